@@ -1,0 +1,32 @@
+cmake_minimum_required(VERSION 3.22)
+project(plumb VERSION 0.1.0 LANGUAGES CXX
+        DESCRIPTION "A neural-network runtime that does not let a model go silently wrong")
+
+option(PLUMB_TESTS "Build the tests" OFF)
+option(PLUMB_BENCHMARKS "Build the kernel benchmarks" OFF)
+option(PLUMB_WERROR "Treat compiler warnings as errors" OFF)
+
+include(cmake/Toolchain.cmake)
+include(cmake/Dependencies.cmake)
+include(cmake/Layers.cmake)
+
+# Lowest first. A layer may include only those listed before it.
+plumb_layer(support fmt::fmt)
+plumb_layer(tensor)
+plumb_layer(kernels PkgConfig::Highway Threads::Threads)
+plumb_layer(measure)
+plumb_layer(graph)
+plumb_layer(ops)
+plumb_layer(formats protobuf::libprotobuf)
+plumb_layer(data PkgConfig::Zip JPEG::JPEG PNG::PNG)
+plumb_layer(passes)
+plumb_layer(engine)
+plumb_layer(precision)
+plumb_layer(diagnose)
+plumb_layer(report nlohmann_json::nlohmann_json)
+plumb_layer(cli CLI11::CLI11)
+
+if(PLUMB_TESTS)
+  enable_testing()
+  add_subdirectory(tests)
+endif()

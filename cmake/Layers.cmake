@@ -1,0 +1,51 @@
+# plumb_layer(NAME [LIBRARY...]) builds src/NAME as the static library plumb_NAME, which links the
+# given libraries and every earlier layer. A .proto file in the folder is compiled too, and a
+# main.cc becomes the program.
+
+set(PLUMB_GENERATED_DIR ${PROJECT_BINARY_DIR}/generated)
+
+function(plumb_compile_schemas result)
+  set(generated "")
+  foreach(schema IN LISTS ARGN)
+    file(RELATIVE_PATH relative ${PROJECT_SOURCE_DIR}/src ${schema})
+    string(REGEX REPLACE "\\.proto$" ".pb" stem ${PLUMB_GENERATED_DIR}/${relative})
+    add_custom_command(
+      OUTPUT ${stem}.cc ${stem}.h
+      COMMAND protobuf::protoc -I ${PROJECT_SOURCE_DIR}/src --cpp_out ${PLUMB_GENERATED_DIR}
+              ${schema}
+      DEPENDS ${schema}
+      COMMENT "Compiling ${relative}")
+    set_source_files_properties(${stem}.cc PROPERTIES COMPILE_OPTIONS -w)
+    list(APPEND generated ${stem}.cc)
+  endforeach()
+  set(${result} ${generated} PARENT_SCOPE)
+endfunction()
+
+function(plumb_layer name)
+  set(folder ${PROJECT_SOURCE_DIR}/src/${name})
+  file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${folder}/*.cc)
+  file(GLOB_RECURSE schemas CONFIGURE_DEPENDS ${folder}/*.proto)
+  list(REMOVE_ITEM sources ${folder}/main.cc)
+  if(NOT sources)
+    return()
+  endif()
+  file(MAKE_DIRECTORY ${PLUMB_GENERATED_DIR})
+  plumb_compile_schemas(generated ${schemas})
+
+  add_library(plumb_${name} STATIC ${sources} ${generated})
+  target_include_directories(plumb_${name} PUBLIC ${PROJECT_SOURCE_DIR}/src)
+  target_include_directories(plumb_${name} SYSTEM PUBLIC ${PLUMB_GENERATED_DIR})
+  target_link_libraries(plumb_${name} PUBLIC ${PLUMB_TOP_LAYER})
+  if(name STREQUAL "support")
+    target_link_libraries(plumb_${name} PUBLIC ${ARGN})
+  else()
+    target_link_libraries(plumb_${name} PRIVATE ${ARGN})
+  endif()
+
+  if(EXISTS ${folder}/main.cc)
+    add_executable(plumb ${folder}/main.cc)
+    target_link_libraries(plumb PRIVATE plumb_${name} ${ARGN})
+  endif()
+  set(PLUMB_TOP_LAYER plumb_${name} PARENT_SCOPE)
+  set(PLUMB_LAYERS ${PLUMB_LAYERS} ${name} PARENT_SCOPE)
+endfunction()

@@ -1,0 +1,70 @@
+#pragma once
+
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "engine/observer.h"
+#include "graph/graph.h"
+
+namespace plumb {
+
+class ThreadPool;
+
+/// Constants in the forms that kernels want, each made once. Engines that are given the same cache
+/// share the work for the tensors that their graphs share. Safe to use from many threads.
+class WeightCache;
+std::shared_ptr<WeightCache> make_weight_cache();
+
+/// Which optimizations to use. Precision is not among them: it is written in the graph.
+struct EngineOptions {
+  bool fuse = true;     ///< Merge pointwise nodes into the step before them.
+  bool kernels = true;  ///< Use the tuned kernels, and not each operator's plain evaluation.
+  std::shared_ptr<WeightCache> weights;  ///< By default, one of its own.
+};
+
+/// A typed graph, ready to run. It is immutable, so threads may share it.
+class Engine {
+ public:
+  /// Fails if the graph holds an operator that plumb cannot run.
+  explicit Engine(Graph graph, EngineOptions options = {});
+
+  const Graph& graph() const { return *graph_; }
+  const EngineOptions& options() const { return options_; }
+
+ private:
+  GraphPtr graph_;
+  EngineOptions options_;
+};
+
+/// The cost of one step of a run.
+struct StepProfile {
+  std::vector<std::string> nodes;  ///< The user's nodes that it computes.
+  std::string kernel;              ///< Such as "conv", "depthwise", "copy" or "plain Gather".
+  int64_t macs = 0;
+  double seconds = 0;
+};
+
+/// What one caller needs to run an engine: plans for the shapes it has met, and their memory.
+class Context {
+ public:
+  /// The engine and the pool must outlive the context.
+  Context(const Engine& engine, ThreadPool& pool);
+  Context(const Context&) = delete;
+  Context& operator=(const Context&) = delete;
+  ~Context();
+
+  /// Inputs and outputs are in the graph's order and types. The outputs' elements are valid until
+  /// the next run. Fails, naming the input, if one has another type or does not fit its
+  /// declared shape.
+  const Tensors& run(const Tensors& inputs, Observer* observer = nullptr);
+
+  /// Runs once, and times each step.
+  std::vector<StepProfile> profile(const Tensors& inputs);
+
+ private:
+  class State;
+  std::unique_ptr<State> state_;
+};
+
+}  // namespace plumb

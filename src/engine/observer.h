@@ -1,0 +1,38 @@
+#pragma once
+
+#include <span>
+#include <vector>
+
+#include "graph/graph.h"
+
+namespace plumb {
+
+/// One result of a node, as the engine holds it. It is valid only during the call.
+struct Observed {
+  /// The elements, dense, with the axes in the engine's order. Narrow floats are carried in
+  /// float32. What an observer writes here is what later nodes read, unless the result was already
+  /// known when the run was planned.
+  Tensor stored;
+
+  /// Axis i of `stored` is axis `order[i]` of the value.
+  std::vector<int64_t> order;
+
+  /// The shape that the graph gives the value.
+  Shape shape() const;
+
+  /// A copy of the elements with the axes in another order.
+  Tensor reordered(const std::vector<int64_t>& wanted) const;
+};
+
+/// The one hook into a run. An observed run fuses nothing, so that every node has a result, and
+/// gives the same bits as one that is not observed.
+class Observer {
+ public:
+  virtual ~Observer() = default;
+
+  /// Called after each node, in running order. For a node in a body, `graph` is that body, and
+  /// there is a call each time the body runs.
+  virtual void after_node(const Graph& graph, const Node& node, std::span<Observed> results) = 0;
+};
+
+}  // namespace plumb

@@ -1,0 +1,99 @@
+#include "support/text.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <cctype>
+#include <cmath>
+
+namespace plumb {
+
+std::string join(std::span<const std::string> parts, std::string_view separator) {
+  std::string text;
+  for (size_t i = 0; i < parts.size(); ++i) {
+    text += i == 0 ? "" : separator;
+    text += parts[i];
+  }
+  return text;
+}
+
+std::string listed(std::span<const std::string> items, size_t most) {
+  if (items.size() > most) {
+    return fmt::format("{} and {} more", join(items.first(most), ", "), items.size() - most);
+  }
+  if (items.size() < 2) {
+    return join(items, "");
+  }
+  return fmt::format("{} and {}", join(items.first(items.size() - 1), ", "), items.back());
+}
+
+std::string counted(int64_t count, std::string_view noun) {
+  return fmt::format("{} {}{}", with_commas(count), noun, count == 1 ? "" : "s");
+}
+
+std::string with_commas(int64_t number) {
+  std::string digits = std::to_string(number);
+  const size_t sign = number < 0 ? 1 : 0;
+  for (size_t end = digits.size(); end > sign + 3; end -= 3) {
+    digits.insert(end - 3, ",");
+  }
+  return digits;
+}
+
+std::string readable(double number) {
+  if (std::isnan(number)) {
+    return "NaN";
+  }
+  const double magnitude = std::abs(number);
+  if (magnitude >= 999.5 && magnitude < 1e8) {
+    return with_commas(std::llround(number));
+  }
+  return fmt::format("{:.3g}", number);
+}
+
+std::string lowercase(std::string_view text) {
+  std::string lower(text);
+  for (char& letter : lower) {
+    letter = static_cast<char>(std::tolower(static_cast<unsigned char>(letter)));
+  }
+  return lower;
+}
+
+std::string shell_word(std::string_view word) {
+  const auto is_plain = [](unsigned char letter) {
+    return std::isalnum(letter) != 0 ||
+           std::string_view("_-./=:,+@%").find(static_cast<char>(letter)) != std::string_view::npos;
+  };
+  if (!word.empty() && std::all_of(word.begin(), word.end(), is_plain)) {
+    return std::string(word);
+  }
+  std::string quoted = "'";
+  for (const char letter : word) {
+    quoted += letter == '\'' ? std::string("'\\''") : std::string(1, letter);
+  }
+  return quoted + "'";
+}
+
+bool glob_matches(std::string_view pattern, std::string_view text) {
+  // Only the latest star ever needs to be revisited, so no pattern takes exponential time.
+  size_t star = std::string_view::npos;
+  size_t star_text = 0;
+  size_t p = 0;
+  for (size_t t = 0; t < text.size();) {
+    if (p < pattern.size() && pattern[p] == '*') {
+      star = p++;
+      star_text = t;
+    } else if (p < pattern.size() && (pattern[p] == '?' || pattern[p] == text[t])) {
+      ++p;
+      ++t;
+    } else if (star != std::string_view::npos) {
+      p = star + 1;
+      t = ++star_text;
+    } else {
+      return false;
+    }
+  }
+  return pattern.find_first_not_of('*', p) == std::string_view::npos;
+}
+
+}  // namespace plumb

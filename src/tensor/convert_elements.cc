@@ -1,0 +1,71 @@
+#include <cmath>
+#include <limits>
+
+#include "support/error.h"
+#include "tensor/tensor.h"
+
+namespace plumb {
+namespace {
+
+/// The float next to `value` whose last bit is set, unless `value` is a float. Rounding that once
+/// more gives what a single rounding would; rounding to nearest twice does not.
+float round_to_odd(double value) {
+  const auto nearest = static_cast<float>(value);
+  if (nearest == value || !std::isfinite(nearest) || (std::bit_cast<uint32_t>(nearest) & 1U) != 0) {
+    return nearest;
+  }
+  constexpr float kInfinity = std::numeric_limits<float>::infinity();
+  return std::nextafter(nearest, value > nearest ? kInfinity : -kInfinity);
+}
+
+template <typename Integer, typename Real>
+Integer saturate(Real value) {
+  using Limits = std::numeric_limits<Integer>;
+  if (value >= static_cast<Real>(Limits::max())) {
+    return Limits::max();
+  }
+  if (value <= static_cast<Real>(Limits::min())) {
+    return Limits::min();
+  }
+  return std::isnan(value) ? 0 : static_cast<Integer>(value);
+}
+
+template <typename To, typename From>
+To convert(From value) {
+  if constexpr (is_narrow_float(kDTypeOf<From>)) {
+    return convert<To>(static_cast<float>(value));
+  } else if constexpr (is_narrow_float(kDTypeOf<To>) && !std::is_same_v<From, float>) {
+    return To(round_to_odd(static_cast<double>(value)));
+  } else if constexpr (is_integer(kDTypeOf<To>) && is_float(kDTypeOf<From>)) {
+    return saturate<To>(value);
+  } else {
+    return static_cast<To>(value);
+  }
+}
+
+template <typename Action>
+void dispatch_any(DType type, Action&& action) {
+  if (is_narrow_float(type) || type == DType::Bool) {
+    dispatch<Float16, BFloat16, bool>(type, action);
+  } else {
+    dispatch_number(type, action);
+  }
+}
+
+}  // namespace
+
+void convert_elements(const Tensor& from, Tensor& to) {
+  if (from.size() != to.size()) {
+    fail(ErrorKind::BadShape, "cannot convert a tensor of shape {} into one of shape {}",
+         to_string(from.shape()), to_string(to.shape()));
+  }
+  dispatch_any(from.dtype(), [&]<typename From>(From /*type*/) {
+    dispatch_any(to.dtype(), [&]<typename To>(To /*type*/) {
+      const std::span<const From> source = from.values<From>();
+      std::transform(source.begin(), source.end(), to.mutable_values<To>().begin(),
+                     [](From value) { return convert<To>(value); });
+    });
+  });
+}
+
+}  // namespace plumb
