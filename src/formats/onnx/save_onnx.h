@@ -1,0 +1,22 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "graph/model.h"
+
+namespace plumb {
+
+struct SaveOptions {
+  /// With more bytes of constants than this, the large ones go into a second file, PATH.data. An
+  /// ONNX file cannot reach 2 GiB.
+  uint64_t most_embedded_bytes = 2'000'000'000;
+};
+
+/// Writes the model as ONNX, at its graph's opset, whole or not at all. Returns notes on what ONNX
+/// cannot express. A graph whose types have changed should first pass through `raise_opset`.
+std::vector<std::string> save_onnx(const Model& model, const std::string& path,
+                                   const SaveOptions& options = {});
+
+}  // namespace plumb

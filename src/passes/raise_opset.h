@@ -1,0 +1,14 @@
+#pragma once
+
+#include "graph/graph.h"
+
+namespace plumb {
+
+/// The same computation, spelled for a later version of ONNX's default domain. Fails, naming the
+/// node, if one has no spelling there, and if `opset` is earlier than the graph's.
+Graph raise_opset(const Graph& graph, int opset);
+
+/// The earliest opset, from the graph's own, in which ONNX allows every node's element types.
+int required_opset(const Graph& graph);
+
+}  // namespace plumb
