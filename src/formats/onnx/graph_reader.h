@@ -1,0 +1,29 @@
+#pragma once
+
+#include <map>
+#include <string>
+#include <vector>
+
+#include "formats/onnx/tensor_reader.h"
+#include "formats/onnx/wire.h"
+#include "graph/graph.h"
+
+namespace plumb::onnx {
+
+inline constexpr int kEarliestOpset = 7;
+
+/// What all the graphs of one model share while they are read.
+struct ReadContext {
+  TensorReader tensors;
+  std::map<std::string, int> opsets;  ///< By domain.
+  std::vector<std::string> notes;
+};
+
+/// `version` of `domain`, once it is known to be one that plumb reads.
+int checked_opset(const std::string& domain, int64_t version);
+
+/// A model's main graph, whose nodes have unique names and call no functions. The elements of its
+/// tensors are taken out of `proto`.
+Graph read_graph(GraphProto& proto, ReadContext& context);
+
+}  // namespace plumb::onnx

@@ -1,0 +1,76 @@
+#include "formats/onnx/load_onnx.h"
+
+#include "formats/onnx/graph_reader.h"
+#include "formats/onnx/prepare.h"
+#include "support/error.h"
+
+namespace plumb {
+namespace onnx {
+namespace {
+
+constexpr size_t kMostNotes = 5;
+
+ModelInfo info_of(const ModelProto& proto) {
+  ModelInfo info{.graph_name = proto.graph().name(),
+                 .producer = proto.producer_name(),
+                 .producer_version = proto.producer_version(),
+                 .domain = proto.domain(),
+                 .description = proto.description(),
+                 .version = proto.model_version(),
+                 .ir_version = proto.ir_version()};
+  for (const EntryProto& entry : proto.metadata()) {
+    info.metadata.emplace_back(entry.key(), entry.value());
+  }
+  return info;
+}
+
+/// A domain that only functions use has the version that the first of them gives it.
+std::map<std::string, int> opsets_of(const ModelProto& proto) {
+  std::map<std::string, int> opsets;
+  const auto add = [&](const Repeated<OpsetProto>& imports) {
+    for (const OpsetProto& opset : imports) {
+      const std::string domain = plain_domain(opset.domain());
+      if (!opsets.contains(domain)) {
+        opsets[domain] = checked_opset(domain, opset.version());
+      }
+    }
+  };
+  add(proto.opsets());
+  for (const FunctionProto& function : proto.functions()) {
+    add(function.opsets());
+  }
+  return opsets;
+}
+
+Model read_model(ModelProto& proto, const std::string& path) {
+  ReadContext context{.tensors = TensorReader(path), .opsets = opsets_of(proto)};
+  if (proto.graph().outputs().empty()) {
+    fail(ErrorKind::Malformed, "its graph has no outputs");
+  }
+  name_nodes(*proto.mutable_graph());
+  if (!proto.functions().empty()) {
+    inline_functions(proto);
+    name_nodes(*proto.mutable_graph());
+  }
+  Model model{.graph = read_graph(*proto.mutable_graph(), context), .info = info_of(proto)};
+  model.notes = std::move(context.notes);
+  if (const size_t count = model.notes.size(); count > kMostNotes + 1) {
+    model.notes.resize(kMostNotes);
+    model.notes.push_back(
+        fmt::format("{} more tensors are declared with the wrong type.", count - kMostNotes));
+  }
+  return model;
+}
+
+}  // namespace
+}  // namespace onnx
+
+std::optional<Model> load_onnx(const std::string& path) {
+  onnx::ModelProto proto;
+  if (!onnx::parse_file(path, proto) || !proto.has_graph()) {
+    return std::nullopt;
+  }
+  return within(path, [&] { return onnx::read_model(proto, path); });
+}
+
+}  // namespace plumb

@@ -1,0 +1,245 @@
+#include "formats/onnx/tensor_reader.h"
+
+#include <bit>
+#include <charconv>
+#include <cstring>
+#include <filesystem>
+#include <fstream>
+
+#include "formats/onnx/tensor_proto.h"
+#include "support/error.h"
+#include "support/text.h"
+
+namespace plumb::onnx {
+namespace {
+
+namespace fs = std::filesystem;
+
+static_assert(std::endian::native == std::endian::little, "ONNX stores little-endian elements");
+
+constexpr int64_t kMaxSparseElements = int64_t{1} << 26;
+
+uint64_t byte_size_of(DType dtype, const Shape& shape) {
+  return static_cast<uint64_t>(element_count(shape)) * size_of(dtype);
+}
+
+Tensor from_bytes(DType dtype, Shape shape, std::span<const std::byte> bytes,
+                  std::shared_ptr<const void> owner) {
+  if (bytes.size() != byte_size_of(dtype, shape)) {
+    fail(ErrorKind::Malformed, "it holds {} bytes, but {} of shape {} takes {}", bytes.size(),
+         name_of(dtype), to_string(shape), byte_size_of(dtype, shape));
+  }
+  if (bytes.empty()) {
+    return {dtype, std::move(shape)};
+  }
+  if (dtype == DType::Bool) {
+    // A byte other than 0 or 1 is not a valid bool in C++.
+    return Tensor::borrow(DType::UInt8, std::move(shape), bytes.data()).converted(DType::Bool);
+  }
+  if (reinterpret_cast<uintptr_t>(bytes.data()) % size_of(dtype) != 0) {
+    Tensor aligned = Tensor::uninitialized(dtype, std::move(shape));
+    std::memcpy(aligned.mutable_data(), bytes.data(), bytes.size());
+    return aligned;
+  }
+  return Tensor::borrow(dtype, std::move(shape), bytes.data(), std::move(owner));
+}
+
+template <typename T>
+Tensor take_field(google::protobuf::RepeatedField<T>* field, const Shape& shape) {
+  if (field->size() != element_count(shape)) {
+    fail(ErrorKind::Malformed, "it holds {}, but its shape is {}",
+         counted(field->size(), "element"), to_string(shape));
+  }
+  if (field->empty()) {
+    return {kDTypeOf<T>, shape};
+  }
+  const auto owner = std::make_shared<google::protobuf::RepeatedField<T>>();
+  owner->Swap(field);
+  return Tensor::borrow(kDTypeOf<T>, shape, owner->data(), owner);
+}
+
+Tensor take_listed(TensorProto& proto, DType dtype, const Shape& shape) {
+  switch (dtype) {
+    case DType::Float32:
+      return take_field(proto.mutable_floats(), shape);
+    case DType::Float64:
+      return take_field(proto.mutable_doubles(), shape);
+    case DType::Int64:
+      return take_field(proto.mutable_int64s(), shape);
+    case DType::UInt32:
+    case DType::UInt64:
+      return take_field(proto.mutable_uint64s(), shape).converted(dtype);
+    case DType::Float16:
+    case DType::BFloat16: {
+      const auto bits = std::make_shared<const Tensor>(
+          take_field(proto.mutable_int32s(), shape).converted(DType::UInt16));
+      return Tensor::borrow(dtype, shape, bits->data(), bits);
+    }
+    default:
+      return take_field(proto.mutable_int32s(), shape).converted(dtype);
+  }
+}
+
+uint64_t parse_byte_count(const EntryProto& entry) {
+  const std::string& text = entry.value();
+  const char* const end = text.data() + text.size();
+  uint64_t count = 0;
+  const auto result = std::from_chars(text.data(), end, count);
+  if (result.ec != std::errc() || result.ptr != end) {
+    fail(ErrorKind::Malformed, "the {} of its external data is '{}', not a number of bytes",
+         entry.key(), text);
+  }
+  return count;
+}
+
+bool lies_in(const fs::path& file, const fs::path& folder) {
+  const fs::path relative = file.lexically_relative(folder);
+  return !folder.empty() && !relative.empty() && *relative.begin() != "..";
+}
+
+/// The real path of an external file, which must be in the model's folder or below it.
+std::string confined_path(const std::string& model_path, const std::string& location) {
+  const fs::path relative(location);
+  const bool climbs = std::find(relative.begin(), relative.end(), "..") != relative.end();
+  if (location.empty() || location.find('\0') != std::string::npos || relative.is_absolute() ||
+      climbs) {
+    fail(ErrorKind::Malformed,
+         "its external data is said to be at '{}', but must be a relative path inside the model's "
+         "folder, without '..'",
+         location.c_str());
+  }
+  std::error_code error;
+  const fs::path folder = fs::absolute(model_path, error).parent_path();
+  const fs::path file = fs::canonical(folder / relative, error);
+  if (error) {
+    fail(ErrorKind::Io, "cannot read its external data, '{}': {}. Copy that file beside the model",
+         location, error.message());
+  }
+  // A download cache links the model and its data alike into one store, which is then its folder.
+  const fs::path real_folder = fs::canonical(model_path, error).parent_path();
+  if (!lies_in(file, fs::canonical(folder, error)) && !lies_in(file, real_folder)) {
+    fail(ErrorKind::Malformed,
+         "its external data, '{}', is a link that leads out of the model's folder; put the file "
+         "itself there",
+         location);
+  }
+  return file.string();
+}
+
+/// The flat position of each listed element of a sparse tensor.
+std::vector<int64_t> sparse_positions(const Tensor& indices, int64_t count, const Shape& shape) {
+  const bool is_flat = indices.shape() == Shape{count};
+  if (!is_flat && indices.shape() != Shape{count, std::ssize(shape)}) {
+    fail(ErrorKind::Malformed, "it has {} sparse values, but indices of shape {}", count,
+         to_string(indices.shape()));
+  }
+  const Shape sizes = is_flat ? Shape{element_count(shape)} : shape;
+  const std::vector<int64_t> coordinates = indices.to_int64s();
+  std::vector<int64_t> positions(static_cast<size_t>(count));
+  for (size_t i = 0; i < coordinates.size(); ++i) {
+    const int64_t size = sizes[i % sizes.size()];
+    if (coordinates[i] < 0 || coordinates[i] >= size) {
+      fail(ErrorKind::Malformed, "the sparse index {} lies outside its shape, {}", coordinates[i],
+           to_string(shape));
+    }
+    int64_t& position = positions[i / sizes.size()];
+    position = position * size + coordinates[i];
+  }
+  return positions;
+}
+
+}  // namespace
+
+bool parse_file(const std::string& path, google::protobuf::MessageLite& message) {
+  const size_t size = MappedFile(path).bytes().size();
+  if (size > static_cast<size_t>(std::numeric_limits<int32_t>::max())) {
+    fail(ErrorKind::Limit,
+         "{} has {} bytes, but an ONNX file ends at 2 GiB; save the model with external data", path,
+         with_commas(static_cast<int64_t>(size)));
+  }
+  std::ifstream stream(path, std::ios::binary);
+  return message.ParseFromIstream(&stream);
+}
+
+Tensor TensorReader::take(TensorProto& proto) {
+  const DType dtype = dtype_from_onnx(proto.element_type());
+  Shape shape(proto.dims().begin(), proto.dims().end());
+  if (std::any_of(shape.begin(), shape.end(), [](int64_t size) { return size < 0; })) {
+    fail(ErrorKind::Malformed, "its shape, {}, has a negative size", to_string(shape));
+  }
+  if (proto.has_segment()) {
+    fail(ErrorKind::Unsupported, "tensors stored in segments are not supported");
+  }
+  if (proto.location() == kExternalLocation) {
+    return map_external(proto, dtype, std::move(shape));
+  }
+  if (proto.raw().empty()) {
+    return take_listed(proto, dtype, shape);
+  }
+  const std::shared_ptr<const std::string> raw(proto.release_raw());
+  return from_bytes(dtype, std::move(shape), std::as_bytes(std::span(*raw)), raw);
+}
+
+Tensor TensorReader::take(SparseTensorProto& proto) {
+  const Shape shape(proto.dims().begin(), proto.dims().end());
+  if (element_count(shape) > kMaxSparseElements) {
+    fail(ErrorKind::Limit, "a sparse tensor of shape {} is over the limit of {} elements",
+         to_string(shape), with_commas(kMaxSparseElements));
+  }
+  const Tensor values = take(*proto.mutable_values());
+  const std::vector<int64_t> positions =
+      sparse_positions(take(*proto.mutable_indices()), values.size(), shape);
+  Tensor dense(values.dtype(), shape);
+  const size_t width = size_of(values.dtype());
+  for (size_t i = 0; i < positions.size(); ++i) {
+    std::memcpy(dense.mutable_data() + static_cast<size_t>(positions[i]) * width,
+                values.data() + i * width, width);
+  }
+  return dense;
+}
+
+Tensor TensorReader::map_external(const TensorProto& proto, DType dtype, Shape shape) {
+  std::string location;
+  uint64_t offset = 0;
+  uint64_t length = byte_size_of(dtype, shape);
+  for (const EntryProto& entry : proto.external()) {
+    if (entry.key() == "location") {
+      location = entry.value();
+    } else if (entry.key() == "offset") {
+      offset = parse_byte_count(entry);
+    } else if (entry.key() == "length") {
+      length = parse_byte_count(entry);
+    }
+  }
+  const std::shared_ptr<const MappedFile> file = external_file(location);
+  const std::span<const std::byte> bytes = file->bytes();
+  if (offset > bytes.size() || length > bytes.size() - offset) {
+    fail(ErrorKind::Malformed,
+         "it takes {} bytes from offset {} of '{}', which has only {}. That file is cut short, or "
+         "belongs to another model; copy it again",
+         length, offset, location, bytes.size());
+  }
+  return from_bytes(dtype, std::move(shape), bytes.subspan(offset, length), file);
+}
+
+std::shared_ptr<const MappedFile> TensorReader::external_file(const std::string& location) {
+  std::shared_ptr<const MappedFile>& file = files_[location];
+  if (!file) {
+    file = std::make_shared<const MappedFile>(confined_path(path_, location));
+  }
+  return file;
+}
+
+}  // namespace plumb::onnx
+
+namespace plumb {
+
+NamedTensor read_named_tensor_proto(const std::string& path) {
+  onnx::TensorProto proto;
+  if (!onnx::parse_file(path, proto) || !proto.has_element_type()) {
+    fail(ErrorKind::Malformed, "{} is not an ONNX TensorProto, or is cut short", path);
+  }
+  return {proto.name(), within(path, [&] { return onnx::TensorReader(path).take(proto); })};
+}
+
+}  // namespace plumb

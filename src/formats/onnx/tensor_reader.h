@@ -1,0 +1,34 @@
+#pragma once
+
+#include <map>
+#include <memory>
+#include <string>
+
+#include "formats/onnx/wire.h"
+#include "support/files.h"
+#include "tensor/tensor.h"
+
+namespace plumb::onnx {
+
+/// Parses a whole file as `message`, from a stream, so that the file's own pages are not held as
+/// well. Returns whether it is one.
+bool parse_file(const std::string& path, google::protobuf::MessageLite& message);
+
+/// Turns the TensorProtos of one file into tensors without copying their elements: embedded ones
+/// are taken out of the message, and external ones are mapped.
+class TensorReader {
+ public:
+  explicit TensorReader(std::string path) : path_(std::move(path)) {}
+
+  Tensor take(TensorProto& proto);
+  Tensor take(SparseTensorProto& proto);
+
+ private:
+  Tensor map_external(const TensorProto& proto, DType dtype, Shape shape);
+  std::shared_ptr<const MappedFile> external_file(const std::string& location);
+
+  std::string path_;
+  std::map<std::string, std::shared_ptr<const MappedFile>> files_;
+};
+
+}  // namespace plumb::onnx

@@ -1,0 +1,58 @@
+#pragma once
+
+// ONNX's messages, for the files of this folder only: protobuf stays out of every other header.
+
+#include <string>
+#include <string_view>
+#include <unordered_map>
+#include <unordered_set>
+
+#include "formats/onnx/schema.pb.h"
+
+namespace plumb::onnx {
+
+template <typename T>
+using Repeated = google::protobuf::RepeatedPtrField<T>;
+
+/// The values of AttributeProto::kind that plumb knows.
+enum class AttributeKind {
+  Unstated = 0,
+  Float = 1,
+  Integer = 2,
+  String = 3,
+  Tensor = 4,
+  Graph = 5,
+  Floats = 6,
+  Integers = 7,
+  Strings = 8,
+  SparseTensor = 11,
+};
+
+/// TensorProto::location of elements that are in another file.
+inline constexpr int kExternalLocation = 1;
+
+/// ONNX's default domain has two names; plumb uses the empty one.
+inline std::string plain_domain(const std::string& domain) {
+  return domain == "ai.onnx" ? "" : domain;
+}
+
+/// Hands out names that differ from each other and from all that were reserved.
+class NamePool {
+ public:
+  /// Whether the name was still free.
+  bool reserve(const std::string& name) { return taken_.insert(name).second; }
+
+  std::string claim(const std::string& wanted) {
+    std::string name = wanted;
+    while (!reserve(name)) {
+      name = wanted + "_" + std::to_string(++repeats_[wanted] + 1);
+    }
+    return name;
+  }
+
+ private:
+  std::unordered_set<std::string> taken_;
+  std::unordered_map<std::string, size_t> repeats_;
+};
+
+}  // namespace plumb::onnx
