@@ -55,6 +55,9 @@ class Tensor {
   const std::byte* data() const { return data_; }
   std::byte* mutable_data() { return data_; }
 
+  /// What keeps the elements alive. Null if they were borrowed without an owner.
+  const std::shared_ptr<const void>& owner() const { return owner_; }
+
   /// The elements. Fails unless T is their type.
   template <typename T>
   std::span<const T> values() const {
