@@ -1,0 +1,33 @@
+#pragma once
+
+// One-pass measurements of arrays. They work in double, so no float is too large or too small.
+
+#include <cstddef>
+#include <cstdint>
+#include <limits>
+
+namespace plumb {
+
+/// The first four are over the finite values, and keep their defaults if there is none.
+struct ValueSummary {
+  float min = std::numeric_limits<float>::infinity();
+  float max = -std::numeric_limits<float>::infinity();
+  float smallest_magnitude = std::numeric_limits<float>::infinity();  ///< Zero aside.
+  double sum_of_squares = 0;
+  int64_t nans = 0;
+  int64_t infinities = 0;
+};
+
+ValueSummary summarize(const float* values, size_t count);
+
+struct ErrorSums {
+  double signal = 0;  ///< The sum of expected squared, where both are finite.
+  double noise = 0;   ///< The sum of the difference squared, where both are finite.
+
+  int64_t new_non_finite = 0;      ///< Expected is finite, and actual is not.
+  int64_t changed_non_finite = 0;  ///< Expected is not finite, and actual differs. NaN matches NaN.
+};
+
+ErrorSums compare(const float* expected, const float* actual, size_t count);
+
+}  // namespace plumb
