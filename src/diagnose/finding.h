@@ -1,0 +1,52 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace plumb {
+
+enum class Cause {
+  Overflow,       ///< A computed value leaves the format's range.
+  Underflow,      ///< A value or small constant rounds to zero, or nearly.
+  ConstantRange,  ///< A constant is too large for the format.
+  PrecisionLoss,  ///< In range, but too coarsely spaced.
+  BadShape,       ///< Sizes do not fit.
+  Unexplained,    ///< It differs, and no cause could be confirmed.
+};
+
+/// The word that reports use, such as "constant-range".
+constexpr std::string_view name_of(Cause cause) {
+  switch (cause) {
+    case Cause::Overflow:
+      return "overflow";
+    case Cause::Underflow:
+      return "underflow";
+    case Cause::ConstantRange:
+      return "constant-range";
+    case Cause::PrecisionLoss:
+      return "precision-loss";
+    case Cause::BadShape:
+      return "shape";
+    case Cause::Unexplained:
+      break;
+  }
+  return "unexplained";
+}
+
+/// One root cause.
+struct Finding {
+  Cause cause = Cause::Unexplained;
+  std::string node;     ///< The user's name for the node to blame.
+  std::string detail;   ///< Its operator and result, such as "Exp, 1x196x32".
+  std::string message;  ///< Sentences. Each line of it is printed as a paragraph.
+  std::string remedy;   ///< What to do about it.
+  std::string command;  ///< The command to run next, if there is one.
+  std::string sample;   ///< The sample that shows it, if data is involved.
+
+  /// The nodes that it concerns: those that recover the outputs when they run in float32, or the
+  /// trail from a wrong size to the failure.
+  std::vector<std::string> nodes;
+};
+
+}  // namespace plumb
