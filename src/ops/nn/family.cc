@@ -1,7 +1,17 @@
+#include "ops/nn/family.h"
+
 #include "ops/families.h"
 
 namespace plumb {
 
-void add_nn_ops(OpList& /*list*/) {}
+void add_nn_ops(OpList& list) {
+  add_conv_ops(list);
+  add_matmul_ops(list);
+  add_normalization_ops(list);
+  add_layer_normalization_ops(list);
+  add_pool_ops(list);
+  add_resize_ops(list);
+  add_softmax_ops(list);
+}
 
 }  // namespace plumb

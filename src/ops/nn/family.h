@@ -1,0 +1,17 @@
+#pragma once
+
+// Each file of this folder lists its own operators.
+
+namespace plumb {
+
+class OpList;
+
+void add_conv_ops(OpList& list);
+void add_matmul_ops(OpList& list);
+void add_normalization_ops(OpList& list);
+void add_layer_normalization_ops(OpList& list);
+void add_pool_ops(OpList& list);
+void add_resize_ops(OpList& list);
+void add_softmax_ops(OpList& list);
+
+}  // namespace plumb

@@ -1,0 +1,141 @@
+#include "ops/nn/softmax.h"
+
+#include <cmath>
+
+#include "ops/nn/family.h"
+#include "ops/nn/layer_rules.h"
+#include "ops/registry.h"
+#include "ops/sum.h"
+#include "ops/trace.h"
+
+namespace plumb {
+namespace {
+
+/// Calls `action(x, y)` with the start of each row of the input and of the output.
+template <typename Action>
+void for_each_row(const SoftmaxRows& rows, const Tensor& input, Tensor& output, Action action) {
+  if (output.size() == 0) {
+    return;
+  }
+  dispatch_float(output.dtype(), [&]<typename T>(T /*type*/) {
+    for (int64_t outer = 0; outer < rows.outer; ++outer) {
+      for (int64_t inner = 0; inner < rows.inner; ++inner) {
+        const int64_t start = outer * rows.length * rows.inner + inner;
+        action(&input.values<T>()[start], &output.mutable_values<T>()[start]);
+      }
+    }
+  });
+}
+
+/// The offset of a row's first NaN, or else of its first greatest value.
+template <typename T>
+int64_t find_greatest(const T* row, const SoftmaxRows& rows) {
+  int64_t best = 0;
+  for (int64_t i = 0; i < rows.length * rows.inner; i += rows.inner) {
+    if (std::isnan(row[i])) {
+      return i;
+    }
+    best = row[i] > row[best] ? i : best;
+  }
+  return best;
+}
+
+class LogSoftmax final : public CompositeOp {
+ public:
+  explicit LogSoftmax(OpReader& reader) : CompositeOp(reader.spec()), axis_(reader) {}
+
+  std::vector<DType> output_types(InputTypes inputs) const override {
+    return {nn::shared_float_type(inputs, {0})};
+  }
+
+  Terms expand(Trace& trace, InputList<Term> inputs) const override {
+    const Shape& shape = trace.shape(inputs[0]);
+    const SoftmaxRows rows = axis_.rows(shape);
+    const Term x = trace.reshape(inputs[0], {rows.outer, rows.length, rows.inner});
+    const Term along = trace.integers({1});
+    const Term shifted = trace.apply("Sub", {x, trace.apply("ReduceMax", {x, along})});
+    const Term total = trace.apply("ReduceSum", {trace.apply("Exp", {shifted}), along});
+    return {trace.reshape(trace.apply("Sub", {shifted, trace.apply("Log", {total})}), shape)};
+  }
+
+ private:
+  SoftmaxAxis axis_;
+};
+
+/// One at each row's first greatest value, and zero elsewhere.
+class Hardmax final : public PlainOp {
+ public:
+  explicit Hardmax(OpReader& reader) : PlainOp(reader.spec()), axis_(reader) {}
+
+  Traits traits() const override { return {.role = Role::Selects}; }
+
+  std::vector<DType> output_types(InputTypes inputs) const override {
+    return {nn::shared_float_type(inputs, {0})};
+  }
+
+  std::vector<Shape> output_shapes(Operands inputs) const override {
+    axis_.rows(inputs[0].shape);
+    return {inputs[0].shape};
+  }
+
+  void evaluate(Inputs inputs, Outputs outputs) const override {
+    const SoftmaxRows rows = axis_.rows(inputs[0].shape());
+    for_each_row(rows, inputs[0], outputs[0], [&]<typename T>(const T* x, T* y) {
+      const int64_t best = find_greatest(x, rows);
+      for (int64_t i = 0; i < rows.length * rows.inner; i += rows.inner) {
+        y[i] = i == best ? 1 : 0;
+      }
+    });
+  }
+
+ private:
+  SoftmaxAxis axis_;
+};
+
+}  // namespace
+
+SoftmaxAxis::SoftmaxAxis(OpReader& reader)
+    : spans_the_rest_(reader.opset() < 13),
+      axis_(reader.get<int64_t>("axis", spans_the_rest_ ? 1 : -1)) {}
+
+SoftmaxRows SoftmaxAxis::rows(const Shape& shape) const {
+  const size_t axis = resolve_axis(axis_, shape.size());
+  const int64_t outer = element_count(nn::axes_before(shape, axis));
+  const int64_t inner = element_count(nn::axes_from(shape, axis + 1));
+  return spans_the_rest_ ? SoftmaxRows{outer, shape[axis] * inner, 1}
+                         : SoftmaxRows{outer, shape[axis], inner};
+}
+
+Softmax::Softmax(OpReader& reader) : PlainOp(reader.spec()), axis_(reader) {}
+
+std::vector<DType> Softmax::output_types(InputTypes inputs) const {
+  return {nn::shared_float_type(inputs, {0})};
+}
+
+std::vector<Shape> Softmax::output_shapes(Operands inputs) const {
+  rows(inputs[0].shape);
+  return {inputs[0].shape};
+}
+
+void Softmax::evaluate(Inputs inputs, Outputs outputs) const {
+  const SoftmaxRows layout = rows(inputs[0].shape());
+  const int64_t end = layout.length * layout.inner;
+  for_each_row(layout, inputs[0], outputs[0], [&]<typename T>(const T* x, T* y) {
+    const double greatest = x[find_greatest(x, layout)];
+    Sum<T> sum(*this);
+    for (int64_t i = 0; i < end; i += layout.inner) {
+      sum.add(std::exp(x[i] - greatest));
+    }
+    for (int64_t i = 0; i < end; i += layout.inner) {
+      y[i] = static_cast<T>(std::exp(x[i] - greatest) / sum.wide());
+    }
+  });
+}
+
+void add_softmax_ops(OpList& list) {
+  list.add<Softmax>("Softmax");
+  list.add<LogSoftmax>("LogSoftmax");
+  list.add<Hardmax>("Hardmax");
+}
+
+}  // namespace plumb
