@@ -16,6 +16,7 @@ std::vector<OpDefinition> collect_definitions() {
   OpList list;
   add_math_ops(list);
   add_array_ops(list);
+  add_control_ops(list);
   add_nn_ops(list);
   std::vector<OpDefinition> definitions = list.definitions();
   std::sort(definitions.begin(), definitions.end(),

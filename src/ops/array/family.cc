@@ -1,7 +1,16 @@
+#include "ops/array/family.h"
+
 #include "ops/families.h"
 
 namespace plumb {
 
-void add_array_ops(OpList& /*list*/) {}
+void add_array_ops(OpList& list) {
+  add_generating_ops(list);
+  add_reshape_ops(list);
+  add_transpose_ops(list);
+  add_slice_ops(list);
+  add_pad_ops(list);
+  add_gather_ops(list);
+}
 
 }  // namespace plumb

@@ -1,0 +1,121 @@
+// Operators that keep every value, and change at most its type.
+
+#include "ops/array/strided.h"
+#include "ops/math/family.h"
+#include "ops/trace.h"
+#include "support/error.h"
+
+namespace plumb {
+namespace {
+
+void ignore_float8_attributes(OpReader& reader) {
+  reader.ignore("saturate");
+  reader.ignore("round_mode");
+}
+
+class Cast final : public PlainOp {
+ public:
+  explicit Cast(OpReader& reader)
+      : PlainOp(reader.spec()), to_(dtype_from_onnx(reader.require<int64_t>("to"))) {
+    ignore_float8_attributes(reader);
+  }
+
+  Traits traits() const override { return {.role = Role::Rearranges, .reads_bits = true}; }
+  std::vector<DType> output_types(InputTypes /*inputs*/) const override { return {to_}; }
+  std::vector<Shape> output_shapes(Operands inputs) const override { return {inputs[0].shape}; }
+
+  void evaluate(Inputs inputs, Outputs outputs) const override {
+    convert_elements(inputs[0], outputs[0]);
+  }
+
+ private:
+  DType to_;
+};
+
+/// Composite, so that a constant is cast beforehand even if the tensor it is to match is computed.
+class CastLike final : public CompositeOp {
+ public:
+  explicit CastLike(OpReader& reader) : CompositeOp(reader.spec()) {
+    ignore_float8_attributes(reader);
+  }
+
+  Traits traits() const override { return {.role = Role::Rearranges}; }
+  std::vector<DType> output_types(InputTypes inputs) const override { return {inputs[1]}; }
+
+  Terms expand(Trace& trace, InputList<Term> inputs) const override {
+    return {trace.apply("Identity", {inputs[0]})};
+  }
+};
+
+class BitCast final : public PlainOp {
+ public:
+  explicit BitCast(OpReader& reader)
+      : PlainOp(reader.spec()), to_(dtype_from_onnx(reader.require<int64_t>("to"))) {}
+
+  // The bits of a float32 have no narrow counterpart.
+  Traits traits() const override { return {.float32_only = true, .reads_bits = true}; }
+
+  std::vector<DType> output_types(InputTypes inputs) const override {
+    if (size_of(inputs[0]) != size_of(to_)) {
+      fail(ErrorKind::Malformed, "the bits of {} cannot be read as {}, which has another width",
+           name_of(inputs[0]), name_of(to_));
+    }
+    return {to_};
+  }
+
+  std::vector<Shape> output_shapes(Operands inputs) const override { return {inputs[0].shape}; }
+
+  void evaluate(Inputs inputs, Outputs outputs) const override {
+    if (to_ == DType::Bool) {
+      // A stored bool is 0 or 1, whatever the byte was.
+      const Tensor bytes = Tensor::borrow(DType::UInt8, inputs[0].shape(), inputs[0].data());
+      convert_elements(bytes, outputs[0]);
+    } else {
+      copy_all(inputs[0], outputs[0]);
+    }
+  }
+
+ private:
+  DType to_;
+};
+
+/// At inference, it drops nothing.
+class Dropout final : public CompositeOp {
+ public:
+  explicit Dropout(OpReader& reader) : CompositeOp(reader.spec()) {
+    reader.ignore(reader.opset() < 12 ? "ratio" : "seed");
+  }
+
+  Traits traits() const override { return {.role = Role::Rearranges, .shape_inputs = {1, 2}}; }
+
+  std::vector<DType> output_types(InputTypes inputs) const override {
+    require_class(inputs, 1, TypeClass::Float);
+    require_class(inputs, 2, TypeClass::Bool);
+    return {inputs[0], spec().opset < 10 ? inputs[0] : DType::Bool};
+  }
+
+  Terms expand(Trace& trace, InputList<Term> inputs) const override {
+    const bool is_training = inputs[2] && trace[inputs[2]].value.to_int64() != 0;
+    if (is_training && (!inputs[1] || trace[inputs[1]].value.to_double() != 0)) {
+      fail(ErrorKind::Unsupported,
+           "Dropout in training mode is random; export the model in evaluation mode");
+    }
+    Terms outputs = {trace.apply("Identity", {inputs[0]})};
+    if (output_count() > 1) {
+      const Term kept = trace.constant(Tensor::scalar(true));
+      outputs.push_back(trace.apply("Expand", {kept, trace.integers(trace.shape(inputs[0]))}));
+    }
+    return outputs;
+  }
+};
+
+}  // namespace
+
+void add_cast_ops(OpList& list) {
+  list.add<Cast>("Cast");
+  list.add<CastLike>("CastLike", {2, 2});
+  list.add<BitCast>("BitCast");
+  list.add<Dropout>("Dropout", {1, 3, 2});
+}
+
+}  // namespace plumb

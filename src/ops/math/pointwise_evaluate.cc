@@ -1,0 +1,171 @@
+// Pointwise operators over whole tensors. Elements are widened, a block at a time, to double, int64
+// or uint64, so each function is compiled three times and not once for every element type.
+
+#include <array>
+
+#include "ops/array/strided.h"
+#include "ops/math/pointwise.h"
+
+namespace plumb {
+namespace {
+
+using Kind = PointwiseKind;
+
+constexpr int64_t kBlockSize = 256;
+
+template <typename Action>
+void dispatch_stored(DType type, const Action& action) {
+  if (type == DType::Bool) {
+    action(bool{});
+  } else {
+    dispatch_number(type, action);
+  }
+}
+
+/// Consecutive elements of a result, in a wide type.
+template <typename Wide>
+class Block {
+ public:
+  Block(const Tensor& result, int64_t first)
+      : shape_(result.shape()),
+        first_(first),
+        size_(static_cast<size_t>(std::min(kBlockSize, result.size() - first))) {}
+
+  std::span<Wide> values() { return {values_.data(), size_}; }
+
+  void load(const Tensor& input) {
+    const StridedView view = StridedView::broadcasting(input.shape(), shape_);
+    Cursor cursor(view, first_);
+    dispatch_stored(input.dtype(), [&]<typename T>(T /*type*/) {
+      const T* elements = input.values<T>().data();
+      for (Wide& value : values()) {
+        value = static_cast<Wide>(+elements[cursor.next()]);
+      }
+    });
+  }
+
+  void combine_with(Kind kind, const Tensor& input) {
+    Block other = *this;
+    other.load(input);
+    for (size_t i = 0; i < size_; ++i) {
+      values_[i] = combine(kind, values_[i], other.values_[i]);
+    }
+  }
+
+  void store(Tensor& result) {
+    dispatch_stored(result.dtype(), [&]<typename T>(T /*type*/) {
+      T* elements = result.mutable_values<T>().data() + first_;
+      for (size_t i = 0; i < size_; ++i) {
+        elements[i] = static_cast<T>(values_[i]);
+      }
+    });
+  }
+
+ private:
+  const Shape& shape_;
+  int64_t first_;
+  size_t size_;
+  std::array<Wide, kBlockSize> values_{};
+};
+
+template <typename Integer>
+Integer apply_to_integer(Kind kind, Integer x) {
+  constexpr Integer kZero = 0;
+  switch (kind) {
+    case Kind::Abs:
+      return x > 0 ? x : combine(Kind::Sub, kZero, x);
+    case Kind::Neg:
+      return combine(Kind::Sub, kZero, x);
+    case Kind::Sign:
+      return combine(Kind::Greater, x, kZero) - combine(Kind::Less, x, kZero);
+    case Kind::Not:
+      return x == 0 ? 1 : 0;
+    case Kind::BitwiseNot:
+      return ~x;
+    default:
+      return combine(Kind::Max, x, kZero);  // Relu
+  }
+}
+
+/// The step that needs no other input: a unary function, Clip's attributes, or Mean's division.
+void finish(const PointwiseFunction& function, size_t input_count, std::span<double> values) {
+  for (double& value : values) {
+    if (is_unary(function.kind)) {
+      value = apply(function, value);
+    } else if (function.kind == Kind::Clip) {
+      value = combine(Kind::Min, combine(Kind::Max, value, function.alpha), function.beta);
+    } else if (function.kind == Kind::Mean) {
+      value /= static_cast<double>(input_count);
+    }
+  }
+}
+
+template <typename Integer>
+void finish(const PointwiseFunction& function, size_t /*input_count*/, std::span<Integer> values) {
+  if (is_unary(function.kind)) {
+    for (Integer& value : values) {
+      value = apply_to_integer(function.kind, value);
+    }
+  }
+}
+
+template <typename Wide>
+void compute(const PointwiseFunction& function, Inputs inputs, Tensor& result) {
+  for (int64_t first = 0; first < result.size(); first += kBlockSize) {
+    Block<Wide> block(result, first);
+    block.load(inputs[0]);
+    for (size_t i = 1; i < inputs.size(); ++i) {
+      if (function.kind != Kind::Clip) {
+        block.combine_with(function.kind, inputs[i]);
+      } else if (inputs[i]) {
+        block.combine_with(i == 1 ? Kind::Max : Kind::Min, inputs[i]);
+      }
+    }
+    finish(function, inputs.size(), block.values());
+    block.store(result);
+  }
+}
+
+void choose(const Tensor& condition, const Tensor& if_true, const Tensor& if_false,
+            Tensor& result) {
+  const StridedView condition_view = StridedView::broadcasting(condition.shape(), result.shape());
+  const StridedView true_view = StridedView::broadcasting(if_true.shape(), result.shape());
+  const StridedView false_view = StridedView::broadcasting(if_false.shape(), result.shape());
+  Cursor at_condition(condition_view);
+  Cursor at_true(true_view);
+  Cursor at_false(false_view);
+  const bool* truths = condition.values<bool>().data();
+  const std::array<ElementCopier, 2> copiers = {{{if_false, result}, {if_true, result}}};
+  for (int64_t i = 0; i < result.size(); ++i) {
+    const std::array<int64_t, 2> offsets = {at_false.next(), at_true.next()};
+    const size_t side = truths[at_condition.next()] ? 1 : 0;
+    copiers[side].copy(offsets[side], i);
+  }
+}
+
+/// Whether integer inputs pass through real numbers on their way to an integer result.
+bool has_real_step(const PointwiseOp& op, Inputs inputs) {
+  const bool has_real_bounds = op.kind() == Kind::Clip && op.spec().opset < 11;
+  return op.kind() == Kind::Erf || op.kind() == Kind::Shrink || has_real_bounds ||
+         is_float(inputs[1].dtype());
+}
+
+}  // namespace
+
+void PointwiseOp::evaluate(Inputs inputs, Outputs outputs) const {
+  if (kind() == Kind::Where) {
+    choose(inputs[0], inputs[1], inputs[2], outputs[0]);
+  } else if (is_float(inputs[0].dtype())) {
+    compute<double>(function_, inputs, outputs[0]);
+  } else if (has_real_step(*this, inputs)) {
+    Tensor reals = Tensor::uninitialized(DType::Float64, outputs[0].shape());
+    compute<double>(function_, inputs, reals);
+    convert_elements(reals, outputs[0]);
+  } else if (inputs[0].dtype() == DType::UInt64) {
+    compute<uint64_t>(function_, inputs, outputs[0]);
+  } else {
+    compute<int64_t>(function_, inputs, outputs[0]);
+  }
+}
+
+}  // namespace plumb
