@@ -5,7 +5,8 @@
 namespace plumb {
 
 /// Computes the nodes whose inputs are all constant, in their own types. It leaves those that
-/// would make a tensor much larger than their inputs, those that fail, and DequantizeLinear.
+/// would make a tensor much larger than their inputs, those that fail, and the quantization
+/// of weights, which says how they are stored.
 Graph fold_constants(const Graph& graph);
 
 /// Merges each float32 BatchNormalization into the Conv, ConvTranspose or Gemm that feeds only it.

@@ -1,0 +1,171 @@
+#include <cmath>
+
+#include "graph/rewrite.h"
+#include "ops/registry.h"
+#include "passes/simplify.h"
+
+namespace plumb {
+namespace {
+
+/// y = x * scale + shift, for each channel.
+struct ChannelMap {
+  std::vector<double> scale;
+  std::vector<double> shift;
+};
+
+/// Where a layer's output channels lie in its weights, seen as [groups, rows, channels, inner].
+struct WeightLayout {
+  int64_t groups = 1;
+  int64_t rows = 1;
+  int64_t channels = 0;  ///< In each group.
+  int64_t inner = 1;
+};
+
+bool is_float32(const Tensor& tensor) {
+  return tensor.dtype() == DType::Float32;
+}
+
+std::optional<ChannelMap> channel_map(const Graph& graph, const Node& norm) {
+  OpReader attributes(norm.op->spec());
+  if (norm.inputs.size() != 5 || norm.outputs.size() != 1 || attributes.flag("training_mode") ||
+      !attributes.flag("spatial", true)) {
+    return std::nullopt;
+  }
+  std::vector<std::vector<double>> parameters;
+  for (size_t i = 1; i < norm.inputs.size(); ++i) {
+    const Tensor& values = graph.constant(norm.inputs[i]);
+    if (!is_float32(values) || values.shape() != Shape{graph.constant(norm.inputs[1]).size()}) {
+      return std::nullopt;
+    }
+    parameters.push_back(values.to_doubles());
+  }
+  ChannelMap map{.scale = parameters[0], .shift = parameters[1]};
+  const std::vector<double>& mean = parameters[2];
+  const std::vector<double>& variance = parameters[3];
+  const double epsilon = attributes.get<float>("epsilon", 1e-5F);
+  for (size_t c = 0; c < mean.size(); ++c) {
+    map.scale[c] /= std::sqrt(variance[c] + epsilon);
+    map.shift[c] -= mean[c] * map.scale[c];
+    if (!std::isfinite(map.shift[c])) {
+      return std::nullopt;  // The fault must stay on the node that has it.
+    }
+  }
+  return map;
+}
+
+std::optional<WeightLayout> weight_layout(const Op& op, const Tensor& weights) {
+  const Shape& shape = weights.shape();
+  if (!is_float32(weights) || weights.rank() < 2 || weights.size() == 0) {
+    return std::nullopt;
+  }
+  OpReader attributes(op.spec());
+  if (op.is("Conv") || (op.is("Gemm") && attributes.flag("transB"))) {
+    return WeightLayout{.channels = shape[0], .inner = weights.size() / shape[0]};
+  }
+  const auto groups = attributes.get<int64_t>("group", 1);
+  if (groups < 1 || shape[0] % groups != 0) {
+    return std::nullopt;
+  }
+  return WeightLayout{groups, shape[0] / groups, shape[1], weights.size() / shape[0] / shape[1]};
+}
+
+/// What the layer adds to each channel, if that is a constant and the same in every row.
+std::optional<std::vector<double>> bias_of(const Graph& graph, const Node& layer, size_t channels) {
+  if (layer.inputs.size() < 3 || layer.inputs[2] == kNone) {
+    return std::vector<double>(channels);
+  }
+  const Tensor& bias = graph.constant(layer.inputs[2]);
+  const auto count = static_cast<int64_t>(channels);
+  const bool broadcasts = layer.op->is("Gemm") && bias.rank() <= 2 &&
+                          (bias.size() == 1 || bias.shape() == Shape{1, count});
+  if (!is_float32(bias) || (bias.shape() != Shape{count} && !broadcasts)) {
+    return std::nullopt;
+  }
+  std::vector<double> values = bias.to_doubles();
+  values.resize(channels, double{values.front()});
+  const double beta = OpReader(layer.op->spec()).get<float>("beta", 1);
+  for (double& value : values) {
+    value *= beta;
+  }
+  return values;
+}
+
+Tensor scaled_weights(const Tensor& weights, const WeightLayout& layout, const ChannelMap& map) {
+  Tensor scaled = Tensor::uninitialized(DType::Float32, weights.shape());
+  const float* from = weights.values<float>().data();
+  float* to = scaled.mutable_values<float>().data();
+  for (int64_t row = 0; row < layout.groups * layout.rows; ++row) {
+    const int64_t first_channel = row / layout.rows * layout.channels;
+    for (int64_t c = first_channel; c < first_channel + layout.channels; ++c) {
+      const double scale = map.scale[static_cast<size_t>(c)];
+      to = std::transform(from, from + layout.inner, to,
+                          [&](float weight) { return static_cast<float>(weight * scale); });
+      from += layout.inner;
+    }
+  }
+  return scaled;
+}
+
+bool is_supported(const Node& node) {
+  return dynamic_cast<const UnsupportedOp*>(node.op.get()) == nullptr;
+}
+
+/// The Conv, ConvTranspose or Gemm whose result only `norm` reads, or kNone.
+NodeId layer_before(const Graph& graph, const Node& norm) {
+  const ValueId between = norm.inputs.empty() ? kNone : norm.inputs.front();
+  if (between == kNone || graph.producer(between) == kNone || graph.is_output(between) ||
+      graph.consumers(between).size() != 1 || graph.value(between).dtype != DType::Float32) {
+    return kNone;
+  }
+  const Node& layer = graph.node(graph.producer(between));
+  const bool is_linear =
+      layer.op->is("Conv") || layer.op->is("ConvTranspose") || layer.op->is("Gemm");
+  return is_linear && is_supported(layer) && layer.inputs.size() >= 2 ? graph.producer(between)
+                                                                      : kNone;
+}
+
+void fold(const Graph& graph, NodeId layer_id, NodeId norm_id, Rewrite& rewrite) {
+  const Node& layer = graph.node(layer_id);
+  const Node& norm = graph.node(norm_id);
+  const Tensor& weights = graph.constant(layer.inputs[1]);
+  const std::optional<ChannelMap> map = channel_map(graph, norm);
+  const std::optional<WeightLayout> layout = weight_layout(*layer.op, weights);
+  if (!map || !layout || layout->groups * layout->channels != std::ssize(map->scale)) {
+    return;
+  }
+  std::optional<std::vector<double>> bias = bias_of(graph, layer, map->scale.size());
+  if (!bias) {
+    return;
+  }
+  for (size_t c = 0; c < bias->size(); ++c) {
+    (*bias)[c] = (*bias)[c] * map->scale[c] + map->shift[c];
+  }
+  OpSpec spec = layer.op->spec();
+  spec.attributes.erase("beta");
+  const ValueId new_weights =
+      rewrite.add_constant(layer.name + "_weights", scaled_weights(weights, *layout, *map));
+  const ValueId new_bias =
+      rewrite.add_constant(layer.name + "_bias", Tensor::vector(*bias).converted(DType::Float32));
+  rewrite.replace({layer_id, norm_id}, {Node{.name = layer.name,
+                                             .op = make_op(spec),
+                                             .inputs = {layer.inputs[0], new_weights, new_bias},
+                                             .outputs = norm.outputs}});
+}
+
+}  // namespace
+
+Graph fold_batch_norms(const Graph& graph) {
+  Rewrite rewrite(graph);
+  for (NodeId id = 0; id < graph.nodes().size(); ++id) {
+    const Node& node = graph.node(id);
+    if (!node.op->is("BatchNormalization") || !is_supported(node)) {
+      continue;
+    }
+    if (const NodeId layer = layer_before(graph, node); layer != kNone) {
+      fold(graph, layer, id, rewrite);
+    }
+  }
+  return std::move(rewrite).finish();
+}
+
+}  // namespace plumb

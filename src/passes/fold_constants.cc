@@ -1,0 +1,94 @@
+#include "graph/rewrite.h"
+#include "ops/evaluate.h"
+#include "ops/trace.h"
+#include "passes/simplify.h"
+#include "support/error.h"
+
+namespace plumb {
+namespace {
+
+// A result may always have kSmallElements, and beyond that kMostGrowth times its inputs' elements.
+constexpr int64_t kSmallElements = 4096;
+constexpr int64_t kMostGrowth = 2;
+
+bool may_fold(const Node& node) {
+  const Op& op = *node.op;
+  const bool is_random = op.type().starts_with("Random") || op.is("Bernoulli") ||
+                         op.is("Multinomial") || (op.is("Dropout") && node.inputs.size() > 2);
+  const bool quantizes = op.type() == "QuantizeLinear" || op.type() == "DequantizeLinear";
+  // A Loop need never end.
+  return !is_random && !quantizes && bodies_of(node).empty();
+}
+
+/// The shapes of an operator's results, found without computing them.
+std::vector<Shape> result_shapes(const OpPtr& op, const Tensors& inputs) {
+  const InputSet needed = op->traits().shape_inputs;
+  std::vector<Operand> operands;
+  for (const Tensor& input : inputs) {
+    const bool is_needed = needed.contains(operands.size());
+    operands.push_back({input.dtype(), input.shape(), is_needed ? input : Tensor()});
+  }
+  if (const auto* plain = dynamic_cast<const PlainOp*>(op.get())) {
+    return plain->output_shapes(operands);
+  }
+  Trace trace;
+  Terms terms;
+  for (const Operand& operand : operands) {
+    terms.push_back(operand ? trace.add(operand) : Term{});
+  }
+  std::vector<Shape> shapes;
+  if (trace.can_apply(*op, terms)) {
+    for (const Term result : trace.apply(op, terms)) {
+      shapes.push_back(trace.shape(result));
+    }
+  }
+  return shapes;
+}
+
+bool grows_too_much(const OpPtr& op, const Tensors& inputs) {
+  int64_t allowed = 0;
+  for (const Tensor& input : inputs) {
+    allowed += kMostGrowth * input.size();
+  }
+  const std::vector<Shape> shapes = result_shapes(op, inputs);
+  return std::any_of(shapes.begin(), shapes.end(), [&](const Shape& shape) {
+    return element_count(shape) > std::max(allowed, kSmallElements);
+  });
+}
+
+/// The node's results, or none if it is to stay.
+Tensors folded_results(const Node& node, const Rewrite& rewrite) {
+  Tensors inputs;
+  for (const ValueId id : node.inputs) {
+    if (id != kNone && !rewrite.value(id).constant) {
+      return {};
+    }
+    inputs.push_back(id == kNone ? Tensor() : rewrite.value(id).constant);
+  }
+  try {
+    return may_fold(node) && !grows_too_much(node.op, inputs) ? evaluate(node.op, inputs)
+                                                              : Tensors();
+  } catch (const Error&) {
+    return {};  // The run reports it, if it ever reaches the node.
+  }
+}
+
+}  // namespace
+
+Graph fold_constants(const Graph& graph) {
+  Rewrite rewrite(graph);
+  for (NodeId id = 0; id < graph.nodes().size(); ++id) {
+    const Node& node = graph.node(id);
+    Tensors results = folded_results(node, rewrite);
+    if (results.empty()) {
+      continue;
+    }
+    for (size_t i = 0; i < results.size(); ++i) {
+      rewrite.set_constant(node.outputs[i], std::move(results[i]));
+    }
+    rewrite.remove(id);
+  }
+  return std::move(rewrite).finish();
+}
+
+}  // namespace plumb
