@@ -1,0 +1,36 @@
+#pragma once
+
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "data/notes.h"
+#include "graph/graph.h"
+
+namespace plumb {
+
+/// What one input of a graph takes.
+struct InputSpec {
+  std::string name;
+  DType dtype = DType::Undefined;
+  std::optional<DeclaredShape> shape;
+};
+
+/// "input 'x' (float32, [batch]x3)", for messages.
+std::string describe(const InputSpec& input);
+
+/// "'a' and 'b'".
+std::string quoted_names(std::span<const std::string> names);
+std::string quoted_names(std::span<const InputSpec> inputs);
+
+/// The graph's inputs, with the sizes of `shapes` ("[NAME=]1x3x224x224") filled in. A size given
+/// for a symbol holds wherever that symbol stands.
+std::vector<InputSpec> input_specs(const Graph& graph, std::span<const std::string> shapes);
+
+/// `data` in the input's type. Fails, with the likely reason, if its shape does not fit or its
+/// values would change. Rounding from float64 to float32 is allowed, and rounding to a narrow float
+/// if `round_to_narrow`.
+Tensor fit_to_input(const Tensor& data, const InputSpec& input, bool round_to_narrow, Notes& notes);
+
+}  // namespace plumb

@@ -1,0 +1,35 @@
+#pragma once
+
+// NumPy's .npy format, versions 1 to 3.
+
+#include <functional>
+#include <string>
+#include <string_view>
+
+#include "tensor/tensor.h"
+
+namespace plumb {
+
+inline constexpr std::string_view kNpyMagic = "\x93NUMPY";
+
+struct NpyHeader {
+  DType dtype = DType::Undefined;
+  Shape shape;
+  bool is_fortran_order = false;
+  bool is_big_endian = false;
+};
+
+/// Fills a buffer with the next bytes of a file. It is never asked for more than the file's size.
+using ReadBytes = std::function<void(std::span<std::byte>)>;
+
+/// The array in a file of `size` bytes, row-major and in this machine's byte order.
+Tensor read_npy(const ReadBytes& read, uint64_t size);
+
+/// Maps the file where it can, so that only the parts that are used take memory.
+Tensor read_npy_file(const std::string& path);
+NpyHeader read_npy_header(const std::string& path);
+
+/// What precedes a tensor's bytes in a .npy file. NumPy has no bfloat16, so widen that first.
+std::string npy_preamble(const Tensor& tensor);
+
+}  // namespace plumb

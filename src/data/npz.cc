@@ -1,0 +1,150 @@
+#include "data/npz.h"
+
+#include <zip.h>
+
+#include <array>
+#include <deque>
+#include <unordered_set>
+
+#include "data/npy.h"
+#include "support/error.h"
+#include "support/files.h"
+
+namespace plumb {
+namespace {
+
+constexpr std::string_view kSuffix = ".npy";
+
+/// No deflated stream grows more than this, so a larger claim is refused before it takes memory.
+constexpr uint64_t kGreatestInflation = 1032;
+
+/// A fixed date in 2000, so that equal tensors make equal files.
+constexpr time_t kEntryTime = 946'771'200;
+
+using Archive = std::unique_ptr<zip_t, void (*)(zip_t*)>;
+
+std::string describe_zip_error(int code) {
+  zip_error_t error;
+  zip_error_init_with_code(&error, code);
+  std::string text = zip_error_strerror(&error);
+  zip_error_fini(&error);
+  return text;
+}
+
+Archive open_for_reading(const std::string& path) {
+  // Mapping it first gives the usual messages for a missing file, a folder or a pipe.
+  if (MappedFile(path).text().starts_with(kNpyMagic)) {
+    fail(ErrorKind::Malformed, "{} holds one bare array, not an archive; name it .npy", path);
+  }
+  int code = 0;
+  Archive archive(zip_open(path.c_str(), ZIP_RDONLY, &code), zip_discard);
+  if (!archive) {
+    fail(ErrorKind::Malformed,
+         "{} is not a whole .npz archive ({}); write it again with numpy.savez", path,
+         describe_zip_error(code));
+  }
+  return archive;
+}
+
+Tensor read_entry(zip_t* archive, size_t index, uint64_t archive_size) {
+  zip_stat_t entry;
+  const std::unique_ptr<zip_file_t, int (*)(zip_file_t*)> file(zip_fopen_index(archive, index, 0),
+                                                               zip_fclose);
+  if (!file || zip_stat_index(archive, index, 0, &entry) != 0) {
+    fail(ErrorKind::Malformed, "it cannot be unpacked: {}", zip_strerror(archive));
+  }
+  if (entry.size / (entry.comp_method == ZIP_CM_STORE ? 1 : kGreatestInflation) > archive_size) {
+    fail(ErrorKind::Malformed, "it claims {} bytes, more than the archive can hold", entry.size);
+  }
+  const auto read = [&](std::span<std::byte> buffer) {
+    while (!buffer.empty()) {
+      const zip_int64_t count = zip_fread(file.get(), buffer.data(), buffer.size());
+      if (count <= 0) {
+        fail(ErrorKind::Malformed, "it is damaged: {}",
+             count < 0 ? zip_file_strerror(file.get()) : "it ends early");
+      }
+      buffer = buffer.subspan(static_cast<size_t>(count));
+    }
+  };
+  Tensor tensor = read_npy(read, entry.size);
+  // The checksum is compared only on reading past the end.
+  if (char extra = 0; zip_fread(file.get(), &extra, 1) != 0) {
+    fail(ErrorKind::Malformed, "it is damaged: {}", zip_file_strerror(file.get()));
+  }
+  return tensor;
+}
+
+/// An entry's bytes, which libzip reads only when the archive is closed.
+struct PendingEntry {
+  std::string preamble;
+  Tensor tensor;
+};
+
+bool add_entry(zip_t* archive, const std::string& name, PendingEntry& entry) {
+  const std::array<zip_buffer_fragment_t, 2> parts = {
+      {{reinterpret_cast<zip_uint8_t*>(entry.preamble.data()), entry.preamble.size()},
+       {reinterpret_cast<zip_uint8_t*>(entry.tensor.mutable_data()), entry.tensor.byte_size()}}};
+  zip_source_t* source = zip_source_buffer_fragment(archive, parts.data(), parts.size(), 0);
+  const zip_int64_t added = zip_file_add(archive, name.c_str(), source, ZIP_FL_ENC_GUESS);
+  if (added < 0) {
+    zip_source_free(source);
+    return false;
+  }
+  const auto index = static_cast<zip_uint64_t>(added);
+  return zip_set_file_compression(archive, index, ZIP_CM_STORE, 0) == 0 &&
+         zip_file_set_mtime(archive, index, kEntryTime, 0) == 0;
+}
+
+}  // namespace
+
+NpzReader::NpzReader(std::string path) : path_(std::move(path)), archive_(open_for_reading(path_)) {
+  const zip_int64_t count = zip_get_num_entries(archive_.get(), 0);
+  for (zip_int64_t index = 0; index < count; ++index) {
+    const char* name = zip_get_name(archive_.get(), static_cast<zip_uint64_t>(index), 0);
+    std::string_view key = name == nullptr ? "" : name;
+    if (key.ends_with(kSuffix)) {
+      key.remove_suffix(kSuffix.size());
+    }
+    keys_.emplace_back(key);
+  }
+}
+
+Tensor NpzReader::read(size_t index) const {
+  const uint64_t archive_size = MappedFile(path_).bytes().size();
+  return within(fmt::format("{}: array '{}'", path_, keys_.at(index)),
+                [&] { return read_entry(archive_.get(), index, archive_size); });
+}
+
+void write_npz(const std::string& path, const NamedTensors& tensors) {
+  if (tensors.empty()) {
+    // libzip would delete the file rather than write this: an end record and nothing else.
+    write_file(path, "PK\x05\x06" + std::string(18, '\0'));
+    return;
+  }
+  // libzip writes to a temporary file, and renames it on closing.
+  int code = 0;
+  std::deque<PendingEntry> entries;
+  Archive archive(zip_open(path.c_str(), ZIP_CREATE | ZIP_TRUNCATE, &code), zip_discard);
+  if (!archive) {
+    fail(ErrorKind::Io, "cannot write {}: {}", path, describe_zip_error(code));
+  }
+  std::unordered_set<std::string> written;
+  for (const auto& [name, tensor] : tensors) {
+    if (!written.insert(name).second) {
+      continue;
+    }
+    const Tensor plain =
+        tensor.dtype() == DType::BFloat16 ? tensor.converted(DType::Float32) : tensor;
+    entries.push_back({npy_preamble(plain), plain});
+    if (name.find('\0') != std::string::npos ||
+        !add_entry(archive.get(), name + std::string(kSuffix), entries.back())) {
+      fail(ErrorKind::Io, "cannot write {}: an archive cannot hold the name '{}'", path, name);
+    }
+  }
+  if (zip_close(archive.get()) != 0) {
+    fail(ErrorKind::Io, "cannot write {}: {}", path, zip_strerror(archive.get()));
+  }
+  std::ignore = archive.release();  // Closing has freed it.
+}
+
+}  // namespace plumb

@@ -1,0 +1,35 @@
+#pragma once
+
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "data/picture_options.h"
+#include "data/samples.h"
+
+namespace plumb {
+
+struct DataOptions {
+  std::vector<std::string> inputs;  ///< Each "[NAME=]PATH". With none, the samples are random.
+  std::vector<std::string> shapes;  ///< Each "[NAME=]1x3x224x224".
+  PictureOptions pictures;
+
+  /// Round wider data for a float16 or bfloat16 input, with a note, instead of refusing it. A value
+  /// too large for the type becomes infinite.
+  bool round_to_narrow = false;
+
+  size_t random_count = 4;
+};
+
+/// Samples that can also say, without being loaded, what they are called and read from.
+class OpenedSamples : public Samples {
+ public:
+  virtual std::string name(size_t index) const = 0;
+  virtual std::vector<std::string> files() const = 0;
+};
+
+/// The samples for a graph's inputs; the graph need not outlive them. The first is read at once, so
+/// most mistakes fail here. They may be loaded from many threads, and their notes grow as they are.
+std::unique_ptr<OpenedSamples> open_samples(const Graph& graph, const DataOptions& options);
+
+}  // namespace plumb

@@ -1,0 +1,16 @@
+#pragma once
+
+#include <memory>
+#include <vector>
+
+#include "data/input_spec.h"
+#include "data/open_samples.h"
+
+namespace plumb {
+
+/// Seeded inputs that a model can run on: masks are full, and indices stay inside the tables that
+/// they index. Open sizes get small defaults, with a note.
+std::unique_ptr<OpenedSamples> random_samples(const Graph& graph,
+                                              const std::vector<InputSpec>& inputs, size_t count);
+
+}  // namespace plumb

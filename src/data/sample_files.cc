@@ -1,0 +1,187 @@
+#include "data/sample_files.h"
+
+#include <array>
+#include <optional>
+
+#include "data/list_file.h"
+#include "data/npy.h"
+#include "data/paths.h"
+#include "data/picture.h"
+#include "support/error.h"
+#include "support/files.h"
+#include "support/text.h"
+
+namespace plumb {
+namespace {
+
+constexpr std::string_view kTestDataPrefix = "test_data_set_";
+
+struct Extension {
+  std::string_view text;
+  FileKind kind;
+};
+
+constexpr std::array<Extension, 16> kExtensions = {{
+    {".npz", FileKind::Npz},
+    {".npy", FileKind::Npy},
+    {".jpg", FileKind::Picture},
+    {".jpeg", FileKind::Picture},
+    {".jfif", FileKind::Picture},
+    {".png", FileKind::Picture},
+    {".bmp", FileKind::Picture},
+    {".raw", FileKind::Raw},
+    {".bin", FileKind::Raw},
+    {".dat", FileKind::Raw},
+    {".pb", FileKind::TensorProto},
+    {".txt", FileKind::List},
+    {".lst", FileKind::List},
+    {".list", FileKind::List},
+    {".csv", FileKind::List},
+    {".tsv", FileKind::List},
+}};
+
+// Formats that people try, and that must not be mistaken for raw elements.
+constexpr std::array<std::string_view, 17> kForeignExtensions = {
+    ".gif", ".webp", ".tif", ".tiff", ".heic", ".avif", ".ppm",  ".pgm",        ".wav",
+    ".mp4", ".json", ".pt",  ".pth",  ".pkl",  ".h5",   ".onnx", ".safetensors"};
+
+std::optional<FileKind> kind_by_extension(const std::string& path) {
+  const std::string extension = extension_of(path);
+  for (const Extension& known : kExtensions) {
+    if (known.text == extension) {
+      return known.kind;
+    }
+  }
+  return std::nullopt;
+}
+
+FileKind kind_of_file(const std::string& path) {
+  const MappedFile file(path);
+  if (file.text().starts_with(kNpyMagic)) {
+    return FileKind::Npy;
+  }
+  const std::optional<FileKind> named = kind_by_extension(path);
+  // Raw elements may start with anything, so a name that says "raw" is believed.
+  if (named != FileKind::Raw && file.text().starts_with("PK\x03\x04") &&
+      file.text().substr(0, 1024).find(".npy") != std::string_view::npos) {
+    return FileKind::Npz;
+  }
+  if (named) {
+    return *named;
+  }
+  if (file.text().starts_with(kJpegMagic) || file.text().starts_with(kPngMagic)) {
+    return FileKind::Picture;
+  }
+  const std::string extension = extension_of(path);
+  if (std::find(kForeignExtensions.begin(), kForeignExtensions.end(), extension) !=
+      kForeignExtensions.end()) {
+    fail(ErrorKind::Unsupported,
+         "{}: {} files cannot be read as samples; save the data as .npz or .npy, or a picture as "
+         "JPEG, PNG or BMP",
+         path, extension);
+  }
+  return FileKind::Raw;
+}
+
+bool is_test_data_set(const std::string& path) {
+  return is_folder(path) && (name_of_path(path).starts_with(kTestDataPrefix) ||
+                             is_file(join_path(path, "input_0.pb")));
+}
+
+/// Where a folder holds several kinds, the likeliest to be samples win: a .bin or .pb beside
+/// pictures is probably a model.
+int likelihood(std::optional<FileKind> kind) {
+  if (!kind || kind == FileKind::List) {
+    return 0;
+  }
+  if (kind == FileKind::Raw || kind == FileKind::TensorProto) {
+    return kind == FileKind::Raw ? 2 : 1;
+  }
+  return kind == FileKind::TestDataSet ? 4 : 3;
+}
+
+std::vector<SampleFile> files_in(const std::string& folder, Notes& notes) {
+  std::vector<std::pair<std::string, std::optional<FileKind>>> entries;
+  int best = 1;
+  for (const std::string& name : list_folder(folder)) {
+    const std::string path = join_path(folder, name);
+    if (is_folder(path)) {
+      entries.emplace_back(
+          name, is_test_data_set(path) ? std::optional(FileKind::TestDataSet) : std::nullopt);
+    } else {
+      entries.emplace_back(name, kind_by_extension(name));
+    }
+    best = std::max(best, likelihood(entries.back().second));
+  }
+  std::vector<SampleFile> files;
+  std::vector<std::string> skipped;
+  for (const auto& [name, kind] : entries) {
+    const std::string path = join_path(folder, name);
+    if (likelihood(kind) == best) {
+      files.push_back({path, kind == FileKind::TestDataSet ? *kind : kind_of_file(path)});
+    } else {
+      skipped.push_back(name);
+    }
+  }
+  if (best == likelihood(FileKind::TestDataSet)) {
+    // So that test_data_set_10 follows test_data_set_9.
+    std::stable_sort(files.begin(), files.end(), [](const SampleFile& a, const SampleFile& b) {
+      return a.path.size() < b.path.size();
+    });
+  } else if (!files.empty() && !skipped.empty()) {
+    notes.add(fmt::format("in {}, not taken as samples: {}", folder, listed(skipped, 3)));
+  }
+  return files;
+}
+
+/// A folder without samples of its own may have one folder of them for each class.
+std::vector<SampleFile> files_under(const std::string& folder, Notes& notes) {
+  std::vector<SampleFile> files = files_in(folder, notes);
+  if (!files.empty()) {
+    return files;
+  }
+  const std::vector<std::string> names = list_folder(folder);
+  for (const std::string& name : names) {
+    if (const std::string path = join_path(folder, name); is_folder(path)) {
+      const std::vector<SampleFile> more = files_in(path, notes);
+      files.insert(files.end(), more.begin(), more.end());
+    }
+  }
+  if (files.empty()) {
+    fail(ErrorKind::Usage,
+         "the folder {} holds no samples; expected .npz, .npy, .raw, .bin, JPEG, PNG or BMP files, "
+         "found {}",
+         folder, names.empty() ? "nothing" : listed(names, 3));
+  }
+  return files;
+}
+
+std::vector<SampleFile> expand_folder(const std::string& path, Notes& notes) {
+  if (is_test_data_set(path)) {
+    return {{path, FileKind::TestDataSet}};
+  }
+  return is_folder(path) ? files_under(path, notes)
+                         : std::vector<SampleFile>{{path, kind_of_file(path)}};
+}
+
+}  // namespace
+
+std::vector<SampleFile> find_sample_files(const std::string& path, Notes& notes) {
+  std::vector<SampleFile> files = expand_folder(path, notes);
+  if (files.front().kind != FileKind::List) {
+    return files;
+  }
+  files.clear();
+  for (const ListedFile& line : read_list_file(path, notes)) {
+    for (SampleFile& file : expand_folder(line.path, notes)) {
+      if (file.kind == FileKind::List) {
+        fail(ErrorKind::Usage, "{} lists another list, {}; give each its own --input", path,
+             file.path);
+      }
+      files.push_back(std::move(file));
+    }
+  }
+  return files;
+}
+
+}  // namespace plumb

@@ -1,0 +1,214 @@
+#include "data/source.h"
+
+#include "data/npy.h"
+#include "data/npz.h"
+#include "data/paths.h"
+#include "data/picture_input.h"
+#include "data/raw.h"
+#include "formats/onnx/tensor_proto.h"
+#include "support/error.h"
+#include "support/text.h"
+
+namespace plumb {
+namespace {
+
+constexpr int64_t kMostStacked = 10'000'000;
+
+/// The shape of one sample in an array that stacks several, along an extra first axis or in place
+/// of a fixed batch. Otherwise `shape` itself.
+Shape unstacked(const Shape& shape, const InputSpec& input) {
+  if (!input.shape || element_count(shape) == 0 || shape.empty() || fits(*input.shape, shape)) {
+    return shape;
+  }
+  Shape one(shape.begin() + 1, shape.end());
+  if (fits(*input.shape, one)) {
+    return one;
+  }
+  const int64_t batch = input.shape->empty() ? 0 : input.shape->front().size;
+  one.insert(one.begin(), batch);
+  return batch > 0 && shape[0] % batch == 0 && fits(*input.shape, one) ? one : shape;
+}
+
+size_t position_of(const std::vector<std::string>& keys, const std::string& key) {
+  const auto found = std::find(keys.begin(), keys.end(), key);
+  return found == keys.end() ? kNone : static_cast<size_t>(found - keys.begin());
+}
+
+}  // namespace
+
+Source::Source(const std::vector<std::string>& paths, std::vector<Target> targets, bool is_named,
+               const DataOptions& options, Notes& notes)
+    : targets_(std::move(targets)), is_named_(is_named), options_(options), notes_(notes) {
+  for (const std::string& path : paths) {
+    for (SampleFile& file : find_sample_files(path, notes)) {
+      files_.push_back(std::move(file));
+      add_items(files_.size() - 1);
+    }
+  }
+}
+
+void Source::add_items(size_t file) {
+  const auto& [path, kind] = files_[file];
+  if (kind != FileKind::Npz && kind != FileKind::TestDataSet && targets_.size() != 1) {
+    std::vector<InputSpec> inputs;
+    for (const Target& target : targets_) {
+      inputs.push_back(target.input);
+    }
+    fail(ErrorKind::Usage,
+         "{} holds one tensor, but the inputs that need data are {}; give each its own "
+         "--input NAME=PATH, or use .npz files keyed by input name",
+         path, quoted_names(inputs));
+  }
+  int64_t count = 1;
+  if (kind == FileKind::Npy) {
+    const Shape shape = read_npy_header(path).shape;
+    const Shape one = unstacked(shape, targets_.front().input);
+    count = one == shape ? 1 : element_count(shape) / element_count(one);
+  }
+  if (count > kMostStacked) {
+    fail(ErrorKind::Limit, "{} stacks {} samples; the limit is {}", path, with_commas(count),
+         with_commas(kMostStacked));
+  }
+  for (int64_t slice = 0; slice < count; ++slice) {
+    items_.push_back({file, slice, count});
+  }
+}
+
+std::string Source::name(size_t index) const {
+  const Item& item = items_.at(index);
+  const auto& [path, kind] = files_[item.file];
+  if (item.slice_count > 1) {
+    const size_t digits = std::to_string(item.slice_count - 1).size();
+    return fmt::format("{}_{:0{}}", stem_of(path), item.slice, digits);
+  }
+  return kind == FileKind::TestDataSet ? name_of_path(path) : stem_of(path);
+}
+
+std::string Source::origin(size_t index) const {
+  const Item& item = items_.at(index);
+  const std::string& path = files_[item.file].path;
+  return item.slice_count > 1 ? fmt::format("{}[{}]", path, item.slice) : path;
+}
+
+std::vector<std::string> Source::files() const {
+  std::vector<std::string> paths(files_.size());
+  std::transform(files_.begin(), files_.end(), paths.begin(),
+                 [](const SampleFile& file) { return file.path; });
+  return paths;
+}
+
+bool Source::has_pictures() const {
+  return std::any_of(files_.begin(), files_.end(),
+                     [](const SampleFile& file) { return file.kind == FileKind::Picture; });
+}
+
+Tensors Source::load(size_t index) const {
+  Tensors tensors = read(items_.at(index));
+  within(origin(index), [&] {
+    for (size_t i = 0; i < tensors.size(); ++i) {
+      tensors[i] = fit_to_input(tensors[i], targets_[i].input, options_.round_to_narrow, notes_);
+    }
+  });
+  return tensors;
+}
+
+Tensors Source::read(const Item& item) const {
+  const auto& [path, kind] = files_[item.file];
+  switch (kind) {
+    case FileKind::Npz:
+      return read_archive(path);
+    case FileKind::TestDataSet:
+      return read_test_data_set(path);
+    case FileKind::Npy:
+      return {read_slice(item)};
+    case FileKind::TensorProto:
+      return {read_tensor_proto(path)};
+    case FileKind::Picture:
+      return {read_picture_input(path, targets_.front().input, options_.pictures, notes_)};
+    default:
+      return {read_raw(path, targets_.front().input)};
+  }
+}
+
+Tensor Source::read_slice(const Item& item) const {
+  const std::scoped_lock lock(stack_mutex_);
+  if (stack_file_ != item.file) {
+    stack_ = read_npy_file(files_[item.file].path);
+    stack_file_ = item.file;
+  }
+  const Shape one = unstacked(stack_.shape(), targets_.front().input);
+  const int64_t size = element_count(one);
+  if (size * item.slice_count != stack_.size()) {
+    fail(ErrorKind::Io, "{} changed while it was being read", files_[item.file].path);
+  }
+  const int64_t offset = item.slice * size * static_cast<int64_t>(size_of(stack_.dtype()));
+  return Tensor::borrow(stack_.dtype(), one, stack_.data() + offset).clone();
+}
+
+/// For each target, the position of its array.
+std::vector<size_t> Source::match_keys(const std::vector<std::string>& keys) const {
+  if (is_named_ && keys.size() == 1) {
+    return {0};
+  }
+  std::vector<size_t> positions;
+  for (const Target& target : targets_) {
+    size_t position = position_of(keys, target.input.name);
+    // numpy.savez calls the arrays that it is given without names arr_0, arr_1 and so on.
+    if (position == kNone && keys.size() == targets_.size()) {
+      position = position_of(keys, fmt::format("arr_{}", positions.size()));
+      notes_.add("arrays without names were given to the model's inputs in order");
+    }
+    if (position == kNone) {
+      fail(ErrorKind::Usage, "it has no array for {}; it holds {}. Key the arrays by input name{}",
+           describe(target.input), quoted_names(keys),
+           keys.size() == 1
+               ? fmt::format(", or use --input {}", shell_word(target.input.name + "=PATH"))
+               : "");
+    }
+    positions.push_back(position);
+  }
+  return positions;
+}
+
+Tensors Source::read_archive(const std::string& path) const {
+  const NpzReader archive(path);
+  std::vector<std::string> unused = archive.keys();
+  Tensors tensors;
+  for (const size_t position : within(path, [&] { return match_keys(archive.keys()); })) {
+    tensors.push_back(archive.read(position));
+    std::erase(unused, archive.keys()[position]);
+  }
+  if (!unused.empty() && !is_named_) {
+    notes_.add(fmt::format("arrays that were not used: {}", quoted_names(unused)));
+  }
+  return tensors;
+}
+
+Tensors Source::read_test_data_set(const std::string& folder) const {
+  std::vector<std::string> names;
+  Tensors stored;
+  const auto next_path = [&] {
+    return join_path(folder, fmt::format("input_{}.pb", names.size()));
+  };
+  while (path_exists(next_path())) {
+    auto [name, tensor] = read_named_tensor_proto(next_path());
+    names.push_back(std::move(name));
+    stored.push_back(std::move(tensor));
+  }
+  // Names are trusted only if all are there: many such folders have none, or stale ones.
+  const bool has_names = std::all_of(targets_.begin(), targets_.end(), [&](const Target& target) {
+    return position_of(names, target.input.name) != kNone;
+  });
+  Tensors tensors;
+  for (const Target& target : targets_) {
+    const size_t position = has_names ? position_of(names, target.input.name) : target.position;
+    if (position >= stored.size()) {
+      fail(ErrorKind::Usage, "{} has no input_{}.pb for {}", folder, stored.size(),
+           describe(target.input));
+    }
+    tensors.push_back(stored[position]);
+  }
+  return tensors;
+}
+
+}  // namespace plumb

@@ -1,0 +1,63 @@
+#pragma once
+
+#include <mutex>
+#include <string>
+#include <vector>
+
+#include "data/input_spec.h"
+#include "data/open_samples.h"
+#include "data/sample_files.h"
+
+namespace plumb {
+
+/// The samples at some paths, for some of a graph's inputs.
+class Source {
+ public:
+  struct Target {
+    InputSpec input;
+    size_t position = 0;  ///< Among the graph's inputs.
+  };
+
+  /// `is_named` if the user said which input the paths are for. The options and the notes must
+  /// outlive the source.
+  Source(const std::vector<std::string>& paths, std::vector<Target> targets, bool is_named,
+         const DataOptions& options, Notes& notes);
+
+  size_t size() const { return items_.size(); }
+  std::string name(size_t index) const;
+  std::string origin(size_t index) const;
+  std::vector<std::string> files() const;
+  bool has_pictures() const;
+
+  /// One tensor for each target, fitted to it.
+  Tensors load(size_t index) const;
+
+ private:
+  /// A file, or one of the samples stacked in it.
+  struct Item {
+    size_t file = 0;
+    int64_t slice = 0;
+    int64_t slice_count = 1;
+  };
+
+  void add_items(size_t file);
+  Tensors read(const Item& item) const;
+  Tensors read_archive(const std::string& path) const;
+  Tensors read_test_data_set(const std::string& folder) const;
+  Tensor read_slice(const Item& item) const;
+  std::vector<size_t> match_keys(const std::vector<std::string>& keys) const;
+
+  std::vector<Target> targets_;
+  bool is_named_;
+  const DataOptions& options_;
+  Notes& notes_;
+  std::vector<SampleFile> files_;
+  std::vector<Item> items_;
+
+  // The stack that was read last, since its next slice is likely to be wanted next.
+  mutable std::mutex stack_mutex_;
+  mutable size_t stack_file_ = kNone;
+  mutable Tensor stack_;
+};
+
+}  // namespace plumb
