@@ -26,6 +26,11 @@ plumb_layer(diagnose)
 plumb_layer(report nlohmann_json::nlohmann_json)
 plumb_layer(cli CLI11::CLI11)
 
+set_source_files_properties(src/cli/program.cc PROPERTIES COMPILE_DEFINITIONS
+                                                          PLUMB_VERSION="${PROJECT_VERSION}")
+# Parsing takes no time at any level of optimization, and CLI11 compiles much faster without.
+set_source_files_properties(src/cli/parser.cc PROPERTIES COMPILE_OPTIONS -O0)
+
 if(PLUMB_TESTS)
   enable_testing()
   add_subdirectory(tests)

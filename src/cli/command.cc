@@ -1,0 +1,81 @@
+#include "cli/command.h"
+
+#include <algorithm>
+#include <charconv>
+#include <cmath>
+
+#include "support/error.h"
+#include "support/text.h"
+
+namespace plumb::cli {
+namespace {
+
+template <typename Number>
+std::optional<Number> parse_whole(std::string_view text) {
+  if (text.starts_with('+')) {
+    text.remove_prefix(1);
+  }
+  Number number{};
+  const char* end = text.data() + text.size();
+  const std::from_chars_result result = std::from_chars(text.data(), end, number);
+  return result.ec == std::errc() && result.ptr == end ? std::optional(number) : std::nullopt;
+}
+
+double parse_number(const std::string& option, std::string_view text) {
+  const size_t slash = text.find('/');
+  const std::optional<double> top = parse_whole<double>(text.substr(0, slash));
+  const std::optional<double> bottom =
+      slash == std::string_view::npos ? 1.0 : parse_whole<double>(text.substr(slash + 1));
+  if (!top || !bottom || !std::isfinite(*top / *bottom)) {
+    fail(ErrorKind::Usage, "{}: expected a finite number, found '{}'", option, text);
+  }
+  return *top / *bottom;
+}
+
+}  // namespace
+
+void Arguments::add(const std::string& name, std::string value) {
+  values_[name].push_back(std::move(value));
+}
+
+std::vector<std::string> Arguments::all(const std::string& name) const {
+  return has(name) ? values_.at(name) : std::vector<std::string>();
+}
+
+std::string Arguments::text(const std::string& name, const std::string& fallback) const {
+  return has(name) ? values_.at(name).back() : fallback;
+}
+
+std::optional<int64_t> Arguments::integer(const std::string& name, int64_t least,
+                                          int64_t most) const {
+  if (!has(name)) {
+    return std::nullopt;
+  }
+  const std::optional<int64_t> value = parse_whole<int64_t>(text(name));
+  if (!value || *value < least || *value > most) {
+    fail(ErrorKind::Usage, "{}: expected a whole number from {} to {}, found '{}'", name,
+         with_commas(least), with_commas(most), text(name));
+  }
+  return value;
+}
+
+std::optional<double> Arguments::number(const std::string& name) const {
+  return has(name) ? std::optional(parse_number(name, text(name))) : std::nullopt;
+}
+
+std::vector<double> Arguments::numbers(const std::string& name) const {
+  constexpr std::string_view kSeparators = ", []()";
+  const std::string list = text(name);
+  std::vector<double> values;
+  for (size_t start = list.find_first_not_of(kSeparators); start != std::string::npos;) {
+    const size_t end = std::min(list.find_first_of(kSeparators, start), list.size());
+    values.push_back(parse_number(name, std::string_view(list).substr(start, end - start)));
+    start = list.find_first_not_of(kSeparators, end);
+  }
+  if (has(name) && values.empty()) {
+    fail(ErrorKind::Usage, "{}: expected numbers such as 1,2,3, found '{}'", name, list);
+  }
+  return values;
+}
+
+}  // namespace plumb::cli

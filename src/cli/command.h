@@ -1,0 +1,85 @@
+#pragma once
+
+// How a command describes itself. One file a command fills in a `Command`; commands.h lists them.
+
+#include <cstdint>
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "report/json_file.h"
+#include "report/terminal.h"
+
+namespace plumb::cli {
+
+enum class ExitStatus : uint8_t {
+  Done = 0,     ///< Done, or passed.
+  Wrong = 1,    ///< Judged wrong, or no repair was found.
+  NotDone = 2,  ///< The job could not be done.
+};
+
+struct Option {
+  std::string name;   ///< "--threads", "-o", or "MODEL" for a positional argument.
+  std::string value;  ///< What help calls its value, such as "N". Empty for a flag.
+  std::string help;
+  std::vector<std::string> choices;  ///< In lower case; the user's may be in any.
+  bool repeatable = false;
+  bool required = false;
+
+  bool is_positional() const { return !name.starts_with('-'); }
+  bool is_flag() const { return !is_positional() && value.empty() && choices.empty(); }
+};
+
+struct OptionGroup {
+  std::string title;
+  std::vector<Option> options;
+};
+
+/// What the user gave, by option name.
+class Arguments {
+ public:
+  void add(const std::string& name, std::string value);
+
+  bool has(const std::string& name) const { return values_.contains(name); }
+  std::vector<std::string> all(const std::string& name) const;
+  std::string text(const std::string& name, const std::string& fallback = "") const;
+
+  /// These fail, naming the option, on anything but what they promise.
+  std::optional<int64_t> integer(const std::string& name, int64_t least, int64_t most) const;
+  std::optional<double> number(const std::string& name) const;
+
+  /// Numbers between commas or spaces, each perhaps a fraction such as 1/255.
+  std::vector<double> numbers(const std::string& name) const;
+
+  const std::map<std::string, std::vector<std::string>>& values() const { return values_; }
+
+ private:
+  std::map<std::string, std::vector<std::string>> values_;
+};
+
+/// One use of a command.
+struct Invocation {
+  const Arguments& arguments;
+  Terminal& out;
+
+  /// The object that `--json` writes, even if the command throws. It starts with "schema_version"
+  /// and "command".
+  Json& report;
+};
+
+struct Example {
+  std::string purpose;
+  std::string command;
+};
+
+struct Command {
+  std::string name;
+  std::string summary;              ///< One line, for the list of commands.
+  std::string description;          ///< A paragraph, for its own help.
+  std::vector<OptionGroup> groups;  ///< `--json` and `--help` are added to every command.
+  std::vector<Example> examples;
+  ExitStatus (*run)(const Invocation&) = nullptr;
+};
+
+}  // namespace plumb::cli

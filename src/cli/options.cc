@@ -1,0 +1,105 @@
+#include "cli/options.h"
+
+#include "formats/load_model.h"
+#include "graph/rewrite.h"
+#include "kernels/thread_pool.h"
+#include "passes/simplify.h"
+#include "support/error.h"
+
+namespace plumb::cli {
+namespace {
+
+ResizeMode resize_mode_named(const std::string& name) {
+  if (name == "crop") {
+    return ResizeMode::Crop;
+  }
+  return name == "letterbox" ? ResizeMode::Letterbox : ResizeMode::Stretch;
+}
+
+}  // namespace
+
+OptionGroup model_options() {
+  return {"Model",
+          {{.name = "MODEL", .help = "An ONNX file.", .required = true},
+           {.name = "--output",
+            .value = "TENSOR",
+            .help = "Take this tensor as an output, in place of the model's own.",
+            .repeatable = true}}};
+}
+
+Model load_chosen_model(const Arguments& arguments) {
+  Model model = load_model(arguments.text("MODEL"));
+  if (arguments.has("--output")) {
+    model.graph =
+        within("--output", [&] { return extract_outputs(model.graph, arguments.all("--output")); });
+  }
+  return model;
+}
+
+Model load_simplified_model(const Arguments& arguments) {
+  Model model = load_chosen_model(arguments);
+  model.graph = within(arguments.text("MODEL"), [&] { return simplify(model.graph); });
+  return model;
+}
+
+OptionGroup data_options() {
+  return {
+      "Data",
+      {{.name = "--input",
+        .value = "[NAME=]PATH",
+        .help = "Samples: an .npz, .npy, raw file, picture, list of files or ONNX test_data_set "
+                "folder, or a folder of them. NAME says which input they are for.",
+        .repeatable = true},
+       {.name = "--shape",
+        .value = "[NAME=]1x3x224x224",
+        .help = "Sizes that neither the model nor the data give.",
+        .repeatable = true},
+       {.name = "--round-inputs",
+        .help = "Round wider floats for a float16 or bfloat16 input, instead of refusing them."},
+       {.name = "--mean",
+        .value = "M[,M,M]",
+        .help = "Pictures become (pixel - mean) * scale, from pixels of 0 to 255. Default: 0."},
+       {.name = "--scale",
+        .value = "S[,S,S]",
+        .help = "May be a fraction, such as 1/255. Default: 1."},
+       {.name = "--channel-order",
+        .help = "The order that the model wants, and that --mean and --scale follow. Default: rgb.",
+        .choices = {"rgb", "bgr"}},
+       {.name = "--resize",
+        .help = "How a picture is fitted to the input. Default: stretch.",
+        .choices = {"stretch", "crop", "letterbox"}}}};
+}
+
+DataOptions chosen_data(const Arguments& arguments) {
+  const bool is_bgr = arguments.text("--channel-order") == "bgr";
+  return {.inputs = arguments.all("--input"),
+          .shapes = arguments.all("--shape"),
+          .pictures = {.mean = arguments.numbers("--mean"),
+                       .scale = arguments.numbers("--scale"),
+                       .channel_order = is_bgr ? ChannelOrder::Bgr : ChannelOrder::Rgb,
+                       .resize = resize_mode_named(arguments.text("--resize"))},
+          .round_to_narrow = arguments.has("--round-inputs")};
+}
+
+OptionGroup runtime_options() {
+  return {"Runtime",
+          {{.name = "--threads", .value = "N", .help = "Default: one for each available CPU."}}};
+}
+
+int chosen_threads(const Arguments& arguments) {
+  const std::optional<int64_t> chosen = arguments.integer("--threads", 1, ThreadPool::kMaxThreads);
+  return static_cast<int>(chosen.value_or(ThreadPool::default_threads()));
+}
+
+void report_notes(const Invocation& invocation, const std::vector<std::string>& notes) {
+  Json& listed = invocation.report["notes"];
+  if (std::holds_alternative<std::monostate>(listed.content())) {
+    listed = Json::array();
+  }
+  for (const std::string& note : notes) {
+    invocation.out.note(note);
+    listed.push_back(note);
+  }
+}
+
+}  // namespace plumb::cli

@@ -1,0 +1,33 @@
+#pragma once
+
+// The option groups that commands share, each with the functions that act on it.
+
+#include <memory>
+
+#include "cli/command.h"
+#include "data/open_samples.h"
+#include "graph/model.h"
+
+namespace plumb::cli {
+
+/// MODEL and --output.
+OptionGroup model_options();
+
+/// MODEL as it was read, cut down to the tensors of --output if there are any.
+Model load_chosen_model(const Arguments& arguments);
+
+/// The same, simplified. Nothing of the graph as it was read stays in memory.
+Model load_simplified_model(const Arguments& arguments);
+
+/// --input, --shape, --round-inputs and the flags for pictures.
+OptionGroup data_options();
+DataOptions chosen_data(const Arguments& arguments);
+
+/// --threads.
+OptionGroup runtime_options();
+int chosen_threads(const Arguments& arguments);
+
+/// Prints the notes, and adds them to the report's "notes", which then exists even if it is empty.
+void report_notes(const Invocation& invocation, const std::vector<std::string>& notes);
+
+}  // namespace plumb::cli

@@ -1,0 +1,172 @@
+#include "cli/program.h"
+
+#include <algorithm>
+#include <array>
+#include <new>
+
+#include "cli/help.h"
+#include "cli/parser.h"
+#include "data/paths.h"
+#include "support/error.h"
+#include "support/files.h"
+
+namespace plumb::cli {
+namespace {
+
+constexpr std::string_view kStandardOutput = "-";
+
+// Indexed by ErrorKind.
+constexpr std::array<std::string_view, 6> kErrorNames = {"malformed", "unsupported", "shape",
+                                                         "limit",     "io",          "usage"};
+
+OptionGroup common_options() {
+  return {"Reporting",
+          {{.name = "--json",
+            .value = "FILE",
+            .help = "Also write the result, or the error, as JSON. With '-', JSON goes to standard "
+                    "output and text to standard error."},
+           {.name = "--help", .help = "Show this help."}}};
+}
+
+bool asks_for_help(std::string_view word) {
+  return word == "--help" || word == "-h";
+}
+
+/// Found without the parser, so that a mistake in another option is reported there too.
+std::string find_json_path(std::span<const std::string> words) {
+  constexpr std::string_view kJoined = "--json=";
+  for (size_t i = 0; i < words.size(); ++i) {
+    if (words[i] == "--json" && i + 1 < words.size() && !words[i + 1].starts_with("--")) {
+      return words[i + 1];
+    }
+    if (words[i].starts_with(kJoined)) {
+      return words[i].substr(kJoined.size());
+    }
+  }
+  return "";
+}
+
+/// Fails before the work, not after it. Someone who takes --json for a flag and writes
+/// `--json model.onnx` must not lose the model.
+void prepare_json_file(const std::string& path) {
+  if (is_file(path) && extension_of(path) != ".json") {
+    const MappedFile existing(path);
+    if (!existing.text().empty() && !existing.text().starts_with('{') &&
+        !path.starts_with("/dev/")) {
+      fail(ErrorKind::Usage,
+           "--json would overwrite {}, which is not a report; name a file for it, as in "
+           "--json report.json",
+           path);
+    }
+  }
+  make_folder(folder_of(path));
+  if (!path_exists(path) || is_folder(path)) {
+    const AtomicFile trial(path);
+  }
+}
+
+const Command& find_command(const std::vector<Command>& commands, const std::string& name) {
+  std::vector<std::string> names;
+  for (const Command& command : commands) {
+    if (command.name == name) {
+      return command;
+    }
+    names.push_back(command.name);
+  }
+  fail(ErrorKind::Usage, "there is no command '{}'{}\n`plumb --help` lists the commands.", name,
+       suggestion(name, names));
+}
+
+/// Runs `action`. What it throws is printed and put in the report.
+template <typename Action>
+ExitStatus guarded(Json& report, const Action& action) {
+  std::string_view kind;
+  std::string message;
+  try {
+    return action();
+  } catch (const Error& error) {
+    kind = kErrorNames.at(static_cast<size_t>(error.kind()));
+    message = error.what();
+  } catch (const std::bad_alloc&) {
+    kind = "limit";
+    message = "there is not enough memory for this model and its inputs; try smaller inputs";
+  } catch (const std::length_error&) {
+    kind = "limit";
+    message = "the model or its inputs ask for more memory than any machine has";
+  } catch (const std::exception& error) {
+    kind = "internal";
+    message = fmt::format("plumb has met a fault of its own; please report it: {}", error.what());
+  }
+  Terminal(stderr).error(message);
+  report["error"] = Json::object({{"kind", kind}, {"message", message}});
+  return ExitStatus::NotDone;
+}
+
+ExitStatus run_with_report(const std::vector<Command>& commands,
+                           std::span<const std::string> words) {
+  const std::string json_path = find_json_path(words);
+  Json report = Json::object({{"schema_version", kJsonSchemaVersion},
+                              {"plumb_version", PLUMB_VERSION},
+                              {"command", words.front()}});
+  bool can_write_file = false;
+  const ExitStatus status = guarded(report, [&] {
+    if (!json_path.empty() && json_path != kStandardOutput) {
+      prepare_json_file(json_path);
+      can_write_file = true;
+    }
+    const Command& command = find_command(commands, words.front());
+    const Arguments arguments = parse_arguments(command, words.subspan(1));
+    if (arguments.text("--json") != json_path) {
+      fail(ErrorKind::Usage, "--json needs the name of a file, found '{}'",
+           arguments.text("--json"));
+    }
+    Terminal out(json_path == kStandardOutput ? stderr : stdout);
+    return command.run({arguments, out, report});
+  });
+  return guarded(report, [&] {
+    if (can_write_file) {
+      write_json_file(json_path, report);
+    } else if (json_path == kStandardOutput) {
+      std::fputs(report.dump().c_str(), stdout);
+    }
+    if (std::fflush(stdout) != 0 || std::ferror(stdout) != 0) {
+      fail(ErrorKind::Io, "cannot write to standard output");
+    }
+    return status;
+  });
+}
+
+ExitStatus show_help(const std::vector<Command>& commands, std::span<const std::string> words) {
+  const auto topic = std::find_if(words.begin(), words.end(), [](const std::string& word) {
+    return word != "help" && !asks_for_help(word);
+  });
+  if (topic == words.end()) {
+    print_overview(commands, stdout);
+  } else {
+    print_help(find_command(commands, *topic), stdout);
+  }
+  return ExitStatus::Done;
+}
+
+}  // namespace
+
+ExitStatus run_program(std::vector<Command> commands, std::span<const std::string> words) {
+  for (Command& command : commands) {
+    command.groups.push_back(common_options());
+  }
+  if (words.empty()) {
+    print_overview(commands, stderr);
+    return ExitStatus::NotDone;
+  }
+  if (words.front() == "--version") {
+    Terminal(stdout).line("plumb " PLUMB_VERSION);
+    return ExitStatus::Done;
+  }
+  if (words.front() == "help" || std::any_of(words.begin(), words.end(), asks_for_help)) {
+    Json unused;
+    return guarded(unused, [&] { return show_help(commands, words); });
+  }
+  return run_with_report(commands, words);
+}
+
+}  // namespace plumb::cli

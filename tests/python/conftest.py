@@ -1,0 +1,80 @@
+"""Fixtures for the end-to-end tests, which drive build/plumb or the program named by $PLUMB."""
+
+import json
+import os
+import subprocess
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+ROOT = Path(__file__).resolve().parents[2]
+PROGRAM = Path(os.environ.get("PLUMB", ROOT / "build" / "plumb")).resolve()
+TIMEOUT_SECONDS = 300
+
+
+@dataclass
+class Reply:
+    status: int
+    stdout: str
+    stderr: str
+    report: dict
+
+    @property
+    def text(self):
+        return self.stdout + self.stderr
+
+    def expect(self, status, *phrases):
+        """Asserts the exit status, and that each phrase was printed."""
+        assert self.status == status, self.text
+        for phrase in phrases:
+            assert phrase in self.text
+        return self
+
+
+class Plumb:
+    """Runs the program in a test's own folder: `plumb("bench", model).expect(0).report`."""
+
+    program = PROGRAM
+
+    def __init__(self, folder):
+        self.folder = folder
+        self.calls = 0
+
+    def __call__(self, *words, with_json=True):
+        report = self.fresh_path("report", ".json")
+        command = [self.program, *map(str, words), *(["--json", report] if with_json else [])]
+        done = subprocess.run(
+            command,
+            cwd=self.folder,
+            capture_output=True,
+            text=True,
+            errors="replace",
+            timeout=TIMEOUT_SECONDS,
+            check=False,
+        )
+        parsed = json.loads(report.read_text(encoding="utf-8")) if report.exists() else {}
+        return Reply(done.returncode, done.stdout, done.stderr, parsed)
+
+    def fresh_path(self, stem, suffix=""):
+        self.calls += 1
+        return self.folder / f"{stem}_{self.calls}{suffix}"
+
+    def run_files(self, model, *flags):
+        """The outputs of `plumb run` for each sample, by the sample's name, in its order."""
+        reply = self("run", model, "-o", self.fresh_path("results"), *flags).expect(0)
+        return {Path(path).stem: dict(np.load(path)) for path in reply.report["files"]}
+
+    def run(self, model, inputs, *flags):
+        """The outputs of `plumb run` for one sample, given as arrays by input name."""
+        sample = self.fresh_path("sample", ".npz")
+        np.savez(sample, **inputs)
+        (outputs,) = self.run_files(model, "--input", sample, *flags).values()
+        return outputs
+
+
+@pytest.fixture
+def plumb(tmp_path):
+    assert PROGRAM.is_file(), f"{PROGRAM} is missing: run make, or set PLUMB"
+    return Plumb(tmp_path)
