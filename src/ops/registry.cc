@@ -17,6 +17,7 @@ std::vector<OpDefinition> collect_definitions() {
   add_math_ops(list);
   add_array_ops(list);
   add_control_ops(list);
+  add_signal_ops(list);
   add_nn_ops(list);
   std::vector<OpDefinition> definitions = list.definitions();
   std::sort(definitions.begin(), definitions.end(),

@@ -51,6 +51,10 @@ std::string bracketed(std::span<const int64_t> numbers);
 struct AroundAxis {
   AroundAxis(const Shape& shape, size_t axis);
 
+  /// Lines run along the axis, and are numbered in row-major order.
+  int64_t line_count() const { return length == 0 ? 0 : outer * inner; }
+  int64_t line_start(int64_t line) const { return line / inner * length * inner + line % inner; }
+
   int64_t outer = 1;
   int64_t length = 1;
   int64_t inner = 1;

@@ -11,6 +11,7 @@ void add_array_ops(OpList& list) {
   add_slice_ops(list);
   add_pad_ops(list);
   add_gather_ops(list);
+  add_masking_ops(list);
 }
 
 }  // namespace plumb

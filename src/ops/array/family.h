@@ -12,5 +12,6 @@ void add_transpose_ops(OpList& list);
 void add_slice_ops(OpList& list);
 void add_pad_ops(OpList& list);
 void add_gather_ops(OpList& list);
+void add_masking_ops(OpList& list);
 
 }  // namespace plumb

@@ -64,7 +64,7 @@ Tensor Body::stack(size_t position, const Tensors& values, int64_t axis) const {
   Tensor stacked = Tensor::uninitialized(result_type(position), shape);
   const AroundAxis around(shape, new_axis);
   for (int64_t i = 0; i < around.length; ++i) {
-    const Tensor& value = values[static_cast<size_t>(i)];
+    const Tensor value = values[static_cast<size_t>(i)].converted(stacked.dtype());
     if (value.shape() != each) {
       fail(ErrorKind::BadShape, "'{}' has shape {} in one iteration and {} in another",
            result(position).name, to_string(each), to_string(value.shape()));

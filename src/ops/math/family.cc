@@ -9,6 +9,7 @@ void add_math_ops(OpList& list) {
   add_cast_ops(list);
   add_reduce_ops(list);
   add_ranking_ops(list);
+  add_cumulative_ops(list);
 }
 
 }  // namespace plumb

@@ -10,5 +10,6 @@ void add_pointwise_ops(OpList& list);
 void add_cast_ops(OpList& list);
 void add_reduce_ops(OpList& list);
 void add_ranking_ops(OpList& list);
+void add_cumulative_ops(OpList& list);
 
 }  // namespace plumb

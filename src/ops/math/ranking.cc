@@ -43,11 +43,6 @@ void read_keys(const Tensor& x, int64_t first, int64_t stride, std::span<uint64_
   });
 }
 
-/// The offset of the first element of a line along the axis. Lines count in row-major order.
-int64_t line_start(const AroundAxis& around, int64_t line) {
-  return line / around.inner * around.length * around.inner + line % around.inner;
-}
-
 /// ArgMax and ArgMin. For both, a NaN wins.
 class ArgExtreme final : public PlainOp {
  public:
@@ -85,7 +80,7 @@ class ArgExtreme final : public PlainOp {
     int64_t line = 0;
     dispatch_number(x.dtype(), [&]<typename T>(T /*type*/) {
       for (int64_t& winner : outputs[0].mutable_values<int64_t>()) {
-        winner = find_winner(x.values<T>().data() + line_start(around, line++), around);
+        winner = find_winner(x.values<T>().data() + around.line_start(line++), around);
       }
     });
   }
@@ -160,13 +155,13 @@ class TopK final : public PlainOp {
     const ElementCopier copier(inputs[0], outputs[0]);
     std::vector<uint64_t> keys(static_cast<size_t>(from.length));
     std::vector<int64_t> order(keys.size());
-    for (int64_t line = 0; line < from.outer * from.inner; ++line) {
-      read_keys(inputs[0], line_start(from, line), from.inner, keys);
+    for (int64_t line = 0; line < from.line_count(); ++line) {
+      read_keys(inputs[0], from.line_start(line), from.inner, keys);
       rank_best(keys.data(), to.length, order);
       for (int64_t i = 0; i < to.length; ++i) {
         const int64_t index = order[static_cast<size_t>(i)];
-        const int64_t target = line_start(to, line) + i * to.inner;
-        copier.copy(line_start(from, line) + index * from.inner, target);
+        const int64_t target = to.line_start(line) + i * to.inner;
+        copier.copy(from.line_start(line) + index * from.inner, target);
         if (outputs.size() > 1) {
           outputs[1].mutable_values<int64_t>()[static_cast<size_t>(target)] = index;
         }
