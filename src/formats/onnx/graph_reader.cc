@@ -33,12 +33,10 @@ std::vector<DType> body_input_types(const OpSpec& spec, std::vector<DType> types
 class GraphReader {
  public:
   GraphReader(GraphProto& proto, ReadContext& context, const Surroundings& surroundings)
-      : proto_(proto), context_(context), surroundings_(surroundings) {
+      : proto_(proto), context_(context), surroundings_(surroundings), graph_(context.graph_opset) {
     if (surroundings.depth > kMaxNesting) {
       fail(ErrorKind::Limit, "subgraphs nest more than {} deep", kMaxNesting);
     }
-    const auto opset = context.opsets.find("");
-    graph_ = Graph(opset == context.opsets.end() ? kLatestOpset : opset->second);
     for (const auto* values : {&proto.declarations(), &proto.outputs()}) {
       for (const ValueProto& value : *values) {
         if (value.type().tensor().has_shape() || !declarations_.contains(value.name())) {

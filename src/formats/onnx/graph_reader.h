@@ -16,6 +16,7 @@ inline constexpr int kEarliestOpset = 7;
 struct ReadContext {
   TensorReader tensors;
   std::map<std::string, int> opsets;  ///< By domain.
+  int graph_opset = kEarliestOpset;   ///< The latest that the model or a function uses.
   std::vector<std::string> notes;
 };
 

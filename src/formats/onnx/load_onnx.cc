@@ -25,25 +25,23 @@ ModelInfo info_of(const ModelProto& proto) {
 }
 
 /// A domain that only functions use has the version that the first of them gives it.
-std::map<std::string, int> opsets_of(const ModelProto& proto) {
-  std::map<std::string, int> opsets;
-  const auto add = [&](const Repeated<OpsetProto>& imports) {
-    for (const OpsetProto& opset : imports) {
-      const std::string domain = plain_domain(opset.domain());
-      if (!opsets.contains(domain)) {
-        opsets[domain] = checked_opset(domain, opset.version());
-      }
+void read_opsets(const Repeated<OpsetProto>& imports, ReadContext& context) {
+  for (const OpsetProto& opset : imports) {
+    const std::string domain = plain_domain(opset.domain());
+    const int version = checked_opset(domain, opset.version());
+    context.opsets.emplace(domain, version);
+    if (domain.empty()) {
+      context.graph_opset = std::max(context.graph_opset, version);
     }
-  };
-  add(proto.opsets());
-  for (const FunctionProto& function : proto.functions()) {
-    add(function.opsets());
   }
-  return opsets;
 }
 
 Model read_model(ModelProto& proto, const std::string& path) {
-  ReadContext context{.tensors = TensorReader(path), .opsets = opsets_of(proto)};
+  ReadContext context{.tensors = TensorReader(path)};
+  read_opsets(proto.opsets(), context);
+  for (const FunctionProto& function : proto.functions()) {
+    read_opsets(function.opsets(), context);
+  }
   if (proto.graph().outputs().empty()) {
     fail(ErrorKind::Malformed, "its graph has no outputs");
   }

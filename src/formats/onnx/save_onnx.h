@@ -15,7 +15,7 @@ struct SaveOptions {
 };
 
 /// Writes the model as ONNX, at its graph's opset, whole or not at all. Returns notes on what ONNX
-/// cannot express. A graph whose types have changed should first pass through `raise_opset`.
+/// cannot express. Pass the graph through `raise_opset(graph, required_opset(graph))` first.
 std::vector<std::string> save_onnx(const Model& model, const std::string& path,
                                    const SaveOptions& options = {});
 

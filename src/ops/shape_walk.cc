@@ -1,0 +1,341 @@
+#include "ops/shape_walk.h"
+
+#include <limits>
+
+#include "ops/evaluate.h"
+#include "ops/registry.h"
+#include "ops/trace.h"
+#include "support/error.h"
+
+namespace plumb {
+namespace {
+
+constexpr int64_t kMostComputedElements = 1024;
+
+bool is_small(const Operand& operand) {
+  return element_count(operand.shape) <= kMostComputedElements;
+}
+
+bool is_small_and_known(const Operand& operand) {
+  return !operand || (operand.value && is_small(operand));
+}
+
+Operand operand_of(const Tensor& tensor) {
+  return {tensor.dtype(), tensor.shape(), tensor};
+}
+
+int64_t saturating_sum(int64_t a, int64_t b) {
+  return a + std::min(b, std::numeric_limits<int64_t>::max() - a);
+}
+
+std::vector<Operand> plain_results(const PlainOp& op, const std::vector<Operand>& inputs,
+                                   int64_t& macs) {
+  std::vector<DType> input_types;
+  input_types.reserve(inputs.size());
+  for (const Operand& input : inputs) {
+    input_types.push_back(input.dtype);
+  }
+  const std::vector<DType> types = checked_output_types(op, input_types);
+  std::vector<Shape> shapes = op.output_shapes(inputs);
+  std::vector<Operand> results;
+  bool are_small = true;
+  for (size_t i = 0; i < types.size(); ++i) {
+    results.push_back({types[i], std::move(shapes.at(i))});
+    are_small = is_small(results.back()) && are_small;
+  }
+  macs = op.macs(inputs);
+  if (op.traits().role == Role::ReadsShape ||
+      (are_small && std::all_of(inputs.begin(), inputs.end(), is_small_and_known))) {
+    evaluate_known(op, inputs, results);
+  }
+  return results;
+}
+
+std::vector<Operand> composite_results(const OpPtr& op, std::vector<Operand> inputs,
+                                       int64_t& macs) {
+  const InputSet needed = op->traits().shape_inputs;
+  const bool computes = std::all_of(inputs.begin(), inputs.end(), is_small_and_known);
+  Trace trace;
+  Terms terms;
+  for (Operand& input : inputs) {
+    if (!computes && !needed.contains(terms.size())) {
+      input.value = {};
+    }
+    terms.push_back(input ? trace.add(std::move(input)) : Term{});
+  }
+  std::vector<Operand> results;
+  for (const Term result : trace.apply(op, terms)) {
+    results.push_back(trace[result]);
+  }
+  for (const Trace::Step& step : trace.steps()) {
+    macs = saturating_sum(macs, trace.macs(step));
+  }
+  return results;
+}
+
+std::vector<Operand> dynamic_results(const OpPtr& op, const std::vector<Operand>& inputs) {
+  if (!std::all_of(inputs.begin(), inputs.end(), is_small_and_known)) {
+    return {};
+  }
+  Tensors values;
+  for (const Operand& input : inputs) {
+    values.push_back(input.value);
+  }
+  std::vector<Operand> results;
+  for (const Tensor& result : evaluate(op, values)) {
+    results.push_back(operand_of(result));
+  }
+  return results;
+}
+
+const Graph& body_named(const Node& node, std::string_view name) {
+  return *std::get<GraphPtr>(*node.op->spec().attributes.find(name));
+}
+
+std::vector<Operand> outputs_of(const ShapeWalk& walk) {
+  std::vector<Operand> outputs;
+  for (const ValueId id : walk.graph().outputs()) {
+    outputs.push_back(walk[id]);
+  }
+  return outputs;
+}
+
+/// What both have in common: a shape without elements, or nothing.
+Operand common_shape(const Operand& a, const Operand& b) {
+  return a && b && a.shape == b.shape ? Operand{a.dtype, a.shape} : Operand{};
+}
+
+}  // namespace
+
+std::vector<Operand> infer_results(const OpPtr& op, std::vector<Operand> inputs, int64_t* macs) {
+  const InputSet needed = op->traits().shape_inputs;
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    if (inputs[i] && needed.contains(i) && !inputs[i].value) {
+      return {};
+    }
+  }
+  int64_t unwanted = 0;
+  int64_t& count = macs != nullptr ? *macs : unwanted;
+  if (const auto* plain = dynamic_cast<const PlainOp*>(op.get())) {
+    return plain_results(*plain, inputs, count);
+  }
+  if (dynamic_cast<const CompositeOp*>(op.get()) != nullptr) {
+    return composite_results(op, std::move(inputs), count);
+  }
+  return {};
+}
+
+std::vector<Operand> guess_inputs(const Graph& graph, int64_t size) {
+  std::map<std::string, int64_t> symbols;
+  std::vector<Operand> inputs;
+  for (const ValueId id : graph.inputs()) {
+    const Value& input = graph.value(id);
+    Operand& operand = inputs.emplace_back();
+    if (!input.declared) {
+      continue;
+    }
+    operand.dtype = input.dtype;
+    const DeclaredShape& dims = *input.declared;
+    for (size_t axis = 0; axis < dims.size(); ++axis) {
+      const bool is_channels = dims.size() == 4 && axis == 1 && !dims[3].is_fixed();
+      int64_t guess = is_channels ? 3 : size;
+      guess = axis == 0 || dims[axis].symbol.starts_with("batch") ? 1 : guess;
+      // Some exporters call every open size "?", which does not make them equal.
+      if (!dims[axis].symbol.empty() && dims[axis].symbol != "?") {
+        guess = symbols.emplace(dims[axis].symbol, guess).first->second;
+      }
+      operand.shape.push_back(dims[axis].is_fixed() ? dims[axis].size : guess);
+    }
+  }
+  return inputs;
+}
+
+ShapeWalk::ShapeWalk(const Graph& graph, std::vector<Operand> inputs, ShapeEdits edits)
+    : graph_(&graph),
+      inputs_(std::move(inputs)),
+      edits_(std::move(edits)),
+      outcomes_(graph.nodes().size()) {
+  values_.reserve(graph.values().size());
+  for (const Value& value : graph.values()) {
+    values_.push_back(operand_of(value.constant));
+  }
+  inputs_.resize(graph.inputs().size());
+  for (size_t i = 0; i < inputs_.size(); ++i) {
+    const Value& input = graph.value(graph.inputs()[i]);
+    within(fmt::format("input '{}'", input.name), [&] { element_count(inputs_[i].shape); });
+    values_[graph.inputs()[i]] = inputs_[i];
+    if (input.declared && input.declared->size() == inputs_[i].rank()) {
+      for (size_t axis = 0; axis < inputs_[i].rank(); ++axis) {
+        symbols_.emplace((*input.declared)[axis].symbol, inputs_[i].shape[axis]);
+      }
+    }
+  }
+  symbols_.erase("");
+  symbols_.erase("?");
+  for (NodeId id = 0; id < graph.nodes().size() && !failure_; ++id) {
+    visit(id);
+  }
+}
+
+std::vector<Operand> ShapeWalk::operands(NodeId id) const {
+  std::vector<Operand> operands;
+  operands.reserve(graph_->node(id).inputs.size());
+  for (const ValueId input : graph_->node(id).inputs) {
+    operands.push_back((*this)[input]);
+  }
+  if (const auto edit = edits_.find(id); edit != edits_.end()) {
+    for (const auto& [position, operand] : edit->second.inputs) {
+      operands.at(position) = operand;
+    }
+  }
+  return operands;
+}
+
+int64_t ShapeWalk::macs() const {
+  int64_t total = 0;
+  for (const Outcome& outcome : outcomes_) {
+    total = saturating_sum(total, outcome.macs);
+  }
+  return total;
+}
+
+void ShapeWalk::visit(NodeId id) {
+  const Node& node = graph_->node(id);
+  Outcome& outcome = outcomes_[id];
+  const auto edit = edits_.find(id);
+  if (edit != edits_.end() && edit->second.is_skipped) {
+    return;
+  }
+  std::vector<Operand> results;
+  try {
+    results = results_of(id);
+  } catch (const Error& error) {
+    if (error.kind() == ErrorKind::Unsupported) {
+      outcome.refusal = error.what();
+    } else {
+      failure_ = Failure{id, error.what()};
+    }
+  }
+  if (failure_) {
+    return;
+  }
+  results.resize(node.outputs.size());
+  for (size_t i = 0; i < results.size(); ++i) {
+    Operand& value = values_[node.outputs[i]];
+    value = results[i] ? results[i] : declared_operand(node.outputs[i]);
+    if (value && outcome.basis != Basis::Declared) {
+      outcome.basis = results[i] ? Basis::Computed : Basis::Declared;
+    }
+    if (edit != edits_.end() && edit->second.outputs.contains(i)) {
+      value = {graph_->value(node.outputs[i]).dtype, edit->second.outputs.at(i)};
+    }
+  }
+}
+
+std::vector<Operand> ShapeWalk::results_of(NodeId id) {
+  const Node& node = graph_->node(id);
+  const auto edit = edits_.find(id);
+  const OpPtr& op = edit != edits_.end() && edit->second.op ? edit->second.op : node.op;
+  if (dynamic_cast<const UnsupportedOp*>(op.get()) != nullptr) {
+    return {};
+  }
+  std::vector<Operand> inputs = operands(id);
+  if (op->is("If")) {
+    return branch_results(id, inputs);
+  }
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    if (node.inputs[i] != kNone && !inputs[i]) {
+      return {};
+    }
+  }
+  if (op->is("Loop")) {
+    return loop_results(id, inputs);
+  }
+  if (dynamic_cast<const DynamicOp*>(op.get()) != nullptr) {
+    return bodies_of(node).empty() ? dynamic_results(op, inputs) : std::vector<Operand>();
+  }
+  return infer_results(op, std::move(inputs), &outcomes_[id].macs);
+}
+
+/// Walks a body that is sure to run, so that its failure is this node's.
+std::vector<Operand> ShapeWalk::enter(NodeId id, const Graph& body, std::vector<Operand> inputs) {
+  const auto walk = std::make_shared<const ShapeWalk>(body, std::move(inputs));
+  if (const std::optional<Failure>& inner = walk->failure()) {
+    failure_ =
+        Failure{id, fmt::format("{}: {}", describe(body.node(inner->node)), inner->message), walk};
+  }
+  outcomes_[id].macs = walk->macs();
+  return outputs_of(*walk);
+}
+
+std::vector<Operand> ShapeWalk::branch_results(NodeId id, const std::vector<Operand>& operands) {
+  const Node& node = graph_->node(id);
+  if (operands.empty()) {
+    return {};
+  }
+  const std::vector<Operand> captures(operands.begin() + 1, operands.end());
+  if (const Tensor& condition = operands.front().value) {
+    const bool holds = condition.to_int64() != 0;
+    return enter(id, body_named(node, holds ? "then_branch" : "else_branch"), captures);
+  }
+  // A branch whose shapes do not fit is taken to be the one that is meant for other inputs.
+  const ShapeWalk first(body_named(node, "then_branch"), captures);
+  const ShapeWalk second(body_named(node, "else_branch"), captures);
+  if (first.failure() && second.failure()) {
+    return enter(id, first.graph(), captures);
+  }
+  outcomes_[id].macs = std::max(first.macs(), second.macs());
+  std::vector<Operand> results = outputs_of(first.failure() ? second : first);
+  const std::vector<Operand> others = outputs_of(second.failure() ? first : second);
+  for (size_t i = 0; i < results.size(); ++i) {
+    results[i] = common_shape(results[i], Operands(others)[i]);
+  }
+  return results;
+}
+
+/// Walks the first turn. A carried tensor that keeps its shape in that turn is taken to keep it.
+std::vector<Operand> ShapeWalk::loop_results(NodeId id, const std::vector<Operand>& operands) {
+  const Graph& body = body_named(graph_->node(id), "body");
+  const auto may_be_zero = [](const Operand& given) {
+    return given && (!given.value || given.value.to_int64() <= 0);
+  };
+  if (operands.size() < 2 + body.capture_count()) {
+    return {};
+  }
+  const size_t carried = operands.size() - 2 - body.capture_count();
+  std::vector<Operand> inputs = operands;
+  inputs[0] = {DType::Int64, {}};
+  inputs[1] = {DType::Bool, {}};
+  for (size_t i = 0; i < carried; ++i) {
+    inputs[2 + i].value = {};
+  }
+  const std::vector<Operand> outputs = enter(id, body, inputs);
+  if (failure_ && (may_be_zero(operands[0]) || may_be_zero(operands[1]))) {
+    failure_.reset();
+  }
+  std::vector<Operand> results;
+  for (size_t i = 0; i < carried; ++i) {
+    results.push_back(common_shape(inputs[2 + i], Operands(outputs)[1 + i]));
+  }
+  return results;
+}
+
+Operand ShapeWalk::declared_operand(ValueId id) const {
+  const Value& value = graph_->value(id);
+  if (!value.declared) {
+    return {};
+  }
+  Shape shape;
+  for (const Dim& dim : *value.declared) {
+    const auto bound = symbols_.find(dim.symbol);
+    shape.push_back(bound == symbols_.end() ? dim.size : bound->second);
+  }
+  try {
+    element_count(shape);
+  } catch (const Error&) {
+    return {};  // A size is open, or beyond belief.
+  }
+  return {value.dtype, std::move(shape)};
+}
+
+}  // namespace plumb

@@ -1,0 +1,120 @@
+#include "passes/opset_types.h"
+
+#include <array>
+
+#include "passes/raise_opset.h"
+
+namespace plumb {
+namespace {
+
+/// The opset in which ONNX allowed a type for some operators, whose names stand between spaces.
+struct Admission {
+  int opset;
+  std::string_view operators;
+};
+
+/// Every other operator has always taken float16.
+constexpr std::array<Admission, 7> kFloat16 = {{
+    {11, " Equal "},
+    {14, " CumSum "},
+    {19, " DequantizeLinear QuantizeLinear "},
+    {20, " IsInf "},
+    {21, " QLinearMatMul "},
+    {27, " Range "},
+    {kNoOpset, " Celu DynamicQuantizeLinear NonMaxSuppression "},
+}};
+
+/// Every other operator has taken bfloat16 since this opset, or since it appeared.
+constexpr int kFirstBFloat16Opset = 13;
+constexpr std::array<Admission, 10> kBFloat16 = {{
+    {14, " BatchNormalization CumSum "},
+    {15, " Pow "},
+    {16, " GreaterOrEqual If LeakyRelu LessOrEqual Loop PRelu Scan Where "},
+    {19, " DequantizeLinear QuantizeLinear "},
+    {20, " ConstantOfShape IsInf "},
+    {21, " QLinearMatMul "},
+    {22,
+     " Acos Acosh Asin Asinh Atan Atanh AveragePool Bernoulli Conv ConvTranspose Cos Cosh"
+     " DeformConv Det Dropout Elu EyeLike GRU GlobalAveragePool GlobalLpPool GlobalMaxPool"
+     " GridSample HardSigmoid HardSwish InstanceNormalization LSTM LpNormalization LpPool MaxPool"
+     " MaxRoiPool MaxUnpool Mish Multinomial NegativeLogLikelihoodLoss RNN RandomNormal"
+     " RandomNormalLike RandomUniform RandomUniformLike RoiAlign Round Selu Sin Sinh Softplus"
+     " Softsign Tan ThresholdedRelu "},
+    {24, " TopK "},
+    {27, " Range "},
+    {kNoOpset,
+     " Celu Compress DynamicQuantizeLinear Einsum NonMaxSuppression OneHot ReverseSequence Shrink"
+     " Unique "},
+}};
+
+int admitted_in(std::span<const Admission> admissions, const Op& op, int otherwise) {
+  const std::string word = " " + op.type() + " ";
+  for (const Admission& admission : admissions) {
+    if (admission.operators.find(word) != std::string_view::npos) {
+      return admission.opset;
+    }
+  }
+  return otherwise;
+}
+
+int opset_for_type(const Op& op, DType type) {
+  constexpr int kFirstOpsetQuantizingTo16Bits = 21;
+  const bool quantizes = op.is("QuantizeLinear") || op.is("DequantizeLinear");
+  switch (type) {
+    case DType::Float16:
+      return admitted_in(kFloat16, op, 0);
+    case DType::BFloat16:
+      return admitted_in(kBFloat16, op, kFirstBFloat16Opset);
+    case DType::Int16:
+    case DType::UInt16:
+      return quantizes ? kFirstOpsetQuantizingTo16Bits : 0;
+    default:
+      return 0;
+  }
+}
+
+/// Two operators learned only later to take inputs of different types.
+int opset_for_mixture(const Op& op, const std::vector<DType>& inputs) {
+  if (std::adjacent_find(inputs.begin(), inputs.end(), std::not_equal_to()) == inputs.end()) {
+    return 0;
+  }
+  if (op.is("Pow")) {
+    return 12;
+  }
+  return op.is("BatchNormalization") ? 15 : 0;
+}
+
+}  // namespace
+
+int opset_for_types(const Graph& graph, const Node& node) {
+  const Op& op = *node.op;
+  if (!op.spec().domain.empty()) {
+    return 0;
+  }
+  const std::vector<DType> inputs = graph.input_types(node);
+  int opset = opset_for_mixture(op, inputs);
+  for (const DType type : inputs) {
+    opset = std::max(opset, opset_for_type(op, type));
+  }
+  for (const ValueId output : node.outputs) {
+    opset = std::max(opset, opset_for_type(op, graph.value(output).dtype));
+  }
+  return opset;
+}
+
+int required_opset(const Graph& graph) {
+  // One node is not worth an opset that few runtimes read; `raise_opset` casts around it instead.
+  constexpr int kLatestWorthRaisingTo = 22;
+  int opset = graph.opset();
+  for_each_node(graph, [&](const Graph& owner, const Node& node) {
+    const int needed = opset_for_types(owner, node);
+    if (needed <= kLatestWorthRaisingTo) {
+      opset = std::max(opset, needed);
+    } else if (owner.value(node.outputs.front()).dtype == DType::BFloat16) {
+      opset = std::max(opset, kFirstBFloat16Opset);
+    }
+  });
+  return opset;
+}
+
+}  // namespace plumb

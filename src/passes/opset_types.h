@@ -1,0 +1,15 @@
+#pragma once
+
+#include "graph/graph.h"
+
+namespace plumb {
+
+/// Returned by `opset_for_types` where ONNX allows the types in no version.
+inline constexpr int kNoOpset = 1000;
+
+/// The earliest opset whose schema of this node's operator allows its element types, or 0 if they
+/// ask nothing beyond the operator itself. It knows the types that plumb gives to nodes: narrow
+/// floats and quantized integers.
+int opset_for_types(const Graph& graph, const Node& node);
+
+}  // namespace plumb
