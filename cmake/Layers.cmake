@@ -4,6 +4,9 @@
 
 set(PLUMB_GENERATED_DIR ${PROJECT_BINARY_DIR}/generated)
 
+# The generated headers alone, for tools that parse the code without building it.
+add_custom_target(schemas)
+
 function(plumb_compile_schemas result)
   set(generated "")
   foreach(schema IN LISTS ARGN)
@@ -31,6 +34,10 @@ function(plumb_layer name)
   endif()
   file(MAKE_DIRECTORY ${PLUMB_GENERATED_DIR})
   plumb_compile_schemas(generated ${schemas})
+  if(generated)
+    add_custom_target(${name}_schemas DEPENDS ${generated})
+    add_dependencies(schemas ${name}_schemas)
+  endif()
 
   add_library(plumb_${name} STATIC ${sources} ${generated})
   target_include_directories(plumb_${name} PUBLIC ${PROJECT_SOURCE_DIR}/src)

@@ -1,0 +1,1 @@
+"""Formatting, static analysis and the layering rule, for `tools/lint`."""
