@@ -59,6 +59,30 @@ class Cursor {
     return current;
   }
 
+  /// Elements that lie a fixed distance apart.
+  struct Run {
+    int64_t first;
+    int64_t stride;
+    int64_t length;
+  };
+
+  /// What is left of the innermost loop, for callers that want a tight loop of their own.
+  Run run() const {
+    if (loops_.empty()) {
+      return {0, 0, kMaxElements};
+    }
+    return {offset_, loops_.back().stride, loops_.back().length - counters_[loops_.size() - 1]};
+  }
+
+  /// Moves on by `count` elements, which is from 1 to the length of `run()`.
+  void skip(int64_t count) {
+    if (!loops_.empty()) {
+      counters_[loops_.size() - 1] += count - 1;
+      offset_ += (count - 1) * loops_.back().stride;
+      next();
+    }
+  }
+
  private:
   std::span<const StridedView::Loop> loops_;
   std::array<int64_t, StridedView::kMaxLoops> counters_{};

@@ -35,6 +35,11 @@ void Body::require_parameter(size_t position, DType type) const {
   }
 }
 
+Tensor Body::as_parameter(size_t position, const Tensor& single) const {
+  const std::optional<DeclaredShape>& declared = graph_->value(graph_->inputs()[position]).declared;
+  return declared ? single.reshaped(Shape(declared->size(), 1)) : single;
+}
+
 Tensors Body::run(Tensors arguments, Inputs node_inputs, BodyRunner& runner) const {
   arguments.insert(arguments.end(), node_inputs.end() - static_cast<ptrdiff_t>(capture_count()),
                    node_inputs.end());

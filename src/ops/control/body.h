@@ -31,6 +31,9 @@ class Body {
   /// Fails unless a tensor of that type can be passed as that parameter.
   void require_parameter(size_t position, DType type) const;
 
+  /// A single value, at the rank that the parameter declares: exporters write both 0 and 1.
+  Tensor as_parameter(size_t position, const Tensor& single) const;
+
   Tensors run(Tensors arguments, Inputs node_inputs, BodyRunner& runner) const;
 
   /// The values that one result took in each iteration, along a new axis.

@@ -132,7 +132,8 @@ class Loop final : public DynamicOp {
         fail_as_endless();
       }
       Tensors arguments = progress.carried;
-      arguments.insert(arguments.begin(), Tensor::scalar(trip));
+      arguments.front() = body_.as_parameter(1, condition);
+      arguments.insert(arguments.begin(), body_.as_parameter(0, Tensor::scalar(trip)));
       progress.record(body_.run(std::move(arguments), inputs, runner));
     }
     Tensors outputs = progress.final_values(1);

@@ -90,8 +90,6 @@ constexpr auto kSignatures = std::to_array<Signature>({
     {"Xor", Kind::Xor, TypeClass::Bool},
 });
 
-constexpr int kClipInputsSince = 11;
-
 const Signature& signature_of(std::string_view type) {
   return *std::find_if(kSignatures.begin(), kSignatures.end(),
                        [&](const Signature& signature) { return signature.type == type; });

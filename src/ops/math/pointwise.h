@@ -106,6 +106,9 @@ double combine(PointwiseKind kind, double a, double b);
 int64_t combine(PointwiseKind kind, int64_t a, int64_t b);
 uint64_t combine(PointwiseKind kind, uint64_t a, uint64_t b);
 
+/// Before this opset, Clip's bounds are attributes.
+inline constexpr int kClipInputsSince = 11;
+
 /// Infinite on a side that is open.
 struct ClipBounds {
   float lowest;

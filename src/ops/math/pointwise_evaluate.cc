@@ -38,8 +38,13 @@ class Block {
     Cursor cursor(view, first_);
     dispatch_stored(input.dtype(), [&]<typename T>(T /*type*/) {
       const T* elements = input.values<T>().data();
-      for (Wide& value : values()) {
-        value = static_cast<Wide>(+elements[cursor.next()]);
+      for (Wide *value = values_.data(), *end = value + size_; value < end;) {
+        const Cursor::Run run = cursor.run();
+        const int64_t count = std::min<int64_t>(run.length, end - value);
+        for (int64_t i = 0; i < count; ++i) {
+          *value++ = static_cast<Wide>(+elements[run.first + i * run.stride]);
+        }
+        cursor.skip(count);
       }
     });
   }
@@ -126,26 +131,39 @@ void compute(const PointwiseFunction& function, Inputs inputs, Tensor& result) {
   }
 }
 
-void choose(const Tensor& condition, const Tensor& if_true, const Tensor& if_false,
-            Tensor& result) {
-  const StridedView condition_view = StridedView::broadcasting(condition.shape(), result.shape());
-  const StridedView true_view = StridedView::broadcasting(if_true.shape(), result.shape());
-  const StridedView false_view = StridedView::broadcasting(if_false.shape(), result.shape());
-  Cursor at_condition(condition_view);
-  Cursor at_true(true_view);
-  Cursor at_false(false_view);
-  const bool* truths = condition.values<bool>().data();
-  const std::array<ElementCopier, 2> copiers = {{{if_false, result}, {if_true, result}}};
-  for (int64_t i = 0; i < result.size(); ++i) {
-    const std::array<int64_t, 2> offsets = {at_false.next(), at_true.next()};
-    const size_t side = truths[at_condition.next()] ? 1 : 0;
-    copiers[side].copy(offsets[side], i);
+/// Where, for elements of `kSize` bytes.
+template <int64_t kSize>
+void choose(Inputs inputs, Tensor& result) {
+  const auto view_of = [&](size_t position) {
+    return StridedView::broadcasting(inputs[position].shape(), result.shape());
+  };
+  const std::array views = {view_of(0), view_of(1), view_of(2)};
+  std::array cursors = {Cursor(views[0]), Cursor(views[1]), Cursor(views[2])};
+  const bool* truths = inputs[0].values<bool>().data();
+  const std::byte* if_true = inputs[1].data();
+  const std::byte* if_false = inputs[2].data();
+  std::byte* target = result.mutable_data();
+  for (int64_t remaining = result.size(); remaining > 0;) {
+    const Cursor::Run test = cursors[0].run();
+    const Cursor::Run yes = cursors[1].run();
+    const Cursor::Run no = cursors[2].run();
+    const int64_t count = std::min({remaining, test.length, yes.length, no.length});
+    for (int64_t i = 0; i < count; ++i, target += kSize) {
+      const std::byte* source = truths[test.first + i * test.stride]
+                                    ? if_true + (yes.first + i * yes.stride) * kSize
+                                    : if_false + (no.first + i * no.stride) * kSize;
+      std::memmove(target, source, kSize);
+    }
+    for (Cursor& cursor : cursors) {
+      cursor.skip(count);
+    }
+    remaining -= count;
   }
 }
 
 /// Whether integer inputs pass through real numbers on their way to an integer result.
 bool has_real_step(const PointwiseOp& op, Inputs inputs) {
-  const bool has_real_bounds = op.kind() == Kind::Clip && op.spec().opset < 11;
+  const bool has_real_bounds = op.kind() == Kind::Clip && op.spec().opset < kClipInputsSince;
   return op.kind() == Kind::Erf || op.kind() == Kind::Shrink || has_real_bounds ||
          is_float(inputs[1].dtype());
 }
@@ -154,7 +172,8 @@ bool has_real_step(const PointwiseOp& op, Inputs inputs) {
 
 void PointwiseOp::evaluate(Inputs inputs, Outputs outputs) const {
   if (kind() == Kind::Where) {
-    choose(inputs[0], inputs[1], inputs[2], outputs[0]);
+    dispatch_stored(outputs[0].dtype(),
+                    [&]<typename T>(T /*type*/) { choose<sizeof(T)>(inputs, outputs[0]); });
   } else if (is_float(inputs[0].dtype())) {
     compute<double>(function_, inputs, outputs[0]);
   } else if (has_real_step(*this, inputs)) {
