@@ -1,0 +1,33 @@
+#!/bin/sh
+# Finds the float16 overflow in a small trained network, repairs it, and checks the repair.
+set -eu
+cd "$(dirname "$0")/.."
+
+plumb=${PLUMB:-build/plumb}
+model=examples/keypad/model.onnx
+samples=examples/keypad/samples
+fixed=build/demo/fixed.onnx
+
+# step STATUS EXPLANATION ARGUMENT...: runs plumb, and stops unless it ends with that status.
+step() {
+  expected=$1
+  printf '\n# %s\n' "$2"
+  shift 2
+  echo "\$ plumb $*"
+  status=0
+  "$plumb" "$@" || status=$?
+  if [ "$status" != "$expected" ]; then
+    echo "The demo expected exit status $expected, but got $status." >&2
+    exit 1
+  fi
+}
+
+mkdir -p "$(dirname "$fixed")"
+rm -f "$fixed"
+
+step 1 "This network hears which telephone key is pressed. Does it survive float16?" \
+  check "$model" --precision fp16 --input "$samples"
+step 0 "It does not, so ask for the smallest repair." \
+  fix "$model" --precision fp16 --input "$samples" -o "$fixed"
+step 0 "Check the repaired file against the original." \
+  check "$fixed" --reference "$model" --input "$samples"
