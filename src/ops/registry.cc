@@ -19,10 +19,22 @@ std::vector<OpDefinition> collect_definitions() {
   add_control_ops(list);
   add_signal_ops(list);
   add_nn_ops(list);
+  add_sequence_ops(list);
+  add_vision_ops(list);
+  add_quantized_ops(list);
   std::vector<OpDefinition> definitions = list.definitions();
   std::sort(definitions.begin(), definitions.end(),
             [](const OpDefinition& a, const OpDefinition& b) { return key_of(a) < key_of(b); });
   return definitions;
+}
+
+const OpDefinition* find_exactly(std::string_view domain, std::string_view type) {
+  const std::vector<OpDefinition>& definitions = op_definitions();
+  const std::pair key(domain, type);
+  const auto found = std::partition_point(
+      definitions.begin(), definitions.end(),
+      [&](const OpDefinition& definition) { return key_of(definition) < key; });
+  return found != definitions.end() && key_of(*found) == key ? &*found : nullptr;
 }
 
 void check_inputs(const Arity& arity, InputTypes inputs) {
@@ -50,12 +62,8 @@ const std::vector<OpDefinition>& op_definitions() {
 }
 
 const OpDefinition* find_op(std::string_view domain, std::string_view type) {
-  const std::vector<OpDefinition>& definitions = op_definitions();
-  const std::pair key(domain, type);
-  const auto found = std::partition_point(
-      definitions.begin(), definitions.end(),
-      [&](const OpDefinition& definition) { return key_of(definition) < key; });
-  return found != definitions.end() && key_of(*found) == key ? &*found : nullptr;
+  const OpDefinition* exact = find_exactly(domain, type);
+  return exact != nullptr || domain == kInternalDomain ? exact : find_exactly(kAnyDomain, type);
 }
 
 OpPtr make_op(const OpSpec& spec) {

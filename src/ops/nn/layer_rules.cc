@@ -28,6 +28,14 @@ std::vector<int64_t> read_sizes(OpReader& reader, std::string_view name, int64_t
   return values;
 }
 
+void require_few_steps(int64_t steps) {
+  constexpr int64_t kMaxSteps = 65'536;
+  if (steps > kMaxSteps) {
+    fail(ErrorKind::Limit, "the sequence has {} steps; the limit is {}. Run it in shorter pieces",
+         with_commas(steps), with_commas(kMaxSteps));
+  }
+}
+
 DType shared_type(InputTypes inputs, std::initializer_list<size_t> positions) {
   const size_t first = *positions.begin();
   for (const size_t position : positions) {

@@ -28,6 +28,9 @@ int64_t read_size(OpReader& reader, std::string_view name, std::optional<int64_t
 /// A list of checked sizes, empty if the attribute is absent.
 std::vector<int64_t> read_sizes(OpReader& reader, std::string_view name, int64_t least = 1);
 
+/// Fails if a layer that is spelled out step by step would take too many of them.
+void require_few_steps(int64_t steps);
+
 /// The type that the inputs at `positions` share, where they are present.
 DType shared_type(InputTypes inputs, std::initializer_list<size_t> positions);
 DType shared_float_type(InputTypes inputs, std::initializer_list<size_t> positions);

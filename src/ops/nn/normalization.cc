@@ -161,13 +161,15 @@ class RmsNormalization final : public CompositeOp {
 
   std::vector<DType> output_types(InputTypes inputs) const override {
     nn::require_floats(inputs, {0, 1});
-    return {inputs[1]};
+    return {inputs[1], DType::Float32};
   }
 
   Terms expand(Trace& trace, InputList<Term> inputs) const override {
     nn::require_broadcast("the scale", trace.shape(inputs[1]), trace.shape(inputs[0]));
-    const Term normal = nn::over_root_mean_square(trace, inputs[0], axis_, epsilon_);
-    return {trace.apply("Mul", {trace.cast(normal, trace.dtype(inputs[1])), inputs[1]})};
+    const Term root = nn::root_mean_square(trace, inputs[0], axis_, epsilon_);
+    const Term normal = trace.cast(trace.apply("Div", {inputs[0], root}), trace.dtype(inputs[1]));
+    return {trace.apply("Mul", {normal, inputs[1]}),
+            output_count() > 1 ? trace.apply("Reciprocal", {root}) : Term{}};
   }
 
  private:
@@ -266,7 +268,7 @@ void add_normalization_ops(OpList& list) {
   list.add<GroupNormalization>("GroupNormalization", {3, 3});
   list.add<RmsNormalization>("RMSNormalization", {2, 2});
   // ONNX Runtime's name for it, which its optimizer writes into the default domain.
-  list.add<RmsNormalization>("SimplifiedLayerNormalization", {2, 2});
+  list.add<RmsNormalization>("SimplifiedLayerNormalization", {2, 2, 2});
   list.add<LpNormalization>("LpNormalization");
   list.add<MeanVarianceNormalization>("MeanVarianceNormalization");
   list.add<Lrn>("LRN");

@@ -1,0 +1,212 @@
+#include <cmath>
+#include <limits>
+
+#include "ops/nn/layer_rules.h"
+#include "ops/nn/layer_terms.h"
+#include "ops/quantized/family.h"
+#include "ops/registry.h"
+#include "support/error.h"
+
+namespace plumb {
+namespace {
+
+/// Which scale and zero point serve which element. The data is seen as outer x length x inner.
+struct Sharing {
+  int64_t outer = 1;
+  int64_t length = 1;
+  int64_t inner = 1;
+  int64_t block = 0;  ///< If positive, each run of this many along `length` has its own.
+
+  /// Calls `action(element, parameter)` for every element, in order.
+  template <typename Action>
+  void for_each(Action action) const {
+    const int64_t blocks = block > 0 ? (length + block - 1) / block : 0;
+    const int64_t step = block > 0 ? 1 : 0;
+    for (int64_t row = 0; inner > 0 && row < outer * length; ++row) {
+      const int64_t index = row % length;
+      const int64_t first = block > 0 ? (row / length * blocks + index / block) * inner : index;
+      for (int64_t i = 0; i < inner; ++i) {
+        action(row * inner + i, first + i * step);
+      }
+    }
+  }
+};
+
+std::optional<DType> read_type(OpReader& reader, std::string_view name) {
+  const auto code = reader.get<int64_t>(name, 0);
+  return code == 0 ? std::nullopt : std::optional(dtype_from_onnx(code));
+}
+
+void require_quantized(DType type) {
+  if (!is_integer(type) || (size_of(type) > 2 && type != DType::Int32)) {
+    fail(ErrorKind::Unsupported, "quantized values must be 8- or 16-bit integers or int32, not {}",
+         name_of(type));
+  }
+}
+
+template <typename Action>
+void dispatch_quantized(DType type, Action&& action) {
+  dispatch<uint8_t, int8_t, uint16_t, int16_t, int32_t>(type, action);
+}
+
+/// What QuantizeLinear and DequantizeLinear share. The inputs are the data, the scale and an
+/// optional zero point: one for the tensor, for each entry of an axis, or for each block.
+class LinearMap : public PlainOp {
+ public:
+  explicit LinearMap(OpReader& reader)
+      : PlainOp(reader.spec()),
+        axis_(reader.get<int64_t>("axis", 1)),
+        block_(nn::read_size(reader, "block_size", 0, 0)),
+        output_type_(read_type(reader, "output_dtype")) {}
+
+  Traits traits() const final { return {.float32_only = true}; }
+
+  std::vector<Shape> output_shapes(Operands inputs) const final {
+    const Shape& scale = inputs[1].shape;
+    sharing(inputs[0].shape, scale);
+    if (inputs[2] && (element_count(scale) != 1 || element_count(inputs[2].shape) != 1)) {
+      nn::require_shape("the zero point", inputs[2].shape, scale);
+    }
+    return {inputs[0].shape};
+  }
+
+ protected:
+  std::optional<DType> output_type() const { return output_type_; }
+
+  Sharing sharing(const Shape& data, const Shape& scale) const {
+    if (element_count(scale) == 1) {
+      return {.inner = element_count(data)};
+    }
+    const size_t axis = resolve_axis(axis_, data.size());
+    Shape expected = {data[axis]};
+    if (block_ > 0) {
+      expected = data;
+      expected[axis] = (data[axis] + block_ - 1) / block_;
+    }
+    nn::require_shape(fmt::format("the scale for axis {} of {}", axis, to_string(data)), scale,
+                      expected);
+    return {element_count(nn::axes_before(data, axis)), data[axis],
+            element_count(nn::axes_from(data, axis + 1)), block_};
+  }
+
+ private:
+  int64_t axis_;
+  int64_t block_;
+  std::optional<DType> output_type_;
+};
+
+/// Ties round to even, and NaN becomes the zero point.
+class QuantizeLinear final : public LinearMap {
+ public:
+  explicit QuantizeLinear(OpReader& reader)
+      : LinearMap(reader), precision_(read_type(reader, "precision").value_or(DType::Float32)) {
+    reader.ignore("saturate");  // integers always do
+    if (!is_float(precision_) || precision_ == DType::Float64) {
+      fail(ErrorKind::Unsupported, "'precision' is {}, but must be float32 or a narrower float",
+           name_of(precision_));
+    }
+  }
+
+  std::vector<DType> output_types(InputTypes inputs) const override {
+    const DType type =
+        inputs[2] != DType::Undefined ? inputs[2] : output_type().value_or(DType::UInt8);
+    if (type != output_type().value_or(type)) {
+      fail(ErrorKind::Malformed, "'output_dtype' is {}, but the zero point is {}",
+           name_of(output_type().value_or(type)), name_of(type));
+    }
+    require_quantized(type);
+    return {type};
+  }
+
+  void evaluate(Inputs inputs, Outputs outputs) const override {
+    const Tensor data = inputs[0].converted(precision_).converted(DType::Float32);
+    const Tensor scales = inputs[1].converted(precision_).converted(DType::Float32);
+    const float* x = data.values<float>().data();
+    const float* scale = scales.values<float>().data();
+    dispatch_quantized(outputs[0].dtype(), [&]<typename T>(T /*type*/) {
+      using Limits = std::numeric_limits<T>;
+      const T* zero = inputs[2] ? inputs[2].values<T>().data() : nullptr;
+      T* y = outputs[0].mutable_values<T>().data();
+      sharing(data.shape(), scales.shape()).for_each([&](int64_t i, int64_t parameter) {
+        const double steps = std::rint(round_to(precision_, x[i] / scale[parameter]));
+        const double level =
+            (std::isnan(steps) ? 0 : steps) + (zero != nullptr ? zero[parameter] : 0);
+        y[i] = static_cast<T>(std::clamp<double>(level, Limits::min(), Limits::max()));
+      });
+    });
+  }
+
+ private:
+  DType precision_;
+};
+
+class DequantizeLinear final : public LinearMap {
+ public:
+  explicit DequantizeLinear(OpReader& reader) : LinearMap(reader) {}
+
+  std::vector<DType> output_types(InputTypes inputs) const override {
+    require_quantized(nn::shared_type(inputs, {0, 2}));
+    nn::require_floats(inputs, {1});
+    const DType type = output_type().value_or(inputs[1]);
+    if (carrier_of(type) != DType::Float32) {
+      fail(ErrorKind::Malformed, "the result would be {}, but must be float32 or a narrower float",
+           name_of(type));
+    }
+    return {type};
+  }
+
+  void evaluate(Inputs inputs, Outputs outputs) const override {
+    const Tensor scales = inputs[1].converted(DType::Float32);
+    const float* scale = scales.values<float>().data();
+    float* y = outputs[0].mutable_values<float>().data();
+    dispatch_quantized(inputs[0].dtype(), [&]<typename T>(T /*type*/) {
+      const T* x = inputs[0].values<T>().data();
+      const T* zero = inputs[2] ? inputs[2].values<T>().data() : nullptr;
+      sharing(inputs[0].shape(), scales.shape()).for_each([&](int64_t i, int64_t parameter) {
+        const int64_t steps = int64_t{x[i]} - (zero != nullptr ? zero[parameter] : 0);
+        y[i] = static_cast<float>(steps) * scale[parameter];
+      });
+    });
+  }
+};
+
+/// Quantizes to uint8 over the input's own range, widened to hold zero.
+class DynamicQuantizeLinear final : public CompositeOp {
+ public:
+  explicit DynamicQuantizeLinear(OpReader& reader) : CompositeOp(reader.spec()) {}
+
+  Traits traits() const override { return {.float32_only = true}; }
+
+  std::vector<DType> output_types(InputTypes inputs) const override {
+    nn::require_floats(inputs, {0});
+    return {DType::UInt8, DType::Float32, DType::UInt8};
+  }
+
+  Terms expand(Trace& trace, InputList<Term> inputs) const override {
+    constexpr double kLevels = 255;
+    const Term x = inputs[0];
+    const Term zero = trace.scalar(0, x);
+    const Attributes to_scalar = {{"keepdims", int64_t{0}}};
+    const Term least = trace.apply("Min", {trace.apply("ReduceMin", {x}, to_scalar), zero});
+    const Term most = trace.apply("Max", {trace.apply("ReduceMax", {x}, to_scalar), zero});
+    const Term range =
+        trace.apply("Where", {trace.apply("Equal", {most, least}), trace.scalar(1, x),
+                              trace.apply("Sub", {most, least})});
+    const Term scale = trace.apply("Div", {range, trace.scalar(kLevels, x)});
+    const Term zero_point = trace.apply("QuantizeLinear", {trace.apply("Neg", {least}), scale});
+    return {trace.apply("QuantizeLinear", {x, scale, zero_point}), scale, zero_point};
+  }
+};
+
+}  // namespace
+
+void add_quantize_ops(OpList& list) {
+  // ONNX Runtime's quantizer writes its own domain for 16 bits before opset 21.
+  for (const std::string_view domain : {"", "com.microsoft"}) {
+    list.add<QuantizeLinear>("QuantizeLinear", {2, 3}, domain);
+    list.add<DequantizeLinear>("DequantizeLinear", {2, 3}, domain);
+  }
+  list.add<DynamicQuantizeLinear>("DynamicQuantizeLinear", {1, 1, 3});
+}
+
+}  // namespace plumb
