@@ -1,0 +1,30 @@
+#include "measure/discrepancy.h"
+
+#include <algorithm>
+#include <cmath>
+
+namespace plumb {
+
+void Discrepancy::add(std::span<const float> expected, std::span<const float> actual) {
+  const ErrorSums more = compare(expected.data(), actual.data(), expected.size());
+  sums_.signal += more.signal;
+  sums_.noise += more.noise;
+  sums_.new_non_finite += more.new_non_finite;
+  sums_.changed_non_finite += more.changed_non_finite;
+}
+
+double Discrepancy::sqnr_db() const {
+  if (sums_.new_non_finite > 0) {
+    return kBrokenDb;
+  }
+  if (sums_.noise == 0) {
+    return kExactDb;
+  }
+  return std::clamp(10 * std::log10(sums_.signal / sums_.noise), -kExactDb, kExactDb);
+}
+
+double noise_of(double sqnr_db) {
+  return std::pow(10.0, -sqnr_db / 10);
+}
+
+}  // namespace plumb

@@ -1,0 +1,69 @@
+#include "precision/edit_constants.h"
+
+#include <map>
+
+#include "graph/rewrite.h"
+#include "ops/bodies.h"
+
+namespace plumb {
+namespace {
+
+using EditsByUse = std::map<std::pair<std::string, size_t>, Tensor>;
+
+const std::byte* edit_at(const EditsByUse& edits, const Node& node, size_t input) {
+  const auto found = edits.find({node.name, input});
+  return found == edits.end() ? nullptr : found->second.data();
+}
+
+/// Whether every use of a constant gets the elements at `data`, so that it can keep its name.
+bool is_edited_alike(const Graph& graph, ValueId id, const std::byte* data,
+                     const EditsByUse& edits) {
+  for (const NodeId reader : graph.consumers(id)) {
+    const Node& node = graph.node(reader);
+    for (size_t i = 0; i < node.inputs.size(); ++i) {
+      if (node.inputs[i] == id && edit_at(edits, node, i) != data) {
+        return false;
+      }
+    }
+  }
+  return !graph.is_output(id);
+}
+
+Graph edited(const Graph& graph, const EditsByUse& edits) {
+  Rewrite rewrite(graph);
+  std::map<std::pair<ValueId, const std::byte*>, ValueId> copies;
+  const auto edited_value = [&](ValueId id, const Tensor& value) {
+    const auto [entry, is_new] = copies.try_emplace({id, value.data()}, id);
+    if (is_new && is_edited_alike(graph, id, value.data(), edits)) {
+      rewrite.set_constant(id, value);
+    } else if (is_new) {
+      entry->second = rewrite.add_constant(graph.value(id).name + "_edited", value);
+    }
+    return entry->second;
+  };
+  for (NodeId id = 0; id < graph.nodes().size(); ++id) {
+    Node node = graph.node(id);
+    for (size_t i = 0; i < node.inputs.size(); ++i) {
+      if (const auto found = edits.find({node.name, i}); found != edits.end()) {
+        node.inputs[i] = edited_value(node.inputs[i], found->second);
+      }
+    }
+    if (!bodies_of(node).empty()) {
+      node = with_bodies(std::move(node), [&](const Graph& body) { return edited(body, edits); });
+    }
+    rewrite.replace({id}, {std::move(node)});
+  }
+  return std::move(rewrite).finish();
+}
+
+}  // namespace
+
+Graph edit_constants(const Graph& graph, const std::vector<ConstantEdit>& edits) {
+  EditsByUse by_use;
+  for (const ConstantEdit& edit : edits) {
+    by_use[{edit.node, edit.input}] = edit.value;
+  }
+  return edited(graph, by_use);
+}
+
+}  // namespace plumb

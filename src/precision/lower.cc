@@ -1,0 +1,223 @@
+#include "precision/lower.h"
+
+#include <unordered_set>
+
+#include "graph/rewrite.h"
+#include "kernels/rounding.h"
+#include "ops/bodies.h"
+#include "ops/registry.h"
+#include "support/error.h"
+
+namespace plumb {
+namespace {
+
+/// What the lowering of a graph and of its bodies have in common.
+struct Policy {
+  const PrecisionPlan& plan;
+  ConstantConverter& constants;
+  bool widens_bindings = false;
+  std::unordered_set<std::string> size_arithmetic{plan.size_arithmetic.begin(),
+                                                  plan.size_arithmetic.end()};
+
+  /// The type of a value that the plan has no say over.
+  DType fixed_type(DType type) const { return widens_bindings ? carrier_of(type) : type; }
+
+  std::optional<DType> type_for(const Node& node) const {
+    if (node.op->traits().float32_only || node.op->is("BitCast") || !bodies_of(node).empty()) {
+      return std::nullopt;
+    }
+    if (const auto found = plan.by_node.find(node.name); found != plan.by_node.end()) {
+      return found->second;
+    }
+    return size_arithmetic.contains(node.name) ? std::nullopt : plan.base;
+  }
+};
+
+/// As Tensor::converted, on the vector kernels: a large model has hundreds of millions of weights.
+Tensor convert_floats(const Tensor& from, DType type) {
+  if (from.dtype() != DType::Float32 && type != DType::Float32) {
+    return from.converted(type);
+  }
+  Tensor to = Tensor::uninitialized(type, from.shape());
+  const auto count = static_cast<size_t>(from.size());
+  if (type == DType::Float32) {
+    widen_floats(from.dtype(), from.data(), to.mutable_values<float>().data(), count);
+  } else {
+    narrow_floats(type, from.values<float>().data(), to.mutable_data(), count);
+  }
+  return to;
+}
+
+/// Some operators take their result's type from an attribute, and not from an input.
+bool retype_attributes(OpSpec& spec, DType type) {
+  bool changed = false;
+  for (const char* name : {"to", "dtype", "output_datatype", "output_dtype"}) {
+    const auto* code = std::get_if<int64_t>(spec.attributes.find(name));
+    if (code != nullptr && is_lowerable(static_cast<DType>(*code))) {
+      spec.attributes.set(name, static_cast<int64_t>(type));
+      changed = true;
+    }
+  }
+  if (spec.type == "ConstantOfShape") {
+    const auto* given = std::get_if<Tensor>(spec.attributes.find("value"));
+    const Tensor fill = given != nullptr ? *given : Tensor(DType::Float32, {1});
+    if (is_lowerable(fill.dtype())) {
+      spec.attributes.set("value", fill.converted(type));
+      changed = true;
+    }
+  }
+  return changed;
+}
+
+class GraphLowering {
+ public:
+  GraphLowering(const Graph& graph, const Policy& policy)
+      : graph_(graph), policy_(policy), rewrite_(graph), forms_(graph.values().size()) {}
+
+  Graph run() && {
+    for (const ValueId input : graph_.inputs()) {
+      rewrite_.set_type(input, policy_.fixed_type(graph_.value(input).dtype));
+      forms_[input] = {input};
+    }
+    for (const ValueId output : graph_.outputs()) {
+      if (graph_.constant(output)) {
+        form_of(output, policy_.fixed_type(graph_.value(output).dtype), 0);
+      }
+    }
+    for (NodeId id = 0; id < graph_.nodes().size(); ++id) {
+      lower_node(id);
+    }
+    return std::move(rewrite_).finish();
+  }
+
+ private:
+  void lower_node(NodeId id) {
+    Node node = graph_.node(id);
+    const std::optional<DType> type = policy_.type_for(node);
+    const std::vector<DType> input_types = lower_inputs(node, type, id);
+    if (bodies_of(node).empty()) {
+      node.op = retyped_op(node.op, type, input_types);
+    } else {
+      node = with_bodies(std::move(node),
+                         [&](const Graph& body) { return GraphLowering(body, policy_).run(); });
+    }
+    const std::vector<DType> output_types =
+        within(describe(node), [&] { return checked_output_types(*node.op, input_types); });
+    for (size_t i = 0; i < node.outputs.size(); ++i) {
+      node.outputs[i] = lower_output(node.outputs[i], output_types[i], id);
+    }
+    rewrite_.replace({id}, {std::move(node)});
+  }
+
+  std::vector<DType> lower_inputs(Node& node, std::optional<DType> type, NodeId position) {
+    const Traits traits = node.op->traits();
+    const bool takes_any_type = node.op->is("Cast") || traits.role == Role::ReadsShape;
+    std::vector<DType> types = graph_.input_types(node);
+    for (size_t i = 0; i < node.inputs.size(); ++i) {
+      ValueId& input = node.inputs[i];
+      if (!is_lowerable(types[i])) {
+        continue;
+      }
+      if (takes_any_type && !forms_[input].empty() && !graph_.constant(input)) {
+        input = forms_[input].front();
+      } else if (type && !traits.float32_inputs.contains(i)) {
+        input = form_of(input, *type, position);
+      } else {
+        input = form_of(input, node.op->is("BitCast") ? types[i] : policy_.fixed_type(types[i]),
+                        position);
+      }
+      types[i] = rewrite_.value(input).dtype;
+    }
+    return types;
+  }
+
+  OpPtr retyped_op(const OpPtr& op, std::optional<DType> type,
+                   const std::vector<DType>& input_types) const {
+    OpSpec spec = op->spec();
+    bool changed = type && retype_attributes(spec, *type);
+    const bool is_half = !input_types.empty() && input_types.front() == DType::Float16;
+    const DType accumulator = is_half ? policy_.plan.accumulator : DType::Float32;
+    if (spec.accumulator != accumulator && op->traits().role == Role::Computes) {
+      spec.accumulator = accumulator;
+      changed = true;
+    }
+    return changed ? make_op(spec) : op;
+  }
+
+  /// The value that the node at `position` writes in place of `id`.
+  ValueId lower_output(ValueId id, DType computed, NodeId position) {
+    const DType promised = policy_.fixed_type(graph_.value(id).dtype);
+    if (!graph_.is_output(id) || computed == promised) {
+      rewrite_.set_type(id, computed);
+      forms_[id] = {id};
+      return id;
+    }
+    const ValueId written = rewrite_.add_copy(id, computed);
+    rewrite_.set_type(id, promised);
+    insert_cast(written, id, position + 1);
+    forms_[id] = {written, id};
+    return written;
+  }
+
+  /// The value that holds `id` in `type`, made before `position` if it does not exist yet.
+  ValueId form_of(ValueId id, DType type, NodeId position) {
+    std::vector<ValueId>& forms = forms_[id];
+    for (const ValueId form : forms) {
+      if (rewrite_.value(form).dtype == type) {
+        return form;
+      }
+    }
+    // The first form of a constant keeps the user's name.
+    const ValueId form = forms.empty() ? id : rewrite_.add_copy(id, type);
+    if (const Tensor& constant = graph_.constant(id)) {
+      rewrite_.set_constant(form, policy_.constants.convert(constant, type));
+    } else {
+      insert_cast(forms.front(), form, position);
+    }
+    forms.push_back(form);
+    return form;
+  }
+
+  void insert_cast(ValueId from, ValueId to, NodeId position) {
+    const auto code = static_cast<int64_t>(rewrite_.value(to).dtype);
+    const OpPtr cast =
+        make_op({.type = "Cast", .attributes = {{"to", code}}, .opset = graph_.opset()});
+    rewrite_.insert_before(position, {.op = cast, .inputs = {from}, .outputs = {to}});
+  }
+
+  const Graph& graph_;
+  const Policy& policy_;
+  Rewrite rewrite_;
+  std::vector<std::vector<ValueId>> forms_;  // per value; the first is as it was computed
+};
+
+}  // namespace
+
+Tensor ConstantConverter::convert(const Tensor& constant, DType type) {
+  if (constant.dtype() == type) {
+    return constant;
+  }
+  Entry& entry = entries_[{constant.data(), constant.size(), type}];
+  if (!entry.converted) {
+    entry = {constant, convert_floats(constant, type)};
+  }
+  return entry.converted.reshaped(constant.shape());
+}
+
+Graph lower(const Graph& graph, const PrecisionPlan& plan, ConstantConverter& constants) {
+  require_supported(graph);
+  return GraphLowering(graph, {plan, constants}).run();
+}
+
+Graph lower(const Graph& graph, const PrecisionPlan& plan) {
+  ConstantConverter constants;
+  return lower(graph, plan, constants);
+}
+
+Graph widen(const Graph& graph, ConstantConverter& constants) {
+  require_supported(graph);
+  const PrecisionPlan plan{.base = DType::Float32};
+  return GraphLowering(graph, {plan, constants, /*widens_bindings=*/true}).run();
+}
+
+}  // namespace plumb

@@ -1,0 +1,35 @@
+#pragma once
+
+#include <map>
+#include <tuple>
+
+#include "graph/graph.h"
+#include "precision/plan.h"
+
+namespace plumb {
+
+/// Converts each constant once. Graphs lowered with the same converter share their weights, and so
+/// can the engines that run them.
+class ConstantConverter {
+ public:
+  Tensor convert(const Tensor& constant, DType type);
+
+ private:
+  struct Entry {
+    Tensor original;  // held, so that its address is not given to another tensor
+    Tensor converted;
+  };
+
+  std::map<std::tuple<const std::byte*, int64_t, DType>, Entry> entries_;
+};
+
+/// Writes a plan into the graph, as tensor types and Cast nodes. Inputs and outputs keep their
+/// types, constants are rounded and never clamped, and a tensor that passes between two nodes of
+/// one type is never cast.
+Graph lower(const Graph& graph, const PrecisionPlan& plan, ConstantConverter& constants);
+Graph lower(const Graph& graph, const PrecisionPlan& plan);
+
+/// The graph with float32 in place of every narrow float, its inputs and outputs included.
+Graph widen(const Graph& graph, ConstantConverter& constants);
+
+}  // namespace plumb

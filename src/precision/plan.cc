@@ -1,0 +1,163 @@
+#include "precision/plan.h"
+
+#include "support/error.h"
+#include "support/text.h"
+
+namespace plumb {
+namespace {
+
+/// For each value, whether it follows from shapes and constants alone.
+std::vector<bool> follows_from_shapes(const Graph& graph) {
+  std::vector<bool> follows(graph.values().size());
+  for (const Node& node : graph.nodes()) {
+    const auto is_known = [&](ValueId id) {
+      return id == kNone || follows[id] || graph.constant(id);
+    };
+    const bool known = node.op->traits().role == Role::ReadsShape ||
+                       std::all_of(node.inputs.begin(), node.inputs.end(), is_known);
+    for (const ValueId output : node.outputs) {
+      follows[output] = known;
+    }
+  }
+  return follows;
+}
+
+void find_size_arithmetic(const Graph& graph, std::vector<std::string>& names) {
+  const std::vector<bool> follows = follows_from_shapes(graph);
+  std::vector<bool> is_data(graph.values().size());
+  for (const ValueId output : graph.outputs()) {
+    is_data[output] = true;
+  }
+  for (auto node = graph.nodes().rbegin(); node != graph.nodes().rend(); ++node) {
+    for (const GraphPtr& body : bodies_of(*node)) {
+      find_size_arithmetic(*body, names);
+    }
+    const auto is_size = [&](ValueId id) { return follows[id] && !is_data[id]; };
+    if (std::all_of(node->outputs.begin(), node->outputs.end(), is_size)) {
+      if (computing_type(graph, *node) == DType::Float32) {
+        names.push_back(node->name);
+      }
+      continue;
+    }
+    const Traits traits = node->op->traits();
+    for (size_t i = 0; i < node->inputs.size(); ++i) {
+      if (node->inputs[i] != kNone && !traits.shape_inputs.contains(i) &&
+          traits.role != Role::ReadsShape) {
+        is_data[node->inputs[i]] = true;
+      }
+    }
+  }
+}
+
+/// Applies the layer rules node by node, and remembers which of them found something.
+class RuleMatcher {
+ public:
+  explicit RuleMatcher(const std::vector<LayerRule>& rules) : rules_(rules), used_(rules.size()) {}
+
+  std::optional<DType> type_for(const Node& node) {
+    std::optional<DType> chosen;
+    for (const std::string& source : node.sources) {
+      const std::optional<DType> type = type_for(source);
+      if (type && chosen && type != chosen) {
+        fail(ErrorKind::Usage,
+             "--layer-precision gives {} different types, but they are folded into one layer; "
+             "give them the same",
+             listed(node.sources));
+      }
+      chosen = type ? type : chosen;
+    }
+    return chosen;
+  }
+
+  void require_all_used() const {
+    for (size_t i = 0; i < rules_.size(); ++i) {
+      if (!used_[i]) {
+        fail(ErrorKind::Usage,
+             "--layer-precision '{}' matches no node that computes on floats; `plumb inspect` "
+             "lists the nodes, and * stands for any text",
+             rules_[i].glob);
+      }
+    }
+  }
+
+ private:
+  std::optional<DType> type_for(const std::string& name) {
+    std::optional<DType> type;
+    for (size_t i = 0; i < rules_.size(); ++i) {
+      if (glob_matches(rules_[i].glob, name)) {
+        used_[i] = true;
+        type = rules_[i].type;
+      }
+    }
+    return type;
+  }
+
+  const std::vector<LayerRule>& rules_;
+  std::vector<bool> used_;
+};
+
+DType first_lowerable_type(const Graph& graph, const std::vector<ValueId>& ids) {
+  for (const ValueId id : ids) {
+    if (id != kNone && is_lowerable(graph.value(id).dtype)) {
+      return graph.value(id).dtype;
+    }
+  }
+  return DType::Undefined;
+}
+
+}  // namespace
+
+PrecisionPlan make_plan(const Graph& graph, const PrecisionRequest& request) {
+  PrecisionPlan plan{.base = request.type, .accumulator = request.accumulator};
+  find_size_arithmetic(graph, plan.size_arithmetic);
+  RuleMatcher matcher(request.layers);
+  for_each_node(graph, [&](const Graph& owner, const Node& node) {
+    const DType typed = computing_type(owner, node);
+    const std::optional<DType> type =
+        typed == DType::Undefined ? std::nullopt : matcher.type_for(node);
+    if (!type) {
+      return;
+    }
+    if (node.op->traits().float32_only && *type != typed) {
+      fail(ErrorKind::Usage,
+           "--layer-precision asks for {} in {}, but that operator runs only as the model types "
+           "it; follow the rule with --layer-precision {}",
+           describe(node), name_of(*type),
+           shell_word(fmt::format("{}={}", node.name, flag_name_of(typed))));
+    }
+    plan.by_node[node.name] = *type;
+  });
+  matcher.require_all_used();
+  return plan;
+}
+
+DType computing_type(const Graph& graph, const Node& node) {
+  if (node.op->traits().role == Role::ReadsShape || !bodies_of(node).empty()) {
+    return DType::Undefined;
+  }
+  const DType written = first_lowerable_type(graph, node.outputs);
+  if (written != DType::Undefined || node.op->is("Cast")) {
+    return written;
+  }
+  return first_lowerable_type(graph, node.inputs);
+}
+
+DType coarsest_type(const Graph& graph) {
+  DType coarsest = DType::Float32;
+  for_each_node(graph, [&](const Graph& owner, const Node& node) {
+    const DType type = computing_type(owner, node);
+    if (is_narrow_float(type) && coarsest != DType::BFloat16) {
+      coarsest = type;
+    }
+  });
+  return coarsest;
+}
+
+std::string_view flag_name_of(DType type) {
+  if (type == DType::Float16) {
+    return "fp16";
+  }
+  return type == DType::BFloat16 ? "bf16" : "fp32";
+}
+
+}  // namespace plumb

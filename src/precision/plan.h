@@ -1,0 +1,55 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <unordered_map>
+#include <vector>
+
+#include "graph/graph.h"
+
+namespace plumb {
+
+/// Nodes whose user's name matches `glob` compute in `type`.
+struct LayerRule {
+  std::string glob;
+  DType type = DType::Float32;
+};
+
+/// Precision as the user asks for it.
+struct PrecisionRequest {
+  std::optional<DType> type;      ///< Without one, nodes stay as the model types them.
+  std::vector<LayerRule> layers;  ///< Later rules win.
+  DType accumulator = DType::Float32;
+
+  bool changes_nothing() const { return !type && layers.empty() && accumulator == DType::Float32; }
+};
+
+/// The float type in which each node computes.
+struct PrecisionPlan {
+  std::optional<DType> base;
+  std::unordered_map<std::string, DType> by_node;  ///< Exceptions to `base`.
+  DType accumulator = DType::Float32;              ///< For the float16 nodes.
+
+  /// Float32 nodes that only work out sizes. A size above 2,048 would not survive float16, so
+  /// `base` does not apply to them.
+  std::vector<std::string> size_arithmetic;
+};
+
+/// Resolves a request against a graph. Fails on a rule that matches nothing or cannot be obeyed.
+PrecisionPlan make_plan(const Graph& graph, const PrecisionRequest& request);
+
+/// Whether lowering chooses the type of such values. It leaves float64 alone.
+constexpr bool is_lowerable(DType type) {
+  return type == DType::Float32 || is_narrow_float(type);
+}
+
+/// The float type in which a node of a typed graph computes, or Undefined if it handles no floats.
+DType computing_type(const Graph& graph, const Node& node);
+
+/// The coarsest of the float types in which the graph's nodes compute; Float32 if there is none.
+DType coarsest_type(const Graph& graph);
+
+/// "fp32", "fp16" or "bf16".
+std::string_view flag_name_of(DType type);
+
+}  // namespace plumb
