@@ -1,0 +1,83 @@
+#include "diagnose/check.h"
+
+#include "diagnose/faults/explain.h"
+#include "diagnose/faults/incurable.h"
+#include "diagnose/notes.h"
+
+namespace plumb {
+namespace {
+
+/// Nothing, if no choice of float32 layers recovers the outputs.
+std::optional<std::vector<Finding>> diagnose(const Subject& subject, Judge& judge, Score failure,
+                                             double mark_db) {
+  const SearchGoal goal{mark_db, judge.laboratory().all_samples(), failure.sample,
+                        subject.narrow_layers()};
+  const std::optional<WideSet> wide = find_wide_set(subject, judge, goal);
+  if (!wide) {
+    return std::nullopt;
+  }
+  SampleRanges ranges(subject, judge.laboratory());
+  const std::vector<Fault> faults = find_faults(subject, judge, *wide, mark_db, ranges);
+  return explain_faults(subject, judge, *wide, faults, ranges);
+}
+
+/// A converted model's constants are already rounded, so widening it cannot bring them back. Its
+/// reference, typed in the same way, has the same faults and can be cured of them.
+std::optional<std::vector<Finding>> diagnose_twin(const Subject& subject, const Graph& reference,
+                                                  Judge& judge, double mark_db) {
+  PrecisionPlan plan =
+      make_plan(reference, {.type = subject.format(), .accumulator = subject.plan().accumulator});
+  for (const Layer& layer : subject.layers()) {
+    if (layer.type != DType::Undefined) {
+      plan.by_node[layer.node->name] = layer.type;
+    }
+  }
+  const Subject twin(reference, std::move(plan), judge.laboratory().constants());
+  const Score score = judge.examine(twin.lowered(), judge.laboratory().all_samples()).score();
+  return score.db < mark_db ? diagnose(twin, judge, score, mark_db) : std::nullopt;
+}
+
+std::vector<Finding> find_causes(const Subject& subject, Judge& judge, const CheckResult& result,
+                                 const CheckOptions& options) {
+  auto findings = diagnose(subject, judge, result.verdict.score(), result.pass_mark_db);
+  if (!findings && options.reference && is_narrow_float(subject.format())) {
+    findings = diagnose_twin(subject, *options.reference, judge, result.pass_mark_db);
+  }
+  if (!findings) {
+    return {explain_incurable(subject, judge, judge.laboratory().all_samples())};
+  }
+  return std::move(*findings);
+}
+
+}  // namespace
+
+Judge make_judge(const Graph& model, Laboratory& laboratory, const CheckOptions& options) {
+  const Graph& reference = options.reference ? *options.reference : model;
+  return {laboratory, widen(reference, laboratory.constants()),
+          /*is_trusted=*/coarsest_type(reference) == DType::Float32};
+}
+
+CheckResult check(const Graph& model, Laboratory& laboratory, const CheckOptions& options) {
+  const Subject subject(model, make_plan(model, options.precision), laboratory.constants());
+  Judge judge = make_judge(model, laboratory, options);
+  Survey narrow_run(/*only_narrow=*/true);
+  CheckResult result{
+      .format = subject.format(),
+      .pass_mark_db = options.min_sqnr_db.value_or(default_pass_mark(subject.format())),
+      .verdict = judge.examine(subject.lowered(), laboratory.all_samples(), &narrow_run),
+  };
+  if (result.passes()) {
+    note_near_overflow(subject, narrow_run, result.notes);
+    note_scarce_data(laboratory.samples(), result.notes);
+  } else {
+    result.findings = find_causes(subject, judge, result, options);
+  }
+  note_random_data(laboratory.samples(), result.notes);
+  note_unchecked(subject, result.verdict, options.reference.has_value(), result.notes);
+  if (options.layers) {
+    result.layers = measure_layers(subject, laboratory);
+  }
+  return result;
+}
+
+}  // namespace plumb

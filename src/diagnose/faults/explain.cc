@@ -1,0 +1,251 @@
+#include "diagnose/faults/explain.h"
+
+#include <fmt/core.h>
+
+#include <cmath>
+
+#include "support/text.h"
+
+namespace plumb {
+namespace {
+
+/// The distance between neighbouring numbers of a format, at `magnitude`.
+double spacing_at(double magnitude, DType type) {
+  const FloatFormat format = format_of(type);
+  return std::ldexp(
+      1.0, std::ilogb(std::max(magnitude, format.smallest_normal)) + 1 - format.precision_bits);
+}
+
+/// Writes the finding for one blame.
+class Narrator {
+ public:
+  Narrator(const Subject& subject, const Fault& fault, const Blame& blame, const Survey& reference)
+      : subject_(subject),
+        fault_(fault),
+        blame_(blame),
+        reference_(reference),
+        value_(subject.value_at(blame.site)),
+        range_(reference[value_].range),
+        type_(subject.layer(blame.site.layer).type) {}
+
+  std::string numbers() const {
+    if (blame_.evidence == Evidence::Spread) {
+      return fmt::format(
+          "No one layer is at fault: the rounding errors of many add up, and those that start here "
+          "count the most. {}",
+          coarseness());
+    }
+    if (blame_.evidence == Evidence::Accumulator) {
+      return fmt::format("Its running sum, kept in {}, {}; its result reaches {}.", name_of(type_),
+                         blame_.cause == Cause::Overflow
+                             ? "overflows on the way"
+                             : "is too coarse for the terms added to it",
+                         readable(range_.extreme()));
+    }
+    if (blame_.cause == Cause::Underflow) {
+      return smallness();
+    }
+    return blame_.cause == Cause::PrecisionLoss ? coarseness() : largeness();
+  }
+
+  /// How the fault travels, from the ranges of a run in which it is the only one.
+  std::string route(const Survey& faulty) const {
+    LayerSet everything;
+    for (size_t id = 0; id < subject_.layers().size(); ++id) {
+      everything.insert(id);
+    }
+    const size_t origin = blame_.site.layer;
+    const LayerSet reached = united(subject_.descendants_of(origin, everything), {origin});
+    const bool is_infinite =
+        blame_.cause == Cause::Overflow || blame_.cause == Cause::ConstantRange;
+    size_t hider = kNone;
+    for (const size_t id : reached) {
+      const Flaws in = new_flaws(id, /*of_outputs=*/false, faulty);
+      const Flaws out = new_flaws(id, /*of_outputs=*/true, faulty);
+      if (out.nan) {
+        return fmt::format("{} NaN {}. ", is_infinite ? "The infinity becomes" : "That leads to",
+                           place(id));
+      }
+      if (out.infinity && !is_infinite) {
+        return fmt::format("That leads to an infinity {}. ", place(id));
+      }
+      if (in.infinity && !out.infinity && hider == kNone) {
+        hider = id;
+      }
+    }
+    if (hider != kNone) {
+      return fmt::format("The infinity turns into finite but wrong values {}. ", place(hider));
+    }
+    return is_infinite ? "" : "Nothing becomes NaN or infinite. ";
+  }
+
+  std::string proof() const {
+    if (blame_.evidence != Evidence::Damage) {
+      return "";
+    }
+    std::string_view damage = "overflow";
+    if (blame_.cause == Cause::Underflow || blame_.cause == Cause::PrecisionLoss) {
+      damage = blame_.cause == Cause::Underflow ? "underflow" : "rounding";
+    }
+    if (blame_.damaged_db == kBrokenDb) {
+      return fmt::format("; putting back only this {} breaks them again", damage);
+    }
+    return fmt::format("; putting back only this {} takes them to {}", damage,
+                       describe_db(blame_.damaged_db));
+  }
+
+ private:
+  struct Flaws {
+    bool nan = false;
+    bool infinity = false;
+  };
+
+  Flaws new_flaws(size_t layer, bool of_outputs, const Survey& faulty) const {
+    Flaws flaws;
+    for (const Site& site : subject_.sites_of(layer)) {
+      const Range& wanted = reference_[subject_.value_at(site)].range;
+      const Range& found = faulty[subject_.value_at(site)].range;
+      if (site.is_output == of_outputs) {
+        flaws.nan = flaws.nan || found.nans() > wanted.nans();
+        flaws.infinity = flaws.infinity || found.infinities() > wanted.infinities();
+      }
+    }
+    return flaws;
+  }
+
+  std::string place(size_t layer) const {
+    return layer == blame_.site.layer ? "right here" : "at " + subject_.layer(layer).node->name;
+  }
+
+  /// "Its result", "Its constant 'eps'" or "Its input 'x'".
+  std::string tensor() const {
+    if (blame_.site.is_output) {
+      return "Its result";
+    }
+    return fmt::format("Its {} '{}'", value_.constant ? "constant" : "input", value_.name);
+  }
+
+  std::string_view reaches() const { return value_.constant.size() == 1 ? "is" : "reaches"; }
+
+  std::string largeness() const {
+    std::vector<std::string> inputs;
+    for (const Site& site : subject_.sites_of(blame_.site.layer)) {
+      const Value& input = subject_.value_at(site);
+      if (blame_.site.is_output && !site.is_output && !input.constant) {
+        inputs.push_back(readable(reference_[input].range.extreme()));
+      }
+    }
+    const std::string from =
+        inputs.empty()
+            ? tensor()
+            : fmt::format("Its {} {}, and its result",
+                          inputs.size() == 1 ? "input reaches" : "inputs reach", listed(inputs));
+    return fmt::format("{} {} {}; {} ends at {}.{}", from, reaches(), readable(range_.extreme()),
+                       name_of(type_), readable(format_of(type_).largest), likewise());
+  }
+
+  std::string smallness() const {
+    const FloatFormat format = format_of(type_);
+    if (value_.constant.size() == 1) {
+      const auto constant = static_cast<float>(range_.extreme());
+      return fmt::format("{} is {}, which {} rounds to {}; its least positive number is {}.{}",
+                         tensor(), readable(constant), name_of(type_),
+                         readable(round_to(type_, constant)), readable(format.smallest),
+                         likewise());
+    }
+    return fmt::format(
+        "{} holds magnitudes from {} to {}; {} loses digits below {}, and rounds to zero below {}.",
+        tensor(), readable(range_.smallest()), readable(range_.peak()), name_of(type_),
+        readable(format.smallest_normal), readable(format.smallest / 2));
+  }
+
+  std::string coarseness() const {
+    const size_t last = *fault_.layers.rbegin();
+    const bool is_passed_on = last != blame_.site.layer && blame_.evidence != Evidence::Spread;
+    return fmt::format(
+        "{} {} {}, where {} moves in steps of {}{}.", tensor(), reaches(),
+        readable(range_.extreme()), name_of(type_), readable(spacing_at(range_.peak(), type_)),
+        is_passed_on ? ": too coarse for the nodes up to " + subject_.layer(last).node->name : "");
+  }
+
+  std::string likewise() const {
+    if (blame_.likewise.empty()) {
+      return "";
+    }
+    return fmt::format(" The same happens at {}.", listed(subject_.names_of(blame_.likewise), 3));
+  }
+
+  const Subject& subject_;
+  const Fault& fault_;
+  const Blame& blame_;
+  const Survey& reference_;
+  const Value& value_;
+  const Range& range_;
+  DType type_;
+};
+
+std::string describe_outcome(const Verdict& verdict, const std::string& origin) {
+  const Measurement& worst = *verdict.worst();
+  const Reading& reading = *worst.worst();
+  return fmt::format("On {}, {} {} {}.", origin, worst.label(),
+                     reading.flaw == Flaw::None ? "falls to" : "has", describe(reading));
+}
+
+}  // namespace
+
+std::string describe_layers(const Subject& subject, const LayerSet& layers) {
+  const std::vector<std::string> names = subject.names_of(layers);
+  if (names.size() <= 2) {
+    return listed(names);
+  }
+  const bool is_connected = subject.regions_of(layers).size() == 1;
+  return fmt::format(fmt::runtime(is_connected ? "{} to {}" : "nodes between {} and {}"),
+                     names.front(), names.back());
+}
+
+std::string describe_result(const Subject& subject, size_t layer, const Survey& ranges) {
+  const Layer& at = subject.layer(layer);
+  const Value& result = at.graph->value(at.node->outputs.front());
+  std::string text = at.node->op->type();
+  if (at.node->sources.size() > 1) {
+    text += fmt::format(" with {}", listed(std::span(at.node->sources).subspan(1)));
+  }
+  return is_lowerable(result.dtype) ? fmt::format("{}, {}", text, to_string(ranges[result].shape))
+                                    : text;
+}
+
+std::vector<Finding> explain_faults(const Subject& subject, Judge& judge, const WideSet& wide,
+                                    const std::vector<Fault>& faults, SampleRanges& ranges) {
+  std::vector<Finding> findings;
+  for (const Fault& fault : faults) {
+    Survey faulty;
+    const Verdict verdict = judge.examine(subject.lowered(without(wide.layers, fault.layers)),
+                                          {fault.alone.sample}, &faulty);
+    const std::string origin = judge.laboratory().samples().load(fault.alone.sample).origin;
+    const Survey& reference = ranges.of(fault.alone.sample);
+    const std::string cure =
+        fmt::format("with {} ({} of {}) in float32{}, the outputs are {}{}",
+                    describe_layers(subject, fault.layers), fault.layers.size(),
+                    counted(std::ssize(subject.layers()), "node"),
+                    faults.size() > 1 ? " and the other findings repaired" : "",
+                    wide.db >= kExactDb ? "" : "at ", describe_db(wide.db));
+    for (const Blame& blame : fault.blames) {
+      const Narrator narrator(subject, fault, blame, reference);
+      findings.push_back({
+          .cause = blame.cause,
+          .node = subject.layer(blame.site.layer).node->name,
+          .detail = describe_result(subject, blame.site.layer, reference),
+          .message =
+              fmt::format("{}\n{}{}\nConfirmed: {}{}.", narrator.numbers(), narrator.route(faulty),
+                          describe_outcome(verdict, origin), cure, narrator.proof()),
+          .remedy = fmt::format("Keep {} in float32, or let `plumb fix` look for a cheaper repair.",
+                                listed(subject.names_of(fault.layers), 4)),
+          .sample = origin,
+          .nodes = subject.names_of(fault.layers),
+      });
+    }
+  }
+  return findings;
+}
+
+}  // namespace plumb

@@ -1,0 +1,20 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "diagnose/faults/faults.h"
+
+namespace plumb {
+
+/// Puts each confirmed cause into words: the numbers, the way to the output, and the proof.
+std::vector<Finding> explain_faults(const Subject& subject, Judge& judge, const WideSet& wide,
+                                    const std::vector<Fault>& faults, SampleRanges& ranges);
+
+/// "Exp_23 to Div_39", or the names themselves if there are few.
+std::string describe_layers(const Subject& subject, const LayerSet& layers);
+
+/// "Exp, 1x196x32".
+std::string describe_result(const Subject& subject, size_t layer, const Survey& ranges);
+
+}  // namespace plumb

@@ -1,0 +1,231 @@
+#include "diagnose/faults/faults.h"
+
+#include "diagnose/faults/damage.h"
+
+namespace plumb {
+namespace {
+
+/// Damage explains a fault if it brings back this share of the fault's error.
+constexpr double kExplainingShare = 0.25;
+
+/// A region that leaves the outputs this near the goal, when narrow, is not a fault by itself.
+constexpr double kMildDb = 3;
+
+/// Questions one fault, on the sample that shows it best.
+class Inquiry {
+ public:
+  Inquiry(const Subject& subject, Judge& judge, const WideSet& wide, const Fault& fault,
+          double goal_db, const Survey& ranges)
+      : subject_(subject),
+        judge_(judge),
+        wide_(wide.layers),
+        fault_(fault),
+        ranges_(ranges),
+        goal_noise_(noise_of(goal_db)),
+        repaired_noise_(noise_of(wide.db)) {}
+
+  /// One region may hold independent causes of different kinds, such as a mask and an overflow.
+  std::vector<Blame> run() && {
+    const auto too_large = [&](const Site& site) { return overflows(site); };
+    blame(Cause::ConstantRange, Damage::Overflow,
+          [&](const Site& site) { return is_constant(site) && overflows(site); });
+    blame(Cause::Overflow, Damage::Overflow,
+          [&](const Site& site) { return !is_constant(site) && starts_overflow(site); });
+    if (blames_.empty()) {
+      blame(Cause::Overflow, Damage::Overflow, too_large);
+    }
+    // The reciprocal of a huge value is tiny, but that is no second cause.
+    const LayerSet consequences = descendants_of_blamed();
+    blame(Cause::Underflow, Damage::Underflow, [&](const Site& site) {
+      return underflows(site) && (is_constant(site) || !consequences.contains(site.layer));
+    });
+    if (blames_.empty()) {
+      blame(Cause::PrecisionLoss, Damage::Rounding, [](const Site& /*site*/) { return true; });
+    }
+    if (blames_.empty()) {
+      blames_.push_back(blame_without_damage());
+    }
+    return std::move(blames_);
+  }
+
+ private:
+  const Range& range_at(const Site& site) const { return ranges_[subject_.value_at(site)].range; }
+  bool is_constant(const Site& site) const {
+    return static_cast<bool>(subject_.value_at(site).constant);
+  }
+
+  bool overflows(const Site& site) const {
+    return range_at(site).overflows(subject_.layer(site.layer).type);
+  }
+
+  bool underflows(const Site& site) const {
+    return range_at(site).smallest() < format_of(subject_.layer(site.layer).type).smallest_normal;
+  }
+
+  /// Whether a tensor is too large, and not merely because its layer read one that was.
+  bool starts_overflow(const Site& site) const {
+    const std::vector<Site> sites = subject_.sites_of(site.layer);
+    return overflows(site) &&
+           (!site.is_output || std::none_of(sites.begin(), sites.end(), [&](const Site& other) {
+             return !other.is_output && overflows(other);
+           }));
+  }
+
+  LayerSet descendants_of_blamed() const {
+    LayerSet found;
+    for (const Blame& known : blames_) {
+      found = united(found, subject_.descendants_of(known.site.layer, fault_.layers));
+    }
+    return found;
+  }
+
+  /// The sites at which the region's tensors are first held: where written, or where they enter.
+  template <typename Filter>
+  std::vector<Site> sites_where(const Filter& filter) const {
+    std::vector<Site> sites;
+    for (const size_t id : fault_.layers) {
+      for (const Site& site : subject_.sites_of(id)) {
+        const bool enters = !fault_.layers.contains(subject_.writer_of(subject_.value_at(site)));
+        if ((site.is_output || enters) && filter(site)) {
+          sites.push_back(site);
+        }
+      }
+    }
+    return sites;
+  }
+
+  bool explains(double damaged_db, Damage damage) const {
+    double to_explain = noise_of(fault_.alone.db) - repaired_noise_;
+    // Leaving the range is a cause if it fails the outputs by itself, whatever else does worse.
+    if (damage != Damage::Rounding || fault_.alone.db == kBrokenDb) {
+      to_explain = std::min(to_explain, goal_noise_ / kExplainingShare);
+    }
+    return noise_of(damaged_db) - repaired_noise_ >= kExplainingShare * to_explain;
+  }
+
+  /// Blames the earliest of the chosen sites with which the damage comes to explain the fault.
+  template <typename Filter>
+  void blame(Cause cause, Damage damage, const Filter& filter) {
+    const std::vector<Site> sites = sites_where(filter);
+    const auto damaged_db = [&](size_t count) {
+      Graph damaged = with_damage(subject_, wide_, damage, std::span(sites).first(count));
+      return judge_.try_out(std::move(damaged), {fault_.alone.sample}).db;
+    };
+    double db = sites.empty() ? kExactDb : damaged_db(sites.size());
+    if (sites.empty() || !explains(db, damage)) {
+      return;
+    }
+    size_t enough = sites.size();
+    for (size_t too_few = 0; enough - too_few > 1;) {
+      const size_t middle = (too_few + enough) / 2;
+      if (const double middle_db = damaged_db(middle); explains(middle_db, damage)) {
+        enough = middle;
+        db = middle_db;
+      } else {
+        too_few = middle;
+      }
+    }
+    Blame& found = blames_.emplace_back(Blame{cause, Evidence::Damage, sites[enough - 1], db});
+    for (size_t i = enough; i < sites.size() && damage == Damage::Overflow; ++i) {
+      if (sites[i].layer != found.site.layer && starts_overflow(sites[i])) {
+        found.likewise.insert(sites[i].layer);
+      }
+    }
+  }
+
+  Blame blame_without_damage() const {
+    for (const size_t id : fault_.layers) {
+      const bool sums = subject_.layer(id).node->op->traits().role == Role::Computes;
+      if (sums && is_narrow_float(subject_.plan().accumulator)) {
+        const Cause cause = fault_.alone.db == kBrokenDb ? Cause::Overflow : Cause::PrecisionLoss;
+        return {cause, Evidence::Accumulator, subject_.sites_of(id).back()};
+      }
+    }
+    return {Cause::PrecisionLoss, Evidence::Region,
+            subject_.sites_of(*fault_.layers.begin()).back()};
+  }
+
+  const Subject& subject_;
+  Judge& judge_;
+  const LayerSet& wide_;
+  const Fault& fault_;
+  const Survey& ranges_;
+  double goal_noise_;
+  double repaired_noise_;
+  std::vector<Blame> blames_;
+};
+
+/// One constant or input that breaks several regions is one fault.
+bool share_a_cause(const Subject& subject, const Fault& a, const Fault& b) {
+  if (a.blames.size() != 1 || b.blames.size() != 1) {
+    return false;
+  }
+  const Blame& first = a.blames.front();
+  const Blame& second = b.blames.front();
+  return first.cause == second.cause &&
+         identity_of(subject.value_at(first.site)) == identity_of(subject.value_at(second.site));
+}
+
+void merge_into(const Subject& subject, std::vector<Fault>& faults, Fault fault) {
+  const auto twin = std::find_if(faults.begin(), faults.end(), [&](const Fault& known) {
+    return share_a_cause(subject, known, fault);
+  });
+  if (twin == faults.end()) {
+    faults.push_back(std::move(fault));
+    return;
+  }
+  twin->layers = united(twin->layers, fault.layers);
+  twin->blames.front().likewise.insert(fault.blames.front().site.layer);
+}
+
+/// Several regions that each cost a little precision are one fault, named after the first, which is
+/// the worst.
+void merge_mild(const Subject& subject, Judge& judge, const WideSet& wide, double goal_db,
+                std::vector<Fault>& faults) {
+  const auto mild = std::stable_partition(faults.begin(), faults.end(), [&](const Fault& fault) {
+    return fault.alone.db < goal_db - kMildDb || fault.blames.front().cause != Cause::PrecisionLoss;
+  });
+  if (faults.end() - mild < 2) {
+    return;
+  }
+  for (auto other = mild + 1; other != faults.end(); ++other) {
+    mild->layers = united(mild->layers, other->layers);
+  }
+  mild->blames.front().evidence = Evidence::Spread;
+  mild->alone = judge.try_out(subject.lowered(without(wide.layers, mild->layers)), wide.witnesses);
+  faults.erase(mild + 1, faults.end());
+}
+
+}  // namespace
+
+const Survey& SampleRanges::of(size_t sample) {
+  const auto [entry, is_new] = surveys_.try_emplace(sample);
+  if (is_new) {
+    entry->second.run(laboratory_, subject_.widened(), {sample});
+  }
+  return entry->second;
+}
+
+std::vector<Fault> find_faults(const Subject& subject, Judge& judge, const WideSet& wide,
+                               double goal_db, SampleRanges& ranges) {
+  const std::vector<LayerSet> regions = subject.regions_of(wide.layers);
+  std::vector<Fault> separate;
+  for (const LayerSet& region : regions) {
+    judge.laboratory().report("Confirming causes", separate.size(), regions.size());
+    Fault& fault = separate.emplace_back(Fault{.layers = region});
+    fault.alone = judge.try_out(subject.lowered(without(wide.layers, region)), wide.witnesses);
+    fault.blames =
+        Inquiry(subject, judge, wide, fault, goal_db, ranges.of(fault.alone.sample)).run();
+  }
+  const auto is_worse = [](const Fault& a, const Fault& b) { return a.alone.db < b.alone.db; };
+  std::stable_sort(separate.begin(), separate.end(), is_worse);
+  std::vector<Fault> faults;
+  for (Fault& fault : separate) {
+    merge_into(subject, faults, std::move(fault));
+  }
+  merge_mild(subject, judge, wide, goal_db, faults);
+  std::stable_sort(faults.begin(), faults.end(), is_worse);
+  return faults;
+}
+
+}  // namespace plumb

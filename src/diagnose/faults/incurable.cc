@@ -1,0 +1,149 @@
+#include "diagnose/faults/incurable.h"
+
+#include <fmt/core.h>
+
+#include <cmath>
+
+#include "diagnose/faults/explain.h"
+#include "precision/edit_constants.h"
+#include "support/text.h"
+
+namespace plumb {
+namespace {
+
+class Inquest {
+ public:
+  Inquest(const Subject& subject, Judge& judge, const SampleIds& samples)
+      : subject_(subject),
+        laboratory_(judge.laboratory()),
+        verdict_(judge.examine(subject.lowered(subject.narrow_layers()), samples)),
+        sample_(verdict_.score().sample) {
+    ranges_.run(laboratory_, subject.widened(), {sample_});
+  }
+
+  Finding run() const {
+    std::optional<Finding> finding = narrow_output();
+    if (!finding && has_nan_output(ranges_)) {
+      finding = infinite_constant();
+      finding = finding ? finding : first_nan();
+    }
+    Finding result = finding.value_or(mere_difference());
+    result.sample = laboratory_.samples().load(sample_).origin;
+    return result;
+  }
+
+ private:
+  Finding at(size_t layer, Cause cause, std::string message, std::string remedy) const {
+    return {.cause = cause,
+            .node = subject_.layer(layer).node->name,
+            .detail = describe_result(subject_, layer, ranges_),
+            .message = std::move(message),
+            .remedy = std::move(remedy)};
+  }
+
+  bool has_nan_output(const Survey& ranges) const {
+    const Graph& graph = subject_.graph();
+    return std::any_of(graph.outputs().begin(), graph.outputs().end(),
+                       [&](ValueId id) { return ranges[graph.value(id)].range.nans() > 0; });
+  }
+
+  std::optional<Finding> narrow_output() const {
+    for (const ValueId id : subject_.graph().outputs()) {
+      const Value& output = subject_.graph().value(id);
+      const Range& range = ranges_[output].range;
+      if (range.overflows(output.dtype) && subject_.writer_of(output) != kNone) {
+        return at(
+            subject_.writer_of(output), Cause::Overflow,
+            fmt::format("The output '{}' reaches {}, but the model types it as {}, which ends "
+                        "at {}.\nConfirmed: it fails with every node in float32.",
+                        output.name, readable(range.extreme()), name_of(output.dtype),
+                        readable(format_of(output.dtype).largest)),
+            "Export the model with float32 outputs.");
+      }
+    }
+    return std::nullopt;
+  }
+
+  /// A narrow constant that a converter has already made infinite, if a finite one cures the NaN.
+  std::optional<Finding> infinite_constant() const {
+    std::vector<ConstantEdit> edits;
+    for (size_t id = 0; id < subject_.layers().size(); ++id) {
+      for (const Site& site : subject_.sites_of(id)) {
+        const Value& value = subject_.value_at(site);
+        if (!value.constant || !is_narrow_float(value.dtype) ||
+            ranges_[value].range.infinities() == 0) {
+          continue;
+        }
+        const auto largest = static_cast<float>(format_of(value.dtype).largest);
+        edits.push_back({subject_.layer(id).node->name, site.position,
+                         map_floats(value.constant,
+                                    [&](float x) { return std::clamp(x, -largest, largest); })});
+        Survey mended;
+        mended.run(laboratory_,
+                   widen(edit_constants(subject_.graph(), edits), laboratory_.constants()),
+                   {sample_});
+        if (!has_nan_output(mended)) {
+          return at(
+              id, Cause::ConstantRange,
+              fmt::format("Its constant '{}' is infinite in the file, as one beyond {} becomes "
+                          "when it is converted to {}.\nConfirmed: with a finite value in its "
+                          "place, the outputs have no NaN.",
+                          value.name, readable(largest), name_of(value.dtype)),
+              "Run `plumb fix` on the float32 model from which this one was made.");
+        }
+      }
+    }
+    return std::nullopt;
+  }
+
+  std::optional<Finding> first_nan() const {
+    for (size_t id = 0; id < subject_.layers().size(); ++id) {
+      for (const Site& site : subject_.sites_of(id)) {
+        const Value& value = subject_.value_at(site);
+        if (ranges_[value].range.nans() == 0) {
+          continue;
+        }
+        const bool is_typed_narrow = coarsest_type(subject_.graph()) != DType::Float32;
+        return at(
+            id, Cause::Unexplained,
+            fmt::format("The outputs have NaN even with every node in float32. The first NaN "
+                        "is in this node's {} '{}'.",
+                        site.is_output ? "result" : "input", value.name),
+            is_typed_narrow
+                ? "A constant may have been lost when the model was converted: give the "
+                  "float32 original with --reference."
+                : "The precision is not to blame: look at the data, and at this node's inputs.");
+      }
+    }
+    return std::nullopt;
+  }
+
+  Finding mere_difference() const {
+    const Measurement& worst = *verdict_.worst();
+    const std::string message = fmt::format("Even with every node in float32, {} shows {}.",
+                                            worst.label(), describe(*worst.worst()));
+    const std::string remedy =
+        "Make sure that the model and its reference have the same weights, and that the pass mark "
+        "is one that the outputs' types can reach.";
+    const ValueId id = subject_.graph().find_value(worst.probe.tensor);
+    const size_t writer = id == kNone ? kNone : subject_.writer_of(subject_.graph().value(id));
+    if (writer == kNone) {
+      return {.node = worst.probe.tensor, .message = message, .remedy = remedy};
+    }
+    return at(writer, Cause::Unexplained, message, remedy);
+  }
+
+  const Subject& subject_;
+  Laboratory& laboratory_;
+  Verdict verdict_;
+  size_t sample_;
+  Survey ranges_;
+};
+
+}  // namespace
+
+Finding explain_incurable(const Subject& subject, Judge& judge, const SampleIds& samples) {
+  return Inquest(subject, judge, samples).run();
+}
+
+}  // namespace plumb

@@ -1,0 +1,53 @@
+#include "diagnose/laboratory.h"
+
+#include <numeric>
+
+#include "support/error.h"
+#include "support/text.h"
+
+namespace plumb {
+
+Laboratory::Laboratory(const Graph& model, const Samples& samples, ThreadPool& pool,
+                       ProgressCallback progress)
+    : samples_(samples), pool_(pool), progress_(std::move(progress)) {
+  for (const ValueId input : model.inputs()) {
+    input_names_.push_back(model.value(input).name);
+  }
+}
+
+SampleIds Laboratory::all_samples() const {
+  SampleIds ids(samples_.size());
+  std::iota(ids.begin(), ids.end(), 0);
+  return ids;
+}
+
+Engine Laboratory::build(Graph graph, bool fuse) const {
+  return Engine(std::move(graph), {.fuse = fuse, .weights = weights_});
+}
+
+Tensors Laboratory::feed(const Graph& graph, const Sample& sample) const {
+  Tensors inputs;
+  for (const ValueId id : graph.inputs()) {
+    const Value& input = graph.value(id);
+    const auto named = std::find(input_names_.begin(), input_names_.end(), input.name);
+    if (named == input_names_.end() && input_names_.size() != graph.inputs().size()) {
+      fail(ErrorKind::Usage, "the reference has an input '{}', but the model's are {}", input.name,
+           listed(input_names_));
+    }
+    const size_t position = named == input_names_.end()
+                                ? inputs.size()
+                                : static_cast<size_t>(named - input_names_.begin());
+    const Tensor& given = sample.inputs[position];
+    const bool are_floats = is_float(given.dtype()) && is_float(input.dtype);
+    inputs.push_back(are_floats ? given.converted(input.dtype) : given);
+  }
+  return inputs;
+}
+
+void Laboratory::report(std::string_view stage, size_t done, size_t total) const {
+  if (progress_) {
+    progress_(stage, done, total);
+  }
+}
+
+}  // namespace plumb

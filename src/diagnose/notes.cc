@@ -1,0 +1,126 @@
+#include "diagnose/notes.h"
+
+#include <fmt/core.h>
+
+#include "diagnose/headroom.h"
+#include "support/text.h"
+
+namespace plumb {
+namespace {
+
+constexpr double kNearOverflowFactor = 4;
+constexpr size_t kEnoughSamples = 8;
+
+void note_typing(const Subject& subject, bool has_reference, Notes& notes) {
+  const DType typed = coarsest_type(subject.graph());
+  if (!has_reference && subject.format() == DType::Float32 && typed == DType::Float32) {
+    notes.emplace_back(
+        "the model is float32, so it was compared only with itself, unfused; add --precision fp16 "
+        "to see whether it survives that");
+  }
+  if (typed == DType::Float32) {
+    return;
+  }
+  if (!has_reference) {
+    notes.push_back(fmt::format(
+        "the model is already {}, so the reference is the same graph in float32, and the rounding "
+        "of its weights is unchecked; give the original with --reference",
+        name_of(typed)));
+  }
+  LayerSet narrowed;
+  for (const size_t id : subject.narrow_layers()) {
+    const Layer& layer = subject.layer(id);
+    if (computing_type(*layer.graph, *layer.node) == DType::Float32 &&
+        !layer.node->op->is("Cast")) {
+      narrowed.insert(id);
+    }
+  }
+  if (!narrowed.empty() && subject.plan().base) {
+    notes.push_back(fmt::format(
+        "the model keeps {} in float32, and --precision overrode that; leave the flag out to take "
+        "the model as it is typed",
+        listed(subject.names_of(narrowed), 3)));
+  }
+}
+
+void note_quantized(const Subject& subject, Notes& notes) {
+  const auto is_quantized = [](const Layer& layer) {
+    return layer.node->op->is("DequantizeLinear");
+  };
+  if (std::any_of(subject.layers().begin(), subject.layers().end(), is_quantized)) {
+    notes.emplace_back(
+        "the model is quantized. Its reference rounds to the same integers, so what the "
+        "quantization costs is unchecked; give the float model with --reference");
+  }
+}
+
+void note_unchecked_readings(const Measurement& measurement, Notes& notes) {
+  const std::vector<Reading>& readings = measurement.readings;
+  const auto partly = std::count_if(readings.begin(), readings.end(),
+                                    [](const Reading& reading) { return reading.has_unchecked; });
+  if (partly > 0) {
+    notes.push_back(fmt::format("{} has NaN in float32 too, in {}; those places are unchecked",
+                                measurement.label(), counted(partly, "sample")));
+  }
+  const auto skipped = static_cast<int64_t>(readings.size() - measurement.count_judged());
+  if (skipped == 0 || !measurement.part.empty() || measurement.probe.kind == ProbeKind::Indices) {
+    return;
+  }
+  notes.push_back(fmt::format("{} is unchecked in {}: {}", measurement.label(),
+                              counted(skipped, "sample"),
+                              measurement.probe.kind == ProbeKind::Selected
+                                  ? "the selection differs there, so its elements cannot be paired"
+                                  : "the model has no such tensor"));
+}
+
+}  // namespace
+
+void note_near_overflow(const Subject& subject, const Survey& narrow_run, Notes& notes) {
+  std::vector<Headroom> tight = find_headroom(subject, narrow_run);
+  std::erase_if(tight, [](const Headroom& room) { return room.factor >= kNearOverflowFactor; });
+  if (tight.empty()) {
+    return;
+  }
+  LayerSet others;
+  for (const Headroom& room : std::span(tight).subspan(1)) {
+    others.insert(room.site.layer);
+  }
+  std::string note = fmt::format("near overflow: {}, so other data may break it",
+                                 describe(subject, tight.front()));
+  if (!others.empty()) {
+    note += fmt::format("; also within a factor of {}: {}", kNearOverflowFactor,
+                        listed(subject.names_of(others), 5));
+  }
+  notes.push_back(std::move(note));
+}
+
+void note_scarce_data(const Samples& samples, Notes& notes) {
+  if (!samples.is_random() && samples.size() < kEnoughSamples) {
+    notes.push_back(fmt::format(
+        "only {} tried, and overflow depends on the data; give at least {}, with the loudest, "
+        "brightest, longest and emptiest among them",
+        samples.size() == 1 ? "1 sample was" : fmt::format("{} samples were", samples.size()),
+        kEnoughSamples));
+  }
+}
+
+void note_random_data(const Samples& samples, Notes& notes) {
+  if (samples.is_random()) {
+    notes.emplace_back(
+        "the inputs were random, which proves little: real data reaches other ranges, and can "
+        "fail where this passes, or the reverse; give some with --input");
+  }
+}
+
+void note_unchecked(const Subject& subject, const Verdict& verdict, bool has_reference,
+                    Notes& notes) {
+  note_typing(subject, has_reference, notes);
+  if (!has_reference) {
+    note_quantized(subject, notes);
+  }
+  for (const Measurement& measurement : verdict.measurements) {
+    note_unchecked_readings(measurement, notes);
+  }
+}
+
+}  // namespace plumb

@@ -1,0 +1,25 @@
+#pragma once
+
+// What a user should know about a verdict, short of a finding. Each function adds to `notes` only
+// if there is something to say.
+
+#include <string>
+#include <vector>
+
+#include "diagnose/subject.h"
+#include "diagnose/survey.h"
+#include "diagnose/verdict/verdict.h"
+
+namespace plumb {
+
+using Notes = std::vector<std::string>;
+
+void note_near_overflow(const Subject& subject, const Survey& narrow_run, Notes& notes);
+void note_scarce_data(const Samples& samples, Notes& notes);
+void note_random_data(const Samples& samples, Notes& notes);
+
+/// What the verdict does not cover.
+void note_unchecked(const Subject& subject, const Verdict& verdict, bool has_reference,
+                    Notes& notes);
+
+}  // namespace plumb

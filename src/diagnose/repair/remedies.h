@@ -1,0 +1,43 @@
+#pragma once
+
+// Repairs that need no float32 node. They are only proposals: the caller runs each to see.
+
+#include <functional>
+#include <string>
+
+#include "diagnose/finding.h"
+#include "diagnose/subject.h"
+#include "diagnose/survey.h"
+#include "precision/rescale.h"
+
+namespace plumb {
+
+enum class Method { Float32, Clamp, Epsilon, Rescale, Headroom };
+
+/// The word that reports use, such as "rescale".
+std::string_view name_of(Method method);
+
+struct Remedy {
+  Method method = Method::Clamp;
+  Graph graph;
+  std::string description;
+  Exponents moved;  ///< Tensors that keep their names, but not their ranges.
+};
+
+struct Complaint {
+  Cause cause = Cause::Overflow;
+  Site site;
+  LayerSet region;  ///< The layers that are wide on its account.
+  LayerSet wide;    ///< All that are wide.
+};
+
+struct RemedyOptions {
+  double headroom = 2;
+  bool may_add_nodes = false;  ///< A Mul on each side of the region, where no constant will do.
+};
+
+/// Offers remedies, the gentlest first, until `accept` takes one.
+void propose_remedies(const Subject& subject, const Survey& ranges, const Complaint& complaint,
+                      const RemedyOptions& options, const std::function<bool(Remedy)>& accept);
+
+}  // namespace plumb

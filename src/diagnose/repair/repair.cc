@@ -1,0 +1,191 @@
+#include "diagnose/repair/repair.h"
+
+#include <fmt/core.h>
+
+#include <cmath>
+
+#include "diagnose/faults/explain.h"
+#include "diagnose/headroom.h"
+#include "support/text.h"
+
+namespace plumb {
+namespace {
+
+/// An edit replaces float32 nodes if it costs at most this much against them, or if it still
+/// leaves the outputs this far above the goal.
+constexpr double kAffordableLossDb = 3;
+constexpr double kAmpleMarginDb = 9;
+
+constexpr size_t kHeadroomNodes = 2;
+
+using Names = std::vector<std::string>;
+
+/// Works through the faults. Edits renumber the layers, so it keeps them by name.
+class Mender {
+ public:
+  Mender(const Subject& subject, Judge& judge, const WideSet& wide, Survey ranges, double goal_db,
+         const RepairOptions& options)
+      : original_(subject),
+        judge_(judge),
+        witnesses_(wide.witnesses),
+        options_(options),
+        ranges_(std::move(ranges)),
+        needed_db_(std::clamp(wide.db - kAffordableLossDb, goal_db, goal_db + kAmpleMarginDb)),
+        repair_{subject, wide.layers} {}
+
+  Repair run(const std::vector<Fault>& faults) && {
+    for (size_t i = 0; i < faults.size(); ++i) {
+      judge_.laboratory().report("Choosing repairs", i, faults.size());
+      mend(faults[i]);
+    }
+    if (!options_.allows_float32) {
+      repair_.wide.clear();
+    }
+    return std::move(repair_);
+  }
+
+ private:
+  void mend(const Fault& fault) {
+    const Names region = original_.names_of(fault.layers);
+    if (last_edit_ && try_out(repair_.subject, region) >= needed_db_) {
+      repair_.wide = wide_without(repair_.subject, region);
+      record(fault.blames.front(), *last_edit_, "Cured by an earlier change.");
+      return;
+    }
+    for (const Blame& blame : fault.blames) {
+      if (options_.allows_edits && !still_wide(region).empty()) {
+        try_edits(blame, region, /*is_alone=*/fault.blames.size() == 1);
+      }
+    }
+    const LayerSet left = still_wide(region);
+    if (!left.empty() && options_.allows_float32) {
+      const Names names = repair_.subject.names_of(left);
+      const std::string count = left.size() > 2 ? fmt::format(" ({} nodes)", left.size()) : "";
+      record(fault.blames.back(), Method::Float32,
+             fmt::format("Kept {}{} in float32.", describe_layers(repair_.subject, left), count),
+             names);
+    } else if (!left.empty()) {
+      repair_.uncured.push_back(fault);
+    }
+  }
+
+  void try_edits(const Blame& blame, const Names& region, bool is_alone) {
+    const Subject& subject = repair_.subject;
+    const Names blamed = original_.names_of({blame.site.layer});
+    Complaint complaint{blame.cause, blame.site, still_wide(region), repair_.wide};
+    complaint.site.layer = *subject.layers_named(blamed).begin();
+
+    struct Choice {
+      Remedy remedy;
+      Names narrowed;
+      double db;
+    };
+    std::optional<Choice> best;
+    const auto consider = [&](Remedy remedy) {
+      const Subject edited = subject.with_graph(remedy.graph);
+      Choice choice{std::move(remedy), region, try_out(edited, region)};
+      // The region may have to stay for its other cause, while this one's node is set free.
+      if (choice.db < needed_db_ && !is_alone && try_out(edited, blamed) >= needed_db_) {
+        choice.narrowed = blamed;
+        choice.db = needed_db_;
+      }
+      if (!best || choice.db > best->db) {
+        best = std::move(choice);
+      }
+      return best->db >= needed_db_;
+    };
+    propose_remedies(subject, ranges_, complaint, {options_.headroom, !options_.allows_float32},
+                     consider);
+    if (best && (best->db >= needed_db_ || is_better_than_nothing(best->db, region))) {
+      adopt(blame, std::move(best->remedy), best->narrowed);
+      if (best->db < needed_db_) {
+        needed_db_ = best->db - kAffordableLossDb;
+      }
+    }
+  }
+
+  /// Without float32 to fall back on, the best edit is taken even if it falls short.
+  bool is_better_than_nothing(double db, const Names& region) {
+    return !options_.allows_float32 && db >= default_pass_mark(original_.format()) &&
+           db > try_out(repair_.subject, region);
+  }
+
+  void adopt(const Blame& blame, Remedy remedy, const Names& narrowed) {
+    for (const auto& [id, exponent] : remedy.moved) {
+      ranges_.scale(repair_.subject.graph().value(id), static_cast<float>(std::exp2(exponent)));
+    }
+    Subject edited = repair_.subject.with_graph(std::move(remedy.graph));
+    repair_.wide = wide_without(edited, narrowed);
+    repair_.subject = std::move(edited);
+    last_edit_ = remedy.method;
+    record(blame, remedy.method, std::move(remedy.description));
+  }
+
+  void record(const Blame& blame, Method method, std::string description, Names nodes = {}) {
+    repair_.changes.push_back({method, blame.cause, original_.layer(blame.site.layer).node->name,
+                               std::move(description), std::move(nodes)});
+  }
+
+  LayerSet still_wide(const Names& region) const {
+    LayerSet layers = repair_.subject.layers_named(region);
+    std::erase_if(layers, [&](size_t id) { return !repair_.wide.contains(id); });
+    return layers;
+  }
+
+  /// The layers that are wide now, less `narrowed`, as `subject` numbers them.
+  LayerSet wide_without(const Subject& subject, const Names& narrowed) const {
+    return without(subject.layers_named(repair_.subject.names_of(repair_.wide)),
+                   subject.layers_named(narrowed));
+  }
+
+  double try_out(const Subject& subject, const Names& narrowed) {
+    return judge_.try_out(subject.lowered(wide_without(subject, narrowed)), witnesses_).db;
+  }
+
+  const Subject& original_;
+  Judge& judge_;
+  const SampleIds& witnesses_;
+  const RepairOptions& options_;
+  Survey ranges_;
+  double needed_db_;
+  Repair repair_;
+  std::optional<Method> last_edit_;
+};
+
+}  // namespace
+
+Repair choose_repairs(const Subject& subject, Judge& judge, const WideSet& wide,
+                      const std::vector<Fault>& faults, Survey ranges, double goal_db,
+                      const RepairOptions& options) {
+  return Mender(subject, judge, wide, std::move(ranges), goal_db, options).run(faults);
+}
+
+bool buy_headroom(Repair& repair, const Survey& narrow_run, const LayerSet& pinned, double factor) {
+  const Subject& subject = repair.subject;
+  LayerSet added;
+  for (const Headroom& room : find_headroom(subject, narrow_run)) {
+    const Value& value = subject.value_at(room.site);
+    LayerSet needed = united(subject.readers_of(value), {subject.writer_of(value)});
+    std::erase_if(needed, [&](size_t id) {
+      return !subject.narrow_layers().contains(id) || repair.wide.contains(id) ||
+             added.contains(id);
+    });
+    // Headroom is that of the tightest tensor, so there is no gain in going on past one.
+    if (room.factor >= factor || added.size() + needed.size() > kHeadroomNodes ||
+        without(needed, pinned) != needed) {
+      break;
+    }
+    if (!needed.empty()) {
+      const Names names = subject.names_of(needed);
+      repair.changes.push_back(
+          {Method::Headroom, std::nullopt, subject.layer(room.site.layer).node->name,
+           fmt::format("Kept {} in float32 too: {}.", listed(names), describe(subject, room)),
+           names});
+    }
+    added = united(added, needed);
+  }
+  repair.wide = united(repair.wide, added);
+  return !added.empty();
+}
+
+}  // namespace plumb

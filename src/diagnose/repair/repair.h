@@ -1,0 +1,48 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "diagnose/faults/faults.h"
+#include "diagnose/repair/remedies.h"
+
+namespace plumb {
+
+struct RepairOptions {
+  bool allows_float32 = true;
+  bool allows_edits = true;  ///< Clamping, raising and rescaling constants.
+  double headroom = 2;       ///< The factor by which narrow tensors should stay below overflow.
+};
+
+/// One thing that was done to the model.
+struct Change {
+  Method method = Method::Float32;
+  std::optional<Cause> cause;  ///< Absent for headroom.
+  std::string node;            ///< The node that was blamed.
+  std::string description;
+  std::vector<std::string> nodes;  ///< Those that it puts in float32.
+};
+
+struct Repair {
+  Subject subject;  ///< With the constants edited.
+  LayerSet wide;
+  std::vector<Change> changes;
+
+  /// The faults that are left, since only float32 nodes cure them and those are not allowed.
+  std::vector<Fault> uncured;
+
+  Graph lowered() const { return subject.lowered(wide); }
+};
+
+/// Chooses a repair for each fault, trying each choice on the witnesses. `ranges` are the subject's
+/// in float32.
+Repair choose_repairs(const Subject& subject, Judge& judge, const WideSet& wide,
+                      const std::vector<Fault>& faults, Survey ranges, double goal_db,
+                      const RepairOptions& options);
+
+/// Widens the layers around the tensors that are nearest to overflow, as far as two more nodes go.
+/// Returns whether it did.
+bool buy_headroom(Repair& repair, const Survey& narrow_run, const LayerSet& pinned, double factor);
+
+}  // namespace plumb

@@ -1,0 +1,57 @@
+#include "diagnose/survey.h"
+
+namespace plumb {
+
+const std::string& identity_of(const Value& value) {
+  return value.source.empty() ? value.name : value.source;
+}
+
+void Survey::add(const Value& value, const Tensor& elements, Shape shape) {
+  if (only_narrow_ ? is_narrow_float(value.dtype) : is_lowerable(value.dtype)) {
+    TensorFacts& facts = facts_[identity_of(value)];
+    facts.range.add(elements.converted(DType::Float32).values<float>());
+    facts.shape = std::move(shape);
+  }
+}
+
+void Survey::after_node(const Graph& graph, const Node& node, std::span<Observed> results) {
+  for (size_t i = 0; i < results.size(); ++i) {
+    add(graph.value(node.outputs[i]), results[i].stored, results[i].shape());
+  }
+}
+
+void Survey::add_constants(const Graph& graph) {
+  for (const Value& value : graph.values()) {
+    if (value.constant) {
+      add(value, value.constant, value.constant.shape());
+    }
+  }
+  for (const Node& node : graph.nodes()) {
+    for (const GraphPtr& body : bodies_of(node)) {
+      add_constants(*body);
+    }
+  }
+}
+
+void Survey::run(Laboratory& laboratory, Graph graph, const SampleIds& samples) {
+  add_constants(graph);
+  const Engine engine = laboratory.build(std::move(graph));
+  Context context(engine, laboratory.pool());
+  for (size_t done = 0; done < samples.size(); ++done) {
+    laboratory.report("Measuring ranges", done, samples.size());
+    const Tensors inputs =
+        laboratory.feed(engine.graph(), laboratory.samples().load(samples[done]));
+    for (size_t i = 0; i < inputs.size(); ++i) {
+      add(engine.graph().value(engine.graph().inputs()[i]), inputs[i], inputs[i].shape());
+    }
+    context.run(inputs, this);
+  }
+}
+
+const TensorFacts& Survey::operator[](const Value& value) const {
+  static const TensorFacts unseen;
+  const auto found = facts_.find(identity_of(value));
+  return found == facts_.end() ? unseen : found->second;
+}
+
+}  // namespace plumb

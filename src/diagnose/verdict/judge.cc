@@ -1,0 +1,176 @@
+#include "diagnose/verdict/judge.h"
+
+#include "diagnose/verdict/readings.h"
+#include "support/error.h"
+
+namespace plumb {
+namespace {
+
+/// References are kept, unasked, up to this size, which spares small models a second run.
+constexpr size_t kSpareBytes = size_t{16} << 20U;
+
+size_t byte_size(const Tensors& tensors) {
+  size_t bytes = 0;
+  for (const Tensor& tensor : tensors) {
+    bytes += tensor.byte_size();
+  }
+  return bytes;
+}
+
+}  // namespace
+
+Judge::Judge(Laboratory& laboratory, const Graph& reference, bool is_trusted)
+    : laboratory_(laboratory),
+      is_trusted_(is_trusted),
+      probes_(choose_probes(reference)),
+      reference_(laboratory.build(with_reference_probes(reference), /*fuse=*/false)),
+      context_(reference_, laboratory.pool()) {}
+
+/// The outputs become the probes, followed by what each of their part maps needs.
+Graph Judge::with_reference_probes(Graph reference) {
+  for (const ValueId output : reference.outputs()) {
+    output_names_.push_back(reference.value(output).name);
+  }
+  std::vector<ValueId> outputs;
+  for (const Probe& probe : probes_) {
+    outputs.push_back(reference.find_value(probe.tensor));
+    parts_.push_back(probe.kind == ProbeKind::Values
+                         ? PartMap::of(reference, outputs.back(), laboratory_.pool())
+                         : nullptr);
+  }
+  for (const std::unique_ptr<PartMap>& parts : parts_) {
+    if (parts) {
+      outputs.insert(outputs.end(), parts->needs().begin(), parts->needs().end());
+    }
+  }
+  reference.set_outputs(std::move(outputs));
+  return reference;
+}
+
+Judge::Probed Judge::probed(Graph candidate) const {
+  std::vector<ValueId> outputs;
+  std::vector<size_t> positions;
+  for (const Probe& probe : probes_) {
+    ValueId id = find_probe(candidate, probe);
+    if (id == kNone && probe.tensor == probe.output) {
+      if (candidate.outputs().size() != output_names_.size()) {
+        fail(ErrorKind::Usage,
+             "the reference has an output '{}', which the model lacks; name the tensors to compare "
+             "with --output",
+             probe.output);
+      }
+      const auto named = std::find(output_names_.begin(), output_names_.end(), probe.output);
+      id = candidate.outputs()[static_cast<size_t>(named - output_names_.begin())];
+    }
+    positions.push_back(id == kNone ? kNone : outputs.size());
+    if (id != kNone) {
+      outputs.push_back(id);
+    }
+  }
+  candidate.set_outputs(std::move(outputs));
+  return {laboratory_.build(std::move(candidate)), std::move(positions)};
+}
+
+Verdict Judge::empty_verdict() const {
+  Verdict verdict;
+  for (size_t i = 0; i < probes_.size(); ++i) {
+    verdict.measurements.push_back({.probe = probes_[i]});
+    for (size_t part = 0; parts_[i] && part < parts_[i]->part_count(); ++part) {
+      verdict.measurements.push_back({.probe = probes_[i], .part = parts_[i]->part_name(part)});
+    }
+  }
+  return verdict;
+}
+
+Judge::Expectation Judge::expectation(size_t sample, bool keep) {
+  if (const auto found = kept_.find(sample); found != kept_.end()) {
+    return found->second;
+  }
+  Expectation expected{.sample = laboratory_.samples().load(sample)};
+  const Tensors inputs = laboratory_.feed(reference_.graph(), expected.sample);
+  const std::span<const Tensor> outputs = context_.run(inputs);
+  size_t next = probes_.size();
+  for (size_t i = 0; i < probes_.size(); ++i) {
+    expected.tensors.push_back(outputs[i].clone());
+    const size_t needed = parts_[i] ? parts_[i]->needs().size() : 0;
+    expected.labels.push_back(parts_[i] ? parts_[i]->label(outputs.subspan(next, needed))
+                                        : Tensor());
+    next += needed;
+  }
+  const size_t bytes =
+      byte_size(expected.sample.inputs) + byte_size(expected.tensors) + byte_size(expected.labels);
+  if (keep || kept_bytes_ + bytes <= kSpareBytes) {
+    kept_bytes_ += bytes;
+    kept_[sample] = expected;
+  }
+  return expected;
+}
+
+void Judge::add_readings(Verdict& verdict, size_t sample, const Expectation& expected,
+                         const Probed& candidate, const Tensors& outputs) const {
+  const auto actual = [&](size_t i) {
+    return candidate.positions[i] == kNone ? Tensor() : outputs[candidate.positions[i]];
+  };
+  std::vector<Reading> wholes(probes_.size());
+  bool selections_agree = true;
+  for (size_t i = 0; i < probes_.size(); ++i) {
+    if (probes_[i].kind == ProbeKind::Indices && actual(i)) {
+      wholes[i] = read_indices(expected.tensors[i], actual(i));
+      selections_agree = selections_agree && wholes[i].agreement == 1.0;
+    }
+  }
+  auto measurement = verdict.measurements.begin();
+  const auto record = [&](Reading reading) {
+    reading.sample = sample;
+    (measurement++)->readings.push_back(reading);
+  };
+  for (size_t i = 0; i < probes_.size(); ++i) {
+    const Tensor& wanted = expected.tensors[i];
+    const Tensor found = actual(i);
+    const bool is_alike = found && found.shape() == wanted.shape();
+    if (probes_[i].kind == ProbeKind::Selected && !(selections_agree && is_alike)) {
+      wholes[i] = read_finiteness(wanted, found);
+    } else if (probes_[i].kind != ProbeKind::Indices && found) {
+      wholes[i] = read_values(wanted, found, is_trusted_);
+    }
+    record(wholes[i]);
+    if (parts_[i]) {
+      const size_t count = parts_[i]->part_count();
+      for (const Reading& reading : is_alike ? read_parts(wanted, found, expected.labels[i], count)
+                                             : std::vector<Reading>(count)) {
+        record(reading);
+      }
+    }
+  }
+  ++verdict.samples;
+}
+
+Verdict Judge::examine(Graph candidate, const SampleIds& samples, Observer* observer) {
+  const Probed subject = probed(std::move(candidate));
+  Context context(subject.engine, laboratory_.pool());
+  Verdict verdict = empty_verdict();
+  for (const size_t sample : samples) {
+    laboratory_.report("Comparing with float32", verdict.samples, samples.size());
+    const Expectation expected = expectation(sample, /*keep=*/false);
+    const Tensors inputs = laboratory_.feed(subject.engine.graph(), expected.sample);
+    add_readings(verdict, sample, expected, subject, context.run(inputs, observer));
+  }
+  return verdict;
+}
+
+Score Judge::try_out(Graph candidate, const SampleIds& samples, double enough_db) {
+  const Probed subject = probed(std::move(candidate));
+  Context context(subject.engine, laboratory_.pool());
+  Verdict verdict = empty_verdict();
+  for (const size_t sample : samples) {
+    const Expectation expected = expectation(sample, /*keep=*/true);
+    const Tensors inputs = laboratory_.feed(subject.engine.graph(), expected.sample);
+    add_readings(verdict, sample, expected, subject, context.run(inputs));
+    if (verdict.score().db < enough_db) {
+      break;
+    }
+  }
+  return verdict.score();
+}
+
+}  // namespace plumb

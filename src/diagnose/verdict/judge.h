@@ -1,0 +1,60 @@
+#pragma once
+
+#include <map>
+#include <memory>
+#include <vector>
+
+#include "diagnose/laboratory.h"
+#include "diagnose/verdict/parts.h"
+#include "diagnose/verdict/verdict.h"
+
+namespace plumb {
+
+/// Compares typed graphs with one float32 reference.
+class Judge {
+ public:
+  /// `is_trusted` is false for a reference that was only widened from a narrow model.
+  Judge(Laboratory& laboratory, const Graph& reference, bool is_trusted);
+
+  Laboratory& laboratory() const { return laboratory_; }
+
+  /// Runs `candidate` on the samples. The observer, if there is one, watches those runs.
+  Verdict examine(Graph candidate, const SampleIds& samples, Observer* observer = nullptr);
+
+  /// The score of one of many variants, on a few samples whose references are kept. It stops at the
+  /// first sample under `enough_db`.
+  Score try_out(Graph candidate, const SampleIds& samples, double enough_db = kBrokenDb);
+
+ private:
+  /// A sample, with the reference's tensor and its part labels for each probe.
+  struct Expectation {
+    Sample sample;
+    Tensors tensors;
+    Tensors labels;
+  };
+
+  /// A candidate that also yields the probes that it has.
+  struct Probed {
+    Engine engine;
+    std::vector<size_t> positions;  // among its outputs, or kNone
+  };
+
+  Graph with_reference_probes(Graph reference);
+  Probed probed(Graph candidate) const;
+  Verdict empty_verdict() const;
+  Expectation expectation(size_t sample, bool keep);
+  void add_readings(Verdict& verdict, size_t sample, const Expectation& expected,
+                    const Probed& candidate, const Tensors& outputs) const;
+
+  Laboratory& laboratory_;
+  bool is_trusted_;
+  std::vector<std::string> output_names_;
+  std::vector<Probe> probes_;
+  std::vector<std::unique_ptr<PartMap>> parts_;
+  Engine reference_;
+  Context context_;
+  std::map<size_t, Expectation> kept_;
+  size_t kept_bytes_ = 0;
+};
+
+}  // namespace plumb

@@ -1,0 +1,35 @@
+#pragma once
+
+// Which tensors a verdict rests on. Usually they are the outputs. But where an output selects, a
+// near tie can change it entirely though nothing is wrong, so the values that enter the selection
+// are judged in its place.
+
+#include <string>
+#include <vector>
+
+#include "graph/graph.h"
+
+namespace plumb {
+
+enum class ProbeKind {
+  Values,    ///< Judged by its signal-to-error ratio.
+  Indices,   ///< Only its agreement is reported.
+  Selected,  ///< Always has to be finite, and is judged on samples where all indices agree.
+};
+
+struct Probe {
+  ProbeKind kind = ProbeKind::Values;
+  std::string tensor;
+  std::string output;  ///< The output on whose behalf it is probed; perhaps the tensor itself.
+
+  /// For a tensor that enters a selection, the node that reads it and at which input.
+  std::string reader;
+  size_t reader_input = 0;
+};
+
+std::vector<Probe> choose_probes(const Graph& reference);
+
+/// The value in `graph` that answers to a probe, or kNone.
+ValueId find_probe(const Graph& graph, const Probe& probe);
+
+}  // namespace plumb

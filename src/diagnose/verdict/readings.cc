@@ -1,0 +1,108 @@
+#include "diagnose/verdict/readings.h"
+
+#include <set>
+
+#include "measure/range.h"
+
+namespace plumb {
+namespace {
+
+Range range_of(const Tensor& tensor) {
+  Range range;
+  range.add(tensor.converted(DType::Float32).values<float>());
+  return range;
+}
+
+Reading flawed(Flaw flaw) {
+  return {.sqnr_db = kBrokenDb, .flaw = flaw};
+}
+
+std::multiset<std::vector<int64_t>> rows_of(const Tensor& tensor) {
+  const std::vector<int64_t> values = tensor.to_int64s();
+  const int64_t width = tensor.rank() < 2 ? 1 : std::max<int64_t>(tensor.shape().back(), 1);
+  std::multiset<std::vector<int64_t>> rows;
+  for (auto row = values.begin(); row != values.end(); row += width) {
+    rows.emplace(row, row + width);
+  }
+  return rows;
+}
+
+double share(size_t part, size_t whole) {
+  return whole == 0 ? 1 : static_cast<double>(part) / static_cast<double>(whole);
+}
+
+}  // namespace
+
+Reading read_values(const Tensor& expected, const Tensor& actual, bool trusts_reference) {
+  if (expected.shape() != actual.shape()) {
+    return flawed(Flaw::OtherShape);
+  }
+  const int64_t expected_nans = range_of(expected).nans();
+  if (expected_nans > 0 && (!trusts_reference || expected_nans == expected.size())) {
+    return flawed(Flaw::ReferenceNaN);
+  }
+  Discrepancy discrepancy;
+  discrepancy.add(expected.converted(DType::Float32).values<float>(),
+                  actual.converted(DType::Float32).values<float>());
+  const bool lost_infinity = expected_nans == 0 && discrepancy.changed_non_finite() > 0;
+  if (discrepancy.sqnr_db() == kBrokenDb || lost_infinity) {
+    return flawed(range_of(actual).nans() > expected_nans ? Flaw::NaN : Flaw::Infinity);
+  }
+  return {.sqnr_db = discrepancy.sqnr_db(), .has_unchecked = expected_nans > 0};
+}
+
+std::vector<Reading> read_parts(const Tensor& expected, const Tensor& actual, const Tensor& labels,
+                                size_t part_count) {
+  const Tensor widened = actual.converted(DType::Float32);
+  const std::span<const float> label = labels.values<float>();
+  std::vector<std::optional<Discrepancy>> parts(part_count);
+  for (size_t begin = 0, end = 0; begin < label.size(); begin = end) {
+    do {
+      ++end;
+    } while (end < label.size() && label[end] == label[begin]);
+    if (label[begin] >= 1 && label[begin] <= static_cast<float>(part_count)) {
+      std::optional<Discrepancy>& part = parts[static_cast<size_t>(label[begin]) - 1];
+      (part ? *part : part.emplace())
+          .add(expected.values<float>().subspan(begin, end - begin),
+               widened.values<float>().subspan(begin, end - begin));
+    }
+  }
+  std::vector<Reading> readings(part_count);
+  for (size_t i = 0; i < part_count; ++i) {
+    // A NaN or infinity is reported once, for the whole.
+    if (parts[i] && parts[i]->sqnr_db() != kBrokenDb) {
+      readings[i].sqnr_db = parts[i]->sqnr_db();
+    }
+  }
+  return readings;
+}
+
+Reading read_indices(const Tensor& expected, const Tensor& actual) {
+  size_t same = 0;
+  if (expected.shape() == actual.shape()) {
+    const std::vector<int64_t> wanted = expected.to_int64s();
+    const std::vector<int64_t> found = actual.to_int64s();
+    for (size_t i = 0; i < wanted.size(); ++i) {
+      same += wanted[i] == found[i] ? 1 : 0;
+    }
+    return {.agreement = share(same, wanted.size())};
+  }
+  const auto wanted = rows_of(expected);
+  auto found = rows_of(actual);
+  const size_t most = std::max(wanted.size(), found.size());
+  for (const std::vector<int64_t>& row : wanted) {
+    same += found.extract(row).empty() ? 0 : 1;
+  }
+  return {.agreement = share(same, most)};
+}
+
+Reading read_finiteness(const Tensor& expected, const Tensor& actual) {
+  const Range wanted = range_of(expected);
+  const Range found = range_of(actual);
+  if (found.nans() > 0 && wanted.nans() == 0) {
+    return flawed(Flaw::NaN);
+  }
+  return found.infinities() > 0 && wanted.infinities() == 0 ? flawed(Flaw::Infinity) : Reading{};
+}
+
+}  // namespace plumb

@@ -1,0 +1,64 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "diagnose/verdict/probes.h"
+#include "measure/discrepancy.h"
+
+namespace plumb {
+
+/// Why a tensor is wrong whatever the pass mark.
+enum class Flaw { None, NaN, Infinity, OtherShape, ReferenceNaN };
+
+/// One tensor on one sample.
+struct Reading {
+  size_t sample = 0;
+  std::optional<double> sqnr_db;    ///< Absent if it was not judged; kBrokenDb if it has a flaw.
+  std::optional<double> agreement;  ///< For indices, the share that is the same.
+  Flaw flaw = Flaw::None;
+  bool has_unchecked = false;  ///< The reference is NaN in places, where nothing can be said.
+};
+
+/// One tensor, or one part of it, on all samples.
+struct Measurement {
+  Probe probe;
+  std::string part;  ///< The Concat input that it is limited to, if any.
+  std::vector<Reading> readings;
+
+  /// Null if it was never judged.
+  const Reading* worst() const;
+  size_t count_below(double mark_db) const;
+  size_t count_judged() const;
+  std::optional<double> mean_agreement() const;
+
+  /// "logits", "out (part scores)" or "logits (before the selection of label)".
+  std::string label() const;
+};
+
+/// The worst reading of a run, and where it is.
+struct Score {
+  double db = kExactDb;
+  size_t sample = 0;
+};
+
+struct Verdict {
+  std::vector<Measurement> measurements;
+  size_t samples = 0;
+
+  /// Null if nothing was judged.
+  const Measurement* worst() const;
+  Score score() const;
+};
+
+/// The pass mark that applies, unless the user gives one, to a graph that computes in `type`.
+double default_pass_mark(DType type);
+
+/// "46.3 dB", "exact" or "not finite".
+std::string describe_db(double db);
+
+/// What a reading shows: "NaN", "an infinity", "6.3 dB".
+std::string describe(const Reading& reading);
+
+}  // namespace plumb
