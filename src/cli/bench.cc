@@ -4,6 +4,7 @@
 
 #include "cli/commands.h"
 #include "cli/options.h"
+#include "cli/precision_options.h"
 #include "engine/engine.h"
 #include "kernels/thread_pool.h"
 #include "report/progress.h"
@@ -118,7 +119,7 @@ ExitStatus bench(const Invocation& invocation) {
   const DataOptions data = chosen_data(arguments);
   ThreadPool pool(threads);
   Model model = load_simplified_model(arguments);
-  const Engine engine(std::move(model.graph));
+  const Engine engine(with_chosen_precision(std::move(model.graph), arguments));
   const auto samples = open_samples(engine.graph(), data);
   const Sample sample = samples->load(0);
 
@@ -167,16 +168,17 @@ Command bench_command() {
         .value = "N",
         .help = "Untimed runs after the first, which plans and is never counted. Default: 3."},
        {.name = "--layers", .help = "Also time each step."}}};
-  return {.name = "bench",
-          .summary = "Measure a model's latency",
-          .description =
-              "Measures the time from input buffers to output buffers, on the first "
-              "sample or, without data, on seeded random inputs.",
-          .groups = {model_options(), timing, data_options(), runtime_options()},
-          .examples = {{"Latency on one thread", "plumb bench model.onnx --threads 1"},
-                       {"Where the time goes, at a size that the model leaves open",
-                        "plumb bench model.onnx --shape images=1x3x640x640 --layers"}},
-          .run = bench};
+  return {
+      .name = "bench",
+      .summary = "Measure a model's latency",
+      .description =
+          "Measures the time from input buffers to output buffers, on the first "
+          "sample or, without data, on seeded random inputs.",
+      .groups = {model_options(), timing, precision_options(), data_options(), runtime_options()},
+      .examples = {{"Latency on one thread", "plumb bench model.onnx --threads 1"},
+                   {"Where the time goes, at a size that the model leaves open",
+                    "plumb bench model.onnx --shape images=1x3x640x640 --layers"}},
+      .run = bench};
 }
 
 }  // namespace plumb::cli

@@ -6,14 +6,16 @@
 
 namespace plumb::cli {
 
+Command check_command();
+Command fix_command();
+Command convert_command();
 Command run_command();
 Command bench_command();
 
 /// In the order in which help lists them.
 inline std::vector<Command> all_commands() {
   return {
-      run_command(),
-      bench_command(),
+      check_command(), fix_command(), run_command(), bench_command(), convert_command(),
   };
 }
 

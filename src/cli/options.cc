@@ -102,4 +102,16 @@ void report_notes(const Invocation& invocation, const std::vector<std::string>& 
   }
 }
 
+void report_notes_apart(const Invocation& invocation,
+                        const std::vector<std::vector<std::string>>& lists) {
+  std::vector<std::string> notes;
+  for (const std::vector<std::string>& list : lists) {
+    notes.insert(notes.end(), list.begin(), list.end());
+  }
+  if (!notes.empty()) {
+    invocation.out.line();
+  }
+  report_notes(invocation, notes);
+}
+
 }  // namespace plumb::cli

@@ -30,4 +30,8 @@ int chosen_threads(const Arguments& arguments);
 /// Prints the notes, and adds them to the report's "notes", which then exists even if it is empty.
 void report_notes(const Invocation& invocation, const std::vector<std::string>& notes);
 
+/// The same for several lists, set off from what came before by an empty line.
+void report_notes_apart(const Invocation& invocation,
+                        const std::vector<std::vector<std::string>>& lists);
+
 }  // namespace plumb::cli

@@ -1,0 +1,85 @@
+#include "diagnose/check.h"
+
+#include "cli/commands.h"
+#include "cli/options.h"
+#include "cli/precision_options.h"
+#include "data/paths.h"
+#include "kernels/thread_pool.h"
+#include "report/check_report.h"
+#include "report/progress.h"
+#include "support/error.h"
+#include "support/text.h"
+
+namespace plumb::cli {
+namespace {
+
+/// The `fix` command for the same model, data and precision.
+std::string fix_command_line(const Arguments& arguments, DType format) {
+  const std::string model = arguments.text("MODEL");
+  std::string line = "plumb fix " + shell_word(model);
+  for (const OptionGroup& group : {precision_options(), data_options(), verdict_options()}) {
+    for (const Option& option : group.options) {
+      for (const std::string& value : arguments.all(option.name)) {
+        line += option.is_flag() ? " " + option.name
+                                 : fmt::format(" {} {}", option.name, shell_word(value));
+      }
+    }
+  }
+  for (const std::string& output : arguments.all("--output")) {
+    line += " --output " + shell_word(output);
+  }
+  return fmt::format("{} -o {}", line,
+                     shell_word(fmt::format("{}.{}.onnx", stem_of(model), flag_name_of(format))));
+}
+
+ExitStatus run(const Invocation& invocation) {
+  const Arguments& arguments = invocation.arguments;
+  DataOptions data = chosen_data(arguments);
+  data.round_to_narrow = true;
+  ThreadPool pool(chosen_threads(arguments));
+  CheckOptions options = chosen_check(arguments);
+  options.layers = arguments.has("--layers");
+  const Model model = load_simplified_model(arguments);
+  require_supported(model.graph);
+  const auto samples = open_samples(model.graph, data);
+
+  Progress progress;
+  Laboratory laboratory(model.graph, *samples, pool, std::bind_front(&Progress::update, &progress));
+  CheckResult result = check(model.graph, laboratory, options);
+  progress.clear();
+  for (Finding& finding : result.findings) {
+    if (!finding.nodes.empty()) {
+      finding.command = fix_command_line(arguments, result.format);
+    }
+  }
+  print_check(invocation.out, result);
+  add_to_json(invocation.report, result, *samples);
+  report_notes_apart(invocation, {result.notes, model.notes, samples->notes()});
+  return result.passes() ? ExitStatus::Done : ExitStatus::Wrong;
+}
+
+}  // namespace
+
+Command check_command() {
+  OptionGroup verdict = verdict_options();
+  verdict.options.push_back(
+      {.name = "--layers",
+       .help = "Also list each layer's range, accumulated error and local error."});
+  return {
+      .name = "check",
+      .summary = "Say whether a model survives a precision, and if not, where and why",
+      .description =
+          "Runs a model at the chosen precision and in float32, and compares the outputs. If "
+          "they differ, it finds the nodes that cause it, and confirms each by experiment. The "
+          "exit status is 0 for a pass and 1 for a failure.",
+      .groups = {model_options(), precision_options(), verdict, data_options(), runtime_options()},
+      .examples =
+          {{"Does it survive float16?", "plumb check model.onnx --precision fp16 --input samples/"},
+           {"The same on pictures, with every layer's range and error",
+            "plumb check model.onnx --precision fp16 --input photos/ --scale 1/255 --layers"},
+           {"A model that is already float16, against its original",
+            "plumb check model.fp16.onnx --reference model.onnx --input samples/"}},
+      .run = run};
+}
+
+}  // namespace plumb::cli

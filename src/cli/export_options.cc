@@ -1,0 +1,121 @@
+#include "cli/export_options.h"
+
+#include "cli/precision_options.h"
+#include "data/paths.h"
+#include "formats/onnx/save_onnx.h"
+#include "passes/raise_opset.h"
+#include "precision/tensorrt.h"
+#include "support/error.h"
+#include "support/files.h"
+#include "support/text.h"
+
+namespace plumb::cli {
+namespace {
+
+constexpr int64_t kEarliestOpset = 7;
+
+std::vector<std::string> float32_nodes_of(const Graph& graph) {
+  std::vector<std::string> names;
+  for_each_node(graph, [&](const Graph& owner, const Node& node) {
+    if (computing_type(owner, node) == DType::Float32 && !node.op->is("Cast")) {
+      names.push_back(node.name);
+    }
+  });
+  return names;
+}
+
+void advise_on_tensorrt(const Graph& graph, const Invocation& invocation,
+                        std::vector<std::string>& notes) {
+  const std::string path = invocation.arguments.text("-o");
+  const DType format = coarsest_type(graph);
+  const std::vector<std::string> pinned =
+      is_narrow_float(format) ? float32_nodes_of(graph) : std::vector<std::string>();
+  const std::string typed = trtexec_strongly_typed(path);
+  const std::string by_layer = trtexec_with_pinned_layers(path, format, pinned);
+  invocation.out.line();
+  invocation.out.line("TensorRT 10 and later, which then obey the model's types:");
+  invocation.out.line(typed, 2);
+  invocation.out.line("TensorRT 8.4 to 10, which choose types themselves:");
+  invocation.out.line(by_layer, 2);
+  invocation.report["trtexec"] =
+      Json::object({{"strongly_typed", typed}, {"layer_precisions", by_layer}});
+  if (const std::vector<std::string> odd = unspeakable_to_trtexec(pinned); !odd.empty()) {
+    notes.push_back(
+        fmt::format("trtexec cannot pin {} by name, because of a comma or star; use the "
+                    "strongly typed command",
+                    listed(odd, 3)));
+  }
+}
+
+}  // namespace
+
+OptionGroup export_options() {
+  return {
+      "Result",
+      {{.name = "-o", .value = "OUT.onnx", .help = "The model to write.", .required = true},
+       {.name = "--opset",
+        .value = "N",
+        .help = "Default: the source's, raised only if the precision needs it."},
+       {.name = "--for",
+        .help = "The runtime that will load it. For tensorrt, the trtexec commands are printed. "
+                "openvino ignores float32 nodes, so fix uses none.",
+        .choices = {"tensorrt", "openvino", "onnxruntime"}}}};
+}
+
+void require_exportable(const Arguments& arguments) {
+  const std::string path = arguments.text("-o");
+  if (extension_of(path) != ".onnx") {
+    fail(ErrorKind::Usage, "-o names '{}', but only ONNX can be written; end the name with .onnx",
+         path);
+  }
+  const std::vector<std::string> sources = {arguments.text("MODEL"), arguments.text("--reference")};
+  if (FileSet(sources).contains(path)) {
+    fail(ErrorKind::Usage, "-o would overwrite {}, which is being read; choose another name", path);
+  }
+  make_folder(folder_of(path));
+  const AtomicFile trial(path);
+}
+
+void choose_opset(Model& model, const Arguments& arguments) {
+  const int original = model.graph.opset();
+  const std::optional<int64_t> chosen = arguments.integer("--opset", kEarliestOpset, kLatestOpset);
+  const int needed = chosen ? static_cast<int>(*chosen)
+                            : required_opset(with_chosen_precision(model.graph, arguments));
+  if (needed != original) {
+    model.graph = raise_opset(model.graph, needed);
+  }
+  if (needed != original && !chosen) {
+    model.notes.push_back(fmt::format(
+        "the opset was raised from {} to {}, the first in which ONNX allows these types", original,
+        needed));
+  }
+}
+
+void write_model(Model& model, const Invocation& invocation) {
+  const std::string path = invocation.arguments.text("-o");
+  model.graph = raise_opset(model.graph, model.graph.opset());
+  for (std::string& note : save_onnx(model, path)) {
+    model.notes.push_back(std::move(note));
+  }
+  invocation.report["file"] = path;
+  invocation.report["opset"] = model.graph.opset();
+}
+
+void advise_on_runtime(const Graph& graph, const Invocation& invocation,
+                       std::vector<std::string>& notes) {
+  const std::string runtime = invocation.arguments.text("--for");
+  if (runtime == "tensorrt") {
+    advise_on_tensorrt(graph, invocation, notes);
+  } else if (runtime == "onnxruntime" && coarsest_type(graph) == DType::Float16) {
+    notes.emplace_back(
+        "ONNX Runtime's CPU provider runs most float16 nodes in float32, so it shows neither a "
+        "fault nor its repair; a GPU provider obeys the types");
+  } else if (runtime == "openvino" && coarsest_type(graph) != DType::Float32 &&
+             !float32_nodes_of(graph).empty()) {
+    notes.push_back(
+        fmt::format("OpenVINO takes its precision from the device, and may not keep {} in float32",
+                    listed(float32_nodes_of(graph), 3)));
+  }
+}
+
+}  // namespace plumb::cli

@@ -1,0 +1,27 @@
+#pragma once
+
+// What `fix` and `convert` share: both write a typed ONNX model for another runtime.
+
+#include "cli/command.h"
+#include "graph/model.h"
+
+namespace plumb::cli {
+
+/// -o, --opset and --for.
+OptionGroup export_options();
+
+/// Fails, before any work is done, if -o is not a file that may be written.
+void require_exportable(const Arguments& arguments);
+
+/// Respells the model for the opset that was asked for, or that the chosen precision needs. That
+/// comes before lowering, since an attribute that becomes an input is rounded like one.
+void choose_opset(Model& model, const Arguments& arguments);
+
+/// Writes the model, whose notes gain those on what ONNX cannot express.
+void write_model(Model& model, const Invocation& invocation);
+
+/// Prints how to load the typed graph in the runtime of --for.
+void advise_on_runtime(const Graph& graph, const Invocation& invocation,
+                       std::vector<std::string>& notes);
+
+}  // namespace plumb::cli

@@ -1,0 +1,105 @@
+#include "diagnose/fix.h"
+
+#include "cli/commands.h"
+#include "cli/export_options.h"
+#include "cli/options.h"
+#include "cli/precision_options.h"
+#include "kernels/thread_pool.h"
+#include "report/fix_report.h"
+#include "report/progress.h"
+#include "support/error.h"
+
+namespace plumb::cli {
+namespace {
+
+constexpr double kMostHeadroom = 256;
+
+OptionGroup repair_options() {
+  return {"Repairs",
+          {{.name = "--no-fp32", .help = "Only repairs that leave no float32 node."},
+           {.name = "--keep-constants",
+            .help = "Only float32 nodes: clamp, raise and rescale nothing."},
+           {.name = "--headroom",
+            .value = "FACTOR",
+            .help = "How far below overflow values should stay, for data not seen. Default: 2."}}};
+}
+
+RepairOptions chosen_repairs(const Arguments& arguments) {
+  RepairOptions options;
+  options.allows_float32 = !arguments.has("--no-fp32") && arguments.text("--for") != "openvino";
+  options.allows_edits = !arguments.has("--keep-constants");
+  options.headroom = arguments.number("--headroom").value_or(options.headroom);
+  if (options.headroom < 1 || options.headroom > kMostHeadroom) {
+    fail(ErrorKind::Usage, "--headroom must lie between 1 and {}; found {}", kMostHeadroom,
+         options.headroom);
+  }
+  if (!options.allows_float32 && !options.allows_edits) {
+    fail(ErrorKind::Usage,
+         "--keep-constants leaves only float32 nodes, which {} rules out; drop one of them",
+         arguments.has("--no-fp32") ? "--no-fp32" : "--for openvino");
+  }
+  return options;
+}
+
+ExitStatus run(const Invocation& invocation) {
+  const Arguments& arguments = invocation.arguments;
+  DataOptions data = chosen_data(arguments);
+  data.round_to_narrow = true;
+  const RepairOptions repairs = chosen_repairs(arguments);
+  ThreadPool pool(chosen_threads(arguments));
+  require_exportable(arguments);
+  const CheckOptions options = chosen_check(arguments);
+  Model model = load_simplified_model(arguments);
+  require_supported(model.graph);
+  if (data.inputs.empty() && !model.graph.inputs().empty()) {
+    fail(ErrorKind::Usage,
+         "a repair can be verified only on real data; name some with --input PATH");
+  }
+  if (options.precision.changes_nothing() && coarsest_type(model.graph) == DType::Float32) {
+    fail(ErrorKind::Usage,
+         "the model is float32; say what to repair it for, as with --precision fp16");
+  }
+  choose_opset(model, arguments);
+  const auto samples = open_samples(model.graph, data);
+
+  Progress progress;
+  Laboratory laboratory(model.graph, *samples, pool, std::bind_front(&Progress::update, &progress));
+  FixResult result = fix(model.graph, laboratory, options, repairs);
+  progress.clear();
+  if (result.graph) {
+    model.graph = *result.graph;
+    write_model(model, invocation);
+  }
+  print_fix(invocation.out, result, arguments.text("-o"));
+  add_to_json(invocation.report, result, *samples);
+  if (result.graph) {
+    advise_on_runtime(model.graph, invocation, result.notes);
+  }
+  report_notes_apart(invocation, {result.notes, model.notes, samples->notes()});
+  return result.graph ? ExitStatus::Done : ExitStatus::Wrong;
+}
+
+}  // namespace
+
+Command fix_command() {
+  return {
+      .name = "fix",
+      .summary = "Write the cheapest verified repair of a model at a precision",
+      .description =
+          "Finds each fault, and clamps a mask, raises an epsilon, rescales by a power of two or "
+          "keeps the fewest nodes in float32. It aims 10 dB above the pass mark, and verifies "
+          "the result on every sample. The exit status is 1 if no repair is found.",
+      .groups = {model_options(), export_options(), precision_options(), repair_options(),
+                 verdict_options(), data_options(), runtime_options()},
+      .examples =
+          {{"A float16 model that works",
+            "plumb fix model.onnx --precision fp16 --input samples/ -o model.fp16.onnx"},
+           {"The layers to pin in TensorRT, with the weights left as they are",
+            "plumb fix model.onnx --precision fp16 --input samples/ --for tensorrt "
+            "--keep-constants -o model.fp16.onnx"},
+           {"For a device that runs every node in float16",
+            "plumb fix model.onnx --precision fp16 --input samples/ --no-fp32 -o model.fp16.onnx"}},
+      .run = run};
+}
+
+}  // namespace plumb::cli

@@ -1,0 +1,19 @@
+#pragma once
+
+#include "diagnose/check.h"
+#include "report/json_file.h"
+#include "report/terminal.h"
+
+namespace plumb {
+
+/// The verdict, the findings and, if they were measured, the layers. Notes are left to the caller.
+void print_check(Terminal& out, const CheckResult& result);
+void add_to_json(Json& report, const CheckResult& result, const Samples& samples);
+
+/// "logits: NaN in 3 of 8 samples", or "logits: 54.2 dB on the worst of 8 samples".
+std::string summarize(const Measurement& measurement, double pass_mark_db);
+
+/// One entry for each tensor or part that was compared.
+Json to_json(const Verdict& verdict, double pass_mark_db, const Samples& samples);
+
+}  // namespace plumb

@@ -1,0 +1,84 @@
+#include "report/findings.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <span>
+
+#include "support/text.h"
+
+namespace plumb {
+namespace {
+
+constexpr size_t kPrintedInFull = 3;
+constexpr size_t kPrintedInBrief = 12;
+constexpr size_t kIndent = 2;
+
+Text heading_of(const Finding& finding) {
+  return {styled(std::string(name_of(finding.cause)), Style::Bad), " at ",
+          styled(finding.node, Style::Bold),
+          finding.detail.empty() ? "" : fmt::format(" ({})", finding.detail)};
+}
+
+void print_lines(Terminal& out, std::string_view text) {
+  while (!text.empty()) {
+    const std::string_view line = text.substr(0, text.find('\n'));
+    out.paragraph(std::string(line), kIndent);
+    text.remove_prefix(std::min(text.size(), line.size() + 1));
+  }
+}
+
+void print_rest(Terminal& out, std::span<const Finding> rest) {
+  out.line();
+  out.line(fmt::format("And {} more, in full with --json:", rest.size()));
+  for (const Finding& finding : rest.first(std::min(rest.size(), kPrintedInBrief))) {
+    out.line(heading_of(finding), kIndent);
+  }
+  if (rest.size() > kPrintedInBrief) {
+    out.line("...", kIndent);
+  }
+}
+
+}  // namespace
+
+void print_findings(Terminal& out, const std::vector<Finding>& findings) {
+  const size_t in_full = findings.size() > kPrintedInFull + 1 ? kPrintedInFull : findings.size();
+  for (const Finding& finding : std::span(findings).first(in_full)) {
+    out.line();
+    out.line(heading_of(finding));
+    print_lines(out, finding.message);
+    if (finding.command.empty()) {
+      print_lines(out, finding.remedy);
+    }
+  }
+  if (in_full < findings.size()) {
+    print_rest(out, std::span(findings).subspan(in_full));
+  }
+  std::vector<std::string> commands;
+  for (const Finding& finding : findings) {
+    if (!finding.command.empty() &&
+        std::count(commands.begin(), commands.end(), finding.command) == 0) {
+      commands.push_back(finding.command);
+      out.line();
+      out.line({styled("Next: ", Style::Bold), finding.command});
+    }
+  }
+}
+
+Json to_json(const std::vector<Finding>& findings) {
+  const auto or_null = [](const std::string& text) { return text.empty() ? Json() : Json(text); };
+  Json list = Json::array();
+  for (const Finding& finding : findings) {
+    list.push_back(Json::object({{"cause", name_of(finding.cause)},
+                                 {"node", finding.node},
+                                 {"detail", finding.detail},
+                                 {"message", finding.message},
+                                 {"remedy", finding.remedy},
+                                 {"command", or_null(finding.command)},
+                                 {"sample", or_null(finding.sample)},
+                                 {"nodes", finding.nodes}}));
+  }
+  return list;
+}
+
+}  // namespace plumb

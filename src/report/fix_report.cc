@@ -1,0 +1,115 @@
+#include "report/fix_report.h"
+
+#include <fmt/core.h>
+
+#include "report/check_report.h"
+#include "report/findings.h"
+#include "support/text.h"
+
+namespace plumb {
+namespace {
+
+constexpr size_t kMostChanges = 12;
+constexpr size_t kIndent = 2;
+
+std::string summarize(const Verdict& verdict, double pass_mark_db) {
+  const Measurement* worst = verdict.worst();
+  return worst == nullptr ? "nothing was judged" : summarize(*worst, pass_mark_db);
+}
+
+std::string describe_share(double share) {
+  if (share > 0 && share < 0.001) {
+    return "under 0.1%";
+  }
+  return share == 0 ? "none" : fmt::format("{:.1f}%", 100 * share);
+}
+
+std::string describe_width(const FixResult& result) {
+  if (result.float32_nodes.empty()) {
+    return "no node";
+  }
+  std::string text = fmt::format("{} of {}", result.float32_nodes.size(),
+                                 counted(static_cast<int64_t>(result.node_count), "node"));
+  if (result.float32_mac_share) {
+    text += fmt::format(", with {} of the MACs", describe_share(*result.float32_mac_share));
+  }
+  return text;
+}
+
+void print_changes(Terminal& out, const std::vector<Change>& changes) {
+  for (size_t i = 0; i < std::min(changes.size(), kMostChanges); ++i) {
+    const Change& change = changes[i];
+    out.line();
+    out.line(
+        {styled(std::string(change.cause ? name_of(*change.cause) : "headroom"), Style::Warning),
+         " at ", styled(change.node, Style::Bold)});
+    out.paragraph(change.description, kIndent);
+  }
+  if (changes.size() > kMostChanges) {
+    out.line();
+    out.line(
+        fmt::format("And {} more changes, listed with --json.", changes.size() - kMostChanges));
+  }
+}
+
+Json to_json(const std::vector<Change>& changes) {
+  Json list = Json::array();
+  for (const Change& change : changes) {
+    list.push_back(Json::object({{"method", name_of(change.method)},
+                                 {"cause", change.cause ? Json(name_of(*change.cause)) : Json()},
+                                 {"node", change.node},
+                                 {"message", change.description},
+                                 {"nodes", change.nodes}}));
+  }
+  return list;
+}
+
+}  // namespace
+
+void print_fix(Terminal& out, const FixResult& result, const std::string& path) {
+  const std::string before = summarize(result.before, result.pass_mark_db);
+  if (!result.graph) {
+    out.paragraph({styled("NO REPAIR", Style::Bad), "  ", before, ". Nothing was written."});
+    print_findings(out, result.findings);
+    return;
+  }
+  const bool is_changed = !result.changes.empty();
+  out.paragraph({styled(is_changed ? "FIXED" : "PASS", Style::Good),
+                 fmt::format("  Wrote {} in {}{}.", path, name_of(result.format),
+                             is_changed ? "" : ", with no repair")});
+  std::string after = summarize(result.after, result.pass_mark_db);
+  if (result.held_out > 0) {
+    after += fmt::format(", {} of which the search never saw", result.held_out);
+  }
+  Table table{.columns = {{}, {}}};
+  if (is_changed) {
+    table.rows.push_back({"before", before});
+  }
+  table.rows.push_back({is_changed ? "after" : "result", after});
+  table.rows.push_back({"in float32", describe_width(result)});
+  out.table(table, kIndent);
+  print_changes(out, result.changes);
+}
+
+void add_to_json(Json& report, const FixResult& result, const Samples& samples) {
+  const auto state = [&](const Verdict& verdict) {
+    return Json::object({{"sqnr_db", verdict.score().db},
+                         {"outputs", to_json(verdict, result.pass_mark_db, samples)}});
+  };
+  report["verdict"] = result.graph ? "pass" : "fail";
+  report["precision"] = flag_name_of(result.format);
+  report["min_sqnr_db"] = result.pass_mark_db;
+  report["samples"] = result.before.samples;
+  report["before"] = state(result.before);
+  report["findings"] = to_json(result.findings);
+  if (result.graph) {
+    report["after"] = state(result.after);
+    report["held_out_samples"] = result.held_out;
+    report["changes"] = to_json(result.changes);
+    report["float32_nodes"] = result.float32_nodes;
+    report["float32_mac_share"] = result.float32_mac_share;
+    report["headroom"] = result.headroom;
+  }
+}
+
+}  // namespace plumb
