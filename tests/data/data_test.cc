@@ -1,0 +1,121 @@
+// What the program's own tests cannot see. Real files, written by NumPy and Pillow, are tried in
+// tests/python.
+
+#include <gtest/gtest.h>
+
+#include "data/list_file.h"
+#include "data/npy.h"
+#include "data/npz.h"
+#include "data/open_samples.h"
+#include "helpers/expect_error.h"
+#include "helpers/graph_builder.h"
+#include "helpers/scratch_folder.h"
+
+namespace plumb {
+namespace {
+
+using ::testing::AllOf;
+using ::testing::Contains;
+using ::testing::Each;
+using ::testing::ElementsAre;
+using testing::fails_saying;
+using ::testing::Ge;
+using testing::GraphBuilder;
+using ::testing::HasSubstr;
+using ::testing::Lt;
+using testing::ScratchFolder;
+
+std::string npy_with(const std::string& header, const std::string& elements = "") {
+  return std::string(kNpyMagic) + std::string{1, 0, static_cast<char>(header.size()), 0} + header +
+         elements;
+}
+
+TEST(Npy, ReadsHeadersThatOtherWritersMake) {
+  const ScratchFolder folder;
+  // Unpadded, so the elements are not aligned; in another order; and with Python 2's integers.
+  const std::string header = R"({"shape":(2L,),"fortran_order":False,"descr":"<i2"})";
+  const Tensor tensor = read_npy_file(folder.write("a.npy", npy_with(header, "\1\1\2\1")));
+  EXPECT_THAT(tensor.to_int64s(), ElementsAre(257, 258));
+  EXPECT_EQ(reinterpret_cast<uintptr_t>(tensor.data()) % 2, 0U);
+}
+
+TEST(Npy, RefusesAShapeThatTheFileDoesNotHold) {
+  const ScratchFolder folder;
+  const auto read_with = [&](const std::string& shape) {
+    const std::string header = "{'descr': '<f4', 'fortran_order': False, 'shape': " + shape + "}";
+    read_npy_file(folder.write("a.npy", npy_with(header, "1234")));
+  };
+  EXPECT_THAT([&] { read_with("(2000000000,)"); }, fails_saying("cut short"));
+  EXPECT_THAT([&] { read_with("(0,)"); }, fails_saying("several arrays"));
+  EXPECT_THAT([&] { read_with("(-7,)"); }, fails_saying("negative"));
+  EXPECT_THAT([&] { read_with("(9223372036854775807, 2)"); }, fails_saying("limit"));
+  EXPECT_THAT([&] { read_with("(99999999999999999999,)"); }, fails_saying("whole numbers"));
+  EXPECT_THAT([&] { read_with("1"); }, fails_saying("not a tuple"));
+}
+
+TEST(Npz, ReadsWhatItWrites) {
+  const ScratchFolder folder;
+  const Tensor numbers = Tensor::of<int32_t>({2, 1}, {3, -4});
+  write_npz(folder.path("a.npz"),
+            {{"/a:0", numbers}, {"größe.npy", Tensor(DType::Bool, {0, 2})}, {"/a:0", numbers}});
+  const NpzReader archive(folder.path("a.npz"));
+  ASSERT_THAT(archive.keys(), ElementsAre("/a:0", "größe.npy"));
+  EXPECT_THAT(archive.read(0).to_int64s(), ElementsAre(3, -4));
+  EXPECT_THAT(archive.read(1).shape(), ElementsAre(0, 2));
+}
+
+TEST(Npz, AFailedWriteKeepsTheOldFile) {
+  const ScratchFolder folder;
+  const std::string path = folder.write("a.npz", "old");
+  const NamedTensors tensors = {{std::string("a\0b", 3), Tensor::scalar(1.0F)}};
+  EXPECT_THAT([&] { write_npz(path, tensors); }, fails_saying("cannot hold the name"));
+  EXPECT_EQ(MappedFile(path).text(), "old");
+}
+
+TEST(ListFile, TheLongestPathThatExistsWins) {
+  const ScratchFolder folder;
+  folder.write("a", "");
+  folder.write("a 1", "");
+  Notes notes;
+  const auto files = read_list_file(folder.write("list", "a 1\na 2\n'a' 1\na 1, cat\n"), notes);
+  std::vector<std::string> readings;
+  for (const ListedFile& file : files) {
+    readings.push_back(file.path.substr(folder.path().size()) + "|" + file.label);
+  }
+  EXPECT_THAT(readings, ElementsAre("a 1|", "a|2", "a|1", "a 1|cat"));
+}
+
+TEST(RandomSamples, SuitWhatEachInputIsFor) {
+  GraphBuilder net;
+  const ValueId ids = net.input("tokens", {-1, 200}, DType::Int32);
+  const ValueId mask = net.input("attention_mask", {1, 3}, DType::Int64);
+  const ValueId positions = net.input("position_ids", {2, 3}, DType::Int64);
+  const ValueId image = net.input("image", {-1, 3, -1, -1}, DType::Float16);
+  const ValueId flat = net.op("Reshape", {ids, net.integers({-1})});
+  const ValueId words = net.op("Gather", {net.weights({50, 7}), flat}, {{"axis", int64_t{1}}});
+  const auto samples = open_samples(net.finish({words, mask, positions, image}), {});
+
+  const Tensors inputs = samples->load(0).inputs;
+  EXPECT_THAT(inputs[0].to_int64s(), AllOf(Each(AllOf(Ge(0), Lt(7))), Contains(6)));
+  EXPECT_THAT(inputs[1].to_int64s(), ElementsAre(1, 1, 1));
+  EXPECT_THAT(inputs[2].to_int64s(), ElementsAre(0, 1, 2, 0, 1, 2));
+  EXPECT_EQ(inputs[3].dtype(), DType::Float16);
+  EXPECT_THAT(samples->notes(), ElementsAre(HasSubstr("image=1x3x224x224")));
+  EXPECT_TRUE(samples->is_random());
+  EXPECT_NE(samples->load(1).inputs[0].to_int64s(), inputs[0].to_int64s());
+  EXPECT_EQ(samples->load(0).inputs[0].to_int64s(), inputs[0].to_int64s());
+}
+
+TEST(Samples, LaterOnesAreReadOnlyWhenAskedFor) {
+  const ScratchFolder folder;
+  write_npz(folder.path("a.npz"), {{"x", Tensor::vector<float>({5})}});
+  folder.write("b.npz", "damaged");
+  GraphBuilder net;
+  const auto samples = open_samples(net.finish({net.input("x", {1})}), {.inputs = {folder.path()}});
+  ASSERT_EQ(samples->size(), 2U);
+  EXPECT_EQ(samples->load(0).inputs[0].to_double(), 5);
+  EXPECT_THAT([&] { samples->load(1); }, fails_saying("b.npz is not a whole .npz"));
+}
+
+}  // namespace
+}  // namespace plumb

@@ -1,0 +1,121 @@
+#include <fnmatch.h>
+#include <gtest/gtest.h>
+#include <sys/stat.h>
+
+#include <cmath>
+#include <limits>
+#include <random>
+
+#include "helpers/expect_error.h"
+#include "helpers/scratch_folder.h"
+#include "support/error.h"
+#include "support/files.h"
+#include "support/text.h"
+
+namespace plumb {
+namespace {
+
+using testing::fails_saying;
+using testing::ScratchFolder;
+
+std::string content_of(const std::string& path) {
+  return std::string(MappedFile(path).text());
+}
+
+TEST(Error, GainsItsPlacesAndKeepsItsKind) {
+  try {
+    within("model.onnx", [] { within("node 'a'", [] { fail(ErrorKind::Limit, "{} axes", 17); }); });
+    FAIL();
+  } catch (const Error& error) {
+    EXPECT_STREQ(error.what(), "model.onnx: node 'a': 17 axes");
+    EXPECT_EQ(error.kind(), ErrorKind::Limit);
+  }
+}
+
+TEST(Text, ListsAndCounts) {
+  const std::vector<std::string> items = {"a", "b", "c"};
+  EXPECT_EQ(listed(items), "a, b and c");
+  EXPECT_EQ(listed(items, 2), "a, b and 1 more");
+  EXPECT_EQ(listed(std::span(items).first(1)), "a");
+  EXPECT_EQ(listed({}), "");
+  EXPECT_EQ(counted(1, "node"), "1 node");
+  EXPECT_EQ(counted(1200, "node"), "1,200 nodes");
+}
+
+TEST(Text, WritesNumbersAsPeopleDo) {
+  EXPECT_EQ(with_commas(-999), "-999");
+  EXPECT_EQ(with_commas(std::numeric_limits<int64_t>::min()), "-9,223,372,036,854,775,808");
+  EXPECT_EQ(readable(13.44), "13.4");
+  EXPECT_EQ(readable(999.7), "1,000");
+  EXPECT_EQ(readable(-65504), "-65,504");
+  EXPECT_EQ(readable(1e-12), "1e-12");
+  EXPECT_EQ(readable(-HUGE_VAL), "-inf");
+  EXPECT_EQ(readable(std::nan("")), "NaN");
+}
+
+TEST(Text, QuotesOnlyWhatAShellWouldMisread) {
+  EXPECT_EQ(shell_word("x=photos/cat-1.jpg"), "x=photos/cat-1.jpg");
+  EXPECT_EQ(shell_word(""), "''");
+  EXPECT_EQ(shell_word("$HOME *"), "'$HOME *'");
+  EXPECT_EQ(shell_word("it's"), R"('it'\''s')");
+}
+
+TEST(Text, GlobsMatchAsTheCLibraryDoes) {
+  std::mt19937 random(1);
+  const auto word_from = [&](std::string_view letters) {
+    std::string word(random() % 7, ' ');
+    for (char& letter : word) {
+      letter = letters[random() % letters.size()];
+    }
+    return word;
+  };
+  for (int trial = 0; trial < 20000; ++trial) {
+    const std::string pattern = word_from("a/*?");
+    const std::string text = word_from("a/*");
+    ASSERT_EQ(glob_matches(pattern, text), ::fnmatch(pattern.c_str(), text.c_str(), 0) == 0)
+        << pattern << " on " << text;
+  }
+}
+
+TEST(MappedFile, ReadsOnlyRegularFiles) {
+  const ScratchFolder folder;
+  EXPECT_EQ(content_of(folder.write("full", "text")), "text");
+  EXPECT_EQ(content_of(folder.write("empty", "")), "");
+  ASSERT_EQ(::mkfifo(folder.path("pipe").c_str(), 0600), 0);
+  EXPECT_THAT([&] { content_of(folder.path("pipe")); }, fails_saying("found a device or pipe"));
+  EXPECT_THAT([&] { content_of(folder.path()); }, fails_saying("found a folder"));
+  EXPECT_THAT([&] { content_of(folder.path("gone")); }, fails_saying("gone: No such file"));
+}
+
+TEST(AtomicFile, LeavesNoTraceUnlessCommitted) {
+  const ScratchFolder folder;
+  const std::string path = folder.write("file", "old");
+  {
+    AtomicFile file(path);
+    file.write("new");
+  }
+  EXPECT_EQ(content_of(path), "old");
+  EXPECT_EQ(std::distance(std::filesystem::directory_iterator(folder.path()), {}), 1);
+}
+
+TEST(AtomicFile, WritesThroughALinkAndKeepsAPrivateFilePrivate) {
+  namespace fs = std::filesystem;
+  const ScratchFolder folder;
+  const std::string path = folder.write("file", "old");
+  const fs::perms is_private = fs::perms::owner_read | fs::perms::owner_write;
+  fs::permissions(path, is_private);
+  fs::create_symlink(path, folder.path("link"));
+
+  write_file(folder.path("link"), "new");
+  EXPECT_EQ(content_of(path), "new");
+  EXPECT_TRUE(fs::is_symlink(folder.path("link")));
+  EXPECT_EQ(fs::status(path).permissions(), is_private);
+}
+
+TEST(AtomicFile, NamesThePathThatItCannotWrite) {
+  const ScratchFolder folder;
+  EXPECT_THAT([&] { folder.write("missing/file", ""); }, fails_saying("missing/file: No such"));
+}
+
+}  // namespace
+}  // namespace plumb
