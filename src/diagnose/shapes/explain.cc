@@ -1,0 +1,207 @@
+#include "diagnose/shapes/explain.h"
+
+#include <set>
+
+#include "diagnose/shapes/repairs.h"
+#include "diagnose/shapes/resizing.h"
+#include "diagnose/shapes/trials.h"
+
+namespace plumb {
+namespace {
+
+constexpr size_t kMostFindings = 5;
+constexpr size_t kMostTrailSteps = 200;
+constexpr size_t kMostOtherSuspects = 40;
+
+struct TestedRepair {
+  Repair repair;
+  ShapeWalk walk;
+  NodeId reach;  ///< Where the walk now fails; kNone, the greatest, if nowhere.
+  size_t contradictions;
+
+  /// Whether the evidence, doubt aside, speaks for it more than for `other`.
+  bool beats(const TestedRepair& other) const {
+    return reach != other.reach ? reach > other.reach : contradictions < other.contradictions;
+  }
+};
+
+/// Likeliest first: by doubt, then those on a trail, then the nearer.
+std::vector<Repair> possible_repairs(const ShapeWalk& walk,
+                                     const std::vector<Mismatch>& mismatches) {
+  const Graph& graph = walk.graph();
+  std::vector<Repair> repairs;
+  std::set<NodeId> considered = {kNone};
+  const auto append = [&](std::vector<Repair> more) {
+    std::move(more.begin(), more.end(), std::back_inserter(repairs));
+  };
+  for (const Mismatch& mismatch : mismatches) {
+    const size_t length = std::min(own_length(mismatch, mismatches), kMostTrailSteps);
+    for (size_t step = 0; step < mismatch.trail.size(); ++step) {
+      // A node that both sides depend on changes them alike, and could help only by chance.
+      const NodeId id = graph.producer(mismatch.trail[step].value);
+      if (considered.insert(id).second && step < length) {
+        append(attribute_repairs(walk, id));
+      }
+    }
+    append(size_repairs(walk, mismatch, length));
+  }
+  std::vector<NodeId> others = ancestors_of(graph, walk.failure()->node);
+  others.resize(std::min(others.size(), kMostOtherSuspects));
+  for (const NodeId id : others) {
+    if (considered.insert(id).second) {
+      append(attribute_repairs(walk, id));
+    }
+  }
+  std::stable_sort(repairs.begin(), repairs.end(),
+                   [](const Repair& a, const Repair& b) { return a.doubt < b.doubt; });
+  return repairs;
+}
+
+/// Whether the failing node now passes only because a wrong size has shrunk to a 1 that broadcasts.
+bool passes_by_chance(const ShapeWalk& repaired, const std::vector<Mismatch>& mismatches) {
+  return std::any_of(mismatches.begin(), mismatches.end(), [&](const Mismatch& mismatch) {
+    const Place& place = mismatch.trail.front();
+    const Shape& shape = repaired[place.value].shape;
+    const size_t axis = place.axes.back();
+    return shape.size() == mismatch.wanted.size() && axis > 1 && shape[axis] == 1 &&
+           mismatch.wanted[axis] != 1;
+  });
+}
+
+/// The best repair, and after it any for another node that the evidence favours as much.
+std::vector<TestedRepair> best_repairs(const ShapeWalk& walk,
+                                       const std::vector<Mismatch>& mismatches) {
+  Trials trials(walk);
+  std::vector<TestedRepair> best;
+  for (Repair& repair : possible_repairs(walk, mismatches)) {
+    std::optional<ShapeWalk> tried = trials.with_edits(repair.edits);
+    if (!tried) {
+      break;
+    }
+    const NodeId reach = tried->failure() ? tried->failure()->node : kNone;
+    if (reach <= walk.failure()->node ||
+        (repair.doubt > Doubt::Plausible && passes_by_chance(*tried, mismatches))) {
+      continue;
+    }
+    const size_t contradictions = contradicted_values(*tried).size();
+    TestedRepair tested{std::move(repair), std::move(*tried), reach, contradictions};
+    if (best.empty() || tested.beats(best.front())) {
+      best.clear();
+      best.push_back(std::move(tested));
+    } else if (best.size() == 1 && !best.front().beats(tested) &&
+               tested.repair.node != best.front().repair.node) {
+      best.push_back(std::move(tested));
+    }
+  }
+  return best;
+}
+
+Blame blame_for(const Graph& graph, const std::vector<TestedRepair>& best) {
+  const Repair& repair = best.front().repair;
+  const NodeId reach = best.front().reach;
+  std::string proof = fmt::format("Confirmed: with {}, all shapes fit{}.", repair.change,
+                                  reach == kNone ? "" : " as far as " + graph.node(reach).name);
+  if (best.size() > 1 && best.back().repair.doubt <= std::max(repair.doubt, Doubt::Plausible) &&
+      repair.doubt != Doubt::Classic) {
+    const Repair& other = best.back().repair;
+    proof += fmt::format(" So they do if {} is at fault instead, with {}.",
+                         graph.node(other.node).name, other.change);
+  }
+  return {repair.node, repair.reason, proof, repair.remedy};
+}
+
+/// With no repair to go by, the node that last set one of the sizes that are at odds.
+Blame unconfirmed_blame(const ShapeWalk& walk, const std::vector<Mismatch>& mismatches) {
+  Blame blame{.node = walk.failure()->node,
+              .proof = "Not confirmed: no single change that plumb tried makes the shapes fit.",
+              .remedy =
+                  "Compare the shapes from `plumb inspect --layers` with those in the "
+                  "framework that the model came from."};
+  for (const Mismatch& mismatch : mismatches) {
+    for (size_t step = 0; step < own_length(mismatch, mismatches); ++step) {
+      if (sets_sizes(walk, mismatch.trail, step)) {
+        const Place& place = mismatch.trail[step];
+        blame.node = walk.graph().producer(place.value);
+        blame.reason = fmt::format("It is the last node to set the size in question: {} on {}.",
+                                   to_string(sizes_at(walk, place)), axes_text(place.axes));
+        return blame;
+      }
+    }
+  }
+  return blame;
+}
+
+bool changes_only_open_sizes(const ShapeWalk& fitting, const ShapeWalk& failing) {
+  for (size_t i = 0; i < fitting.inputs().size(); ++i) {
+    const Shape& shape = fitting.inputs()[i].shape;
+    for (size_t axis = 0; axis < shape.size(); ++axis) {
+      if (shape[axis] != failing.inputs()[i].shape[axis] && !is_open(fitting.graph(), i, axis)) {
+        return false;
+      }
+    }
+  }
+  return true;
+}
+
+/// Where other inputs and a change to one node both help, which is the better account?
+bool prefers_resizing(const Resizing& resizing, const ShapeWalk& walk,
+                      const std::vector<TestedRepair>& best) {
+  if (best.empty()) {
+    return true;
+  }
+  const TestedRepair& tested = best.front();
+  if (tested.reach == kNone && tested.repair.doubt == Doubt::Classic) {
+    return false;
+  }
+  if (resizing.kind != Resizing::Kind::Other) {
+    return true;
+  }
+  return tested.reach != kNone ||
+         (tested.repair.doubt > Doubt::Common && changes_only_open_sizes(resizing.fitting, walk));
+}
+
+void append(ShapeDiagnosis more, ShapeDiagnosis& diagnosis) {
+  std::move(more.findings.begin(), more.findings.end(), std::back_inserter(diagnosis.findings));
+  diagnosis.is_confirmed = diagnosis.is_confirmed && more.is_confirmed;
+}
+
+/// Explains the failure of `walk`, and returns a walk in which it is out of the way.
+ShapeWalk explain_one(const ShapeWalk& walk, ShapeDiagnosis& diagnosis) {
+  if (walk.failure()->body) {
+    append(explain_failure(*walk.failure()->body), diagnosis);
+  } else {
+    const std::vector<Mismatch> mismatches = find_mismatches(walk);
+    std::vector<TestedRepair> best = best_repairs(walk, mismatches);
+    std::optional<Resizing> resizing = find_resizing(walk, mismatches, false);
+    if (resizing && prefers_resizing(*resizing, walk, best)) {
+      diagnosis.findings.push_back(make_shape_finding(walk, resizing->blame));
+      return std::move(resizing->fitting);
+    }
+    if (!best.empty()) {
+      diagnosis.findings.push_back(make_shape_finding(walk, blame_for(walk.graph(), best)));
+      return std::move(best.front().walk);
+    }
+    diagnosis.findings.push_back(make_shape_finding(walk, unconfirmed_blame(walk, mismatches)));
+    diagnosis.is_confirmed = false;
+  }
+  ShapeEdits edits = walk.edits();
+  edits[walk.failure()->node].is_skipped = true;
+  return {walk.graph(), walk.inputs(), std::move(edits)};
+}
+
+}  // namespace
+
+ShapeDiagnosis explain_failure(const ShapeWalk& walk) {
+  ShapeDiagnosis diagnosis;
+  ShapeWalk current = walk;
+  while (current.failure() && diagnosis.findings.size() < kMostFindings) {
+    current = explain_one(current, diagnosis);
+  }
+  if (current.failure()) {
+    diagnosis.notes.push_back(fmt::format("More shapes do not fit, from {} on; mend these first.",
+                                          walk.graph().node(current.failure()->node).name));
+  }
+  return diagnosis;
+}
+
+}  // namespace plumb

@@ -1,0 +1,289 @@
+#include "diagnose/shapes/resizing.h"
+
+#include "diagnose/shapes/trials.h"
+#include "support/text.h"
+
+namespace plumb {
+namespace {
+
+constexpr int kMostFitsCompared = 3;
+
+/// One size as it is in the walk that fits, and in the other.
+using SizePair = std::pair<int64_t, int64_t>;
+
+bool shows_pair(const Operand& fitting, const Operand& other, SizePair pair) {
+  for (size_t axis = 0; axis < std::min(fitting.rank(), other.rank()); ++axis) {
+    if (SizePair(fitting.shape[axis], other.shape[axis]) == pair) {
+      return true;
+    }
+  }
+  return false;
+}
+
+/// The sizes that a node is told to give, if it is an operator that is told them outright.
+std::vector<int64_t> target_of(const ShapeWalk& walk, const Node& node) {
+  const Op& op = *node.op;
+  const bool takes_shape = op.is("Reshape") || op.is("Expand") || op.is("ConstantOfShape");
+  if (!takes_shape && !(op.is("Resize") && node.inputs.size() == 4)) {
+    return {};
+  }
+  const Tensor& target = walk[node.inputs.empty() ? kNone : node.inputs.back()].value;
+  return target ? target.to_int64s() : std::vector<int64_t>();
+}
+
+std::string role_of(SizePair pair, const ShapeWalk& fitting, const ShapeWalk& other) {
+  for (const ValueId id : fitting.graph().inputs()) {
+    if (fitting[id].rank() > 1 && other[id].rank() > 1 &&
+        SizePair(fitting[id].shape[0], other[id].shape[0]) == pair) {
+      return "batch size";
+    }
+  }
+  for (const ValueId id : fitting.graph().inputs()) {
+    if (fitting[id].rank() <= 3 && shows_pair(fitting[id], other[id], pair)) {
+      return "sequence length";
+    }
+  }
+  return "size";
+}
+
+std::optional<Blame> written_size_in(const ShapeWalk& fitting, const ShapeWalk& other, NodeId id) {
+  const Node& node = fitting.graph().node(id);
+  const std::vector<int64_t> target = target_of(fitting, node);
+  const std::vector<int64_t> other_target = target_of(other, node);
+  if (target.empty() || target.size() != other_target.size()) {
+    return std::nullopt;
+  }
+  const Operand& data = fitting[node.inputs[0]];
+  const Operand& other_data = other[node.inputs[0]];
+  const ValueId result = node.outputs[0];
+  for (size_t axis = 0; axis < std::min(data.rank(), other_data.rank()); ++axis) {
+    const SizePair pair(data.shape[axis], other_data.shape[axis]);
+    if (pair.first == pair.second || shows_pair(fitting[result], other[result], pair)) {
+      continue;
+    }
+    for (size_t i = 0; i < target.size(); ++i) {
+      // A Resize holds its sizes scaled, and a Reshape that fails may hold them merged.
+      const bool holds = node.op->is("Resize") ? i == axis : target[i] == pair.first;
+      const bool holds_merged = !other[result] && target[i] > 1 && pair.first > 1 &&
+                                target[i] % pair.first == 0 && target == other_target &&
+                                std::find(target.begin(), target.end(), pair.first) == target.end();
+      if (target[i] != other_target[i] || !(holds || holds_merged)) {
+        continue;
+      }
+      const std::string role = role_of(pair, fitting, other);
+      return Blame{
+          .node = id,
+          .reason = fmt::format("A {} is written into it: its target shape, {}, is made for an "
+                                "input of {}, and it gets {}.",
+                                role, list_text(other_target), to_string(data.shape),
+                                to_string(other_data.shape)),
+          .remedy = fmt::format(
+              "Run the model with {}; or export it again with that axis dynamic, so that {} takes "
+              "the {} from its input. Later nodes may hold it too.",
+              changed_inputs_text(fitting, other), node.name, role)};
+    }
+  }
+  return std::nullopt;
+}
+
+/// A fit that rests on a size of 1 being broadcast proves nothing.
+bool fits_by_broadcasting(const ShapeWalk& fitting, const std::vector<Mismatch>& mismatches) {
+  return std::any_of(mismatches.begin(), mismatches.end(), [&](const Mismatch& mismatch) {
+    const Place& place = mismatch.trail.front();
+    const Shape sizes = sizes_at(fitting, place);
+    return place.axes.back() > 0 && sizes.back() == 1 && mismatch.wanted[place.axes.back()] != 1;
+  });
+}
+
+bool obeys_declarations(const ShapeWalk& failing, const std::vector<Operand>& inputs) {
+  const Graph& graph = failing.graph();
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    const std::optional<DeclaredShape>& declared = graph.value(graph.inputs()[i]).declared;
+    if (declared && !fits(*declared, inputs[i].shape)) {
+      return false;
+    }
+  }
+  return true;
+}
+
+/// The least step from the sizes that fit, on the axes that had to change, to others that fit too.
+std::optional<int64_t> period_of(const ShapeWalk& fitting, const ShapeWalk& failing) {
+  constexpr int64_t kLargestPeriod = 256;
+  Trials trials(fitting);
+  for (int64_t period = 2; period <= kLargestPeriod; period *= 2) {
+    std::vector<Operand> inputs = fitting.inputs();
+    bool divides = true;
+    for (size_t i = 0; i < inputs.size(); ++i) {
+      for (size_t axis = 0; axis < inputs[i].rank(); ++axis) {
+        int64_t& size = inputs[i].shape[axis];
+        if (size != failing.inputs()[i].shape[axis]) {
+          divides = divides && size % period == 0;
+          size += period;
+        }
+      }
+    }
+    const std::optional<ShapeWalk> walk = trials.with_inputs(std::move(inputs));
+    if (divides && walk && !walk->failure()) {
+      return period;
+    }
+  }
+  return std::nullopt;
+}
+
+/// The stride of the node that writes a step of a trail, if it divides the sizes that fit but
+/// not those that fail.
+std::optional<int64_t> uneven_stride(const ShapeWalk& fitting, const ShapeWalk& failing,
+                                     const Place& before, const Place& after) {
+  const Shape from = sizes_at(fitting, before);
+  const Shape to = sizes_at(fitting, after);
+  const Shape uneven = sizes_at(failing, before);
+  for (size_t i = 0; i < std::min(from.size(), to.size()); ++i) {
+    if (to[i] > 0 && from[i] > to[i] && from[i] % to[i] == 0 &&
+        uneven[i] % (from[i] / to[i]) != 0) {
+      return from[i] / to[i];
+    }
+  }
+  return std::nullopt;
+}
+
+std::optional<Blame> find_uneven_stride(const ShapeWalk& fitting, const ShapeWalk& failing,
+                                        const std::vector<Mismatch>& mismatches) {
+  const Graph& graph = failing.graph();
+  for (const Mismatch& mismatch : mismatches) {
+    const std::vector<Place>& trail = mismatch.trail;
+    // From where the branches part, since a later rounding may only follow from the first.
+    for (size_t step = std::min(own_length(mismatch, mismatches), trail.size() - 1); step > 0;
+         --step) {
+      const Place& before = trail[step];
+      const Place& after = trail[step - 1];
+      const std::optional<int64_t> stride = uneven_stride(fitting, failing, before, after);
+      const std::optional<int64_t> period = stride ? period_of(fitting, failing) : std::nullopt;
+      if (!period) {
+        continue;
+      }
+      return Blame{
+          .node = graph.producer(after.value),
+          .reason = fmt::format("The strides do not divide the input's size. This node's stride of "
+                                "{} must round {} to {}, and the branch that it meets later does "
+                                "not come to the same size.",
+                                *stride, to_string(sizes_at(failing, before)),
+                                to_string(sizes_at(failing, after))),
+          .remedy = fmt::format("Pad or resize the input to multiples of {}, such as {}; or make "
+                                "the model resize one branch to the size of the other.",
+                                *period, changed_inputs_text(fitting, failing))};
+    }
+  }
+  return std::nullopt;
+}
+
+bool is_permutation_of_inputs(const ShapeWalk& a, const ShapeWalk& b) {
+  const std::vector<ValueId>& inputs = a.graph().inputs();
+  return std::all_of(inputs.begin(), inputs.end(), [&](ValueId id) {
+    return std::is_permutation(a[id].shape.begin(), a[id].shape.end(), b[id].shape.begin());
+  });
+}
+
+/// No node does anything wrong, but something in the model is made for other inputs.
+Blame blame_inputs(const ShapeWalk& fitting, const ShapeWalk& failing,
+                   const std::vector<Mismatch>& mismatches) {
+  const Graph& graph = failing.graph();
+  Blame blame{
+      .node = failing.failure()->node,
+      .reason = fmt::format("The model cannot take {}.", changed_inputs_text(failing, fitting)),
+      .remedy = fmt::format("Run the model with {}; or export it again for the size that "
+                            "you need.",
+                            changed_inputs_text(fitting, failing))};
+  if (is_permutation_of_inputs(fitting, failing)) {
+    blame.reason += " Its axes seem to be in another order, as NHWC is to NCHW.";
+    blame.remedy =
+        fmt::format("Transpose the data, to give {}.", changed_inputs_text(fitting, failing));
+    return blame;
+  }
+  for (const Mismatch& mismatch : mismatches) {
+    const std::vector<Place>& trail = mismatch.trail;
+    const Value& origin = graph.value(trail.back().value);
+    if (origin.constant) {
+      blame.node = trail.size() > 1 ? graph.producer(trail[trail.size() - 2].value) : blame.node;
+      blame.reason = fmt::format("Its constant '{}', of shape {}, ties the model to one size. {}",
+                                 origin.name, to_string(origin.constant.shape()), blame.reason);
+      break;
+    }
+    const NodeId maker = graph.producer(trail.back().value);
+    if (maker != kNone && !target_of(failing, graph.node(maker)).empty() &&
+        fitting[trail.back().value].shape == failing[trail.back().value].shape) {
+      blame.node = maker;
+      blame.reason =
+          fmt::format("Its shape, {}, is written into it, and ties the model to one size. {}",
+                      list_text(target_of(failing, graph.node(maker))), blame.reason);
+      break;
+    }
+  }
+  return blame;
+}
+
+Resizing explain(ShapeWalk fitting, const ShapeWalk& failing,
+                 const std::vector<Mismatch>& mismatches) {
+  std::vector<NodeId> suspects = ancestors_of(failing.graph(), failing.failure()->node);
+  std::sort(suspects.begin(), suspects.end());
+  Resizing::Kind kind = Resizing::Kind::WrittenSize;
+  std::optional<Blame> blame = find_written_size(fitting, failing, suspects);
+  if (!blame) {
+    kind = Resizing::Kind::Strides;
+    blame = find_uneven_stride(fitting, failing, mismatches);
+  }
+  if (!blame) {
+    kind = Resizing::Kind::Other;
+    blame = blame_inputs(fitting, failing, mismatches);
+  }
+  blame->proof =
+      fmt::format("Confirmed: with {}, all shapes fit.", changed_inputs_text(fitting, failing));
+  return {std::move(fitting), kind, std::move(*blame)};
+}
+
+}  // namespace
+
+bool is_open(const Graph& graph, size_t input, size_t axis) {
+  const std::optional<DeclaredShape>& declared = graph.value(graph.inputs()[input]).declared;
+  return !declared || axis >= declared->size() || !(*declared)[axis].is_fixed();
+}
+
+std::optional<Blame> find_written_size(const ShapeWalk& fitting, const ShapeWalk& other,
+                                       const std::vector<NodeId>& nodes) {
+  for (const NodeId id : nodes) {
+    if (std::optional<Blame> blame = written_size_in(fitting, other, id)) {
+      return blame;
+    }
+  }
+  return std::nullopt;
+}
+
+std::optional<Resizing> find_resizing(const ShapeWalk& failing,
+                                      const std::vector<Mismatch>& mismatches, bool as_declared) {
+  Trials trials(failing);
+  std::optional<Resizing> best;
+  int fit_count = 0;
+  for (std::vector<Operand>& inputs : other_inputs(failing, mismatches)) {
+    if (as_declared && !obeys_declarations(failing, inputs)) {
+      continue;
+    }
+    std::optional<ShapeWalk> walk = trials.with_inputs(std::move(inputs));
+    // A node that is merely no longer checked, as its inputs' elements are gone, has not passed.
+    if (!walk || walk->failure() || fits_by_broadcasting(*walk, mismatches) ||
+        walk->outcome(failing.failure()->node).basis != ShapeWalk::Basis::Computed) {
+      continue;
+    }
+    Resizing found = explain(std::move(*walk), failing, mismatches);
+    if (found.kind != Resizing::Kind::Other) {
+      return found;
+    }
+    if (!best) {
+      best = std::move(found);
+    }
+    if (++fit_count == kMostFitsCompared) {
+      break;
+    }
+  }
+  return best;
+}
+
+}  // namespace plumb

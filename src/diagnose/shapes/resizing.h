@@ -1,0 +1,43 @@
+#pragma once
+
+// Failures that come from the sizes of the inputs.
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "diagnose/shapes/mismatch.h"
+#include "diagnose/shapes/wording.h"
+
+namespace plumb {
+
+/// Other input shapes, with which everything fits.
+struct Resizing {
+  enum class Kind {
+    WrittenSize,  ///< A node holds, as a number, a size that should follow the input.
+    Strides,      ///< The strides do not divide the input.
+    Other,
+  };
+
+  ShapeWalk fitting;
+  Kind kind = Kind::Other;
+  Blame blame;
+};
+
+/// Whether the model leaves this axis of this input open.
+bool is_open(const Graph& graph, size_t input, size_t axis);
+
+/// Searches the likely input shapes, perhaps only those that the model's declarations allow.
+std::optional<Resizing> find_resizing(const ShapeWalk& failing,
+                                      const std::vector<Mismatch>& mismatches, bool as_declared);
+
+/// The first of `nodes` that holds one of the sizes of `fitting` as a number, and so does not
+/// follow the inputs of `other`.
+std::optional<Blame> find_written_size(const ShapeWalk& fitting, const ShapeWalk& other,
+                                       const std::vector<NodeId>& nodes);
+
+/// Input shapes worth trying, likeliest first.
+std::vector<std::vector<Operand>> other_inputs(const ShapeWalk& failing,
+                                               const std::vector<Mismatch>& mismatches);
+
+}  // namespace plumb
