@@ -7,18 +7,43 @@
 namespace plumb {
 namespace {
 
+constexpr double kClearPassDb = 10;
+constexpr size_t kLargestFragment = 12;
+
+/// A set that barely passes may be a fragment of a fault, without the layer where it starts. So its
+/// regions are grown to those that a clear pass needs, unless that takes in far more layers.
+WideSet completed(const Subject& subject, Judge& judge, SearchGoal goal, WideSet barely) {
+  goal.db += kClearPassDb;
+  goal.failing_sample = barely.witnesses.front();
+  std::optional<WideSet> clearly = barely.db < goal.db && barely.layers.size() <= kLargestFragment
+                                       ? find_wide_set(subject, judge, goal)
+                                       : std::nullopt;
+  if (!clearly) {
+    return barely;
+  }
+  for (const LayerSet& region : subject.regions_of(clearly->layers)) {
+    if (without(region, barely.layers) == region) {
+      clearly->layers = without(clearly->layers, region);
+    }
+  }
+  clearly->db = judge.examine(subject.lowered(clearly->layers), goal.samples).score().db;
+  const bool is_better = clearly->db > barely.db && clearly->layers.size() <= 2 * kLargestFragment;
+  return is_better ? *clearly : barely;
+}
+
 /// Nothing, if no choice of float32 layers recovers the outputs.
 std::optional<std::vector<Finding>> diagnose(const Subject& subject, Judge& judge, Score failure,
                                              double mark_db) {
   const SearchGoal goal{mark_db, judge.laboratory().all_samples(), failure.sample,
                         subject.narrow_layers()};
-  const std::optional<WideSet> wide = find_wide_set(subject, judge, goal);
-  if (!wide) {
+  std::optional<WideSet> found = find_wide_set(subject, judge, goal);
+  if (!found) {
     return std::nullopt;
   }
+  const WideSet wide = completed(subject, judge, goal, std::move(*found));
   SampleRanges ranges(subject, judge.laboratory());
-  const std::vector<Fault> faults = find_faults(subject, judge, *wide, mark_db, ranges);
-  return explain_faults(subject, judge, *wide, faults, ranges);
+  const std::vector<Fault> faults = find_faults(subject, judge, wide, mark_db, ranges);
+  return explain_faults(subject, judge, wide, faults, ranges);
 }
 
 /// A converted model's constants are already rounded, so widening it cannot bring them back. Its

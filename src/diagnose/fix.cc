@@ -200,7 +200,7 @@ class Fixer {
     std::unordered_set<std::string> sources;
     for (size_t id = 0; id < subject.layers().size(); ++id) {
       const Layer& layer = subject.layer(id);
-      if ((wide.contains(id) || layer.type == DType::Float32) && !layer.node->op->is("Cast")) {
+      if (wide.contains(id) || (layer.type == DType::Float32 && !layer.node->op->is("Cast"))) {
         result_.float32_nodes.push_back(layer.node->name);
         sources.insert(layer.node->sources.begin(), layer.node->sources.end());
       }
@@ -226,6 +226,10 @@ class Fixer {
       notes.push_back(fmt::format(
           "the result passes, but is short of the {} dB that fix aims for{}", readable(aim_db_),
           options_.allows_float32 ? "" : "; float32 nodes could take it further"));
+    }
+    if (subject.plan().base && !subject.plan().size_arithmetic.empty()) {
+      notes.push_back(fmt::format("arithmetic on sizes stays in float32, where it is exact: {}",
+                                  listed(subject.plan().size_arithmetic, 3)));
     }
     if (!is_minimal_) {
       notes.emplace_back("the search ran out of trials, so fewer float32 nodes may be enough");

@@ -21,6 +21,9 @@ Subject::Subject(Graph graph, PrecisionPlan plan, ConstantConverter& constants)
       writers_[identity_of(owner.value(output))] = id;
     }
   });
+  for (size_t id = layers_.size(); id > 0; --id) {
+    link_bodies(id - 1);
+  }
   const Graph typed = lowered();
   format_ = coarsest_type(typed);
   for_each_node(typed, [&](const Graph& owner, const Node& node) {
@@ -31,6 +34,32 @@ Subject::Subject(Graph graph, PrecisionPlan plan, ConstantConverter& constants)
       }
     }
   });
+}
+
+/// Lets tensors lead into and out of a node's bodies. A body's inputs and outputs pair up with the
+/// node's own from the end, since a Loop's begin with extra ones.
+void Subject::link_bodies(size_t owner) {
+  const Layer& layer = layers_[owner];
+  const auto link = [&](const Value& from, const Value& to) {
+    const LayerSet readers = readers_of(to);
+    readers_[identity_of(from)].insert(readers.begin(), readers.end());
+    if (const size_t writer = writer_of(from); writer != kNone) {
+      writers_[identity_of(to)] = writer;
+    }
+  };
+  for (const GraphPtr& body : bodies_of(*layer.node)) {
+    const std::vector<ValueId>& inputs = layer.node->inputs;
+    for (size_t back = 1; back <= std::min(inputs.size(), body->inputs().size()); ++back) {
+      if (const ValueId outer = inputs[inputs.size() - back]; outer != kNone) {
+        link(layer.graph->value(outer), body->value(body->inputs()[body->inputs().size() - back]));
+      }
+    }
+    const std::vector<ValueId>& outputs = layer.node->outputs;
+    for (size_t back = 1; back <= std::min(outputs.size(), body->outputs().size()); ++back) {
+      link(body->value(body->outputs()[body->outputs().size() - back]),
+           layer.graph->value(outputs[outputs.size() - back]));
+    }
+  }
 }
 
 Graph Subject::lowered(const LayerSet& wide) const {

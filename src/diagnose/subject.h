@@ -72,6 +72,8 @@ class Subject {
   std::vector<LayerSet> regions_of(const LayerSet& layers) const;
 
  private:
+  void link_bodies(size_t owner);
+
   GraphPtr graph_;
   PrecisionPlan plan_;
   ConstantConverter* constants_;

@@ -127,21 +127,26 @@ class Narrator {
 
   std::string_view reaches() const { return value_.constant.size() == 1 ? "is" : "reaches"; }
 
-  std::string largeness() const {
-    std::vector<std::string> inputs;
+  /// What a layer whose result is too large had to work with: " from an input of -3 to 14".
+  std::string from_inputs() const {
+    std::vector<std::string> spans;
     for (const Site& site : subject_.sites_of(blame_.site.layer)) {
       const Value& input = subject_.value_at(site);
-      if (blame_.site.is_output && !site.is_output && !input.constant) {
-        inputs.push_back(readable(reference_[input].range.extreme()));
+      const Range& range = reference_[input].range;
+      const std::string span = fmt::format("{} to {}", readable(range.min()), readable(range.max()));
+      if (!site.is_output && !input.constant && std::count(spans.begin(), spans.end(), span) == 0) {
+        spans.push_back(span);
       }
     }
-    const std::string from =
-        inputs.empty()
-            ? tensor()
-            : fmt::format("Its {} {}, and its result",
-                          inputs.size() == 1 ? "input reaches" : "inputs reach", listed(inputs));
-    return fmt::format("{} {} {}; {} ends at {}.{}", from, reaches(), readable(range_.extreme()),
-                       name_of(type_), readable(format_of(type_).largest), likewise());
+    if (!blame_.site.is_output || spans.empty()) {
+      return "";
+    }
+    return fmt::format(" from {} of {}", spans.size() == 1 ? "an input" : "inputs", listed(spans, 3));
+  }
+
+  std::string largeness() const {
+    return fmt::format("{} {} {}{}; {} ends at {}.{}", tensor(), reaches(), readable(range_.extreme()),
+                       from_inputs(), name_of(type_), readable(format_of(type_).largest), likewise());
   }
 
   std::string smallness() const {
@@ -195,7 +200,7 @@ std::string describe_outcome(const Verdict& verdict, const std::string& origin) 
 
 std::string describe_layers(const Subject& subject, const LayerSet& layers) {
   const std::vector<std::string> names = subject.names_of(layers);
-  if (names.size() <= 2) {
+  if (names.size() <= 3) {
     return listed(names);
   }
   const bool is_connected = subject.regions_of(layers).size() == 1;

@@ -216,12 +216,12 @@ class Proposer {
       means.push_back(
           fmt::format("{} added", counted(static_cast<int64_t>(result.nodes_added), "Mul node")));
     }
+    const NodeId producer = graph_.producer(id);
     const std::string description = fmt::format(
-        "{} '{}' by {}, with {}. In float32 the outputs are the same, but {} now on another scale.",
-        exponent < 0 ? "Divided" : "Multiplied", graph_.value(id).name,
-        readable(std::exp2(std::abs(exponent))), listed(means),
-        exponents.size() == 1 ? "1 tensor inside is"
-                              : fmt::format("{} tensors inside are", exponents.size()));
+        "{} {} by {}, with {}. In float32 the outputs stay the same; {} inside moved to another scale.",
+        exponent < 0 ? "Divided" : "Multiplied",
+        producer == kNone ? graph_.value(id).name : "the result of " + graph_.node(producer).name,
+        readable(std::exp2(std::abs(exponent))), listed(means), counted(std::ssize(exponents), "tensor"));
     return {Method::Rescale, std::move(result.graph), description, scope ? Exponents() : exponents};
   }
 

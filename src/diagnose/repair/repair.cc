@@ -52,24 +52,28 @@ class Mender {
       record(fault.blames.front(), *last_edit_, "Cured by an earlier change.");
       return;
     }
-    for (const Blame& blame : fault.blames) {
-      if (options_.allows_edits && !still_wide(region).empty()) {
-        try_edits(blame, region, /*is_alone=*/fault.blames.size() == 1);
-      }
+    Fault rest = fault;
+    std::erase_if(rest.blames, [&](const Blame& blame) {
+      return options_.allows_edits && !still_wide(region).empty() &&
+             try_edits(blame, region, /*is_alone=*/fault.blames.size() == 1);
+    });
+    if (rest.blames.empty()) {
+      rest.blames = {fault.blames.back()};
     }
     const LayerSet left = still_wide(region);
     if (!left.empty() && options_.allows_float32) {
       const Names names = repair_.subject.names_of(left);
-      const std::string count = left.size() > 2 ? fmt::format(" ({} nodes)", left.size()) : "";
-      record(fault.blames.back(), Method::Float32,
+      const std::string count = left.size() > 3 ? fmt::format(" ({} nodes)", left.size()) : "";
+      record(rest.blames.front(), Method::Float32,
              fmt::format("Kept {}{} in float32.", describe_layers(repair_.subject, left), count),
              names);
     } else if (!left.empty()) {
-      repair_.uncured.push_back(fault);
+      repair_.uncured.push_back(std::move(rest));
     }
   }
 
-  void try_edits(const Blame& blame, const Names& region, bool is_alone) {
+  /// Whether one was adopted.
+  bool try_edits(const Blame& blame, const Names& region, bool is_alone) {
     const Subject& subject = repair_.subject;
     const Names blamed = original_.names_of({blame.site.layer});
     Complaint complaint{blame.cause, blame.site, still_wide(region), repair_.wide};
@@ -96,12 +100,14 @@ class Mender {
     };
     propose_remedies(subject, ranges_, complaint, {options_.headroom, !options_.allows_float32},
                      consider);
-    if (best && (best->db >= needed_db_ || is_better_than_nothing(best->db, region))) {
-      adopt(blame, std::move(best->remedy), best->narrowed);
-      if (best->db < needed_db_) {
-        needed_db_ = best->db - kAffordableLossDb;
-      }
+    if (!best || (best->db < needed_db_ && !is_better_than_nothing(best->db, region))) {
+      return false;
     }
+    adopt(blame, std::move(best->remedy), best->narrowed);
+    if (best->db < needed_db_) {
+      needed_db_ = best->db - kAffordableLossDb;
+    }
+    return true;
   }
 
   /// Without float32 to fall back on, the best edit is taken even if it falls short.

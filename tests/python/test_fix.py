@@ -1,0 +1,169 @@
+"""`plumb fix`: what it writes is judged by outside evaluators, with strict rounding."""
+
+import shlex
+
+import faults
+import numpy as np
+import onnx
+import pytest
+from models import run_onnxruntime, sqnr_db
+from strict import float32_nodes, run_strictly
+
+AIM_DB = 40
+HEADROOM_NODES = 2
+
+
+def fix(plumb, case, *flags, precision="fp16"):
+    model, data = case.save(plumb.folder)
+    return plumb("fix", model, "--input", data, "--precision", precision, "-o", "out.onnx", *flags)
+
+
+def worst_strict_db(plumb, case):
+    fixed = plumb.folder / "out.onnx"
+    onnx.checker.check_model(fixed, full_check=True)
+    ratios = []
+    for sample in case.samples:
+        actual = run_strictly(fixed, sample)
+        for name, expected in run_onnxruntime(plumb.folder / "model.onnx", sample).items():
+            ratios.append(sqnr_db(expected, actual[name]))
+    return np.min(ratios)
+
+
+def methods_of(reply):
+    return [change["method"] for change in reply.report["changes"]]
+
+
+@pytest.mark.parametrize("make", faults.FAULTY)
+def test_a_repair_holds_with_few_float32_nodes(plumb, make):
+    case = make()
+    report = fix(plumb, case).expect(0, "FIXED").report
+    assert (report["verdict"], report["findings"]) == ("pass", [])
+    assert worst_strict_db(plumb, case) >= AIM_DB
+    spare = sum(len(each["nodes"]) for each in report["changes"] if each["method"] == "headroom")
+    assert spare <= HEADROOM_NODES
+    assert len(float32_nodes(plumb.folder / "out.onnx")) <= case.most_float32 + spare
+    run_onnxruntime(plumb.folder / "out.onnx", case.samples[0])
+    plumb("check", "out.onnx", "--input", "samples", "--reference", "model.onnx").expect(0)
+
+
+@pytest.mark.parametrize("make", [faults.healthy_block, faults.harmless_infinity])
+def test_a_healthy_model_gets_no_float32_node(plumb, make):
+    case = make()
+    assert methods_of(fix(plumb, case).expect(0, "no repair")) == []
+    assert float32_nodes(plumb.folder / "out.onnx") == []
+    assert worst_strict_db(plumb, case) >= AIM_DB
+
+
+@pytest.mark.parametrize(
+    ("make", "method"),
+    [
+        (faults.square_overflow, "rescale"),
+        (faults.square_of_raw_input, "rescale"),
+        (faults.square_underflow, "rescale"),
+        (faults.flushed_epsilon, "epsilon"),
+        (faults.shared_mask_constant, "clamp"),
+    ],
+)
+@pytest.mark.parametrize("flags", [["--no-fp32"], ["--for", "openvino"]])
+def test_repairs_without_float32(plumb, make, method, flags):
+    case = make()
+    assert methods_of(fix(plumb, case, *flags).expect(0)) == [method]
+    assert float32_nodes(plumb.folder / "out.onnx") == []
+    assert worst_strict_db(plumb, case) >= AIM_DB
+
+
+def test_it_says_when_only_float32_would_do_and_leaves_the_old_file(plumb):
+    (plumb.folder / "out.onnx").write_text("precious")
+    report = fix(plumb, faults.mask_beside_overflow(), "--no-fp32").expect(1, "NO REPAIR").report
+    assert [(each["node"], each["cause"]) for each in report["findings"]] == [("scores", "overflow")]
+    assert (plumb.folder / "out.onnx").read_text() == "precious"
+
+
+def test_no_tensor_is_narrowed_inside_a_region(plumb):
+    fix(plumb, faults.square_overflow(), "--keep-constants").expect(0)
+    nodes = {node.name: node for node in onnx.load(plumb.folder / "out.onnx").graph.node}
+    region = float32_nodes(plumb.folder / "out.onnx")
+    assert len(region) == 4
+    for writer, reader in zip(region, region[1:], strict=False):
+        assert nodes[reader].input[0] == nodes[writer].output[0]
+
+
+def test_the_share_of_wide_macs_is_reported(plumb):
+    net, x, samples = faults.start(deviation=1e5)
+    output = faults.dense(net, faults.dense(net, net.op("MatMul", x, net.weights(16, 16, deviation=1e-3))))
+    report = fix(plumb, faults.Case(net, [output], samples)).expect(0, "33.3% of the MACs").report
+    assert report["float32_nodes"] == ["MatMul_0"]
+
+
+def near_overflow_beside_a_fault():
+    case = faults.saturated_exponential()
+    net = case.net
+    loud = net.op("Mul", net.op("Tanh", "x"), 50000.0, name="loud")
+    case.outputs.append(net.op("Mul", loud, 1e-4, name="quiet"))
+    return case
+
+
+def test_two_spare_nodes_buy_headroom(plumb):
+    report = fix(plumb, near_overflow_beside_a_fault()).expect(0).report
+    assert report["changes"][-1]["nodes"] == ["loud", "quiet"]
+
+
+def test_headroom_that_is_not_bought_is_noted(plumb):
+    reply = fix(plumb, near_overflow_beside_a_fault(), "--headroom", 1).expect(0, "loud reaches")
+    assert methods_of(reply) == ["float32"]
+    assert reply.report["headroom"] == pytest.approx(65504 / 50000, rel=0.02)
+
+
+def many_samples(loud):
+    net, x, samples = faults.start(count=12)
+    for index in loud:
+        samples[index]["x"] *= 500
+    return faults.Case(net, [faults.spelled_norm(net, faults.dense(net, x))], samples)
+
+
+def test_with_enough_samples_some_are_held_out(plumb):
+    reply = fix(plumb, many_samples(loud=range(12))).expect(0, "never saw")
+    assert reply.report["held_out_samples"] == 3
+
+
+def test_a_fault_in_a_held_out_sample_is_repaired_too(plumb):
+    case = many_samples(loud=[7])
+    reply = fix(plumb, case).expect(0, "07.npz was held out")
+    assert reply.report["held_out_samples"] == 0
+    assert worst_strict_db(plumb, case) >= AIM_DB
+
+
+def test_layer_precision_is_never_overridden(plumb):
+    reply = fix(plumb, faults.saturated_exponential(), "--layer-precision", "exp=fp16")
+    reply.expect(1, "never overrides")
+
+
+def test_bfloat16_is_repaired(plumb):
+    case = faults.cancellation()
+    assert "shift" in fix(plumb, case, precision="bf16").expect(0).report["float32_nodes"]
+    assert worst_strict_db(plumb, case) >= 25
+
+
+def test_a_model_that_is_already_half_is_repaired(plumb):
+    case = faults.saturated_exponential()
+    model, data = case.save(plumb.folder)
+    plumb("convert", model, "--precision", "fp16", "-o", "half.onnx").expect(0)
+    plumb("fix", "half.onnx", "--input", data, "-o", "out.onnx").expect(0, "FIXED")
+    assert worst_strict_db(plumb, case) >= AIM_DB
+
+
+def test_tensorrt_commands_pin_the_region(plumb):
+    reply = fix(plumb, faults.saturated_exponential(), "--for", "tensorrt").expect(0)
+    commands = {key: shlex.split(line) for key, line in reply.report["trtexec"].items()}
+    assert commands["strongly_typed"] == ["trtexec", "--onnx=out.onnx", "--stronglyTyped"]
+    assert "--layerPrecisions=exp:fp32,Add_3:fp32,Log_4:fp32" in commands["layer_precisions"]
+    assert {"--fp16", "--precisionConstraints=obey"} <= set(commands["layer_precisions"])
+
+
+def test_mistakes_are_refused_before_any_work(plumb):
+    model, data = faults.square_overflow().save(plumb.folder)
+    half = ["--precision", "fp16"]
+    plumb("fix", model, *half, "-o", "out.onnx").expect(2, "--input")
+    plumb("fix", model, "--input", data, "-o", "out.onnx").expect(2, "--precision fp16")
+    plumb("fix", model, "--input", data, *half, "-o", model).expect(2, "would overwrite")
+    assert not (plumb.folder / "out.onnx").exists()
