@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <chrono>
 #include <cmath>
+#include <fstream>
 
 #include "cli/commands.h"
 #include "cli/options.h"
@@ -28,6 +29,17 @@ double time_one_run(Context& context, const Tensors& inputs) {
   const auto start = std::chrono::steady_clock::now();
   context.run(inputs);
   return std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
+}
+
+/// From /proc, because getrusage also counts what the parent held when it started this program.
+std::optional<int64_t> peak_memory_bytes() {
+  std::ifstream status("/proc/self/status");
+  for (std::string word; status >> word;) {
+    if (int64_t kibibytes = 0; word == "VmHWM:" && status >> kibibytes) {
+      return kibibytes * 1024;
+    }
+  }
+  return std::nullopt;
 }
 
 /// Interpolated between neighbours, as NumPy does.
@@ -142,6 +154,7 @@ ExitStatus bench(const Invocation& invocation) {
 
   report_latency(invocation, seconds, threads);
   invocation.report["first_run_ms"] = 1e3 * first;
+  invocation.report["peak_memory_bytes"] = peak_memory_bytes();
   report_inputs(invocation, engine.graph(), sample.inputs);
   if (arguments.has("--layers")) {
     const size_t runs = std::min(seconds.size(), kMostProfiledRuns);

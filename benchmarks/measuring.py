@@ -1,0 +1,62 @@
+"""What the benchmarks share: calling plumb, comparing results and printing tables."""
+
+import json
+import os
+import platform
+import re
+import subprocess
+import tempfile
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+PLUMB = Path(os.environ.get("PLUMB", Path(__file__).resolve().parents[1] / "build" / "plumb"))
+
+Array = NDArray[Any]
+
+
+class PlumbError(Exception):
+    """plumb could not do the job."""
+
+
+def plumb(*words: object) -> dict[str, Any]:
+    """The report of a command that came to a verdict, good or bad."""
+    command = [str(PLUMB), *map(str, words), "--json", "-"]
+    done = subprocess.run(command, capture_output=True, text=True, check=False)
+    if done.returncode not in (0, 1):
+        raise PlumbError(f"plumb {words[0]} ended with {done.returncode}: {done.stderr.strip()}")
+    return json.loads(done.stdout)
+
+
+def plumb_outputs(model: Path, sample: Path, *flags: object) -> dict[str, Array]:
+    with tempfile.TemporaryDirectory() as folder:
+        (file,) = plumb("run", model, "--input", sample, "-o", folder, *flags)["files"]
+        return dict(np.load(file))
+
+
+def sqnr_db(expected: Array, actual: Array) -> float:
+    """The ratio of signal to error. Another shape, or a NaN, is as bad as can be."""
+    if expected.shape != actual.shape:
+        return -np.inf
+    signal = np.sum(expected.astype(np.float64) ** 2)
+    error = np.sum((expected.astype(np.float64) - actual) ** 2)
+    if not np.isfinite(error):
+        return -np.inf
+    return np.inf if error == 0 else float(10 * np.log10(signal / error))
+
+
+def processor() -> str:
+    found = re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text(encoding="utf-8"))
+    return found[1] if found else platform.machine()
+
+
+def table_row(cells: Sequence[object]) -> str:
+    return "| " + " | ".join(map(str, cells)) + " |"
+
+
+def table_heading(titles: Sequence[str]) -> str:
+    """For a Markdown table whose first column names the row, and whose others hold figures."""
+    return table_row(titles) + "\n" + table_row(["---", *["---:"] * (len(titles) - 1)])

@@ -1,0 +1,137 @@
+"""Measures plumb beside ONNX Runtime and OpenVINO in float32, and prints a Markdown table.
+
+Results are compared before anything is timed. The three then take turns, round after round, so
+that a busy spell on the machine falls on all of them. Each figure is the median of the rounds'
+medians.
+"""
+
+import argparse
+import statistics
+import sys
+import tempfile
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import onnx
+import onnxruntime
+from measuring import Array, plumb, plumb_outputs, processor, sqnr_db, table_heading, table_row
+from networks import INPUT, NETWORKS, OUTPUT, random_image
+
+# Importing OpenVINO would otherwise load its model converter, which reports usage to its makers.
+sys.modules["openvino.tools.ovc"] = None  # type: ignore[assignment]
+import openvino  # noqa: E402
+
+AGREEMENT_DB = 80
+WARM_UP_RUNS = 3
+SETTLING_SECONDS = 0.3
+
+Runner = Callable[[], Array]
+
+
+@dataclass
+class Result:
+    plumb_ms: float
+    onnxruntime_ms: float
+    openvino_ms: float
+    plumb_peak_bytes: int
+
+    @property
+    def speed(self) -> float:
+        """Above 1 where plumb beats the faster peer."""
+        return min(self.onnxruntime_ms, self.openvino_ms) / self.plumb_ms
+
+
+def onnxruntime_runner(model: Path, image: Array, threads: int) -> Runner:
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = threads
+    session = onnxruntime.InferenceSession(str(model), options, ["CPUExecutionProvider"])
+    return lambda: session.run([OUTPUT], {INPUT: image})[0]
+
+
+def openvino_runner(model: Path, image: Array, threads: int) -> Runner:
+    settings = {
+        "PERFORMANCE_HINT": "LATENCY",
+        "INFERENCE_NUM_THREADS": threads,
+        "INFERENCE_PRECISION_HINT": "f32",  # On some CPUs it would choose 16 bits.
+        "ENABLE_HYPER_THREADING": True,  # Or it may use fewer threads than the others.
+    }
+    request = openvino.Core().compile_model(str(model), "CPU", settings).create_infer_request()
+    return lambda: request.infer({INPUT: image}, share_inputs=True, share_outputs=True)[OUTPUT]
+
+
+def median_ms(run: Runner, runs: int) -> float:
+    times = []
+    for _ in range(WARM_UP_RUNS + runs):
+        start = time.perf_counter()
+        run()
+        times.append(1e3 * (time.perf_counter() - start))
+    time.sleep(SETTLING_SECONDS)  # Its threads spin for a while, and would slow the next runtime.
+    return statistics.median(times[WARM_UP_RUNS:])
+
+
+def measure(model: Path, sample: Path, threads: int, rounds: int, runs: int) -> Result:
+    image = np.load(sample)
+    run_onnxruntime = onnxruntime_runner(model, image, threads)
+    run_openvino = openvino_runner(model, image, threads)
+    expected = run_onnxruntime()
+    results = {
+        "plumb": plumb_outputs(model, sample, "--threads", threads)[OUTPUT],
+        "OpenVINO": run_openvino(),
+    }
+    for name, actual in results.items():
+        if (agreement := sqnr_db(expected, actual)) < AGREEMENT_DB:
+            sys.exit(f"{model.stem}: {name} agrees with ONNX Runtime to only {agreement:.0f} dB")
+
+    reports, onnxruntime_times, openvino_times = [], [], []
+    for _ in range(rounds):
+        onnxruntime_times.append(median_ms(run_onnxruntime, runs))
+        openvino_times.append(median_ms(run_openvino, runs))
+        reports.append(
+            plumb("bench", model, "--input", sample, "--threads", threads, "--runs", runs)
+        )
+    return Result(
+        plumb_ms=statistics.median(report["latency_ms"]["median"] for report in reports),
+        onnxruntime_ms=statistics.median(onnxruntime_times),
+        openvino_ms=statistics.median(openvino_times),
+        plumb_peak_bytes=max(report["peak_memory_bytes"] for report in reports),
+    )
+
+
+def parse_arguments() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--networks", nargs="+", choices=NETWORKS, default=list(NETWORKS))
+    parser.add_argument("--threads", nargs="+", type=int, default=[1, 2])
+    parser.add_argument("--rounds", type=int, default=5)
+    parser.add_argument("--runs", type=int, default=10, help="timed runs in each round")
+    return parser.parse_args()
+
+
+def main() -> None:
+    arguments = parse_arguments()
+    openvino_version = openvino.get_version().split("-")[0]
+    print(f"{processor()}; ONNX Runtime {onnxruntime.__version__}, OpenVINO {openvino_version}\n")
+    titles = ["Network", "Threads", "plumb (ms)", "ONNX Runtime (ms)", "OpenVINO (ms)"]
+    print(table_heading([*titles, "Speed", "File (MB)", "plumb's peak memory (MB)"]))
+    speeds = []
+    with tempfile.TemporaryDirectory() as folder:
+        sample = Path(folder, "image.npy")
+        np.save(sample, random_image())
+        for name in arguments.networks:
+            model = Path(folder, f"{name}.onnx")
+            onnx.save(NETWORKS[name](), model)
+            for threads in arguments.threads:
+                result = measure(model, sample, threads, arguments.rounds, arguments.runs)
+                speeds.append(result.speed)
+                times = (result.plumb_ms, result.onnxruntime_ms, result.openvino_ms)
+                sizes = (model.stat().st_size, result.plumb_peak_bytes)
+                cells = [name, threads, *(f"{ms:.1f}" for ms in times), f"{result.speed:.2f}"]
+                print(table_row([*cells, *(round(size / 1e6) for size in sizes)]), flush=True)
+    mean = statistics.geometric_mean(speeds)
+    print(f"\nSpeed is the faster peer's time over plumb's. Its geometric mean is {mean:.2f}.")
+
+
+if __name__ == "__main__":
+    main()
