@@ -121,6 +121,13 @@ bool is_blank_or_comment(std::string_view line) {
   return line.find_first_not_of(kSeparators) == std::string_view::npos || line.starts_with('#');
 }
 
+/// A spreadsheet's column titles, such as "file,label". A path would have a dot or a slash.
+bool is_heading(std::string_view line, const std::string& list) {
+  const std::string extension = extension_of(list);
+  return (extension == ".csv" || extension == ".tsv") &&
+         line.find_first_of("./\\") == std::string_view::npos && !resolve(line, folder_of(list));
+}
+
 ListedFile read_line(std::string_view line, const std::string& list, Notes& notes) {
   if (line.size() > kLongestLine || line.find('\0') != std::string_view::npos) {
     fail(ErrorKind::Malformed, "expected a path, found binary data or more than {}",
@@ -150,7 +157,9 @@ std::vector<ListedFile> read_list_file(const std::string& path, Notes& notes) {
     const std::string_view line = trimmed(rest.substr(0, end));
     rest.remove_prefix(std::min(end + (rest.substr(end, 2) == "\r\n" ? 2 : 1), rest.size()));
     ++number;
-    if (!is_blank_or_comment(line)) {
+    if (number == 1 && line.size() <= kLongestLine && is_heading(line, path)) {
+      notes.add(fmt::format("the first line of {} was taken as a heading", path));
+    } else if (!is_blank_or_comment(line)) {
       files.push_back(within(fmt::format("{}, line {}", path, number),
                              [&] { return read_line(line, path, notes); }));
     }

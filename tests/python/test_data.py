@@ -301,6 +301,12 @@ def test_list_file(plumb, echo, tmp_path, encoding, newline):
     assert [value for _, value in firsts(results)] == [2, 1, 1, 0, 0]
 
 
+def test_list_from_a_spreadsheet(plumb, echo, tmp_path):
+    np.save(tmp_path / "a.npy", pair(4))
+    (tmp_path / "all.csv").write_text("file;label\na.npy;cat\n;\n")
+    assert firsts(plumb.run_files(echo([1, 2]), "--input", "all.csv")) == [("a", 4)]
+
+
 def test_list_names_the_bad_line(plumb, echo, tmp_path):
     np.save(tmp_path / "a.npy", pair(0))
     (tmp_path / "all.txt").write_bytes(b"a.npy\r\n\r\nb.npy\r\n")
