@@ -70,6 +70,20 @@ void require_integers(InputTypes inputs, std::initializer_list<size_t> positions
   }
 }
 
+void refuse_input(InputTypes inputs, size_t position, std::string_view name) {
+  if (inputs[position] != DType::Undefined) {
+    fail(ErrorKind::Unsupported, "input {} ('{}') is not supported; export the model without it",
+         position + 1, name);
+  }
+}
+
+void refuse_option(OpReader& reader, std::string_view name, int64_t only) {
+  const int64_t value = reader.get(name, only);
+  if (value != only) {
+    fail(ErrorKind::Unsupported, "'{}' is {}, but only {} is supported", name, value, only);
+  }
+}
+
 void require_rank(std::string_view what, const Shape& shape, size_t rank) {
   if (shape.size() != rank) {
     fail(ErrorKind::BadShape, "{} must have rank {}, but the shape is {}", what, rank,

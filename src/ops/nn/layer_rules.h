@@ -39,6 +39,12 @@ DType shared_float_type(InputTypes inputs, std::initializer_list<size_t> positio
 void require_floats(InputTypes inputs, std::initializer_list<size_t> positions);
 void require_integers(InputTypes inputs, std::initializer_list<size_t> positions);
 
+/// Fails as Unsupported if the input at `position`, whose name is `name`, is present.
+void refuse_input(InputTypes inputs, size_t position, std::string_view name);
+
+/// Fails as Unsupported unless an integer attribute is absent, or has the value `only`.
+void refuse_option(OpReader& reader, std::string_view name, int64_t only = 0);
+
 void require_rank(std::string_view what, const Shape& shape, size_t rank);
 void require_least_rank(std::string_view what, const Shape& shape, size_t rank);
 void require_shape(std::string_view what, const Shape& shape, const Shape& expected);

@@ -71,6 +71,18 @@ Term permuted(Trace& trace, Term x, const std::vector<int64_t>& order) {
   return std::is_sorted(order.begin(), order.end()) ? x : trace.transpose(x, order);
 }
 
+Term affine(Trace& trace, Term x, Term weights, Term bias) {
+  return plus_bias(trace, trace.apply("MatMul", {x, weights}), bias);
+}
+
+Term plus_bias(Trace& trace, Term x, Term bias) {
+  if (bias) {
+    require_least_rank("what the bias is added to", trace.shape(x), 1);
+    require_shape("the bias", trace.shape(bias), {trace.shape(x).back()});
+  }
+  return plus(trace, x, bias);
+}
+
 Term transposed_matrices(Trace& trace, Term x) {
   std::vector<int64_t> order = counting(0, trace[x].rank());
   std::swap(order[order.size() - 2], order.back());

@@ -21,6 +21,12 @@ Term per_channel(Trace& trace, std::string_view what, Term vector, Term like);
 /// `x` with its axes in that order. The order that they already have takes no step.
 Term permuted(Trace& trace, Term x, const std::vector<int64_t>& order);
 
+/// `x` times a matrix of `weights`, plus a `bias` that may be absent.
+Term affine(Trace& trace, Term x, Term weights, Term bias);
+
+/// `x` plus a vector along its last axis, which may be absent.
+Term plus_bias(Trace& trace, Term x, Term bias);
+
 /// `x` with its last two axes exchanged.
 Term transposed_matrices(Trace& trace, Term x);
 

@@ -32,10 +32,6 @@ Term active_steps(Trace& trace, Term lengths, int64_t steps, int64_t batch) {
   return trace.apply("Less", {times, trace.reshape(checked, {batch, 1})});
 }
 
-Term affine(Trace& trace, Term x, Term weights, Term bias) {
-  return nn::plus(trace, trace.apply("MatMul", {x, weights}), bias);
-}
-
 /// The columns of gates `begin` to `end`. Absent if `x` is.
 Term gates(Trace& trace, Term x, int64_t begin, int64_t end, int64_t size) {
   return x ? trace.slice(x, -1, begin * size, end * size) : x;
@@ -49,7 +45,7 @@ class Rnn final : public RecurrentLayer {
   Step make_step(Trace& trace, const Cell& cell) const override {
     return [this, &trace, cell](Term projected, State state) {
       const Term sum =
-          nn::plus(trace, affine(trace, state.hidden, cell.recurrence, cell.bias), projected);
+          nn::plus(trace, nn::affine(trace, state.hidden, cell.recurrence, cell.bias), projected);
       return State{.hidden = activate(trace, cell.activations[0], sum)};
     };
   }
@@ -72,13 +68,13 @@ class Gru final : public RecurrentLayer {
     return [=, this, &trace](Term projected, State state) {
       const Term h = state.hidden;
       const Term both = activate(trace, cell.activations[0],
-                                 nn::plus(trace, affine(trace, h, gate_weights, gate_bias),
+                                 nn::plus(trace, nn::affine(trace, h, gate_weights, gate_bias),
                                           gates(trace, projected, 0, 2, size)));
       const Term update = gates(trace, both, 0, 1, size);
       const Term reset = gates(trace, both, 1, 2, size);
       const Term memory = resets_after_product_
-                              ? trace.apply("Mul", {affine(trace, h, weights, bias), reset})
-                              : affine(trace, trace.apply("Mul", {h, reset}), weights, bias);
+                              ? trace.apply("Mul", {nn::affine(trace, h, weights, bias), reset})
+                              : nn::affine(trace, trace.apply("Mul", {h, reset}), weights, bias);
       const Term candidate = activate(trace, cell.activations[1],
                                       nn::plus(trace, memory, gates(trace, projected, 2, 3, size)));
       const Term kept = trace.apply("Mul", {update, trace.apply("Sub", {h, candidate})});
@@ -107,7 +103,7 @@ class Lstm final : public RecurrentLayer {
     const Term one = trace.scalar(1, cell.recurrence);
     return [=, this, &trace](Term projected, State state) {
       const Term sums =
-          nn::plus(trace, affine(trace, state.hidden, cell.recurrence, cell.bias), projected);
+          nn::plus(trace, nn::affine(trace, state.hidden, cell.recurrence, cell.bias), projected);
       const auto open = [&](Gate gate, Term memory) {
         const Term seen = peepholes[gate] ? trace.apply("Mul", {memory, peepholes[gate]}) : Term{};
         return activate(trace, cell.activations[0],
@@ -210,8 +206,9 @@ RecurrentLayer::Pass RecurrentLayer::run_direction(Trace& trace, const Terms& in
                                                    int64_t index) const {
   const auto own = [&](Input input) { return entry(trace, inputs[input], index); };
   const Term biases = own(kBias);
-  const Term projected = affine(trace, inputs[kX], nn::transposed_matrices(trace, own(kWeights)),
-                                gates(trace, biases, 0, gates_, sizes.hidden));
+  const Term projected =
+      nn::affine(trace, inputs[kX], nn::transposed_matrices(trace, own(kWeights)),
+                 gates(trace, biases, 0, gates_, sizes.hidden));
   const size_t activation_count = activations_.size() / directions();
   const Step step = make_step(
       trace,
