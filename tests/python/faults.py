@@ -105,7 +105,7 @@ def square_of_raw_input():
 
 def square_underflow():
     net, x, samples = start()
-    output = dense(net, spelled_norm(net, dense(net, dense(net, x, 0.01), 0.01), epsilon=1e-20))
+    output = dense(net, spelled_norm(net, net.op("Mul", dense(net, x), 1e-4), epsilon=1e-20))
     return Case(net, [output], samples, {("norm/square", "underflow")})
 
 

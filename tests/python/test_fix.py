@@ -98,7 +98,7 @@ def test_the_share_of_wide_macs_is_reported(plumb):
 def near_overflow_beside_a_fault():
     case = faults.saturated_exponential()
     net = case.net
-    loud = net.op("Mul", net.op("Tanh", "x"), 50000.0, name="loud")
+    loud = net.op("Mul", "x", 15000.0, name="loud")
     case.outputs.append(net.op("Mul", loud, 1e-4, name="quiet"))
     return case
 
@@ -109,9 +109,11 @@ def test_two_spare_nodes_buy_headroom(plumb):
 
 
 def test_headroom_that_is_not_bought_is_noted(plumb):
-    reply = fix(plumb, near_overflow_beside_a_fault(), "--headroom", 1).expect(0, "loud reaches")
+    case = near_overflow_beside_a_fault()
+    reply = fix(plumb, case, "--headroom", 1).expect(0, "loud reaches")
     assert methods_of(reply) == ["float32"]
-    assert reply.report["headroom"] == pytest.approx(65504 / 50000, rel=0.02)
+    peak = 15000 * max(np.abs(sample["x"]).max() for sample in case.samples)
+    assert reply.report["headroom"] == pytest.approx(65504 / peak, rel=0.01)
 
 
 def many_samples(loud):

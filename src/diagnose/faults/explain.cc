@@ -133,7 +133,8 @@ class Narrator {
     for (const Site& site : subject_.sites_of(blame_.site.layer)) {
       const Value& input = subject_.value_at(site);
       const Range& range = reference_[input].range;
-      const std::string span = fmt::format("{} to {}", readable(range.min()), readable(range.max()));
+      const std::string span =
+          fmt::format("{} to {}", readable(range.min()), readable(range.max()));
       if (!site.is_output && !input.constant && std::count(spans.begin(), spans.end(), span) == 0) {
         spans.push_back(span);
       }
@@ -141,12 +142,14 @@ class Narrator {
     if (!blame_.site.is_output || spans.empty()) {
       return "";
     }
-    return fmt::format(" from {} of {}", spans.size() == 1 ? "an input" : "inputs", listed(spans, 3));
+    return fmt::format(" from {} of {}", spans.size() == 1 ? "an input" : "inputs",
+                       listed(spans, 3));
   }
 
   std::string largeness() const {
-    return fmt::format("{} {} {}{}; {} ends at {}.{}", tensor(), reaches(), readable(range_.extreme()),
-                       from_inputs(), name_of(type_), readable(format_of(type_).largest), likewise());
+    return fmt::format("{} {} {}{}; {} ends at {}.{}", tensor(), reaches(),
+                       readable(range_.extreme()), from_inputs(), name_of(type_),
+                       readable(format_of(type_).largest), likewise());
   }
 
   std::string smallness() const {

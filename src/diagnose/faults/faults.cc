@@ -11,6 +11,9 @@ constexpr double kExplainingShare = 0.25;
 /// A region that leaves the outputs this near the goal, when narrow, is not a fault by itself.
 constexpr double kMildDb = 3;
 
+/// Up to this many imprecise layers are a local fault, however small the model.
+constexpr size_t kLargestLocalFault = 20;
+
 /// Questions one fault, on the sample that shows it best.
 class Inquiry {
  public:
@@ -178,22 +181,32 @@ void merge_into(const Subject& subject, std::vector<Fault>& faults, Fault fault)
   twin->blames.front().likewise.insert(fault.blames.front().site.layer);
 }
 
-/// Several regions that each cost a little precision are one fault, named after the first, which is
-/// the worst.
-void merge_mild(const Subject& subject, Judge& judge, const WideSet& wide, double goal_db,
-                std::vector<Fault>& faults) {
-  const auto mild = std::stable_partition(faults.begin(), faults.end(), [&](const Fault& fault) {
-    return fault.alone.db < goal_db - kMildDb || fault.blames.front().cause != Cause::PrecisionLoss;
+bool is_imprecise(const Fault& fault) {
+  return fault.blames.front().cause == Cause::PrecisionLoss &&
+         fault.blames.front().evidence != Evidence::Accumulator;
+}
+
+/// Regions that each cost only a little precision are one fault, and so are any that cover much of
+/// the model. It is named after the first, which is the worst.
+void merge_spread(const Subject& subject, Judge& judge, const WideSet& wide, double goal_db,
+                  std::vector<Fault>& faults) {
+  size_t imprecise_layers = 0;
+  for (const Fault& fault : faults) {
+    imprecise_layers += is_imprecise(fault) ? fault.layers.size() : 0;
+  }
+  const bool is_everywhere = imprecise_layers > std::max(kLargestLocalFault, subject.narrow_layers().size() / 3);
+  const auto spread = std::stable_partition(faults.begin(), faults.end(), [&](const Fault& fault) {
+    return !is_imprecise(fault) || (!is_everywhere && fault.alone.db < goal_db - kMildDb);
   });
-  if (faults.end() - mild < 2) {
+  if (faults.end() - spread < (is_everywhere ? 1 : 2)) {
     return;
   }
-  for (auto other = mild + 1; other != faults.end(); ++other) {
-    mild->layers = united(mild->layers, other->layers);
+  for (auto other = spread + 1; other != faults.end(); ++other) {
+    spread->layers = united(spread->layers, other->layers);
   }
-  mild->blames.front().evidence = Evidence::Spread;
-  mild->alone = judge.try_out(subject.lowered(without(wide.layers, mild->layers)), wide.witnesses);
-  faults.erase(mild + 1, faults.end());
+  spread->blames.front().evidence = Evidence::Spread;
+  spread->alone = judge.try_out(subject.lowered(without(wide.layers, spread->layers)), wide.witnesses);
+  faults.erase(spread + 1, faults.end());
 }
 
 }  // namespace
@@ -223,7 +236,7 @@ std::vector<Fault> find_faults(const Subject& subject, Judge& judge, const WideS
   for (Fault& fault : separate) {
     merge_into(subject, faults, std::move(fault));
   }
-  merge_mild(subject, judge, wide, goal_db, faults);
+  merge_spread(subject, judge, wide, goal_db, faults);
   std::stable_sort(faults.begin(), faults.end(), is_worse);
   return faults;
 }

@@ -64,36 +64,50 @@ class Inquest {
     return std::nullopt;
   }
 
-  /// A narrow constant that a converter has already made infinite, if a finite one cures the NaN.
-  std::optional<Finding> infinite_constant() const {
-    std::vector<ConstantEdit> edits;
+  /// Where layers read narrow constants that are infinite.
+  std::vector<Site> infinite_sites() const {
+    std::vector<Site> sites;
     for (size_t id = 0; id < subject_.layers().size(); ++id) {
       for (const Site& site : subject_.sites_of(id)) {
         const Value& value = subject_.value_at(site);
-        if (!value.constant || !is_narrow_float(value.dtype) ||
-            ranges_[value].range.infinities() == 0) {
-          continue;
-        }
-        const auto largest = static_cast<float>(format_of(value.dtype).largest);
-        edits.push_back({subject_.layer(id).node->name, site.position,
-                         map_floats(value.constant,
-                                    [&](float x) { return std::clamp(x, -largest, largest); })});
-        Survey mended;
-        mended.run(laboratory_,
-                   widen(edit_constants(subject_.graph(), edits), laboratory_.constants()),
-                   {sample_});
-        if (!has_nan_output(mended)) {
-          return at(
-              id, Cause::ConstantRange,
-              fmt::format("Its constant '{}' is infinite in the file, as one beyond {} becomes "
-                          "when it is converted to {}.\nConfirmed: with a finite value in its "
-                          "place, the outputs have no NaN.",
-                          value.name, readable(largest), name_of(value.dtype)),
-              "Run `plumb fix` on the float32 model from which this one was made.");
+        if (value.constant && is_narrow_float(value.dtype) && ranges_[value].range.infinities() > 0) {
+          sites.push_back(site);
         }
       }
     }
-    return std::nullopt;
+    return sites;
+  }
+
+  bool has_nan_with_finite(std::span<const Site> sites) const {
+    std::vector<ConstantEdit> edits;
+    for (const Site& site : sites) {
+      const Value& value = subject_.value_at(site);
+      const auto largest = static_cast<float>(format_of(value.dtype).largest);
+      const auto clamp = [&](float x) { return std::clamp(x, -largest, largest); };
+      edits.push_back({subject_.layer(site.layer).node->name, site.position, map_floats(value.constant, clamp)});
+    }
+    Survey mended;
+    mended.run(laboratory_, widen(edit_constants(subject_.graph(), edits), laboratory_.constants()), {sample_});
+    return has_nan_output(mended);
+  }
+
+  /// The first constant that a converter has made infinite, and that has to be finite.
+  std::optional<Finding> infinite_constant() const {
+    const std::vector<Site> sites = infinite_sites();
+    if (sites.empty() || has_nan_with_finite(sites)) {
+      return std::nullopt;
+    }
+    std::span<const Site> rest = sites;
+    while (rest.size() > 1 && !has_nan_with_finite(rest.subspan(1))) {
+      rest = rest.subspan(1);
+    }
+    const Value& value = subject_.value_at(rest.front());
+    return at(rest.front().layer, Cause::ConstantRange,
+              fmt::format("Its constant '{}' is infinite in the file, as one beyond {} becomes when "
+                          "it is converted to {}.\nConfirmed: with finite values in place of such "
+                          "infinities, the outputs have no NaN.",
+                          value.name, readable(format_of(value.dtype).largest), name_of(value.dtype)),
+              "Run `plumb fix` on the float32 model from which this one was made.");
   }
 
   std::optional<Finding> first_nan() const {

@@ -218,10 +218,12 @@ class Proposer {
     }
     const NodeId producer = graph_.producer(id);
     const std::string description = fmt::format(
-        "{} {} by {}, with {}. In float32 the outputs stay the same; {} inside moved to another scale.",
+        "{} {} by {}, with {}. In float32 the outputs stay the same; {} inside moved to another "
+        "scale.",
         exponent < 0 ? "Divided" : "Multiplied",
         producer == kNone ? graph_.value(id).name : "the result of " + graph_.node(producer).name,
-        readable(std::exp2(std::abs(exponent))), listed(means), counted(std::ssize(exponents), "tensor"));
+        readable(std::exp2(std::abs(exponent))), listed(means),
+        counted(std::ssize(exponents), "tensor"));
     return {Method::Rescale, std::move(result.graph), description, scope ? Exponents() : exponents};
   }
 
