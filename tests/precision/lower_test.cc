@@ -47,7 +47,8 @@ TEST(Lower, RoundsEveryResult) {
 }
 
 TEST(Lower, CastsNothingBetweenNodesOfOneType) {
-  const Graph graph = lowered(magnitude(), {.type = DType::Float16, .layers = {{"*", DType::Float32}}});
+  const Graph graph =
+      lowered(magnitude(), {.type = DType::Float16, .layers = {{"*", DType::Float32}}});
   EXPECT_THAT(operators_of(graph), ElementsAre("Mul", "Sqrt"));
 }
 
@@ -76,7 +77,8 @@ TEST(Lower, GivesEachReaderOfAConstantItsOwnType) {
 TEST(Lower, LeavesResizeItsFloat32Scales) {
   GraphBuilder builder;
   const ValueId scales = builder.constant(Tensor::vector<float>({1, 1, 2, 2}));
-  const Graph graph = builder.finish({builder.op("Resize", {builder.input("x", {1, 1, 2, 2}), kNone, scales})});
+  const Graph graph =
+      builder.finish({builder.op("Resize", {builder.input("x", {1, 1, 2, 2}), kNone, scales})});
   EXPECT_EQ(lowered(graph, {.type = DType::Float16}).value(scales).dtype, DType::Float32);
 }
 

@@ -37,26 +37,53 @@ ValueId dense(GraphBuilder& builder, ValueId x) {
 }
 
 /// Joins one or two of the values so far with an operator chosen at random.
-ValueId random_node(GraphBuilder& builder, const std::vector<ValueId>& values, std::mt19937& random) {
+ValueId random_node(GraphBuilder& builder, const std::vector<ValueId>& values,
+                    std::mt19937& random) {
   const ValueId a = values[values.size() - 1 - random() % std::min<size_t>(values.size(), 2)];
   const ValueId b = values[random() % values.size()];
-  const auto positive = [&] { return builder.op("Add", {builder.op("Abs", {a}), builder.scalar(0.5F)}); };
+  const auto positive = [&] {
+    return builder.op("Add", {builder.op("Abs", {a}), builder.scalar(0.5F)});
+  };
   const std::vector<std::function<ValueId()>> makers = {
       [&] { return dense(builder, a); },
-      [&] { return builder.op("Add", {a, b}); },
-      [&] { return builder.op("Mul", {a, b}); },
-      [&] { return builder.op("MatMul", {a, b}); },
-      [&] { return builder.op("Max", {a, b}); },
-      [&] { return builder.op("Div", {b, builder.op("Sqrt", {positive()})}); },
+      [&] {
+        return builder.op("Add", {a, b});
+      },
+      [&] {
+        return builder.op("Mul", {a, b});
+      },
+      [&] {
+        return builder.op("MatMul", {a, b});
+      },
+      [&] {
+        return builder.op("Max", {a, b});
+      },
+      [&] {
+        return builder.op("Div", {b, builder.op("Sqrt", {positive()})});
+      },
       [&] { return builder.op("Reciprocal", {positive()}); },
-      [&] { return builder.op("Pow", {a, builder.scalar(2)}); },
-      [&] { return builder.op("Clip", {a, builder.scalar(-1), builder.scalar(2)}); },
-      [&] { return builder.op("Where", {builder.op("Less", {a, b}), a, builder.scalar(1)}); },
+      [&] {
+        return builder.op("Pow", {a, builder.scalar(2)});
+      },
+      [&] {
+        return builder.op("Clip", {a, builder.scalar(-1), builder.scalar(2)});
+      },
+      [&] {
+        return builder.op("Where", {builder.op("Less", {a, b}), a, builder.scalar(1)});
+      },
       [&] { return builder.op("Transpose", {builder.op("Relu", {a})}); },
       [&] { return builder.op("Tanh", {a}); },
-      [&] { return builder.op("Sub", {a, builder.op("ReduceMean", {a, builder.integers({1})})}); },
-      [&] { return builder.op("Gemm", {a, b, builder.weights({kWidth})}); },
-      [&] { return builder.op("LayerNormalization", {a, builder.weights({kWidth}), builder.weights({kWidth})}, {{"epsilon", 0.25F}}); },
+      [&] {
+        return builder.op("Sub", {a, builder.op("ReduceMean", {a, builder.integers({1})})});
+      },
+      [&] {
+        return builder.op("Gemm", {a, b, builder.weights({kWidth})});
+      },
+      [&] {
+        return builder.op("LayerNormalization",
+                          {a, builder.weights({kWidth}), builder.weights({kWidth})},
+                          {{"epsilon", 0.25F}});
+      },
   };
   return makers[random() % makers.size()]();
 }
@@ -86,7 +113,8 @@ TEST(Rescale, MovesTheTensorAndKeepsEveryBitOfTheOutputs) {
     EXPECT_EQ(result.nodes_added, 0U) << "seed " << seed;
     EXPECT_EQ(result_of(result.graph), result_of(graph)) << "seed " << seed;
     const std::vector<std::string> name = {graph.value(tensor).name};
-    EXPECT_EQ(result_of(extract_outputs(result.graph, name))[0] * 256, result_of(extract_outputs(graph, name))[0])
+    EXPECT_EQ(result_of(extract_outputs(result.graph, name))[0] * 256,
+              result_of(extract_outputs(graph, name))[0])
         << "seed " << seed;
   }
   EXPECT_GT(rescaled_count, 80);

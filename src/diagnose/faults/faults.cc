@@ -194,7 +194,8 @@ void merge_spread(const Subject& subject, Judge& judge, const WideSet& wide, dou
   for (const Fault& fault : faults) {
     imprecise_layers += is_imprecise(fault) ? fault.layers.size() : 0;
   }
-  const bool is_everywhere = imprecise_layers > std::max(kLargestLocalFault, subject.narrow_layers().size() / 3);
+  const bool is_everywhere =
+      imprecise_layers > std::max(kLargestLocalFault, subject.narrow_layers().size() / 3);
   const auto spread = std::stable_partition(faults.begin(), faults.end(), [&](const Fault& fault) {
     return !is_imprecise(fault) || (!is_everywhere && fault.alone.db < goal_db - kMildDb);
   });
@@ -205,7 +206,8 @@ void merge_spread(const Subject& subject, Judge& judge, const WideSet& wide, dou
     spread->layers = united(spread->layers, other->layers);
   }
   spread->blames.front().evidence = Evidence::Spread;
-  spread->alone = judge.try_out(subject.lowered(without(wide.layers, spread->layers)), wide.witnesses);
+  spread->alone =
+      judge.try_out(subject.lowered(without(wide.layers, spread->layers)), wide.witnesses);
   faults.erase(spread + 1, faults.end());
 }
 

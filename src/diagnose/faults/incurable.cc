@@ -70,7 +70,8 @@ class Inquest {
     for (size_t id = 0; id < subject_.layers().size(); ++id) {
       for (const Site& site : subject_.sites_of(id)) {
         const Value& value = subject_.value_at(site);
-        if (value.constant && is_narrow_float(value.dtype) && ranges_[value].range.infinities() > 0) {
+        if (value.constant && is_narrow_float(value.dtype) &&
+            ranges_[value].range.infinities() > 0) {
           sites.push_back(site);
         }
       }
@@ -84,10 +85,12 @@ class Inquest {
       const Value& value = subject_.value_at(site);
       const auto largest = static_cast<float>(format_of(value.dtype).largest);
       const auto clamp = [&](float x) { return std::clamp(x, -largest, largest); };
-      edits.push_back({subject_.layer(site.layer).node->name, site.position, map_floats(value.constant, clamp)});
+      edits.push_back({subject_.layer(site.layer).node->name, site.position,
+                       map_floats(value.constant, clamp)});
     }
     Survey mended;
-    mended.run(laboratory_, widen(edit_constants(subject_.graph(), edits), laboratory_.constants()), {sample_});
+    mended.run(laboratory_, widen(edit_constants(subject_.graph(), edits), laboratory_.constants()),
+               {sample_});
     return has_nan_output(mended);
   }
 
@@ -102,12 +105,13 @@ class Inquest {
       rest = rest.subspan(1);
     }
     const Value& value = subject_.value_at(rest.front());
-    return at(rest.front().layer, Cause::ConstantRange,
-              fmt::format("Its constant '{}' is infinite in the file, as one beyond {} becomes when "
-                          "it is converted to {}.\nConfirmed: with finite values in place of such "
-                          "infinities, the outputs have no NaN.",
-                          value.name, readable(format_of(value.dtype).largest), name_of(value.dtype)),
-              "Run `plumb fix` on the float32 model from which this one was made.");
+    return at(
+        rest.front().layer, Cause::ConstantRange,
+        fmt::format("Its constant '{}' is infinite in the file, as one beyond {} becomes when "
+                    "it is converted to {}.\nConfirmed: with finite values in place of such "
+                    "infinities, the outputs have no NaN.",
+                    value.name, readable(format_of(value.dtype).largest), name_of(value.dtype)),
+        "Run `plumb fix` on the float32 model from which this one was made.");
   }
 
   std::optional<Finding> first_nan() const {
