@@ -2,7 +2,7 @@
 
 #include <cstring>
 
-#include "kernels/simd_targets.h"
+#include "kernels/highway_config.h"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "kernels/rounding.cc"

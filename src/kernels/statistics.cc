@@ -1,6 +1,6 @@
 #include "kernels/statistics.h"
 
-#include "kernels/simd_targets.h"
+#include "kernels/highway_config.h"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "kernels/statistics.cc"

@@ -8,7 +8,7 @@
 #define PLUMB_KERNELS_VECTOR_INL_H
 #endif
 
-#include "kernels/simd_targets.h"
+#include "kernels/highway_config.h"
 
 #include <hwy/highway.h>
 

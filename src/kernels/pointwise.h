@@ -1,0 +1,54 @@
+#pragma once
+
+#include <cstddef>
+#include <vector>
+
+#include "kernels/extents.h"
+#include "kernels/pointwise_program.h"
+
+namespace plumb {
+
+class ThreadPool;
+
+/// A rectangle of a matrix.
+struct Region {
+  int64_t row = 0;
+  int64_t rows = 0;
+  int64_t column = 0;
+  int64_t columns = 0;
+};
+
+/// How a program reads one input, for a result that is seen as a matrix.
+struct PointwiseInput {
+  Extents rows;
+  int64_t column_stride = 0;
+  bool is_bytes = false;  ///< Bool or uint8, and not float32.
+};
+
+/// A program, with the layout of its inputs and of its dense result.
+struct Pointwise {
+  PointwiseProgram program;
+  std::vector<PointwiseInput> inputs;
+  int64_t rows = 0;
+  int64_t columns = 0;
+  bool writes_bools = false;
+
+  void run(const std::byte* const* sources, std::byte* result, ThreadPool& pool) const;
+
+  /// One of `sources` may be `result` itself.
+  void run(const std::byte* const* sources, std::byte* result, const Region& region) const;
+};
+
+/// What a kernel does to each part of its result while that is still in the cache.
+struct Epilogue {
+  const Pointwise* pointwise = nullptr;
+  const std::byte* const* sources = nullptr;
+
+  void run(float* result, const Region& region) const {
+    if (pointwise != nullptr) {
+      pointwise->run(sources, reinterpret_cast<std::byte*>(result), region);
+    }
+  }
+};
+
+}  // namespace plumb
