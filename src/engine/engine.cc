@@ -1,9 +1,10 @@
 #include "engine/engine.h"
 
-#include <chrono>
-#include <numeric>
+#include <unordered_map>
 
-#include "ops/evaluate.h"
+#include "engine/executor.h"
+#include "engine/profiler.h"
+#include "engine/weight_cache.h"
 #include "support/error.h"
 #include "support/text.h"
 
@@ -28,90 +29,69 @@ void check_inputs(const Graph& graph, const Tensors& inputs) {
   }
 }
 
-}  // namespace
-
-class WeightCache {};
-
-std::shared_ptr<WeightCache> make_weight_cache() {
-  return std::make_shared<WeightCache>();
+/// A plan reads its inputs as the types that it was made for.
+void check_body_inputs(const Graph& body, const Tensors& inputs) {
+  const auto has_type = [&](ValueId id, const Tensor& input) {
+    return input.dtype() == body.value(id).dtype;
+  };
+  if (!std::equal(body.inputs().begin(), body.inputs().end(), inputs.begin(), inputs.end(),
+                  has_type)) {
+    fail(ErrorKind::Malformed, "its body takes other inputs than the node gives it");
+  }
 }
+
+}  // namespace
 
 Engine::Engine(Graph graph, EngineOptions options)
     : graph_(std::make_shared<const Graph>(std::move(graph))), options_(std::move(options)) {
   require_supported(*graph_);
+  if (!options_.weights) {
+    options_.weights = make_weight_cache();
+  }
+  options_.weights->drop_dead();
 }
 
+/// An executor for the graph, and one for each body that has run.
 class Context::State final : public BodyRunner {
  public:
-  explicit State(const Engine& owner) : engine(owner) {}
+  State(const Engine& engine, ThreadPool& pool)
+      : graph_(engine.graph()),
+        session_{engine.options(), pool, *this},
+        executor_(graph_, session_) {}
 
-  Tensors run(const Graph& graph, const Tensors& inputs) override {
-    Tensors values;
-    for (const Value& value : graph.values()) {
-      values.push_back(value.constant);
-    }
-    for (size_t i = 0; i < inputs.size(); ++i) {
-      values[graph.inputs().at(i)] = inputs[i];
-    }
-    const auto gather = [&](const std::vector<ValueId>& ids) {
-      Tensors tensors;
-      for (const ValueId id : ids) {
-        tensors.push_back(id == kNone ? Tensor() : values[id]);
-      }
-      return tensors;
-    };
-    for (const Node& node : graph.nodes()) {
-      const auto start = std::chrono::steady_clock::now();
-      Tensors results =
-          within(describe(node), [&] { return evaluate(node.op, gather(node.inputs), *this); });
-      const std::chrono::duration<double> time = std::chrono::steady_clock::now() - start;
-      steps.push_back({node.sources, "plain " + node.op->type(), 0, time.count()});
-      if (observer != nullptr) {
-        observe(graph, node, results);
-      }
-      for (size_t i = 0; i < results.size(); ++i) {
-        values[node.outputs[i]] = std::move(results[i]);
-      }
-    }
-    return gather(graph.outputs());
+  const Tensors& run_graph(const Tensors& inputs, Observer* observer, Profiler* profiler) {
+    check_inputs(graph_, inputs);
+    session_.observer = observer;
+    session_.profiler = profiler;
+    return executor_.run(inputs);
   }
 
-  const Engine& engine;
-  Observer* observer = nullptr;
-  Tensors outputs;
-  std::vector<StepProfile> steps;
+  Tensors run(const Graph& body, const Tensors& inputs) override {
+    check_body_inputs(body, inputs);
+    return bodies_.try_emplace(&body, body, session_).first->second.run(inputs);
+  }
 
  private:
-  void observe(const Graph& graph, const Node& node, Tensors& results) const {
-    std::vector<Observed> seen;
-    for (const Tensor& result : results) {
-      std::vector<int64_t> order(result.rank());
-      std::iota(order.begin(), order.end(), 0);
-      seen.push_back({result.converted(carrier_of(result.dtype())).clone(), order});
-    }
-    observer->after_node(graph, node, seen);
-    for (size_t i = 0; i < results.size(); ++i) {
-      results[i] = seen[i].stored.converted(results[i].dtype());
-    }
-  }
+  const Graph& graph_;
+  Session session_;
+  Executor executor_;
+  std::unordered_map<const Graph*, Executor> bodies_;
 };
 
-Context::Context(const Engine& engine, ThreadPool& /*pool*/)
-    : state_(std::make_unique<State>(engine)) {}
+Context::Context(const Engine& engine, ThreadPool& pool)
+    : state_(std::make_unique<State>(engine, pool)) {}
 
 Context::~Context() = default;
 
 const Tensors& Context::run(const Tensors& inputs, Observer* observer) {
-  check_inputs(state_->engine.graph(), inputs);
-  state_->observer = observer;
-  state_->steps.clear();
-  state_->outputs = state_->run(state_->engine.graph(), inputs);
-  return state_->outputs;
+  return state_->run_graph(inputs, observer, nullptr);
 }
 
 std::vector<StepProfile> Context::profile(const Tensors& inputs) {
-  run(inputs);
-  return state_->steps;
+  run(inputs);  // so that planning is not timed
+  Profiler profiler;
+  state_->run_graph(inputs, nullptr, &profiler);
+  return std::move(profiler).steps();
 }
 
 }  // namespace plumb

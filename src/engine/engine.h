@@ -59,7 +59,7 @@ class Context {
   /// declared shape.
   const Tensors& run(const Tensors& inputs, Observer* observer = nullptr);
 
-  /// Runs once, and times each step.
+  /// Times each step of one run, after another that makes the plans.
   std::vector<StepProfile> profile(const Tensors& inputs);
 
  private:

@@ -1,7 +1,7 @@
 #include "engine/observer.h"
 
-#include "ops/evaluate.h"
-#include "ops/registry.h"
+#include "engine/view.h"
+#include "kernels/thread_pool.h"
 
 namespace plumb {
 
@@ -14,14 +14,13 @@ Shape Observed::shape() const {
 }
 
 Tensor Observed::reordered(const std::vector<int64_t>& wanted) const {
-  if (wanted == order) {
-    return stored.clone();
-  }
-  std::vector<int64_t> permutation;
-  for (const int64_t axis : wanted) {
-    permutation.push_back(std::find(order.begin(), order.end(), axis) - order.begin());
-  }
-  return evaluate(make_op({"Transpose", {{"perm", permutation}}}), {stored}).front();
+  const AxisOrder wanted_order(wanted.begin(), wanted.end());
+  const View from = View::dense(0, stored.dtype(), shape(), {order.begin(), order.end()});
+  const View to = View::dense(0, stored.dtype(), shape(), wanted_order);
+  Tensor result = Tensor::uninitialized(stored.dtype(), to.permuted(wanted_order).shape);
+  ThreadPool this_thread(1);
+  copy_between(from, to).run(stored.data(), result.mutable_data(), this_thread);
+  return result;
 }
 
 }  // namespace plumb

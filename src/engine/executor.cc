@@ -1,0 +1,198 @@
+#include "engine/executor.h"
+
+#include <algorithm>
+
+#include "engine/arena.h"
+#include "engine/profiler.h"
+#include "ops/evaluate.h"
+#include "support/error.h"
+
+namespace plumb {
+namespace {
+
+/// Copying an absent tensor over one keeps the memory of its shape, so that the next run need not
+/// allocate it again.
+void clear(Tensor& tensor) {
+  static const Tensor absent;
+  tensor = absent;
+}
+
+void observe(Observer& observer, const Graph& graph, const Node& node, Tensors& results) {
+  std::vector<Observed> seen;
+  for (const Tensor& result : results) {
+    const AxisOrder order = row_major(result.rank());
+    seen.push_back(
+        {result.converted(carrier_of(result.dtype())).clone(), {order.begin(), order.end()}});
+  }
+  observer.after_node(graph, node, seen);
+  for (size_t i = 0; i < results.size(); ++i) {
+    results[i] = seen[i].stored.converted(results[i].dtype());
+  }
+}
+
+}  // namespace
+
+Executor::Executor(const Graph& graph, const Session& session)
+    : graph_(graph),
+      session_(session),
+      plans_(graph.nodes().size()),
+      values_{Tensors(graph.values().size()), std::vector<bool>(graph.values().size())},
+      outputs_(graph.outputs().size()) {}
+
+const Tensors& Executor::run(const Tensors& inputs) {
+  for (size_t i = 0; i < graph_.inputs().size(); ++i) {
+    values_.tensors[graph_.inputs()[i]] = inputs.at(i);
+  }
+  std::for_each(outputs_.begin(), outputs_.end(), clear);
+
+  for (NodeId next = 0; next < graph_.nodes().size();) {
+    if (dynamic_cast<const DynamicOp*>(graph_.node(next).op.get()) != nullptr) {
+      run_dynamic(next++);
+    } else {
+      next = run_segment(next);
+    }
+  }
+
+  for (size_t i = 0; i < outputs_.size(); ++i) {
+    outputs_[i] = value(graph_.outputs()[i]);
+  }
+  for (const std::vector<ValueId>* ids : {&graph_.inputs(), &graph_.outputs()}) {
+    for (const ValueId id : *ids) {
+      clear(values_.tensors[id]);
+    }
+  }
+  return outputs_;
+}
+
+const Tensor& Executor::value(ValueId id) const {
+  return id != kNone && values_.tensors[id] ? values_.tensors[id] : graph_.constant(id);
+}
+
+/// Drops a value unless node `next`, a later one or the caller reads it.
+void Executor::release(ValueId id, NodeId next) {
+  if (id != kNone && !graph_.is_output(id) &&
+      (graph_.consumers(id).empty() || graph_.consumers(id).back() < next)) {
+    clear(values_.tensors[id]);
+  }
+}
+
+void Executor::run_dynamic(NodeId id) {
+  const Node& node = graph_.node(id);
+  Tensors inputs;
+  for (const ValueId input : node.inputs) {
+    inputs.push_back(value(input));
+  }
+  Tensors results;
+  try {
+    results = evaluate(node.op, inputs, session_.bodies);
+  } catch (const Error& error) {
+    throw error.within(describe(node));
+  }
+  if (session_.profiler != nullptr) {
+    session_.profiler->record(graph_, {&id, 1}, "plain " + node.op->type(), 0);
+  }
+  if (session_.observer != nullptr) {
+    observe(*session_.observer, graph_, node, results);
+  }
+  for (size_t i = 0; i < results.size(); ++i) {
+    values_.tensors[node.outputs[i]] = std::move(results[i]);
+    release(node.outputs[i], id + 1);
+  }
+  for (const ValueId input : node.inputs) {
+    release(input, id + 1);
+  }
+}
+
+bool Executor::fits(const Plan& plan) const {
+  const auto matches = [&](const PlanInput& input) {
+    const Tensor& tensor = values_.tensors[input.value];
+    return tensor && tensor.shape() == input.shape &&
+           (!input.known ||
+            std::equal(tensor.data(), tensor.data() + tensor.byte_size(), input.known.data()));
+  };
+  return plan.is_observed == (session_.observer != nullptr) &&
+         std::all_of(plan.inputs.begin(), plan.inputs.end(), matches);
+}
+
+Plan& Executor::plan_from(NodeId start) {
+  std::list<Plan>& plans = plans_[start];
+  const auto found =
+      std::find_if(plans.begin(), plans.end(), [&](const Plan& plan) { return fits(plan); });
+  if (found != plans.end()) {
+    plans.splice(plans.begin(), plans, found);
+    return plans.front();
+  }
+  plans.push_front(plan_segment(graph_, start, values_, session_.observer != nullptr,
+                                session_.options, session_.pool));
+  if (plans.size() > kMostPlans) {
+    plans.pop_back();
+  }
+  return plans.front();
+}
+
+void Executor::bind(Plan& plan) {
+  if (plan.arena_bytes > arena_bytes_) {
+    arena_.reset();
+    arena_bytes_ = 0;
+    arena_ = allocate_block(plan.arena_bytes);
+    arena_bytes_ = plan.arena_bytes;
+  }
+  addresses_.clear();
+  for (Buffer& buffer : plan.buffers) {
+    addresses_.push_back(buffer.place == Buffer::Place::Arena ? arena_.get() + buffer.arena_offset
+                                                              : buffer.constant.mutable_data());
+  }
+  for (const PlanInput& input : plan.inputs) {
+    if (input.buffer != kNone) {
+      addresses_[input.buffer] = values_.tensors[input.value].mutable_data();
+    }
+  }
+  for (PlanOutput& output : plan.outputs) {
+    if (output.buffer == kNone) {
+      continue;
+    }
+    // Whoever still holds the last result keeps it. It may even be an input of this run.
+    if (output.tensor.owner().use_count() != 1) {
+      output.tensor = Tensor::uninitialized(graph_.value(output.value).dtype, output.shape);
+    }
+    addresses_[output.buffer] = output.tensor.mutable_data();
+  }
+}
+
+void Executor::run_steps(const Plan& plan) {
+  for (const Step& step : plan.steps) {
+    operands_.clear();
+    for (const Step::Address& operand : step.operands) {
+      operands_.push_back(operand.buffer == kNone ? nullptr
+                                                  : addresses_[operand.buffer] + operand.bytes);
+    }
+    try {
+      step.run({operands_.data(), session_.pool, session_.observer});
+    } catch (const Error& error) {
+      if (step.nodes.empty()) {
+        throw;
+      }
+      throw error.within(describe(graph_.node(step.nodes.front())));
+    }
+    if (session_.profiler != nullptr) {
+      session_.profiler->record(graph_, step.nodes, step.kernel, step.macs);
+    }
+  }
+}
+
+NodeId Executor::run_segment(NodeId start) {
+  Plan& plan = plan_from(start);
+  bind(plan);
+  run_steps(plan);
+  for (const PlanOutput& output : plan.outputs) {
+    values_.tensors[output.value] = output.tensor;
+    values_.is_settled[output.value] =
+        output.buffer == kNone && output.tensor.size() <= kSmallTensor;
+  }
+  for (const PlanInput& input : plan.inputs) {
+    release(input.value, plan.end);
+  }
+  return plan.end;
+}
+
+}  // namespace plumb

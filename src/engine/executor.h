@@ -1,0 +1,56 @@
+#pragma once
+
+#include <list>
+#include <memory>
+#include <vector>
+
+#include "engine/planner.h"
+
+namespace plumb {
+
+class Profiler;
+
+/// What the executors of a graph and of its bodies share during a run.
+struct Session {
+  const EngineOptions& options;
+  ThreadPool& pool;
+  BodyRunner& bodies;
+  Observer* observer = nullptr;
+  Profiler* profiler = nullptr;
+};
+
+/// Runs one graph, segment by segment, with its DynamicOps between them.
+class Executor {
+ public:
+  /// The most plans that are kept for one segment. The one that was used longest ago makes room.
+  static constexpr size_t kMostPlans = 16;
+
+  Executor(const Graph& graph, const Session& session);
+
+  /// An output's memory is used again by a later run only if no copy of the tensor is left.
+  const Tensors& run(const Tensors& inputs);
+
+ private:
+  const Tensor& value(ValueId id) const;
+  void release(ValueId id, NodeId next);
+  void run_dynamic(NodeId id);
+
+  bool fits(const Plan& plan) const;
+  Plan& plan_from(NodeId start);
+  void bind(Plan& plan);
+  void run_steps(const Plan& plan);
+  NodeId run_segment(NodeId start);
+
+  const Graph& graph_;
+  const Session& session_;
+  std::vector<std::list<Plan>> plans_;  // by first node, most recent first
+  RunValues values_;
+  Tensors outputs_;
+
+  std::shared_ptr<std::byte> arena_;  // shared by all the plans
+  size_t arena_bytes_ = 0;
+  std::vector<std::byte*> addresses_;  // of the running plan's buffers
+  std::vector<std::byte*> operands_;   // of the running step
+};
+
+}  // namespace plumb

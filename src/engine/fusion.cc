@@ -1,0 +1,64 @@
+#include "engine/fusion.h"
+
+#include <algorithm>
+
+#include "engine/lower/formula.h"
+#include "engine/lower/lower.h"
+
+namespace plumb {
+namespace {
+
+// Where a term's readers are, if not all in the tail of one group.
+constexpr size_t kUnread = static_cast<size_t>(-1);
+constexpr size_t kScattered = static_cast<size_t>(-2);
+
+bool can_join(const Trace& trace, const Trace::Step& step, bool is_pointwise, const Group& group) {
+  const Term result = group.last().outputs[0];
+  if (group.head != nullptr || trace.shape(step.outputs[0]) != trace.shape(result)) {
+    return false;
+  }
+  if (is_pointwise) {
+    return group.tail.size() < Group::kLongestTail;
+  }
+  return is_product(trace, step) && is_float(trace.dtype(result));
+}
+
+}  // namespace
+
+std::vector<Group> group_steps(const Trace& trace, const GroupingRules& rules) {
+  std::vector<size_t> readers;
+  for (const bool is_kept : rules.is_kept) {
+    readers.push_back(is_kept ? kScattered : kUnread);
+  }
+  const auto is_read = [&](Term term) { return readers[term.index] != kUnread; };
+
+  std::vector<Group> groups;
+  for (size_t index = trace.steps().size(); index-- > 0;) {
+    const Trace::Step& step = trace.steps()[index];
+    if (rules.is_done[index] || std::none_of(step.outputs.begin(), step.outputs.end(), is_read)) {
+      continue;
+    }
+    const bool is_pointwise = rules.kernels && has_formula(trace, step);
+    size_t home = readers[step.outputs[0].index];
+    if (!rules.fuse || home >= groups.size() ||
+        !can_join(trace, step, is_pointwise, groups[home])) {
+      home = groups.size();
+      groups.emplace_back();
+    }
+    if (is_pointwise) {
+      groups[home].tail.insert(groups[home].tail.begin(), &step);
+    } else {
+      groups[home].head = &step;
+    }
+    for (const Term input : step.inputs) {
+      if (input) {
+        size_t& place = readers[input.index];
+        place = is_pointwise && (place == kUnread || place == home) ? home : kScattered;
+      }
+    }
+  }
+  std::reverse(groups.begin(), groups.end());
+  return groups;
+}
+
+}  // namespace plumb

@@ -1,0 +1,276 @@
+// Pools, reductions, Softmax, LayerNormalization and Resize.
+//
+// A value may lie differently in an observed run than in a fused one. So that both give the same
+// bits, the order in which a kernel sums is chosen from shapes alone, and never from strides.
+
+#include <algorithm>
+
+#include "engine/lower/products.h"
+#include "kernels/along_axis.h"
+#include "ops/math/reduce.h"
+#include "ops/nn/layer_normalization.h"
+#include "ops/nn/pool.h"
+#include "ops/nn/resize.h"
+#include "ops/nn/softmax.h"
+
+namespace plumb {
+namespace {
+
+/// These kernels sum in float32. A narrow accumulator is left to the plain operator.
+bool sums_narrowly(const Trace::Step& step) {
+  return is_narrow_float(step.op->spec().accumulator);
+}
+
+void define_rounded(Lowering& lowering, const Trace::Step& step, const View& result) {
+  lowering.builder.round(result, lowering.trace.dtype(step.outputs[0]));
+  lowering.define(step.outputs[0], result);
+}
+
+/// A dense array in `order`, seen around the axes that stand from `begin` to `end` in that order.
+AxisSizes sizes_around(const Shape& shape, const AxisOrder& order, size_t begin, size_t end) {
+  AxisSizes sizes;
+  for (size_t i = 0; i < order.size(); ++i) {
+    (i < begin ? sizes.outer : i < end ? sizes.length : sizes.inner) *= shape[order[i]];
+  }
+  return sizes;
+}
+
+/// The order of `view` without `axes`.
+AxisOrder other_axes(const View& view, const AxisOrder& axes) {
+  AxisOrder order = view.order();
+  std::erase_if(order, [&](size_t axis) { return std::count(axes.begin(), axes.end(), axis) > 0; });
+  return order;
+}
+
+/// Whether a reduction over `axes` is likely to find them innermost. Images are channels-last.
+bool reduces_rows(const Shape& shape, const AxisOrder& axes) {
+  const AxisOrder all = row_major(shape.size());
+  const bool is_spatial =
+      shape.size() >= 4 && std::equal(axes.begin(), axes.end(), all.begin() + 2, all.end());
+  if (is_spatial) {
+    return shape[1] == 1;
+  }
+  return element_count(std::span(shape).subspan(axes.back() + 1)) == 1;
+}
+
+/// `axes` is sorted, and not empty.
+void emit_reduction(Lowering& lowering, const Trace::Step& step, const Reduction& reduction,
+                    const AxisOrder& axes) {
+  PlanBuilder& builder = lowering.builder;
+  const View input = lowering.view(step.inputs[0]);
+  const bool by_rows = reduces_rows(input.shape, axes);
+
+  // Columns need a kept axis inside the reduced ones.
+  AxisOrder order = other_axes(input, axes);
+  size_t place = order.size();
+  while (!by_rows && place > 0 && input.shape[order[--place]] == 1) {
+  }
+  const auto with_axes_at = [&](size_t position) {
+    AxisOrder whole = order;
+    whole.insert(whole.begin() + static_cast<ptrdiff_t>(position), axes.begin(), axes.end());
+    return whole;
+  };
+  for (size_t earlier = 0; !by_rows && earlier < place; ++earlier) {
+    place = input.is_dense(with_axes_at(earlier)) ? earlier : place;
+  }
+  order = with_axes_at(place);
+
+  const AxisSizes sizes = sizes_around(input.shape, order, place, place + axes.size());
+  Shape shape = input.shape;
+  for (const size_t axis : axes) {
+    shape[axis] = 1;
+  }
+  const View result = builder.allocate(DType::Float32, shape, order);
+  builder.emit("reduce", {builder.in_order(input, order), result},
+               [=](const StepArguments& arguments) {
+                 (by_rows ? reduce_rows : reduce_columns)(reduction, sizes, arguments.floats(0),
+                                                          arguments.floats(1), arguments.pool);
+               });
+  define_rounded(lowering, step, builder.reshaped(result, lowering.trace.shape(step.outputs[0])));
+}
+
+std::optional<Reduction> reduction_for(ReduceKind kind, int64_t count) {
+  switch (kind) {
+    case ReduceKind::Sum:
+      return Reduction{Fold::Sum};
+    case ReduceKind::Mean:
+      return Reduction{Fold::Sum, static_cast<float>(count)};
+    case ReduceKind::L1:
+      return Reduction{Fold::SumOfMagnitudes};
+    case ReduceKind::L2:
+      return Reduction{.fold = Fold::SumOfSquares, .takes_root = true};
+    case ReduceKind::SumSquare:
+      return Reduction{Fold::SumOfSquares};
+    case ReduceKind::Max:
+      return Reduction{Fold::Max};
+    case ReduceKind::Min:
+      return Reduction{Fold::Min};
+    default:
+      return std::nullopt;
+  }
+}
+
+bool lower_reduction(Lowering& lowering, const Trace::Step& step, ReduceKind kind,
+                     const AxisOrder& axes) {
+  const int64_t count = element_count(lowering.trace.shape(step.inputs[0])) /
+                        element_count(lowering.trace.shape(step.outputs[0]));
+  const std::optional<Reduction> reduction = reduction_for(kind, count);
+  const bool sums = kind != ReduceKind::Max && kind != ReduceKind::Min;
+  if (!reduction || axes.empty() || (sums && sums_narrowly(step))) {
+    return false;
+  }
+  emit_reduction(lowering, step, *reduction, axes);
+  return true;
+}
+
+View resampled(PlanBuilder& builder, const View& input, size_t axis, const ResizeTaps& taps) {
+  const AxisOrder order = input.order();
+  const auto place =
+      static_cast<size_t>(std::find(order.begin(), order.end(), axis) - order.begin());
+  Shape shape = input.shape;
+  shape[axis] = taps.output;
+  Resampling resampling{taps.width, taps.indices, {}};
+  for (const double weight : taps.weights) {
+    resampling.weights.push_back(static_cast<float>(weight));
+  }
+  View result = builder.allocate(DType::Float32, shape, order);
+  builder.emit(
+      "resize", {builder.in_order(input, order), result},
+      [resampling = std::move(resampling),
+       sizes = sizes_around(input.shape, order, place, place + 1)](const StepArguments& arguments) {
+        resample(resampling, sizes, arguments.floats(0), arguments.floats(1), arguments.pool);
+      });
+  return result;
+}
+
+}  // namespace
+
+bool lower_reduce(Lowering& lowering, const Trace::Step& step) {
+  const auto* reduce = op_of<ReduceOp>(step);
+  return reduce != nullptr &&
+         lower_reduction(lowering, step, reduce->kind(), reduce->axes(lowering.operands(step)));
+}
+
+bool lower_pool(Lowering& lowering, const Trace::Step& step) {
+  const auto* pool = op_of<Pool>(step);
+  if (pool == nullptr || pool->kind() == PoolKind::Lp) {
+    return false;
+  }
+  const bool is_max = pool->kind() == PoolKind::Max;
+  const Shape& shape = lowering.trace.shape(step.inputs[0]);
+  if (pool->is_global()) {
+    const AxisOrder all = row_major(shape.size());
+    return lower_reduction(lowering, step, is_max ? ReduceKind::Max : ReduceKind::Mean,
+                           {all.begin() + 2, all.end()});
+  }
+  const Window window = pool->window(shape);
+  if (window.size() > 3 || (!is_max && sums_narrowly(step))) {
+    return false;
+  }
+  PlanBuilder& builder = lowering.builder;
+  const View image = with_contiguous_channels(builder, lowering.view(step.inputs[0]));
+  SlidingWindow sliding = sliding_window(
+      is_max ? SlidingWindow::Kind::Max : SlidingWindow::Kind::Average, window, image);
+  for (size_t i = 0; i < window.size(); ++i) {
+    int64_t at = 0;
+    for (SlidingAxis::Taps& taps : sliding.axes[3 - window.size() + i].outputs) {
+      taps.counted = static_cast<float>(pool->counted_taps(window[i], at++));
+    }
+  }
+  const Operand& output = lowering.trace[step.outputs[0]];
+  const View result = builder.allocate(DType::Float32, output.shape, channels_last(shape.size()));
+  builder.emit(
+      "pool", {image, result}, [sliding = std::move(sliding)](const StepArguments& arguments) {
+        sliding.run({.input = arguments.floats(0), .output = arguments.floats(1)}, arguments.pool);
+      });
+  if (!is_max) {
+    builder.round(result, output.dtype);
+  }
+  lowering.define(step.outputs[0], result);
+  return true;
+}
+
+bool lower_softmax(Lowering& lowering, const Trace::Step& step) {
+  const auto* softmax = op_of<Softmax>(step);
+  if (softmax == nullptr || sums_narrowly(step)) {
+    return false;
+  }
+  PlanBuilder& builder = lowering.builder;
+  const View input = lowering.view(step.inputs[0]);
+  const SoftmaxRows rows = softmax->rows(input.shape);
+  AxisOrder axes;
+  int64_t outside = 1;
+  for (size_t axis = 0; axis < input.rank(); outside *= input.shape[axis++]) {
+    if (outside >= rows.outer && outside < rows.outer * rows.length) {
+      axes.push_back(axis);
+    }
+  }
+  AxisOrder order = other_axes(input, axes);
+  order.insert(order.end(), axes.begin(), axes.end());
+  const View result = builder.allocate(DType::Float32, input.shape, order);
+  builder.emit(
+      "softmax", {builder.in_order(input, order), result},
+      [sizes = AxisSizes{rows.outer * rows.inner, rows.length}](const StepArguments& arguments) {
+        softmax_rows(sizes, arguments.floats(0), arguments.floats(1), arguments.pool);
+      });
+  define_rounded(lowering, step, result);
+  return true;
+}
+
+bool lower_layer_norm(Lowering& lowering, const Trace::Step& step) {
+  const auto* norm = op_of<LayerNormalization>(step);
+  if (norm == nullptr || sums_narrowly(step)) {
+    return false;
+  }
+  PlanBuilder& builder = lowering.builder;
+  const View input = lowering.view(step.inputs[0]);
+  const size_t axis = norm->axis(input.rank());
+  const Shape row(input.shape.begin() + static_cast<ptrdiff_t>(axis), input.shape.end());
+  std::vector<View> parameters;
+  for (const size_t position : {1, 2}) {
+    const View view = lowering.view(InputList<Term>(step.inputs)[position]);
+    if (view.rank() > row.size() &&
+        element_count(std::span(view.shape).first(view.rank() - row.size())) > 1) {
+      return false;  // it differs from row to row
+    }
+    parameters.push_back(view ? view.broadcast_to(row) : view);
+  }
+  const View result = builder.allocate(DType::Float32, input.shape);
+  builder.emit(
+      "layer norm",
+      {builder.dense(input), builder.dense(parameters[0]), builder.dense(parameters[1]), result},
+      [sizes = sizes_around(input.shape, row_major(input.rank()), axis, input.rank()),
+       epsilon = norm->epsilon()](const StepArguments& arguments) {
+        normalize_rows({epsilon, arguments.floats(1), arguments.floats(2)}, sizes,
+                       arguments.floats(0), arguments.floats(3), arguments.pool);
+      });
+  define_rounded(lowering, step, result);
+  return true;
+}
+
+bool lower_resize(Lowering& lowering, const Trace::Step& step) {
+  const auto* resize = op_of<Resize>(step);
+  if (resize == nullptr) {
+    return false;
+  }
+  const std::vector<ResizeTaps> tables = resize->taps(lowering.operands(step));
+  const auto extrapolates = [](const ResizeTaps& taps) { return !taps.outside.empty(); };
+  if (std::any_of(tables.begin(), tables.end(), extrapolates)) {
+    return false;
+  }
+  View view = lowering.view(step.inputs[0]);
+  bool interpolates = false;
+  for (size_t axis = tables.size(); axis-- > 0;) {
+    if (!tables[axis].is_identity) {
+      view = resampled(lowering.builder, view, axis, tables[axis]);
+      interpolates = interpolates || tables[axis].width > 1;
+    }
+  }
+  if (interpolates) {
+    lowering.builder.round(view, lowering.trace.dtype(step.outputs[0]));
+  }
+  lowering.define(step.outputs[0], view);
+  return true;
+}
+
+}  // namespace plumb

@@ -1,0 +1,24 @@
+#pragma once
+
+// What the lowerings of MatMul, Conv and the pools share.
+
+#include <string>
+
+#include "engine/lower/tail.h"
+#include "kernels/gemm.h"
+#include "kernels/sliding.h"
+#include "ops/nn/window.h"
+
+namespace plumb {
+
+/// Emits a group whose head is the product of `a` and the packed `b`.
+void emit_gemm(Lowering& lowering, const Group& group, std::string kernel, GemmShape shape,
+               const View& a, const View& b, const ProductResult& result);
+
+/// `image` itself if its channels are contiguous, and otherwise a channels-last copy.
+View with_contiguous_channels(PlanBuilder& builder, const View& image);
+
+/// `window` has up to three axes, and `image` has contiguous channels.
+SlidingWindow sliding_window(SlidingWindow::Kind kind, const Window& window, const View& image);
+
+}  // namespace plumb

@@ -1,0 +1,236 @@
+// Runs of pointwise steps: on their own, and behind a Conv or a MatMul.
+
+#include "engine/lower/tail.h"
+
+#include <algorithm>
+#include <cmath>
+#include <map>
+
+#include "engine/lower/formula.h"
+#include "ops/math/pointwise.h"
+
+namespace plumb {
+namespace {
+
+using Slot = PointwiseProgram::Slot;
+using Steps = std::span<const Trace::Step* const>;
+
+/// A program, and the views that are its inputs.
+class Formula {
+ public:
+  explicit Formula(Lowering& lowering) : lowering_(lowering) {}
+
+  /// `term` is what a kernel has just written to `view`, and is not yet rounded.
+  void start_from(Term term, const View& view) {
+    result_ = add_rounding(read(view), lowering_.trace.dtype(term), program_);
+    slots_[term.index] = result_;
+  }
+
+  void add(Steps steps) {
+    const std::function<Slot(Term)> find = [this](Term term) { return slot_of(term); };
+    for (const Trace::Step* step : steps) {
+      result_ = add_formula(lowering_.trace, *step, find, program_);
+      slots_[step->outputs[0].index] = result_;
+    }
+    program_.finish(result_);
+  }
+
+  const std::vector<View>& sources() const { return sources_; }
+  bool only_copies() const { return program_.instructions().size() == 1; }
+
+  /// The layout of the first full-sized input that is not a constant.
+  AxisOrder natural_order(const Shape& shape) const {
+    for (const View& source : sources_) {
+      if (source.shape == shape && !lowering_.builder.is_constant(source)) {
+        return source.order();
+      }
+    }
+    return row_major(shape.size());
+  }
+
+  /// How many of the innermost axes every input can walk as one.
+  size_t joint_axes(const Shape& shape, const AxisOrder& order) const {
+    size_t first = 0;
+    for (const View& source : sources_) {
+      const View walked = source.broadcast_to(shape).permuted(order);
+      while (merged(walked.extents(first, shape.size())).size() > 1) {
+        ++first;
+      }
+    }
+    return shape.size() - first;
+  }
+
+  Pointwise bind(const View& result, const AxisOrder& order, size_t column_axes) const {
+    const size_t split = result.rank() - column_axes;
+    const int64_t rows = count_of(result.permuted(order).extents(0, split));
+    Pointwise pointwise{program_, {}, rows, result.size() / rows, result.dtype == DType::Bool};
+    for (const View& source : sources_) {
+      const View walked = source.broadcast_to(result.shape).permuted(order);
+      const Extents columns = merged(walked.extents(split, walked.rank()));
+      pointwise.inputs.push_back({merged(walked.extents(0, split)),
+                                  columns.empty() ? 1 : columns[0].stride,
+                                  source.dtype != DType::Float32});
+    }
+    return pointwise;
+  }
+
+ private:
+  Slot read(const View& view) {
+    sources_.push_back(view);
+    return program_.input(sources_.size() - 1);
+  }
+
+  Slot slot_of(Term term) {
+    if (!slots_.contains(term.index)) {
+      const View view = lowering_.view(term);
+      const std::optional<float> scalar = lowering_.builder.scalar_of(view);
+      slots_[term.index] = scalar ? program_.constant(*scalar) : read(view);
+    }
+    return slots_[term.index];
+  }
+
+  Lowering& lowering_;
+  PointwiseProgram program_;
+  std::vector<View> sources_;
+  std::map<size_t, Slot> slots_;
+  Slot result_ = 0;
+};
+
+/// Takes from the front of a tail the steps that a kernel can do in its registers.
+class RegisterSteps {
+ public:
+  RegisterSteps(Lowering& lowering, const Group& group, const ProductResult& result)
+      : current(group.head->outputs[0]),
+        rest(group.tail),
+        bias(result.bias),
+        lowering_(lowering),
+        result_(result) {
+    if (const View term = addend(); term && !bias && is_bias(term)) {
+      bias = term;
+      advance();
+    }
+    if (const View term = addend(); term && result.takes_residual && is_residual(term)) {
+      residual = term;
+      advance();
+    }
+    if (const std::optional<ClipBounds> bounds = next_clamp()) {
+      clamp = {.low = bounds->lowest, .high = bounds->highest};
+      advance();
+    }
+  }
+
+  Term current;
+  Steps rest;
+  View bias;
+  View residual;
+  Finish clamp;
+
+ private:
+  void advance() {
+    current = rest.front()->outputs[0];
+    rest = rest.subspan(1);
+  }
+
+  /// The next operator, if it is the only reader of a value that needs no rounding.
+  const PointwiseOp* next() const {
+    int64_t reads = 0;
+    for (const Trace::Step* step : rest) {
+      reads += std::count(step->inputs.begin(), step->inputs.end(), current);
+    }
+    if (reads != 1 || lowering_.trace.dtype(current) != DType::Float32) {
+      return nullptr;
+    }
+    const Terms& inputs = rest.front()->inputs;
+    const bool is_next = std::find(inputs.begin(), inputs.end(), current) != inputs.end();
+    return is_next ? op_of<PointwiseOp>(*rest.front()) : nullptr;
+  }
+
+  View addend() const {
+    const PointwiseOp* op = next();
+    if (op == nullptr || op->kind() != PointwiseKind::Add) {
+      return {};
+    }
+    const Terms& inputs = rest.front()->inputs;
+    return lowering_.view(inputs[inputs[0] == current ? 1 : 0]);
+  }
+
+  bool is_bias(const View& term) const {
+    if (result_.column_axes != 1) {
+      return false;
+    }
+    const View spread = term.broadcast_to(result_.view.shape);
+    const size_t axis = result_.order.back();
+    return term.size() == spread.shape[axis] && spread.is_contiguous(axis);
+  }
+
+  bool is_residual(const View& term) const {
+    return term.broadcast_to(result_.view.shape).is_dense(result_.order);
+  }
+
+  std::optional<ClipBounds> next_clamp() const {
+    const PointwiseOp* op = next();
+    if (op != nullptr && op->kind() == PointwiseKind::Relu) {
+      return ClipBounds{0, Finish().high};
+    }
+    if (op == nullptr || op->kind() != PointwiseKind::Clip) {
+      return std::nullopt;
+    }
+    const std::optional<ClipBounds> bounds = op->clip_bounds(lowering_.operands(*rest.front()));
+    return bounds && !std::isunordered(bounds->lowest, bounds->highest) ? bounds : std::nullopt;
+  }
+
+  Lowering& lowering_;
+  const ProductResult& result_;
+};
+
+}  // namespace
+
+Tail::Tail(Lowering& lowering, const Group& group, const ProductResult& result,
+           std::vector<View>& operands)
+    : first_operand_(operands.size()) {
+  const RegisterSteps leading(lowering, group, result);
+  clamp_ = leading.clamp;
+  operands.insert(operands.end(), {leading.bias, leading.residual});
+
+  Formula formula(lowering);
+  formula.start_from(leading.current, result.view);
+  formula.add(leading.rest);
+  if (!formula.only_copies()) {
+    pointwise_ = formula.bind(result.view, result.order, result.column_axes);
+    operands.insert(operands.end(), formula.sources().begin(), formula.sources().end());
+  }
+  lowering.define(group.last().outputs[0], result.view);
+}
+
+Finish Tail::finish(const StepArguments& arguments) const {
+  return {arguments.floats(first_operand_), arguments.floats(first_operand_ + 1), clamp_.low,
+          clamp_.high};
+}
+
+Epilogue Tail::epilogue(const StepArguments& arguments) const {
+  return {pointwise_ ? &*pointwise_ : nullptr, arguments.operands + first_operand_ + 2};
+}
+
+void lower_pointwise(Lowering& lowering, const Group& group) {
+  if (group.tail.size() == 1 && lower_to_view(lowering, group.last())) {
+    return;
+  }
+  Formula formula(lowering);
+  formula.add(group.tail);
+
+  const Term term = group.last().outputs[0];
+  const Shape& shape = lowering.trace.shape(term);
+  const AxisOrder order = formula.natural_order(shape);
+  const View result = lowering.builder.allocate(lowering.trace.dtype(term), shape, order);
+  std::vector<View> operands = {result};
+  operands.insert(operands.end(), formula.sources().begin(), formula.sources().end());
+  lowering.builder.emit("pointwise", operands,
+                        [pointwise = formula.bind(result, order, formula.joint_axes(shape, order))](
+                            const StepArguments& arguments) {
+                          pointwise.run(arguments.operands + 1, arguments.operands[0],
+                                        arguments.pool);
+                        });
+  lowering.define(term, result);
+}
+
+}  // namespace plumb

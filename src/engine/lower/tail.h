@@ -1,0 +1,39 @@
+#pragma once
+
+#include <optional>
+#include <vector>
+
+#include "engine/lower/lower.h"
+#include "kernels/finish.h"
+#include "kernels/pointwise.h"
+
+namespace plumb {
+
+/// What a Conv or a MatMul writes, before its tail is applied.
+struct ProductResult {
+  View view;
+  AxisOrder order;
+  size_t column_axes = 1;  ///< How many of its innermost axes the kernel sees as columns: 1 or 0.
+  View bias;               ///< Dense, or absent.
+  bool takes_residual = true;
+};
+
+/// The pointwise steps that follow a Conv or a MatMul. Those that lead are done in registers if
+/// they are a bias, a residual and a clamp; the rest, and any rounding, become the epilogue's
+/// program.
+class Tail {
+ public:
+  /// Appends to `operands` the views that the step must name for it.
+  Tail(Lowering& lowering, const Group& group, const ProductResult& result,
+       std::vector<View>& operands);
+
+  Finish finish(const StepArguments& arguments) const;
+  Epilogue epilogue(const StepArguments& arguments) const;
+
+ private:
+  size_t first_operand_;  // the bias, the residual, and then the program's inputs
+  Finish clamp_;
+  std::optional<Pointwise> pointwise_;
+};
+
+}  // namespace plumb

@@ -1,0 +1,81 @@
+#pragma once
+
+#include <functional>
+#include <string>
+#include <vector>
+
+#include "engine/view.h"
+#include "graph/graph.h"
+
+namespace plumb {
+
+class Observer;
+
+/// What a step is handed when it runs.
+struct StepArguments {
+  std::byte* const* operands;  ///< The first element of each view that it named. Null if absent.
+  ThreadPool& pool;
+  Observer* observer;
+
+  float* floats(size_t operand) const { return reinterpret_cast<float*>(operands[operand]); }
+};
+
+using StepFunction = std::function<void(const StepArguments&)>;
+
+struct Step {
+  struct Address {
+    BufferId buffer = kNone;
+    int64_t bytes = 0;
+  };
+
+  StepFunction run;
+  std::vector<Address> operands;
+
+  std::string kernel;
+  std::vector<NodeId> nodes;  ///< Those that it computes, or makes a copy for.
+  int64_t macs = 0;
+};
+
+struct Buffer {
+  enum class Place {
+    Arena,
+    Constant,
+    Outside,  ///< An input or output of the plan, whose address each run supplies.
+  };
+
+  Place place = Place::Arena;
+  size_t bytes = 0;
+  size_t arena_offset = 0;
+  Tensor constant;
+};
+
+/// A value that a plan reads.
+struct PlanInput {
+  ValueId value = kNone;
+  Shape shape;
+  Tensor known;             ///< If present, the plan holds only for these elements.
+  BufferId buffer = kNone;  ///< Otherwise, where it reads them.
+};
+
+/// A value that a plan leaves for later nodes, or for the caller.
+struct PlanOutput {
+  ValueId value = kNone;
+  Shape shape;
+  BufferId buffer = kNone;  ///< kNone if it is a constant.
+  Tensor tensor;            ///< The constant, or what the last run wrote.
+};
+
+/// The steps that run a segment: a stretch of nodes whose shapes all follow from what is known
+/// where it starts. Most graphs are one segment.
+struct Plan {
+  NodeId end = 0;
+  bool is_observed = false;
+  std::vector<PlanInput> inputs;
+  std::vector<PlanOutput> outputs;
+
+  std::vector<Buffer> buffers;
+  std::vector<Step> steps;
+  size_t arena_bytes = 0;
+};
+
+}  // namespace plumb

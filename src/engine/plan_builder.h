@@ -1,0 +1,103 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "engine/plan.h"
+#include "kernels/panels.h"
+
+namespace plumb {
+
+class WeightCache;
+
+/// Collects a plan's buffers and steps. Whatever it is asked to do to a constant, it does at once,
+/// through the weight cache, and not in a step.
+class PlanBuilder {
+ public:
+  PlanBuilder(WeightCache& weights, ThreadPool& pool) : weights_(weights), pool_(pool) {}
+
+  int threads() const { return pool_.threads(); }
+
+  /// A dense buffer in the arena, in the type that carries `dtype`.
+  View allocate(DType dtype, const Shape& shape, const AxisOrder& order);
+  View allocate(DType dtype, const Shape& shape);
+  View constant(const Tensor& tensor);
+
+  /// The buffers made from now on have this id or higher.
+  BufferId next_buffer() const { return buffers_.size(); }
+
+  /// Whether `view` is the whole of a buffer in the arena, in some order.
+  bool fills_its_buffer(const View& view) const;
+
+  /// Takes the buffer of `view` out of the arena. Each run supplies its address.
+  BufferId move_outside(const View& view);
+
+  bool is_constant(const View& view) const;
+
+  /// These take a constant view.
+  Tensor tensor_of(const View& view);
+  View rounded(const View& view, DType narrow);
+  bool is_finite(const View& view);
+
+  /// The one number that a constant float view holds, if that is what it is.
+  std::optional<float> scalar_of(const View& view) const;
+
+  /// The nodes on whose behalf the next steps run.
+  void work_for(std::vector<NodeId> nodes) { nodes_ = std::move(nodes); }
+
+  /// Adds a step. It must name every view that it reads or writes.
+  void emit(std::string kernel, const std::vector<View>& operands, StepFunction run,
+            int64_t macs = 0);
+
+  void copy(const View& from, const View& to);
+
+  /// Copies floats into a larger view, starting `before` elements along each axis, and fills the
+  /// rest of it with `value`.
+  void copy_with_border(const View& from, View to, const Shape& before, float value);
+
+  /// A copy that nothing else reads.
+  View clone(const View& view, const AxisOrder& order);
+
+  /// `view` itself if it is dense in that order. Otherwise a copy, which is made once.
+  View in_order(const View& view, const AxisOrder& order);
+  View dense(const View& view) { return in_order(view, row_major(view.rank())); }
+  View reshaped(const View& view, const Shape& shape);
+
+  /// Says that the elements of `view` may change, so that it no longer matches its copies or its
+  /// original.
+  void forget_copies(const View& view);
+
+  /// The matrices that start at `view`, in panels.
+  View packed(const View& view, const MatrixSource& source);
+
+  /// Between narrow floats as they are stored, in a dense uint16 view, and as they are carried.
+  View widened(const View& bits, DType narrow);
+  View narrowed(const View& view, DType narrow);
+
+  /// Rounds a dense view in place, if `dtype` is a narrow float.
+  void round(const View& view, DType dtype);
+
+  /// Moves the steps and buffers into `plan`, and lays out its arena.
+  void finish(Plan& plan) &&;
+
+ private:
+  struct Slot {
+    Buffer buffer;
+    std::vector<std::pair<View, View>> copies;
+    BufferId original = kNone;
+    size_t first_step = kNone;
+    size_t last_step = kNone;
+  };
+
+  const Tensor& storage(const View& view) const { return buffers_[view.buffer].buffer.constant; }
+  Step::Address address_of(const View& view);
+
+  WeightCache& weights_;
+  ThreadPool& pool_;
+  std::vector<Slot> buffers_;
+  std::vector<Step> steps_;
+  std::vector<NodeId> nodes_;
+};
+
+}  // namespace plumb

@@ -1,0 +1,257 @@
+#include "engine/planner.h"
+
+#include <algorithm>
+#include <unordered_map>
+
+#include "engine/lower/lower.h"
+#include "support/error.h"
+
+namespace plumb {
+namespace {
+
+/// A step that shows a node's results, which are its operands, to the observer.
+StepFunction observation(const Graph& graph, const Node& node, const std::vector<View>& views) {
+  return [&graph, &node, views](const StepArguments& arguments) {
+    std::vector<Observed> results;
+    for (size_t i = 0; i < views.size(); ++i) {
+      const AxisOrder order = views[i].order();
+      results.push_back(
+          {Tensor::borrow(views[i].dtype, views[i].permuted(order).shape, arguments.operands[i]),
+           {order.begin(), order.end()}});
+    }
+    arguments.observer->after_node(graph, node, results);
+  };
+}
+
+class Planner {
+ public:
+  Planner(const Graph& graph, NodeId start, const RunValues& values, bool is_observed,
+          const EngineOptions& options, ThreadPool& pool)
+      : graph_(graph),
+        start_(start),
+        values_(values),
+        options_(options),
+        builder_(*options.weights, pool),
+        lowering_(trace_, builder_),
+        plan_{.end = start, .is_observed = is_observed} {}
+
+  Plan plan() && {
+    for (; plan_.end < graph_.nodes().size() && can_trace(graph_.node(plan_.end)); ++plan_.end) {
+      on_behalf_of(plan_.end, [&] { trace_node(graph_.node(plan_.end)); });
+      step_nodes_.resize(trace_.steps().size(), plan_.end);
+    }
+    lower(group_steps(trace_, {fold_constants(), kept_terms(), options_.kernels,
+                               options_.kernels && options_.fuse}));
+    for (NodeId id = start_; id < plan_.end; ++id) {
+      for (const ValueId output : graph_.node(id).outputs) {
+        if (is_read_later(output)) {
+          on_behalf_of(id, [&] { add_output(output); });
+        }
+      }
+    }
+    std::move(builder_).finish(plan_);
+    return std::move(plan_);
+  }
+
+ private:
+  template <typename Action>
+  void on_behalf_of(NodeId id, const Action& action) {
+    builder_.work_for({id});
+    try {
+      action();
+    } catch (const Error& error) {
+      throw error.within(describe(graph_.node(id)));
+    }
+  }
+
+  bool is_computed_here(ValueId id) const {
+    return graph_.producer(id) != kNone && graph_.producer(id) >= start_;
+  }
+
+  bool is_read_later(ValueId id) const {
+    const std::vector<NodeId>& readers = graph_.consumers(id);
+    return graph_.is_output(id) || (!readers.empty() && readers.back() >= plan_.end);
+  }
+
+  bool can_trace(const Node& node) const {
+    const InputSet needed = node.op->traits().shape_inputs;
+    for (size_t i = 0; i < node.inputs.size(); ++i) {
+      const ValueId id = node.inputs[i];
+      if (id != kNone && needed.contains(i) && is_computed_here(id) &&
+          !trace_[terms_.at(id)].value) {
+        return false;
+      }
+    }
+    return dynamic_cast<const DynamicOp*>(node.op.get()) == nullptr;
+  }
+
+  /// The trace would fold a transpose or a cast of weights into a new tensor for every plan, so it
+  /// is not told their values. As views they cost nothing, and they stay known to the weight cache.
+  Term add_constant(const Tensor& tensor, bool needs_value) {
+    if (needs_value || tensor.size() <= kSmallTensor || !is_float(tensor.dtype())) {
+      return trace_.constant(tensor);
+    }
+    const Term term = trace_.add({tensor.dtype(), tensor.shape()});
+    lowering_.define(term, builder_.constant(tensor));
+    return term;
+  }
+
+  Term add_input(ValueId id, bool needs_value) {
+    const Tensor& tensor = values_.tensors[id];
+    if (needs_value || values_.is_settled[id]) {
+      plan_.inputs.push_back({id, tensor.shape(), tensor.clone()});
+      return trace_.constant(plan_.inputs.back().known);
+    }
+    const DType dtype = tensor.dtype();
+    const View stored =
+        builder_.allocate(is_narrow_float(dtype) ? DType::UInt16 : dtype, tensor.shape());
+    plan_.inputs.push_back({id, tensor.shape(), {}, builder_.move_outside(stored)});
+    const Term term = trace_.add({dtype, tensor.shape()});
+    lowering_.define(term, is_narrow_float(dtype) ? builder_.widened(stored, dtype) : stored);
+    return term;
+  }
+
+  Term term_of(ValueId id, bool needs_value) {
+    if (id == kNone) {
+      return {};
+    }
+    Term& term = terms_[id];
+    if (!term || (needs_value && !trace_[term].value)) {
+      term = values_.tensors[id] ? add_input(id, needs_value)
+                                 : add_constant(graph_.constant(id), needs_value);
+    }
+    return term;
+  }
+
+  void trace_node(const Node& node) {
+    const InputSet needed = node.op->traits().shape_inputs;
+    Terms inputs;
+    for (size_t i = 0; i < node.inputs.size(); ++i) {
+      inputs.push_back(term_of(node.inputs[i], needed.contains(i)));
+    }
+    size_t first_unclaimed = trace_.term_count();
+    const Terms outputs = trace_.apply(node.op, inputs);
+    for (size_t i = 0; i < node.outputs.size(); ++i) {
+      // An observer may write to a result, so no two may be one term.
+      const bool may_be_shared = plan_.is_observed && outputs[i].index < first_unclaimed;
+      terms_[node.outputs[i]] = may_be_shared ? trace_.apply("Identity", {outputs[i]}) : outputs[i];
+      first_unclaimed = std::max(first_unclaimed, outputs[i].index + 1);
+    }
+  }
+
+  /// Returns which steps it folded.
+  std::vector<bool> fold_constants() {
+    const auto is_constant = [&](Term term) { return !term || lowering_.is_constant(term); };
+    std::vector<bool> folded;
+    for (const Trace::Step& step : trace_.steps()) {
+      folded.push_back(std::all_of(step.inputs.begin(), step.inputs.end(), is_constant));
+      if (folded.back()) {
+        on_behalf_of(node_of(step), [&] { fold_step(lowering_, step); });
+      }
+    }
+    return folded;
+  }
+
+  std::vector<bool> kept_terms() const {
+    std::vector<bool> is_kept(trace_.term_count());
+    for (NodeId id = start_; id < plan_.end; ++id) {
+      for (const ValueId output : graph_.node(id).outputs) {
+        if (plan_.is_observed || is_read_later(output)) {
+          is_kept[terms_.at(output).index] = true;
+        }
+      }
+    }
+    return is_kept;
+  }
+
+  NodeId node_of(const Trace::Step& step) const {
+    return step_nodes_[static_cast<size_t>(&step - trace_.steps().data())];
+  }
+
+  std::vector<NodeId> nodes_of(const Group& group) const {
+    std::vector<NodeId> nodes;
+    if (group.head != nullptr) {
+      nodes.push_back(node_of(*group.head));
+    }
+    for (const Trace::Step* step : group.tail) {
+      nodes.push_back(node_of(*step));
+    }
+    nodes.erase(std::unique(nodes.begin(), nodes.end()), nodes.end());
+    return nodes;
+  }
+
+  void lower(const std::vector<Group>& groups) {
+    auto group = groups.begin();
+    for (NodeId id = start_; id < plan_.end; ++id) {
+      const BufferId first_buffer = builder_.next_buffer();
+      for (; group != groups.end() && node_of(group->last()) == id; ++group) {
+        const std::vector<NodeId> nodes = nodes_of(*group);
+        on_behalf_of(nodes.front(), [&] {
+          builder_.work_for(nodes);
+          lower_group(lowering_, *group, options_.kernels);
+        });
+      }
+      if (plan_.is_observed) {
+        observe(graph_.node(id), first_buffer);
+      }
+    }
+  }
+
+  /// Gives each result a buffer of its own, unless the node has just made one for it.
+  void observe(const Node& node, BufferId first_buffer) {
+    builder_.work_for({});
+    std::vector<View> views;
+    for (const ValueId output : node.outputs) {
+      const Term term = terms_.at(output);
+      View view = lowering_.view(term);
+      if (view.buffer < first_buffer || !builder_.fills_its_buffer(view)) {
+        view = builder_.clone(view, view.order());
+      } else {
+        first_buffer = view.buffer + 1;
+      }
+      if (!lowering_.is_constant(term)) {
+        lowering_.define(term, view);
+      }
+      builder_.forget_copies(view);
+      views.push_back(view);
+    }
+    builder_.emit("observe", views, observation(graph_, node, views));
+  }
+
+  void add_output(ValueId id) {
+    const Term term = terms_.at(id);
+    const DType dtype = trace_.dtype(term);
+    View view = lowering_.view(term);
+    if (builder_.is_constant(view)) {
+      plan_.outputs.push_back({id, view.shape, kNone, builder_.tensor_of(view).converted(dtype)});
+      return;
+    }
+    const AxisOrder order = row_major(view.rank());
+    if (is_narrow_float(dtype)) {
+      view = builder_.narrowed(view, dtype);
+    } else if (!builder_.fills_its_buffer(view) || !view.is_dense(order)) {
+      view = builder_.clone(view, order);
+    }
+    plan_.outputs.push_back({id, view.shape, builder_.move_outside(view)});
+  }
+
+  const Graph& graph_;
+  NodeId start_;
+  const RunValues& values_;
+  const EngineOptions& options_;
+  Trace trace_;
+  PlanBuilder builder_;
+  Lowering lowering_;
+  Plan plan_;
+  std::unordered_map<ValueId, Term> terms_;
+  std::vector<NodeId> step_nodes_;
+};
+
+}  // namespace
+
+Plan plan_segment(const Graph& graph, NodeId start, const RunValues& values, bool is_observed,
+                  const EngineOptions& options, ThreadPool& pool) {
+  return Planner(graph, start, values, is_observed, options, pool).plan();
+}
+
+}  // namespace plumb
