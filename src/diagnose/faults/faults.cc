@@ -8,8 +8,11 @@ namespace {
 /// Damage explains a fault if it brings back this share of the fault's error.
 constexpr double kExplainingShare = 0.25;
 
-/// A region that leaves the outputs this near the goal, when narrow, is not a fault by itself.
+/// A region is not a fault by itself if, when narrow, it leaves the outputs this near the goal, or
+/// with all but a few of the format's bits.
 constexpr double kMildDb = 3;
+constexpr int kOrdinaryLostBits = 3;
+constexpr double kDbPerBit = 6.02;
 
 /// Up to this many imprecise layers are a local fault, however small the model.
 constexpr size_t kLargestLocalFault = 20;
@@ -196,8 +199,11 @@ void merge_spread(const Subject& subject, Judge& judge, const WideSet& wide, dou
   }
   const bool is_everywhere =
       imprecise_layers > std::max(kLargestLocalFault, subject.narrow_layers().size() / 3);
+  const double ordinary_db =
+      kDbPerBit * (format_of(subject.format()).precision_bits - kOrdinaryLostBits);
+  const double mild_db = std::min(goal_db - kMildDb, ordinary_db);
   const auto spread = std::stable_partition(faults.begin(), faults.end(), [&](const Fault& fault) {
-    return !is_imprecise(fault) || (!is_everywhere && fault.alone.db < goal_db - kMildDb);
+    return !is_imprecise(fault) || (!is_everywhere && fault.alone.db < mild_db);
   });
   if (faults.end() - spread < (is_everywhere ? 1 : 2)) {
     return;
