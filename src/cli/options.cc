@@ -20,7 +20,12 @@ ResizeMode resize_mode_named(const std::string& name) {
 
 OptionGroup model_options() {
   return {"Model",
-          {{.name = "MODEL", .help = "An ONNX file.", .required = true},
+          {{.name = "MODEL",
+            .help = "An ONNX file, a Caffe .prototxt or a frozen TensorFlow graph.",
+            .required = true},
+           {.name = "--weights",
+            .value = "FILE",
+            .help = "The .caffemodel that goes with a .prototxt."},
            {.name = "--output",
             .value = "TENSOR",
             .help = "Take this tensor as an output, in place of the model's own.",
@@ -28,7 +33,8 @@ OptionGroup model_options() {
 }
 
 Model load_chosen_model(const Arguments& arguments) {
-  Model model = load_model(arguments.text("MODEL"));
+  Model model = load_model(arguments.text("MODEL"), {.weights = arguments.text("--weights"),
+                                                     .outputs = arguments.all("--output")});
   if (arguments.has("--output")) {
     model.graph =
         within("--output", [&] { return extract_outputs(model.graph, arguments.all("--output")); });

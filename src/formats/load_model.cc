@@ -67,7 +67,10 @@ std::string_view advice_for(const std::string& path) {
 
 }  // namespace
 
-Model load_model(const std::string& path) {
+Model load_model(const std::string& path, const LoadOptions& options) {
+  if (!options.weights.empty()) {
+    fail(ErrorKind::Usage, "--weights goes with a Caffe .prototxt, and {} is not one", path);
+  }
   std::optional<Model> model = load_onnx(path);
   if (!model) {
     fail(ErrorKind::Malformed, "{} {}", path, advice_for(path));

@@ -7,6 +7,7 @@
 #include <unordered_map>
 #include <unordered_set>
 
+#include "formats/name_pool.h"
 #include "formats/onnx/schema.pb.h"
 
 namespace plumb::onnx {
@@ -35,24 +36,5 @@ inline constexpr int kExternalLocation = 1;
 inline std::string plain_domain(const std::string& domain) {
   return domain == "ai.onnx" ? "" : domain;
 }
-
-/// Hands out names that differ from each other and from all that were reserved.
-class NamePool {
- public:
-  /// Whether the name was still free.
-  bool reserve(const std::string& name) { return taken_.insert(name).second; }
-
-  std::string claim(const std::string& wanted) {
-    std::string name = wanted;
-    while (!reserve(name)) {
-      name = wanted + "_" + std::to_string(++repeats_[wanted] + 1);
-    }
-    return name;
-  }
-
- private:
-  std::unordered_set<std::string> taken_;
-  std::unordered_map<std::string, size_t> repeats_;
-};
 
 }  // namespace plumb::onnx

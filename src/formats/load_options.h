@@ -1,0 +1,20 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+namespace plumb {
+
+struct LoadOptions {
+  /// The .caffemodel that goes with a .prototxt.
+  std::string weights;
+
+  /// The tensors that the caller will take as outputs, if not the model's own. An importer may use
+  /// them to leave out what they do not need; it is still the caller who cuts the graph.
+  std::vector<std::string> outputs;
+
+  /// The model will be described and never run, so a .prototxt needs no weights.
+  bool structure_only = false;
+};
+
+}  // namespace plumb

@@ -1,0 +1,148 @@
+#include "formats/translator.h"
+
+#include "formats/name_pool.h"
+#include "ops/registry.h"
+#include "ops/shape_walk.h"
+#include "support/error.h"
+
+namespace plumb {
+
+ValueId Translator::add_input(const std::string& name, DType dtype,
+                              std::optional<DeclaredShape> declared, std::optional<Shape> example) {
+  DraftValue draft{
+      .value = {.name = name, .dtype = dtype, .declared = std::move(declared), .source = name}};
+  if (example) {
+    element_count(*example);
+    draft.example = {dtype, std::move(*example)};
+  }
+  values_.push_back(std::move(draft));
+  inputs_.push_back(values_.size() - 1);
+  return inputs_.back();
+}
+
+ValueId Translator::constant(const Tensor& value, std::string_view role) {
+  values_.push_back({.value = {.name = fmt::format("{}/{}", layer_, role),
+                               .dtype = value.dtype(),
+                               .constant = value},
+                     .layer = layer_,
+                     .example = {value.dtype(), value.shape(), value}});
+  return values_.size() - 1;
+}
+
+ValueId Translator::scalar(double value, ValueId like) {
+  const DType dtype = dtype_of(like) == DType::Undefined ? DType::Float32 : dtype_of(like);
+  return constant(Tensor::scalar(value).converted(dtype));
+}
+
+ValueId Translator::apply(std::string_view type, const ValueIds& inputs, Attributes attributes) {
+  return apply(type, inputs, std::move(attributes), 1).front();
+}
+
+ValueIds Translator::apply(std::string_view type, const ValueIds& inputs, Attributes attributes,
+                           size_t output_count) {
+  const OpPtr op = make_op({.type = std::string(type),
+                            .attributes = std::move(attributes),
+                            .opset = kOpset,
+                            .output_count = output_count});
+  std::vector<DType> types;
+  for (const ValueId input : inputs) {
+    types.push_back(input == kNone ? DType::Undefined : dtype_of(input));
+    if (input != kNone && types.back() == DType::Undefined) {
+      return add_node(op, inputs, {});
+    }
+  }
+  ValueIds outputs = add_node(op, inputs, checked_output_types(*op, types));
+  const std::vector<Operand> examples = example_results(op, inputs);
+  for (size_t i = 0; i < outputs.size(); ++i) {
+    values_[outputs[i]].example = Operands(examples)[i];
+  }
+  return outputs;
+}
+
+ValueIds Translator::unsupported(OpSpec spec, std::string reason, const ValueIds& inputs) {
+  return add_node(std::make_shared<UnsupportedOp>(std::move(spec), std::move(reason)), inputs, {});
+}
+
+ValueIds Translator::add_node(OpPtr op, const ValueIds& inputs, const std::vector<DType>& types) {
+  const std::string name = fmt::format("{}/{}", layer_, op->type());
+  ValueIds outputs;
+  for (size_t i = 0; i < op->output_count(); ++i) {
+    outputs.push_back(values_.size());
+    values_.push_back({.value = {.name = name, .dtype = InputTypes(types)[i]},
+                       .layer = layer_,
+                       .producer = nodes_.size()});
+  }
+  nodes_.push_back({{name, std::move(op), inputs, outputs, {layer_}}});
+  return outputs;
+}
+
+std::vector<Operand> Translator::example_results(const OpPtr& op, const ValueIds& inputs) const {
+  std::vector<Operand> operands;
+  for (const ValueId input : inputs) {
+    operands.push_back(input == kNone ? Operand{} : values_[input].example);
+    if (input != kNone && !operands.back()) {
+      return {};
+    }
+  }
+  try {
+    return infer_results(op, std::move(operands));
+  } catch (const Error&) {
+    return {};
+  }
+}
+
+std::optional<Shape> Translator::shape_of(ValueId id) const {
+  const Operand& example = values_.at(id).example;
+  return example ? std::optional(example.shape) : std::nullopt;
+}
+
+ValueId Translator::name_result(ValueId id, const std::string& name) {
+  if (const DraftValue& given = values_.at(id);
+      !given.value.source.empty() || given.layer != layer_) {
+    id = given.value.constant ? constant(given.value.constant) : apply("Identity", {id});
+  }
+  DraftValue& draft = values_[id];
+  draft.value.name = draft.value.source = name;
+  if (draft.producer != kNone && last_named_layer_ != layer_) {
+    nodes_[draft.producer].node.name = layer_;
+    nodes_[draft.producer].has_layer_name = true;
+    last_named_layer_ = layer_;
+  }
+  return id;
+}
+
+/// The user's names are handed out first.
+void Translator::settle_names() {
+  NamePool value_names;
+  NamePool node_names;
+  for (const bool is_users : {true, false}) {
+    for (DraftValue& draft : values_) {
+      if (draft.value.source.empty() != is_users) {
+        draft.value.name = value_names.claim(draft.value.name);
+        draft.value.source = is_users ? draft.value.name : "";
+      }
+    }
+    for (DraftNode& draft : nodes_) {
+      if (draft.has_layer_name == is_users) {
+        draft.node.name = node_names.claim(draft.node.name);
+      }
+    }
+  }
+}
+
+Graph Translator::finish(ValueIds outputs) && {
+  settle_names();
+  Graph graph(kOpset);
+  for (DraftValue& draft : values_) {
+    graph.add_value(std::move(draft.value));
+  }
+  for (DraftNode& draft : nodes_) {
+    graph.add_node(std::move(draft.node));
+  }
+  graph.set_inputs(std::move(inputs_));
+  graph.set_outputs(std::move(outputs));
+  graph.verify();
+  return graph;
+}
+
+}  // namespace plumb

@@ -1,0 +1,93 @@
+#pragma once
+
+#include <deque>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "graph/graph.h"
+
+namespace plumb {
+
+using ValueIds = std::vector<ValueId>;
+
+/// Builds a graph of standard ONNX operators from the layers of another framework, one layer after
+/// another: `begin_layer`, any number of `apply`, then `name_result` for each of its tensors.
+///
+/// The node that gives a layer's first named result takes the layer's name. Its other nodes and
+/// tensors get names derived from it, which never displace one of the user's, and every one of its
+/// nodes has the layer as its source. Nodes that no output needs are kept.
+class Translator {
+ public:
+  /// ONNX Runtime, OpenVINO and TensorRT 8.6 all load it.
+  static constexpr int kOpset = 17;
+
+  /// With an `example` of the input's shape, `shape_of` knows the shapes that follow from it.
+  ValueId add_input(const std::string& name, DType dtype, std::optional<DeclaredShape> declared,
+                    std::optional<Shape> example = {});
+
+  void begin_layer(std::string name) { layer_ = std::move(name); }
+
+  /// A constant called "LAYER/ROLE".
+  ValueId constant(const Tensor& value, std::string_view role = "constant");
+  ValueId integers(const std::vector<int64_t>& values) { return constant(Tensor::vector(values)); }
+
+  /// A scalar of the same type as `like`, or float32 if that is unknown.
+  ValueId scalar(double value, ValueId like);
+
+  /// Adds a node; kNone is an omitted input. Fails if attributes or types are wrong. Shapes that
+  /// do not fit are left for `ShapeWalk` to find, where they can be explained.
+  ValueId apply(std::string_view type, const ValueIds& inputs, Attributes attributes = {});
+  ValueIds apply(std::string_view type, const ValueIds& inputs, Attributes attributes,
+                 size_t output_count);
+
+  /// Stands for a layer that has no translation, so that all such layers can be listed at once.
+  ValueIds unsupported(OpSpec spec, std::string reason, const ValueIds& inputs);
+
+  /// Makes `id` the user's tensor `name`. If it already is another, or an earlier layer made it,
+  /// the result is an Identity of it; for a constant, it is a second reference.
+  ValueId name_result(ValueId id, const std::string& name);
+
+  /// Records the shape that a tensor has, for the outputs of an export.
+  void declare(ValueId id, DeclaredShape shape) {
+    values_.at(id).value.declared = std::move(shape);
+  }
+
+  /// Undefined past an unsupported layer.
+  DType dtype_of(ValueId id) const { return values_.at(id).value.dtype; }
+
+  /// Absent unless `id` is a constant.
+  const Tensor& constant_of(ValueId id) const { return values_.at(id).value.constant; }
+
+  /// The shape for the inputs' examples. Absent without them, past an unsupported layer or shapes
+  /// that do not fit, and where it depends on data.
+  std::optional<Shape> shape_of(ValueId id) const;
+
+  Graph finish(ValueIds outputs) &&;
+
+ private:
+  struct DraftValue {
+    Value value;  ///< Its name is only a wish until `finish`; `source` is set if it is the user's.
+    std::string layer;
+    NodeId producer = kNone;
+    Operand example;
+  };
+
+  struct DraftNode {
+    Node node;
+    bool has_layer_name = false;
+  };
+
+  ValueIds add_node(OpPtr op, const ValueIds& inputs, const std::vector<DType>& types);
+  std::vector<Operand> example_results(const OpPtr& op, const ValueIds& inputs) const;
+  void settle_names();
+
+  std::string layer_;
+  std::optional<std::string> last_named_layer_;
+  std::deque<DraftValue> values_;
+  std::vector<DraftNode> nodes_;
+  ValueIds inputs_;
+};
+
+}  // namespace plumb
