@@ -1,3 +1,4 @@
+#include <limits>
 #include <numeric>
 
 #include "ops/nn/family.h"
@@ -35,7 +36,9 @@ struct Problem {
 /// The outputs that lie one stride apart are an ordinary convolution of the input. This is one axis
 /// of that convolution.
 struct PhaseAxis {
-  std::vector<int64_t> taps;  ///< Those of the whole kernel that it uses; none if it reads nothing.
+  int64_t taps = 0;  ///< How many of the whole kernel's it uses; none if it reads nothing.
+  int64_t last_tap = 0;
+  int64_t tap_step = 1;
   int64_t dilation = 1;
   int64_t pad_begin = 0;
   int64_t pad_end = 0;
@@ -46,17 +49,16 @@ int64_t phase_length(const WindowAxis& axis) {
 }
 
 PhaseAxis phase_axis(const WindowAxis& axis, int64_t remainder) {
-  PhaseAxis phase{.dilation = axis.dilation / std::gcd(axis.stride, axis.dilation)};
-  for (int64_t tap = axis.kernel; tap-- > 0;) {
+  const int64_t common = std::gcd(axis.stride, axis.dilation);
+  PhaseAxis phase{.tap_step = axis.stride / common, .dilation = axis.dilation / common};
+  for (int64_t tap = 0; tap < axis.kernel; ++tap) {
     if ((axis.position(0, tap) - remainder) % axis.stride == 0) {
-      phase.taps.push_back(tap);
+      ++phase.taps;
+      phase.last_tap = tap;
     }
   }
-  if (phase.taps.empty()) {
-    return {};
-  }
-  phase.pad_begin = (axis.position(0, phase.taps.front()) - remainder) / axis.stride;
-  const int64_t span = phase_length(axis) + (std::ssize(phase.taps) - 1) * phase.dilation;
+  phase.pad_begin = (axis.position(0, phase.last_tap) - remainder) / axis.stride;
+  const int64_t span = phase_length(axis) + (phase.taps - 1) * phase.dilation;
   phase.pad_end = span - axis.input - phase.pad_begin;
   return std::min(phase.pad_begin, phase.pad_end) <= -axis.input ? PhaseAxis{} : phase;
 }
@@ -77,6 +79,13 @@ Term conv_filters(Trace& trace, const Problem& problem) {
       nn::concatenated({problem.output_channels(), problem.inputs_per_group}, kernel));
 }
 
+Term taps_in_reverse(Trace& trace, Term filters, int64_t axis, const PhaseAxis& phase) {
+  constexpr int64_t kBeforeTheFirst = std::numeric_limits<int64_t>::min();
+  return trace.apply("Slice",
+                     {filters, trace.integers({phase.last_tap}), trace.integers({kBeforeTheFirst}),
+                      trace.integers({axis}), trace.integers({-phase.tap_step})});
+}
+
 /// `phase` numbers the remainders of the output's indices, row-major.
 Term convolve_phase(Trace& trace, const Problem& problem, Term filters, int64_t phase,
                     const Shape& lengths) {
@@ -85,7 +94,7 @@ Term convolve_phase(Trace& trace, const Problem& problem, Term filters, int64_t 
   for (size_t i = rank; i-- > 0;) {
     axes[i] = phase_axis(problem.window[i], phase % problem.window[i].stride);
     phase /= problem.window[i].stride;
-    if (axes[i].taps.empty()) {
+    if (axes[i].taps == 0) {
       return bias_alone(trace, problem, lengths);
     }
   }
@@ -94,8 +103,7 @@ Term convolve_phase(Trace& trace, const Problem& problem, Term filters, int64_t 
   std::vector<int64_t> pads(2 * rank);
   for (size_t i = 0; i < rank; ++i) {
     const PhaseAxis& axis = axes[i];
-    filters = trace.apply("Gather", {filters, trace.integers(axis.taps)},
-                          {{"axis", static_cast<int64_t>(i + 2)}});
+    filters = taps_in_reverse(trace, filters, static_cast<int64_t>(i + 2), axis);
     dilations.push_back(axis.dilation);
     pads[i] = std::max<int64_t>(axis.pad_begin, 0);
     pads[rank + i] = std::max<int64_t>(axis.pad_end, 0);
