@@ -144,6 +144,17 @@ QUANTIZED = [
     packed(2, None),
     contrib("DynamicQuantizeMatMul", normal(3, 9), filters(9, 4), COLUMN_SCALES, None, normal(4)),
     contrib(
+        "DynamicQuantizeMatMul", normal(2, 3, 9), filters(9, 4), f32(0.01), None, normal(1, 1, 4)
+    ),
+    contrib(
+        "QAttention",
+        *(quantized(2, 3, 8)[0], filters(8, 24), normal(24), f32(0.01), uniform(0.001, 0.01, 24)),
+        *(i32([5, 4]), np.uint8(128), np.zeros(24, np.int8), normal(2, 2, 2, 2, 4)),
+        num_heads=2,
+        unidirectional=1,
+        outputs=2,
+    ),
+    contrib(
         "MatMulIntegerToFloat",
         *(quantized(2, 3, 300)[0], filters(300, 4), f32(0.01), COLUMN_SCALES),
         *(np.uint8(128), filters(4), normal(4)),

@@ -1,3 +1,5 @@
+// The attention of decoder-only language models, and its rotary positions.
+
 #include <array>
 #include <limits>
 
@@ -45,7 +47,7 @@ Term updated_cache(Trace& trace, std::string_view what, Term past, Term current,
                                 nn::plus(trace, bases, rows)});
 }
 
-/// Causal attention with a cache, as decoder-only language models are exported.
+/// Causal attention with a cache.
 class GroupQueryAttention final : public CompositeOp {
  public:
   explicit GroupQueryAttention(OpReader& reader)
@@ -210,10 +212,53 @@ class GroupQueryAttention final : public CompositeOp {
   bool is_interleaved_;
 };
 
+/// Unlike ONNX's, it takes the positions second, and they may be a single offset.
+class OffsetRotaryEmbedding final : public CompositeOp {
+ public:
+  explicit OffsetRotaryEmbedding(OpReader& reader)
+      : CompositeOp(reader.spec()),
+        heads_(nn::read_size(reader, "num_heads", 0, 0)),
+        rotated_size_(nn::read_size(reader, "rotary_embedding_dim", 0, 0)),
+        interleaved_(reader.get<int64_t>("interleaved", 0)) {
+    nn::refuse_option(reader, "is_packed_batching");
+    reader.ignore("scale");  // as ONNX Runtime does
+  }
+
+  std::vector<DType> output_types(InputTypes inputs) const override {
+    nn::require_integers(inputs, {1});
+    return {nn::shared_float_type(inputs, {0, 2, 3})};
+  }
+
+  Terms expand(Trace& trace, InputList<Term> inputs) const override {
+    const Shape& shape = trace.shape(inputs[0]);
+    const Shape& table = trace.shape(inputs[2]);
+    nn::require_least_rank("the input", shape, 3);
+    nn::require_rank("the table of cosines", table, 2);
+    Term ids = trace.cast(inputs[1], DType::Int64);
+    if (trace[ids].rank() < 2 && element_count(trace.shape(ids)) == 1) {
+      const int64_t steps = shape[shape.size() - 2];
+      ids = trace.reshape(nn::plus(trace, nn::positions(trace, steps), ids), {1, steps});
+    }
+    const int64_t rotated = rotated_size_ > 0 ? rotated_size_ : 2 * table[1];
+    const int64_t heads = heads_ > 0 ? heads_ : shape.back() / std::max<int64_t>(2 * table[1], 1);
+    const auto used = [&](Term angles) { return trace.slice(angles, -1, 0, rotated / 2); };
+    return {trace.apply("RotaryEmbedding", {inputs[0], used(inputs[2]), used(inputs[3]), ids},
+                        {{"num_heads", heads},
+                         {"rotary_embedding_dim", rotated_size_},
+                         {"interleaved", interleaved_}})};
+  }
+
+ private:
+  int64_t heads_;
+  int64_t rotated_size_;
+  int64_t interleaved_;
+};
+
 }  // namespace
 
 void add_group_query_ops(OpList& list) {
   list.add<GroupQueryAttention>("GroupQueryAttention", {1, 17, 4}, kMicrosoftDomain);
+  list.add<OffsetRotaryEmbedding>("RotaryEmbedding", {4, 4}, kMicrosoftDomain);
 }
 
 }  // namespace plumb

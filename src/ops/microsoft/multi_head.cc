@@ -3,6 +3,7 @@
 #include "ops/microsoft/family.h"
 #include "ops/nn/layer_rules.h"
 #include "ops/nn/layer_terms.h"
+#include "ops/quantized/integer_layers.h"
 #include "ops/registry.h"
 #include "ops/sequence/attention_terms.h"
 #include "support/error.h"
@@ -35,7 +36,7 @@ Term kept_keys(Trace& trace, Term mask, int64_t batch, int64_t queries, int64_t 
   return trace.apply("And", {is_before_end, trace.apply("GreaterOrEqual", {places, bound(1)})});
 }
 
-/// What Attention and MultiHeadAttention share.
+/// What Attention, QAttention and MultiHeadAttention share.
 class PaddedAttention : public CompositeOp {
  public:
   explicit PaddedAttention(OpReader& reader)
@@ -92,46 +93,38 @@ class PaddedAttention : public CompositeOp {
 };
 
 /// Self-attention that includes the projection to query, key and value.
-class ProjectingAttention final : public PaddedAttention {
+class SelfAttention : public PaddedAttention {
  public:
-  explicit ProjectingAttention(OpReader& reader)
+  explicit SelfAttention(OpReader& reader)
       : PaddedAttention(reader), widths_(nn::read_sizes(reader, "qkv_hidden_sizes")) {
     nn::refuse_option(reader, "do_rotary");
     nn::refuse_option(reader, "past_present_share_buffer");
     reader.ignore("rotary_embedding_dim");
   }
 
-  std::vector<DType> output_types(InputTypes inputs) const override {
-    nn::refuse_input(inputs, kPastLength, "past_sequence_length");
-    nn::require_integers(inputs, {kMask});
-    return {nn::shared_float_type(inputs, {kX, kWeights, kBias, kPast, kScoreBias}), inputs[kX]};
-  }
-
-  Terms expand(Trace& trace, InputList<Term> inputs) const override {
-    nn::require_rank("the input", trace.shape(inputs[kX]), 3);
-    nn::require_rank("the weights", trace.shape(inputs[kWeights]), 2);
-    const Term all = nn::affine(trace, inputs[kX], inputs[kWeights], inputs[kBias]);
+ protected:
+  /// The result and the present state. `all` holds query, key and value side by side.
+  Terms attend_projected(Trace& trace, Term all, Term mask, Term past, Term score_bias) const {
+    nn::require_rank("the projected input", trace.shape(all), 3);
     const Shape bounds = column_bounds(trace.shape(all)[2]);
     const auto projection = [&](std::string_view what, size_t index) {
       return by_heads(trace, what, trace.slice(all, 2, bounds[index], bounds[index + 1]));
     };
-    const Term past_key = half_of_past(trace, inputs[kPast], 0);
-    const Term past_value = half_of_past(trace, inputs[kPast], 1);
+    const Term past_key = half_of_past(trace, past, 0);
+    const Term past_value = half_of_past(trace, past, 1);
     const Term key = nn::after_past(trace, "the past keys", past_key, projection("the key", 1));
     const Term value =
         nn::after_past(trace, "the past values", past_value, projection("the value", 2));
-    const Term y = attend(trace, {projection("the query", 0), key, value, past_key, inputs[kMask],
-                                  inputs[kScoreBias]});
+    const Term y =
+        attend(trace, {projection("the query", 0), key, value, past_key, mask, score_bias});
     if (output_count() == 1) {
       return {y};
     }
-    return {y, trace.reshape(nn::concat(trace, {key, value}, 0),
-                             nn::concatenated({2}, trace.shape(key)))};
+    const Shape present = nn::concatenated({2}, trace.shape(key));
+    return {y, trace.reshape(nn::concat(trace, {key, value}, 0), present)};
   }
 
  private:
-  enum Input : size_t { kX, kWeights, kBias, kMask, kPast, kScoreBias, kPastLength };
-
   Shape column_bounds(int64_t columns) const {
     const Shape widths =
         widths_.empty() ? Shape(3, nn::split_evenly(columns, "columns of the weights", 3, "parts"))
@@ -155,6 +148,53 @@ class ProjectingAttention final : public PaddedAttention {
   }
 
   std::vector<int64_t> widths_;
+};
+
+class FloatAttention final : public SelfAttention {
+ public:
+  using SelfAttention::SelfAttention;
+
+  std::vector<DType> output_types(InputTypes inputs) const override {
+    nn::refuse_input(inputs, kPastLength, "past_sequence_length");
+    nn::require_integers(inputs, {kMask});
+    return {nn::shared_float_type(inputs, {kX, kWeights, kBias, kPast, kScoreBias}), inputs[kX]};
+  }
+
+  Terms expand(Trace& trace, InputList<Term> inputs) const override {
+    nn::require_rank("the weights", trace.shape(inputs[kWeights]), 2);
+    const Term all = nn::affine(trace, inputs[kX], inputs[kWeights], inputs[kBias]);
+    return attend_projected(trace, all, inputs[kMask], inputs[kPast], inputs[kScoreBias]);
+  }
+
+ private:
+  enum Input : size_t { kX, kWeights, kBias, kMask, kPast, kScoreBias, kPastLength };
+};
+
+/// Only its projection is in integers.
+class QuantizedAttention final : public SelfAttention {
+ public:
+  using SelfAttention::SelfAttention;
+
+  Traits traits() const override { return {.float32_only = true}; }
+
+  std::vector<DType> output_types(InputTypes inputs) const override {
+    nn::byte_type(inputs, kX, kXZero);
+    nn::byte_type(inputs, kW, kWZero);
+    nn::require_integers(inputs, {kMask});
+    return {nn::shared_float_type(inputs, {kBias, kXScale, kWScale, kPast}), inputs[kBias]};
+  }
+
+  Terms expand(Trace& trace, InputList<Term> inputs) const override {
+    nn::require_rank("the weights", trace.shape(inputs[kW]), 2);
+    const Term sums =
+        nn::integer_matmul(trace, inputs[kX], inputs[kXZero], inputs[kW], inputs[kWZero]);
+    const Term all =
+        nn::dequantized_sums(trace, sums, inputs[kXScale], inputs[kWScale], inputs[kBias]);
+    return attend_projected(trace, all, inputs[kMask], inputs[kPast], {});
+  }
+
+ private:
+  enum Input : size_t { kX, kW, kBias, kXScale, kWScale, kMask, kXZero, kWZero, kPast };
 };
 
 class MultiHeadAttention final : public PaddedAttention {
@@ -211,54 +251,12 @@ class MultiHeadAttention final : public PaddedAttention {
   };
 };
 
-/// Unlike ONNX's, it takes the positions second, and they may be a single offset.
-class OffsetRotaryEmbedding final : public CompositeOp {
- public:
-  explicit OffsetRotaryEmbedding(OpReader& reader)
-      : CompositeOp(reader.spec()),
-        heads_(nn::read_size(reader, "num_heads", 0, 0)),
-        rotated_size_(nn::read_size(reader, "rotary_embedding_dim", 0, 0)),
-        interleaved_(reader.get<int64_t>("interleaved", 0)) {
-    nn::refuse_option(reader, "is_packed_batching");
-    reader.ignore("scale");  // as ONNX Runtime does
-  }
-
-  std::vector<DType> output_types(InputTypes inputs) const override {
-    nn::require_integers(inputs, {1});
-    return {nn::shared_float_type(inputs, {0, 2, 3})};
-  }
-
-  Terms expand(Trace& trace, InputList<Term> inputs) const override {
-    const Shape& shape = trace.shape(inputs[0]);
-    const Shape& table = trace.shape(inputs[2]);
-    nn::require_least_rank("the input", shape, 3);
-    nn::require_rank("the table of cosines", table, 2);
-    Term ids = trace.cast(inputs[1], DType::Int64);
-    if (trace[ids].rank() < 2 && element_count(trace.shape(ids)) == 1) {
-      const int64_t steps = shape[shape.size() - 2];
-      ids = trace.reshape(nn::plus(trace, nn::positions(trace, steps), ids), {1, steps});
-    }
-    const int64_t rotated = rotated_size_ > 0 ? rotated_size_ : 2 * table[1];
-    const int64_t heads = heads_ > 0 ? heads_ : shape.back() / std::max<int64_t>(2 * table[1], 1);
-    const auto used = [&](Term angles) { return trace.slice(angles, -1, 0, rotated / 2); };
-    return {trace.apply("RotaryEmbedding", {inputs[0], used(inputs[2]), used(inputs[3]), ids},
-                        {{"num_heads", heads},
-                         {"rotary_embedding_dim", rotated_size_},
-                         {"interleaved", interleaved_}})};
-  }
-
- private:
-  int64_t heads_;
-  int64_t rotated_size_;
-  int64_t interleaved_;
-};
-
 }  // namespace
 
 void add_multi_head_ops(OpList& list) {
-  list.add<ProjectingAttention>("Attention", {2, 7, 2}, kMicrosoftDomain);
+  list.add<FloatAttention>("Attention", {2, 7, 2}, kMicrosoftDomain);
+  list.add<QuantizedAttention>("QAttention", {5, 9, 2}, kMicrosoftDomain);
   list.add<MultiHeadAttention>("MultiHeadAttention", {1, 10, 4}, kMicrosoftDomain);
-  list.add<OffsetRotaryEmbedding>("RotaryEmbedding", {4, 4}, kMicrosoftDomain);
 }
 
 }  // namespace plumb

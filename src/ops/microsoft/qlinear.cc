@@ -147,14 +147,6 @@ class QLinearPool final : public QLinearOp {
   bool has_channels_last_;
 };
 
-/// Integer sums as floats: times both scales, plus an optional bias.
-Term dequantized_sums(Trace& trace, Term sums, Term a_scale, Term b_scale, Term bias) {
-  const Term scale = trace.apply("Mul", {a_scale, b_scale});
-  nn::require_broadcast("the scales", trace.shape(scale), trace.shape(sums));
-  return nn::plus_bias(trace, trace.apply("Mul", {trace.cast(sums, trace.dtype(scale)), scale}),
-                       bias);
-}
-
 class MatMulIntegerToFloat final : public QuantizedOp {
  public:
   explicit MatMulIntegerToFloat(OpReader& reader) : QuantizedOp(reader.spec()) {}
@@ -168,7 +160,7 @@ class MatMulIntegerToFloat final : public QuantizedOp {
   Terms expand(Trace& trace, InputList<Term> inputs) const override {
     const Term a_zero = nn::per_tensor(trace, "the first input's zero point", inputs[kAZero]);
     const Term sums = nn::integer_matmul(trace, inputs[kA], a_zero, inputs[kB], inputs[kBZero]);
-    return {dequantized_sums(trace, sums, inputs[kAScale], inputs[kBScale], inputs[kBias])};
+    return {nn::dequantized_sums(trace, sums, inputs[kAScale], inputs[kBScale], inputs[kBias])};
   }
 
  private:
@@ -187,7 +179,7 @@ class DynamicQuantizeMatMul final : public QuantizedOp {
   Terms expand(Trace& trace, InputList<Term> inputs) const override {
     const Terms a = trace.apply("DynamicQuantizeLinear", {inputs[kA]}, {}, 3);
     const Term sums = nn::integer_matmul(trace, a[0], a[2], inputs[kB], inputs[kBZero]);
-    return {dequantized_sums(trace, sums, a[1], inputs[kBScale], inputs[kBias])};
+    return {nn::dequantized_sums(trace, sums, a[1], inputs[kBScale], inputs[kBias])};
   }
 
  private:
@@ -224,7 +216,7 @@ class QGemm final : public QuantizedOp {
     const Term a_scale = nn::scaled(
         trace, nn::per_tensor(trace, "the first input's scale", inputs[kAScale]), alpha_);
     if (!inputs[kYScale]) {
-      return {dequantized_sums(trace, sums, a_scale, inputs[kBScale], {})};
+      return {nn::dequantized_sums(trace, sums, a_scale, inputs[kBScale], {})};
     }
     const Term multiplier =
         trace.apply("Div", {trace.apply("Mul", {a_scale, inputs[kBScale]}), inputs[kYScale]});

@@ -76,10 +76,14 @@ Term affine(Trace& trace, Term x, Term weights, Term bias) {
 }
 
 Term plus_bias(Trace& trace, Term x, Term bias) {
-  if (bias) {
-    require_least_rank("what the bias is added to", trace.shape(x), 1);
-    require_shape("the bias", trace.shape(bias), {trace.shape(x).back()});
+  if (!bias) {
+    return x;
   }
+  require_least_rank("what the bias is added to", trace.shape(x), 1);
+  const Shape vector = {trace.shape(x).back()};
+  // ONNX Runtime's fusions leave a bias the leading axes of size one that it had.
+  const size_t rank = std::clamp<size_t>(trace[bias].rank(), 1, trace[x].rank());
+  require_shape("the bias", trace.shape(bias), with_rank(vector, rank));
   return plus(trace, x, bias);
 }
 

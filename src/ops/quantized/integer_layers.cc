@@ -182,6 +182,12 @@ Term integer_matmul(Trace& trace, Term a, Term a_zero, Term b, Term b_zero) {
   return total;
 }
 
+Term dequantized_sums(Trace& trace, Term sums, Term a_scale, Term b_scale, Term bias) {
+  const Term scale = trace.apply("Mul", {a_scale, b_scale});
+  require_broadcast("the scales", trace.shape(scale), trace.shape(sums));
+  return plus_bias(trace, trace.apply("Mul", {trace.cast(sums, trace.dtype(scale)), scale}), bias);
+}
+
 Term requantized(Trace& trace, Term sums, Term multiplier, Term zero_point) {
   require_broadcast("the scales", trace.shape(multiplier), trace.shape(sums));
   const auto wide = [&](Term x) { return trace.cast(x, DType::Float64); };

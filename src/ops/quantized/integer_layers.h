@@ -28,6 +28,9 @@ Term per_tensor(Trace& trace, std::string_view what, Term x);
 /// serves the rows of `a`, or the columns of `b`.
 Term integer_matmul(Trace& trace, Term a, Term a_zero, Term b, Term b_zero);
 
+/// Integer sums as floats: times both scales, plus an optional bias.
+Term dequantized_sums(Trace& trace, Term sums, Term a_scale, Term b_scale, Term bias);
+
 /// `sums` times `multiplier` plus `zero_point`, rounded and saturated to the zero point's type.
 Term requantized(Trace& trace, Term sums, Term multiplier, Term zero_point);
 
