@@ -8,6 +8,7 @@
 #include <iterator>
 #include <limits>
 #include <random>
+#include <set>
 #include <sstream>
 
 #include "helpers/graph_builder.h"
@@ -21,7 +22,8 @@ namespace {
 using Integers = std::vector<int64_t>;
 using Words = std::vector<std::string>;
 
-constexpr int kTrialsPerOperator = 400;
+constexpr int kTrialsPerOperator = 5000;
+constexpr int kEnoughResults = 150;
 constexpr int64_t kLargest = std::numeric_limits<int64_t>::max();
 constexpr float kInfinity = std::numeric_limits<float>::infinity();
 
@@ -118,10 +120,12 @@ class Nonsense {
     return values;
   }
 
+  int64_t size() { return one_in(16) ? 0 : one_of<int64_t>({1, 1, 2, 2, 2, 3, 4}); }
+
   Shape shape() {
     Shape sizes(one_in(40) ? kMaxRank : one_of<size_t>({0, 1, 2, 2, 3, 3, 4, 4, 4, 5}), 1);
     for (size_t axis = 0; axis < std::min<size_t>(sizes.size(), 5); ++axis) {
-      sizes[axis] = one_in(16) ? 0 : one_of<int64_t>({1, 2, 2, 2, 3, 4});
+      sizes[axis] = size();
     }
     return sizes;
   }
@@ -129,8 +133,8 @@ class Nonsense {
   /// A shape that some operator would expect beside a first input of shape `first`.
   Shape shape_beside(const Shape& first) {
     const auto rank = std::ssize(first);
-    const int64_t size = first.empty() ? 1 : first[below(first.size())];
-    return one_of<Shape>({first, first, {}, {}, {1}, {2}, {size}, {rank}, {2 * rank}, shape()});
+    const int64_t one_size = first.empty() ? 1 : first[below(first.size())];
+    return one_of<Shape>({first, first, {}, {}, {1}, {2}, {one_size}, {rank}, {2 * rank}, shape()});
   }
 
   Tensor tensor(DType dtype, const Shape& sizes) {
@@ -180,87 +184,164 @@ class Nonsense {
     return attributes;
   }
 
-  /// Types that `op` accepts, if a short search finds any.
-  std::vector<DType> input_types(const Op& op, const Arity& arity) {
-    const size_t optional = std::min<size_t>(arity.most_inputs - arity.required_inputs, 6);
-    std::vector<DType> types;
-    for (int attempt = 0; attempt < 8; ++attempt) {
-      const DType usual = dtype();
-      types.resize(arity.required_inputs + below(optional + 1));
-      for (size_t i = 0; i < types.size(); ++i) {
-        types[i] = i == 0 || one_in(2) ? usual : one_of({DType::Int64, DType::Int64, dtype()});
-        types[i] = i >= arity.required_inputs && one_in(5) ? DType::Undefined : types[i];
-      }
-      if (succeeds([&] { checked_output_types(op, types); })) {
-        break;
-      }
+ private:
+  std::mt19937 random_;
+};
+
+struct Trial {
+  OpSpec spec;
+  Tensors inputs;
+};
+
+/// Few random nodes would get past an operator's checks. So each trial alters an earlier one that
+/// either ran or was refused for a new reason, and the search works its way in.
+class Search {
+ public:
+  Search(const OpDefinition& definition, const std::vector<Attributes>& attribute_sets)
+      : definition_(definition), attribute_sets_(attribute_sets) {
+    for (size_t rank = 1; rank <= 4; ++rank) {
+      const Tensor input(DType::Float32, Shape(rank, 2));
+      trials_.push_back(
+          {{.type = std::string(definition.type), .domain = std::string(definition.domain)},
+           Tensors(definition.arity.required_inputs, input)});
     }
-    return types;
   }
 
-  template <typename Action>
-  static bool succeeds(const Action& action) {
+  /// Whether the next trial gave a result.
+  bool try_next() {
+    const size_t choices = nonsense_.one_in(2) ? trials_.size() : 3;
+    Trial trial = trials_[trials_.size() - 1 - nonsense_.below(choices)];
+    do {
+      alter(trial);
+    } while (nonsense_.one_in(2));
     try {
-      action();
+      run(trial);
+      trials_.push_back(trial);
       return true;
-    } catch (const Error&) {
+    } catch (const Error& error) {
+      if (reasons_.insert(gist(error.what())).second) {
+        trials_.push_back(trial);
+      }
       return false;
     }
   }
 
  private:
-  std::mt19937 random_;
+  /// A message without its sizes and types, but with the number of the input that it concerns.
+  static std::string gist(const std::string& message) {
+    std::string kept;
+    for (const std::string& word : words_of(message)) {
+      if (word.find_first_of("0123456789") == std::string::npos || kept.ends_with("input")) {
+        kept += word;
+      }
+    }
+    return kept;
+  }
+
+  void run(const Trial& trial) const {
+    // Not make_op, which would refuse the attributes that are meant for other operators.
+    OpReader reader(trial.spec);
+    const Tensors outputs = evaluate(definition_.create(reader), trial.inputs);
+    ASSERT_EQ(outputs.size(), trial.spec.output_count);
+    for (const Tensor& output : outputs) {
+      EXPECT_TRUE(output);
+    }
+  }
+
+  void alter(Trial& trial) {
+    const Arity& arity = definition_.arity;
+    const size_t what = nonsense_.below(16);
+    if (what < 4) {
+      alter_attributes(trial.spec.attributes);
+    } else if (what == 4) {
+      trial.spec.opset = nonsense_.one_of({7, 8, 10, 11, 13, 17, 18, kLatestOpset, kLatestOpset});
+      trial.spec.output_count = 1 + nonsense_.below(std::min<size_t>(arity.most_outputs, 4));
+    } else if (what == 5) {
+      const size_t optional = std::min<size_t>(arity.most_inputs - arity.required_inputs, 8);
+      trial.inputs.resize(arity.required_inputs + nonsense_.below(optional + 1));
+    } else if (what == 6) {
+      alter_all_inputs(trial.inputs);
+    } else if (what == 7 && !trial.inputs.empty()) {
+      // Operators with many inputs tend to want neighbours alike.
+      const size_t model = nonsense_.below(trial.inputs.size());
+      for (size_t i = model + 1; i < trial.inputs.size() && !nonsense_.one_in(4); ++i) {
+        trial.inputs[i] = trial.inputs[model];
+      }
+    } else if (!trial.inputs.empty()) {
+      alter_input(trial.inputs[nonsense_.below(trial.inputs.size())], trial.inputs[0].shape());
+    }
+  }
+
+  void alter_attributes(Attributes& attributes) {
+    Attributes altered;
+    for (const Attribute& attribute : attributes) {
+      if (!nonsense_.one_in(8)) {
+        altered.set(attribute.name, attribute.value);
+      }
+    }
+    for (const Attribute& attribute : attribute_sets_[nonsense_.below(attribute_sets_.size())]) {
+      if (nonsense_.one_in(6)) {
+        altered.set(attribute.name, attribute.value);
+      }
+    }
+    attributes = std::move(altered);
+  }
+
+  /// Changes a type, and a size, wherever they occur, so that what agreed still does.
+  void alter_all_inputs(Tensors& inputs) {
+    const DType old_type = inputs.empty() ? DType::Undefined : inputs[0].dtype();
+    const DType new_type = nonsense_.dtype();
+    const int64_t old_size = nonsense_.size();
+    const int64_t new_size = nonsense_.size();
+    for (Tensor& input : inputs) {
+      Shape shape = input.shape();
+      std::replace(shape.begin(), shape.begin() + std::min<ptrdiff_t>(std::ssize(shape), 5),
+                   old_size, new_size);
+      if (input) {
+        input = nonsense_.tensor(input.dtype() == old_type ? new_type : input.dtype(), shape);
+      }
+    }
+  }
+
+  void alter_input(Tensor& input, const Shape& first) {
+    const DType dtype = !input || nonsense_.one_in(4) ? nonsense_.dtype() : input.dtype();
+    Shape shape = input.shape();
+    if (nonsense_.one_in(2)) {
+      shape = nonsense_.shape_beside(first);
+    } else if (!shape.empty() && nonsense_.one_in(2)) {
+      shape[nonsense_.below(std::min<size_t>(shape.size(), 5))] = nonsense_.size();
+    }
+    input = nonsense_.one_in(30) ? Tensor() : nonsense_.tensor(dtype, shape);
+  }
+
+  const OpDefinition& definition_;
+  const std::vector<Attributes>& attribute_sets_;
+  Nonsense nonsense_{2};
+  std::vector<Trial> trials_;
+  std::set<std::string> reasons_;
 };
 
-const std::vector<Attributes>& attribute_sets() {
-  static const std::vector<Attributes> sets = [] {
-    Nonsense nonsense(1);
-    std::vector<Attributes> made(500);
-    std::generate(made.begin(), made.end(), [&] { return nonsense.attributes(); });
-    return made;
-  }();
-  return sets;
-}
-
-void run_one_node(const OpDefinition& definition, Nonsense& nonsense) {
-  const OpSpec spec{
-      .type = std::string(definition.type),
-      .attributes = attribute_sets()[nonsense.below(attribute_sets().size())],
-      .opset = nonsense.one_of({7, 8, 10, 11, 13, 17, 18, kLatestOpset, kLatestOpset}),
-      .output_count = 1 + nonsense.below(std::min<size_t>(definition.arity.most_outputs, 4)),
-      .domain = std::string(definition.domain)};
-  OpReader reader(spec);
-  const OpPtr op = definition.create(reader);
-  const Shape first = nonsense.shape();
-  Tensors inputs;
-  for (const DType dtype : nonsense.input_types(*op, definition.arity)) {
-    const Shape shape =
-        inputs.empty() && !nonsense.one_in(6) ? first : nonsense.shape_beside(first);
-    inputs.push_back(dtype == DType::Undefined ? Tensor() : nonsense.tensor(dtype, shape));
-  }
-  const Tensors outputs = evaluate(op, inputs);
-  ASSERT_EQ(outputs.size(), spec.output_count);
-  for (const Tensor& output : outputs) {
-    EXPECT_TRUE(output);
-  }
-}
-
 TEST(AbsurdNodes, GiveAResultOrAnError) {
+  Nonsense nonsense(1);
+  std::vector<Attributes> attribute_sets(300);
+  std::generate(attribute_sets.begin(), attribute_sets.end(),
+                [&] { return nonsense.attributes(); });
+
   size_t operators_that_computed = 0;
   for (const OpDefinition& definition : op_definitions()) {
     if (definition.domain == kInternalDomain) {
       continue;  // No file can name one, and the expansions that do are tried here.
     }
     SCOPED_TRACE(std::string(definition.type));
-    Nonsense nonsense(2);
+    Search search(definition, attribute_sets);
     int results = 0;
-    for (int trial = 0; trial < kTrialsPerOperator; ++trial) {
-      results += Nonsense::succeeds([&] { run_one_node(definition, nonsense); }) ? 1 : 0;
+    for (int trial = 0; trial < kTrialsPerOperator && results < kEnoughResults; ++trial) {
+      results += search.try_next() ? 1 : 0;
     }
     operators_that_computed += results > 0 ? 1 : 0;
   }
   // Nonsense that every operator refused at once would prove nothing.
-  EXPECT_GT(operators_that_computed, op_definitions().size() * 2 / 3);
+  EXPECT_GT(operators_that_computed, op_definitions().size() * 3 / 4);
 }
 
 }  // namespace
