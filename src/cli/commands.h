@@ -11,11 +11,13 @@ Command fix_command();
 Command convert_command();
 Command run_command();
 Command bench_command();
+Command inspect_command();
 
 /// In the order in which help lists them.
 inline std::vector<Command> all_commands() {
   return {
-      check_command(), fix_command(), run_command(), bench_command(), convert_command(),
+      check_command(), fix_command(),     run_command(),
+      bench_command(), inspect_command(), convert_command(),
   };
 }
 

@@ -6,7 +6,9 @@
 
 #include "cli/help.h"
 #include "cli/parser.h"
+#include "cli/shape_errors.h"
 #include "data/paths.h"
+#include "report/findings.h"
 #include "support/error.h"
 #include "support/files.h"
 
@@ -102,6 +104,23 @@ ExitStatus guarded(Json& report, const Action& action) {
   return ExitStatus::NotDone;
 }
 
+/// The node at which shapes fail to fit is rarely the one at fault, so that one is looked for.
+ExitStatus run_and_trace_shapes(const Command& command, const Invocation& invocation) {
+  try {
+    return command.run(invocation);
+  } catch (const Error& error) {
+    if (error.kind() != ErrorKind::BadShape) {
+      throw;
+    }
+    const ExitStatus status = guarded(invocation.report, []() -> ExitStatus { throw; });
+    const std::vector<Finding> findings = explain_shape_error(invocation.arguments);
+    Terminal errors(stderr);
+    print_findings(errors, findings);
+    invocation.report["findings"] = to_json(findings);
+    return status;
+  }
+}
+
 ExitStatus run_with_report(const std::vector<Command>& commands,
                            std::span<const std::string> words) {
   const std::string json_path = find_json_path(words);
@@ -121,7 +140,7 @@ ExitStatus run_with_report(const std::vector<Command>& commands,
            arguments.text("--json"));
     }
     Terminal out(json_path == kStandardOutput ? stderr : stdout);
-    return command.run({arguments, out, report});
+    return run_and_trace_shapes(command, {arguments, out, report});
   });
   return guarded(report, [&] {
     if (can_write_file) {

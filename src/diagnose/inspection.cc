@@ -9,6 +9,9 @@
 #include "support/error.h"
 
 namespace plumb {
+
+using shapes::ShapeDiagnosis;
+
 namespace {
 
 using Basis = ShapeWalk::Basis;
@@ -131,10 +134,10 @@ Inspection summarize(const ShapeWalk& first_walk, ShapeDiagnosis diagnosis) {
 
 ShapeDiagnosis diagnose(const ShapeWalk& walk) {
   if (walk.failure()) {
-    return explain_failure(walk);
+    return shapes::explain_failure(walk);
   }
-  ShapeDiagnosis diagnosis = check_declared_shapes(walk);
-  for (std::string& note : probe_open_sizes(walk)) {
+  ShapeDiagnosis diagnosis = shapes::check_declared_shapes(walk);
+  for (std::string& note : shapes::probe_open_sizes(walk)) {
     diagnosis.notes.push_back(std::move(note));
   }
   return diagnosis;
@@ -142,18 +145,13 @@ ShapeDiagnosis diagnose(const ShapeWalk& walk) {
 
 }  // namespace
 
-Operand describe_input(const Tensor& data) {
-  constexpr int64_t kMostDecidingElements = 64;
-  return {data.dtype(), data.shape(), data.size() <= kMostDecidingElements ? data : Tensor()};
-}
-
 Inspection inspect(const Graph& graph, std::vector<Operand> inputs) {
   const ShapeWalk walk(graph, std::move(inputs));
   return summarize(walk, diagnose(walk));
 }
 
 Inspection inspect(const Graph& graph) {
-  const AssumedSizes assumed = assume_open_sizes(graph);
+  const shapes::AssumedSizes assumed = shapes::assume_open_sizes(graph);
   ShapeDiagnosis diagnosis = diagnose(assumed.walk);
   const bool may_be_our_guess = !assumed.walk.failure() || !diagnosis.is_confirmed;
   if (assumed.is_arbitrary && may_be_our_guess) {

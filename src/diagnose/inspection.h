@@ -53,10 +53,6 @@ struct Inspection {
   std::vector<std::string> notes;
 };
 
-/// An input as `inspect` takes it: its shape, and its elements if they are few, as they may then
-/// decide other shapes.
-Operand describe_input(const Tensor& data);
-
 /// Inspects the graph with these inputs.
 Inspection inspect(const Graph& graph, std::vector<Operand> inputs);
 

@@ -6,7 +6,7 @@
 #include "ops/registry.h"
 #include "support/error.h"
 
-namespace plumb {
+namespace plumb::shapes {
 namespace {
 
 using Integers = std::vector<int64_t>;
@@ -59,7 +59,7 @@ class Proposals {
  private:
   void add(ShapeEdit edit, Doubt doubt, std::string reason, std::string change) {
     std::string remedy =
-        fmt::format("Give {} {}, in the model or where it is exported.", node_.name, change);
+        fmt::format("Give this node {}, in the model or where it is exported.", change);
     repairs_.push_back({id_,
                         {{id_, std::move(edit)}},
                         doubt,
@@ -302,4 +302,4 @@ std::vector<Repair> attribute_repairs(const ShapeWalk& walk, NodeId id) {
                                                    : std::vector<Repair>();
 }
 
-}  // namespace plumb
+}  // namespace plumb::shapes

@@ -6,7 +6,7 @@
 #include "diagnose/shapes/wording.h"
 #include "support/text.h"
 
-namespace plumb {
+namespace plumb::shapes {
 namespace {
 
 constexpr size_t kMostFindings = 5;
@@ -153,4 +153,4 @@ ShapeDiagnosis check_declared_shapes(const ShapeWalk& walk) {
   return diagnosis;
 }
 
-}  // namespace plumb
+}  // namespace plumb::shapes

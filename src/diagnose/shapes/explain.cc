@@ -6,7 +6,7 @@
 #include "diagnose/shapes/resizing.h"
 #include "diagnose/shapes/trials.h"
 
-namespace plumb {
+namespace plumb::shapes {
 namespace {
 
 constexpr size_t kMostFindings = 5;
@@ -68,6 +68,16 @@ bool passes_by_chance(const ShapeWalk& repaired, const std::vector<Mismatch>& mi
   });
 }
 
+/// A declaration that the failing walk bears out is no evidence against a repair: it may have been
+/// inferred from the model as it is, fault included.
+size_t count_contradictions(const ShapeWalk& repaired, const ShapeWalk& failing) {
+  std::vector<ValueId> values = contradicted_values(repaired);
+  std::erase_if(values, [&](ValueId id) {
+    return failing[id] && fits(*failing.graph().value(id).declared, failing[id].shape);
+  });
+  return values.size();
+}
+
 /// The best repair, and after it any for another node that the evidence favours as much.
 std::vector<TestedRepair> best_repairs(const ShapeWalk& walk,
                                        const std::vector<Mismatch>& mismatches) {
@@ -83,7 +93,7 @@ std::vector<TestedRepair> best_repairs(const ShapeWalk& walk,
         (repair.doubt > Doubt::Plausible && passes_by_chance(*tried, mismatches))) {
       continue;
     }
-    const size_t contradictions = contradicted_values(*tried).size();
+    const size_t contradictions = count_contradictions(*tried, walk);
     TestedRepair tested{std::move(repair), std::move(*tried), reach, contradictions};
     if (best.empty() || tested.beats(best.front())) {
       best.clear();
@@ -153,11 +163,12 @@ bool prefers_resizing(const Resizing& resizing, const ShapeWalk& walk,
   if (tested.reach == kNone && tested.repair.doubt == Doubt::Classic) {
     return false;
   }
-  if (resizing.kind != Resizing::Kind::Other) {
+  if (resizing.kind < Resizing::Kind::Tied) {
     return true;
   }
+  const Doubt acceptable = resizing.kind == Resizing::Kind::Tied ? Doubt::Common : Doubt::Possible;
   return tested.reach != kNone ||
-         (tested.repair.doubt > Doubt::Common && changes_only_open_sizes(resizing.fitting, walk));
+         (tested.repair.doubt > acceptable && changes_only_open_sizes(resizing.fitting, walk));
 }
 
 void append(ShapeDiagnosis more, ShapeDiagnosis& diagnosis) {
@@ -204,4 +215,4 @@ ShapeDiagnosis explain_failure(const ShapeWalk& walk) {
   return diagnosis;
 }
 
-}  // namespace plumb
+}  // namespace plumb::shapes

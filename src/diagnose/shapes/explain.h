@@ -6,7 +6,7 @@
 #include "diagnose/finding.h"
 #include "ops/shape_walk.h"
 
-namespace plumb {
+namespace plumb::shapes {
 
 struct ShapeDiagnosis {
   std::vector<Finding> findings;
@@ -26,4 +26,4 @@ ShapeDiagnosis check_declared_shapes(const ShapeWalk& walk);
 /// The computed values whose shapes contradict their declarations, in running order.
 std::vector<ValueId> contradicted_values(const ShapeWalk& walk);
 
-}  // namespace plumb
+}  // namespace plumb::shapes

@@ -6,7 +6,7 @@
 #include "ops/op_reader.h"
 #include "support/error.h"
 
-namespace plumb {
+namespace plumb::shapes {
 namespace {
 
 constexpr size_t kMostInputsTried = 16;
@@ -296,4 +296,4 @@ std::vector<NodeId> path_between(const Graph& graph, NodeId first, NodeId last) 
   return path.back() == last ? path : std::vector<NodeId>();
 }
 
-}  // namespace plumb
+}  // namespace plumb::shapes

@@ -6,7 +6,7 @@
 
 #include "ops/shape_walk.h"
 
-namespace plumb {
+namespace plumb::shapes {
 
 /// Some axes of a tensor.
 struct Place {
@@ -44,4 +44,4 @@ std::vector<NodeId> path_between(const Graph& graph, NodeId first, NodeId last);
 /// The results of `op`, or none if it does not accept those inputs.
 std::vector<Operand> results_if_accepted(const OpPtr& op, std::vector<Operand> inputs);
 
-}  // namespace plumb
+}  // namespace plumb::shapes

@@ -6,7 +6,7 @@
 #include "diagnose/shapes/trials.h"
 #include "support/text.h"
 
-namespace plumb {
+namespace plumb::shapes {
 namespace {
 
 constexpr int64_t kPictureSide = 224;
@@ -126,4 +126,4 @@ std::vector<std::string> probe_open_sizes(const ShapeWalk& walk) {
   return notes;
 }
 
-}  // namespace plumb
+}  // namespace plumb::shapes

@@ -7,7 +7,7 @@
 
 #include "ops/shape_walk.h"
 
-namespace plumb {
+namespace plumb::shapes {
 
 struct AssumedSizes {
   ShapeWalk walk;
@@ -21,4 +21,4 @@ AssumedSizes assume_open_sizes(const Graph& graph);
 /// Notes on the axes that are declared open, but that a node ties to the size they have in `walk`.
 std::vector<std::string> probe_open_sizes(const ShapeWalk& walk);
 
-}  // namespace plumb
+}  // namespace plumb::shapes

@@ -4,7 +4,7 @@
 
 #include "diagnose/shapes/resizing.h"
 
-namespace plumb {
+namespace plumb::shapes {
 namespace {
 
 using Shapes = std::vector<Shape>;
@@ -209,4 +209,4 @@ std::vector<std::vector<Operand>> other_inputs(const ShapeWalk& failing,
   return Candidates(failing.inputs()).all(wants_of(failing, mismatches));
 }
 
-}  // namespace plumb
+}  // namespace plumb::shapes

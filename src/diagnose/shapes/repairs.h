@@ -7,7 +7,7 @@
 
 #include "diagnose/shapes/mismatch.h"
 
-namespace plumb {
+namespace plumb::shapes {
 
 /// How surprising it would be if a repair were the right one. It decides between those that work.
 enum class Doubt {
@@ -34,4 +34,4 @@ std::vector<Repair> attribute_repairs(const ShapeWalk& walk, NodeId id);
 /// Other sizes for the results of the nodes along a trail, or for the constant at its end.
 std::vector<Repair> size_repairs(const ShapeWalk& walk, const Mismatch& mismatch, size_t length);
 
-}  // namespace plumb
+}  // namespace plumb::shapes

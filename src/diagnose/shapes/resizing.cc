@@ -3,7 +3,7 @@
 #include "diagnose/shapes/trials.h"
 #include "support/text.h"
 
-namespace plumb {
+namespace plumb::shapes {
 namespace {
 
 constexpr int kMostFitsCompared = 3;
@@ -183,42 +183,43 @@ bool is_permutation_of_inputs(const ShapeWalk& a, const ShapeWalk& b) {
   });
 }
 
+Blame blame_inputs(const ShapeWalk& fitting, const ShapeWalk& failing) {
+  return {.node = failing.failure()->node,
+          .reason = fmt::format("The model cannot take {}.", changed_inputs_text(failing, fitting)),
+          .remedy = fmt::format("Run the model with {}; or export it again for the size you need.",
+                                changed_inputs_text(fitting, failing))};
+}
+
 /// No node does anything wrong, but something in the model is made for other inputs.
-Blame blame_inputs(const ShapeWalk& fitting, const ShapeWalk& failing,
-                   const std::vector<Mismatch>& mismatches) {
+std::optional<Blame> find_tie(const ShapeWalk& fitting, const ShapeWalk& failing,
+                              const std::vector<Mismatch>& mismatches) {
   const Graph& graph = failing.graph();
-  Blame blame{
-      .node = failing.failure()->node,
-      .reason = fmt::format("The model cannot take {}.", changed_inputs_text(failing, fitting)),
-      .remedy = fmt::format("Run the model with {}; or export it again for the size that "
-                            "you need.",
-                            changed_inputs_text(fitting, failing))};
+  Blame blame = blame_inputs(fitting, failing);
   if (is_permutation_of_inputs(fitting, failing)) {
-    blame.reason += " Its axes seem to be in another order, as NHWC is to NCHW.";
+    blame.reason += " The axes seem to be in another order, as NHWC is to NCHW.";
     blame.remedy =
         fmt::format("Transpose the data, to give {}.", changed_inputs_text(fitting, failing));
     return blame;
   }
   for (const Mismatch& mismatch : mismatches) {
     const std::vector<Place>& trail = mismatch.trail;
-    const Value& origin = graph.value(trail.back().value);
-    if (origin.constant) {
+    const ValueId origin = trail.back().value;
+    const NodeId maker = graph.producer(origin);
+    if (graph.constant(origin)) {
       blame.node = trail.size() > 1 ? graph.producer(trail[trail.size() - 2].value) : blame.node;
-      blame.reason = fmt::format("Its constant '{}', of shape {}, ties the model to one size. {}",
-                                 origin.name, to_string(origin.constant.shape()), blame.reason);
-      break;
+      blame.reason += fmt::format(" This node's constant '{}', of shape {}, ties it to one size.",
+                                  graph.value(origin).name, to_string(failing[origin].shape));
+      return blame;
     }
-    const NodeId maker = graph.producer(trail.back().value);
     if (maker != kNone && !target_of(failing, graph.node(maker)).empty() &&
-        fitting[trail.back().value].shape == failing[trail.back().value].shape) {
+        sizes_at(fitting, trail.back()) == sizes_at(failing, trail.back())) {
       blame.node = maker;
-      blame.reason =
-          fmt::format("Its shape, {}, is written into it, and ties the model to one size. {}",
-                      list_text(target_of(failing, graph.node(maker))), blame.reason);
-      break;
+      blame.reason += fmt::format(" This node's target shape, {}, ties it to one size.",
+                                  list_text(target_of(failing, graph.node(maker))));
+      return blame;
     }
   }
-  return blame;
+  return std::nullopt;
 }
 
 Resizing explain(ShapeWalk fitting, const ShapeWalk& failing,
@@ -232,8 +233,12 @@ Resizing explain(ShapeWalk fitting, const ShapeWalk& failing,
     blame = find_uneven_stride(fitting, failing, mismatches);
   }
   if (!blame) {
-    kind = Resizing::Kind::Other;
-    blame = blame_inputs(fitting, failing, mismatches);
+    kind = Resizing::Kind::Tied;
+    blame = find_tie(fitting, failing, mismatches);
+  }
+  if (!blame) {
+    kind = Resizing::Kind::Unexplained;
+    blame = blame_inputs(fitting, failing);
   }
   blame->proof =
       fmt::format("Confirmed: with {}, all shapes fit.", changed_inputs_text(fitting, failing));
@@ -273,10 +278,10 @@ std::optional<Resizing> find_resizing(const ShapeWalk& failing,
       continue;
     }
     Resizing found = explain(std::move(*walk), failing, mismatches);
-    if (found.kind != Resizing::Kind::Other) {
+    if (found.kind < Resizing::Kind::Tied) {
       return found;
     }
-    if (!best) {
+    if (!best || found.kind < best->kind) {
       best = std::move(found);
     }
     if (++fit_count == kMostFitsCompared) {
@@ -286,4 +291,4 @@ std::optional<Resizing> find_resizing(const ShapeWalk& failing,
   return best;
 }
 
-}  // namespace plumb
+}  // namespace plumb::shapes

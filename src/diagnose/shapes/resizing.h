@@ -9,18 +9,20 @@
 #include "diagnose/shapes/mismatch.h"
 #include "diagnose/shapes/wording.h"
 
-namespace plumb {
+namespace plumb::shapes {
 
 /// Other input shapes, with which everything fits.
 struct Resizing {
+  /// The most telling first.
   enum class Kind {
     WrittenSize,  ///< A node holds, as a number, a size that should follow the input.
     Strides,      ///< The strides do not divide the input.
-    Other,
+    Tied,         ///< A constant, or the order of the axes, is made for other inputs.
+    Unexplained,  ///< Nothing shows why, so they may fit by chance.
   };
 
   ShapeWalk fitting;
-  Kind kind = Kind::Other;
+  Kind kind = Kind::Unexplained;
   Blame blame;
 };
 
@@ -40,4 +42,4 @@ std::optional<Blame> find_written_size(const ShapeWalk& fitting, const ShapeWalk
 std::vector<std::vector<Operand>> other_inputs(const ShapeWalk& failing,
                                                const std::vector<Mismatch>& mismatches);
 
-}  // namespace plumb
+}  // namespace plumb::shapes

@@ -3,7 +3,7 @@
 #include "support/error.h"
 #include "support/text.h"
 
-namespace plumb {
+namespace plumb::shapes {
 namespace {
 
 /// What a step's shape might have to be for the failing node to get the sizes that it wants: the
@@ -76,22 +76,18 @@ void explain(const ShapeWalk& walk, const Place& place, const Shape& shape, Repa
     repair.reason = fmt::format("With weights of {} it gives {} on {}, but {} is needed.",
                                 to_string(walk[second].shape), to_string(sizes_at(walk, place)),
                                 axes_text(place.axes), needed);
-    repair.remedy = fmt::format(
-        "Check the size of {}, and that its weights and the next layer's are from one checkpoint.",
-        node.name);
+    repair.remedy = "Check this layer's size, and that it and the next come from one checkpoint.";
   } else if (op.traits().role == Role::Joins) {
     repair.doubt = Doubt::Unusual;
     repair.reason = fmt::format("It joins {} into {}, but {} is needed.",
                                 input_shapes_text(walk, node), found, needed);
-    repair.remedy =
-        fmt::format("Check that {} joins the right tensors, and all of them.", node.name);
+    repair.remedy = "Check that it joins the right tensors, and all of them.";
   } else {
     repair.doubt = op.traits().role == Role::Picks ? Doubt::Plausible : Doubt::Remote;
     repair.reason =
         fmt::format("It turns {} into {}, but {} is needed.",
                     to_string(Operands(walk.operands(repair.node))[0].shape), found, needed);
-    repair.remedy =
-        fmt::format("Correct the numbers that {} has for {}.", node.name, axes_text(place.axes));
+    repair.remedy = fmt::format("Correct this node's numbers for {}.", axes_text(place.axes));
   }
 }
 
@@ -142,4 +138,4 @@ std::vector<Repair> size_repairs(const ShapeWalk& walk, const Mismatch& mismatch
   return repairs;
 }
 
-}  // namespace plumb
+}  // namespace plumb::shapes

@@ -5,7 +5,7 @@
 #include "ops/shape_walk.h"
 #include "support/error.h"
 
-namespace plumb {
+namespace plumb::shapes {
 
 /// Repeats a walk under suppositions. It allows only so many, fewer in a larger graph, so that a
 /// search stays quick and yet gives the same answer on every machine.
@@ -46,4 +46,4 @@ class Trials {
   size_t remaining_;
 };
 
-}  // namespace plumb
+}  // namespace plumb::shapes

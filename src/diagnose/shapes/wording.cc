@@ -4,7 +4,7 @@
 #include "support/error.h"
 #include "support/text.h"
 
-namespace plumb {
+namespace plumb::shapes {
 namespace {
 
 constexpr size_t kMostStepsShown = 7;
@@ -99,4 +99,4 @@ std::string changed_inputs_text(const ShapeWalk& walk, const ShapeWalk& other) {
   return listed(items, 4);
 }
 
-}  // namespace plumb
+}  // namespace plumb::shapes

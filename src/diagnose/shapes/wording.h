@@ -5,7 +5,7 @@
 #include "diagnose/finding.h"
 #include "ops/shape_walk.h"
 
-namespace plumb {
+namespace plumb::shapes {
 
 /// Why a node is blamed for a failure.
 struct Blame {
@@ -27,4 +27,4 @@ std::string axes_text(const std::vector<size_t>& axes);
 /// "'x' at 1x3x32x32", for each input whose shape in `walk` is not the one in `other`.
 std::string changed_inputs_text(const ShapeWalk& walk, const ShapeWalk& other);
 
-}  // namespace plumb
+}  // namespace plumb::shapes
