@@ -85,9 +85,9 @@ void choose_opset(Model& model, const Arguments& arguments) {
     model.graph = raise_opset(model.graph, needed);
   }
   if (needed != original && !chosen) {
-    model.notes.push_back(fmt::format(
-        "the opset was raised from {} to {}, the first in which ONNX allows these types", original,
-        needed));
+    model.notes.push_back(
+        fmt::format("the opset was raised from {} to {}, the first in which ONNX can express it",
+                    original, needed));
   }
 }
 

@@ -2,6 +2,7 @@
 
 #include <array>
 
+#include "ops/vision/dcn.h"
 #include "passes/raise_opset.h"
 
 namespace plumb {
@@ -47,8 +48,12 @@ constexpr std::array<Admission, 10> kBFloat16 = {{
      " Unique "},
 }};
 
+bool is_dcn_plugin(const Op& op) {
+  return dynamic_cast<const DcnOp*>(&op) != nullptr;
+}
+
 int admitted_in(std::span<const Admission> admissions, const Op& op, int otherwise) {
-  const std::string word = " " + op.type() + " ";
+  const std::string word = " " + (is_dcn_plugin(op) ? "DeformConv" : op.type()) + " ";
   for (const Admission& admission : admissions) {
     if (admission.operators.find(word) != std::string_view::npos) {
       return admission.opset;
@@ -88,7 +93,7 @@ int opset_for_mixture(const Op& op, const std::vector<DType>& inputs) {
 
 int opset_for_types(const Graph& graph, const Node& node) {
   const Op& op = *node.op;
-  if (!op.spec().domain.empty()) {
+  if (!op.spec().domain.empty() && !is_dcn_plugin(op)) {
     return 0;
   }
   const std::vector<DType> inputs = graph.input_types(node);
@@ -107,6 +112,9 @@ int required_opset(const Graph& graph) {
   constexpr int kLatestWorthRaisingTo = 22;
   int opset = graph.opset();
   for_each_node(graph, [&](const Graph& owner, const Node& node) {
+    if (is_dcn_plugin(*node.op)) {
+      opset = std::max(opset, kDeformConvOpset);
+    }
     const int needed = opset_for_types(owner, node);
     if (needed <= kLatestWorthRaisingTo) {
       opset = std::max(opset, needed);

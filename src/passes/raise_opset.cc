@@ -2,6 +2,7 @@
 
 #include "graph/rewrite.h"
 #include "ops/bodies.h"
+#include "ops/vision/dcn.h"
 #include "passes/opset_types.h"
 #include "support/error.h"
 
@@ -9,6 +10,10 @@ namespace plumb {
 namespace {
 
 using Integers = std::vector<int64_t>;
+
+bool becomes_deform_conv(const Node& node, int opset) {
+  return opset >= kDeformConvOpset && dynamic_cast<const DcnOp*>(node.op.get()) != nullptr;
+}
 
 /// Spells one node for a later opset, with whatever must then come before and after it.
 class Respelling {
@@ -23,6 +28,7 @@ class Respelling {
         rewrite_(rewrite) {}
 
   std::vector<Node> nodes() && {
+    respell_plugin();
     move_attributes_to_inputs();
     respell_resize();
     respell_softmax();
@@ -243,6 +249,41 @@ class Respelling {
     }
   }
 
+  void split_mask_from_offsets() {
+    const DType dtype = rewrite_.value(input(2)).dtype;
+    const std::vector thirds = {add_value("first_offsets", dtype), add_value("last_offsets", dtype),
+                                add_value("mask_logits", dtype)};
+    const OpSpec split{.type = "Split",
+                       .attributes = {{"axis", int64_t{1}}, {"num_outputs", int64_t{3}}},
+                       .opset = opset_,
+                       .output_count = thirds.size()};
+    before_.push_back({.op = make_op(split), .inputs = {input(2)}, .outputs = thirds});
+    set_input(2, add_value("offsets", dtype));
+    set_input(4, add_value("mask", dtype));
+    before_.push_back(helper("Concat", {thirds[0], thirds[1]}, input(2), {{"axis", int64_t{1}}}));
+    before_.push_back(helper("Sigmoid", {thirds[2]}, input(4)));
+  }
+
+  void respell_plugin() {
+    if (!becomes_deform_conv(original_, opset_)) {
+      return;
+    }
+    Tensors constants;
+    for (const ValueId id : node_.inputs) {
+      constants.push_back(graph_.constant(id));
+    }
+    const DeformConvForm form = dynamic_cast<const DcnOp&>(*node_.op).standard_form(constants);
+    std::vector<ValueId> inputs;
+    for (const size_t position : form.inputs) {
+      inputs.push_back(input(position));
+    }
+    node_.inputs = std::move(inputs);
+    spec_ = {.type = "DeformConv", .attributes = form.attributes, .accumulator = spec_.accumulator};
+    if (form.offsets_hold_mask) {
+      split_mask_from_offsets();
+    }
+  }
+
   Node cast(ValueId from, ValueId to) const {
     return helper("Cast", {from}, to, {{"to", static_cast<int64_t>(rewrite_.value(to).dtype)}});
   }
@@ -314,7 +355,7 @@ Graph raise_opset(const Graph& graph, int opset) {
   rewrite.set_opset(opset);
   for (NodeId id = 0; id < graph.nodes().size(); ++id) {
     const Node& node = graph.node(id);
-    if (node.op->spec().domain.empty()) {
+    if (node.op->spec().domain.empty() || becomes_deform_conv(node, opset)) {
       within(describe(node),
              [&] { rewrite.replace({id}, respelled(graph, node, opset, rewrite)); });
     }

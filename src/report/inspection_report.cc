@@ -4,6 +4,7 @@
 
 #include <map>
 
+#include "ops/families.h"
 #include "ops/registry.h"
 #include "report/findings.h"
 #include "support/text.h"
@@ -138,6 +139,13 @@ void print_layers(Terminal& out, const std::vector<const LayerSummary*>& layers,
   out.table(table, kIndent);
 }
 
+std::string domain_title(std::string_view domain) {
+  if (domain.empty()) {
+    return fmt::format("The default domain, to opset {}", kLatestOpset);
+  }
+  return domain == kAnyDomain ? "Plugins, in any domain" : fmt::format("Domain `{}`", domain);
+}
+
 Json tensors_json(const std::vector<TensorSummary>& tensors) {
   Json list = Json::array();
   for (const TensorSummary& tensor : tensors) {
@@ -228,8 +236,7 @@ void print_operators(Terminal& out) {
   out.line("the registry, and `plumb inspect MODEL` lists those of a model that are not here.");
   for (auto& [domain, by_initial] : by_domain) {
     out.line();
-    out.line(domain.empty() ? fmt::format("## The default domain, to opset {}", kLatestOpset)
-                            : fmt::format("## Domain `{}`", domain));
+    out.line("## " + domain_title(domain));
     out.line();
     out.line("| | Operators |");
     out.line("|---|---|");

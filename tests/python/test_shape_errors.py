@@ -35,7 +35,9 @@ def unet(net, shape=("n", 3, "h", "w"), scale=2.0, concat_axis=1):
     first = conv(net, net.input("x", shape), (3, 4))
     second = conv(net, pool(net, first, name="pool1"), (4, 8))
     bottom = conv(net, pool(net, second, name="pool2"), (8, 8))
-    up = net.op("Concat", upsample(net, bottom, scale, name="up"), second, axis=concat_axis, name="j")
+    up = net.op(
+        "Concat", upsample(net, bottom, scale, name="up"), second, axis=concat_axis, name="j"
+    )
     up = net.op("Concat", upsample(net, conv(net, up, (16, 4))), first, axis=1)
     return conv(net, up, (8, 2))
 
@@ -153,23 +155,39 @@ FAULTS = {
     "written_batch": (detector, (2, 3, 32, 32), {"flatten0"}, "batch size is written"),
     "written_length": (lambda n: transformer(n, 16), (1, 20), {"q0"}, "sequence length is written"),
     "written_length_batched": (lambda n: transformer(n, 16), (2, 32), {"q0"}, "sequence length"),
-    "position_table": (lambda n: transformer(n, positions=True), (1, 20), {"add_positions"}, "1x16"),
+    "position_table": (
+        lambda n: transformer(n, positions=True),
+        (1, 20),
+        {"add_positions"},
+        "1x16",
+    ),
     "keys_not_transposed": (lambda n: transformer(n, keys=(0, 2, 1, 3)), (1, 20), {"k0_t"}, "perm"),
     "classifier_size": (lenet, (1, 1, 32, 32), {"fc"}, "1x1x28x28"),
     "pool_rounding": (pool_rounding, (1, 3, 28, 28), {"pool"}, "ceil_mode=1"),
     "lost_pads": (lambda n: residual(n, {"pad": 0}), (1, 3, 32, 32), {"main"}, "pads=[1, 1, 1, 1]"),
     "dilated_pads": (
-        lambda n: residual(n, {"dilations": [2, 2]}), (1, 3, 32, 32), {"main"}, "pads=[2, 2, 2, 2]"
+        lambda n: residual(n, {"dilations": [2, 2]}),
+        (1, 3, 32, 32),
+        {"main"},
+        "pads=[2, 2, 2, 2]",
     ),
     "lost_stride": (
-        lambda n: residual(n, shortcut={"stride": 1}), (1, 3, 32, 32), {"shortcut"}, "strides=[2, 2]"
+        lambda n: residual(n, shortcut={"stride": 1}),
+        (1, 3, 32, 32),
+        {"shortcut"},
+        "strides=[2, 2]",
     ),
-    "extra_stride": (lambda n: residual(n, {"stride": 2}), (1, 3, 32, 32), {"main"}, "strides=[1, 1]"),
+    "extra_stride": (
+        lambda n: residual(n, {"stride": 2}),
+        (1, 3, 32, 32),
+        {"main"},
+        "strides=[1, 1]",
+    ),
     "wide_branch": (lambda n: residual(n, width=24), (1, 3, 32, 32), {"main"}, "1x16x16x16"),
     "output_padding": (lost_output_padding, (1, 3, 32, 32), {"up"}, "output_padding=[1, 1]"),
     "wrong_scale": (lambda n: unet(n, scale=4.0), (1, 3, 32, 32), {"up"}, "scale of 2"),
     "nhwc_axis": (lambda n: unet(n, concat_axis=3), (1, 3, 32, 32), {"j"}, "axis=1"),
-    "wrong_channels": (wrong_channels, (1, 3, 16, 16), {"narrow"}, "1x16x16x16"),
+    "wrong_channels": (wrong_channels, (1, 3, 16, 16), {"narrow"}, "16 is needed"),
     "lost_group": (lost_group, (1, 3, 16, 16), {"depthwise"}, "group=8"),
     "squeezed_batch": (squeezed_batch, (1, 3, 8, 8), {"squeeze"}, "the batch"),
     "dropped_axis": (dropped_axis, (2, 5, 8), {"mean"}, "keepdims=1"),
@@ -206,7 +224,6 @@ def test_the_node_that_made_the_wrong_size_is_blamed(plumb, tmp_path, fault):
     network, shape, culprits, phrase = FAULTS[fault]
     model = build(tmp_path, network)
     reply = plumb("inspect", model, *shape_flag(shape))
-    print(reply.text)
     (finding,) = reply.expect(1).report["findings"]
     assert (finding["cause"], finding["node"] in culprits) == ("shape", True)
     assert phrase in finding["message"] + finding["remedy"]

@@ -57,17 +57,6 @@ std::vector<Repair> possible_repairs(const ShapeWalk& walk,
   return repairs;
 }
 
-/// Whether the failing node now passes only because a wrong size has shrunk to a 1 that broadcasts.
-bool passes_by_chance(const ShapeWalk& repaired, const std::vector<Mismatch>& mismatches) {
-  return std::any_of(mismatches.begin(), mismatches.end(), [&](const Mismatch& mismatch) {
-    const Place& place = mismatch.trail.front();
-    const Shape& shape = repaired[place.value].shape;
-    const size_t axis = place.axes.back();
-    return shape.size() == mismatch.wanted.size() && axis > 1 && shape[axis] == 1 &&
-           mismatch.wanted[axis] != 1;
-  });
-}
-
 /// A declaration that the failing walk bears out is no evidence against a repair: it may have been
 /// inferred from the model as it is, fault included.
 size_t count_contradictions(const ShapeWalk& repaired, const ShapeWalk& failing) {
@@ -90,7 +79,7 @@ std::vector<TestedRepair> best_repairs(const ShapeWalk& walk,
     }
     const NodeId reach = tried->failure() ? tried->failure()->node : kNone;
     if (reach <= walk.failure()->node ||
-        (repair.doubt > Doubt::Plausible && passes_by_chance(*tried, mismatches))) {
+        (repair.doubt > Doubt::Plausible && passes_by_chance(*tried, walk, mismatches))) {
       continue;
     }
     const size_t contradictions = count_contradictions(*tried, walk);

@@ -235,6 +235,16 @@ std::vector<Mismatch> find_mismatches(const ShapeWalk& walk) {
   return mismatches;
 }
 
+bool passes_by_chance(const ShapeWalk& tried, const ShapeWalk& failing,
+                      const std::vector<Mismatch>& mismatches) {
+  return std::any_of(mismatches.begin(), mismatches.end(), [&](const Mismatch& mismatch) {
+    const Place& place = mismatch.trail.front();
+    const size_t axis = place.axes.back();
+    return axis > 0 && sizes_at(tried, place).back() == 1 && sizes_at(failing, place).back() != 1 &&
+           mismatch.wanted[axis] != 1;
+  });
+}
+
 Shape sizes_at(const ShapeWalk& walk, const Place& place) {
   const Shape& shape = walk[place.value].shape;
   Shape sizes;

@@ -26,6 +26,11 @@ struct Mismatch {
 /// At most one for each input of the node at which `walk` fails.
 std::vector<Mismatch> find_mismatches(const ShapeWalk& walk);
 
+/// Whether the node that fails in `failing` passes in `tried` only because one of the sizes at odds
+/// has shrunk to a 1, which broadcasts. That proves nothing.
+bool passes_by_chance(const ShapeWalk& tried, const ShapeWalk& failing,
+                      const std::vector<Mismatch>& mismatches);
+
 /// The sizes at a place.
 Shape sizes_at(const ShapeWalk& walk, const Place& place);
 

@@ -86,15 +86,6 @@ std::optional<Blame> written_size_in(const ShapeWalk& fitting, const ShapeWalk& 
   return std::nullopt;
 }
 
-/// A fit that rests on a size of 1 being broadcast proves nothing.
-bool fits_by_broadcasting(const ShapeWalk& fitting, const std::vector<Mismatch>& mismatches) {
-  return std::any_of(mismatches.begin(), mismatches.end(), [&](const Mismatch& mismatch) {
-    const Place& place = mismatch.trail.front();
-    const Shape sizes = sizes_at(fitting, place);
-    return place.axes.back() > 0 && sizes.back() == 1 && mismatch.wanted[place.axes.back()] != 1;
-  });
-}
-
 bool obeys_declarations(const ShapeWalk& failing, const std::vector<Operand>& inputs) {
   const Graph& graph = failing.graph();
   for (size_t i = 0; i < inputs.size(); ++i) {
@@ -211,7 +202,9 @@ std::optional<Blame> find_tie(const ShapeWalk& fitting, const ShapeWalk& failing
                                   graph.value(origin).name, to_string(failing[origin].shape));
       return blame;
     }
-    if (maker != kNone && !target_of(failing, graph.node(maker)).empty() &&
+    // A Reshape that splits an axis holds the sizes of the parts by right.
+    if (maker != kNone && !graph.node(maker).op->is("Reshape") &&
+        !target_of(failing, graph.node(maker)).empty() &&
         sizes_at(fitting, trail.back()) == sizes_at(failing, trail.back())) {
       blame.node = maker;
       blame.reason += fmt::format(" This node's target shape, {}, ties it to one size.",
@@ -273,7 +266,7 @@ std::optional<Resizing> find_resizing(const ShapeWalk& failing,
     }
     std::optional<ShapeWalk> walk = trials.with_inputs(std::move(inputs));
     // A node that is merely no longer checked, as its inputs' elements are gone, has not passed.
-    if (!walk || walk->failure() || fits_by_broadcasting(*walk, mismatches) ||
+    if (!walk || walk->failure() || passes_by_chance(*walk, failing, mismatches) ||
         walk->outcome(failing.failure()->node).basis != ShapeWalk::Basis::Computed) {
       continue;
     }

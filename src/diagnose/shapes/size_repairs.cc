@@ -73,9 +73,9 @@ void explain(const ShapeWalk& walk, const Place& place, const Shape& shape, Repa
         walk.graph().value(place.value).name);
   } else if (op.traits().role == Role::Computes && walk.graph().constant(second).rank() > 1) {
     repair.doubt = Doubt::Unusual;
-    repair.reason = fmt::format("With weights of {} it gives {} on {}, but {} is needed.",
+    repair.reason = fmt::format("With weights of {} it gives {} on {}, where {} is needed.",
                                 to_string(walk[second].shape), to_string(sizes_at(walk, place)),
-                                axes_text(place.axes), needed);
+                                axes_text(place.axes), shape[place.axes.front()]);
     repair.remedy = "Check this layer's size, and that it and the next come from one checkpoint.";
   } else if (op.traits().role == Role::Joins) {
     repair.doubt = Doubt::Unusual;
@@ -103,7 +103,7 @@ Repair constant_repair(const ShapeWalk& walk, const Mismatch& mismatch) {
           .reason = fmt::format("Its constant '{}', of shape {}, is made for another size on {}.",
                                 constant.name, to_string(constant.constant.shape()),
                                 axes_text(trail.back().axes)),
-          .change = fmt::format("that constant made for {}", to_string(mismatch.wanted)),
+          .change = fmt::format("'{}' made for {}", constant.name, to_string(mismatch.wanted)),
           .remedy = fmt::format("Export the model again with a '{}' that belongs to this network "
                                 "and input size.",
                                 constant.name)};

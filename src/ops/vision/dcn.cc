@@ -1,5 +1,7 @@
 // The spellings of modulated deformable convolution (DCNv2) that predate ONNX's DeformConv.
 
+#include "ops/vision/dcn.h"
+
 #include <nlohmann/json.hpp>
 
 #include "ops/families.h"
@@ -70,9 +72,9 @@ Attributes parse_info(const std::string& text) {
 }
 
 /// The inputs are x, offsets, mask, weights and an optional bias.
-class Dcn final : public CompositeOp {
+class Dcn final : public DcnOp {
  public:
-  explicit Dcn(OpReader& reader) : CompositeOp(reader.spec()), geometry_(read_geometry(reader)) {}
+  explicit Dcn(OpReader& reader) : DcnOp(reader.spec()), geometry_(read_geometry(reader)) {}
 
   std::vector<DType> output_types(InputTypes inputs) const override {
     return {nn::shared_float_type(inputs, {0, 1, 2, 3, 4})};
@@ -83,15 +85,19 @@ class Dcn final : public CompositeOp {
                         geometry_)};
   }
 
+  DeformConvForm standard_form(Inputs /*constants*/) const override {
+    return {.attributes = geometry_, .inputs = {0, 3, 1, 4, 2}};
+  }
+
  private:
   Attributes geometry_;
 };
 
 /// The generic plugin node of tensorRT_Pro. The inputs are x, offsets and mask logits in one
 /// tensor, weights and an optional bias.
-class DcnPlugin final : public CompositeOp {
+class DcnPlugin final : public DcnOp {
  public:
-  explicit DcnPlugin(OpReader& reader) : CompositeOp(reader.spec()) {
+  explicit DcnPlugin(OpReader& reader) : DcnOp(reader.spec()) {
     const auto name = reader.get<std::string>("name", "");
     if (name != "DCNv2") {
       fail(ErrorKind::Unsupported, "the plugin '{}' is not supported; only DCNv2 is built in",
@@ -117,12 +123,16 @@ class DcnPlugin final : public CompositeOp {
     return {trace.apply("DeformConv", {inputs[0], inputs[2], offsets, inputs[3], mask}, geometry_)};
   }
 
+  DeformConvForm standard_form(Inputs /*constants*/) const override {
+    return {.attributes = geometry_, .inputs = {0, 2, 1, 3}, .offsets_hold_mask = true};
+  }
+
  private:
   Attributes geometry_;
 };
 
 /// torchvision's function, with every argument as an input.
-class TorchvisionDeformConv final : public CompositeOp {
+class TorchvisionDeformConv final : public DcnOp {
  public:
   enum Input : size_t {
     kX,
@@ -142,7 +152,7 @@ class TorchvisionDeformConv final : public CompositeOp {
     kInputCount,
   };
 
-  explicit TorchvisionDeformConv(OpReader& reader) : CompositeOp(reader.spec()) {}
+  explicit TorchvisionDeformConv(OpReader& reader) : DcnOp(reader.spec()) {}
 
   Traits traits() const override {
     return {.shape_inputs = {kStrideH, kStrideW, kPadH, kPadW, kDilationH, kDilationW, kGroups,
@@ -159,15 +169,36 @@ class TorchvisionDeformConv final : public CompositeOp {
   }
 
   Terms expand(Trace& trace, InputList<Term> inputs) const override {
-    const auto number = [&](Input input) { return trace[inputs[input]].value.to_int64(); };
-    const Term mask = number(kUsesMask) != 0 ? inputs[kMask] : Term{};
-    return {trace.apply(
-        "DeformConv", {inputs[kX], inputs[kWeights], inputs[kOffsets], inputs[kBias], mask},
-        {{"strides", Shape{number(kStrideH), number(kStrideW)}},
-         {"pads", Shape{number(kPadH), number(kPadW), number(kPadH), number(kPadW)}},
-         {"dilations", Shape{number(kDilationH), number(kDilationW)}},
-         {"group", number(kGroups)},
-         {"offset_group", number(kOffsetGroups)}})};
+    Tensors constants;
+    for (const Term input : inputs) {
+      constants.push_back(trace[input].value);
+    }
+    const DeformConvForm form = standard_form(constants);
+    Terms arguments;
+    for (const size_t position : form.inputs) {
+      arguments.push_back(inputs[position]);
+    }
+    return {trace.apply("DeformConv", arguments, form.attributes)};
+  }
+
+  DeformConvForm standard_form(Inputs constants) const override {
+    const auto number = [&](Input input) {
+      if (!constants[input]) {
+        fail(ErrorKind::Unsupported, "input {} must be a constant", static_cast<size_t>(input) + 1);
+      }
+      return constants[input].to_int64();
+    };
+    DeformConvForm form{
+        .attributes = {{"strides", Shape{number(kStrideH), number(kStrideW)}},
+                       {"pads", Shape{number(kPadH), number(kPadW), number(kPadH), number(kPadW)}},
+                       {"dilations", Shape{number(kDilationH), number(kDilationW)}},
+                       {"group", number(kGroups)},
+                       {"offset_group", number(kOffsetGroups)}},
+        .inputs = {kX, kWeights, kOffsets, kBias}};
+    if (number(kUsesMask) != 0) {
+      form.inputs.push_back(kMask);
+    }
+    return form;
   }
 };
 
