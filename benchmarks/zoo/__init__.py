@@ -1,0 +1,1 @@
+"""Large published models, exported with PyTorch and put through plumb. `make zoo` runs it."""
