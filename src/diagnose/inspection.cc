@@ -35,14 +35,15 @@ std::vector<TensorSummary> summarize(const ShapeWalk& walk, const std::vector<Va
   return tensors;
 }
 
-/// Counts the elements of each constant once. Those of int64 are shapes and axes, not parameters.
+/// Counts the elements of each constant once. Wide integers are shapes, axes and indices.
 class ParameterCounter {
  public:
   int64_t count(const Graph& graph, const Node& node) {
     int64_t total = 0;
     for (const ValueId input : node.inputs) {
       const Tensor& constant = graph.constant(input);
-      if (constant && constant.dtype() != DType::Int64 && seen_.insert(constant.data()).second) {
+      const bool is_weight = is_float(constant.dtype()) || size_of(constant.dtype()) <= 2;
+      if (constant && is_weight && seen_.insert(constant.data()).second) {
         total += constant.size();
       }
     }
@@ -114,9 +115,7 @@ std::vector<UnsupportedNodes> list_unsupported(const ShapeWalk& walk) {
 ShapeWalk past_failures(ShapeWalk walk) {
   constexpr size_t kMostSkipped = 8;
   while (walk.failure() && walk.edits().size() < kMostSkipped) {
-    ShapeEdits edits = walk.edits();
-    edits[walk.failure()->node].is_skipped = true;
-    walk = ShapeWalk(walk.graph(), walk.inputs(), std::move(edits));
+    walk = shapes::skipping_failure(walk);
   }
   return walk;
 }

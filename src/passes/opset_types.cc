@@ -14,7 +14,8 @@ struct Admission {
   std::string_view operators;
 };
 
-/// Every other operator has always taken float16.
+/// Every other operator has always taken float16. MeanVarianceNormalization's schema allows narrow
+/// floats, but its definition mixes them with float32, and so fails the checker.
 constexpr std::array<Admission, 7> kFloat16 = {{
     {11, " Equal "},
     {14, " CumSum "},
@@ -22,7 +23,7 @@ constexpr std::array<Admission, 7> kFloat16 = {{
     {20, " IsInf "},
     {21, " QLinearMatMul "},
     {27, " Range "},
-    {kNoOpset, " Celu DynamicQuantizeLinear NonMaxSuppression "},
+    {kNoOpset, " Celu DynamicQuantizeLinear MeanVarianceNormalization NonMaxSuppression "},
 }};
 
 /// Every other operator has taken bfloat16 since this opset, or since it appeared.
@@ -44,8 +45,8 @@ constexpr std::array<Admission, 10> kBFloat16 = {{
     {24, " TopK "},
     {27, " Range "},
     {kNoOpset,
-     " Celu Compress DynamicQuantizeLinear Einsum NonMaxSuppression OneHot ReverseSequence Shrink"
-     " Unique "},
+     " Celu Compress DynamicQuantizeLinear Einsum MeanVarianceNormalization NonMaxSuppression"
+     " OneHot ReverseSequence Shrink Unique "},
 }};
 
 bool is_dcn_plugin(const Op& op) {

@@ -189,8 +189,12 @@ void print_inspection(Terminal& out, const Model& model, const Inspection& inspe
   std::stable_sort(layers.begin(), layers.end(),
                    [](const LayerSummary* a, const LayerSummary* b) { return a->macs > b->macs; });
   layers.resize(kCostliestLayersListed);
-  print_layers(out, layers, false);
-  out.paragraph("These are the costliest layers; --layers lists all, with their tensors.", kIndent);
+  std::erase_if(layers, [](const LayerSummary* layer) { return layer->macs == 0; });
+  if (!layers.empty()) {
+    print_layers(out, layers, false);
+  }
+  out.paragraph("Only the costliest layers are shown; --layers lists all, with their tensors.",
+                kIndent);
 }
 
 void add_inspection(Json& report, const Model& model, const Inspection& inspection) {
@@ -229,7 +233,7 @@ void print_operators(Terminal& out) {
       by_domain[definition.domain][initial].emplace_back(definition.type);
     }
   }
-  by_domain[""]['c'].emplace_back("Constant");  // Import makes it a constant, not a node.
+
   out.line("# Operators");
   out.line();
   out.line("The operators that plumb can run. `plumb inspect --operators` prints this page from");

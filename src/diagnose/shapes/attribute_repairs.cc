@@ -19,7 +19,8 @@ std::string map_text(const Shape& shape) {
 class Proposals {
  public:
   Proposals(const ShapeWalk& walk, NodeId id)
-      : id_(id),
+      : graph_(walk.graph()),
+        id_(id),
         node_(walk.graph().node(id)),
         op_(*node_.op),
         attributes_(op_.spec()),
@@ -152,17 +153,18 @@ class Proposals {
                         is_dilated ? " dilated by " + to_string(dilations) : "", effect()));
   }
 
+  bool is_shortcut() const { return graph_.consumers(node_.inputs.front()).size() > 1; }
+
   void propose_windows() {
     const Window axes = window();
     if (axes.empty()) {
       return;
     }
-    const auto all = [&](int64_t value) { return Integers(axes.size(), value); };
     const bool is_transposed = op_.is("ConvTranspose");
     const bool is_odd = axes.front().kernel % 2 == 1;
     if (is_transposed) {
       for (const int64_t extra : {0, 1}) {
-        propose("output_padding", all(extra), Doubt::Common,
+        propose("output_padding", Integers(axes.size(), extra), Doubt::Common,
                 fmt::format("It {}, and so does not undo the downsampling before it.", effect()));
       }
     }
@@ -172,15 +174,21 @@ class Proposals {
                     [](const WindowAxis& axis) { return axis.extent() - axis.stride; });
     propose_padding(axes, Doubt::Unusual, [](const WindowAxis& /*axis*/) { return int64_t{0}; });
 
+    propose_strides(axes);
+  }
+
+  void propose_strides(const Window& axes) {
+    const auto all = [&](int64_t value) { return Integers(axes.size(), value); };
     const Shape strides = sizes_of(axes, &WindowAxis::stride);
     const std::string reason =
         fmt::format("With strides of {} it {}, out of step with what its result must match.",
                     list_text(strides), effect());
     // A shortcut's 1x1 convolution, or a pool, is there in order to stride.
-    const bool exists_to_stride = axes.front().kernel == 1 || !op_.is("Conv");
+    const bool exists_to_stride = !op_.is("Conv") || (axes.front().kernel == 1 && is_shortcut());
     const bool is_uneven = strides != all(strides.front());
     const bool is_odd_one = is_uneven || strides.front() > 2;
-    propose("strides", all(2), exists_to_stride || is_odd_one ? Doubt::Plausible : Doubt::Possible,
+    const Doubt otherwise = axes.front().kernel == 1 ? Doubt::Unusual : Doubt::Possible;
+    propose("strides", all(2), exists_to_stride || is_odd_one ? Doubt::Plausible : otherwise,
             reason);
     propose("strides", all(1), is_uneven ? Doubt::Plausible : Doubt::Possible, reason);
     propose("strides", all(4), Doubt::Remote, reason);
@@ -227,13 +235,20 @@ class Proposals {
     }
     const Integers old = given.to_int64s();
     for (size_t i = 0; i < old.size(); ++i) {
-      const bool is_borne_out = std::find(input_.begin(), input_.end(), old[i]) != input_.end();
+      const bool is_borne_out =
+          old[i] > 1 && std::find(input_.begin(), input_.end(), old[i]) != input_.end();
       Integers target = old;
       target[i] = -1;
       propose_target(old, target, is_borne_out ? Doubt::Unusual : Doubt::Possible);
       if (old[i] > 0 && i < input_.size()) {
         target[i] = input_[i];
         propose_target(old, target, i == 0 ? Doubt::Common : Doubt::Possible);
+      }
+      if (old[i] > 1 && old[i] < kMaxElements) {
+        for (const int64_t near : {old[i] / 2, old[i] * 2, old[i] - 1, old[i] + 1}) {
+          target[i] = near;
+          propose_target(old, target, Doubt::Remote);
+        }
       }
       if (i + 1 < old.size() && result_) {
         target = old;
@@ -284,6 +299,7 @@ class Proposals {
     }
   }
 
+  const Graph& graph_;
   NodeId id_;
   const Node& node_;
   const Op& op_;

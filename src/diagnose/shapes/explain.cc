@@ -9,9 +9,9 @@
 namespace plumb::shapes {
 namespace {
 
-constexpr size_t kMostFindings = 5;
+constexpr size_t kMostFindings = 8;
 constexpr size_t kMostTrailSteps = 200;
-constexpr size_t kMostOtherSuspects = 40;
+constexpr size_t kMostOtherSuspects = 300;
 
 struct TestedRepair {
   Repair repair;
@@ -95,6 +95,11 @@ std::vector<TestedRepair> best_repairs(const ShapeWalk& walk,
   return best;
 }
 
+std::string alternative_text(const Graph& graph, const Repair& other) {
+  return fmt::format(" So they do if {} is at fault instead, with {}.", graph.node(other.node).name,
+                     other.change);
+}
+
 Blame blame_for(const Graph& graph, const std::vector<TestedRepair>& best) {
   const Repair& repair = best.front().repair;
   const NodeId reach = best.front().reach;
@@ -102,9 +107,7 @@ Blame blame_for(const Graph& graph, const std::vector<TestedRepair>& best) {
                                   reach == kNone ? "" : " as far as " + graph.node(reach).name);
   if (best.size() > 1 && best.back().repair.doubt <= std::max(repair.doubt, Doubt::Plausible) &&
       repair.doubt != Doubt::Classic) {
-    const Repair& other = best.back().repair;
-    proof += fmt::format(" So they do if {} is at fault instead, with {}.",
-                         graph.node(other.node).name, other.change);
+    proof += alternative_text(graph, best.back().repair);
   }
   return {repair.node, repair.reason, proof, repair.remedy};
 }
@@ -152,54 +155,85 @@ bool prefers_resizing(const Resizing& resizing, const ShapeWalk& walk,
   if (tested.reach == kNone && tested.repair.doubt == Doubt::Classic) {
     return false;
   }
-  if (resizing.kind < Resizing::Kind::Tied) {
+  if (tested.reach != kNone || resizing.kind == Resizing::Kind::Strides) {
     return true;
   }
-  const Doubt acceptable = resizing.kind == Resizing::Kind::Tied ? Doubt::Common : Doubt::Possible;
-  return tested.reach != kNone ||
-         (tested.repair.doubt > acceptable && changes_only_open_sizes(resizing.fitting, walk));
-}
-
-void append(ShapeDiagnosis more, ShapeDiagnosis& diagnosis) {
-  std::move(more.findings.begin(), more.findings.end(), std::back_inserter(diagnosis.findings));
-  diagnosis.is_confirmed = diagnosis.is_confirmed && more.is_confirmed;
-}
-
-/// Explains the failure of `walk`, and returns a walk in which it is out of the way.
-ShapeWalk explain_one(const ShapeWalk& walk, ShapeDiagnosis& diagnosis) {
-  if (walk.failure()->body) {
-    append(explain_failure(*walk.failure()->body), diagnosis);
-  } else {
-    const std::vector<Mismatch> mismatches = find_mismatches(walk);
-    std::vector<TestedRepair> best = best_repairs(walk, mismatches);
-    std::optional<Resizing> resizing = find_resizing(walk, mismatches, false);
-    if (resizing && prefers_resizing(*resizing, walk, best)) {
-      diagnosis.findings.push_back(make_shape_finding(walk, resizing->blame));
-      return std::move(resizing->fitting);
-    }
-    if (!best.empty()) {
-      diagnosis.findings.push_back(make_shape_finding(walk, blame_for(walk.graph(), best)));
-      return std::move(best.front().walk);
-    }
-    diagnosis.findings.push_back(make_shape_finding(walk, unconfirmed_blame(walk, mismatches)));
-    diagnosis.is_confirmed = false;
+  // A size that the model declares is more to be trusted than one that came with the data.
+  if (!changes_only_open_sizes(resizing.fitting, walk)) {
+    const bool blames_another = tested.repair.node != resizing.blame.node;
+    return resizing.kind == Resizing::Kind::WrittenSize &&
+           (tested.repair.doubt > Doubt::Plausible || !blames_another);
   }
+  return resizing.kind != Resizing::Kind::Unexplained || tested.repair.doubt > Doubt::Possible;
+}
+
+/// Whether a repair deserves a mention beside the resizing that was preferred to it.
+bool is_rival(const TestedRepair& tested, const Resizing& resizing) {
+  return tested.reach == kNone && tested.repair.node != resizing.blame.node &&
+         tested.repair.doubt <= Doubt::Possible && resizing.kind != Resizing::Kind::Strides;
+}
+
+struct Explanation {
+  Finding finding;
+  bool is_confirmed = false;
+  bool is_specific = false;           ///< It names a known kind of slip, not merely a size.
+  std::optional<ShapeWalk> repaired;  ///< With the intervention, if that was in this graph.
+};
+
+Explanation explain_in_graph(const ShapeWalk& walk) {
+  const std::vector<Mismatch> mismatches = find_mismatches(walk);
+  std::vector<TestedRepair> best = best_repairs(walk, mismatches);
+  std::optional<Resizing> resizing = find_resizing(walk, mismatches, false);
+  if (resizing && prefers_resizing(*resizing, walk, best)) {
+    if (!best.empty() && is_rival(best.front(), *resizing)) {
+      resizing->blame.proof += alternative_text(walk.graph(), best.front().repair);
+    }
+    return {make_shape_finding(walk, resizing->blame), true, resizing->kind < Resizing::Kind::Tied,
+            std::move(resizing->fitting)};
+  }
+  if (best.empty()) {
+    return {make_shape_finding(walk, unconfirmed_blame(walk, mismatches))};
+  }
+  return {make_shape_finding(walk, blame_for(walk.graph(), best)), true,
+          best.front().repair.doubt <= Doubt::Possible, std::move(best.front().walk)};
+}
+
+/// A failure in a body may lie there, or in what the body is given.
+Explanation explain(const ShapeWalk& walk) {
+  if (!walk.failure()->body) {
+    return explain_in_graph(walk);
+  }
+  Explanation inner = explain(*walk.failure()->body);
+  inner.repaired.reset();
+  if (inner.is_specific) {
+    return inner;
+  }
+  Explanation outer = explain_in_graph(walk);
+  return outer.is_confirmed ? std::move(outer) : std::move(inner);
+}
+
+}  // namespace
+
+ShapeWalk skipping_failure(const ShapeWalk& walk) {
   ShapeEdits edits = walk.edits();
   edits[walk.failure()->node].is_skipped = true;
   return {walk.graph(), walk.inputs(), std::move(edits)};
 }
 
-}  // namespace
-
 ShapeDiagnosis explain_failure(const ShapeWalk& walk) {
   ShapeDiagnosis diagnosis;
   ShapeWalk current = walk;
   while (current.failure() && diagnosis.findings.size() < kMostFindings) {
-    current = explain_one(current, diagnosis);
+    Explanation explanation = explain(current);
+    diagnosis.findings.push_back(std::move(explanation.finding));
+    diagnosis.is_confirmed = diagnosis.is_confirmed && explanation.is_confirmed;
+    current = explanation.repaired ? std::move(*explanation.repaired) : skipping_failure(current);
   }
-  if (current.failure()) {
-    diagnosis.notes.push_back(fmt::format("More shapes do not fit, from {} on; mend these first.",
-                                          walk.graph().node(current.failure()->node).name));
+  diagnosis.is_confirmed = diagnosis.is_confirmed && !current.failure();
+  // Repairs that never come to an end are more likely chasing one mistake than finding several.
+  if (!diagnosis.is_confirmed && diagnosis.findings.size() > 1) {
+    diagnosis.findings.resize(1);
+    diagnosis.findings.front().message += "\nThere is more to it: later shapes still do not fit.";
   }
   return diagnosis;
 }

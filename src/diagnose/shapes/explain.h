@@ -23,6 +23,9 @@ ShapeDiagnosis explain_failure(const ShapeWalk& walk);
 /// differs is a finding if believing it breaks a later node, and otherwise a note.
 ShapeDiagnosis check_declared_shapes(const ShapeWalk& walk);
 
+/// The walk again, without the node at which it fails.
+ShapeWalk skipping_failure(const ShapeWalk& walk);
+
 /// The computed values whose shapes contradict their declarations, in running order.
 std::vector<ValueId> contradicted_values(const ShapeWalk& walk);
 

@@ -16,10 +16,6 @@ struct Source {
   size_t axis;
 };
 
-int64_t count_before(const Shape& shape, size_t axis) {
-  return element_count(std::span(shape).first(axis));
-}
-
 /// The axis that a reshaping leaves whole, as against merging or splitting it.
 std::optional<Source> kept_axis(const Shape& from, const Shape& to, size_t axis) {
   for (size_t candidate = 0; candidate < from.size(); ++candidate) {
@@ -91,7 +87,24 @@ std::optional<Source> source_of(const Op& op, const std::vector<Operand>& inputs
   return Source{0, axis};
 }
 
-std::vector<Place> trail_from(const ShapeWalk& walk, Place place) {
+/// The part of a concatenation that would be as large as another, if it lost `excess`.
+std::optional<Source> odd_part(const std::vector<Operand>& parts, size_t axis, int64_t excess) {
+  const auto size_of_part = [&](const Operand& part) {
+    return axis < part.rank() ? part.shape[axis] : 0;
+  };
+  for (size_t i = 0; i < std::min(parts.size(), kMostInputsTried); ++i) {
+    const auto matches = [&](const Operand& other) {
+      return size_of_part(other) == size_of_part(parts[i]) - excess;
+    };
+    if (size_of_part(parts[i]) > 0 && std::any_of(parts.begin(), parts.end(), matches)) {
+      return Source{i, axis};
+    }
+  }
+  return std::nullopt;
+}
+
+/// `excess` is how much too large the first of the place's sizes is.
+std::vector<Place> trail_from(const ShapeWalk& walk, Place place, int64_t excess) {
   const Graph& graph = walk.graph();
   std::vector<Place> trail;
   while (!place.axes.empty() && walk[place.value].rank() > place.axes.back()) {
@@ -107,8 +120,10 @@ std::vector<Place> trail_from(const ShapeWalk& walk, Place place) {
     }
     Place earlier;
     for (const size_t axis : place.axes) {
-      const std::optional<Source> source =
-          source_of(*node.op, inputs, walk[place.value].shape, axis);
+      std::optional<Source> source = source_of(*node.op, inputs, walk[place.value].shape, axis);
+      if (!source && node.op->traits().role == Role::Joins) {
+        source = odd_part(inputs, axis, excess);
+      }
       if (source && (earlier.value == kNone || earlier.value == node.inputs[source->input])) {
         earlier.value = node.inputs[source->input];
         earlier.axes.push_back(source->axis);
@@ -163,6 +178,21 @@ std::vector<int64_t> sizes_mentioned(const Op& op, const std::vector<Operand>& i
   return sizes;
 }
 
+/// Each way in which one axis could give `shape` as many elements as a Reshape's target has.
+void add_shapes_for_target(const Shape& shape, const Tensor& target, std::vector<Shape>& shapes) {
+  double wanted = target ? 1 : 0;
+  for (const double size : target ? target.to_doubles() : std::vector<double>()) {
+    wanted *= size;
+  }
+  if (wanted < 1 || wanted > static_cast<double>(kMaxElements) || element_count(shape) == 0) {
+    return;
+  }
+  for (size_t axis = 1; axis < shape.size(); ++axis) {
+    shapes.push_back(shape);
+    shapes.back()[axis] = static_cast<int64_t>(wanted) * shape[axis] / element_count(shape);
+  }
+}
+
 std::vector<Shape> shapes_to_try(const Op& op, const std::vector<Operand>& inputs, size_t input) {
   const Shape& shape = inputs[input].shape;
   const Role role = op.traits().role;
@@ -178,6 +208,9 @@ std::vector<Shape> shapes_to_try(const Op& op, const std::vector<Operand>& input
       shapes.push_back(shape);
       shapes.back()[axis] = size;
     }
+  }
+  if (op.is("Reshape")) {
+    add_shapes_for_target(shape, Operands(inputs)[1].value, shapes);
   }
   // A size of 1 is often accepted only because it broadcasts.
   std::stable_partition(shapes.begin(), shapes.end(), [&](const Shape& tried) {
@@ -198,6 +231,10 @@ std::vector<size_t> differing_axes(const Shape& a, const Shape& b) {
 
 }  // namespace
 
+int64_t count_before(const Shape& shape, size_t axis) {
+  return element_count(std::span(shape).first(axis));
+}
+
 std::vector<Operand> results_if_accepted(const OpPtr& op, std::vector<Operand> inputs) {
   try {
     for (const Operand& input : inputs) {
@@ -215,7 +252,8 @@ std::vector<Mismatch> find_mismatches(const ShapeWalk& walk) {
   const std::vector<Operand> inputs = walk.operands(failed);
   std::vector<Mismatch> mismatches;
   for (size_t i = 0; i < std::min(inputs.size(), kMostInputsTried); ++i) {
-    if (!inputs[i] || node.op->traits().shape_inputs.contains(i)) {
+    const bool is_edited = inputs[i].shape != walk[node.inputs[i]].shape;
+    if (!inputs[i] || is_edited || node.op->traits().shape_inputs.contains(i)) {
       continue;
     }
     for (const Shape& shape : shapes_to_try(*node.op, inputs, i)) {
@@ -224,10 +262,9 @@ std::vector<Mismatch> find_mismatches(const ShapeWalk& walk) {
       if (results_if_accepted(node.op, std::move(tried)).empty()) {
         continue;
       }
-      std::vector<Place> trail =
-          trail_from(walk, {node.inputs[i], differing_axes(inputs[i].shape, shape)});
-      if (!trail.empty()) {
-        mismatches.push_back({i, shape, std::move(trail)});
+      if (const std::vector<size_t> axes = differing_axes(inputs[i].shape, shape); !axes.empty()) {
+        const int64_t excess = inputs[i].shape[axes.front()] - shape[axes.front()];
+        mismatches.push_back({i, shape, trail_from(walk, {node.inputs[i], axes}, excess)});
       }
       break;
     }

@@ -46,6 +46,9 @@ std::vector<NodeId> ancestors_of(const Graph& graph, NodeId id);
 /// The shortest chain of nodes from `first` to `last`, with both. Empty if there is none.
 std::vector<NodeId> path_between(const Graph& graph, NodeId first, NodeId last);
 
+/// The product of the sizes before `axis`.
+int64_t count_before(const Shape& shape, size_t axis);
+
 /// The results of `op`, or none if it does not accept those inputs.
 std::vector<Operand> results_if_accepted(const OpPtr& op, std::vector<Operand> inputs);
 

@@ -24,6 +24,7 @@ ShapeWalk best_guess(const Graph& graph) {
     if (std::optional<Resizing> resizing = find_resizing(walk, find_mismatches(walk), true)) {
       return std::move(resizing->fitting);
     }
+    return furthest_walk(walk);
   }
   return walk;
 }

@@ -46,11 +46,31 @@ std::string role_of(SizePair pair, const ShapeWalk& fitting, const ShapeWalk& ot
   return "size";
 }
 
-std::optional<Blame> written_size_in(const ShapeWalk& fitting, const ShapeWalk& other, NodeId id) {
-  const Node& node = fitting.graph().node(id);
+/// Whether an entry of a node's target that is the same in both walks is there for this axis of
+/// its data.
+bool target_holds(const ShapeWalk& fitting, const ShapeWalk& other, const Node& node, size_t axis) {
   const std::vector<int64_t> target = target_of(fitting, node);
   const std::vector<int64_t> other_target = target_of(other, node);
-  if (target.empty() || target.size() != other_target.size()) {
+  const Shape& data = fitting[node.inputs[0]].shape;
+  const Shape& result = fitting[node.outputs[0]].shape;
+  for (size_t i = 0; i < std::min({target.size(), other_target.size(), result.size()}); ++i) {
+    // A Resize holds its sizes scaled. A Reshape that fails may hold them merged; in one that does
+    // not, an equal number elsewhere is a coincidence.
+    const bool is_in_place = count_before(data, axis) == count_before(result, i);
+    const bool holds_whole = target[i] == data[axis] && is_in_place;
+    const bool holds_merged =
+        !other[node.outputs[0]] && target[i] > 1 && data[axis] > 0 && target[i] % data[axis] == 0;
+    if (target[i] == other_target[i] &&
+        (node.op->is("Resize") ? i == axis : holds_whole || holds_merged)) {
+      return true;
+    }
+  }
+  return false;
+}
+
+std::optional<Blame> written_size_in(const ShapeWalk& fitting, const ShapeWalk& other, NodeId id) {
+  const Node& node = fitting.graph().node(id);
+  if (target_of(fitting, node).empty()) {
     return std::nullopt;
   }
   const Operand& data = fitting[node.inputs[0]];
@@ -58,30 +78,20 @@ std::optional<Blame> written_size_in(const ShapeWalk& fitting, const ShapeWalk& 
   const ValueId result = node.outputs[0];
   for (size_t axis = 0; axis < std::min(data.rank(), other_data.rank()); ++axis) {
     const SizePair pair(data.shape[axis], other_data.shape[axis]);
-    if (pair.first == pair.second || shows_pair(fitting[result], other[result], pair)) {
+    if (pair.first == pair.second || shows_pair(fitting[result], other[result], pair) ||
+        !target_holds(fitting, other, node, axis)) {
       continue;
     }
-    for (size_t i = 0; i < target.size(); ++i) {
-      // A Resize holds its sizes scaled, and a Reshape that fails may hold them merged.
-      const bool holds = node.op->is("Resize") ? i == axis : target[i] == pair.first;
-      const bool holds_merged = !other[result] && target[i] > 1 && pair.first > 1 &&
-                                target[i] % pair.first == 0 && target == other_target &&
-                                std::find(target.begin(), target.end(), pair.first) == target.end();
-      if (target[i] != other_target[i] || !(holds || holds_merged)) {
-        continue;
-      }
-      const std::string role = role_of(pair, fitting, other);
-      return Blame{
-          .node = id,
-          .reason = fmt::format("A {} is written into it: its target shape, {}, is made for an "
-                                "input of {}, and it gets {}.",
-                                role, list_text(other_target), to_string(data.shape),
-                                to_string(other_data.shape)),
-          .remedy = fmt::format(
-              "Run the model with {}; or export it again with that axis dynamic, so that {} takes "
-              "the {} from its input. Later nodes may hold it too.",
-              changed_inputs_text(fitting, other), node.name, role)};
-    }
+    const std::string role = role_of(pair, fitting, other);
+    return Blame{.node = id,
+                 .reason = fmt::format("A {} is written into it: its target shape, {}, is made for "
+                                       "an input of {}, and it gets {}.",
+                                       role, list_text(target_of(other, node)),
+                                       to_string(data.shape), to_string(other_data.shape)),
+                 .remedy = fmt::format(
+                     "Run the model with {}; or export it again with that axis dynamic, so that "
+                     "this node, and any later one like it, takes the {} from its input.",
+                     changed_inputs_text(fitting, other), role)};
   }
   return std::nullopt;
 }
@@ -253,6 +263,21 @@ std::optional<Blame> find_written_size(const ShapeWalk& fitting, const ShapeWalk
     }
   }
   return std::nullopt;
+}
+
+ShapeWalk furthest_walk(const ShapeWalk& failing) {
+  Trials trials(failing);
+  ShapeWalk furthest = failing;
+  for (std::vector<Operand>& inputs : other_inputs(failing, find_mismatches(failing))) {
+    if (!obeys_declarations(failing, inputs)) {
+      continue;
+    }
+    std::optional<ShapeWalk> walk = trials.with_inputs(std::move(inputs));
+    if (walk && walk->failure() && walk->failure()->node > furthest.failure()->node) {
+      furthest = std::move(*walk);
+    }
+  }
+  return furthest;
 }
 
 std::optional<Resizing> find_resizing(const ShapeWalk& failing,

@@ -33,6 +33,9 @@ bool is_open(const Graph& graph, size_t input, size_t axis);
 std::optional<Resizing> find_resizing(const ShapeWalk& failing,
                                       const std::vector<Mismatch>& mismatches, bool as_declared);
 
+/// Where no input that the declarations allow fits, the walk with the one that comes nearest.
+ShapeWalk furthest_walk(const ShapeWalk& failing);
+
 /// The first of `nodes` that holds one of the sizes of `fitting` as a number, and so does not
 /// follow the inputs of `other`.
 std::optional<Blame> find_written_size(const ShapeWalk& fitting, const ShapeWalk& other,

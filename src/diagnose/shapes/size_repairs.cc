@@ -78,7 +78,7 @@ void explain(const ShapeWalk& walk, const Place& place, const Shape& shape, Repa
                                 axes_text(place.axes), shape[place.axes.front()]);
     repair.remedy = "Check this layer's size, and that it and the next come from one checkpoint.";
   } else if (op.traits().role == Role::Joins) {
-    repair.doubt = Doubt::Unusual;
+    repair.doubt = Doubt::Remote;
     repair.reason = fmt::format("It joins {} into {}, but {} is needed.",
                                 input_shapes_text(walk, node), found, needed);
     repair.remedy = "Check that it joins the right tensors, and all of them.";
@@ -115,11 +115,13 @@ std::vector<Repair> size_repairs(const ShapeWalk& walk, const Mismatch& mismatch
   const Graph& graph = walk.graph();
   std::vector<Repair> repairs;
   for (size_t step = 0; step < length; ++step) {
-    if (!sets_sizes(walk, mismatch.trail, step)) {
-      continue;
-    }
     const Place& place = mismatch.trail[step];
     const NodeId id = graph.producer(place.value);
+    // No setting makes a node that only rearranges give more elements, or fewer.
+    if (!sets_sizes(walk, mismatch.trail, step) ||
+        graph.node(id).op->traits().role == Role::Rearranges) {
+      continue;
+    }
     const std::vector<ValueId>& outputs = graph.node(id).outputs;
     const auto position = static_cast<size_t>(
         std::find(outputs.begin(), outputs.end(), place.value) - outputs.begin());
