@@ -47,8 +47,9 @@ def parsing_flags(command: str) -> tuple[str, ...]:
 def compiled_units() -> dict[Path, Unit]:
     """Brings the build's list of files and its generated headers up to date first."""
     generator = [] if (BUILD / "CMakeCache.txt").exists() else ["-G", "Ninja"]
+    everything = ["-DPLUMB_TESTS=ON", "-DPLUMB_BENCHMARKS=ON"]
     for command in (
-        ["cmake", "-S", ".", "-B", "build", *generator, "-DPLUMB_TESTS=ON"],
+        ["cmake", "-S", ".", "-B", "build", *generator, *everything],
         ["cmake", "--build", "build", "--target", "schemas"],
     ):
         subprocess.run(command, cwd=ROOT, check=True, stdout=subprocess.DEVNULL)
