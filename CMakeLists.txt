@@ -17,17 +17,20 @@ plumb_layer(kernels PkgConfig::Highway Threads::Threads)
 plumb_layer(measure)
 plumb_layer(graph)
 plumb_layer(ops nlohmann_json::nlohmann_json)
-plumb_layer(formats protobuf::libprotobuf-lite)
+plumb_layer(formats protobuf::libprotobuf-lite xxhash_header)
 plumb_layer(data PkgConfig::Zip JPEG::JPEG PNG::PNG)
 plumb_layer(passes)
 plumb_layer(engine)
 plumb_layer(precision)
 plumb_layer(diagnose)
 plumb_layer(report nlohmann_json::nlohmann_json)
+plumb_layer(api)
 plumb_layer(cli CLI11::CLI11)
 
-set_source_files_properties(src/cli/program.cc PROPERTIES COMPILE_DEFINITIONS
-                                                          PLUMB_VERSION="${PROJECT_VERSION}")
+include(cmake/Library.cmake)
+
+set_source_files_properties(src/api/workflow.cc PROPERTIES COMPILE_DEFINITIONS
+                                                           PLUMB_VERSION="${PROJECT_VERSION}")
 # Parsing takes no time at any level of optimization, and CLI11 compiles much faster without.
 set_source_files_properties(src/cli/parser.cc PROPERTIES COMPILE_OPTIONS -O0)
 

@@ -128,9 +128,9 @@ ExitStatus bench(const Invocation& invocation) {
   const std::optional<int64_t> chosen_runs = arguments.integer("--runs", 1, kMostRuns);
   const int64_t warm_up = arguments.integer("--warm-up", 0, kMostRuns).value_or(kDefaultWarmUp);
   const int threads = chosen_threads(arguments);
-  const DataOptions data = chosen_data(arguments);
   ThreadPool pool(threads);
   Model model = load_simplified_model(arguments);
+  const DataOptions data = chosen_data(arguments, model);
   const Engine engine(with_chosen_precision(std::move(model.graph), arguments));
   const auto samples = open_samples(engine.graph(), data);
   const Sample sample = samples->load(0);

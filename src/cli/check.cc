@@ -8,50 +8,29 @@
 #include "report/check_report.h"
 #include "report/progress.h"
 #include "support/error.h"
-#include "support/text.h"
 
 namespace plumb::cli {
 namespace {
 
-/// The `fix` command for the same model, data and precision.
-std::string fix_command_line(const Arguments& arguments, DType format) {
-  const std::string model = arguments.text("MODEL");
-  std::string line = "plumb fix " + shell_word(model);
-  for (const OptionGroup& group : {precision_options(), data_options(), verdict_options()}) {
-    for (const Option& option : group.options) {
-      for (const std::string& value : arguments.all(option.name)) {
-        line += option.is_flag() ? " " + option.name
-                                 : fmt::format(" {} {}", option.name, shell_word(value));
-      }
-    }
-  }
-  for (const std::string& output : arguments.all("--output")) {
-    line += " --output " + shell_word(output);
-  }
-  return fmt::format("{} -o {}", line,
-                     shell_word(fmt::format("{}.{}.onnx", stem_of(model), flag_name_of(format))));
-}
-
 ExitStatus run(const Invocation& invocation) {
   const Arguments& arguments = invocation.arguments;
-  DataOptions data = chosen_data(arguments);
-  data.round_to_narrow = true;
   ThreadPool pool(chosen_threads(arguments));
   CheckOptions options = chosen_check(arguments);
   options.layers = arguments.has("--layers");
-  const Model model = load_simplified_model(arguments);
+  Model model = load_simplified_model(arguments);
   require_supported(model.graph);
+  note_chosen_reference(model, arguments);
+  DataOptions data = chosen_data(arguments, model);
+  data.round_to_narrow = true;
   const auto samples = open_samples(model.graph, data);
 
   Progress progress;
   Laboratory laboratory(model.graph, *samples, pool, std::bind_front(&Progress::update, &progress));
   CheckResult result = check(model.graph, laboratory, options);
   progress.clear();
-  for (Finding& finding : result.findings) {
-    if (!finding.nodes.empty()) {
-      finding.command = fix_command_line(arguments, result.format);
-    }
-  }
+  suggest_fix(
+      result, arguments,
+      fmt::format("{}.{}.onnx", stem_of(arguments.text("MODEL")), flag_name_of(result.format)));
   print_check(invocation.out, result);
   add_to_json(invocation.report, result, *samples);
   report_notes_apart(invocation, {result.notes, model.notes, samples->notes()});

@@ -11,7 +11,7 @@ namespace {
 ExitStatus run(const Invocation& invocation) {
   const Arguments& arguments = invocation.arguments;
   const bool is_lowered = !chosen_precision(arguments).changes_nothing();
-  require_exportable(arguments);
+  require_exportable(arguments, {FileKind::Onnx});
   // Lowering follows the same folding as in `check`, so that what was checked is what is written.
   Model model = is_lowered ? load_simplified_model(arguments) : load_chosen_model(arguments);
   choose_opset(model, arguments);
@@ -42,7 +42,7 @@ Command convert_command() {
           .description =
               "Writes standard ONNX with the model's own names, metadata, dynamic dimensions and "
               "input and output types. Nothing is run, so nothing is checked.",
-          .groups = {model_options(), export_options(), precision_options()},
+          .groups = {model_options(), export_options("OUT.onnx"), precision_options()},
           .examples = {{"Float16, with the normalizations in float32",
                         "plumb convert model.onnx --precision fp16 --layer-precision '*norm*=fp32' "
                         "-o model.fp16.onnx"},

@@ -1,9 +1,8 @@
 #include "cli/export_options.h"
 
+#include "cli/options.h"
 #include "cli/precision_options.h"
 #include "data/paths.h"
-#include "formats/onnx/save_onnx.h"
-#include "passes/raise_opset.h"
 #include "precision/tensorrt.h"
 #include "support/error.h"
 #include "support/files.h"
@@ -49,10 +48,10 @@ void advise_on_tensorrt(const Graph& graph, const Invocation& invocation,
 
 }  // namespace
 
-OptionGroup export_options() {
+OptionGroup export_options(const std::string& file) {
   return {
       "Result",
-      {{.name = "-o", .value = "OUT.onnx", .help = "The model to write.", .required = true},
+      {{.name = "-o", .value = file, .help = "The model to write.", .required = true},
        {.name = "--opset",
         .value = "N",
         .help = "Default: the source's, raised only if the precision needs it."},
@@ -62,13 +61,18 @@ OptionGroup export_options() {
         .choices = {"tensorrt", "openvino", "onnxruntime"}}}};
 }
 
-void require_exportable(const Arguments& arguments) {
+void require_exportable(const Arguments& arguments, const std::vector<FileKind>& kinds) {
   const std::string path = arguments.text("-o");
-  if (extension_of(path) != ".onnx") {
-    fail(ErrorKind::Usage, "-o names '{}', but only ONNX can be written; end the name with .onnx",
-         path);
+  const FileKind kind = within("-o", [&] { return kind_to_write(path); });
+  if (std::find(kinds.begin(), kinds.end(), kind) == kinds.end()) {
+    fail(ErrorKind::Usage, "-o names '{}', but this command cannot write that; `plumb {}` does",
+         path, kind == FileKind::Engine ? "build" : "convert");
   }
-  const std::vector<std::string> sources = {arguments.text("MODEL"), arguments.text("--reference")};
+  if (kind == FileKind::Engine && arguments.has("--for")) {
+    fail(ErrorKind::Usage, "only plumb runs an engine file; with --for, end the name with .onnx");
+  }
+  const std::vector<std::string> sources = {arguments.text("MODEL"), arguments.text("--reference"),
+                                            arguments.text("--weights")};
   if (FileSet(sources).contains(path)) {
     fail(ErrorKind::Usage, "-o would overwrite {}, which is being read; choose another name", path);
   }
@@ -76,25 +80,24 @@ void require_exportable(const Arguments& arguments) {
   const AtomicFile trial(path);
 }
 
-void choose_opset(Model& model, const Arguments& arguments) {
-  const int original = model.graph.opset();
-  const std::optional<int64_t> chosen = arguments.integer("--opset", kEarliestOpset, kLatestOpset);
-  const int needed = chosen ? static_cast<int>(*chosen)
-                            : required_opset(with_chosen_precision(model.graph, arguments));
-  if (needed != original) {
-    model.graph = raise_opset(model.graph, needed);
+void record_origin(Model& model, const Arguments& arguments) {
+  if (kind_to_write(arguments.text("-o")) == FileKind::Engine) {
+    record_source(model, MappedFile(arguments.text("MODEL")).bytes());
+    model.pictures = chosen_pictures(arguments, model);
   }
-  if (needed != original && !chosen) {
-    model.notes.push_back(
-        fmt::format("the opset was raised from {} to {}, the first in which ONNX can express it",
-                    original, needed));
+}
+
+void choose_opset(Model& model, const Arguments& arguments) {
+  if (const auto chosen = arguments.integer("--opset", kEarliestOpset, kLatestOpset)) {
+    respell(model, static_cast<int>(*chosen));
+  } else {
+    respell_for(model, chosen_precision(arguments));
   }
 }
 
 void write_model(Model& model, const Invocation& invocation) {
   const std::string path = invocation.arguments.text("-o");
-  model.graph = raise_opset(model.graph, model.graph.opset());
-  for (std::string& note : save_onnx(model, path)) {
+  for (std::string& note : save_model(model, path)) {
     model.notes.push_back(std::move(note));
   }
   invocation.report["file"] = path;

@@ -1,17 +1,22 @@
 #pragma once
 
-// What `fix` and `convert` share: both write a typed ONNX model for another runtime.
+// What `fix`, `build` and `convert` share: they write a typed model.
 
+#include "api/workflow.h"
 #include "cli/command.h"
 #include "graph/model.h"
 
 namespace plumb::cli {
 
 /// -o, --opset and --for.
-OptionGroup export_options();
+OptionGroup export_options(const std::string& file);
 
-/// Fails, before any work is done, if -o is not a file that may be written.
-void require_exportable(const Arguments& arguments);
+/// Fails, before any work is done, if -o is not a file of those kinds that may be written.
+void require_exportable(const Arguments& arguments, const std::vector<FileKind>& kinds);
+
+/// If -o names an engine file, gives the model what that records: the source's hash, and the flags
+/// for pictures.
+void record_origin(Model& model, const Arguments& arguments);
 
 /// Respells the model for the opset that was asked for, or that the chosen precision needs. That
 /// comes before lowering, since an attribute that becomes an input is rounded like one.

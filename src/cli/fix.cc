@@ -1,5 +1,6 @@
 #include "diagnose/fix.h"
 
+#include "api/workflow.h"
 #include "cli/commands.h"
 #include "cli/export_options.h"
 #include "cli/options.h"
@@ -11,8 +12,6 @@
 
 namespace plumb::cli {
 namespace {
-
-constexpr double kMostHeadroom = 256;
 
 OptionGroup repair_options() {
   return {"Repairs",
@@ -29,10 +28,7 @@ RepairOptions chosen_repairs(const Arguments& arguments) {
   options.allows_float32 = !arguments.has("--no-fp32") && arguments.text("--for") != "openvino";
   options.allows_edits = !arguments.has("--keep-constants");
   options.headroom = arguments.number("--headroom").value_or(options.headroom);
-  if (options.headroom < 1 || options.headroom > kMostHeadroom) {
-    fail(ErrorKind::Usage, "--headroom must lie between 1 and {}; found {}", kMostHeadroom,
-         options.headroom);
-  }
+  require_headroom(options.headroom, "--headroom");
   if (!options.allows_float32 && !options.allows_edits) {
     fail(ErrorKind::Usage,
          "--keep-constants leaves only float32 nodes, which {} rules out; drop one of them",
@@ -43,14 +39,16 @@ RepairOptions chosen_repairs(const Arguments& arguments) {
 
 ExitStatus run(const Invocation& invocation) {
   const Arguments& arguments = invocation.arguments;
-  DataOptions data = chosen_data(arguments);
-  data.round_to_narrow = true;
   const RepairOptions repairs = chosen_repairs(arguments);
   ThreadPool pool(chosen_threads(arguments));
-  require_exportable(arguments);
+  require_exportable(arguments, {FileKind::Onnx, FileKind::Engine});
   const CheckOptions options = chosen_check(arguments);
   Model model = load_simplified_model(arguments);
   require_supported(model.graph);
+  note_chosen_reference(model, arguments);
+  record_origin(model, arguments);
+  DataOptions data = chosen_data(arguments, model);
+  data.round_to_narrow = true;
   if (data.inputs.empty() && !model.graph.inputs().empty()) {
     fail(ErrorKind::Usage,
          "a repair can be verified only on real data; name some with --input PATH");
@@ -89,8 +87,8 @@ Command fix_command() {
           "Finds each fault, and clamps a mask, raises an epsilon, rescales by a power of two or "
           "keeps the fewest nodes in float32. It aims 10 dB above the pass mark, and verifies "
           "the result on every sample. The exit status is 1 if no repair is found.",
-      .groups = {model_options(), export_options(), precision_options(), repair_options(),
-                 verdict_options(), data_options(), runtime_options()},
+      .groups = {model_options(), export_options("OUT.onnx|OUT.plumb"), precision_options(),
+                 repair_options(), verdict_options(), data_options(), runtime_options()},
       .examples =
           {{"A float16 model that works",
             "plumb fix model.onnx --precision fp16 --input samples/ -o model.fp16.onnx"},

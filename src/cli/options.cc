@@ -1,9 +1,9 @@
 #include "cli/options.h"
 
+#include "api/workflow.h"
 #include "formats/load_model.h"
 #include "graph/rewrite.h"
 #include "kernels/thread_pool.h"
-#include "passes/simplify.h"
 #include "support/error.h"
 
 namespace plumb::cli {
@@ -21,7 +21,7 @@ ResizeMode resize_mode_named(const std::string& name) {
 OptionGroup model_options() {
   return {"Model",
           {{.name = "MODEL",
-            .help = "An ONNX file, a Caffe .prototxt or a frozen TensorFlow graph.",
+            .help = "An ONNX file, a Caffe .prototxt, a frozen TensorFlow graph or an engine file.",
             .required = true},
            {.name = "--weights",
             .value = "FILE",
@@ -44,7 +44,7 @@ Model load_chosen_model(const Arguments& arguments) {
 
 Model load_simplified_model(const Arguments& arguments) {
   Model model = load_chosen_model(arguments);
-  model.graph = within(arguments.text("MODEL"), [&] { return simplify(model.graph); });
+  within(arguments.text("MODEL"), [&] { simplify_once(model); });
   return model;
 }
 
@@ -76,14 +76,29 @@ OptionGroup data_options() {
         .choices = {"stretch", "crop", "letterbox"}}}};
 }
 
-DataOptions chosen_data(const Arguments& arguments) {
-  const bool is_bgr = arguments.text("--channel-order") == "bgr";
+PictureOptions chosen_pictures(const Arguments& arguments, const Model& model) {
+  PictureOptions pictures = model.pictures;
+  if (arguments.has("--mean")) {
+    pictures.mean = arguments.numbers("--mean");
+  }
+  if (arguments.has("--scale")) {
+    pictures.scale = arguments.numbers("--scale");
+  }
+  if (arguments.has("--channel-order")) {
+    const bool is_bgr = arguments.text("--channel-order") == "bgr";
+    pictures.channel_order = is_bgr ? ChannelOrder::Bgr : ChannelOrder::Rgb;
+  }
+  if (arguments.has("--resize")) {
+    pictures.resize = resize_mode_named(arguments.text("--resize"));
+  }
+  return pictures;
+}
+
+DataOptions chosen_data(const Arguments& arguments, const Model& model) {
   return {.inputs = arguments.all("--input"),
           .shapes = arguments.all("--shape"),
-          .pictures = {.mean = arguments.numbers("--mean"),
-                       .scale = arguments.numbers("--scale"),
-                       .channel_order = is_bgr ? ChannelOrder::Bgr : ChannelOrder::Rgb,
-                       .resize = resize_mode_named(arguments.text("--resize"))},
+          .pictures = chosen_pictures(arguments, model),
+          .usual_pictures = model.pictures,
           .round_to_narrow = arguments.has("--round-inputs")};
 }
 

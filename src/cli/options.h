@@ -21,7 +21,10 @@ Model load_simplified_model(const Arguments& arguments);
 
 /// --input, --shape, --round-inputs and the flags for pictures.
 OptionGroup data_options();
-DataOptions chosen_data(const Arguments& arguments);
+DataOptions chosen_data(const Arguments& arguments, const Model& model);
+
+/// The model's own way of preparing pictures, except where a flag says otherwise.
+PictureOptions chosen_pictures(const Arguments& arguments, const Model& model);
 
 /// --threads.
 OptionGroup runtime_options();

@@ -1,18 +1,15 @@
 #include "cli/precision_options.h"
 
-#include <cmath>
-
+#include "api/workflow.h"
+#include "cli/options.h"
 #include "formats/load_model.h"
 #include "graph/rewrite.h"
-#include "passes/simplify.h"
 #include "support/error.h"
+#include "support/files.h"
 #include "support/text.h"
 
 namespace plumb::cli {
 namespace {
-
-/// Beyond what float32 can tell from exact.
-constexpr double kHighestMarkDb = 180;
 
 std::optional<DType> type_named(std::string_view name) {
   for (const DType type : {DType::Float32, DType::Float16, DType::BFloat16}) {
@@ -63,11 +60,7 @@ PrecisionRequest chosen_precision(const Arguments& arguments) {
 }
 
 Graph with_chosen_precision(Graph graph, const Arguments& arguments) {
-  const PrecisionRequest request = chosen_precision(arguments);
-  if (request.changes_nothing()) {
-    return graph;
-  }
-  return lower(graph, make_plan(graph, request));
+  return with_precision(std::move(graph), chosen_precision(arguments));
 }
 
 OptionGroup verdict_options() {
@@ -84,18 +77,52 @@ OptionGroup verdict_options() {
 CheckOptions chosen_check(const Arguments& arguments) {
   CheckOptions options{.precision = chosen_precision(arguments),
                        .min_sqnr_db = arguments.number("--min-sqnr")};
-  if (options.min_sqnr_db && std::abs(*options.min_sqnr_db) > kHighestMarkDb) {
-    fail(ErrorKind::Usage, "--min-sqnr must lie between -{0} and {0} dB; found {1}", kHighestMarkDb,
-         arguments.text("--min-sqnr"));
-  }
+  require_pass_mark(options.min_sqnr_db, "--min-sqnr");
   if (arguments.has("--reference")) {
     options.reference = within("--reference", [&] {
-      const Graph graph = load_model(arguments.text("--reference")).graph;
-      return simplify(arguments.has("--output") ? extract_outputs(graph, arguments.all("--output"))
-                                                : graph);
+      const std::vector<std::string> outputs = arguments.all("--output");
+      Model reference = load_model(arguments.text("--reference"), {.outputs = outputs});
+      if (!outputs.empty()) {
+        reference.graph = extract_outputs(reference.graph, outputs);
+      }
+      simplify_once(reference);
+      return std::move(reference.graph);
     });
   }
   return options;
+}
+
+void note_chosen_reference(Model& model, const Arguments& arguments) {
+  if (model.is_built && arguments.has("--reference")) {
+    const std::string path = arguments.text("--reference");
+    note_other_source(model, MappedFile(path).bytes(), path);
+  }
+}
+
+void suggest_fix(CheckResult& result, const Arguments& arguments, const std::string& path) {
+  std::string line = "plumb fix " + shell_word(arguments.text("MODEL"));
+  for (const OptionGroup& group :
+       {precision_options(), data_options(), verdict_options(), model_options()}) {
+    for (const Option& option : group.options) {
+      for (const std::string& value : arguments.all(option.name)) {
+        if (option.is_flag()) {
+          line += " " + option.name;
+        } else if (!option.is_positional()) {
+          line += fmt::format(" {} {}", option.name, shell_word(value));
+        }
+      }
+    }
+  }
+  if (!arguments.has("--input")) {
+    for (const std::string& value : arguments.all("--calibrate")) {
+      line += " --input " + shell_word(value);
+    }
+  }
+  for (Finding& finding : result.findings) {
+    if (!finding.nodes.empty()) {
+      finding.command = fmt::format("{} -o {}", line, shell_word(path));
+    }
+  }
 }
 
 }  // namespace plumb::cli

@@ -4,6 +4,7 @@
 
 #include "cli/command.h"
 #include "diagnose/check.h"
+#include "graph/model.h"
 
 namespace plumb::cli {
 
@@ -19,5 +20,11 @@ OptionGroup verdict_options();
 
 /// Reads the reference, if one is named.
 CheckOptions chosen_check(const Arguments& arguments);
+
+/// Notes it if the model is an engine, and was not built from the file of --reference.
+void note_chosen_reference(Model& model, const Arguments& arguments);
+
+/// Gives the curable findings a `fix` command for the same model, data and precision.
+void suggest_fix(CheckResult& result, const Arguments& arguments, const std::string& path);
 
 }  // namespace plumb::cli

@@ -4,6 +4,7 @@
 #include <array>
 #include <new>
 
+#include "api/workflow.h"
 #include "cli/help.h"
 #include "cli/parser.h"
 #include "cli/shape_errors.h"
@@ -124,9 +125,7 @@ ExitStatus run_and_trace_shapes(const Command& command, const Invocation& invoca
 ExitStatus run_with_report(const std::vector<Command>& commands,
                            std::span<const std::string> words) {
   const std::string json_path = find_json_path(words);
-  Json report = Json::object({{"schema_version", kJsonSchemaVersion},
-                              {"plumb_version", PLUMB_VERSION},
-                              {"command", words.front()}});
+  Json report = start_report(words.front());
   bool can_write_file = false;
   const ExitStatus status = guarded(report, [&] {
     if (!json_path.empty() && json_path != kStandardOutput) {
@@ -178,7 +177,7 @@ ExitStatus run_program(std::vector<Command> commands, std::span<const std::strin
     return ExitStatus::NotDone;
   }
   if (words.front() == "--version") {
-    Terminal(stdout).line("plumb " PLUMB_VERSION);
+    Terminal(stdout).line(fmt::format("plumb {}", release()));
     return ExitStatus::Done;
   }
   if (words.front() == "help" || std::any_of(words.begin(), words.end(), asks_for_help)) {

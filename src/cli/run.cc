@@ -90,9 +90,9 @@ void report_outputs(const Invocation& invocation, const std::vector<OutputTally>
 
 ExitStatus run(const Invocation& invocation) {
   const Arguments& arguments = invocation.arguments;
-  const DataOptions data = chosen_data(arguments);
   ThreadPool pool(chosen_threads(arguments));
   Model model = load_simplified_model(arguments);
+  const DataOptions data = chosen_data(arguments, model);
   const Engine engine(with_chosen_precision(std::move(model.graph), arguments));
   const Graph& graph = engine.graph();
   if (data.inputs.empty() && !graph.inputs().empty()) {

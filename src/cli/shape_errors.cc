@@ -37,8 +37,9 @@ Sample telling_sample(const Graph& graph, const Samples& samples, size_t most) {
 std::vector<Finding> explain_shape_error(const Arguments& arguments) {
   try {
     // As it was read, so that the findings are about the user's own nodes.
-    const Graph graph = load_chosen_model(arguments).graph;
-    const auto samples = open_samples(graph, chosen_data(arguments));
+    const Model model = load_chosen_model(arguments);
+    const Graph& graph = model.graph;
+    const auto samples = open_samples(graph, chosen_data(arguments, model));
     const Sample sample = telling_sample(graph, *samples, samples->size());
     std::vector<Finding> findings =
         shapes::explain_failure(ShapeWalk(graph, operands_of(sample))).findings;

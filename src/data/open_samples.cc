@@ -187,7 +187,7 @@ class FileSamples final : public OpenedSamples {
   void refuse_unused_picture_flags() {
     const bool has_pictures = std::any_of(
         feeds_.begin(), feeds_.end(), [](const Feed& feed) { return feed.source->has_pictures(); });
-    if (!has_pictures && options_.pictures != PictureOptions()) {
+    if (!has_pictures && options_.pictures != options_.usual_pictures) {
       fail(ErrorKind::Usage,
            "--mean, --scale, --channel-order and --resize apply to pictures, and the data holds "
            "none; arrays are fed as they are");

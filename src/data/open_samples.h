@@ -4,8 +4,8 @@
 #include <string>
 #include <vector>
 
-#include "data/picture_options.h"
 #include "data/samples.h"
+#include "graph/picture_options.h"
 
 namespace plumb {
 
@@ -13,6 +13,7 @@ struct DataOptions {
   std::vector<std::string> inputs;  ///< Each "[NAME=]PATH". With none, the samples are random.
   std::vector<std::string> shapes;  ///< Each "[NAME=]1x3x224x224".
   PictureOptions pictures;
+  PictureOptions usual_pictures;  ///< The model's own. Others are a mistake without pictures.
 
   /// Round wider data for a float16 or bfloat16 input, with a note, instead of refusing it. A value
   /// too large for the type becomes infinite.

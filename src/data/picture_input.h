@@ -3,7 +3,7 @@
 #include <string>
 
 #include "data/input_spec.h"
-#include "data/picture_options.h"
+#include "graph/picture_options.h"
 
 namespace plumb {
 

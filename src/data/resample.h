@@ -4,7 +4,7 @@
 #include <vector>
 
 #include "data/picture.h"
-#include "data/picture_options.h"
+#include "graph/picture_options.h"
 
 namespace plumb {
 

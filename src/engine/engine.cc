@@ -59,11 +59,12 @@ class Context::State final : public BodyRunner {
         session_{engine.options(), pool, *this},
         executor_(graph_, session_) {}
 
-  const Tensors& run_graph(const Tensors& inputs, Observer* observer, Profiler* profiler) {
+  const Tensors& run_graph(const Tensors& inputs, Observer* observer, Profiler* profiler,
+                           Inputs rooms = std::span<const Tensor>()) {
     check_inputs(graph_, inputs);
     session_.observer = observer;
     session_.profiler = profiler;
-    return executor_.run(inputs);
+    return executor_.run(inputs, rooms);
   }
 
   Tensors run(const Graph& body, const Tensors& inputs) override {
@@ -85,6 +86,10 @@ Context::~Context() = default;
 
 const Tensors& Context::run(const Tensors& inputs, Observer* observer) {
   return state_->run_graph(inputs, observer, nullptr);
+}
+
+const Tensors& Context::run_into(const Tensors& inputs, const Tensors& rooms) {
+  return state_->run_graph(inputs, nullptr, nullptr, rooms);
 }
 
 std::vector<StepProfile> Context::profile(const Tensors& inputs) {

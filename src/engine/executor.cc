@@ -6,6 +6,7 @@
 #include "engine/profiler.h"
 #include "ops/evaluate.h"
 #include "support/error.h"
+#include "support/text.h"
 
 namespace plumb {
 namespace {
@@ -39,7 +40,8 @@ Executor::Executor(const Graph& graph, const Session& session)
       values_{Tensors(graph.values().size()), std::vector<bool>(graph.values().size())},
       outputs_(graph.outputs().size()) {}
 
-const Tensors& Executor::run(const Tensors& inputs) {
+const Tensors& Executor::run(const Tensors& inputs, Inputs rooms) {
+  rooms_ = rooms;
   for (size_t i = 0; i < graph_.inputs().size(); ++i) {
     values_.tensors[graph_.inputs()[i]] = inputs.at(i);
   }
@@ -56,6 +58,7 @@ const Tensors& Executor::run(const Tensors& inputs) {
   for (size_t i = 0; i < outputs_.size(); ++i) {
     outputs_[i] = value(graph_.outputs()[i]);
   }
+  fill_rooms();
   for (const std::vector<ValueId>* ids : {&graph_.inputs(), &graph_.outputs()}) {
     for (const ValueId id : *ids) {
       clear(values_.tensors[id]);
@@ -100,6 +103,41 @@ void Executor::run_dynamic(NodeId id) {
   }
   for (const ValueId input : node.inputs) {
     release(input, id + 1);
+  }
+}
+
+/// Where an output of this shape lies in its room. Absent if it has none.
+Tensor Executor::place(size_t output, const Shape& shape) const {
+  const Tensor& room = rooms_[output];
+  if (!room) {
+    return {};
+  }
+  if (element_count(shape) > room.size()) {
+    fail(ErrorKind::Usage, "output '{}' has shape {}, which takes {}, but its buffer holds {}",
+         graph_.value(graph_.outputs()[output]).name, to_string(shape),
+         counted(element_count(shape), "element"), with_commas(room.size()));
+  }
+  return Tensor::borrow(room.dtype(), shape, room.data());
+}
+
+Tensor Executor::place_for(const PlanOutput& output) const {
+  for (size_t i = 0; i < rooms_.size(); ++i) {
+    if (rooms_[i] && graph_.outputs()[i] == output.value) {
+      return place(i, output.shape);
+    }
+  }
+  return {};
+}
+
+/// Copies the outputs that no step wrote: constants, inputs and the results of DynamicOps.
+void Executor::fill_rooms() {
+  for (size_t i = 0; i < rooms_.size(); ++i) {
+    if (Tensor placed = place(i, outputs_[i].shape())) {
+      if (placed.data() != outputs_[i].data()) {
+        std::copy_n(outputs_[i].data(), placed.byte_size(), placed.mutable_data());
+      }
+      outputs_[i] = std::move(placed);
+    }
   }
 }
 
@@ -151,8 +189,10 @@ void Executor::bind(Plan& plan) {
     if (output.buffer == kNone) {
       continue;
     }
-    // Whoever still holds the last result keeps it. It may even be an input of this run.
-    if (output.tensor.owner().use_count() != 1) {
+    if (Tensor placed = place_for(output)) {
+      output.tensor = std::move(placed);
+    } else if (output.tensor.owner().use_count() != 1) {
+      // Whoever still holds the last result keeps it. It may even be an input of this run.
       output.tensor = Tensor::uninitialized(graph_.value(output.value).dtype, output.shape);
     }
     addresses_[output.buffer] = output.tensor.mutable_data();

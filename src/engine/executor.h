@@ -28,12 +28,17 @@ class Executor {
   Executor(const Graph& graph, const Session& session);
 
   /// An output's memory is used again by a later run only if no copy of the tensor is left.
-  const Tensors& run(const Tensors& inputs);
+  /// For `rooms`, see Context::run_into.
+  const Tensors& run(const Tensors& inputs, Inputs rooms = std::span<const Tensor>());
 
  private:
   const Tensor& value(ValueId id) const;
   void release(ValueId id, NodeId next);
   void run_dynamic(NodeId id);
+
+  Tensor place(size_t output, const Shape& shape) const;
+  Tensor place_for(const PlanOutput& output) const;
+  void fill_rooms();
 
   bool fits(const Plan& plan) const;
   Plan& plan_from(NodeId start);
@@ -46,6 +51,7 @@ class Executor {
   std::vector<std::list<Plan>> plans_;  // by first node, most recent first
   RunValues values_;
   Tensors outputs_;
+  Inputs rooms_ = std::span<const Tensor>();  // of the present run
 
   std::shared_ptr<std::byte> arena_;  // shared by all the plans
   size_t arena_bytes_ = 0;

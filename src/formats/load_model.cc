@@ -2,6 +2,7 @@
 
 #include <array>
 
+#include "formats/engine_file/engine_file.h"
 #include "formats/onnx/load_onnx.h"
 #include "support/error.h"
 #include "support/files.h"
@@ -57,6 +58,9 @@ std::string_view advice_for(const std::string& path) {
       return kind.advice;
     }
   }
+  if (lowercase(path).ends_with(".plumb")) {
+    return "is not an engine file, or its start is damaged. Copy or build it again";
+  }
   // Every exporter begins with field 1, the IR version.
   if (start.starts_with("\x08"sv)) {
     return "begins like an ONNX model, but is cut short or damaged, or nests subgraphs more than "
@@ -70,6 +74,9 @@ std::string_view advice_for(const std::string& path) {
 Model load_model(const std::string& path, const LoadOptions& options) {
   if (!options.weights.empty()) {
     fail(ErrorKind::Usage, "--weights goes with a Caffe .prototxt, and {} is not one", path);
+  }
+  if (const auto file = std::make_shared<const MappedFile>(path); is_engine_file(file->bytes())) {
+    return within(path, [&] { return read_engine_file(file->bytes(), file); });
   }
   std::optional<Model> model = load_onnx(path);
   if (!model) {

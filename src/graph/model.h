@@ -1,10 +1,12 @@
 #pragma once
 
+#include <optional>
 #include <string>
 #include <utility>
 #include <vector>
 
 #include "graph/graph.h"
+#include "graph/picture_options.h"
 
 namespace plumb {
 
@@ -20,10 +22,23 @@ struct ModelInfo {
   std::vector<std::pair<std::string, std::string>> metadata;
 };
 
+/// An operator that a plugin supplies.
+struct PluginNeed {
+  std::string domain;
+  std::string name;
+  int64_t version = 0;
+};
+
 struct Model {
   Graph graph;
   ModelInfo info;
   std::vector<std::string> notes;  ///< Harmless oddities met while reading it.
+  PictureOptions pictures;         ///< How pictures are prepared unless the user says otherwise.
+  std::vector<PluginNeed> plugins;
+  std::optional<uint64_t> source_hash;  ///< Of the model file that an engine is built from.
+
+  /// It comes from an engine file. Simplifying it again could change its results.
+  bool is_built = false;
 };
 
 }  // namespace plumb

@@ -112,6 +112,9 @@ PrecisionPlan make_plan(const Graph& graph, const PrecisionRequest& request) {
   find_size_arithmetic(graph, plan.size_arithmetic);
   RuleMatcher matcher(request.layers);
   for_each_node(graph, [&](const Graph& owner, const Node& node) {
+    if (!request.type && node.op->spec().accumulator != DType::Float32) {
+      plan.accumulator = node.op->spec().accumulator;  // An engine file is taken as it was built.
+    }
     const DType typed = computing_type(owner, node);
     const std::optional<DType> type =
         typed == DType::Undefined ? std::nullopt : matcher.type_for(node);

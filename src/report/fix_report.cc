@@ -75,8 +75,8 @@ void print_fix(Terminal& out, const FixResult& result, const std::string& path) 
   }
   const bool is_changed = !result.changes.empty();
   out.paragraph({styled(is_changed ? "FIXED" : "PASS", Style::Good),
-                 fmt::format("  Wrote {} in {}{}.", path, name_of(result.format),
-                             is_changed ? "" : ", with no repair")});
+                 fmt::format("  {} in {}{}.", path.empty() ? "Built" : "Wrote " + path,
+                             name_of(result.format), is_changed ? "" : ", with no repair")});
   std::string after = summarize(result.after, result.pass_mark_db);
   if (result.held_out > 0) {
     after += fmt::format(", {} of which the search never saw", result.held_out);

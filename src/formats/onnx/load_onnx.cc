@@ -71,4 +71,13 @@ std::optional<Model> load_onnx(const std::string& path) {
   return within(path, [&] { return onnx::read_model(proto, path); });
 }
 
+std::optional<Model> read_onnx(std::span<const std::byte> bytes) {
+  onnx::ModelProto proto;
+  if (bytes.size() > static_cast<size_t>(std::numeric_limits<int>::max()) ||
+      !proto.ParseFromArray(bytes.data(), static_cast<int>(bytes.size())) || !proto.has_graph()) {
+    return std::nullopt;
+  }
+  return onnx::read_model(proto, "");
+}
+
 }  // namespace plumb

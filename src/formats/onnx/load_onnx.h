@@ -11,4 +11,7 @@ namespace plumb {
 /// file, if it does but breaks ONNX's rules.
 std::optional<Model> load_onnx(const std::string& path);
 
+/// The same from memory, where it can have no external data.
+std::optional<Model> read_onnx(std::span<const std::byte> bytes);
+
 }  // namespace plumb

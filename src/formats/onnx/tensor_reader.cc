@@ -99,6 +99,10 @@ bool lies_in(const fs::path& file, const fs::path& folder) {
 
 /// The real path of an external file, which must be in the model's folder or below it.
 std::string confined_path(const std::string& model_path, const std::string& location) {
+  if (model_path.empty()) {
+    fail(ErrorKind::Usage, "its elements are in another file, '{}'; load the model by its path",
+         location.c_str());
+  }
   const fs::path relative(location);
   const bool climbs = std::find(relative.begin(), relative.end(), "..") != relative.end();
   if (location.empty() || location.find('\0') != std::string::npos || relative.is_absolute() ||

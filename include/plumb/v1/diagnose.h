@@ -1,0 +1,91 @@
+#pragma once
+
+#include <plumb/v1/engine.h>
+
+#include <functional>
+
+namespace plumb::v1 {
+
+/// Samples for a model's inputs.
+class Data {
+ public:
+  /// Gives the sample at an index, the same each time. It is called on the caller's thread.
+  using Loader = std::function<Tensors(size_t index)>;
+
+  /// None. `check` then makes up random inputs, which prove little.
+  Data() = default;
+
+  /// What `--input` takes: "[NAME=]PATH" of an array, picture or list, or of a folder of them.
+  template <typename Path,
+            typename = std::enable_if_t<std::is_convertible_v<const Path&, std::string>>>
+  Data(const Path& path) : paths_(1, path) {}
+  Data(std::vector<std::string> paths) : paths_(std::move(paths)) {}
+
+  /// Samples that are made when they are asked for, so memory need not grow with their number.
+  Data(size_t count, Loader loader) : count_(count), loader_(std::move(loader)) {}
+
+  const std::vector<std::string>& paths() const noexcept { return paths_; }
+  size_t count() const noexcept { return count_; }
+  const Loader& loader() const noexcept { return loader_; }
+
+ private:
+  std::vector<std::string> paths_;
+  size_t count_ = 0;
+  Loader loader_;
+};
+
+/// Called often, on the caller's thread; `total` is 0 where it is not known. To cancel, throw: the
+/// exception reaches the caller unchanged.
+using Progress = std::function<void(std::string_view stage, size_t done, size_t total)>;
+
+struct CheckOptions {
+  std::optional<Source> reference = {};    ///< The float32 original of a model that is narrow.
+  std::optional<double> min_sqnr_db = {};  ///< The pass mark. By default, the precision's.
+  bool layers = false;                     ///< Add each layer's range and error to text and JSON.
+  int threads = 0;                         ///< 0 is one for each available CPU.
+  Progress progress = {};
+};
+
+struct RepairOptions {
+  bool allow_float32 = true;  ///< Nodes may be kept in float32.
+  bool allow_edits = true;    ///< Constants may be clamped, raised and rescaled.
+  double headroom = 2;        ///< The factor by which values should stay below overflow.
+};
+
+/// One root cause.
+struct Finding {
+  std::string cause;  ///< As in JSON: "overflow", "underflow", "constant-range" and so on.
+  std::string node;   ///< The model's own name for the node to blame.
+  std::string message;
+  std::string remedy;
+  std::vector<std::string> nodes;  ///< Those that recover the outputs when they run in float32.
+};
+
+struct Report {
+  bool passed = false;
+  double sqnr_db = 0;             ///< Of the worst output and sample; NaN if that is not finite.
+  std::vector<Finding> findings;  ///< Worst first; none if it passed.
+  std::vector<std::string> notes;
+  std::string text;  ///< As the command prints it.
+  std::string json;  ///< As the command writes it.
+};
+
+/// A report, and the engine unless it was refused or no repair was found.
+struct Result : Report {
+  std::optional<Engine> engine;
+};
+
+/// Does the model survive the precision on this data? If not, where and why?
+PLUMB_API Report check(const Source& model, const Data& data, const BuildOptions& options = {},
+                       const CheckOptions& checking = {});
+
+/// Builds and checks. There is no engine if an output is not finite; one that is merely under the
+/// pass mark is returned, and has not `passed`.
+PLUMB_API Result build(const Source& model, const Data& data, const BuildOptions& options = {},
+                       const CheckOptions& checking = {});
+
+/// The cheapest repair that is verified on every sample.
+PLUMB_API Result fix(const Source& model, const Data& data, const BuildOptions& options = {},
+                     const CheckOptions& checking = {}, const RepairOptions& repairs = {});
+
+}  // namespace plumb::v1

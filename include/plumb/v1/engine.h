@@ -1,0 +1,135 @@
+#pragma once
+
+#include <plumb/v1/tensor.h>
+
+#include <optional>
+
+namespace plumb::v1 {
+
+/// The library's release, such as "0.1.0".
+PLUMB_API const char* version() noexcept;
+
+/// Where a model or an engine file is.
+class Source {
+ public:
+  /// A string or a std::filesystem::path.
+  template <typename Path,
+            typename = std::enable_if_t<std::is_convertible_v<const Path&, std::string>>>
+  Source(const Path& path) : path_(path) {}
+
+  /// A Caffe .prototxt, and a .caffemodel that does not lie beside it.
+  Source(std::string path, std::string weights)
+      : path_(std::move(path)), weights_(std::move(weights)) {}
+
+  /// An ONNX model without external data, or an engine file. The bytes need last only until the
+  /// call that is given them returns.
+  static Source from_bytes(const void* data, size_t size) {
+    Source source("");
+    source.bytes_ = std::string_view(static_cast<const char*>(data), size);
+    return source;
+  }
+
+  const std::string& path() const noexcept { return path_; }
+  const std::string& weights() const noexcept { return weights_; }
+  const std::optional<std::string_view>& bytes() const noexcept { return bytes_; }
+
+ private:
+  std::string path_;
+  std::string weights_;
+  std::optional<std::string_view> bytes_;
+};
+
+/// Later releases may add precisions.
+enum class Precision { Fp32, Fp16, Bf16 };
+
+/// The nodes whose names match `glob`, in which * is any text, compute in `precision`.
+struct LayerPrecision {
+  std::string glob;
+  Precision precision = Precision::Fp32;
+};
+
+enum class ChannelOrder { Rgb, Bgr };
+enum class Resize { Stretch, Crop, Letterbox };
+
+/// How a picture becomes an input: (pixel - mean) * scale, for pixels of 0 to 255. It applies to
+/// picture files among the data, and never to tensors.
+struct Pictures {
+  std::vector<double> mean = {};   ///< None, one, or one a channel in `channel_order`.
+  std::vector<double> scale = {};  ///< Likewise.
+  ChannelOrder channel_order = ChannelOrder::Rgb;
+  Resize resize = Resize::Stretch;
+};
+
+/// What to make of a model. Inputs and outputs keep their types at every precision.
+struct BuildOptions {
+  std::optional<Precision> precision = {};            ///< By default, as the model is typed.
+  std::vector<LayerPrecision> layer_precisions = {};  ///< Later ones win.
+  Precision accumulate = Precision::Fp32;             ///< For the sums of float16 nodes.
+  std::vector<std::string> outputs = {};  ///< Any tensors, in place of the model's own outputs.
+  std::optional<Pictures> pictures = {};  ///< By default, those that an engine file holds.
+};
+
+/// An input or output, as the model declares it.
+struct Binding {
+  std::string name;
+  ElementType type = ElementType::Float32;
+  std::optional<Shape> shape;        ///< With -1 for an open size. Absent if the rank is open too.
+  std::vector<std::string> symbols;  ///< For each size, its name, such as "batch", or nothing.
+};
+
+/// A model that is ready to run. It never changes, so threads may share it, and copies are cheap.
+class PLUMB_API Engine {
+ public:
+  class PLUMB_HIDDEN State;
+  explicit Engine(std::shared_ptr<const State> state) : state_(std::move(state)) {}
+
+  // Moving copies, so no engine is ever empty.
+  Engine(const Engine&) = default;
+  Engine& operator=(const Engine&) = default;
+
+  const std::vector<Binding>& inputs() const noexcept;
+  const std::vector<Binding>& outputs() const noexcept;
+  const Pictures& pictures() const noexcept;
+
+  /// Harmless oddities met while reading the model.
+  const std::vector<std::string>& notes() const noexcept;
+
+  /// Writes an engine file (.plumb) or a typed ONNX model (.onnx), whole or not at all. Returns
+  /// notes on what ONNX cannot express.
+  std::vector<std::string> save(const std::string& path) const;
+
+  /// The bytes of its engine file.
+  std::string serialize() const;
+
+ private:
+  friend class Context;
+  std::shared_ptr<const State> state_;
+};
+
+/// Opens an engine file, or builds an engine from a model without checking its numbers.
+PLUMB_API Engine load(const Source& source, const BuildOptions& options = {});
+
+struct ContextOptions {
+  int threads = 1;  ///< The caller's included. 0 is one for each available CPU.
+};
+
+/// The working memory and threads for running an engine, which it keeps alive. It serves one call
+/// at a time, so each thread needs its own.
+class PLUMB_API Context {
+ public:
+  explicit Context(const Engine& engine, const ContextOptions& options = {});
+  Context(Context&& other) noexcept;
+  Context& operator=(Context&& other) noexcept;
+  ~Context();
+
+  /// Reads the inputs where they lie. Each must have its binding's type and fit its shape: nothing
+  /// is converted. An output that has a buffer is written there, and the others own their elements.
+  /// Returns every output, in the engine's order.
+  Tensors run(const Tensors& inputs, const Buffers& buffers = {});
+
+ private:
+  class PLUMB_HIDDEN State;
+  std::unique_ptr<State> state_;
+};
+
+}  // namespace plumb::v1

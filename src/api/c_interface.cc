@@ -1,0 +1,221 @@
+// The C interface, written on the public C++ one alone.
+
+#include <plumb/plumb.h>
+#include <plumb/plumb_c.h>
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <cstring>
+#include <new>
+
+// NOLINTBEGIN(readability-identifier-naming): the names are C's.
+struct plumb_error {
+  int32_t kind;
+  std::string message;
+};
+
+struct plumb_engine {
+  plumb::Engine engine;
+};
+
+struct plumb_context {
+  plumb::Context context;
+  std::optional<plumb::Tensors> outputs;
+};
+// NOLINTEND(readability-identifier-naming)
+
+namespace {
+
+constexpr int32_t kMaxRank = 16;
+
+/// Reporting this must not need memory. It is never written or freed.
+plumb_error* out_of_memory() noexcept {
+  static const plumb_error error{PLUMB_ERROR_LIMIT, "out of memory"};
+  return const_cast<plumb_error*>(&error);
+}
+
+plumb_error* make_error(int32_t kind, const char* message) noexcept {
+  try {
+    return new plumb_error{kind, message};
+  } catch (const std::bad_alloc&) {
+    return out_of_memory();
+  }
+}
+
+template <typename Action>
+plumb_error* guarded(const Action& action) noexcept {
+  try {
+    action();
+    return nullptr;
+  } catch (const plumb::Error& error) {
+    return make_error(static_cast<int32_t>(error.kind()), error.what());
+  } catch (const std::bad_alloc&) {
+    return out_of_memory();
+  } catch (const std::length_error&) {
+    return out_of_memory();
+  } catch (const std::exception& error) {
+    return make_error(PLUMB_ERROR_INTERNAL, error.what());
+  } catch (...) {
+    return make_error(PLUMB_ERROR_INTERNAL, "an unknown exception");
+  }
+}
+
+[[noreturn]] void misuse(const std::string& message) {
+  throw plumb::Error(plumb::ErrorKind::Usage, message);
+}
+
+template <typename T>
+T* given(T* pointer, const char* name) {
+  if (pointer == nullptr) {
+    misuse(fmt::format("{} is NULL", name));
+  }
+  return pointer;
+}
+
+plumb::Tensor from_c(const plumb_tensor& tensor) {
+  if (tensor.rank < 0 || tensor.rank > kMaxRank || (tensor.rank > 0 && tensor.shape == nullptr)) {
+    misuse(fmt::format("tensor '{}' needs a rank from 0 to {}, and as many sizes; its rank is {}",
+                       tensor.name == nullptr ? "" : tensor.name, kMaxRank, tensor.rank));
+  }
+  return {static_cast<plumb::ElementType>(tensor.type),
+          plumb::Shape(tensor.shape, tensor.shape + tensor.rank), tensor.data, tensor.byte_size};
+}
+
+plumb_binding binding_at(const std::vector<plumb::Binding>& bindings, size_t index) {
+  if (index >= bindings.size()) {
+    misuse(fmt::format("there is no binding {}; the count is {}", index, bindings.size()));
+  }
+  const plumb::Binding& binding = bindings[index];
+  return {binding.name.c_str(), static_cast<plumb_type>(binding.type),
+          binding.shape ? static_cast<int32_t>(binding.shape->size()) : -1,
+          binding.shape ? binding.shape->data() : nullptr};
+}
+
+void load(const plumb::Source& source, plumb_engine** engine) {
+  plumb_engine*& result = *given(engine, "engine");
+  result = new plumb_engine{plumb::load(source)};
+}
+
+}  // namespace
+
+const char* plumb_version() {
+  return plumb::version();
+}
+
+int32_t plumb_error_kind(const plumb_error* error) {
+  return error == nullptr ? 0 : error->kind;
+}
+
+const char* plumb_error_message(const plumb_error* error) {
+  return error == nullptr ? "" : error->message.c_str();
+}
+
+void plumb_error_free(plumb_error* error) {
+  if (error != out_of_memory()) {
+    delete error;
+  }
+}
+
+size_t plumb_type_size(plumb_type type) {
+  size_t size = 0;
+  plumb_error_free(guarded([&] { size = plumb::size_of(static_cast<plumb::ElementType>(type)); }));
+  return size;
+}
+
+plumb_error* plumb_convert(const plumb_tensor* from, const plumb_buffer* to) {
+  return guarded([&] {
+    const auto type = static_cast<plumb::ElementType>(given(to, "to")->type);
+    const plumb::Tensor result = from_c(*given(from, "from")).converted(type);
+    if (result.byte_size() > to->byte_size) {
+      misuse(fmt::format("{} elements of {} take {} bytes, but the buffer has {}", result.size(),
+                         plumb::name_of(type), result.byte_size(), to->byte_size));
+    }
+    if (result.byte_size() > 0) {
+      std::memcpy(given(to->data, "the buffer's data"), result.bytes(), result.byte_size());
+    }
+  });
+}
+
+plumb_error* plumb_engine_load(const char* path, plumb_engine** engine) {
+  return guarded([&] { load(given(path, "path"), engine); });
+}
+
+plumb_error* plumb_engine_load_bytes(const void* data, size_t size, plumb_engine** engine) {
+  return guarded([&] { load(plumb::Source::from_bytes(given(data, "data"), size), engine); });
+}
+
+void plumb_engine_free(plumb_engine* engine) {
+  delete engine;
+}
+
+size_t plumb_engine_input_count(const plumb_engine* engine) {
+  return engine == nullptr ? 0 : engine->engine.inputs().size();
+}
+
+size_t plumb_engine_output_count(const plumb_engine* engine) {
+  return engine == nullptr ? 0 : engine->engine.outputs().size();
+}
+
+plumb_error* plumb_engine_input(const plumb_engine* engine, size_t index, plumb_binding* binding) {
+  return guarded([&] {
+    *given(binding, "binding") = binding_at(given(engine, "engine")->engine.inputs(), index);
+  });
+}
+
+plumb_error* plumb_engine_output(const plumb_engine* engine, size_t index, plumb_binding* binding) {
+  return guarded([&] {
+    *given(binding, "binding") = binding_at(given(engine, "engine")->engine.outputs(), index);
+  });
+}
+
+plumb_error* plumb_context_create(const plumb_engine* engine, int32_t threads,
+                                  plumb_context** context) {
+  return guarded([&] {
+    plumb_context*& result = *given(context, "context");
+    result = new plumb_context{plumb::Context(given(engine, "engine")->engine, {threads})};
+  });
+}
+
+void plumb_context_free(plumb_context* context) {
+  delete context;
+}
+
+plumb_error* plumb_context_run(plumb_context* context, const plumb_tensor* inputs,
+                               size_t input_count, const plumb_buffer* buffers,
+                               size_t buffer_count) {
+  return guarded([&] {
+    plumb::Tensors named_inputs;
+    for (size_t i = 0; i < input_count; ++i) {
+      const plumb_tensor& input = given(inputs, "inputs")[i];
+      named_inputs.add(given(input.name, "an input's name"), from_c(input));
+    }
+    plumb::Buffers named_buffers;
+    for (size_t i = 0; i < buffer_count; ++i) {
+      const plumb_buffer& buffer = given(buffers, "buffers")[i];
+      named_buffers.emplace_back(given(buffer.name, "a buffer's name"),
+                                 plumb::Buffer{static_cast<plumb::ElementType>(buffer.type),
+                                               buffer.data, buffer.byte_size});
+    }
+    context->outputs = given(context, "context")->context.run(named_inputs, named_buffers);
+  });
+}
+
+plumb_error* plumb_context_output(const plumb_context* context, const char* name,
+                                  plumb_tensor* output) {
+  return guarded([&] {
+    if (!given(context, "context")->outputs) {
+      misuse("the context has not run yet");
+    }
+    const plumb::Tensors& outputs = *context->outputs;
+    const plumb::Tensor& tensor = outputs[given(name, "name")];
+    const auto entry = std::find_if(outputs.begin(), outputs.end(),
+                                    [&](const auto& other) { return other.first == name; });
+    *given(output, "output") = {entry->first.c_str(),
+                                static_cast<plumb_type>(tensor.type()),
+                                static_cast<int32_t>(tensor.shape().size()),
+                                tensor.shape().data(),
+                                tensor.bytes(),
+                                tensor.byte_size()};
+  });
+}

@@ -1,0 +1,222 @@
+#include <plumb/v1/diagnose.h>
+
+#include <cmath>
+#include <cstdlib>
+
+#include "api/boundary.h"
+#include "api/workflow.h"
+#include "data/input_spec.h"
+#include "data/open_samples.h"
+#include "kernels/thread_pool.h"
+#include "report/check_report.h"
+#include "report/fix_report.h"
+
+namespace plumb {
+namespace api {
+namespace {
+
+/// The caller's samples, held to the same rules as those in files.
+class CallersSamples final : public Samples {
+ public:
+  CallersSamples(const Graph& graph, const v1::Data& data)
+      : data_(data), bindings_(bindings_of(graph, graph.inputs())), specs_(input_specs(graph, {})) {
+    if (data.count() == 0 || !data.loader()) {
+      fail(ErrorKind::Usage, "the data must have a loader, and at least one sample");
+    }
+  }
+
+  size_t size() const override { return data_.count(); }
+
+  Sample load(size_t index) const override {
+    const v1::Tensors given = data_.loader()(index);
+    Sample sample{fmt::format("sample_{}", index), fmt::format("sample {}", index)};
+    within(sample.origin, [&] {
+      for (const Tensor& tensor : in_order(given, bindings_)) {
+        // A copy, since the loader may use its memory again for the next sample.
+        sample.inputs.push_back(
+            fit_to_input(tensor, specs_[sample.inputs.size()], /*round_to_narrow=*/true, notes_)
+                .clone());
+      }
+    });
+    return sample;
+  }
+
+  std::vector<std::string> notes() const override { return notes_.list(); }
+
+ private:
+  const v1::Data& data_;
+  std::vector<v1::Binding> bindings_;
+  std::vector<InputSpec> specs_;
+  mutable Notes notes_;
+};
+
+std::unique_ptr<Samples> samples_of(const Model& model, const v1::Data& data) {
+  if (data.loader() || data.count() > 0) {
+    return std::make_unique<CallersSamples>(model.graph, data);
+  }
+  return open_samples(model.graph, {.inputs = data.paths(),
+                                    .pictures = model.pictures,
+                                    .usual_pictures = model.pictures,
+                                    .round_to_narrow = true});
+}
+
+/// What is printed to it, as a string.
+class Transcript {
+ public:
+  Transcript() : stream_(::open_memstream(&text_, &size_)) {
+    if (stream_ == nullptr) {
+      throw std::bad_alloc();
+    }
+  }
+  Transcript(const Transcript&) = delete;
+  Transcript& operator=(const Transcript&) = delete;
+  ~Transcript() {
+    std::fclose(stream_);
+    std::free(text_);
+  }
+
+  Terminal terminal() const { return {stream_, TerminalTraits()}; }
+
+  std::string text() const {
+    std::fflush(stream_);
+    return {text_, size_};
+  }
+
+ private:
+  char* text_ = nullptr;
+  size_t size_ = 0;
+  std::FILE* stream_;
+};
+
+/// What `check`, `build` and `fix` have in common.
+class Job {
+ public:
+  Job(const std::string& command, const v1::Source& source, const v1::Data& data,
+      const v1::BuildOptions& building, const v1::CheckOptions& checking)
+      : options_{.precision = request_of(building),
+                 .min_sqnr_db = checking.min_sqnr_db,
+                 .layers = checking.layers},
+        pool_(thread_count(checking.threads)),
+        model_(open_model(source, building)),
+        samples_(samples_of(model_, data)),
+        laboratory_(model_.graph, *samples_, pool_, checking.progress),
+        json_(start_report(command)) {
+    require_pass_mark(options_.min_sqnr_db, "min_sqnr_db");
+    if (checking.reference) {
+      options_.reference = within("the reference", [&] {
+        return open_model(*checking.reference, {.outputs = building.outputs}).graph;
+      });
+      with_bytes(*checking.reference, [&](std::span<const std::byte> bytes) {
+        note_other_source(model_, bytes, "the reference");
+      });
+    }
+  }
+
+  v1::Result check(bool builds) {
+    if (builds) {
+      require_real_data("an engine can be checked");
+    }
+    const CheckResult result = plumb::check(model_.graph, laboratory_, options_);
+    print_check(out_, result);
+    add_to_json(json_, result, *samples_);
+    v1::Result outcome{report(result.passes(), result.verdict, result.findings, result.notes)};
+    if (builds && !forbids_building(result)) {
+      outcome.engine = engine_of(with_precision(model_.graph, options_.precision));
+    }
+    return outcome;
+  }
+
+  v1::Result fix(const RepairOptions& repairs) {
+    require_real_data("a repair can be verified");
+    if (options_.precision.changes_nothing() && coarsest_type(model_.graph) == DType::Float32) {
+      fail(ErrorKind::Usage, "the model is float32; give the precision to repair it for");
+    }
+    respell_for(model_, options_.precision);
+    const FixResult result = plumb::fix(model_.graph, laboratory_, options_, repairs);
+    print_fix(out_, result, "");
+    add_to_json(json_, result, *samples_);
+    v1::Result outcome{report(result.graph.has_value(), result.graph ? result.after : result.before,
+                              result.findings, result.notes)};
+    if (result.graph) {
+      outcome.engine = engine_of(*result.graph);
+    }
+    return outcome;
+  }
+
+ private:
+  void require_real_data(std::string_view purpose) const {
+    if (samples_->is_random() && !model_.graph.inputs().empty()) {
+      fail(ErrorKind::Usage, "{} only on real data; give some", purpose);
+    }
+  }
+
+  v1::Engine engine_of(Graph typed) const {
+    Model model = model_;
+    model.graph = std::move(typed);
+    return v1::Engine(std::make_shared<const v1::Engine::State>(std::move(model)));
+  }
+
+  v1::Report report(bool passed, const Verdict& verdict, const std::vector<Finding>& findings,
+                    const std::vector<std::string>& notes) {
+    const double db = verdict.score().db;
+    v1::Report report{.passed = passed, .sqnr_db = std::isfinite(db) ? db : std::nan("")};
+    for (const Finding& finding : findings) {
+      report.findings.push_back({std::string(name_of(finding.cause)), finding.node, finding.message,
+                                 finding.remedy, finding.nodes});
+    }
+    for (const std::vector<std::string>& list : {notes, model_.notes, samples_->notes()}) {
+      report.notes.insert(report.notes.end(), list.begin(), list.end());
+    }
+    if (!report.notes.empty()) {
+      out_.line();
+    }
+    for (const std::string& note : report.notes) {
+      out_.note(note);
+    }
+    json_["notes"] = report.notes;
+    report.text = transcript_.text();
+    report.json = json_.dump();
+    return report;
+  }
+
+  CheckOptions options_;
+  ThreadPool pool_;
+  Model model_;
+  std::unique_ptr<Samples> samples_;
+  Laboratory laboratory_;
+  Json json_;
+  Transcript transcript_;
+  Terminal out_ = transcript_.terminal();
+};
+
+}  // namespace
+}  // namespace api
+
+v1::Report v1::check(const Source& model, const Data& data, const BuildOptions& options,
+                     const CheckOptions& checking) {
+  return api::in_public([&]() -> Report {
+    return api::Job("check", model, data, options, checking).check(/*builds=*/false);
+  });
+}
+
+v1::Result v1::build(const Source& model, const Data& data, const BuildOptions& options,
+                     const CheckOptions& checking) {
+  return api::in_public(
+      [&] { return api::Job("build", model, data, options, checking).check(/*builds=*/true); });
+}
+
+v1::Result v1::fix(const Source& model, const Data& data, const BuildOptions& options,
+                   const CheckOptions& checking, const RepairOptions& repairs) {
+  return api::in_public([&] {
+    require_headroom(repairs.headroom, "headroom");
+    if (!repairs.allow_float32 && !repairs.allow_edits) {
+      fail(plumb::ErrorKind::Usage, "without float32 nodes or edits, no repair is left; allow one");
+    }
+    return api::Job("fix", model, data, options, checking)
+        .fix({.allows_float32 = repairs.allow_float32,
+              .allows_edits = repairs.allow_edits,
+              .headroom = repairs.headroom});
+  });
+}
+
+}  // namespace plumb

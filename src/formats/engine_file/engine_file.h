@@ -1,0 +1,28 @@
+#pragma once
+
+// The .plumb file: a typed graph with its weights. docs/engine-file.md defines the format.
+
+#include <cstdint>
+#include <memory>
+#include <span>
+#include <string>
+
+#include "graph/model.h"
+
+namespace plumb {
+
+/// Whether the bytes begin as an engine file does.
+bool is_engine_file(std::span<const std::byte> bytes);
+
+/// Checks the whole file, and reads it. With an `owner` that keeps bytes aligned to 64 alive, the
+/// model's constants point into them; without one, they are copied.
+Model read_engine_file(std::span<const std::byte> bytes, std::shared_ptr<const void> owner = {});
+
+/// The same model always gives the same bytes. These fail on an operator that plumb cannot run.
+void save_engine_file(const Model& model, const std::string& path);
+std::string engine_file_bytes(const Model& model);
+
+/// XXH3 of 64 bits: a file's checksums, and its record of its source.
+uint64_t hash_of(std::span<const std::byte> bytes);
+
+}  // namespace plumb
