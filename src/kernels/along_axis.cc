@@ -18,6 +18,8 @@ namespace {
 // Longer sums are halved, so that their error grows with the logarithm of their length.
 constexpr int64_t kLongestChain = 128;
 
+constexpr int64_t kMostRowsInBlock = 64;
+
 template <Fold kFold>
 HWY_INLINE Vec identity() {
   return splat(kFold == Fold::Max ? -kInfinity : kFold == Fold::Min ? kInfinity : 0);
@@ -118,15 +120,35 @@ void reduce_strip(const Reduction& reduction, const AxisSizes& sizes, const floa
   }
 }
 
-void softmax_row(const float* input, float* output, int64_t length) {
-  const Vec largest = splat(fold_row<Fold::Max>(input, length));
-  for (int64_t i = 0; i < length; i += kLanes) {
-    const int64_t count = length - i;
-    store_some(exp_of(hn::Sub(load_some(input + i, count), largest)), output + i, count);
+/// Each pass covers all the rows, so that short ones neither wait on their own sums nor waste
+/// lanes.
+void softmax_block(const float* input, float* output, int64_t rows, int64_t length) {
+  const int64_t size = rows * length;
+  for (int64_t start = 0; start < size; start += length) {
+    const Vec largest = splat(fold_row<Fold::Max>(input + start, length));
+    for (int64_t i = start, count = length; count > 0; i += kLanes, count -= kLanes) {
+      store_some(hn::Sub(load_some(input + i, count), largest), output + i, count);
+    }
   }
-  const Vec factor = splat(1 / fold_row<Fold::Sum>(output, length));
-  for (int64_t i = 0; i < length; i += kLanes) {
-    store_some(hn::Mul(load_some(output + i, length - i), factor), output + i, length - i);
+  for (int64_t i = 0; i < size; i += kLanes) {
+    store_some(exp_of(load_some(output + i, size - i)), output + i, size - i);
+  }
+  float factors[kMostRowsInBlock];
+  for (int64_t row = 0; row < rows; ++row) {
+    factors[row] = 1 / fold_row<Fold::Sum>(output + row * length, length);
+  }
+  for (int64_t row = 0; row < rows; ++row) {
+    for (int64_t i = row * length, count = length; count > 0; i += kLanes, count -= kLanes) {
+      store_some(hn::Mul(load_some(output + i, count), splat(factors[row])), output + i, count);
+    }
+  }
+}
+
+void softmax_run(const float* input, float* output, int64_t rows, int64_t length) {
+  constexpr int64_t kBlock = 2048;
+  const int64_t step = std::clamp<int64_t>(kBlock / length, 1, kMostRowsInBlock);
+  for (int64_t row = 0; row < rows; row += step) {
+    softmax_block(input + row * length, output + row * length, std::min(step, rows - row), length);
   }
 }
 
@@ -214,7 +236,7 @@ void for_each_row(const AxisSizes& sizes, ThreadPool& pool, const Work& work) {
 
 HWY_EXPORT(reduce_row);
 HWY_EXPORT(reduce_strip);
-HWY_EXPORT(softmax_row);
+HWY_EXPORT(softmax_run);
 HWY_EXPORT(normalize_row);
 HWY_EXPORT(resample_range);
 
@@ -241,8 +263,9 @@ void reduce_columns(const Reduction& reduction, const AxisSizes& sizes, const fl
 }
 
 void softmax_rows(const AxisSizes& sizes, const float* input, float* output, ThreadPool& pool) {
-  for_each_row(sizes, pool, [&](int64_t /*row*/, int64_t offset) {
-    HWY_DYNAMIC_DISPATCH(softmax_row)(input + offset, output + offset, sizes.length);
+  parallel_runs(pool, sizes.outer, sizes.length, [&](int64_t begin, int64_t end) {
+    const int64_t offset = begin * sizes.length;
+    HWY_DYNAMIC_DISPATCH(softmax_run)(input + offset, output + offset, end - begin, sizes.length);
   });
 }
 

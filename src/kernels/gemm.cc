@@ -151,6 +151,7 @@ void Gemm::run_panel(const Arguments& arguments, const Rows& rows, int64_t produ
   tile.b =
       arguments.b + offset_of(shape_.b_matrices, product) * panels_.size() + panels_.offset(panel);
   tile.c_stride = shape_.columns * (side_by_side ? products_ : 1);
+  tile.last_lanes = region.columns - width + panels_.lanes;
   tile.finish = finish;
   tile.finish.bias = finish.bias == nullptr ? nullptr : finish.bias + region.column;
   // Between them, the tiles fetch the next slab, which follows this one in memory.
@@ -174,11 +175,7 @@ void Gemm::run_panel(const Arguments& arguments, const Rows& rows, int64_t produ
       if (!inside_.empty()) {
         tile.inside = &inside_[(rows.first_tile + i) * std::ssize(shape_.taps) + slab.tap];
       }
-      if (region.columns == width) {
-        functions[height](tile);
-      } else {
-        kernels_.run_ragged(functions[height], tile, height, region.columns);
-      }
+      functions[height](tile);
       tile.prefetch += tile.prefetch_step * slab.taps * slab.depth;
     }
     tile.b = next_slab;

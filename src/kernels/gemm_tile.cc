@@ -38,7 +38,7 @@ class Sums {
     if (tile.resumes) {
       PLUMB_UNROLL
       for (int i = 0; i < kCount; ++i) {
-        sums_[i] = load(tile.c + offset(i, tile.c_stride));
+        sums_[i] = read(tile.c, i, tile.c_stride, tile.last_lanes);
       }
     }
   }
@@ -60,12 +60,12 @@ class Sums {
     }
   }
 
-  HWY_INLINE void finish(const Finish& finish, int64_t stride) {
+  HWY_INLINE void finish(const Finish& finish, int64_t stride, int64_t last_lanes) {
     if (finish.bias != nullptr) {
-      add(finish.bias, 0);
+      add(finish.bias, 0, last_lanes);
     }
     if (finish.residual != nullptr) {
-      add(finish.residual, stride);
+      add(finish.residual, stride, last_lanes);
     }
     if (finish.low != -kInfinity) {
       PLUMB_UNROLL
@@ -81,24 +81,46 @@ class Sums {
     }
   }
 
-  HWY_INLINE void write(float* c, int64_t stride) const {
+  HWY_INLINE void write(float* c, int64_t stride, int64_t last_lanes) const {
+    if (HWY_TARGET != HWY_AVX3 && last_lanes == kLanes) {
+      // Masked stores are slow on some processors.
+      PLUMB_UNROLL
+      for (int i = 0; i < kCount; ++i) {
+        store(sums_[i], c + offset(i, stride));
+      }
+      return;
+    }
     PLUMB_UNROLL
     for (int i = 0; i < kCount; ++i) {
-      store(sums_[i], c + offset(i, stride));
+      if (is_last(i)) {
+        store_first(sums_[i], c + offset(i, stride), last_lanes);
+      } else {
+        store(sums_[i], c + offset(i, stride));
+      }
     }
   }
 
  private:
   static constexpr int kCount = kRows * kVectors;
 
+  static constexpr bool is_last(int i) { return kLanes > 1 && i % kVectors == kVectors - 1; }
+
   static HWY_INLINE int64_t offset(int i, int64_t stride) {
     return i / kVectors * stride + i % kVectors * kLanes;
   }
 
-  HWY_INLINE void add(const float* terms, int64_t stride) {
+  static HWY_INLINE Vec read(const float* matrix, int i, int64_t stride, int64_t last_lanes) {
+    const float* from = matrix + offset(i, stride);
+    if (!is_last(i)) {
+      return load(from);
+    }
+    return PLUMB_X86_VECTORS ? load_first(from, last_lanes) : load_some(from, last_lanes);
+  }
+
+  HWY_INLINE void add(const float* terms, int64_t stride, int64_t last_lanes) {
     PLUMB_UNROLL
     for (int i = 0; i < kCount; ++i) {
-      sums_[i] = hn::Add(sums_[i], load(terms + offset(i, stride)));
+      sums_[i] = hn::Add(sums_[i], read(terms, i, stride, last_lanes));
     }
   }
 
@@ -142,39 +164,9 @@ void multiply_tile(const Tile& tile) {
     }
   }
   if (tile.finishes) {
-    sums.finish(tile.finish, tile.c_stride);
+    sums.finish(tile.finish, tile.c_stride, tile.last_lanes);
   }
-  sums.write(tile.c, tile.c_stride);
-}
-
-void run_ragged(TileKernels::Function function, const Tile& tile, int64_t rows, int64_t columns) {
-  constexpr int64_t kStride = kMostVectors * kLanes;
-  alignas(64) float sums[TileKernels::kMaxRows * kStride];
-  for (int64_t row = 0; tile.resumes && row < rows; ++row) {
-    for (int64_t i = 0; i < columns; i += kLanes) {
-      store(load_some(tile.c + row * tile.c_stride + i, columns - i), sums + row * kStride + i);
-    }
-  }
-  Tile whole = tile;
-  whole.c = sums;
-  whole.c_stride = kStride;
-  whole.finishes = false;
-  function(whole);
-
-  const Finish finish = tile.finishes ? tile.finish : Finish();
-  for (int64_t row = 0; row < rows; ++row) {
-    for (int64_t i = 0; i < columns; i += kLanes) {
-      const int64_t offset = row * tile.c_stride + i;
-      Vec sum = load(sums + row * kStride + i);
-      if (finish.bias != nullptr) {
-        sum = hn::Add(sum, load_some(finish.bias + i, columns - i));
-      }
-      if (finish.residual != nullptr) {
-        sum = hn::Add(sum, load_some(finish.residual + offset, columns - i));
-      }
-      store_some(clamp(sum, splat(finish.low), splat(finish.high)), tile.c + offset, columns - i);
-    }
-  }
+  sums.write(tile.c, tile.c_stride, tile.last_lanes);
 }
 
 template <bool kHalfSums, int kVectors = kMostVectors, int kRows = most_rows(kVectors, kHalfSums)>
@@ -190,7 +182,6 @@ void list_tiles(TileKernels& kernels) {
 
 TileKernels all_tiles(bool half_sums) {
   TileKernels kernels{kLanes, kBestVectors, kMostVectors};
-  kernels.run_ragged = run_ragged;
   if (half_sums) {
     list_tiles<true>(kernels);
   } else {

@@ -28,8 +28,9 @@ struct Tile {
 
   float* c = nullptr;
   int64_t c_stride = 0;
-  bool resumes = false;   ///< The sums start from `c`, and not from zero.
-  bool finishes = false;  ///< The sums are complete.
+  int64_t last_lanes = 0;  ///< How much of the last vector of a row is in the result.
+  bool resumes = false;    ///< The sums start from `c`, and not from zero.
+  bool finishes = false;   ///< The sums are complete.
   Finish finish;
 };
 
@@ -47,9 +48,6 @@ struct TileKernels {
   /// By width in vectors, and then by rows.
   std::array<int64_t, kMaxVectors + 1> most_rows{};
   std::array<std::array<Function, kMaxRows + 1>, kMaxVectors + 1> functions{};
-
-  /// Runs `function` for a tile whose last vector reaches beyond the result's `columns`.
-  void (*run_ragged)(Function function, const Tile& tile, int64_t rows, int64_t columns) = nullptr;
 };
 
 /// With `half_sums`, the tiles round each sum to float16 after every term.

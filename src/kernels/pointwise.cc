@@ -1,6 +1,7 @@
 #include "kernels/pointwise.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "kernels/highway_config.h"
 #include "kernels/parallel.h"
@@ -17,13 +18,14 @@ namespace {
 
 using Instruction = PointwiseProgram::Instruction;
 
-constexpr int64_t kBlock = 512;
+constexpr int64_t kBlock = 768;
 static_assert(kLanes <= PointwiseProgram::kWidestVector);
 
 /// A block of values. A constant has a mask of zero, so that every index finds its one vector.
 struct Argument {
   const float* values;
   int64_t index_mask;
+  int64_t row_stride;
 };
 
 HWY_INLINE Vec truth(hn::Mask<Floats> mask) {
@@ -63,14 +65,30 @@ HWY_INLINE Vec compute(Opcode opcode, Vec a, Vec b, Vec c) {
   // clang-format on
 }
 
-/// `count` is a whole number of vectors.
+/// Where an instruction writes: rows of whole vectors.
+struct Target {
+  float* values;
+  int64_t row_stride;
+  int64_t rows;
+  int64_t columns;
+};
+
 template <Opcode kOpcode>
-void compute_block(Argument a, Argument b, Argument c, float* result, int64_t count) {
-#pragma GCC unroll 2
-  for (int64_t i = 0; i < count; i += kLanes) {
-    store(compute(kOpcode, load(a.values + (i & a.index_mask)), load(b.values + (i & b.index_mask)),
-                  load(c.values + (i & c.index_mask))),
-          result + i);
+void compute_block(const Argument& first, const Argument& second, const Argument& third,
+                   const Target& target) {
+  Argument a = first;
+  Argument b = second;
+  Argument c = third;
+  const auto [values, row_stride, rows, columns] = target;
+  for (int64_t row = 0; row < rows; ++row) {
+    for (int64_t i = 0; i < columns; i += kLanes) {
+      store(compute(kOpcode, load(a.values + (i & a.index_mask)),
+                    load(b.values + (i & b.index_mask)), load(c.values + (i & c.index_mask))),
+            values + row * row_stride + i);
+    }
+    a.values += a.row_stride;
+    b.values += b.row_stride;
+    c.values += c.row_stride;
   }
 }
 
@@ -115,6 +133,24 @@ HWY_INLINE void gather_row(const uint8_t* from, int64_t stride, float* to, int64
   }
 }
 
+template <typename Integer>
+HWY_INLINE void gather_row(const Integer* from, int64_t stride, float* to, int64_t count) {
+  if (stride == 0) {
+    const auto value = static_cast<float>(*from);
+    gather_row(&value, 0, to, count);
+    return;
+  }
+  int64_t i = 0;
+  if constexpr (sizeof(Integer) == sizeof(float)) {
+    for (; stride == 1 && i + kLanes <= count; i += kLanes) {
+      store(hn::ConvertTo(Floats(), hn::LoadU(Ints(), from + i)), to + i);
+    }
+  }
+  for (; i < count; ++i) {
+    to[i] = static_cast<float>(from[i * stride]);
+  }
+}
+
 HWY_INLINE void scatter_row(const float* from, float* to, int64_t count) {
   for (int64_t i = 0; i < count; i += kLanes) {
     store_some(load(from + i), to + i, count - i);
@@ -133,8 +169,8 @@ HWY_INLINE void scatter_row(const float* from, uint8_t* to, int64_t count) {
 }
 
 template <typename T>
-void gather(const PointwiseInput& input, const T* source, const Region& block, float* to) {
-  const T* first_column = source + block.column * input.column_stride;
+void gather(const PointwiseInput& input, const std::byte* source, const Region& block, float* to) {
+  const T* first_column = reinterpret_cast<const T*>(source) + block.column * input.column_stride;
   for (int64_t row = 0; row < block.rows; ++row) {
     gather_row(first_column + offset_of(input.rows, block.row + row), input.column_stride,
                to + row * block.columns, block.columns);
@@ -142,29 +178,51 @@ void gather(const PointwiseInput& input, const T* source, const Region& block, f
 }
 
 template <typename T>
-void scatter(const float* from, const Region& block, T* first, int64_t row_stride) {
+void scatter(const Argument& from, const Region& block, T* first, int64_t row_stride) {
   for (int64_t row = 0; row < block.rows; ++row) {
-    scatter_row(from + row * block.columns, first + row * row_stride, block.columns);
+    scatter_row(from.values + row * from.row_stride, first + row * row_stride, block.columns);
   }
 }
 
-/// The block's values, where they lie if they are whole vectors in a row, and else in `spare`.
-HWY_INLINE const float* fetch(const PointwiseInput& input, const std::byte* source,
-                              const Region& block, float* spare) {
-  const int64_t count = block.rows * block.columns;
-  const auto* floats = reinterpret_cast<const float*>(source);
-  const bool rows_touch =
-      block.rows == 1 || (input.rows.size() == 1 && input.rows[0].stride == block.columns);
-  if (!input.is_bytes && input.column_stride == 1 && rows_touch && count % kLanes == 0) {
-    return floats + offset_of(input.rows, block.row) + block.column;
-  }
-  if (input.is_bytes) {
-    gather(input, reinterpret_cast<const uint8_t*>(source), block, spare);
+/// Whether rows this far apart can be worked on where they lie.
+HWY_INLINE bool is_whole_vectors(const Region& block, int64_t row_stride) {
+  return block.columns % kLanes == 0 ||
+         (row_stride == block.columns && block.rows * block.columns % kLanes == 0);
+}
+
+/// The block's values: where they lie if that suits the instructions, and otherwise in `spare`.
+HWY_INLINE Argument fetch(const PointwiseInput& input, const std::byte* source, const Region& block,
+                          float* spare) {
+  if (input.dtype == DType::Float32) {
+    const int64_t row_stride = block.rows == 1 ? block.columns : input.rows.back().stride;
+    if (input.column_stride == 1 && (block.rows == 1 || input.rows.size() == 1) &&
+        is_whole_vectors(block, row_stride)) {
+      const int64_t start = offset_of(input.rows, block.row) + block.column;
+      return {reinterpret_cast<const float*>(source) + start, -1, row_stride};
+    }
+    gather<float>(input, source, block, spare);
+  } else if (input.dtype == DType::Int64) {
+    gather<int64_t>(input, source, block, spare);
+  } else if (input.dtype == DType::Int32) {
+    gather<int32_t>(input, source, block, spare);
   } else {
-    gather(input, floats, block, spare);
+    gather<uint8_t>(input, source, block, spare);
   }
-  store(splat(1), spare + count);  // so that the last vector holds nothing slow to compute on
-  return spare;
+  // The last vector must hold nothing that is slow to compute on.
+  store(splat(1), spare + block.rows * block.columns);
+  return {spare, -1, block.columns};
+}
+
+HWY_INLINE void compute_all(const Instruction& instruction, const Argument* slots, Target target) {
+  bool rows_touch = target.row_stride == target.columns;
+  for (const PointwiseProgram::Slot slot : instruction.arguments) {
+    rows_touch = rows_touch && slots[slot].row_stride == (target.columns & slots[slot].index_mask);
+  }
+  if (rows_touch) {
+    target.columns = round_up(std::exchange(target.rows, 1) * target.columns, kLanes);
+  }
+  const auto& [a, b, c] = instruction.arguments;
+  kBlockFunctions[static_cast<size_t>(instruction.opcode)](slots[a], slots[b], slots[c], target);
 }
 
 void run_block(const Pointwise& pointwise, const std::byte* const* sources, std::byte* result,
@@ -173,37 +231,33 @@ void run_block(const Pointwise& pointwise, const std::byte* const* sources, std:
                              [kBlock + PointwiseProgram::kWidestVector];
   Argument slots[PointwiseProgram::kMaxInstructions];
 
-  const int64_t count = block.rows * block.columns;
   const int64_t start = block.row * pointwise.columns + block.column;
-  const bool writes_in_place = !pointwise.writes_bools && count % kLanes == 0 &&
-                               (block.rows == 1 || block.columns == pointwise.columns);
+  const int64_t row_stride = block.rows == 1 ? block.columns : pointwise.columns;
+  const bool writes_in_place = !pointwise.writes_bools && is_whole_vectors(block, row_stride);
   const std::vector<Instruction>& instructions = pointwise.program.instructions();
   const size_t last = instructions.size() - 1;
   for (size_t i = 0; i <= last; ++i) {
     const Instruction& instruction = instructions[i];
-    float* target = registers[instruction.result_register];
+    float* spare = registers[instruction.result_register];
     if (instruction.opcode == Opcode::Constant) {
-      slots[i] = {instruction.constant.data(), 0};
+      slots[i] = {instruction.constant.data(), 0, 0};
     } else if (instruction.opcode == Opcode::Input) {
-      const size_t input = instruction.input;
-      slots[i] = {fetch(pointwise.inputs[input], sources[input], block, target), -1};
+      slots[i] =
+          fetch(pointwise.inputs[instruction.input], sources[instruction.input], block, spare);
+    } else if (i == last && writes_in_place) {
+      compute_all(
+          instruction, slots,
+          {reinterpret_cast<float*>(result) + start, row_stride, block.rows, block.columns});
+      return;
     } else {
-      const bool is_result = i == last && writes_in_place;
-      const auto& [a, b, c] = instruction.arguments;
-      kBlockFunctions[static_cast<size_t>(instruction.opcode)](
-          slots[a], slots[b], slots[c],
-          is_result ? reinterpret_cast<float*>(result) + start : target, round_up(count, kLanes));
-      if (is_result) {
-        return;
-      }
-      slots[i] = {target, -1};
+      compute_all(instruction, slots, {spare, block.columns, block.rows, block.columns});
+      slots[i] = {spare, -1, block.columns};
     }
   }
   if (pointwise.writes_bools) {
-    scatter(slots[last].values, block, reinterpret_cast<uint8_t*>(result) + start,
-            pointwise.columns);
+    scatter(slots[last], block, reinterpret_cast<uint8_t*>(result) + start, row_stride);
   } else {
-    scatter(slots[last].values, block, reinterpret_cast<float*>(result) + start, pointwise.columns);
+    scatter(slots[last], block, reinterpret_cast<float*>(result) + start, row_stride);
   }
 }
 
@@ -234,7 +288,7 @@ void Pointwise::run(const std::byte* const* sources, std::byte* result,
 }
 
 void Pointwise::run(const std::byte* const* sources, std::byte* result, ThreadPool& pool) const {
-  constexpr int64_t kPiece = 4096;
+  constexpr int64_t kPiece = 6144;
   if (columns <= kPiece) {
     parallel_runs(pool, rows, columns, [&](int64_t begin, int64_t end) {
       run(sources, result, Region{begin, end - begin, 0, columns});

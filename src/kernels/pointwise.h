@@ -5,6 +5,7 @@
 
 #include "kernels/extents.h"
 #include "kernels/pointwise_program.h"
+#include "tensor/dtype.h"
 
 namespace plumb {
 
@@ -22,7 +23,7 @@ struct Region {
 struct PointwiseInput {
   Extents rows;
   int64_t column_stride = 0;
-  bool is_bytes = false;  ///< Bool or uint8, and not float32.
+  DType dtype = DType::Float32;  ///< Or bool, uint8, int32 or int64, which are converted.
 };
 
 /// A program, with the layout of its inputs and of its dense result.

@@ -25,11 +25,16 @@ struct Line {
   Taps depth;
   Taps height;
   int64_t origin;  // where the line under the kernel's first tap starts, or would
+  int64_t plane_stride;
+  int64_t line_stride;
   float* output;
 
   int64_t start_of(int64_t z, int64_t y) const {
-    const auto& [deep, high, wide] = window.axes;
-    return origin + z * deep.dilation * deep.input_stride + y * high.dilation * high.input_stride;
+    return origin + z * plane_stride + y * line_stride;
+  }
+
+  int64_t first_tap_of(int64_t z, int64_t y) const {
+    return (z * window.axes[1].kernel + y) * window.axes[2].kernel;
   }
 };
 
@@ -52,56 +57,68 @@ HWY_INLINE Vec finished(Vec sum, const Finish& finish, int64_t channel, int64_t 
   return clamp(sum, splat(finish.low), splat(finish.high));
 }
 
-/// Some vectors of channels of one pixel, each with `count` lanes in use.
+/// Some vectors of channels, from `channel` on, for each pixel from `begin` to `end`. The last
+/// vector has `last_lanes` in use.
 template <Kind kKind, int kVectors>
-HWY_INLINE void slide_channels(const Line& line, int64_t x, int64_t channel, int64_t count) {
-  const SlidingWindow& window = line.window;
-  const SlidingAxis& width = window.axes[2];
-  const Taps across = width.outputs[x];
-  Vec totals[kVectors];
-  PLUMB_UNROLL
-  for (int v = 0; v < kVectors; ++v) {
-    totals[v] = splat(kKind == Kind::Max ? -kInfinity : 0);
-  }
-  for (int64_t z = line.depth.begin; z < line.depth.end; ++z) {
-    for (int64_t y = line.height.begin; y < line.height.end; ++y) {
-      const int64_t first_tap = (z * window.axes[1].kernel + y) * width.kernel;
-      for (int64_t tap = across.begin; tap < across.end; ++tap) {
-        const float* input =
-            line.arguments.input + (line.start_of(z, y) + width.offset(x, tap) + channel);
-        const int64_t weight = (first_tap + tap) * window.channels + channel;
-        PLUMB_UNROLL
-        for (int v = 0; v < kVectors; ++v) {
-          totals[v] = combine<kKind>(totals[v], load_some(input + v * kLanes, count),
-                                     line.arguments.weights, weight + v * kLanes, count);
+void slide_channels(const Line& line, int64_t begin, int64_t end, int64_t channel,
+                    int64_t last_lanes) {
+  const SlidingAxis& width = line.window.axes[2];
+  const int64_t channels = line.window.channels;
+  const int64_t tap_stride = width.dilation * width.input_stride;
+  const float* input = line.arguments.input;
+  const float* weights = line.arguments.weights;
+  for (int64_t x = begin; x < end; ++x) {
+    const Taps across = width.outputs[x];
+    const int64_t start = width.offset(x, across.begin) + channel;
+    Vec totals[kVectors];
+    PLUMB_UNROLL
+    for (int v = 0; v < kVectors; ++v) {
+      totals[v] = splat(kKind == Kind::Max ? -kInfinity : 0);
+    }
+    for (int64_t z = line.depth.begin; z < line.depth.end; ++z) {
+      for (int64_t y = line.height.begin; y < line.height.end; ++y) {
+        int64_t at = line.start_of(z, y) + start;
+        int64_t weight = (line.first_tap_of(z, y) + across.begin) * channels + channel;
+        for (int64_t tap = across.begin; tap < across.end; ++tap) {
+          PLUMB_UNROLL
+          for (int v = 0; v < kVectors; ++v) {
+            const int64_t count = v == kVectors - 1 ? last_lanes : kLanes;
+            totals[v] = combine<kKind>(totals[v], load_some(input + at + v * kLanes, count),
+                                       weights, weight + v * kLanes, count);
+          }
+          at += tap_stride;
+          weight += channels;
         }
       }
     }
-  }
-  PLUMB_UNROLL
-  for (int v = 0; v < kVectors; ++v) {
-    const int64_t first = channel + v * kLanes;
-    if constexpr (kKind == Kind::Average) {
-      totals[v] =
-          hn::Div(totals[v], splat(line.depth.counted * line.height.counted * across.counted));
-    } else if constexpr (kKind != Kind::Max) {
-      totals[v] = finished(totals[v], line.arguments.finish, first, count);
+    PLUMB_UNROLL
+    for (int v = 0; v < kVectors; ++v) {
+      const int64_t first = channel + v * kLanes;
+      const int64_t count = v == kVectors - 1 ? last_lanes : kLanes;
+      if constexpr (kKind == Kind::Average) {
+        totals[v] =
+            hn::Div(totals[v], splat(line.depth.counted * line.height.counted * across.counted));
+      } else if constexpr (kKind != Kind::Max) {
+        totals[v] = finished(totals[v], line.arguments.finish, first, count);
+      }
+      store_some(totals[v], line.output + x * channels + first, count);
     }
-    store_some(totals[v], line.output + x * window.channels + first, count);
   }
 }
 
 template <Kind kKind>
 void slide_by_pixels(const Line& line) {
-  constexpr int kVectors = 4;
-  const int64_t channels = line.window.channels;
-  for (int64_t x = 0; x < std::ssize(line.window.axes[2].outputs); ++x) {
-    int64_t channel = 0;
-    for (; channel + kVectors * kLanes <= channels; channel += kVectors * kLanes) {
-      slide_channels<kKind, kVectors>(line, x, channel, kLanes);
-    }
-    for (; channel < channels; channel += kLanes) {
-      slide_channels<kKind, 1>(line, x, channel, channels - channel);
+  constexpr int64_t kPixelsAtOnce = 8;
+  constexpr std::array kByVectors = {slide_channels<kKind, 1>, slide_channels<kKind, 2>,
+                                     slide_channels<kKind, 3>, slide_channels<kKind, 4>};
+  constexpr int64_t kWidest = std::ssize(kByVectors) * kLanes;
+  const int64_t pixels = std::ssize(line.window.axes[2].outputs);
+  for (int64_t x = 0; x < pixels; x += kPixelsAtOnce) {
+    for (int64_t channel = 0; channel < line.window.channels; channel += kWidest) {
+      const int64_t count = std::min(line.window.channels - channel, kWidest);
+      const int64_t whole = (count - 1) / kLanes;
+      kByVectors[whole](line, x, std::min(x + kPixelsAtOnce, pixels), channel,
+                        count - whole * kLanes);
     }
   }
 }
@@ -140,7 +157,7 @@ void slide_by_runs(const Line& line) {
   const int64_t channels = line.window.channels;
   const int64_t pixels = std::ssize(width.outputs);
   const int64_t input_stride = width.input_stride;
-  const int64_t line_stride = line.start_of(0, 1) - line.start_of(0, 0);
+  const int64_t line_stride = line.line_stride;
   const int64_t lines = line.height.end - line.height.begin;
   const float* input = line.arguments.input;
   const float* first_weights = line.arguments.weights + line.height.begin * kKernel * channels;
@@ -228,6 +245,7 @@ void slide_lines(const SlidingWindow& window, const SlidingWindow::Arguments& ar
     const int64_t image = plane / std::ssize(deep.outputs);
     slide({window, arguments, deep.outputs[z], high.outputs[y],
            image * window.images.stride + deep.offset(z, 0) + high.offset(y, 0),
+           deep.dilation * deep.input_stride, high.dilation * high.input_stride,
            arguments.output + index * pixels * window.channels});
     arguments.epilogue.run(arguments.output, {index * pixels, pixels, 0, window.channels});
   }

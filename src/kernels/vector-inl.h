@@ -13,6 +13,7 @@
 #include <hwy/highway.h>
 
 #include <cstdint>
+#include <cstring>
 #include <limits>
 
 #undef PLUMB_X86_VECTORS
@@ -50,36 +51,38 @@ HWY_INLINE auto first_lanes(int64_t count) {
   return hn::FirstN(Floats(), static_cast<size_t>(count));
 }
 
-/// Up to a vector of elements, then zeros. It touches no memory beyond `count`.
-HWY_INLINE Vec load_some(const float* from, int64_t count) {
-  if (count >= kLanes) {
-    return load(from);
-  }
+/// `count` elements, which is at most a vector, then zeros. It touches no memory beyond them.
+HWY_INLINE Vec load_first(const float* from, int64_t count) {
 #if PLUMB_X86_VECTORS && !HWY_IS_ASAN
   return hn::MaskedLoad(first_lanes(count), Floats(), from);
 #else
   float lanes[kLanes] = {};
-  for (int64_t i = 0; i < count; ++i) {
-    lanes[i] = from[i];
-  }
+  std::memcpy(lanes, from, static_cast<size_t>(count) * sizeof(float));
   return load(lanes);
 #endif
 }
 
-HWY_INLINE void store_some(Vec value, float* to, int64_t count) {
-  if (count >= kLanes) {
-    store(value, to);
-    return;
-  }
+HWY_INLINE void store_first(Vec value, float* to, int64_t count) {
 #if PLUMB_X86_VECTORS && !HWY_IS_ASAN
   hn::BlendedStore(value, first_lanes(count), Floats(), to);
 #else
   float lanes[kLanes];
   store(value, lanes);
-  for (int64_t i = 0; i < count; ++i) {
-    to[i] = lanes[i];
-  }
+  std::memcpy(to, lanes, static_cast<size_t>(count) * sizeof(float));
 #endif
+}
+
+/// The next vector of an array that has `count` elements left.
+HWY_INLINE Vec load_some(const float* from, int64_t count) {
+  return kLanes == 1 || count >= kLanes ? load(from) : load_first(from, count);
+}
+
+HWY_INLINE void store_some(Vec value, float* to, int64_t count) {
+  if (kLanes == 1 || count >= kLanes) {
+    store(value, to);
+  } else {
+    store_first(value, to, count);
+  }
 }
 
 HWY_INLINE float sum_of_lanes(Vec value) {

@@ -243,6 +243,29 @@ TEST(Kernels, FunctionsThatBroadcast) {
   });
 }
 
+TEST(Kernels, IntegersAreComparedAndConvertedExactly) {
+  constexpr int64_t kEdge = int64_t{1} << 24;
+  const Tensor integers =
+      Tensor::vector<int64_t>({0, 1, -1, 2, 3, 255, 65519, 65520, kEdge - 1, kEdge, kEdge + 1,
+                               -kEdge + 1, -kEdge, -kEdge - 1, kEdge + 65537, 7, 8, 9, INT32_MAX});
+  for (const DType type : {DType::Int64, DType::Int32, DType::UInt8}) {
+    RandomCase test(0, DType::Float32, false);
+    const ValueId x = test.given(integers.converted(type));
+    Values outputs;
+    for (const int64_t bound : {int64_t{2}, kEdge - 1, kEdge, -kEdge}) {
+      const ValueId other =
+          test.graph.constant(Tensor::of<int64_t>({2, 1}, {bound, 0}).converted(type));
+      for (const char* comparison : {"Equal", "Less", "GreaterOrEqual"}) {
+        outputs.push_back(test.graph.op(comparison, {x, other}));
+      }
+    }
+    for (const DType to : {DType::Float32, DType::Float16, DType::BFloat16, DType::Bool}) {
+      outputs.push_back(test.graph.op("Cast", {x}, {{"to", static_cast<int64_t>(to)}}));
+    }
+    expect_faithful(test.graph.finish(outputs), test.inputs);
+  }
+}
+
 TEST(Kernels, Copies) {
   for_random_cases(80, [](RandomCase& test) {
     const Shape shape = test.pick<Shape>(

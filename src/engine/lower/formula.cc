@@ -55,6 +55,23 @@ bool is_readable(DType type) {
   return carrier_of(type) == DType::Float32 || type == DType::Bool;
 }
 
+/// Such an integer is read as the nearest float32.
+bool is_convertible(DType type) {
+  return type == DType::UInt8 || type == DType::Int32 || type == DType::Int64;
+}
+
+/// Whether an integer operand is known, and so small that no other integer rounds to one of its
+/// values.
+bool is_small_integers(const Operand& operand) {
+  constexpr int64_t kLimit = int64_t{1} << 24;
+  if (!operand.value || !is_convertible(operand.dtype)) {
+    return false;
+  }
+  const std::vector<int64_t> values = operand.value.to_int64s();
+  return std::all_of(values.begin(), values.end(),
+                     [](int64_t value) { return -kLimit < value && value < kLimit; });
+}
+
 /// Spells one step. Nothing comes back for a step that has no formula.
 class Speller {
  public:
@@ -71,7 +88,7 @@ class Speller {
       return cast(trace_.dtype(step_.inputs[0]), type);
     }
     const auto* op = op_of<PointwiseOp>(step_);
-    if (op == nullptr || !is_readable(trace_.dtype(step_.inputs[0]))) {
+    if (op == nullptr || !(is_readable(trace_.dtype(step_.inputs[0])) || compares_exactly(*op))) {
       return std::nullopt;
     }
     const std::optional<Slot> result = function(op->function());
@@ -96,8 +113,16 @@ class Speller {
     return InputList<Term>(step_.inputs)[position] ? input(position) : number(fallback);
   }
 
+  /// Masks and one-hot codes compare integers with small constants, which float32 does exactly.
+  bool compares_exactly(const PointwiseOp& pointwise) const {
+    return trace_.dtype(step_.outputs[0]) == DType::Bool && !is_unary(pointwise.kind()) &&
+           (is_small_integers(trace_[step_.inputs[0]]) ||
+            is_small_integers(trace_[step_.inputs[1]]));
+  }
+
   std::optional<Slot> cast(DType from, DType to) {
-    if (!is_readable(from) && from != DType::UInt8) {
+    // A large integer would be rounded twice on its way to bfloat16. In float16 it is infinite.
+    if (!is_readable(from) && !(is_convertible(from) && to != DType::BFloat16)) {
       return std::nullopt;
     }
     if (from == to) {

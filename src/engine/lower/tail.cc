@@ -68,8 +68,7 @@ class Formula {
       const View walked = source.broadcast_to(result.shape).permuted(order);
       const Extents columns = merged(walked.extents(split, walked.rank()));
       pointwise.inputs.push_back({merged(walked.extents(0, split)),
-                                  columns.empty() ? 1 : columns[0].stride,
-                                  source.dtype != DType::Float32});
+                                  columns.empty() ? 1 : columns[0].stride, source.dtype});
     }
     return pointwise;
   }
