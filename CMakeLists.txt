@@ -38,3 +38,7 @@ if(PLUMB_TESTS)
   enable_testing()
   add_subdirectory(tests)
 endif()
+
+if(PLUMB_BENCHMARKS)
+  add_subdirectory(benchmarks)
+endif()
