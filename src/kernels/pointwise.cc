@@ -37,8 +37,9 @@ HWY_INLINE Vec compute(Opcode opcode, Vec a, Vec b, Vec c) {
   switch (opcode) {
     case Opcode::Neg: return hn::Neg(a);
     case Opcode::Abs: return hn::Abs(a);
-    case Opcode::Floor: return hn::Floor(a);
-    case Opcode::Ceil: return hn::Ceil(a);
+    // Highway's portable forms of these two lose the sign of zero.
+    case Opcode::Floor: return hn::CopySign(hn::Floor(a), a);
+    case Opcode::Ceil: return hn::CopySign(hn::Ceil(a), a);
     case Opcode::Sqrt: return hn::Sqrt(a);
     case Opcode::Exp: return exp_of(a);
     case Opcode::Log: return log_of(a);

@@ -1,0 +1,161 @@
+// Rounding, the elementary functions and the statistics, swept over every kind of float.
+
+#include <gtest/gtest.h>
+
+#include <bit>
+#include <cfloat>
+#include <cmath>
+#include <vector>
+
+#include "kernels/pointwise.h"
+#include "kernels/rounding.h"
+#include "kernels/statistics.h"
+#include "kernels/targets.h"
+#include "kernels/thread_pool.h"
+
+namespace plumb {
+namespace {
+
+class OnEachTarget : public ::testing::TestWithParam<std::string> {
+  ScopedSimdTarget chosen_{GetParam()};
+};
+
+INSTANTIATE_TEST_SUITE_P(Simd, OnEachTarget, ::testing::ValuesIn(simd_targets()),
+                         [](const auto& test) { return test.param; });
+
+bool are_same(float a, float b) {
+  return std::isnan(a) ? std::isnan(b) : std::bit_cast<uint32_t>(a) == std::bit_cast<uint32_t>(b);
+}
+
+/// Every float that lies on, or just beside, a half or a bfloat16 or a tie between two of them.
+std::vector<float> rounding_edges() {
+  constexpr uint32_t kHalfTie = 1U << 12U;
+  std::vector<float> values;
+  for (uint64_t bits = 0; bits <= UINT32_MAX; bits += kHalfTie) {
+    const auto word = static_cast<uint32_t>(bits);
+    const uint32_t beside = word % (3 * kHalfTie) == 0 ? word - 1 : word + 1;
+    values.insert(values.end(), {std::bit_cast<float>(word), std::bit_cast<float>(beside)});
+  }
+  values.push_back(65519.996F);  // and an odd count
+  return values;
+}
+
+TEST_P(OnEachTarget, RoundsAsTheScalarFormatsDo) {
+  static const std::vector<float> values = rounding_edges();
+  const size_t count = values.size();
+  std::vector<float> rounded(count);
+  std::vector<uint16_t> stored(count);
+  std::vector<float> restored(count);
+  for (const DType type : {DType::Float16, DType::BFloat16}) {
+    round_floats(type, values.data(), rounded.data(), count);
+    narrow_floats(type, values.data(), stored.data(), count);
+    widen_floats(type, stored.data(), restored.data(), count);
+    for (size_t i = 0; i < count; ++i) {
+      const float expected = round_to(type, values[i]);
+      if (!are_same(expected, rounded[i]) || !are_same(expected, restored[i])) {
+        FAIL() << name_of(type) << " of " << values[i] << ": " << rounded[i] << ", " << restored[i];
+      }
+    }
+  }
+}
+
+std::vector<float> computed(Opcode opcode, const std::vector<float>& values) {
+  Pointwise pointwise{.inputs = {{.column_stride = 1}}, .rows = 1, .columns = std::ssize(values)};
+  pointwise.program.finish(pointwise.program.apply(opcode, pointwise.program.input(0)));
+  std::vector<float> results(values.size());
+  const auto* source = reinterpret_cast<const std::byte*>(values.data());
+  ThreadPool pool(1);
+  pointwise.run(&source, reinterpret_cast<std::byte*>(results.data()), pool);
+  return results;
+}
+
+void expect_accurate(Opcode opcode, double (*exact)(double)) {
+  constexpr double kUnitsInLastPlace = 3;
+  constexpr uint32_t kPrimeStep = 16411;
+  std::vector<float> values = {0.0F,    -0.0F, INFINITY, -INFINITY, NAN,          FLT_MAX,
+                               FLT_MIN, 1,     88.7228F, 88.7229F,  FLT_TRUE_MIN, -103.97F};
+  for (uint64_t bits = 0; bits <= UINT32_MAX; bits += kPrimeStep) {
+    values.push_back(std::bit_cast<float>(static_cast<uint32_t>(bits)));
+  }
+  const std::vector<float> results = computed(opcode, values);
+  for (size_t i = 0; i < values.size(); ++i) {
+    const double wanted = exact(values[i]);
+    const auto nearest = static_cast<float>(wanted);
+    const double unit = std::nextafter(std::abs(nearest), INFINITY) - std::abs(nearest);
+    const bool is_right = std::isfinite(nearest) && wanted != 0
+                              ? std::abs(results[i] - wanted) <= kUnitsInLastPlace * unit
+                              : are_same(nearest, results[i]);
+    if (!is_right) {
+      FAIL() << "at " << values[i] << ": " << results[i] << ", not " << nearest;
+    }
+  }
+}
+
+TEST_P(OnEachTarget, Exp) {
+  expect_accurate(Opcode::Exp, [](double x) { return std::exp(x); });
+}
+
+TEST_P(OnEachTarget, Log) {
+  expect_accurate(Opcode::Log, [](double x) { return std::log(x); });
+}
+
+TEST_P(OnEachTarget, Erf) {
+  expect_accurate(Opcode::Erf, [](double x) { return std::erf(x); });
+}
+
+TEST_P(OnEachTarget, Tanh) {
+  expect_accurate(Opcode::Tanh, [](double x) { return std::tanh(x); });
+}
+
+TEST_P(OnEachTarget, Sigmoid) {
+  expect_accurate(Opcode::Sigmoid, [](double x) { return 1 / (1 + std::exp(-x)); });
+}
+
+TEST_P(OnEachTarget, Softplus) {
+  expect_accurate(Opcode::Softplus,
+                  [](double x) { return std::max(x, 0.0) + std::log1p(std::exp(-std::abs(x))); });
+}
+
+TEST_P(OnEachTarget, SqrtFloorAndCeil) {
+  expect_accurate(Opcode::Sqrt, [](double x) { return std::sqrt(x); });
+  expect_accurate(Opcode::Floor, [](double x) { return std::floor(x); });
+  expect_accurate(Opcode::Ceil, [](double x) { return std::ceil(x); });
+}
+
+TEST_P(OnEachTarget, SummarizesTheFiniteValues) {
+  std::vector<float> values(37, 2);
+  values[3] = NAN;
+  values[20] = -INFINITY;
+  values[21] = FLT_TRUE_MIN;
+  values[35] = INFINITY;
+  values[36] = FLT_MAX;
+  const ValueSummary summary = summarize(values.data(), values.size());
+  EXPECT_EQ(summary.min, FLT_TRUE_MIN);
+  EXPECT_EQ(summary.max, FLT_MAX);
+  EXPECT_EQ(summary.smallest_magnitude, FLT_TRUE_MIN);
+  EXPECT_DOUBLE_EQ(summary.sum_of_squares, double{FLT_MAX} * FLT_MAX);
+  EXPECT_EQ(summary.nans, 1);
+  EXPECT_EQ(summary.infinities, 2);
+
+  const std::vector<float> few = {0, -3, -0.5F};
+  EXPECT_EQ(summarize(few.data(), 3).smallest_magnitude, 0.5F);
+  EXPECT_EQ(summarize(few.data(), 3).sum_of_squares, 9.25);
+  EXPECT_EQ(summarize(few.data() + 1, 2).max, -0.5F);
+  EXPECT_EQ(summarize(few.data(), 0).min, INFINITY);
+}
+
+TEST_P(OnEachTarget, ComparesWhereBothAreFinite) {
+  const std::vector<float> expected = {3, 1, 1, NAN, INFINITY, INFINITY, NAN, -INFINITY, -2};
+  const std::vector<float> actual = {4, NAN, INFINITY, NAN, INFINITY, -INFINITY, 5, NAN, 0};
+  const ErrorSums sums = compare(expected.data(), actual.data(), expected.size());
+  EXPECT_EQ(sums.signal, 13);
+  EXPECT_EQ(sums.noise, 5);
+  EXPECT_EQ(sums.new_non_finite, 2);
+  EXPECT_EQ(sums.changed_non_finite, 3);
+
+  const std::vector<float> extremes = {FLT_MAX, -FLT_MAX};
+  EXPECT_DOUBLE_EQ(compare(extremes.data(), extremes.data() + 1, 1).noise, 4.0 * FLT_MAX * FLT_MAX);
+}
+
+}  // namespace
+}  // namespace plumb
