@@ -41,6 +41,7 @@ lint: configure-tests venv
 
 bench: all venv
 	$(VENV)/bin/python benchmarks/peers.py
+	$(VENV)/bin/python benchmarks/scaling.py
 
 zoo: all $(ZOO_VENV)/installed
 	@tools/install-packages zoo

@@ -138,7 +138,9 @@ def allows_bfloat16(op_type, opset):
 def unary_operators():
     """All that ONNX defines with one float input, and no attribute that must be given."""
     names = {schema.name for schema in onnx.defs.get_all_schemas() if not schema.domain}
-    for name in sorted(names - {"Bernoulli", "Multinomial", "Optional", "Det", "EyeLike", "Resize"}):
+    for name in sorted(
+        names - {"Bernoulli", "Multinomial", "Optional", "Det", "EyeLike", "Resize"}
+    ):
         if onnx.defs.has(name, 13) and not name.startswith(("Random", "Sequence", "SplitTo")):
             schema = onnx.defs.get_schema(name, 13)
             takes_floats = bool(schema.inputs) and "tensor(float)" in schema.inputs[0].types
@@ -152,7 +154,9 @@ def unary_operators():
 def test_narrow_types_are_valid_for_every_operator_in_any_opset(plumb, tmp_path, precision, opset):
     net = ModelBuilder(13)
     x = net.op("Abs", net.input("x", SHAPE))
-    results = [net.op(name, x) for name in unary_operators()]
+    # The checker fails on this one's default axes.
+    attributes = {"MeanVarianceNormalization": {"axes": [0, 2, 3]}}
+    results = [net.op(name, x, **attributes.get(name, {})) for name in unary_operators()]
     results += [net.op(name, x, x) for name in ("Pow", "PRelu", "Equal", "GreaterOrEqual")]
     results += [net.op("Einsum", x, x, equation="abij,abjk->abik")]
     results += [net.op("CumSum", x, 1), *net.op("TopK", x, np.array([2]), outputs=2)]
