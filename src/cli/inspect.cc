@@ -3,6 +3,7 @@
 #include "cli/shape_errors.h"
 #include "data/input_spec.h"
 #include "graph/rewrite.h"
+#include "ops/shape_walk.h"
 #include "report/inspection_report.h"
 #include "support/error.h"
 #include "support/text.h"
@@ -15,7 +16,7 @@ constexpr size_t kMostSamplesInspected = 100;
 Inspection inspect_with_data(const Graph& graph, const DataOptions& data) {
   const auto samples = open_samples(graph, data);
   const Sample sample = telling_sample(graph, *samples, kMostSamplesInspected);
-  Inspection inspection = inspect(graph, operands_of(sample));
+  Inspection inspection = inspect(graph, operands_of(sample.inputs));
   for (Finding& finding : inspection.findings) {
     finding.sample = sample.origin;
   }

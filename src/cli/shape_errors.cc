@@ -8,17 +8,6 @@
 
 namespace plumb::cli {
 
-std::vector<Operand> operands_of(const Sample& sample) {
-  // A small input, such as a rate or a target size, may decide other shapes.
-  constexpr int64_t kMostDecidingElements = 64;
-  std::vector<Operand> operands;
-  for (const Tensor& data : sample.inputs) {
-    operands.push_back(
-        {data.dtype(), data.shape(), data.size() <= kMostDecidingElements ? data : Tensor()});
-  }
-  return operands;
-}
-
 Sample telling_sample(const Graph& graph, const Samples& samples, size_t most) {
   std::set<std::vector<Shape>> walked;
   for (size_t i = 0; i < std::min(samples.size(), most); ++i) {
@@ -27,7 +16,7 @@ Sample telling_sample(const Graph& graph, const Samples& samples, size_t most) {
     for (const Tensor& input : sample.inputs) {
       shapes.push_back(input.shape());
     }
-    if (walked.insert(shapes).second && ShapeWalk(graph, operands_of(sample)).failure()) {
+    if (walked.insert(shapes).second && ShapeWalk(graph, operands_of(sample.inputs)).failure()) {
       return sample;
     }
   }
@@ -42,7 +31,7 @@ std::vector<Finding> explain_shape_error(const Arguments& arguments) {
     const auto samples = open_samples(graph, chosen_data(arguments, model));
     const Sample sample = telling_sample(graph, *samples, samples->size());
     std::vector<Finding> findings =
-        shapes::explain_failure(ShapeWalk(graph, operands_of(sample))).findings;
+        shapes::explain_failure(ShapeWalk(graph, operands_of(sample.inputs))).findings;
     for (Finding& finding : findings) {
       finding.sample = sample.origin;
     }

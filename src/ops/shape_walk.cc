@@ -125,6 +125,17 @@ std::vector<Operand> infer_results(const OpPtr& op, std::vector<Operand> inputs,
   return {};
 }
 
+std::vector<Operand> operands_of(const Tensors& inputs) {
+  // A small input, such as a rate or a target size, may decide other shapes.
+  constexpr int64_t kMostDecidingElements = 64;
+  std::vector<Operand> operands;
+  for (const Tensor& data : inputs) {
+    operands.push_back(
+        {data.dtype(), data.shape(), data.size() <= kMostDecidingElements ? data : Tensor()});
+  }
+  return operands;
+}
+
 std::vector<Operand> guess_inputs(const Graph& graph, int64_t size) {
   std::map<std::string, int64_t> symbols;
   std::vector<Operand> inputs;

@@ -81,6 +81,9 @@ class ShapeWalk {
 std::vector<Operand> infer_results(const OpPtr& op, std::vector<Operand> inputs,
                                    int64_t* macs = nullptr);
 
+/// Real inputs, as a walk takes them.
+std::vector<Operand> operands_of(const Tensors& inputs);
+
 /// The graph's inputs as declared, with each open size guessed: 1 on the first axis, 3 for the
 /// channels of a picture, and `size` elsewhere. One without a declared shape is absent.
 std::vector<Operand> guess_inputs(const Graph& graph, int64_t size);

@@ -49,18 +49,49 @@ constexpr std::array<Admission, 10> kBFloat16 = {{
      " OneHot ReverseSequence Shrink Unique "},
 }};
 
+constexpr std::array<Admission, 16> kIntroduced = {{
+    {8, " Expand Scan "},
+    {9,
+     " Acosh Asinh Atanh Compress ConstantOfShape Cosh Erf EyeLike IsNaN MaxUnpool"
+     " MeanVarianceNormalization NonZero OneHot Scatter Shrink Sign Sinh TfIdfVectorizer Where "},
+    {10,
+     " ConvInteger DequantizeLinear IsInf MatMulInteger Mod NonMaxSuppression QLinearConv"
+     " QLinearMatMul QuantizeLinear Resize ReverseSequence RoiAlign ThresholdedRelu "},
+    {11,
+     " BitShift CumSum Det DynamicQuantizeLinear GatherElements GatherND Range Round"
+     " ScatterElements ScatterND Unique "},
+    {12,
+     " Celu Einsum GreaterOrEqual LessOrEqual NegativeLogLikelihoodLoss SoftmaxCrossEntropyLoss "},
+    {14, " HardSwish Trilu "},
+    {15, " CastLike OptionalGetElement OptionalHasElement "},
+    {16, " GridSample "},
+    {17, " BlackmanWindow DFT HammingWindow HannWindow LayerNormalization MelWeightMatrix STFT "},
+    {18,
+     " BitwiseAnd BitwiseNot BitwiseOr BitwiseXor CenterCropPad Col2Im GroupNormalization Mish "},
+    {19, " DeformConv "},
+    {20, " AffineGrid Gelu "},
+    {23, " Attention RMSNormalization RotaryEmbedding "},
+    {24, " Swish TensorScatter "},
+    {26, " BitCast CumProd "},
+    {27, " CausalConvWithState LinearAttention "},
+}};
+
 bool is_dcn_plugin(const Op& op) {
   return dynamic_cast<const DcnOp*>(&op) != nullptr;
 }
 
-int admitted_in(std::span<const Admission> admissions, const Op& op, int otherwise) {
-  const std::string word = " " + (is_dcn_plugin(op) ? "DeformConv" : op.type()) + " ";
+int admitted_in(std::span<const Admission> admissions, std::string_view type, int otherwise) {
+  const std::string word = " " + std::string(type) + " ";
   for (const Admission& admission : admissions) {
     if (admission.operators.find(word) != std::string_view::npos) {
       return admission.opset;
     }
   }
   return otherwise;
+}
+
+int admitted_in(std::span<const Admission> admissions, const Op& op, int otherwise) {
+  return admitted_in(admissions, is_dcn_plugin(op) ? "DeformConv" : op.type(), otherwise);
 }
 
 int opset_for_type(const Op& op, DType type) {
@@ -91,6 +122,10 @@ int opset_for_mixture(const Op& op, const std::vector<DType>& inputs) {
 }
 
 }  // namespace
+
+int first_opset_of(std::string_view type) {
+  return admitted_in(kIntroduced, type, 0);
+}
 
 int opset_for_types(const Graph& graph, const Node& node) {
   const Op& op = *node.op;

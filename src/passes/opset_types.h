@@ -12,4 +12,7 @@ inline constexpr int kNoOpset = 1000;
 /// floats and quantized integers.
 int opset_for_types(const Graph& graph, const Node& node);
 
+/// The opset that added an operator to the default domain, or 0 if it was there by opset 7.
+int first_opset_of(std::string_view type);
+
 }  // namespace plumb

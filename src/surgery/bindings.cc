@@ -1,0 +1,193 @@
+#include "surgery/bindings.h"
+
+#include <set>
+
+#include "data/input_spec.h"
+#include "graph/rewrite.h"
+#include "ops/shape_walk.h"
+#include "passes/simplify.h"
+#include "support/error.h"
+
+namespace plumb {
+namespace {
+
+// Sizes that the usual strides divide. What differs between the two depends on the inputs.
+constexpr int64_t kFirstGuess = 128;
+constexpr int64_t kSecondGuess = 256;
+
+ValueId require_value(const Graph& graph, const std::string& name) {
+  const ValueId id = graph.find_value(name);
+  if (id == kNone) {
+    fail(ErrorKind::Usage, "the model has no tensor named '{}'; `plumb inspect` lists them", name);
+  }
+  return id;
+}
+
+bool is_fixed(const std::optional<DeclaredShape>& shape) {
+  return shape &&
+         std::all_of(shape->begin(), shape->end(), [](const Dim& dim) { return dim.is_fixed(); });
+}
+
+/// Another guess, in which an open first axis differs too.
+std::vector<Operand> other_guess(const Graph& graph) {
+  std::vector<Operand> inputs = guess_inputs(graph, kSecondGuess);
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    const std::optional<DeclaredShape>& declared = graph.value(graph.inputs()[i]).declared;
+    if (inputs[i] && !declared->empty() && !declared->front().is_fixed()) {
+      inputs[i].shape.front() = 2;
+    }
+  }
+  return inputs;
+}
+
+/// Works out which of a tensor's sizes are the same for all inputs.
+class ShapeFinder {
+ public:
+  explicit ShapeFinder(const Graph& graph)
+      : graph_(graph),
+        first_(graph, guess_inputs(graph, kFirstGuess)),
+        second_(graph, other_guess(graph)) {}
+
+  std::optional<DeclaredShape> declared_shape(ValueId id) const {
+    const std::optional<DeclaredShape>& declared = graph_.value(id).declared;
+    if (!first_[id]) {
+      return declared;
+    }
+    const Shape& shape = first_[id].shape;
+    const bool keeps_symbols = declared && declared->size() == shape.size();
+    DeclaredShape found = keeps_symbols ? *declared : DeclaredShape(shape.size());
+    for (size_t axis = 0; axis < shape.size() && second_[id].rank() == shape.size(); ++axis) {
+      if (second_[id].shape[axis] == shape[axis]) {
+        found[axis] = {shape[axis]};
+      }
+    }
+    return found;
+  }
+
+ private:
+  const Graph& graph_;
+  ShapeWalk first_;
+  ShapeWalk second_;
+};
+
+/// The graph with its outputs declared as its inputs make them.
+Graph with_declared_outputs(const Graph& graph) {
+  const ShapeFinder finder(graph);
+  Rewrite rewrite(graph);
+  for (const ValueId output : graph.outputs()) {
+    if (graph.producer(output) != kNone) {
+      rewrite.set_declared(output, finder.declared_shape(output));
+    }
+  }
+  return std::move(rewrite).finish();
+}
+
+std::vector<std::string> output_names(const Graph& graph) {
+  std::vector<std::string> names;
+  for (const ValueId output : graph.outputs()) {
+    names.push_back(graph.value(output).name);
+  }
+  return names;
+}
+
+/// Has a node write a fresh value, which nothing reads, in place of each that becomes an input.
+void disown(Rewrite& rewrite, const Graph& graph, NodeId id, const std::set<ValueId>& cut) {
+  Node node = graph.node(id);
+  for (ValueId& output : node.outputs) {
+    if (cut.contains(output)) {
+      output = rewrite.add_value(graph.value(output).name + "_unused", graph.value(output).dtype);
+    }
+  }
+  rewrite.replace({id}, {std::move(node)});
+}
+
+}  // namespace
+
+Graph cut_at(const Graph& graph, const std::vector<std::string>& names) {
+  const ShapeFinder finder(graph);
+  Rewrite rewrite(graph);
+  std::vector<ValueId> inputs = graph.inputs();
+  std::set<ValueId> cut;
+  std::set<NodeId> producers;
+  for (const std::string& name : names) {
+    const ValueId id = require_value(graph, name);
+    if (graph.constant(id) || graph.value(id).dtype == DType::Undefined) {
+      fail(ErrorKind::Usage, "'{}' cannot become an input: {}", name,
+           graph.constant(id) ? "it is a constant"
+                              : "its type is not known, as it follows an unsupported operator");
+    }
+    if (graph.producer(id) != kNone && cut.insert(id).second) {
+      inputs.push_back(id);
+      producers.insert(graph.producer(id));
+      rewrite.set_declared(id, finder.declared_shape(id));
+    }
+  }
+  for (const NodeId producer : producers) {
+    disown(rewrite, graph, producer, cut);
+  }
+  rewrite.set_inputs(std::move(inputs));
+  Graph result = extract_outputs(std::move(rewrite).finish(), output_names(graph));
+  for (const ValueId id : cut) {
+    if (std::count(result.inputs().begin(), result.inputs().end(), id) == 0) {
+      fail(ErrorKind::Usage, "no output depends on '{}', unless through another tensor of the cut",
+           graph.value(id).name);
+    }
+  }
+  return with_declared_outputs(result);
+}
+
+Graph add_outputs(const Graph& graph, const std::vector<std::string>& names) {
+  std::vector<ValueId> outputs = graph.outputs();
+  for (const std::string& name : names) {
+    const ValueId id = require_value(graph, name);
+    if (std::count(outputs.begin(), outputs.end(), id) == 0) {
+      outputs.push_back(id);
+    }
+  }
+  Rewrite rewrite(graph);
+  rewrite.set_outputs(std::move(outputs));
+  return with_declared_outputs(std::move(rewrite).finish());
+}
+
+Graph fix_input_shapes(const Graph& graph, const std::vector<std::string>& shapes) {
+  const std::vector<InputSpec> specs = input_specs(graph, shapes);
+  Rewrite rewrite(graph);
+  for (size_t i = 0; i < specs.size(); ++i) {
+    rewrite.set_declared(graph.inputs()[i], specs[i].shape);
+  }
+  const Graph fixed = std::move(rewrite).finish();
+  const ShapeWalk walk(fixed, guess_inputs(fixed, kFirstGuess));
+  if (walk.failure() && std::all_of(specs.begin(), specs.end(),
+                                    [](const InputSpec& spec) { return is_fixed(spec.shape); })) {
+    fail(ErrorKind::BadShape, "{}: {}", describe(fixed.node(walk.failure()->node)),
+         walk.failure()->message);
+  }
+  return with_declared_outputs(fixed);
+}
+
+Graph fold_with_shapes(const Graph& graph) {
+  if (!std::all_of(graph.inputs().begin(), graph.inputs().end(),
+                   [&](ValueId id) { return is_fixed(graph.value(id).declared); })) {
+    return simplify(graph);
+  }
+  const ShapeWalk walk(graph, guess_inputs(graph, kFirstGuess));
+  // A shape that rests on a declaration may be wrong, so it is never written into the graph.
+  std::vector<bool> is_certain(graph.nodes().size());
+  Rewrite rewrite(graph);
+  for (NodeId id = 0; id < graph.nodes().size(); ++id) {
+    const Node& node = graph.node(id);
+    is_certain[id] = walk.outcome(id).basis == ShapeWalk::Basis::Computed &&
+                     std::all_of(node.inputs.begin(), node.inputs.end(), [&](ValueId input) {
+                       return input == kNone || graph.producer(input) == kNone ||
+                              is_certain[graph.producer(input)];
+                     });
+    const Tensor& result = walk[node.outputs.front()].value;
+    if (node.op->traits().role == Role::ReadsShape && result && is_certain[id]) {
+      rewrite.set_constant(node.outputs.front(), result);
+      rewrite.remove(id);
+    }
+  }
+  return simplify(std::move(rewrite).finish());
+}
+
+}  // namespace plumb

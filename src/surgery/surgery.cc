@@ -1,0 +1,38 @@
+#include "surgery/surgery.h"
+
+#include "surgery/bindings.h"
+
+namespace plumb {
+
+ReplaceResult operate(Graph graph, const Surgery& surgery, const OpenSamples& open,
+                      ThreadPool& pool, ProgressCallback progress) {
+  if (!surgery.added_outputs.empty()) {
+    graph = add_outputs(graph, surgery.added_outputs);
+  }
+  if (!surgery.new_inputs.empty()) {
+    graph = cut_at(graph, surgery.new_inputs);
+  }
+  if (!surgery.shapes.empty()) {
+    graph = fix_input_shapes(graph, surgery.shapes);
+  }
+  ReplaceResult result;
+  if (surgery.replace.replacements.empty()) {
+    result.graph = std::move(graph);
+  } else {
+    const std::shared_ptr<const Samples> samples = open(graph);
+    Laboratory laboratory(graph, *samples, pool, std::move(progress));
+    result = replace_blocks(graph, laboratory, surgery.replace);
+    const std::vector<std::string> notes = samples->notes();
+    result.notes.insert(result.notes.end(), notes.begin(), notes.end());
+    if (samples->is_random()) {
+      result.notes.emplace_back(
+          "the replacements were checked on random inputs; real data proves more");
+    }
+  }
+  if (surgery.fold && result.findings.empty()) {
+    result.graph = fold_with_shapes(result.graph);
+  }
+  return result;
+}
+
+}  // namespace plumb

@@ -1,0 +1,29 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "surgery/replace.h"
+
+namespace plumb {
+
+/// Edits of a graph by name. They are made in this order.
+struct Surgery {
+  std::vector<std::string> added_outputs;
+  std::vector<std::string> new_inputs;  ///< Tensors at which the graph is cut.
+  std::vector<std::string> shapes;      ///< Each "[NAME=]1x3x224x224".
+  ReplaceOptions replace;
+  bool fold = false;
+};
+
+/// Gives samples for a graph's inputs, which a cut may have changed. It is called only if there is
+/// a replacement to check.
+using OpenSamples = std::function<std::shared_ptr<const Samples>(const Graph&)>;
+
+/// The graph is of no use if the result has findings.
+ReplaceResult operate(Graph graph, const Surgery& surgery, const OpenSamples& open,
+                      ThreadPool& pool, ProgressCallback progress = {});
+
+}  // namespace plumb
