@@ -49,6 +49,21 @@ void dispatch_quantized(DType type, Action&& action) {
   dispatch<uint8_t, int8_t, uint16_t, int16_t, int32_t>(type, action);
 }
 
+/// `steps`, rounded to even, from `zero_point`. It avoids std::rint and branches on the value, each
+/// of which would cost more than all the rest.
+template <typename T>
+T level_of(double steps, int64_t zero_point) {
+  using Limits = std::numeric_limits<T>;
+  constexpr double kBeyondAnyRange = 0x1p40;
+  constexpr double kLosesFractions = 0x1.8p52;
+  if (!(std::abs(steps) < kBeyondAnyRange)) {
+    steps = std::isnan(steps) ? 0 : std::copysign(kBeyondAnyRange, steps);
+  }
+  const auto whole = static_cast<int64_t>(steps + kLosesFractions - kLosesFractions);
+  return static_cast<T>(
+      std::min<int64_t>(std::max<int64_t>(whole + zero_point, Limits::min()), Limits::max()));
+}
+
 /// What QuantizeLinear and DequantizeLinear share. The inputs are the data, the scale and an
 /// optional zero point: one for the tensor, for each entry of an axis, or for each block.
 class LinearMap : public PlainOp {
@@ -124,15 +139,13 @@ class QuantizeLinear final : public LinearMap {
     const float* x = data.values<float>().data();
     const float* scale = scales.values<float>().data();
     dispatch_quantized(outputs[0].dtype(), [&]<typename T>(T /*type*/) {
-      using Limits = std::numeric_limits<T>;
       const T* zero = inputs[2] ? inputs[2].values<T>().data() : nullptr;
       T* y = outputs[0].mutable_values<T>().data();
-      sharing(data.shape(), scales.shape()).for_each([&](int64_t i, int64_t parameter) {
-        const double steps = std::rint(round_to(precision_, x[i] / scale[parameter]));
-        const double level =
-            (std::isnan(steps) ? 0 : steps) + (zero != nullptr ? zero[parameter] : 0);
-        y[i] = static_cast<T>(std::clamp<double>(level, Limits::min(), Limits::max()));
-      });
+      sharing(data.shape(), scales.shape())
+          .for_each([=, type = precision_](int64_t i, int64_t parameter) {
+            y[i] = level_of<T>(round_to(type, x[i] / scale[parameter]),
+                               zero != nullptr ? zero[parameter] : 0);
+          });
     });
   }
 
