@@ -30,9 +30,12 @@ InputSpec& input_for_shape(std::vector<InputSpec>& inputs, std::string_view requ
   if (equals == std::string_view::npos && inputs.size() == 1) {
     return inputs.front();
   }
-  for (InputSpec& input : inputs) {
-    if (equals != std::string_view::npos && input.name == request.substr(0, equals)) {
-      return input;
+  const std::string given(request.substr(0, equals));
+  for (const std::string& name : {given, other_spelling(given)}) {
+    for (InputSpec& input : inputs) {
+      if (equals != std::string_view::npos && input.name == name) {
+        return input;
+      }
     }
   }
   fail(ErrorKind::Usage, "expected NAME=SIZES, where NAME is an input; the model has {}",
@@ -147,6 +150,10 @@ Tensor fit_type(const Tensor& data, const InputSpec& input, bool round_to_narrow
 }
 
 }  // namespace
+
+std::string other_spelling(const std::string& name) {
+  return name.ends_with(":0") ? name.substr(0, name.size() - 2) : name + ":0";
+}
 
 std::string describe(const InputSpec& input) {
   return fmt::format("input '{}' ({}, {})", input.name, name_of(input.dtype),

@@ -17,6 +17,9 @@ struct InputSpec {
   std::optional<DeclaredShape> shape;
 };
 
+/// The other spelling of a tensor's name in TensorFlow: "x:0" for "x", and "x" for "x:0".
+std::string other_spelling(const std::string& name);
+
 /// "input 'x' (float32, [batch]x3)", for messages.
 std::string describe(const InputSpec& input);
 

@@ -23,10 +23,12 @@ struct Request {
 Request parse_request(const std::string& text, std::span<const InputSpec> inputs) {
   // Both names and paths may hold '=', so the longest name that matches wins.
   Request request{.path = text};
-  for (size_t i = 0; i < inputs.size() && !path_exists(text); ++i) {
-    const std::string prefix = inputs[i].name + "=";
-    if (text.starts_with(prefix) && text.size() - prefix.size() < request.path.size()) {
-      request = {i, text.substr(prefix.size())};
+  for (const bool is_exact : {true, false}) {
+    for (size_t i = 0; i < inputs.size() && !path_exists(text); ++i) {
+      const std::string prefix = (is_exact ? inputs[i].name : other_spelling(inputs[i].name)) + "=";
+      if (text.starts_with(prefix) && text.size() - prefix.size() < request.path.size()) {
+        request = {i, text.substr(prefix.size())};
+      }
     }
   }
   const size_t equals = text.find('=');
@@ -40,7 +42,9 @@ Request parse_request(const std::string& text, std::span<const InputSpec> inputs
 
 /// Whether the request is for an input that --output has made needless.
 bool is_for_dropped_input(const std::string& text, const Graph& graph) {
-  const auto is_named = [&](const Value& value) { return text.starts_with(value.name + "="); };
+  const auto is_named = [&](const Value& value) {
+    return text.starts_with(value.name + "=") || text.starts_with(other_spelling(value.name) + "=");
+  };
   const auto is_named_input = [&](ValueId id) { return is_named(graph.value(id)); };
   if (path_exists(text) ||
       std::any_of(graph.inputs().begin(), graph.inputs().end(), is_named_input)) {

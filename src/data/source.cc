@@ -153,6 +153,12 @@ std::vector<size_t> Source::match_keys(const std::vector<std::string>& keys) con
   std::vector<size_t> positions;
   for (const Target& target : targets_) {
     size_t position = position_of(keys, target.input.name);
+    const std::string other = other_spelling(target.input.name);
+    if (position == kNone &&
+        std::none_of(targets_.begin(), targets_.end(),
+                     [&](const Target& each) { return each.input.name == other; })) {
+      position = position_of(keys, other);
+    }
     // numpy.savez calls the arrays that it is given without names arr_0, arr_1 and so on.
     if (position == kNone && keys.size() == targets_.size()) {
       position = position_of(keys, fmt::format("arr_{}", positions.size()));

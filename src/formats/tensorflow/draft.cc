@@ -1,0 +1,268 @@
+#include "formats/tensorflow/draft.h"
+
+#include <unordered_map>
+
+#include "formats/name_pool.h"
+#include "ops/registry.h"
+#include "support/error.h"
+
+namespace plumb::tensorflow {
+namespace {
+
+bool contains(const ValueIds& ids, ValueId id) {
+  return std::find(ids.begin(), ids.end(), id) != ids.end();
+}
+
+std::optional<DeclaredShape> declared_shape(const std::optional<Shape>& shape) {
+  if (!shape) {
+    return std::nullopt;
+  }
+  DeclaredShape declared;
+  for (const int64_t size : *shape) {
+    declared.push_back({.size = size});
+  }
+  return declared;
+}
+
+/// Of the nodes that stand for one of the user's, the last of the highest merit takes its name.
+int merit_of(const Op& op) {
+  if (op.is("Conv") || op.is("ConvTranspose") || op.is("MatMul")) {
+    return 3;
+  }
+  if (op.is("Transpose") || op.is("Cast") || op.is("Identity")) {
+    return 0;
+  }
+  return op.is("Squeeze") || op.is("Unsqueeze") ? 1 : 2;
+}
+
+}  // namespace
+
+ValueId Draft::add_value(Facts facts, std::string_view role) {
+  values_.push_back(
+      {.facts = std::move(facts), .fallback_name = fmt::format("{}/{}", sources_.front(), role)});
+  return values_.size() - 1;
+}
+
+ValueIds Draft::add_node(OpPtr op, const ValueIds& inputs, std::vector<Facts> results) {
+  const bool is_folded = static_cast<bool>(results.front().constant);
+  ValueIds outputs;
+  for (Facts& result : results) {
+    outputs.push_back(add_value(std::move(result), is_folded ? "constant" : op->type()));
+    values_.back().producer = is_folded ? kNone : nodes_.size();
+  }
+  if (!is_folded) {
+    nodes_.push_back(
+        {.op = std::move(op), .inputs = inputs, .outputs = outputs, .sources = sources_});
+  }
+  return outputs;
+}
+
+ValueId Draft::input(const std::string& name, DType dtype, std::optional<Shape> shape) {
+  inputs_.push_back(add_value({.dtype = dtype, .shape = std::move(shape)}, "input"));
+  this->name(inputs_.back(), name, true);
+  return inputs_.back();
+}
+
+ValueId Draft::constant(const Tensor& value) {
+  return add_value(facts_of(value), "constant");
+}
+
+ValueId Draft::scalar(double value, ValueId like) {
+  const DType dtype = (*this)[like].dtype;
+  return constant(
+      Tensor::scalar(value).converted(dtype == DType::Undefined ? DType::Float32 : dtype));
+}
+
+ValueId Draft::apply(std::string_view type, const ValueIds& inputs, Attributes attributes) {
+  return apply(type, inputs, std::move(attributes), 1).front();
+}
+
+ValueIds Draft::apply(std::string_view type, const ValueIds& inputs, Attributes attributes,
+                      size_t output_count) {
+  const OpPtr op = make_op({.type = std::string(type),
+                            .attributes = std::move(attributes),
+                            .opset = Translator::kOpset,
+                            .output_count = output_count});
+  std::vector<Facts> known;
+  bool is_typed = true;
+  for (const ValueId id : inputs) {
+    known.push_back(id == kNone ? Facts() : (*this)[id]);
+    is_typed = is_typed && (id == kNone || known.back().dtype != DType::Undefined);
+  }
+  return add_node(op, inputs, is_typed ? infer_facts(op, known) : infer_ranks(op, known));
+}
+
+ValueIds Draft::unsupported(OpSpec spec, std::string reason, const ValueIds& inputs) {
+  const size_t count = spec.output_count;
+  return add_node(std::make_shared<UnsupportedOp>(std::move(spec), std::move(reason)), inputs,
+                  std::vector<Facts>(count));
+}
+
+ValueId Draft::cast(ValueId x, DType dtype) {
+  if ((*this)[x].dtype == dtype || dtype == DType::Undefined) {
+    return x;
+  }
+  return apply("Cast", {x}, {{"to", static_cast<int64_t>(dtype)}});
+}
+
+ValueId Draft::transpose(ValueId x, const std::vector<int64_t>& order) {
+  return std::is_sorted(order.begin(), order.end()) ? x
+                                                    : apply("Transpose", {x}, {{"perm", order}});
+}
+
+ValueId Draft::unsqueeze(ValueId x, const std::vector<int64_t>& axes) {
+  return axes.empty() ? x : apply("Unsqueeze", {x, integers(axes)});
+}
+
+ValueId Draft::squeeze(ValueId x, const std::vector<int64_t>& axes) {
+  return axes.empty() ? x : apply("Squeeze", {x, integers(axes)});
+}
+
+ValueId Draft::concat(const ValueIds& parts, int64_t axis) {
+  return parts.size() == 1 ? parts.front() : apply("Concat", parts, {{"axis", axis}});
+}
+
+ValueId Draft::pick(ValueId x, const std::vector<int64_t>& positions) {
+  return apply("Gather", {x, integers(positions)});
+}
+
+void Draft::demand(ValueId id, Shape shape) {
+  while (id != kNone && !values_[id].facts.shape) {
+    values_[id].facts.shape = shape;
+    const NodeId producer = values_[id].producer;
+    id = kNone;
+    if (producer == kNone) {
+      return;
+    }
+    // Through a cast, or arithmetic with constants that can neither add axes nor spread a pixel.
+    const Node& node = nodes_[producer];
+    const auto is_slight = [&](ValueId other) {
+      const Tensor& value = other == kNone ? Tensor() : values_[other].facts.constant;
+      return value && value.rank() <= 1;
+    };
+    const auto first = std::find_if_not(node.inputs.begin(), node.inputs.end(), is_slight);
+    if ((node.op->is("Cast") || node.op->traits().role == Role::Pointwise) &&
+        first != node.inputs.end() && std::all_of(first + 1, node.inputs.end(), is_slight)) {
+      id = *first;
+      const bool may_spread = std::any_of(node.inputs.begin(), node.inputs.end(), [&](ValueId x) {
+        return values_[x].facts.constant.size() > 1;
+      });
+      shape.back() = may_spread ? kOpen : shape.back();
+    }
+  }
+}
+
+void Draft::name(ValueId id, const std::string& name, bool is_users) {
+  if (values_[id].name.empty()) {
+    values_[id].name = name;
+    values_[id].is_users = is_users;
+  }
+}
+
+ValueIds Draft::name_outputs(const std::vector<Output>& outputs) {
+  ValueIds ids;
+  for (const Output& output : outputs) {
+    ValueId id = output.id;
+    const bool is_input = contains(inputs_, id);
+    const bool is_taken = contains(ids, id) || (is_input && values_[id].name != output.name);
+    if (is_taken || values_[id].facts.constant) {
+      stand_for({output.name});
+      const OpPtr identity = make_op({.type = "Identity", .opset = Translator::kOpset});
+      id = add_node(identity, {id}, {{.dtype = (*this)[id].dtype, .shape = (*this)[id].shape}})[0];
+    }
+    values_[id].name = output.name;
+    values_[id].is_users = true;
+    ids.push_back(id);
+  }
+  return ids;
+}
+
+std::vector<bool> Draft::drop_unneeded(const ValueIds& outputs) {
+  std::vector<bool> is_needed(values_.size());
+  const auto need = [&](const ValueIds& ids) {
+    for (const ValueId id : ids) {
+      if (id != kNone) {
+        is_needed[id] = true;
+      }
+    }
+  };
+  need(outputs);
+  for (auto node = nodes_.rbegin(); node != nodes_.rend(); ++node) {
+    if (std::any_of(node->outputs.begin(), node->outputs.end(),
+                    [&](ValueId id) { return is_needed[id]; })) {
+      need(node->inputs);
+      need(node->outputs);
+    }
+  }
+  std::erase_if(nodes_, [&](const Node& node) { return !is_needed[node.outputs.front()]; });
+  return is_needed;
+}
+
+void Draft::name_nodes() {
+  std::unordered_map<std::string_view, Node*> heirs;
+  for (Node& node : nodes_) {
+    Node*& heir = heirs[node.sources.front()];
+    if (heir == nullptr || merit_of(*node.op) > merit_of(*heir->op) ||
+        (merit_of(*node.op) == merit_of(*heir->op) && merit_of(*node.op) > 0)) {
+      heir = &node;
+    }
+  }
+  NamePool names;
+  for (const auto& [source, heir] : heirs) {
+    heir->name = names.claim(std::string(source));
+  }
+  for (Node& node : nodes_) {
+    if (node.name.empty()) {
+      node.name = names.claim(fmt::format("{}/{}", node.sources.front(), node.op->type()));
+    }
+  }
+}
+
+Graph Draft::finish(const std::vector<Output>& outputs) && {
+  const ValueIds output_ids = name_outputs(outputs);
+  const std::vector<bool> is_needed = drop_unneeded(output_ids);
+  name_nodes();
+
+  // Outputs choose their names first, then the user's other tensors, then the rest.
+  Graph graph(Translator::kOpset);
+  NamePool names;
+  ValueIds placed(values_.size(), kNone);
+  const auto place = [&](ValueId id, bool is_declared) {
+    if (id != kNone && placed[id] == kNone) {
+      const DraftValue& value = values_[id];
+      const std::string name = names.claim(value.name.empty() ? value.fallback_name : value.name);
+      placed[id] = graph.add_value(
+          {.name = name,
+           .dtype = value.facts.dtype,
+           .declared = is_declared ? declared_shape(value.facts.shape) : std::nullopt,
+           .constant = value.facts.constant,
+           .source = value.is_users ? name : ""});
+    }
+    return id == kNone ? kNone : placed[id];
+  };
+  const auto place_all = [&](ValueIds ids, bool are_declared) {
+    for (ValueId& id : ids) {
+      id = place(id, are_declared);
+    }
+    return ids;
+  };
+  graph.set_outputs(place_all(output_ids, true));
+  // Inputs that no output needs stay among the values, so that data for them is not an error.
+  place_all(inputs_, true);
+  std::erase_if(inputs_, [&](ValueId id) { return !is_needed[id]; });
+  graph.set_inputs(place_all(inputs_, true));
+  for (ValueId id = 0; id < values_.size(); ++id) {
+    if (is_needed[id] && values_[id].is_users) {
+      place(id, false);
+    }
+  }
+  for (Node& node : nodes_) {
+    node.inputs = place_all(node.inputs, false);
+    node.outputs = place_all(node.outputs, false);
+    graph.add_node(std::move(node));
+  }
+  graph.verify();
+  return graph;
+}
+
+}  // namespace plumb::tensorflow

@@ -1,0 +1,83 @@
+#pragma once
+
+#include <deque>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "formats/tensorflow/facts.h"
+#include "formats/translator.h"
+
+namespace plumb::tensorflow {
+
+/// An ONNX graph in the making. TensorFlow spells weights, sizes and axes as computations, so
+/// applying an operator to constants gives a constant, and known sizes are followed. A rule may
+/// try things and abandon them: only what the outputs need is kept, and names are settled last.
+class Draft {
+ public:
+  struct Output {
+    std::string name;
+    ValueId id;
+  };
+
+  /// What is made from now on stands for these nodes of the user's, and is named after the first.
+  void stand_for(std::vector<std::string> sources) { sources_ = std::move(sources); }
+  const std::vector<std::string>& sources() const { return sources_; }
+
+  ValueId input(const std::string& name, DType dtype, std::optional<Shape> shape);
+  ValueId constant(const Tensor& value);
+  ValueId integers(const std::vector<int64_t>& values) { return constant(Tensor::vector(values)); }
+
+  /// A scalar of the same type as `like`.
+  ValueId scalar(double value, ValueId like);
+
+  /// kNone is an omitted input. Fails if attributes or types are wrong.
+  ValueId apply(std::string_view type, const ValueIds& inputs, Attributes attributes = {});
+  ValueIds apply(std::string_view type, const ValueIds& inputs, Attributes attributes,
+                 size_t output_count);
+  ValueIds unsupported(OpSpec spec, std::string reason, const ValueIds& inputs);
+
+  ValueId cast(ValueId x, DType dtype);
+  ValueId transpose(ValueId x, const std::vector<int64_t>& order);
+  ValueId unsqueeze(ValueId x, const std::vector<int64_t>& axes);
+  ValueId squeeze(ValueId x, const std::vector<int64_t>& axes);
+  ValueId concat(const ValueIds& parts, int64_t axis = 0);
+
+  /// Some positions along the first axis.
+  ValueId pick(ValueId x, const std::vector<int64_t>& positions);
+
+  /// The reference stays valid while the draft grows. The type is Undefined past an unsupported
+  /// node.
+  const Facts& operator[](ValueId id) const { return values_.at(id).facts; }
+
+  /// Records what a reader demands of `id`, where that was open, and so of the input that it comes
+  /// from. That gives a shape to a placeholder that has none.
+  void demand(ValueId id, Shape shape);
+
+  /// Names a value that has no name yet. `is_users` if it is the user's tensor, layout and all.
+  void name(ValueId id, const std::string& name, bool is_users);
+
+  Graph finish(const std::vector<Output>& outputs) &&;
+
+ private:
+  struct DraftValue {
+    Facts facts;
+    std::string name;
+    std::string fallback_name;
+    bool is_users = false;
+    NodeId producer = kNone;
+  };
+
+  ValueId add_value(Facts facts, std::string_view role);
+  ValueIds add_node(OpPtr op, const ValueIds& inputs, std::vector<Facts> results);
+  ValueIds name_outputs(const std::vector<Output>& outputs);
+  std::vector<bool> drop_unneeded(const ValueIds& outputs);
+  void name_nodes();
+
+  std::vector<std::string> sources_;
+  std::deque<DraftValue> values_;
+  std::vector<Node> nodes_;
+  ValueIds inputs_;
+};
+
+}  // namespace plumb::tensorflow

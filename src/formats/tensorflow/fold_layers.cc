@@ -1,0 +1,249 @@
+#include "formats/tensorflow/fold_layers.h"
+
+#include <cmath>
+
+#include "graph/rewrite.h"
+#include "ops/registry.h"
+
+namespace plumb::tensorflow {
+namespace {
+
+/// y = x * scale + shift, for each channel.
+struct ChannelMap {
+  std::vector<double> scale;
+  std::vector<double> shift;
+};
+
+/// A Conv, ConvTranspose or Gemm with constant weights, and the nodes around it that it can absorb.
+class Layer {
+ public:
+  Layer(const Graph& graph, NodeId id)
+      : graph_(graph),
+        node_(graph.node(id)),
+        spec_(node_.op->spec()),
+        weights_(graph.constant(node_.inputs[1])),
+        absorbed_{id},
+        input_(node_.inputs[0]),
+        result_(node_.outputs[0]),
+        rank_(weights_.rank()) {
+    const bool is_first = node_.op->is("Conv") || OpReader(spec_).flag("transB");
+    channel_axis_ = is_first ? 0 : 1;
+    const auto channels = static_cast<size_t>(weights_.shape()[channel_axis_]);
+    map_ = {std::vector<double>(channels, 1), std::vector<double>(channels, 0)};
+  }
+
+  void fold(Rewrite& rewrite) {
+    while (absorb_next()) {
+    }
+    if (squeeze_ != kNone && absorbed_.back() == squeeze_) {
+      result_ = node_.outputs[0];
+      absorbed_.pop_back();
+      squeeze_ = kNone;
+    }
+    const bool has_bias = absorbed_.size() > 1;
+    absorb_padding();
+    if (absorbed_.size() == 1) {
+      return;
+    }
+    std::vector<Node> nodes = {
+        {.name = node_.name, .op = make_op(spec_), .inputs = {input_, node_.inputs[1]}}};
+    if (is_scaled_) {
+      nodes[0].inputs[1] = rewrite.add_constant(node_.name + "/scaled_weights", scaled_weights());
+    }
+    if (has_bias) {
+      const Tensor bias = Tensor::vector(map_.shift).converted(weights_.dtype());
+      nodes[0].inputs.push_back(rewrite.add_constant(node_.name + "/bias", bias));
+    }
+    if (squeeze_ != kNone) {
+      nodes[0].outputs = {rewrite.add_value(node_.name + "/biased", weights_.dtype())};
+      nodes.push_back(graph_.node(squeeze_));
+      nodes[1].inputs[0] = nodes[0].outputs[0];
+    }
+    nodes.back().outputs = {result_};
+    rewrite.replace(absorbed_, std::move(nodes));
+  }
+
+ private:
+  bool is_private(ValueId id) const {
+    return graph_.consumers(id).size() == 1 && !graph_.is_output(id);
+  }
+
+  bool absorb_next() {
+    if (!is_private(result_)) {
+      return false;
+    }
+    const NodeId id = graph_.consumers(result_).front();
+    const Node& next = graph_.node(id);
+    if (dynamic_cast<const UnsupportedOp*>(next.op.get()) != nullptr) {
+      return false;
+    }
+    if (drops_spatial_axis(next)) {
+      squeeze_ = id;
+      --rank_;
+    } else if (!compose(next.op->is("BatchNormalization") ? normalization(next)
+                                                          : arithmetic(next))) {
+      return false;
+    }
+    absorbed_.push_back(id);
+    result_ = next.outputs[0];
+    return true;
+  }
+
+  /// TensorFlow's one-dimensional convolution is a two-dimensional one, squeezed.
+  bool drops_spatial_axis(const Node& next) const {
+    if (!next.op->is("Squeeze") || next.inputs.size() != 2 || squeeze_ != kNone) {
+      return false;
+    }
+    const Tensor& axes = graph_.constant(next.inputs[1]);
+    return axes.size() == 1 && axes.to_int64() >= 2 && rank_ > 2;
+  }
+
+  bool compose(const std::optional<ChannelMap>& next) {
+    if (!next) {
+      return false;
+    }
+    ChannelMap both = map_;
+    for (size_t c = 0; c < both.scale.size(); ++c) {
+      both.scale[c] *= next->scale[c];
+      both.shift[c] = both.shift[c] * next->scale[c] + next->shift[c];
+      if (!std::isfinite(both.scale[c]) || !std::isfinite(both.shift[c])) {
+        return false;  // The fault must stay on the node that has it.
+      }
+    }
+    const bool scales = both.scale != map_.scale;
+    if (scales && is_narrow_float(weights_.dtype())) {
+      return false;  // Rounding the weights again would change the model.
+    }
+    is_scaled_ = is_scaled_ || scales;
+    map_ = std::move(both);
+    return true;
+  }
+
+  std::optional<ChannelMap> normalization(const Node& next) const {
+    std::vector<std::vector<double>> parameters;
+    for (size_t i = 1; i < next.inputs.size(); ++i) {
+      const Tensor& values = graph_.constant(next.inputs[i]);
+      if (values.shape() != Shape{std::ssize(map_.scale)}) {
+        return std::nullopt;
+      }
+      parameters.push_back(values.to_doubles());
+    }
+    ChannelMap map{.scale = parameters[0], .shift = parameters[1]};
+    const double epsilon = OpReader(next.op->spec()).require<float>("epsilon");
+    for (size_t c = 0; c < map.scale.size(); ++c) {
+      map.scale[c] /= std::sqrt(parameters[3][c] + epsilon);
+      map.shift[c] -= parameters[2][c] * map.scale[c];
+    }
+    return map;
+  }
+
+  /// Whether a constant has one value for each channel. A scalar is the user's own arithmetic.
+  bool is_per_channel(const Tensor& constant) const {
+    const bool reaches_channels = constant.rank() + 1 >= rank_ && constant.rank() <= rank_;
+    return reaches_channels && constant.size() == std::ssize(map_.scale) &&
+           constant.shape()[constant.rank() + 1 - rank_] == constant.size();
+  }
+
+  std::optional<ChannelMap> arithmetic(const Node& next) const {
+    const Op& op = *next.op;
+    const bool commutes = op.is("Add") || op.is("Mul");
+    if (!commutes && !((op.is("Sub") || op.is("Div")) && next.inputs[0] == result_)) {
+      return std::nullopt;
+    }
+    const Tensor& constant = graph_.constant(next.inputs[next.inputs[0] == result_ ? 1 : 0]);
+    if (!constant || !is_per_channel(constant)) {
+      return std::nullopt;
+    }
+    std::vector<double> values = constant.to_doubles();
+    if (!commutes) {
+      for (double& value : values) {
+        value = op.is("Sub") ? -value : 1 / value;
+      }
+    }
+    if (op.is("Add") || op.is("Sub")) {
+      return ChannelMap{std::vector<double>(values.size(), 1), values};
+    }
+    return ChannelMap{values, std::vector<double>(values.size(), 0)};
+  }
+
+  void absorb_padding() {
+    const NodeId id = graph_.producer(input_);
+    std::optional<Shape> pads = OpReader(spec_).find<Shape>("pads");
+    if (!node_.op->is("Conv") || !pads || id == kNone || !is_private(input_)) {
+      return;
+    }
+    const Node& pad = graph_.node(id);
+    const size_t rank = weights_.rank();
+    if (!pad.op->is("Pad") || pad.inputs.size() != 2 || pads->size() != 2 * (rank - 2) ||
+        OpReader(pad.op->spec()).get<std::string>("mode", "") != "constant" ||
+        graph_.constant(pad.inputs[1]).size() != static_cast<int64_t>(2 * rank)) {
+      return;
+    }
+    const Shape amounts = graph_.constant(pad.inputs[1]).to_int64s();
+    auto own = pads->begin();
+    for (size_t i = 0; i < amounts.size(); ++i) {
+      const bool is_spatial = i % rank >= 2;
+      if (amounts[i] < 0 || amounts[i] > (is_spatial ? kMaxElements : 0)) {
+        return;
+      }
+      if (is_spatial) {
+        *own++ += amounts[i];
+      }
+    }
+    spec_.attributes.set("pads", *pads);
+    absorbed_.push_back(id);
+    input_ = pad.inputs[0];
+  }
+
+  Tensor scaled_weights() const {
+    const auto run = static_cast<size_t>(strides_of(weights_.shape())[channel_axis_]);
+    std::vector<double> values = weights_.to_doubles();
+    for (size_t begin = 0; begin < values.size(); begin += run) {
+      const double scale = map_.scale[begin / run % map_.scale.size()];
+      for (size_t i = begin; i < begin + run; ++i) {
+        values[i] *= scale;
+      }
+    }
+    return Tensor::borrow(DType::Float64, weights_.shape(), values.data())
+        .converted(weights_.dtype())
+        .clone();
+  }
+
+  const Graph& graph_;
+  const Node& node_;
+  OpSpec spec_;
+  const Tensor& weights_;
+  std::vector<NodeId> absorbed_;
+  ValueId input_;
+  ValueId result_;
+  size_t rank_;              // of the result
+  size_t channel_axis_ = 0;  // of the weights
+  NodeId squeeze_ = kNone;
+  ChannelMap map_;
+  bool is_scaled_ = false;
+};
+
+bool is_layer(const Graph& graph, const Node& node) {
+  if (!node.op->is("Conv") && !node.op->is("ConvTranspose") && !node.op->is("Gemm")) {
+    return false;
+  }
+  if (dynamic_cast<const UnsupportedOp*>(node.op.get()) != nullptr) {
+    return false;
+  }
+  const Tensor& weights = graph.constant(node.inputs[1]);
+  return is_float(weights.dtype()) && weights.rank() >= 2 && weights.size() > 0;
+}
+
+}  // namespace
+
+Graph fold_layers(const Graph& graph) {
+  Rewrite rewrite(graph);
+  for (NodeId id = 0; id < graph.nodes().size(); ++id) {
+    if (is_layer(graph, graph.node(id))) {
+      Layer(graph, id).fold(rewrite);
+    }
+  }
+  return std::move(rewrite).finish();
+}
+
+}  // namespace plumb::tensorflow

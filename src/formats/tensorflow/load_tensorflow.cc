@@ -1,0 +1,32 @@
+#include "formats/tensorflow/load_tensorflow.h"
+
+#include "formats/tensorflow/fold_layers.h"
+#include "formats/tensorflow/translate.h"
+#include "support/error.h"
+#include "support/files.h"
+
+namespace plumb {
+namespace {
+
+std::optional<tensorflow::GraphDef> read_graph_def(const std::string& path) {
+  const MappedFile file(path);
+  return within(path, [&] { return tensorflow::parse_graph_def(file.text()); });
+}
+
+}  // namespace
+
+std::optional<Model> load_tensorflow(const std::string& path,
+                                     const std::vector<std::string>& outputs) {
+  std::optional<tensorflow::GraphDef> graph = read_graph_def(path);
+  if (!graph) {
+    return std::nullopt;
+  }
+  return within(path, [&] {
+    Model model = tensorflow::translate(*graph, outputs);
+    graph.reset();
+    model.graph = tensorflow::fold_layers(model.graph);
+    return model;
+  });
+}
+
+}  // namespace plumb

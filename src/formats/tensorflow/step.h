@@ -1,0 +1,145 @@
+#pragma once
+
+// What the rule for one of TensorFlow's operators works with.
+//
+// ONNX's layers want channels first, and TensorFlow's tensors mostly have them last. A layer's
+// result therefore stays as ONNX gave it, marked as moved, and rules that do not care about the
+// order of axes pass that on. A Transpose appears only where some reader needs the other order.
+
+#include <functional>
+#include <map>
+#include <string>
+#include <vector>
+
+#include "formats/tensorflow/draft.h"
+#include "formats/tensorflow/topology.h"
+#include "ops/op_reader.h"
+
+namespace plumb::tensorflow {
+
+/// One of TensorFlow's tensors.
+struct Edge {
+  Edge() = default;
+  Edge(ValueId value, bool moved = false) : id(value), is_moved(moved) {}
+
+  ValueId id = kNone;     ///< kNone on the branch that a Switch did not take.
+  bool is_moved = false;  ///< The value has the last axis second. Its rank is known, and 3 or more.
+};
+
+using Edges = std::vector<Edge>;
+
+/// Ends the name of a moved value, which is not the user's tensor as the user knows it.
+inline constexpr std::string_view kMovedSuffix = ":nchw";
+
+/// Where TensorFlow's `axis`, which may count from the end, lies in a moved value.
+int64_t moved_axis(int64_t axis, size_t rank);
+
+/// For each axis of a moved value, the axis of TensorFlow's that it is: 0, 3, 1, 2.
+std::vector<int64_t> moved_order(size_t rank);
+
+/// The inverse: 0, 2, 3, 1.
+std::vector<int64_t> restored_order(size_t rank);
+
+/// The state of one graph's translation.
+struct Translation {
+  const GraphDef& graph;
+  const Topology& topology;
+  Draft draft;
+  std::vector<Edges> results;  ///< By node.
+
+  /// The value in TensorFlow's own order of axes.
+  ValueId plain(Edge edge);
+
+  /// The value with its last axis second. `rank` is what the reader takes it to be.
+  ValueId moved(Edge edge, size_t rank);
+
+  /// By value: the node whose result it first was, and its transposed twins.
+  std::map<ValueId, Port> origins;
+  std::map<ValueId, ValueId> plain_twins;
+  std::map<ValueId, ValueId> moved_twins;
+};
+
+/// One node, being translated. It reads the node's attributes.
+class Step : public OpReader {
+ public:
+  Step(Translation& translation, size_t node);
+
+  const NodeDef& node() const { return translation_.graph.nodes[node_]; }
+  const std::string& type() const { return node().spec.type; }
+  Draft& draft() const { return translation_.draft; }
+
+  size_t input_count() const { return translation_.topology.links(node_).inputs.size(); }
+
+  /// An input as it is held. Fails if the node has too few.
+  Edge edge(size_t input);
+  Edges edges(size_t begin, size_t end);
+
+  /// An input in TensorFlow's own order of axes.
+  ValueId plain(size_t input) { return translation_.plain(edge(input)); }
+  ValueId plain_value(Edge held) { return translation_.plain(held); }
+  ValueId moved_value(Edge held, size_t rank) { return translation_.moved(held, rank); }
+
+  /// An input of sizes or positions, as int64.
+  ValueId indices(size_t input) { return draft().cast(plain(input), DType::Int64); }
+
+  /// Absent unless the input is a constant.
+  const Tensor& constant(size_t input) { return draft()[plain(input)].constant; }
+
+  /// Fails as Unsupported, calling the input `what`, unless it is a constant.
+  const Tensor& require_constant(size_t input, std::string_view what);
+
+  /// Fails as Unsupported if it is unknown.
+  size_t require_rank(Edge held) const;
+  std::optional<size_t> rank_of(Edge held) const;
+
+  /// The sizes of a tensor, as int64 in TensorFlow's order.
+  ValueId shape_of(Edge held);
+
+  /// The element type that an attribute names.
+  DType element_type(std::string_view attribute, DType fallback);
+
+  /// The node that makes an input, to read again as part of this one.
+  Step producer(size_t input);
+
+  /// Fails if an attribute or an input was not read.
+  void require_all_used();
+
+ private:
+  Translation& translation_;
+  size_t node_;
+  size_t inputs_read_ = 0;
+};
+
+/// The values of tensors that broadcast against each other, and whether they are all moved. They
+/// are if one was, and the ranks allow it.
+struct Aligned {
+  ValueIds ids;
+  bool is_moved = false;
+};
+
+Aligned align(Step& step, const Edges& edges);
+
+/// A value and some of its axes, for an operator that was given TensorFlow's.
+struct AxesOf {
+  ValueId id;
+  std::vector<int64_t> axes;
+  bool is_result_moved = false;
+};
+
+/// For an operator that keeps the rank.
+AxesOf along_axes(const Step& step, Edge x, std::vector<int64_t> axes);
+
+/// For an operator that drops those axes.
+AxesOf without_axes(Step& step, Edge x, const std::vector<int64_t>& axes);
+
+using Rule = std::function<Edges(Step&)>;
+using Rules = std::map<std::string_view, Rule, std::less<>>;
+
+void add_array_rules(Rules& rules);
+void add_convolution_rules(Rules& rules);
+void add_layer_rules(Rules& rules);
+void add_math_rules(Rules& rules);
+void add_reduction_rules(Rules& rules);
+void add_slicing_rules(Rules& rules);
+
+}  // namespace plumb::tensorflow

@@ -1,0 +1,347 @@
+#include "formats/tensorflow/translate.h"
+
+#include "formats/tensorflow/step.h"
+#include "support/error.h"
+#include "support/text.h"
+
+namespace plumb::tensorflow {
+namespace {
+
+/// Up to this version of the format, a placeholder of unknown shape was written as a scalar.
+constexpr int kLastWithoutScalarPlaceholders = 21;
+
+Edges pass_on(Step& step) {
+  for (const std::string_view name : {"message", "dtype", "shape"}) {
+    step.ignore(name);
+  }
+  return step.edges(0, step.type() == "IdentityN" ? step.input_count() : 1);
+}
+
+Edges constant(Step& step) {
+  step.ignore("dtype");
+  return {step.draft().constant(step.require<Tensor>("value"))};
+}
+
+Edges switch_branch(Step& step) {
+  if (!step.constant(1)) {
+    fail(ErrorKind::Unsupported,
+         "a tf.cond or tf.while_loop that depends on data is not supported");
+  }
+  Edges branches(2);
+  branches[step.constant(1).to_double() != 0 ? 1 : 0] = step.edge(0);
+  return branches;
+}
+
+Edges merge(Step& step) {
+  const Edges inputs = step.edges(0, step.input_count());
+  const auto is_live = [](Edge input) { return input.id != kNone; };
+  if (std::count_if(inputs.begin(), inputs.end(), is_live) != 1) {
+    fail(ErrorKind::Unsupported,
+         "a tf.cond or tf.while_loop that depends on data is not supported");
+  }
+  const auto live = std::find_if(inputs.begin(), inputs.end(), is_live);
+  return {*live,
+          step.draft().constant(Tensor::scalar(static_cast<int32_t>(live - inputs.begin())))};
+}
+
+Rules all_rules() {
+  Rules rules = {{"Const", constant},
+                 {"Merge", merge},
+                 {"RefMerge", merge},
+                 {"Switch", switch_branch},
+                 {"RefSwitch", switch_branch}};
+  for (const std::string_view type :
+       {"CheckNumerics", "EnsureShape", "Identity", "IdentityN", "PreventGradient",
+        "ReadVariableOp", "Snapshot", "StopGradient"}) {
+    rules[type] = pass_on;
+  }
+  add_array_rules(rules);
+  add_convolution_rules(rules);
+  add_layer_rules(rules);
+  add_math_rules(rules);
+  add_reduction_rules(rules);
+  add_slicing_rules(rules);
+  return rules;
+}
+
+std::string why_unsupported(const std::string& type) {
+  if (type.starts_with("Variable") || type == "VarHandleOp") {
+    return "the values of variables are in a checkpoint, not in this file; freeze the graph";
+  }
+  if (type.ends_with("PartitionedCall")) {
+    return "calls of functions are not supported; freeze the graph with "
+           "convert_variables_to_constants_v2, which inlines them";
+  }
+  if (type == "Enter" || type == "Exit" || type == "LoopCond" || type == "NextIteration") {
+    return "a tf.cond or tf.while_loop that depends on data is not supported";
+  }
+  return fmt::format("TensorFlow's operator {} is not supported", type);
+}
+
+/// Whether a node hands a training pipeline's batches to the model, which makes them its inputs.
+bool is_feed(const std::string& type) {
+  return type.starts_with("IteratorGetNext") || type.starts_with("QueueDequeue");
+}
+
+std::optional<Shape> open_sizes(std::optional<Shape> shape) {
+  if (shape) {
+    Shape least = *shape;
+    for (size_t axis = 0; axis < least.size(); ++axis) {
+      least[axis] = std::max<int64_t>(least[axis], 1);
+      (*shape)[axis] = std::max((*shape)[axis], kOpen);
+    }
+    element_count(least);
+  }
+  return shape;
+}
+
+class GraphTranslator {
+ public:
+  explicit GraphTranslator(const GraphDef& graph)
+      : topology_(graph),
+        state_{.graph = graph,
+               .topology = topology_,
+               .results = std::vector<Edges>(graph.nodes.size())},
+        is_dead_(graph.nodes.size()) {}
+
+  Model translate(const std::vector<std::string>& names) && {
+    std::vector<size_t> wanted;
+    wanted.reserve(names.size());
+    for (const std::string& name : names) {
+      wanted.push_back(port_named(name).node);
+    }
+    if (names.empty()) {
+      wanted = topology_.likely_outputs();
+    }
+    const std::vector<size_t> order = topology_.running_order(wanted);
+    has_placeholders_ = std::any_of(order.begin(), order.end(), [&](size_t id) {
+      return node(id).spec.type == "Placeholder" && !topology_.links(id).is_predicate;
+    });
+    for (const size_t id : order) {
+      within(describe(node(id)), [&] { visit(id); });
+    }
+    const std::vector<Draft::Output> outputs =
+        names.empty() ? found_outputs(wanted) : chosen_outputs(names);
+    return {.graph = std::move(state_.draft).finish(outputs),
+            .info = {.graph_name = "tensorflow", .producer = "plumb"},
+            .notes = std::move(notes_)};
+  }
+
+ private:
+  const NodeDef& node(size_t id) const { return state_.graph.nodes[id]; }
+  Draft& draft() { return state_.draft; }
+
+  Port port_named(std::string_view name) const {
+    const std::optional<Port> port = topology_.find(
+        name.ends_with(kMovedSuffix) ? name.substr(0, name.size() - kMovedSuffix.size()) : name);
+    if (!port) {
+      fail(ErrorKind::Usage, "the model has no tensor named '{}'; `plumb inspect` lists them",
+           name);
+    }
+    return *port;
+  }
+
+  /// A node does not run if it waits for the branch that a Switch did not take. A Merge runs if any
+  /// of its inputs arrives.
+  bool is_on_dead_branch(size_t id) const {
+    const Topology::Links& links = topology_.links(id);
+    const auto is_dead = [&](Port port) {
+      return state_.results[port.node][port.output].id == kNone;
+    };
+    if (node(id).spec.type.ends_with("Merge")) {
+      return std::all_of(links.inputs.begin(), links.inputs.end(), is_dead);
+    }
+    return std::any_of(links.inputs.begin(), links.inputs.end(), is_dead) ||
+           std::any_of(links.controls.begin(), links.controls.end(),
+                       [&](size_t control) { return is_dead_[control]; });
+  }
+
+  void visit(size_t id) {
+    const size_t count = std::max<size_t>(topology_.links(id).outputs_read, 1);
+    Edges& results = state_.results[id];
+    draft().stand_for({node(id).name});
+    if (node(id).spec.type == "NextIteration") {
+      results = refuse(id, why_unsupported(node(id).spec.type), {}, count);
+      return;
+    }
+    is_dead_[id] = is_on_dead_branch(id);
+    results = is_dead_[id] ? Edges(count) : translated(id, count);
+    if (results.size() < count) {
+      // Such as the statistics that only training reads, which are then dropped with their readers.
+      const std::string reason =
+          fmt::format("only the first {} of {} can be read", counted(std::ssize(results), "output"),
+                      node(id).spec.type);
+      const Edges rest = refuse(id, reason, {}, count - results.size());
+      results.insert(results.end(), rest.begin(), rest.end());
+    }
+    for (size_t i = 0; i < results.size(); ++i) {
+      name_result({id, i}, results[i]);
+    }
+  }
+
+  void name_result(Port port, Edge result) {
+    if (result.id == kNone) {
+      return;
+    }
+    const std::string name = topology_.name_of(port);
+    draft().name(result.id, result.is_moved ? name + std::string(kMovedSuffix) : name,
+                 !result.is_moved);
+    state_.origins.emplace(result.id, port);
+  }
+
+  Edges translated(size_t id, size_t count) {
+    Step step(state_, id);
+    try {
+      return apply_rule(step, id);
+    } catch (const Error& error) {
+      if (error.kind() != ErrorKind::Unsupported) {
+        throw;
+      }
+      ValueIds inputs;
+      for (size_t i = 0; i < step.input_count(); ++i) {
+        inputs.push_back(step.plain(i));
+      }
+      return refuse(id, error.what(), inputs, count);
+    }
+  }
+
+  Edges apply_rule(Step& step, size_t id) {
+    const std::string& type = step.type();
+    const auto rule = rules_.find(type);
+    const bool is_placeholder = type == "Placeholder" || type == "PlaceholderWithDefault";
+    if (rule == rules_.end() && !is_placeholder && !is_feed(type)) {
+      fail(ErrorKind::Unsupported, "{}", why_unsupported(type));
+    }
+    if (!step.node().refusal.empty()) {
+      fail(ErrorKind::Unsupported, "{}", step.node().refusal);
+    }
+    if (is_feed(type)) {
+      return feed(step, id);
+    }
+    Edges results = is_placeholder ? Edges{placeholder(step, id)} : rule->second(step);
+    step.require_all_used();
+    for (const Edge result : results) {
+      if (result.is_moved && step.rank_of(result).value_or(0) < 3) {
+        fail(ErrorKind::BadShape, "its inputs and attributes do not fit together");
+      }
+    }
+    return results;
+  }
+
+  Edges refuse(size_t id, std::string reason, const ValueIds& inputs, size_t count) {
+    OpSpec spec = node(id).spec;
+    spec.domain = "tensorflow";
+    spec.opset = 1;
+    spec.output_count = count;
+    draft().stand_for({node(id).name});
+    const ValueIds outputs = draft().unsupported(std::move(spec), std::move(reason), inputs);
+    return {outputs.begin(), outputs.end()};
+  }
+
+  Edge placeholder(Step& step, size_t id) {
+    const std::string& name = step.node().name;
+    const DType dtype = dtype_from_code(step.require<int64_t>("dtype"));
+    std::optional<Shape> shape = open_sizes(step.find<Shape>("shape"));
+    if (shape == Shape() && state_.graph.producer <= kLastWithoutScalarPlaceholders) {
+      shape.reset();
+    }
+    const bool has_default = step.type() == "PlaceholderWithDefault";
+    const Edge fallback = has_default ? step.edge(0) : Edge();
+    const bool names_training = glob_matches("*train*", lowercase(name)) ||
+                                glob_matches("*learning_phase*", lowercase(name));
+    if (topology_.links(id).is_predicate && dtype == DType::Bool &&
+        (!has_default || names_training)) {
+      notes_.push_back(fmt::format("'{}' was taken for a training flag, and fixed at false", name));
+      return draft().constant(Tensor::scalar(false));
+    }
+    const Tensor& value = has_default ? draft()[fallback.id].constant : Tensor();
+    if (!has_default || (value.rank() > 0 && !has_placeholders_)) {
+      return draft().input(name, dtype, shape);
+    }
+    if (value) {
+      notes_.push_back(fmt::format("placeholder '{}' was fixed at its default{}", name,
+                                   value.size() == 1 ? ", " + readable(value.to_double()) : ""));
+    }
+    return fallback;
+  }
+
+  Edges feed(Step& step, size_t id) {
+    const bool is_queue = step.type().starts_with("Queue");
+    Edges inputs;
+    for (const int64_t code : step.require<Shape>(is_queue ? "component_types" : "output_types")) {
+      const size_t position = inputs.size();
+      inputs.emplace_back(
+          draft().input(topology_.name_of({id, position}), dtype_from_code(code),
+                        open_sizes(step.find<Shape>(listed_shape("output_shapes", position)))));
+    }
+    return inputs;
+  }
+
+  std::vector<Draft::Output> chosen_outputs(const std::vector<std::string>& names) {
+    std::vector<Draft::Output> outputs;
+    for (auto name = names.begin(); name != names.end(); ++name) {
+      const Port port = port_named(*name);
+      const Edges& results = state_.results[port.node];
+      if (port.output >= results.size()) {
+        fail(ErrorKind::Usage, "there is no tensor '{}': {} has {}", *name,
+             describe(node(port.node)), counted(std::ssize(results), "output"));
+      }
+      const Edge result = results[port.output];
+      if (result.id == kNone) {
+        fail(ErrorKind::Usage, "tensor '{}' is on a branch that inference does not take", *name);
+      }
+      if (std::find(names.begin(), name, *name) == name) {
+        outputs.push_back({*name, output_value(result, *name)});
+      }
+    }
+    return outputs;
+  }
+
+  ValueId output_value(Edge result, const std::string& name) {
+    if (!name.ends_with(kMovedSuffix)) {
+      return state_.plain(result);
+    }
+    const std::optional<Shape>& shape = draft()[result.id].shape;
+    if (!shape || shape->size() < 3) {
+      fail(ErrorKind::Usage, "there is no tensor '{}'; leave out '{}'", name, kMovedSuffix);
+    }
+    return state_.moved(result, shape->size());
+  }
+
+  /// Constants count only if there is nothing else: mostly they are what was left of training.
+  std::vector<Draft::Output> found_outputs(const std::vector<size_t>& sinks) {
+    std::vector<Draft::Output> computed;
+    std::vector<Draft::Output> constants;
+    for (const size_t id : sinks) {
+      const std::string& type = node(id).spec.type;
+      const bool is_single = type.starts_with("FusedBatchNorm") || type.ends_with("Merge");
+      for (size_t i = 0; i < (is_single ? 1 : state_.results[id].size()); ++i) {
+        if (const Edge result = state_.results[id][i]; result.id != kNone) {
+          (draft()[result.id].constant ? constants : computed)
+              .push_back({topology_.name_of({id, i}), state_.plain(result)});
+        }
+      }
+    }
+    if (computed.empty() && constants.empty()) {
+      fail(ErrorKind::Malformed,
+           "none of its nodes looks like an output. It may be cut short; if not, name one with "
+           "--output TENSOR");
+    }
+    return computed.empty() ? constants : computed;
+  }
+
+  const Rules rules_ = all_rules();
+  Topology topology_;
+  Translation state_;
+  std::vector<bool> is_dead_;
+  bool has_placeholders_ = false;
+  std::vector<std::string> notes_;
+};
+
+}  // namespace
+
+Model translate(const GraphDef& graph, const std::vector<std::string>& outputs) {
+  return GraphTranslator(graph).translate(outputs);
+}
+
+}  // namespace plumb::tensorflow
