@@ -81,6 +81,9 @@ void compute_block(const Argument& first, const Argument& second, const Argument
   Argument b = second;
   Argument c = third;
   const auto [values, row_stride, rows, columns] = target;
+  if (columns <= 0) {
+    return;  // which lets the compiler load a function's constants once, and not for each row
+  }
   for (int64_t row = 0; row < rows; ++row) {
     for (int64_t i = 0; i < columns; i += kLanes) {
       store(compute(kOpcode, load(a.values + (i & a.index_mask)),

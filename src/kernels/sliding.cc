@@ -57,6 +57,41 @@ HWY_INLINE Vec finished(Vec sum, const Finish& finish, int64_t channel, int64_t 
   return clamp(sum, splat(finish.low), splat(finish.high));
 }
 
+/// Adds one tap of a grouped convolution. The groups lie within vectors, so a shuffle hands each
+/// member in turn to all the lanes of its group.
+template <int kVectors>
+HWY_INLINE void add_groups(const SlidingWindow& window, const float* input, const float* weights,
+                           int64_t last_lanes, Vec (&totals)[kVectors]) {
+  auto sources =
+      hn::And(hn::Iota(Ints(), 0), hn::Set(Ints(), -static_cast<int32_t>(window.group_size)));
+  for (int64_t member = 0; member < window.group_size; ++member, weights += window.channels) {
+    const auto shuffle = hn::IndicesFromVec(Floats(), sources);
+    PLUMB_UNROLL
+    for (int v = 0; v < kVectors; ++v) {
+      const int64_t count = v == kVectors - 1 ? last_lanes : kLanes;
+      const Vec value = hn::TableLookupLanes(load_some(input + v * kLanes, count), shuffle);
+      totals[v] = hn::MulAdd(value, load_some(weights + v * kLanes, count), totals[v]);
+    }
+    sources = hn::Add(sources, hn::Set(Ints(), 1));
+  }
+}
+
+template <Kind kKind, int kVectors>
+HWY_INLINE void add_tap(const Line& line, int64_t at, int64_t weight, int64_t last_lanes,
+                        Vec (&totals)[kVectors]) {
+  const float* input = line.arguments.input + at;
+  if constexpr (kKind == Kind::Grouped) {
+    add_groups(line.window, input, line.arguments.weights + weight, last_lanes, totals);
+  } else {
+    PLUMB_UNROLL
+    for (int v = 0; v < kVectors; ++v) {
+      const int64_t count = v == kVectors - 1 ? last_lanes : kLanes;
+      totals[v] = combine<kKind>(totals[v], load_some(input + v * kLanes, count),
+                                 line.arguments.weights, weight + v * kLanes, count);
+    }
+  }
+}
+
 /// Some vectors of channels, from `channel` on, for each pixel from `begin` to `end`. The last
 /// vector has `last_lanes` in use.
 template <Kind kKind, int kVectors>
@@ -65,8 +100,7 @@ void slide_channels(const Line& line, int64_t begin, int64_t end, int64_t channe
   const SlidingAxis& width = line.window.axes[2];
   const int64_t channels = line.window.channels;
   const int64_t tap_stride = width.dilation * width.input_stride;
-  const float* input = line.arguments.input;
-  const float* weights = line.arguments.weights;
+  const int64_t tap_weights = line.window.group_size * channels;
   for (int64_t x = begin; x < end; ++x) {
     const Taps across = width.outputs[x];
     const int64_t start = width.offset(x, across.begin) + channel;
@@ -78,16 +112,11 @@ void slide_channels(const Line& line, int64_t begin, int64_t end, int64_t channe
     for (int64_t z = line.depth.begin; z < line.depth.end; ++z) {
       for (int64_t y = line.height.begin; y < line.height.end; ++y) {
         int64_t at = line.start_of(z, y) + start;
-        int64_t weight = (line.first_tap_of(z, y) + across.begin) * channels + channel;
+        int64_t weight = (line.first_tap_of(z, y) + across.begin) * tap_weights + channel;
         for (int64_t tap = across.begin; tap < across.end; ++tap) {
-          PLUMB_UNROLL
-          for (int v = 0; v < kVectors; ++v) {
-            const int64_t count = v == kVectors - 1 ? last_lanes : kLanes;
-            totals[v] = combine<kKind>(totals[v], load_some(input + at + v * kLanes, count),
-                                       weights, weight + v * kLanes, count);
-          }
+          add_tap<kKind>(line, at, weight, last_lanes, totals);
           at += tap_stride;
-          weight += channels;
+          weight += tap_weights;
         }
       }
     }
@@ -228,6 +257,8 @@ LineFunction line_function(const SlidingWindow& window) {
       return slide_by_pixels<Kind::Average>;
     case Kind::WeightedInHalf:
       return slide_by_pixels<Kind::WeightedInHalf>;
+    case Kind::Grouped:
+      return slide_by_pixels<Kind::Grouped>;
     default:
       return depthwise_function(window);
   }

@@ -1,7 +1,7 @@
 #pragma once
 
-// Windows that slide over channels-last images and treat each channel on its own: depthwise
-// convolution and pooling.
+// Windows that slide over channels-last images, one channel to a lane: pooling, depthwise
+// convolution, and convolution in groups too narrow to fill a vector.
 
 #include <array>
 #include <vector>
@@ -40,11 +40,12 @@ struct SlidingWindow {
     Average,
     Weighted,
     WeightedInHalf,  ///< Each sum is rounded to float16 after every term.
+    Grouped,         ///< Each channel is a weighted sum over the channels of its group.
   };
 
   struct Arguments {
     const float* input = nullptr;    ///< With its channels contiguous.
-    const float* weights = nullptr;  ///< By tap, and then by channel.
+    const float* weights = nullptr;  ///< By tap, then member of the group, then channel.
     float* output = nullptr;         ///< Dense, with its channels last.
     Finish finish;                   ///< Without a residual.
     Epilogue epilogue;
@@ -54,6 +55,7 @@ struct SlidingWindow {
   Extent images;
   int64_t channels = 0;
   std::array<SlidingAxis, 3> axes;  ///< Depth, height and width.
+  int64_t group_size = 1;           ///< For Grouped: a divisor of the number of lanes in a vector.
 
   void run(const Arguments& arguments, ThreadPool& pool) const;
 };

@@ -104,6 +104,13 @@ TEST(Kernels, DenseAndGroupedConv) {
   });
 }
 
+TEST(Kernels, ConvInGroupsNarrowerThanAVector) {
+  for_random_cases(50, [](RandomCase& test) {
+    const auto size = test.pick<int64_t>({2, 4, 8});
+    return Values{random_conv(test, test.number(2, 80 / size), size, size)};
+  });
+}
+
 TEST(Kernels, DepthwiseConv) {
   for_random_cases(150, [](RandomCase& test) {
     return Values{random_conv(test, test.number(2, 70), 1, test.chance(0.15) ? 2 : 1)};

@@ -38,13 +38,27 @@ class ConvLowering {
     }
     image_ = with_contiguous_channels(builder_, image_);
     if (groups_ > 1 && weights_.shape[1] == 1) {
-      lower_depthwise();
+      repeat_channels();
+      lower_sliding(has_half_sums() ? Kind::WeightedInHalf : Kind::Weighted, "depthwise");
+    } else if (has_narrow_groups() && !has_half_sums()) {
+      lower_sliding(Kind::Grouped, "grouped conv");
     } else {
       lower_dense();
     }
   }
 
  private:
+  using Kind = SlidingWindow::Kind;
+
+  bool has_half_sums() const { return step_.op->spec().accumulator == DType::Float16; }
+
+  /// Whether several groups fit in a vector, so that a tile for each would waste most of its lanes.
+  bool has_narrow_groups() const {
+    const int64_t lanes = tile_kernels(false).lanes;
+    const int64_t size = weights_.shape[1];
+    return groups_ > 1 && weights_.shape[0] == groups_ * size && size < lanes && lanes % size == 0;
+  }
+
   bool has_padding() const { return std::any_of(window_.begin(), window_.end(), is_padded); }
 
   /// The kernels skip padding, which is right only if zero times every weight is zero. With few
@@ -83,38 +97,38 @@ class ConvLowering {
             order_, 1, bias, takes_residual};
   }
 
-  /// The image with each channel repeated once for every filter that reads it.
-  View repeated_channels() {
+  /// Repeats each channel of the image once for every filter that reads it.
+  void repeat_channels() {
+    if (weights_.shape[0] == groups_) {
+      return;
+    }
     Shape shape = image_.shape;
     shape[1] = weights_.shape[0];
     const View result = builder_.allocate(DType::Float32, shape, order_);
     shape[1] = groups_;
     shape.insert(shape.begin() + 2, weights_.shape[0] / groups_);
     builder_.copy(image_.with_new_axis(2).broadcast_to(shape), result.reshaped(shape).value());
-    return result;
+    image_ = result;
   }
 
-  void lower_depthwise() {
-    if (weights_.shape[0] != groups_) {
-      image_ = repeated_channels();
-    }
-    AxisOrder filters_last = row_major(weights_.rank());
-    std::rotate(filters_last.begin(), filters_last.begin() + 1, filters_last.end());
-    const View weights = builder_.in_order(weights_, filters_last);
+  void lower_sliding(Kind kind, std::string kernel) {
+    AxisOrder taps_first = row_major(weights_.rank());
+    taps_first.erase(taps_first.begin(), taps_first.begin() + kFirstSpatialAxis);
+    taps_first.insert(taps_first.end(), {1, 0});
+    const View weights = builder_.in_order(weights_, taps_first);
     const ProductResult result = allocate_result(false);
-    const auto kind = step_.op->spec().accumulator == DType::Float16
-                          ? SlidingWindow::Kind::WeightedInHalf
-                          : SlidingWindow::Kind::Weighted;
+    SlidingWindow sliding = sliding_window(kind, window_, image_);
+    sliding.group_size = weights_.shape[1];
 
     std::vector<View> operands = {image_, weights, result.view};
     Tail tail(lowering_, group_, result, operands);
-    auto run = [window = sliding_window(kind, window_, image_),
+    auto run = [window = std::move(sliding),
                 tail = std::move(tail)](const StepArguments& arguments) {
       window.run({arguments.floats(0), arguments.floats(1), arguments.floats(2),
                   tail.finish(arguments), tail.epilogue(arguments)},
                  arguments.pool);
     };
-    builder_.emit("depthwise", operands, std::move(run), lowering_.trace.macs(step_));
+    builder_.emit(std::move(kernel), operands, std::move(run), lowering_.trace.macs(step_));
   }
 
   /// Whether the taps along the last axis, with their channels, are one run in memory.

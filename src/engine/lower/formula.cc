@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <cmath>
 #include <numbers>
 #include <optional>
 
@@ -45,10 +46,13 @@ constexpr auto kInstructions = std::to_array<std::pair<Kind, Opcode>>({
 });
 
 /// Whether the result is always a number that the inputs' type can hold.
-bool needs_no_rounding(Kind kind) {
+bool needs_no_rounding(const PointwiseOp& op) {
+  if (op.kind() == Kind::Clip) {
+    return std::isinf(op.function().alpha) && std::isinf(op.function().beta);  // no attributes
+  }
   constexpr std::array kExact = {Kind::Abs, Kind::Ceil, Kind::Floor, Kind::Max,
                                  Kind::Min, Kind::Neg,  Kind::Relu,  Kind::Where};
-  return std::find(kExact.begin(), kExact.end(), kind) != kExact.end();
+  return std::find(kExact.begin(), kExact.end(), op.kind()) != kExact.end();
 }
 
 bool is_readable(DType type) {
@@ -92,8 +96,7 @@ class Speller {
       return std::nullopt;
     }
     const std::optional<Slot> result = function(op->function());
-    return result && !needs_no_rounding(op->kind()) ? add_rounding(*result, type, program_)
-                                                    : result;
+    return result && !needs_no_rounding(*op) ? add_rounding(*result, type, program_) : result;
   }
 
  private:
