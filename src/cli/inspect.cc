@@ -63,7 +63,7 @@ ExitStatus run(const Invocation& invocation) {
   if (!arguments.has("MODEL")) {
     fail(ErrorKind::Usage, "MODEL is required: `plumb inspect model.onnx`");
   }
-  const Model model = load_chosen_model(arguments);
+  const Model model = load_model_to_describe(arguments);
   const Inspection inspection = inspect_as_asked(model.graph, chosen_data(arguments, model));
   print_inspection(invocation.out, model, inspection, arguments.has("--layers"));
   add_inspection(invocation.report, model, inspection);

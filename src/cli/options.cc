@@ -1,6 +1,8 @@
 #include "cli/options.h"
 
 #include "api/workflow.h"
+#include "cli/caffe_sizes.h"
+#include "formats/caffe/load_caffe.h"
 #include "formats/load_model.h"
 #include "graph/rewrite.h"
 #include "kernels/thread_pool.h"
@@ -14,6 +16,20 @@ ResizeMode resize_mode_named(const std::string& name) {
     return ResizeMode::Crop;
   }
   return name == "letterbox" ? ResizeMode::Letterbox : ResizeMode::Stretch;
+}
+
+Model load_as_asked(const Arguments& arguments, bool structure_only) {
+  const std::string path = arguments.text("MODEL");
+  const LoadOptions options{.weights = arguments.text("--weights"),
+                            .outputs = arguments.all("--output"),
+                            .structure_only = structure_only};
+  Model model = is_prototxt(path)
+                    ? load_caffe_for_data(path, options, chosen_data(arguments, Model()))
+                    : load_model(path, options);
+  if (!options.outputs.empty()) {
+    model.graph = within("--output", [&] { return extract_outputs(model.graph, options.outputs); });
+  }
+  return model;
 }
 
 }  // namespace
@@ -33,13 +49,11 @@ OptionGroup model_options() {
 }
 
 Model load_chosen_model(const Arguments& arguments) {
-  Model model = load_model(arguments.text("MODEL"), {.weights = arguments.text("--weights"),
-                                                     .outputs = arguments.all("--output")});
-  if (arguments.has("--output")) {
-    model.graph =
-        within("--output", [&] { return extract_outputs(model.graph, arguments.all("--output")); });
-  }
-  return model;
+  return load_as_asked(arguments, false);
+}
+
+Model load_model_to_describe(const Arguments& arguments) {
+  return load_as_asked(arguments, true);
 }
 
 Model load_simplified_model(const Arguments& arguments) {
@@ -58,7 +72,7 @@ OptionGroup data_options() {
         .repeatable = true},
        {.name = "--shape",
         .value = "[NAME=]1x3x224x224",
-        .help = "Sizes that neither the model nor the data give.",
+        .help = "Sizes that neither the model nor the data give, or new ones for a Caffe network.",
         .repeatable = true},
        {.name = "--round-inputs",
         .help = "Round wider floats for a float16 or bfloat16 input, instead of refusing them."},

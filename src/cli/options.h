@@ -16,7 +16,10 @@ OptionGroup model_options();
 /// MODEL as it was read, cut down to the tensors of --output if there are any.
 Model load_chosen_model(const Arguments& arguments);
 
-/// The same, simplified. Nothing of the graph as it was read stays in memory.
+/// The same, only to be described: a Caffe network may lack its weights, or have sizes that misfit.
+Model load_model_to_describe(const Arguments& arguments);
+
+/// `load_chosen_model`, simplified. Nothing of the graph as it was read stays in memory.
 Model load_simplified_model(const Arguments& arguments);
 
 /// --input, --shape, --round-inputs and the flags for pictures.

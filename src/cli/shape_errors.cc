@@ -26,7 +26,7 @@ Sample telling_sample(const Graph& graph, const Samples& samples, size_t most) {
 std::vector<Finding> explain_shape_error(const Arguments& arguments) {
   try {
     // As it was read, so that the findings are about the user's own nodes.
-    const Model model = load_chosen_model(arguments);
+    const Model model = load_model_to_describe(arguments);
     const Graph& graph = model.graph;
     const auto samples = open_samples(graph, chosen_data(arguments, model));
     const Sample sample = telling_sample(graph, *samples, samples->size());

@@ -176,6 +176,12 @@ std::string quoted_names(std::span<const InputSpec> inputs) {
   return quoted_names(names);
 }
 
+std::pair<std::string, Shape> parse_shape_request(std::string_view request) {
+  const size_t equals = request.rfind('=');
+  const std::string_view name = equals == std::string_view::npos ? "" : request.substr(0, equals);
+  return {std::string(name), parse_sizes(request.substr(equals + 1))};
+}
+
 std::vector<InputSpec> input_specs(const Graph& graph, std::span<const std::string> shapes) {
   std::vector<InputSpec> inputs;
   for (const ValueId id : graph.inputs()) {
@@ -186,8 +192,7 @@ std::vector<InputSpec> input_specs(const Graph& graph, std::span<const std::stri
   for (const std::string& request : shapes) {
     within("--shape " + request, [&] {
       InputSpec& input = input_for_shape(inputs, request);
-      const DeclaredShape more =
-          fix_sizes(input, parse_sizes(request.substr(request.rfind('=') + 1)));
+      const DeclaredShape more = fix_sizes(input, parse_shape_request(request).second);
       symbols.insert(symbols.end(), more.begin(), more.end());
     });
   }

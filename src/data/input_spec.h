@@ -27,6 +27,9 @@ std::string describe(const InputSpec& input);
 std::string quoted_names(std::span<const std::string> names);
 std::string quoted_names(std::span<const InputSpec> inputs);
 
+/// The name, perhaps empty, and the sizes of "[NAME=]1x3x224x224".
+std::pair<std::string, Shape> parse_shape_request(std::string_view request);
+
 /// The graph's inputs, with the sizes of `shapes` ("[NAME=]1x3x224x224") filled in. A size given
 /// for a symbol holds wherever that symbol stands.
 std::vector<InputSpec> input_specs(const Graph& graph, std::span<const std::string> shapes);

@@ -1,5 +1,6 @@
 #include "formats/load_model.h"
 
+#include "formats/caffe/load_caffe.h"
 #include "formats/engine_file/engine_file.h"
 #include "formats/foreign_files.h"
 #include "formats/onnx/load_onnx.h"
@@ -11,6 +12,14 @@
 namespace plumb {
 
 Model load_model(const std::string& path, const LoadOptions& options) {
+  if (is_prototxt(path)) {
+    return load_caffe(path, options);
+  }
+  if (lowercase(path).ends_with(".caffemodel")) {
+    fail(ErrorKind::Usage,
+         "{} holds weights. Pass the network's .prototxt as the model, and add --weights {}", path,
+         shell_word(path));
+  }
   if (!options.weights.empty()) {
     fail(ErrorKind::Usage, "--weights goes with a Caffe .prototxt, and {} is not one", path);
   }

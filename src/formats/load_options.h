@@ -1,7 +1,10 @@
 #pragma once
 
+#include <map>
 #include <string>
 #include <vector>
+
+#include "tensor/shape.h"
 
 namespace plumb {
 
@@ -15,6 +18,9 @@ struct LoadOptions {
 
   /// The model will be described and never run, so a .prototxt needs no weights.
   bool structure_only = false;
+
+  /// In place of the sizes in a .prototxt, by input name. An empty name means the only input.
+  std::map<std::string, Shape> input_shapes;
 };
 
 }  // namespace plumb

@@ -76,7 +76,7 @@ ValueIds Translator::add_node(OpPtr op, const ValueIds& inputs, const std::vecto
   return outputs;
 }
 
-std::vector<Operand> Translator::example_results(const OpPtr& op, const ValueIds& inputs) const {
+std::vector<Operand> Translator::example_results(const OpPtr& op, const ValueIds& inputs) {
   std::vector<Operand> operands;
   for (const ValueId input : inputs) {
     operands.push_back(input == kNone ? Operand{} : values_[input].example);
@@ -86,7 +86,10 @@ std::vector<Operand> Translator::example_results(const OpPtr& op, const ValueIds
   }
   try {
     return infer_results(op, std::move(operands));
-  } catch (const Error&) {
+  } catch (const Error& error) {
+    if (!first_misfit_ && error.kind() != ErrorKind::Unsupported) {
+      first_misfit_ = error.what();
+    }
     return {};
   }
 }
@@ -107,6 +110,18 @@ ValueId Translator::name_result(ValueId id, const std::string& name) {
     nodes_[draft.producer].node.name = layer_;
     nodes_[draft.producer].has_layer_name = true;
     last_named_layer_ = layer_;
+  }
+  return id;
+}
+
+ValueId Translator::label(ValueId id, std::string_view role) {
+  DraftValue& draft = values_.at(id);
+  if (!draft.value.source.empty()) {
+    return id;
+  }
+  draft.value.name = fmt::format("{}/{}", layer_, role);
+  if (draft.producer != kNone && nodes_[draft.producer].node.outputs.size() == 1) {
+    nodes_[draft.producer].node.name = draft.value.name;
   }
   return id;
 }

@@ -49,6 +49,9 @@ class Translator {
   /// the result is an Identity of it; for a constant, it is a second reference.
   ValueId name_result(ValueId id, const std::string& name);
 
+  /// Calls a tensor that is not the user's "LAYER/ROLE", for where a report may mention it.
+  ValueId label(ValueId id, std::string_view role);
+
   /// Records the shape that a tensor has, for the outputs of an export.
   void declare(ValueId id, DeclaredShape shape) {
     values_.at(id).value.declared = std::move(shape);
@@ -63,6 +66,9 @@ class Translator {
   /// The shape for the inputs' examples. Absent without them, past an unsupported layer or shapes
   /// that do not fit, and where it depends on data.
   std::optional<Shape> shape_of(ValueId id) const;
+
+  /// Why the first node whose inputs' shapes do not fit it has no shape, if there is such a node.
+  const std::optional<std::string>& first_misfit() const { return first_misfit_; }
 
   Graph finish(ValueIds outputs) &&;
 
@@ -80,11 +86,12 @@ class Translator {
   };
 
   ValueIds add_node(OpPtr op, const ValueIds& inputs, const std::vector<DType>& types);
-  std::vector<Operand> example_results(const OpPtr& op, const ValueIds& inputs) const;
+  std::vector<Operand> example_results(const OpPtr& op, const ValueIds& inputs);
   void settle_names();
 
   std::string layer_;
   std::optional<std::string> last_named_layer_;
+  std::optional<std::string> first_misfit_;
   std::deque<DraftValue> values_;
   std::vector<DraftNode> nodes_;
   ValueIds inputs_;

@@ -70,6 +70,8 @@ void Rewrite::replace(const std::vector<NodeId>& old, std::vector<Node> nodes) {
     slots_[id].replacement.emplace();
     sources.insert(sources.end(), node.sources.begin(), node.sources.end());
   }
+  // Several nodes in a row may stand for one imported layer.
+  sources.erase(std::unique(sources.begin(), sources.end()), sources.end());
   for (Node& node : nodes) {
     node.sources = sources;
     if (node.name.empty()) {

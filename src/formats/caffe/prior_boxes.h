@@ -1,0 +1,17 @@
+#pragma once
+
+#include <string>
+
+#include "formats/caffe/layer.h"
+
+namespace plumb::caffe {
+
+/// Translates SSD's PriorBox into a constant of shape 1 x 2 x (4 * priors): corners, then
+/// variances.
+ValueIds prior_box(Layer& layer);
+
+/// For a DetectionOutput whose heads and priors disagree: which PriorBox is at fault and what would
+/// mend it, as sentences. `values_per_prior` is how many offsets the heads predict for each.
+std::string explain_prior_count(const Layer& detection, int64_t values_per_prior);
+
+}  // namespace plumb::caffe
