@@ -6,6 +6,8 @@
 #   make lint    formatting, static analysis and the layering
 #   make bench   latency beside ONNX Runtime and OpenVINO
 #   make zoo     large published models, which it downloads
+#
+#   make test-threads   eight threads on one engine, under ThreadSanitizer
 
 PYTHON ?= python3
 CMAKE_FLAGS ?=
@@ -15,7 +17,7 @@ JOBS ?= $(shell nproc)
 VENV := .venv
 ZOO_VENV := .venv-zoo
 
-.PHONY: all demo test lint bench zoo clean venv configure-tests
+.PHONY: all demo test test-threads lint bench zoo clean venv configure-tests
 .NOTPARALLEL:
 
 # Ninja, unless plain CMake has already made the folder for another generator.
@@ -35,6 +37,10 @@ test: configure-tests venv
 	ctest --test-dir build --parallel $(JOBS) --output-on-failure
 	$(VENV)/bin/python -m pytest
 
+test-threads: configure-tests
+	@cmake --build build --parallel $(JOBS) --target sanitized_threads_test
+	build/tests/sanitized_threads_test
+
 lint: configure-tests venv
 	@tools/install-packages lint
 	tools/lint
@@ -42,6 +48,8 @@ lint: configure-tests venv
 bench: all venv
 	$(VENV)/bin/python benchmarks/peers.py
 	$(VENV)/bin/python benchmarks/scaling.py
+	@cmake --build build --parallel $(JOBS) --target plumb_library
+	$(VENV)/bin/python benchmarks/loading.py
 
 zoo: all $(ZOO_VENV)/installed
 	@tools/install-packages zoo

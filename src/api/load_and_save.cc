@@ -1,0 +1,128 @@
+#include <cmath>
+
+#include "api/boundary.h"
+#include "api/workflow.h"
+#include "formats/engine_file/engine_file.h"
+#include "formats/load_model.h"
+#include "formats/onnx/load_onnx.h"
+#include "graph/rewrite.h"
+#include "support/files.h"
+
+namespace plumb {
+namespace api {
+namespace {
+
+Model read_bytes(std::string_view text) {
+  const std::span<const std::byte> bytes = std::as_bytes(std::span(text));
+  if (is_engine_file(bytes)) {
+    return read_engine_file(bytes);
+  }
+  std::optional<Model> model = read_onnx(bytes);
+  if (!model) {
+    fail(ErrorKind::Malformed, "the {} bytes are neither a whole ONNX model nor an engine file",
+         bytes.size());
+  }
+  return std::move(*model);
+}
+
+DType type_of(v1::Precision precision) {
+  switch (precision) {
+    case v1::Precision::Fp32:
+      return DType::Float32;
+    case v1::Precision::Fp16:
+      return DType::Float16;
+    case v1::Precision::Bf16:
+      return DType::BFloat16;
+  }
+  fail(ErrorKind::Usage, "{} is not one of plumb's precisions", static_cast<int>(precision));
+}
+
+PictureOptions inner_pictures(const v1::Pictures& pictures) {
+  for (const std::vector<double>* numbers : {&pictures.mean, &pictures.scale}) {
+    if (!std::all_of(numbers->begin(), numbers->end(), [](double x) { return std::isfinite(x); })) {
+      fail(ErrorKind::Usage, "the mean and scale of pictures must be finite");
+    }
+  }
+  return {pictures.mean, pictures.scale, static_cast<ChannelOrder>(pictures.channel_order),
+          static_cast<ResizeMode>(pictures.resize)};
+}
+
+}  // namespace
+
+void with_bytes(const v1::Source& source,
+                const std::function<void(std::span<const std::byte>)>& use) {
+  if (source.bytes()) {
+    use(std::as_bytes(std::span(*source.bytes())));
+  } else {
+    use(MappedFile(source.path()).bytes());
+  }
+}
+
+Model open_model(const v1::Source& source, const v1::BuildOptions& options) {
+  Model model =
+      source.bytes()
+          ? read_bytes(*source.bytes())
+          : load_model(source.path(), {.weights = source.weights(), .outputs = options.outputs});
+  if (!options.outputs.empty()) {
+    model.graph = extract_outputs(model.graph, options.outputs);
+  }
+  simplify_once(model);
+  require_supported(model.graph);
+  with_bytes(source, [&](std::span<const std::byte> bytes) { record_source(model, bytes); });
+  if (options.pictures) {
+    model.pictures = inner_pictures(*options.pictures);
+  }
+  return model;
+}
+
+PrecisionRequest request_of(const v1::BuildOptions& options) {
+  PrecisionRequest request{.accumulator = type_of(options.accumulate)};
+  if (request.accumulator == DType::BFloat16) {
+    fail(ErrorKind::Usage, "sums accumulate in fp32 or fp16, and not in bf16");
+  }
+  if (options.precision) {
+    request.type = type_of(*options.precision);
+  }
+  for (const v1::LayerPrecision& layer : options.layer_precisions) {
+    request.layers.push_back({layer.glob, type_of(layer.precision)});
+  }
+  return request;
+}
+
+}  // namespace api
+
+namespace v1 {
+
+const char* version() noexcept {
+  return release();
+}
+
+std::vector<std::string> Engine::save(const std::string& path) const {
+  return api::in_public([&] {
+    Model model = state_->model;
+    model.notes.clear();
+    if (kind_to_write(path) == FileKind::Onnx) {
+      respell_for(model, {});
+    }
+    for (std::string& note : save_model(model, path)) {
+      model.notes.push_back(std::move(note));
+    }
+    return model.notes;
+  });
+}
+
+std::string Engine::serialize() const {
+  return api::in_public([&] { return engine_file_bytes(state_->model); });
+}
+
+Engine load(const Source& source, const BuildOptions& options) {
+  return api::in_public([&] {
+    const PrecisionRequest request = api::request_of(options);
+    Model model = api::open_model(source, options);
+    model.graph = with_precision(std::move(model.graph), request);
+    return Engine(std::make_shared<const Engine::State>(std::move(model)));
+  });
+}
+
+}  // namespace v1
+}  // namespace plumb

@@ -1,0 +1,100 @@
+#include <plumb/v1/diagnose.h>
+
+#include <cmath>
+#include <thread>
+
+#include "helpers/public_interface.h"
+
+namespace plumb::testing {
+namespace {
+
+using ::testing::Contains;
+using ::testing::HasSubstr;
+
+const v1::BuildOptions kHalf = {.precision = v1::Precision::Fp16};
+
+/// The square of 300 is beyond float16, though its root is not.
+std::string magnitude_file() {
+  GraphBuilder net(17);
+  const ValueId x = net.input("x", {2});
+  return file_of(net.finish({net.op("Sqrt", {net.op("Mul", {x, x})})}));
+}
+
+/// Every sample is made in the same memory.
+v1::Data samples_around(float value) {
+  const auto memory = std::make_shared<std::vector<float>>();
+  return {4, [=, caller = std::this_thread::get_id()](size_t index) -> v1::Tensors {
+            EXPECT_EQ(std::this_thread::get_id(), caller);
+            memory->assign({value + static_cast<float>(index), 1});
+            return {{"x", v1::view(*memory, {2})}};
+          }};
+}
+
+TEST(Check, NamesTheNodeAndTheCause) {
+  const std::string file = magnitude_file();
+  const v1::Report report = v1::check(source_of(file), samples_around(300), kHalf);
+  EXPECT_FALSE(report.passed);
+  EXPECT_TRUE(std::isnan(report.sqnr_db));
+  ASSERT_EQ(report.findings.size(), 1);
+  EXPECT_EQ(report.findings[0].cause, "overflow");
+  EXPECT_EQ(report.findings[0].node, "Mul_0");
+  EXPECT_THAT(report.text, HasSubstr("overflow at Mul_0"));
+  EXPECT_THAT(report.json, HasSubstr("\"verdict\": \"fail\""));
+  EXPECT_TRUE(v1::check(source_of(file), samples_around(3), kHalf).passed);
+  EXPECT_THAT(v1::check(source_of(file), {}, kHalf).notes, Contains(HasSubstr("random")));
+}
+
+TEST(Build, RefusesOnlyWhatIsNotFinite) {
+  const std::string file = magnitude_file();
+  EXPECT_FALSE(v1::build(source_of(file), samples_around(300), kHalf).engine);
+  const v1::Result coarse =
+      v1::build(source_of(file), samples_around(0.3F), kHalf, {.min_sqnr_db = 150});
+  EXPECT_FALSE(coarse.passed);
+  ASSERT_TRUE(coarse.engine);
+  EXPECT_EQ(coarse.engine->serialize(), v1::load(source_of(file), kHalf).serialize());
+}
+
+TEST(Fix, GivesAnEngineThatIsRight) {
+  const std::string file = magnitude_file();
+  const v1::Result result = v1::fix(source_of(file), samples_around(300), kHalf);
+  ASSERT_TRUE(result.passed && result.engine);
+  EXPECT_THAT(result.text, HasSubstr("FIXED"));
+  const std::vector<float> loud = {-300, 1};
+  const v1::Tensors outputs = v1::Context(*result.engine).run({{"x", v1::view(loud, {2})}});
+  EXPECT_NEAR(outputs.begin()->second.data<float>()[0], 300, 0.3);
+}
+
+TEST(Fix, IsCancelledByAnExceptionAtAnyPoint) {
+  struct Cancelled {};
+  const std::string file = magnitude_file();
+  size_t calls = 0;
+  size_t last_call = 0;
+  const v1::CheckOptions options = {.progress = [&](std::string_view, size_t, size_t) {
+    if (++calls == last_call) {
+      throw Cancelled();
+    }
+  }};
+  v1::fix(source_of(file), samples_around(300), kHalf, options);
+  const size_t total = calls;
+  ASSERT_GT(total, 4);
+  for (last_call = 1; last_call <= total; ++last_call) {
+    calls = 0;
+    EXPECT_THROW(v1::fix(source_of(file), samples_around(300), kHalf, options), Cancelled);
+  }
+}
+
+TEST(Fix, RefusesRequestsThatMakeNoSense) {
+  const std::string file = magnitude_file();
+  const v1::Source model = source_of(file);
+  const v1::Data data = samples_around(300);
+  const std::vector<float> three = {1, 2, 3};
+  const v1::Data misshapen(1, [&](size_t) -> v1::Tensors { return {{"x", v1::view(three, {3})}}; });
+  EXPECT_THAT([&] { v1::fix(model, {}, kHalf); }, refuses("real data"));
+  EXPECT_THAT([&] { v1::fix(model, data); }, refuses("precision"));
+  EXPECT_THAT([&] { v1::fix(model, data, kHalf, {}, {.headroom = 0}); }, refuses("headroom"));
+  EXPECT_THAT([&] { v1::fix(model, data, kHalf, {.min_sqnr_db = NAN}); }, refuses("min_sqnr_db"));
+  EXPECT_THAT([&] { v1::fix(model, misshapen, kHalf); }, refuses("sample 0: data of shape 3"));
+}
+
+}  // namespace
+}  // namespace plumb::testing
