@@ -50,14 +50,16 @@ def residual(net, main=None, shortcut=None, width=16):
     return classify(net, conv(net, net.op("Add", y, skip), (16, 16)), 16)
 
 
-def detector(net):
-    x = conv(net, net.input("x", ["n", 3, 32, 32]), (3, 8), stride=2)
+def detector(net, sides=(32, 32), anchors=80):
+    x = conv(net, net.input("x", ["n", 3, *sides]), (3, 8), stride=2)
     heads = []
     for level in range(2):
         x = conv(net, x, (8, 8), stride=2)
         boxes = net.op("Transpose", conv(net, x, (8, 4)), perm=[0, 2, 3, 1])
         heads.append(net.op("Reshape", boxes, ints(1, -1, 4), name=f"flatten{level}"))
-    return net.op("Mul", net.op("Concat", *heads, axis=1), net.weights(1, 80, 4))
+    return net.op(
+        "Mul", net.op("Concat", *heads, axis=1), net.weights(1, anchors, 4), name="decode"
+    )
 
 
 def transformer(net, length=-1, keys=(0, 2, 3, 1), positions=False):
@@ -99,6 +101,12 @@ def wrong_channels(net):
     x = conv(net, net.input("x", [1, 3, 16, 16]), (3, 12), name="narrow")
     x = net.op("BatchNormalization", x, *(np.ones(12, np.float32) for _ in range(4)))
     return classify(net, conv(net, pool(net, x), (16, 8)), 8)
+
+
+def missing_part(net):
+    x = net.input("x", [1, 3, 8, 8])
+    joined = net.op("Concat", conv(net, x, (3, 4)), conv(net, x, (3, 6)), axis=1, name="join")
+    return conv(net, joined, (13, 4))
 
 
 def lost_group(net):
@@ -153,6 +161,8 @@ FAULTS = {
     "odd_skip": (unet, (1, 3, 50, 50), {"pool2"}, "multiples of 4"),
     "odd_skip_on_two_levels": (unet, (1, 3, 64, 51), {"pool1", "pool2"}, "1x3x64x52"),
     "written_batch": (detector, (2, 3, 32, 32), {"flatten0"}, "batch size is written"),
+    "anchor_table": (lambda n: detector(n, "hw", 6000), (1, 3, 272, 352), {"decode"}, "240x320"),
+    "missing_part": (missing_part, (1, 3, 8, 8), {"join"}, "joins 1x4x8x8 and 1x6x8x8"),
     "written_length": (lambda n: transformer(n, 16), (1, 20), {"q0"}, "sequence length is written"),
     "written_length_batched": (lambda n: transformer(n, 16), (2, 32), {"q0"}, "sequence length"),
     "position_table": (

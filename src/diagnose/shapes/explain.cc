@@ -105,8 +105,9 @@ Blame blame_for(const Graph& graph, const std::vector<TestedRepair>& best) {
   const NodeId reach = best.front().reach;
   std::string proof = fmt::format("Confirmed: with {}, all shapes fit{}.", repair.change,
                                   reach == kNone ? "" : " as far as " + graph.node(reach).name);
-  if (best.size() > 1 && best.back().repair.doubt <= std::max(repair.doubt, Doubt::Plausible) &&
-      repair.doubt != Doubt::Classic) {
+  const bool is_close = repair.doubt >= Doubt::Unusual ||
+                        best.back().repair.doubt <= std::max(repair.doubt, Doubt::Plausible);
+  if (best.size() > 1 && is_close && repair.doubt != Doubt::Classic) {
     proof += alternative_text(graph, best.back().repair);
   }
   return {repair.node, repair.reason, proof, repair.remedy};
@@ -158,18 +159,25 @@ bool prefers_resizing(const Resizing& resizing, const ShapeWalk& walk,
   if (tested.reach != kNone || resizing.kind == Resizing::Kind::Strides) {
     return true;
   }
-  // A size that the model declares is more to be trusted than one that came with the data.
-  if (!changes_only_open_sizes(resizing.fitting, walk)) {
-    const bool blames_another = tested.repair.node != resizing.blame.node;
-    return resizing.kind == Resizing::Kind::WrittenSize &&
-           (tested.repair.doubt > Doubt::Plausible || !blames_another);
+  const Doubt doubt = tested.repair.doubt;
+  if (resizing.kind == Resizing::Kind::Unexplained) {
+    return doubt > Doubt::Possible && changes_only_open_sizes(resizing.fitting, walk);
   }
-  return resizing.kind != Resizing::Kind::Unexplained || tested.repair.doubt > Doubt::Possible;
+  // A size that the model declares is more to be trusted than one that came with the data.
+  const Doubt most_accepted =
+      resizing.kind == Resizing::Kind::Tied ? Doubt::Possible : Doubt::Plausible;
+  return changes_only_open_sizes(resizing.fitting, walk) || doubt > most_accepted ||
+         (resizing.kind == Resizing::Kind::WrittenSize &&
+          tested.repair.node == resizing.blame.node);
 }
 
 /// Whether a repair deserves a mention beside the resizing that was preferred to it.
 bool is_rival(const TestedRepair& tested, const Resizing& resizing) {
-  return tested.reach == kNone && tested.repair.node != resizing.blame.node &&
+  const Shape& given = Operands(tested.walk.inputs())[0].shape;
+  const Shape& fitting = Operands(resizing.fitting.inputs())[0].shape;
+  // A stride that makes up for another batch size is a coincidence.
+  const bool keeps_batch = given.empty() || given.front() == fitting.front();
+  return keeps_batch && tested.reach == kNone && tested.repair.node != resizing.blame.node &&
          tested.repair.doubt <= Doubt::Possible && resizing.kind != Resizing::Kind::Strides;
 }
 

@@ -20,6 +20,9 @@ constexpr std::array<int64_t, 22> kUsualSizes = {224, 256, 640, 512, 416, 320, 3
                                                  300, 227, 128, 112, 96,  64,  48,  32,
                                                  28,  16,  608, 448, 800, 1024};
 
+constexpr std::array<std::array<int64_t, 2>, 7> kUsualFrames = {
+    {{240, 320}, {480, 640}, {360, 640}, {384, 640}, {720, 1280}, {1080, 1920}, {512, 1024}}};
+
 bool is_picture(const Shape& shape) {
   return shape.size() >= 4;
 }
@@ -87,6 +90,9 @@ class Candidates {
       for (const int64_t size : kUsualSizes) {
         add(with_maps(base, [&](int64_t /*old*/, size_t /*side*/) { return size; }));
         add(with_lengths(base, size));
+      }
+      for (const std::array<int64_t, 2>& frame : kUsualFrames) {
+        add(with_maps(base, [&](int64_t /*old*/, size_t side) { return frame[side % 2]; }));
       }
     }
     return std::move(found_);

@@ -54,6 +54,14 @@ std::string input_shapes_text(const ShapeWalk& walk, const Node& node) {
   return listed(shapes, 4);
 }
 
+/// Whether the failing node pairs each element of its data with one of a constant.
+bool meets_table(const ShapeWalk& walk) {
+  const Node& node = walk.graph().node(walk.failure()->node);
+  return node.op->traits().role == Role::Pointwise &&
+         std::any_of(node.inputs.begin(), node.inputs.end(),
+                     [&](ValueId id) { return walk.graph().constant(id).size() > 1; });
+}
+
 void explain(const ShapeWalk& walk, const Place& place, const Shape& shape, Repair& repair) {
   const Node& node = walk.graph().node(repair.node);
   const Op& op = *node.op;
@@ -81,7 +89,11 @@ void explain(const ShapeWalk& walk, const Place& place, const Shape& shape, Repa
     repair.doubt = Doubt::Remote;
     repair.reason = fmt::format("It joins {} into {}, but {} is needed.",
                                 input_shapes_text(walk, node), found, needed);
-    repair.remedy = "Check that it joins the right tensors, and all of them.";
+    repair.remedy =
+        meets_table(walk)
+            ? "A constant that it meets, such as a table of anchors, is probably made for another "
+              "input size. Use the size that the model was exported for, or export it again."
+            : "Check that it joins the right tensors, and all of them.";
   } else {
     repair.doubt = op.traits().role == Role::Picks ? Doubt::Plausible : Doubt::Remote;
     repair.reason =
@@ -99,7 +111,7 @@ Repair constant_repair(const ShapeWalk& walk, const Mismatch& mismatch) {
       trail.size() > 1 ? graph.producer(trail[trail.size() - 2].value) : walk.failure()->node;
   return {.node = reader,
           .edits = edit_failing_input(walk, mismatch),
-          .doubt = Doubt::Unusual,
+          .doubt = Doubt::Remote,
           .reason = fmt::format("Its constant '{}', of shape {}, is made for another size on {}.",
                                 constant.name, to_string(constant.constant.shape()),
                                 axes_text(trail.back().axes)),
