@@ -14,10 +14,11 @@ constexpr size_t kLargestFragment = 12;
 /// regions are grown to those that a clear pass needs, unless that takes in far more layers.
 WideSet completed(const Subject& subject, Judge& judge, SearchGoal goal, WideSet barely) {
   goal.db += kClearPassDb;
-  goal.failing_sample = barely.witnesses.front();
-  std::optional<WideSet> clearly = barely.db < goal.db && barely.layers.size() <= kLargestFragment
-                                       ? find_wide_set(subject, judge, goal)
-                                       : std::nullopt;
+  goal.failing_sample = barely.worst_sample;
+  goal.kept = barely.layers;
+  goal.only_suspects = barely.layers.size() > kLargestFragment;
+  std::optional<WideSet> clearly =
+      barely.db < goal.db ? find_wide_set(subject, judge, goal) : std::nullopt;
   if (!clearly) {
     return barely;
   }
@@ -27,8 +28,13 @@ WideSet completed(const Subject& subject, Judge& judge, SearchGoal goal, WideSet
     }
   }
   clearly->db = judge.examine(subject.lowered(clearly->layers), goal.samples).score().db;
-  const bool is_better = clearly->db > barely.db && clearly->layers.size() <= 2 * kLargestFragment;
-  return is_better ? *clearly : barely;
+  for (const size_t sample : barely.witnesses) {
+    if (std::count(clearly->witnesses.begin(), clearly->witnesses.end(), sample) == 0) {
+      clearly->witnesses.push_back(sample);
+    }
+  }
+  const size_t most_layers = 2 * std::max(kLargestFragment, barely.layers.size());
+  return clearly->db > barely.db && clearly->layers.size() <= most_layers ? *clearly : barely;
 }
 
 /// Nothing, if no choice of float32 layers recovers the outputs.

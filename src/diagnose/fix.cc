@@ -6,8 +6,8 @@
 
 #include "diagnose/faults/explain.h"
 #include "diagnose/faults/incurable.h"
-#include "diagnose/headroom.h"
 #include "diagnose/notes.h"
+#include "diagnose/repair/spare_nodes.h"
 #include "support/text.h"
 
 namespace plumb {
@@ -36,6 +36,7 @@ struct Attempt {
   Repair repair;
   Verdict verdict;
   Survey narrow_run{/*only_narrow=*/true};
+  std::vector<Headroom> risks;  // tightest first
   std::vector<Finding> obstacles;
 };
 
@@ -67,6 +68,7 @@ class Fixer {
       add_headroom(*attempt);
       accept(std::move(*attempt));
     } else if (passes(result_.before)) {
+      unchanged.risks = find_headroom(subject_, unchanged.narrow_run);
       accept(std::move(unchanged));
     } else {
       result_.findings = attempt ? std::move(attempt->obstacles) : obstacles_without_attempt();
@@ -103,8 +105,7 @@ class Fixer {
     if (overall.db < result_.pass_mark_db && searched_db >= result_.pass_mark_db) {
       result_.notes.push_back(
           fmt::format("{} was held out of the search, and showed a fault that the other samples "
-                      "did not, so the "
-                      "search was repeated on all; more data may show more",
+                      "did not, so the search was repeated on all; more data may show more",
                       laboratory_.samples().load(overall.sample).origin));
     }
     return search(all);
@@ -149,7 +150,8 @@ class Fixer {
         attempt.obstacles = explain_faults(subject_, judge_, wide,
                                            uncured.empty() ? faults : uncured, sample_ranges);
         for (Finding& finding : attempt.obstacles) {
-          finding.remedy = "No change of constants repairs this: it needs those nodes in float32.";
+          finding.remedy =
+              "No change of constants was found that repairs this; those nodes need float32.";
         }
       }
       return attempt;
@@ -175,14 +177,21 @@ class Fixer {
   }
 
   void add_headroom(Attempt& attempt) {
+    const double needed_db = std::min(aim_db_, attempt.verdict.score().db);
+    attempt.risks =
+        find_risks(attempt.repair, judge_, attempt.narrow_run, options_.headroom, needed_db);
     Repair roomier = attempt.repair;
-    if (!options_.allows_float32 ||
-        !buy_headroom(roomier, attempt.narrow_run, roomier.subject.layers_named(pinned_),
-                      options_.headroom)) {
+    const LayerSet pinned = roomier.subject.layers_named(pinned_);
+    const size_t covered = options_.allows_float32
+                               ? buy_headroom(roomier, attempt.risks, pinned, options_.headroom)
+                               : 0;
+    if (covered == 0) {
       return;
     }
     Attempt tried = verified(std::move(roomier));
-    if (tried.verdict.score().db >= std::min(aim_db_, attempt.verdict.score().db)) {
+    if (tried.verdict.score().db >= needed_db) {
+      tried.risks.assign(attempt.risks.begin() + static_cast<std::ptrdiff_t>(covered),
+                         attempt.risks.end());
       attempt = std::move(tried);
     }
   }
@@ -193,7 +202,7 @@ class Fixer {
     result_.after = std::move(attempt.verdict);
     result_.changes = std::move(attempt.repair.changes);
     count_float32(subject, attempt.repair.wide);
-    add_notes(subject, attempt.narrow_run);
+    add_notes(subject, attempt.risks);
   }
 
   void count_float32(const Subject& subject, const LayerSet& wide) {
@@ -220,7 +229,7 @@ class Fixer {
     result_.float32_mac_share = all_macs > 0 ? std::optional(wide_macs / all_macs) : std::nullopt;
   }
 
-  void add_notes(const Subject& subject, const Survey& narrow_run) {
+  void add_notes(const Subject& subject, const std::vector<Headroom>& rooms) {
     Notes& notes = result_.notes;
     if (result_.after.score().db < aim_db_) {
       notes.push_back(fmt::format(
@@ -234,7 +243,6 @@ class Fixer {
     if (!is_minimal_) {
       notes.emplace_back("the search ran out of trials, so fewer float32 nodes may be enough");
     }
-    const std::vector<Headroom> rooms = find_headroom(subject, narrow_run);
     if (!rooms.empty()) {
       result_.headroom = rooms.front().factor;
       notes.push_back(

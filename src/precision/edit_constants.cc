@@ -1,5 +1,6 @@
 #include "precision/edit_constants.h"
 
+#include <cmath>
 #include <map>
 
 #include "graph/rewrite.h"
@@ -64,6 +65,42 @@ Graph edit_constants(const Graph& graph, const std::vector<ConstantEdit>& edits)
     by_use[{edit.node, edit.input}] = edit.value;
   }
   return edited(graph, by_use);
+}
+
+std::optional<StatedNumber> find_stated_number(const Node& node, double magnitude) {
+  for (const char* name : {"value", "min", "max"}) {
+    const AttributeValue* attribute = node.op->spec().attributes.find(name);
+    const auto* tensor = std::get_if<Tensor>(attribute);
+    const auto* number = std::get_if<float>(attribute);
+    if (tensor != nullptr && tensor->size() == 1 && std::abs(tensor->to_double()) == magnitude) {
+      return StatedNumber{name, static_cast<float>(tensor->to_double())};
+    }
+    if (number != nullptr && std::abs(*number) == magnitude) {
+      return StatedNumber{name, *number};
+    }
+  }
+  return std::nullopt;
+}
+
+Graph edit_stated_number(const Graph& graph, const std::string& node, const StatedNumber& number) {
+  const auto in_body = [&](const Graph& body) { return edit_stated_number(body, node, number); };
+  Rewrite rewrite(graph);
+  for (NodeId id = 0; id < graph.nodes().size(); ++id) {
+    Node changed = graph.node(id);
+    if (changed.name == node) {
+      OpSpec spec = changed.op->spec();
+      AttributeValue value = number.value;
+      if (const auto* tensor = std::get_if<Tensor>(spec.attributes.find(number.attribute))) {
+        value = map_floats(*tensor, [&](float /*old*/) { return number.value; });
+      }
+      spec.attributes.set(number.attribute, std::move(value));
+      changed.op = make_op(spec);
+      rewrite.replace({id}, {std::move(changed)});
+    } else if (!bodies_of(changed).empty()) {
+      rewrite.replace({id}, {with_bodies(std::move(changed), in_body)});
+    }
+  }
+  return std::move(rewrite).finish();
 }
 
 }  // namespace plumb

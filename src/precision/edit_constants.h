@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -16,6 +17,18 @@ struct ConstantEdit {
 
 /// Makes the edits, in bodies too. A constant that is also read elsewhere is copied first.
 Graph edit_constants(const Graph& graph, const std::vector<ConstantEdit>& edits);
+
+/// A constant that a node holds as an attribute: a fill value, or a bound in an old opset.
+struct StatedNumber {
+  const char* attribute = nullptr;
+  float value = 0;
+};
+
+/// The one of this magnitude, if the node has it.
+std::optional<StatedNumber> find_stated_number(const Node& node, double magnitude);
+
+/// Gives a new value to one that the named node has, in a body too.
+Graph edit_stated_number(const Graph& graph, const std::string& node, const StatedNumber& number);
 
 /// A float tensor with `change` applied to each element, in its own type.
 template <typename Change>

@@ -1,6 +1,8 @@
 #include "precision/lower.h"
 
+#include <set>
 #include <unordered_set>
+#include <utility>
 
 #include "graph/rewrite.h"
 #include "kernels/rounding.h"
@@ -69,10 +71,43 @@ bool retype_attributes(OpSpec& spec, DType type) {
   return changed;
 }
 
+std::vector<DType> output_types_of(const Graph& graph) {
+  std::vector<DType> types;
+  for (const ValueId output : graph.outputs()) {
+    types.push_back(graph.value(output).dtype);
+  }
+  return types;
+}
+
+void insert_cast(Rewrite& rewrite, int opset, ValueId from, ValueId to, NodeId position) {
+  const auto code = static_cast<int64_t>(rewrite.value(to).dtype);
+  const OpPtr cast = make_op({.type = "Cast", .attributes = {{"to", code}}, .opset = opset});
+  rewrite.insert_before(position, {.op = cast, .inputs = {from}, .outputs = {to}});
+}
+
+/// `branch`, with its float16 outputs cast to float32.
+Graph with_wide_outputs(const Graph& branch) {
+  Rewrite rewrite(branch);
+  std::vector<ValueId> outputs = branch.outputs();
+  for (ValueId& output : outputs) {
+    if (is_narrow_float(branch.value(output).dtype)) {
+      const ValueId narrow = std::exchange(output, rewrite.add_copy(output, DType::Float32));
+      insert_cast(rewrite, branch.opset(), narrow, output, branch.nodes().size());
+    }
+  }
+  rewrite.set_outputs(std::move(outputs));
+  return std::move(rewrite).finish();
+}
+
 class GraphLowering {
  public:
-  GraphLowering(const Graph& graph, const Policy& policy)
-      : graph_(graph), policy_(policy), rewrite_(graph), forms_(graph.values().size()) {}
+  /// With `frees_outputs`, they have the types in which they are computed.
+  GraphLowering(const Graph& graph, const Policy& policy, bool frees_outputs = false)
+      : graph_(graph),
+        policy_(policy),
+        frees_outputs_(frees_outputs),
+        rewrite_(graph),
+        forms_(graph.values().size()) {}
 
   Graph run() && {
     for (const ValueId input : graph_.inputs()) {
@@ -98,8 +133,7 @@ class GraphLowering {
     if (bodies_of(node).empty()) {
       node.op = retyped_op(node.op, type, input_types);
     } else {
-      node = with_bodies(std::move(node),
-                         [&](const Graph& body) { return GraphLowering(body, policy_).run(); });
+      node = with_lowered_bodies(std::move(node));
     }
     const std::vector<DType> output_types =
         within(describe(node), [&] { return checked_output_types(*node.op, input_types); });
@@ -107,6 +141,24 @@ class GraphLowering {
       node.outputs[i] = lower_output(node.outputs[i], output_types[i], id);
     }
     rewrite_.replace({id}, {std::move(node)});
+  }
+
+  /// Branches that end in the same types hand their results on as they are, without two casts.
+  Node with_lowered_bodies(Node node) const {
+    const auto lowered = [&](const Graph& body) { return GraphLowering(body, policy_).run(); };
+    if (!node.op->is("If") || policy_.plan.base != DType::Float16) {
+      return with_bodies(std::move(node), lowered);
+    }
+    std::map<const Graph*, Graph> freed;
+    std::set<std::vector<DType>> endings;
+    for (const GraphPtr& body : bodies_of(node)) {
+      Graph branch = GraphLowering(*body, policy_, /*frees_outputs=*/true).run();
+      endings.insert(output_types_of(branch));
+      freed.emplace(body.get(), std::move(branch));
+    }
+    return with_bodies(std::move(node), [&](const Graph& body) {
+      return endings.size() == 1 ? freed.at(&body) : with_wide_outputs(freed.at(&body));
+    });
   }
 
   std::vector<DType> lower_inputs(Node& node, std::optional<DType> type, NodeId position) {
@@ -147,14 +199,14 @@ class GraphLowering {
   /// The value that the node at `position` writes in place of `id`.
   ValueId lower_output(ValueId id, DType computed, NodeId position) {
     const DType promised = policy_.fixed_type(graph_.value(id).dtype);
-    if (!graph_.is_output(id) || computed == promised) {
+    if (frees_outputs_ || !graph_.is_output(id) || computed == promised) {
       rewrite_.set_type(id, computed);
       forms_[id] = {id};
       return id;
     }
     const ValueId written = rewrite_.add_copy(id, computed);
     rewrite_.set_type(id, promised);
-    insert_cast(written, id, position + 1);
+    insert_cast(rewrite_, graph_.opset(), written, id, position + 1);
     forms_[id] = {written, id};
     return written;
   }
@@ -172,21 +224,15 @@ class GraphLowering {
     if (const Tensor& constant = graph_.constant(id)) {
       rewrite_.set_constant(form, policy_.constants.convert(constant, type));
     } else {
-      insert_cast(forms.front(), form, position);
+      insert_cast(rewrite_, graph_.opset(), forms.front(), form, position);
     }
     forms.push_back(form);
     return form;
   }
 
-  void insert_cast(ValueId from, ValueId to, NodeId position) {
-    const auto code = static_cast<int64_t>(rewrite_.value(to).dtype);
-    const OpPtr cast =
-        make_op({.type = "Cast", .attributes = {{"to", code}}, .opset = graph_.opset()});
-    rewrite_.insert_before(position, {.op = cast, .inputs = {from}, .outputs = {to}});
-  }
-
   const Graph& graph_;
   const Policy& policy_;
+  bool frees_outputs_;
   Rewrite rewrite_;
   std::vector<std::vector<ValueId>> forms_;  // per value; the first is as it was computed
 };

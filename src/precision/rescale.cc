@@ -23,11 +23,12 @@ std::vector<NodeId> nodes_in(const Graph& graph, const RescaleScope& scope) {
 }
 
 /// The term of a constant that can take up whatever the others leave over, or null. In an equation
-/// of one term, the constant is pinned instead.
-const ScaleTerm* absorbing_term(const Graph& graph, const Node& node,
-                                const ScaleEquation& equation) {
+/// of one term, the constant is pinned instead. One that is `moving` by a chosen factor cannot.
+const ScaleTerm* absorbing_term(const Graph& graph, const Node& node, const ScaleEquation& equation,
+                                ValueId moving = kNone) {
   for (const ScaleTerm& term : equation) {
-    if (equation.size() > 1 && graph.constant(value_of(node, term))) {
+    const ValueId id = value_of(node, term);
+    if (equation.size() > 1 && graph.constant(id) && id != moving) {
       return &term;
     }
   }
@@ -43,11 +44,12 @@ double exponent_of(const Exponents& exponents, ValueId id) {
 /// product of two tensors leaves a choice of which to move, and those are searched.
 class Solver {
  public:
-  Solver(const Graph& graph, const RescaleScope& scope) : equations_of_(graph.values().size()) {
+  Solver(const Graph& graph, ValueId tensor, const RescaleScope& scope)
+      : tensor_(tensor), equations_of_(graph.values().size()) {
     for (const NodeId id : nodes_in(graph, scope)) {
       const Node& node = graph.node(id);
       for (const ScaleEquation& equation : scale_law(graph, node).equations) {
-        if (absorbing_term(graph, node, equation) == nullptr) {
+        if (absorbing_term(graph, node, equation, tensor) == nullptr) {
           Weights weights;
           for (const ScaleTerm& term : equation) {
             weights[value_of(node, term)] += term.weight;
@@ -65,7 +67,7 @@ class Solver {
     }
   }
 
-  std::optional<Exponents> solve(ValueId tensor) { return search({}, tensor, 1); }
+  std::optional<Exponents> solve() { return search({}, tensor_, 1); }
 
  private:
   using Weights = std::map<ValueId, double>;
@@ -145,6 +147,7 @@ class Solver {
     return std::nullopt;
   }
 
+  ValueId tensor_;
   std::vector<Weights> equations_;
   std::vector<std::vector<size_t>> equations_of_;
   int choices_ = 0;
@@ -152,18 +155,24 @@ class Solver {
 
 class Rescaler {
  public:
-  Rescaler(const Graph& graph, const Exponents& exponents, const RescaleScope& scope, DType format)
+  Rescaler(const Graph& graph, Exponents exponents, const RescaleScope& scope, DType format)
       : graph_(graph),
-        exponents_(exponents),
+        exponents_(std::move(exponents)),
         nodes_(nodes_in(graph, scope)),
         least_(static_cast<float>(format_of(format).smallest)),
-        rewrite_(graph) {}
+        rewrite_(graph) {
+    // Each use of a constant takes up whatever its node's other tensors leave over.
+    std::erase_if(exponents_, [&](const auto& entry) {
+      return static_cast<bool>(graph.constant(entry.first));
+    });
+  }
 
   Rescaled run() && {
     for (const NodeId id : nodes_) {
       rescale_node(id);
     }
-    return {edit_constants(std::move(rewrite_).finish(), edits_), edits_.size(), nodes_added_};
+    return {edit_constants(std::move(rewrite_).finish(), edits_), edits_.size(), nodes_added_,
+            epsilons_held_};
   }
 
  private:
@@ -208,6 +217,7 @@ class Rescaler {
     const auto scale = [&](float value) {
       const float scaled = std::ldexp(value, exponent);
       const bool vanishes = is_epsilon && scaled > 0 && scaled < least_ && value >= least_;
+      epsilons_held_ += vanishes ? 1 : 0;
       return vanishes ? least_ : scaled;
     };
     edits_.push_back({node.name, absorbing->position, map_floats(constant, scale)});
@@ -261,20 +271,21 @@ class Rescaler {
   }
 
   const Graph& graph_;
-  const Exponents& exponents_;
+  Exponents exponents_;
   std::vector<NodeId> nodes_;
   float least_;
   Rewrite rewrite_;
   std::map<ValueId, ValueId> moved_;  // what the nodes in scope read in place of each value
   std::vector<ConstantEdit> edits_;
   size_t nodes_added_ = 0;
+  size_t epsilons_held_ = 0;
 };
 
 }  // namespace
 
 std::optional<Exponents> find_rescaling(const Graph& graph, ValueId tensor,
                                         const RescaleScope& scope) {
-  return Solver(graph, scope).solve(tensor);
+  return Solver(graph, tensor, scope).solve();
 }
 
 Rescaled rescale(const Graph& graph, const Exponents& exponents, const RescaleScope& scope,

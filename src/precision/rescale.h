@@ -21,6 +21,7 @@ using RescaleScope = std::optional<std::vector<NodeId>>;
 
 /// A way to double `tensor` that the rest of the graph can cancel, moving few other tensors. Any
 /// multiple of it is valid too, as is a sum of such multiples, if all its exponents are whole.
+/// `tensor` may be a constant.
 std::optional<Exponents> find_rescaling(const Graph& graph, ValueId tensor,
                                         const RescaleScope& scope);
 
@@ -28,6 +29,7 @@ struct Rescaled {
   Graph graph;
   size_t constants_changed = 0;
   size_t nodes_added = 0;
+  size_t epsilons_held = 0;  ///< Without any, the outputs keep every bit in float32.
 };
 
 /// Applies whole `exponents`. An epsilon that would vanish in `format` stays at its least value.

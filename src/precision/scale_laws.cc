@@ -73,13 +73,15 @@ std::optional<double> degree_of(const Graph& graph, const Node& node) {
   if (node.op->traits().role == Role::Rearranges && !node.op->is("BitCast")) {
     return 1;
   }
-  if (is_one_of(node, {"Relu",      "LeakyRelu",   "PRelu",          "Abs",
-                       "Neg",       "ReduceSum",   "ReduceMean",     "ReduceMax",
-                       "ReduceMin", "ReduceL1",    "ReduceL2",       "CumSum",
-                       "MaxPool",   "AveragePool", "GlobalMaxPool",  "GlobalAveragePool",
-                       "Resize",    "Upsample",    "GridSample",     "RoiAlign",
-                       "Slice",     "Gather",      "GatherElements", "GatherND",
-                       "Expand",    "Tile",        "Trilu",          "Dropout"})) {
+  if (is_one_of(node, {"Relu",        "LeakyRelu",   "PRelu",          "Abs",
+                       "Neg",         "ReduceSum",   "ReduceMean",     "ReduceMax",
+                       "ReduceMin",   "ReduceL1",    "ReduceL2",       "CumSum",
+                       "MaxPool",     "AveragePool", "GlobalMaxPool",  "GlobalAveragePool",
+                       "Resize",      "Upsample",    "GridSample",     "RoiAlign",
+                       "Slice",       "Gather",      "GatherElements", "GatherND",
+                       "Expand",      "Tile",        "Trilu",          "Dropout",
+                       "Cast",        "Compress",    "TopK",           "LpPool",
+                       "GlobalLpPool"})) {
     return 1;
   }
   if (node.op->is("Pow")) {
@@ -124,6 +126,14 @@ ScaleLaw scale_law(const Graph& graph, const Node& node) {
   } else if (is_one_of(node, {"Mul", "Div", "MatMul", "Gemm", "Conv", "ConvTranspose"})) {
     law.require({in(0), in(1, node.op->is("Div") ? -1 : 1), kMinusResult});
     law.require({in(2), kMinusResult});
+  } else if (node.op->is("Einsum")) {
+    ScaleEquation product = {kMinusResult};
+    for (size_t i = 0; i < node.inputs.size(); ++i) {
+      product.push_back(in(i));
+    }
+    law.require(std::move(product));
+  } else if (is_one_of(node, {"LSTM", "GRU", "RNN"})) {
+    law.require({in(0), in(1)});
   } else if (is_one_of(node, {"Less", "LessOrEqual", "Greater", "GreaterOrEqual", "Equal"})) {
     law.require({in(0), in(1, -1)});
   } else if (node.outputs.size() == 1 &&
@@ -134,7 +144,8 @@ ScaleLaw scale_law(const Graph& graph, const Node& node) {
     add_normalization_law(law);
     law.require({in(0), in(3, -1)});
     law.require({in(0, 2), in(4, -1)});
-  } else if (node.op->traits().role == Role::ReadsShape || node.op->is("LpNormalization")) {
+  } else if (node.op->traits().role == Role::ReadsShape ||
+             is_one_of(node, {"LpNormalization", "Sign", "ArgMax", "ArgMin"})) {
     law.release(in(0));
   }
   return std::move(law).finish();

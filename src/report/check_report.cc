@@ -50,12 +50,12 @@ void print_verdict(Terminal& out, const CheckResult& result) {
     out.line(fmt::format("and {} more, none worse", lines.size() - kMostOutputLines),
              kVerdictIndent);
   }
-  if (result.verdict.score().db != kBrokenDb) {
-    out.line(styled(fmt::format("The pass mark for {} is {} dB of signal to error.",
-                                name_of(result.format), readable(result.pass_mark_db)),
-                    Style::Dim),
-             kVerdictIndent);
-  }
+  const double error_percent = 100 * std::sqrt(noise_of(result.pass_mark_db));
+  out.line(styled(fmt::format("The pass mark for {} is {} dB of signal to error, an error of {}%.",
+                              name_of(result.format), readable(result.pass_mark_db),
+                              readable(error_percent)),
+                  Style::Dim),
+           kVerdictIndent);
 }
 
 Text ratio_cell(std::optional<double> db, double pass_mark_db) {

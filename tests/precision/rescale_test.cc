@@ -74,6 +74,13 @@ ValueId random_node(GraphBuilder& builder, const std::vector<ValueId>& values,
       [&] { return builder.op("Transpose", {builder.op("Relu", {a})}); },
       [&] { return builder.op("Tanh", {a}); },
       [&] {
+        return builder.op("Einsum", {a, b}, {{"equation", std::string("ij,kj->ik")}});
+      },
+      [&] {
+        return builder.op("Cast", {a}, {{"to", static_cast<int64_t>(DType::Float32)}});
+      },
+      [&] { return builder.op("Sign", {a}); },
+      [&] {
         return builder.op("Sub", {a, builder.op("ReduceMean", {a, builder.integers({1})})});
       },
       [&] {
@@ -118,6 +125,17 @@ TEST(Rescale, MovesTheTensorAndKeepsEveryBitOfTheOutputs) {
         << "seed " << seed;
   }
   EXPECT_GT(rescaled_count, 80);
+}
+
+TEST(Rescale, MovesAConstant) {
+  GraphBuilder builder;
+  const ValueId divisor = builder.scalar(1e5F);
+  const ValueId hidden = dense(builder, builder.input("x", {kWidth, kWidth}));
+  const Graph graph = builder.finish({builder.op("Div", {hidden, divisor})});
+  const Exponents exponents = times(find_rescaling(graph, divisor, std::nullopt).value(), -4);
+  const Rescaled result = rescale(graph, exponents, std::nullopt, DType::Float16);
+  EXPECT_EQ(result.graph.constant(divisor).to_double(), 6250);
+  EXPECT_EQ(result_of(result.graph), result_of(graph));
 }
 
 TEST(Rescale, FindsNoWayThroughAnExponential) {

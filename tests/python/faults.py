@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 from models import ModelBuilder, value_info
-from onnx import TensorProto, helper
+from onnx import TensorProto, helper, numpy_helper
 
 WIDTH = 16
 TOKENS = 8
@@ -32,8 +32,8 @@ def noise(shape, deviation=1.0, count=4, name="x"):
     return [{name: random.normal(0, deviation, shape).astype(np.float32)} for _ in range(count)]
 
 
-def start(deviation=1.0, count=4):
-    net = ModelBuilder()
+def start(deviation=1.0, count=4, opset=17):
+    net = ModelBuilder(opset)
     return net, net.input("x", [1, TOKENS, WIDTH]), noise((1, TOKENS, WIDTH), deviation, count)
 
 
@@ -199,9 +199,9 @@ def overflow_before_argmax():
     return Case(net, [net.op("ArgMax", odds, axis=-1)], samples, {("odds", "overflow")}, 2)
 
 
-def overflow_in_a_branch():
+def overflow_in_a_branch(gain=600):
     net, x, samples = start()
-    hidden = dense(net, x, 600)
+    hidden = dense(net, x, gain)
 
     def branch(name, *nodes):
         return helper.make_graph(nodes, name, [], [value_info(name, np.float32, None)])
@@ -214,7 +214,75 @@ def overflow_in_a_branch():
         sample["flag"] = np.array(True)
     flag = net.input("flag", [], bool)
     chosen = net.op("If", flag, then_branch=root, else_branch=branch("abs", node("Abs", "abs", x)))
-    return Case(net, [dense(net, chosen, 0.01)], samples, {("square", "overflow")})
+    return Case(net, [dense(net, chosen, 0.01)], samples, {("square", "overflow")}, most_float32=1)
+
+
+def large_stream():
+    """Every block's normalization squares the same large residual stream."""
+    net, x, samples = start()
+    stream = dense(net, x, 600)
+    for block in range(4):
+        normal = spelled_norm(net, stream, f"/model/encoder/block.{block}")
+        stream = net.op("Add", stream, dense(net, net.op("Tanh", normal), 600))
+    output = net.op("LayerNormalization", stream, np.ones(WIDTH, np.float32))
+    return Case(net, [output], samples, {("/model/encoder/block.0/square", "overflow")})
+
+
+def mask_written_in_every_layer():
+    net, x, samples = start()
+    padding = with_padding(net, samples)
+    for layer in range(3):
+        x = attention(net, x, net.op("Mul", padding, -1e9, name=f"mask{layer}"))
+    return Case(net, [x], samples, {("mask0", "constant-range")})
+
+
+def mask_as_a_fill_value():
+    net, x, samples = start()
+    padding = with_padding(net, samples)
+    value = numpy_helper.from_array(np.array([-1e9], np.float32))
+    fill = net.op("ConstantOfShape", net.op("Shape", padding), value=value, name="fill")
+    output = attention(net, x, net.op("Mul", fill, padding))
+    return Case(net, [output], samples, {("fill", "constant-range")})
+
+
+def epsilon_as_a_bound():
+    net, x, samples = start(opset=9)
+    floored = net.op("Clip", dense(net, x), min=1e-10, name="floor")
+    entropy = net.op("Mul", floored, net.op("Log", floored))
+    return Case(net, [dense(net, entropy)], samples, {("floor", "underflow")})
+
+
+def huge_divisor():
+    net, x, samples = start()
+    output = dense(net, net.op("Div", dense(net, x, 3000), 1e5, name="divide"), 30)
+    return Case(net, [output], samples, {("divide", "constant-range")})
+
+
+def batch_norm_with_variance(variance, cause):
+    net, x, samples = start()
+    ones = np.ones(TOKENS, np.float32)
+    hidden = net.op("Relu", dense(net, x, variance**0.5))
+    statistics = (ones * variance**0.5 / 2, ones * variance)
+    normal = net.op(
+        "BatchNormalization", hidden, ones, ones, *statistics, epsilon=1e-12, name="norm"
+    )
+    return Case(net, [normal], samples, {("norm", cause)})
+
+
+def huge_variance():
+    return batch_norm_with_variance(1e6, "constant-range")
+
+
+def tiny_variance():
+    return batch_norm_with_variance(2e-8, "underflow")
+
+
+def overflow_in_einsum():
+    net, x, samples = start()
+    operands = dense(net, x, 150), dense(net, x, 150)
+    scores = net.op("Einsum", *operands, equation="bid,bjd->bij", name="scores")
+    output = net.op("Softmax", net.op("Mul", scores, 1e-5), axis=-1)
+    return Case(net, [output], samples, {("scores", "overflow")})
 
 
 HEALTHY = [healthy_block, harmless_infinity, size_arithmetic]
@@ -234,4 +302,12 @@ FAULTY = [
     scores_hidden_by_boxes,
     overflow_before_argmax,
     overflow_in_a_branch,
+    large_stream,
+    mask_written_in_every_layer,
+    mask_as_a_fill_value,
+    epsilon_as_a_bound,
+    huge_divisor,
+    huge_variance,
+    tiny_variance,
+    overflow_in_einsum,
 ]

@@ -59,5 +59,5 @@ def float32_nodes(path):
     return [
         node.name
         for node in graph.node
-        if node.op_type not in ("Cast", "If") and types[node.output[0]] == onnx.TensorProto.FLOAT
+        if node.op_type != "Cast" and types[node.output[0]] == onnx.TensorProto.FLOAT
     ]

@@ -65,6 +65,18 @@ def test_a_finding_quotes_the_measured_value_and_the_way_to_the_output(plumb):
     assert "NaN at MatMul_1" in finding["message"]
 
 
+def test_a_stream_is_one_finding_with_short_names(plumb):
+    (finding,) = check(plumb, faults.large_stream()).report["findings"]
+    assert "happens at .../block.1/square, .../block.2/square and" in finding["message"]
+    assert "/model/encoder" not in finding["message"]
+    assert "/model/encoder/block.3/square" in finding["nodes"]
+
+
+def test_a_fill_value_is_quoted_as_an_attribute(plumb):
+    (finding,) = check(plumb, faults.mask_as_a_fill_value()).report["findings"]
+    assert finding["message"].startswith("Its attribute 'value' is -1e+09")
+
+
 def test_the_next_command_works_as_printed(plumb):
     case = faults.square_overflow()
     model, data = case.save(plumb.folder)

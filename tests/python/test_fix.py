@@ -62,12 +62,30 @@ def test_a_healthy_model_gets_no_float32_node(plumb, make):
         (faults.square_underflow, "rescale"),
         (faults.flushed_epsilon, "epsilon"),
         (faults.shared_mask_constant, "clamp"),
+        (faults.mask_as_a_fill_value, "clamp"),
+        (faults.epsilon_as_a_bound, "epsilon"),
+        (faults.huge_divisor, "rescale"),
+        (faults.large_stream, "rescale"),
     ],
 )
 @pytest.mark.parametrize("flags", [["--no-fp32"], ["--for", "openvino"]])
 def test_repairs_without_float32(plumb, make, method, flags):
     case = make()
     assert methods_of(fix(plumb, case, *flags).expect(0)) == [method]
+    assert float32_nodes(plumb.folder / "out.onnx") == []
+    assert worst_strict_db(plumb, case) >= AIM_DB
+
+
+def test_one_change_speaks_for_all_that_it_cures(plumb):
+    (change,) = fix(plumb, faults.large_stream()).expect(0).report["changes"]
+    assert change["message"].startswith("Divided its input by 2^")
+    assert change["message"].count("/square") == 3
+    assert "differ slightly, with 4 epsilons" in change["message"]
+
+
+def test_healthy_branches_hand_on_float16(plumb):
+    case = faults.overflow_in_a_branch(gain=30)
+    fix(plumb, case).expect(0, "no repair")
     assert float32_nodes(plumb.folder / "out.onnx") == []
     assert worst_strict_db(plumb, case) >= AIM_DB
 
@@ -106,6 +124,20 @@ def near_overflow_beside_a_fault():
 def test_two_spare_nodes_buy_headroom(plumb):
     report = fix(plumb, near_overflow_beside_a_fault()).expect(0).report
     assert report["changes"][-1]["nodes"] == ["loud", "quiet"]
+
+
+def test_no_node_is_spent_on_an_overflow_that_would_do_no_harm(plumb):
+    case = faults.saturated_exponential()
+    case.outputs.append(case.net.op("Tanh", case.net.op("Mul", "x", 15000.0)))
+    reply = fix(plumb, case).expect(0)
+    assert methods_of(reply) == ["float32"]
+    assert not any("headroom" in note and "wanted" in note for note in reply.report["notes"])
+
+
+def test_no_node_is_spent_if_another_tensor_is_as_tight(plumb):
+    case = near_overflow_beside_a_fault()
+    case.outputs.append(case.net.op("Mul", case.net.op("Mul", "x", 14500.0), 1e-4))
+    assert methods_of(fix(plumb, case).expect(0, "under the 2x wanted")) == ["float32"]
 
 
 def test_headroom_that_is_not_bought_is_noted(plumb):

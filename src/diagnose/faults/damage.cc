@@ -14,10 +14,12 @@ namespace {
 /// engine works out while planning.
 class DamageOp final : public PlainOp {
  public:
-  DamageOp(Damage damage, DType type)
+  /// A value is judged as if it were `gain` times larger.
+  DamageOp(Damage damage, DType type, float gain = 1)
       : PlainOp({.type = "Damage", .domain = std::string(kInternalDomain)}),
         damage_(damage),
         type_(type),
+        gain_(gain),
         smallest_normal_(format_of(type).smallest_normal) {}
 
   std::vector<Shape> output_shapes(Operands inputs) const override { return {inputs[0].shape}; }
@@ -30,7 +32,7 @@ class DamageOp final : public PlainOp {
 
  private:
   float damaged(float value) const {
-    const float rounded = round_to(type_, value);
+    const float rounded = round_to(type_, value * gain_);
     Damage suffered = Damage::Rounding;
     if (std::isinf(rounded)) {
       suffered = Damage::Overflow;
@@ -42,6 +44,7 @@ class DamageOp final : public PlainOp {
 
   Damage damage_;
   DType type_;
+  float gain_;
   double smallest_normal_;
 };
 
@@ -92,6 +95,14 @@ Graph with_damage(const Subject& subject, const LayerSet& wide, Damage damage,
     targets.emplace(layer.node->name, Target{site, std::make_shared<DamageOp>(damage, layer.type)});
   }
   return with_targets(subject.lowered(wide), targets);
+}
+
+Graph with_early_overflow(const Subject& subject, const LayerSet& wide, const Site& site,
+                          double limit) {
+  const Layer& layer = subject.layer(site.layer);
+  const auto gain = static_cast<float>(format_of(layer.type).largest / limit);
+  const Target target{site, std::make_shared<DamageOp>(Damage::Overflow, layer.type, gain)};
+  return with_targets(subject.lowered(wide), {{layer.node->name, target}});
 }
 
 }  // namespace plumb

@@ -18,4 +18,8 @@ enum class Damage {
 Graph with_damage(const Subject& subject, const LayerSet& wide, Damage damage,
                   std::span<const Site> sites);
 
+/// The same, with the values at `site` infinite from `limit` on, as louder data would make them.
+Graph with_early_overflow(const Subject& subject, const LayerSet& wide, const Site& site,
+                          double limit);
+
 }  // namespace plumb

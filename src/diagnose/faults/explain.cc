@@ -4,10 +4,14 @@
 
 #include <cmath>
 
+#include "diagnose/faults/repeats.h"
 #include "support/text.h"
 
 namespace plumb {
 namespace {
+
+/// Names are shortened only if that spares this many characters.
+constexpr size_t kShortestElidedScope = 10;
 
 /// The distance between neighbouring numbers of a format, at `magnitude`.
 double spacing_at(double magnitude, DType type) {
@@ -25,6 +29,7 @@ class Narrator {
         blame_(blame),
         reference_(reference),
         value_(subject.value_at(blame.site)),
+        name_(subject.layer(blame.site.layer).node->name),
         range_(reference[value_].range),
         type_(subject.layer(blame.site.layer).type) {}
 
@@ -58,16 +63,25 @@ class Narrator {
     const LayerSet reached = united(subject_.descendants_of(origin, everything), {origin});
     const bool is_infinite =
         blame_.cause == Cause::Overflow || blame_.cause == Cause::ConstantRange;
+    LayerSet carriers = {origin};  // the layers that the first infinity gets to
     size_t hider = kNone;
     for (const size_t id : reached) {
       const Flaws in = new_flaws(id, /*of_outputs=*/false, faulty);
       const Flaws out = new_flaws(id, /*of_outputs=*/true, faulty);
+      if (out.nan && hider != kNone && !carriers.contains(id)) {
+        return fmt::format(
+            "The infinity turns into finite but wrong values {}, which lead to NaN {}. ",
+            place(hider), place(id));
+      }
       if (out.nan) {
         return fmt::format("{} NaN {}. ", is_infinite ? "The infinity becomes" : "That leads to",
                            place(id));
       }
       if (out.infinity && !is_infinite) {
         return fmt::format("That leads to an infinity {}. ", place(id));
+      }
+      if (out.infinity && carriers.contains(id)) {
+        carriers = united(std::move(carriers), subject_.followers_of(id));
       }
       if (in.infinity && !out.infinity && hider == kNone) {
         hider = id;
@@ -114,18 +128,27 @@ class Narrator {
   }
 
   std::string place(size_t layer) const {
-    return layer == blame_.site.layer ? "right here" : "at " + subject_.layer(layer).node->name;
+    return layer == blame_.site.layer ? "right here" : "at " + name_of_layer(layer);
+  }
+
+  std::string name_of_layer(size_t layer) const {
+    return shortened(subject_.layer(layer).node->name, name_);
   }
 
   /// "Its result", "Its constant 'eps'" or "Its input 'x'".
   std::string tensor() const {
+    if (blame_.stated) {
+      return fmt::format("Its attribute '{}'", blame_.stated->attribute);
+    }
     if (blame_.site.is_output) {
       return "Its result";
     }
-    return fmt::format("Its {} '{}'", value_.constant ? "constant" : "input", value_.name);
+    return fmt::format("Its {} '{}'", value_.constant ? "constant" : "input",
+                       shortened(value_.name, name_));
   }
 
-  std::string_view reaches() const { return value_.constant.size() == 1 ? "is" : "reaches"; }
+  bool is_one_number() const { return blame_.stated || value_.constant.size() == 1; }
+  std::string_view reaches() const { return is_one_number() ? "is" : "reaches"; }
 
   /// What a layer whose result is too large had to work with: " from an input of -3 to 14".
   std::string from_inputs() const {
@@ -139,7 +162,7 @@ class Narrator {
         spans.push_back(span);
       }
     }
-    if (!blame_.site.is_output || spans.empty()) {
+    if (!blame_.site.is_output || blame_.stated || spans.empty()) {
       return "";
     }
     return fmt::format(" from {} of {}", spans.size() == 1 ? "an input" : "inputs",
@@ -154,8 +177,9 @@ class Narrator {
 
   std::string smallness() const {
     const FloatFormat format = format_of(type_);
-    if (value_.constant.size() == 1) {
-      const auto constant = static_cast<float>(range_.extreme());
+    if (is_one_number()) {
+      const float constant =
+          blame_.stated ? blame_.stated->value : static_cast<float>(range_.extreme());
       return fmt::format("{} is {}, which {} rounds to {}; its least positive number is {}.{}",
                          tensor(), readable(constant), name_of(type_),
                          readable(round_to(type_, constant)), readable(format.smallest),
@@ -173,14 +197,16 @@ class Narrator {
     return fmt::format(
         "{} {} {}, where {} moves in steps of {}{}.", tensor(), reaches(),
         readable(range_.extreme()), name_of(type_), readable(spacing_at(range_.peak(), type_)),
-        is_passed_on ? ": too coarse for the nodes up to " + subject_.layer(last).node->name : "");
+        is_passed_on ? ": too coarse for the nodes up to " + name_of_layer(last) : "");
   }
 
   std::string likewise() const {
     if (blame_.likewise.empty()) {
       return "";
     }
-    return fmt::format(" The same happens at {}.", listed(subject_.names_of(blame_.likewise), 3));
+    return fmt::format(" The same happens at {}{}.",
+                       listed(shortened(subject_.names_of(blame_.likewise), name_), 3),
+                       blame_.shares_a_stream ? ", all fed by one stream of large values" : "");
   }
 
   const Subject& subject_;
@@ -188,6 +214,7 @@ class Narrator {
   const Blame& blame_;
   const Survey& reference_;
   const Value& value_;
+  const std::string& name_;
   const Range& range_;
   DType type_;
 };
@@ -201,8 +228,23 @@ std::string describe_outcome(const Verdict& verdict, const std::string& origin) 
 
 }  // namespace
 
-std::string describe_layers(const Subject& subject, const LayerSet& layers) {
-  const std::vector<std::string> names = subject.names_of(layers);
+std::string shortened(const std::string& name, const std::string& beside) {
+  const auto differs = std::mismatch(name.begin(), name.end(), beside.begin(), beside.end()).first;
+  const size_t slash = std::string(name.begin(), differs).rfind('/');
+  return slash == std::string::npos || slash < kShortestElidedScope ? name
+                                                                    : "..." + name.substr(slash);
+}
+
+std::vector<std::string> shortened(std::vector<std::string> names, const std::string& beside) {
+  for (std::string& name : names) {
+    name = shortened(name, beside);
+  }
+  return names;
+}
+
+std::string describe_layers(const Subject& subject, const LayerSet& layers,
+                            const std::string& beside) {
+  const std::vector<std::string> names = shortened(subject.names_of(layers), beside);
   if (names.size() <= 3) {
     return listed(names);
   }
@@ -224,24 +266,26 @@ std::string describe_result(const Subject& subject, size_t layer, const Survey& 
 
 std::vector<Finding> explain_faults(const Subject& subject, Judge& judge, const WideSet& wide,
                                     const std::vector<Fault>& faults, SampleRanges& ranges) {
+  const std::vector<Fault> distinct = merge_repeats(subject, faults, ranges);
   std::vector<Finding> findings;
-  for (const Fault& fault : faults) {
+  for (const Fault& fault : distinct) {
     Survey faulty;
     const Verdict verdict = judge.examine(subject.lowered(without(wide.layers, fault.layers)),
                                           {fault.alone.sample}, &faulty);
     const std::string origin = judge.laboratory().samples().load(fault.alone.sample).origin;
     const Survey& reference = ranges.of(fault.alone.sample);
-    const std::string cure =
-        fmt::format("with {} ({} of {}) in float32{}, the outputs are {}{}",
-                    describe_layers(subject, fault.layers), fault.layers.size(),
-                    counted(std::ssize(subject.layers()), "node"),
-                    faults.size() > 1 ? " and the other findings repaired" : "",
-                    wide.db >= kExactDb ? "" : "at ", describe_db(wide.db));
     for (const Blame& blame : fault.blames) {
       const Narrator narrator(subject, fault, blame, reference);
+      const std::string& node = subject.layer(blame.site.layer).node->name;
+      const std::string cure =
+          fmt::format("with {} ({} of {}) in float32{}, the outputs are {}{}",
+                      describe_layers(subject, fault.layers, node), fault.layers.size(),
+                      counted(std::ssize(subject.layers()), "node"),
+                      fault.layers != wide.layers ? " and the other findings repaired" : "",
+                      wide.db >= kExactDb ? "" : "at ", describe_db(wide.db));
       findings.push_back({
           .cause = blame.cause,
-          .node = subject.layer(blame.site.layer).node->name,
+          .node = node,
           .detail = describe_result(subject, blame.site.layer, reference),
           .message =
               fmt::format("{}\n{}{}\nConfirmed: {}{}.", narrator.numbers(), narrator.route(faulty),

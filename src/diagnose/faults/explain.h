@@ -11,8 +11,14 @@ namespace plumb {
 std::vector<Finding> explain_faults(const Subject& subject, Judge& judge, const WideSet& wide,
                                     const std::vector<Fault>& faults, SampleRanges& ranges);
 
-/// "Exp_23 to Div_39", or the names themselves if there are few.
-std::string describe_layers(const Subject& subject, const LayerSet& layers);
+/// `name` without the scopes that it shares with `beside`, which the reader has just seen:
+/// ".../norm/Sqrt" beside "/encoder/block.1/Add".
+std::string shortened(const std::string& name, const std::string& beside);
+std::vector<std::string> shortened(std::vector<std::string> names, const std::string& beside);
+
+/// "Exp_23 to Div_39", or the names themselves if there are few, shortened.
+std::string describe_layers(const Subject& subject, const LayerSet& layers,
+                            const std::string& beside);
 
 /// "Exp, 1x196x32".
 std::string describe_result(const Subject& subject, size_t layer, const Survey& ranges);

@@ -34,16 +34,18 @@ class Inquiry {
   std::vector<Blame> run() && {
     const auto too_large = [&](const Site& site) { return overflows(site); };
     blame(Cause::ConstantRange, Damage::Overflow,
-          [&](const Site& site) { return is_constant(site) && overflows(site); });
-    blame(Cause::Overflow, Damage::Overflow,
-          [&](const Site& site) { return !is_constant(site) && starts_overflow(site); });
+          [&](const Site& site) { return overflows(site) && is_given(site, Damage::Overflow); });
+    blame(Cause::Overflow, Damage::Overflow, [&](const Site& site) {
+      return starts_overflow(site) && !is_given(site, Damage::Overflow);
+    });
     if (blames_.empty()) {
       blame(Cause::Overflow, Damage::Overflow, too_large);
     }
     // The reciprocal of a huge value is tiny, but that is no second cause.
     const LayerSet consequences = descendants_of_blamed();
     blame(Cause::Underflow, Damage::Underflow, [&](const Site& site) {
-      return underflows(site) && (is_constant(site) || !consequences.contains(site.layer));
+      return underflows(site) &&
+             (is_given(site, Damage::Underflow) || !consequences.contains(site.layer));
     });
     if (blames_.empty()) {
       blame(Cause::PrecisionLoss, Damage::Rounding, [](const Site& /*site*/) { return true; });
@@ -51,13 +53,29 @@ class Inquiry {
     if (blames_.empty()) {
       blames_.push_back(blame_without_damage());
     }
+    // A constant is nobody's consequence, and mending it may mend the rest.
+    std::stable_partition(blames_.begin(), blames_.end(), [&](const Blame& found) {
+      return found.stated || subject_.value_at(found.site).constant;
+    });
     return std::move(blames_);
   }
 
  private:
   const Range& range_at(const Site& site) const { return ranges_[subject_.value_at(site)].range; }
-  bool is_constant(const Site& site) const {
-    return static_cast<bool>(subject_.value_at(site).constant);
+
+  /// The attribute that is the largest or the least of a layer's results.
+  std::optional<StatedNumber> stated_at(const Site& site, Damage damage) const {
+    if (!site.is_output || damage == Damage::Rounding) {
+      return std::nullopt;
+    }
+    const Range& range = range_at(site);
+    return find_stated_number(*subject_.layer(site.layer).node,
+                              damage == Damage::Overflow ? range.peak() : range.smallest());
+  }
+
+  /// Whether the values that would suffer are written in the model, and not computed.
+  bool is_given(const Site& site, Damage damage) const {
+    return subject_.value_at(site).constant || stated_at(site, damage);
   }
 
   bool overflows(const Site& site) const {
@@ -132,6 +150,7 @@ class Inquiry {
       }
     }
     Blame& found = blames_.emplace_back(Blame{cause, Evidence::Damage, sites[enough - 1], db});
+    found.stated = stated_at(found.site, damage);
     for (size_t i = enough; i < sites.size() && damage == Damage::Overflow; ++i) {
       if (sites[i].layer != found.site.layer && starts_overflow(sites[i])) {
         found.likewise.insert(sites[i].layer);
@@ -217,6 +236,22 @@ void merge_spread(const Subject& subject, Judge& judge, const WideSet& wide, dou
   faults.erase(spread + 1, faults.end());
 }
 
+/// The connected parts of `wide`. An operator that has no narrow form does not part them.
+std::vector<LayerSet> regions_of(const Subject& subject, const LayerSet& wide) {
+  LayerSet bridges;
+  for (size_t id = 0; id < subject.layers().size(); ++id) {
+    if (subject.layer(id).node->op->traits().float32_only && !wide.contains(id)) {
+      bridges.insert(id);
+    }
+  }
+  std::vector<LayerSet> regions = subject.regions_of(united(wide, bridges));
+  for (LayerSet& region : regions) {
+    region = without(region, bridges);
+  }
+  std::erase(regions, LayerSet());
+  return regions;
+}
+
 }  // namespace
 
 const Survey& SampleRanges::of(size_t sample) {
@@ -229,7 +264,7 @@ const Survey& SampleRanges::of(size_t sample) {
 
 std::vector<Fault> find_faults(const Subject& subject, Judge& judge, const WideSet& wide,
                                double goal_db, SampleRanges& ranges) {
-  const std::vector<LayerSet> regions = subject.regions_of(wide.layers);
+  const std::vector<LayerSet> regions = regions_of(subject, wide.layers);
   std::vector<Fault> separate;
   for (const LayerSet& region : regions) {
     judge.laboratory().report("Confirming causes", separate.size(), regions.size());

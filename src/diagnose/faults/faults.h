@@ -6,6 +6,7 @@
 #include "diagnose/faults/wide_search.h"
 #include "diagnose/finding.h"
 #include "diagnose/survey.h"
+#include "precision/edit_constants.h"
 
 namespace plumb {
 
@@ -21,8 +22,10 @@ struct Blame {
   Cause cause = Cause::PrecisionLoss;
   Evidence evidence = Evidence::Damage;
   Site site;
-  double damaged_db = 0;  ///< For Evidence::Damage, the outputs with that damage alone.
-  LayerSet likewise;      ///< Other layers of the region in which the same thing starts.
+  double damaged_db = 0;         ///< For Evidence::Damage, the outputs with that damage alone.
+  LayerSet likewise;             ///< Other layers of the region in which the same thing starts.
+  bool shares_a_stream = false;  ///< They and this one are fed by the same large values.
+  std::optional<StatedNumber> stated;  ///< The attribute from which the site's values come.
 };
 
 /// Layers that have to be wide together, and why.

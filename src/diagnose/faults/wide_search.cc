@@ -46,7 +46,7 @@ bool seems_too_small(const Value& value, const Range& range, DType type) {
 class WideSearch {
  public:
   WideSearch(const Subject& subject, Judge& judge, const SearchGoal& goal)
-      : subject_(subject), judge_(judge), goal_(goal) {}
+      : subject_(subject), judge_(judge), goal_(goal), wide_(goal.kept) {}
 
   /// Searches on the witnesses alone, and makes a witness of any sample that the result fails.
   std::optional<WideSet> run() && {
@@ -58,7 +58,7 @@ class WideSearch {
       const bool is_minimal = shrink();
       const Score score = judge_.examine(subject_.lowered(wide_), goal_.samples).score();
       if (score.db >= goal_.db) {
-        return WideSet{wide_, witnesses_, score.db, is_minimal};
+        return WideSet{wide_, witnesses_, score.db, score.sample, is_minimal};
       }
       failing = score.sample;
     }
@@ -124,8 +124,11 @@ class WideSearch {
                                                    DType type) { return range.overflows(type); });
     const LayerSet large_or_small = united(large, candidates_with_site(seems_too_small));
     const LayerSet earlier = wide_;
-    for (const LayerSet& suspects :
-         {large, with_followers(large), with_followers(large_or_small), goal_.candidates}) {
+    std::vector<LayerSet> stages = {large, with_followers(large), with_followers(large_or_small)};
+    if (!goal_.only_suspects) {
+      stages.push_back(goal_.candidates);
+    }
+    for (const LayerSet& suspects : stages) {
       const LayerSet wider = united(earlier, suspects);
       if (wider == wide_) {
         continue;
@@ -142,7 +145,7 @@ class WideSearch {
   /// Drops ever smaller groups of layers. False if it ran out of trials.
   bool shrink() {
     std::vector<Group> groups;
-    for (LayerSet& region : subject_.regions_of(wide_)) {
+    for (LayerSet& region : subject_.regions_of(without(wide_, goal_.kept))) {
       groups.push_back({std::move(region)});
     }
     while (trials_ < last_trial_) {
@@ -164,7 +167,8 @@ class WideSearch {
                                                           double needed_db) {
     std::vector<std::pair<double, const Group*>> spare;
     for (Group& group : groups) {
-      if (group.is_needed || group.layers.size() == wide_.size() || trials_ >= last_trial_) {
+      const bool is_all = group.layers.size() + goal_.kept.size() == wide_.size();
+      if (group.is_needed || is_all || trials_ >= last_trial_) {
         continue;
       }
       const double db = try_out(without(wide_, group.layers), goal_.db);

@@ -8,6 +8,7 @@
 #include "diagnose/finding.h"
 #include "diagnose/subject.h"
 #include "diagnose/survey.h"
+#include "precision/edit_constants.h"
 #include "precision/rescale.h"
 
 namespace plumb {
@@ -27,8 +28,9 @@ struct Remedy {
 struct Complaint {
   Cause cause = Cause::Overflow;
   Site site;
-  LayerSet region;  ///< The layers that are wide on its account.
-  LayerSet wide;    ///< All that are wide.
+  LayerSet region;                     ///< The layers that are wide on its account.
+  LayerSet wide;                       ///< All that are wide.
+  std::optional<StatedNumber> stated;  ///< The attribute from which the site's values come.
 };
 
 struct RemedyOptions {
@@ -36,8 +38,11 @@ struct RemedyOptions {
   bool may_add_nodes = false;  ///< A Mul on each side of the region, where no constant will do.
 };
 
+/// Tries a remedy, and says whether it is good enough.
+using RemedyTrial = std::function<bool(Remedy)>;
+
 /// Offers remedies, the gentlest first, until `accept` takes one.
 void propose_remedies(const Subject& subject, const Survey& ranges, const Complaint& complaint,
-                      const RemedyOptions& options, const std::function<bool(Remedy)>& accept);
+                      const RemedyOptions& options, const RemedyTrial& accept);
 
 }  // namespace plumb

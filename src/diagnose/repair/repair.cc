@@ -3,9 +3,9 @@
 #include <fmt/core.h>
 
 #include <cmath>
+#include <map>
 
 #include "diagnose/faults/explain.h"
-#include "diagnose/headroom.h"
 #include "support/text.h"
 
 namespace plumb {
@@ -15,8 +15,6 @@ namespace {
 /// leaves the outputs this far above the goal.
 constexpr double kAffordableLossDb = 3;
 constexpr double kAmpleMarginDb = 9;
-
-constexpr size_t kHeadroomNodes = 2;
 
 using Names = std::vector<std::string>;
 
@@ -38,6 +36,11 @@ class Mender {
       judge_.laboratory().report("Choosing repairs", i, faults.size());
       mend(faults[i]);
     }
+    for (const auto& [position, nodes] : also_cured_) {
+      Change& change = repair_.changes[position];
+      change.description +=
+          fmt::format(" That also cures {}.", listed(shortened(nodes, change.node), 4));
+    }
     if (!options_.allows_float32) {
       repair_.wide.clear();
     }
@@ -49,7 +52,9 @@ class Mender {
     const Names region = original_.names_of(fault.layers);
     if (last_edit_ && try_out(repair_.subject, region) >= needed_db_) {
       repair_.wide = wide_without(repair_.subject, region);
-      record(fault.blames.front(), *last_edit_, "Cured by an earlier change.");
+      const std::string& node = blamed_node(fault.blames.front());
+      const auto mover = moved_by_.find(node);
+      also_cured_[mover == moved_by_.end() ? *last_edit_ : mover->second].push_back(node);
       return;
     }
     Fault rest = fault;
@@ -65,7 +70,9 @@ class Mender {
       const Names names = repair_.subject.names_of(left);
       const std::string count = left.size() > 3 ? fmt::format(" ({} nodes)", left.size()) : "";
       record(rest.blames.front(), Method::Float32,
-             fmt::format("Kept {}{} in float32.", describe_layers(repair_.subject, left), count),
+             fmt::format("Kept {}{} in float32.",
+                         describe_layers(repair_.subject, left, blamed_node(rest.blames.front())),
+                         count),
              names);
     } else if (!left.empty()) {
       repair_.uncured.push_back(std::move(rest));
@@ -75,8 +82,8 @@ class Mender {
   /// Whether one was adopted.
   bool try_edits(const Blame& blame, const Names& region, bool is_alone) {
     const Subject& subject = repair_.subject;
-    const Names blamed = original_.names_of({blame.site.layer});
-    Complaint complaint{blame.cause, blame.site, still_wide(region), repair_.wide};
+    const Names blamed = {blamed_node(blame)};
+    Complaint complaint{blame.cause, blame.site, still_wide(region), repair_.wide, blame.stated};
     complaint.site.layer = *subject.layers_named(blamed).begin();
 
     struct Choice {
@@ -117,19 +124,27 @@ class Mender {
   }
 
   void adopt(const Blame& blame, Remedy remedy, const Names& narrowed) {
+    last_edit_ = repair_.changes.size();
+    const Graph& graph = repair_.subject.graph();
     for (const auto& [id, exponent] : remedy.moved) {
-      ranges_.scale(repair_.subject.graph().value(id), static_cast<float>(std::exp2(exponent)));
+      ranges_.scale(graph.value(id), static_cast<float>(std::exp2(exponent)));
+      if (graph.producer(id) != kNone) {
+        moved_by_[graph.node(graph.producer(id)).name] = repair_.changes.size();
+      }
     }
     Subject edited = repair_.subject.with_graph(std::move(remedy.graph));
     repair_.wide = wide_without(edited, narrowed);
     repair_.subject = std::move(edited);
-    last_edit_ = remedy.method;
     record(blame, remedy.method, std::move(remedy.description));
   }
 
   void record(const Blame& blame, Method method, std::string description, Names nodes = {}) {
-    repair_.changes.push_back({method, blame.cause, original_.layer(blame.site.layer).node->name,
-                               std::move(description), std::move(nodes)});
+    repair_.changes.push_back(
+        {method, blame.cause, blamed_node(blame), std::move(description), std::move(nodes)});
+  }
+
+  const std::string& blamed_node(const Blame& blame) const {
+    return original_.layer(blame.site.layer).node->name;
   }
 
   LayerSet still_wide(const Names& region) const {
@@ -155,7 +170,11 @@ class Mender {
   Survey ranges_;
   double needed_db_;
   Repair repair_;
-  std::optional<Method> last_edit_;
+
+  // Each of these gives positions among the changes.
+  std::optional<size_t> last_edit_;
+  std::map<std::string, size_t> moved_by_;
+  std::map<size_t, Names> also_cured_;
 };
 
 }  // namespace
@@ -164,34 +183,6 @@ Repair choose_repairs(const Subject& subject, Judge& judge, const WideSet& wide,
                       const std::vector<Fault>& faults, Survey ranges, double goal_db,
                       const RepairOptions& options) {
   return Mender(subject, judge, wide, std::move(ranges), goal_db, options).run(faults);
-}
-
-bool buy_headroom(Repair& repair, const Survey& narrow_run, const LayerSet& pinned, double factor) {
-  const Subject& subject = repair.subject;
-  LayerSet added;
-  for (const Headroom& room : find_headroom(subject, narrow_run)) {
-    const Value& value = subject.value_at(room.site);
-    LayerSet needed = united(subject.readers_of(value), {subject.writer_of(value)});
-    std::erase_if(needed, [&](size_t id) {
-      return !subject.narrow_layers().contains(id) || repair.wide.contains(id) ||
-             added.contains(id);
-    });
-    // Headroom is that of the tightest tensor, so there is no gain in going on past one.
-    if (room.factor >= factor || added.size() + needed.size() > kHeadroomNodes ||
-        without(needed, pinned) != needed) {
-      break;
-    }
-    if (!needed.empty()) {
-      const Names names = subject.names_of(needed);
-      repair.changes.push_back(
-          {Method::Headroom, std::nullopt, subject.layer(room.site.layer).node->name,
-           fmt::format("Kept {} in float32 too: {}.", listed(names), describe(subject, room)),
-           names});
-    }
-    added = united(added, needed);
-  }
-  repair.wide = united(repair.wide, added);
-  return !added.empty();
 }
 
 }  // namespace plumb

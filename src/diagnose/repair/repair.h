@@ -41,8 +41,4 @@ Repair choose_repairs(const Subject& subject, Judge& judge, const WideSet& wide,
                       const std::vector<Fault>& faults, Survey ranges, double goal_db,
                       const RepairOptions& options);
 
-/// Widens the layers around the tensors that are nearest to overflow, as far as two more nodes go.
-/// Returns whether it did.
-bool buy_headroom(Repair& repair, const Survey& narrow_run, const LayerSet& pinned, double factor);
-
 }  // namespace plumb

@@ -1,0 +1,126 @@
+#include "diagnose/faults/repeats.h"
+
+#include <set>
+#include <string>
+
+namespace plumb {
+namespace {
+
+/// Values within this factor of overflow are large: above 64 in float16, which a normalization's
+/// results seldom reach.
+constexpr double kLargeWithin = 1024;
+
+/// Equal constants are mended one by one, so two are still told apart.
+constexpr size_t kFewestEqualConstants = 3;
+
+/// What a fault may have in common with others.
+struct Story {
+  const Fault* fault = nullptr;
+  std::optional<double> number;  // the scalar that is blamed
+  std::set<std::string> stream;  // the large tensors from which an overflow is computed
+
+  const Blame& blame() const { return fault->blames.front(); }
+};
+
+/// The large tensors that lead to `layer` through large tensors alone, with its own results.
+std::set<std::string> stream_into(const Subject& subject, size_t layer, const Survey& ranges) {
+  const double large = format_of(subject.layer(layer).type).largest / kLargeWithin;
+  std::set<std::string> stream;
+  for (std::vector<size_t> pending = {layer}; !pending.empty();) {
+    const std::vector<Site> sites = subject.sites_of(pending.back());
+    pending.pop_back();
+    for (const Site& site : sites) {
+      const Value& value = subject.value_at(site);
+      if (!value.constant && ranges[value].range.peak() >= large &&
+          stream.insert(identity_of(value)).second && subject.writer_of(value) != kNone) {
+        pending.push_back(subject.writer_of(value));
+      }
+    }
+  }
+  return stream;
+}
+
+Story story_of(const Subject& subject, const Fault& fault, SampleRanges& ranges) {
+  Story story{.fault = &fault};
+  const Blame& blame = story.blame();
+  if (fault.blames.size() != 1 || blame.evidence != Evidence::Damage) {
+    return story;
+  }
+  const Tensor& constant = subject.value_at(blame.site).constant;
+  if (blame.stated) {
+    story.number = blame.stated->value;
+  } else if (constant && constant.size() == 1) {
+    story.number = constant.to_double();
+  } else if (blame.cause == Cause::Overflow) {
+    story.stream = stream_into(subject, blame.site.layer, ranges.of(fault.alone.sample));
+  }
+  return story;
+}
+
+bool are_alike(const Subject& subject, const Story& a, const Story& b) {
+  const auto operator_of = [&](const Story& story) {
+    return subject.layer(story.blame().site.layer).node->op->type();
+  };
+  if (a.blame().cause != b.blame().cause || operator_of(a) != operator_of(b)) {
+    return false;
+  }
+  return (a.number && a.number == b.number) ||
+         std::any_of(a.stream.begin(), a.stream.end(),
+                     [&](const std::string& tensor) { return b.stream.contains(tensor); });
+}
+
+/// The positions of the stories that are like the one at `first`, or like one that is.
+std::set<size_t> group_of(const Subject& subject, const std::vector<Story>& stories, size_t first) {
+  std::set<size_t> group = {first};
+  for (std::vector<size_t> pending = {first}; !pending.empty();) {
+    const Story& known = stories[pending.back()];
+    pending.pop_back();
+    for (size_t i = 0; i < stories.size(); ++i) {
+      if (!group.contains(i) && are_alike(subject, known, stories[i])) {
+        group.insert(i);
+        pending.push_back(i);
+      }
+    }
+  }
+  const bool is_too_few = stories[first].number && group.size() < kFewestEqualConstants;
+  return is_too_few ? std::set{first} : group;
+}
+
+Fault merged(const std::vector<Story>& stories, const std::set<size_t>& group) {
+  const size_t earliest = *std::min_element(group.begin(), group.end(), [&](size_t a, size_t b) {
+    return stories[a].blame().site.layer < stories[b].blame().site.layer;
+  });
+  Fault fault = *stories[earliest].fault;
+  Blame& blame = fault.blames.front();
+  for (const size_t other : without(group, {earliest})) {
+    const Story& story = stories[other];
+    fault.layers = united(fault.layers, story.fault->layers);
+    blame.likewise = united(blame.likewise, story.blame().likewise);
+    blame.likewise.insert(story.blame().site.layer);
+    blame.shares_a_stream = !story.stream.empty();
+  }
+  return fault;
+}
+
+}  // namespace
+
+std::vector<Fault> merge_repeats(const Subject& subject, const std::vector<Fault>& faults,
+                                 SampleRanges& ranges) {
+  std::vector<Story> stories;
+  stories.reserve(faults.size());
+  for (const Fault& fault : faults) {
+    stories.push_back(story_of(subject, fault, ranges));
+  }
+  std::vector<Fault> result;
+  std::set<size_t> told;
+  for (size_t i = 0; i < stories.size(); ++i) {
+    if (!told.contains(i)) {
+      const std::set<size_t> group = group_of(subject, stories, i);
+      result.push_back(merged(stories, group));
+      told.insert(group.begin(), group.end());
+    }
+  }
+  return result;
+}
+
+}  // namespace plumb

@@ -1,0 +1,91 @@
+#include "diagnose/repair/spare_nodes.h"
+
+#include <fmt/core.h>
+
+#include "diagnose/faults/damage.h"
+#include "diagnose/faults/explain.h"
+#include "support/text.h"
+
+namespace plumb {
+namespace {
+
+constexpr size_t kSpareNodes = 2;
+
+/// Nodes are not spent on less of a gain than this.
+constexpr double kLeastGain = 1.25;
+
+/// An overflow is rehearsed from this share of a tensor's peak, so that it meets many values.
+constexpr double kRehearsedShare = 0.25;
+
+/// Each rehearsal runs every sample.
+constexpr size_t kMostRehearsals = 8;
+
+bool overflows_harmlessly(const Repair& repair, Judge& judge, const Headroom& room,
+                          double needed_db) {
+  if (!repair.subject.narrow_layers().contains(room.site.layer)) {
+    return false;
+  }
+  Graph louder = with_early_overflow(repair.subject, united(repair.wide, {room.site.layer}),
+                                     room.site, kRehearsedShare * room.peak);
+  return judge.examine(std::move(louder), judge.laboratory().all_samples()).score().db >= needed_db;
+}
+
+/// The narrow layers that write or read a tensor.
+LayerSet layers_around(const Repair& repair, const Headroom& room) {
+  const Subject& subject = repair.subject;
+  const Value& value = subject.value_at(room.site);
+  LayerSet layers = united(subject.readers_of(value), {subject.writer_of(value)});
+  std::erase_if(layers, [&](size_t id) { return !subject.narrow_layers().contains(id); });
+  return without(layers, repair.wide);
+}
+
+}  // namespace
+
+std::vector<Headroom> find_risks(const Repair& repair, Judge& judge, const Survey& narrow_run,
+                                 double factor, double needed_db) {
+  std::vector<Headroom> risks;
+  size_t rehearsals = 0;
+  for (const Headroom& room : find_headroom(repair.subject, narrow_run)) {
+    const bool is_rehearsed =
+        room.factor < factor && risks.size() <= kSpareNodes && rehearsals < kMostRehearsals;
+    rehearsals += is_rehearsed ? 1 : 0;
+    if (!is_rehearsed || !overflows_harmlessly(repair, judge, room, needed_db)) {
+      risks.push_back(room);
+    }
+  }
+  return risks;
+}
+
+size_t buy_headroom(Repair& repair, const std::vector<Headroom>& risks, const LayerSet& pinned,
+                    double factor) {
+  Repair roomier = repair;
+  size_t covered = 0;
+  for (; covered < risks.size() && risks[covered].factor < factor; ++covered) {
+    const LayerSet needed = layers_around(roomier, risks[covered]);
+    // Headroom is that of the tightest tensor, so there is no gain in going on past one.
+    if (roomier.wide.size() + needed.size() > repair.wide.size() + kSpareNodes ||
+        without(needed, pinned) != needed) {
+      break;
+    }
+    if (!needed.empty()) {
+      const Subject& subject = repair.subject;
+      const std::string& node = subject.layer(risks[covered].site.layer).node->name;
+      roomier.changes.push_back(
+          {Method::Headroom, std::nullopt, node,
+           fmt::format("Kept {} in float32 too: {}.", describe_layers(subject, needed, node),
+                       describe(subject, risks[covered])),
+           subject.names_of(needed)});
+      roomier.wide = united(roomier.wide, needed);
+    }
+  }
+  const bool gains_little =
+      covered < risks.size() &&
+      risks[covered].factor < std::min(factor, kLeastGain * risks.front().factor);
+  if (gains_little || roomier.wide == repair.wide) {
+    return 0;
+  }
+  repair = std::move(roomier);
+  return covered;
+}
+
+}  // namespace plumb
