@@ -64,7 +64,14 @@ ExitStatus run(const Invocation& invocation) {
     fail(ErrorKind::Usage, "MODEL is required: `plumb inspect model.onnx`");
   }
   const Model model = load_model_to_describe(arguments);
-  const Inspection inspection = inspect_as_asked(model.graph, chosen_data(arguments, model));
+  Inspection inspection = inspect_as_asked(model.graph, chosen_data(arguments, model));
+  const std::vector<Value>& values = model.graph.values();
+  if (std::any_of(values.begin(), values.end(),
+                  [](const Value& value) { return value.name.ends_with(":nchw"); })) {
+    inspection.notes.emplace_back(
+        "Layers hold TensorFlow's tensor NAME with its channels first, as NAME:nchw, and their "
+        "shapes are shown so. --output NAME gives it in TensorFlow's layout.");
+  }
   print_inspection(invocation.out, model, inspection, arguments.has("--layers"));
   add_inspection(invocation.report, model, inspection);
   if (!model.notes.empty() || !inspection.notes.empty()) {

@@ -22,6 +22,8 @@ Model load_as_asked(const Arguments& arguments, bool structure_only) {
   const std::string path = arguments.text("MODEL");
   const LoadOptions options{.weights = arguments.text("--weights"),
                             .outputs = arguments.all("--output"),
+                            .added_outputs = arguments.all("--add-output"),
+                            .new_inputs = arguments.all("--from"),
                             .structure_only = structure_only};
   Model model = is_prototxt(path)
                     ? load_caffe_for_data(path, options, chosen_data(arguments, Model()))

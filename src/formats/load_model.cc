@@ -27,7 +27,7 @@ Model load_model(const std::string& path, const LoadOptions& options) {
   if (const auto file = std::make_shared<const MappedFile>(path); is_engine_file(file->bytes())) {
     return within(path, [&] { return read_engine_file(file->bytes(), file); });
   }
-  std::optional<Model> model = load_tensorflow(path, options.outputs);
+  std::optional<Model> model = load_tensorflow(path, options);
   if (!model) {
     model = load_onnx(path);
   }

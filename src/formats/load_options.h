@@ -16,6 +16,11 @@ struct LoadOptions {
   /// them to leave out what they do not need; it is still the caller who cuts the graph.
   std::vector<std::string> outputs;
 
+  /// Tensors that the caller will add to the outputs, or will make inputs. An importer that changes
+  /// layouts or merges nodes keeps these as the user knows them.
+  std::vector<std::string> added_outputs;
+  std::vector<std::string> new_inputs;
+
   /// The model will be described and never run, so a .prototxt needs no weights.
   bool structure_only = false;
 

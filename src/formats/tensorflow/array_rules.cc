@@ -25,26 +25,38 @@ Edges size(Step& step) {
   return {draft.cast(count, step.element_type("out_type", DType::Int32))};
 }
 
+/// The sizes for a Reshape of `x` as a constant, if ONNX can spell those that are unknown: 0 for
+/// its own batch, and -1 for what the others leave.
+std::optional<Shape> spelled_sizes(const Tensor& partial, ValueId x) {
+  Shape shape = partial.to_int64s();
+  if (std::find(shape.begin(), shape.end(), 0) != shape.end()) {
+    return std::nullopt;
+  }
+  shape[0] = shape[0] == batch_of(x) ? 0 : shape[0];
+  if (std::count_if(shape.begin(), shape.end(), [](int64_t each) { return each < 0; }) > 1) {
+    return std::nullopt;
+  }
+  std::replace_if(shape.begin(), shape.end(), is_unknown, int64_t{-1});
+  return shape;
+}
+
 Edges reshape(Step& step) {
   Draft& draft = step.draft();
-  ValueId sizes = step.indices(1);
-  // One size that is not known is the one that the others leave.
-  if (const Tensor& partial = draft[sizes].partial) {
-    Shape shape = partial.to_int64s();
-    if (std::count_if(shape.begin(), shape.end(), [](int64_t each) { return each <= 0; }) == 1) {
-      std::replace(shape.begin(), shape.end(), kUnknown, int64_t{-1});
-      sizes = draft.integers(shape);
-    }
+  const ValueId sizes = step.indices(1);
+  const Tensor& partial = draft[sizes].partial;
+  if (const auto spelled = partial ? spelled_sizes(partial, step.edge(0).id) : std::nullopt) {
+    return {draft.apply("Reshape", {step.plain(0), draft.integers(*spelled)})};
   }
   // TensorFlow's 0 is a size, where ONNX's copies one; but ONNX forbids saying so beside a -1.
-  const Tensor& known = draft[sizes].constant ? draft[sizes].constant : draft[sizes].partial;
+  const Tensor& known = partial ? partial : draft[sizes].constant;
   const Shape shape = known ? known.to_int64s() : Shape{0};
   const bool may_be_zero = std::any_of(shape.begin(), shape.end(),
-                                       [](int64_t each) { return each == 0 || each == kUnknown; });
-  const bool infers = std::find(shape.begin(), shape.end(), -1) != shape.end();
-  return {
-      draft.apply("Reshape", {step.plain(0), sizes},
-                  may_be_zero && !infers ? Attributes{{"allowzero", int64_t{1}}} : Attributes())};
+                                       [](int64_t each) { return each == 0 || is_unknown(each); });
+  Attributes attributes;
+  if (may_be_zero && std::find(shape.begin(), shape.end(), -1) == shape.end()) {
+    attributes.set("allowzero", int64_t{1});
+  }
+  return {draft.apply("Reshape", {step.plain(0), sizes}, attributes)};
 }
 
 Edges squeeze(Step& step) {

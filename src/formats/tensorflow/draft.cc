@@ -89,7 +89,11 @@ ValueIds Draft::apply(std::string_view type, const ValueIds& inputs, Attributes 
     known.push_back(id == kNone ? Facts() : (*this)[id]);
     is_typed = is_typed && (id == kNone || known.back().dtype != DType::Undefined);
   }
-  return add_node(op, inputs, is_typed ? infer_facts(op, known) : infer_ranks(op, known));
+  std::vector<Facts> results = is_typed ? infer_facts(op, known) : infer_ranks(op, known);
+  if (op->is("Shape") && results[0].partial && known[0].size(0) == kOpen) {
+    results[0].partial.mutable_values<int64_t>()[0] = batch_of(inputs[0]);
+  }
+  return add_node(op, inputs, std::move(results));
 }
 
 ValueIds Draft::unsupported(OpSpec spec, std::string reason, const ValueIds& inputs) {
@@ -159,6 +163,12 @@ void Draft::name(ValueId id, const std::string& name, bool is_users) {
   }
 }
 
+void Draft::name_producer(ValueId id, const std::string& name) {
+  if (values_[id].producer != kNone) {
+    nodes_[values_[id].producer].name = name;
+  }
+}
+
 ValueIds Draft::name_outputs(const std::vector<Output>& outputs) {
   ValueIds ids;
   for (const Output& output : outputs) {
@@ -201,6 +211,9 @@ std::vector<bool> Draft::drop_unneeded(const ValueIds& outputs) {
 void Draft::name_nodes() {
   std::unordered_map<std::string_view, Node*> heirs;
   for (Node& node : nodes_) {
+    if (!node.name.empty()) {
+      continue;
+    }
     Node*& heir = heirs[node.sources.front()];
     if (heir == nullptr || merit_of(*node.op) > merit_of(*heir->op) ||
         (merit_of(*node.op) == merit_of(*heir->op) && merit_of(*node.op) > 0)) {
@@ -212,8 +225,10 @@ void Draft::name_nodes() {
     heir->name = names.claim(std::string(source));
   }
   for (Node& node : nodes_) {
-    if (node.name.empty()) {
-      node.name = names.claim(fmt::format("{}/{}", node.sources.front(), node.op->type()));
+    const auto heir = heirs.find(node.sources.front());
+    if (heir == heirs.end() || heir->second != &node) {
+      const std::string derived = fmt::format("{}/{}", node.sources.front(), node.op->type());
+      node.name = names.claim(node.name.empty() ? derived : node.name);
     }
   }
 }

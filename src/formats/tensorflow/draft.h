@@ -57,6 +57,9 @@ class Draft {
   /// Names a value that has no name yet. `is_users` if it is the user's tensor, layout and all.
   void name(ValueId id, const std::string& name, bool is_users);
 
+  /// Names the node that writes `id`, if there is one. Others are named after what they stand for.
+  void name_producer(ValueId id, const std::string& name);
+
   Graph finish(const std::vector<Output>& outputs) &&;
 
  private:

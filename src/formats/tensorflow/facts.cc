@@ -38,8 +38,7 @@ std::vector<Shape> fixed_shapes(const OpPtr& op, const std::vector<Facts>& input
 
 Tensors computed(const OpPtr& op, const std::vector<Facts>& inputs,
                  const std::vector<Shape>& shapes) {
-  if (shapes.empty() || op->type().starts_with("Random") ||
-      !std::all_of(inputs.begin(), inputs.end(), is_known)) {
+  if (shapes.empty() || !std::all_of(inputs.begin(), inputs.end(), is_known)) {
     return {};
   }
   Tensors constants;
@@ -91,7 +90,7 @@ Tensor partial_result(const OpPtr& op, const std::vector<Facts>& inputs, DType d
 
 void add_partial(const Tensor& partial, Facts& result) {
   const std::span<const int64_t> elements = partial.values<int64_t>();
-  if (std::find(elements.begin(), elements.end(), kUnknown) == elements.end()) {
+  if (std::none_of(elements.begin(), elements.end(), is_unknown)) {
     result = facts_of(partial.converted(result.dtype));
   } else {
     result.partial = partial;

@@ -17,11 +17,20 @@ inline constexpr int64_t kOpen = -1;
 /// An element that is not known.
 inline constexpr int64_t kUnknown = std::numeric_limits<int64_t>::min();
 
+/// An unknown element that is the first size of this value.
+constexpr int64_t batch_of(size_t value) {
+  return kUnknown + kMaxElements + static_cast<int64_t>(value);
+}
+
+constexpr bool is_unknown(int64_t element) {
+  return element < kUnknown / 2;
+}
+
 struct Facts {
   DType dtype = DType::Undefined;
   std::optional<Shape> shape;  ///< Absent if the rank is unknown. Sizes may be kOpen.
   Tensor constant;
-  Tensor partial;  ///< For a few integers, such as a shape's: as int64, some of them kUnknown.
+  Tensor partial;  ///< For a few integers, such as a shape's: as int64, some of them unknown.
 
   bool has_fixed_shape() const;
 

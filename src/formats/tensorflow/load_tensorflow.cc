@@ -15,14 +15,13 @@ std::optional<tensorflow::GraphDef> read_graph_def(const std::string& path) {
 
 }  // namespace
 
-std::optional<Model> load_tensorflow(const std::string& path,
-                                     const std::vector<std::string>& outputs) {
+std::optional<Model> load_tensorflow(const std::string& path, const LoadOptions& options) {
   std::optional<tensorflow::GraphDef> graph = read_graph_def(path);
   if (!graph) {
     return std::nullopt;
   }
   return within(path, [&] {
-    Model model = tensorflow::translate(*graph, outputs);
+    Model model = tensorflow::translate(*graph, options);
     graph.reset();
     model.graph = tensorflow::fold_layers(model.graph);
     return model;

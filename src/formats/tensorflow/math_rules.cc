@@ -147,16 +147,6 @@ Edges select(Step& step) {
   return {{step.draft().apply("Where", aligned.ids), aligned.is_moved}};
 }
 
-/// Dropout draws from it even when it keeps everything.
-Edges random_uniform(Step& step) {
-  step.ignore("seed");
-  step.ignore("seed2");
-  Draft& draft = step.draft();
-  const ValueId blank = draft.apply("ConstantOfShape", {step.indices(0)});
-  return {draft.cast(draft.apply("RandomUniformLike", {blank}),
-                     step.element_type("dtype", DType::Float32))};
-}
-
 /// real = (integer - lowest) * step + first
 struct Levels {
   double lowest;
@@ -280,7 +270,6 @@ void add_math_rules(Rules& rules) {
   rules["Log1p"] = pointwise(1, log1p);
   rules["Mod"] = rules["TruncateMod"] = pointwise(2, truncated_remainder);
   rules["OnesLike"] = filled_like(1);
-  rules["RandomUniform"] = random_uniform;
   rules["Relu6"] = pointwise(1, relu6);
   rules["Rsqrt"] = composed(1, "Reciprocal", "Sqrt");
   rules["Select"] = select;

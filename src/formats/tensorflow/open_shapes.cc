@@ -16,7 +16,7 @@ bool is_among(const Op& op, std::initializer_list<std::string_view> types) {
 
 bool keeps_shape(const Op& op) {
   return is_among(op, {"BatchNormalization", "Cast", "CumSum", "Identity", "LRN", "LogSoftmax",
-                       "RandomUniformLike", "Softmax", "Trilu"});
+                       "Softmax", "Trilu"});
 }
 
 bool is_convolution(const Op& op) {
@@ -190,10 +190,35 @@ MaybeShape rearranged(const Op& op, FactList inputs) {
   if (op.is("Gather")) {
     return gathered(input, inputs[1].shape, attributes.get<int64_t>("axis", 0));
   }
+  if (op.is("GatherND") && inputs[1].size(-1) != kOpen) {
+    const int64_t indexed = attributes.get<int64_t>("batch_dims", 0) + inputs[1].size(-1);
+    Shape shape(inputs[1].shape->begin(), inputs[1].shape->end() - 1);
+    shape.insert(shape.end(), input.begin() + std::min(indexed, std::ssize(input)), input.end());
+    return shape;
+  }
   if (op.is("Resize") && inputs[2].constant) {
     return resized(input, inputs[2].constant);
   }
   return op.is("MatMul") ? multiplied(inputs[0], inputs[1]) : std::nullopt;
+}
+
+/// A Reshape that copies the batch leaves the other sizes as they are for a batch of one.
+MaybeShape reshaped(const OpPtr& op, const Facts& x, const Facts& sizes) {
+  Facts single = x;
+  if (x.shape && !x.shape->empty() && sizes.constant.size() > 0 &&
+      sizes.constant.to_int64s().front() == 0 && !OpReader(op->spec()).flag("allowzero")) {
+    single.shape->front() = 1;
+  }
+  if (!single.has_fixed_shape() || !sizes.constant || x.dtype == DType::Undefined) {
+    return spelled_by(sizes);
+  }
+  const std::vector<Operand> operands = {{x.dtype, *single.shape},
+                                         {sizes.dtype, *sizes.shape, sizes.constant}};
+  Shape shape = infer_results(op, operands).front().shape;
+  if (!shape.empty() && !x.has_fixed_shape()) {
+    shape.front() = kOpen;
+  }
+  return shape;
 }
 
 MaybeShape any_open_shape(const OpPtr& op, FactList inputs, size_t output) {
@@ -207,7 +232,10 @@ MaybeShape any_open_shape(const OpPtr& op, FactList inputs, size_t output) {
     }
     return shape;
   }
-  if (op->is("Reshape") || op->is("ConstantOfShape") || (op->is("Resize") && inputs.size() > 3)) {
+  if (op->is("Reshape")) {
+    return reshaped(op, inputs[0], inputs[1]);
+  }
+  if (op->is("Resize") && inputs.size() > 3) {
     return spelled_by(inputs[inputs.size() - 1]);
   }
   if (op->is("Expand")) {

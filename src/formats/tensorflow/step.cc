@@ -50,6 +50,10 @@ ValueId twin_of(Translation& translation, ValueId id, const std::vector<int64_t>
   const ValueId twin = draft.transpose(id, order);
   const std::string name = translation.topology.name_of(origin->second);
   draft.name(twin, is_plain ? name : name + std::string(kMovedSuffix), is_plain);
+  // Its name is in no scope, so that a block chosen by scope has one layout on all its sides.
+  std::string flat = name;
+  std::replace(flat.begin(), flat.end(), '/', '.');
+  draft.name_producer(twin, fmt::format("{}({})", is_plain ? "to_nhwc" : "to_nchw", flat));
   draft.stand_for(sources);
   return twin;
 }

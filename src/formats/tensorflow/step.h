@@ -132,10 +132,14 @@ AxesOf along_axes(const Step& step, Edge x, std::vector<int64_t> axes);
 /// For an operator that drops those axes.
 AxesOf without_axes(Step& step, Edge x, const std::vector<int64_t>& axes);
 
+inline constexpr std::string_view kNoControlFlow =
+    "a tf.cond or tf.while_loop that depends on data is not supported";
+
 using Rule = std::function<Edges(Step&)>;
 using Rules = std::map<std::string_view, Rule, std::less<>>;
 
 void add_array_rules(Rules& rules);
+void add_control_rules(Rules& rules);
 void add_convolution_rules(Rules& rules);
 void add_layer_rules(Rules& rules);
 void add_math_rules(Rules& rules);

@@ -117,6 +117,36 @@ std::vector<size_t> Topology::likely_outputs() const {
   return outputs;
 }
 
+bool Topology::is_random(size_t node, int depth) const {
+  const std::vector<Port>& inputs = links_[node].inputs;
+  return nodes_[node].spec.type == "RandomUniform" ||
+         (depth > 0 && inputs.size() <= 2 &&
+          std::any_of(inputs.begin(), inputs.end(),
+                      [&](Port input) { return is_random(input.node, depth - 1); }));
+}
+
+std::optional<Port> Topology::dropout_input(size_t node) const {
+  // (x / keep) * floor(keep + noise), (x * scale) * cast(noise >= rate), or a choice by the same.
+  constexpr int kStepsFromNoise = 4;
+  const std::vector<Port>& inputs = links_[node].inputs;
+  const std::string& type = nodes_[node].spec.type;
+  const bool chooses = type == "SelectV2" && inputs.size() == 3;
+  if ((!chooses && (type != "Mul" || inputs.size() != 2)) ||
+      lowercase(nodes_[node].name).find("dropout") == std::string::npos) {
+    return std::nullopt;
+  }
+  const size_t scaled = inputs[chooses ? 1 : 0].node;
+  const std::string& scaling = nodes_[scaled].spec.type;
+  const std::string_view name = nodes_[node].name;
+  const bool is_scaled = (scaling == "RealDiv" || scaling == "Div" || scaling == "Mul") &&
+                         links_[scaled].inputs.size() == 2 &&
+                         nodes_[scaled].name.starts_with(name.substr(0, name.rfind('/') + 1));
+  if (!is_scaled || !is_random(inputs[chooses ? 0 : 1].node, kStepsFromNoise)) {
+    return std::nullopt;
+  }
+  return links_[scaled].inputs.front();
+}
+
 std::vector<size_t> Topology::dependencies_of(size_t node) const {
   if (nodes_[node].spec.type == "NextIteration") {
     return {};  // It closes a loop.

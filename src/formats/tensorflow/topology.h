@@ -43,11 +43,15 @@ class Topology {
   /// The nodes that nothing reads, but for those that only serve training, saving or logging.
   std::vector<size_t> likely_outputs() const;
 
+  /// If this node is the last of those that tf.nn.dropout writes, the tensor that it was given.
+  std::optional<Port> dropout_input(size_t node) const;
+
   /// `wanted` and all that they depend on, in running order. Fails on a cycle that is not a loop's.
   std::vector<size_t> running_order(const std::vector<size_t>& wanted) const;
 
  private:
   void link(size_t node);
+  bool is_random(size_t node, int depth) const;
   void mark_predicate(size_t node);
   std::vector<size_t> dependencies_of(size_t node) const;
 

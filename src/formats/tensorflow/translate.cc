@@ -10,51 +10,9 @@ namespace {
 /// Up to this version of the format, a placeholder of unknown shape was written as a scalar.
 constexpr int kLastWithoutScalarPlaceholders = 21;
 
-Edges pass_on(Step& step) {
-  for (const std::string_view name : {"message", "dtype", "shape"}) {
-    step.ignore(name);
-  }
-  return step.edges(0, step.type() == "IdentityN" ? step.input_count() : 1);
-}
-
-Edges constant(Step& step) {
-  step.ignore("dtype");
-  return {step.draft().constant(step.require<Tensor>("value"))};
-}
-
-Edges switch_branch(Step& step) {
-  if (!step.constant(1)) {
-    fail(ErrorKind::Unsupported,
-         "a tf.cond or tf.while_loop that depends on data is not supported");
-  }
-  Edges branches(2);
-  branches[step.constant(1).to_double() != 0 ? 1 : 0] = step.edge(0);
-  return branches;
-}
-
-Edges merge(Step& step) {
-  const Edges inputs = step.edges(0, step.input_count());
-  const auto is_live = [](Edge input) { return input.id != kNone; };
-  if (std::count_if(inputs.begin(), inputs.end(), is_live) != 1) {
-    fail(ErrorKind::Unsupported,
-         "a tf.cond or tf.while_loop that depends on data is not supported");
-  }
-  const auto live = std::find_if(inputs.begin(), inputs.end(), is_live);
-  return {*live,
-          step.draft().constant(Tensor::scalar(static_cast<int32_t>(live - inputs.begin())))};
-}
-
 Rules all_rules() {
-  Rules rules = {{"Const", constant},
-                 {"Merge", merge},
-                 {"RefMerge", merge},
-                 {"Switch", switch_branch},
-                 {"RefSwitch", switch_branch}};
-  for (const std::string_view type :
-       {"CheckNumerics", "EnsureShape", "Identity", "IdentityN", "PreventGradient",
-        "ReadVariableOp", "Snapshot", "StopGradient"}) {
-    rules[type] = pass_on;
-  }
+  Rules rules;
+  add_control_rules(rules);
   add_array_rules(rules);
   add_convolution_rules(rules);
   add_layer_rules(rules);
@@ -71,9 +29,6 @@ std::string why_unsupported(const std::string& type) {
   if (type.ends_with("PartitionedCall")) {
     return "calls of functions are not supported; freeze the graph with "
            "convert_variables_to_constants_v2, which inlines them";
-  }
-  if (type == "Enter" || type == "Exit" || type == "LoopCond" || type == "NextIteration") {
-    return "a tf.cond or tf.while_loop that depends on data is not supported";
   }
   return fmt::format("TensorFlow's operator {} is not supported", type);
 }
@@ -104,30 +59,38 @@ class GraphTranslator {
                .results = std::vector<Edges>(graph.nodes.size())},
         is_dead_(graph.nodes.size()) {}
 
-  Model translate(const std::vector<std::string>& names) && {
-    std::vector<size_t> wanted;
-    wanted.reserve(names.size());
+  Model translate(const LoadOptions& options) && {
+    const std::vector<size_t> sinks =
+        options.outputs.empty() ? topology_.likely_outputs() : std::vector<size_t>();
+    std::vector<std::string> names = options.outputs;
+    names.insert(names.end(), options.added_outputs.begin(), options.added_outputs.end());
+    std::vector<size_t> wanted = sinks;
     for (const std::string& name : names) {
       wanted.push_back(port_named(name).node);
     }
-    if (names.empty()) {
-      wanted = topology_.likely_outputs();
+    visit_all(topology_.running_order(wanted), options.new_inputs);
+
+    Outputs outputs = options.outputs.empty() ? found_outputs(sinks) : Outputs();
+    for (const std::string& name : names) {
+      const auto is_named = [&](const Draft::Output& output) { return output.name == name; };
+      if (std::none_of(outputs.begin(), outputs.end(), is_named)) {
+        outputs.push_back({name, output_value(name)});
+      }
     }
-    const std::vector<size_t> order = topology_.running_order(wanted);
-    has_placeholders_ = std::any_of(order.begin(), order.end(), [&](size_t id) {
-      return node(id).spec.type == "Placeholder" && !topology_.links(id).is_predicate;
-    });
-    for (const size_t id : order) {
-      within(describe(node(id)), [&] { visit(id); });
+    Graph graph = std::move(state_.draft).finish(outputs);
+    for (const std::string& name : options.new_inputs) {
+      if (graph.find_value(name) == kNone) {
+        fail(ErrorKind::Usage, "no output depends on '{}'", name);
+      }
     }
-    const std::vector<Draft::Output> outputs =
-        names.empty() ? found_outputs(wanted) : chosen_outputs(names);
-    return {.graph = std::move(state_.draft).finish(outputs),
-            .info = {.graph_name = "tensorflow", .producer = "plumb"},
+    return {.graph = std::move(graph),
+            .info = {.graph_name = "tensorflow", .producer = "TensorFlow"},
             .notes = std::move(notes_)};
   }
 
  private:
+  using Outputs = std::vector<Draft::Output>;
+
   const NodeDef& node(size_t id) const { return state_.graph.nodes[id]; }
   Draft& draft() { return state_.draft; }
 
@@ -156,12 +119,26 @@ class GraphTranslator {
                        [&](size_t control) { return is_dead_[control]; });
   }
 
+  void visit_all(const std::vector<size_t>& order, const std::vector<std::string>& cuts) {
+    has_placeholders_ = std::any_of(order.begin(), order.end(), [&](size_t id) {
+      return node(id).spec.type == "Placeholder" && !topology_.links(id).is_predicate;
+    });
+    for (const size_t id : order) {
+      within(describe(node(id)), [&] { visit(id); });
+      for (auto name = cuts.begin(); name != cuts.end(); ++name) {
+        if (port_named(*name).node == id && std::find(cuts.begin(), name, *name) == name) {
+          cut(*name);
+        }
+      }
+    }
+  }
+
   void visit(size_t id) {
     const size_t count = std::max<size_t>(topology_.links(id).outputs_read, 1);
     Edges& results = state_.results[id];
     draft().stand_for({node(id).name});
     if (node(id).spec.type == "NextIteration") {
-      results = refuse(id, why_unsupported(node(id).spec.type), {}, count);
+      results = refuse(id, std::string(kNoControlFlow), {}, count);
       return;
     }
     is_dead_[id] = is_on_dead_branch(id);
@@ -190,6 +167,10 @@ class GraphTranslator {
   }
 
   Edges translated(size_t id, size_t count) {
+    if (const std::optional<Port> kept = topology_.dropout_input(id)) {
+      notes_.push_back(fmt::format("dropout '{}' was removed", node(id).name));
+      return {state_.results[kept->node][kept->output]};
+    }
     Step step(state_, id);
     try {
       return apply_rule(step, id);
@@ -277,27 +258,38 @@ class GraphTranslator {
     return inputs;
   }
 
-  std::vector<Draft::Output> chosen_outputs(const std::vector<std::string>& names) {
-    std::vector<Draft::Output> outputs;
-    for (auto name = names.begin(); name != names.end(); ++name) {
-      const Port port = port_named(*name);
-      const Edges& results = state_.results[port.node];
-      if (port.output >= results.size()) {
-        fail(ErrorKind::Usage, "there is no tensor '{}': {} has {}", *name,
-             describe(node(port.node)), counted(std::ssize(results), "output"));
-      }
-      const Edge result = results[port.output];
-      if (result.id == kNone) {
-        fail(ErrorKind::Usage, "tensor '{}' is on a branch that inference does not take", *name);
-      }
-      if (std::find(names.begin(), name, *name) == name) {
-        outputs.push_back({*name, output_value(result, *name)});
-      }
+  Edge& tensor_named(const std::string& name) {
+    const Port port = port_named(name);
+    Edges& results = state_.results[port.node];
+    if (port.output >= results.size()) {
+      fail(ErrorKind::Usage, "there is no tensor '{}': {} has {}", name, describe(node(port.node)),
+           counted(std::ssize(results), "output"));
     }
-    return outputs;
+    if (results[port.output].id == kNone) {
+      fail(ErrorKind::Usage, "tensor '{}' is on a branch that inference does not take", name);
+    }
+    return results[port.output];
   }
 
-  ValueId output_value(Edge result, const std::string& name) {
+  /// From now on, the readers of this tensor read a new input.
+  void cut(const std::string& name) {
+    const Facts& facts = draft()[output_value(name)];
+    const size_t id = port_named(name).node;
+    Step step(state_, id);
+    const DType dtype =
+        facts.dtype != DType::Undefined
+            ? facts.dtype
+            : step.element_type(step.type() == "Cast" ? "DstT" : "T", DType::Undefined);
+    if (dtype == DType::Undefined) {
+      fail(ErrorKind::Usage, "'{}' cannot become an input: its type is not known", name);
+    }
+    const Edge input(draft().input(name, dtype, facts.shape), name.ends_with(kMovedSuffix));
+    tensor_named(name) = input;
+    state_.origins.emplace(input.id, port_named(name));
+  }
+
+  ValueId output_value(const std::string& name) {
+    const Edge result = tensor_named(name);
     if (!name.ends_with(kMovedSuffix)) {
       return state_.plain(result);
     }
@@ -309,9 +301,9 @@ class GraphTranslator {
   }
 
   /// Constants count only if there is nothing else: mostly they are what was left of training.
-  std::vector<Draft::Output> found_outputs(const std::vector<size_t>& sinks) {
-    std::vector<Draft::Output> computed;
-    std::vector<Draft::Output> constants;
+  Outputs found_outputs(const std::vector<size_t>& sinks) {
+    Outputs computed;
+    Outputs constants;
     for (const size_t id : sinks) {
       const std::string& type = node(id).spec.type;
       const bool is_single = type.starts_with("FusedBatchNorm") || type.ends_with("Merge");
@@ -340,8 +332,8 @@ class GraphTranslator {
 
 }  // namespace
 
-Model translate(const GraphDef& graph, const std::vector<std::string>& outputs) {
-  return GraphTranslator(graph).translate(outputs);
+Model translate(const GraphDef& graph, const LoadOptions& options) {
+  return GraphTranslator(graph).translate(options);
 }
 
 }  // namespace plumb::tensorflow

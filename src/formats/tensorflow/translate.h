@@ -1,12 +1,13 @@
 #pragma once
 
+#include "formats/load_options.h"
 #include "formats/tensorflow/graph_def.h"
 #include "graph/model.h"
 
 namespace plumb::tensorflow {
 
-/// The part of `graph` that computes `outputs`, or its likely outputs if there are none, as it runs
+/// The part of `graph` that computes the chosen outputs, or else its likely ones, as it runs
 /// for inference.
-Model translate(const GraphDef& graph, const std::vector<std::string>& outputs);
+Model translate(const GraphDef& graph, const LoadOptions& options);
 
 }  // namespace plumb::tensorflow
