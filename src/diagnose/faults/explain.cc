@@ -253,6 +253,10 @@ std::string describe_layers(const Subject& subject, const LayerSet& layers,
                      names.front(), names.back());
 }
 
+const std::string& source_name(const Node& node) {
+  return node.sources.empty() ? node.name : node.sources.front();
+}
+
 std::string describe_result(const Subject& subject, size_t layer, const Survey& ranges) {
   const Layer& at = subject.layer(layer);
   const Value& result = at.graph->value(at.node->outputs.front());
@@ -285,7 +289,7 @@ std::vector<Finding> explain_faults(const Subject& subject, Judge& judge, const 
                       wide.db >= kExactDb ? "" : "at ", describe_db(wide.db));
       findings.push_back({
           .cause = blame.cause,
-          .node = node,
+          .node = source_name(*subject.layer(blame.site.layer).node),
           .detail = describe_result(subject, blame.site.layer, reference),
           .message =
               fmt::format("{}\n{}{}\nConfirmed: {}{}.", narrator.numbers(), narrator.route(faulty),

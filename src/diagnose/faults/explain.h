@@ -20,6 +20,9 @@ std::vector<std::string> shortened(std::vector<std::string> names, const std::st
 std::string describe_layers(const Subject& subject, const LayerSet& layers,
                             const std::string& beside);
 
+/// The name that the user knows: for one of several nodes of an imported layer, the layer's.
+const std::string& source_name(const Node& node);
+
 /// "Exp, 1x196x32".
 std::string describe_result(const Subject& subject, size_t layer, const Survey& ranges);
 

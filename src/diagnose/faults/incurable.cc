@@ -35,7 +35,7 @@ class Inquest {
  private:
   Finding at(size_t layer, Cause cause, std::string message, std::string remedy) const {
     return {.cause = cause,
-            .node = subject_.layer(layer).node->name,
+            .node = source_name(*subject_.layer(layer).node),
             .detail = describe_result(subject_, layer, ranges_),
             .message = std::move(message),
             .remedy = std::move(remedy)};
