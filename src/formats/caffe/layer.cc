@@ -100,7 +100,7 @@ Shape Layer::shape_of(const std::string& tensor) const {
   const std::optional<Shape> shape = translation_.graph.shape_of(translation_.tensors.at(tensor));
   if (!shape) {
     fail(ErrorKind::Unsupported,
-         "these only need the shape of their input, which an earlier layer leaves unknown");
+         "supported, but an earlier layer leaves the shape of the input unknown");
   }
   return *shape;
 }
