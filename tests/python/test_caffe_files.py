@@ -90,7 +90,9 @@ def test_nvidias_batch_norm_has_five_blobs_and_ignores_the_factor(plumb):
     mean, variance, _, scale, bias = blobs = NORM_BLOBS + WEIGHTS["scale"]
     norm = layer("BatchNorm", "batch_norm_param { scale_bias: true }")
     path = save(plumb.folder, {"x": x}, norm, {"y": blobs}, "float32")
-    assert_close(plumb.run(path, {"x": x})["y"], (x - mean) / np.sqrt(variance + 1e-5) * scale + bias)
+    assert_close(
+        plumb.run(path, {"x": x})["y"], (x - mean) / np.sqrt(variance + 1e-5) * scale + bias
+    )
 
 
 def test_a_shared_blob_may_be_stored_once(plumb):
@@ -120,7 +122,9 @@ def test_only_the_test_phase_of_a_training_network_runs(plumb):
     layers += added("include { phase: TRAIN }", 1) + added("exclude { phase: TRAIN }", 2)
     layers += added('include { stage: "deploy" }', 4) + added('include { not_stage: "deploy" }', 8)
     layers += added("include { min_level: 3 } include { max_level: 2 }", 16)
-    layers += added("exclude { min_level: 1 }", 32) + layer("SoftmaxWithLoss", "", "y label", "loss")
+    layers += added("exclude { min_level: 1 }", 32) + layer(
+        "SoftmaxWithLoss", "", "y label", "loss"
+    )
     path = save(plumb.folder, {}, layers)
     run(plumb, path).expect(2, "data layer", "--shape x=1x3x224x224")
     run(plumb, path, "--shape", "1x3x8x8").expect(0, "left out: 'loss'")
@@ -138,7 +142,9 @@ def test_a_forks_field_is_a_note_if_harmless_and_otherwise_a_refusal(plumb):
 def test_all_unsupported_layers_are_listed_and_can_be_cut_off(plumb):
     layers = layer("ReLU", tops="a") + layer("Python", "", "a", "b") + layer("ReLU", "", "b", "c")
     path = save(plumb.folder, {"x": X}, layers + layer("Reorg", "", "c"))
-    run(plumb, path).expect(2, "'b': the Caffe layer type Python", "'y': the Caffe layer type Reorg")
+    run(plumb, path).expect(
+        2, "'b': the Caffe layer type Python", "'y': the Caffe layer type Reorg"
+    )
     assert_close(plumb.run(path, {"x": X}, "--output", "a")["a"], np.maximum(X, 0))
 
 

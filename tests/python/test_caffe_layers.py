@@ -27,7 +27,10 @@ JUDGED_BY_OPENCV = [
     ),
     convolution("Convolution", "num_output: 2 kernel_size: [2, 3]", (2, 6, 2, 3), (2,)),
     convolution(
-        "Deconvolution", "num_output: 6 kernel_size: 4 stride: 2 pad: 1 group: 3", (6, 2, 4, 4), (6,)
+        "Deconvolution",
+        "num_output: 6 kernel_size: 4 stride: 2 pad: 1 group: 3",
+        (6, 2, 4, 4),
+        (6,),
     ),
     ("Pooling", "pooling_param { pool: AVE global_pooling: true }", []),
     ("Pooling", "pooling_param { kernel_size: 2 stride: 2 }", []),
@@ -146,7 +149,9 @@ def pool_by_hand(x, method, kernel, stride, pad):
     def windows(size):
         count = -(-(size + 2 * pad - kernel) // stride) + 1
         count -= pad > 0 and (count - 1) * stride >= size + pad
-        return [(i * stride - pad, min(i * stride - pad + kernel, size + pad)) for i in range(count)]
+        return [
+            (i * stride - pad, min(i * stride - pad + kernel, size + pad)) for i in range(count)
+        ]
 
     rows, columns = windows(x.shape[2]), windows(x.shape[3])
     y = np.empty((*x.shape[:2], len(rows), len(columns)), np.float32)
@@ -194,7 +199,9 @@ def test_layers_that_look_rows_up(plumb):
     layers = layer("BatchReindex", "", "x ids", "picked")
     layers += layer("Embed", "embed_param { num_output: 4 input_dim: 2 }", "ids", "embedded")
     path = save(plumb.folder, inputs, layers, {"embedded": [noise(2, 4), noise(4)]})
-    assert_gives(plumb, path, inputs, picked=X[[1, 1, 0]], embedded=noise(2, 4)[[1, 1, 0]] + noise(4))
+    assert_gives(
+        plumb, path, inputs, picked=X[[1, 1, 0]], embedded=noise(2, 4)[[1, 1, 0]] + noise(4)
+    )
 
 
 def test_axpy_gates_each_channel(plumb):
