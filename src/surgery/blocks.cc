@@ -107,8 +107,12 @@ std::vector<Block> find_blocks(const Graph& graph, const std::string& pattern) {
   std::map<std::string_view, std::vector<NodeId>> scopes;
   std::set<NodeId> loose;
   for (NodeId id = 0; id < graph.nodes().size(); ++id) {
-    // A node that an importer made stands where the user's node does.
+    // A node that an importer made stands where the user's node does. One that changes the layout
+    // stays outside, so that a block has the same layout on all its sides.
     const Node& node = graph.node(id);
+    if (node.name.starts_with("to_nchw(") || node.name.starts_with("to_nhwc(")) {
+      continue;
+    }
     const std::string& name = node.sources.empty() ? node.name : node.sources.front();
     const std::optional<std::string_view> prefix = matched_prefix(name, trimmed);
     if (prefix && prefix->size() < name.size()) {

@@ -37,7 +37,8 @@ constexpr std::array<std::string_view, 26> kIdleAttributes = {"Index",
                                                               "use_cudnn_on_gpu",
                                                               "validate_indices"};
 
-/// A Transpose between the two layouts serves every reader, so it belongs to the tensor's maker.
+/// A Transpose between the two layouts serves every reader, so it belongs to the tensor's maker and
+/// takes its precision. That of an input belongs to its first reader.
 ValueId twin_of(Translation& translation, ValueId id, const std::vector<int64_t>& order,
                 bool is_plain) {
   Draft& draft = translation.draft;
@@ -46,11 +47,14 @@ ValueId twin_of(Translation& translation, ValueId id, const std::vector<int64_t>
     return draft.transpose(id, order);
   }
   const std::vector<std::string> sources = draft.sources();
-  draft.stand_for({translation.graph.nodes[origin->second.node].name});
+  if (const NodeDef& maker = translation.graph.nodes[origin->second.node];
+      maker.spec.type != "Placeholder") {
+    draft.stand_for({maker.name});
+  }
   const ValueId twin = draft.transpose(id, order);
   const std::string name = translation.topology.name_of(origin->second);
   draft.name(twin, is_plain ? name : name + std::string(kMovedSuffix), is_plain);
-  // Its name is in no scope, so that a block chosen by scope has one layout on all its sides.
+  // Its name is in none of the user's scopes.
   std::string flat = name;
   std::replace(flat.begin(), flat.end(), '/', '.');
   draft.name_producer(twin, fmt::format("{}({})", is_plain ? "to_nhwc" : "to_nchw", flat));
