@@ -21,6 +21,10 @@ struct EngineOptions {
   bool fuse = true;     ///< Merge pointwise nodes into the step before them.
   bool kernels = true;  ///< Use the tuned kernels, and not each operator's plain evaluation.
   std::shared_ptr<WeightCache> weights;  ///< By default, one of its own.
+
+  /// Run what stands between DequantizeLinear and QuantizeLinear nodes on integers. Otherwise every
+  /// node runs as it is written, in floats.
+  bool integers = true;
 };
 
 /// A typed graph, ready to run. It is immutable, so threads may share it.

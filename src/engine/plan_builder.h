@@ -18,6 +18,7 @@ class PlanBuilder {
   PlanBuilder(WeightCache& weights, ThreadPool& pool) : weights_(weights), pool_(pool) {}
 
   int threads() const { return pool_.threads(); }
+  WeightCache& weights() { return weights_; }
 
   /// A dense buffer in the arena, in the type that carries `dtype`.
   View allocate(DType dtype, const Shape& shape, const AxisOrder& order);

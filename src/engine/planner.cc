@@ -4,6 +4,7 @@
 #include <unordered_map>
 
 #include "engine/lower/lower.h"
+#include "ops/quantized/quantize.h"
 #include "support/error.h"
 
 namespace plumb {
@@ -88,7 +89,8 @@ class Planner {
   /// The trace would fold a transpose or a cast of weights into a new tensor for every plan, so it
   /// is not told their values. As views they cost nothing, and they stay known to the weight cache.
   Term add_constant(const Tensor& tensor, bool needs_value) {
-    if (needs_value || tensor.size() <= kSmallTensor || !is_float(tensor.dtype())) {
+    const bool may_be_weights = is_float(tensor.dtype()) || is_level_type(tensor.dtype());
+    if (needs_value || tensor.size() <= kSmallTensor || !may_be_weights) {
       return trace_.constant(tensor);
     }
     const Term term = trace_.add({tensor.dtype(), tensor.shape()});

@@ -32,6 +32,12 @@ HWY_INLINE Vec truth(hn::Mask<Floats> mask) {
   return hn::IfThenElseZero(mask, splat(1));
 }
 
+HWY_INLINE Vec level_of(Vec steps, Vec low, Vec high) {
+  const Vec loses_fractions = splat(0x1.8p23F);
+  const Vec held = clamp(hn::IfThenZeroElse(hn::IsNaN(steps), steps), low, high);
+  return hn::Sub(hn::Add(held, loses_fractions), loses_fractions);
+}
+
 HWY_INLINE Vec compute(Opcode opcode, Vec a, Vec b, Vec c) {
   // clang-format off
   switch (opcode) {
@@ -60,6 +66,7 @@ HWY_INLINE Vec compute(Opcode opcode, Vec a, Vec b, Vec c) {
     case Opcode::LessOrEqual: return truth(hn::Le(a, b));
     case Opcode::Equal: return truth(hn::Eq(a, b));
     case Opcode::Clamp: return minimum(maximum(a, b), c);
+    case Opcode::Level: return level_of(a, b, c);
     case Opcode::Where: return hn::IfThenElse(hn::Eq(a, splat(0)), c, b);
     default: return a;
   }
@@ -126,17 +133,6 @@ HWY_INLINE void gather_row(const float* from, int64_t stride, float* to, int64_t
   }
 }
 
-HWY_INLINE void gather_row(const uint8_t* from, int64_t stride, float* to, int64_t count) {
-  int64_t i = 0;
-  for (; stride == 1 && i + kLanes <= count; i += kLanes) {
-    const auto bytes = hn::LoadU(hn::Rebind<uint8_t, Floats>(), from + i);
-    store(hn::ConvertTo(Floats(), hn::PromoteTo(Ints(), bytes)), to + i);
-  }
-  for (; i < count; ++i) {
-    to[i] = from[i * stride];
-  }
-}
-
 template <typename Integer>
 HWY_INLINE void gather_row(const Integer* from, int64_t stride, float* to, int64_t count) {
   if (stride == 0) {
@@ -148,6 +144,11 @@ HWY_INLINE void gather_row(const Integer* from, int64_t stride, float* to, int64
   if constexpr (sizeof(Integer) == sizeof(float)) {
     for (; stride == 1 && i + kLanes <= count; i += kLanes) {
       store(hn::ConvertTo(Floats(), hn::LoadU(Ints(), from + i)), to + i);
+    }
+  } else if constexpr (sizeof(Integer) < sizeof(float)) {
+    for (; stride == 1 && i + kLanes <= count; i += kLanes) {
+      const auto narrow = hn::LoadU(hn::Rebind<Integer, Floats>(), from + i);
+      store(hn::ConvertTo(Floats(), hn::PromoteTo(Ints(), narrow)), to + i);
     }
   }
   for (; i < count; ++i) {
@@ -161,14 +162,15 @@ HWY_INLINE void scatter_row(const float* from, float* to, int64_t count) {
   }
 }
 
-HWY_INLINE void scatter_row(const float* from, uint8_t* to, int64_t count) {
-  const hn::Rebind<uint8_t, Floats> bytes;
+template <typename Integer>
+HWY_INLINE void scatter_row(const float* from, Integer* to, int64_t count) {
+  const hn::Rebind<Integer, Floats> narrow;
   int64_t i = 0;
   for (; i + kLanes <= count; i += kLanes) {
-    hn::StoreU(hn::DemoteTo(bytes, hn::ConvertTo(Ints(), load(from + i))), bytes, to + i);
+    hn::StoreU(hn::DemoteTo(narrow, hn::ConvertTo(Ints(), load(from + i))), narrow, to + i);
   }
   for (; i < count; ++i) {
-    to[i] = static_cast<uint8_t>(from[i]);
+    to[i] = static_cast<Integer>(from[i]);
   }
 }
 
@@ -188,6 +190,10 @@ void scatter(const Argument& from, const Region& block, T* first, int64_t row_st
   }
 }
 
+constexpr DType stored_type(DType type) {
+  return type == DType::Bool ? DType::UInt8 : type;
+}
+
 /// Whether rows this far apart can be worked on where they lie.
 HWY_INLINE bool is_whole_vectors(const Region& block, int64_t row_stride) {
   return block.columns % kLanes == 0 ||
@@ -205,12 +211,10 @@ HWY_INLINE Argument fetch(const PointwiseInput& input, const std::byte* source, 
       return {reinterpret_cast<const float*>(source) + start, -1, row_stride};
     }
     gather<float>(input, source, block, spare);
-  } else if (input.dtype == DType::Int64) {
-    gather<int64_t>(input, source, block, spare);
-  } else if (input.dtype == DType::Int32) {
-    gather<int32_t>(input, source, block, spare);
   } else {
-    gather<uint8_t>(input, source, block, spare);
+    dispatch<uint8_t, int8_t, uint16_t, int16_t, int32_t, int64_t>(
+        stored_type(input.dtype),
+        [&]<typename T>(T /*type*/) { gather<T>(input, source, block, spare); });
   }
   // The last vector must hold nothing that is slow to compute on.
   store(splat(1), spare + block.rows * block.columns);
@@ -237,7 +241,8 @@ void run_block(const Pointwise& pointwise, const std::byte* const* sources, std:
 
   const int64_t start = block.row * pointwise.columns + block.column;
   const int64_t row_stride = block.rows == 1 ? block.columns : pointwise.columns;
-  const bool writes_in_place = !pointwise.writes_bools && is_whole_vectors(block, row_stride);
+  const bool writes_in_place =
+      pointwise.result_type == DType::Float32 && is_whole_vectors(block, row_stride);
   const std::vector<Instruction>& instructions = pointwise.program.instructions();
   const size_t last = instructions.size() - 1;
   for (size_t i = 0; i <= last; ++i) {
@@ -258,11 +263,10 @@ void run_block(const Pointwise& pointwise, const std::byte* const* sources, std:
       slots[i] = {spare, -1, block.columns};
     }
   }
-  if (pointwise.writes_bools) {
-    scatter(slots[last], block, reinterpret_cast<uint8_t*>(result) + start, row_stride);
-  } else {
-    scatter(slots[last], block, reinterpret_cast<float*>(result) + start, row_stride);
-  }
+  dispatch<float, uint8_t, int8_t, uint16_t, int16_t>(
+      stored_type(pointwise.result_type), [&]<typename T>(T /*type*/) {
+        scatter(slots[last], block, reinterpret_cast<T*>(result) + start, row_stride);
+      });
 }
 
 void run_region(const Pointwise& pointwise, const std::byte* const* sources, std::byte* result,

@@ -23,7 +23,7 @@ struct Region {
 struct PointwiseInput {
   Extents rows;
   int64_t column_stride = 0;
-  DType dtype = DType::Float32;  ///< Or bool, uint8, int32 or int64, which are converted.
+  DType dtype = DType::Float32;  ///< Or bool or an integer type, which is converted.
 };
 
 /// A program, with the layout of its inputs and of its dense result.
@@ -32,7 +32,7 @@ struct Pointwise {
   std::vector<PointwiseInput> inputs;
   int64_t rows = 0;
   int64_t columns = 0;
-  bool writes_bools = false;
+  DType result_type = DType::Float32;  ///< Or bool, or an integer type of up to 16 bits.
 
   void run(const std::byte* const* sources, std::byte* result, ThreadPool& pool) const;
 

@@ -38,6 +38,7 @@ enum class Opcode : uint8_t {
   Equal,
 
   Clamp,  ///< a, raised to b and then lowered to c
+  Level,  ///< a, held between the small integers b and c, and rounded to even; 0 for NaN
   Where,  ///< a ? b : c
 };
 

@@ -8,6 +8,7 @@
 
 #include "engine/lower/lower.h"
 #include "ops/math/pointwise.h"
+#include "ops/quantized/quantize.h"
 
 namespace plumb {
 namespace {
@@ -85,6 +86,9 @@ class Speller {
 
   std::optional<Slot> spell() {
     const DType type = trace_.dtype(step_.outputs[0]);
+    if (const std::optional<Grid> grid = grid_of(trace_, step_)) {
+      return is_quantize(*step_.op) ? quantize(*grid) : dequantize(*grid, type);
+    }
     if (!is_readable(type) || step_.inputs.size() > kMostInputs) {
       return std::nullopt;
     }
@@ -132,6 +136,21 @@ class Speller {
       return input(0);
     }
     return to == DType::Bool ? is_zero(is_zero(input(0))) : add_rounding(input(0), to, program_);
+  }
+
+  std::optional<Slot> quantize(const Grid& grid) {
+    if (!is_readable(trace_.dtype(step_.inputs[0]))) {
+      return std::nullopt;
+    }
+    const Slot steps = op(Opcode::Div, input(0), number(grid.scale));
+    const Slot level = op(Opcode::Level, steps, number(grid.lowest() - grid.zero_point),
+                          number(grid.highest() - grid.zero_point));
+    return grid.zero_point == 0 ? level : add(level, grid.zero_point);
+  }
+
+  std::optional<Slot> dequantize(const Grid& grid, DType type) {
+    const Slot steps = grid.zero_point == 0 ? input(0) : add(input(0), -grid.zero_point);
+    return add_rounding(scale(steps, grid.scale), type, program_);
   }
 
   Slot over_all_inputs(Opcode opcode) {

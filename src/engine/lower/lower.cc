@@ -78,7 +78,7 @@ bool is_product(const Trace& trace, const Trace::Step& step) {
 void fold_step(Lowering& lowering, const Trace::Step& step) {
   const Trace& trace = lowering.trace;
   PlanBuilder& builder = lowering.builder;
-  if (lower_to_view(lowering, step)) {
+  if (lower_to_view(lowering, step) || fold_quantization(lowering, step)) {
     return;
   }
   const Term first = step.outputs[0];

@@ -47,6 +47,7 @@ void lower_plainly(Lowering& lowering, const Trace::Step& step);
 
 // Each of these returns false, having done nothing, if the step is not one that it can lower.
 
+bool fold_quantization(Lowering& lowering, const Trace::Step& step);
 bool lower_to_view(Lowering& lowering, const Trace::Step& step);
 bool lower_concat(Lowering& lowering, const Trace::Step& step);
 bool lower_pad(Lowering& lowering, const Trace::Step& step);

@@ -63,7 +63,7 @@ class Formula {
   Pointwise bind(const View& result, const AxisOrder& order, size_t column_axes) const {
     const size_t split = result.rank() - column_axes;
     const int64_t rows = count_of(result.permuted(order).extents(0, split));
-    Pointwise pointwise{program_, {}, rows, result.size() / rows, result.dtype == DType::Bool};
+    Pointwise pointwise{program_, {}, rows, result.size() / rows, result.dtype};
     for (const View& source : sources_) {
       const View walked = source.broadcast_to(result.shape).permuted(order);
       const Extents columns = merged(walked.extents(split, walked.rank()));

@@ -1,3 +1,5 @@
+#include "ops/quantized/quantize.h"
+
 #include <cmath>
 #include <limits>
 
@@ -85,6 +87,16 @@ class LinearMap : public PlainOp {
     return {inputs[0].shape};
   }
 
+  virtual bool computes_in_float32() const { return true; }
+
+  std::optional<size_t> scale_axis(size_t rank) const {
+    const auto axes = static_cast<int64_t>(rank);
+    if (block_ > 0 || axis_ < -axes || axis_ >= axes) {
+      return std::nullopt;
+    }
+    return resolve_axis(axis_, rank);
+  }
+
  protected:
   std::optional<DType> output_type() const { return output_type_; }
 
@@ -149,6 +161,8 @@ class QuantizeLinear final : public LinearMap {
     });
   }
 
+  bool computes_in_float32() const override { return precision_ == DType::Float32; }
+
  private:
   DType precision_;
 };
@@ -212,6 +226,41 @@ class DynamicQuantizeLinear final : public CompositeOp {
 };
 
 }  // namespace
+
+int32_t Grid::lowest() const {
+  return dtype == DType::Int8 ? INT8_MIN : dtype == DType::Int16 ? INT16_MIN : 0;
+}
+
+int32_t Grid::highest() const {
+  return lowest() + (size_of(dtype) == 1 ? UINT8_MAX : UINT16_MAX);
+}
+
+bool is_quantize(const Op& op) {
+  return dynamic_cast<const QuantizeLinear*>(&op) != nullptr;
+}
+
+bool is_dequantize(const Op& op) {
+  return dynamic_cast<const DequantizeLinear*>(&op) != nullptr;
+}
+
+std::optional<Grid> grid_of(const Trace& trace, const Trace::Step& step) {
+  const auto* op = dynamic_cast<const LinearMap*>(step.op.get());
+  if (op == nullptr || !op->computes_in_float32()) {
+    return std::nullopt;
+  }
+  const DType dtype = trace.dtype(is_quantize(*op) ? step.outputs[0] : step.inputs[0]);
+  const Operand& scale = trace[step.inputs[1]];
+  const Operand& zero = trace[InputList<Term>(step.inputs)[2]];
+  if (!is_level_type(dtype) || !scale.value || scale.value.size() != 1 || (zero && !zero.value)) {
+    return std::nullopt;
+  }
+  return Grid{dtype, scale.value.converted(DType::Float32).values<float>()[0],
+              zero ? static_cast<int32_t>(zero.value.to_int64()) : 0};
+}
+
+std::optional<size_t> scale_axis(const Op& op, size_t rank) {
+  return dynamic_cast<const LinearMap&>(op).scale_axis(rank);
+}
 
 void add_quantize_ops(OpList& list) {
   // ONNX Runtime's quantizer writes its own domain for 16 bits before opset 21.
