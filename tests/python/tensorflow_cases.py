@@ -132,7 +132,9 @@ def conv_atrous(g, x, value, form):
     slack = g.FloorMod(g.Neg(g.Add(sizes, 6)), 3)
     spread = g.SpaceToBatchND(x, [3, 3], g.Pack([3, 3], g.Add(slack, 3), axis=1))
     y = g.Conv2D(spread, w, strides=ONES, padding="VALID")
-    y = g.BatchToSpaceND(g.Identity(y) if form == "apart" else y, [3, 3], g.Pack([0, 0], slack, axis=1))
+    y = g.BatchToSpaceND(
+        g.Identity(y) if form == "apart" else y, [3, 3], g.Pack([0, 0], slack, axis=1)
+    )
     return y, convolved(value, w, dilation=3)
 
 
@@ -169,7 +171,9 @@ def resize(g, x, value, kind, mode, height):
         size = value.shape[axis]
         at = source_positions(size, wanted, mode)
         if kind == "Bilinear":
-            value = np.apply_along_axis(lambda v, at=at: np.interp(at, range(len(v)), v), axis, value)
+            value = np.apply_along_axis(
+                lambda v, at=at: np.interp(at, range(len(v)), v), axis, value
+            )
         else:
             nearest = np.floor(at if mode == "plain" else at + 0.5).astype(int)
             value = np.take(value, np.minimum(nearest, size - 1), axis)
@@ -245,7 +249,10 @@ POINTWISE = {
     "ZerosLike": (lambda g, x: g.Sub(g.ZerosLike(x), x), np.negative),
     "Expm1": (lambda g, x: g.Expm1(x), np.expm1),
     "FloorMod": (lambda g, x: g.FloorMod(x, -0.75), lambda x: x % -0.75),
-    "FloorDiv": (lambda g, x: g.FloorDiv(g.Cast(x, DstT=Type("int32")), 2), lambda x: np.trunc(x) // 2),
+    "FloorDiv": (
+        lambda g, x: g.FloorDiv(g.Cast(x, DstT=Type("int32")), 2),
+        lambda x: np.trunc(x) // 2,
+    ),
     "DivNoNan": (lambda g, x: g.DivNoNan(x, g.Relu(x)), lambda x: x > 0),
     "ClipByValue": (lambda g, x: g.ClipByValue(x, -1.0, g.OnesLike(x)), lambda x: x.clip(-1, 1)),
     "Cumsum": (lambda g, x: g.Cumsum(x, 1, exclusive=True), lambda x: x.cumsum(1) - x),

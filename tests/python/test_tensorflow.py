@@ -57,7 +57,9 @@ def small_network(shape=(None, 16, 16, 3)):
     scale, shift, mean, variance = noise(4, 8) ** 2 + 0.5
     layout = {"data_format": "NHWC", "padding": "SAME"}
     x = g.Conv2D(g.input(shape), noise(3, 3, 3, 8), strides=[1, 2, 2, 1], name="stem", **layout)
-    x = g.FusedBatchNorm(x, scale, shift, mean, variance, is_training=False, epsilon=1e-3, name="bn")
+    x = g.FusedBatchNorm(
+        x, scale, shift, mean, variance, is_training=False, epsilon=1e-3, name="bn"
+    )
     x = g.Relu6(x, name="stem/relu")
     y = g.DepthwiseConv2dNative(x, noise(3, 3, 8, 1), strides=ONES, name="depthwise", **layout)
     factor = g.Mul(g.Rsqrt(g.Add(variance, 1e-3)), scale)
