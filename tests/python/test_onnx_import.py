@@ -72,7 +72,7 @@ def test_an_opset_out_of_range_gets_advice(plumb, tmp_path, opset, phrase):
         (b"\n\n<!DOCTYPE html>\n<html>", "web page"),
         (b"PK\x03\x04" + bytes(40), "zip archive"),
         (b"\x1c\x00\x00\x00TFL3" + bytes(40), "TensorFlow Lite"),
-        (b"layer { name: 'conv' }", "not an ONNX model"),
+        (b"Some notes about a network.", "not an ONNX model"),
     ],
 )
 def test_another_kind_of_file_is_recognised(plumb, tmp_path, content, phrase):
