@@ -81,6 +81,12 @@ def harmless_infinity():
     return Case(net, [attention(net, x, net.constant(mask))], samples)
 
 
+def mask_before_argmax():
+    net, x, samples = start()
+    banned = np.where(np.arange(WIDTH) < 3, -1e9, 0).astype(np.float32)
+    return Case(net, [net.op("ArgMax", net.op("Add", dense(net, x), banned), axis=-1)], samples)
+
+
 def size_arithmetic():
     """3,001 is not a float16 number, and the size must come out right all the same."""
     net = ModelBuilder()
@@ -217,15 +223,42 @@ def overflow_in_a_branch(gain=600):
     return Case(net, [dense(net, chosen, 0.01)], samples, {("square", "overflow")}, most_float32=1)
 
 
-def large_stream():
-    """Every block's normalization squares the same large residual stream."""
+def residual_stream(gain, epsilon, cause):
+    """Every block's normalization squares the same stream."""
     net, x, samples = start()
-    stream = dense(net, x, 600)
+    stream = dense(net, x, gain)
     for block in range(4):
-        normal = spelled_norm(net, stream, f"/model/encoder/block.{block}")
-        stream = net.op("Add", stream, dense(net, net.op("Tanh", normal), 600))
-    output = net.op("LayerNormalization", stream, np.ones(WIDTH, np.float32))
-    return Case(net, [output], samples, {("/model/encoder/block.0/square", "overflow")})
+        normal = spelled_norm(net, stream, f"/model/encoder/block.{block}", epsilon)
+        stream = net.op("Add", stream, dense(net, net.op("Tanh", normal), gain))
+    output = net.op("LayerNormalization", stream, np.ones(WIDTH, np.float32), epsilon=epsilon)
+    return Case(net, [output], samples, {("/model/encoder/block.0/square", cause)})
+
+
+def large_stream():
+    return residual_stream(600, 1e-5, "overflow")
+
+
+def small_stream():
+    return residual_stream(1e-4, 1e-14, "underflow")
+
+
+def fading_signal():
+    net, x, samples = start()
+    x = net.op("MatMul", x, net.weights(WIDTH, WIDTH, deviation=1e-4))
+    for name in ("faint", "fainter"):
+        x = net.op("MatMul", x, net.weights(WIDTH, WIDTH, deviation=1e-4), name=name)
+    output = net.op("LayerNormalization", x, np.ones(WIDTH, np.float32), epsilon=1e-30)
+    return Case(net, [output], samples, {("faint", "underflow")})
+
+
+def reciprocal_root_of_epsilon():
+    """On padding, the reciprocal is a million: the epsilon's doing, and no second fault."""
+    net, x, samples = start()
+    for sample in samples:
+        sample["x"][0, -1] = 0
+    floored = net.op("Add", net.op("ReduceMean", net.op("Mul", x, x), axes=[-1]), 1e-12, name="floor")
+    output = net.op("Mul", x, net.op("Reciprocal", net.op("Sqrt", floored)))
+    return Case(net, [output], samples, {("floor", "underflow")})
 
 
 def mask_written_in_every_layer():
@@ -285,7 +318,7 @@ def overflow_in_einsum():
     return Case(net, [output], samples, {("scores", "overflow")})
 
 
-HEALTHY = [healthy_block, harmless_infinity, size_arithmetic]
+HEALTHY = [healthy_block, harmless_infinity, mask_before_argmax, size_arithmetic]
 FAULTY = [
     square_overflow,
     square_of_raw_input,
@@ -303,6 +336,9 @@ FAULTY = [
     overflow_before_argmax,
     overflow_in_a_branch,
     large_stream,
+    small_stream,
+    fading_signal,
+    reciprocal_root_of_epsilon,
     mask_written_in_every_layer,
     mask_as_a_fill_value,
     epsilon_as_a_bound,

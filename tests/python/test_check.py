@@ -72,6 +72,13 @@ def test_a_stream_is_one_finding_with_short_names(plumb):
     assert "/model/encoder/block.3/square" in finding["nodes"]
 
 
+def test_an_operator_without_a_narrow_form_does_not_split_a_fault(plumb):
+    net, x, samples = faults.start(opset=13)
+    grown = net.op("Exp", faults.dense(net, x, 6), name="exp")
+    output = net.op("Log", net.op("CumSum", grown, np.array(2)))
+    assert causes_of(check(plumb, faults.Case(net, [output], samples))) == [("exp", "overflow")]
+
+
 def test_a_fill_value_is_quoted_as_an_attribute(plumb):
     (finding,) = check(plumb, faults.mask_as_a_fill_value()).report["findings"]
     assert finding["message"].startswith("Its attribute 'value' is -1e+09")
@@ -102,6 +109,20 @@ def test_near_ties_in_a_selection_are_no_failure(plumb):
     assert outputs[top]["agreement"] < 0.9
     assert outputs[picked]["judged_samples"] == 0
     assert outputs[nearly_equal]["sqnr_db"] > 60
+
+
+def test_a_mask_does_not_hide_errors_before_a_selection(plumb):
+    case = faults.cancellation()
+    net, banned = case.net, np.where(np.arange(faults.WIDTH) < 3, -1e9, 0).astype(np.float32)
+    case.outputs = [net.op("ArgMax", net.op("Add", case.outputs[0], banned), axis=-1)]
+    assert causes_of(check(plumb, case)) == [("shift", "precision-loss")]
+
+
+def test_scores_that_all_overflow_downwards_are_no_mask(plumb):
+    net, x, samples = faults.start()
+    scores = net.op("Mul", net.op("Add", net.op("Abs", x), 2.0), -5e4, name="scores")
+    reply = check(plumb, faults.Case(net, [net.op("ArgMax", scores, axis=-1)], samples))
+    assert causes_of(reply) == [("scores", "overflow")]
 
 
 def test_layers_tell_their_own_error_from_inherited_error(plumb):

@@ -186,9 +186,10 @@ class Narrator {
                          likewise());
     }
     return fmt::format(
-        "{} holds magnitudes from {} to {}; {} loses digits below {}, and rounds to zero below {}.",
+        "{} holds magnitudes from {} to {}; {} loses digits below {}, and rounds to zero below "
+        "{}.{}",
         tensor(), readable(range_.smallest()), readable(range_.peak()), name_of(type_),
-        readable(format.smallest_normal), readable(format.smallest / 2));
+        readable(format.smallest_normal), readable(format.smallest / 2), likewise());
   }
 
   std::string coarseness() const {
@@ -204,9 +205,11 @@ class Narrator {
     if (blame_.likewise.empty()) {
       return "";
     }
+    const std::string stream = fmt::format(", all fed by one stream of {} values",
+                                           blame_.cause == Cause::Underflow ? "small" : "large");
     return fmt::format(" The same happens at {}{}.",
                        listed(shortened(subject_.names_of(blame_.likewise), name_), 3),
-                       blame_.shares_a_stream ? ", all fed by one stream of large values" : "");
+                       blame_.shares_a_stream ? stream : "");
   }
 
   const Subject& subject_;

@@ -47,6 +47,7 @@ class Inquiry {
       return underflows(site) &&
              (is_given(site, Damage::Underflow) || !consequences.contains(site.layer));
     });
+    forget_overflows_of_epsilon();
     if (blames_.empty()) {
       blame(Cause::PrecisionLoss, Damage::Rounding, [](const Site& /*site*/) { return true; });
     }
@@ -93,6 +94,18 @@ class Inquiry {
            (!site.is_output || std::none_of(sites.begin(), sites.end(), [&](const Site& other) {
              return !other.is_output && overflows(other);
            }));
+  }
+
+  /// The reciprocal of a tiny epsilon is huge, but that is no second cause.
+  void forget_overflows_of_epsilon() {
+    if (blames_.empty() || blames_.back().cause != Cause::Underflow ||
+        !is_given(blames_.back().site, Damage::Underflow)) {
+      return;
+    }
+    const LayerSet consequences = subject_.descendants_of(blames_.back().site.layer, fault_.layers);
+    std::erase_if(blames_, [&](const Blame& found) {
+      return found.cause == Cause::Overflow && consequences.contains(found.site.layer);
+    });
   }
 
   LayerSet descendants_of_blamed() const {

@@ -24,7 +24,7 @@ struct Blame {
   Site site;
   double damaged_db = 0;         ///< For Evidence::Damage, the outputs with that damage alone.
   LayerSet likewise;             ///< Other layers of the region in which the same thing starts.
-  bool shares_a_stream = false;  ///< They and this one are fed by the same large values.
+  bool shares_a_stream = false;  ///< They and this one are fed by the same large or small values.
   std::optional<StatedNumber> stated;  ///< The attribute from which the site's values come.
 };
 

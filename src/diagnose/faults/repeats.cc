@@ -6,9 +6,9 @@
 namespace plumb {
 namespace {
 
-/// Values within this factor of overflow are large: above 64 in float16, which a normalization's
-/// results seldom reach.
-constexpr double kLargeWithin = 1024;
+/// A tensor is large or small if its peak is this far from 1, as a normalization's results seldom
+/// are.
+constexpr double kRemarkableFactor = 64;
 
 /// Equal constants are mended one by one, so two are still told apart.
 constexpr size_t kFewestEqualConstants = 3;
@@ -17,22 +17,28 @@ constexpr size_t kFewestEqualConstants = 3;
 struct Story {
   const Fault* fault = nullptr;
   std::optional<double> number;  // the scalar that is blamed
-  std::set<std::string> stream;  // the large tensors from which an overflow is computed
+  std::set<std::string> stream;  // the large or small tensors that lead to it
 
   const Blame& blame() const { return fault->blames.front(); }
 };
 
-/// The large tensors that lead to `layer` through large tensors alone, with its own results.
-std::set<std::string> stream_into(const Subject& subject, size_t layer, const Survey& ranges) {
-  const double large = format_of(subject.layer(layer).type).largest / kLargeWithin;
+/// The tensors that lead to the blamed layer, with its own results, as long as they are all large
+/// (or, for an underflow, all small).
+std::set<std::string> stream_into(const Subject& subject, const Blame& blame,
+                                  const Survey& ranges) {
+  const auto is_remarkable = [&](const Value& value) {
+    const double peak = ranges[value].range.peak();
+    return blame.cause == Cause::Overflow ? peak >= kRemarkableFactor
+                                          : peak > 0 && peak <= 1 / kRemarkableFactor;
+  };
   std::set<std::string> stream;
-  for (std::vector<size_t> pending = {layer}; !pending.empty();) {
+  for (std::vector<size_t> pending = {blame.site.layer}; !pending.empty();) {
     const std::vector<Site> sites = subject.sites_of(pending.back());
     pending.pop_back();
     for (const Site& site : sites) {
       const Value& value = subject.value_at(site);
-      if (!value.constant && ranges[value].range.peak() >= large &&
-          stream.insert(identity_of(value)).second && subject.writer_of(value) != kNone) {
+      if (!value.constant && is_remarkable(value) && stream.insert(identity_of(value)).second &&
+          subject.writer_of(value) != kNone) {
         pending.push_back(subject.writer_of(value));
       }
     }
@@ -51,8 +57,8 @@ Story story_of(const Subject& subject, const Fault& fault, SampleRanges& ranges)
     story.number = blame.stated->value;
   } else if (constant && constant.size() == 1) {
     story.number = constant.to_double();
-  } else if (blame.cause == Cause::Overflow) {
-    story.stream = stream_into(subject, blame.site.layer, ranges.of(fault.alone.sample));
+  } else if (blame.cause == Cause::Overflow || blame.cause == Cause::Underflow) {
+    story.stream = stream_into(subject, blame, ranges.of(fault.alone.sample));
   }
   return story;
 }

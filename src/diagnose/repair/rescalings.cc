@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include <array>
 #include <cmath>
 
 #include "diagnose/faults/explain.h"
@@ -10,8 +11,14 @@
 namespace plumb {
 namespace {
 
-/// A tensor that is too small is brought up to about here, which leaves room on both sides.
-constexpr double kComfortablePeak = 256;
+/// Where a rescaling puts the peaks of tensors.
+struct Target {
+  double limit = 0;        // none may pass this
+  double comfortable = 0;  // one that is too small is brought up to about here
+};
+
+/// Below such a peak, many of a tensor's values are subnormal in float16.
+constexpr double kFaintPeak = 1e-3;
 
 /// The least multiple of a rescaling in which all exponents are whole, or 0. A square's root moves
 /// half as far as the square.
@@ -66,11 +73,14 @@ class RescaleProposer {
             (complaint.site.is_output ? node_.outputs : node_.inputs)[complaint.site.position]) {}
 
   bool offer(double headroom, const RemedyTrial& accept) const {
+    // The boldest move comes first. But the constants that take it up may leave the range in turn.
+    const double largest = format_of(type_).largest;
+    const std::array<Target, 3> targets = {
+        {{largest / (2 * headroom), 256}, {largest / headroom, 2}, {largest, 1.0 / 16}}};
     std::vector<Exponents> tried = {{}};
     for (const ValueId first : first_moves()) {
-      // Headroom costs nothing here, unless small values suffer; so try for twice as much first.
-      for (const double room : {2 * headroom, headroom, 1.0}) {
-        const Exponents exponents = choose_exponents(first, format_of(type_).largest / room);
+      for (const Target& target : targets) {
+        const Exponents exponents = choose_exponents(first, target);
         if (std::count(tried.begin(), tried.end(), exponents) > 0) {
           continue;
         }
@@ -114,16 +124,16 @@ class RescaleProposer {
   }
 
   /// Adds a rescaling of `tensor` to `exponents`. False if the graph allows none.
-  bool move(ValueId tensor, double limit, Exponents& exponents) const {
+  bool move(ValueId tensor, const Target& target, Exponents& exponents) const {
     const std::optional<Exponents> direction = find_rescaling(graph_, tensor, scope_);
     const double step = direction ? whole_step(*direction) : 0;
     if (step == 0 || peak_of(tensor, exponents) == 0) {
       return false;
     }
-    const double wanted = std::min(largest_multiple(*direction, exponents, limit),
-                                   std::log2(limit / peak_of(tensor, exponents)));
+    const double wanted = std::min(largest_multiple(*direction, exponents, target.limit),
+                                   std::log2(target.limit / peak_of(tensor, exponents)));
     const double comfortable =
-        std::max(0.0, std::log2(kComfortablePeak / peak_of(tensor, exponents)));
+        std::max(0.0, std::log2(target.comfortable / peak_of(tensor, exponents)));
     const double multiple = step * std::floor(std::min(wanted, comfortable) / step);
     for (const auto& [id, exponent] : *direction) {
       exponents[id] += exponent * multiple;
@@ -132,16 +142,20 @@ class RescaleProposer {
   }
 
   /// None, if the graph does not allow it.
-  Exponents choose_exponents(ValueId first, double limit) const {
+  Exponents choose_exponents(ValueId first, const Target& target) const {
     Exponents exponents;
-    if (first != kNone && !move(first, limit, exponents)) {
+    if (first != kNone && !move(first, target, exponents)) {
       return {};
     }
     for (const size_t id : complaint_.region) {
       for (const ValueId output : subject_.layer(id).node->outputs) {
-        if (peak_of(output, exponents) > format_of(type_).largest &&
-            !move(output, limit, exponents)) {
+        const double peak = peak_of(output, exponents);
+        if (peak > format_of(type_).largest && !move(output, target, exponents)) {
           return {};
+        }
+        // A faint signal may fade again in later layers. Where it cannot move, the trial will tell.
+        if (complaint_.cause == Cause::Underflow && peak < kFaintPeak) {
+          move(output, target, exponents);
         }
       }
     }

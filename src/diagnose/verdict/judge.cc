@@ -125,8 +125,11 @@ void Judge::add_readings(Verdict& verdict, size_t sample, const Expectation& exp
     (measurement++)->readings.push_back(reading);
   };
   for (size_t i = 0; i < probes_.size(); ++i) {
-    const Tensor& wanted = expected.tensors[i];
-    const Tensor found = actual(i);
+    Tensor wanted = expected.tensors[i];
+    Tensor found = actual(i);
+    if (found && !probes_[i].reader.empty()) {
+      leave_out_masked(wanted, found, selections_agree);
+    }
     const bool is_alike = found && found.shape() == wanted.shape();
     if (probes_[i].kind == ProbeKind::Selected && !(selections_agree && is_alike)) {
       wholes[i] = read_finiteness(wanted, found);

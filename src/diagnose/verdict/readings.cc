@@ -1,11 +1,16 @@
 #include "diagnose/verdict/readings.h"
 
+#include <cmath>
 #include <set>
 
 #include "measure/range.h"
 
 namespace plumb {
 namespace {
+
+/// No score is as low as a float32 mask, and few are as low as one that was clamped for float16.
+constexpr float kWideMask = -1e8F;
+constexpr float kNarrowMask = -9000;
 
 Range range_of(const Tensor& tensor) {
   Range range;
@@ -49,6 +54,27 @@ Reading read_values(const Tensor& expected, const Tensor& actual, bool trusts_re
     return flawed(range_of(actual).nans() > expected_nans ? Flaw::NaN : Flaw::Infinity);
   }
   return {.sqnr_db = discrepancy.sqnr_db(), .has_unchecked = expected_nans > 0};
+}
+
+void leave_out_masked(Tensor& expected, Tensor& actual, bool selection_agrees) {
+  if (expected.shape() != actual.shape() || expected.dtype() != DType::Float32 ||
+      range_of(expected).min() > kNarrowMask) {
+    return;
+  }
+  expected = expected.clone();
+  actual = actual.converted(DType::Float32).clone();
+  const std::span<float> wanted = expected.mutable_values<float>();
+  const std::span<float> found = actual.mutable_values<float>();
+  const auto is_masked = [&](size_t i) {
+    return found[i] <= kNarrowMask &&
+           (wanted[i] <= kWideMask || (selection_agrees && std::isinf(found[i])));
+  };
+  for (size_t i = 0; i < wanted.size(); ++i) {
+    if (is_masked(i)) {
+      wanted[i] = 0;
+      found[i] = 0;
+    }
+  }
 }
 
 std::vector<Reading> read_parts(const Tensor& expected, const Tensor& actual, const Tensor& labels,

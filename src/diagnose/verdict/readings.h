@@ -13,6 +13,11 @@ namespace plumb {
 /// that is everywhere, or if the reference is not known to be right.
 Reading read_values(const Tensor& expected, const Tensor& actual, bool trusts_reference);
 
+/// Zeroes the places of a selection's candidates that a mask rules out in both tensors. How low
+/// they are does not matter there, and would drown the errors of the rest. If the selection is
+/// known to agree, any that has become minus infinity counts as ruled out.
+void leave_out_masked(Tensor& expected, Tensor& actual, bool selection_agrees);
+
 /// A reading for each part, given PartMap's labels. The tensors have the same shape.
 std::vector<Reading> read_parts(const Tensor& expected, const Tensor& actual, const Tensor& labels,
                                 size_t part_count);
