@@ -22,9 +22,11 @@ from networks import INPUT, OUTPUT, random_image, resnet50
 
 AGREEMENT_DB = 80
 FLOAT32 = 1
-Level = onnxruntime.GraphOptimizationLevel
+LEVELS = onnxruntime.GraphOptimizationLevel
 
-Timing = tuple[float, float, Array]  # Seconds until loaded, and until the first result; that result.
+Timing = tuple[
+    float, float, Array
+]  # Seconds until loaded, and until the first result; that result.
 Opener = Callable[[Path, int], Timing]
 
 
@@ -67,22 +69,23 @@ def time_plumb(path: Path, threads: int) -> Timing:
 
 
 def open_session(
-    path: Path, threads: int, level: Level, saving: str = ""
+    path: Path, threads: int, optimizes: bool, saving: str = ""
 ) -> onnxruntime.InferenceSession:
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = threads
-    options.graph_optimization_level = level
+    options.graph_optimization_level = (
+        LEVELS.ORT_ENABLE_ALL if optimizes else LEVELS.ORT_DISABLE_ALL
+    )
     options.optimized_model_filepath = saving
     options.log_severity_level = 3
     return onnxruntime.InferenceSession(str(path), options, ["CPUExecutionProvider"])
 
 
 def time_onnxruntime(path: Path, threads: int) -> Timing:
-    """A model that it has optimized already is opened without optimizing, as its makers advise."""
-    level = Level.ORT_DISABLE_ALL if path.stem == "optimized" else Level.ORT_ENABLE_ALL
+    """A model that it has optimized already is opened without optimizing."""
     image = random_image()
     start = time.perf_counter()
-    session = open_session(path, threads, level)
+    session = open_session(path, threads, optimizes=path.stem != "optimized")
     loaded = time.perf_counter()
     (scores,) = session.run([OUTPUT], {INPUT: image})
     return loaded - start, time.perf_counter() - start, scores.ravel()
@@ -92,7 +95,7 @@ def write_files(folder: Path) -> dict[str, tuple[Opener, Path]]:
     model, engine, optimized = folder / "a.onnx", folder / "a.plumb", folder / "optimized.onnx"
     onnx.save(resnet50(), model)
     plumb("build", model, "-o", engine)
-    open_session(model, 1, Level.ORT_ENABLE_ALL, str(optimized))
+    open_session(model, 1, optimizes=True, saving=str(optimized))
     return {
         "plumb, engine file": (time_plumb, engine),
         "plumb, ONNX file": (time_plumb, model),

@@ -22,6 +22,11 @@ foreach(layer IN LISTS PLUMB_LAYERS)
   endif()
 endforeach()
 
+# The tests build these against an installation. This target only tells tools/lint how to read them.
+file(GLOB example_sources CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/examples/cpp/*.cc)
+add_library(cpp_examples OBJECT EXCLUDE_FROM_ALL ${example_sources})
+target_link_libraries(cpp_examples PRIVATE plumb::plumb)
+
 # `make test-threads`: the threads test and only the code that it runs, under ThreadSanitizer.
 set(sanitized_sources api/threads_test.cc helpers/graph_builder.cc)
 foreach(part support/* tensor/* kernels/* graph/* ops/* engine/* api/context api/engine api/tensor)

@@ -26,7 +26,15 @@ def prefix(tmp_path_factory):
     """Installed in one place and then moved, so that nothing may remember where it was."""
     folder = tmp_path_factory.mktemp("installed")
     for component in ("program", "library"):
-        call("cmake", "--install", PROGRAM.parent, "--prefix", folder / "first", "--component", component)
+        call(
+            "cmake",
+            "--install",
+            PROGRAM.parent,
+            "--prefix",
+            folder / "first",
+            "--component",
+            component,
+        )
     return (folder / "first").rename(folder / "moved")
 
 
@@ -38,7 +46,7 @@ def library(prefix):
 
 @pytest.fixture(scope="module")
 def built(prefix, library):
-    """The folder of the examples' programs: cpp/score and c/score by CMake, others by pkg-config."""
+    """The folder of the examples: cpp/score and c/score by CMake, others by pkg-config."""
     folder = prefix.parent
     for language in ("cpp", "c"):
         source, build = EXAMPLES / language, folder / language

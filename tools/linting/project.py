@@ -13,7 +13,7 @@ CPP_SUFFIXES = {".cc", ".h"}
 # Releases differ in how they format and in what they report, so this one is preferred.
 LLVM_VERSION = 14
 
-QUOTED_INCLUDE = re.compile(r'^\s*#\s*include\s*"([^"]+)"', re.MULTILINE)
+OWN_INCLUDE = re.compile(r'^\s*#\s*include\s*(?:"|<(?=plumb/))([^">]+)', re.MULTILINE)
 
 
 def project_files() -> list[Path]:

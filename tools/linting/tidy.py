@@ -16,10 +16,11 @@ from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 
-from linting.project import QUOTED_INCLUDE, ROOT, llvm_tool
+from linting.project import OWN_INCLUDE, ROOT, llvm_tool
 
 BUILD = ROOT / "build"
-INCLUDE_ROOTS = [ROOT / "src", ROOT / "tests", ROOT / "benchmarks", BUILD / "generated"]
+INCLUDE_ROOTS = [ROOT / name for name in ("src", "include", "tests", "benchmarks")]
+INCLUDE_ROOTS.append(BUILD / "generated")
 PASSES = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "plumb" / "lint"
 
 EXTRA_FLAGS = [
@@ -61,7 +62,7 @@ def compiled_units() -> dict[Path, Unit]:
 @cache
 def direct_includes(file: Path) -> list[Path]:
     found = []
-    for name in QUOTED_INCLUDE.findall(file.read_text(encoding="utf-8")):
+    for name in OWN_INCLUDE.findall(file.read_text(encoding="utf-8")):
         candidates = (folder / name for folder in [file.parent, *INCLUDE_ROOTS])
         found += [candidate.resolve() for candidate in candidates if candidate.is_file()][:1]
     return found
