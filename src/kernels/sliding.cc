@@ -201,8 +201,8 @@ void slide_by_runs(const Line& line) {
       const int64_t channel = std::min(next, channels - kLanes);
       Vec sums[kRun];
       PLUMB_UNROLL
-      for (int pixel = 0; pixel < kRun; ++pixel) {
-        sums[pixel] = splat(0);
+      for (Vec& sum : sums) {
+        sum = splat(0);
       }
       const float* taps = first_weights + channel;
       for (int64_t y = 0; y < lines; ++y) {
@@ -215,8 +215,8 @@ void slide_by_runs(const Line& line) {
                                    end, weights, sums);
       }
       PLUMB_UNROLL
-      for (int pixel = 0; pixel < kRun; ++pixel) {
-        sums[pixel] = finished(sums[pixel], finish, channel, kLanes);
+      for (Vec& sum : sums) {
+        sum = finished(sum, finish, channel, kLanes);
       }
       PLUMB_UNROLL
       for (int pixel = 0; pixel < kRun; ++pixel) {
