@@ -25,7 +25,7 @@ plumb_layer(precision)
 plumb_layer(diagnose)
 plumb_layer(surgery)
 plumb_layer(report nlohmann_json::nlohmann_json)
-plumb_layer(api)
+plumb_layer(api ${CMAKE_DL_LIBS})
 plumb_layer(cli CLI11::CLI11)
 
 include(cmake/Library.cmake)

@@ -88,6 +88,15 @@ typedef struct plumb_engine plumb_engine;
 PLUMB_API plumb_error* plumb_engine_load(const char* path, plumb_engine** engine);
 PLUMB_API plumb_error* plumb_engine_load_bytes(const void* data, size_t size,
                                                plumb_engine** engine);
+
+/* The same, with the paths of shared libraries that supply operators: see <plumb/plugin.h>. */
+PLUMB_API plumb_error* plumb_engine_load_with_plugins(const char* path, const char* const* plugins,
+                                                      size_t plugin_count, plumb_engine** engine);
+PLUMB_API plumb_error* plumb_engine_load_bytes_with_plugins(const void* data, size_t size,
+                                                            const char* const* plugins,
+                                                            size_t plugin_count,
+                                                            plumb_engine** engine);
+
 PLUMB_API void plumb_engine_free(plumb_engine* engine);
 
 /* An input or output, as the model declares it. Its pointers last as long as the engine. */

@@ -9,6 +9,7 @@
 
 #include "engine/engine.h"
 #include "graph/model.h"
+#include "ops/plugins/plugin_set.h"
 #include "precision/plan.h"
 #include "support/error.h"
 
@@ -52,7 +53,12 @@ std::vector<v1::Binding> bindings_of(const Graph& graph, const std::vector<Value
 void with_bytes(const v1::Source& source,
                 const std::function<void(std::span<const std::byte>)>& use);
 
-/// The model, cut down to the outputs of `options` and simplified, but not lowered.
+PluginSet plugins_of(const v1::BuildOptions& options);
+
+/// The model as it is written, cut down to the outputs of `options`.
+Model read_model(const v1::Source& source, const v1::BuildOptions& options);
+
+/// The same, simplified and known to run, but not lowered.
 Model open_model(const v1::Source& source, const v1::BuildOptions& options);
 
 PrecisionRequest request_of(const v1::BuildOptions& options);

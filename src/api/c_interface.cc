@@ -92,9 +92,14 @@ plumb_binding binding_at(const std::vector<plumb::Binding>& bindings, size_t ind
           binding.shape ? binding.shape->data() : nullptr};
 }
 
-void load(const plumb::Source& source, plumb_engine** engine) {
+void load(const plumb::Source& source, const char* const* plugins, size_t plugin_count,
+          plumb_engine** engine) {
   plumb_engine*& result = *given(engine, "engine");
-  result = new plumb_engine{plumb::load(source)};
+  plumb::BuildOptions options;
+  for (size_t i = 0; i < plugin_count; ++i) {
+    options.plugins.emplace_back(given(given(plugins, "plugins")[i], "a plugin's path"));
+  }
+  result = new plumb_engine{plumb::load(source, options)};
 }
 
 }  // namespace
@@ -138,11 +143,24 @@ plumb_error* plumb_convert(const plumb_tensor* from, const plumb_buffer* to) {
 }
 
 plumb_error* plumb_engine_load(const char* path, plumb_engine** engine) {
-  return guarded([&] { load(given(path, "path"), engine); });
+  return plumb_engine_load_with_plugins(path, nullptr, 0, engine);
 }
 
 plumb_error* plumb_engine_load_bytes(const void* data, size_t size, plumb_engine** engine) {
-  return guarded([&] { load(plumb::Source::from_bytes(given(data, "data"), size), engine); });
+  return plumb_engine_load_bytes_with_plugins(data, size, nullptr, 0, engine);
+}
+
+plumb_error* plumb_engine_load_with_plugins(const char* path, const char* const* plugins,
+                                            size_t plugin_count, plumb_engine** engine) {
+  return guarded([&] { load(given(path, "path"), plugins, plugin_count, engine); });
+}
+
+plumb_error* plumb_engine_load_bytes_with_plugins(const void* data, size_t size,
+                                                  const char* const* plugins, size_t plugin_count,
+                                                  plumb_engine** engine) {
+  return guarded([&] {
+    load(plumb::Source::from_bytes(given(data, "data"), size), plugins, plugin_count, engine);
+  });
 }
 
 void plumb_engine_free(plumb_engine* engine) {

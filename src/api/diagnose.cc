@@ -104,7 +104,9 @@ class Job {
     require_pass_mark(options_.min_sqnr_db, "min_sqnr_db");
     if (checking.reference) {
       options_.reference = within("the reference", [&] {
-        return open_model(*checking.reference, {.outputs = building.outputs}).graph;
+        return open_model(*checking.reference,
+                          {.outputs = building.outputs, .plugins = building.plugins})
+            .graph;
       });
       with_bytes(*checking.reference, [&](std::span<const std::byte> bytes) {
         note_other_source(model_, bytes, "the reference");

@@ -1,11 +1,13 @@
 #include <cmath>
 
 #include "api/boundary.h"
+#include "api/plugins.h"
 #include "api/workflow.h"
 #include "formats/engine_file/engine_file.h"
 #include "formats/load_model.h"
 #include "formats/onnx/load_onnx.h"
 #include "graph/rewrite.h"
+#include "ops/plugins/bind.h"
 #include "support/files.h"
 
 namespace plumb {
@@ -58,20 +60,39 @@ void with_bytes(const v1::Source& source,
   }
 }
 
-Model open_model(const v1::Source& source, const v1::BuildOptions& options) {
-  Model model =
-      source.bytes()
-          ? read_bytes(*source.bytes())
-          : load_model(source.path(), {.weights = source.weights(), .outputs = options.outputs});
+PluginSet plugins_of(const v1::BuildOptions& options) {
+  PluginSet plugins;
+  for (const v1::Plugin& plugin : options.plugins) {
+    if (plugin.table() != nullptr) {
+      add_plugin_table(plugins, *plugin.table());
+    } else {
+      add_plugin_file(plugins, plugin.path());
+    }
+  }
+  return plugins;
+}
+
+Model read_model(const v1::Source& source, const v1::BuildOptions& options) {
+  const LoadOptions loading{
+      .weights = source.weights(), .outputs = options.outputs, .plugins = plugins_of(options)};
+  Model model = source.bytes() ? read_bytes(*source.bytes()) : load_model(source.path(), loading);
+  if (source.bytes()) {
+    bind_plugins(model, loading.plugins);
+  }
   if (!options.outputs.empty()) {
     model.graph = extract_outputs(model.graph, options.outputs);
   }
-  simplify_once(model);
-  require_supported(model.graph);
   with_bytes(source, [&](std::span<const std::byte> bytes) { record_source(model, bytes); });
   if (options.pictures) {
     model.pictures = inner_pictures(*options.pictures);
   }
+  return model;
+}
+
+Model open_model(const v1::Source& source, const v1::BuildOptions& options) {
+  Model model = read_model(source, options);
+  simplify_once(model);
+  require_supported(model.graph);
   return model;
 }
 

@@ -43,6 +43,7 @@ Surgery chosen_surgery(const Arguments& arguments) {
     surgery.replace.replacements.push_back(
         within("--replace", [&] { return parse_replacement(rule); }));
   }
+  surgery.replace.make = std::bind_front(&PluginSet::make, chosen_plugins(arguments));
   const std::optional<double> mark = arguments.number("--min-sqnr");
   require_pass_mark(mark, "--min-sqnr");
   surgery.replace.min_sqnr_db = mark.value_or(surgery.replace.min_sqnr_db);

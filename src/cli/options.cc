@@ -1,5 +1,6 @@
 #include "cli/options.h"
 
+#include "api/plugins.h"
 #include "api/workflow.h"
 #include "cli/caffe_sizes.h"
 #include "formats/caffe/load_caffe.h"
@@ -24,7 +25,8 @@ Model load_as_asked(const Arguments& arguments, bool structure_only) {
                             .outputs = arguments.all("--output"),
                             .added_outputs = arguments.all("--add-output"),
                             .new_inputs = arguments.all("--from"),
-                            .structure_only = structure_only};
+                            .structure_only = structure_only,
+                            .plugins = chosen_plugins(arguments)};
   Model model = is_prototxt(path)
                     ? load_caffe_for_data(path, options, chosen_data(arguments, Model()))
                     : load_model(path, options);
@@ -47,7 +49,19 @@ OptionGroup model_options() {
            {.name = "--output",
             .value = "TENSOR",
             .help = "Take this tensor as an output, in place of the model's own.",
+            .repeatable = true},
+           {.name = "--plugin",
+            .value = "FILE",
+            .help = "A shared library that supplies operators. Loading it runs its code.",
             .repeatable = true}}};
+}
+
+PluginSet chosen_plugins(const Arguments& arguments) {
+  PluginSet plugins;
+  for (const std::string& path : arguments.all("--plugin")) {
+    add_plugin_file(plugins, path);
+  }
+  return plugins;
 }
 
 Model load_chosen_model(const Arguments& arguments) {

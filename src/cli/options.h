@@ -7,11 +7,13 @@
 #include "cli/command.h"
 #include "data/open_samples.h"
 #include "graph/model.h"
+#include "ops/plugins/plugin_set.h"
 
 namespace plumb::cli {
 
-/// MODEL and --output.
+/// MODEL, --output and --plugin.
 OptionGroup model_options();
+PluginSet chosen_plugins(const Arguments& arguments);
 
 /// MODEL as it was read, cut down to the tensors of --output if there are any.
 Model load_chosen_model(const Arguments& arguments);

@@ -81,7 +81,8 @@ CheckOptions chosen_check(const Arguments& arguments) {
   if (arguments.has("--reference")) {
     options.reference = within("--reference", [&] {
       const std::vector<std::string> outputs = arguments.all("--output");
-      Model reference = load_model(arguments.text("--reference"), {.outputs = outputs});
+      Model reference = load_model(arguments.text("--reference"),
+                                   {.outputs = outputs, .plugins = chosen_plugins(arguments)});
       if (!outputs.empty()) {
         reference.graph = extract_outputs(reference.graph, outputs);
       }

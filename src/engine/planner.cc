@@ -4,6 +4,7 @@
 #include <unordered_map>
 
 #include "engine/lower/lower.h"
+#include "ops/plugins/plugin_set.h"
 #include "ops/quantized/quantize.h"
 #include "support/error.h"
 
@@ -75,6 +76,11 @@ class Planner {
   }
 
   bool can_trace(const Node& node) const {
+    // A plugin runs before its shapes are relied on, so that a wrong rule is blamed on it, and not
+    // on a later node that they do not fit.
+    if (plan_.end > start_ && is_plugin(*graph_.node(plan_.end - 1).op)) {
+      return false;
+    }
     const InputSet needed = node.op->traits().shape_inputs;
     for (size_t i = 0; i < node.inputs.size(); ++i) {
       const ValueId id = node.inputs[i];

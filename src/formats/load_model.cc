@@ -5,11 +5,20 @@
 #include "formats/foreign_files.h"
 #include "formats/onnx/load_onnx.h"
 #include "formats/tensorflow/load_tensorflow.h"
+#include "ops/plugins/bind.h"
 #include "support/error.h"
 #include "support/files.h"
 #include "support/text.h"
 
 namespace plumb {
+namespace {
+
+Model with_plugins(Model model, const std::string& path, const PluginSet& plugins) {
+  within(path, [&] { bind_plugins(model, plugins); });
+  return model;
+}
+
+}  // namespace
 
 Model load_model(const std::string& path, const LoadOptions& options) {
   if (is_prototxt(path)) {
@@ -25,16 +34,17 @@ Model load_model(const std::string& path, const LoadOptions& options) {
   }
   refuse_foreign_folder(path);
   if (const auto file = std::make_shared<const MappedFile>(path); is_engine_file(file->bytes())) {
-    return within(path, [&] { return read_engine_file(file->bytes(), file); });
+    return with_plugins(within(path, [&] { return read_engine_file(file->bytes(), file); }), path,
+                        options.plugins);
   }
-  std::optional<Model> model = load_tensorflow(path, options);
-  if (!model) {
-    model = load_onnx(path);
+  if (std::optional<Model> model = load_tensorflow(path, options)) {
+    return std::move(*model);
   }
+  std::optional<Model> model = load_onnx(path);
   if (!model) {
     refuse_foreign_file(path);
   }
-  return std::move(*model);
+  return with_plugins(std::move(*model), path, options.plugins);
 }
 
 }  // namespace plumb

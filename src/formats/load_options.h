@@ -4,6 +4,7 @@
 #include <string>
 #include <vector>
 
+#include "ops/plugins/plugin_set.h"
 #include "tensor/shape.h"
 
 namespace plumb {
@@ -26,6 +27,9 @@ struct LoadOptions {
 
   /// In place of the sizes in a .prototxt, by input name. An empty name means the only input.
   std::map<std::string, Shape> input_shapes;
+
+  /// They supply operators to an ONNX model or an engine file.
+  PluginSet plugins;
 };
 
 }  // namespace plumb

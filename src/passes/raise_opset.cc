@@ -2,6 +2,7 @@
 
 #include "graph/rewrite.h"
 #include "ops/bodies.h"
+#include "ops/plugins/plugin_set.h"
 #include "ops/vision/dcn.h"
 #include "passes/opset_types.h"
 #include "support/error.h"
@@ -336,6 +337,10 @@ std::vector<Node> respelled(const Graph& graph, Node node, int opset, Rewrite& r
       fail(ErrorKind::Unsupported, "it cannot be spelled for opset {}, since {}", opset,
            unsupported->reason());
     }
+    return {node};
+  }
+  if (const auto* supplied = dynamic_cast<const PluginOp*>(node.op.get())) {
+    node.op = supplied->at_version(opset);
     return {node};
   }
   if (!bodies_of(node).empty()) {

@@ -7,6 +7,7 @@
 #include "graph/rewrite.h"
 #include "kernels/rounding.h"
 #include "ops/bodies.h"
+#include "ops/plugins/plugin_set.h"
 #include "ops/registry.h"
 #include "support/error.h"
 
@@ -185,6 +186,9 @@ class GraphLowering {
 
   OpPtr retyped_op(const OpPtr& op, std::optional<DType> type,
                    const std::vector<DType>& input_types) const {
+    if (is_plugin(*op)) {
+      return op;  // Its attributes and sums are its own affair.
+    }
     OpSpec spec = op->spec();
     bool changed = type && retype_attributes(spec, *type);
     const bool is_half = !input_types.empty() && input_types.front() == DType::Float16;

@@ -4,6 +4,8 @@
 
 #include <optional>
 
+struct plumb_plugin;  // NOLINT(readability-identifier-naming): see <plumb/plugin.h>.
+
 namespace plumb::v1 {
 
 /// The library's release, such as "0.1.0".
@@ -39,6 +41,25 @@ class Source {
   std::optional<std::string_view> bytes_;
 };
 
+/// Operators that plumb lacks, written as <plumb/plugin.h> says.
+class Plugin {
+ public:
+  /// A shared library. Loading it runs its code.
+  template <typename Path,
+            typename = std::enable_if_t<std::is_convertible_v<const Path&, std::string>>>
+  Plugin(const Path& path) : path_(path) {}
+
+  /// Operators of this program's own. Their functions and user data must outlive every engine.
+  Plugin(const plumb_plugin* table) : table_(table) {}
+
+  const std::string& path() const noexcept { return path_; }
+  const plumb_plugin* table() const noexcept { return table_; }
+
+ private:
+  std::string path_;
+  const plumb_plugin* table_ = nullptr;
+};
+
 /// Later releases may add precisions.
 enum class Precision { Fp32, Fp16, Bf16 };
 
@@ -67,6 +88,7 @@ struct BuildOptions {
   Precision accumulate = Precision::Fp32;             ///< For the sums of float16 nodes.
   std::vector<std::string> outputs = {};  ///< Any tensors, in place of the model's own outputs.
   std::optional<Pictures> pictures = {};  ///< By default, those that an engine file holds.
+  std::vector<Plugin> plugins = {};  ///< An engine file needs them again, and loads none by itself.
 };
 
 /// An input or output, as the model declares it.

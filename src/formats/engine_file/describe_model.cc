@@ -1,6 +1,7 @@
 #include <map>
 
 #include "formats/engine_file/description.h"
+#include "ops/plugins/bind.h"
 
 namespace plumb::engine_file {
 namespace {
@@ -174,7 +175,7 @@ Description describe_model(const Model& model) {
   if (model.source_hash) {
     proto.set_source_hash(*model.source_hash);
   }
-  for (const PluginNeed& plugin : model.plugins) {
+  for (const PluginNeed& plugin : plugins_needed(model)) {
     PluginProto& written = *proto.add_plugins();
     written.set_domain(plugin.domain);
     written.set_name(plugin.name);

@@ -2,6 +2,7 @@
 #include <unordered_set>
 
 #include "formats/engine_file/description.h"
+#include "ops/plugins/bind.h"
 #include "ops/registry.h"
 
 namespace plumb::engine_file {
@@ -234,6 +235,9 @@ class GraphReader {
   /// An operator that this plumb lacks is kept, so that the file can still be inspected.
   OpPtr make_checked_op(const OpSpec& spec, const std::vector<DType>& input_types) const {
     try {
+      if (is_needed(spec, plugins_)) {
+        fail(ErrorKind::Unsupported, "operator {} is a plugin's", spec.type);
+      }
       OpPtr op = make_op(spec);
       checked_output_types(*op, input_types);
       return op;
