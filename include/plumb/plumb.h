@@ -7,6 +7,7 @@
 //   const plumb::Tensors results = context.run({{"image", plumb::view(pixels, {1, 3, 224, 224})}});
 //   const float* logits = results["logits"].data<float>();
 
+#include <plumb/v1/convert.h>
 #include <plumb/v1/diagnose.h>
 #include <plumb/v1/engine.h>
 #include <plumb/v1/error.h>

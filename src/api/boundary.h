@@ -2,11 +2,12 @@
 
 // Between the public classes, in plumb::v1, and the inner ones of the same names.
 
-#include <plumb/v1/engine.h>
+#include <plumb/v1/diagnose.h>
 #include <plumb/v1/error.h>
 
 #include <functional>
 
+#include "data/samples.h"
 #include "engine/engine.h"
 #include "graph/model.h"
 #include "ops/plugins/plugin_set.h"
@@ -62,6 +63,10 @@ Model read_model(const v1::Source& source, const v1::BuildOptions& options);
 Model open_model(const v1::Source& source, const v1::BuildOptions& options);
 
 PrecisionRequest request_of(const v1::BuildOptions& options);
+
+/// `data` must outlive them.
+std::unique_ptr<Samples> samples_of(const Graph& graph, const PictureOptions& pictures,
+                                    const v1::Data& data);
 
 /// 0 stands for all.
 int thread_count(int threads);

@@ -1,9 +1,9 @@
 #include <plumb/v1/diagnose.h>
 
 #include <cmath>
-#include <cstdlib>
 
 #include "api/boundary.h"
+#include "api/transcript.h"
 #include "api/workflow.h"
 #include "data/input_spec.h"
 #include "data/open_samples.h"
@@ -31,7 +31,7 @@ class CallersSamples final : public Samples {
     const v1::Tensors given = data_.loader()(index);
     Sample sample{fmt::format("sample_{}", index), fmt::format("sample {}", index)};
     within(sample.origin, [&] {
-      for (const Tensor& tensor : in_order(given, bindings_)) {
+      for (const Tensor& tensor : in_order(named(given), bindings_)) {
         // A copy, since the loader may use its memory again for the next sample.
         sample.inputs.push_back(
             fit_to_input(tensor, specs_[sample.inputs.size()], /*round_to_narrow=*/true, notes_)
@@ -44,48 +44,21 @@ class CallersSamples final : public Samples {
   std::vector<std::string> notes() const override { return notes_.list(); }
 
  private:
+  v1::Tensors named(const v1::Tensors& given) const {
+    if (given.size() != 1 || !given.begin()->first.empty()) {
+      return given;
+    }
+    if (bindings_.size() != 1) {
+      fail(ErrorKind::Usage, "it is one array without a name, but the model has {} inputs",
+           bindings_.size());
+    }
+    return {{bindings_.front().name, given.begin()->second}};
+  }
+
   const v1::Data& data_;
   std::vector<v1::Binding> bindings_;
   std::vector<InputSpec> specs_;
   mutable Notes notes_;
-};
-
-std::unique_ptr<Samples> samples_of(const Model& model, const v1::Data& data) {
-  if (data.loader() || data.count() > 0) {
-    return std::make_unique<CallersSamples>(model.graph, data);
-  }
-  return open_samples(model.graph, {.inputs = data.paths(),
-                                    .pictures = model.pictures,
-                                    .usual_pictures = model.pictures,
-                                    .round_to_narrow = true});
-}
-
-/// What is printed to it, as a string.
-class Transcript {
- public:
-  Transcript() : stream_(::open_memstream(&text_, &size_)) {
-    if (stream_ == nullptr) {
-      throw std::bad_alloc();
-    }
-  }
-  Transcript(const Transcript&) = delete;
-  Transcript& operator=(const Transcript&) = delete;
-  ~Transcript() {
-    std::fclose(stream_);
-    std::free(text_);
-  }
-
-  Terminal terminal() const { return {stream_, TerminalTraits()}; }
-
-  std::string text() const {
-    std::fflush(stream_);
-    return {text_, size_};
-  }
-
- private:
-  char* text_ = nullptr;
-  size_t size_ = 0;
-  std::FILE* stream_;
 };
 
 /// What `check`, `build` and `fix` have in common.
@@ -98,7 +71,7 @@ class Job {
                  .layers = checking.layers},
         pool_(thread_count(checking.threads)),
         model_(open_model(source, building)),
-        samples_(samples_of(model_, data)),
+        samples_(samples_of(model_.graph, model_.pictures, data)),
         laboratory_(model_.graph, *samples_, pool_, checking.progress),
         json_(start_report(command)) {
     require_pass_mark(options_.min_sqnr_db, "min_sqnr_db");
@@ -192,6 +165,18 @@ class Job {
 };
 
 }  // namespace
+
+std::unique_ptr<Samples> samples_of(const Graph& graph, const PictureOptions& pictures,
+                                    const v1::Data& data) {
+  if (data.loader() || data.count() > 0) {
+    return std::make_unique<CallersSamples>(graph, data);
+  }
+  return open_samples(graph, {.inputs = data.paths(),
+                              .pictures = pictures,
+                              .usual_pictures = pictures,
+                              .round_to_narrow = true});
+}
+
 }  // namespace api
 
 v1::Report v1::check(const Source& model, const Data& data, const BuildOptions& options,

@@ -9,7 +9,8 @@ namespace plumb::v1 {
 /// Samples for a model's inputs.
 class Data {
  public:
-  /// Gives the sample at an index, the same each time. It is called on the caller's thread.
+  /// Gives the sample at an index, the same each time. It is called on the caller's thread. A
+  /// model's only input may go by the name "".
   using Loader = std::function<Tensors(size_t index)>;
 
   /// None. `check` then makes up random inputs, which prove little.

@@ -1,0 +1,126 @@
+#include <plumb/v1/convert.h>
+
+#include <cmath>
+
+#include "api/boundary.h"
+#include "api/transcript.h"
+#include "api/workflow.h"
+#include "data/paths.h"
+#include "kernels/thread_pool.h"
+#include "report/surgery_report.h"
+#include "support/text.h"
+#include "surgery/surgery.h"
+
+namespace plumb {
+namespace api {
+namespace {
+
+void require_destination(const v1::Source& source, const std::string& path) {
+  if (kind_to_write(path) != FileKind::Onnx) {
+    fail(ErrorKind::Usage, "convert writes ONNX, and not '{}'; build makes an engine", path);
+  }
+  const std::vector<std::string> sources = {source.path(), source.weights()};
+  if (FileSet(sources).contains(path)) {
+    fail(ErrorKind::Usage, "it would overwrite {}, which is being read; choose another name", path);
+  }
+}
+
+Surgery surgery_of(const v1::ConvertOptions& edits, const v1::BuildOptions& options) {
+  Surgery surgery{
+      .added_outputs = edits.added_outputs, .new_inputs = edits.inputs, .fold = edits.fold};
+  for (const auto& [name, shape] : edits.shapes) {
+    surgery.shapes.push_back(fmt::format("{}={}", name, to_string(shape)));
+  }
+  for (const std::string& rule : edits.replacements) {
+    surgery.replace.replacements.push_back(parse_replacement(rule));
+  }
+  if (edits.replacements.empty() &&
+      (edits.min_sqnr_db || edits.data.count() > 0 || !edits.data.paths().empty())) {
+    fail(ErrorKind::Usage,
+         "convert uses data and a pass mark only to check replacements; fix gives a precision that "
+         "is checked on data");
+  }
+  require_pass_mark(edits.min_sqnr_db, "min_sqnr_db");
+  surgery.replace.min_sqnr_db = edits.min_sqnr_db.value_or(surgery.replace.min_sqnr_db);
+  surgery.replace.make = std::bind_front(&PluginSet::make, plugins_of(options));
+  return surgery;
+}
+
+/// Adds to the model's notes.
+void lower_and_write(Model& model, const PrecisionRequest& request, std::optional<int> opset,
+                     const std::string& path) {
+  if (!request.changes_nothing()) {
+    simplify_once(model);
+    model.notes.emplace_back("the precision was neither checked nor repaired");
+  }
+  if (opset) {
+    respell(model, *opset);
+  } else {
+    respell_for(model, request);
+  }
+  model.graph = with_precision(std::move(model.graph), request);
+  for (std::string& note : save_model(model, path)) {
+    model.notes.push_back(std::move(note));
+  }
+}
+
+v1::Report report_on(const ReplaceResult& edited, const Model& model, const std::string& path) {
+  v1::Report report{
+      .passed = edited.findings.empty(), .sqnr_db = std::nan(""), .notes = model.notes};
+  for (const ReplacedBlock& block : edited.blocks) {
+    report.sqnr_db = std::fmin(report.sqnr_db, block.sqnr_db.value_or(report.sqnr_db));
+  }
+  if (!std::isfinite(report.sqnr_db)) {
+    report.sqnr_db = std::nan("");
+  }
+  for (const Finding& finding : edited.findings) {
+    report.findings.push_back({std::string(name_of(finding.cause)), finding.node, finding.message,
+                               finding.remedy, finding.nodes});
+  }
+
+  const Transcript transcript;
+  Terminal out = transcript.terminal();
+  Json json = start_report("convert");
+  if (report.passed) {
+    out.paragraph(fmt::format("Wrote {}: {} in {}, at opset {}.", path,
+                              counted(std::ssize(model.graph.nodes()), "node"),
+                              name_of(coarsest_type(model.graph)), model.graph.opset()));
+    json["file"] = path;
+    json["opset"] = model.graph.opset();
+  }
+  print_surgery(out, edited);
+  add_to_json(json, edited);
+  for (const std::string& note : report.notes) {
+    out.note(note);
+  }
+  json["notes"] = report.notes;
+  report.text = transcript.text();
+  report.json = json.dump();
+  return report;
+}
+
+}  // namespace
+}  // namespace api
+
+v1::Report v1::convert(const Source& model, const std::string& path, const ConvertOptions& edits,
+                       const BuildOptions& options) {
+  return api::in_public([&] {
+    api::require_destination(model, path);
+    const PrecisionRequest request = api::request_of(options);
+    const Surgery surgery = api::surgery_of(edits, options);
+    Model read = api::read_model(model, options);
+    ThreadPool pool(api::thread_count(edits.threads));
+    const auto open = [&](const Graph& graph) {
+      return api::samples_of(graph, read.pictures, edits.data);
+    };
+    ReplaceResult edited = operate(read.graph, surgery, open, pool, edits.progress);
+    read.notes.insert(read.notes.end(), edited.notes.begin(), edited.notes.end());
+    if (edited.findings.empty()) {
+      read.graph = std::move(edited.graph);
+      api::lower_and_write(read, request, edits.opset, path);
+    }
+    return api::report_on(edited, read, path);
+  });
+}
+
+}  // namespace plumb
