@@ -1,9 +1,12 @@
 cmake_minimum_required(VERSION 3.22)
+include(cmake/Needs.cmake)
+plumb_require_compiler()
 project(plumb VERSION 0.1.0 LANGUAGES CXX
         DESCRIPTION "A neural-network runtime that does not let a model go silently wrong")
 
 option(PLUMB_TESTS "Build the tests" OFF)
 option(PLUMB_BENCHMARKS "Build the kernel benchmarks" OFF)
+option(PLUMB_PYTHON "Build the Python module" OFF)
 option(PLUMB_WERROR "Treat compiler warnings as errors" OFF)
 
 include(cmake/Toolchain.cmake)
@@ -34,6 +37,10 @@ set_source_files_properties(src/api/workflow.cc PROPERTIES COMPILE_DEFINITIONS
                                                            PLUMB_VERSION="${PROJECT_VERSION}")
 # Parsing takes no time at any level of optimization, and CLI11 compiles much faster without.
 set_source_files_properties(src/cli/parser.cc PROPERTIES COMPILE_OPTIONS -O0)
+
+if(PLUMB_PYTHON)
+  add_subdirectory(python)
+endif()
 
 if(PLUMB_TESTS)
   enable_testing()

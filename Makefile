@@ -7,7 +7,10 @@
 #   make bench   latency beside ONNX Runtime and OpenVINO
 #   make zoo     large published models, which it downloads
 #
+#   make python         the module, to import from build/python
+#   make wheel          a wheel in dist/ that bundles its shared libraries
 #   make test-threads   eight threads on one engine, under ThreadSanitizer
+#   make test-packages  installs with pip from the folder, from git and from the wheel
 
 PYTHON ?= python3
 CMAKE_FLAGS ?=
@@ -17,12 +20,14 @@ JOBS ?= $(shell nproc)
 VENV := .venv
 ZOO_VENV := .venv-zoo
 
-.PHONY: all demo test test-threads lint bench zoo clean venv configure-tests
+.PHONY: all demo python wheel test test-threads test-packages lint bench zoo clean venv configure-tests
 .NOTPARALLEL:
 
 # Ninja, unless plain CMake has already made the folder for another generator.
 configure = cmake -S . -B build $(if $(wildcard build/CMakeCache.txt),,-G Ninja) \
             --log-level=WARNING $(1) $(CMAKE_FLAGS)
+
+WITH_PYTHON := -DPLUMB_PYTHON=ON -DPython_EXECUTABLE='$(CURDIR)/$(VENV)/bin/python'
 
 all:
 	@tools/install-packages build
@@ -31,6 +36,18 @@ all:
 
 demo: all
 	@examples/demo.sh
+
+python: venv
+	@tools/install-packages build python
+	@$(call configure,$(WITH_PYTHON))
+	@cmake --build build --parallel $(JOBS) --target plumb_python
+
+wheel: venv
+	@tools/install-packages build python
+	rm -rf build-wheel/dist
+	CMAKE_ARGS='$(CMAKE_FLAGS)' CMAKE_BUILD_PARALLEL_LEVEL=$(JOBS) \
+	  $(VENV)/bin/python -m pip wheel --disable-pip-version-check --no-deps -w build-wheel/dist .
+	PATH="$(CURDIR)/$(VENV)/bin:$$PATH" auditwheel repair -w dist build-wheel/dist/*.whl
 
 test: configure-tests venv
 	@cmake --build build --parallel $(JOBS)
@@ -41,26 +58,31 @@ test-threads: configure-tests
 	@cmake --build build --parallel $(JOBS) --target sanitized_threads_test
 	build/tests/sanitized_threads_test
 
+test-packages: wheel
+	CMAKE_ARGS='$(CMAKE_FLAGS)' CMAKE_BUILD_PARALLEL_LEVEL=$(JOBS) \
+	  $(VENV)/bin/python -m pytest tests/packages
+
 lint: configure-tests venv
 	@tools/install-packages lint
 	tools/lint
 
-bench: all venv
+bench: all python
 	$(VENV)/bin/python benchmarks/peers.py
 	$(VENV)/bin/python benchmarks/scaling.py
 	@cmake --build build --parallel $(JOBS) --target plumb_library
 	$(VENV)/bin/python benchmarks/loading.py
+	PYTHONPATH=build/python $(VENV)/bin/python benchmarks/python_call.py
 
 zoo: all $(ZOO_VENV)/installed
 	@tools/install-packages zoo
 	PYTHONPATH=benchmarks $(ZOO_VENV)/bin/python -m zoo
 
 clean:
-	rm -rf build
+	rm -rf build build-wheel dist
 
-configure-tests:
-	@tools/install-packages build test
-	@$(call configure,-DPLUMB_TESTS=ON)
+configure-tests: venv
+	@tools/install-packages build test python
+	@$(call configure,-DPLUMB_TESTS=ON $(WITH_PYTHON))
 
 venv: $(VENV)/installed
 

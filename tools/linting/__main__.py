@@ -56,7 +56,7 @@ def main() -> int:
     parser.add_argument("paths", nargs="*", type=Path, metavar="FILE", help="a file or a folder")
     files = chosen_files(parser.parse_args().paths)
     cpp = [file for file in files if file.suffix in CPP_SUFFIXES]
-    python = [file for file in files if file.suffix == ".py"]
+    python = [file for file in files if file.suffix in {".py", ".pyi"}]
     typed = [file for file in python if not file.is_relative_to(ROOT / "tests")]
 
     checks: list[tuple[str, Callable[[list[Path]], bool], list[Path]]] = [

@@ -1,0 +1,116 @@
+"""A model that is ready to run."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, get_args
+
+import numpy as np
+
+from plumb import _core
+from plumb._arrays import DTYPES, Array, from_core, to_core
+from plumb._errors import Error
+from plumb._reports import Report
+from plumb._requests import Building, ChannelOrder, Pictures, Resize
+from plumb._samples import FilePath, path_of
+
+
+@dataclass(frozen=True)
+class Binding:
+    """An input or output, as the model declares it."""
+
+    name: str
+    dtype: np.dtype[Any]
+    shape: tuple[int | str | None, ...] | None
+    """An open size is its name, such as "batch", or None. Without a rank, the shape is None."""
+
+    def __repr__(self) -> str:
+        sizes = ["..."] if self.shape is None else self.shape
+        listed = ", ".join("?" if size is None else str(size) for size in sizes)
+        return f"{self.name}: {self.dtype}[{listed}]"
+
+
+def binding_of(name: str, number: int, sizes: list[int] | None, symbols: list[str]) -> Binding:
+    if sizes is None:
+        return Binding(name, DTYPES[number], None)
+    pairs = zip(sizes, symbols, strict=True)
+    shape = tuple(size if size >= 0 else symbol or None for size, symbol in pairs)
+    return Binding(name, DTYPES[number], shape)
+
+
+class Engine:
+    """What `load`, `build` and `fix` make. It never changes, and threads may share it."""
+
+    inputs: tuple[Binding, ...]
+    outputs: tuple[Binding, ...]
+    notes: list[str]
+    """Harmless oddities met while reading the model."""
+    pictures: Pictures
+    report: Report | None
+    """The check that it went through, if it was made with data."""
+
+    def __init__(
+        self, core: _core.Engine, building: Building, threads: int, report: Report | None = None
+    ) -> None:
+        self.inputs = tuple(binding_of(*binding) for binding in core.inputs())
+        self.outputs = tuple(binding_of(*binding) for binding in core.outputs())
+        self.notes = core.notes()
+        mean, scale, order, resize = core.pictures()
+        self.pictures = Pictures(
+            mean=tuple(mean),
+            scale=tuple(scale),
+            channel_order=get_args(ChannelOrder)[order],
+            resize=get_args(Resize)[resize],
+        )
+        self.report = report
+        self._core = core
+        self._adapters = building.adapters  # The core calls them, but does not keep them alive.
+        self._input_types = {binding.name: binding.dtype for binding in self.inputs}
+        self._output_names = [binding.name for binding in self.outputs]
+        # Calls that overlap already use several CPUs, so by default only the first spreads out.
+        self._first_runner = [_core.Runner(core, threads)]
+        self._further_runners: list[_core.Runner] = []
+        self._further_threads = threads or 1
+
+    def run(self, inputs: Mapping[str, Any]) -> dict[str, Array]:
+        """New arrays for the outputs, by name. Each input must have its binding's type."""
+        if not isinstance(inputs, dict | Mapping):
+            example = ", ".join(f"{name!r}: array" for name in self._input_types)
+            raise Error(f"run takes a dict, {{{example}}}, but was given {type(inputs).__name__}")
+        packed = {
+            str(name): to_core(value, f"input '{name}'", self._input_types.get(name))
+            for name, value in inputs.items()
+        }
+        runner, home = self._take_runner()
+        try:
+            results = runner.run(packed)
+        finally:
+            home.append(runner)
+        return dict(zip(self._output_names, map(from_core, results), strict=True))
+
+    def save(self, path: FilePath) -> list[str]:
+        """Writes an engine file (.plumb) or typed ONNX (.onnx), whole or not at all.
+
+        Returns notes on what ONNX cannot express.
+        """
+        return self._core.save(path_of(path))
+
+    def serialize(self) -> bytes:
+        """The bytes of its engine file, which `load` takes."""
+        return self._core.serialize()
+
+    def _take_runner(self) -> tuple[_core.Runner, list[_core.Runner]]:
+        """One that no other call is using, and the list to which it goes back."""
+        for home in (self._first_runner, self._further_runners):
+            try:
+                return home.pop(), home
+            except IndexError:
+                continue
+        return _core.Runner(self._core, self._further_threads), self._further_runners
+
+    def __repr__(self) -> str:
+        lines = ["plumb.Engine"]
+        lines += [f"  input   {binding}" for binding in self.inputs]
+        lines += [f"  output  {binding}" for binding in self.outputs]
+        if self.report is not None:
+            lines += ["", str(self.report)]
+        return "\n".join(lines)

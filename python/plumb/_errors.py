@@ -1,0 +1,34 @@
+"""What plumb raises."""
+
+from plumb._reports import Report
+
+KINDS = {1: "malformed", 2: "unsupported", 3: "bad-shape", 4: "limit", 5: "io", 6: "usage"}
+
+
+class Error(Exception):
+    """The job could not be done.
+
+    `kind` is "malformed", "unsupported", "bad-shape", "limit", "io" or "usage"; or "wrong", when
+    a result was refused for its numbers, and `report` says why.
+    """
+
+    __module__ = "plumb"
+
+    def __init__(self, message: str, kind: str = "usage", report: Report | None = None) -> None:
+        super().__init__(message)
+        self.kind = kind
+        self.report = report
+
+
+class AccuracyWarning(UserWarning):
+    """An engine was built, but is under its pass mark."""
+
+    __module__ = "plumb"
+
+
+def from_core(message: str, kind: int) -> Error:
+    return Error(message.replace("--plugin FILE", "plugins=[...]"), KINDS[kind])
+
+
+def refusal(report: Report) -> Error:
+    return Error(str(report), "wrong", report)

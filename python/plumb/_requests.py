@@ -1,0 +1,200 @@
+"""A caller's arguments, checked and put in the plain form that the core reads."""
+
+import os
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, Literal, NamedTuple, TypeAlias, TypedDict, get_args
+
+from plumb import _core
+from plumb._errors import Error
+from plumb._operators import Adapter, Operator
+from plumb._samples import CoreData, Data, FilePath, data_of, path_of
+
+MOST_THREADS = 1024
+
+Model: TypeAlias = FilePath | bytes | bytearray | memoryview
+Progress: TypeAlias = Callable[[str, int, int], object]
+
+# Each is in the order of its enumeration in C++.
+Precision: TypeAlias = Literal["fp32", "fp16", "bf16"]
+ChannelOrder: TypeAlias = Literal["rgb", "bgr"]
+Resize: TypeAlias = Literal["stretch", "crop", "letterbox"]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Pictures:
+    """How a picture file becomes an input: (pixel - mean) * scale, for pixels of 0 to 255."""
+
+    mean: float | Sequence[float] = ()
+    scale: float | Sequence[float] = ()
+    channel_order: ChannelOrder = "rgb"
+    resize: Resize = "stretch"
+
+
+class ModelOptions(TypedDict, total=False):
+    """Keywords that every function takes. Inputs and outputs keep their types."""
+
+    weights: FilePath | None
+    """The .caffemodel that goes with a .prototxt."""
+    precision: Precision | None
+    """By default, as the model is typed."""
+    layer_precisions: Mapping[str, Precision]
+    """By a glob of node names; later ones win."""
+    accumulate: Precision
+    """For the sums of float16 nodes: "fp32", the default, or "fp16"."""
+    outputs: Iterable[str]
+    """Any tensors, in place of the model's own outputs."""
+    pictures: Pictures | None
+    plugins: Iterable[FilePath | Operator]
+    """Shared libraries, and operators written in Python."""
+    threads: int | None
+    """By default, one for each available CPU."""
+
+
+class CheckOptions(ModelOptions, total=False):
+    """Further keywords of `build`, `check` and `fix`."""
+
+    reference: Model | None
+    """The float32 original of a model that is already narrow."""
+    min_sqnr_db: float | None
+    """The pass mark. By default, the precision's."""
+    layers: bool
+    """Add each layer's range and error to the report."""
+    progress: Progress | None
+    """Called with (stage, done, total). It may raise, to cancel."""
+
+
+class Source(NamedTuple):
+    path: bytes = b""
+    weights: bytes = b""
+    contents: bytes | None = None
+
+
+class CorePictures(NamedTuple):
+    mean: list[float]
+    scale: list[float]
+    channel_order: int
+    resize: int
+
+
+class Building(NamedTuple):
+    precision: int | None
+    layer_precisions: list[tuple[str, int]]
+    accumulate: int
+    outputs: list[str]
+    pictures: CorePictures | None
+    plugins: list[bytes | _core.Operator]
+    adapters: list[Adapter]
+
+
+class Checking(NamedTuple):
+    reference: Source | None
+    min_sqnr_db: float | None
+    layers: bool
+    threads: int
+    progress: Progress | None
+
+
+class Job(NamedTuple):
+    source: Source
+    building: Building
+    checking: Checking
+    data: CoreData
+
+
+class Edits(NamedTuple):
+    added_outputs: list[str]
+    inputs: list[str]
+    shapes: list[tuple[str, list[int]]]
+    replacements: list[str]
+    fold: bool
+    opset: int | None
+
+
+def require_known(function: str, options: Mapping[str, Any], known: Iterable[str]) -> None:
+    for name in options.keys() - known:
+        raise TypeError(f"{function}() got an unexpected keyword argument {name!r}")
+
+
+def choice(value: str, literal: Any, option: str) -> int:
+    choices = get_args(literal)
+    if not isinstance(value, str) or value.lower() not in choices:
+        raise Error(f"{option} must be one of {', '.join(map(repr, choices))}; found {value!r}")
+    return choices.index(value.lower())
+
+
+def names_of(names: Iterable[str], option: str) -> list[str]:
+    listed = [names] if isinstance(names, str) else list(names)
+    for name in listed:
+        if not isinstance(name, str):
+            raise Error(f"{option} must be text; found {name!r}")
+    return listed
+
+
+def integer_of(value: Any, option: str, least: int, most: int) -> int:
+    if not hasattr(value, "__index__") or not least <= value <= most:
+        raise Error(f"{option} must be an integer from {least} to {most}; found {value!r}")
+    return int(value)
+
+
+def threads_of(options: ModelOptions) -> int:
+    """0 stands for all."""
+    return integer_of(options.get("threads") or 0, "threads", 0, MOST_THREADS)
+
+
+def source_of(model: Model, weights: FilePath | None = None) -> Source:
+    if isinstance(model, bytes | bytearray | memoryview):
+        if weights is not None:
+            raise Error("weights go with the path of a Caffe .prototxt, and not with bytes")
+        return Source(contents=bytes(model))
+    if not isinstance(model, str | os.PathLike):
+        advice = "; call its SerializeToString()" if hasattr(model, "SerializeToString") else ""
+        raise Error(f"a model is a path or bytes; found {type(model).__name__}{advice}")
+    return Source(path_of(model), b"" if weights is None else path_of(weights))
+
+
+def pictures_of(pictures: Pictures) -> CorePictures:
+    def numbers(given: float | Sequence[float]) -> list[float]:
+        return [float(each) for each in given] if isinstance(given, Iterable) else [float(given)]
+
+    return CorePictures(
+        numbers(pictures.mean),
+        numbers(pictures.scale),
+        choice(pictures.channel_order, ChannelOrder, "channel_order"),
+        choice(pictures.resize, Resize, "resize"),
+    )
+
+
+def building_of(options: ModelOptions) -> Building:
+    precision, pictures = options.get("precision"), options.get("pictures")
+    layers = options.get("layer_precisions", {})
+    given = options.get("plugins", ())
+    plugins = [given] if isinstance(given, str | os.PathLike | Operator) else list(given)
+    adapters = [Adapter(plugin) for plugin in plugins if isinstance(plugin, Operator)]
+    libraries = [path_of(plugin) for plugin in plugins if not isinstance(plugin, Operator)]
+    return Building(
+        None if precision is None else choice(precision, Precision, "precision"),
+        [
+            (glob, choice(layers[glob], Precision, "a layer's precision"))
+            for glob in names_of(layers, "the keys of layer_precisions")
+        ],
+        choice(options.get("accumulate", "fp32"), Precision, "accumulate"),
+        names_of(options.get("outputs", ()), "outputs"),
+        None if pictures is None else pictures_of(pictures),
+        [*libraries, *(adapter.core for adapter in adapters)],
+        adapters,
+    )
+
+
+def job_of(model: Model, data: Data | None, options: CheckOptions) -> Job:
+    reference, mark = options.get("reference"), options.get("min_sqnr_db")
+    checking = Checking(
+        None if reference is None else source_of(reference),
+        None if mark is None else float(mark),
+        bool(options.get("layers")),
+        threads_of(options),
+        options.get("progress"),
+    )
+    # The data comes last, so that a mistake elsewhere does not use up a generator.
+    source = source_of(model, options.get("weights"))
+    return Job(source, building_of(options), checking, data_of(data))
