@@ -256,7 +256,8 @@ def reciprocal_root_of_epsilon():
     net, x, samples = start()
     for sample in samples:
         sample["x"][0, -1] = 0
-    floored = net.op("Add", net.op("ReduceMean", net.op("Mul", x, x), axes=[-1]), 1e-12, name="floor")
+    power = net.op("ReduceMean", net.op("Mul", x, x), axes=[-1])
+    floored = net.op("Add", power, 1e-12, name="floor")
     output = net.op("Mul", x, net.op("Reciprocal", net.op("Sqrt", floored)))
     return Case(net, [output], samples, {("floor", "underflow")})
 

@@ -1,6 +1,7 @@
 """`plumb fix`: what it writes is judged by outside evaluators, with strict rounding."""
 
 import shlex
+from itertools import pairwise
 
 import faults
 import numpy as np
@@ -93,7 +94,8 @@ def test_healthy_branches_hand_on_float16(plumb):
 def test_it_says_when_only_float32_would_do_and_leaves_the_old_file(plumb):
     (plumb.folder / "out.onnx").write_text("precious")
     report = fix(plumb, faults.mask_beside_overflow(), "--no-fp32").expect(1, "NO REPAIR").report
-    assert [(each["node"], each["cause"]) for each in report["findings"]] == [("scores", "overflow")]
+    (finding,) = report["findings"]
+    assert (finding["node"], finding["cause"]) == ("scores", "overflow")
     assert (plumb.folder / "out.onnx").read_text() == "precious"
 
 
@@ -102,13 +104,14 @@ def test_no_tensor_is_narrowed_inside_a_region(plumb):
     nodes = {node.name: node for node in onnx.load(plumb.folder / "out.onnx").graph.node}
     region = float32_nodes(plumb.folder / "out.onnx")
     assert len(region) == 4
-    for writer, reader in zip(region, region[1:], strict=False):
+    for writer, reader in pairwise(region):
         assert nodes[reader].input[0] == nodes[writer].output[0]
 
 
 def test_the_share_of_wide_macs_is_reported(plumb):
     net, x, samples = faults.start(deviation=1e5)
-    output = faults.dense(net, faults.dense(net, net.op("MatMul", x, net.weights(16, 16, deviation=1e-3))))
+    hidden = net.op("MatMul", x, net.weights(16, 16, deviation=1e-3))
+    output = faults.dense(net, faults.dense(net, hidden))
     report = fix(plumb, faults.Case(net, [output], samples)).expect(0, "33.3% of the MACs").report
     assert report["float32_nodes"] == ["MatMul_0"]
 
