@@ -25,7 +25,8 @@ struct Observed {
 };
 
 /// The one hook into a run. An observed run fuses nothing, so that every node has a result, and
-/// gives the same bits as one that is not observed.
+/// gives the same bits as one that is not observed. Only the nodes inside an integer group have no
+/// result and no call; see docs/integer-engine.md.
 class Observer {
  public:
   virtual ~Observer() = default;

@@ -18,6 +18,7 @@ class PlanBuilder {
   PlanBuilder(WeightCache& weights, ThreadPool& pool) : weights_(weights), pool_(pool) {}
 
   int threads() const { return pool_.threads(); }
+  ThreadPool& pool() { return pool_; }
   WeightCache& weights() { return weights_; }
 
   /// A dense buffer in the arena, in the type that carries `dtype`.
@@ -37,6 +38,7 @@ class PlanBuilder {
   bool is_constant(const View& view) const;
 
   /// These take a constant view.
+  const Tensor& storage(const View& view) const { return buffers_[view.buffer].buffer.constant; }
   Tensor tensor_of(const View& view);
   View rounded(const View& view, DType narrow);
   bool is_finite(const View& view);
@@ -91,7 +93,6 @@ class PlanBuilder {
     size_t last_step = kNone;
   };
 
-  const Tensor& storage(const View& view) const { return buffers_[view.buffer].buffer.constant; }
   Step::Address address_of(const View& view);
 
   WeightCache& weights_;

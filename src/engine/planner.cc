@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <unordered_map>
 
+#include "engine/integer/grouping.h"
 #include "engine/lower/lower.h"
 #include "ops/plugins/plugin_set.h"
 #include "ops/quantized/quantize.h"
@@ -35,6 +36,7 @@ class Planner {
         options_(options),
         builder_(*options.weights, pool),
         lowering_(trace_, builder_),
+        integers_(trace_, lowering_, options.integers),
         plan_{.end = start, .is_observed = is_observed} {}
 
   Plan plan() && {
@@ -42,6 +44,7 @@ class Planner {
       on_behalf_of(plan_.end, [&] { trace_node(graph_.node(plan_.end)); });
       step_nodes_.resize(trace_.steps().size(), plan_.end);
     }
+    find_needed_terms();
     lower(group_steps(trace_, {fold_constants(), kept_terms(), options_.kernels,
                                options_.kernels && options_.fuse}));
     for (NodeId id = start_; id < plan_.end; ++id) {
@@ -138,13 +141,48 @@ class Planner {
       inputs.push_back(term_of(node.inputs[i], needed.contains(i)));
     }
     size_t first_unclaimed = trace_.term_count();
-    const Terms outputs = trace_.apply(node.op, inputs);
+    const Terms outputs = integers_.apply(node.op, inputs);
     for (size_t i = 0; i < node.outputs.size(); ++i) {
       // An observer may write to a result, so no two may be one term.
       const bool may_be_shared = plan_.is_observed && outputs[i].index < first_unclaimed;
-      terms_[node.outputs[i]] = may_be_shared ? trace_.apply("Identity", {outputs[i]}) : outputs[i];
+      const ValueId id = node.outputs[i];
+      terms_[id] = may_be_shared ? integers_.copy_of(outputs[i]) : outputs[i];
+      if (graph_.is_output(id) || graph_.consumers(id).size() > 1) {
+        integers_.mark_shared(terms_[id]);
+      }
       first_unclaimed = std::max(first_unclaimed, outputs[i].index + 1);
     }
+  }
+
+  /// Marks what later nodes or the observer read, and all that is computed on the way.
+  void find_needed_terms() {
+    is_needed_.resize(trace_.term_count());
+    for (NodeId id = start_; id < plan_.end; ++id) {
+      for (const ValueId output : graph_.node(id).outputs) {
+        const Term term = terms_.at(output);
+        if (is_read_later(output) || (plan_.is_observed && !integers_.is_absorbed(term))) {
+          is_needed_[term.index] = true;
+        }
+      }
+    }
+    for (auto step = trace_.steps().rbegin(); step != trace_.steps().rend(); ++step) {
+      for (const Term input : step->inputs) {
+        if (input && is_needed(*step)) {
+          is_needed_[input.index] = true;
+        }
+      }
+    }
+  }
+
+  bool is_needed(const Trace::Step& step) const {
+    return std::any_of(step.outputs.begin(), step.outputs.end(),
+                       [&](Term term) { return is_needed_[term.index]; });
+  }
+
+  bool is_reported(const Node& node) const {
+    return plan_.is_observed &&
+           std::all_of(node.outputs.begin(), node.outputs.end(),
+                       [&](ValueId id) { return is_needed_[terms_.at(id).index]; });
   }
 
   /// Returns which steps it folded.
@@ -152,7 +190,8 @@ class Planner {
     const auto is_constant = [&](Term term) { return !term || lowering_.is_constant(term); };
     std::vector<bool> folded;
     for (const Trace::Step& step : trace_.steps()) {
-      folded.push_back(std::all_of(step.inputs.begin(), step.inputs.end(), is_constant));
+      folded.push_back(is_needed(step) &&
+                       std::all_of(step.inputs.begin(), step.inputs.end(), is_constant));
       if (folded.back()) {
         on_behalf_of(node_of(step), [&] { fold_step(lowering_, step); });
       }
@@ -164,7 +203,7 @@ class Planner {
     std::vector<bool> is_kept(trace_.term_count());
     for (NodeId id = start_; id < plan_.end; ++id) {
       for (const ValueId output : graph_.node(id).outputs) {
-        if (plan_.is_observed || is_read_later(output)) {
+        if (is_reported(graph_.node(id)) || is_read_later(output)) {
           is_kept[terms_.at(output).index] = true;
         }
       }
@@ -179,6 +218,9 @@ class Planner {
   std::vector<NodeId> nodes_of(const Group& group) const {
     std::vector<NodeId> nodes;
     if (group.head != nullptr) {
+      for (const size_t origin : integers_.origins(group.head->outputs[0])) {
+        nodes.push_back(step_nodes_[origin]);
+      }
       nodes.push_back(node_of(*group.head));
     }
     for (const Trace::Step* step : group.tail) {
@@ -199,7 +241,7 @@ class Planner {
           lower_group(lowering_, *group, options_.kernels);
         });
       }
-      if (plan_.is_observed) {
+      if (is_reported(graph_.node(id))) {
         observe(graph_.node(id), first_buffer);
       }
     }
@@ -250,9 +292,11 @@ class Planner {
   Trace trace_;
   PlanBuilder builder_;
   Lowering lowering_;
+  IntegerGrouping integers_;
   Plan plan_;
   std::unordered_map<ValueId, Term> terms_;
   std::vector<NodeId> step_nodes_;
+  std::vector<bool> is_needed_;  // by term
 };
 
 }  // namespace

@@ -12,6 +12,7 @@
 
 #include <hwy/highway.h>
 
+#include <cmath>
 #include <cstdint>
 #include <cstring>
 #include <limits>
@@ -83,6 +84,22 @@ HWY_INLINE void store_some(Vec value, float* to, int64_t count) {
   } else {
     store_first(value, to, count);
   }
+}
+
+/// `a * b + c`, rounded once even on a target whose own MulAdd rounds twice.
+HWY_INLINE Vec fused_mul_add(Vec a, Vec b, Vec c) {
+#if PLUMB_X86_VECTORS || (HWY_TARGET == HWY_NEON && HWY_ARCH_ARM_A64)
+  return hn::MulAdd(a, b, c);
+#else
+  float lanes[3][kLanes];
+  store(a, lanes[0]);
+  store(b, lanes[1]);
+  store(c, lanes[2]);
+  for (int64_t i = 0; i < kLanes; ++i) {
+    lanes[0][i] = std::fma(lanes[0][i], lanes[1][i], lanes[2][i]);
+  }
+  return load(lanes[0]);
+#endif
 }
 
 HWY_INLINE float sum_of_lanes(Vec value) {

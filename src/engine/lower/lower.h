@@ -49,6 +49,7 @@ void lower_plainly(Lowering& lowering, const Trace::Step& step);
 
 bool fold_quantization(Lowering& lowering, const Trace::Step& step);
 bool lower_to_view(Lowering& lowering, const Trace::Step& step);
+bool lower_integer(Lowering& lowering, const Trace::Step& step);
 bool lower_concat(Lowering& lowering, const Trace::Step& step);
 bool lower_pad(Lowering& lowering, const Trace::Step& step);
 bool lower_pool(Lowering& lowering, const Trace::Step& step);

@@ -1,0 +1,103 @@
+#pragma once
+
+// What is known of a float tensor that follows from quantized ones, and the integer operators that
+// can compute it.
+
+#include <limits>
+#include <optional>
+#include <variant>
+#include <vector>
+
+#include "ops/quantized/integer_ops.h"
+#include "ops/quantized/quantize.h"
+
+namespace plumb::integer {
+
+/// Whether distinct levels stand for distinct finite numbers, in the same order.
+bool is_regular(const Grid& grid);
+
+/// It is these levels, dequantized.
+struct Levels {
+  Term term;
+  DType dtype = DType::UInt8;
+  std::vector<float> scales;  ///< One, or one for each entry of `axis`.
+  std::vector<int32_t> zeros;
+  size_t axis = 0;
+
+  /// Nothing unless the whole tensor has one, and it is regular.
+  std::optional<Grid> grid() const;
+};
+
+/// It is exact sums, scaled and shifted for each channel: a Conv, a MatMul or an average.
+struct Layer {
+  std::shared_ptr<const PlainOp> op;
+  Terms levels;
+  int32_t input_zero = 0;
+  std::vector<int32_t> weight_zeros;
+  size_t channel_axis = 1;
+  std::vector<double> scales;
+  std::vector<double> biases;
+};
+
+/// It is the sum of two dequantized tensors.
+struct Addition {
+  std::array<Term, 2> levels;
+  std::array<Grid, 2> grids;
+};
+
+/// It is a concatenation, whose parts can be quantized one by one.
+struct Join {
+  OpPtr op;
+  Terms parts;
+};
+
+/// It is a function of each level of one tensor, which the fact's steps spell out.
+struct Function {
+  Term levels;
+  Grid grid;
+  bool only_bounds = true;
+};
+
+/// A value is raised to the floor, and then lowered to its ceiling.
+struct Bounds {
+  static constexpr float kOpen = std::numeric_limits<float>::infinity();
+
+  float floor = -kOpen;
+  std::vector<float> ceilings{kOpen};  ///< One, or one for each channel.
+
+  bool is_open() const { return floor == -kOpen && ceilings == std::vector{kOpen}; }
+
+  /// Makes these the bounds that do what they did, and then what `next` does.
+  void follow_with(const Bounds& next);
+};
+
+struct Fact {
+  std::variant<Levels, Layer, Addition, Join, Function> form;
+  std::vector<size_t> steps;  ///< Those of the trace that it stands for, in order.
+  Bounds bounds;              ///< Applied last. Levels and a Function have none.
+  bool is_shared = false;     ///< It has several readers, so none may absorb it.
+
+  template <typename Form>
+  const Form* as() const {
+    return std::get_if<Form>(&form);
+  }
+};
+
+// These give null if a factor does not fit float32.
+
+/// Its result is on `grid`, or float32 without one.
+OpPtr integer_op(const Layer& layer, const Bounds& bounds, const std::optional<Grid>& grid);
+OpPtr integer_op(const Addition& addition, const Bounds& bounds, const Grid& grid);
+
+/// The layer that a Conv or a MatMul is, without its bias. Nothing if the kernels cannot run it.
+std::optional<Layer> product_layer(const Trace& trace, const Trace::Step& step, const Levels& input,
+                                   const Levels& weights);
+
+/// Whether a step is a pool that can run on levels.
+bool pools_levels(const Trace& trace, const Trace::Step& step);
+
+/// The layer that such a pool is, if it is an average that always counts the same number of taps.
+std::optional<Layer> average_layer(const Trace& trace, const Trace::Step& step,
+                                   const Levels& input);
+
+}  // namespace plumb::integer

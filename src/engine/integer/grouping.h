@@ -1,0 +1,45 @@
+#pragma once
+
+#include <memory>
+#include <vector>
+
+#include "engine/lower/lower.h"
+
+namespace plumb {
+
+/// Applies operators to a trace, and answers with the results of integer operators where those can
+/// do the work. The steps as they were written stay in the trace, and run only if something still
+/// reads them. Its choices depend on the graph and its shapes alone, so that every run of an
+/// engine, observed or not, gives the same bits.
+class IntegerGrouping {
+ public:
+  /// `lowering` is that of `trace`. Unless `is_on`, operators are applied as they are.
+  IntegerGrouping(Trace& trace, Lowering& lowering, bool is_on);
+  IntegerGrouping(const IntegerGrouping&) = delete;
+  IntegerGrouping& operator=(const IntegerGrouping&) = delete;
+  ~IntegerGrouping();
+
+  Terms apply(const OpPtr& op, const Terms& inputs);
+
+  /// A new term with the same elements, which groups as `term` does.
+  Term copy_of(Term term);
+
+  /// Says that a term has more readers than one.
+  void mark_shared(Term term);
+
+  /// Whether an integer operator has taken over from a term, unless something else reads it.
+  bool is_absorbed(Term term) const;
+
+  /// The steps, as they were written, whose work is done by the step that writes `term`.
+  std::vector<size_t> origins(Term term) const;
+
+ private:
+  class State;
+
+  Trace& trace_;
+  Lowering& lowering_;
+  bool is_on_;
+  std::unique_ptr<State> state_;  // null until something quantized appears
+};
+
+}  // namespace plumb

@@ -1,0 +1,355 @@
+// The integer operators, on their kernels.
+
+#include <algorithm>
+#include <utility>
+
+#include "engine/arena.h"
+#include "engine/lower/lower.h"
+#include "engine/weight_cache.h"
+#include "kernels/integer_images.h"
+#include "kernels/integer_product.h"
+#include "kernels/parallel.h"
+#include "ops/nn/conv.h"
+#include "ops/nn/matmul.h"
+#include "ops/quantized/integer_ops.h"
+
+namespace plumb {
+namespace {
+
+constexpr size_t kFirstSpatialAxis = 2;
+constexpr int64_t kSlack = IntegerProductShape::kSlack;
+
+/// A dense view whose buffer may be read a little beyond its end.
+View allocate_with_slack(PlanBuilder& builder, DType dtype, const Shape& shape,
+                         const AxisOrder& order) {
+  const View room = builder.allocate(dtype, {element_count(shape) + kSlack});
+  return View::dense(room.buffer, dtype, shape, order);
+}
+
+void emit_staging(PlanBuilder& builder, const Staging& staging, const View& from, const View& to) {
+  builder.emit("integer copy", {from, to}, [staging](const StepArguments& arguments) {
+    staging.run(arguments.operands[0], arguments.operands[1], arguments.pool);
+  });
+}
+
+/// The windows over a channels-last image whose padding is written out.
+class Windows {
+ public:
+  /// `form` gives the type, offset and padding of the copy. None is made if the image is already
+  /// in that form, unless the kernel `overreads` it.
+  Windows(PlanBuilder& builder, const View& image, Window window, Staging form, bool overreads)
+      : image_(image), window_(std::move(window)) {
+    form.from = image.dtype;
+    form.images = image.shape[0];
+    Shape shape = {image.shape[0], image.shape[1]};
+    for (size_t i = 0; i < window_.size(); ++i) {
+      const WindowAxis& axis = window_[i];
+      const int64_t end = axis.position(axis.output - 1, axis.kernel - 1) + 1;
+      const int64_t after = std::max<int64_t>(end - axis.input, 0);
+      const int64_t unit = i + 1 == window_.size() ? image.shape[1] : 1;
+      form.axes[form.axes.size() - window_.size() + i] = {axis.pad_begin * unit, axis.input * unit,
+                                                          after * unit};
+      shape.push_back(axis.pad_begin + axis.input + after);
+    }
+    const AxisOrder order = channels_last(image.rank());
+    if (shape != image.shape || form.to != form.from || overreads) {
+      const View dense = builder.in_order(image, order);
+      image_ = allocate_with_slack(builder, form.to, shape, order);
+      emit_staging(builder, form, dense, image_);
+    } else if (!image.is_contiguous(1)) {
+      image_ = builder.in_order(image, order);
+    }
+  }
+
+  const View& image() const { return image_; }
+
+  /// Where each window starts.
+  Extents starts() const {
+    Extents starts = {image_.extent(0)};
+    for (size_t i = 0; i < window_.size(); ++i) {
+      starts.push_back({window_[i].output, window_[i].stride * stride(i)});
+    }
+    return starts;
+  }
+
+  /// Where each tap lies from there. With `by_lines`, only the first of each line counts.
+  std::vector<int64_t> taps(bool by_lines = false) const {
+    Extents taps;
+    for (size_t i = 0; i < window_.size() - (by_lines ? 1 : 0); ++i) {
+      taps.push_back({window_[i].kernel, window_[i].dilation * stride(i)});
+    }
+    std::vector<int64_t> offsets;
+    for (int64_t tap = 0; tap < count_of(taps); ++tap) {
+      offsets.push_back(offset_of(taps, tap));
+    }
+    return offsets;
+  }
+
+  /// Whether a line of taps, with their channels, is one run in memory.
+  bool taps_touch() const {
+    return window_.back().dilation == 1 && image_.strides.back() == image_.shape[1];
+  }
+
+ private:
+  int64_t stride(size_t axis) const { return image_.strides[kFirstSpatialAxis + axis]; }
+
+  View image_;
+  Window window_;
+};
+
+View packed(PlanBuilder& builder, const View& view, const IntegerScheme& scheme,
+            IntegerMatrices source) {
+  IntegerPacker packer(scheme, std::move(source));
+  if (!builder.is_constant(view)) {
+    View result = builder.allocate(DType::Int32, {packer.size()});
+    builder.emit("integer pack", {view, result},
+                 [packer = std::move(packer)](const StepArguments& arguments) {
+                   packer.run(arguments.operands[0],
+                              reinterpret_cast<int32_t*>(arguments.operands[1]), arguments.pool);
+                 });
+    return result;
+  }
+  const Tensor weights = builder.storage(view);
+  std::vector<int64_t> details = packer.description();
+  details.push_back(view.offset);
+  return builder.constant(
+      builder.weights().get(weights, WeightCache::Form::Integers, std::move(details), [&] {
+        const auto block = allocate_block(static_cast<size_t>(packer.size()) * sizeof(int32_t));
+        Tensor made = Tensor::borrow(DType::Int32, {packer.size()}, block.get(), block);
+        packer.run(weights.data() + view.offset * static_cast<int64_t>(size_of(view.dtype)),
+                   made.mutable_values<int32_t>().data(), builder.pool());
+        return made;
+      }));
+}
+
+/// A step that becomes an IntegerProduct.
+class ProductLowering {
+ public:
+  ProductLowering(Lowering& lowering, const Trace::Step& step, IntegerLayer::Parameters parameters)
+      : lowering_(lowering),
+        builder_(lowering.builder),
+        step_(step),
+        parameters_(std::move(parameters)),
+        a_(lowering.view(step.inputs[0])) {}
+
+  void lower_conv(const Conv& conv) {
+    const View weights = lowering_.view(step_.inputs[1]);
+    const int64_t groups = conv.groups();
+    const int64_t channels = weights.shape[1];
+    const int64_t filters = weights.shape[0] / groups;
+    const Window window = conv.window(a_.shape, weights.shape);
+    if (groups > 1 && channels == 1 && filters == 1) {
+      lower_by_channel("integer depthwise", window, weights, false);
+      return;
+    }
+    choose_scheme(weights.dtype, false);
+    const Windows windows = frame(window, channels % scheme_.terms_per_step() != 0);
+    const bool by_lines = groups == 1 && windows.taps_touch();
+    const int64_t depth = channels * (by_lines ? window.back().kernel : 1);
+
+    Extents taps_then_channels = weights.extents(kFirstSpatialAxis, weights.rank());
+    taps_then_channels.push_back(weights.extent(1));
+    const View b = pack(weights, {.matrices = {{groups, filters * weights.strides[0]}},
+                                  .depth = taps_then_channels,
+                                  .run_length = depth,
+                                  .columns = {filters, weights.strides[0]}});
+    emit("integer conv", b, channels_last(a_.rank()),
+         {.rows = windows.starts(),
+          .taps = windows.taps(by_lines),
+          .depth = depth,
+          .columns = filters,
+          .a_matrices = {{groups, channels}},
+          .b_matrices = {{groups, 1}},
+          .side_by_side = true});
+  }
+
+  void lower_average(const Pool& pool) {
+    const View one = builder_.constant(Tensor::scalar(int8_t{1}));
+    lower_by_channel("integer pool", pool.window(a_.shape), one.broadcast_to({a_.shape[1], 1}),
+                     true);
+  }
+
+  void lower_matmul() {
+    View b = lowering_.view(step_.inputs[1]);
+    const MatMulSizes sizes = MatMul::sizes(a_.shape, b.shape);
+    const size_t batch_rank = sizes.batch.size();
+    choose_scheme(b.dtype, false);
+    stage_rows(sizes.k);
+    const auto in_batch = [&](const View& view) {
+      Shape shape = sizes.batch;
+      shape.insert(shape.end(), view.shape.end() - 2, view.shape.end());
+      return view.broadcast_to(shape);
+    };
+    a_ = in_batch(a_.rank() == 1 ? a_.with_new_axis(0) : a_);
+    b = in_batch(b);
+
+    // A matrix that the batch repeats is packed once, and the last such axes only make A taller.
+    IntegerMatrices source{.depth = {b.extent(batch_rank)},
+                           .run_length = sizes.k,
+                           .columns = b.extent(batch_rank + 1)};
+    Extents b_matrices = b.extents(0, batch_rank);
+    for (size_t axis = batch_rank; axis-- > 0;) {
+      if (b.strides[axis] != 0) {
+        b_matrices[axis].stride = count_of(source.matrices);
+        source.matrices.insert(source.matrices.begin(), b.extent(axis));
+      }
+    }
+    while (!b_matrices.empty() && b_matrices.back().stride == 0) {
+      b_matrices.pop_back();
+    }
+    emit("integer matmul", pack(b, std::move(source)),
+         row_major(lowering_.trace[step_.outputs[0]].rank()),
+         {.rows = a_.extents(b_matrices.size(), batch_rank + 1),
+          .depth = sizes.k,
+          .columns = sizes.n,
+          .a_matrices = a_.extents(0, b_matrices.size()),
+          .b_matrices = b_matrices});
+  }
+
+ private:
+  void choose_scheme(DType weights, bool by_channel) {
+    scheme_ = IntegerScheme::choose(a_.dtype, parameters_.input_zero, weights,
+                                    parameters_.weight_zeros, by_channel);
+  }
+
+  int32_t staged_zero() const { return parameters_.input_zero - scheme_.input_offset; }
+
+  Staging input_form() const {
+    return {a_.dtype, scheme_.input_type, scheme_.input_offset, staged_zero()};
+  }
+
+  Windows frame(const Window& window, bool overreads) {
+    Windows windows(builder_, a_, window, input_form(), overreads);
+    a_ = windows.image();
+    return windows;
+  }
+
+  void stage_rows(int64_t depth) {
+    const bool is_ready = a_.dtype == scheme_.input_type && depth % scheme_.terms_per_step() == 0;
+    if (is_ready) {
+      a_ = a_.is_contiguous(a_.rank() - 1) ? a_ : builder_.dense(a_);
+      return;
+    }
+    Staging staging = input_form();
+    staging.images = a_.size() / depth;
+    staging.axes[2].size = depth;
+    const View dense = builder_.dense(a_);
+    a_ = allocate_with_slack(builder_, staging.to, a_.shape, row_major(a_.rank()));
+    emit_staging(builder_, staging, dense, a_);
+  }
+
+  View pack(const View& weights, IntegerMatrices source) {
+    source.dtype = weights.dtype;
+    source.zero_points = parameters_.weight_zeros;
+    return packed(builder_, weights, scheme_, std::move(source));
+  }
+
+  void lower_by_channel(std::string kernel, const Window& window, const View& weights,
+                        bool repeats_weights) {
+    choose_scheme(weights.dtype, true);
+    const Windows windows = frame(window, a_.shape[1] % integer_kernels().lanes != 0);
+    const View b = pack(weights, {.depth = weights.extents(kFirstSpatialAxis, weights.rank()),
+                                  .columns = weights.extent(0)});
+    emit(std::move(kernel), b, channels_last(a_.rank()),
+         {.rows = windows.starts(),
+          .taps = windows.taps(),
+          .columns = a_.shape[1],
+          .repeats_weights = repeats_weights});
+  }
+
+  void emit(std::string kernel, const View& b, const AxisOrder& order, IntegerProductShape shape) {
+    const Operand& output = lowering_.trace[step_.outputs[0]];
+    const View result = builder_.allocate(output.dtype, output.shape, order);
+    shape.zero_point = staged_zero();
+    auto run = [product = IntegerProduct(scheme_, std::move(shape), parameters_.rule,
+                                         builder_.threads())](const StepArguments& arguments) {
+      product.run({arguments.operands[0], reinterpret_cast<const int32_t*>(arguments.operands[1]),
+                   arguments.operands[2]},
+                  arguments.pool);
+    };
+    builder_.emit(std::move(kernel), {a_, b, result}, std::move(run), lowering_.trace.macs(step_));
+    lowering_.define(step_.outputs[0], result);
+  }
+
+  Lowering& lowering_;
+  PlanBuilder& builder_;
+  const Trace::Step& step_;
+  IntegerLayer::Parameters parameters_;
+  IntegerScheme scheme_;
+  View a_;
+};
+
+View allocate_result(Lowering& lowering, const Trace::Step& step, const AxisOrder& order) {
+  const Operand& output = lowering.trace[step.outputs[0]];
+  View result = lowering.builder.allocate(output.dtype, output.shape, order);
+  lowering.define(step.outputs[0], result);
+  return result;
+}
+
+void lower_maximum(Lowering& lowering, const Trace::Step& step, const Pool& pool) {
+  const View image = lowering.view(step.inputs[0]);
+  const Windows windows(lowering.builder, image, pool.window(image.shape),
+                        {.to = image.dtype, .padding = lowest_level(image.dtype)},
+                        image.shape[1] % kSlack != 0);
+  const LevelMaxima maxima{image.dtype, windows.starts(), windows.taps(), image.shape[1]};
+  const View result = allocate_result(lowering, step, channels_last(image.rank()));
+  lowering.builder.emit("integer pool", {windows.image(), result},
+                        [maxima](const StepArguments& arguments) {
+                          maxima.run(arguments.operands[0], arguments.operands[1], arguments.pool);
+                        });
+}
+
+void lower_add(Lowering& lowering, const Trace::Step& step, const QuantizedSum& sum) {
+  PlanBuilder& builder = lowering.builder;
+  const AxisOrder order = lowering.view(step.inputs[0]).order();
+  const View first = builder.in_order(lowering.view(step.inputs[0]), order);
+  const View second = builder.in_order(lowering.view(step.inputs[1]), order);
+  builder.emit("integer add", {first, second, allocate_result(lowering, step, order)},
+               [sum, count = first.size()](const StepArguments& arguments) {
+                 std::byte* const* operands = arguments.operands;
+                 parallel_runs(arguments.pool, count, 1, [&](int64_t begin, int64_t end) {
+                   sum.run(operands[0], operands[1], operands[2], begin, end);
+                 });
+               });
+}
+
+void lower_table(Lowering& lowering, const Trace::Step& step) {
+  const AxisOrder order = lowering.view(step.inputs[0]).order();
+  const View levels = lowering.builder.in_order(lowering.view(step.inputs[0]), order);
+  const View result = allocate_result(lowering, step, order);
+  const LevelTable table{levels.dtype, result.dtype, result.size()};
+  lowering.builder.emit("integer table", {lowering.view(step.inputs[1]), levels, result},
+                        [table](const StepArguments& arguments) {
+                          std::byte* const* operands = arguments.operands;
+                          table.run(operands[0], operands[1], operands[2], arguments.pool);
+                        });
+}
+
+}  // namespace
+
+bool lower_integer(Lowering& lowering, const Trace::Step& step) {
+  if (const auto* layer = op_of<IntegerLayer>(step)) {
+    ProductLowering product(lowering, step, layer->parameters());
+    if (const auto* conv = dynamic_cast<const Conv*>(layer->parameters().product.get())) {
+      product.lower_conv(*conv);
+    } else {
+      product.lower_matmul();
+    }
+  } else if (const auto* pooling = op_of<IntegerPool>(step)) {
+    const auto& [pool, zero, rule] = pooling->parameters();
+    if (pooling->is_max()) {
+      lower_maximum(lowering, step, *pool);
+    } else {
+      ProductLowering(lowering, step, {pool, zero, {0}, rule}).lower_average(*pool);
+    }
+  } else if (const auto* add = op_of<IntegerAdd>(step)) {
+    lower_add(lowering, step, add->sum());
+  } else if (op_of<IntegerTable>(step) != nullptr) {
+    lower_table(lowering, step);
+  } else {
+    return false;
+  }
+  return true;
+}
+
+}  // namespace plumb

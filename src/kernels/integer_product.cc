@@ -1,0 +1,196 @@
+#include "kernels/integer_product.h"
+
+#include <array>
+#include <cstring>
+
+#include "kernels/parallel.h"
+
+namespace plumb {
+namespace {
+
+constexpr int64_t kTileRows = IntegerBlock::kTileRows;
+constexpr int64_t kMostRows = IntegerBlock::kMostRows;
+constexpr int64_t kMostColumns = IntegerBlock::kMostColumns;
+constexpr int64_t kLaneBytes = sizeof(int32_t);
+
+constexpr std::array<int32_t, kMostColumns> kZeros{};
+
+}  // namespace
+
+IntegerProduct::IntegerProduct(const IntegerScheme& scheme, IntegerProductShape shape,
+                               Requantization rule, int threads)
+    : scheme_(scheme),
+      shape_(std::move(shape)),
+      rule_(std::move(rule)),
+      kernels_(integer_kernels()),
+      panels_(scheme, shape_.repeats_weights ? 1 : std::ssize(shape_.taps), shape_.depth,
+              shape_.columns),
+      input_size_(static_cast<int64_t>(size_of(scheme.input_type))),
+      result_size_(static_cast<int64_t>(size_of(rule_.dtype))),
+      rows_(count_of(shape_.rows)),
+      products_(count_of(shape_.a_matrices)) {
+  shape_.rows = merged(shape_.rows);
+  if (shape_.rows.empty()) {
+    shape_.rows.emplace_back();
+  }
+  is_wide_ =
+      scheme.planes > 1 || std::ssize(shape_.taps) * panels_.steps_per_run() > scheme.safe_steps;
+  cut_slabs();
+  cut_tasks(threads);
+}
+
+void IntegerProduct::cut_slabs() {
+  constexpr int64_t kSlabBytes = 20 << 10;
+  const int64_t steps = std::ssize(shape_.taps) * panels_.steps_per_run();
+  const int64_t step_bytes = kernels_.most_vectors * kernels_.lanes * kLaneBytes;
+  const int64_t longest = std::min(kSlabBytes / step_bytes, scheme_.safe_steps);
+  const int64_t length = divide_up(steps, divide_up(steps, longest));
+
+  int64_t step = 0;
+  for (const int64_t tap : shape_.taps) {
+    for (int64_t done = 0; done < panels_.steps_per_run();) {
+      if (step % length == 0) {
+        slabs_.push_back({.first_run = runs_.size(), .first_step = step});
+      }
+      Slab& slab = slabs_.back();
+      const int64_t taken = std::min(panels_.steps_per_run() - done, length - slab.steps);
+      runs_.push_back({tap * input_size_ + done * kLaneBytes, taken});
+      slab.runs += 1;
+      slab.steps += taken;
+      done += taken;
+      step += taken;
+    }
+  }
+}
+
+void IntegerProduct::cut_tasks(int threads) {
+  // All the rows pass over the weights of a column block, which should stay in the L2 cache.
+  constexpr int64_t kColumnBlockBytes = 192 << 10;
+  constexpr int64_t kTasksPerThread = 4;
+  const int64_t wanted = threads == 1 ? 1 : divide_up(threads * kTasksPerThread, products_);
+  row_blocks_ = divide_up(rows_, kMostRows);
+  column_blocks_ = std::max(divide_up(panels_.size() * kLaneBytes, kColumnBlockBytes),
+                            divide_up(wanted, row_blocks_));
+  column_blocks_ =
+      std::min(round_up(column_blocks_, column_blocks_ > 1 ? threads : 1), panels_.count());
+  row_blocks_ = std::max(
+      row_blocks_, std::min(divide_up(wanted, column_blocks_), divide_up(rows_, 4 * kTileRows)));
+}
+
+int64_t IntegerProduct::first_row(int64_t block) const {
+  return std::min(block * divide_up(rows_, kTileRows) / row_blocks_ * kTileRows, rows_);
+}
+
+void IntegerProduct::run(const Arguments& arguments, ThreadPool& pool) const {
+  pool.parallel_for(products_ * column_blocks_ * row_blocks_,
+                    [&](int64_t task, int /*thread*/) { run_task(arguments, task); });
+}
+
+void IntegerProduct::run_task(const Arguments& arguments, int64_t task) const {
+  const int64_t product = task / row_blocks_ / column_blocks_;
+  const int64_t column_block = task / row_blocks_ % column_blocks_;
+  const int64_t top = first_row(task % row_blocks_);
+  const int64_t rows = first_row(task % row_blocks_ + 1) - top;
+
+  std::array<int64_t, kMostRows> offsets;
+  const Extent line = shape_.rows.back();
+  for (int64_t row = 0; row < rows;) {
+    const int64_t start = offset_of(shape_.rows, top + row);
+    const int64_t length = std::min(line.size - (top + row) % line.size, rows - row);
+    for (int64_t i = 0; i < length; ++i) {
+      offsets[row++] = (start + i * line.stride) * input_size_;
+    }
+  }
+  std::fill(offsets.begin() + rows, offsets.begin() + round_up(rows, kTileRows), offsets[0]);
+
+  alignas(64) std::array<int32_t, kMostRows * kMostColumns> sums;
+  const std::byte* input = arguments.a + offset_of(shape_.a_matrices, product) * input_size_;
+  const int32_t* matrix = arguments.b + offset_of(shape_.b_matrices, product) * panels_.size();
+  const int64_t stride = shape_.columns * (shape_.side_by_side ? products_ : 1);
+  const int64_t first_channel = shape_.side_by_side ? product * shape_.columns : 0;
+  const int64_t corner = (shape_.side_by_side ? top : product * rows_ + top) * stride;
+
+  const int64_t end = (column_block + 1) * panels_.count() / column_blocks_;
+  for (int64_t panel = column_block * panels_.count() / column_blocks_; panel < end; ++panel) {
+    const int64_t column = panels_.first_column(panel);
+    const int64_t width = panels_.width(panel);
+    const int64_t channel = first_channel + column;
+    Piece piece{kernels_.find(scheme_.step, width / kernels_.lanes),
+                {.input = input + (scheme_.is_by_channel() ? column * input_size_ : 0),
+                 .row_offsets = offsets.data(),
+                 .rows = rows,
+                 .weight_stride = shape_.repeats_weights ? 0 : width,
+                 .sums = sums.data()},
+                matrix,
+                panel,
+                {rows, std::min(width, shape_.columns - column), width, channel,
+                 arguments.c + (corner + channel) * result_size_, stride}};
+    if (is_wide_) {
+      run_wide(piece);
+    } else {
+      run_narrow(piece);
+    }
+  }
+}
+
+void IntegerProduct::run_slab(Piece& piece, const Slab& slab, int64_t plane) const {
+  IntegerBlock& block = piece.block;
+  block.runs = std::span(runs_).subspan(slab.first_run, slab.runs);
+  block.steps = slab.steps;
+  block.weights =
+      piece.matrix + panels_.start(piece.panel, plane) + slab.first_step * block.weight_stride;
+  piece.kernel(block);
+}
+
+/// What the sums of a column start from, so that the input's zero point cancels.
+int64_t IntegerProduct::start_of(const Piece& piece, int64_t column) const {
+  int64_t sum = 0;
+  std::memcpy(&sum, piece.matrix + 2 * column, sizeof(sum));
+  return -sum * shape_.zero_point * (shape_.repeats_weights ? std::ssize(shape_.taps) : 1);
+}
+
+void IntegerProduct::run_narrow(Piece& piece) const {
+  const int64_t width = piece.results.stride;
+  std::array<int32_t, kMostColumns> starts;
+  piece.block.start = kZeros.data();
+  if (shape_.zero_point != 0) {
+    const int64_t first = panels_.first_column(piece.panel);
+    for (int64_t i = 0; i < width; ++i) {
+      starts[i] = static_cast<int32_t>(start_of(piece, first + i));
+    }
+    piece.block.start = starts.data();
+  }
+  for (const Slab& slab : slabs_) {
+    run_slab(piece, slab, 0);
+    piece.block.start = piece.block.sums;
+    piece.block.start_stride = width;
+  }
+  requantize(rule_, piece.block.sums, piece.results);
+}
+
+void IntegerProduct::run_wide(Piece& piece) const {
+  const int64_t width = piece.results.stride;
+  const int64_t count = piece.block.rows * width;
+  const int64_t first = panels_.first_column(piece.panel);
+  alignas(64) std::array<int64_t, kMostRows * kMostColumns> totals;
+  for (int64_t i = 0; i < width; ++i) {
+    totals[i] = start_of(piece, first + i);
+  }
+  for (int64_t i = width; i < count; i += width) {
+    std::copy_n(totals.begin(), width, totals.begin() + i);
+  }
+
+  piece.block.start = kZeros.data();
+  for (int plane = 0; plane < scheme_.planes; ++plane) {
+    for (const Slab& slab : slabs_) {
+      run_slab(piece, slab, plane);
+      add_to_totals(piece.block.sums, plane * IntegerScheme::kPlaneBits, totals.data(), count);
+    }
+  }
+  alignas(64) std::array<float, kMostRows * kMostColumns> rounded;
+  std::transform(totals.begin(), totals.begin() + count, rounded.begin(),
+                 [](int64_t total) { return static_cast<float>(total); });
+  requantize(rule_, rounded.data(), piece.results);
+}
+
+}  // namespace plumb

@@ -1,0 +1,181 @@
+#include "kernels/integer_tile.h"
+
+#include "kernels/highway_config.h"
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "kernels/integer_tile.cc"
+#include <hwy/foreach_target.h>
+
+#include "kernels/integer-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace plumb::HWY_NAMESPACE {
+namespace {
+
+/// Beside six rows of sums, the registers hold a row of weights, an input and a product.
+constexpr int kMostVectors = HWY_TARGET == HWY_AVX3 ? 4 : 2;
+static_assert(kMostVectors * kLanes <= IntegerBlock::kMostColumns);
+
+constexpr int64_t kCacheLine = 64;
+
+template <IntegerStep kStep, bool kVnni, int kRows, int kVectors>
+class Tile {
+ public:
+  HWY_INLINE Tile(const IntegerBlock& block, int64_t first_row) {
+    PLUMB_UNROLL
+    for (int row = 0; row < kRows; ++row) {
+      rows_[row] = block.input + block.row_offsets[first_row + row];
+      const int32_t* start = block.start + (first_row + row) * block.start_stride;
+      PLUMB_UNROLL
+      for (int v = 0; v < kVectors; ++v) {
+        sums_[row][v] = hn::LoadU(Ints(), start + v * kLanes);
+      }
+    }
+  }
+
+  /// While it works, it fetches a cache line for each step, from `upcoming` on.
+  HWY_INLINE void add_rows(const IntegerBlock& block, uintptr_t upcoming) {
+    const int32_t* weights = block.weights;
+    for (const IntegerRun& run : block.runs) {
+      int64_t offset = run.offset;
+      const int64_t end = offset + run.steps * int64_t{sizeof(int32_t)};
+      do {
+        __builtin_prefetch(reinterpret_cast<const void*>(upcoming), 0, 2);
+        add_row_step(offset, weights);
+        upcoming += kCacheLine;
+        weights += kVectors * kLanes;
+        offset += sizeof(int32_t);
+      } while (offset != end);
+    }
+  }
+
+  HWY_INLINE void add_channels(const IntegerBlock& block) {
+    using Level = std::conditional_t<kStep == IntegerStep::ByteChannels, uint8_t, int16_t>;
+    const int32_t* weights = block.weights;
+    for (const IntegerRun& run : block.runs) {
+      PLUMB_UNROLL
+      for (int v = 0; v < kVectors; ++v) {
+        // The upper half of each weight is zero, which cancels the sign bits of a level.
+        const IntVec weight = hn::LoadU(Ints(), weights + v * kLanes);
+        PLUMB_UNROLL
+        for (int row = 0; row < kRows; ++row) {
+          const auto* levels = reinterpret_cast<const Level*>(rows_[row] + run.offset);
+          sums_[row][v] = add_products(sums_[row][v], load_levels(levels + v * kLanes), weight);
+        }
+      }
+      weights += block.weight_stride;
+    }
+  }
+
+  HWY_INLINE void write(int32_t* to) const {
+    PLUMB_UNROLL
+    for (int i = 0; i < kRows * kVectors; ++i) {
+      hn::StoreU(sums_[i / kVectors][i % kVectors], Ints(), to + i * kLanes);
+    }
+  }
+
+ private:
+  static HWY_INLINE IntVec add_products(IntVec sums, IntVec levels, IntVec weights) {
+#if HWY_TARGET == HWY_AVX3
+    if constexpr (kStep == IntegerStep::Quads) {
+      return add_quad_products(sums, levels, weights);
+    }
+#endif
+    return add_pair_products<kVnni>(sums, levels, weights);
+  }
+
+  HWY_INLINE void add_row_step(int64_t offset, const int32_t* from) {
+    IntVec weights[kVectors];
+    PLUMB_UNROLL
+    for (int v = 0; v < kVectors; ++v) {
+      weights[v] = hn::LoadU(Ints(), from + v * kLanes);
+    }
+    PLUMB_UNROLL
+    for (int row = 0; row < kRows; ++row) {
+      int32_t lane = 0;
+      std::memcpy(&lane, rows_[row] + offset, sizeof(lane));
+      const IntVec levels = hn::Set(Ints(), lane);
+      PLUMB_UNROLL
+      for (int v = 0; v < kVectors; ++v) {
+        sums_[row][v] = add_products(sums_[row][v], levels, weights[v]);
+      }
+    }
+  }
+
+  const std::byte* rows_[kRows];
+  IntVec sums_[kRows][kVectors];
+};
+
+template <IntegerStep kStep, bool kVnni, int kRows, int kVectors>
+HWY_INLINE void run_tile(const IntegerBlock& block, int64_t row) {
+  Tile<kStep, kVnni, kRows, kVectors> tile(block, row);
+  if constexpr (kStep == IntegerStep::Quads || kStep == IntegerStep::Pairs) {
+    // Between them, the first tiles fetch the weights that follow the block's own. The address is
+    // a number because it may lie beyond the last of them.
+    constexpr int64_t kStepBytes = kVectors * kLanes * sizeof(int32_t);
+    const int64_t share = row / IntegerBlock::kTileRows * kCacheLine;
+    const int64_t ahead = share < kStepBytes ? block.steps * (kStepBytes + share) : 0;
+    tile.add_rows(block, reinterpret_cast<uintptr_t>(block.weights) + ahead);
+  } else {
+    tile.add_channels(block);
+  }
+  tile.write(block.sums + row * kVectors * kLanes);
+}
+
+template <IntegerStep kStep, bool kVnni, int kVectors>
+void run_block(const IntegerBlock& block) {
+  constexpr int64_t kFewestForTile = 3;
+  int64_t row = 0;
+  for (; row + kFewestForTile <= block.rows; row += IntegerBlock::kTileRows) {
+    run_tile<kStep, kVnni, IntegerBlock::kTileRows, kVectors>(block, row);
+  }
+  for (; row < block.rows; ++row) {
+    run_tile<kStep, kVnni, 1, kVectors>(block, row);
+  }
+}
+
+template <IntegerStep kStep, bool kVnni, int kVectors = kMostVectors>
+IntegerKernel with_width(int64_t vectors) {
+  if constexpr (kVectors > 1) {
+    if (vectors < kVectors) {
+      return with_width<kStep, kVnni, kVectors - 1>(vectors);
+    }
+  }
+  return run_block<kStep, kVnni, kVectors>;
+}
+
+template <bool kVnni>
+IntegerKernel find_kernel(IntegerStep step, int64_t vectors) {
+  if constexpr (kVnni) {
+    if (step == IntegerStep::Quads) {
+      return with_width<IntegerStep::Quads, kVnni>(vectors);
+    }
+  }
+  if (step == IntegerStep::Pairs) {
+    return with_width<IntegerStep::Pairs, kVnni>(vectors);
+  }
+  return step == IntegerStep::ByteChannels ? with_width<IntegerStep::ByteChannels, kVnni>(vectors)
+                                           : with_width<IntegerStep::ShortChannels, kVnni>(vectors);
+}
+
+IntegerKernels kernels_of_target() {
+  constexpr bool kMayHaveVnni = HWY_TARGET == HWY_AVX3;
+  return {kLanes, kMostVectors, has_vnni(),
+          has_vnni() ? find_kernel<kMayHaveVnni> : find_kernel<false>};
+}
+
+}  // namespace
+}  // namespace plumb::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace plumb {
+
+HWY_EXPORT(kernels_of_target);
+
+IntegerKernels integer_kernels() {
+  return HWY_DYNAMIC_DISPATCH(kernels_of_target)();
+}
+
+}  // namespace plumb
+#endif

@@ -1,0 +1,57 @@
+#pragma once
+
+// The register tiles of integer products. A tile takes steps: in each, every 32-bit lane gains the
+// products of as many neighbouring elements as the lane holds.
+
+#include <cstddef>
+#include <cstdint>
+#include <span>
+
+namespace plumb {
+
+enum class IntegerStep {
+  Quads,          ///< Four uint8 of the row, times four int8 weights. Needs VNNI.
+  Pairs,          ///< Two int16 of the row, times two int16 weights.
+  ByteChannels,   ///< Each lane reads a uint8 of its own, times one int16 weight.
+  ShortChannels,  ///< Each lane reads an int16 of its own, times one int16 weight.
+};
+
+/// Steps whose elements follow one another, from `offset` bytes past the start of a row.
+struct IntegerRun {
+  int64_t offset = 0;
+  int64_t steps = 1;
+};
+
+/// Rows of the input, against a stretch of one panel of weights. No sum may leave int32.
+struct IntegerBlock {
+  static constexpr int64_t kTileRows = 6;
+  static constexpr int64_t kMostRows = 10 * kTileRows;
+  static constexpr int64_t kMostColumns = 64;
+
+  const std::byte* input = nullptr;
+  const int64_t* row_offsets = nullptr;  ///< In bytes. Valid up to a whole number of tiles.
+  int64_t rows = 0;
+  std::span<const IntegerRun> runs;
+
+  const int32_t* weights = nullptr;  ///< A lane for each step and column.
+  int64_t weight_stride = 0;         ///< From step to step: the panel's width, or 0 to repeat them.
+  int64_t steps = 0;                 ///< In all the runs.
+
+  const int32_t* start = nullptr;  ///< The first row of what the sums start from.
+  int64_t start_stride = 0;
+  int32_t* sums = nullptr;  ///< As wide as the panel, with room for a whole number of tiles.
+};
+
+using IntegerKernel = void (*)(const IntegerBlock& block);
+
+/// What the best target of this processor offers.
+struct IntegerKernels {
+  int64_t lanes = 1;
+  int64_t most_vectors = 1;  ///< In the width of a panel.
+  bool has_quads = false;
+  IntegerKernel (*find)(IntegerStep step, int64_t vectors) = nullptr;
+};
+
+IntegerKernels integer_kernels();
+
+}  // namespace plumb

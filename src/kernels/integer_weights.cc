@@ -1,0 +1,158 @@
+#include "kernels/integer_weights.h"
+
+#include <array>
+#include <cstring>
+
+#include "kernels/parallel.h"
+
+namespace plumb {
+namespace {
+
+constexpr int32_t kPlaneSize = 1 << IntegerScheme::kPlaneBits;
+
+int32_t span_of(DType type) {
+  return size_of(type) == 1 ? UINT8_MAX : UINT16_MAX;
+}
+
+/// Rounded to nearest, so that the lower plane is within 128 of zero, and the upper within 256.
+int32_t upper_plane(int32_t weight) {
+  return (weight + kPlaneSize / 2) >> IntegerScheme::kPlaneBits;
+}
+
+}  // namespace
+
+IntegerScheme IntegerScheme::choose(DType input, int32_t input_zero, DType weights,
+                                    const std::vector<int32_t>& weight_zeros, bool by_channel) {
+  const auto [least_zero, most_zero] =
+      std::minmax_element(weight_zeros.begin(), weight_zeros.end());
+  const int32_t least = lowest_level(weights) - *most_zero;
+  const int32_t most = lowest_level(weights) + span_of(weights) - *least_zero;
+  const bool has_bytes = size_of(input) == 1;
+
+  IntegerScheme scheme;
+  if (by_channel) {
+    scheme.step = has_bytes ? IntegerStep::ByteChannels : IntegerStep::ShortChannels;
+  } else if (has_bytes && least >= INT8_MIN && most <= INT8_MAX && integer_kernels().has_quads) {
+    scheme.step = IntegerStep::Quads;
+  }
+  if (has_bytes && scheme.step != IntegerStep::Pairs) {
+    scheme.input_type = DType::UInt8;
+    scheme.input_offset = lowest_level(input);
+  } else {
+    scheme.input_offset = has_bytes ? input_zero : lowest_level(input) - INT16_MIN;
+  }
+
+  const bool splits = size_of(weights) > 1 && (!has_bytes || least < INT16_MIN || most > INT16_MAX);
+  scheme.planes = splits ? 2 : 1;
+  // A level, its zero point and their difference are all within the type's span of zero.
+  const int64_t largest_term =
+      int64_t{span_of(input)} * (splits ? kPlaneSize : std::max(-least, most));
+  scheme.safe_steps = INT32_MAX / (largest_term * scheme.terms_per_step());
+  return scheme;
+}
+
+IntegerPanels::IntegerPanels(const IntegerScheme& scheme, int64_t runs, int64_t run_length,
+                             int64_t columns)
+    : lanes_(integer_kernels().lanes),
+      vectors_(divide_up(columns, lanes_)),
+      count_(divide_up(vectors_, integer_kernels().most_vectors)),
+      planes_(scheme.planes),
+      steps_per_run_(divide_up(run_length, scheme.terms_per_step())),
+      steps_(runs * steps_per_run_) {}
+
+IntegerPacker::IntegerPacker(const IntegerScheme& scheme, IntegerMatrices source)
+    : scheme_(scheme),
+      source_(std::move(source)),
+      panels_(scheme, count_of(source_.depth) / source_.run_length, source_.run_length,
+              source_.columns.size),
+      depth_offsets_{0} {
+  for (const Extent& extent : source_.depth) {
+    std::vector<int64_t> finer;
+    for (const int64_t outer : depth_offsets_) {
+      for (int64_t i = 0; i < extent.size; ++i) {
+        finer.push_back(outer + i * extent.stride);
+      }
+    }
+    depth_offsets_ = std::move(finer);
+  }
+}
+
+std::vector<int64_t> IntegerPacker::description() const {
+  std::vector<int64_t> numbers = {scheme_.terms_per_step(), scheme_.planes, panels_.lanes(),
+                                  panels_.count(), source_.run_length};
+  for (const Extents& extents : {source_.matrices, source_.depth, {source_.columns}}) {
+    numbers.push_back(std::ssize(extents));
+    for (const Extent& extent : extents) {
+      numbers.insert(numbers.end(), {extent.size, extent.stride});
+    }
+  }
+  numbers.insert(numbers.end(), source_.zero_points.begin(), source_.zero_points.end());
+  return numbers;
+}
+
+template <typename Level, typename Term>
+void IntegerPacker::pack_panel(const Level* from, int32_t* to, int64_t matrix,
+                               int64_t panel) const {
+  constexpr int64_t kTermsPerLane = sizeof(int32_t) / sizeof(Term);
+  const int64_t first = panels_.first_column(panel);
+  const int64_t width = panels_.width(panel);
+  const int64_t columns = std::min(width, source_.columns.size - first);
+  const int64_t stride = source_.columns.stride;
+  from += offset_of(source_.matrices, matrix) + first * stride;
+  to += matrix * panels_.size();
+
+  std::array<int32_t, IntegerBlock::kMostColumns> zeros{};
+  for (int64_t i = 0; i < columns; ++i) {
+    const int64_t index = matrix * source_.columns.size + first + i;
+    zeros[i] = source_.zero_points[index % std::ssize(source_.zero_points)];
+  }
+  std::array<int64_t, IntegerBlock::kMostColumns> sums{};
+  std::fill(to + panels_.start(panel, 0), to + panels_.start(panel, scheme_.planes), 0);
+  auto* step = reinterpret_cast<std::byte*>(to + panels_.start(panel, 0));
+  const int64_t to_upper = scheme_.planes == 1 ? 0 : panels_.steps() * width * kTermsPerLane;
+  const auto put = [&](int64_t place, int32_t value) {
+    const auto term = static_cast<Term>(value);
+    std::memcpy(step + place * int64_t{sizeof(Term)}, &term, sizeof(Term));
+  };
+
+  int64_t in_run = 0;
+  int64_t in_step = 0;
+  for (const int64_t offset : depth_offsets_) {
+    for (int64_t i = 0; i < columns; ++i) {
+      int32_t weight = from[offset + i * stride] - zeros[i];
+      sums[i] += weight;
+      if (to_upper != 0) {
+        put(to_upper + i * kTermsPerLane + in_step, upper_plane(weight));
+        weight -= upper_plane(weight) * kPlaneSize;
+      }
+      put(i * kTermsPerLane + in_step, weight);
+    }
+    in_run = in_run + 1 == source_.run_length ? 0 : in_run + 1;
+    if (++in_step == scheme_.terms_per_step() || in_run == 0) {
+      in_step = 0;
+      step += width * int64_t{sizeof(int32_t)};
+    }
+  }
+  std::memcpy(to + 2 * first, sums.data(), static_cast<size_t>(width) * sizeof(int64_t));
+}
+
+void IntegerPacker::run(const std::byte* from, int32_t* to, ThreadPool& pool) const {
+  const int64_t panels = panels_.count();
+  const auto pack = [&]<typename Level>(const Level* levels, int64_t index) {
+    if (scheme_.step == IntegerStep::Quads) {
+      pack_panel<Level, int8_t>(levels, to, index / panels, index % panels);
+    } else {
+      pack_panel<Level, int16_t>(levels, to, index / panels, index % panels);
+    }
+  };
+  parallel_runs(pool, count_of(source_.matrices) * panels,
+                std::ssize(depth_offsets_) * panels_.width(0), [&](int64_t begin, int64_t end) {
+                  dispatch<uint8_t, int8_t, uint16_t, int16_t>(source_.dtype, [&](auto level) {
+                    for (int64_t index = begin; index < end; ++index) {
+                      pack(reinterpret_cast<const decltype(level)*>(from), index);
+                    }
+                  });
+                });
+}
+
+}  // namespace plumb

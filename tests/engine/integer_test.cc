@@ -1,0 +1,441 @@
+// Q/DQ groups have two judges. The plain integer operators fix every bit. The graph as it is
+// written, interpreted node by node, shows that those operators mean what the graph does.
+
+#include <fmt/core.h>
+#include <gmock/gmock.h>
+#include <gtest/gtest.h>
+
+#include <cmath>
+#include <map>
+
+#include "engine/random_case.h"
+#include "engine/weight_cache.h"
+#include "kernels/targets.h"
+#include "kernels/thread_pool.h"
+#include "ops/evaluate.h"
+#include "ops/quantized/quantize.h"
+
+namespace plumb::testing {
+namespace {
+
+using ::testing::Contains;
+using ::testing::Each;
+using ::testing::ElementsAre;
+using ::testing::StartsWith;
+
+class Recorder final : public Observer {
+ public:
+  void after_node(const Graph& /*graph*/, const Node& node,
+                  std::span<Observed> /*results*/) override {
+    types.push_back(node.op->type());
+  }
+
+  std::vector<std::string> types;
+};
+
+class QuantizedCase : public RandomCase {
+ public:
+  explicit QuantizedCase(unsigned seed) : RandomCase(seed, DType::Float32, false) {}
+
+  /// Its levels span about `range`.
+  Grid grid(double range) {
+    Grid grid{pick<DType>({DType::UInt8, DType::UInt8, DType::Int8, DType::UInt16, DType::Int16})};
+    grid.scale = static_cast<float>(range * static_cast<double>(number(80, 120)) / 100 /
+                                    (grid.highest() - grid.lowest()));
+    grid.zero_point =
+        pick<int32_t>({grid.lowest(), grid.highest(), middle_of(grid), middle_of(grid),
+                       static_cast<int32_t>(number(grid.lowest(), grid.highest()))});
+    return grid;
+  }
+
+  static int32_t middle_of(const Grid& grid) { return (grid.lowest() + grid.highest() + 1) / 2; }
+
+  /// Many of them are at the ends of the type.
+  Tensor levels(const Shape& shape, const Grid& grid) {
+    std::vector<int64_t> all(static_cast<size_t>(element_count(shape)));
+    for (int64_t& level : all) {
+      const int64_t draw = number(0, 7);
+      level = draw == 0   ? grid.lowest()
+              : draw == 1 ? grid.highest()
+                          : number(grid.lowest(), grid.highest());
+    }
+    return Tensor::of(shape, all).converted(grid.dtype);
+  }
+
+  ValueId zero_of(const Grid& grid) {
+    return graph.constant(Tensor::scalar(grid.zero_point).converted(grid.dtype));
+  }
+
+  ValueId quantize(ValueId x, const Grid& grid) {
+    return graph.op("QuantizeLinear", {x, graph.scalar(grid.scale), zero_of(grid)});
+  }
+
+  ValueId dequantize(ValueId x, const Grid& grid) {
+    return graph.op("DequantizeLinear", {x, graph.scalar(grid.scale), zero_of(grid)});
+  }
+
+  ValueId activation(const Shape& shape, const Grid& grid) {
+    return dequantize(given(levels(shape, grid)), grid);
+  }
+
+  ValueId activation(const Shape& shape) { return activation(shape, grid(2)); }
+
+  /// They are scaled so that a sum of `depth` terms stays near one.
+  ValueId quantized_weights(const Shape& shape, int64_t axis, int64_t depth) {
+    Grid whole = grid(2 / std::sqrt(static_cast<double>(depth)));
+    const bool is_symmetric = chance(0.7);
+    whole.zero_point = is_symmetric ? middle_of(whole) : whole.zero_point;
+    if (chance(0.3)) {
+      const ValueId stored = chance(0.5) ? graph.constant(levels(shape, whole))
+                                         : quantize(weights(shape, 0.1F), whole);
+      return dequantize(stored, whole);
+    }
+    std::vector<float> scales;
+    std::vector<int64_t> zeros;
+    for (int64_t i = 0; i < shape[static_cast<size_t>(axis)]; ++i) {
+      scales.push_back(whole.scale * static_cast<float>(number(1, 20)) / 10);
+      zeros.push_back(is_symmetric ? whole.zero_point : number(whole.lowest(), whole.highest()));
+    }
+    return graph.op("DequantizeLinear",
+                    {graph.constant(levels(shape, whole)), graph.constant(Tensor::vector(scales)),
+                     graph.constant(Tensor::vector(zeros).converted(whole.dtype))},
+                    {{"axis", axis}});
+  }
+
+  ValueId bias(int64_t channels) {
+    if (chance(0.5)) {
+      return weights({channels});
+    }
+    const Tensor steps = values({channels}, 1e5F).converted(DType::Int32);
+    return graph.op("DequantizeLinear", {graph.constant(steps), graph.scalar(1e-5F)});
+  }
+
+  /// Perhaps bounds, and then perhaps a QuantizeLinear.
+  ValueId ending(ValueId x, const Shape& per_channel, double chance_of_floats = 0.25) {
+    x = chance(0.3) ? graph.op("Relu", {x}) : x;
+    x = chance(0.2) ? graph.op("Min", {x, weights(per_channel)}) : x;
+    x = chance(0.3) ? graph.op("Clip", {x, scalar(-0.7F), scalar(1.1F)}) : x;
+    return chance(chance_of_floats) ? x : quantize(x, grid(6));
+  }
+};
+
+/// Within a level, or within what float32 loses in the graph as it is written.
+void expect_near(const Tensor& written, const Tensor& actual) {
+  ASSERT_EQ(written.shape(), actual.shape());
+  const std::vector<double> wanted = written.to_doubles();
+  const std::vector<double> found = actual.to_doubles();
+  for (size_t i = 0; i < wanted.size(); ++i) {
+    const double slack = is_float(written.dtype()) ? 2e-5 * (1 + std::abs(wanted[i])) : 1;
+    if (!(std::abs(wanted[i] - found[i]) <= slack)) {
+      FAIL() << "element " << i << " is " << found[i] << ", not " << wanted[i];
+    }
+  }
+}
+
+void expect_exact(const Graph& graph, const Tensors& inputs) {
+  ThreadPool one_thread(1);
+  ThreadPool three_threads(3);
+  const Engine plain(graph, {.kernels = false});
+  const Tensor defined = Context(plain, one_thread).run(inputs)[0];
+  expect_near(interpret(graph, inputs)[0], defined);
+
+  const auto cache = make_weight_cache();
+  for (const std::string& target : simd_targets()) {
+    SCOPED_TRACE(target);
+    const ScopedSimdTarget chosen(target);
+    const Engine engine(graph, {.weights = cache});
+    Recorder recorder;
+    EXPECT_TRUE(have_same_bits(defined, Context(engine, one_thread).run(inputs)[0]));
+    EXPECT_TRUE(have_same_bits(defined, Context(engine, three_threads).run(inputs, &recorder)[0]));
+  }
+}
+
+/// Each graph must also run on a kernel whose name starts with `kernel`.
+void for_quantized_cases(unsigned count, const std::string& kernel,
+                         const std::function<ValueId(QuantizedCase&)>& make) {
+  for (unsigned seed = 0; seed < count && !::testing::Test::HasFailure(); ++seed) {
+    SCOPED_TRACE(fmt::format("seed {}", seed));
+    QuantizedCase test(seed);
+    const Graph graph = test.graph.finish({make(test)});
+    expect_exact(graph, test.inputs);
+    EXPECT_THAT(kernels_of(graph, test.inputs), Contains(StartsWith(kernel)));
+  }
+}
+
+struct RandomWindow {
+  Shape image;
+  Shape kernel;
+  Attributes attributes;
+};
+
+RandomWindow random_window(QuantizedCase& test, int64_t channels, bool dilates) {
+  RandomWindow window{{test.number(1, 2), channels}};
+  Shape strides;
+  Shape dilations;
+  Shape pads;
+  const auto rank = test.pick<int64_t>({1, 2, 2, 2, 3});
+  for (int64_t axis = 0; axis < rank; ++axis) {
+    window.kernel.push_back(test.number(1, rank == 3 ? 2 : 3));
+    strides.push_back(test.number(1, 2));
+    dilations.push_back(dilates && test.chance(0.2) ? 2 : 1);
+    window.image.push_back((window.kernel.back() - 1) * dilations.back() +
+                           test.number(1, 18 / rank));
+  }
+  const bool is_padded = test.chance(0.6);
+  for (int64_t end = 0; end < 2 * rank; ++end) {
+    pads.push_back(is_padded ? test.number(0, window.kernel[end % rank] - 1) : 0);
+  }
+  window.attributes = {{"kernel_shape", window.kernel},
+                       {"strides", strides},
+                       {"dilations", dilations},
+                       {"pads", pads}};
+  return window;
+}
+
+ValueId random_conv(QuantizedCase& test, int64_t groups, int64_t channels, int64_t filters) {
+  RandomWindow window = random_window(test, groups * channels, true);
+  window.attributes.set("group", groups);
+  Shape shape = {groups * filters, channels};
+  shape.insert(shape.end(), window.kernel.begin(), window.kernel.end());
+  std::vector<ValueId> inputs = {
+      test.activation(window.image),
+      test.quantized_weights(shape, 0, channels * element_count(window.kernel))};
+  if (test.chance(0.7)) {
+    inputs.push_back(test.bias(shape[0]));
+  }
+  Shape per_channel(shape.size() - 1, 1);
+  per_channel[0] = shape[0];
+  return test.ending(test.graph.op("Conv", inputs, window.attributes), per_channel);
+}
+
+TEST(Integers, Convolutions) {
+  for_quantized_cases(120, "integer conv", [](QuantizedCase& test) {
+    return test.chance(0.3)
+               ? random_conv(test, test.number(2, 3), test.number(1, 8), test.number(2, 18))
+               : random_conv(test, 1, test.pick<int64_t>({1, 3, 4, 6, 16, 44}), test.number(1, 70));
+  });
+}
+
+TEST(Integers, DepthwiseConvolutions) {
+  for_quantized_cases(100, "integer depthwise", [](QuantizedCase& test) {
+    return random_conv(test, test.pick<int64_t>({2, 7, 16, 24, 32, 67, 96, 144}), 1, 1);
+  });
+}
+
+TEST(Integers, MatrixProducts) {
+  for_quantized_cases(120, "integer matmul", [](QuantizedCase& test) {
+    const int64_t rows = test.number(1, test.chance(0.2) ? 130 : 14);
+    const int64_t depth = test.number(1, rows < 8 ? 900 : 40);
+    const int64_t columns = test.number(1, 90);
+    GraphBuilder& graph = test.graph;
+    if (test.chance(0.3)) {
+      return test.ending(
+          graph.op("Gemm",
+                   {test.activation({rows, depth}),
+                    test.quantized_weights({columns, depth}, 0, depth), test.bias(columns)},
+                   {{"transB", int64_t{1}}, {"alpha", test.pick<float>({1, -0.5F})}}),
+          {columns});
+    }
+    const auto left =
+        test.pick<Shape>({{depth}, {rows, depth}, {2, 1, rows, depth}, {3, rows, depth}});
+    ValueId right = kNone;
+    if (test.chance(0.5)) {
+      right = test.quantized_weights({depth, columns}, 1, depth);
+    } else {
+      const Grid grid = test.grid(2 / std::sqrt(static_cast<double>(depth)));
+      right = test.chance(0.5) ? test.activation({3, depth, columns}, grid)
+                               : graph.op("Transpose", {test.activation({columns, depth}, grid)});
+    }
+    const ValueId product = graph.op("MatMul", {test.activation(left), right});
+    return test.ending(test.chance(0.5) ? graph.op("Add", {test.bias(columns), product}) : product,
+                       {columns});
+  });
+}
+
+TEST(Integers, SumsOfExtremesNeitherSaturateNorWrap) {
+  constexpr int64_t kDepth = 70001;
+  for (const DType a_type : {DType::UInt8, DType::Int8, DType::UInt16, DType::Int16}) {
+    for (const DType b_type : {DType::UInt8, DType::Int8, DType::UInt16, DType::Int16}) {
+      for (const bool flips : {false, true}) {
+        Grid a{a_type};
+        Grid b{b_type};
+        a.zero_point = flips ? a.highest() : a.lowest();
+        const int64_t x = flips ? a.lowest() : a.highest();
+        const int64_t w = b.lowest() < 0 ? b.lowest() : b.highest();
+        QuantizedCase test(0);
+        const ValueId row = test.given(Tensor::vector(std::vector(kDepth, x)).converted(a_type));
+        const ValueId column =
+            test.graph.constant(Tensor::of({kDepth, 1}, std::vector(kDepth, w)).converted(b_type));
+        const Engine engine(test.graph.finish(
+            {test.graph.op("MatMul", {test.dequantize(row, a), test.dequantize(column, b)})}));
+        for (const std::string& target : simd_targets()) {
+          const ScopedSimdTarget chosen(target);
+          ThreadPool pool(1);
+          EXPECT_EQ(Context(engine, pool).run(test.inputs)[0].to_double(),
+                    static_cast<float>(kDepth * (x - a.zero_point) * w))
+              << name_of(a_type) << " by " << name_of(b_type) << " on " << target;
+        }
+      }
+    }
+  }
+}
+
+TEST(Integers, Pools) {
+  for_quantized_cases(100, "integer pool", [](QuantizedCase& test) {
+    RandomWindow window = random_window(test, test.pick<int64_t>({1, 5, 16, 64, 70}), false);
+    const Grid grid = test.grid(2);
+    if (test.chance(0.2)) {
+      const Shape image = {1, window.image[1], test.number(1, 30), test.number(1, 30)};
+      return test.ending(test.graph.op("GlobalAveragePool", {test.activation(image, grid)}), {1});
+    }
+    const ValueId x = test.activation(window.image, grid);
+    if (test.chance(0.5)) {
+      window.attributes.set("ceil_mode", test.number(0, 1));
+      return test.quantize(test.graph.op("MaxPool", {x}, window.attributes), grid);
+    }
+    window.attributes.set("count_include_pad", int64_t{1});
+    return test.ending(test.graph.op("AveragePool", {x}, window.attributes), {1});
+  });
+}
+
+TEST(Integers, Additions) {
+  for_quantized_cases(100, "integer add", [](QuantizedCase& test) {
+    const Shape shape = {test.number(1, 150), test.number(1, 150)};
+    const ValueId turned = test.graph.op("Transpose", {test.activation({shape[1], shape[0]})});
+    return test.ending(test.graph.op("Add", {test.activation(shape), turned}), {1}, 0);
+  });
+}
+
+TEST(Integers, TablesGiveWhatThePlainOperatorsDo) {
+  for (unsigned seed = 0; seed < 24; ++seed) {
+    QuantizedCase test(seed);
+    const ValueId x = test.activation(test.shape(3, 20), test.grid(12));
+    const ValueId gate = test.graph.op(test.pick<std::string>({"Sigmoid", "Tanh", "Log"}), {x});
+    const ValueId y = test.graph.op("Add", {test.graph.op("Mul", {x, gate}), test.scalar(0.3F)});
+    const Graph graph = test.graph.finish({test.quantize(y, test.grid(8))});
+    expect_exact(graph, test.inputs);
+    ThreadPool pool(1);
+    const Engine engine(graph);
+    EXPECT_TRUE(have_same_bits(Context(engine, pool).run(test.inputs)[0],
+                               interpret(graph, test.inputs)[0]));
+    EXPECT_THAT(kernels_of(graph, test.inputs), ElementsAre("integer table"));
+  }
+}
+
+TEST(Integers, LevelsPassThroughMovementWithoutPairs) {
+  for_quantized_cases(40, "integer conv", [](QuantizedCase& test) {
+    GraphBuilder& graph = test.graph;
+    const Grid grid = test.grid(2);
+    const ValueId shared = test.activation({1, 4, 6, 6}, grid);
+    const ValueId turned = graph.op("Transpose", {shared}, {{"perm", Shape{0, 1, 3, 2}}});
+    ValueId x = graph.op("Concat", {shared, turned}, {{"axis", int64_t{1}}});
+    x = graph.op("Pad", {x, graph.integers({0, 0, 1, 0, 0, 0, 0, 2})});
+    x = graph.op("MaxPool", {x}, {{"kernel_shape", Shape{2, 2}}});
+    x = graph.op("Resize", {x, kNone, graph.constant(Tensor::vector<float>({1, 1, 2, 2}))});
+    return test.ending(graph.op("Conv", {x, test.quantized_weights({5, 8, 1, 1}, 0, 8)}),
+                       {5, 1, 1});
+  });
+}
+
+TEST(Integers, PartsOfAConcatAreQuantizedApart) {
+  for_quantized_cases(40, "integer matmul", [](QuantizedCase& test) {
+    const ValueId product =
+        test.graph.op("MatMul", {test.activation({3, 9}), test.quantized_weights({9, 4}, 1, 9)});
+    return test.ending(
+        test.graph.op("Concat", {test.activation({3, 5}), product}, {{"axis", int64_t{1}}}), {1},
+        0);
+  });
+}
+
+TEST(Integers, QLinearOperators) {
+  for_quantized_cases(20, "integer", [](QuantizedCase& test) {
+    const bool is_conv = test.chance(0.5);
+    const Grid x{DType::UInt8, 0.02F, 77};
+    const Grid w{DType::Int8, 0.003F, static_cast<int32_t>(test.number(0, 1))};
+    const Grid y{DType::UInt8, 0.03F, 101};
+    const Tensor weights = test.levels(is_conv ? Shape{6, 5, 2, 2} : Shape{7, 6}, w);
+    std::vector<ValueId> inputs = {test.given(test.levels({1, 5, 4, 7}, x)),
+                                   test.scalar(x.scale),
+                                   test.zero_of(x),
+                                   test.graph.constant(weights),
+                                   test.scalar(w.scale),
+                                   test.zero_of(w),
+                                   test.scalar(y.scale),
+                                   test.zero_of(y)};
+    if (is_conv) {
+      inputs.push_back(test.graph.constant(test.values({6}, 1e4F).converted(DType::Int32)));
+    }
+    return test.graph.op(is_conv ? "QLinearConv" : "QLinearMatMul", inputs);
+  });
+}
+
+TEST(Integers, LiteralPairsGiveWhatThePlainOperatorsDo) {
+  for (unsigned seed = 0; seed < 40; ++seed) {
+    QuantizedCase test(seed);
+    Grid grid = test.grid(4);
+    grid.scale = seed % 2 == 0 ? 0.25F : grid.scale;
+    Tensor x = test.values({7, 9}, 3);
+    const std::vector<float> awkward = {0.125F, 0.375F, -0.125F, -0.0F, NAN, INFINITY, -1e30F};
+    std::copy(awkward.begin(), awkward.end(), x.mutable_values<float>().begin());
+    const ValueId levels = test.quantize(test.graph.op("Transpose", {test.given(x)}), grid);
+    const Graph graph = test.graph.finish({levels, test.dequantize(levels, grid)});
+    const Tensors expected = interpret(graph, test.inputs);
+    for (const std::string& target : simd_targets()) {
+      const ScopedSimdTarget chosen(target);
+      ThreadPool pool(1);
+      const Engine engine(graph, {.integers = false});
+      const Tensors actual = Context(engine, pool).run(test.inputs);
+      EXPECT_TRUE(have_same_bits(expected[0], actual[0]) && have_same_bits(expected[1], actual[1]));
+    }
+  }
+}
+
+Graph two_layers(QuantizedCase& test) {
+  GraphBuilder& graph = test.graph;
+  const Grid grid{DType::UInt8, 0.02F, 9};
+  const auto layer = [&](ValueId x) {
+    const Grid weights{DType::Int8, 0.001F};
+    const ValueId levels = graph.constant(test.levels({32, 32}, weights));
+    return graph.op("MatMul", {x, test.dequantize(levels, weights)});
+  };
+  const ValueId hidden = graph.op("Relu", {layer(test.activation({4, 32}, grid))});
+  return graph.finish({layer(test.dequantize(test.quantize(hidden, grid), grid))});
+}
+
+TEST(Integers, ObserverSeesActivationsAndFloatResults) {
+  QuantizedCase test(0);
+  const Graph graph = two_layers(test);
+  EXPECT_THAT(kernels_of(graph, test.inputs), Each(StartsWith("integer")));
+  ThreadPool pool(1);
+  Recorder grouped;
+  const Engine engine(graph);
+  Context(engine, pool).run(test.inputs, &grouped);
+  EXPECT_THAT(grouped.types,
+              ElementsAre("DequantizeLinear", "QuantizeLinear", "DequantizeLinear", "MatMul"));
+
+  Recorder literal;
+  const Engine as_written(graph, {.integers = false});
+  Context(as_written, pool).run(test.inputs, &literal);
+  EXPECT_EQ(literal.types.size(), graph.nodes().size());
+}
+
+TEST(Integers, EnginesShareTheirWeights) {
+  QuantizedCase test(0);
+  const Graph graph = two_layers(test);
+  ThreadPool pool(1);
+  for (const bool integers : {true, false}) {
+    const auto cache = make_weight_cache();
+    const auto bytes_after_run = [&] {
+      const Engine engine(graph, {.weights = cache, .integers = integers});
+      Context(engine, pool).run(test.inputs);
+      return cache->bytes();
+    };
+    const size_t bytes = bytes_after_run();
+    EXPECT_GT(bytes, 0U);
+    EXPECT_EQ(bytes_after_run(), bytes);
+    EXPECT_EQ(bytes < 2 * 32 * 32 * sizeof(float), integers) << "only floats need float weights";
+  }
+}
+
+}  // namespace
+}  // namespace plumb::testing
