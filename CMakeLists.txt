@@ -26,6 +26,7 @@ plumb_layer(passes)
 plumb_layer(engine)
 plumb_layer(precision)
 plumb_layer(diagnose)
+plumb_layer(quantize)
 plumb_layer(surgery)
 plumb_layer(report nlohmann_json::nlohmann_json)
 plumb_layer(api ${CMAKE_DL_LIBS})
@@ -35,6 +36,8 @@ include(cmake/Library.cmake)
 
 set_source_files_properties(src/api/workflow.cc PROPERTIES COMPILE_DEFINITIONS
                                                            PLUMB_VERSION="${PROJECT_VERSION}")
+# These loops are left to the compiler to vectorize.
+set_source_files_properties(src/measure/channels.cc PROPERTIES COMPILE_OPTIONS -O3)
 # Parsing takes no time at any level of optimization, and CLI11 compiles much faster without.
 set_source_files_properties(src/cli/parser.cc PROPERTIES COMPILE_OPTIONS -O0)
 

@@ -4,6 +4,7 @@
 #include <fstream>
 
 #include "cli/commands.h"
+#include "cli/integer_options.h"
 #include "cli/options.h"
 #include "cli/precision_options.h"
 #include "engine/engine.h"
@@ -131,7 +132,8 @@ ExitStatus bench(const Invocation& invocation) {
   ThreadPool pool(threads);
   Model model = load_simplified_model(arguments);
   const DataOptions data = chosen_data(arguments, model);
-  const Engine engine(with_chosen_precision(std::move(model.graph), arguments));
+  apply_chosen_precision(model, invocation);
+  const Engine engine(std::move(model.graph));
   const auto samples = open_samples(engine.graph(), data);
   const Sample sample = samples->load(0);
 
@@ -181,17 +183,17 @@ Command bench_command() {
         .value = "N",
         .help = "Untimed runs after the first, which plans and is never counted. Default: 3."},
        {.name = "--layers", .help = "Also time each step."}}};
-  return {
-      .name = "bench",
-      .summary = "Measure a model's latency",
-      .description =
-          "Measures the time from input buffers to output buffers, on the first "
-          "sample or, without data, on seeded random inputs.",
-      .groups = {model_options(), timing, precision_options(), data_options(), runtime_options()},
-      .examples = {{"Latency on one thread", "plumb bench model.onnx --threads 1"},
-                   {"Where the time goes, at a size that the model leaves open",
-                    "plumb bench model.onnx --shape images=1x3x640x640 --layers"}},
-      .run = bench};
+  return {.name = "bench",
+          .summary = "Measure a model's latency",
+          .description =
+              "Measures the time from input buffers to output buffers, on the first "
+              "sample or, without data, on seeded random inputs.",
+          .groups = {model_options(), timing, precision_options(), quantizer_options(),
+                     data_options(), runtime_options()},
+          .examples = {{"Latency on one thread", "plumb bench model.onnx --threads 1"},
+                       {"Where the time goes, at a size that the model leaves open",
+                        "plumb bench model.onnx --shape images=1x3x640x640 --layers"}},
+          .run = bench};
 }
 
 }  // namespace plumb::cli

@@ -1,6 +1,7 @@
 #include "api/workflow.h"
 #include "cli/commands.h"
 #include "cli/export_options.h"
+#include "cli/integer_options.h"
 #include "cli/options.h"
 #include "cli/precision_options.h"
 #include "kernels/thread_pool.h"
@@ -12,14 +13,20 @@
 namespace plumb::cli {
 namespace {
 
-void write_engine(Model& model, const Invocation& invocation) {
-  model.graph = with_chosen_precision(std::move(model.graph), invocation.arguments);
-  write_model(model, invocation);
-  const DType format = coarsest_type(model.graph);
+void write_engine(Model& model, const std::optional<Quantized>& quantized,
+                  const Invocation& invocation) {
+  std::string format;
+  if (quantized) {
+    write_quantized(model, quantized->plan, invocation);
+    format = quantized->plan.scheme.name();
+  } else {
+    model.graph = with_chosen_precision(std::move(model.graph), invocation.arguments);
+    write_model(model, invocation);
+    format = name_of(coarsest_type(model.graph));
+    invocation.report["precision"] = flag_name_of(coarsest_type(model.graph));
+  }
   invocation.out.paragraph(fmt::format("Wrote {}: {} in {}.", invocation.arguments.text("-o"),
-                                       counted(std::ssize(model.graph.nodes()), "node"),
-                                       name_of(format)));
-  invocation.report["precision"] = flag_name_of(format);
+                                       counted(std::ssize(model.graph.nodes()), "node"), format));
 }
 
 ExitStatus build_unchecked(Model& model, const Invocation& invocation) {
@@ -29,7 +36,7 @@ ExitStatus build_unchecked(Model& model, const Invocation& invocation) {
            option);
     }
   }
-  write_engine(model, invocation);
+  write_engine(model, std::nullopt, invocation);
   if (is_narrow_float(coarsest_type(model.graph))) {
     model.notes.emplace_back("it was not checked; with --input DATA it would be");
   }
@@ -39,7 +46,7 @@ ExitStatus build_unchecked(Model& model, const Invocation& invocation) {
 
 ExitStatus build_checked(Model& model, const Invocation& invocation) {
   const Arguments& arguments = invocation.arguments;
-  ThreadPool pool(chosen_threads(arguments));
+
   const CheckOptions options = chosen_check(arguments);
   note_chosen_reference(model, arguments);
   DataOptions data = chosen_data(arguments, model);
@@ -49,20 +56,14 @@ ExitStatus build_checked(Model& model, const Invocation& invocation) {
   }
   const auto samples = open_samples(model.graph, data);
 
-  Progress progress;
-  Laboratory laboratory(model.graph, *samples, pool, std::bind_front(&Progress::update, &progress));
-  CheckResult result = check(model.graph, laboratory, options);
-  progress.clear();
-  suggest_fix(result, arguments, arguments.text("-o"));
-  print_check(invocation.out, result);
-  add_to_json(invocation.report, result, *samples);
-
+  const Checked checked = check_chosen(model, *samples, options, arguments.text("-o"), invocation);
+  const CheckResult& result = checked.check.result;
   invocation.out.line();
   const bool is_refused = forbids_building(result);
   if (is_refused) {
     invocation.out.paragraph("An output is not finite, so nothing was written.");
   } else {
-    write_engine(model, invocation);
+    write_engine(model, checked.quantized, invocation);
     if (!result.passes()) {
       invocation.out.warning(
           "the engine is under the pass mark; `plumb fix` writes a repaired one");
@@ -79,6 +80,10 @@ ExitStatus run(const Invocation& invocation) {
   require_supported(model.graph);
   record_origin(model, arguments);
   const bool has_data = arguments.has("--input") || arguments.has("--calibrate");
+  if (chosen_scheme(arguments) && !has_data) {
+    fail(ErrorKind::Usage,
+         "integer ranges are learned from real data; name some with --calibrate PATH");
+  }
   return has_data ? build_checked(model, invocation) : build_unchecked(model, invocation);
 }
 
@@ -90,12 +95,6 @@ Command build_command() {
                                 .value = "OUT.plumb",
                                 .help = "The engine file to write.",
                                 .required = true}}};
-  OptionGroup data = data_options();
-  data.options.push_back(
-      {.name = "--calibrate",
-       .value = "[NAME=]PATH",
-       .help = "Typical samples. Without --input, the engine is checked on them.",
-       .repeatable = true});
   return {
       .name = "build",
       .summary = "Write an engine file, which every command and the library take",
@@ -104,8 +103,8 @@ Command build_command() {
           "as one file that runs on any CPU. Given data, it is checked first: if an output is not "
           "finite, nothing is written and the exit status is 1; under the pass mark, it is "
           "written with a warning.",
-      .groups = {model_options(), result, precision_options(), verdict_options(), data,
-                 runtime_options()},
+      .groups = {model_options(), result, precision_options(), quantizer_options(),
+                 verdict_options(), data_options(), runtime_options()},
       .examples = {{"An engine as the model is typed", "plumb build model.onnx -o model.plumb"},
                    {"Float16, checked on pictures, and remembering how they are scaled",
                     "plumb build model.onnx --precision fp16 --input photos/ --scale 1/255 -o "

@@ -1,6 +1,7 @@
 #include "diagnose/check.h"
 
 #include "cli/commands.h"
+#include "cli/integer_options.h"
 #include "cli/options.h"
 #include "cli/precision_options.h"
 #include "data/paths.h"
@@ -14,7 +15,7 @@ namespace {
 
 ExitStatus run(const Invocation& invocation) {
   const Arguments& arguments = invocation.arguments;
-  ThreadPool pool(chosen_threads(arguments));
+
   CheckOptions options = chosen_check(arguments);
   options.layers = arguments.has("--layers");
   Model model = load_simplified_model(arguments);
@@ -22,17 +23,12 @@ ExitStatus run(const Invocation& invocation) {
   note_chosen_reference(model, arguments);
   DataOptions data = chosen_data(arguments, model);
   data.round_to_narrow = true;
+  if (data.inputs.empty()) {
+    data.inputs = arguments.all("--calibrate");
+  }
   const auto samples = open_samples(model.graph, data);
 
-  Progress progress;
-  Laboratory laboratory(model.graph, *samples, pool, std::bind_front(&Progress::update, &progress));
-  CheckResult result = check(model.graph, laboratory, options);
-  progress.clear();
-  suggest_fix(
-      result, arguments,
-      fmt::format("{}.{}.onnx", stem_of(arguments.text("MODEL")), flag_name_of(result.format)));
-  print_check(invocation.out, result);
-  add_to_json(invocation.report, result, *samples);
+  const CheckResult result = check_chosen(model, *samples, options, "", invocation).check.result;
   report_notes_apart(invocation, {result.notes, model.notes, samples->notes()});
   return result.passes() ? ExitStatus::Done : ExitStatus::Wrong;
 }
@@ -40,6 +36,10 @@ ExitStatus run(const Invocation& invocation) {
 }  // namespace
 
 Command check_command() {
+  OptionGroup quantizer = quantizer_options();
+  quantizer.options.push_back({.name = "--for",
+                               .help = "Keep that runtime's limits.",
+                               .choices = {"tensorrt", "openvino", "onnxruntime", "tidl"}});
   OptionGroup verdict = verdict_options();
   verdict.options.push_back(
       {.name = "--layers",
@@ -51,11 +51,14 @@ Command check_command() {
           "Runs a model at the chosen precision and in float32, and compares the outputs. If "
           "they differ, it finds the nodes that cause it, and confirms each by experiment. The "
           "exit status is 0 for a pass and 1 for a failure.",
-      .groups = {model_options(), precision_options(), verdict, data_options(), runtime_options()},
+      .groups = {model_options(), precision_options(), verdict, quantizer, data_options(),
+                 runtime_options()},
       .examples =
           {{"Does it survive float16?", "plumb check model.onnx --precision fp16 --input samples/"},
            {"The same on pictures, with every layer's range and error",
             "plumb check model.onnx --precision fp16 --input photos/ --scale 1/255 --layers"},
+           {"8-bit integers, as a device with one scale for each tensor has them",
+            "plumb check model.onnx --precision int8 --weight-scales per-tensor --input samples/"},
            {"A model that is already float16, against its original",
             "plumb check model.fp16.onnx --reference model.onnx --input samples/"}},
       .run = run};

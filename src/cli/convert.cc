@@ -1,8 +1,10 @@
 #include "cli/commands.h"
 #include "cli/export_options.h"
+#include "cli/integer_options.h"
 #include "cli/options.h"
 #include "cli/precision_options.h"
 #include "kernels/thread_pool.h"
+#include "report/integer_report.h"
 #include "report/progress.h"
 #include "report/surgery_report.h"
 #include "support/error.h"
@@ -47,7 +49,8 @@ Surgery chosen_surgery(const Arguments& arguments) {
   const std::optional<double> mark = arguments.number("--min-sqnr");
   require_pass_mark(mark, "--min-sqnr");
   surgery.replace.min_sqnr_db = mark.value_or(surgery.replace.min_sqnr_db);
-  if (surgery.replace.replacements.empty() && (mark || arguments.has("--input"))) {
+  if (surgery.replace.replacements.empty() &&
+      (mark || (arguments.has("--input") && !chosen_scheme(arguments)))) {
     fail(ErrorKind::Usage,
          "convert uses {} only to check --replace; `plumb fix` writes a precision that is checked "
          "on data",
@@ -65,9 +68,32 @@ ReplaceResult operate_on(const Model& model, const Surgery& surgery, const Argum
   return operate(model.graph, surgery, open, pool, std::bind_front(&Progress::update, &progress));
 }
 
+void say_written(const Model& model, std::string_view format, const Invocation& invocation) {
+  invocation.out.paragraph(
+      fmt::format("Wrote {}: {} in {}, at opset {}.", invocation.arguments.text("-o"),
+                  counted(std::ssize(model.graph.nodes()), "node"), format, model.graph.opset()));
+}
+
+void write_floats(Model& model, const Invocation& invocation) {
+  choose_opset(model, invocation.arguments);
+  model.graph = with_chosen_precision(std::move(model.graph), invocation.arguments);
+  write_model(model, invocation);
+  say_written(model, name_of(coarsest_type(model.graph)), invocation);
+  advise_on_runtime(model.graph, invocation, model.notes);
+}
+
+void write_integers(Model& model, const Scheme& scheme, const Invocation& invocation) {
+  const Quantized quantized = quantize_chosen(model, scheme, invocation);
+  write_quantized(model, quantized.plan, invocation);
+  say_written(model, scheme.name(), invocation);
+  print_tuning(invocation.out, quantized.steps);
+  advise_on_integers(model, quantized.plan, invocation);
+}
+
 ExitStatus run(const Invocation& invocation) {
   const Arguments& arguments = invocation.arguments;
-  const bool is_lowered = !chosen_precision(arguments).changes_nothing();
+  const std::optional<Scheme> scheme = chosen_scheme(arguments);
+  const bool is_lowered = scheme || !chosen_precision(arguments).changes_nothing();
   const Surgery surgery = chosen_surgery(arguments);
   require_exportable(arguments, {FileKind::Onnx});
   Model model = load_chosen_model(arguments);
@@ -84,22 +110,17 @@ ExitStatus run(const Invocation& invocation) {
   if (is_lowered) {
     simplify_once(model);
   }
-  choose_opset(model, arguments);
-  model.graph = with_chosen_precision(std::move(model.graph), arguments);
-  write_model(model, invocation);
-
-  const std::string path = arguments.text("-o");
-  const DType format = coarsest_type(model.graph);
-  invocation.out.paragraph(fmt::format("Wrote {}: {} in {}, at opset {}.", path,
-                                       counted(std::ssize(model.graph.nodes()), "node"),
-                                       name_of(format), model.graph.opset()));
+  if (scheme) {
+    write_integers(model, *scheme, invocation);
+  } else {
+    write_floats(model, invocation);
+  }
   print_surgery(invocation.out, edited);
-  advise_on_runtime(model.graph, invocation, model.notes);
-  if (is_lowered && is_narrow_float(format)) {
+  if (scheme || (is_lowered && is_narrow_float(coarsest_type(model.graph)))) {
     model.notes.push_back(
         fmt::format("it was neither checked nor repaired; to check it: plumb check {} --reference "
                     "{} --input DATA",
-                    shell_word(path), shell_word(arguments.text("MODEL"))));
+                    shell_word(arguments.text("-o")), shell_word(arguments.text("MODEL"))));
   }
   report_notes(invocation, model.notes);
   return ExitStatus::Done;
@@ -115,7 +136,7 @@ Command convert_command() {
               "input and output types. Replacements are checked; a change of precision is not. "
               "--shape fixes the sizes of inputs.",
           .groups = {model_options(), export_options("OUT.onnx"), precision_options(),
-                     surgery_options(), data_options(), runtime_options()},
+                     quantizer_options(), surgery_options(), data_options(), runtime_options()},
           .examples =
               {{"Float16, with the normalizations in float32",
                 "plumb convert model.onnx --precision fp16 --layer-precision '*norm*=fp32' "

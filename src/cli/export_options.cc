@@ -49,16 +49,20 @@ void advise_on_tensorrt(const Graph& graph, const Invocation& invocation,
 }  // namespace
 
 OptionGroup export_options(const std::string& file) {
-  return {
-      "Result",
-      {{.name = "-o", .value = file, .help = "The model to write.", .required = true},
-       {.name = "--opset",
-        .value = "N",
-        .help = "Default: the source's, raised only if the precision needs it."},
-       {.name = "--for",
-        .help = "The runtime that will load it. For tensorrt, the trtexec commands are printed. "
-                "openvino ignores float32 nodes, so fix uses none.",
-        .choices = {"tensorrt", "openvino", "onnxruntime"}}}};
+  return {"Result",
+          {{.name = "-o", .value = file, .help = "The model to write.", .required = true},
+           {.name = "--opset",
+            .value = "N",
+            .help = "Default: the source's, raised only if the precision needs it."},
+           {.name = "--for",
+            .help = "The runtime that will load it, whose limits the quantizer keeps. For "
+                    "tensorrt, the trtexec commands are printed. "
+                    "In float16, openvino ignores float32 nodes, so fix uses none.",
+            .choices = {"tensorrt", "openvino", "onnxruntime", "tidl"}},
+           {.name = "--calibration-cache",
+            .value = "FILE",
+            .help = "With --for tensorrt and int8, also write the scales as a calibration cache "
+                    "for the float model."}}};
 }
 
 void require_exportable(const Arguments& arguments, const std::vector<FileKind>& kinds) {
@@ -73,8 +77,11 @@ void require_exportable(const Arguments& arguments, const std::vector<FileKind>&
   }
   const std::vector<std::string> sources = {arguments.text("MODEL"), arguments.text("--reference"),
                                             arguments.text("--weights")};
-  if (FileSet(sources).contains(path)) {
-    fail(ErrorKind::Usage, "-o would overwrite {}, which is being read; choose another name", path);
+  for (const char* option : {"-o", "--calibration-cache"}) {
+    if (FileSet(sources).contains(arguments.text(option))) {
+      fail(ErrorKind::Usage, "{} would overwrite {}, which is being read; choose another name",
+           option, arguments.text(option));
+    }
   }
   make_folder(folder_of(path));
   const AtomicFile trial(path);

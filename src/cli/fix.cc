@@ -3,10 +3,12 @@
 #include "api/workflow.h"
 #include "cli/commands.h"
 #include "cli/export_options.h"
+#include "cli/integer_options.h"
 #include "cli/options.h"
 #include "cli/precision_options.h"
 #include "kernels/thread_pool.h"
 #include "report/fix_report.h"
+#include "report/integer_report.h"
 #include "report/progress.h"
 #include "support/error.h"
 
@@ -37,6 +39,40 @@ RepairOptions chosen_repairs(const Arguments& arguments) {
   return options;
 }
 
+ExitStatus fix_integers(Model& model, const Scheme& scheme, const Samples& samples,
+                        ThreadPool& pool, const Invocation& invocation) {
+  const Arguments& arguments = invocation.arguments;
+  for (const char* option : {"--keep-constants", "--headroom", "--reference"}) {
+    if (arguments.has(option)) {
+      fail(ErrorKind::Usage, "{} is for float16 and bfloat16; leave it out at an integer precision",
+           option);
+    }
+  }
+  const auto calibration_samples = open_calibration(model, arguments);
+  Progress progress;
+  const ProgressCallback report = std::bind_front(&Progress::update, &progress);
+  Laboratory calibration(model.graph, *calibration_samples, pool, report);
+  Laboratory laboratory(model.graph, samples, pool, report);
+  const Quantized quantized = quantize_chosen(model, scheme, calibration, invocation);
+  const IntegerFixOptions options{
+      .min_sqnr_db = arguments.number("--min-sqnr"),
+      .allows_float = !arguments.has("--no-fp32") && scheme.profile != Profile::Tidl};
+  const IntegerFix result =
+      fix_planned(model.graph, quantized.plan, calibration, laboratory, options);
+  progress.clear();
+  if (result.plan) {
+    write_quantized(model, *result.plan, invocation);
+  }
+  print_fix(invocation.out, result, arguments.text("-o"));
+  print_tuning(invocation.out, quantized.steps);
+  add_to_json(invocation.report, result, samples);
+  if (result.plan) {
+    advise_on_integers(model, *result.plan, invocation);
+  }
+  report_notes_apart(invocation, {model.notes, samples.notes()});
+  return result.plan ? ExitStatus::Done : ExitStatus::Wrong;
+}
+
 ExitStatus run(const Invocation& invocation) {
   const Arguments& arguments = invocation.arguments;
   const RepairOptions repairs = chosen_repairs(arguments);
@@ -49,9 +85,19 @@ ExitStatus run(const Invocation& invocation) {
   record_origin(model, arguments);
   DataOptions data = chosen_data(arguments, model);
   data.round_to_narrow = true;
+  if (data.inputs.empty()) {
+    data.inputs = arguments.all("--calibrate");
+  }
   if (data.inputs.empty() && !model.graph.inputs().empty()) {
     fail(ErrorKind::Usage,
          "a repair can be verified only on real data; name some with --input PATH");
+  }
+  if (const std::optional<Scheme> scheme = chosen_scheme(arguments)) {
+    return fix_integers(model, *scheme, *open_samples(model.graph, data), pool, invocation);
+  }
+  if (options.precision.changes_nothing() && is_quantized(model.graph)) {
+    fail(ErrorKind::Usage,
+         "the model is already quantized; give fix its float original, with --precision int8");
   }
   if (options.precision.changes_nothing() && coarsest_type(model.graph) == DType::Float32) {
     fail(ErrorKind::Usage,
@@ -88,7 +134,8 @@ Command fix_command() {
           "keeps the fewest nodes in float32. It aims 10 dB above the pass mark, and verifies "
           "the result on every sample. The exit status is 1 if no repair is found.",
       .groups = {model_options(), export_options("OUT.onnx|OUT.plumb"), precision_options(),
-                 repair_options(), verdict_options(), data_options(), runtime_options()},
+                 repair_options(), quantizer_options(), verdict_options(), data_options(),
+                 runtime_options()},
       .examples =
           {{"A float16 model that works",
             "plumb fix model.onnx --precision fp16 --input samples/ -o model.fp16.onnx"},

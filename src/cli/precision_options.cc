@@ -1,6 +1,7 @@
 #include "cli/precision_options.h"
 
 #include "api/workflow.h"
+#include "cli/integer_options.h"
 #include "cli/options.h"
 #include "formats/load_model.h"
 #include "graph/rewrite.h"
@@ -39,7 +40,7 @@ OptionGroup precision_options() {
   return {"Precision",
           {{.name = "--precision",
             .help = "Default: as the model is typed. Inputs and outputs keep their types.",
-            .choices = {"fp32", "fp16", "bf16"}},
+            .choices = {"fp32", "fp16", "bf16", "int8", "int12", "int16"}},
            {.name = "--layer-precision",
             .value = "GLOB=P",
             .help = "The precision of the nodes whose names match; * is any text. Later ones win.",
@@ -50,6 +51,9 @@ OptionGroup precision_options() {
 }
 
 PrecisionRequest chosen_precision(const Arguments& arguments) {
+  if (integer_bits_named(arguments.text("--precision"))) {
+    return {};
+  }
   PrecisionRequest request{
       .type = type_named(arguments.text("--precision")),
       .accumulator = type_named(arguments.text("--accumulate")).value_or(DType::Float32)};
@@ -68,7 +72,8 @@ OptionGroup verdict_options() {
           {{.name = "--min-sqnr",
             .value = "DB",
             .help = "The pass mark, as signal to error on the worst sample. Default: 30 for fp16, "
-                    "15 for bf16, 60 for fp32."},
+                    "int12 and int16, "
+                    "15 for bf16 and int8, 60 for fp32. For integers, the median sample counts."},
            {.name = "--reference",
             .value = "FLOAT_MODEL",
             .help = "The float32 original of a model that is already narrow."}}};
@@ -102,8 +107,8 @@ void note_chosen_reference(Model& model, const Arguments& arguments) {
 
 void suggest_fix(CheckResult& result, const Arguments& arguments, const std::string& path) {
   std::string line = "plumb fix " + shell_word(arguments.text("MODEL"));
-  for (const OptionGroup& group :
-       {precision_options(), data_options(), verdict_options(), model_options()}) {
+  for (const OptionGroup& group : {precision_options(), quantizer_options(), data_options(),
+                                   verdict_options(), model_options()}) {
     for (const Option& option : group.options) {
       for (const std::string& value : arguments.all(option.name)) {
         if (option.is_flag()) {
@@ -113,6 +118,9 @@ void suggest_fix(CheckResult& result, const Arguments& arguments, const std::str
         }
       }
     }
+  }
+  if (arguments.has("--for")) {
+    line += " --for " + arguments.text("--for");
   }
   if (!arguments.has("--input")) {
     for (const std::string& value : arguments.all("--calibrate")) {

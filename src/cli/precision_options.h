@@ -10,6 +10,8 @@ namespace plumb::cli {
 
 /// --precision, --layer-precision and --accumulate.
 OptionGroup precision_options();
+
+/// Empty at an integer precision, for which see `chosen_scheme`.
 PrecisionRequest chosen_precision(const Arguments& arguments);
 
 /// The graph at the chosen precision.

@@ -2,6 +2,7 @@
 #include <cmath>
 
 #include "cli/commands.h"
+#include "cli/integer_options.h"
 #include "cli/options.h"
 #include "cli/precision_options.h"
 #include "data/npz.h"
@@ -93,7 +94,8 @@ ExitStatus run(const Invocation& invocation) {
   ThreadPool pool(chosen_threads(arguments));
   Model model = load_simplified_model(arguments);
   const DataOptions data = chosen_data(arguments, model);
-  const Engine engine(with_chosen_precision(std::move(model.graph), arguments));
+  apply_chosen_precision(model, invocation);
+  const Engine engine(std::move(model.graph));
   const Graph& graph = engine.graph();
   if (data.inputs.empty() && !graph.inputs().empty()) {
     fail(ErrorKind::Usage, "there is nothing to run the model on; name the data with --input PATH");
@@ -141,22 +143,22 @@ Command run_command() {
                                  .value = "DIR",
                                  .help = "The folder to write to. It is made if need be.",
                                  .required = true}}};
-  return {
-      .name = "run",
-      .summary = "Run a model on samples, and save its outputs",
-      .description =
-          "Runs a model, and writes one .npz for each sample, named after it and keyed "
-          "by output name. NumPy has no bfloat16, so that is widened to float32.",
-      .groups = {model_options(), results, precision_options(), data_options(), runtime_options()},
-      .examples =
-          {{"A folder of .npz files, each keyed by input name",
-            "plumb run model.onnx --input samples/ -o results/"},
-           {"Pictures, scaled to the range -1 to 1",
-            "plumb run model.onnx --input photos/ --mean 127.5 --scale 1/127.5 -o results/"},
-           {"Two inputs, and a tensor from the middle of the model",
-            "plumb run bert.onnx --input ids=ids.npy --input mask=mask.npy --output "
-            "embeddings -o results/"}},
-      .run = run};
+  return {.name = "run",
+          .summary = "Run a model on samples, and save its outputs",
+          .description =
+              "Runs a model, and writes one .npz for each sample, named after it and keyed "
+              "by output name. NumPy has no bfloat16, so that is widened to float32.",
+          .groups = {model_options(), results, precision_options(), quantizer_options(),
+                     data_options(), runtime_options()},
+          .examples =
+              {{"A folder of .npz files, each keyed by input name",
+                "plumb run model.onnx --input samples/ -o results/"},
+               {"Pictures, scaled to the range -1 to 1",
+                "plumb run model.onnx --input photos/ --mean 127.5 --scale 1/127.5 -o results/"},
+               {"Two inputs, and a tensor from the middle of the model",
+                "plumb run bert.onnx --input ids=ids.npy --input mask=mask.npy --output "
+                "embeddings -o results/"}},
+          .run = run};
 }
 
 }  // namespace plumb::cli

@@ -11,6 +11,10 @@ enum class Cause {
   Underflow,      ///< A value or small constant rounds to zero, or nearly.
   ConstantRange,  ///< A constant is too large for the format.
   PrecisionLoss,  ///< In range, but too coarsely spaced.
+  ChannelRange,   ///< One weight scale spans channels of very different size.
+  RangeMismatch,  ///< Tensors of very different size share a scale.
+  Outliers,       ///< A few values, or one sample, set an activation's scale.
+  Calibration,    ///< A stored range does not fit the data.
   BadShape,       ///< Sizes do not fit.
   Unexplained,    ///< It differs, and no cause could be confirmed.
 };
@@ -26,6 +30,14 @@ constexpr std::string_view name_of(Cause cause) {
       return "constant-range";
     case Cause::PrecisionLoss:
       return "precision-loss";
+    case Cause::ChannelRange:
+      return "channel-range";
+    case Cause::RangeMismatch:
+      return "range-mismatch";
+    case Cause::Outliers:
+      return "outliers";
+    case Cause::Calibration:
+      return "calibration";
     case Cause::BadShape:
       return "shape";
     case Cause::Unexplained:

@@ -119,8 +119,12 @@ class LayerMeter final : public Observer {
 }  // namespace
 
 std::vector<LayerRow> measure_layers(const Subject& subject, Laboratory& laboratory) {
-  const Engine narrow = laboratory.build(subject.lowered());
-  const Engine wide = laboratory.build(subject.widened());
+  return measure_layers(subject, laboratory.build(subject.lowered()),
+                        laboratory.build(subject.widened()), laboratory);
+}
+
+std::vector<LayerRow> measure_layers(const Subject& subject, const Engine& narrow,
+                                     const Engine& wide, Laboratory& laboratory) {
   Context narrow_context(narrow, laboratory.pool());
   Context wide_context(wide, laboratory.pool());
   LayerMeter meter(subject);

@@ -25,4 +25,8 @@ struct LayerRow {
 
 std::vector<LayerRow> measure_layers(const Subject& subject, Laboratory& laboratory);
 
+/// The same for any two engines, on the nodes that both have in common with the subject.
+std::vector<LayerRow> measure_layers(const Subject& subject, const Engine& narrow,
+                                     const Engine& wide, Laboratory& laboratory);
+
 }  // namespace plumb

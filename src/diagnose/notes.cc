@@ -118,6 +118,10 @@ void note_unchecked(const Subject& subject, const Verdict& verdict, bool has_ref
   if (!has_reference) {
     note_quantized(subject, notes);
   }
+  note_unchecked_outputs(verdict, notes);
+}
+
+void note_unchecked_outputs(const Verdict& verdict, Notes& notes) {
   for (const Measurement& measurement : verdict.measurements) {
     note_unchecked_readings(measurement, notes);
   }

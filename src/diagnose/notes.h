@@ -18,7 +18,9 @@ void note_near_overflow(const Subject& subject, const Survey& narrow_run, Notes&
 void note_scarce_data(const Samples& samples, Notes& notes);
 void note_random_data(const Samples& samples, Notes& notes);
 
-/// What the verdict does not cover.
+void note_unchecked_outputs(const Verdict& verdict, Notes& notes);
+
+/// All that the verdict does not cover.
 void note_unchecked(const Subject& subject, const Verdict& verdict, bool has_reference,
                     Notes& notes);
 

@@ -157,6 +157,9 @@ DType coarsest_type(const Graph& graph) {
 }
 
 std::string_view flag_name_of(DType type) {
+  if (is_integer(type)) {
+    return name_of(type);
+  }
   if (type == DType::Float16) {
     return "fp16";
   }

@@ -49,7 +49,7 @@ DType computing_type(const Graph& graph, const Node& node);
 /// The coarsest of the float types in which the graph's nodes compute; Float32 if there is none.
 DType coarsest_type(const Graph& graph);
 
-/// "fp32", "fp16" or "bf16".
+/// "fp32", "fp16", "bf16" or "int8".
 std::string_view flag_name_of(DType type);
 
 }  // namespace plumb

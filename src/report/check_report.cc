@@ -134,6 +134,9 @@ std::string summarize(const Measurement& measurement, double pass_mark_db) {
   if (total == 1) {
     return fmt::format("{}: {} on 1 sample", label, describe(*worst));
   }
+  if (measurement.statistic == Statistic::Median) {
+    return fmt::format("{}: {} on the median of {} samples", label, describe(*worst), total);
+  }
   if (*worst->sqnr_db < pass_mark_db) {
     return fmt::format("{}: wrong in {}, down to {}", label,
                        of_samples(measurement.count_below(pass_mark_db), total), describe(*worst));
@@ -157,6 +160,16 @@ Json to_json(const Verdict& verdict, double pass_mark_db, const Samples& samples
     }));
   }
   return outputs;
+}
+
+std::string summarize(const Verdict& verdict, double pass_mark_db) {
+  const Measurement* worst = verdict.worst();
+  return worst == nullptr ? "nothing was judged" : summarize(*worst, pass_mark_db);
+}
+
+Json state_to_json(const Verdict& verdict, double pass_mark_db, const Samples& samples) {
+  return Json::object(
+      {{"sqnr_db", verdict.score().db}, {"outputs", to_json(verdict, pass_mark_db, samples)}});
 }
 
 void print_check(Terminal& out, const CheckResult& result) {

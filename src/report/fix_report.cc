@@ -12,11 +12,6 @@ namespace {
 constexpr size_t kMostChanges = 12;
 constexpr size_t kIndent = 2;
 
-std::string summarize(const Verdict& verdict, double pass_mark_db) {
-  const Measurement* worst = verdict.worst();
-  return worst == nullptr ? "nothing was judged" : summarize(*worst, pass_mark_db);
-}
-
 std::string describe_share(double share) {
   if (share > 0 && share < 0.001) {
     return "under 0.1%";
@@ -92,18 +87,14 @@ void print_fix(Terminal& out, const FixResult& result, const std::string& path) 
 }
 
 void add_to_json(Json& report, const FixResult& result, const Samples& samples) {
-  const auto state = [&](const Verdict& verdict) {
-    return Json::object({{"sqnr_db", verdict.score().db},
-                         {"outputs", to_json(verdict, result.pass_mark_db, samples)}});
-  };
   report["verdict"] = result.graph ? "pass" : "fail";
   report["precision"] = flag_name_of(result.format);
   report["min_sqnr_db"] = result.pass_mark_db;
   report["samples"] = result.before.samples;
-  report["before"] = state(result.before);
+  report["before"] = state_to_json(result.before, result.pass_mark_db, samples);
   report["findings"] = to_json(result.findings);
   if (result.graph) {
-    report["after"] = state(result.after);
+    report["after"] = state_to_json(result.after, result.pass_mark_db, samples);
     report["held_out_samples"] = result.held_out;
     report["changes"] = to_json(result.changes);
     report["float32_nodes"] = result.float32_nodes;

@@ -4,6 +4,7 @@
 #include <optional>
 #include <set>
 
+#include "graph/data_flow.h"
 #include "support/text.h"
 
 namespace plumb {
@@ -60,23 +61,6 @@ std::vector<NodeId> take_connected(const Graph& graph, std::set<NodeId>& left) {
     }
   }
   return {taken.begin(), taken.end()};
-}
-
-/// For each value, whether it depends on the elements of an input.
-std::vector<bool> find_data(const Graph& graph) {
-  std::vector<bool> is_data(graph.values().size());
-  for (const ValueId input : graph.inputs()) {
-    is_data[input] = true;
-  }
-  for (const Node& node : graph.nodes()) {
-    const bool reads_data = node.op->traits().role != Role::ReadsShape &&
-                            std::any_of(node.inputs.begin(), node.inputs.end(),
-                                        [&](ValueId id) { return id != kNone && is_data[id]; });
-    for (const ValueId output : node.outputs) {
-      is_data[output] = reads_data;
-    }
-  }
-  return is_data;
 }
 
 void find_boundary(const Graph& graph, const std::vector<bool>& is_data, Block& block) {
@@ -137,7 +121,7 @@ std::vector<Block> find_blocks(const Graph& graph, const std::string& pattern) {
     std::vector<NodeId> nodes = take_connected(graph, loose);
     blocks.push_back({graph.node(nodes.back()).name, std::move(nodes)});
   }
-  const std::vector<bool> is_data = find_data(graph);
+  const std::vector<bool> is_data = depends_on_data(graph);
   for (Block& block : blocks) {
     find_boundary(graph, is_data, block);
   }

@@ -19,9 +19,10 @@ size_t byte_size(const Tensors& tensors) {
 
 }  // namespace
 
-Judge::Judge(Laboratory& laboratory, const Graph& reference, bool is_trusted)
+Judge::Judge(Laboratory& laboratory, const Graph& reference, bool is_trusted, Statistic statistic)
     : laboratory_(laboratory),
       is_trusted_(is_trusted),
+      statistic_(statistic),
       probes_(choose_probes(reference)),
       reference_(laboratory.build(with_reference_probes(reference), /*fuse=*/false)),
       context_(reference_, laboratory.pool()) {}
@@ -74,9 +75,10 @@ Judge::Probed Judge::probed(Graph candidate) const {
 Verdict Judge::empty_verdict() const {
   Verdict verdict;
   for (size_t i = 0; i < probes_.size(); ++i) {
-    verdict.measurements.push_back({.probe = probes_[i]});
+    verdict.measurements.push_back({.probe = probes_[i], .statistic = statistic_});
     for (size_t part = 0; parts_[i] && part < parts_[i]->part_count(); ++part) {
-      verdict.measurements.push_back({.probe = probes_[i], .part = parts_[i]->part_name(part)});
+      verdict.measurements.push_back(
+          {.probe = probes_[i], .part = parts_[i]->part_name(part), .statistic = statistic_});
     }
   }
   return verdict;

@@ -14,7 +14,8 @@ namespace plumb {
 class Judge {
  public:
   /// `is_trusted` is false for a reference that was only widened from a narrow model.
-  Judge(Laboratory& laboratory, const Graph& reference, bool is_trusted);
+  Judge(Laboratory& laboratory, const Graph& reference, bool is_trusted,
+        Statistic statistic = Statistic::Worst);
 
   Laboratory& laboratory() const { return laboratory_; }
 
@@ -48,6 +49,7 @@ class Judge {
 
   Laboratory& laboratory_;
   bool is_trusted_;
+  Statistic statistic_;
   std::vector<std::string> output_names_;
   std::vector<Probe> probes_;
   std::vector<std::unique_ptr<PartMap>> parts_;

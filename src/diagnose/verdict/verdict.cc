@@ -8,13 +8,19 @@
 namespace plumb {
 
 const Reading* Measurement::worst() const {
-  const Reading* worst = nullptr;
+  std::vector<const Reading*> judged;
   for (const Reading& reading : readings) {
-    if (reading.sqnr_db && (worst == nullptr || reading.sqnr_db < worst->sqnr_db)) {
-      worst = &reading;
+    if (reading.sqnr_db) {
+      judged.push_back(&reading);
     }
   }
-  return worst;
+  if (judged.empty()) {
+    return nullptr;
+  }
+  std::stable_sort(judged.begin(), judged.end(),
+                   [](const Reading* a, const Reading* b) { return a->sqnr_db < b->sqnr_db; });
+  const bool is_median = statistic == Statistic::Median && judged.front()->flaw == Flaw::None;
+  return judged[is_median ? (judged.size() - 1) / 2 : 0];
 }
 
 size_t Measurement::count_below(double mark_db) const {

@@ -21,13 +21,17 @@ struct Reading {
   bool has_unchecked = false;  ///< The reference is NaN in places, where nothing can be said.
 };
 
+/// The sample to which the pass mark applies. A flaw in any sample counts all the same.
+enum class Statistic { Worst, Median };
+
 /// One tensor, or one part of it, on all samples.
 struct Measurement {
   Probe probe;
   std::string part;  ///< The Concat input that it is limited to, if any.
   std::vector<Reading> readings;
+  Statistic statistic = Statistic::Worst;
 
-  /// Null if it was never judged.
+  /// The reading that counts, by the statistic. Null if it was never judged.
   const Reading* worst() const;
   size_t count_below(double mark_db) const;
   size_t count_judged() const;

@@ -1,0 +1,280 @@
+#include "cli/integer_options.h"
+
+#include <array>
+
+#include "cli/export_options.h"
+#include "cli/options.h"
+#include "cli/precision_options.h"
+#include "data/paths.h"
+#include "kernels/thread_pool.h"
+#include "passes/raise_opset.h"
+#include "precision/tensorrt.h"
+#include "quantize/lower.h"
+#include "quantize/vendor_files.h"
+#include "report/check_report.h"
+#include "report/integer_report.h"
+#include "report/progress.h"
+#include "support/error.h"
+#include "support/files.h"
+#include "support/text.h"
+
+namespace plumb::cli {
+namespace {
+
+template <typename T>
+std::optional<T> chosen(const Arguments& arguments, const std::string& option,
+                        std::initializer_list<std::pair<std::string_view, T>> meanings) {
+  for (const auto& [word, meaning] : meanings) {
+    if (arguments.text(option) == word) {
+      return meaning;
+    }
+  }
+  return std::nullopt;
+}
+
+std::optional<int> chosen_bits(const Arguments& arguments, const std::string& option) {
+  const std::optional<int64_t> bits = arguments.integer(option, kFewestBits, kMostBits);
+  return bits ? std::optional(static_cast<int>(*bits)) : std::nullopt;
+}
+
+WidthRule parse_width_rule(const std::string& text) {
+  const size_t equals = text.rfind('=');
+  const std::string name = equals == std::string::npos ? "" : lowercase(text.substr(equals + 1));
+  const std::optional<int> bits = name == "fp32" ? kFloatBits : integer_bits_named(name);
+  if (!bits || equals == 0) {
+    fail(ErrorKind::Usage,
+         "at an integer precision, --layer-precision needs GLOB=int8, int12, int16 or fp32; found "
+         "'{}'",
+         text);
+  }
+  return {text.substr(0, equals), *bits};
+}
+
+void forbid_quantizer_flags(const Arguments& arguments) {
+  for (const Option& option : quantizer_options().options) {
+    if (arguments.has(option.name) && option.name != "--calibrate") {
+      fail(ErrorKind::Usage, "{} is for the quantizer; add --precision int8, int12 or int16",
+           option.name);
+    }
+  }
+  if (arguments.text("--for") == "tidl" || arguments.has("--calibration-cache")) {
+    fail(ErrorKind::Usage, "{} needs an integer precision, as with --precision int8",
+         arguments.has("--calibration-cache") ? "--calibration-cache" : "--for tidl");
+  }
+}
+
+void advise_on_tensorrt(const IntegerPlan& plan, const Invocation& invocation) {
+  const Arguments& arguments = invocation.arguments;
+  const std::string typed = trtexec_strongly_typed(arguments.text("-o"));
+  invocation.out.line();
+  invocation.out.line("TensorRT 10 and later; for 8, use --int8 in place of --stronglyTyped:");
+  invocation.out.line(typed, 2);
+  invocation.report["trtexec"] = Json::object({{"strongly_typed", typed}});
+  if (arguments.has("--calibration-cache")) {
+    write_file(arguments.text("--calibration-cache"), tensorrt_calibration_cache(plan));
+    invocation.out.line("TensorRT 8 to 10, from the float model and the calibration cache:");
+    invocation.out.line(
+        fmt::format("trtexec {} --int8 {}", shell_word("--onnx=" + arguments.text("MODEL")),
+                    shell_word("--calib=" + arguments.text("--calibration-cache"))),
+        2);
+  }
+}
+
+}  // namespace
+
+OptionGroup quantizer_options() {
+  return {
+      "Quantizer",
+      {{.name = "--calibrate",
+        .value = "[NAME=]PATH",
+        .help = "Typical samples, from which ranges are learned. Default: those of --input.",
+        .repeatable = true},
+       {.name = "--calibration",
+        .help = "How ranges are chosen. Default: mse, or minmax if tuning finds that better.",
+        .choices = {"minmax", "percentile", "entropy", "mse"}},
+       {.name = "--weight-scales",
+        .help = "Default: per-channel.",
+        .choices = {"per-tensor", "per-channel"}},
+       {.name = "--activations",
+        .help = "Default: asymmetric. Symmetric ones are unsigned where never negative.",
+        .choices = {"symmetric", "asymmetric"}},
+       {.name = "--scales", .help = "Default: any.", .choices = {"any", "pow2"}},
+       {.name = "--weight-bits", .value = "N", .help = "From 4 to 16. Default: the precision's."},
+       {.name = "--activation-bits", .value = "N", .help = "Likewise."},
+       {.name = "--no-tuning", .help = "No equalization, bias correction or other adjustment."},
+       {.name = "--quantize-all",
+        .help = "Round every tensor but the outputs, as an integer-only accelerator does."}}};
+}
+
+std::optional<int> integer_bits_named(std::string_view name) {
+  for (const int bits : {8, 12, 16}) {
+    if (lowercase(name) == fmt::format("int{}", bits)) {
+      return bits;
+    }
+  }
+  return std::nullopt;
+}
+
+std::optional<Scheme> chosen_scheme(const Arguments& arguments) {
+  const std::optional<int> bits = integer_bits_named(arguments.text("--precision"));
+  if (!bits) {
+    forbid_quantizer_flags(arguments);
+    return std::nullopt;
+  }
+  if (arguments.has("--accumulate")) {
+    fail(ErrorKind::Usage, "--accumulate is for float16; integer sums are exact");
+  }
+  if (arguments.has("--calibration-cache") && arguments.text("--for") != "tensorrt") {
+    fail(ErrorKind::Usage, "--calibration-cache is TensorRT's; add --for tensorrt");
+  }
+  SchemeRequest request{.bits = *bits,
+                        .weight_bits = chosen_bits(arguments, "--weight-bits"),
+                        .activation_bits = chosen_bits(arguments, "--activation-bits"),
+                        .calibration = chosen<Calibration>(arguments, "--calibration",
+                                                           {{"minmax", Calibration::MinMax},
+                                                            {"percentile", Calibration::Percentile},
+                                                            {"entropy", Calibration::Entropy},
+                                                            {"mse", Calibration::Mse}}),
+                        .per_channel = chosen<bool>(arguments, "--weight-scales",
+                                                    {{"per-channel", true}, {"per-tensor", false}}),
+                        .symmetric = chosen<bool>(arguments, "--activations",
+                                                  {{"symmetric", true}, {"asymmetric", false}}),
+                        .power_of_two = arguments.text("--scales") == "pow2",
+                        .tuning = !arguments.has("--no-tuning"),
+                        .quantize_all = arguments.has("--quantize-all"),
+                        .profile = chosen<Profile>(arguments, "--for",
+                                                   {{"tensorrt", Profile::TensorRt},
+                                                    {"openvino", Profile::OpenVino},
+                                                    {"onnxruntime", Profile::OnnxRuntime},
+                                                    {"tidl", Profile::Tidl}})
+                                       .value_or(Profile::Plumb),
+                        .keeps_tensors = arguments.has("--calibration-cache")};
+  for (const std::string& rule : arguments.all("--layer-precision")) {
+    request.layers.push_back(parse_width_rule(rule));
+  }
+  return resolve(request);
+}
+
+std::unique_ptr<OpenedSamples> open_calibration(const Model& model, const Arguments& arguments) {
+  DataOptions data = chosen_data(arguments, model);
+  if (arguments.has("--calibrate")) {
+    data.inputs = arguments.all("--calibrate");
+  }
+  if (data.inputs.empty() && arguments.has("-o")) {
+    fail(ErrorKind::Usage,
+         "integer ranges are learned from real data; name some with --calibrate PATH");
+  }
+  return open_samples(model.graph, data);
+}
+
+Quantized quantize_chosen(Model& model, const Scheme& scheme, Laboratory& calibration,
+                          const Invocation& invocation) {
+  Quantized quantized = quantize(model.graph, scheme, calibration);
+  model.notes.insert(model.notes.end(), quantized.notes.begin(), quantized.notes.end());
+  invocation.report["tuning"] = to_json(quantized.steps);
+  return quantized;
+}
+
+Quantized quantize_chosen(Model& model, const Scheme& scheme, const Invocation& invocation) {
+  ThreadPool pool(chosen_threads(invocation.arguments));
+  const auto samples = open_calibration(model, invocation.arguments);
+  Progress progress;
+  Laboratory calibration(model.graph, *samples, pool,
+                         std::bind_front(&Progress::update, &progress));
+  return quantize_chosen(model, scheme, calibration, invocation);
+}
+
+Checked check_chosen(Model& model, const Samples& samples, const CheckOptions& options,
+                     const std::string& fixed_path, const Invocation& invocation) {
+  const Arguments& arguments = invocation.arguments;
+  const std::optional<Scheme> scheme = chosen_scheme(arguments);
+  const bool is_stored =
+      !scheme && options.precision.changes_nothing() && is_quantized(model.graph);
+  Checked checked;
+  if (scheme) {
+    checked.quantized = quantize_chosen(model, *scheme, invocation);
+  }
+  ThreadPool pool(chosen_threads(arguments));
+  Progress progress;
+  Laboratory laboratory(model.graph, samples, pool, std::bind_front(&Progress::update, &progress));
+  if (scheme) {
+    checked.check = check_planned(model.graph, checked.quantized->plan, laboratory, options);
+  } else if (is_stored) {
+    checked.check = check_stored(model.graph, laboratory, options);
+  } else {
+    checked.check.result = check(model.graph, laboratory, options);
+  }
+  progress.clear();
+
+  CheckResult& result = checked.check.result;
+  if (!is_stored) {
+    const std::string precision =
+        scheme ? scheme->name() : std::string(flag_name_of(result.format));
+    suggest_fix(result, arguments,
+                fixed_path.empty()
+                    ? fmt::format("{}.{}.onnx", stem_of(arguments.text("MODEL")), precision)
+                    : fixed_path);
+  }
+  print_check(invocation.out, checked.check);
+  if (scheme || is_stored) {
+    add_to_json(invocation.report, checked.check, samples);
+  } else {
+    add_to_json(invocation.report, result, samples);
+  }
+  if (scheme && !checked.quantized->steps.empty()) {
+    invocation.out.line();
+    print_tuning(invocation.out, checked.quantized->steps);
+  }
+  return checked;
+}
+
+void apply_chosen_precision(Model& model, const Invocation& invocation) {
+  if (const std::optional<Scheme> scheme = chosen_scheme(invocation.arguments)) {
+    model.graph = lower(quantize_chosen(model, *scheme, invocation).plan);
+  } else {
+    model.graph = with_chosen_precision(std::move(model.graph), invocation.arguments);
+  }
+}
+
+void write_quantized(Model& model, const IntegerPlan& plan, const Invocation& invocation) {
+  const int original = model.graph.opset();
+  model.graph = lower(plan);
+  const int needed = required_opset(model.graph);
+  const int64_t asked =
+      invocation.arguments.integer("--opset", needed, kLatestOpset).value_or(needed);
+  respell(model, static_cast<int>(asked));
+  if (needed != original && !invocation.arguments.has("--opset") &&
+      kind_to_write(invocation.arguments.text("-o")) == FileKind::Onnx) {
+    model.notes.push_back(
+        fmt::format("the opset was raised from {} to {}, the first in which ONNX can express it",
+                    original, needed));
+  }
+  write_model(model, invocation);
+  invocation.report["precision"] = plan.scheme.name();
+}
+
+void advise_on_integers(Model& model, const IntegerPlan& plan, const Invocation& invocation) {
+  const Profile profile = plan.scheme.profile;
+  if (profile == Profile::TensorRt) {
+    advise_on_tensorrt(plan, invocation);
+  } else if (profile == Profile::Tidl) {
+    const std::vector<std::string> lines = tidl_config_lines(plan);
+    invocation.out.line();
+    invocation.out.line("For TIDL's import config:");
+    for (const std::string& line : lines) {
+      invocation.out.line(line, 2);
+    }
+    invocation.report["tidl"] = lines;
+    model.notes.emplace_back(
+        "this follows TIDL's rules for scales, but is a rehearsal, not bit-exact with the device; "
+        "TIDL "
+        "quantizes the float model itself, without plumb's tuning, which --no-tuning leaves out "
+        "too");
+  } else if (profile != Profile::Plumb && plan.scheme.weight_bits == 8) {
+    model.notes.emplace_back(
+        "on x86 processors without VNNI, that runtime's 8-bit sums can saturate; --weight-bits 7 "
+        "rules it out");
+  }
+}
+
+}  // namespace plumb::cli

@@ -1,0 +1,167 @@
+#include "quantize/calibration.h"
+
+#include <algorithm>
+#include <cmath>
+#include <numeric>
+
+namespace plumb {
+namespace {
+
+using Bins = std::vector<Histogram::Bin>;
+
+constexpr double kPercentileShare = 0.9999;
+
+/// Clipping points are tried at this spacing, down to 2^-kOctaves of the extreme.
+constexpr int kStepsPerOctave = 8;
+constexpr int kOctaves = 6;
+
+/// For entropy, each level is split into this many cells.
+constexpr size_t kCellsPerLevel = 4;
+constexpr size_t kMostLevels = 256;
+
+double squared_error(const Bins& bins, const Grid& grid) {
+  const double step = grid.scale;
+  double error = 0;
+  for (const Histogram::Bin& bin : bins) {
+    const double value = bin.middle();
+    const double clipped = value - std::clamp<double>(value, grid.low(), grid.high());
+    const double rounded = std::abs(value) < step / 2 ? value * value : step * step / 12;
+    error += bin.count * (clipped * clipped + rounded);
+  }
+  return error;
+}
+
+Extent clipped_to(Extent extent, double magnitude) {
+  const auto limit = static_cast<float>(magnitude);
+  return {std::max(extent.low, -limit), std::min(extent.high, limit)};
+}
+
+/// Of `shrink(share)` for ever smaller shares, the one of least cost.
+template <typename Shrink, typename Cost>
+Extent cheapest(const Shrink& shrink, const Cost& cost) {
+  Extent best = shrink(1.0F);
+  double least = cost(best);
+  for (int step = 1; step <= kStepsPerOctave * kOctaves; ++step) {
+    const Extent tried = shrink(std::exp2(-static_cast<float>(step) / kStepsPerOctave));
+    if (const double tried_cost = cost(tried); tried_cost < least) {
+      least = tried_cost;
+      best = tried;
+    }
+  }
+  return best;
+}
+
+Extent least_error(const Bins& bins, Extent whole, int bits, const Scheme& scheme) {
+  const auto cost = [&](Extent extent) {
+    return squared_error(bins, activation_grid(extent, bits, scheme));
+  };
+  const float peak = std::max(-whole.low, whole.high);
+  const Extent both = cheapest([&](float share) { return clipped_to(whole, share * peak); }, cost);
+  if (scheme.symmetric || whole.low == 0) {
+    return both;
+  }
+  const Extent upper = cheapest(
+      [&](float share) {
+        return Extent{both.low, share * whole.high};
+      },
+      cost);
+  return cheapest([&](float share) { return Extent{share * whole.low, upper.high}; }, cost);
+}
+
+/// Magnitudes in equal cells from 0 to `limit`, and then one count for all beyond.
+std::vector<double> spread_over_cells(const Bins& bins, double limit, size_t count) {
+  std::vector<double> cells(count + 1);
+  const double per_unit = static_cast<double>(count) / limit;
+  for (const Histogram::Bin& bin : bins) {
+    const double begin = std::abs(bin.inner) * per_unit;
+    const double end = std::abs(bin.outer) * per_unit;
+    for (double at = begin; at < end;) {
+      const size_t cell = std::min(static_cast<size_t>(at), count);
+      const double next = cell == count ? end : std::min(end, static_cast<double>(cell + 1));
+      cells[cell] += bin.count * (next - at) / (end - begin);
+      at = next;
+    }
+  }
+  return cells;
+}
+
+/// The Kullback-Leibler divergence of the magnitudes, clipped at `limit`, from what is left of
+/// those within it when each level's cells are made alike.
+double divergence(const Bins& bins, double limit, size_t levels) {
+  std::vector<double> cells = spread_over_cells(bins, limit, levels * kCellsPerLevel);
+  const double total = std::accumulate(cells.begin(), cells.end(), 0.0);
+  const double beyond = cells.back();
+  cells.pop_back();
+  double sum = 0;
+  for (auto level = cells.begin(); level != cells.end(); level += kCellsPerLevel) {
+    const double mass = std::accumulate(level, level + kCellsPerLevel, 0.0);
+    const auto filled =
+        std::count_if(level, level + kCellsPerLevel, [](double count) { return count > 0; });
+    // A level that holds nothing is given a little, so that clipping into it costs much, not all.
+    const double modelled =
+        std::max(mass / static_cast<double>(std::max<ptrdiff_t>(filled, 1)), 1e-4) /
+        std::max(total - beyond, 1.0);
+    for (auto cell = level; cell != level + kCellsPerLevel; ++cell) {
+      const double actual = (*cell + (cell + 1 == cells.end() ? beyond : 0)) / total;
+      sum += actual > 0 ? actual * std::log(actual / modelled) : 0;
+    }
+  }
+  return sum;
+}
+
+Extent least_divergence(const Bins& bins, Extent whole, int bits) {
+  const float peak = std::max(-whole.low, whole.high);
+  const size_t levels = size_t{1} << static_cast<size_t>(whole.low < 0 ? bits - 1 : bits);
+  // With more levels than the histogram resolves, clipping can gain nothing that it could show.
+  if (levels > kMostLevels) {
+    return whole;
+  }
+  return cheapest(
+      [&](float share) { return clipped_to(whole, share * peak); },
+      [&](Extent extent) { return divergence(bins, std::max(-extent.low, extent.high), levels); });
+}
+
+}  // namespace
+
+double magnitude_quantile(const Histogram& histogram, double share) {
+  Bins bins = histogram.bins();
+  std::sort(bins.begin(), bins.end(),
+            [](const auto& a, const auto& b) { return std::abs(a.outer) < std::abs(b.outer); });
+  double wanted = 0;
+  for (const Histogram::Bin& bin : bins) {
+    wanted += share * bin.count;
+  }
+  for (const Histogram::Bin& bin : bins) {
+    wanted -= bin.count;
+    if (wanted <= 0 || &bin == &bins.back()) {
+      return std::abs(bin.outer);
+    }
+  }
+  return 0;
+}
+
+double relative_error(const Histogram& histogram, const Grid& grid) {
+  const Bins bins = histogram.bins();
+  double power = 0;
+  for (const Histogram::Bin& bin : bins) {
+    power += bin.count * bin.middle() * bin.middle();
+  }
+  return power == 0 ? 0 : squared_error(bins, grid) / power;
+}
+
+Extent choose_extent(const TensorStatistics& statistics, Calibration method, int bits,
+                     const Scheme& scheme) {
+  const Extent whole{static_cast<float>(std::min(statistics.range.min(), 0.0)),
+                     static_cast<float>(std::max(statistics.range.max(), 0.0))};
+  const Bins bins = statistics.histogram.bins();
+  if (bins.empty() || method == Calibration::MinMax) {
+    return whole;
+  }
+  if (method == Calibration::Percentile) {
+    return clipped_to(whole, magnitude_quantile(statistics.histogram, kPercentileShare));
+  }
+  return method == Calibration::Mse ? least_error(bins, whole, bits, scheme)
+                                    : least_divergence(bins, whole, bits);
+}
+
+}  // namespace plumb

@@ -1,0 +1,51 @@
+#pragma once
+
+#include <functional>
+#include <string>
+#include <vector>
+
+#include "diagnose/finding.h"
+#include "diagnose/survey.h"
+#include "quantize/causes/sensitivity.h"
+
+namespace plumb {
+
+/// A cause counts as confirmed if removing it from a rounding gains this much at the outputs.
+inline constexpr double kConfirmingGainDb = 6;
+
+/// Ranges that differ by less than this are ordinary.
+inline constexpr double kGrossFactor = 8;
+
+/// Data that goes this far past its calibration is being clipped in earnest.
+inline constexpr double kClippingFactor = 1.25;
+
+/// Why one rounding does so much harm.
+struct Reason {
+  Cause cause = Cause::PrecisionLoss;
+  std::string numbers;
+  std::string experiment;  ///< Such as "with a scale for each channel, at 38.2 dB". May be empty.
+  std::string remedy;
+};
+
+/// One finding for each rounding that alone fails the outputs, unless it only carries on what an
+/// earlier tensor of `graph` began, and one for all that do harm only together.
+std::vector<Finding> explain_roundings(const Graph& graph, const Sensitivity& sensitivity,
+                                       double goal_db, const Samples& samples,
+                                       const std::function<Reason(const Effect&)>& reason_for);
+
+/// "The peaks of its 16 output channels run from 0.3 to 412, ...", if they differ grossly.
+std::optional<std::string> describe_uneven_channels(std::vector<float> peaks, double step);
+
+/// "with a scale for each channel, at 38.2 dB".
+std::string describe_experiment(std::string_view change, double db);
+
+struct Mismatch {
+  std::string numbers;
+  double smaller_peak = 0;
+};
+
+/// If `id` is the result of a Concat or Add whose inputs differ grossly in size, how they do.
+std::optional<Mismatch> describe_mismatch(const Graph& graph, ValueId id, const Survey& ranges,
+                                          double step);
+
+}  // namespace plumb

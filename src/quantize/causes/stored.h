@@ -1,0 +1,54 @@
+#pragma once
+
+#include <map>
+
+#include "diagnose/survey.h"
+#include "quantize/causes/findings.h"
+#include "quantize/grid.h"
+
+namespace plumb {
+
+/// The roundings of a model that arrives quantized: each QuantizeLinear of a tensor, with its
+/// DequantizeLinear nodes, and each layer's weights where a reference has their float original.
+///
+/// A pair that is switched off keeps its clamp, since exporters fold ReLU into it. Only where the
+/// reference's own tensor goes past it is the clamp let out.
+class StoredRoundings final : public Roundings {
+ public:
+  /// `reference` may be null. Otherwise `reference_ranges` are its own.
+  StoredRoundings(const Graph& graph, const Graph* reference, const Survey& reference_ranges);
+
+  const std::vector<Rounding>& all() const override { return roundings_; }
+  Graph with_only(const RoundingSet& active) const override { return edited(active, {}); }
+
+  /// `ranges` are those of the model with no rounding done.
+  Reason find_reason(const Sensitivity& sensitivity, const Effect& effect,
+                     const Survey& ranges) const;
+
+ private:
+  struct Place {
+    NodeId node = kNone;  // the QuantizeLinear, or the layer
+    Grid grid;
+    Extent clamp;
+    Tensor weights;  // the reference's
+    size_t axis = 0;
+  };
+
+  /// What stands at a place in an experiment.
+  struct Substitute {
+    size_t position = kNone;
+    Grid grid;
+    Tensor weights;
+  };
+
+  void add_pair(NodeId id, const Graph* reference, const Survey& reference_ranges);
+  void add_weights(NodeId id, const std::map<std::string, Tensor>& originals);
+  Graph edited(const RoundingSet& active, const Substitute& substitute) const;
+  Reason reason_for_weights(const Sensitivity& sensitivity, const Effect& effect) const;
+
+  const Graph& graph_;
+  std::vector<Rounding> roundings_;
+  std::vector<Place> places_;
+};
+
+}  // namespace plumb

@@ -1,0 +1,28 @@
+#pragma once
+
+#include "diagnose/check.h"
+#include "quantize/causes/sensitivity.h"
+#include "quantize/quantizer.h"
+
+namespace plumb {
+
+/// In integer formats some samples always fare badly, so the pass mark applies to the median one.
+struct IntegerCheck {
+  CheckResult result;
+  std::string precision;  ///< Such as "int8".
+
+  /// Worst first. Measured if it fails, or if layers were asked for.
+  std::vector<Effect> effects;
+};
+
+/// Checks what `quantize` made of `model`.
+IntegerCheck check_planned(const Graph& model, const IntegerPlan& plan, Laboratory& laboratory,
+                           const CheckOptions& options);
+
+/// Checks a model that arrives quantized. Without a reference, it is compared with itself less the
+/// rounding of its tensors.
+IntegerCheck check_stored(const Graph& model, Laboratory& laboratory, const CheckOptions& options);
+
+Judge median_judge(Laboratory& laboratory, const Graph& reference);
+
+}  // namespace plumb

@@ -1,0 +1,219 @@
+#include "quantize/fix.h"
+
+#include <fmt/core.h>
+
+#include "quantize/bias_correction.h"
+#include "quantize/causes/planned.h"
+#include "quantize/lower.h"
+#include "quantize/split_concat.h"
+#include "quantize/widening.h"
+#include "support/text.h"
+
+namespace plumb {
+namespace {
+
+/// Other runtimes round a little differently.
+constexpr double kMarginDb = 0.7;
+
+/// A free change is kept if it gains this much on the rounding that it concerns.
+constexpr double kWorthwhileDb = 2;
+
+/// Roundings that alone leave the outputs this far above the goal are not worth changing.
+constexpr double kHarmlessDb = 12;
+
+constexpr double kGoalStepDb = 3;
+constexpr int kMostRounds = 12;
+
+class IntegerFixer {
+ public:
+  IntegerFixer(const Graph& model, IntegerPlan plan, Laboratory& calibration,
+               Laboratory& laboratory, const IntegerFixOptions& options)
+      : calibration_(calibration),
+        laboratory_(laboratory),
+        options_(options),
+        judge_(median_judge(laboratory, model)),
+        plan_(std::move(plan)) {
+    result_.precision = plan_.scheme.name();
+    result_.pass_mark_db = options.min_sqnr_db.value_or(plan_.scheme.default_pass_mark());
+    is_corrected_ =
+        std::any_of(plan_.weights.begin(), plan_.weights.end(),
+                    [](const WeightChoice& choice) { return !choice.bias_error.empty(); });
+  }
+
+  IntegerFix run() && {
+    result_.before = examine(plan_);
+    if (!accept(plan_, result_.before, 0)) {
+      split_concats();
+      improve_ranges();
+      if (result_.changes.empty() || !try_plan(plan_)) {
+        widen_until_accepted();
+      }
+    }
+    return std::move(result_);
+  }
+
+ private:
+  Verdict examine(const IntegerPlan& plan) {
+    return judge_.examine(lower(plan), laboratory_.all_samples());
+  }
+  size_t telling_sample() const { return result_.before.score().sample; }
+  bool matters(const Effect& effect) const {
+    return effect.score.db < result_.pass_mark_db + kHarmlessDb;
+  }
+
+  bool accept(const IntegerPlan& plan, Verdict verdict, double margin_db) {
+    last_db_ = verdict.score().db;
+    if (last_db_ < result_.pass_mark_db + margin_db ||
+        (options_.is_acceptable && !options_.is_acceptable(lower(plan)))) {
+      return false;
+    }
+    result_.plan = plan;
+    result_.after = std::move(verdict);
+    count_wide_layers(plan);
+    return true;
+  }
+
+  /// Bias corrections fit one set of choices, so they are made anew for each.
+  bool try_plan(IntegerPlan plan) {
+    plan.forget_bias_errors();
+    Verdict verdict = examine(plan);
+    if (is_corrected_) {
+      IntegerPlan corrected = plan;
+      correct_biases(corrected, calibration_);
+      if (Verdict better = examine(corrected); better.score().db > verdict.score().db) {
+        return accept(corrected, std::move(better), kMarginDb);
+      }
+    }
+    return accept(plan, std::move(verdict), kMarginDb);
+  }
+
+  void split_concats() {
+    std::vector<std::string> tensors;
+    const PlannedRoundings roundings(plan_);
+    const Sensitivity sensitivity(roundings, judge_, telling_sample());
+    for (const Effect& effect : sensitivity.effects()) {
+      if (effect.rounding.op == "Concat" && !plan_.scheme.keeps_tensors && matters(effect)) {
+        tensors.push_back(effect.rounding.tensor);
+      }
+    }
+    double db = sensitivity.db_without({});
+    for (const std::string& tensor : tensors) {
+      Survey shapes;
+      shapes.run(laboratory_, plan_.graph(), {telling_sample()});
+      const ValueId joined = plan_.graph().find_value(tensor);
+      const std::string node = plan_.graph().node(plan_.graph().producer(joined)).name;
+      std::optional<Graph> split = split_concat(plan_.graph(), joined, shapes);
+      if (!split) {
+        continue;
+      }
+      IntegerPlan plan =
+          make_integer_plan(calibrate(std::move(*split), plan_.scheme, calibration_), plan_.scheme);
+      if (const double split_db = sensitivity.score(lower(plan)).db;
+          split_db >= db + kWorthwhileDb) {
+        db = split_db;
+        plan_ = std::move(plan);
+        result_.changes.push_back(
+            {"split", node,
+             "Split the convolutions that read it, so that each part keeps its own scale."});
+      }
+    }
+  }
+
+  void improve_ranges() {
+    const PlannedRoundings roundings(plan_);
+    const Sensitivity sensitivity(roundings, judge_, telling_sample());
+    for (const Effect& effect : sensitivity.effects()) {
+      if (!effect.rounding.is_weights && matters(effect)) {
+        improve_range(roundings, sensitivity, effect);
+      }
+    }
+  }
+
+  void improve_range(const PlannedRoundings& roundings, const Sensitivity& sensitivity,
+                     const Effect& effect) {
+    const size_t tensor = roundings.index_of(effect.position);
+    const Extent old = plan_.tensors[tensor].extent;
+    double best_db = effect.score.db + kWorthwhileDb;
+    bool is_changed = false;
+    for (const Calibration method :
+         {Calibration::MinMax, Calibration::Mse, Calibration::Percentile, Calibration::Entropy}) {
+      IntegerPlan alone = roundings.plan_with_only({effect.position});
+      alone.choose(tensor, effect.rounding.bits, method);
+      if (const double db = sensitivity.score(lower(alone)).db; db > best_db) {
+        best_db = db;
+        plan_.tensors[tensor] = alone.tensors[tensor];
+        is_changed = true;
+      }
+    }
+    if (is_changed) {
+      const Extent now = plan_.tensors[tensor].extent;
+      result_.changes.push_back(
+          {"range", effect.rounding.node,
+           fmt::format("'{}' now spans {} to {}, and not {} to {}.", effect.rounding.tensor,
+                       readable(now.low), readable(now.high), readable(old.low),
+                       readable(old.high))});
+    }
+  }
+
+  /// The search sees a few samples and no bias correction, so the goal is adjusted by what it
+  /// gives.
+  void widen_until_accepted() {
+    const PlannedRoundings roundings(plan_);
+    const Sensitivity sensitivity(roundings, judge_, telling_sample());
+    const Widener widener(roundings, sensitivity, layer_macs(plan_, laboratory_),
+                          options_.allows_float);
+    double goal_db = result_.pass_mark_db + kMarginDb;
+    for (int round = 0; round < kMostRounds; ++round) {
+      std::optional<Widening> widening = widener.widen(goal_db);
+      if (!widening) {
+        break;
+      }
+      if (try_plan(widening->plan)) {
+        result_.changes.insert(result_.changes.end(), widening->changes.begin(),
+                               widening->changes.end());
+        return;
+      }
+      const double shortfall_db = result_.pass_mark_db + kMarginDb - last_db_;
+      goal_db = std::max(goal_db, widening->db) +
+                (shortfall_db > 0 ? std::clamp(shortfall_db, kMarginDb, kGoalStepDb) : kGoalStepDb);
+    }
+    Survey ranges;
+    ranges.run(laboratory_, plan_.graph(), {telling_sample()});
+    result_.findings = explain_roundings(
+        plan_.graph(), sensitivity, goal_db, laboratory_.samples(),
+        [&](const Effect& effect) { return find_reason(roundings, sensitivity, effect, ranges); });
+  }
+
+  void count_wide_layers(const IntegerPlan& plan) {
+    const std::vector<double> macs = layer_macs(plan, laboratory_);
+    double all_macs = 0;
+    double wide_macs = 0;
+    for (size_t i = 0; i < macs.size(); ++i) {
+      all_macs += macs[i];
+      if (is_wide(plan, i)) {
+        wide_macs += macs[i];
+        result_.wide_layers.push_back(plan.graph().node(plan.layout().layers[i].node).name);
+      }
+    }
+    result_.layer_count = macs.size();
+    result_.wide_mac_share = all_macs > 0 ? wide_macs / all_macs : 0;
+  }
+
+  Laboratory& calibration_;
+  Laboratory& laboratory_;
+  const IntegerFixOptions& options_;
+  Judge judge_;
+  IntegerPlan plan_;
+  bool is_corrected_ = false;
+  double last_db_ = 0;
+  IntegerFix result_;
+};
+
+}  // namespace
+
+IntegerFix fix_planned(const Graph& model, IntegerPlan plan, Laboratory& calibration,
+                       Laboratory& laboratory, const IntegerFixOptions& options) {
+  return IntegerFixer(model, std::move(plan), calibration, laboratory, options).run();
+}
+
+}  // namespace plumb

@@ -1,0 +1,47 @@
+#pragma once
+
+#include <functional>
+
+#include "quantize/check.h"
+
+namespace plumb {
+
+struct IntegerFixOptions {
+  std::optional<double> min_sqnr_db;
+  bool allows_float = true;
+
+  /// A further test of a result, such as its accuracy. While it fails, the goal is raised.
+  std::function<bool(const Graph&)> is_acceptable;
+};
+
+struct IntegerChange {
+  std::string method;  ///< "range", "split", "int16" or "float32".
+  std::string node;
+  std::string description;
+};
+
+struct IntegerFix {
+  std::string precision;
+  double pass_mark_db = 0;
+  Verdict before;
+
+  /// Verified on every sample. Absent if no repair was found.
+  std::optional<IntegerPlan> plan;
+  Verdict after;
+  std::vector<IntegerChange> changes;
+
+  /// Of the layers with weights, and their MACs, those that are wider than the scheme.
+  std::vector<std::string> wide_layers;
+  size_t layer_count = 0;
+  double wide_mac_share = 0;
+
+  std::vector<Finding> findings;  ///< Without a repair, what stands in the way.
+};
+
+/// Reaches the pass mark at the least cost in MACs that it finds: by better ranges, then by
+/// splitting a Concat, and then with 16 bits or float for the fewest layers. `calibration` holds
+/// the samples on which `plan` was calibrated; `laboratory` those on which it is judged.
+IntegerFix fix_planned(const Graph& model, IntegerPlan plan, Laboratory& calibration,
+                       Laboratory& laboratory, const IntegerFixOptions& options);
+
+}  // namespace plumb

@@ -1,0 +1,285 @@
+#include "quantize/layout.h"
+
+#include <optional>
+#include <set>
+
+#include "graph/data_flow.h"
+
+namespace plumb {
+namespace {
+
+bool is_one_of(const Node& node, std::initializer_list<std::string_view> types) {
+  return std::any_of(types.begin(), types.end(),
+                     [&](std::string_view type) { return node.op->is(type); });
+}
+
+template <typename T>
+T attribute_or(const Node& node, std::string_view name, T fallback) {
+  const T* value = std::get_if<T>(node.op->spec().attributes.find(name));
+  return value != nullptr ? *value : fallback;
+}
+
+/// Every element of its results is an element of its first input, or zero.
+bool only_copies(const Node& node) {
+  return is_one_of(node, {"Reshape", "Flatten", "Squeeze", "Unsqueeze", "Transpose", "Identity",
+                          "DepthToSpace", "SpaceToDepth", "Slice", "Split", "Gather", "Expand",
+                          "Tile", "MaxPool", "GlobalMaxPool"}) ||
+         (node.op->is("Pad") && (node.inputs.size() < 3 || node.inputs[2] == kNone));
+}
+
+bool is_activation(const Node& node) {
+  return is_one_of(
+      node, {"Relu", "Clip", "LeakyRelu", "PRelu", "Sigmoid", "Tanh", "HardSigmoid", "HardSwish"});
+}
+
+bool has_integer_form(const Node& node) {
+  return only_copies(node) || is_activation(node) ||
+         is_one_of(node, {"Add", "Concat", "AveragePool", "GlobalAveragePool"});
+}
+
+class LayoutFinder {
+ public:
+  LayoutFinder(const Graph& graph, bool rounds_all)
+      : graph_(graph),
+        rounds_all_(rounds_all),
+        is_data_(depends_on_data(graph)),
+        is_inside_(graph.values().size()),
+        is_rounded_(graph.values().size()) {}
+
+  Layout find() && {
+    for (NodeId id = 0; id < graph_.nodes().size(); ++id) {
+      if (const std::optional<WeightedLayer> layer = layer_at(id)) {
+        layout_.layers.push_back(*layer);
+        is_rounded_[graph_.node(id).inputs.front()] = true;
+      }
+    }
+    if (rounds_all_) {
+      round_everything();
+    } else {
+      round_paths_between_layers();
+    }
+    gather_tensors();
+    return std::move(layout_);
+  }
+
+ private:
+  bool is_float_data(ValueId id) const {
+    return id != kNone && is_data_[id] && graph_.value(id).dtype == DType::Float32;
+  }
+
+  std::vector<ValueId> float_data(std::vector<ValueId> ids) const {
+    std::erase_if(ids, [&](ValueId id) { return !is_float_data(id); });
+    return ids;
+  }
+
+  NodeId only_reader(ValueId id) const {
+    return graph_.consumers(id).size() == 1 && !graph_.is_output(id) ? graph_.consumers(id).front()
+                                                                     : kNone;
+  }
+
+  std::optional<WeightedLayer> layer_at(NodeId id) {
+    const Node& node = graph_.node(id);
+    if (!is_layer(node) || !is_float_data(node.inputs[0])) {
+      return std::nullopt;
+    }
+    const Tensor& weights = graph_.constant(node.inputs[1]);
+    if (weights.rank() < 2 || weights.size() == 0) {
+      return std::nullopt;
+    }
+    WeightedLayer layer{.node = id,
+                        .weight_axis = output_axis_of_weights(node, weights.rank()),
+                        .result_axis = node.op->is("MatMul") ? -1 : 1};
+    find_bias(layer);
+    layer.result = rounds_all_ ? end_of_simple_group(node.outputs.front())
+                               : end_of_group(node.outputs.front());
+    return layer;
+  }
+
+  void find_bias(WeightedLayer& layer) const {
+    const Node& node = graph_.node(layer.node);
+    const int64_t channels = graph_.constant(node.inputs[1]).shape()[layer.weight_axis];
+    if (!node.op->is("MatMul")) {
+      const bool has_none = node.inputs.size() < 3 || node.inputs[2] == kNone;
+      const bool is_per_channel =
+          has_none ||
+          (graph_.constant(node.inputs[2]).rank() == 1 &&
+           (!node.op->is("Gemm") || graph_.constant(node.inputs[2]).size() == channels));
+      layer.bias_node =
+          is_per_channel && attribute_or(node, "beta", 1.0F) == 1 ? layer.node : kNone;
+      layer.bias_input = 2;
+      return;
+    }
+    const NodeId reader = only_reader(node.outputs.front());
+    if (reader != kNone && graph_.node(reader).op->is("Add")) {
+      layer.bias_input = graph_.node(reader).inputs[0] == node.outputs.front() ? 1 : 0;
+      const Tensor& bias = graph_.constant(graph_.node(reader).inputs[layer.bias_input]);
+      layer.bias_node =
+          bias.rank() > 0 && bias.shape().back() == channels && bias.size() == channels ? reader
+                                                                                        : kNone;
+    }
+  }
+
+  /// A bias, one activation, and the bounds that equalization leaves after it.
+  ValueId end_of_simple_group(ValueId result) {
+    const auto take = [&](const auto& fits) {
+      const NodeId reader = only_reader(result);
+      if (reader != kNone && fits(graph_.node(reader)) &&
+          float_data(graph_.node(reader).inputs).size() == 1) {
+        is_inside_[result] = true;
+        result = graph_.node(reader).outputs.front();
+      }
+    };
+    take([](const Node& node) { return node.op->is("Add"); });
+    take(is_activation);
+    take([](const Node& node) { return node.op->is("Min"); });
+    return result;
+  }
+
+  /// Any pointwise function of one tensor, however it is spelled: x * sigmoid(x) is one too.
+  ValueId end_of_group(ValueId first) {
+    std::vector<ValueId> members = {first};
+    std::set<NodeId> readers(graph_.consumers(first).begin(), graph_.consumers(first).end());
+    size_t closed = 0;  // the last member that alone is read by what follows
+    const auto is_member = [&](ValueId id) {
+      return std::count(members.begin(), members.end(), id) > 0;
+    };
+    while (!readers.empty() && !graph_.is_output(members.back())) {
+      const Node& node = graph_.node(readers.extract(readers.begin()).value());
+      const std::vector<ValueId> inputs = float_data(node.inputs);
+      if (node.op->traits().role != Role::Pointwise || !is_float_data(node.outputs.front()) ||
+          !std::all_of(inputs.begin(), inputs.end(), is_member)) {
+        break;
+      }
+      members.push_back(node.outputs.front());
+      closed = readers.empty() ? members.size() - 1 : closed;
+      readers.insert(graph_.consumers(members.back()).begin(),
+                     graph_.consumers(members.back()).end());
+    }
+    for (size_t i = 0; i < closed; ++i) {
+      is_inside_[members[i]] = true;
+    }
+    return members[closed];
+  }
+
+  /// For each value, whether integer operators alone lead from it to a layer.
+  std::vector<bool> leading_to_layers() const {
+    std::vector<bool> leads = is_rounded_;
+    for (auto node = graph_.nodes().rbegin(); node != graph_.nodes().rend(); ++node) {
+      if (has_integer_form(*node) && std::any_of(node->outputs.begin(), node->outputs.end(),
+                                                 [&](ValueId id) { return leads[id]; })) {
+        for (const ValueId input : float_data(node->inputs)) {
+          leads[input] = true;
+        }
+      }
+    }
+    return leads;
+  }
+
+  void round_paths_between_layers() {
+    const std::vector<bool> leads = leading_to_layers();
+    std::vector<bool> follows = is_rounded_;
+    for (const WeightedLayer& layer : layout_.layers) {
+      follows[layer.result] = true;
+    }
+    for (const Node& node : graph_.nodes()) {
+      const std::vector<ValueId> inputs = float_data(node.inputs);
+      const auto is_available = [&](ValueId id) { return follows[id] && !is_inside_[id]; };
+      if (!has_integer_form(node) || inputs.empty() ||
+          !std::all_of(inputs.begin(), inputs.end(), is_available)) {
+        continue;
+      }
+      for (ValueId output : float_data(node.outputs)) {
+        if (leads[output]) {
+          output = node.op->is("Add") ? end_of_activation(output) : output;
+          follows[output] = is_rounded_[output] = true;
+          std::for_each(inputs.begin(), inputs.end(), [&](ValueId id) { is_rounded_[id] = true; });
+        }
+      }
+    }
+  }
+
+  ValueId end_of_activation(ValueId result) {
+    const NodeId reader = only_reader(result);
+    if (reader == kNone || !is_activation(graph_.node(reader))) {
+      return result;
+    }
+    is_inside_[result] = true;
+    return graph_.node(reader).outputs.front();
+  }
+
+  /// Between two nodes that an importer made for one layer of the user's.
+  bool is_internal(const Node& writer, ValueId id) const {
+    const std::vector<NodeId>& readers = graph_.consumers(id);
+    return std::all_of(readers.begin(), readers.end(), [&](NodeId reader) {
+      return graph_.node(reader).sources == writer.sources;
+    });
+  }
+
+  void round_everything() {
+    std::vector<bool> is_selected(graph_.values().size());
+    for (const ValueId input : float_data(graph_.inputs())) {
+      is_rounded_[input] = true;
+    }
+    for (const Node& node : graph_.nodes()) {
+      const bool selects = node.op->traits().role == Role::Selects ||
+                           std::any_of(node.inputs.begin(), node.inputs.end(),
+                                       [&](ValueId id) { return id != kNone && is_selected[id]; });
+      for (const ValueId output : node.outputs) {
+        is_selected[output] = selects;
+        if (is_float_data(output) && !selects && !is_inside_[output] &&
+            !is_internal(node, output)) {
+          is_rounded_[output] = true;
+        }
+      }
+    }
+  }
+
+  void gather_tensors() {
+    layout_.tensor_of.assign(graph_.values().size(), kNone);
+    const auto add = [&](ValueId id, size_t original) {
+      if (!is_rounded_[id]) {
+        return;
+      }
+      layout_.tensor_of[id] = original != kNone ? original : layout_.tensors.size();
+      if (original != kNone) {
+        layout_.tensors[original].copies.push_back(id);
+      } else {
+        layout_.tensors.push_back({id});
+      }
+    };
+    for (const ValueId input : graph_.inputs()) {
+      add(input, kNone);
+    }
+    for (const Node& node : graph_.nodes()) {
+      for (const ValueId output : node.outputs) {
+        add(output, only_copies(node) ? layout_.tensor_of[node.inputs.front()] : kNone);
+      }
+    }
+  }
+
+  const Graph& graph_;
+  bool rounds_all_;
+  std::vector<bool> is_data_;
+  std::vector<bool> is_inside_;
+  std::vector<bool> is_rounded_;
+  Layout layout_;
+};
+
+}  // namespace
+
+bool is_layer(const Node& node) {
+  return is_one_of(node, {"Conv", "ConvTranspose", "Gemm", "MatMul"});
+}
+
+size_t output_axis_of_weights(const Node& node, size_t rank) {
+  if (node.op->is("MatMul")) {
+    return rank - 1;
+  }
+  return node.op->is("Conv") || attribute_or<int64_t>(node, "transB", 0) != 0 ? 0 : 1;
+}
+
+Layout find_layout(const Graph& graph, bool rounds_all) {
+  return LayoutFinder(graph, rounds_all).find();
+}
+
+}  // namespace plumb

@@ -1,0 +1,48 @@
+#pragma once
+
+// Where a graph meets integers: which weights are rounded, and which tensors.
+
+#include <vector>
+
+#include "graph/graph.h"
+
+namespace plumb {
+
+/// A convolution or matrix product with constant weights, which are its second input.
+struct WeightedLayer {
+  NodeId node = kNone;
+  size_t weight_axis = 0;   ///< Of the weights, the one that runs over output channels.
+  int64_t result_axis = 1;  ///< The same, of its result.
+
+  /// What it gives once its bias and activation are applied. Nothing in between is rounded.
+  ValueId result = kNone;
+
+  /// The node and input that add a bias to each channel, or could. kNone if there is no place.
+  NodeId bias_node = kNone;
+  size_t bias_input = 0;
+};
+
+/// A tensor that is rounded, and those that only move its elements, and so share its scale.
+struct RoundedTensor {
+  ValueId root = kNone;
+  std::vector<ValueId> copies;
+};
+
+struct Layout {
+  std::vector<WeightedLayer> layers;
+  std::vector<RoundedTensor> tensors;  ///< In running order.
+  std::vector<size_t> tensor_of;       ///< For each value, its place among them, or kNone.
+};
+
+/// Whether the node is a convolution or matrix product, whose second input may be weights.
+bool is_layer(const Node& node);
+
+/// Of such a node's weights, the axis that runs over its output channels.
+size_t output_axis_of_weights(const Node& node, size_t rank);
+
+/// By default, the inputs of layers are rounded, and whatever lies on an integer path from one
+/// layer to another. So a last layer's result, Softmax, normalization and box decoding stay float.
+/// With `rounds_all`, so is every other tensor but the outputs, as on an integer-only accelerator.
+Layout find_layout(const Graph& graph, bool rounds_all);
+
+}  // namespace plumb

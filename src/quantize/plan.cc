@@ -1,0 +1,210 @@
+#include "quantize/plan.h"
+
+#include <cmath>
+
+#include "support/error.h"
+#include "support/text.h"
+
+namespace plumb {
+namespace {
+
+/// Above 8 bits, levels are plentiful, and data that goes past its calibration is the greater loss.
+constexpr float kWideHeadroom = 2;
+constexpr int kBitsForHeadroom = 14;
+
+/// A ReLU6, or another bound that the graph itself sets on a tensor.
+bool is_bounded(const Graph& graph, ValueId id) {
+  const NodeId producer = graph.producer(id);
+  return producer != kNone &&
+         (graph.node(producer).op->is("Clip") || graph.node(producer).op->is("Min"));
+}
+
+bool allows_per_channel(const Node& node, const Scheme& scheme) {
+  if (!node.op->is("ConvTranspose")) {
+    return true;
+  }
+  // With groups, no axis of the weights runs over the output channels. TensorRT's versions differ
+  // on which axis they want.
+  const auto* groups = std::get_if<int64_t>(node.op->spec().attributes.find("group"));
+  return (groups == nullptr || *groups == 1) && scheme.profile != Profile::TensorRt;
+}
+
+bool matches(const WidthRule& rule, const Node& node) {
+  return std::any_of(node.sources.begin(), node.sources.end(),
+                     [&](const std::string& name) { return glob_matches(rule.glob, name); });
+}
+
+/// A layer's rule covers its weights, input and result. Any other node's covers its results.
+void apply_rule(IntegerPlan& plan, const WidthRule& rule) {
+  const Graph& graph = plan.graph();
+  const auto pin = [&](ValueId id) {
+    const size_t tensor = plan.layout().tensor_of[id];
+    if (tensor != kNone) {
+      plan.choose(tensor, rule.bits, plan.scheme.calibration);
+      plan.tensors[tensor].is_pinned = true;
+    }
+    return tensor != kNone;
+  };
+  bool is_used = false;
+  for (size_t i = 0; i < plan.weights.size(); ++i) {
+    const WeightedLayer& layer = plan.layout().layers[i];
+    if (matches(rule, graph.node(layer.node))) {
+      plan.weights[i].bits = rule.bits;
+      plan.weights[i].is_pinned = is_used = true;
+      pin(graph.node(layer.node).inputs.front());
+      pin(layer.result);
+    }
+  }
+  for (const Node& node : graph.nodes()) {
+    for (const ValueId output : matches(rule, node) ? node.outputs : std::vector<ValueId>()) {
+      is_used = pin(output) || rule.bits == kFloatBits || is_used;
+    }
+  }
+  if (!is_used) {
+    fail(ErrorKind::Usage,
+         "--layer-precision '{}' matches no layer with weights, and no node whose result is "
+         "rounded; "
+         "`plumb inspect` lists the nodes, and * stands for any text",
+         rule.glob);
+  }
+}
+
+std::vector<Grid> weight_grids(const IntegerPlan& plan, size_t index) {
+  const WeightedLayer& layer = plan.layout().layers[index];
+  const WeightChoice& choice = plan.weights[index];
+  std::vector<float> peaks = plan.source->weight_peaks[index];
+  const float overall = *std::max_element(peaks.begin(), peaks.end());
+  if (!std::isfinite(overall)) {
+    fail(ErrorKind::Unsupported, "{} has weights that are not finite, so they have no scale",
+         describe(plan.graph().node(layer.node)));
+  }
+  std::vector<Grid> grids;
+  // A runtime keeps the bias in 32 bits at the product of the scales, so that must not be minute.
+  constexpr float kLeastShare = 0x1p-12F;
+  for (const float peak : choice.per_channel ? peaks : std::vector{overall}) {
+    grids.push_back(weight_grid(std::max(peak, overall * kLeastShare), choice.bits, plan.scheme));
+  }
+  return grids;
+}
+
+/// TIDL rescales a layer's sums with a plain shift, so the scale of its result is a power of two
+/// times that of its sums. For a bounded result, it is the weights' scale that gives way.
+void make_shifts_plain(const IntegerPlan& plan, Grids& grids) {
+  for (size_t i = 0; i < plan.weights.size(); ++i) {
+    const ValueId result = plan.layout().layers[i].result;
+    const size_t tensor = plan.layout().tensor_of[result];
+    if (tensor == kNone || plan.tensors[tensor].bits == kFloatBits || grids.weights[i].empty() ||
+        plan.tensors[plan.input_of(i)].bits == kFloatBits) {
+      continue;
+    }
+    float& weight_scale = grids.weights[i].front().scale;
+    float& result_scale = grids.tensors[tensor].scale;
+    const float sum_scale = grids.tensors[plan.input_of(i)].scale * weight_scale;
+    if (is_bounded(plan.graph(), result) && result_scale >= sum_scale) {
+      const float ratio = sum_scale / result_scale;
+      weight_scale *= power_of_two_above(ratio) / ratio;
+    } else {
+      result_scale = sum_scale * std::max(1.0F, power_of_two_above(result_scale / sum_scale));
+    }
+  }
+}
+
+}  // namespace
+
+std::vector<float> peaks_along(const Tensor& weights, size_t axis) {
+  ChannelStatistics statistics;
+  statistics.add(weights, axis);
+  std::vector<float> peaks;
+  for (size_t channel = 0; channel < statistics.channel_count(); ++channel) {
+    const bool has_nan = std::isnan(statistics.mean(channel));
+    peaks.push_back(has_nan ? std::numeric_limits<float>::infinity()
+                            : static_cast<float>(statistics.peak(channel)));
+  }
+  return peaks;
+}
+
+size_t IntegerPlan::input_of(size_t layer) const {
+  return layout().tensor_of[graph().node(layout().layers[layer].node).inputs.front()];
+}
+
+void IntegerPlan::choose(size_t tensor, int bits, Calibration method) {
+  const TensorStatistics& statistics = source->statistics[tensor];
+  TensorChoice& choice = tensors[tensor];
+  // No grid holds an infinity, such as a mask's.
+  choice.bits = statistics.range.infinities() > 0 ? kFloatBits : bits;
+  if (choice.bits == kFloatBits) {
+    return;
+  }
+  choice.extent = choose_extent(statistics, method, bits, scheme);
+  if (bits >= kBitsForHeadroom && scheme.may_change_calibration &&
+      !is_bounded(graph(), layout().tensors[tensor].root)) {
+    choice.extent = {kWideHeadroom * choice.extent.low, kWideHeadroom * choice.extent.high};
+  }
+}
+
+void IntegerPlan::forget_bias_errors() {
+  for (WeightChoice& choice : weights) {
+    choice.bias_error.clear();
+  }
+}
+
+std::shared_ptr<CalibratedGraph> with_weights(const CalibratedGraph& calibrated, Graph graph) {
+  auto result = std::make_shared<CalibratedGraph>(
+      CalibratedGraph{std::move(graph), calibrated.layout, calibrated.statistics});
+  for (const WeightedLayer& layer : result->layout.layers) {
+    result->weight_peaks.push_back(peaks_along(
+        result->graph.constant(result->graph.node(layer.node).inputs[1]), layer.weight_axis));
+  }
+  return result;
+}
+
+std::shared_ptr<CalibratedGraph> calibrate(Graph graph, const Scheme& scheme,
+                                           Laboratory& laboratory) {
+  CalibratedGraph measured{Graph(), find_layout(graph, scheme.quantize_all)};
+  measured.statistics = gather_statistics(graph, measured.layout, laboratory);
+  for (size_t i = 0; i < measured.statistics.size(); ++i) {
+    if (measured.statistics[i].range.nans() > 0) {
+      fail(ErrorKind::Usage,
+           "'{}' holds NaN on the calibration data, even in float32; `plumb check` finds where "
+           "that starts",
+           graph.value(measured.layout.tensors[i].root).name);
+    }
+  }
+  return with_weights(measured, std::move(graph));
+}
+
+IntegerPlan make_integer_plan(std::shared_ptr<CalibratedGraph> source, const Scheme& scheme) {
+  IntegerPlan plan{std::move(source), scheme};
+  for (const WeightedLayer& layer : plan.layout().layers) {
+    plan.weights.push_back(
+        {scheme.weight_bits,
+         scheme.per_channel && allows_per_channel(plan.graph().node(layer.node), scheme)});
+  }
+  plan.tensors.resize(plan.layout().tensors.size());
+  for (size_t i = 0; i < plan.tensors.size(); ++i) {
+    plan.choose(i, scheme.activation_bits, scheme.calibration);
+  }
+  for (const WidthRule& rule : scheme.layers) {
+    apply_rule(plan, rule);
+  }
+  return plan;
+}
+
+Grids grids_of(const IntegerPlan& plan) {
+  Grids grids;
+  for (const TensorChoice& choice : plan.tensors) {
+    grids.tensors.push_back(choice.bits == kFloatBits
+                                ? Grid()
+                                : activation_grid(choice.extent, choice.bits, plan.scheme));
+  }
+  for (size_t i = 0; i < plan.weights.size(); ++i) {
+    grids.weights.push_back(plan.weights[i].bits == kFloatBits ? std::vector<Grid>()
+                                                               : weight_grids(plan, i));
+  }
+  if (plan.scheme.profile == Profile::Tidl) {
+    make_shifts_plain(plan, grids);
+  }
+  return grids;
+}
+
+}  // namespace plumb

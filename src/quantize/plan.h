@@ -1,0 +1,74 @@
+#pragma once
+
+#include <map>
+#include <memory>
+#include <tuple>
+#include <vector>
+
+#include "quantize/calibration.h"
+
+namespace plumb {
+
+struct WeightChoice {
+  int bits = 8;
+  bool per_channel = true;
+  bool is_pinned = false;         ///< The user chose its width.
+  std::vector<float> bias_error;  ///< By channel, to be taken from the bias. May be empty.
+};
+
+struct TensorChoice {
+  int bits = 8;
+  Extent extent;
+  bool is_pinned = false;
+};
+
+/// A float32 graph, and what was measured in it. Plans that differ only in their choices share it.
+struct CalibratedGraph {
+  Graph graph;
+  Layout layout;
+  std::vector<TensorStatistics> statistics;
+  std::vector<std::vector<float>> weight_peaks;  ///< By layer and output channel.
+
+  /// Rounded weights by layer, width and largest scale, so that variants share them too.
+  std::map<std::tuple<size_t, int, bool, float>, Tensor> rounded_weights;
+};
+
+/// How each layer's weights and each rounded tensor become integers. It is cheap to copy and vary.
+struct IntegerPlan {
+  std::shared_ptr<CalibratedGraph> source;
+  Scheme scheme;
+  std::vector<WeightChoice> weights;  ///< One for each of the layout's layers.
+  std::vector<TensorChoice> tensors;  ///< One for each of its tensors.
+
+  const Graph& graph() const { return source->graph; }
+  const Layout& layout() const { return source->layout; }
+
+  /// The place among the tensors of what a layer reads.
+  size_t input_of(size_t layer) const;
+
+  /// Sets a tensor's width, and its extent by `method`.
+  void choose(size_t tensor, int bits, Calibration method);
+  void forget_bias_errors();
+};
+
+std::shared_ptr<CalibratedGraph> calibrate(Graph graph, const Scheme& scheme,
+                                           Laboratory& laboratory);
+
+/// For a graph that differs only in weights that the calibration data does not feel.
+std::shared_ptr<CalibratedGraph> with_weights(const CalibratedGraph& calibrated, Graph graph);
+
+/// The scheme's own choices. Fails on a rule for layers that matches nothing.
+IntegerPlan make_integer_plan(std::shared_ptr<CalibratedGraph> source, const Scheme& scheme);
+
+/// The grid of each tensor, and the grids of each layer's weights: one, or one for each channel.
+struct Grids {
+  std::vector<Grid> tensors;
+  std::vector<std::vector<Grid>> weights;
+};
+
+Grids grids_of(const IntegerPlan& plan);
+
+/// The largest magnitude in each slice of a float32 tensor along `axis`.
+std::vector<float> peaks_along(const Tensor& weights, size_t axis);
+
+}  // namespace plumb

@@ -1,0 +1,167 @@
+#include "quantize/quantizer.h"
+
+#include <numeric>
+
+#include "passes/raise_opset.h"
+#include "quantize/bias_correction.h"
+#include "quantize/equalization.h"
+#include "quantize/lower.h"
+#include "support/error.h"
+#include "support/text.h"
+
+namespace plumb {
+namespace {
+
+/// The first opset with a scale for each channel.
+constexpr int kQuantizedOpset = 13;
+
+constexpr size_t kMostMeasuredSamples = 48;
+constexpr size_t kEnoughCalibrationSamples = 16;
+
+/// No sample counts for more or less than this, so that one of them cannot decide a comparison.
+constexpr double kLowestDb = -20;
+constexpr double kHighestDb = 100;
+
+/// Equalization adds nodes that other runtimes may not fuse, so it has to earn its place.
+constexpr double kWorthwhileDb = 0.3;
+
+class Tuner {
+ public:
+  Tuner(IntegerPlan plan, Laboratory& laboratory)
+      : laboratory_(laboratory),
+        judge_(laboratory, plan.graph(), /*is_trusted=*/true),
+        result_{std::move(plan)} {
+    const size_t count = laboratory.samples().size();
+    const size_t measured = std::min(count, kMostMeasuredSamples);
+    for (size_t i = 0; i < measured; ++i) {
+      samples_.push_back(i * count / measured);
+    }
+    db_ = measure(result_.plan);
+  }
+
+  Quantized run() && {
+    const Scheme scheme = result_.plan.scheme;
+    if (std::optional<Graph> tamed = tame_dead_channels(*result_.plan.source)) {
+      attempt("taming dead channels",
+              make_integer_plan(with_weights(*result_.plan.source, std::move(*tamed)), scheme));
+    }
+    const std::shared_ptr<CalibratedGraph> unequalized = result_.plan.source;
+    const bool is_corrected = attempt("bias correction", corrected(result_.plan));
+    if (std::optional<Graph> equalized =
+            scheme.keeps_tensors ? std::nullopt : equalize(*unequalized, scheme)) {
+      IntegerPlan plan =
+          make_integer_plan(calibrate(std::move(*equalized), scheme, laboratory_), scheme);
+      attempt("equalization", is_corrected ? corrected(std::move(plan)) : plan, kWorthwhileDb);
+    }
+    if (scheme.may_change_calibration) {
+      attempt("ranges without clipping", unclipped(result_.plan), kWorthwhileDb);
+    }
+    return std::move(result_);
+  }
+
+ private:
+  double measure(const IntegerPlan& plan) { return mean_db(judge_.examine(lower(plan), samples_)); }
+
+  bool attempt(std::string name, IntegerPlan plan, double least_gain_db = 0) {
+    const double gain_db = measure(plan) - db_;
+    const bool is_kept = gain_db > least_gain_db;
+    result_.steps.push_back({std::move(name), gain_db, is_kept});
+    if (is_kept) {
+      result_.plan = std::move(plan);
+      db_ += gain_db;
+    }
+    return is_kept;
+  }
+
+  IntegerPlan corrected(IntegerPlan plan) {
+    correct_biases(plan, laboratory_);
+    return plan;
+  }
+
+  /// The least error in a tensor is not always the least at the outputs: its rare large values may
+  /// be the ones that matter.
+  static IntegerPlan unclipped(IntegerPlan plan) {
+    plan.scheme.calibration = Calibration::MinMax;
+    for (size_t i = 0; i < plan.tensors.size(); ++i) {
+      plan.choose(i, plan.tensors[i].bits, Calibration::MinMax);
+    }
+    return plan;
+  }
+
+  Laboratory& laboratory_;
+  Judge judge_;
+  SampleIds samples_;
+  Quantized result_;
+  double db_ = 0;
+};
+
+Graph prepared(const Graph& model) {
+  if (is_quantized(model)) {
+    fail(ErrorKind::Usage,
+         "the model is already quantized; leave out the integer precision to take it as it is, or "
+         "start from its float original");
+  }
+  if (coarsest_type(model) != DType::Float32) {
+    fail(ErrorKind::Usage,
+         "the model computes in {}; quantize its float32 original, or first write one with `plumb "
+         "convert --precision fp32`",
+         name_of(coarsest_type(model)));
+  }
+  require_supported(model);
+  return model.opset() < kQuantizedOpset ? raise_opset(model, kQuantizedOpset) : model;
+}
+
+void note_calibration(const IntegerPlan& plan, const Samples& samples,
+                      std::vector<std::string>& notes) {
+  if (std::optional<std::string> odd =
+          describe_odd_sample(plan.graph(), plan.layout(), plan.source->statistics, samples)) {
+    notes.push_back(std::move(*odd));
+  }
+  if (!samples.is_random() && samples.size() < kEnoughCalibrationSamples) {
+    notes.push_back(fmt::format(
+        "ranges were calibrated on only {}, and other data may be clipped; 100 or so are usual",
+        counted(static_cast<int64_t>(samples.size()), "sample")));
+  }
+  const auto has_body = [](const Node& node) { return !bodies_of(node).empty(); };
+  if (std::any_of(plan.graph().nodes().begin(), plan.graph().nodes().end(), has_body)) {
+    notes.emplace_back("the bodies of If, Loop and Scan stay in float32");
+  }
+}
+
+}  // namespace
+
+bool is_quantized(const Graph& graph) {
+  bool found = false;
+  for_each_node(graph, [&](const Graph& /*owner*/, const Node& node) {
+    const std::string& type = node.op->type();
+    found = found || type == "DequantizeLinear" || type.starts_with("QLinear") ||
+            type.ends_with("Integer");
+  });
+  return found;
+}
+
+double mean_db(const Verdict& verdict) {
+  std::vector<double> worst(verdict.samples, kHighestDb);
+  for (const Measurement& measurement : verdict.measurements) {
+    for (size_t i = 0; i < worst.size(); ++i) {
+      worst[i] =
+          std::clamp(measurement.readings[i].sqnr_db.value_or(kHighestDb), kLowestDb, worst[i]);
+    }
+  }
+  return std::accumulate(worst.begin(), worst.end(), 0.0) / static_cast<double>(worst.size());
+}
+
+Quantized quantize(const Graph& model, const Scheme& scheme, Laboratory& laboratory) {
+  const IntegerPlan plain =
+      make_integer_plan(calibrate(prepared(model), scheme, laboratory), scheme);
+  if (plain.tensors.empty()) {
+    fail(ErrorKind::Unsupported,
+         "there is nothing to quantize: the main graph has no convolution or matrix product with "
+         "constant float32 weights");
+  }
+  Quantized result = scheme.tuning ? Tuner(plain, laboratory).run() : Quantized{plain};
+  note_calibration(plain, laboratory.samples(), result.notes);
+  return result;
+}
+
+}  // namespace plumb

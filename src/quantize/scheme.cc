@@ -1,0 +1,82 @@
+#include "quantize/scheme.h"
+
+#include <algorithm>
+
+#include "support/error.h"
+
+namespace plumb {
+namespace {
+
+void require_width(int bits) {
+  if (bits < kFewestBits || bits > kMostBits) {
+    fail(ErrorKind::Usage, "integers may have {} to {} bits; found {}", kFewestBits, kMostBits,
+         bits);
+  }
+}
+
+void forbid(bool is_asked, std::string_view runtime, std::string_view what) {
+  if (is_asked) {
+    fail(ErrorKind::Usage, "{} has no {}; leave that out, or the choice of runtime", runtime, what);
+  }
+}
+
+void limit_to_tensorrt(const SchemeRequest& request, Scheme& scheme) {
+  const auto is_wide_integer = [](const WidthRule& rule) {
+    return rule.bits > 8 && rule.bits != kFloatBits;
+  };
+  forbid(request.symmetric == false, "TensorRT", "asymmetric activations");
+  forbid(std::max(scheme.weight_bits, scheme.activation_bits) > 8 ||
+             std::any_of(scheme.layers.begin(), scheme.layers.end(), is_wide_integer),
+         "TensorRT", "integers of more than 8 bits");
+  scheme.symmetric = true;
+  scheme.allows_unsigned = false;
+  scheme.allows_16_bits = false;
+}
+
+void limit_to_tidl(const SchemeRequest& request, Scheme& scheme) {
+  forbid(request.symmetric == false, "TIDL's default style", "asymmetric activations");
+  forbid(request.per_channel == true, "TIDL's default style", "per-channel weight scales");
+  scheme.symmetric = true;
+  scheme.per_channel = false;
+  scheme.quantize_all = true;
+  // Weights of more than 8 bits take features to 16, and wide features take weights to 12.
+  if (std::max(scheme.weight_bits, scheme.activation_bits) > 8) {
+    scheme.activation_bits = request.activation_bits > 8 ? *request.activation_bits : kMostBits;
+    scheme.weight_bits = scheme.weight_bits > 8 ? scheme.weight_bits : 12;
+  }
+}
+
+}  // namespace
+
+std::string Scheme::name() const {
+  return fmt::format("int{}", std::min(weight_bits, activation_bits));
+}
+
+double Scheme::default_pass_mark() const {
+  return std::min(weight_bits, activation_bits) > 8 ? 30 : 15;
+}
+
+Scheme resolve(const SchemeRequest& request) {
+  Scheme scheme{.weight_bits = request.weight_bits.value_or(request.bits),
+                .activation_bits = request.activation_bits.value_or(request.bits),
+                .calibration = request.calibration.value_or(Calibration::Mse),
+                .may_change_calibration = !request.calibration,
+                .per_channel = request.per_channel.value_or(true),
+                .symmetric = request.symmetric.value_or(false),
+                .power_of_two = request.power_of_two,
+                .tuning = request.tuning,
+                .quantize_all = request.quantize_all,
+                .profile = request.profile,
+                .keeps_tensors = request.keeps_tensors,
+                .layers = request.layers};
+  require_width(scheme.weight_bits);
+  require_width(scheme.activation_bits);
+  if (request.profile == Profile::TensorRt) {
+    limit_to_tensorrt(request, scheme);
+  } else if (request.profile == Profile::Tidl) {
+    limit_to_tidl(request, scheme);
+  }
+  return scheme;
+}
+
+}  // namespace plumb

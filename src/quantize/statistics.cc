@@ -1,0 +1,139 @@
+#include "quantize/statistics.h"
+
+#include <fmt/core.h>
+
+#include <array>
+#include <numeric>
+
+#include "support/text.h"
+
+namespace plumb {
+namespace {
+
+/// A histogram is filled from about this many values, however many the samples hold.
+constexpr size_t kCountedValues = size_t{1} << 20U;
+
+/// Primes, so that a stride does not keep to the same channels or columns.
+constexpr std::array<size_t, 7> kStrides = {1, 7, 13, 31, 61, 127, 251};
+
+constexpr double kOddFactor = 4;
+constexpr size_t kSamplesToTellOdd = 3;
+
+class Gatherer final : public Observer {
+ public:
+  Gatherer(const Graph& graph, const Layout& layout, size_t sample_count)
+      : graph_(graph),
+        layout_(layout),
+        sample_count_(sample_count),
+        statistics_(layout.tensors.size()),
+        has_channels_(layout.tensors.size()) {
+    for (const WeightedLayer& layer : layout.layers) {
+      const Node& node = graph.node(layer.node);
+      has_channels_[layout.tensor_of[node.inputs.front()]] = node.op->is("Conv");
+    }
+  }
+
+  void begin(size_t sample, const Tensors& inputs) {
+    sample_ = sample;
+    for (size_t i = 0; i < inputs.size(); ++i) {
+      Observed input{inputs[i], std::vector<int64_t>(inputs[i].rank())};
+      std::iota(input.order.begin(), input.order.end(), 0);
+      add(graph_.inputs()[i], input);
+    }
+  }
+
+  void after_node(const Graph& graph, const Node& node, std::span<Observed> results) override {
+    for (size_t i = 0; i < results.size() && &graph == &graph_; ++i) {
+      add(node.outputs[i], results[i]);
+    }
+  }
+
+  std::vector<TensorStatistics> finish() && { return std::move(statistics_); }
+
+ private:
+  void add(ValueId id, const Observed& result) {
+    const size_t tensor = layout_.tensor_of[id];
+    if (tensor == kNone || layout_.tensors[tensor].root != id) {
+      return;
+    }
+    TensorStatistics& statistics = statistics_[tensor];
+    const std::span<const float> values = result.stored.values<float>();
+    Range range;
+    range.add(values);
+    statistics.range.merge(range);
+    statistics.peaks.add(range.peak(), sample_);
+    statistics.inverse_peaks.add(1 / range.peak(), sample_);
+    statistics.shape = result.shape();
+    const size_t wanted = std::max<size_t>(values.size() * sample_count_ / kCountedValues, 1);
+    const size_t stride = *std::prev(std::upper_bound(kStrides.begin(), kStrides.end(), wanted));
+    statistics.histogram.add(values, sample_ % stride, stride);
+    if (has_channels_[tensor] && result.order.size() > 2) {
+      statistics.channels.add(result.stored, stored_axis(result, 1));
+    }
+  }
+
+  const Graph& graph_;
+  const Layout& layout_;
+  size_t sample_count_;
+  size_t sample_ = 0;
+  std::vector<TensorStatistics> statistics_;
+  std::vector<bool> has_channels_;
+};
+
+}  // namespace
+
+void TopTwo::add(double value, size_t of_sample) {
+  second = std::max(second, std::min(first, value));
+  if (value > first) {
+    first = value;
+    sample = of_sample;
+  }
+}
+
+size_t stored_axis(const Observed& result, int64_t axis) {
+  const auto wanted = static_cast<int64_t>(resolve_axis(axis, result.order.size()));
+  return static_cast<size_t>(std::find(result.order.begin(), result.order.end(), wanted) -
+                             result.order.begin());
+}
+
+std::vector<TensorStatistics> gather_statistics(const Graph& graph, const Layout& layout,
+                                                Laboratory& laboratory) {
+  const Engine engine = laboratory.build(graph);
+  Context context(engine, laboratory.pool());
+  const size_t count = laboratory.samples().size();
+  Gatherer gatherer(engine.graph(), layout, count);
+  for (size_t sample = 0; sample < count; ++sample) {
+    laboratory.report("Calibrating", sample, count);
+    const Tensors inputs = laboratory.feed(graph, laboratory.samples().load(sample));
+    gatherer.begin(sample, inputs);
+    context.run(inputs, &gatherer);
+  }
+  return std::move(gatherer).finish();
+}
+
+std::optional<std::string> describe_odd_sample(const Graph& graph, const Layout& layout,
+                                               const std::vector<TensorStatistics>& statistics,
+                                               const Samples& samples) {
+  for (size_t i = 0; i < statistics.size() && samples.size() >= kSamplesToTellOdd; ++i) {
+    const ValueId id = layout.tensors[i].root;
+    const TopTwo& loud = statistics[i].peaks;
+    const TopTwo& faint = statistics[i].inverse_peaks;
+    const auto describe = [&](size_t sample, double own, std::string_view bound, double others) {
+      return fmt::format(
+          "calibration sample {} is unlike the others: '{}' reaches {} there, and {} {} "
+          "elsewhere; was it prepared in another way?",
+          samples.load(sample).origin, graph.value(id).name, readable(own), bound,
+          readable(others));
+    };
+    if (loud.first > kOddFactor * loud.second && loud.second > 0) {
+      return describe(loud.sample, loud.first, "at most", loud.second);
+    }
+    // Deep in a network, a quiet tensor is common and harmless.
+    if (i == 0 && faint.first > kOddFactor * kOddFactor * faint.second) {
+      return describe(faint.sample, 1 / faint.first, "at least", 1 / faint.second);
+    }
+  }
+  return std::nullopt;
+}
+
+}  // namespace plumb

@@ -1,0 +1,46 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "diagnose/laboratory.h"
+#include "measure/channels.h"
+#include "measure/histogram.h"
+#include "measure/range.h"
+#include "quantize/layout.h"
+
+namespace plumb {
+
+/// The two largest of a figure that each sample has, and the sample with the largest.
+struct TopTwo {
+  double first = 0;
+  double second = 0;
+  size_t sample = 0;
+
+  void add(double value, size_t of_sample);
+};
+
+struct TensorStatistics {
+  Range range;
+  Histogram histogram;
+  TopTwo peaks;
+  TopTwo inverse_peaks;
+  ChannelStatistics channels;  ///< Only for a tensor that a convolution reads.
+  Shape shape;                 ///< On the last sample.
+};
+
+/// Runs the float32 graph on the laboratory's samples, in memory that does not grow with their
+/// number. The result has an entry for each of the layout's tensors.
+std::vector<TensorStatistics> gather_statistics(const Graph& graph, const Layout& layout,
+                                                Laboratory& laboratory);
+
+/// A note on a sample that is far louder or fainter than all others, if there is one.
+std::optional<std::string> describe_odd_sample(const Graph& graph, const Layout& layout,
+                                               const std::vector<TensorStatistics>& statistics,
+                                               const Samples& samples);
+
+/// The axis of `result.stored` that holds an axis of the value, which may count from the end.
+size_t stored_axis(const Observed& result, int64_t axis);
+
+}  // namespace plumb

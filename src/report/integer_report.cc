@@ -1,0 +1,133 @@
+#include "report/integer_report.h"
+
+#include <fmt/core.h>
+
+#include "report/check_report.h"
+#include "report/findings.h"
+#include "support/text.h"
+
+namespace plumb {
+namespace {
+
+constexpr size_t kTopEffects = 5;
+constexpr size_t kMostChanges = 12;
+constexpr size_t kIndent = 2;
+
+void print_effects(Terminal& out, std::span<const Effect> effects) {
+  Table table{.columns = {{"node"}, {"operator"}, {"rounding"}, {"outputs", Align::Right}}};
+  for (const Effect& effect : effects) {
+    const Rounding& rounding = effect.rounding;
+    table.rows.push_back({rounding.node, rounding.op,
+                          rounding.is_weights ? "weights" : "activation",
+                          describe_db(effect.score.db)});
+  }
+  out.line();
+  out.line("The outputs when only one thing is rounded, worst first:");
+  out.table(table, kIndent);
+}
+
+}  // namespace
+
+void print_tuning(Terminal& out, const std::vector<TuningStep>& steps) {
+  std::vector<std::string> parts;
+  for (const TuningStep& step : steps) {
+    parts.push_back(
+        fmt::format("{} {:+.1f} dB{}", step.name, step.gain_db, step.is_kept ? "" : " (undone)"));
+  }
+  if (!parts.empty()) {
+    out.paragraph(styled("Tuning: " + join(parts, ", ") + ".", Style::Dim), 0, kIndent);
+  }
+}
+
+Json to_json(const std::vector<TuningStep>& steps) {
+  Json list = Json::array();
+  for (const TuningStep& step : steps) {
+    list.push_back(
+        Json::object({{"step", step.name}, {"gain_db", step.gain_db}, {"kept", step.is_kept}}));
+  }
+  return list;
+}
+
+void print_check(Terminal& out, const IntegerCheck& check) {
+  print_check(out, check.result);
+  if (!check.effects.empty()) {
+    const size_t count = check.result.layers.empty() ? std::min(kTopEffects, check.effects.size())
+                                                     : check.effects.size();
+    print_effects(out, std::span(check.effects).first(count));
+  }
+}
+
+void add_to_json(Json& report, const IntegerCheck& check, const Samples& samples) {
+  add_to_json(report, check.result, samples);
+  report["precision"] = check.precision;
+  Json ranking = Json::array();
+  for (const Effect& effect : check.effects) {
+    ranking.push_back(
+        Json::object({{"node", effect.rounding.node},
+                      {"rounding", effect.rounding.is_weights ? "weights" : "activation"},
+                      {"tensor", effect.rounding.tensor},
+                      {"bits", effect.rounding.bits},
+                      {"sqnr_db", effect.score.db}}));
+  }
+  report["ranking"] = ranking;
+}
+
+void print_fix(Terminal& out, const IntegerFix& result, const std::string& path) {
+  const std::string before = summarize(result.before, result.pass_mark_db);
+  if (!result.plan) {
+    out.paragraph({styled("NO REPAIR", Style::Bad), "  ", before, ". Nothing was written."});
+    print_findings(out, result.findings);
+    return;
+  }
+  const bool is_changed = !result.changes.empty();
+  out.paragraph({styled(is_changed ? "FIXED" : "PASS", Style::Good),
+                 fmt::format("  Wrote {} in {}{}.", path, result.precision,
+                             is_changed ? "" : ", with no repair")});
+  Table table{.columns = {{}, {}}};
+  if (is_changed) {
+    table.rows.push_back({"before", before});
+  }
+  table.rows.push_back(
+      {is_changed ? "after" : "result", summarize(result.after, result.pass_mark_db)});
+  table.rows.push_back(
+      {"wider", result.wide_layers.empty()
+                    ? "no layer"
+                    : fmt::format("{} of {}, with {:.1f}% of the MACs", result.wide_layers.size(),
+                                  counted(static_cast<int64_t>(result.layer_count), "layer"),
+                                  100 * result.wide_mac_share)});
+  out.table(table, kIndent);
+  if (is_changed) {
+    out.line();
+  }
+  for (const IntegerChange& change :
+       std::span(result.changes).first(std::min(kMostChanges, result.changes.size()))) {
+    out.paragraph({styled(change.node, Style::Bold), ": ", change.description}, 0, kIndent);
+  }
+  if (result.changes.size() > kMostChanges) {
+    out.line(fmt::format("And {} more changes, listed with --json.",
+                         result.changes.size() - kMostChanges));
+  }
+}
+
+void add_to_json(Json& report, const IntegerFix& result, const Samples& samples) {
+  report["verdict"] = result.plan ? "pass" : "fail";
+  report["precision"] = result.precision;
+  report["min_sqnr_db"] = result.pass_mark_db;
+  report["samples"] = result.before.samples;
+  report["before"] = state_to_json(result.before, result.pass_mark_db, samples);
+  report["findings"] = to_json(result.findings);
+  if (!result.plan) {
+    return;
+  }
+  Json changes = Json::array();
+  for (const IntegerChange& change : result.changes) {
+    changes.push_back(Json::object(
+        {{"method", change.method}, {"node", change.node}, {"message", change.description}}));
+  }
+  report["after"] = state_to_json(result.after, result.pass_mark_db, samples);
+  report["changes"] = changes;
+  report["wide_layers"] = result.wide_layers;
+  report["wide_mac_share"] = result.wide_mac_share;
+}
+
+}  // namespace plumb
