@@ -18,26 +18,26 @@ constexpr std::string_view kTestDataPrefix = "test_data_set_";
 
 struct Extension {
   std::string_view text;
-  FileKind kind;
+  SampleKind kind;
 };
 
 constexpr std::array<Extension, 16> kExtensions = {{
-    {".npz", FileKind::Npz},
-    {".npy", FileKind::Npy},
-    {".jpg", FileKind::Picture},
-    {".jpeg", FileKind::Picture},
-    {".jfif", FileKind::Picture},
-    {".png", FileKind::Picture},
-    {".bmp", FileKind::Picture},
-    {".raw", FileKind::Raw},
-    {".bin", FileKind::Raw},
-    {".dat", FileKind::Raw},
-    {".pb", FileKind::TensorProto},
-    {".txt", FileKind::List},
-    {".lst", FileKind::List},
-    {".list", FileKind::List},
-    {".csv", FileKind::List},
-    {".tsv", FileKind::List},
+    {".npz", SampleKind::Npz},
+    {".npy", SampleKind::Npy},
+    {".jpg", SampleKind::Picture},
+    {".jpeg", SampleKind::Picture},
+    {".jfif", SampleKind::Picture},
+    {".png", SampleKind::Picture},
+    {".bmp", SampleKind::Picture},
+    {".raw", SampleKind::Raw},
+    {".bin", SampleKind::Raw},
+    {".dat", SampleKind::Raw},
+    {".pb", SampleKind::TensorProto},
+    {".txt", SampleKind::List},
+    {".lst", SampleKind::List},
+    {".list", SampleKind::List},
+    {".csv", SampleKind::List},
+    {".tsv", SampleKind::List},
 }};
 
 // Formats that people try, and that must not be mistaken for raw elements.
@@ -45,7 +45,7 @@ constexpr std::array<std::string_view, 17> kForeignExtensions = {
     ".gif", ".webp", ".tif", ".tiff", ".heic", ".avif", ".ppm",  ".pgm",        ".wav",
     ".mp4", ".json", ".pt",  ".pth",  ".pkl",  ".h5",   ".onnx", ".safetensors"};
 
-std::optional<FileKind> kind_by_extension(const std::string& path) {
+std::optional<SampleKind> kind_by_extension(const std::string& path) {
   const std::string extension = extension_of(path);
   for (const Extension& known : kExtensions) {
     if (known.text == extension) {
@@ -55,22 +55,22 @@ std::optional<FileKind> kind_by_extension(const std::string& path) {
   return std::nullopt;
 }
 
-FileKind kind_of_file(const std::string& path) {
+SampleKind kind_of_file(const std::string& path) {
   const MappedFile file(path);
   if (file.text().starts_with(kNpyMagic)) {
-    return FileKind::Npy;
+    return SampleKind::Npy;
   }
-  const std::optional<FileKind> named = kind_by_extension(path);
+  const std::optional<SampleKind> named = kind_by_extension(path);
   // Raw elements may start with anything, so a name that says "raw" is believed.
-  if (named != FileKind::Raw && file.text().starts_with("PK\x03\x04") &&
+  if (named != SampleKind::Raw && file.text().starts_with("PK\x03\x04") &&
       file.text().substr(0, 1024).find(".npy") != std::string_view::npos) {
-    return FileKind::Npz;
+    return SampleKind::Npz;
   }
   if (named) {
     return *named;
   }
   if (file.text().starts_with(kJpegMagic) || file.text().starts_with(kPngMagic)) {
-    return FileKind::Picture;
+    return SampleKind::Picture;
   }
   const std::string extension = extension_of(path);
   if (std::find(kForeignExtensions.begin(), kForeignExtensions.end(), extension) !=
@@ -80,7 +80,7 @@ FileKind kind_of_file(const std::string& path) {
          "JPEG, PNG or BMP",
          path, extension);
   }
-  return FileKind::Raw;
+  return SampleKind::Raw;
 }
 
 bool is_test_data_set(const std::string& path) {
@@ -90,24 +90,24 @@ bool is_test_data_set(const std::string& path) {
 
 /// Where a folder holds several kinds, the likeliest to be samples win: a .bin or .pb beside
 /// pictures is probably a model.
-int likelihood(std::optional<FileKind> kind) {
-  if (!kind || kind == FileKind::List) {
+int likelihood(std::optional<SampleKind> kind) {
+  if (!kind || kind == SampleKind::List) {
     return 0;
   }
-  if (kind == FileKind::Raw || kind == FileKind::TensorProto) {
-    return kind == FileKind::Raw ? 2 : 1;
+  if (kind == SampleKind::Raw || kind == SampleKind::TensorProto) {
+    return kind == SampleKind::Raw ? 2 : 1;
   }
-  return kind == FileKind::TestDataSet ? 4 : 3;
+  return kind == SampleKind::TestDataSet ? 4 : 3;
 }
 
 std::vector<SampleFile> files_in(const std::string& folder, Notes& notes) {
-  std::vector<std::pair<std::string, std::optional<FileKind>>> entries;
+  std::vector<std::pair<std::string, std::optional<SampleKind>>> entries;
   int best = 1;
   for (const std::string& name : list_folder(folder)) {
     const std::string path = join_path(folder, name);
     if (is_folder(path)) {
       entries.emplace_back(
-          name, is_test_data_set(path) ? std::optional(FileKind::TestDataSet) : std::nullopt);
+          name, is_test_data_set(path) ? std::optional(SampleKind::TestDataSet) : std::nullopt);
     } else {
       entries.emplace_back(name, kind_by_extension(name));
     }
@@ -118,12 +118,12 @@ std::vector<SampleFile> files_in(const std::string& folder, Notes& notes) {
   for (const auto& [name, kind] : entries) {
     const std::string path = join_path(folder, name);
     if (likelihood(kind) == best) {
-      files.push_back({path, kind == FileKind::TestDataSet ? *kind : kind_of_file(path)});
+      files.push_back({path, kind == SampleKind::TestDataSet ? *kind : kind_of_file(path)});
     } else {
       skipped.push_back(name);
     }
   }
-  if (best == likelihood(FileKind::TestDataSet)) {
+  if (best == likelihood(SampleKind::TestDataSet)) {
     // So that test_data_set_10 follows test_data_set_9.
     std::stable_sort(files.begin(), files.end(), [](const SampleFile& a, const SampleFile& b) {
       return a.path.size() < b.path.size();
@@ -158,7 +158,7 @@ std::vector<SampleFile> files_under(const std::string& folder, Notes& notes) {
 
 std::vector<SampleFile> expand_folder(const std::string& path, Notes& notes) {
   if (is_test_data_set(path)) {
-    return {{path, FileKind::TestDataSet}};
+    return {{path, SampleKind::TestDataSet}};
   }
   return is_folder(path) ? files_under(path, notes)
                          : std::vector<SampleFile>{{path, kind_of_file(path)}};
@@ -168,13 +168,13 @@ std::vector<SampleFile> expand_folder(const std::string& path, Notes& notes) {
 
 std::vector<SampleFile> find_sample_files(const std::string& path, Notes& notes) {
   std::vector<SampleFile> files = expand_folder(path, notes);
-  if (files.front().kind != FileKind::List) {
+  if (files.front().kind != SampleKind::List) {
     return files;
   }
   files.clear();
   for (const ListedFile& line : read_list_file(path, notes)) {
     for (SampleFile& file : expand_folder(line.path, notes)) {
-      if (file.kind == FileKind::List) {
+      if (file.kind == SampleKind::List) {
         fail(ErrorKind::Usage, "{} lists another list, {}; give each its own --input", path,
              file.path);
       }

@@ -8,7 +8,7 @@
 
 namespace plumb {
 
-enum class FileKind : uint8_t {
+enum class SampleKind : uint8_t {
   Npz,
   Npy,
   Picture,
@@ -20,7 +20,7 @@ enum class FileKind : uint8_t {
 
 struct SampleFile {
   std::string path;
-  FileKind kind = FileKind::Raw;
+  SampleKind kind = SampleKind::Raw;
 };
 
 /// The files that a path stands for: itself, or those in a folder or list. There is at least one,

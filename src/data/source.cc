@@ -49,7 +49,7 @@ Source::Source(const std::vector<std::string>& paths, std::vector<Target> target
 
 void Source::add_items(size_t file) {
   const auto& [path, kind] = files_[file];
-  if (kind != FileKind::Npz && kind != FileKind::TestDataSet && targets_.size() != 1) {
+  if (kind != SampleKind::Npz && kind != SampleKind::TestDataSet && targets_.size() != 1) {
     std::vector<InputSpec> inputs;
     for (const Target& target : targets_) {
       inputs.push_back(target.input);
@@ -60,7 +60,7 @@ void Source::add_items(size_t file) {
          path, quoted_names(inputs));
   }
   int64_t count = 1;
-  if (kind == FileKind::Npy) {
+  if (kind == SampleKind::Npy) {
     const Shape shape = read_npy_header(path).shape;
     const Shape one = unstacked(shape, targets_.front().input);
     count = one == shape ? 1 : element_count(shape) / element_count(one);
@@ -81,7 +81,7 @@ std::string Source::name(size_t index) const {
     const size_t digits = std::to_string(item.slice_count - 1).size();
     return fmt::format("{}_{:0{}}", stem_of(path), item.slice, digits);
   }
-  return kind == FileKind::TestDataSet ? name_of_path(path) : stem_of(path);
+  return kind == SampleKind::TestDataSet ? name_of_path(path) : stem_of(path);
 }
 
 std::string Source::origin(size_t index) const {
@@ -99,7 +99,7 @@ std::vector<std::string> Source::files() const {
 
 bool Source::has_pictures() const {
   return std::any_of(files_.begin(), files_.end(),
-                     [](const SampleFile& file) { return file.kind == FileKind::Picture; });
+                     [](const SampleFile& file) { return file.kind == SampleKind::Picture; });
 }
 
 Tensors Source::load(size_t index) const {
@@ -115,15 +115,15 @@ Tensors Source::load(size_t index) const {
 Tensors Source::read(const Item& item) const {
   const auto& [path, kind] = files_[item.file];
   switch (kind) {
-    case FileKind::Npz:
+    case SampleKind::Npz:
       return read_archive(path);
-    case FileKind::TestDataSet:
+    case SampleKind::TestDataSet:
       return read_test_data_set(path);
-    case FileKind::Npy:
+    case SampleKind::Npy:
       return {read_slice(item)};
-    case FileKind::TensorProto:
+    case SampleKind::TensorProto:
       return {read_tensor_proto(path)};
-    case FileKind::Picture:
+    case SampleKind::Picture:
       return {read_picture_input(path, targets_.front().input, options_.pictures, notes_)};
     default:
       return {read_raw(path, targets_.front().input)};

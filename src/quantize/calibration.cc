@@ -19,7 +19,7 @@ constexpr int kOctaves = 6;
 constexpr size_t kCellsPerLevel = 4;
 constexpr size_t kMostLevels = 256;
 
-double squared_error(const Bins& bins, const Grid& grid) {
+double squared_error(const Bins& bins, const IntegerGrid& grid) {
   const double step = grid.scale;
   double error = 0;
   for (const Histogram::Bin& bin : bins) {
@@ -31,18 +31,18 @@ double squared_error(const Bins& bins, const Grid& grid) {
   return error;
 }
 
-Extent clipped_to(Extent extent, double magnitude) {
+Interval clipped_to(Interval extent, double magnitude) {
   const auto limit = static_cast<float>(magnitude);
   return {std::max(extent.low, -limit), std::min(extent.high, limit)};
 }
 
 /// Of `shrink(share)` for ever smaller shares, the one of least cost.
 template <typename Shrink, typename Cost>
-Extent cheapest(const Shrink& shrink, const Cost& cost) {
-  Extent best = shrink(1.0F);
+Interval cheapest(const Shrink& shrink, const Cost& cost) {
+  Interval best = shrink(1.0F);
   double least = cost(best);
   for (int step = 1; step <= kStepsPerOctave * kOctaves; ++step) {
-    const Extent tried = shrink(std::exp2(-static_cast<float>(step) / kStepsPerOctave));
+    const Interval tried = shrink(std::exp2(-static_cast<float>(step) / kStepsPerOctave));
     if (const double tried_cost = cost(tried); tried_cost < least) {
       least = tried_cost;
       best = tried;
@@ -51,21 +51,22 @@ Extent cheapest(const Shrink& shrink, const Cost& cost) {
   return best;
 }
 
-Extent least_error(const Bins& bins, Extent whole, int bits, const Scheme& scheme) {
-  const auto cost = [&](Extent extent) {
+Interval least_error(const Bins& bins, Interval whole, int bits, const Scheme& scheme) {
+  const auto cost = [&](Interval extent) {
     return squared_error(bins, activation_grid(extent, bits, scheme));
   };
   const float peak = std::max(-whole.low, whole.high);
-  const Extent both = cheapest([&](float share) { return clipped_to(whole, share * peak); }, cost);
+  const Interval both =
+      cheapest([&](float share) { return clipped_to(whole, share * peak); }, cost);
   if (scheme.symmetric || whole.low == 0) {
     return both;
   }
-  const Extent upper = cheapest(
+  const Interval upper = cheapest(
       [&](float share) {
-        return Extent{both.low, share * whole.high};
+        return Interval{both.low, share * whole.high};
       },
       cost);
-  return cheapest([&](float share) { return Extent{share * whole.low, upper.high}; }, cost);
+  return cheapest([&](float share) { return Interval{share * whole.low, upper.high}; }, cost);
 }
 
 /// Magnitudes in equal cells from 0 to `limit`, and then one count for all beyond.
@@ -109,16 +110,17 @@ double divergence(const Bins& bins, double limit, size_t levels) {
   return sum;
 }
 
-Extent least_divergence(const Bins& bins, Extent whole, int bits) {
+Interval least_divergence(const Bins& bins, Interval whole, int bits) {
   const float peak = std::max(-whole.low, whole.high);
   const size_t levels = size_t{1} << static_cast<size_t>(whole.low < 0 ? bits - 1 : bits);
   // With more levels than the histogram resolves, clipping can gain nothing that it could show.
   if (levels > kMostLevels) {
     return whole;
   }
-  return cheapest(
-      [&](float share) { return clipped_to(whole, share * peak); },
-      [&](Extent extent) { return divergence(bins, std::max(-extent.low, extent.high), levels); });
+  return cheapest([&](float share) { return clipped_to(whole, share * peak); },
+                  [&](Interval extent) {
+                    return divergence(bins, std::max(-extent.low, extent.high), levels);
+                  });
 }
 
 }  // namespace
@@ -140,7 +142,7 @@ double magnitude_quantile(const Histogram& histogram, double share) {
   return 0;
 }
 
-double relative_error(const Histogram& histogram, const Grid& grid) {
+double relative_error(const Histogram& histogram, const IntegerGrid& grid) {
   const Bins bins = histogram.bins();
   double power = 0;
   for (const Histogram::Bin& bin : bins) {
@@ -149,10 +151,10 @@ double relative_error(const Histogram& histogram, const Grid& grid) {
   return power == 0 ? 0 : squared_error(bins, grid) / power;
 }
 
-Extent choose_extent(const TensorStatistics& statistics, Calibration method, int bits,
-                     const Scheme& scheme) {
-  const Extent whole{static_cast<float>(std::min(statistics.range.min(), 0.0)),
-                     static_cast<float>(std::max(statistics.range.max(), 0.0))};
+Interval choose_extent(const TensorStatistics& statistics, Calibration method, int bits,
+                       const Scheme& scheme) {
+  const Interval whole{static_cast<float>(std::min(statistics.range.min(), 0.0)),
+                       static_cast<float>(std::max(statistics.range.max(), 0.0))};
   const Bins bins = statistics.histogram.bins();
   if (bins.empty() || method == Calibration::MinMax) {
     return whole;

@@ -132,7 +132,7 @@ class IntegerFixer {
   void improve_range(const PlannedRoundings& roundings, const Sensitivity& sensitivity,
                      const Effect& effect) {
     const size_t tensor = roundings.index_of(effect.position);
-    const Extent old = plan_.tensors[tensor].extent;
+    const Interval old = plan_.tensors[tensor].extent;
     double best_db = effect.score.db + kWorthwhileDb;
     bool is_changed = false;
     for (const Calibration method :
@@ -146,7 +146,7 @@ class IntegerFixer {
       }
     }
     if (is_changed) {
-      const Extent now = plan_.tensors[tensor].extent;
+      const Interval now = plan_.tensors[tensor].extent;
       result_.changes.push_back(
           {"range", effect.rounding.node,
            fmt::format("'{}' now spans {} to {}, and not {} to {}.", effect.rounding.tensor,

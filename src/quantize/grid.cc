@@ -9,7 +9,7 @@ namespace {
 /// So that the product of two scales is still a normal float.
 constexpr float kLeastScale = 1e-18F;
 
-Grid integers(int bits, bool is_signed) {
+IntegerGrid integers(int bits, bool is_signed) {
   if (is_signed) {
     return {.least = -(1 << (bits - 1)),
             .most = (1 << (bits - 1)) - 1,
@@ -36,21 +36,21 @@ float power_of_two_above(float value) {
   return std::frexp(value, &exponent) == 0.5F ? value : std::ldexp(1.0F, exponent);
 }
 
-Grid activation_grid(Extent extent, int bits, const Scheme& scheme) {
+IntegerGrid activation_grid(Interval extent, int bits, const Scheme& scheme) {
   if (scheme.symmetric) {
-    Grid grid = integers(bits, extent.low < 0 || !scheme.allows_unsigned);
+    IntegerGrid grid = integers(bits, extent.low < 0 || !scheme.allows_unsigned);
     grid.scale = scale_for(std::max(-extent.low, extent.high), grid.most, scheme);
     return grid;
   }
-  Grid grid = integers(bits, false);
+  IntegerGrid grid = integers(bits, false);
   grid.scale = scale_for(extent.high - extent.low, grid.most, scheme);
   grid.zero_point =
       std::clamp(static_cast<int>(std::lround(-extent.low / grid.scale)), 0, grid.most);
   return grid;
 }
 
-Grid weight_grid(float peak, int bits, const Scheme& scheme) {
-  Grid grid = integers(bits, true);
+IntegerGrid weight_grid(float peak, int bits, const Scheme& scheme) {
+  IntegerGrid grid = integers(bits, true);
   grid.scale = scale_for(peak, grid.most, scheme);
   return grid;
 }

@@ -6,13 +6,13 @@
 namespace plumb {
 
 /// The real values that a tensor's integers should span. It always holds zero.
-struct Extent {
+struct Interval {
   float low = 0;
   float high = 0;
 };
 
 /// How integers stand for reals: real = (integer - zero_point) * scale.
-struct Grid {
+struct IntegerGrid {
   float scale = 1;
   int zero_point = 0;
   int least = 0;
@@ -23,10 +23,10 @@ struct Grid {
   float high() const { return static_cast<float>(most - zero_point) * scale; }
 };
 
-Grid activation_grid(Extent extent, int bits, const Scheme& scheme);
+IntegerGrid activation_grid(Interval extent, int bits, const Scheme& scheme);
 
 /// For weights whose largest magnitude is `peak`.
-Grid weight_grid(float peak, int bits, const Scheme& scheme);
+IntegerGrid weight_grid(float peak, int bits, const Scheme& scheme);
 
 /// The least power of two that is not below a positive `value`.
 float power_of_two_above(float value);

@@ -10,13 +10,13 @@ namespace plumb {
 namespace {
 
 template <typename Integer>
-void round_weights(const Tensor& weights, size_t axis, const std::vector<Grid>& grids,
+void round_weights(const Tensor& weights, size_t axis, const std::vector<IntegerGrid>& grids,
                    bool ties_away, Tensor& rounded) {
   const std::span<const float> reals = weights.values<float>();
   const std::span<Integer> integers = rounded.mutable_values<Integer>();
   const auto run = static_cast<size_t>(strides_of(weights.shape())[axis]);
   for (size_t first = 0; first < reals.size(); first += run) {
-    const Grid& grid = grids[first / run % grids.size()];
+    const IntegerGrid& grid = grids[first / run % grids.size()];
     for (size_t i = first; i < first + run; ++i) {
       const float steps = reals[i] / grid.scale;
       const auto nearest = static_cast<int>(ties_away ? std::lround(steps) : std::lrint(steps));
@@ -25,7 +25,7 @@ void round_weights(const Tensor& weights, size_t axis, const std::vector<Grid>& 
   }
 }
 
-bool fills_its_type(const Grid& grid) {
+bool fills_its_type(const IntegerGrid& grid) {
   return grid.most - grid.least + 1 == 1 << (8 * size_of(grid.type));
 }
 
@@ -77,11 +77,11 @@ class IntegerLowering {
     return make_op({.type = type, .attributes = std::move(attributes), .opset = graph_.opset()});
   }
 
-  Parameters add_parameters(const std::string& name, const std::vector<Grid>& grids,
+  Parameters add_parameters(const std::string& name, const std::vector<IntegerGrid>& grids,
                             bool is_vector) {
     std::vector<float> scales;
     std::vector<int64_t> zero_points;
-    for (const Grid& grid : grids) {
+    for (const IntegerGrid& grid : grids) {
       scales.push_back(grid.scale);
       zero_points.push_back(grid.zero_point);
     }
@@ -92,7 +92,8 @@ class IntegerLowering {
   }
 
   /// Returns the value that readers get in place of `id`.
-  ValueId add_pair(ValueId id, const Grid& grid, const Parameters& parameters, bool needs_clip) {
+  ValueId add_pair(ValueId id, const IntegerGrid& grid, const Parameters& parameters,
+                   bool needs_clip) {
     const std::string& name = graph_.value(id).name;
     const NodeId position = graph_.producer(id) == kNone ? 0 : graph_.producer(id) + 1;
     ValueId real = id;
@@ -115,7 +116,7 @@ class IntegerLowering {
   }
 
   const Tensor& rounded_weights(size_t index, const Tensor& weights) const {
-    const std::vector<Grid>& grids = grids_.weights[index];
+    const std::vector<IntegerGrid>& grids = grids_.weights[index];
     const WeightChoice& choice = plan_.weights[index];
     Tensor& rounded =
         plan_.source

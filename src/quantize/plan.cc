@@ -69,7 +69,7 @@ void apply_rule(IntegerPlan& plan, const WidthRule& rule) {
   }
 }
 
-std::vector<Grid> weight_grids(const IntegerPlan& plan, size_t index) {
+std::vector<IntegerGrid> weight_grids(const IntegerPlan& plan, size_t index) {
   const WeightedLayer& layer = plan.layout().layers[index];
   const WeightChoice& choice = plan.weights[index];
   std::vector<float> peaks = plan.source->weight_peaks[index];
@@ -78,7 +78,7 @@ std::vector<Grid> weight_grids(const IntegerPlan& plan, size_t index) {
     fail(ErrorKind::Unsupported, "{} has weights that are not finite, so they have no scale",
          describe(plan.graph().node(layer.node)));
   }
-  std::vector<Grid> grids;
+  std::vector<IntegerGrid> grids;
   // A runtime keeps the bias in 32 bits at the product of the scales, so that must not be minute.
   constexpr float kLeastShare = 0x1p-12F;
   for (const float peak : choice.per_channel ? peaks : std::vector{overall}) {
@@ -194,11 +194,11 @@ Grids grids_of(const IntegerPlan& plan) {
   Grids grids;
   for (const TensorChoice& choice : plan.tensors) {
     grids.tensors.push_back(choice.bits == kFloatBits
-                                ? Grid()
+                                ? IntegerGrid()
                                 : activation_grid(choice.extent, choice.bits, plan.scheme));
   }
   for (size_t i = 0; i < plan.weights.size(); ++i) {
-    grids.weights.push_back(plan.weights[i].bits == kFloatBits ? std::vector<Grid>()
+    grids.weights.push_back(plan.weights[i].bits == kFloatBits ? std::vector<IntegerGrid>()
                                                                : weight_grids(plan, i));
   }
   if (plan.scheme.profile == Profile::Tidl) {

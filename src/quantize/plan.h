@@ -18,7 +18,7 @@ struct WeightChoice {
 
 struct TensorChoice {
   int bits = 8;
-  Extent extent;
+  Interval extent;
   bool is_pinned = false;
 };
 
@@ -62,8 +62,8 @@ IntegerPlan make_integer_plan(std::shared_ptr<CalibratedGraph> source, const Sch
 
 /// The grid of each tensor, and the grids of each layer's weights: one, or one for each channel.
 struct Grids {
-  std::vector<Grid> tensors;
-  std::vector<std::vector<Grid>> weights;
+  std::vector<IntegerGrid> tensors;
+  std::vector<std::vector<IntegerGrid>> weights;
 };
 
 Grids grids_of(const IntegerPlan& plan);

@@ -6,7 +6,7 @@ import sys
 from collections.abc import Callable
 from pathlib import Path
 
-from linting import layering, tidy
+from linting import layering, tidy, type_names
 from linting.project import CPP_SUFFIXES, ROOT, llvm_tool, project_files
 
 
@@ -15,7 +15,7 @@ def succeeds(*command: str | Path) -> bool:
 
 
 def check_layering(files: list[Path]) -> bool:
-    violations = layering.violations(ROOT, files)
+    violations = layering.violations(ROOT, files) + type_names.clashes(ROOT)
     for violation in violations:
         print(violation)
     return not violations

@@ -108,10 +108,10 @@ Tensor resample_axis(const Tensor& input, size_t axis, const ResizeTaps& taps, c
 }  // namespace
 
 Resize::Resize(OpReader& reader) : PlainOp(reader.spec()) {
-  filter_.mode = reader.choice<ResizeMode>("mode", {{"nearest", ResizeMode::Nearest},
-                                                    {"linear", ResizeMode::Linear},
-                                                    {"cubic", ResizeMode::Cubic},
-                                                    {"bilinear", ResizeMode::Linear}});
+  filter_.mode = reader.choice<Interpolation>("mode", {{"nearest", Interpolation::Nearest},
+                                                       {"linear", Interpolation::Linear},
+                                                       {"cubic", Interpolation::Cubic},
+                                                       {"bilinear", Interpolation::Linear}});
   if (is("Upsample") && reader.opset() < 9) {
     fixed_scales_ = Tensor::vector(reader.require<std::vector<float>>("scales"));
   }
@@ -152,7 +152,7 @@ bool Resize::has_old_inputs() const {
 }
 
 Traits Resize::traits() const {
-  const bool only_copies = filter_.mode == ResizeMode::Nearest &&
+  const bool only_copies = filter_.mode == Interpolation::Nearest &&
                            filter_.coordinates != ResizeCoordinates::CropAndResize;
   return {.role = only_copies ? Role::Picks : Role::Computes,
           .shape_inputs = {1, 2, 3},
@@ -247,7 +247,7 @@ void Resize::evaluate(Inputs inputs, Outputs outputs) const {
     operands.push_back({input.dtype(), input.shape(), input});
   }
   const std::vector<ResizeTaps> tables = taps(operands);
-  const bool interpolates = filter_.mode != ResizeMode::Nearest;
+  const bool interpolates = filter_.mode != Interpolation::Nearest;
   Tensor result = interpolates ? inputs[0].converted(DType::Float64) : inputs[0];
   const Tensor fill = Tensor::scalar(extrapolation_value_).converted(result.dtype());
   for (size_t axis = tables.size(); axis-- > 0;) {

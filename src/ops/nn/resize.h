@@ -12,7 +12,7 @@ class Resize final : public PlainOp {
  public:
   explicit Resize(OpReader& reader);
 
-  ResizeMode mode() const { return filter_.mode; }
+  Interpolation mode() const { return filter_.mode; }
   float extrapolation_value() const { return extrapolation_value_; }
 
   /// One table for each axis of the input.

@@ -64,7 +64,7 @@ void add_filter_taps(const ResizeFilter& filter, double x, double squeeze, Resiz
   for (int64_t tap = 0; tap < taps.width; ++tap) {
     const double position = first + static_cast<double>(tap);
     const double distance = std::abs(position - x) * squeeze;
-    const double weight = filter.mode == ResizeMode::Linear
+    const double weight = filter.mode == Interpolation::Linear
                               ? std::max(0.0, 1 - distance)
                               : cubic_weight(distance, filter.cubic_a);
     const bool is_inside = position >= 0 && position < static_cast<double>(taps.input);
@@ -93,8 +93,8 @@ ResizeTaps resize_taps(const ResizeFilter& filter, const ResizeExtent& extent) {
   taps.is_identity = extent.input == extent.output && extent.scale() == 1 &&
                      extent.crop_begin == 0 && extent.crop_end == 1;
   const double squeeze = filter.antialias ? std::min(extent.scale(), 1.0) : 1;
-  if (!taps.is_identity && filter.mode != ResizeMode::Nearest && extent.output > 0) {
-    const double radius = filter.mode == ResizeMode::Linear ? 1 : 2;
+  if (!taps.is_identity && filter.mode != Interpolation::Nearest && extent.output > 0) {
+    const double radius = filter.mode == Interpolation::Linear ? 1 : 2;
     taps.width = 2 * static_cast<int64_t>(std::ceil(radius / squeeze));
   }
   taps.indices.reserve(element_count(Shape{taps.output, taps.width}));

@@ -7,7 +7,7 @@
 
 namespace plumb {
 
-enum class ResizeMode { Nearest, Linear, Cubic };
+enum class Interpolation { Nearest, Linear, Cubic };
 
 /// How an output position maps to an input coordinate.
 enum class ResizeCoordinates {
@@ -29,7 +29,7 @@ enum class NearestRounding {
 };
 
 struct ResizeFilter {
-  ResizeMode mode = ResizeMode::Nearest;
+  Interpolation mode = Interpolation::Nearest;
   ResizeCoordinates coordinates = ResizeCoordinates::Asymmetric;
   NearestRounding rounding = NearestRounding::ByScale;
   double cubic_a = -0.75;

@@ -27,11 +27,11 @@ class GridSample final : public PlainOp {
  public:
   explicit GridSample(OpReader& reader)
       : PlainOp(reader.spec()),
-        mode_(reader.choice<ResizeMode>("mode", {{"linear", ResizeMode::Linear},
-                                                 {"nearest", ResizeMode::Nearest},
-                                                 {"cubic", ResizeMode::Cubic},
-                                                 {"bilinear", ResizeMode::Linear},
-                                                 {"bicubic", ResizeMode::Cubic}})),
+        mode_(reader.choice<Interpolation>("mode", {{"linear", Interpolation::Linear},
+                                                    {"nearest", Interpolation::Nearest},
+                                                    {"cubic", Interpolation::Cubic},
+                                                    {"bilinear", Interpolation::Linear},
+                                                    {"bicubic", Interpolation::Cubic}})),
         padding_(reader.choice<Padding>("padding_mode", {{"zeros", Padding::Zeros},
                                                          {"border", Padding::Border},
                                                          {"reflection", Padding::Reflection}})),
@@ -118,11 +118,11 @@ class GridSample final : public PlainOp {
 
   void add_axis(double x, int64_t size, Stencil& stencil) const {
     constexpr double kCubicA = -0.75;
-    if (mode_ == ResizeMode::Nearest) {
+    if (mode_ == Interpolation::Nearest) {
       stencil.add(within_edges(std::nearbyint(x), size), 1, size);
     } else {
       const double centre = within_edges(x, size);
-      const int reach = mode_ == ResizeMode::Linear ? 1 : 2;
+      const int reach = mode_ == Interpolation::Linear ? 1 : 2;
       for (int step = 1 - reach; step <= reach; ++step) {
         const double index = std::floor(centre) + step;
         const double distance = std::abs(index - centre);
@@ -133,7 +133,7 @@ class GridSample final : public PlainOp {
     stencil.finish_axis();
   }
 
-  ResizeMode mode_;
+  Interpolation mode_;
   Padding padding_;
   bool aligns_corners_;
 };

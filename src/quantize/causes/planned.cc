@@ -24,7 +24,7 @@ class Examiner {
         graph_(alone_.graph()) {}
 
   Reason of_weights() const {
-    const std::vector<Grid> grids = grids_of(alone_).weights[index_];
+    const std::vector<IntegerGrid> grids = grids_of(alone_).weights[index_];
     const std::vector<float>& peaks = alone_.source->weight_peaks[index_];
     const std::optional<std::string> uneven = describe_uneven_channels(peaks, grids.front().scale);
     IntegerPlan by_channel = alone_;
@@ -59,7 +59,7 @@ class Examiner {
   }
 
  private:
-  Grid grid() const {
+  IntegerGrid grid() const {
     return activation_grid(alone_.tensors[index_].extent, alone_.tensors[index_].bits,
                            alone_.scheme);
   }

@@ -18,7 +18,7 @@ int bits_of(DType type) {
 }
 
 /// The grid of a QuantizeLinear with one constant scale, all of whose readers undo it.
-std::optional<Grid> grid_of_pair(const Graph& graph, const Node& node) {
+std::optional<IntegerGrid> grid_of_pair(const Graph& graph, const Node& node) {
   const Tensor& scale = graph.constant(node.inputs[1]);
   const Tensor zero = node.inputs.size() > 2 && node.inputs[2] != kNone
                           ? graph.constant(node.inputs[2])
@@ -38,8 +38,8 @@ std::optional<Grid> grid_of_pair(const Graph& graph, const Node& node) {
   const DType type = graph.value(result).dtype;
   const bool is_signed = type == DType::Int8 || type == DType::Int16;
   const int least = is_signed ? -(1 << (bits_of(type) - 1)) : 0;
-  return Grid{static_cast<float>(scale.to_double()), static_cast<int>(zero.to_int64()), least,
-              least + (1 << bits_of(type)) - 1, type};
+  return IntegerGrid{static_cast<float>(scale.to_double()), static_cast<int>(zero.to_int64()),
+                     least, least + (1 << bits_of(type)) - 1, type};
 }
 
 /// The value of a constant that stands behind QuantizeLinear and DequantizeLinear nodes, if it
@@ -85,7 +85,7 @@ class PairEditor {
  public:
   PairEditor(const Graph& graph, Rewrite& rewrite) : graph_(graph), rewrite_(rewrite) {}
 
-  void clamp_only(NodeId quantize, Extent clamp) {
+  void clamp_only(NodeId quantize, Interval clamp) {
     const ValueId low = constant(Tensor::scalar(clamp.low));
     const ValueId high = constant(Tensor::scalar(clamp.high));
     const ValueId raised = rewrite_.add_value("raised", DType::Float32);
@@ -100,7 +100,7 @@ class PairEditor {
     }
   }
 
-  void regrid(NodeId quantize, const Grid& grid) {
+  void regrid(NodeId quantize, const IntegerGrid& grid) {
     const ValueId scale = constant(Tensor::scalar(grid.scale));
     const ValueId zero = constant(Tensor::scalar(grid.zero_point).converted(grid.type));
     std::vector<NodeId> nodes = graph_.consumers(graph_.node(quantize).outputs.front());
@@ -151,11 +151,11 @@ StoredRoundings::StoredRoundings(const Graph& graph, const Graph* reference,
 
 void StoredRoundings::add_pair(NodeId id, const Graph* reference, const Survey& reference_ranges) {
   const Node& node = graph_.node(id);
-  const std::optional<Grid> grid = grid_of_pair(graph_, node);
+  const std::optional<IntegerGrid> grid = grid_of_pair(graph_, node);
   if (!grid) {
     return;
   }
-  Extent clamp{grid->low(), grid->high()};
+  Interval clamp{grid->low(), grid->high()};
   const ValueId twin =
       reference != nullptr ? reference->find_value(graph_.value(node.inputs[0]).name) : kNone;
   if (twin != kNone) {
@@ -248,8 +248,8 @@ Reason StoredRoundings::find_reason(const Sensitivity& sensitivity, const Effect
     return reason_for_weights(sensitivity, effect);
   }
   const Range& range = ranges[graph_.value(graph_.node(place.node).inputs[0])].range;
-  const Extent seen{std::clamp(static_cast<float>(range.min()), place.clamp.low, 0.0F),
-                    std::clamp(static_cast<float>(range.max()), 0.0F, place.clamp.high)};
+  const Interval seen{std::clamp(static_cast<float>(range.min()), place.clamp.low, 0.0F),
+                      std::clamp(static_cast<float>(range.max()), 0.0F, place.clamp.high)};
   const double stored_length = place.grid.high() - place.grid.low();
   const double overshoot = std::max(seen.high - place.grid.high(), place.grid.low() - seen.low);
   const bool clips = overshoot > (kClippingFactor - 1) * stored_length;
@@ -257,8 +257,8 @@ Reason StoredRoundings::find_reason(const Sensitivity& sensitivity, const Effect
                                           effect.rounding.tensor, readable(place.grid.low()),
                                           readable(place.grid.high()), readable(place.grid.scale));
   if (clips || stored_length >= kGrossFactor * (seen.high - seen.low)) {
-    const Grid unsigned_grid = activation_grid(seen, effect.rounding.bits, {});
-    Grid fitted = place.grid;
+    const IntegerGrid unsigned_grid = activation_grid(seen, effect.rounding.bits, {});
+    IntegerGrid fitted = place.grid;
     fitted.scale = unsigned_grid.scale;
     fitted.zero_point = unsigned_grid.zero_point + fitted.least;
     const double db =

@@ -28,8 +28,8 @@ class StoredRoundings final : public Roundings {
  private:
   struct Place {
     NodeId node = kNone;  // the QuantizeLinear, or the layer
-    Grid grid;
-    Extent clamp;
+    IntegerGrid grid;
+    Interval clamp;
     Tensor weights;  // the reference's
     size_t axis = 0;
   };
@@ -37,7 +37,7 @@ class StoredRoundings final : public Roundings {
   /// What stands at a place in an experiment.
   struct Substitute {
     size_t position = kNone;
-    Grid grid;
+    IntegerGrid grid;
     Tensor weights;
   };
 
