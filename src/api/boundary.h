@@ -2,7 +2,7 @@
 
 // Between the public classes, in plumb::v1, and the inner ones of the same names.
 
-#include <plumb/v1/diagnose.h>
+#include <plumb/v1/convert.h>
 #include <plumb/v1/error.h>
 
 #include <functional>
@@ -56,8 +56,10 @@ void with_bytes(const v1::Source& source,
 
 PluginSet plugins_of(const v1::BuildOptions& options);
 
-/// The model as it is written, cut down to the outputs of `options`.
-Model read_model(const v1::Source& source, const v1::BuildOptions& options);
+/// The model as it is written, cut down to the outputs of `options`. The importer is told which
+/// tensors `edits` will need.
+Model read_model(const v1::Source& source, const v1::BuildOptions& options,
+                 const v1::ConvertOptions& edits = {});
 
 /// The same, simplified and known to run, but not lowered.
 Model open_model(const v1::Source& source, const v1::BuildOptions& options);

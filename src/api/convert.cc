@@ -108,7 +108,7 @@ v1::Report v1::convert(const Source& model, const std::string& path, const Conve
     api::require_destination(model, path);
     const PrecisionRequest request = api::request_of(options);
     const Surgery surgery = api::surgery_of(edits, options);
-    Model read = api::read_model(model, options);
+    Model read = api::read_model(model, options, edits);
     ThreadPool pool(api::thread_count(edits.threads));
     const auto open = [&](const Graph& graph) {
       return api::samples_of(graph, read.pictures, edits.data);

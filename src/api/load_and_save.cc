@@ -72,9 +72,13 @@ PluginSet plugins_of(const v1::BuildOptions& options) {
   return plugins;
 }
 
-Model read_model(const v1::Source& source, const v1::BuildOptions& options) {
-  const LoadOptions loading{
-      .weights = source.weights(), .outputs = options.outputs, .plugins = plugins_of(options)};
+Model read_model(const v1::Source& source, const v1::BuildOptions& options,
+                 const v1::ConvertOptions& edits) {
+  const LoadOptions loading{.weights = source.weights(),
+                            .outputs = options.outputs,
+                            .added_outputs = edits.added_outputs,
+                            .new_inputs = edits.inputs,
+                            .plugins = plugins_of(options)};
   Model model = source.bytes() ? read_bytes(*source.bytes()) : load_model(source.path(), loading);
   if (source.bytes()) {
     bind_plugins(model, loading.plugins);
