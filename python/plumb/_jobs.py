@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Unpack
+from typing import Unpack, cast
 
 from plumb import _core
 from plumb._engine import Engine
@@ -33,7 +33,9 @@ class Repair(Report):
 
     def __init__(self, report: CoreReport, core: _core.Engine | None, job: Job) -> None:
         super().__init__(report)
-        self.engine = core and Engine(core, job.building, job.checking.threads, Report(report))
+        self.engine = None
+        if core is not None:
+            self.engine = Engine(core, job.building, job.checking.threads, Report(report))
 
     def save(self, path: FilePath) -> list[str]:
         """As `Engine.save`. Raises Error if no repair was found."""
@@ -132,7 +134,8 @@ def convert(
         bool(fold),
         None if opset is None else integer_of(opset, "opset", 1, 2**31 - 1),
     )
-    job = job_of(model, data, {**options, "min_sqnr_db": min_sqnr_db, "progress": progress})
+    checking = cast(CheckOptions, {**options, "min_sqnr_db": min_sqnr_db, "progress": progress})
+    job = job_of(model, data, checking)
     report = Report(_core.convert(job, path_of(path), edits))
     if not report.passed:
         raise refusal(report)
