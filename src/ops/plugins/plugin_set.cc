@@ -88,7 +88,7 @@ PluginOperatorPtr PluginSet::find(const OpSpec& spec) const {
   return nullptr;
 }
 
-OpPtr PluginSet::make(OpSpec spec) const {
+OpPtr PluginSet::make(const OpSpec& spec) const {
   std::vector<int64_t> versions = {spec.opset};
   for (const PluginOperatorPtr& supplied : operators_) {
     // The version of the default domain is the graph's, and not the node's to choose.

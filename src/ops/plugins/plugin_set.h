@@ -53,7 +53,7 @@ class PluginSet {
 
   /// The operator for a new node: a plugin's, at the first version from `spec.opset` on that one
   /// serves, or else a built-in one.
-  OpPtr make(OpSpec spec) const;
+  OpPtr make(const OpSpec& spec) const;
 
   /// What is loaded and how to load more, to follow the name of an operator that is missing.
   std::string advice() const;
