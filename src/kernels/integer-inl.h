@@ -72,6 +72,12 @@ HWY_INLINE IntVec load_some_levels(const Level* from, int64_t count) {
   return load_levels(lanes);
 }
 
+/// Only the low 16 bits of each lane are the level. `x` is within 2^22 of zero.
+HWY_INLINE IntVec rounded_level(Vec x, IntVec zero_point) {
+  const Vec loses_fractions = splat(0x1.8p23F);
+  return hn::Add(hn::BitCast(Ints(), hn::Add(x, loses_fractions)), zero_point);
+}
+
 /// Stores the low bits of each lane, which serves signed and unsigned types alike.
 template <typename Bits>
 HWY_INLINE void store_levels(IntVec levels, Bits* to) {
@@ -102,6 +108,74 @@ HWY_INLINE void store_some_levels(IntVec levels, Bits* to, int64_t count) {
   store_levels(levels, lanes);
   std::memcpy(to, lanes, static_cast<size_t>(count) * sizeof(Bits));
 }
+
+/// Rounds up to four vectors of steps from a zero point, and stores them as 8-bit levels, which
+/// they must fit. Narrowing several vectors together takes far fewer shuffles than one at a time.
+class ByteWriter {
+ public:
+  HWY_INLINE ByteWriter(int32_t zero_point, bool is_signed)
+      : zero_point_(zero_point), sign_(is_signed ? 0x80 : 0) {}
+
+  template <int kCount>
+  HWY_INLINE void write(const Vec (&steps)[kCount], uint8_t* to, int64_t count) const {
+#if PLUMB_X86_VECTORS
+    const hn::Repartition<uint8_t, Ints> bytes;
+    const auto lower = packed_pair(steps[0], steps[1 % kCount]);
+    const auto upper = kCount > 2 ? packed_pair(steps[2 % kCount], steps[3 % kCount]) : lower;
+    const auto levels = hn::Xor(packed_bytes(lower, upper), hn::Set(bytes, sign_));
+#if HWY_TARGET == HWY_AVX3 && !HWY_IS_ASAN
+    hn::BlendedStore(levels, hn::FirstN(bytes, static_cast<size_t>(count)), bytes, to);
+#else
+    uint8_t lanes[4 * kLanes];
+    hn::StoreU(levels, bytes, lanes);
+    if (count == kCount * kLanes) {
+      std::memcpy(to, lanes, kCount * kLanes);
+    } else {
+      for (int64_t i = 0; i < count; ++i) {
+        to[i] = lanes[i];
+      }
+    }
+#endif
+#else
+    for (int i = 0; i < kCount && i * kLanes < count; ++i) {
+      store_some_levels(rounded_level(steps[i], hn::Set(Ints(), zero_point_)), to + i * kLanes,
+                        count - i * kLanes);
+    }
+#endif
+  }
+
+ private:
+#if PLUMB_X86_VECTORS
+  using Shorts = hn::Vec<hn::Repartition<int16_t, Ints>>;
+  using Bytes = hn::Vec<hn::Repartition<uint8_t, Ints>>;
+
+  /// As unsigned levels, mixed within each 128-bit block.
+  HWY_INLINE Shorts packed_pair(Vec a, Vec b) const {
+#if HWY_TARGET == HWY_AVX3
+    const Shorts steps{_mm512_packs_epi32(_mm512_maskz_cvtps_epi32(0xFFFF, a.raw),
+                                          _mm512_maskz_cvtps_epi32(0xFFFF, b.raw))};
+#else
+    const Shorts steps{_mm256_packs_epi32(_mm256_cvtps_epi32(a.raw), _mm256_cvtps_epi32(b.raw))};
+#endif
+    return hn::Add(steps, hn::Set(hn::DFromV<Shorts>(), static_cast<int16_t>(zero_point_ + sign_)));
+  }
+
+  /// In order again.
+  static HWY_INLINE Bytes packed_bytes(Shorts lower, Shorts upper) {
+#if HWY_TARGET == HWY_AVX3
+    const __m512i order = _mm512_setr_epi32(0, 4, 8, 12, 1, 5, 9, 13, 2, 6, 10, 14, 3, 7, 11, 15);
+    return {
+        _mm512_maskz_permutexvar_epi32(0xFFFF, order, _mm512_packus_epi16(lower.raw, upper.raw))};
+#else
+    const __m256i order = _mm256_setr_epi32(0, 4, 1, 5, 2, 6, 3, 7);
+    return {_mm256_permutevar8x32_epi32(_mm256_packus_epi16(lower.raw, upper.raw), order)};
+#endif
+  }
+#endif
+
+  int32_t zero_point_;
+  [[maybe_unused]] uint8_t sign_;
+};
 
 }  // namespace plumb::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();

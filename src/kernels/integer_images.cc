@@ -14,6 +14,16 @@ namespace plumb::HWY_NAMESPACE {
 namespace {
 
 /// The subtraction wraps, so between types of one size the signs do not matter.
+template <typename Tag, typename From, typename To>
+HWY_INLINE auto converted(Tag tag, const From* from, To offset) {
+  const auto levels = hn::LoadU(hn::Rebind<From, Tag>(), from);
+  if constexpr (sizeof(From) < sizeof(To)) {
+    return hn::Sub(hn::PromoteTo(tag, levels), hn::Set(tag, offset));
+  } else {
+    return hn::Sub(levels, hn::Set(tag, offset));
+  }
+}
+
 template <typename From, typename To>
 HWY_INLINE void convert_line(const From* from, To offset, To* to, int64_t count) {
   const hn::ScalableTag<To> tag;
@@ -26,12 +36,24 @@ HWY_INLINE void convert_line(const From* from, To offset, To* to, int64_t count)
   }
   for (int64_t next = 0; next < count; next += kCount) {
     const int64_t i = std::min(next, count - kCount);
-    const auto levels = hn::LoadU(hn::Rebind<From, decltype(tag)>(), from + i);
-    if constexpr (sizeof(From) < sizeof(To)) {
-      hn::StoreU(hn::Sub(hn::PromoteTo(tag, levels), hn::Set(tag, offset)), tag, to + i);
-    } else {
-      hn::StoreU(hn::Sub(levels, hn::Set(tag, offset)), tag, to + i);
-    }
+    hn::StoreU(converted(tag, from + i, offset), tag, to + i);
+  }
+}
+
+/// A line of `count` elements, from three planes that lie `plane_size` apart.
+template <typename From, typename To>
+void interleave_line(const From* from, int64_t plane_size, To offset, To* to, int64_t count) {
+  constexpr int64_t kPlanes = 3;
+  const hn::CappedTag<To, 16 / sizeof(To)> tag;
+  constexpr int64_t kCount = hn::MaxLanes(tag);
+  int64_t i = 0;
+  for (; i + kCount <= count / kPlanes; i += kCount) {
+    hn::StoreInterleaved3(converted(tag, from + i, offset),
+                          converted(tag, from + plane_size + i, offset),
+                          converted(tag, from + 2 * plane_size + i, offset), tag, to + kPlanes * i);
+  }
+  for (i *= kPlanes; i < count; ++i) {
+    to[i] = static_cast<To>(from[i % kPlanes * plane_size + i / kPlanes] - offset);
   }
 }
 
@@ -62,10 +84,18 @@ void stage_as(const Staging& staging, const std::byte* source, std::byte* target
       fill(to, line.padded(), padding);
       continue;
     }
-    const int64_t inside = (plane / depth.padded() * depth.size + z) * height.size + y;
+    const int64_t lines = depth.size * height.size;
+    const From* image =
+        reinterpret_cast<const From*>(source) + plane / depth.padded() * lines * line.size;
+    const int64_t start = (z * height.size + y) * line.size;
+    const auto offset = static_cast<To>(staging.offset);
     fill(to, line.before, padding);
-    convert_line(reinterpret_cast<const From*>(source) + inside * line.size,
-                 static_cast<To>(staging.offset), to + line.before, line.size);
+    if (staging.is_planar) {
+      interleave_line(image + start / 3, lines * line.size / 3, offset, to + line.before,
+                      line.size);
+    } else {
+      convert_line(image + start, offset, to + line.before, line.size);
+    }
     fill(to + line.before + line.size, line.after, padding);
   }
 }

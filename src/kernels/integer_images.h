@@ -31,6 +31,9 @@ struct Staging {
   int64_t images = 1;
   std::array<Axis, 3> axes;  ///< Depth, height, and the elements of a line.
 
+  /// The source is a picture in three planes, and the lines of the copy interleave them.
+  bool is_planar = false;
+
   int64_t size() const { return images * axes[0].padded() * axes[1].padded() * axes[2].padded(); }
   void run(const std::byte* source, std::byte* target, ThreadPool& pool) const;
 };

@@ -35,6 +35,9 @@ IntegerProduct::IntegerProduct(const IntegerScheme& scheme, IntegerProductShape 
   }
   is_wide_ =
       scheme.planes > 1 || std::ssize(shape_.taps) * panels_.steps_per_run() > scheme.safe_steps;
+  for (std::vector<float>* values : {&rule_.multipliers, &rule_.biases, &rule_.ceilings}) {
+    values->resize(values->size() + kMostColumns);
+  }
   cut_slabs();
   cut_tasks(threads);
 }
@@ -120,11 +123,11 @@ void IntegerProduct::run_task(const Arguments& arguments, int64_t task) const {
                  .row_offsets = offsets.data(),
                  .rows = rows,
                  .weight_stride = shape_.repeats_weights ? 0 : width,
-                 .sums = sums.data()},
+                 .sums = sums.data(),
+                 .results = {rows, std::min(width, shape_.columns - column), width, channel,
+                             arguments.c + (corner + channel) * result_size_, stride}},
                 matrix,
-                panel,
-                {rows, std::min(width, shape_.columns - column), width, channel,
-                 arguments.c + (corner + channel) * result_size_, stride}};
+                panel};
     if (is_wide_) {
       run_wide(piece);
     } else {
@@ -139,6 +142,9 @@ void IntegerProduct::run_slab(Piece& piece, const Slab& slab, int64_t plane) con
   block.steps = slab.steps;
   block.weights =
       piece.matrix + panels_.start(piece.panel, plane) + slab.first_step * block.weight_stride;
+  const int64_t length = slab.steps * block.weight_stride;
+  const int64_t left = piece.matrix + panels_.size() - (block.weights + length);
+  block.upcoming = {block.weights + length, static_cast<size_t>(std::min(length, left))};
   piece.kernel(block);
 }
 
@@ -150,7 +156,7 @@ int64_t IntegerProduct::start_of(const Piece& piece, int64_t column) const {
 }
 
 void IntegerProduct::run_narrow(Piece& piece) const {
-  const int64_t width = piece.results.stride;
+  const int64_t width = piece.block.results.stride;
   std::array<int32_t, kMostColumns> starts;
   piece.block.start = kZeros.data();
   if (shape_.zero_point != 0) {
@@ -161,15 +167,19 @@ void IntegerProduct::run_narrow(Piece& piece) const {
     piece.block.start = starts.data();
   }
   for (const Slab& slab : slabs_) {
+    const bool finishes = &slab == &slabs_.back() && result_size_ == 1;
+    piece.block.rule = finishes ? &rule_ : nullptr;
     run_slab(piece, slab, 0);
     piece.block.start = piece.block.sums;
     piece.block.start_stride = width;
   }
-  requantize(rule_, piece.block.sums, piece.results);
+  if (piece.block.rule == nullptr) {
+    requantize(rule_, piece.block.sums, piece.block.results);
+  }
 }
 
 void IntegerProduct::run_wide(Piece& piece) const {
-  const int64_t width = piece.results.stride;
+  const int64_t width = piece.block.results.stride;
   const int64_t count = piece.block.rows * width;
   const int64_t first = panels_.first_column(piece.panel);
   alignas(64) std::array<int64_t, kMostRows * kMostColumns> totals;
@@ -190,7 +200,7 @@ void IntegerProduct::run_wide(Piece& piece) const {
   alignas(64) std::array<float, kMostRows * kMostColumns> rounded;
   std::transform(totals.begin(), totals.begin() + count, rounded.begin(),
                  [](int64_t total) { return static_cast<float>(total); });
-  requantize(rule_, rounded.data(), piece.results);
+  requantize(rule_, rounded.data(), piece.block.results);
 }
 
 }  // namespace plumb

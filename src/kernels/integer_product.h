@@ -57,7 +57,6 @@ class IntegerProduct {
     IntegerBlock block;
     const int32_t* matrix;
     int64_t panel;
-    SumBlock results;
   };
 
   void cut_slabs();

@@ -1,5 +1,7 @@
 #include "kernels/integer_tile.h"
 
+#include <algorithm>
+
 #include "kernels/highway_config.h"
 
 #undef HWY_TARGET_INCLUDE
@@ -16,7 +18,8 @@ namespace {
 constexpr int kMostVectors = HWY_TARGET == HWY_AVX3 ? 4 : 2;
 static_assert(kMostVectors * kLanes <= IntegerBlock::kMostColumns);
 
-constexpr int64_t kCacheLine = 64;
+constexpr int64_t kCacheLine =
+    std::min<int64_t>(16, kLanes);  // in lanes, and no more than a step reads
 
 template <IntegerStep kStep, bool kVnni, int kRows, int kVectors>
 class Tile {
@@ -34,13 +37,13 @@ class Tile {
   }
 
   /// While it works, it fetches a cache line for each step, from `upcoming` on.
-  HWY_INLINE void add_rows(const IntegerBlock& block, uintptr_t upcoming) {
+  HWY_INLINE void add_rows(const IntegerBlock& block, const int32_t* upcoming) {
     const int32_t* weights = block.weights;
     for (const IntegerRun& run : block.runs) {
       int64_t offset = run.offset;
       const int64_t end = offset + run.steps * int64_t{sizeof(int32_t)};
       do {
-        __builtin_prefetch(reinterpret_cast<const void*>(upcoming), 0, 2);
+        __builtin_prefetch(upcoming, 0, 2);
         add_row_step(offset, weights);
         upcoming += kCacheLine;
         weights += kVectors * kLanes;
@@ -71,6 +74,28 @@ class Tile {
     PLUMB_UNROLL
     for (int i = 0; i < kRows * kVectors; ++i) {
       hn::StoreU(sums_[i / kVectors][i % kVectors], Ints(), to + i * kLanes);
+    }
+  }
+
+  HWY_INLINE void write_bytes(const Requantization& rule, SumBlock block, int64_t first_row) const {
+    const float* multipliers = rule.multipliers.data() + block.first_channel;
+    const float* biases = rule.biases.data() + block.first_channel;
+    const float* ceilings = rule.ceilings.data() + block.first_channel;
+    const Vec floor = splat(rule.floor);
+    const ByteWriter writer(rule.zero_point, rule.dtype == DType::Int8);
+    auto* to = reinterpret_cast<uint8_t*>(block.results) + first_row * block.result_stride;
+    PLUMB_UNROLL
+    for (int row = 0; row < kRows; ++row) {
+      Vec steps[kVectors];
+      PLUMB_UNROLL
+      for (int v = 0; v < kVectors; ++v) {
+        const Vec scaled = fused_mul_add(hn::ConvertTo(Floats(), sums_[row][v]),
+                                         load(multipliers + v * kLanes), load(biases + v * kLanes));
+        steps[v] = clamp(scaled, floor, load(ceilings + v * kLanes));
+      }
+      if (first_row + row < block.rows) {
+        writer.write(steps, to + row * block.result_stride, block.columns);
+      }
     }
   }
 
@@ -110,16 +135,19 @@ template <IntegerStep kStep, bool kVnni, int kRows, int kVectors>
 HWY_INLINE void run_tile(const IntegerBlock& block, int64_t row) {
   Tile<kStep, kVnni, kRows, kVectors> tile(block, row);
   if constexpr (kStep == IntegerStep::Quads || kStep == IntegerStep::Pairs) {
-    // Between them, the first tiles fetch the weights that follow the block's own. The address is
-    // a number because it may lie beyond the last of them.
-    constexpr int64_t kStepBytes = kVectors * kLanes * sizeof(int32_t);
-    const int64_t share = row / IntegerBlock::kTileRows * kCacheLine;
-    const int64_t ahead = share < kStepBytes ? block.steps * (kStepBytes + share) : 0;
-    tile.add_rows(block, reinterpret_cast<uintptr_t>(block.weights) + ahead);
+    // The first tiles share the fetching. The others fetch only what is there already.
+    const int64_t share = block.steps * kCacheLine;
+    const int64_t start = row / IntegerBlock::kTileRows * share;
+    const bool fetches = start + share <= std::ssize(block.upcoming);
+    tile.add_rows(block, fetches ? block.upcoming.data() + start : block.weights);
   } else {
     tile.add_channels(block);
   }
-  tile.write(block.sums + row * kVectors * kLanes);
+  if (block.rule != nullptr) {
+    tile.write_bytes(*block.rule, block.results, row);
+  } else {
+    tile.write(block.sums + row * kVectors * kLanes);
+  }
 }
 
 template <IntegerStep kStep, bool kVnni, int kVectors>

@@ -7,6 +7,8 @@
 #include <cstdint>
 #include <span>
 
+#include "kernels/requantization.h"
+
 namespace plumb {
 
 enum class IntegerStep {
@@ -40,6 +42,13 @@ struct IntegerBlock {
   const int32_t* start = nullptr;  ///< The first row of what the sums start from.
   int64_t start_stride = 0;
   int32_t* sums = nullptr;  ///< As wide as the panel, with room for a whole number of tiles.
+
+  /// If there is a rule, the sums go from the registers straight to `results`, which are 8-bit
+  /// levels. Its arrays may be read to the end of the panel.
+  const Requantization* rule = nullptr;
+  SumBlock results;
+
+  std::span<const int32_t> upcoming;  ///< Weights to fetch into the cache meanwhile.
 };
 
 using IntegerKernel = void (*)(const IntegerBlock& block);

@@ -10,6 +10,7 @@
 #define HWY_TARGET_INCLUDE "kernels/pointwise.cc"
 #include <hwy/foreach_target.h>
 
+#include "kernels/integer-inl.h"
 #include "kernels/math-inl.h"
 
 HWY_BEFORE_NAMESPACE();
@@ -30,12 +31,6 @@ struct Argument {
 
 HWY_INLINE Vec truth(hn::Mask<Floats> mask) {
   return hn::IfThenElseZero(mask, splat(1));
-}
-
-HWY_INLINE Vec level_of(Vec steps, Vec low, Vec high) {
-  const Vec loses_fractions = splat(0x1.8p23F);
-  const Vec held = clamp(hn::IfThenZeroElse(hn::IsNaN(steps), steps), low, high);
-  return hn::Sub(hn::Add(held, loses_fractions), loses_fractions);
 }
 
 HWY_INLINE Vec compute(Opcode opcode, Vec a, Vec b, Vec c) {
@@ -66,7 +61,6 @@ HWY_INLINE Vec compute(Opcode opcode, Vec a, Vec b, Vec c) {
     case Opcode::LessOrEqual: return truth(hn::Le(a, b));
     case Opcode::Equal: return truth(hn::Eq(a, b));
     case Opcode::Clamp: return minimum(maximum(a, b), c);
-    case Opcode::Level: return level_of(a, b, c);
     case Opcode::Where: return hn::IfThenElse(hn::Eq(a, splat(0)), c, b);
     default: return a;
   }
@@ -100,6 +94,38 @@ void compute_block(const Argument& first, const Argument& second, const Argument
     a.values += a.row_stride;
     b.values += b.row_stride;
     c.values += c.row_stride;
+  }
+}
+
+/// The correctly rounded quotient, barring overflow and underflow. One correction by the exact
+/// remainder gives it, in a fraction of the time that a division takes.
+HWY_INLINE Vec quotient(Vec x, Vec divisor, [[maybe_unused]] Vec reciprocal) {
+#if PLUMB_X86_VECTORS
+  const Vec estimate = hn::Mul(x, reciprocal);
+  return hn::MulAdd(hn::NegMulAdd(estimate, divisor, x), reciprocal, estimate);
+#else
+  return hn::Div(x, divisor);
+#endif
+}
+
+template <Opcode kOpcode>
+void map_levels(LevelMap levels, Argument from, Target target) {
+  constexpr float kLosesFractions = 0x1.8p23F;
+  const Vec scale = splat(levels.scale);
+  const Vec reciprocal = splat(1 / levels.scale);
+  const Vec low = splat((levels.lowest - levels.zero_point) * levels.scale);
+  const Vec high = splat((levels.highest - levels.zero_point) * levels.scale);
+  for (int64_t row = 0; row < target.rows; ++row) {
+    for (int64_t i = 0; i < target.columns; i += kLanes) {
+      Vec x = load(from.values + row * from.row_stride + (i & from.index_mask));
+      if constexpr (kOpcode == Opcode::Quantize) {
+        x = quotient(clamp(hn::IfThenZeroElse(hn::IsNaN(x), x), low, high), scale, reciprocal);
+        x = hn::Sub(hn::Add(x, splat(kLosesFractions)), splat(kLosesFractions - levels.zero_point));
+      } else {
+        x = hn::Mul(hn::Sub(x, splat(levels.zero_point)), scale);
+      }
+      store(x, target.values + row * target.row_stride + i);
+    }
   }
 }
 
@@ -164,13 +190,9 @@ HWY_INLINE void scatter_row(const float* from, float* to, int64_t count) {
 
 template <typename Integer>
 HWY_INLINE void scatter_row(const float* from, Integer* to, int64_t count) {
-  const hn::Rebind<Integer, Floats> narrow;
-  int64_t i = 0;
-  for (; i + kLanes <= count; i += kLanes) {
-    hn::StoreU(hn::DemoteTo(narrow, hn::ConvertTo(Ints(), load(from + i))), narrow, to + i);
-  }
-  for (; i < count; ++i) {
-    to[i] = static_cast<Integer>(from[i]);
+  auto* bits = reinterpret_cast<std::make_unsigned_t<Integer>*>(to);
+  for (int64_t i = 0; i < count; i += kLanes) {
+    store_some_levels(rounded_level(load(from + i), hn::Zero(Ints())), bits + i, count - i);
   }
 }
 
@@ -230,7 +252,13 @@ HWY_INLINE void compute_all(const Instruction& instruction, const Argument* slot
     target.columns = round_up(std::exchange(target.rows, 1) * target.columns, kLanes);
   }
   const auto& [a, b, c] = instruction.arguments;
-  kBlockFunctions[static_cast<size_t>(instruction.opcode)](slots[a], slots[b], slots[c], target);
+  if (instruction.opcode == Opcode::Quantize) {
+    map_levels<Opcode::Quantize>(instruction.levels, slots[a], target);
+  } else if (instruction.opcode == Opcode::Dequantize) {
+    map_levels<Opcode::Dequantize>(instruction.levels, slots[a], target);
+  } else {
+    kBlockFunctions[static_cast<size_t>(instruction.opcode)](slots[a], slots[b], slots[c], target);
+  }
 }
 
 void run_block(const Pointwise& pointwise, const std::byte* const* sources, std::byte* result,

@@ -28,6 +28,10 @@ PointwiseProgram::Slot PointwiseProgram::apply(Opcode opcode, Slot a, Slot b, Sl
   return add({.opcode = opcode, .arguments = {a, b, c}});
 }
 
+PointwiseProgram::Slot PointwiseProgram::apply(Opcode opcode, Slot a, const LevelMap& levels) {
+  return add({.opcode = opcode, .arguments = {a, a, a}, .levels = levels});
+}
+
 void PointwiseProgram::finish(Slot result) {
   if (instructions_[result].opcode == Opcode::Constant) {
     result = apply(Opcode::Max, result, result);  // spreads it over the block

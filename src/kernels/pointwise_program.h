@@ -38,8 +38,22 @@ enum class Opcode : uint8_t {
   Equal,
 
   Clamp,  ///< a, raised to b and then lowered to c
-  Level,  ///< a, held between the small integers b and c, and rounded to even; 0 for NaN
   Where,  ///< a ? b : c
+
+  Quantize,  ///< To a level, as QuantizeLinear does.
+  Dequantize,
+};
+
+/// The levels of a quantized tensor.
+struct LevelMap {
+  /// Between these scales, a product with the reciprocal can be corrected to the exact quotient.
+  static constexpr float kLeastScale = 0x1p-60F;
+  static constexpr float kLargestScale = 0x1p60F;
+
+  float scale = 1;
+  float zero_point = 0;
+  float lowest = 0;
+  float highest = 0;
 };
 
 /// A formula over arrays, as a list of instructions that each read earlier ones. It is interpreted
@@ -59,6 +73,7 @@ class PointwiseProgram {
     std::array<Slot, 3> arguments{};  ///< Those that it does not take repeat the last that it does.
     uint8_t input = 0;
     uint8_t result_register = 0;
+    LevelMap levels;
     std::array<float, kWidestVector> constant{};  ///< The same number in every lane.
   };
 
@@ -67,6 +82,7 @@ class PointwiseProgram {
   Slot apply(Opcode opcode, Slot a) { return apply(opcode, a, a); }
   Slot apply(Opcode opcode, Slot a, Slot b) { return apply(opcode, a, b, b); }
   Slot apply(Opcode opcode, Slot a, Slot b, Slot c);
+  Slot apply(Opcode opcode, Slot a, const LevelMap& levels);
 
   /// Makes `result` the last instruction, and assigns the registers.
   void finish(Slot result);

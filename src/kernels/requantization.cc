@@ -14,12 +14,6 @@ HWY_BEFORE_NAMESPACE();
 namespace plumb::HWY_NAMESPACE {
 namespace {
 
-/// Only the low 16 bits of each lane are the level. `x` is within 2^22 of zero.
-HWY_INLINE IntVec rounded_level(Vec x, IntVec zero_point) {
-  const Vec loses_fractions = splat(0x1.8p23F);
-  return hn::Add(hn::BitCast(Ints(), hn::Add(x, loses_fractions)), zero_point);
-}
-
 HWY_INLINE Vec load_sums(const float* from) {
   return load(from);
 }
@@ -125,12 +119,25 @@ void add_as(const QuantizedSum& sum, const std::byte* first, const std::byte* se
   const Vec floor = splat(sum.floor);
   const Vec ceiling = splat(sum.ceiling);
   const IntVec zero_point = hn::Set(Ints(), sum.zero_point);
-  for (int64_t i = begin; i < end; i += kLanes) {
-    const int64_t left = end - i;
-    const Vec total =
-        fused_mul_add(a.steps(i, left), a_multiplier, hn::Mul(b.steps(i, left), b_multiplier));
-    store_some_levels(rounded_level(clamp(total, floor, ceiling), zero_point),
-                      reinterpret_cast<Result*>(results) + i, left);
+  const auto total = [&](int64_t i, int64_t count) __attribute__((always_inline)) HWY_ATTR {
+    const Vec other = hn::Mul(b.steps(i, count), b_multiplier);
+    return clamp(fused_mul_add(a.steps(i, count), a_multiplier, other), floor, ceiling);
+  };
+  auto* to = reinterpret_cast<Result*>(results);
+  int64_t i = begin;
+  if constexpr (sizeof(Result) == 1) {
+    const ByteWriter writer(sum.zero_point, sum.dtype == DType::Int8);
+    for (; i + 4 * kLanes <= end; i += 4 * kLanes) {
+      Vec totals[4];
+      PLUMB_UNROLL
+      for (int v = 0; v < 4; ++v) {
+        totals[v] = total(i + v * kLanes, kLanes);
+      }
+      writer.write(totals, to + i, 4 * kLanes);
+    }
+  }
+  for (; i < end; i += kLanes) {
+    store_some_levels(rounded_level(total(i, end - i), zero_point), to + i, end - i);
   }
 }
 

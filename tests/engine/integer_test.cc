@@ -216,6 +216,15 @@ TEST(Integers, Convolutions) {
   });
 }
 
+TEST(Integers, FirstLayersOnPlanarPictures) {
+  for_quantized_cases(30, "integer conv", [](QuantizedCase& test) {
+    const ValueId picture = test.activation({2, 3, 5, test.number(3, 50)});
+    const ValueId filters = test.quantized_weights({8, 3, 3, 3}, 0, 27);
+    return test.ending(test.graph.op("Conv", {picture, filters}, {{"pads", Shape{1, 1, 1, 1}}}),
+                       {8, 1, 1});
+  });
+}
+
 TEST(Integers, DepthwiseConvolutions) {
   for_quantized_cases(100, "integer depthwise", [](QuantizedCase& test) {
     return random_conv(test, test.pick<int64_t>({2, 7, 16, 24, 32, 67, 96, 144}), 1, 1);
@@ -374,9 +383,14 @@ TEST(Integers, LiteralPairsGiveWhatThePlainOperatorsDo) {
     QuantizedCase test(seed);
     Grid grid = test.grid(4);
     grid.scale = seed % 2 == 0 ? 0.25F : grid.scale;
-    Tensor x = test.values({7, 9}, 3);
+    Tensor x = test.values({37, 29}, 3);
     const std::vector<float> awkward = {0.125F, 0.375F, -0.125F, -0.0F, NAN, INFINITY, -1e30F};
     std::copy(awkward.begin(), awkward.end(), x.mutable_values<float>().begin());
+    for (float& near_tie : x.mutable_values<float>().last(900)) {
+      const int64_t steps = test.number(grid.lowest(), grid.highest()) - grid.zero_point;
+      near_tie = (static_cast<float>(steps) + 0.5F) * grid.scale;
+      near_tie = std::nextafter(near_tie, near_tie * static_cast<float>(test.number(0, 2)));
+    }
     const ValueId levels = test.quantize(test.graph.op("Transpose", {test.given(x)}), grid);
     const Graph graph = test.graph.finish({levels, test.dequantize(levels, grid)});
     const Tensors expected = interpret(graph, test.inputs);

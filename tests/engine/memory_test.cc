@@ -60,6 +60,26 @@ Graph small_network(RandomCase& test) {
   return graph.finish({graph.op("Gemm", {x, test.weights({50, 16})}, {{"transB", int64_t{1}}})});
 }
 
+TEST(Memory, SteadyIntegerRunAllocatesNothing) {
+  RandomCase test(0, DType::Float32, false);
+  GraphBuilder& graph = test.graph;
+  const auto pair = [&](ValueId x) {
+    const ValueId scale = graph.scalar(0.1F);
+    return graph.op("DequantizeLinear", {graph.op("QuantizeLinear", {x, scale}), scale});
+  };
+  ValueId x = graph.op("Conv", {pair(test.input({1, 3, 40, 40})), pair(test.weights({8, 3, 3, 3}))},
+                       {{"pads", Shape{1, 1, 1, 1}}});
+  x = graph.op("MaxPool", {pair(x)}, {{"kernel_shape", Shape{2, 2}}});
+  x = pair(graph.op("Add", {x, pair(graph.op("Tanh", {x}))}));
+  const Engine engine(graph.finish({graph.op("MatMul", {x, x})}));
+  ThreadPool pool(2);
+  Context context(engine, pool);
+  context.run(test.inputs);
+  const int64_t after_planning = allocations();
+  context.run(test.inputs);
+  EXPECT_EQ(allocations(), after_planning);
+}
+
 TEST(Memory, SteadyRunAllocatesNothing) {
   for (const DType type : {DType::Float32, DType::Float16}) {
     RandomCase test(0, type, false);

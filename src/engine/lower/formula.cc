@@ -87,7 +87,7 @@ class Speller {
   std::optional<Slot> spell() {
     const DType type = trace_.dtype(step_.outputs[0]);
     if (const std::optional<Grid> grid = grid_of(trace_, step_)) {
-      return is_quantize(*step_.op) ? quantize(*grid) : dequantize(*grid, type);
+      return linear_map(*grid, type);
     }
     if (!is_readable(type) || step_.inputs.size() > kMostInputs) {
       return std::nullopt;
@@ -138,19 +138,18 @@ class Speller {
     return to == DType::Bool ? is_zero(is_zero(input(0))) : add_rounding(input(0), to, program_);
   }
 
-  std::optional<Slot> quantize(const Grid& grid) {
-    if (!is_readable(trace_.dtype(step_.inputs[0]))) {
+  std::optional<Slot> linear_map(const Grid& grid, DType type) {
+    const LevelMap levels{grid.scale, static_cast<float>(grid.zero_point),
+                          static_cast<float>(grid.lowest()), static_cast<float>(grid.highest())};
+    if (is_dequantize(*step_.op)) {
+      return add_rounding(op(Opcode::Dequantize, input(0), levels), type, program_);
+    }
+    const bool is_moderate =
+        grid.scale >= LevelMap::kLeastScale && grid.scale <= LevelMap::kLargestScale;
+    if (!is_moderate || !is_readable(trace_.dtype(step_.inputs[0]))) {
       return std::nullopt;
     }
-    const Slot steps = op(Opcode::Div, input(0), number(grid.scale));
-    const Slot level = op(Opcode::Level, steps, number(grid.lowest() - grid.zero_point),
-                          number(grid.highest() - grid.zero_point));
-    return grid.zero_point == 0 ? level : add(level, grid.zero_point);
-  }
-
-  std::optional<Slot> dequantize(const Grid& grid, DType type) {
-    const Slot steps = grid.zero_point == 0 ? input(0) : add(input(0), -grid.zero_point);
-    return add_rounding(scale(steps, grid.scale), type, program_);
+    return op(Opcode::Quantize, input(0), levels);
   }
 
   Slot over_all_inputs(Opcode opcode) {

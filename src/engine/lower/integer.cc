@@ -53,7 +53,8 @@ class Windows {
     }
     const AxisOrder order = channels_last(image.rank());
     if (shape != image.shape || form.to != form.from || overreads) {
-      const View dense = builder.in_order(image, order);
+      form.is_planar = image.shape[1] == 3 && image.is_dense(row_major(image.rank()));
+      const View dense = form.is_planar ? image : builder.in_order(image, order);
       image_ = allocate_with_slack(builder, form.to, shape, order);
       emit_staging(builder, form, dense, image_);
     } else if (!image.is_contiguous(1)) {
