@@ -8,6 +8,7 @@
 //   const float* logits = results["logits"].data<float>();
 
 #include <plumb/v1/convert.h>
+#include <plumb/v1/data.h>
 #include <plumb/v1/diagnose.h>
 #include <plumb/v1/engine.h>
 #include <plumb/v1/error.h>

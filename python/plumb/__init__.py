@@ -11,7 +11,7 @@ from plumb._errors import AccuracyWarning, Error
 from plumb._jobs import Repair, build, check, convert, fix, load
 from plumb._operators import Operator, include_dir
 from plumb._reports import Finding, Report
-from plumb._requests import CheckOptions, ModelOptions, Pictures
+from plumb._requests import CheckOptions, ModelOptions, Pictures, QuantizerOptions
 
 __version__ = _core.version()
 
@@ -25,6 +25,7 @@ __all__ = [
     "ModelOptions",
     "Operator",
     "Pictures",
+    "QuantizerOptions",
     "Repair",
     "Report",
     "build",

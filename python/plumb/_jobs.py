@@ -15,6 +15,7 @@ from plumb._requests import (
     Model,
     ModelOptions,
     Progress,
+    QuantizerOptions,
     building_of,
     integer_of,
     job_of,
@@ -61,16 +62,15 @@ def check(model: Model, data: Data | None = None, **options: Unpack[CheckOptions
 
 
 def build(model: Model, data: Data | None = None, **options: Unpack[CheckOptions]) -> Engine:
-    """Makes an engine and, given data, checks it.
+    """Makes an engine and, given data or `calibrate`, checks it.
 
     Raises Error if an output is not finite, and warns if the engine is under the pass mark.
     """
-    known = ModelOptions if data is None else CheckOptions
-    require_known(
-        "without data, build" if data is None else "build", options, known.__optional_keys__
-    )
+    has_data = data is not None or options.get("calibrate") is not None
+    known = CheckOptions if has_data else QuantizerOptions
+    require_known("build" if has_data else "without data, build", options, known.__optional_keys__)
     job = job_of(model, data, options)
-    if data is None:
+    if not has_data:
         return Engine(_core.load(job.source, job.building), job.building, job.checking.threads)
     outcome, core = _core.build(job)
     report = Report(outcome)
@@ -113,7 +113,7 @@ def convert(
     fold: bool = False,
     opset: int | None = None,
     progress: Progress | None = None,
-    **options: Unpack[ModelOptions],
+    **options: Unpack[QuantizerOptions],
 ) -> Report:
     """Writes the model to `path` as ONNX: translated, cut, edited or at another precision.
 
@@ -122,7 +122,7 @@ def convert(
     Each replacement is checked on `data`; if one is wrong, this raises Error and writes nothing.
     `fold` folds constants and, where every input is fixed, shapes.
     """
-    require_known("convert", options, ModelOptions.__optional_keys__)
+    require_known("convert", options, QuantizerOptions.__optional_keys__)
     edits = Edits(
         names_of(add_outputs, "add_outputs"),
         names_of(inputs, "inputs"),

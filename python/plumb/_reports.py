@@ -28,7 +28,7 @@ class Report:
 
     passed: bool
     sqnr_db: float
-    """Signal to error for the worst output and sample; NaN if not finite, or not measured."""
+    """Signal to error on the worst sample or, for integers, the median. NaN if there is none."""
     findings: list[Finding]
     """Worst first."""
     notes: list[str]

@@ -11,12 +11,15 @@ from plumb._operators import Adapter, Operator
 from plumb._samples import CoreData, Data, FilePath, data_of, path_of
 
 MOST_THREADS = 1024
+FEWEST_BITS = 4
+MOST_BITS = 16
 
 Model: TypeAlias = FilePath | bytes | bytearray | memoryview
 Progress: TypeAlias = Callable[[str, int, int], object]
 
 # Each is in the order of its enumeration in C++.
-Precision: TypeAlias = Literal["fp32", "fp16", "bf16"]
+Precision: TypeAlias = Literal["fp32", "fp16", "bf16", "int8", "int12", "int16"]
+Calibration: TypeAlias = Literal["minmax", "percentile", "entropy", "mse"]
 ChannelOrder: TypeAlias = Literal["rgb", "bgr"]
 Resize: TypeAlias = Literal["stretch", "crop", "letterbox"]
 
@@ -51,7 +54,29 @@ class ModelOptions(TypedDict, total=False):
     """By default, one for each available CPU."""
 
 
-class CheckOptions(ModelOptions, total=False):
+class QuantizerOptions(ModelOptions, total=False):
+    """Further keywords of all but `load`, for an integer precision."""
+
+    calibrate: Data | None
+    """What ranges are learned from. By default, the data of the call."""
+    calibration: Calibration | None
+    """By default "mse", or "minmax" if that does better."""
+    per_channel: bool
+    """The scales of weights. By default, true."""
+    symmetric: bool
+    """Of activations."""
+    power_of_two: bool
+    """Only such scales."""
+    weight_bits: int | None
+    """From 4 to 16. By default, the precision's."""
+    activation_bits: int | None
+    tuning: bool
+    """Equalization, bias correction and other adjustments, if they help. By default, true."""
+    quantize_all: bool
+    """Round every tensor but the outputs."""
+
+
+class CheckOptions(QuantizerOptions, total=False):
     """Further keywords of `build`, `check` and `fix`."""
 
     reference: Model | None
@@ -77,6 +102,18 @@ class CorePictures(NamedTuple):
     resize: int
 
 
+class Quantizer(NamedTuple):
+    calibration: int | None
+    per_channel: bool | None
+    symmetric: bool | None
+    power_of_two: bool
+    weight_bits: int | None
+    activation_bits: int | None
+    tuning: bool
+    quantize_all: bool
+    calibrate: CoreData
+
+
 class Building(NamedTuple):
     precision: int | None
     layer_precisions: list[tuple[str, int]]
@@ -85,6 +122,7 @@ class Building(NamedTuple):
     pictures: CorePictures | None
     plugins: list[bytes | _core.Operator]
     adapters: list[Adapter]
+    quantizer: Quantizer | None = None
 
 
 class Checking(NamedTuple):
@@ -186,6 +224,32 @@ def building_of(options: ModelOptions) -> Building:
     )
 
 
+def quantizer_of(options: Mapping[str, Any]) -> Quantizer | None:
+    """None, unless one of its options is given."""
+    given = {name: options[name] for name in Quantizer._fields if options.get(name) is not None}
+    if not given:
+        return None
+
+    def flag(name: str) -> bool | None:
+        return bool(given[name]) if name in given else None
+
+    def bits(name: str) -> int | None:
+        return integer_of(given[name], name, FEWEST_BITS, MOST_BITS) if name in given else None
+
+    method = given.get("calibration")
+    return Quantizer(
+        None if method is None else choice(method, Calibration, "calibration"),
+        flag("per_channel"),
+        flag("symmetric"),
+        bool(given.get("power_of_two")),
+        bits("weight_bits"),
+        bits("activation_bits"),
+        bool(given.get("tuning", True)),
+        bool(given.get("quantize_all")),
+        data_of(given.get("calibrate")),
+    )
+
+
 def job_of(model: Model, data: Data | None, options: CheckOptions) -> Job:
     reference, mark = options.get("reference"), options.get("min_sqnr_db")
     checking = Checking(
@@ -197,4 +261,5 @@ def job_of(model: Model, data: Data | None, options: CheckOptions) -> Job:
     )
     # The data comes last, so that a mistake elsewhere does not use up a generator.
     source = source_of(model, options.get("weights"))
-    return Job(source, building_of(options), checking, data_of(data))
+    building = building_of(options)._replace(quantizer=quantizer_of(options))
+    return Job(source, building, checking, data_of(data))

@@ -35,6 +35,36 @@ Pictures to_pictures(nb::handle pictures) {
           .resize = static_cast<Resize>(field<int>(pictures, "resize"))};
 }
 
+Data to_data(nb::handle given) {
+  const nb::object loader = given.attr("load");
+  if (loader.is_none()) {
+    std::vector<std::string> paths;
+    for (const nb::bytes& path : field<std::vector<nb::bytes>>(given, "paths")) {
+      paths.push_back(to_string(path));
+    }
+    return paths;
+  }
+  return {field<size_t>(given, "size"), [load = nb::handle(loader)](size_t index) {
+            const nb::gil_scoped_acquire gil;
+            return unpack_named(nb::cast<nb::dict>(load(index)));
+          }};
+}
+
+QuantizerOptions to_quantizer(nb::handle given) {
+  QuantizerOptions options{.calibrate = to_data(nb::object(given.attr("calibrate"))),
+                           .per_channel = field<std::optional<bool>>(given, "per_channel"),
+                           .symmetric = field<std::optional<bool>>(given, "symmetric"),
+                           .power_of_two = field<bool>(given, "power_of_two"),
+                           .weight_bits = field<std::optional<int>>(given, "weight_bits"),
+                           .activation_bits = field<std::optional<int>>(given, "activation_bits"),
+                           .tuning = field<bool>(given, "tuning"),
+                           .quantize_all = field<bool>(given, "quantize_all")};
+  if (const auto method = field<std::optional<int>>(given, "calibration")) {
+    options.calibration = static_cast<Calibration>(*method);
+  }
+  return options;
+}
+
 BuildOptions to_building(nb::handle given) {
   BuildOptions options{.accumulate = static_cast<Precision>(field<int>(given, "accumulate")),
                        .outputs = field<std::vector<std::string>>(given, "outputs")};
@@ -50,6 +80,9 @@ BuildOptions to_building(nb::handle given) {
   }
   for (const nb::handle plugin : field<nb::list>(given, "plugins")) {
     options.plugins.push_back(to_plugin(plugin));
+  }
+  if (const nb::object quantizer = given.attr("quantizer"); !quantizer.is_none()) {
+    options.quantizer = to_quantizer(quantizer);
   }
   return options;
 }
@@ -76,21 +109,6 @@ CheckOptions to_checking(nb::handle given) {
     options.reference = to_source(reference);
   }
   return options;
-}
-
-Data to_data(nb::handle given) {
-  const nb::object loader = given.attr("load");
-  if (loader.is_none()) {
-    std::vector<std::string> paths;
-    for (const nb::bytes& path : field<std::vector<nb::bytes>>(given, "paths")) {
-      paths.push_back(to_string(path));
-    }
-    return paths;
-  }
-  return {field<size_t>(given, "size"), [load = nb::handle(loader)](size_t index) {
-            const nb::gil_scoped_acquire gil;
-            return unpack_named(nb::cast<nb::dict>(load(index)));
-          }};
 }
 
 /// A plumb._requests.Job, which must outlive this.

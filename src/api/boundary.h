@@ -64,6 +64,7 @@ Model read_model(const v1::Source& source, const v1::BuildOptions& options,
 /// The same, simplified and known to run, but not lowered.
 Model open_model(const v1::Source& source, const v1::BuildOptions& options);
 
+/// At an integer precision, it changes nothing: see `scheme_of`.
 PrecisionRequest request_of(const v1::BuildOptions& options);
 
 /// `data` must outlive them.

@@ -3,10 +3,12 @@
 #include <cmath>
 
 #include "api/boundary.h"
+#include "api/integers.h"
 #include "api/transcript.h"
 #include "api/workflow.h"
 #include "data/paths.h"
 #include "kernels/thread_pool.h"
+#include "report/integer_report.h"
 #include "report/surgery_report.h"
 #include "support/text.h"
 #include "surgery/surgery.h"
@@ -14,6 +16,8 @@
 namespace plumb {
 namespace api {
 namespace {
+
+constexpr const char* kUnchecked = "the precision was neither checked nor repaired";
 
 void require_destination(const v1::Source& source, const std::string& path) {
   if (kind_to_write(path) != FileKind::Onnx) {
@@ -34,8 +38,8 @@ Surgery surgery_of(const v1::ConvertOptions& edits, const v1::BuildOptions& opti
   for (const std::string& rule : edits.replacements) {
     surgery.replace.replacements.push_back(parse_replacement(rule));
   }
-  if (edits.replacements.empty() &&
-      (edits.min_sqnr_db || edits.data.count() > 0 || !edits.data.paths().empty())) {
+  const bool is_data_idle = is_given(edits.data) && !integer_bits_of(options.precision);
+  if (edits.replacements.empty() && (edits.min_sqnr_db || is_data_idle)) {
     fail(ErrorKind::Usage,
          "convert uses data and a pass mark only to check replacements; fix gives a precision that "
          "is checked on data");
@@ -47,11 +51,10 @@ Surgery surgery_of(const v1::ConvertOptions& edits, const v1::BuildOptions& opti
 }
 
 /// Adds to the model's notes.
-void lower_and_write(Model& model, const PrecisionRequest& request, std::optional<int> opset,
-                     const std::string& path) {
+void lower_to_floats(Model& model, const PrecisionRequest& request, std::optional<int> opset) {
   if (!request.changes_nothing()) {
     simplify_once(model);
-    model.notes.emplace_back("the precision was neither checked nor repaired");
+    model.notes.emplace_back(kUnchecked);
   }
   if (opset) {
     respell(model, *opset);
@@ -59,12 +62,37 @@ void lower_and_write(Model& model, const PrecisionRequest& request, std::optiona
     respell_for(model, request);
   }
   model.graph = with_precision(std::move(model.graph), request);
-  for (std::string& note : save_model(model, path)) {
-    model.notes.push_back(std::move(note));
-  }
 }
 
-v1::Report report_on(const ReplaceResult& edited, const Model& model, const std::string& path) {
+/// Likewise.
+Quantized lower_to_integers(Model& model, const Scheme& scheme, const v1::Data& data,
+                            const v1::ConvertOptions& edits, ThreadPool& pool) {
+  if (!is_given(data)) {
+    fail(ErrorKind::Usage, "integer ranges are learned from real data; give some");
+  }
+  simplify_once(model);
+  const auto samples = samples_of(model.graph, model.pictures, data);
+  Laboratory calibration(model.graph, *samples, pool, edits.progress);
+  Quantized quantized = quantize_and_note(model, scheme, calibration);
+  const int original = model.graph.opset();
+  adopt(model, quantized.plan);
+  if (edits.opset) {
+    if (*edits.opset < model.graph.opset()) {
+      fail(ErrorKind::Usage, "in {}, the model needs opset {} or later; found {}", scheme.name(),
+           model.graph.opset(), *edits.opset);
+    }
+    respell(model, *edits.opset);
+  } else if (model.graph.opset() != original) {
+    model.notes.push_back(
+        fmt::format("the opset was raised from {} to {}, the first in which ONNX can express it",
+                    original, model.graph.opset()));
+  }
+  model.notes.emplace_back(kUnchecked);
+  return quantized;
+}
+
+v1::Report report_on(const ReplaceResult& edited, const Model& model,
+                     const std::optional<Quantized>& quantized, const std::string& path) {
   v1::Report report{
       .passed = edited.findings.empty(), .sqnr_db = std::nan(""), .notes = model.notes};
   for (const ReplacedBlock& block : edited.blocks) {
@@ -82,11 +110,18 @@ v1::Report report_on(const ReplaceResult& edited, const Model& model, const std:
   Terminal out = transcript.terminal();
   Json json = start_report("convert");
   if (report.passed) {
+    const std::string format = quantized ? quantized->plan.scheme.name()
+                                         : std::string(name_of(coarsest_type(model.graph)));
     out.paragraph(fmt::format("Wrote {}: {} in {}, at opset {}.", path,
-                              counted(std::ssize(model.graph.nodes()), "node"),
-                              name_of(coarsest_type(model.graph)), model.graph.opset()));
+                              counted(std::ssize(model.graph.nodes()), "node"), format,
+                              model.graph.opset()));
     json["file"] = path;
     json["opset"] = model.graph.opset();
+  }
+  if (quantized) {
+    print_tuning(out, quantized->steps);
+    json["tuning"] = to_json(quantized->steps);
+    json["precision"] = quantized->plan.scheme.name();
   }
   print_surgery(out, edited);
   add_to_json(json, edited);
@@ -106,6 +141,7 @@ v1::Report v1::convert(const Source& model, const std::string& path, const Conve
                        const BuildOptions& options) {
   return api::in_public([&] {
     api::require_destination(model, path);
+    const std::optional<Scheme> scheme = api::scheme_of(options);
     const PrecisionRequest request = api::request_of(options);
     const Surgery surgery = api::surgery_of(edits, options);
     Model read = api::read_model(model, options, edits);
@@ -115,11 +151,20 @@ v1::Report v1::convert(const Source& model, const std::string& path, const Conve
     };
     ReplaceResult edited = operate(read.graph, surgery, open, pool, edits.progress);
     read.notes.insert(read.notes.end(), edited.notes.begin(), edited.notes.end());
+    std::optional<Quantized> quantized;
     if (edited.findings.empty()) {
       read.graph = std::move(edited.graph);
-      api::lower_and_write(read, request, edits.opset, path);
+      if (scheme) {
+        quantized = api::lower_to_integers(read, *scheme, api::calibration_of(options, edits.data),
+                                           edits, pool);
+      } else {
+        api::lower_to_floats(read, request, edits.opset);
+      }
+      for (std::string& note : save_model(read, path)) {
+        read.notes.push_back(std::move(note));
+      }
     }
-    return api::report_on(edited, read, path);
+    return api::report_on(edited, read, quantized, path);
   });
 }
 

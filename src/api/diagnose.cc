@@ -3,6 +3,7 @@
 #include <cmath>
 
 #include "api/boundary.h"
+#include "api/integers.h"
 #include "api/transcript.h"
 #include "api/workflow.h"
 #include "data/input_spec.h"
@@ -10,6 +11,7 @@
 #include "kernels/thread_pool.h"
 #include "report/check_report.h"
 #include "report/fix_report.h"
+#include "report/integer_report.h"
 
 namespace plumb {
 namespace api {
@@ -69,12 +71,21 @@ class Job {
       : options_{.precision = request_of(building),
                  .min_sqnr_db = checking.min_sqnr_db,
                  .layers = checking.layers},
+        scheme_(scheme_of(building)),
         pool_(thread_count(checking.threads)),
         model_(open_model(source, building)),
-        samples_(samples_of(model_.graph, model_.pictures, data)),
+        samples_(samples_of(model_.graph, model_.pictures,
+                            is_given(data) ? data : calibration_of(building, data))),
         laboratory_(model_.graph, *samples_, pool_, checking.progress),
         json_(start_report(command)) {
     require_pass_mark(options_.min_sqnr_db, "min_sqnr_db");
+    if (scheme_) {
+      calibration_samples_ = within("the calibration data", [&] {
+        return samples_of(model_.graph, model_.pictures, calibration_of(building, data));
+      });
+      calibration_ = std::make_unique<Laboratory>(model_.graph, *calibration_samples_, pool_,
+                                                  checking.progress);
+    }
     if (checking.reference) {
       options_.reference = within("the reference", [&] {
         return open_model(*checking.reference,
@@ -91,10 +102,11 @@ class Job {
     if (builds) {
       require_real_data("an engine can be checked");
     }
-    const CheckResult result = plumb::check(model_.graph, laboratory_, options_);
-    print_check(out_, result);
-    add_to_json(json_, result, *samples_);
-    v1::Result outcome{report(result.passes(), result.verdict, result.findings, result.notes)};
+    if (scheme_) {
+      return check_quantizing(*scheme_, builds);
+    }
+    const CheckResult result = check_as_typed();
+    v1::Result outcome{report(result)};
     if (builds && !forbids_building(result)) {
       outcome.engine = engine_of(with_precision(model_.graph, options_.precision));
     }
@@ -103,6 +115,79 @@ class Job {
 
   v1::Result fix(const RepairOptions& repairs) {
     require_real_data("a repair can be verified");
+    return scheme_ ? fix_integers(*scheme_, repairs) : fix_floats(repairs);
+  }
+
+ private:
+  bool arrives_quantized() const {
+    return options_.precision.changes_nothing() && is_quantized(model_.graph);
+  }
+
+  template <typename Check>
+  void record(const Check& check) {
+    print_check(out_, check);
+    add_to_json(json_, check, *samples_);
+  }
+
+  CheckResult check_as_typed() {
+    if (arrives_quantized()) {
+      IntegerCheck stored = check_stored(model_.graph, laboratory_, options_);
+      record(stored);
+      return std::move(stored.result);
+    }
+    CheckResult result = plumb::check(model_.graph, laboratory_, options_);
+    record(result);
+    return result;
+  }
+
+  Quantized calibrate(const Scheme& scheme) {
+    Quantized quantized = quantize_and_note(model_, scheme, *calibration_);
+    json_["tuning"] = to_json(quantized.steps);
+    return quantized;
+  }
+
+  v1::Result check_quantizing(const Scheme& scheme, bool builds) {
+    const Quantized quantized = calibrate(scheme);
+    const IntegerCheck planned = check_planned(model_.graph, quantized.plan, laboratory_, options_);
+    record(planned);
+    if (!quantized.steps.empty()) {
+      out_.line();
+      print_tuning(out_, quantized.steps);
+    }
+    v1::Result outcome{report(planned.result)};
+    if (builds && !forbids_building(planned.result)) {
+      outcome.engine = engine_of(quantized.plan);
+    }
+    return outcome;
+  }
+
+  v1::Result fix_integers(const Scheme& scheme, const RepairOptions& repairs) {
+    if (!repairs.allows_edits || repairs.headroom != v1::RepairOptions().headroom ||
+        options_.reference) {
+      fail(ErrorKind::Usage,
+           "allow_edits, headroom and a reference are for float16 and bfloat16; leave them out "
+           "of a repair at an integer precision");
+    }
+    const Quantized quantized = calibrate(scheme);
+    const IntegerFix result =
+        fix_planned(model_.graph, quantized.plan, *calibration_, laboratory_,
+                    {.min_sqnr_db = options_.min_sqnr_db, .allows_float = repairs.allows_float32});
+    print_fix(out_, result, "");
+    print_tuning(out_, quantized.steps);
+    add_to_json(json_, result, *samples_);
+    v1::Result outcome{report(result.plan.has_value(), result.plan ? result.after : result.before,
+                              result.findings, {})};
+    if (result.plan) {
+      outcome.engine = engine_of(*result.plan);
+    }
+    return outcome;
+  }
+
+  v1::Result fix_floats(const RepairOptions& repairs) {
+    if (arrives_quantized()) {
+      fail(ErrorKind::Usage,
+           "the model is already quantized; give fix its float original, and an integer precision");
+    }
     if (options_.precision.changes_nothing() && coarsest_type(model_.graph) == DType::Float32) {
       fail(ErrorKind::Usage, "the model is float32; give the precision to repair it for");
     }
@@ -118,7 +203,6 @@ class Job {
     return outcome;
   }
 
- private:
   void require_real_data(std::string_view purpose) const {
     if (samples_->is_random() && !model_.graph.inputs().empty()) {
       fail(ErrorKind::Usage, "{} only on real data; give some", purpose);
@@ -129,6 +213,16 @@ class Job {
     Model model = model_;
     model.graph = std::move(typed);
     return v1::Engine(std::make_shared<const v1::Engine::State>(std::move(model)));
+  }
+
+  v1::Engine engine_of(const IntegerPlan& plan) const {
+    Model model = model_;
+    adopt(model, plan);
+    return v1::Engine(std::make_shared<const v1::Engine::State>(std::move(model)));
+  }
+
+  v1::Report report(const CheckResult& result) {
+    return report(result.passes(), result.verdict, result.findings, result.notes);
   }
 
   v1::Report report(bool passed, const Verdict& verdict, const std::vector<Finding>& findings,
@@ -155,10 +249,13 @@ class Job {
   }
 
   CheckOptions options_;
+  std::optional<Scheme> scheme_;
   ThreadPool pool_;
   Model model_;
   std::unique_ptr<Samples> samples_;
   Laboratory laboratory_;
+  std::unique_ptr<Samples> calibration_samples_;  ///< These two go with a scheme.
+  std::unique_ptr<Laboratory> calibration_;
   Json json_;
   Transcript transcript_;
   Terminal out_ = transcript_.terminal();

@@ -1,6 +1,7 @@
 #include <cmath>
 
 #include "api/boundary.h"
+#include "api/integers.h"
 #include "api/plugins.h"
 #include "api/workflow.h"
 #include "formats/engine_file/engine_file.h"
@@ -35,6 +36,11 @@ DType type_of(v1::Precision precision) {
       return DType::Float16;
     case v1::Precision::Bf16:
       return DType::BFloat16;
+    case v1::Precision::Int8:
+    case v1::Precision::Int12:
+    case v1::Precision::Int16:
+      fail(ErrorKind::Usage,
+           "an integer precision is for the whole model, or for layers of a model that has one");
   }
   fail(ErrorKind::Usage, "{} is not one of plumb's precisions", static_cast<int>(precision));
 }
@@ -78,6 +84,7 @@ Model read_model(const v1::Source& source, const v1::BuildOptions& options,
                             .outputs = options.outputs,
                             .added_outputs = edits.added_outputs,
                             .new_inputs = edits.inputs,
+                            .input_shapes = {edits.shapes.begin(), edits.shapes.end()},
                             .plugins = plugins_of(options)};
   Model model = source.bytes() ? read_bytes(*source.bytes()) : load_model(source.path(), loading);
   if (source.bytes()) {
@@ -101,6 +108,9 @@ Model open_model(const v1::Source& source, const v1::BuildOptions& options) {
 }
 
 PrecisionRequest request_of(const v1::BuildOptions& options) {
+  if (integer_bits_of(options.precision)) {
+    return {};
+  }
   PrecisionRequest request{.accumulator = type_of(options.accumulate)};
   if (request.accumulator == DType::BFloat16) {
     fail(ErrorKind::Usage, "sums accumulate in fp32 or fp16, and not in bf16");
@@ -142,6 +152,10 @@ std::string Engine::serialize() const {
 
 Engine load(const Source& source, const BuildOptions& options) {
   return api::in_public([&] {
+    if (api::scheme_of(options)) {
+      fail(plumb::ErrorKind::Usage,
+           "integer ranges are learned from real data; call build with some");
+    }
     const PrecisionRequest request = api::request_of(options);
     Model model = api::open_model(source, options);
     model.graph = with_precision(std::move(model.graph), request);

@@ -81,8 +81,8 @@ void print_fix(Terminal& out, const IntegerFix& result, const std::string& path)
   }
   const bool is_changed = !result.changes.empty();
   out.paragraph({styled(is_changed ? "FIXED" : "PASS", Style::Good),
-                 fmt::format("  Wrote {} in {}{}.", path, result.precision,
-                             is_changed ? "" : ", with no repair")});
+                 fmt::format("  {} in {}{}.", path.empty() ? "Built" : "Wrote " + path,
+                             result.precision, is_changed ? "" : ", with no repair")});
   Table table{.columns = {{}, {}}};
   if (is_changed) {
     table.rows.push_back({"before", before});

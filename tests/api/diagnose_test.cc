@@ -54,6 +54,23 @@ TEST(Build, RefusesOnlyWhatIsNotFinite) {
   EXPECT_EQ(coarse.engine->serialize(), v1::load(source_of(file), kHalf).serialize());
 }
 
+TEST(Build, QuantizesOnTheCalibrationSamples) {
+  GraphBuilder net(17);
+  const ValueId x = net.input("x", {2});
+  const std::string file = file_of(net.finish({net.op("Mul", {x, x})}));
+  v1::BuildOptions int8 = {.precision = v1::Precision::Int8,
+                           .quantizer = v1::QuantizerOptions{.quantize_all = true}};
+  const v1::Result result = v1::build(source_of(file), samples_around(10), int8);
+  ASSERT_TRUE(result.passed && result.engine);
+  const std::vector<float> values = {12, 1};
+  const v1::Tensors outputs = v1::Context(*result.engine).run({{"x", v1::view(values, {2})}});
+  EXPECT_NEAR(outputs.begin()->second.data<float>()[0], 144, 2);
+
+  int8.quantizer->calibrate = samples_around(1);
+  EXPECT_FALSE(v1::check(source_of(file), samples_around(10), int8).passed);
+  EXPECT_THAT([&] { v1::load(source_of(file), int8); }, refuses("call build"));
+}
+
 TEST(Fix, GivesAnEngineThatIsRight) {
   const std::string file = magnitude_file();
   const v1::Result result = v1::fix(source_of(file), samples_around(300), kHalf);

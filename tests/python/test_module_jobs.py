@@ -3,6 +3,7 @@
 import numpy as np
 import onnx
 import pytest
+from caffe_nets import layer, noise, save
 from conftest import ROOT, Plumb
 from models import ModelBuilder, run_onnxruntime
 from plugin_models import IMAGE, upsampled
@@ -168,6 +169,14 @@ def test_convert_checks_a_python_operator_against_the_block(tmp_path, blocks):
     assert not out.exists()
     assert convert(upsampled).to_dict()["replaced"][0]["nodes"] == 4
     assert {each.domain: each.version for each in onnx.load(out).opset_import}["acme"] == 3
+
+
+def test_convert_gives_a_caffe_network_another_size(tmp_path):
+    pooling = layer("Pooling", "pooling_param { kernel_size: 3 stride: 2 }")
+    network = save(tmp_path, {"x": noise(1, 3, 8, 8)}, pooling)
+    Plumb(tmp_path)("convert", network, "--shape", "x=2x3x11x14", "-o", "cli.onnx").expect(0)
+    plumb.convert(network, tmp_path / "ours.onnx", shapes={"x": (2, 3, 11, 14)})
+    assert (tmp_path / "ours.onnx").read_bytes() == (tmp_path / "cli.onnx").read_bytes()
 
 
 def test_convert_spares_its_source(blocks):

@@ -13,7 +13,8 @@ struct ConvertOptions {
   bool fold = false;
   std::optional<int> opset = {};  ///< By default the source's, raised only if it must be.
 
-  Data data = {};  ///< What replacements are checked on. By default, random inputs.
+  /// What replacements are checked on, by default random inputs, and integer ranges learned from.
+  Data data = {};
   std::optional<double> min_sqnr_db = {};  ///< How well one must agree with its block. Default: 60.
   int threads = 0;                         ///< 0 is one for each available CPU.
   Progress progress = {};

@@ -6,35 +6,6 @@
 
 namespace plumb::v1 {
 
-/// Samples for a model's inputs.
-class Data {
- public:
-  /// Gives the sample at an index, the same each time. It is called on the caller's thread. A
-  /// model's only input may go by the name "".
-  using Loader = std::function<Tensors(size_t index)>;
-
-  /// None. `check` then makes up random inputs, which prove little.
-  Data() = default;
-
-  /// What `--input` takes: "[NAME=]PATH" of an array, picture or list, or of a folder of them.
-  template <typename Path,
-            typename = std::enable_if_t<std::is_convertible_v<const Path&, std::string>>>
-  Data(const Path& path) : paths_(1, path) {}
-  Data(std::vector<std::string> paths) : paths_(std::move(paths)) {}
-
-  /// Samples that are made when they are asked for, so memory need not grow with their number.
-  Data(size_t count, Loader loader) : count_(count), loader_(std::move(loader)) {}
-
-  const std::vector<std::string>& paths() const noexcept { return paths_; }
-  size_t count() const noexcept { return count_; }
-  const Loader& loader() const noexcept { return loader_; }
-
- private:
-  std::vector<std::string> paths_;
-  size_t count_ = 0;
-  Loader loader_;
-};
-
 /// Called often, on the caller's thread; `total` is 0 where it is not known. To cancel, throw: the
 /// exception reaches the caller unchanged.
 using Progress = std::function<void(std::string_view stage, size_t done, size_t total)>;
@@ -47,6 +18,7 @@ struct CheckOptions {
   Progress progress = {};
 };
 
+/// At an integer precision, only `allow_float32` may be changed.
 struct RepairOptions {
   bool allow_float32 = true;  ///< Nodes may be kept in float32.
   bool allow_edits = true;    ///< Constants may be clamped, raised and rescaled.
@@ -64,7 +36,8 @@ struct Finding {
 
 struct Report {
   bool passed = false;
-  double sqnr_db = 0;             ///< Of the worst output and sample; NaN if that is not finite.
+  /// Of the worst output and sample or, for integers, the median sample. NaN if it is not finite.
+  double sqnr_db = 0;
   std::vector<Finding> findings;  ///< Worst first; none if it passed.
   std::vector<std::string> notes;
   std::string text;  ///< As the command prints it.

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <plumb/v1/data.h>
 #include <plumb/v1/tensor.h>
 
 #include <optional>
@@ -61,7 +62,7 @@ class Plugin {
 };
 
 /// Later releases may add precisions.
-enum class Precision { Fp32, Fp16, Bf16 };
+enum class Precision { Fp32, Fp16, Bf16, Int8, Int12, Int16 };
 
 /// The nodes whose names match `glob`, in which * is any text, compute in `precision`.
 struct LayerPrecision {
@@ -81,6 +82,22 @@ struct Pictures {
   Resize resize = Resize::Stretch;
 };
 
+/// How ranges are chosen. Later releases may add methods.
+enum class Calibration { MinMax, Percentile, Entropy, Mse };
+
+/// How an integer precision is reached.
+struct QuantizerOptions {
+  Data calibrate = {};  ///< What ranges are learned from. By default, the data of the call.
+  std::optional<Calibration> calibration = {};  ///< By default Mse, or MinMax if that does better.
+  std::optional<bool> per_channel = {};         ///< The scales of weights. By default, true.
+  std::optional<bool> symmetric = {};           ///< Of activations. By default, false.
+  bool power_of_two = false;                    ///< Only such scales.
+  std::optional<int> weight_bits = {};          ///< From 4 to 16. By default, the precision's.
+  std::optional<int> activation_bits = {};      ///< Likewise.
+  bool tuning = true;  ///< Equalization, bias correction and other adjustments, if they help.
+  bool quantize_all = false;  ///< Round every tensor but the outputs.
+};
+
 /// What to make of a model. Inputs and outputs keep their types at every precision.
 struct BuildOptions {
   std::optional<Precision> precision = {};            ///< By default, as the model is typed.
@@ -89,6 +106,7 @@ struct BuildOptions {
   std::vector<std::string> outputs = {};  ///< Any tensors, in place of the model's own outputs.
   std::optional<Pictures> pictures = {};  ///< By default, those that an engine file holds.
   std::vector<Plugin> plugins = {};  ///< An engine file needs them again, and loads none by itself.
+  std::optional<QuantizerOptions> quantizer = {};  ///< Only for an integer precision.
 };
 
 /// An input or output, as the model declares it.
@@ -128,7 +146,8 @@ class PLUMB_API Engine {
   std::shared_ptr<const State> state_;
 };
 
-/// Opens an engine file, or builds an engine from a model without checking its numbers.
+/// Opens an engine file, or builds an engine from a model without checking its numbers. To
+/// quantize, which runs the model, use `build`.
 PLUMB_API Engine load(const Source& source, const BuildOptions& options = {});
 
 struct ContextOptions {

@@ -1,0 +1,97 @@
+#include "api/integers.h"
+
+#include "api/workflow.h"
+#include "passes/raise_opset.h"
+#include "quantize/lower.h"
+
+namespace plumb::api {
+namespace {
+
+Calibration inner_calibration(v1::Calibration method) {
+  switch (method) {
+    case v1::Calibration::MinMax:
+      return Calibration::MinMax;
+    case v1::Calibration::Percentile:
+      return Calibration::Percentile;
+    case v1::Calibration::Entropy:
+      return Calibration::Entropy;
+    case v1::Calibration::Mse:
+      return Calibration::Mse;
+  }
+  fail(ErrorKind::Usage, "{} is not one of plumb's calibrations", static_cast<int>(method));
+}
+
+WidthRule width_rule_of(const v1::LayerPrecision& layer) {
+  const std::optional<int> bits = integer_bits_of(layer.precision);
+  if (!bits && layer.precision != v1::Precision::Fp32) {
+    fail(ErrorKind::Usage,
+         "at an integer precision, the layers '{}' must be int8, int12, int16 or fp32", layer.glob);
+  }
+  return {layer.glob, bits.value_or(kFloatBits)};
+}
+
+}  // namespace
+
+std::optional<int> integer_bits_of(std::optional<v1::Precision> precision) {
+  switch (precision.value_or(v1::Precision::Fp32)) {
+    case v1::Precision::Int8:
+      return 8;
+    case v1::Precision::Int12:
+      return 12;
+    case v1::Precision::Int16:
+      return 16;
+    default:
+      return std::nullopt;
+  }
+}
+
+std::optional<Scheme> scheme_of(const v1::BuildOptions& options) {
+  const std::optional<int> bits = integer_bits_of(options.precision);
+  if (!bits) {
+    if (options.quantizer) {
+      fail(ErrorKind::Usage, "the quantizer's options need the precision int8, int12 or int16");
+    }
+    return std::nullopt;
+  }
+  if (options.accumulate != v1::Precision::Fp32) {
+    fail(ErrorKind::Usage, "accumulate is for float16; integer sums are exact");
+  }
+  const v1::QuantizerOptions given = options.quantizer.value_or(v1::QuantizerOptions());
+  SchemeRequest request{.bits = *bits,
+                        .weight_bits = given.weight_bits,
+                        .activation_bits = given.activation_bits,
+                        .per_channel = given.per_channel,
+                        .symmetric = given.symmetric,
+                        .power_of_two = given.power_of_two,
+                        .tuning = given.tuning,
+                        .quantize_all = given.quantize_all};
+  if (given.calibration) {
+    request.calibration = inner_calibration(*given.calibration);
+  }
+  for (const v1::LayerPrecision& layer : options.layer_precisions) {
+    request.layers.push_back(width_rule_of(layer));
+  }
+  return resolve(request);
+}
+
+bool is_given(const v1::Data& data) {
+  return data.loader() || data.count() > 0 || !data.paths().empty();
+}
+
+const v1::Data& calibration_of(const v1::BuildOptions& options, const v1::Data& data) {
+  return options.quantizer && is_given(options.quantizer->calibrate) ? options.quantizer->calibrate
+                                                                     : data;
+}
+
+Quantized quantize_and_note(Model& model, const Scheme& scheme, Laboratory& calibration) {
+  Quantized quantized = quantize(model.graph, scheme, calibration);
+  model.notes.insert(model.notes.end(), quantized.notes.begin(), quantized.notes.end());
+  return quantized;
+}
+
+void adopt(Model& model, const IntegerPlan& plan) {
+  model.graph = lower(plan);
+  respell(model, required_opset(model.graph));
+}
+
+}  // namespace plumb::api
