@@ -63,7 +63,7 @@ void note_unchecked_readings(const Measurement& measurement, Notes& notes) {
                                 measurement.label(), counted(partly, "sample")));
   }
   const auto skipped = static_cast<int64_t>(readings.size() - measurement.count_judged());
-  if (skipped == 0 || !measurement.part.empty() || measurement.probe.kind == ProbeKind::Indices) {
+  if (skipped == 0 || !measurement.part.empty() || measurement.mean_agreement()) {
     return;
   }
   notes.push_back(fmt::format("{} is unchecked in {}: {}", measurement.label(),

@@ -27,6 +27,11 @@ std::string of_samples(size_t count, size_t total) {
 std::vector<const Measurement*> worth_printing(const CheckResult& result) {
   std::vector<const Measurement*> chosen;
   for (const Measurement& measurement : result.verdict.measurements) {
+    // Inside a selection, near ties reorder the indices and mean nothing to the user.
+    if (measurement.probe.kind == ProbeKind::Indices &&
+        measurement.probe.tensor != measurement.probe.output) {
+      continue;
+    }
     if (measurement.part.empty() || &measurement == result.verdict.worst() ||
         measurement.count_below(result.pass_mark_db) > 0) {
       chosen.push_back(&measurement);
@@ -116,9 +121,11 @@ Json to_json(const std::vector<LayerRow>& rows) {
 std::string summarize(const Measurement& measurement, double pass_mark_db) {
   const std::string label = measurement.label();
   const Reading* worst = measurement.worst();
-  if (const std::optional<double> agreement = measurement.mean_agreement()) {
-    return fmt::format("{}: {:.1f}% of the indices agree", label,
-                       std::floor(*agreement * 1000) / 10);
+  const std::optional<double> agreement = measurement.mean_agreement();
+  if (agreement && (worst == nullptr || *worst->sqnr_db >= pass_mark_db)) {
+    return fmt::format(
+        "{}: {:.1f}% of the {}", label, std::floor(*agreement * 1000) / 10,
+        measurement.probe.kind == ProbeKind::Indices ? "indices agree" : "boxes have a match");
   }
   if (worst == nullptr) {
     return label + ": unchecked";

@@ -138,6 +138,9 @@ void Judge::add_readings(Verdict& verdict, size_t sample, const Expectation& exp
     } else if (probes_[i].kind != ProbeKind::Indices && found) {
       wholes[i] = read_values(wanted, found, is_trusted_);
     }
+    if (probes_[i].kind == ProbeKind::Selected) {
+      wholes[i].agreement = match_boxes(wanted, found);
+    }
     record(wholes[i]);
     if (parts_[i]) {
       const size_t count = parts_[i]->part_count();

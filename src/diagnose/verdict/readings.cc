@@ -1,6 +1,7 @@
 #include "diagnose/verdict/readings.h"
 
 #include <cmath>
+#include <numeric>
 #include <set>
 
 #include "measure/range.h"
@@ -30,6 +31,32 @@ std::multiset<std::vector<int64_t>> rows_of(const Tensor& tensor) {
     rows.emplace(row, row + width);
   }
   return rows;
+}
+
+// A row holds four coordinates, and perhaps a score, a class and a picture's number.
+constexpr int64_t kNarrowestBoxRow = 4;
+constexpr int64_t kWidestBoxRow = 7;
+constexpr int64_t kMostMatchedBoxes = 2000;
+constexpr double kBoxTolerance = 0.05;
+
+bool is_box_list(const Tensor& tensor) {
+  return tensor.rank() >= 2 && tensor.shape().back() >= kNarrowestBoxRow &&
+         tensor.shape().back() <= kWidestBoxRow &&
+         tensor.size() <= kMostMatchedBoxes * tensor.shape().back();
+}
+
+/// A share of each column's largest magnitude; none for a column of whole numbers, such as classes.
+std::vector<double> column_tolerances(const std::vector<double>& values, size_t width) {
+  std::vector<double> tolerances(width);
+  std::vector<bool> has_fractions(width);
+  for (size_t i = 0; i < values.size(); ++i) {
+    tolerances[i % width] = std::max(tolerances[i % width], kBoxTolerance * std::abs(values[i]));
+    has_fractions[i % width] = has_fractions[i % width] || values[i] != std::floor(values[i]);
+  }
+  for (size_t column = 0; column < width; ++column) {
+    tolerances[column] = has_fractions[column] ? tolerances[column] : 0;
+  }
+  return tolerances;
 }
 
 double share(size_t part, size_t whole) {
@@ -120,6 +147,38 @@ Reading read_indices(const Tensor& expected, const Tensor& actual) {
     same += found.extract(row).empty() ? 0 : 1;
   }
   return {.agreement = share(same, most)};
+}
+
+std::optional<double> match_boxes(const Tensor& expected, const Tensor& actual) {
+  if (!is_box_list(expected) || !is_box_list(actual) ||
+      expected.shape().back() != actual.shape().back()) {
+    return std::nullopt;
+  }
+  const auto width = static_cast<size_t>(expected.shape().back());
+  const std::vector<double> wanted = expected.to_doubles();
+  const std::vector<double> found = actual.to_doubles();
+  const std::vector<double> tolerances = column_tolerances(wanted, width);
+  const auto are_twins = [&](size_t a, size_t b) {
+    for (size_t column = 0; column < width; ++column) {
+      if (!(std::abs(wanted[a * width + column] - found[b * width + column]) <=
+            tolerances[column])) {
+        return false;
+      }
+    }
+    return true;
+  };
+  std::vector<size_t> free(found.size() / width);
+  std::iota(free.begin(), free.end(), 0);
+  size_t matched = 0;
+  for (size_t row = 0; row < wanted.size() / width; ++row) {
+    const auto twin =
+        std::find_if(free.begin(), free.end(), [&](size_t other) { return are_twins(row, other); });
+    if (twin != free.end()) {
+      free.erase(twin);
+      ++matched;
+    }
+  }
+  return share(matched, std::max(wanted.size(), found.size()) / width);
 }
 
 Reading read_finiteness(const Tensor& expected, const Tensor& actual) {

@@ -29,4 +29,8 @@ Reading read_indices(const Tensor& expected, const Tensor& actual);
 /// For a tensor whose elements cannot be paired with the reference's: is it as finite?
 Reading read_finiteness(const Tensor& expected, const Tensor& actual);
 
+/// For a list of boxes: the share of its rows that have a near twin, in any order. Nothing for a
+/// tensor that is no such list.
+std::optional<double> match_boxes(const Tensor& expected, const Tensor& actual);
+
 }  // namespace plumb
