@@ -8,6 +8,7 @@ namespace plumb::cli {
 
 Command check_command();
 Command fix_command();
+Command eval_command();
 Command build_command();
 Command convert_command();
 Command run_command();
@@ -17,8 +18,8 @@ Command inspect_command();
 /// In the order in which help lists them.
 inline std::vector<Command> all_commands() {
   return {
-      check_command(), fix_command(),     build_command(),   run_command(),
-      bench_command(), inspect_command(), convert_command(),
+      check_command(), fix_command(),   eval_command(),    build_command(),
+      run_command(),   bench_command(), inspect_command(), convert_command(),
   };
 }
 

@@ -6,7 +6,10 @@
 #include "cli/integer_options.h"
 #include "cli/options.h"
 #include "cli/precision_options.h"
+#include "cli/scoring_options.h"
 #include "kernels/thread_pool.h"
+#include "quantize/lower.h"
+#include "report/eval_report.h"
 #include "report/fix_report.h"
 #include "report/integer_report.h"
 #include "report/progress.h"
@@ -39,7 +42,63 @@ RepairOptions chosen_repairs(const Arguments& arguments) {
   return options;
 }
 
-ExitStatus fix_integers(Model& model, const Scheme& scheme, const Samples& samples,
+OptionGroup drop_options() {
+  OptionGroup group = scoring_options();
+  group.options.insert(
+      group.options.begin(),
+      {.name = "--max-drop",
+       .value = "POINTS",
+       .help = "At an integer precision, the percentage points by which top-1 or AP50 may fall. "
+               "It replaces the default pass mark."});
+  return group;
+}
+
+void require_sound_drop(const Arguments& arguments) {
+  const std::optional<double> drop = arguments.number("--max-drop");
+  for (const Option& option : scoring_options().options) {
+    if (!drop && arguments.has(option.name)) {
+      fail(ErrorKind::Usage, "{} has no effect without --max-drop POINTS", option.name);
+    }
+  }
+  if (drop && (*drop < 0 || *drop > 100)) {
+    fail(ErrorKind::Usage, "--max-drop needs 0 to 100 percentage points, found {}", *drop);
+  }
+  if (drop && !integer_bits_named(arguments.text("--precision"))) {
+    fail(ErrorKind::Usage, "--max-drop needs an integer precision, as with --precision int8");
+  }
+}
+
+IntegerFixOptions chosen_goal(const Arguments& arguments, const Scheme& scheme,
+                              std::optional<AccuracyScorer>& scorer) {
+  IntegerFixOptions options{
+      .min_sqnr_db = arguments.number("--min-sqnr"),
+      .allows_float = !arguments.has("--no-fp32") && scheme.profile != Profile::Tidl};
+  if (scorer) {
+    // The goal rises from the pass mark until the drop is small enough, so a low one lets it
+    // decide.
+    options.min_sqnr_db = options.min_sqnr_db.value_or(0);
+    constexpr double kRounding = 1e-9;
+    const double most = arguments.number("--max-drop").value_or(0) + kRounding;
+    options.is_acceptable = [&scorer, most](const Graph& graph) {
+      return scorer && scorer->drop_of(graph) <= most;
+    };
+  }
+  return options;
+}
+
+void report_drop(AccuracyScorer& scorer, const IntegerPlan& original, const IntegerFix& result,
+                 Progress& progress, const Invocation& invocation) {
+  DropOutcome outcome{.max_drop = invocation.arguments.number("--max-drop").value_or(0),
+                      .before = scorer.compare(lower(original))};
+  if (result.plan) {
+    outcome.after = scorer.compare(lower(*result.plan));
+  }
+  progress.clear();
+  print_drop(invocation.out, scorer, outcome);
+  invocation.report["accuracy"] = to_json(scorer, outcome);
+}
+
+ExitStatus fix_integers(Model& model, const Scheme& scheme, const DataOptions& data,
                         ThreadPool& pool, const Invocation& invocation) {
   const Arguments& arguments = invocation.arguments;
   for (const char* option : {"--keep-constants", "--headroom", "--reference"}) {
@@ -48,15 +107,18 @@ ExitStatus fix_integers(Model& model, const Scheme& scheme, const Samples& sampl
            option);
     }
   }
+  const auto samples = open_samples(model.graph, data);
   const auto calibration_samples = open_calibration(model, arguments);
   Progress progress;
   const ProgressCallback report = std::bind_front(&Progress::update, &progress);
   Laboratory calibration(model.graph, *calibration_samples, pool, report);
-  Laboratory laboratory(model.graph, samples, pool, report);
+  Laboratory laboratory(model.graph, *samples, pool, report);
+  std::optional<AccuracyScorer> scorer;
+  if (arguments.has("--max-drop")) {
+    scorer.emplace(model.graph, *samples, laboratory, chosen_scoring(arguments, data));
+  }
   const Quantized quantized = quantize_chosen(model, scheme, calibration, invocation);
-  const IntegerFixOptions options{
-      .min_sqnr_db = arguments.number("--min-sqnr"),
-      .allows_float = !arguments.has("--no-fp32") && scheme.profile != Profile::Tidl};
+  const IntegerFixOptions options = chosen_goal(arguments, scheme, scorer);
   const IntegerFix result =
       fix_planned(model.graph, quantized.plan, calibration, laboratory, options);
   progress.clear();
@@ -65,16 +127,21 @@ ExitStatus fix_integers(Model& model, const Scheme& scheme, const Samples& sampl
   }
   print_fix(invocation.out, result, arguments.text("-o"));
   print_tuning(invocation.out, quantized.steps);
-  add_to_json(invocation.report, result, samples);
+  add_to_json(invocation.report, result, *samples);
+  if (scorer) {
+    report_drop(*scorer, quantized.plan, result, progress, invocation);
+  }
   if (result.plan) {
     advise_on_integers(model, *result.plan, invocation);
   }
-  report_notes_apart(invocation, {model.notes, samples.notes()});
+  report_notes_apart(invocation, {scorer ? scorer->notes() : std::vector<std::string>(),
+                                  model.notes, samples->notes()});
   return result.plan ? ExitStatus::Done : ExitStatus::Wrong;
 }
 
 ExitStatus run(const Invocation& invocation) {
   const Arguments& arguments = invocation.arguments;
+  require_sound_drop(arguments);
   const RepairOptions repairs = chosen_repairs(arguments);
   ThreadPool pool(chosen_threads(arguments));
   require_exportable(arguments, {FileKind::Onnx, FileKind::Engine});
@@ -93,7 +160,7 @@ ExitStatus run(const Invocation& invocation) {
          "a repair can be verified only on real data; name some with --input PATH");
   }
   if (const std::optional<Scheme> scheme = chosen_scheme(arguments)) {
-    return fix_integers(model, *scheme, *open_samples(model.graph, data), pool, invocation);
+    return fix_integers(model, *scheme, data, pool, invocation);
   }
   if (options.precision.changes_nothing() && is_quantized(model.graph)) {
     fail(ErrorKind::Usage,
@@ -134,8 +201,8 @@ Command fix_command() {
           "keeps the fewest nodes in float32. It aims 10 dB above the pass mark, and verifies "
           "the result on every sample. The exit status is 1 if no repair is found.",
       .groups = {model_options(), export_options("OUT.onnx|OUT.plumb"), precision_options(),
-                 repair_options(), quantizer_options(), verdict_options(), data_options(),
-                 runtime_options()},
+                 repair_options(), quantizer_options(), verdict_options(), drop_options(),
+                 data_options(), runtime_options()},
       .examples =
           {{"A float16 model that works",
             "plumb fix model.onnx --precision fp16 --input samples/ -o model.fp16.onnx"},

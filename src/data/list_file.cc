@@ -85,22 +85,6 @@ std::string label_in(std::string_view rest) {
   return std::string(rest);
 }
 
-/// The ways in which a line may divide into a path and a label, the longest path first.
-std::vector<ListedFile> readings_of(std::string_view line) {
-  std::vector<ListedFile> readings;
-  if (line.starts_with('"') || line.starts_with('\'')) {
-    if (const size_t close = line.find(line.front(), 1); close != std::string_view::npos) {
-      readings.push_back(
-          {std::string(line.substr(1, close - 1)), label_in(line.substr(close + 1))});
-    }
-  }
-  for (size_t end = line.size(); end != 0 && end != std::string_view::npos;
-       end = line.find_last_of(kSeparators, end - 1)) {
-    readings.push_back({std::string(line.substr(0, end)), label_in(line.substr(end))});
-  }
-  return readings;
-}
-
 std::optional<ListedFile> resolve(std::string_view line, const std::string& folder) {
   for (const ListedFile& reading : readings_of(line)) {
     std::string forward = reading.path;
@@ -128,11 +112,14 @@ bool is_heading(std::string_view line, const std::string& list) {
          line.find_first_of("./\\") == std::string_view::npos && !resolve(line, folder_of(list));
 }
 
-ListedFile read_line(std::string_view line, const std::string& list, Notes& notes) {
+void require_text(std::string_view line) {
   if (line.size() > kLongestLine || line.find('\0') != std::string_view::npos) {
     fail(ErrorKind::Malformed, "expected a path, found binary data or more than {}",
          counted(kLongestLine, "byte"));
   }
+}
+
+ListedFile read_line(std::string_view line, const std::string& list, Notes& notes) {
   if (const std::optional<ListedFile> file = resolve(line, folder_of(list))) {
     return *file;
   }
@@ -148,9 +135,24 @@ ListedFile read_line(std::string_view line, const std::string& list, Notes& note
 
 }  // namespace
 
-std::vector<ListedFile> read_list_file(const std::string& path, Notes& notes) {
+std::vector<ListedFile> readings_of(std::string_view line) {
+  std::vector<ListedFile> readings;
+  if (line.starts_with('"') || line.starts_with('\'')) {
+    if (const size_t close = line.find(line.front(), 1); close != std::string_view::npos) {
+      readings.push_back(
+          {std::string(line.substr(1, close - 1)), label_in(line.substr(close + 1))});
+    }
+  }
+  for (size_t end = line.size(); end != 0 && end != std::string_view::npos;
+       end = line.find_last_of(kSeparators, end - 1)) {
+    readings.push_back({std::string(line.substr(0, end)), label_in(line.substr(end))});
+  }
+  return readings;
+}
+
+void for_each_list_line(const std::string& path, Notes& notes,
+                        const std::function<void(std::string_view)>& visit) {
   const std::string text = decoded(MappedFile(path).text());
-  std::vector<ListedFile> files;
   size_t number = 0;
   for (std::string_view rest = text; !rest.empty();) {
     const size_t end = std::min(rest.find_first_of("\r\n"), rest.size());
@@ -160,10 +162,18 @@ std::vector<ListedFile> read_list_file(const std::string& path, Notes& notes) {
     if (number == 1 && line.size() <= kLongestLine && is_heading(line, path)) {
       notes.add(fmt::format("the first line of {} was taken as a heading", path));
     } else if (!is_blank_or_comment(line)) {
-      files.push_back(within(fmt::format("{}, line {}", path, number),
-                             [&] { return read_line(line, path, notes); }));
+      within(fmt::format("{}, line {}", path, number), [&] {
+        require_text(line);
+        visit(line);
+      });
     }
   }
+}
+
+std::vector<ListedFile> read_list_file(const std::string& path, Notes& notes) {
+  std::vector<ListedFile> files;
+  for_each_list_line(path, notes,
+                     [&](std::string_view line) { files.push_back(read_line(line, path, notes)); });
   if (files.empty()) {
     fail(ErrorKind::Usage, "{} lists no files; expected one path a line", path);
   }

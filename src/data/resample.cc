@@ -36,24 +36,6 @@ std::vector<Taps> axis_taps(int64_t stored, int64_t scaled, int64_t wanted) {
   return all;
 }
 
-struct Size {
-  int64_t width;
-  int64_t height;
-};
-
-Size scaled_size(const Picture& picture, Size wanted, ResizeMode mode) {
-  if (mode == ResizeMode::Stretch) {
-    return wanted;
-  }
-  const double across = static_cast<double>(wanted.width) / static_cast<double>(picture.width);
-  const double down = static_cast<double>(wanted.height) / static_cast<double>(picture.height);
-  const double factor = mode == ResizeMode::Crop ? std::max(across, down) : std::min(across, down);
-  const auto scale = [&](int64_t size) {
-    return std::max<int64_t>(std::llround(static_cast<double>(size) * factor), 1);
-  };
-  return {scale(picture.width), scale(picture.height)};
-}
-
 /// One new row, still of the picture's width.
 void blend_rows(const Picture& picture, const Taps& taps, std::vector<float>& row) {
   std::fill(row.begin(), row.end(), 0.0F);
@@ -68,9 +50,22 @@ void blend_rows(const Picture& picture, const Taps& taps, std::vector<float>& ro
 
 }  // namespace
 
+PixelSize scaled_size(PixelSize picture, PixelSize wanted, ResizeMode mode) {
+  if (mode == ResizeMode::Stretch) {
+    return wanted;
+  }
+  const double across = static_cast<double>(wanted.width) / static_cast<double>(picture.width);
+  const double down = static_cast<double>(wanted.height) / static_cast<double>(picture.height);
+  const double factor = mode == ResizeMode::Crop ? std::max(across, down) : std::min(across, down);
+  const auto scale = [&](int64_t size) {
+    return std::max<int64_t>(std::llround(static_cast<double>(size) * factor), 1);
+  };
+  return {scale(picture.width), scale(picture.height)};
+}
+
 std::vector<float> resample(const Picture& picture, int64_t width, int64_t height,
                             ResizeMode mode) {
-  const Size scaled = scaled_size(picture, {width, height}, mode);
+  const PixelSize scaled = scaled_size({picture.width, picture.height}, {width, height}, mode);
   const std::vector<Taps> columns = axis_taps(picture.width, scaled.width, width);
   const auto channels = static_cast<size_t>(picture.channels);
   const float unit = static_cast<float>(picture.white) / 255;

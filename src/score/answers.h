@@ -1,0 +1,55 @@
+#pragma once
+
+// What a model says of a sample, and what is true of it. A classifier's have no boxes.
+
+#include <cstdint>
+#include <map>
+#include <string>
+#include <vector>
+
+namespace plumb {
+
+struct BoxEdges {
+  double left = 0;
+  double top = 0;
+  double right = 0;
+  double bottom = 0;
+
+  double area() const;
+  double area_shared_with(const BoxEdges& other) const;
+
+  /// Intersection over union.
+  double overlap(const BoxEdges& other) const;
+};
+
+struct Prediction {
+  int64_t label = 0;
+  double score = 0;
+  BoxEdges box;
+};
+
+/// For one sample, by falling score.
+using Predictions = std::vector<Prediction>;
+
+struct Annotation {
+  int64_t label = 0;
+  BoxEdges box;
+  bool is_crowd = false;  ///< It need not be found, and what is found inside it is not false.
+};
+
+struct SampleTruth {
+  std::vector<Annotation> objects;
+  int64_t width = 0;  ///< Of the picture that the boxes are in. 0 stands for the model's input.
+  int64_t height = 0;
+};
+
+struct GroundTruth {
+  std::string source;  ///< For messages.
+  std::vector<SampleTruth> samples;
+  bool has_boxes = false;
+
+  /// A COCO file's categories, or the class names that were numbered in alphabetical order.
+  std::map<int64_t, std::string> categories;
+};
+
+}  // namespace plumb

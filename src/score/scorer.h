@@ -1,0 +1,84 @@
+#pragma once
+
+#include <optional>
+
+#include "data/notes.h"
+#include "data/open_samples.h"
+#include "diagnose/laboratory.h"
+#include "score/marks.h"
+#include "score/numbering.h"
+
+namespace plumb {
+
+struct ScoringOptions {
+  std::string labels;  ///< A file. Without one, the labels that `input` carries, if any.
+  std::string input;
+  std::string classes;  ///< A file that names the model's classes.
+  std::optional<int64_t> label_offset;
+  std::optional<HeadKind> head;
+  ResizeMode resize = ResizeMode::Stretch;
+  double min_score = 0.5;
+  double nms_overlap = 0.6;
+};
+
+struct ChangedSample {
+  std::string path;
+  std::string description;
+};
+
+/// An engine's accuracy, beside the reference's.
+struct AccuracyChange {
+  std::vector<AccuracyMetric> metrics;
+  ConfidenceInterval interval;  ///< Of the headline's difference.
+  size_t changed_count = 0;
+  std::vector<ChangedSample> changed_most;
+};
+
+/// Scores a reference model, and then any number of engines against it. Samples are streamed: only
+/// each one's best classes or boxes are kept.
+class AccuracyScorer {
+ public:
+  /// The laboratory holds `samples`, and must outlive the scorer.
+  AccuracyScorer(const Graph& reference, const OpenedSamples& samples, const Laboratory& laboratory,
+                 ScoringOptions options);
+
+  std::vector<AccuracyMetric> reference_metrics() const { return reference_marks_->metrics(); }
+  AccuracyChange compare(const Graph& engine);
+
+  /// How far the headline falls, in percentage points.
+  double drop_of(const Graph& engine);
+
+  HeadKind head() const { return head_; }
+  size_t sample_count() const { return paths_.size(); }
+  const ScoringOptions& options() const { return options_; }
+
+  /// Empty if the reference's own answers are the labels.
+  const std::string& label_source() const { return truth_.source; }
+  std::vector<std::string> notes() const { return notes_.list(); }
+
+ private:
+  void read_truth();
+  void choose_head(const Tensor& output, const Tensors& inputs);
+  std::vector<Predictions> predict(const Graph& graph, std::string_view role);
+  Predictions read_output(const Tensor& output, const Tensors& inputs, size_t sample) const;
+  void adopt_reference_answers();
+  void choose_numbering();
+  std::unique_ptr<MarkSheet> mark(std::vector<Predictions> predictions,
+                                  const ClassNumbering& numbering) const;
+  void note_poor_reference();
+
+  const Laboratory& laboratory_;
+  ScoringOptions options_;
+  std::vector<std::string> paths_;
+  std::vector<std::string> classes_;
+  Notes notes_;
+  GroundTruth truth_;
+  std::string output_name_;
+  HeadKind head_ = HeadKind::Classes;
+  Shape output_shape_;  ///< The reference's, on the first sample.
+  ClassNumbering numbering_;
+  std::vector<Predictions> reference_;
+  std::unique_ptr<MarkSheet> reference_marks_;
+};
+
+}  // namespace plumb
