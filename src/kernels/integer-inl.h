@@ -124,7 +124,14 @@ class ByteWriter {
     const auto upper = kCount > 2 ? packed_pair(steps[2 % kCount], steps[3 % kCount]) : lower;
     const auto levels = hn::Xor(packed_bytes(lower, upper), hn::Set(bytes, sign_));
 #if HWY_TARGET == HWY_AVX3 && !HWY_IS_ASAN
-    hn::BlendedStore(levels, hn::FirstN(bytes, static_cast<size_t>(count)), bytes, to);
+    // A store wider than it need be would often straddle two cache lines.
+    if constexpr (kCount == 1) {
+      store_first_bytes(hn::LowerHalf(hn::LowerHalf(levels)), to, count);
+    } else if constexpr (kCount == 2) {
+      store_first_bytes(hn::LowerHalf(levels), to, count);
+    } else {
+      store_first_bytes(levels, to, count);
+    }
 #else
     uint8_t lanes[4 * kLanes];
     hn::StoreU(levels, bytes, lanes);
@@ -148,6 +155,12 @@ class ByteWriter {
 #if PLUMB_X86_VECTORS
   using Shorts = hn::Vec<hn::Repartition<int16_t, Ints>>;
   using Bytes = hn::Vec<hn::Repartition<uint8_t, Ints>>;
+
+  template <typename SomeBytes>
+  static HWY_INLINE void store_first_bytes(SomeBytes levels, uint8_t* to, int64_t count) {
+    const hn::DFromV<SomeBytes> tag;
+    hn::BlendedStore(levels, hn::FirstN(tag, static_cast<size_t>(count)), tag, to);
+  }
 
   /// As unsigned levels, mixed within each 128-bit block.
   HWY_INLINE Shorts packed_pair(Vec a, Vec b) const {

@@ -9,8 +9,10 @@ namespace plumb {
 namespace {
 
 constexpr int64_t kTileRows = IntegerBlock::kTileRows;
-constexpr int64_t kMostRows = IntegerBlock::kMostRows;
+constexpr int64_t kFewestRows = 10 * kTileRows;  // in a full block
+constexpr int64_t kMostRows = 4 * kFewestRows;
 constexpr int64_t kMostColumns = IntegerBlock::kMostColumns;
+constexpr int64_t kMostSums = kFewestRows * kMostColumns;
 constexpr int64_t kLaneBytes = sizeof(int32_t);
 
 constexpr std::array<int32_t, kMostColumns> kZeros{};
@@ -71,7 +73,13 @@ void IntegerProduct::cut_tasks(int threads) {
   constexpr int64_t kColumnBlockBytes = 192 << 10;
   constexpr int64_t kTasksPerThread = 4;
   const int64_t wanted = threads == 1 ? 1 : divide_up(threads * kTasksPerThread, products_);
-  row_blocks_ = divide_up(rows_, kMostRows);
+  // Narrow, shallow blocks are made taller, or starting them would cost as much as their work.
+  constexpr int64_t kInputBlockBytes = 16 << 10;
+  const int64_t widest = panels_.width(panels_.count() - 1);
+  const int64_t row_bytes = (slabs_.back().first_step + slabs_.back().steps) * kLaneBytes;
+  const int64_t tallest = std::clamp(std::min(kMostSums / widest, kInputBlockBytes / row_bytes),
+                                     kFewestRows, kMostRows);
+  row_blocks_ = divide_up(rows_, tallest / kTileRows * kTileRows);
   column_blocks_ = std::max(divide_up(panels_.size() * kLaneBytes, kColumnBlockBytes),
                             divide_up(wanted, row_blocks_));
   column_blocks_ =
@@ -106,7 +114,7 @@ void IntegerProduct::run_task(const Arguments& arguments, int64_t task) const {
   }
   std::fill(offsets.begin() + rows, offsets.begin() + round_up(rows, kTileRows), offsets[0]);
 
-  alignas(64) std::array<int32_t, kMostRows * kMostColumns> sums;
+  alignas(64) std::array<int32_t, kMostSums> sums;
   const std::byte* input = arguments.a + offset_of(shape_.a_matrices, product) * input_size_;
   const int32_t* matrix = arguments.b + offset_of(shape_.b_matrices, product) * panels_.size();
   const int64_t stride = shape_.columns * (shape_.side_by_side ? products_ : 1);
@@ -182,7 +190,7 @@ void IntegerProduct::run_wide(Piece& piece) const {
   const int64_t width = piece.block.results.stride;
   const int64_t count = piece.block.rows * width;
   const int64_t first = panels_.first_column(piece.panel);
-  alignas(64) std::array<int64_t, kMostRows * kMostColumns> totals;
+  alignas(64) std::array<int64_t, kMostSums> totals;
   for (int64_t i = 0; i < width; ++i) {
     totals[i] = start_of(piece, first + i);
   }
@@ -197,7 +205,7 @@ void IntegerProduct::run_wide(Piece& piece) const {
       add_to_totals(piece.block.sums, plane * IntegerScheme::kPlaneBits, totals.data(), count);
     }
   }
-  alignas(64) std::array<float, kMostRows * kMostColumns> rounded;
+  alignas(64) std::array<float, kMostSums> rounded;
   std::transform(totals.begin(), totals.begin() + count, rounded.begin(),
                  [](int64_t total) { return static_cast<float>(total); });
   requantize(rule_, rounded.data(), piece.block.results);

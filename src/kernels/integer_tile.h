@@ -27,7 +27,6 @@ struct IntegerRun {
 /// Rows of the input, against a stretch of one panel of weights. No sum may leave int32.
 struct IntegerBlock {
   static constexpr int64_t kTileRows = 6;
-  static constexpr int64_t kMostRows = 10 * kTileRows;
   static constexpr int64_t kMostColumns = 64;
 
   const std::byte* input = nullptr;

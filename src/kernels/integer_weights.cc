@@ -58,7 +58,11 @@ IntegerPanels::IntegerPanels(const IntegerScheme& scheme, int64_t runs, int64_t 
       count_(divide_up(vectors_, integer_kernels().most_vectors)),
       planes_(scheme.planes),
       steps_per_run_(divide_up(run_length, scheme.terms_per_step())),
-      steps_(runs * steps_per_run_) {}
+      steps_(runs * steps_per_run_) {
+  for (int64_t panel = 0; panel <= count_; ++panel) {
+    first_columns_.push_back(panel * vectors_ / count_ * lanes_);
+  }
+}
 
 IntegerPacker::IntegerPacker(const IntegerScheme& scheme, IntegerMatrices source)
     : scheme_(scheme),

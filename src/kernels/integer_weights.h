@@ -54,7 +54,8 @@ class IntegerPanels {
   int64_t steps_per_run() const { return steps_per_run_; }
   int64_t steps() const { return steps_; }
 
-  int64_t first_column(int64_t panel) const { return panel * vectors_ / count_ * lanes_; }
+  /// No panel is wider than the last.
+  int64_t first_column(int64_t panel) const { return first_columns_[static_cast<size_t>(panel)]; }
   int64_t width(int64_t panel) const { return first_column(panel + 1) - first_column(panel); }
 
   int64_t start(int64_t panel, int64_t plane) const {
@@ -70,6 +71,7 @@ class IntegerPanels {
   int64_t planes_;
   int64_t steps_per_run_;
   int64_t steps_;
+  std::vector<int64_t> first_columns_;
 };
 
 /// Matrices of integers, where they lie.
