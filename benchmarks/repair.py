@@ -56,7 +56,9 @@ def main() -> None:
         bench = plumb("bench", model)
         forward = bench["latency_ms"]["median"] / 1e3
         print(f"{processor()}, {bench['threads']} threads: a pass takes {forward * 1e3:.0f} ms\n")
-        print(table_heading(["Samples", "check (s)", "Passes a sample", "fix (s)", "Passes a sample"]))
+        print(
+            table_heading(["Samples", "check (s)", "Passes a sample", "fix (s)", "Passes a sample"])
+        )
         for count in counts:
             data = folder / f"samples_{count}"
             data.mkdir()

@@ -28,7 +28,9 @@ def conv(net, x, gains=1.0, *, reads=CHANNELS, input_gains=1.0, depthwise=False,
     weights *= np.reshape(gains, (-1, 1, 1, 1)) * np.reshape(input_gains, (1, -1, 1, 1))
     bias = net.random.normal(0, 0.1, CHANNELS) * (1 if depthwise else gains)
     constants = (weights.astype(np.float32), bias.astype(np.float32))
-    return net.op("Conv", x, *constants, pads=[1] * 4, group=CHANNELS if depthwise else 1, name=name)
+    return net.op(
+        "Conv", x, *constants, pads=[1] * 4, group=CHANNELS if depthwise else 1, name=name
+    )
 
 
 def relu6(net, x):
@@ -40,7 +42,9 @@ def healthy():
     stem = relu6(net, conv(net, x, name="stem"))
     branch = conv(net, relu6(net, conv(net, stem, depthwise=True, name="middle")))
     pooled = net.op("GlobalAveragePool", net.op("Relu", net.op("Add", stem, branch)))
-    logits = net.op("Gemm", net.op("Flatten", pooled), net.weights(5, CHANNELS), transB=1, name="head")
+    logits = net.op(
+        "Gemm", net.op("Flatten", pooled), net.weights(5, CHANNELS), transB=1, name="head"
+    )
     return Case(net, [net.op("Softmax", logits), logits], samples)
 
 
@@ -285,7 +289,17 @@ def test_calibration_on_other_data_is_named(plumb, factor, phrase):
     assert causes_of(reply) == {("before", "calibration")}
 
     # The same, for a model that arrives with those ranges.
-    plumb("convert", "model.onnx", "--precision", "int8", "--calibrate", "scaled", "--no-tuning", "-o", "q.onnx")
+    plumb(
+        "convert",
+        "model.onnx",
+        "--precision",
+        "int8",
+        "--calibrate",
+        "scaled",
+        "--no-tuning",
+        "-o",
+        "q.onnx",
+    )
     reply = plumb("check", "q.onnx", "--input", "samples", "--reference", "model.onnx")
     assert causes_of(reply.expect(1, phrase)) == {("before", "calibration")}
 
@@ -316,7 +330,9 @@ def test_fix_splits_a_concat_before_it_widens_anything(plumb):
 def test_fix_widens_only_the_layer_at_fault(plumb, flags, method):
     case = loud_filter()
     case.outputs = [conv(case.net, case.outputs[0])]
-    reply = command(plumb, "fix", case, *PLAIN, *flags, "--min-sqnr", 19, "-o", "out.onnx").expect(0)
+    reply = command(plumb, "fix", case, *PLAIN, *flags, "--min-sqnr", 19, "-o", "out.onnx").expect(
+        0
+    )
     assert reply.report["wide_layers"] == ["loud"]
     assert reply.report["wide_mac_share"] == 0.5
     assert method in [each["method"] for each in reply.report["changes"]]
@@ -332,7 +348,9 @@ def test_fix_says_when_no_repair_is_allowed(plumb):
 def test_an_engine_gives_the_bits_of_a_run(plumb):
     case = healthy()
     command(plumb, "build", case, "-o", "out.plumb").expect(0, "in int8")
-    direct = plumb.run("model.onnx", case.samples[0], "--precision", "int8", "--calibrate", "samples")
+    direct = plumb.run(
+        "model.onnx", case.samples[0], "--precision", "int8", "--calibrate", "samples"
+    )
     np.testing.assert_array_equal(plumb.run("out.plumb", case.samples[0])["head"], direct["head"])
 
 
@@ -344,7 +362,10 @@ def test_an_engine_gives_the_bits_of_a_run(plumb):
         (["--precision", "int16", "--for", "tensorrt"], "more than 8 bits"),
         (["--precision", "int8", "--weight-bits", 17], "--weight-bits"),
         (["--precision", "int8", "--layer-precision", "stem=fp16"], "GLOB=int8"),
-        (["--precision", "int8", "--calibrate", "samples", "--layer-precision", "no=int16"], "matches no"),
+        (
+            ["--precision", "int8", "--calibrate", "samples", "--layer-precision", "no=int16"],
+            "matches no",
+        ),
     ],
 )
 def test_mistakes_are_refused(plumb, flags, phrase):

@@ -47,7 +47,13 @@ def sizes(info):
 def test_every_scope_becomes_one_resize(plumb, tmp_path, pattern):
     model = detector(tmp_path / "model.onnx")
     graph, reply = convert(plumb, model, "--replace", f"{pattern}=Resize(mode=nearest)")
-    assert [node.op_type for node in graph.node] == ["Relu", "Resize", "Resize", "MatMul", "Sigmoid"]
+    assert [node.op_type for node in graph.node] == [
+        "Relu",
+        "Resize",
+        "Resize",
+        "MatMul",
+        "Sigmoid",
+    ]
     assert [(each["block"], each["sqnr_db"]) for each in reply.report["replaced"]] == [
         ("neck/upsample", 200),
         ("neck/upsample_1", 200),
@@ -62,7 +68,9 @@ def test_every_scope_becomes_one_resize(plumb, tmp_path, pattern):
 def test_a_wrong_replacement_is_named_and_not_written(plumb, tmp_path, replacement, phrase):
     model = detector(tmp_path / "model.onnx")
     reply = plumb("convert", model, "--replace", f"upsample_1={replacement}", "-o", "out.onnx")
-    assert [each["node"] for each in reply.expect(1, phrase).report["findings"]] == ["neck/upsample_1"]
+    assert [each["node"] for each in reply.expect(1, phrase).report["findings"]] == [
+        "neck/upsample_1"
+    ]
     assert not (tmp_path / "out.onnx").exists()
 
 
@@ -75,7 +83,9 @@ def test_a_replacement_takes_the_blocks_own_constants(plumb, tmp_path):
         square = net.op("Mul", centred, centred, name=f"{scope}/square")
         variance = net.op("ReduceMean", square, axes=[-1], name=f"{scope}/variance")
         floored = net.op("Add", variance, 0.01, name=f"{scope}/add")
-        unit = net.op("Div", centred, net.op("Sqrt", floored, name=f"{scope}/sqrt"), name=f"{scope}/div")
+        unit = net.op(
+            "Div", centred, net.op("Sqrt", floored, name=f"{scope}/sqrt"), name=f"{scope}/div"
+        )
         gain = net.constant(net.random.normal(size=2).astype(np.float32), f"{scope}/gamma")
         x = net.op("Mul", unit, gain, name=scope)
     model = net.save(tmp_path / "model.onnx", x)
