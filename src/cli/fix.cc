@@ -118,6 +118,7 @@ ExitStatus fix_integers(Model& model, const Scheme& scheme, const DataOptions& d
     scorer.emplace(model.graph, *samples, laboratory, chosen_scoring(arguments, data));
   }
   const Quantized quantized = quantize_chosen(model, scheme, calibration, invocation);
+  note_shared_samples(model, arguments);
   const IntegerFixOptions options = chosen_goal(arguments, scheme, scorer);
   const IntegerFix result =
       fix_planned(model.graph, quantized.plan, calibration, laboratory, options);

@@ -167,6 +167,14 @@ std::unique_ptr<OpenedSamples> open_calibration(const Model& model, const Argume
   return open_samples(model.graph, data);
 }
 
+void note_shared_samples(Model& model, const Arguments& arguments) {
+  if (arguments.has("--input") != arguments.has("--calibrate")) {
+    model.notes.emplace_back(
+        "it was judged on the samples that calibrated it, which flatters it; give --calibrate and "
+        "--input different ones");
+  }
+}
+
 Quantized quantize_chosen(Model& model, const Scheme& scheme, Laboratory& calibration,
                           const Invocation& invocation) {
   Quantized quantized = quantize(model.graph, scheme, calibration);
@@ -193,6 +201,7 @@ Checked check_chosen(Model& model, const Samples& samples, const CheckOptions& o
   Checked checked;
   if (scheme) {
     checked.quantized = quantize_chosen(model, *scheme, invocation);
+    note_shared_samples(model, arguments);
   }
   ThreadPool pool(chosen_threads(arguments));
   Progress progress;

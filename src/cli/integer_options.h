@@ -24,6 +24,9 @@ std::optional<Scheme> chosen_scheme(const Arguments& arguments);
 /// The samples of --calibrate, or else those of --input.
 std::unique_ptr<OpenedSamples> open_calibration(const Model& model, const Arguments& arguments);
 
+/// Notes it if a verdict rests on the calibration samples themselves.
+void note_shared_samples(Model& model, const Arguments& arguments);
+
 /// Calibrates and tunes, adds to the model's notes, and puts the tuning steps in the report.
 Quantized quantize_chosen(Model& model, const Scheme& scheme, Laboratory& calibration,
                           const Invocation& invocation);

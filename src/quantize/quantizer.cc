@@ -18,6 +18,9 @@ constexpr int kQuantizedOpset = 13;
 constexpr size_t kMostMeasuredSamples = 48;
 constexpr size_t kEnoughCalibrationSamples = 16;
 
+/// On fewer, tuning learns the samples by heart: it seems to gain much, and harms other data.
+constexpr size_t kFewestTuningSamples = 4;
+
 /// No sample counts for more or less than this, so that one of them cannot decide a comparison.
 constexpr double kLowestDb = -20;
 constexpr double kHighestDb = 100;
@@ -159,7 +162,13 @@ Quantized quantize(const Graph& model, const Scheme& scheme, Laboratory& laborat
          "there is nothing to quantize: the main graph has no convolution or matrix product with "
          "constant float32 weights");
   }
-  Quantized result = scheme.tuning ? Tuner(plain, laboratory).run() : Quantized{plain};
+  const bool can_tune = laboratory.samples().size() >= kFewestTuningSamples;
+  Quantized result = scheme.tuning && can_tune ? Tuner(plain, laboratory).run() : Quantized{plain};
+  if (scheme.tuning && !can_tune) {
+    result.notes.push_back(
+        fmt::format("nothing was tuned, since that takes at least {} calibration samples",
+                    kFewestTuningSamples));
+  }
   note_calibration(plain, laboratory.samples(), result.notes);
   return result;
 }

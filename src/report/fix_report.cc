@@ -61,28 +61,38 @@ Json to_json(const std::vector<Change>& changes) {
 
 }  // namespace
 
+void print_summary(Terminal& out, const RepairSummary& summary) {
+  out.paragraph(
+      {styled(summary.is_changed ? "FIXED" : "PASS", Style::Good),
+       fmt::format("  {} in {}{}.", summary.path.empty() ? "Built" : "Wrote " + summary.path,
+                   summary.precision, summary.is_changed ? "" : ", with no repair")});
+  Table table{.columns = {{}, {}}};
+  if (summary.is_changed) {
+    table.rows.push_back({"before", summary.before});
+  }
+  table.rows.push_back({summary.is_changed ? "after" : "result", summary.after});
+  table.rows.push_back({summary.width_label, summary.width});
+  out.table(table, kIndent);
+}
+
+void print_no_repair(Terminal& out, const std::string& before,
+                     const std::vector<Finding>& findings) {
+  out.paragraph({styled("NO REPAIR", Style::Bad), "  ", before, ". Nothing was written."});
+  print_findings(out, findings);
+}
+
 void print_fix(Terminal& out, const FixResult& result, const std::string& path) {
   const std::string before = summarize(result.before, result.pass_mark_db);
   if (!result.graph) {
-    out.paragraph({styled("NO REPAIR", Style::Bad), "  ", before, ". Nothing was written."});
-    print_findings(out, result.findings);
+    print_no_repair(out, before, result.findings);
     return;
   }
-  const bool is_changed = !result.changes.empty();
-  out.paragraph({styled(is_changed ? "FIXED" : "PASS", Style::Good),
-                 fmt::format("  {} in {}{}.", path.empty() ? "Built" : "Wrote " + path,
-                             name_of(result.format), is_changed ? "" : ", with no repair")});
   std::string after = summarize(result.after, result.pass_mark_db);
   if (result.held_out > 0) {
     after += fmt::format(", {} of which the search never saw", result.held_out);
   }
-  Table table{.columns = {{}, {}}};
-  if (is_changed) {
-    table.rows.push_back({"before", before});
-  }
-  table.rows.push_back({is_changed ? "after" : "result", after});
-  table.rows.push_back({"in float32", describe_width(result)});
-  out.table(table, kIndent);
+  print_summary(out, {path, std::string(name_of(result.format)), !result.changes.empty(), before,
+                      after, "in float32", describe_width(result)});
   print_changes(out, result.changes);
 }
 

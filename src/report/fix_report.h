@@ -11,4 +11,19 @@ namespace plumb {
 void print_fix(Terminal& out, const FixResult& result, const std::string& path);
 void add_to_json(Json& report, const FixResult& result, const Samples& samples);
 
+/// The first lines of any repair's report, in words.
+struct RepairSummary {
+  std::string path;  ///< Empty if nothing is written.
+  std::string precision;
+  bool is_changed = false;
+  std::string before;
+  std::string after;
+  std::string width_label;  ///< Such as "in float32".
+  std::string width;
+};
+
+void print_summary(Terminal& out, const RepairSummary& summary);
+void print_no_repair(Terminal& out, const std::string& before,
+                     const std::vector<Finding>& findings);
+
 }  // namespace plumb

@@ -4,6 +4,7 @@
 
 #include "report/check_report.h"
 #include "report/findings.h"
+#include "report/fix_report.h"
 #include "support/text.h"
 
 namespace plumb {
@@ -12,6 +13,15 @@ namespace {
 constexpr size_t kTopEffects = 5;
 constexpr size_t kMostChanges = 12;
 constexpr size_t kIndent = 2;
+
+std::string describe_width(const IntegerFix& result) {
+  if (result.wide_layers.empty()) {
+    return "no layer";
+  }
+  return fmt::format("{} of {}, with {:.1f}% of the MACs", result.wide_layers.size(),
+                     counted(static_cast<int64_t>(result.layer_count), "layer"),
+                     100 * result.wide_mac_share);
+}
 
 void print_effects(Terminal& out, std::span<const Effect> effects) {
   Table table{.columns = {{"node"}, {"operator"}, {"rounding"}, {"outputs", Align::Right}}};
@@ -75,27 +85,13 @@ void add_to_json(Json& report, const IntegerCheck& check, const Samples& samples
 void print_fix(Terminal& out, const IntegerFix& result, const std::string& path) {
   const std::string before = summarize(result.before, result.pass_mark_db);
   if (!result.plan) {
-    out.paragraph({styled("NO REPAIR", Style::Bad), "  ", before, ". Nothing was written."});
-    print_findings(out, result.findings);
+    print_no_repair(out, before, result.findings);
     return;
   }
   const bool is_changed = !result.changes.empty();
-  out.paragraph({styled(is_changed ? "FIXED" : "PASS", Style::Good),
-                 fmt::format("  {} in {}{}.", path.empty() ? "Built" : "Wrote " + path,
-                             result.precision, is_changed ? "" : ", with no repair")});
-  Table table{.columns = {{}, {}}};
-  if (is_changed) {
-    table.rows.push_back({"before", before});
-  }
-  table.rows.push_back(
-      {is_changed ? "after" : "result", summarize(result.after, result.pass_mark_db)});
-  table.rows.push_back(
-      {"wider", result.wide_layers.empty()
-                    ? "no layer"
-                    : fmt::format("{} of {}, with {:.1f}% of the MACs", result.wide_layers.size(),
-                                  counted(static_cast<int64_t>(result.layer_count), "layer"),
-                                  100 * result.wide_mac_share)});
-  out.table(table, kIndent);
+  print_summary(out,
+                {path, result.precision, is_changed, before,
+                 summarize(result.after, result.pass_mark_db), "wider", describe_width(result)});
   if (is_changed) {
     out.line();
   }

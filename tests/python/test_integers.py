@@ -244,6 +244,13 @@ def test_bias_correction_removes_the_mean_error(plumb):
     assert median_db_elsewhere(plumb, case) > plain_db + 15
 
 
+def test_one_sample_is_not_learned_by_heart(plumb):
+    case = healthy()
+    del case.samples[1:]
+    reply = command(plumb, "check", case).expect(0, "nothing was tuned", "flatters")
+    assert reply.report["sqnr_db"] < 60
+
+
 def test_a_healthy_model_passes_and_is_ranked(plumb):
     report = command(plumb, "check", healthy(), "--layers").expect(0, "median").report
     assert (report["precision"], report["findings"]) == ("int8", [])

@@ -201,3 +201,21 @@ def test_the_c_interface_takes_plugins(model, include, upsample):
     assert load(bytes(model), plugins, ctypes.c_size_t(1), ctypes.byref(engine)) is None
     assert library.plumb_engine_output_count(engine) == 1
     library.plumb_engine_free(engine)
+
+
+def test_several_scopes_of_reshape_and_concat_become_plugins(plumb, tmp_path, upsample):
+    net = ModelBuilder()
+    x = net.input("x", IMAGE.shape)
+    batch, channels, height, width = IMAGE.shape
+    for scope, factor in (("upsample", 1), ("upsample_1", 2)):
+        apart = np.array([batch, channels, factor * height, 1, factor * width, 1])
+        x = net.op("Reshape", x, apart, name=f"{scope}/apart")
+        x = net.op("Concat", x, x, axis=3, name=f"{scope}/rows")
+        x = net.op("Concat", x, x, axis=5, name=f"{scope}/columns")
+        whole = np.array([batch, channels, 2 * factor * height, 2 * factor * width])
+        x = net.op("Reshape", x, whole, name=f"{scope}/whole")
+    model = net.save(tmp_path / "model.onnx", x)
+    rule = ["--replace", "upsample=acme::Upsample(factor=2)", "--plugin", upsample]
+    assert len(plumb("convert", model, *rule, "-o", "out.onnx").expect(0).report["replaced"]) == 2
+    result = plumb.run("out.onnx", {"x": IMAGE}, "--plugin", upsample)[x]
+    np.testing.assert_array_equal(result, IMAGE.repeat(4, axis=2).repeat(4, axis=3))
