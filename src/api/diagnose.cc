@@ -85,6 +85,7 @@ class Job {
       });
       calibration_ = std::make_unique<Laboratory>(model_.graph, *calibration_samples_, pool_,
                                                   checking.progress);
+      is_flattered_ = !is_given(data) || &calibration_of(building, data) == &data;
     }
     if (checking.reference) {
       options_.reference = within("the reference", [&] {
@@ -142,6 +143,9 @@ class Job {
 
   Quantized calibrate(const Scheme& scheme) {
     Quantized quantized = quantize_and_note(model_, scheme, *calibration_);
+    if (is_flattered_) {
+      note_flattered(model_);
+    }
     json_["tuning"] = to_json(quantized.steps);
     return quantized;
   }
@@ -256,6 +260,7 @@ class Job {
   Laboratory laboratory_;
   std::unique_ptr<Samples> calibration_samples_;  ///< These two go with a scheme.
   std::unique_ptr<Laboratory> calibration_;
+  bool is_flattered_ = false;
   Json json_;
   Transcript transcript_;
   Terminal out_ = transcript_.terminal();

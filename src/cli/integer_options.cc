@@ -169,9 +169,7 @@ std::unique_ptr<OpenedSamples> open_calibration(const Model& model, const Argume
 
 void note_shared_samples(Model& model, const Arguments& arguments) {
   if (arguments.has("--input") != arguments.has("--calibrate")) {
-    model.notes.emplace_back(
-        "it was judged on the samples that calibrated it, which flatters it; give --calibrate and "
-        "--input different ones");
+    note_flattered(model);
   }
 }
 
