@@ -2,6 +2,7 @@
 
 #include <array>
 #include <cstring>
+#include <utility>
 
 #include "kernels/parallel.h"
 
@@ -187,28 +188,23 @@ void IntegerProduct::run_narrow(Piece& piece) const {
 }
 
 void IntegerProduct::run_wide(Piece& piece) const {
-  const int64_t width = piece.block.results.stride;
-  const int64_t count = piece.block.rows * width;
+  const SumBlock& results = piece.block.results;
   const int64_t first = panels_.first_column(piece.panel);
+  std::array<int64_t, kMostColumns> corrections;
+  for (int64_t i = 0; i < results.stride; ++i) {
+    corrections[i] = start_of(piece, first + i);
+  }
+  const int64_t* starts = corrections.data();
   alignas(64) std::array<int64_t, kMostSums> totals;
-  for (int64_t i = 0; i < width; ++i) {
-    totals[i] = start_of(piece, first + i);
-  }
-  for (int64_t i = width; i < count; i += width) {
-    std::copy_n(totals.begin(), width, totals.begin() + i);
-  }
-
   piece.block.start = kZeros.data();
   for (int plane = 0; plane < scheme_.planes; ++plane) {
     for (const Slab& slab : slabs_) {
       run_slab(piece, slab, plane);
-      add_to_totals(piece.block.sums, plane * IntegerScheme::kPlaneBits, totals.data(), count);
+      add_to_totals(piece.block.sums, plane * IntegerScheme::kPlaneBits,
+                    std::exchange(starts, nullptr), totals.data(), results);
     }
   }
-  alignas(64) std::array<float, kMostSums> rounded;
-  std::transform(totals.begin(), totals.begin() + count, rounded.begin(),
-                 [](int64_t total) { return static_cast<float>(total); });
-  requantize(rule_, rounded.data(), piece.block.results);
+  requantize(rule_, totals.data(), results);
 }
 
 }  // namespace plumb

@@ -187,9 +187,10 @@ IntegerKernel find_kernel(IntegerStep step, int64_t vectors) {
 }
 
 IntegerKernels kernels_of_target() {
-  constexpr bool kMayHaveVnni = HWY_TARGET == HWY_AVX3;
-  return {kLanes, kMostVectors, has_vnni(),
-          has_vnni() ? find_kernel<kMayHaveVnni> : find_kernel<false>};
+  if (has_vnni()) {
+    return {kLanes, kMostVectors, true, find_kernel<HWY_TARGET == HWY_AVX3>};
+  }
+  return {kLanes, kMostVectors, false, find_kernel<false>};
 }
 
 }  // namespace

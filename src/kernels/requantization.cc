@@ -14,8 +14,20 @@ HWY_BEFORE_NAMESPACE();
 namespace plumb::HWY_NAMESPACE {
 namespace {
 
-HWY_INLINE Vec load_sums(const float* from) {
-  return load(from);
+using Totals = hn::ScalableTag<int64_t>;
+constexpr int64_t kTotalLanes = hn::MaxLanes(Totals());
+
+HWY_INLINE auto load_few_totals(const int64_t* from) {
+  const auto totals = hn::ConvertTo(hn::Rebind<double, Totals>(), hn::LoadU(Totals(), from));
+  return hn::DemoteTo(hn::Rebind<float, Totals>(), totals);
+}
+
+HWY_INLINE Vec load_sums(const int64_t* from) {
+#if HWY_TARGET == HWY_SCALAR
+  return load_few_totals(from);
+#else
+  return hn::Combine(Floats(), load_few_totals(from + kTotalLanes), load_few_totals(from));
+#endif
 }
 
 HWY_INLINE Vec load_sums(const int32_t* from) {
@@ -72,16 +84,21 @@ void requantize_integers(const Requantization& rule, const int32_t* sums, const 
   requantize_any(rule, sums, block);
 }
 
-void requantize_floats(const Requantization& rule, const float* sums, const SumBlock& block) {
-  requantize_any(rule, sums, block);
+void requantize_totals(const Requantization& rule, const int64_t* totals, const SumBlock& block) {
+  requantize_any(rule, totals, block);
 }
 
-void add_shifted(const int32_t* sums, int shift, int64_t* totals, int64_t count) {
-  const hn::ScalableTag<int64_t> wide;
-  const hn::Rebind<int32_t, decltype(wide)> narrow;
-  for (int64_t i = 0; i < count; i += hn::MaxLanes(wide)) {
-    const auto term = hn::ShiftLeftSame(hn::PromoteTo(wide, hn::LoadU(narrow, sums + i)), shift);
-    hn::StoreU(hn::Add(hn::LoadU(wide, totals + i), term), wide, totals + i);
+void add_shifted(const int32_t* sums, int shift, const int64_t* starts, int64_t* totals,
+                 const SumBlock& block) {
+  const int64_t width = block.stride;
+  const int64_t count = block.rows * width;
+  for (int64_t row = 0; row < count; row += width) {
+    const int64_t* so_far = starts != nullptr ? starts : totals + row;
+    for (int64_t i = 0; i < width; i += kTotalLanes) {
+      const auto sum = hn::LoadU(hn::Rebind<int32_t, Totals>(), sums + row + i);
+      const auto term = hn::ShiftLeftSame(hn::PromoteTo(Totals(), sum), shift);
+      hn::StoreU(hn::Add(hn::LoadU(Totals(), so_far + i), term), Totals(), totals + row + i);
+    }
   }
 }
 
@@ -172,12 +189,13 @@ float bounded(float value, float floor, float ceiling) {
 }  // namespace
 
 HWY_EXPORT(requantize_integers);
-HWY_EXPORT(requantize_floats);
+HWY_EXPORT(requantize_totals);
 HWY_EXPORT(add_shifted);
 HWY_EXPORT(add_levels);
 
 float Requantization::result(int64_t sum, size_t channel) const {
-  const float scaled = std::fma(static_cast<float>(sum), multipliers[channel], biases[channel]);
+  const auto rounded = static_cast<float>(static_cast<double>(sum));
+  const float scaled = std::fma(rounded, multipliers[channel], biases[channel]);
   const float value = bounded(scaled, floor, ceilings[channel]);
   return dtype == DType::Float32 ? value : std::nearbyint(value) + static_cast<float>(zero_point);
 }
@@ -186,12 +204,13 @@ void requantize(const Requantization& rule, const int32_t* sums, const SumBlock&
   HWY_DYNAMIC_DISPATCH(requantize_integers)(rule, sums, block);
 }
 
-void requantize(const Requantization& rule, const float* sums, const SumBlock& block) {
-  HWY_DYNAMIC_DISPATCH(requantize_floats)(rule, sums, block);
+void requantize(const Requantization& rule, const int64_t* totals, const SumBlock& block) {
+  HWY_DYNAMIC_DISPATCH(requantize_totals)(rule, totals, block);
 }
 
-void add_to_totals(const int32_t* sums, int shift, int64_t* totals, int64_t count) {
-  HWY_DYNAMIC_DISPATCH(add_shifted)(sums, shift, totals, count);
+void add_to_totals(const int32_t* sums, int shift, const int64_t* starts, int64_t* totals,
+                   const SumBlock& block) {
+  HWY_DYNAMIC_DISPATCH(add_shifted)(sums, shift, starts, totals, block);
 }
 
 float QuantizedSum::result(int32_t first, int32_t second) const {

@@ -11,10 +11,10 @@
 
 namespace plumb {
 
-/// For each channel: the sum is rounded to float32, scaled and shifted with one fused multiply-add,
-/// raised to `floor` and lowered to the channel's ceiling. That is the result if `dtype` is
-/// float32. Otherwise it is rounded to the nearest integer, ties to even, and `zero_point` is
-/// added; the bounds must then be whole numbers that keep it within the type.
+/// For each channel: the sum is rounded to float32 (by way of double), scaled and shifted with one
+/// fused multiply-add, raised to `floor` and lowered to the channel's ceiling. That is the result
+/// if `dtype` is float32. Otherwise it is rounded to the nearest integer, ties to even, and
+/// `zero_point` is added; the bounds must then be whole numbers that keep it within the type.
 struct Requantization {
   DType dtype = DType::Float32;
   int32_t zero_point = 0;
@@ -38,12 +38,12 @@ struct SumBlock {
 };
 
 void requantize(const Requantization& rule, const int32_t* sums, const SumBlock& block);
+void requantize(const Requantization& rule, const int64_t* totals, const SumBlock& block);
 
-/// The same for sums that are already rounded to float32.
-void requantize(const Requantization& rule, const float* sums, const SumBlock& block);
-
-/// Adds `count` sums, a whole number of vectors, each times 2^shift, to `totals`.
-void add_to_totals(const int32_t* sums, int shift, int64_t* totals, int64_t count);
+/// Adds each sum, times 2^shift, to its total. If `starts` is not null, it is one row that every
+/// row of the totals starts from, whatever they held.
+void add_to_totals(const int32_t* sums, int shift, const int64_t* starts, int64_t* totals,
+                   const SumBlock& block);
 
 /// The sum of two quantized tensors on a third grid. The second term is rounded to float32, and the
 /// first joins it in a fused multiply-add. The total is then bounded and rounded as a
