@@ -68,6 +68,7 @@ lint: configure-tests venv
 
 bench: all python
 	$(VENV)/bin/python benchmarks/peers.py
+	$(VENV)/bin/python benchmarks/integers.py
 	$(VENV)/bin/python benchmarks/scaling.py
 	@cmake --build build --parallel $(JOBS) --target plumb_library
 	$(VENV)/bin/python benchmarks/loading.py
