@@ -49,9 +49,19 @@ std::string find_json_path(std::span<const std::string> words) {
   return "";
 }
 
+bool holds_annotations(const std::string& path) {
+  const MappedFile file(path);
+  return file.text().find("\"category_id\"") != std::string_view::npos &&
+         file.text().find("\"schema_version\"") == std::string_view::npos;
+}
+
 /// Fails before the work, not after it. Someone who takes --json for a flag and writes
 /// `--json model.onnx` must not lose the model.
 void prepare_json_file(const std::string& path) {
+  if (is_file(path) && !path.starts_with("/dev/") && holds_annotations(path)) {
+    fail(ErrorKind::Usage, "--json would overwrite the annotations in {}; give them to --labels",
+         path);
+  }
   if (is_file(path) && extension_of(path) != ".json") {
     const MappedFile existing(path);
     if (!existing.text().empty() && !existing.text().starts_with('{') &&

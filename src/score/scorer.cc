@@ -217,7 +217,7 @@ void AccuracyScorer::choose_numbering() {
     const size_t best = clearly_best(hits, count_objects(truth_));
     numbering_ = numberings[best];
     if (best != 0) {
-      notes_.add(fmt::format("the model's class N was taken as {}, which gives {}, and not {}",
+      notes_.add(fmt::format("the model's class N was taken as {}, which gives {} in place of {}",
                              numbering_.description, counted(hits[best], "right answer"),
                              with_commas(hits.front())));
     } else if (truth_.has_boxes && truth_.categories.size() > 1) {

@@ -164,3 +164,11 @@ def test_a_doubtful_head_must_be_named(plumb, tmp_path):
     net.save(tmp_path / "m.onnx", net.op("Add", rows, 5.0))
     evaluate(plumb).expect(2, "1x256x16", "--head")
     evaluate(plumb, "--head", "yolov5").expect(2, "scores of 0 to 1")
+
+
+def test_annotations_given_to_json_are_not_overwritten(plumb, tmp_path):
+    make_case(tmp_path, "ssd")
+    before = (tmp_path / "truth.json").read_bytes()
+    reply = plumb("eval", "m.onnx", "--input", "images", "--json", "truth.json", with_json=False)
+    reply.expect(2, "--labels")
+    assert (tmp_path / "truth.json").read_bytes() == before
