@@ -70,6 +70,8 @@ bench: all python
 	$(VENV)/bin/python benchmarks/peers.py
 	$(VENV)/bin/python benchmarks/integers.py
 	$(VENV)/bin/python benchmarks/scaling.py
+	$(VENV)/bin/python benchmarks/repair.py
+	$(VENV)/bin/python benchmarks/quantizing.py
 	@cmake --build build --parallel $(JOBS) --target plumb_library
 	$(VENV)/bin/python benchmarks/loading.py
 	PYTHONPATH=build/python $(VENV)/bin/python benchmarks/python_call.py

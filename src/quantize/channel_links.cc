@@ -116,7 +116,6 @@ Filters::Filters(const Graph& graph, const Node& conv)
       bias_(conv.inputs.size() > 2 ? graph.constant(conv.inputs[2]).clone() : Tensor()),
       outputs_(static_cast<size_t>(weights_.shape()[0])),
       per_group_(static_cast<size_t>(weights_.shape()[1])),
-      groups_(1),
       taps_(static_cast<size_t>(weights_.size()) / outputs_ / per_group_) {
   if (const auto* groups = std::get_if<int64_t>(conv.op->spec().attributes.find("group"))) {
     groups_ = static_cast<size_t>(*groups);

@@ -42,7 +42,7 @@ class Filters {
   Tensor bias_;
   size_t outputs_;
   size_t per_group_;
-  size_t groups_;
+  size_t groups_ = 1;
   size_t taps_;
 };
 
