@@ -7,16 +7,23 @@
 namespace plumb {
 
 enum class Cause {
-  Overflow,       ///< A computed value leaves the format's range.
-  Underflow,      ///< A value or small constant rounds to zero, or nearly.
-  ConstantRange,  ///< A constant is too large for the format.
-  PrecisionLoss,  ///< In range, but too coarsely spaced.
-  ChannelRange,   ///< One weight scale spans channels of very different size.
-  RangeMismatch,  ///< Tensors of very different size share a scale.
-  Outliers,       ///< A few values, or one sample, set an activation's scale.
-  Calibration,    ///< A stored range does not fit the data.
-  BadShape,       ///< Sizes do not fit.
-  Unexplained,    ///< It differs, and no cause could be confirmed.
+  Overflow,           ///< A computed value leaves the format's range.
+  Underflow,          ///< A value or small constant rounds to zero, or nearly.
+  ConstantRange,      ///< A constant is too large for the format.
+  PrecisionLoss,      ///< In range, but too coarsely spaced.
+  ChannelRange,       ///< One weight scale spans channels of very different size.
+  RangeMismatch,      ///< Tensors of very different size share a scale.
+  Outliers,           ///< A few values, or one sample, set an activation's scale.
+  Calibration,        ///< A stored range does not fit the data.
+  BadShape,           ///< Sizes do not fit.
+  Miscompute,         ///< Another runtime computes a node wrongly.
+  RuntimeFailure,     ///< Another runtime refuses a node, crashes or hangs on it.
+  ElementType,        ///< A buffer holds another type than it should.
+  WrongLayout,        ///< Its elements are in another order.
+  WrongChannelOrder,  ///< Its channels are in another order.
+  WrongScale,         ///< Its values are multiplied, or offset.
+  Padding,            ///< It holds more than the tensor.
+  Unexplained,        ///< It differs, and no cause could be confirmed.
 };
 
 /// The word that reports use, such as "constant-range".
@@ -40,6 +47,20 @@ constexpr std::string_view name_of(Cause cause) {
       return "calibration";
     case Cause::BadShape:
       return "shape";
+    case Cause::Miscompute:
+      return "miscompute";
+    case Cause::RuntimeFailure:
+      return "runtime-failure";
+    case Cause::ElementType:
+      return "element-type";
+    case Cause::WrongLayout:
+      return "layout";
+    case Cause::WrongChannelOrder:
+      return "channel-order";
+    case Cause::WrongScale:
+      return "scale";
+    case Cause::Padding:
+      return "padding";
     case Cause::Unexplained:
       break;
   }
