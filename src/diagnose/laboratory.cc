@@ -22,7 +22,7 @@ SampleIds Laboratory::all_samples() const {
 }
 
 Engine Laboratory::build(Graph graph, bool fuse) const {
-  return Engine(std::move(graph), {.fuse = fuse, .weights = weights_});
+  return Engine(std::move(graph), {.fuse = fuse, .weights = weights_, .winograd = false});
 }
 
 Tensors Laboratory::feed(const Graph& graph, const Sample& sample) const {

@@ -25,6 +25,10 @@ struct EngineOptions {
   /// Run what stands between DequantizeLinear and QuantizeLinear nodes on integers. Otherwise every
   /// node runs as it is written, in floats.
   bool integers = true;
+
+  /// With `fuse`, let a run that is not observed use Winograd's method, which changes the last
+  /// places of a 3x3 convolution. An engine turns this off unless `allows_winograd`.
+  bool winograd = true;
 };
 
 /// A typed graph, ready to run. It is immutable, so threads may share it.
