@@ -40,21 +40,28 @@ Executor::Executor(const Graph& graph, const Session& session)
       values_{Tensors(graph.values().size()), std::vector<bool>(graph.values().size())},
       outputs_(graph.outputs().size()) {}
 
-const Tensors& Executor::run(const Tensors& inputs, Inputs rooms) {
+void Executor::start(const Tensors& inputs, Inputs rooms) {
   rooms_ = rooms;
+  next_node_ = 0;
+  running_ = nullptr;
   for (size_t i = 0; i < graph_.inputs().size(); ++i) {
     values_.tensors[graph_.inputs()[i]] = inputs.at(i);
   }
   std::for_each(outputs_.begin(), outputs_.end(), clear);
+}
 
-  for (NodeId next = 0; next < graph_.nodes().size();) {
-    if (dynamic_cast<const DynamicOp*>(graph_.node(next).op.get()) != nullptr) {
-      run_dynamic(next++);
+void Executor::run_until(NodeId end) {
+  while (next_node_ < end) {
+    if (dynamic_cast<const DynamicOp*>(graph_.node(next_node_).op.get()) != nullptr) {
+      run_dynamic(next_node_++);
     } else {
-      next = run_segment(next);
+      run_segment(end);
     }
   }
+}
 
+const Tensors& Executor::finish() {
+  run_until(graph_.nodes().size());
   for (size_t i = 0; i < outputs_.size(); ++i) {
     outputs_[i] = value(graph_.outputs()[i]);
   }
@@ -199,8 +206,9 @@ void Executor::bind(Plan& plan) {
   }
 }
 
-void Executor::run_steps(const Plan& plan) {
-  for (const Step& step : plan.steps) {
+void Executor::run_steps(const Plan& plan, size_t end) {
+  for (; next_step_ < end; ++next_step_) {
+    const Step& step = plan.steps[next_step_];
     operands_.clear();
     for (const Step::Address& operand : step.operands) {
       operands_.push_back(operand.buffer == kNone ? nullptr
@@ -220,10 +228,20 @@ void Executor::run_steps(const Plan& plan) {
   }
 }
 
-NodeId Executor::run_segment(NodeId start) {
-  Plan& plan = plan_from(start);
-  bind(plan);
-  run_steps(plan);
+void Executor::run_segment(NodeId end) {
+  if (running_ == nullptr) {
+    Plan& plan = plan_from(next_node_);
+    bind(plan);
+    running_ = &plan;
+    next_step_ = 0;
+  }
+  const Plan& plan = *running_;
+  if (end < plan.end) {
+    run_steps(plan, plan.first_steps[end - plan.start]);
+    next_node_ = end;
+    return;
+  }
+  run_steps(plan, plan.steps.size());
   for (const PlanOutput& output : plan.outputs) {
     values_.tensors[output.value] = output.tensor;
     values_.is_settled[output.value] =
@@ -232,7 +250,8 @@ NodeId Executor::run_segment(NodeId start) {
   for (const PlanInput& input : plan.inputs) {
     release(input.value, plan.end);
   }
-  return plan.end;
+  next_node_ = plan.end;
+  running_ = nullptr;
 }
 
 }  // namespace plumb

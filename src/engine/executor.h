@@ -27,9 +27,15 @@ class Executor {
 
   Executor(const Graph& graph, const Session& session);
 
-  /// An output's memory is used again by a later run only if no copy of the tensor is left.
   /// For `rooms`, see Context::run_into.
-  const Tensors& run(const Tensors& inputs, Inputs rooms = std::span<const Tensor>());
+  void start(const Tensors& inputs, Inputs rooms = std::span<const Tensor>());
+
+  /// Runs those nodes before `end` that have not yet run. Only an observed run stops exactly there.
+  void run_until(NodeId end);
+
+  /// Runs the rest. An output's memory is used again by a later run only if no copy of the tensor
+  /// is left.
+  const Tensors& finish();
 
  private:
   const Tensor& value(ValueId id) const;
@@ -43,8 +49,8 @@ class Executor {
   bool fits(const Plan& plan) const;
   Plan& plan_from(NodeId start);
   void bind(Plan& plan);
-  void run_steps(const Plan& plan);
-  NodeId run_segment(NodeId start);
+  void run_steps(const Plan& plan, size_t end);
+  void run_segment(NodeId end);
 
   const Graph& graph_;
   const Session& session_;
@@ -52,6 +58,10 @@ class Executor {
   RunValues values_;
   Tensors outputs_;
   Inputs rooms_ = std::span<const Tensor>();  // of the present run
+
+  NodeId next_node_ = 0;
+  Plan* running_ = nullptr;  // null between segments
+  size_t next_step_ = 0;
 
   std::shared_ptr<std::byte> arena_;  // shared by all the plans
   size_t arena_bytes_ = 0;

@@ -7,6 +7,8 @@
 
 namespace plumb {
 
+class ThreadPool;
+
 /// One result of a node, as the engine holds it. It is valid only during the call.
 struct Observed {
   /// The elements, dense, with the axes in the engine's order. Narrow floats are carried in
@@ -30,6 +32,11 @@ struct Observed {
 class Observer {
  public:
   virtual ~Observer() = default;
+
+  /// Called once for each run, and not for bodies. The pool is the run's own, and is idle whenever
+  /// the observer is called, so the observer may share out its work on it.
+  virtual void before_run(const Graph& /*graph*/, const Tensors& /*inputs*/, ThreadPool& /*pool*/) {
+  }
 
   /// Called after each node, in running order. For a node in a body, `graph` is that body, and
   /// there is a call each time the body runs.

@@ -68,6 +68,7 @@ struct PlanOutput {
 /// The steps that run a segment: a stretch of nodes whose shapes all follow from what is known
 /// where it starts. Most graphs are one segment.
 struct Plan {
+  NodeId start = 0;
   NodeId end = 0;
   bool is_observed = false;
   std::vector<PlanInput> inputs;
@@ -75,6 +76,7 @@ struct Plan {
 
   std::vector<Buffer> buffers;
   std::vector<Step> steps;
+  std::vector<size_t> first_steps;  ///< For each node, how many steps stand before its own.
   size_t arena_bytes = 0;
 };
 

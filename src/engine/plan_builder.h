@@ -28,6 +28,7 @@ class PlanBuilder {
 
   /// The buffers made from now on have this id or higher.
   BufferId next_buffer() const { return buffers_.size(); }
+  size_t step_count() const { return steps_.size(); }
 
   /// Whether `view` is the whole of a buffer in the arena, in some order.
   bool fills_its_buffer(const View& view) const;

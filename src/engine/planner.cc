@@ -37,7 +37,7 @@ class Planner {
         builder_(*options.weights, pool),
         lowering_(trace_, builder_),
         integers_(trace_, lowering_, options.integers),
-        plan_{.end = start, .is_observed = is_observed} {}
+        plan_{.start = start, .end = start, .is_observed = is_observed} {}
 
   Plan plan() && {
     for (; plan_.end < graph_.nodes().size() && can_trace(graph_.node(plan_.end)); ++plan_.end) {
@@ -233,6 +233,7 @@ class Planner {
   void lower(const std::vector<Group>& groups) {
     auto group = groups.begin();
     for (NodeId id = start_; id < plan_.end; ++id) {
+      plan_.first_steps.push_back(builder_.step_count());
       const BufferId first_buffer = builder_.next_buffer();
       for (; group != groups.end() && node_of(group->last()) == id; ++group) {
         const std::vector<NodeId> nodes = nodes_of(*group);

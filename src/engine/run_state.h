@@ -1,0 +1,27 @@
+#pragma once
+
+#include <unordered_map>
+
+#include "engine/executor.h"
+
+namespace plumb {
+
+/// An executor for an engine's graph, and one for each body that has run.
+class RunState : public BodyRunner {
+ public:
+  RunState(const Engine& engine, ThreadPool& pool);
+
+  /// Checks the inputs and begins a run, which the executor that it returns carries on.
+  Executor& start(const Tensors& inputs, Observer* observer, Profiler* profiler = nullptr,
+                  Inputs rooms = std::span<const Tensor>());
+
+  Tensors run(const Graph& body, const Tensors& inputs) final;
+
+ private:
+  const Graph& graph_;
+  Session session_;
+  Executor executor_;
+  std::unordered_map<const Graph*, Executor> bodies_;
+};
+
+}  // namespace plumb
