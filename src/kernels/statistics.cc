@@ -1,5 +1,9 @@
 #include "kernels/statistics.h"
 
+#include <algorithm>
+#include <bit>
+#include <optional>
+
 #include "kernels/highway_config.h"
 
 #undef HWY_TARGET_INCLUDE
@@ -48,7 +52,7 @@ HWY_INLINE int64_t count_of(hn::Mask<Floats> mask) {
   return static_cast<int64_t>(hn::CountTrue(Floats(), mask));
 }
 
-ValueSummary summarize_all(const float* values, int64_t count) {
+ValueSummary summarize_any(const float* values, int64_t count) {
   ValueSummary summary;
   Vec min = splat(kInfinity);
   Vec max = splat(-kInfinity);
@@ -76,7 +80,7 @@ ValueSummary summarize_all(const float* values, int64_t count) {
   return summary;
 }
 
-ErrorSums compare_all(const float* expected, const float* actual, int64_t count) {
+ErrorSums compare_any(const float* expected, const float* actual, int64_t count) {
   ErrorSums sums;
   Widened signal = widen(splat(0));
   Widened noise = signal;
@@ -101,6 +105,90 @@ ErrorSums compare_all(const float* expected, const float* actual, int64_t count)
   return sums;
 }
 
+/// Converted straight from memory, which spares the shuffle that halves a vector.
+HWY_INLINE Widened load_widened(const float* from) {
+#if HWY_TARGET == HWY_SCALAR
+  return widen(load(from));
+#else
+  const hn::Half<Floats> half;
+  return {hn::PromoteTo(Doubles(), hn::LoadU(half, from)),
+          hn::PromoteTo(Doubles(), hn::LoadU(half, from + kLanes / 2))};
+#endif
+}
+
+/// Takes whole vectors, and tests no element: a NaN or an infinity shows in the sums at the end,
+/// and then nothing comes back.
+template <bool kSummarizes, bool kCompares>
+std::optional<Comparison> measure_finite(const float* expected, const float* actual,
+                                         int64_t count) {
+  const Words words;
+  Vec min = splat(kInfinity);
+  Vec max = splat(-kInfinity);
+  // A magnitude's bits, less one, keep their order, but for zero's, which become the largest.
+  auto below_smallest = hn::Set(words, std::bit_cast<uint32_t>(kInfinity) - 1);
+  Widened signal = widen(splat(0));
+  Widened noise = signal;
+  for (int64_t i = 0; i < count; i += kLanes) {
+    const Widened a = load_widened(expected + i);
+    add_squares(a, signal);
+    if constexpr (kCompares) {
+      const Widened b = load_widened(actual + i);
+      add_squares({hn::Sub(a.lower, b.lower), hn::Sub(a.upper, b.upper)}, noise);
+    }
+    if constexpr (kSummarizes) {
+      const Vec x = load(expected + i);
+      min = hn::Min(min, x);
+      max = hn::Max(max, x);
+      below_smallest =
+          hn::Min(below_smallest, hn::Sub(hn::BitCast(words, hn::Abs(x)), hn::Set(words, 1)));
+    }
+  }
+  const ErrorSums sums{total(signal), total(noise)};
+  if (!std::isfinite(sums.signal + sums.noise)) {
+    return std::nullopt;
+  }
+  const Vec smallest = hn::BitCast(Floats(), hn::Add(below_smallest, hn::Set(words, 1)));
+  return Comparison{
+      {hn::GetLane(hn::MinOfLanes(Floats(), min)), hn::GetLane(hn::MaxOfLanes(Floats(), max)),
+       hn::GetLane(hn::MinOfLanes(Floats(), smallest)), sums.signal},
+      sums};
+}
+
+/// Block by block, so that only those with special values take the careful way.
+template <bool kSummarizes, bool kCompares>
+Comparison measure(const float* expected, const float* actual, int64_t count) {
+  constexpr int64_t kBlock = 2048;
+  Comparison all;
+  for (int64_t i = 0; i < count;) {
+    const int64_t left = count - i;
+    const int64_t size = left < kLanes ? left : std::min(kBlock, left / kLanes * kLanes);
+    std::optional<Comparison> block;
+    if (size >= kLanes) {
+      block = measure_finite<kSummarizes, kCompares>(expected + i, actual + i, size);
+    }
+    if (!block) {
+      block = {kSummarizes ? summarize_any(expected + i, size) : ValueSummary(),
+               kCompares ? compare_any(expected + i, actual + i, size) : ErrorSums()};
+    }
+    all.expected.merge(block->expected);
+    all.error.merge(block->error);
+    i += size;
+  }
+  return all;
+}
+
+ValueSummary summarize_all(const float* values, int64_t count) {
+  return measure<true, false>(values, values, count).expected;
+}
+
+ErrorSums compare_all(const float* expected, const float* actual, int64_t count) {
+  return measure<false, true>(expected, actual, count).error;
+}
+
+Comparison measure_all(const float* expected, const float* actual, int64_t count) {
+  return measure<true, true>(expected, actual, count);
+}
+
 }  // namespace
 }  // namespace plumb::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
@@ -110,6 +198,23 @@ namespace plumb {
 
 HWY_EXPORT(summarize_all);
 HWY_EXPORT(compare_all);
+HWY_EXPORT(measure_all);
+
+void ValueSummary::merge(const ValueSummary& more) {
+  min = std::min(min, more.min);
+  max = std::max(max, more.max);
+  smallest_magnitude = std::min(smallest_magnitude, more.smallest_magnitude);
+  sum_of_squares += more.sum_of_squares;
+  nans += more.nans;
+  infinities += more.infinities;
+}
+
+void ErrorSums::merge(const ErrorSums& more) {
+  signal += more.signal;
+  noise += more.noise;
+  new_non_finite += more.new_non_finite;
+  changed_non_finite += more.changed_non_finite;
+}
 
 ValueSummary summarize(const float* values, size_t count) {
   return HWY_DYNAMIC_DISPATCH(summarize_all)(values, static_cast<int64_t>(count));
@@ -117,6 +222,10 @@ ValueSummary summarize(const float* values, size_t count) {
 
 ErrorSums compare(const float* expected, const float* actual, size_t count) {
   return HWY_DYNAMIC_DISPATCH(compare_all)(expected, actual, static_cast<int64_t>(count));
+}
+
+Comparison summarize_and_compare(const float* expected, const float* actual, size_t count) {
+  return HWY_DYNAMIC_DISPATCH(measure_all)(expected, actual, static_cast<int64_t>(count));
 }
 
 }  // namespace plumb

@@ -16,6 +16,8 @@ struct ValueSummary {
   double sum_of_squares = 0;
   int64_t nans = 0;
   int64_t infinities = 0;
+
+  void merge(const ValueSummary& more);
 };
 
 ValueSummary summarize(const float* values, size_t count);
@@ -26,8 +28,18 @@ struct ErrorSums {
 
   int64_t new_non_finite = 0;      ///< Expected is finite, and actual is not.
   int64_t changed_non_finite = 0;  ///< Expected is not finite, and actual differs. NaN matches NaN.
+
+  void merge(const ErrorSums& more);
 };
 
 ErrorSums compare(const float* expected, const float* actual, size_t count);
+
+struct Comparison {
+  ValueSummary expected;
+  ErrorSums error;
+};
+
+/// Both of the above, for little more than the cost of one.
+Comparison summarize_and_compare(const float* expected, const float* actual, size_t count);
 
 }  // namespace plumb

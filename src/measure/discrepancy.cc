@@ -6,11 +6,7 @@
 namespace plumb {
 
 void Discrepancy::add(std::span<const float> expected, std::span<const float> actual) {
-  const ErrorSums more = compare(expected.data(), actual.data(), expected.size());
-  sums_.signal += more.signal;
-  sums_.noise += more.noise;
-  sums_.new_non_finite += more.new_non_finite;
-  sums_.changed_non_finite += more.changed_non_finite;
+  add(compare(expected.data(), actual.data(), expected.size()));
 }
 
 double Discrepancy::sqnr_db() const {

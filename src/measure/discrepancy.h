@@ -17,6 +17,7 @@ inline constexpr double kBrokenDb = -std::numeric_limits<double>::infinity();
 class Discrepancy {
  public:
   void add(std::span<const float> expected, std::span<const float> actual);
+  void add(const ErrorSums& sums) { sums_.merge(sums); }
 
   /// Signal to error in dB, where both are finite; kBrokenDb if only the expected value is.
   double sqnr_db() const;

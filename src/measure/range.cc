@@ -6,21 +6,16 @@
 namespace plumb {
 
 void Range::add(std::span<const float> values) {
-  Range more;
-  more.summary_ = summarize(values.data(), values.size());
-  more.count_ = std::ssize(values);
-  merge(more);
+  add(summarize(values.data(), values.size()), std::ssize(values));
+}
+
+void Range::add(const ValueSummary& summary, int64_t count) {
+  summary_.merge(summary);
+  count_ += count;
 }
 
 void Range::merge(const Range& other) {
-  const ValueSummary& more = other.summary_;
-  summary_.min = std::min(summary_.min, more.min);
-  summary_.max = std::max(summary_.max, more.max);
-  summary_.smallest_magnitude = std::min(summary_.smallest_magnitude, more.smallest_magnitude);
-  summary_.sum_of_squares += more.sum_of_squares;
-  summary_.nans += more.nans;
-  summary_.infinities += more.infinities;
-  count_ += other.count_;
+  add(other.summary_, other.count_);
 }
 
 void Range::scale(float factor) {

@@ -12,6 +12,7 @@ namespace plumb {
 class Range {
  public:
   void add(std::span<const float> values);
+  void add(const ValueSummary& summary, int64_t count);
   void merge(const Range& other);
 
   /// As if every value had been multiplied by a positive `factor`.
