@@ -92,11 +92,20 @@ CheckResult check(const Graph& model, Laboratory& laboratory, const CheckOptions
   const Subject subject(model, make_plan(model, options.precision), laboratory.constants());
   Judge judge = make_judge(model, laboratory, options);
   Survey narrow_run(/*only_narrow=*/true);
+  std::optional<LayerMeter> meter;
+  Observer* observer = &narrow_run;
+  if (options.layers) {
+    observer = &meter.emplace(subject, laboratory.build(subject.widened()), laboratory, observer);
+  }
   CheckResult result{
       .format = subject.format(),
       .pass_mark_db = options.min_sqnr_db.value_or(default_pass_mark(subject.format())),
-      .verdict = judge.examine(subject.lowered(), laboratory.all_samples(), &narrow_run),
+      .verdict = judge.examine(subject.lowered(), laboratory.all_samples(), observer),
   };
+  if (meter) {
+    result.layers = meter->rows();
+    meter.reset();
+  }
   if (result.passes()) {
     note_near_overflow(subject, narrow_run, result.notes);
     note_scarce_data(laboratory.samples(), result.notes);
@@ -105,9 +114,6 @@ CheckResult check(const Graph& model, Laboratory& laboratory, const CheckOptions
   }
   note_random_data(laboratory.samples(), result.notes);
   note_unchecked(subject, result.verdict, options.reference.has_value(), result.notes);
-  if (options.layers) {
-    result.layers = measure_layers(subject, laboratory);
-  }
   return result;
 }
 

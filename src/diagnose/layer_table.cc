@@ -1,122 +1,228 @@
 #include "diagnose/layer_table.h"
 
+#include <array>
 #include <unordered_map>
 #include <utility>
 
+#include "engine/stepper.h"
 #include "measure/discrepancy.h"
+#include "measure/in_parallel.h"
 
 namespace plumb {
 namespace {
 
-/// The same sample runs three times. The narrow run is recorded. The float32 run is compared with
-/// it, which gives the accumulated error. Then float32 runs again, and each result, once compared,
-/// is replaced by the narrow one, so that the next layer's error is its own.
-enum class Pass { Record, Compare, Replay };
+enum Pass : size_t { kCompare, kReplay };
 
-class LayerMeter final : public Observer {
+struct Track {
+  std::vector<Observed> narrow;  // those that await comparison; a layer in a loop has many
+  std::array<size_t, 2> next{};  // among them, by pass
+  std::optional<Shape> shape;
+  Range range;
+  Discrepancy accumulated;
+  Discrepancy local;
+};
+
+using Tracks = std::unordered_map<std::string, Track>;
+
+/// One of the two float32 runs.
+class WideRun final : public Observer {
  public:
-  explicit LayerMeter(const Subject& subject) {
-    for (const Layer& layer : subject.layers()) {
-      tracks_[layer.node->name];
-    }
-  }
-
-  void begin(Pass pass) {
-    pass_ = pass;
-    for (auto& entry : tracks_) {
-      entry.second.next = 0;
-    }
-  }
+  WideRun(Pass pass, const Engine& engine, ThreadPool& pool, Tracks& tracks)
+      : stepper(engine, pool, *this), pass_(pass), pool_(pool), tracks_(tracks) {}
 
   void after_node(const Graph& graph, const Node& node, std::span<Observed> results) override {
     const auto found = tracks_.find(node.name);
     bool is_first = true;
     for (size_t i = 0; found != tracks_.end() && i < results.size(); ++i) {
-      if (!is_lowerable(graph.value(node.outputs[i]).dtype)) {
-        continue;
+      if (is_lowerable(graph.value(node.outputs[i]).dtype)) {
+        measure(found->second, results[i], std::exchange(is_first, false));
       }
-      if (pass_ == Pass::Record) {
-        record(found->second, results[i]);
-      } else {
-        compare(found->second, results[i], std::exchange(is_first, false));
-      }
-    }
-    if (found != tracks_.end() && pass_ == Pass::Record) {
-      found->second.count = found->second.next;
     }
   }
 
-  void forget_sample() {
+  Stepper stepper;
+
+ private:
+  /// Absent where control flow or a selection has taken the two runs different ways.
+  Tensor narrow_twin(Track& track, const Observed& result) const {
+    const size_t position = track.next[pass_]++;
+    if (position >= track.narrow.size() || track.narrow[position].shape() != result.shape()) {
+      return {};
+    }
+    const Observed& twin = track.narrow[position];
+    return twin.order == result.order ? twin.stored : twin.reordered(result.order);
+  }
+
+  void measure(Track& track, Observed& result, bool is_reported) const {
+    const std::span<float> wide = result.stored.mutable_values<float>();
+    const Tensor narrow = narrow_twin(track, result);
+    if (pass_ == kReplay && narrow) {
+      const ErrorSums error = compare_and_replace(wide, narrow.values<float>(), pool_);
+      track.local.add(is_reported ? error : ErrorSums());
+    } else if (pass_ == kCompare && is_reported) {
+      const Comparison found = narrow ? summarize_and_compare(wide, narrow.values<float>(), pool_)
+                                      : Comparison{.expected = summarize(wide, pool_)};
+      track.shape = result.shape();
+      track.range.add(found.expected, std::ssize(wide));
+      track.accumulated.add(found.error);
+    }
+  }
+
+  Pass pass_;
+  ThreadPool& pool_;
+  Tracks& tracks_;
+};
+
+/// For each node of `narrow`, how many nodes of `wide` can be compared once it has run: those
+/// before the first whose namesake is still to come. What only `wide` has waits for its reader.
+std::vector<NodeId> paces(const Graph& narrow, const Graph& wide) {
+  std::unordered_map<std::string_view, NodeId> places;
+  for (NodeId id = 0; id < narrow.nodes().size(); ++id) {
+    places[narrow.node(id).name] = id;
+  }
+  std::vector<NodeId> ends(narrow.nodes().size());
+  NodeId latest = 0;
+  for (NodeId id = 0; id < wide.nodes().size(); ++id) {
+    if (const auto found = places.find(wide.node(id).name); found != places.end()) {
+      latest = std::max(latest, found->second);
+      ends[latest] = id + 1;
+    }
+  }
+  if (!ends.empty()) {
+    ends.back() = wide.nodes().size();
+  }
+  return ends;
+}
+
+std::optional<double> ratio_of(const Discrepancy& error) {
+  const bool is_known = error.has_substance() || error.sqnr_db() == kBrokenDb;
+  return is_known ? std::optional(error.sqnr_db()) : std::nullopt;
+}
+
+}  // namespace
+
+class LayerMeter::State {
+ public:
+  State(const Subject& subject, Engine wide, Laboratory& laboratory)
+      : subject_(subject),
+        laboratory_(laboratory),
+        wide_(std::move(wide)),
+        runs_{WideRun(kCompare, wide_, laboratory.pool(), tracks_),
+              WideRun(kReplay, wide_, laboratory.pool(), tracks_)} {
+    for (const Layer& layer : subject.layers()) {
+      tracks_[layer.node->name];
+    }
+    for (NodeId id = 0; id < wide_.graph().nodes().size(); ++id) {
+      add_members(wide_.graph().node(id), members_.emplace_back());
+    }
+  }
+
+  void start(const Graph& narrow, const Tensors& inputs) {
+    narrow_ = &narrow;
+    paces_ = paces(narrow, wide_.graph());
+    reached_ = 0;
     for (auto& entry : tracks_) {
-      entry.second.count = 0;
+      forget_results(entry.second);
+    }
+    const Tensors wide_inputs = laboratory_.feed(wide_.graph(), {.inputs = inputs});
+    for (WideRun& run : runs_) {
+      run.stepper.start(wide_inputs);
     }
   }
 
-  /// Nothing for a layer that gave no floats.
-  std::optional<LayerRow> row_of(const Layer& layer) const {
-    const Track& track = tracks_.at(layer.node->name);
-    if (!track.shape) {
-      return std::nullopt;
+  void take(const Graph& graph, const Node& node, std::span<Observed> results) {
+    const auto found = tracks_.find(node.name);
+    std::vector<Observed> untracked;
+    std::vector<Observed>& waiting = found == tracks_.end() ? untracked : found->second.narrow;
+    const size_t first = waiting.size();
+    for (size_t i = 0; found != tracks_.end() && i < results.size(); ++i) {
+      if (is_lowerable(graph.value(node.outputs[i]).dtype)) {
+        waiting.push_back(results[i]);
+      }
     }
-    const auto ratio = [&](const Discrepancy& error) {
-      const bool is_known = error.has_substance() || error.sqnr_db() == kBrokenDb;
-      return is_known ? std::optional(error.sqnr_db()) : std::nullopt;
-    };
-    return LayerRow{
-        layer.node->name, layer.node->sources, layer.node->op->type(),   layer.type,
-        *track.shape,     track.range,         ratio(track.accumulated), ratio(track.local)};
+    if (&graph == narrow_) {
+      catch_up(paces_[static_cast<size_t>(&node - graph.nodes().data())]);
+    }
+    // What is still waiting, as a body's results are, would not outlast this call.
+    for (size_t i = first; i < waiting.size(); ++i) {
+      waiting[i].stored = waiting[i].stored.clone();
+    }
+  }
+
+  std::vector<LayerRow> rows() const {
+    std::vector<LayerRow> rows;
+    for (const Layer& layer : subject_.layers()) {
+      const Node& node = *layer.node;
+      if (const Track& track = tracks_.at(node.name); track.shape) {
+        rows.push_back({node.name, node.sources, node.op->type(), layer.type, *track.shape,
+                        track.range, ratio_of(track.accumulated), ratio_of(track.local)});
+      }
+    }
+    return rows;
   }
 
  private:
-  struct Track {
-    std::vector<Observed> recorded;  // a layer in a loop has many results; the memory is reused
-    size_t count = 0;
-    size_t next = 0;
-    std::optional<Shape> shape;
-    Range range;
-    Discrepancy accumulated;
-    Discrepancy local;
-  };
-
-  static void record(Track& track, const Observed& result) {
-    if (track.next == track.recorded.size()) {
-      track.recorded.emplace_back();
-    }
-    Observed& copy = track.recorded[track.next++];
-    if (!copy.stored || copy.stored.shape() != result.stored.shape()) {
-      copy.stored = Tensor::uninitialized(DType::Float32, result.stored.shape());
-    }
-    std::copy_n(result.stored.data(), result.stored.byte_size(), copy.stored.mutable_data());
-    copy.order = result.order;
+  static void forget_results(Track& track) {
+    track.narrow.clear();
+    track.next = {};
   }
 
-  void compare(Track& track, Observed& result, bool is_reported) const {
-    const std::span<float> wide = result.stored.mutable_values<float>();
-    if (is_reported && pass_ == Pass::Compare) {
-      track.shape = result.shape();
-      track.range.add(wide);
+  void add_members(const Node& node, std::vector<Track*>& members) {
+    if (const auto found = tracks_.find(node.name); found != tracks_.end()) {
+      members.push_back(&found->second);
     }
-    // Control flow and selections can take the two runs different ways.
-    const size_t position = track.next++;
-    if (position >= track.count || track.recorded[position].shape() != result.shape()) {
-      return;
-    }
-    const Observed& recorded = track.recorded[position];
-    const Tensor narrow =
-        recorded.order == result.order ? recorded.stored : recorded.reordered(result.order);
-    if (is_reported) {
-      (pass_ == Pass::Compare ? track.accumulated : track.local).add(wide, narrow.values<float>());
-    }
-    if (pass_ == Pass::Replay) {
-      std::copy_n(narrow.values<float>().begin(), wide.size(), wide.begin());
+    for (const GraphPtr& body : bodies_of(node)) {
+      for (const Node& inner : body->nodes()) {
+        add_members(inner, members);
+      }
     }
   }
 
-  Pass pass_ = Pass::Record;
-  std::unordered_map<std::string, Track> tracks_;
+  void catch_up(NodeId end) {
+    for (WideRun& run : runs_) {
+      run.stepper.run_until(end);
+    }
+    for (; reached_ < end; ++reached_) {
+      for (Track* track : members_[reached_]) {
+        forget_results(*track);
+      }
+    }
+  }
+
+  const Subject& subject_;
+  Laboratory& laboratory_;
+  Engine wide_;
+  Tracks tracks_;
+  std::vector<std::vector<Track*>> members_;  // by wide node: its track and those of its bodies
+  std::array<WideRun, 2> runs_;
+
+  const Graph* narrow_ = nullptr;
+  std::vector<NodeId> paces_;
+  NodeId reached_ = 0;  // by both wide runs
 };
 
-}  // namespace
+LayerMeter::LayerMeter(const Subject& subject, Engine wide, Laboratory& laboratory, Observer* also)
+    : state_(std::make_unique<State>(subject, std::move(wide), laboratory)), also_(also) {}
+
+LayerMeter::~LayerMeter() = default;
+
+void LayerMeter::before_run(const Graph& graph, const Tensors& inputs, ThreadPool& pool) {
+  if (also_ != nullptr) {
+    also_->before_run(graph, inputs, pool);
+  }
+  state_->start(graph, inputs);
+}
+
+void LayerMeter::after_node(const Graph& graph, const Node& node, std::span<Observed> results) {
+  if (also_ != nullptr) {
+    also_->after_node(graph, node, results);
+  }
+  state_->take(graph, node, results);
+}
+
+std::vector<LayerRow> LayerMeter::rows() const {
+  return state_->rows();
+}
 
 std::vector<LayerRow> measure_layers(const Subject& subject, Laboratory& laboratory) {
   return measure_layers(subject, laboratory.build(subject.lowered()),
@@ -125,27 +231,13 @@ std::vector<LayerRow> measure_layers(const Subject& subject, Laboratory& laborat
 
 std::vector<LayerRow> measure_layers(const Subject& subject, const Engine& narrow,
                                      const Engine& wide, Laboratory& laboratory) {
-  Context narrow_context(narrow, laboratory.pool());
-  Context wide_context(wide, laboratory.pool());
-  LayerMeter meter(subject);
+  Context context(narrow, laboratory.pool());
+  LayerMeter meter(subject, wide, laboratory);
   for (const size_t id : laboratory.all_samples()) {
     laboratory.report("Measuring layers", id, laboratory.samples().size());
-    const Sample sample = laboratory.samples().load(id);
-    meter.forget_sample();
-    meter.begin(Pass::Record);
-    narrow_context.run(sample.inputs, &meter);
-    for (const Pass pass : {Pass::Compare, Pass::Replay}) {
-      meter.begin(pass);
-      wide_context.run(laboratory.feed(wide.graph(), sample), &meter);
-    }
+    context.run(laboratory.samples().load(id).inputs, &meter);
   }
-  std::vector<LayerRow> rows;
-  for (const Layer& layer : subject.layers()) {
-    if (std::optional<LayerRow> row = meter.row_of(layer)) {
-      rows.push_back(std::move(*row));
-    }
-  }
-  return rows;
+  return meter.rows();
 }
 
 }  // namespace plumb

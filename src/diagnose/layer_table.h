@@ -1,5 +1,6 @@
 #pragma once
 
+#include <memory>
 #include <optional>
 #include <string>
 #include <vector>
@@ -21,6 +22,31 @@ struct LayerRow {
   Range range;                     ///< In float32.
   std::optional<double> sqnr_db;   ///< With the error of all layers before it.
   std::optional<double> local_db;  ///< Against float32 on the same inputs: its own error.
+};
+
+/// Watches a narrow run, and keeps two float32 runs of the same sample in step with it, node by
+/// node. The first is compared with it, which gives the accumulated error. In the second, each
+/// result, once compared, is replaced by the narrow one, so that the next layer's error is its own.
+/// No tensor is kept beyond its comparison.
+class LayerMeter final : public Observer {
+ public:
+  /// It measures the nodes that `wide` and the narrow graph have in common with the subject, and
+  /// passes every call on to `also`. The subject and the laboratory must outlive it.
+  LayerMeter(const Subject& subject, Engine wide, Laboratory& laboratory, Observer* also = nullptr);
+  LayerMeter(const LayerMeter&) = delete;
+  LayerMeter& operator=(const LayerMeter&) = delete;
+  ~LayerMeter() override;
+
+  void before_run(const Graph& graph, const Tensors& inputs, ThreadPool& pool) override;
+  void after_node(const Graph& graph, const Node& node, std::span<Observed> results) override;
+
+  std::vector<LayerRow> rows() const;
+
+ private:
+  class State;
+
+  std::unique_ptr<State> state_;
+  Observer* also_;
 };
 
 std::vector<LayerRow> measure_layers(const Subject& subject, Laboratory& laboratory);

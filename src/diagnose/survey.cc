@@ -1,5 +1,7 @@
 #include "diagnose/survey.h"
 
+#include "measure/in_parallel.h"
+
 namespace plumb {
 
 const std::string& identity_of(const Value& value) {
@@ -9,9 +11,17 @@ const std::string& identity_of(const Value& value) {
 void Survey::add(const Value& value, const Tensor& elements, Shape shape) {
   if (only_narrow_ ? is_narrow_float(value.dtype) : is_lowerable(value.dtype)) {
     TensorFacts& facts = facts_[identity_of(value)];
-    facts.range.add(elements.converted(DType::Float32).values<float>());
+    const Tensor floats = elements.converted(DType::Float32);
+    const std::span<const float> values = floats.values<float>();
+    facts.range.add(
+        pool_ != nullptr ? summarize(values, *pool_) : summarize(values.data(), values.size()),
+        floats.size());
     facts.shape = std::move(shape);
   }
+}
+
+void Survey::before_run(const Graph& /*graph*/, const Tensors& /*inputs*/, ThreadPool& pool) {
+  pool_ = &pool;
 }
 
 void Survey::after_node(const Graph& graph, const Node& node, std::span<Observed> results) {
@@ -34,6 +44,7 @@ void Survey::add_constants(const Graph& graph) {
 }
 
 void Survey::run(Laboratory& laboratory, Graph graph, const SampleIds& samples) {
+  pool_ = &laboratory.pool();
   add_constants(graph);
   const Engine engine = laboratory.build(std::move(graph));
   Context context(engine, laboratory.pool());

@@ -22,6 +22,7 @@ class Survey final : public Observer {
   /// Watches only tensors of the narrow types, or else all floats.
   explicit Survey(bool only_narrow = false) : only_narrow_(only_narrow) {}
 
+  void before_run(const Graph& graph, const Tensors& inputs, ThreadPool& pool) override;
   void after_node(const Graph& graph, const Node& node, std::span<Observed> results) override;
 
   /// Runs `graph` on the samples, and takes in its inputs and constants as well.
@@ -37,6 +38,7 @@ class Survey final : public Observer {
   void add_constants(const Graph& graph);
 
   bool only_narrow_;
+  ThreadPool* pool_ = nullptr;  // that of the present run
   std::unordered_map<std::string, TensorFacts> facts_;
 };
 
