@@ -17,6 +17,7 @@
 #endif
 
 #include "support/error.h"
+#include "support/signals.h"
 
 namespace plumb {
 namespace {
@@ -78,6 +79,7 @@ class alignas(64) Share {
 class ThreadPool::Workers {
  public:
   explicit Workers(int threads) : shares_(static_cast<size_t>(threads)) {
+    const HeldSignals held;  // The workers keep this, and so leave signals to the caller.
     try {
       for (int thread = 1; thread < threads; ++thread) {
         threads_.emplace_back([this, thread] { serve(thread); });

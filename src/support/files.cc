@@ -7,10 +7,12 @@
 
 #include <cerrno>
 #include <filesystem>
+#include <random>
 #include <system_error>
 #include <utility>
 
 #include "support/error.h"
+#include "support/signals.h"
 
 namespace plumb {
 namespace {
@@ -37,6 +39,31 @@ class ReadDescriptor {
  private:
   int number_;
 };
+
+/// Hidden, so that no folder of samples lists it, and short, whatever the length of `path`'s name.
+std::string draft_beside(const std::string& path) {
+  std::random_device random;
+  return std::filesystem::path(path)
+      .replace_filename(fmt::format(".plumb-{:08x}{:08x}.part", random(), random()))
+      .string();
+}
+
+std::string path_of_descriptor(int descriptor) {
+  return fmt::format("/proc/self/fd/{}", descriptor);
+}
+
+/// A file in the folder of `path` that vanishes unless it is linked, or -1 where there are none.
+int open_nameless([[maybe_unused]] const std::string& path, [[maybe_unused]] mode_t mode) {
+#ifdef O_TMPFILE
+  const std::string folder = std::filesystem::path(path).replace_filename(".").string();
+  const int descriptor = ::open(folder.c_str(), O_TMPFILE | O_WRONLY | O_CLOEXEC, mode);
+  if (descriptor < 0 || ::access(path_of_descriptor(descriptor).c_str(), F_OK) == 0) {
+    return descriptor;
+  }
+  ::close(descriptor);
+#endif
+  return -1;
+}
 
 }  // namespace
 
@@ -71,16 +98,18 @@ MappedFile::~MappedFile() {
 AtomicFile::AtomicFile(std::string path) : path_(std::move(path)) {
   struct stat status {};
   const bool exists = ::stat(path_.c_str(), &status) == 0;
-  if (exists && !S_ISREG(status.st_mode)) {
+  if (!exists && errno == ENAMETOOLONG) {
+    fail_with_errno();
+  }
+  is_direct_ = exists && !S_ISREG(status.st_mode);
+  if (is_direct_) {
     descriptor_ = ::open(path_.c_str(), O_WRONLY | O_CLOEXEC);
   } else {
     std::error_code ignored;
     if (exists && std::filesystem::is_symlink(path_, ignored)) {
       path_ = std::filesystem::canonical(path_, ignored).string();
     }
-    draft_path_ = fmt::format("{}.{}.part", path_, ::getpid());
-    const mode_t mode = exists ? status.st_mode & 0777U : 0666U;
-    descriptor_ = ::open(draft_path_.c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, mode);
+    open_draft(exists ? status.st_mode & 0777U : 0666U);
   }
   if (descriptor_ < 0) {
     fail_with_errno();
@@ -96,6 +125,25 @@ AtomicFile::~AtomicFile() {
   }
 }
 
+void AtomicFile::open_draft(unsigned mode) {
+  descriptor_ = open_nameless(path_, mode);
+  if (descriptor_ < 0) {
+    draft_path_ = draft_beside(path_);
+    janitor_ = std::make_unique<Janitor>(draft_path_);
+    descriptor_ = ::open(draft_path_.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, mode);
+  }
+}
+
+/// A link cannot replace a file, so the draft needs a name of its own first.
+void AtomicFile::name_draft() {
+  std::string name = draft_beside(path_);
+  if (::linkat(AT_FDCWD, path_of_descriptor(descriptor_).c_str(), AT_FDCWD, name.c_str(),
+               AT_SYMLINK_FOLLOW) != 0) {
+    fail_with_errno();
+  }
+  draft_path_ = std::move(name);
+}
+
 void AtomicFile::write(std::span<const std::byte> bytes) {
   while (!bytes.empty()) {
     const ssize_t written = ::write(descriptor_, bytes.data(), bytes.size());
@@ -108,10 +156,14 @@ void AtomicFile::write(std::span<const std::byte> bytes) {
 }
 
 void AtomicFile::commit() {
+  const HeldSignals held;
+  if (!is_direct_ && draft_path_.empty()) {
+    name_draft();
+  }
   if (::close(std::exchange(descriptor_, -1)) != 0) {
     fail_with_errno();
   }
-  if (!draft_path_.empty() && ::rename(draft_path_.c_str(), path_.c_str()) != 0) {
+  if (!is_direct_ && ::rename(draft_path_.c_str(), path_.c_str()) != 0) {
     fail_with_errno();
   }
   draft_path_.clear();

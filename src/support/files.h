@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstddef>
+#include <memory>
 #include <span>
 #include <string>
 #include <string_view>
@@ -23,7 +24,10 @@ class MappedFile {
   size_t size_ = 0;
 };
 
+class Janitor;
+
 /// A file that appears whole or not at all. Until `commit`, whatever is at the path is untouched.
+/// Its draft has no name, or else a janitor, so nothing is left even if the process is killed.
 /// A link is followed, and a device or pipe, which cannot be replaced, is written directly.
 class AtomicFile {
  public:
@@ -37,11 +41,15 @@ class AtomicFile {
   void commit();
 
  private:
+  void open_draft(unsigned mode);
+  void name_draft();
   [[noreturn]] void fail_with_errno() const;
 
   std::string path_;
-  std::string draft_path_;
+  std::string draft_path_;  // empty while the draft has no name
   int descriptor_ = -1;
+  bool is_direct_ = false;
+  std::unique_ptr<Janitor> janitor_;
 };
 
 /// Replaces the file at `path` atomically.

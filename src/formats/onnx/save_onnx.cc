@@ -8,6 +8,7 @@
 #include "ops/shape_walk.h"
 #include "support/error.h"
 #include "support/files.h"
+#include "support/signals.h"
 #include "support/text.h"
 
 namespace plumb {
@@ -177,6 +178,7 @@ Notes save(const Model& model, const std::string& path, const SaveOptions& optio
     fail(ErrorKind::Limit, "cannot write {}: the graph exceeds ONNX's limit of 2 GiB", path);
   }
   file.write(proto.SerializeAsString());
+  const HeldSignals held;  // New weights beside the old model would be a wrong one.
   if (external) {
     external->commit();
   }
