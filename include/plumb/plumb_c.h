@@ -97,6 +97,25 @@ PLUMB_API plumb_error* plumb_engine_load_bytes_with_plugins(const void* data, si
                                                             size_t plugin_count,
                                                             plumb_engine** engine);
 
+/* What a model and its inputs may ask for, in loading and in every run: see docs/safety.md. Start
+ * from zeros, which are the defaults, and set `struct_size` to sizeof(plumb_load_options). */
+typedef struct plumb_load_options {
+  size_t struct_size;
+  const char* const* plugins;
+  size_t plugin_count;
+  int64_t max_tensor; /* Bytes. */
+  int64_t max_memory; /* Bytes. */
+  int64_t max_nesting;
+  int64_t max_iterations;
+} plumb_load_options;
+
+PLUMB_API plumb_error* plumb_engine_load_with_options(const char* path,
+                                                      const plumb_load_options* options,
+                                                      plumb_engine** engine);
+PLUMB_API plumb_error* plumb_engine_load_bytes_with_options(const void* data, size_t size,
+                                                            const plumb_load_options* options,
+                                                            plumb_engine** engine);
+
 PLUMB_API void plumb_engine_free(plumb_engine* engine);
 
 /* An input or output, as the model declares it. Its pointers last as long as the engine. */

@@ -13,6 +13,7 @@ from plumb._samples import CoreData, Data, FilePath, data_of, path_of
 MOST_THREADS = 1024
 FEWEST_BITS = 4
 MOST_BITS = 16
+LARGEST_LIMIT = 2**63 - 1
 
 Model: TypeAlias = FilePath | bytes | bytearray | memoryview
 Progress: TypeAlias = Callable[[str, int, int], object]
@@ -52,6 +53,14 @@ class ModelOptions(TypedDict, total=False):
     """Shared libraries, and operators written in Python."""
     threads: int | None
     """By default, one for each available CPU."""
+    max_tensor: int | None
+    """The bytes of one tensor. By default, 4 GiB."""
+    max_memory: int | None
+    """The bytes of a model's weights and one run's tensors. By default, the machine's."""
+    max_nesting: int | None
+    """Of subgraphs, functions and blocks. By default, 64."""
+    max_iterations: int | None
+    """Of a loop, with those inside it. By default, 1,000,000."""
 
 
 class QuantizerOptions(ModelOptions, total=False):
@@ -114,6 +123,13 @@ class Quantizer(NamedTuple):
     calibrate: CoreData
 
 
+class Limits(NamedTuple):
+    max_tensor: int
+    max_memory: int
+    max_nesting: int
+    max_iterations: int
+
+
 class Building(NamedTuple):
     precision: int | None
     layer_precisions: list[tuple[str, int]]
@@ -122,6 +138,7 @@ class Building(NamedTuple):
     pictures: CorePictures | None
     plugins: list[bytes | _core.Operator]
     adapters: list[Adapter]
+    limits: Limits
     quantizer: Quantizer | None = None
 
 
@@ -180,6 +197,13 @@ def threads_of(options: ModelOptions) -> int:
     return integer_of(options.get("threads") or 0, "threads", 0, MOST_THREADS)
 
 
+def limits_of(options: Mapping[str, Any]) -> Limits:
+    """0 stands for the default."""
+    return Limits(
+        *(integer_of(options.get(name) or 0, name, 0, LARGEST_LIMIT) for name in Limits._fields)
+    )
+
+
 def source_of(model: Model, weights: FilePath | None = None) -> Source:
     if isinstance(model, bytes | bytearray | memoryview):
         if weights is not None:
@@ -221,6 +245,7 @@ def building_of(options: ModelOptions) -> Building:
         None if pictures is None else pictures_of(pictures),
         [*libraries, *(adapter.core for adapter in adapters)],
         adapters,
+        limits_of(options),
     )
 
 

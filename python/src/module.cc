@@ -65,9 +65,15 @@ QuantizerOptions to_quantizer(nb::handle given) {
   return options;
 }
 
+Limits to_limits(nb::handle given) {
+  return {field<int64_t>(given, "max_tensor"), field<int64_t>(given, "max_memory"),
+          field<int64_t>(given, "max_nesting"), field<int64_t>(given, "max_iterations")};
+}
+
 BuildOptions to_building(nb::handle given) {
   BuildOptions options{.accumulate = static_cast<Precision>(field<int>(given, "accumulate")),
-                       .outputs = field<std::vector<std::string>>(given, "outputs")};
+                       .outputs = field<std::vector<std::string>>(given, "outputs"),
+                       .limits = to_limits(nb::object(given.attr("limits")))};
   if (const auto precision = field<std::optional<int>>(given, "precision")) {
     options.precision = static_cast<Precision>(*precision);
   }

@@ -92,12 +92,16 @@ plumb_binding binding_at(const std::vector<plumb::Binding>& bindings, size_t ind
           binding.shape ? binding.shape->data() : nullptr};
 }
 
-void load(const plumb::Source& source, const char* const* plugins, size_t plugin_count,
-          plumb_engine** engine) {
+void load(const plumb::Source& source, const plumb_load_options& chosen, plumb_engine** engine) {
   plumb_engine*& result = *given(engine, "engine");
-  plumb::BuildOptions options;
-  for (size_t i = 0; i < plugin_count; ++i) {
-    options.plugins.emplace_back(given(given(plugins, "plugins")[i], "a plugin's path"));
+  if (chosen.struct_size != sizeof(chosen)) {
+    misuse(fmt::format("struct_size must be sizeof(plumb_load_options), which is {}; found {}",
+                       sizeof(chosen), chosen.struct_size));
+  }
+  plumb::BuildOptions options{
+      .limits = {chosen.max_tensor, chosen.max_memory, chosen.max_nesting, chosen.max_iterations}};
+  for (size_t i = 0; i < chosen.plugin_count; ++i) {
+    options.plugins.emplace_back(given(given(chosen.plugins, "plugins")[i], "a plugin's path"));
   }
   result = new plumb_engine{plumb::load(source, options)};
 }
@@ -152,14 +156,27 @@ plumb_error* plumb_engine_load_bytes(const void* data, size_t size, plumb_engine
 
 plumb_error* plumb_engine_load_with_plugins(const char* path, const char* const* plugins,
                                             size_t plugin_count, plumb_engine** engine) {
-  return guarded([&] { load(given(path, "path"), plugins, plugin_count, engine); });
+  const plumb_load_options options{sizeof(options), plugins, plugin_count};
+  return plumb_engine_load_with_options(path, &options, engine);
 }
 
 plumb_error* plumb_engine_load_bytes_with_plugins(const void* data, size_t size,
                                                   const char* const* plugins, size_t plugin_count,
                                                   plumb_engine** engine) {
+  const plumb_load_options options{sizeof(options), plugins, plugin_count};
+  return plumb_engine_load_bytes_with_options(data, size, &options, engine);
+}
+
+plumb_error* plumb_engine_load_with_options(const char* path, const plumb_load_options* options,
+                                            plumb_engine** engine) {
+  return guarded([&] { load(given(path, "path"), *given(options, "options"), engine); });
+}
+
+plumb_error* plumb_engine_load_bytes_with_options(const void* data, size_t size,
+                                                  const plumb_load_options* options,
+                                                  plumb_engine** engine) {
   return guarded([&] {
-    load(plumb::Source::from_bytes(given(data, "data"), size), plugins, plugin_count, engine);
+    load(plumb::Source::from_bytes(given(data, "data"), size), *given(options, "options"), engine);
   });
 }
 

@@ -89,8 +89,9 @@ class Job {
     }
     if (checking.reference) {
       options_.reference = within("the reference", [&] {
-        return open_model(*checking.reference,
-                          {.outputs = building.outputs, .plugins = building.plugins})
+        return open_model(*checking.reference, {.outputs = building.outputs,
+                                                .plugins = building.plugins,
+                                                .limits = building.limits})
             .graph;
       });
       with_bytes(*checking.reference, [&](std::span<const std::byte> bytes) {

@@ -15,12 +15,12 @@ namespace plumb {
 namespace api {
 namespace {
 
-Model read_bytes(std::string_view text) {
+Model read_bytes(std::string_view text, const Limits& limits) {
   const std::span<const std::byte> bytes = std::as_bytes(std::span(text));
   if (is_engine_file(bytes)) {
-    return read_engine_file(bytes);
+    return read_engine_file(bytes, {}, limits);
   }
-  std::optional<Model> model = read_onnx(bytes);
+  std::optional<Model> model = read_onnx(bytes, limits);
   if (!model) {
     fail(ErrorKind::Malformed, "the {} bytes are neither a whole ONNX model nor an engine file",
          bytes.size());
@@ -55,6 +55,23 @@ PictureOptions inner_pictures(const v1::Pictures& pictures) {
           static_cast<ResizeMode>(pictures.resize)};
 }
 
+int64_t chosen_limit(std::string_view name, int64_t given, int64_t usual,
+                     int64_t most = INT64_MAX) {
+  if (given < 0 || given > most) {
+    fail(ErrorKind::Usage, "{} must be from 1 to {}, or 0 for the default; found {}", name, most,
+         given);
+  }
+  return given == 0 ? usual : given;
+}
+
+Limits inner_limits(const v1::Limits& given) {
+  const Limits usual;
+  return {chosen_limit("max_tensor", given.max_tensor, usual.tensor_bytes),
+          chosen_limit("max_memory", given.max_memory, usual.memory_bytes),
+          chosen_limit("max_nesting", given.max_nesting, usual.nesting, Limits::kDeepestNesting),
+          chosen_limit("max_iterations", given.max_iterations, usual.iterations)};
+}
+
 }  // namespace
 
 void with_bytes(const v1::Source& source,
@@ -85,8 +102,10 @@ Model read_model(const v1::Source& source, const v1::BuildOptions& options,
                             .added_outputs = edits.added_outputs,
                             .new_inputs = edits.inputs,
                             .input_shapes = {edits.shapes.begin(), edits.shapes.end()},
-                            .plugins = plugins_of(options)};
-  Model model = source.bytes() ? read_bytes(*source.bytes()) : load_model(source.path(), loading);
+                            .plugins = plugins_of(options),
+                            .limits = inner_limits(options.limits)};
+  Model model = source.bytes() ? read_bytes(*source.bytes(), loading.limits)
+                               : load_model(source.path(), loading);
   if (source.bytes()) {
     bind_plugins(model, loading.plugins);
   }

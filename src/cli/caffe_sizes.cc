@@ -12,7 +12,7 @@ enum class Freedom : uint8_t { None, Batch, BatchAndPicture };
 
 /// The first sample, if it fits the graph's inputs once some of their sizes are open.
 std::optional<Tensors> first_sample(const Graph& graph, const DataOptions& data, Freedom freedom) {
-  Graph opened;
+  Graph opened(graph.opset(), graph.limits());
   std::vector<ValueId> inputs;
   for (const ValueId id : graph.inputs()) {
     Value input = graph.value(id);

@@ -77,7 +77,7 @@ struct Command {
   std::string name;
   std::string summary;              ///< One line, for the list of commands.
   std::string description;          ///< A paragraph, for its own help.
-  std::vector<OptionGroup> groups;  ///< `--json` and `--help` are added to every command.
+  std::vector<OptionGroup> groups;  ///< Limits, `--json` and `--help` are added to every command.
   std::vector<Example> examples;
   ExitStatus (*run)(const Invocation&) = nullptr;
 };

@@ -3,6 +3,7 @@
 #include "api/plugins.h"
 #include "api/workflow.h"
 #include "cli/caffe_sizes.h"
+#include "cli/limit_options.h"
 #include "formats/caffe/load_caffe.h"
 #include "formats/load_model.h"
 #include "graph/rewrite.h"
@@ -26,7 +27,8 @@ Model load_as_asked(const Arguments& arguments, bool structure_only) {
                             .added_outputs = arguments.all("--add-output"),
                             .new_inputs = arguments.all("--from"),
                             .structure_only = structure_only,
-                            .plugins = chosen_plugins(arguments)};
+                            .plugins = chosen_plugins(arguments),
+                            .limits = chosen_limits(arguments)};
   Model model = is_prototxt(path)
                     ? load_caffe_for_data(path, options, chosen_data(arguments, Model()))
                     : load_model(path, options);

@@ -2,6 +2,7 @@
 
 #include "api/workflow.h"
 #include "cli/integer_options.h"
+#include "cli/limit_options.h"
 #include "cli/options.h"
 #include "formats/load_model.h"
 #include "graph/rewrite.h"
@@ -86,8 +87,10 @@ CheckOptions chosen_check(const Arguments& arguments) {
   if (arguments.has("--reference")) {
     options.reference = within("--reference", [&] {
       const std::vector<std::string> outputs = arguments.all("--output");
-      Model reference = load_model(arguments.text("--reference"),
-                                   {.outputs = outputs, .plugins = chosen_plugins(arguments)});
+      Model reference =
+          load_model(arguments.text("--reference"), {.outputs = outputs,
+                                                     .plugins = chosen_plugins(arguments),
+                                                     .limits = chosen_limits(arguments)});
       if (!outputs.empty()) {
         reference.graph = extract_outputs(reference.graph, outputs);
       }

@@ -6,6 +6,7 @@
 
 #include "api/workflow.h"
 #include "cli/help.h"
+#include "cli/limit_options.h"
 #include "cli/parser.h"
 #include "cli/shape_errors.h"
 #include "data/paths.h"
@@ -180,6 +181,7 @@ ExitStatus show_help(const std::vector<Command>& commands, std::span<const std::
 
 ExitStatus run_program(std::vector<Command> commands, std::span<const std::string> words) {
   for (Command& command : commands) {
+    command.groups.push_back(limit_options());
     command.groups.push_back(common_options());
   }
   if (words.empty()) {

@@ -186,7 +186,7 @@ std::vector<InputSpec> input_specs(const Graph& graph, std::span<const std::stri
   std::vector<InputSpec> inputs;
   for (const ValueId id : graph.inputs()) {
     const Value& value = graph.value(id);
-    inputs.push_back({value.name, value.dtype, value.declared});
+    inputs.push_back({value.name, value.dtype, value.declared, graph.limits()});
   }
   DeclaredShape symbols;
   for (const std::string& request : shapes) {

@@ -15,6 +15,7 @@ struct InputSpec {
   std::string name;
   DType dtype = DType::Undefined;
   std::optional<DeclaredShape> shape;
+  Limits limits;
 };
 
 /// The other spelling of a tensor's name in TensorFlow: "x:0" for "x", and "x" for "x:0".

@@ -17,6 +17,8 @@ constexpr std::string_view kSuffix = ".npy";
 
 /// No deflated stream grows more than this, so a larger claim is refused before it takes memory.
 constexpr uint64_t kGreatestInflation = 1032;
+constexpr int64_t kUsualHeaderBytes = 128;
+constexpr size_t kPieceBytes = 1 << 16;
 
 /// A fixed date in 2000, so that equal tensors make equal files.
 constexpr time_t kEntryTime = 946'771'200;
@@ -46,7 +48,7 @@ Archive open_for_reading(const std::string& path) {
   return archive;
 }
 
-Tensor read_entry(zip_t* archive, size_t index, uint64_t archive_size) {
+Tensor read_entry(zip_t* archive, size_t index, uint64_t archive_size, const Limits& limits) {
   zip_stat_t entry;
   const std::unique_ptr<zip_file_t, int (*)(zip_file_t*)> file(zip_fopen_index(archive, index, 0),
                                                                zip_fclose);
@@ -56,6 +58,8 @@ Tensor read_entry(zip_t* archive, size_t index, uint64_t archive_size) {
   if (entry.size / (entry.comp_method == ZIP_CM_STORE ? 1 : kGreatestInflation) > archive_size) {
     fail(ErrorKind::Malformed, "it claims {} bytes, more than the archive can hold", entry.size);
   }
+  // Less a header of the usual size, so that an array may be as large as the limit itself.
+  limits.require_tensor(static_cast<int64_t>(entry.size) - kUsualHeaderBytes, "it");
   const auto read = [&](std::span<std::byte> buffer) {
     while (!buffer.empty()) {
       const zip_int64_t count = zip_fread(file.get(), buffer.data(), buffer.size());
@@ -95,9 +99,42 @@ bool add_entry(zip_t* archive, const std::string& name, PendingEntry& entry) {
          zip_file_set_mtime(archive, index, kEntryTime, 0) == 0;
 }
 
+using ZipSource = std::unique_ptr<zip_source_t, void (*)(zip_source_t*)>;
+
+/// Made in memory, since libzip's own temporary file would outlive an interrupted process.
+ZipSource make_archive(const NamedTensors& tensors) {
+  ZipSource memory(zip_source_buffer_create(nullptr, 0, 0, nullptr), zip_source_free);
+  std::deque<PendingEntry> entries;
+  Archive archive(memory ? zip_open_from_source(memory.get(), ZIP_TRUNCATE, nullptr) : nullptr,
+                  zip_discard);
+  if (!archive) {
+    throw std::bad_alloc();
+  }
+  zip_source_keep(memory.get());  // The archive has taken one reference for its own.
+  std::unordered_set<std::string> written;
+  for (const auto& [name, tensor] : tensors) {
+    if (!written.insert(name).second) {
+      continue;
+    }
+    const Tensor plain =
+        tensor.dtype() == DType::BFloat16 ? tensor.converted(DType::Float32) : tensor;
+    entries.push_back({npy_preamble(plain), plain});
+    if (name.find('\0') != std::string::npos ||
+        !add_entry(archive.get(), name + std::string(kSuffix), entries.back())) {
+      fail(ErrorKind::Io, "an archive cannot hold the name '{}'", name);
+    }
+  }
+  if (zip_close(archive.get()) != 0) {
+    fail(ErrorKind::Io, "{}", zip_strerror(archive.get()));
+  }
+  std::ignore = archive.release();  // Closing has freed it.
+  return memory;
+}
+
 }  // namespace
 
-NpzReader::NpzReader(std::string path) : path_(std::move(path)), archive_(open_for_reading(path_)) {
+NpzReader::NpzReader(std::string path, const Limits& limits)
+    : path_(std::move(path)), limits_(limits), archive_(open_for_reading(path_)) {
   const zip_int64_t count = zip_get_num_entries(archive_.get(), 0);
   for (zip_int64_t index = 0; index < count; ++index) {
     const char* name = zip_get_name(archive_.get(), static_cast<zip_uint64_t>(index), 0);
@@ -112,39 +149,27 @@ NpzReader::NpzReader(std::string path) : path_(std::move(path)), archive_(open_f
 Tensor NpzReader::read(size_t index) const {
   const uint64_t archive_size = MappedFile(path_).bytes().size();
   return within(fmt::format("{}: array '{}'", path_, keys_.at(index)),
-                [&] { return read_entry(archive_.get(), index, archive_size); });
+                [&] { return read_entry(archive_.get(), index, archive_size, limits_); });
 }
 
 void write_npz(const std::string& path, const NamedTensors& tensors) {
   if (tensors.empty()) {
-    // libzip would delete the file rather than write this: an end record and nothing else.
+    // libzip would write nothing rather than this: an end record and nothing else.
     write_file(path, "PK\x05\x06" + std::string(18, '\0'));
     return;
   }
-  // libzip writes to a temporary file, and renames it on closing.
-  int code = 0;
-  std::deque<PendingEntry> entries;
-  Archive archive(zip_open(path.c_str(), ZIP_CREATE | ZIP_TRUNCATE, &code), zip_discard);
-  if (!archive) {
-    fail(ErrorKind::Io, "cannot write {}: {}", path, describe_zip_error(code));
-  }
-  std::unordered_set<std::string> written;
-  for (const auto& [name, tensor] : tensors) {
-    if (!written.insert(name).second) {
-      continue;
+  const ZipSource archive = within("cannot write " + path, [&] { return make_archive(tensors); });
+  AtomicFile file(path);
+  std::vector<std::byte> piece(kPieceBytes);
+  zip_source_open(archive.get());
+  while (const zip_int64_t count = zip_source_read(archive.get(), piece.data(), piece.size())) {
+    if (count < 0) {
+      fail(ErrorKind::Io, "cannot write {}: {}", path,
+           zip_error_strerror(zip_source_error(archive.get())));
     }
-    const Tensor plain =
-        tensor.dtype() == DType::BFloat16 ? tensor.converted(DType::Float32) : tensor;
-    entries.push_back({npy_preamble(plain), plain});
-    if (name.find('\0') != std::string::npos ||
-        !add_entry(archive.get(), name + std::string(kSuffix), entries.back())) {
-      fail(ErrorKind::Io, "cannot write {}: an archive cannot hold the name '{}'", path, name);
-    }
+    file.write(std::span(piece).first(static_cast<size_t>(count)));
   }
-  if (zip_close(archive.get()) != 0) {
-    fail(ErrorKind::Io, "cannot write {}: {}", path, zip_strerror(archive.get()));
-  }
-  std::ignore = archive.release();  // Closing has freed it.
+  file.commit();
 }
 
 }  // namespace plumb

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "formats/onnx/tensor_proto.h"
+#include "support/limits.h"
 
 struct zip;
 
@@ -18,7 +19,7 @@ using NamedTensors = std::vector<NamedTensor>;
 /// obstacle.
 class NpzReader {
  public:
-  explicit NpzReader(std::string path);
+  explicit NpzReader(std::string path, const Limits& limits = {});
 
   /// In the archive's order.
   const std::vector<std::string>& keys() const { return keys_; }
@@ -28,6 +29,7 @@ class NpzReader {
 
  private:
   std::string path_;
+  Limits limits_;
   std::unique_ptr<zip, void (*)(zip*)> archive_;
   std::vector<std::string> keys_;
 };

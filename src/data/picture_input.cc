@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "data/resample.h"
+#include "ops/trace.h"
 #include "support/error.h"
 #include "support/text.h"
 
@@ -146,6 +147,7 @@ Tensor to_input(const Picture& picture, const InputSpec& input, const PictureOpt
          describe(input));
   }
   const Shape shape = shape_for(picture, input, *layout);
+  within(describe(input), [&] { return require_within(input.limits, DType::Float32, shape); });
   const size_t axis = layout->channel_axis;
   const auto channels = static_cast<size_t>(axis == kNone ? 1 : shape[axis]);
   const std::vector<double> mean = per_channel(options.mean, 0, channels, "--mean");

@@ -4,6 +4,7 @@
 #include <unordered_map>
 #include <unordered_set>
 
+#include "ops/trace.h"
 #include "support/error.h"
 #include "support/text.h"
 
@@ -100,7 +101,7 @@ Shape chosen_shape(const InputSpec& input, std::unordered_map<std::string, int64
     const bool is_shared = !dim.is_fixed() && !dim.symbol.empty();
     shape.push_back(is_shared ? symbols.emplace(dim.symbol, size).first->second : size);
   }
-  within(describe(input), [&] { return element_count(shape); });
+  within(describe(input), [&] { return require_within(input.limits, input.dtype, shape); });
   return shape;
 }
 

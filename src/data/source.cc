@@ -177,7 +177,7 @@ std::vector<size_t> Source::match_keys(const std::vector<std::string>& keys) con
 }
 
 Tensors Source::read_archive(const std::string& path) const {
-  const NpzReader archive(path);
+  const NpzReader archive(path, targets_.empty() ? Limits() : targets_.front().input.limits);
   std::vector<std::string> unused = archive.keys();
   Tensors tensors;
   for (const size_t position : within(path, [&] { return match_keys(archive.keys()); })) {

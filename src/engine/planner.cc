@@ -5,6 +5,7 @@
 
 #include "engine/integer/grouping.h"
 #include "engine/lower/lower.h"
+#include "engine/memory_budget.h"
 #include "ops/plugins/plugin_set.h"
 #include "ops/quantized/quantize.h"
 #include "support/error.h"
@@ -34,6 +35,8 @@ class Planner {
         start_(start),
         values_(values),
         options_(options),
+        budget_(graph, values.tensors),
+        trace_(graph.limits()),
         builder_(*options.weights, pool),
         lowering_(trace_, builder_),
         integers_(trace_, lowering_, options.integers),
@@ -55,6 +58,7 @@ class Planner {
       }
     }
     std::move(builder_).finish(plan_);
+    budget_.admit(trace_, plan_);
     return std::move(plan_);
   }
 
@@ -142,6 +146,7 @@ class Planner {
     }
     size_t first_unclaimed = trace_.term_count();
     const Terms outputs = integers_.apply(node.op, inputs);
+    budget_.admit_new_steps(trace_);
     for (size_t i = 0; i < node.outputs.size(); ++i) {
       // An observer may write to a result, so no two may be one term.
       const bool may_be_shared = plan_.is_observed && outputs[i].index < first_unclaimed;
@@ -193,7 +198,10 @@ class Planner {
       folded.push_back(is_needed(step) &&
                        std::all_of(step.inputs.begin(), step.inputs.end(), is_constant));
       if (folded.back()) {
-        on_behalf_of(node_of(step), [&] { fold_step(lowering_, step); });
+        on_behalf_of(node_of(step), [&] {
+          budget_.admit_folding(trace_, step);
+          fold_step(lowering_, step);
+        });
       }
     }
     return folded;
@@ -290,6 +298,7 @@ class Planner {
   NodeId start_;
   const RunValues& values_;
   const EngineOptions& options_;
+  MemoryBudget budget_;
   Trace trace_;
   PlanBuilder builder_;
   Lowering lowering_;

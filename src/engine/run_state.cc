@@ -38,7 +38,8 @@ void check_body_inputs(const Graph& body, const Tensors& inputs) {
 }  // namespace
 
 RunState::RunState(const Engine& engine, ThreadPool& pool)
-    : graph_(engine.graph()),
+    : BodyRunner(engine.graph().limits()),
+      graph_(engine.graph()),
       session_{engine.options(), pool, *this},
       executor_(graph_, session_) {}
 

@@ -34,13 +34,14 @@ Model load_model(const std::string& path, const LoadOptions& options) {
   }
   refuse_foreign_folder(path);
   if (const auto file = std::make_shared<const MappedFile>(path); is_engine_file(file->bytes())) {
-    return with_plugins(within(path, [&] { return read_engine_file(file->bytes(), file); }), path,
-                        options.plugins);
+    return with_plugins(
+        within(path, [&] { return read_engine_file(file->bytes(), file, options.limits); }), path,
+        options.plugins);
   }
   if (std::optional<Model> model = load_tensorflow(path, options)) {
     return std::move(*model);
   }
-  std::optional<Model> model = load_onnx(path);
+  std::optional<Model> model = load_onnx(path, options.limits);
   if (!model) {
     refuse_foreign_file(path);
   }

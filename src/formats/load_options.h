@@ -30,6 +30,8 @@ struct LoadOptions {
 
   /// They supply operators to an ONNX model or an engine file.
   PluginSet plugins;
+
+  Limits limits;
 };
 
 }  // namespace plumb

@@ -16,7 +16,7 @@ bool is_word_character(char c) {
 
 class Parser {
  public:
-  explicit Parser(std::string_view text) : rest_(text) {
+  Parser(std::string_view text, const Limits& limits) : rest_(text), limits_(limits) {
     if (constexpr std::string_view kByteOrderMark = "\xef\xbb\xbf";
         rest_.starts_with(kByteOrderMark)) {
       rest_.remove_prefix(kByteOrderMark.size());
@@ -125,9 +125,7 @@ class Parser {
   }
 
   void read_block(TextField& block, char closer, int depth) {
-    if (depth > kMaxTextNesting) {
-      fail(ErrorKind::Limit, "line {}: blocks nest more than {} deep", line_, kMaxTextNesting);
-    }
+    limits_.require_nesting(depth, fmt::format("line {}: blocks", line_));
     block.is_block = true;
     while (!accept(closer)) {
       if (at_end()) {
@@ -169,18 +167,19 @@ class Parser {
   }
 
   std::string_view rest_;
+  Limits limits_;
   int line_ = 1;
   int field_count_ = 0;
 };
 
 }  // namespace
 
-TextField parse_text_format(std::string_view text) {
-  return Parser(text).parse();
+TextField parse_text_format(std::string_view text, const Limits& limits) {
+  return Parser(text, limits).parse();
 }
 
 std::string_view first_field_name(std::string_view text) {
-  return Parser(text).take_word();
+  return Parser(text, {}).take_word();
 }
 
 }  // namespace plumb

@@ -7,6 +7,8 @@
 #include <string_view>
 #include <vector>
 
+#include "support/limits.h"
+
 namespace plumb {
 
 /// `name: value` or `name { fields }`. A list, `name: [a, b]`, reads as one field for each item.
@@ -18,11 +20,10 @@ struct TextField {
   bool is_block = false;
 };
 
-inline constexpr int kMaxTextNesting = 64;
 inline constexpr int kMaxTextFields = 4'000'000;
 
 /// The whole text as one nameless block. Fails with the line of the first mistake.
-TextField parse_text_format(std::string_view text);
+TextField parse_text_format(std::string_view text, const Limits& limits = {});
 
 /// The first word after any byte order mark and comments, by which a file's kind can be told.
 std::string_view first_field_name(std::string_view text);

@@ -52,7 +52,8 @@ std::vector<GraphPtr> bodies_of(const Node& node);
 /// the node's last inputs supply; all bodies of one node capture the same values.
 class Graph {
  public:
-  explicit Graph(int opset = kLatestOpset) : opset_(opset) {}
+  explicit Graph(int opset = kLatestOpset, const Limits& limits = {})
+      : opset_(opset), limits_(limits) {}
 
   ValueId add_value(Value value);
   void add_node(Node node);
@@ -61,6 +62,10 @@ class Graph {
 
   /// The version of the default domain in which its nodes are written.
   int opset() const { return opset_; }
+
+  /// Those under which it was loaded. They hold for its bodies, its data and its rewrites.
+  const Limits& limits() const { return limits_; }
+  void set_limits(const Limits& limits) { limits_ = limits; }
 
   const std::vector<Node>& nodes() const { return nodes_; }
   const Node& node(NodeId id) const { return nodes_[id]; }
@@ -104,6 +109,7 @@ class Graph {
   void verify_types(const Node& node) const;
 
   int opset_;
+  Limits limits_;
   std::vector<Value> values_;
   std::vector<Links> links_;
   std::vector<Node> nodes_;

@@ -14,6 +14,7 @@
 #include <vector>
 
 #include "graph/attributes.h"
+#include "support/limits.h"
 #include "tensor/tensor.h"
 
 namespace plumb {
@@ -146,10 +147,21 @@ class PlainOp : public Op {
 /// Runs the body of a control-flow node, on whatever is running the node itself.
 class BodyRunner {
  public:
+  explicit BodyRunner(const Limits& limits) : limits_(limits) {}
   virtual ~BodyRunner() = default;
 
   /// Tensors go in and come out in the body's own types. The results own their elements.
   virtual Tensors run(const Graph& body, const Tensors& inputs) = 0;
+
+  const Limits& limits() const { return limits_; }
+
+  /// Those of all loops so far, by which a loop counts those of the loops inside it.
+  int64_t iterations() const { return iterations_; }
+  void count_iteration() { ++iterations_; }
+
+ private:
+  Limits limits_;
+  int64_t iterations_ = 0;
 };
 
 class DynamicOp : public Op {

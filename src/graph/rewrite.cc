@@ -133,7 +133,7 @@ std::vector<Node> Rewrite::without_dead(std::vector<Node> nodes) {
 
 Graph Rewrite::finish() && {
   std::vector<Node> nodes = without_dead(edited_nodes());
-  Graph graph(opset_);
+  Graph graph(opset_, graph_.limits());
   for (Value& edited : values_) {
     graph.add_value(std::move(edited));
   }

@@ -1,5 +1,7 @@
 #include "ops/evaluate.h"
 
+#include <limits>
+
 #include "ops/registry.h"
 #include "ops/trace.h"
 #include "support/error.h"
@@ -9,7 +11,9 @@ namespace {
 
 class Interpreter final : public BodyRunner {
  public:
-  Tensors run(const Graph& body, const Tensors& inputs) override { return interpret(body, inputs); }
+  using BodyRunner::BodyRunner;
+
+  Tensors run(const Graph& graph, const Tensors& inputs) override;
 };
 
 Tensors run_dynamic(const DynamicOp& op, const Tensors& inputs, BodyRunner& runner) {
@@ -28,8 +32,8 @@ Tensors run_dynamic(const DynamicOp& op, const Tensors& inputs, BodyRunner& runn
   return outputs;
 }
 
-Tensors fold(const OpPtr& op, const Tensors& inputs) {
-  Trace trace;
+Tensors fold(const OpPtr& op, const Tensors& inputs, const Limits& limits) {
+  Trace trace(limits);
   Terms terms;
   for (const Tensor& input : inputs) {
     terms.push_back(input ? trace.constant(input) : Term{});
@@ -71,15 +75,19 @@ Tensors evaluate(const OpPtr& op, const Tensors& inputs, BodyRunner& runner) {
   if (const auto* dynamic = dynamic_cast<const DynamicOp*>(op.get())) {
     return run_dynamic(*dynamic, inputs, runner);
   }
-  return fold(op, inputs);
+  return fold(op, inputs, runner.limits());
 }
 
 Tensors evaluate(const OpPtr& op, const Tensors& inputs) {
-  Interpreter interpreter;
+  Interpreter interpreter({.tensor_bytes = std::numeric_limits<int64_t>::max()});
   return evaluate(op, inputs, interpreter);
 }
 
 Tensors interpret(const Graph& graph, const Tensors& inputs) {
+  return Interpreter(graph.limits()).run(graph, inputs);
+}
+
+Tensors Interpreter::run(const Graph& graph, const Tensors& inputs) {
   if (inputs.size() != graph.inputs().size()) {
     fail(ErrorKind::Malformed, "the graph takes {} inputs, but was given {}", graph.inputs().size(),
          inputs.size());
@@ -100,7 +108,7 @@ Tensors interpret(const Graph& graph, const Tensors& inputs) {
   };
   for (const Node& node : graph.nodes()) {
     Tensors outputs =
-        within(describe(node), [&] { return evaluate(node.op, gather(node.inputs)); });
+        within(describe(node), [&] { return evaluate(node.op, gather(node.inputs), *this); });
     for (size_t i = 0; i < outputs.size(); ++i) {
       values[node.outputs[i]] = std::move(outputs[i]);
     }

@@ -12,7 +12,7 @@ namespace plumb {
 /// Runs one operator of any kind. Bodies are run by `runner`.
 Tensors evaluate(const OpPtr& op, const Tensors& inputs, BodyRunner& runner);
 
-/// Runs one operator of any kind. Bodies are interpreted.
+/// Runs one operator of any kind. Bodies are interpreted, and only memory limits a result's size.
 Tensors evaluate(const OpPtr& op, const Tensors& inputs);
 
 /// Runs a graph, one node after another.

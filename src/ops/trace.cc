@@ -1,5 +1,6 @@
 #include "ops/trace.h"
 
+#include <algorithm>
 #include <utility>
 
 #include "ops/evaluate.h"
@@ -7,6 +8,14 @@
 #include "support/error.h"
 
 namespace plumb {
+
+int64_t require_within(const Limits& limits, DType dtype, const Shape& shape) {
+  const int64_t bytes = element_count(shape) * static_cast<int64_t>(size_of(dtype));
+  if (bytes > std::min(limits.tensor_bytes, limits.memory_bytes)) {
+    limits.require_tensor(bytes, fmt::format("{} of shape {}", name_of(dtype), to_string(shape)));
+  }
+  return bytes;
+}
 
 Term Trace::add(Operand operand) {
   element_count(operand.shape);
@@ -75,6 +84,10 @@ Terms Trace::apply_plain(std::shared_ptr<const PlainOp> op, const Terms& inputs,
   const bool folds = op->traits().role == Role::ReadsShape ||
                      std::all_of(operands.begin(), operands.end(), is_known);
   if (folds) {
+    for (const Operand& result : results) {
+      evaluated_bytes_ += require_within(limits_, result.dtype, result.shape);
+    }
+    limits_.require_memory(evaluated_bytes_, "the constants that are computed up to here");
     evaluate_known(*op, operands, results);
   }
   Terms outputs;

@@ -32,6 +32,9 @@ class Trace {
     Terms outputs;
   };
 
+  /// The limits hold for what it evaluates.
+  explicit Trace(const Limits& limits = {}) : limits_(limits) {}
+
   /// A tensor that comes from outside. With `operand.value`, it is a constant.
   Term add(Operand operand);
   Term constant(const Tensor& value) { return add({value.dtype(), value.shape(), value}); }
@@ -62,6 +65,7 @@ class Trace {
   size_t term_count() const { return operands_.size(); }
   const std::vector<Step>& steps() const { return steps_; }
   int64_t macs(const Step& step) const;
+  int64_t evaluated_bytes() const { return evaluated_bytes_; }
 
  private:
   std::vector<Operand> operands_of(const Terms& terms) const;
@@ -69,10 +73,15 @@ class Trace {
                     const std::vector<DType>& types);
   Terms apply_composite(const class CompositeOp& op, Terms inputs, const std::vector<DType>& types);
 
+  Limits limits_;
+  int64_t evaluated_bytes_ = 0;
   std::deque<Operand> operands_;
   std::vector<Step> steps_;
   DType accumulator_ = DType::Float32;  // that of the composite operator being spelled out
 };
+
+/// The bytes of such a tensor. Fails if that is over the limit.
+int64_t require_within(const Limits& limits, DType dtype, const Shape& shape);
 
 /// An operator defined by simpler ones. A narrow node computes its whole expansion in float32, and
 /// rounds only its results.

@@ -10,6 +10,7 @@ namespace {
 // A result may always have kSmallElements, and beyond that kMostGrowth times its inputs' elements.
 constexpr int64_t kSmallElements = 4096;
 constexpr int64_t kMostGrowth = 2;
+constexpr int64_t kUsualElementBytes = sizeof(float);
 
 bool may_fold(const Node& node) {
   const Op& op = *node.op;
@@ -45,19 +46,20 @@ std::vector<Shape> result_shapes(const OpPtr& op, const Tensors& inputs) {
   return shapes;
 }
 
-bool grows_too_much(const OpPtr& op, const Tensors& inputs) {
+/// `room` is in elements.
+bool grows_too_much(const OpPtr& op, const Tensors& inputs, int64_t room) {
   int64_t allowed = 0;
   for (const Tensor& input : inputs) {
     allowed += kMostGrowth * input.size();
   }
   const std::vector<Shape> shapes = result_shapes(op, inputs);
   return std::any_of(shapes.begin(), shapes.end(), [&](const Shape& shape) {
-    return element_count(shape) > std::max(allowed, kSmallElements);
+    return element_count(shape) > std::max(std::min(allowed, room), kSmallElements);
   });
 }
 
 /// The node's results, or none if it is to stay.
-Tensors folded_results(const Node& node, const Rewrite& rewrite) {
+Tensors folded_results(const Node& node, const Rewrite& rewrite, int64_t room) {
   Tensors inputs;
   for (const ValueId id : node.inputs) {
     if (id != kNone && !rewrite.value(id).constant) {
@@ -66,8 +68,8 @@ Tensors folded_results(const Node& node, const Rewrite& rewrite) {
     inputs.push_back(id == kNone ? Tensor() : rewrite.value(id).constant);
   }
   try {
-    return may_fold(node) && !grows_too_much(node.op, inputs) ? evaluate(node.op, inputs)
-                                                              : Tensors();
+    return may_fold(node) && !grows_too_much(node.op, inputs, room) ? evaluate(node.op, inputs)
+                                                                    : Tensors();
   } catch (const Error&) {
     return {};  // The run reports it, if it ever reaches the node.
   }
@@ -77,13 +79,17 @@ Tensors folded_results(const Node& node, const Rewrite& rewrite) {
 
 Graph fold_constants(const Graph& graph) {
   Rewrite rewrite(graph);
+  int64_t memory_left = graph.limits().memory_bytes / 2;
   for (NodeId id = 0; id < graph.nodes().size(); ++id) {
     const Node& node = graph.node(id);
-    Tensors results = folded_results(node, rewrite);
+    // What does not fit is left to the run, which knows its exact size and can refuse it by name.
+    const int64_t room = std::min(graph.limits().tensor_bytes, memory_left) / kUsualElementBytes;
+    Tensors results = folded_results(node, rewrite, room);
     if (results.empty()) {
       continue;
     }
     for (size_t i = 0; i < results.size(); ++i) {
+      memory_left -= static_cast<int64_t>(results[i].byte_size());
       rewrite.set_constant(node.outputs[i], std::move(results[i]));
     }
     rewrite.remove(id);

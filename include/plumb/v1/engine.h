@@ -98,6 +98,14 @@ struct QuantizerOptions {
   bool quantize_all = false;  ///< Round every tensor but the outputs.
 };
 
+/// What a model and its data may ask for; docs/safety.md describes them. 0 is the default.
+struct Limits {
+  int64_t max_tensor = 0;      ///< Bytes. By default, 4 GiB.
+  int64_t max_memory = 0;      ///< Bytes. By default, the machine's.
+  int64_t max_nesting = 0;     ///< By default 64, and at most 256.
+  int64_t max_iterations = 0;  ///< By default, 1,000,000.
+};
+
 /// What to make of a model. Inputs and outputs keep their types at every precision.
 struct BuildOptions {
   std::optional<Precision> precision = {};            ///< By default, as the model is typed.
@@ -107,6 +115,7 @@ struct BuildOptions {
   std::optional<Pictures> pictures = {};  ///< By default, those that an engine file holds.
   std::vector<Plugin> plugins = {};  ///< An engine file needs them again, and loads none by itself.
   std::optional<QuantizerOptions> quantizer = {};  ///< Only for an integer precision.
+  Limits limits = {};                              ///< They hold for every run of the engine too.
 };
 
 /// An input or output, as the model declares it.

@@ -145,6 +145,7 @@ Model read_model(const std::string& path, const TextField& prototxt, const LoadO
   Model model{.graph = merge_scales(std::move(translation.graph).finish(std::move(outputs))),
               .info = {.graph_name = network.name, .producer = "Caffe"},
               .notes = network.notes};
+  model.graph.set_limits(options.limits);
   if (weights.note()) {
     model.notes.push_back(*weights.note());
   }
@@ -174,8 +175,9 @@ bool is_prototxt(const std::string& path) {
 
 Model load_caffe(const std::string& path, const LoadOptions& options) {
   const MappedFile file(path);
-  return within(path,
-                [&] { return caffe::read_model(path, parse_text_format(file.text()), options); });
+  return within(path, [&] {
+    return caffe::read_model(path, parse_text_format(file.text(), options.limits), options);
+  });
 }
 
 }  // namespace plumb

@@ -29,7 +29,8 @@ struct Description {
 Description describe_model(const Model& model);
 
 /// Trusts nothing in the description. The constants point into the blobs, which `owner` keeps.
-Model read_description(const Description& description, const std::shared_ptr<const void>& owner);
+Model read_description(const Description& description, const std::shared_ptr<const void>& owner,
+                       const Limits& limits);
 
 [[noreturn]] void fail_as_newer(std::string_view what);
 

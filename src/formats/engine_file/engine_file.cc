@@ -10,6 +10,7 @@
 #include <cstring>
 
 #include "formats/engine_file/description.h"
+#include "formats/parse_message.h"
 #include "support/files.h"
 #include "support/text.h"
 
@@ -97,8 +98,7 @@ Description parse_content(const Header& header, Bytes content) {
   Description description;
   if (header.description_size > kMaxDescriptionBytes ||
       aligned(header.description_size) > content.size() ||
-      !description.proto.ParseFromArray(content.data(),
-                                        static_cast<int>(header.description_size))) {
+      !parse_message(content.data(), header.description_size, description.proto)) {
     fail(ErrorKind::Malformed, "the engine file's description cannot be read. {}", kAdvice);
   }
   if (const auto& features = description.proto.features(); !features.empty()) {
@@ -120,7 +120,8 @@ void write_pieces(const Model& model, const Write& write) {
          size_text(kMaxDescriptionBytes));
   }
   // What could not be loaded is refused now, and not on the machine that it was sent to.
-  within("the model cannot be saved as an engine", [&] { read_description(description, {}); });
+  within("the model cannot be saved as an engine",
+         [&] { read_description(description, {}, model.graph.limits()); });
 
   std::vector<Bytes> pieces;
   const auto add_padded = [&](Bytes bytes) {
@@ -167,13 +168,14 @@ bool is_engine_file(std::span<const std::byte> bytes) {
          std::memcmp(bytes.data(), engine_file::kMagic.data(), kTellingBytes) == 0;
 }
 
-Model read_engine_file(std::span<const std::byte> bytes, std::shared_ptr<const void> owner) {
+Model read_engine_file(std::span<const std::byte> bytes, std::shared_ptr<const void> owner,
+                       const Limits& limits) {
   const engine_file::Header header = engine_file::read_header(bytes);
   if (!owner) {
     owner = engine_file::aligned_copy(bytes);
     bytes = {static_cast<const std::byte*>(owner.get()), bytes.size()};
   }
-  return read_description(parse_content(header, bytes.subspan(sizeof(header))), owner);
+  return read_description(parse_content(header, bytes.subspan(sizeof(header))), owner, limits);
 }
 
 void save_engine_file(const Model& model, const std::string& path) {

@@ -16,7 +16,8 @@ bool is_engine_file(std::span<const std::byte> bytes);
 
 /// Checks the whole file, and reads it. With an `owner` that keeps bytes aligned to 64 alive, the
 /// model's constants point into them; without one, they are copied.
-Model read_engine_file(std::span<const std::byte> bytes, std::shared_ptr<const void> owner = {});
+Model read_engine_file(std::span<const std::byte> bytes, std::shared_ptr<const void> owner = {},
+                       const Limits& limits = {});
 
 /// The same model always gives the same bytes. These fail on an operator that plumb cannot run.
 void save_engine_file(const Model& model, const std::string& path);

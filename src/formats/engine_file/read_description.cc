@@ -107,12 +107,16 @@ void require_fitting_captures(const Graph& graph, const Node& node) {
 class GraphReader {
  public:
   GraphReader(const std::vector<Bytes>& blobs, std::shared_ptr<const void> owner,
-              const std::vector<PluginNeed>& plugins)
-      : blobs_(blobs), owner_(std::move(owner)), plugins_(plugins), holds_bools_(blobs.size()) {}
+              const std::vector<PluginNeed>& plugins, const Limits& limits)
+      : blobs_(blobs),
+        owner_(std::move(owner)),
+        plugins_(plugins),
+        limits_(limits),
+        holds_bools_(blobs.size()) {}
 
-  /// The parser's own limit on nesting bounds this recursion.
   Graph read_graph(const GraphProto& proto) {
-    Graph graph(read_opset("", understood(proto).opset()));
+    limits_.require_nesting(depth_++, "subgraphs");
+    Graph graph(read_opset("", understood(proto).opset()), limits_);
     for (const ValueProto& value : proto.values()) {
       within(fmt::format("tensor '{}'", value.name()), [&] { graph.add_value(read_value(value)); });
     }
@@ -129,6 +133,7 @@ class GraphReader {
     require_distinct_names(graph.nodes(), "node");
     require_one_definition_each(graph);
     graph.verify();
+    --depth_;
     return graph;
   }
 
@@ -262,6 +267,8 @@ class GraphReader {
   const std::vector<Bytes>& blobs_;
   std::shared_ptr<const void> owner_;
   const std::vector<PluginNeed>& plugins_;
+  Limits limits_;
+  int64_t depth_ = 0;
   std::vector<bool> holds_bools_;
 };
 
@@ -302,7 +309,8 @@ void fail_as_newer(std::string_view what) {
        "it needs a newer plumb, for {}. Upgrade, or build the engine again with this plumb", what);
 }
 
-Model read_description(const Description& description, const std::shared_ptr<const void>& owner) {
+Model read_description(const Description& description, const std::shared_ptr<const void>& owner,
+                       const Limits& limits) {
   const EngineProto& proto = description.proto;
   Model model{.graph = Graph(),
               .info = read_info(understood(proto).info()),
@@ -314,7 +322,8 @@ Model read_description(const Description& description, const std::shared_ptr<con
   for (const PluginProto& plugin : proto.plugins()) {
     model.plugins.push_back({understood(plugin).domain(), plugin.name(), plugin.version()});
   }
-  model.graph = GraphReader(description.blobs, owner, model.plugins).read_graph(proto.graph());
+  model.graph =
+      GraphReader(description.blobs, owner, model.plugins, limits).read_graph(proto.graph());
   if (model.graph.outputs().empty() || model.graph.capture_count() > 0) {
     fail(ErrorKind::Malformed, "its main graph must have outputs, and capture nothing");
   }

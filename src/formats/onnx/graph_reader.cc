@@ -33,10 +33,11 @@ std::vector<DType> body_input_types(const OpSpec& spec, std::vector<DType> types
 class GraphReader {
  public:
   GraphReader(GraphProto& proto, ReadContext& context, const Surroundings& surroundings)
-      : proto_(proto), context_(context), surroundings_(surroundings), graph_(context.graph_opset) {
-    if (surroundings.depth > kMaxNesting) {
-      fail(ErrorKind::Limit, "subgraphs nest more than {} deep", kMaxNesting);
-    }
+      : proto_(proto),
+        context_(context),
+        surroundings_(surroundings),
+        graph_(context.graph_opset, context.limits) {
+    context.limits.require_nesting(static_cast<int64_t>(surroundings.depth), "subgraphs");
     for (const auto* values : {&proto.declarations(), &proto.outputs()}) {
       for (const ValueProto& value : *values) {
         if (value.type().tensor().has_shape() || !declarations_.contains(value.name())) {

@@ -15,6 +15,7 @@ inline constexpr int kEarliestOpset = 7;
 /// What all the graphs of one model share while they are read.
 struct ReadContext {
   TensorReader tensors;
+  Limits limits;
   std::map<std::string, int> opsets;  ///< By domain.
   int graph_opset = kEarliestOpset;   ///< The latest that the model or a function uses.
   std::vector<std::string> notes;

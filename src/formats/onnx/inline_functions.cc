@@ -151,7 +151,7 @@ class Call {
 
 class Inliner {
  public:
-  explicit Inliner(const ModelProto& model) {
+  Inliner(const ModelProto& model, const Limits& limits) : limits_(limits) {
     for (const FunctionProto& function : model.functions()) {
       const bool is_standard =
           plain_domain(function.domain()).empty() && find_op("", function.name()) != nullptr;
@@ -162,18 +162,16 @@ class Inliner {
     reserve_value_names(model.graph(), value_names_);
   }
 
-  void expand(GraphProto& graph, size_t call_depth, size_t graph_depth) {
-    if (graph_depth > kMaxNesting) {
-      fail(ErrorKind::Limit, "subgraphs nest more than {} deep", kMaxNesting);
-    }
+  void expand(GraphProto& graph, int64_t call_depth, int64_t graph_depth) {
+    limits_.require_nesting(graph_depth, "subgraphs");
     Repeated<NodeProto> nodes;
     nodes.Swap(graph.mutable_nodes());
     append(nodes, graph, call_depth, graph_depth);
   }
 
  private:
-  void append(Repeated<NodeProto>& nodes, GraphProto& graph, size_t call_depth,
-              size_t graph_depth) {
+  void append(Repeated<NodeProto>& nodes, GraphProto& graph, int64_t call_depth,
+              int64_t graph_depth) {
     for (NodeProto& node : nodes) {
       const auto function = functions_.find(key_of(node.domain(), node.type(), node.overload()));
       if (function != functions_.end()) {
@@ -191,11 +189,9 @@ class Inliner {
   }
 
   Repeated<NodeProto> instantiate(const NodeProto& caller, const FunctionProto& function,
-                                  size_t call_depth) {
-    if (call_depth >= kMaxNesting) {
-      fail(ErrorKind::Limit, "function {} calls itself, or lies more than {} calls deep",
-           function.name(), kMaxNesting);
-    }
+                                  int64_t call_depth) {
+    limits_.require_nesting(call_depth + 1,
+                            fmt::format("function {} calls itself, or calls", function.name()));
     Repeated<NodeProto> body = Call(caller, function, value_names_).nodes();
     for (const NodeProto& node : body) {
       inlined_bytes_ += node.ByteSizeLong();
@@ -210,6 +206,7 @@ class Inliner {
   }
 
   std::unordered_map<std::string, const FunctionProto*> functions_;
+  Limits limits_;
   NamePool value_names_;
   int64_t inlined_nodes_ = 0;
   size_t inlined_bytes_ = 0;
@@ -217,8 +214,8 @@ class Inliner {
 
 }  // namespace
 
-void inline_functions(ModelProto& model) {
-  Inliner(model).expand(*model.mutable_graph(), 0, 0);
+void inline_functions(ModelProto& model, const Limits& limits) {
+  Inliner(model, limits).expand(*model.mutable_graph(), 0, 0);
 }
 
 }  // namespace plumb::onnx

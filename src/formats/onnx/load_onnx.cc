@@ -2,6 +2,7 @@
 
 #include "formats/onnx/graph_reader.h"
 #include "formats/onnx/prepare.h"
+#include "formats/parse_message.h"
 #include "support/error.h"
 
 namespace plumb {
@@ -36,8 +37,8 @@ void read_opsets(const Repeated<OpsetProto>& imports, ReadContext& context) {
   }
 }
 
-Model read_model(ModelProto& proto, const std::string& path) {
-  ReadContext context{.tensors = TensorReader(path)};
+Model read_model(ModelProto& proto, const std::string& path, const Limits& limits) {
+  ReadContext context{.tensors = TensorReader(path, limits), .limits = limits};
   read_opsets(proto.opsets(), context);
   for (const FunctionProto& function : proto.functions()) {
     read_opsets(function.opsets(), context);
@@ -47,7 +48,7 @@ Model read_model(ModelProto& proto, const std::string& path) {
   }
   name_nodes(*proto.mutable_graph());
   if (!proto.functions().empty()) {
-    inline_functions(proto);
+    inline_functions(proto, limits);
     name_nodes(*proto.mutable_graph());
   }
   Model model{.graph = read_graph(*proto.mutable_graph(), context), .info = info_of(proto)};
@@ -63,21 +64,20 @@ Model read_model(ModelProto& proto, const std::string& path) {
 }  // namespace
 }  // namespace onnx
 
-std::optional<Model> load_onnx(const std::string& path) {
+std::optional<Model> load_onnx(const std::string& path, const Limits& limits) {
   onnx::ModelProto proto;
   if (!onnx::parse_file(path, proto) || !proto.has_graph()) {
     return std::nullopt;
   }
-  return within(path, [&] { return onnx::read_model(proto, path); });
+  return within(path, [&] { return onnx::read_model(proto, path, limits); });
 }
 
-std::optional<Model> read_onnx(std::span<const std::byte> bytes) {
+std::optional<Model> read_onnx(std::span<const std::byte> bytes, const Limits& limits) {
   onnx::ModelProto proto;
-  if (bytes.size() > static_cast<size_t>(std::numeric_limits<int>::max()) ||
-      !proto.ParseFromArray(bytes.data(), static_cast<int>(bytes.size())) || !proto.has_graph()) {
+  if (!parse_message(bytes.data(), bytes.size(), proto) || !proto.has_graph()) {
     return std::nullopt;
   }
-  return onnx::read_model(proto, "");
+  return onnx::read_model(proto, "", limits);
 }
 
 }  // namespace plumb

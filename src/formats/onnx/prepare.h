@@ -6,18 +6,16 @@
 #include <vector>
 
 #include "formats/onnx/wire.h"
+#include "support/limits.h"
 
 namespace plumb::onnx {
-
-/// How deep subgraphs may nest, and how deep function calls may.
-inline constexpr size_t kMaxNesting = 30;
 
 /// Gives every node, in bodies too, a name of its own. The first of each name keeps it; a node
 /// without one is named after its type and its place in the file, as in "Conv_12".
 void name_nodes(GraphProto& graph);
 
 /// Replaces each call of a local function by that function's nodes, named "CALL/NODE".
-void inline_functions(ModelProto& model);
+void inline_functions(ModelProto& model, const Limits& limits);
 
 /// The tensors that a graph itself defines: inputs, initializers and its nodes' outputs.
 std::unordered_set<std::string> names_defined(const GraphProto& graph);

@@ -1,5 +1,7 @@
 #include "formats/onnx/tensor_reader.h"
 
+#include <google/protobuf/io/zero_copy_stream_impl.h>
+
 #include <bit>
 #include <charconv>
 #include <cstring>
@@ -7,6 +9,8 @@
 #include <fstream>
 
 #include "formats/onnx/tensor_proto.h"
+#include "formats/parse_message.h"
+#include "ops/trace.h"
 #include "support/error.h"
 #include "support/text.h"
 
@@ -16,8 +20,6 @@ namespace {
 namespace fs = std::filesystem;
 
 static_assert(std::endian::native == std::endian::little, "ONNX stores little-endian elements");
-
-constexpr int64_t kMaxSparseElements = int64_t{1} << 26;
 
 uint64_t byte_size_of(DType dtype, const Shape& shape) {
   return static_cast<uint64_t>(element_count(shape)) * size_of(dtype);
@@ -162,7 +164,9 @@ bool parse_file(const std::string& path, google::protobuf::MessageLite& message)
          with_commas(static_cast<int64_t>(size)));
   }
   std::ifstream stream(path, std::ios::binary);
-  return message.ParseFromIstream(&stream);
+  google::protobuf::io::IstreamInputStream blocks(&stream);
+  google::protobuf::io::CodedInputStream coded(&blocks);
+  return parse_message(coded, message);
 }
 
 Tensor TensorReader::take(TensorProto& proto) {
@@ -186,11 +190,9 @@ Tensor TensorReader::take(TensorProto& proto) {
 
 Tensor TensorReader::take(SparseTensorProto& proto) {
   const Shape shape(proto.dims().begin(), proto.dims().end());
-  if (element_count(shape) > kMaxSparseElements) {
-    fail(ErrorKind::Limit, "a sparse tensor of shape {} is over the limit of {} elements",
-         to_string(shape), with_commas(kMaxSparseElements));
-  }
   const Tensor values = take(*proto.mutable_values());
+  sparse_bytes_ += require_within(limits_, values.dtype(), shape);
+  limits_.require_memory(sparse_bytes_, "the sparse tensors up to here");
   const std::vector<int64_t> positions =
       sparse_positions(take(*proto.mutable_indices()), values.size(), shape);
   Tensor dense(values.dtype(), shape);
@@ -243,7 +245,7 @@ NamedTensor read_named_tensor_proto(const std::string& path) {
   if (!onnx::parse_file(path, proto) || !proto.has_element_type()) {
     fail(ErrorKind::Malformed, "{} is not an ONNX TensorProto, or is cut short", path);
   }
-  return {proto.name(), within(path, [&] { return onnx::TensorReader(path).take(proto); })};
+  return {proto.name(), within(path, [&] { return onnx::TensorReader(path, {}).take(proto); })};
 }
 
 }  // namespace plumb

@@ -6,6 +6,7 @@
 
 #include "formats/onnx/wire.h"
 #include "support/files.h"
+#include "support/limits.h"
 #include "tensor/tensor.h"
 
 namespace plumb::onnx {
@@ -18,7 +19,7 @@ bool parse_file(const std::string& path, google::protobuf::MessageLite& message)
 /// are taken out of the message, and external ones are mapped.
 class TensorReader {
  public:
-  explicit TensorReader(std::string path) : path_(std::move(path)) {}
+  TensorReader(std::string path, const Limits& limits) : path_(std::move(path)), limits_(limits) {}
 
   Tensor take(TensorProto& proto);
   Tensor take(SparseTensorProto& proto);
@@ -28,6 +29,8 @@ class TensorReader {
   std::shared_ptr<const MappedFile> external_file(const std::string& location);
 
   std::string path_;
+  Limits limits_;
+  int64_t sparse_bytes_ = 0;
   std::map<std::string, std::shared_ptr<const MappedFile>> files_;
 };
 

@@ -4,14 +4,12 @@
 #include <limits>
 
 #include "formats/tensorflow/text_graph.h"
+#include "ops/trace.h"
 #include "support/error.h"
 #include "support/text.h"
 
 namespace plumb::tensorflow {
 namespace {
-
-/// A constant may give one value for all its elements, so a small file can ask for any memory.
-constexpr int64_t kMostRepeatedBytes = int64_t{1} << 30;
 
 Shape read_shape(const wire::Shape& proto) {
   Shape shape;
@@ -51,6 +49,8 @@ Tensor listed_elements(const wire::Tensor& proto, DType dtype) {
 
 class NodeReader {
  public:
+  explicit NodeReader(const Limits& limits) : limits_(limits) {}
+
   NodeDef read(const wire::Node& proto) {
     NodeDef node{.name = proto.name(),
                  .inputs = {proto.inputs().begin(), proto.inputs().end()},
@@ -116,7 +116,10 @@ class NodeReader {
   Tensor read_tensor(const wire::Tensor& proto) {
     const DType dtype = dtype_from_code(proto.element_type());
     const Shape shape = read_shape(proto.shape());
-    const auto bytes = static_cast<size_t>(element_count(shape)) * size_of(dtype);
+    // A constant may give one value for all its elements, so a small file can ask for any memory.
+    const auto bytes = static_cast<size_t>(require_within(limits_, dtype, shape));
+    constant_bytes_ += static_cast<int64_t>(bytes);
+    limits_.require_memory(constant_bytes_, "the constants up to here");
     if (proto.raw().empty()) {
       return repeat_last(listed_elements(proto, dtype), shape, bytes);
     }
@@ -131,17 +134,10 @@ class NodeReader {
   }
 
   /// A short list repeats its last element, and an empty one means zeros.
-  Tensor repeat_last(const Tensor& listed, const Shape& shape, size_t bytes) {
+  static Tensor repeat_last(const Tensor& listed, const Shape& shape, size_t bytes) {
     if (listed.byte_size() > bytes) {
       fail(ErrorKind::Malformed, "it lists {}, but its shape is {}",
            counted(listed.size(), "element"), to_string(shape));
-    }
-    repeated_bytes_ += static_cast<int64_t>(bytes - listed.byte_size());
-    if (repeated_bytes_ > kMostRepeatedBytes) {
-      fail(
-          ErrorKind::Limit,
-          "with its shape of {}, the constants that repeat one value exceed plumb's limit of 1 GiB",
-          to_string(shape));
     }
     Tensor tensor(listed.dtype(), shape);
     if (listed.size() > 0) {
@@ -155,7 +151,8 @@ class NodeReader {
     return tensor;
   }
 
-  int64_t repeated_bytes_ = 0;
+  Limits limits_;
+  int64_t constant_bytes_ = 0;
 };
 
 bool parse_binary(std::string_view bytes, wire::Graph& proto) {
@@ -175,17 +172,17 @@ bool parse_binary(std::string_view bytes, wire::Graph& proto) {
 
 }  // namespace
 
-std::optional<GraphDef> parse_graph_def(std::string_view bytes) {
+std::optional<GraphDef> parse_graph_def(std::string_view bytes, const Limits& limits) {
   wire::Graph proto;
   if (!parse_binary(bytes, proto)) {
     if (!is_text_graph(bytes)) {
       return std::nullopt;
     }
     proto.Clear();
-    read_text_graph(bytes, proto);
+    read_text_graph(bytes, limits, proto);
   }
   GraphDef graph{.producer = proto.versions().producer()};
-  NodeReader reader;
+  NodeReader reader(limits);
   for (wire::Node& node : *proto.mutable_nodes()) {
     graph.nodes.push_back(reader.read(node));
     wire::Node().Swap(&node);  // Frees it, so that the weights are not in memory twice.

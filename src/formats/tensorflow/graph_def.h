@@ -28,7 +28,7 @@ struct GraphDef {
 };
 
 /// Nothing if the bytes are not a GraphDef, binary or text.
-std::optional<GraphDef> parse_graph_def(std::string_view bytes);
+std::optional<GraphDef> parse_graph_def(std::string_view bytes, const Limits& limits);
 
 std::string listed_shape(std::string_view name, size_t position);
 

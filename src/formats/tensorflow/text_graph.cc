@@ -201,8 +201,8 @@ bool is_text_graph(std::string_view text) {
   return first == "node" || first == "versions" || first == "library";
 }
 
-void read_text_graph(std::string_view text, wire::Graph& graph) {
-  const TextField file = parse_text_format(text);
+void read_text_graph(std::string_view text, const Limits& limits, wire::Graph& graph) {
+  const TextField file = parse_text_format(text, limits);
   for (const TextField& field : file.fields) {
     if (field.name == "node") {
       read_node(field, *graph.add_nodes());

@@ -7,9 +7,6 @@
 
 namespace plumb {
 
-/// The most times that one Loop or Scan runs its body.
-inline constexpr int64_t kMaxIterations = 1'000'000;
-
 /// A graph that a control-flow node runs. The values it captures are the node's last inputs.
 class Body {
  public:

@@ -5,7 +5,6 @@
 #include "ops/families.h"
 #include "ops/registry.h"
 #include "support/error.h"
-#include "support/text.h"
 
 namespace plumb {
 namespace {
@@ -13,11 +12,6 @@ namespace {
 int64_t single_integer(const Tensor& value, std::string_view name) {
   require_single({value.dtype(), value.shape()}, name);
   return value.to_int64();
-}
-
-[[noreturn]] void fail_as_endless() {
-  fail(ErrorKind::Limit, "it does not end within the limit of {} iterations",
-       with_commas(kMaxIterations));
 }
 
 std::vector<DType> result_types(const Body& body, size_t first) {
@@ -38,14 +32,27 @@ Tensors inputs_between(Inputs inputs, size_t first, size_t end) {
 
 /// What a body's iterations leave: its first results are carried on, and the others collected.
 struct Progress {
-  Progress(Tensors initial, const Body& body)
-      : carried(std::move(initial)), collected(body.result_count() - carried.size()) {}
+  Progress(Tensors initial, const Body& body, BodyRunner& body_runner)
+      : carried(std::move(initial)),
+        collected(body.result_count() - carried.size()),
+        runner(body_runner),
+        first_iteration(runner.iterations()) {}
+
+  void begin_iteration() {
+    runner.count_iteration();
+    runner.limits().require_iterations(runner.iterations() - first_iteration);
+  }
 
   void record(const Tensors& results) {
     std::copy_n(results.begin(), carried.size(), carried.begin());
     for (size_t i = 0; i < collected.size(); ++i) {
       collected[i].push_back(results[carried.size() + i]);
+      const auto bytes = static_cast<int64_t>(collected[i].back().byte_size());
+      runner.limits().require_tensor(bytes * std::ssize(collected[i]), "what it collects");
+      // Each is held twice in the end, when they are stacked.
+      held_bytes += 2 * bytes + static_cast<int64_t>(sizeof(Tensor));
     }
+    runner.limits().require_memory(held_bytes, "what it collects");
   }
 
   /// Copies, since after no iteration they are still inputs, whose memory may be only lent.
@@ -59,6 +66,9 @@ struct Progress {
 
   Tensors carried;
   std::vector<Tensors> collected;
+  BodyRunner& runner;
+  int64_t first_iteration;
+  int64_t held_bytes = 0;
 };
 
 class If final : public DynamicOp {
@@ -121,16 +131,14 @@ class Loop final : public DynamicOp {
 
   Tensors run(Inputs inputs, BodyRunner& runner) const override {
     const Inputs own = std::span(inputs.begin(), body_.own_input_count(inputs.size()));
-    const int64_t trips = own[0] ? single_integer(own[0], "M") : kMaxIterations + 1;
-    Progress progress(inputs_between(own, 1, body_.parameter_count()), body_);
+    const int64_t trips = own[0] ? single_integer(own[0], "M") : INT64_MAX;
+    Progress progress(inputs_between(own, 1, body_.parameter_count()), body_, runner);
     Tensor& condition = progress.carried.front();
     if (!condition) {
       condition = Tensor::scalar(true);
     }
     for (int64_t trip = 0; trip < trips && single_integer(condition, "cond") != 0; ++trip) {
-      if (trip == kMaxIterations) {
-        fail_as_endless();
-      }
+      progress.begin_iteration();
       Tensors arguments = progress.carried;
       arguments.front() = body_.as_parameter(1, condition);
       arguments.insert(arguments.begin(), body_.as_parameter(0, Tensor::scalar(trip)));
@@ -226,9 +234,6 @@ class Scan final : public DynamicOp {
              length_of(i));
       }
     }
-    if (length_of(0) > kMaxIterations) {
-      fail_as_endless();
-    }
     return length_of(0);
   }
 
@@ -246,8 +251,10 @@ class Scan final : public DynamicOp {
   Tensors scan(const Tensors& own, Inputs inputs, BodyRunner& runner) const {
     const std::span<const Tensor> sequences = std::span(own).subspan(state_count_);
     const int64_t length = common_length(sequences, reading_);
-    Progress progress(inputs_between(own, 0, state_count_), body_);
+    runner.limits().require_iterations(length);
+    Progress progress(inputs_between(own, 0, state_count_), body_, runner);
     for (int64_t step = 0; step < length; ++step) {
+      progress.begin_iteration();
       Tensors arguments = slices_at(step, sequences, reading_);
       arguments.insert(arguments.begin(), progress.carried.begin(), progress.carried.end());
       progress.record(body_.run(std::move(arguments), inputs, runner));
@@ -274,8 +281,9 @@ class Scan final : public DynamicOp {
     }
     const std::vector<Traversal> by_item(own.size(), Traversal{0, false});
     const int64_t batch = common_length(own, by_item);
-    Progress progress({}, body_);
+    Progress progress({}, body_, runner);
     for (int64_t item = 0; item < batch; ++item) {
+      progress.begin_iteration();
       progress.record(scan(slices_at(item, own, by_item), inputs, runner));
     }
     Tensors outputs;

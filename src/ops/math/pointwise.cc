@@ -112,11 +112,11 @@ Arity arity_of(Kind kind) {
 }
 
 PointwiseFunction read_clip(OpReader& reader) {
-  using Limits = std::numeric_limits<float>;
+  using Numbers = std::numeric_limits<float>;
   if (reader.opset() >= kClipInputsSince) {
-    return {Kind::Clip, -Limits::infinity(), Limits::infinity()};
+    return {Kind::Clip, -Numbers::infinity(), Numbers::infinity()};
   }
-  return {Kind::Clip, reader.get("min", Limits::lowest()), reader.get("max", Limits::max())};
+  return {Kind::Clip, reader.get("min", Numbers::lowest()), reader.get("max", Numbers::max())};
 }
 
 PointwiseFunction read_function(OpReader& reader) {

@@ -114,17 +114,17 @@ class Reducer {
 
 /// What reducing no elements gives. In an integer type it saturates.
 double identity_of(ReduceKind kind, DType type) {
-  using Limits = std::numeric_limits<double>;
+  using Numbers = std::numeric_limits<double>;
   switch (kind) {
     case ReduceKind::Max:
-      return type == DType::Bool ? 0 : -Limits::infinity();
+      return type == DType::Bool ? 0 : -Numbers::infinity();
     case ReduceKind::LogSum:
     case ReduceKind::LogSumExp:
-      return -Limits::infinity();
+      return -Numbers::infinity();
     case ReduceKind::Min:
-      return Limits::infinity();
+      return Numbers::infinity();
     case ReduceKind::Mean:
-      return Limits::quiet_NaN();
+      return Numbers::quiet_NaN();
     case ReduceKind::Prod:
       return 1;
     default:

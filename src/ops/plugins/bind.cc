@@ -34,7 +34,7 @@ class Binder {
     for (Node& node : nodes) {
       within(describe(node), [&] { bind(node, values); });
     }
-    Graph result(graph.opset());
+    Graph result(graph.opset(), graph.limits());
     for (Value& value : values) {
       result.add_value(std::move(value));
     }

@@ -55,7 +55,7 @@ void dispatch_quantized(DType type, Action&& action) {
 /// of which would cost more than all the rest.
 template <typename T>
 T level_of(double steps, int64_t zero_point) {
-  using Limits = std::numeric_limits<T>;
+  using Numbers = std::numeric_limits<T>;
   constexpr double kBeyondAnyRange = 0x1p40;
   constexpr double kLosesFractions = 0x1.8p52;
   if (!(std::abs(steps) < kBeyondAnyRange)) {
@@ -63,7 +63,7 @@ T level_of(double steps, int64_t zero_point) {
   }
   const auto whole = static_cast<int64_t>(steps + kLosesFractions - kLosesFractions);
   return static_cast<T>(
-      std::min<int64_t>(std::max<int64_t>(whole + zero_point, Limits::min()), Limits::max()));
+      std::min<int64_t>(std::max<int64_t>(whole + zero_point, Numbers::min()), Numbers::max()));
 }
 
 /// What QuantizeLinear and DequantizeLinear share. The inputs are the data, the scale and an

@@ -1,0 +1,28 @@
+#pragma once
+
+#include <google/protobuf/io/coded_stream.h>
+#include <google/protobuf/message_lite.h>
+
+#include "support/limits.h"
+
+namespace plumb {
+
+/// Whether the stream holds such a message. Protobuf takes one that is too deep for a damaged one,
+/// so it is allowed more than any limit on nesting, which the reader can then name.
+inline bool parse_message(google::protobuf::io::CodedInputStream& stream,
+                          google::protobuf::MessageLite& message) {
+  constexpr int kMessagesPerBody = 4;
+  stream.SetRecursionLimit(2 * kMessagesPerBody * Limits::kDeepestNesting);
+  return message.ParseFromCodedStream(&stream) && stream.ConsumedEntireMessage();
+}
+
+inline bool parse_message(const void* data, size_t size, google::protobuf::MessageLite& message) {
+  if (size > INT_MAX) {
+    return false;
+  }
+  google::protobuf::io::CodedInputStream stream(static_cast<const uint8_t*>(data),
+                                                static_cast<int>(size));
+  return parse_message(stream, message);
+}
+
+}  // namespace plumb
