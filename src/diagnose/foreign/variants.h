@@ -1,0 +1,29 @@
+#pragma once
+
+// Simple ways to get a node wrong. One that reproduces a runtime's result says what it has done.
+
+#include <functional>
+#include <string>
+#include <vector>
+
+#include "graph/graph.h"
+
+namespace plumb {
+
+class ThreadPool;
+
+struct Variant {
+  /// Completes "It seems to ...". Nodes that are wrong in one way get the same words.
+  std::string deed;
+  /// The node's results from its inputs. It may fail, if the mistake is not possible with them.
+  std::function<Tensors(const Tensors& inputs)> compute;
+  bool is_rounding = false;  ///< It concerns precision, and so no operator in particular.
+};
+
+/// The pool must outlive them.
+std::vector<Variant> variants_of(const Node& node, const Tensors& inputs, ThreadPool& pool);
+
+/// Runs one operator on the tuned kernels.
+Tensors run_op(const OpPtr& op, const Tensors& inputs, ThreadPool& pool);
+
+}  // namespace plumb
