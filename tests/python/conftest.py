@@ -3,11 +3,15 @@
 import json
 import os
 import subprocess
+import sys
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 import pytest
+
+# Importing OpenVINO's converter would send telemetry, and only its runtime is wanted.
+sys.modules["openvino.tools.ovc"] = None
 
 ROOT = Path(__file__).resolve().parents[2]
 PROGRAM = Path(os.environ.get("PLUMB", ROOT / "build" / "plumb")).resolve()

@@ -1,16 +1,11 @@
 """What `convert` writes, judged by onnx.checker, ONNX Runtime and OpenVINO."""
 
-import sys
-
 import numpy as np
 import onnx
+import openvino
 import pytest
 from models import ModelBuilder, run_onnxruntime, sqnr_db, value_info
 from onnx import helper
-
-# Importing OpenVINO would otherwise load its model converter, which reports usage to its makers.
-sys.modules["openvino.tools.ovc"] = None
-import openvino  # noqa: E402
 
 SHAPE = (2, 4, 6, 6)
 X = np.random.default_rng(0).normal(size=SHAPE).astype(np.float32)
