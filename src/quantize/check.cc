@@ -33,8 +33,14 @@ IntegerCheck judged(const Graph& integer, int bits, Judge& judge, const CheckOpt
   return check;
 }
 
-/// The rows of the nodes that both graphs have. Integer layers are run literally, so that each of
-/// their nodes has a result.
+StoredRoundings stored_roundings(const Graph& model, Laboratory& laboratory,
+                                 const CheckOptions& options) {
+  const Graph* reference = options.reference ? &*options.reference : nullptr;
+  return {model, reference, reference != nullptr ? survey_of(*reference, laboratory) : Survey()};
+}
+
+}  // namespace
+
 std::vector<LayerRow> compare_layers(const Graph& integer, const Graph& real,
                                      Laboratory& laboratory) {
   const Engine wide = laboratory.build(real);
@@ -58,7 +64,9 @@ std::vector<LayerRow> compare_layers(const Graph& integer, const Graph& real,
   return rows;
 }
 
-}  // namespace
+Graph without_rounding(const Graph& model, Laboratory& laboratory, const CheckOptions& options) {
+  return stored_roundings(model, laboratory, options).with_only({});
+}
 
 Judge median_judge(Laboratory& laboratory, const Graph& reference) {
   return {laboratory, widen(reference, laboratory.constants()), /*is_trusted=*/true,
@@ -92,8 +100,7 @@ IntegerCheck check_planned(const Graph& model, const IntegerPlan& plan, Laborato
 
 IntegerCheck check_stored(const Graph& model, Laboratory& laboratory, const CheckOptions& options) {
   const Graph* reference = options.reference ? &*options.reference : nullptr;
-  const StoredRoundings roundings(
-      model, reference, reference != nullptr ? survey_of(*reference, laboratory) : Survey());
+  const StoredRoundings roundings = stored_roundings(model, laboratory, options);
   const Graph unrounded = roundings.with_only({});
   int bits = roundings.all().empty() ? 8 : kMostBits;
   for (const Rounding& rounding : roundings.all()) {

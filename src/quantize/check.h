@@ -23,6 +23,14 @@ IntegerCheck check_planned(const Graph& model, const IntegerPlan& plan, Laborato
 /// rounding of its tensors.
 IntegerCheck check_stored(const Graph& model, Laboratory& laboratory, const CheckOptions& options);
 
+/// What the layers of a model that arrives quantized are compared with.
+Graph without_rounding(const Graph& model, Laboratory& laboratory, const CheckOptions& options);
+
+/// The rows of the nodes that both graphs have. Integer layers are run literally, so that each of
+/// their nodes has a result.
+std::vector<LayerRow> compare_layers(const Graph& integer, const Graph& real,
+                                     Laboratory& laboratory);
+
 Judge median_judge(Laboratory& laboratory, const Graph& reference);
 
 }  // namespace plumb

@@ -1,0 +1,84 @@
+#include "measure/closeup.h"
+
+#include <gtest/gtest.h>
+
+#include <numeric>
+
+namespace plumb {
+namespace {
+
+constexpr float kInfinity = std::numeric_limits<float>::infinity();
+constexpr float kNaN = std::numeric_limits<float>::quiet_NaN();
+
+Tensor filled(const Shape& shape, float value) {
+  return Tensor::of(shape, std::vector(static_cast<size_t>(element_count(shape)), value));
+}
+
+int64_t count_from(const Closeup& closeup, double octave) {
+  return closeup.magnitudes().at(static_cast<size_t>(2 * (octave - Closeup::kLowestOctave)));
+}
+
+TEST(Closeup, CountsMagnitudesByHalfOctaves) {
+  Closeup closeup;
+  closeup.add(Tensor::vector<float>({1, -1.41F, 1.42F, 65536, 3.4e38F, 0, kNaN, kInfinity}), 0);
+  EXPECT_EQ(count_from(closeup, 0), 2);
+  EXPECT_EQ(count_from(closeup, 0.5), 1);
+  EXPECT_EQ(count_from(closeup, 16), 1);
+  EXPECT_EQ(count_from(closeup, 127.5), 1);
+  EXPECT_EQ(std::reduce(closeup.magnitudes().begin(), closeup.magnitudes().end()), 5);
+}
+
+TEST(Closeup, TellsWhatBecameOfFiniteValuesOnly) {
+  const Tensor expected = Tensor::vector<float>({1, 2, 3, 0, -kInfinity, kNaN});
+  Closeup closeup;
+  closeup.add(expected, 0);
+  closeup.compare(expected, Tensor::vector<float>({kInfinity, kNaN, 0, 0, -kInfinity, kNaN}), "a");
+  EXPECT_EQ(closeup.fates().infinite, 1);
+  EXPECT_EQ(closeup.fates().nan, 1);
+  EXPECT_EQ(closeup.fates().lost, 1);
+}
+
+TEST(Closeup, PoolsChannelsAndPassesOverOtherSizes) {
+  Closeup closeup;
+  closeup.add(Tensor::of<float>({2, 2, 2}, {1, 2, 10, 20, -3, 0, 30, 5}), 1);
+  closeup.add(filled({1, 3, 2}, 99), 1);
+  closeup.add(filled({}, 99), 0);
+  ASSERT_EQ(closeup.channels().size(), 2);
+  EXPECT_EQ(closeup.channels()[0].min, -3);
+  EXPECT_EQ(closeup.channels()[0].max, 2);
+  EXPECT_EQ(closeup.channels()[1].min, 5);
+  EXPECT_EQ(closeup.channels()[1].max, 30);
+  EXPECT_EQ(closeup.range().max(), 99);
+}
+
+TEST(Closeup, KeepsTheWorstSample) {
+  const Tensor expected = filled({4}, 1);
+  Closeup closeup;
+  closeup.add(expected, 0);
+  closeup.compare(expected, filled({4}, 1.01F), "near");
+  closeup.compare(expected, filled({4}, 1.1F), "far");
+  closeup.compare(expected, expected, "same");
+  closeup.compare(expected, filled({5}, 9), "another shape");
+  const Closeup::Worst worst = closeup.worst().value_or(Closeup::Worst{});
+  EXPECT_EQ(worst.sample, "far");
+  EXPECT_NEAR(worst.sqnr_db, 20, 1e-3);
+}
+
+TEST(ErrorMap, FindsOneWrongPixelWhateverTheLayout) {
+  for (const size_t channel_axis : {size_t{1}, size_t{3}}) {
+    const bool is_planar = channel_axis == 1;
+    const Tensor expected = filled(is_planar ? Shape{1, 3, 10, 128} : Shape{1, 10, 128, 3}, 1);
+    Tensor actual = expected.clone();
+    const size_t pixel = 7 * 128 + 101;
+    actual.mutable_values<float>()[is_planar ? 1280 + pixel : 3 * pixel + 1] = kNaN;
+
+    const ErrorMap map = map_errors(expected, actual, channel_axis);
+    ASSERT_EQ(map.cells.size(), 10 * 64);
+    for (size_t cell = 0; cell < map.cells.size(); ++cell) {
+      EXPECT_EQ(map.cells[cell].sqnr_db(), cell == 7 * 64 + 50 ? kBrokenDb : kExactDb) << cell;
+    }
+  }
+}
+
+}  // namespace
+}  // namespace plumb
