@@ -12,6 +12,7 @@ option(PLUMB_WERROR "Treat compiler warnings as errors" OFF)
 include(cmake/Toolchain.cmake)
 include(cmake/Dependencies.cmake)
 include(cmake/Layers.cmake)
+include(cmake/Page.cmake)
 
 # Lowest first. A layer may include only those listed before it.
 plumb_layer(support fmt::fmt)
@@ -34,6 +35,7 @@ plumb_layer(report nlohmann_json::nlohmann_json)
 plumb_layer(api ${CMAKE_DL_LIBS})
 plumb_layer(cli CLI11::CLI11)
 
+plumb_embed_page(plumb_report)
 include(cmake/Library.cmake)
 
 set_source_files_properties(src/api/workflow.cc PROPERTIES COMPILE_DEFINITIONS

@@ -49,7 +49,9 @@ wheel: venv
 	  $(VENV)/bin/python -m pip wheel --disable-pip-version-check --no-deps -w build-wheel/dist .
 	PATH="$(CURDIR)/$(VENV)/bin:$$PATH" auditwheel repair -w dist build-wheel/dist/*.whl
 
+# Not every system has a Chromium package. The report's tests then say that they were skipped.
 test: configure-tests venv
+	-@tools/install-packages browser
 	@cmake --build build --parallel $(JOBS)
 	ctest --test-dir build --parallel $(JOBS) --output-on-failure
 	$(VENV)/bin/python -m pytest

@@ -61,7 +61,8 @@ Command check_command() {
             "plumb check model.onnx --precision int8 --weight-scales per-tensor --input samples/"},
            {"A model that is already float16, against its original",
             "plumb check model.fp16.onnx --reference model.onnx --input samples/"}},
-      .run = run};
+      .run = run,
+      .has_page = true};
 }
 
 }  // namespace plumb::cli

@@ -66,6 +66,9 @@ struct Invocation {
   /// The object that `--json` writes, even if the command throws. It starts with "schema_version"
   /// and "command".
   Json& report;
+
+  /// What `--html` draws beyond the report. Null unless it was asked for.
+  Json* page = nullptr;
 };
 
 struct Example {
@@ -80,6 +83,7 @@ struct Command {
   std::vector<OptionGroup> groups;  ///< Limits, `--json` and `--help` are added to every command.
   std::vector<Example> examples;
   ExitStatus (*run)(const Invocation&) = nullptr;
+  bool has_page = false;  ///< Whether it takes `--html`.
 };
 
 }  // namespace plumb::cli

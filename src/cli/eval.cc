@@ -1,6 +1,7 @@
 #include "cli/commands.h"
 #include "cli/integer_options.h"
 #include "cli/options.h"
+#include "cli/page_details.h"
 #include "cli/precision_options.h"
 #include "cli/scoring_options.h"
 #include "kernels/thread_pool.h"
@@ -64,6 +65,7 @@ ExitStatus run(const Invocation& invocation) {
   }
   print_eval(invocation.out, scorer, outcome);
   add_to_json(invocation.report, scorer, outcome);
+  draw_accuracy(invocation, scorer, outcome.engine, outcome.reference_name, outcome.engine_name);
   report_notes_apart(invocation, {scorer.notes(), model.notes, samples->notes()});
   return ExitStatus::Done;
 }
@@ -132,7 +134,8 @@ Command eval_command() {
                        {"A quantized YOLO beside its original",
                         "plumb eval yolo.int8.onnx --reference yolo.onnx --input images/ --labels "
                         "instances.json --scale 1/255 --resize letterbox"}},
-          .run = run};
+          .run = run,
+          .has_page = true};
 }
 
 }  // namespace plumb::cli

@@ -5,6 +5,7 @@
 #include "cli/export_options.h"
 #include "cli/integer_options.h"
 #include "cli/options.h"
+#include "cli/page_details.h"
 #include "cli/precision_options.h"
 #include "cli/scoring_options.h"
 #include "kernels/thread_pool.h"
@@ -96,6 +97,8 @@ void report_drop(AccuracyScorer& scorer, const IntegerPlan& original, const Inte
   progress.clear();
   print_drop(invocation.out, scorer, outcome);
   invocation.report["accuracy"] = to_json(scorer, outcome);
+  draw_accuracy(invocation, scorer, outcome.after.value_or(outcome.before), "float",
+                result.precision);
 }
 
 ExitStatus fix_integers(Model& model, const Scheme& scheme, const DataOptions& data,
@@ -122,6 +125,7 @@ ExitStatus fix_integers(Model& model, const Scheme& scheme, const DataOptions& d
   const IntegerFixOptions options = chosen_goal(arguments, scheme, scorer);
   const IntegerFix result =
       fix_planned(model.graph, quantized.plan, calibration, laboratory, options);
+  draw_fix(invocation, quantized.plan, result, laboratory);
   progress.clear();
   if (result.plan) {
     write_quantized(model, *result.plan, invocation);
@@ -177,6 +181,7 @@ ExitStatus run(const Invocation& invocation) {
   Progress progress;
   Laboratory laboratory(model.graph, *samples, pool, std::bind_front(&Progress::update, &progress));
   FixResult result = fix(model.graph, laboratory, options, repairs);
+  draw_fix(invocation, model.graph, options, result, laboratory);
   progress.clear();
   if (result.graph) {
     model.graph = *result.graph;
@@ -212,7 +217,8 @@ Command fix_command() {
             "--keep-constants -o model.fp16.onnx"},
            {"For a device that runs every node in float16",
             "plumb fix model.onnx --precision fp16 --input samples/ --no-fp32 -o model.fp16.onnx"}},
-      .run = run};
+      .run = run,
+      .has_page = true};
 }
 
 }  // namespace plumb::cli

@@ -4,6 +4,7 @@
 
 #include "cli/export_options.h"
 #include "cli/options.h"
+#include "cli/page_details.h"
 #include "cli/precision_options.h"
 #include "data/paths.h"
 #include "kernels/thread_pool.h"
@@ -232,6 +233,8 @@ Checked check_chosen(Model& model, const Samples& samples, const CheckOptions& o
     invocation.out.line();
     print_tuning(invocation.out, checked.quantized->steps);
   }
+  draw_check(invocation, model.graph, scheme ? &checked.quantized->plan : nullptr, options, result,
+             laboratory);
   return checked;
 }
 

@@ -7,6 +7,7 @@
 #include "api/workflow.h"
 #include "cli/help.h"
 #include "cli/limit_options.h"
+#include "cli/page_file.h"
 #include "cli/parser.h"
 #include "cli/shape_errors.h"
 #include "data/paths.h"
@@ -23,13 +24,18 @@ constexpr std::string_view kStandardOutput = "-";
 constexpr std::array<std::string_view, 6> kErrorNames = {"malformed", "unsupported", "shape",
                                                          "limit",     "io",          "usage"};
 
-OptionGroup common_options() {
-  return {"Reporting",
-          {{.name = "--json",
-            .value = "FILE",
-            .help = "Also write the result, or the error, as JSON. With '-', JSON goes to standard "
-                    "output and text to standard error."},
-           {.name = "--help", .help = "Show this help."}}};
+OptionGroup common_options(const Command& command) {
+  OptionGroup group{
+      "Reporting",
+      {{.name = "--json",
+        .value = "FILE",
+        .help = "Also write the result, or the error, as JSON. With '-', JSON goes to standard "
+                "output and text to standard error."},
+       {.name = "--help", .help = "Show this help."}}};
+  if (command.has_page) {
+    group.options.insert(group.options.begin(), page_option());
+  }
+  return group;
 }
 
 bool asks_for_help(std::string_view word) {
@@ -133,6 +139,21 @@ ExitStatus run_and_trace_shapes(const Command& command, const Invocation& invoca
   }
 }
 
+/// A job that could not be done writes no page, so an earlier one is kept.
+ExitStatus run_with_page(const Command& command, Invocation invocation,
+                         std::span<const std::string> words) {
+  Json page = Json::object();
+  if (invocation.arguments.has("--html")) {
+    prepare_page_file(invocation.arguments);
+    invocation.page = &page;
+  }
+  const ExitStatus status = run_and_trace_shapes(command, invocation);
+  if (invocation.page != nullptr && status != ExitStatus::NotDone) {
+    write_page_file(invocation, words);
+  }
+  return status;
+}
+
 ExitStatus run_with_report(const std::vector<Command>& commands,
                            std::span<const std::string> words) {
   const std::string json_path = find_json_path(words);
@@ -150,7 +171,7 @@ ExitStatus run_with_report(const std::vector<Command>& commands,
            arguments.text("--json"));
     }
     Terminal out(json_path == kStandardOutput ? stderr : stdout);
-    return run_and_trace_shapes(command, {arguments, out, report});
+    return run_with_page(command, {arguments, out, report}, words);
   });
   return guarded(report, [&] {
     if (can_write_file) {
@@ -182,7 +203,7 @@ ExitStatus show_help(const std::vector<Command>& commands, std::span<const std::
 ExitStatus run_program(std::vector<Command> commands, std::span<const std::string> words) {
   for (Command& command : commands) {
     command.groups.push_back(limit_options());
-    command.groups.push_back(common_options());
+    command.groups.push_back(common_options(command));
   }
   if (words.empty()) {
     print_overview(commands, stderr);

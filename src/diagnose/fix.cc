@@ -199,6 +199,7 @@ class Fixer {
   void accept(Attempt attempt) {
     const Subject& subject = attempt.repair.subject;
     result_.graph = attempt.repair.lowered();
+    result_.edited = subject.graph();
     result_.after = std::move(attempt.verdict);
     result_.changes = std::move(attempt.repair.changes);
     count_float32(subject, attempt.repair.wide);

@@ -19,6 +19,7 @@ struct FixResult {
 
   /// The typed graph, verified on every sample. Absent if no repair was found.
   std::optional<Graph> graph;
+  std::optional<Graph> edited;  ///< What `graph` was lowered from, with its constants changed.
   Verdict after;
   std::vector<Change> changes;
   size_t held_out = 0;  ///< Samples that the search never saw.

@@ -99,6 +99,8 @@ void print_layers(Terminal& out, const CheckResult& result) {
              Style::Dim));
 }
 
+}  // namespace
+
 Json to_json(const std::vector<LayerRow>& rows) {
   Json layers = Json::array();
   for (const LayerRow& row : rows) {
@@ -111,12 +113,11 @@ Json to_json(const std::vector<LayerRow>& rows) {
                                    {"max", row.range.max()},
                                    {"sqnr_db", row.sqnr_db},
                                    {"local_sqnr_db", row.local_db},
-                                   {"finite", row.sqnr_db != kBrokenDb}}));
+                                   {"finite", row.sqnr_db != kBrokenDb},
+                                   {"local_finite", row.local_db != kBrokenDb}}));
   }
   return layers;
 }
-
-}  // namespace
 
 std::string summarize(const Measurement& measurement, double pass_mark_db) {
   const std::string label = measurement.label();
@@ -164,6 +165,7 @@ Json to_json(const Verdict& verdict, double pass_mark_db, const Samples& samples
         {"judged_samples", measurement.count_judged()},
         {"failed_samples", measurement.count_below(pass_mark_db)},
         {"agreement", measurement.mean_agreement()},
+        {"message", summarize(measurement, pass_mark_db)},
     }));
   }
   return outputs;

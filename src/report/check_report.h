@@ -16,6 +16,8 @@ std::string summarize(const Measurement& measurement, double pass_mark_db);
 /// The same for the verdict's worst tensor.
 std::string summarize(const Verdict& verdict, double pass_mark_db);
 
+Json to_json(const std::vector<LayerRow>& rows);
+
 /// One entry for each tensor or part that was compared.
 Json to_json(const Verdict& verdict, double pass_mark_db, const Samples& samples);
 

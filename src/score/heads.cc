@@ -81,17 +81,6 @@ bool is_one_vector(const Tensor& output) {
   return output.size() > 1 && std::find(shape.begin(), shape.end(), output.size()) != shape.end();
 }
 
-/// Of the first input that could hold a picture, whose channels are its shorter end.
-std::optional<PixelSize> input_size(const Tensors& inputs) {
-  for (const Tensor& input : inputs) {
-    if ((input.rank() == 3 || input.rank() == 4) && input.size() > 0) {
-      const auto sizes = std::span(input.shape()).last(3);
-      return sizes[2] < sizes[0] ? PixelSize{sizes[1], sizes[0]} : PixelSize{sizes[2], sizes[1]};
-    }
-  }
-  return std::nullopt;
-}
-
 /// YOLOv5 has three boxes for each cell of its grids, at strides of 8, 16, 32 and perhaps 64.
 bool has_three_anchors(int64_t boxes, const Tensors& inputs) {
   const PixelSize size = input_size(inputs).value_or(PixelSize{});
@@ -221,6 +210,16 @@ double BoxEdges::area_shared_with(const BoxEdges& other) const {
 double BoxEdges::overlap(const BoxEdges& other) const {
   const double shared = area_shared_with(other);
   return shared > 0 ? shared / (area() + other.area() - shared) : 0;
+}
+
+std::optional<PixelSize> input_size(const Tensors& inputs) {
+  for (const Tensor& input : inputs) {
+    if ((input.rank() == 3 || input.rank() == 4) && input.size() > 0) {
+      const auto sizes = std::span(input.shape()).last(3);
+      return sizes[2] < sizes[0] ? PixelSize{sizes[1], sizes[0]} : PixelSize{sizes[2], sizes[1]};
+    }
+  }
+  return std::nullopt;
 }
 
 std::string_view head_name(HeadKind head) {

@@ -5,6 +5,7 @@
 #include <optional>
 #include <string_view>
 
+#include "data/resample.h"
 #include "graph/picture_options.h"
 #include "score/answers.h"
 #include "tensor/tensor.h"
@@ -22,6 +23,9 @@ enum class HeadKind : uint8_t {
 /// As --head spells it.
 std::string_view head_name(HeadKind head);
 std::optional<HeadKind> head_named(std::string_view name);
+
+/// Of the first input that could hold a picture, whose channels are its shorter end.
+std::optional<PixelSize> input_size(const Tensors& inputs);
 
 /// What the shape and values of an output show it to be. Fails if they leave a doubt.
 HeadKind recognize_head(const Tensor& output, const Tensors& inputs, const GroundTruth* truth);

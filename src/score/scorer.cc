@@ -18,6 +18,7 @@ constexpr double kSuspectHeadline = 0.05;
 struct RankedChange {
   std::pair<int64_t, double> weight;
   ChangedSample sample;
+  size_t position = 0;
 };
 
 size_t position_of_output(const Graph& graph, const std::string& name) {
@@ -81,6 +82,17 @@ std::optional<RankedChange> box_change(SampleMark before, SampleMark after, int6
                            before.hits, before.false_answers, after.hits, after.false_answers)}};
 }
 
+void relabel(Predictions& found, const ClassNumbering& numbering, const GroundTruth& truth) {
+  for (Prediction& each : found) {
+    each.label = numbering.label_of(each.label);
+  }
+  if (truth.has_boxes && !truth.source.empty()) {
+    // What the labels have no category for is neither right nor false.
+    std::erase_if(found,
+                  [&](const Prediction& each) { return !truth.categories.contains(each.label); });
+  }
+}
+
 }  // namespace
 
 AccuracyScorer::AccuracyScorer(const Graph& reference, const OpenedSamples& samples,
@@ -136,6 +148,7 @@ void AccuracyScorer::choose_head(const Tensor& output, const Tensors& inputs) {
   }
   require_head(output, head_);
   output_shape_ = output.shape();
+  input_frame_ = input_size(inputs).value_or(PixelSize{});
 }
 
 Predictions AccuracyScorer::read_output(const Tensor& output, const Tensors& inputs,
@@ -232,17 +245,22 @@ void AccuracyScorer::choose_numbering() {
 std::unique_ptr<MarkSheet> AccuracyScorer::mark(std::vector<Predictions> predictions,
                                                 const ClassNumbering& numbering) const {
   for (Predictions& sample : predictions) {
-    for (Prediction& each : sample) {
-      each.label = numbering.label_of(each.label);
-    }
-    if (truth_.has_boxes && !truth_.source.empty()) {
-      // What the labels have no category for is neither right nor false.
-      std::erase_if(
-          sample, [&](const Prediction& each) { return !truth_.categories.contains(each.label); });
-    }
+    relabel(sample, numbering, truth_);
   }
   return truth_.has_boxes ? mark_boxes(predictions, truth_, options_.min_score)
                           : mark_classes(predictions, truth_, element_count(output_shape_));
+}
+
+Predictions AccuracyScorer::counted_boxes(Predictions found) const {
+  relabel(found, numbering_, truth_);
+  std::erase_if(found, [&](const Prediction& each) { return each.score < options_.min_score; });
+  return found;
+}
+
+std::string AccuracyScorer::name_of_label(int64_t label) const {
+  const auto found = truth_.categories.find(label);
+  return found == truth_.categories.end() || found->second.empty() ? std::to_string(label)
+                                                                   : found->second;
 }
 
 void AccuracyScorer::note_poor_reference() {
@@ -274,6 +292,7 @@ AccuracyChange AccuracyScorer::compare(const Graph& engine) {
             : class_change(reference_[i], predictions[i], truth.objects.front().label, numbering_);
     if (change) {
       change->sample.path = paths_[i];
+      change->position = i;
       changes.push_back(std::move(*change));
     }
   }
@@ -284,7 +303,12 @@ AccuracyChange AccuracyScorer::compare(const Graph& engine) {
                         .interval = bootstrap_difference(*reference_marks_, *marks),
                         .changed_count = changes.size()};
   for (size_t i = 0; i < std::min(changes.size(), kMostChanged); ++i) {
-    result.changed_most.push_back(changes[i].sample);
+    ChangedSample& sample = result.changed_most.emplace_back(changes[i].sample);
+    if (const size_t at = changes[i].position; truth_.has_boxes) {
+      sample.truth = truth_.samples[at];
+      sample.reference_boxes = counted_boxes(reference_[at]);
+      sample.engine_boxes = counted_boxes(predictions[at]);
+    }
   }
   return result;
 }

@@ -24,6 +24,11 @@ struct ScoringOptions {
 struct ChangedSample {
   std::string path;
   std::string description;
+
+  /// For a detector: what is there, and the boxes that reach the least score, with labels' numbers.
+  SampleTruth truth;
+  Predictions reference_boxes;
+  Predictions engine_boxes;
 };
 
 /// An engine's accuracy, beside the reference's.
@@ -54,6 +59,13 @@ class AccuracyScorer {
 
   /// Empty if the reference's own answers are the labels.
   const std::string& label_source() const { return truth_.source; }
+
+  /// A category's name, or else its number.
+  std::string name_of_label(int64_t label) const;
+
+  /// The size in which boxes lie where the labels give none.
+  PixelSize input_frame() const { return input_frame_; }
+
   std::vector<std::string> notes() const { return notes_.list(); }
 
  private:
@@ -65,6 +77,7 @@ class AccuracyScorer {
   void choose_numbering();
   std::unique_ptr<MarkSheet> mark(std::vector<Predictions> predictions,
                                   const ClassNumbering& numbering) const;
+  Predictions counted_boxes(Predictions found) const;
   void note_poor_reference();
 
   const Laboratory& laboratory_;
@@ -76,6 +89,7 @@ class AccuracyScorer {
   std::string output_name_;
   HeadKind head_ = HeadKind::Classes;
   Shape output_shape_;  ///< The reference's, on the first sample.
+  PixelSize input_frame_;
   ClassNumbering numbering_;
   std::vector<Predictions> reference_;
   std::unique_ptr<MarkSheet> reference_marks_;

@@ -1,0 +1,130 @@
+#include "cli/page_details.h"
+
+#include <new>
+
+#include "quantize/lower.h"
+#include "report/html/network.h"
+#include "report/html/pictures.h"
+#include "support/error.h"
+
+namespace plumb::cli {
+namespace {
+
+/// A verdict or a repair is never lost for the sake of its charts: the page says what is missing.
+template <typename Action>
+void if_asked_for(const Invocation& invocation, const Action& action) {
+  if (invocation.page == nullptr) {
+    return;
+  }
+  try {
+    action(*invocation.page);
+  } catch (const Error& error) {
+    (*invocation.page)["missing"] = error.what();
+  } catch (const std::bad_alloc&) {
+    (*invocation.page)["missing"] = "there was not enough memory";
+  }
+}
+
+template <typename... Items>
+std::vector<std::string> nodes_of(const std::vector<Items>&... lists) {
+  std::vector<std::string> nodes;
+  const auto add = [&](const auto& list) {
+    for (const auto& item : list) {
+      nodes.push_back(item.node);
+    }
+  };
+  (add(lists), ...);
+  return nodes;
+}
+
+std::string worst_tensor(const Verdict& verdict) {
+  return verdict.worst() == nullptr ? "" : verdict.worst()->probe.tensor;
+}
+
+ModelState state_of(const IntegerPlan& plan) {
+  return {.real = plan.graph(), .typed = lower(plan)};
+}
+
+ModelState state_of(const Graph& model, const CheckOptions& options, Laboratory& laboratory) {
+  if (options.precision.changes_nothing() && is_quantized(model)) {
+    return {.real = without_rounding(model, laboratory, options), .typed = model};
+  }
+  return {.real = model,
+          .typed = lower(model, make_plan(model, options.precision), laboratory.constants())};
+}
+
+/// Both states are looked at in the same places.
+template <typename Result>
+void add_repair(Json& page, ModelState before, std::optional<ModelState> after,
+                const Result& result, Laboratory& laboratory) {
+  page["graph"] = outline_of(before.real);
+  const auto add = [&](const char* name, ModelState& state) {
+    state.name = name;
+    state.nodes = nodes_of(result.findings, result.changes);
+    state.tensor = worst_tensor(result.before);
+    const Json measured = measure_state(state, laboratory);
+    page["states"].push_back(measured);
+  };
+  if (after && !result.changes.empty()) {
+    add("before", before);
+    add("after", *after);
+  } else {
+    add("", after ? *after : before);
+  }
+}
+
+}  // namespace
+
+void draw_graph(const Invocation& invocation, const Graph& graph) {
+  if_asked_for(invocation, [&](Json& page) { page["graph"] = outline_of(graph); });
+}
+
+void draw_check(const Invocation& invocation, const Graph& model, const IntegerPlan* plan,
+                const CheckOptions& options, const CheckResult& result, Laboratory& laboratory) {
+  if_asked_for(invocation, [&](Json& page) {
+    ModelState state = plan != nullptr ? state_of(*plan) : state_of(model, options, laboratory);
+    state.nodes = nodes_of(result.findings);
+    state.tensor = worst_tensor(result.verdict);
+    state.layers = result.layers;
+    page["graph"] = outline_of(state.real);
+    page["states"] = std::vector{measure_state(state, laboratory)};
+  });
+}
+
+void draw_fix(const Invocation& invocation, const Graph& model, const CheckOptions& options,
+              const FixResult& result, Laboratory& laboratory) {
+  if_asked_for(invocation, [&](Json& page) {
+    std::optional<ModelState> after;
+    if (result.graph && result.edited) {
+      after = {.real = *result.edited, .typed = *result.graph};
+    }
+    add_repair(page, state_of(model, options, laboratory), std::move(after), result, laboratory);
+  });
+}
+
+void draw_fix(const Invocation& invocation, const IntegerPlan& plan, const IntegerFix& result,
+              Laboratory& laboratory) {
+  if_asked_for(invocation, [&](Json& page) {
+    add_repair(page, state_of(plan),
+               result.plan ? std::optional(state_of(*result.plan)) : std::nullopt, result,
+               laboratory);
+  });
+}
+
+void draw_accuracy(const Invocation& invocation, const AccuracyScorer& scorer,
+                   const std::optional<AccuracyChange>& change, const std::string& reference_name,
+                   const std::string& engine_name) {
+  if_asked_for(invocation, [&](Json& page) {
+    page["reference_name"] = reference_name;
+    page["engine_name"] = engine_name;
+    for (const AccuracyMetric& metric : scorer.reference_metrics()) {
+      page["metric_titles"][metric.key] = metric.title;
+    }
+    if (change) {
+      page["changed_samples"] = change->changed_count;
+      page["pictures"] = changed_pictures(scorer, *change);
+    }
+  });
+}
+
+}  // namespace plumb::cli

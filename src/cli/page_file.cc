@@ -1,0 +1,90 @@
+#include "cli/page_file.h"
+
+#include <filesystem>
+
+#include "data/paths.h"
+#include "report/html/page.h"
+#include "support/error.h"
+#include "support/files.h"
+#include "support/text.h"
+
+namespace plumb::cli {
+namespace {
+
+/// Whether two paths lead to one place, whether or not anything is there yet.
+bool is_same_place(const std::string& a, const std::string& b) {
+  const auto place_of = [](const std::string& path) {
+    std::error_code ignored;
+    return std::filesystem::weakly_canonical(std::filesystem::absolute(path, ignored), ignored);
+  };
+  return FileSet(std::span(&a, 1)).contains(b) ||
+         (!place_of(a).empty() && place_of(a) == place_of(b));
+}
+
+void require_unused(const std::string& path, const Arguments& arguments) {
+  for (const auto& [option, values] : arguments.values()) {
+    for (const std::string& value : values) {
+      const std::string after_name = value.substr(value.find('=') + 1);
+      if (option != "--html" && (is_same_place(path, value) || is_same_place(path, after_name))) {
+        fail(ErrorKind::Usage, "--html and {} both name {}; give the page a file of its own",
+             option, path);
+      }
+    }
+  }
+}
+
+/// A link is judged by the name of what it leads to, since that is what would be lost.
+bool is_replaceable(const std::string& path) {
+  std::error_code ignored;
+  const std::string extension = extension_of(std::filesystem::canonical(path, ignored).string());
+  if (extension == ".html" || extension == ".htm") {
+    return true;
+  }
+  constexpr std::string_view kStart = "<!doctype html";
+  const MappedFile existing(path);
+  return existing.text().empty() || lowercase(existing.text().substr(0, kStart.size())) == kStart;
+}
+
+}  // namespace
+
+Option page_option() {
+  return {.name = "--html",
+          .value = "FILE",
+          .help = "Also write the result, with charts, as one web page that works offline."};
+}
+
+void prepare_page_file(const Arguments& arguments) {
+  const std::string path = arguments.text("--html");
+  if (path.empty() || path.starts_with('-')) {
+    fail(ErrorKind::Usage, "--html needs the name of a file, as in --html report.html; found '{}'",
+         path);
+  }
+  require_unused(path, arguments);
+  if (is_file(path) && !is_replaceable(path)) {
+    fail(ErrorKind::Usage,
+         "--html would overwrite {}, which is not a web page; name a file for it, as in "
+         "--html report.html",
+         path);
+  }
+  make_folder(folder_of(path));
+  if (!path_exists(path) || is_folder(path) || is_file(path)) {
+    const AtomicFile trial(path);
+  }
+}
+
+void write_page_file(const Invocation& invocation, std::span<const std::string> words) {
+  Json& details = *invocation.page;
+  std::string line = "plumb";
+  for (const std::string& word : words) {
+    line += " " + shell_word(word);
+  }
+  details["command_line"] = line;
+  details["subject"] =
+      name_of_path(invocation.arguments.text("MODEL", invocation.arguments.text("ACTUAL")));
+  const std::string path = invocation.arguments.text("--html");
+  write_file(path, render_page(invocation.report, details));
+  invocation.out.line();
+  invocation.out.line("Wrote the report to " + path + ".");
+}
+
+}  // namespace plumb::cli

@@ -1,0 +1,190 @@
+#include "report/html/network.h"
+
+#include <fmt/core.h>
+
+#include "diagnose/closeups.h"
+#include "diagnose/survey.h"
+#include "quantize/check.h"
+#include "quantize/written_grids.h"
+#include "report/check_report.h"
+#include "report/html/closeup_json.h"
+
+namespace plumb {
+namespace {
+
+// These bound the page's size, and the time that a model with hundreds of findings takes.
+constexpr size_t kMostNodes = 12;
+constexpr size_t kMostInputs = 3;
+
+Json to_json(const std::optional<IntegerGrid>& grid) {
+  return grid ? Json::object({{"low", static_cast<double>(grid->low())},
+                              {"high", static_cast<double>(grid->high())},
+                              {"step", static_cast<double>(grid->scale)}})
+              : Json();
+}
+
+Json grids_of(const Graph& typed) {
+  Json grids = Json::array();
+  for (const Node& node : typed.nodes()) {
+    if (!node.outputs.empty() && !node.sources.empty()) {
+      if (const auto grid = written_grid(typed, after_rounding(typed, node.outputs[0]))) {
+        grids.push_back(Json::object({{"node", node.name}, {"grid", to_json(grid)}}));
+      }
+    }
+  }
+  return grids;
+}
+
+/// A node may have been merged into another, which then stands for it.
+const Layer* find_layer(const Subject& subject, const std::string& name) {
+  if (const LayerSet named = subject.layers_named({name}); !named.empty()) {
+    return &subject.layer(*named.begin());
+  }
+  for (const Layer& layer : subject.layers()) {
+    if (std::count(layer.node->sources.begin(), layer.node->sources.end(), name) > 0) {
+      return &layer;
+    }
+  }
+  return nullptr;
+}
+
+bool has_weights(const Layer& layer) {
+  const std::string& op = layer.node->op->type();
+  return op == "Conv" || op == "ConvTranspose" || op == "Gemm" ||
+         (op == "MatMul" && layer.graph->constant(layer.node->inputs[1]));
+}
+
+/// The tensors to draw, and what the page says of each.
+class CloseupList {
+ public:
+  CloseupList(const Subject& real, const Subject& typed) : real_(real), typed_(typed) {}
+
+  void add_node(const std::string& name) {
+    const Layer* real = find_layer(real_, name);
+    const Layer* typed = real == nullptr ? nullptr : find_layer(typed_, real->node->name);
+    if (typed == nullptr) {
+      return;
+    }
+    add_result(name, *real, *typed, 0);
+    const size_t inputs = std::min(real->node->inputs.size(), typed->node->inputs.size());
+    for (size_t i = 0; i < std::min(inputs, kMostInputs); ++i) {
+      const ValueId input = real->node->inputs[i];
+      const bool is_weights = i == 1 && has_weights(*real);
+      const char* role = real->graph->constant(input) ? "constant" : "input";
+      add(name, is_weights ? "weights" : role, *real, input, *typed->graph, typed->node->inputs[i]);
+    }
+  }
+
+  /// It is listed under no node.
+  void add_tensor(const std::string& name) {
+    const Graph& graph = real_.graph();
+    const ValueId id = graph.find_value(name);
+    if (id == kNone || graph.producer(id) == kNone) {
+      return;
+    }
+    const Node& node = graph.node(graph.producer(id));
+    if (const Layer* typed = find_layer(typed_, node.name)) {
+      const auto position = std::find(node.outputs.begin(), node.outputs.end(), id);
+      add_result({}, {&graph, &node}, *typed, static_cast<size_t>(position - node.outputs.begin()));
+    }
+  }
+
+  Json take(const Engine& real, const Engine& typed, Laboratory& laboratory) {
+    take_closeups(real, typed, laboratory, watched_);
+    Json list = Json::array();
+    for (size_t i = 0; i < watched_.size(); ++i) {
+      if (watched_[i].closeup.count() > 0) {
+        entries_[i]["values"] = plumb::to_json(watched_[i].closeup);
+        list.push_back(entries_[i]);
+      }
+    }
+    return list;
+  }
+
+ private:
+  void add_result(const Json& node, const Layer& real, const Layer& typed, size_t position) {
+    if (position < std::min(real.node->outputs.size(), typed.node->outputs.size())) {
+      add(node, "result", real, real.node->outputs[position], *typed.graph,
+          after_rounding(*typed.graph, typed.node->outputs[position]));
+    }
+  }
+
+  void add(const Json& node, std::string_view role, const Layer& layer, ValueId real_id,
+           const Graph& typed_graph, ValueId typed_id) {
+    if (real_id == kNone || typed_id == kNone) {
+      return;
+    }
+    const Value& real = layer.graph->value(real_id);
+    const Value& typed = typed_graph.value(typed_id);
+    if (!is_lowerable(real.dtype) || !is_lowerable(typed.dtype)) {
+      return;
+    }
+    const NodeId writer = typed_graph.producer(typed_id);
+    const bool is_rounded = writer != kNone && typed_graph.node(writer).op->is("DequantizeLinear");
+    const DType type =
+        is_rounded ? typed_graph.value(typed_graph.node(writer).inputs[0]).dtype : typed.dtype;
+    watched_.push_back({real.name, typed.name, layer.node, role == "weights"});
+    entries_.push_back(Json::object({{"node", node},
+                                     {"role", role},
+                                     {"tensor", identity_of(real)},
+                                     {"dtype", name_of(type)},
+                                     {"grid", to_json(written_grid(typed_graph, typed_id))}}));
+  }
+
+  const Subject& real_;
+  const Subject& typed_;
+  std::vector<WatchedTensor> watched_;
+  std::vector<Json> entries_;
+};
+
+}  // namespace
+
+Json outline_of(const Graph& graph) {
+  ConstantConverter constants;
+  const Subject subject(graph, {}, constants);
+  Json nodes = Json::array();
+  for (size_t id = 0; id < subject.layers().size(); ++id) {
+    const Node& node = *subject.layer(id).node;
+    const LayerSet readers = subject.followers_of(id);
+    Json entry = Json::object({{"name", node.name},
+                               {"op", node.op->type()},
+                               {"readers", std::vector<size_t>(readers.begin(), readers.end())}});
+    if (node.sources != std::vector{node.name}) {
+      entry["sources"] = node.sources;
+    }
+    nodes.push_back(std::move(entry));
+  }
+  return nodes;
+}
+
+Json measure_state(const ModelState& state, Laboratory& laboratory) {
+  const Subject real(widen(state.real, laboratory.constants()), {}, laboratory.constants());
+  const Subject typed(state.typed, {}, laboratory.constants());
+  const Engine wide = laboratory.build(real.graph());
+
+  // Inside an integer group, nodes have results only if they run as they are written.
+  EngineOptions literal = wide.options();
+  literal.integers = false;
+  const Engine narrow(typed.graph(), literal);
+
+  std::vector<LayerRow> layers = state.layers;
+  if (layers.empty()) {
+    layers = is_quantized(state.typed) ? compare_layers(state.typed, real.graph(), laboratory)
+                                       : measure_layers(typed, narrow, wide, laboratory);
+  }
+
+  CloseupList closeups(real, typed);
+  std::set<std::string> seen;
+  for (const std::string& node : state.nodes) {
+    if (seen.size() < kMostNodes && seen.insert(node).second) {
+      closeups.add_node(node);
+    }
+  }
+  closeups.add_tensor(state.tensor);
+  return Json::object({{"name", state.name},
+                       {"layers", to_json(layers)},
+                       {"grids", grids_of(state.typed)},
+                       {"closeups", closeups.take(wide, narrow, laboratory)}});
+}
+
+}  // namespace plumb

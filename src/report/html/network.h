@@ -1,0 +1,29 @@
+#pragma once
+
+// What the page draws of a network, beyond what the JSON report says.
+
+#include <string>
+#include <vector>
+
+#include "diagnose/layer_table.h"
+#include "report/json_file.h"
+
+namespace plumb {
+
+/// The nodes in running order, each with the positions of those that read it.
+Json outline_of(const Graph& graph);
+
+/// A typed graph, and where to look in it.
+struct ModelState {
+  std::string name;  ///< Such as "before". Empty if there is only one.
+  Graph real;        ///< What `typed` was made from. It is run in float32.
+  Graph typed;
+  std::vector<std::string> nodes;  ///< The first few have their tensors drawn.
+  std::string tensor;              ///< So has this one, on which the verdict rests.
+  std::vector<LayerRow> layers;    ///< Measured if there are none.
+};
+
+/// Runs both graphs on all the samples, for their layers, integer grids and closeups.
+Json measure_state(const ModelState& state, Laboratory& laboratory);
+
+}  // namespace plumb

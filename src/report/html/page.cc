@@ -1,0 +1,67 @@
+#include "report/html/page.h"
+
+#include <map>
+
+#include "report/html/page_source.h"
+
+namespace plumb {
+namespace {
+
+/// JSON without its indentation, and without any "<", so that no name can end the script element.
+std::string as_script_data(const Json& value) {
+  std::string data;
+  bool is_indenting = false;
+  for (const char letter : value.dump()) {
+    is_indenting = letter == '\n' || (is_indenting && letter == ' ');
+    if (letter == '<') {
+      data += "\\u003c";
+    } else if (!is_indenting) {
+      data += letter;
+    }
+  }
+  return data;
+}
+
+/// Replaces each "{{name}}" of `markup`. What is put in is not searched again.
+std::string filled_in(std::string_view markup,
+                      const std::map<std::string_view, std::string_view>& parts) {
+  std::string page;
+  for (size_t open = 0; (open = markup.find("{{")) != std::string_view::npos;) {
+    const size_t close = markup.find("}}", open);
+    page += markup.substr(0, open);
+    page += parts.at(markup.substr(open + 2, close - open - 2));
+    markup.remove_prefix(close + 2);
+  }
+  page += markup;
+  return page;
+}
+
+}  // namespace
+
+std::string render_page(const Json& report, const Json& details) {
+  return filled_in(kPageMarkup.text, {{"style", kPageStyle.text},
+                                      {"style_hash", to_base64(kPageStyle.sha256)},
+                                      {"script", kPageScript.text},
+                                      {"script_hash", to_base64(kPageScript.sha256)},
+                                      {"report", as_script_data(report)},
+                                      {"details", as_script_data(details)}});
+}
+
+std::string to_base64(std::span<const uint8_t> bytes) {
+  constexpr std::string_view kDigits =
+      "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/";
+  std::string text;
+  for (size_t first = 0; first < bytes.size(); first += 3) {
+    const size_t count = std::min<size_t>(3, bytes.size() - first);
+    uint32_t group = 0;
+    for (size_t i = 0; i < 3; ++i) {
+      group = group << 8U | (i < count ? bytes[first + i] : 0U);
+    }
+    for (size_t i = 0; i < 4; ++i) {
+      text += i <= count ? kDigits[group >> (18 - 6 * i) & 63U] : '=';
+    }
+  }
+  return text;
+}
+
+}  // namespace plumb

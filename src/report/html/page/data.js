@@ -1,0 +1,88 @@
+// Reading the two blocks of JSON. The report alone is enough for a page; the details add to it.
+
+const FLOAT16_LIMITS = { largest: 65504, smallestNormal: 2 ** -14, zeroBelow: 2 ** -25 };
+const USUAL_MARK_DB = 30;
+
+function peakOf({ min, max }) {
+  return isAbsent(min) || isAbsent(max) ? null : Math.max(Math.abs(min), Math.abs(max));
+}
+
+/** JSON has null both for what was not compared and for what is not finite. */
+function ratioOf(db, isBroken) {
+  return db ?? (isBroken ? -Infinity : null);
+}
+
+function readLayers(state) {
+  const grids = new Map((state.grids ?? []).map(({ node, grid }) => [node, grid]));
+  return (state.layers ?? []).map((row, position) => ({
+    ...row,
+    position,
+    dtype: row.dtype === "undefined" ? null : row.dtype,
+    db: ratioOf(row.sqnr_db, row.finite === false),
+    localDb: ratioOf(row.local_sqnr_db, row.local_finite === false),
+    peak: peakOf(row),
+    grid: grids.get(row.node),
+  }));
+}
+
+/** Finds items by their own names, or else by those of the user's nodes that they stand for. */
+function indexByName(items, nameOf) {
+  const index = new Map();
+  items.forEach((item) => item.sources?.forEach((source) => index.set(source, item)));
+  items.forEach((item) => index.set(nameOf(item), item));
+  return index;
+}
+
+function readGraph(outline) {
+  const nodes = outline.map((node, position) => ({ ...node, position, writers: [] }));
+  for (const node of nodes) {
+    // A loop's body also leads back to its own start, which is not drawn.
+    node.readers = node.readers.filter((id) => id > node.position).map((id) => nodes[id]);
+    node.readers.forEach((reader) => reader.writers.push(node));
+  }
+  return indexByName(nodes, (node) => node.name);
+}
+
+/** Worst first. */
+function readOutputs(outputs = []) {
+  const read = outputs.map((it) => ({ ...it, db: ratioOf(it.sqnr_db, it.failed_samples > 0) }));
+  return read.sort((a, b) => compareValues(a.db, b.db));
+}
+
+/** For sorting in rising order, with what is absent last. */
+function compareValues(a, b) {
+  if (isAbsent(a) || isAbsent(b)) {
+    return isAbsent(a) - isAbsent(b);
+  }
+  return a < b ? -1 : Number(a > b);
+}
+
+function readData() {
+  const parse = (id) => JSON.parse(document.getElementById(id).textContent);
+  const report = parse("report");
+  const details = parse("details");
+  const states = details.states ?? [{}];
+  const layers = readLayers({ layers: report.layers, ...states[0] });
+  const layersByName = indexByName(layers, (layer) => layer.node);
+  for (const layer of readLayers(states[1] ?? {})) {
+    if (layersByName.has(layer.node)) {
+      layersByName.get(layer.node).after = layer;
+    }
+  }
+  return {
+    report,
+    details,
+    states,
+    layers,
+    layersByName,
+    nodesByName: readGraph(details.graph ?? []),
+    hasAfter: states.length > 1,
+    markDb: report.min_sqnr_db ?? USUAL_MARK_DB,
+    precision: PRECISION_NAMES.get(report.precision) ?? report.precision,
+    outputs: readOutputs(report.outputs ?? report.before?.outputs),
+    outputsAfter: readOutputs(report.after?.outputs),
+    // A repair's changes are shown as findings are.
+    findings: [...(report.findings ?? []), ...(report.changes ?? [])],
+  };
+}
+

@@ -1,0 +1,41 @@
+// The page, from top to bottom. A part with nothing to say is left out.
+
+function notesSection({ report, details }) {
+  const step = (it) =>
+    `${it.step} ${it.gain_db < 0 ? "" : "+"}${describeDb(it.gain_db ?? 0)}` +
+    (it.kept ? "" : " (undone)");
+  const notes = [
+    ...(report.notes ?? []),
+    report.tuning?.length > 0 && `Tuning: ${report.tuning.map(step).join(", ")}`,
+    details.missing && `Some charts are missing: ${details.missing}`,
+  ].filter(Boolean);
+  return notes.length > 0 && html("ul", { class: "notes", "aria-label": "Notes" },
+    notes.map((note) => html("li", {}, html("b", {}, "Note"), html("span", {}, note))));
+}
+
+function showPage() {
+  const data = readData();
+  const { report, details } = data;
+  document.title = `${printable(details.subject)} · plumb ${report.command}`;
+  offerThemes(document.getElementById("theme"));
+
+  const main = fill(document.getElementById("main"),
+    report.command === "eval" ? accuracyHeader(data) : verdictHeader(data),
+    findingsSection(data),
+    notesSection(data),
+    accuracySection(data),
+    picturesSection(data),
+    networkSection(data),
+    rankingSection(data),
+    outputsSection(data),
+    layersSection(data));
+
+  const link = (part) => html("a", { href: `#${part.id}` }, part.dataset.name);
+  fill(document.getElementById("contents"), [...main.querySelectorAll("section")].map(link));
+  fill(document.getElementById("footer"),
+    html("p", {}, `Written by plumb ${report.plumb_version}, for this command:`),
+    html("code", {}, details.command_line));
+}
+
+document.addEventListener("DOMContentLoaded", showPage);
+

@@ -1,0 +1,115 @@
+#include "report/html/pictures.h"
+
+#include <cmath>
+
+#include "data/jpeg_writer.h"
+#include "data/paths.h"
+#include "data/resample.h"
+#include "report/html/page.h"
+#include "support/error.h"
+
+namespace plumb {
+namespace {
+
+constexpr int64_t kLongestSide = 400;
+
+PixelSize thumbnail_size(PixelSize frame) {
+  const int64_t longest = std::max({frame.width, frame.height, kLongestSide});
+  return {std::max<int64_t>(1, frame.width * kLongestSide / longest),
+          std::max<int64_t>(1, frame.height * kLongestSide / longest)};
+}
+
+std::optional<Picture> picture_at(const std::string& path) {
+  try {
+    return is_file(path) ? std::optional(read_picture(path)) : std::nullopt;
+  } catch (const Error&) {
+    return std::nullopt;  // It is an array, whose boxes are drawn on a plain ground.
+  }
+}
+
+std::string thumbnail_of(const Picture& picture, PixelSize size, ResizeMode mode) {
+  const std::vector<float> values = resample(picture, size.width, size.height, mode);
+  const auto channels = static_cast<size_t>(picture.channels);
+  std::vector<uint8_t> rgb;
+  for (size_t pixel = 0; pixel < values.size(); pixel += channels) {
+    for (size_t colour = 0; colour < 3; ++colour) {
+      const float value = values[pixel + (picture.is_grey() ? 0 : colour)];
+      rgb.push_back(static_cast<uint8_t>(std::lround(std::clamp(value, 0.0F, 255.0F))));
+    }
+  }
+  return "data:image/jpeg;base64," + to_base64(encode_jpeg(rgb, size.width, size.height));
+}
+
+class BoxWriter {
+ public:
+  BoxWriter(const AccuracyScorer& scorer, PixelSize frame) : scorer_(scorer), frame_(frame) {}
+
+  Json of(const Predictions& found) const {
+    Json boxes = Json::array();
+    for (const Prediction& each : found) {
+      Json box = entry(each.label, each.box);
+      box["score"] = each.score;
+      boxes.push_back(std::move(box));
+    }
+    return boxes;
+  }
+
+  Json of(const SampleTruth& truth) const {
+    Json boxes = Json::array();
+    for (const Annotation& object : truth.objects) {
+      boxes.push_back(entry(object.label, object.box));
+    }
+    return boxes;
+  }
+
+ private:
+  Json entry(int64_t label, const BoxEdges& box) const {
+    const auto width = static_cast<double>(frame_.width);
+    const auto height = static_cast<double>(frame_.height);
+    return Json::object({{"label", scorer_.name_of_label(label)},
+                         {"corners", std::vector{box.left / width, box.top / height,
+                                                 box.right / width, box.bottom / height}}});
+  }
+
+  const AccuracyScorer& scorer_;
+  PixelSize frame_;
+};
+
+Json to_json(const AccuracyScorer& scorer, const ChangedSample& sample) {
+  const std::optional<Picture> picture = picture_at(sample.path);
+  Json entry = Json::object({{"sample", sample.path}, {"message", sample.description}});
+  if (scorer.head() == HeadKind::Classes) {
+    if (picture) {
+      const PixelSize size = thumbnail_size({picture->width, picture->height});
+      entry["picture"] = thumbnail_of(*picture, size, ResizeMode::Stretch);
+    }
+    return entry;
+  }
+
+  // Without labels that give the picture's size, boxes lie in the model's input, bars and all.
+  const bool is_own_frame = sample.truth.width > 0;
+  const PixelSize frame =
+      is_own_frame ? PixelSize{sample.truth.width, sample.truth.height} : scorer.input_frame();
+  entry["aspect"] = static_cast<double>(frame.width) / static_cast<double>(frame.height);
+  if (picture) {
+    entry["picture"] = thumbnail_of(*picture, thumbnail_size(frame),
+                                    is_own_frame ? ResizeMode::Stretch : scorer.options().resize);
+  }
+  const BoxWriter boxes(scorer, frame);
+  entry["reference"] = boxes.of(sample.reference_boxes);
+  entry["engine"] = boxes.of(sample.engine_boxes);
+  entry["labelled"] = scorer.label_source().empty() ? Json::array() : boxes.of(sample.truth);
+  return entry;
+}
+
+}  // namespace
+
+Json changed_pictures(const AccuracyScorer& scorer, const AccuracyChange& change) {
+  Json list = Json::array();
+  for (const ChangedSample& sample : change.changed_most) {
+    list.push_back(to_json(scorer, sample));
+  }
+  return list;
+}
+
+}  // namespace plumb
