@@ -16,13 +16,32 @@ Shape gathered_shape(Shape shape, size_t axis, const Shape& indices) {
   return shape;
 }
 
+/// The elements of an index tensor. Only one that is negative or out of range costs a call.
+class IndexReader {
+ public:
+  IndexReader(const Tensor& indices, const Shape& indexed)
+      : narrow_(indices.dtype() == DType::Int32 ? indices.values<int32_t>().data() : nullptr),
+        wide_(indices.dtype() == DType::Int32 ? nullptr : indices.values<int64_t>().data()),
+        shape_(indexed) {}
+
+  int64_t at(int64_t position, size_t axis) const {
+    const int64_t index = wide_ != nullptr ? wide_[position] : narrow_[position];
+    return index >= 0 && index < shape_[axis] ? index : resolve_index(index, shape_, axis);
+  }
+
+ private:
+  const int32_t* narrow_;
+  const int64_t* wide_;
+  const Shape& shape_;
+};
+
 void gather(const Tensor& x, size_t axis, const Tensor& indices, Tensor& y) {
   const AroundAxis around(x.shape(), axis);
   const ElementCopier copier(x, y);
+  const IndexReader reader(indices, x.shape());
   for (int64_t row = 0, written = 0; written < y.size(); ++row) {
     for (int64_t i = 0; i < indices.size(); ++i, written += around.inner) {
-      const int64_t index = resolve_index(integer_at(indices, i), x.shape(), axis);
-      copier.copy((row * around.length + index) * around.inner, written, around.inner);
+      copier.copy((row * around.length + reader.at(i, axis)) * around.inner, written, around.inner);
     }
   }
 }
@@ -58,10 +77,16 @@ class ElementIndexing {
     for (size_t axis = 0; axis < data.size(); ++axis) {
       view.nest(indices.shape()[axis], axis == indexed ? 0 : strides[axis]);
     }
+    const IndexReader reader(indices, data);
+    const int64_t step = strides[indexed];
     Cursor cursor(view);
-    for (int64_t i = 0; i < indices.size(); ++i) {
-      const int64_t index = resolve_index(integer_at(indices, i), data, indexed);
-      visit(cursor.next() + index * strides[indexed], i, 1);
+    for (int64_t done = 0; done < indices.size();) {
+      const Cursor::Run run = cursor.run();
+      const int64_t count = std::min(run.length, indices.size() - done);
+      for (int64_t i = 0; i < count; ++i, ++done) {
+        visit(run.first + i * run.stride + reader.at(done, indexed) * step, done, 1);
+      }
+      cursor.skip(count);
     }
   }
 
@@ -97,10 +122,11 @@ class TupleIndexing {
     const int64_t run = element_count(std::span(data).subspan(end_axis));
     const int64_t tuple_count = run == 0 ? 0 : element_count(tuples);
     const int64_t tuples_per_batch = element_count(tuples.subspan(first_axis));
+    const IndexReader reader(indices, data);
     for (int64_t tuple = 0, read = 0; tuple < tuple_count; ++tuple) {
-      int64_t place = tuple / tuples_per_batch;
+      int64_t place = first_axis == 0 ? 0 : tuple / tuples_per_batch;
       for (size_t axis = first_axis; axis < end_axis; ++axis) {
-        place = place * data[axis] + resolve_index(integer_at(indices, read++), data, axis);
+        place = place * data[axis] + reader.at(read++, axis);
       }
       visit(place * run, tuple * run, run);
     }
@@ -190,6 +216,10 @@ class ScatterBy final : public PlainOp {
 
   void evaluate(Inputs inputs, Outputs outputs) const override {
     copy_all(inputs[0], outputs[0]);
+    if (reduction_ == PointwiseKind::Add && outputs[0].dtype() == DType::Float32) {
+      add_floats(inputs, outputs[0].mutable_values<float>().data());
+      return;
+    }
     const ElementCopier copier(inputs[2], outputs[0]);
     const auto update = [&](int64_t place, int64_t named, int64_t count) {
       if (reduction_) {
@@ -202,6 +232,17 @@ class ScatterBy final : public PlainOp {
   }
 
  private:
+  /// The reduction with which graph networks gather their messages.
+  void add_floats(Inputs inputs, float* sums) const {
+    const float* terms = inputs[2].values<float>().data();
+    const auto add = [&](int64_t place, int64_t named, int64_t count) {
+      for (int64_t i = 0; i < count; ++i) {
+        sums[place + i] += terms[named + i];
+      }
+    };
+    indexing_.for_each_run(inputs[0].shape(), inputs[1], add);
+  }
+
   Indexing indexing_;
   Reduction reduction_;
 };

@@ -1,7 +1,9 @@
 // Pointwise operators over whole tensors. Elements are widened, a block at a time, to double, int64
 // or uint64, so each function is compiled three times and not once for every element type.
 
+#include <algorithm>
 #include <array>
+#include <functional>
 
 #include "ops/array/strided.h"
 #include "ops/math/pointwise.h"
@@ -22,14 +24,45 @@ void dispatch_stored(DType type, const Action& action) {
   }
 }
 
+/// The commonest functions of indices, each in a loop of its own. False for any other.
+bool combine_indices(Kind kind, std::span<int64_t> left, const int64_t* right) {
+  const auto each = [&](const auto& function) {
+    std::transform(left.begin(), left.end(), right, left.begin(), function);
+    return true;
+  };
+  switch (kind) {
+    case Kind::Add:
+      return each(std::plus<uint64_t>());
+    case Kind::Sub:
+      return each(std::minus<uint64_t>());
+    case Kind::Mul:
+      return each(std::multiplies<uint64_t>());
+    case Kind::Min:
+      return each([](int64_t a, int64_t b) { return std::min(a, b); });
+    case Kind::Max:
+      return each([](int64_t a, int64_t b) { return std::max(a, b); });
+    case Kind::Equal:
+      return each(std::equal_to());
+    case Kind::Less:
+      return each(std::less());
+    case Kind::LessOrEqual:
+      return each(std::less_equal());
+    case Kind::Greater:
+      return each(std::greater());
+    case Kind::GreaterOrEqual:
+      return each(std::greater_equal());
+    default:
+      return false;
+  }
+}
+
 /// Consecutive elements of a result, in a wide type.
 template <typename Wide>
 class Block {
  public:
   Block(const Tensor& result, int64_t first)
-      : shape_(result.shape()),
-        first_(first),
-        size_(static_cast<size_t>(std::min(kBlockSize, result.size() - first))) {}
+      : Block(result.shape(), first,
+              static_cast<size_t>(std::min(kBlockSize, result.size() - first))) {}
 
   std::span<Wide> values() { return {values_.data(), size_}; }
 
@@ -50,8 +83,13 @@ class Block {
   }
 
   void combine_with(Kind kind, const Tensor& input) {
-    Block other = *this;
+    Block other(shape_, first_, size_);
     other.load(input);
+    if constexpr (std::is_same_v<Wide, int64_t>) {
+      if (combine_indices(kind, values(), other.values_.data())) {
+        return;
+      }
+    }
     for (size_t i = 0; i < size_; ++i) {
       values_[i] = combine(kind, values_[i], other.values_[i]);
     }
@@ -67,10 +105,13 @@ class Block {
   }
 
  private:
+  Block(const Shape& shape, int64_t first, size_t size)
+      : shape_(shape), first_(first), size_(size) {}
+
   const Shape& shape_;
   int64_t first_;
   size_t size_;
-  std::array<Wide, kBlockSize> values_{};
+  std::array<Wide, kBlockSize> values_;
 };
 
 template <typename Integer>

@@ -24,7 +24,8 @@ uint64_t sort_key(T value) {
       return kNanKey;
     }
     const auto bits = std::bit_cast<uint64_t>(static_cast<double>(value));
-    return value < 0 ? ~bits : bits | kSignBit;
+    // Without a branch, since signs cannot be predicted.
+    return (bits | kSignBit) ^ (0 - static_cast<uint64_t>(value < 0));
   } else if constexpr (std::is_signed_v<T>) {
     return static_cast<uint64_t>(int64_t{value}) ^ kSignBit;
   } else {
@@ -172,10 +173,24 @@ class TopK final : public PlainOp {
  private:
   /// Puts the indices of the best `count` keys at the front of `order`.
   void rank_best(const uint64_t* keys, int64_t count, std::vector<int64_t>& order) const {
-    std::iota(order.begin(), order.end(), 0);
-    std::partial_sort(order.begin(), order.begin() + count, order.end(), [&](int64_t a, int64_t b) {
-      return keys[a] == keys[b] ? a < b : (keys[a] > keys[b]) == seeks_largest_;
-    });
+    const uint64_t flip = seeks_largest_ ? 0 : ~uint64_t{0};
+    const auto is_better = [&](int64_t a, int64_t b) {
+      return keys[a] == keys[b] ? a < b : (keys[a] ^ flip) > (keys[b] ^ flip);
+    };
+    // The best so far are a heap with its worst on top, which most of the rest do not beat.
+    const auto end = order.begin() + count;
+    std::iota(order.begin(), end, 0);
+    std::make_heap(order.begin(), end, is_better);
+    uint64_t to_beat = keys[order.front()] ^ flip;
+    for (int64_t i = count, size = std::ssize(order); i < size; ++i) {
+      if ((keys[i] ^ flip) > to_beat) {
+        std::pop_heap(order.begin(), end, is_better);
+        end[-1] = i;
+        std::push_heap(order.begin(), end, is_better);
+        to_beat = keys[order.front()] ^ flip;
+      }
+    }
+    std::sort_heap(order.begin(), end, is_better);
   }
 
   int64_t axis_;

@@ -1,4 +1,7 @@
+#include <algorithm>
 #include <cmath>
+#include <functional>
+#include <limits>
 
 #include "ops/nn/layer_rules.h"
 #include "ops/registry.h"
@@ -41,27 +44,43 @@ struct Criteria {
   std::optional<float> least_score;  ///< A score must be above it.
 };
 
-/// The boxes that pass the threshold, best first. NaN scores come last.
-std::vector<int64_t> rank_candidates(std::span<const float> scores, const Criteria& criteria) {
-  std::vector<int64_t> candidates;
-  for (int64_t i = 0; i < std::ssize(scores); ++i) {
-    if (!criteria.least_score || scores[i] > *criteria.least_score) {
-      candidates.push_back(i);
+/// The boxes that pass the threshold, best first. NaN scores come last. Few are usually wanted, so
+/// they are kept in a heap, and not sorted.
+class Candidates {
+ public:
+  Candidates(std::span<const float> scores, const Criteria& criteria) {
+    for (int64_t i = 0; i < std::ssize(scores); ++i) {
+      if (!criteria.least_score || scores[i] > *criteria.least_score) {
+        heap_.emplace_back(rank_of(scores[i]), i);
+      }
     }
+    std::make_heap(heap_.begin(), heap_.end(), std::greater());
   }
-  std::stable_sort(candidates.begin(), candidates.end(), [&](int64_t a, int64_t b) {
-    return scores[a] > scores[b] || (std::isnan(scores[b]) && !std::isnan(scores[a]));
-  });
-  return candidates;
-}
+
+  bool empty() const { return heap_.empty(); }
+
+  int64_t take() {
+    std::pop_heap(heap_.begin(), heap_.end(), std::greater());
+    const int64_t box = heap_.back().second;
+    heap_.pop_back();
+    return box;
+  }
+
+ private:
+  static double rank_of(float score) {
+    using Limits = std::numeric_limits<double>;
+    return std::isnan(score) ? Limits::infinity() : std::min<double>(-score, Limits::max());
+  }
+
+  std::vector<std::pair<double, int64_t>> heap_;
+};
 
 std::vector<int64_t> suppress(const std::vector<Box>& boxes, std::span<const float> scores,
                               const Criteria& criteria) {
   std::vector<int64_t> kept;
-  for (const int64_t candidate : rank_candidates(scores, criteria)) {
-    if (std::ssize(kept) >= criteria.most_per_class) {
-      break;
-    }
+  Candidates candidates(scores, criteria);
+  while (!candidates.empty() && std::ssize(kept) < criteria.most_per_class) {
+    const int64_t candidate = candidates.take();
     const auto covers = [&](int64_t better) {
       return intersection_over_union(boxes[candidate], boxes[better]) > criteria.most_overlap;
     };
