@@ -1,10 +1,19 @@
 #pragma once
 
+#include <optional>
 #include <vector>
 
 #include "ops/trace.h"
 
 namespace plumb {
+
+/// One index of one axis of a tensor.
+struct Row {
+  size_t axis = 0;
+  int64_t index = 0;
+
+  bool operator==(const Row&) const = default;
+};
 
 /// Steps of a trace that become one step of a plan, which runs where the last of them stood.
 struct Group {
@@ -13,9 +22,25 @@ struct Group {
 
   const Trace::Step* head = nullptr;     ///< Not pointwise. With a tail, it is a Conv or a MatMul.
   std::vector<const Trace::Step*> tail;  ///< Pointwise, in order. Only the last result is kept.
+  std::vector<Group> earlier;            ///< Those that feed the head, in order: see chaining.h.
+  std::optional<Row> only_row;           ///< All that is read of the result: see wanted_rows.h.
 
   const Trace::Step& last() const { return tail.empty() ? *head : *tail.back(); }
 };
+
+/// Calls `visit` on each step of a group, in running order.
+template <typename Visit>
+void for_each_step(const Group& group, const Visit& visit) {
+  for (const Group& earlier : group.earlier) {
+    for_each_step(earlier, visit);
+  }
+  if (group.head != nullptr) {
+    visit(*group.head);
+  }
+  for (const Trace::Step* step : group.tail) {
+    visit(*step);
+  }
+}
 
 struct GroupingRules {
   std::vector<bool> is_done;  ///< By step: it has been folded.

@@ -1,5 +1,8 @@
 #include "engine/plan_builder.h"
 
+#include <algorithm>
+#include <utility>
+
 #include "engine/arena.h"
 #include "engine/weight_cache.h"
 #include "kernels/rounding.h"
@@ -59,8 +62,17 @@ View PlanBuilder::constant(const Tensor& tensor) {
 
 bool PlanBuilder::fills_its_buffer(const View& view) const {
   const Buffer& buffer = buffers_[view.buffer].buffer;
-  return buffer.place == Buffer::Place::Arena && view.is_dense(view.order()) &&
+  return buffer.place == Buffer::Place::Arena && buffers_[view.buffer].host.buffer == kNone &&
+         view.is_dense(view.order()) &&
          static_cast<size_t>(view.size()) * size_of(view.dtype) == buffer.bytes;
+}
+
+bool PlanBuilder::move_into(const View& part, const View& place) {
+  if (part.size() == 0 || !fills_its_buffer(part) || !place.is_dense(part.order())) {
+    return false;
+  }
+  buffers_[part.buffer].host = {place.buffer, byte_offset(place)};
+  return true;
 }
 
 BufferId PlanBuilder::move_outside(const View& view) {
@@ -262,7 +274,31 @@ void PlanBuilder::round(const View& view, DType dtype) {
   });
 }
 
+/// A host is newer than its parts. So in rising order lifetimes reach the outermost host, and in
+/// falling order addresses do.
+void PlanBuilder::follow_moves() {
+  for (Slot& slot : buffers_) {
+    if (slot.host.buffer != kNone && slot.first_step != kNone) {
+      Slot& host = buffers_[slot.host.buffer];
+      host.last_step =
+          host.first_step == kNone ? slot.last_step : std::max(host.last_step, slot.last_step);
+      host.first_step = std::min(host.first_step, std::exchange(slot.first_step, kNone));
+    }
+  }
+  const auto follow = [&](Step::Address& address) {
+    if (address.buffer != kNone && buffers_[address.buffer].host.buffer != kNone) {
+      const Step::Address host = buffers_[address.buffer].host;
+      address = {host.buffer, host.bytes + address.bytes};
+    }
+  };
+  std::for_each(buffers_.rbegin(), buffers_.rend(), [&](Slot& slot) { follow(slot.host); });
+  for (Step& step : steps_) {
+    std::for_each(step.operands.begin(), step.operands.end(), follow);
+  }
+}
+
 void PlanBuilder::finish(Plan& plan) && {
+  follow_moves();
   std::vector<BufferId> placed;
   std::vector<Lifetime> lifetimes;
   for (Slot& slot : buffers_) {

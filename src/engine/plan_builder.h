@@ -33,6 +33,11 @@ class PlanBuilder {
   /// Whether `view` is the whole of a buffer in the arena, in some order.
   bool fills_its_buffer(const View& view) const;
 
+  /// Has the steps that wrote `part` write it in `place` instead, and those that read it read it
+  /// there. False, with nothing done, unless it fills its buffer and would lie there as it does
+  /// now.
+  bool move_into(const View& part, const View& place);
+
   /// Takes the buffer of `view` out of the arena. Each run supplies its address.
   BufferId move_outside(const View& view);
 
@@ -90,11 +95,13 @@ class PlanBuilder {
     Buffer buffer;
     std::vector<std::pair<View, View>> copies;
     BufferId original = kNone;
+    Step::Address host;  // where it has been moved into another buffer
     size_t first_step = kNone;
     size_t last_step = kNone;
   };
 
   Step::Address address_of(const View& view);
+  void follow_moves();
 
   WeightCache& weights_;
   ThreadPool& pool_;

@@ -3,9 +3,11 @@
 #include <algorithm>
 #include <unordered_map>
 
+#include "engine/attention.h"
 #include "engine/integer/grouping.h"
 #include "engine/lower/lower.h"
 #include "engine/memory_budget.h"
+#include "engine/wanted_rows.h"
 #include "ops/plugins/plugin_set.h"
 #include "ops/quantized/quantize.h"
 #include "support/error.h"
@@ -48,8 +50,7 @@ class Planner {
       step_nodes_.resize(trace_.steps().size(), plan_.end);
     }
     find_needed_terms();
-    lower(group_steps(trace_, {fold_constants(), kept_terms(), options_.kernels,
-                               options_.kernels && options_.fuse}));
+    lower(make_groups());
     for (NodeId id = start_; id < plan_.end; ++id) {
       for (const ValueId output : graph_.node(id).outputs) {
         if (is_read_later(output)) {
@@ -219,12 +220,28 @@ class Planner {
     return is_kept;
   }
 
+  std::vector<Group> make_groups() {
+    const GroupingRules rules{fold_constants(), kept_terms(), options_.kernels,
+                              options_.kernels && options_.fuse};
+    std::vector<Group> groups = group_steps(trace_, rules);
+    if (!rules.fuse || plan_.is_observed) {
+      return groups;
+    }
+    lowering_.may_share_buffers = true;
+    mark_wanted_rows(trace_, rules.is_kept, groups);
+    return join_attention(lowering_, std::move(groups), rules.is_kept);
+  }
+
   NodeId node_of(const Trace::Step& step) const {
     return step_nodes_[static_cast<size_t>(&step - trace_.steps().data())];
   }
 
   std::vector<NodeId> nodes_of(const Group& group) const {
     std::vector<NodeId> nodes;
+    for (const Group& earlier : group.earlier) {
+      const std::vector<NodeId> theirs = nodes_of(earlier);
+      nodes.insert(nodes.end(), theirs.begin(), theirs.end());
+    }
     if (group.head != nullptr) {
       for (const size_t origin : integers_.origins(group.head->outputs[0])) {
         nodes.push_back(step_nodes_[origin]);

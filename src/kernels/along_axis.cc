@@ -4,12 +4,13 @@
 
 #include "kernels/highway_config.h"
 #include "kernels/parallel.h"
+#include "kernels/softmax.h"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "kernels/along_axis.cc"
 #include <hwy/foreach_target.h>
 
-#include "kernels/math-inl.h"
+#include "kernels/vector-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace plumb::HWY_NAMESPACE {
@@ -17,8 +18,6 @@ namespace {
 
 // Longer sums are halved, so that their error grows with the logarithm of their length.
 constexpr int64_t kLongestChain = 128;
-
-constexpr int64_t kMostRowsInBlock = 64;
 
 template <Fold kFold>
 HWY_INLINE Vec identity() {
@@ -120,38 +119,6 @@ void reduce_strip(const Reduction& reduction, const AxisSizes& sizes, const floa
   }
 }
 
-/// Each pass covers all the rows, so that short ones neither wait on their own sums nor waste
-/// lanes.
-void softmax_block(const float* input, float* output, int64_t rows, int64_t length) {
-  const int64_t size = rows * length;
-  for (int64_t start = 0; start < size; start += length) {
-    const Vec largest = splat(fold_row<Fold::Max>(input + start, length));
-    for (int64_t i = start, count = length; count > 0; i += kLanes, count -= kLanes) {
-      store_some(hn::Sub(load_some(input + i, count), largest), output + i, count);
-    }
-  }
-  for (int64_t i = 0; i < size; i += kLanes) {
-    store_some(exp_of(load_some(output + i, size - i)), output + i, size - i);
-  }
-  float factors[kMostRowsInBlock];
-  for (int64_t row = 0; row < rows; ++row) {
-    factors[row] = 1 / fold_row<Fold::Sum>(output + row * length, length);
-  }
-  for (int64_t row = 0; row < rows; ++row) {
-    for (int64_t i = row * length, count = length; count > 0; i += kLanes, count -= kLanes) {
-      store_some(hn::Mul(load_some(output + i, count), splat(factors[row])), output + i, count);
-    }
-  }
-}
-
-void softmax_run(const float* input, float* output, int64_t rows, int64_t length) {
-  constexpr int64_t kBlock = 2048;
-  const int64_t step = std::clamp<int64_t>(kBlock / length, 1, kMostRowsInBlock);
-  for (int64_t row = 0; row < rows; row += step) {
-    softmax_block(input + row * length, output + row * length, std::min(step, rows - row), length);
-  }
-}
-
 void normalize_row(const RowNormalization& normalization, const float* input, float* output,
                    int64_t length) {
   const auto size = static_cast<float>(length);
@@ -170,15 +137,20 @@ void normalize_row(const RowNormalization& normalization, const float* input, fl
 
 // The two forms of resampling multiply and add separately, so that both give the same bits.
 
-float resample_one(const Resampling& resampling, int64_t at, const float* input) {
-  if (resampling.width == 1) {
-    return input[resampling.indices[at]];
+/// Outputs `begin` to `end` of one line of single elements. With a kWidth of 0, any width will do.
+template <int64_t kWidth>
+void resample_elements(const Resampling& resampling, const float* input, float* output,
+                       int64_t begin, int64_t end) {
+  const int64_t width = kWidth == 0 ? resampling.width : kWidth;
+  const int64_t* indices = resampling.indices.data();
+  const float* weights = resampling.weights.data();
+  for (int64_t at = begin; at < end; ++at) {
+    float sum = 0;
+    for (int64_t tap = 0; kWidth != 1 && tap < width; ++tap) {
+      sum += weights[at * width + tap] * input[indices[at * width + tap]];
+    }
+    output[at] = kWidth == 1 ? input[indices[at]] : sum;
   }
-  float sum = 0;
-  for (int64_t tap = at * resampling.width; tap < (at + 1) * resampling.width; ++tap) {
-    sum += resampling.weights[tap] * input[resampling.indices[tap]];
-  }
-  return sum;
 }
 
 void resample_vectors(const Resampling& resampling, int64_t at, const float* input, float* output,
@@ -187,11 +159,14 @@ void resample_vectors(const Resampling& resampling, int64_t at, const float* inp
     std::copy_n(input + resampling.indices[at] * inner, inner, output);
     return;
   }
+  const int64_t width = resampling.width;
+  const int64_t* indices = resampling.indices.data() + at * width;
+  const float* weights = resampling.weights.data() + at * width;
   for (int64_t i = 0; i < inner; i += kLanes) {
     Vec sum = splat(0);
-    for (int64_t tap = at * resampling.width; tap < (at + 1) * resampling.width; ++tap) {
-      const Vec value = load_some(input + resampling.indices[tap] * inner + i, inner - i);
-      sum = hn::Add(sum, hn::Mul(splat(resampling.weights[tap]), value));
+    for (int64_t tap = 0; tap < width; ++tap) {
+      const Vec value = load_some(input + indices[tap] * inner + i, inner - i);
+      sum = hn::Add(sum, hn::Mul(splat(weights[tap]), value));
     }
     store_some(sum, output + i, inner - i);
   }
@@ -200,16 +175,20 @@ void resample_vectors(const Resampling& resampling, int64_t at, const float* inp
 void resample_range(const Resampling& resampling, const AxisSizes& sizes, const float* input,
                     float* output, int64_t begin, int64_t end) {
   const int64_t length = std::ssize(resampling.indices) / resampling.width;
-  input += begin / length * sizes.length * sizes.inner;
-  for (int64_t index = begin, at = begin % length; index < end; ++index) {
+  const auto elements = resampling.width == 1   ? resample_elements<1>
+                        : resampling.width == 2 ? resample_elements<2>
+                                                : resample_elements<0>;
+  for (int64_t line = begin / length; line * length < end; ++line) {
+    const float* from = input + line * sizes.length * sizes.inner;
+    float* to = output + line * length * sizes.inner;
+    const int64_t first = std::max<int64_t>(begin - line * length, 0);
+    const int64_t last = std::min(end - line * length, length);
     if (sizes.inner == 1) {
-      output[index] = resample_one(resampling, at, input);
-    } else {
-      resample_vectors(resampling, at, input, output + index * sizes.inner, sizes.inner);
+      elements(resampling, from, to, first, last);
+      continue;
     }
-    if (++at == length) {
-      at = 0;
-      input += sizes.length * sizes.inner;
+    for (int64_t at = first; at < last; ++at) {
+      resample_vectors(resampling, at, from, to + at * sizes.inner, sizes.inner);
     }
   }
 }
@@ -236,7 +215,6 @@ void for_each_row(const AxisSizes& sizes, ThreadPool& pool, const Work& work) {
 
 HWY_EXPORT(reduce_row);
 HWY_EXPORT(reduce_strip);
-HWY_EXPORT(softmax_run);
 HWY_EXPORT(normalize_row);
 HWY_EXPORT(resample_range);
 
@@ -265,7 +243,7 @@ void reduce_columns(const Reduction& reduction, const AxisSizes& sizes, const fl
 void softmax_rows(const AxisSizes& sizes, const float* input, float* output, ThreadPool& pool) {
   parallel_runs(pool, sizes.outer, sizes.length, [&](int64_t begin, int64_t end) {
     const int64_t offset = begin * sizes.length;
-    HWY_DYNAMIC_DISPATCH(softmax_run)(input + offset, output + offset, end - begin, sizes.length);
+    softmax({end - begin, sizes.length, sizes.length}, input + offset, output + offset);
   });
 }
 

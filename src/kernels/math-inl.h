@@ -1,5 +1,6 @@
-// Elementary functions. Each is within 3 units in the last place, and treats NaN, infinity, zero
-// and subnormals as the C library does. The polynomials are minimax fits on the stated intervals.
+// Elementary functions. Unless it says otherwise, each is within 3 units in the last place, and
+// treats NaN, infinity, zero and subnormals as the C library does. The polynomials are minimax fits
+// on the stated intervals.
 
 #if defined(PLUMB_KERNELS_MATH_INL_H) == defined(HWY_TARGET_TOGGLE)
 #ifdef PLUMB_KERNELS_MATH_INL_H
@@ -7,6 +8,8 @@
 #else
 #define PLUMB_KERNELS_MATH_INL_H
 #endif
+
+#include <bit>
 
 #include "kernels/vector-inl.h"
 
@@ -28,28 +31,43 @@ HWY_INLINE Vec polynomial(Vec x, float first, Rest... rest) {
   return sum;
 }
 
-HWY_INLINE Vec power_of_two(hn::Vec<Ints> exponent) {
-  return hn::BitCast(Floats(), hn::ShiftLeft<23>(hn::Add(exponent, hn::Set(Ints(), 127))));
+/// 2^n, where `shifted` is n + 127 + kIntegerShift.
+HWY_INLINE Vec power_of_two(Vec shifted) {
+  return hn::BitCast(Floats(), hn::ShiftLeft<23>(hn::BitCast(Ints(), shifted)));
 }
 
-HWY_INLINE hn::Vec<Ints> shifted_integer(Vec shifted) {
-  return hn::Sub(hn::BitCast(Ints(), shifted), hn::BitCast(Ints(), splat(kIntegerShift)));
+/// exp(x) / 2^(n + kLift), where n is the integer nearest to x / ln(2).
+template <uint32_t kLift>
+HWY_INLINE Vec exp_of_remainder(Vec x, Vec n) {
+  constexpr auto kUnit = std::bit_cast<float>((127 - kLift) << 23U);
+  const Vec r = hn::NegMulAdd(n, splat(kLn2Lower), hn::NegMulAdd(n, splat(kLn2Upper), x));
+  return polynomial(r, 0.00138144661F * kUnit, 0.00836878084F * kUnit, 0.0416683927F * kUnit,
+                    0.166665196F * kUnit, 0.49999994F * kUnit, kUnit, kUnit);
+}
+
+/// For x from -104 to 65. The power of two is lifted clear of the subnormals.
+HWY_INLINE Vec exp_of_moderate(Vec x) {
+  constexpr uint32_t kLift = 32;
+  const Vec shift = splat(kIntegerShift + 127 + kLift);
+  const Vec shifted = hn::MulAdd(x, splat(1.44269504F), shift);
+  return hn::Mul(exp_of_remainder<kLift>(x, hn::Sub(shifted, shift)), power_of_two(shifted));
+}
+
+HWY_INLINE Vec exp_of_nonpositive(Vec x) {
+  // Results that vanish are set aside, because computing them would take a slow subnormal path.
+  const auto vanishes = hn::Lt(x, splat(-104));
+  return hn::IfThenZeroElse(vanishes, exp_of_moderate(hn::IfThenZeroElse(vanishes, x)));
 }
 
 HWY_INLINE Vec exp_of(Vec x) {
-  // Results that vanish are set aside, because computing them would take a slow subnormal path.
   const auto vanishes = hn::Lt(x, splat(-104));
   x = at_most(hn::IfThenZeroElse(vanishes, x), splat(89));
-  const Vec shifted = hn::MulAdd(x, splat(1.44269504F), splat(kIntegerShift));
-  const Vec n = hn::Sub(shifted, splat(kIntegerShift));
-  const Vec r = hn::NegMulAdd(n, splat(kLn2Lower), hn::NegMulAdd(n, splat(kLn2Upper), x));
-  const Vec near_one = polynomial(r, 0.00138144661F, 0.00836878084F, 0.0416683927F, 0.166665196F,
-                                  0.49999994F, 1.0F, 1.0F);  // for |r| <= ln(2) / 2
-  // Two factors, since one power of two cannot reach the subnormals or infinity.
-  const auto exponent = shifted_integer(shifted);
-  const auto half = hn::ShiftRight<1>(exponent);
-  const Vec result =
-      hn::Mul(hn::Mul(near_one, power_of_two(half)), power_of_two(hn::Sub(exponent, half)));
+  // One power of two cannot reach both the subnormals and infinity, so a second one takes a share.
+  const Vec lift = hn::CopySign(splat(32), x);
+  const Vec second = power_of_two(hn::Add(lift, splat(kIntegerShift + 127)));
+  const Vec shifted = hn::MulAdd(x, splat(1.44269504F), splat(kIntegerShift + 127));
+  const Vec near_one = exp_of_remainder<0>(x, hn::Sub(shifted, splat(kIntegerShift + 127)));
+  const Vec result = hn::Mul(hn::Mul(near_one, power_of_two(hn::Sub(shifted, lift))), second);
   return hn::IfThenZeroElse(vanishes, result);
 }
 
@@ -61,28 +79,65 @@ HWY_INLINE Vec log_near_one(Vec f) {
   return hn::NegMulAdd(s, hn::Sub(f, tail), f);
 }
 
-HWY_INLINE Vec log_of(Vec x) {
+/// A positive number as 2^exponent * exp(log).
+struct SplitLog {
+  Vec exponent;
+  Vec log;  ///< At most ln(2) / 2 from zero.
+};
+
+HWY_INLINE SplitLog split_log(Vec x) {
   const auto is_subnormal = hn::Lt(x, splat(0x1p-126F));
   const auto bits =
       hn::BitCast(Ints(), hn::IfThenElse(is_subnormal, hn::Mul(x, splat(0x1p23F)), x));
   const auto exponent = hn::ShiftRight<23>(hn::Sub(bits, hn::BitCast(Ints(), splat(0.70710678F))));
   const Vec mantissa = hn::BitCast(Floats(), hn::Sub(bits, hn::ShiftLeft<23>(exponent)));
-  const Vec n =
-      hn::Sub(hn::ConvertTo(Floats(), exponent), hn::IfThenElseZero(is_subnormal, splat(23)));
-  const Vec small = hn::MulAdd(n, splat(kLn2Lower), log_near_one(hn::Sub(mantissa, splat(1))));
-  Vec result = hn::MulAdd(n, splat(kLn2Upper), small);
+  return {hn::Sub(hn::ConvertTo(Floats(), exponent), hn::IfThenElseZero(is_subnormal, splat(23))),
+          log_near_one(hn::Sub(mantissa, splat(1)))};
+}
+
+HWY_INLINE Vec log_of(Vec x) {
+  const auto [n, log] = split_log(x);
+  Vec result = hn::MulAdd(n, splat(kLn2Upper), hn::MulAdd(n, splat(kLn2Lower), log));
   result = hn::IfThenElse(hn::Lt(x, splat(kInfinity)), result, x);
   result = hn::IfThenElse(hn::Eq(x, splat(0)), splat(-kInfinity), result);
   return hn::IfThenElse(hn::Lt(x, splat(0)), hn::NaN(Floats()), result);
 }
 
+/// x^y, for a y that is no integer and at most 4 from zero. It is within 6 units in the last place.
+HWY_INLINE Vec fractional_power_of(Vec x, Vec y) {
+  const auto [n, log] = split_log(hn::Abs(x));
+  // The upper half of y has an exact product with n, whose whole part goes into the exponent.
+  const Vec upper = hn::And(y, hn::BitCast(Floats(), hn::Set(Words(), 0xFFFFF000U)));
+  const Vec product = hn::Mul(n, upper);
+  const Vec whole = hn::Round(product);
+  const Vec fraction = hn::MulAdd(n, hn::Sub(y, upper), hn::Sub(product, whole));
+  Vec result = exp_of_moderate(hn::MulAdd(y, log, hn::Mul(fraction, splat(0.69314718F))));
+  const Vec total = clamp(whole, splat(-240), splat(240));
+  const Vec half = hn::Round(hn::Mul(total, splat(0.5F)));
+  for (const Vec part : {half, hn::Sub(total, half)}) {
+    result = hn::Mul(result, power_of_two(hn::Add(part, splat(kIntegerShift + 127))));
+  }
+  const auto is_zero = hn::Eq(x, splat(0));
+  const auto is_extreme = hn::Or(is_zero, hn::Eq(hn::Abs(x), splat(kInfinity)));
+  const Vec limit = hn::IfThenElseZero(hn::Xor(is_zero, hn::Gt(y, splat(0))), splat(kInfinity));
+  result = hn::IfThenElse(hn::Gt(x, splat(0)), result, hn::NaN(Floats()));
+  return hn::IfThenElse(is_extreme, limit, result);
+}
+
+/// To the nearest integer, and to the even one in a tie.
+HWY_INLINE Vec nearest_integer(Vec x) {
+  const Vec size = hn::Abs(x);
+  const Vec rounded = hn::Sub(hn::Add(size, splat(0x1p23F)), splat(0x1p23F));
+  return hn::IfThenElse(hn::Lt(size, splat(0x1p23F)), hn::CopySign(rounded, x), x);
+}
+
 HWY_INLINE Vec sigmoid_of(Vec x) {
-  const Vec small = exp_of(hn::Neg(hn::Abs(x)));
+  const Vec small = exp_of_nonpositive(hn::Or(x, splat(-0.0F)));
   return hn::Div(hn::IfThenElse(hn::Lt(x, splat(0)), small, splat(1)), hn::Add(small, splat(1)));
 }
 
 HWY_INLINE Vec softplus_of(Vec x) {
-  const Vec small = exp_of(hn::Neg(hn::Abs(x)));
+  const Vec small = exp_of_nonpositive(hn::Or(x, splat(-0.0F)));
   const auto is_halved = hn::Gt(small, splat(0.41421356F));
   const Vec f = hn::IfThenElse(is_halved, hn::MulAdd(small, splat(0.5F), splat(-0.5F)), small);
   const Vec log = hn::Add(log_near_one(f), hn::IfThenElseZero(is_halved, splat(0.69314718F)));
@@ -95,7 +150,8 @@ HWY_INLINE Vec tanh_of(Vec x) {
   const Vec series =
       polynomial(z, -0.00571704376F, 0.0206505861F, -0.0537434965F, 0.133314908F, -0.333332837F);
   const Vec near_zero = hn::MulAdd(hn::Mul(series, z), a, a);
-  const Vec far = hn::Sub(splat(1), hn::Div(splat(2), hn::Add(exp_of(hn::Add(a, a)), splat(1))));
+  const Vec far =
+      hn::Sub(splat(1), hn::Div(splat(2), hn::Add(exp_of_moderate(hn::Add(a, a)), splat(1))));
   return hn::CopySign(hn::IfThenElse(hn::Lt(a, splat(0.625F)), near_zero, far), x);
 }
 
@@ -108,12 +164,46 @@ HWY_INLINE Vec erf_of(Vec x) {
   // From 1 to 4, the base-2 logarithm of 1 - erf is close to a polynomial.
   const Vec log = polynomial(hn::Sub(a, splat(1)), -0.00159632822F, 0.0128692081F, -0.0590693578F,
                              -1.21655357F, -3.80720925F, -2.66841698F);
-  const Vec shifted = hn::Add(log, splat(kIntegerShift));
-  const Vec fraction = hn::Sub(log, hn::Sub(shifted, splat(kIntegerShift)));
+  const Vec shifted = hn::Add(log, splat(kIntegerShift + 127));
+  const Vec fraction = hn::Sub(log, hn::Sub(shifted, splat(kIntegerShift + 127)));
   const Vec near_one = polynomial(fraction, 0.00132647261F, 0.00967151299F, 0.0555073358F,
                                   0.240222424F, 0.693147004F, 1.0F);
-  const Vec far = hn::NegMulAdd(near_one, power_of_two(shifted_integer(shifted)), splat(1));
+  const Vec far = hn::NegMulAdd(near_one, power_of_two(shifted), splat(1));
   return hn::CopySign(hn::IfThenElse(hn::Lt(a, splat(1)), near_zero, far), x);
+}
+
+/// The sine of `x` plus kQuarters quarter turns, which is 0 or 1.
+template <int kQuarters>
+HWY_INLINE Vec sine_of(Vec x) {
+  const Vec shifted = hn::MulAdd(x, splat(0.636619772F), splat(kIntegerShift));
+  const Vec n = hn::Sub(shifted, splat(kIntegerShift));
+  Vec r = x;
+  for (const float part_of_quarter : {0x1.921fb6p0F, -0x1.777a5cp-25F, -0x1.ee59dap-50F}) {
+    r = fused_mul_add(n, splat(-part_of_quarter), r);
+  }
+  const Vec z = hn::Mul(r, r);  // both series are for |r| <= pi / 4
+  const Vec sine =
+      hn::MulAdd(hn::Mul(polynomial(z, -1.95152959e-4F, 8.33216087e-3F, -0.166666546F), z), r, r);
+  const Vec cosine = polynomial(z, 2.44331571e-5F, -1.38873163e-3F, 0.0416666457F, -0.5F, 1.0F);
+  const auto quarter = hn::Add(hn::BitCast(Ints(), shifted), hn::Set(Ints(), kQuarters));
+  const auto is_odd = hn::RebindMask(Floats(), hn::TestBit(quarter, hn::Set(Ints(), 1)));
+  const Vec sign = hn::And(hn::BitCast(Floats(), hn::ShiftLeft<30>(quarter)), splat(-0.0F));
+  Vec result = hn::Xor(hn::IfThenElse(is_odd, cosine, sine), sign);
+  if constexpr (kQuarters == 0) {
+    result = hn::IfThenElse(hn::Eq(x, splat(0)), x, result);
+  }
+
+  // Further out, three floats no longer hold enough of pi.
+  const auto is_far = hn::Gt(hn::Abs(x), splat(0x1p15F));
+  if (HWY_UNLIKELY(!hn::AllFalse(Floats(), is_far))) {
+    float lanes[kLanes];
+    store(x, lanes);
+    for (float& lane : lanes) {
+      lane = kQuarters == 0 ? std::sin(lane) : std::cos(lane);
+    }
+    result = hn::IfThenElse(is_far, load(lanes), result);
+  }
+  return result;
 }
 
 }  // namespace plumb::HWY_NAMESPACE

@@ -11,131 +11,14 @@
 #include <hwy/foreach_target.h>
 
 #include "kernels/integer-inl.h"
-#include "kernels/math-inl.h"
+#include "kernels/pointwise_loops-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace plumb::HWY_NAMESPACE {
 namespace {
 
-using Instruction = PointwiseProgram::Instruction;
-
 constexpr int64_t kBlock = 768;
 static_assert(kLanes <= PointwiseProgram::kWidestVector);
-
-/// A block of values. A constant has a mask of zero, so that every index finds its one vector.
-struct Argument {
-  const float* values;
-  int64_t index_mask;
-  int64_t row_stride;
-};
-
-HWY_INLINE Vec truth(hn::Mask<Floats> mask) {
-  return hn::IfThenElseZero(mask, splat(1));
-}
-
-HWY_INLINE Vec compute(Opcode opcode, Vec a, Vec b, Vec c) {
-  // clang-format off
-  switch (opcode) {
-    case Opcode::Neg: return hn::Neg(a);
-    case Opcode::Abs: return hn::Abs(a);
-    // Highway's portable forms of these two lose the sign of zero.
-    case Opcode::Floor: return hn::CopySign(hn::Floor(a), a);
-    case Opcode::Ceil: return hn::CopySign(hn::Ceil(a), a);
-    case Opcode::Sqrt: return hn::Sqrt(a);
-    case Opcode::Exp: return exp_of(a);
-    case Opcode::Log: return log_of(a);
-    case Opcode::Erf: return erf_of(a);
-    case Opcode::Tanh: return tanh_of(a);
-    case Opcode::Sigmoid: return sigmoid_of(a);
-    case Opcode::Softplus: return softplus_of(a);
-    case Opcode::RoundToHalf: return round_to_half(a);
-    case Opcode::RoundToBFloat: return round_to_bfloat(a);
-    case Opcode::Add: return hn::Add(a, b);
-    case Opcode::Sub: return hn::Sub(a, b);
-    case Opcode::Mul: return hn::Mul(a, b);
-    case Opcode::Div: return hn::Div(a, b);
-    case Opcode::Min: return minimum(a, b);
-    case Opcode::Max: return maximum(a, b);
-    case Opcode::Leaky: return hn::IfThenElse(hn::Lt(a, splat(0)), hn::Mul(a, b), a);
-    case Opcode::Less: return truth(hn::Lt(a, b));
-    case Opcode::LessOrEqual: return truth(hn::Le(a, b));
-    case Opcode::Equal: return truth(hn::Eq(a, b));
-    case Opcode::Clamp: return minimum(maximum(a, b), c);
-    case Opcode::Where: return hn::IfThenElse(hn::Eq(a, splat(0)), c, b);
-    default: return a;
-  }
-  // clang-format on
-}
-
-/// Where an instruction writes: rows of whole vectors.
-struct Target {
-  float* values;
-  int64_t row_stride;
-  int64_t rows;
-  int64_t columns;
-};
-
-template <Opcode kOpcode>
-void compute_block(const Argument& first, const Argument& second, const Argument& third,
-                   const Target& target) {
-  Argument a = first;
-  Argument b = second;
-  Argument c = third;
-  const auto [values, row_stride, rows, columns] = target;
-  if (columns <= 0) {
-    return;  // which lets the compiler load a function's constants once, and not for each row
-  }
-  for (int64_t row = 0; row < rows; ++row) {
-    for (int64_t i = 0; i < columns; i += kLanes) {
-      store(compute(kOpcode, load(a.values + (i & a.index_mask)),
-                    load(b.values + (i & b.index_mask)), load(c.values + (i & c.index_mask))),
-            values + row * row_stride + i);
-    }
-    a.values += a.row_stride;
-    b.values += b.row_stride;
-    c.values += c.row_stride;
-  }
-}
-
-/// The correctly rounded quotient, barring overflow and underflow. One correction by the exact
-/// remainder gives it, in a fraction of the time that a division takes.
-HWY_INLINE Vec quotient(Vec x, Vec divisor, [[maybe_unused]] Vec reciprocal) {
-#if PLUMB_X86_VECTORS
-  const Vec estimate = hn::Mul(x, reciprocal);
-  return hn::MulAdd(hn::NegMulAdd(estimate, divisor, x), reciprocal, estimate);
-#else
-  return hn::Div(x, divisor);
-#endif
-}
-
-template <Opcode kOpcode>
-void map_levels(LevelMap levels, Argument from, Target target) {
-  constexpr float kLosesFractions = 0x1.8p23F;
-  const Vec scale = splat(levels.scale);
-  const Vec reciprocal = splat(1 / levels.scale);
-  const Vec low = splat((levels.lowest - levels.zero_point) * levels.scale);
-  const Vec high = splat((levels.highest - levels.zero_point) * levels.scale);
-  for (int64_t row = 0; row < target.rows; ++row) {
-    for (int64_t i = 0; i < target.columns; i += kLanes) {
-      Vec x = load(from.values + row * from.row_stride + (i & from.index_mask));
-      if constexpr (kOpcode == Opcode::Quantize) {
-        x = quotient(clamp(hn::IfThenZeroElse(hn::IsNaN(x), x), low, high), scale, reciprocal);
-        x = hn::Sub(hn::Add(x, splat(kLosesFractions)), splat(kLosesFractions - levels.zero_point));
-      } else {
-        x = hn::Mul(hn::Sub(x, splat(levels.zero_point)), scale);
-      }
-      store(x, target.values + row * target.row_stride + i);
-    }
-  }
-}
-
-template <size_t... kOpcodes>
-constexpr auto block_functions(std::index_sequence<kOpcodes...> /*opcodes*/) {
-  return std::array{&compute_block<static_cast<Opcode>(kOpcodes)>...};
-}
-
-constexpr auto kBlockFunctions =
-    block_functions(std::make_index_sequence<static_cast<size_t>(Opcode::Where) + 1>());
 
 /// May write up to a vector beyond `count`.
 HWY_INLINE void gather_row(const float* from, int64_t stride, float* to, int64_t count) {
@@ -197,11 +80,15 @@ HWY_INLINE void scatter_row(const float* from, Integer* to, int64_t count) {
 }
 
 template <typename T>
-void gather(const PointwiseInput& input, const std::byte* source, const Region& block, float* to) {
+void gather(const PointwiseInput& input, const std::byte* source, const Region& block, float* to,
+            int64_t width) {
   const T* first_column = reinterpret_cast<const T*>(source) + block.column * input.column_stride;
   for (int64_t row = 0; row < block.rows; ++row) {
+    if (width > block.columns) {
+      store(splat(1), to + (row + 1) * width - kLanes);
+    }
     gather_row(first_column + offset_of(input.rows, block.row + row), input.column_stride,
-               to + row * block.columns, block.columns);
+               to + row * width, block.columns);
   }
 }
 
@@ -222,55 +109,39 @@ HWY_INLINE bool is_whole_vectors(const Region& block, int64_t row_stride) {
          (row_stride == block.columns && block.rows * block.columns % kLanes == 0);
 }
 
-/// The block's values: where they lie if that suits the instructions, and otherwise in `spare`.
+/// The block's values: where they lie if that suits the instructions, and otherwise in `spare`, in
+/// rows of `width`.
 HWY_INLINE Argument fetch(const PointwiseInput& input, const std::byte* source, const Region& block,
-                          float* spare) {
+                          float* spare, int64_t width) {
   if (input.dtype == DType::Float32) {
     const int64_t row_stride = block.rows == 1 ? block.columns : input.rows.back().stride;
     if (input.column_stride == 1 && (block.rows == 1 || input.rows.size() == 1) &&
-        is_whole_vectors(block, row_stride)) {
+        width == block.columns && is_whole_vectors(block, row_stride)) {
       const int64_t start = offset_of(input.rows, block.row) + block.column;
       return {reinterpret_cast<const float*>(source) + start, -1, row_stride};
     }
-    gather<float>(input, source, block, spare);
+    gather<float>(input, source, block, spare, width);
   } else {
     dispatch<uint8_t, int8_t, uint16_t, int16_t, int32_t, int64_t>(
         stored_type(input.dtype),
-        [&]<typename T>(T /*type*/) { gather<T>(input, source, block, spare); });
+        [&]<typename T>(T /*type*/) { gather<T>(input, source, block, spare, width); });
   }
   // The last vector must hold nothing that is slow to compute on.
-  store(splat(1), spare + block.rows * block.columns);
-  return {spare, -1, block.columns};
+  store(splat(1), spare + block.rows * width);
+  return {spare, -1, width};
 }
 
-HWY_INLINE void compute_all(const Instruction& instruction, const Argument* slots, Target target) {
-  bool rows_touch = target.row_stride == target.columns;
-  for (const PointwiseProgram::Slot slot : instruction.arguments) {
-    rows_touch = rows_touch && slots[slot].row_stride == (target.columns & slots[slot].index_mask);
-  }
-  if (rows_touch) {
-    target.columns = round_up(std::exchange(target.rows, 1) * target.columns, kLanes);
-  }
-  const auto& [a, b, c] = instruction.arguments;
-  if (instruction.opcode == Opcode::Quantize) {
-    map_levels<Opcode::Quantize>(instruction.levels, slots[a], target);
-  } else if (instruction.opcode == Opcode::Dequantize) {
-    map_levels<Opcode::Dequantize>(instruction.levels, slots[a], target);
-  } else {
-    kBlockFunctions[static_cast<size_t>(instruction.opcode)](slots[a], slots[b], slots[c], target);
-  }
-}
-
-void run_block(const Pointwise& pointwise, const std::byte* const* sources, std::byte* result,
-               const Region& block) {
+void run_block(const Pointwise& pointwise, const std::byte* const* sources, const Region& block,
+               const PointwiseDestination& to) {
   alignas(64) float registers[PointwiseProgram::kMaxRegisters]
                              [kBlock + PointwiseProgram::kWidestVector];
   Argument slots[PointwiseProgram::kMaxInstructions];
 
-  const int64_t start = block.row * pointwise.columns + block.column;
-  const int64_t row_stride = block.rows == 1 ? block.columns : pointwise.columns;
-  const bool writes_in_place =
-      pointwise.result_type == DType::Float32 && is_whole_vectors(block, row_stride);
+  const int64_t width = to.is_padded_input ? round_up(block.columns, kLanes) : block.columns;
+  const int64_t row_stride = block.rows == 1 ? width : to.row_stride;
+  const bool writes_in_place = to.is_padded_input || (pointwise.result_type == DType::Float32 &&
+                                                      is_whole_vectors(block, row_stride));
+  auto* floats = reinterpret_cast<float*>(to.values);
   const std::vector<Instruction>& instructions = pointwise.program.instructions();
   const size_t last = instructions.size() - 1;
   for (size_t i = 0; i <= last; ++i) {
@@ -279,32 +150,37 @@ void run_block(const Pointwise& pointwise, const std::byte* const* sources, std:
     if (instruction.opcode == Opcode::Constant) {
       slots[i] = {instruction.constant.data(), 0, 0};
     } else if (instruction.opcode == Opcode::Input) {
-      slots[i] =
-          fetch(pointwise.inputs[instruction.input], sources[instruction.input], block, spare);
+      const size_t input = instruction.input;
+      slots[i] = to.is_padded_input && input == 0
+                     ? Argument{floats + to.start, -1, row_stride}
+                     : fetch(pointwise.inputs[input], sources[input], block, spare, width);
     } else if (i == last && writes_in_place) {
-      compute_all(
-          instruction, slots,
-          {reinterpret_cast<float*>(result) + start, row_stride, block.rows, block.columns});
+      compute_all(instruction, slots, {floats + to.start, row_stride, block.rows, width});
       return;
     } else {
-      compute_all(instruction, slots, {spare, block.columns, block.rows, block.columns});
-      slots[i] = {spare, -1, block.columns};
+      compute_all(instruction, slots, {spare, width, block.rows, width});
+      slots[i] = {spare, -1, width};
     }
   }
   dispatch<float, uint8_t, int8_t, uint16_t, int16_t>(
       stored_type(pointwise.result_type), [&]<typename T>(T /*type*/) {
-        scatter(slots[last], block, reinterpret_cast<T*>(result) + start, row_stride);
+        scatter(slots[last], block, reinterpret_cast<T*>(to.values) + to.start, row_stride);
       });
 }
 
-void run_region(const Pointwise& pointwise, const std::byte* const* sources, std::byte* result,
-                const Region& region) {
-  const int64_t rows_at_once = std::max<int64_t>(kBlock / region.columns, 1);
+/// `to` is the destination of the region as a whole.
+void run_region(const Pointwise& pointwise, const std::byte* const* sources, const Region& region,
+                const PointwiseDestination& to) {
+  const int64_t width = to.is_padded_input ? round_up(region.columns, kLanes) : region.columns;
+  const int64_t rows_at_once = std::max<int64_t>(kBlock / width, 1);
   for (int64_t row = 0; row < region.rows; row += rows_at_once) {
     for (int64_t column = 0; column < region.columns; column += kBlock) {
-      run_block(pointwise, sources, result,
+      PointwiseDestination part = to;
+      part.start += row * to.row_stride + column;
+      run_block(pointwise, sources,
                 {region.row + row, std::min(rows_at_once, region.rows - row),
-                 region.column + column, std::min(kBlock, region.columns - column)});
+                 region.column + column, std::min(kBlock, region.columns - column)},
+                part);
     }
   }
 }
@@ -320,7 +196,14 @@ HWY_EXPORT(run_region);
 
 void Pointwise::run(const std::byte* const* sources, std::byte* result,
                     const Region& region) const {
-  HWY_DYNAMIC_DISPATCH(run_region)(*this, sources, result, region);
+  HWY_DYNAMIC_DISPATCH(run_region)
+  (*this, sources, region, {result, region.row * columns + region.column, columns});
+}
+
+void Pointwise::run_in_place(const std::byte* const* sources, const PaddedRows& padded) const {
+  const PointwiseDestination to{reinterpret_cast<std::byte*>(padded.values), 0, padded.stride,
+                                true};
+  HWY_DYNAMIC_DISPATCH(run_region)(*this, sources, {padded.first_row, padded.rows, 0, columns}, to);
 }
 
 void Pointwise::run(const std::byte* const* sources, std::byte* result, ThreadPool& pool) const {

@@ -19,6 +19,22 @@ struct Region {
   int64_t columns = 0;
 };
 
+/// Some rows of a matrix that is nowhere whole. They are padded to whole vectors.
+struct PaddedRows {
+  float* values = nullptr;
+  int64_t first_row = 0;
+  int64_t rows = 0;
+  int64_t stride = 0;
+};
+
+/// Where the result of a region goes.
+struct PointwiseDestination {
+  std::byte* values = nullptr;
+  int64_t start = 0;
+  int64_t row_stride = 0;
+  bool is_padded_input = false;  ///< As PaddedRows are.
+};
+
 /// How a program reads one input, for a result that is seen as a matrix.
 struct PointwiseInput {
   Extents rows;
@@ -38,6 +54,9 @@ struct Pointwise {
 
   /// One of `sources` may be `result` itself.
   void run(const std::byte* const* sources, std::byte* result, const Region& region) const;
+
+  /// The rows are both input 0 and the result. It may write anything to their padding.
+  void run_in_place(const std::byte* const* sources, const PaddedRows& padded) const;
 };
 
 /// What a kernel does to each part of its result while that is still in the cache.

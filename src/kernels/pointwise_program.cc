@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "kernels/pointwise_gates.h"
 #include "support/error.h"
 
 namespace plumb {
@@ -37,6 +38,7 @@ void PointwiseProgram::finish(Slot result) {
     result = apply(Opcode::Max, result, result);  // spreads it over the block
   }
   instructions_.resize(size_t{result} + 1);
+  fuse_gates(instructions_);
 
   std::vector<size_t> last_reader(instructions_.size());
   for (size_t i = 0; i < instructions_.size(); ++i) {

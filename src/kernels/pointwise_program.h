@@ -16,6 +16,7 @@ enum class Opcode : uint8_t {
   Abs,
   Floor,
   Ceil,
+  Round,
   Sqrt,
   Exp,
   Log,
@@ -23,6 +24,8 @@ enum class Opcode : uint8_t {
   Tanh,
   Sigmoid,
   Softplus,
+  Sin,
+  Cos,
   RoundToHalf,
   RoundToBFloat,
 
@@ -32,7 +35,8 @@ enum class Opcode : uint8_t {
   Div,
   Min,
   Max,
-  Leaky,  ///< a < 0 ? a * b : a
+  FractionalPower,  ///< For an exponent that is no integer, and at most 4 from zero.
+  Leaky,            ///< a < 0 ? a * b : a
   Less,
   LessOrEqual,
   Equal,
@@ -42,6 +46,21 @@ enum class Opcode : uint8_t {
 
   Quantize,  ///< To a level, as QuantizeLinear does.
   Dequantize,
+
+  GatedErf,  ///< As a Gate says.
+  GatedTanh,
+  GatedSigmoid,  ///< The same, with only an inner constant.
+};
+
+/// ((f(a * inner) + offset) * height) * (b * weight) * outer, with every operation rounded. The
+/// defaults change nothing.
+struct Gate {
+  bool divides = false;  ///< By the inner constant.
+  float inner = 1;
+  float offset = -0.0F;
+  float height = 1;
+  float weight = 1;
+  float outer = 1;
 };
 
 /// The levels of a quantized tensor.
@@ -74,6 +93,7 @@ class PointwiseProgram {
     uint8_t input = 0;
     uint8_t result_register = 0;
     LevelMap levels;
+    Gate gate;
     std::array<float, kWidestVector> constant{};  ///< The same number in every lane.
   };
 
@@ -84,7 +104,7 @@ class PointwiseProgram {
   Slot apply(Opcode opcode, Slot a, Slot b, Slot c);
   Slot apply(Opcode opcode, Slot a, const LevelMap& levels);
 
-  /// Makes `result` the last instruction, and assigns the registers.
+  /// Makes `result` the last instruction, merges those that can be, and assigns the registers.
   void finish(Slot result);
 
   const std::vector<Instruction>& instructions() const { return instructions_; }

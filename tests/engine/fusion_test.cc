@@ -89,7 +89,7 @@ TEST_P(Fusion, AttentionNeedsNoTransposes) {
   const ValueId scores = graph.op("MatMul", {heads({0, 2, 1, 3}), heads({0, 2, 3, 1})});
   const ValueId weights = graph.op("Softmax", {graph.op("Mul", {scores, test.scalar(0.3F)})});
   EXPECT_THAT(steps({graph.op("MatMul", {weights, heads({0, 2, 1, 3})})}),
-              ElementsAre("pack", "matmul", "softmax", "pack", "matmul"));
+              ElementsAre("pack", "attention", "copy"));
 }
 
 TEST_P(Fusion, ChannelShuffleIsOneCopy) {

@@ -176,7 +176,7 @@ TEST(Kernels, Reductions) {
 
 TEST(Kernels, SoftmaxAndLayerNormalization) {
   for_random_cases(100, [](RandomCase& test) {
-    const Shape shape = test.shape(test.number(1, 3), 50);
+    const Shape shape = test.chance(0.05) ? Shape{2, 5003} : test.shape(test.number(1, 3), 50);
     const int64_t axis = test.number(0, std::ssize(shape) - 1);
     const ValueId x = test.strided_input(shape);
     const Shape row(shape.begin() + test.number(axis, std::ssize(shape)), shape.end());
@@ -206,13 +206,15 @@ TEST(Kernels, FunctionsOfOneInput) {
     Values outputs = {test.graph.op("Gelu", {x}, {{"approximate", std::string("tanh")}}),
                       test.graph.op("Clip", {x, test.scalar(-1), test.input(Shape{})}),
                       test.graph.op("Clip", {x, kNone, test.scalar(1)})};
-    for (const char* type : {"Abs",  "Ceil",        "Elu",        "Erf",   "Exp",       "Floor",
-                             "Gelu", "HardSigmoid", "HardSwish",  "IsNaN", "LeakyRelu", "Log",
-                             "Mish", "Neg",         "Reciprocal", "Relu",  "Selu",      "Sigmoid",
-                             "Sin",  "Softplus",    "Softsign",   "Sqrt",  "Swish",     "Tanh"}) {
+    for (const char* type : {"Abs",       "Ceil",  "Cos",     "Elu",         "Erf",
+                             "Exp",       "Floor", "Gelu",    "HardSigmoid", "HardSwish",
+                             "IsInf",     "IsNaN", "Round",   "Sign",        "ThresholdedRelu",
+                             "LeakyRelu", "Log",   "Mish",    "Neg",         "Reciprocal",
+                             "Relu",      "Selu",  "Sigmoid", "Sin",         "Softplus",
+                             "Softsign",  "Sqrt",  "Swish",   "Tanh"}) {
       outputs.push_back(test.graph.op(type, {x}));
     }
-    for (const float exponent : {2.0F, 3.0F, 0.5F}) {
+    for (const float exponent : {1.0F, 2.0F, 3.0F, 4.0F, -1.0F, -2.0F, 0.5F, -0.5F, 0.75F, 2.2F}) {
       outputs.push_back(test.graph.op("Pow", {x, test.scalar(exponent)}));
     }
     for (const DType type : {DType::Float32, DType::Float16, DType::BFloat16, DType::Bool,

@@ -5,6 +5,8 @@
 #include <bit>
 #include <cfloat>
 #include <cmath>
+#include <functional>
+#include <random>
 #include <vector>
 
 #include "kernels/pointwise.h"
@@ -59,9 +61,10 @@ TEST_P(OnEachTarget, RoundsAsTheScalarFormatsDo) {
   }
 }
 
-std::vector<float> computed(Opcode opcode, const std::vector<float>& values) {
+std::vector<float> computed(Opcode opcode, const std::vector<float>& values, float second) {
   Pointwise pointwise{.inputs = {{.column_stride = 1}}, .rows = 1, .columns = std::ssize(values)};
-  pointwise.program.finish(pointwise.program.apply(opcode, pointwise.program.input(0)));
+  PointwiseProgram& program = pointwise.program;
+  program.finish(program.apply(opcode, program.input(0), program.constant(second)));
   std::vector<float> results(values.size());
   const auto* source = reinterpret_cast<const std::byte*>(values.data());
   ThreadPool pool(1);
@@ -69,21 +72,21 @@ std::vector<float> computed(Opcode opcode, const std::vector<float>& values) {
   return results;
 }
 
-void expect_accurate(Opcode opcode, double (*exact)(double)) {
-  constexpr double kUnitsInLastPlace = 3;
+void expect_accurate(Opcode opcode, const std::function<double(double)>& exact,
+                     double units_in_last_place = 3, float second = 0) {
   constexpr uint32_t kPrimeStep = 16411;
   std::vector<float> values = {0.0F,    -0.0F, INFINITY, -INFINITY, NAN,          FLT_MAX,
                                FLT_MIN, 1,     88.7228F, 88.7229F,  FLT_TRUE_MIN, -103.97F};
   for (uint64_t bits = 0; bits <= UINT32_MAX; bits += kPrimeStep) {
     values.push_back(std::bit_cast<float>(static_cast<uint32_t>(bits)));
   }
-  const std::vector<float> results = computed(opcode, values);
+  const std::vector<float> results = computed(opcode, values, second);
   for (size_t i = 0; i < values.size(); ++i) {
     const double wanted = exact(values[i]);
     const auto nearest = static_cast<float>(wanted);
     const double unit = std::nextafter(std::abs(nearest), INFINITY) - std::abs(nearest);
     const bool is_right = std::isfinite(nearest) && wanted != 0
-                              ? std::abs(results[i] - wanted) <= kUnitsInLastPlace * unit
+                              ? std::abs(results[i] - wanted) <= units_in_last_place * unit
                               : are_same(nearest, results[i]);
     if (!is_right) {
       FAIL() << "at " << values[i] << ": " << results[i] << ", not " << nearest;
@@ -116,7 +119,21 @@ TEST_P(OnEachTarget, Softplus) {
                   [](double x) { return std::max(x, 0.0) + std::log1p(std::exp(-std::abs(x))); });
 }
 
-TEST_P(OnEachTarget, SqrtFloorAndCeil) {
+TEST_P(OnEachTarget, SinAndCos) {
+  expect_accurate(Opcode::Sin, [](double x) { return std::sin(x); });
+  expect_accurate(Opcode::Cos, [](double x) { return std::cos(x); });
+}
+
+TEST_P(OnEachTarget, FractionalPowers) {
+  for (const float y : {0.75F, -0.3333F, 3.9F}) {
+    expect_accurate(
+        Opcode::FractionalPower, [y](double x) { return std::pow(x, y); }, 6, y);
+  }
+}
+
+TEST_P(OnEachTarget, SqrtAndRoundingsToIntegers) {
+  expect_accurate(
+      Opcode::Round, [](double x) { return std::nearbyint(x); }, 0.1);
   expect_accurate(Opcode::Sqrt, [](double x) { return std::sqrt(x); });
   expect_accurate(Opcode::Floor, [](double x) { return std::floor(x); });
   expect_accurate(Opcode::Ceil, [](double x) { return std::ceil(x); });
@@ -155,6 +172,42 @@ TEST_P(OnEachTarget, ComparesWhereBothAreFinite) {
 
   const std::vector<float> extremes = {FLT_MAX, -FLT_MAX};
   EXPECT_DOUBLE_EQ(compare(extremes.data(), extremes.data() + 1, 1).noise, 4.0 * FLT_MAX * FLT_MAX);
+}
+
+TEST_P(OnEachTarget, MeasuresLongArraysAsAPlainLoopDoes) {
+  std::mt19937 random(1);
+  std::normal_distribution<float> normal;
+  for (const size_t count : {16, 2048, 2049, 7001}) {
+    std::vector<float> expected(count);
+    std::vector<float> actual(count);
+    Comparison plain;
+    for (size_t i = 0; i < count; ++i) {
+      const float x = expected[i] = i == 5000 ? NAN : i % 3 == 0 ? 0 : normal(random);
+      const float y = actual[i] = i == 3000 ? INFINITY : x + normal(random) / 100;
+      if (std::isnan(x)) {
+        ++plain.expected.nans;
+        continue;
+      }
+      plain.expected.merge({x, x, x == 0 ? INFINITY : std::abs(x), double{x} * x});
+      plain.error.merge(std::isinf(y) ? ErrorSums{.new_non_finite = 1}
+                                      : ErrorSums{double{x} * x, std::pow(double{x} - y, 2)});
+    }
+    const Comparison both = summarize_and_compare(expected.data(), actual.data(), count);
+    for (const ValueSummary& found : {both.expected, summarize(expected.data(), count)}) {
+      EXPECT_EQ(found.min, plain.expected.min);
+      EXPECT_EQ(found.max, plain.expected.max);
+      EXPECT_EQ(found.smallest_magnitude, plain.expected.smallest_magnitude);
+      EXPECT_NEAR(found.sum_of_squares, plain.expected.sum_of_squares, 1e-9);
+      EXPECT_EQ(found.nans, plain.expected.nans);
+    }
+    for (const ErrorSums& found : {both.error, compare(expected.data(), actual.data(), count)}) {
+      EXPECT_NEAR(found.signal, plain.error.signal, 1e-9);
+      EXPECT_NEAR(found.noise, plain.error.noise, 1e-12);
+      EXPECT_EQ(found.new_non_finite, plain.error.new_non_finite);
+    }
+  }
+  const std::vector<float> zeros(64);
+  EXPECT_EQ(summarize(zeros.data(), zeros.size()).smallest_magnitude, INFINITY);
 }
 
 }  // namespace

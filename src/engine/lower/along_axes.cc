@@ -260,7 +260,11 @@ bool lower_resize(Lowering& lowering, const Trace::Step& step) {
   }
   View view = lowering.view(step.inputs[0]);
   bool interpolates = false;
-  for (size_t axis = tables.size(); axis-- > 0;) {
+  // Inner axes cost the most for each element, so they are done while the tensor is smallest.
+  const auto shrinks = [&](size_t axis) { return tables[axis].output < view.shape[axis]; };
+  AxisOrder axes = row_major(tables.size());
+  std::reverse(std::stable_partition(axes.begin(), axes.end(), shrinks), axes.end());
+  for (const size_t axis : axes) {
     if (!tables[axis].is_identity) {
       view = resampled(lowering.builder, view, axis, tables[axis]);
       interpolates = interpolates || tables[axis].width > 1;

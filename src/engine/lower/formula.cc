@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
+#include <limits>
 #include <numbers>
 #include <optional>
 
@@ -17,32 +18,24 @@ using Kind = PointwiseKind;
 using Slot = PointwiseProgram::Slot;
 
 constexpr size_t kMostInputs = 4;
+constexpr double kLargestExponent = 4;
+constexpr double kInfinity = std::numeric_limits<double>::infinity();
 
 /// The operators that are one instruction, applied from left to right if there are many inputs.
 constexpr auto kInstructions = std::to_array<std::pair<Kind, Opcode>>({
-    {Kind::Abs, Opcode::Abs},
-    {Kind::Add, Opcode::Add},
-    {Kind::And, Opcode::Mul},
-    {Kind::Ceil, Opcode::Ceil},
-    {Kind::Div, Opcode::Div},
-    {Kind::Equal, Opcode::Equal},
-    {Kind::Erf, Opcode::Erf},
-    {Kind::Exp, Opcode::Exp},
-    {Kind::Floor, Opcode::Floor},
-    {Kind::Less, Opcode::Less},
-    {Kind::LessOrEqual, Opcode::LessOrEqual},
-    {Kind::Log, Opcode::Log},
-    {Kind::Max, Opcode::Max},
-    {Kind::Min, Opcode::Min},
-    {Kind::Mul, Opcode::Mul},
-    {Kind::Neg, Opcode::Neg},
-    {Kind::Or, Opcode::Max},
-    {Kind::PRelu, Opcode::Leaky},
-    {Kind::Sigmoid, Opcode::Sigmoid},
-    {Kind::Softplus, Opcode::Softplus},
-    {Kind::Sqrt, Opcode::Sqrt},
-    {Kind::Sub, Opcode::Sub},
-    {Kind::Sum, Opcode::Add},
+    {Kind::Abs, Opcode::Abs},           {Kind::Add, Opcode::Add},
+    {Kind::And, Opcode::Mul},           {Kind::Ceil, Opcode::Ceil},
+    {Kind::Cos, Opcode::Cos},           {Kind::Div, Opcode::Div},
+    {Kind::Equal, Opcode::Equal},       {Kind::Erf, Opcode::Erf},
+    {Kind::Exp, Opcode::Exp},           {Kind::Floor, Opcode::Floor},
+    {Kind::Less, Opcode::Less},         {Kind::LessOrEqual, Opcode::LessOrEqual},
+    {Kind::Log, Opcode::Log},           {Kind::Max, Opcode::Max},
+    {Kind::Min, Opcode::Min},           {Kind::Mul, Opcode::Mul},
+    {Kind::Neg, Opcode::Neg},           {Kind::Or, Opcode::Max},
+    {Kind::PRelu, Opcode::Leaky},       {Kind::Round, Opcode::Round},
+    {Kind::Sigmoid, Opcode::Sigmoid},   {Kind::Sin, Opcode::Sin},
+    {Kind::Softplus, Opcode::Softplus}, {Kind::Sqrt, Opcode::Sqrt},
+    {Kind::Sub, Opcode::Sub},           {Kind::Sum, Opcode::Add},
     {Kind::Tanh, Opcode::Tanh},
 });
 
@@ -163,11 +156,36 @@ class Speller {
   std::optional<Slot> power() {
     const Tensor& exponent = trace_[step_.inputs[1]].value;
     const double n = exponent && exponent.size() == 1 ? exponent.to_double() : 0;
-    if (n != 2 && n != 3) {
+    if (n == 0 || !(std::abs(n) <= kLargestExponent) || static_cast<float>(n) != n) {
       return std::nullopt;
     }
-    const Slot square = op(Opcode::Mul, input(0), input(0));
-    return n == 2 ? square : op(Opcode::Mul, square, input(0));
+    const Slot x = input(0);
+    if (n == 0.5) {
+      // Unlike the root, the power is positive at -0 and at -infinity.
+      const Slot is_lowest = op(Opcode::Equal, x, number(-kInfinity));
+      return op(Opcode::Abs, op(Opcode::Where, is_lowest, x, op(Opcode::Sqrt, x)));
+    }
+    if (n != std::floor(n)) {
+      return op(Opcode::FractionalPower, x, number(n));
+    }
+    const Slot base = n < 0 ? op(Opcode::Div, number(1), x) : x;
+    Slot result = base;
+    for (int factors = 1; factors < std::abs(n); ++factors) {
+      result = op(Opcode::Mul, result, base);
+    }
+    return result;
+  }
+
+  Slot sign(Slot x) {
+    const Slot signs =
+        op(Opcode::Sub, op(Opcode::Less, number(0), x), op(Opcode::Less, x, number(0)));
+    return op(Opcode::Where, op(Opcode::Equal, x, x), signs, x);
+  }
+
+  Slot is_infinite(Slot x, bool upward, bool downward) {
+    const Slot above = scale(op(Opcode::Equal, x, number(kInfinity)), upward ? 1 : 0);
+    const Slot below = scale(op(Opcode::Equal, x, number(-kInfinity)), downward ? 1 : 0);
+    return op(Opcode::Add, above, below);
   }
 
   Slot hard_sigmoid(Slot x, double slope, double offset) {
@@ -199,6 +217,8 @@ class Speller {
         return elu(x, function.alpha);
       case Kind::Selu:
         return scale(elu(x, function.alpha), function.beta);
+      case Kind::ThresholdedRelu:
+        return op(Opcode::Where, op(Opcode::Less, number(function.alpha), x), x, number(0));
       case Kind::HardSigmoid:
         return hard_sigmoid(x, function.alpha, function.beta);
       case Kind::HardSwish:
@@ -238,6 +258,12 @@ class Speller {
         return is_zero(input(0));
       case Kind::IsNaN:
         return is_zero(op(Opcode::Equal, input(0), input(0)));
+      case Kind::IsInf:
+        return is_infinite(input(0), function.alpha != 0, function.beta != 0);
+      case Kind::Sign:
+        return sign(input(0));
+      case Kind::Xor:
+        return is_zero(op(Opcode::Equal, input(0), input(1)));
       case Kind::Where:
         return op(Opcode::Where, input(0), input(1), input(2));
       default:

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "engine/wanted_rows.h"
 #include "ops/evaluate.h"
 #include "ops/nn/conv.h"
 #include "ops/nn/matmul.h"
@@ -105,6 +106,14 @@ void fold_step(Lowering& lowering, const Trace::Step& step) {
 }
 
 void lower_group(Lowering& lowering, const Group& group, bool kernels) {
+  if (group.only_row) {
+    lower_only_row(lowering, group);
+    return;
+  }
+  if (!group.earlier.empty() && op_of<MatMul>(*group.head) != nullptr) {
+    lower_attention(lowering, group);
+    return;
+  }
   if (group.head == nullptr) {
     lower_pointwise(lowering, group);
     return;

@@ -21,6 +21,7 @@ class Lowering {
   bool is_constant(Term term) const;
   std::vector<Operand> operands(const Trace::Step& step) const;
 
+  bool may_share_buffers = false;  ///< Between values, which an observer would not expect.
   const Trace& trace;
   PlanBuilder& builder;
 
@@ -40,6 +41,7 @@ bool has_elements(const Trace& trace, const Trace::Step& step);
 /// Whether a step is a Conv or a MatMul that the kernels can run.
 bool is_product(const Trace& trace, const Trace::Step& step);
 
+void lower_attention(Lowering& lowering, const Group& group);
 void lower_conv(Lowering& lowering, const Group& group);
 void lower_matmul(Lowering& lowering, const Group& group);
 void lower_pointwise(Lowering& lowering, const Group& group);

@@ -13,6 +13,26 @@ View in_batch(const View& view, Shape batch) {
 
 }  // namespace
 
+View left_matrices(PlanBuilder& builder, View a, const Shape& batch) {
+  if (!a.is_contiguous(a.rank() - 1)) {
+    a = builder.dense(a);
+  }
+  return in_batch(a.rank() == 1 ? a.with_new_axis(0) : a, batch);
+}
+
+PackedMatrices right_matrices(PlanBuilder& builder, View b, const Shape& batch) {
+  b = in_batch(b.rank() == 1 ? b.with_new_axis(1) : b, batch);
+  MatrixSource source{{}, {b.extent(batch.size())}, b.extent(batch.size() + 1)};
+  Extents matrices = b.extents(0, batch.size());
+  for (size_t axis = batch.size(); axis-- > 0;) {
+    if (b.strides[axis] != 0) {
+      matrices[axis].stride = count_of(source.matrices);
+      source.matrices.insert(source.matrices.begin(), b.extent(axis));
+    }
+  }
+  return {builder.packed(b, source), matrices};
+}
+
 void emit_gemm(Lowering& lowering, const Group& group, std::string kernel, GemmShape shape,
                const View& a, const View& b, const ProductResult& result) {
   shape.half_sums = group.head->op->spec().accumulator == DType::Float16;
@@ -31,43 +51,25 @@ void emit_gemm(Lowering& lowering, const Group& group, std::string kernel, GemmS
 void lower_matmul(Lowering& lowering, const Group& group) {
   PlanBuilder& builder = lowering.builder;
   const Trace::Step& step = *group.head;
-  View a = lowering.view(step.inputs[0]);
-  View b = lowering.view(step.inputs[1]);
-  const MatMulSizes sizes = MatMul::sizes(a.shape, b.shape);
-  const size_t batch_rank = sizes.batch.size();
-  const bool b_is_vector = b.rank() == 1;
-  if (!a.is_contiguous(a.rank() - 1)) {
-    a = builder.dense(a);
-  }
-  a = in_batch(a.rank() == 1 ? a.with_new_axis(0) : a, sizes.batch);
-  b = in_batch(b_is_vector ? b.with_new_axis(1) : b, sizes.batch);
-
-  // A matrix that the batch repeats is packed once.
-  MatrixSource source{{}, {b.extent(batch_rank)}, b.extent(batch_rank + 1)};
-  Extents b_matrices = b.extents(0, batch_rank);
-  for (size_t axis = batch_rank; axis-- > 0;) {
-    if (b.strides[axis] != 0) {
-      b_matrices[axis].stride = count_of(source.matrices);
-      source.matrices.insert(source.matrices.begin(), b.extent(axis));
-    }
-  }
+  const Shape& right = lowering.trace.shape(step.inputs[1]);
+  const MatMulSizes sizes = MatMul::sizes(lowering.trace.shape(step.inputs[0]), right);
+  const View a = left_matrices(builder, lowering.view(step.inputs[0]), sizes.batch);
+  PackedMatrices b = right_matrices(builder, lowering.view(step.inputs[1]), sizes.batch);
 
   // The batch axes over which B stays the same only make A taller.
-  size_t split = batch_rank;
-  while (split > 0 && b.strides[split - 1] == 0) {
-    --split;
+  while (!b.matrices.empty() && b.matrices.back().stride == 0) {
+    b.matrices.pop_back();
   }
-  b_matrices.resize(split);
-  GemmShape shape{.rows = a.extents(split, batch_rank + 1),
+  const size_t split = b.matrices.size();
+  GemmShape shape{.rows = a.extents(split, sizes.batch.size() + 1),
                   .depth = sizes.k,
                   .columns = sizes.n,
                   .a_matrices = a.extents(0, split),
-                  .b_matrices = b_matrices};
+                  .b_matrices = b.matrices};
 
-  const View packed = builder.packed(b, source);
   const View result = builder.allocate(DType::Float32, lowering.trace.shape(step.outputs[0]));
-  emit_gemm(lowering, group, "matmul", std::move(shape), a, packed,
-            {result, row_major(result.rank()), b_is_vector ? 0U : 1U});
+  emit_gemm(lowering, group, "matmul", std::move(shape), a, b.view,
+            {result, row_major(result.rank()), right.size() == 1 ? 0U : 1U});
 }
 
 }  // namespace plumb

@@ -97,7 +97,11 @@ bool lower_concat(Lowering& lowering, const Trace::Step& step) {
   int64_t start = 0;
   for (const Term input : step.inputs) {
     const View part = lowering.view(input);
-    builder.copy(part, result.sliced(axis, start, part.shape[axis]));
+    const View place = result.sliced(axis, start, part.shape[axis]);
+    if (!lowering.may_share_buffers || part.dtype != DType::Float32 ||
+        !builder.move_into(part, place)) {
+      builder.copy(part, place);
+    }
     start += part.shape[axis];
   }
   lowering.define(step.outputs[0], result);

@@ -11,6 +11,17 @@
 
 namespace plumb {
 
+/// The left side of a MatMul as a stack of `batch` matrices whose rows are contiguous.
+View left_matrices(PlanBuilder& builder, View a, const Shape& batch);
+
+struct PackedMatrices {
+  View view;
+  Extents matrices;  ///< For each of the batch, which one of those in the view is meant.
+};
+
+/// The right side, packed. A matrix that the batch repeats is packed once.
+PackedMatrices right_matrices(PlanBuilder& builder, View b, const Shape& batch);
+
 /// Emits a group whose head is the product of `a` and the packed `b`.
 void emit_gemm(Lowering& lowering, const Group& group, std::string kernel, GemmShape shape,
                const View& a, const View& b, const ProductResult& result);

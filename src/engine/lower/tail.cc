@@ -210,6 +210,22 @@ Epilogue Tail::epilogue(const StepArguments& arguments) const {
   return {pointwise_ ? &*pointwise_ : nullptr, arguments.operands + first_operand_ + 2};
 }
 
+std::optional<Pointwise> bind_to_rows(Lowering& lowering, Term start, const Group& group,
+                                      std::vector<View>& sources) {
+  const Shape& shape = lowering.trace.shape(start);
+  const AxisOrder order = row_major(shape.size());
+  const View rows = View::dense(kNone, DType::Float32, shape, order);
+  Formula formula(lowering);
+  formula.start_from(start, rows);
+  formula.add(group.tail);
+  if (formula.only_copies()) {
+    return std::nullopt;
+  }
+  sources.emplace_back();  // the rows lie in no buffer of the plan
+  sources.insert(sources.end(), formula.sources().begin() + 1, formula.sources().end());
+  return formula.bind(rows, order, 1);
+}
+
 void lower_pointwise(Lowering& lowering, const Group& group) {
   if (group.tail.size() == 1 && lower_to_view(lowering, group.last())) {
     return;

@@ -36,4 +36,9 @@ class Tail {
   std::optional<Pointwise> pointwise_;
 };
 
+/// The rounding of `start` and then the tail of `group`, for Pointwise::run_in_place on the rows of
+/// `start`. Appends the program's inputs to `sources`. Nothing, if there is nothing to do.
+std::optional<Pointwise> bind_to_rows(Lowering& lowering, Term start, const Group& group,
+                                      std::vector<View>& sources);
+
 }  // namespace plumb

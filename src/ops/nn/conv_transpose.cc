@@ -113,17 +113,16 @@ Term convolve_phase(Trace& trace, const Problem& problem, Term filters, int64_t 
                      {{"dilations", dilations}, {"pads", pads}, {"group", problem.groups}});
 }
 
-/// From N x (phases x C) x lengths to N x C x (lengths x strides).
+/// From (phases x N) x C x lengths to N x C x (lengths x strides).
 Term interleave(Trace& trace, const Problem& problem, Term stacked, const Shape& lengths) {
   const Shape strides = sizes_of(problem.window, &WindowAxis::stride);
   const int64_t rank = std::ssize(strides);
-  Shape apart = nn::concatenated({problem.batch}, strides);
-  apart.push_back(problem.output_channels());
-  std::vector<int64_t> order = {0, rank + 1};
+  Shape apart = nn::concatenated(strides, {problem.batch, problem.output_channels()});
+  std::vector<int64_t> order = {rank, rank + 1};
   Shape spatial;
   for (int64_t i = 0; i < rank; ++i) {
     apart.push_back(lengths[i]);
-    order.insert(order.end(), {rank + 2 + i, 1 + i});
+    order.insert(order.end(), {rank + 2 + i, i});
     spatial.push_back(lengths[i] * strides[i]);
   }
   return trace.reshape(trace.transpose(trace.reshape(stacked, apart), order),
@@ -143,7 +142,8 @@ Term by_phases(Trace& trace, const Problem& problem, int64_t phase_count) {
   if (phase_count == 1) {
     return phases[0];
   }
-  Term y = interleave(trace, problem, nn::concat(trace, phases, 1), lengths);
+  // Stacked on the outermost axis, the phases can be written where they are joined.
+  Term y = interleave(trace, problem, nn::concat(trace, phases, 0), lengths);
   for (size_t i = 0; i < lengths.size(); ++i) {
     y = nn::padded(trace, y, i + 2, 0, problem.window[i].output - trace.shape(y)[i + 2]);
   }
