@@ -25,7 +25,8 @@ Judge::Judge(Laboratory& laboratory, const Graph& reference, bool is_trusted, St
       statistic_(statistic),
       probes_(choose_probes(reference)),
       reference_(laboratory.build(with_reference_probes(reference), /*fuse=*/false)),
-      context_(reference_, laboratory.pool()) {}
+      context_(reference_, laboratory.pool()),
+      reruns_(laboratory) {}
 
 /// The outputs become the probes, followed by what each of their part maps needs.
 Graph Judge::with_reference_probes(Graph reference) {
@@ -48,9 +49,9 @@ Graph Judge::with_reference_probes(Graph reference) {
   return reference;
 }
 
-Judge::Probed Judge::probed(Graph candidate) const {
+Judge::Positions Judge::make_probes_outputs(Graph& candidate) const {
   std::vector<ValueId> outputs;
-  std::vector<size_t> positions;
+  Positions positions;
   for (const Probe& probe : probes_) {
     ValueId id = find_probe(candidate, probe);
     if (id == kNone && probe.tensor == probe.output) {
@@ -69,7 +70,7 @@ Judge::Probed Judge::probed(Graph candidate) const {
     }
   }
   candidate.set_outputs(std::move(outputs));
-  return {laboratory_.build(std::move(candidate)), std::move(positions)};
+  return positions;
 }
 
 Verdict Judge::empty_verdict() const {
@@ -109,9 +110,9 @@ Judge::Expectation Judge::expectation(size_t sample, bool keep) {
 }
 
 void Judge::add_readings(Verdict& verdict, size_t sample, const Expectation& expected,
-                         const Probed& candidate, const Tensors& outputs) const {
+                         const Positions& positions, const Tensors& outputs) const {
   const auto actual = [&](size_t i) {
-    return candidate.positions[i] == kNone ? Tensor() : outputs[candidate.positions[i]];
+    return positions[i] == kNone ? Tensor() : outputs[positions[i]];
   };
   std::vector<Reading> wholes(probes_.size());
   bool selections_agree = true;
@@ -154,26 +155,26 @@ void Judge::add_readings(Verdict& verdict, size_t sample, const Expectation& exp
 }
 
 Verdict Judge::examine(Graph candidate, const SampleIds& samples, Observer* observer) {
-  const Probed subject = probed(std::move(candidate));
-  Context context(subject.engine, laboratory_.pool());
+  const Positions positions = make_probes_outputs(candidate);
+  const Engine engine = laboratory_.build(std::move(candidate));
+  Context context(engine, laboratory_.pool());
   Verdict verdict = empty_verdict();
   for (const size_t sample : samples) {
     laboratory_.report("Comparing with float32", verdict.samples, samples.size());
     const Expectation expected = expectation(sample, /*keep=*/false);
-    const Tensors inputs = laboratory_.feed(subject.engine.graph(), expected.sample);
-    add_readings(verdict, sample, expected, subject, context.run(inputs, observer));
+    const Tensors inputs = laboratory_.feed(engine.graph(), expected.sample);
+    add_readings(verdict, sample, expected, positions, context.run(inputs, observer));
   }
   return verdict;
 }
 
 Score Judge::try_out(Graph candidate, const SampleIds& samples, double enough_db) {
-  const Probed subject = probed(std::move(candidate));
-  Context context(subject.engine, laboratory_.pool());
+  const Positions positions = make_probes_outputs(candidate);
+  reruns_.set_variant(std::move(candidate));
   Verdict verdict = empty_verdict();
   for (const size_t sample : samples) {
     const Expectation expected = expectation(sample, /*keep=*/true);
-    const Tensors inputs = laboratory_.feed(subject.engine.graph(), expected.sample);
-    add_readings(verdict, sample, expected, subject, context.run(inputs));
+    add_readings(verdict, sample, expected, positions, reruns_.run(sample, expected.sample));
     if (verdict.score().db < enough_db) {
       break;
     }

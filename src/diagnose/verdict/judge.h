@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "diagnose/laboratory.h"
+#include "diagnose/reruns.h"
 #include "diagnose/verdict/parts.h"
 #include "diagnose/verdict/verdict.h"
 
@@ -23,7 +24,7 @@ class Judge {
   Verdict examine(Graph candidate, const SampleIds& samples, Observer* observer = nullptr);
 
   /// The score of one of many variants, on a few samples whose references are kept. It stops at the
-  /// first sample under `enough_db`.
+  /// first sample under `enough_db`. What the variant before it has computed is not computed again.
   Score try_out(Graph candidate, const SampleIds& samples, double enough_db = kBrokenDb);
 
  private:
@@ -34,18 +35,15 @@ class Judge {
     Tensors labels;
   };
 
-  /// A candidate that also yields the probes that it has.
-  struct Probed {
-    Engine engine;
-    std::vector<size_t> positions;  // among its outputs, or kNone
-  };
+  /// For each probe, its place among a candidate's outputs, or kNone.
+  using Positions = std::vector<size_t>;
 
   Graph with_reference_probes(Graph reference);
-  Probed probed(Graph candidate) const;
+  Positions make_probes_outputs(Graph& candidate) const;
   Verdict empty_verdict() const;
   Expectation expectation(size_t sample, bool keep);
   void add_readings(Verdict& verdict, size_t sample, const Expectation& expected,
-                    const Probed& candidate, const Tensors& outputs) const;
+                    const Positions& positions, const Tensors& outputs) const;
 
   Laboratory& laboratory_;
   bool is_trusted_;
@@ -55,6 +53,7 @@ class Judge {
   std::vector<std::unique_ptr<PartMap>> parts_;
   Engine reference_;
   Context context_;
+  Reruns reruns_;
   std::map<size_t, Expectation> kept_;
   size_t kept_bytes_ = 0;
 };

@@ -1,0 +1,34 @@
+#pragma once
+
+#include <string>
+#include <unordered_map>
+#include <vector>
+
+#include "graph/graph.h"
+
+namespace plumb {
+
+/// Numbers the values of one graph after another. A value keeps the number that it had in the graph
+/// before if the same operators make it from the same inputs and constants, and only then.
+class ValueNumbers {
+ public:
+  /// By value.
+  std::vector<size_t> of(const Graph& graph);
+
+ private:
+  struct Entry {
+    size_t number;
+    Tensor held;  // a constant that is known by its address, which no other may then take
+  };
+  using Table = std::unordered_map<std::string, Entry>;
+
+  size_t number_of(std::string description, const Tensor& held = {});
+  size_t number_of(const Tensor& constant);
+  std::string describe(const OpSpec& spec);
+
+  Table before_;
+  Table now_;
+  size_t next_ = 0;
+};
+
+}  // namespace plumb
