@@ -13,6 +13,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+import beside
 import numpy as np
 import onnxruntime
 from measuring import PlumbError, plumb, plumb_outputs, sqnr_db, table_heading, table_row
@@ -21,6 +22,7 @@ from zoo.catalog import CATALOG
 
 CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "plumb" / "zoo"
 AGREEMENT_DB = 70
+LEAST_SPEED = 0.8
 
 # A cell of the table, and whether it is as it should be.
 Outcome = tuple[str, bool]
@@ -48,6 +50,12 @@ def agreement(folder: Path) -> Outcome:
         for name, expected in zip(names, session.run(names, dict(np.load(sample))), strict=True):
             figures.append(sqnr_db(expected, actual[name]))
     return f"{min(figures):.0f} dB", min(figures) >= AGREEMENT_DB
+
+
+def speed(folder: Path) -> Outcome:
+    """ONNX Runtime's latency over plumb's, on the first sample."""
+    speeds = [beside.measure(folder, threads).speed for threads in (1, 2)]
+    return ", ".join(f"{each:.2f}" for each in speeds), min(speeds) >= LEAST_SPEED
 
 
 def in_fp16(command: str, folder: Path, *flags: object) -> tuple[dict[str, Any], str]:
@@ -79,6 +87,7 @@ def fix(folder: Path) -> Outcome:
 
 STEPS: dict[str, tuple[str, Callable[[Path], Outcome]]] = {
     "run": ("Agrees with ONNX Runtime to", agreement),
+    "speed": ("Speed beside it, 1 and 2 threads", speed),
     "check": ("`check` in FP16", check),
     "fix": ("After `fix`", fix),
 }
