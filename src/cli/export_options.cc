@@ -83,8 +83,12 @@ void require_exportable(const Arguments& arguments, const std::vector<FileKind>&
            option, arguments.text(option));
     }
   }
-  make_folder(folder_of(path));
-  const AtomicFile trial(path);
+  for (const char* option : {"-o", "--calibration-cache"}) {
+    if (arguments.has(option)) {
+      make_folder(folder_of(arguments.text(option)));
+      const AtomicFile trial(arguments.text(option));
+    }
+  }
 }
 
 void record_origin(Model& model, const Arguments& arguments) {

@@ -1,7 +1,11 @@
 #include "cli/program.h"
 
+#include <poll.h>
+#include <unistd.h>
+
 #include <algorithm>
 #include <array>
+#include <csignal>
 #include <new>
 
 #include "api/workflow.h"
@@ -36,6 +40,23 @@ OptionGroup common_options(const Command& command) {
     group.options.insert(group.options.begin(), page_option());
   }
   return group;
+}
+
+/// A closed pipe or a limit on file sizes then fails a write, where it would end the process before
+/// the work is saved. Unlike ignoring them, a handler is not passed on to other programs.
+void survive_failed_writes() {
+  for (const int number : {SIGPIPE, SIGXFSZ}) {
+    std::signal(number, [](int /*number*/) {});
+  }
+}
+
+/// A reader that has seen enough, as `head` has, is no failure.
+bool has_lost_output() {
+  if (std::fflush(stdout) == 0 && std::ferror(stdout) == 0) {
+    return false;
+  }
+  pollfd output{.fd = STDOUT_FILENO};
+  return ::poll(&output, 1, 0) != 1 || (output.revents & (POLLERR | POLLHUP)) == 0;
 }
 
 bool asks_for_help(std::string_view word) {
@@ -179,7 +200,7 @@ ExitStatus run_with_report(const std::vector<Command>& commands,
     } else if (json_path == kStandardOutput) {
       std::fputs(report.dump().c_str(), stdout);
     }
-    if (std::fflush(stdout) != 0 || std::ferror(stdout) != 0) {
+    if (has_lost_output()) {
       fail(ErrorKind::Io, "cannot write to standard output");
     }
     return status;
@@ -201,6 +222,7 @@ ExitStatus show_help(const std::vector<Command>& commands, std::span<const std::
 }  // namespace
 
 ExitStatus run_program(std::vector<Command> commands, std::span<const std::string> words) {
+  survive_failed_writes();
   for (Command& command : commands) {
     command.groups.push_back(limit_options());
     command.groups.push_back(common_options(command));

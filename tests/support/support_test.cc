@@ -3,6 +3,7 @@
 #include <sys/stat.h>
 
 #include <cmath>
+#include <csignal>
 #include <limits>
 #include <random>
 
@@ -96,6 +97,28 @@ TEST(AtomicFile, LeavesNoTraceUnlessCommitted) {
   }
   EXPECT_EQ(content_of(path), "old");
   EXPECT_EQ(std::distance(std::filesystem::directory_iterator(folder.path()), {}), 1);
+}
+
+TEST(AtomicFile, LeavesNoTraceIfTheProcessIsKilled) {
+  const ScratchFolder folder;
+  const std::string path = folder.write("file", "old");
+  const auto die_while_writing = [&](int signal) {
+    AtomicFile file(path);
+    file.write("new");
+    std::signal(signal, SIG_DFL);
+    std::raise(signal);
+  };
+  for (const int signal : {SIGINT, SIGTERM, SIGKILL}) {
+    EXPECT_EXIT(die_while_writing(signal), ::testing::KilledBySignal(signal), "");
+    EXPECT_EQ(content_of(path), "old");
+    EXPECT_EQ(std::distance(std::filesystem::directory_iterator(folder.path()), {}), 1);
+  }
+}
+
+TEST(AtomicFile, TakesTheLongestNameThatAFileMayHave) {
+  const ScratchFolder folder;
+  EXPECT_EQ(content_of(folder.write(std::string(255, 'n'), "text")), "text");
+  EXPECT_THAT([&] { folder.write(std::string(256, 'n'), ""); }, fails_saying("name too long"));
 }
 
 TEST(AtomicFile, WritesThroughALinkAndKeepsAPrivateFilePrivate) {
