@@ -206,3 +206,13 @@ def test_an_engine_survives_a_fork():
         finally:
             os._exit(2)
     assert os.waitpid(child, 0)[1] == 0
+
+
+def test_limits_hold_for_every_run():
+    net = ModelBuilder()
+    model = net.build(net.op("Neg", net.input("x", None), name="y")).SerializeToString()
+    engine = plumb.load(model, max_tensor=GRID[0].nbytes)
+    assert engine.run({"x": GRID[0]})["y"].shape == (6,)
+    with pytest.raises(plumb.Error, match="would take 96 bytes") as raised:
+        engine.run({"x": GRID})
+    assert raised.value.kind == "limit"

@@ -280,7 +280,7 @@ DAMAGE = {
     "too few": lambda g: g.Add("x"),
     "but takes 1": lambda g: g.Relu("x", "x"),
     "positive sizes": lambda g: g.MaxPool("x", ksize=[1, 0, 1, 1], strides=ONES, padding="SAME"),
-    "limit of 1 GiB": lambda g: g.Add("x", g.Const(value=tensor("float32", [1 << 30]))),
+    "would take 8 GiB": lambda g: g.Add("x", g.Const(value=tensor("float32", [1 << 31]))),
     "must be from 1 to": lambda g: g.Split(0, "x", num_split=1 << 40),
     "looks like an output": lambda g: g.NoOp(),
 }
