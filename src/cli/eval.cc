@@ -108,7 +108,7 @@ ScoringOptions chosen_scoring(const Arguments& arguments, const DataOptions& dat
       .classes = arguments.text("--classes"),
       .label_offset = arguments.integer("--label-offset", -kMaxElements, kMaxElements),
       .head = head_named(arguments.text("--head")),
-      .resize = data.pictures.resize};
+      .pictures = data.pictures};
   options.min_score = chosen_share(arguments, "--min-score", options.min_score);
   options.nms_overlap = chosen_share(arguments, "--nms-iou", options.nms_overlap);
   return options;

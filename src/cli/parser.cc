@@ -6,27 +6,13 @@
 #include <CLI/Config.hpp>
 #include <CLI/Formatter.hpp>
 #include <algorithm>
-#include <numeric>
 
 #include "support/error.h"
+#include "support/spelling.h"
 #include "support/text.h"
 
 namespace plumb::cli {
 namespace {
-
-size_t edit_distance(const std::string& a, const std::string& b) {
-  std::vector<size_t> row(b.size() + 1);
-  std::iota(row.begin(), row.end(), 0);
-  for (const char letter : a) {
-    size_t diagonal = row[0]++;
-    for (size_t j = 1; j < row.size(); ++j) {
-      const size_t substituted = diagonal + (letter == b[j - 1] ? 0 : 1);
-      diagonal = row[j];
-      row[j] = std::min({substituted, row[j] + 1, row[j - 1] + 1});
-    }
-  }
-  return row.back();
-}
 
 std::vector<Option> options_of(const Command& command) {
   std::vector<Option> options;
@@ -125,17 +111,8 @@ Arguments parse_arguments(const Command& command, std::span<const std::string> w
 }
 
 std::string suggestion(const std::string& word, std::span<const std::string> known) {
-  constexpr size_t kFarthest = 2;
-  std::string best;
-  size_t least = kFarthest + 1;
-  for (const std::string& candidate : known) {
-    const size_t distance = edit_distance(word, candidate);
-    if (distance < least && 2 * distance < candidate.size() + 1) {
-      least = distance;
-      best = candidate;
-    }
-  }
-  return best.empty() ? "" : fmt::format("; did you mean '{}'?", best);
+  const std::optional<std::string> nearest = nearest_spelling(word, known);
+  return nearest ? fmt::format("; did you mean '{}'?", *nearest) : "";
 }
 
 }  // namespace plumb::cli

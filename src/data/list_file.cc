@@ -1,84 +1,19 @@
 #include "data/list_file.h"
 
 #include <algorithm>
-#include <array>
 #include <optional>
 
 #include "data/paths.h"
 #include "support/error.h"
 #include "support/files.h"
 #include "support/text.h"
+#include "support/unicode.h"
 
 namespace plumb {
 namespace {
 
 constexpr size_t kLongestLine = 8192;
 constexpr std::string_view kSeparators = " \t,;|";
-
-// With the no-break space, DOS's end of file, and the byte order mark, which lists that were joined
-// have in the middle.
-constexpr std::array<std::string_view, 5> kBlanks = {" ", "\t", "\xC2\xA0", "\x1A", "\xEF\xBB\xBF"};
-
-void append_utf8(std::string& text, char32_t code) {
-  const auto put = [&](char32_t byte) { text += static_cast<char>(byte); };
-  if (code < 0x80) {
-    put(code);
-    return;
-  }
-  const unsigned trailing = code < 0x800 ? 1 : (code < 0x10000 ? 2 : 3);
-  put((0xFF80U >> trailing) | (code >> (6 * trailing)));
-  for (unsigned left = trailing; left > 0; --left) {
-    put(0x80U | ((code >> (6 * (left - 1))) & 0x3FU));
-  }
-}
-
-std::string from_utf16(std::string_view bytes, bool is_big_endian) {
-  const auto unit = [&](size_t at) -> char32_t {
-    const auto first = static_cast<unsigned char>(bytes[at]);
-    const auto second = static_cast<unsigned char>(bytes[at + 1]);
-    return is_big_endian ? first * 256U + second : second * 256U + first;
-  };
-  std::string text;
-  for (size_t at = 0; at + 1 < bytes.size(); at += 2) {
-    char32_t code = unit(at);
-    if (code >= 0xD800 && code < 0xDC00 && at + 3 < bytes.size()) {
-      at += 2;
-      code = 0x10000 + ((code & 0x3FFU) << 10U) + (unit(at) & 0x3FFU);
-    }
-    append_utf8(text, code);
-  }
-  return text;
-}
-
-/// Windows PowerShell's `>` writes UTF-16. Without a mark, it shows in the zero half of a letter.
-std::string decoded(std::string_view bytes) {
-  if (bytes.size() >= 2 && (bytes.starts_with("\xFE\xFF") || bytes[0] == '\0')) {
-    return from_utf16(bytes, true);
-  }
-  if (bytes.size() >= 2 && (bytes.starts_with("\xFF\xFE") || bytes[1] == '\0')) {
-    return from_utf16(bytes, false);
-  }
-  return std::string(bytes);
-}
-
-std::string from_latin1(std::string_view bytes) {
-  std::string text;
-  for (const char byte : bytes) {
-    append_utf8(text, static_cast<unsigned char>(byte));
-  }
-  return text;
-}
-
-std::string_view trimmed(std::string_view text) {
-  for (size_t before = 0; before != text.size();) {
-    before = text.size();
-    for (const std::string_view blank : kBlanks) {
-      text.remove_prefix(text.starts_with(blank) ? blank.size() : 0);
-      text.remove_suffix(text.ends_with(blank) ? blank.size() : 0);
-    }
-  }
-  return text;
-}
 
 std::string label_in(std::string_view rest) {
   rest.remove_prefix(std::min(rest.find_first_not_of(kSeparators), rest.size()));

@@ -6,6 +6,7 @@
 #include "data/resample.h"
 #include "ops/trace.h"
 #include "support/error.h"
+#include "support/files.h"
 #include "support/text.h"
 
 namespace plumb {
@@ -137,8 +138,7 @@ void note_assumptions(const Picture& picture, const InputSpec& input, size_t cha
   }
 }
 
-Tensor to_input(const Picture& picture, const InputSpec& input, const PictureOptions& options,
-                Notes& notes) {
+Layout required_layout(const InputSpec& input) {
   const std::optional<Layout> layout = input.shape ? layout_of(*input.shape) : std::nullopt;
   if (!layout) {
     fail(ErrorKind::Usage,
@@ -146,20 +146,26 @@ Tensor to_input(const Picture& picture, const InputSpec& input, const PictureOpt
          "sizes are open, or save the data as .npy",
          describe(input));
   }
-  const Shape shape = shape_for(picture, input, *layout);
+  return *layout;
+}
+
+Tensor to_input(const Picture& picture, const InputSpec& input, const PictureOptions& options,
+                Notes& notes) {
+  const Layout layout = required_layout(input);
+  const Shape shape = shape_for(picture, input, layout);
   within(describe(input), [&] { return require_within(input.limits, DType::Float32, shape); });
-  const size_t axis = layout->channel_axis;
+  const size_t axis = layout.channel_axis;
   const auto channels = static_cast<size_t>(axis == kNone ? 1 : shape[axis]);
   const std::vector<double> mean = per_channel(options.mean, 0, channels, "--mean");
   const std::vector<double> scale = per_channel(options.scale, 1, channels, "--scale");
   note_assumptions(picture, input, channels, options, notes);
 
   const std::vector<float> pixels =
-      resample(picture, shape[layout->height_axis + 1], shape[layout->height_axis], options.resize);
+      resample(picture, shape[layout.height_axis + 1], shape[layout.height_axis], options);
   Tensor tensor = Tensor::uninitialized(DType::Float32, shape);
   const std::span<float> values = tensor.mutable_values<float>();
   const size_t area = values.size() / channels;
-  const bool is_planar = axis < layout->height_axis;
+  const bool is_planar = axis < layout.height_axis;
   for (size_t i = 0; i < area; ++i) {
     const float* pixel = &pixels[i * static_cast<size_t>(picture.channels)];
     const std::array<float, 4> colour = recolour(pixel, picture, channels, options.channel_order);
@@ -171,12 +177,63 @@ Tensor to_input(const Picture& picture, const InputSpec& input, const PictureOpt
   return in_type(tensor, input);
 }
 
+Shape frame_shape(const InputSpec& input) {
+  const Layout layout = required_layout(input);
+  const DeclaredShape& sizes = *input.shape;
+  if (!sizes[layout.height_axis].is_fixed() || !sizes[layout.height_axis + 1].is_fixed()) {
+    fail(ErrorKind::Usage,
+         "raw frames do not say their size, nor does {}; set inWidth and inHeight",
+         describe(input));
+  }
+  return shape_for({.width = 1, .height = 1}, input, layout);
+}
+
 }  // namespace
 
 Tensor read_picture_input(const std::string& path, const InputSpec& input,
                           const PictureOptions& options, Notes& notes) {
   const Picture picture = read_picture(path);
   return within(path, [&] { return to_input(picture, input, options, notes); });
+}
+
+size_t count_frames(const std::string& path, DType pixel_type, const InputSpec& input) {
+  const Shape shape = within(path, [&] { return frame_shape(input); });
+  const size_t each = static_cast<size_t>(element_count(shape)) * size_of(pixel_type);
+  const size_t found = MappedFile(path).bytes().size();
+  if (found == 0 || found % each != 0) {
+    fail(ErrorKind::Usage,
+         "{} has {}, which is no whole number of {} frames of {}, at {} each; check inWidth, "
+         "inHeight, inNumChannels and inElementType",
+         path, counted(static_cast<int64_t>(found), "byte"), name_of(pixel_type), to_string(shape),
+         with_commas(static_cast<int64_t>(each)));
+  }
+  return found / each;
+}
+
+Tensor read_frame(const std::string& path, DType pixel_type, size_t index, const InputSpec& input,
+                  const PictureOptions& options) {
+  const Layout layout = required_layout(input);
+  Tensor tensor = Tensor::uninitialized(DType::Float32, frame_shape(input));
+  const std::span<float> values = tensor.mutable_values<float>();
+  const size_t each = values.size() * size_of(pixel_type);
+  const MappedFile file(path);
+  if (file.bytes().size() < (index + 1) * each) {
+    fail(ErrorKind::Io, "{} changed while it was being read", path);
+  }
+  const std::vector<double> pixels =
+      Tensor::borrow(pixel_type, {tensor.size()}, &file.bytes()[index * each]).to_doubles();
+
+  const size_t axis = layout.channel_axis;
+  const auto channels = static_cast<size_t>(axis == kNone ? 1 : tensor.shape()[axis]);
+  const std::vector<double> mean = per_channel(options.mean, 0, channels, "--mean");
+  const std::vector<double> scale = per_channel(options.scale, 1, channels, "--scale");
+  const size_t area = values.size() / channels;
+  for (size_t i = 0; i < pixels.size(); ++i) {
+    const size_t c = i / area;
+    values[axis < layout.height_axis ? i : i % area * channels + c] =
+        static_cast<float>((pixels[i] - mean[c]) * scale[c]);
+  }
+  return in_type(tensor, input);
 }
 
 }  // namespace plumb

@@ -11,4 +11,12 @@ namespace plumb {
 Tensor read_picture_input(const std::string& path, const InputSpec& input,
                           const PictureOptions& options, Notes& notes);
 
+/// The frames in a file that holds nothing but planes of pixels, in the input's size and order of
+/// channels. Fails unless it holds a whole number of them.
+size_t count_frames(const std::string& path, DType pixel_type, const InputSpec& input);
+
+/// One of those frames, normalized, in the input's type and layout.
+Tensor read_frame(const std::string& path, DType pixel_type, size_t index, const InputSpec& input,
+                  const PictureOptions& options);
+
 }  // namespace plumb

@@ -50,7 +50,10 @@ void blend_rows(const Picture& picture, const Taps& taps, std::vector<float>& ro
 
 }  // namespace
 
-PixelSize scaled_size(PixelSize picture, PixelSize wanted, ResizeMode mode) {
+PixelSize scaled_size(PixelSize picture, PixelSize input, const PictureOptions& options) {
+  const PixelSize wanted{std::max(input.width, options.resized.width),
+                         std::max(input.height, options.resized.height)};
+  const ResizeMode mode = options.resize;
   if (mode == ResizeMode::Stretch) {
     return wanted;
   }
@@ -64,8 +67,8 @@ PixelSize scaled_size(PixelSize picture, PixelSize wanted, ResizeMode mode) {
 }
 
 std::vector<float> resample(const Picture& picture, int64_t width, int64_t height,
-                            ResizeMode mode) {
-  const PixelSize scaled = scaled_size({picture.width, picture.height}, {width, height}, mode);
+                            const PictureOptions& options) {
+  const PixelSize scaled = scaled_size({picture.width, picture.height}, {width, height}, options);
   const std::vector<Taps> columns = axis_taps(picture.width, scaled.width, width);
   const auto channels = static_cast<size_t>(picture.channels);
   const float unit = static_cast<float>(picture.white) / 255;

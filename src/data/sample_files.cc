@@ -7,6 +7,7 @@
 #include "data/npy.h"
 #include "data/paths.h"
 #include "data/picture.h"
+#include "formats/tidl/frames.h"
 #include "support/error.h"
 #include "support/files.h"
 #include "support/text.h"
@@ -164,24 +165,55 @@ std::vector<SampleFile> expand_folder(const std::string& path, Notes& notes) {
                          : std::vector<SampleFile>{{path, kind_of_file(path)}};
 }
 
-}  // namespace
-
-std::vector<SampleFile> find_sample_files(const std::string& path, Notes& notes) {
-  std::vector<SampleFile> files = expand_folder(path, notes);
-  if (files.front().kind != SampleKind::List) {
-    return files;
-  }
-  files.clear();
-  for (const ListedFile& line : read_list_file(path, notes)) {
+std::vector<SampleFile> listed_files(const std::string& list, size_t most_lines, Notes& notes) {
+  std::vector<ListedFile> lines = read_list_file(list, notes);
+  lines.resize(std::min(lines.size(), most_lines));
+  std::vector<SampleFile> files;
+  for (const ListedFile& line : lines) {
     for (SampleFile& file : expand_folder(line.path, notes)) {
       if (file.kind == SampleKind::List) {
-        fail(ErrorKind::Usage, "{} lists another list, {}; give each its own --input", path,
+        fail(ErrorKind::Usage, "{} lists another list, {}; give each its own --input", list,
              file.path);
       }
       files.push_back(std::move(file));
     }
   }
   return files;
+}
+
+SampleFiles configured_files(const tidl::Config& config, Notes& notes) {
+  const tidl::Frames frames = tidl::frames_of(config);
+  for (const std::string& note : frames.notes) {
+    notes.add(note);
+  }
+  if (frames.format == tidl::FileFormat::List) {
+    return {listed_files(frames.path, frames.most, notes)};
+  }
+  const SampleKind kind = kind_of_file(frames.path);
+  if (frames.format == tidl::FileFormat::Picture && kind == SampleKind::Picture) {
+    return {{{frames.path, kind}}};
+  }
+  if (frames.format == tidl::FileFormat::Picture || kind != SampleKind::Raw) {
+    fail(ErrorKind::Usage,
+         "{}: with this inFileFormat, TIDL would read {} as {}, which it is not; 0 is for a "
+         "picture, 1 for raw frames and 2 for a list",
+         config.path(), frames.path,
+         frames.format == tidl::FileFormat::Picture ? "a picture" : "raw frames");
+  }
+  return {{{frames.path, SampleKind::Frames}}, {frames.pixel_type, frames.most}};
+}
+
+}  // namespace
+
+SampleFiles find_sample_files(const std::string& path, Notes& notes) {
+  if (const std::optional<tidl::Config> config = tidl::Config::read(path)) {
+    return configured_files(*config, notes);
+  }
+  std::vector<SampleFile> files = expand_folder(path, notes);
+  if (files.front().kind == SampleKind::List) {
+    files = listed_files(path, std::numeric_limits<size_t>::max(), notes);
+  }
+  return {std::move(files)};
 }
 
 }  // namespace plumb

@@ -40,14 +40,15 @@ Source::Source(const std::vector<std::string>& paths, std::vector<Target> target
                const DataOptions& options, Notes& notes)
     : targets_(std::move(targets)), is_named_(is_named), options_(options), notes_(notes) {
   for (const std::string& path : paths) {
-    for (SampleFile& file : find_sample_files(path, notes)) {
+    SampleFiles found = find_sample_files(path, notes);
+    for (SampleFile& file : found.files) {
       files_.push_back(std::move(file));
-      add_items(files_.size() - 1);
+      add_items(files_.size() - 1, found.frames);
     }
   }
 }
 
-void Source::add_items(size_t file) {
+void Source::add_items(size_t file, const FrameFormat& frames) {
   const auto& [path, kind] = files_[file];
   if (kind != SampleKind::Npz && kind != SampleKind::TestDataSet && targets_.size() != 1) {
     std::vector<InputSpec> inputs;
@@ -64,13 +65,16 @@ void Source::add_items(size_t file) {
     const Shape shape = read_npy_header(path).shape;
     const Shape one = unstacked(shape, targets_.front().input);
     count = one == shape ? 1 : element_count(shape) / element_count(one);
+  } else if (kind == SampleKind::Frames) {
+    count = static_cast<int64_t>(
+        std::min(count_frames(path, frames.pixel_type, targets_.front().input), frames.most));
   }
   if (count > kMostStacked) {
     fail(ErrorKind::Limit, "{} stacks {} samples; the limit is {}", path, with_commas(count),
          with_commas(kMostStacked));
   }
   for (int64_t slice = 0; slice < count; ++slice) {
-    items_.push_back({file, slice, count});
+    items_.push_back({file, slice, count, frames.pixel_type});
   }
 }
 
@@ -98,8 +102,9 @@ std::vector<std::string> Source::files() const {
 }
 
 bool Source::has_pictures() const {
-  return std::any_of(files_.begin(), files_.end(),
-                     [](const SampleFile& file) { return file.kind == SampleKind::Picture; });
+  return std::any_of(files_.begin(), files_.end(), [](const SampleFile& file) {
+    return file.kind == SampleKind::Picture || file.kind == SampleKind::Frames;
+  });
 }
 
 Tensors Source::load(size_t index) const {
@@ -125,6 +130,9 @@ Tensors Source::read(const Item& item) const {
       return {read_tensor_proto(path)};
     case SampleKind::Picture:
       return {read_picture_input(path, targets_.front().input, options_.pictures, notes_)};
+    case SampleKind::Frames:
+      return {read_frame(path, item.pixel_type, static_cast<size_t>(item.slice),
+                         targets_.front().input, options_.pictures)};
     default:
       return {read_raw(path, targets_.front().input)};
   }

@@ -38,9 +38,10 @@ class Source {
     size_t file = 0;
     int64_t slice = 0;
     int64_t slice_count = 1;
+    DType pixel_type = DType::UInt8;  ///< Of a frame.
   };
 
-  void add_items(size_t file);
+  void add_items(size_t file, const FrameFormat& frames);
   Tensors read(const Item& item) const;
   Tensors read_archive(const std::string& path) const;
   Tensors read_test_data_set(const std::string& folder) const;

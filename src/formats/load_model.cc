@@ -5,6 +5,7 @@
 #include "formats/foreign_files.h"
 #include "formats/onnx/load_onnx.h"
 #include "formats/tensorflow/load_tensorflow.h"
+#include "formats/tidl/load_network.h"
 #include "ops/plugins/bind.h"
 #include "support/error.h"
 #include "support/files.h"
@@ -21,6 +22,9 @@ Model with_plugins(Model model, const std::string& path, const PluginSet& plugin
 }  // namespace
 
 Model load_model(const std::string& path, const LoadOptions& options) {
+  if (const std::optional<tidl::Config> config = tidl::Config::read(path)) {
+    return tidl::load_network(*config, options);
+  }
   if (is_prototxt(path)) {
     return load_caffe(path, options);
   }

@@ -13,12 +13,22 @@ enum class ResizeMode : uint8_t {
   Letterbox,  ///< Until it fits inside, centred on grey.
 };
 
+struct PixelSize {
+  int64_t width = 0;
+  int64_t height = 0;
+
+  bool operator==(const PixelSize&) const = default;
+};
+
 /// An input's value is (pixel - mean) * scale, for pixels of 0 to 255.
 struct PictureOptions {
   std::vector<double> mean;   ///< None, one, or one a channel in `channel_order`.
   std::vector<double> scale;  ///< Likewise.
   ChannelOrder channel_order = ChannelOrder::Rgb;
   ResizeMode resize = ResizeMode::Stretch;
+
+  /// If it is larger than the input, pictures are fitted to this size, and their centre is kept.
+  PixelSize resized;
 
   bool operator==(const PictureOptions&) const = default;
 };

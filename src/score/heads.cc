@@ -323,7 +323,7 @@ Predictions decode_boxes(const Tensor& output, const Tensors& inputs, const Samp
     return std::abs(value) < kLargestFraction;
   });
   const PixelSize stored = picture.width > 0 ? PixelSize{picture.width, picture.height} : *wanted;
-  const PixelSize scaled = scaled_size(stored, *wanted, decoding.resize);
+  const PixelSize scaled = scaled_size(stored, *wanted, decoding.pictures);
   const AxisReturn x{stored.width, scaled.width, wanted->width, is_fraction, clips};
   const AxisReturn y{stored.height, scaled.height, wanted->height, is_fraction, clips};
   for (Prediction& each : found) {

@@ -38,7 +38,7 @@ Predictions best_classes(const Tensor& output);
 
 struct BoxDecoding {
   HeadKind head = HeadKind::Ssd;
-  ResizeMode resize = ResizeMode::Stretch;
+  PictureOptions pictures;
   double nms_overlap = 0;
 };
 

@@ -165,7 +165,7 @@ Predictions AccuracyScorer::read_output(const Tensor& output, const Tensors& inp
     return best_classes(output);
   }
   return decode_boxes(output, inputs, truth_.samples[sample],
-                      {head_, options_.resize, options_.nms_overlap});
+                      {head_, options_.pictures, options_.nms_overlap});
 }
 
 std::vector<Predictions> AccuracyScorer::predict(const Graph& graph, std::string_view role) {

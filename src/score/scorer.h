@@ -16,7 +16,7 @@ struct ScoringOptions {
   std::string classes;  ///< A file that names the model's classes.
   std::optional<int64_t> label_offset;
   std::optional<HeadKind> head;
-  ResizeMode resize = ResizeMode::Stretch;
+  PictureOptions pictures;
   double min_score = 0.5;
   double nms_overlap = 0.6;
 };

@@ -162,6 +162,10 @@ void write_pictures(const PictureOptions& pictures, PicturesProto& proto) {
   proto.mutable_scale()->Add(pictures.scale.begin(), pictures.scale.end());
   proto.set_channel_order(static_cast<uint64_t>(pictures.channel_order));
   proto.set_resize(static_cast<uint64_t>(pictures.resize));
+  if (pictures.resized != PixelSize()) {
+    proto.set_resized_width(pictures.resized.width);
+    proto.set_resized_height(pictures.resized.height);
+  }
 }
 
 }  // namespace

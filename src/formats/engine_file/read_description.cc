@@ -296,10 +296,12 @@ PictureOptions read_pictures(const PicturesProto& proto) {
       fail(ErrorKind::Malformed, "the mean and scale of pictures must be finite");
     }
   }
+  element_count(Shape{proto.resized_width(), proto.resized_height()});  // Fails on absurd sizes.
   return {.mean = items_of(proto.mean()),
           .scale = items_of(proto.scale()),
           .channel_order = static_cast<ChannelOrder>(proto.channel_order()),
-          .resize = static_cast<ResizeMode>(proto.resize())};
+          .resize = static_cast<ResizeMode>(proto.resize()),
+          .resized = {proto.resized_width(), proto.resized_height()}};
 }
 
 }  // namespace

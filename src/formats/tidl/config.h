@@ -1,0 +1,53 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "formats/tidl/config_text.h"
+
+namespace plumb::tidl {
+
+/// An import or inference config, read as TIDL reads it: keys are case-sensitive, a line that is
+/// not `key = value` is skipped, and the last assignment wins. A value is checked only when it is
+/// asked for, and a failure names its line.
+class Config {
+ public:
+  Config(std::string path, std::string_view bytes);
+
+  /// Nothing, unless the path names a file that is such a config.
+  static std::optional<Config> read(const std::string& path);
+
+  const std::string& path() const { return path_; }
+
+  /// It names a framework's model, and not one that TIDL has compiled.
+  bool is_import() const;
+
+  bool has(std::string_view key) const { return find(key) != nullptr; }
+  std::string text(std::string_view key) const;
+  int integer(std::string_view key, int fallback, int least, int most) const;
+  std::vector<double> numbers(std::string_view key) const;
+
+  /// The file that a key names: beside the config, or from the working folder, or else, with a
+  /// note, by the end of its path beside the config.
+  std::optional<std::string> find_file(std::string_view key, std::vector<std::string>& notes) const;
+
+  /// The same, but fails if there is none.
+  std::string file(std::string_view key, std::vector<std::string>& notes) const;
+
+  /// On lines that TIDL would skip or override, and on keys that plumb does not act on.
+  std::vector<std::string> notes() const;
+
+  /// Fails, saying that the key's value is not `expected`.
+  [[noreturn]] void refuse(std::string_view key, std::string_view expected) const;
+
+ private:
+  const ConfigLine* find(std::string_view key) const;
+  std::optional<std::string> describe_slip(const ConfigLine& line) const;
+
+  std::string path_;
+  std::vector<ConfigLine> lines_;
+};
+
+}  // namespace plumb::tidl

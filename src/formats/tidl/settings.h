@@ -1,0 +1,49 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "graph/picture_options.h"
+
+namespace plumb::tidl {
+
+class Config;
+
+/// The values of quantizationStyle that are rehearsed.
+inline constexpr int kFreeScales = 2;
+inline constexpr int kPowerOfTwoScales = 3;
+inline constexpr int kAsymmetric = 6;
+
+/// The flags of calibrationOption.
+enum CalibrationFlag : unsigned {
+  kHistogramRanges = 1,
+  kWeightClipping = 2,
+  kBiasCalibration = 4,
+  kDepthwiseByChannel = 8,
+  kWideDepthwise = 16,
+  kWideFirstLayer = 32,
+  kBiasMaySaturate = 64,
+  kTrueExtremes = 128,
+};
+
+/// What an import config says about quantizing.
+struct Settings {
+  int weight_bits = 8;  ///< 32 for float.
+  int feature_bits = 8;
+  int style = kFreeScales;
+  unsigned calibration_flags = 0;
+  int fold = 1;             ///< foldPreBnConv2D.
+  bool pads_input = false;  ///< inDataPadInTIDL.
+  std::vector<std::string> wide_features;
+  std::vector<std::string> wide_weights;
+
+  /// The device normalizes as these say, so it is fed the pixels themselves.
+  PictureOptions pictures;
+  bool has_byte_pixels = true;
+
+  bool has(CalibrationFlag flag) const { return (calibration_flags & flag) != 0; }
+};
+
+Settings settings_of(const Config& config);
+
+}  // namespace plumb::tidl
