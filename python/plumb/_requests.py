@@ -21,6 +21,7 @@ Progress: TypeAlias = Callable[[str, int, int], object]
 # Each is in the order of its enumeration in C++.
 Precision: TypeAlias = Literal["fp32", "fp16", "bf16", "int8", "int12", "int16"]
 Calibration: TypeAlias = Literal["minmax", "percentile", "entropy", "mse"]
+Runtime: TypeAlias = Literal["plumb", "tensorrt", "openvino", "onnxruntime", "tidl"]
 ChannelOrder: TypeAlias = Literal["rgb", "bgr"]
 Resize: TypeAlias = Literal["stretch", "crop", "letterbox"]
 
@@ -83,6 +84,8 @@ class QuantizerOptions(ModelOptions, total=False):
     """Equalization, bias correction and other adjustments, if they help. By default, true."""
     quantize_all: bool
     """Round every tensor but the outputs."""
+    runtime: Runtime
+    """The one that will load the result, whose limits the quantizer keeps."""
 
 
 class CheckOptions(QuantizerOptions, total=False):
@@ -120,6 +123,7 @@ class Quantizer(NamedTuple):
     activation_bits: int | None
     tuning: bool
     quantize_all: bool
+    runtime: int
     calibrate: CoreData
 
 
@@ -271,6 +275,7 @@ def quantizer_of(options: Mapping[str, Any]) -> Quantizer | None:
         bits("activation_bits"),
         bool(given.get("tuning", True)),
         bool(given.get("quantize_all")),
+        choice(given.get("runtime", "plumb"), Runtime, "runtime"),
         data_of(given.get("calibrate")),
     )
 

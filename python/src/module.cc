@@ -58,7 +58,8 @@ QuantizerOptions to_quantizer(nb::handle given) {
                            .weight_bits = field<std::optional<int>>(given, "weight_bits"),
                            .activation_bits = field<std::optional<int>>(given, "activation_bits"),
                            .tuning = field<bool>(given, "tuning"),
-                           .quantize_all = field<bool>(given, "quantize_all")};
+                           .quantize_all = field<bool>(given, "quantize_all"),
+                           .runtime = static_cast<Runtime>(field<int>(given, "runtime"))};
   if (const auto method = field<std::optional<int>>(given, "calibration")) {
     options.calibration = static_cast<Calibration>(*method);
   }

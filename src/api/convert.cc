@@ -7,6 +7,7 @@
 #include "api/transcript.h"
 #include "api/workflow.h"
 #include "data/paths.h"
+#include "formats/tidl/load_network.h"
 #include "kernels/thread_pool.h"
 #include "report/integer_report.h"
 #include "report/surgery_report.h"
@@ -23,13 +24,15 @@ void require_destination(const v1::Source& source, const std::string& path) {
   if (kind_to_write(path) != FileKind::Onnx) {
     fail(ErrorKind::Usage, "convert writes ONNX, and not '{}'; build makes an engine", path);
   }
-  const std::vector<std::string> sources = {source.path(), source.weights()};
+  std::vector<std::string> sources = tidl::with_named_files(source.path());
+  sources.push_back(source.weights());
   if (FileSet(sources).contains(path)) {
     fail(ErrorKind::Usage, "it would overwrite {}, which is being read; choose another name", path);
   }
 }
 
-Surgery surgery_of(const v1::ConvertOptions& edits, const v1::BuildOptions& options) {
+Surgery surgery_of(const v1::ConvertOptions& edits, const v1::BuildOptions& options,
+                   bool quantizes) {
   Surgery surgery{
       .added_outputs = edits.added_outputs, .new_inputs = edits.inputs, .fold = edits.fold};
   for (const auto& [name, shape] : edits.shapes) {
@@ -38,7 +41,7 @@ Surgery surgery_of(const v1::ConvertOptions& edits, const v1::BuildOptions& opti
   for (const std::string& rule : edits.replacements) {
     surgery.replace.replacements.push_back(parse_replacement(rule));
   }
-  const bool is_data_idle = is_given(edits.data) && !integer_bits_of(options.precision);
+  const bool is_data_idle = is_given(edits.data) && !quantizes;
   if (edits.replacements.empty() && (edits.min_sqnr_db || is_data_idle)) {
     fail(ErrorKind::Usage,
          "convert uses data and a pass mark only to check replacements; fix gives a precision that "
@@ -66,35 +69,23 @@ void lower_to_floats(Model& model, const PrecisionRequest& request, std::optiona
 
 /// Likewise.
 Quantized lower_to_integers(Model& model, const Scheme& scheme, const v1::Data& data,
-                            const v1::ConvertOptions& edits, ThreadPool& pool) {
+                            const v1::ConvertOptions& edits, ThreadPool& pool, Json& json) {
   if (!is_given(data)) {
     fail(ErrorKind::Usage, "integer ranges are learned from real data; give some");
   }
   simplify_once(model);
   const auto samples = samples_of(model.graph, model.pictures, data);
   Laboratory calibration(model.graph, *samples, pool, edits.progress);
-  Quantized quantized = quantize_and_note(model, scheme, calibration);
-  const int original = model.graph.opset();
-  adopt(model, quantized.plan);
-  if (edits.opset) {
-    if (*edits.opset < model.graph.opset()) {
-      fail(ErrorKind::Usage, "in {}, the model needs opset {} or later; found {}", scheme.name(),
-           model.graph.opset(), *edits.opset);
-    }
-    respell(model, *edits.opset);
-  } else if (model.graph.opset() != original) {
-    model.notes.push_back(
-        fmt::format("the opset was raised from {} to {}, the first in which ONNX can express it",
-                    original, model.graph.opset()));
-  }
+  Quantized quantized = quantize_and_note(model, scheme, calibration, json);
+  adopt_for_export(model, quantized.plan, edits.opset);
   model.notes.emplace_back(kUnchecked);
   return quantized;
 }
 
-v1::Report report_on(const ReplaceResult& edited, const Model& model,
-                     const std::optional<Quantized>& quantized, const std::string& path) {
-  v1::Report report{
-      .passed = edited.findings.empty(), .sqnr_db = std::nan(""), .notes = model.notes};
+v1::Report report_on(const ReplaceResult& edited, Model& model,
+                     const std::optional<Quantized>& quantized, const std::string& path,
+                     Json json) {
+  v1::Report report{.passed = edited.findings.empty(), .sqnr_db = std::nan("")};
   for (const ReplacedBlock& block : edited.blocks) {
     report.sqnr_db = std::fmin(report.sqnr_db, block.sqnr_db.value_or(report.sqnr_db));
   }
@@ -108,7 +99,6 @@ v1::Report report_on(const ReplaceResult& edited, const Model& model,
 
   const Transcript transcript;
   Terminal out = transcript.terminal();
-  Json json = start_report("convert");
   if (report.passed) {
     const std::string format = quantized ? quantized->plan.scheme.name()
                                          : std::string(name_of(coarsest_type(model.graph)));
@@ -120,13 +110,16 @@ v1::Report report_on(const ReplaceResult& edited, const Model& model,
   }
   if (quantized) {
     print_tuning(out, quantized->steps);
-    json["tuning"] = to_json(quantized->steps);
+    advise_on_loading(model, quantized->plan, path, out, json);
     json["precision"] = quantized->plan.scheme.name();
   }
   print_surgery(out, edited);
   add_to_json(json, edited);
-  for (const std::string& note : report.notes) {
-    out.note(note);
+  for (const std::string& note : model.notes) {
+    if (std::count(report.notes.begin(), report.notes.end(), note) == 0) {
+      report.notes.push_back(note);
+      out.note(note);
+    }
   }
   json["notes"] = report.notes;
   report.text = transcript.text();
@@ -141,9 +134,11 @@ v1::Report v1::convert(const Source& model, const std::string& path, const Conve
                        const BuildOptions& options) {
   return api::in_public([&] {
     api::require_destination(model, path);
-    const std::optional<Scheme> scheme = api::scheme_of(options);
-    const PrecisionRequest request = api::request_of(options);
-    const Surgery surgery = api::surgery_of(edits, options);
+    const api::Building building(model, options);
+    const std::optional<Scheme>& scheme = building.scheme;
+    const PrecisionRequest request = scheme ? PrecisionRequest() : api::request_of(options);
+    const Surgery surgery = api::surgery_of(edits, options, scheme.has_value());
+    Json json = start_report("convert");
     Model read = api::read_model(model, options, edits);
     ThreadPool pool(api::thread_count(edits.threads));
     const auto open = [&](const Graph& graph) {
@@ -155,8 +150,8 @@ v1::Report v1::convert(const Source& model, const std::string& path, const Conve
     if (edited.findings.empty()) {
       read.graph = std::move(edited.graph);
       if (scheme) {
-        quantized = api::lower_to_integers(read, *scheme, api::calibration_of(options, edits.data),
-                                           edits, pool);
+        const Data& data = api::is_given(building.calibration) ? building.calibration : edits.data;
+        quantized = api::lower_to_integers(read, *scheme, data, edits, pool, json);
       } else {
         api::lower_to_floats(read, request, edits.opset);
       }
@@ -164,7 +159,7 @@ v1::Report v1::convert(const Source& model, const std::string& path, const Conve
         read.notes.push_back(std::move(note));
       }
     }
-    return api::report_on(edited, read, quantized, path);
+    return api::report_on(edited, read, quantized, path, std::move(json));
   });
 }
 

@@ -68,24 +68,26 @@ class Job {
  public:
   Job(const std::string& command, const v1::Source& source, const v1::Data& data,
       const v1::BuildOptions& building, const v1::CheckOptions& checking)
-      : options_{.precision = request_of(building),
+      : building_(source, building),
+        options_{.precision = building_.scheme ? PrecisionRequest() : request_of(building),
                  .min_sqnr_db = checking.min_sqnr_db,
                  .layers = checking.layers},
-        scheme_(scheme_of(building)),
         pool_(thread_count(checking.threads)),
         model_(open_model(source, building)),
         samples_(samples_of(model_.graph, model_.pictures,
-                            is_given(data) ? data : calibration_of(building, data))),
+                            is_given(data) ? data : building_.calibration)),
         laboratory_(model_.graph, *samples_, pool_, checking.progress),
         json_(start_report(command)) {
     require_pass_mark(options_.min_sqnr_db, "min_sqnr_db");
-    if (scheme_) {
+    if (building_.scheme && is_given(data) && is_given(building_.calibration)) {
       calibration_samples_ = within("the calibration data", [&] {
-        return samples_of(model_.graph, model_.pictures, calibration_of(building, data));
+        return samples_of(model_.graph, model_.pictures, building_.calibration);
       });
-      calibration_ = std::make_unique<Laboratory>(model_.graph, *calibration_samples_, pool_,
-                                                  checking.progress);
-      is_flattered_ = !is_given(data) || &calibration_of(building, data) == &data;
+    }
+    if (building_.scheme) {
+      calibration_ = std::make_unique<Laboratory>(
+          model_.graph, calibration_samples_ ? *calibration_samples_ : *samples_, pool_,
+          checking.progress);
     }
     if (checking.reference) {
       options_.reference = within("the reference", [&] {
@@ -104,8 +106,8 @@ class Job {
     if (builds) {
       require_real_data("an engine can be checked");
     }
-    if (scheme_) {
-      return check_quantizing(*scheme_, builds);
+    if (building_.scheme) {
+      return check_quantizing(*building_.scheme, builds);
     }
     const CheckResult result = check_as_typed();
     v1::Result outcome{report(result)};
@@ -117,7 +119,7 @@ class Job {
 
   v1::Result fix(const RepairOptions& repairs) {
     require_real_data("a repair can be verified");
-    return scheme_ ? fix_integers(*scheme_, repairs) : fix_floats(repairs);
+    return building_.scheme ? fix_integers(*building_.scheme, repairs) : fix_floats(repairs);
   }
 
  private:
@@ -143,11 +145,8 @@ class Job {
   }
 
   Quantized calibrate(const Scheme& scheme) {
-    Quantized quantized = quantize_and_note(model_, scheme, *calibration_);
-    if (is_flattered_) {
-      note_flattered(model_);
-    }
-    json_["tuning"] = to_json(quantized.steps);
+    Quantized quantized = quantize_and_note(model_, scheme, *calibration_, json_);
+    note_if_flattered(model_, *samples_, calibration_->samples());
     return quantized;
   }
 
@@ -180,6 +179,9 @@ class Job {
     print_fix(out_, result, "");
     print_tuning(out_, quantized.steps);
     add_to_json(json_, result, *samples_);
+    if (result.plan) {
+      advise_on_loading(model_, *result.plan, "", out_, json_);
+    }
     v1::Result outcome{report(result.plan.has_value(), result.plan ? result.after : result.before,
                               result.findings, {})};
     if (result.plan) {
@@ -239,7 +241,11 @@ class Job {
                                  finding.remedy, finding.nodes});
     }
     for (const std::vector<std::string>& list : {notes, model_.notes, samples_->notes()}) {
-      report.notes.insert(report.notes.end(), list.begin(), list.end());
+      for (const std::string& note : list) {
+        if (std::count(report.notes.begin(), report.notes.end(), note) == 0) {
+          report.notes.push_back(note);
+        }
+      }
     }
     if (!report.notes.empty()) {
       out_.line();
@@ -253,15 +259,14 @@ class Job {
     return report;
   }
 
+  Building building_;
   CheckOptions options_;
-  std::optional<Scheme> scheme_;
   ThreadPool pool_;
   Model model_;
   std::unique_ptr<Samples> samples_;
   Laboratory laboratory_;
-  std::unique_ptr<Samples> calibration_samples_;  ///< These two go with a scheme.
+  std::unique_ptr<Samples> calibration_samples_;  ///< If they are not the same.
   std::unique_ptr<Laboratory> calibration_;
-  bool is_flattered_ = false;
   Json json_;
   Transcript transcript_;
   Terminal out_ = transcript_.terminal();

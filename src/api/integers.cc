@@ -1,9 +1,5 @@
 #include "api/integers.h"
 
-#include "api/workflow.h"
-#include "passes/raise_opset.h"
-#include "quantize/lower.h"
-
 namespace plumb::api {
 namespace {
 
@@ -19,6 +15,22 @@ Calibration inner_calibration(v1::Calibration method) {
       return Calibration::Mse;
   }
   fail(ErrorKind::Usage, "{} is not one of plumb's calibrations", static_cast<int>(method));
+}
+
+Profile profile_of(v1::Runtime runtime) {
+  switch (runtime) {
+    case v1::Runtime::Plumb:
+      return Profile::Plumb;
+    case v1::Runtime::TensorRt:
+      return Profile::TensorRt;
+    case v1::Runtime::OpenVino:
+      return Profile::OpenVino;
+    case v1::Runtime::OnnxRuntime:
+      return Profile::OnnxRuntime;
+    case v1::Runtime::Tidl:
+      return Profile::Tidl;
+  }
+  fail(ErrorKind::Usage, "{} is not one of plumb's runtimes", static_cast<int>(runtime));
 }
 
 WidthRule width_rule_of(const v1::LayerPrecision& layer) {
@@ -45,9 +57,10 @@ std::optional<int> integer_bits_of(std::optional<v1::Precision> precision) {
   }
 }
 
-std::optional<Scheme> scheme_of(const v1::BuildOptions& options) {
+std::optional<Scheme> scheme_of(const v1::BuildOptions& options,
+                                const std::optional<ConfiguredJob>& job) {
   const std::optional<int> bits = integer_bits_of(options.precision);
-  if (!bits) {
+  if (!bits && (options.precision || !job || !job->precision_bits)) {
     if (options.quantizer) {
       fail(ErrorKind::Usage, "the quantizer's options need the precision int8, int12 or int16");
     }
@@ -57,41 +70,39 @@ std::optional<Scheme> scheme_of(const v1::BuildOptions& options) {
     fail(ErrorKind::Usage, "accumulate is for float16; integer sums are exact");
   }
   const v1::QuantizerOptions given = options.quantizer.value_or(v1::QuantizerOptions());
-  SchemeRequest request{.bits = *bits,
+  SchemeRequest request{.bits = bits,
                         .weight_bits = given.weight_bits,
                         .activation_bits = given.activation_bits,
                         .per_channel = given.per_channel,
                         .symmetric = given.symmetric,
-                        .power_of_two = given.power_of_two,
+                        .power_of_two = given.power_of_two ? std::optional(true) : std::nullopt,
                         .tuning = given.tuning,
-                        .quantize_all = given.quantize_all};
+                        .quantize_all = given.quantize_all,
+                        .profile = profile_of(given.runtime)};
   if (given.calibration) {
     request.calibration = inner_calibration(*given.calibration);
   }
   for (const v1::LayerPrecision& layer : options.layer_precisions) {
     request.layers.push_back(width_rule_of(layer));
   }
-  return resolve(request);
+  return scheme_for(request, job);
 }
 
 bool is_given(const v1::Data& data) {
   return data.loader() || data.count() > 0 || !data.paths().empty();
 }
 
-const v1::Data& calibration_of(const v1::BuildOptions& options, const v1::Data& data) {
-  return options.quantizer && is_given(options.quantizer->calibrate) ? options.quantizer->calibrate
-                                                                     : data;
-}
-
-Quantized quantize_and_note(Model& model, const Scheme& scheme, Laboratory& calibration) {
-  Quantized quantized = quantize(model.graph, scheme, calibration);
-  model.notes.insert(model.notes.end(), quantized.notes.begin(), quantized.notes.end());
-  return quantized;
-}
-
-void adopt(Model& model, const IntegerPlan& plan) {
-  model.graph = lower(plan);
-  respell(model, required_opset(model.graph));
+Building::Building(const v1::Source& source, const v1::BuildOptions& options) {
+  std::optional<ConfiguredJob> job = configured_job(source.path());
+  if (job && options.pictures) {
+    job->settings.pictures = {.mean = options.pictures->mean, .scale = options.pictures->scale};
+  }
+  scheme = scheme_of(options, job);
+  if (options.quantizer && is_given(options.quantizer->calibrate)) {
+    calibration = options.quantizer->calibrate;
+  } else if (job && job->has_frames) {
+    calibration = source.path();
+  }
 }
 
 }  // namespace plumb::api

@@ -92,11 +92,6 @@ void note_other_source(Model& engine, std::span<const std::byte> reference, std:
   }
 }
 
-void note_flattered(Model& model) {
-  model.notes.emplace_back(
-      "it was judged on the samples that calibrated it, which flatters it; calibrate on others");
-}
-
 bool forbids_building(const CheckResult& result) {
   for (const Measurement& measurement : result.verdict.measurements) {
     for (const Reading& reading : measurement.readings) {

@@ -47,9 +47,6 @@ void record_source(Model& model, std::span<const std::byte> file);
 /// Notes it if an engine was not built from `reference`.
 void note_other_source(Model& engine, std::span<const std::byte> reference, std::string_view name);
 
-/// For a verdict that rests on the calibration samples themselves.
-void note_flattered(Model& model);
-
 /// Whether an output was not finite, which no pass mark excuses.
 bool forbids_building(const CheckResult& result);
 

@@ -37,9 +37,7 @@ ExitStatus run(const Invocation& invocation) {
 
 Command check_command() {
   OptionGroup quantizer = quantizer_options();
-  quantizer.options.push_back({.name = "--for",
-                               .help = "Keep that runtime's limits.",
-                               .choices = {"tensorrt", "openvino", "onnxruntime", "tidl"}});
+  quantizer.options.push_back(runtime_limits_option());
   OptionGroup verdict = verdict_options();
   verdict.options.push_back(
       {.name = "--layers",

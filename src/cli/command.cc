@@ -38,6 +38,13 @@ void Arguments::add(const std::string& name, std::string value) {
   values_[name].push_back(std::move(value));
 }
 
+void Arguments::imply(const std::string& name, std::string value) {
+  if (!has(name)) {
+    add(name, std::move(value));
+    implied_.insert(name);
+  }
+}
+
 std::vector<std::string> Arguments::all(const std::string& name) const {
   return has(name) ? values_.at(name) : std::vector<std::string>();
 }

@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <map>
 #include <optional>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -41,6 +42,10 @@ class Arguments {
  public:
   void add(const std::string& name, std::string value);
 
+  /// Gives an option a value that comes from a config, unless the user has given it one.
+  void imply(const std::string& name, std::string value);
+  bool is_implied(const std::string& name) const { return implied_.contains(name); }
+
   bool has(const std::string& name) const { return values_.contains(name); }
   std::vector<std::string> all(const std::string& name) const;
   std::string text(const std::string& name, const std::string& fallback = "") const;
@@ -56,6 +61,7 @@ class Arguments {
 
  private:
   std::map<std::string, std::vector<std::string>> values_;
+  std::set<std::string> implied_;
 };
 
 /// One use of a command.

@@ -50,7 +50,7 @@ ExitStatus run(const Invocation& invocation) {
                       .engine_name = arguments.text("--precision", "engine")};
   if (has_engine) {
     progress.clear();
-    apply_chosen_precision(model, invocation);
+    apply_chosen_precision(model, invocation, samples.get());
     outcome.engine = scorer.compare(model.graph);
   }
   progress.clear();
@@ -58,10 +58,6 @@ ExitStatus run(const Invocation& invocation) {
   if (!is_float && !check.reference) {
     model.notes.emplace_back(
         "the model is already narrow or quantized; --reference puts its float original beside it");
-  }
-  if (is_integer && !arguments.has("--calibrate")) {
-    model.notes.emplace_back(
-        "it was calibrated on the samples that it is scored on; name others with --calibrate");
   }
   print_eval(invocation.out, scorer, outcome);
   add_to_json(invocation.report, scorer, outcome);
@@ -120,14 +116,16 @@ Command eval_command() {
       {.name = "--reference",
        .value = "FLOAT_MODEL",
        .help = "The float32 original of a model that is already narrow or quantized."});
+  OptionGroup quantizer = quantizer_options();
+  quantizer.options.push_back(runtime_limits_option());
   return {.name = "eval",
           .summary = "Measure accuracy on labelled data, beside float's",
           .description =
               "Scores a classifier by top-1 and top-5, or a detector by AP, precision and recall. "
               "With --precision or --reference, the engine stands beside float, with a confidence "
               "interval on the difference and the samples that changed most.",
-          .groups = {model_options(), scoring_options(), precision, quantizer_options(),
-                     data_options(), runtime_options()},
+          .groups = {model_options(), scoring_options(), precision, quantizer, data_options(),
+                     runtime_options()},
           .examples = {{"What INT8 costs a classifier, on one folder of pictures a class",
                         "plumb eval model.onnx --input val/ --scale 1/255 --precision int8 "
                         "--calibrate typical/"},

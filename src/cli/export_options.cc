@@ -3,6 +3,7 @@
 #include "cli/options.h"
 #include "cli/precision_options.h"
 #include "data/paths.h"
+#include "formats/tidl/load_network.h"
 #include "precision/tensorrt.h"
 #include "support/error.h"
 #include "support/files.h"
@@ -75,8 +76,8 @@ void require_exportable(const Arguments& arguments, const std::vector<FileKind>&
   if (kind == FileKind::Engine && arguments.has("--for")) {
     fail(ErrorKind::Usage, "only plumb runs an engine file; with --for, end the name with .onnx");
   }
-  const std::vector<std::string> sources = {arguments.text("MODEL"), arguments.text("--reference"),
-                                            arguments.text("--weights")};
+  std::vector<std::string> sources = tidl::with_named_files(arguments.text("MODEL"));
+  sources.insert(sources.end(), {arguments.text("--reference"), arguments.text("--weights")});
   for (const char* option : {"-o", "--calibration-cache"}) {
     if (FileSet(sources).contains(arguments.text(option))) {
       fail(ErrorKind::Usage, "{} would overwrite {}, which is being read; choose another name",

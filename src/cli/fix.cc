@@ -8,6 +8,7 @@
 #include "cli/page_details.h"
 #include "cli/precision_options.h"
 #include "cli/scoring_options.h"
+#include "cli/tidl_options.h"
 #include "kernels/thread_pool.h"
 #include "quantize/lower.h"
 #include "report/eval_report.h"
@@ -69,11 +70,9 @@ void require_sound_drop(const Arguments& arguments) {
   }
 }
 
-IntegerFixOptions chosen_goal(const Arguments& arguments, const Scheme& scheme,
-                              std::optional<AccuracyScorer>& scorer) {
-  IntegerFixOptions options{
-      .min_sqnr_db = arguments.number("--min-sqnr"),
-      .allows_float = !arguments.has("--no-fp32") && scheme.profile != Profile::Tidl};
+IntegerFixOptions chosen_goal(const Arguments& arguments, std::optional<AccuracyScorer>& scorer) {
+  IntegerFixOptions options{.min_sqnr_db = arguments.number("--min-sqnr"),
+                            .allows_float = !arguments.has("--no-fp32")};
   if (scorer) {
     // The goal rises from the pass mark until the drop is small enough, so a low one lets it
     // decide.
@@ -120,14 +119,16 @@ ExitStatus fix_integers(Model& model, const Scheme& scheme, const DataOptions& d
   if (arguments.has("--max-drop")) {
     scorer.emplace(model.graph, *samples, laboratory, chosen_scoring(arguments, data));
   }
-  const Quantized quantized = quantize_chosen(model, scheme, calibration, invocation);
-  note_shared_samples(model, arguments);
-  const IntegerFixOptions options = chosen_goal(arguments, scheme, scorer);
+  const Quantized quantized = quantize_and_note(model, scheme, calibration, invocation.report);
+  note_if_flattered(model, *samples, *calibration_samples);
+  const IntegerFixOptions options = chosen_goal(arguments, scorer);
   const IntegerFix result =
       fix_planned(model.graph, quantized.plan, calibration, laboratory, options);
   draw_fix(invocation, quantized.plan, result, laboratory);
   progress.clear();
-  if (result.plan) {
+  if (result.plan && writes_config(arguments)) {
+    write_config(*result.plan, invocation);
+  } else if (result.plan) {
     write_quantized(model, *result.plan, invocation);
   }
   print_fix(invocation.out, result, arguments.text("-o"));
@@ -149,12 +150,17 @@ ExitStatus run(const Invocation& invocation) {
   require_sound_drop(arguments);
   const RepairOptions repairs = chosen_repairs(arguments);
   ThreadPool pool(chosen_threads(arguments));
-  require_exportable(arguments, {FileKind::Onnx, FileKind::Engine});
+  const bool writes_model = !writes_config(arguments);
+  if (writes_model) {
+    require_exportable(arguments, {FileKind::Onnx, FileKind::Engine});
+  }
   const CheckOptions options = chosen_check(arguments);
   Model model = load_simplified_model(arguments);
   require_supported(model.graph);
   note_chosen_reference(model, arguments);
-  record_origin(model, arguments);
+  if (writes_model) {
+    record_origin(model, arguments);
+  }
   DataOptions data = chosen_data(arguments, model);
   data.round_to_narrow = true;
   if (data.inputs.empty()) {
@@ -203,9 +209,11 @@ Command fix_command() {
       .name = "fix",
       .summary = "Write the cheapest verified repair of a model at a precision",
       .description =
-          "Finds each fault, and clamps a mask, raises an epsilon, rescales by a power of two or "
-          "keeps the fewest nodes in float32. It aims 10 dB above the pass mark, and verifies "
-          "the result on every sample. The exit status is 1 if no repair is found.",
+          "In float16 or bfloat16, it clamps a mask, raises an epsilon, rescales by a power of two "
+          "or keeps the fewest nodes in float32, and aims 10 dB above the pass mark. With "
+          "integers, "
+          "it finds better ranges, splits a Concat, or gives the fewest layers 16 bits or float32. "
+          "The result is verified on every sample. The exit status is 1 if no repair is found.",
       .groups = {model_options(), export_options("OUT.onnx|OUT.plumb"), precision_options(),
                  repair_options(), quantizer_options(), verdict_options(), drop_options(),
                  data_options(), runtime_options()},
@@ -216,7 +224,12 @@ Command fix_command() {
             "plumb fix model.onnx --precision fp16 --input samples/ --for tensorrt "
             "--keep-constants -o model.fp16.onnx"},
            {"For a device that runs every node in float16",
-            "plumb fix model.onnx --precision fp16 --input samples/ --no-fp32 -o model.fp16.onnx"}},
+            "plumb fix model.onnx --precision fp16 --input samples/ --no-fp32 -o model.fp16.onnx"},
+           {"8-bit integers that lose at most one point of accuracy",
+            "plumb fix model.onnx --precision int8 --calibrate typical/ --input val/ --max-drop 1 "
+            "-o model.int8.onnx"},
+           {"A TIDL import config, with the settings that it needs",
+            "plumb fix import.txt --input infer.txt -o import.fixed.txt"}},
       .run = run,
       .has_page = true};
 }

@@ -1,6 +1,7 @@
 #include "cli/commands.h"
 #include "cli/options.h"
 #include "cli/shape_errors.h"
+#include "cli/tidl_options.h"
 #include "data/input_spec.h"
 #include "graph/rewrite.h"
 #include "ops/shape_walk.h"
@@ -74,6 +75,7 @@ ExitStatus run(const Invocation& invocation) {
   }
   print_inspection(invocation.out, model, inspection, arguments.has("--layers"));
   add_inspection(invocation.report, model, inspection);
+  write_chosen_table(model, inspection, invocation);
   if (!model.notes.empty() || !inspection.notes.empty()) {
     invocation.out.line();
   }
@@ -87,11 +89,14 @@ ExitStatus run(const Invocation& invocation) {
 Command inspect_command() {
   OptionGroup model = model_options();
   model.options.front().required = false;  // --operators needs none
-  const OptionGroup listing = {
+  OptionGroup listing = {
       "Listing",
       {{.name = "--layers", .help = "List every layer and tensor, however many there are."},
        {.name = "--operators",
         .help = "List the operators that plumb can run, and nothing else."}}};
+  for (const Option& option : table_options()) {
+    listing.options.push_back(option);
+  }
   return {.name = "inspect",
           .summary = "Show a model's bindings, layers and shapes, and trace shape errors",
           .description =

@@ -1,15 +1,11 @@
 #include "cli/integer_options.h"
 
-#include <array>
-
 #include "cli/export_options.h"
 #include "cli/options.h"
 #include "cli/page_details.h"
 #include "cli/precision_options.h"
 #include "data/paths.h"
 #include "kernels/thread_pool.h"
-#include "passes/raise_opset.h"
-#include "precision/tensorrt.h"
 #include "quantize/lower.h"
 #include "quantize/vendor_files.h"
 #include "report/check_report.h"
@@ -64,21 +60,15 @@ void forbid_quantizer_flags(const Arguments& arguments) {
   }
 }
 
-void advise_on_tensorrt(const IntegerPlan& plan, const Invocation& invocation) {
-  const Arguments& arguments = invocation.arguments;
-  const std::string typed = trtexec_strongly_typed(arguments.text("-o"));
-  invocation.out.line();
-  invocation.out.line("TensorRT 10 and later; for 8, use --int8 in place of --stronglyTyped:");
-  invocation.out.line(typed, 2);
-  invocation.report["trtexec"] = Json::object({{"strongly_typed", typed}});
-  if (arguments.has("--calibration-cache")) {
-    write_file(arguments.text("--calibration-cache"), tensorrt_calibration_cache(plan));
-    invocation.out.line("TensorRT 8 to 10, from the float model and the calibration cache:");
-    invocation.out.line(
-        fmt::format("trtexec {} --int8 {}", shell_word("--onnx=" + arguments.text("MODEL")),
-                    shell_word("--calib=" + arguments.text("--calibration-cache"))),
-        2);
+/// A config is repaired by another config.
+std::string usual_fixed_path(const Arguments& arguments, const std::optional<Scheme>& scheme,
+                             DType format) {
+  const std::string stem = stem_of(arguments.text("MODEL"));
+  if (scheme && scheme->config) {
+    return stem + ".fixed.txt";
   }
+  return fmt::format("{}.{}.onnx", stem,
+                     scheme ? scheme->name() : std::string(flag_name_of(format)));
 }
 
 }  // namespace
@@ -107,6 +97,12 @@ OptionGroup quantizer_options() {
         .help = "Round every tensor but the outputs, as an integer-only accelerator does."}}};
 }
 
+Option runtime_limits_option() {
+  return {.name = "--for",
+          .help = "Keep that runtime's limits.",
+          .choices = {"tensorrt", "openvino", "onnxruntime", "tidl"}};
+}
+
 std::optional<int> integer_bits_named(std::string_view name) {
   for (const int bits : {8, 12, 16}) {
     if (lowercase(name) == fmt::format("int{}", bits)) {
@@ -128,32 +124,39 @@ std::optional<Scheme> chosen_scheme(const Arguments& arguments) {
   if (arguments.has("--calibration-cache") && arguments.text("--for") != "tensorrt") {
     fail(ErrorKind::Usage, "--calibration-cache is TensorRT's; add --for tensorrt");
   }
-  SchemeRequest request{.bits = *bits,
-                        .weight_bits = chosen_bits(arguments, "--weight-bits"),
-                        .activation_bits = chosen_bits(arguments, "--activation-bits"),
-                        .calibration = chosen<Calibration>(arguments, "--calibration",
-                                                           {{"minmax", Calibration::MinMax},
-                                                            {"percentile", Calibration::Percentile},
-                                                            {"entropy", Calibration::Entropy},
-                                                            {"mse", Calibration::Mse}}),
-                        .per_channel = chosen<bool>(arguments, "--weight-scales",
-                                                    {{"per-channel", true}, {"per-tensor", false}}),
-                        .symmetric = chosen<bool>(arguments, "--activations",
-                                                  {{"symmetric", true}, {"asymmetric", false}}),
-                        .power_of_two = arguments.text("--scales") == "pow2",
-                        .tuning = !arguments.has("--no-tuning"),
-                        .quantize_all = arguments.has("--quantize-all"),
-                        .profile = chosen<Profile>(arguments, "--for",
-                                                   {{"tensorrt", Profile::TensorRt},
-                                                    {"openvino", Profile::OpenVino},
-                                                    {"onnxruntime", Profile::OnnxRuntime},
-                                                    {"tidl", Profile::Tidl}})
-                                       .value_or(Profile::Plumb),
-                        .keeps_tensors = arguments.has("--calibration-cache")};
+  SchemeRequest request{
+      .bits = arguments.is_implied("--precision") ? std::nullopt : bits,
+      .weight_bits = chosen_bits(arguments, "--weight-bits"),
+      .activation_bits = chosen_bits(arguments, "--activation-bits"),
+      .calibration = chosen<Calibration>(arguments, "--calibration",
+                                         {{"minmax", Calibration::MinMax},
+                                          {"percentile", Calibration::Percentile},
+                                          {"entropy", Calibration::Entropy},
+                                          {"mse", Calibration::Mse}}),
+      .per_channel = chosen<bool>(arguments, "--weight-scales",
+                                  {{"per-channel", true}, {"per-tensor", false}}),
+      .symmetric =
+          chosen<bool>(arguments, "--activations", {{"symmetric", true}, {"asymmetric", false}}),
+      .power_of_two = chosen<bool>(arguments, "--scales", {{"pow2", true}, {"any", false}}),
+      .tuning = !arguments.has("--no-tuning"),
+      .quantize_all = arguments.has("--quantize-all"),
+      .profile = chosen<Profile>(arguments, "--for",
+                                 {{"tensorrt", Profile::TensorRt},
+                                  {"openvino", Profile::OpenVino},
+                                  {"onnxruntime", Profile::OnnxRuntime},
+                                  {"tidl", Profile::Tidl}})
+                     .value_or(Profile::Plumb),
+      .keeps_tensors = arguments.has("--calibration-cache")};
   for (const std::string& rule : arguments.all("--layer-precision")) {
     request.layers.push_back(parse_width_rule(rule));
   }
-  return resolve(request);
+  std::optional<ConfiguredJob> job = configured_job(arguments.text("MODEL"));
+  if (job) {
+    Model configured;
+    configured.pictures = job->settings.pictures;
+    job->settings.pictures = chosen_pictures(arguments, configured);
+  }
+  return scheme_for(request, job);
 }
 
 std::unique_ptr<OpenedSamples> open_calibration(const Model& model, const Arguments& arguments) {
@@ -168,27 +171,18 @@ std::unique_ptr<OpenedSamples> open_calibration(const Model& model, const Argume
   return open_samples(model.graph, data);
 }
 
-void note_shared_samples(Model& model, const Arguments& arguments) {
-  if (arguments.has("--input") != arguments.has("--calibrate")) {
-    note_flattered(model);
-  }
-}
-
-Quantized quantize_chosen(Model& model, const Scheme& scheme, Laboratory& calibration,
-                          const Invocation& invocation) {
-  Quantized quantized = quantize(model.graph, scheme, calibration);
-  model.notes.insert(model.notes.end(), quantized.notes.begin(), quantized.notes.end());
-  invocation.report["tuning"] = to_json(quantized.steps);
-  return quantized;
-}
-
-Quantized quantize_chosen(Model& model, const Scheme& scheme, const Invocation& invocation) {
+Quantized quantize_chosen(Model& model, const Scheme& scheme, const Invocation& invocation,
+                          const Samples* judged) {
   ThreadPool pool(chosen_threads(invocation.arguments));
   const auto samples = open_calibration(model, invocation.arguments);
   Progress progress;
   Laboratory calibration(model.graph, *samples, pool,
                          std::bind_front(&Progress::update, &progress));
-  return quantize_chosen(model, scheme, calibration, invocation);
+  Quantized quantized = quantize_and_note(model, scheme, calibration, invocation.report);
+  if (judged != nullptr) {
+    note_if_flattered(model, *judged, *samples);
+  }
+  return quantized;
 }
 
 Checked check_chosen(Model& model, const Samples& samples, const CheckOptions& options,
@@ -199,8 +193,7 @@ Checked check_chosen(Model& model, const Samples& samples, const CheckOptions& o
       !scheme && options.precision.changes_nothing() && is_quantized(model.graph);
   Checked checked;
   if (scheme) {
-    checked.quantized = quantize_chosen(model, *scheme, invocation);
-    note_shared_samples(model, arguments);
+    checked.quantized = quantize_chosen(model, *scheme, invocation, &samples);
   }
   ThreadPool pool(chosen_threads(arguments));
   Progress progress;
@@ -216,12 +209,9 @@ Checked check_chosen(Model& model, const Samples& samples, const CheckOptions& o
 
   CheckResult& result = checked.check.result;
   if (!is_stored) {
-    const std::string precision =
-        scheme ? scheme->name() : std::string(flag_name_of(result.format));
-    suggest_fix(result, arguments,
-                fixed_path.empty()
-                    ? fmt::format("{}.{}.onnx", stem_of(arguments.text("MODEL")), precision)
-                    : fixed_path);
+    suggest_fix(
+        result, arguments,
+        fixed_path.empty() ? usual_fixed_path(arguments, scheme, result.format) : fixed_path);
   }
   print_check(invocation.out, checked.check);
   if (scheme || is_stored) {
@@ -238,52 +228,35 @@ Checked check_chosen(Model& model, const Samples& samples, const CheckOptions& o
   return checked;
 }
 
-void apply_chosen_precision(Model& model, const Invocation& invocation) {
+void apply_chosen_precision(Model& model, const Invocation& invocation, const Samples* judged) {
   if (const std::optional<Scheme> scheme = chosen_scheme(invocation.arguments)) {
-    model.graph = lower(quantize_chosen(model, *scheme, invocation).plan);
+    model.graph = lower(quantize_chosen(model, *scheme, invocation, judged).plan);
   } else {
     model.graph = with_chosen_precision(std::move(model.graph), invocation.arguments);
   }
 }
 
 void write_quantized(Model& model, const IntegerPlan& plan, const Invocation& invocation) {
-  const int original = model.graph.opset();
-  model.graph = lower(plan);
-  const int needed = required_opset(model.graph);
-  const int64_t asked =
-      invocation.arguments.integer("--opset", needed, kLatestOpset).value_or(needed);
-  respell(model, static_cast<int>(asked));
-  if (needed != original && !invocation.arguments.has("--opset") &&
-      kind_to_write(invocation.arguments.text("-o")) == FileKind::Onnx) {
-    model.notes.push_back(
-        fmt::format("the opset was raised from {} to {}, the first in which ONNX can express it",
-                    original, needed));
+  const std::optional<int64_t> opset = invocation.arguments.integer("--opset", 1, kLatestOpset);
+  if (opset || kind_to_write(invocation.arguments.text("-o")) == FileKind::Onnx) {
+    adopt_for_export(model, plan, opset ? std::optional(static_cast<int>(*opset)) : std::nullopt);
+  } else {
+    adopt(model, plan);
   }
   write_model(model, invocation);
   invocation.report["precision"] = plan.scheme.name();
 }
 
 void advise_on_integers(Model& model, const IntegerPlan& plan, const Invocation& invocation) {
-  const Profile profile = plan.scheme.profile;
-  if (profile == Profile::TensorRt) {
-    advise_on_tensorrt(plan, invocation);
-  } else if (profile == Profile::Tidl) {
-    const std::vector<std::string> lines = tidl_config_lines(plan);
-    invocation.out.line();
-    invocation.out.line("For TIDL's import config:");
-    for (const std::string& line : lines) {
-      invocation.out.line(line, 2);
-    }
-    invocation.report["tidl"] = lines;
-    model.notes.emplace_back(
-        "this follows TIDL's rules for scales, but is a rehearsal, not bit-exact with the device; "
-        "TIDL "
-        "quantizes the float model itself, without plumb's tuning, which --no-tuning leaves out "
-        "too");
-  } else if (profile != Profile::Plumb && plan.scheme.weight_bits == 8) {
-    model.notes.emplace_back(
-        "on x86 processors without VNNI, that runtime's 8-bit sums can saturate; --weight-bits 7 "
-        "rules it out");
+  const Arguments& arguments = invocation.arguments;
+  advise_on_loading(model, plan, arguments.text("-o"), invocation.out, invocation.report);
+  if (arguments.has("--calibration-cache")) {
+    write_file(arguments.text("--calibration-cache"), tensorrt_calibration_cache(plan));
+    invocation.out.line("TensorRT 8 to 10, from the float model and the calibration cache:");
+    invocation.out.line(
+        fmt::format("trtexec {} --int8 {}", shell_word("--onnx=" + arguments.text("MODEL")),
+                    shell_word("--calib=" + arguments.text("--calibration-cache"))),
+        2);
   }
 }
 

@@ -5,6 +5,7 @@
 #include <memory>
 #include <optional>
 
+#include "api/quantizing.h"
 #include "cli/command.h"
 #include "data/open_samples.h"
 #include "graph/model.h"
@@ -15,6 +16,9 @@ namespace plumb::cli {
 /// --calibrate, and the flags that shape the quantizer.
 OptionGroup quantizer_options();
 
+/// --for, where no model is written.
+Option runtime_limits_option();
+
 /// The width that "int8", "int12" or "int16" names.
 std::optional<int> integer_bits_named(std::string_view name);
 
@@ -24,15 +28,10 @@ std::optional<Scheme> chosen_scheme(const Arguments& arguments);
 /// The samples of --calibrate, or else those of --input.
 std::unique_ptr<OpenedSamples> open_calibration(const Model& model, const Arguments& arguments);
 
-/// Notes it if a verdict rests on the calibration samples themselves.
-void note_shared_samples(Model& model, const Arguments& arguments);
-
-/// Calibrates and tunes, adds to the model's notes, and puts the tuning steps in the report.
-Quantized quantize_chosen(Model& model, const Scheme& scheme, Laboratory& calibration,
-                          const Invocation& invocation);
-
-/// The same, with its own samples and threads.
-Quantized quantize_chosen(Model& model, const Scheme& scheme, const Invocation& invocation);
+/// Calibrates and tunes with its own samples and threads, as `quantize_and_note` does. Notes it if
+/// the samples to be `judged` are the same.
+Quantized quantize_chosen(Model& model, const Scheme& scheme, const Invocation& invocation,
+                          const Samples* judged = nullptr);
 
 struct Checked {
   IntegerCheck check;  ///< With only its `result`, at a float precision.
@@ -46,7 +45,8 @@ Checked check_chosen(Model& model, const Samples& samples, const CheckOptions& o
                      const std::string& fixed_path, const Invocation& invocation);
 
 /// Gives the model the chosen precision, whichever kind it is.
-void apply_chosen_precision(Model& model, const Invocation& invocation);
+void apply_chosen_precision(Model& model, const Invocation& invocation,
+                            const Samples* judged = nullptr);
 
 /// Writes the plan to -o, at the opset that it needs.
 void write_quantized(Model& model, const IntegerPlan& plan, const Invocation& invocation);

@@ -6,6 +6,7 @@
 #include "cli/limit_options.h"
 #include "formats/caffe/load_caffe.h"
 #include "formats/load_model.h"
+#include "formats/tidl/config.h"
 #include "graph/rewrite.h"
 #include "kernels/thread_pool.h"
 #include "support/error.h"
@@ -29,13 +30,22 @@ Model load_as_asked(const Arguments& arguments, bool structure_only) {
                             .structure_only = structure_only,
                             .plugins = chosen_plugins(arguments),
                             .limits = chosen_limits(arguments)};
-  Model model = is_prototxt(path)
-                    ? load_caffe_for_data(path, options, chosen_data(arguments, Model()))
-                    : load_model(path, options);
+  // A config gives the size itself, unless --shape does.
+  const bool is_resized =
+      is_prototxt(path) || (arguments.has("--shape") && tidl::Config::read(path));
+  Model model = is_resized ? load_caffe_for_data(path, options, chosen_data(arguments, Model()))
+                           : load_model(path, options);
   if (!options.outputs.empty()) {
     model.graph = within("--output", [&] { return extract_outputs(model.graph, options.outputs); });
   }
   return model;
+}
+
+bool has_text(const Json& array, const std::string& text) {
+  const auto& items = std::get<Json::Array>(array.content());
+  return std::any_of(items.begin(), items.end(), [&](const Json& item) {
+    return std::get<std::string>(item.content()) == text;
+  });
 }
 
 }  // namespace
@@ -43,7 +53,8 @@ Model load_as_asked(const Arguments& arguments, bool structure_only) {
 OptionGroup model_options() {
   return {"Model",
           {{.name = "MODEL",
-            .help = "An ONNX file, a Caffe .prototxt, a frozen TensorFlow graph or an engine file.",
+            .help = "An ONNX file, a Caffe .prototxt, a frozen TensorFlow graph, an engine file or "
+                    "a TIDL import config.",
             .required = true},
            {.name = "--weights",
             .value = "FILE",
@@ -86,7 +97,8 @@ OptionGroup data_options() {
       {{.name = "--input",
         .value = "[NAME=]PATH",
         .help = "Samples: an .npz, .npy, raw file, picture, list of files or ONNX test_data_set "
-                "folder, or a folder of them. NAME says which input they are for.",
+                "folder, a folder of them, or a TIDL inference config. NAME says which input they "
+                "are for.",
         .repeatable = true},
        {.name = "--shape",
         .value = "[NAME=]1x3x224x224",
@@ -150,8 +162,11 @@ void report_notes(const Invocation& invocation, const std::vector<std::string>& 
     listed = Json::array();
   }
   for (const std::string& note : notes) {
-    invocation.out.note(note);
-    listed.push_back(note);
+    // A file that serves as model and data, or for two kinds of data, has its notes twice.
+    if (!has_text(listed, note)) {
+      invocation.out.note(note);
+      listed.push_back(note);
+    }
   }
 }
 

@@ -73,8 +73,8 @@ OptionGroup verdict_options() {
           {{.name = "--min-sqnr",
             .value = "DB",
             .help = "The pass mark, as signal to error on the worst sample. Default: 30 for fp16, "
-                    "int12 and int16, "
-                    "15 for bf16 and int8, 60 for fp32. For integers, the median sample counts."},
+                    "int12 and int16, 15 for bf16 and int8, 60 for fp32. For integers, the median "
+                    "sample counts."},
            {.name = "--reference",
             .value = "FLOAT_MODEL",
             .help = "The float32 original of a model that is already narrow."}}};
@@ -116,7 +116,7 @@ void suggest_fix(CheckResult& result, const Arguments& arguments, const std::str
       for (const std::string& value : arguments.all(option.name)) {
         if (option.is_flag()) {
           line += " " + option.name;
-        } else if (!option.is_positional()) {
+        } else if (!option.is_positional() && !arguments.is_implied(option.name)) {
           line += fmt::format(" {} {}", option.name, shell_word(value));
         }
       }

@@ -14,6 +14,7 @@
 #include "cli/page_file.h"
 #include "cli/parser.h"
 #include "cli/shape_errors.h"
+#include "cli/tidl_options.h"
 #include "data/paths.h"
 #include "report/findings.h"
 #include "support/error.h"
@@ -186,7 +187,8 @@ ExitStatus run_with_report(const std::vector<Command>& commands,
       can_write_file = true;
     }
     const Command& command = find_command(commands, words.front());
-    const Arguments arguments = parse_arguments(command, words.subspan(1));
+    const Arguments arguments =
+        with_config_defaults(command, parse_arguments(command, words.subspan(1)));
     if (arguments.text("--json") != json_path) {
       fail(ErrorKind::Usage, "--json needs the name of a file, found '{}'",
            arguments.text("--json"));

@@ -159,6 +159,10 @@ Interval choose_extent(const TensorStatistics& statistics, Calibration method, i
   if (bins.empty() || method == Calibration::MinMax) {
     return whole;
   }
+  if (method == Calibration::MeanExtremes) {
+    return {static_cast<float>(std::min(statistics.mean_least, 0.0)),
+            static_cast<float>(std::max(statistics.mean_greatest, 0.0))};
+  }
   if (method == Calibration::Percentile) {
     return clipped_to(whole, magnitude_quantile(statistics.histogram, kPercentileShare));
   }

@@ -5,13 +5,18 @@
 #include "diagnose/notes.h"
 #include "quantize/causes/planned.h"
 #include "quantize/causes/stored.h"
+#include "quantize/causes/written_out.h"
 #include "quantize/lower.h"
+#include "quantize/tidl/border.h"
 #include "support/text.h"
 
 namespace plumb {
 namespace {
 
 constexpr size_t kMostSurveyedSamples = 16;
+
+/// An error this far above the pass mark has little part in a failure.
+constexpr double kMinorDb = 6;
 
 Survey survey_of(const Graph& graph, Laboratory& laboratory) {
   SampleIds samples = laboratory.all_samples();
@@ -39,6 +44,92 @@ StoredRoundings stored_roundings(const Graph& model, Laboratory& laboratory,
   return {model, reference, reference != nullptr ? survey_of(*reference, laboratory) : Survey()};
 }
 
+/// Adds to the findings if rounding alone, as `verdict` has it, misses the pass mark.
+void rank_roundings(const IntegerPlan& plan, Judge& judge, const Verdict& verdict,
+                    const CheckOptions& options, IntegerCheck& check) {
+  CheckResult& result = check.result;
+  const bool fails =
+      !result.passes() && (verdict.score().db < result.pass_mark_db || result.findings.empty());
+  if (!fails && !options.layers) {
+    return;
+  }
+  const PlannedRoundings roundings(plan);
+  const Sensitivity sensitivity(roundings, judge, verdict.score().sample);
+  check.effects = sensitivity.effects();
+  if (!check.effects.empty() && check.effects.front().score.db < verdict.score().db) {
+    result.notes.emplace_back(
+        "single roundings are measured on a few samples and without bias correction, so one can "
+        "seem worse than the whole");
+  }
+  if (fails) {
+    const Survey ranges = survey_of(plan.graph(), judge.laboratory());
+    const std::vector<Finding> findings = explain_roundings(
+        plan.graph(), sensitivity, result.pass_mark_db, judge.laboratory().samples(),
+        [&](const Effect& effect) { return find_reason(roundings, sensitivity, effect, ranges); });
+    result.findings.insert(result.findings.end(), findings.begin(), findings.end());
+  }
+}
+
+/// The worst border is to blame, however small, if rounding alone would pass.
+void blame_borders(const std::vector<tidl::BorderError>& borders, double rounding_db,
+                   const Samples& samples, CheckResult& result) {
+  for (const tidl::BorderError& border : borders) {
+    const bool tips_it = &border == &borders.front() && rounding_db >= result.pass_mark_db;
+    if (!result.passes() && (tips_it || border.score.db < result.pass_mark_db + kMinorDb)) {
+      result.findings.push_back(tidl::explain_border(border, rounding_db, samples));
+    } else {
+      result.notes.push_back(tidl::note_on(border));
+    }
+  }
+}
+
+/// The nodes that round tensors even when all roundings that can be are switched off.
+std::vector<std::string> still_rounding(const Graph& unrounded) {
+  std::vector<std::string> names;
+  for_each_node(unrounded, [&](const Graph& owner, const Node& node) {
+    const std::string& type = node.op->type();
+    if ((type.starts_with('Q') || type.starts_with("DynamicQuantize")) &&
+        !owner.constant(node.inputs.front())) {
+      names.push_back(node.name);
+    }
+  });
+  return names;
+}
+
+void note_missing_reference(const std::vector<std::string>& stuck, bool is_itself,
+                            CheckResult& result) {
+  constexpr std::string_view kAdvice = "give the float model with --reference";
+  if (!is_itself) {
+    result.notes.push_back(fmt::format(
+        "the model is already quantized, so the reference is the same graph with its tensors "
+        "clamped but not rounded; its weights, {}and any clipping, are unchecked; {}",
+        stuck.empty() ? "" : fmt::format("the rounding at {}, ", listed(stuck, 3)), kAdvice));
+    return;
+  }
+  result.notes.push_back(
+      fmt::format("the model is quantized in a way that cannot be undone, so it was only seen to "
+                  "give finite results, and the quantization is unchecked; {}",
+                  kAdvice));
+  // That it agrees with itself must not be shown as an exact result.
+  for (Measurement& measurement : result.verdict.measurements) {
+    for (Reading& reading : measurement.readings) {
+      if (reading.flaw == Flaw::None) {
+        reading = {.sample = reading.sample};
+      }
+    }
+  }
+}
+
+Finding explain_stuck(const std::vector<std::string>& stuck) {
+  return {.node = stuck.front(),
+          .message = fmt::format(
+              "The rounding at {} cannot be switched off, so no layer could be singled out.",
+              listed(stuck, 3)),
+          .remedy =
+              "Check the float model with --precision int8 and the same kind of scales, or "
+              "quantize it to QuantizeLinear and DequantizeLinear pairs."};
+}
+
 }  // namespace
 
 std::vector<LayerRow> compare_layers(const Graph& integer, const Graph& real,
@@ -47,7 +138,8 @@ std::vector<LayerRow> compare_layers(const Graph& integer, const Graph& real,
   EngineOptions literal = wide.options();
   literal.integers = false;
   const Subject subject(real, {}, laboratory.constants());
-  std::vector<LayerRow> rows = measure_layers(subject, Engine(integer, literal), wide, laboratory);
+  std::vector<LayerRow> rows =
+      measure_layers(subject, Engine(with_pairs_written_out(integer), literal), wide, laboratory);
   std::map<std::string, DType> types;
   for (const Node& node : integer.nodes()) {
     const NodeId producer =
@@ -65,7 +157,7 @@ std::vector<LayerRow> compare_layers(const Graph& integer, const Graph& real,
 }
 
 Graph without_rounding(const Graph& model, Laboratory& laboratory, const CheckOptions& options) {
-  return stored_roundings(model, laboratory, options).with_only({});
+  return stored_roundings(with_pairs_written_out(model), laboratory, options).with_only({});
 }
 
 Judge median_judge(Laboratory& laboratory, const Graph& reference) {
@@ -80,17 +172,14 @@ IntegerCheck check_planned(const Graph& model, const IntegerPlan& plan, Laborato
   IntegerCheck check = judged(
       integer, std::min(plan.scheme.weight_bits, plan.scheme.activation_bits), judge, options);
   CheckResult& result = check.result;
-  if (result.passes() && !options.layers) {
-    return check;
-  }
-  const PlannedRoundings roundings(plan);
-  const Sensitivity sensitivity(roundings, judge, result.verdict.score().sample);
-  check.effects = sensitivity.effects();
-  if (!result.passes()) {
-    const Survey ranges = survey_of(plan.graph(), laboratory);
-    result.findings = explain_roundings(
-        plan.graph(), sensitivity, result.pass_mark_db, laboratory.samples(),
-        [&](const Effect& effect) { return find_reason(roundings, sensitivity, effect, ranges); });
+  if (const auto borders = tidl::measure_borders(model, plan.scheme, judge); borders.empty()) {
+    rank_roundings(plan, judge, result.verdict, options, check);
+  } else {
+    // Rounding is judged against the folded model, so that the border is not laid at its door.
+    Judge of_rounding = median_judge(laboratory, plan.graph());
+    const Verdict verdict = of_rounding.examine(integer, laboratory.all_samples());
+    blame_borders(borders, verdict.score().db, laboratory.samples(), result);
+    rank_roundings(plan, of_rounding, verdict, options, check);
   }
   if (options.layers) {
     result.layers = compare_layers(integer, plan.graph(), laboratory);
@@ -100,7 +189,8 @@ IntegerCheck check_planned(const Graph& model, const IntegerPlan& plan, Laborato
 
 IntegerCheck check_stored(const Graph& model, Laboratory& laboratory, const CheckOptions& options) {
   const Graph* reference = options.reference ? &*options.reference : nullptr;
-  const StoredRoundings roundings = stored_roundings(model, laboratory, options);
+  const Graph paired = with_pairs_written_out(model);
+  const StoredRoundings roundings = stored_roundings(paired, laboratory, options);
   const Graph unrounded = roundings.with_only({});
   int bits = roundings.all().empty() ? 8 : kMostBits;
   for (const Rounding& rounding : roundings.all()) {
@@ -109,15 +199,9 @@ IntegerCheck check_stored(const Graph& model, Laboratory& laboratory, const Chec
   Judge judge = median_judge(laboratory, reference != nullptr ? *reference : unrounded);
   IntegerCheck check = judged(model, bits, judge, options);
   CheckResult& result = check.result;
+  const std::vector<std::string> stuck = still_rounding(unrounded);
   if (reference == nullptr) {
-    result.notes.emplace_back(
-        roundings.all().empty()
-            ? "the model is quantized in a way that cannot be undone, so it was compared only with "
-              "itself, and the quantization is unchecked; give the float model with --reference"
-            : "the model is already quantized, so the reference is the same graph with its tensors "
-              "clamped but not rounded; its weights, and any clipping, are unchecked; give the "
-              "float "
-              "model with --reference");
+    note_missing_reference(stuck, roundings.all().empty(), result);
   }
   if (result.passes() && !options.layers) {
     return check;
@@ -127,11 +211,16 @@ IntegerCheck check_stored(const Graph& model, Laboratory& laboratory, const Chec
   if (!result.passes()) {
     const Survey ranges = survey_of(unrounded, laboratory);
     result.findings = explain_roundings(
-        model, sensitivity, result.pass_mark_db, laboratory.samples(),
-        [&](const Effect& effect) { return roundings.find_reason(sensitivity, effect, ranges); });
+        paired, sensitivity, result.pass_mark_db, laboratory.samples(), [&](const Effect& effect) {
+          return find_reason(roundings, sensitivity, effect, ranges, laboratory);
+        });
+  }
+  if (!stuck.empty() && !result.findings.empty() &&
+      result.findings.front().cause == Cause::Unexplained) {
+    result.findings = {explain_stuck(stuck)};
   }
   if (options.layers) {
-    result.layers = compare_layers(model, unrounded, laboratory);
+    result.layers = compare_layers(paired, unrounded, laboratory);
   }
   return check;
 }

@@ -6,6 +6,8 @@
 #include "quantize/causes/planned.h"
 #include "quantize/lower.h"
 #include "quantize/split_concat.h"
+#include "quantize/tidl/border.h"
+#include "quantize/tidl/remedies.h"
 #include "quantize/widening.h"
 #include "support/text.h"
 
@@ -21,6 +23,9 @@ constexpr double kWorthwhileDb = 2;
 /// Roundings that alone leave the outputs this far above the goal are not worth changing.
 constexpr double kHarmlessDb = 12;
 
+/// A flag of a config has to gain this much on the whole model.
+constexpr double kWorthAFlagDb = 0.5;
+
 constexpr double kGoalStepDb = 3;
 constexpr int kMostRounds = 12;
 
@@ -28,7 +33,8 @@ class IntegerFixer {
  public:
   IntegerFixer(const Graph& model, IntegerPlan plan, Laboratory& calibration,
                Laboratory& laboratory, const IntegerFixOptions& options)
-      : calibration_(calibration),
+      : model_(model),
+        calibration_(calibration),
         laboratory_(laboratory),
         options_(options),
         judge_(median_judge(laboratory, model)),
@@ -43,8 +49,13 @@ class IntegerFixer {
   IntegerFix run() && {
     result_.before = examine(plan_);
     if (!accept(plan_, result_.before, 0)) {
-      split_concats();
-      improve_ranges();
+      if (plan_.scheme.config) {
+        stop_folding();
+        add_calibration_flags();
+      } else {
+        split_concats();
+        improve_ranges();
+      }
       if (result_.changes.empty() || !try_plan(plan_)) {
         widen_until_accepted();
       }
@@ -76,6 +87,12 @@ class IntegerFixer {
   /// Bias corrections fit one set of choices, so they are made anew for each.
   bool try_plan(IntegerPlan plan) {
     plan.forget_bias_errors();
+    if (plan.scheme.config) {
+      if (plan.scheme.config->has(tidl::kBiasCalibration)) {
+        correct_biases(plan, calibration_);
+      }
+      return accept(plan, examine(plan), kMarginDb);
+    }
     Verdict verdict = examine(plan);
     if (is_corrected_) {
       IntegerPlan corrected = plan;
@@ -85,6 +102,49 @@ class IntegerFixer {
       }
     }
     return accept(plan, std::move(verdict), kMarginDb);
+  }
+
+  void stop_folding() {
+    const std::vector<tidl::BorderError> borders =
+        tidl::measure_borders(model_, plan_.scheme, judge_);
+    Scheme scheme = plan_.scheme;
+    if (!scheme.config || borders.empty() ||
+        borders.front().score.db >= result_.pass_mark_db + kHarmlessDb) {
+      return;
+    }
+    scheme.config->fold = 0;
+    plan_ = quantize(model_, scheme, calibration_).plan;
+    result_.changes.push_back(
+        {"config", borders.front().fold.convolution,
+         fmt::format("Set foldPreBnConv2D = 0, since the fold's wrong border alone left the "
+                     "outputs at {}.",
+                     describe_db(borders.front().score.db))});
+  }
+
+  void add_calibration_flags() {
+    Verdict best = examine(plan_);
+    for (const tidl::FreeRemedy& remedy : tidl::free_remedies()) {
+      const std::optional<Scheme> scheme = tidl::with_flag(plan_.scheme, remedy.flag);
+      // With a further test to pass, the mark alone does not say that enough has been done.
+      const bool is_enough =
+          !options_.is_acceptable && best.score().db >= result_.pass_mark_db + kMarginDb;
+      if (!scheme || is_enough || (remedy.flag == tidl::kBiasCalibration && !scheme->tuning)) {
+        continue;
+      }
+      IntegerPlan plan = make_integer_plan(plan_.source, *scheme);
+      if (scheme->config && scheme->config->has(tidl::kBiasCalibration)) {
+        correct_biases(plan, calibration_);
+      }
+      Verdict verdict = examine(plan);
+      if (const double gain_db = mean_db(verdict) - mean_db(best); gain_db >= kWorthAFlagDb) {
+        plan_ = std::move(plan);
+        best = std::move(verdict);
+        result_.changes.push_back(
+            {"config", "calibrationOption",
+             fmt::format("Added {}, for {:+.1f} dB: {}.", static_cast<unsigned>(remedy.flag),
+                         gain_db, remedy.description)});
+      }
+    }
   }
 
   void split_concats() {
@@ -161,7 +221,7 @@ class IntegerFixer {
     const PlannedRoundings roundings(plan_);
     const Sensitivity sensitivity(roundings, judge_, telling_sample());
     const Widener widener(roundings, sensitivity, layer_macs(plan_, laboratory_),
-                          options_.allows_float);
+                          options_.allows_float && plan_.scheme.profile != Profile::Tidl);
     double goal_db = result_.pass_mark_db + kMarginDb;
     for (int round = 0; round < kMostRounds; ++round) {
       std::optional<Widening> widening = widener.widen(goal_db);
@@ -199,6 +259,7 @@ class IntegerFixer {
     result_.wide_mac_share = all_macs > 0 ? wide_macs / all_macs : 0;
   }
 
+  const Graph& model_;
   Laboratory& calibration_;
   Laboratory& laboratory_;
   const IntegerFixOptions& options_;

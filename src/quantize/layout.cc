@@ -271,6 +271,24 @@ bool is_layer(const Node& node) {
   return is_one_of(node, {"Conv", "ConvTranspose", "Gemm", "MatMul"});
 }
 
+bool is_depthwise(const Graph& graph, const Node& node) {
+  return node.op->is("Conv") && attribute_or<int64_t>(node, "group", 1) > 1 &&
+         graph.constant(node.inputs[1]).rank() > 1 &&
+         graph.constant(node.inputs[1]).shape()[1] == 1;
+}
+
+const Tensor& bias_of(const Graph& graph, const WeightedLayer& layer) {
+  const bool has_one =
+      layer.bias_node != kNone && layer.bias_input < graph.node(layer.bias_node).inputs.size();
+  return graph.constant(has_one ? graph.node(layer.bias_node).inputs[layer.bias_input] : kNone);
+}
+
+bool is_bounded(const Graph& graph, ValueId id) {
+  const NodeId producer = graph.producer(id);
+  return producer != kNone &&
+         (graph.node(producer).op->is("Clip") || graph.node(producer).op->is("Min"));
+}
+
 size_t output_axis_of_weights(const Node& node, size_t rank) {
   if (node.op->is("MatMul")) {
     return rank - 1;

@@ -37,7 +37,16 @@ struct Layout {
 /// Whether the node is a convolution or matrix product, whose second input may be weights.
 bool is_layer(const Node& node);
 
-/// Of such a node's weights, the axis that runs over its output channels.
+/// Whether it is a convolution with constant weights, each of whose groups reads one channel.
+bool is_depthwise(const Graph& graph, const Node& node);
+
+/// Absent if the layer has none, or none that is a constant for each channel.
+const Tensor& bias_of(const Graph& graph, const WeightedLayer& layer);
+
+/// Whether the graph itself sets a bound on a tensor, as a ReLU6 does.
+bool is_bounded(const Graph& graph, ValueId id);
+
+/// Of a layer's weights, the axis that runs over its output channels.
 size_t output_axis_of_weights(const Node& node, size_t rank);
 
 /// By default, the inputs of layers are rounded, and whatever lies on an integer path from one

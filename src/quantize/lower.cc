@@ -5,6 +5,7 @@
 
 #include "graph/rewrite.h"
 #include "ops/registry.h"
+#include "quantize/tidl/arithmetic.h"
 
 namespace plumb {
 namespace {
@@ -42,7 +43,7 @@ class IntegerLowering {
     std::map<ValueId, ValueId> rounded;
     for (size_t i = 0; i < plan_.tensors.size(); ++i) {
       const RoundedTensor& tensor = plan_.layout().tensors[i];
-      if (plan_.tensors[i].bits == kFloatBits) {
+      if (plan_.tensors[i].bits == kFloatBits || plan_.tensors[i].is_skipped) {
         continue;
       }
       const Parameters parameters =
@@ -55,7 +56,7 @@ class IntegerLowering {
     }
     for (size_t i = 0; i < plan_.weights.size(); ++i) {
       lower_weights(i);
-      correct_bias(i);
+      lower_bias(i);
     }
     for (NodeId id = 0; id < nodes_.size(); ++id) {
       for (ValueId& input : nodes_[id].inputs) {
@@ -118,9 +119,12 @@ class IntegerLowering {
   const Tensor& rounded_weights(size_t index, const Tensor& weights) const {
     const std::vector<IntegerGrid>& grids = grids_.weights[index];
     const WeightChoice& choice = plan_.weights[index];
+    double scales = 0;
+    for (const IntegerGrid& grid : grids) {
+      scales += grid.scale;
+    }
     Tensor& rounded =
-        plan_.source
-            ->rounded_weights[{index, choice.bits, choice.per_channel, grids.front().scale}];
+        plan_.source->rounded_weights[{index, choice.bits, choice.per_channel, scales}];
     if (!rounded) {
       rounded = Tensor::uninitialized(grids.front().type, weights.shape());
       dispatch<int8_t, int16_t>(rounded.dtype(), [&]<typename T>(T /*type*/) {
@@ -132,7 +136,7 @@ class IntegerLowering {
   }
 
   void lower_weights(size_t index) {
-    if (plan_.weights[index].bits == kFloatBits) {
+    if (plan_.weights[index].bits == kFloatBits || plan_.weights[index].is_skipped) {
       return;
     }
     const WeightedLayer& layer = plan_.layout().layers[index];
@@ -152,19 +156,30 @@ class IntegerLowering {
                             .outputs = {weights}});
   }
 
-  void correct_bias(size_t index) {
+  void lower_bias(size_t index) {
     const std::vector<float>& errors = plan_.weights[index].bias_error;
     const WeightedLayer& layer = plan_.layout().layers[index];
-    if (errors.empty()) {
+    const Tensor& original = bias_of(graph_, layer);
+    const bool is_rounded = plan_.scheme.has_tidl_arithmetic() && !plan_.weights[index].is_skipped;
+    if (errors.empty() && !(is_rounded && original)) {
       return;
+    }
+    Tensor bias = original ? original.clone() : Tensor(DType::Float32, {std::ssize(errors)});
+    const auto round = [&] {
+      if (is_rounded) {
+        tidl::round_bias(plan_, grids_, index, bias.mutable_values<float>());
+      }
+    };
+    round();
+    // The errors were measured with the rounded bias, so it is from that one that they are taken.
+    if (!errors.empty()) {
+      subtract_from_channels(bias, bias.rank() - 1, errors);
+      round();
     }
     Node& node = nodes_[layer.bias_node];
     node.inputs.resize(std::max(node.inputs.size(), layer.bias_input + 1), kNone);
-    ValueId& bias = node.inputs[layer.bias_input];
-    Tensor corrected = bias == kNone ? Tensor(DType::Float32, {std::ssize(errors)})
-                                     : graph_.constant(bias).clone();
-    subtract_from_channels(corrected, corrected.rank() - 1, errors);
-    bias = rewrite_.add_constant(node.name + "_corrected_bias", corrected);
+    node.inputs[layer.bias_input] = rewrite_.add_constant(
+        node.name + (errors.empty() ? "_rounded_bias" : "_corrected_bias"), bias);
   }
 
   const IntegerPlan& plan_;

@@ -2,6 +2,9 @@
 
 #include <cmath>
 
+#include "quantize/tidl/arithmetic.h"
+#include "quantize/tidl/folding.h"
+#include "quantize/tidl/wide_layers.h"
 #include "support/error.h"
 #include "support/text.h"
 
@@ -11,13 +14,6 @@ namespace {
 /// Above 8 bits, levels are plentiful, and data that goes past its calibration is the greater loss.
 constexpr float kWideHeadroom = 2;
 constexpr int kBitsForHeadroom = 14;
-
-/// A ReLU6, or another bound that the graph itself sets on a tensor.
-bool is_bounded(const Graph& graph, ValueId id) {
-  const NodeId producer = graph.producer(id);
-  return producer != kNone &&
-         (graph.node(producer).op->is("Clip") || graph.node(producer).op->is("Min"));
-}
 
 bool allows_per_channel(const Node& node, const Scheme& scheme) {
   if (!node.op->is("ConvTranspose")) {
@@ -63,8 +59,7 @@ void apply_rule(IntegerPlan& plan, const WidthRule& rule) {
   if (!is_used) {
     fail(ErrorKind::Usage,
          "--layer-precision '{}' matches no layer with weights, and no node whose result is "
-         "rounded; "
-         "`plumb inspect` lists the nodes, and * stands for any text",
+         "rounded; `plumb inspect` lists the nodes, and * stands for any text",
          rule.glob);
   }
 }
@@ -82,31 +77,21 @@ std::vector<IntegerGrid> weight_grids(const IntegerPlan& plan, size_t index) {
   // A runtime keeps the bias in 32 bits at the product of the scales, so that must not be minute.
   constexpr float kLeastShare = 0x1p-12F;
   for (const float peak : choice.per_channel ? peaks : std::vector{overall}) {
-    grids.push_back(weight_grid(std::max(peak, overall * kLeastShare), choice.bits, plan.scheme));
+    const float reach = std::min(std::max(peak, overall * kLeastShare), choice.limit);
+    grids.push_back(weight_grid(reach, choice.bits, plan.scheme));
   }
   return grids;
 }
 
-/// TIDL rescales a layer's sums with a plain shift, so the scale of its result is a power of two
-/// times that of its sums. For a bounded result, it is the weights' scale that gives way.
-void make_shifts_plain(const IntegerPlan& plan, Grids& grids) {
-  for (size_t i = 0; i < plan.weights.size(); ++i) {
-    const ValueId result = plan.layout().layers[i].result;
-    const size_t tensor = plan.layout().tensor_of[result];
-    if (tensor == kNone || plan.tensors[tensor].bits == kFloatBits || grids.weights[i].empty() ||
-        plan.tensors[plan.input_of(i)].bits == kFloatBits) {
-      continue;
-    }
-    float& weight_scale = grids.weights[i].front().scale;
-    float& result_scale = grids.tensors[tensor].scale;
-    const float sum_scale = grids.tensors[plan.input_of(i)].scale * weight_scale;
-    if (is_bounded(plan.graph(), result) && result_scale >= sum_scale) {
-      const float ratio = sum_scale / result_scale;
-      weight_scale *= power_of_two_above(ratio) / ratio;
-    } else {
-      result_scale = sum_scale * std::max(1.0F, power_of_two_above(result_scale / sum_scale));
-    }
+WeightChoice weight_choice(const Graph& graph, const Node& node, const Scheme& scheme) {
+  WeightChoice choice{scheme.weight_bits, scheme.per_channel && allows_per_channel(node, scheme)};
+  if (scheme.config && scheme.config->has(tidl::kDepthwiseByChannel) && is_depthwise(graph, node)) {
+    choice.per_channel = true;
   }
+  if (scheme.config && scheme.config->has(tidl::kWeightClipping)) {
+    choice.limit = tidl::clipping_limit(graph.constant(node.inputs[1]), choice.bits);
+  }
+  return choice;
 }
 
 }  // namespace
@@ -139,6 +124,19 @@ void IntegerPlan::choose(size_t tensor, int bits, Calibration method) {
   if (bits >= kBitsForHeadroom && scheme.may_change_calibration &&
       !is_bounded(graph(), layout().tensors[tensor].root)) {
     choice.extent = {kWideHeadroom * choice.extent.low, kWideHeadroom * choice.extent.high};
+  }
+  if (scheme.has_tidl_arithmetic()) {
+    choice.extent = tidl::device_extent(*this, tensor, choice.extent);
+  }
+}
+
+void IntegerPlan::widen(size_t tensor, int bits) {
+  choose(tensor, bits, scheme.config ? scheme.calibration : Calibration::MinMax);
+  // TIDL gives a layer whose result is wide wide weights too.
+  for (size_t i = 0; i < weights.size() && scheme.profile == Profile::Tidl; ++i) {
+    if (layout().layers[i].result == layout().tensors[tensor].root && !weights[i].is_pinned) {
+      weights[i].bits = std::max(weights[i].bits, bits);
+    }
   }
 }
 
@@ -176,16 +174,20 @@ std::shared_ptr<CalibratedGraph> calibrate(Graph graph, const Scheme& scheme,
 IntegerPlan make_integer_plan(std::shared_ptr<CalibratedGraph> source, const Scheme& scheme) {
   IntegerPlan plan{std::move(source), scheme};
   for (const WeightedLayer& layer : plan.layout().layers) {
-    plan.weights.push_back(
-        {scheme.weight_bits,
-         scheme.per_channel && allows_per_channel(plan.graph().node(layer.node), scheme)});
+    plan.weights.push_back(weight_choice(plan.graph(), plan.graph().node(layer.node), scheme));
   }
   plan.tensors.resize(plan.layout().tensors.size());
   for (size_t i = 0; i < plan.tensors.size(); ++i) {
     plan.choose(i, scheme.activation_bits, scheme.calibration);
   }
+  if (scheme.config) {
+    tidl::widen_as_configured(plan);
+  }
   for (const WidthRule& rule : scheme.layers) {
     apply_rule(plan, rule);
+  }
+  if (scheme.config) {
+    tidl::spare_folded_inputs(plan);
   }
   return plan;
 }
@@ -201,8 +203,8 @@ Grids grids_of(const IntegerPlan& plan) {
     grids.weights.push_back(plan.weights[i].bits == kFloatBits ? std::vector<IntegerGrid>()
                                                                : weight_grids(plan, i));
   }
-  if (plan.scheme.profile == Profile::Tidl) {
-    make_shifts_plain(plan, grids);
+  if (plan.scheme.has_tidl_arithmetic()) {
+    tidl::fit_grids(plan, grids);
   }
   return grids;
 }

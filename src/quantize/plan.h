@@ -1,5 +1,6 @@
 #pragma once
 
+#include <limits>
 #include <map>
 #include <memory>
 #include <tuple>
@@ -14,12 +15,18 @@ struct WeightChoice {
   bool per_channel = true;
   bool is_pinned = false;         ///< The user chose its width.
   std::vector<float> bias_error;  ///< By channel, to be taken from the bias. May be empty.
+  float limit = std::numeric_limits<float>::infinity();  ///< Larger weights are clipped.
+
+  // For experiments. What is skipped stays float, but the grids are those of the whole plan.
+  bool is_skipped = false;
+  bool has_exact_bias = false;
 };
 
 struct TensorChoice {
   int bits = 8;
   Interval extent;
   bool is_pinned = false;
+  bool is_skipped = false;
 };
 
 /// A float32 graph, and what was measured in it. Plans that differ only in their choices share it.
@@ -29,8 +36,8 @@ struct CalibratedGraph {
   std::vector<TensorStatistics> statistics;
   std::vector<std::vector<float>> weight_peaks;  ///< By layer and output channel.
 
-  /// Rounded weights by layer, width and largest scale, so that variants share them too.
-  std::map<std::tuple<size_t, int, bool, float>, Tensor> rounded_weights;
+  /// Rounded weights by layer, width and sum of scales, so that variants share them too.
+  std::map<std::tuple<size_t, int, bool, double>, Tensor> rounded_weights;
 };
 
 /// How each layer's weights and each rounded tensor become integers. It is cheap to copy and vary.
@@ -48,6 +55,10 @@ struct IntegerPlan {
 
   /// Sets a tensor's width, and its extent by `method`.
   void choose(size_t tensor, int bits, Calibration method);
+
+  /// Gives a tensor more bits, in the way that the scheme's runtime would.
+  void widen(size_t tensor, int bits);
+
   void forget_bias_errors();
 };
 

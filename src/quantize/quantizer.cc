@@ -6,6 +6,8 @@
 #include "quantize/bias_correction.h"
 #include "quantize/equalization.h"
 #include "quantize/lower.h"
+#include "quantize/tidl/folding.h"
+#include "quantize/tidl/wide_layers.h"
 #include "support/error.h"
 #include "support/text.h"
 
@@ -116,8 +118,8 @@ Graph prepared(const Graph& model) {
 
 void note_calibration(const IntegerPlan& plan, const Samples& samples,
                       std::vector<std::string>& notes) {
-  if (std::optional<std::string> odd =
-          describe_odd_sample(plan.graph(), plan.layout(), plan.source->statistics, samples)) {
+  if (std::optional<std::string> odd = describe_odd_sample(
+          plan.graph(), plan.layout(), plan.source->statistics, samples.size())) {
     notes.push_back(std::move(*odd));
   }
   if (!samples.is_random() && samples.size() < kEnoughCalibrationSamples) {
@@ -125,10 +127,47 @@ void note_calibration(const IntegerPlan& plan, const Samples& samples,
         "ranges were calibrated on only {}, and other data may be clipped; 100 or so are usual",
         counted(static_cast<int64_t>(samples.size()), "sample")));
   }
+  for (size_t i = 0; i < plan.tensors.size(); ++i) {
+    if (plan.source->statistics[i].range.infinities() > 0) {
+      notes.push_back(
+          fmt::format("'{}' holds an infinity on the calibration data, so it stays in float32, as "
+                      "does any other that does",
+                      plan.graph().value(plan.layout().tensors[i].root).name));
+      break;
+    }
+  }
   const auto has_body = [](const Node& node) { return !bodies_of(node).empty(); };
   if (std::any_of(plan.graph().nodes().begin(), plan.graph().nodes().end(), has_body)) {
     notes.emplace_back("the bodies of If, Loop and Scan stay in float32");
   }
+}
+
+/// TIDL does what its config says, whether or not that helps.
+Quantized as_configured(IntegerPlan plan, const tidl::Settings& config, Laboratory& laboratory) {
+  if (config.has(tidl::kBiasCalibration)) {
+    correct_biases(plan, laboratory);
+  }
+  Quantized result{std::move(plan)};
+  if (const std::vector<std::string> names = tidl::unmatched_names(result.plan); !names.empty()) {
+    result.notes.push_back(fmt::format(
+        "the config's lists of 16-bit layers name {}, which the model lacks; `plumb inspect --csv` "
+        "gives the layers' names",
+        listed(names)));
+  }
+  return result;
+}
+
+Quantized tuned(const IntegerPlan& plan, Laboratory& laboratory) {
+  if (!plan.scheme.tuning) {
+    return {plan};
+  }
+  if (laboratory.samples().size() < kFewestTuningSamples) {
+    return {
+        .plan = plan,
+        .notes = {fmt::format("nothing was tuned, since that takes at least {} calibration samples",
+                              kFewestTuningSamples)}};
+  }
+  return Tuner(plan, laboratory).run();
 }
 
 }  // namespace
@@ -155,20 +194,19 @@ double mean_db(const Verdict& verdict) {
 }
 
 Quantized quantize(const Graph& model, const Scheme& scheme, Laboratory& laboratory) {
+  Graph graph = prepared(model);
+  if (scheme.config) {
+    graph = tidl::fold_normalizations(graph, *scheme.config).graph;
+  }
   const IntegerPlan plain =
-      make_integer_plan(calibrate(prepared(model), scheme, laboratory), scheme);
+      make_integer_plan(calibrate(std::move(graph), scheme, laboratory), scheme);
   if (plain.tensors.empty()) {
     fail(ErrorKind::Unsupported,
          "there is nothing to quantize: the main graph has no convolution or matrix product with "
          "constant float32 weights");
   }
-  const bool can_tune = laboratory.samples().size() >= kFewestTuningSamples;
-  Quantized result = scheme.tuning && can_tune ? Tuner(plain, laboratory).run() : Quantized{plain};
-  if (scheme.tuning && !can_tune) {
-    result.notes.push_back(
-        fmt::format("nothing was tuned, since that takes at least {} calibration samples",
-                    kFewestTuningSamples));
-  }
+  Quantized result =
+      scheme.config ? as_configured(plain, *scheme.config, laboratory) : tuned(plain, laboratory);
   note_calibration(plain, laboratory.samples(), result.notes);
   return result;
 }

@@ -33,7 +33,8 @@ class Gatherer final : public Observer {
     }
   }
 
-  void begin(size_t sample, const Tensors& inputs) {
+  void begin(size_t sample, const std::string& origin, const Tensors& inputs) {
+    origin_ = origin;
     sample_ = sample;
     for (size_t i = 0; i < inputs.size(); ++i) {
       Observed input{inputs[i], std::vector<int64_t>(inputs[i].rank())};
@@ -61,8 +62,12 @@ class Gatherer final : public Observer {
     Range range;
     range.add(values);
     statistics.range.merge(range);
-    statistics.peaks.add(range.peak(), sample_);
-    statistics.inverse_peaks.add(1 / range.peak(), sample_);
+    if (range.has_finite()) {
+      statistics.mean_least += range.min() / static_cast<double>(sample_count_);
+      statistics.mean_greatest += range.max() / static_cast<double>(sample_count_);
+    }
+    statistics.peaks.add(range.peak(), origin_);
+    statistics.inverse_peaks.add(1 / range.peak(), origin_);
     statistics.shape = result.shape();
     const size_t wanted = std::max<size_t>(values.size() * sample_count_ / kCountedValues, 1);
     const size_t stride = *std::prev(std::upper_bound(kStrides.begin(), kStrides.end(), wanted));
@@ -76,17 +81,18 @@ class Gatherer final : public Observer {
   const Layout& layout_;
   size_t sample_count_;
   size_t sample_ = 0;
+  std::string origin_;
   std::vector<TensorStatistics> statistics_;
   std::vector<bool> has_channels_;
 };
 
 }  // namespace
 
-void TopTwo::add(double value, size_t of_sample) {
+void TopTwo::add(double value, const std::string& of_sample) {
   second = std::max(second, std::min(first, value));
   if (value > first) {
     first = value;
-    sample = of_sample;
+    origin = of_sample;
   }
 }
 
@@ -104,8 +110,9 @@ std::vector<TensorStatistics> gather_statistics(const Graph& graph, const Layout
   Gatherer gatherer(engine.graph(), layout, count);
   for (size_t sample = 0; sample < count; ++sample) {
     laboratory.report("Calibrating", sample, count);
-    const Tensors inputs = laboratory.feed(graph, laboratory.samples().load(sample));
-    gatherer.begin(sample, inputs);
+    const Sample loaded = laboratory.samples().load(sample);
+    const Tensors inputs = laboratory.feed(graph, loaded);
+    gatherer.begin(sample, loaded.origin, inputs);
     context.run(inputs, &gatherer);
   }
   return std::move(gatherer).finish();
@@ -113,24 +120,24 @@ std::vector<TensorStatistics> gather_statistics(const Graph& graph, const Layout
 
 std::optional<std::string> describe_odd_sample(const Graph& graph, const Layout& layout,
                                                const std::vector<TensorStatistics>& statistics,
-                                               const Samples& samples) {
-  for (size_t i = 0; i < statistics.size() && samples.size() >= kSamplesToTellOdd; ++i) {
+                                               size_t sample_count) {
+  for (size_t i = 0; i < statistics.size() && sample_count >= kSamplesToTellOdd; ++i) {
     const ValueId id = layout.tensors[i].root;
     const TopTwo& loud = statistics[i].peaks;
     const TopTwo& faint = statistics[i].inverse_peaks;
-    const auto describe = [&](size_t sample, double own, std::string_view bound, double others) {
+    const auto describe = [&](const std::string& sample, double own, std::string_view bound,
+                              double others) {
       return fmt::format(
           "calibration sample {} is unlike the others: '{}' reaches {} there, and {} {} "
           "elsewhere; was it prepared in another way?",
-          samples.load(sample).origin, graph.value(id).name, readable(own), bound,
-          readable(others));
+          sample, graph.value(id).name, readable(own), bound, readable(others));
     };
     if (loud.first > kOddFactor * loud.second && loud.second > 0) {
-      return describe(loud.sample, loud.first, "at most", loud.second);
+      return describe(loud.origin, loud.first, "at most", loud.second);
     }
     // Deep in a network, a quiet tensor is common and harmless.
     if (i == 0 && faint.first > kOddFactor * kOddFactor * faint.second) {
-      return describe(faint.sample, 1 / faint.first, "at least", 1 / faint.second);
+      return describe(faint.origin, 1 / faint.first, "at least", 1 / faint.second);
     }
   }
   return std::nullopt;

@@ -16,14 +16,16 @@ namespace plumb {
 struct TopTwo {
   double first = 0;
   double second = 0;
-  size_t sample = 0;
+  std::string origin;
 
-  void add(double value, size_t of_sample);
+  void add(double value, const std::string& of_sample);
 };
 
 struct TensorStatistics {
   Range range;
   Histogram histogram;
+  double mean_least = 0;  ///< Of each sample's own.
+  double mean_greatest = 0;
   TopTwo peaks;
   TopTwo inverse_peaks;
   ChannelStatistics channels;  ///< Only for a tensor that a convolution reads.
@@ -38,7 +40,7 @@ std::vector<TensorStatistics> gather_statistics(const Graph& graph, const Layout
 /// A note on a sample that is far louder or fainter than all others, if there is one.
 std::optional<std::string> describe_odd_sample(const Graph& graph, const Layout& layout,
                                                const std::vector<TensorStatistics>& statistics,
-                                               const Samples& samples);
+                                               size_t sample_count);
 
 /// The axis of `result.stored` that holds an axis of the value, which may count from the end.
 size_t stored_axis(const Observed& result, int64_t axis);

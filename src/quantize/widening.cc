@@ -61,14 +61,14 @@ std::optional<Widening> Widener::widen(double goal_db) const {
   return widening || !allows_float_ ? widening : widen_to(kFloatBits, goal_db);
 }
 
-IntegerPlan Widener::widened(std::span<const Effect* const> chosen, int bits) const {
-  IntegerPlan plan = roundings_.plan();
+IntegerPlan Widener::widened(IntegerPlan plan, std::span<const Effect* const> chosen,
+                             int bits) const {
   for (const Effect* effect : chosen) {
     const size_t index = roundings_.index_of(effect->position);
     if (effect->rounding.is_weights) {
       plan.weights[index].bits = bits;
     } else {
-      plan.choose(index, bits, Calibration::MinMax);
+      plan.widen(index, bits);
     }
   }
   return plan;
@@ -92,7 +92,7 @@ Widener::Chosen Widener::by_worth(int bits) const {
     const bool is_pinned =
         effect.rounding.is_weights ? plan.weights[index].is_pinned : plan.tensors[index].is_pinned;
     if (!is_pinned && effect.rounding.bits < bits) {
-      const double cost = cost_of(widened(Chosen{&effect}, bits)) - cost_of(plan);
+      const double cost = cost_of(widened(plan, Chosen{&effect}, bits)) - cost_of(plan);
       worths.emplace_back(noise_of(effect.score.db) / (cost + fixed_cost), &effect);
     }
   }
@@ -107,7 +107,7 @@ Widener::Chosen Widener::by_worth(int bits) const {
 
 std::optional<Widening> Widener::widen_to(int bits, double goal_db) const {
   const auto db_of = [&](std::span<const Effect* const> chosen) {
-    return sensitivity_.score(lower(widened(chosen, bits))).db;
+    return sensitivity_.score(lower(widened(roundings_.plan(), chosen, bits))).db;
   };
   Chosen chosen = by_worth(bits);
   if (chosen.empty() || db_of(chosen) < goal_db) {
@@ -128,9 +128,36 @@ std::optional<Widening> Widener::widen_to(int bits, double goal_db) const {
       chosen = std::move(fewer);
     }
   }
-  Widening widening{.plan = widened(chosen, bits), .db = db_of(chosen)};
-  for (const Effect* effect : chosen) {
-    widening.changes.push_back(describe_change(effect->rounding, bits));
+  const size_t floats = bits == kFloatBits ? count_floats(chosen, goal_db) : 0;
+  return described(chosen, floats);
+}
+
+/// The first `floats` of the chosen stay float, and the others get 16 bits.
+IntegerPlan Widener::mixed(std::span<const Effect* const> chosen, size_t floats) const {
+  return widened(widened(roundings_.plan(), chosen.subspan(floats), kMostBits),
+                 chosen.first(floats), kFloatBits);
+}
+
+/// That some need float does not mean that all do. Puts the most harmful first.
+size_t Widener::count_floats(Chosen& chosen, double goal_db) const {
+  std::stable_sort(chosen.begin(), chosen.end(),
+                   [](const Effect* a, const Effect* b) { return a->score.db < b->score.db; });
+  size_t enough = chosen.size();
+  for (size_t too_few = 0; enough - too_few > 1 && roundings_.plan().scheme.allows_16_bits;) {
+    const size_t middle = (too_few + enough) / 2;
+    (sensitivity_.score(lower(mixed(chosen, middle))).db >= goal_db ? enough : too_few) = middle;
+  }
+  return enough;
+}
+
+Widening Widener::described(const Chosen& chosen, size_t floats) const {
+  Widening widening{.plan = mixed(chosen, floats)};
+  widening.db = sensitivity_.score(lower(widening.plan)).db;
+  for (size_t i = 0; i < chosen.size(); ++i) {
+    if (i < floats || chosen[i]->rounding.bits < kMostBits) {
+      widening.changes.push_back(
+          describe_change(chosen[i]->rounding, i < floats ? kFloatBits : kMostBits));
+    }
   }
   return widening;
 }

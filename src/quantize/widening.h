@@ -24,14 +24,18 @@ class Widener {
   Widener(const PlannedRoundings& roundings, const Sensitivity& sensitivity,
           std::vector<double> macs, bool allows_float);
 
-  /// In 16 bits if that is enough, and else in float. Nothing, if neither reaches the goal.
+  /// In 16 bits if that is enough, and else the worst in float. Nothing, if neither reaches the
+  /// goal.
   std::optional<Widening> widen(double goal_db) const;
 
  private:
   using Chosen = std::vector<const Effect*>;
 
   std::optional<Widening> widen_to(int bits, double goal_db) const;
-  IntegerPlan widened(std::span<const Effect* const> chosen, int bits) const;
+  IntegerPlan widened(IntegerPlan plan, std::span<const Effect* const> chosen, int bits) const;
+  IntegerPlan mixed(std::span<const Effect* const> chosen, size_t floats) const;
+  size_t count_floats(Chosen& chosen, double goal_db) const;
+  Widening described(const Chosen& chosen, size_t floats) const;
   double cost_of(const IntegerPlan& plan) const;
   Chosen by_worth(int bits) const;
 

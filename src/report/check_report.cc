@@ -43,7 +43,7 @@ std::vector<const Measurement*> worth_printing(const CheckResult& result) {
   return chosen;
 }
 
-void print_verdict(Terminal& out, const CheckResult& result) {
+void print_verdict(Terminal& out, const CheckResult& result, std::string_view precision) {
   const std::vector<const Measurement*> lines = worth_printing(result);
   const Text word = result.passes() ? styled("PASS", Style::Good) : styled("FAIL", Style::Bad);
   for (size_t i = 0; i < std::min(lines.size(), kMostOutputLines); ++i) {
@@ -57,8 +57,8 @@ void print_verdict(Terminal& out, const CheckResult& result) {
   }
   const double error_percent = 100 * std::sqrt(noise_of(result.pass_mark_db));
   out.line(styled(fmt::format("The pass mark for {} is {} dB of signal to error, an error of {}%.",
-                              name_of(result.format), readable(result.pass_mark_db),
-                              readable(error_percent)),
+                              precision.empty() ? name_of(result.format) : precision,
+                              readable(result.pass_mark_db), readable(error_percent)),
                   Style::Dim),
            kVerdictIndent);
 }
@@ -181,8 +181,8 @@ Json state_to_json(const Verdict& verdict, double pass_mark_db, const Samples& s
       {{"sqnr_db", verdict.score().db}, {"outputs", to_json(verdict, pass_mark_db, samples)}});
 }
 
-void print_check(Terminal& out, const CheckResult& result) {
-  print_verdict(out, result);
+void print_check(Terminal& out, const CheckResult& result, std::string_view precision) {
+  print_verdict(out, result, precision);
   print_findings(out, result.findings);
   if (!result.layers.empty()) {
     print_layers(out, result);

@@ -13,6 +13,7 @@ namespace {
 constexpr size_t kTopEffects = 5;
 constexpr size_t kMostChanges = 12;
 constexpr size_t kIndent = 2;
+constexpr double kMostlyWide = 0.8;
 
 std::string describe_width(const IntegerFix& result) {
   if (result.wide_layers.empty()) {
@@ -59,7 +60,14 @@ Json to_json(const std::vector<TuningStep>& steps) {
 }
 
 void print_check(Terminal& out, const IntegerCheck& check) {
-  print_check(out, check.result);
+  // `fix` can only work around bad data or settings, so its command does not replace the remedy.
+  CheckResult result = check.result;
+  for (Finding& finding : result.findings) {
+    if (!finding.command.empty()) {
+      finding.message += "\n" + finding.remedy;
+    }
+  }
+  print_check(out, result, check.precision);
   if (!check.effects.empty()) {
     const size_t count = check.result.layers.empty() ? std::min(kTopEffects, check.effects.size())
                                                      : check.effects.size();
@@ -102,6 +110,11 @@ void print_fix(Terminal& out, const IntegerFix& result, const std::string& path)
   if (result.changes.size() > kMostChanges) {
     out.line(fmt::format("And {} more changes, listed with --json.",
                          result.changes.size() - kMostChanges));
+  }
+  if (is_changed && result.wide_mac_share > kMostlyWide) {
+    out.warning(fmt::format(
+        "little of the work is left in {}; a wider precision, or a lower mark, may serve better",
+        result.precision));
   }
 }
 

@@ -8,6 +8,7 @@ import pytest
 from faults import Case, noise
 from models import ModelBuilder, run_onnxruntime, sqnr_db
 from onnx import TensorProto, numpy_helper
+from onnxruntime import quantization
 
 CHANNELS = 8
 PLAIN = [
@@ -316,6 +317,61 @@ def test_a_quantized_models_weights_need_its_reference(plumb):
     plumb("check", "out.onnx", "--input", "samples").expect(0, "unchecked")
     reply = plumb("check", "out.onnx", "--input", "samples", "--reference", "model.onnx").expect(1)
     assert causes_of(reply) == {("loud", "channel-range")}
+
+
+@pytest.mark.parametrize(
+    ("make", "flags", "phrase"),
+    [
+        (one_loud_sample, PLAIN, "05.npz, while no other"),
+        (few_loud_values, [*PLAIN, "--quantize-all"], "in a few places"),
+        (unlike_parts, ["--no-tuning", "--weight-bits", 16], "share one scale"),
+    ],
+)
+def test_a_quantized_models_causes_are_confirmed(plumb, make, flags, phrase):
+    case = make()
+    exported(plumb, case, *flags)
+    reply = plumb("check", "out.onnx", "--input", "samples").expect(1, phrase, "in 16 bits, at")
+    assert [cause for _, cause in causes_of(reply)] == [cause for _, cause in case.causes]
+
+
+class Reader(quantization.CalibrationDataReader):
+    def __init__(self, samples):
+        self.samples = iter(samples)
+
+    def get_next(self):
+        return next(self.samples, None)
+
+
+def test_a_model_of_integer_operators_is_not_compared_with_itself(plumb):
+    case = uneven_channels()
+    model, data = case.save(plumb.folder)
+    form = {"quant_format": quantization.QuantFormat.QOperator}
+    form["activation_type"] = quantization.QuantType.QUInt8
+    quantization.quantize_static(model, plumb.folder / "q.onnx", Reader(case.samples), **form)
+    plumb("check", "q.onnx", "--input", data).expect(1)
+    reply = plumb("check", "q.onnx", "--input", data, "--reference", model).expect(1)
+    assert ("Conv_0_quant", "channel-range") in causes_of(reply)
+
+    weights = quantization.QuantType.QUInt8
+    quantization.quantize_dynamic(model, plumb.folder / "q.onnx", weight_type=weights)
+    assert "exact" not in plumb("check", "q.onnx", "--input", data).expect(0, ": unchecked").text
+    plumb("check", "q.onnx", "--input", data, "--reference", model).expect(1, "switched off")
+
+
+def test_flattery_goes_by_the_files_and_not_by_the_flags(plumb):
+    case = healthy()
+    command(plumb, "check", case, "--calibrate", "./samples").expect(0, "flatters")
+    save_scaled(plumb, case, 1)
+    assert "flatters" not in command(plumb, "check", case, "--calibrate", "scaled").text
+
+
+def test_fix_keeps_in_float_only_what_16_bits_cannot_hold(plumb):
+    net, x, samples = start()
+    samples[5]["x"] *= 1e5
+    case = Case(net, [conv(net, net.op("Tanh", conv(net, x)))], samples)
+    reply = command(plumb, "fix", case, *PLAIN, "--min-sqnr", 55, "-o", "out.onnx").expect(0)
+    assert sorted(each["method"] for each in reply.report["changes"]) == ["float32"] + 3 * ["int16"]
+    assert median_db_elsewhere(plumb, case) >= 55
 
 
 def test_a_relu_folded_into_a_pair_is_kept(plumb):

@@ -68,6 +68,26 @@ def test_build_gives_the_bits_and_json_of_the_command(cli, model, precision, fla
     assert engine.report.to_dict() == as_from_library(expected, "file", "opset")
 
 
+@pytest.mark.parametrize("runtime", ["tensorrt", "tidl"])
+def test_a_runtimes_limits_are_those_of_the_command(cli, model, runtime):
+    data = cli.folder / "samples"
+    words = ["--precision", "int8", "--input", data, "--for", runtime]
+    expected = cli("check", model, *words).expect(0).report
+    report = plumb.check(model, data, precision="int8", runtime=runtime)
+    assert report.to_dict() == as_from_library(expected)
+
+
+def test_a_tidl_config_is_taken_as_by_the_command(cli, model):
+    (cli.folder / "frames.txt").write_text("typical\n")
+    config = cli.folder / "import.txt"
+    config.write_text(f"inputNetFile = {model.name}\nnumParamBits = 10\ninData = frames.txt\n")
+    expected = cli("build", config, "-o", "cli.plumb").expect(0).report
+    engine = plumb.build(config)
+    assert expected["precision"] == "int10"
+    assert engine.serialize() == (cli.folder / "cli.plumb").read_bytes()
+    assert engine.report.to_dict() == as_from_library(expected, "file", "opset")
+
+
 def test_a_failed_check_has_the_findings_of_the_command(cli, model):
     data = cli.folder / "samples"
     reply = cli(

@@ -85,6 +85,9 @@ struct Pictures {
 /// How ranges are chosen. Later releases may add methods.
 enum class Calibration { MinMax, Percentile, Entropy, Mse };
 
+/// Whose limits the quantizer keeps. Later releases may add runtimes.
+enum class Runtime { Plumb, TensorRt, OpenVino, OnnxRuntime, Tidl };
+
 /// How an integer precision is reached.
 struct QuantizerOptions {
   Data calibrate = {};  ///< What ranges are learned from. By default, the data of the call.
@@ -95,7 +98,8 @@ struct QuantizerOptions {
   std::optional<int> weight_bits = {};          ///< From 4 to 16. By default, the precision's.
   std::optional<int> activation_bits = {};      ///< Likewise.
   bool tuning = true;  ///< Equalization, bias correction and other adjustments, if they help.
-  bool quantize_all = false;  ///< Round every tensor but the outputs.
+  bool quantize_all = false;         ///< Round every tensor but the outputs.
+  Runtime runtime = Runtime::Plumb;  ///< For a TIDL import config, Plumb stands for Tidl.
 };
 
 /// What a model and its data may ask for; docs/safety.md describes them. 0 is the default.

@@ -2,7 +2,7 @@
 
 #include <fmt/core.h>
 
-#include "quantize/layout.h"
+#include "quantize/calibration.h"
 #include "support/text.h"
 
 namespace plumb {
@@ -10,6 +10,8 @@ namespace {
 
 /// A rounding that alone leaves the outputs this near the goal is a fault by itself.
 constexpr double kSeriousDb = 3;
+
+constexpr double kBulkShare = 0.99;
 
 /// Whether `to` is computed from `from` with no layer of weights in between.
 bool carries_on(const Graph& graph, ValueId from, ValueId to) {
@@ -76,10 +78,10 @@ Finding explain_run(const std::vector<const Effect*>& run, const Reason& reason,
       finding.nodes.size() < 2
           ? ""
           : fmt::format(" It carries on to {}.", listed(std::span(finding.nodes).subspan(1), 3));
-  finding.message =
-      fmt::format("{}{}\nConfirmed: rounding only this leaves the outputs at {}{}{}. {}",
-                  reason.numbers, carried, describe_db(run.front()->score.db),
-                  reason.experiment.empty() ? "" : "; ", reason.experiment, cure);
+  finding.message = fmt::format(
+      "{}{}\nConfirmed: rounding only this leaves the outputs at {}{}{}.{}{}", reason.numbers,
+      carried, describe_db(run.front()->score.db), reason.experiment.empty() ? "" : "; ",
+      reason.experiment, cure.empty() ? "" : " ", cure);
   finding.remedy = reason.remedy;
   return finding;
 }
@@ -89,8 +91,7 @@ Finding explain_spread(const std::vector<const Effect*>& effects, const std::str
   Finding finding = finding_at(effects, Cause::PrecisionLoss, samples);
   finding.message = fmt::format(
       "No one layer is at fault: small rounding errors add up. The largest is this one's, which "
-      "alone "
-      "leaves the outputs at {}; those that count are at {}.\nConfirmed: {}",
+      "alone leaves the outputs at {}; those that count are at {}.\nConfirmed: {}",
       describe_db(effects.front()->score.db), listed(finding.nodes, 4), cure);
   finding.remedy = "Give those layers 16 bits; `plumb fix` finds the fewest that are enough.";
   return finding;
@@ -113,6 +114,25 @@ std::optional<std::string> describe_uneven_channels(std::vector<float> peaks, do
 
 std::string describe_experiment(std::string_view change, double db) {
   return fmt::format("{}, {}{}", change, db >= kExactDb ? "they are " : "at ", describe_db(db));
+}
+
+std::optional<Outliers> describe_outliers(const std::string& tensor,
+                                          const TensorStatistics& statistics, double reach,
+                                          double step) {
+  const double others = statistics.peaks.second;
+  const bool is_one_sample = others > 0 && reach >= kGrossFactor * others;
+  const double rest = is_one_sample ? others : magnitude_quantile(statistics.histogram, kBulkShare);
+  if (rest <= 0 || reach < kGrossFactor * rest) {
+    return std::nullopt;
+  }
+  const std::string where =
+      is_one_sample
+          ? fmt::format("on {}, while no other sample passes {}", statistics.peaks.origin,
+                        readable(rest))
+          : fmt::format("in a few places, while 99% of its values are within {}", readable(rest));
+  return Outliers{fmt::format("'{}' reaches {} {}. That sets its step to {}.", tensor,
+                              readable(statistics.range.extreme()), where, readable(step)),
+                  rest, is_one_sample};
 }
 
 std::optional<Mismatch> describe_mismatch(const Graph& graph, ValueId id, const Survey& ranges,
@@ -165,7 +185,8 @@ std::vector<Finding> explain_roundings(const Graph& graph, const Sensitivity& se
                   describe_db(sensitivity.db_without(*culprits)));
   std::vector<Finding> findings;
   for (const std::vector<const Effect*>& run : runs) {
-    findings.push_back(explain_run(run, reason_for(*run.front()), cure, samples));
+    findings.push_back(
+        explain_run(run, reason_for(*run.front()), findings.empty() ? cure : "", samples));
   }
   if (!mild.empty()) {
     findings.push_back(

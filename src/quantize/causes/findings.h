@@ -7,6 +7,7 @@
 #include "diagnose/finding.h"
 #include "diagnose/survey.h"
 #include "quantize/causes/sensitivity.h"
+#include "quantize/statistics.h"
 
 namespace plumb {
 
@@ -38,6 +39,18 @@ std::optional<std::string> describe_uneven_channels(std::vector<float> peaks, do
 
 /// "with a scale for each channel, at 38.2 dB".
 std::string describe_experiment(std::string_view change, double db);
+
+struct Outliers {
+  std::string numbers;
+  double rest = 0;  ///< The size of the values that are not among them.
+  bool is_one_sample = false;
+};
+
+/// If one sample or a few values take a tensor's grid, which reaches that far, grossly beyond the
+/// rest, how they do.
+std::optional<Outliers> describe_outliers(const std::string& tensor,
+                                          const TensorStatistics& statistics, double reach,
+                                          double step);
 
 struct Mismatch {
   std::string numbers;

@@ -5,12 +5,11 @@
 #include <cmath>
 
 #include "quantize/lower.h"
+#include "quantize/tidl/arithmetic.h"
 #include "support/text.h"
 
 namespace plumb {
 namespace {
-
-constexpr double kBulkShare = 0.99;
 
 class Examiner {
  public:
@@ -21,27 +20,22 @@ class Examiner {
         ranges_(ranges),
         index_(roundings.index_of(effect.position)),
         alone_(roundings.plan_with_only({effect.position})),
+        grids_(grids_of(alone_)),
         graph_(alone_.graph()) {}
 
   Reason of_weights() const {
-    const std::vector<IntegerGrid> grids = grids_of(alone_).weights[index_];
-    const std::vector<float>& peaks = alone_.source->weight_peaks[index_];
-    const std::optional<std::string> uneven = describe_uneven_channels(peaks, grids.front().scale);
-    IntegerPlan by_channel = alone_;
-    by_channel.weights[index_].per_channel = true;
-    if (uneven && grids.size() == 1 &&
-        graph_.node(alone_.layout().layers[index_].node).op->type() != "ConvTranspose") {
-      if (auto proof = gain(by_channel, "with a scale for each channel")) {
-        return {Cause::ChannelRange, *uneven, *proof,
-                "Use --weight-scales per-channel; if the device cannot, let tuning equalize the "
-                "layer, or give it 16 bits."};
+    for (const auto test : {&Examiner::as_bias, &Examiner::as_channel_range}) {
+      if (std::optional<Reason> reason = (this->*test)()) {
+        return *reason;
       }
     }
-    return {
-        Cause::PrecisionLoss,
-        fmt::format("Its weights reach {}, and {} bits are too coarse for them.",
-                    readable(*std::max_element(peaks.begin(), peaks.end())), effect_.rounding.bits),
-        "", "Give this layer 16 bits, or keep it in float."};
+    return {Cause::PrecisionLoss,
+            fmt::format("Its weights reach {}, and {} bits are too coarse for them.",
+                        readable(*std::max_element(peaks().begin(), peaks().end())),
+                        effect_.rounding.bits),
+            "",
+            said("Give this layer 16 bits, or keep it in float.",
+                 "Add this layer to params16bitNamesList.")};
   }
 
   Reason of_tensor() const {
@@ -55,14 +49,19 @@ class Examiner {
             fmt::format("'{}' spans {} to {}, in steps of {}: too coarse for what follows.",
                         effect_.rounding.tensor, readable(grid().low()), readable(grid().high()),
                         readable(grid().scale)),
-            "", "Give this tensor 16 bits, or keep it in float."};
+            "",
+            said("Give this tensor 16 bits, or keep it in float.",
+                 "Add its layer to outputFeature16bitNamesList.")};
   }
 
  private:
-  IntegerGrid grid() const {
-    return activation_grid(alone_.tensors[index_].extent, alone_.tensors[index_].bits,
-                           alone_.scheme);
+  /// Advice in the words of the command line, or of the config that is being rehearsed.
+  std::string said(const char* of_flags, const char* of_config) const {
+    return alone_.scheme.config ? of_config : of_flags;
   }
+
+  const std::vector<float>& peaks() const { return alone_.source->weight_peaks[index_]; }
+  const IntegerGrid& grid() const { return grids_.tensors[index_]; }
   double reach() const { return std::max(-grid().low(), grid().high()); }
   ValueId root() const { return alone_.layout().tensors[index_].root; }
   const TensorStatistics& calibrated() const { return alone_.source->statistics[index_]; }
@@ -75,6 +74,52 @@ class Examiner {
     return describe_experiment(change, db);
   }
 
+  std::optional<Reason> as_bias() const {
+    IntegerPlan exact = alone_;
+    exact.weights[index_].has_exact_bias = true;
+    const auto proof =
+        alone_.scheme.has_tidl_arithmetic() ? gain(exact, "with an exact bias") : std::nullopt;
+    if (!proof) {
+      return std::nullopt;
+    }
+    const float step = grids_.weights[index_].front().scale;
+    const float own_step = grids_of(exact).weights[index_].front().scale;
+    const std::string harm =
+        step > own_step
+            ? fmt::format("To make room for it, TIDL coarsens the weights' step from {} to {}.",
+                          readable(own_step), readable(step))
+            : "TIDL gives it one scale, and no more bits than the weights have.";
+    return Reason{
+        Cause::RangeMismatch,
+        fmt::format("Its bias reaches {}. {}", readable(tidl::bias_peak(alone_, index_)), harm),
+        *proof, said("Give this layer 16 bits.", "Add this layer to params16bitNamesList.")};
+  }
+
+  std::optional<Reason> as_channel_range() const {
+    const std::vector<IntegerGrid>& grids = grids_.weights[index_];
+    const Node& node = graph_.node(alone_.layout().layers[index_].node);
+    const std::optional<std::string> uneven =
+        describe_uneven_channels(peaks(), grids.front().scale);
+    IntegerPlan by_channel = alone_;
+    by_channel.weights[index_].per_channel = true;
+    const auto proof = uneven && grids.size() == 1 && !node.op->is("ConvTranspose")
+                           ? gain(by_channel, "with a scale for each channel")
+                           : std::nullopt;
+    if (!proof) {
+      return std::nullopt;
+    }
+    const char* of_flags =
+        alone_.scheme.profile == Profile::Tidl
+            ? "Let tuning equalize the layer, or give it 16 bits."
+            : "Use --weight-scales per-channel; if the device cannot, let tuning equalize the "
+              "layer, or give it 16 bits.";
+    return Reason{
+        Cause::ChannelRange, *uneven, *proof,
+        said(of_flags, is_depthwise(graph_, node)
+                           ? "Add 8 to calibrationOption, or this layer to params16bitNamesList."
+                           : "Add this layer to params16bitNamesList.")};
+  }
+
   /// The same extent, with the step that values up to `size` would get if they were alone.
   IntegerPlan with_step_for(double size) const {
     IntegerPlan finer = alone_;
@@ -85,30 +130,21 @@ class Examiner {
   }
 
   std::optional<Reason> as_outliers() const {
-    const double bulk = magnitude_quantile(calibrated().histogram, kBulkShare);
-    const double others = calibrated().peaks.second;
-    const bool is_one_sample = others > 0 && reach() >= kGrossFactor * others;
-    const double size = is_one_sample ? others : bulk;
-    const auto proof = size > 0 && reach() >= kGrossFactor * size
-                           ? gain(with_step_for(size), "with the step that the rest need")
+    const std::optional<Outliers> outliers =
+        describe_outliers(effect_.rounding.tensor, calibrated(), reach(), grid().scale);
+    const auto proof = outliers
+                           ? gain(with_step_for(outliers->rest), "with the step that the rest need")
                            : std::nullopt;
     if (!proof) {
       return std::nullopt;
     }
-    const std::string rest =
-        is_one_sample
-            ? fmt::format("on calibration sample {}, while no other passes {}",
-                          calibrated().peaks.sample + 1, readable(others))
-            : fmt::format("in a few places, while 99% of its values are within {}", readable(bulk));
+    const std::string clip = said("use --calibration percentile", "add 1 to calibrationOption");
     return Reason{
-        Cause::Outliers,
-        fmt::format("'{}' reaches {} {}. That sets its step to {}.", effect_.rounding.tensor,
-                    readable(calibrated().range.extreme()), rest, readable(grid().scale)),
-        *proof,
-        is_one_sample
-            ? "Take that sample out of the calibration data, or use --calibration percentile."
-            : "Try --calibration percentile or mse; if the large values matter, give this tensor "
-              "16 bits."};
+        Cause::Outliers, outliers->numbers, *proof,
+        outliers->is_one_sample
+            ? fmt::format("Take that sample out of the calibration data, or {}.", clip)
+            : fmt::format("If the large values matter, give this tensor 16 bits; if not, {}.",
+                          clip)};
   }
 
   std::optional<Reason> as_calibration() const {
@@ -132,7 +168,11 @@ class Examiner {
                     readable(seen.min()), readable(seen.max()),
                     clips ? "it is clipped" : "it uses few of its levels"),
         *proof,
-        "Calibrate on data like this, prepared in the same way, or with --calibration minmax."};
+        fmt::format(
+            "Calibrate on data like this, prepared in the same way{}.",
+            alone_.scheme.calibration == Calibration::MinMax || !clips
+                ? ""
+                : said(", or use --calibration minmax", ", or add 128 to calibrationOption"))};
   }
 
   std::optional<Reason> as_mismatch() const {
@@ -144,9 +184,10 @@ class Examiner {
     if (!proof) {
       return std::nullopt;
     }
-    return Reason{
-        Cause::RangeMismatch, mismatch->numbers, *proof,
-        "Keep the parts apart or this node in float, or bring them to one size before they meet."};
+    return Reason{Cause::RangeMismatch, mismatch->numbers, *proof,
+                  said("Keep the parts apart or this node in float, or bring them to one size "
+                       "before they meet.",
+                       "Add this layer to outputFeature16bitNamesList.")};
   }
 
   const Sensitivity& sensitivity_;
@@ -154,6 +195,7 @@ class Examiner {
   const Survey& ranges_;
   size_t index_;
   IntegerPlan alone_;
+  Grids grids_;
   const Graph& graph_;
 };
 
@@ -182,10 +224,9 @@ PlannedRoundings::PlannedRoundings(IntegerPlan plan) : plan_(std::move(plan)) {
 IntegerPlan PlannedRoundings::plan_with_only(const RoundingSet& active) const {
   IntegerPlan plan = plan_;
   for (size_t i = 0; i < roundings_.size(); ++i) {
-    if (!active.contains(i)) {
-      (roundings_[i].is_weights ? plan.weights[indices_[i]].bits : plan.tensors[indices_[i]].bits) =
-          kFloatBits;
-    }
+    bool& is_skipped = roundings_[i].is_weights ? plan.weights[indices_[i]].is_skipped
+                                                : plan.tensors[indices_[i]].is_skipped;
+    is_skipped = !active.contains(i);
   }
   return plan;
 }

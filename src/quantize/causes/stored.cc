@@ -7,8 +7,7 @@
 #include "graph/rewrite.h"
 #include "ops/evaluate.h"
 #include "ops/registry.h"
-#include "quantize/plan.h"
-#include "support/text.h"
+#include "quantize/layout.h"
 
 namespace plumb {
 namespace {
@@ -68,18 +67,6 @@ bool is_rounding_of(const Tensor& stored, const Tensor& original, double step) {
                     [&](float x, float y) { return std::abs(x - y) <= step; });
 }
 
-Tensor rounded_by_channel(const Tensor& weights, size_t axis, int bits) {
-  const std::vector<float> peaks = peaks_along(weights, axis);
-  const auto run = static_cast<size_t>(strides_of(weights.shape())[axis]);
-  Tensor rounded = weights.clone();
-  size_t position = 0;
-  for (float& weight : rounded.mutable_values<float>()) {
-    const float step = weight_grid(peaks[position++ / run % peaks.size()], bits, {}).scale;
-    weight = step * std::rint(weight / step);
-  }
-  return rounded;
-}
-
 /// Edits one graph's pairs.
 class PairEditor {
  public:
@@ -105,8 +92,10 @@ class PairEditor {
     const ValueId zero = constant(Tensor::scalar(grid.zero_point).converted(grid.type));
     std::vector<NodeId> nodes = graph_.consumers(graph_.node(quantize).outputs.front());
     nodes.push_back(quantize);
+    rewrite_.set_type(graph_.node(quantize).outputs.front(), grid.type);
     for (const NodeId id : nodes) {
       Node node = graph_.node(id);
+      node.op = op(node.op->type().c_str());
       node.inputs = {node.inputs.front(), scale, zero};
       rewrite_.replace({id}, {std::move(node)});
     }
@@ -138,6 +127,8 @@ StoredRoundings::StoredRoundings(const Graph& graph, const Graph* reference,
   for (const Node& node : reference != nullptr ? reference->nodes() : std::vector<Node>()) {
     if (is_layer(node) && reference->constant(node.inputs[1]).dtype() == DType::Float32) {
       originals[node.name] = reference->constant(node.inputs[1]);
+      // As ONNX Runtime's quantizer names a QLinearConv.
+      originals.emplace(node.name + "_quant", reference->constant(node.inputs[1]));
     }
   }
   for (NodeId id = 0; id < graph.nodes().size(); ++id) {
@@ -219,67 +210,6 @@ Graph StoredRoundings::edited(const RoundingSet& active, const Substitute& subst
     }
   }
   return std::move(rewrite).finish();
-}
-
-Reason StoredRoundings::reason_for_weights(const Sensitivity& sensitivity,
-                                           const Effect& effect) const {
-  const Place& place = places_[effect.position];
-  const auto uneven =
-      describe_uneven_channels(peaks_along(place.weights, place.axis), place.grid.scale);
-  if (uneven && place.grid.scale > 0) {
-    const Tensor by_channel = rounded_by_channel(place.weights, place.axis, effect.rounding.bits);
-    const double db =
-        sensitivity.score(edited({}, {.position = effect.position, .weights = by_channel})).db;
-    if (db >= effect.score.db + kConfirmingGainDb) {
-      return {Cause::ChannelRange, *uneven,
-              describe_experiment("with a scale for each channel", db),
-              "Quantize the float model again, with a scale for each channel."};
-    }
-  }
-  return {Cause::PrecisionLoss,
-          fmt::format("{} bits are too coarse for its weights.", effect.rounding.bits), "",
-          "Quantize the float model again, with this layer in 16 bits or float."};
-}
-
-Reason StoredRoundings::find_reason(const Sensitivity& sensitivity, const Effect& effect,
-                                    const Survey& ranges) const {
-  const Place& place = places_[effect.position];
-  if (place.weights) {
-    return reason_for_weights(sensitivity, effect);
-  }
-  const Range& range = ranges[graph_.value(graph_.node(place.node).inputs[0])].range;
-  const Interval seen{std::clamp(static_cast<float>(range.min()), place.clamp.low, 0.0F),
-                      std::clamp(static_cast<float>(range.max()), 0.0F, place.clamp.high)};
-  const double stored_length = place.grid.high() - place.grid.low();
-  const double overshoot = std::max(seen.high - place.grid.high(), place.grid.low() - seen.low);
-  const bool clips = overshoot > (kClippingFactor - 1) * stored_length;
-  const std::string numbers = fmt::format("'{}' is stored as spanning {} to {}, in steps of {}",
-                                          effect.rounding.tensor, readable(place.grid.low()),
-                                          readable(place.grid.high()), readable(place.grid.scale));
-  if (clips || stored_length >= kGrossFactor * (seen.high - seen.low)) {
-    const IntegerGrid unsigned_grid = activation_grid(seen, effect.rounding.bits, {});
-    IntegerGrid fitted = place.grid;
-    fitted.scale = unsigned_grid.scale;
-    fitted.zero_point = unsigned_grid.zero_point + fitted.least;
-    const double db =
-        sensitivity.score(edited({}, {.position = effect.position, .grid = fitted})).db;
-    if (db >= effect.score.db + kConfirmingGainDb) {
-      return {
-          Cause::Calibration,
-          fmt::format("{}, but here it spans {} to {}, so {}.", numbers, readable(seen.low),
-                      readable(seen.high), clips ? "it is clipped" : "it uses few of its levels"),
-          describe_experiment("with a range that fits this data", db),
-          "Calibrate the float model again, on data like this, prepared in the same way."};
-    }
-  }
-  if (const auto mismatch =
-          describe_mismatch(graph_, graph_.node(place.node).inputs[0], ranges, place.grid.scale)) {
-    return {Cause::RangeMismatch, mismatch->numbers, "",
-            "Quantize the float model again, with the parts kept apart or this node in float."};
-  }
-  return {
-      Cause::PrecisionLoss, numbers + ": too coarse for what follows.", "",
-      "Quantize the float model again, with this tensor in 16 bits or float; `plumb fix` does."};
 }
 
 }  // namespace plumb

@@ -21,11 +21,6 @@ class StoredRoundings final : public Roundings {
   const std::vector<Rounding>& all() const override { return roundings_; }
   Graph with_only(const RoundingSet& active) const override { return edited(active, {}); }
 
-  /// `ranges` are those of the model with no rounding done.
-  Reason find_reason(const Sensitivity& sensitivity, const Effect& effect,
-                     const Survey& ranges) const;
-
- private:
   struct Place {
     NodeId node = kNone;  // the QuantizeLinear, or the layer
     IntegerGrid grid;
@@ -41,14 +36,25 @@ class StoredRoundings final : public Roundings {
     Tensor weights;
   };
 
+  const Graph& graph() const { return graph_; }
+  const Place& place(size_t position) const { return places_[position]; }
+
+  /// The model in which nothing is rounded but the substitute.
+  Graph with(const Substitute& substitute) const { return edited({}, substitute); }
+
+ private:
   void add_pair(NodeId id, const Graph* reference, const Survey& reference_ranges);
   void add_weights(NodeId id, const std::map<std::string, Tensor>& originals);
   Graph edited(const RoundingSet& active, const Substitute& substitute) const;
-  Reason reason_for_weights(const Sensitivity& sensitivity, const Effect& effect) const;
 
   const Graph& graph_;
   std::vector<Rounding> roundings_;
   std::vector<Place> places_;
 };
+
+/// Tests the usual suspects one by one, each by the change that would cure it alone. `ranges` are
+/// those of the model with no rounding done.
+Reason find_reason(const StoredRoundings& roundings, const Sensitivity& sensitivity,
+                   const Effect& effect, const Survey& ranges, Laboratory& laboratory);
 
 }  // namespace plumb

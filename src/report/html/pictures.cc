@@ -28,7 +28,7 @@ std::optional<Picture> picture_at(const std::string& path) {
 }
 
 std::string thumbnail_of(const Picture& picture, PixelSize size, ResizeMode mode) {
-  const std::vector<float> values = resample(picture, size.width, size.height, mode);
+  const std::vector<float> values = resample(picture, size.width, size.height, {.resize = mode});
   const auto channels = static_cast<size_t>(picture.channels);
   std::vector<uint8_t> rgb;
   for (size_t pixel = 0; pixel < values.size(); pixel += channels) {
@@ -92,8 +92,9 @@ Json to_json(const AccuracyScorer& scorer, const ChangedSample& sample) {
       is_own_frame ? PixelSize{sample.truth.width, sample.truth.height} : scorer.input_frame();
   entry["aspect"] = static_cast<double>(frame.width) / static_cast<double>(frame.height);
   if (picture) {
-    entry["picture"] = thumbnail_of(*picture, thumbnail_size(frame),
-                                    is_own_frame ? ResizeMode::Stretch : scorer.options().resize);
+    entry["picture"] =
+        thumbnail_of(*picture, thumbnail_size(frame),
+                     is_own_frame ? ResizeMode::Stretch : scorer.options().pictures.resize);
   }
   const BoxWriter boxes(scorer, frame);
   entry["reference"] = boxes.of(sample.reference_boxes);

@@ -1,0 +1,136 @@
+#include "api/quantizing.h"
+
+#include "api/workflow.h"
+#include "data/open_samples.h"
+#include "data/paths.h"
+#include "formats/tidl/frames.h"
+#include "passes/raise_opset.h"
+#include "precision/tensorrt.h"
+#include "quantize/lower.h"
+#include "quantize/tidl/wide_layers.h"
+#include "report/integer_report.h"
+#include "support/error.h"
+#include "support/text.h"
+
+namespace plumb {
+namespace {
+
+std::vector<std::string> files_of(const Samples& samples) {
+  const auto* opened = dynamic_cast<const OpenedSamples*>(&samples);
+  return opened != nullptr ? opened->files() : std::vector<std::string>();
+}
+
+void note_rehearsal(Model& model, const Scheme& scheme) {
+  model.notes.emplace_back(
+      "this is a rehearsal of TIDL's arithmetic: it is not bit-exact with the device, and has not "
+      "been compared with one");
+  if (!scheme.config) {
+    model.notes.emplace_back(
+        "TIDL calibrates a float model in its own way, without plumb's tuning; to rehearse that, "
+        "give the import config as the model");
+  }
+}
+
+void advise_on_tensorrt(const std::string& path, Terminal& out, Json& report) {
+  const std::string typed = trtexec_strongly_typed(path.empty() ? "model.onnx" : path);
+  out.line();
+  out.line("TensorRT 10 and later; for 8, use --int8 in place of --stronglyTyped:");
+  out.line(typed, 2);
+  report["trtexec"] = Json::object({{"strongly_typed", typed}});
+}
+
+void advise_on_tidl(const IntegerPlan& plan, Terminal& out, Json& report) {
+  const std::vector<std::string> lines = tidl::config_lines(plan);
+  out.line();
+  out.line("For TIDL's import config:");
+  for (const std::string& line : lines) {
+    out.line(line, 2);
+  }
+  report["tidl"] = lines;
+}
+
+}  // namespace
+
+std::optional<ConfiguredJob> configured_job(const std::string& model_path) {
+  const std::optional<tidl::Config> config = tidl::Config::read(model_path);
+  if (!config || !config->is_import()) {
+    return std::nullopt;
+  }
+  ConfiguredJob job{.settings = tidl::settings_of(*config),
+                    .has_frames = tidl::names_frames(*config)};
+  for (const int bits : {16, 12, 8}) {
+    job.precision_bits = job.settings.weight_bits <= bits ? bits : job.precision_bits;
+  }
+  return job;
+}
+
+Scheme scheme_for(SchemeRequest request, const std::optional<ConfiguredJob>& job) {
+  if (job && (request.profile == Profile::Plumb || request.profile == Profile::Tidl)) {
+    request.profile = Profile::Tidl;
+    request.config = job->settings;
+  } else if (job && !request.bits) {
+    request.bits = job->precision_bits;
+  }
+  return resolve(request);
+}
+
+Quantized quantize_and_note(Model& model, const Scheme& scheme, Laboratory& calibration,
+                            Json& report) {
+  Quantized quantized = quantize(model.graph, scheme, calibration);
+  if (scheme.profile == Profile::Tidl) {
+    note_rehearsal(model, scheme);
+  }
+  for (const std::vector<std::string>& notes : {quantized.notes, calibration.samples().notes()}) {
+    model.notes.insert(model.notes.end(), notes.begin(), notes.end());
+  }
+  report["tuning"] = to_json(quantized.steps);
+  return quantized;
+}
+
+void note_if_flattered(Model& model, const Samples& judged, const Samples& calibration) {
+  const FileSet known(files_of(calibration));
+  const std::vector<std::string> files = files_of(judged);
+  const auto shared = std::count_if(files.begin(), files.end(),
+                                    [&](const std::string& file) { return known.contains(file); });
+  if (&judged == &calibration || 2 * shared > std::ssize(files)) {
+    model.notes.emplace_back(
+        "it was judged on the samples that calibrated it, which flatters it; calibrate on others");
+  }
+}
+
+void adopt(Model& model, const IntegerPlan& plan) {
+  model.graph = lower(plan);
+  respell(model, required_opset(model.graph));
+}
+
+void adopt_for_export(Model& model, const IntegerPlan& plan, std::optional<int> opset) {
+  const int original = model.graph.opset();
+  adopt(model, plan);
+  const int needed = model.graph.opset();
+  if (opset && *opset < needed) {
+    fail(ErrorKind::Usage, "in {}, the model needs opset {} or later; found {}", plan.scheme.name(),
+         needed, *opset);
+  }
+  respell(model, opset.value_or(needed));
+  if (!opset && needed != original) {
+    model.notes.push_back(
+        fmt::format("the opset was raised from {} to {}, the first in which ONNX can express it",
+                    original, needed));
+  }
+}
+
+void advise_on_loading(Model& model, const IntegerPlan& plan, const std::string& path,
+                       Terminal& out, Json& report) {
+  const Profile profile = plan.scheme.profile;
+  if (profile == Profile::TensorRt) {
+    advise_on_tensorrt(path, out, report);
+  } else if (profile == Profile::Tidl) {
+    advise_on_tidl(plan, out, report);
+  } else if (profile != Profile::Plumb && plan.scheme.weight_bits == 8) {
+    model.notes.emplace_back(
+        "on x86 processors without VNNI, that runtime's 8-bit sums can saturate; --weight-bits 7 "
+        "rules it out");
+  }
+}
+
+}  // namespace plumb

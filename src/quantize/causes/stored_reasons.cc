@@ -1,0 +1,169 @@
+#include <fmt/core.h>
+
+#include <cmath>
+
+#include "quantize/causes/stored.h"
+#include "quantize/plan.h"
+#include "support/text.h"
+
+namespace plumb {
+namespace {
+
+Tensor rounded_by_channel(const Tensor& weights, size_t axis, int bits) {
+  const std::vector<float> peaks = peaks_along(weights, axis);
+  const auto run = static_cast<size_t>(strides_of(weights.shape())[axis]);
+  Tensor rounded = weights.clone();
+  size_t position = 0;
+  for (float& weight : rounded.mutable_values<float>()) {
+    const float step = weight_grid(peaks[position++ / run % peaks.size()], bits, {}).scale;
+    weight = step * std::rint(weight / step);
+  }
+  return rounded;
+}
+
+class StoredExaminer {
+ public:
+  StoredExaminer(const StoredRoundings& roundings, const Sensitivity& sensitivity,
+                 const Effect& effect, const Survey& ranges, Laboratory& laboratory)
+      : roundings_(roundings),
+        sensitivity_(sensitivity),
+        effect_(effect),
+        ranges_(ranges),
+        laboratory_(laboratory),
+        graph_(roundings.graph()),
+        place_(roundings.place(effect.position)) {}
+
+  Reason of_weights() const {
+    const auto uneven =
+        describe_uneven_channels(peaks_along(place_.weights, place_.axis), place_.grid.scale);
+    if (uneven && place_.grid.scale > 0) {
+      const Tensor by_channel =
+          rounded_by_channel(place_.weights, place_.axis, effect_.rounding.bits);
+      if (const auto proof = gain({.weights = by_channel}, "with a scale for each channel")) {
+        return {Cause::ChannelRange, *uneven, *proof,
+                "Quantize the float model again, with a scale for each channel."};
+      }
+    }
+    return {Cause::PrecisionLoss,
+            fmt::format("{} bits are too coarse for its weights.", effect_.rounding.bits), "",
+            "Quantize the float model again, with this layer in 16 bits or float."};
+  }
+
+  Reason of_tensor() const {
+    // A range that these samples do not fill was not set by any outlier of theirs.
+    for (const auto test : {&StoredExaminer::as_calibration, &StoredExaminer::as_outliers,
+                            &StoredExaminer::as_mismatch}) {
+      if (std::optional<Reason> reason = (this->*test)()) {
+        return *reason;
+      }
+    }
+    return {
+        Cause::PrecisionLoss, describe_grid() + ": too coarse for what follows.", "",
+        "Quantize the float model again, with this tensor in 16 bits or float; `plumb fix` does."};
+  }
+
+ private:
+  ValueId tensor() const { return graph_.node(place_.node).inputs.front(); }
+
+  std::string describe_grid() const {
+    return fmt::format("'{}' is stored as spanning {} to {}, in steps of {}",
+                       effect_.rounding.tensor, readable(place_.grid.low()),
+                       readable(place_.grid.high()), readable(place_.grid.scale));
+  }
+
+  std::optional<std::string> gain(StoredRoundings::Substitute substitute,
+                                  std::string_view change) const {
+    substitute.position = effect_.position;
+    const double db = sensitivity_.score(roundings_.with(substitute)).db;
+    if (db < effect_.score.db + kConfirmingGainDb) {
+      return std::nullopt;
+    }
+    return describe_experiment(change, db);
+  }
+
+  /// The same span, in 16 bits.
+  std::optional<std::string> gain_from_finer_steps() const {
+    const IntegerGrid finer =
+        activation_grid({place_.grid.low(), place_.grid.high()}, kMostBits, {});
+    return gain({.grid = finer}, "with the same range in 16 bits");
+  }
+
+  /// Of what the pair's readers get when it only clamps, since it may stand for a ReLU too.
+  TensorStatistics statistics() const {
+    const Graph unrounded = roundings_.with_only({});
+    const NodeId restorer = graph_.consumers(graph_.node(place_.node).outputs.front()).front();
+    const ValueId clamped = graph_.node(restorer).outputs.front();
+    Layout layout{.tensors = {{clamped}},
+                  .tensor_of = std::vector(unrounded.values().size(), kNone)};
+    layout.tensor_of[clamped] = 0;
+    return gather_statistics(unrounded, layout, laboratory_).front();
+  }
+
+  std::optional<Reason> as_calibration() const {
+    const Range& range = statistics_.range;
+    const Interval seen{static_cast<float>(std::min(range.min(), 0.0)),
+                        static_cast<float>(std::max(range.max(), 0.0))};
+    const double stored_length = place_.grid.high() - place_.grid.low();
+    const double overshoot = std::max(seen.high - place_.grid.high(), place_.grid.low() - seen.low);
+    const bool clips = overshoot > (kClippingFactor - 1) * stored_length;
+    if (!clips && stored_length < kGrossFactor * (seen.high - seen.low)) {
+      return std::nullopt;
+    }
+    const auto proof = gain({.grid = activation_grid(seen, effect_.rounding.bits, {})},
+                            "with a range that fits this data");
+    if (!proof) {
+      return std::nullopt;
+    }
+    return Reason{
+        Cause::Calibration,
+        fmt::format("{}, but here it spans {} to {}, so {}.", describe_grid(), readable(seen.low),
+                    readable(seen.high), clips ? "it is clipped" : "it uses few of its levels"),
+        *proof, "Calibrate the float model again, on data like this, prepared in the same way."};
+  }
+
+  std::optional<Reason> as_outliers() const {
+    const double reach = std::min<double>(std::max(-place_.grid.low(), place_.grid.high()),
+                                          statistics_.range.peak());
+    const std::optional<Outliers> outliers =
+        describe_outliers(effect_.rounding.tensor, statistics_, reach, place_.grid.scale);
+    const auto proof = outliers ? gain_from_finer_steps() : std::nullopt;
+    if (!proof) {
+      return std::nullopt;
+    }
+    return Reason{Cause::Outliers, outliers->numbers, *proof,
+                  outliers->is_one_sample
+                      ? "Calibrate the float model again, without that sample."
+                      : "Quantize the float model again, with a calibration that clips or, if the "
+                        "large values matter, with this tensor in 16 bits."};
+  }
+
+  std::optional<Reason> as_mismatch() const {
+    const auto mismatch = describe_mismatch(graph_, tensor(), ranges_, place_.grid.scale);
+    const auto proof = mismatch ? gain_from_finer_steps() : std::nullopt;
+    if (!proof) {
+      return std::nullopt;
+    }
+    return Reason{
+        Cause::RangeMismatch, mismatch->numbers, *proof,
+        "Quantize the float model again, with the parts kept apart or this node in float."};
+  }
+
+  const StoredRoundings& roundings_;
+  const Sensitivity& sensitivity_;
+  const Effect& effect_;
+  const Survey& ranges_;
+  Laboratory& laboratory_;
+  const Graph& graph_;
+  const StoredRoundings::Place& place_;
+  TensorStatistics statistics_ = place_.weights ? TensorStatistics() : statistics();
+};
+
+}  // namespace
+
+Reason find_reason(const StoredRoundings& roundings, const Sensitivity& sensitivity,
+                   const Effect& effect, const Survey& ranges, Laboratory& laboratory) {
+  const StoredExaminer examiner(roundings, sensitivity, effect, ranges, laboratory);
+  return effect.rounding.is_weights ? examiner.of_weights() : examiner.of_tensor();
+}
+
+}  // namespace plumb

@@ -1,0 +1,86 @@
+#include "quantize/calibration.h"
+
+#include <gmock/gmock.h>
+
+#include <cmath>
+
+#include "helpers/expect_error.h"
+#include "helpers/graph_builder.h"
+
+namespace plumb {
+namespace {
+
+std::vector<float> normal_values(int64_t count) {
+  std::mt19937 random(3);
+  const Tensor tensor = testing::random_tensor({count}, random);
+  return {tensor.values<float>().begin(), tensor.values<float>().end()};
+}
+
+TensorStatistics statistics_of(const std::vector<float>& values) {
+  TensorStatistics statistics;
+  statistics.range.add(values);
+  statistics.histogram.add(values);
+  return statistics;
+}
+
+double rounding_error(const std::vector<float>& values, const IntegerGrid& grid) {
+  double error = 0;
+  double power = 0;
+  for (const double value : values) {
+    const double rounded =
+        std::clamp<double>(std::rint(value / grid.scale) * grid.scale, grid.low(), grid.high());
+    error += (rounded - value) * (rounded - value);
+    power += value * value;
+  }
+  return error / power;
+}
+
+TEST(Grid, HasTheWorkedScalesAndZeroPoints) {
+  const IntegerGrid asymmetric = activation_grid({-1, 4.1F}, 8, {});
+  EXPECT_FLOAT_EQ(asymmetric.scale, 0.02F);
+  EXPECT_EQ(asymmetric.zero_point, 50);
+  EXPECT_EQ(activation_grid({0, 1}, 8, {.symmetric = true}).most, 255);
+  EXPECT_EQ(activation_grid({0, 1}, 8, resolve({.profile = Profile::TensorRt})).most, 127);
+  EXPECT_EQ(activation_grid({-4, 3}, 8, {.symmetric = true, .power_of_two = true}).scale, 0x1p-5F);
+  EXPECT_EQ(weight_grid(1, 12, resolve({.profile = Profile::Tidl})).scale, 0x1p-11F);
+  EXPECT_EQ(weight_grid(0, 8, {}).scale, 1);
+}
+
+TEST(Calibration, EstimatesTheErrorThatRoundingMakes) {
+  const std::vector<float> values = normal_values(20'000);
+  for (const float reach : {1.0F, 4.0F, 40.0F}) {
+    const IntegerGrid grid = activation_grid({-reach, reach}, 8, {});
+    EXPECT_NEAR(
+        relative_error(statistics_of(values).histogram, grid) / rounding_error(values, grid), 1,
+        0.05);
+  }
+}
+
+TEST(Calibration, MseFindsTheKnownOptimumOfANormalDistribution) {
+  // Max (1960): the best uniform quantizer of 16 levels has a step of 0.335 deviations.
+  const Scheme scheme{.symmetric = true};
+  const Interval extent =
+      choose_extent(statistics_of(normal_values(50'000)), Calibration::Mse, 4, scheme);
+  EXPECT_NEAR(activation_grid(extent, 4, scheme).scale, 0.335, 0.03);
+}
+
+TEST(Calibration, PercentileAndEntropyLeaveOutAStrayValue) {
+  std::vector<float> values = normal_values(50'000);
+  values.front() = 100;
+  const TensorStatistics statistics = statistics_of(values);
+  EXPECT_EQ(choose_extent(statistics, Calibration::MinMax, 8, {}).high, 100);
+  for (const Calibration method : {Calibration::Percentile, Calibration::Entropy}) {
+    EXPECT_THAT(choose_extent(statistics, method, 8, {}).high, ::testing::FloatNear(5, 2));
+  }
+}
+
+TEST(Scheme, KeepsARuntimesLimits) {
+  EXPECT_THAT([] { resolve({.bits = 16, .profile = Profile::TensorRt}); },
+              testing::fails_saying("more than 8 bits"));
+  const Scheme wide = resolve({.activation_bits = 12, .profile = Profile::Tidl});
+  EXPECT_EQ(wide.weight_bits, 12);
+  EXPECT_EQ(wide.activation_bits, 16);
+}
+
+}  // namespace
+}  // namespace plumb
