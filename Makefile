@@ -10,6 +10,7 @@
 #   make python         the module, to import from build/python
 #   make wheel          a wheel in dist/ that bundles its shared libraries
 #   make test-threads   eight threads on one engine, under ThreadSanitizer
+#   make test-arm       the kernel and engine tests, built for ARM and run under qemu
 #   make test-packages  installs with pip from the folder, from git and from the wheel
 
 PYTHON ?= python3
@@ -20,7 +21,8 @@ JOBS ?= $(shell nproc)
 VENV := .venv
 ZOO_VENV := .venv-zoo
 
-.PHONY: all demo python wheel test test-threads test-packages lint bench zoo clean venv configure-tests
+.PHONY: all demo python wheel test test-threads test-arm test-packages lint bench zoo clean
+.PHONY: venv configure-tests
 .NOTPARALLEL:
 
 # Ninja, unless plain CMake has already made the folder for another generator.
@@ -60,6 +62,14 @@ test-threads: configure-tests
 	@cmake --build build --parallel $(JOBS) --target sanitized_threads_test
 	build/tests/sanitized_threads_test
 
+test-arm:
+	@tools/install-packages arm
+	@tools/unpack-arm-packages build-arm/root
+	@cmake -S tests/arm -B build-arm -G Ninja --log-level=WARNING -DPLUMB_WERROR=ON \
+	  --toolchain '$(CURDIR)/cmake/aarch64-linux-gnu.cmake' -DPLUMB_ARM_ROOT='$(CURDIR)/build-arm/root'
+	@cmake --build build-arm --parallel $(JOBS)
+	ctest --test-dir build-arm --parallel $(JOBS) --output-on-failure
+
 test-packages: wheel
 	CMAKE_ARGS='$(CMAKE_FLAGS)' CMAKE_BUILD_PARALLEL_LEVEL=$(JOBS) \
 	  $(VENV)/bin/python -m pytest tests/packages
@@ -83,7 +93,7 @@ zoo: all $(ZOO_VENV)/installed
 	PYTHONPATH=benchmarks $(ZOO_VENV)/bin/python -m zoo
 
 clean:
-	rm -rf build build-wheel dist
+	rm -rf build build-arm build-wheel dist
 
 configure-tests: venv
 	@tools/install-packages build test python
