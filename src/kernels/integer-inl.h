@@ -7,32 +7,50 @@
 #define PLUMB_KERNELS_INTEGER_INL_H
 #endif
 
+#include "kernels/dot_products.h"
 #include "kernels/vector-inl.h"
+
+#undef PLUMB_ARM_VECTORS
+#define PLUMB_ARM_VECTORS (HWY_TARGET == HWY_NEON && HWY_ARCH_ARM_A64)
+#undef PLUMB_REAL_VECTORS
+#define PLUMB_REAL_VECTORS (PLUMB_X86_VECTORS || PLUMB_ARM_VECTORS)
 
 HWY_BEFORE_NAMESPACE();
 namespace plumb::HWY_NAMESPACE {
 
 using IntVec = hn::Vec<Ints>;
 
-/// Whether this target has the VNNI forms below, and this processor can run them.
-inline bool has_vnni() {
+/// Whether this target has the `kDots` forms below, and this processor can run them.
+inline bool has_dots() {
 #if HWY_TARGET == HWY_AVX3
-  return __builtin_cpu_supports("avx512vnni");
+  return dot_products().avx512_vnni;
+#elif HWY_TARGET == HWY_AVX2
+  return dot_products().avx_vnni;
+#elif PLUMB_ARM_VECTORS
+  return dot_products().arm_sdot;
 #else
   return false;
 #endif
 }
 
-/// Each lane of `sums` gains the two products of the int16 halves of `a` and `b`. Nothing
-/// saturates, unlike x86's product of bytes (pmaddubsw), which the kernels never use.
-///
-/// These are assembly because Highway 1.0 lacks VNNI, and because GCC otherwise reorders a tile's
-/// products until its sums no longer fit the registers.
-template <bool kVnni>
+// On x86 the products are assembly because Highway 1.0 lacks VNNI, and because GCC otherwise
+// reorders a tile's products until its sums no longer fit the registers. An assembler takes VNNI
+// for AVX-512's unless it is told otherwise.
+#undef PLUMB_VNNI
+#if HWY_TARGET == HWY_AVX2
+#define PLUMB_VNNI(name, sums, a, b) \
+  asm("%{vex%} " name " %2, %1, %0" : "+x"((sums).raw) : "x"((a).raw), "x"((b).raw))
+#else
+#define PLUMB_VNNI(name, sums, a, b) \
+  asm(name " %2, %1, %0" : "+v"((sums).raw) : "v"((a).raw), "v"((b).raw))
+#endif
+
+/// Each lane of `sums` gains the two products of the int16 halves of `a` and `b`, and may wrap.
+template <bool kDots>
 HWY_INLINE IntVec add_pair_products(IntVec sums, IntVec a, IntVec b) {
 #if PLUMB_X86_VECTORS
-  if constexpr (kVnni) {
-    asm("vpdpwssd %2, %1, %0" : "+v"(sums.raw) : "v"(a.raw), "v"(b.raw));
+  if constexpr (kDots) {
+    PLUMB_VNNI("vpdpwssd", sums, a, b);
   } else {
     IntVec products;
     asm("vpmaddwd %3, %2, %1\n\tvpaddd %1, %0, %0"
@@ -40,6 +58,15 @@ HWY_INLINE IntVec add_pair_products(IntVec sums, IntVec a, IntVec b) {
         : "v"(a.raw), "v"(b.raw));
   }
   return sums;
+#elif PLUMB_ARM_VECTORS
+  // A tile sorts each operand once, however many products it is in.
+  const auto sorted = [](IntVec x) HWY_ATTR {
+    const uint8x16_t order = {0, 1, 4, 5, 8, 9, 12, 13, 2, 3, 6, 7, 10, 11, 14, 15};
+    return vreinterpretq_s16_u8(vqtbl1q_u8(vreinterpretq_u8_s32(x.raw), order));
+  };
+  const int16x8_t x = sorted(a);
+  const int16x8_t y = sorted(b);
+  return IntVec(vmlal_high_s16(vmlal_s16(sums.raw, vget_low_s16(x), vget_low_s16(y)), x, y));
 #else
   const auto lower = [](IntVec x) { return hn::ShiftRight<16>(hn::ShiftLeft<16>(x)); };
   return hn::Add(sums, hn::Add(hn::Mul(lower(a), lower(b)),
@@ -47,10 +74,30 @@ HWY_INLINE IntVec add_pair_products(IntVec sums, IntVec a, IntVec b) {
 #endif
 }
 
-#if HWY_TARGET == HWY_AVX3
-/// Each lane of `sums` gains the four products of the uint8 in `a` and the int8 in `b`. Needs VNNI.
+#if PLUMB_REAL_VECTORS
+/// Each lane of `sums` gains the four products of the bytes in `a` and the int8 in `b`. Those in
+/// `a` are uint8 on x86, and int8 on ARM. Needs `has_dots()`.
 HWY_INLINE IntVec add_quad_products(IntVec sums, IntVec a, IntVec b) {
-  asm("vpdpbusd %2, %1, %0" : "+v"(sums.raw) : "v"(a.raw), "v"(b.raw));
+#if PLUMB_X86_VECTORS
+  PLUMB_VNNI("vpdpbusd", sums, a, b);
+#else
+  asm(".arch armv8.2-a+crypto+dotprod\n\tsdot %0.4s, %1.16b, %2.16b"
+      : "+w"(sums.raw)
+      : "w"(a.raw), "w"(b.raw));
+#endif
+  return sums;
+}
+#endif
+
+#if HWY_TARGET == HWY_AVX2
+/// As `add_quad_products` on any AVX2, except that the products are first added in pairs, which
+/// saturate at 16 bits. So the weights must be matched: see matched_weights.h.
+HWY_INLINE IntVec add_matched_products(IntVec sums, IntVec levels, const int32_t* weights) {
+  IntVec products;
+  asm("vpmaddubsw %3, %2, %1\n\tvpmaddwd %4, %1, %1\n\tvpaddd %1, %0, %0"
+      : "+x"(sums.raw), "=&x"(products.raw)
+      : "x"(levels.raw), "m"(*reinterpret_cast<const __m256i*>(weights)),
+        "x"(_mm256_set1_epi16(1)));
   return sums;
 }
 #endif
@@ -118,7 +165,7 @@ class ByteWriter {
 
   template <int kCount>
   HWY_INLINE void write(const Vec (&steps)[kCount], uint8_t* to, int64_t count) const {
-#if PLUMB_X86_VECTORS
+#if PLUMB_REAL_VECTORS
     const hn::Repartition<uint8_t, Ints> bytes;
     const auto lower = packed_pair(steps[0], steps[1 % kCount]);
     const auto upper = kCount > 2 ? packed_pair(steps[2 % kCount], steps[3 % kCount]) : lower;
@@ -151,8 +198,17 @@ class ByteWriter {
 #endif
   }
 
+#if PLUMB_REAL_VECTORS
+  /// Stores two vectors that take turns, four lanes at a time.
+  HWY_INLINE void write_alternating(Vec first, Vec second, uint8_t* to) const {
+    const hn::Rebind<uint8_t, hn::DFromV<Shorts>> bytes;
+    const auto levels = hn::DemoteTo(bytes, packed_pair(first, second));
+    hn::StoreU(hn::Xor(levels, hn::Set(bytes, sign_)), bytes, to);
+  }
+#endif
+
  private:
-#if PLUMB_X86_VECTORS
+#if PLUMB_REAL_VECTORS
   using Shorts = hn::Vec<hn::Repartition<int16_t, Ints>>;
   using Bytes = hn::Vec<hn::Repartition<uint8_t, Ints>>;
 
@@ -167,8 +223,10 @@ class ByteWriter {
 #if HWY_TARGET == HWY_AVX3
     const Shorts steps{_mm512_packs_epi32(_mm512_maskz_cvtps_epi32(0xFFFF, a.raw),
                                           _mm512_maskz_cvtps_epi32(0xFFFF, b.raw))};
-#else
+#elif HWY_TARGET == HWY_AVX2
     const Shorts steps{_mm256_packs_epi32(_mm256_cvtps_epi32(a.raw), _mm256_cvtps_epi32(b.raw))};
+#else
+    const Shorts steps(vmovn_high_s32(vmovn_s32(vcvtnq_s32_f32(a.raw)), vcvtnq_s32_f32(b.raw)));
 #endif
     return hn::Add(steps, hn::Set(hn::DFromV<Shorts>(), static_cast<int16_t>(zero_point_ + sign_)));
   }
@@ -179,9 +237,11 @@ class ByteWriter {
     const __m512i order = _mm512_setr_epi32(0, 4, 8, 12, 1, 5, 9, 13, 2, 6, 10, 14, 3, 7, 11, 15);
     return {
         _mm512_maskz_permutexvar_epi32(0xFFFF, order, _mm512_packus_epi16(lower.raw, upper.raw))};
-#else
+#elif HWY_TARGET == HWY_AVX2
     const __m256i order = _mm256_setr_epi32(0, 4, 1, 5, 2, 6, 3, 7);
     return {_mm256_permutevar8x32_epi32(_mm256_packus_epi16(lower.raw, upper.raw), order)};
+#else
+    return Bytes(vqmovun_high_s16(vqmovun_s16(lower.raw), upper.raw));
 #endif
   }
 #endif

@@ -15,6 +15,7 @@ constexpr int64_t kMostRows = 4 * kFewestRows;
 constexpr int64_t kMostColumns = IntegerBlock::kMostColumns;
 constexpr int64_t kMostSums = kFewestRows * kMostColumns;
 constexpr int64_t kLaneBytes = sizeof(int32_t);
+constexpr int64_t kSlabBytes = 20 << 10;
 
 constexpr std::array<int32_t, kMostColumns> kZeros{};
 
@@ -41,14 +42,17 @@ IntegerProduct::IntegerProduct(const IntegerScheme& scheme, IntegerProductShape 
   for (std::vector<float>* values : {&rule_.multipliers, &rule_.biases, &rule_.ceilings}) {
     values->resize(values->size() + kMostColumns);
   }
-  cut_slabs();
+  if (scheme.is_matched()) {
+    cut_matched_slabs();
+  } else {
+    cut_slabs();
+  }
   cut_tasks(threads);
 }
 
 void IntegerProduct::cut_slabs() {
-  constexpr int64_t kSlabBytes = 20 << 10;
   const int64_t steps = std::ssize(shape_.taps) * panels_.steps_per_run();
-  const int64_t step_bytes = kernels_.most_vectors * kernels_.lanes * kLaneBytes;
+  const int64_t step_bytes = scheme_.most_vectors * kernels_.lanes * kLaneBytes;
   const int64_t longest = std::min(kSlabBytes / step_bytes, scheme_.safe_steps);
   const int64_t length = divide_up(steps, divide_up(steps, longest));
 
@@ -69,6 +73,27 @@ void IntegerProduct::cut_slabs() {
   }
 }
 
+void IntegerProduct::cut_matched_slabs() {
+  constexpr int64_t kStepsPerWindow = MatchedWindow::kBytes / kLaneBytes;
+  const int64_t step_bytes = (panels_.width(panels_.count() - 1) + kernels_.lanes) * kLaneBytes;
+  const int64_t windows = std::ssize(shape_.taps) * std::ssize(panels_.windows());
+  const int64_t longest = kSlabBytes / step_bytes / kStepsPerWindow;
+  const int64_t length = divide_up(windows, divide_up(windows, longest));
+
+  int64_t step = 0;
+  for (const int64_t tap : shape_.taps) {
+    for (const MatchedWindow& window : panels_.windows()) {
+      if (std::ssize(runs_) % length == 0) {
+        slabs_.push_back({.first_run = runs_.size(), .first_step = step});
+      }
+      runs_.push_back({tap + window.load, divide_up(window.count, kLaneBytes)});
+      slabs_.back().runs += 1;
+      slabs_.back().steps += runs_.back().steps;
+      step += runs_.back().steps;
+    }
+  }
+}
+
 void IntegerProduct::cut_tasks(int threads) {
   // All the rows pass over the weights of a column block, which should stay in the L2 cache.
   constexpr int64_t kColumnBlockBytes = 192 << 10;
@@ -81,7 +106,8 @@ void IntegerProduct::cut_tasks(int threads) {
   const int64_t tallest = std::clamp(std::min(kMostSums / widest, kInputBlockBytes / row_bytes),
                                      kFewestRows, kMostRows);
   row_blocks_ = divide_up(rows_, tallest / kTileRows * kTileRows);
-  column_blocks_ = std::max(divide_up(panels_.size() * kLaneBytes, kColumnBlockBytes),
+  const int64_t weight_bytes = panels_.first_column(panels_.count()) * scheme_.planes * row_bytes;
+  column_blocks_ = std::max(shape_.repeats_weights ? 1 : divide_up(weight_bytes, kColumnBlockBytes),
                             divide_up(wanted, row_blocks_));
   column_blocks_ =
       std::min(round_up(column_blocks_, column_blocks_ > 1 ? threads : 1), panels_.count());
@@ -135,6 +161,7 @@ void IntegerProduct::run_task(const Arguments& arguments, int64_t task) const {
                  .sums = sums.data(),
                  .results = {rows, std::min(width, shape_.columns - column), width, channel,
                              arguments.c + (corner + channel) * result_size_, stride}},
+                arguments.b,
                 matrix,
                 panel};
     if (is_wide_) {
@@ -149,12 +176,26 @@ void IntegerProduct::run_slab(Piece& piece, const Slab& slab, int64_t plane) con
   IntegerBlock& block = piece.block;
   block.runs = std::span(runs_).subspan(slab.first_run, slab.runs);
   block.steps = slab.steps;
-  block.weights =
-      piece.matrix + panels_.start(piece.panel, plane) + slab.first_step * block.weight_stride;
-  const int64_t length = slab.steps * block.weight_stride;
-  const int64_t left = piece.matrix + panels_.size() - (block.weights + length);
-  block.upcoming = {block.weights + length, static_cast<size_t>(std::min(length, left))};
+  if (scheme_.is_matched()) {
+    find_matched_weights(piece, slab);
+  } else {
+    block.weights =
+        piece.matrix + panels_.start(piece.panel, plane) + slab.first_step * block.weight_stride;
+    const int64_t length = slab.steps * block.weight_stride;
+    const int64_t left = piece.matrix + panels_.size() - (block.weights + length);
+    block.upcoming = {block.weights + length, static_cast<size_t>(std::min(length, left))};
+  }
   piece.kernel(block);
+}
+
+void IntegerProduct::find_matched_weights(Piece& piece, const Slab& slab) const {
+  const auto place = [&](int32_t bound) { return piece.matrices + bound * kernels_.lanes; };
+  IntegerBlock& block = piece.block;
+  block.run_bounds = piece.matrix + panels_.start(piece.panel, 0) + slab.first_run;
+  block.weights = place(block.run_bounds[0]);
+  const int32_t* end = place(block.run_bounds[slab.runs]);
+  const int64_t left = place(piece.matrix[panels_.size() - 1]) - end;
+  block.upcoming = {end, static_cast<size_t>(std::min(end - block.weights, left))};
 }
 
 /// What the sums of a column start from, so that the input's zero point cancels.

@@ -8,8 +8,8 @@
 namespace plumb {
 
 /// Products C = A B of one shape, laid out as those of a GemmShape are. A is in the scheme's input
-/// type and has no padding left to skip. Up to kSlack bytes past a run may be read, unless runs are
-/// whole steps or, by channel, the columns are whole vectors.
+/// type and has no padding left to skip. Up to kSlack bytes past a run may be read, if the scheme
+/// overreads it or, by channel, the columns are not whole vectors.
 struct IntegerProductShape {
   static constexpr int64_t kSlack = 64;
 
@@ -55,15 +55,18 @@ class IntegerProduct {
   struct Piece {
     IntegerKernel kernel;
     IntegerBlock block;
+    const int32_t* matrices;
     const int32_t* matrix;
     int64_t panel;
   };
 
   void cut_slabs();
+  void cut_matched_slabs();
   void cut_tasks(int threads);
   int64_t first_row(int64_t block) const;
   void run_task(const Arguments& arguments, int64_t task) const;
   void run_slab(Piece& piece, const Slab& slab, int64_t plane) const;
+  void find_matched_weights(Piece& piece, const Slab& slab) const;
   int64_t start_of(const Piece& piece, int64_t column) const;
   void run_narrow(Piece& piece) const;
   void run_wide(Piece& piece) const;

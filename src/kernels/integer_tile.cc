@@ -8,31 +8,27 @@
 #define HWY_TARGET_INCLUDE "kernels/integer_tile.cc"
 #include <hwy/foreach_target.h>
 
-#include "kernels/integer-inl.h"
+#include "kernels/integer_sums-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace plumb::HWY_NAMESPACE {
 namespace {
 
 /// Beside six rows of sums, the registers hold a row of weights, an input and a product.
-constexpr int kMostVectors = HWY_TARGET == HWY_AVX3 ? 4 : 2;
+constexpr int kMostVectors = HWY_TARGET == HWY_AVX3 || PLUMB_ARM_VECTORS ? 4 : 2;
 static_assert(kMostVectors * kLanes <= IntegerBlock::kMostColumns);
 
 constexpr int64_t kCacheLine =
     std::min<int64_t>(16, kLanes);  // in lanes, and no more than a step reads
 
-template <IntegerStep kStep, bool kVnni, int kRows, int kVectors>
+template <IntegerStep kStep, bool kDots, int kRows, int kVectors>
 class Tile {
  public:
   HWY_INLINE Tile(const IntegerBlock& block, int64_t first_row) {
+    start_sums(block, first_row, sums_);
     PLUMB_UNROLL
     for (int row = 0; row < kRows; ++row) {
       rows_[row] = block.input + block.row_offsets[first_row + row];
-      const int32_t* start = block.start + (first_row + row) * block.start_stride;
-      PLUMB_UNROLL
-      for (int v = 0; v < kVectors; ++v) {
-        sums_[row][v] = hn::LoadU(Ints(), start + v * kLanes);
-      }
     }
   }
 
@@ -70,43 +66,18 @@ class Tile {
     }
   }
 
-  HWY_INLINE void write(int32_t* to) const {
-    PLUMB_UNROLL
-    for (int i = 0; i < kRows * kVectors; ++i) {
-      hn::StoreU(sums_[i / kVectors][i % kVectors], Ints(), to + i * kLanes);
-    }
-  }
-
-  HWY_INLINE void write_bytes(const Requantization& rule, SumBlock block, int64_t first_row) const {
-    const float* multipliers = rule.multipliers.data() + block.first_channel;
-    const float* biases = rule.biases.data() + block.first_channel;
-    const float* ceilings = rule.ceilings.data() + block.first_channel;
-    const Vec floor = splat(rule.floor);
-    const ByteWriter writer(rule.zero_point, rule.dtype == DType::Int8);
-    auto* to = reinterpret_cast<uint8_t*>(block.results) + first_row * block.result_stride;
-    PLUMB_UNROLL
-    for (int row = 0; row < kRows; ++row) {
-      Vec steps[kVectors];
-      PLUMB_UNROLL
-      for (int v = 0; v < kVectors; ++v) {
-        const Vec scaled = fused_mul_add(hn::ConvertTo(Floats(), sums_[row][v]),
-                                         load(multipliers + v * kLanes), load(biases + v * kLanes));
-        steps[v] = clamp(scaled, floor, load(ceilings + v * kLanes));
-      }
-      if (first_row + row < block.rows) {
-        writer.write(steps, to + row * block.result_stride, block.columns);
-      }
-    }
+  HWY_INLINE void write(const IntegerBlock& block, int64_t first_row) const {
+    SumWriter(block).write(sums_, first_row);
   }
 
  private:
   static HWY_INLINE IntVec add_products(IntVec sums, IntVec levels, IntVec weights) {
-#if HWY_TARGET == HWY_AVX3
+#if PLUMB_REAL_VECTORS
     if constexpr (kStep == IntegerStep::Quads) {
       return add_quad_products(sums, levels, weights);
     }
 #endif
-    return add_pair_products<kVnni>(sums, levels, weights);
+    return add_pair_products<kDots>(sums, levels, weights);
   }
 
   HWY_INLINE void add_row_step(int64_t offset, const int32_t* from) {
@@ -131,9 +102,9 @@ class Tile {
   IntVec sums_[kRows][kVectors];
 };
 
-template <IntegerStep kStep, bool kVnni, int kRows, int kVectors>
+template <IntegerStep kStep, bool kDots, int kRows, int kVectors>
 HWY_INLINE void run_tile(const IntegerBlock& block, int64_t row) {
-  Tile<kStep, kVnni, kRows, kVectors> tile(block, row);
+  Tile<kStep, kDots, kRows, kVectors> tile(block, row);
   if constexpr (kStep == IntegerStep::Quads || kStep == IntegerStep::Pairs) {
     // The first tiles share the fetching. The others fetch only what is there already.
     const int64_t share = block.steps * kCacheLine;
@@ -143,54 +114,60 @@ HWY_INLINE void run_tile(const IntegerBlock& block, int64_t row) {
   } else {
     tile.add_channels(block);
   }
-  if (block.rule != nullptr) {
-    tile.write_bytes(*block.rule, block.results, row);
-  } else {
-    tile.write(block.sums + row * kVectors * kLanes);
-  }
+  tile.write(block, row);
 }
 
-template <IntegerStep kStep, bool kVnni, int kVectors>
+template <IntegerStep kStep, bool kDots, int kVectors>
 void run_block(const IntegerBlock& block) {
   constexpr int64_t kFewestForTile = 3;
   int64_t row = 0;
   for (; row + kFewestForTile <= block.rows; row += IntegerBlock::kTileRows) {
-    run_tile<kStep, kVnni, IntegerBlock::kTileRows, kVectors>(block, row);
+    run_tile<kStep, kDots, IntegerBlock::kTileRows, kVectors>(block, row);
   }
   for (; row < block.rows; ++row) {
-    run_tile<kStep, kVnni, 1, kVectors>(block, row);
+    run_tile<kStep, kDots, 1, kVectors>(block, row);
   }
 }
 
-template <IntegerStep kStep, bool kVnni, int kVectors = kMostVectors>
+template <IntegerStep kStep, bool kDots, int kVectors = kMostVectors>
 IntegerKernel with_width(int64_t vectors) {
   if constexpr (kVectors > 1) {
     if (vectors < kVectors) {
-      return with_width<kStep, kVnni, kVectors - 1>(vectors);
+      return with_width<kStep, kDots, kVectors - 1>(vectors);
     }
   }
-  return run_block<kStep, kVnni, kVectors>;
+  return run_block<kStep, kDots, kVectors>;
 }
 
-template <bool kVnni>
+template <bool kDots>
 IntegerKernel find_kernel(IntegerStep step, int64_t vectors) {
-  if constexpr (kVnni) {
-    if (step == IntegerStep::Quads) {
-      return with_width<IntegerStep::Quads, kVnni>(vectors);
-    }
+  // Only x86's dot products have a form for int16.
+  constexpr bool kPairDots = kDots && PLUMB_X86_VECTORS;
+  switch (step) {
+    case IntegerStep::Quads:
+      if constexpr (kDots) {
+        return with_width<IntegerStep::Quads, kDots>(vectors);
+      }
+      break;
+    case IntegerStep::MatchedQuads:
+      return matched_kernel(vectors);
+    case IntegerStep::Pairs:
+      return with_width<IntegerStep::Pairs, kPairDots>(vectors);
+    case IntegerStep::ByteChannels:
+      return with_width<IntegerStep::ByteChannels, kPairDots>(vectors);
+    case IntegerStep::ShortChannels:
+      return with_width<IntegerStep::ShortChannels, kPairDots>(vectors);
   }
-  if (step == IntegerStep::Pairs) {
-    return with_width<IntegerStep::Pairs, kVnni>(vectors);
-  }
-  return step == IntegerStep::ByteChannels ? with_width<IntegerStep::ByteChannels, kVnni>(vectors)
-                                           : with_width<IntegerStep::ShortChannels, kVnni>(vectors);
+  return nullptr;
 }
 
 IntegerKernels kernels_of_target() {
-  if (has_vnni()) {
-    return {kLanes, kMostVectors, true, find_kernel<HWY_TARGET == HWY_AVX3>};
-  }
-  return {kLanes, kMostVectors, false, find_kernel<false>};
+  return {.lanes = kLanes,
+          .most_vectors = kMostVectors,
+          .has_quads = has_dots(),
+          .quad_input = PLUMB_ARM_VECTORS ? DType::Int8 : DType::UInt8,
+          .has_matched_quads = HWY_TARGET == HWY_AVX2,
+          .find = has_dots() ? find_kernel<PLUMB_REAL_VECTORS> : find_kernel<false>};
 }
 
 }  // namespace

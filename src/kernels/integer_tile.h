@@ -12,7 +12,8 @@
 namespace plumb {
 
 enum class IntegerStep {
-  Quads,          ///< Four uint8 of the row, times four int8 weights. Needs VNNI.
+  Quads,          ///< Four bytes of the row, times four int8 weights. Needs VNNI or SDOT.
+  MatchedQuads,   ///< Any four of 16 uint8 of the row, times four int8 weights. For plain AVX2.
   Pairs,          ///< Two int16 of the row, times two int16 weights.
   ByteChannels,   ///< Each lane reads a uint8 of its own, times one int16 weight.
   ShortChannels,  ///< Each lane reads an int16 of its own, times one int16 weight.
@@ -38,6 +39,10 @@ struct IntegerBlock {
   int64_t weight_stride = 0;         ///< From step to step: the panel's width, or 0 to repeat them.
   int64_t steps = 0;                 ///< In all the runs.
 
+  /// Matched runs have more steps in some panels than in others. These are their bounds in this
+  /// one, in vectors from wherever they count.
+  const int32_t* run_bounds = nullptr;
+
   const int32_t* start = nullptr;  ///< The first row of what the sums start from.
   int64_t start_stride = 0;
   int32_t* sums = nullptr;  ///< As wide as the panel, with room for a whole number of tiles.
@@ -57,9 +62,16 @@ struct IntegerKernels {
   int64_t lanes = 1;
   int64_t most_vectors = 1;  ///< In the width of a panel.
   bool has_quads = false;
+  DType quad_input = DType::UInt8;
+  bool has_matched_quads = false;
   IntegerKernel (*find)(IntegerStep step, int64_t vectors) = nullptr;
 };
 
 IntegerKernels integer_kernels();
+
+constexpr int kMostMatchedVectors = 4;
+
+/// The kernel for MatchedQuads, on a target that has them.
+IntegerKernel matched_kernel(int64_t vectors);
 
 }  // namespace plumb

@@ -19,25 +19,44 @@ int32_t upper_plane(int32_t weight) {
   return (weight + kPlaneSize / 2) >> IntegerScheme::kPlaneBits;
 }
 
+/// They are as even as whole steps allow, because a short one leaves few pairs to choose from.
+std::vector<MatchedWindow> windows_of_run(int64_t length) {
+  constexpr int64_t kTerms = 4;
+  const int64_t steps = divide_up(length, kTerms);
+  const int64_t count = divide_up(length, MatchedWindow::kBytes);
+  const int64_t last_load = std::max<int64_t>(length - MatchedWindow::kBytes, 0);
+  std::vector<MatchedWindow> windows;
+  for (int64_t i = 0; i < count; ++i) {
+    const int64_t first = i * steps / count * kTerms;
+    const int64_t end = std::min((i + 1) * steps / count * kTerms, length);
+    windows.push_back({first, end - first, std::min(first, last_load)});
+  }
+  return windows;
+}
+
 }  // namespace
 
-IntegerScheme IntegerScheme::choose(DType input, int32_t input_zero, DType weights,
-                                    const std::vector<int32_t>& weight_zeros, bool by_channel) {
-  const auto [least_zero, most_zero] =
-      std::minmax_element(weight_zeros.begin(), weight_zeros.end());
+IntegerScheme IntegerScheme::choose(const Operands& operands) {
+  const auto& [input, input_zero, weights, zeros, has_constant_weights, by_channel] = operands;
+  const auto [least_zero, most_zero] = std::minmax_element(zeros.begin(), zeros.end());
   const int32_t least = lowest_level(weights) - *most_zero;
   const int32_t most = lowest_level(weights) + span_of(weights) - *least_zero;
   const bool has_bytes = size_of(input) == 1;
+  const bool fits_quads = has_bytes && least >= INT8_MIN && most <= INT8_MAX;
+  const IntegerKernels kernels = integer_kernels();
 
-  IntegerScheme scheme;
+  IntegerScheme scheme{.most_vectors = kernels.most_vectors};
   if (by_channel) {
     scheme.step = has_bytes ? IntegerStep::ByteChannels : IntegerStep::ShortChannels;
-  } else if (has_bytes && least >= INT8_MIN && most <= INT8_MAX && integer_kernels().has_quads) {
+  } else if (fits_quads && kernels.has_quads) {
     scheme.step = IntegerStep::Quads;
+  } else if (fits_quads && kernels.has_matched_quads && has_constant_weights) {
+    scheme.step = IntegerStep::MatchedQuads;
+    scheme.most_vectors = kMostMatchedVectors;
   }
   if (has_bytes && scheme.step != IntegerStep::Pairs) {
-    scheme.input_type = DType::UInt8;
-    scheme.input_offset = lowest_level(input);
+    scheme.input_type = scheme.step == IntegerStep::Quads ? kernels.quad_input : DType::UInt8;
+    scheme.input_offset = lowest_level(input) - lowest_level(scheme.input_type);
   } else {
     scheme.input_offset = has_bytes ? input_zero : lowest_level(input) - INT16_MIN;
   }
@@ -55,44 +74,51 @@ IntegerPanels::IntegerPanels(const IntegerScheme& scheme, int64_t runs, int64_t 
                              int64_t columns)
     : lanes_(integer_kernels().lanes),
       vectors_(divide_up(columns, lanes_)),
-      count_(divide_up(vectors_, integer_kernels().most_vectors)),
+      count_(divide_up(vectors_, scheme.most_vectors)),
       planes_(scheme.planes),
       steps_per_run_(divide_up(run_length, scheme.terms_per_step())),
       steps_(runs * steps_per_run_) {
   for (int64_t panel = 0; panel <= count_; ++panel) {
     first_columns_.push_back(panel * vectors_ / count_ * lanes_);
   }
+  if (scheme.is_matched()) {
+    windows_ = windows_of_run(run_length);
+    bounds_ = runs * std::ssize(windows_) + 1;
+  }
 }
 
-IntegerPacker::IntegerPacker(const IntegerScheme& scheme, IntegerMatrices source)
-    : scheme_(scheme),
-      source_(std::move(source)),
-      panels_(scheme, count_of(source_.depth) / source_.run_length, source_.run_length,
-              source_.columns.size),
-      depth_offsets_{0} {
-  for (const Extent& extent : source_.depth) {
+std::vector<int64_t> IntegerMatrices::depth_offsets() const {
+  std::vector<int64_t> offsets = {0};
+  for (const Extent& extent : depth) {
     std::vector<int64_t> finer;
-    for (const int64_t outer : depth_offsets_) {
+    for (const int64_t outer : offsets) {
       for (int64_t i = 0; i < extent.size; ++i) {
         finer.push_back(outer + i * extent.stride);
       }
     }
-    depth_offsets_ = std::move(finer);
+    offsets = std::move(finer);
   }
+  return offsets;
 }
 
-std::vector<int64_t> IntegerPacker::description() const {
-  std::vector<int64_t> numbers = {scheme_.terms_per_step(), scheme_.planes, panels_.lanes(),
-                                  panels_.count(), source_.run_length};
-  for (const Extents& extents : {source_.matrices, source_.depth, {source_.columns}}) {
+std::vector<int64_t> IntegerMatrices::description(const IntegerScheme& scheme) const {
+  std::vector<int64_t> numbers = {static_cast<int64_t>(scheme.step), scheme.planes,
+                                  integer_kernels().lanes, scheme.most_vectors, run_length};
+  for (const Extents& extents : {matrices, depth, {columns}}) {
     numbers.push_back(std::ssize(extents));
     for (const Extent& extent : extents) {
       numbers.insert(numbers.end(), {extent.size, extent.stride});
     }
   }
-  numbers.insert(numbers.end(), source_.zero_points.begin(), source_.zero_points.end());
+  numbers.insert(numbers.end(), zero_points.begin(), zero_points.end());
   return numbers;
 }
+
+IntegerPacker::IntegerPacker(const IntegerScheme& scheme, IntegerMatrices source)
+    : scheme_(scheme),
+      source_(std::move(source)),
+      panels_(source_.panels(scheme)),
+      depth_offsets_(source_.depth_offsets()) {}
 
 template <typename Level, typename Term>
 void IntegerPacker::pack_panel(const Level* from, int32_t* to, int64_t matrix,
@@ -107,11 +133,10 @@ void IntegerPacker::pack_panel(const Level* from, int32_t* to, int64_t matrix,
 
   std::array<int32_t, IntegerBlock::kMostColumns> zeros{};
   for (int64_t i = 0; i < columns; ++i) {
-    const int64_t index = matrix * source_.columns.size + first + i;
-    zeros[i] = source_.zero_points[index % std::ssize(source_.zero_points)];
+    zeros[i] = source_.zero_point(matrix, first + i);
   }
   std::array<int64_t, IntegerBlock::kMostColumns> sums{};
-  std::fill(to + panels_.start(panel, 0), to + panels_.start(panel, scheme_.planes), 0);
+  std::fill(to + panels_.start(panel, 0), to + panels_.start(panel + 1, 0), 0);
   auto* step = reinterpret_cast<std::byte*>(to + panels_.start(panel, 0));
   const int64_t to_upper = scheme_.planes == 1 ? 0 : panels_.steps() * width * kTermsPerLane;
   const auto put = [&](int64_t place, int32_t value) {

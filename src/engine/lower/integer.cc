@@ -3,9 +3,9 @@
 #include <algorithm>
 #include <utility>
 
-#include "engine/arena.h"
+#include "engine/lower/integer_operands.h"
+#include "engine/lower/integer_square.h"
 #include "engine/lower/lower.h"
-#include "engine/weight_cache.h"
 #include "kernels/integer_images.h"
 #include "kernels/integer_product.h"
 #include "kernels/parallel.h"
@@ -17,111 +17,6 @@ namespace plumb {
 namespace {
 
 constexpr size_t kFirstSpatialAxis = 2;
-constexpr int64_t kSlack = IntegerProductShape::kSlack;
-
-/// A dense view whose buffer may be read a little beyond its end.
-View allocate_with_slack(PlanBuilder& builder, DType dtype, const Shape& shape,
-                         const AxisOrder& order) {
-  const View room = builder.allocate(dtype, {element_count(shape) + kSlack});
-  return View::dense(room.buffer, dtype, shape, order);
-}
-
-void emit_staging(PlanBuilder& builder, const Staging& staging, const View& from, const View& to) {
-  builder.emit("integer copy", {from, to}, [staging](const StepArguments& arguments) {
-    staging.run(arguments.operands[0], arguments.operands[1], arguments.pool);
-  });
-}
-
-/// The windows over a channels-last image whose padding is written out.
-class Windows {
- public:
-  /// `form` gives the type, offset and padding of the copy. None is made if the image is already
-  /// in that form, unless the kernel `overreads` it.
-  Windows(PlanBuilder& builder, const View& image, Window window, Staging form, bool overreads)
-      : image_(image), window_(std::move(window)) {
-    form.from = image.dtype;
-    form.images = image.shape[0];
-    Shape shape = {image.shape[0], image.shape[1]};
-    for (size_t i = 0; i < window_.size(); ++i) {
-      const WindowAxis& axis = window_[i];
-      const int64_t end = axis.position(axis.output - 1, axis.kernel - 1) + 1;
-      const int64_t after = std::max<int64_t>(end - axis.input, 0);
-      const int64_t unit = i + 1 == window_.size() ? image.shape[1] : 1;
-      form.axes[form.axes.size() - window_.size() + i] = {axis.pad_begin * unit, axis.input * unit,
-                                                          after * unit};
-      shape.push_back(axis.pad_begin + axis.input + after);
-    }
-    const AxisOrder order = channels_last(image.rank());
-    if (shape != image.shape || form.to != form.from || overreads) {
-      form.is_planar = image.shape[1] == 3 && image.is_dense(row_major(image.rank()));
-      const View dense = form.is_planar ? image : builder.in_order(image, order);
-      image_ = allocate_with_slack(builder, form.to, shape, order);
-      emit_staging(builder, form, dense, image_);
-    } else if (!image.is_contiguous(1)) {
-      image_ = builder.in_order(image, order);
-    }
-  }
-
-  const View& image() const { return image_; }
-
-  /// Where each window starts.
-  Extents starts() const {
-    Extents starts = {image_.extent(0)};
-    for (size_t i = 0; i < window_.size(); ++i) {
-      starts.push_back({window_[i].output, window_[i].stride * stride(i)});
-    }
-    return starts;
-  }
-
-  /// Where each tap lies from there. With `by_lines`, only the first of each line counts.
-  std::vector<int64_t> taps(bool by_lines = false) const {
-    Extents taps;
-    for (size_t i = 0; i < window_.size() - (by_lines ? 1 : 0); ++i) {
-      taps.push_back({window_[i].kernel, window_[i].dilation * stride(i)});
-    }
-    std::vector<int64_t> offsets;
-    for (int64_t tap = 0; tap < count_of(taps); ++tap) {
-      offsets.push_back(offset_of(taps, tap));
-    }
-    return offsets;
-  }
-
-  /// Whether a line of taps, with their channels, is one run in memory.
-  bool taps_touch() const {
-    return window_.back().dilation == 1 && image_.strides.back() == image_.shape[1];
-  }
-
- private:
-  int64_t stride(size_t axis) const { return image_.strides[kFirstSpatialAxis + axis]; }
-
-  View image_;
-  Window window_;
-};
-
-View packed(PlanBuilder& builder, const View& view, const IntegerScheme& scheme,
-            IntegerMatrices source) {
-  IntegerPacker packer(scheme, std::move(source));
-  if (!builder.is_constant(view)) {
-    View result = builder.allocate(DType::Int32, {packer.size()});
-    builder.emit("integer pack", {view, result},
-                 [packer = std::move(packer)](const StepArguments& arguments) {
-                   packer.run(arguments.operands[0],
-                              reinterpret_cast<int32_t*>(arguments.operands[1]), arguments.pool);
-                 });
-    return result;
-  }
-  const Tensor weights = builder.storage(view);
-  std::vector<int64_t> details = packer.description();
-  details.push_back(view.offset);
-  return builder.constant(
-      builder.weights().get(weights, WeightCache::Form::Integers, std::move(details), [&] {
-        const auto block = allocate_block(static_cast<size_t>(packer.size()) * sizeof(int32_t));
-        Tensor made = Tensor::borrow(DType::Int32, {packer.size()}, block.get(), block);
-        packer.run(weights.data() + view.offset * static_cast<int64_t>(size_of(view.dtype)),
-                   made.mutable_values<int32_t>().data(), builder.pool());
-        return made;
-      }));
-}
 
 /// A step that becomes an IntegerProduct.
 class ProductLowering {
@@ -139,12 +34,17 @@ class ProductLowering {
     const int64_t channels = weights.shape[1];
     const int64_t filters = weights.shape[0] / groups;
     const Window window = conv.window(a_.shape, weights.shape);
-    if (groups > 1 && channels == 1 && filters == 1) {
+    const bool is_depthwise = groups > 1 && channels == 1 && filters == 1;
+    choose_scheme(weights, is_depthwise);
+    if (is_depthwise ? lower_sliding_depthwise(lowering_, step_, window)
+                     : groups == 1 && lower_integer_winograd(lowering_, step_, window, scheme_)) {
+      return;
+    }
+    if (is_depthwise) {
       lower_by_channel("integer depthwise", window, weights, false);
       return;
     }
-    choose_scheme(weights.dtype, false);
-    const Windows windows = frame(window, channels % scheme_.terms_per_step() != 0);
+    const StagedWindows windows = frame(window, scheme_.overreads(channels));
     const bool by_lines = groups == 1 && windows.taps_touch();
     const int64_t depth = channels * (by_lines ? window.back().kernel : 1);
 
@@ -166,6 +66,7 @@ class ProductLowering {
 
   void lower_average(const Pool& pool) {
     const View one = builder_.constant(Tensor::scalar(int8_t{1}));
+    choose_scheme(one, true);
     lower_by_channel("integer pool", pool.window(a_.shape), one.broadcast_to({a_.shape[1], 1}),
                      true);
   }
@@ -174,7 +75,7 @@ class ProductLowering {
     View b = lowering_.view(step_.inputs[1]);
     const MatMulSizes sizes = MatMul::sizes(a_.shape, b.shape);
     const size_t batch_rank = sizes.batch.size();
-    choose_scheme(b.dtype, false);
+    choose_scheme(b, false);
     stage_rows(sizes.k);
     const auto in_batch = [&](const View& view) {
       Shape shape = sizes.batch;
@@ -208,9 +109,13 @@ class ProductLowering {
   }
 
  private:
-  void choose_scheme(DType weights, bool by_channel) {
-    scheme_ = IntegerScheme::choose(a_.dtype, parameters_.input_zero, weights,
-                                    parameters_.weight_zeros, by_channel);
+  void choose_scheme(const View& weights, bool by_channel) {
+    scheme_ = IntegerScheme::choose({.input = a_.dtype,
+                                     .input_zero = parameters_.input_zero,
+                                     .weights = weights.dtype,
+                                     .weight_zeros = parameters_.weight_zeros,
+                                     .has_constant_weights = builder_.is_constant(weights),
+                                     .by_channel = by_channel});
   }
 
   int32_t staged_zero() const { return parameters_.input_zero - scheme_.input_offset; }
@@ -219,36 +124,29 @@ class ProductLowering {
     return {a_.dtype, scheme_.input_type, scheme_.input_offset, staged_zero()};
   }
 
-  Windows frame(const Window& window, bool overreads) {
-    Windows windows(builder_, a_, window, input_form(), overreads);
+  StagedWindows frame(const Window& window, bool overreads) {
+    StagedWindows windows(builder_, a_, window, input_form(), overreads);
     a_ = windows.image();
     return windows;
   }
 
   void stage_rows(int64_t depth) {
-    const bool is_ready = a_.dtype == scheme_.input_type && depth % scheme_.terms_per_step() == 0;
-    if (is_ready) {
-      a_ = a_.is_contiguous(a_.rank() - 1) ? a_ : builder_.dense(a_);
-      return;
+    if (a_.dtype != scheme_.input_type || scheme_.overreads(depth)) {
+      a_ = staged_rows(builder_, a_, input_form());
+    } else if (!a_.is_contiguous(a_.rank() - 1)) {
+      a_ = builder_.dense(a_);
     }
-    Staging staging = input_form();
-    staging.images = a_.size() / depth;
-    staging.axes[2].size = depth;
-    const View dense = builder_.dense(a_);
-    a_ = allocate_with_slack(builder_, staging.to, a_.shape, row_major(a_.rank()));
-    emit_staging(builder_, staging, dense, a_);
   }
 
   View pack(const View& weights, IntegerMatrices source) {
     source.dtype = weights.dtype;
     source.zero_points = parameters_.weight_zeros;
-    return packed(builder_, weights, scheme_, std::move(source));
+    return packed_levels(builder_, weights, scheme_, std::move(source));
   }
 
   void lower_by_channel(std::string kernel, const Window& window, const View& weights,
                         bool repeats_weights) {
-    choose_scheme(weights.dtype, true);
-    const Windows windows = frame(window, a_.shape[1] % integer_kernels().lanes != 0);
+    const StagedWindows windows = frame(window, a_.shape[1] % integer_kernels().lanes != 0);
     const View b = pack(weights, {.depth = weights.extents(kFirstSpatialAxis, weights.rank()),
                                   .columns = weights.extent(0)});
     emit(std::move(kernel), b, channels_last(a_.rank()),
@@ -289,9 +187,9 @@ View allocate_result(Lowering& lowering, const Trace::Step& step, const AxisOrde
 
 void lower_maximum(Lowering& lowering, const Trace::Step& step, const Pool& pool) {
   const View image = lowering.view(step.inputs[0]);
-  const Windows windows(lowering.builder, image, pool.window(image.shape),
-                        {.to = image.dtype, .padding = lowest_level(image.dtype)},
-                        image.shape[1] % kSlack != 0);
+  const StagedWindows windows(lowering.builder, image, pool.window(image.shape),
+                              {.to = image.dtype, .padding = lowest_level(image.dtype)},
+                              image.shape[1] % IntegerProductShape::kSlack != 0);
   const LevelMaxima maxima{image.dtype, windows.starts(), windows.taps(), image.shape[1]};
   const View result = allocate_result(lowering, step, channels_last(image.rank()));
   lowering.builder.emit("integer pool", {windows.image(), result},

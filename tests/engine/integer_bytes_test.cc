@@ -1,0 +1,184 @@
+// The kernels that are only for 8 bits by 8: matched pairs, Winograd and the sliding depthwise.
+
+#include <gmock/gmock.h>
+#include <gtest/gtest.h>
+
+#include <algorithm>
+#include <array>
+#include <random>
+
+#include "engine/quantized_case.h"
+#include "kernels/targets.h"
+
+namespace plumb::testing {
+namespace {
+
+using ::testing::Contains;
+
+const Grid kUnsigned{DType::UInt8};
+const Grid kSigned{DType::Int8};
+
+Grid byte_grid(QuantizedCase& test, float scale) {
+  Grid grid{test.pick<DType>({DType::UInt8, DType::Int8}), scale};
+  grid.zero_point = test.pick<int32_t>({grid.lowest(), grid.highest(), grid.lowest() + 77});
+  return grid;
+}
+
+ValueId constant(QuantizedCase& test, const Tensor& levels, const Grid& grid = kSigned) {
+  return test.dequantize(test.graph.constant(levels.converted(grid.dtype)), grid);
+}
+
+ValueId brightest(QuantizedCase& test, const Shape& shape) {
+  const std::vector<uint8_t> levels(element_count(shape), UINT8_MAX);
+  return test.dequantize(test.given(Tensor::of(shape, levels)), kUnsigned);
+}
+
+/// Any processor has the portable target, and there the choice of kernels is always the same.
+std::vector<std::string> portable_kernels(const Graph& graph, const Tensors& inputs) {
+  const ScopedSimdTarget portable(simd_targets().back());
+  return kernels_of(graph, inputs);
+}
+
+Attributes random_pads(QuantizedCase& test, int64_t most) {
+  Shape pads(4);
+  for (int64_t& pad : pads) {
+    pad = test.number(0, most);
+  }
+  return {{"pads", pads}};
+}
+
+TEST(IntegerBytes, NoPairOfProductsSaturates) {
+  // From weights of which no two are matched, through those at the very limit, to mild ones.
+  const std::vector<std::vector<int64_t>> palettes = {
+      {127}, {-128}, {64, 65}, {-64, -65}, {127, 1, 2}, {-128, 0, -1}, {127, -128}, {100, 40, -9}};
+  for (unsigned seed = 0; seed < 64 && !HasFailure(); ++seed) {
+    SCOPED_TRACE(seed);
+    QuantizedCase test(seed);
+    const int64_t depth = test.number(1, seed % 3 == 0 ? 500 : 40);
+    const int64_t columns = test.number(1, 70);
+    std::vector<int64_t> weights(depth * columns);
+    for (int64_t& weight : weights) {
+      weight = test.pick(palettes[seed % palettes.size()]);
+    }
+    const Shape left = {test.number(1, 8), depth};
+    const ValueId x = test.chance(0.5) ? brightest(test, left) : test.activation(left, kUnsigned);
+    // With scales of 1, the results are the sums themselves.
+    const ValueId sums =
+        test.graph.op("MatMul", {x, constant(test, Tensor::of({depth, columns}, weights))});
+    expect_exact(test.graph.finish({sums}), test.inputs);
+  }
+}
+
+TEST(IntegerBytes, SlidingDepthwise) {
+  for_quantized_cases(50, "integer depthwise", [](QuantizedCase& test) {
+    const auto channels = test.pick<int64_t>({8, 16, 23, 32, 40, 64});
+    const auto side = test.pick<int64_t>({3, 3, 5});
+    Attributes attributes = random_pads(test, side);
+    attributes.set("strides", Shape(2, test.number(1, 2)));
+    attributes.set("group", channels);
+    const Shape image = {test.number(1, 2), channels, test.number(side, 7), test.number(side, 9)};
+    const ValueId x = test.activation(image, byte_grid(test, 0.005F));
+    const Grid grid = byte_grid(test, 0.002F);
+    const ValueId filters = constant(test, test.levels({channels, 1, side, side}, grid), grid);
+    const ValueId y = test.graph.op("Conv", {x, filters, test.bias(channels)}, attributes);
+    return test.quantize(test.ending(y, {channels, 1, 1}, 1), byte_grid(test, 0.02F));
+  });
+}
+
+TEST(IntegerBytes, Winograd) {
+  for (unsigned seed = 0; seed < 10 && !HasFailure(); ++seed) {
+    SCOPED_TRACE(seed);
+    QuantizedCase test(seed);
+    const int64_t channels = test.number(16, 37);
+    const int64_t filters = test.number(17, 40);
+    const Shape image = {1 + seed % 2, channels, test.number(11, 14), test.number(11, 22)};
+    const ValueId x = test.activation(image, byte_grid(test, 0.005F));
+    const ValueId weights =
+        constant(test, test.levels({filters, channels, 3, 3}, kSigned), {DType::Int8, 0.0005F});
+    const ValueId y = test.graph.op("Conv", {x, weights, test.bias(filters)}, random_pads(test, 2));
+    const Graph graph = test.graph.finish({test.ending(y, {filters, 1, 1}, 0.5)});
+    expect_exact(graph, test.inputs);
+    EXPECT_THAT(portable_kernels(graph, test.inputs), Contains("integer winograd"));
+  }
+}
+
+TEST(IntegerBytes, WinogradStopsBeforeItsSumsWouldWrap) {
+  // 114 * 9 * 128 * 255 is just under 2^25.
+  for (const int64_t channels : {114, 115}) {
+    QuantizedCase test(0);
+    const Shape shape = {8, channels, 3, 3};
+    const Tensor weights = Tensor::of(shape, std::vector<int8_t>(element_count(shape), INT8_MIN));
+    const Graph graph = test.graph.finish(
+        {test.graph.op("Conv", {brightest(test, {1, channels, 14, 14}), constant(test, weights)})});
+    EXPECT_EQ(expect_exact(graph, test.inputs).values<float>()[0], -128.0F * 255 * 9 * channels);
+    const std::vector<std::string> kernels = portable_kernels(graph, test.inputs);
+    EXPECT_THAT(kernels, Contains(channels == 114 ? "integer winograd" : "integer conv"));
+  }
+}
+
+TEST(IntegerBytes, WinogradPointsFitSixteenBits) {
+  // These signs give the largest transformed level, and equal weights the largest transformed one.
+  constexpr std::array kIsBright = {true, false, false, true, true, false};
+  constexpr int64_t kChannels = 32;
+  constexpr int64_t kSide = 14;
+  for (const int32_t zero_point : {0, 255}) {
+    for (const int32_t weight_zero : {0, 99, 100}) {
+      std::vector<uint8_t> levels;
+      for (int64_t i = 0; i < kChannels * kSide * kSide; ++i) {
+        const bool is_bright = kIsBright[i % kSide % 6] == kIsBright[i / kSide % kSide % 6];
+        levels.push_back(is_bright ? UINT8_MAX : 0);
+      }
+      QuantizedCase test(0);
+      const ValueId x =
+          test.dequantize(test.given(Tensor::of({1, kChannels, kSide, kSide}, levels)),
+                          {DType::UInt8, 1, zero_point});
+      const Tensor weights =
+          Tensor::of({16, kChannels, 3, 3}, std::vector<int8_t>(16 * kChannels * 9, INT8_MIN));
+      const ValueId filters = constant(test, weights, {DType::Int8, 1, weight_zero});
+      const Graph graph = test.graph.finish({test.graph.op("Conv", {x, filters})});
+      expect_exact(graph, test.inputs);
+      EXPECT_THAT(portable_kernels(graph, test.inputs),
+                  Contains(weight_zero < 100 ? "integer winograd" : "integer conv"));
+    }
+  }
+}
+
+/// Levels that depend on no library's idea of a distribution.
+Tensor scrambled(const Shape& shape, DType dtype) {
+  std::vector<int64_t> levels(element_count(shape));
+  std::generate(levels.begin(), levels.end(), std::mt19937(levels.size()));
+  return Tensor::of(shape, levels).converted(dtype);
+}
+
+TEST(IntegerBytes, EveryProcessorGivesTheBitsThatX86Does) {
+  QuantizedCase test(0);
+  GraphBuilder& graph = test.graph;
+  const Grid grid{DType::UInt8, 0.021F, 93};
+  const auto rounded = [&](ValueId x) { return test.dequantize(test.quantize(x, grid), grid); };
+  const auto conv = [&](ValueId x, const Shape& shape, int64_t groups, DType type) {
+    const auto depth = static_cast<float>(element_count(shape) / shape[0]);
+    const Grid steps{type, (type == DType::Int8 ? 0.013F : 0.00005F) / std::sqrt(depth)};
+    const ValueId weights = constant(test, scrambled(shape, type), steps);
+    return rounded(
+        graph.op("Conv", {x, weights}, {{"group", groups}, {"pads", Shape(4, shape[2] / 2)}}));
+  };
+  ValueId x = test.dequantize(test.given(scrambled({1, 3, 12, 16}, DType::UInt8)), grid);
+  const ValueId stem = conv(x, {32, 3, 3, 3}, 1, DType::Int8);
+  x = conv(stem, {40, 32, 3, 3}, 1, DType::Int8);
+  x = conv(x, {40, 1, 5, 5}, 40, DType::Int8);
+  x = conv(x, {56, 40, 1, 1}, 1, DType::Int8);
+  x = conv(x, {32, 56, 1, 1}, 1, DType::Int16);
+  x = rounded(graph.op("Add", {x, stem}));
+  x = graph.op("AveragePool", {x}, {{"kernel_shape", Shape{2, 2}}});
+
+  const Tensor result = expect_exact(graph.finish({x}), test.inputs);
+  uint64_t digest = 0;
+  for (const std::byte byte : std::span(result.data(), result.byte_size())) {
+    digest = digest * 1000003 + static_cast<uint8_t>(byte);
+  }
+  // Recorded on x86-64. It changes only if the definition of the arithmetic does.
+  EXPECT_EQ(digest, 0U);
+}
+
+}  // namespace
+}  // namespace plumb::testing
