@@ -74,6 +74,19 @@ HWY_INLINE IntVec add_pair_products(IntVec sums, IntVec a, IntVec b) {
 #endif
 }
 
+/// The same, where `b` is read only once. On x86 that saves an instruction.
+HWY_INLINE IntVec add_pair_products(IntVec sums, IntVec a, const int32_t* b) {
+#if PLUMB_X86_VECTORS
+  IntVec products;
+  asm("vpmaddwd %2, %1, %0"
+      : "=v"(products.raw)
+      : "v"(a.raw), "m"(*reinterpret_cast<const decltype(a.raw)*>(b)));
+  return hn::Add(sums, products);
+#else
+  return add_pair_products<false>(sums, a, hn::LoadU(Ints(), b));
+#endif
+}
+
 #if PLUMB_REAL_VECTORS
 /// Each lane of `sums` gains the four products of the bytes in `a` and the int8 in `b`. Those in
 /// `a` are uint8 on x86, and int8 on ARM. Needs `has_dots()`.

@@ -113,8 +113,8 @@ class Slider {
   HWY_INLINE void add_pair(int window, ShortVec a, ShortVec b, int64_t row) {
     const IntVec lower = hn::BitCast(Ints(), hn::InterleaveLower(Shorts(), a, b));
     const IntVec upper = hn::BitCast(Ints(), hn::InterleaveUpper(Shorts(), a, b));
-    sums_[window][0] = add_pair_products<false>(sums_[window][0], lower, at(row, 0));
-    sums_[window][1] = add_pair_products<false>(sums_[window][1], upper, at(row, 1));
+    sums_[window][0] = add_pair_products(sums_[window][0], lower, block_ + row * kWidth);
+    sums_[window][1] = add_pair_products(sums_[window][1], upper, block_ + row * kWidth + kLanes);
   }
 
   const int32_t* block_;

@@ -161,7 +161,7 @@ void IntegerProduct::run_task(const Arguments& arguments, int64_t task) const {
                  .sums = sums.data(),
                  .results = {rows, std::min(width, shape_.columns - column), width, channel,
                              arguments.c + (corner + channel) * result_size_, stride}},
-                arguments.b,
+                arguments,
                 matrix,
                 panel};
     if (is_wide_) {
@@ -189,7 +189,7 @@ void IntegerProduct::run_slab(Piece& piece, const Slab& slab, int64_t plane) con
 }
 
 void IntegerProduct::find_matched_weights(Piece& piece, const Slab& slab) const {
-  const auto place = [&](int32_t bound) { return piece.matrices + bound * kernels_.lanes; };
+  const auto place = [&](int32_t bound) { return piece.arguments.b + bound * kernels_.lanes; };
   IntegerBlock& block = piece.block;
   block.run_bounds = piece.matrix + panels_.start(piece.panel, 0) + slab.first_run;
   block.weights = place(block.run_bounds[0]);
@@ -202,14 +202,14 @@ void IntegerProduct::find_matched_weights(Piece& piece, const Slab& slab) const 
 int64_t IntegerProduct::start_of(const Piece& piece, int64_t column) const {
   int64_t sum = 0;
   std::memcpy(&sum, piece.matrix + 2 * column, sizeof(sum));
-  return -sum * shape_.zero_point * (shape_.repeats_weights ? std::ssize(shape_.taps) : 1);
+  return -sum * piece.arguments.zero_point * (shape_.repeats_weights ? std::ssize(shape_.taps) : 1);
 }
 
 void IntegerProduct::run_narrow(Piece& piece) const {
   const int64_t width = piece.block.results.stride;
   std::array<int32_t, kMostColumns> starts;
   piece.block.start = kZeros.data();
-  if (shape_.zero_point != 0) {
+  if (piece.arguments.zero_point != 0) {
     const int64_t first = panels_.first_column(piece.panel);
     for (int64_t i = 0; i < width; ++i) {
       starts[i] = static_cast<int32_t>(start_of(piece, first + i));

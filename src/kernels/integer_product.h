@@ -21,8 +21,6 @@ struct IntegerProductShape {
   Extents b_matrices;
   bool side_by_side = false;
 
-  int32_t zero_point = 0;  ///< Of A, as it is read.
-
   /// By channel: B was packed for one tap, and serves them all.
   bool repeats_weights = false;
 };
@@ -34,6 +32,7 @@ class IntegerProduct {
     const std::byte* a = nullptr;
     const int32_t* b = nullptr;
     std::byte* c = nullptr;
+    int32_t zero_point = 0;  ///< Of A, as it is read.
   };
 
   /// No size may be zero.
@@ -55,7 +54,7 @@ class IntegerProduct {
   struct Piece {
     IntegerKernel kernel;
     IntegerBlock block;
-    const int32_t* matrices;
+    const Arguments& arguments;
     const int32_t* matrix;
     int64_t panel;
   };

@@ -8,6 +8,7 @@
 #include <random>
 
 #include "engine/quantized_case.h"
+#include "kernels/integer_tile.h"
 #include "kernels/targets.h"
 
 namespace plumb::testing {
@@ -33,10 +34,13 @@ ValueId brightest(QuantizedCase& test, const Shape& shape) {
   return test.dequantize(test.given(Tensor::of(shape, levels)), kUnsigned);
 }
 
-/// Any processor has the portable target, and there the choice of kernels is always the same.
-std::vector<std::string> portable_kernels(const Graph& graph, const Tensors& inputs) {
-  const ScopedSimdTarget portable(simd_targets().back());
-  return kernels_of(graph, inputs);
+/// A dot product is quicker than Winograd, and on ARM even the plainest target may use one.
+void expect_winograd(const Graph& graph, const Tensors& inputs, bool is_expected) {
+  const ScopedSimdTarget plainest(simd_targets().back());
+  if (!integer_kernels().has_quads) {
+    EXPECT_THAT(kernels_of(graph, inputs),
+                Contains(is_expected ? "integer winograd" : "integer conv"));
+  }
 }
 
 Attributes random_pads(QuantizedCase& test, int64_t most) {
@@ -98,7 +102,7 @@ TEST(IntegerBytes, Winograd) {
     const ValueId y = test.graph.op("Conv", {x, weights, test.bias(filters)}, random_pads(test, 2));
     const Graph graph = test.graph.finish({test.ending(y, {filters, 1, 1}, 0.5)});
     expect_exact(graph, test.inputs);
-    EXPECT_THAT(portable_kernels(graph, test.inputs), Contains("integer winograd"));
+    expect_winograd(graph, test.inputs, true);
   }
 }
 
@@ -111,8 +115,7 @@ TEST(IntegerBytes, WinogradStopsBeforeItsSumsWouldWrap) {
     const Graph graph = test.graph.finish(
         {test.graph.op("Conv", {brightest(test, {1, channels, 14, 14}), constant(test, weights)})});
     EXPECT_EQ(expect_exact(graph, test.inputs).values<float>()[0], -128.0F * 255 * 9 * channels);
-    const std::vector<std::string> kernels = portable_kernels(graph, test.inputs);
-    EXPECT_THAT(kernels, Contains(channels == 114 ? "integer winograd" : "integer conv"));
+    expect_winograd(graph, test.inputs, channels == 114);
   }
 }
 
@@ -137,8 +140,7 @@ TEST(IntegerBytes, WinogradPointsFitSixteenBits) {
       const ValueId filters = constant(test, weights, {DType::Int8, 1, weight_zero});
       const Graph graph = test.graph.finish({test.graph.op("Conv", {x, filters})});
       expect_exact(graph, test.inputs);
-      EXPECT_THAT(portable_kernels(graph, test.inputs),
-                  Contains(weight_zero < 100 ? "integer winograd" : "integer conv"));
+      expect_winograd(graph, test.inputs, weight_zero < 100);
     }
   }
 }
@@ -177,7 +179,7 @@ TEST(IntegerBytes, EveryProcessorGivesTheBitsThatX86Does) {
     digest = digest * 1000003 + static_cast<uint8_t>(byte);
   }
   // Recorded on x86-64. It changes only if the definition of the arithmetic does.
-  EXPECT_EQ(digest, 0U);
+  EXPECT_EQ(digest, 12523296693739079034U);
 }
 
 }  // namespace

@@ -13,6 +13,7 @@
 namespace plumb::testing {
 namespace {
 
+using ::testing::Contains;
 using ::testing::Each;
 using ::testing::ElementsAre;
 using ::testing::StartsWith;
@@ -231,6 +232,49 @@ TEST(Integers, QLinearOperators) {
     }
     return test.graph.op(is_conv ? "QLinearConv" : "QLinearMatMul", inputs);
   });
+}
+
+TEST(Integers, OnnxRuntimesOwnOperators) {
+  for_quantized_cases(12, "integer", [](QuantizedCase& test) {
+    const auto type = test.pick<std::string>({"Add", "Sigmoid", "GlobalAveragePool"});
+    std::vector<ValueId> inputs;
+    for (int operand = 0; operand < (type == "Add" ? 2 : 1); ++operand) {
+      const Grid grid{DType::UInt8, 0.02F, static_cast<int32_t>(test.number(0, 255))};
+      inputs.insert(inputs.end(), {test.given(test.levels({1, 5, 4, 7}, grid)),
+                                   test.scalar(grid.scale), test.zero_of(grid)});
+    }
+    inputs.insert(inputs.end(), {test.scalar(0.03F), test.zero_of({DType::UInt8, 1, 101})});
+    return test.graph.op({.type = "QLinear" + type, .domain = "com.microsoft"}, inputs, 1)[0];
+  });
+}
+
+TEST(Integers, DynamicallyQuantizedLayers) {
+  for (unsigned seed = 0; seed < 40 && !HasFailure(); ++seed) {
+    SCOPED_TRACE(seed);
+    QuantizedCase test(seed);
+    GraphBuilder& graph = test.graph;
+    const bool is_conv = seed % 2 == 0;
+    const int64_t depth = test.number(1, 40);
+    const int64_t columns = test.number(1, 20);
+    const int64_t groups = is_conv && test.chance(0.3) ? columns : 1;
+    const Shape shape = is_conv ? Shape{1, groups > 1 ? groups : depth, 5, 6} : Shape{2, 3, depth};
+    std::vector<ValueId> x = graph.op({.type = "DynamicQuantizeLinear"}, {test.input(shape)}, 3);
+    if (test.chance(0.3)) {
+      x[0] = test.given(test.levels(shape, {DType::Int8}));
+      x[2] = test.chance(0.5) ? test.given(Tensor::scalar(int8_t{-7})) : kNone;
+    }
+    const Grid grid{test.pick<DType>({DType::Int8, DType::UInt8})};
+    const Shape weights = is_conv ? Shape{columns, shape[1] / groups, 3, 3} : Shape{depth, columns};
+    const ValueId w = graph.constant(test.levels(weights, grid));
+    const ValueId zeros = test.chance(0.5) ? graph.constant(test.levels({columns}, grid)) : kNone;
+    const ValueId sums = is_conv ? graph.op("ConvInteger", {x[0], w, x[2], zeros},
+                                            {{"group", groups}, {"pads", Shape{1, 1, 1, 1}}})
+                                 : graph.op("MatMulInteger", {x[0], w, x[2], zeros});
+    const Graph whole =
+        graph.finish({graph.op("Cast", {sums}, {{"to", static_cast<int64_t>(DType::Float32)}})});
+    EXPECT_TRUE(have_same_bits(expect_exact(whole, test.inputs), interpret(whole, test.inputs)[0]));
+    EXPECT_THAT(kernels_of(whole, test.inputs), Contains(StartsWith("integer")));
+  }
 }
 
 TEST(Integers, LiteralPairsGiveWhatThePlainOperatorsDo) {

@@ -5,6 +5,7 @@
 #include <map>
 
 #include "engine/integer/deduction.h"
+#include "engine/integer/raw_sums.h"
 #include "engine/weight_cache.h"
 #include "ops/evaluate.h"
 #include "ops/math/pointwise.h"
@@ -26,6 +27,11 @@ bool is_linear_map(const Op& op) {
 
 bool is_qlinear(const Op& op) {
   return op.is("QLinearConv") || op.is("QLinearMatMul");
+}
+
+/// ONNX Runtime's own operators, such as QLinearAdd, are spelled out as a group that ends in its Q.
+bool is_whole_group(const Op& op) {
+  return op.type().starts_with("QLinear") && !is_qlinear(op);
 }
 
 OpPtr standard_op(std::string type, Attributes attributes = {}) {
@@ -50,17 +56,30 @@ class IntegerGrouping::State {
       const Term grouped = trace_[written[0]].value ? Term() : apply_qlinear(*op, inputs);
       return grouped ? Terms{grouped} : written;
     }
+    if (integer::gives_raw_sums(*op)) {
+      Terms sums = trace_.apply(op, inputs);
+      sums_in_floats_[sums[0].index] =
+          integer::raw_sums_in_floats(trace_, known, *op, inputs, sums[0]);
+      return sums;
+    }
     if (is_linear_map(*op) && !inputs.empty()) {
       inputs[0] = hidden(inputs[0]);
     }
     const size_t first = trace_.steps().size();
     Terms outputs = trace_.apply(op, inputs);
     const size_t end = trace_.steps().size();
+    if (op->is("Cast") && trace_.dtype(outputs[0]) == DType::Float32) {
+      const auto found = sums_in_floats_.find(inputs[0].index);
+      if (found != sums_in_floats_.end() && found->second) {
+        return {found->second};
+      }
+    }
     for (size_t index = first; index < end; ++index) {
       known.visit(index);
     }
-    if (is_quantize(*op) && end > first) {
-      const Term levels = quantized(Trace::Step(trace_.steps()[first]));
+    if ((is_quantize(*op) || is_whole_group(*op)) && end > first &&
+        is_quantize(*trace_.steps()[end - 1].op)) {
+      const Term levels = quantized(Trace::Step(trace_.steps()[end - 1]));
       return levels ? Terms{levels} : outputs;
     }
     for (Term& output : outputs) {
@@ -247,6 +266,7 @@ class IntegerGrouping::State {
 
   Trace& trace_;
   Lowering& lowering_;
+  std::map<size_t, Term> sums_in_floats_;
 };
 
 IntegerGrouping::IntegerGrouping(Trace& trace, Lowering& lowering, bool is_on)
@@ -255,7 +275,9 @@ IntegerGrouping::IntegerGrouping(Trace& trace, Lowering& lowering, bool is_on)
 IntegerGrouping::~IntegerGrouping() = default;
 
 Terms IntegerGrouping::apply(const OpPtr& op, const Terms& inputs) {
-  if (is_on_ && !state_ && (is_linear_map(*op) || is_qlinear(*op))) {
+  if (is_on_ && !state_ &&
+      (is_linear_map(*op) || is_qlinear(*op) || is_whole_group(*op) ||
+       integer::gives_raw_sums(*op))) {
     state_ = std::make_unique<State>(trace_, lowering_);
   }
   return state_ ? state_->apply(op, inputs) : trace_.apply(op, inputs);

@@ -26,7 +26,8 @@ class ProductLowering {
         builder_(lowering.builder),
         step_(step),
         parameters_(std::move(parameters)),
-        a_(lowering.view(step.inputs[0])) {}
+        a_(lowering.view(step.inputs[0])),
+        late_zero_(lowering.view(InputList<Term>(step.inputs)[2])) {}
 
   void lower_conv(const Conv& conv) {
     const View weights = lowering_.view(step_.inputs[1]);
@@ -125,7 +126,7 @@ class ProductLowering {
   }
 
   StagedWindows frame(const Window& window, bool overreads) {
-    StagedWindows windows(builder_, a_, window, input_form(), overreads);
+    StagedWindows windows(builder_, a_, window, input_form(), overreads, late_zero_);
     a_ = windows.image();
     return windows;
   }
@@ -159,14 +160,16 @@ class ProductLowering {
   void emit(std::string kernel, const View& b, const AxisOrder& order, IntegerProductShape shape) {
     const Operand& output = lowering_.trace[step_.outputs[0]];
     const View result = builder_.allocate(output.dtype, output.shape, order);
-    shape.zero_point = staged_zero();
-    auto run = [product = IntegerProduct(scheme_, std::move(shape), parameters_.rule,
-                                         builder_.threads())](const StepArguments& arguments) {
-      product.run({arguments.operands[0], reinterpret_cast<const int32_t*>(arguments.operands[1]),
-                   arguments.operands[2]},
+    auto run = [product =
+                    IntegerProduct(scheme_, std::move(shape), parameters_.rule, builder_.threads()),
+                zero = staged_zero(), type = late_zero_.dtype](const StepArguments& arguments) {
+      std::byte* const* operands = arguments.operands;
+      product.run({operands[0], reinterpret_cast<const int32_t*>(operands[1]), operands[2],
+                   zero + level_at(operands[3], type)},
                   arguments.pool);
     };
-    builder_.emit(std::move(kernel), {a_, b, result}, std::move(run), lowering_.trace.macs(step_));
+    builder_.emit(std::move(kernel), {a_, b, result, late_zero_}, std::move(run),
+                  lowering_.trace.macs(step_));
     lowering_.define(step_.outputs[0], result);
   }
 
@@ -176,6 +179,7 @@ class ProductLowering {
   IntegerLayer::Parameters parameters_;
   IntegerScheme scheme_;
   View a_;
+  View late_zero_;
 };
 
 View allocate_result(Lowering& lowering, const Trace::Step& step, const AxisOrder& order) {

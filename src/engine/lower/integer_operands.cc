@@ -21,9 +21,12 @@ View allocate_with_slack(PlanBuilder& builder, DType dtype, const Shape& shape,
   return View::dense(room.buffer, dtype, shape, order);
 }
 
-void emit_staging(PlanBuilder& builder, const Staging& staging, const View& from, const View& to) {
-  builder.emit("integer copy", {from, to}, [staging](const StepArguments& arguments) {
-    staging.run(arguments.operands[0], arguments.operands[1], arguments.pool);
+void emit_staging(PlanBuilder& builder, const Staging& staging, const View& from, const View& to,
+                  const View& late_zero = {}) {
+  builder.emit("integer copy", {from, to, late_zero}, [staging](const StepArguments& arguments) {
+    Staging now = staging;
+    now.padding += level_at(arguments.operands[2], staging.from);
+    now.run(arguments.operands[0], arguments.operands[1], arguments.pool);
   });
 }
 
@@ -34,8 +37,15 @@ Tensor allocate_lanes(int64_t count) {
 
 }  // namespace
 
+int32_t level_at(const std::byte* operand, DType dtype) {
+  if (operand == nullptr) {
+    return 0;
+  }
+  return dtype == DType::Int8 ? static_cast<int8_t>(*operand) : static_cast<uint8_t>(*operand);
+}
+
 StagedWindows::StagedWindows(PlanBuilder& builder, const View& image, Window window, Staging form,
-                             bool overreads)
+                             bool overreads, const View& late_zero)
     : image_(image), window_(std::move(window)) {
   form.from = image.dtype;
   form.images = image.shape[0];
@@ -54,7 +64,7 @@ StagedWindows::StagedWindows(PlanBuilder& builder, const View& image, Window win
     form.is_planar = image.shape[1] == 3 && image.is_dense(row_major(image.rank()));
     const View dense = form.is_planar ? image : builder.in_order(image, order);
     image_ = allocate_with_slack(builder, form.to, shape, order);
-    emit_staging(builder, form, dense, image_);
+    emit_staging(builder, form, dense, image_, late_zero);
   } else if (!image.is_contiguous(1)) {
     image_ = builder.in_order(image, order);
   }

@@ -12,13 +12,17 @@
 
 namespace plumb {
 
+/// The level of this type that an operand holds, or 0 if it is absent.
+int32_t level_at(const std::byte* operand, DType dtype);
+
 /// The windows over a channels-last image whose padding is written out.
 class StagedWindows {
  public:
   /// `form` gives the type, offset and padding of the copy. None is made if the image is already
-  /// in that form, unless the kernel `overreads` it.
+  /// in that form, unless the kernel `overreads` it. The level in `late_zero`, if there is one, is
+  /// added to the padding in each run.
   StagedWindows(PlanBuilder& builder, const View& image, Window window, Staging form,
-                bool overreads);
+                bool overreads, const View& late_zero = {});
 
   const View& image() const { return image_; }
 

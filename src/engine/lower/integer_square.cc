@@ -14,7 +14,7 @@ namespace {
 /// The details of other integer forms start with a scheme's step, or with -1 for a table.
 constexpr int64_t kWinogradForm = -2;
 
-/// A convolution of 8-bit images by constant 8-bit weights.
+/// A convolution of 8-bit images by constant 8-bit weights, with constant zero points.
 class SquareLayer {
  public:
   SquareLayer(Lowering& lowering, const Trace::Step& step)
@@ -29,7 +29,7 @@ class SquareLayer {
     if (window.size() != 2 || window[0].kernel != window[1].kernel ||
         window[0].stride != window[1].stride || window[0].dilation != 1 ||
         window[1].dilation != 1 || size_of(image_.dtype) != 1 || size_of(weights.dtype) != 1 ||
-        !lowering_.builder.is_constant(weights)) {
+        !lowering_.builder.is_constant(weights) || step_.inputs.size() > 2) {
       return std::nullopt;
     }
     const int64_t channels = image_.shape[1];

@@ -54,11 +54,11 @@ std::vector<DType> IntegerLayer::output_types(InputTypes /*inputs*/) const {
 }
 
 std::vector<Shape> IntegerLayer::output_shapes(Operands inputs) const {
-  return parameters_.product->output_shapes(inputs);
+  return parameters_.product->output_shapes(std::vector{inputs[0], inputs[1]});
 }
 
 int64_t IntegerLayer::macs(Operands inputs) const {
-  return parameters_.product->macs(inputs);
+  return parameters_.product->macs(std::vector{inputs[0], inputs[1]});
 }
 
 void IntegerLayer::evaluate(Inputs inputs, Outputs outputs) const {
@@ -66,7 +66,8 @@ void IntegerLayer::evaluate(Inputs inputs, Outputs outputs) const {
   const bool is_conv = product->is("Conv");
   const OpPtr exact =
       is_conv ? make_op(internal("Int64Conv", product->spec().attributes)) : product;
-  const Tensors factors = {centred(inputs[0], {input_zero}, 0),
+  const auto zero = static_cast<int32_t>(inputs[2] ? inputs[2].to_int64() : input_zero);
+  const Tensors factors = {centred(inputs[0], {zero}, 0),
                            centred(inputs[1], weight_zeros, is_conv ? 0 : inputs[1].rank() - 1)};
   const Tensor sums = plumb::evaluate(exact, factors).front();
   requantize_all(rule, sums.to_int64s(), is_conv ? 1 : sums.rank() - 1, outputs[0]);

@@ -13,6 +13,7 @@ namespace plumb {
 
 /// A Conv or a MatMul of two quantized tensors, less their zero points, and then requantized. The
 /// channels are a Conv's filters, or the columns of a MatMul, whose second input is not a vector.
+/// A third input is a zero point that is known only at run time, and `input_zero` is then 0.
 class IntegerLayer final : public PlainOp {
  public:
   struct Parameters {

@@ -221,7 +221,13 @@ class DynamicQuantizeLinear final : public CompositeOp {
                               trace.apply("Sub", {most, least})});
     const Term scale = trace.apply("Div", {range, trace.scalar(kLevels, x)});
     const Term zero_point = trace.apply("QuantizeLinear", {trace.apply("Neg", {least}), scale});
-    return {trace.apply("QuantizeLinear", {x, scale, zero_point}), scale, zero_point};
+    // In these steps, all that depends on the data is arithmetic, which the engine fuses.
+    const Term loses_fractions = trace.scalar(0x1.8p23, x);
+    const Term rounded = trace.apply("Add", {trace.apply("Div", {x, scale}), loses_fractions});
+    const Term excess =
+        trace.apply("Sub", {loses_fractions, trace.cast(zero_point, trace.dtype(x))});
+    const Term levels = trace.apply("Sub", {rounded, excess});
+    return {trace.apply("QuantizeLinear", {levels, trace.scalar(1, x)}), scale, zero_point};
   }
 };
 
