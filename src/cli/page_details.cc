@@ -86,7 +86,7 @@ void draw_check(const Invocation& invocation, const Graph& model, const IntegerP
     state.nodes = nodes_of(result.findings);
     state.tensor = worst_tensor(result.verdict);
     state.layers = result.layers;
-    page["graph"] = outline_of(state.real);
+    page["graph"] = outline_of(model);
     page["states"] = std::vector{measure_state(state, laboratory)};
   });
 }

@@ -1,5 +1,6 @@
 #include "diagnose/closeups.h"
 
+#include <algorithm>
 #include <map>
 #include <numeric>
 
@@ -24,6 +25,9 @@ int64_t usual_channel_axis(const Shape& shape, const Node* node, bool is_weights
     return integer_attribute(*node, "axis");
   }
   constexpr int64_t kMostColours = 4;
+  if (node == nullptr && shape.size() == 3 && shape[0] > 1 && shape[0] <= kMostColours) {
+    return 0;
+  }
   const bool has_colours_last =
       shape.size() == 4 && shape[3] <= kMostColours && shape[1] > shape[3] && shape[2] > shape[3];
   return op == "Conv" || (shape.size() >= 4 && !has_colours_last) ? 1 : -1;

@@ -67,7 +67,11 @@ ErrorMap map_errors(const Tensor& expected, const Tensor& actual, size_t channel
       axes.push_back(axis);
     }
   }
-  if (axes.size() > 2) {
+  // Only weights have many channels first. Their last axes are a small kernel, which says little.
+  constexpr int64_t kMostColours = 4;
+  if (axes.size() > 2 && channel_axis == 0 && expected.shape()[0] > kMostColours) {
+    axes.resize(2);
+  } else if (axes.size() > 2) {
     std::erase(axes, channel_axis);
   }
   ErrorMap map;

@@ -37,7 +37,7 @@ struct ErrorMap {
   std::vector<ErrorTally> cells;  ///< Row by row.
 };
 
-/// Both tensors are float32, of one shape. `channel_axis` is pooled unless there is little else.
+/// Both tensors are float32, of one shape. A feature map's channels are pooled.
 ErrorMap map_errors(const Tensor& expected, const Tensor& actual, size_t channel_axis);
 
 /// What is worth drawing of one tensor, over any number of samples, in constant memory.

@@ -80,5 +80,12 @@ TEST(ErrorMap, FindsOneWrongPixelWhateverTheLayout) {
   }
 }
 
+TEST(ErrorMap, KeepsTheChannelsOfWeightsApart) {
+  const Tensor weights = filled({16, 8, 3, 3}, 1);
+  const ErrorMap map = map_errors(weights, weights, 0);
+  EXPECT_EQ(map.row_axis, 0);
+  EXPECT_EQ(map.column_axis, 1);
+}
+
 }  // namespace
 }  // namespace plumb

@@ -1,6 +1,7 @@
 #include "report/html/network.h"
 
-#include <fmt/core.h>
+#include <algorithm>
+#include <set>
 
 #include "diagnose/closeups.h"
 #include "diagnose/survey.h"
@@ -124,11 +125,12 @@ class CloseupList {
     const DType type =
         is_rounded ? typed_graph.value(typed_graph.node(writer).inputs[0]).dtype : typed.dtype;
     watched_.push_back({real.name, typed.name, layer.node, role == "weights"});
-    entries_.push_back(Json::object({{"node", node},
-                                     {"role", role},
-                                     {"tensor", identity_of(real)},
-                                     {"dtype", name_of(type)},
-                                     {"grid", to_json(written_grid(typed_graph, typed_id))}}));
+    entries_.push_back(
+        Json::object({{"node", node},
+                      {"role", role},
+                      {"tensor", real.source.empty() ? identity_of(typed) : real.source},
+                      {"dtype", name_of(type)},
+                      {"grid", to_json(written_grid(typed_graph, typed_id))}}));
   }
 
   const Subject& real_;
@@ -172,6 +174,11 @@ Json measure_state(const ModelState& state, Laboratory& laboratory) {
     layers = is_quantized(state.typed) ? compare_layers(state.typed, real.graph(), laboratory)
                                        : measure_layers(typed, narrow, wide, laboratory);
   }
+  // The float32 twin of a quantized model has clamps of its own, which the user does not know.
+  std::erase_if(layers, [&](const LayerRow& row) {
+    const LayerSet named = typed.layers_named({row.node});
+    return named.empty() || typed.layer(*named.begin()).node->op->type() != row.op;
+  });
 
   CloseupList closeups(real, typed);
   std::set<std::string> seen;

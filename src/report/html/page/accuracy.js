@@ -9,8 +9,9 @@ function differenceSentence({ value, low, high }) {
   return [
     html("p", { class: "lede" }, `A change of ${points(value)} points `,
       html("span", { class: "muted" }, `(95% confidence: ${points(low)} to ${points(high)})`)),
-    isNoise && html("p", {}, "The interval spans zero, so these samples cannot tell the two apart."),
-    high < 0 && html("p", {}, "The loss is real. With the same model and data, ",
+    isNoise &&
+      html("p", {}, "The interval spans zero, so these samples cannot tell the two apart."),
+    high < 0 && html("p", {}, "That is more than chance. With the same model and data, ",
       html("code", {}, "plumb check"), " finds the layers that cause it."),
   ];
 }
@@ -24,9 +25,11 @@ function accuracyHeader(data) {
   }
   const [name, score] = scores.at(-1);
   const place = report.engine && name !== "engine" ? ` in ${name}` : "";
+  const metric = details.metric_titles[key];
   const lead = [
-    html("h1", {}, `${details.subject} scores ${percent(score)} ${details.metric_titles[key]}${place}`),
+    html("h1", {}, `${details.subject} scores ${percent(score)} ${metric}${place}`),
     report.difference && differenceSentence(report.difference),
+    !report.labels && html("p", {}, "There are no labels, so float's own answers count as right."),
   ];
   const reading = ([model, share]) => html("div", { class: "reading" },
     html("span", { class: "muted" }, model), html("strong", {}, percent(share)),
@@ -54,10 +57,10 @@ function accuracySection({ report, details }) {
     ...models.map(([name, metrics]) =>
       ({ title: name, isNumber: true, cell: (key) => percent(metrics[key]) })),
     models.length > 1 && { title: "change", isNumber: true, cell: change },
-  ];
+  ].filter(Boolean);
   return section("Accuracy", "Accuracy",
-    html("p", { class: "intro" }, `On ${counted(scores.samples, "sample")}, `, describeLabels(scores),
-      ".", "max_drop" in scores && ` It may fall by ${scores.max_drop} points.`),
-    html("div", { class: "card" }, plainTable(columns.filter(Boolean), Object.keys(scores.reference))));
+    html("p", { class: "intro" },
+      `On ${counted(scores.samples, "sample")}, `, describeLabels(scores), ".",
+      "max_drop" in scores && ` It may fall by ${scores.max_drop} points.`),
+    html("div", { class: "card" }, plainTable(columns, Object.keys(scores.reference))));
 }
-

@@ -33,4 +33,3 @@ function channelsFigure(channels, limits, markDb) {
     (width) => drawChannels(channels, limits, markDb, width),
     legend(["accent", "right"], ["bad", `under ${readable(markDb)} dB`]));
 }
-

@@ -13,20 +13,39 @@ function limitsOf({ dtype, grid }) {
     ? { low: -largest, high: largest, zeroBelow, largest, beyond: "overflow" } : null;
 }
 
-function closeupSentence({ tensor, dtype, grid, values }) {
+function fatesSentence(values) {
   const fates = [
     [values.became_infinite, "infinite"], [values.became_nan, "NaN"], [values.became_zero, "zero"],
-  ].filter(([count]) => count > 0).map(([count, fate]) => `${readable(count)} became ${fate}`);
+  ].filter(([count]) => count > 0);
+  if (fates.length === 0) {
+    return null;
+  }
+  if (values.count === 1) {
+    return ` It became ${fates[0][1]}.`;
+  }
+  const each = fates.map(([count, fate]) => `${WHOLE.format(count)} became ${fate}`);
+  return [` Of ${counted(values.count, "value")}, `, listed(each), "."];
+}
+
+const isConstant = ({ role }) => role === "weights" || role === "constant";
+
+function closeupSentence({ tensor, role, dtype, grid, values }) {
+  const isPooled = dtype && !isConstant({ role });
   const held = grid ? `${dtype}, in steps of ${readable(grid.step)}` : dtype;
   const span = isAbsent(values.min) ? "has no finite value"
     : `${values.min === values.max ? "is" : "runs from"} ${describeRange(values)}`;
-  return html("p", { class: "sentence" }, html("code", {}, tensor), ` ${span}.`,
-    dtype && ` It is held as ${held}.`,
-    fates.length > 0 && [` Of ${counted(values.count, "value")}, `, listed(fates), "."]);
+  return html("p", { class: "sentence" }, html("code", {}, tensor),
+    ` ${span}${isPooled ? " over all samples" : ""}.`,
+    dtype && ` It is held as ${held}.`, fatesSentence(values));
 }
 
 function smallFigure(title, draw, ...notes) {
   return html("figure", {}, html("figcaption", {}, title), responsive(draw), notes);
+}
+
+function pictureFigure(title, src) {
+  return html("figure", {}, html("figcaption", {}, title),
+    html("img", { src, alt: `${title}, as a picture` }));
 }
 
 function closeupView(closeup, markDb) {
@@ -34,19 +53,25 @@ function closeupView(closeup, markDb) {
   const limits = limitsOf(closeup);
   return [
     closeupSentence(closeup),
+    closeup.expected_picture && html("div", { class: "as-pictures" },
+      pictureFigure("Expected", closeup.expected_picture),
+      pictureFigure("Actual", closeup.actual_picture)),
     html("div", { class: "charts" },
       histogram && histogramFigure(histogram, limits),
       channels.count > 1 && channelsFigure(channels, limits, markDb),
-      worst?.cells.length > 1 && errorMapFigure(worst, markDb, closeup.role)),
+      worst?.cells.length > 1 && errorMapFigure(worst, markDb, isConstant(closeup))),
   ];
 }
 
-/** The tensor that tells most comes first. */
-function inTellingOrder(closeups, data, node) {
-  const finding = data.findings.find((it) => it.node === node);
-  const blamesConstant = ["channel-range", "constant-range"].includes(finding?.cause);
-  const isConstant = (it) => it.role === "weights" || it.role === "constant";
-  return blamesConstant ? closeups.sort((a, b) => isConstant(b) - isConstant(a)) : closeups;
+/** Each tensor once, and the one that tells most first. */
+function inTellingOrder(closeups, finding) {
+  const isTelling = ({ role, values }) => {
+    const isDamaged = values.became_infinite > 0 || values.became_zero > values.count / 2;
+    return (role === "weights" && finding?.cause === "channel-range") ||
+      (isConstant({ role }) && isDamaged);
+  };
+  const isFirst = (it) => it === closeups.find((other) => other.tensor === it.tensor);
+  return closeups.filter(isFirst).sort((a, b) => isTelling(b) - isTelling(a));
 }
 
 function roleNames(closeups) {
@@ -58,25 +83,26 @@ function roleNames(closeups) {
 
 /** The tensors of a node or, for null, the one on which the verdict rests. */
 function closeupPanel(data, node, title = "Evidence") {
+  const isOfNode = (closeup) => closeup.node === node;
   const states = data.states
-    .map(({ name, closeups = [] }) => ({ name, closeups: closeups.filter((it) => it.node === node) }))
+    .map((state) => ({ ...state, closeups: (state.closeups ?? []).filter(isOfNode) }))
     .filter((state) => state.closeups.length > 0);
   if (states.length === 0) {
     return null;
   }
-  states.forEach((state) => inTellingOrder(state.closeups, data, node));
+  const tensors = inTellingOrder(states[0].closeups, data.findings.find((it) => it.node === node));
   const view = html("div");
   const chosen = { state: 0, tensor: 0 };
   const choose = (key) => (index) => {
     chosen[key] = index;
-    const closeup = states[chosen.state].closeups[chosen.tensor];
+    const position = states[0].closeups.indexOf(tensors[chosen.tensor]);
+    const closeup = states[chosen.state].closeups[position];
     fill(view, closeup ? closeupView(closeup, data.markDb) : "The repair removed this tensor.");
   };
   return html("div", { class: "closeup" },
     html("div", { class: "toolbar" },
       html("h4", {}, title),
-      chooser("Tensor", roleNames(states[0].closeups), choose("tensor")),
+      chooser("Tensor", roleNames(tensors), choose("tensor")),
       chooser("State", states.map((state) => capitalized(state.name)), choose("state"))),
     view);
 }
-

@@ -33,14 +33,18 @@ function indexByName(items, nameOf) {
   return index;
 }
 
-function readGraph(outline) {
+/** Edges lead through the nodes that only quantize, unless one of them is among `blamed`. */
+function readGraph(outline, blamed) {
   const nodes = outline.map((node, position) => ({ ...node, position, writers: [] }));
-  for (const node of nodes) {
+  const isShown = (node) => !/^(Deq|Q)uantizeLinear$/.test(node.op) || blamed.has(node.name);
+  for (const node of [...nodes].reverse()) {
     // A loop's body also leads back to its own start, which is not drawn.
-    node.readers = node.readers.filter((id) => id > node.position).map((id) => nodes[id]);
-    node.readers.forEach((reader) => reader.writers.push(node));
+    const later = node.readers.filter((id) => id > node.position).map((id) => nodes[id]);
+    node.readers = [...new Set(later.flatMap((it) => (isShown(it) ? it : it.readers)))];
   }
-  return indexByName(nodes, (node) => node.name);
+  const shown = nodes.filter(isShown);
+  shown.forEach((node) => node.readers.forEach((reader) => reader.writers.push(node)));
+  return indexByName(shown, (node) => node.name);
 }
 
 /** Worst first. */
@@ -57,32 +61,46 @@ function compareValues(a, b) {
   return a < b ? -1 : Number(a > b);
 }
 
+/** Marks the layers that end up wider than the precision. */
+function markWide(layers, { precision, wide_layers: names }) {
+  const named = new Set(names);
+  const isNarrowFloat = precision === "fp16" || precision === "bf16";
+  for (const layer of layers) {
+    const { dtype } = layer.after ?? layer;
+    layer.isWide = isNarrowFloat ? dtype === "float32" : named.has(layer.node);
+  }
+}
+
 function readData() {
   const parse = (id) => JSON.parse(document.getElementById(id).textContent);
   const report = parse("report");
   const details = parse("details");
-  const states = details.states ?? [{}];
-  const layers = readLayers({ layers: report.layers, ...states[0] });
+  const states = details.states ?? [{ layers: details.layers ?? report.layers }];
+  const layers = readLayers(states[0]);
   const layersByName = indexByName(layers, (layer) => layer.node);
-  for (const layer of readLayers(states[1] ?? {})) {
-    if (layersByName.has(layer.node)) {
-      layersByName.get(layer.node).after = layer;
-    }
+  const layersAfter = readLayers(states[1] ?? {});
+  layersAfter.filter((layer) => layersByName.has(layer.node))
+    .forEach((layer) => { layersByName.get(layer.node).after = layer; });
+  markWide(layers, report);
+  // The findings on a lone tensor need not name it.
+  if (report.tensors?.length === 1) {
+    report.findings = report.findings.map((it) => ({ ...it, node: "", detail: "" }));
   }
+  // A repair's changes are shown as findings are.
+  const findings = [...(report.findings ?? []), ...(report.changes ?? [])];
   return {
     report,
     details,
     states,
     layers,
     layersByName,
-    nodesByName: readGraph(details.graph ?? []),
-    hasAfter: states.length > 1,
+    nodesByName: readGraph(details.graph ?? [], new Set(findings.map((it) => it.node))),
+    hasAfter: layersAfter.length > 0,
+    isOfTensors: report.command === "diff",
     markDb: report.min_sqnr_db ?? USUAL_MARK_DB,
     precision: PRECISION_NAMES.get(report.precision) ?? report.precision,
     outputs: readOutputs(report.outputs ?? report.before?.outputs),
     outputsAfter: readOutputs(report.after?.outputs),
-    // A repair's changes are shown as findings are.
-    findings: [...(report.findings ?? []), ...(report.changes ?? [])],
+    findings,
   };
 }
-

@@ -48,8 +48,13 @@ function section(name, title, ...children) {
   return html("section", { id, "data-name": name }, html("h2", {}, title), children);
 }
 
+/** Messages put plumb's own commands between backquotes. */
+function withCommands(line) {
+  return line.split(/`(plumb [^`]*)`/).map((it, index) => (index % 2 ? html("code", {}, it) : it));
+}
+
 function paragraphs(text) {
-  return (text ?? "").split("\n").filter(Boolean).map((line) => html("p", {}, line));
+  return (text ?? "").split("\n").filter(Boolean).map((line) => html("p", {}, withCommands(line)));
 }
 
 /** A name that loses its start if it is too long, since the end tells names apart. */
@@ -101,9 +106,12 @@ function commandBox(command) {
   return html("div", { class: "command" }, code, button({ click: copy }, "Copy"));
 }
 
-/** Each column has a `title` and a `cell(row)`, and `isNumber` if it is to be set to the right. */
+/**
+ * Each column has a `title` and a `cell(row)`. One with `isNumber` is set to the right, and one
+ * with `isMinor` is left out of a narrow window.
+ */
 function plainTable(columns, rows) {
-  const classOf = (column) => column.isNumber && "number";
+  const classOf = (it) => `${it.isNumber ? "number" : ""} ${it.isMinor ? "minor" : ""}`;
   const heads = columns.map((it) => html("th", { scope: "col", class: classOf(it) }, it.title));
   const cellsOf = (row) => columns.map((it) => html("td", { class: classOf(it) }, it.cell(row)));
   return html("div", { class: "scroller", tabindex: 0 }, html("table", {},
@@ -116,4 +124,3 @@ function legend(...entries) {
   const item = ([kind, text]) => html("li", {}, html("i", { class: `swatch ${kind}` }), text);
   return html("ul", { class: "legend" }, entries.filter(Boolean).map(item));
 }
-

@@ -18,12 +18,14 @@ function drawErrorMap(map, markDb, width) {
   });
   const bottom = top + height;
   const start = bottom - rows * cellHeight;
+  const transform = `translate(${left} ${start}) scale(${cellWidth} ${cellHeight})`;
   const last = (axis) => map.shape[axis] - 1;
   return chart(width, CLOSEUP_HEIGHT, "A map of the error",
-    svg("g", { class: "cells", transform: `translate(${left} ${start}) scale(${cellWidth} ${cellHeight})` },
+    svg("g", { class: "cells", transform },
       levels.map((cells, level) => shapes(`level-${level}`, cells))),
     map.row_axis !== null && [
-      chartText(left - 4, start + 9, 0, "end"), chartText(left - 4, bottom, last(map.row_axis), "end"),
+      chartText(left - 4, start + 9, 0, "end"),
+      chartText(left - 4, bottom, last(map.row_axis), "end"),
     ],
     chartText(left, bottom + 15, 0),
     chartText(width, bottom + 15, last(map.column_axis), "end"),
@@ -35,12 +37,10 @@ function describeMapAxes({ row_axis: down, column_axis: across, shape }) {
   return `${axes} of ${describeShape(shape)}`;
 }
 
-function errorMapFigure(map, markDb, role) {
+function errorMapFigure(map, markDb, isFixed) {
   const sample = map.sample.split("/").pop();
-  const isOfSample = sample && role !== "weights" && role !== "constant";
-  return smallFigure(`Where it differs${isOfSample ? `, in ${sample}` : ""}`,
+  return smallFigure(`Where it differs${sample && !isFixed ? `, at worst (${sample})` : ""}`,
     (width) => drawErrorMap(map, markDb, width),
     legend(["level-1", "right"], ["level-3", `under ${readable(markDb)} dB`], ["level-4", "ruined"],
       map.cells.includes(null) && ["level-5", "not finite"]));
 }
-

@@ -18,11 +18,13 @@ function findingBody(data, finding) {
 function findingCard(data, finding, index) {
   const isChange = "method" in finding;
   const cause = finding.cause ?? finding.method;
-  const card = html("details", { class: `finding ${isChange ? "change" : ""}`, id: `finding-${index + 1}` },
+  const place = finding.node &&
+    [html("span", { class: "muted" }, " at "), html("code", {}, finding.node)];
+  const attributes = { class: isChange ? "finding change" : "finding", id: `finding-${index + 1}` };
+  const card = html("details", attributes,
     html("summary", {},
       html("span", { class: "ordinal" }, index + 1),
-      html("h3", {}, capitalized(cause),
-        finding.node && [html("span", { class: "muted" }, " at "), html("code", {}, finding.node)]),
+      html("h3", {}, METHOD_NAMES.get(cause) ?? capitalized(cause), place),
       finding.detail && html("span", { class: "muted" }, finding.detail),
       html("span", { class: "meaning" }, CAUSE_MEANINGS.get(cause))));
 
@@ -42,4 +44,3 @@ function findingsSection(data) {
   return data.findings.length > 0 &&
     section(name, name, data.findings.map((finding, index) => findingCard(data, finding, index)));
 }
-

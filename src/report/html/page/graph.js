@@ -51,7 +51,8 @@ function isReachedFromOthers(target, others, side) {
 function columnsAround(centre, count, isPreferred) {
   const before = columnsBeside(centre, "writers", count - 1, isPreferred);
   const after = columnsBeside(centre, "readers", count - 1, isPreferred);
-  const left = Math.min(before.length, Math.max(Math.floor((count - 1) / 2), count - 1 - after.length));
+  const room = Math.max(Math.floor((count - 1) / 2), count - 1 - after.length);
+  const left = Math.min(before.length, room);
   return [...before.slice(0, left).reverse(), [centre], ...after.slice(0, count - 1 - left)];
 }
 
@@ -62,7 +63,7 @@ function edgePath(from, to, nodeWidth) {
     return `M${x0} ${y0}C${middle} ${y0} ${middle} ${y1} ${to.x} ${y1}m-5 -4l5 4l-5 4`;
   }
   // It passes over the nodes between.
-  const [x0, x1, top] = [from.x + nodeWidth, to.x, 3];
+  const [x0, x1, top] = [from.x + nodeWidth, to.x, 6];
   const [y0, y1] = [from.y + 10, to.y + 10];
   return `M${x0} ${y0}q8 0 8 -8V${top + 8}q0 -8 8 -8H${x1 - 20}q8 0 8 8V${y1 - 8}q0 8 8 8h4` +
     "m-5 -4l5 4l-5 4";
@@ -136,4 +137,3 @@ function graphAround(data, name, regionNames = []) {
     html("figcaption", {}, html("h4", {}, "Where"), html("span", { class: "caption" }, caption)),
     responsive((width) => drawGraph(data, centre, region, width)));
 }
-

@@ -21,7 +21,8 @@ function drawHistogram({ first_octave: first, counts }, limits, width) {
     }
   });
   const decade = Math.log2(10);
-  const ticks = roundTicks((low + margin / 2) / decade, (high - margin / 2) / decade, width / 64, 1);
+  const ticks = roundTicks((low + margin / 2) / decade, (high - margin / 2) / decade, width / 56, 1)
+    .map((power) => chartText(x(power * decade), bottom + 15, tickLabel(10 ** power), "middle"));
   return chart(width, CLOSEUP_HEIGHT, "A histogram of magnitudes",
     limits && [
       shapes("beyond", [rectPath(0, top, x(zeroBelow), bottom - top),
@@ -32,11 +33,10 @@ function drawHistogram({ first_octave: first, counts }, limits, width) {
     ],
     shapes("fill", bars.inside), shapes("fill bad", bars.outside),
     svg("path", { class: "axis", d: `M0 ${bottom + 0.5}H${width}` }),
-    ticks.map((power) => chartText(x(power * decade), bottom + 15, tickLabel(10 ** power), "middle")));
+    ticks);
 }
 
 function histogramFigure(histogram, limits) {
   return smallFigure("Size of the values", (width) => drawHistogram(histogram, limits, width),
     html("p", { class: "caption" }, "Both scales are logarithmic; zeros are left out."));
 }
-

@@ -4,11 +4,11 @@ const ROWS_PER_PAGE = 25;
 
 /** Brings a layer's row into view, from anywhere on the page. */
 function revealLayer(layer) {
-  document.getElementById("layers").dispatchEvent(new CustomEvent("reveal", { detail: layer }));
+  document.dispatchEvent(new CustomEvent("reveal", { detail: layer }));
 }
 
 /** `value` is what a column sorts by. One for which no layer has a value is left out. */
-function layerColumns({ layers, markDb, hasAfter }) {
+function layerColumns({ layers, markDb, hasAfter, isOfTensors }) {
   const ratio = (title, value) =>
     ({ title, value, isNumber: true, cell: (layer) => markedDb(value(layer), markDb) });
   const bound = (title, key) => ({
@@ -16,12 +16,14 @@ function layerColumns({ layers, markDb, hasAfter }) {
     isNumber: true,
     value: (layer) => layer[key],
     cell: (layer) => !isAbsent(layer[key]) && html("span",
-      { class: overflows({ ...layer, peak: Math.abs(layer[key]) }) && "bad" }, readable(layer[key])),
+      { class: overflows({ ...layer, peak: Math.abs(layer[key]) }) && "bad" },
+      readable(layer[key])),
   });
-  const type = (layer) => (isWidened(layer) ? `${layer.dtype} → ${layer.after.dtype}` : layer.dtype);
+  const type = ({ dtype, after }) =>
+    (after && after.dtype !== dtype ? `${dtype} → ${after.dtype}` : dtype);
   return [
     { title: "#", isNumber: true, value: (layer) => layer.position + 1 },
-    { title: "Node", isName: true, value: (layer) => layer.node },
+    { title: isOfTensors ? "Tensor" : "Node", isName: true, value: (layer) => layer.node },
     { title: "Operator", value: (layer) => layer.op },
     { title: "Type", value: type },
     {
@@ -29,9 +31,11 @@ function layerColumns({ layers, markDb, hasAfter }) {
       value: (layer) => layer.shape?.reduce((a, b) => a * b, 1),
       cell: (layer) => layer.shape && describeShape(layer.shape),
     },
+    { title: "Expected", value: (layer) => layer.expected },
+    { title: "Actual", value: (layer) => layer.actual },
     bound("Min", "min"),
     bound("Max", "max"),
-    ratio(hasAfter ? "Before" : "Accumulated", (layer) => layer.db),
+    ratio(hasAfter ? "Before" : isOfTensors ? "As it is" : "Accumulated", (layer) => layer.db),
     hasAfter ? ratio("After", (layer) => layer.after?.db) : ratio("Own", (layer) => layer.localDb),
   ].filter((column) => layers.some((layer) => !isAbsent(column.value(layer))));
 }
@@ -65,7 +69,8 @@ class LayerTable {
     return html("div", { class: "card" },
       html("div", { class: "toolbar" }, this.search, this.count, this.previous, this.next),
       html("div", { class: "scroller" },
-        html("table", { class: "layers" }, html("thead", {}, html("tr", {}, this.heads)), this.body)));
+        html("table", { class: "layers" },
+          html("thead", {}, html("tr", {}, this.heads)), this.body)));
   }
 
   sortBy(column) {
@@ -78,7 +83,8 @@ class LayerTable {
   select() {
     const words = this.search.value.toLowerCase().split(" ").filter(Boolean);
     const keys = this.data.layers.map(this.sortedBy.value);
-    const compare = (a, b) => (isAbsent(a) || isAbsent(b) ? 1 : this.direction) * compareValues(a, b);
+    const compare = (a, b) =>
+      (isAbsent(a) || isAbsent(b) ? 1 : this.direction) * compareValues(a, b);
     this.rows = this.data.layers
       .filter((layer) => words.every((word) => this.texts[layer.position].includes(word)))
       .sort((a, b) => compare(keys[a.position], keys[b.position]));
@@ -94,8 +100,8 @@ class LayerTable {
     const first = this.page * ROWS_PER_PAGE;
     const shown = this.rows.slice(first, first + ROWS_PER_PAGE);
     fill(this.body, shown.map((layer) => this.rowsOf(layer)));
-    fill(this.count, shown.length === 0 ? "No layer matches"
-      : `${readable(first + 1)} to ${readable(first + shown.length)} of ${readable(this.rows.length)}`);
+    const [from, to, total] = [first + 1, first + shown.length, this.rows.length].map(readable);
+    fill(this.count, shown.length === 0 ? "Nothing matches" : `${from} to ${to} of ${total}`);
     // They are not disabled, which would take the keyboard's place away.
     this.previous.setAttribute("aria-disabled", this.page === 0);
     this.next.setAttribute("aria-disabled", this.page === last);
@@ -139,11 +145,11 @@ function layersSection(data) {
   }
   const table = new LayerTable(data);
   const hasOwn = table.columns.some((column) => column.title === "Own");
-  const part = section("Layers", "Layers",
-    html("p", { class: "intro" }, "Choose a heading to sort, or a node to see the graph around it. ",
+  const name = data.isOfTensors ? "Tensors" : "Layers";
+  document.addEventListener("reveal", (event) => table.reveal(event.detail));
+  return section(name, name,
+    html("p", { class: "intro" }, "Choose a heading to sort",
+      data.nodesByName.size > 0 ? ", or a node to see the graph around it. " : ". ",
       hasOwn && "Ranges are float32's; a layer's own error is against float32 on the same inputs."),
     table.element());
-  part.addEventListener("reveal", (event) => table.reveal(event.detail));
-  return part;
 }
-

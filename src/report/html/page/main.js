@@ -7,10 +7,13 @@ function notesSection({ report, details }) {
   const notes = [
     ...(report.notes ?? []),
     report.tuning?.length > 0 && `Tuning: ${report.tuning.map(step).join(", ")}`,
+    report.runtime && report.command === "check" && !report.runtime.failure && !report.layers &&
+      "--layers adds each layer's error to this page, at the cost of more builds",
     details.missing && `Some charts are missing: ${details.missing}`,
   ].filter(Boolean);
   return notes.length > 0 && html("ul", { class: "notes", "aria-label": "Notes" },
-    notes.map((note) => html("li", {}, html("b", {}, "Note"), html("span", {}, note))));
+    notes.map((note) =>
+      html("li", {}, html("b", {}, "Note"), html("span", {}, withCommands(note)))));
 }
 
 function showPage() {
@@ -23,6 +26,7 @@ function showPage() {
     report.command === "eval" ? accuracyHeader(data) : verdictHeader(data),
     findingsSection(data),
     notesSection(data),
+    tensorSection(data),
     accuracySection(data),
     picturesSection(data),
     networkSection(data),
@@ -38,4 +42,3 @@ function showPage() {
 }
 
 document.addEventListener("DOMContentLoaded", showPage);
-

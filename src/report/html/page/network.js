@@ -46,6 +46,21 @@ function findingMarkers(data, axis, bottom) {
   return data.findings.slice(0, MOST_MARKERS).map(marker).reverse();
 }
 
+/** The layers' names where there is room, and otherwise some of their numbers. */
+function layerLabels(layers, axis, y) {
+  const letters = Math.floor(axis.pitch / 6.5) - 1;
+  const ending = (name) => (name.length > letters ? `…${name.slice(1 - letters)}` : name);
+  if (letters >= 10) {
+    return layers.map((layer) => chartText(axis.x(layer), y, ending(layer.node), "middle"));
+  }
+  const numbers = roundTicks(1, layers.length, axis.width / 90, 1)
+    .filter((number) => axis.x(layers[number - 1]) < axis.width - 12);
+  return [
+    chartText(NETWORK_LEFT - 8, y, "layer", "end"),
+    numbers.map((number) => chartText(axis.x(layers[number - 1]), y, readable(number), "middle")),
+  ];
+}
+
 function describeLayer(data, layer) {
   const facts = (it) => [
     it.dtype && `${it.dtype}, `,
@@ -64,7 +79,8 @@ function drawNetwork(data, width, cursor) {
   const hasRanges = data.layers.some((layer) => layer.peak > 0);
   const bottom = (hasRanges ? RANGE_PANEL : ERROR_PANEL).bottom;
   const line = svg("path", { class: "cursor" });
-  cursor.draw = (layer) => line.setAttribute("d", `M${axis.x(layer)} ${ERROR_PANEL.top - 8}V${bottom}`);
+  cursor.draw = (layer) =>
+    line.setAttribute("d", `M${axis.x(layer)} ${ERROR_PANEL.top - 8}V${bottom}`);
   const layerAt = (event) => leastOf(
     axis.groupAt(event.clientX - event.currentTarget.getBoundingClientRect().left),
     (layer) => layer.localDb ?? layer.db);
@@ -75,8 +91,7 @@ function drawNetwork(data, width, cursor) {
   },
   errorPanel(data, axis), hasRanges && rangePanel(data, axis),
   findingMarkers(data, axis, bottom), line,
-  chartText(NETWORK_LEFT, bottom + 17, "first layer"),
-  chartText(width, bottom + 17, `layer ${readable(data.layers.length)}`, "end"));
+  layerLabels(data.layers, axis, bottom + 17));
 }
 
 /** It follows the pointer or the keys, and says in `readout` what it is on. */
@@ -99,7 +114,8 @@ function layerCursor(data, readout) {
         revealLayer(cursor.layer);
       } else if (event.key in steps) {
         event.preventDefault();
-        cursor.moveTo(layers[clamp(cursor.layer.position + steps[event.key], 0, layers.length - 1)]);
+        const position = cursor.layer.position + steps[event.key];
+        cursor.moveTo(layers[clamp(position, 0, layers.length - 1)]);
       }
     },
   };
@@ -111,7 +127,7 @@ function networkSection(data) {
     return null;
   }
   const readout = html("p", { class: "readout", "aria-live": "polite" },
-    html("span", { class: "muted" }, "Point at a layer, or use the arrow keys. Enter finds its row."));
+    html("span", { class: "muted" }, "Point at a layer or use the arrow keys; Enter opens it."));
   const cursor = layerCursor(data, readout);
   return section("Network", "Along the network",
     html("div", { class: "card" },
@@ -121,4 +137,3 @@ function networkSection(data) {
       }),
       networkLegend(data), readout));
 }
-

@@ -3,7 +3,7 @@
 /** The ratios that are neither exact nor broken set the scale; those two get rows of their own. */
 function errorScale({ layers, markDb }) {
   const { top, bottom } = ERROR_PANEL;
-  const ratios = layers.flatMap((layer) => [layer.db, layer.after ? layer.after.db : layer.localDb]);
+  const ratios = layers.flatMap((it) => [it.db, it.after ? it.after.db : it.localDb]);
   const [least, most] = extentOf(ratios.filter((db) => Number.isFinite(db) && db < EXACT_DB));
   const low = clamp(10 * Math.floor(least / 10), -20, 0);
   const high = Math.max(Math.min(10 * Math.ceil(most / 10), markDb + 80), markDb + 10);
@@ -14,6 +14,10 @@ function errorScale({ layers, markDb }) {
   return { y, low, high, hasBroken };
 }
 
+function beyondLimit(axis, top, bottom) {
+  return shapes("beyond", [rectPath(NETWORK_LEFT, top, axis.width - NETWORK_LEFT, bottom - top)]);
+}
+
 function errorPanel(data, axis) {
   const { y, low, high, hasBroken } = errorScale(data);
   const across = (draw, db, label) => draw(NETWORK_LEFT, axis.width, y(db), label);
@@ -21,10 +25,9 @@ function errorPanel(data, axis) {
     .map((layer, index) => `${index === 0 ? "M" : "L"}${axis.x(layer)} ${y(dbOf(layer))}h0`));
   const own = data.hasAfter ? [] : leastOfEach(axis, (layer) => layer.localDb);
   const isLow = (layer) => layer.localDb < data.markDb;
-  const mark = y(data.markDb);
   return [
     chartText(0, ERROR_PANEL.title, "Signal to error: higher is better", "title"),
-    shapes("beyond", [rectPath(NETWORK_LEFT, mark, axis.width - NETWORK_LEFT, ERROR_PANEL.bottom - mark)]),
+    beyondLimit(axis, y(data.markDb), ERROR_PANEL.bottom),
     across(gridLine, EXACT_DB, "exact"),
     roundTicks(low, high, 5).map((db) => across(gridLine, db, `${readable(db)} dB`)),
     hasBroken && across(gridLine, -Infinity, "NaN, ∞"),
@@ -42,7 +45,7 @@ function overflows(layer) {
 
 const usesFloat16 = (data) => data.layers.some((layer) => layer.dtype === "float16");
 const gridOf = (layer) => (layer.after ?? layer).grid;
-const isWidened = (layer) => layer.after && layer.after.dtype !== layer.dtype;
+const isWide = (layer) => layer.isWide;
 
 function rangeScale(data) {
   const sizes = data.layers.flatMap((it) => [it.peak, it.after?.peak, gridOf(it)?.step]);
@@ -57,10 +60,9 @@ function rangeScale(data) {
 
 function float16Limits(axis, y) {
   const { largest, smallestNormal } = FLOAT16_LIMITS;
-  const { top, bottom } = RANGE_PANEL;
-  const band = (from, to) => rectPath(NETWORK_LEFT, from, axis.width - NETWORK_LEFT, to - from);
   return [
-    shapes("beyond", [band(top, y(largest)), band(y(smallestNormal), bottom)]),
+    beyondLimit(axis, RANGE_PANEL.top, y(largest)),
+    beyondLimit(axis, y(smallestNormal), RANGE_PANEL.bottom),
     limitLine(NETWORK_LEFT, axis.width, y(largest), "float16 ends at 65,504"),
     limitLine(NETWORK_LEFT, axis.width, y(smallestNormal), "and loses digits below 6.1e-5"),
   ];
@@ -80,18 +82,20 @@ function gridBands(axis, y) {
 function rangePanel(data, axis) {
   const { y, low, high } = rangeScale(data);
   const { top, bottom } = RANGE_PANEL;
-  const largestOf = (layerOf) => leastOfEach(axis, (it) => layerOf(it)?.peak > 0 && -layerOf(it).peak);
-  const peaks = largestOf((layer) => layer);
+  const peaks = leastOfEach(axis, (it) => it.peak > 0 && -it.peak);
+  const peaksAfter = leastOfEach(axis, (it) => it.after?.peak > 0 && -it.after.peak);
+  const widened = axis.groups.map((group) => group.find(isWide)).filter(Boolean);
+  const atPeak = (layer) => y(layer.peak);
   const column = (it) => rectPath(axis.x(it) - axis.pitch / 2, top, axis.pitch, bottom - top);
   return [
     chartText(0, RANGE_PANEL.title, "Largest value, against what the format holds", "title"),
-    roundTicks(low, high, 6, 1).map((power) =>
+    roundTicks(low, high, 7, 1).map((power) =>
       gridLine(NETWORK_LEFT, axis.width, y(10 ** power), tickLabel(10 ** power))),
-    shapes("widened", axis.groups.map((group) => group.find(isWidened)).filter(Boolean).map(column)),
+    shapes("widened", widened.map(column)),
     gridBands(axis, y),
-    dots(data.hasAfter ? "grey" : "", axis, peaks.filter((it) => !overflows(it)), (it) => y(it.peak)),
-    dots("bad", axis, peaks.filter(overflows), (it) => y(it.peak)),
-    dots("", axis, largestOf((layer) => layer.after), (it) => y(it.after.peak)),
+    dots(data.hasAfter ? "grey" : "", axis, peaks.filter((it) => !overflows(it)), atPeak),
+    dots("bad", axis, peaks.filter(overflows), atPeak),
+    dots("", axis, peaksAfter, (layer) => atPeak(layer.after)),
     usesFloat16(data) && float16Limits(axis, y),
   ];
 }
@@ -100,11 +104,10 @@ function networkLegend(data) {
   const hasOwn = data.layers.some((layer) => !isAbsent(layer.localDb));
   return legend(
     ...(data.hasAfter ? [["stroke grey", "before"], ["stroke accent", "after"]] : [
-      ["stroke accent", "with the error of all layers before it"],
+      ["stroke accent", hasOwn ? "with the error of all layers before it" : "signal to error"],
       hasOwn && ["dot grey", "a layer's own error"],
     ]),
     ["dot bad", "past the limit"],
-    data.layers.some(isWidened) && ["widened", "made wider"],
+    data.layers.some(isWide) && ["widened", "kept wider"],
     data.layers.some(gridOf) && ["band", "from one integer step to the last"]);
 }
-

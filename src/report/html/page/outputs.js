@@ -21,11 +21,16 @@ function outputsTable({ outputs, outputsAfter, markDb, report }) {
   const isChanged = report.changes?.length > 0;
   return plainTable([
     { title: "Tensor", cell: name },
-    { title: "Sample that counts", cell: (row) => row.worst_sample && shortened(row.worst_sample) },
-    rows.some((row) => !isAbsent(row.agreement)) &&
-      { title: "Agreement", isNumber: true, cell: (row) => !isAbsent(row.agreement) && percent(row.agreement) },
+    {
+      title: "Sample that counts", isMinor: true,
+      cell: (row) => row.worst_sample && shortened(row.worst_sample),
+    },
+    rows.some((row) => !isAbsent(row.agreement)) && {
+      title: "Agreement", isNumber: true,
+      cell: (row) => !isAbsent(row.agreement) && percent(row.agreement),
+    },
     !isChanged && {
-      title: "Under the mark", isNumber: true,
+      title: "Under the mark", isNumber: true, isMinor: true,
       cell: (row) => row.judged_samples > 0 && `${row.failed_samples} of ${row.judged_samples}`,
     },
     ratioColumn(isChanged ? "Before" : "Signal to error", (row) => row.db, rows, markDb),
@@ -43,6 +48,12 @@ function outputsSection(data) {
       closeup));
 }
 
+/** For a diff of one tensor, whose findings all share this evidence. */
+function tensorSection(data) {
+  const closeup = data.isOfTensors && closeupPanel(data, null, "Actual");
+  return closeup && section("Tensor", "From close by", html("div", { class: "card" }, closeup));
+}
+
 function rankingSection({ report, markDb }) {
   const rows = (report.ranking ?? []).slice(0, MOST_RANKED);
   return rows.length > 0 && section("Roundings", "What each rounding costs",
@@ -53,4 +64,3 @@ function rankingSection({ report, markDb }) {
       ratioColumn("Outputs", (row) => ratioOf(row.sqnr_db, true), rows, markDb),
     ], rows)));
 }
-

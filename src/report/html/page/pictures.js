@@ -15,12 +15,13 @@ function pictureOf(sample) {
 }
 
 function detections(sample, kind, name) {
+  const count = sample[kind].length;
   return html("div", {},
     html("div", { class: "frame", style: { aspectRatio: sample.aspect } },
       pictureOf(sample),
       sample.labelled.map((box) => drawBox("labelled", box)),
       sample[kind].map((box) => drawBox(kind, box))),
-    html("p", { class: "caption" }, `${name}: ${sample[kind].length === 1 ? "1 box" : `${sample[kind].length} boxes`}`));
+    html("p", { class: "caption" }, `${name}: ${count} ${count === 1 ? "box" : "boxes"}`));
 }
 
 function changedSample({ details }, sample) {
@@ -39,8 +40,9 @@ function picturesSection(data) {
     return null;
   }
   const hasBoxes = pictures.some((sample) => sample.reference);
-  const summary = count === 0 ? "No sample's result changed."
-    : `${counted(count, "sample")} changed${count > pictures.length ? `; these ${pictures.length} the most` : ""}.`;
+  const which = count > pictures.length ? `; these ${pictures.length} the most` : "";
+  const summary =
+    count === 0 ? "No sample's result changed." : `${counted(count, "sample")} changed${which}.`;
   return section("Samples", "What changed",
     html("p", { class: "intro" }, summary),
     hasBoxes && legend(["reference", reference], ["engine", engine],
@@ -48,4 +50,3 @@ function picturesSection(data) {
     html("div", { class: `pictures ${hasBoxes ? "pairs" : ""}` },
       pictures.map((sample) => changedSample(data, sample))));
 }
-

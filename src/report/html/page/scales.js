@@ -4,7 +4,7 @@ function clamp(value, least, most) {
   return Math.min(Math.max(value, least), most);
 }
 
-/** Maps values from `low` to `high` onto pixels from `start` to `end`, and those beyond to the ends. */
+/** From `low` and `high` to the pixels `start` and `end`, at which values beyond them stop. */
 function linearScale(low, high, start, end) {
   return (value) => start + clamp((value - low) / (high - low || 1), 0, 1) * (end - start);
 }
@@ -41,11 +41,11 @@ function gridLine(left, right, y, label) {
   ];
 }
 
-/** A dashed line across a chart, with its meaning above its right end. */
+/** A dashed line across a chart, with its meaning above its left end. */
 function limitLine(left, right, y, label) {
   return [
     svg("path", { class: "limit", d: `M${left} ${Math.round(y) + 0.5}H${right}` }),
-    label && chartText(right - 4, y - 5, label, "end halo"),
+    label && chartText(left + 6, y - 5, label, "halo"),
   ];
 }
 
@@ -63,4 +63,3 @@ function chart(width, height, description, ...children) {
   return svg("svg", { class: "chart", width, height, role: "img", "aria-label": description },
     children);
 }
-

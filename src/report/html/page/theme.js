@@ -12,4 +12,3 @@ function offerThemes(toggle) {
   system.addEventListener("change", () => apply(system.matches));
   toggle.addEventListener("click", () => apply(root.dataset.theme !== "dark"));
 }
-

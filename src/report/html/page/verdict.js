@@ -1,27 +1,38 @@
 // The top of the page: what is wrong, and what to do next.
 
-const MOST_NAMED_FINDINGS = 3;
+const MOST_NAMED = 3;
+
+function describePlace({ runtime, traces }, precision) {
+  if (traces) {
+    return ` in the recorded ${precision} run`;
+  }
+  return (precision ? ` in ${precision}` : "") + (runtime ? ` on ${runtime.name}` : "");
+}
 
 /** The word, its colour, and what follows the model's name in the title. */
-function verdictWords({ report, precision }) {
+function verdictWords({ report, details, precision }) {
   const passes = report.verdict === "pass";
-  const place = precision ? ` in ${precision}` : "";
+  const place = describePlace(report, precision);
+  if (details.expected) {
+    return passes ? ["Pass", "good", `agrees with ${details.expected}`]
+      : ["Fail", "bad", `differs from ${details.expected}`];
+  }
   if (report.command === "fix" && !passes) {
     return ["No repair", "bad", `could not be repaired${place}`];
   }
   if (report.changes?.length > 0) {
-    return ["Fixed", "good", `now works${place}`];
+    return ["Fixed", "good", `is repaired${place}`];
   }
   if (report.command === "fix") {
     return ["Pass", "good", `needs no repair${place}`];
   }
-  return passes ? ["Pass", "good", `is right${place}`] : ["Fail", "bad", `goes wrong${place}`];
+  return passes ? ["Pass", "good", `passes${place}`] : ["Fail", "bad", `goes wrong${place}`];
 }
 
 function causesSentence({ report }) {
   const findings = report.findings ?? [];
-  const links = findings.slice(0, MOST_NAMED_FINDINGS).map((finding, index) =>
-    html("a", { href: `#finding-${index + 1}` }, finding.cause, finding.node && ` at ${finding.node}`));
+  const links = findings.slice(0, MOST_NAMED).map(({ cause, node }, index) =>
+    html("a", { href: `#finding-${index + 1}` }, cause, node && ` at ${node}`));
   if (findings.length > links.length) {
     links.push(`${findings.length - links.length} more`);
   }
@@ -34,19 +45,51 @@ function widthSentence({ report }) {
     return null;
   }
   const share = report.float32_mac_share ?? report.wide_mac_share;
-  const cost = wide.length > 0 && !isAbsent(share) ? `, with ${percent(share)} of the MACs` : "";
+  const part = share === 0 ? "none" : share < 0.001 ? "under 0.1%" : `${(100 * share).toFixed(1)}%`;
+  const cost = wide.length > 0 && !isAbsent(share) ? `, with ${part} of the MACs` : "";
   const [noun, kind] = report.float32_nodes ? ["node", "in float32"] : ["layer", "wider"];
-  return ` It keeps ${wide.length === 0 ? `no ${noun}` : counted(wide.length, noun)} ${kind}${cost}.`;
+  const count = wide.length === 0 ? `no ${noun}` : counted(wide.length, noun);
+  return ` It keeps ${count} ${kind}${cost}.`;
 }
 
 function outcomeSentences(data) {
-  const { report, outputs, outputsAfter } = data;
+  const { report, details, outputs, outputsAfter } = data;
+  if (details.summary) {
+    const [only, other] = report.tensors;
+    return [
+      html("p", { class: "lede" }, details.summary),
+      !other && html("p", {}, `Expected ${only.expected}; found ${only.actual}.`),
+    ];
+  }
   const said = (output, label) => output?.message &&
     html("p", { class: "lede" }, label && html("span", { class: "muted" }, label), output.message);
+  const failure = report.runtime?.failure;
+  const first = failure ? { message: `The runtime ${failure.what}.` } : outputs[0];
   if (report.changes?.length > 0) {
-    return [said(outputs[0], "Before "), said(outputsAfter[0], "After ")];
+    return [said(first, "Before "), said(outputsAfter[0], "After ")];
   }
-  return said(outputsAfter[0] ?? outputs[0]);
+  const own = report.precision !== "fp32" && readOutputs(report.plumb?.outputs)[0];
+  const isHidden = report.verdict === "fail" && !failure && first?.db >= data.markDb;
+  return [
+    said(outputsAfter[0] ?? first),
+    isHidden && html("p", {}, "That reaches the pass mark, but something before it is wrong."),
+    own && html("p", {}, `plumb, at the same precision, has ${own.message}.`),
+  ];
+}
+
+/** What was not compared must not seem to have passed. */
+function uncheckedSentences({ report }) {
+  const sentence = ([reason, names]) => {
+    const named = names.slice(0, MOST_NAMED).map((name) => html("code", {}, name));
+    const rest = names.length > MOST_NAMED ? [`${names.length - MOST_NAMED} more`] : [];
+    return html("p", {}, `Unchecked, ${reason}: `, listed([...named, ...rest]), ".");
+  };
+  return [
+    ["for want of a match in the model", report.unchecked_traces],
+    ["for want of a trace", report.unchecked_outputs],
+    ["being only in the expected file", report.only_expected],
+    ["being only in the actual file", report.only_actual],
+  ].filter(([, names]) => names?.length > 0).map(sentence);
 }
 
 /** The result on a scale of decibels, beside the pass mark. */
@@ -70,8 +113,9 @@ function verdictGauge({ report, outputs, outputsAfter, markDb }) {
 
 function ratioBar(db, markDb, end) {
   const share = (value) => `${100 * clamp(value / end, 0.01, 1)}%`;
+  const kind = db < markDb ? "low" : "high";
   return html("span", { class: "bar", "aria-hidden": "true" },
-    !isAbsent(db) && html("i", { class: db < markDb ? "low" : "high", style: { width: share(db) } }),
+    !isAbsent(db) && html("i", { class: kind, style: { width: share(db) } }),
     html("b", { style: { left: share(markDb) } }));
 }
 
@@ -88,24 +132,22 @@ function nextSteps({ report }) {
 
 /** `lead` is the title and what stands under it; `aside` stands to its right. */
 function pageHeader({ report }, badge, lead, aside, ...below) {
-  const facts = [`plumb ${report.command}`, report.samples > 0 && counted(report.samples, "sample")];
+  const samples = report.samples > 0 && ` · ${counted(report.samples, "sample")}`;
   return html("header", { class: "verdict" },
     html("div", { class: "lead" },
-      html("p", { class: "eyebrow" }, badge, facts.filter(Boolean).join(" · ")), lead),
+      html("p", { class: "eyebrow" }, badge, `plumb ${report.command}`, samples), lead),
     aside, below);
 }
 
 function verdictHeader(data) {
   const { report, details } = data;
   const [word, kind, outcome] = verdictWords(data);
-  const written = report.command === "fix" &&
-    html("p", {}, report.file ? ["Wrote ", html("code", {}, report.file), "."] : "Nothing was written.",
-      widthSentence(data));
+  const file = report.file ? ["Wrote ", html("code", {}, report.file)] : "Nothing was written";
+  const written = report.command === "fix" && html("p", {}, file, ".", widthSentence(data));
   const lead = [
     html("h1", {}, `${details.subject} ${outcome}`),
-    outcomeSentences(data), causesSentence(data), written,
+    outcomeSentences(data), causesSentence(data), uncheckedSentences(data), written,
   ];
   return pageHeader(data, html("strong", { class: `badge ${kind}` }, word), lead,
     verdictGauge(data), nextSteps(data));
 }
-

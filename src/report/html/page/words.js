@@ -12,7 +12,20 @@ const CAUSE_MEANINGS = new Map([
   ["range-mismatch", "Tensors of very different size share a scale."],
   ["outliers", "A few values, or one sample, set the scale for all."],
   ["calibration", "A stored range does not fit the data."],
+  ["miscompute", "The runtime computes this node wrongly."],
+  ["runtime-failure", "The runtime refuses this node, crashes or hangs."],
+  ["element-type", "The buffer holds another type."],
+  ["layout", "The elements are in another order."],
+  ["channel-order", "The channels are in another order."],
+  ["scale", "The values are multiplied, or offset."],
+  ["padding", "The buffer holds more than the tensor."],
+  ["unexplained", "It differs, and no cause could be confirmed."],
   ["headroom", "Nothing failed here, but other data could overflow."],
+]);
+
+/** For the changes of an integer repair, which have no cause. */
+const METHOD_NAMES = new Map([
+  ["range", "A better range"], ["int16", "16 bits"], ["float32", "Float32"], ["split", "A split"],
 ]);
 
 const PRECISION_NAMES = new Map([["fp32", "float32"], ["fp16", "float16"], ["bf16", "bfloat16"]]);
@@ -81,4 +94,3 @@ function listed(items) {
   const before = (index) => (index === items.length - 1 ? " and " : ", ");
   return items.map((item, index) => (index === 0 ? item : [before(index), item]));
 }
-
