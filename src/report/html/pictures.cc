@@ -1,23 +1,11 @@
 #include "report/html/pictures.h"
 
-#include <cmath>
-
-#include "data/jpeg_writer.h"
 #include "data/paths.h"
-#include "data/resample.h"
-#include "report/html/page.h"
+#include "report/html/thumbnail.h"
 #include "support/error.h"
 
 namespace plumb {
 namespace {
-
-constexpr int64_t kLongestSide = 400;
-
-PixelSize thumbnail_size(PixelSize frame) {
-  const int64_t longest = std::max({frame.width, frame.height, kLongestSide});
-  return {std::max<int64_t>(1, frame.width * kLongestSide / longest),
-          std::max<int64_t>(1, frame.height * kLongestSide / longest)};
-}
 
 std::optional<Picture> picture_at(const std::string& path) {
   try {
@@ -25,19 +13,6 @@ std::optional<Picture> picture_at(const std::string& path) {
   } catch (const Error&) {
     return std::nullopt;  // It is an array, whose boxes are drawn on a plain ground.
   }
-}
-
-std::string thumbnail_of(const Picture& picture, PixelSize size, ResizeMode mode) {
-  const std::vector<float> values = resample(picture, size.width, size.height, {.resize = mode});
-  const auto channels = static_cast<size_t>(picture.channels);
-  std::vector<uint8_t> rgb;
-  for (size_t pixel = 0; pixel < values.size(); pixel += channels) {
-    for (size_t colour = 0; colour < 3; ++colour) {
-      const float value = values[pixel + (picture.is_grey() ? 0 : colour)];
-      rgb.push_back(static_cast<uint8_t>(std::lround(std::clamp(value, 0.0F, 255.0F))));
-    }
-  }
-  return "data:image/jpeg;base64," + to_base64(encode_jpeg(rgb, size.width, size.height));
 }
 
 class BoxWriter {
@@ -80,8 +55,7 @@ Json to_json(const AccuracyScorer& scorer, const ChangedSample& sample) {
   Json entry = Json::object({{"sample", sample.path}, {"message", sample.description}});
   if (scorer.head() == HeadKind::Classes) {
     if (picture) {
-      const PixelSize size = thumbnail_size({picture->width, picture->height});
-      entry["picture"] = thumbnail_of(*picture, size, ResizeMode::Stretch);
+      entry["picture"] = thumbnail_of(*picture, {picture->width, picture->height});
     }
     return entry;
   }
@@ -93,8 +67,7 @@ Json to_json(const AccuracyScorer& scorer, const ChangedSample& sample) {
   entry["aspect"] = static_cast<double>(frame.width) / static_cast<double>(frame.height);
   if (picture) {
     entry["picture"] =
-        thumbnail_of(*picture, thumbnail_size(frame),
-                     is_own_frame ? ResizeMode::Stretch : scorer.options().pictures.resize);
+        thumbnail_of(*picture, frame, is_own_frame ? PictureOptions() : scorer.options().pictures);
   }
   const BoxWriter boxes(scorer, frame);
   entry["reference"] = boxes.of(sample.reference_boxes);
