@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import subprocess
 import sys
 from dataclasses import dataclass
@@ -9,6 +10,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from browser import CHROMIUM, Browser
 
 # Importing OpenVINO's converter would send telemetry, and only its runtime is wanted.
 sys.modules["openvino.tools.ovc"] = None
@@ -82,3 +84,31 @@ class Plumb:
 def plumb(tmp_path):
     assert PROGRAM.is_file(), f"{PROGRAM} is missing: run make, or set PLUMB"
     return Plumb(tmp_path)
+
+
+@pytest.fixture(scope="session")
+def chromium(tmp_path_factory):
+    if CHROMIUM is None:
+        pytest.skip("Chromium is not installed")
+    browser = Browser(tmp_path_factory.mktemp("profile"))
+    yield browser
+    browser.close()
+
+
+@pytest.fixture
+def page(chromium, tmp_path):
+    """Opens page.html. Whatever a test does there must raise no error and request nothing."""
+    path = tmp_path / "page.html"
+
+    def show(**window):
+        chromium.open(path, **window)
+        return chromium
+
+    yield show
+    assert chromium.texts("h1")
+    assert chromium.problems == []
+    assert [url for url in chromium.requests if not url.startswith("data:")] == [path.as_uri()]
+    drawn = chromium.each("svg *", "[...it.attributes].map((each) => each.value).join()")
+    assert not [each for each in drawn if "NaN" in each or "Infinity" in each]
+    words = re.findall(r"\w+", chromium.evaluate("document.body.innerText"))
+    assert not {"undefined", "null", "Object"} & set(words)

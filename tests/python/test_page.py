@@ -6,11 +6,8 @@ import faults
 import numpy as np
 import onnx
 import pytest
-from browser import CHROMIUM, Browser
 from test_eval_boxes import make_case
 from test_integers import PLAIN, loud_filter
-
-pytestmark = pytest.mark.skipif(CHROMIUM is None, reason="Chromium is not installed")
 
 HOSTILE_NAMES = [
     "</script><script>document.title='hacked'</script>",
@@ -20,32 +17,6 @@ HOSTILE_NAMES = [
     "__proto__",
 ]
 NAMES_IN_TABLE = ".layers .name"
-
-
-@pytest.fixture(scope="module")
-def chromium(tmp_path_factory):
-    browser = Browser(tmp_path_factory.mktemp("profile"))
-    yield browser
-    browser.close()
-
-
-@pytest.fixture
-def page(chromium, tmp_path):
-    """Opens page.html. Whatever a test does there must raise no error and request nothing."""
-    path = tmp_path / "page.html"
-
-    def show(**window):
-        chromium.open(path, **window)
-        return chromium
-
-    yield show
-    assert chromium.texts("h1")
-    assert chromium.problems == []
-    assert [url for url in chromium.requests if not url.startswith("data:")] == [path.as_uri()]
-    drawn = chromium.each("svg *", "[...it.attributes].map((each) => each.value).join()")
-    assert not [each for each in drawn if "NaN" in each or "Infinity" in each]
-    words = chromium.evaluate("document.body.innerText").split()
-    assert not {"undefined", "null", "false%", "[object"} & set(words)
 
 
 def report_on(plumb, command, case, *flags, precision="fp16"):
@@ -184,6 +155,17 @@ def test_integer_weights_show_their_channels_and_grid(plumb, tmp_path, page):
     assert f"{lost} became zero" in sentence
     assert "Range of each channel (axis 0)" in browser.texts(".finding figcaption")
     assert browser.texts("#roundings td")[:2] == ["loud", "weights, 8 bits"]
+
+
+def test_a_quantized_model_is_drawn_with_its_own_layers(plumb, page):
+    model, data = loud_filter().save(plumb.folder)
+    flags = ["--precision", "int8", *PLAIN, "--calibrate", data, "-o", "int8.onnx"]
+    plumb("convert", model, *flags).expect(0)
+    flags = ["--reference", model, "--input", data, "--html", "page.html"]
+    plumb("check", "int8.onnx", *flags).expect(1)
+    browser = page()
+    assert browser.texts(".finding .node small > :first-child") == ["Conv", "Tanh"]
+    assert browser.texts(NAMES_IN_TABLE) == browser.texts(".finding .node bdi")
 
 
 @pytest.mark.parametrize("resize", ["stretch", "letterbox"])
