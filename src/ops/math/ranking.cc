@@ -1,9 +1,10 @@
 // Operators that put elements in order. As in NumPy, NaN sorts after every number.
 
+#include <algorithm>
 #include <bit>
 #include <cmath>
 #include <map>
-#include <numeric>
+#include <utility>
 
 #include "ops/array/gather.h"
 #include "ops/array/strided.h"
@@ -154,13 +155,14 @@ class TopK final : public PlainOp {
     const AroundAxis from(inputs[0].shape(), axis);
     const AroundAxis to(outputs[0].shape(), axis);
     const ElementCopier copier(inputs[0], outputs[0]);
-    std::vector<uint64_t> keys(static_cast<size_t>(from.length));
-    std::vector<int64_t> order(keys.size());
+    std::vector<Ranked> best(static_cast<size_t>(to.length));
     for (int64_t line = 0; line < from.line_count(); ++line) {
-      read_keys(inputs[0], from.line_start(line), from.inner, keys);
-      rank_best(keys.data(), to.length, order);
+      dispatch_number(inputs[0].dtype(), [&]<typename T>(T /*type*/) {
+        find_best(inputs[0].values<T>().data() + from.line_start(line), from, best);
+      });
+      std::sort_heap(best.begin(), best.end());
       for (int64_t i = 0; i < to.length; ++i) {
-        const int64_t index = order[static_cast<size_t>(i)];
+        const int64_t index = best[static_cast<size_t>(i)].second;
         const int64_t target = to.line_start(line) + i * to.inner;
         copier.copy(from.line_start(line) + index * from.inner, target);
         if (outputs.size() > 1) {
@@ -171,26 +173,30 @@ class TopK final : public PlainOp {
   }
 
  private:
-  /// Puts the indices of the best `count` keys at the front of `order`.
-  void rank_best(const uint64_t* keys, int64_t count, std::vector<int64_t>& order) const {
-    const uint64_t flip = seeks_largest_ ? 0 : ~uint64_t{0};
-    const auto is_better = [&](int64_t a, int64_t b) {
-      return keys[a] == keys[b] ? a < b : (keys[a] ^ flip) > (keys[b] ^ flip);
+  /// A key that is least for the best element, and that element's index.
+  using Ranked = std::pair<uint64_t, int64_t>;
+
+  /// Leaves `best` a heap with its worst on top, which most of the line does not beat.
+  template <typename T>
+  void find_best(const T* line, const AroundAxis& around, std::vector<Ranked>& best) const {
+    const uint64_t flip = seeks_largest_ ? ~uint64_t{0} : 0;
+    const auto ranked = [&](int64_t i) {
+      return Ranked(sort_key(line[i * around.inner]) ^ flip, i);
     };
-    // The best so far are a heap with its worst on top, which most of the rest do not beat.
-    const auto end = order.begin() + count;
-    std::iota(order.begin(), end, 0);
-    std::make_heap(order.begin(), end, is_better);
-    uint64_t to_beat = keys[order.front()] ^ flip;
-    for (int64_t i = count, size = std::ssize(order); i < size; ++i) {
-      if ((keys[i] ^ flip) > to_beat) {
-        std::pop_heap(order.begin(), end, is_better);
-        end[-1] = i;
-        std::push_heap(order.begin(), end, is_better);
-        to_beat = keys[order.front()] ^ flip;
+    int64_t i = 0;
+    std::generate(best.begin(), best.end(), [&] { return ranked(i++); });
+    std::make_heap(best.begin(), best.end());
+    for (; i < around.length; ++i) {
+      if (const Ranked next = ranked(i); next.first < best.front().first) {
+        replace_worst(best, next);
       }
     }
-    std::sort_heap(order.begin(), end, is_better);
+  }
+
+  static void replace_worst(std::vector<Ranked>& heap, Ranked better) {
+    std::pop_heap(heap.begin(), heap.end());
+    heap.back() = better;
+    std::push_heap(heap.begin(), heap.end());
   }
 
   int64_t axis_;
