@@ -143,6 +143,22 @@ TEST(Shortcuts, OneTokenOfAnEncoderNeedsOnlyTheKeysAndValuesOfTheRest) {
   EXPECT_EQ(macs, (2 * 10 + 3) * 8 * 8 + 2 * 10 * 8);
 }
 
+TEST(Shortcuts, OneRowHasTheBitsThatItHasAmongMany) {
+  for_random_cases(30, [](RandomCase& test) {
+    GraphBuilder& graph = test.graph;
+    const int64_t batch = test.number(1, 3);
+    const int64_t columns = test.number(1, 600);
+    const int64_t depth = test.chance(0.1) ? 300 : test.number(1, 20);
+    const Shape right = test.chance(0.5) ? Shape{depth, columns} : Shape{batch, depth, columns};
+    ValueId y = graph.op("MatMul", {test.strided_input({batch, 2, depth}), test.weights(right)});
+    for (const Shape& addend : {Shape{columns}, Shape{batch, 1, columns}}) {
+      y = test.chance(0.6) ? graph.op("Add", {y, test.input(addend)}) : y;
+    }
+    y = graph.op(test.pick<std::string>({"Relu", "Tanh"}), {y});
+    return Values{random_row(test, y, 1, 2)};
+  });
+}
+
 TEST(Shortcuts, PartsOfAConcatMayBeReadAgain) {
   for_random_cases(40, [](RandomCase& test) {
     GraphBuilder& graph = test.graph;

@@ -1,6 +1,7 @@
 #include "ops/nn/matmul.h"
 
 #include "engine/lower/products.h"
+#include "kernels/row_product.h"
 
 namespace plumb {
 namespace {
@@ -9,6 +10,15 @@ namespace {
 View in_batch(const View& view, Shape batch) {
   batch.insert(batch.end(), view.shape.end() - 2, view.shape.end());
   return view.broadcast_to(batch);
+}
+
+template <typename Product>
+StepFunction step_for(Product product, Tail tail) {
+  return [product = std::move(product), tail = std::move(tail)](const StepArguments& arguments) {
+    product.run({arguments.floats(0), arguments.floats(1), arguments.floats(2),
+                 tail.finish(arguments), tail.epilogue(arguments)},
+                arguments.pool);
+  };
 }
 
 }  // namespace
@@ -38,12 +48,10 @@ void emit_gemm(Lowering& lowering, const Group& group, std::string kernel, GemmS
   shape.half_sums = group.head->op->spec().accumulator == DType::Float16;
   std::vector<View> operands = {a, b, result.view};
   Tail tail(lowering, group, result, operands);
-  auto run = [gemm = Gemm(std::move(shape), lowering.builder.threads()),
-              tail = std::move(tail)](const StepArguments& arguments) {
-    gemm.run({arguments.floats(0), arguments.floats(1), arguments.floats(2), tail.finish(arguments),
-              tail.epilogue(arguments)},
-             arguments.pool);
-  };
+  StepFunction run =
+      RowProduct::can_run(shape)
+          ? step_for(RowProduct(std::move(shape)), std::move(tail))
+          : step_for(Gemm(std::move(shape), lowering.builder.threads()), std::move(tail));
   lowering.builder.emit(std::move(kernel), operands, std::move(run),
                         lowering.trace.macs(*group.head));
 }
