@@ -80,6 +80,23 @@ std::vector<Finding> find_causes(const Subject& subject, Judge& judge, const Che
   return std::move(*findings);
 }
 
+/// The verdict and the layers, from one narrow run of each sample.
+void examine_with_layers(const Subject& subject, Judge& judge, const CheckOptions& options,
+                         Survey& narrow_run, CheckResult& result) {
+  Laboratory& laboratory = judge.laboratory();
+  // Layers are compared with the model's own float32 form, which is usually the reference too.
+  LayerMeter meter(subject,
+                   options.reference ? laboratory.build(subject.widened()) : judge.reference(),
+                   laboratory, &narrow_run);
+  std::function<Tensors()> reference_outputs;
+  if (!options.reference) {
+    reference_outputs = [&] { return meter.wide_outputs(); };
+  }
+  result.verdict =
+      judge.examine(subject.lowered(), laboratory.all_samples(), &meter, reference_outputs);
+  result.layers = meter.rows();
+}
+
 }  // namespace
 
 Judge make_judge(const Graph& model, Laboratory& laboratory, const CheckOptions& options) {
@@ -92,19 +109,14 @@ CheckResult check(const Graph& model, Laboratory& laboratory, const CheckOptions
   const Subject subject(model, make_plan(model, options.precision), laboratory.constants());
   Judge judge = make_judge(model, laboratory, options);
   Survey narrow_run(/*only_narrow=*/true);
-  std::optional<LayerMeter> meter;
-  Observer* observer = &narrow_run;
-  if (options.layers) {
-    observer = &meter.emplace(subject, laboratory.build(subject.widened()), laboratory, observer);
-  }
   CheckResult result{
       .format = subject.format(),
       .pass_mark_db = options.min_sqnr_db.value_or(default_pass_mark(subject.format())),
-      .verdict = judge.examine(subject.lowered(), laboratory.all_samples(), observer),
   };
-  if (meter) {
-    result.layers = meter->rows();
-    meter.reset();
+  if (options.layers) {
+    examine_with_layers(subject, judge, options, narrow_run, result);
+  } else {
+    result.verdict = judge.examine(subject.lowered(), laboratory.all_samples(), &narrow_run);
   }
   if (result.passes()) {
     note_near_overflow(subject, narrow_run, result.notes);

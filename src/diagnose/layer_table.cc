@@ -149,6 +149,8 @@ class LayerMeter::State {
     }
   }
 
+  Tensors wide_outputs() { return runs_[kCompare].stepper.finish(); }
+
   std::vector<LayerRow> rows() const {
     std::vector<LayerRow> rows;
     for (const Layer& layer : subject_.layers()) {
@@ -218,6 +220,10 @@ void LayerMeter::after_node(const Graph& graph, const Node& node, std::span<Obse
     also_->after_node(graph, node, results);
   }
   state_->take(graph, node, results);
+}
+
+Tensors LayerMeter::wide_outputs() {
+  return state_->wide_outputs();
 }
 
 std::vector<LayerRow> LayerMeter::rows() const {

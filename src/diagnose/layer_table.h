@@ -40,6 +40,9 @@ class LayerMeter final : public Observer {
   void before_run(const Graph& graph, const Tensors& inputs, ThreadPool& pool) override;
   void after_node(const Graph& graph, const Node& node, std::span<Observed> results) override;
 
+  /// What `wide` gives for the sample that has just run. It may be asked once for each.
+  Tensors wide_outputs();
+
   std::vector<LayerRow> rows() const;
 
  private:

@@ -17,4 +17,8 @@ void Stepper::run_until(NodeId end) {
   running_->run_until(end);
 }
 
+const Tensors& Stepper::finish() {
+  return running_->finish();
+}
+
 }  // namespace plumb

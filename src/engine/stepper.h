@@ -25,6 +25,9 @@ class Stepper {
   /// Runs those nodes before `end` that have not yet run.
   void run_until(NodeId end);
 
+  /// Runs the rest. The outputs are valid until the next start.
+  const Tensors& finish();
+
  private:
   Observer& observer_;
   std::unique_ptr<RunState> state_;

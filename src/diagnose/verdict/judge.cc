@@ -89,9 +89,14 @@ Judge::Expectation Judge::expectation(size_t sample, bool keep) {
   if (const auto found = kept_.find(sample); found != kept_.end()) {
     return found->second;
   }
-  Expectation expected{.sample = laboratory_.samples().load(sample)};
-  const Tensors inputs = laboratory_.feed(reference_.graph(), expected.sample);
-  const std::span<const Tensor> outputs = context_.run(inputs);
+  Sample loaded = laboratory_.samples().load(sample);
+  const Tensors inputs = laboratory_.feed(reference_.graph(), loaded);
+  return expectation_from(sample, std::move(loaded), context_.run(inputs), keep);
+}
+
+Judge::Expectation Judge::expectation_from(size_t id, Sample sample,
+                                           std::span<const Tensor> outputs, bool keep) {
+  Expectation expected{.sample = std::move(sample)};
   size_t next = probes_.size();
   for (size_t i = 0; i < probes_.size(); ++i) {
     expected.tensors.push_back(outputs[i].clone());
@@ -102,9 +107,8 @@ Judge::Expectation Judge::expectation(size_t sample, bool keep) {
   }
   const size_t bytes =
       byte_size(expected.sample.inputs) + byte_size(expected.tensors) + byte_size(expected.labels);
-  if (keep || kept_bytes_ + bytes <= kSpareBytes) {
+  if ((keep || kept_bytes_ + bytes <= kSpareBytes) && kept_.emplace(id, expected).second) {
     kept_bytes_ += bytes;
-    kept_[sample] = expected;
   }
   return expected;
 }
@@ -154,16 +158,22 @@ void Judge::add_readings(Verdict& verdict, size_t sample, const Expectation& exp
   ++verdict.samples;
 }
 
-Verdict Judge::examine(Graph candidate, const SampleIds& samples, Observer* observer) {
+Verdict Judge::examine(Graph candidate, const SampleIds& samples, Observer* observer,
+                       const std::function<Tensors()>& reference_outputs) {
   const Positions positions = make_probes_outputs(candidate);
   const Engine engine = laboratory_.build(std::move(candidate));
   Context context(engine, laboratory_.pool());
   Verdict verdict = empty_verdict();
   for (const size_t sample : samples) {
     laboratory_.report("Comparing with float32", verdict.samples, samples.size());
-    const Expectation expected = expectation(sample, /*keep=*/false);
+    Expectation expected = reference_outputs ? Expectation{laboratory_.samples().load(sample)}
+                                             : expectation(sample, /*keep=*/false);
     const Tensors inputs = laboratory_.feed(engine.graph(), expected.sample);
-    add_readings(verdict, sample, expected, positions, context.run(inputs, observer));
+    const Tensors& outputs = context.run(inputs, observer);
+    if (reference_outputs) {
+      expected = expectation_from(sample, expected.sample, reference_outputs(), /*keep=*/false);
+    }
+    add_readings(verdict, sample, expected, positions, outputs);
   }
   return verdict;
 }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <map>
 #include <memory>
 #include <vector>
@@ -19,9 +20,12 @@ class Judge {
         Statistic statistic = Statistic::Worst);
 
   Laboratory& laboratory() const { return laboratory_; }
+  const Engine& reference() const { return reference_; }
 
-  /// Runs `candidate` on the samples. The observer, if there is one, watches those runs.
-  Verdict examine(Graph candidate, const SampleIds& samples, Observer* observer = nullptr);
+  /// Runs `candidate` on the samples. The observer, if there is one, watches those runs. If it
+  /// also runs `reference()` on each, `reference_outputs` saves the judge from doing so again.
+  Verdict examine(Graph candidate, const SampleIds& samples, Observer* observer = nullptr,
+                  const std::function<Tensors()>& reference_outputs = {});
 
   /// The score of one of many variants, on a few samples whose references are kept. It stops at the
   /// first sample under `enough_db`. What the variant before it has computed is not computed again.
@@ -42,6 +46,8 @@ class Judge {
   Positions make_probes_outputs(Graph& candidate) const;
   Verdict empty_verdict() const;
   Expectation expectation(size_t sample, bool keep);
+  Expectation expectation_from(size_t id, Sample sample, std::span<const Tensor> outputs,
+                               bool keep);
   void add_readings(Verdict& verdict, size_t sample, const Expectation& expected,
                     const Positions& positions, const Tensors& outputs) const;
 
