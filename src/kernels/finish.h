@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstdint>
 #include <limits>
 
 namespace plumb {
@@ -10,6 +11,12 @@ struct Finish {
   const float* residual = nullptr;  ///< Laid out as the result is, or null.
   float low = -std::numeric_limits<float>::infinity();
   float high = std::numeric_limits<float>::infinity();
+
+  /// For the part of the result that starts in this column, of the row at this offset.
+  Finish from(int64_t row_offset, int64_t column) const {
+    return {bias == nullptr ? nullptr : bias + column,
+            residual == nullptr ? nullptr : residual + row_offset + column, low, high};
+  }
 };
 
 }  // namespace plumb

@@ -1,24 +1,15 @@
 #include "kernels/gemm.h"
 
-#include <unistd.h>
-
 #include <array>
+
+#include "kernels/caches.h"
+#include "kernels/gemm_strip.h"
 
 namespace plumb {
 namespace {
 
 constexpr int64_t kMostTilesInTask = 64;
 constexpr int64_t kFloatSize = sizeof(float);
-
-int64_t second_level_cache_bytes() {
-  constexpr int64_t kTypical = int64_t{512} * 1024;
-#ifdef _SC_LEVEL2_CACHE_SIZE
-  static const int64_t reported = sysconf(_SC_LEVEL2_CACHE_SIZE);
-  return reported > 0 ? std::clamp(reported, kTypical / 2, kTypical * 4) : kTypical;
-#else
-  return kTypical;
-#endif
-}
 
 }  // namespace
 
@@ -134,53 +125,76 @@ Gemm::Rows Gemm::rows_of(int64_t block) const {
   return rows;
 }
 
+void Gemm::run_tiles(Tile tile, const Rows& rows, int64_t width, const Slab& slab) const {
+  const auto& functions = kernels_.functions[width / panels_.lanes];
+  float* const c = tile.c;
+  const float* const residual = tile.finish.residual;
+  tile.zeros = zeros_.data();
+  tile.tap_offsets = shape_.taps.data() + slab.tap;
+  // Between them, the tiles fetch the next slab, which follows this one in memory.
+  tile.prefetch = reinterpret_cast<const char*>(tile.b + slab.taps * slab.depth * width);
+  tile.prefetch_step = std::min(divide_up(width * kFloatSize, rows.tiles), width);
+  for (int64_t i = 0; i < rows.tiles; ++i) {
+    const int64_t start = rows.tile_starts[i];
+    tile.row_offsets = &rows.offsets[start];
+    tile.c = c + start * tile.c_stride;
+    tile.finish.residual = residual == nullptr ? nullptr : residual + start * tile.c_stride;
+    if (!inside_.empty()) {
+      tile.inside = &inside_[(rows.first_tile + i) * std::ssize(shape_.taps) + slab.tap];
+    }
+    functions[rows.tile_starts[i + 1] - start](tile);
+    tile.prefetch += tile.prefetch_step * slab.taps * slab.depth;
+  }
+}
+
+void Gemm::run_strip(const Tile& tile, const Rows& rows, int64_t columns) const {
+  multiply_strip({.a = tile.a + rows.offsets[0] + shape_.taps[0],
+                  .a_stride = shape_.rows[0].stride,
+                  .rows = rows.tile_starts[rows.tiles],
+                  .depth = tile.depth,
+                  .b = tile.b,
+                  .columns = columns,
+                  .c = tile.c,
+                  .c_stride = tile.c_stride,
+                  .resumes = tile.resumes,
+                  .finish = tile.finishes ? tile.finish : Finish()});
+}
+
 void Gemm::run_panel(const Arguments& arguments, const Rows& rows, int64_t product,
                      int64_t panel) const {
   const int64_t width = panels_.width_of(panel);
-  const auto& functions = kernels_.functions[width / panels_.lanes];
   const bool side_by_side = shape_.side_by_side;
   const Region region{rows.first + (side_by_side ? 0 : product * rows_),
                       rows.tile_starts[rows.tiles],
                       panel * panels_.width + (side_by_side ? product * shape_.columns : 0),
                       panels_.columns_in(panel)};
-  const Finish& finish = arguments.finish;
   const float* a = arguments.a + offset_of(shape_.a_matrices, product);
 
   Tile tile;
-  tile.zeros = zeros_.data();
   tile.b =
       arguments.b + offset_of(shape_.b_matrices, product) * panels_.size() + panels_.offset(panel);
   tile.c_stride = shape_.columns * (side_by_side ? products_ : 1);
+  tile.c = arguments.c + region.row * tile.c_stride + region.column;
   tile.last_lanes = region.columns - width + panels_.lanes;
-  tile.finish = finish;
-  tile.finish.bias = finish.bias == nullptr ? nullptr : finish.bias + region.column;
-  // Between them, the tiles fetch the next slab, which follows this one in memory.
-  tile.prefetch_step = std::min(divide_up(width * kFloatSize, rows.tiles), width);
+  tile.finish = arguments.finish.from(region.row * tile.c_stride, region.column);
   for (const Slab& slab : slabs_) {
-    const float* next_slab = tile.b + slab.taps * slab.depth * width;
     tile.a = a + slab.start;
-    tile.tap_offsets = shape_.taps.data() + slab.tap;
     tile.taps = slab.taps;
     tile.depth = slab.depth;
     tile.resumes = &slab != &slabs_.front();
     tile.finishes = &slab == &slabs_.back();
-    tile.prefetch = reinterpret_cast<const char*>(next_slab);
-    for (int64_t i = 0; i < rows.tiles; ++i) {
-      const int64_t start = rows.tile_starts[i];
-      const int64_t height = rows.tile_starts[i + 1] - start;
-      const int64_t offset = (region.row + start) * tile.c_stride + region.column;
-      tile.row_offsets = &rows.offsets[start];
-      tile.c = arguments.c + offset;
-      tile.finish.residual = finish.residual == nullptr ? nullptr : finish.residual + offset;
-      if (!inside_.empty()) {
-        tile.inside = &inside_[(rows.first_tile + i) * std::ssize(shape_.taps) + slab.tap];
-      }
-      functions[height](tile);
-      tile.prefetch += tile.prefetch_step * slab.taps * slab.depth;
+    if (has_even_rows()) {
+      run_strip(tile, rows, region.columns);
+    } else {
+      run_tiles(tile, rows, width, slab);
     }
-    tile.b = next_slab;
+    tile.b += slab.taps * slab.depth * width;
   }
   arguments.epilogue.run(arguments.c, region);
+}
+
+bool Gemm::has_even_rows() const {
+  return shape_.rows.size() == 1 && shape_.taps.size() == 1 && inside_.empty() && !shape_.half_sums;
 }
 
 void Gemm::run_task(const Arguments& arguments, int64_t task) const {

@@ -70,6 +70,13 @@ class Gemm {
   void run_panel(const Arguments& arguments, const Rows& rows, int64_t product,
                  int64_t panel) const;
 
+  /// Whether each row of A is one run, and they are evenly spaced, as a strip needs.
+  bool has_even_rows() const;
+
+  /// These take a tile that stands for all the rows.
+  void run_tiles(Tile tile, const Rows& rows, int64_t width, const Slab& slab) const;
+  void run_strip(const Tile& tile, const Rows& rows, int64_t columns) const;
+
   GemmShape shape_;
   TileKernels kernels_;
   Panels panels_;

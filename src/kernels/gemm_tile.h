@@ -1,6 +1,6 @@
 #pragma once
 
-// The micro-kernel behind every matrix product and every dense or grouped convolution.
+// The register tile in its most general form: any rows, any taps, and padding.
 
 #include <array>
 #include <cstdint>

@@ -1,0 +1,18 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+namespace plumb {
+
+inline constexpr int64_t kLineBytes = 64;
+inline constexpr int64_t kLineFloats = kLineBytes / sizeof(float);
+
+constexpr int64_t floats_in_whole_lines(size_t bytes) {
+  return (static_cast<int64_t>(bytes) + kLineBytes - 1) / kLineBytes * kLineFloats;
+}
+
+/// The cache that one core has to itself, which is what kernels cut their work to fit.
+int64_t second_level_cache_bytes();
+
+}  // namespace plumb
