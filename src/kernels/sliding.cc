@@ -4,6 +4,7 @@
 
 #include "kernels/highway_config.h"
 #include "kernels/parallel.h"
+#include "kernels/sliding_line.h"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "kernels/sliding.cc"
@@ -16,27 +17,8 @@ namespace plumb::HWY_NAMESPACE {
 namespace {
 
 using Kind = SlidingWindow::Kind;
+using Line = SlidingLine;
 using Taps = SlidingAxis::Taps;
-
-/// One line of the output, and the lines of the input that its windows cover.
-struct Line {
-  const SlidingWindow& window;
-  const SlidingWindow::Arguments& arguments;
-  Taps depth;
-  Taps height;
-  int64_t origin;  // where the line under the kernel's first tap starts, or would
-  int64_t plane_stride;
-  int64_t line_stride;
-  float* output;
-
-  int64_t start_of(int64_t z, int64_t y) const {
-    return origin + z * plane_stride + y * line_stride;
-  }
-
-  int64_t first_tap_of(int64_t z, int64_t y) const {
-    return (z * window.axes[1].kernel + y) * window.axes[2].kernel;
-  }
-};
 
 template <Kind kKind>
 HWY_INLINE Vec combine(Vec total, Vec value, const float* weights, int64_t at, int64_t count) {
@@ -152,104 +134,7 @@ void slide_by_pixels(const Line& line) {
   }
 }
 
-// Neighbouring windows overlap, so a run of pixels loads each input once for all the taps that
-// read it. Seven divides the widths of the common classifiers, and leaves registers for the taps.
-constexpr int kRun = 7;
-
-/// Adds one line of taps to a run of pixels. Of the columns that it spans, counted from
-/// `input[start]`, those from `begin` to `end` are not padding.
-template <int kKernel, int kStride>
-HWY_INLINE void add_line(const float* input, int64_t start, int64_t input_stride, int64_t begin,
-                         int64_t end, const Vec (&weights)[kKernel], Vec (&sums)[kRun]) {
-  constexpr int kSpan = (kRun - 1) * kStride + kKernel;
-  PLUMB_UNROLL
-  for (int column = 0; column < kSpan; ++column, start += input_stride) {
-    if ((column < kKernel / 2 && column < begin) ||
-        (column >= kSpan - kKernel / 2 && column >= end)) {
-      continue;
-    }
-    const Vec value = load(input + start);
-    PLUMB_UNROLL
-    for (int pixel = 0; pixel < kRun; ++pixel) {
-      const int tap = column - pixel * kStride;
-      if (tap >= 0 && tap < kKernel) {
-        sums[pixel] = hn::MulAdd(value, weights[tap], sums[pixel]);
-      }
-    }
-  }
-}
-
-/// The last run of a line, and the last vector of a pixel, overlap those before them.
-template <int kKernel, int kStride>
-void slide_by_runs(const Line& line) {
-  const SlidingAxis& width = line.window.axes[2];
-  const int64_t channels = line.window.channels;
-  const int64_t pixels = std::ssize(width.outputs);
-  const int64_t input_stride = width.input_stride;
-  const int64_t line_stride = line.line_stride;
-  const int64_t lines = line.height.end - line.height.begin;
-  const float* input = line.arguments.input;
-  const float* first_weights = line.arguments.weights + line.height.begin * kKernel * channels;
-  const Finish finish = line.arguments.finish;
-  for (int64_t run = 0; run < pixels; run += kRun) {
-    const int64_t x = std::min(run, pixels - kRun);
-    const int64_t begin = width.pad - x * kStride;
-    const int64_t end = begin + width.input;
-    const int64_t start = line.start_of(0, line.height.begin) + width.offset(x, 0);
-    float* output = line.output + x * channels;
-    for (int64_t next = 0; next < channels; next += kLanes) {
-      const int64_t channel = std::min(next, channels - kLanes);
-      Vec sums[kRun];
-      PLUMB_UNROLL
-      for (Vec& sum : sums) {
-        sum = splat(0);
-      }
-      const float* taps = first_weights + channel;
-      for (int64_t y = 0; y < lines; ++y) {
-        Vec weights[kKernel];
-        PLUMB_UNROLL
-        for (int tap = 0; tap < kKernel; ++tap, taps += channels) {
-          weights[tap] = load(taps);
-        }
-        add_line<kKernel, kStride>(input, start + y * line_stride + channel, input_stride, begin,
-                                   end, weights, sums);
-      }
-      PLUMB_UNROLL
-      for (Vec& sum : sums) {
-        sum = finished(sum, finish, channel, kLanes);
-      }
-      PLUMB_UNROLL
-      for (int pixel = 0; pixel < kRun; ++pixel) {
-        store(sums[pixel], output + pixel * channels + channel);
-      }
-    }
-  }
-}
-
-using LineFunction = void (*)(const Line&);
-
-LineFunction depthwise_function(const SlidingWindow& window) {
-  const auto& [deep, high, wide] = window.axes;
-  const int64_t pixels = std::ssize(wide.outputs);
-  const int64_t overhang = (pixels - 1) * wide.stride + wide.kernel - wide.pad - wide.input;
-  const bool fits_runs = deep.kernel == 1 && deep.pad == 0 && deep.outputs.back().end == 1 &&
-                         wide.dilation == 1 && wide.stride <= 2 &&
-                         std::max(wide.pad, overhang) <= wide.kernel / 2 && pixels >= kRun &&
-                         window.channels >= kLanes;
-  const bool is_strided = wide.stride == 2;
-  if (fits_runs && wide.kernel == 3) {
-    return is_strided ? slide_by_runs<3, 2> : slide_by_runs<3, 1>;
-  }
-  if (fits_runs && wide.kernel == 5) {
-    return is_strided ? slide_by_runs<5, 2> : slide_by_runs<5, 1>;
-  }
-  if (fits_runs && wide.kernel == 7 && !is_strided) {
-    return slide_by_runs<7, 1>;
-  }
-  return slide_by_pixels<Kind::Weighted>;
-}
-
-LineFunction line_function(const SlidingWindow& window) {
+SlidingFunction line_function(const SlidingWindow& window) {
   switch (window.kind) {
     case Kind::Max:
       return slide_by_pixels<Kind::Max>;
@@ -260,25 +145,8 @@ LineFunction line_function(const SlidingWindow& window) {
     case Kind::Grouped:
       return slide_by_pixels<Kind::Grouped>;
     default:
-      return depthwise_function(window);
-  }
-}
-
-void slide_lines(const SlidingWindow& window, const SlidingWindow::Arguments& arguments,
-                 int64_t begin, int64_t end) {
-  const LineFunction slide = line_function(window);
-  const auto& [deep, high, wide] = window.axes;
-  const int64_t pixels = std::ssize(wide.outputs);
-  for (int64_t index = begin; index < end; ++index) {
-    const int64_t y = index % std::ssize(high.outputs);
-    const int64_t plane = index / std::ssize(high.outputs);
-    const int64_t z = plane % std::ssize(deep.outputs);
-    const int64_t image = plane / std::ssize(deep.outputs);
-    slide({window, arguments, deep.outputs[z], high.outputs[y],
-           image * window.images.stride + deep.offset(z, 0) + high.offset(y, 0),
-           deep.dilation * deep.input_stride, high.dilation * high.input_stride,
-           arguments.output + index * pixels * window.channels});
-    arguments.epilogue.run(arguments.output, {index * pixels, pixels, 0, window.channels});
+      const SlidingFunction by_runs = depthwise_function(window);
+      return by_runs != nullptr ? by_runs : slide_by_pixels<Kind::Weighted>;
   }
 }
 
@@ -289,14 +157,47 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace plumb {
 
-HWY_EXPORT(slide_lines);
+HWY_EXPORT(line_function);
 
 void SlidingWindow::run(const Arguments& arguments, ThreadPool& pool) const {
-  const int64_t lines = images.size * std::ssize(axes[0].outputs) * std::ssize(axes[1].outputs);
-  parallel_runs(pool, lines, std::ssize(axes[2].outputs) * channels * axes[2].kernel,
-                [&](int64_t begin, int64_t end) {
-                  HWY_DYNAMIC_DISPATCH(slide_lines)(*this, arguments, begin, end);
-                });
+  const SlidingFunction slide = HWY_DYNAMIC_DISPATCH(line_function)(*this);
+  const SlidingAxis& deep = axes[0];
+  const SlidingAxis& high = axes[1];
+  const int64_t pixels = std::ssize(axes[2].outputs);
+  const auto run_line = [&](int64_t index) {
+    const int64_t y = index % std::ssize(high.outputs);
+    const int64_t plane = index / std::ssize(high.outputs);
+    const int64_t z = plane % std::ssize(deep.outputs);
+    const int64_t image = plane / std::ssize(deep.outputs);
+    slide({*this, arguments, deep.outputs[z], high.outputs[y],
+           image * images.stride + deep.offset(z, 0) + high.offset(y, 0),
+           deep.dilation * deep.input_stride, high.dilation * high.input_stride,
+           arguments.output + index * pixels * channels});
+    arguments.epilogue.run(arguments.output, {index * pixels, pixels, 0, channels});
+  };
+  const int64_t lines = images.size * std::ssize(deep.outputs) * std::ssize(high.outputs);
+  parallel_runs(pool, lines, pixels * channels * axes[2].kernel, [&](int64_t begin, int64_t end) {
+    for (int64_t index = begin; index < end; ++index) {
+      run_line(index);
+    }
+  });
+}
+
+void SlidingWindow::run(const LineTask& task) const {
+  const SlidingFunction slide = HWY_DYNAMIC_DISPATCH(line_function)(*this);
+  const SlidingAxis& high = axes[1];
+  const Arguments arguments{task.input, task.weights, task.output, task.finish};
+  const int64_t line_stride = high.dilation * high.input_stride;
+  const int64_t ring_size = task.ring.capacity == LineRing::kWhole
+                                ? LineRing::kWhole
+                                : task.ring.capacity * high.input_stride;
+  for (int64_t y = task.begin; y < task.end; ++y) {
+    const SlidingAxis::Taps taps = high.outputs[y];
+    const int64_t top = y * high.stride - high.pad + taps.begin * high.dilation;
+    slide({*this, arguments, SlidingAxis::Taps(), taps,
+           task.ring.slot(top) * high.input_stride - taps.begin * line_stride, 0, line_stride,
+           task.output + (y - task.begin) * std::ssize(axes[2].outputs) * channels, ring_size});
+  }
 }
 
 }  // namespace plumb

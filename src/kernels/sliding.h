@@ -8,6 +8,7 @@
 
 #include "kernels/extents.h"
 #include "kernels/finish.h"
+#include "kernels/lines.h"
 #include "kernels/pointwise.h"
 
 namespace plumb {
@@ -58,6 +59,9 @@ struct SlidingWindow {
   int64_t group_size = 1;           ///< For Grouped: a divisor of the number of lanes in a vector.
 
   void run(const Arguments& arguments, ThreadPool& pool) const;
+
+  /// For images without depth.
+  void run(const LineTask& task) const;
 };
 
 }  // namespace plumb
