@@ -40,17 +40,28 @@ struct ConvSizes {
   int64_t groups = 1;
 };
 
+ValueId conv_and_relu(GraphBuilder& graph, ValueId x, const ConvSizes& sizes) {
+  const ValueId weights =
+      graph.weights({sizes.filters, sizes.channels / sizes.groups, sizes.kernel, sizes.kernel});
+  const ValueId sums = graph.op("Conv", {x, weights, graph.weights({sizes.filters})},
+                                {{"pads", Shape(4, sizes.kernel / 2)},
+                                 {"strides", Shape(2, sizes.stride)},
+                                 {"group", sizes.groups}});
+  return graph.op("Relu", {sums});
+}
+
+Layer convs(std::string name, const std::vector<ConvSizes>& sequence) {
+  return image_layer(std::move(name), sequence[0].side, sequence[0].channels,
+                     [sequence](GraphBuilder& graph, ValueId x) {
+                       for (const ConvSizes& sizes : sequence) {
+                         x = conv_and_relu(graph, x, sizes);
+                       }
+                       return x;
+                     });
+}
+
 Layer conv(std::string name, const ConvSizes& sizes) {
-  return image_layer(
-      std::move(name), sizes.side, sizes.channels, [sizes](GraphBuilder& graph, ValueId x) {
-        const ValueId weights = graph.weights(
-            {sizes.filters, sizes.channels / sizes.groups, sizes.kernel, sizes.kernel});
-        const ValueId sums = graph.op("Conv", {x, weights, graph.weights({sizes.filters})},
-                                      {{"pads", Shape(4, sizes.kernel / 2)},
-                                       {"strides", Shape(2, sizes.stride)},
-                                       {"group", sizes.groups}});
-        return graph.op("Relu", {sums});
-      });
+  return convs(std::move(name), {sizes});
 }
 
 Layer dense(std::string name, int64_t rows, int64_t depth, int64_t columns,
@@ -65,11 +76,16 @@ std::vector<Layer> layers() {
   return {
       conv("conv7x7_224x3x64", {224, 3, 64, 7, 2}),
       conv("conv3x3_56x64x64", {56, 64, 64, 3}),
+      conv("conv3x3_14x256x256", {14, 256, 256, 3}),
+      conv("conv3x3_stride2_56x64x128", {56, 64, 128, 3, 2}),
       conv("conv3x3_7x512x512", {7, 512, 512, 3}),
       conv("conv1x1_56x64x256", {56, 64, 256, 1}),
       conv("conv1x1_56x144x24", {56, 144, 24, 1}),
       conv("grouped3x3_28x256", {28, 256, 256, 3, 1, 32}),
       conv("depthwise3x3_28x192", {28, 192, 192, 3, 1, 192}),
+      conv("depthwise5x5_28x240", {28, 240, 240, 5, 1, 240}),
+      convs("bottleneck_112x16x96x24",
+            {{112, 16, 96, 1}, {112, 96, 96, 3, 2, 96}, {56, 96, 24, 1}}),
       dense("matmul_197x1536x384", 197, 1536, 384, "Relu"),
       dense("matmul_gelu_197x384x1536", 197, 384, 1536, "Gelu"),
       dense("matmul_1x512x512", 1, 512, 512, "Relu"),

@@ -3,12 +3,14 @@
 #include "engine/profiler.h"
 #include "engine/run_state.h"
 #include "engine/weight_cache.h"
+#include "engine/winograd_policy.h"
 
 namespace plumb {
 
 Engine::Engine(Graph graph, EngineOptions options)
     : graph_(std::make_shared<const Graph>(std::move(graph))), options_(std::move(options)) {
   require_supported(*graph_);
+  options_.winograd = options_.winograd && allows_winograd(*graph_);
   if (!options_.weights) {
     options_.weights = make_weight_cache();
   }

@@ -4,6 +4,7 @@
 #include <unordered_map>
 
 #include "engine/attention.h"
+#include "engine/chaining.h"
 #include "engine/integer/grouping.h"
 #include "engine/lower/lower.h"
 #include "engine/memory_budget.h"
@@ -228,7 +229,9 @@ class Planner {
       return groups;
     }
     lowering_.may_share_buffers = true;
+    lowering_.may_use_winograd = options_.winograd;
     mark_wanted_rows(trace_, rules.is_kept, groups);
+    groups = chain_groups(lowering_, std::move(groups), rules.is_kept);
     return join_attention(lowering_, std::move(groups), rules.is_kept);
   }
 

@@ -15,7 +15,17 @@ namespace plumb {
 /// once it has died.
 class WeightCache {
  public:
-  enum class Form { Widened, Rounded, Reordered, Packed, IsFinite, Mapped, Integers };
+  enum class Form {
+    Widened,
+    Rounded,
+    Reordered,
+    Packed,
+    IsFinite,
+    IsModerate,
+    Winograd,
+    Mapped,
+    Integers
+  };
 
   /// A form of `source`, which `details` and `form` must describe in full. It is made if it is not
   /// there yet.

@@ -52,6 +52,7 @@ Graph small_network(RandomCase& test) {
       graph.op("Conv", {test.input({1, 3, 40, 40}), test.weights({16, 3, 3, 3})}, {{"pads", pads}});
   x = graph.op("Conv", {graph.op("HardSwish", {x}), test.weights({16, 1, 3, 3})},
                {{"pads", pads}, {"group", int64_t{16}}});
+  x = graph.op("Conv", {x, test.weights({16, 16, 3, 3})}, {{"pads", pads}});
   x = graph.op("AveragePool", {x}, {{"kernel_shape", Shape{4, 4}}, {"strides", Shape{4, 4}}});
   x = graph.op("Reshape", {x, graph.integers({16, 100})});
   x = graph.op("LayerNormalization", {x, test.weights({100})});

@@ -117,6 +117,17 @@ TEST(Kernels, DepthwiseConv) {
   });
 }
 
+TEST(Kernels, DepthwiseConvWhosePixelsCompeteForTheCache) {
+  for_random_cases(8, [](RandomCase& test) {
+    const Shape image = {1, 256, 3, test.number(5, 18)};
+    return Values{test.graph.op(
+        "Conv", {test.input(image), test.weights({256, 1, 3, 3}), test.weights({256})},
+        {{"pads", Shape{1, 1, 1, 1}},
+         {"strides", Shape(2, test.number(1, 2))},
+         {"group", image[1]}})};
+  });
+}
+
 TEST(Kernels, PaddingTimesAnInfiniteWeightIsNaN) {
   for (const int64_t groups : {1, 16}) {
     RandomCase test(0, DType::Float32, false);

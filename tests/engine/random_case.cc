@@ -186,7 +186,7 @@ void expect_faithful(const Graph& graph, const Tensors& inputs) {
   for (const std::string& target : simd_targets()) {
     SCOPED_TRACE(target);
     const ScopedSimdTarget chosen(target);
-    const Engine engine(graph);
+    const Engine engine(graph, {.winograd = false});
     Context context(engine, one_thread);
     PlainJudge judge(graph, inputs);
     const Tensors observed = context.run(inputs, &judge);
@@ -210,9 +210,9 @@ void for_random_cases(int count, const std::function<std::vector<ValueId>(Random
   }
 }
 
-std::vector<std::string> kernels_of(const Graph& graph, const Tensors& inputs) {
-  ThreadPool pool(1);
-  const Engine engine(graph);
+std::vector<std::string> kernels_of(const Graph& graph, const Tensors& inputs, int threads) {
+  ThreadPool pool(threads);
+  const Engine engine(graph, {.winograd = false});
   std::vector<std::string> kernels;
   for (const StepProfile& step : Context(engine, pool).profile(inputs)) {
     kernels.push_back(step.kernel);

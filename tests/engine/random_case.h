@@ -50,7 +50,8 @@ class RandomCase {
 };
 
 /// On every SIMD target: each node agrees with its plain evaluation on the same inputs, and the
-/// outputs have the same bits whether the run is observed, fused or threaded.
+/// outputs have the same bits whether the run is observed, fused or threaded. Winograd's method is
+/// off here and in `kernels_of`.
 void expect_faithful(const Graph& graph, const Tensors& inputs);
 
 /// Calls `expect_faithful` on graphs that `make` builds, which returns their outputs. They take
@@ -60,6 +61,6 @@ void for_random_cases(int count, const std::function<std::vector<ValueId>(Random
 bool have_same_bits(const Tensor& a, const Tensor& b);
 
 /// The kernel of each step of a run, in order.
-std::vector<std::string> kernels_of(const Graph& graph, const Tensors& inputs);
+std::vector<std::string> kernels_of(const Graph& graph, const Tensors& inputs, int threads = 1);
 
 }  // namespace plumb::testing

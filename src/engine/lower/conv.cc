@@ -92,9 +92,9 @@ class ConvLowering {
   }
 
   ProductResult allocate_result(bool takes_residual) {
-    const View bias = builder_.dense(lowering_.view(InputList<Term>(step_.inputs)[2]));
-    return {builder_.allocate(DType::Float32, lowering_.trace.shape(step_.outputs[0]), order_),
-            order_, 1, bias, takes_residual};
+    ProductResult result = conv_result(lowering_, step_, lowering_.trace.shape(step_.outputs[0]));
+    result.takes_residual = takes_residual;
+    return result;
   }
 
   /// Repeats each channel of the image once for every filter that reads it.
@@ -112,10 +112,7 @@ class ConvLowering {
   }
 
   void lower_sliding(Kind kind, std::string kernel) {
-    AxisOrder taps_first = row_major(weights_.rank());
-    taps_first.erase(taps_first.begin(), taps_first.begin() + kFirstSpatialAxis);
-    taps_first.insert(taps_first.end(), {1, 0});
-    const View weights = builder_.in_order(weights_, taps_first);
+    const View weights = filters_by_tap(builder_, weights_);
     const ProductResult result = allocate_result(false);
     SlidingWindow sliding = sliding_window(kind, window_, image_);
     sliding.group_size = weights_.shape[1];
@@ -188,12 +185,7 @@ class ConvLowering {
   }
 
   void lower_dense() {
-    const int64_t filters = weights_.shape[0] / groups_;
-    MatrixSource source{{{groups_, filters * weights_.strides[0]}},
-                        weights_.extents(kFirstSpatialAxis, weights_.rank()),
-                        {filters, weights_.strides[0]}};
-    source.depth.push_back(weights_.extent(1));
-    const View packed = builder_.packed(weights_, source);
+    const View packed = packed_filters(builder_, weights_, groups_);
     emit_gemm(lowering_, group_, "conv", gemm_shape(), image_, packed, allocate_result(true));
   }
 
@@ -209,6 +201,28 @@ class ConvLowering {
 };
 
 }  // namespace
+
+ProductResult conv_result(Lowering& lowering, const Trace::Step& step, const Shape& shape) {
+  const View bias = lowering.builder.dense(lowering.view(InputList<Term>(step.inputs)[2]));
+  const AxisOrder order = channels_last(shape.size());
+  return {lowering.builder.allocate(DType::Float32, shape, order), order, 1, bias};
+}
+
+View packed_filters(PlanBuilder& builder, const View& weights, int64_t groups) {
+  const int64_t filters = weights.shape[0] / groups;
+  MatrixSource source{{{groups, filters * weights.strides[0]}},
+                      weights.extents(kFirstSpatialAxis, weights.rank()),
+                      {filters, weights.strides[0]}};
+  source.depth.push_back(weights.extent(1));
+  return builder.packed(weights, source);
+}
+
+View filters_by_tap(PlanBuilder& builder, const View& weights) {
+  AxisOrder taps_first = row_major(weights.rank());
+  taps_first.erase(taps_first.begin(), taps_first.begin() + kFirstSpatialAxis);
+  taps_first.insert(taps_first.end(), {1, 0});
+  return builder.in_order(weights, taps_first);
+}
 
 View with_contiguous_channels(PlanBuilder& builder, const View& image) {
   return image.is_contiguous(1) ? image : builder.in_order(image, channels_last(image.rank()));
@@ -235,7 +249,9 @@ SlidingWindow sliding_window(SlidingWindow::Kind kind, const Window& window, con
 }
 
 void lower_conv(Lowering& lowering, const Group& group) {
-  ConvLowering(lowering, group).lower();
+  if (!lower_winograd(lowering, group)) {
+    ConvLowering(lowering, group).lower();
+  }
 }
 
 }  // namespace plumb

@@ -118,6 +118,9 @@ void lower_group(Lowering& lowering, const Group& group, bool kernels) {
     lower_pointwise(lowering, group);
     return;
   }
+  if (kernels && lower_chain(lowering, group)) {
+    return;
+  }
   const Trace::Step& step = *group.head;
   if (kernels && is_product(lowering.trace, step)) {
     (op_of<Conv>(step) != nullptr ? lower_conv : lower_matmul)(lowering, group);

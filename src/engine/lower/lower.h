@@ -22,6 +22,7 @@ class Lowering {
   std::vector<Operand> operands(const Trace::Step& step) const;
 
   bool may_share_buffers = false;  ///< Between values, which an observer would not expect.
+  bool may_use_winograd = false;
   const Trace& trace;
   PlanBuilder& builder;
 
@@ -49,6 +50,8 @@ void lower_plainly(Lowering& lowering, const Trace::Step& step);
 
 // Each of these returns false, having done nothing, if the step is not one that it can lower.
 
+bool lower_chain(Lowering& lowering, const Group& group);
+bool lower_winograd(Lowering& lowering, const Group& group);
 bool fold_quantization(Lowering& lowering, const Trace::Step& step);
 bool lower_to_view(Lowering& lowering, const Trace::Step& step);
 bool lower_integer(Lowering& lowering, const Trace::Step& step);

@@ -26,6 +26,13 @@ PackedMatrices right_matrices(PlanBuilder& builder, View b, const Shape& batch);
 void emit_gemm(Lowering& lowering, const Group& group, std::string kernel, GemmShape shape,
                const View& a, const View& b, const ProductResult& result);
 
+/// A channels-last buffer, with the bias of `step` if it has one.
+ProductResult conv_result(Lowering& lowering, const Trace::Step& step, const Shape& shape);
+
+/// A convolution's weights as a Gemm reads them, and as a SlidingWindow does.
+View packed_filters(PlanBuilder& builder, const View& weights, int64_t groups);
+View filters_by_tap(PlanBuilder& builder, const View& weights);
+
 /// `image` itself if its channels are contiguous, and otherwise a channels-last copy.
 View with_contiguous_channels(PlanBuilder& builder, const View& image);
 

@@ -1,0 +1,166 @@
+#include "engine/chaining.h"
+
+#include <algorithm>
+#include <unordered_map>
+#include <utility>
+
+#include "kernels/caches.h"
+#include "ops/nn/conv.h"
+#include "ops/nn/pool.h"
+
+namespace plumb {
+namespace {
+
+using Kind = ChainLink::Kind;
+
+ChainLink make_link(Kind kind, Window window, int64_t channels, int64_t weights) {
+  const WindowAxis& high = window[0];
+  const LinkShape shape{high.input,  high.extent(),    high.stride, high.pad_begin,
+                        high.output, window[1].output, channels,    weights};
+  return {kind, std::move(window), shape};
+}
+
+bool is_pointwise(const WindowAxis& axis) {
+  return axis.kernel == 1 && axis.stride == 1 && axis.pad_begin == 0 && axis.pad_end == 0;
+}
+
+/// A thin convolution reads all its weights, and copies its input, for every line.
+bool is_thin(const Window& window, const Shape& weights) {
+  constexpr int64_t kFewChannels = 4;
+  constexpr int64_t kShortestLine = 12;
+  const WindowAxis& wide = window[1];
+  const int64_t bytes = element_count(weights) * static_cast<int64_t>(sizeof(float));
+  return weights[1] <= kFewChannels && wide.output >= kShortestLine &&
+         wide.pad_begin + wide.pad_end <= wide.input && bytes <= second_level_cache_bytes() / 4;
+}
+
+std::optional<ChainLink> conv_link(Lowering& lowering, const Trace::Step& step, const Conv& conv) {
+  const Trace& trace = lowering.trace;
+  if (!is_product(trace, step) || conv.spec().accumulator == DType::Float16 ||
+      !lowering.is_constant(step.inputs[1])) {
+    return std::nullopt;
+  }
+  const Shape& weights = trace.shape(step.inputs[1]);
+  const Window window = conv.window(trace.shape(step.inputs[0]), weights);
+  const auto link = [&](Kind kind) {
+    return make_link(kind, window, weights[0], element_count(weights));
+  };
+  if (conv.groups() == 1 && is_thin(window, weights)) {
+    return link(Kind::Thin);
+  }
+  if (conv.groups() == 1 && is_pointwise(window[0]) && is_pointwise(window[1])) {
+    return link(Kind::Pointwise);
+  }
+  // The kernel skips padding, which is right only if zero times every weight is zero.
+  if (conv.groups() > 1 && weights[0] == conv.groups() && weights[1] == 1 &&
+      lowering.builder.is_finite(lowering.view(step.inputs[1]))) {
+    return link(Kind::Depthwise);
+  }
+  return std::nullopt;
+}
+
+/// Whether a tail reads nothing from outside that differs from pixel to pixel, so that it does not
+/// matter where in a ring a line lies.
+bool treats_pixels_alike(const Trace& trace, const Group& group) {
+  Terms own = {group.head->outputs[0]};
+  const auto is_alike = [&](Term term) {
+    if (!term || std::find(own.begin(), own.end(), term) != own.end()) {
+      return true;
+    }
+    const Shape& shape = trace.shape(term);
+    return element_count(shape) == (shape.size() < 3 ? 1 : shape[shape.size() - 3]);
+  };
+  for (const Trace::Step* step : group.tail) {
+    if (!std::all_of(step->inputs.begin(), step->inputs.end(), is_alike)) {
+      return false;
+    }
+    own.push_back(step->outputs[0]);
+  }
+  return true;
+}
+
+/// By term. One that is kept counts as read.
+std::vector<int> count_reads(const std::vector<Group>& groups, const std::vector<bool>& is_kept) {
+  std::vector<int> reads(is_kept.begin(), is_kept.end());
+  for (const Group& group : groups) {
+    for_each_step(group, [&](const Trace::Step& step) {
+      for (const Term input : step.inputs) {
+        if (input) {
+          ++reads[input.index];
+        }
+      }
+    });
+  }
+  return reads;
+}
+
+/// Links of which each feeds the next, and nothing else.
+struct Sequence {
+  std::vector<size_t> groups;
+  std::vector<LinkShape> shapes;
+};
+
+std::vector<Sequence> find_sequences(Lowering& lowering, const std::vector<Group>& groups,
+                                     const std::vector<int>& reads) {
+  std::vector<Sequence> sequences;
+  std::unordered_map<size_t, size_t> open;  // by the term that a sequence ends in
+  for (size_t i = 0; i < groups.size(); ++i) {
+    const std::optional<ChainLink> link = link_of(lowering, groups[i]);
+    if (!link) {
+      continue;
+    }
+    const auto feeder = open.find(groups[i].head->inputs[0].index);
+    const size_t home = feeder == open.end() ? sequences.size() : feeder->second;
+    sequences.resize(std::max(sequences.size(), home + 1));
+    sequences[home].groups.push_back(i);
+    sequences[home].shapes.push_back(link->shape);
+    const Term result = groups[i].last().outputs[0];
+    if (reads[result.index] == 1 && treats_pixels_alike(lowering.trace, groups[i])) {
+      open[result.index] = home;
+    }
+  }
+  return sequences;
+}
+
+}  // namespace
+
+std::optional<ChainLink> link_of(Lowering& lowering, const Group& group) {
+  constexpr size_t kImageRank = 4;
+  const Trace& trace = lowering.trace;
+  if (group.head == nullptr || group.head->outputs.size() != 1 ||
+      trace[group.head->outputs[0]].rank() != kImageRank) {
+    return std::nullopt;
+  }
+  const Trace::Step& step = *group.head;
+  if (const auto* conv = op_of<Conv>(step)) {
+    return conv_link(lowering, step, *conv);
+  }
+  const auto* pool = op_of<Pool>(step);
+  if (pool == nullptr || pool->kind() != PoolKind::Max || pool->is_global() ||
+      carrier_of(trace.dtype(step.inputs[0])) != DType::Float32 || !has_elements(trace, step)) {
+    return std::nullopt;
+  }
+  const Shape& image = trace.shape(step.inputs[0]);
+  return make_link(Kind::MaxPool, pool->window(image), image[1], 0);
+}
+
+std::vector<Group> chain_groups(Lowering& lowering, std::vector<Group> groups,
+                                const std::vector<bool>& is_kept) {
+  for (const Sequence& sequence : find_sequences(lowering, groups, count_reads(groups, is_kept))) {
+    const int64_t images = lowering.trace.shape(groups[sequence.groups[0]].head->inputs[0])[0];
+    size_t next = 0;
+    for (const size_t length : chain_lengths(sequence.shapes, images, lowering.builder.threads())) {
+      const size_t last = next + length - 1;
+      for (; next < last; ++next) {
+        groups[sequence.groups[last]].earlier.push_back(
+            std::exchange(groups[sequence.groups[next]], {}));
+      }
+      ++next;
+    }
+  }
+  std::erase_if(groups,
+                [](const Group& group) { return group.head == nullptr && group.tail.empty(); });
+  return groups;
+}
+
+}  // namespace plumb

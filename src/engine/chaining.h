@@ -1,0 +1,30 @@
+#pragma once
+
+// Which convolutions and pools run together, as a Chain.
+
+#include <optional>
+#include <vector>
+
+#include "engine/lower/lower.h"
+#include "kernels/chain_layout.h"
+#include "ops/nn/window.h"
+
+namespace plumb {
+
+/// A group that can be run a few lines at a time.
+struct ChainLink {
+  enum class Kind { Thin, Pointwise, Depthwise, MaxPool };
+
+  Kind kind = Kind::Pointwise;
+  Window window;
+  LinkShape shape;
+};
+
+std::optional<ChainLink> link_of(Lowering& lowering, const Group& group);
+
+/// Moves each group that should run with its only reader into that reader's `earlier`. `is_kept` is
+/// by term, as in GroupingRules.
+std::vector<Group> chain_groups(Lowering& lowering, std::vector<Group> groups,
+                                const std::vector<bool>& is_kept);
+
+}  // namespace plumb

@@ -1,0 +1,96 @@
+#include "kernels/winograd.h"
+
+#include "engine/arena.h"
+#include "engine/lower/products.h"
+#include "engine/weight_cache.h"
+#include "kernels/statistics.h"
+#include "ops/nn/conv.h"
+
+namespace plumb {
+namespace {
+
+bool is_plain_3x3(const WindowAxis& axis) {
+  return axis.kernel == 3 && axis.stride == 1 && axis.dilation == 1 && axis.pad_begin <= 1 &&
+         axis.pad_end <= 1;
+}
+
+const float* floats_of(const PlanBuilder& builder, const View& constant) {
+  return builder.storage(constant).values<float>().data() + constant.offset;
+}
+
+bool are_moderate(PlanBuilder& builder, const View& weights) {
+  const Tensor answer = builder.weights().get(
+      builder.storage(weights), WeightCache::Form::IsModerate, {weights.offset, weights.size()},
+      [&] {
+        const ValueSummary summary =
+            summarize(floats_of(builder, weights), static_cast<size_t>(weights.size()));
+        return Tensor::scalar(summary.nans + summary.infinities == 0 &&
+                              std::max(-summary.min, summary.max) <= kLargestWinogradWeight);
+      });
+  return answer.values<bool>()[0];
+}
+
+View transformed(PlanBuilder& builder, const View& weights, const WinogradWeights& layout) {
+  std::vector<int64_t> details = {weights.offset, layout.tile,        layout.channels,
+                                  layout.filters, layout.block.lanes, layout.block.width};
+  return builder.constant(builder.weights().get(
+      builder.storage(weights), WeightCache::Form::Winograd, std::move(details), [&] {
+        const auto block = allocate_block(static_cast<size_t>(layout.size()) * sizeof(float));
+        Tensor made = Tensor::borrow(DType::Float32, {layout.size()}, block.get(), block);
+        layout.pack(floats_of(builder, weights), made.mutable_values<float>().data(),
+                    builder.pool());
+        return made;
+      }));
+}
+
+WinogradShape shape_of(const View& image, const Window& window, int64_t filters) {
+  return {.images = image.extent(0),
+          .height = {image.extent(2), window[0].output, window[0].pad_begin},
+          .width = {image.extent(3), window[1].output, window[1].pad_begin},
+          .channels = image.shape[1],
+          .filters = filters};
+}
+
+}  // namespace
+
+bool lower_winograd(Lowering& lowering, const Group& group) {
+  PlanBuilder& builder = lowering.builder;
+  const Trace::Step& step = *group.head;
+  const Conv& conv = *op_of<Conv>(step);
+  View image = lowering.view(step.inputs[0]);
+  View weights = lowering.view(step.inputs[1]);
+  const Window window = conv.window(image.shape, weights.shape);
+  if (!lowering.may_use_winograd || conv.groups() > 1 || window.size() != 2 ||
+      !is_plain_3x3(window[0]) || !is_plain_3x3(window[1]) || !builder.is_constant(weights) ||
+      builder.storage(weights).dtype() != DType::Float32) {
+    return false;
+  }
+  const int64_t filters = weights.shape[0];
+  const std::optional<int64_t> tile = best_winograd_tile(shape_of(image, window, filters));
+  if (!tile) {
+    return false;
+  }
+  weights = builder.dense(weights);
+  if (!are_moderate(builder, weights)) {
+    return false;
+  }
+  image = with_contiguous_channels(builder, image);
+  Winograd winograd(shape_of(image, window, filters), *tile, builder.threads());
+  const ProductResult result = conv_result(lowering, step, lowering.trace.shape(step.outputs[0]));
+  std::vector<View> operands = {image, weights, transformed(builder, weights, winograd.weights()),
+                                result.view,
+                                builder.allocate(DType::Float32, {winograd.scratch_size()})};
+  Tail tail(lowering, group, result, operands);
+  auto run = [winograd = std::move(winograd),
+              tail = std::move(tail)](const StepArguments& arguments) {
+    winograd.run(
+        {arguments.floats(0), arguments.floats(1), arguments.floats(2), arguments.floats(3),
+         arguments.floats(4), tail.finish(arguments), tail.epilogue(arguments)},
+        arguments.pool);
+  };
+  builder.emit(*tile == 2 ? "winograd 2x2" : "winograd 4x4", operands, std::move(run),
+               lowering.trace.macs(step));
+  return true;
+}
+
+}  // namespace plumb
