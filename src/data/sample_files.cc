@@ -7,6 +7,7 @@
 #include "data/npy.h"
 #include "data/paths.h"
 #include "data/picture.h"
+#include "data/polygraphy.h"
 #include "formats/tidl/frames.h"
 #include "support/error.h"
 #include "support/files.h"
@@ -74,6 +75,9 @@ SampleKind kind_of_file(const std::string& path) {
     return SampleKind::Picture;
   }
   const std::string extension = extension_of(path);
+  if (extension == ".json" && is_polygraphy_json(file.text())) {
+    return SampleKind::Polygraphy;
+  }
   if (std::find(kForeignExtensions.begin(), kForeignExtensions.end(), extension) !=
       kForeignExtensions.end()) {
     fail(ErrorKind::Unsupported,

@@ -17,6 +17,7 @@ enum class SampleKind : uint8_t {
   Raw,
   TensorProto,
   TestDataSet,  ///< A folder of input_0.pb, input_1.pb and so on.
+  Polygraphy,   ///< The JSON of its --save-inputs.
   List,
   Frames,  ///< Planes of pixels with no header, frame after frame, as TIDL reads them.
 };

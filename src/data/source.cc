@@ -4,6 +4,7 @@
 #include "data/npz.h"
 #include "data/paths.h"
 #include "data/picture_input.h"
+#include "data/polygraphy.h"
 #include "data/raw.h"
 #include "formats/onnx/tensor_proto.h"
 #include "support/error.h"
@@ -50,7 +51,9 @@ Source::Source(const std::vector<std::string>& paths, std::vector<Target> target
 
 void Source::add_items(size_t file, const FrameFormat& frames) {
   const auto& [path, kind] = files_[file];
-  if (kind != SampleKind::Npz && kind != SampleKind::TestDataSet && targets_.size() != 1) {
+  const bool has_names =
+      kind == SampleKind::Npz || kind == SampleKind::TestDataSet || kind == SampleKind::Polygraphy;
+  if (!has_names && targets_.size() != 1) {
     std::vector<InputSpec> inputs;
     for (const Target& target : targets_) {
       inputs.push_back(target.input);
@@ -68,6 +71,9 @@ void Source::add_items(size_t file, const FrameFormat& frames) {
   } else if (kind == SampleKind::Frames) {
     count = static_cast<int64_t>(
         std::min(count_frames(path, frames.pixel_type, targets_.front().input), frames.most));
+  } else if (kind == SampleKind::Polygraphy) {
+    iterations_[file] = read_polygraphy_inputs(path);
+    count = std::ssize(iterations_[file]);
   }
   if (count > kMostStacked) {
     fail(ErrorKind::Limit, "{} stacks {} samples; the limit is {}", path, with_commas(count),
@@ -124,6 +130,8 @@ Tensors Source::read(const Item& item) const {
       return read_archive(path);
     case SampleKind::TestDataSet:
       return read_test_data_set(path);
+    case SampleKind::Polygraphy:
+      return read_iteration(item);
     case SampleKind::Npy:
       return {read_slice(item)};
     case SampleKind::TensorProto:
@@ -194,6 +202,18 @@ Tensors Source::read_archive(const std::string& path) const {
   }
   if (!unused.empty() && !is_named_) {
     notes_.add(fmt::format("arrays that were not used: {}", quoted_names(unused)));
+  }
+  return tensors;
+}
+
+Tensors Source::read_iteration(const Item& item) const {
+  const NamedTensors& feed = iterations_.at(item.file).at(static_cast<size_t>(item.slice));
+  std::vector<std::string> keys(feed.size());
+  std::transform(feed.begin(), feed.end(), keys.begin(),
+                 [](const NamedTensor& each) { return each.name; });
+  Tensors tensors;
+  for (const size_t position : within(files_[item.file].path, [&] { return match_keys(keys); })) {
+    tensors.push_back(feed[position].tensor);
   }
   return tensors;
 }

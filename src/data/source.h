@@ -1,10 +1,12 @@
 #pragma once
 
+#include <map>
 #include <mutex>
 #include <string>
 #include <vector>
 
 #include "data/input_spec.h"
+#include "data/npz.h"
 #include "data/open_samples.h"
 #include "data/sample_files.h"
 
@@ -44,6 +46,7 @@ class Source {
   void add_items(size_t file, const FrameFormat& frames);
   Tensors read(const Item& item) const;
   Tensors read_archive(const std::string& path) const;
+  Tensors read_iteration(const Item& item) const;
   Tensors read_test_data_set(const std::string& folder) const;
   Tensor read_slice(const Item& item) const;
   std::vector<size_t> match_keys(const std::vector<std::string>& keys) const;
@@ -54,6 +57,7 @@ class Source {
   Notes& notes_;
   std::vector<SampleFile> files_;
   std::vector<Item> items_;
+  std::map<size_t, std::vector<NamedTensors>> iterations_;  // of Polygraphy's files, read whole
 
   // The stack that was read last, since its next slice is likely to be wanted next.
   mutable std::mutex stack_mutex_;

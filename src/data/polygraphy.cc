@@ -1,0 +1,171 @@
+#include "data/polygraphy.h"
+
+#include <array>
+#include <nlohmann/json.hpp>
+
+#include "data/npy.h"
+#include "support/error.h"
+#include "support/files.h"
+
+namespace plumb {
+namespace {
+
+using Document = nlohmann::ordered_json;
+
+constexpr std::string_view kAlphabet =
+    "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/";
+constexpr int kDeepest = 16;
+
+std::vector<std::byte> decode_base64(std::string_view text) {
+  std::array<int, 256> values{};
+  values.fill(-1);
+  for (size_t i = 0; i < kAlphabet.size(); ++i) {
+    values[static_cast<unsigned char>(kAlphabet[i])] = static_cast<int>(i);
+  }
+  std::vector<std::byte> bytes;
+  bytes.reserve(text.size() / 4 * 3);
+  uint32_t pending = 0;
+  uint32_t bits = 0;
+  for (const char letter : text.substr(0, text.find('='))) {
+    const int value = values[static_cast<unsigned char>(letter)];
+    if (value < 0) {
+      fail(ErrorKind::Malformed, "its array is not in base64");
+    }
+    pending = pending << 6U | static_cast<uint32_t>(value);
+    bits += 6;
+    if (bits >= 8) {
+      bits -= 8;
+      bytes.push_back(static_cast<std::byte>(pending >> bits));
+    }
+  }
+  return bytes;
+}
+
+std::string encode_base64(std::string_view bytes) {
+  std::string text;
+  for (size_t start = 0; start < bytes.size(); start += 3) {
+    const std::string_view group = bytes.substr(start, 3);
+    uint32_t bits = 0;
+    for (size_t i = 0; i < 3; ++i) {
+      bits = bits << 8U | (i < group.size() ? static_cast<unsigned char>(group[i]) : 0U);
+    }
+    for (size_t i = 0; i < 4; ++i) {
+      text += i <= group.size() ? kAlphabet[bits >> (18 - 6 * i) & 63U] : '=';
+    }
+  }
+  return text;
+}
+
+Document array_entry(const Tensor& tensor) {
+  const Tensor stored =
+      tensor.dtype() == DType::BFloat16 ? tensor.converted(DType::Float32) : tensor;
+  std::string file = npy_preamble(stored);
+  file.append(reinterpret_cast<const char*>(stored.data()), stored.byte_size());
+  // Later releases still load this older name of the class.
+  return {{"values", {{"array", encode_base64(file)}, {"polygraphy_class", "ndarray"}}},
+          {"polygraphy_class", "LazyNumpyArray"}};
+}
+
+Tensor read_array(const Document& entry) {
+  const Document& array = entry.contains("values") ? entry.at("values") : entry;
+  if (array.contains("tensor")) {
+    fail(ErrorKind::Unsupported,
+         "it is a pickled PyTorch tensor; give Polygraphy NumPy arrays, and save it again");
+  }
+  const auto bytes = decode_base64(array.at("array").get_ref<const std::string&>());
+  std::span<const std::byte> rest = bytes;
+  const auto read = [&rest](std::span<std::byte> buffer) {
+    std::copy_n(rest.begin(), buffer.size(), buffer.begin());
+    rest = rest.subspan(buffer.size());
+  };
+  return read_npy(read, bytes.size());
+}
+
+NamedTensors read_arrays(const Document& arrays) {
+  NamedTensors tensors;
+  for (const auto& member : arrays.get_ref<const Document::object_t&>()) {
+    const std::string place = fmt::format("tensor '{}'", member.first);
+    tensors.push_back({member.first, within(place, [&] { return read_array(member.second); })});
+  }
+  return tensors;
+}
+
+std::vector<PolygraphyRun> read_runs(const Document& document) {
+  std::vector<PolygraphyRun> runs;
+  if (document.is_array()) {
+    runs.emplace_back();
+    for (const Document& feed : document) {
+      runs.back().iterations.push_back(read_arrays(feed));
+    }
+    return runs;
+  }
+  for (const Document& pair : document.at("lst")) {
+    runs.push_back({.runner = pair.at(0).get<std::string>()});
+    for (const Document& result : pair.at(1)) {
+      runs.back().iterations.push_back(read_arrays(result.at("outputs")));
+    }
+  }
+  return runs;
+}
+
+std::vector<PolygraphyRun> parse(std::string_view text) {
+  if (text.find("\"__polygraphy_encoded_") != std::string_view::npos) {
+    fail(ErrorKind::Unsupported, "it is from a Polygraphy before 0.30; save it with a later one");
+  }
+  const auto limit_depth = [](int depth, Document::parse_event_t /*event*/, Document& /*value*/) {
+    if (depth > kDeepest) {
+      fail(ErrorKind::Limit, "it nests more than {} deep, which Polygraphy does not", kDeepest);
+    }
+    return true;
+  };
+  try {
+    return read_runs(Document::parse(text, limit_depth));
+  } catch (const Document::parse_error& error) {
+    fail(ErrorKind::Malformed, "it stops being JSON at byte {}; was it cut short?", error.byte);
+  } catch (const Document::exception& /*error*/) {
+    fail(ErrorKind::Malformed,
+         "it is not what Polygraphy's --save-inputs or --save-outputs writes");
+  }
+}
+
+}  // namespace
+
+bool is_polygraphy_json(std::string_view text) {
+  return text.find("\"polygraphy_") != std::string_view::npos;
+}
+
+std::vector<PolygraphyRun> read_polygraphy(const std::string& path) {
+  const MappedFile file(path);
+  std::vector<PolygraphyRun> runs = within(path, [&] { return parse(file.text()); });
+  std::erase_if(runs, [](const PolygraphyRun& run) { return run.iterations.empty(); });
+  if (runs.empty()) {
+    fail(ErrorKind::Malformed, "{} holds no iterations", path);
+  }
+  return runs;
+}
+
+std::vector<NamedTensors> read_polygraphy_inputs(const std::string& path) {
+  std::vector<PolygraphyRun> runs = read_polygraphy(path);
+  if (!runs.front().runner.empty()) {
+    fail(ErrorKind::Usage,
+         "{} holds Polygraphy's outputs; give it to --traces, and the file of --save-inputs to "
+         "--input",
+         path);
+  }
+  return std::move(runs.front().iterations);
+}
+
+std::string polygraphy_outputs(const std::string& runner, const NamedTensors& tensors) {
+  Document result = {{"outputs", Document::object()},
+                     {"runtime", nullptr},
+                     {"runner_name", runner},
+                     {"polygraphy_class", "IterationResult"}};
+  for (const NamedTensor& each : tensors) {
+    result["outputs"][each.name] = array_entry(each.tensor);
+  }
+  const Document run = Document::array({runner, Document::array({std::move(result)})});
+  const Document document = {{"lst", Document::array({run})}, {"polygraphy_class", "RunResults"}};
+  return document.dump(1, ' ', false, Document::error_handler_t::replace);
+}
+
+}  // namespace plumb
