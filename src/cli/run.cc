@@ -10,6 +10,8 @@
 #include "engine/engine.h"
 #include "kernels/thread_pool.h"
 #include "report/progress.h"
+#include "runtimes/dumps/recorder.h"
+#include "runtimes/dumps/write_dump.h"
 #include "support/error.h"
 #include "support/text.h"
 
@@ -49,10 +51,63 @@ void record(OutputTally& tally, const Tensor& output, const Sample& sample) {
   }
 }
 
-/// Where each sample's outputs go. Fails before anything is written if one would replace an input.
-std::vector<std::string> result_paths(const Arguments& arguments, const OpenedSamples& samples) {
+FileSet files_read(const Arguments& arguments, const OpenedSamples& samples) {
   FileSet inputs(samples.files());
   inputs.add(arguments.text("MODEL"));
+  return inputs;
+}
+
+/// Writes --trace, if it was asked for.
+class TraceWriter {
+ public:
+  TraceWriter(const Arguments& arguments, const Graph& graph, const OpenedSamples& samples)
+      : folder_(arguments.text("--trace")), inputs_(files_read(arguments, samples)) {
+    if (arguments.has("--trace")) {
+      recorder_.emplace(graph);
+    } else if (arguments.has("--trace-format")) {
+      fail(ErrorKind::Usage, "--trace-format needs a folder to write to; add --trace DIR");
+    }
+    if (const std::string format = arguments.text("--trace-format", "npy"); format != "npy") {
+      format_ = format == "tidl" ? DumpFormat::Tidl : DumpFormat::Polygraphy;
+    }
+  }
+
+  Observer* observer() { return recorder_ ? &*recorder_ : nullptr; }
+
+  void write(const Sample& sample) {
+    if (recorder_) {
+      const auto others = write_dump(folder_, sample.name, recorder_->tensors(), format_, inputs_);
+      stale_.insert(stale_.end(), others.begin(), others.end());
+    }
+  }
+
+  void report(const Invocation& invocation) const {
+    if (!recorder_) {
+      return;
+    }
+    invocation.out.paragraph(fmt::format("Traced {} of each sample to {}",
+                                         counted(std::ssize(recorder_->tensors()), "tensor"),
+                                         folder_));
+    invocation.report["trace"] =
+        Json::object({{"path", folder_}, {"tensors", recorder_->tensors().size()}});
+    if (!stale_.empty()) {
+      invocation.out.warning(fmt::format(
+          "files of an earlier run are still among the traces, and will be read with them: {}",
+          listed(stale_, 3)));
+    }
+  }
+
+ private:
+  std::string folder_;
+  FileSet inputs_;
+  DumpFormat format_ = DumpFormat::Npy;
+  std::optional<TraceRecorder> recorder_;
+  std::vector<std::string> stale_;
+};
+
+/// Where each sample's outputs go. Fails before anything is written if one would replace an input.
+std::vector<std::string> result_paths(const Arguments& arguments, const OpenedSamples& samples) {
+  const FileSet inputs = files_read(arguments, samples);
   std::vector<std::string> paths;
   for (size_t i = 0; i < samples.size(); ++i) {
     paths.push_back(join_path(arguments.text("-o"), samples.name(i) + ".npz"));
@@ -107,12 +162,15 @@ ExitStatus run(const Invocation& invocation) {
   for (const ValueId output : graph.outputs()) {
     tallies.push_back({.name = graph.value(output).name});
   }
+  TraceWriter trace(arguments, graph, *samples);
   Context context(engine, pool);
   Progress progress;
   for (size_t i = 0; i < samples->size(); ++i) {
     progress.update("running", i, samples->size());
     const Sample sample = samples->load(i);
-    const Tensors outputs = within(sample.origin, [&] { return context.run(sample.inputs); });
+    const Tensors outputs =
+        within(sample.origin, [&] { return context.run(sample.inputs, trace.observer()); });
+    trace.write(sample);
     NamedTensors results;
     for (size_t k = 0; k < outputs.size(); ++k) {
       record(tallies[k], outputs[k], sample);
@@ -130,6 +188,7 @@ ExitStatus run(const Invocation& invocation) {
   invocation.report["samples"] = samples->size();
   invocation.report["files"] = paths;
   report_outputs(invocation, tallies, std::ssize(paths));
+  trace.report(invocation);
   report_notes(invocation, model.notes);
   report_notes(invocation, samples->notes());
   return ExitStatus::Done;
@@ -138,11 +197,19 @@ ExitStatus run(const Invocation& invocation) {
 }  // namespace
 
 Command run_command() {
-  const OptionGroup results = {"Results",
-                               {{.name = "-o",
-                                 .value = "DIR",
-                                 .help = "The folder to write to. It is made if need be.",
-                                 .required = true}}};
+  const OptionGroup results = {
+      "Results",
+      {{.name = "-o",
+        .value = "DIR",
+        .help = "The folder to write to. It is made if need be.",
+        .required = true},
+       {.name = "--trace",
+        .value = "DIR",
+        .help =
+            "Also save the inputs and every layer's result there, for `diff` or `check --traces`."},
+       {.name = "--trace-format",
+        .help = "Default: npy, with a folder for each sample.",
+        .choices = {"npy", "tidl", "polygraphy"}}}};
   return {.name = "run",
           .summary = "Run a model on samples, and save its outputs",
           .description =
