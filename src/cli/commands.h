@@ -7,6 +7,7 @@
 namespace plumb::cli {
 
 Command check_command();
+Command diff_command();
 Command fix_command();
 Command eval_command();
 Command build_command();
@@ -18,7 +19,7 @@ Command inspect_command();
 /// In the order in which help lists them.
 inline std::vector<Command> all_commands() {
   return {
-      check_command(), fix_command(),   eval_command(),    build_command(),
+      check_command(), diff_command(),  fix_command(),     eval_command(),    build_command(),
       run_command(),   bench_command(), inspect_command(), convert_command(),
   };
 }

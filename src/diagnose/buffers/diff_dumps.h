@@ -1,0 +1,31 @@
+#pragma once
+
+#include "diagnose/buffers/diff.h"
+#include "runtimes/dumps/dump.h"
+
+namespace plumb {
+
+inline constexpr double kDiffPassMarkDb = 60;
+
+struct DiffOptions {
+  double pass_mark_db = kDiffPassMarkDb;
+
+  /// For an EXPECTED of bare bytes. By default they are worked out from the sizes.
+  std::optional<Shape> shape;
+  DType dtype = DType::Undefined;
+
+  DumpOptions dumps;
+};
+
+/// Compares two tensors, or two dumps tensor by tensor. Fails if they have none in common.
+DiffResult diff_files(const std::string& expected, const std::string& actual,
+                      const DiffOptions& options = {});
+
+/// The same for dumps that are open already. The result's paths are left empty.
+DiffResult diff_dumps(const Dump& expected, const Dump& actual, const DiffOptions& options = {});
+
+/// Bare bytes as the likeliest type of `width` bytes: float for 4 and 8, and otherwise integers,
+/// signed if they look it.
+DType guess_type(const Tensor& bytes, int64_t width);
+
+}  // namespace plumb

@@ -1,0 +1,14 @@
+#pragma once
+
+#include "diagnose/buffers/conversions.h"
+
+namespace plumb::buffers {
+
+/// Says how `actual`, which is in float32 and the target's shape, differs when no conversion
+/// explains it: where the differences lie, or what they look like.
+Finding describe_residue(const Target& target, const Tensor& actual, const Parties& parties = {});
+
+/// Where the differences lie, if they keep to a part of the tensor that can be named.
+std::optional<Finding> locate_differences(const Target& target, std::span<const float> actual);
+
+}  // namespace plumb::buffers

@@ -1,0 +1,14 @@
+#pragma once
+
+#include "diagnose/buffers/diff.h"
+#include "report/json_file.h"
+#include "report/terminal.h"
+
+namespace plumb {
+
+/// The verdict and the findings, and with `all_tensors` a row for each. Notes are left to the
+/// caller.
+void print_diff(Terminal& out, const DiffResult& result, bool all_tensors);
+void add_to_json(Json& report, const DiffResult& result);
+
+}  // namespace plumb
