@@ -10,6 +10,7 @@
 #include <plumb/v1/convert.h>
 #include <plumb/v1/data.h>
 #include <plumb/v1/diagnose.h>
+#include <plumb/v1/diff.h>
 #include <plumb/v1/engine.h>
 #include <plumb/v1/error.h>
 #include <plumb/v1/tensor.h>

@@ -6,6 +6,7 @@ plumb.fix("model.onnx", samples, precision="fp16").save("model.plumb")
 """
 
 from plumb import _core
+from plumb._diff import diff
 from plumb._engine import Binding, Engine
 from plumb._errors import AccuracyWarning, Error
 from plumb._jobs import Repair, build, check, convert, fix, load
@@ -31,6 +32,7 @@ __all__ = [
     "build",
     "check",
     "convert",
+    "diff",
     "fix",
     "include_dir",
     "load",

@@ -243,6 +243,25 @@ void define_engine(nb::module_& module) {
   });
 }
 
+void define_diffs(nb::module_& module) {
+  module.def("diff", [](nb::handle right, nb::handle found, double mark) {
+    const Tensor expected = unpack(right);
+    const Tensor actual = unpack(found);
+    return from_report(without_gil([&] { return diff(expected, actual, {mark}); }));
+  });
+  module.def("diff_bytes", [](nb::handle right, const nb::bytes& found, double mark) {
+    const Tensor expected = unpack(right);
+    const std::string_view actual(found.c_str(), found.size());
+    return from_report(
+        without_gil([&] { return diff_bytes(expected, actual.data(), actual.size(), {mark}); }));
+  });
+  module.def("diff_files", [](const nb::bytes& right, const nb::bytes& found, double mark) {
+    const std::string expected = to_string(right);
+    const std::string actual = to_string(found);
+    return from_report(without_gil([&] { return diff_files(expected, actual, {mark}); }));
+  });
+}
+
 void define_jobs(nb::module_& module) {
   module.def("check", [](nb::handle given) {
     const Job job(given);
@@ -291,4 +310,5 @@ NB_MODULE(_core, module) {
   plumb::python::define_operators(module);
   plumb::python::define_engine(module);
   plumb::python::define_jobs(module);
+  plumb::python::define_diffs(module);
 }
