@@ -4,6 +4,7 @@
 #include "cli/integer_options.h"
 #include "cli/options.h"
 #include "cli/precision_options.h"
+#include "cli/traces.h"
 #include "data/paths.h"
 #include "kernels/thread_pool.h"
 #include "report/check_report.h"
@@ -15,6 +16,9 @@ namespace {
 
 ExitStatus run(const Invocation& invocation) {
   const Arguments& arguments = invocation.arguments;
+  if (has_traces_options(arguments)) {
+    return check_chosen_traces(invocation);
+  }
 
   CheckOptions options = chosen_check(arguments);
   options.layers = arguments.has("--layers");
@@ -50,7 +54,7 @@ Command check_command() {
           "they differ, it finds the nodes that cause it, and confirms each by experiment. The "
           "exit status is 0 for a pass and 1 for a failure.",
       .groups = {model_options(), precision_options(), verdict, quantizer, data_options(),
-                 runtime_options()},
+                 traces_options(), runtime_options()},
       .examples =
           {{"Does it survive float16?", "plumb check model.onnx --precision fp16 --input samples/"},
            {"The same on pictures, with every layer's range and error",

@@ -1,6 +1,53 @@
 #include "cli/traces.h"
 
+#include <functional>
+
+#include "api/workflow.h"
+#include "cli/integer_options.h"
+#include "cli/options.h"
+#include "cli/precision_options.h"
+#include "diagnose/traces/inputs.h"
+#include "kernels/thread_pool.h"
+#include "passes/simplify.h"
+#include "report/progress.h"
+#include "report/traces_report.h"
+#include "support/error.h"
+
 namespace plumb::cli {
+namespace {
+
+/// These describe a run of plumb's own, and would be without effect.
+void forbid_other_flags(const Arguments& arguments) {
+  if (!arguments.has("--traces")) {
+    fail(ErrorKind::Usage, "--layer-info and --runner describe a dump; name it with --traces PATH");
+  }
+  std::vector<std::string> flags = {"--on", "--reference", "--layer-precision", "--accumulate"};
+  for (const Option& option : quantizer_options().options) {
+    flags.push_back(option.name);
+  }
+  for (const std::string& flag : flags) {
+    if (arguments.has(flag) && flag != "--weight-bits") {
+      fail(ErrorKind::Usage,
+           "{} does not go with --traces, which judges a run that is already over", flag);
+    }
+  }
+}
+
+TraceOptions chosen_traces(const Arguments& arguments) {
+  TraceOptions options{.format = chosen_precision(arguments).type,
+                       .min_sqnr_db = arguments.number("--min-sqnr"),
+                       .layers = arguments.has("--layers")};
+  require_pass_mark(options.min_sqnr_db, "--min-sqnr");
+  if (const std::optional<int> bits = integer_bits_named(arguments.text("--precision"))) {
+    options.format = *bits == 8 ? DType::Int8 : DType::Int16;
+    options.weight_bits = *bits;
+  }
+  options.weight_bits =
+      static_cast<int>(arguments.integer("--weight-bits", 4, 16).value_or(options.weight_bits));
+  return options;
+}
+
+}  // namespace
 
 OptionGroup dump_options() {
   return {
@@ -15,6 +62,48 @@ OptionGroup dump_options() {
 
 DumpOptions chosen_dumps(const Arguments& arguments) {
   return {.layer_info = arguments.text("--layer-info"), .runner = arguments.text("--runner")};
+}
+
+OptionGroup traces_options() {
+  OptionGroup group = dump_options();
+  group.options.insert(
+      group.options.begin(),
+      {.name = "--traces",
+       .value = "PATH",
+       .help = "Judge a run made elsewhere from its dump: TIDL traces, the JSON of Polygraphy or "
+               "trtexec, or .npy, .npz or raw files. --precision then says what it ran in."});
+  return group;
+}
+
+bool has_traces_options(const Arguments& arguments) {
+  return arguments.has("--traces") || arguments.has("--layer-info") || arguments.has("--runner");
+}
+
+ExitStatus check_chosen_traces(const Invocation& invocation) {
+  const Arguments& arguments = invocation.arguments;
+  forbid_other_flags(arguments);
+  const TraceOptions options = chosen_traces(arguments);
+  const Dump dump = open_dump(arguments.text("--traces"), chosen_dumps(arguments));
+  Model model = load_chosen_model(arguments);
+  if (!model.is_built) {
+    model.graph = within(arguments.text("MODEL"), [&] { return fold_constants(model.graph); });
+  }
+  require_supported(model.graph);
+  DataOptions data = chosen_data(arguments, model);
+  data.round_to_narrow = true;
+  const std::unique_ptr<Samples> samples = data.inputs.empty()
+                                               ? traces::recorded_samples(model.graph, dump)
+                                               : open_samples(model.graph, data);
+
+  ThreadPool pool(chosen_threads(arguments));
+  Progress progress;
+  Laboratory laboratory(model.graph, *samples, pool, std::bind_front(&Progress::update, &progress));
+  const TraceCheck result = check_traces(model.graph, laboratory, dump, options);
+  progress.clear();
+  print_traces(invocation.out, result);
+  add_to_json(invocation.report, result, *samples);
+  report_notes_apart(invocation, {result.check.notes, model.notes, samples->notes()});
+  return result.passes() ? ExitStatus::Done : ExitStatus::Wrong;
 }
 
 }  // namespace plumb::cli

@@ -15,6 +15,7 @@ constexpr double kNegligible = 1e-3;   // of the typical magnitude
 constexpr double kAboveNoise = 10;     // times the typical error
 constexpr double kLeastFilling = 0.2;  // of a region, to be called wrong as a whole
 constexpr int64_t kFewElements = 8;
+constexpr int64_t kFewestAboveNoise = 32;
 constexpr int64_t kWidestBorder = 16;
 
 /// The elements that are wrong, summed up along each axis.
@@ -178,6 +179,27 @@ std::optional<Finding> name_region(const Target& target, std::span<const float> 
   return finding;
 }
 
+/// Noise has a long tail where channels differ in size, so the bar is raised if need be.
+std::optional<Finding> locate_above_noise(const Target& target, std::span<const float> actual,
+                                          double noise) {
+  const std::span<const float> expected = target.values.values<float>();
+  double largest = 0;
+  for (size_t i = 0; i < actual.size(); ++i) {
+    largest = std::max<double>(largest, std::abs(actual[i] - expected[i]));
+  }
+  for (const double bar : {noise, std::max(noise, largest / 4)}) {
+    const Damaged damaged = find_damage(target, actual, bar);
+    for (const auto& describe : {as_slices, as_border}) {
+      if (std::optional<Finding> finding = describe(target.frame, damaged);
+          finding && damaged.count > kFewestAboveNoise) {
+        finding->message += " Elsewhere there is only much smaller noise.";
+        return finding;
+      }
+    }
+  }
+  return std::nullopt;
+}
+
 }  // namespace
 
 std::optional<Finding> locate_differences(const Target& target, std::span<const float> actual) {
@@ -198,13 +220,7 @@ std::optional<Finding> locate_differences(const Target& target, std::span<const 
   if (finding || noise <= strict || noise > median_of(magnitudes)) {
     return finding;
   }
-  const Damaged damaged = find_damage(target, actual, noise);
-  finding = damaged.count > kFewElements ? as_border(target.frame, damaged) : std::nullopt;
-  finding = finding || damaged.count <= kFewElements ? finding : as_slices(target.frame, damaged);
-  if (finding) {
-    finding->message += " Elsewhere there is only much smaller noise.";
-  }
-  return finding;
+  return locate_above_noise(target, actual, noise);
 }
 
 }  // namespace plumb::buffers

@@ -1,0 +1,192 @@
+#include "diagnose/traces/check_traces.h"
+
+#include <algorithm>
+#include <set>
+
+#include "diagnose/traces/blame.h"
+#include "diagnose/traces/formats.h"
+#include "diagnose/traces/inputs.h"
+#include "diagnose/traces/names.h"
+#include "diagnose/traces/pairing.h"
+#include "diagnose/traces/scoreboard.h"
+#include "passes/simplify.h"
+#include "support/error.h"
+#include "support/text.h"
+
+namespace plumb {
+namespace {
+
+using traces::Placement;
+using traces::Values;
+
+constexpr double kInt8PassMarkDb = 15;
+constexpr double kInt16PassMarkDb = 30;
+
+/// Until the format is known, an input may be as far off as another resize filter makes it.
+constexpr double kInputPassMarkDb = 30;
+
+double pass_mark_for(DType format) {
+  if (is_integer(format)) {
+    return format == DType::Int8 ? kInt8PassMarkDb : kInt16PassMarkDb;
+  }
+  return default_pass_mark(format);
+}
+
+template <typename Item, typename Same>
+void add_new(std::vector<Item>& list, std::vector<Item> more, const Same& is_same) {
+  for (Item& item : more) {
+    if (std::none_of(list.begin(), list.end(),
+                     [&](const Item& old) { return is_same(old, item); })) {
+      list.push_back(std::move(item));
+    }
+  }
+}
+
+/// Whether two samples show the same fault, which may be worst at a different node in each.
+bool is_same_fault(const Finding& a, const Finding& b) {
+  return a.cause == b.cause &&
+         (a.node == b.node || std::count(a.nodes.begin(), a.nodes.end(), b.node) > 0);
+}
+
+class TraceChecker {
+ public:
+  TraceChecker(const Graph& model, Laboratory& laboratory, const TraceOptions& options)
+      : model_(model),
+        wide_(widen(model, laboratory.constants())),
+        laboratory_(laboratory),
+        options_(options),
+        names_(wide_),
+        scoreboard_(wide_, laboratory.pool()) {}
+
+  TraceCheck run(const Dump& dump) && {
+    std::vector<std::string>& notes = result_.check.notes;
+    notes = dump.notes;
+    const std::vector<traces::SamplePair> pairs =
+        traces::pair_samples(laboratory_.samples(), dump, notes);
+    for (size_t i = 0; i < pairs.size(); ++i) {
+      laboratory_.report("Checking the traces", i, pairs.size());
+      within(fmt::format("the traces of {}", pairs[i].dumped.name),
+             [&] { check_sample(pairs[i]); });
+    }
+    CheckResult& check = result_.check;
+    check.verdict =
+        scoreboard_.verdict(is_integer(check.format) ? Statistic::Median : Statistic::Worst);
+    check.verdict.samples = pairs.size();
+    if (!check.passes() && check.findings.empty()) {
+      check.findings = explain_by_precision();
+    }
+    result_.rows = scoreboard_.rows();
+    result_.unrecorded_outputs = scoreboard_.unrecorded_outputs();
+    if (options_.layers) {
+      check.layers = scoreboard_.layers(check.format);
+    }
+    return std::move(result_);
+  }
+
+ private:
+  void check_sample(const traces::SamplePair& pair) {
+    const Sample sample = laboratory_.samples().load(pair.sample);
+    const Tensors given = laboratory_.feed(wide_, sample);
+    const DumpedTensors dumped = pair.dumped.load();
+    std::vector<ValueId> named(dumped.size());
+    std::transform(dumped.begin(), dumped.end(), named.begin(),
+                   [&](const DumpedTensor& each) { return names_.find(each.name); });
+    traces::find_nameless_inputs(wide_, given, dumped, named);
+    const traces::AlignmentJob job{wide_, laboratory_.pool(), dumped, named};
+
+    traces::InputCheck inputs = traces::check_inputs(
+        job, given, std::min(kInputPassMarkDb, options_.min_sqnr_db.value_or(kExactDb)));
+    const Values reference = traces::all_values(wide_, given, laboratory_.pool());
+    const bool has_right_inputs = inputs.findings.empty();
+    const Values from_recorded =
+        has_right_inputs ? reference : traces::all_values(wide_, inputs.inputs, laboratory_.pool());
+    traces::RecordedRun run{inputs.inputs,
+                            traces::align(job, with_inputs(from_recorded, inputs.inputs)),
+                            from_recorded};
+    run.is_from_tidl = !dumped.empty() && !dumped.front().claimed_shape.empty();
+    if (run.placements.empty() && inputs.placements.empty()) {
+      refuse(dumped);
+    }
+    if (!blamer_) {
+      choose_standard(run.placements);
+    }
+    const double outputs_db = scoreboard_.judge(
+        pair.sample, reference, run.placements.empty() ? inputs.placements : run.placements);
+    run.has_wrong_outputs = has_right_inputs && outputs_db < result_.check.pass_mark_db;
+    traces::Blamed blamed = blamer_->blame(run);
+
+    run.placements.insert(run.placements.begin(), inputs.placements.begin(),
+                          inputs.placements.end());
+    scoreboard_.record(job, run.placements, reference, blamed.local_db);
+    blamed.findings.insert(blamed.findings.begin(), inputs.findings.begin(), inputs.findings.end());
+    for (Finding& finding : blamed.findings) {
+      finding.sample = sample.origin;
+    }
+    add_new(result_.check.findings, std::move(blamed.findings), is_same_fault);
+    add_new(result_.check.notes, std::move(blamed.notes), std::equal_to());
+  }
+
+  Values with_inputs(Values values, const Tensors& inputs) const {
+    for (size_t i = 0; i < inputs.size(); ++i) {
+      values[wide_.inputs()[i]] = inputs[i];
+    }
+    return values;
+  }
+
+  [[noreturn]] static void refuse(const DumpedTensors& dumped) {
+    std::vector<std::string> names(dumped.size());
+    std::transform(dumped.begin(), dumped.end(), names.begin(),
+                   [](const DumpedTensor& each) { return each.name; });
+    fail(ErrorKind::Usage,
+         "nothing in them matches a tensor of the model, by name or by shape and values; they hold "
+         "{}. Check that the model, the sample and its preparation are those of the recorded run",
+         names.empty() ? "no tensors" : listed(names, 4));
+  }
+
+  void choose_standard(const std::vector<Placement>& placements) {
+    DType format = options_.format.value_or(traces::guess_format(wide_, placements));
+    if (format == DType::Float32 && !options_.format) {
+      format = coarsest_type(model_);
+    }
+    result_.is_format_guessed = !options_.format;
+    result_.check.format = format;
+    result_.check.pass_mark_db = options_.min_sqnr_db.value_or(pass_mark_for(format));
+    blamer_.emplace(model_, wide_, laboratory_,
+                    traces::Standard{format, options_.weight_bits, result_.check.pass_mark_db});
+  }
+
+  /// No layer is wrong on its own inputs. If plumb's own narrow run fails too, its causes apply.
+  std::vector<Finding> explain_by_precision() {
+    const CheckResult& check = result_.check;
+    if (is_narrow_float(check.format)) {
+      CheckOptions options{.min_sqnr_db = check.pass_mark_db};
+      if (coarsest_type(model_) == DType::Float32) {
+        options.precision.type = check.format;
+      }
+      if (CheckResult own = plumb::check(simplify(model_), laboratory_, options); !own.passes()) {
+        result_.check.notes.emplace_back(
+            "the runtime is not to blame: plumb fails at this precision too");
+        return std::move(own.findings);
+      }
+    }
+    return {scoreboard_.describe_decline(check.pass_mark_db, check.format)};
+  }
+
+  const Graph& model_;
+  Graph wide_;
+  Laboratory& laboratory_;
+  const TraceOptions& options_;
+  traces::NameIndex names_;
+  traces::Scoreboard scoreboard_;
+  std::optional<traces::Blamer> blamer_;
+  TraceCheck result_;
+};
+
+}  // namespace
+
+TraceCheck check_traces(const Graph& model, Laboratory& laboratory, const Dump& dump,
+                        const TraceOptions& options) {
+  return TraceChecker(model, laboratory, options).run(dump);
+}
+
+}  // namespace plumb

@@ -1,0 +1,45 @@
+#pragma once
+
+#include "diagnose/check.h"
+#include "runtimes/dumps/dump.h"
+
+namespace plumb {
+
+struct TraceOptions {
+  /// Float32, Float16, BFloat16, Int8 or Int16. By default, what the recorded numbers show.
+  std::optional<DType> format;
+  int weight_bits = 8;  ///< The fewest that the device may have used.
+  std::optional<double> min_sqnr_db;
+  bool layers = false;
+};
+
+/// One dumped tensor. The ratios are those of its worst sample.
+struct TraceRow {
+  std::string name;
+  std::string path;
+  std::string tensor;   ///< The model's. Empty if it could not be aligned, and so is unchecked.
+  std::string node;     ///< Empty for an input.
+  std::string storage;  ///< "uint8, scale 32".
+  std::string method;   ///< How it was aligned.
+  std::optional<double> sqnr_db;
+  std::optional<double> local_db;
+};
+
+struct TraceCheck {
+  /// The verdict is on the recorded outputs or, for want of any, on the last recorded tensors.
+  /// With a finding the check fails, even if they are right.
+  CheckResult check;
+  bool is_format_guessed = false;
+  std::vector<TraceRow> rows;  ///< In the dump's order.
+  std::vector<std::string> unrecorded_outputs;
+
+  bool passes() const { return check.passes() && check.findings.empty(); }
+};
+
+/// Did the run that left `dump` compute `model` rightly on the laboratory's samples? If not, where
+/// and why? The model should keep every tensor of its file, so fold no batch normalization. Fails
+/// if nothing in the dump can be compared.
+TraceCheck check_traces(const Graph& model, Laboratory& laboratory, const Dump& dump,
+                        const TraceOptions& options);
+
+}  // namespace plumb

@@ -1,0 +1,29 @@
+#pragma once
+
+// Most wrong results start with a wrong input, so that is checked before any layer is.
+
+#include "data/samples.h"
+#include "diagnose/finding.h"
+#include "diagnose/traces/align.h"
+
+namespace plumb::traces {
+
+struct InputCheck {
+  Tensors inputs;  ///< What the recorded run seems to have computed from.
+  std::vector<Placement> placements;
+  std::vector<Finding> findings;
+};
+
+/// Adds to `named` the nameless tensors that are the graph's inputs.
+void find_nameless_inputs(const Graph& graph, const Tensors& inputs, const DumpedTensors& dumped,
+                          std::vector<ValueId>& named);
+
+/// Compares the dumped inputs with `inputs`. A dump may store them as integers, or in a layout of
+/// its own: that is no fault if the first layer's result shows that the runtime knew it.
+InputCheck check_inputs(const AlignmentJob& job, const Tensors& inputs, double pass_mark_db);
+
+/// The dump's own inputs, for a user who gives none. The dump must outlive them. Fails unless each
+/// input is there under its name, in a type that needs no scale.
+std::unique_ptr<Samples> recorded_samples(const Graph& graph, const Dump& dump);
+
+}  // namespace plumb::traces

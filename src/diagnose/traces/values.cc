@@ -1,0 +1,70 @@
+#include "diagnose/traces/values.h"
+
+#include "diagnose/foreign/variants.h"
+#include "ops/quantized/quantize.h"
+#include "support/error.h"
+
+namespace plumb::traces {
+namespace {
+
+void run_node(const Node& node, Values& values, ThreadPool& pool) {
+  Tensors inputs;
+  for (const ValueId id : node.inputs) {
+    inputs.push_back(id == kNone ? Tensor() : values[id]);
+  }
+  const Tensors results = run_op(node.op, inputs, pool);
+  for (size_t i = 0; i < node.outputs.size(); ++i) {
+    values[node.outputs[i]] = results[i];
+  }
+}
+
+}  // namespace
+
+Values starting_values(const Graph& graph, const Tensors& inputs) {
+  Values values;
+  for (const Value& value : graph.values()) {
+    values.push_back(value.constant);
+  }
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    values[graph.inputs()[i]] = inputs[i].converted(graph.value(graph.inputs()[i]).dtype);
+  }
+  return values;
+}
+
+bool try_node(const Node& node, Values& values, ThreadPool& pool) {
+  const auto is_absent = [&](ValueId id) { return id != kNone && !values[id]; };
+  if (std::any_of(node.inputs.begin(), node.inputs.end(), is_absent)) {
+    return false;
+  }
+  try {
+    run_node(node, values, pool);
+    return true;
+  } catch (const Error&) {
+    return false;
+  }
+}
+
+Values all_values(const Graph& graph, const Tensors& inputs, ThreadPool& pool) {
+  Values values = starting_values(graph, inputs);
+  for (const Node& node : graph.nodes()) {
+    within(describe(node), [&] { run_node(node, values, pool); });
+  }
+  return values;
+}
+
+ValueId fused_successor(const Graph& graph, ValueId id) {
+  if (graph.consumers(id).size() != 1 || graph.is_output(id)) {
+    return kNone;
+  }
+  const Node& node = graph.node(graph.consumers(id).front());
+  const bool is_fusable = node.op->traits().role == Role::Pointwise || is_quantize(*node.op) ||
+                          is_dequantize(*node.op) || node.op->is("BatchNormalization");
+  return is_fusable ? node.outputs.front() : kNone;
+}
+
+Shape squeezed(Shape shape) {
+  std::erase(shape, 1);
+  return shape;
+}
+
+}  // namespace plumb::traces

@@ -1,0 +1,33 @@
+#pragma once
+
+// A graph run one node at a time, so that any tensor can be looked at, replaced or computed early.
+
+#include <vector>
+
+#include "graph/graph.h"
+
+namespace plumb {
+class ThreadPool;
+}
+
+namespace plumb::traces {
+
+/// By value id. Those that have not been computed are absent.
+using Values = std::vector<Tensor>;
+
+/// The constants and the inputs.
+Values starting_values(const Graph& graph, const Tensors& inputs);
+
+/// False, with nothing changed, if an input is absent or is more than the node can take.
+bool try_node(const Node& node, Values& values, ThreadPool& pool);
+
+Values all_values(const Graph& graph, const Tensors& inputs, ThreadPool& pool);
+
+/// The result of the activation, bias or the like that alone reads `id`, which a runtime may have
+/// fused into the layer before it. kNone if there is no such node.
+ValueId fused_successor(const Graph& graph, ValueId id);
+
+/// The shape without its sizes of 1, which dumps add and drop freely.
+Shape squeezed(Shape shape);
+
+}  // namespace plumb::traces
