@@ -5,6 +5,7 @@
 #include "api/workflow.h"
 #include "cli/integer_options.h"
 #include "cli/options.h"
+#include "cli/page_details.h"
 #include "cli/precision_options.h"
 #include "diagnose/traces/inputs.h"
 #include "kernels/thread_pool.h"
@@ -102,6 +103,7 @@ ExitStatus check_chosen_traces(const Invocation& invocation) {
   progress.clear();
   print_traces(invocation.out, result);
   add_to_json(invocation.report, result, *samples);
+  draw_graph(invocation, model.graph);
   report_notes_apart(invocation, {result.check.notes, model.notes, samples->notes()});
   return result.passes() ? ExitStatus::Done : ExitStatus::Wrong;
 }
