@@ -138,7 +138,7 @@ void Landmarks::choose_slopes() {
         axis = (axis + 1) % frame_.rank();
       }
       Index neighbour = spot.index;
-      neighbour[axis] = (neighbour[axis] + 1) % frame_.sizes[axis];
+      neighbour[axis] = neighbour[axis] > 0 ? neighbour[axis] - 1 : 1 % frame_.sizes[axis];
       add(0, spot, neighbour);
       add(1, spot, spots[random() % spots.size()].index);
     }
@@ -148,8 +148,12 @@ void Landmarks::choose_slopes() {
     std::stable_sort(slopes.begin(), slopes.end(),
                      [](const Slope& a, const Slope& b) { return a.drop > b.drop; });
   }
+  // The very steepest may all lie in one damaged corner, so they are mixed with milder ones.
+  const size_t room = (std::min(kinds[0].size(), kinds[1].size()) - count) / 4;
   for (size_t i = 0; i < count; ++i) {
-    slopes_.insert(slopes_.end(), {kinds[0][i], kinds[1][i]});
+    const size_t turn = i % 2 == 0 ? i / 2 : count - 1 - i / 2;
+    const size_t rank = turn + room * turn * turn / (count * count);
+    slopes_.insert(slopes_.end(), {kinds[0][rank], kinds[1][rank]});
   }
 }
 

@@ -8,6 +8,7 @@ namespace {
 constexpr double kStandardErrors = 4;
 constexpr double kFloatNoise = 3e-7;
 constexpr double kOutlyingMedians = 6;
+constexpr double kClearlyLessNoise = 0.9;
 constexpr int kMostDigits = 7;
 
 double with_digits(double value, int digits) {
@@ -56,6 +57,7 @@ std::vector<Point> near_line(std::vector<Point> points, const Line& line, double
 struct Regression {
   Line line;
   Point mean;
+  double noise = 0;
   double gain_margin = 0;
   double offset_margin = 0;
 };
@@ -78,14 +80,23 @@ Regression regress(const std::vector<Point>& points, LineForm form) {
   }
   fit.line.gain = form == LineForm::Offset ? 1 : product / spread;
   fit.line.offset = pivot.actual - fit.line.gain * pivot.expected;
-  double noise = 0;
   for (const Point& point : points) {
-    noise += std::pow(point.actual - fit.line.apply(point.expected), 2) / count;
+    fit.noise += std::pow(point.actual - fit.line.apply(point.expected), 2) / count;
   }
-  const double margin = kStandardErrors * std::sqrt(noise);
+  const double margin = kStandardErrors * std::sqrt(fit.noise);
   fit.gain_margin = margin / std::sqrt(spread) + kFloatNoise * std::abs(fit.line.gain);
   fit.offset_margin = margin / std::sqrt(count) + kFloatNoise * size;
   return fit;
+}
+
+/// A cast truncates, and so takes half a step off each magnitude. That is no part of the gain.
+Regression regress_whole_numbers(std::vector<Point> points, LineForm form) {
+  const Regression rounded = regress(points, form);
+  for (Point& point : points) {
+    point.actual += point.actual == 0 ? 0 : std::copysign(0.5, point.actual);
+  }
+  const Regression truncated = regress(points, form);
+  return truncated.noise < kClearlyLessNoise * rounded.noise ? truncated : rounded;
 }
 
 }  // namespace
@@ -129,7 +140,9 @@ std::optional<Line> fit_line(std::vector<Point> points, LineForm form, const Sla
     const Line rough = majority_line(points, form);
     points = near_line(std::move(points), rough, slack.step);
   }
-  const Regression fit = regress(points, form);
+  const bool may_be_truncated = slack.step > 0 && form == LineForm::Gain;
+  const Regression fit =
+      may_be_truncated ? regress_whole_numbers(points, form) : regress(points, form);
   if (points.empty() || !std::isnormal(fit.line.gain) || !std::isfinite(fit.line.offset)) {
     return std::nullopt;
   }

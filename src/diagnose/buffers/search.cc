@@ -63,17 +63,19 @@ class Search {
     if (best_ || !allow_padding) {
       return best_;
     }
+    try_cut_off(/*by_other_type=*/true);
     for (const Elements& elements : readings_) {
       // The upper half of a wide element is itself a narrow one, with a gap after it.
       if (best_ && best_->elements.width() > elements.width()) {
         break;
       }
-      const int64_t count = elements.count();
-      if (count < frame_.count && count * kLeastKept >= frame_.count) {
-        try_dense(elements);
-      } else if (count >= frame_.count && count <= frame_.count * kMostPadding) {
+      if (elements.count() >= frame_.count && elements.count() <= frame_.count * kMostPadding) {
         try_padded(elements);
       }
+    }
+    // Last, since several narrow elements together can pass for a wide one.
+    if (!best_) {
+      try_cut_off(/*by_other_type=*/false);
     }
     return best_;
   }
@@ -122,9 +124,14 @@ class Search {
     if (cannot_win(cost) || elements.is_swapped || elements.is_misread()) {
       return;
     }
+    const Planes planes = landmarks_.gather(elements, plain);
+    // Values that have passed through a narrow type can look as if they had been scaled a little.
+    const auto went_through = [&](DType type) {
+      return cost == 0 && is_cast(planes, type, /*may_be_blank=*/false);
+    };
     const bool is_declared = elements.taken_for != DType::Undefined;
-    if (is_cast(landmarks_.gather(elements, plain), elements.dtype,
-                /*may_be_blank=*/is_declared)) {
+    if (is_cast(planes, elements.dtype, /*may_be_blank=*/is_declared) ||
+        went_through(DType::BFloat16) || went_through(DType::Int32)) {
       Scaling scaling{.is_exact = true};
       scaling.slack.step = is_float(elements.dtype) ? 0 : 1;
       scaling.slack.relative = is_narrow_float(elements.dtype) ? 0x1p-8 : 0;
@@ -222,9 +229,25 @@ class Search {
     }
   }
 
+  void try_cut_off(bool by_other_type) {
+    for (const Elements& elements : readings_) {
+      if (elements.count() < frame_.count && elements.count() * kLeastKept >= frame_.count &&
+          (elements.is_misread() && is_sized_for_other_type(target_, elements)) == by_other_type) {
+        try_dense(elements);
+      }
+    }
+  }
+
+  /// The likelier the type, the more arrangements it is worth.
+  int64_t trials_for(const Elements& elements) const {
+    if (elements.is_swapped || elements.is_misread()) {
+      return kMostTrialsOfReading / 100;
+    }
+    return kMostTrialsOfReading / (elements.dtype == face_.dtype ? 1 : 4);
+  }
+
   void try_padded(const Elements& elements) {
-    const bool is_face = elements.dtype == face_.dtype && !elements.is_swapped;
-    const int64_t last_trial = trials_ + kMostTrialsOfReading / (is_face ? 1 : 4);
+    const int64_t last_trial = trials_ + trials_for(elements);
     if (cannot_win(cost_of(elements, Arrangement::plain(frame_)))) {
       return;
     }

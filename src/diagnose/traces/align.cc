@@ -137,7 +137,7 @@ class Aligner {
            i < nameless_.size() && is_open(id) && reference_[id].size() >= kFewestTelling; ++i) {
         const double db = db_of(fit_to(reference_[id], nameless_[i], /*is_named=*/false));
         best_in_reference_[nameless_[i]] = std::max(best_in_reference_[nameless_[i]], db);
-        leads_to_match_[id] = leads_to_match_[id] || db >= kRecognizedDb;
+        leads_to_match_[id] = leads_to_match_[id] || db >= kGoodDb;
       }
     }
     for (size_t i = graph_.nodes().size(); i-- > 0;) {
@@ -242,7 +242,7 @@ class Aligner {
   }
 
   /// A wrong tensor cannot be known by its values. But it is next in the dump, has the right shape,
-  /// and nothing that follows from it matches the reference.
+  /// and nothing that follows from it is close to the reference.
   void place_by_order(ValueId id) {
     const size_t next = placements_.empty() ? 0 : placements_.back().dumped + 1;
     const auto dumped = std::lower_bound(nameless_.begin(), nameless_.end(), next);

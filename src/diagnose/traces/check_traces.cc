@@ -48,6 +48,10 @@ bool is_same_fault(const Finding& a, const Finding& b) {
          (a.node == b.node || std::count(a.nodes.begin(), a.nodes.end(), b.node) > 0);
 }
 
+bool is_misreading(const Finding& finding) {
+  return finding.cause == Cause::ElementType;
+}
+
 class TraceChecker {
  public:
   TraceChecker(const Graph& model, Laboratory& laboratory, const TraceOptions& options)
@@ -113,7 +117,12 @@ class TraceChecker {
     const double outputs_db = scoreboard_.judge(
         pair.sample, reference, run.placements.empty() ? inputs.placements : run.placements);
     run.has_wrong_outputs = has_right_inputs && outputs_db < result_.check.pass_mark_db;
-    traces::Blamed blamed = blamer_->blame(run);
+    traces::Blamed blamed;
+    if (std::any_of(inputs.findings.begin(), inputs.findings.end(), is_misreading)) {
+      blamed.notes = {"the layers are unchecked, since they were fed bytes of the wrong type"};
+    } else {
+      blamed = blamer_->blame(run);
+    }
 
     run.placements.insert(run.placements.begin(), inputs.placements.begin(),
                           inputs.placements.end());

@@ -39,7 +39,9 @@ DType format_shown_by(const Placement& placement) {
   if (values.size() < kFewestLevels) {
     return DType::Undefined;
   }
-  if (step_of(placement.values, 256) > 0) {
+  // A few halves may happen to be evenly spaced, but only a coarse grid makes values repeat.
+  const bool is_coarse = step_of(placement.values, 256) > 0;
+  if (is_coarse && 2 * std::ssize(values) <= placement.values.size()) {
     return DType::Int8;
   }
   for (const DType type : {DType::BFloat16, DType::Float16}) {
@@ -50,6 +52,9 @@ DType format_shown_by(const Placement& placement) {
     if (std::all_of(values.begin(), values.end(), fits)) {
       return type;
     }
+  }
+  if (is_coarse) {
+    return DType::Int8;
   }
   return step_of(placement.values, 65536) > 0 ? DType::Int16 : DType::Float32;
 }
