@@ -124,7 +124,7 @@ TYPED_MISTAKES = {
     "reshaped, not transposed": (lambda x: nhwc(x).reshape(x.shape), "layout", "132*y + 3*x + c"),
     "centred": (lambda x: 2 * x - 1, "scale", "EXPECTED * 2 - 1"),
     "divided twice": (lambda x: x / 255, "scale", "EXPECTED / 255"),
-    "256 for 255": (lambda x: x * (255 / 256), "scale", "1.0039"),
+    "256 for 255": (lambda x: x * (255 / 256), "scale", "/ 1.0039"),
     "normalized": (lambda x: (x - MEAN) / DEVIATION, "scale", "ImageNet"),
 }
 

@@ -108,7 +108,7 @@ def write_tidl(folder, model, *, era=2025, bits=8, fault=unchanged, narrowed=Non
             return value
         kind = np.dtype(f"{'i' if value.min() < 0 else 'u'}{bits // 8}")
         scale = 2 ** np.floor(np.log2(np.iinfo(kind).max / np.abs(value).max()))
-        scale *= 8 if name == narrowed else 1
+        scale *= 16 if name == narrowed else 1
         stored = np.rint(value * scale).clip(np.iinfo(kind).min, np.iinfo(kind).max)
         levels[name] = stored.astype(kind)
         return (stored / scale).astype(np.float32)

@@ -20,7 +20,7 @@ const Numbers kImageNetDeviation = {0.229, 0.224, 0.225};
 std::string spell(const Numbers& numbers) {
   std::vector<std::string> words;
   for (const double number : numbers) {
-    words.push_back(fmt::format("{:.5g}", number + 0.0));
+    words.push_back(fmt::format("{:.6g}", number + 0.0));
   }
   if (std::count(words.begin(), words.end(), words.front()) == std::ssize(words)) {
     return words.front();

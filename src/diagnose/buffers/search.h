@@ -2,42 +2,13 @@
 
 #include <optional>
 
-#include "diagnose/buffers/scaling.h"
+#include "diagnose/buffers/explanation.h"
 
 namespace plumb::buffers {
-
-/// What became of a tensor on its way into a buffer.
-struct Explanation {
-  Elements elements;
-  Arrangement arrangement;
-  Scaling scaling;
-};
-
-/// The tensor that a buffer should have held.
-struct Target {
-  explicit Target(const Tensor& tensor);
-
-  DType dtype;
-  Tensor values;  ///< In float32.
-  Frame frame;
-};
 
 /// The simplest explanation that the data bear out, if there is one. It need not be exact. Without
 /// `allow_padding`, the buffer is taken to have just as many elements as the target.
 std::optional<Explanation> find_explanation(const Target& target, const DumpedTensor& actual,
                                             bool allow_padding = true);
-
-/// The buffer with all of it undone, in float32 and the target's shape. What lies beyond the
-/// buffer's end is NaN.
-Tensor restore(const Target& target, const Explanation& explanation);
-
-/// How many of the target's elements lie beyond the buffer's end.
-int64_t missing_count(const Target& target, const Explanation& explanation);
-
-/// Whether the buffer has the size of the tensor in the type that the program meant. A narrower
-/// type then leaves a tail, and a wider one is cut off, through no further mistake.
-bool is_sized_for_other_type(const Target& target, const Elements& elements);
-
-bool is_padded(const Target& target, const Explanation& explanation);
 
 }  // namespace plumb::buffers

@@ -42,6 +42,7 @@ class Blamer::Inquiry {
       recording_[name] = placement.values;
       placements_[name] = &placement;
     }
+    find_followers_of_guesses();
   }
 
   Blamed conclude() && {
@@ -85,6 +86,20 @@ class Blamer::Inquiry {
     NodeId node = kNone;
   };
 
+  /// Each scale is fitted to the tensors before it, so one that was guessed spoils all after it.
+  void find_followers_of_guesses() {
+    const auto is_unsure = [&](ValueId id) {
+      const auto found = id == kNone ? placements_.end() : placements_.find(graph_.value(id).name);
+      return id != kNone && (follows_guess_[id] ||
+                             (found != placements_.end() && found->second->is_scale_guessed));
+    };
+    for (const Node& node : graph_.nodes()) {
+      for (const ValueId id : node.outputs) {
+        follows_guess_[id] = std::any_of(node.inputs.begin(), node.inputs.end(), is_unsure);
+      }
+    }
+  }
+
   std::map<std::string, Tensor> replay_rounded_weights() const {
     std::map<std::string, Tensor> expected;
     if (const std::optional<Replayer>& replayer = blamer_.with_rounded_weights_) {
@@ -105,20 +120,17 @@ class Blamer::Inquiry {
       stretch.layer_count += role == Role::Computes && !node.op->is("BatchNormalization") ? 1 : 0;
       selects = selects || role == Role::Selects;
       for (const ValueId input : node.inputs) {
-        if (input == kNone || graph_.producer(input) == kNone || !is_data_[input]) {
-          continue;
-        }
-        if (const auto found = placements_.find(graph_.value(input).name);
-            found != placements_.end()) {
-          stretch.is_doubtful = stretch.is_doubtful || found->second->is_scale_guessed;
-        } else if (seen.insert(graph_.producer(input)).second) {
+        const bool is_computed =
+            input != kNone && graph_.producer(input) != kNone && is_data_[input];
+        if (is_computed && !placements_.contains(graph_.value(input).name) &&
+            seen.insert(graph_.producer(input)).second) {
           stretch.nodes.push_back(graph_.producer(input));
         }
       }
     }
     // Rounded values tie, and runtimes break ties as they like.
     const bool may_tie = standard_.format != DType::Float32 || stretch.layer_count > 0;
-    stretch.is_doubtful = stretch.is_doubtful || (selects && may_tie);
+    stretch.is_doubtful = follows_guess_[tensor] || (selects && may_tie);
     return stretch;
   }
 
@@ -225,6 +237,7 @@ class Blamer::Inquiry {
   const Standard& standard_;
   const RecordedRun& run_;
   std::vector<bool> is_data_ = depends_on_data(graph_);
+  std::vector<bool> follows_guess_ = std::vector<bool>(graph_.values().size());
   Recording recording_;
   std::map<std::string, const Placement*> placements_;
   std::vector<Coarse> coarse_;

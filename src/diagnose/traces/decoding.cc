@@ -20,6 +20,7 @@ constexpr double kLeastConcordance = 0.5;
 constexpr double kClearlyBetterDb = 3;
 constexpr double kScaleShowsDb = 10;
 constexpr double kScaleShowsShare = 0.4;
+constexpr size_t kLeastUnclipped = 3;  // one point in so many
 
 constexpr std::array<DType, 10> kBareTypes = {
     DType::UInt8,    DType::Int8,    DType::UInt16, DType::Int16,   DType::Float16,
@@ -74,14 +75,21 @@ std::optional<Line> fit_scale(const std::vector<Point>& points) {
     slack.most = std::max(slack.most, point.actual);
   }
   std::optional<Line> best;
+  double best_db = 0;
   for (const buffers::LineForm form : {buffers::LineForm::Gain, buffers::LineForm::Both}) {
     for (const bool is_robust : {true, false}) {
       const std::optional<Line> line = buffers::fit_line(points, form, slack, is_robust);
-      if (!line || line->gain <= 0 || !shows_scale(points, *line)) {
+      if (!line || line->gain <= 0) {
         continue;
       }
-      if (!best || db_of(points, *line) > db_of(points, *best) + kClearlyBetterDb) {
+      std::vector<Point> unclipped = points;
+      std::erase_if(unclipped, [&](const Point& point) { return slack.saturates(point, *line); });
+      if (kLeastUnclipped * unclipped.size() < points.size() || !shows_scale(unclipped, *line)) {
+        continue;
+      }
+      if (const double db = db_of(unclipped, *line); !best || db > best_db + kClearlyBetterDb) {
         best = line;
+        best_db = db;
       }
       break;
     }
