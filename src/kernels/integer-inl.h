@@ -1,4 +1,4 @@
-// What the integer kernels share, and the only place that knows their special instructions.
+// What the integer kernels share, and the only place that knows their special products.
 
 #if defined(PLUMB_KERNELS_INTEGER_INL_H) == defined(HWY_TARGET_TOGGLE)
 #ifdef PLUMB_KERNELS_INTEGER_INL_H
@@ -74,16 +74,14 @@ HWY_INLINE IntVec add_pair_products(IntVec sums, IntVec a, IntVec b) {
 #endif
 }
 
-/// The same, where `b` is read only once. On x86 that saves an instruction.
-HWY_INLINE IntVec add_pair_products(IntVec sums, IntVec a, const int32_t* b) {
-#if PLUMB_X86_VECTORS
-  IntVec products;
-  asm("vpmaddwd %2, %1, %0"
-      : "=v"(products.raw)
-      : "v"(a.raw), "m"(*reinterpret_cast<const decltype(a.raw)*>(b)));
-  return hn::Add(sums, products);
+/// The same, for a loop that is short enough to be left to the compiler.
+HWY_INLINE IntVec pair_products_plus(IntVec a, IntVec b, IntVec sums) {
+#if HWY_TARGET == HWY_AVX3
+  return hn::Add(sums, IntVec{_mm512_madd_epi16(a.raw, b.raw)});
+#elif HWY_TARGET == HWY_AVX2
+  return hn::Add(sums, IntVec{_mm256_madd_epi16(a.raw, b.raw)});
 #else
-  return add_pair_products<false>(sums, a, hn::LoadU(Ints(), b));
+  return add_pair_products<false>(sums, a, b);
 #endif
 }
 
@@ -168,100 +166,6 @@ HWY_INLINE void store_some_levels(IntVec levels, Bits* to, int64_t count) {
   store_levels(levels, lanes);
   std::memcpy(to, lanes, static_cast<size_t>(count) * sizeof(Bits));
 }
-
-/// Rounds up to four vectors of steps from a zero point, and stores them as 8-bit levels, which
-/// they must fit. Narrowing several vectors together takes far fewer shuffles than one at a time.
-class ByteWriter {
- public:
-  HWY_INLINE ByteWriter(int32_t zero_point, bool is_signed)
-      : zero_point_(zero_point), sign_(is_signed ? 0x80 : 0) {}
-
-  template <int kCount>
-  HWY_INLINE void write(const Vec (&steps)[kCount], uint8_t* to, int64_t count) const {
-#if PLUMB_REAL_VECTORS
-    const hn::Repartition<uint8_t, Ints> bytes;
-    const auto lower = packed_pair(steps[0], steps[1 % kCount]);
-    const auto upper = kCount > 2 ? packed_pair(steps[2 % kCount], steps[3 % kCount]) : lower;
-    const auto levels = hn::Xor(packed_bytes(lower, upper), hn::Set(bytes, sign_));
-#if HWY_TARGET == HWY_AVX3 && !HWY_IS_ASAN
-    // A store wider than it need be would often straddle two cache lines.
-    if constexpr (kCount == 1) {
-      store_first_bytes(hn::LowerHalf(hn::LowerHalf(levels)), to, count);
-    } else if constexpr (kCount == 2) {
-      store_first_bytes(hn::LowerHalf(levels), to, count);
-    } else {
-      store_first_bytes(levels, to, count);
-    }
-#else
-    uint8_t lanes[4 * kLanes];
-    hn::StoreU(levels, bytes, lanes);
-    if (count == kCount * kLanes) {
-      std::memcpy(to, lanes, kCount * kLanes);
-    } else {
-      for (int64_t i = 0; i < count; ++i) {
-        to[i] = lanes[i];
-      }
-    }
-#endif
-#else
-    for (int i = 0; i < kCount && i * kLanes < count; ++i) {
-      store_some_levels(rounded_level(steps[i], hn::Set(Ints(), zero_point_)), to + i * kLanes,
-                        count - i * kLanes);
-    }
-#endif
-  }
-
-#if PLUMB_REAL_VECTORS
-  /// Stores two vectors that take turns, four lanes at a time.
-  HWY_INLINE void write_alternating(Vec first, Vec second, uint8_t* to) const {
-    const hn::Rebind<uint8_t, hn::DFromV<Shorts>> bytes;
-    const auto levels = hn::DemoteTo(bytes, packed_pair(first, second));
-    hn::StoreU(hn::Xor(levels, hn::Set(bytes, sign_)), bytes, to);
-  }
-#endif
-
- private:
-#if PLUMB_REAL_VECTORS
-  using Shorts = hn::Vec<hn::Repartition<int16_t, Ints>>;
-  using Bytes = hn::Vec<hn::Repartition<uint8_t, Ints>>;
-
-  template <typename SomeBytes>
-  static HWY_INLINE void store_first_bytes(SomeBytes levels, uint8_t* to, int64_t count) {
-    const hn::DFromV<SomeBytes> tag;
-    hn::BlendedStore(levels, hn::FirstN(tag, static_cast<size_t>(count)), tag, to);
-  }
-
-  /// As unsigned levels, mixed within each 128-bit block.
-  HWY_INLINE Shorts packed_pair(Vec a, Vec b) const {
-#if HWY_TARGET == HWY_AVX3
-    const Shorts steps{_mm512_packs_epi32(_mm512_maskz_cvtps_epi32(0xFFFF, a.raw),
-                                          _mm512_maskz_cvtps_epi32(0xFFFF, b.raw))};
-#elif HWY_TARGET == HWY_AVX2
-    const Shorts steps{_mm256_packs_epi32(_mm256_cvtps_epi32(a.raw), _mm256_cvtps_epi32(b.raw))};
-#else
-    const Shorts steps(vmovn_high_s32(vmovn_s32(vcvtnq_s32_f32(a.raw)), vcvtnq_s32_f32(b.raw)));
-#endif
-    return hn::Add(steps, hn::Set(hn::DFromV<Shorts>(), static_cast<int16_t>(zero_point_ + sign_)));
-  }
-
-  /// In order again.
-  static HWY_INLINE Bytes packed_bytes(Shorts lower, Shorts upper) {
-#if HWY_TARGET == HWY_AVX3
-    const __m512i order = _mm512_setr_epi32(0, 4, 8, 12, 1, 5, 9, 13, 2, 6, 10, 14, 3, 7, 11, 15);
-    return {
-        _mm512_maskz_permutexvar_epi32(0xFFFF, order, _mm512_packus_epi16(lower.raw, upper.raw))};
-#elif HWY_TARGET == HWY_AVX2
-    const __m256i order = _mm256_setr_epi32(0, 4, 1, 5, 2, 6, 3, 7);
-    return {_mm256_permutevar8x32_epi32(_mm256_packus_epi16(lower.raw, upper.raw), order)};
-#else
-    return Bytes(vqmovun_high_s16(vqmovun_s16(lower.raw), upper.raw));
-#endif
-  }
-#endif
-
-  int32_t zero_point_;
-  [[maybe_unused]] uint8_t sign_;
-};
 
 }  // namespace plumb::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();

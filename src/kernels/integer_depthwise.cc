@@ -11,7 +11,7 @@
 #define HWY_TARGET_INCLUDE "kernels/integer_depthwise.cc"
 #include <hwy/foreach_target.h>
 
-#include "kernels/integer-inl.h"
+#include "kernels/byte_writer-inl.h"
 
 #ifndef PLUMB_KERNELS_INTEGER_DEPTHWISE_ONCE
 #define PLUMB_KERNELS_INTEGER_DEPTHWISE_ONCE
@@ -84,14 +84,10 @@ class Slider {
     last_ = levels[kSide - 1];
   }
 
-  HWY_INLINE Vec steps(int half, Vec floor) const {
-    const auto floats = [&](BlockRow row) HWY_ATTR { return hn::BitCast(Floats(), at(row, half)); };
-    const Vec sums = hn::ConvertTo(Floats(), sums_[0][half]);
-    return clamp(fused_mul_add(sums, floats(kMultipliers), floats(kBiases)), floor,
-                 floats(kCeilings));
-  }
-
-  HWY_INLINE void advance() {
+  /// Gives up the sums of the first window, and opens another.
+  HWY_INLINE void advance(int32_t* sums) {
+    hn::Store(sums_[0][0], Ints(), sums);
+    hn::Store(sums_[0][1], Ints(), sums + kLanes);
     PLUMB_UNROLL
     for (int window = 1; window < kOpen; ++window) {
       sums_[window - 1][0] = sums_[window][0];
@@ -113,8 +109,8 @@ class Slider {
   HWY_INLINE void add_pair(int window, ShortVec a, ShortVec b, int64_t row) {
     const IntVec lower = hn::BitCast(Ints(), hn::InterleaveLower(Shorts(), a, b));
     const IntVec upper = hn::BitCast(Ints(), hn::InterleaveUpper(Shorts(), a, b));
-    sums_[window][0] = add_pair_products(sums_[window][0], lower, block_ + row * kWidth);
-    sums_[window][1] = add_pair_products(sums_[window][1], upper, block_ + row * kWidth + kLanes);
+    sums_[window][0] = pair_products_plus(lower, at(row, 0), sums_[window][0]);
+    sums_[window][1] = pair_products_plus(upper, at(row, 1), sums_[window][1]);
   }
 
   const int32_t* block_;
@@ -122,14 +118,36 @@ class Slider {
   ShortVec last_ = hn::Zero(Shorts());
 };
 
-template <typename Level, int kSide, int kStride>
-HWY_INLINE void slide(const IntegerDepthwise::Line& line, const int32_t* block, int64_t channel) {
-  const SquareWindows::Axis across = line.shape.across;
+/// Requantizes the sums of so many pixels. Their long chain of latencies would hold up the sliding,
+/// so this is a loop of its own.
+HWY_INLINE void finish(const IntegerDepthwise::Line& line, const int32_t* block,
+                       const int32_t* sums, int64_t pixels, std::byte* results) {
+  const auto floats = [&](BlockRow row, int half) HWY_ATTR {
+    return hn::BitCast(Floats(), hn::LoadU(Ints(), block + row * kWidth + half * kLanes));
+  };
+  const Vec multipliers[] = {floats(kMultipliers, 0), floats(kMultipliers, 1)};
+  const Vec biases[] = {floats(kBiases, 0), floats(kBiases, 1)};
+  const ByteWriter<2, true> writer(line.rule.dtype, line.rule.zero_point, line.rule.floor,
+                                   {floats(kCeilings, 0), floats(kCeilings, 1)});
   const int64_t channels = line.shape.channels;
-  const Vec floor = splat(line.rule.floor);
-  const ByteWriter writer(line.rule.zero_point, line.rule.dtype == DType::Int8);
+  for (int64_t x = 0; x < pixels; ++x) {
+    Vec steps[2];
+    PLUMB_UNROLL
+    for (int half = 0; half < 2; ++half) {
+      const IntVec sum = hn::Load(Ints(), sums + x * kWidth + half * kLanes);
+      steps[half] = fused_mul_add(hn::ConvertTo(Floats(), sum), multipliers[half], biases[half]);
+    }
+    writer.write(steps, reinterpret_cast<uint8_t*>(results) + x * channels, kWidth);
+  }
+}
+
+/// Computes the sums of the pixels from `begin` up to `end`. The windows before those are open at
+/// the start, to bring in the early columns, and their sums go just before `sums`.
+template <typename Level, int kSide, int kStride>
+HWY_INLINE void slide(const IntegerDepthwise::Line& line, const int32_t* block, int64_t channel,
+                      int64_t begin, int64_t end, int32_t* sums) {
+  const SquareWindows::Axis across = line.shape.across;
   const ShortVec padding = hn::Set(Shorts(), static_cast<int16_t>(line.shape.zero_point));
-  auto* results = reinterpret_cast<uint8_t*>(line.results) + channel;
   const Level* rows[kSide];
   PLUMB_UNROLL
   for (int row = 0; row < kSide; ++row) {
@@ -137,8 +155,7 @@ HWY_INLINE void slide(const IntegerDepthwise::Line& line, const int32_t* block, 
   }
 
   Slider<kSide, kStride> slider(block);
-  // The windows before the first are dropped. They are there to bring in its early columns.
-  for (int64_t x = 1 - slider.kOpen; x < across.output; ++x) {
+  for (int64_t x = begin + 1 - slider.kOpen; x < end; ++x) {
     PLUMB_UNROLL
     for (int column = kSide - kStride; column < kSide; ++column) {
       const int64_t place = x * kStride - across.padding + column;
@@ -154,20 +171,25 @@ HWY_INLINE void slide(const IntegerDepthwise::Line& line, const int32_t* block, 
       }
       slider.add(levels, column);
     }
-    if (x >= 0) {
-      writer.write_alternating(slider.steps(0, floor), slider.steps(1, floor),
-                               results + x * channels);
-    }
-    slider.advance();
+    slider.advance(sums + (x - begin) * kWidth);
   }
 }
 
 template <typename Level, int kSide, int kStride>
 void run_line(const IntegerDepthwise::Line& line) {
-  const int32_t* block = line.blocks;
-  for (int64_t next = 0; next < line.shape.channels; next += kWidth) {
-    slide<Level, kSide, kStride>(line, block, std::min(next, line.shape.channels - kWidth));
-    block += block_rows(kSide) * kWidth;
+  constexpr int64_t kStretch = 64;  // in pixels
+  HWY_ALIGN int32_t room[(kSide + kStretch) * kWidth];
+  int32_t* sums = room + kSide * kWidth;
+  const int64_t channels = line.shape.channels;
+  for (int64_t begin = 0; begin < line.shape.across.output; begin += kStretch) {
+    const int64_t end = std::min(begin + kStretch, line.shape.across.output);
+    const int32_t* block = line.blocks;
+    for (int64_t next = 0; next < channels; next += kWidth) {
+      const int64_t channel = std::min(next, channels - kWidth);
+      slide<Level, kSide, kStride>(line, block, channel, begin, end, sums);
+      finish(line, block, sums, end - begin, line.results + begin * channels + channel);
+      block += block_rows(kSide) * kWidth;
+    }
   }
 }
 

@@ -20,7 +20,7 @@ class IntegerDepthwise {
   /// Whether this target has a kernel for the shape.
   static bool can_run(const SquareWindows& shape);
 
-  /// `weights` are by channel, row and column, and within 255 of zero. The rule gives 8-bit levels.
+  /// `weights` are by channel, row and column, and within 255 of zero. The rule `suits_registers`.
   IntegerDepthwise(const SquareWindows& shape, std::span<const int16_t> weights,
                    const Requantization& rule);
 

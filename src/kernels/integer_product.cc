@@ -39,6 +39,7 @@ IntegerProduct::IntegerProduct(const IntegerScheme& scheme, IntegerProductShape 
   }
   is_wide_ =
       scheme.planes > 1 || std::ssize(shape_.taps) * panels_.steps_per_run() > scheme.safe_steps;
+  finishes_in_registers_ = rule_.suits_registers();
   for (std::vector<float>* values : {&rule_.multipliers, &rule_.biases, &rule_.ceilings}) {
     values->resize(values->size() + kMostColumns);
   }
@@ -217,7 +218,7 @@ void IntegerProduct::run_narrow(Piece& piece) const {
     piece.block.start = starts.data();
   }
   for (const Slab& slab : slabs_) {
-    const bool finishes = &slab == &slabs_.back() && result_size_ == 1;
+    const bool finishes = &slab == &slabs_.back() && finishes_in_registers_;
     piece.block.rule = finishes ? &rule_ : nullptr;
     run_slab(piece, slab, 0);
     piece.block.start = piece.block.sums;

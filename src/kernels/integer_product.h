@@ -82,6 +82,7 @@ class IntegerProduct {
   int64_t row_blocks_ = 1;
   int64_t column_blocks_ = 1;
   bool is_wide_ = false;
+  bool finishes_in_registers_ = false;
   std::vector<IntegerRun> runs_;
   std::vector<Slab> slabs_;
 };

@@ -7,7 +7,7 @@
 #define PLUMB_KERNELS_INTEGER_SUMS_INL_H
 #endif
 
-#include "kernels/integer-inl.h"
+#include "kernels/byte_writer-inl.h"
 #include "kernels/integer_tile.h"
 
 HWY_BEFORE_NAMESPACE();
@@ -26,60 +26,75 @@ HWY_INLINE void start_sums(const IntegerBlock& block, int64_t first_row,
   }
 }
 
-/// It copies what it needs of a block, which the compiler would read again after every store.
+/// Leaves sums in the block's own array.
+template <int kVectors>
 class SumWriter {
  public:
-  HWY_INLINE explicit SumWriter(const IntegerBlock& block)
-      : sums_(block.sums), results_(block.results) {
-    if (const Requantization* rule = block.rule) {
-      multipliers_ = rule->multipliers.data() + results_.first_channel;
-      biases_ = rule->biases.data() + results_.first_channel;
-      ceilings_ = rule->ceilings.data() + results_.first_channel;
-      floor_ = rule->floor;
-      bytes_ = ByteWriter(rule->zero_point, rule->dtype == DType::Int8);
-    }
-  }
+  HWY_INLINE explicit SumWriter(const IntegerBlock& block) : sums_(block.sums) {}
 
-  template <int kRows, int kVectors>
-  HWY_INLINE void write(const IntVec (&sums)[kRows][kVectors], int64_t first_row) const {
-    if (multipliers_ != nullptr) {
-      PLUMB_UNROLL
-      for (int row = 0; row < kRows; ++row) {
-        if (first_row + row < results_.rows) {
-          write_bytes(sums[row], first_row + row);
-        }
-      }
-      return;
-    }
-    int32_t* to = sums_ + first_row * kVectors * kLanes;
+  HWY_INLINE void write(const IntVec (&sums)[kVectors], int64_t row) const {
     PLUMB_UNROLL
-    for (int i = 0; i < kRows * kVectors; ++i) {
-      hn::StoreU(sums[i / kVectors][i % kVectors], Ints(), to + i * kLanes);
+    for (int v = 0; v < kVectors; ++v) {
+      hn::StoreU(sums[v], Ints(), sums_ + (row * kVectors + v) * kLanes);
     }
   }
 
  private:
-  template <int kVectors>
-  HWY_INLINE void write_bytes(const IntVec (&sums)[kVectors], int64_t row) const {
+  int32_t* sums_;
+};
+
+/// Requantizes them by the block's rule. It copies what it needs, which the compiler would
+/// otherwise read again after every store.
+template <int kVectors>
+class LevelWriter {
+ public:
+  LevelWriter() = default;
+
+  HWY_INLINE explicit LevelWriter(const IntegerBlock& block)
+      : results_(block.results), bytes_(byte_writer(*block.rule, results_.first_channel)) {
+    PLUMB_UNROLL
+    for (int v = 0; v < kVectors; ++v) {
+      multipliers_[v] = load(block.rule->multipliers.data() + results_.first_channel + v * kLanes);
+      biases_[v] = load(block.rule->biases.data() + results_.first_channel + v * kLanes);
+    }
+  }
+
+  HWY_INLINE void write(const IntVec (&sums)[kVectors], int64_t row) const {
     Vec steps[kVectors];
     PLUMB_UNROLL
     for (int v = 0; v < kVectors; ++v) {
-      const Vec scaled = fused_mul_add(hn::ConvertTo(Floats(), sums[v]),
-                                       load(multipliers_ + v * kLanes), load(biases_ + v * kLanes));
-      steps[v] = clamp(scaled, splat(floor_), load(ceilings_ + v * kLanes));
+      steps[v] = fused_mul_add(hn::ConvertTo(Floats(), sums[v]), multipliers_[v], biases_[v]);
     }
-    auto* to = reinterpret_cast<uint8_t*>(results_.results) + row * results_.result_stride;
-    bytes_.write(steps, to, results_.columns);
+    if (row < results_.rows) {
+      auto* to = reinterpret_cast<uint8_t*>(results_.results) + row * results_.result_stride;
+      bytes_.write(steps, to, results_.columns);
+    }
   }
 
-  int32_t* sums_;
+ private:
+  static HWY_INLINE ByteWriter<kVectors> byte_writer(const Requantization& rule, int64_t channel) {
+    Vec ceilings[kVectors];
+    PLUMB_UNROLL
+    for (int v = 0; v < kVectors; ++v) {
+      ceilings[v] = load(rule.ceilings.data() + channel + v * kLanes);
+    }
+    return {rule.dtype, rule.zero_point, rule.floor, ceilings};
+  }
+
   SumBlock results_;
-  const float* multipliers_ = nullptr;
-  const float* biases_ = nullptr;
-  const float* ceilings_ = nullptr;
-  float floor_ = 0;
-  ByteWriter bytes_{0, false};
+  ByteWriter<kVectors> bytes_;
+  Vec multipliers_[kVectors];
+  Vec biases_[kVectors];
 };
+
+template <typename Writer, int kRows, int kVectors>
+HWY_INLINE void write_sums(const Writer& writer, int64_t first_row,
+                           const IntVec (&sums)[kRows][kVectors]) {
+  PLUMB_UNROLL
+  for (int row = 0; row < kRows; ++row) {
+    writer.write(sums[row], first_row + row);
+  }
+}
 
 }  // namespace plumb::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();

@@ -66,8 +66,9 @@ class Tile {
     }
   }
 
-  HWY_INLINE void write(const IntegerBlock& block, int64_t first_row) const {
-    SumWriter(block).write(sums_, first_row);
+  template <typename Writer>
+  HWY_INLINE void write(const Writer& writer, int64_t first_row) const {
+    write_sums(writer, first_row, sums_);
   }
 
  private:
@@ -103,7 +104,8 @@ class Tile {
 };
 
 template <IntegerStep kStep, bool kDots, int kRows, int kVectors>
-HWY_INLINE void run_tile(const IntegerBlock& block, int64_t row) {
+HWY_INLINE void run_tile(const IntegerBlock& block, int64_t row,
+                         const LevelWriter<kVectors>& levels) {
   Tile<kStep, kDots, kRows, kVectors> tile(block, row);
   if constexpr (kStep == IntegerStep::Quads || kStep == IntegerStep::Pairs) {
     // The first tiles share the fetching. The others fetch only what is there already.
@@ -114,18 +116,26 @@ HWY_INLINE void run_tile(const IntegerBlock& block, int64_t row) {
   } else {
     tile.add_channels(block);
   }
-  tile.write(block, row);
+  if (block.rule != nullptr) {
+    tile.write(levels, row);
+  } else {
+    tile.write(SumWriter<kVectors>(block), row);
+  }
 }
 
 template <IntegerStep kStep, bool kDots, int kVectors>
 void run_block(const IntegerBlock& block) {
   constexpr int64_t kFewestForTile = 3;
+  LevelWriter<kVectors> levels{};
+  if (block.rule != nullptr) {
+    levels = LevelWriter<kVectors>(block);
+  }
   int64_t row = 0;
   for (; row + kFewestForTile <= block.rows; row += IntegerBlock::kTileRows) {
-    run_tile<kStep, kDots, IntegerBlock::kTileRows, kVectors>(block, row);
+    run_tile<kStep, kDots, IntegerBlock::kTileRows, kVectors>(block, row, levels);
   }
   for (; row < block.rows; ++row) {
-    run_tile<kStep, kDots, 1, kVectors>(block, row);
+    run_tile<kStep, kDots, 1, kVectors>(block, row, levels);
   }
 }
 

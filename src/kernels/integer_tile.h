@@ -47,8 +47,8 @@ struct IntegerBlock {
   int64_t start_stride = 0;
   int32_t* sums = nullptr;  ///< As wide as the panel, with room for a whole number of tiles.
 
-  /// If there is a rule, the sums go from the registers straight to `results`, which are 8-bit
-  /// levels. Its arrays may be read to the end of the panel.
+  /// If there is a rule, the sums go from the registers straight to `results`, and it
+  /// `suits_registers`. Its arrays may be read to the end of the panel.
   const Requantization* rule = nullptr;
   SumBlock results;
 

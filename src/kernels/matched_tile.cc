@@ -50,9 +50,11 @@ HWY_INLINE void add_step(const hn::Vec<Bytes> (&windows)[kRows], const int32_t* 
   }
 }
 
-template <int kRows, int kVectors>
-HWY_INLINE void run_tile(const IntegerBlock& block, int64_t first_row, const SumWriter& writer,
+template <int kRows, int kVectors, typename Writer>
+HWY_INLINE void run_tile(const IntegerBlock& block, int64_t first_row, const Writer& writer,
                          Fetcher& fetcher) {
+  constexpr int kUsualSteps = 4;
+  constexpr int64_t kStepLanes = (1 + kVectors) * kLanes;
   IntVec sums[kRows][kVectors];
   start_sums(block, first_row, sums);
   const uint8_t* rows[kRows];
@@ -73,20 +75,27 @@ HWY_INLINE void run_tile(const IntegerBlock& block, int64_t first_row, const Sum
       windows[row] = {_mm256_broadcastsi128_si256(_mm_loadu_si128(window))};
     }
     const int32_t* end = origin + *++bound * kLanes;
-    do {
+    if (HWY_LIKELY(end - step >= kUsualSteps * kStepLanes)) {
+      PLUMB_UNROLL
+      for (int i = 0; i < kUsualSteps; ++i, step += kStepLanes) {
+        add_step(windows, step, sums);
+      }
+    }
+    for (; HWY_UNLIKELY(step != end); step += kStepLanes) {
       add_step(windows, step, sums);
-      step += (1 + kVectors) * kLanes;
-    } while (step != end);
+    }
   }
-  writer.write(sums, first_row);
+  write_sums(writer, first_row, sums);
 }
 
-template <int kVectors>
-void run_block(const IntegerBlock& block) {
+/// The block is a copy, so that no store can be taken to change it.
+template <int kVectors, typename Writer>
+HWY_NOINLINE void run_tiles(const IntegerBlock& original) {
+  const IntegerBlock block = original;
   // Each row needs a register for its window, beside those for its sums.
   constexpr int kRows = kVectors == 1 ? 6 : kVectors == kMostMatchedVectors ? 2 : 3;
   static_assert(IntegerBlock::kTileRows % kRows == 0);
-  const SumWriter writer(block);
+  const Writer writer(block);
   Fetcher fetcher(block, (block.rows + kRows - 1) / kRows);
   int64_t row = 0;
   for (; row + 1 < block.rows; row += kRows) {
@@ -94,6 +103,15 @@ void run_block(const IntegerBlock& block) {
   }
   if (row < block.rows) {
     run_tile<1, kVectors>(block, row, writer, fetcher);
+  }
+}
+
+template <int kVectors>
+void run_block(const IntegerBlock& block) {
+  if (block.rule != nullptr) {
+    run_tiles<kVectors, LevelWriter<kVectors>>(block);
+  } else {
+    run_tiles<kVectors, SumWriter<kVectors>>(block);
   }
 }
 

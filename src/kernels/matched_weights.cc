@@ -31,27 +31,39 @@ bool are_matched(const Term& a, const Term& b) {
 /// The terms of one lane in one window, and then enough zeros for each to have one as its partner.
 using Terms = std::array<Term, 2 * MatchedWindow::kBytes>;
 
-/// Mends a pair by trading partners with the first other pair that suits. Returns where that lies.
-size_t trade(Terms& terms, size_t pair) {
-  for (size_t other = 0;; ++other) {
-    if (other / 2 != pair / 2 && are_matched(terms[pair], terms[other]) &&
-        are_matched(terms[pair + 1], terms[other ^ 1])) {
+/// Mends a pair by trading partners with another among the first `room` terms. If no trade leaves
+/// both matched, it passes the fault on to a pair that it has not yet `visited`. On failure,
+/// nothing has changed.
+bool mend(Terms& terms, size_t pair, size_t room, uint32_t& visited) {
+  visited |= 3U << pair;
+  for (const bool passes_on : {false, true}) {
+    for (size_t other = 0; other < room; ++other) {
+      if ((visited >> other & 1) != 0 || !are_matched(terms[pair], terms[other])) {
+        continue;
+      }
       std::swap(terms[pair + 1], terms[other]);
-      return other;
+      if (are_matched(terms[other], terms[other ^ 1]) ||
+          (passes_on && mend(terms, other & ~size_t{1}, room, visited))) {
+        return true;
+      }
+      std::swap(terms[pair + 1], terms[other]);
     }
   }
+  return false;
 }
 
-/// Puts matched terms side by side, and returns how many steps they fill. A trade leaves both its
-/// pairs matched, and spends at most one of the pairs of zeros, so one of those is always left.
-int64_t match(Terms& terms, int64_t count) {
-  int64_t used = count;
-  for (int64_t pair = 0; pair < count; pair += 2) {
-    if (!are_matched(terms[pair], terms[pair + 1])) {
-      used = std::max(used, static_cast<int64_t>(trade(terms, pair)) + 1);
+/// Puts matched terms side by side, in so many `steps` if it can, and returns how many it took. One
+/// more brings two pairs of zeros, either of which mends any pair. So eight are always enough.
+int64_t match(Terms& terms, int64_t steps) {
+  for (size_t pair = 0; pair < static_cast<size_t>(steps * kTermsPerStep); pair += 2) {
+    while (!are_matched(terms[pair], terms[pair + 1])) {
+      uint32_t visited = 0;
+      if (!mend(terms, pair, static_cast<size_t>(steps * kTermsPerStep), visited)) {
+        ++steps;
+      }
     }
   }
-  return divide_up(used, kTermsPerStep);
+  return steps;
 }
 
 /// One panel of one matrix.
@@ -74,10 +86,10 @@ class MatchedPanel {
   /// `offsets` are those of the window's run.
   void add(const std::byte* from, const int64_t* offsets, const MatchedWindow& window) {
     std::array<Terms, kLanes> lanes{};
-    int64_t steps = 0;
+    int64_t steps = divide_up(window.count, kTermsPerStep);
     for (int64_t lane = 0; lane < kLanes; ++lane) {
       read(from, offsets, window, lane, lanes[lane]);
-      steps = std::max(steps, match(lanes[lane], window.count));
+      steps = match(lanes[lane], steps);
     }
     for (int64_t step = 0; step < steps; ++step) {
       append(lanes, step);

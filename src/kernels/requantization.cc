@@ -1,5 +1,6 @@
 #include "kernels/requantization.h"
 
+#include <algorithm>
 #include <cmath>
 
 #include "kernels/highway_config.h"
@@ -8,7 +9,7 @@
 #define HWY_TARGET_INCLUDE "kernels/requantization.cc"
 #include <hwy/foreach_target.h>
 
-#include "kernels/integer-inl.h"
+#include "kernels/byte_writer-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace plumb::HWY_NAMESPACE {
@@ -138,13 +139,16 @@ void add_as(const QuantizedSum& sum, const std::byte* first, const std::byte* se
   const IntVec zero_point = hn::Set(Ints(), sum.zero_point);
   const auto total = [&](int64_t i, int64_t count) __attribute__((always_inline)) HWY_ATTR {
     const Vec other = hn::Mul(b.steps(i, count), b_multiplier);
-    return clamp(fused_mul_add(a.steps(i, count), a_multiplier, other), floor, ceiling);
+    return fused_mul_add(a.steps(i, count), a_multiplier, other);
   };
   auto* to = reinterpret_cast<Result*>(results);
   int64_t i = begin;
   if constexpr (sizeof(Result) == 1) {
-    const ByteWriter writer(sum.zero_point, sum.dtype == DType::Int8);
-    for (; i + 4 * kLanes <= end; i += 4 * kLanes) {
+    const ByteWriter<4> writer(sum.dtype, sum.zero_point, sum.floor,
+                               {ceiling, ceiling, ceiling, ceiling});
+    const bool fits_int32 =
+        std::abs(sum.addends[0].multiplier) + std::abs(sum.addends[1].multiplier) <= 0x1p14F;
+    for (; fits_int32 && i + 4 * kLanes <= end; i += 4 * kLanes) {
       Vec totals[4];
       PLUMB_UNROLL
       for (int v = 0; v < 4; ++v) {
@@ -154,7 +158,8 @@ void add_as(const QuantizedSum& sum, const std::byte* first, const std::byte* se
     }
   }
   for (; i < end; i += kLanes) {
-    store_some_levels(rounded_level(total(i, end - i), zero_point), to + i, end - i);
+    const Vec bounded = clamp(total(i, end - i), floor, ceiling);
+    store_some_levels(rounded_level(bounded, zero_point), to + i, end - i);
   }
 }
 
@@ -198,6 +203,13 @@ float Requantization::result(int64_t sum, size_t channel) const {
   const float scaled = std::fma(rounded, multipliers[channel], biases[channel]);
   const float value = bounded(scaled, floor, ceilings[channel]);
   return dtype == DType::Float32 ? value : std::nearbyint(value) + static_cast<float>(zero_point);
+}
+
+bool Requantization::suits_registers() const {
+  const auto are_within = [](const std::vector<float>& values, float limit) {
+    return std::all_of(values.begin(), values.end(), [&](float x) { return std::abs(x) <= limit; });
+  };
+  return size_of(dtype) == 1 && are_within(multipliers, 0.5F) && are_within(biases, 0x1p29F);
 }
 
 void requantize(const Requantization& rule, const int32_t* sums, const SumBlock& block) {

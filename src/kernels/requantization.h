@@ -25,6 +25,10 @@ struct Requantization {
 
   /// The definition, which the kernels must match.
   float result(int64_t sum, size_t channel) const;
+
+  /// Whether it gives 8-bit levels, and keeps any int32 sum within int32 before it is bounded. A
+  /// kernel can then finish its sums without storing them.
+  bool suits_registers() const;
 };
 
 /// Rows of sums, each a whole number of vectors long, and where their results go.

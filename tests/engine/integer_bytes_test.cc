@@ -80,7 +80,9 @@ TEST(IntegerBytes, SlidingDepthwise) {
     Attributes attributes = random_pads(test, side);
     attributes.set("strides", Shape(2, test.number(1, 2)));
     attributes.set("group", channels);
-    const Shape image = {test.number(1, 2), channels, test.number(side, 7), test.number(side, 9)};
+    const int64_t width = channels == 16 && test.chance(0.5) ? 200 : 9;
+    const Shape image = {test.number(1, 2), channels, test.number(side, 7),
+                         test.number(side, width)};
     const ValueId x = test.activation(image, byte_grid(test, 0.005F));
     const Grid grid = byte_grid(test, 0.002F);
     const ValueId filters = constant(test, test.levels({channels, 1, side, side}, grid), grid);
@@ -141,6 +143,21 @@ TEST(IntegerBytes, WinogradPointsFitSixteenBits) {
       const Graph graph = test.graph.finish({test.graph.op("Conv", {x, filters})});
       expect_exact(graph, test.inputs);
       expect_winograd(graph, test.inputs, weight_zero < 100);
+    }
+  }
+}
+
+TEST(IntegerBytes, ResultsFarOutOfRangeStopAtTheBounds) {
+  for (const float scale : {4.0F, 2.0F, 1.0F, 0x1p-8F, 0x1p-14F, 0x1p-30F}) {
+    for (const int64_t groups : {0, 1, 32}) {
+      QuantizedCase test(0);
+      const ValueId x = test.activation({1, 32, 4, 4}, kSigned);
+      const Shape shape = {32, groups == 1 ? 32 : 1, 3, 3};
+      const ValueId other = groups == 0 ? test.activation({1, 32, 4, 4}, kSigned)
+                                        : constant(test, test.levels(shape, kSigned));
+      const ValueId y = groups == 0 ? test.graph.op("Add", {x, other})
+                                    : test.graph.op("Conv", {x, other}, {{"group", groups}});
+      expect_exact(test.graph.finish({test.quantize(y, {DType::UInt8, scale, 200})}), test.inputs);
     }
   }
 }

@@ -37,12 +37,13 @@ class ProductLowering {
     const Window window = conv.window(a_.shape, weights.shape);
     const bool is_depthwise = groups > 1 && channels == 1 && filters == 1;
     choose_scheme(weights, is_depthwise);
-    if (is_depthwise ? lower_sliding_depthwise(lowering_, step_, window)
-                     : groups == 1 && lower_integer_winograd(lowering_, step_, window, scheme_)) {
+    if (is_depthwise) {
+      if (!lower_sliding_depthwise(lowering_, step_, window)) {
+        lower_by_channel("integer depthwise", window, weights, false);
+      }
       return;
     }
-    if (is_depthwise) {
-      lower_by_channel("integer depthwise", window, weights, false);
+    if (groups == 1 && lower_integer_winograd(lowering_, step_, window, scheme_)) {
       return;
     }
     const StagedWindows windows = frame(window, scheme_.overreads(channels));

@@ -110,7 +110,7 @@ bool lower_sliding_depthwise(Lowering& lowering, const Trace::Step& step, const 
   const SquareLayer layer(lowering, step);
   const std::optional<SquareWindows> shape = layer.shape(window);
   const Requantization& rule = layer.parameters.rule;
-  if (!shape || size_of(rule.dtype) != 1 || !IntegerDepthwise::can_run(*shape)) {
+  if (!shape || !rule.suits_registers() || !IntegerDepthwise::can_run(*shape)) {
     return false;
   }
   auto run = [depthwise = IntegerDepthwise(*shape, layer.centred_weights(), rule)](
