@@ -8,6 +8,7 @@
 #include "quantize/causes/written_out.h"
 #include "quantize/lower.h"
 #include "quantize/tidl/border.h"
+#include "quantize/tidl/remedies.h"
 #include "support/text.h"
 
 namespace plumb {
@@ -48,8 +49,14 @@ StoredRoundings stored_roundings(const Graph& model, Laboratory& laboratory,
 void rank_roundings(const IntegerPlan& plan, Judge& judge, const Verdict& verdict,
                     const CheckOptions& options, IntegerCheck& check) {
   CheckResult& result = check.result;
-  const bool fails =
+  bool fails =
       !result.passes() && (verdict.score().db < result.pass_mark_db || result.findings.empty());
+  if (const std::optional<Finding> finding =
+          fails ? tidl::explain_mean_ranges(plan, judge, verdict.score(), result.pass_mark_db)
+                : std::nullopt) {
+    result.findings.push_back(*finding);
+    fails = false;
+  }
   if (!fails && !options.layers) {
     return;
   }

@@ -186,6 +186,9 @@ IntegerPlan make_integer_plan(std::shared_ptr<CalibratedGraph> source, const Sch
   for (const WidthRule& rule : scheme.layers) {
     apply_rule(plan, rule);
   }
+  if (scheme.has_tidl_arithmetic()) {
+    tidl::spare_fused_sums(plan);
+  }
   if (scheme.config) {
     tidl::spare_folded_inputs(plan);
   }

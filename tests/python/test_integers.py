@@ -274,6 +274,19 @@ def test_each_cause_is_named(plumb, make, flags):
     assert causes_of(command(plumb, "check", case, *flags).expect(1, "Confirmed")) == case.causes
 
 
+def test_bad_data_is_one_finding_however_many_tensors_it_harms(plumb):
+    case = one_loud_sample()
+    case.outputs = [conv(case.net, conv(case.net, case.outputs[0]))]
+    (finding,) = command(plumb, "check", case, *PLAIN).expect(1, "carries on").report["findings"]
+    assert (finding["node"], finding["cause"]) == ("first", "outliers")
+
+    del case.samples[5]
+    (plumb.folder / "samples" / "05.npz").unlink()
+    save_scaled(plumb, case, 1 / 255)
+    reply = command(plumb, "check", case, *PLAIN, "--calibrate", "scaled").expect(1)
+    assert [finding["cause"] for finding in reply.report["findings"]] == ["calibration"]
+
+
 def test_an_odd_calibration_sample_is_pointed_out(plumb):
     exported(plumb, one_loud_sample())[1].expect(0, "05.npz is unlike the others")
 

@@ -170,6 +170,19 @@ def test_the_fold_pads_black_pixels_and_is_blamed_for_it(plumb, config):
         assert "border" not in plumb("check", config("numParamBits = 16", *cure)).expect(0).text
 
 
+def test_ranges_are_the_mean_of_the_frames_extremes_and_are_blamed_for_clipping(plumb, config):
+    path = config("numParamBits = 16", "foldPreBnConv2D = 0", "numFrames = 3")
+    Image.new("RGB", (SIDE, SIDE), tuple(MEAN[::-1].astype(int))).save(
+        plumb.folder / "configs/0.png"
+    )
+    least = np.mean([0, normalized(PIXELS[1]).min(), normalized(PIXELS[2]).min()])
+    most = np.mean([0, normalized(PIXELS[1]).max(), normalized(PIXELS[2]).max()])
+    step = exported(plumb, path)["stem"]["input_step"]
+    assert step * 2**15 == pytest.approx(max(-least, most), rel=1e-5)
+    reply = plumb("check", path).expect(1, "Add 128 to calibrationOption")
+    assert [cause for _, cause in causes_of(reply)] == ["calibration"]
+
+
 def test_scales_and_biases_are_the_worked_ones(plumb, config):
     layers = exported(plumb, config("calibrationOption = 64"))
     assert layers["stem"]["input_step"] == 1

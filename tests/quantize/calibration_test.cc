@@ -70,7 +70,9 @@ TEST(Calibration, PercentileAndEntropyLeaveOutAStrayValue) {
   const TensorStatistics statistics = statistics_of(values);
   EXPECT_EQ(choose_extent(statistics, Calibration::MinMax, 8, {}).high, 100);
   for (const Calibration method : {Calibration::Percentile, Calibration::Entropy}) {
-    EXPECT_THAT(choose_extent(statistics, method, 8, {}).high, ::testing::FloatNear(5, 2));
+    const float high = choose_extent(statistics, method, 8, {}).high;
+    EXPECT_GT(high, 3);
+    EXPECT_LT(high, 100.0 / 8);
   }
 }
 

@@ -86,6 +86,30 @@ Finding explain_run(const std::vector<const Effect*>& run, const Reason& reason,
   return finding;
 }
 
+struct ExplainedRun {
+  std::vector<const Effect*> effects;
+  Reason reason;
+};
+
+/// Keeps their order, which is worst first.
+std::vector<ExplainedRun> merged_by_origin(std::vector<ExplainedRun> runs) {
+  std::vector<ExplainedRun> merged;
+  for (ExplainedRun& run : runs) {
+    const auto twin = std::find_if(merged.begin(), merged.end(), [&](const ExplainedRun& other) {
+      return !run.reason.origin.empty() && other.reason.origin == run.reason.origin;
+    });
+    if (twin == merged.end()) {
+      merged.push_back(std::move(run));
+      continue;
+    }
+    if (run.effects.front()->position < twin->effects.front()->position) {
+      std::swap(run, *twin);
+    }
+    twin->effects.insert(twin->effects.end(), run.effects.begin(), run.effects.end());
+  }
+  return merged;
+}
+
 Finding explain_spread(const std::vector<const Effect*>& effects, const std::string& cure,
                        const Samples& samples) {
   Finding finding = finding_at(effects, Cause::PrecisionLoss, samples);
@@ -132,7 +156,7 @@ std::optional<Outliers> describe_outliers(const std::string& tensor,
           : fmt::format("in a few places, while 99% of its values are within {}", readable(rest));
   return Outliers{fmt::format("'{}' reaches {} {}. That sets its step to {}.", tensor,
                               readable(statistics.range.extreme()), where, readable(step)),
-                  rest, is_one_sample};
+                  rest, is_one_sample ? statistics.peaks.origin : ""};
 }
 
 std::optional<Mismatch> describe_mismatch(const Graph& graph, ValueId id, const Survey& ranges,
@@ -178,15 +202,17 @@ std::vector<Finding> explain_roundings(const Graph& graph, const Sensitivity& se
           .push_back(&effect);
     }
   }
-  const auto runs = runs_of(graph, serious);
-  const std::string cure =
-      fmt::format("Without {}, the whole model is at {}.",
-                  runs.size() == 1 && mild.empty() ? "it" : "the roundings reported here",
-                  describe_db(sensitivity.db_without(*culprits)));
+  std::vector<ExplainedRun> runs;
+  for (const std::vector<const Effect*>& run : runs_of(graph, serious)) {
+    runs.push_back({run, reason_for(*run.front())});
+  }
+  runs = merged_by_origin(std::move(runs));
+  const std::string cure = fmt::format("Without {}, the whole model is at {}.",
+                                       culprits->size() == 1 ? "it" : "the roundings reported here",
+                                       describe_db(sensitivity.db_without(*culprits)));
   std::vector<Finding> findings;
-  for (const std::vector<const Effect*>& run : runs) {
-    findings.push_back(
-        explain_run(run, reason_for(*run.front()), findings.empty() ? cure : "", samples));
+  for (const ExplainedRun& run : runs) {
+    findings.push_back(explain_run(run.effects, run.reason, findings.empty() ? cure : "", samples));
   }
   if (!mild.empty()) {
     findings.push_back(

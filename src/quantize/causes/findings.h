@@ -26,6 +26,9 @@ struct Reason {
   std::string numbers;
   std::string experiment;  ///< Such as "with a scale for each channel, at 38.2 dB". May be empty.
   std::string remedy;
+
+  /// The data at fault, if it is data. Roundings that it harms are one finding, at the first.
+  std::string origin;
 };
 
 /// One finding for each rounding that alone fails the outputs, unless it only carries on what an
@@ -42,8 +45,8 @@ std::string describe_experiment(std::string_view change, double db);
 
 struct Outliers {
   std::string numbers;
-  double rest = 0;  ///< The size of the values that are not among them.
-  bool is_one_sample = false;
+  double rest = 0;     ///< The size of the values that are not among them.
+  std::string sample;  ///< If they all lie in one.
 };
 
 /// If one sample or a few values take a tensor's grid, which reaches that far, grossly beyond the

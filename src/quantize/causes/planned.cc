@@ -141,10 +141,11 @@ class Examiner {
     const std::string clip = said("use --calibration percentile", "add 1 to calibrationOption");
     return Reason{
         Cause::Outliers, outliers->numbers, *proof,
-        outliers->is_one_sample
+        !outliers->sample.empty()
             ? fmt::format("Take that sample out of the calibration data, or {}.", clip)
             : fmt::format("If the large values matter, give this tensor 16 bits; if not, {}.",
-                          clip)};
+                          clip),
+        outliers->sample};
   }
 
   std::optional<Reason> as_calibration() const {
@@ -172,7 +173,8 @@ class Examiner {
             "Calibrate on data like this, prepared in the same way{}.",
             alone_.scheme.calibration == Calibration::MinMax || !clips
                 ? ""
-                : said(", or use --calibration minmax", ", or add 128 to calibrationOption"))};
+                : said(", or use --calibration minmax", ", or add 128 to calibrationOption")),
+        "the calibration data"};
   }
 
   std::optional<Reason> as_mismatch() const {

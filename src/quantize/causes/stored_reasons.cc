@@ -131,10 +131,11 @@ class StoredExaminer {
       return std::nullopt;
     }
     return Reason{Cause::Outliers, outliers->numbers, *proof,
-                  outliers->is_one_sample
+                  !outliers->sample.empty()
                       ? "Calibrate the float model again, without that sample."
                       : "Quantize the float model again, with a calibration that clips or, if the "
-                        "large values matter, with this tensor in 16 bits."};
+                        "large values matter, with this tensor in 16 bits.",
+                  outliers->sample};
   }
 
   std::optional<Reason> as_mismatch() const {

@@ -99,13 +99,67 @@ void make_shift_plain(const IntegerPlan& plan, Grids& grids, size_t layer) {
   }
 }
 
+/// TIDL may coarsen a layer's input too, to make room for its bias. How far is not known, so here
+/// the input gives up only the bits that it has over the weights.
+void coarsen_input(const IntegerPlan& plan, Grids& grids, size_t layer) {
+  const size_t input = plan.input_of(layer);
+  const int spare_bits = plan.tensors[input].bits - bias_format(plan, grids, layer).bits;
+  const float excess =
+      finest_weight_scale(plan, grids, layer) / coarsest_scale(grids.weights[layer]);
+  if (spare_bits > 0 && excess > 1 && !holds_pixels(plan, input)) {
+    grids.tensors[input].scale *=
+        std::min(power_of_two_above(excess), std::ldexp(1.0F, spare_bits));
+  }
+}
+
+void fit_layer(const IntegerPlan& plan, Grids& grids, size_t layer) {
+  if (is_rounded(plan, layer)) {
+    coarsen_input(plan, grids, layer);
+    coarsen_weights(grids.weights[layer], finest_weight_scale(plan, grids, layer));
+    make_shift_plain(plan, grids, layer);
+  }
+}
+
+/// The finest scale among the rounded tensors that a node reads, or that its fused sum does.
+float finest_input_scale(const IntegerPlan& plan, const Grids& grids, const Node& node) {
+  float finest = std::numeric_limits<float>::infinity();
+  for (const ValueId input : node.inputs) {
+    const size_t tensor = input == kNone ? kNone : plan.layout().tensor_of[input];
+    if (tensor == kNone) {
+      continue;
+    }
+    const Node* writer = writer_of(plan.graph(), input);
+    if (plan.tensors[tensor].bits != kFloatBits) {
+      finest = std::min(finest, grids.tensors[tensor].scale);
+    } else if (node.op->is("Relu") && writer != nullptr) {
+      finest = std::min(finest, finest_input_scale(plan, grids, *writer));
+    }
+  }
+  return finest;
+}
+
+/// A layer without weights has only a shift too, which leaves its range up to twice as wide.
+void shift_from_inputs(const IntegerPlan& plan, Grids& grids, size_t tensor) {
+  const ValueId root = plan.layout().tensors[tensor].root;
+  const Node* writer = writer_of(plan.graph(), root);
+  if (writer == nullptr || plan.tensors[tensor].bits == kFloatBits ||
+      !(writer->op->is("Add") || writer->op->is("Relu") || writer->op->is("Concat") ||
+        writer->op->type().ends_with("AveragePool"))) {
+    return;
+  }
+  if (const float finest = finest_input_scale(plan, grids, *writer); std::isfinite(finest)) {
+    float& scale = grids.tensors[tensor].scale;
+    scale = finest * power_of_two_above(scale / finest);
+  }
+}
+
 }  // namespace
 
 Interval device_extent(const IntegerPlan& plan, size_t tensor, Interval calibrated) {
   const ValueId root = plan.layout().tensors[tensor].root;
   const Node* writer = writer_of(plan.graph(), root);
   if (holds_pixels(plan, tensor)) {
-    return {0, 256};
+    return {0, std::ldexp(1.0F, plan.tensors[tensor].bits)};
   }
   if (writer != nullptr && is_relu6(plan.graph(), *writer)) {
     return {0, kRelu6Bound};
@@ -116,12 +170,38 @@ Interval device_extent(const IntegerPlan& plan, size_t tensor, Interval calibrat
   return calibrated;
 }
 
-void fit_grids(const IntegerPlan& plan, Grids& grids) {
-  for (size_t layer = 0; layer < plan.weights.size(); ++layer) {
-    if (is_rounded(plan, layer)) {
-      coarsen_weights(grids.weights[layer], finest_weight_scale(plan, grids, layer));
-      make_shift_plain(plan, grids, layer);
+void spare_fused_sums(IntegerPlan& plan) {
+  const Graph& graph = plan.graph();
+  for (size_t tensor = 0; tensor < plan.tensors.size(); ++tensor) {
+    const ValueId root = plan.layout().tensors[tensor].root;
+    const Node* writer = writer_of(graph, root);
+    if (writer == nullptr || !writer->op->is("Add") || graph.consumers(root).size() != 1) {
+      continue;
     }
+    const Node& reader = graph.node(graph.consumers(root).front());
+    if (reader.op->is("Relu") || is_relu6(graph, reader)) {
+      plan.tensors[tensor] = {.bits = kFloatBits, .is_pinned = true};
+    }
+  }
+}
+
+void fit_grids(const IntegerPlan& plan, Grids& grids) {
+  std::vector<size_t> layer_of(plan.tensors.size(), kNone);
+  std::vector<size_t> last_layers;
+  for (size_t layer = 0; layer < plan.weights.size(); ++layer) {
+    const size_t tensor = plan.layout().tensor_of[plan.layout().layers[layer].result];
+    (tensor == kNone ? last_layers.emplace_back() : layer_of[tensor]) = layer;
+  }
+  // In running order, since each scale follows from those before it.
+  for (size_t tensor = 0; tensor < plan.tensors.size(); ++tensor) {
+    if (layer_of[tensor] != kNone) {
+      fit_layer(plan, grids, layer_of[tensor]);
+    } else {
+      shift_from_inputs(plan, grids, tensor);
+    }
+  }
+  for (const size_t layer : last_layers) {
+    fit_layer(plan, grids, layer);
   }
 }
 

@@ -9,6 +9,9 @@ namespace plumb::tidl {
 /// Widens or replaces the extent that calibration gave a tensor, as the device does.
 Interval device_extent(const IntegerPlan& plan, size_t tensor, Interval calibrated);
 
+/// An addition and the ReLU after it are one layer, so nothing between them is rounded.
+void spare_fused_sums(IntegerPlan& plan);
+
 /// Coarsens weights until their bias fits beside them, and makes each rescaling a plain shift.
 void fit_grids(const IntegerPlan& plan, Grids& grids);
 

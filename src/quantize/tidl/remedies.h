@@ -2,7 +2,9 @@
 
 #include <span>
 
-#include "quantize/scheme.h"
+#include "diagnose/finding.h"
+#include "diagnose/verdict/judge.h"
+#include "quantize/plan.h"
 
 namespace plumb::tidl {
 
@@ -17,5 +19,11 @@ std::span<const FreeRemedy> free_remedies();
 
 /// The scheme of the same config with that flag added. Nothing, if it would be no different.
 std::optional<Scheme> with_flag(Scheme scheme, CalibrationFlag flag);
+
+/// TIDL's default ranges clip every tensor a little, which no single rounding shows. This is a
+/// finding if ranges from the true extremes are enough to take the plan from its `score` to
+/// `goal_db`.
+std::optional<Finding> explain_mean_ranges(const IntegerPlan& plan, Judge& judge,
+                                           const Score& score, double goal_db);
 
 }  // namespace plumb::tidl

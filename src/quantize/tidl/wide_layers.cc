@@ -46,7 +46,13 @@ ValueId value_named(const IntegerPlan& plan, const std::string& name) {
   }
   const auto node = std::find_if(graph.nodes().rbegin(), graph.nodes().rend(),
                                  [&](const Node& each) { return writes_or_is(graph, each, name); });
-  return node != graph.nodes().rend() ? node->outputs.front() : graph.find_value(name);
+  if (node == graph.nodes().rend()) {
+    return graph.find_value(name);
+  }
+  const std::vector<NodeId>& readers = graph.consumers(node->outputs.front());
+  const bool is_fused =
+      node->op->is("Add") && readers.size() == 1 && graph.node(readers.front()).op->is("Relu");
+  return (is_fused ? graph.node(readers.front()) : *node).outputs.front();
 }
 
 std::string name_of_layer(const IntegerPlan& plan, const WeightedLayer& layer) {
@@ -82,6 +88,14 @@ void add_list(std::vector<std::string>& lines, std::string_view key,
 std::string device_name(const Graph& graph, ValueId id) {
   constexpr std::string_view kTransposed = ":nchw";
   const std::string& name = graph.value(id).name;
+  // A Caffe blob that is overwritten in place has its name from the layer that wrote it.
+  const NodeId writer = graph.producer(id);
+  for (const std::string& source :
+       writer == kNone ? std::vector<std::string>() : graph.node(writer).sources) {
+    if (name.ends_with("@" + source)) {
+      return source;
+    }
+  }
   return name.substr(0, name.size() - (name.ends_with(kTransposed) ? kTransposed.size() : 0));
 }
 
