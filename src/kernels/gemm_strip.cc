@@ -16,6 +16,9 @@ HWY_BEFORE_NAMESPACE();
 namespace plumb::HWY_NAMESPACE {
 namespace {
 
+/// Past this depth, a tile's stores have the whole of the next tile in which to miss the cache.
+constexpr int64_t kShallow = 64;
+
 /// How far a strip has come.
 struct Cursor {
   int64_t row = 0;
@@ -90,7 +93,7 @@ void multiply_tiles(const Strip& strip, int64_t tiles, Cursor& place) {
     Sums<kRows, kVectors, false> sums;
     if (strip.resumes) {
       sums.resume(c, stride, last_lanes);
-    } else {
+    } else if (strip.depth <= kShallow) {
       prefetch_tile<kRows, kVectors>(c, stride);
     }
     if (strip.finish.residual != nullptr) {
