@@ -37,6 +37,7 @@ plumb_layer(cli CLI11::CLI11)
 
 plumb_embed_page(plumb_report)
 include(cmake/Library.cmake)
+include(cmake/Runner.cmake)
 
 set_source_files_properties(src/api/workflow.cc PROPERTIES COMPILE_DEFINITIONS
                                                            PLUMB_VERSION="${PROJECT_VERSION}")

@@ -1,6 +1,7 @@
 #include "diagnose/check.h"
 
 #include "cli/commands.h"
+#include "cli/foreign_job.h"
 #include "cli/integer_options.h"
 #include "cli/options.h"
 #include "cli/precision_options.h"
@@ -16,8 +17,15 @@ namespace {
 
 ExitStatus run(const Invocation& invocation) {
   const Arguments& arguments = invocation.arguments;
+  const bool is_elsewhere = runs_elsewhere(arguments);
   if (has_traces_options(arguments)) {
+    if (is_elsewhere) {
+      fail(ErrorKind::Usage, "--on runs the model, and --traces reads an earlier run; choose one");
+    }
     return check_chosen_traces(invocation);
+  }
+  if (is_elsewhere) {
+    return check_elsewhere(invocation);
   }
 
   CheckOptions options = chosen_check(arguments);
@@ -54,13 +62,15 @@ Command check_command() {
           "they differ, it finds the nodes that cause it, and confirms each by experiment. The "
           "exit status is 0 for a pass and 1 for a failure.",
       .groups = {model_options(), precision_options(), verdict, quantizer, data_options(),
-                 traces_options(), runtime_options()},
+                 foreign_options(), traces_options(), runtime_options()},
       .examples =
           {{"Does it survive float16?", "plumb check model.onnx --precision fp16 --input samples/"},
            {"The same on pictures, with every layer's range and error",
             "plumb check model.onnx --precision fp16 --input photos/ --scale 1/255 --layers"},
            {"8-bit integers, as a device with one scale for each tensor has them",
             "plumb check model.onnx --precision int8 --weight-scales per-tensor --input samples/"},
+           {"Does OpenVINO compute it rightly on the GPU?",
+            "plumb check model.onnx --input samples/ --on openvino:GPU"},
            {"A model that is already float16, against its original",
             "plumb check model.fp16.onnx --reference model.onnx --input samples/"}},
       .run = run,

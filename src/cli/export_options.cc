@@ -14,16 +14,6 @@ namespace {
 
 constexpr int64_t kEarliestOpset = 7;
 
-std::vector<std::string> float32_nodes_of(const Graph& graph) {
-  std::vector<std::string> names;
-  for_each_node(graph, [&](const Graph& owner, const Node& node) {
-    if (computing_type(owner, node) == DType::Float32 && !node.op->is("Cast")) {
-      names.push_back(node.name);
-    }
-  });
-  return names;
-}
-
 void advise_on_tensorrt(const Graph& graph, const Invocation& invocation,
                         std::vector<std::string>& notes) {
   const std::string path = invocation.arguments.text("-o");

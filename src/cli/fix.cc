@@ -3,6 +3,7 @@
 #include "api/workflow.h"
 #include "cli/commands.h"
 #include "cli/export_options.h"
+#include "cli/foreign_job.h"
 #include "cli/integer_options.h"
 #include "cli/options.h"
 #include "cli/page_details.h"
@@ -149,6 +150,9 @@ ExitStatus run(const Invocation& invocation) {
   const Arguments& arguments = invocation.arguments;
   require_sound_drop(arguments);
   const RepairOptions repairs = chosen_repairs(arguments);
+  if (runs_elsewhere(arguments)) {
+    return fix_elsewhere(invocation, repairs);
+  }
   ThreadPool pool(chosen_threads(arguments));
   const bool writes_model = !writes_config(arguments);
   if (writes_model) {
@@ -215,14 +219,16 @@ Command fix_command() {
           "it finds better ranges, splits a Concat, or gives the fewest layers 16 bits or float32. "
           "The result is verified on every sample. The exit status is 1 if no repair is found.",
       .groups = {model_options(), export_options("OUT.onnx|OUT.plumb"), precision_options(),
-                 repair_options(), quantizer_options(), verdict_options(), drop_options(),
-                 data_options(), runtime_options()},
+                 repair_options(), foreign_options(), quantizer_options(), verdict_options(),
+                 drop_options(), data_options(), runtime_options()},
       .examples =
           {{"A float16 model that works",
             "plumb fix model.onnx --precision fp16 --input samples/ -o model.fp16.onnx"},
            {"The layers to pin in TensorRT, with the weights left as they are",
             "plumb fix model.onnx --precision fp16 --input samples/ --for tensorrt "
             "--keep-constants -o model.fp16.onnx"},
+           {"Other nodes in place of those that TensorRT gets wrong",
+            "plumb fix model.onnx --input samples/ --on trtexec -o model.fixed.onnx"},
            {"For a device that runs every node in float16",
             "plumb fix model.onnx --precision fp16 --input samples/ --no-fp32 -o model.fp16.onnx"},
            {"8-bit integers that lose at most one point of accuracy",

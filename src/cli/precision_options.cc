@@ -108,19 +108,25 @@ void note_chosen_reference(Model& model, const Arguments& arguments) {
   }
 }
 
-void suggest_fix(CheckResult& result, const Arguments& arguments, const std::string& path) {
-  std::string line = "plumb fix " + shell_word(arguments.text("MODEL"));
-  for (const OptionGroup& group : {precision_options(), quantizer_options(), data_options(),
-                                   verdict_options(), model_options()}) {
-    for (const Option& option : group.options) {
-      for (const std::string& value : arguments.all(option.name)) {
-        if (option.is_flag()) {
-          line += " " + option.name;
-        } else if (!option.is_positional() && !arguments.is_implied(option.name)) {
-          line += fmt::format(" {} {}", option.name, shell_word(value));
-        }
+std::string repeat_options(const OptionGroup& group, const Arguments& arguments) {
+  std::string words;
+  for (const Option& option : group.options) {
+    for (const std::string& value : arguments.all(option.name)) {
+      if (option.is_flag()) {
+        words += " " + option.name;
+      } else if (!option.is_positional() && !arguments.is_implied(option.name)) {
+        words += fmt::format(" {} {}", option.name, shell_word(value));
       }
     }
+  }
+  return words;
+}
+
+std::string repeat_job(std::string_view command, const Arguments& arguments) {
+  std::string line = fmt::format("plumb {} {}", command, shell_word(arguments.text("MODEL")));
+  for (const OptionGroup& group : {precision_options(), quantizer_options(), data_options(),
+                                   verdict_options(), model_options()}) {
+    line += repeat_options(group, arguments);
   }
   if (arguments.has("--for")) {
     line += " --for " + arguments.text("--for");
@@ -130,6 +136,11 @@ void suggest_fix(CheckResult& result, const Arguments& arguments, const std::str
       line += " --input " + shell_word(value);
     }
   }
+  return line;
+}
+
+void suggest_fix(CheckResult& result, const Arguments& arguments, const std::string& path) {
+  const std::string line = repeat_job("fix", arguments);
   for (Finding& finding : result.findings) {
     if (!finding.nodes.empty()) {
       finding.command = fmt::format("{} -o {}", line, shell_word(path));

@@ -26,6 +26,12 @@ CheckOptions chosen_check(const Arguments& arguments);
 /// Notes it if the model is an engine, and was not built from the file of --reference.
 void note_chosen_reference(Model& model, const Arguments& arguments);
 
+/// The options of `group` that the user gave, as shell words, each after a space.
+std::string repeat_options(const OptionGroup& group, const Arguments& arguments);
+
+/// `plumb COMMAND` for the same model, data and precision.
+std::string repeat_job(std::string_view command, const Arguments& arguments);
+
 /// Gives the curable findings a `fix` command for the same model, data and precision.
 void suggest_fix(CheckResult& result, const Arguments& arguments, const std::string& path);
 

@@ -25,7 +25,7 @@ struct CheckResult {
   std::vector<std::string> notes;
   std::vector<LayerRow> layers;
 
-  bool passes() const { return verdict.score().db >= pass_mark_db; }
+  bool passes() const { return findings.empty() && verdict.score().db >= pass_mark_db; }
 };
 
 /// Does `model` survive the precision on the laboratory's samples? If not, where and why?

@@ -7,6 +7,16 @@
 
 namespace plumb {
 
+std::vector<std::string> float32_nodes_of(const Graph& graph) {
+  std::vector<std::string> names;
+  for_each_node(graph, [&](const Graph& owner, const Node& node) {
+    if (computing_type(owner, node) == DType::Float32 && !node.op->is("Cast")) {
+      names.push_back(node.name);
+    }
+  });
+  return names;
+}
+
 std::string trtexec_strongly_typed(const std::string& model_path) {
   return fmt::format("trtexec {} --stronglyTyped", shell_word("--onnx=" + model_path));
 }

@@ -7,6 +7,11 @@
 
 namespace plumb {
 
+class Graph;
+
+/// The nodes that would have to be pinned, in a graph that is otherwise narrow.
+std::vector<std::string> float32_nodes_of(const Graph& graph);
+
 /// The trtexec command that builds a typed model as it is typed: TensorRT 10 and later.
 std::string trtexec_strongly_typed(const std::string& model_path);
 

@@ -181,8 +181,12 @@ Json state_to_json(const Verdict& verdict, double pass_mark_db, const Samples& s
       {{"sqnr_db", verdict.score().db}, {"outputs", to_json(verdict, pass_mark_db, samples)}});
 }
 
-void print_check(Terminal& out, const CheckResult& result, std::string_view precision) {
+void print_check(Terminal& out, const CheckResult& result, std::string_view precision,
+                 const std::string& aside) {
   print_verdict(out, result, precision);
+  if (!aside.empty()) {
+    out.paragraph(aside, kVerdictIndent);
+  }
   print_findings(out, result.findings);
   if (!result.layers.empty()) {
     print_layers(out, result);

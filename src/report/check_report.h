@@ -7,7 +7,9 @@
 namespace plumb {
 
 /// The verdict, the findings and, if they were measured, the layers. Notes are left to the caller.
-void print_check(Terminal& out, const CheckResult& result, std::string_view precision = {});
+/// An `aside` is printed under the verdict.
+void print_check(Terminal& out, const CheckResult& result, std::string_view precision = {},
+                 const std::string& aside = "");
 void add_to_json(Json& report, const CheckResult& result, const Samples& samples);
 
 /// "logits: NaN in 3 of 8 samples", or "logits: 54.2 dB on the worst of 8 samples".

@@ -49,9 +49,8 @@ Graph Judge::with_reference_probes(Graph reference) {
   return reference;
 }
 
-Judge::Positions Judge::make_probes_outputs(Graph& candidate) const {
-  std::vector<ValueId> outputs;
-  Positions positions;
+std::vector<ValueId> Judge::probes_in(const Graph& candidate) const {
+  std::vector<ValueId> ids;
   for (const Probe& probe : probes_) {
     ValueId id = find_probe(candidate, probe);
     if (id == kNone && probe.tensor == probe.output) {
@@ -64,6 +63,15 @@ Judge::Positions Judge::make_probes_outputs(Graph& candidate) const {
       const auto named = std::find(output_names_.begin(), output_names_.end(), probe.output);
       id = candidate.outputs()[static_cast<size_t>(named - output_names_.begin())];
     }
+    ids.push_back(id);
+  }
+  return ids;
+}
+
+Judge::Positions Judge::make_probes_outputs(Graph& candidate) const {
+  std::vector<ValueId> outputs;
+  Positions positions;
+  for (const ValueId id : probes_in(candidate)) {
     positions.push_back(id == kNone ? kNone : outputs.size());
     if (id != kNone) {
       outputs.push_back(id);
@@ -174,6 +182,18 @@ Verdict Judge::examine(Graph candidate, const SampleIds& samples, Observer* obse
       expected = expectation_from(sample, expected.sample, reference_outputs(), /*keep=*/false);
     }
     add_readings(verdict, sample, expected, positions, outputs);
+  }
+  return verdict;
+}
+
+Verdict Judge::examine_results(const SampleIds& samples,
+                               const std::function<Tensors(size_t)>& results_of) {
+  Positions positions(probes_.size());
+  std::iota(positions.begin(), positions.end(), 0);
+  Verdict verdict = empty_verdict();
+  for (const size_t sample : samples) {
+    add_readings(verdict, sample, expectation(sample, /*keep=*/samples.size() == 1), positions,
+                 results_of(sample));
   }
   return verdict;
 }

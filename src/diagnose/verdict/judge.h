@@ -31,6 +31,14 @@ class Judge {
   /// first sample under `enough_db`. What the variant before it has computed is not computed again.
   Score try_out(Graph candidate, const SampleIds& samples, double enough_db = kBrokenDb);
 
+  /// The values of `candidate` on which a verdict rests, with kNone for those that it lacks.
+  std::vector<ValueId> probes_in(const Graph& candidate) const;
+
+  /// Judges results from elsewhere: for a sample, a tensor for each of those values, or an absent
+  /// one.
+  Verdict examine_results(const SampleIds& samples,
+                          const std::function<Tensors(size_t)>& results_of);
+
  private:
   /// A sample, with the reference's tensor and its part labels for each probe.
   struct Expectation {

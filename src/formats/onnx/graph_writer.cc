@@ -16,17 +16,6 @@ void write_header(const Tensor& tensor, TensorProto& proto) {
   proto.mutable_dims()->Add(tensor.shape().begin(), tensor.shape().end());
 }
 
-void write_value(const Value& value, const std::string& name, ValueProto& proto) {
-  proto.set_name(name);
-  if (value.dtype == DType::Undefined) {
-    return;
-  }
-  proto.mutable_type()->mutable_tensor()->set_element_type(static_cast<int>(value.dtype));
-  if (value.declared) {
-    write_shape(*value.declared, proto);
-  }
-}
-
 bool are_identical(const Tensor& a, const Tensor& b) {
   return a.dtype() == b.dtype() && a.shape() == b.shape() &&
          (a.data() == b.data() || std::memcmp(a.data(), b.data(), a.byte_size()) == 0);
@@ -210,6 +199,17 @@ class ModelWriter {
 };
 
 }  // namespace
+
+void write_value(const Value& value, const std::string& name, ValueProto& proto) {
+  proto.set_name(name);
+  if (value.dtype == DType::Undefined) {
+    return;
+  }
+  proto.mutable_type()->mutable_tensor()->set_element_type(static_cast<int>(value.dtype));
+  if (value.declared) {
+    write_shape(*value.declared, proto);
+  }
+}
 
 void write_shape(const DeclaredShape& shape, ValueProto& proto) {
   ShapeProto& written = *proto.mutable_type()->mutable_tensor()->mutable_shape();

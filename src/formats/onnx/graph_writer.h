@@ -24,6 +24,8 @@ struct WrittenGraph {
 /// model, which satisfies ONNX's scoping; those of the main graph keep theirs.
 WrittenGraph write_graph(const Graph& graph, GraphProto& proto);
 
+/// Its name, its type and any declared shape.
+void write_value(const Value& value, const std::string& name, ValueProto& proto);
 void write_shape(const DeclaredShape& shape, ValueProto& proto);
 
 }  // namespace plumb::onnx

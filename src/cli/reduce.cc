@@ -1,0 +1,140 @@
+#include "diagnose/foreign/reduce.h"
+
+#include <algorithm>
+
+#include "cli/commands.h"
+#include "cli/foreign_job.h"
+#include "cli/integer_options.h"
+#include "cli/options.h"
+#include "cli/precision_options.h"
+#include "data/paths.h"
+#include "report/findings.h"
+#include "report/reduction_folder.h"
+#include "report/runtime_report.h"
+#include "support/error.h"
+#include "support/files.h"
+#include "support/text.h"
+
+namespace plumb::cli {
+namespace {
+
+constexpr size_t kIndent = 2;
+
+OptionGroup result_options() {
+  return {
+      "Result",
+      {{.name = "-o", .value = "DIR", .help = "The folder to write.", .required = true},
+       {.name = "--random-weights",
+        .help = "Replace weights and inputs by random ones. Nothing is written unless the model "
+                "still fails."}}};
+}
+
+/// A folder with a README or a model of the user's own is not taken for an earlier reduction.
+void require_free_folder(const Arguments& arguments) {
+  const std::string folder = arguments.text("-o");
+  const std::vector<std::string> files = reduction_files(folder);
+  const FileSet read(std::vector{arguments.text("MODEL"), arguments.text("--reference")});
+  const auto taken = std::find_if(files.begin(), files.end(), [&](const std::string& path) {
+    return read.contains(path) || (path_exists(path) && !holds_reduction(folder));
+  });
+  if (taken != files.end()) {
+    fail(ErrorKind::Usage, "-o would overwrite {}; choose another folder", *taken);
+  }
+  make_folder(folder);
+  const AtomicFile trial(files.front());
+}
+
+ExitStatus give_up(const Invocation& invocation, std::string_view reason) {
+  invocation.out.line();
+  invocation.out.paragraph(fmt::format("Nothing was written: {}.", reason));
+  invocation.report["reduced"] = Json();
+  return ExitStatus::Wrong;
+}
+
+void report_reduction(const Invocation& invocation, const ReducedModel& reduction,
+                      const RuntimeCheck& check, const std::vector<std::string>& files) {
+  const auto nodes = std::ssize(reduction.trial.graph().nodes());
+  invocation.out.paragraph(
+      {styled("REDUCED", Style::Good),
+       fmt::format("  {} to {}{}, which {} on {}.",
+                   counted(std::ssize(check.inquiry->graph().nodes()), "node"), nodes,
+                   reduction.has_random_weights ? " with random weights and inputs" : "",
+                   nodes == 1 ? "still fails" : "still fail", check.runtime)});
+  for (const std::string& file : files) {
+    invocation.out.line(file, kIndent);
+  }
+  print_findings(invocation.out, {check.faults.front().finding});
+  invocation.report["reduced"] = Json::object(
+      {{"nodes", nodes}, {"random_weights", reduction.has_random_weights}, {"files", files}});
+}
+
+ExitStatus run(const Invocation& invocation) {
+  const Arguments& arguments = invocation.arguments;
+  runs_elsewhere(arguments);
+  require_free_folder(arguments);
+  ForeignJob job(invocation);
+  RuntimeCheck check = job.check();
+  std::optional<ReducedModel> reduction;
+  if (!check.faults.empty()) {
+    reduction = reduce(*check.inquiry, check.faults.front());
+  }
+  const bool is_reduced = reduction.has_value();
+  if (reduction && arguments.has("--random-weights")) {
+    reduction = with_random_weights(*check.inquiry, check.faults.front(), *reduction);
+  }
+  job.finish_work();
+  check.builds = job.builds();
+  add_to_json(invocation.report, check, job.samples());
+  if (!reduction) {
+    print_check(invocation.out, check);
+    job.report_all_notes(check.result.notes);
+    return give_up(invocation, is_reduced ? "with random weights, the fault goes away"
+                               : check.faults.empty()
+                                   ? "no fault of the runtime's own was found"
+                                   : "no part of the model shows the fault alone");
+  }
+
+  const std::vector<std::string> files =
+      write_reduction(arguments.text("-o"), *reduction, {check.runtime, job.runner_arguments()});
+  check.faults.front().finding.remedy.clear();
+  report_reduction(invocation, *reduction, check, files);
+  std::vector<std::string> notes;
+  if (check.faults.size() > 1) {
+    notes.push_back(
+        fmt::format("this is the worst of {} faults; `plumb check` lists them, and "
+                    "--output TENSOR leaves out those after a tensor",
+                    check.faults.size()));
+  }
+  notes.emplace_back(
+      reduction->has_random_weights
+          ? "names, shapes, single numbers and integer constants are still the model's"
+          : "the folder holds the weights of these nodes, and values computed from "
+            "your data; --random-weights replaces both");
+  job.report_all_notes(notes);
+  return ExitStatus::Done;
+}
+
+}  // namespace
+
+Command reduce_command() {
+  OptionGroup quantizer = quantizer_options();
+  quantizer.options.push_back(runtime_limits_option());
+  return {
+      .name = "reduce",
+      .summary = "Write the smallest model that another runtime still gets wrong",
+      .description =
+          "Finds the node that a runtime miscomputes, refuses, crashes or hangs on, and writes the "
+          "fewest nodes that show it, with their inputs, the expected outputs and a short report "
+          "for the vendor. The exit status is 1 if there is nothing to write.",
+      .groups = {model_options(), result_options(), foreign_options(/*is_required=*/true),
+                 precision_options(), verdict_options(), quantizer, data_options(),
+                 runtime_options()},
+      .examples =
+          {{"A bug report for OpenVINO's GPU plugin",
+            "plumb reduce model.onnx --input samples/ --on openvino:GPU -o report/"},
+           {"One that gives away no weights",
+            "plumb reduce model.onnx --input samples/ --on trtexec --random-weights -o report/"}},
+      .run = run};
+}
+
+}  // namespace plumb::cli

@@ -1,0 +1,238 @@
+#include "diagnose/foreign/check_on.h"
+
+#include <algorithm>
+
+#include "diagnose/foreign/miscompute.h"
+#include "support/error.h"
+#include "support/text.h"
+
+namespace plumb {
+namespace {
+
+/// Two right runs of one integer model round differently, but come out about equally good. So a
+/// runtime that is this far behind is looked into, even if it passes.
+constexpr double kSuspiciousGapDb = 3;
+constexpr double kClearGapDb = 6;
+constexpr double kSuspiciousDisagreement = 0.02;
+constexpr double kClearDisagreement = 0.3;
+/// Gaps are measured between these bounds around the pass mark, since exact and broken are both
+/// infinitely far.
+constexpr double kWidestGapDb = 40;
+
+class RuntimeChecker {
+ public:
+  RuntimeChecker(const Handover& model, const CheckResult& own, RuntimeSession& session,
+                 Judge& judge)
+      : model_(model), own_(own), session_(session), judge_(judge), mark_(own.pass_mark_db) {}
+
+  RuntimeCheck run(bool layers) && {
+    check_.result = {.format = own_.format, .pass_mark_db = mark_, .notes = own_.notes};
+    check_.own = own_.verdict;
+    const size_t earlier_builds = session_.builds();
+    run_whole_model();
+    if (check_.failure) {
+      locate(check_.failure->sample, {.failure = check_.failure});
+    } else if (!own_.passes()) {
+      weigh_precision();
+    } else if (!check_.result.passes() || lags() || disagreement() > kSuspiciousDisagreement) {
+      look_into_errors();
+    }
+    if (layers && !check_.failure) {
+      measure_steps(check_.inquiry ? *check_.inquiry : open_inquiry(verdict().score().sample));
+    }
+    check_.runtime = session_.description();
+    check_.builds = session_.builds() - earlier_builds;
+    return std::move(check_);
+  }
+
+ private:
+  const Verdict& verdict() const { return check_.result.verdict; }
+  Laboratory& laboratory() const { return judge_.laboratory(); }
+
+  void run_whole_model() {
+    const std::vector<ValueId> probes = judge_.probes_in(model_.graph);
+    const Graph graph = with_more_outputs(model_.graph, probes);
+    laboratory().report(fmt::format("Building with {}", session_.name()), session_.builds() + 1, 0);
+    check_.failure = session_.run(
+        graph, model_.source.get(), laboratory().samples().size(),
+        [&](size_t id) { return laboratory().feed(graph, laboratory().samples().load(id)); });
+    if (!check_.failure) {
+      check_.result.verdict = judge_.examine_results(laboratory().all_samples(), [&](size_t id) {
+        return pick_recorded(graph, probes, session_.outputs(id));
+      });
+    }
+  }
+
+  const Inquiry& open_inquiry(size_t sample) {
+    check_.inquiry = std::make_shared<Inquiry>(model_, session_, judge_, sample);
+    return *check_.inquiry;
+  }
+
+  double bounded(double db) const {
+    return std::clamp(db, mark_ - kWidestGapDb, mark_ + kWidestGapDb);
+  }
+
+  double gap_db() const { return bounded(own_.verdict.score().db) - bounded(verdict().score().db); }
+  bool lags() const { return is_integer(own_.format) && gap_db() > kSuspiciousGapDb; }
+
+  double disagreement_on(size_t sample) const {
+    return Standing::of(own_.verdict, sample).agreement - Standing::of(verdict(), sample).agreement;
+  }
+
+  double disagreement() const {
+    double sum = 0;
+    for (const size_t sample : laboratory().all_samples()) {
+      sum += disagreement_on(sample);
+    }
+    return sum / static_cast<double>(verdict().samples);
+  }
+
+  /// The sample on which the runtime is furthest behind plumb.
+  size_t witness(bool by_values) const {
+    SampleIds samples = laboratory().all_samples();
+    std::vector<double> gaps;
+    for (const size_t sample : samples) {
+      gaps.push_back(by_values ? bounded(Standing::of(own_.verdict, sample).db) -
+                                     bounded(Standing::of(verdict(), sample).db)
+                               : disagreement_on(sample));
+    }
+    return static_cast<size_t>(std::max_element(gaps.begin(), gaps.end()) - gaps.begin());
+  }
+
+  void look_into_errors() {
+    const bool fails = !check_.result.passes();
+    const bool by_values = fails || lags();
+    const size_t sample = witness(by_values);
+    const Standing own = Standing::of(own_.verdict, sample);
+    const Standing theirs = Standing::of(verdict(), sample);
+    Charge charge;
+    if (by_values) {
+      const bool mark_divides = theirs.db < mark_ && own.db >= mark_ + kSuspiciousGapDb;
+      charge.standard = {mark_divides ? mark_ : (bounded(own.db) + bounded(theirs.db)) / 2, 0};
+      charge.is_clear = gap_db() > kClearGapDb;
+    } else {
+      charge.standard = {std::min(mark_, own.db - kClearGapDb),
+                         (own.agreement + theirs.agreement) / 2};
+      charge.is_clear = disagreement() > kClearDisagreement;
+    }
+    locate(sample, charge);
+    if (check_.faults.empty() && fails) {
+      check_.result.findings.push_back(explain_without_culprit(charge.is_clear));
+    } else if (check_.faults.empty() && lags()) {
+      check_.result.notes.push_back(
+          fmt::format("it is {:.1f} dB behind plumb, though no node was found wrong", gap_db()));
+    }
+  }
+
+  void locate(size_t sample, Charge charge) {
+    charge.own = Standing::of(own_.verdict, sample);
+    charge.format = own_.format;
+    if (charge.failure) {
+      charge.standard = {std::min(mark_, charge.own.db - kClearGapDb), 0};
+    }
+    take(locate_faults(open_inquiry(sample), charge));
+    if (!own_.passes()) {
+      add_own_findings();
+    }
+  }
+
+  void take(Located located) {
+    check_.faults = std::move(located.faults);
+    for (const RuntimeFault& fault : check_.faults) {
+      check_.result.findings.push_back(fault.finding);
+    }
+    check_.result.notes.insert(check_.result.notes.end(), located.notes.begin(),
+                               located.notes.end());
+  }
+
+  void add_own_findings() {
+    std::vector<Finding>& findings = check_.result.findings;
+    findings.insert(findings.end(), own_.findings.begin(), own_.findings.end());
+  }
+
+  /// plumb itself fails at this precision.
+  void weigh_precision() {
+    if (check_.result.passes()) {
+      check_.result.notes.push_back(fmt::format(
+          "{} passes only because it computes more widely than the model asks, or by luck: with "
+          "every result rounded, there is {} at {}, which another device may show",
+          session_.name(), name_of(own_.findings.at(0).cause), own_.findings.at(0).node));
+      return;
+    }
+    add_own_findings();
+    take(locate_gross_faults(open_inquiry(verdict().score().sample)));
+    check_.result.notes.emplace_back(
+        check_.faults.empty()
+            ? "plumb fails at this precision too, so the precision is at fault and not the "
+              "runtime; check the repaired model on the runtime again"
+            : "both the precision and the runtime are at fault");
+  }
+
+  Finding explain_without_culprit(bool is_clear) const {
+    const Graph& graph = model_.graph;
+    const ValueId worst = graph.find_value(verdict().worst()->probe.tensor);
+    const NodeId writer = worst == kNone ? kNone : graph.producer(worst);
+    Finding finding{
+        .node = writer == kNone ? verdict().worst()->probe.tensor : graph.node(writer).name,
+        .sample = check_.inquiry->sample().origin};
+    if (is_clear) {
+      finding.message =
+          "No node is wrong by itself on that sample. Either the network magnifies the last bits "
+          "of "
+          "many results, or the fault comes and goes, or it needs the samples before this one.";
+      finding.remedy = "Check that sample alone, with --layers to see where the error grows.";
+    } else {
+      finding.cause = Cause::PrecisionLoss;
+      finding.message = fmt::format(
+          "No node is wrong by itself. plumb is only {:.1f} dB better, so the model is at the edge "
+          "of what this precision allows, and rounding in another order takes it over.",
+          gap_db());
+      finding.remedy = "Give it a margin: `plumb fix` with a higher --min-sqnr.";
+    }
+    return finding;
+  }
+
+  void measure_steps(const Inquiry& inquiry) {
+    const Graph& graph = inquiry.graph();
+    const Trial probed = inquiry.probe(inquiry.steps().all());
+    if (probed.failure) {
+      check_.result.notes.push_back(
+          fmt::format("there is no table of layers, because {} {} when every tensor was an output",
+                      session_.name(), probed.failure->what));
+      return;
+    }
+    std::map<ValueId, double> local_db;
+    for (const LocalError& error : probed.errors) {
+      local_db[error.tensor] = error.db;
+    }
+    for (const NodeId step : inquiry.steps().all()) {
+      const Node& node = graph.node(main_node_of(graph, inquiry.steps().nodes_of({step})));
+      const ValueId id = inquiry.steps().results_of({step}).front();
+      const Tensor& own = inquiry.value(id);
+      LayerRow row{node.name, node.sources, node.op->type(), own.dtype(), own.shape()};
+      row.range.add(own.converted(DType::Float32).values<float>());
+      row.sqnr_db = compare_locally(graph, id, own, probed.outputs.at(graph.value(id).name)).db;
+      row.local_db = local_db.contains(id) ? std::optional(local_db[id]) : std::nullopt;
+      check_.result.layers.push_back(std::move(row));
+    }
+    check_.result.notes.push_back(
+        fmt::format("the layers were measured on {}, against plumb at the same precision",
+                    inquiry.sample().origin));
+  }
+
+  const Handover& model_;
+  const CheckResult& own_;
+  RuntimeSession& session_;
+  Judge& judge_;
+  double mark_;
+  RuntimeCheck check_;
+};
+
+}  // namespace
+
+RuntimeCheck check_on(const Handover& model, const CheckResult& own, RuntimeSession& session,
+                      Judge& judge, bool layers) {
+  return RuntimeChecker(model, own, session, judge).run(layers);
+}
+
+}  // namespace plumb

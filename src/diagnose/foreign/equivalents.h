@@ -1,0 +1,23 @@
+#pragma once
+
+// Other ways to write a node. Each returns false, having changed nothing, where it does not apply.
+
+#include <span>
+
+#include "diagnose/foreign/splice.h"
+
+namespace plumb {
+
+struct Equivalent {
+  std::string_view method;       ///< For the JSON.
+  std::string_view description;  ///< Completes "Wrote it ...".
+  bool (*write)(Splice& splice);
+};
+
+/// The cheapest to run come first.
+std::span<const Equivalent> equivalents();
+
+/// A Resize for a run of reshapes and concats around the node that only repeats pixels.
+bool write_as_upsampling(Splice& splice);
+
+}  // namespace plumb

@@ -1,0 +1,174 @@
+#include "diagnose/foreign/failure.h"
+
+#include <algorithm>
+#include <cctype>
+
+#include "diagnose/foreign/miscompute.h"
+#include "ops/registry.h"
+#include "support/error.h"
+#include "support/text.h"
+
+namespace plumb {
+namespace {
+
+constexpr size_t kMostPrunedSteps = 6;
+constexpr int kOldOpset = 11;
+/// A shorter name would turn up in any message by chance.
+constexpr size_t kShortestQuotedName = 3;
+
+std::string capitalized(std::string words) {
+  words[0] = static_cast<char>(std::toupper(static_cast<unsigned char>(words[0])));
+  return words;
+}
+
+bool mentions(std::string_view message, const std::string& name) {
+  const auto is_in_word = [&](size_t at) {
+    return at < message.size() &&
+           (std::isalnum(static_cast<unsigned char>(message[at])) != 0 || message[at] == '_');
+  };
+  for (size_t at = message.find(name); at != std::string::npos; at = message.find(name, at + 1)) {
+    if (!is_in_word(at - 1) && !is_in_word(at + name.size())) {
+      return true;
+    }
+  }
+  return false;
+}
+
+/// The step that the runtime's message names, or kNone.
+NodeId step_named_in(const Inquiry& inquiry, const Piece& within, std::string_view message) {
+  NodeId named = kNone;
+  size_t longest = kShortestQuotedName - 1;
+  for (const NodeId step : within) {
+    for (const NodeId id : inquiry.steps().nodes_of({step})) {
+      const std::string& name = inquiry.graph().node(id).name;
+      if (name.size() > longest && mentions(message, name)) {
+        named = step;
+        longest = name.size();
+      }
+    }
+  }
+  return named;
+}
+
+std::optional<RuntimeFailure> try_one_addition(const Inquiry& inquiry, int opset) {
+  Graph graph(opset);
+  const ValueId x = graph.add_value({"x", DType::Float32, DeclaredShape{{1}, {1}, {2}, {2}}});
+  const ValueId y = graph.add_value({"y", DType::Float32});
+  graph.add_node({"add", make_op({.type = "Add", .opset = opset}), {x, x}, {y}});
+  graph.set_inputs({x});
+  graph.set_outputs({y});
+  return try_graph(std::move(graph), nullptr, {Tensor(DType::Float32, {1, 1, 2, 2})},
+                   inquiry.session(), inquiry.laboratory())
+      .failure;
+}
+
+RuntimeFault fault_of_file(const Inquiry& inquiry, const RuntimeFailure& failure,
+                           std::string_view evidence, std::string remedy) {
+  const Graph& graph = inquiry.graph();
+  return {.finding = {.cause = Cause::RuntimeFailure,
+                      .node = graph.nodes().empty() ? "" : graph.node(0).name,
+                      .detail = "the whole model",
+                      .message = fmt::format("{} {}. {}{}", capitalized(inquiry.session().name()),
+                                             failure.what, evidence, quote_message(failure)),
+                      .remedy = std::move(remedy),
+                      .sample = inquiry.sample().origin},
+          .symptom = {.failure = failure.what}};
+}
+
+/// The fault, if it is the opset. Fails if the runtime runs nothing at all.
+std::optional<RuntimeFault> check_basics(const Inquiry& inquiry, const RuntimeFailure& failure) {
+  const int opset = inquiry.graph().opset();
+  const std::optional<RuntimeFailure> simple =
+      try_one_addition(inquiry, std::max(opset, kOldOpset));
+  if (!simple) {
+    return std::nullopt;
+  }
+  if (opset <= kOldOpset || try_one_addition(inquiry, kOldOpset)) {
+    fail(ErrorKind::Usage,
+         "{} {} even on a model of one Add, so the fault lies in how it is run. It is called with "
+         "MODEL.onnx IN_DIR OUT_DIR, and for each .npz in IN_DIR must write one of that name in "
+         "OUT_DIR, with every output.{}",
+         inquiry.session().name(), simple->what, quote_message(*simple));
+  }
+  return fault_of_file(
+      inquiry, failure,
+      fmt::format("It fails on a single Add in opset {} too, and runs it in opset {}.", opset,
+                  kOldOpset),
+      "Export the model with an earlier opset, or use a newer runtime.");
+}
+
+RuntimeFault fault_of(const Inquiry& inquiry, Culprit culprit, const Symptom& symptom) {
+  const Graph& graph = inquiry.graph();
+  const Node& node = graph.node(main_node_of(graph, inquiry.steps().nodes_of({culprit.last})));
+  std::vector<std::string> others;
+  for (const NodeId id : inquiry.steps().nodes_of(culprit.piece)) {
+    if (graph.node(id).name != node.name) {
+      others.push_back(graph.node(id).name);
+    }
+  }
+  const Shape shape = inquiry.value(inquiry.steps().results_of({culprit.last}).front()).shape();
+  Finding finding{
+      .cause = Cause::RuntimeFailure,
+      .node = node.name,
+      .detail = fmt::format("{}, {}", node.op->type(), to_string(shape)),
+      .message = fmt::format("{} {} on a model of only this node{}. plumb runs it.{}",
+                             capitalized(inquiry.session().name()), symptom.failure,
+                             others.empty() ? "" : ", with " + listed(others, 4),
+                             quote_message(*culprit.trial.failure)),
+      .remedy =
+          "`plumb fix --on` tries equivalent nodes, and `plumb reduce` writes the smallest "
+          "failing model for the vendor.",
+      .sample = inquiry.sample().origin,
+      .nodes = {node.name}};
+  const NodeId last = culprit.last;
+  return {std::move(finding), last, symptom, "", std::move(culprit)};
+}
+
+/// Whether the same nodes run once plumb has written them, so that they are not to blame.
+bool runs_when_rewritten(const Inquiry& inquiry, const Trial& trial) {
+  return inquiry.source() != nullptr &&
+         !try_graph(trial.graph(), nullptr, trial.inputs, inquiry.session(), inquiry.laboratory())
+              .failure;
+}
+
+}  // namespace
+
+std::string quote_message(const RuntimeFailure& failure) {
+  return failure.message.empty() ? "" : "\nIt says: " + failure.message;
+}
+
+RuntimeFault locate_failure(const Inquiry& inquiry, const Piece& within,
+                            const RuntimeFailure& failure, bool is_first) {
+  const Symptom symptom{.failure = failure.what};
+  if (const NodeId named = step_named_in(inquiry, within, failure.message); named != kNone) {
+    if (std::optional<Culprit> culprit = isolate(inquiry, named, {named}, symptom, 0)) {
+      return fault_of(inquiry, std::move(*culprit), symptom);
+    }
+  }
+  if (std::optional<RuntimeFault> fault =
+          is_first ? check_basics(inquiry, failure) : std::nullopt) {
+    return std::move(*fault);
+  }
+
+  std::optional<Culprit> culprit;
+  if (!within.empty()) {
+    const NodeId last =
+        bisect(within, [&](const Piece& prefix) { return symptom.shows_in(inquiry.run(prefix)); });
+    culprit = isolate(inquiry, last, within, symptom, kMostPrunedSteps);
+  }
+  if (!culprit) {
+    return fault_of_file(inquiry, failure,
+                         "No part of the model fails so on one sample, and neither does the whole.",
+                         "Try again with fewer samples, or with a longer --timeout.");
+  }
+  const bool says_nothing = culprit->last == *within.begin() || culprit->piece == within;
+  if (says_nothing && runs_when_rewritten(inquiry, culprit->trial)) {
+    return fault_of_file(inquiry, failure,
+                         "It runs the same nodes once plumb has written them, so it objects to "
+                         "something else in the file, such as the IR version or a declared shape.",
+                         "`plumb convert`, or `plumb fix --on`, writes the model afresh.");
+  }
+  return fault_of(inquiry, std::move(*culprit), symptom);
+}
+
+}  // namespace plumb

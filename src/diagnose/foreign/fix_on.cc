@@ -1,0 +1,127 @@
+#include "diagnose/foreign/fix_on.h"
+
+#include <algorithm>
+#include <set>
+
+#include "diagnose/foreign/workarounds.h"
+#include "support/error.h"
+
+namespace plumb {
+namespace {
+
+constexpr size_t kMostChanges = 12;
+/// Equivalent nodes round differently. In float32 that leaves far more than the margin.
+constexpr double kMostLossDb = 3;
+constexpr double kAmpleMarginDb = 20;
+
+/// The steps of `changed` that stand for those in which the fault shows.
+Piece steps_around(const Inquiry& original, const RuntimeFault& fault, const Inquiry& changed) {
+  if (fault.last == kNone) {
+    return changed.steps().all();
+  }
+  std::set<std::string> names;
+  const Piece piece = fault.culprit ? fault.culprit->piece : Piece{fault.last};
+  for (const NodeId id : original.steps().nodes_of(piece)) {
+    const Node& node = original.graph().node(id);
+    names.insert(node.sources.begin(), node.sources.end());
+  }
+  Piece around;
+  for (const NodeId step : changed.steps().all()) {
+    for (const NodeId id : changed.steps().nodes_of({step})) {
+      const std::vector<std::string>& sources = changed.graph().node(id).sources;
+      if (std::any_of(sources.begin(), sources.end(),
+                      [&](const std::string& name) { return names.contains(name); })) {
+        around.insert(step);
+      }
+    }
+  }
+  return around.empty() ? changed.steps().all() : around;
+}
+
+class RuntimeFixer {
+ public:
+  RuntimeFixer(const Handover& model, CheckResult own, RuntimeSession& session, Judge& judge)
+      : own_(std::move(own)), session_(session), judge_(judge) {
+    least_db_ = std::clamp(own_.verdict.score().db - kMostLossDb, own_.pass_mark_db,
+                           own_.pass_mark_db + kAmpleMarginDb);
+    fix_.model = model;
+  }
+
+  RuntimeFix run() && {
+    const size_t earlier_builds = session_.builds();
+    fix_.before = check_on(fix_.model, own_, session_, judge_);
+    fix_.after = fix_.before;
+    while (!fix_.after.faults.empty() && fix_.changes.size() < kMostChanges && work_around()) {
+      fix_.after = check_on(fix_.model, own_, session_, judge_);
+    }
+    fix_.builds = session_.builds() - earlier_builds;
+    return std::move(fix_);
+  }
+
+ private:
+  /// Changes the model for its first fault.
+  bool work_around() {
+    const Inquiry& inquiry = *fix_.after.inquiry;
+    const RuntimeFault& fault = fix_.after.faults.front();
+    fix_.refused.clear();
+    for (Workaround& workaround : workarounds_for(inquiry, fault)) {
+      const std::optional<Verdict> verdict =
+          was_tried(workaround) ? std::nullopt : verdict_if_equivalent(workaround.graph);
+      if (!verdict) {
+        continue;
+      }
+      Handover changed{std::move(workaround.graph)};
+      if (!cures(inquiry, fault, changed)) {
+        fix_.refused.push_back(workaround.method);
+        continue;
+      }
+      own_.verdict = *verdict;
+      fix_.model = std::move(changed);
+      fix_.changes.push_back({std::string(name_of(fault.finding.cause)), fault.finding.node,
+                              workaround.method, workaround.description, workaround.nodes});
+      return true;
+    }
+    return false;
+  }
+
+  /// One that cured a piece may not cure the whole, and must not be piled on itself.
+  bool was_tried(const Workaround& workaround) const {
+    return std::any_of(fix_.changes.begin(), fix_.changes.end(), [&](const RuntimeChange& change) {
+      return change.description == workaround.description && change.nodes == workaround.nodes;
+    });
+  }
+
+  std::optional<Verdict> verdict_if_equivalent(const Graph& graph) const {
+    try {
+      Verdict verdict = judge_.examine(graph, judge_.laboratory().all_samples());
+      return verdict.score().db >= least_db_ ? std::optional(std::move(verdict)) : std::nullopt;
+    } catch (const Error&) {
+      return std::nullopt;  // The rewrite does not fit some sample's sizes.
+    }
+  }
+
+  bool cures(const Inquiry& original, const RuntimeFault& fault, const Handover& changed) const {
+    const Inquiry inquiry(changed, session_, judge_, original.sample_id());
+    const Trial trial = inquiry.run(steps_around(original, fault, inquiry));
+    const bool is_of_file = fault.last == kNone;
+    return !trial.failure && !fault.symptom.shows_in(trial) &&
+           (is_of_file ||
+            inquiry.standing_with(trial.errors).db >=
+                std::min(own_.pass_mark_db, inquiry.standing_with({}).db - kMostLossDb));
+  }
+
+  CheckResult own_;
+  RuntimeSession& session_;
+  Judge& judge_;
+  double least_db_ = 0;
+  RuntimeFix fix_;
+};
+
+}  // namespace
+
+RuntimeFix fix_on(const Handover& model, const CheckResult& own, RuntimeSession& session,
+                  Judge& judge) {
+  return RuntimeFixer(model, own, session, judge).run();
+}
+
+}  // namespace plumb

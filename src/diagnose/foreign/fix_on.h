@@ -1,0 +1,31 @@
+#pragma once
+
+#include "diagnose/foreign/check_on.h"
+
+namespace plumb {
+
+/// One repair that was kept.
+struct RuntimeChange {
+  std::string cause;
+  std::string node;
+  std::string method;
+  std::string description;
+  std::vector<std::string> nodes;
+};
+
+struct RuntimeFix {
+  RuntimeCheck before;
+  RuntimeCheck
+      after;  ///< Of the model with all changes. If it fails, its findings stand in the way.
+  Handover model;
+  std::vector<RuntimeChange> changes;
+  std::vector<std::string> refused;  ///< The methods that did not cure the last fault.
+  size_t builds = 0;
+};
+
+/// Rewrites the nodes that a runtime gets wrong, until it gets the whole model right on every
+/// sample. A rewrite is kept only if plumb finds it equivalent on them too.
+RuntimeFix fix_on(const Handover& model, const CheckResult& own, RuntimeSession& session,
+                  Judge& judge);
+
+}  // namespace plumb

@@ -1,0 +1,41 @@
+#pragma once
+
+// From a runtime that is wrong, or fails, to the nodes at fault.
+
+#include "diagnose/finding.h"
+#include "diagnose/foreign/search.h"
+
+namespace plumb {
+
+struct RuntimeFault {
+  Finding finding;
+  NodeId last = kNone;  ///< The step whose result shows it; kNone if none is known.
+  Symptom symptom;
+  std::string deed;                ///< As in `Miscompute`.
+  std::optional<Culprit> culprit;  ///< If the search has already isolated it.
+};
+
+/// What the first run, of the whole model, has shown on the inquiry's sample.
+struct Charge {
+  std::optional<RuntimeFailure> failure;
+  Standing own;       ///< plumb's, at the same precision.
+  Standing standard;  ///< Below this, the runtime's fault is showing.
+  DType format = DType::Float32;
+
+  /// The runtime is so far behind plumb that chance cannot explain it, and bisecting is worthwhile.
+  bool is_clear = true;
+};
+
+struct Located {
+  std::vector<RuntimeFault> faults;
+  std::vector<std::string> notes;
+};
+
+/// First all tensors at once; and if that hides the fault or the runtime fails, by bisection. Then
+/// the rest of the model is tried, for further faults.
+Located locate_faults(const Inquiry& inquiry, const Charge& charge);
+
+/// For a model that its precision already breaks, where only gross errors can be told from that.
+Located locate_gross_faults(const Inquiry& inquiry);
+
+}  // namespace plumb

@@ -1,0 +1,172 @@
+#include "diagnose/foreign/reduce.h"
+
+#include <algorithm>
+#include <cmath>
+#include <random>
+
+#include "diagnose/foreign/failure.h"
+#include "diagnose/foreign/miscompute.h"
+#include "graph/data_flow.h"
+#include "graph/rewrite.h"
+#include "measure/range.h"
+#include "ops/bodies.h"
+#include "ops/quantized/quantize.h"
+#include "support/error.h"
+#include "support/text.h"
+
+namespace plumb {
+namespace {
+
+constexpr size_t kMostPrunedSteps = 40;
+constexpr unsigned kRandomAttempts = 3;
+
+/// From the reduced model alone, so that it gives nothing else away.
+std::string account_of(const Trial& trial, const Symptom& symptom) {
+  if (trial.failure) {
+    return fmt::format("It {}.{}", trial.failure->what, quote_message(*trial.failure));
+  }
+  std::vector<std::string> accounts;
+  for (const Miscompute& fault : find_miscomputes(*trial.replayer, trial.inputs, trial.outputs,
+                                                  trial.errors, symptom.under_db)) {
+    const Finding finding = describe_miscompute(trial.graph(), fault, "the runtime");
+    accounts.push_back(
+        fmt::format("At {} ({}):\n{}", finding.node, finding.detail, finding.message));
+  }
+  return join(accounts, "\n");
+}
+
+ReducedModel reduction_of(Trial trial, const Symptom& symptom, const OnnxSource* source) {
+  std::vector<std::string> names;
+  for (const ValueId id : trial.graph().outputs()) {
+    names.push_back(trial.graph().value(id).name);
+  }
+  Recording expected = trial.replayer->run(trial.inputs, names).value_or(Recording());
+  std::string account = account_of(trial, symptom);
+  return {std::move(trial), std::move(expected), std::move(account), source};
+}
+
+/// The trial's graph with constants in place of its arithmetic on shapes and constants, and without
+/// the inputs that only that read. Weights keep their DequantizeLinear.
+Graph with_known_values(const Trial& trial) {
+  const Graph& graph = trial.graph();
+  const std::vector<bool> is_data = depends_on_data(graph);
+  std::vector<NodeId> known;
+  std::vector<std::string> names;
+  for (NodeId id = 0; id < graph.nodes().size(); ++id) {
+    const Node& node = graph.node(id);
+    const ValueId first = node.outputs[0];
+    if (node.outputs.size() == 1 && !is_data[first] && !graph.is_output(first) &&
+        !is_dequantize(*node.op)) {
+      known.push_back(id);
+      names.push_back(graph.value(first).name);
+    }
+  }
+  const Recording values = trial.replayer->run(trial.inputs, names).value_or(Recording());
+  Rewrite rewrite(graph);
+  for (size_t i = 0; i < known.size(); ++i) {
+    if (values.contains(names[i])) {
+      rewrite.remove(known[i]);
+      rewrite.set_constant(graph.node(known[i]).outputs[0], values.at(names[i]));
+    }
+  }
+  Graph folded = std::move(rewrite).finish();
+  std::vector<ValueId> inputs = folded.inputs();
+  std::erase_if(inputs, [&](ValueId id) { return folded.consumers(id).empty(); });
+  folded.set_inputs(std::move(inputs));
+  return folded;
+}
+
+/// Uniform values that tell no more than the original's rough size, and whether it has a sign.
+/// Single numbers, and integers that may be sizes or indices, are kept.
+Tensor made_up(const Tensor& original, std::mt19937& random) {
+  Range range;
+  range.add(original.converted(DType::Float32).values<float>());
+  const bool is_weight = is_float(original.dtype()) || is_level_type(original.dtype());
+  if (!is_weight || !range.has_finite() || range.min() == range.max()) {
+    return original;
+  }
+  const double reach = is_float(original.dtype())
+                           ? std::exp2(std::ceil(std::log2(range.root_mean_square())))
+                           : std::exp2(std::ceil(std::log2(range.peak()))) - 1;
+  const double lowest = range.min() < 0 ? -reach : range.min() > 0 ? reach / 4 : 0;
+  std::uniform_real_distribution<double> uniform(lowest, reach);
+  std::vector<double> values(static_cast<size_t>(original.size()));
+  std::generate(values.begin(), values.end(), [&] { return uniform(random); });
+  return Tensor::of(original.shape(), values).converted(original.dtype());
+}
+
+bool decides_a_shape(const Graph& graph, ValueId id) {
+  return std::any_of(graph.consumers(id).begin(), graph.consumers(id).end(), [&](NodeId reader) {
+    const Node& node = graph.node(reader);
+    const auto position =
+        std::find(node.inputs.begin(), node.inputs.end(), id) - node.inputs.begin();
+    return node.op->traits().shape_inputs.contains(static_cast<size_t>(position));
+  });
+}
+
+Graph randomized(const Graph& graph, std::mt19937& random) {
+  Rewrite rewrite(graph);
+  for (ValueId id = 0; id < graph.values().size(); ++id) {
+    if (graph.constant(id) && !decides_a_shape(graph, id)) {
+      rewrite.set_constant(id, made_up(graph.constant(id), random));
+    }
+  }
+  for (NodeId id = 0; id < graph.nodes().size(); ++id) {
+    if (!bodies_of(graph.node(id)).empty()) {
+      const auto in_body = [&](const Graph& body) { return randomized(body, random); };
+      rewrite.replace({id}, {with_bodies(graph.node(id), in_body)});
+    }
+  }
+  return std::move(rewrite).finish();
+}
+
+}  // namespace
+
+std::optional<ReducedModel> reduce(const Inquiry& inquiry, const RuntimeFault& fault) {
+  std::optional<Culprit> culprit = fault.culprit;
+  if (fault.last != kNone && (!culprit || culprit->piece.size() > 2)) {
+    const Piece& within = culprit ? fault.culprit->piece : inquiry.steps().all();
+    culprit = isolate(inquiry, fault.last, within, fault.symptom, kMostPrunedSteps);
+  }
+  if (!culprit) {
+    return std::nullopt;
+  }
+
+  const Trial& trial = culprit->trial;
+  if (Graph folded = with_known_values(trial);
+      folded.nodes().size() < trial.graph().nodes().size()) {
+    Tensors inputs;
+    for (const ValueId id : folded.inputs()) {
+      inputs.push_back(inquiry.value(id));
+    }
+    Trial smaller = try_graph(std::move(folded), nullptr, std::move(inputs), inquiry.session(),
+                              inquiry.laboratory());
+    if (fault.symptom.shows_in(smaller)) {
+      return reduction_of(std::move(smaller), fault.symptom, nullptr);
+    }
+  }
+  return reduction_of(trial, fault.symptom, inquiry.source());
+}
+
+std::optional<ReducedModel> with_random_weights(const Inquiry& inquiry, const RuntimeFault& fault,
+                                                const ReducedModel& reduction) {
+  const Graph& graph = reduction.trial.graph();
+  for (unsigned seed = 0; seed < kRandomAttempts; ++seed) {
+    std::mt19937 random(seed);
+    Tensors inputs;
+    for (const Tensor& input : reduction.trial.inputs) {
+      const bool is_kept = decides_a_shape(graph, graph.inputs()[inputs.size()]);
+      inputs.push_back(is_kept ? input : made_up(input, random));
+    }
+    Trial trial = try_graph(randomized(graph, random), nullptr, std::move(inputs),
+                            inquiry.session(), inquiry.laboratory());
+    if (fault.symptom.shows_in(trial)) {
+      ReducedModel shareable = reduction_of(std::move(trial), fault.symptom, nullptr);
+      shareable.has_random_weights = true;
+      return shareable;
+    }
+  }
+  return std::nullopt;
+}
+
+}  // namespace plumb

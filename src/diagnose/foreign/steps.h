@@ -1,0 +1,49 @@
+#pragma once
+
+// Where a graph can be cut, or watched, without changing what a runtime makes of its nodes.
+
+#include <set>
+#include <vector>
+
+#include "graph/graph.h"
+
+namespace plumb {
+
+/// Some of a graph's steps, each known by its last node.
+using Piece = std::set<NodeId>;
+
+/// A step is a node whose results may be cut at, with the nodes before it whose results may not:
+/// arithmetic on constants and shapes, and the inside of a Q/DQ group. Cutting there would turn
+/// fixed shapes into open ones, and integer layers into float ones.
+class Steps {
+ public:
+  /// `graph` must outlive this, and have no dead nodes.
+  explicit Steps(const Graph& graph);
+
+  const Piece& all() const { return all_; }
+
+  /// The nodes of the piece that handle data.
+  std::vector<NodeId> nodes_of(const Piece& piece) const;
+  /// What it reads from outside.
+  std::vector<ValueId> inputs_of(const Piece& piece) const;
+  /// What the rest of the graph, or the user, reads from it.
+  std::vector<ValueId> outputs_of(const Piece& piece) const;
+  /// Every tensor in it that may be watched.
+  std::vector<ValueId> results_of(const Piece& piece) const;
+
+  /// The steps of `within` that `step` reads from directly.
+  Piece producers_of(NodeId step, const Piece& within) const;
+  /// `step` and all of `within` that it depends on, nearest first.
+  std::vector<NodeId> ancestors_of(NodeId step, const Piece& within) const;
+
+ private:
+  void gather(NodeId step, const std::vector<bool>& is_data);
+
+  const Graph& graph_;
+  Piece all_;
+  std::vector<std::vector<NodeId>> nodes_;    // by step
+  std::vector<std::set<ValueId>> reads_;      // by step
+  std::vector<std::vector<NodeId>> readers_;  // by value
+};
+
+}  // namespace plumb

@@ -1,0 +1,127 @@
+#include "report/reduction_folder.h"
+
+#include <fmt/core.h>
+
+#include <cstdio>
+
+#include "data/npz.h"
+#include "data/paths.h"
+#include "report/terminal.h"
+#include "support/files.h"
+#include "support/text.h"
+
+namespace plumb {
+namespace {
+
+constexpr const char* kModel = "model.onnx";
+constexpr const char* kInputs = "inputs/reduced.npz";
+constexpr const char* kExpected = "expected/reduced.npz";
+constexpr const char* kActual = "actual/reduced.npz";
+constexpr const char* kRunner = "run_model.py";
+constexpr const char* kReport = "README.md";
+
+/// As a block of code, in which no name is taken for markup.
+std::string verbatim(std::string_view text) {
+  std::string block;
+  while (!text.empty()) {
+    const std::string_view line = text.substr(0, text.find('\n'));
+    block += "    " + printable(line) + "\n";
+    text.remove_prefix(std::min(text.size(), line.size() + 1));
+  }
+  return block;
+}
+
+std::string list_nodes(const Graph& graph) {
+  const auto names = [&](const std::vector<ValueId>& ids) {
+    std::vector<std::string> words;
+    for (const ValueId id : ids) {
+      words.push_back(id == kNone ? "" : graph.value(id).name);
+    }
+    return join(words, ", ");
+  };
+  std::string text;
+  for (const Node& node : graph.nodes()) {
+    text += fmt::format("{} = {}({})\n", names(node.outputs), node.op->type(), names(node.inputs));
+  }
+  return text;
+}
+
+std::string report_of(const ReducedModel& reduction, const Accused& runtime) {
+  const Graph& graph = reduction.trial.graph();
+  const bool has_results = !reduction.trial.failure;
+  std::string text = fmt::format(
+      "# {} on a model of {}\n\nThe runtime:\n\n{}\nWhat happens:\n\n{}\nThe model, in ONNX opset "
+      "{}{}:\n\n{}\n",
+      has_results ? "A wrong result" : "A failure", counted(std::ssize(graph.nodes()), "node"),
+      verbatim(runtime.description), verbatim(reduction.account), graph.opset(),
+      reduction.has_random_weights ? ", with random weights and inputs" : "",
+      verbatim(list_nodes(graph)));
+  text += fmt::format(
+      "| File | What it holds |\n|---|---|\n| `{}` | The model |\n| `{}` | Its inputs, as NumPy "
+      "arrays by name |\n| `{}` | Its outputs by the ONNX specification, computed by plumb |\n",
+      kModel, kInputs, kExpected);
+  if (has_results) {
+    text += fmt::format("| `{}` | What the runtime gave |\n", kActual);
+  }
+  if (!runtime.runner_arguments.empty()) {
+    text += fmt::format("\nTo run it again, with its outputs in `out/`:\n\n{}",
+                        verbatim(fmt::format("python3 {} {} {} inputs out", kRunner,
+                                             runtime.runner_arguments, kModel)));
+  }
+  return text;
+}
+
+/// `tensors` are in the order of `ids`, whose names they get.
+NamedTensors named_after(const Graph& graph, const std::vector<ValueId>& ids,
+                         const Tensors& tensors) {
+  NamedTensors named;
+  for (size_t i = 0; i < ids.size(); ++i) {
+    named.push_back({graph.value(ids[i]).name, tensors[i]});
+  }
+  return named;
+}
+
+}  // namespace
+
+std::vector<std::string> reduction_files(const std::string& folder) {
+  std::vector<std::string> paths;
+  for (const char* name : {kModel, kInputs, kExpected, kActual, kRunner, kReport}) {
+    paths.push_back(join_path(folder, name));
+  }
+  return paths;
+}
+
+bool holds_reduction(const std::string& folder) {
+  return is_file(join_path(folder, kExpected));
+}
+
+std::vector<std::string> write_reduction(const std::string& folder, const ReducedModel& reduction,
+                                         const Accused& runtime) {
+  std::vector<std::string> written;
+  const auto path_for = [&](const char* name) {
+    make_folder(folder_of(written.emplace_back(join_path(folder, name))));
+    return written.back();
+  };
+  const Trial& trial = reduction.trial;
+  const Graph bound = with_portable_bindings(trial.graph());
+  const auto outputs_in = [&](const Recording& recording) {
+    return named_after(bound, bound.outputs(),
+                       pick_recorded(trial.graph(), trial.graph().outputs(), recording));
+  };
+
+  save_for_runtime(bound, reduction.source, path_for(kModel));
+  write_npz(path_for(kInputs), named_after(bound, bound.inputs(), trial.inputs));
+  write_npz(path_for(kExpected), outputs_in(reduction.expected));
+  if (trial.failure) {
+    std::remove(join_path(folder, kActual).c_str());  // It would be an earlier reduction's.
+  } else {
+    write_npz(path_for(kActual), outputs_in(trial.outputs));
+  }
+  if (!runtime.runner_arguments.empty()) {
+    write_file(path_for(kRunner), runner_source());
+  }
+  write_file(path_for(kReport), report_of(reduction, runtime));
+  return written;
+}
+
+}  // namespace plumb

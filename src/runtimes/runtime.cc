@@ -1,0 +1,77 @@
+#include "runtimes/runtime.h"
+
+#include <cmath>
+
+#include "data/paths.h"
+#include "runtimes/trtexec.h"
+#include "support/error.h"
+#include "support/files.h"
+#include "support/signals.h"
+#include "support/text.h"
+
+namespace plumb {
+namespace {
+
+/// A program that takes MODEL.onnx IN_DIR OUT_DIR as its last arguments.
+class CommandRuntime final : public Runtime {
+ public:
+  CommandRuntime(std::string name, Launch launch, const TemporaryFolder& scratch)
+      : name_(std::move(name)), launch_(std::move(launch)), scratch_(scratch) {}
+
+  std::string name() const override { return name_; }
+
+  Ending run(const RuntimeJob& job) override {
+    Launch launch = launch_;
+    launch.words.insert(launch.words.end(), {job.model, job.inputs, job.outputs});
+    // A script that goes to another machine passes these on. Its time-out is the later one, so
+    // that a hang is reported as a hang.
+    launch.variables = {"PLUMB_PRECISION=" + job.precision,
+                        fmt::format("PLUMB_TIMEOUT={:.0f}", std::ceil(launch.timeout_seconds) + 1)};
+    return run_process(launch, scratch_);
+  }
+
+ private:
+  std::string name_;
+  Launch launch_;
+  const TemporaryFolder& scratch_;
+};
+
+}  // namespace
+
+std::string_view runner_source() {
+  return
+#include "runtimes/run_model.py.inc"
+      ;
+}
+
+std::unique_ptr<Runtime> open_runtime(const RuntimeOptions& options,
+                                      const TemporaryFolder& scratch) {
+  const size_t colon = options.choice.find(':');
+  const std::string kind = lowercase(options.choice.substr(0, colon));
+  const std::string rest = colon == std::string::npos ? "" : options.choice.substr(colon + 1);
+  Launch launch{.timeout_seconds = options.timeout_seconds};
+
+  if (kind == "trtexec") {
+    return open_trtexec(rest.empty() ? "trtexec" : rest, options.timeout_seconds, scratch);
+  }
+  if (kind == "exec") {
+    launch.words = split_command(rest);
+    if (launch.words.empty()) {
+      fail(ErrorKind::Usage, "exec: needs a command, as in \"exec:./run_on_board.sh\"");
+    }
+    return std::make_unique<CommandRuntime>("the runtime", launch, scratch);
+  }
+  if (kind != "onnxruntime" && kind != "openvino") {
+    fail(ErrorKind::Usage,
+         "there is no runtime '{}'; choose onnxruntime[:PROVIDER], openvino[:DEVICE], "
+         "trtexec[:PATH] or exec:COMMAND",
+         options.choice);
+  }
+  const std::string script = join_path(scratch.path(), "run_model.py");
+  write_file(script, runner_source());
+  launch.words = {options.python, script, kind, "--target=" + rest};
+  return std::make_unique<CommandRuntime>(kind == "openvino" ? "OpenVINO" : "ONNX Runtime", launch,
+                                          scratch);
+}
+
+}  // namespace plumb

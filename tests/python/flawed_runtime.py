@@ -1,0 +1,121 @@
+"""ONNX Runtime with planted flaws: flawed_runtime.py FLAW[,FLAW] MODEL.onnx IN_DIR OUT_DIR.
+
+Each flaw edits the graph before it runs. The models that it is given are kept in $KEPT_MODELS.
+"""
+
+import os
+import shutil
+import sys
+from pathlib import Path
+
+import numpy as np
+import onnx
+import onnxruntime
+from onnx import helper
+
+
+def nodes_of(graph, op_type):
+    return [node for node in graph.node if node.op_type == op_type]
+
+
+def attribute(node, name):
+    return next((helper.get_attribute_value(a) for a in node.attribute if a.name == name), None)
+
+
+def set_attribute(node, name, value):
+    kept = [each for each in node.attribute if each.name != name]
+    del node.attribute[:]
+    node.attribute.extend([*kept, helper.make_attribute(name, value)])
+
+
+def fused_pairs(graph, first, second):
+    """Nodes of the first type that only one of the second reads, and that nobody watches."""
+    outputs = {output.name for output in graph.output}
+    for node in nodes_of(graph, first):
+        readers = [each for each in graph.node if node.output[0] in each.input]
+        if [each.op_type for each in readers] == [second] and node.output[0] not in outputs:
+            yield node
+
+
+def counts_padding(graph):
+    for node in nodes_of(graph, "AveragePool"):
+        set_attribute(node, "count_include_pad", 1)
+
+
+def softmax_on_channels(graph):
+    for node in nodes_of(graph, "Softmax"):
+        set_attribute(node, "axis", 1)
+
+
+def aligns_corners(graph):
+    for node in nodes_of(graph, "Resize"):
+        set_attribute(node, "coordinate_transformation_mode", "align_corners")
+
+
+def argmax_is_argmin(graph):
+    for node in nodes_of(graph, "ArgMax"):
+        node.op_type = "ArgMin"
+
+
+def concats_on_channels(graph):
+    for node in nodes_of(graph, "Concat"):
+        if attribute(node, "axis") != 1:
+            name = node.output[0]
+            node.output[0] = f"{name}.sized"
+            graph.node.extend(
+                [
+                    helper.make_node("Shape", node.output, [f"{name}.shape"]),
+                    helper.make_node("Concat", node.input, [f"{name}.joined"], axis=1),
+                    helper.make_node("Reshape", [f"{name}.joined", f"{name}.shape"], [name]),
+                ]
+            )
+
+
+def loses_fused_transposes(graph):
+    for node in fused_pairs(graph, "Transpose", "MatMul"):
+        set_attribute(node, "perm", sorted(attribute(node, "perm")))
+
+
+def crashes_on_resize(graph):
+    if nodes_of(graph, "Resize"):
+        os.abort()
+
+
+def crashes_on_fusion(graph):
+    if list(fused_pairs(graph, "Transpose", "MatMul")):
+        os.abort()
+
+
+def refuses_softmax(graph):
+    for node in nodes_of(graph, "Softmax"):
+        sys.exit(f"no kernel for node '{node.name}'")
+
+
+def needs_real_weights(graph):
+    """Wrong only for a weight that random ones will not have."""
+    if any((onnx.numpy_helper.to_array(each) == 77).any() for each in graph.initializer):
+        for node in nodes_of(graph, "Add"):
+            node.op_type = "Sub"
+
+
+def main():
+    flaws, path, inputs, outputs = sys.argv[1:]
+    if kept := os.environ.get("KEPT_MODELS"):
+        shutil.copy(path, Path(kept, f"{len(list(Path(kept).glob('*.onnx'))):02}.onnx"))
+    model = onnx.load(path)
+    for flaw in filter(None, flaws.split(",")):
+        globals()[flaw](model.graph)
+
+    options = onnxruntime.SessionOptions()
+    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+    options.intra_op_num_threads = 1
+    session = onnxruntime.InferenceSession(model.SerializeToString(), options)
+    names = [output.name for output in session.get_outputs()]
+    Path(outputs).mkdir(exist_ok=True)
+    for sample in sorted(Path(inputs).glob("*.npz")):
+        results = session.run(names, dict(np.load(sample)))
+        np.savez(Path(outputs, sample.name), **dict(zip(names, results, strict=True)))
+
+
+if __name__ == "__main__":
+    main()

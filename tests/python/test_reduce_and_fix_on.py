@@ -1,0 +1,113 @@
+"""`reduce` and `fix --on`. What they write is judged by running it outside plumb."""
+
+import subprocess
+import sys
+
+import numpy as np
+import onnx
+import pytest
+from foreign import (
+    FLAWED_RUNTIME,
+    around,
+    attend,
+    flawed,
+    pool,
+    resize,
+    softmax,
+    stack,
+    upsample,
+)
+from models import run_onnxruntime, sqnr_db
+
+
+def run_flawed(flaw, model, inputs, outputs):
+    command = [sys.executable, FLAWED_RUNTIME, flaw, model, inputs, outputs]
+    return subprocess.run(command, capture_output=True, check=False).returncode
+
+
+def worst_db(expected, actual):
+    return min(sqnr_db(expected[name], actual[name]) for name in expected)
+
+
+def reduce(plumb, case, flaw, *flags):
+    model, data = case.save(plumb.folder)
+    return plumb("reduce", model, "--input", data, *flawed(flaw), "-o", "small", *flags)
+
+
+@pytest.mark.parametrize(
+    ("middle", "flaw", "kept"),
+    [(pool, "counts_padding", ["pool"]), (attend, "loses_fused_transposes", ["keys", "scores"])],
+)
+def test_the_reduced_model_is_still_wrong(plumb, middle, flaw, kept):
+    reduce(plumb, around(middle), flaw).expect(0, "REDUCED")
+    small = plumb.folder / "small"
+    onnx.checker.check_model(small / "model.onnx", full_check=True)
+    assert [node.name for node in onnx.load(small / "model.onnx").graph.node] == kept
+
+    right = run_onnxruntime(small / "model.onnx", dict(np.load(small / "inputs/reduced.npz")))
+    assert worst_db(right, np.load(small / "expected/reduced.npz")) > 100
+    assert run_flawed(flaw, small / "model.onnx", small / "inputs", small / "out") == 0
+    assert worst_db(right, np.load(small / "out/reduced.npz")) < 20
+    assert "It seems to" in (small / "README.md").read_text()
+
+
+def test_a_crash_that_takes_two_nodes_keeps_both(plumb):
+    reduce(plumb, around(attend), "crashes_on_fusion").expect(0)
+    small = plumb.folder / "small"
+    assert [node.name for node in onnx.load(small / "model.onnx").graph.node] == ["keys", "scores"]
+    assert run_flawed("crashes_on_fusion", small / "model.onnx", small / "inputs", small / "o") < 0
+
+
+def test_random_weights_give_none_away(plumb):
+    secret = np.random.default_rng(3).normal(size=(1, 4, 6, 6)).astype(np.float32)
+    case = around(lambda net, x: net.op("Concat", x, secret, axis=2))
+    reduce(plumb, case, "concats_on_channels", "--random-weights").expect(0)
+    (weights,) = onnx.load(plumb.folder / "small/model.onnx").graph.initializer
+    assert not np.isin(onnx.numpy_helper.to_array(weights), secret).any()
+
+
+def test_real_weights_are_not_written_in_place_of_random_ones(plumb):
+    case = around(lambda net, x: net.op("Add", x, [77.0, 1, 2, 3, 4, 5]))
+    reduce(plumb, case, "needs_real_weights", "--random-weights").expect(1, "Nothing was written")
+    assert list((plumb.folder / "small").iterdir()) == []
+
+
+def test_reduce_leaves_other_files_alone(plumb):
+    (plumb.folder / "small").mkdir()
+    (plumb.folder / "small/README.md").write_text("mine")
+    reduce(plumb, around(pool), "counts_padding").expect(2, "would overwrite")
+    assert (plumb.folder / "small/README.md").read_text() == "mine"
+
+
+@pytest.mark.parametrize(
+    ("middle", "flaw", "methods"),
+    [
+        (stack, "concats_on_channels", ["channel-axis"]),
+        (upsample, "concats_on_channels", ["resize"]),
+        (attend, "loses_fused_transposes", ["barrier"]),
+        (resize, "crashes_on_resize", ["products"]),
+        (
+            lambda net, x: softmax(net, pool(net, x)),
+            "counts_padding,softmax_on_channels",
+            ["explicit-padding", "spelled-out"],
+        ),
+    ],
+)
+def test_the_fixed_model_is_right_on_the_flawed_runtime(plumb, middle, flaw, methods):
+    case = around(middle)
+    model, data = case.save(plumb.folder)
+    report = plumb("fix", model, "--input", data, *flawed(flaw), "-o", "fixed.onnx").expect(0).report
+    assert sorted(change["method"] for change in report["changes"]) == methods
+
+    fixed = plumb.folder / "fixed.onnx"
+    onnx.checker.check_model(fixed, full_check=True)
+    assert run_flawed(flaw, fixed, data, plumb.folder / "out") == 0
+    right = run_onnxruntime(model, case.samples[1])
+    assert worst_db(right, np.load(plumb.folder / "out/01.npz")) > 100
+
+
+def test_without_a_rewrite_nothing_is_written(plumb):
+    model, data = around(lambda net, x: net.op("Add", x, [77.0])).save(plumb.folder)
+    reply = plumb("fix", model, "--input", data, *flawed("needs_real_weights"), "-o", "fixed.onnx")
+    assert reply.expect(1, "NO REPAIR").report["findings"][0]["cause"] == "miscompute"
+    assert not (plumb.folder / "fixed.onnx").exists()
