@@ -50,7 +50,7 @@ void print_check(Terminal& out, const RuntimeCheck& check) {
     return;
   }
   if (result.format != DType::Float32) {
-    aside += fmt::format(" plumb, at the same precision, has {}.",
+    aside += fmt::format(" In plumb at the same precision, {}.",
                          summarize(check.own, result.pass_mark_db));
   }
   if (!result.passes() && result.verdict.score().db >= result.pass_mark_db) {

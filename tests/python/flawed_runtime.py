@@ -98,10 +98,7 @@ def needs_real_weights(graph):
             node.op_type = "Sub"
 
 
-def main():
-    flaws, path, inputs, outputs = sys.argv[1:]
-    if kept := os.environ.get("KEPT_MODELS"):
-        shutil.copy(path, Path(kept, f"{len(list(Path(kept).glob('*.onnx'))):02}.onnx"))
+def flawed_session(flaws, path):
     model = onnx.load(path)
     for flaw in filter(None, flaws.split(",")):
         globals()[flaw](model.graph)
@@ -111,10 +108,23 @@ def main():
     options.intra_op_num_threads = 1
     session = onnxruntime.InferenceSession(model.SerializeToString(), options)
     names = [output.name for output in session.get_outputs()]
+    return lambda inputs: dict(zip(names, session.run(names, inputs), strict=True))
+
+
+def strict_session(path):
+    from strict import run_strictly  # Slow to import, and seldom needed.
+
+    return lambda inputs: run_strictly(path, inputs)
+
+
+def main():
+    flaws, path, inputs, outputs = sys.argv[1:]
+    if kept := os.environ.get("KEPT_MODELS"):
+        shutil.copy(path, Path(kept, f"{len(list(Path(kept).glob('*.onnx'))):02}.onnx"))
+    run = strict_session(path) if flaws == "rounds_strictly" else flawed_session(flaws, path)
     Path(outputs).mkdir(exist_ok=True)
     for sample in sorted(Path(inputs).glob("*.npz")):
-        results = session.run(names, dict(np.load(sample)))
-        np.savez(Path(outputs, sample.name), **dict(zip(names, results, strict=True)))
+        np.savez(Path(outputs, sample.name), **run(dict(np.load(sample))))
 
 
 if __name__ == "__main__":

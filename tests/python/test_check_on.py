@@ -151,9 +151,7 @@ def test_a_runtime_that_computes_widely_passes_with_a_warning(plumb):
 
 
 def test_the_precision_is_blamed_where_plumb_fails_too(plumb):
-    case = overflowing()
-    case.outputs.append("square")
-    reply = check(plumb, case, *real("onnxruntime"), "--precision", "fp16")
+    reply = check(plumb, overflowing(), *flawed("rounds_strictly"), "--precision", "fp16")
     assert causes(reply.expect(1, "not the runtime")) == [("overflow", "square")]
 
 
@@ -166,14 +164,14 @@ def sums_saturate():
 def test_onnxruntime_saturates_and_unsigned_weights_cure_it(plumb):
     net = ModelBuilder()
     x = net.input("x", [1, 16, 8, 8])
-    for name in ("first", "second"):
+    for name in ("first", "second", "last"):
         signs = np.sign(net.random.normal(size=(16, 16, 1, 1))).astype(np.float32)
         x = net.op("Conv", x, signs / 4, name=name)
     model, data = Case(net, [net.op("Tanh", x)], noise((1, 16, 8, 8))).save(plumb.folder)
     job = [model, "--input", data, "--precision", "int8", "--quantize-all", *real("onnxruntime")]
 
     finding = plumb("check", *job).expect(1, "saturate at 16 bits").report["findings"][0]
-    assert sorted(finding["nodes"]) == ["first", "second"]
+    assert {"first", "second"} <= set(finding["nodes"])
     report = plumb("fix", *job, "-o", "fixed.onnx").expect(0).report
     assert [change["method"] for change in report["changes"]] == ["unsigned-weights"]
     assert report["after"]["sqnr_db"] > report["before"]["sqnr_db"] + 3

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "diagnose/foreign/miscompute.h"
+#include "diagnose/notes.h"
 #include "support/error.h"
 #include "support/text.h"
 
@@ -27,6 +28,12 @@ class RuntimeChecker {
 
   RuntimeCheck run(bool layers) && {
     check_.result = {.format = own_.format, .pass_mark_db = mark_, .notes = own_.notes};
+    if (own_.format == DType::Float32) {
+      // plumb's own check has warned that it had nothing to compare with. This one has.
+      check_.result.notes.clear();
+      note_random_data(laboratory().samples(), check_.result.notes);
+      note_unchecked_outputs(own_.verdict, check_.result.notes);
+    }
     check_.own = own_.verdict;
     const size_t earlier_builds = session_.builds();
     run_whole_model();

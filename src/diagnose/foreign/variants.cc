@@ -134,7 +134,9 @@ class VariantList {
     const auto rank = static_cast<int64_t>(inputs_[0].rank());
     const bool has_axis = std::count(kTakeAnAxis.begin(), kTakeAnAxis.end(), op_->type()) > 0;
     const bool has_axes = op_->type().starts_with("Reduce");
-    for (int64_t axis = 0; axis < rank && (has_axis || has_axes); ++axis) {
+    // The batch axis comes last: with one sample it gives the same as the next, which is likelier.
+    for (int64_t i = 1; i <= rank && (has_axis || has_axes); ++i) {
+      const int64_t axis = i % rank;
       const std::string deed = fmt::format("work along axis {}", axis);
       if (has_axis) {
         add_attribute(deed, "axis", axis);
