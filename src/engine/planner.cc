@@ -230,6 +230,7 @@ class Planner {
     }
     lowering_.may_share_buffers = true;
     lowering_.may_use_winograd = options_.winograd;
+    lowering_.concat_places.find(trace_, groups);
     mark_wanted_rows(trace_, rules.is_kept, groups);
     groups = chain_groups(lowering_, std::move(groups), rules.is_kept);
     return join_attention(lowering_, std::move(groups), rules.is_kept);

@@ -173,7 +173,7 @@ void Gemm::run_panel(const Arguments& arguments, const Rows& rows, int64_t produ
   Tile tile;
   tile.b =
       arguments.b + offset_of(shape_.b_matrices, product) * panels_.size() + panels_.offset(panel);
-  tile.c_stride = shape_.columns * (side_by_side ? products_ : 1);
+  tile.c_stride = shape_.columns * (side_by_side ? products_ : 1) + shape_.c_gap;
   tile.c = arguments.c + region.row * tile.c_stride + region.column;
   tile.last_lanes = region.columns - width + panels_.lanes;
   tile.finish = arguments.finish.from(region.row * tile.c_stride, region.column);

@@ -13,7 +13,7 @@
 namespace plumb {
 
 /// Matrix products C = A B of one shape. A is read where it lies, B is packed in panels, and the
-/// products fill one dense matrix between them.
+/// products fill one matrix between them.
 struct GemmShape {
   Extents rows;                  ///< Where each row of A starts.
   std::vector<int64_t> taps{0};  ///< From there, where each of its runs starts.
@@ -31,6 +31,8 @@ struct GemmShape {
 
   /// Each sum is rounded to float16 after every term.
   bool half_sums = false;
+
+  int64_t c_gap = 0;  ///< From the end of one row of the result to the start of the next.
 };
 
 /// A product, cut into pieces for the caches and the threads. Every sum takes its terms in order,

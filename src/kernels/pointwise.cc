@@ -196,8 +196,9 @@ HWY_EXPORT(run_region);
 
 void Pointwise::run(const std::byte* const* sources, std::byte* result,
                     const Region& region) const {
-  HWY_DYNAMIC_DISPATCH(run_region)
-  (*this, sources, region, {result, region.row * columns + region.column, columns});
+  const int64_t stride = columns + gap;
+  const PointwiseDestination to{result, region.row * stride + region.column, stride};
+  HWY_DYNAMIC_DISPATCH(run_region)(*this, sources, region, to);
 }
 
 void Pointwise::run_in_place(const std::byte* const* sources, const PaddedRows& padded) const {

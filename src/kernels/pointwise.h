@@ -42,13 +42,14 @@ struct PointwiseInput {
   DType dtype = DType::Float32;  ///< Or bool or an integer type, which is converted.
 };
 
-/// A program, with the layout of its inputs and of its dense result.
+/// A program, with the layout of its inputs and of its result.
 struct Pointwise {
   PointwiseProgram program;
   std::vector<PointwiseInput> inputs;
   int64_t rows = 0;
   int64_t columns = 0;
   DType result_type = DType::Float32;  ///< Or bool, or an integer type of up to 16 bits.
+  int64_t gap = 0;                     ///< Between the rows of the result.
 
   void run(const std::byte* const* sources, std::byte* result, ThreadPool& pool) const;
 

@@ -106,14 +106,15 @@ class Winograd::Task {
   }
 
   WinogradResults results_at(const Place& place) const {
-    const int64_t offset = pixel_of(place) * shape_.filters;
+    const int64_t pixel_stride = shape_.filters + shape_.gap;
+    const int64_t offset = pixel_of(place) * pixel_stride;
     return {.tile = weights_.tile,
             .rows = place.rows,
             .columns = place.columns,
             .channels = panels_.columns,
             .first = arguments_.result + offset + first_filter_,
-            .line_stride = shape_.width.output * shape_.filters,
-            .pixel_stride = shape_.filters,
+            .line_stride = shape_.width.output * pixel_stride,
+            .pixel_stride = pixel_stride,
             .finish = arguments_.finish.from(offset, first_filter_)};
   }
 

@@ -14,7 +14,7 @@
 namespace plumb {
 
 /// A 3x3 convolution in one group, without stride or dilation. The image's channels are contiguous,
-/// and the result is dense with its channels last.
+/// and so are the result's, whose pixels are evenly spaced.
 struct WinogradShape {
   struct Axis {
     Extent input;
@@ -27,6 +27,7 @@ struct WinogradShape {
   Axis width;
   int64_t channels = 0;
   int64_t filters = 0;
+  int64_t gap = 0;  ///< From the end of one pixel of the result to the start of the next.
 
   int64_t tiles(int64_t tile) const {
     return images.size * divide_up(height.output, tile) * divide_up(width.output, tile);

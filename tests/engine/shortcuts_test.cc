@@ -8,12 +8,15 @@
 #include "engine/random_case.h"
 #include "kernels/pointwise_program.h"
 #include "kernels/thread_pool.h"
+#include "ops/evaluate.h"
 
 namespace plumb::testing {
 namespace {
 
 using ::testing::Contains;
+using ::testing::DoubleNear;
 using ::testing::Not;
+using ::testing::Pointwise;
 using Values = std::vector<ValueId>;
 
 std::vector<std::string> kernels_for(RandomCase& test, const Values& outputs) {
@@ -193,6 +196,58 @@ TEST(Shortcuts, ProducersWriteIntoTheirConcat) {
   const ValueId outer = graph.op("Concat", {part(2), inner}, {{"axis", int64_t{1}}});
   EXPECT_THAT(kernels_for(test, {outer}), Not(Contains("copy")));
   expect_faithful(graph.finish({outer}), test.inputs);
+}
+
+ValueId random_branch(RandomCase& test, ValueId x, int64_t channels, int64_t filters) {
+  GraphBuilder& graph = test.graph;
+  const auto size = test.pick<int64_t>({1, 3});
+  const int64_t groups = filters % 2 == 0 && channels % 2 == 0 && test.chance(0.3) ? 2 : 1;
+  ValueId y = graph.op(
+      "Conv",
+      {x, test.weights({filters, channels / groups, size, size}, 0.2F), test.weights({filters})},
+      {{"pads", Shape(4, size / 2)}, {"group", groups}});
+  y = filters == channels ? graph.op("Add", {y, x}) : y;
+  return graph.op(test.pick<std::string>({"Relu", "Swish"}), {y});
+}
+
+TEST(Shortcuts, ChannelsOfAConcat) {
+  for_random_cases(20, [](RandomCase& test) {
+    int64_t channels = 6;
+    const ValueId image = test.input({test.number(1, 2), 6, test.number(1, 4), test.number(1, 7)});
+    Values parts = {image};
+    for (int i = 0; i < 3; ++i) {
+      const int64_t filters = test.chance(0.4) ? channels : test.number(12, 36);
+      parts.push_back(random_branch(test, parts.back(), channels, filters));
+      channels = filters;
+    }
+    const Attributes axis = {{"axis", int64_t{1}}};
+    const ValueId inner =
+        test.graph.op("Concat", {test.pick(parts), test.pick(parts), parts[3]}, axis);
+    const ValueId outer = test.graph.op("Concat", {test.pick(parts), inner}, axis);
+    return test.chance(0.5) ? Values{outer} : Values{outer, inner, test.pick(parts)};
+  });
+}
+
+TEST(Shortcuts, ConvolutionsWriteIntoTheirConcat) {
+  RandomCase test(0, DType::Float32, false);
+  GraphBuilder& graph = test.graph;
+  const ValueId x = transposed(test, test.input({1, 16, 16, 32}), {0, 3, 1, 2});
+  const auto branch = [&](int64_t size) {
+    const ValueId weights = test.weights({32, 32, size, size}, 0.05F);
+    return graph.op("Tanh", {graph.op("Conv", {x, weights}, {{"pads", Shape(4, size / 2)}})});
+  };
+  const ValueId joined = graph.op("Concat", {branch(1), branch(3)}, {{"axis", int64_t{1}}});
+  const Graph finished = graph.finish({transposed(test, joined, {0, 2, 3, 1})});
+
+  // With Winograd's method, if it pays here, the bits may differ from the plain operators'.
+  ThreadPool pool(2);
+  const Engine engine(finished);
+  Context context(engine, pool);
+  for (const StepProfile& step : context.profile(test.inputs)) {
+    EXPECT_NE(step.kernel, "copy");
+  }
+  EXPECT_THAT(context.run(test.inputs)[0].to_doubles(),
+              Pointwise(DoubleNear(1e-4), interpret(finished, test.inputs)[0].to_doubles()));
 }
 
 TEST(Shortcuts, GatesInAnySpelling) {

@@ -91,12 +91,6 @@ class ConvLowering {
     image_ = padded;
   }
 
-  ProductResult allocate_result(bool takes_residual) {
-    ProductResult result = conv_result(lowering_, step_, lowering_.trace.shape(step_.outputs[0]));
-    result.takes_residual = takes_residual;
-    return result;
-  }
-
   /// Repeats each channel of the image once for every filter that reads it.
   void repeat_channels() {
     if (weights_.shape[0] == groups_) {
@@ -113,7 +107,8 @@ class ConvLowering {
 
   void lower_sliding(Kind kind, std::string kernel) {
     const View weights = filters_by_tap(builder_, weights_);
-    const ProductResult result = allocate_result(false);
+    ProductResult result = conv_result(lowering_, step_, lowering_.trace.shape(step_.outputs[0]));
+    result.takes_residual = false;
     SlidingWindow sliding = sliding_window(kind, window_, image_);
     sliding.group_size = weights_.shape[1];
 
@@ -186,7 +181,8 @@ class ConvLowering {
 
   void lower_dense() {
     const View packed = packed_filters(builder_, weights_, groups_);
-    emit_gemm(lowering_, group_, "conv", gemm_shape(), image_, packed, allocate_result(true));
+    emit_gemm(lowering_, group_, "conv", gemm_shape(), image_, packed,
+              conv_result_with_gaps(lowering_, group_));
   }
 
   Lowering& lowering_;
@@ -206,6 +202,17 @@ ProductResult conv_result(Lowering& lowering, const Trace::Step& step, const Sha
   const View bias = lowering.builder.dense(lowering.view(InputList<Term>(step.inputs)[2]));
   const AxisOrder order = channels_last(shape.size());
   return {lowering.builder.allocate(DType::Float32, shape, order), order, 1, bias};
+}
+
+ProductResult conv_result_with_gaps(Lowering& lowering, const Group& group) {
+  const Term term = group.last().outputs[0];
+  ProductResult result = conv_result(lowering, *group.head, lowering.trace.shape(term));
+  if (const std::optional<View> place = lowering.concat_places.claim(term, lowering.builder)) {
+    result.view = *place;
+    result.gap = place->strides.back() - place->shape[1];
+    result.takes_residual = false;  // a kernel would look for the same gaps in it
+  }
+  return result;
 }
 
 View packed_filters(PlanBuilder& builder, const View& weights, int64_t groups) {

@@ -4,6 +4,7 @@
 
 #include <vector>
 
+#include "engine/concat_places.h"
 #include "engine/fusion.h"
 #include "engine/plan_builder.h"
 #include "ops/trace.h"
@@ -23,6 +24,7 @@ class Lowering {
 
   bool may_share_buffers = false;  ///< Between values, which an observer would not expect.
   bool may_use_winograd = false;
+  ConcatPlaces concat_places;
   const Trace& trace;
   PlanBuilder& builder;
 

@@ -46,6 +46,7 @@ PackedMatrices right_matrices(PlanBuilder& builder, View b, const Shape& batch) 
 void emit_gemm(Lowering& lowering, const Group& group, std::string kernel, GemmShape shape,
                const View& a, const View& b, const ProductResult& result) {
   shape.half_sums = group.head->op->spec().accumulator == DType::Float16;
+  shape.c_gap = result.gap;
   std::vector<View> operands = {a, b, result.view};
   Tail tail(lowering, group, result, operands);
   StepFunction run =

@@ -57,6 +57,17 @@ std::optional<View> view_for(Lowering& lowering, const Trace::Step& step) {
   return std::nullopt;
 }
 
+View largest_computed_input(Lowering& lowering, const Trace::Step& step) {
+  View largest;
+  for (const Term input : step.inputs) {
+    const View part = lowering.view(input);
+    if (!lowering.builder.is_constant(part) && (!largest || part.size() > largest.size())) {
+      largest = part;
+    }
+  }
+  return largest;
+}
+
 }  // namespace
 
 bool lower_to_view(Lowering& lowering, const Trace::Step& step) {
@@ -84,22 +95,19 @@ bool lower_concat(Lowering& lowering, const Trace::Step& step) {
     return false;
   }
   PlanBuilder& builder = lowering.builder;
-  View largest;
-  for (const Term input : step.inputs) {
-    const View part = lowering.view(input);
-    if (!builder.is_constant(part) && (!largest || part.size() > largest.size())) {
-      largest = part;
-    }
+  View result = lowering.concat_places.buffer_of(step.outputs[0]);
+  if (!result) {
+    const View largest = largest_computed_input(lowering, step);
+    result =
+        builder.allocate(largest.dtype, lowering.trace.shape(step.outputs[0]), largest.order());
   }
-  const View result =
-      builder.allocate(largest.dtype, lowering.trace.shape(step.outputs[0]), largest.order());
   const size_t axis = concat->axis(result.rank());
   int64_t start = 0;
   for (const Term input : step.inputs) {
     const View part = lowering.view(input);
     const View place = result.sliced(axis, start, part.shape[axis]);
-    if (!lowering.may_share_buffers || part.dtype != DType::Float32 ||
-        !builder.move_into(part, place)) {
+    const bool may_move = lowering.may_share_buffers && part.dtype == DType::Float32;
+    if (part != place && !(may_move && builder.move_into(part, place))) {
       builder.copy(part, place);
     }
     start += part.shape[axis];

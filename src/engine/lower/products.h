@@ -29,6 +29,9 @@ void emit_gemm(Lowering& lowering, const Group& group, std::string kernel, GemmS
 /// A channels-last buffer, with the bias of `step` if it has one.
 ProductResult conv_result(Lowering& lowering, const Trace::Step& step, const Shape& shape);
 
+/// The same for a kernel that can leave gaps between its pixels, and so write into a Concat.
+ProductResult conv_result_with_gaps(Lowering& lowering, const Group& group);
+
 /// A convolution's weights as a Gemm reads them, and as a SlidingWindow does.
 View packed_filters(PlanBuilder& builder, const View& weights, int64_t groups);
 View filters_by_tap(PlanBuilder& builder, const View& weights);

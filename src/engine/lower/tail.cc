@@ -196,6 +196,7 @@ Tail::Tail(Lowering& lowering, const Group& group, const ProductResult& result,
   formula.add(leading.rest);
   if (!formula.only_copies()) {
     pointwise_ = formula.bind(result.view, result.order, result.column_axes);
+    pointwise_->gap = result.gap;
     operands.insert(operands.end(), formula.sources().begin(), formula.sources().end());
   }
   lowering.define(group.last().outputs[0], result.view);

@@ -16,6 +16,7 @@ struct ProductResult {
   size_t column_axes = 1;  ///< How many of its innermost axes the kernel sees as columns: 1 or 0.
   View bias;               ///< Dense, or absent.
   bool takes_residual = true;
+  int64_t gap = 0;  ///< From the end of one row to the start of the next.
 };
 
 /// The pointwise steps that follow a Conv or a MatMul. Those that lead are done in registers if

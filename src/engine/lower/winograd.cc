@@ -75,8 +75,10 @@ bool lower_winograd(Lowering& lowering, const Group& group) {
     return false;
   }
   image = with_contiguous_channels(builder, image);
-  Winograd winograd(shape_of(image, window, filters), *tile, builder.threads());
-  const ProductResult result = conv_result(lowering, step, lowering.trace.shape(step.outputs[0]));
+  const ProductResult result = conv_result_with_gaps(lowering, group);
+  WinogradShape shape = shape_of(image, window, filters);
+  shape.gap = result.gap;
+  Winograd winograd(shape, *tile, builder.threads());
   std::vector<View> operands = {image, weights, transformed(builder, weights, winograd.weights()),
                                 result.view,
                                 builder.allocate(DType::Float32, {winograd.scratch_size()})};

@@ -1,0 +1,36 @@
+#pragma once
+
+#include <optional>
+#include <unordered_map>
+#include <vector>
+
+#include "engine/fusion.h"
+#include "engine/plan_builder.h"
+
+namespace plumb {
+
+/// Lets a convolution write its channels straight into the Concat that reads them. The first to ask
+/// makes the Concat's buffer, with its channels last.
+class ConcatPlaces {
+ public:
+  void find(const Trace& trace, const std::vector<Group>& groups);
+
+  /// Where `part` may be written, with gaps between its pixels. Nothing if no Concat waits for it.
+  std::optional<View> claim(Term part, PlanBuilder& builder);
+
+  /// The buffer of a Concat's result. Absent unless a part has claimed its place there.
+  View buffer_of(Term whole) const;
+
+ private:
+  struct Place {
+    Term whole;
+    Shape shape;  // of the whole
+    int64_t first_channel = 0;
+    int64_t channels = 0;
+  };
+
+  std::unordered_map<size_t, Place> places_;  // by part
+  std::unordered_map<size_t, View> buffers_;  // by whole
+};
+
+}  // namespace plumb
