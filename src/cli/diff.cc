@@ -3,6 +3,7 @@
 #include "api/workflow.h"
 #include "cli/commands.h"
 #include "cli/options.h"
+#include "cli/page_details.h"
 #include "cli/traces.h"
 #include "data/input_spec.h"
 #include "diagnose/buffers/diff_dumps.h"
@@ -38,6 +39,7 @@ ExitStatus run(const Invocation& invocation) {
       diff_files(arguments.text("EXPECTED"), arguments.text("ACTUAL"), chosen_diff(arguments));
   print_diff(invocation.out, result, arguments.has("--layers"));
   add_to_json(invocation.report, result);
+  draw_diff(invocation, result);
   report_notes_apart(invocation, {result.notes});
   return result.passes() ? ExitStatus::Done : ExitStatus::Wrong;
 }
@@ -79,7 +81,8 @@ Command diff_command() {
                    {"Two raw files",
                     "plumb diff good.bin bad.bin --shape 1x3x224x224 --dtype float32"},
                    {"Two dumps of every layer", "plumb diff traces_v1/ traces_v2/ --min-sqnr 30"}},
-      .run = run};
+      .run = run,
+      .has_page = true};
 }
 
 }  // namespace plumb::cli

@@ -2,7 +2,11 @@
 
 #include <new>
 
+#include "data/paths.h"
 #include "quantize/lower.h"
+#include "report/check_report.h"
+#include "report/diff_report.h"
+#include "report/html/differences.h"
 #include "report/html/network.h"
 #include "report/html/pictures.h"
 #include "support/error.h"
@@ -77,6 +81,18 @@ void add_repair(Json& page, ModelState before, std::optional<ModelState> after,
 
 void draw_graph(const Invocation& invocation, const Graph& graph) {
   if_asked_for(invocation, [&](Json& page) { page["graph"] = outline_of(graph); });
+}
+
+void draw_layers(const Invocation& invocation, const std::vector<LayerRow>& layers) {
+  if_asked_for(invocation, [&](Json& page) { page["layers"] = to_json(layers); });
+}
+
+void draw_diff(const Invocation& invocation, const DiffResult& result) {
+  if_asked_for(invocation, [&](Json& page) {
+    page["expected"] = name_of_path(result.expected_path);
+    page["summary"] = summarize(result);
+    page["states"] = states_of(result);
+  });
 }
 
 void draw_check(const Invocation& invocation, const Graph& model, const IntegerPlan* plan,

@@ -3,6 +3,7 @@
 // What each command adds to the page of --html. All of these do nothing unless one was asked for.
 
 #include "cli/command.h"
+#include "diagnose/buffers/diff.h"
 #include "diagnose/fix.h"
 #include "quantize/fix.h"
 #include "score/scorer.h"
@@ -11,6 +12,11 @@ namespace plumb::cli {
 
 /// The graph around the findings. It runs nothing, so it suits results from another runtime.
 void draw_graph(const Invocation& invocation, const Graph& graph);
+
+/// For layers that were measured, but are not in the report.
+void draw_layers(const Invocation& invocation, const std::vector<LayerRow>& layers);
+
+void draw_diff(const Invocation& invocation, const DiffResult& result);
 
 /// `plan` is null at a float precision, and for a model that arrives quantized.
 void draw_check(const Invocation& invocation, const Graph& model, const IntegerPlan* plan,

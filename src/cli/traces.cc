@@ -83,7 +83,8 @@ bool has_traces_options(const Arguments& arguments) {
 ExitStatus check_chosen_traces(const Invocation& invocation) {
   const Arguments& arguments = invocation.arguments;
   forbid_other_flags(arguments);
-  const TraceOptions options = chosen_traces(arguments);
+  TraceOptions options = chosen_traces(arguments);
+  options.layers = options.layers || invocation.page != nullptr;
   const Dump dump = open_dump(arguments.text("--traces"), chosen_dumps(arguments));
   Model model = load_chosen_model(arguments);
   if (!model.is_built) {
@@ -99,8 +100,12 @@ ExitStatus check_chosen_traces(const Invocation& invocation) {
   ThreadPool pool(chosen_threads(arguments));
   Progress progress;
   Laboratory laboratory(model.graph, *samples, pool, std::bind_front(&Progress::update, &progress));
-  const TraceCheck result = check_traces(model.graph, laboratory, dump, options);
+  TraceCheck result = check_traces(model.graph, laboratory, dump, options);
   progress.clear();
+  draw_layers(invocation, result.check.layers);
+  if (!arguments.has("--layers")) {
+    result.check.layers.clear();
+  }
   print_traces(invocation.out, result);
   add_to_json(invocation.report, result, *samples);
   draw_graph(invocation, model.graph);

@@ -87,12 +87,16 @@ void print_tensors(Terminal& out, const DiffResult& result, bool all_tensors) {
 
 }  // namespace
 
+std::string summarize(const DiffResult& result) {
+  return result.tensors.size() == 1 ? summarize_one(result.tensors.front())
+                                    : summarize_many(result);
+}
+
 void print_diff(Terminal& out, const DiffResult& result, bool all_tensors) {
   const bool is_one = result.tensors.size() == 1;
   const TensorDiff& first = result.tensors.front();
   const Text word = result.passes() ? styled("PASS", Style::Good) : styled("FAIL", Style::Bad);
-  out.paragraph({word, "  ", is_one ? summarize_one(first) : summarize_many(result)}, 0,
-                kVerdictIndent);
+  out.paragraph({word, "  ", summarize(result)}, 0, kVerdictIndent);
   if (is_one) {
     out.table({.columns = {{}, {}, {}},
                .rows = {{"EXPECTED", result.expected_path, first.expected_form},
