@@ -124,13 +124,14 @@ class CloseupList {
     const bool is_rounded = writer != kNone && typed_graph.node(writer).op->is("DequantizeLinear");
     const DType type =
         is_rounded ? typed_graph.value(typed_graph.node(writer).inputs[0]).dtype : typed.dtype;
+    // The float32 twin of a quantized model also has tensors of its own.
+    const bool is_known = typed_graph.find_value(real.name) != kNone;
     watched_.push_back({real.name, typed.name, layer.node, role == "weights"});
-    entries_.push_back(
-        Json::object({{"node", node},
-                      {"role", role},
-                      {"tensor", real.source.empty() ? identity_of(typed) : real.source},
-                      {"dtype", name_of(type)},
-                      {"grid", to_json(written_grid(typed_graph, typed_id))}}));
+    entries_.push_back(Json::object({{"node", node},
+                                     {"role", role},
+                                     {"tensor", identity_of(is_known ? real : typed)},
+                                     {"dtype", name_of(type)},
+                                     {"grid", to_json(written_grid(typed_graph, typed_id))}}));
   }
 
   const Subject& real_;

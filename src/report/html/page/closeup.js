@@ -36,7 +36,8 @@ function closeupSentence({ tensor, role, dtype, grid, values }) {
     : `${values.min === values.max ? "is" : "runs from"} ${describeRange(values)}`;
   return html("p", { class: "sentence" }, html("code", {}, tensor),
     ` ${span}${isPooled ? " over all samples" : ""}.`,
-    dtype && ` It is held as ${held}.`, fatesSentence(values));
+    dtype && (dtype === "float32" ? " It is not rounded." : ` It is held as ${held}.`),
+    fatesSentence(values));
 }
 
 function smallFigure(title, draw, ...notes) {
