@@ -56,7 +56,7 @@ function closeupView(closeup, markDb) {
     closeupSentence(closeup),
     closeup.expected_picture && html("div", { class: "as-pictures" },
       pictureFigure("Expected", closeup.expected_picture),
-      pictureFigure("Actual", closeup.actual_picture)),
+      pictureFigure("Actual, on the same scale", closeup.actual_picture)),
     html("div", { class: "charts" },
       histogram && histogramFigure(histogram, limits),
       channels.count > 1 && channelsFigure(channels, limits, markDb),

@@ -63,7 +63,7 @@ function describeDb(db) {
   if (db === -Infinity) {
     return "not finite";
   }
-  return db >= EXACT_DB ? "exact" : `${withMinus(db.toFixed(1))} dB`;
+  return db >= EXACT_DB ? "exact" : `${withMinus(db.toFixed(1).replace(/^-0.0$/, "0.0"))} dB`;
 }
 
 /** The same, in red if it is under the pass mark. */
