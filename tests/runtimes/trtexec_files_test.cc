@@ -5,6 +5,8 @@
 
 #include <cmath>
 
+#include "support/error.h"
+
 namespace plumb {
 namespace {
 
