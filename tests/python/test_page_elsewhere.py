@@ -5,6 +5,7 @@ import io
 
 import faults
 import numpy as np
+from foreign import around, flawed, softmax, stack
 from PIL import Image
 
 PAGE = ["--html", "page.html"]
@@ -59,3 +60,22 @@ def test_a_recorded_run_has_its_layers_without_asking(plumb, tmp_path, page):
     browser = page()
     assert browser.texts("h1") == ["model.onnx goes wrong in the recorded float16 run"]
     assert browser.texts(".node.centre bdi") == browser.texts(".blamed .name") == ["norm/square"]
+
+
+def test_another_runtime_is_named_with_its_fault_and_its_repair(plumb, tmp_path, page):
+    model, data = around(stack).save(tmp_path)
+    job = [model, "--input", data, *flawed("concats_on_channels"), *PAGE]
+    runtime = plumb("fix", *job, "-o", "fixed.onnx").expect(0).report["runtime"]["name"]
+    browser = page()
+    assert browser.texts("h1") == [f"model.onnx is repaired in float32 on {runtime}"]
+    assert browser.texts("h3") == ["Miscompute at stack"]
+    assert browser.texts(".node.centre bdi") == ["stack"]
+
+
+def test_a_runtime_that_refuses_has_no_measurement(plumb, tmp_path, page):
+    model, data = around(softmax).save(tmp_path)
+    plumb("check", model, "--input", data, *flawed("refuses_softmax"), *PAGE).expect(1)
+    browser = page()
+    assert browser.texts(".lede")[0].startswith("The runtime ")
+    assert browser.texts(".gauge") == []
+    assert browser.texts(".node.centre bdi") == ["softmax"]
