@@ -2,10 +2,13 @@
 
 Results are compared before anything is timed. The three then take turns, round after round, so
 that a busy spell on the machine falls on all of them. Each figure is the median of the rounds'
-medians.
+medians. Loading is timed in a fresh process, from the ONNX file to the first result. For the peers,
+the time and memory that Python and their libraries take before that are left out.
 """
 
 import argparse
+import multiprocessing
+import re
 import statistics
 import sys
 import tempfile
@@ -29,6 +32,13 @@ WARM_UP_RUNS = 3
 SETTLING_SECONDS = 0.3
 
 Runner = Callable[[], Array]
+MakeRunner = Callable[[Path, Array, int], Runner]
+
+
+@dataclass
+class Start:
+    milliseconds: float
+    peak_bytes: int
 
 
 @dataclass
@@ -36,7 +46,6 @@ class Result:
     plumb_ms: float
     onnxruntime_ms: float
     openvino_ms: float
-    plumb_peak_bytes: int
 
     @property
     def speed(self) -> float:
@@ -96,8 +105,31 @@ def measure(model: Path, sample: Path, threads: int, rounds: int, runs: int) -> 
         plumb_ms=statistics.median(report["latency_ms"]["median"] for report in reports),
         onnxruntime_ms=statistics.median(onnxruntime_times),
         openvino_ms=statistics.median(openvino_times),
-        plumb_peak_bytes=max(report["peak_memory_bytes"] for report in reports),
     )
+
+
+def memory_bytes(field: str) -> int:
+    status = Path("/proc/self/status").read_text(encoding="utf-8")
+    return 1024 * int(re.findall(rf"{field}:\s*(\d+) kB", status)[0])
+
+
+def start_peer(make: MakeRunner, model: Path, sample: Path, threads: int) -> Start:
+    image = np.load(sample)
+    before, start = memory_bytes("VmRSS"), time.perf_counter()
+    make(model, image, threads)()
+    return Start(1e3 * (time.perf_counter() - start), memory_bytes("VmHWM") - before)
+
+
+def measure_starts(model: Path, sample: Path, threads: int) -> list[Start]:
+    flags = ("--input", sample, "--threads", threads, "--runs", 1, "--warm-up", 0)
+    start = time.perf_counter()
+    report = plumb("bench", model, *flags)
+    whole_ms = 1e3 * (time.perf_counter() - start)
+    starts = [Start(whole_ms - report["latency_ms"]["median"], report["peak_memory_bytes"])]
+    for make in (onnxruntime_runner, openvino_runner):
+        with multiprocessing.get_context("spawn").Pool(1) as fresh:
+            starts.append(fresh.apply(start_peer, (make, model, sample, threads)))
+    return starts
 
 
 def parse_arguments(description: str | None = __doc__) -> argparse.Namespace:
@@ -114,7 +146,7 @@ def main() -> None:
     openvino_version = openvino.get_version().split("-")[0]
     print(f"{processor()}; ONNX Runtime {onnxruntime.__version__}, OpenVINO {openvino_version}\n")
     titles = ["Network", "Threads", "plumb (ms)", "ONNX Runtime (ms)", "OpenVINO (ms)"]
-    print(table_heading([*titles, "Speed", "File (MB)", "plumb's peak memory (MB)"]))
+    print(table_heading([*titles, "Speed", "Load (ms)", "Peak memory (MB)"]))
     speeds = []
     with tempfile.TemporaryDirectory() as folder:
         sample = Path(folder, "image.npy")
@@ -126,11 +158,14 @@ def main() -> None:
                 result = measure(model, sample, threads, arguments.rounds, arguments.runs)
                 speeds.append(result.speed)
                 times = (result.plumb_ms, result.onnxruntime_ms, result.openvino_ms)
-                sizes = (model.stat().st_size, result.plumb_peak_bytes)
+                starts = measure_starts(model, sample, threads)
+                loads = " / ".join(f"{start.milliseconds:.0f}" for start in starts)
+                peaks = " / ".join(f"{start.peak_bytes / 1e6:.0f}" for start in starts)
                 cells = [name, threads, *(f"{ms:.1f}" for ms in times), f"{result.speed:.2f}"]
-                print(table_row([*cells, *(round(size / 1e6) for size in sizes)]), flush=True)
+                print(table_row([*cells, loads, peaks]), flush=True)
     mean = statistics.geometric_mean(speeds)
     print(f"\nSpeed is the faster peer's time over plumb's. Its geometric mean is {mean:.2f}.")
+    print("Load and memory are plumb's, ONNX Runtime's and OpenVINO's.")
 
 
 if __name__ == "__main__":

@@ -105,11 +105,10 @@ ExitStatus run(const Invocation& invocation) {
                     "--output TENSOR leaves out those after a tensor",
                     check.faults.size()));
   }
-  notes.emplace_back(
-      reduction->has_random_weights
-          ? "names, shapes, single numbers and integer constants are still the model's"
-          : "the folder holds the weights of these nodes, and values computed from "
-            "your data; --random-weights replaces both");
+  notes.emplace_back(reduction->has_random_weights
+                         ? "names, shapes, indices, masks and single numbers are still the model's"
+                         : "the folder holds the weights of these nodes, and values computed from "
+                           "your data; --random-weights replaces both");
   job.report_all_notes(notes);
   return ExitStatus::Done;
 }

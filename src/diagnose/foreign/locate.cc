@@ -246,8 +246,10 @@ Located locate_gross_faults(const Inquiry& inquiry) {
   const Trial probed = inquiry.probe(inquiry.steps().all());
   Located located;
   for (const Miscompute& group : groups_in(probed, kGrossDb)) {
-    // Without a variant that matches, the node may only be ill-conditioned at this precision.
-    if (!group.deed.empty() && !group.is_rounding) {
+    // A NaN or an infinity may come from inside the node, and so from the precision again.
+    const Flaw flaw = group.errors.front().flaw;
+    const bool is_finite = flaw == Flaw::None || flaw == Flaw::OtherShape;
+    if (!group.is_rounding && (is_finite || !group.deed.empty())) {
       located.faults.push_back(fault_of(inquiry, probed, group));
     }
   }

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <numeric>
 #include <random>
 
 #include "diagnose/foreign/failure.h"
@@ -19,6 +20,8 @@ namespace {
 
 constexpr size_t kMostPrunedSteps = 40;
 constexpr unsigned kRandomAttempts = 3;
+/// With other values, the same fault makes an error of another size.
+constexpr double kRandomSlackDb = 10;
 
 /// From the reduced model alone, so that it gives nothing else away.
 std::string account_of(const Trial& trial, const Symptom& symptom) {
@@ -76,23 +79,42 @@ Graph with_known_values(const Trial& trial) {
   return folded;
 }
 
-/// Uniform values that tell no more than the original's rough size, and whether it has a sign.
-/// Single numbers, and integers that may be sizes or indices, are kept.
+double mean_of(const std::vector<double>& values) {
+  return std::accumulate(values.begin(), values.end(), 0.0) / static_cast<double>(values.size());
+}
+
+/// Normal values that tell no more than the original's mean and spread, and whether it has a sign.
 Tensor made_up(const Tensor& original, std::mt19937& random) {
+  std::vector<double> values = original.to_doubles();
   Range range;
   range.add(original.converted(DType::Float32).values<float>());
-  const bool is_weight = is_float(original.dtype()) || is_level_type(original.dtype());
-  if (!is_weight || !range.has_finite() || range.min() == range.max()) {
+  const double mean = mean_of(values);
+  const double spread = std::sqrt(std::pow(range.root_mean_square(), 2) - mean * mean);
+  // A single number has no spread, and a mask has no mean.
+  if (!(spread > 0) || range.min() == range.max()) {
     return original;
   }
-  const double reach = is_float(original.dtype())
-                           ? std::exp2(std::ceil(std::log2(range.root_mean_square())))
-                           : std::exp2(std::ceil(std::log2(range.peak()))) - 1;
-  const double lowest = range.min() < 0 ? -reach : range.min() > 0 ? reach / 4 : 0;
-  std::uniform_real_distribution<double> uniform(lowest, reach);
-  std::vector<double> values(static_cast<size_t>(original.size()));
-  std::generate(values.begin(), values.end(), [&] { return uniform(random); });
+  std::normal_distribution<double> normal(mean, spread);
+  for (double& value : values) {
+    value = range.min() < 0 ? normal(random) : std::abs(normal(random));
+  }
   return Tensor::of(original.shape(), values).converted(original.dtype());
+}
+
+/// Whether it is a quantity, and not a size or an index.
+bool is_quantity(const Graph& graph, ValueId id) {
+  const std::vector<NodeId>& readers = graph.consumers(id);
+  const DType type = graph.value(id).dtype;
+  return is_float(type) || is_level_type(type) ||
+         std::any_of(readers.begin(), readers.end(),
+                     [&](NodeId reader) { return is_dequantize(*graph.node(reader).op); });
+}
+
+bool is_scale(const Graph& graph, ValueId id) {
+  return std::any_of(graph.consumers(id).begin(), graph.consumers(id).end(), [&](NodeId reader) {
+    const Node& node = graph.node(reader);
+    return is_dequantize(*node.op) && node.inputs[1] == id;
+  });
 }
 
 bool decides_a_shape(const Graph& graph, ValueId id) {
@@ -104,11 +126,25 @@ bool decides_a_shape(const Graph& graph, ValueId id) {
   });
 }
 
+/// What stands for a constant or an input. Scales become their mean, so that a bias's is still the
+/// product of the other two.
+Tensor disguised(const Graph& graph, ValueId id, const Tensor& original, std::mt19937& random) {
+  if (original.size() < 2 || !is_quantity(graph, id) || decides_a_shape(graph, id)) {
+    return original;
+  }
+  if (!is_scale(graph, id)) {
+    return made_up(original, random);
+  }
+  const std::vector<double> means(static_cast<size_t>(original.size()),
+                                  mean_of(original.to_doubles()));
+  return Tensor::of(original.shape(), means).converted(original.dtype());
+}
+
 Graph randomized(const Graph& graph, std::mt19937& random) {
   Rewrite rewrite(graph);
   for (ValueId id = 0; id < graph.values().size(); ++id) {
-    if (graph.constant(id) && !decides_a_shape(graph, id)) {
-      rewrite.set_constant(id, made_up(graph.constant(id), random));
+    if (graph.constant(id)) {
+      rewrite.set_constant(id, disguised(graph, id, graph.constant(id), random));
     }
   }
   for (NodeId id = 0; id < graph.nodes().size(); ++id) {
@@ -151,17 +187,18 @@ std::optional<ReducedModel> reduce(const Inquiry& inquiry, const RuntimeFault& f
 std::optional<ReducedModel> with_random_weights(const Inquiry& inquiry, const RuntimeFault& fault,
                                                 const ReducedModel& reduction) {
   const Graph& graph = reduction.trial.graph();
+  Symptom symptom = fault.symptom;
+  symptom.under_db += kRandomSlackDb;
   for (unsigned seed = 0; seed < kRandomAttempts; ++seed) {
     std::mt19937 random(seed);
     Tensors inputs;
     for (const Tensor& input : reduction.trial.inputs) {
-      const bool is_kept = decides_a_shape(graph, graph.inputs()[inputs.size()]);
-      inputs.push_back(is_kept ? input : made_up(input, random));
+      inputs.push_back(disguised(graph, graph.inputs()[inputs.size()], input, random));
     }
     Trial trial = try_graph(randomized(graph, random), nullptr, std::move(inputs),
                             inquiry.session(), inquiry.laboratory());
-    if (fault.symptom.shows_in(trial)) {
-      ReducedModel shareable = reduction_of(std::move(trial), fault.symptom, nullptr);
+    if (symptom.shows_in(trial)) {
+      ReducedModel shareable = reduction_of(std::move(trial), symptom, nullptr);
       shareable.has_random_weights = true;
       return shareable;
     }

@@ -5,7 +5,8 @@
 namespace plumb {
 namespace {
 
-/// Growth is quick, since most faults need either two or three nodes or nearly all.
+/// Most faults need either the few nodes of one fusion, or nearly all.
+constexpr size_t kNearGenerations = 2;
 constexpr size_t kGrowth = 4;
 
 /// The least count in (low, high] for which `holds`, given that it holds for `high`.
@@ -19,6 +20,22 @@ size_t least_count(size_t low, size_t high, const std::function<bool(size_t)>& h
 
 Piece first_steps(const std::vector<NodeId>& steps, size_t count) {
   return {steps.begin(), steps.begin() + static_cast<ptrdiff_t>(count)};
+}
+
+/// How many of `order` to try in turn: the first, then its producers, then theirs, and then ever
+/// more.
+std::vector<size_t> counts_to_try(const Steps& steps, const std::vector<NodeId>& order,
+                                  const Piece& within) {
+  std::vector<size_t> counts = {1};
+  while (counts.back() < order.size()) {
+    Piece grown = first_steps(order, counts.back());
+    for (const NodeId step : first_steps(order, counts.back())) {
+      grown.merge(steps.producers_of(step, within));
+    }
+    const bool is_near = counts.size() <= kNearGenerations && grown.size() > counts.back();
+    counts.push_back(std::min(order.size(), is_near ? grown.size() : kGrowth * counts.back()));
+  }
+  return counts;
 }
 
 }  // namespace
@@ -53,23 +70,25 @@ std::optional<Culprit> isolate(const Inquiry& inquiry, NodeId last, const Piece&
   std::copy_if(std::make_reverse_iterator(within.lower_bound(last)), within.rend(),
                std::back_inserter(order), [&](NodeId step) { return !ancestors.contains(step); });
 
-  const size_t with_producers = 1 + inquiry.steps().producers_of(last, within).size();
-  size_t too_few = 0;
-  size_t count = 1;
-  while (!shows(first_steps(order, count))) {
-    if (count == order.size()) {
-      return std::nullopt;
-    }
-    too_few = count;
-    count = std::min(order.size(), count < with_producers ? with_producers : kGrowth * count);
+  const std::vector<size_t> counts = counts_to_try(inquiry.steps(), order, within);
+  const auto enough = std::find_if(counts.begin(), counts.end(),
+                                   [&](size_t count) { return shows(first_steps(order, count)); });
+  if (enough == counts.end()) {
+    return std::nullopt;
   }
-  if (count > with_producers) {
-    count = least_count(too_few, count, [&](size_t n) { return shows(first_steps(order, n)); });
+  size_t count = *enough;
+  if (count > most_pruned && enough != counts.begin()) {
+    count =
+        least_count(*(enough - 1), count, [&](size_t n) { return shows(first_steps(order, n)); });
   }
+
+  // Only a step at the start is dropped: without one in the middle, the piece would fall apart.
   for (size_t i = count <= most_pruned ? count - 1 : 0; i > 0; --i) {
     Piece smaller = best->piece;
     smaller.erase(order[i]);
-    shows(smaller);
+    if (inquiry.steps().producers_of(order[i], smaller).empty()) {
+      shows(smaller);
+    }
   }
   return best;
 }
