@@ -2,7 +2,9 @@
 
 #include <algorithm>
 #include <optional>
+#include <span>
 
+#include "data/list_table.h"
 #include "data/paths.h"
 #include "support/error.h"
 #include "support/files.h"
@@ -13,6 +15,8 @@ namespace plumb {
 namespace {
 
 constexpr size_t kLongestLine = 8192;
+constexpr size_t kMostWordsInPath = 40;
+constexpr size_t kLongestTitle = 10;  // in lines, down to the heading
 constexpr std::string_view kSeparators = " \t,;|";
 
 std::string label_in(std::string_view rest) {
@@ -40,11 +44,56 @@ bool is_blank_or_comment(std::string_view line) {
   return line.find_first_not_of(kSeparators) == std::string_view::npos || line.starts_with('#');
 }
 
-/// A spreadsheet's column titles, such as "file,label". A path would have a dot or a slash.
-bool is_heading(std::string_view line, const std::string& list) {
+struct NumberedLine {
+  size_t number = 0;
+  std::string_view text;
+};
+
+std::vector<NumberedLine> lines_with_content(std::string_view text) {
+  std::vector<NumberedLine> lines;
+  for (size_t number = 1; !text.empty(); ++number) {
+    const size_t end = std::min(text.find_first_of("\r\n"), text.size());
+    if (const std::string_view line = trimmed(text.substr(0, end)); !is_blank_or_comment(line)) {
+      lines.push_back({number, line});
+    }
+    text.remove_prefix(std::min(end + (text.substr(end, 2) == "\r\n" ? 2 : 1), text.size()));
+  }
+  return lines;
+}
+
+/// Whether it has a file's extension, or a number as its last column.
+bool has_path_or_number(std::string_view line) {
+  const size_t dot = line.rfind('.');
+  const std::string_view last = line.substr(line.find_last_of(kSeparators) + 1);
+  return (dot < line.size() - 1 && line[dot + 1] != ' ') ||
+         (!last.empty() && last.find_first_not_of("0123456789") == std::string_view::npos);
+}
+
+struct Heading {
+  size_t line_count = 0;  ///< With any title above it.
+  std::optional<ListTable> table;
+};
+
+/// Titles that plumb does not know are told by being unlike the next line, since taking the first
+/// of some class names for a heading would shift them all.
+Heading find_heading(std::span<const NumberedLine> lines, const std::string& list) {
   const std::string extension = extension_of(list);
-  return (extension == ".csv" || extension == ".tsv") &&
-         line.find_first_of("./\\") == std::string_view::npos && !resolve(line, folder_of(list));
+  if (lines.empty() || (extension != ".csv" && extension != ".tsv")) {
+    return {};
+  }
+  const auto may_be_heading = [&](std::string_view line) {
+    return line.size() <= kLongestLine && !resolve(line, folder_of(list));
+  };
+  for (size_t i = 0; i < std::min(lines.size(), kLongestTitle) && may_be_heading(lines[i].text);
+       ++i) {
+    if (const std::optional<ListTable> table = ListTable::from_heading(lines[i].text)) {
+      return {i + 1, table};
+    }
+  }
+  const std::string_view first = lines.front().text;
+  const bool is_unlike_next =
+      lines.size() > 1 && has_path_or_number(lines[1].text) && !has_path_or_number(first);
+  return {(has_label_title(first) || is_unlike_next) && may_be_heading(first) ? 1U : 0U};
 }
 
 void require_text(std::string_view line) {
@@ -78,9 +127,16 @@ std::vector<ListedFile> readings_of(std::string_view line) {
           {std::string(line.substr(1, close - 1)), label_in(line.substr(close + 1))});
     }
   }
-  for (size_t end = line.size(); end != 0 && end != std::string_view::npos;
-       end = line.find_last_of(kSeparators, end - 1)) {
-    readings.push_back({std::string(line.substr(0, end)), label_in(line.substr(end))});
+  // Each reading is a copy of the line, so they must be few.
+  std::vector<size_t> ends;
+  for (size_t end = line.find_first_of(kSeparators, 1);
+       end != std::string_view::npos && ends.size() < kMostWordsInPath;
+       end = line.find_first_of(kSeparators, end + 1)) {
+    ends.push_back(end);
+  }
+  ends.push_back(line.size());
+  for (auto end = ends.rbegin(); end != ends.rend(); ++end) {
+    readings.push_back({std::string(line.substr(0, *end)), label_in(line.substr(*end))});
   }
   return readings;
 }
@@ -88,20 +144,17 @@ std::vector<ListedFile> readings_of(std::string_view line) {
 void for_each_list_line(const std::string& path, Notes& notes,
                         const std::function<void(std::string_view)>& visit) {
   const std::string text = decoded(MappedFile(path).text());
-  size_t number = 0;
-  for (std::string_view rest = text; !rest.empty();) {
-    const size_t end = std::min(rest.find_first_of("\r\n"), rest.size());
-    const std::string_view line = trimmed(rest.substr(0, end));
-    rest.remove_prefix(std::min(end + (rest.substr(end, 2) == "\r\n" ? 2 : 1), rest.size()));
-    ++number;
-    if (number == 1 && line.size() <= kLongestLine && is_heading(line, path)) {
-      notes.add(fmt::format("the first line of {} was taken as a heading", path));
-    } else if (!is_blank_or_comment(line)) {
-      within(fmt::format("{}, line {}", path, number), [&] {
-        require_text(line);
-        visit(line);
-      });
-    }
+  const std::vector<NumberedLine> lines = lines_with_content(text);
+  const Heading heading = find_heading(lines, path);
+  if (heading.line_count > 0) {
+    notes.add(fmt::format("line {} of {} was taken as a heading",
+                          lines[heading.line_count - 1].number, path));
+  }
+  for (const NumberedLine& line : std::span(lines).subspan(heading.line_count)) {
+    within(fmt::format("{}, line {}", path, line.number), [&] {
+      require_text(line.text);
+      visit(heading.table ? heading.table->plain_line(line.text) : std::string(line.text));
+    });
   }
 }
 

@@ -5,6 +5,7 @@
 
 #include "support/error.h"
 #include "support/text.h"
+#include "support/unicode.h"
 
 namespace plumb {
 namespace {
@@ -24,9 +25,6 @@ class Parser {
   }
 
   TextField parse() {
-    if (rest_.starts_with("\xff\xfe") || rest_.starts_with("\xfe\xff")) {
-      fail(ErrorKind::Malformed, "it is saved as UTF-16; save it as UTF-8");
-    }
     TextField root{.line = 1, .is_block = true};
     while (!at_end()) {
       read_field(root, 0);
@@ -175,6 +173,9 @@ class Parser {
 }  // namespace
 
 TextField parse_text_format(std::string_view text, const Limits& limits) {
+  if (text.starts_with("\xff\xfe") || text.starts_with("\xfe\xff")) {
+    return Parser(decoded(text), limits).parse();  // as Windows PowerShell's `>` writes it
+  }
   return Parser(text, limits).parse();
 }
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <charconv>
+#include <cmath>
 #include <set>
 #include <unordered_map>
 
@@ -54,17 +55,35 @@ const LabelledFile& closest(const std::string& sample, const std::vector<Labelle
   return *best;
 }
 
-/// A table may write 3 as "3.0".
+/// A table may write 3 as "3.0", and numpy.savetxt as "3.000000000000000000e+00".
 std::optional<int64_t> whole_number(std::string_view text) {
-  text.remove_suffix(text.ends_with(".0") ? 2 : 0);
-  int32_t number = 0;
+  double number = 0;
   const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), number);
-  return error == std::errc() && end == text.data() + text.size() ? std::optional<int64_t>(number)
-                                                                  : std::nullopt;
+  // "1e3" may be a name, so an exponent needs its sign.
+  const bool is_number = error == std::errc() && end == text.data() + text.size() &&
+                         (text.find_first_of("eE") == std::string_view::npos ||
+                          text.find('+') != std::string_view::npos);
+  if (!is_number || !(std::abs(number) <= INT32_MAX) || number != std::floor(number)) {
+    return std::nullopt;
+  }
+  return static_cast<int64_t>(number);
+}
+
+/// Taken for a name, one such cell would turn all the numbers into names, in another order.
+void refuse_missing_value(const std::set<std::string>& labels) {
+  const std::set<std::string> marks = {"nan",  "na",   "n/a",   "null",    "inf",
+                                       "-inf", "#n/a", "#ref!", "#value!", "#div/0!"};
+  std::vector<std::string> names;
+  std::remove_copy_if(labels.begin(), labels.end(), std::back_inserter(names), whole_number);
+  if (names.size() == 1 && labels.size() > 1 && marks.contains(lowercase(names.front()))) {
+    fail(ErrorKind::Malformed,
+         "expected class numbers, found '{}'; label that sample, or leave it out", names.front());
+  }
 }
 
 /// Without quotes, and without the further columns that may follow a number.
-std::string bare_label(const std::string& label) {
+std::string bare_label(std::string label) {
+  label.erase(label.find_last_not_of(kColumnSeparators) + 1);
   if (label.size() > 2 && label.front() == '"' && label.back() == '"') {
     return label.substr(1, label.size() - 2);
   }
@@ -238,7 +257,9 @@ GroundTruth read_labels(const std::string& path, std::span<const std::string> sa
         extension_of(path) == ".npy"
             ? within(path, [&] { return labels_in_array(path, samples.size()); })
             : labels_in_list(path, samples, notes);
-    truth = numbered(labels, {labels.begin(), labels.end()}, classes);
+    const std::set<std::string> known(labels.begin(), labels.end());
+    within(path, [&] { refuse_missing_value(known); });
+    truth = numbered(labels, known, classes);
   }
   truth.source = path;
   return truth;

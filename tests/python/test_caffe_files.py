@@ -195,6 +195,13 @@ def test_an_inner_product_refuses_another_size(plumb):
     run(plumb, path, x=noise(1, 3, 9, 9)).expect(2, "does not take the data's size", "holds 2x192")
 
 
+@pytest.mark.parametrize("encoding", ["utf-16-le", "utf-16-be"])
+def test_a_prototxt_in_utf_16(plumb, encoding):
+    path = save(plumb.folder, {"x": X}, layer("ReLU", tops="é"))
+    path.write_text("\ufeff" + path.read_text(), encoding)
+    np.testing.assert_array_equal(plumb.run(path, {"x": X})["é"], np.maximum(X, 0))
+
+
 def test_sizes_that_do_not_fit_are_traced(plumb):
     layers = CONV + layer("ReLU", "", "y", "a") + layer("Concat", "", "x a", "b")
     path = save(plumb.folder, {"x": X}, layers + layer("Tile", "tile_param { tiles: 2 }", "b", "c"))

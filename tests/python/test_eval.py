@@ -58,6 +58,35 @@ def test_labels_are_matched_by_name(plumb, tmp_path, scores, line, encoding):
     assert "engine" not in report
 
 
+@pytest.mark.parametrize(
+    ("heading", "row"),
+    [
+        ("Label;File Name", "{name};{path}"),
+        (",image_path,split,class", '{i},"{path}",val,{name}'),
+        ("sep=,\nMade on Monday\n\nfile,label,", "{path},{name},"),
+        ("file\tlabel\tnote", '{path}\t"{name}"\tchecked, twice'),
+        ("Datei,Klasse", "{path},{name}"),
+    ],
+)
+@pytest.mark.parametrize("as_input", [False, True])
+def test_a_table_is_read_by_its_heading(plumb, tmp_path, scores, heading, row, as_input):
+    names = [f"kind {letter}" for letter in "lkjihgfedcba"]
+    rows = [
+        row.format(i=i, path=f"data/s {i:03}.npy", name=names[k]) for i, k in enumerate(scores[1])
+    ]
+    (tmp_path / "val.csv").write_text("\n".join([heading, *rows]))
+    (tmp_path / "classes.csv").write_text("\n".join(names))
+    data = ["val.csv"] if as_input else ["data", "--labels", "val.csv"]
+    report = plumb("eval", "m.onnx", "--classes", "classes.csv", "--input", *data).expect(0).report
+    assert report["reference"] == top_k(*scores)
+    assert not any("classes.csv" in note for note in report["notes"])
+
+
+def test_a_missing_value_among_class_numbers_is_no_name(plumb, tmp_path, scores):
+    save_labels(tmp_path / "labels.txt", [*scores[1][:-1], "NaN"])
+    evaluate(plumb, "--labels", "labels.txt").expect(2, "labels.txt", "numbers, found 'NaN'")
+
+
 def test_an_input_list_carries_its_labels(plumb, tmp_path, scores):
     save_labels(tmp_path / "list.txt", scores[1], "data/s {i:03}.npy {label}\n")
     report = plumb("eval", "m.onnx", "--input", "list.txt").expect(0).report
@@ -68,7 +97,9 @@ def test_labels_alone_go_in_order(plumb, tmp_path, scores):
     np.save(tmp_path / "x.npy", scores[0][:, None])
     np.save(tmp_path / "y.npy", scores[1])
     np.savetxt(tmp_path / "y.txt", scores[1], "%d")
-    for labels in ("y.npy", "y.txt"):
+    np.savetxt(tmp_path / "floats.csv", scores[1])
+    np.savetxt(tmp_path / "titled.csv", scores[1], "%d", header="truth", comments="")
+    for labels in ("y.npy", "y.txt", "floats.csv", "titled.csv"):
         reply = plumb("eval", "m.onnx", "--input", "x.npy", "--labels", labels).expect(0)
         assert reply.report["reference"] == top_k(*scores)
 
