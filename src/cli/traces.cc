@@ -4,6 +4,7 @@
 
 #include "api/workflow.h"
 #include "cli/integer_options.h"
+#include "cli/limit_options.h"
 #include "cli/options.h"
 #include "cli/page_details.h"
 #include "cli/precision_options.h"
@@ -62,7 +63,9 @@ OptionGroup dump_options() {
 }
 
 DumpOptions chosen_dumps(const Arguments& arguments) {
-  return {.layer_info = arguments.text("--layer-info"), .runner = arguments.text("--runner")};
+  return {.layer_info = arguments.text("--layer-info"),
+          .runner = arguments.text("--runner"),
+          .limits = chosen_limits(arguments)};
 }
 
 OptionGroup traces_options() {

@@ -23,6 +23,8 @@ WRITERS = {
     "convert": ("convert m.onnx -o out/m.onnx", "m.onnx"),
     "fix": (f"fix m.onnx {HALF} -o out/m.onnx", "m.onnx"),
     "json": (f"check m.onnx {HALF} --json out/report.json", "report.json"),
+    "html": (f"check m.onnx {HALF} --html out/report.html", "report.html"),
+    "trace": ("run m.onnx --input x.npy -o null --trace out --trace-format polygraphy", "x.json"),
     "cache": (
         f"convert m.onnx {INTEGERS} --for tensorrt -o null.onnx --calibration-cache out/m.cache",
         "m.cache",
@@ -40,6 +42,8 @@ def out(tmp_path):
     net.save(tmp_path / "m.onnx", net.op("MatMul", net.input("x", [1, 8]), net.weights(8, 4096)))
     np.save(tmp_path / "x.npy", np.ones((1, 8), np.float32))
     (tmp_path / "null.onnx").symlink_to(os.devnull)
+    (tmp_path / "null").mkdir()
+    (tmp_path / "null" / "x.npz").symlink_to(os.devnull)
     (tmp_path / "out").mkdir()
     return tmp_path / "out"
 

@@ -2,6 +2,8 @@
 
 import numpy as np
 import pytest
+from caffe_nets import layer
+from caffe_nets import save as save_caffe
 from graph_def import GraphDef, tensor
 from models import ModelBuilder, value_info
 from onnx import helper
@@ -88,6 +90,7 @@ def test_data_is_refused_before_it_is_unpacked_or_made(plumb, tmp_path):
         words = ["bench", "m.onnx", "--runs", 1, *(f"--input={path}" for path in data)]
         assert place in refusal(plumb, *words, "--max-tensor", "64K")
         plumb(*words, "--max-tensor", "1M").expect(0)
+    assert "x.npz: array 'x'" in refusal(plumb, "diff", "x.npz", "x.npz", "--max-tensor", "64K")
 
 
 def test_constants_that_a_small_file_only_describes(plumb, tmp_path):
@@ -97,6 +100,20 @@ def test_constants_that_a_small_file_only_describes(plumb, tmp_path):
     model = g.save(tmp_path / "m.pb")
     assert "node 'c0'" in refusal(plumb, "inspect", model, "--max-tensor", "64K")
     assert "node 'c2'" in refusal(plumb, "inspect", model, "--max-memory", "2.5M")
+
+
+def test_caffes_prior_boxes(plumb, tmp_path):
+    priors = layer("PriorBox", "prior_box_param { min_size: 2 }", "x x")
+    model = save_caffe(tmp_path, {"x": np.zeros((1, 1, 64, 64))}, priors)
+    assert "layer 'y' (PriorBox" in refusal(plumb, "inspect", model, "--max-tensor", "127K")
+    plumb("inspect", model, "--max-tensor", "128K").expect(0)
+
+
+def test_a_result_whose_size_depends_on_the_data(plumb, tmp_path):
+    net = ModelBuilder()
+    ones = net.op("Expand", net.input("x", [1]), np.int64([10, 10, 10]))
+    model = net.save(tmp_path / "m.onnx", net.op("NonZero", ones, name="y"))
+    assert "'y' (NonZero): int64" in refusal(plumb, *run_words(plumb, model), "--max-tensor", "8K")
 
 
 def loop(name, trips, start, inner_trips=None, collects=False):

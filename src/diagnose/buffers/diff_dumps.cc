@@ -296,7 +296,8 @@ DiffResult diff_dumps(const Dump& expected, const Dump& actual, const DiffOption
 
 DiffResult diff_files(const std::string& expected, const std::string& actual,
                       const DiffOptions& options) {
-  const DumpOptions reference{.layer_info = options.dumps.layer_info, .is_reference = true};
+  const DumpOptions reference{
+      .layer_info = options.dumps.layer_info, .is_reference = true, .limits = options.dumps.limits};
   const Dump expected_dump = open_dump(expected, reference);
   DiffResult result = diff_dumps(expected_dump, open_dump(actual, options.dumps), options);
   result.expected_path = expected;

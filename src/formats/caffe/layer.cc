@@ -6,6 +6,8 @@
 
 #include "ops/evaluate.h"
 #include "ops/registry.h"
+#include "ops/shape_walk.h"
+#include "ops/trace.h"
 #include "support/error.h"
 #include "support/text.h"
 
@@ -213,6 +215,11 @@ ValueId Layer::constant(const Tensor& value, std::string_view role) {
   return graph().constant(value, role);
 }
 
+void Layer::require_room(const Shape& shape) {
+  translation_.made_bytes += require_within(translation_.limits, DType::Float32, shape);
+  translation_.limits.require_memory(translation_.made_bytes, "the constants up to here");
+}
+
 ValueId Layer::integers(const std::vector<int64_t>& values) {
   return graph().integers(values);
 }
@@ -226,7 +233,11 @@ ValueId Layer::apply(std::string_view type, const ValueIds& inputs, Attributes a
     values.push_back(graph().constant_of(input));
   }
   const OpSpec spec{std::string(type), std::move(attributes), Translator::kOpset};
-  return constant(evaluate(make_op(spec), values).front());
+  const OpPtr op = make_op(spec);
+  for (const Operand& result : infer_results(op, operands_of(values))) {
+    require_room(result.shape);
+  }
+  return constant(evaluate(op, values).front());
 }
 
 ValueId Layer::reshape(ValueId x, const Shape& shape) {

@@ -15,6 +15,8 @@ namespace plumb::caffe {
 struct Translation {
   const Network& network;
   Weights& weights;
+  Limits limits;
+  int64_t made_bytes = 0;  ///< Of the constants that no file holds.
   Translator graph;
   std::map<std::string, ValueId> tensors;
   std::map<std::string, Tensor> shared_blobs;  ///< By the name in a `param` block.
@@ -60,6 +62,9 @@ class Layer {
 
   /// The layer's blobs in exactly these shapes, or an explanation of why they are not.
   Tensors blobs(const std::vector<BlobSpec>& expected);
+
+  /// Fails unless the limits leave room for making up floats of this shape.
+  void require_room(const Shape& shape);
 
   ValueId constant(const Tensor& value, std::string_view role = "constant");
   ValueId integers(const std::vector<int64_t>& values);

@@ -134,7 +134,7 @@ ValueIds add_layers(Translation& translation, const LoadOptions& options) {
 Model read_model(const std::string& path, const TextField& prototxt, const LoadOptions& options) {
   const Network network = read_network(prototxt, options.outputs);
   Weights weights(path, options.weights, options.structure_only);
-  Translation translation{network, weights};
+  Translation translation{network, weights, options.limits};
   for (const NetworkInput& input : network.inputs) {
     translation.tensors[input.name] = within(fmt::format("input '{}'", input.name), [&] {
       const Shape shape = input_shape(input, network, options);

@@ -114,6 +114,7 @@ ValueIds prior_box(Layer& layer) {
     fail(ErrorKind::Limit, "it makes {} priors; plumb takes up to {}", with_commas(count),
          with_commas(kMostPriors));
   }
+  layer.require_room({1, 2, 4 * count});
 
   std::vector<float> values;
   for (int64_t cell = 0; cell < map[2] * map[3]; ++cell) {

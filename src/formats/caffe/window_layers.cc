@@ -61,6 +61,7 @@ Tensor fixed_upsampling_weights(Layer& layer, const Params& params, const Shape&
       element_count(shape) > kMostFilled || !layer.lacks_weights()) {
     return {};
   }
+  layer.require_room(shape);
   const int64_t side = shape.back();
   const auto tent = [&](int64_t position) {
     const double half = std::ceil(static_cast<double>(side) / 2);

@@ -3,6 +3,7 @@
 #include "ops/array/family.h"
 #include "ops/array/gather.h"
 #include "ops/array/strided.h"
+#include "ops/trace.h"
 #include "support/error.h"
 
 namespace plumb {
@@ -36,11 +37,13 @@ class NonZero final : public DynamicOp {
   Traits traits() const override { return {.role = Role::Selects}; }
   std::vector<DType> output_types(InputTypes /*inputs*/) const override { return {DType::Int64}; }
 
-  Tensors run(Inputs inputs, BodyRunner& /*runner*/) const override {
+  Tensors run(Inputs inputs, BodyRunner& runner) const override {
     const Shape& shape = inputs[0].shape();
     const PerAxis<int64_t> strides = dense_strides(shape);
     const std::vector<int64_t> positions = nonzero_positions(inputs[0]);
-    Tensor result = Tensor::uninitialized(DType::Int64, {std::ssize(shape), std::ssize(positions)});
+    const Shape result_shape = {std::ssize(shape), std::ssize(positions)};
+    require_within(runner.limits(), DType::Int64, result_shape);
+    Tensor result = Tensor::uninitialized(DType::Int64, result_shape);
     auto coordinate = result.mutable_values<int64_t>().begin();
     for (size_t axis = 0; axis < shape.size(); ++axis) {
       for (const int64_t position : positions) {

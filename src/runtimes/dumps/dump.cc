@@ -77,8 +77,8 @@ DumpedTensors dumped(const NamedTensors& tensors, const std::string& path, Typin
   return result;
 }
 
-DumpedTensors read_archive(const std::string& path) {
-  const NpzReader archive(path);
+DumpedTensors read_archive(const std::string& path, const Limits& limits) {
+  const NpzReader archive(path, limits);
   DumpedTensors tensors;
   for (size_t i = 0; i < archive.keys().size(); ++i) {
     tensors.push_back({archive.keys()[i], path, archive.read(i)});
@@ -144,7 +144,7 @@ class DumpFinder {
 
   void add_file_of_samples(const std::string& path) {
     if (has_extension(path, {".npz"})) {
-      add(stem_of(path), [path] { return read_archive(path); });
+      add(stem_of(path), [path, limits = options_.limits] { return read_archive(path, limits); });
     } else if (is_polygraphy_json(MappedFile(path).text())) {
       const std::vector<PolygraphyRun> runs = read_polygraphy(path);
       const std::vector<NamedTensors>& iterations = choose_run(runs, path).iterations;

@@ -7,6 +7,7 @@
 #include <string_view>
 #include <vector>
 
+#include "support/limits.h"
 #include "tensor/tensor.h"
 
 namespace plumb {
@@ -46,6 +47,8 @@ struct DumpOptions {
   /// reference, and the first other runner for the suspect.
   std::string runner;
   bool is_reference = false;
+
+  Limits limits;  ///< For arrays that must be unpacked.
 };
 
 /// Opens a file or a folder, of any of the kinds in docs/traces.md.
