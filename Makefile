@@ -11,6 +11,8 @@
 #   make wheel          a wheel in dist/ that bundles its shared libraries
 #   make test-threads   eight threads on one engine, under ThreadSanitizer
 #   make test-arm       the kernel and engine tests, built for ARM and run under qemu
+#   make test-sanitized the tests under ASan and UBSan
+#   make fuzz           each reader under libFuzzer; FUZZ='--seconds 60 onnx' narrows it
 #   make test-packages  installs with pip from the folder, from git and from the wheel
 
 PYTHON ?= python3
@@ -20,9 +22,10 @@ JOBS ?= $(shell nproc)
 
 VENV := .venv
 ZOO_VENV := .venv-zoo
+SANITIZED := build-sanitized
 
 .PHONY: all demo python wheel test test-threads test-arm test-packages lint bench zoo clean
-.PHONY: venv configure-tests
+.PHONY: test-sanitized fuzz venv configure-tests configure-sanitized
 .NOTPARALLEL:
 
 # Ninja, unless plain CMake has already made the folder for another generator.
@@ -70,6 +73,17 @@ test-arm:
 	@cmake --build build-arm --parallel $(JOBS)
 	ctest --test-dir build-arm --parallel $(JOBS) --output-on-failure
 
+# The module and the installed library would need a sanitized Python and sanitized callers.
+test-sanitized: configure-sanitized
+	@cmake --build $(SANITIZED) --parallel $(JOBS)
+	ctest --test-dir $(SANITIZED) --parallel $(JOBS) --output-on-failure
+	PLUMB=$(SANITIZED)/plumb $(VENV)/bin/python -m pytest \
+	  --ignore-glob='*/test_module_*' --ignore=tests/python/test_installed.py
+
+fuzz: configure-sanitized
+	@cmake --build $(SANITIZED) --parallel $(JOBS) --target plumb fuzzer
+	PLUMB=$(SANITIZED)/plumb PYTHONPATH=tests/python $(VENV)/bin/python tests/fuzz/run.py $(FUZZ)
+
 test-packages: wheel
 	CMAKE_ARGS='$(CMAKE_FLAGS)' CMAKE_BUILD_PARALLEL_LEVEL=$(JOBS) \
 	  $(VENV)/bin/python -m pytest tests/packages
@@ -93,11 +107,16 @@ zoo: all $(ZOO_VENV)/installed
 	PYTHONPATH=benchmarks $(ZOO_VENV)/bin/python -m zoo
 
 clean:
-	rm -rf build build-arm build-wheel dist
+	rm -rf build build-arm build-wheel $(SANITIZED) dist
 
 configure-tests: venv
 	@tools/install-packages build test python
 	@$(call configure,-DPLUMB_TESTS=ON $(WITH_PYTHON))
+
+configure-sanitized: venv
+	@tools/install-packages build test sanitize
+	@CXX=clang++ cmake -S . -B $(SANITIZED) -G Ninja --log-level=WARNING -DPLUMB_TESTS=ON \
+	  -DPLUMB_SANITIZE=ON $(CMAKE_FLAGS)
 
 venv: $(VENV)/installed
 

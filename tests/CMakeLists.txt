@@ -22,6 +22,8 @@ foreach(layer IN LISTS PLUMB_LAYERS)
   endif()
 endforeach()
 
+add_subdirectory(fuzz)
+
 # The tests build these against an installation. This target only tells tools/lint how to read them.
 file(GLOB example_sources CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/examples/cpp/*.cc)
 add_library(cpp_examples OBJECT EXCLUDE_FROM_ALL ${example_sources})

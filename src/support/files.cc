@@ -14,8 +14,23 @@
 #include "support/error.h"
 #include "support/signals.h"
 
+#ifdef __has_feature
+#if __has_feature(address_sanitizer)
+#include <sanitizer/asan_interface.h>
+#endif
+#endif
+
 namespace plumb {
 namespace {
+
+/// The rest of a mapping's last page can be read, so ASan must be told that it is out of bounds.
+void guard_tail([[maybe_unused]] std::span<const std::byte> mapping, [[maybe_unused]] bool is_on) {
+#ifdef ASAN_POISON_MEMORY_REGION
+  const size_t tail = -mapping.size() % static_cast<size_t>(::sysconf(_SC_PAGESIZE));
+  (is_on ? __asan_poison_memory_region : __asan_unpoison_memory_region)(
+      mapping.data() + mapping.size(), tail);
+#endif
+}
 
 std::string last_system_error() {
   return std::generic_category().message(errno);
@@ -87,10 +102,12 @@ MappedFile::MappedFile(const std::string& path) {
   }
   address_ = address;
   size_ = size;
+  guard_tail(bytes(), true);
 }
 
 MappedFile::~MappedFile() {
   if (address_ != nullptr) {
+    guard_tail(bytes(), false);
     ::munmap(address_, size_);
   }
 }

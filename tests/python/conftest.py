@@ -19,6 +19,10 @@ ROOT = Path(__file__).resolve().parents[2]
 PROGRAM = Path(os.environ.get("PLUMB", ROOT / "build" / "plumb")).resolve()
 TIMEOUT_SECONDS = 300
 
+# A sanitizer's usual status, 1, would pass for a verdict.
+os.environ.setdefault("ASAN_OPTIONS", "abort_on_error=1:allocator_may_return_null=1")
+os.environ.setdefault("UBSAN_OPTIONS", "abort_on_error=1:print_stacktrace=1")
+
 
 @dataclass
 class Reply:
@@ -60,6 +64,7 @@ class Plumb:
             timeout=TIMEOUT_SECONDS,
             check=False,
         )
+        assert done.returncode >= 0, f"ended by signal {-done.returncode}: {done.stderr}"
         parsed = json.loads(report.read_text(encoding="utf-8")) if report.exists() else {}
         return Reply(done.returncode, done.stdout, done.stderr, parsed)
 

@@ -1,0 +1,64 @@
+// Samples, dumps and labels.
+
+#include "data/list_file.h"
+#include "data/open_samples.h"
+#include "data/paths.h"
+#include "data/picture.h"
+#include "fuzz/targets.h"
+#include "runtimes/dumps/dump.h"
+#include "score/labels.h"
+
+namespace plumb::fuzz {
+namespace {
+
+constexpr size_t kMostSamples = 4;
+
+/// Reads the path as --input does, for a model whose one input has two open sizes.
+void load_samples(const std::string& path) {
+  Graph graph(kLatestOpset, small_limits());
+  graph.set_inputs(
+      {graph.add_value({.name = "x", .dtype = DType::Float32, .declared = DeclaredShape(2)})});
+  const auto samples = open_samples(graph, {.inputs = {"x=" + path}});
+  for (size_t i = 0; i < std::min(samples->size(), kMostSamples); ++i) {
+    samples->load(i).inputs.front().clone();  // which reads every element
+  }
+}
+
+}  // namespace
+
+void read_arrays(const InputFiles& files) {
+  // By its folder, so that no file is taken for a list.
+  load_samples(folder_of(files.front().path));
+}
+
+void read_dump(const InputFiles& files) {
+  const std::string& first = files.front().path;
+  const Dump dump =
+      open_dump(files.size() == 1 ? first : folder_of(first), {.limits = small_limits()});
+  for (const DumpedSample& sample : dump.samples) {
+    for (const DumpedTensor& dumped : sample.load()) {
+      dumped.tensor.clone();
+    }
+  }
+}
+
+void read_bmp(const InputFiles& files) {
+  const Picture picture = decode_bmp(files.front().content);
+  turned_upright(picture, files.back().content);
+}
+
+void read_list(const InputFiles& files) {
+  Notes notes;
+  read_list_file(files.front().path, notes);
+}
+
+void read_label_file(const InputFiles& files) {
+  Notes notes;
+  const std::string folder = folder_of(files.front().path);
+  const std::vector<std::string> samples = {folder + "/a.png", folder + "/b c.png"};
+  const std::vector<std::string> classes =
+      files.size() > 1 ? read_class_names(files.back().path, notes) : std::vector<std::string>();
+  read_labels(files.front().path, samples, classes, notes);
+}
+
+}  // namespace plumb::fuzz

@@ -1,0 +1,70 @@
+// Models are read, inspected and, if they are small, simplified and run.
+
+#include <array>
+
+#include "data/open_samples.h"
+#include "diagnose/inspection.h"
+#include "engine/engine.h"
+#include "formats/engine_file/engine_file.h"
+#include "formats/load_model.h"
+#include "formats/tidl/frames.h"
+#include "formats/tidl/load_network.h"
+#include "formats/tidl/settings.h"
+#include "fuzz/targets.h"
+#include "kernels/thread_pool.h"
+#include "passes/simplify.h"
+
+namespace plumb::fuzz {
+namespace {
+
+constexpr int64_t kMostMacs = 2'000'000;
+
+void use(const Model& model) {
+  if (inspect(model.graph).total.macs > kMostMacs) {
+    return;
+  }
+  const Engine engine(simplify(model.graph));
+  ThreadPool pool(1);
+  Context(engine, pool).run(open_samples(engine.graph(), {})->load(0).inputs);
+}
+
+std::span<const std::byte> bytes_of(std::string_view text) {
+  return std::as_bytes(std::span(text));
+}
+
+/// With a header and checksums that fit, by the layout in docs/engine-file.md.
+std::string sealed(const std::string& description, const std::string& weights) {
+  constexpr size_t kBlock = 64;
+  std::string content = description;
+  content.resize((content.size() + kBlock - 1) / kBlock * kBlock);
+  content += weights;
+  constexpr uint64_t kMagic = 0x0A0D'424D'554C'5089;
+  std::array<uint64_t, 8> header = {kMagic, 1, kBlock + content.size(), description.size(),
+                                    hash_of(bytes_of(content))};
+  header.back() = hash_of(std::as_bytes(std::span(header).first(header.size() - 1)));
+  return std::string(reinterpret_cast<const char*>(header.data()), kBlock) + content;
+}
+
+}  // namespace
+
+void read_model(const InputFiles& files) {
+  use(load_model(files.front().path, {.limits = small_limits()}));
+}
+
+void read_config(const InputFiles& files) {
+  const tidl::Config config(files.front().path, files.front().content);
+  config.notes();
+  tidl::named_files(config);
+  if (tidl::names_frames(config)) {
+    tidl::frames_of(config);
+  }
+  tidl::settings_of(config);
+  inspect(tidl::load_network(config, {.limits = small_limits()}).graph);
+}
+
+void read_engine(const InputFiles& files) {
+  const std::string file = sealed(files.front().content, files.back().content);
+  use(read_engine_file(bytes_of(file), {}, small_limits()));
+}
+
+}  // namespace plumb::fuzz
