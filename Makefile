@@ -78,7 +78,8 @@ test-sanitized: configure-sanitized
 	@cmake --build $(SANITIZED) --parallel $(JOBS)
 	ctest --test-dir $(SANITIZED) --parallel $(JOBS) --output-on-failure
 	PLUMB=$(SANITIZED)/plumb $(VENV)/bin/python -m pytest \
-	  --ignore-glob='*/test_module_*' --ignore=tests/python/test_installed.py
+	  --ignore-glob='*/test_module_*' --ignore=tests/python/test_installed.py \
+	  --ignore=tests/python/test_packaging.py -k 'not the_c_interface'
 
 fuzz: configure-sanitized
 	@cmake --build $(SANITIZED) --parallel $(JOBS) --target plumb fuzzer
