@@ -49,11 +49,7 @@ ExitStatus build_checked(Model& model, const Invocation& invocation) {
 
   const CheckOptions options = chosen_check(arguments);
   note_chosen_reference(model, arguments);
-  DataOptions data = chosen_data(arguments, model);
-  data.round_to_narrow = true;
-  if (data.inputs.empty()) {
-    data.inputs = arguments.all("--calibrate");
-  }
+  const DataOptions data = judged_data(arguments, model);
   const auto samples = open_samples(model.graph, data);
 
   const Checked checked = check_chosen(model, *samples, options, arguments.text("-o"), invocation);

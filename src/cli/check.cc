@@ -33,11 +33,7 @@ ExitStatus run(const Invocation& invocation) {
   Model model = load_simplified_model(arguments);
   require_supported(model.graph);
   note_chosen_reference(model, arguments);
-  DataOptions data = chosen_data(arguments, model);
-  data.round_to_narrow = true;
-  if (data.inputs.empty()) {
-    data.inputs = arguments.all("--calibrate");
-  }
+  const DataOptions data = judged_data(arguments, model);
   const auto samples = open_samples(model.graph, data);
 
   const CheckResult result = check_chosen(model, *samples, options, "", invocation).check.result;

@@ -165,11 +165,7 @@ ExitStatus run(const Invocation& invocation) {
   if (writes_model) {
     record_origin(model, arguments);
   }
-  DataOptions data = chosen_data(arguments, model);
-  data.round_to_narrow = true;
-  if (data.inputs.empty()) {
-    data.inputs = arguments.all("--calibrate");
-  }
+  const DataOptions data = judged_data(arguments, model);
   if (data.inputs.empty() && !model.graph.inputs().empty()) {
     fail(ErrorKind::Usage,
          "a repair can be verified only on real data; name some with --input PATH");

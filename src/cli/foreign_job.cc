@@ -96,11 +96,7 @@ ForeignJob::ForeignJob(const Invocation& invocation, const RepairOptions* repair
   }
   note_chosen_reference(model_, arguments_);
 
-  DataOptions data = chosen_data(arguments_, model_);
-  data.round_to_narrow = true;
-  if (data.inputs.empty()) {
-    data.inputs = arguments_.all("--calibrate");
-  }
+  const DataOptions data = judged_data(arguments_, model_);
   if (repairs != nullptr && data.inputs.empty() && !model_.graph.inputs().empty()) {
     fail(ErrorKind::Usage,
          "a repair can be verified only on real data; name some with --input PATH");

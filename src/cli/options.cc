@@ -146,8 +146,17 @@ DataOptions chosen_data(const Arguments& arguments, const Model& model) {
           .round_to_narrow = arguments.has("--round-inputs")};
 }
 
+DataOptions judged_data(const Arguments& arguments, const Model& model) {
+  DataOptions data = chosen_data(arguments, model);
+  data.round_to_narrow = true;
+  if (data.inputs.empty()) {
+    data.inputs = arguments.all("--calibrate");
+  }
+  return data;
+}
+
 OptionGroup runtime_options() {
-  return {"Runtime",
+  return {"Threads",
           {{.name = "--threads", .value = "N", .help = "Default: one for each available CPU."}}};
 }
 

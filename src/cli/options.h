@@ -28,6 +28,9 @@ Model load_simplified_model(const Arguments& arguments);
 OptionGroup data_options();
 DataOptions chosen_data(const Arguments& arguments, const Model& model);
 
+/// The same for a verdict: --calibrate stands in for --input, and wide floats may be rounded.
+DataOptions judged_data(const Arguments& arguments, const Model& model);
+
 /// The model's own way of preparing pictures, except where a flag says otherwise.
 PictureOptions chosen_pictures(const Arguments& arguments, const Model& model);
 
