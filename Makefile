@@ -126,5 +126,5 @@ $(ZOO_VENV)/installed: benchmarks/zoo/requirements.txt
 $(VENV)/installed $(ZOO_VENV)/installed:
 	@tools/install-packages python
 	$(PYTHON) -m venv $(@D)
-	$(@D)/bin/python -m pip install --quiet --disable-pip-version-check --no-compile -r $^
+	$(@D)/bin/python -m pip install --quiet --disable-pip-version-check -r $^
 	@touch $@
