@@ -89,7 +89,7 @@ def open_openvino(model: Path, target: str, precision: str) -> Run:
     # Left alone, it picks the narrowest type that the device is quick at.
     hint = OPENVINO_HINTS.get(precision, "f32")
     compiled = core.compile_model(str(model), device, {"INFERENCE_PRECISION_HINT": hint})
-    if device in core.available_devices:
+    if device in core.available_devices and precision != "int8":
         used = compiled.get_property("INFERENCE_PRECISION_HINT").get_type_name()
         announce(f"{description}, computing in {used}")
     request = compiled.create_infer_request()
@@ -134,7 +134,9 @@ def main() -> int:
         run = runtimes[arguments.runtime](arguments.model, arguments.target, arguments.precision)
         run_folder(run, arguments.inputs, arguments.outputs)
     except ImportError as error:
-        advice = f"install it with `pip install {arguments.runtime}`, or choose another Python"
+        advice = (
+            f"install it with `pip install {arguments.runtime}`, or choose another with --python"
+        )
         print(f"{sys.executable} lacks a module ({error}); {advice}", file=sys.stderr)
         return os.EX_CONFIG
     except NotAvailableError as error:

@@ -27,6 +27,14 @@ void advise_on_tensorrt(const Graph& graph, const Invocation& invocation,
   invocation.out.line(typed, 2);
   invocation.out.line("TensorRT 8.4 to 10, which choose types themselves:");
   invocation.out.line(by_layer, 2);
+  std::vector<std::string> bindings;
+  for (const std::vector<ValueId>* ids : {&graph.inputs(), &graph.outputs()}) {
+    for (const ValueId id : *ids) {
+      bindings.push_back(
+          fmt::format("{} as {}", graph.value(id).name, name_of(graph.value(id).dtype)));
+    }
+  }
+  invocation.out.paragraph(fmt::format("Your program binds {}.", listed(bindings)));
   invocation.report["trtexec"] =
       Json::object({{"strongly_typed", typed}, {"layer_precisions", by_layer}});
   if (const std::vector<std::string> odd = unspeakable_to_trtexec(pinned); !odd.empty()) {

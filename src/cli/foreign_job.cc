@@ -38,13 +38,13 @@ Arguments with_runtime_limits(Arguments arguments) {
   return arguments;
 }
 
-RuntimeOptions chosen_runtime(const Arguments& arguments) {
+std::unique_ptr<RuntimeSession> open_session(const Arguments& arguments) {
   RuntimeOptions options{.choice = arguments.text("--on")};
   options.python = arguments.text("--python", options.python);
   if (const auto seconds = arguments.integer("--timeout", 1, kLongestTimeoutSeconds)) {
     options.timeout_seconds = static_cast<double>(*seconds);
   }
-  return options;
+  return within("--on", [&] { return std::make_unique<RuntimeSession>(options); });
 }
 
 }  // namespace
@@ -77,100 +77,117 @@ bool runs_elsewhere(const Arguments& arguments) {
   return arguments.has("--on");
 }
 
-ForeignJob::ForeignJob(const Invocation& invocation, const RepairOptions* repairs)
+ForeignJob::ForeignJob(const Invocation& invocation, const RepairOptions& repairs)
     : given_(invocation),
       arguments_(with_runtime_limits(invocation.arguments)),
       pool_(chosen_threads(arguments_)),
-      session_(within(
-          "--on", [&] { return std::make_unique<RuntimeSession>(chosen_runtime(arguments_)); })) {
-  const CheckOptions options = chosen_check(arguments_);
+      session_(open_session(arguments_)),
+      options_(chosen_check(arguments_)),
+      allowed_(repairs) {
+  // OpenVINO takes its precision from a hint, and not from the nodes' types.
+  allowed_.allows_float32 = allowed_.allows_float32 && runtime_kind(arguments_) != "openvino";
   const std::optional<Scheme> scheme = chosen_scheme(arguments_);
   model_ = load_chosen_model(arguments_);
   require_supported(model_.graph);
-  if (!scheme && options.precision.changes_nothing() && !model_.is_built) {
-    handover_.source = OnnxSource::open(arguments_.text("MODEL"), model_.graph.limits());
+  const bool is_as_typed = !scheme && options_.precision.changes_nothing();
+  if (is_as_typed && !model_.is_built) {
+    subject_.model.source = OnnxSource::open(arguments_.text("MODEL"), model_.graph.limits());
   }
-  if (!handover_.source) {
+  if (!subject_.model.source) {
     simplify_once(model_);
-    respell_for(model_, options.precision);
+    respell_for(model_, options_.precision);
   }
   note_chosen_reference(model_, arguments_);
-
-  const DataOptions data = judged_data(arguments_, model_);
-  if (repairs != nullptr && data.inputs.empty() && !model_.graph.inputs().empty()) {
-    fail(ErrorKind::Usage,
-         "a repair can be verified only on real data; name some with --input PATH");
-  }
-  samples_ = open_samples(model_.graph, data);
+  samples_ = open_samples(model_.graph, judged_data(arguments_, model_));
   laboratory_ = std::make_unique<Laboratory>(model_.graph, *samples_, pool_,
                                              std::bind_front(&Progress::update, &progress_));
   if (scheme) {
-    prepare_integers(*scheme, options, repairs);
-  } else if (options.precision.changes_nothing() && is_quantized(model_.graph)) {
-    prepare_stored(options);
+    prepare_integers(*scheme);
+  } else if (is_as_typed && is_quantized(model_.graph)) {
+    prepare_stored();
   } else {
-    prepare_floats(options, repairs);
+    prepare_floats();
   }
-  session_->set_precision(is_integer(own_.format) ? "int8"
-                                                  : std::string(flag_name_of(own_.format)));
+  const DType format = subject_.own.format;
+  session_->set_precision(is_integer(format) ? "int8" : std::string(flag_name_of(format)));
 }
 
-void ForeignJob::prepare_floats(const CheckOptions& options, const RepairOptions* repairs) {
-  judge_.reset(new Judge(make_judge(model_.graph, *laboratory_, options)));
-  own_ = plumb::check(model_.graph, *laboratory_, options);
-  handover_.graph = with_precision(model_.graph, options.precision);
-  if (repairs == nullptr || !is_narrow_float(own_.format)) {
-    return;
-  }
-  const FixResult fixed = plumb::fix(model_.graph, *laboratory_, options, *repairs);
-  if (fixed.graph && !fixed.changes.empty()) {
-    handover_ = {*fixed.graph};
-    own_ = {own_.format, own_.pass_mark_db, fixed.after, {}, fixed.notes};
-    for (const Change& change : fixed.changes) {
-      repairs_.push_back({std::string(change.cause ? name_of(*change.cause) : "headroom"),
-                          change.node, std::string(name_of(change.method)), change.description});
-    }
-  }
+void ForeignJob::judge_by_median(const Graph& reference) {
+  judge_.emplace(*laboratory_, widen(reference, laboratory_->constants()), /*is_trusted=*/true,
+                 Statistic::Median);
 }
 
-void ForeignJob::prepare_integers(const Scheme& scheme, const CheckOptions& options,
-                                  const RepairOptions* repairs) {
+void ForeignJob::prepare_floats() {
+  const Graph& reference = options_.reference ? *options_.reference : model_.graph;
+  judge_.emplace(*laboratory_, widen(reference, laboratory_->constants()),
+                 /*is_trusted=*/coarsest_type(reference) == DType::Float32);
+  subject_.own = plumb::check(model_.graph, *laboratory_, options_);
+  subject_.model.graph = with_precision(model_.graph, options_.precision);
+}
+
+void ForeignJob::prepare_integers(const Scheme& scheme) {
   const Invocation invocation{arguments_, given_.out, given_.report};
-  IntegerPlan plan = quantize_chosen(model_, scheme, invocation, samples_.get()).plan;
-  judge_.reset(new Judge(median_judge(*laboratory_, options.reference.value_or(model_.graph))));
-  own_ = check_planned(model_.graph, plan, *laboratory_, options).result;
-  if (repairs != nullptr && !own_.passes()) {
-    const auto samples = open_calibration(model_, arguments_);
-    Laboratory calibration(model_.graph, *samples, pool_);
-    const IntegerFix fixed = fix_planned(model_.graph, plan, calibration, *laboratory_,
-                                         {options.min_sqnr_db, !arguments_.has("--no-fp32")});
-    if (fixed.plan) {
-      plan = *fixed.plan;
-      own_ = {own_.format, own_.pass_mark_db, fixed.after};
-      for (const IntegerChange& change : fixed.changes) {
-        repairs_.push_back({"quantization", change.node, change.method, change.description});
-      }
-    }
-  }
-  handover_.graph = lower(plan);
+  plan_ = quantize_chosen(model_, scheme, invocation, samples_.get()).plan;
+  judge_by_median(options_.reference.value_or(model_.graph));
+  subject_ = {{lower(*plan_)}, check_planned(model_.graph, *plan_, *laboratory_, options_).result};
 }
 
-void ForeignJob::prepare_stored(const CheckOptions& options) {
-  const Graph reference = options.reference ? *options.reference
-                                            : without_rounding(model_.graph, *laboratory_, options);
-  judge_.reset(new Judge(median_judge(*laboratory_, reference)));
-  own_ = check_stored(model_.graph, *laboratory_, options).result;
-  handover_.graph = model_.graph;
+void ForeignJob::prepare_stored() {
+  judge_by_median(options_.reference ? *options_.reference
+                                     : without_rounding(model_.graph, *laboratory_, options_));
+  subject_.own = check_stored(model_.graph, *laboratory_, options_).result;
+  subject_.model.graph = model_.graph;
+}
+
+std::optional<Rehearsed> ForeignJob::repair_precision() {
+  if (plan_) {
+    return subject_.own.passes() ? std::nullopt : repair_integers(*plan_);
+  }
+  return is_narrow_float(subject_.own.format) ? repair_floats() : std::nullopt;
+}
+
+std::optional<Rehearsed> ForeignJob::repair_floats() {
+  const FixResult fixed = plumb::fix(model_.graph, *laboratory_, options_, allowed_);
+  if (!fixed.graph || fixed.changes.empty()) {
+    return std::nullopt;
+  }
+  for (const Change& change : fixed.changes) {
+    repairs_.push_back({std::string(change.cause ? name_of(*change.cause) : "headroom"),
+                        change.node, std::string(name_of(change.method)), change.description});
+  }
+  return Rehearsed{{*fixed.graph},
+                   {fixed.format, fixed.pass_mark_db, fixed.after, {}, fixed.notes}};
+}
+
+std::optional<Rehearsed> ForeignJob::repair_integers(const IntegerPlan& plan) {
+  const auto samples = open_calibration(model_, arguments_);
+  Laboratory calibration(model_.graph, *samples, pool_);
+  const IntegerFix fixed = fix_planned(model_.graph, plan, calibration, *laboratory_,
+                                       {options_.min_sqnr_db, !arguments_.has("--no-fp32")});
+  if (!fixed.plan) {
+    return std::nullopt;
+  }
+  for (const IntegerChange& change : fixed.changes) {
+    repairs_.push_back({"quantization", change.node, change.method, change.description});
+  }
+  return Rehearsed{{lower(*fixed.plan)}, {subject_.own.format, fixed.pass_mark_db, fixed.after}};
 }
 
 RuntimeCheck ForeignJob::check(bool layers) {
-  draw_graph(given_, handover_.graph);
-  return check_on(handover_, own_, *session_, *judge_, layers);
+  draw_graph(given_, subject_.model.graph);
+  RuntimeCheck check =
+      check_on(subject_, *session_, *judge_, {layers, [this] { return repair_precision(); }});
+  check.precision = plan_ ? plan_->scheme.name() : "";
+  return check;
 }
 
 RuntimeFix ForeignJob::fix() {
-  draw_graph(given_, handover_.graph);
-  RuntimeFix fix = fix_on(handover_, own_, *session_, *judge_);
+  if (samples_->is_random() && !model_.graph.inputs().empty()) {
+    fail(ErrorKind::Usage,
+         "a repair can be verified only on real data; name some with --input PATH");
+  }
+  draw_graph(given_, subject_.model.graph);
+  RuntimeFix fix = fix_on(repair_precision().value_or(subject_), *session_, *judge_);
   if (!repairs_.empty()) {
     fix.changes.insert(fix.changes.begin(), repairs_.begin(), repairs_.end());
     fix.after.result.notes.emplace_back(
@@ -244,10 +261,7 @@ ExitStatus fix_elsewhere(const Invocation& invocation, const RepairOptions& repa
     }
   }
   require_exportable(invocation.arguments, {FileKind::Onnx});
-  RepairOptions allowed = repairs;
-  allowed.allows_float32 =
-      repairs.allows_float32 && runtime_kind(invocation.arguments) != "openvino";
-  ForeignJob job(invocation, &allowed);
+  ForeignJob job(invocation, repairs);
   const RuntimeFix fix = job.fix();
   job.finish_work();
   if (fix.after.result.passes()) {

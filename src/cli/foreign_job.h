@@ -10,11 +10,8 @@
 #include "diagnose/repair/repair.h"
 #include "graph/model.h"
 #include "kernels/thread_pool.h"
+#include "quantize/plan.h"
 #include "report/progress.h"
-
-namespace plumb {
-struct Scheme;
-}
 
 namespace plumb::cli {
 
@@ -27,8 +24,8 @@ bool runs_elsewhere(const Arguments& arguments);
 /// A model at the chosen precision, with plumb's own check of it and a runtime to try it on.
 class ForeignJob {
  public:
-  /// With `repairs`, what the precision itself breaks is repaired first.
-  explicit ForeignJob(const Invocation& invocation, const RepairOptions* repairs = nullptr);
+  /// `repairs` are those allowed for what the precision itself breaks.
+  explicit ForeignJob(const Invocation& invocation, const RepairOptions& repairs = {});
 
   const Samples& samples() const { return *samples_; }
 
@@ -48,10 +45,15 @@ class ForeignJob {
   std::string runner_arguments() const;
 
  private:
-  void prepare_floats(const CheckOptions& options, const RepairOptions* repairs);
-  void prepare_integers(const Scheme& scheme, const CheckOptions& options,
-                        const RepairOptions* repairs);
-  void prepare_stored(const CheckOptions& options);
+  void judge_by_median(const Graph& reference);
+  void prepare_floats();
+  void prepare_integers(const Scheme& scheme);
+  void prepare_stored();
+
+  /// Nothing, if the precision needs no repair or has none.
+  std::optional<Rehearsed> repair_precision();
+  std::optional<Rehearsed> repair_floats();
+  std::optional<Rehearsed> repair_integers(const IntegerPlan& plan);
 
   const Invocation& given_;
   Arguments arguments_;
@@ -60,10 +62,12 @@ class ForeignJob {
   Model model_;
   std::unique_ptr<OpenedSamples> samples_;
   std::unique_ptr<Laboratory> laboratory_;
-  std::unique_ptr<Judge> judge_;
+  std::optional<Judge> judge_;
   std::unique_ptr<RuntimeSession> session_;
-  Handover handover_;
-  CheckResult own_;
+  CheckOptions options_;
+  RepairOptions allowed_;
+  std::optional<IntegerPlan> plan_;
+  Rehearsed subject_;
   std::vector<RuntimeChange> repairs_;
 };
 

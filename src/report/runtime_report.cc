@@ -54,13 +54,16 @@ void print_check(Terminal& out, const RuntimeCheck& check) {
                          summarize(check.own, result.pass_mark_db));
   }
   if (!result.passes() && result.verdict.score().db >= result.pass_mark_db) {
-    aside += " It reaches the pass mark, but fails because nodes are computed wrongly.";
+    aside += " The runtime reaches the pass mark, but fails because it computes nodes wrongly.";
   }
-  print_check(out, result, {}, aside);
+  print_check(out, result, check.precision, aside);
 }
 
 void add_to_json(Json& report, const RuntimeCheck& check, const Samples& samples) {
   add_to_json(report, check.result, samples);
+  if (!check.precision.empty()) {
+    report["precision"] = check.precision;
+  }
   if (check.failure) {
     report["sqnr_db"] = Json();
     report["samples"] = samples.size();
@@ -87,6 +90,9 @@ void print_fix(Terminal& out, const RuntimeFix& fix, const std::string& path) {
   for (const RuntimeChange& change : fix.changes) {
     out.line();
     out.line({styled(change.cause, Style::Warning), " at ", styled(change.node, Style::Bold)});
+    if (!change.reason.empty()) {
+      out.paragraph(change.reason, kIndent);
+    }
     out.paragraph(change.description, kIndent);
     if (change.nodes.size() > 1) {
       out.paragraph(fmt::format("It concerns {}: {}.", counted(std::ssize(change.nodes), "node"),

@@ -162,7 +162,7 @@ std::string Ending::describe() const {
     return "did not finish in " + counted(code, "second");
   }
   return kind == Kind::Signalled ? fmt::format("crashed ({})", strsignal(code))
-                                 : fmt::format("ended with status {}", code);
+                                 : fmt::format("gave up with exit status {}", code);
 }
 
 Ending run_process(const Launch& launch, const TemporaryFolder& scratch) {

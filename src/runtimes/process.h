@@ -26,7 +26,7 @@ struct Ending {
   std::string output;  ///< Both of its streams. Of a long text, the start and the end.
 
   bool succeeded() const { return kind == Kind::Exited && code == 0; }
-  /// "ended with status 1", "crashed (Aborted)" or "did not finish in 600 seconds".
+  /// "gave up with exit status 1", "crashed (Aborted)" or "did not finish in 600 seconds".
   std::string describe() const;
 };
 

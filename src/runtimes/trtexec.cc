@@ -65,8 +65,7 @@ class Trtexec final : public Runtime {
         timeout_seconds_(timeout_seconds),
         scratch_(scratch),
         folder_(join_path(scratch.path(), "trtexec")) {
-    const Ending help =
-        run_process({.words = {program_, "--help"}, .timeout_seconds = timeout_seconds}, scratch);
+    const Ending help = ask_for_help();
     help_ = help.output;
     if (!has("--onnx") || !has("--loadInputs") || !has("--exportOutput")) {
       fail(ErrorKind::Usage,
@@ -102,6 +101,15 @@ class Trtexec final : public Runtime {
   }
 
  private:
+  Ending ask_for_help() const {
+    try {
+      return run_process({{program_, "--help"}, {}, "", timeout_seconds_}, scratch_);
+    } catch (const Error& error) {
+      fail(error.kind(), "{}; put trtexec on the PATH, or name it with --on trtexec:PATH",
+           error.what());
+    }
+  }
+
   /// An option's own line starts with it. Other lines may mention one that has been removed.
   bool has(std::string_view flag) const {
     for (size_t at = help_.find(flag); at != std::string::npos; at = help_.find(flag, at + 1)) {

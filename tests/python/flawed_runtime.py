@@ -91,6 +91,11 @@ def refuses_softmax(graph):
         sys.exit(f"no kernel for node '{node.name}'")
 
 
+def refuses_conv_and_neg(graph):
+    for node in nodes_of(graph, "Conv") + nodes_of(graph, "Neg"):
+        sys.exit(f"no {node.op_type} kernel for node '{node.name}'")
+
+
 def needs_real_weights(graph):
     """Wrong only for a weight that random ones will not have."""
     if any((onnx.numpy_helper.to_array(each) == 77).any() for each in graph.initializer):
@@ -98,11 +103,7 @@ def needs_real_weights(graph):
             node.op_type = "Sub"
 
 
-def flawed_session(flaws, path):
-    model = onnx.load(path)
-    for flaw in filter(None, flaws.split(",")):
-        globals()[flaw](model.graph)
-
+def session_for(model):
     options = onnxruntime.SessionOptions()
     options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
     options.intra_op_num_threads = 1
@@ -111,9 +112,10 @@ def flawed_session(flaws, path):
     return lambda inputs: dict(zip(names, session.run(names, inputs), strict=True))
 
 
-def strict_session(path):
+def strict_session_for(model, path):
     from strict import run_strictly  # Slow to import, and seldom needed.
 
+    onnx.save(model, path)
     return lambda inputs: run_strictly(path, inputs)
 
 
@@ -121,7 +123,10 @@ def main():
     flaws, path, inputs, outputs = sys.argv[1:]
     if kept := os.environ.get("KEPT_MODELS"):
         shutil.copy(path, Path(kept, f"{len(list(Path(kept).glob('*.onnx'))):02}.onnx"))
-    run = strict_session(path) if flaws == "rounds_strictly" else flawed_session(flaws, path)
+    model = onnx.load(path)
+    for flaw in set(flaws.split(",")) - {"", "rounds_strictly"}:
+        globals()[flaw](model.graph)
+    run = strict_session_for(model, path) if "rounds_strictly" in flaws else session_for(model)
     Path(outputs).mkdir(exist_ok=True)
     for sample in sorted(Path(inputs).glob("*.npz")):
         np.savez(Path(outputs, sample.name), **run(dict(np.load(sample))))

@@ -155,6 +155,20 @@ def test_the_precision_is_blamed_where_plumb_fails_too(plumb):
     assert causes(reply.expect(1, "not the runtime")) == [("overflow", "square")]
 
 
+def test_an_overflow_does_not_hide_the_runtimes_own_fault(plumb):
+    case = overflowing()
+    case.outputs = [case.net.op("Softmax", case.net.op("Mul", "y", 0.002), name="softmax")]
+    runtime = flawed("rounds_strictly,softmax_on_channels")
+    reply = check(plumb, case, *runtime, "--precision", "fp16").expect(1, "not alone")
+    assert causes(reply) == [("overflow", "square"), ("miscompute", "softmax")]
+
+
+def test_refusals_for_one_reason_are_one_finding(plumb):
+    case = around(lambda net, x: net.op("Neg", x))
+    reply = check(plumb, case, *flawed("refuses_conv_and_neg")).expect(1, "says the same")
+    assert len(reply.report["findings"]) == 1
+
+
 def sums_saturate():
     flags = set(Path("/proc/cpuinfo").read_text().split())
     return platform.machine() == "x86_64" and not flags & {"avx512_vnni", "avx_vnni"}

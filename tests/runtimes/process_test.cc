@@ -20,7 +20,7 @@ TEST(RunProcess, TellsHowItEndedAndWhatItSaid) {
     return run_process({{"sh", "-c", script}, {"WORD=out"}, "", 60}, scratch);
   };
   const Ending refused = shell("echo $WORD; echo err >&2; exit 3");
-  EXPECT_EQ(refused.describe(), "ended with status 3");
+  EXPECT_EQ(refused.describe(), "gave up with exit status 3");
   EXPECT_EQ(refused.output, "out\nerr\n");
   EXPECT_EQ(shell("kill -KILL $$").describe(), "crashed (Killed)");
   EXPECT_TRUE(shell("cat").succeeded());

@@ -14,6 +14,7 @@ namespace {
 /// runtime that is this far behind is looked into, even if it passes.
 constexpr double kSuspiciousGapDb = 3;
 constexpr double kClearGapDb = 6;
+constexpr double kWiderByDb = 5;
 constexpr double kSuspiciousDisagreement = 0.02;
 constexpr double kClearDisagreement = 0.3;
 /// Gaps are measured between these bounds around the pass mark, since exact and broken are both
@@ -22,11 +23,14 @@ constexpr double kWidestGapDb = 40;
 
 class RuntimeChecker {
  public:
-  RuntimeChecker(const Handover& model, const CheckResult& own, RuntimeSession& session,
-                 Judge& judge)
-      : model_(model), own_(own), session_(session), judge_(judge), mark_(own.pass_mark_db) {}
+  RuntimeChecker(const Rehearsed& subject, RuntimeSession& session, Judge& judge)
+      : model_(subject.model),
+        own_(subject.own),
+        session_(session),
+        judge_(judge),
+        mark_(own_.pass_mark_db) {}
 
-  RuntimeCheck run(bool layers) && {
+  RuntimeCheck run(const RuntimeCheckOptions& options) && {
     check_.result = {.format = own_.format, .pass_mark_db = mark_, .notes = own_.notes};
     if (own_.format == DType::Float32) {
       // plumb's own check has warned that it had nothing to compare with. This one has.
@@ -38,14 +42,25 @@ class RuntimeChecker {
     const size_t earlier_builds = session_.builds();
     run_whole_model();
     if (check_.failure) {
+      check_.result.notes.clear();  // They are about results, and there are none.
       locate(check_.failure->sample, {.failure = check_.failure});
     } else if (!own_.passes()) {
-      weigh_precision();
+      weigh_precision(options);
     } else if (!check_.result.passes() || lags() || disagreement() > kSuspiciousDisagreement) {
       look_into_errors();
+    } else if (is_narrow_float(own_.format) && computes_widely()) {
+      check_.result.notes.push_back(
+          fmt::format("{} is more exact than {} allows, so it computes more widely than the model "
+                      "asks; plumb's own figure is the one to expect of a device that does not",
+                      session_.name(), name_of(own_.format)));
     }
-    if (layers && !check_.failure) {
-      measure_steps(check_.inquiry ? *check_.inquiry : open_inquiry(verdict().score().sample));
+    if (options.layers && !check_.failure) {
+      const bool is_at_hand = check_.inquiry && own_.passes();
+      if (is_at_hand) {
+        measure_steps(*check_.inquiry);
+      } else {
+        measure_steps({model_, session_, judge_, verdict().score().sample});
+      }
     }
     check_.runtime = session_.description();
     check_.builds = session_.builds() - earlier_builds;
@@ -81,6 +96,10 @@ class RuntimeChecker {
 
   double gap_db() const { return bounded(own_.verdict.score().db) - bounded(verdict().score().db); }
   bool lags() const { return is_integer(own_.format) && gap_db() > kSuspiciousGapDb; }
+
+  bool computes_widely() const {
+    return verdict().score().db > own_.verdict.score().db + kWiderByDb;
+  }
 
   double disagreement_on(size_t sample) const {
     return Standing::of(own_.verdict, sample).agreement - Standing::of(verdict(), sample).agreement;
@@ -158,7 +177,7 @@ class RuntimeChecker {
   }
 
   /// plumb itself fails at this precision.
-  void weigh_precision() {
+  void weigh_precision(const RuntimeCheckOptions& options) {
     if (check_.result.passes()) {
       check_.result.notes.push_back(fmt::format(
           "{} passes only because it computes more widely than the model asks, or by luck: with "
@@ -167,12 +186,31 @@ class RuntimeChecker {
       return;
     }
     add_own_findings();
+    if (const std::optional<Rehearsed> repaired =
+            options.repaired ? options.repaired() : std::nullopt) {
+      look_behind_precision(*repaired);
+      return;
+    }
     take(locate_gross_faults(open_inquiry(verdict().score().sample)));
     check_.result.notes.emplace_back(
-        check_.faults.empty()
-            ? "plumb fails at this precision too, so the precision is at fault and not the "
-              "runtime; check the repaired model on the runtime again"
-            : "both the precision and the runtime are at fault");
+        "plumb fails at this precision too, and has no repair for it; behind that, only gross "
+        "errors of the runtime's own can be seen");
+  }
+
+  void look_behind_precision(const Rehearsed& repaired) {
+    RuntimeCheck second = check_on(repaired, session_, judge_);
+    check_.inquiry = second.inquiry;
+    take({std::move(second.faults)});
+    if (second.result.passes()) {
+      check_.result.notes.push_back(
+          fmt::format("the precision is at fault, and not the runtime: with those faults repaired, "
+                      "it reaches {}",
+                      describe_db(second.result.verdict.score().db)));
+    } else {
+      check_.result.notes.emplace_back(
+          "the precision is at fault, but not alone: with those faults repaired, plumb passes and "
+          "the runtime still fails");
+    }
   }
 
   Finding explain_without_culprit(bool is_clear) const {
@@ -237,9 +275,9 @@ class RuntimeChecker {
 
 }  // namespace
 
-RuntimeCheck check_on(const Handover& model, const CheckResult& own, RuntimeSession& session,
-                      Judge& judge, bool layers) {
-  return RuntimeChecker(model, own, session, judge).run(layers);
+RuntimeCheck check_on(const Rehearsed& subject, RuntimeSession& session, Judge& judge,
+                      const RuntimeCheckOptions& options) {
+  return RuntimeChecker(subject, session, judge).run(options);
 }
 
 }  // namespace plumb

@@ -8,11 +8,25 @@
 
 namespace plumb {
 
+/// A model for a runtime, with plumb's own check of it.
+struct Rehearsed {
+  Handover model;
+  CheckResult own;
+};
+
+struct RuntimeCheckOptions {
+  bool layers = false;  ///< A row for each step, on one sample.
+
+  /// The model without the precision's own faults, behind which the runtime's could hide.
+  std::function<std::optional<Rehearsed>()> repaired;
+};
+
 struct RuntimeCheck {
   CheckResult result;  ///< The runtime's verdict, which is empty if it failed, and all findings.
   std::optional<RuntimeFailure> failure;
   Verdict own;  ///< plumb's.
   std::string runtime;
+  std::string precision;  ///< For the caller to set, if it is not the format's name.
   size_t builds = 0;
 
   /// The runtime's own faults, and the inquiry whose steps they refer to.
@@ -20,9 +34,8 @@ struct RuntimeCheck {
   std::shared_ptr<const Inquiry> inquiry;
 };
 
-/// `own` is plumb's check of the same model, by the same judge. With `layers`, there is a row for
-/// each step, on one sample. The session and the judge must outlive the result.
-RuntimeCheck check_on(const Handover& model, const CheckResult& own, RuntimeSession& session,
-                      Judge& judge, bool layers = false);
+/// The judge is the one that plumb's own check had. It and the session must outlive the result.
+RuntimeCheck check_on(const Rehearsed& subject, RuntimeSession& session, Judge& judge,
+                      const RuntimeCheckOptions& options = {});
 
 }  // namespace plumb

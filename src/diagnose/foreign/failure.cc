@@ -111,10 +111,10 @@ RuntimeFault fault_of(const Inquiry& inquiry, Culprit culprit, const Symptom& sy
       .cause = Cause::RuntimeFailure,
       .node = node.name,
       .detail = fmt::format("{}, {}", node.op->type(), to_string(shape)),
-      .message = fmt::format("{} {} on a model of only this node{}. plumb runs it.{}",
-                             capitalized(inquiry.session().name()), symptom.failure,
-                             others.empty() ? "" : ", with " + listed(others, 4),
-                             quote_message(*culprit.trial.failure)),
+      .message = fmt::format(
+          "{} {} on a model of {}. plumb runs it.{}", capitalized(inquiry.session().name()),
+          symptom.failure, others.empty() ? "only this node" : "this node and " + listed(others, 4),
+          quote_message(*culprit.trial.failure)),
       .remedy =
           "`plumb fix --on` tries equivalent nodes, and `plumb reduce` writes the smallest "
           "failing model for the vendor.",
@@ -131,7 +131,42 @@ bool runs_when_rewritten(const Inquiry& inquiry, const Trial& trial) {
               .failure;
 }
 
+/// A failure's message without its node's name, operator and version. Empty for any other fault.
+std::string gist_of(const RuntimeFault& fault) {
+  if (!fault.culprit || !fault.culprit->trial.failure) {
+    return "";
+  }
+  std::string gist = fault.culprit->trial.failure->message;
+  const std::string type = fault.finding.detail.substr(0, fault.finding.detail.find(','));
+  for (const std::string& word : {fault.finding.node, type}) {
+    for (size_t at = gist.find(word); at != std::string::npos; at = gist.find(word, at)) {
+      gist.erase(at, word.size());
+    }
+  }
+  std::erase_if(gist, [](unsigned char letter) { return std::isdigit(letter) != 0; });
+  return gist;
+}
+
 }  // namespace
+
+void merge_like_refusals(std::vector<RuntimeFault>& faults) {
+  for (auto first = faults.begin(); first != faults.end(); ++first) {
+    const std::string gist = gist_of(*first);
+    const auto alike = std::stable_partition(
+        first + 1, faults.end(),
+        [&](const RuntimeFault& other) { return gist.empty() || gist_of(other) != gist; });
+    std::vector<std::string> others;
+    for (auto other = alike; other != faults.end(); ++other) {
+      others.push_back(fmt::format("{} ({})", other->finding.node, other->finding.detail));
+      first->finding.nodes.insert(first->finding.nodes.end(), other->finding.nodes.begin(),
+                                  other->finding.nodes.end());
+    }
+    if (!others.empty()) {
+      first->finding.message += fmt::format("\nIt says the same of {}.", listed(others));
+    }
+    faults.erase(alike, faults.end());
+  }
+}
 
 std::string quote_message(const RuntimeFailure& failure) {
   return failure.message.empty() ? "" : "\nIt says: " + failure.message;

@@ -9,6 +9,9 @@ namespace plumb {
 RuntimeFault locate_failure(const Inquiry& inquiry, const Piece& within,
                             const RuntimeFailure& failure, bool is_first);
 
+/// Makes one finding of failures whose messages differ only in the node that they name.
+void merge_like_refusals(std::vector<RuntimeFault>& faults);
+
 /// "It says: ..." on a line of its own, or nothing if the runtime was silent.
 std::string quote_message(const RuntimeFailure& failure);
 

@@ -38,6 +38,13 @@ Piece steps_around(const Inquiry& original, const RuntimeFault& fault, const Inq
   return around.empty() ? changed.steps().all() : around;
 }
 
+std::string what_went_wrong(const RuntimeFault& fault) {
+  if (!fault.symptom.failure.empty()) {
+    return fmt::format("The runtime {}.", fault.symptom.failure);
+  }
+  return fault.deed.empty() ? "" : fmt::format("The runtime seemed to {}.", fault.deed);
+}
+
 class RuntimeFixer {
  public:
   RuntimeFixer(const Handover& model, CheckResult own, RuntimeSession& session, Judge& judge)
@@ -49,10 +56,10 @@ class RuntimeFixer {
 
   RuntimeFix run() && {
     const size_t earlier_builds = session_.builds();
-    fix_.before = check_on(fix_.model, own_, session_, judge_);
+    fix_.before = check_on({fix_.model, own_}, session_, judge_);
     fix_.after = fix_.before;
     while (!fix_.after.faults.empty() && fix_.changes.size() < kMostChanges && work_around()) {
-      fix_.after = check_on(fix_.model, own_, session_, judge_);
+      fix_.after = check_on({fix_.model, own_}, session_, judge_);
     }
     fix_.builds = session_.builds() - earlier_builds;
     return std::move(fix_);
@@ -78,7 +85,8 @@ class RuntimeFixer {
       own_.verdict = *verdict;
       fix_.model = std::move(changed);
       fix_.changes.push_back({std::string(name_of(fault.finding.cause)), fault.finding.node,
-                              workaround.method, workaround.description, workaround.nodes});
+                              workaround.method, workaround.description, workaround.nodes,
+                              what_went_wrong(fault)});
       return true;
     }
     return false;
@@ -119,9 +127,8 @@ class RuntimeFixer {
 
 }  // namespace
 
-RuntimeFix fix_on(const Handover& model, const CheckResult& own, RuntimeSession& session,
-                  Judge& judge) {
-  return RuntimeFixer(model, own, session, judge).run();
+RuntimeFix fix_on(const Rehearsed& subject, RuntimeSession& session, Judge& judge) {
+  return RuntimeFixer(subject.model, subject.own, session, judge).run();
 }
 
 }  // namespace plumb

@@ -11,6 +11,7 @@ struct RuntimeChange {
   std::string method;
   std::string description;
   std::vector<std::string> nodes;
+  std::string reason;  ///< A sentence on what the runtime did, if that is known.
 };
 
 struct RuntimeFix {
@@ -25,7 +26,6 @@ struct RuntimeFix {
 
 /// Rewrites the nodes that a runtime gets wrong, until it gets the whole model right on every
 /// sample. A rewrite is kept only if plumb finds it equivalent on them too.
-RuntimeFix fix_on(const Handover& model, const CheckResult& own, RuntimeSession& session,
-                  Judge& judge);
+RuntimeFix fix_on(const Rehearsed& subject, RuntimeSession& session, Judge& judge);
 
 }  // namespace plumb

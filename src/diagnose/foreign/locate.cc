@@ -86,6 +86,7 @@ class Locator {
       }
       failure = rest.failure;
     }
+    merge_like_refusals(located_.faults);
     return std::move(located_);
   }
 
@@ -205,9 +206,8 @@ class Locator {
     }
     left_.erase(fault.last);
     if (!twins.empty()) {
-      fault.finding.message +=
-          fmt::format("\n{} written the same way may share the fault, and were not tried: {}.",
-                      counted(std::ssize(twins), "other node"), listed(twins, 4));
+      fault.finding.message += fmt::format(
+          "\nWritten the same way, and so suspected but not tried: {}.", listed(twins, 4));
       fault.finding.nodes.insert(fault.finding.nodes.end(), twins.begin(), twins.end());
     }
   }
