@@ -47,6 +47,15 @@ std::unique_ptr<RuntimeSession> open_session(const Arguments& arguments) {
   return within("--on", [&] { return std::make_unique<RuntimeSession>(options); });
 }
 
+void suggest_reduce(const Invocation& invocation, const ForeignJob& job,
+                    const RuntimeCheck& check) {
+  if (!check.faults.empty() && check.faults.front().last != kNone) {
+    const std::string folder = stem_of(invocation.arguments.text("MODEL")) + ".reduced";
+    invocation.out.line({styled("For the vendor: ", Style::Bold), job.same_job("reduce"), " -o ",
+                         shell_word(folder)});
+  }
+}
+
 }  // namespace
 
 OptionGroup foreign_options(bool is_required) {
@@ -242,9 +251,8 @@ ExitStatus check_elsewhere(const Invocation& invocation) {
     }
   }
   print_check(invocation.out, check);
-  if (!check.faults.empty() && check.faults.front().last != kNone && check.result.layers.empty()) {
-    invocation.out.line({styled("For the vendor: ", Style::Bold), job.same_job("reduce"), " -o ",
-                         shell_word(stem + ".reduced")});
+  if (check.result.layers.empty()) {
+    suggest_reduce(invocation, job, check);
   }
   add_to_json(invocation.report, check, job.samples());
   job.report_all_notes(check.result.notes);
@@ -268,6 +276,7 @@ ExitStatus fix_elsewhere(const Invocation& invocation, const RepairOptions& repa
     job.write_fixed(fix);
   }
   print_fix(invocation.out, fix, invocation.arguments.text("-o"));
+  suggest_reduce(invocation, job, fix.after);
   add_to_json(invocation.report, fix, job.samples());
   job.report_all_notes(fix.after.result.notes);
   return fix.after.result.passes() ? ExitStatus::Done : ExitStatus::Wrong;

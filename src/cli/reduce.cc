@@ -56,9 +56,9 @@ void report_reduction(const Invocation& invocation, const ReducedModel& reductio
   const auto nodes = std::ssize(reduction.trial.graph().nodes());
   invocation.out.paragraph(
       {styled("REDUCED", Style::Good),
-       fmt::format("  {} to {}{}, which {} on {}.",
+       fmt::format("  {} to {}, which{} {} on {}.",
                    counted(std::ssize(check.inquiry->graph().nodes()), "node"), nodes,
-                   reduction.has_random_weights ? " with random weights and inputs" : "",
+                   reduction.has_random_weights ? ", with random weights and inputs," : "",
                    nodes == 1 ? "still fails" : "still fail", check.runtime)});
   for (const std::string& file : files) {
     invocation.out.line(file, kIndent);

@@ -1,6 +1,6 @@
 #include "report/reduction_folder.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <cstdio>
 
@@ -31,6 +31,20 @@ std::string verbatim(std::string_view text) {
   return block;
 }
 
+/// Spells an attribute's value, unless it is a tensor or a body.
+struct Spelling {
+  template <typename T>
+  std::string operator()(const T& value) const {
+    return fmt::format("{}", value);
+  }
+  template <typename T>
+  std::string operator()(const std::vector<T>& values) const {
+    return fmt::format("[{}]", fmt::join(values, ", "));
+  }
+  std::string operator()(const Tensor& /*value*/) const { return "..."; }
+  std::string operator()(const GraphPtr& /*value*/) const { return "..."; }
+};
+
 std::string list_nodes(const Graph& graph) {
   const auto names = [&](const std::vector<ValueId>& ids) {
     std::vector<std::string> words;
@@ -41,7 +55,11 @@ std::string list_nodes(const Graph& graph) {
   };
   std::string text;
   for (const Node& node : graph.nodes()) {
-    text += fmt::format("{} = {}({})\n", names(node.outputs), node.op->type(), names(node.inputs));
+    text += fmt::format("{} = {}({}", names(node.outputs), node.op->type(), names(node.inputs));
+    for (const Attribute& attribute : node.op->spec().attributes) {
+      text += fmt::format(", {}={}", attribute.name, std::visit(Spelling(), attribute.value));
+    }
+    text += ")\n";
   }
   return text;
 }
@@ -63,7 +81,10 @@ std::string report_of(const ReducedModel& reduction, const Accused& runtime) {
   if (has_results) {
     text += fmt::format("| `{}` | What the runtime gave |\n", kActual);
   }
-  if (!runtime.runner_arguments.empty()) {
+  text += "\nplumb, which wrote this folder, is an independent implementation of ONNX.\n";
+  if (runtime.runner_arguments.empty()) {
+    text += "To see the fault, run the model on those inputs and compare the outputs.\n";
+  } else {
     text += fmt::format("\nTo run it again, with its outputs in `out/`:\n\n{}",
                         verbatim(fmt::format("python3 {} {} {} inputs out", kRunner,
                                              runtime.runner_arguments, kModel)));

@@ -74,12 +74,20 @@ void add_to_json(Json& report, const RuntimeCheck& check, const Samples& samples
 
 void print_fix(Terminal& out, const RuntimeFix& fix, const std::string& path) {
   if (!fix.after.result.passes()) {
+    std::vector<Finding> findings = fix.after.result.findings;
+    for (Finding& finding : findings) {
+      // Their remedy is to run this command.
+      if (finding.cause == Cause::Miscompute || finding.cause == Cause::RuntimeFailure) {
+        finding.remedy.clear();
+      }
+    }
     print_no_repair(out, fmt::format("On {}, {}", fix.after.runtime, summarize(fix.after)),
-                    fix.after.result.findings);
+                    findings);
     if (!fix.after.faults.empty()) {
       out.line();
       out.paragraph(fix.refused.empty()
-                        ? "plumb knows no other way to write that."
+                        ? fmt::format("plumb knows no other way to write {}.",
+                                      fix.after.faults.front().finding.node)
                         : fmt::format("These rewrites did not help: {}.", listed(fix.refused)));
     }
     return;

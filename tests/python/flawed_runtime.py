@@ -96,6 +96,20 @@ def refuses_conv_and_neg(graph):
         sys.exit(f"no {node.op_type} kernel for node '{node.name}'")
 
 
+def flattens_outputs(graph):
+    for output in graph.output:
+        (writer,) = [node for node in graph.node if output.name in node.output]
+        for node in graph.node:
+            node.input[:] = [
+                f"{name}.whole" if name == output.name else name for name in node.input
+            ]
+        writer.output[0] = f"{output.name}.whole"
+        graph.node.append(helper.make_node("Reshape", [writer.output[0], "flat"], [output.name]))
+        output.type.tensor_type.ClearField("shape")
+    graph.initializer.append(onnx.numpy_helper.from_array(np.int64([-1]), "flat"))
+    del graph.value_info[:]
+
+
 def needs_real_weights(graph):
     """Wrong only for a weight that random ones will not have."""
     if any((onnx.numpy_helper.to_array(each) == 77).any() for each in graph.initializer):

@@ -73,6 +73,11 @@ def test_a_wrong_node_is_named_with_what_was_done(plumb, middle, flaw, node, dee
     assert reply.report["runtime"]["builds"] == 2
 
 
+def test_flat_buffers_are_no_fault(plumb):
+    reply = check(plumb, around(pool), *flawed("counts_padding,flattens_outputs"))
+    assert causes(reply.expect(1, "count the padding")) == [("miscompute", "pool")]
+
+
 def test_like_errors_are_one_finding_and_others_their_own(plumb):
     case = around(lambda net, x: pool(net, softmax(net, pool(net, x, "first")), "second"))
     reply = check(plumb, case, *flawed("counts_padding,softmax_on_channels")).expect(1)

@@ -222,10 +222,14 @@ class RuntimeChecker {
         .sample = check_.inquiry->sample().origin};
     if (is_clear) {
       finding.message =
-          "No node is wrong by itself on that sample. Either the network magnifies the last bits "
+          "No node is wrong when " + finding.sample +
+          " runs alone. Either the network magnifies the last bits "
           "of "
           "many results, or the fault comes and goes, or it needs the samples before this one.";
-      finding.remedy = "Check that sample alone, with --layers to see where the error grows.";
+      finding.detail = "the output; no node is blamed";
+      finding.remedy =
+          "Check that sample alone. If it passes, look for a buffer or state that is kept from one "
+          "sample to the next; if not, --layers shows where the error grows.";
     } else {
       finding.cause = Cause::PrecisionLoss;
       finding.message = fmt::format(

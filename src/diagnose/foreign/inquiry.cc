@@ -44,6 +44,9 @@ Trial try_graph(Graph graph, const OnnxSource* source, Tensors inputs, RuntimeSe
   if (!trial.failure) {
     trial.outputs = session.outputs(0);
     trial.errors = trial.replayer->replay(trial.inputs, trial.outputs);
+    for (const LocalError& error : trial.errors) {
+      trial.outputs[trial.graph().value(error.tensor).name] = error.recorded;  // No longer flat.
+    }
   }
   return trial;
 }

@@ -119,8 +119,9 @@ class Locator {
       const Standing alone = inquiry_.standing_with(group.errors);
       RuntimeFault fault = fault_of(inquiry_, probed, group);
       if (alone.is_below(counts)) {
-        fault.finding.message += fmt::format("\nConfirmed: making only that error in plumb {}.",
-                                             describe_standing(alone, counts));
+        fault.finding.message +=
+            fmt::format("\nConfirmed: making only that error in plumb {} on {}.",
+                        describe_standing(alone, counts), inquiry_.sample().origin);
         soften_if_rounding(group, fault.finding);
         confirmed.emplace_back(alone.db, std::move(fault));
       } else if (group.errors.front().db < kGrossDb) {

@@ -185,8 +185,8 @@ std::string describe_result(const Miscompute& fault) {
   for (size_t i = 0; i < expected.size(); ++i) {
     worst = std::isfinite(gap(i)) && !(gap(i) <= gap(worst)) ? i : worst;
   }
-  return fmt::format("is at {}; its worst {} is {}, and should be {}", describe_db(error.db),
-                     is_float(error.expected.dtype()) ? "value" : "integer",
+  return fmt::format("is at {}; the {} that is furthest off is {}, and should be {}",
+                     describe_db(error.db), is_float(error.expected.dtype()) ? "value" : "integer",
                      readable(recorded[worst]), readable(expected[worst]));
 }
 

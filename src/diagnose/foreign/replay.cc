@@ -5,6 +5,7 @@
 #include <numeric>
 #include <set>
 
+#include "diagnose/verdict/readings.h"
 #include "measure/range.h"
 #include "ops/quantized/quantize.h"
 #include "support/error.h"
@@ -170,8 +171,9 @@ Tensor with_error(const Graph& graph, const Tensor& computed, const LocalError& 
 LocalError compare_locally(const Graph& graph, ValueId tensor, const Tensor& expected,
                            const Tensor& recorded) {
   const DType carrier = carrier_of(graph.value(tensor).dtype);
-  LocalError error{tensor, expected.converted(carrier), recorded.converted(carrier), kBrokenDb};
-  if (expected.shape() != recorded.shape()) {
+  LocalError error{tensor, expected.converted(carrier),
+                   unflattened(recorded, expected).converted(carrier), kBrokenDb};
+  if (expected.shape() != error.recorded.shape()) {
     error.flaw = Flaw::OtherShape;
     return error;
   }
@@ -227,7 +229,7 @@ void Replayer::allow_for_width(const Tensors& inputs, const Recording& recording
           other.db > known.db) {
         known = std::move(other);
       }
-      return follows_recording ? recorded : Tensor();
+      return follows_recording ? known.recorded : Tensor();
     };
     run_tapped(*wide_, inputs, laboratory_.pool(), {wide, is_judged, compare});
   }

@@ -85,6 +85,7 @@ class VariantList {
     add_skipping();
     add_other_axes();
     add_other_orders();
+    add_other_layouts();
     add_other_settings();
     add_other_padding();
     add_ignored_attributes();
@@ -177,6 +178,18 @@ class VariantList {
     }
     if (op_->is("Conv") || op_->is("ConvTranspose")) {
       add_inputs("flip the kernel", [](Tensors& in) { in[1] = with_flipped_kernel(in[1]); });
+    }
+  }
+
+  void add_other_layouts() {
+    const auto add_order = [&](std::string deed, const Integers& order) {
+      add_inputs(std::move(deed), [order](Tensors& inputs) {
+        inputs[0] = transposed(inputs[0], order).reshaped(inputs[0].shape());
+      });
+    };
+    if (inputs_[0].rank() == 4 && op_->traits().role == Role::Computes) {
+      add_order("get its input with height and width swapped", {0, 1, 3, 2});
+      add_order("get its input with the channels last", {0, 2, 3, 1});
     }
   }
 

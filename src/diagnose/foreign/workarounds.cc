@@ -2,9 +2,9 @@
 
 #include <algorithm>
 #include <set>
+#include <utility>
 
 #include "diagnose/foreign/equivalents.h"
-#include "diagnose/foreign/saturation.h"
 #include "ops/quantized/quantize.h"
 #include "passes/raise_opset.h"
 #include "support/error.h"
@@ -36,7 +36,8 @@ class WorkaroundList {
       return {
           {"rewritten-file", "Wrote the file afresh, with the same nodes.", {}, inquiry.graph()}};
     }
-    if (fault_.deed == kSaturationDeed) {
+    if (std::any_of(guilty_.begin(), guilty_.end(),
+                    [&](NodeId id) { return signed_weights_of(graph_.node(id)) != kNone; })) {
       add_unsigned_weights();
     }
     // A fusion is best broken, since every node is right by itself.
@@ -125,6 +126,15 @@ class WorkaroundList {
                      std::move(nodes), with_more_outputs(graph_, tensors)});
   }
 
+  /// The DequantizeLinear of a layer's int8 weights, or kNone.
+  NodeId signed_weights_of(const Node& node) const {
+    const bool is_layer = node.op->is("Conv") || node.op->is("MatMul") || node.op->is("Gemm");
+    const NodeId weights = is_layer ? graph_.producer(node.inputs[1]) : kNone;
+    const bool is_signed = weights != kNone && is_dequantize(*graph_.node(weights).op) &&
+                           graph_.constant(graph_.node(weights).inputs[0]).dtype() == DType::Int8;
+    return is_signed ? weights : kNone;
+  }
+
   /// Every layer is changed, since other samples make other layers saturate.
   void add_unsigned_weights() {
     constexpr int64_t kShift = 128;
@@ -133,12 +143,9 @@ class WorkaroundList {
       std::for_each(values.begin(), values.end(), [](int64_t& value) { value += kShift; });
       return Tensor::of(levels.shape(), values).converted(DType::UInt8);
     };
-    guilty_.clear();
+    const std::vector<NodeId> layers = std::exchange(guilty_, {});
     for (const Node& node : graph_.nodes()) {
-      const bool is_layer = node.op->is("Conv") || node.op->is("MatMul") || node.op->is("Gemm");
-      const NodeId weights = is_layer ? graph_.producer(node.inputs[1]) : kNone;
-      if (weights != kNone && is_dequantize(*graph_.node(weights).op) &&
-          graph_.constant(graph_.node(weights).inputs[0]).dtype() == DType::Int8) {
+      if (const NodeId weights = signed_weights_of(node); weights != kNone) {
         guilty_.push_back(weights);
       }
     }
@@ -157,7 +164,7 @@ class WorkaroundList {
     if (!list_.empty()) {
       list_.back().nodes = fault_.finding.nodes;
     }
-    guilty_.clear();
+    guilty_ = layers;
   }
 
   const RuntimeFault& fault_;

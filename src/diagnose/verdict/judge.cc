@@ -192,8 +192,11 @@ Verdict Judge::examine_results(const SampleIds& samples,
   std::iota(positions.begin(), positions.end(), 0);
   Verdict verdict = empty_verdict();
   for (const size_t sample : samples) {
-    add_readings(verdict, sample, expectation(sample, /*keep=*/samples.size() == 1), positions,
-                 results_of(sample));
+    const Expectation expected = expectation(sample, /*keep=*/samples.size() == 1);
+    Tensors results = results_of(sample);
+    std::transform(results.begin(), results.end(), expected.tensors.begin(), results.begin(),
+                   unflattened);
+    add_readings(verdict, sample, expected, positions, results);
   }
   return verdict;
 }

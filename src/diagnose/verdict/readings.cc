@@ -83,6 +83,11 @@ Reading read_values(const Tensor& expected, const Tensor& actual, bool trusts_re
   return {.sqnr_db = discrepancy.sqnr_db(), .has_unchecked = expected_nans > 0};
 }
 
+Tensor unflattened(const Tensor& actual, const Tensor& expected) {
+  const bool is_flat = actual.rank() == 1 && actual.size() == expected.size();
+  return is_flat ? actual.reshaped(expected.shape()) : actual;
+}
+
 void leave_out_masked(Tensor& expected, Tensor& actual, bool selection_agrees) {
   if (expected.shape() != actual.shape() || expected.dtype() != DType::Float32 ||
       range_of(expected).min() > kNarrowMask) {

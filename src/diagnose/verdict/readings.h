@@ -13,6 +13,10 @@ namespace plumb {
 /// that is everywhere, or if the reference is not known to be right.
 Reading read_values(const Tensor& expected, const Tensor& actual, bool trusts_reference);
 
+/// `actual` in the shape of `expected`, if it is a flat buffer of that size, as a device hands
+/// back.
+Tensor unflattened(const Tensor& actual, const Tensor& expected);
+
 /// Zeroes the places of a selection's candidates that a mask rules out in both tensors. How low
 /// they are does not matter there, and would drown the errors of the rest. If the selection is
 /// known to agree, any that has become minus infinity counts as ruled out.
