@@ -52,11 +52,13 @@ Command check_command() {
        .help = "Also list each layer's range, accumulated error and local error."});
   return {
       .name = "check",
-      .summary = "Say whether a model survives a precision, and if not, where and why",
+      .summary =
+          "Say whether a model is right at a precision or on a runtime; if not, where and why",
       .description =
           "Runs a model at the chosen precision and in float32, and compares the outputs. If "
-          "they differ, it finds the nodes that cause it, and confirms each by experiment. The "
-          "exit status is 0 for a pass and 1 for a failure.",
+          "they differ, it finds the nodes that cause it, and confirms each by experiment. With "
+          "--on or --traces, it judges another runtime's results instead. The exit status is 0 for "
+          "a pass and 1 for a failure.",
       .groups = {model_options(), precision_options(), verdict, quantizer, data_options(),
                  foreign_options(), traces_options(), runtime_options()},
       .examples =

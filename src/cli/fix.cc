@@ -207,7 +207,7 @@ ExitStatus run(const Invocation& invocation) {
 Command fix_command() {
   return {
       .name = "fix",
-      .summary = "Write the cheapest verified repair of a model at a precision",
+      .summary = "Write the cheapest verified repair of a model, for a precision or a runtime",
       .description =
           "In float16 or bfloat16, it clamps a mask, raises an epsilon, rescales by a power of two "
           "or keeps the fewest nodes in float32, and aims 10 dB above the pass mark. With "
