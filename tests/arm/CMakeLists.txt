@@ -23,6 +23,8 @@ plumb_layer(engine)
 # The kernels are built as they are released. The rest only has to be quick enough to emulate.
 foreach(layer graph ops engine)
   target_compile_options(plumb_${layer} PRIVATE -O1)
+  target_precompile_headers(plumb_${layer} PRIVATE ${PROJECT_SOURCE_DIR}/src/graph/graph.h
+                            ${PROJECT_SOURCE_DIR}/src/support/error.h <algorithm> <cmath>)
 endforeach()
 
 enable_testing()
@@ -33,6 +35,7 @@ foreach(layer kernels engine)
   target_compile_options(${layer}_test PRIVATE -O0)
   target_include_directories(${layer}_test PRIVATE ${tests})
   target_link_libraries(${layer}_test PRIVATE plumb_engine GTest::gmock_main)
+  target_precompile_headers(${layer}_test PRIVATE <gmock/gmock.h> <random>)
 
   # The Cortex-A72 of a TDA4 has no dot product. The A76 has it, as a Jetson Orin's cores do.
   foreach(core cortex-a72 cortex-a76)
