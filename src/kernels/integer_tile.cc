@@ -172,12 +172,14 @@ IntegerKernel find_kernel(IntegerStep step, int64_t vectors) {
 }
 
 IntegerKernels kernels_of_target() {
+  constexpr bool kMayHaveDots = PLUMB_REAL_VECTORS;
+  const auto with_dots = find_kernel<kMayHaveDots>;
   return {.lanes = kLanes,
           .most_vectors = kMostVectors,
           .has_quads = has_dots(),
           .quad_input = PLUMB_ARM_VECTORS ? DType::Int8 : DType::UInt8,
           .has_matched_quads = HWY_TARGET == HWY_AVX2,
-          .find = has_dots() ? find_kernel<PLUMB_REAL_VECTORS> : find_kernel<false>};
+          .find = has_dots() ? with_dots : find_kernel<false>};
 }
 
 }  // namespace

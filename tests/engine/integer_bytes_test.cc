@@ -175,7 +175,7 @@ TEST(IntegerBytes, EveryProcessorGivesTheBitsThatX86Does) {
   const Grid grid{DType::UInt8, 0.021F, 93};
   const auto rounded = [&](ValueId x) { return test.dequantize(test.quantize(x, grid), grid); };
   const auto conv = [&](ValueId x, const Shape& shape, int64_t groups, DType type) {
-    const auto depth = static_cast<float>(element_count(shape) / shape[0]);
+    const auto depth = static_cast<float>(shape[1] * shape[2] * shape[3]);
     const Grid steps{type, (type == DType::Int8 ? 0.013F : 0.00005F) / std::sqrt(depth)};
     const ValueId weights = constant(test, scrambled(shape, type), steps);
     return rounded(

@@ -30,7 +30,7 @@ Tensor expect_exact(const Graph& graph, const Tensors& inputs) {
   ThreadPool one_thread(1);
   ThreadPool three_threads(3);
   const Engine plain(graph, {.kernels = false});
-  const Tensor defined = Context(plain, one_thread).run(inputs)[0];
+  Tensor defined = Context(plain, one_thread).run(inputs)[0];
 
   const auto cache = make_weight_cache();
   for (const std::string& target : simd_targets()) {
