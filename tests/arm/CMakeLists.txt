@@ -21,8 +21,9 @@ plumb_layer(ops)
 plumb_layer(engine)
 
 # The kernels are built as they are released. The rest only has to be quick enough to emulate.
+# At -O1, GCC takes a moved std::optional for uninitialized.
 foreach(layer graph ops engine)
-  target_compile_options(plumb_${layer} PRIVATE -O1)
+  target_compile_options(plumb_${layer} PRIVATE -O1 -Wno-maybe-uninitialized)
   target_precompile_headers(plumb_${layer} PRIVATE ${PROJECT_SOURCE_DIR}/src/graph/graph.h
                             ${PROJECT_SOURCE_DIR}/src/support/error.h <algorithm> <cmath>)
 endforeach()
