@@ -211,9 +211,9 @@ Command fix_command() {
       .description =
           "In float16 or bfloat16, it clamps a mask, raises an epsilon, rescales by a power of two "
           "or keeps the fewest nodes in float32, and aims 10 dB above the pass mark. With "
-          "integers, "
-          "it finds better ranges, splits a Concat, or gives the fewest layers 16 bits or float32. "
-          "The result is verified on every sample. The exit status is 1 if no repair is found.",
+          "integers, it finds better ranges, splits a Concat, or gives the fewest layers 16 bits "
+          "or float32. With --on, it also rewrites the nodes that a runtime gets wrong. The result "
+          "is verified on every sample. The exit status is 1 if no repair is found.",
       .groups = {model_options(), export_options("OUT.onnx|OUT.plumb"), precision_options(),
                  repair_options(), foreign_options(), quantizer_options(), verdict_options(),
                  drop_options(), data_options(), runtime_options()},

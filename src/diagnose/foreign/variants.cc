@@ -1,5 +1,7 @@
 #include "diagnose/foreign/variants.h"
 
+#include <fmt/format.h>
+
 #include <algorithm>
 #include <array>
 #include <numeric>

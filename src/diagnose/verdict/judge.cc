@@ -1,5 +1,8 @@
 #include "diagnose/verdict/judge.h"
 
+#include <algorithm>
+#include <numeric>
+
 #include "diagnose/verdict/readings.h"
 #include "support/error.h"
 
