@@ -171,7 +171,7 @@ std::string Engine::serialize() const {
 
 Engine load(const Source& source, const BuildOptions& options) {
   return api::in_public([&] {
-    if (api::scheme_of(options)) {
+    if (api::Building(source, options).scheme) {
       fail(plumb::ErrorKind::Usage,
            "integer ranges are learned from real data; call build with some");
     }

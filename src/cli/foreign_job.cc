@@ -90,7 +90,7 @@ ForeignJob::ForeignJob(const Invocation& invocation, const RepairOptions& repair
     : given_(invocation),
       arguments_(with_runtime_limits(invocation.arguments)),
       pool_(chosen_threads(arguments_)),
-      session_(open_session(arguments_)),
+
       options_(chosen_check(arguments_)),
       allowed_(repairs) {
   // OpenVINO takes its precision from a hint, and not from the nodes' types.
@@ -98,6 +98,7 @@ ForeignJob::ForeignJob(const Invocation& invocation, const RepairOptions& repair
   const std::optional<Scheme> scheme = chosen_scheme(arguments_);
   model_ = load_chosen_model(arguments_);
   require_supported(model_.graph);
+  session_ = open_session(arguments_);
   const bool is_as_typed = !scheme && options_.precision.changes_nothing();
   if (is_as_typed && !model_.is_built) {
     subject_.model.source = OnnxSource::open(arguments_.text("MODEL"), model_.graph.limits());

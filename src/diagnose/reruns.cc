@@ -91,7 +91,7 @@ Graph remainder_of(const Graph& graph, const std::set<ValueId>& known,
       }
     }
   }
-  Graph rest(graph.opset());
+  Graph rest(graph.opset(), graph.limits());
   std::vector<ValueId> inputs = graph.inputs();
   std::vector<ValueId> outputs = graph.outputs();
   for (ValueId id = 0; id < graph.values().size(); ++id) {

@@ -26,7 +26,7 @@ std::vector<std::string> unaligned_names(const TraceCheck& result) {
 
 std::string headline_of(const TraceCheck& result) {
   const CheckResult& check = result.check;
-  if (result.passes() || !check.passes()) {
+  if (result.passes() || check.verdict.score().db < check.pass_mark_db) {
     return summarize(check.verdict, check.pass_mark_db);
   }
   return fmt::format("the run is wrong at {}, though what follows stays within the pass mark",

@@ -194,7 +194,7 @@ TEST(EngineFile, ASealedFileThatBreaksTheRulesIsRefused) {
       {"no place", [](GraphProto& g) { g.mutable_nodes(0)->set_domain("plumb.internal"); }},
       {"cannot be read", [](GraphProto& g) {
          GraphProto* inner = &g;
-         for (int depth = 0; depth < 200; ++depth) {
+         for (int depth = 0; depth < 3 * Limits::kDeepestNesting; ++depth) {
            inner = inner->add_nodes()->add_attributes()->mutable_body();
          }
        }}};

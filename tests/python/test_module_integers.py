@@ -82,7 +82,9 @@ def test_a_tidl_config_is_taken_as_by_the_command(cli, model):
     config = cli.folder / "import.txt"
     config.write_text(f"inputNetFile = {model.name}\nnumParamBits = 10\ninData = frames.txt\n")
     expected = cli("build", config, "-o", "cli.plumb").expect(0).report
-    engine = plumb.build(config)
+    with pytest.raises(plumb.Error, match="data"):
+        plumb.build(config)
+    engine = plumb.build(config, config)
     assert expected["precision"] == "int10"
     assert engine.serialize() == (cli.folder / "cli.plumb").read_bytes()
     assert engine.report.to_dict() == as_from_library(expected, "file", "opset")
