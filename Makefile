@@ -59,7 +59,7 @@ test: configure-tests venv
 	-@tools/install-packages browser
 	@cmake --build build --parallel $(JOBS)
 	ctest --test-dir build --parallel $(JOBS) --output-on-failure
-	$(VENV)/bin/python -m pytest
+	$(VENV)/bin/python -m pytest -n $(JOBS)
 
 test-threads: configure-tests
 	@cmake --build build --parallel $(JOBS) --target sanitized_threads_test
@@ -77,7 +77,7 @@ test-arm:
 test-sanitized: configure-sanitized
 	@cmake --build $(SANITIZED) --parallel $(JOBS)
 	ctest --test-dir $(SANITIZED) --parallel $(JOBS) --output-on-failure
-	PLUMB=$(SANITIZED)/plumb $(VENV)/bin/python -m pytest \
+	PLUMB=$(SANITIZED)/plumb $(VENV)/bin/python -m pytest -n $(JOBS) \
 	  --ignore-glob='*/test_module_*' --ignore=tests/python/test_installed.py \
 	  --ignore=tests/python/test_packaging.py -k 'not the_c_interface'
 

@@ -10,6 +10,7 @@
 #define HWY_TARGET_INCLUDE "kernels/along_axis.cc"
 #include <hwy/foreach_target.h>
 
+#include "kernels/extremes-inl.h"
 #include "kernels/vector-inl.h"
 
 HWY_BEFORE_NAMESPACE();
@@ -70,8 +71,7 @@ float fold_row(const float* row, int64_t length, float centre = 0) {
     if (!hn::AllFalse(Floats(), hn::IsNaN(lanes))) {
       return std::numeric_limits<float>::quiet_NaN();
     }
-    return hn::GetLane(kFold == Fold::Max ? hn::MaxOfLanes(Floats(), lanes)
-                                          : hn::MinOfLanes(Floats(), lanes));
+    return kFold == Fold::Max ? greatest_lane(lanes) : least_lane(lanes);
   }
   return sum_of_lanes(lanes);
 }

@@ -10,6 +10,7 @@
 #define HWY_TARGET_INCLUDE "kernels/softmax.cc"
 #include <hwy/foreach_target.h>
 
+#include "kernels/extremes-inl.h"
 #include "kernels/math-inl.h"
 
 HWY_BEFORE_NAMESPACE();
@@ -28,7 +29,7 @@ HWY_INLINE float largest_of(const float* row, int64_t length) {
     even = hn::Max(even, load(row + i));
     odd = hn::Max(odd, load(row + i + kLanes));
   }
-  return hn::GetLane(hn::MaxOfLanes(Floats(), hn::Max(even, odd)));
+  return greatest_lane(hn::Max(even, odd));
 }
 
 /// Returns the sum of what it writes.

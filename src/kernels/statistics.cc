@@ -10,6 +10,7 @@
 #define HWY_TARGET_INCLUDE "kernels/statistics.cc"
 #include <hwy/foreach_target.h>
 
+#include "kernels/extremes-inl.h"
 #include "kernels/vector-inl.h"
 
 HWY_BEFORE_NAMESPACE();
@@ -73,9 +74,9 @@ ValueSummary summarize_any(const float* values, int64_t count) {
     smallest = hn::IfThenElse(hn::Eq(x, splat(0)), smallest, hn::Min(smallest, hn::Abs(x)));
     add_squares(widen(x), squares);
   }
-  summary.min = hn::GetLane(hn::MinOfLanes(Floats(), min));
-  summary.max = hn::GetLane(hn::MaxOfLanes(Floats(), max));
-  summary.smallest_magnitude = hn::GetLane(hn::MinOfLanes(Floats(), smallest));
+  summary.min = least_lane(min);
+  summary.max = greatest_lane(max);
+  summary.smallest_magnitude = least_lane(smallest);
   summary.sum_of_squares = total(squares);
   return summary;
 }
@@ -148,10 +149,7 @@ std::optional<Comparison> measure_finite(const float* expected, const float* act
     return std::nullopt;
   }
   const Vec smallest = hn::BitCast(Floats(), hn::Add(below_smallest, hn::Set(words, 1)));
-  return Comparison{
-      {hn::GetLane(hn::MinOfLanes(Floats(), min)), hn::GetLane(hn::MaxOfLanes(Floats(), max)),
-       hn::GetLane(hn::MinOfLanes(Floats(), smallest)), sums.signal},
-      sums};
+  return Comparison{{least_lane(min), greatest_lane(max), least_lane(smallest), sums.signal}, sums};
 }
 
 /// Block by block, so that only those with special values take the careful way.
