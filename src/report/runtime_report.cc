@@ -49,7 +49,7 @@ void print_check(Terminal& out, const RuntimeCheck& check) {
     print_findings(out, result.findings);
     return;
   }
-  if (result.format != DType::Float32) {
+  if (result.format != DType::Float32 && check.own.worst() != nullptr) {
     aside += fmt::format(" In plumb at the same precision, {}.",
                          summarize(check.own, result.pass_mark_db));
   }
