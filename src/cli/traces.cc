@@ -8,7 +8,7 @@
 #include "cli/options.h"
 #include "cli/page_details.h"
 #include "cli/precision_options.h"
-#include "diagnose/traces/inputs.h"
+#include "diagnose/traces/recorded_samples.h"
 #include "kernels/thread_pool.h"
 #include "passes/simplify.h"
 #include "report/progress.h"
@@ -113,7 +113,7 @@ ExitStatus check_chosen_traces(const Invocation& invocation) {
   add_to_json(invocation.report, result, *samples);
   draw_graph(invocation, model.graph);
   report_notes_apart(invocation, {result.check.notes, model.notes, samples->notes()});
-  return result.passes() ? ExitStatus::Done : ExitStatus::Wrong;
+  return result.check.passes() ? ExitStatus::Done : ExitStatus::Wrong;
 }
 
 }  // namespace plumb::cli

@@ -32,8 +32,6 @@ struct TraceCheck {
   bool is_format_guessed = false;
   std::vector<TraceRow> rows;  ///< In the dump's order.
   std::vector<std::string> unrecorded_outputs;
-
-  bool passes() const { return check.passes() && check.findings.empty(); }
 };
 
 /// Did the run that left `dump` compute `model` rightly on the laboratory's samples? If not, where

@@ -2,7 +2,6 @@
 
 // Most wrong results start with a wrong input, so that is checked before any layer is.
 
-#include "data/samples.h"
 #include "diagnose/finding.h"
 #include "diagnose/traces/align.h"
 
@@ -21,9 +20,5 @@ void find_nameless_inputs(const Graph& graph, const Tensors& inputs, const Dumpe
 /// Compares the dumped inputs with `inputs`. A dump may store them as integers, or in a layout of
 /// its own: that is no fault if the first layer's result shows that the runtime knew it.
 InputCheck check_inputs(const AlignmentJob& job, const Tensors& inputs, double pass_mark_db);
-
-/// The dump's own inputs, for a user who gives none. The dump must outlive them. Fails unless each
-/// input is there under its name, in a type that needs no scale.
-std::unique_ptr<Samples> recorded_samples(const Graph& graph, const Dump& dump);
 
 }  // namespace plumb::traces
