@@ -302,3 +302,13 @@ def test_an_overflow_is_the_precisions_fault(plumb, tmp_path):
     flags = ["--precision", "fp16", "--trace", "traces"]
     plumb("run", "model.onnx", "--input", "x.npy", "-o", "y", *flags).expect(0)
     assert blamed(check(plumb).expect(1, "not to blame")) == [("overflow", "exp")]
+
+
+def test_the_limits_hold_for_the_nodes_that_are_run_one_by_one(plumb, tmp_path):
+    net = ModelBuilder()
+    copies = net.op("Tile", net.input("data", [1]), np.int64([1 << 18]), name="grow")
+    net.save(tmp_path / "model.onnx", net.op("ReduceMax", copies, name="y"))
+    np.save(tmp_path / "x.npy", np.float32([3]))
+    save_arrays(tmp_path / "traces", {"y": np.float32([3])})
+    check(plumb, "--max-tensor", "64K").expect(2, "'grow'", "over the limit of 64 KiB")
+    check(plumb, "--max-tensor", "1M").expect(0, "PASS")

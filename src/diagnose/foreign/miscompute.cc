@@ -39,7 +39,7 @@ class Rerun {
  public:
   Rerun(const Replayer& replayer, const Tensors& inputs, const Recording& recording,
         const LocalError& error)
-      : graph_(replayer.graph()), pool_(replayer.laboratory().pool()), error_(error) {
+      : graph_(replayer.graph()), runner_(graph_, replayer.laboratory().pool()), error_(error) {
     for (size_t i = 0; i < inputs.size(); ++i) {
       known_[graph_.inputs()[i]] = inputs[i];
     }
@@ -62,8 +62,8 @@ class Rerun {
     Match best;
     for (const NodeId id : candidates) {
       const Node& node = graph_.node(id);
-      std::vector<Variant> variants = variants_of(node, inputs_of(node, right), pool_);
-      if (std::optional<Variant> saturating = saturating_variant(graph_, node, value_of, pool_)) {
+      std::vector<Variant> variants = variants_of(node, inputs_of(node, right), runner_);
+      if (std::optional<Variant> saturating = saturating_variant(graph_, node, value_of, runner_)) {
         variants.insert(variants.begin(), std::move(*saturating));
       }
       for (const Variant& variant : variants) {
@@ -111,7 +111,7 @@ class Rerun {
   Values evaluate(Values values, NodeId first) const {
     for (auto id = nodes_.lower_bound(first); id != nodes_.end(); ++id) {
       const Node& node = graph_.node(*id);
-      const Tensors results = run_op(node.op, inputs_of(node, values), pool_);
+      const Tensors results = runner_.run(node.op, inputs_of(node, values));
       for (size_t i = 0; i < node.outputs.size(); ++i) {
         values[node.outputs[i]] = results[i];
       }
@@ -143,7 +143,7 @@ class Rerun {
   }
 
   const Graph& graph_;
-  ThreadPool& pool_;
+  OpRunner runner_;
   const LocalError& error_;
   Values known_;
   std::set<NodeId> nodes_;

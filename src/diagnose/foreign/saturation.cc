@@ -128,7 +128,7 @@ Tensor with_losses(const Tensor& exact, const Factors& factors, const StoredLeve
 
 std::optional<Variant> saturating_variant(const Graph& graph, const Node& node,
                                           const std::function<Tensor(ValueId)>& value_of,
-                                          ThreadPool& pool) {
+                                          const OpRunner& runner) {
   if (!node.op->is("Conv") && !node.op->is("MatMul") && !node.op->is("Gemm")) {
     return std::nullopt;
   }
@@ -138,8 +138,8 @@ std::optional<Variant> saturating_variant(const Graph& graph, const Node& node,
       input->levels.size() == 0 || weights->levels.size() == 0) {
     return std::nullopt;
   }
-  const auto compute = [op = node.op, input, weights, &pool](const Tensors& inputs) {
-    Tensors results = run_op(op, inputs, pool);
+  const auto compute = [op = node.op, input, weights, runner](const Tensors& inputs) {
+    Tensors results = runner.run(op, inputs);
     const std::optional<Factors> factors = factors_of(*op, *input, weights->levels);
     // The sizes differ for a Gemm whose first input is transposed.
     if (factors &&

@@ -14,6 +14,6 @@ inline constexpr std::string_view kSaturationDeed =
 /// as the instruction VPMADDUBSW computes it. `value_of` gives any tensor of the graph.
 std::optional<Variant> saturating_variant(const Graph& graph, const Node& node,
                                           const std::function<Tensor(ValueId)>& value_of,
-                                          ThreadPool& pool);
+                                          const OpRunner& runner);
 
 }  // namespace plumb

@@ -6,10 +6,8 @@
 #include <array>
 #include <numeric>
 
-#include "engine/engine.h"
 #include "ops/evaluate.h"
 #include "ops/registry.h"
-#include "support/error.h"
 
 namespace plumb {
 namespace {
@@ -80,8 +78,8 @@ Tensor with_flipped_kernel(const Tensor& weights) {
 
 class VariantList {
  public:
-  VariantList(const Node& node, const Tensors& inputs, ThreadPool& pool)
-      : op_(node.op), inputs_(inputs), pool_(pool) {}
+  VariantList(const Node& node, const Tensors& inputs, const OpRunner& runner)
+      : op_(node.op), inputs_(inputs), runner_(runner) {}
 
   std::vector<Variant> all() && {
     add_skipping();
@@ -105,8 +103,8 @@ class VariantList {
 
   void add_spec(std::string deed, OpSpec spec) {
     variants_.push_back(
-        {std::move(deed), [spec = std::move(spec), &pool = pool_](const Tensors& in) {
-           return run_op(make_op(spec), in, pool);
+        {std::move(deed), [spec = std::move(spec), runner = runner_](const Tensors& in) {
+           return runner.run(make_op(spec), in);
          }});
   }
 
@@ -118,9 +116,9 @@ class VariantList {
 
   void add_inputs(std::string deed, std::function<void(Tensors&)> change) {
     variants_.push_back(
-        {std::move(deed), [op = op_, change = std::move(change), &pool = pool_](Tensors in) {
+        {std::move(deed), [op = op_, change = std::move(change), runner = runner_](Tensors in) {
            change(in);
-           return run_op(op, in, pool);
+           return runner.run(op, in);
          }});
   }
 
@@ -284,45 +282,17 @@ class VariantList {
 
   OpPtr op_;
   const Tensors& inputs_;
-  ThreadPool& pool_;
+  OpRunner runner_;
   std::vector<Variant> variants_;
 };
 
 }  // namespace
 
-std::vector<Variant> variants_of(const Node& node, const Tensors& inputs, ThreadPool& pool) {
+std::vector<Variant> variants_of(const Node& node, const Tensors& inputs, const OpRunner& runner) {
   if (inputs.empty() || !inputs[0] || !bodies_of(node).empty()) {
     return {};
   }
-  return VariantList(node, inputs, pool).all();
-}
-
-Tensors run_op(const OpPtr& op, const Tensors& inputs, ThreadPool& pool) {
-  if (inputs.empty() || !inputs[0]) {
-    return evaluate(op, inputs);
-  }
-  // Only the first is an input, because kernels want their weights constant.
-  Graph graph(op->spec().opset);
-  Node node{.name = op->type(), .op = op};
-  for (const Tensor& input : inputs) {
-    const Value value{.name = fmt::format("input_{}", node.inputs.size()),
-                      .dtype = input.dtype(),
-                      .constant = node.inputs.empty() ? Tensor() : input};
-    node.inputs.push_back(input ? graph.add_value(value) : kNone);
-  }
-  for (const DType type : checked_output_types(*op, graph.input_types(node))) {
-    node.outputs.push_back(
-        graph.add_value({.name = fmt::format("output_{}", node.outputs.size()), .dtype = type}));
-  }
-  graph.add_node(node);
-  graph.set_inputs({node.inputs[0]});
-  graph.set_outputs(node.outputs);
-
-  const Engine engine(std::move(graph), {.fuse = false, .integers = false});
-  Context context(engine, pool);
-  Tensors results = context.run({inputs[0]});
-  std::transform(results.begin(), results.end(), results.begin(), std::mem_fn(&Tensor::clone));
-  return results;
+  return VariantList(node, inputs, runner).all();
 }
 
 }  // namespace plumb

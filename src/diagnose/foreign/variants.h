@@ -6,11 +6,9 @@
 #include <string>
 #include <vector>
 
-#include "graph/graph.h"
+#include "diagnose/op_runner.h"
 
 namespace plumb {
-
-class ThreadPool;
 
 struct Variant {
   /// Completes "It seems to ...". Nodes that are wrong in one way get the same words.
@@ -20,10 +18,6 @@ struct Variant {
   bool is_rounding = false;  ///< It concerns precision, and so no operator in particular.
 };
 
-/// The pool must outlive them.
-std::vector<Variant> variants_of(const Node& node, const Tensors& inputs, ThreadPool& pool);
-
-/// Runs one operator on the tuned kernels.
-Tensors run_op(const OpPtr& op, const Tensors& inputs, ThreadPool& pool);
+std::vector<Variant> variants_of(const Node& node, const Tensors& inputs, const OpRunner& runner);
 
 }  // namespace plumb

@@ -37,6 +37,7 @@ class Aligner {
   Aligner(const AlignmentJob& job, const Values& reference, bool has_reference)
       : job_(job),
         graph_(job.graph),
+        runner_(job.graph, job.pool),
         reference_(reference),
         has_reference_(has_reference),
         is_data_(depends_on_data(job.graph)),
@@ -52,7 +53,7 @@ class Aligner {
       }
     }
     if (has_reference && std::any_of(job.dumped.begin(), job.dumped.end(), is_from_tidl)) {
-      orders_.emplace(graph_, reference, job.pool);
+      orders_.emplace(graph_, reference, runner_);
     }
     if (has_reference) {
       search_reference();
@@ -66,7 +67,7 @@ class Aligner {
     }
     values_ = starting_values(graph_, inputs);
     for (const Node& node : graph_.nodes()) {
-      const bool has_run = try_node(node, values_, job_.pool);
+      const bool has_run = try_node(node, values_, runner_);
       for (const ValueId id : node.outputs) {
         values_[id] = has_run ? values_[id] : reference_[id];
         candidates_.clear();
@@ -165,7 +166,7 @@ class Aligner {
     } else if (next == kNone || !is_open(next)) {
       return kNone;
     }
-    return try_node(graph_.node(graph_.producer(next)), values_, job_.pool) ? next : kNone;
+    return try_node(graph_.node(graph_.producer(next)), values_, runner_) ? next : kNone;
   }
 
   /// Of the tensors after `id`, the one that matches best, if that is better than `db`.
@@ -276,6 +277,7 @@ class Aligner {
 
   const AlignmentJob& job_;
   const Graph& graph_;
+  OpRunner runner_;
   const Values& reference_;
   bool has_reference_;  // or else only its inputs
   std::vector<bool> is_data_;

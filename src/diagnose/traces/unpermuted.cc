@@ -2,11 +2,10 @@
 
 #include <numeric>
 
-#include "diagnose/foreign/variants.h"
-
 namespace plumb::traces {
 
-UnpermutedOrders::UnpermutedOrders(const Graph& graph, const Values& values, ThreadPool& pool) {
+UnpermutedOrders::UnpermutedOrders(const Graph& graph, const Values& values,
+                                   const OpRunner& runner) {
   for (const Node& node : graph.nodes()) {
     const Role role = node.op->traits().role;
     const bool inherits = std::any_of(node.inputs.begin(), node.inputs.end(),
@@ -14,13 +13,13 @@ UnpermutedOrders::UnpermutedOrders(const Graph& graph, const Values& values, Thr
     const bool moves = role == Role::Rearranges || role == Role::Joins;
     if (moves && (inherits || node.op->is("Transpose")) &&
         values[node.outputs.front()].dtype() == DType::Float32) {
-      follow(node, values, pool);
+      follow(node, values, runner);
     }
   }
 }
 
 /// Numbers the elements of the node's inputs, and sees where the numbers go with and without.
-void UnpermutedOrders::follow(const Node& node, const Values& values, ThreadPool& pool) {
+void UnpermutedOrders::follow(const Node& node, const Values& values, const OpRunner& runner) {
   const size_t moved = node.op->traits().role == Role::Joins ? node.inputs.size() : 1;
   Tensors right;
   Tensors unpermuted;
@@ -41,9 +40,9 @@ void UnpermutedOrders::follow(const Node& node, const Values& values, ThreadPool
     unpermuted.back() = Tensor::of(values[id].shape(), numbers);
     first += static_cast<int32_t>(numbers.size());
   }
-  const Tensor wanted = run_op(node.op, right, pool).front();
+  const Tensor wanted = runner.run(node.op, right).front();
   const Tensor found =
-      node.op->is("Transpose") ? unpermuted.front() : run_op(node.op, unpermuted, pool).front();
+      node.op->is("Transpose") ? unpermuted.front() : runner.run(node.op, unpermuted).front();
 
   std::vector<int32_t> position_of(static_cast<size_t>(first));
   int32_t position = 0;

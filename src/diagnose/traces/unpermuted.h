@@ -10,7 +10,7 @@ namespace plumb::traces {
 /// works out where each element of such a tensor belongs.
 class UnpermutedOrders {
  public:
-  UnpermutedOrders(const Graph& graph, const Values& values, ThreadPool& pool);
+  UnpermutedOrders(const Graph& graph, const Values& values, const OpRunner& runner);
 
   /// A tensor as it would be had no Transpose before it run. Absent if none leads to it through
   /// reshaping and joining alone.
@@ -20,7 +20,7 @@ class UnpermutedOrders {
   Tensor with_permutes(ValueId id, const Tensor& unpermuted) const;
 
  private:
-  void follow(const Node& node, const Values& values, ThreadPool& pool);
+  void follow(const Node& node, const Values& values, const OpRunner& runner);
 
   /// For each position of the unpermuted tensor, the position that its element should have.
   std::map<ValueId, std::vector<int32_t>> orders_;

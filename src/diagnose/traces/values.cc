@@ -1,18 +1,17 @@
 #include "diagnose/traces/values.h"
 
-#include "diagnose/foreign/variants.h"
 #include "ops/quantized/quantize.h"
 #include "support/error.h"
 
 namespace plumb::traces {
 namespace {
 
-void run_node(const Node& node, Values& values, ThreadPool& pool) {
+void run_node(const Node& node, Values& values, const OpRunner& runner) {
   Tensors inputs;
   for (const ValueId id : node.inputs) {
     inputs.push_back(id == kNone ? Tensor() : values[id]);
   }
-  const Tensors results = run_op(node.op, inputs, pool);
+  const Tensors results = runner.run(node.op, inputs);
   for (size_t i = 0; i < node.outputs.size(); ++i) {
     values[node.outputs[i]] = results[i];
   }
@@ -31,13 +30,13 @@ Values starting_values(const Graph& graph, const Tensors& inputs) {
   return values;
 }
 
-bool try_node(const Node& node, Values& values, ThreadPool& pool) {
+bool try_node(const Node& node, Values& values, const OpRunner& runner) {
   const auto is_absent = [&](ValueId id) { return id != kNone && !values[id]; };
   if (std::any_of(node.inputs.begin(), node.inputs.end(), is_absent)) {
     return false;
   }
   try {
-    run_node(node, values, pool);
+    run_node(node, values, runner);
     return true;
   } catch (const Error&) {
     return false;
@@ -45,9 +44,10 @@ bool try_node(const Node& node, Values& values, ThreadPool& pool) {
 }
 
 Values all_values(const Graph& graph, const Tensors& inputs, ThreadPool& pool) {
+  const OpRunner runner(graph, pool);
   Values values = starting_values(graph, inputs);
   for (const Node& node : graph.nodes()) {
-    within(describe(node), [&] { run_node(node, values, pool); });
+    within(describe(node), [&] { run_node(node, values, runner); });
   }
   return values;
 }

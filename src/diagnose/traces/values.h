@@ -4,11 +4,7 @@
 
 #include <vector>
 
-#include "graph/graph.h"
-
-namespace plumb {
-class ThreadPool;
-}
+#include "diagnose/op_runner.h"
 
 namespace plumb::traces {
 
@@ -19,7 +15,7 @@ using Values = std::vector<Tensor>;
 Values starting_values(const Graph& graph, const Tensors& inputs);
 
 /// False, with nothing changed, if an input is absent or is more than the node can take.
-bool try_node(const Node& node, Values& values, ThreadPool& pool);
+bool try_node(const Node& node, Values& values, const OpRunner& runner);
 
 Values all_values(const Graph& graph, const Tensors& inputs, ThreadPool& pool);
 
