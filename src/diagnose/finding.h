@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cctype>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -81,5 +82,13 @@ struct Finding {
   /// trail from a wrong size to the failure.
   std::vector<std::string> nodes;
 };
+
+/// For a sentence that starts with what something is called, such as "the runtime".
+inline std::string capitalized(std::string words) {
+  if (!words.empty()) {
+    words[0] = static_cast<char>(std::toupper(static_cast<unsigned char>(words[0])));
+  }
+  return words;
+}
 
 }  // namespace plumb

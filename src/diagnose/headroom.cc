@@ -5,6 +5,7 @@
 #include <cmath>
 #include <unordered_map>
 
+#include "measure/figures.h"
 #include "support/text.h"
 
 namespace plumb {
@@ -15,12 +16,6 @@ constexpr double kMaskTolerance = 0.02;
 
 /// Tensors further than this from overflow are of no interest.
 constexpr double kAmpleFactor = 1024;
-
-double finite_peak(const Tensor& constant) {
-  Range range;
-  range.add(constant.converted(DType::Float32).values<float>());
-  return range.peak();
-}
 
 }  // namespace
 
@@ -34,7 +29,7 @@ std::vector<Headroom> find_headroom(const Subject& subject, const Survey& narrow
     for (const Site& site : subject.sites_of(id)) {
       const Value& value = subject.value_at(site);
       if (value.constant) {
-        mask_peak = copies ? std::max(mask_peak, finite_peak(value.constant)) : 0;
+        mask_peak = copies ? std::max(mask_peak, range_of(value.constant).peak()) : 0;
         continue;
       }
       const Range& range = narrow_run[value].range;

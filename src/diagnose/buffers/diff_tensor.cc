@@ -5,8 +5,7 @@
 #include <cstring>
 
 #include "diagnose/buffers/residue.h"
-#include "measure/discrepancy.h"
-#include "measure/range.h"
+#include "measure/figures.h"
 #include "support/text.h"
 
 namespace plumb {
@@ -53,9 +52,7 @@ bool has_same_bytes(const Tensor& a, const Tensor& b) {
 void note_glaring(const Target& target, const Tensor& found, std::vector<std::string>& notes) {
   const std::span<const float> expected = target.values.values<float>();
   const std::span<const float> actual = found.values<float>();
-  Range range;
-  range.add(expected);
-  const double limit = kGlaringShare * range.peak();
+  const double limit = kGlaringShare * range_of(target.values).peak();
   for (size_t i = 0; i < expected.size(); ++i) {
     if (std::abs(actual[i] - expected[i]) > limit) {
       notes.push_back(fmt::format("it passes as a whole, but element {} is {:.7g} for {:.7g}",
@@ -138,8 +135,9 @@ void apply(const Target& target, const Explanation& explanation, double mark_db,
         buffers::locate_differences(target, forgiven.values.values<float>())) {
       rest = buffers::describe_residue(target, forgiven.values, mended);
     }
-    rest.message[0] = static_cast<char>(std::toupper(rest.message[0]));
-    rest.message.insert(0, diff.findings.empty() ? "" : "With that undone, a difference remains. ");
+    if (!diff.findings.empty()) {
+      rest.message = "With that undone, a difference remains. " + capitalized(rest.message);
+    }
     diff.findings.push_back(std::move(rest));
   }
   if (buffers::missing_count(target, explanation) > 0 &&
@@ -186,7 +184,9 @@ TensorDiff diff_tensor(const Tensor& expected, const DumpedTensor& actual, doubl
     diff.findings = {has_size && expected.size() > 0
                          ? buffers::describe_residue(target, diff.found, parties)
                          : describe_other_size(diff, target, parties)};
-    diff.findings[0].message[0] = static_cast<char>(std::toupper(diff.findings[0].message[0]));
+  }
+  for (Finding& finding : diff.findings) {
+    finding.message = capitalized(std::move(finding.message));
   }
   return diff;
 }

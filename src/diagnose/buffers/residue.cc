@@ -7,7 +7,7 @@
 #include <random>
 
 #include "diagnose/verdict/verdict.h"
-#include "measure/range.h"
+#include "measure/figures.h"
 #include "support/text.h"
 
 namespace plumb::buffers {
@@ -22,12 +22,6 @@ constexpr size_t kFewestForPattern = 32;
 constexpr size_t kSampled = 256;
 
 using Values = std::span<const float>;
-
-double db_between(Values expected, Values actual) {
-  Discrepancy discrepancy;
-  discrepancy.add(expected, actual);
-  return discrepancy.sqnr_db();
-}
 
 /// The two tensors, and the patterns that their difference may have.
 class Residue {

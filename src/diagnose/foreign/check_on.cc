@@ -4,6 +4,7 @@
 
 #include "diagnose/foreign/miscompute.h"
 #include "diagnose/notes.h"
+#include "measure/figures.h"
 #include "support/error.h"
 #include "support/text.h"
 
@@ -259,7 +260,7 @@ class RuntimeChecker {
       const ValueId id = inquiry.steps().results_of({step}).front();
       const Tensor& own = inquiry.value(id);
       LayerRow row{node.name, node.sources, node.op->type(), own.dtype(), own.shape()};
-      row.range.add(own.converted(DType::Float32).values<float>());
+      row.range = range_of(own);
       row.sqnr_db = compare_locally(graph, id, own, probed.outputs.at(graph.value(id).name)).db;
       row.local_db = local_db.contains(id) ? std::optional(local_db[id]) : std::nullopt;
       check_.result.layers.push_back(std::move(row));

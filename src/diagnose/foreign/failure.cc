@@ -16,11 +16,6 @@ constexpr int kOldOpset = 11;
 /// A shorter name would turn up in any message by chance.
 constexpr size_t kShortestQuotedName = 3;
 
-std::string capitalized(std::string words) {
-  words[0] = static_cast<char>(std::toupper(static_cast<unsigned char>(words[0])));
-  return words;
-}
-
 bool mentions(std::string_view message, const std::string& name) {
   const auto is_in_word = [&](size_t at) {
     return at < message.size() &&

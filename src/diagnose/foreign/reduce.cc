@@ -9,7 +9,7 @@
 #include "diagnose/foreign/miscompute.h"
 #include "graph/data_flow.h"
 #include "graph/rewrite.h"
-#include "measure/range.h"
+#include "measure/figures.h"
 #include "ops/bodies.h"
 #include "ops/quantized/quantize.h"
 #include "support/error.h"
@@ -86,8 +86,7 @@ double mean_of(const std::vector<double>& values) {
 /// Normal values that tell no more than the original's mean and spread, and whether it has a sign.
 Tensor made_up(const Tensor& original, std::mt19937& random) {
   std::vector<double> values = original.to_doubles();
-  Range range;
-  range.add(original.converted(DType::Float32).values<float>());
+  const Range range = range_of(original);
   const double mean = mean_of(values);
   const double spread = std::sqrt(std::pow(range.root_mean_square(), 2) - mean * mean);
   // A single number has no spread, and a mask has no mean.

@@ -6,7 +6,7 @@
 #include <set>
 
 #include "diagnose/verdict/readings.h"
-#include "measure/range.h"
+#include "measure/figures.h"
 #include "ops/quantized/quantize.h"
 #include "support/error.h"
 
@@ -73,12 +73,6 @@ bool run_tapped(const Engine& engine, const Tensors& inputs, ThreadPool& pool, T
     }
     return false;
   }
-}
-
-Range range_of_values(const Tensor& tensor) {
-  Range range;
-  range.add(tensor.converted(DType::Float32).values<float>());
-  return range;
 }
 
 const Node* quantizer_of(const Graph& graph, ValueId tensor) {
@@ -186,7 +180,7 @@ LocalError compare_locally(const Graph& graph, ValueId tensor, const Tensor& exp
   }
   error.db = discrepancy.sqnr_db();
   if (error.db == kBrokenDb) {
-    error.flaw = range_of_values(recorded).nans() > 0 ? Flaw::NaN : Flaw::Infinity;
+    error.flaw = range_of(recorded).nans() > 0 ? Flaw::NaN : Flaw::Infinity;
   }
   return error;
 }

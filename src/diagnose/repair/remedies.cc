@@ -8,6 +8,7 @@
 
 #include "diagnose/faults/explain.h"
 #include "diagnose/repair/rescalings.h"
+#include "measure/figures.h"
 #include "support/text.h"
 
 namespace plumb {
@@ -19,16 +20,8 @@ constexpr std::array kMaskSizes = {10000.0F, 30000.0F};
 /// Relative to the smallest normal number, which comes first since some devices flush the rest.
 constexpr std::array kEpsilonShares = {1.0F, 0x1p-3F, 0x1p-6F, 0x1p-10F};
 
-/// Measured afresh, since an earlier repair may have changed the constant. Empty if there is none.
-Range range_of(const Tensor& constant) {
-  Range range;
-  if (constant) {
-    range.add(constant.converted(DType::Float32).values<float>());
-  }
-  return range;
-}
-
-/// Offers new values for a constant that is out of range.
+/// Offers new values for a constant that is out of range. Constants are measured afresh, since an
+/// earlier repair may have changed them.
 class ConstantProposer {
  public:
   ConstantProposer(const Subject& subject, const Complaint& complaint, const RemedyTrial& accept)

@@ -130,7 +130,6 @@ class InputChecker {
     for (Finding& finding : diff.findings) {
       finding.node = input.name;
       finding.detail = "input, " + to_string(given.shape());
-      finding.message[0] = static_cast<char>(std::toupper(finding.message[0]));
       result_.findings.push_back(std::move(finding));
     }
     placement.values = result_.inputs[position];

@@ -6,7 +6,7 @@
 #include <cmath>
 
 #include "graph/rewrite.h"
-#include "measure/range.h"
+#include "measure/figures.h"
 #include "support/text.h"
 
 namespace plumb::traces {
@@ -18,18 +18,6 @@ constexpr double kFewLevels = 48;
 constexpr double kPoorWeightsDb = 30;
 
 using Floats = std::span<const float>;
-
-double db_between(Floats expected, Floats actual) {
-  Discrepancy discrepancy;
-  discrepancy.add(expected, actual);
-  return discrepancy.sqnr_db();
-}
-
-Range range_of(const Tensor& tensor) {
-  Range range;
-  range.add(tensor.values<float>());
-  return range;
-}
 
 Finding describe_clipping(const LocalError& error, const ErrorParts& parts) {
   const Range wanted = range_of(error.expected);

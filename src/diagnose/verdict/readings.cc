@@ -4,7 +4,7 @@
 #include <numeric>
 #include <set>
 
-#include "measure/range.h"
+#include "measure/figures.h"
 
 namespace plumb {
 namespace {
@@ -12,12 +12,6 @@ namespace {
 /// No score is as low as a float32 mask, and few are as low as one that was clamped for float16.
 constexpr float kWideMask = -1e8F;
 constexpr float kNarrowMask = -9000;
-
-Range range_of(const Tensor& tensor) {
-  Range range;
-  range.add(tensor.converted(DType::Float32).values<float>());
-  return range;
-}
 
 Reading flawed(Flaw flaw) {
   return {.sqnr_db = kBrokenDb, .flaw = flaw};
