@@ -91,6 +91,27 @@ std::vector<Finding> merged(const std::vector<TensorDiff>& tensors,
   return findings;
 }
 
+/// Bare bytes as the likeliest type of `width` bytes: float for 4 and 8, and otherwise integers,
+/// signed if they look it.
+DType guess_type(const Tensor& bytes, int64_t width) {
+  if (width > 2) {
+    return width == 4 ? DType::Float32 : DType::Float64;
+  }
+  // Small negative numbers crowd the top of the unsigned range, and leave its middle empty.
+  int64_t balance = 0;
+  const std::span<const uint8_t> values = bytes.values<uint8_t>();
+  for (auto i = static_cast<size_t>(width - 1); i < values.size();
+       i += static_cast<size_t>(width)) {
+    const bool is_saturated = values[i] == 255 && values[i + 1 - static_cast<size_t>(width)] == 255;
+    balance += values[i] >= 240 && !is_saturated ? 1 : 0;
+    balance -= values[i] >= 112 && values[i] < 144 ? 1 : 0;
+  }
+  if (width == 1) {
+    return balance > 0 ? DType::Int8 : DType::UInt8;
+  }
+  return balance > 0 ? DType::Int16 : DType::UInt16;
+}
+
 class DumpComparer {
  public:
   explicit DumpComparer(const DiffOptions& options) : options_(options) {
@@ -270,25 +291,6 @@ class DumpComparer {
 };
 
 }  // namespace
-
-DType guess_type(const Tensor& bytes, int64_t width) {
-  if (width > 2) {
-    return width == 4 ? DType::Float32 : DType::Float64;
-  }
-  // Small negative numbers crowd the top of the unsigned range, and leave its middle empty.
-  int64_t balance = 0;
-  const std::span<const uint8_t> values = bytes.values<uint8_t>();
-  for (auto i = static_cast<size_t>(width - 1); i < values.size();
-       i += static_cast<size_t>(width)) {
-    const bool is_saturated = values[i] == 255 && values[i + 1 - static_cast<size_t>(width)] == 255;
-    balance += values[i] >= 240 && !is_saturated ? 1 : 0;
-    balance -= values[i] >= 112 && values[i] < 144 ? 1 : 0;
-  }
-  if (width == 1) {
-    return balance > 0 ? DType::Int8 : DType::UInt8;
-  }
-  return balance > 0 ? DType::Int16 : DType::UInt16;
-}
 
 DiffResult diff_dumps(const Dump& expected, const Dump& actual, const DiffOptions& options) {
   return DumpComparer(options).compare(expected, actual);

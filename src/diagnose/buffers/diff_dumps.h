@@ -24,8 +24,4 @@ DiffResult diff_files(const std::string& expected, const std::string& actual,
 /// The same for dumps that are open already. The result's paths are left empty.
 DiffResult diff_dumps(const Dump& expected, const Dump& actual, const DiffOptions& options = {});
 
-/// Bare bytes as the likeliest type of `width` bytes: float for 4 and 8, and otherwise integers,
-/// signed if they look it.
-DType guess_type(const Tensor& bytes, int64_t width);
-
 }  // namespace plumb

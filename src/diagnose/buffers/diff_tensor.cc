@@ -4,6 +4,7 @@
 
 #include <cstring>
 
+#include "diagnose/buffers/regions.h"
 #include "diagnose/buffers/residue.h"
 #include "measure/figures.h"
 #include "support/text.h"

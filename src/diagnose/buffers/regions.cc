@@ -1,11 +1,11 @@
-// Where in a tensor the differences lie.
+#include "diagnose/buffers/regions.h"
 
 #include <fmt/core.h>
 
 #include <algorithm>
 #include <random>
 
-#include "diagnose/buffers/residue.h"
+#include "diagnose/buffers/conversions.h"
 #include "support/text.h"
 
 namespace plumb::buffers {
@@ -139,21 +139,21 @@ std::optional<Finding> as_stretch(const Frame& frame, const Damaged& damaged) {
                                with_commas(damaged.last)),
                    "Look for something else that writes to this memory.", damaged);
   }
-  return located(fmt::format("The first {} ({}%) are right, and the tail is wrong.",
-                             counted(damaged.first, "element"), readable(percent)),
-                 "Check the length of the copy, which counts bytes and not elements, and that an "
-                 "asynchronous copy has finished.",
-                 {.is_all_zero = false});
+  return Finding{.message = fmt::format("The first {} ({}%) are right, and the tail is wrong.",
+                                        counted(damaged.first, "element"), readable(percent)),
+                 .remedy =
+                     "Check the length of the copy, which counts bytes and not elements, and "
+                     "that an asynchronous copy has finished."};
 }
 
 Finding as_scattered(const Target& target, std::span<const float> actual, const Damaged& damaged) {
   const auto first = static_cast<size_t>(damaged.first);
-  return located(fmt::format("{} of {} differ{}. The first is {}, with {:.7g} for {:.7g}.",
-                             with_commas(damaged.count), counted(target.frame.count, "element"),
-                             damaged.count == 1 ? "s" : "",
-                             describe_index(target.values.shape(), damaged.first), actual[first],
-                             target.values.values<float>()[first]),
-                 "Look at what computes those elements.", {.is_all_zero = false});
+  return {.message = fmt::format("{} of {} differ{}. The first is {}, with {:.7g} for {:.7g}.",
+                                 with_commas(damaged.count), counted(target.frame.count, "element"),
+                                 damaged.count == 1 ? "s" : "",
+                                 describe_index(target.values.shape(), damaged.first),
+                                 actual[first], target.values.values<float>()[first]),
+          .remedy = "Look at what computes those elements."};
 }
 
 std::optional<Finding> name_region(const Target& target, std::span<const float> actual,

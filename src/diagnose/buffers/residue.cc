@@ -6,6 +6,7 @@
 #include <numeric>
 #include <random>
 
+#include "diagnose/buffers/regions.h"
 #include "diagnose/verdict/verdict.h"
 #include "measure/figures.h"
 #include "support/text.h"

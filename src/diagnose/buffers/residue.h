@@ -8,7 +8,4 @@ namespace plumb::buffers {
 /// explains it: where the differences lie, or what they look like.
 Finding describe_residue(const Target& target, const Tensor& actual, const Parties& parties = {});
 
-/// Where the differences lie, if they keep to a part of the tensor that can be named.
-std::optional<Finding> locate_differences(const Target& target, std::span<const float> actual);
-
 }  // namespace plumb::buffers

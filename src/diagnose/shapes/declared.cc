@@ -1,7 +1,7 @@
 #include <unordered_map>
 
+#include "diagnose/shapes/ancestry.h"
 #include "diagnose/shapes/explain.h"
-#include "diagnose/shapes/mismatch.h"
 #include "diagnose/shapes/trials.h"
 #include "diagnose/shapes/wording.h"
 #include "support/text.h"

@@ -2,6 +2,7 @@
 
 #include <set>
 
+#include "diagnose/shapes/ancestry.h"
 #include "diagnose/shapes/repairs.h"
 #include "diagnose/shapes/resizing.h"
 #include "diagnose/shapes/trials.h"

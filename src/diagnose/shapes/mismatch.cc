@@ -2,7 +2,6 @@
 
 #include <unordered_set>
 
-#include "ops/array/transpose.h"
 #include "ops/op_reader.h"
 #include "support/error.h"
 
@@ -10,130 +9,6 @@ namespace plumb::shapes {
 namespace {
 
 constexpr size_t kMostInputsTried = 16;
-
-struct Source {
-  size_t input;
-  size_t axis;
-};
-
-/// The axis that a reshaping leaves whole, as against merging or splitting it.
-std::optional<Source> kept_axis(const Shape& from, const Shape& to, size_t axis) {
-  for (size_t candidate = 0; candidate < from.size(); ++candidate) {
-    if (from[candidate] == to[axis] && count_before(from, candidate) == count_before(to, axis)) {
-      return Source{0, candidate};
-    }
-  }
-  return std::nullopt;
-}
-
-/// The input that has this size at the same distance from its last axis. Data beats constants.
-std::optional<Source> broadcast_source(const std::vector<Operand>& inputs, const Shape& result,
-                                       size_t axis) {
-  const size_t from_end = result.size() - axis;
-  std::optional<Source> found;
-  for (size_t i = 0; i < inputs.size(); ++i) {
-    const Shape& shape = inputs[i].shape;
-    const bool is_better = !found || (inputs[found->input].value && !inputs[i].value);
-    if (is_better && shape.size() >= from_end && shape[shape.size() - from_end] == result[axis]) {
-      found = Source{i, shape.size() - from_end};
-    }
-  }
-  return found;
-}
-
-std::optional<Source> any_equal_size(const std::vector<Operand>& inputs, int64_t size) {
-  for (size_t i = 0; i < inputs.size(); ++i) {
-    const Shape& shape = inputs[i].shape;
-    const auto found = std::find(shape.begin(), shape.end(), size);
-    if (!inputs[i].value && found != shape.end()) {
-      return Source{i, static_cast<size_t>(found - shape.begin())};
-    }
-  }
-  return std::nullopt;
-}
-
-/// The input axis from which a node derives one axis of its result, if there is one.
-std::optional<Source> source_of(const Op& op, const std::vector<Operand>& inputs,
-                                const Shape& result, size_t axis) {
-  const Operand& first = Operands(inputs)[0];
-  const Role role = op.traits().role;
-  const bool multiplies = op.type().find("MatMul") != std::string::npos || op.is("Gemm");
-  const bool convolves = op.type().find("Conv") != std::string::npos;
-  if (!first || (convolves && axis == 1)) {
-    return std::nullopt;
-  }
-  if (const auto* transpose = dynamic_cast<const TransposeOp*>(&op)) {
-    return first.rank() == result.size()
-               ? std::optional(Source{0, transpose->permutation(first.rank())[axis]})
-               : std::nullopt;
-  }
-  if (multiplies && axis + 1 == result.size()) {
-    const Operand& second = Operands(inputs)[1];
-    const bool follows = !second.value && second.rank() > 1 && second.shape.back() == result[axis];
-    return follows ? std::optional(Source{1, second.rank() - 1}) : std::nullopt;
-  }
-  if (role == Role::Pointwise || multiplies) {
-    return broadcast_source(inputs, result, axis);
-  }
-  if (role == Role::Rearranges && (op.is("Reshape") || first.rank() != result.size())) {
-    return kept_axis(first.shape, result, axis);
-  }
-  if (first.rank() != result.size()) {
-    return any_equal_size(inputs, result[axis]);
-  }
-  if (role == Role::Joins && first.shape[axis] != result[axis]) {
-    return std::nullopt;
-  }
-  return Source{0, axis};
-}
-
-/// The part of a concatenation that would be as large as another, if it lost `excess`.
-std::optional<Source> odd_part(const std::vector<Operand>& parts, size_t axis, int64_t excess) {
-  const auto size_of_part = [&](const Operand& part) {
-    return axis < part.rank() ? part.shape[axis] : 0;
-  };
-  for (size_t i = 0; i < std::min(parts.size(), kMostInputsTried); ++i) {
-    const auto matches = [&](const Operand& other) {
-      return size_of_part(other) == size_of_part(parts[i]) - excess;
-    };
-    if (size_of_part(parts[i]) > 0 && std::any_of(parts.begin(), parts.end(), matches)) {
-      return Source{i, axis};
-    }
-  }
-  return std::nullopt;
-}
-
-/// `excess` is how much too large the first of the place's sizes is.
-std::vector<Place> trail_from(const ShapeWalk& walk, Place place, int64_t excess) {
-  const Graph& graph = walk.graph();
-  std::vector<Place> trail;
-  while (!place.axes.empty() && walk[place.value].rank() > place.axes.back()) {
-    trail.push_back(place);
-    const NodeId id = graph.producer(place.value);
-    if (id == kNone) {
-      break;
-    }
-    const Node& node = graph.node(id);
-    std::vector<Operand> inputs;
-    for (const ValueId input : node.inputs) {
-      inputs.push_back(walk[input]);
-    }
-    Place earlier;
-    for (const size_t axis : place.axes) {
-      std::optional<Source> source = source_of(*node.op, inputs, walk[place.value].shape, axis);
-      if (!source && node.op->traits().role == Role::Joins) {
-        source = odd_part(inputs, axis, excess);
-      }
-      if (source && (earlier.value == kNone || earlier.value == node.inputs[source->input])) {
-        earlier.value = node.inputs[source->input];
-        earlier.axes.push_back(source->axis);
-      }
-    }
-    std::sort(earlier.axes.begin(), earlier.axes.end());
-    place = std::move(earlier);
-  }
-  return trail;
-}
 
 /// `shape`, with the sizes of `other` wherever the two would not broadcast or join.
 Shape aligned_with(Shape shape, const Shape& other, const Op& op) {
@@ -231,10 +106,6 @@ std::vector<size_t> differing_axes(const Shape& a, const Shape& b) {
 
 }  // namespace
 
-int64_t count_before(const Shape& shape, size_t axis) {
-  return element_count(std::span(shape).first(axis));
-}
-
 std::vector<Operand> results_if_accepted(const OpPtr& op, std::vector<Operand> inputs) {
   try {
     for (const Operand& input : inputs) {
@@ -282,21 +153,6 @@ bool passes_by_chance(const ShapeWalk& tried, const ShapeWalk& failing,
   });
 }
 
-Shape sizes_at(const ShapeWalk& walk, const Place& place) {
-  const Shape& shape = walk[place.value].shape;
-  Shape sizes;
-  for (const size_t axis : place.axes) {
-    sizes.push_back(axis < shape.size() ? shape[axis] : 0);
-  }
-  return sizes;
-}
-
-bool sets_sizes(const ShapeWalk& walk, const std::vector<Place>& trail, size_t step) {
-  return walk.graph().producer(trail[step].value) != kNone &&
-         (step + 1 == trail.size() ||
-          sizes_at(walk, trail[step]) != sizes_at(walk, trail[step + 1]));
-}
-
 size_t own_length(const Mismatch& mismatch, const std::vector<Mismatch>& all) {
   std::unordered_set<ValueId> others;
   for (const Mismatch& other : all) {
@@ -309,38 +165,6 @@ size_t own_length(const Mismatch& mismatch, const std::vector<Mismatch>& all) {
   const auto joint = std::find_if(mismatch.trail.begin(), mismatch.trail.end(),
                                   [&](const Place& place) { return others.contains(place.value); });
   return static_cast<size_t>(joint - mismatch.trail.begin());
-}
-
-std::vector<NodeId> ancestors_of(const Graph& graph, NodeId id) {
-  std::vector<NodeId> nodes = {id};
-  std::vector<bool> is_seen(graph.nodes().size());
-  for (size_t next = 0; next < nodes.size(); ++next) {
-    for (const ValueId input : graph.node(nodes[next]).inputs) {
-      const NodeId producer = input == kNone ? kNone : graph.producer(input);
-      if (producer != kNone && !is_seen[producer]) {
-        is_seen[producer] = true;
-        nodes.push_back(producer);
-      }
-    }
-  }
-  return nodes;
-}
-
-std::vector<NodeId> path_between(const Graph& graph, NodeId first, NodeId last) {
-  std::vector<NodeId> next_of(graph.nodes().size(), kNone);
-  for (const NodeId id : ancestors_of(graph, last)) {
-    for (const ValueId input : graph.node(id).inputs) {
-      const NodeId producer = input == kNone ? kNone : graph.producer(input);
-      if (producer != kNone && next_of[producer] == kNone) {
-        next_of[producer] = id;
-      }
-    }
-  }
-  std::vector<NodeId> path;
-  for (NodeId id = first; id != kNone; id = next_of[id]) {
-    path.push_back(id);
-  }
-  return path.back() == last ? path : std::vector<NodeId>();
 }
 
 }  // namespace plumb::shapes

@@ -1,5 +1,6 @@
 #include "diagnose/shapes/resizing.h"
 
+#include "diagnose/shapes/ancestry.h"
 #include "diagnose/shapes/trials.h"
 #include "support/text.h"
 

@@ -1,6 +1,6 @@
 #include "diagnose/shapes/wording.h"
 
-#include "diagnose/shapes/mismatch.h"
+#include "diagnose/shapes/ancestry.h"
 #include "support/error.h"
 #include "support/text.h"
 

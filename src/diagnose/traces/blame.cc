@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <set>
 
-#include "diagnose/buffers/residue.h"
+#include "diagnose/buffers/regions.h"
 #include "diagnose/foreign/miscompute.h"
 #include "diagnose/traces/formats.h"
 #include "diagnose/traces/rounding.h"
