@@ -90,7 +90,6 @@ ForeignJob::ForeignJob(const Invocation& invocation, const RepairOptions& repair
     : given_(invocation),
       arguments_(with_runtime_limits(invocation.arguments)),
       pool_(chosen_threads(arguments_)),
-
       options_(chosen_check(arguments_)),
       allowed_(repairs) {
   // OpenVINO takes its precision from a hint, and not from the nodes' types.
@@ -122,15 +121,8 @@ ForeignJob::ForeignJob(const Invocation& invocation, const RepairOptions& repair
   session_->set_precision(is_integer(format) ? "int8" : std::string(flag_name_of(format)));
 }
 
-void ForeignJob::judge_by_median(const Graph& reference) {
-  judge_.emplace(*laboratory_, widen(reference, laboratory_->constants()), /*is_trusted=*/true,
-                 Statistic::Median);
-}
-
 void ForeignJob::prepare_floats() {
-  const Graph& reference = options_.reference ? *options_.reference : model_.graph;
-  judge_.emplace(*laboratory_, widen(reference, laboratory_->constants()),
-                 /*is_trusted=*/coarsest_type(reference) == DType::Float32);
+  judge_.emplace(make_judge(model_.graph, *laboratory_, options_));
   subject_.own = plumb::check(model_.graph, *laboratory_, options_);
   subject_.model.graph = with_precision(model_.graph, options_.precision);
 }
@@ -138,38 +130,43 @@ void ForeignJob::prepare_floats() {
 void ForeignJob::prepare_integers(const Scheme& scheme) {
   const Invocation invocation{arguments_, given_.out, given_.report};
   plan_ = quantize_chosen(model_, scheme, invocation, samples_.get()).plan;
-  judge_by_median(options_.reference.value_or(model_.graph));
+  judge_.emplace(
+      median_judge(*laboratory_, options_.reference ? *options_.reference : model_.graph));
   subject_ = {{lower(*plan_)}, check_planned(model_.graph, *plan_, *laboratory_, options_).result};
 }
 
 void ForeignJob::prepare_stored() {
-  judge_by_median(options_.reference ? *options_.reference
-                                     : without_rounding(model_.graph, *laboratory_, options_));
+  const Graph reference = options_.reference
+                              ? *options_.reference
+                              : without_rounding(model_.graph, *laboratory_, options_);
+  judge_.emplace(median_judge(*laboratory_, reference));
   subject_.own = check_stored(model_.graph, *laboratory_, options_).result;
   subject_.model.graph = model_.graph;
 }
 
-std::optional<Rehearsed> ForeignJob::repair_precision() {
+std::optional<ForeignJob::Repaired> ForeignJob::repair_precision() {
   if (plan_) {
     return subject_.own.passes() ? std::nullopt : repair_integers(*plan_);
   }
   return is_narrow_float(subject_.own.format) ? repair_floats() : std::nullopt;
 }
 
-std::optional<Rehearsed> ForeignJob::repair_floats() {
+std::optional<ForeignJob::Repaired> ForeignJob::repair_floats() {
   const FixResult fixed = plumb::fix(model_.graph, *laboratory_, options_, allowed_);
   if (!fixed.graph || fixed.changes.empty()) {
     return std::nullopt;
   }
+  Repaired repaired{
+      {{*fixed.graph}, {fixed.format, fixed.pass_mark_db, fixed.after, {}, fixed.notes}}};
   for (const Change& change : fixed.changes) {
-    repairs_.push_back({std::string(change.cause ? name_of(*change.cause) : "headroom"),
-                        change.node, std::string(name_of(change.method)), change.description});
+    repaired.changes.push_back({std::string(change.cause ? name_of(*change.cause) : "headroom"),
+                                change.node, std::string(name_of(change.method)),
+                                change.description});
   }
-  return Rehearsed{{*fixed.graph},
-                   {fixed.format, fixed.pass_mark_db, fixed.after, {}, fixed.notes}};
+  return repaired;
 }
 
-std::optional<Rehearsed> ForeignJob::repair_integers(const IntegerPlan& plan) {
+std::optional<ForeignJob::Repaired> ForeignJob::repair_integers(const IntegerPlan& plan) {
   const auto samples = open_calibration(model_, arguments_);
   Laboratory calibration(model_.graph, *samples, pool_);
   const IntegerFix fixed = fix_planned(model_.graph, plan, calibration, *laboratory_,
@@ -177,16 +174,20 @@ std::optional<Rehearsed> ForeignJob::repair_integers(const IntegerPlan& plan) {
   if (!fixed.plan) {
     return std::nullopt;
   }
+  Repaired repaired{{{lower(*fixed.plan)}, {subject_.own.format, fixed.pass_mark_db, fixed.after}}};
   for (const IntegerChange& change : fixed.changes) {
-    repairs_.push_back({"quantization", change.node, change.method, change.description});
+    repaired.changes.push_back({"quantization", change.node, change.method, change.description});
   }
-  return Rehearsed{{lower(*fixed.plan)}, {subject_.own.format, fixed.pass_mark_db, fixed.after}};
+  return repaired;
 }
 
 RuntimeCheck ForeignJob::check(bool layers) {
   draw_graph(given_, subject_.model.graph);
-  RuntimeCheck check =
-      check_on(subject_, *session_, *judge_, {layers, [this] { return repair_precision(); }});
+  const auto without_own_faults = [this] {
+    std::optional<Repaired> repaired = repair_precision();
+    return repaired ? std::optional(std::move(repaired->subject)) : std::nullopt;
+  };
+  RuntimeCheck check = check_on(subject_, *session_, *judge_, {layers, without_own_faults});
   check.precision = plan_ ? plan_->scheme.name() : "";
   return check;
 }
@@ -197,9 +198,10 @@ RuntimeFix ForeignJob::fix() {
          "a repair can be verified only on real data; name some with --input PATH");
   }
   draw_graph(given_, subject_.model.graph);
-  RuntimeFix fix = fix_on(repair_precision().value_or(subject_), *session_, *judge_);
-  if (!repairs_.empty()) {
-    fix.changes.insert(fix.changes.begin(), repairs_.begin(), repairs_.end());
+  const std::optional<Repaired> repaired = repair_precision();
+  RuntimeFix fix = fix_on(repaired ? repaired->subject : subject_, *session_, *judge_);
+  if (repaired && !repaired->changes.empty()) {
+    fix.changes.insert(fix.changes.begin(), repaired->changes.begin(), repaired->changes.end());
     fix.after.result.notes.emplace_back(
         "the precision's own faults were repaired first, so 'before' is the runtime's result with "
         "those repairs");

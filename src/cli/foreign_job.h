@@ -45,15 +45,20 @@ class ForeignJob {
   std::string runner_arguments() const;
 
  private:
-  void judge_by_median(const Graph& reference);
+  /// The model without the faults of its precision, and what was done to it.
+  struct Repaired {
+    Rehearsed subject;
+    std::vector<RuntimeChange> changes;
+  };
+
   void prepare_floats();
   void prepare_integers(const Scheme& scheme);
   void prepare_stored();
 
   /// Nothing, if the precision needs no repair or has none.
-  std::optional<Rehearsed> repair_precision();
-  std::optional<Rehearsed> repair_floats();
-  std::optional<Rehearsed> repair_integers(const IntegerPlan& plan);
+  std::optional<Repaired> repair_precision();
+  std::optional<Repaired> repair_floats();
+  std::optional<Repaired> repair_integers(const IntegerPlan& plan);
 
   const Invocation& given_;
   Arguments arguments_;
@@ -68,7 +73,6 @@ class ForeignJob {
   RepairOptions allowed_;
   std::optional<IntegerPlan> plan_;
   Rehearsed subject_;
-  std::vector<RuntimeChange> repairs_;
 };
 
 ExitStatus check_elsewhere(const Invocation& invocation);

@@ -203,6 +203,8 @@ class Reruns::State {
 
 Reruns::Reruns(Laboratory& laboratory) : state_(std::make_unique<State>(laboratory)) {}
 
+Reruns::Reruns(Reruns&& other) noexcept = default;
+Reruns& Reruns::operator=(Reruns&& other) noexcept = default;
 Reruns::~Reruns() = default;
 
 void Reruns::set_variant(Graph graph) {

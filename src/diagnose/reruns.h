@@ -15,8 +15,8 @@ class Reruns {
 
   /// The laboratory must outlive it.
   explicit Reruns(Laboratory& laboratory);
-  Reruns(const Reruns&) = delete;
-  Reruns& operator=(const Reruns&) = delete;
+  Reruns(Reruns&& other) noexcept;
+  Reruns& operator=(Reruns&& other) noexcept;
   ~Reruns();
 
   void set_variant(Graph graph);

@@ -27,8 +27,9 @@ Judge::Judge(Laboratory& laboratory, const Graph& reference, bool is_trusted, St
       is_trusted_(is_trusted),
       statistic_(statistic),
       probes_(choose_probes(reference)),
-      reference_(laboratory.build(with_reference_probes(reference), /*fuse=*/false)),
-      context_(reference_, laboratory.pool()),
+      reference_(std::make_unique<Engine>(
+          laboratory.build(with_reference_probes(reference), /*fuse=*/false))),
+      context_(std::make_unique<Context>(*reference_, laboratory.pool())),
       reruns_(laboratory) {}
 
 /// The outputs become the probes, followed by what each of their part maps needs.
@@ -101,8 +102,8 @@ Judge::Expectation Judge::expectation(size_t sample, bool keep) {
     return found->second;
   }
   Sample loaded = laboratory_.samples().load(sample);
-  const Tensors inputs = laboratory_.feed(reference_.graph(), loaded);
-  return expectation_from(sample, std::move(loaded), context_.run(inputs), keep);
+  const Tensors inputs = laboratory_.feed(reference_->graph(), loaded);
+  return expectation_from(sample, std::move(loaded), context_->run(inputs), keep);
 }
 
 Judge::Expectation Judge::expectation_from(size_t id, Sample sample,

@@ -20,7 +20,7 @@ class Judge {
         Statistic statistic = Statistic::Worst);
 
   Laboratory& laboratory() const { return laboratory_; }
-  const Engine& reference() const { return reference_; }
+  const Engine& reference() const { return *reference_; }
 
   /// Runs `candidate` on the samples. The observer, if there is one, watches those runs. If it
   /// also runs `reference()` on each, `reference_outputs` saves the judge from doing so again.
@@ -65,8 +65,8 @@ class Judge {
   std::vector<std::string> output_names_;
   std::vector<Probe> probes_;
   std::vector<std::unique_ptr<PartMap>> parts_;
-  Engine reference_;
-  Context context_;
+  std::unique_ptr<const Engine> reference_;  // stays put for the context when the judge is moved
+  std::unique_ptr<Context> context_;
   Reruns reruns_;
   std::map<size_t, Expectation> kept_;
   size_t kept_bytes_ = 0;
