@@ -2,8 +2,6 @@
 
 #include <utility>
 
-#include "ops/registry.h"
-
 namespace plumb {
 namespace {
 
@@ -57,8 +55,6 @@ std::string ValueNumbers::describe(const OpSpec& spec) {
   append(text, spec.opset);
   append(text, spec.accumulator);
   append(text, spec.output_count);
-  // An experiment's own operator does more than its spelling says, so no two are taken as the same.
-  append(text, spec.domain == kInternalDomain ? next_++ : kNone);
   for (const Attribute& attribute : spec.attributes) {
     append(text, attribute.name);
     append(text, attribute.value.index());

@@ -10,6 +10,7 @@ namespace plumb {
 
 /// Numbers the values of one graph after another. A value keeps the number that it had in the graph
 /// before if the same operators make it from the same inputs and constants, and only then.
+/// Operators are compared by their specs, so each must spell out there all that it does.
 class ValueNumbers {
  public:
   /// By value.

@@ -6,6 +6,7 @@
 
 #include <cmath>
 
+#include "diagnose/faults/damage.h"
 #include "diagnose/layer_table.h"
 #include "diagnose/subject.h"
 #include "helpers/graph_builder.h"
@@ -92,6 +93,21 @@ TEST_F(Variants, StartNearTheFirstChange) {
   reruns.set_variant(subject.lowered({0}));
   reruns.run(0, samples.load(0));
   EXPECT_EQ(reruns.nodes_skipped(), 0);
+}
+
+TEST_F(Variants, TellOneDamageFromAnother) {
+  const std::vector<Site> sites = {subject.sites_of(0).back()};
+  const auto damaged = [&](Damage damage) {
+    return with_damage(subject, subject.narrow_layers(), damage, sites);
+  };
+  for (const Damage damage : {Damage::Overflow, Damage::Rounding}) {
+    reruns.set_variant(damaged(damage));
+    expect_whole_runs_bits(damaged(damage), 0);
+    EXPECT_EQ(reruns.nodes_skipped(), 0);
+  }
+  reruns.set_variant(damaged(Damage::Rounding));
+  expect_whole_runs_bits(damaged(Damage::Rounding), 0);
+  EXPECT_GT(reruns.nodes_skipped(), 0);
 }
 
 TEST_F(Variants, LayerTableEndsInTheErrorOfWholeRuns) {

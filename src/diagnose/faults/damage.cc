@@ -10,13 +10,22 @@
 namespace plumb {
 namespace {
 
+/// The settings are attributes too, by which reruns tell one damage from another.
+OpSpec spec_of_damage(Damage damage, DType type, float gain) {
+  return {.type = "Damage",
+          .attributes = {{"damage", static_cast<int64_t>(damage)},
+                         {"format", static_cast<int64_t>(type)},
+                         {"gain", gain}},
+          .domain = std::string(kInternalDomain)};
+}
+
 /// A node and not an observer, so that it also reaches constants, inputs, and values that the
 /// engine works out while planning.
 class DamageOp final : public PlainOp {
  public:
   /// A value is judged as if it were `gain` times larger.
   DamageOp(Damage damage, DType type, float gain = 1)
-      : PlainOp({.type = "Damage", .domain = std::string(kInternalDomain)}),
+      : PlainOp(spec_of_damage(damage, type, gain)),
         damage_(damage),
         type_(type),
         gain_(gain),
