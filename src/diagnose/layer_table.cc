@@ -230,11 +230,6 @@ std::vector<LayerRow> LayerMeter::rows() const {
   return state_->rows();
 }
 
-std::vector<LayerRow> measure_layers(const Subject& subject, Laboratory& laboratory) {
-  return measure_layers(subject, laboratory.build(subject.lowered()),
-                        laboratory.build(subject.widened()), laboratory);
-}
-
 std::vector<LayerRow> measure_layers(const Subject& subject, const Engine& narrow,
                                      const Engine& wide, Laboratory& laboratory) {
   Context context(narrow, laboratory.pool());

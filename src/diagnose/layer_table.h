@@ -52,9 +52,7 @@ class LayerMeter final : public Observer {
   Observer* also_;
 };
 
-std::vector<LayerRow> measure_layers(const Subject& subject, Laboratory& laboratory);
-
-/// The same for any two engines, on the nodes that both have in common with the subject.
+/// The rows, over all samples, of the nodes that both engines have in common with the subject.
 std::vector<LayerRow> measure_layers(const Subject& subject, const Engine& narrow,
                                      const Engine& wide, Laboratory& laboratory);
 

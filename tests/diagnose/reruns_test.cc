@@ -123,7 +123,9 @@ TEST_F(Variants, LayerTableEndsInTheErrorOfWholeRuns) {
       noise += std::pow(wanted[i] - found[i], 2);
     }
   }
-  const std::vector<LayerRow> rows = measure_layers(subject, laboratory);
+  const std::vector<LayerRow> rows =
+      measure_layers(subject, laboratory.build(subject.lowered()),
+                     laboratory.build(subject.widened()), laboratory);
   EXPECT_NEAR(rows.back().sqnr_db.value_or(0), 10 * std::log10(signal / noise), 0.05);
   for (const LayerRow& row : rows) {
     // On the narrow run's own inputs, these two round nothing.

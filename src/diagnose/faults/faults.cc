@@ -18,10 +18,10 @@ constexpr double kDbPerBit = 6.02;
 constexpr size_t kLargestLocalFault = 20;
 
 /// Questions one fault, on the sample that shows it best.
-class Inquiry {
+class CauseFinder {
  public:
-  Inquiry(const Subject& subject, Judge& judge, const WideSet& wide, const Fault& fault,
-          double goal_db, const Survey& ranges)
+  CauseFinder(const Subject& subject, Judge& judge, const WideSet& wide, const Fault& fault,
+              double goal_db, const Survey& ranges)
       : subject_(subject),
         judge_(judge),
         wide_(wide.layers),
@@ -284,7 +284,7 @@ std::vector<Fault> find_faults(const Subject& subject, Judge& judge, const WideS
     Fault& fault = separate.emplace_back(Fault{.layers = region});
     fault.alone = judge.try_out(subject.lowered(without(wide.layers, region)), wide.witnesses);
     fault.blames =
-        Inquiry(subject, judge, wide, fault, goal_db, ranges.of(fault.alone.sample)).run();
+        CauseFinder(subject, judge, wide, fault, goal_db, ranges.of(fault.alone.sample)).run();
   }
   const auto is_worse = [](const Fault& a, const Fault& b) { return a.alone.db < b.alone.db; };
   std::stable_sort(separate.begin(), separate.end(), is_worse);

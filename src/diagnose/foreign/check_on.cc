@@ -222,11 +222,10 @@ class RuntimeChecker {
         .node = writer == kNone ? verdict().worst()->probe.tensor : graph.node(writer).name,
         .sample = check_.inquiry->sample().origin};
     if (is_clear) {
-      finding.message =
-          "No node is wrong when " + finding.sample +
-          " runs alone. Either the network magnifies the last bits "
-          "of "
-          "many results, or the fault comes and goes, or it needs the samples before this one.";
+      finding.message = fmt::format(
+          "No node is wrong when {} runs alone. Either the network magnifies the last bits of many "
+          "results, or the fault comes and goes, or it needs the samples before this one.",
+          finding.sample);
       finding.detail = "the output; no node is blamed";
       finding.remedy =
           "Check that sample alone. If it passes, look for a buffer or state that is kept from one "

@@ -110,9 +110,7 @@ RuntimeFault fault_of(const Inquiry& inquiry, Culprit culprit, const Symptom& sy
           "{} {} on a model of {}. plumb runs it.{}", capitalized(inquiry.session().name()),
           symptom.failure, others.empty() ? "only this node" : "this node and " + listed(others, 4),
           quote_message(*culprit.trial.failure)),
-      .remedy =
-          "`plumb fix --on` tries equivalent nodes, and `plumb reduce` writes the smallest "
-          "failing model for the vendor.",
+      .remedy = std::string(kUsualRuntimeRemedy),
       .sample = inquiry.sample().origin,
       .nodes = {node.name}};
   const NodeId last = culprit.last;

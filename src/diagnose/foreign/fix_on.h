@@ -16,8 +16,7 @@ struct RuntimeChange {
 
 struct RuntimeFix {
   RuntimeCheck before;
-  RuntimeCheck
-      after;  ///< Of the model with all changes. If it fails, its findings stand in the way.
+  RuntimeCheck after;  ///< With all changes. If it fails, its findings stand in the way.
   Handover model;
   std::vector<RuntimeChange> changes;
   std::vector<std::string> refused;  ///< The methods that did not cure the last fault.

@@ -54,8 +54,7 @@ RuntimeFault fault_of(const Inquiry& inquiry, const Trial& trial, const Miscompu
       group.deed == kSaturationDeed
           ? "Unsigned weights avoid that kernel, and `plumb fix --on` writes them; so do weights "
             "of 7 bits."
-          : "`plumb fix --on` tries equivalent nodes, and `plumb reduce` writes the smallest "
-            "failing model for the vendor.";
+          : kUsualRuntimeRemedy;
   return fault;
 }
 

@@ -7,6 +7,11 @@
 
 namespace plumb {
 
+/// The remedy for a fault of a node, where no better one is known.
+inline constexpr std::string_view kUsualRuntimeRemedy =
+    "`plumb fix --on` tries equivalent nodes, and `plumb reduce` writes the smallest failing model "
+    "for the vendor.";
+
 struct RuntimeFault {
   Finding finding;
   NodeId last = kNone;  ///< The step whose result shows it; kNone if none is known.

@@ -18,7 +18,8 @@ constexpr int64_t kOtherSize = 352;
 class WorkaroundList {
  public:
   WorkaroundList(const Inquiry& inquiry, const RuntimeFault& fault)
-      : fault_(fault),
+      : original_(inquiry.graph()),
+        fault_(fault),
         graph_(raise_opset(inquiry.graph(), std::max(inquiry.graph().opset(), Splice::kOpset))),
         sample_shapes_(graph_, operands_of(inquiry.sample().inputs)),
         other_shapes_(graph_, guess_inputs(graph_, kOtherSize)) {
@@ -31,25 +32,26 @@ class WorkaroundList {
     }
   }
 
-  std::vector<Workaround> all(const Inquiry& inquiry) && {
+  std::vector<Workaround> all() && {
     if (fault_.last == kNone) {
-      return {
-          {"rewritten-file", "Wrote the file afresh, with the same nodes.", {}, inquiry.graph()}};
+      return {{"rewritten-file", "Wrote the file afresh, with the same nodes.", {}, original_}};
     }
     if (std::any_of(guilty_.begin(), guilty_.end(),
                     [&](NodeId id) { return signed_weights_of(graph_.node(id)) != kNone; })) {
       add_unsigned_weights();
     }
+    const bool is_fusion = fault_.culprit && fault_.culprit->piece.size() > 1;
+    const bool is_fused_with_later = original_.node(fault_.last).name != fault_.finding.node;
     // A fusion is best broken, since every node is right by itself.
-    if (fault_.culprit && fault_.culprit->piece.size() > 1) {
-      add_barriers(inquiry.graph().node(fault_.last).name != fault_.finding.node);
+    if (is_fusion) {
+      add_barriers(is_fused_with_later);
     }
     for (const Equivalent& equivalent : equivalents()) {
       add(equivalent.method, fmt::format("Wrote it {}.", equivalent.description), equivalent.write);
     }
     // This changes the model's bindings, so it comes last.
-    if (fault_.culprit && fault_.culprit->piece.size() > 1) {
-      add_extra_outputs(inquiry.graph().node(fault_.last).name != fault_.finding.node);
+    if (is_fusion) {
+      add_extra_outputs(is_fused_with_later);
     }
     return std::move(list_);
   }
@@ -167,8 +169,9 @@ class WorkaroundList {
     guilty_ = layers;
   }
 
+  const Graph& original_;
   const RuntimeFault& fault_;
-  Graph graph_;
+  Graph graph_;  // in an opset that splices can be respelled for
   ShapeWalk sample_shapes_;
   ShapeWalk other_shapes_;
   std::vector<NodeId> guilty_;
@@ -178,7 +181,7 @@ class WorkaroundList {
 }  // namespace
 
 std::vector<Workaround> workarounds_for(const Inquiry& inquiry, const RuntimeFault& fault) {
-  return WorkaroundList(inquiry, fault).all(inquiry);
+  return WorkaroundList(inquiry, fault).all();
 }
 
 }  // namespace plumb

@@ -37,7 +37,7 @@ struct Measurement {
   size_t count_judged() const;
   std::optional<double> mean_agreement() const;
 
-  /// "logits", "out (part scores)" or "logits (before the selection of label)".
+  /// "logits", "out (part scores)" or "logits (from which label is selected)".
   std::string label() const;
 };
 
