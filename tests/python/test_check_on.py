@@ -109,6 +109,12 @@ def test_a_refusal_keeps_its_message_and_is_followed_to_its_node(plumb):
     assert reply.report["runtime"]["builds"] == 3
 
 
+def test_a_failure_is_no_pass_in_a_model_without_nodes(plumb):
+    net = ModelBuilder()
+    case = Case(net, [net.input("x", PICTURE)], noise(PICTURE))
+    check(plumb, case, "--on", "exec:false").expect(2, "even on a model of one Add")
+
+
 def is_alive(process):
     status = Path(f"/proc/{process}/stat")
     return status.exists() and status.read_text().rpartition(")")[2].split()[0] != "Z"

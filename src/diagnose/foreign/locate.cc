@@ -69,8 +69,7 @@ class Locator {
 
   Located run() && {
     std::optional<RuntimeFailure> failure = charge_.failure;
-    for (size_t round = 1; !left_.empty() && (failure ? find_failure(*failure) : find_errors());
-         ++round) {
+    for (size_t round = 1; failure ? find_failure(*failure) : find_errors(); ++round) {
       set_aside(located_.faults.back());
       if (left_.empty()) {
         break;
@@ -101,6 +100,9 @@ class Locator {
   }
 
   bool find_errors() {
+    if (left_.empty()) {
+      return false;
+    }
     const Trial probed = inquiry_.probe(left_);
     if (is_spoiled(probed)) {
       add_visible(probed);
