@@ -2,6 +2,7 @@
 
 #include <numeric>
 
+#include "diagnose/counterparts.h"
 #include "support/error.h"
 #include "support/text.h"
 
@@ -9,11 +10,10 @@ namespace plumb {
 
 Laboratory::Laboratory(const Graph& model, const Samples& samples, ThreadPool& pool,
                        ProgressCallback progress)
-    : samples_(samples), pool_(pool), progress_(std::move(progress)) {
-  for (const ValueId input : model.inputs()) {
-    input_names_.push_back(model.value(input).name);
-  }
-}
+    : input_names_(value_names(model, model.inputs())),
+      samples_(samples),
+      pool_(pool),
+      progress_(std::move(progress)) {}
 
 SampleIds Laboratory::all_samples() const {
   SampleIds ids(samples_.size());
@@ -27,16 +27,13 @@ Engine Laboratory::build(Graph graph, bool fuse) const {
 
 Tensors Laboratory::feed(const Graph& graph, const Sample& sample) const {
   Tensors inputs;
-  for (const ValueId id : graph.inputs()) {
-    const Value& input = graph.value(id);
-    const auto named = std::find(input_names_.begin(), input_names_.end(), input.name);
-    if (named == input_names_.end() && input_names_.size() != graph.inputs().size()) {
+  for (const size_t position :
+       find_counterparts(value_names(graph, graph.inputs()), input_names_)) {
+    const Value& input = graph.value(graph.inputs()[inputs.size()]);
+    if (position == kNone) {
       fail(ErrorKind::Usage, "the reference has an input '{}', but the model's are {}", input.name,
            listed(input_names_));
     }
-    const size_t position = named == input_names_.end()
-                                ? inputs.size()
-                                : static_cast<size_t>(named - input_names_.begin());
     const Tensor& given = sample.inputs[position];
     const bool are_floats = is_float(given.dtype()) && is_float(input.dtype);
     inputs.push_back(are_floats ? given.converted(input.dtype) : given);

@@ -198,6 +198,24 @@ def test_a_reference_with_other_weights_is_unexplained(plumb):
     assert [finding["cause"] for finding in reply.report["findings"]] == ["unexplained"]
 
 
+@pytest.mark.parametrize("side", ["inputs", "outputs"])
+def test_a_renamed_binding_is_paired_with_the_one_that_is_left(plumb, side):
+    def save(path, renamed, step):
+        net = ModelBuilder()
+        inputs = [renamed if side == "inputs" else "a", "b"]
+        for name in inputs[::step]:
+            net.input(name, [4])
+        first = net.op("Sub", *inputs, name=renamed if side == "outputs" else "difference")
+        outputs = [first, net.op("Add", *inputs, name="sum")]
+        net.save(plumb.folder / path, *outputs[::step])
+
+    save("model.onnx", "new", 1)
+    save("reference.onnx", "old", -1)
+    first_input = "new" if side == "inputs" else "a"
+    np.savez(plumb.folder / "x.npz", **{first_input: np.ones(4, "f4")}, b=np.arange(4, dtype="f4"))
+    plumb("check", "model.onnx", "--input", "x.npz", "--reference", "reference.onnx").expect(0)
+
+
 def test_bfloat16_has_range_but_little_precision(plumb):
     check(plumb, faults.square_overflow(), precision="bf16").expect(0)
 

@@ -2,21 +2,12 @@
 
 #include <algorithm>
 
+#include "diagnose/counterparts.h"
 #include "graph/rewrite.h"
 #include "support/error.h"
 
 namespace plumb {
 namespace {
-
-std::vector<std::string> names_of_values(const Graph& graph, const std::vector<ValueId>& ids) {
-  std::vector<std::string> names;
-  for (const ValueId id : ids) {
-    if (id != kNone) {
-      names.push_back(graph.value(id).name);
-    }
-  }
-  return names;
-}
 
 DeclaredShape fixed_shape(const Shape& shape) {
   DeclaredShape declared;
@@ -84,7 +75,7 @@ Inquiry::Inquiry(const Handover& model, RuntimeSession& session, Judge& judge, s
   sample_.inputs = laboratory().feed(graph(), sample_);
   std::vector<ValueId> wanted = steps_.results_of(steps_.all());
   wanted.insert(wanted.end(), graph().inputs().begin(), graph().inputs().end());
-  std::optional<Recording> values = whole_.run(sample_.inputs, names_of_values(graph(), wanted));
+  std::optional<Recording> values = whole_.run(sample_.inputs, value_names(graph(), wanted));
   if (!values) {
     fail(ErrorKind::Unsupported, "plumb cannot run the model node by node on {}", sample_.origin);
   }
@@ -128,7 +119,7 @@ Trial Inquiry::run(const Piece& piece, const std::vector<ValueId>& outputs) cons
 Standing Inquiry::standing_with(std::span<const LocalError> errors) const {
   const std::vector<ValueId> probes = judge_.probes_in(graph());
   const std::optional<Recording> results =
-      whole_.run(sample_.inputs, names_of_values(graph(), probes), errors);
+      whole_.run(sample_.inputs, value_names(graph(), probes), errors);
   if (!results) {
     return {kBrokenDb, 0};
   }

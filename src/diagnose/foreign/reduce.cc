@@ -5,6 +5,7 @@
 #include <numeric>
 #include <random>
 
+#include "diagnose/counterparts.h"
 #include "diagnose/foreign/failure.h"
 #include "diagnose/foreign/miscompute.h"
 #include "graph/data_flow.h"
@@ -39,10 +40,7 @@ std::string account_of(const Trial& trial, const Symptom& symptom) {
 }
 
 ReducedModel reduction_of(Trial trial, const Symptom& symptom, const OnnxSource* source) {
-  std::vector<std::string> names;
-  for (const ValueId id : trial.graph().outputs()) {
-    names.push_back(trial.graph().value(id).name);
-  }
+  const std::vector<std::string> names = value_names(trial.graph(), trial.graph().outputs());
   Recording expected = trial.replayer->run(trial.inputs, names).value_or(Recording());
   std::string account = account_of(trial, symptom);
   return {std::move(trial), std::move(expected), std::move(account), source};

@@ -6,6 +6,7 @@
 #include <set>
 
 #include "diagnose/buffers/regions.h"
+#include "diagnose/counterparts.h"
 #include "diagnose/foreign/miscompute.h"
 #include "diagnose/traces/formats.h"
 #include "diagnose/traces/rounding.h"
@@ -192,10 +193,7 @@ class Blamer::Inquiry {
   /// The worst output of a run in which this is the only error.
   std::optional<double> db_with_only(const LocalError& error) const {
     const Graph& wide = blamer_.wide_;
-    std::vector<std::string> names;
-    for (const ValueId id : wide.outputs()) {
-      names.push_back(wide.value(id).name);
-    }
+    const std::vector<std::string> names = value_names(wide, wide.outputs());
     const std::optional<Recording> outputs = blamer_.replayer_.run(run_.inputs, names, {&error, 1});
     std::optional<double> worst;
     for (const ValueId id : wide.outputs()) {

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <numeric>
 
+#include "diagnose/counterparts.h"
 #include "diagnose/verdict/readings.h"
 #include "support/error.h"
 
@@ -34,9 +35,7 @@ Judge::Judge(Laboratory& laboratory, const Graph& reference, bool is_trusted, St
 
 /// The outputs become the probes, followed by what each of their part maps needs.
 Graph Judge::with_reference_probes(Graph reference) {
-  for (const ValueId output : reference.outputs()) {
-    output_names_.push_back(reference.value(output).name);
-  }
+  output_names_ = value_names(reference, reference.outputs());
   std::vector<ValueId> outputs;
   for (const Probe& probe : probes_) {
     outputs.push_back(reference.find_value(probe.tensor));
@@ -53,21 +52,26 @@ Graph Judge::with_reference_probes(Graph reference) {
   return reference;
 }
 
+ValueId Judge::renamed_output(const Graph& candidate, const std::string& name) const {
+  const std::vector<size_t> places =
+      find_counterparts(output_names_, value_names(candidate, candidate.outputs()));
+  const auto named = std::find(output_names_.begin(), output_names_.end(), name);
+  const size_t place = places[static_cast<size_t>(named - output_names_.begin())];
+  if (place == kNone) {
+    fail(ErrorKind::Usage,
+         "the reference has an output '{}', which the model lacks; name the tensors to compare "
+         "with --output",
+         name);
+  }
+  return candidate.outputs()[place];
+}
+
 std::vector<ValueId> Judge::probes_in(const Graph& candidate) const {
   std::vector<ValueId> ids;
   for (const Probe& probe : probes_) {
-    ValueId id = find_probe(candidate, probe);
-    if (id == kNone && probe.tensor == probe.output) {
-      if (candidate.outputs().size() != output_names_.size()) {
-        fail(ErrorKind::Usage,
-             "the reference has an output '{}', which the model lacks; name the tensors to compare "
-             "with --output",
-             probe.output);
-      }
-      const auto named = std::find(output_names_.begin(), output_names_.end(), probe.output);
-      id = candidate.outputs()[static_cast<size_t>(named - output_names_.begin())];
-    }
-    ids.push_back(id);
+    const ValueId id = find_probe(candidate, probe);
+    const bool is_renamed = id == kNone && probe.tensor == probe.output;
+    ids.push_back(is_renamed ? renamed_output(candidate, probe.output) : id);
   }
   return ids;
 }

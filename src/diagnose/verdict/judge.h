@@ -51,6 +51,7 @@ class Judge {
   using Positions = std::vector<size_t>;
 
   Graph with_reference_probes(Graph reference);
+  ValueId renamed_output(const Graph& candidate, const std::string& name) const;
   Positions make_probes_outputs(Graph& candidate) const;
   Verdict empty_verdict() const;
   Expectation expectation(size_t sample, bool keep);
