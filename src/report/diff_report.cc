@@ -25,6 +25,9 @@ std::string summarize_one(const TensorDiff& tensor) {
   const auto is_conversion = [](const Finding& f) { return f.cause != Cause::Unexplained; };
   const int64_t count =
       std::count_if(tensor.findings.begin(), tensor.findings.end(), is_conversion);
+  if (count == 0 && tensor.sqnr_db >= kExactDb) {
+    return "The two differ.";  // in a way that the ratio does not show
+  }
   if (count == 0 || !tensor.restored_db) {
     return tensor.sqnr_db ? fmt::format("The two differ: {}.", describe_db(*tensor.sqnr_db))
                           : "The two differ in size.";

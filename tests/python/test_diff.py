@@ -249,7 +249,21 @@ def test_the_pass_mark_applies_to_floats_only(plumb):
     diff(plumb, picture(), noisy, "--min-sqnr", 80).expect(1)
     ids = np.arange(5000) + 2**40
     diff(plumb, ids, ids).expect(0)
-    diff(plumb, ids, changed(ids, 17, 2**40)).expect(1)
+
+
+def test_large_integers_that_are_the_same_as_floats(plumb):
+    ids = np.arange(5000) + 2**40
+    reply = diff(plumb, ids, changed(ids, 17, 2**40)).expect(1, "The two differ.")
+    (finding,) = reply.report["findings"]
+    assert f"The first is [17], with {2**40} for {2**40 + 17}." in finding["message"]
+
+
+def test_a_mask_whose_infinities_became_finite(plumb):
+    scores = features((1, 4, 16, 16)) + 1
+    masked = np.where(np.tri(16, dtype=bool), scores, np.float32("-inf"))
+    reply = diff(plumb, masked, masked.clip(-1e4)).expect(1, "The two differ.")
+    (finding,) = reply.report["findings"]
+    assert "The first is at [0, 0, 0, 1], with -10000 for -inf." in finding["message"]
 
 
 def test_two_raw_files(plumb, tmp_path):

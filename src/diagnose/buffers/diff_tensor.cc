@@ -3,6 +3,8 @@
 #include <fmt/core.h>
 
 #include <cstring>
+#include <functional>
+#include <numeric>
 
 #include "diagnose/buffers/regions.h"
 #include "diagnose/buffers/residue.h"
@@ -119,6 +121,27 @@ Finding describe_other_size(const TensorDiff& diff, const Target& target, const 
           .remedy = "Check that both are the same tensor, at the same size."};
 }
 
+/// For integers of one type and count that differ, though as floats they are the same.
+Finding describe_large_integers(const Tensor& expected, const Tensor& actual) {
+  const std::vector<int64_t> wanted = expected.to_int64s();
+  const std::vector<int64_t> found =
+      Tensor::borrow(expected.dtype(), expected.shape(), actual.data()).to_int64s();
+  const auto spelled = [&](int64_t value) {
+    return expected.dtype() == DType::UInt64 ? std::to_string(static_cast<uint64_t>(value))
+                                             : std::to_string(value);
+  };
+  const auto first = std::mismatch(wanted.begin(), wanted.end(), found.begin());
+  const int64_t count = std::inner_product(wanted.begin(), wanted.end(), found.begin(), int64_t{0},
+                                           std::plus(), std::not_equal_to());
+  return {
+      .message = fmt::format(
+          "{} of {} differ{}, by less than float32 can show. The first is {}, with {} for {}.",
+          with_commas(count), counted(expected.size(), "element"), count == 1 ? "s" : "",
+          buffers::describe_index(expected.shape(), first.first - wanted.begin()),
+          spelled(*first.second), spelled(*first.first)),
+      .remedy = "Look at what computes those elements, and for a conversion to float on the way."};
+}
+
 void apply(const Target& target, const Explanation& explanation, double mark_db,
            const Parties& parties, TensorDiff& diff) {
   diff.restored = buffers::restore(target, explanation);
@@ -163,15 +186,19 @@ TensorDiff diff_tensor(const Tensor& expected, const DumpedTensor& actual, doubl
   if (diff.found) {
     diff.sqnr_db = discrepancy_of(target, diff.found).sqnr_db();
   }
-  // Large integers may differ and yet be the same float.
-  if (has_size && face.dtype == expected.dtype() &&
-      (has_same_bytes(expected, actual.tensor) ||
-       (is_float(face.dtype) && reaches(target, diff.found, pass_mark_db)))) {
+  const bool has_form = has_size && face.dtype == expected.dtype();
+  if (has_form && (has_same_bytes(expected, actual.tensor) ||
+                   (is_float(face.dtype) && reaches(target, diff.found, pass_mark_db)))) {
     note_glaring(target, diff.found, notes);
     if (!is_bare && actual.tensor.shape() != expected.shape()) {
       notes.push_back(fmt::format("the shapes are {} and {}, with the elements in the same order",
                                   to_string(expected.shape()), to_string(actual.tensor.shape())));
     }
+    return diff;
+  }
+  // All that follows works in float32, and would see no difference.
+  if (has_form && is_integer(face.dtype) && has_same_bytes(target.values, diff.found)) {
+    diff.findings = {describe_large_integers(expected, actual.tensor)};
     return diff;
   }
 

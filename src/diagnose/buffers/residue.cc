@@ -43,9 +43,9 @@ class Residue {
   }
 
   Finding describe() const {
-    for (const auto pattern :
-         {&Residue::as_non_finite, &Residue::as_constant, &Residue::as_rounded,
-          &Residue::as_clipped, &Residue::as_activated, &Residue::as_shifted}) {
+    for (const auto pattern : {&Residue::as_non_finite, &Residue::as_lost_non_finite,
+                               &Residue::as_constant, &Residue::as_rounded, &Residue::as_clipped,
+                               &Residue::as_activated, &Residue::as_shifted}) {
       if (std::optional<Finding> finding = (this->*pattern)()) {
         return *finding;
       }
@@ -96,6 +96,27 @@ class Residue {
                    .remedy =
                        "If this is a model's output, compare its input first; then `plumb "
                        "check` finds where a NaN starts."};
+  }
+
+  /// The ratio passes over these places, so it can be exact though the two differ.
+  std::optional<Finding> as_lost_non_finite() const {
+    const auto is_kept = [](float wanted, float found) {
+      return std::isfinite(wanted) || wanted == found || (std::isnan(wanted) && std::isnan(found));
+    };
+    const auto first = std::mismatch(expected_.begin(), expected_.end(), actual_.begin(), is_kept);
+    if (db_ < kCloseDb || first.first == expected_.end()) {
+      return std::nullopt;
+    }
+    return Finding{
+        .message = fmt::format(
+            "{} has NaNs or infinities that {} lacks. The first is at {}, with {:.7g} for {}. "
+            "The rest are right.",
+            parties_.expected, parties_.actual,
+            describe_index(target_.values.shape(), first.first - expected_.begin()), *first.second,
+            *first.first),
+        .remedy =
+            "Look for a clamp, a saturating conversion, or a mask with another value, that only "
+            "one of them has."};
   }
 
   std::optional<Finding> as_constant() const {
