@@ -95,6 +95,23 @@ bool compare(Kind kind, T a, T b) {
   }
 }
 
+/// The functions that C++ writes alike for reals and for integers that wrap.
+template <typename T>
+T combine_alike(Kind kind, T a, T b) {
+  switch (kind) {
+    case Kind::Add:
+    case Kind::Mean:
+    case Kind::Sum:
+      return a + b;
+    case Kind::Sub:
+      return a - b;
+    case Kind::Mul:
+      return a * b;
+    default:
+      return compare(kind, a, b) ? 1 : 0;
+  }
+}
+
 uint64_t wrapping_power(uint64_t base, uint64_t exponent) {
   uint64_t result = 1;
   for (; exponent != 0; exponent >>= 1U, base *= base) {
@@ -171,14 +188,6 @@ double apply(const PointwiseFunction& function, double x) {
 
 double combine(Kind kind, double a, double b) {
   switch (kind) {
-    case Kind::Add:
-    case Kind::Mean:
-    case Kind::Sum:
-      return a + b;
-    case Kind::Sub:
-      return a - b;
-    case Kind::Mul:
-      return a * b;
     case Kind::Div:
       return a / b;
     case Kind::FMod:
@@ -192,20 +201,13 @@ double combine(Kind kind, double a, double b) {
     case Kind::Min:
       return a <= b || std::isnan(a) ? a : b;
     default:
-      return compare(kind, a, b) ? 1 : 0;
+      return combine_alike(kind, a, b);
   }
 }
 
 uint64_t combine(Kind kind, uint64_t a, uint64_t b) {
   constexpr uint64_t kBits = 64;
   switch (kind) {
-    case Kind::Add:
-    case Kind::Sum:
-      return a + b;
-    case Kind::Sub:
-      return a - b;
-    case Kind::Mul:
-      return a * b;
     case Kind::Div:
       return b == 0 ? 0 : a / b;
     case Kind::FMod:
@@ -233,7 +235,7 @@ uint64_t combine(Kind kind, uint64_t a, uint64_t b) {
     case Kind::ShiftRight:
       return b < kBits ? a >> b : 0;
     default:
-      return compare(kind, a, b) ? 1 : 0;
+      return combine_alike(kind, a, b);
   }
 }
 
