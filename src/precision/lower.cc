@@ -26,7 +26,7 @@ struct Policy {
   DType fixed_type(DType type) const { return widens_bindings ? carrier_of(type) : type; }
 
   std::optional<DType> type_for(const Node& node) const {
-    if (node.op->traits().float32_only || node.op->is("BitCast") || !bodies_of(node).empty()) {
+    if (node.op->traits().float32_only || !bodies_of(node).empty()) {
       return std::nullopt;
     }
     if (const auto found = plan.by_node.find(node.name); found != plan.by_node.end()) {

@@ -1,38 +1,23 @@
 #include "precision/plan.h"
 
+#include "graph/data_flow.h"
 #include "support/error.h"
 #include "support/text.h"
 
 namespace plumb {
 namespace {
 
-/// For each value, whether it follows from shapes and constants alone.
-std::vector<bool> follows_from_shapes(const Graph& graph) {
-  std::vector<bool> follows(graph.values().size());
-  for (const Node& node : graph.nodes()) {
-    const auto is_known = [&](ValueId id) {
-      return id == kNone || follows[id] || graph.constant(id);
-    };
-    const bool known = node.op->traits().role == Role::ReadsShape ||
-                       std::all_of(node.inputs.begin(), node.inputs.end(), is_known);
-    for (const ValueId output : node.outputs) {
-      follows[output] = known;
-    }
-  }
-  return follows;
-}
-
 void find_size_arithmetic(const Graph& graph, std::vector<std::string>& names) {
-  const std::vector<bool> follows = follows_from_shapes(graph);
-  std::vector<bool> is_data(graph.values().size());
+  const std::vector<bool> varies = depends_on_data(graph);
+  std::vector<bool> is_used_as_data(graph.values().size());
   for (const ValueId output : graph.outputs()) {
-    is_data[output] = true;
+    is_used_as_data[output] = true;
   }
   for (auto node = graph.nodes().rbegin(); node != graph.nodes().rend(); ++node) {
     for (const GraphPtr& body : bodies_of(*node)) {
       find_size_arithmetic(*body, names);
     }
-    const auto is_size = [&](ValueId id) { return follows[id] && !is_data[id]; };
+    const auto is_size = [&](ValueId id) { return !varies[id] && !is_used_as_data[id]; };
     if (std::all_of(node->outputs.begin(), node->outputs.end(), is_size)) {
       if (computing_type(graph, *node) == DType::Float32) {
         names.push_back(node->name);
@@ -43,7 +28,7 @@ void find_size_arithmetic(const Graph& graph, std::vector<std::string>& names) {
     for (size_t i = 0; i < node->inputs.size(); ++i) {
       if (node->inputs[i] != kNone && !traits.shape_inputs.contains(i) &&
           traits.role != Role::ReadsShape) {
-        is_data[node->inputs[i]] = true;
+        is_used_as_data[node->inputs[i]] = true;
       }
     }
   }
