@@ -1,12 +1,12 @@
 #include "precision/rescale.h"
 
+#include <algorithm>
 #include <cmath>
 #include <numeric>
 
 #include "graph/rewrite.h"
 #include "ops/registry.h"
 #include "precision/edit_constants.h"
-#include "precision/plan.h"
 #include "precision/scale_laws.h"
 
 namespace plumb {
@@ -38,6 +38,13 @@ const ScaleTerm* absorbing_term(const Graph& graph, const Node& node, const Scal
 double exponent_of(const Exponents& exponents, ValueId id) {
   const auto found = exponents.find(id);
   return found == exponents.end() ? 0 : found->second;
+}
+
+/// `value` times two to a whole `exponent`, which the constant of a Pow can make of any size.
+float times_two_to(float value, double exponent) {
+  constexpr double kBeyondAnyFloat = 1000;
+  return std::ldexp(value,
+                    static_cast<int>(std::clamp(exponent, -kBeyondAnyFloat, kBeyondAnyFloat)));
 }
 
 /// Solves the equations that no constant absorbs. Most tie two tensors together, and propagate. A
@@ -212,10 +219,10 @@ class Rescaler {
       return;
     }
     const Tensor& constant = graph_.constant(value_of(node, *absorbing));
-    const auto exponent = static_cast<int>(-sum / absorbing->weight);
+    const double exponent = -sum / absorbing->weight;
     const bool is_epsilon = constant.size() == 1 && equation.size() == 2;
     const auto scale = [&](float value) {
-      const float scaled = std::ldexp(value, exponent);
+      const float scaled = times_two_to(value, exponent);
       const bool vanishes = is_epsilon && scaled > 0 && scaled < least_ && value >= least_;
       epsilons_held_ += vanishes ? 1 : 0;
       return vanishes ? least_ : scaled;
@@ -225,7 +232,7 @@ class Rescaler {
 
   OpPtr with_scaled_attributes(const Node& node,
                                const std::vector<ScaleLaw::Attribute>& followers) {
-    const auto exponent = static_cast<int>(exponent_of(exponents_, node.inputs.front()));
+    const double exponent = exponent_of(exponents_, node.inputs.front());
     if (exponent == 0) {
       return node.op;
     }
@@ -233,7 +240,7 @@ class Rescaler {
     for (const ScaleLaw::Attribute& follower : followers) {
       const auto* given = std::get_if<float>(spec.attributes.find(follower.name));
       const float value = given != nullptr ? *given : follower.fallback;
-      spec.attributes.set(follower.name, std::ldexp(value, follower.degree * exponent));
+      spec.attributes.set(follower.name, times_two_to(value, follower.degree * exponent));
     }
     return make_op(spec);
   }

@@ -44,7 +44,7 @@ class LawBuilder {
 
   void follow(ScaleLaw::Attribute attribute) { law_.attributes.push_back(attribute); }
 
-  /// A bound or fill value that old opsets give as an attribute.
+  /// A bound or fill value that is given as an attribute.
   void follow_if_given(const char* name) {
     if (std::get_if<float>(node_.op->spec().attributes.find(name)) != nullptr) {
       follow({name, 1, 0});
@@ -111,6 +111,7 @@ ScaleLaw scale_law(const Graph& graph, const Node& node) {
   LawBuilder law(graph, node);
   if (const std::optional<double> degree = degree_of(graph, node)) {
     law.require({in(0, *degree), kMinusResult});
+    law.follow_if_given("extrapolation_value");
   } else if (is_one_of(node, {"Add", "Sub", "Sum", "Mean", "Min", "Max", "Clip", "Pad", "Where",
                               "Concat"})) {
     for (size_t i = 0; i < node.inputs.size(); ++i) {

@@ -138,6 +138,31 @@ TEST(Rescale, MovesAConstant) {
   EXPECT_EQ(result_of(result.graph), result_of(graph));
 }
 
+TEST(Rescale, MovesTheValueThatAResizePutsOutsideItsInput) {
+  GraphBuilder builder;
+  const ValueId hidden = dense(builder, builder.input("x", {kWidth, kWidth}));
+  const ValueId region = builder.constant(Tensor::vector<float>({0, 0, 1, 2}));
+  const ValueId cropped =
+      builder.op("Resize", {hidden, region, kNone, builder.integers({kWidth, kWidth})},
+                 {{"coordinate_transformation_mode", std::string("tf_crop_and_resize")},
+                  {"extrapolation_value", 3.0F}});
+  const Graph graph = builder.finish({dense(builder, cropped)});
+  const Exponents exponents = times(find_rescaling(graph, hidden, std::nullopt).value(), -4);
+  const Rescaled result = rescale(graph, exponents, std::nullopt, DType::Float32);
+  EXPECT_EQ(result_of(result.graph), result_of(graph));
+}
+
+TEST(Rescale, LetsAConstantVanishAfterAnAbsurdPower) {
+  GraphBuilder builder;
+  const ValueId hidden = dense(builder, builder.input("x", {kWidth, kWidth}));
+  const ValueId factor = builder.scalar(2);
+  const ValueId power = builder.op("Pow", {hidden, builder.scalar(1e30F)});
+  const Graph graph = builder.finish({builder.op("Mul", {power, factor})});
+  const Exponents exponents = find_rescaling(graph, hidden, std::nullopt).value();
+  const Rescaled result = rescale(graph, exponents, std::nullopt, DType::Float32);
+  EXPECT_EQ(result.graph.constant(factor).to_double(), 0);
+}
+
 TEST(Rescale, FindsNoWayThroughAnExponential) {
   GraphBuilder builder;
   const ValueId grown = builder.op("Exp", {dense(builder, builder.input("x", {kWidth, kWidth}))});
