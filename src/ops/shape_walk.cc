@@ -1,76 +1,13 @@
 #include "ops/shape_walk.h"
 
-#include <limits>
-
 #include "ops/evaluate.h"
-#include "ops/registry.h"
-#include "ops/trace.h"
 #include "support/error.h"
 
 namespace plumb {
 namespace {
 
-constexpr int64_t kMostComputedElements = 1024;
-
-bool is_small(const Operand& operand) {
-  return element_count(operand.shape) <= kMostComputedElements;
-}
-
-bool is_small_and_known(const Operand& operand) {
-  return !operand || (operand.value && is_small(operand));
-}
-
 Operand operand_of(const Tensor& tensor) {
   return {tensor.dtype(), tensor.shape(), tensor};
-}
-
-int64_t saturating_sum(int64_t a, int64_t b) {
-  return a + std::min(b, std::numeric_limits<int64_t>::max() - a);
-}
-
-std::vector<Operand> plain_results(const PlainOp& op, const std::vector<Operand>& inputs,
-                                   int64_t& macs) {
-  std::vector<DType> input_types;
-  input_types.reserve(inputs.size());
-  for (const Operand& input : inputs) {
-    input_types.push_back(input.dtype);
-  }
-  const std::vector<DType> types = checked_output_types(op, input_types);
-  std::vector<Shape> shapes = op.output_shapes(inputs);
-  std::vector<Operand> results;
-  bool are_small = true;
-  for (size_t i = 0; i < types.size(); ++i) {
-    results.push_back({types[i], std::move(shapes.at(i))});
-    are_small = is_small(results.back()) && are_small;
-  }
-  macs = op.macs(inputs);
-  if (op.traits().role == Role::ReadsShape ||
-      (are_small && std::all_of(inputs.begin(), inputs.end(), is_small_and_known))) {
-    evaluate_known(op, inputs, results);
-  }
-  return results;
-}
-
-std::vector<Operand> composite_results(const OpPtr& op, std::vector<Operand> inputs,
-                                       int64_t& macs) {
-  const InputSet needed = op->traits().shape_inputs;
-  const bool computes = std::all_of(inputs.begin(), inputs.end(), is_small_and_known);
-  Trace trace;
-  Terms terms;
-  for (Operand& input : inputs) {
-    if (!computes && !needed.contains(terms.size())) {
-      input.value = {};
-    }
-    terms.push_back(input ? trace.add(std::move(input)) : Term{});
-  }
-  std::vector<Operand> results;
-  for (const Term result : trace.apply(op, terms)) {
-    results.push_back(trace[result]);
-  }
-  for (const Trace::Step& step : trace.steps()) {
-    macs = saturating_sum(macs, trace.macs(step));
-  }
-  return results;
 }
 
 std::vector<Operand> dynamic_results(const OpPtr& op, const std::vector<Operand>& inputs) {
@@ -106,24 +43,6 @@ Operand common_shape(const Operand& a, const Operand& b) {
 }
 
 }  // namespace
-
-std::vector<Operand> infer_results(const OpPtr& op, std::vector<Operand> inputs, int64_t* macs) {
-  const InputSet needed = op->traits().shape_inputs;
-  for (size_t i = 0; i < inputs.size(); ++i) {
-    if (inputs[i] && needed.contains(i) && !inputs[i].value) {
-      return {};
-    }
-  }
-  int64_t unwanted = 0;
-  int64_t& count = macs != nullptr ? *macs : unwanted;
-  if (const auto* plain = dynamic_cast<const PlainOp*>(op.get())) {
-    return plain_results(*plain, inputs, count);
-  }
-  if (dynamic_cast<const CompositeOp*>(op.get()) != nullptr) {
-    return composite_results(op, std::move(inputs), count);
-  }
-  return {};
-}
 
 std::vector<Operand> operands_of(const Tensors& inputs) {
   // A small input, such as a rate or a target size, may decide other shapes.
@@ -265,15 +184,15 @@ std::vector<Operand> ShapeWalk::results_of(NodeId id) {
   if (dynamic_cast<const DynamicOp*>(op.get()) != nullptr) {
     return bodies_of(node).empty() ? dynamic_results(op, inputs) : std::vector<Operand>();
   }
-  return infer_results(op, std::move(inputs), &outcomes_[id].macs);
+  return infer_results(op, std::move(inputs), &outcomes_[id].macs, graph_->limits());
 }
 
-/// Walks a body that is sure to run, so that its failure is this node's.
-std::vector<Operand> ShapeWalk::enter(NodeId id, const Graph& body, std::vector<Operand> inputs) {
-  const auto walk = std::make_shared<const ShapeWalk>(body, std::move(inputs));
+/// Takes in the walk of a body that is sure to run, so that its failure is this node's.
+std::vector<Operand> ShapeWalk::adopt(NodeId id, ShapeWalk body) {
+  const auto walk = std::make_shared<const ShapeWalk>(std::move(body));
   if (const std::optional<Failure>& inner = walk->failure()) {
-    failure_ =
-        Failure{id, fmt::format("{}: {}", describe(body.node(inner->node)), inner->message), walk};
+    const Node& culprit = walk->graph().node(inner->node);
+    failure_ = Failure{id, fmt::format("{}: {}", describe(culprit), inner->message), walk};
   }
   outcomes_[id].macs = walk->macs();
   return outputs_of(*walk);
@@ -287,13 +206,13 @@ std::vector<Operand> ShapeWalk::branch_results(NodeId id, const std::vector<Oper
   const std::vector<Operand> captures(operands.begin() + 1, operands.end());
   if (const Tensor& condition = operands.front().value) {
     const bool holds = condition.to_int64() != 0;
-    return enter(id, body_named(node, holds ? "then_branch" : "else_branch"), captures);
+    return adopt(id, ShapeWalk(body_named(node, holds ? "then_branch" : "else_branch"), captures));
   }
   // A branch whose shapes do not fit is taken to be the one that is meant for other inputs.
-  const ShapeWalk first(body_named(node, "then_branch"), captures);
+  ShapeWalk first(body_named(node, "then_branch"), captures);
   const ShapeWalk second(body_named(node, "else_branch"), captures);
   if (first.failure() && second.failure()) {
-    return enter(id, first.graph(), captures);
+    return adopt(id, std::move(first));
   }
   outcomes_[id].macs = std::max(first.macs(), second.macs());
   std::vector<Operand> results = outputs_of(first.failure() ? second : first);
@@ -320,7 +239,7 @@ std::vector<Operand> ShapeWalk::loop_results(NodeId id, const std::vector<Operan
   for (size_t i = 0; i < carried; ++i) {
     inputs[2 + i].value = {};
   }
-  const std::vector<Operand> outputs = enter(id, body, inputs);
+  const std::vector<Operand> outputs = adopt(id, ShapeWalk(body, inputs));
   if (failure_ && (may_be_zero(operands[0]) || may_be_zero(operands[1]))) {
     failure_.reset();
   }

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "graph/graph.h"
+#include "ops/infer_results.h"
 
 namespace plumb {
 
@@ -63,7 +64,7 @@ class ShapeWalk {
   std::vector<Operand> results_of(NodeId id);
   std::vector<Operand> branch_results(NodeId id, const std::vector<Operand>& operands);
   std::vector<Operand> loop_results(NodeId id, const std::vector<Operand>& operands);
-  std::vector<Operand> enter(NodeId id, const Graph& body, std::vector<Operand> inputs);
+  std::vector<Operand> adopt(NodeId id, ShapeWalk body);
   Operand declared_operand(ValueId id) const;
   void visit(NodeId id);
 
@@ -75,11 +76,6 @@ class ShapeWalk {
   std::vector<Outcome> outcomes_;
   std::optional<Failure> failure_;
 };
-
-/// The results of a plain or composite operator, with their elements if they are few and can be
-/// known. Empty if their shapes depend on unknown elements. Fails if the inputs do not fit.
-std::vector<Operand> infer_results(const OpPtr& op, std::vector<Operand> inputs,
-                                   int64_t* macs = nullptr);
 
 /// Real inputs, as a walk takes them.
 std::vector<Operand> operands_of(const Tensors& inputs);
