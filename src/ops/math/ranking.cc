@@ -9,6 +9,7 @@
 #include "ops/array/gather.h"
 #include "ops/array/strided.h"
 #include "ops/math/family.h"
+#include "ops/trace.h"
 #include "support/error.h"
 
 namespace plumb {
@@ -211,7 +212,7 @@ std::vector<Indices> group_equal_slices(const Tensor& x, size_t axis) {
   const Tensor numbers = x.converted(x.dtype() == DType::Bool ? DType::UInt8 : x.dtype());
   const AroundAxis around(x.shape(), axis);
   std::map<std::vector<uint64_t>, Indices> slices_by_keys;
-  std::vector<uint64_t> keys(static_cast<size_t>(around.outer * around.inner));
+  std::vector<uint64_t> keys(static_cast<size_t>(around.line_count()));
   for (int64_t slice = 0; slice < around.length; ++slice) {
     for (int64_t row = 0; row < around.outer; ++row) {
       read_keys(numbers, (row * around.length + slice) * around.inner, 1,
@@ -240,9 +241,11 @@ class Unique final : public DynamicOp {
     return {inputs[0], DType::Int64, DType::Int64, DType::Int64};
   }
 
-  Tensors run(Inputs inputs, BodyRunner& /*runner*/) const override {
+  Tensors run(Inputs inputs, BodyRunner& runner) const override {
     const Tensor x = axis_ ? inputs[0] : inputs[0].reshaped({inputs[0].size()});
     const size_t axis = resolve_axis(axis_.value_or(0), x.rank());
+    // Each slice gets an index, and an empty tensor can have any number of slices.
+    require_within(runner.limits(), DType::Int64, {x.shape()[axis]});
     std::vector<Indices> groups = group_equal_slices(x, axis);
     if (!is_sorted_) {
       std::sort(groups.begin(), groups.end());

@@ -170,7 +170,7 @@ class GroupQueryAttention final : public CompositeOp {
     }
     Placement placement{.steps = steps, .total = total, .capacity = std::max(total, past_rows)};
     if (placement.is_prompt()) {
-      placement.starts = trace.constant(Tensor(DType::Int64, {batch, 1, 1}));
+      placement.starts = nn::zeros(trace, {batch, 1, 1}, /*like=*/trace.integers({0}));
       return placement;
     }
     const Term last = nn::checked_integers(trace, "an entry of 'seqlens_k'", inputs[kLastIndices],

@@ -117,7 +117,7 @@ class EmbedLayerNormalization final : public CompositeOp {
 
   static Term kept_tokens(Trace& trace, Term mask, const Shape& tokens) {
     if (!mask) {
-      return trace.constant(Tensor(DType::Int32, {tokens[0]}));
+      return nn::zeros(trace, {tokens[0]}, /*like=*/trace.integers({0}));
     }
     nn::require_shape("the mask", trace.shape(mask), tokens);
     const Term is_kept = trace.apply("Equal", {mask, trace.scalar(1, mask)});

@@ -51,7 +51,10 @@ void convolve(const Conv& conv, Inputs inputs, Tensor& output) {
   std::vector<WindowTap> taps;
   std::vector<T> patch(kernel_size * channels);
   for (int64_t at = 0; at < positions; ++at) {
-    find_taps(window, at, taps);
+    // Without channels the weights are empty, so nothing bounds the size of their kernel.
+    if (channels > 0) {
+      find_taps(window, at, taps);
+    }
     // A slab is one group of one image.
     for (int64_t slab = 0; slab < output.shape()[0] * conv.groups(); ++slab) {
       gather_patch(x + slab * channels * plane_size, channels, plane_size, taps, patch);

@@ -121,7 +121,8 @@ Term checked_integers(Trace& trace, std::string_view what, Term x, int64_t least
 }
 
 Term zeros(Trace& trace, const Shape& shape, Term like) {
-  return trace.constant(Tensor(trace.dtype(like), shape));
+  // As an operator's result, it is held to the trace's limits before the memory is taken.
+  return trace.apply("Expand", {trace.scalar(0, like), trace.integers(shape)});
 }
 
 Term root_mean_square(Trace& trace, Term x, int64_t axis, float epsilon) {

@@ -105,6 +105,21 @@ Tensor resample_axis(const Tensor& input, size_t axis, const ResizeTaps& taps, c
   return output;
 }
 
+/// The axes that change. Those that shrink come first, so that no tensor on the way is larger than
+/// both the input and the result.
+std::vector<size_t> resampling_order(const std::vector<ResizeTaps>& tables) {
+  std::vector<size_t> axes;
+  for (const bool shrinks : {true, false}) {
+    for (size_t axis = tables.size(); axis-- > 0;) {
+      const ResizeTaps& taps = tables[axis];
+      if (!taps.is_identity && (taps.output < taps.input) == shrinks) {
+        axes.push_back(axis);
+      }
+    }
+  }
+  return axes;
+}
+
 }  // namespace
 
 Resize::Resize(OpReader& reader) : PlainOp(reader.spec()) {
@@ -250,10 +265,8 @@ void Resize::evaluate(Inputs inputs, Outputs outputs) const {
   const bool interpolates = filter_.mode != Interpolation::Nearest;
   Tensor result = interpolates ? inputs[0].converted(DType::Float64) : inputs[0];
   const Tensor fill = Tensor::scalar(extrapolation_value_).converted(result.dtype());
-  for (size_t axis = tables.size(); axis-- > 0;) {
-    if (!tables[axis].is_identity) {
-      result = resample_axis(result, axis, tables[axis], fill);
-    }
+  for (const size_t axis : resampling_order(tables)) {
+    result = resample_axis(result, axis, tables[axis], fill);
   }
   if (interpolates && !is_float(outputs[0].dtype())) {
     for (double& value : result.mutable_values<double>()) {

@@ -7,6 +7,7 @@
 #include "ops/quantized/family.h"
 #include "ops/registry.h"
 #include "support/error.h"
+#include "support/text.h"
 
 namespace plumb {
 namespace {
@@ -165,7 +166,12 @@ Term integer_matmul(Trace& trace, Term a, Term a_zero, Term b, Term b_zero) {
   // This many products of at most 255 * 255 add up to less than 2^24, so float32 holds every
   // partial sum exactly, in any order, and the tuned kernels can do the work.
   constexpr int64_t kExactTerms = 256;
+  constexpr int64_t kMaxDepth = int64_t{1} << 22;  // each piece is several steps of the trace
   const int64_t depth = MatMul::sizes(trace.shape(a), trace.shape(b)).k;
+  if (depth > kMaxDepth) {
+    fail(ErrorKind::Limit, "each sum has {} terms; the limit is {}", with_commas(depth),
+         with_commas(kMaxDepth));
+  }
   const Term left = centred(trace, a, per_row(trace, a_zero), DType::Float32);
   const Term right = centred(trace, b, b_zero, DType::Float32);
   if (element_count(trace.shape(a)) == 0 || element_count(trace.shape(b)) == 0) {

@@ -85,6 +85,9 @@ std::vector<Shape> IntegerPool::output_shapes(Operands inputs) const {
 }
 
 void IntegerPool::evaluate(Inputs inputs, Outputs outputs) const {
+  if (outputs[0].size() == 0) {
+    return;
+  }
   const Window window = parameters_.pool->window(inputs[0].shape());
   const int64_t plane_size = volume_of(window, &WindowAxis::input);
   const int64_t positions = volume_of(window, &WindowAxis::output);

@@ -57,7 +57,9 @@ Term mask_bias(Trace& trace, Term allowed, double penalty, Term like) {
 Term positions(Trace& trace, int64_t count, size_t rank) {
   Shape shape(rank, 1);
   shape[0] = count;
-  return trace.constant(Tensor::of(shape, counting(0, count)));
+  const Term numbers =
+      trace.apply("Range", {trace.integers({0}), trace.integers({count}), trace.integers({1})});
+  return trace.reshape(numbers, shape);
 }
 
 Term causal_mask(Trace& trace, int64_t queries, int64_t keys, int64_t past) {

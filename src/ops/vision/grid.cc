@@ -138,6 +138,41 @@ class GridSample final : public PlainOp {
   bool aligns_corners_;
 };
 
+/// From a picture's spatial sizes to a row of homogeneous coordinates for each of its positions.
+class IdentityGrid final : public PlainOp {
+ public:
+  explicit IdentityGrid(OpReader& reader)
+      : PlainOp(reader.spec()), aligns_corners_(reader.flag("align_corners")) {}
+
+  Traits traits() const override { return {.shape_inputs = {0}}; }
+
+  std::vector<DType> output_types(InputTypes /*inputs*/) const override { return {DType::Float64}; }
+
+  std::vector<Shape> output_shapes(Operands inputs) const override {
+    const Shape spatial = inputs[0].value.to_int64s();
+    return {Shape{element_count(spatial), std::ssize(spatial) + 1}};
+  }
+
+  void evaluate(Inputs inputs, Outputs outputs) const override {
+    const Shape spatial = inputs[0].to_int64s();
+    double* next = outputs[0].mutable_values<double>().data();
+    for (int64_t at = 0; at < outputs[0].shape()[0]; ++at) {
+      int64_t rest = at;
+      for (size_t axis = spatial.size(); axis-- > 0;) {
+        const auto index = static_cast<double>(rest % spatial[axis]);
+        const auto size = static_cast<double>(spatial[axis]);
+        *next++ =
+            (aligns_corners_ ? 2 * index / std::max(size - 1, 1.0) : (2 * index + 1) / size) - 1;
+        rest /= spatial[axis];
+      }
+      *next++ = 1;
+    }
+  }
+
+ private:
+  bool aligns_corners_;
+};
+
 class AffineGrid final : public CompositeOp {
  public:
   explicit AffineGrid(OpReader& reader)
@@ -158,31 +193,14 @@ class AffineGrid final : public CompositeOp {
     const Shape spatial = nn::axes_from(size, 2);
     const int64_t rank = std::ssize(spatial);
     nn::require_shape("theta", trace.shape(inputs[0]), {size[0], rank, rank + 1});
-    const Term points = trace.constant(identity_grid(spatial).converted(trace.dtype(inputs[0])));
+    const Term identity = trace.apply("IdentityGrid", {trace.integers(spatial)},
+                                      {{"align_corners", int64_t{aligns_corners_ ? 1 : 0}}});
+    const Term points = trace.cast(identity, trace.dtype(inputs[0]));
     const Term moved = trace.apply("MatMul", {points, nn::transposed_matrices(trace, inputs[0])});
     return {trace.reshape(moved, nn::concatenated(nn::concatenated({size[0]}, spatial), {rank}))};
   }
 
  private:
-  /// A row of homogeneous coordinates for each position.
-  Tensor identity_grid(const Shape& spatial) const {
-    const int64_t positions = element_count(spatial);
-    Tensor grid = Tensor::uninitialized(DType::Float64, {positions, std::ssize(spatial) + 1});
-    double* next = grid.mutable_values<double>().data();
-    for (int64_t at = 0; at < positions; ++at) {
-      int64_t rest = at;
-      for (size_t axis = spatial.size(); axis-- > 0;) {
-        const auto index = static_cast<double>(rest % spatial[axis]);
-        const auto size = static_cast<double>(spatial[axis]);
-        *next++ =
-            (aligns_corners_ ? 2 * index / std::max(size - 1, 1.0) : (2 * index + 1) / size) - 1;
-        rest /= spatial[axis];
-      }
-      *next++ = 1;
-    }
-    return grid;
-  }
-
   bool aligns_corners_;
 };
 
@@ -191,6 +209,7 @@ class AffineGrid final : public CompositeOp {
 void add_grid_ops(OpList& list) {
   list.add<GridSample>("GridSample", {2, 2});
   list.add<AffineGrid>("AffineGrid", {2, 2});
+  list.add<IdentityGrid>("IdentityGrid", {}, kInternalDomain);
 }
 
 }  // namespace plumb
