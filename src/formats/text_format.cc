@@ -179,6 +179,17 @@ TextField parse_text_format(std::string_view text, const Limits& limits) {
   return Parser(text, limits).parse();
 }
 
+std::optional<bool> parse_truth(std::string_view value) {
+  const std::string word = lowercase(value);
+  if (word == "true" || word == "t" || word == "1") {
+    return true;
+  }
+  if (word == "false" || word == "f" || word == "0") {
+    return false;
+  }
+  return std::nullopt;
+}
+
 std::string_view first_field_name(std::string_view text) {
   return Parser(text, {}).take_word();
 }

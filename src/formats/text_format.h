@@ -3,6 +3,7 @@
 // Protobuf's text format, read without a schema: every fork of a framework adds fields of its own,
 // and an importer must see them, with their lines, to tell whether they matter.
 
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -24,6 +25,9 @@ inline constexpr int kMaxTextFields = 4'000'000;
 
 /// The whole text as one nameless block. Fails with the line of the first mistake.
 TextField parse_text_format(std::string_view text, const Limits& limits = {});
+
+/// A value as a bool, in any of the format's spellings. Nothing if it is none of them.
+std::optional<bool> parse_truth(std::string_view value);
 
 /// The first word after any byte order mark and comments, by which a file's kind can be told.
 std::string_view first_field_name(std::string_view text);

@@ -5,7 +5,6 @@
 #include <numeric>
 
 #include "ops/evaluate.h"
-#include "ops/registry.h"
 #include "ops/shape_walk.h"
 #include "ops/trace.h"
 #include "support/error.h"
@@ -44,10 +43,6 @@ bool mentions_any(std::string_view name, std::initializer_list<std::string_view>
   return std::any_of(words.begin(), words.end(), [&](std::string_view word) {
     return name.find(word) != std::string_view::npos;
   });
-}
-
-bool is_one_of(std::string_view name, std::initializer_list<std::string_view> names) {
-  return std::find(names.begin(), names.end(), name) != names.end();
 }
 
 /// Fields of BVLC's and SSD's Caffe that only training, logging or a choice of library reads.
@@ -232,8 +227,7 @@ ValueId Layer::apply(std::string_view type, const ValueIds& inputs, Attributes a
     }
     values.push_back(graph().constant_of(input));
   }
-  const OpSpec spec{std::string(type), std::move(attributes), Translator::kOpset};
-  const OpPtr op = make_op(spec);
+  const OpPtr op = make_standard_op(type, std::move(attributes));
   for (const Operand& result : infer_results(op, operands_of(values))) {
     require_room(result.shape);
   }

@@ -6,8 +6,8 @@
 #include <vector>
 
 #include "formats/caffe/network.h"
+#include "formats/caffe/translator.h"
 #include "formats/caffe/weights.h"
-#include "formats/translator.h"
 
 namespace plumb::caffe {
 

@@ -29,14 +29,6 @@ const LayerKind* find_kind(std::string_view type) {
   return found == kinds.end() ? nullptr : &*found;
 }
 
-DeclaredShape fixed(const Shape& shape) {
-  DeclaredShape dims;
-  for (const int64_t size : shape) {
-    dims.push_back({size});
-  }
-  return dims;
-}
-
 Shape input_shape(const NetworkInput& input, const Network& network, const LoadOptions& options) {
   auto chosen = options.input_shapes.find(input.name);
   if (chosen == options.input_shapes.end() && network.inputs.size() == 1) {
@@ -102,7 +94,7 @@ void add_layer(const LayerSpec& spec, Translation& translation) {
     const ValueId top = graph.name_result(tops[i], spec.tops[i]);
     translation.tensors[spec.tops[i]] = top;
     if (const std::optional<Shape> shape = graph.shape_of(top)) {
-      graph.declare(top, fixed(*shape));
+      graph.declare(top, exactly(*shape));
     }
   }
 }
@@ -137,8 +129,7 @@ Model read_model(const std::string& path, const TextField& prototxt, const LoadO
   Translation translation{network, weights, options.limits};
   for (const NetworkInput& input : network.inputs) {
     translation.tensors[input.name] = within(fmt::format("input '{}'", input.name), [&] {
-      const Shape shape = input_shape(input, network, options);
-      return translation.graph.add_input(input.name, DType::Float32, fixed(shape), shape);
+      return translation.graph.add_input(input.name, input_shape(input, network, options));
     });
   }
   ValueIds outputs = add_layers(translation, options);

@@ -4,21 +4,13 @@
 #include <map>
 #include <set>
 
+#include "formats/caffe/wiring.h"
 #include "formats/name_pool.h"
 #include "support/error.h"
 #include "support/text.h"
 
 namespace plumb::caffe {
 namespace {
-
-template <typename Range>
-bool contains(const Range& range, std::string_view item) {
-  return std::find(range.begin(), range.end(), item) != range.end();
-}
-
-bool is_one_of(std::string_view word, std::initializer_list<std::string_view> words) {
-  return contains(words, word);
-}
 
 /// INNER_PRODUCT is now InnerProduct.
 std::string modern_type(const std::string& enumerator) {
@@ -50,7 +42,9 @@ std::string modern_type(const std::string& enumerator) {
 bool meets(const Params& state, const Params& rule) {
   const int64_t level = state.integer("level", 0);
   const std::vector<std::string> stages = state.texts("stage");
-  const auto is_current = [&](const std::string& stage) { return contains(stages, stage); };
+  const auto is_current = [&](const std::string& stage) {
+    return std::find(stages.begin(), stages.end(), stage) != stages.end();
+  };
   const std::vector<std::string> needed = rule.texts("stage");
   const std::vector<std::string> barred = rule.texts("not_stage");
   const int64_t least = rule.integer("min_level", level);
@@ -77,7 +71,7 @@ class NetworkReader {
  public:
   explicit NetworkReader(const TextField& prototxt) : prototxt_(prototxt), net_(prototxt) {}
 
-  Network read(const std::vector<std::string>& wanted) && {
+  Network read() && {
     require_network();
     network_.name = net_.text("name");
     read_declared_inputs();
@@ -88,9 +82,6 @@ class NetworkReader {
         read_layer(layer, is_v1);
       }
     }
-    name_tensors();
-    choose_outputs(wanted);
-    drop_unneeded();
     add_notes();
     return std::move(network_);
   }
@@ -195,98 +186,6 @@ class NetworkReader {
     return layer.type == "Dropout" && layer.bottoms == layer.tops && layer.params.unread().empty();
   }
 
-  void name_tensors() {
-    NamePool names;
-    std::map<std::string, std::string> current;
-    std::map<std::string, size_t> writes_left;
-    for (const std::string& input : input_names_) {
-      names.reserve(input);
-      current[input] = input;
-    }
-    for (const LayerSpec& layer : network_.layers) {
-      for (const std::string& top : layer.tops) {
-        names.reserve(top);
-        ++writes_left[top];
-      }
-    }
-    for (LayerSpec& layer : network_.layers) {
-      within(describe(layer), [&] { require_wired(layer, current); });
-      for (std::string& bottom : layer.bottoms) {
-        bottom = current.at(bottom);
-      }
-      for (std::string& top : layer.tops) {
-        const bool keeps_name = --writes_left[top] == 0 && !input_names_.contains(top);
-        std::string& tensor = current[top];
-        tensor = keeps_name ? top : names.claim(top + "@" + layer.name);
-        top = tensor;
-      }
-    }
-  }
-
-  static void require_wired(const LayerSpec& layer,
-                            const std::map<std::string, std::string>& blobs) {
-    for (const std::string& bottom : layer.bottoms) {
-      if (!blobs.contains(bottom)) {
-        fail(
-            ErrorKind::Malformed,
-            "its bottom '{}' is neither an input nor the top of an earlier layer of the TEST phase",
-            bottom);
-      }
-    }
-    for (const std::string& top : layer.tops) {
-      if (top.empty()) {
-        fail(ErrorKind::Malformed, "one of its tops has no name");
-      }
-      if (blobs.contains(top) && !contains(layer.bottoms, top)) {
-        fail(ErrorKind::Malformed,
-             "its top '{}' is already written; only an in-place layer may write it again", top);
-      }
-    }
-  }
-
-  void choose_outputs(const std::vector<std::string>& wanted) {
-    std::set<std::string> known = input_names_;
-    std::set<std::string> read;
-    for (const LayerSpec& layer : network_.layers) {
-      known.insert(layer.tops.begin(), layer.tops.end());
-      read.insert(layer.bottoms.begin(), layer.bottoms.end());
-    }
-    const auto is_known = [&](const std::string& name) { return known.contains(name); };
-    if (!wanted.empty() && std::all_of(wanted.begin(), wanted.end(), is_known)) {
-      network_.outputs = wanted;
-      return;
-    }
-    for (const LayerSpec& layer : network_.layers) {
-      std::copy_if(layer.tops.begin(), layer.tops.end(), std::back_inserter(network_.outputs),
-                   [&](const std::string& top) { return !read.contains(top); });
-    }
-    if (network_.outputs.empty()) {
-      fail(ErrorKind::Malformed, "none of its layers gives an output in the TEST phase");
-    }
-    // The caller will report any that it cannot find.
-    for (const std::string& name : wanted) {
-      if (is_known(name) && !contains(network_.outputs, name)) {
-        network_.outputs.push_back(name);
-      }
-    }
-  }
-
-  void drop_unneeded() {
-    std::set<std::string> needed(network_.outputs.begin(), network_.outputs.end());
-    const auto is_needed = [&](const std::string& name) { return needed.contains(name); };
-    const auto is_useless = [&](const LayerSpec& layer) {
-      return std::none_of(layer.tops.begin(), layer.tops.end(), is_needed);
-    };
-    for (auto layer = network_.layers.rbegin(); layer != network_.layers.rend(); ++layer) {
-      if (!is_useless(*layer)) {
-        needed.insert(layer->bottoms.begin(), layer->bottoms.end());
-      }
-    }
-    std::erase_if(network_.layers, is_useless);
-    std::erase_if(network_.inputs,
-                  [&](const NetworkInput& input) { return !is_needed(input.name); });
-  }
-
   void add_notes() {
     if (!left_out_.empty()) {
       network_.notes.push_back(fmt::format(
@@ -321,7 +220,9 @@ std::string describe(const LayerSpec& layer) {
 }
 
 Network read_network(const TextField& prototxt, const std::vector<std::string>& wanted) {
-  return NetworkReader(prototxt).read(wanted);
+  Network network = NetworkReader(prototxt).read();
+  wire(network, wanted);
+  return network;
 }
 
 }  // namespace plumb::caffe

@@ -44,6 +44,10 @@ float real_of(const TextField& field) {
 
 }  // namespace
 
+bool is_one_of(std::string_view name, std::initializer_list<std::string_view> names) {
+  return std::find(names.begin(), names.end(), name) != names.end();
+}
+
 Params::Params(const TextField& block) : Params(block, std::make_shared<FieldSet>()) {}
 
 Params::Params(const TextField& block, std::shared_ptr<FieldSet> read)
@@ -151,12 +155,11 @@ bool Params::flag(std::string_view name, bool fallback) const {
   if (field == nullptr) {
     return fallback;
   }
-  const std::string word = lowercase(field->value);
-  const bool is_true = word == "true" || word == "t" || word == "1";
-  if (!is_true && word != "false" && word != "f" && word != "0") {
+  const std::optional<bool> is_true = parse_truth(field->value);
+  if (!is_true) {
     fail_on_value(*field, "true or false");
   }
-  return is_true;
+  return *is_true;
 }
 
 std::string_view Params::choice(std::string_view name,
@@ -190,7 +193,7 @@ void Params::mark_whole(const TextField& field) const {
 
 void Params::ignore(std::initializer_list<std::string_view> names) const {
   for (const TextField& field : block_->fields) {
-    if (std::find(names.begin(), names.end(), field.name) != names.end()) {
+    if (is_one_of(field.name, names)) {
       mark_whole(field);
     }
   }

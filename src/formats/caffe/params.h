@@ -13,6 +13,8 @@
 
 namespace plumb::caffe {
 
+bool is_one_of(std::string_view name, std::initializer_list<std::string_view> names);
+
 /// Typed access to one block of a .prototxt, which remembers what was read, so that no field can
 /// be ignored by accident. A block that is absent reads as an empty one.
 class Params {

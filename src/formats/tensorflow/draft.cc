@@ -3,7 +3,6 @@
 #include <unordered_map>
 
 #include "formats/name_pool.h"
-#include "ops/registry.h"
 #include "support/error.h"
 
 namespace plumb::tensorflow {
@@ -79,10 +78,7 @@ ValueId Draft::apply(std::string_view type, const ValueIds& inputs, Attributes a
 
 ValueIds Draft::apply(std::string_view type, const ValueIds& inputs, Attributes attributes,
                       size_t output_count) {
-  const OpPtr op = make_op({.type = std::string(type),
-                            .attributes = std::move(attributes),
-                            .opset = Translator::kOpset,
-                            .output_count = output_count});
+  const OpPtr op = make_standard_op(type, std::move(attributes), output_count);
   std::vector<Facts> known;
   bool is_typed = true;
   for (const ValueId id : inputs) {
@@ -177,7 +173,7 @@ ValueIds Draft::name_outputs(const std::vector<Output>& outputs) {
     const bool is_taken = contains(ids, id) || (is_input && values_[id].name != output.name);
     if (is_taken || values_[id].facts.constant) {
       stand_for({output.name});
-      const OpPtr identity = make_op({.type = "Identity", .opset = Translator::kOpset});
+      const OpPtr identity = make_standard_op("Identity");
       id = add_node(identity, {id}, {{.dtype = (*this)[id].dtype, .shape = (*this)[id].shape}})[0];
     }
     values_[id].name = output.name;
@@ -239,7 +235,7 @@ Graph Draft::finish(const std::vector<Output>& outputs) && {
   name_nodes();
 
   // Outputs choose their names first, then the user's other tensors, then the rest.
-  Graph graph(Translator::kOpset);
+  Graph graph(kTranslationOpset);
   NamePool names;
   ValueIds placed(values_.size(), kNone);
   const auto place = [&](ValueId id, bool is_declared) {

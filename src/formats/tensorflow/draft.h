@@ -5,8 +5,8 @@
 #include <string_view>
 #include <vector>
 
+#include "formats/standard_op.h"
 #include "formats/tensorflow/facts.h"
-#include "formats/translator.h"
 
 namespace plumb::tensorflow {
 

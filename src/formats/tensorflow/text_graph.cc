@@ -5,7 +5,6 @@
 
 #include "formats/text_format.h"
 #include "support/error.h"
-#include "support/text.h"
 
 namespace plumb::tensorflow {
 namespace {
@@ -53,12 +52,11 @@ float real(const TextField& field) {
 }
 
 bool truth(const TextField& field) {
-  const std::string word = lowercase(field.value);
-  const bool is_true = word == "true" || word == "t" || word == "1";
-  if (!is_true && word != "false" && word != "f" && word != "0") {
+  const std::optional<bool> is_true = parse_truth(field.value);
+  if (!is_true) {
     fail_for_value(field, "true or false");
   }
-  return is_true;
+  return *is_true;
 }
 
 int element_type(const TextField& field) {

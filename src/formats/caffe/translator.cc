@@ -1,21 +1,25 @@
-#include "formats/translator.h"
+#include "formats/caffe/translator.h"
 
 #include "formats/name_pool.h"
 #include "ops/registry.h"
 #include "ops/shape_walk.h"
 #include "support/error.h"
 
-namespace plumb {
+namespace plumb::caffe {
 
-ValueId Translator::add_input(const std::string& name, DType dtype,
-                              std::optional<DeclaredShape> declared, std::optional<Shape> example) {
-  DraftValue draft{
-      .value = {.name = name, .dtype = dtype, .declared = std::move(declared), .source = name}};
-  if (example) {
-    element_count(*example);
-    draft.example = {dtype, std::move(*example)};
+DeclaredShape exactly(const Shape& shape) {
+  DeclaredShape dims;
+  for (const int64_t size : shape) {
+    dims.push_back({size});
   }
-  values_.push_back(std::move(draft));
+  return dims;
+}
+
+ValueId Translator::add_input(const std::string& name, const Shape& shape) {
+  element_count(shape);  // Fails on absurd sizes.
+  values_.push_back(
+      {.value = {.name = name, .dtype = DType::Float32, .declared = exactly(shape), .source = name},
+       .example = {DType::Float32, shape}});
   inputs_.push_back(values_.size() - 1);
   return inputs_.back();
 }
@@ -29,24 +33,16 @@ ValueId Translator::constant(const Tensor& value, std::string_view role) {
   return values_.size() - 1;
 }
 
-ValueId Translator::scalar(double value, ValueId like) {
-  const DType dtype = dtype_of(like) == DType::Undefined ? DType::Float32 : dtype_of(like);
-  return constant(Tensor::scalar(value).converted(dtype));
-}
-
 ValueId Translator::apply(std::string_view type, const ValueIds& inputs, Attributes attributes) {
   return apply(type, inputs, std::move(attributes), 1).front();
 }
 
 ValueIds Translator::apply(std::string_view type, const ValueIds& inputs, Attributes attributes,
                            size_t output_count) {
-  const OpPtr op = make_op({.type = std::string(type),
-                            .attributes = std::move(attributes),
-                            .opset = kOpset,
-                            .output_count = output_count});
+  const OpPtr op = make_standard_op(type, std::move(attributes), output_count);
   std::vector<DType> types;
   for (const ValueId input : inputs) {
-    types.push_back(input == kNone ? DType::Undefined : dtype_of(input));
+    types.push_back(input == kNone ? DType::Undefined : values_.at(input).value.dtype);
     if (input != kNone && types.back() == DType::Undefined) {
       return add_node(op, inputs, {});
     }
@@ -147,7 +143,7 @@ void Translator::settle_names() {
 
 Graph Translator::finish(ValueIds outputs) && {
   settle_names();
-  Graph graph(kOpset);
+  Graph graph(kTranslationOpset);
   for (DraftValue& draft : values_) {
     graph.add_value(std::move(draft.value));
   }
@@ -160,4 +156,4 @@ Graph Translator::finish(ValueIds outputs) && {
   return graph;
 }
 
-}  // namespace plumb
+}  // namespace plumb::caffe

@@ -6,13 +6,14 @@
 #include <string_view>
 #include <vector>
 
-#include "graph/graph.h"
+#include "formats/standard_op.h"
 
-namespace plumb {
+namespace plumb::caffe {
 
-using ValueIds = std::vector<ValueId>;
+/// A declaration of exactly these sizes.
+DeclaredShape exactly(const Shape& shape);
 
-/// Builds a graph of standard ONNX operators from the layers of another framework, one layer after
+/// Builds a graph of standard ONNX operators from Caffe's layers, one layer after
 /// another: `begin_layer`, any number of `apply`, then `name_result` for each of its tensors.
 ///
 /// The node that gives a layer's first named result takes the layer's name. Its other nodes and
@@ -20,21 +21,14 @@ using ValueIds = std::vector<ValueId>;
 /// nodes has the layer as its source. Nodes that no output needs are kept.
 class Translator {
  public:
-  /// ONNX Runtime, OpenVINO and TensorRT 8.6 all load it.
-  static constexpr int kOpset = 17;
-
-  /// With an `example` of the input's shape, `shape_of` knows the shapes that follow from it.
-  ValueId add_input(const std::string& name, DType dtype, std::optional<DeclaredShape> declared,
-                    std::optional<Shape> example = {});
+  /// A float32 input, from whose shape `shape_of` follows the others.
+  ValueId add_input(const std::string& name, const Shape& shape);
 
   void begin_layer(std::string name) { layer_ = std::move(name); }
 
   /// A constant called "LAYER/ROLE".
   ValueId constant(const Tensor& value, std::string_view role = "constant");
   ValueId integers(const std::vector<int64_t>& values) { return constant(Tensor::vector(values)); }
-
-  /// A scalar of the same type as `like`, or float32 if that is unknown.
-  ValueId scalar(double value, ValueId like);
 
   /// Adds a node; kNone is an omitted input. Fails if attributes or types are wrong. Shapes that
   /// do not fit are left for `ShapeWalk` to find, where they can be explained.
@@ -57,14 +51,10 @@ class Translator {
     values_.at(id).value.declared = std::move(shape);
   }
 
-  /// Undefined past an unsupported layer.
-  DType dtype_of(ValueId id) const { return values_.at(id).value.dtype; }
-
   /// Absent unless `id` is a constant.
   const Tensor& constant_of(ValueId id) const { return values_.at(id).value.constant; }
 
-  /// The shape for the inputs' examples. Absent without them, past an unsupported layer or shapes
-  /// that do not fit, and where it depends on data.
+  /// Absent past an unsupported layer or shapes that do not fit, and where it depends on data.
   std::optional<Shape> shape_of(ValueId id) const;
 
   /// Why the first node whose inputs' shapes do not fit it has no shape, if there is such a node.
@@ -97,4 +87,4 @@ class Translator {
   ValueIds inputs_;
 };
 
-}  // namespace plumb
+}  // namespace plumb::caffe
