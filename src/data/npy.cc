@@ -183,10 +183,38 @@ ReadBytes reader_of(std::span<const std::byte>& rest) {
   };
 }
 
+std::string preamble_of(const Tensor& tensor) {
+  std::string type;
+  for (const TypeCode& known : kTypeCodes) {
+    if (known.dtype == tensor.dtype()) {
+      type = fmt::format("{}{}", size_of(known.dtype) == 1 ? '|' : '<', known.code);
+    }
+  }
+  std::string sizes;
+  for (const int64_t size : tensor.shape()) {
+    sizes += fmt::format("{},", size);
+  }
+  std::string header =
+      fmt::format("{{'descr': '{}', 'fortran_order': False, 'shape': ({})}}", type, sizes);
+
+  std::string preamble(kNpyMagic);
+  const size_t unpadded = preamble.size() + 4 + header.size() + 1;
+  header.append((kHeaderAlignment - unpadded % kHeaderAlignment) % kHeaderAlignment, ' ');
+  header += '\n';
+  preamble +=
+      {1, 0, static_cast<char>(header.size() % 256), static_cast<char>(header.size() / 256)};
+  return preamble + header;
+}
+
 }  // namespace
 
 Tensor read_npy(const ReadBytes& read, uint64_t size) {
   return read_elements(read_header(read, size), read);
+}
+
+Tensor read_npy(std::span<const std::byte> bytes) {
+  const uint64_t size = bytes.size();
+  return read_npy(reader_of(bytes), size);
 }
 
 Tensor read_npy_file(const std::string& path) {
@@ -209,27 +237,10 @@ NpyHeader read_npy_header(const std::string& path) {
   return within(path, [&] { return read_header(reader_of(rest), file.bytes().size()); });
 }
 
-std::string npy_preamble(const Tensor& tensor) {
-  std::string type;
-  for (const TypeCode& known : kTypeCodes) {
-    if (known.dtype == tensor.dtype()) {
-      type = fmt::format("{}{}", size_of(known.dtype) == 1 ? '|' : '<', known.code);
-    }
-  }
-  std::string sizes;
-  for (const int64_t size : tensor.shape()) {
-    sizes += fmt::format("{},", size);
-  }
-  std::string header =
-      fmt::format("{{'descr': '{}', 'fortran_order': False, 'shape': ({})}}", type, sizes);
-
-  std::string preamble(kNpyMagic);
-  const size_t unpadded = preamble.size() + 4 + header.size() + 1;
-  header.append((kHeaderAlignment - unpadded % kHeaderAlignment) % kHeaderAlignment, ' ');
-  header += '\n';
-  preamble +=
-      {1, 0, static_cast<char>(header.size() % 256), static_cast<char>(header.size() / 256)};
-  return preamble + header;
+NpyParts npy_parts(const Tensor& tensor) {
+  const Tensor stored =
+      tensor.dtype() == DType::BFloat16 ? tensor.converted(DType::Float32) : tensor;
+  return {preamble_of(stored), stored};
 }
 
 }  // namespace plumb

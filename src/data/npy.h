@@ -25,11 +25,20 @@ using ReadBytes = std::function<void(std::span<std::byte>)>;
 /// The array in a file of `size` bytes, row-major and in this machine's byte order.
 Tensor read_npy(const ReadBytes& read, uint64_t size);
 
+/// The same from memory. The elements are copied.
+Tensor read_npy(std::span<const std::byte> bytes);
+
 /// Maps the file where it can, so that only the parts that are used take memory.
 Tensor read_npy_file(const std::string& path);
 NpyHeader read_npy_header(const std::string& path);
 
-/// What precedes a tensor's bytes in a .npy file. NumPy has no bfloat16, so widen that first.
-std::string npy_preamble(const Tensor& tensor);
+/// The two parts of a .npy file, kept apart so that the elements need not be copied.
+struct NpyParts {
+  std::string preamble;
+  Tensor elements;
+};
+
+/// NumPy has no bfloat16, so that is widened to float32.
+NpyParts npy_parts(const Tensor& tensor);
 
 }  // namespace plumb

@@ -78,16 +78,12 @@ Tensor read_entry(zip_t* archive, size_t index, uint64_t archive_size, const Lim
   return tensor;
 }
 
-/// An entry's bytes, which libzip reads only when the archive is closed.
-struct PendingEntry {
-  std::string preamble;
-  Tensor tensor;
-};
-
-bool add_entry(zip_t* archive, const std::string& name, PendingEntry& entry) {
+/// libzip reads `entry` only when the archive is closed.
+bool add_entry(zip_t* archive, const std::string& name, NpyParts& entry) {
   const std::array<zip_buffer_fragment_t, 2> parts = {
       {{reinterpret_cast<zip_uint8_t*>(entry.preamble.data()), entry.preamble.size()},
-       {reinterpret_cast<zip_uint8_t*>(entry.tensor.mutable_data()), entry.tensor.byte_size()}}};
+       {reinterpret_cast<zip_uint8_t*>(entry.elements.mutable_data()),
+        entry.elements.byte_size()}}};
   zip_source_t* source = zip_source_buffer_fragment(archive, parts.data(), parts.size(), 0);
   const zip_int64_t added = zip_file_add(archive, name.c_str(), source, ZIP_FL_ENC_GUESS);
   if (added < 0) {
@@ -104,7 +100,7 @@ using ZipSource = std::unique_ptr<zip_source_t, void (*)(zip_source_t*)>;
 /// Made in memory, since libzip's own temporary file would outlive an interrupted process.
 ZipSource make_archive(const NamedTensors& tensors) {
   ZipSource memory(zip_source_buffer_create(nullptr, 0, 0, nullptr), zip_source_free);
-  std::deque<PendingEntry> entries;
+  std::deque<NpyParts> entries;
   Archive archive(memory ? zip_open_from_source(memory.get(), ZIP_TRUNCATE, nullptr) : nullptr,
                   zip_discard);
   if (!archive) {
@@ -116,9 +112,7 @@ ZipSource make_archive(const NamedTensors& tensors) {
     if (!written.insert(name).second) {
       continue;
     }
-    const Tensor plain =
-        tensor.dtype() == DType::BFloat16 ? tensor.converted(DType::Float32) : tensor;
-    entries.push_back({npy_preamble(plain), plain});
+    entries.push_back(npy_parts(tensor));
     if (name.find('\0') != std::string::npos ||
         !add_entry(archive.get(), name + std::string(kSuffix), entries.back())) {
       fail(ErrorKind::Io, "an archive cannot hold the name '{}'", name);

@@ -57,10 +57,9 @@ std::string encode_base64(std::string_view bytes) {
 }
 
 Document array_entry(const Tensor& tensor) {
-  const Tensor stored =
-      tensor.dtype() == DType::BFloat16 ? tensor.converted(DType::Float32) : tensor;
-  std::string file = npy_preamble(stored);
-  file.append(reinterpret_cast<const char*>(stored.data()), stored.byte_size());
+  const NpyParts parts = npy_parts(tensor);
+  std::string file = parts.preamble;
+  file.append(reinterpret_cast<const char*>(parts.elements.data()), parts.elements.byte_size());
   // Later releases still load this older name of the class.
   return {{"values", {{"array", encode_base64(file)}, {"polygraphy_class", "ndarray"}}},
           {"polygraphy_class", "LazyNumpyArray"}};
@@ -72,13 +71,7 @@ Tensor read_array(const Document& entry) {
     fail(ErrorKind::Unsupported,
          "it is a pickled PyTorch tensor; give Polygraphy NumPy arrays, and save it again");
   }
-  const auto bytes = decode_base64(array.at("array").get_ref<const std::string&>());
-  std::span<const std::byte> rest = bytes;
-  const auto read = [&rest](std::span<std::byte> buffer) {
-    std::copy_n(rest.begin(), buffer.size(), buffer.begin());
-    rest = rest.subspan(buffer.size());
-  };
-  return read_npy(read, bytes.size());
+  return read_npy(decode_base64(array.at("array").get_ref<const std::string&>()));
 }
 
 NamedTensors read_arrays(const Document& arrays) {

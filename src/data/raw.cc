@@ -79,6 +79,12 @@ std::string likely_reason(std::string_view content, const InputSpec& input, int6
 
 }  // namespace
 
+Tensor copy_raw_elements(DType dtype, const Shape& shape, const std::byte* elements) {
+  // Any byte but 0 is true, and only 1 may be stored as such.
+  const DType stored = dtype == DType::Bool ? DType::UInt8 : dtype;
+  return Tensor::borrow(stored, shape, elements).clone().converted(dtype);
+}
+
 Tensor read_raw(const std::string& path, const InputSpec& input) {
   const MappedFile file(path);
   const Shape shape = within(path, [&] { return raw_shape(input); });
@@ -90,9 +96,7 @@ Tensor read_raw(const std::string& path, const InputSpec& input) {
          counted(std::ssize(file.bytes()), "byte"), input.name, name_of(input.dtype),
          to_string(shape), with_commas(expected), likely_reason(file.text(), input, elements));
   }
-  // Any byte but 0 is true, and only 1 may be stored as such.
-  const DType stored = input.dtype == DType::Bool ? DType::UInt8 : input.dtype;
-  return Tensor::borrow(stored, shape, file.bytes().data()).clone().converted(input.dtype);
+  return copy_raw_elements(input.dtype, shape, file.bytes().data());
 }
 
 }  // namespace plumb

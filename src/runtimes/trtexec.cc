@@ -228,7 +228,7 @@ class Trtexec final : public Runtime {
       if (file == kJsonFile) {
         outputs = read_trtexec_json(path);
       } else if (binding && !binding->is_input && names.contains(binding->name)) {
-        outputs.push_back({names.at(binding->name), read_raw_binding(path).tensor.clone()});
+        outputs.push_back({names.at(binding->name), read_raw_binding(path).tensor});
       }
       if (file != kEngineFile) {
         std::filesystem::remove(path);

@@ -4,16 +4,10 @@
 #include <optional>
 
 #include "support/error.h"
+#include "support/unicode.h"
 
 namespace plumb {
 namespace {
-
-std::string_view trimmed(std::string_view text) {
-  const size_t first = text.find_first_not_of(' ');
-  return first == std::string_view::npos
-             ? ""
-             : text.substr(first, text.find_last_not_of(' ') + 1 - first);
-}
 
 bool is_enclosed(std::string_view text, char open, char close) {
   return text.size() >= 2 && text.front() == open && text.back() == close;

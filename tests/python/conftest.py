@@ -11,6 +11,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from browser import CHROMIUM, Browser
+from models import ModelBuilder
 
 # Importing OpenVINO's converter would send telemetry, and only its runtime is wanted.
 sys.modules["openvino.tools.ovc"] = None
@@ -89,6 +90,18 @@ class Plumb:
 def plumb(tmp_path):
     assert PROGRAM.is_file(), f"{PROGRAM} is missing: run make, or set PLUMB"
     return Plumb(tmp_path)
+
+
+@pytest.fixture
+def echo(tmp_path):
+    """Makes a model whose output "y" is its input "x"."""
+
+    def make(shape, dtype=np.float32):
+        net = ModelBuilder()
+        output = net.op("Identity", net.input("x", shape, dtype), name="y")
+        return net.save(tmp_path / "echo.onnx", output)
+
+    return make
 
 
 @pytest.fixture(scope="session")

@@ -12,18 +12,6 @@ NUMPY_TYPES = ["?", "i1", "i2", "i4", "i8", "u1", "u2", "u4", "u8", "f2", "f4", 
 
 
 @pytest.fixture
-def echo(tmp_path):
-    """Makes a model whose output "y" is its input "x"."""
-
-    def make(shape, dtype=np.float32):
-        net = ModelBuilder()
-        output = net.op("Identity", net.input("x", shape, dtype), name="y")
-        return net.save(tmp_path / "echo.onnx", output)
-
-    return make
-
-
-@pytest.fixture
 def subtract(tmp_path):
     net = ModelBuilder()
     output = net.op("Sub", net.input("a", [1, 2]), net.input("b", [1, 2]), name="y")

@@ -4,7 +4,6 @@ import struct
 
 import numpy as np
 import pytest
-from models import ModelBuilder
 from PIL import Image, ImageOps
 
 WIDTH, HEIGHT = 37, 22
@@ -18,21 +17,11 @@ def picture():
 
 
 @pytest.fixture
-def model_for(tmp_path):
-    def make(shape, dtype=np.float32):
-        net = ModelBuilder()
-        output = net.op("Identity", net.input("x", shape, dtype), name="y")
-        return net.save(tmp_path / "echo.onnx", output)
-
-    return make
-
-
-@pytest.fixture
-def read(plumb, model_for):
+def read(plumb, echo):
     """What the model is fed for a picture. By default it takes RGB rows of any size."""
 
     def run(path, *flags, shape=("h", "w", 3), dtype=np.float32):
-        (outputs,) = plumb.run_files(model_for(shape, dtype), "--input", path, *flags).values()
+        (outputs,) = plumb.run_files(echo(shape, dtype), "--input", path, *flags).values()
         return outputs["y"]
 
     return run
@@ -136,10 +125,10 @@ def test_crop_and_letterbox(read, picture, tmp_path):
 
 
 @pytest.mark.parametrize("suffix", [".jpg", ".png", ".bmp"])
-def test_damaged_pictures(plumb, model_for, picture, tmp_path, suffix):
+def test_damaged_pictures(plumb, echo, picture, tmp_path, suffix):
     path = saved(picture, tmp_path / f"a{suffix}")
     whole = path.read_bytes()
-    command = ["run", model_for([1, 3, 8, 8]), "--input", path, "-o", "out"]
+    command = ["run", echo([1, 3, 8, 8]), "--input", path, "-o", "out"]
     for kept in (0, 2, 20, len(whole) // 2, len(whole) - 100):
         path.write_bytes(whole[:kept])
         plumb(*command).expect(2, path.name)
@@ -159,12 +148,12 @@ def test_damaged_pictures(plumb, model_for, picture, tmp_path, suffix):
         ([1, 3, 8, 8], "f4", ["--scale", "1/0"], "expected a finite number"),
     ],
 )
-def test_refusals(plumb, model_for, picture, tmp_path, shape, dtype, flags, phrase):
+def test_refusals(plumb, echo, picture, tmp_path, shape, dtype, flags, phrase):
     path = saved(picture, tmp_path / "a.png")
-    plumb("run", model_for(shape, dtype), "--input", path, "-o", "out", *flags).expect(2, phrase)
+    plumb("run", echo(shape, dtype), "--input", path, "-o", "out", *flags).expect(2, phrase)
 
 
-def test_picture_flags_are_not_silently_ignored(plumb, model_for, tmp_path):
+def test_picture_flags_are_not_silently_ignored(plumb, echo, tmp_path):
     np.save(tmp_path / "a.npy", np.zeros((1, 3, 8, 8), np.float32))
-    reply = plumb("run", model_for([1, 3, 8, 8]), "--input", "a.npy", "--mean", 1, "-o", "out")
+    reply = plumb("run", echo([1, 3, 8, 8]), "--input", "a.npy", "--mean", 1, "-o", "out")
     reply.expect(2, "apply to pictures")

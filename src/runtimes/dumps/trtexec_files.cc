@@ -5,6 +5,7 @@
 #include <cmath>
 
 #include "data/paths.h"
+#include "data/raw.h"
 #include "support/error.h"
 #include "support/files.h"
 #include "support/text.h"
@@ -251,11 +252,7 @@ NamedTensor read_raw_binding(const std::string& path) {
          path, counted(std::ssize(file.bytes()), "byte"), name_of(binding->dtype),
          to_string(binding->shape), with_commas(needed));
   }
-  // Any byte but 0 is true, and only 1 may be stored as such.
-  const DType stored = binding->dtype == DType::Bool ? DType::UInt8 : binding->dtype;
-  return {binding->name, Tensor::borrow(stored, binding->shape, file.bytes().data())
-                             .clone()
-                             .converted(binding->dtype)};
+  return {binding->name, copy_raw_elements(binding->dtype, binding->shape, file.bytes().data())};
 }
 
 std::string trtexec_file_name(std::string_view tensor_name) {

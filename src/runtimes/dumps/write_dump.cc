@@ -55,12 +55,10 @@ class FolderWriter {
 void write_arrays(FolderWriter& writer, const NamedTensors& tensors) {
   const size_t digits = std::max<size_t>(4, std::to_string(tensors.size()).size());
   for (size_t i = 0; i < tensors.size(); ++i) {
-    const Tensor& tensor = tensors[i].tensor;
-    const Tensor stored =
-        tensor.dtype() == DType::BFloat16 ? tensor.converted(DType::Float32) : tensor;
+    const NpyParts parts = npy_parts(tensors[i].tensor);
     const std::string name = trtexec_file_name(tensors[i].name).substr(0, kLongestName);
-    writer.write(fmt::format("{:0{}}_{}.npy", i, digits, name), npy_preamble(stored),
-                 bytes_of(stored));
+    writer.write(fmt::format("{:0{}}_{}.npy", i, digits, name), parts.preamble,
+                 bytes_of(parts.elements));
   }
 }
 
