@@ -83,10 +83,14 @@ OpPtr make_op(const OpSpec& spec) {
   return op;
 }
 
-std::vector<DType> checked_output_types(const Op& op, InputTypes inputs) {
+void check_arity(const Op& op, InputTypes inputs) {
   if (const OpDefinition* definition = find_op(op.spec().domain, op.type())) {
     check_inputs(definition->arity, inputs);
   }
+}
+
+std::vector<DType> checked_output_types(const Op& op, InputTypes inputs) {
+  check_arity(op, inputs);
   std::vector<DType> types = op.output_types(inputs);
   if (types.size() < op.output_count()) {
     fail(ErrorKind::Malformed, "it has {} outputs, but computes {}", op.output_count(),

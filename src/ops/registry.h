@@ -55,6 +55,9 @@ const OpDefinition* find_op(std::string_view domain, std::string_view type);
 /// Makes an operator. Fails as Unsupported if it or one of its attributes is unknown.
 OpPtr make_op(const OpSpec& spec);
 
+/// Fails if `op` is given too many inputs, or an Undefined one that it requires.
+void check_arity(const Op& op, InputTypes inputs);
+
 /// The types of `op`'s outputs, once its inputs are checked against its arity and type rule.
 std::vector<DType> checked_output_types(const Op& op, InputTypes inputs);
 
