@@ -26,6 +26,11 @@ int channel_likelihood(const Dim& dim) {
   return dim.size == 1 ? 2 : static_cast<int>(dim.size == 4);
 }
 
+/// An engine file can give a size together with its symbol, and then only the size counts.
+bool is_open_channels(const Dim& dim) {
+  return !dim.is_fixed() && lowercase(dim.symbol).find("channel") != std::string::npos;
+}
+
 std::optional<Layout> layout_of(const DeclaredShape& shape) {
   const size_t rank = shape.size();
   if (rank == 2) {
@@ -39,7 +44,7 @@ std::optional<Layout> layout_of(const DeclaredShape& shape) {
   if (last > first) {
     return Layout{rank - 3, rank - 1};
   }
-  if (first > 0 || lowercase(shape[rank - 3].symbol).find("channel") != std::string::npos) {
+  if (first > 0 || is_open_channels(shape[rank - 3])) {
     return Layout{rank - 2, rank - 3};
   }
   return rank == 3 && !shape[0].is_fixed() ? std::optional(Layout{1}) : std::nullopt;

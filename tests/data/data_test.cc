@@ -3,10 +3,12 @@
 
 #include <gtest/gtest.h>
 
+#include "data/jpeg_writer.h"
 #include "data/list_file.h"
 #include "data/npy.h"
 #include "data/npz.h"
 #include "data/open_samples.h"
+#include "data/picture_input.h"
 #include "helpers/expect_error.h"
 #include "helpers/graph_builder.h"
 #include "helpers/scratch_folder.h"
@@ -83,6 +85,20 @@ TEST(ListFile, TheLongestPathThatExistsWins) {
     readings.push_back(file.path.substr(folder.path().size()) + "|" + file.label);
   }
   EXPECT_THAT(readings, ElementsAre("a 1|", "a|2", "a|1", "a 1|cat"));
+}
+
+TEST(Pictures, AnAxisCalledChannelsMustStillHaveFew) {
+  const ScratchFolder folder;
+  const std::vector<uint8_t> jpeg = encode_jpeg(std::vector<uint8_t>(12), 2, 2);
+  const std::string path = folder.write("a.jpg", std::string(jpeg.begin(), jpeg.end()));
+  const auto read_with = [&](int64_t channels) {
+    Notes notes;
+    const InputSpec input{"x", DType::Float32,
+                          DeclaredShape{{1}, {channels, "channels"}, {2}, {2}}};
+    return read_picture_input(path, input, {}, notes);
+  };
+  EXPECT_THAT(read_with(-1).shape(), ElementsAre(1, 3, 2, 2));
+  EXPECT_THAT([&] { read_with(64); }, fails_saying("1, 3 or 4 channels"));
 }
 
 TEST(RandomSamples, SuitWhatEachInputIsFor) {
