@@ -273,6 +273,25 @@ def test_check_and_fix_speak_in_the_graphs_own_names(plumb, tmp_path):
     plumb("check", "fixed.onnx", "--reference", "model.pb", "--input", "x.npy").expect(0)
 
 
+def test_a_scalar_of_unknown_rank_can_be_transposed(plumb):
+    g = GraphDef()
+    g.Transpose(g.Relu(g.input(None)), np.zeros(0, np.int32), name="y")
+    assert run(plumb, g, {"x": np.float32(3)})["y"] == 3
+
+
+def test_a_transposed_convolution_in_groups_is_refused(plumb, tmp_path):
+    g = GraphDef()
+    x = g.input([1, 5, 5, 4])
+    g.Conv2DBackpropInput([1, 5, 5, 6], noise(1, 1, 3, 4), x, strides=ONES, padding="SAME")
+    plumb("bench", g.save(tmp_path / "model.pb")).expect(2, "6 channels", "in groups")
+
+
+def test_a_node_with_endless_attributes_is_refused(plumb, tmp_path):
+    g = GraphDef()
+    g.Relu(g.input(IMAGE), shapes=[Field("shape", 7, [])] * 2000)
+    plumb("bench", g.save(tmp_path / "model.pb")).expect(2, "more than 1,024 attributes")
+
+
 DAMAGE = {
     "which is not in the graph": lambda g: g.Relu("missing"),
     "has a cycle": lambda g: g.Relu(g.Add("x", "loop", name="loop")),
@@ -282,6 +301,9 @@ DAMAGE = {
     "positive sizes": lambda g: g.MaxPool("x", ksize=[1, 0, 1, 1], strides=ONES, padding="SAME"),
     "would take 8 GiB": lambda g: g.Add("x", g.Const(value=tensor("float32", [1 << 31]))),
     "must be from 1 to": lambda g: g.Split(0, "x", num_split=1 << 40),
+    "must be a list of sizes": lambda g: g.Conv2DBackpropInput(
+        np.zeros((4, 0), np.int32), noise(1, 1, 2, IMAGE[3]), "x", strides=ONES, padding="SAME"
+    ),
     "looks like an output": lambda g: g.NoOp(),
 }
 

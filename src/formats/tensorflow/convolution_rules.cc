@@ -78,6 +78,19 @@ ValueId cut_to_size(Draft& draft, const WindowSpec& window, ValueId y, ValueId w
                      {y, begins, draft.apply("Add", {begins, wanted}), draft.integers(axes)});
 }
 
+/// With groups, the result has more channels than the filter says.
+void require_one_group(Step& step, const WindowSpec& window) {
+  Draft& draft = step.draft();
+  const int64_t axis = window.is_channels_last ? -1 : 1;
+  const Tensor& wanted = draft[draft.pick(step.indices(0), {axis})].constant;
+  const int64_t channels = draft[step.plain(1)].size(-2);
+  if (wanted.size() == 1 && wanted.to_int64() != channels) {
+    fail(ErrorKind::Unsupported,
+         "it is to give {} channels, but its filter gives {}; {} in groups is not supported",
+         wanted.to_int64(), channels, step.type());
+  }
+}
+
 /// The gradient of a convolution over a tensor of the sizes that the first input gives.
 Edges transposed_convolution(Step& step) {
   Draft& draft = step.draft();
@@ -86,7 +99,13 @@ Edges transposed_convolution(Step& step) {
   const ValueId weights = arranged(step, step.plain(1), window.rank);
   const size_t count = window.kernel.size();
   std::vector<int64_t> axes(count);
+  if (const size_t rank = step.rank_of(step.edge(0)).value_or(1); rank != 1) {
+    fail(ErrorKind::BadShape, "its first input has {} axes, but must be a list of sizes", rank);
+  }
   const bool is_spatial_only = draft[step.plain(0)].size(0) == static_cast<int64_t>(count);
+  if (!is_spatial_only) {
+    require_one_group(step, window);
+  }
   std::iota(axes.begin(), axes.end(), is_spatial_only ? 0 : (window.is_channels_last ? 1 : 2));
   const ValueId wanted = draft.pick(step.indices(0), axes);
 

@@ -147,7 +147,9 @@ void Draft::demand(ValueId id, Shape shape) {
       const bool may_spread = std::any_of(node.inputs.begin(), node.inputs.end(), [&](ValueId x) {
         return values_[x].facts.constant.size() > 1;
       });
-      shape.back() = may_spread ? kOpen : shape.back();
+      if (may_spread && !shape.empty()) {
+        shape.back() = kOpen;
+      }
     }
   }
 }

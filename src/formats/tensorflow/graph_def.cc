@@ -11,6 +11,20 @@
 namespace plumb::tensorflow {
 namespace {
 
+/// Each shape of a list counts as one.
+constexpr int kMostAttributes = 1024;
+
+/// Attributes are found by a linear search, so a node with very many would take hours to read.
+void require_few_attributes(const wire::Node& proto) {
+  int64_t count = 0;
+  for (const wire::Attribute& attribute : proto.attributes()) {
+    count += attribute.name().starts_with('_') ? 0 : 1 + attribute.value().list().shapes_size();
+  }
+  if (count > kMostAttributes) {
+    fail(ErrorKind::Unsupported, "it has more than {} attributes", with_commas(kMostAttributes));
+  }
+}
+
 Shape read_shape(const wire::Shape& proto) {
   Shape shape;
   for (const wire::Dim& dim : proto.dims()) {
@@ -56,6 +70,7 @@ class NodeReader {
                  .inputs = {proto.inputs().begin(), proto.inputs().end()},
                  .spec = {.type = proto.type()}};
     try {
+      require_few_attributes(proto);
       for (const wire::Attribute& attribute : proto.attributes()) {
         // Those that begin with an underscore are hints to TensorFlow's own runtime.
         if (!attribute.name().starts_with('_')) {
