@@ -50,6 +50,15 @@ def test_batch_norm_and_scale_fold_into_the_convolution(plumb):
     assert [node.name for node in nodes if node.op_type != "Cast"] == ["conv", "relu"]
 
 
+def test_a_tensor_between_batch_norm_and_scale_can_be_a_binding(plumb):
+    path = save(plumb.folder, {"x": X}, BLOCK, WEIGHTS)
+    expected = plumb.run(path, {"x": X}, "--output", "y@norm", "--output", "y")
+    plumb("convert", path, "-o", "more.onnx", "--add-output", "y@norm").expect(0)
+    assert_close(plumb.run("more.onnx", {"x": X})["y@norm"], expected["y@norm"])
+    plumb("convert", path, "-o", "tail.onnx", "--from", "y@norm").expect(0)
+    assert_close(plumb.run("tail.onnx", {"y@norm": expected["y@norm"]})["y"], expected["y"])
+
+
 def test_a_fault_is_found_and_repaired_under_the_layers_name(plumb):
     x = 300 * X
     path = save(plumb.folder, {"x": x}, layer("Normalize", name="l2"), {"l2": [np.float32([20])]})
@@ -200,6 +209,14 @@ def test_a_prototxt_in_utf_16(plumb, encoding):
     path = save(plumb.folder, {"x": X}, layer("ReLU", tops="é"))
     path.write_text("\ufeff" + path.read_text(), encoding)
     np.testing.assert_array_equal(plumb.run(path, {"x": X})["é"], np.maximum(X, 0))
+
+
+def test_a_top_without_elements_is_refused(plumb):
+    fields = "convolution_param { num_output: 1 kernel_size: 1 pad: 4 bias_term: false }"
+    layers = layer("Deconvolution", fields, tops="a")
+    layers += layer("SPP", "spp_param { pyramid_height: 2 }", "a")
+    path = save(plumb.folder, {"x": X}, layers, {"a": [noise(3, 1, 1, 1)]})
+    run(plumb, path).expect(2, "layer 'a'", "1x1x0x0, which has no elements")
 
 
 def test_sizes_that_do_not_fit_are_traced(plumb):

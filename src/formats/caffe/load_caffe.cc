@@ -94,6 +94,11 @@ void add_layer(const LayerSpec& spec, Translation& translation) {
     const ValueId top = graph.name_result(tops[i], spec.tops[i]);
     translation.tensors[spec.tops[i]] = top;
     if (const std::optional<Shape> shape = graph.shape_of(top)) {
+      // Later layers divide by their bottoms' sizes.
+      if (element_count(*shape) == 0) {
+        fail(ErrorKind::BadShape, "its top '{}' would be {}, which has no elements", spec.tops[i],
+             to_string(*shape));
+      }
       graph.declare(top, exactly(*shape));
     }
   }
@@ -133,7 +138,9 @@ Model read_model(const std::string& path, const TextField& prototxt, const LoadO
     });
   }
   ValueIds outputs = add_layers(translation, options);
-  Model model{.graph = merge_scales(std::move(translation.graph).finish(std::move(outputs))),
+  std::set<std::string> kept(options.added_outputs.begin(), options.added_outputs.end());
+  kept.insert(options.new_inputs.begin(), options.new_inputs.end());
+  Model model{.graph = merge_scales(std::move(translation.graph).finish(std::move(outputs)), kept),
               .info = {.graph_name = network.name, .producer = "Caffe"},
               .notes = network.notes};
   model.graph.set_limits(options.limits);

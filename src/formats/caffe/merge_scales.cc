@@ -19,15 +19,19 @@ NodeId channel_step_after(const Graph& graph, ValueId id, const Shape& per_chann
   return fits ? graph.consumers(id).front() : kNone;
 }
 
-void merge_after(const Graph& graph, NodeId norm, size_t rank, Rewrite& rewrite) {
+void merge_after(const Graph& graph, NodeId norm, size_t rank, const std::set<std::string>& kept,
+                 Rewrite& rewrite) {
   Node merged = graph.node(norm);
   Tensor scale = graph.constant(merged.inputs[kScale]).clone();
   Tensor bias = graph.constant(merged.inputs[kBias]).clone();
   Shape per_channel(rank - 1, 1);
   per_channel.front() = scale.size();
   std::vector<NodeId> old = {norm};
-  for (NodeId id = channel_step_after(graph, merged.outputs[0], per_channel); id != kNone;
-       id = channel_step_after(graph, merged.outputs[0], per_channel)) {
+  while (!kept.contains(graph.value(merged.outputs[0]).name)) {
+    const NodeId id = channel_step_after(graph, merged.outputs[0], per_channel);
+    if (id == kNone) {
+      break;
+    }
     const Node& step = graph.node(id);
     const auto operand = graph.constant(step.inputs[1]).values<float>();
     for (size_t c = 0; c < operand.size(); ++c) {
@@ -50,13 +54,13 @@ void merge_after(const Graph& graph, NodeId norm, size_t rank, Rewrite& rewrite)
 
 }  // namespace
 
-Graph merge_scales(const Graph& graph) {
+Graph merge_scales(const Graph& graph, const std::set<std::string>& kept) {
   Rewrite rewrite(graph);
   for (NodeId id = 0; id < graph.nodes().size(); ++id) {
     const Node& node = graph.node(id);
     const std::optional<DeclaredShape>& shape = graph.value(node.outputs[0]).declared;
     if (node.op->is("BatchNormalization") && shape) {
-      merge_after(graph, id, shape->size(), rewrite);
+      merge_after(graph, id, shape->size(), kept, rewrite);
     }
   }
   return std::move(rewrite).finish();

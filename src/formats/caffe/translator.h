@@ -13,8 +13,8 @@ namespace plumb::caffe {
 /// A declaration of exactly these sizes.
 DeclaredShape exactly(const Shape& shape);
 
-/// Builds a graph of standard ONNX operators from Caffe's layers, one layer after
-/// another: `begin_layer`, any number of `apply`, then `name_result` for each of its tensors.
+/// Builds a graph of standard ONNX operators from Caffe's layers, one layer after another:
+/// `begin_layer`, any number of `apply`, then `name_result` for each of its tensors.
 ///
 /// The node that gives a layer's first named result takes the layer's name. Its other nodes and
 /// tensors get names derived from it, which never displace one of the user's, and every one of its
