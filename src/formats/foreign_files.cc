@@ -118,8 +118,8 @@ std::string_view advice_by_fields(const std::string& path, std::string_view star
     return kSavedModel;
   }
   if (start.starts_with('\x08')) {
-    return "begins like an ONNX model, but is cut short or damaged, or nests subgraphs more than "
-           "30 deep. Export or download it again";
+    return "begins like an ONNX model, but is cut short or damaged, or nests subgraphs hundreds "
+           "deep. Export or download it again";
   }
   if (start.starts_with('\x0a') && lowercase(path).ends_with(".pb")) {
     return "begins like a TensorFlow graph, but is cut short or damaged. Freeze or download it "

@@ -181,8 +181,10 @@ Graph fold_with_shapes(const Graph& graph) {
                        return input == kNone || graph.producer(input) == kNone ||
                               is_certain[graph.producer(input)];
                      });
-    const Tensor& result = walk[node.outputs.front()].value;
-    if (node.op->traits().role == Role::ReadsShape && result && is_certain[id]) {
+    if (node.op->traits().role != Role::ReadsShape || !is_certain[id]) {
+      continue;
+    }
+    if (const Tensor& result = walk[node.outputs.front()].value) {
       rewrite.set_constant(node.outputs.front(), result);
       rewrite.remove(id);
     }

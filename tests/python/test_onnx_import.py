@@ -3,6 +3,7 @@
 import numpy as np
 import onnx
 import pytest
+from foreign import real
 from models import ModelBuilder, run_onnxruntime, value_info
 from onnx import TensorProto, helper, numpy_helper
 
@@ -52,6 +53,10 @@ def test_nodes_in_any_order_get_stable_unique_names(plumb, tmp_path):
         ([node("Relu", "x", "y"), node("Abs", "x", "y")], "'y' is defined twice"),
         ([node("Relu", "x", "z")], "outputs: tensor 'y'"),
         ([node("Add", "x", "y", name="sum")], "node 'sum' (Add): input 2 is missing"),
+        (
+            [node("Unknown", "x", "a", domain="local"), node("Add", "a", "y", name="sum")],
+            "node 'sum' (Add): input 2 is missing",
+        ),
     ],
 )
 def test_a_broken_graph_is_refused_by_file_and_node(plumb, tmp_path, nodes, phrase):
@@ -219,6 +224,35 @@ def test_functions_that_never_end_are_refused(plumb, tmp_path):
         for i in range(28)
     ]
     plumb("inspect", save(tmp_path / "m.onnx", call, functions=doubling)).expect(2, "limit of")
+
+
+def test_one_call_that_repeats_a_large_attribute_is_refused(plumb, tmp_path):
+    constant = helper.make_node("Constant", [], ["b"])
+    constant.attribute.add(name="value", ref_attr_name="big", type=onnx.AttributeProto.TENSOR)
+    big = numpy_helper.from_array(np.zeros(1 << 20, np.uint8))
+    model = save(
+        tmp_path / "m.onnx",
+        [node("Repeat", "x", "y", domain="local", big=big)],
+        functions=[function("Repeat", [constant] * 100_000, attributes=["big"])],
+    )
+    plumb("inspect", model).expect(2, "limit of")
+
+
+def test_a_node_without_outputs_is_dropped_by_folding(plumb, tmp_path):
+    nodes = [helper.make_node("Log", ["x"], [], domain="local"), node("Relu", "x", "y")]
+    plumb("convert", save(tmp_path / "m.onnx", nodes), "--fold", "-o", "out.onnx").expect(0)
+    assert [each.op_type for each in onnx.load(tmp_path / "out.onnx").graph.node] == ["Relu"]
+
+
+def test_a_functions_external_constant_reaches_another_runtime(plumb, tmp_path):
+    weights = TensorProto(name="w", data_type=TensorProto.FLOAT, dims=[1, 4])
+    weights.data_location = TensorProto.EXTERNAL
+    weights.external_data.add(key="location", value="w.bin")
+    (tmp_path / "w.bin").write_bytes(X.tobytes())
+    nodes = [helper.make_node("Constant", [], ["w"], value=weights), node("Add", "a w", "b")]
+    call = [node("Shift", "x", "y", domain="local")]
+    model = save(tmp_path / "m.onnx", call, functions=[function("Shift", nodes)])
+    plumb("check", model, *real("onnxruntime")).expect(0)
 
 
 def test_bodies_capture_through_two_levels_and_may_leave_types_out(plumb, tmp_path):

@@ -266,6 +266,12 @@ class GraphReader {
       return id != kNone && graph_.value(id).dtype == DType::Undefined;
     };
     if (std::any_of(node.inputs.begin(), node.inputs.end(), is_unknown)) {
+      // Passes count on a node's required inputs, whatever their types, so any type stands in.
+      std::vector<DType> given;
+      for (const ValueId id : node.inputs) {
+        given.push_back(id == kNone ? DType::Undefined : DType::Float32);
+      }
+      check_arity(*node.op, given);
       return {};
     }
     return checked_output_types(*node.op, graph_.input_types(node));

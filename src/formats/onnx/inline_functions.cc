@@ -37,11 +37,31 @@ void reserve_value_names(const GraphProto& graph, NamePool& names) {
   }
 }
 
+/// What all calls have expanded to. It is told before each copy, since one call can repeat a large
+/// attribute or a long name without end.
+class Growth {
+ public:
+  void add(const FunctionProto& function, size_t bytes, int64_t nodes = 0) {
+    bytes_ += bytes;
+    nodes_ += nodes;
+    if (nodes_ > kMaxInlinedNodes || bytes_ > kMaxInlinedBytes) {
+      fail(ErrorKind::Limit,
+           "its functions, such as {}, expand past the limit of {} nodes or 1 GiB", function.name(),
+           with_commas(kMaxInlinedNodes));
+    }
+  }
+
+ private:
+  size_t bytes_ = 0;
+  int64_t nodes_ = 0;
+};
+
 /// One call of a function: turns the function's names and attribute references into the caller's.
 class Call {
  public:
-  Call(const NodeProto& caller, const FunctionProto& function, NamePool& value_names)
-      : caller_(caller), function_(function), value_names_(value_names) {}
+  Call(const NodeProto& caller, const FunctionProto& function, NamePool& value_names,
+       Growth& growth)
+      : caller_(caller), function_(function), value_names_(value_names), growth_(growth) {}
 
   Repeated<NodeProto> nodes() {
     if (caller_.inputs_size() > function_.inputs_size() ||
@@ -52,6 +72,7 @@ class Call {
            counted(caller_.outputs_size(), "output"), function_.name(), function_.inputs_size(),
            function_.outputs_size());
     }
+    growth_.add(function_, function_.ByteSizeLong(), function_.nodes_size());
     for (int i = 0; i < function_.inputs_size(); ++i) {
       names_[function_.inputs(i)] = i < caller_.inputs_size() ? caller_.inputs(i) : "";
     }
@@ -65,6 +86,11 @@ class Call {
   }
 
  private:
+  std::string scoped(const std::string& name) {
+    growth_.add(function_, caller_.name().size());
+    return caller_.name() + "/" + name;
+  }
+
   /// Returns an Identity for each output that is also an input or an earlier output.
   Repeated<NodeProto> bind_outputs() {
     Repeated<NodeProto> copies;
@@ -72,9 +98,10 @@ class Call {
       const std::string& output = caller_.outputs(i);
       if (!output.empty() && !names_.emplace(function_.outputs(i), output).second) {
         NodeProto& copy = *copies.Add();
-        copy.set_name(caller_.name() + "/Identity");
+        copy.set_name(scoped("Identity"));
         copy.set_type("Identity");
-        copy.add_inputs(names_[function_.outputs(i)]);
+        copy.add_inputs(function_.outputs(i));
+        rename(*copy.mutable_inputs(0));
         copy.add_outputs(output);
       }
     }
@@ -87,13 +114,14 @@ class Call {
     }
     const auto [entry, is_new] = names_.try_emplace(name);
     if (is_new) {
-      entry->second = value_names_.claim(caller_.name() + "/" + name);
+      entry->second = value_names_.claim(scoped(name));
     }
+    growth_.add(function_, entry->second.size());
     name = entry->second;
   }
 
   void adapt(NodeProto& node) {
-    node.set_name(caller_.name() + "/" + (node.name().empty() ? node.type() : node.name()));
+    node.set_name(scoped(node.name().empty() ? node.type() : node.name()));
     for (auto* names : {node.mutable_inputs(), node.mutable_outputs()}) {
       for (std::string& name : *names) {
         rename(name);
@@ -113,6 +141,7 @@ class Call {
         }
         *node.add_attributes() = std::move(attribute);
       } else if (const AttributeProto* argument = argument_for(attribute.reference())) {
+        growth_.add(function_, argument->ByteSizeLong());
         AttributeProto& bound = *node.add_attributes();
         bound = *argument;
         bound.set_name(attribute.name());
@@ -146,6 +175,7 @@ class Call {
   const NodeProto& caller_;
   const FunctionProto& function_;
   NamePool& value_names_;
+  Growth& growth_;
   std::unordered_map<std::string, std::string> names_;
 };
 
@@ -192,24 +222,13 @@ class Inliner {
                                   int64_t call_depth) {
     limits_.require_nesting(call_depth + 1,
                             fmt::format("function {} calls itself, or calls", function.name()));
-    Repeated<NodeProto> body = Call(caller, function, value_names_).nodes();
-    for (const NodeProto& node : body) {
-      inlined_bytes_ += node.ByteSizeLong();
-    }
-    inlined_nodes_ += body.size();
-    if (inlined_nodes_ > kMaxInlinedNodes || inlined_bytes_ > kMaxInlinedBytes) {
-      fail(ErrorKind::Limit,
-           "its functions, such as {}, expand past the limit of {} nodes or 1 GiB", function.name(),
-           with_commas(kMaxInlinedNodes));
-    }
-    return body;
+    return Call(caller, function, value_names_, growth_).nodes();
   }
 
   std::unordered_map<std::string, const FunctionProto*> functions_;
   Limits limits_;
   NamePool value_names_;
-  int64_t inlined_nodes_ = 0;
-  size_t inlined_bytes_ = 0;
+  Growth growth_;
 };
 
 }  // namespace

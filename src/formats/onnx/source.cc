@@ -23,30 +23,64 @@ void keep_only(Repeated<T>& items, const Keep& keep) {
   items.DeleteSubrange(kept, items.size() - kept);
 }
 
-void collect_external(GraphProto& graph, std::vector<TensorProto*>& tensors) {
-  const auto collect = [&](TensorProto& tensor) {
+/// The tensors of a model whose elements are in other files, wherever they stand.
+class ExternalTensors {
+ public:
+  explicit ExternalTensors(ModelProto& model) {
+    collect(*model.mutable_graph());
+    for (FunctionProto& function : *model.mutable_functions()) {
+      collect_all(*function.mutable_nodes());
+      collect_all(*function.mutable_defaults());
+    }
+  }
+
+  const std::vector<TensorProto*>& list() const { return tensors_; }
+
+ private:
+  template <typename Proto>
+  void collect_all(Repeated<Proto>& protos) {
+    for (Proto& proto : protos) {
+      collect(proto);
+    }
+  }
+
+  void collect(GraphProto& graph) {
+    collect_all(*graph.mutable_initializers());
+    collect_all(*graph.mutable_sparse_initializers());
+    collect_all(*graph.mutable_nodes());
+  }
+
+  void collect(NodeProto& node) { collect_all(*node.mutable_attributes()); }
+
+  void collect(AttributeProto& attribute) {
+    if (attribute.has_tensor()) {
+      collect(*attribute.mutable_tensor());
+    } else if (attribute.has_sparse_tensor()) {
+      collect(*attribute.mutable_sparse_tensor());
+    } else if (attribute.has_graph()) {
+      collect(*attribute.mutable_graph());
+    }
+  }
+
+  void collect(SparseTensorProto& tensor) {
+    collect(*tensor.mutable_values());
+    if (tensor.has_indices()) {
+      collect(*tensor.mutable_indices());
+    }
+  }
+
+  void collect(TensorProto& tensor) {
     if (tensor.location() == kExternalLocation) {
-      tensors.push_back(&tensor);
-    }
-  };
-  for (TensorProto& tensor : *graph.mutable_initializers()) {
-    collect(tensor);
-  }
-  for (NodeProto& node : *graph.mutable_nodes()) {
-    for (AttributeProto& attribute : *node.mutable_attributes()) {
-      if (attribute.has_tensor()) {
-        collect(*attribute.mutable_tensor());
-      } else if (attribute.has_graph()) {
-        collect_external(*attribute.mutable_graph(), tensors);
-      }
+      tensors_.push_back(&tensor);
     }
   }
-}
+
+  std::vector<TensorProto*> tensors_;
+};
 
 /// A cut goes to another folder, or another machine, where the files beside the model are not.
 bool embed_external(ModelProto& model, const std::string& path, const Limits& limits) {
-  std::vector<TensorProto*> protos;
-  collect_external(*model.mutable_graph(), protos);
+  const std::vector<TensorProto*> protos = ExternalTensors(model).list();
   TensorReader reader(path, limits);
   Tensors tensors;
   uint64_t bytes = model.ByteSizeLong();
