@@ -119,6 +119,7 @@ std::optional<RuntimeFailure> RuntimeSession::run(const Graph& graph, const Onnx
     output_names_[bound.value(bound.outputs()[i]).name] = graph.value(graph.outputs()[i]).name;
   }
 
+  limits_ = graph.limits();
   ++builds_;
   const Ending ending = runtime_->run(job);
   const std::vector<std::string> lines = lines_of(ending.output);
@@ -163,7 +164,7 @@ std::optional<RuntimeFailure> RuntimeSession::find_missing(size_t count) const {
 }
 
 std::map<std::string, Tensor> RuntimeSession::outputs(size_t sample) const {
-  const NpzReader reader(path_of("out", sample));
+  const NpzReader reader(path_of("out", sample), limits_);
   std::map<std::string, Tensor> tensors;
   for (size_t i = 0; i < reader.keys().size(); ++i) {
     if (const auto found = output_names_.find(reader.keys()[i]); found != output_names_.end()) {

@@ -53,6 +53,7 @@ class RuntimeSession {
   std::string precision_ = "fp32";
   std::string description_;
   size_t builds_ = 0;
+  Limits limits_;                                    // the last graph's
   std::map<std::string, std::string> output_names_;  // the graph's, by the file's
 };
 

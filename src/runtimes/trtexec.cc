@@ -36,8 +36,8 @@ std::string format_of_binding(DType type) {
   return fmt::format("{}:chw", type == DType::Int64 ? "int32" : name);
 }
 
-NamedTensors read_sample(const std::string& path) {
-  const NpzReader reader(path);
+NamedTensors read_sample(const std::string& path, const Limits& limits) {
+  const NpzReader reader(path, limits);
   NamedTensors tensors;
   for (const std::string& key : reader.keys()) {
     tensors.push_back({key, reader.read(tensors.size())});
@@ -84,7 +84,7 @@ class Trtexec final : public Runtime {
     std::optional<std::string> built_shapes;
     Ending ending;
     for (const std::string& sample : list_folder(job.inputs)) {
-      const NamedTensors inputs = read_sample(join_path(job.inputs, sample));
+      const NamedTensors inputs = read_sample(join_path(job.inputs, sample), job.graph.limits());
       const std::string shapes = open_shapes(job.graph, inputs);
       Words words = built_shapes == shapes
                         ? Words{program_, fmt::format("--loadEngine={}", kEngineFile)}
