@@ -19,14 +19,6 @@ constexpr size_t kMostSurveyedSamples = 16;
 /// An error this far above the pass mark has little part in a failure.
 constexpr double kMinorDb = 6;
 
-Survey survey_of(const Graph& graph, Laboratory& laboratory) {
-  SampleIds samples = laboratory.all_samples();
-  samples.resize(std::min(samples.size(), kMostSurveyedSamples));
-  Survey survey;
-  survey.run(laboratory, graph, samples);
-  return survey;
-}
-
 IntegerCheck judged(const Graph& integer, int bits, Judge& judge, const CheckOptions& options) {
   const Scheme scheme{.weight_bits = bits, .activation_bits = bits};
   IntegerCheck check{
@@ -165,6 +157,14 @@ std::vector<LayerRow> compare_layers(const Graph& integer, const Graph& real,
 
 Graph without_rounding(const Graph& model, Laboratory& laboratory, const CheckOptions& options) {
   return stored_roundings(with_pairs_written_out(model), laboratory, options).with_only({});
+}
+
+Survey survey_of(const Graph& graph, Laboratory& laboratory) {
+  SampleIds samples = laboratory.all_samples();
+  samples.resize(std::min(samples.size(), kMostSurveyedSamples));
+  Survey survey;
+  survey.run(laboratory, graph, samples);
+  return survey;
 }
 
 Judge median_judge(Laboratory& laboratory, const Graph& reference) {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "diagnose/check.h"
+#include "diagnose/survey.h"
 #include "quantize/causes/sensitivity.h"
 #include "quantize/quantizer.h"
 
@@ -30,6 +31,9 @@ Graph without_rounding(const Graph& model, Laboratory& laboratory, const CheckOp
 /// their nodes has a result.
 std::vector<LayerRow> compare_layers(const Graph& integer, const Graph& real,
                                      Laboratory& laboratory);
+
+/// The ranges against which causes are tested, on the first few samples.
+Survey survey_of(const Graph& graph, Laboratory& laboratory);
 
 Judge median_judge(Laboratory& laboratory, const Graph& reference);
 

@@ -29,6 +29,16 @@ constexpr double kWorthAFlagDb = 0.5;
 constexpr double kGoalStepDb = 3;
 constexpr int kMostRounds = 12;
 
+IntegerChange describe_widening(const WidenedRounding& widened, Cause cause) {
+  const Rounding& rounding = widened.effect.rounding;
+  const std::string what =
+      rounding.is_weights ? "its weights" : fmt::format("'{}'", rounding.tensor);
+  if (widened.bits == kFloatBits) {
+    return {"float32", cause, rounding.node, fmt::format("Kept {} in float32.", what)};
+  }
+  return {"int16", cause, rounding.node, fmt::format("Gave {} 16 bits.", what)};
+}
+
 class IntegerFixer {
  public:
   IntegerFixer(const Graph& model, IntegerPlan plan, Laboratory& calibration,
@@ -115,7 +125,7 @@ class IntegerFixer {
     scheme.config->fold = 0;
     plan_ = quantize(model_, scheme, calibration_).plan;
     result_.changes.push_back(
-        {"config", borders.front().fold.convolution,
+        {"config", Cause::Padding, borders.front().fold.convolution,
          fmt::format("Set foldPreBnConv2D = 0, since the fold's wrong border alone left the "
                      "outputs at {}.",
                      describe_db(borders.front().score.db))});
@@ -137,12 +147,13 @@ class IntegerFixer {
       }
       Verdict verdict = examine(plan);
       if (const double gain_db = mean_db(verdict) - mean_db(best); gain_db >= kWorthAFlagDb) {
+        result_.changes.push_back(
+            {"config", remedy.cause, tidl::node_most_changed(plan_, plan, remedy.flag),
+             fmt::format("Added {} to calibrationOption, for {:+.1f} dB: {}. That applies to the "
+                         "whole model, and changes this layer most.",
+                         static_cast<unsigned>(remedy.flag), gain_db, remedy.description)});
         plan_ = std::move(plan);
         best = std::move(verdict);
-        result_.changes.push_back(
-            {"config", "calibrationOption",
-             fmt::format("Added {}, for {:+.1f} dB: {}.", static_cast<unsigned>(remedy.flag),
-                         gain_db, remedy.description)});
       }
     }
   }
@@ -173,7 +184,7 @@ class IntegerFixer {
         db = split_db;
         plan_ = std::move(plan);
         result_.changes.push_back(
-            {"split", node,
+            {"split", Cause::RangeMismatch, node,
              "Split the convolutions that read it, so that each part keeps its own scale."});
       }
     }
@@ -182,15 +193,16 @@ class IntegerFixer {
   void improve_ranges() {
     const PlannedRoundings roundings(plan_);
     const Sensitivity sensitivity(roundings, judge_, telling_sample());
+    const Survey ranges = survey_of(plan_.graph(), laboratory_);
     for (const Effect& effect : sensitivity.effects()) {
       if (!effect.rounding.is_weights && matters(effect)) {
-        improve_range(roundings, sensitivity, effect);
+        improve_range(roundings, sensitivity, effect, ranges);
       }
     }
   }
 
   void improve_range(const PlannedRoundings& roundings, const Sensitivity& sensitivity,
-                     const Effect& effect) {
+                     const Effect& effect, const Survey& ranges) {
     const size_t tensor = roundings.index_of(effect.position);
     const Interval old = plan_.tensors[tensor].extent;
     double best_db = effect.score.db + kWorthwhileDb;
@@ -208,7 +220,7 @@ class IntegerFixer {
     if (is_changed) {
       const Interval now = plan_.tensors[tensor].extent;
       result_.changes.push_back(
-          {"range", effect.rounding.node,
+          {"range", find_reason(roundings, sensitivity, effect, ranges).cause, effect.rounding.node,
            fmt::format("'{}' now spans {} to {}, and not {} to {}.", effect.rounding.tensor,
                        readable(now.low), readable(now.high), readable(old.low),
                        readable(old.high))});
@@ -222,6 +234,10 @@ class IntegerFixer {
     const Sensitivity sensitivity(roundings, judge_, telling_sample());
     const Widener widener(roundings, sensitivity, layer_macs(plan_, laboratory_),
                           options_.allows_float && plan_.scheme.profile != Profile::Tidl);
+    const Survey ranges = survey_of(plan_.graph(), laboratory_);
+    const auto reason_for = [&](const Effect& effect) {
+      return find_reason(roundings, sensitivity, effect, ranges);
+    };
     double goal_db = result_.pass_mark_db + kMarginDb;
     for (int round = 0; round < kMostRounds; ++round) {
       std::optional<Widening> widening = widener.widen(goal_db);
@@ -229,19 +245,17 @@ class IntegerFixer {
         break;
       }
       if (try_plan(widening->plan)) {
-        result_.changes.insert(result_.changes.end(), widening->changes.begin(),
-                               widening->changes.end());
+        for (const WidenedRounding& widened : widening->roundings) {
+          result_.changes.push_back(describe_widening(widened, reason_for(widened.effect).cause));
+        }
         return;
       }
       const double shortfall_db = result_.pass_mark_db + kMarginDb - last_db_;
       goal_db = std::max(goal_db, widening->db) +
                 (shortfall_db > 0 ? std::clamp(shortfall_db, kMarginDb, kGoalStepDb) : kGoalStepDb);
     }
-    Survey ranges;
-    ranges.run(laboratory_, plan_.graph(), {telling_sample()});
-    result_.findings = explain_roundings(
-        plan_.graph(), sensitivity, goal_db, laboratory_.samples(),
-        [&](const Effect& effect) { return find_reason(roundings, sensitivity, effect, ranges); });
+    result_.findings =
+        explain_roundings(plan_.graph(), sensitivity, goal_db, laboratory_.samples(), reason_for);
   }
 
   void count_wide_layers(const IntegerPlan& plan) {

@@ -16,7 +16,8 @@ struct IntegerFixOptions {
 
 struct IntegerChange {
   std::string method;  ///< "range", "split", "config", "int16" or "float32".
-  std::string node;
+  Cause cause = Cause::PrecisionLoss;
+  std::string node;  ///< For a flag of a config, the one that it changes most.
   std::string description;
 };
 
@@ -40,8 +41,8 @@ struct IntegerFix {
 
 /// Reaches the pass mark at the least cost in MACs that it finds: by better ranges, then by
 /// splitting a Concat, and then with 16 bits or float for the fewest layers. For a TIDL config, it
-/// changes only what that can say. `calibration` holds
-/// the samples on which `plan` was calibrated; `laboratory` those on which it is judged.
+/// changes only what that can say. `calibration` holds the samples on which `plan` was calibrated;
+/// `laboratory` those on which it is judged.
 IntegerFix fix_planned(const Graph& model, IntegerPlan plan, Laboratory& calibration,
                        Laboratory& laboratory, const IntegerFixOptions& options);
 

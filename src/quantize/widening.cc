@@ -1,7 +1,5 @@
 #include "quantize/widening.h"
 
-#include <fmt/core.h>
-
 #include <numeric>
 
 #include "quantize/lower.h"
@@ -12,15 +10,6 @@ namespace {
 /// Each widening is charged this share of the mean layer's MACs besides its own, so that of two
 /// that cost next to nothing, the one that does more comes first.
 constexpr double kFixedCostShare = 0.1;
-
-IntegerChange describe_change(const Rounding& rounding, int bits) {
-  const std::string what =
-      rounding.is_weights ? "its weights" : fmt::format("'{}'", rounding.tensor);
-  if (bits == kFloatBits) {
-    return {"float32", rounding.node, fmt::format("Kept {} in float32.", what)};
-  }
-  return {"int16", rounding.node, fmt::format("Gave {} 16 bits.", what)};
-}
 
 }  // namespace
 
@@ -129,7 +118,7 @@ std::optional<Widening> Widener::widen_to(int bits, double goal_db) const {
     }
   }
   const size_t floats = bits == kFloatBits ? count_floats(chosen, goal_db) : 0;
-  return described(chosen, floats);
+  return measured(chosen, floats);
 }
 
 /// The first `floats` of the chosen stay float, and the others get 16 bits.
@@ -150,13 +139,12 @@ size_t Widener::count_floats(Chosen& chosen, double goal_db) const {
   return enough;
 }
 
-Widening Widener::described(const Chosen& chosen, size_t floats) const {
+Widening Widener::measured(const Chosen& chosen, size_t floats) const {
   Widening widening{.plan = mixed(chosen, floats)};
   widening.db = sensitivity_.score(lower(widening.plan)).db;
   for (size_t i = 0; i < chosen.size(); ++i) {
     if (i < floats || chosen[i]->rounding.bits < kMostBits) {
-      widening.changes.push_back(
-          describe_change(chosen[i]->rounding, i < floats ? kFloatBits : kMostBits));
+      widening.roundings.push_back({*chosen[i], i < floats ? kFloatBits : kMostBits});
     }
   }
   return widening;

@@ -1,7 +1,6 @@
 #pragma once
 
 #include "quantize/causes/planned.h"
-#include "quantize/fix.h"
 
 namespace plumb {
 
@@ -11,9 +10,14 @@ std::vector<double> layer_macs(const IntegerPlan& plan, Laboratory& laboratory);
 /// Whether a layer's weights or input have more bits than the scheme gives.
 bool is_wide(const IntegerPlan& plan, size_t layer);
 
+struct WidenedRounding {
+  Effect effect;
+  int bits = kMostBits;
+};
+
 struct Widening {
   IntegerPlan plan;
-  std::vector<IntegerChange> changes;
+  std::vector<WidenedRounding> roundings;
   double db = 0;
 };
 
@@ -35,7 +39,7 @@ class Widener {
   IntegerPlan widened(IntegerPlan plan, std::span<const Effect* const> chosen, int bits) const;
   IntegerPlan mixed(std::span<const Effect* const> chosen, size_t floats) const;
   size_t count_floats(Chosen& chosen, double goal_db) const;
-  Widening described(const Chosen& chosen, size_t floats) const;
+  Widening measured(const Chosen& chosen, size_t floats) const;
   double cost_of(const IntegerPlan& plan) const;
   Chosen by_worth(int bits) const;
 

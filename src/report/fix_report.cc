@@ -12,13 +12,6 @@ namespace {
 constexpr size_t kMostChanges = 12;
 constexpr size_t kIndent = 2;
 
-std::string describe_share(double share) {
-  if (share > 0 && share < 0.001) {
-    return "under 0.1%";
-  }
-  return share == 0 ? "none" : fmt::format("{:.1f}%", 100 * share);
-}
-
 std::string describe_width(const FixResult& result) {
   if (result.float32_nodes.empty()) {
     return "no node";
@@ -29,22 +22,6 @@ std::string describe_width(const FixResult& result) {
     text += fmt::format(", with {} of the MACs", describe_share(*result.float32_mac_share));
   }
   return text;
-}
-
-void print_changes(Terminal& out, const std::vector<Change>& changes) {
-  for (size_t i = 0; i < std::min(changes.size(), kMostChanges); ++i) {
-    const Change& change = changes[i];
-    out.line();
-    out.line(
-        {styled(std::string(change.cause ? name_of(*change.cause) : "headroom"), Style::Warning),
-         " at ", styled(change.node, Style::Bold)});
-    out.paragraph(change.description, kIndent);
-  }
-  if (changes.size() > kMostChanges) {
-    out.line();
-    out.line(
-        fmt::format("And {} more changes, listed with --json.", changes.size() - kMostChanges));
-  }
 }
 
 Json to_json(const std::vector<Change>& changes) {
@@ -60,6 +37,31 @@ Json to_json(const std::vector<Change>& changes) {
 }
 
 }  // namespace
+
+std::string describe_share(double share) {
+  if (share > 0 && share < 0.001) {
+    return "under 0.1%";
+  }
+  return share == 0 ? "none" : fmt::format("{:.1f}%", 100 * share);
+}
+
+void print_changes(Terminal& out, const std::vector<DescribedChange>& changes) {
+  for (const DescribedChange& change :
+       std::span(changes).first(std::min(changes.size(), kMostChanges))) {
+    out.line();
+    out.line({styled(std::string(change.cause), Style::Warning), " at ",
+              styled(change.node, Style::Bold)});
+    for (const std::string& paragraph : change.paragraphs) {
+      out.paragraph(paragraph, kIndent);
+    }
+  }
+  if (changes.size() > kMostChanges) {
+    out.line();
+    out.line(
+        fmt::format("And {}, listed with --json.",
+                    counted(static_cast<int64_t>(changes.size() - kMostChanges), "more change")));
+  }
+}
 
 void print_summary(Terminal& out, const RepairSummary& summary) {
   out.paragraph(
@@ -93,7 +95,12 @@ void print_fix(Terminal& out, const FixResult& result, const std::string& path) 
   }
   print_summary(out, {path, std::string(name_of(result.format)), !result.changes.empty(), before,
                       after, "in float32", describe_width(result)});
-  print_changes(out, result.changes);
+  std::vector<DescribedChange> changes;
+  for (const Change& change : result.changes) {
+    changes.push_back(
+        {change.cause ? name_of(*change.cause) : "headroom", change.node, {change.description}});
+  }
+  print_changes(out, changes);
 }
 
 void add_to_json(Json& report, const FixResult& result, const Samples& samples) {

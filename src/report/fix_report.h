@@ -22,6 +22,19 @@ struct RepairSummary {
   std::string width;
 };
 
+/// One change of any repair, in words.
+struct DescribedChange {
+  std::string_view cause;
+  std::string node;
+  std::vector<std::string> paragraphs;
+};
+
+/// The first few, each as "CAUSE at NODE" after an empty line.
+void print_changes(Terminal& out, const std::vector<DescribedChange>& changes);
+
+/// "none", "under 0.1%" or "12.5%".
+std::string describe_share(double share);
+
 void print_summary(Terminal& out, const RepairSummary& summary);
 void print_no_repair(Terminal& out, const std::string& before,
                      const std::vector<Finding>& findings);

@@ -11,7 +11,6 @@ namespace plumb {
 namespace {
 
 constexpr size_t kTopEffects = 5;
-constexpr size_t kMostChanges = 12;
 constexpr size_t kIndent = 2;
 constexpr double kMostlyWide = 0.8;
 
@@ -19,9 +18,9 @@ std::string describe_width(const IntegerFix& result) {
   if (result.wide_layers.empty()) {
     return "no layer";
   }
-  return fmt::format("{} of {}, with {:.1f}% of the MACs", result.wide_layers.size(),
+  return fmt::format("{} of {}, with {} of the MACs", result.wide_layers.size(),
                      counted(static_cast<int64_t>(result.layer_count), "layer"),
-                     100 * result.wide_mac_share);
+                     describe_share(result.wide_mac_share));
 }
 
 void print_effects(Terminal& out, std::span<const Effect> effects) {
@@ -100,17 +99,11 @@ void print_fix(Terminal& out, const IntegerFix& result, const std::string& path)
   print_summary(out,
                 {path, result.precision, is_changed, before,
                  summarize(result.after, result.pass_mark_db), "wider", describe_width(result)});
-  if (is_changed) {
-    out.line();
+  std::vector<DescribedChange> changes;
+  for (const IntegerChange& change : result.changes) {
+    changes.push_back({name_of(change.cause), change.node, {change.description}});
   }
-  for (const IntegerChange& change :
-       std::span(result.changes).first(std::min(kMostChanges, result.changes.size()))) {
-    out.paragraph({styled(change.node, Style::Bold), ": ", change.description}, 0, kIndent);
-  }
-  if (result.changes.size() > kMostChanges) {
-    out.line(fmt::format("And {} more changes, listed with --json.",
-                         result.changes.size() - kMostChanges));
-  }
+  print_changes(out, changes);
   if (is_changed && result.wide_mac_share > kMostlyWide) {
     out.warning(fmt::format(
         "little of the work is left in {}; a wider precision, or a lower mark, may serve better",
@@ -130,8 +123,10 @@ void add_to_json(Json& report, const IntegerFix& result, const Samples& samples)
   }
   Json changes = Json::array();
   for (const IntegerChange& change : result.changes) {
-    changes.push_back(Json::object(
-        {{"method", change.method}, {"node", change.node}, {"message", change.description}}));
+    changes.push_back(Json::object({{"method", change.method},
+                                    {"cause", name_of(change.cause)},
+                                    {"node", change.node},
+                                    {"message", change.description}}));
   }
   report["after"] = state_to_json(result.after, result.pass_mark_db, samples);
   report["changes"] = changes;

@@ -11,7 +11,6 @@ namespace plumb {
 namespace {
 
 constexpr size_t kVerdictIndent = 6;
-constexpr size_t kIndent = 2;
 
 std::string summarize(const RuntimeCheck& check) {
   return check.failure ? "it " + check.failure->what
@@ -20,6 +19,16 @@ std::string summarize(const RuntimeCheck& check) {
 
 std::string describe_use(const std::string& runtime, size_t builds) {
   return fmt::format("{}, in {}", runtime, counted(static_cast<int64_t>(builds), "build"));
+}
+
+std::vector<std::string> paragraphs_of(const RuntimeChange& change) {
+  std::vector<std::string> paragraphs = {change.reason, change.description};
+  std::erase(paragraphs, "");
+  if (change.nodes.size() > 1) {
+    paragraphs.push_back(fmt::format(
+        "It concerns {}: {}.", counted(std::ssize(change.nodes), "node"), listed(change.nodes, 4)));
+  }
+  return paragraphs;
 }
 
 Json state_of(const RuntimeCheck& check, const Samples& samples) {
@@ -95,19 +104,11 @@ void print_fix(Terminal& out, const RuntimeFix& fix, const std::string& path) {
   print_summary(out, {path, std::string(name_of(fix.after.result.format)), !fix.changes.empty(),
                       summarize(fix.before), summarize(fix.after), "verified on",
                       describe_use(fix.after.runtime, fix.builds)});
+  std::vector<DescribedChange> changes;
   for (const RuntimeChange& change : fix.changes) {
-    out.line();
-    out.line({styled(change.cause, Style::Warning), " at ", styled(change.node, Style::Bold)});
-    if (!change.reason.empty()) {
-      out.paragraph(change.reason, kIndent);
-    }
-    out.paragraph(change.description, kIndent);
-    if (change.nodes.size() > 1) {
-      out.paragraph(fmt::format("It concerns {}: {}.", counted(std::ssize(change.nodes), "node"),
-                                listed(change.nodes, 4)),
-                    kIndent);
-    }
+    changes.push_back({change.cause, change.node, paragraphs_of(change)});
   }
+  print_changes(out, changes);
 }
 
 void add_to_json(Json& report, const RuntimeFix& fix, const Samples& samples) {

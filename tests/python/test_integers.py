@@ -410,6 +410,7 @@ def test_fix_widens_only_the_layer_at_fault(plumb, flags, method):
         0
     )
     assert reply.report["wide_layers"] == ["loud"]
+    assert "channel-range at loud" in reply.stdout
     assert reply.report["wide_mac_share"] == 0.5
     assert method in [each["method"] for each in reply.report["changes"]]
     assert median_db_elsewhere(plumb, case) >= 19

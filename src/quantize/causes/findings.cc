@@ -207,8 +207,8 @@ std::vector<Finding> explain_roundings(const Graph& graph, const Sensitivity& se
     runs.push_back({run, reason_for(*run.front())});
   }
   runs = merged_by_origin(std::move(runs));
-  const std::string cure = fmt::format("Without {}, the whole model is at {}.",
-                                       culprits->size() == 1 ? "it" : "the roundings reported here",
+  const std::string cure = fmt::format("Rounding everything but {} leaves the outputs at {}.",
+                                       culprits->size() == 1 ? "this" : "what is reported here",
                                        describe_db(sensitivity.db_without(*culprits)));
   std::vector<Finding> findings;
   for (const ExplainedRun& run : runs) {

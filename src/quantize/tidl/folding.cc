@@ -258,10 +258,12 @@ bool holds_pixels(const IntegerPlan& plan, size_t tensor) {
 
 void spare_folded_inputs(IntegerPlan& plan) {
   for (const Node& node : plan.graph().nodes()) {
-    if (node.sources.empty() &&
-        plan.graph().value(node.outputs.front()).name.ends_with(kPixelsSuffix)) {
-      plan.tensors[plan.layout().tensor_of[node.inputs.front()]] = {.bits = kFloatBits,
-                                                                    .is_pinned = true};
+    if (!node.sources.empty() ||
+        !plan.graph().value(node.outputs.front()).name.ends_with(kPixelsSuffix)) {
+      continue;
+    }
+    if (const size_t tensor = plan.layout().tensor_of[node.inputs.front()]; tensor != kNone) {
+      plan.tensors[tensor] = {.bits = kFloatBits, .is_pinned = true};
     }
   }
 }

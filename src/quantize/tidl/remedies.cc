@@ -3,8 +3,10 @@
 #include <fmt/core.h>
 
 #include <array>
+#include <cmath>
 
 #include "quantize/causes/sensitivity.h"
+#include "quantize/channel_links.h"
 #include "quantize/lower.h"
 #include "support/text.h"
 
@@ -12,12 +14,14 @@ namespace plumb::tidl {
 namespace {
 
 constexpr std::array<FreeRemedy, 6> kFreeRemedies = {{
-    {kTrueExtremes, "ranges from the extremes of all frames, and not from their mean"},
-    {kDepthwiseByChannel, "a scale for each channel of depthwise weights"},
-    {kHistogramRanges, "ranges from histograms, without their tails"},
-    {kWeightClipping, "clipping of the largest weights"},
-    {kBiasMaySaturate, "biases may saturate, so that they do not coarsen the weights"},
-    {kBiasCalibration, "bias calibration"},
+    {kTrueExtremes, Cause::Calibration,
+     "ranges from the extremes of all frames, and not from their mean"},
+    {kDepthwiseByChannel, Cause::ChannelRange, "a scale for each channel of depthwise weights"},
+    {kHistogramRanges, Cause::Outliers, "ranges from histograms, without their tails"},
+    {kWeightClipping, Cause::Outliers, "clipping of the largest weights"},
+    {kBiasMaySaturate, Cause::RangeMismatch,
+     "biases may saturate, so that they do not coarsen the weights"},
+    {kBiasCalibration, Cause::PrecisionLoss, "bias calibration"},
 }};
 
 /// A smaller gain may be luck, which happens to tip the verdict.
@@ -31,6 +35,50 @@ double overshoot(const IntegerPlan& plan, const Grids& grids, size_t tensor) {
              : plan.source->statistics[tensor].range.peak() / std::max(-grid.low(), grid.high());
 }
 
+bool is_about_ranges(CalibrationFlag flag) {
+  return flag == kTrueExtremes || flag == kHistogramRanges;
+}
+
+/// In either direction.
+double octaves_between(double a, double b) {
+  return a > 0 && b > 0 ? std::abs(std::log2(a / b)) : 0;
+}
+
+double finest_scale(const std::vector<IntegerGrid>& grids) {
+  const auto finest = std::min_element(
+      grids.begin(), grids.end(), [](const auto& a, const auto& b) { return a.scale < b.scale; });
+  return finest == grids.end() ? 0 : finest->scale;
+}
+
+size_t position_of_largest(const std::vector<double>& values) {
+  return static_cast<size_t>(std::max_element(values.begin(), values.end()) - values.begin());
+}
+
+size_t tensor_most_changed(const IntegerPlan& before, const IntegerPlan& after) {
+  const auto reach = [](const TensorChoice& choice) {
+    return std::max(-choice.extent.low, choice.extent.high);
+  };
+  std::vector<double> changes;
+  for (size_t i = 0; i < after.tensors.size(); ++i) {
+    changes.push_back(octaves_between(reach(before.tensors[i]), reach(after.tensors[i])));
+  }
+  return position_of_largest(changes);
+}
+
+size_t layer_most_changed(const IntegerPlan& before, const IntegerPlan& after,
+                          CalibrationFlag flag) {
+  const Grids old_grids = grids_of(before);
+  const Grids new_grids = grids_of(after);
+  std::vector<double> changes;
+  for (size_t i = 0; i < after.weights.size(); ++i) {
+    changes.push_back(flag == kBiasCalibration
+                          ? peak_of(after.weights[i].bias_error)
+                          : octaves_between(finest_scale(old_grids.weights[i]),
+                                            finest_scale(new_grids.weights[i])));
+  }
+  return position_of_largest(changes);
+}
+
 }  // namespace
 
 std::span<const FreeRemedy> free_remedies() {
@@ -41,15 +89,24 @@ std::optional<Scheme> with_flag(Scheme scheme, CalibrationFlag flag) {
   if (!scheme.config || scheme.config->has(flag)) {
     return std::nullopt;
   }
-  const bool is_about_ranges = flag == kTrueExtremes || flag == kHistogramRanges;
   const Calibration before = scheme.calibration;
   const bool is_configs_own = before == calibration_of(*scheme.config);
   scheme.config->calibration_flags |= flag;
   scheme.calibration = is_configs_own ? calibration_of(*scheme.config) : before;
-  if (is_about_ranges && scheme.calibration == before) {
+  if (is_about_ranges(flag) && scheme.calibration == before) {
     return std::nullopt;
   }
   return scheme;
+}
+
+std::string node_most_changed(const IntegerPlan& before, const IntegerPlan& after,
+                              CalibrationFlag flag) {
+  const Layout& layout = after.layout();
+  if (is_about_ranges(flag) || layout.layers.empty()) {
+    const size_t tensor = tensor_most_changed(before, after);
+    return rounding_of(after.graph(), layout.tensors[tensor].root, after.tensors[tensor].bits).node;
+  }
+  return after.graph().node(layout.layers[layer_most_changed(before, after, flag)].node).name;
 }
 
 std::optional<Finding> explain_mean_ranges(const IntegerPlan& plan, Judge& judge,

@@ -11,6 +11,7 @@ namespace plumb::tidl {
 /// A flag of calibrationOption that costs nothing when the network runs.
 struct FreeRemedy {
   CalibrationFlag flag;
+  Cause cause;  ///< What it cures.
   std::string_view description;
 };
 
@@ -19,6 +20,10 @@ std::span<const FreeRemedy> free_remedies();
 
 /// The scheme of the same config with that flag added. Nothing, if it would be no different.
 std::optional<Scheme> with_flag(Scheme scheme, CalibrationFlag flag);
+
+/// The node whose range, weights or bias differ most between a plan and the same with `flag`.
+std::string node_most_changed(const IntegerPlan& before, const IntegerPlan& after,
+                              CalibrationFlag flag);
 
 /// TIDL's default ranges clip every tensor a little, which no single rounding shows. This is a
 /// finding if ranges from the true extremes are enough to take the plan from its `score` to

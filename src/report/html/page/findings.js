@@ -24,7 +24,7 @@ function findingCard(data, finding, index) {
   const card = html("details", attributes,
     html("summary", {},
       html("span", { class: "ordinal" }, index + 1),
-      html("h3", {}, METHOD_NAMES.get(cause) ?? capitalized(cause), place),
+      html("h3", {}, capitalized(cause), place),
       finding.detail && html("span", { class: "muted" }, finding.detail),
       html("span", { class: "meaning" }, CAUSE_MEANINGS.get(cause))));
 

@@ -23,11 +23,6 @@ const CAUSE_MEANINGS = new Map([
   ["headroom", "Nothing failed here, but other data could overflow."],
 ]);
 
-/** For the changes of an integer repair, which have no cause. */
-const METHOD_NAMES = new Map([
-  ["range", "A better range"], ["int16", "16 bits"], ["float32", "Float32"], ["split", "A split"],
-]);
-
 const PRECISION_NAMES = new Map([["fp32", "float32"], ["fp16", "float16"], ["bf16", "bfloat16"]]);
 
 const THREE_DIGITS = new Intl.NumberFormat("en-US", { maximumSignificantDigits: 3 });
