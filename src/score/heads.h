@@ -1,12 +1,11 @@
 #pragma once
 
-// Reading a model's output as classes or boxes.
+// Telling what kind of output a model has.
 
 #include <optional>
 #include <string_view>
 
 #include "data/resample.h"
-#include "graph/picture_options.h"
 #include "score/answers.h"
 #include "tensor/tensor.h"
 
@@ -20,6 +19,11 @@ enum class HeadKind : uint8_t {
   EndToEnd,  ///< Rows of corners, score and class.
 };
 
+/// Whether it gives every candidate box, with a score for each class, and has chosen none.
+inline bool is_dense(HeadKind head) {
+  return head == HeadKind::YoloV5 || head == HeadKind::YoloV8;
+}
+
 /// As --head spells it.
 std::string_view head_name(HeadKind head);
 std::optional<HeadKind> head_named(std::string_view name);
@@ -32,18 +36,5 @@ HeadKind recognize_head(const Tensor& output, const Tensors& inputs, const Groun
 
 /// Fails unless the output has the head's shape and, for a detector, scores of 0 to 1.
 void require_head(const Tensor& output, HeadKind head);
-
-/// The five best classes; of equals, the first. None if a score is NaN.
-Predictions best_classes(const Tensor& output);
-
-struct BoxDecoding {
-  HeadKind head = HeadKind::Ssd;
-  PictureOptions pictures;
-  double nms_overlap = 0;
-};
-
-/// The boxes, after suppression, in the pixels of `picture`. Those that are not finite are dropped.
-Predictions decode_boxes(const Tensor& output, const Tensors& inputs, const SampleTruth& picture,
-                         const BoxDecoding& decoding);
 
 }  // namespace plumb

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "score/decoding.h"
 #include "score/labels.h"
 #include "support/error.h"
 #include "support/text.h"
@@ -121,6 +122,7 @@ AccuracyScorer::AccuracyScorer(const Graph& reference, const OpenedSamples& samp
   }
   reference_marks_ = mark(reference_, numbering_);
   note_poor_reference();
+  note_idle_options();
 }
 
 void AccuracyScorer::read_truth() {
@@ -271,6 +273,20 @@ void AccuracyScorer::note_poor_reference() {
         "even the reference does little or no better than chance; check --mean, --scale, "
         "--channel-order, --resize{} and --label-offset",
         truth_.has_boxes ? ", --head" : ""));
+  }
+}
+
+void AccuracyScorer::note_idle_options() {
+  const ScoringOptions usual;
+  if (options_.min_score != usual.min_score && head_ == HeadKind::Classes) {
+    notes_.add("--min-score had no effect, since a classifier has no boxes");
+  }
+  if (options_.nms_overlap != usual.nms_overlap && !is_dense(head_)) {
+    notes_.add(fmt::format("--nms-iou had no effect, since the head '{}' needs no suppression",
+                           head_name(head_)));
+  }
+  if (!classes_.empty() && options_.label_offset && truth_.has_boxes) {
+    notes_.add("--classes had no effect, since --label-offset numbers the categories");
   }
 }
 

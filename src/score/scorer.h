@@ -79,6 +79,7 @@ class AccuracyScorer {
                                   const ClassNumbering& numbering) const;
   Predictions counted_boxes(Predictions found) const;
   void note_poor_reference();
+  void note_idle_options();
 
   const Laboratory& laboratory_;
   ScoringOptions options_;
