@@ -4,7 +4,7 @@
 
 #include "api/boundary.h"
 #include "api/integers.h"
-#include "api/transcript.h"
+#include "api/public_report.h"
 #include "api/workflow.h"
 #include "data/paths.h"
 #include "formats/tidl/load_network.h"
@@ -85,21 +85,14 @@ Quantized lower_to_integers(Model& model, const Scheme& scheme, const v1::Data& 
 v1::Report report_on(const ReplaceResult& edited, Model& model,
                      const std::optional<Quantized>& quantized, const std::string& path,
                      Json json) {
-  v1::Report report{.passed = edited.findings.empty(), .sqnr_db = std::nan("")};
+  const bool passed = edited.findings.empty();
+  double worst_db = std::nan("");
   for (const ReplacedBlock& block : edited.blocks) {
-    report.sqnr_db = std::fmin(report.sqnr_db, block.sqnr_db.value_or(report.sqnr_db));
+    worst_db = std::fmin(worst_db, block.sqnr_db.value_or(worst_db));
   }
-  if (!std::isfinite(report.sqnr_db)) {
-    report.sqnr_db = std::nan("");
-  }
-  for (const Finding& finding : edited.findings) {
-    report.findings.push_back({std::string(name_of(finding.cause)), finding.node, finding.message,
-                               finding.remedy, finding.nodes});
-  }
-
   const Transcript transcript;
   Terminal out = transcript.terminal();
-  if (report.passed) {
+  if (passed) {
     const std::string format = quantized ? quantized->plan.scheme.name()
                                          : std::string(name_of(coarsest_type(model.graph)));
     out.paragraph(fmt::format("Wrote {}: {} in {}, at opset {}.", path,
@@ -107,24 +100,16 @@ v1::Report report_on(const ReplaceResult& edited, Model& model,
                               model.graph.opset()));
     json["file"] = path;
     json["opset"] = model.graph.opset();
+    json["precision"] = quantized ? format : std::string(flag_name_of(coarsest_type(model.graph)));
   }
   if (quantized) {
     print_tuning(out, quantized->steps);
     advise_on_loading(model, quantized->plan, path, out, json);
-    json["precision"] = quantized->plan.scheme.name();
   }
   print_surgery(out, edited);
   add_to_json(json, edited);
-  for (const std::string& note : model.notes) {
-    if (std::count(report.notes.begin(), report.notes.end(), note) == 0) {
-      report.notes.push_back(note);
-      out.note(note);
-    }
-  }
-  json["notes"] = report.notes;
-  report.text = transcript.text();
-  report.json = json.dump();
-  return report;
+  return public_report({passed, worst_db, edited.findings, model.notes}, transcript,
+                       std::move(json));
 }
 
 }  // namespace

@@ -1,13 +1,9 @@
 #include <plumb/v1/diagnose.h>
 
-#include <cmath>
-
 #include "api/boundary.h"
 #include "api/integers.h"
-#include "api/transcript.h"
+#include "api/public_report.h"
 #include "api/workflow.h"
-#include "data/input_spec.h"
-#include "data/open_samples.h"
 #include "kernels/thread_pool.h"
 #include "report/check_report.h"
 #include "report/fix_report.h"
@@ -16,52 +12,6 @@
 namespace plumb {
 namespace api {
 namespace {
-
-/// The caller's samples, held to the same rules as those in files.
-class CallersSamples final : public Samples {
- public:
-  CallersSamples(const Graph& graph, const v1::Data& data)
-      : data_(data), bindings_(bindings_of(graph, graph.inputs())), specs_(input_specs(graph, {})) {
-    if (data.count() == 0 || !data.loader()) {
-      fail(ErrorKind::Usage, "the data must have a loader, and at least one sample");
-    }
-  }
-
-  size_t size() const override { return data_.count(); }
-
-  Sample load(size_t index) const override {
-    const v1::Tensors given = data_.loader()(index);
-    Sample sample{fmt::format("sample_{}", index), fmt::format("sample {}", index)};
-    within(sample.origin, [&] {
-      for (const Tensor& tensor : in_order(named(given), bindings_)) {
-        // A copy, since the loader may use its memory again for the next sample.
-        sample.inputs.push_back(
-            fit_to_input(tensor, specs_[sample.inputs.size()], /*round_to_narrow=*/true, notes_)
-                .clone());
-      }
-    });
-    return sample;
-  }
-
-  std::vector<std::string> notes() const override { return notes_.list(); }
-
- private:
-  v1::Tensors named(const v1::Tensors& given) const {
-    if (given.size() != 1 || !given.begin()->first.empty()) {
-      return given;
-    }
-    if (bindings_.size() != 1) {
-      fail(ErrorKind::Usage, "it is one array without a name, but the model has {} inputs",
-           bindings_.size());
-    }
-    return {{bindings_.front().name, given.begin()->second}};
-  }
-
-  const v1::Data& data_;
-  std::vector<v1::Binding> bindings_;
-  std::vector<InputSpec> specs_;
-  mutable Notes notes_;
-};
 
 /// What `check`, `build` and `fix` have in common.
 class Job {
@@ -234,29 +184,14 @@ class Job {
 
   v1::Report report(bool passed, const Verdict& verdict, const std::vector<Finding>& findings,
                     const std::vector<std::string>& notes) {
-    const double db = verdict.score().db;
-    v1::Report report{.passed = passed, .sqnr_db = std::isfinite(db) ? db : std::nan("")};
-    for (const Finding& finding : findings) {
-      report.findings.push_back({std::string(name_of(finding.cause)), finding.node, finding.message,
-                                 finding.remedy, finding.nodes});
+    JobOutcome outcome{passed, verdict.score().db, findings, notes};
+    for (const std::vector<std::string>& more : {model_.notes, samples_->notes()}) {
+      outcome.notes.insert(outcome.notes.end(), more.begin(), more.end());
     }
-    for (const std::vector<std::string>& list : {notes, model_.notes, samples_->notes()}) {
-      for (const std::string& note : list) {
-        if (std::count(report.notes.begin(), report.notes.end(), note) == 0) {
-          report.notes.push_back(note);
-        }
-      }
-    }
-    if (!report.notes.empty()) {
+    if (!outcome.notes.empty()) {
       out_.line();
     }
-    for (const std::string& note : report.notes) {
-      out_.note(note);
-    }
-    json_["notes"] = report.notes;
-    report.text = transcript_.text();
-    report.json = json_.dump();
-    return report;
+    return public_report(outcome, transcript_, json_);
   }
 
   Building building_;
@@ -273,18 +208,6 @@ class Job {
 };
 
 }  // namespace
-
-std::unique_ptr<Samples> samples_of(const Graph& graph, const PictureOptions& pictures,
-                                    const v1::Data& data) {
-  if (data.loader() || data.count() > 0) {
-    return std::make_unique<CallersSamples>(graph, data);
-  }
-  return open_samples(graph, {.inputs = data.paths(),
-                              .pictures = pictures,
-                              .usual_pictures = pictures,
-                              .round_to_narrow = true});
-}
-
 }  // namespace api
 
 v1::Report v1::check(const Source& model, const Data& data, const BuildOptions& options,

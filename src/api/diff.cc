@@ -3,7 +3,7 @@
 #include <cmath>
 
 #include "api/boundary.h"
-#include "api/transcript.h"
+#include "api/public_report.h"
 #include "api/workflow.h"
 #include "diagnose/buffers/diff_dumps.h"
 #include "report/diff_report.h"
@@ -17,27 +17,17 @@ DiffOptions inner_options(const v1::DiffOptions& options) {
 }
 
 v1::Report report_of(const DiffResult& result) {
-  v1::Report report{.passed = result.passes(), .sqnr_db = HUGE_VAL, .notes = result.notes};
+  double worst_db = HUGE_VAL;
   for (const TensorDiff& tensor : result.tensors) {
-    report.sqnr_db = std::min(report.sqnr_db, tensor.sqnr_db.value_or(-HUGE_VAL));
-  }
-  report.sqnr_db = std::isfinite(report.sqnr_db) ? report.sqnr_db : NAN;
-  for (const Finding& finding : result.findings) {
-    report.findings.push_back({std::string(name_of(finding.cause)), finding.node, finding.message,
-                               finding.remedy, finding.nodes});
+    worst_db = std::min(worst_db, tensor.sqnr_db.value_or(-HUGE_VAL));
   }
   const api::Transcript transcript;
   Terminal out = transcript.terminal();
   print_diff(out, result, /*all_tensors=*/false);
-  for (const std::string& note : result.notes) {
-    out.note(note);
-  }
-  report.text = transcript.text();
   Json json = start_report("diff");
   add_to_json(json, result);
-  json["notes"] = result.notes;
-  report.json = json.dump();
-  return report;
+  return api::public_report({result.passes(), worst_db, result.findings, result.notes}, transcript,
+                            std::move(json));
 }
 
 Dump dump_of(const Tensor& tensor, Typing typing) {

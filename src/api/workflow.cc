@@ -105,14 +105,15 @@ bool forbids_building(const CheckResult& result) {
 
 void require_pass_mark(std::optional<double> db, std::string_view option) {
   if (db && !(std::abs(*db) <= kHighestMarkDb)) {
-    fail(ErrorKind::Usage, "{0} must lie between -{1} and {1} dB; found {2}", option,
+    fail(ErrorKind::Usage, "{0}: expected a number from -{1} to {1}, found {2}", option,
          kHighestMarkDb, *db);
   }
 }
 
 void require_headroom(double factor, std::string_view option) {
   if (!(factor >= 1 && factor <= kMostHeadroom)) {
-    fail(ErrorKind::Usage, "{} must lie between 1 and {}; found {}", option, kMostHeadroom, factor);
+    fail(ErrorKind::Usage, "{}: expected a number from 1 to {}, found {}", option, kMostHeadroom,
+         factor);
   }
 }
 

@@ -1,0 +1,67 @@
+#include "api/boundary.h"
+#include "data/input_spec.h"
+#include "data/open_samples.h"
+
+namespace plumb::api {
+namespace {
+
+/// The caller's samples, held to the same rules as those in files.
+class CallersSamples final : public Samples {
+ public:
+  CallersSamples(const Graph& graph, const v1::Data& data)
+      : data_(data), bindings_(bindings_of(graph, graph.inputs())), specs_(input_specs(graph, {})) {
+    if (data.count() == 0 || !data.loader()) {
+      fail(ErrorKind::Usage, "the data must have a loader, and at least one sample");
+    }
+  }
+
+  size_t size() const override { return data_.count(); }
+
+  Sample load(size_t index) const override {
+    const v1::Tensors given = data_.loader()(index);
+    Sample sample{fmt::format("sample_{}", index), fmt::format("sample {}", index)};
+    within(sample.origin, [&] {
+      for (const Tensor& tensor : in_order(named(given), bindings_)) {
+        // A copy, since the loader may use its memory again for the next sample.
+        sample.inputs.push_back(
+            fit_to_input(tensor, specs_[sample.inputs.size()], /*round_to_narrow=*/true, notes_)
+                .clone());
+      }
+    });
+    return sample;
+  }
+
+  std::vector<std::string> notes() const override { return notes_.list(); }
+
+ private:
+  v1::Tensors named(const v1::Tensors& given) const {
+    if (given.size() != 1 || !given.begin()->first.empty()) {
+      return given;
+    }
+    if (bindings_.size() != 1) {
+      fail(ErrorKind::Usage, "it is one array without a name, but the model has {} inputs",
+           bindings_.size());
+    }
+    return {{bindings_.front().name, given.begin()->second}};
+  }
+
+  const v1::Data& data_;
+  std::vector<v1::Binding> bindings_;
+  std::vector<InputSpec> specs_;
+  mutable Notes notes_;
+};
+
+}  // namespace
+
+std::unique_ptr<Samples> samples_of(const Graph& graph, const PictureOptions& pictures,
+                                    const v1::Data& data) {
+  if (data.loader() || data.count() > 0) {
+    return std::make_unique<CallersSamples>(graph, data);
+  }
+  return open_samples(graph, {.inputs = data.paths(),
+                              .pictures = pictures,
+                              .usual_pictures = pictures,
+                              .round_to_narrow = true});
+}
+
+}  // namespace plumb::api
