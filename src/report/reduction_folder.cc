@@ -130,9 +130,12 @@ std::vector<std::string> write_reduction(const std::string& folder, const Reduce
                        pick_recorded(trial.graph(), trial.graph().outputs(), recording));
   };
 
-  save_for_runtime(bound, reduction.source, path_for(kModel));
-  write_npz(path_for(kInputs), named_after(bound, bound.inputs(), trial.inputs));
+  const std::string model_path = path_for(kModel);
+  const std::string inputs_path = path_for(kInputs);
+  // This one marks the folder as a reduction's, so after a failed write it may be used again.
   write_npz(path_for(kExpected), outputs_in(reduction.expected));
+  save_for_runtime(bound, reduction.source, model_path);
+  write_npz(inputs_path, named_after(bound, bound.inputs(), trial.inputs));
   if (trial.failure) {
     std::remove(join_path(folder, kActual).c_str());  // It would be an earlier reduction's.
   } else {

@@ -11,6 +11,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from conftest import TIMEOUT_SECONDS
+from foreign import around, flawed, pool
 from models import ModelBuilder
 
 HALF = "--precision fp16 --input x.npy"
@@ -29,6 +30,8 @@ WRITERS = {
         f"convert m.onnx {INTEGERS} --for tensorrt -o null.onnx --calibration-cache out/m.cache",
         "m.cache",
     ),
+    "config": ("fix import.txt --input x.npy --min-sqnr 0 -o out/fixed.txt", "fixed.txt"),
+    "csv": ("inspect import.txt --csv out/layers.csv", "layers.csv"),
 }
 EARLIER = b'{"earlier": true}'
 LARGEST_FILE = 32
@@ -41,6 +44,7 @@ def out(tmp_path):
     net = ModelBuilder()
     net.save(tmp_path / "m.onnx", net.op("MatMul", net.input("x", [1, 8]), net.weights(8, 4096)))
     np.save(tmp_path / "x.npy", np.ones((1, 8), np.float32))
+    (tmp_path / "import.txt").write_text("modelType = 2\ninputNetFile = m.onnx\n")
     (tmp_path / "null.onnx").symlink_to(os.devnull)
     (tmp_path / "null").mkdir()
     (tmp_path / "null" / "x.npz").symlink_to(os.devnull)
@@ -109,6 +113,34 @@ def test_a_reader_that_leaves_early_does_not_stop_the_work(plumb, out, command, 
     os.close(writing)
     assert finish(process) == (0, "")
     assert list(contents(out)) == [name]
+
+
+def reduce(plumb):
+    """Not among WRITERS, since a limit on sizes would stop the files for the runtime first."""
+    return plumb(
+        "reduce", "model.onnx", "--input", "samples", *flawed("counts_padding"), "-o", "out"
+    )
+
+
+@pytest.mark.parametrize("name", ["model.onnx", "inputs/reduced.npz", "README.md"])
+def test_a_reduction_on_a_full_device_keeps_the_other_files_whole(plumb, name):
+    around(pool).save(plumb.folder)
+    reduce(plumb).expect(0)
+    out = plumb.folder / "out"
+    (out / name).unlink()
+    others = {path: path.read_bytes() for path in out.rglob("*") if path.is_file()}
+    (out / name).symlink_to("/dev/full")
+    reduce(plumb).expect(2, f"cannot write out/{name}: No space left")
+    assert {path: path.read_bytes() for path in out.rglob("*") if path.is_file()} == others
+
+
+def test_a_reduction_that_failed_half_way_may_be_tried_again(plumb):
+    around(pool).save(plumb.folder)
+    (plumb.folder / "out" / "expected").mkdir(parents=True)
+    (plumb.folder / "out" / "expected" / "reduced.npz").symlink_to("gone/reduced.npz")
+    reduce(plumb).expect(2, "cannot write out/expected/reduced.npz")
+    (plumb.folder / "out" / "expected" / "reduced.npz").unlink()
+    reduce(plumb).expect(0, "REDUCED")
 
 
 def test_output_that_is_lost_is_an_error_but_the_report_is_written(plumb, out):
