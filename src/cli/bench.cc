@@ -188,7 +188,7 @@ Command bench_command() {
           .description =
               "Measures the time from input buffers to output buffers, on the first "
               "sample or, without data, on seeded random inputs.",
-          .groups = {model_options(), timing, precision_options(), quantizer_options(),
+          .groups = {model_options(), timing, precision_options(), quantizer_options_with_runtime(),
                      data_options(), runtime_options()},
           .examples = {{"Latency on one thread", "plumb bench model.onnx --threads 1"},
                        {"Where the time goes, at a size that the model leaves open",

@@ -44,8 +44,6 @@ ExitStatus run(const Invocation& invocation) {
 }  // namespace
 
 Command check_command() {
-  OptionGroup quantizer = quantizer_options();
-  quantizer.options.push_back(runtime_limits_option());
   OptionGroup verdict = verdict_options();
   verdict.options.push_back(
       {.name = "--layers",
@@ -59,8 +57,8 @@ Command check_command() {
           "they differ, it finds the nodes that cause it, and confirms each by experiment. With "
           "--on or --traces, it judges another runtime's results instead. The exit status is 0 for "
           "a pass and 1 for a failure.",
-      .groups = {model_options(), precision_options(), verdict, quantizer, data_options(),
-                 foreign_options(), traces_options(), runtime_options()},
+      .groups = {model_options(), precision_options(), verdict, quantizer_options_with_runtime(),
+                 data_options(), foreign_options(), traces_options(), runtime_options()},
       .examples =
           {{"Does it survive float16?", "plumb check model.onnx --precision fp16 --input samples/"},
            {"The same on pictures, with every layer's range and error",

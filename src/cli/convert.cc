@@ -15,25 +15,27 @@ namespace plumb::cli {
 namespace {
 
 OptionGroup surgery_options() {
-  return {"Surgery",
-          {{.name = "--from",
-            .value = "TENSOR",
-            .help = "Make this tensor an input, and drop what led to it.",
-            .repeatable = true},
-           {.name = "--add-output",
-            .value = "TENSOR",
-            .help = "Add this tensor to the outputs.",
-            .repeatable = true},
-           {.name = "--replace",
-            .value = "PATTERN=OP",
-            .help = "Replace each name scope that matches with one operator, which may be followed "
-                    "by (attribute=value, ...). Each is checked on the data.",
-            .repeatable = true},
-           {.name = "--min-sqnr",
-            .value = "DB",
-            .help = "How well a replacement must agree with its block. Default: 60."},
-           {.name = "--fold",
-            .help = "Fold constants and, if --shape or the model fixes every input, shapes."}}};
+  return {
+      "Surgery",
+      {{.name = "--from",
+        .value = "TENSOR",
+        .help = "Make this tensor an input, and drop what led to it.",
+        .repeatable = true},
+       {.name = "--add-output",
+        .value = "TENSOR",
+        .help = "Add this tensor to the outputs.",
+        .repeatable = true},
+       {.name = "--replace",
+        .value = "PATTERN=OP",
+        .help = "Replace each name scope that matches with one operator, which may be followed "
+                "by (attribute=value, ...). Each is checked on the data.",
+        .repeatable = true},
+       {.name = "--min-sqnr",
+        .value = "DB",
+        .help =
+            "The pass mark for a replacement, as signal to error against its block. Default: 60."},
+       {.name = "--fold",
+        .help = "Fold constants and, if --shape or the model fixes every input, shapes."}}};
 }
 
 Surgery chosen_surgery(const Arguments& arguments) {
@@ -78,6 +80,7 @@ void write_floats(Model& model, const Invocation& invocation) {
   choose_opset(model, invocation.arguments);
   model.graph = with_chosen_precision(std::move(model.graph), invocation.arguments);
   write_model(model, invocation);
+  invocation.report["precision"] = flag_name_of(coarsest_type(model.graph));
   say_written(model, name_of(coarsest_type(model.graph)), invocation);
   advise_on_runtime(model.graph, invocation, model.notes);
 }

@@ -64,7 +64,8 @@ Command diff_command() {
        dtype,
        {.name = "--min-sqnr",
         .value = "DB",
-        .help = "The pass mark for floats. Default: 60. Integers must be equal."},
+        .help =
+            "The pass mark for floats, as signal to error. Default: 60. Integers must be equal."},
        {.name = "--layers",
         .help = "List every tensor of two dumps, and not only those that differ."}}};
   return {

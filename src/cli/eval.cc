@@ -12,18 +12,11 @@
 namespace plumb::cli {
 namespace {
 
-double chosen_share(const Arguments& arguments, const std::string& option, double fallback) {
-  const double value = arguments.number(option).value_or(fallback);
-  if (value < 0 || value > 1) {
-    fail(ErrorKind::Usage, "{} needs a number from 0 to 1, found {}", option, value);
-  }
-  return value;
-}
-
 ExitStatus run(const Invocation& invocation) {
   const Arguments& arguments = invocation.arguments;
   if (!arguments.has("--input")) {
-    fail(ErrorKind::Usage, "there is nothing to score the model on; name data with --input PATH");
+    fail(ErrorKind::Usage,
+         "there is nothing to score the model on; name the data with --input PATH");
   }
   const bool is_integer = chosen_scheme(arguments).has_value();
   const CheckOptions check = chosen_check(arguments);
@@ -68,64 +61,17 @@ ExitStatus run(const Invocation& invocation) {
 
 }  // namespace
 
-OptionGroup scoring_options() {
-  return {
-      "Accuracy",
-      {{.name = "--labels",
-        .value = "FILE",
-        .help = "Lines of a file and its class, or COCO JSON. Default: the label column or class "
-                "folders of --input, or else float's answers."},
-       {.name = "--no-labels", .help = "Take float's answers, whatever labels --input has."},
-       {.name = "--classes",
-        .value = "FILE",
-        .help = "The model's classes, one name a line, for labels that are names."},
-       {.name = "--label-offset",
-        .value = "N",
-        .help = "A label plus N is the model's class: 1 if class 0 is the background. Default: "
-                "what the data shows."},
-       {.name = "--head",
-        .help = "How the output is read. Default: by its shape.",
-        .choices = {"classes", "ssd", "yolov5", "yolov8", "end-to-end"}},
-       {.name = "--min-score",
-        .value = "S",
-        .help = "The score from which a box counts for precision and recall. Default: 0.5."},
-       {.name = "--nms-iou",
-        .value = "IOU",
-        .help = "The overlap above which a YOLO box suppresses another. Default: 0.6."}}};
-}
-
-ScoringOptions chosen_scoring(const Arguments& arguments, const DataOptions& data) {
-  if (arguments.has("--labels") && arguments.has("--no-labels")) {
-    fail(ErrorKind::Usage, "--labels and --no-labels contradict each other; drop one of them");
-  }
-  ScoringOptions options{
-      .labels = arguments.text("--labels"),
-      .input = arguments.has("--no-labels") || data.inputs.empty() ? "" : data.inputs.front(),
-      .classes = arguments.text("--classes"),
-      .label_offset = arguments.integer("--label-offset", -kMaxElements, kMaxElements),
-      .head = head_named(arguments.text("--head")),
-      .pictures = data.pictures};
-  options.min_score = chosen_share(arguments, "--min-score", options.min_score);
-  options.nms_overlap = chosen_share(arguments, "--nms-iou", options.nms_overlap);
-  return options;
-}
-
 Command eval_command() {
   OptionGroup precision = precision_options();
-  precision.options.push_back(
-      {.name = "--reference",
-       .value = "FLOAT_MODEL",
-       .help = "The float32 original of a model that is already narrow or quantized."});
-  OptionGroup quantizer = quantizer_options();
-  quantizer.options.push_back(runtime_limits_option());
+  precision.options.push_back(reference_option());
   return {.name = "eval",
           .summary = "Measure accuracy on labelled data, beside float's",
           .description =
               "Scores a classifier by top-1 and top-5, or a detector by AP, precision and recall. "
               "With --precision or --reference, the engine stands beside float, with a confidence "
               "interval on the difference and the samples that changed most.",
-          .groups = {model_options(), scoring_options(), precision, quantizer, data_options(),
-                     runtime_options()},
+          .groups = {model_options(), scoring_options(), precision,
+                     quantizer_options_with_runtime(), data_options(), runtime_options()},
           .examples = {{"What INT8 costs a classifier, on one folder of pictures a class",
                         "plumb eval model.onnx --input val/ --scale 1/255 --precision int8 "
                         "--calibrate typical/"},

@@ -1,9 +1,8 @@
 #include "cli/export_options.h"
 
 #include "cli/options.h"
+#include "cli/output_files.h"
 #include "cli/precision_options.h"
-#include "data/paths.h"
-#include "formats/tidl/load_network.h"
 #include "precision/tensorrt.h"
 #include "support/error.h"
 #include "support/files.h"
@@ -48,20 +47,21 @@ void advise_on_tensorrt(const Graph& graph, const Invocation& invocation,
 }  // namespace
 
 OptionGroup export_options(const std::string& file) {
-  return {"Result",
-          {{.name = "-o", .value = file, .help = "The model to write.", .required = true},
-           {.name = "--opset",
-            .value = "N",
-            .help = "Default: the source's, raised only if the precision needs it."},
-           {.name = "--for",
-            .help = "The runtime that will load it, whose limits the quantizer keeps. For "
-                    "tensorrt, the trtexec commands are printed. "
-                    "In float16, openvino ignores float32 nodes, so fix uses none.",
-            .choices = {"tensorrt", "openvino", "onnxruntime", "tidl"}},
-           {.name = "--calibration-cache",
-            .value = "FILE",
-            .help = "With --for tensorrt and int8, also write the scales as a calibration cache "
-                    "for the float model."}}};
+  return {
+      "Result",
+      {{.name = "-o", .value = file, .help = "The model to write.", .required = true},
+       {.name = "--opset",
+        .value = "N",
+        .help = "The ONNX opset. Default: the source's, raised only if the precision needs it."},
+       {.name = "--for",
+        .help = "The runtime whose limits the quantizer keeps, and that will load the model. For "
+                "tensorrt, the trtexec commands are printed. In float16, openvino ignores float32 "
+                "nodes, so fix uses none.",
+        .choices = {"tensorrt", "openvino", "onnxruntime", "tidl"}},
+       {.name = "--calibration-cache",
+        .value = "FILE",
+        .help = "With --for tensorrt and int8, also write the scales as a calibration cache "
+                "for the float model."}}};
 }
 
 void require_exportable(const Arguments& arguments, const std::vector<FileKind>& kinds) {
@@ -74,19 +74,13 @@ void require_exportable(const Arguments& arguments, const std::vector<FileKind>&
   if (kind == FileKind::Engine && arguments.has("--for")) {
     fail(ErrorKind::Usage, "only plumb runs an engine file; with --for, end the name with .onnx");
   }
-  std::vector<std::string> sources = tidl::with_named_files(arguments.text("MODEL"));
-  sources.insert(sources.end(), {arguments.text("--reference"), arguments.text("--weights")});
-  for (const char* option : {"-o", "--calibration-cache"}) {
-    if (FileSet(sources).contains(arguments.text(option))) {
-      fail(ErrorKind::Usage, "{} would overwrite {}, which is being read; choose another name",
-           option, arguments.text(option));
+  require_writable("-o", arguments);
+  if (arguments.has("--calibration-cache")) {
+    if (names_place(arguments.text("--calibration-cache"), path)) {
+      fail(ErrorKind::Usage,
+           "--calibration-cache and -o both name {}; give the cache a file of its own", path);
     }
-  }
-  for (const char* option : {"-o", "--calibration-cache"}) {
-    if (arguments.has(option)) {
-      make_folder(folder_of(arguments.text(option)));
-      const AtomicFile trial(arguments.text(option));
-    }
+    require_writable("--calibration-cache", arguments);
   }
 }
 

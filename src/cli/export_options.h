@@ -8,7 +8,7 @@
 
 namespace plumb::cli {
 
-/// -o, --opset and --for.
+/// -o, --opset, --for and --calibration-cache.
 OptionGroup export_options(const std::string& file);
 
 /// Fails, before any work is done, if -o is not a file of those kinds that may be written.

@@ -64,10 +64,23 @@ void require_sound_drop(const Arguments& arguments) {
     }
   }
   if (drop && (*drop < 0 || *drop > 100)) {
-    fail(ErrorKind::Usage, "--max-drop needs 0 to 100 percentage points, found {}", *drop);
+    fail(ErrorKind::Usage, "--max-drop: expected a number from 0 to 100, found {}", *drop);
   }
   if (drop && !integer_bits_named(arguments.text("--precision"))) {
-    fail(ErrorKind::Usage, "--max-drop needs an integer precision, as with --precision int8");
+    fail_without_integers("--max-drop");
+  }
+}
+
+void forbid_float_flags(const Arguments& arguments) {
+  std::vector<std::string> options = {"--keep-constants", "--headroom"};
+  if (!arguments.has("--on")) {
+    options.emplace_back("--reference");  // Another runtime's results can be judged against one.
+  }
+  for (const std::string& option : options) {
+    if (arguments.has(option)) {
+      fail(ErrorKind::Usage, "{} is for float16 and bfloat16; leave it out at an integer precision",
+           option);
+    }
   }
 }
 
@@ -75,8 +88,7 @@ IntegerFixOptions chosen_goal(const Arguments& arguments, std::optional<Accuracy
   IntegerFixOptions options{.min_sqnr_db = arguments.number("--min-sqnr"),
                             .allows_float = !arguments.has("--no-fp32")};
   if (scorer) {
-    // The goal rises from the pass mark until the drop is small enough, so a low one lets it
-    // decide.
+    // The goal rises from the mark until the drop is small enough, so a low mark lets it decide.
     options.min_sqnr_db = options.min_sqnr_db.value_or(0);
     constexpr double kRounding = 1e-9;
     const double most = arguments.number("--max-drop").value_or(0) + kRounding;
@@ -104,12 +116,6 @@ void report_drop(AccuracyScorer& scorer, const IntegerPlan& original, const Inte
 ExitStatus fix_integers(Model& model, const Scheme& scheme, const DataOptions& data,
                         ThreadPool& pool, const Invocation& invocation) {
   const Arguments& arguments = invocation.arguments;
-  for (const char* option : {"--keep-constants", "--headroom", "--reference"}) {
-    if (arguments.has(option)) {
-      fail(ErrorKind::Usage, "{} is for float16 and bfloat16; leave it out at an integer precision",
-           option);
-    }
-  }
   const auto samples = open_samples(model.graph, data);
   const auto calibration_samples = open_calibration(model, arguments);
   Progress progress;
@@ -149,6 +155,9 @@ ExitStatus fix_integers(Model& model, const Scheme& scheme, const DataOptions& d
 ExitStatus run(const Invocation& invocation) {
   const Arguments& arguments = invocation.arguments;
   require_sound_drop(arguments);
+  if (integer_bits_named(arguments.text("--precision"))) {
+    forbid_float_flags(arguments);
+  }
   const RepairOptions repairs = chosen_repairs(arguments);
   if (runs_elsewhere(arguments)) {
     return fix_elsewhere(invocation, repairs);
@@ -205,6 +214,9 @@ ExitStatus run(const Invocation& invocation) {
 }  // namespace
 
 Command fix_command() {
+  OptionGroup result = export_options("OUT.onnx|OUT.plumb");
+  result.options.front().help +=
+      " For a TIDL import config, a .txt or .cfg gets a repaired config.";
   return {
       .name = "fix",
       .summary = "Write the cheapest verified repair of a model, for a precision or a runtime",
@@ -214,9 +226,9 @@ Command fix_command() {
           "integers, it finds better ranges, splits a Concat, or gives the fewest layers 16 bits "
           "or float32. With --on, it also rewrites the nodes that a runtime gets wrong. The result "
           "is verified on every sample. The exit status is 1 if no repair is found.",
-      .groups = {model_options(), export_options("OUT.onnx|OUT.plumb"), precision_options(),
-                 repair_options(), foreign_options(), quantizer_options(), verdict_options(),
-                 drop_options(), data_options(), runtime_options()},
+      .groups = {model_options(), result, precision_options(), repair_options(), foreign_options(),
+                 quantizer_options(), verdict_options(), drop_options(), data_options(),
+                 runtime_options()},
       .examples =
           {{"A float16 model that works",
             "plumb fix model.onnx --precision fp16 --input samples/ -o model.fp16.onnx"},

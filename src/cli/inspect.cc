@@ -64,6 +64,7 @@ ExitStatus run(const Invocation& invocation) {
   if (!arguments.has("MODEL")) {
     fail(ErrorKind::Usage, "MODEL is required: `plumb inspect model.onnx`");
   }
+  require_sound_table(arguments);
   const Model model = load_model_to_describe(arguments);
   Inspection inspection = inspect_as_asked(model.graph, chosen_data(arguments, model));
   const std::vector<Value>& values = model.graph.values();
@@ -76,11 +77,7 @@ ExitStatus run(const Invocation& invocation) {
   print_inspection(invocation.out, model, inspection, arguments.has("--layers"));
   add_inspection(invocation.report, model, inspection);
   write_chosen_table(model, inspection, invocation);
-  if (!model.notes.empty() || !inspection.notes.empty()) {
-    invocation.out.line();
-  }
-  report_notes(invocation, inspection.notes);
-  report_notes(invocation, model.notes);
+  report_notes_apart(invocation, {inspection.notes, model.notes});
   return inspection.findings.empty() ? ExitStatus::Done : ExitStatus::Wrong;
 }
 

@@ -50,13 +50,14 @@ WidthRule parse_width_rule(const std::string& text) {
 void forbid_quantizer_flags(const Arguments& arguments) {
   for (const Option& option : quantizer_options().options) {
     if (arguments.has(option.name) && option.name != "--calibrate") {
-      fail(ErrorKind::Usage, "{} is for the quantizer; add --precision int8, int12 or int16",
-           option.name);
+      fail_without_integers(option.name);
     }
   }
-  if (arguments.text("--for") == "tidl" || arguments.has("--calibration-cache")) {
-    fail(ErrorKind::Usage, "{} needs an integer precision, as with --precision int8",
-         arguments.has("--calibration-cache") ? "--calibration-cache" : "--for tidl");
+  if (arguments.has("--calibration-cache")) {
+    fail_without_integers("--calibration-cache");
+  }
+  if (arguments.text("--for") == "tidl") {
+    fail_without_integers("--for tidl");
   }
 }
 
@@ -84,23 +85,32 @@ OptionGroup quantizer_options() {
         .help = "How ranges are chosen. Default: mse, or minmax if tuning finds that better.",
         .choices = {"minmax", "percentile", "entropy", "mse"}},
        {.name = "--weight-scales",
-        .help = "Default: per-channel.",
+        .help = "One scale for a layer's weights, or one for each channel. Default: per-channel.",
         .choices = {"per-tensor", "per-channel"}},
        {.name = "--activations",
-        .help = "Default: asymmetric. Symmetric ones are unsigned where never negative.",
+        .help = "Whether activations have a zero point. Symmetric ones are unsigned where never "
+                "negative. Default: asymmetric.",
         .choices = {"symmetric", "asymmetric"}},
-       {.name = "--scales", .help = "Default: any.", .choices = {"any", "pow2"}},
-       {.name = "--weight-bits", .value = "N", .help = "From 4 to 16. Default: the precision's."},
-       {.name = "--activation-bits", .value = "N", .help = "Likewise."},
+       {.name = "--scales",
+        .help = "Whether scales must be powers of two. Default: any.",
+        .choices = {"any", "pow2"}},
+       {.name = "--weight-bits",
+        .value = "N",
+        .help = "The bits of the weights, from 4 to 16. Default: the precision's."},
+       {.name = "--activation-bits",
+        .value = "N",
+        .help = "The bits of the activations, from 4 to 16. Default: the precision's."},
        {.name = "--no-tuning", .help = "No equalization, bias correction or other adjustment."},
        {.name = "--quantize-all",
         .help = "Round every tensor but the outputs, as an integer-only accelerator does."}}};
 }
 
-Option runtime_limits_option() {
-  return {.name = "--for",
-          .help = "Keep that runtime's limits.",
-          .choices = {"tensorrt", "openvino", "onnxruntime", "tidl"}};
+OptionGroup quantizer_options_with_runtime() {
+  OptionGroup group = quantizer_options();
+  group.options.push_back({.name = "--for",
+                           .help = "The runtime whose limits the quantizer keeps.",
+                           .choices = {"tensorrt", "openvino", "onnxruntime", "tidl"}});
+  return group;
 }
 
 std::optional<int> integer_bits_named(std::string_view name) {
@@ -110,6 +120,11 @@ std::optional<int> integer_bits_named(std::string_view name) {
     }
   }
   return std::nullopt;
+}
+
+void fail_without_integers(std::string_view option) {
+  fail(ErrorKind::Usage, "{} needs an integer precision; add --precision int8, int12 or int16",
+       option);
 }
 
 std::optional<Scheme> chosen_scheme(const Arguments& arguments) {

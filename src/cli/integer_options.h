@@ -16,11 +16,13 @@ namespace plumb::cli {
 /// --calibrate, and the flags that shape the quantizer.
 OptionGroup quantizer_options();
 
-/// --for, where no model is written.
-Option runtime_limits_option();
+/// The same with --for, for a command that does not write the model.
+OptionGroup quantizer_options_with_runtime();
 
 /// The width that "int8", "int12" or "int16" names.
 std::optional<int> integer_bits_named(std::string_view name);
+
+[[noreturn]] void fail_without_integers(std::string_view option);
 
 /// Nothing, unless --precision names an integer type. Fails on quantizer flags without one.
 std::optional<Scheme> chosen_scheme(const Arguments& arguments);

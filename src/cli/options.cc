@@ -111,7 +111,7 @@ OptionGroup data_options() {
         .help = "Pictures become (pixel - mean) * scale, from pixels of 0 to 255. Default: 0."},
        {.name = "--scale",
         .value = "S[,S,S]",
-        .help = "May be a fraction, such as 1/255. Default: 1."},
+        .help = "The scale in that formula. It may be a fraction, such as 1/255. Default: 1."},
        {.name = "--channel-order",
         .help = "The order that the model wants, and that --mean and --scale follow. Default: rgb.",
         .choices = {"rgb", "bgr"}},
@@ -157,7 +157,9 @@ DataOptions judged_data(const Arguments& arguments, const Model& model) {
 
 OptionGroup runtime_options() {
   return {"Threads",
-          {{.name = "--threads", .value = "N", .help = "Default: one for each available CPU."}}};
+          {{.name = "--threads",
+            .value = "N",
+            .help = "How many to run on. Default: one for each available CPU."}}};
 }
 
 int chosen_threads(const Arguments& arguments) {

@@ -11,7 +11,12 @@
 
 namespace plumb::cli {
 
-/// MODEL, --output and --plugin.
+/// Whether the user gave the option, and not only a config.
+inline bool is_from_user(const Arguments& arguments, const std::string& option) {
+  return arguments.has(option) && !arguments.is_implied(option);
+}
+
+/// MODEL, --weights, --output and --plugin.
 OptionGroup model_options();
 PluginSet chosen_plugins(const Arguments& arguments);
 

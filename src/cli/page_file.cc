@@ -2,6 +2,7 @@
 
 #include <filesystem>
 
+#include "cli/output_files.h"
 #include "data/paths.h"
 #include "report/html/page.h"
 #include "support/error.h"
@@ -11,21 +12,10 @@
 namespace plumb::cli {
 namespace {
 
-/// Whether two paths lead to one place, whether or not anything is there yet.
-bool is_same_place(const std::string& a, const std::string& b) {
-  const auto place_of = [](const std::string& path) {
-    std::error_code ignored;
-    return std::filesystem::weakly_canonical(std::filesystem::absolute(path, ignored), ignored);
-  };
-  return FileSet(std::span(&a, 1)).contains(b) ||
-         (!place_of(a).empty() && place_of(a) == place_of(b));
-}
-
 void require_unused(const std::string& path, const Arguments& arguments) {
   for (const auto& [option, values] : arguments.values()) {
     for (const std::string& value : values) {
-      const std::string after_name = value.substr(value.find('=') + 1);
-      if (option != "--html" && (is_same_place(path, value) || is_same_place(path, after_name))) {
+      if (option != "--html" && names_place(value, path)) {
         fail(ErrorKind::Usage, "--html and {} both name {}; give the page a file of its own",
              option, path);
       }
@@ -66,10 +56,7 @@ void prepare_page_file(const Arguments& arguments) {
          "--html report.html",
          path);
   }
-  make_folder(folder_of(path));
-  if (!path_exists(path) || is_folder(path) || is_file(path)) {
-    const AtomicFile trial(path);
-  }
+  require_room_for(path);
 }
 
 void write_page_file(const Invocation& invocation, std::span<const std::string> words) {

@@ -40,7 +40,8 @@ LayerRule parse_rule(const std::string& text) {
 OptionGroup precision_options() {
   return {"Precision",
           {{.name = "--precision",
-            .help = "Default: as the model is typed. Inputs and outputs keep their types.",
+            .help = "What the model computes in. Its inputs and outputs keep their types. Default: "
+                    "as it is typed.",
             .choices = {"fp32", "fp16", "bf16", "int8", "int12", "int16"}},
            {.name = "--layer-precision",
             .value = "GLOB=P",
@@ -68,6 +69,12 @@ Graph with_chosen_precision(Graph graph, const Arguments& arguments) {
   return with_precision(std::move(graph), chosen_precision(arguments));
 }
 
+Option reference_option() {
+  return {.name = "--reference",
+          .value = "FLOAT_MODEL",
+          .help = "The float32 original of a model that is already narrow or quantized."};
+}
+
 OptionGroup verdict_options() {
   return {"Verdict",
           {{.name = "--min-sqnr",
@@ -75,9 +82,7 @@ OptionGroup verdict_options() {
             .help = "The pass mark, as signal to error on the worst sample. Default: 30 for fp16, "
                     "int12 and int16, 15 for bf16 and int8, 60 for fp32. For integers, the median "
                     "sample counts."},
-           {.name = "--reference",
-            .value = "FLOAT_MODEL",
-            .help = "The float32 original of a model that is already narrow."}}};
+           reference_option()}};
 }
 
 CheckOptions chosen_check(const Arguments& arguments) {
@@ -125,7 +130,7 @@ std::string repeat_options(const OptionGroup& group, const Arguments& arguments)
 std::string repeat_job(std::string_view command, const Arguments& arguments) {
   std::string line = fmt::format("plumb {} {}", command, shell_word(arguments.text("MODEL")));
   for (const OptionGroup& group : {precision_options(), quantizer_options(), data_options(),
-                                   verdict_options(), model_options()}) {
+                                   verdict_options(), model_options(), limit_options()}) {
     line += repeat_options(group, arguments);
   }
   if (arguments.has("--for")) {

@@ -17,6 +17,8 @@ PrecisionRequest chosen_precision(const Arguments& arguments);
 /// The graph at the chosen precision.
 Graph with_chosen_precision(Graph graph, const Arguments& arguments);
 
+Option reference_option();
+
 /// --min-sqnr and --reference.
 OptionGroup verdict_options();
 

@@ -10,7 +10,10 @@
 
 #include "api/workflow.h"
 #include "cli/help.h"
+#include "cli/idle_flags.h"
 #include "cli/limit_options.h"
+#include "cli/options.h"
+#include "cli/output_files.h"
 #include "cli/page_file.h"
 #include "cli/parser.h"
 #include "cli/shape_errors.h"
@@ -84,9 +87,18 @@ bool holds_annotations(const std::string& path) {
          file.text().find("\"schema_version\"") == std::string_view::npos;
 }
 
+/// A dump in JSON could not be told from an earlier report, and a result is not there yet.
+void require_named_once(const std::string& path, std::span<const std::string> words) {
+  const auto names_it = [&](const std::string& word) { return names_place(word, path); };
+  if (!path.starts_with("/dev/") && std::count_if(words.begin(), words.end(), names_it) > 1) {
+    fail(ErrorKind::Usage,
+         "--json and another argument both name {}; give the report a file of its own", path);
+  }
+}
+
 /// Fails before the work, not after it. Someone who takes --json for a flag and writes
 /// `--json model.onnx` must not lose the model.
-void prepare_json_file(const std::string& path) {
+void prepare_json_file(const std::string& path, std::span<const std::string> words) {
   if (is_file(path) && !path.starts_with("/dev/") && holds_annotations(path)) {
     fail(ErrorKind::Usage, "--json would overwrite the annotations in {}; give them to --labels",
          path);
@@ -101,6 +113,7 @@ void prepare_json_file(const std::string& path) {
            path);
     }
   }
+  require_named_once(path, words);
   make_folder(folder_of(path));
   if (!path_exists(path) || is_folder(path)) {
     const AtomicFile trial(path);
@@ -170,7 +183,11 @@ ExitStatus run_with_page(const Command& command, Invocation invocation,
     invocation.page = &page;
   }
   const ExitStatus status = run_and_trace_shapes(command, invocation);
-  if (invocation.page != nullptr && status != ExitStatus::NotDone) {
+  if (status == ExitStatus::NotDone) {
+    return status;
+  }
+  report_notes(invocation, notes_on_idle_flags(command, invocation.arguments));
+  if (invocation.page != nullptr) {
     write_page_file(invocation, words);
   }
   return status;
@@ -183,7 +200,7 @@ ExitStatus run_with_report(const std::vector<Command>& commands,
   bool can_write_file = false;
   const ExitStatus status = guarded(report, [&] {
     if (!json_path.empty() && json_path != kStandardOutput) {
-      prepare_json_file(json_path);
+      prepare_json_file(json_path, words.subspan(1));
       can_write_file = true;
     }
     const Command& command = find_command(commands, words.front());

@@ -6,13 +6,13 @@
 #include "cli/foreign_job.h"
 #include "cli/integer_options.h"
 #include "cli/options.h"
+#include "cli/output_files.h"
 #include "cli/precision_options.h"
 #include "data/paths.h"
 #include "report/findings.h"
 #include "report/reduction_folder.h"
 #include "report/runtime_report.h"
 #include "support/error.h"
-#include "support/files.h"
 #include "support/text.h"
 
 namespace plumb::cli {
@@ -23,7 +23,10 @@ constexpr size_t kIndent = 2;
 OptionGroup result_options() {
   return {
       "Result",
-      {{.name = "-o", .value = "DIR", .help = "The folder to write.", .required = true},
+      {{.name = "-o",
+        .value = "DIR",
+        .help = "The folder to write to. It is made if need be.",
+        .required = true},
        {.name = "--random-weights",
         .help = "Replace weights and inputs by random ones. Nothing is written unless the model "
                 "still fails."}}};
@@ -33,15 +36,14 @@ OptionGroup result_options() {
 void require_free_folder(const Arguments& arguments) {
   const std::string folder = arguments.text("-o");
   const std::vector<std::string> files = reduction_files(folder);
-  const FileSet read(std::vector{arguments.text("MODEL"), arguments.text("--reference")});
+  const FileSet read = files_named(arguments);
   const auto taken = std::find_if(files.begin(), files.end(), [&](const std::string& path) {
     return read.contains(path) || (path_exists(path) && !holds_reduction(folder));
   });
   if (taken != files.end()) {
     fail(ErrorKind::Usage, "-o would overwrite {}; choose another folder", *taken);
   }
-  make_folder(folder);
-  const AtomicFile trial(files.front());
+  require_room_for(files.front());
 }
 
 ExitStatus give_up(const Invocation& invocation, std::string_view reason) {
@@ -116,8 +118,6 @@ ExitStatus run(const Invocation& invocation) {
 }  // namespace
 
 Command reduce_command() {
-  OptionGroup quantizer = quantizer_options();
-  quantizer.options.push_back(runtime_limits_option());
   return {
       .name = "reduce",
       .summary = "Write the smallest model that another runtime still gets wrong",
@@ -126,8 +126,8 @@ Command reduce_command() {
           "fewest nodes that show it, with their inputs, the expected outputs and a short report "
           "for the vendor. The exit status is 1 if there is nothing to write.",
       .groups = {model_options(), result_options(), foreign_options(/*is_required=*/true),
-                 precision_options(), verdict_options(), quantizer, data_options(),
-                 runtime_options()},
+                 precision_options(), verdict_options(), quantizer_options_with_runtime(),
+                 data_options(), runtime_options()},
       .examples =
           {{"A bug report for OpenVINO's GPU plugin",
             "plumb reduce model.onnx --input samples/ --on openvino:GPU -o report/"},

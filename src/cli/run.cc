@@ -4,6 +4,7 @@
 #include "cli/commands.h"
 #include "cli/integer_options.h"
 #include "cli/options.h"
+#include "cli/output_files.h"
 #include "cli/precision_options.h"
 #include "data/npz.h"
 #include "data/paths.h"
@@ -52,8 +53,10 @@ void record(OutputTally& tally, const Tensor& output, const Sample& sample) {
 }
 
 FileSet files_read(const Arguments& arguments, const OpenedSamples& samples) {
-  FileSet inputs(samples.files());
-  inputs.add(arguments.text("MODEL"));
+  FileSet inputs = files_named(arguments);
+  for (const std::string& file : samples.files()) {
+    inputs.add(file);
+  }
   return inputs;
 }
 
@@ -65,7 +68,7 @@ class TraceWriter {
     if (arguments.has("--trace")) {
       recorder_.emplace(graph);
     } else if (arguments.has("--trace-format")) {
-      fail(ErrorKind::Usage, "--trace-format needs a folder to write to; add --trace DIR");
+      fail(ErrorKind::Usage, "--trace-format has no effect without --trace DIR");
     }
     if (const std::string format = arguments.text("--trace-format", "npy"); format != "npy") {
       format_ = format == "tidl" ? DumpFormat::Tidl : DumpFormat::Polygraphy;
@@ -85,7 +88,7 @@ class TraceWriter {
     if (!recorder_) {
       return;
     }
-    invocation.out.paragraph(fmt::format("Traced {} of each sample to {}",
+    invocation.out.paragraph(fmt::format("Traced {} of each sample to {}.",
                                          counted(std::ssize(recorder_->tensors()), "tensor"),
                                          folder_));
     invocation.report["trace"] =
@@ -112,7 +115,7 @@ std::vector<std::string> result_paths(const Arguments& arguments, const OpenedSa
   for (size_t i = 0; i < samples.size(); ++i) {
     paths.push_back(join_path(arguments.text("-o"), samples.name(i) + ".npz"));
     if (inputs.contains(paths.back())) {
-      fail(ErrorKind::Usage, "the results would overwrite the input {}; give -o another folder",
+      fail(ErrorKind::Usage, "-o would overwrite {}, which is being read; choose another folder",
            paths.back());
     }
   }
@@ -149,12 +152,13 @@ ExitStatus run(const Invocation& invocation) {
   ThreadPool pool(chosen_threads(arguments));
   Model model = load_simplified_model(arguments);
   const DataOptions data = chosen_data(arguments, model);
+  require_supported(model.graph);
+  if (data.inputs.empty() && !model.graph.inputs().empty()) {
+    fail(ErrorKind::Usage, "there is nothing to run the model on; name the data with --input PATH");
+  }
   apply_chosen_precision(model, invocation);
   const Engine engine(std::move(model.graph));
   const Graph& graph = engine.graph();
-  if (data.inputs.empty() && !graph.inputs().empty()) {
-    fail(ErrorKind::Usage, "there is nothing to run the model on; name the data with --input PATH");
-  }
   const auto samples = open_samples(graph, data);
   const std::vector<std::string> paths = result_paths(arguments, *samples);
 
@@ -182,8 +186,8 @@ ExitStatus run(const Invocation& invocation) {
   progress.clear();
 
   invocation.out.paragraph(paths.size() == 1
-                               ? fmt::format("Wrote {}", paths.front())
-                               : fmt::format("Wrote {} to {}", counted(std::ssize(paths), "file"),
+                               ? fmt::format("Wrote {}.", paths.front())
+                               : fmt::format("Wrote {} to {}.", counted(std::ssize(paths), "file"),
                                              arguments.text("-o")));
   invocation.report["samples"] = samples->size();
   invocation.report["files"] = paths;
@@ -198,7 +202,7 @@ ExitStatus run(const Invocation& invocation) {
 
 Command run_command() {
   const OptionGroup results = {
-      "Results",
+      "Result",
       {{.name = "-o",
         .value = "DIR",
         .help = "The folder to write to. It is made if need be.",
@@ -208,15 +212,15 @@ Command run_command() {
         .help =
             "Also save the inputs and every layer's result there, for `diff` or `check --traces`."},
        {.name = "--trace-format",
-        .help = "Default: npy, with a folder for each sample.",
+        .help = "How they are saved. Default: npy, with a folder for each sample.",
         .choices = {"npy", "tidl", "polygraphy"}}}};
   return {.name = "run",
           .summary = "Run a model on samples, and save its outputs",
           .description =
               "Runs a model, and writes one .npz for each sample, named after it and keyed "
               "by output name. NumPy has no bfloat16, so that is widened to float32.",
-          .groups = {model_options(), results, precision_options(), quantizer_options(),
-                     data_options(), runtime_options()},
+          .groups = {model_options(), results, precision_options(),
+                     quantizer_options_with_runtime(), data_options(), runtime_options()},
           .examples =
               {{"A folder of .npz files, each keyed by input name",
                 "plumb run model.onnx --input samples/ -o results/"},

@@ -3,6 +3,7 @@
 #include <filesystem>
 
 #include "api/quantizing.h"
+#include "cli/output_files.h"
 #include "data/paths.h"
 #include "formats/tidl/load_network.h"
 #include "quantize/tidl/wide_layers.h"
@@ -20,25 +21,6 @@ bool has_option(const Command& command, std::string_view name) {
     return std::any_of(group.options.begin(), group.options.end(),
                        [&](const Option& option) { return option.name == name; });
   });
-}
-
-/// A list of frames has the same extensions as a config or a table, and must not be lost to one.
-void require_replaceable(const std::string& option, const Arguments& arguments) {
-  const std::string path = arguments.text(option);
-  FileSet sources;
-  for (const char* source :
-       {"MODEL", "--weights", "--input", "--calibrate", "--labels", "--classes"}) {
-    for (const std::string& given : arguments.all(source)) {
-      for (const std::string& file : tidl::with_named_files(given)) {
-        sources.add(file);
-      }
-    }
-  }
-  if (sources.contains(path)) {
-    fail(ErrorKind::Usage, "{} would overwrite {}, which is being read; choose another name",
-         option, path);
-  }
-  make_folder(folder_of(path));
 }
 
 /// Paths that are relative to a config would lead nowhere from a copy in another folder.
@@ -95,8 +77,7 @@ bool writes_config(const Arguments& arguments) {
     fail(ErrorKind::Usage,
          "a config can be written only for TIDL, at an integer precision; end -o with .onnx");
   }
-  require_replaceable("-o", arguments);
-  const AtomicFile trial(arguments.text("-o"));
+  require_writable("-o", arguments);
   return true;
 }
 
@@ -109,26 +90,25 @@ void write_config(const IntegerPlan& plan, const Invocation& invocation) {
     lines.insert(lines.end(), more.begin(), more.end());
   }
   const std::string end = text.find("\r\n") == std::string::npos ? "\n" : "\r\n";
-  write_file(path, fmt::format("{}{}{}{}", trimmed(text), text.ends_with('\n') ? "" : end,
-                               join(lines, end), end));
+  write_file(path, fmt::format("{0}{1}{2}{1}", trimmed(text), end, join(lines, end)));
   invocation.report["file"] = path;
 }
 
 std::vector<Option> table_options() {
-  return {{.name = "--csv",
-           .value = "FILE",
-           .help = "Write the layers as TIDL would list them, with their MACs and weight errors."},
-          {.name = "--weight-bits",
-           .value = "N",
-           .help = "The bits for those errors. Default: a TIDL config's, or 8."}};
+  return {
+      {.name = "--csv",
+       .value = "FILE",
+       .help = "Write the layers as TIDL would list them, with their MACs and weight errors."},
+      {.name = "--weight-bits",
+       .value = "N",
+       .help =
+           "The bits of the weights in that table, from 4 to 16. Default: a TIDL config's, or 8."}};
 }
 
-void write_chosen_table(const Model& model, const Inspection& inspection,
-                        const Invocation& invocation) {
-  const Arguments& arguments = invocation.arguments;
+void require_sound_table(const Arguments& arguments) {
   if (!arguments.has("--csv")) {
     if (arguments.has("--weight-bits")) {
-      fail(ErrorKind::Usage, "--weight-bits is for the table of layers; add --csv FILE");
+      fail(ErrorKind::Usage, "--weight-bits has no effect without --csv FILE");
     }
     return;
   }
@@ -137,7 +117,16 @@ void write_chosen_table(const Model& model, const Inspection& inspection,
   if (is_file(path) && extension_of(path) != ".csv") {
     fail(ErrorKind::Usage, "--csv would overwrite {}; name a file that ends in .csv", path);
   }
-  require_replaceable("--csv", arguments);
+  require_writable("--csv", arguments);
+}
+
+void write_chosen_table(const Model& model, const Inspection& inspection,
+                        const Invocation& invocation) {
+  const Arguments& arguments = invocation.arguments;
+  if (!arguments.has("--csv")) {
+    return;
+  }
+  const std::string path = arguments.text("--csv");
   std::vector<Operand> inputs;
   for (const TensorSummary& input : inspection.inputs) {
     inputs.push_back(input.shape ? Operand{input.dtype, *input.shape} : Operand());

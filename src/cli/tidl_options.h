@@ -21,6 +21,9 @@ void write_config(const IntegerPlan& plan, const Invocation& invocation);
 /// --csv and --weight-bits.
 std::vector<Option> table_options();
 
+/// Fails, before any work is done, if the table may not be written.
+void require_sound_table(const Arguments& arguments);
+
 /// Writes the table of layers, if --csv asks for it.
 void write_chosen_table(const Model& model, const Inspection& inspection,
                         const Invocation& invocation);

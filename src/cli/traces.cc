@@ -21,14 +21,15 @@ namespace {
 /// These describe a run of plumb's own, and would be without effect.
 void forbid_other_flags(const Arguments& arguments) {
   if (!arguments.has("--traces")) {
-    fail(ErrorKind::Usage, "--layer-info and --runner describe a dump; name it with --traces PATH");
+    fail(ErrorKind::Usage, "{} has no effect without --traces PATH",
+         arguments.has("--runner") ? "--runner" : "--layer-info");
   }
-  std::vector<std::string> flags = {"--on", "--reference", "--layer-precision", "--accumulate"};
+  std::vector<std::string> flags = {"--reference", "--layer-precision", "--accumulate"};
   for (const Option& option : quantizer_options().options) {
     flags.push_back(option.name);
   }
   for (const std::string& flag : flags) {
-    if (arguments.has(flag) && flag != "--weight-bits") {
+    if (is_from_user(arguments, flag) && flag != "--weight-bits") {
       fail(ErrorKind::Usage,
            "{} does not go with --traces, which judges a run that is already over", flag);
     }
@@ -44,8 +45,8 @@ TraceOptions chosen_traces(const Arguments& arguments) {
     options.format = *bits == 8 ? DType::Int8 : DType::Int16;
     options.weight_bits = *bits;
   }
-  options.weight_bits =
-      static_cast<int>(arguments.integer("--weight-bits", 4, 16).value_or(options.weight_bits));
+  options.weight_bits = static_cast<int>(
+      arguments.integer("--weight-bits", kFewestBits, kMostBits).value_or(options.weight_bits));
   return options;
 }
 

@@ -10,8 +10,10 @@ import subprocess
 import numpy as np
 import onnx
 import pytest
+from faults import square_overflow
 from models import ModelBuilder, run_onnxruntime, sqnr_db
 
+CACHING = "convert model.onnx --precision int8 --for tensorrt"
 INPUTS = {"x": np.linspace(-1, 1, 8, dtype=np.float32).reshape(2, 4)}
 
 
@@ -84,6 +86,50 @@ def test_json_never_replaces_a_model(plumb, model):
     before = model.read_bytes()
     plumb("bench", "--json", model, with_json=False).expect(2, "would overwrite")
     assert model.read_bytes() == before
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        "check model.onnx --traces kept.json --json kept.json",
+        "diff kept.json sample.npz --json=./kept.json",
+        f"{CACHING} --calibrate x=kept.json --calibration-cache kept.json -o q.onnx",
+        f"{CACHING} --calibrate sample.npz --calibration-cache q.onnx -o q.onnx",
+        "build model.onnx -o q.plumb --json q.plumb",
+    ],
+)
+def test_no_file_serves_two_options(plumb, model, command):
+    (plumb.folder / "kept.json").write_text("{}")
+    reply = plumb(*command.split(), with_json=False).expect(2)
+    assert "both name" in reply.stderr or "which is being read" in reply.stderr
+    assert (plumb.folder / "kept.json").read_text() == "{}"
+    assert not list(plumb.folder.glob("q.*"))
+
+
+@pytest.mark.parametrize(
+    ("command", "idle"),
+    [
+        ("run model.onnx --input sample.npz --calibrate sample.npz -o out", ["--calibrate"]),
+        ("check model.onnx --calibrate sample.npz", []),
+        ("check model.onnx --input sample.npz --calibrate x.npz", ["--calibrate"]),
+        ("check model.onnx --precision fp16 --for tensorrt", ["--for"]),
+        ("bench model.onnx --runs 1 --precision int8 --for tensorrt", []),
+        ("bench model.onnx --runs 1 --precision bf16 --accumulate fp16", ["--accumulate"]),
+        ("convert model.onnx --mean 3 --scale 2 -o out.onnx", ["--mean", "--scale"]),
+        ("inspect model.onnx --operators", ["MODEL"]),
+        ("eval model.onnx --input row.npy --precision fp16 --nms-iou 0.1", ["--nms-iou"]),
+    ],
+)
+def test_a_flag_without_effect_is_pointed_out(plumb, model, command, idle):
+    np.save(plumb.folder / "row.npy", INPUTS["x"][:1])
+    notes = plumb(*command.split()).expect(0).report["notes"]
+    assert [note.split()[0] for note in notes if "had no effect" in note] == idle
+
+
+def test_the_suggested_command_keeps_the_limits(plumb):
+    model, data = square_overflow().save(plumb.folder)
+    reply = plumb("check", model, "--input", data, "--precision", "fp16", "--max-tensor", "8G")
+    assert "--max-tensor 8G" in reply.expect(1).report["findings"][0]["command"]
 
 
 def test_json_on_standard_output(plumb, model):

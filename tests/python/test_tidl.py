@@ -144,6 +144,12 @@ def test_a_caffe_network_takes_the_configs_size_and_weights(plumb):
     )
 
 
+def test_a_config_with_frames_is_checked_against_traces(plumb, config):
+    path = config("numFrames = 1")
+    plumb("run", path, "--precision", "fp32", "-o", "out", "--trace", "traces").expect(0)
+    plumb("check", path, "--precision", "fp32", "--traces", "traces").expect(0, "PASS")
+
+
 def test_slips_are_pointed_out_once(plumb, config):
     path = config("numParamBits=16", "foldPreBnConv2d = 0", 'params16bitNamesList = "dw, nope"')
     reply = plumb("check", path, "--min-sqnr", 0)
@@ -218,6 +224,10 @@ def test_fix_writes_a_config_that_gives_what_was_verified(plumb, config, mark):
     path = config(made=network(gains=[1, 1, 1, 40]))
     fixed = plumb("fix", path, "--min-sqnr", mark, "-o", "elsewhere/fixed.txt")
     assert "foldPreBnConv2D = 0" in fixed.expect(0, "For TIDL's import config").report["tidl"]
+    changes = [(change["cause"], change["node"]) for change in fixed.report["changes"]]
+    assert changes[0] == ("padding", "stem")
+    assert all(f"\n{cause} at {node}\n" in fixed.stdout for cause, node in changes)
+    assert "calibrationOption" not in [node for _, node in changes]
     again = plumb("check", "elsewhere/fixed.txt", "--min-sqnr", mark).expect(0)
     assert again.report["sqnr_db"] == pytest.approx(fixed.report["after"]["sqnr_db"])
 
