@@ -2,6 +2,7 @@
 
 #include <unordered_set>
 
+#include "ops/infer_results.h"
 #include "ops/op_reader.h"
 #include "support/error.h"
 
