@@ -176,7 +176,8 @@ std::optional<ForeignJob::Repaired> ForeignJob::repair_integers(const IntegerPla
   }
   Repaired repaired{{{lower(*fixed.plan)}, {subject_.own.format, fixed.pass_mark_db, fixed.after}}};
   for (const IntegerChange& change : fixed.changes) {
-    repaired.changes.push_back({"quantization", change.node, change.method, change.description});
+    repaired.changes.push_back(
+        {std::string(name_of(change.cause)), change.node, change.method, change.description});
   }
   return repaired;
 }

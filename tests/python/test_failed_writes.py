@@ -136,10 +136,11 @@ def test_a_reduction_on_a_full_device_keeps_the_other_files_whole(plumb, name):
 
 def test_a_reduction_that_failed_half_way_may_be_tried_again(plumb):
     around(pool).save(plumb.folder)
-    (plumb.folder / "out" / "expected").mkdir(parents=True)
-    (plumb.folder / "out" / "expected" / "reduced.npz").symlink_to("gone/reduced.npz")
-    reduce(plumb).expect(2, "cannot write out/expected/reduced.npz")
-    (plumb.folder / "out" / "expected" / "reduced.npz").unlink()
+    obstacle = plumb.folder / "out" / "expected"
+    obstacle.parent.mkdir()
+    obstacle.touch()
+    reduce(plumb).expect(2, "out/expected")
+    obstacle.unlink()
     reduce(plumb).expect(0, "REDUCED")
 
 
