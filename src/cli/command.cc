@@ -1,31 +1,25 @@
 #include "cli/command.h"
 
 #include <algorithm>
-#include <charconv>
 #include <cmath>
 
 #include "support/error.h"
+#include "support/parse_number.h"
 #include "support/text.h"
 
 namespace plumb::cli {
 namespace {
 
 template <typename Number>
-std::optional<Number> parse_whole(std::string_view text) {
-  if (text.starts_with('+')) {
-    text.remove_prefix(1);
-  }
-  Number number{};
-  const char* end = text.data() + text.size();
-  const std::from_chars_result result = std::from_chars(text.data(), end, number);
-  return result.ec == std::errc() && result.ptr == end ? std::optional(number) : std::nullopt;
+std::optional<Number> parse_signed(std::string_view text) {
+  return parse_number<Number>(text.substr(text.starts_with('+') ? 1 : 0));
 }
 
-double parse_number(const std::string& option, std::string_view text) {
+double parse_ratio(const std::string& option, std::string_view text) {
   const size_t slash = text.find('/');
-  const std::optional<double> top = parse_whole<double>(text.substr(0, slash));
+  const std::optional<double> top = parse_signed<double>(text.substr(0, slash));
   const std::optional<double> bottom =
-      slash == std::string_view::npos ? 1.0 : parse_whole<double>(text.substr(slash + 1));
+      slash == std::string_view::npos ? 1.0 : parse_signed<double>(text.substr(slash + 1));
   if (!top || !bottom || !std::isfinite(*top / *bottom)) {
     fail(ErrorKind::Usage, "{}: expected a finite number, found '{}'", option, text);
   }
@@ -58,7 +52,7 @@ std::optional<int64_t> Arguments::integer(const std::string& name, int64_t least
   if (!has(name)) {
     return std::nullopt;
   }
-  const std::optional<int64_t> value = parse_whole<int64_t>(text(name));
+  const std::optional<int64_t> value = parse_signed<int64_t>(text(name));
   if (!value || *value < least || *value > most) {
     fail(ErrorKind::Usage, "{}: expected a whole number from {} to {}, found '{}'", name,
          with_commas(least), with_commas(most), text(name));
@@ -67,7 +61,7 @@ std::optional<int64_t> Arguments::integer(const std::string& name, int64_t least
 }
 
 std::optional<double> Arguments::number(const std::string& name) const {
-  return has(name) ? std::optional(parse_number(name, text(name))) : std::nullopt;
+  return has(name) ? std::optional(parse_ratio(name, text(name))) : std::nullopt;
 }
 
 std::vector<double> Arguments::numbers(const std::string& name) const {
@@ -76,7 +70,7 @@ std::vector<double> Arguments::numbers(const std::string& name) const {
   std::vector<double> values;
   for (size_t start = list.find_first_not_of(kSeparators); start != std::string::npos;) {
     const size_t end = std::min(list.find_first_of(kSeparators, start), list.size());
-    values.push_back(parse_number(name, std::string_view(list).substr(start, end - start)));
+    values.push_back(parse_ratio(name, std::string_view(list).substr(start, end - start)));
     start = list.find_first_not_of(kSeparators, end);
   }
   if (has(name) && values.empty()) {

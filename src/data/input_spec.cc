@@ -1,9 +1,9 @@
 #include "data/input_spec.h"
 
-#include <charconv>
 #include <cmath>
 
 #include "support/error.h"
+#include "support/parse_number.h"
 #include "support/text.h"
 
 namespace plumb {
@@ -13,12 +13,11 @@ Shape parse_sizes(std::string_view text) {
   Shape shape;
   for (size_t start = 0; text != "scalar" && start <= text.size();) {
     const size_t end = std::min(text.find_first_of("xX,", start), text.size());
-    int64_t size = 0;
-    const auto parsed = std::from_chars(text.data() + start, text.data() + end, size);
-    if (parsed.ec != std::errc() || parsed.ptr != text.data() + end) {
+    const std::optional<int64_t> size = parse_number<int64_t>(text.substr(start, end - start));
+    if (!size) {
       fail(ErrorKind::Usage, "expected sizes such as 1x3x224x224, found '{}'", text);
     }
-    shape.push_back(size);
+    shape.push_back(*size);
     start = end + 1;
   }
   element_count(shape);

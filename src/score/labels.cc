@@ -1,7 +1,6 @@
 #include "score/labels.h"
 
 #include <algorithm>
-#include <charconv>
 #include <cmath>
 #include <set>
 #include <unordered_map>
@@ -12,6 +11,7 @@
 #include "formats/tidl/frames.h"
 #include "support/error.h"
 #include "support/files.h"
+#include "support/parse_number.h"
 #include "support/text.h"
 
 namespace plumb {
@@ -57,13 +57,11 @@ const LabelledFile& closest(const std::string& sample, const std::vector<Labelle
 
 /// A table may write 3 as "3.0", and numpy.savetxt as "3.000000000000000000e+00".
 std::optional<int64_t> whole_number(std::string_view text) {
-  double number = 0;
-  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), number);
+  const double number = parse_number<double>(text).value_or(NAN);
   // "1e3" may be a name, so an exponent needs its sign.
-  const bool is_number = error == std::errc() && end == text.data() + text.size() &&
-                         (text.find_first_of("eE") == std::string_view::npos ||
-                          text.find('+') != std::string_view::npos);
-  if (!is_number || !(std::abs(number) <= INT32_MAX) || number != std::floor(number)) {
+  const bool may_be_name = text.find_first_of("eE") != std::string_view::npos &&
+                           text.find('+') == std::string_view::npos;
+  if (may_be_name || !(std::abs(number) <= INT32_MAX) || number != std::floor(number)) {
     return std::nullopt;
   }
   return static_cast<int64_t>(number);

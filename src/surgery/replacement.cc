@@ -1,9 +1,9 @@
 #include "surgery/replacement.h"
 
-#include <charconv>
 #include <optional>
 
 #include "support/error.h"
+#include "support/parse_number.h"
 #include "support/unicode.h"
 
 namespace plumb {
@@ -39,14 +39,6 @@ std::vector<std::string_view> split_items(std::string_view text) {
     items.push_back(trimmed(text.substr(start)));
   }
   return items;
-}
-
-template <typename T>
-std::optional<T> parse_number(std::string_view text) {
-  T number{};
-  const char* end = text.data() + text.size();
-  const auto result = std::from_chars(text.data(), end, number);
-  return result.ec == std::errc() && result.ptr == end ? std::optional(number) : std::nullopt;
 }
 
 template <typename T>

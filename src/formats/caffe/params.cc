@@ -1,10 +1,10 @@
 #include "formats/caffe/params.h"
 
 #include <algorithm>
-#include <charconv>
 #include <cmath>
 
 #include "support/error.h"
+#include "support/parse_number.h"
 #include "support/text.h"
 
 namespace plumb::caffe {
@@ -15,19 +15,13 @@ namespace {
        field.line, expected);
 }
 
-template <typename T>
-bool parse_whole(std::string_view text, T& value) {
-  const auto parsed = std::from_chars(text.data(), text.data() + text.size(), value);
-  return parsed.ec == std::errc() && parsed.ptr == text.data() + text.size();
-}
-
 int64_t integer_of(const TextField& field, int64_t least) {
-  int64_t value = 0;
-  if (!parse_whole(field.value, value) || value < least || value > Params::kMost) {
+  const std::optional<int64_t> value = parse_number<int64_t>(field.value);
+  if (!value || *value < least || *value > Params::kMost) {
     fail_on_value(field, fmt::format("a whole number from {} to {}", with_commas(least),
                                      with_commas(Params::kMost)));
   }
-  return value;
+  return *value;
 }
 
 float real_of(const TextField& field) {
@@ -35,8 +29,8 @@ float real_of(const TextField& field) {
   if (text.ends_with('f') || text.ends_with('F')) {
     text.remove_suffix(1);
   }
-  double value = 0;
-  if (!parse_whole(text, value) || !std::isfinite(static_cast<float>(value))) {
+  const double value = parse_number<double>(text).value_or(NAN);
+  if (!std::isfinite(static_cast<float>(value))) {
     fail_on_value(field, "a finite number");
   }
   return static_cast<float>(value);

@@ -3,7 +3,6 @@
 #include <google/protobuf/io/zero_copy_stream_impl.h>
 
 #include <bit>
-#include <charconv>
 #include <cstring>
 #include <filesystem>
 #include <fstream>
@@ -12,6 +11,7 @@
 #include "formats/parse_message.h"
 #include "ops/trace.h"
 #include "support/error.h"
+#include "support/parse_number.h"
 #include "support/text.h"
 
 namespace plumb::onnx {
@@ -83,15 +83,12 @@ Tensor take_listed(TensorProto& proto, DType dtype, const Shape& shape) {
 }
 
 uint64_t parse_byte_count(const EntryProto& entry) {
-  const std::string& text = entry.value();
-  const char* const end = text.data() + text.size();
-  uint64_t count = 0;
-  const auto result = std::from_chars(text.data(), end, count);
-  if (result.ec != std::errc() || result.ptr != end) {
+  const std::optional<uint64_t> count = parse_number<uint64_t>(entry.value());
+  if (!count) {
     fail(ErrorKind::Malformed, "the {} of its external data is '{}', not a number of bytes",
-         entry.key(), text);
+         entry.key(), entry.value());
   }
-  return count;
+  return *count;
 }
 
 bool lies_in(const fs::path& file, const fs::path& folder) {

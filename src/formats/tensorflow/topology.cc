@@ -2,9 +2,9 @@
 
 #include <algorithm>
 #include <array>
-#include <charconv>
 
 #include "support/error.h"
+#include "support/parse_number.h"
 #include "support/text.h"
 
 namespace plumb::tensorflow {
@@ -87,9 +87,8 @@ void Topology::mark_predicate(size_t node) {
 std::optional<Port> Topology::find(std::string_view tensor) const {
   Port port;
   if (const size_t colon = tensor.rfind(':'); colon != std::string_view::npos) {
-    const char* end = tensor.data() + tensor.size();
-    const auto parsed = std::from_chars(tensor.data() + colon + 1, end, port.output);
-    if (parsed.ec != std::errc() || parsed.ptr != end || port.output >= kMostOutputs) {
+    port.output = parse_number<size_t>(tensor.substr(colon + 1)).value_or(kMostOutputs);
+    if (port.output >= kMostOutputs) {
       return std::nullopt;
     }
     tensor = tensor.substr(0, colon);

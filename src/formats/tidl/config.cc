@@ -1,7 +1,6 @@
 #include "formats/tidl/config.h"
 
 #include <algorithm>
-#include <charconv>
 #include <cmath>
 #include <filesystem>
 #include <map>
@@ -9,6 +8,7 @@
 
 #include "support/error.h"
 #include "support/files.h"
+#include "support/parse_number.h"
 #include "support/spelling.h"
 #include "support/text.h"
 #include "support/unicode.h"
@@ -52,10 +52,8 @@ std::optional<std::string> meant_key(const std::string& key) {
 
 std::optional<double> number_in(std::string_view text) {
   text.remove_prefix(text.starts_with('+') ? 1 : 0);
-  double number = 0;
-  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), number);
-  const bool is_whole = error == std::errc() && end == text.data() + text.size();
-  return is_whole && std::isfinite(number) ? std::optional(number) : std::nullopt;
+  const std::optional<double> number = parse_number<double>(text);
+  return number && std::isfinite(*number) ? number : std::nullopt;
 }
 
 bool is_regular_file(const std::string& path) {

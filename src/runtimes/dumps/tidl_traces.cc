@@ -1,11 +1,11 @@
 #include "runtimes/dumps/tidl_traces.h"
 
-#include <charconv>
 #include <map>
 
 #include "data/list_file.h"
 #include "data/paths.h"
 #include "support/error.h"
+#include "support/parse_number.h"
 #include "support/text.h"
 
 namespace plumb {
@@ -20,13 +20,6 @@ constexpr size_t kLongestField = 10;
 
 using LayerNames = std::map<int64_t, std::string>;
 
-std::optional<int64_t> number_in(std::string_view text) {
-  int64_t number = 0;
-  const auto parsed = std::from_chars(text.data(), text.data() + text.size(), number);
-  const bool is_whole = parsed.ec == std::errc() && parsed.ptr == text.data() + text.size();
-  return is_whole ? std::optional(number) : std::nullopt;
-}
-
 /// Takes a number of `least` to `most` digits, and the separator before it, off the end of `text`.
 std::optional<int64_t> pop_field(std::string_view& text, char separator, size_t least,
                                  size_t most) {
@@ -36,7 +29,7 @@ std::optional<int64_t> pop_field(std::string_view& text, char separator, size_t 
       digits > most) {
     return std::nullopt;
   }
-  const std::optional<int64_t> number = number_in(text.substr(mark + 1));
+  const std::optional<int64_t> number = parse_number<int64_t>(text.substr(mark + 1));
   text = text.substr(0, mark);
   return number;
 }
@@ -45,7 +38,7 @@ std::optional<int64_t> pop_field(std::string_view& text, char separator, size_t 
 std::optional<int64_t> trailing_id(std::string_view text) {
   return text.size() < kShortField || text[text.size() - kShortField] == '-'
              ? std::nullopt
-             : number_in(text.substr(text.size() - kShortField));
+             : parse_number<int64_t>(text.substr(text.size() - kShortField));
 }
 
 /// The sizes before the channels: none in 2019, the batch in 2023, and two more today.
@@ -76,14 +69,14 @@ LayerNames read_layer_info(const std::string& path) {
   Notes unused;
   for_each_list_line(path, unused, [&](std::string_view line) {
     std::string_view rest = line;
-    const std::optional<int64_t> index = number_in(pop_word(rest));
-    const std::optional<int64_t> id = number_in(pop_word(rest));
+    const std::optional<int64_t> index = parse_number<int64_t>(pop_word(rest));
+    const std::optional<int64_t> id = parse_number<int64_t>(pop_word(rest));
     if (!index || !id) {
       fail(ErrorKind::Malformed, "{} has the line '{}'; expected a layer's index, id and name",
            path, line.substr(0, 60));
     }
     std::string_view after = rest;
-    names.emplace(*id, number_in(pop_word(after)) && !after.empty() ? after : rest);
+    names.emplace(*id, parse_number<int64_t>(pop_word(after)) && !after.empty() ? after : rest);
   });
   return names;
 }

@@ -8,6 +8,7 @@
 #include "data/raw.h"
 #include "support/error.h"
 #include "support/files.h"
+#include "support/parse_number.h"
 #include "support/text.h"
 
 namespace plumb {
@@ -33,10 +34,8 @@ constexpr std::array<TypeName, 8> kTypeNames = {{
 }};
 
 std::optional<int64_t> parse_size(std::string_view text) {
-  int64_t size = 0;
   const bool is_digits = text.find_first_not_of(kDigits) == std::string_view::npos;
-  const auto parsed = std::from_chars(text.data(), text.data() + text.size(), size);
-  return is_digits && parsed.ec == std::errc() ? std::optional(size) : std::nullopt;
+  return is_digits ? parse_number<int64_t>(text) : std::nullopt;
 }
 
 Shape parse_dimensions(std::string_view text) {
