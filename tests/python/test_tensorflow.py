@@ -160,6 +160,19 @@ def test_defaults_assertions_and_savers_are_not_inputs_or_outputs(plumb):
     assert_close(outputs["y"], [1, 2, 3])
 
 
+def test_select_chooses_rows_by_a_vector_and_refuses_to_guess_whether_it_is_one(plumb):
+    def choosing(shape):
+        g = GraphDef()
+        x = g.input([2, 2])
+        g.Select(g.input(shape, "rows", "bool"), x, g.Neg(x), name="y")
+        return g
+
+    inputs = {"x": np.float32([[1, 2], [3, 4]]), "rows": np.array([True, False])}
+    assert_close(run(plumb, choosing([2]), inputs)["y"], [[1, 2], [-3, -4]])
+    unknown = choosing(None).save(plumb.folder / "unknown.pb")
+    plumb("convert", unknown, "-o", "m.onnx").expect(2, "how many axes")
+
+
 def test_dropout_is_removed(plumb):
     g = GraphDef()
     x, keep = g.input([3]), g.input([], "keep_prob")

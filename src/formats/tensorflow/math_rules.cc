@@ -136,7 +136,7 @@ ValueId clip(Step& /*step*/, Draft& draft, const ValueIds& x) {
 /// Unlike SelectV2's, a condition of one axis chooses along the first axis.
 Edges select(Step& step) {
   Edges inputs = step.edges(0, 3);
-  if (step.rank_of(inputs[0]) == 1) {
+  if (step.require_rank(inputs[0]) == 1) {
     std::vector<int64_t> trailing;
     for (size_t axis = 1; axis < step.require_rank(inputs[1]); ++axis) {
       trailing.push_back(static_cast<int64_t>(axis));
