@@ -52,6 +52,15 @@ TEST(VastSizes, ConstantsThatExpansionsMakeUpAreHeldToTheLimit) {
                                                  absent, unknown({1}, DType::Int64)});
 }
 
+TEST(VastSizes, RoiAlignRefusesTablesFarLargerThanItsResult) {
+  const auto with_bins = [](int64_t bins) {
+    make_op({.type = "RoiAlign",
+             .attributes = {{"sampling_ratio", int64_t{256}}, {"output_width", bins}}});
+  };
+  EXPECT_NO_THROW(with_bins(256));
+  EXPECT_THAT([&] { with_bins(257); }, fails_saying("65,536"));
+}
+
 TEST(VastSizes, OnlySmallTensorsAreComputedForTheirShapes) {
   const OpPtr eye = make_op({.type = "EyeLike"});
   EXPECT_TRUE(infer_results(eye, {unknown({2, 2})}).front().value);

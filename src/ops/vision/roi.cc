@@ -63,6 +63,12 @@ class RoiAlign final : public PlainOp {
     if (sampling_ratio_ > kMaxRatio) {
       fail(ErrorKind::Limit, "'sampling_ratio' is {}; the limit is {}", sampling_ratio_, kMaxRatio);
     }
+    // Each has an entry in a table, which could otherwise be far larger than the result.
+    constexpr int64_t kMostAlongSide = 1 << 16;
+    if (const int64_t bins = std::max(height_, width_); sampling_ratio_ > kMostAlongSide / bins) {
+      fail(ErrorKind::Limit, "it takes {} samples in each of {} bins along a side; the limit is {}",
+           sampling_ratio_, with_commas(bins), with_commas(kMostAlongSide) + " in all");
+    }
   }
 
   std::vector<DType> output_types(InputTypes inputs) const override {
