@@ -39,6 +39,16 @@ def test_each_root_cause_is_named_once(plumb, make):
     assert causes_of(reply) == sorted(case.causes)
 
 
+def test_a_model_that_magnifies_every_error_is_not_blamed_on_its_smallest_weights(plumb):
+    net = ModelBuilder()
+    weights = np.float32([[1.03e-6], [0.3]])
+    product = net.op("MatMul", net.input("x", [1, 2]), weights, name="product")
+    y = net.op("Mul", net.op("Sub", product, net.input("near", [1, 1])), 1000.0)
+    x = np.float32([[1024, 1]])
+    case = faults.Case(net, [y], [{"x": x, "near": x @ weights - np.float32(1e-4)}])
+    assert causes_of(check(plumb, case).expect(1)) == [("product", "precision-loss")]
+
+
 def test_the_figure_is_that_of_an_outside_evaluator(plumb):
     case = faults.cancellation()
     report = check(plumb, case).report

@@ -140,6 +140,17 @@ class CauseFinder {
     return noise_of(damaged_db) - repaired_noise_ >= kExplainingShare * to_explain;
   }
 
+  /// Where a model magnifies every error, the loss of a tensor's few smallest values breaks it too.
+  /// That says nothing about range, if the rounding of its other values is as bad.
+  bool is_as_hurt_by_rounding(const Site& site, double underflow_db) const {
+    if (underflow_db == kBrokenDb) {
+      return false;
+    }
+    Graph rounded = with_damage(subject_, wide_, Damage::Rounding, {&site, 1});
+    const double db = judge_.try_out(std::move(rounded), {fault_.alone.sample}).db;
+    return noise_of(db) >= kExplainingShare * noise_of(underflow_db);
+  }
+
   /// Blames the earliest of the chosen sites with which the damage comes to explain the fault.
   template <typename Filter>
   void blame(Cause cause, Damage damage, const Filter& filter) {
@@ -161,6 +172,9 @@ class CauseFinder {
       } else {
         too_few = middle;
       }
+    }
+    if (damage == Damage::Underflow && is_as_hurt_by_rounding(sites[enough - 1], db)) {
+      return;
     }
     Blame& found = blames_.emplace_back(Blame{cause, Evidence::Damage, sites[enough - 1], db});
     found.stated = stated_at(found.site, damage);
