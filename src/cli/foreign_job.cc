@@ -11,6 +11,7 @@
 #include "data/paths.h"
 #include "diagnose/fix.h"
 #include "formats/onnx/source.h"
+#include "ops/array/noise.h"
 #include "passes/raise_opset.h"
 #include "quantize/check.h"
 #include "quantize/fix.h"
@@ -97,6 +98,7 @@ ForeignJob::ForeignJob(const Invocation& invocation, const RepairOptions& repair
   const std::optional<Scheme> scheme = chosen_scheme(arguments_);
   model_ = load_chosen_model(arguments_);
   require_supported(model_.graph);
+  require_no_noise(model_.graph);
   session_ = open_session(arguments_);
   const bool is_as_typed = !scheme && options_.precision.changes_nothing();
   if (is_as_typed && !model_.is_built) {

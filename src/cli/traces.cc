@@ -10,6 +10,7 @@
 #include "cli/precision_options.h"
 #include "diagnose/traces/recorded_samples.h"
 #include "kernels/thread_pool.h"
+#include "ops/array/noise.h"
 #include "passes/simplify.h"
 #include "report/progress.h"
 #include "report/traces_report.h"
@@ -95,6 +96,7 @@ ExitStatus check_chosen_traces(const Invocation& invocation) {
     model.graph = within(arguments.text("MODEL"), [&] { return fold_constants(model.graph); });
   }
   require_supported(model.graph);
+  require_no_noise(model.graph);
   DataOptions data = chosen_data(arguments, model);
   data.round_to_narrow = true;
   const std::unique_ptr<Samples> samples = data.inputs.empty()

@@ -4,6 +4,7 @@
 
 #include "formats/onnx/fields.h"
 #include "formats/onnx/prepare.h"
+#include "ops/array/noise.h"
 #include "ops/registry.h"
 #include "support/error.h"
 
@@ -164,6 +165,9 @@ class GraphReader {
                 .output_count = static_cast<size_t>(proto.outputs_size()),
                 .domain = plain_domain(proto.domain())};
     std::string reason = read_attributes(proto, spec, node);
+    if (reason.empty() && draws_noise(spec)) {
+      reason = name_noise(node.name, spec);
+    }
     std::vector<DType> types;
     if (reason.empty()) {
       reason = unsupported_reason([&] { types = make_typed_op(spec, node); });
@@ -254,6 +258,17 @@ class GraphReader {
       spec.attributes.set(attribute.name(), std::move(value));
     }
     return reason;
+  }
+
+  /// Gives the node noise of its own. Returns why it cannot run, if so.
+  std::string name_noise(const std::string& name, OpSpec& spec) {
+    if (surroundings_.depth > 0) {
+      return "random numbers are not supported inside If, Loop or Scan";
+    }
+    spec.attributes.set(std::string(kNoiseStream), name);
+    context_.notes.push_back(fmt::format(
+        "node '{}' draws random numbers; plumb draws the same ones in every run", name));
+    return "";
   }
 
   /// Sets the node's operator. Returns its output types, unless those of its inputs are unknown.

@@ -2,6 +2,7 @@
 
 #include <cstring>
 
+#include "ops/array/noise.h"
 #include "ops/plugins/plugin_set.h"
 #include "support/error.h"
 
@@ -172,6 +173,9 @@ class ModelWriter {
       }
     }
     for (const Attribute& attribute : spec.attributes) {
+      if (attribute.name == kNoiseStream) {
+        continue;
+      }
       AttributeProto& written = *proto.add_attributes();
       written.set_name(attribute.name);
       written.set_kind(static_cast<int>(std::visit(AttributeWriter{written}, attribute.value)));

@@ -6,6 +6,7 @@ namespace plumb {
 
 void add_array_ops(OpList& list) {
   add_generating_ops(list);
+  add_noise_ops(list);
   add_reshape_ops(list);
   add_transpose_ops(list);
   add_slice_ops(list);

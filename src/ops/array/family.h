@@ -7,6 +7,7 @@
 namespace plumb {
 
 void add_generating_ops(OpList& list);
+void add_noise_ops(OpList& list);
 void add_reshape_ops(OpList& list);
 void add_transpose_ops(OpList& list);
 void add_slice_ops(OpList& list);

@@ -1,0 +1,21 @@
+#pragma once
+
+// RandomNormal, RandomUniform and their Like forms. Two runs can be compared only if they draw the
+// same numbers, so a node's noise depends on nothing but its name, its seed and the element's
+// place.
+
+#include <string_view>
+
+#include "graph/graph.h"
+
+namespace plumb {
+
+/// The attribute in which a node carries its name. It is plumb's own, and is never exported.
+inline constexpr std::string_view kNoiseStream = "plumb_stream";
+
+bool draws_noise(const OpSpec& spec);
+
+/// Fails if a node draws noise, which another runtime would draw differently.
+void require_no_noise(const Graph& graph);
+
+}  // namespace plumb
