@@ -8,15 +8,14 @@ is the median of the rounds' medians. It fails if INT8 ResNet-50 is not 1.3 time
 import logging
 import statistics
 import sys
-import tempfile
 from pathlib import Path
 
 import numpy as np
 import onnx
 from measuring import Array, plumb, plumb_outputs, processor, sqnr_db, table_heading, table_row
-from networks import INPUT, NETWORKS, OUTPUT, random_image
+from networks import INPUT, OUTPUT
 from onnxruntime import quantization
-from peers import median_ms, onnxruntime_runner, openvino_runner, parse_arguments
+from peers import median_ms, onnxruntime_runner, openvino_runner, parse_arguments, saved_networks
 
 LEAST_GAIN = {"ResNet-50": 1.3}
 SLACK_DB = 1.5
@@ -75,21 +74,16 @@ def main() -> None:
     titles = ["Network", "Threads", "FP32 (ms)", "INT8 (ms)", "Gain"]
     print(table_heading([*titles, "ONNX Runtime INT8 (ms)", "OpenVINO INT8 (ms)"]))
     shortfalls = []
-    with tempfile.TemporaryDirectory() as folder:
-        sample = Path(folder, "image.npy")
-        np.save(sample, random_image())
-        for name in arguments.networks:
-            model = Path(folder, f"{name}.onnx")
-            onnx.save(NETWORKS[name](), model)
-            quantized = quantize(model, np.load(sample))
-            require_accuracy(model, quantized, sample)
-            for threads in arguments.threads:
-                times = measure(model, quantized, sample, threads, arguments.rounds, arguments.runs)
-                gain = times[0] / times[1]
-                cells = [f"{figure:.1f}" for figure in (*times[:2], gain, *times[2:])]
-                print(table_row([name, threads, *cells]), flush=True)
-                if gain < LEAST_GAIN.get(name, 0):
-                    shortfalls.append(f"{name} gains only {gain:.2f} on {threads} thread(s)")
+    for name, model, sample in saved_networks(arguments.networks):
+        quantized = quantize(model, np.load(sample))
+        require_accuracy(model, quantized, sample)
+        for threads in arguments.threads:
+            times = measure(model, quantized, sample, threads, arguments.rounds, arguments.runs)
+            gain = times[0] / times[1]
+            cells = [f"{figure:.1f}" for figure in (*times[:2], gain, *times[2:])]
+            print(table_row([name, threads, *cells]), flush=True)
+            if gain < LEAST_GAIN.get(name, 0):
+                shortfalls.append(f"{name} gains only {gain:.2f} on {threads} thread(s)")
     if shortfalls:
         sys.exit("; ".join(shortfalls))
 

@@ -13,7 +13,7 @@ import statistics
 import sys
 import tempfile
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -141,6 +141,17 @@ def parse_arguments(description: str | None = __doc__) -> argparse.Namespace:
     return parser.parse_args()
 
 
+def saved_networks(names: list[str]) -> Iterator[tuple[str, Path, Path]]:
+    """Each one's name, its file and a sample's, in a folder that lasts as long as the loop."""
+    with tempfile.TemporaryDirectory() as folder:
+        sample = Path(folder, "image.npy")
+        np.save(sample, random_image())
+        for name in names:
+            model = Path(folder, f"{name}.onnx")
+            onnx.save(NETWORKS[name](), model)
+            yield name, model, sample
+
+
 def main() -> None:
     arguments = parse_arguments()
     openvino_version = openvino.get_version().split("-")[0]
@@ -148,21 +159,16 @@ def main() -> None:
     titles = ["Network", "Threads", "plumb (ms)", "ONNX Runtime (ms)", "OpenVINO (ms)"]
     print(table_heading([*titles, "Speed", "Load (ms)", "Peak memory (MB)"]))
     speeds = []
-    with tempfile.TemporaryDirectory() as folder:
-        sample = Path(folder, "image.npy")
-        np.save(sample, random_image())
-        for name in arguments.networks:
-            model = Path(folder, f"{name}.onnx")
-            onnx.save(NETWORKS[name](), model)
-            for threads in arguments.threads:
-                result = measure(model, sample, threads, arguments.rounds, arguments.runs)
-                speeds.append(result.speed)
-                times = (result.plumb_ms, result.onnxruntime_ms, result.openvino_ms)
-                starts = measure_starts(model, sample, threads)
-                loads = " / ".join(f"{start.milliseconds:.0f}" for start in starts)
-                peaks = " / ".join(f"{start.peak_bytes / 1e6:.0f}" for start in starts)
-                cells = [name, threads, *(f"{ms:.1f}" for ms in times), f"{result.speed:.2f}"]
-                print(table_row([*cells, loads, peaks]), flush=True)
+    for name, model, sample in saved_networks(arguments.networks):
+        for threads in arguments.threads:
+            result = measure(model, sample, threads, arguments.rounds, arguments.runs)
+            speeds.append(result.speed)
+            times = (result.plumb_ms, result.onnxruntime_ms, result.openvino_ms)
+            starts = measure_starts(model, sample, threads)
+            loads = " / ".join(f"{start.milliseconds:.0f}" for start in starts)
+            peaks = " / ".join(f"{start.peak_bytes / 1e6:.0f}" for start in starts)
+            cells = [name, threads, *(f"{ms:.1f}" for ms in times), f"{result.speed:.2f}"]
+            print(table_row([*cells, loads, peaks]), flush=True)
     mean = statistics.geometric_mean(speeds)
     print(f"\nSpeed is the faster peer's time over plumb's. Its geometric mean is {mean:.2f}.")
     print("Load and memory are plumb's, ONNX Runtime's and OpenVINO's.")
