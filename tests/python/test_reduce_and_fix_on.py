@@ -58,12 +58,14 @@ def test_a_crash_that_takes_two_nodes_keeps_both(plumb):
     assert run_flawed("crashes_on_fusion", small / "model.onnx", small / "inputs", small / "o") < 0
 
 
-def test_random_weights_give_none_away(plumb):
+@pytest.mark.parametrize("first", [0.5, -np.inf])
+def test_random_weights_give_none_away(plumb, first):
     secret = np.random.default_rng(3).normal(size=(1, 4, 6, 6)).astype(np.float32)
+    secret.flat[0] = first
     case = around(lambda net, x: net.op("Concat", x, secret, axis=2))
     reduce(plumb, case, "concats_on_channels", "--random-weights").expect(0)
     (weights,) = onnx.load(plumb.folder / "small/model.onnx").graph.initializer
-    assert not np.isin(onnx.numpy_helper.to_array(weights), secret).any()
+    assert not np.isin(onnx.numpy_helper.to_array(weights), secret.flat[1:]).any()
 
 
 def test_real_weights_are_not_written_in_place_of_random_ones(plumb):

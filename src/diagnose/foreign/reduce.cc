@@ -10,7 +10,6 @@
 #include "diagnose/foreign/miscompute.h"
 #include "graph/data_flow.h"
 #include "graph/rewrite.h"
-#include "measure/figures.h"
 #include "ops/bodies.h"
 #include "ops/quantized/quantize.h"
 #include "support/error.h"
@@ -81,19 +80,29 @@ double mean_of(const std::vector<double>& values) {
   return std::accumulate(values.begin(), values.end(), 0.0) / static_cast<double>(values.size());
 }
 
+double deviation_of(std::vector<double> values) {
+  const double mean = mean_of(values);
+  for (double& value : values) {
+    value = (value - mean) * (value - mean);
+  }
+  return std::sqrt(mean_of(values));
+}
+
 /// Normal values that tell no more than the original's mean and spread, and whether it has a sign.
+/// Infinities and NaNs stay where they are, so that a mask is still one.
 Tensor made_up(const Tensor& original, std::mt19937& random) {
   std::vector<double> values = original.to_doubles();
-  const Range range = range_of(original);
-  const double mean = mean_of(values);
-  const double spread = std::sqrt(std::pow(range.root_mean_square(), 2) - mean * mean);
-  // A single number has no spread, and a mask has no mean.
-  if (!(spread > 0) || range.min() == range.max()) {
+  std::vector<double> finite = values;
+  std::erase_if(finite, [](double value) { return !std::isfinite(value); });
+  const auto [least, most] = std::minmax_element(finite.begin(), finite.end());
+  if (finite.empty() || *least == *most) {
     return original;
   }
-  std::normal_distribution<double> normal(mean, spread);
+  std::normal_distribution<double> normal(mean_of(finite), deviation_of(finite));
   for (double& value : values) {
-    value = range.min() < 0 ? normal(random) : std::abs(normal(random));
+    if (std::isfinite(value)) {
+      value = *least < 0 ? normal(random) : std::abs(normal(random));
+    }
   }
   return Tensor::of(original.shape(), values).converted(original.dtype());
 }
