@@ -101,13 +101,6 @@ View View::with_new_axis(size_t axis) const {
   return result;
 }
 
-View View::without_axis(size_t axis) const {
-  View result = *this;
-  result.shape.erase(result.shape.begin() + static_cast<ptrdiff_t>(axis));
-  result.strides.erase(result.strides.begin() + static_cast<ptrdiff_t>(axis));
-  return result;
-}
-
 std::optional<View> View::reshaped(const Shape& wanted) const {
   View result{buffer, dtype, offset, wanted, std::vector<int64_t>(wanted.size(), 0)};
   if (size() == 0) {

@@ -54,7 +54,6 @@ struct View {
   View sliced(size_t axis, int64_t start, int64_t length, int64_t step = 1) const;
   View broadcast_to(const Shape& wanted) const;
   View with_new_axis(size_t axis) const;
-  View without_axis(size_t axis) const;
 
   /// Nothing if the strides do not allow it.
   std::optional<View> reshaped(const Shape& wanted) const;
