@@ -12,6 +12,8 @@ from seeds import LARGEST_SEED, TARGETS, write_seeds
 
 BUILD = ROOT / "build-sanitized"
 FLAGS = [f"-max_len={LARGEST_SEED}", "-timeout=20", "-malloc_limit_mb=512", "-print_final_stats=1"]
+# With so many features, that schedule's bookkeeping would take two thirds of the time.
+FLAGS += ["-entropic=0"]
 
 
 def fuzz(target, seconds, scratch):
