@@ -36,6 +36,11 @@ class Reply:
     def text(self):
         return self.stdout + self.stderr
 
+    @property
+    def causes(self):
+        """Each finding's cause and node, in the report's order."""
+        return [(finding["cause"], finding["node"]) for finding in self.report["findings"]]
+
     def expect(self, status, *phrases):
         """Asserts the exit status, and that each phrase was printed."""
         assert self.status == status, self.text

@@ -15,7 +15,7 @@ class Case:
     net: ModelBuilder
     outputs: list
     samples: list
-    causes: set = field(default_factory=set)  # pairs of node and cause
+    causes: set = field(default_factory=set)  # pairs of cause and node
     most_float32: int = 0  # what a repair may need, headroom aside
 
     def save(self, folder):
@@ -99,27 +99,27 @@ def size_arithmetic():
 def square_overflow():
     net, x, samples = start()
     output = dense(net, spelled_norm(net, dense(net, x, 600)))
-    return Case(net, [output], samples, {("norm/square", "overflow")})
+    return Case(net, [output], samples, {("overflow", "norm/square")})
 
 
 def square_of_raw_input():
     """There is no constant before the normalization to take a factor."""
     net, x, samples = start(deviation=900)
     output = dense(net, spelled_norm(net, x))
-    return Case(net, [output], samples, {("norm/square", "overflow")}, most_float32=4)
+    return Case(net, [output], samples, {("overflow", "norm/square")}, most_float32=4)
 
 
 def square_underflow():
     net, x, samples = start()
     output = dense(net, spelled_norm(net, net.op("Mul", dense(net, x), 1e-4), epsilon=1e-20))
-    return Case(net, [output], samples, {("norm/square", "underflow")})
+    return Case(net, [output], samples, {("underflow", "norm/square")})
 
 
 def flushed_epsilon():
     net, x, samples = start()
     floored = net.op("Add", net.op("Relu", dense(net, x)), 1e-10, name="floor")
     entropy = net.op("Mul", floored, net.op("Log", floored))
-    return Case(net, [dense(net, entropy)], samples, {("floor", "underflow")})
+    return Case(net, [dense(net, entropy)], samples, {("underflow", "floor")})
 
 
 def shared_mask_constant():
@@ -127,7 +127,7 @@ def shared_mask_constant():
     padding, huge = with_padding(net, samples), net.constant(-1e9)
     for layer in range(3):
         x = attention(net, x, net.op("Mul", padding, huge, name=f"mask{layer}"))
-    return Case(net, [x], samples, {("mask0", "constant-range")})
+    return Case(net, [x], samples, {("constant-range", "mask0")})
 
 
 def fully_masked_row():
@@ -135,14 +135,14 @@ def fully_masked_row():
     keep = np.tril(np.ones((TOKENS, WIDTH), bool), -1)
     masked = net.op("Where", keep, dense(net, x), float(np.finfo(np.float32).min), name="mask")
     output = dense(net, net.op("Softmax", masked, axis=-1))
-    return Case(net, [output], samples, {("mask", "constant-range")})
+    return Case(net, [output], samples, {("constant-range", "mask")})
 
 
 def mask_beside_overflow():
     """The two faults' regions touch."""
     net, x, samples = start()
     mask = net.op("Mul", with_padding(net, samples), -1e9, name="mask")
-    causes = {("mask", "constant-range"), ("scores", "overflow")}
+    causes = {("constant-range", "mask"), ("overflow", "scores")}
     return Case(net, [attention(net, x, mask, offset=290)], samples, causes, most_float32=6)
 
 
@@ -150,13 +150,13 @@ def saturated_exponential():
     net, x, samples = start()
     grown = net.op("Exp", dense(net, x, 6), name="exp")
     clipped = net.op("Min", net.op("Log", net.op("Add", grown, 1.0)), 100.0)
-    return Case(net, [dense(net, clipped)], samples, {("exp", "overflow")}, most_float32=3)
+    return Case(net, [dense(net, clipped)], samples, {("overflow", "exp")}, most_float32=3)
 
 
 def huge_input():
     net, x, samples = start(deviation=1e5)
     output = dense(net, net.op("Mul", x, 1e-3, name="normalize"))
-    return Case(net, [output], samples, {("normalize", "overflow")}, most_float32=1)
+    return Case(net, [output], samples, {("overflow", "normalize")}, most_float32=1)
 
 
 def late_positions():
@@ -167,14 +167,14 @@ def late_positions():
     real = net.op("Cast", position, to=TensorProto.FLOAT, name="to_float")
     angle = net.op("Mul", real, np.geomspace(1, 1e-3, WIDTH).astype(np.float32))
     output = dense(net, net.op("Add", x, net.op("Sin", angle)))
-    return Case(net, [output], samples, {("to_float", "precision-loss")}, most_float32=2)
+    return Case(net, [output], samples, {("precision-loss", "to_float")}, most_float32=2)
 
 
 def cancellation():
     net, x, samples = start()
     shifted = net.op("Add", dense(net, x), 3000.0, name="shift")
     centred = net.op("Sub", shifted, net.op("ReduceMean", shifted, axes=[-1]))
-    return Case(net, [dense(net, centred)], samples, {("shift", "precision-loss")}, most_float32=3)
+    return Case(net, [dense(net, centred)], samples, {("precision-loss", "shift")}, most_float32=3)
 
 
 def faults_in_different_samples():
@@ -185,7 +185,7 @@ def faults_in_different_samples():
     samples[1]["x"] *= 400
     samples[3]["other"] *= 400
     first, second = spelled_norm(net, dense(net, x), "a"), spelled_norm(net, dense(net, other), "b")
-    causes = {("a/square", "overflow"), ("b/square", "overflow")}
+    causes = {("overflow", "a/square"), ("overflow", "b/square")}
     return Case(net, [net.op("Add", first, second)], samples, causes)
 
 
@@ -196,13 +196,13 @@ def scores_hidden_by_boxes():
     shifted = net.op("Add", dense(net, x), 5000.0, name="shift")
     scores = net.op("Sigmoid", net.op("Sub", shifted, 5000.0), name="scores")
     output = net.op("Transpose", net.op("Concat", boxes, scores, axis=-1), perm=[0, 2, 1])
-    return Case(net, [output], samples, {("shift", "precision-loss")}, most_float32=2)
+    return Case(net, [output], samples, {("precision-loss", "shift")}, most_float32=2)
 
 
 def overflow_before_argmax():
     net, x, samples = start()
     odds = net.op("Exp", dense(net, x, 8), name="odds")
-    return Case(net, [net.op("ArgMax", odds, axis=-1)], samples, {("odds", "overflow")}, 2)
+    return Case(net, [net.op("ArgMax", odds, axis=-1)], samples, {("overflow", "odds")}, 2)
 
 
 def overflow_in_a_branch(gain=600):
@@ -220,7 +220,7 @@ def overflow_in_a_branch(gain=600):
         sample["flag"] = np.array(True)
     flag = net.input("flag", [], bool)
     chosen = net.op("If", flag, then_branch=root, else_branch=branch("abs", node("Abs", "abs", x)))
-    return Case(net, [dense(net, chosen, 0.01)], samples, {("square", "overflow")}, most_float32=1)
+    return Case(net, [dense(net, chosen, 0.01)], samples, {("overflow", "square")}, most_float32=1)
 
 
 def residual_stream(gain, epsilon, cause):
@@ -231,7 +231,7 @@ def residual_stream(gain, epsilon, cause):
         normal = spelled_norm(net, stream, f"/model/encoder/block.{block}", epsilon)
         stream = net.op("Add", stream, dense(net, net.op("Tanh", normal), gain))
     output = net.op("LayerNormalization", stream, np.ones(WIDTH, np.float32), epsilon=epsilon)
-    return Case(net, [output], samples, {("/model/encoder/block.0/square", cause)})
+    return Case(net, [output], samples, {(cause, "/model/encoder/block.0/square")})
 
 
 def large_stream():
@@ -248,7 +248,7 @@ def fading_signal():
     for name in ("faint", "fainter"):
         x = net.op("MatMul", x, net.weights(WIDTH, WIDTH, deviation=1e-4), name=name)
     output = net.op("LayerNormalization", x, np.ones(WIDTH, np.float32), epsilon=1e-30)
-    return Case(net, [output], samples, {("faint", "underflow")})
+    return Case(net, [output], samples, {("underflow", "faint")})
 
 
 def reciprocal_root_of_epsilon():
@@ -259,7 +259,7 @@ def reciprocal_root_of_epsilon():
     power = net.op("ReduceMean", net.op("Mul", x, x), axes=[-1])
     floored = net.op("Add", power, 1e-12, name="floor")
     output = net.op("Mul", x, net.op("Reciprocal", net.op("Sqrt", floored)))
-    return Case(net, [output], samples, {("floor", "underflow")})
+    return Case(net, [output], samples, {("underflow", "floor")})
 
 
 def mask_written_in_every_layer():
@@ -267,7 +267,7 @@ def mask_written_in_every_layer():
     padding = with_padding(net, samples)
     for layer in range(3):
         x = attention(net, x, net.op("Mul", padding, -1e9, name=f"mask{layer}"))
-    return Case(net, [x], samples, {("mask0", "constant-range")})
+    return Case(net, [x], samples, {("constant-range", "mask0")})
 
 
 def mask_as_a_fill_value():
@@ -276,20 +276,20 @@ def mask_as_a_fill_value():
     value = numpy_helper.from_array(np.array([-1e9], np.float32))
     fill = net.op("ConstantOfShape", net.op("Shape", padding), value=value, name="fill")
     output = attention(net, x, net.op("Mul", fill, padding))
-    return Case(net, [output], samples, {("fill", "constant-range")})
+    return Case(net, [output], samples, {("constant-range", "fill")})
 
 
 def epsilon_as_a_bound():
     net, x, samples = start(opset=9)
     floored = net.op("Clip", dense(net, x), min=1e-10, name="floor")
     entropy = net.op("Mul", floored, net.op("Log", floored))
-    return Case(net, [dense(net, entropy)], samples, {("floor", "underflow")})
+    return Case(net, [dense(net, entropy)], samples, {("underflow", "floor")})
 
 
 def huge_divisor():
     net, x, samples = start()
     output = dense(net, net.op("Div", dense(net, x, 3000), 1e5, name="divide"), 30)
-    return Case(net, [output], samples, {("divide", "constant-range")})
+    return Case(net, [output], samples, {("constant-range", "divide")})
 
 
 def batch_norm_with_variance(variance, cause):
@@ -300,7 +300,7 @@ def batch_norm_with_variance(variance, cause):
     normal = net.op(
         "BatchNormalization", hidden, ones, ones, *statistics, epsilon=1e-12, name="norm"
     )
-    return Case(net, [normal], samples, {("norm", cause)})
+    return Case(net, [normal], samples, {(cause, "norm")})
 
 
 def huge_variance():
@@ -316,7 +316,7 @@ def overflow_in_einsum():
     operands = dense(net, x, 150), dense(net, x, 150)
     scores = net.op("Einsum", *operands, equation="bid,bjd->bij", name="scores")
     output = net.op("Softmax", net.op("Mul", scores, 1e-5), axis=-1)
-    return Case(net, [output], samples, {("scores", "overflow")})
+    return Case(net, [output], samples, {("overflow", "scores")})
 
 
 HEALTHY = [healthy_block, harmless_infinity, mask_before_argmax, size_arithmetic]

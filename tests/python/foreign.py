@@ -57,7 +57,3 @@ def upsample(net, x):
 def attend(net, x):
     keys = net.op("Transpose", net.op("Tanh", x), perm=[0, 1, 3, 2], name="keys")
     return net.op("MatMul", x, keys, name="scores")
-
-
-def causes(reply):
-    return [(finding["cause"], finding["node"]) for finding in reply.report["findings"]]

@@ -64,8 +64,7 @@ def test_a_fault_is_found_and_repaired_under_the_layers_name(plumb):
     path = save(plumb.folder, {"x": x}, layer("Normalize", name="l2"), {"l2": [np.float32([20])]})
     np.save(plumb.folder / "x.npy", x)
     flags = [path, "--input", "x.npy", "--precision", "fp16"]
-    (finding,) = plumb("check", *flags).expect(1).report["findings"]
-    assert (finding["cause"], finding["node"]) == ("overflow", "l2")
+    assert plumb("check", *flags).expect(1).causes == [("overflow", "l2")]
     plumb("fix", *flags, "-o", "fixed.onnx").expect(0)
     plumb("build", *flags, "--layer-precision", "l2=fp32", "-o", "net.plumb").expect(0)
     for model in ("fixed.onnx", "net.plumb"):

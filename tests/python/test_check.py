@@ -15,10 +15,6 @@ def check(plumb, case, *flags, precision="fp16"):
     return plumb("check", model, "--input", data, "--precision", precision, *flags)
 
 
-def causes_of(reply):
-    return sorted((finding["node"], finding["cause"]) for finding in reply.report["findings"])
-
-
 def converted(plumb, model, *flags):
     path = plumb.fresh_path("converted", ".onnx")
     plumb("convert", model, "--precision", "fp16", "-o", path, *flags).expect(0)
@@ -36,7 +32,7 @@ def test_each_root_cause_is_named_once(plumb, make):
     case = make()
     reply = check(plumb, case).expect(1, "FAIL", "Confirmed", "Next: plumb fix")
     assert reply.report["verdict"] == "fail"
-    assert causes_of(reply) == sorted(case.causes)
+    assert sorted(reply.causes) == sorted(case.causes)
 
 
 def test_a_model_that_magnifies_every_error_is_not_blamed_on_its_smallest_weights(plumb):
@@ -46,7 +42,7 @@ def test_a_model_that_magnifies_every_error_is_not_blamed_on_its_smallest_weight
     y = net.op("Mul", net.op("Sub", product, net.input("near", [1, 1])), 1000.0)
     x = np.float32([[1024, 1]])
     case = faults.Case(net, [y], [{"x": x, "near": x @ weights - np.float32(1e-4)}])
-    assert causes_of(check(plumb, case).expect(1)) == [("product", "precision-loss")]
+    assert check(plumb, case).expect(1).causes == [("precision-loss", "product")]
 
 
 def test_the_figure_is_that_of_an_outside_evaluator(plumb):
@@ -86,7 +82,7 @@ def test_an_operator_without_a_narrow_form_does_not_split_a_fault(plumb):
     net, x, samples = faults.start(opset=13)
     grown = net.op("Exp", faults.dense(net, x, 6), name="exp")
     output = net.op("Log", net.op("CumSum", grown, np.array(2)))
-    assert causes_of(check(plumb, faults.Case(net, [output], samples))) == [("exp", "overflow")]
+    assert check(plumb, faults.Case(net, [output], samples)).causes == [("overflow", "exp")]
 
 
 def test_a_fill_value_is_quoted_as_an_attribute(plumb):
@@ -125,14 +121,14 @@ def test_a_mask_does_not_hide_errors_before_a_selection(plumb):
     case = faults.cancellation()
     net, banned = case.net, np.where(np.arange(faults.WIDTH) < 3, -1e9, 0).astype(np.float32)
     case.outputs = [net.op("ArgMax", net.op("Add", case.outputs[0], banned), axis=-1)]
-    assert causes_of(check(plumb, case)) == [("shift", "precision-loss")]
+    assert check(plumb, case).causes == [("precision-loss", "shift")]
 
 
 def test_scores_that_all_overflow_downwards_are_no_mask(plumb):
     net, x, samples = faults.start()
     scores = net.op("Mul", net.op("Add", net.op("Abs", x), 2.0), -5e4, name="scores")
     reply = check(plumb, faults.Case(net, [net.op("ArgMax", scores, axis=-1)], samples))
-    assert causes_of(reply) == [("scores", "overflow")]
+    assert reply.causes == [("overflow", "scores")]
 
 
 def test_layers_tell_their_own_error_from_inherited_error(plumb):
@@ -166,7 +162,7 @@ def test_layer_precision_is_obeyed_or_refused(plumb):
 def test_a_model_that_is_already_half_is_diagnosed(plumb):
     model, data = faults.square_overflow().save(plumb.folder)
     reply = plumb("check", converted(plumb, model), "--input", data)
-    assert causes_of(reply.expect(1, "weights is unchecked")) == [("norm/square", "overflow")]
+    assert reply.expect(1, "weights is unchecked").causes == [("overflow", "norm/square")]
 
 
 def test_a_constant_lost_in_conversion_is_found_through_the_reference(plumb):
@@ -175,13 +171,13 @@ def test_a_constant_lost_in_conversion_is_found_through_the_reference(plumb):
     alone = plumb("check", half, "--input", data).expect(1, "--reference")
     assert alone.report["findings"][0]["cause"] == "unexplained"
     reply = plumb("check", half, "--input", data, "--reference", model).expect(1)
-    assert causes_of(reply) == [("floor", "underflow")]
+    assert reply.causes == [("underflow", "floor")]
 
 
 def test_a_constant_that_is_infinite_in_the_file_is_found(plumb):
     model, data = faults.shared_mask_constant().save(plumb.folder)
     reply = plumb("check", converted(plumb, model), "--input", data).expect(1)
-    assert causes_of(reply) == [("mask0", "constant-range")]
+    assert reply.causes == [("constant-range", "mask0")]
 
 
 def test_an_output_typed_too_narrowly_is_blamed(plumb):
@@ -189,14 +185,14 @@ def test_an_output_typed_too_narrowly_is_blamed(plumb):
     x = net.input("x", [4], np.float16)
     case = faults.Case(net, [net.op("Mul", x, x)], [{"x": np.full(4, 300, np.float16)}])
     reply = check(plumb, case).expect(1, "float32 outputs")
-    assert causes_of(reply) == [("Mul_0", "overflow")]
+    assert reply.causes == [("overflow", "Mul_0")]
 
 
 def test_a_model_that_gives_only_nan_in_float32_does_not_pass(plumb):
     net, x, samples = faults.start()
     root = net.op("Sqrt", net.op("Sub", net.op("Tanh", x), 2.0), name="root")
     reply = check(plumb, faults.Case(net, [faults.dense(net, root)], samples)).expect(1)
-    assert causes_of(reply) == [("root", "unexplained")]
+    assert reply.causes == [("unexplained", "root")]
 
 
 def test_a_reference_with_other_weights_is_unexplained(plumb):
@@ -232,7 +228,7 @@ def test_bfloat16_has_range_but_little_precision(plumb):
 
 def test_bfloat16_faults_are_named(plumb):
     reply = check(plumb, faults.cancellation(), precision="bf16").expect(1, "steps of 16")
-    assert causes_of(reply) == [("shift", "precision-loss")]
+    assert reply.causes == [("precision-loss", "shift")]
 
 
 def test_summing_in_half_is_rehearsed(plumb):
@@ -245,7 +241,7 @@ def test_summing_in_half_is_rehearsed(plumb):
     assert plumb.run(model, case.samples[0], *flags, "--output", "sum")["sum"].max() == 2048
     plumb("check", model, "--input", data, *flags[:2]).expect(0)
     reply = plumb("check", model, "--input", data, *flags).expect(1, "running sum")
-    assert causes_of(reply) == [("sum", "precision-loss")]
+    assert reply.causes == [("precision-loss", "sum")]
 
 
 def test_error_spread_over_many_layers_is_one_finding(plumb):

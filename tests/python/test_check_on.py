@@ -15,7 +15,6 @@ from foreign import (
     PICTURE,
     around,
     attend,
-    causes,
     conv,
     flawed,
     pool,
@@ -69,13 +68,13 @@ def test_layers_are_measured_at_a_precision(plumb, runtime, precision):
 )
 def test_a_wrong_node_is_named_with_what_was_done(plumb, middle, flaw, node, deed):
     reply = check(plumb, around(middle), *flawed(flaw)).expect(1, deed, "Confirmed")
-    assert causes(reply) == [("miscompute", node)]
+    assert reply.causes == [("miscompute", node)]
     assert reply.report["runtime"]["builds"] == 2
 
 
 def test_flat_buffers_are_no_fault(plumb):
     reply = check(plumb, around(pool), *flawed("counts_padding,flattens_outputs"))
-    assert causes(reply.expect(1, "count the padding")) == [("miscompute", "pool")]
+    assert reply.expect(1, "count the padding").causes == [("miscompute", "pool")]
 
 
 def test_like_errors_are_one_finding_and_others_their_own(plumb):
@@ -87,25 +86,25 @@ def test_like_errors_are_one_finding_and_others_their_own(plumb):
 
 def test_a_fault_that_probing_hides_is_found_by_bisection(plumb):
     reply = check(plumb, around(attend), *flawed("loses_fused_transposes"))
-    assert causes(reply.expect(1, "lose the transpose", "fusion")) == [("miscompute", "keys")]
+    assert reply.expect(1, "lose the transpose", "fusion").causes == [("miscompute", "keys")]
 
 
 def test_a_wrong_selection_fails_though_its_input_is_right(plumb):
     net = ModelBuilder()
     label = net.op("ArgMax", conv(net, net.input("x", PICTURE)), axis=1, name="label")
     reply = check(plumb, Case(net, [label], noise(PICTURE)), *flawed("argmax_is_argmin"))
-    assert causes(reply.expect(1)) == [("miscompute", "label")]
+    assert reply.expect(1).causes == [("miscompute", "label")]
 
 
 def test_a_crash_does_not_hide_a_wrong_node_behind_it(plumb):
     case = around(lambda net, x: pool(net, resize(net, x)))
     reply = check(plumb, case, *flawed("crashes_on_resize,counts_padding")).expect(1, "crashed")
-    assert causes(reply) == [("runtime-failure", "resize"), ("miscompute", "pool")]
+    assert reply.causes == [("runtime-failure", "resize"), ("miscompute", "pool")]
 
 
 def test_a_refusal_keeps_its_message_and_is_followed_to_its_node(plumb):
     reply = check(plumb, around(softmax), *flawed("refuses_softmax"))
-    assert causes(reply.expect(1, "no kernel for node")) == [("runtime-failure", "softmax")]
+    assert reply.expect(1, "no kernel for node").causes == [("runtime-failure", "softmax")]
     assert reply.report["runtime"]["builds"] == 3
 
 
@@ -163,7 +162,7 @@ def test_a_runtime_that_computes_widely_passes_with_a_warning(plumb):
 
 def test_the_precision_is_blamed_where_plumb_fails_too(plumb):
     reply = check(plumb, overflowing(), *flawed("rounds_strictly"), "--precision", "fp16")
-    assert causes(reply.expect(1, "not the runtime")) == [("overflow", "square")]
+    assert reply.expect(1, "not the runtime").causes == [("overflow", "square")]
 
 
 def test_an_overflow_does_not_hide_the_runtimes_own_fault(plumb):
@@ -171,7 +170,7 @@ def test_an_overflow_does_not_hide_the_runtimes_own_fault(plumb):
     case.outputs = [case.net.op("Softmax", case.net.op("Mul", "y", 0.002), name="softmax")]
     runtime = flawed("rounds_strictly,softmax_on_channels")
     reply = check(plumb, case, *runtime, "--precision", "fp16").expect(1, "not alone")
-    assert causes(reply) == [("overflow", "square"), ("miscompute", "softmax")]
+    assert reply.causes == [("overflow", "square"), ("miscompute", "softmax")]
 
 
 def test_refusals_for_one_reason_are_one_finding(plumb):
@@ -235,4 +234,4 @@ def test_the_script_for_boards(plumb, tmp_path, monkeypatch, ssh, status):
     remote = flawed("counts_padding")[1].removeprefix("exec:")
     script = ROOT / "examples" / "board" / "over_ssh.sh"
     reply = check(plumb, around(pool), "--on", f'exec:"{script}" board "{remote}"').expect(status)
-    assert status == 2 or causes(reply) == [("miscompute", "pool")]
+    assert status == 2 or reply.causes == [("miscompute", "pool")]

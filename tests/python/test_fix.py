@@ -93,9 +93,8 @@ def test_healthy_branches_hand_on_float16(plumb):
 
 def test_it_says_when_only_float32_would_do_and_leaves_the_old_file(plumb):
     (plumb.folder / "out.onnx").write_text("precious")
-    report = fix(plumb, faults.mask_beside_overflow(), "--no-fp32").expect(1, "NO REPAIR").report
-    (finding,) = report["findings"]
-    assert (finding["node"], finding["cause"]) == ("scores", "overflow")
+    reply = fix(plumb, faults.mask_beside_overflow(), "--no-fp32").expect(1, "NO REPAIR")
+    assert reply.causes == [("overflow", "scores")]
     assert (plumb.folder / "out.onnx").read_text() == "precious"
 
 

@@ -70,7 +70,7 @@ def loud_filter():
     net, x, samples = start()
     gains = np.where(np.arange(CHANNELS) == 0, 600, 1)
     output = net.op("Tanh", conv(net, x, gains, name="loud"))
-    return Case(net, [output], samples, {("loud", "channel-range")})
+    return Case(net, [output], samples, {("channel-range", "loud")})
 
 
 def unlike_parts():
@@ -79,13 +79,13 @@ def unlike_parts():
     joined = net.op("Concat", large, small, axis=1, name="join")
     gains = np.repeat([1 / 300, 1], CHANNELS)
     output = conv(net, joined, reads=2 * CHANNELS, input_gains=gains)
-    return Case(net, [output], samples, {("join", "range-mismatch")})
+    return Case(net, [output], samples, {("range-mismatch", "join")})
 
 
 def one_loud_sample():
     net, x, samples = start()
     samples[5]["x"] *= 255
-    return Case(net, [conv(net, x, name="first")], samples, {("first", "outliers")})
+    return Case(net, [conv(net, x, name="first")], samples, {("outliers", "first")})
 
 
 def few_loud_values():
@@ -94,7 +94,7 @@ def few_loud_values():
     spike[0, 0, 0] = 2000
     spiked = net.op("Add", net.op("Tanh", conv(net, x)), spike, name="spike")
     output = conv(net, net.op("Tanh", spiked))
-    return Case(net, [output], samples, {("spike", "outliers")})
+    return Case(net, [output], samples, {("outliers", "spike")})
 
 
 def command(plumb, name, case, *flags, precision="int8"):
@@ -128,10 +128,6 @@ def parameters(graph, op_type):
         for node in graph.node
         if node.op_type == op_type
     }
-
-
-def causes_of(reply):
-    return {(finding["node"], finding["cause"]) for finding in reply.report["findings"]}
 
 
 @pytest.mark.parametrize(
@@ -271,14 +267,14 @@ def test_a_healthy_model_passes_and_is_ranked(plumb):
 )
 def test_each_cause_is_named(plumb, make, flags):
     case = make()
-    assert causes_of(command(plumb, "check", case, *flags).expect(1, "Confirmed")) == case.causes
+    assert set(command(plumb, "check", case, *flags).expect(1, "Confirmed").causes) == case.causes
 
 
 def test_bad_data_is_one_finding_however_many_tensors_it_harms(plumb):
     case = one_loud_sample()
     case.outputs = [conv(case.net, conv(case.net, case.outputs[0]))]
-    (finding,) = command(plumb, "check", case, *PLAIN).expect(1, "carries on").report["findings"]
-    assert (finding["node"], finding["cause"]) == ("first", "outliers")
+    reply = command(plumb, "check", case, *PLAIN).expect(1, "carries on")
+    assert reply.causes == [("outliers", "first")]
 
     del case.samples[5]
     (plumb.folder / "samples" / "05.npz").unlink()
@@ -307,7 +303,7 @@ def test_calibration_on_other_data_is_named(plumb, factor, phrase):
     case = single_layer()
     save_scaled(plumb, case, factor)
     reply = command(plumb, "check", case, "--calibrate", "scaled", "--no-tuning").expect(1, phrase)
-    assert causes_of(reply) == {("before", "calibration")}
+    assert reply.causes == [("calibration", "before")]
 
     # The same, for a model that arrives with those ranges.
     plumb(
@@ -322,14 +318,14 @@ def test_calibration_on_other_data_is_named(plumb, factor, phrase):
         "q.onnx",
     )
     reply = plumb("check", "q.onnx", "--input", "samples", "--reference", "model.onnx")
-    assert causes_of(reply.expect(1, phrase)) == {("before", "calibration")}
+    assert reply.expect(1, phrase).causes == [("calibration", "before")]
 
 
 def test_a_quantized_models_weights_need_its_reference(plumb):
     exported(plumb, loud_filter(), *PLAIN)
     plumb("check", "out.onnx", "--input", "samples").expect(0, "unchecked")
     reply = plumb("check", "out.onnx", "--input", "samples", "--reference", "model.onnx").expect(1)
-    assert causes_of(reply) == {("loud", "channel-range")}
+    assert reply.causes == [("channel-range", "loud")]
 
 
 @pytest.mark.parametrize(
@@ -344,7 +340,7 @@ def test_a_quantized_models_causes_are_confirmed(plumb, make, flags, phrase):
     case = make()
     exported(plumb, case, *flags)
     reply = plumb("check", "out.onnx", "--input", "samples").expect(1, phrase, "in 16 bits, at")
-    assert [cause for _, cause in causes_of(reply)] == [cause for _, cause in case.causes]
+    assert [cause for cause, _ in reply.causes] == [cause for cause, _ in case.causes]
 
 
 class Reader(quantization.CalibrationDataReader):
@@ -363,7 +359,7 @@ def test_a_model_of_integer_operators_is_not_compared_with_itself(plumb):
     quantization.quantize_static(model, plumb.folder / "q.onnx", Reader(case.samples), **form)
     plumb("check", "q.onnx", "--input", data).expect(1)
     reply = plumb("check", "q.onnx", "--input", data, "--reference", model).expect(1)
-    assert ("Conv_0_quant", "channel-range") in causes_of(reply)
+    assert ("channel-range", "Conv_0_quant") in reply.causes
 
     weights = quantization.QuantType.QUInt8
     quantization.quantize_dynamic(model, plumb.folder / "q.onnx", weight_type=weights)

@@ -99,8 +99,7 @@ def test_check_and_fix_see_through_a_plugin(plumb, tmp_path, model, upsample, re
     x = IMAGE * 300
     np.save(tmp_path / "x.npy", x)
     flags = ["--plugin", upsample, "--precision", "fp16", "--input", "x.npy"]
-    (finding,) = plumb("check", model, *flags).expect(1, "--plugin").report["findings"]
-    assert (finding["cause"], finding["node"]) == ("overflow", "square")
+    assert plumb("check", model, *flags).expect(1, "--plugin").causes == [("overflow", "square")]
     plumb("fix", model, *flags, "-o", result).expect(0)
     outputs = plumb.run(result, {"x": x}, "--plugin", upsample)
     assert sqnr_db(upsampled(x * x) + 1, outputs["y"]) > 40

@@ -280,8 +280,7 @@ def test_check_and_fix_speak_in_the_graphs_own_names(plumb, tmp_path):
     g.Mul(x, g.Rsqrt(energy), name="y")
     np.save(tmp_path / "x.npy", noise(*IMAGE))
     flags = [g.save(tmp_path / "model.pb"), "--precision", "fp16", "--input", "x.npy"]
-    (finding,) = plumb("check", *flags).expect(1).report["findings"]
-    assert (finding["node"], finding["cause"]) == ("norm/Square", "overflow")
+    assert plumb("check", *flags).expect(1).causes == [("overflow", "norm/Square")]
     plumb("fix", *flags, "-o", "fixed.onnx").expect(0)
     plumb("check", "fixed.onnx", "--reference", "model.pb", "--input", "x.npy").expect(0)
 

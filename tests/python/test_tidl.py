@@ -63,10 +63,6 @@ def in_float(plumb, array):
     return run_onnxruntime(plumb.folder / "models" / "net.onnx", {"x": array})["y"]
 
 
-def causes_of(reply):
-    return [(finding["node"], finding["cause"]) for finding in reply.report["findings"]]
-
-
 def exported(plumb, path, *flags):
     """The constants that each node reads, by its name and by what it quantizes."""
     plumb("convert", path, "-o", "out.onnx", *flags).expect(0, "rehearsal")
@@ -170,7 +166,7 @@ def test_the_fold_pads_black_pixels_and_is_blamed_for_it(plumb, config):
     assert sqnr_db(expected, plumb.run_files(path)["0"]["y"]) > 60
 
     reply = plumb("check", path).expect(1, "Confirmed", "foldPreBnConv2D = 0", "-1.92")
-    assert causes_of(reply) == [("stem", "padding")]
+    assert reply.causes == [("padding", "stem")]
     plumb("check", path, "--min-sqnr", 0).expect(0, "changes its border")
     for cure in (["foldPreBnConv2D = 0"], ["foldPreBnConv2D = 2", "inDataPadInTIDL = 1"]):
         assert "border" not in plumb("check", config("numParamBits = 16", *cure)).expect(0).text
@@ -186,7 +182,7 @@ def test_ranges_are_the_mean_of_the_frames_extremes_and_are_blamed_for_clipping(
     step = exported(plumb, path)["stem"]["input_step"]
     assert step * 2**15 == pytest.approx(max(-least, most), rel=1e-5)
     reply = plumb("check", path).expect(1, "Add 128 to calibrationOption")
-    assert [cause for _, cause in causes_of(reply)] == ["calibration"]
+    assert [cause for cause, _ in reply.causes] == ["calibration"]
 
 
 def test_scales_and_biases_are_the_worked_ones(plumb, config):
@@ -205,7 +201,7 @@ def test_a_large_bias_coarsens_the_weights(plumb, config):
     depthwise = exported(plumb, path)["dw"]
     assert 1 <= depthwise["step"] * depthwise["input_step"] * 2**15 / 300 < 2
     reply = plumb("check", path, "--min-sqnr", 22).expect(1, "Its bias reaches 300")
-    assert causes_of(reply)[0] == ("dw", "range-mismatch")
+    assert reply.causes[0] == ("range-mismatch", "dw")
 
 
 def test_the_lists_and_flags_widen_layers(plumb, config):

@@ -74,10 +74,6 @@ def check(plumb, *flags, traces="traces", data="x.npy"):
     return plumb("check", "model.onnx", "--input", data, "--traces", traces, *flags)
 
 
-def blamed(reply):
-    return [(finding["cause"], finding["node"]) for finding in reply.report["findings"]]
-
-
 def aligned(reply):
     return {row["name"]: row["tensor"] for row in reply.report["traces"]}
 
@@ -161,12 +157,12 @@ def with_bright_border(value):
 def test_a_fault_in_tidl_traces_is_found_once(plumb, tmp_path, model, names, node, spoil, phrase):
     write_tidl(tmp_path / "traces", model, fault=spoiling(node, spoil), names=names)
     reply = check(plumb).expect(1, phrase, "9 of 9")
-    assert blamed(reply) == [("miscompute", node)], reply.text
+    assert reply.causes == [("miscompute", node)], reply.text
 
 
 def test_clipping_is_a_matter_of_calibration(plumb, tmp_path, model):
     write_tidl(tmp_path / "traces", model, narrowed="relu3")
-    assert blamed(check(plumb).expect(1, "clips")) == [("calibration", "block/conv3")]
+    assert check(plumb).expect(1, "clips").causes == [("calibration", "block/conv3")]
 
 
 @pytest.mark.parametrize(
@@ -174,9 +170,9 @@ def test_clipping_is_a_matter_of_calibration(plumb, tmp_path, model):
 )
 def test_a_wrong_input_is_not_blamed_on_the_layers(plumb, tmp_path, model, spoil, cause):
     write_tidl(tmp_path / "traces", model, fault=spoiling("data", spoil))
-    assert blamed(check(plumb).expect(1)) == [(cause, "data")]
+    assert check(plumb).expect(1).causes == [(cause, "data")]
     save_arrays(tmp_path / "floats", device_run(model, sample(), spoiling("data", spoil)))
-    assert blamed(check(plumb, traces="floats").expect(1)) == [(cause, "data")]
+    assert check(plumb, traces="floats").expect(1).causes == [(cause, "data")]
 
 
 def test_a_trace_that_is_cut_short_is_refused(plumb, tmp_path, model):
@@ -206,7 +202,7 @@ def test_the_sample_that_shows_a_fault_is_named(plumb, tmp_path, model):
         np.save(tmp_path / "samples" / f"s{seed}.npy", sample(seed))
         save_arrays(tmp_path / "traces" / f"s{seed}", device_run(model, sample(seed), after))
     reply = check(plumb, data="samples").expect(1, "wrong in 1 of 3")
-    assert blamed(reply) == [("miscompute", "pool")]
+    assert reply.causes == [("miscompute", "pool")]
     assert reply.report["findings"][0]["sample"].endswith("s1.npy")
 
 
@@ -227,7 +223,7 @@ def test_trtexec_exports(plumb, tmp_path, model):
     values["relu2"][0, 0, 0, :2] = [np.nan, -np.inf]
     (tmp_path / "bad.json").write_text(trtexec_json(kept))
     reply = check(plumb, traces="bad.json").expect(1, "NaN")
-    assert [cause for cause, _ in blamed(reply)] == ["miscompute"]
+    assert [cause for cause, _ in reply.causes] == ["miscompute"]
     plumb("diff", "good.json", "bad.json").expect(1, "2 of 6,144 elements are NaN")
 
 
@@ -237,7 +233,7 @@ def test_trtexec_bindings_that_were_fed_floats_for_halves(plumb, tmp_path, model
     (tmp_path / "traces").mkdir()
     halves.tofile(tmp_path / "traces" / "data.input.1.3.24.32.fp16.raw")
     np.full(3456, np.nan, np.float16).tofile(tmp_path / "traces" / "boxes.output.1.3456.fp16.raw")
-    assert blamed(check(plumb).expect(1, "read as float16")) == [("element-type", "data")]
+    assert check(plumb).expect(1, "read as float16").causes == [("element-type", "data")]
 
 
 def polygraphy(folder, *words):
@@ -291,7 +287,7 @@ def test_a_trace_holds_what_onnx_runtime_computes(plumb, tmp_path, model):
     # Only the file is wrong, so the layer that reads it is not.
     path = next(tmp_path.glob("traces/x/*_relu2.npy"))
     np.save(path, np.load(path)[:, ::-1])
-    assert blamed(check(plumb).expect(1, "wrong at relu2")) == [("miscompute", "relu2")]
+    assert check(plumb).expect(1, "wrong at relu2").causes == [("miscompute", "relu2")]
 
 
 def test_an_overflow_is_the_precisions_fault(plumb, tmp_path):
@@ -301,7 +297,7 @@ def test_an_overflow_is_the_precisions_fault(plumb, tmp_path):
     np.save(tmp_path / "x.npy", np.linspace(0, 14, 64, dtype=np.float32)[None])
     flags = ["--precision", "fp16", "--trace", "traces"]
     plumb("run", "model.onnx", "--input", "x.npy", "-o", "y", *flags).expect(0)
-    assert blamed(check(plumb).expect(1, "not to blame")) == [("overflow", "exp")]
+    assert check(plumb).expect(1, "not to blame").causes == [("overflow", "exp")]
 
 
 def test_the_limits_hold_for_the_nodes_that_are_run_one_by_one(plumb, tmp_path):
