@@ -1,0 +1,47 @@
+"""`plumb fix` at integer precisions, judged by ONNX Runtime."""
+
+import pytest
+from faults import Case
+from integer_cases import (
+    PLAIN,
+    command,
+    conv,
+    loud_filter,
+    median_db_elsewhere,
+    start,
+    unlike_parts,
+)
+
+
+def test_fix_keeps_in_float_only_what_16_bits_cannot_hold(plumb):
+    net, x, samples = start()
+    samples[5]["x"] *= 1e5
+    case = Case(net, [conv(net, net.op("Tanh", conv(net, x)))], samples)
+    reply = command(plumb, "fix", case, *PLAIN, "--min-sqnr", 55, "-o", "out.onnx").expect(0)
+    assert sorted(each["method"] for each in reply.report["changes"]) == ["float32"] + 3 * ["int16"]
+    assert median_db_elsewhere(plumb, case) >= 55
+
+
+def test_fix_splits_a_concat_before_it_widens_anything(plumb):
+    case = unlike_parts()
+    report = command(plumb, "fix", case, "--min-sqnr", 30, "-o", "out.onnx").expect(0).report
+    assert [(each["method"], each["node"]) for each in report["changes"]] == [("split", "join")]
+    assert median_db_elsewhere(plumb, case) >= 30
+
+
+@pytest.mark.parametrize(("flags", "method"), [([], "int16"), (["--for", "tensorrt"], "float32")])
+def test_fix_widens_only_the_layer_at_fault(plumb, flags, method):
+    case = loud_filter()
+    case.outputs = [conv(case.net, case.outputs[0])]
+    reply = command(plumb, "fix", case, *PLAIN, *flags, "--min-sqnr", 19, "-o", "out.onnx")
+    assert reply.expect(0).report["wide_layers"] == ["loud"]
+    assert "channel-range at loud" in reply.stdout
+    assert reply.report["wide_mac_share"] == 0.5
+    assert method in [each["method"] for each in reply.report["changes"]]
+    assert median_db_elsewhere(plumb, case) >= 19
+
+
+def test_fix_says_when_no_repair_is_allowed(plumb):
+    flags = [*PLAIN, "--for", "tensorrt", "--no-fp32", "-o", "out.onnx"]
+    command(plumb, "fix", loud_filter(), *flags).expect(1, "NO REPAIR", "channel-range")
+    assert not (plumb.folder / "out.onnx").exists()
