@@ -6,8 +6,8 @@ import faults
 import numpy as np
 import onnx
 import pytest
+from detectors import make_case
 from integer_cases import PLAIN, loud_filter
-from test_eval_boxes import make_case
 
 HOSTILE_NAMES = [
     "</script><script>document.title='hacked'</script>",
