@@ -5,15 +5,17 @@ import subprocess
 import sys
 from pathlib import Path
 
+from conftest import TIMEOUT_SECONDS
+
 import plumb
 
 
-def run_python(*words, timeout=300):
+def run_python(*words):
     return subprocess.run(
         [sys.executable, *words],
         env={**os.environ, "PYTHONPATH": str(Path(plumb.__file__).parents[1])},
         capture_output=True,
         text=True,
-        timeout=timeout,
+        timeout=TIMEOUT_SECONDS,
         check=False,
     )

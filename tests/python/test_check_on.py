@@ -2,6 +2,7 @@
 
 import os
 import platform
+import select
 import sys
 from pathlib import Path
 
@@ -9,7 +10,7 @@ import faults
 import numpy as np
 import onnx
 import pytest
-from conftest import ROOT
+from conftest import ROOT, TIMEOUT_SECONDS
 from faults import Case, noise
 from foreign import (
     PICTURE,
@@ -114,19 +115,26 @@ def test_a_failure_is_no_pass_in_a_model_without_nodes(plumb):
     check(plumb, case, "--on", "exec:false").expect(2, "even on a model of one Add")
 
 
-def is_alive(process):
-    status = Path(f"/proc/{process}/stat")
-    return status.exists() and status.read_text().rpartition(")")[2].split()[0] != "Z"
+def read_until_writers_end(pipe):
+    """A killed process takes a moment to go, so this waits."""
+    content = b""
+    while select.select([pipe], [], [], TIMEOUT_SECONDS)[0]:
+        if not (more := pipe.read()):
+            return content
+        content += more
+    pytest.fail("a process still holds the pipe open")
 
 
 def test_a_hang_ends_with_everything_that_it_started(plumb, tmp_path, monkeypatch):
     script = tmp_path / "hangs.sh"
-    script.write_text(f"sleep 600 &\necho $! >> '{tmp_path}/children'\nwait\n")
+    script.write_text(f"exec > '{tmp_path}/pipe'\nsleep 600 &\necho started\nwait\n")
+    os.mkfifo(tmp_path / "pipe")
     (tmp_path / "temporary").mkdir()
     monkeypatch.setenv("TMPDIR", str(tmp_path / "temporary"))
-    reply = check(plumb, around(softmax), "--on", f"exec:sh '{script}'", "--timeout", 1)
-    reply.expect(2, "did not finish in 1 second", "one Add")
-    assert not any(map(is_alive, (tmp_path / "children").read_text().split()))
+    with os.fdopen(os.open(tmp_path / "pipe", os.O_RDONLY | os.O_NONBLOCK), "rb", 0) as pipe:
+        reply = check(plumb, around(softmax), "--on", f"exec:sh '{script}'", "--timeout", 1)
+        reply.expect(2, "did not finish in 1 second", "one Add")
+        assert b"started" in read_until_writers_end(pipe)
     assert list((tmp_path / "temporary").iterdir()) == []
 
 

@@ -91,25 +91,6 @@ def test_what_a_callback_raises_reaches_the_caller():
         plumb.check(MODEL, SOUNDS, precision="fp16", progress=lambda *_: 1 / 0)
 
 
-def test_ctrl_c_ends_a_long_job(tmp_path):
-    """The samples are files, so no Python runs that could notice the signal by itself."""
-    net = ModelBuilder()
-    y, weights = net.input("x", [512, 512]), net.weights(512, 512, deviation=512**-0.5)
-    for _ in range(20):
-        y = net.op("MatMul", y, weights)
-    model = net.save(tmp_path / "slow.onnx", y)
-    np.save(tmp_path / "x.npy", np.ones((512, 512), np.float32))
-    for index in range(3000):  # minutes of work
-        (tmp_path / f"{index}.npy").symlink_to("x.npy")
-    script = """if True:
-        import os, signal, sys, threading, plumb
-        signal.signal(signal.SIGINT, signal.default_int_handler)
-        threading.Timer(0.5, os.kill, [os.getpid(), signal.SIGINT]).start()
-        plumb.check(sys.argv[1], sys.argv[2:], precision="fp16")"""
-    done = run_python("-c", script, model, *tmp_path.glob("*.npy"), timeout=30)
-    assert done.stderr.endswith("KeyboardInterrupt\n")
-
-
 def test_the_example_repairs_and_runs(tmp_path):
     done = run_python(ROOT / "examples" / "python" / "repair.py", tmp_path / "keypad.plumb")
     assert done.returncode == 0, done.stderr

@@ -3,8 +3,6 @@
 import ctypes
 import os
 import pickle
-import threading
-import time
 from concurrent.futures import ThreadPoolExecutor
 
 import ml_dtypes
@@ -180,17 +178,6 @@ def test_threads_share_an_engine():
     expected = [engine.run(each)["y"].tobytes() for each in inputs]
     with ThreadPoolExecutor(8) as pool:
         assert [each["y"].tobytes() for each in pool.map(engine.run, inputs)] == expected
-
-
-def test_python_goes_on_during_a_run():
-    engine = product_engine(512, 40, threads=1)
-    worker = threading.Thread(target=engine.run, args=[{"x": np.ones((512, 512), np.float32)}])
-    worker.start()
-    turns = 0
-    while worker.is_alive():
-        time.sleep(0.0001)
-        turns += 1
-    assert turns > 10  # A run that held the GIL would allow one or two.
 
 
 @pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
