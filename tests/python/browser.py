@@ -1,6 +1,5 @@
 """Headless Chromium, driven over its debugging pipe. It opens local files and has no network."""
 
-import base64
 import json
 import os
 import select
@@ -26,7 +25,8 @@ FLAGS = [
     "--hide-scrollbars",
 ]
 
-KEY_CODES = {"Tab": 9, "Enter": 13, "End": 35, "Home": 36, "ArrowLeft": 37, "ArrowRight": 39}
+KEY_CODES = {"Enter": 13, "End": 35, "ArrowLeft": 37}
+WINDOW_HEIGHT = 800
 
 
 class Browser:
@@ -90,8 +90,8 @@ class Browser:
         elif event == "Page.loadEventFired":
             self.is_loaded = True
 
-    def open(self, path, width=1280, height=800, theme="light"):
-        metrics = {"width": width, "height": height, "deviceScaleFactor": 1, "mobile": False}
+    def open(self, path, width=1280, theme="light"):
+        metrics = {"width": width, "height": WINDOW_HEIGHT, "deviceScaleFactor": 1, "mobile": False}
         self.call("Emulation.setDeviceMetricsOverride", **metrics)
         scheme = {"name": "prefers-color-scheme", "value": theme}
         self.call("Emulation.setEmulatedMedia", features=[scheme])
@@ -133,7 +133,3 @@ class Browser:
     def type(self, selector, text):
         self.focus(selector)
         self.call("Input.insertText", text=text)
-
-    def screenshot(self):
-        """What the window shows, as a PNG file's bytes."""
-        return base64.b64decode(self.call("Page.captureScreenshot")["data"])

@@ -17,12 +17,22 @@ from models import ModelBuilder
 sys.modules["openvino.tools.ovc"] = None
 
 ROOT = Path(__file__).resolve().parents[2]
+EXAMPLES = ROOT / "examples"
+KEYPAD = EXAMPLES / "keypad"
 PROGRAM = Path(os.environ.get("PLUMB", ROOT / "build" / "plumb")).resolve()
 TIMEOUT_SECONDS = 300
 
 # A sanitizer's usual status, 1, would pass for a verdict.
 os.environ.setdefault("ASAN_OPTIONS", "abort_on_error=1:allocator_may_return_null=1")
 os.environ.setdefault("UBSAN_OPTIONS", "abort_on_error=1:print_stacktrace=1")
+
+
+def output_of(*words, **options):
+    """What another program prints. It must succeed."""
+    command = list(map(str, words))
+    done = subprocess.run(command, capture_output=True, text=True, check=False, **options)
+    assert done.returncode == 0, done.stdout + done.stderr
+    return done.stdout
 
 
 @dataclass

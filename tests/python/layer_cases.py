@@ -28,6 +28,10 @@ class Arrays:
     def integers(self, dtype, low, high, *shape):
         return self.random.integers(low, high, shape, dtype=dtype, endpoint=True)
 
+    def filters(self, *shape):
+        """Seven bits, which ONNX Runtime's AVX2 kernels multiply without saturating."""
+        return self.integers(np.int8, -63, 63, *shape)
+
 
 @dataclass
 class Layer:
@@ -144,10 +148,10 @@ def damaged(case, random):
     return case
 
 
-def assert_survives_damage(plumb, cases, trials=1):
+def assert_survives_damage(plumb, cases):
     """A damaged node gives a result or a refusal, and never a crash."""
     random = np.random.default_rng(0)
-    for case in cases * trials:
+    for case in cases:
         wrong = damaged(case, random)
         reply = attempt(plumb, wrong)
         assert reply.status in (0, 2), repr(wrong)

@@ -1,14 +1,14 @@
 """Models with operators of other domains, and the compiling of plugins for them."""
 
 import subprocess
-from pathlib import Path
 
 import numpy as np
 import onnx
+from conftest import EXAMPLES
 from models import ModelBuilder
 from onnx import helper
 
-UPSAMPLE_SOURCE = Path(__file__).parents[2] / "examples" / "plugin" / "upsample.c"
+UPSAMPLE_SOURCE = EXAMPLES / "plugin" / "upsample.c"
 IMAGE = np.random.default_rng(0).normal(size=(1, 2, 3, 4)).astype(np.float32)
 
 

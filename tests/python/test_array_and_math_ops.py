@@ -7,9 +7,9 @@ import itertools
 
 import numpy as np
 import pytest
+from layer_cases import run_reference
 from models import ModelBuilder, run_onnxruntime, value_info
 from onnx import TensorProto, helper, numpy_helper
-from onnx.reference import ReferenceEvaluator
 
 OPSETS = [7, 9, 10, 11, 12, 13, 17, 18, 21]
 INTEGERS = [np.int8, np.int16, np.int32, np.int64, np.uint8, np.uint16, np.uint32, np.uint64]
@@ -20,12 +20,6 @@ INT64_MAX = 2**63 - 1
 
 def words(text):
     return text.split()
-
-
-def run_reference(path, inputs):
-    evaluator = ReferenceEvaluator(str(path))
-    with np.errstate(all="ignore"):
-        return dict(zip(evaluator.output_names, evaluator.run(None, inputs), strict=True))
 
 
 class Trial(ModelBuilder):

@@ -2,18 +2,17 @@
 
 import json
 import os
-import subprocess
 import sys
-from pathlib import Path
 
 import numpy as np
 import onnx
 import pytest
+from conftest import EXAMPLES, output_of
 from models import run_onnxruntime, sqnr_db
 from PIL import Image
 from strict import run_strictly
 
-CASES = Path(__file__).resolve().parents[2] / "examples" / "cases"
+CASES = EXAMPLES / "cases"
 
 
 @pytest.fixture(autouse=True)
@@ -26,15 +25,9 @@ def cached_bytecode(monkeypatch, tmp_path_factory):
 
 def walk(plumb, case):
     """The reports of a case's three commands. The script itself checks their exit statuses."""
-    done = subprocess.run(
-        [sys.executable, CASES / f"{case}.py", plumb.folder, "--json"],
-        env={**os.environ, "PLUMB": str(plumb.program)},
-        capture_output=True,
-        text=True,
-        check=False,
-    )
-    assert done.returncode == 0, done.stdout + done.stderr
-    assert done.stdout.count("\n$ plumb ") == 3
+    environment = {**os.environ, "PLUMB": str(plumb.program)}
+    text = output_of(sys.executable, CASES / f"{case}.py", plumb.folder, "--json", env=environment)
+    assert text.count("\n$ plumb ") == 3
     return [json.loads(path.read_text()) for path in sorted(plumb.folder.glob("step_*.json"))]
 
 
@@ -55,8 +48,8 @@ def last_picture(plumb):
     return np.asarray(Image.open(path), np.float32).transpose(2, 0, 1)[None]
 
 
-def error_of_repair(plumb, original, inputs):
-    """In decibels, with neither model run by plumb."""
+def repaired_db(plumb, original, inputs):
+    """The repair against the original, with neither model run by plumb."""
     ((name, expected),) = run_onnxruntime(plumb.folder / original, inputs).items()
     return sqnr_db(expected, run_strictly(plumb.folder / "fixed.onnx", inputs)[name])
 
@@ -66,7 +59,7 @@ def test_nan_on_the_gpu(plumb):
     assert ("overflow", "exp") in causes(found)
     assert ("keys_transposed", "barrier") in repairs(fixed)
     assert checked["verdict"] == "pass"
-    assert error_of_repair(plumb, "vit.onnx", {"image": (last_picture(plumb) - 128) / 64}) > 40
+    assert repaired_db(plumb, "vit.onnx", {"image": (last_picture(plumb) - 128) / 64}) > 40
 
 
 def test_nan_in_my_program(plumb):
@@ -79,7 +72,7 @@ def test_nan_in_my_program(plumb):
     graph = onnx.load(plumb.folder / "fixed.onnx").graph
     bindings = {each.type.tensor_type.elem_type for each in [*graph.input, *graph.output]}
     assert bindings == {onnx.TensorProto.FLOAT}
-    assert error_of_repair(plumb, "yolo.onnx", {"images": last_picture(plumb) / 255}) > 40
+    assert repaired_db(plumb, "yolo.onnx", {"images": last_picture(plumb) / 255}) > 40
 
 
 def test_shape_error_after_a_plugin(plumb):

@@ -10,7 +10,7 @@ import faults
 import numpy as np
 import onnx
 import pytest
-from conftest import ROOT, TIMEOUT_SECONDS
+from conftest import EXAMPLES, TIMEOUT_SECONDS
 from faults import Case, noise
 from foreign import (
     PICTURE,
@@ -240,6 +240,6 @@ def test_the_script_for_boards(plumb, tmp_path, monkeypatch, ssh, status):
     (tmp_path / "ssh").chmod(0o755)
     monkeypatch.setenv("PATH", f"{tmp_path}{os.pathsep}{os.environ['PATH']}")
     remote = flawed("counts_padding")[1].removeprefix("exec:")
-    script = ROOT / "examples" / "board" / "over_ssh.sh"
+    script = EXAMPLES / "board" / "over_ssh.sh"
     reply = check(plumb, around(pool), "--on", f'exec:"{script}" board "{remote}"').expect(status)
     assert status == 2 or reply.causes == [("miscompute", "pool")]

@@ -71,7 +71,8 @@ def test_every_command_has_examples_that_parse(plumb):
         (["bench", "missing.onnx"], "cannot read missing.onnx"),
     ],
 )
-def test_mistakes_get_status_2_and_a_report(plumb, model, words, phrase):
+@pytest.mark.usefixtures("model")
+def test_mistakes_get_status_2_and_a_report(plumb, words, phrase):
     reply = plumb(*words).expect(2)
     assert phrase in reply.stderr
     assert phrase in reply.report["error"]["message"]
@@ -98,7 +99,8 @@ def test_json_never_replaces_a_model(plumb, model):
         "build model.onnx -o q.plumb --json q.plumb",
     ],
 )
-def test_no_file_serves_two_options(plumb, model, command):
+@pytest.mark.usefixtures("model")
+def test_no_file_serves_two_options(plumb, command):
     (plumb.folder / "kept.json").write_text("{}")
     reply = plumb(*command.split(), with_json=False).expect(2)
     assert "both name" in reply.stderr or "which is being read" in reply.stderr
@@ -120,7 +122,8 @@ def test_no_file_serves_two_options(plumb, model, command):
         ("eval model.onnx --input row.npy --precision fp16 --nms-iou 0.1", ["--nms-iou"]),
     ],
 )
-def test_a_flag_without_effect_is_pointed_out(plumb, model, command, idle):
+@pytest.mark.usefixtures("model")
+def test_a_flag_without_effect_is_pointed_out(plumb, command, idle):
     np.save(plumb.folder / "row.npy", INPUTS["x"][:1])
     notes = plumb(*command.split()).expect(0).report["notes"]
     assert [note.split()[0] for note in notes if "had no effect" in note] == idle

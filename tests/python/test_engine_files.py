@@ -6,12 +6,12 @@ import faults
 import numpy as np
 import onnx
 import pytest
+from conftest import KEYPAD
 from models import ModelBuilder, run_onnxruntime, sqnr_db
 from PIL import Image
 
-ROOT = Path(__file__).resolve().parents[2]
-KEYPAD = ROOT / "examples" / "keypad" / "model.onnx"
-SOUNDS = KEYPAD.parent / "samples"
+MODEL = KEYPAD / "model.onnx"
+SOUNDS = KEYPAD / "samples"
 VERSION_1 = Path(__file__).with_name("version_1.plumb")
 
 
@@ -45,19 +45,19 @@ def plain_picture(plumb):
     ],
 )
 def test_an_engine_is_the_model_at_its_precision(plumb, flags):
-    plumb("build", KEYPAD, *flags, "-o", "a.plumb").expect(0)
+    plumb("build", MODEL, *flags, "-o", "a.plumb").expect(0)
     from_engine = plumb.run_files("a.plumb", "--input", SOUNDS)
-    for sample, outputs in plumb.run_files(KEYPAD, "--input", SOUNDS, *flags).items():
+    for sample, outputs in plumb.run_files(MODEL, "--input", SOUNDS, *flags).items():
         assert_same_bits(outputs, from_engine[sample])
-    expected = plumb("check", KEYPAD, "--input", SOUNDS, *flags).report["sqnr_db"]
-    checked = plumb("check", "a.plumb", "--input", SOUNDS, "--reference", KEYPAD)
+    expected = plumb("check", MODEL, "--input", SOUNDS, *flags).report["sqnr_db"]
+    checked = plumb("check", "a.plumb", "--input", SOUNDS, "--reference", MODEL)
     assert checked.report["sqnr_db"] == expected
 
 
 def test_the_same_bytes_from_any_name_thread_count_or_rebuild(plumb):
-    (plumb.folder / "copy.onnx").write_bytes(KEYPAD.read_bytes())
+    (plumb.folder / "copy.onnx").write_bytes(MODEL.read_bytes())
     bf16 = ["--precision", "bf16"]
-    plumb("build", KEYPAD, *bf16, "-o", "a.plumb").expect(0)
+    plumb("build", MODEL, *bf16, "-o", "a.plumb").expect(0)
     plumb("build", "copy.onnx", *bf16, "--input", SOUNDS, "--threads", 3, "-o", "b.plumb").expect(0)
     plumb("build", "a.plumb", "-o", "c.plumb").expect(0)
     assert len({(plumb.folder / f"{name}.plumb").read_bytes() for name in "abc"}) == 1
@@ -73,7 +73,7 @@ def test_a_version_1_file_still_runs_and_is_still_written(plumb):
 
 def test_every_command_takes_an_engine(plumb):
     half = ["--precision", "fp16", "--input", SOUNDS]
-    plumb("fix", KEYPAD, *half, "-o", "a.plumb").expect(0, "FIXED")
+    plumb("fix", MODEL, *half, "-o", "a.plumb").expect(0, "FIXED")
     plumb("check", "a.plumb", "--input", SOUNDS).expect(0)
     plumb("inspect", "a.plumb").expect(0, "level/square", "[batch]x160")
     plumb("bench", "a.plumb", "--runs", 1).expect(0)
@@ -81,7 +81,7 @@ def test_every_command_takes_an_engine(plumb):
     plumb("convert", "a.plumb", "-o", "a.onnx").expect(0)
     onnx.checker.check_model(plumb.folder / "a.onnx", full_check=True)
     sound = {"sound": np.load(SOUNDS / "key_3.npy")}
-    expected = run_onnxruntime(KEYPAD, sound)["scores"]
+    expected = run_onnxruntime(MODEL, sound)["scores"]
     assert sqnr_db(expected, run_onnxruntime(plumb.folder / "a.onnx", sound)["scores"]) > 50
     assert list(plumb.run("a.plumb", sound, "--output", "tones")) == ["tones"]
 
@@ -106,7 +106,7 @@ def test_an_output_that_is_not_finite_is_refused_and_the_old_file_kept(plumb, fl
 
 
 def test_under_the_pass_mark_it_is_written_with_a_warning(plumb):
-    reply = plumb("build", KEYPAD, "--precision", "fp16", "--input", SOUNDS, "-o", "a.plumb")
+    reply = plumb("build", MODEL, "--precision", "fp16", "--input", SOUNDS, "-o", "a.plumb")
     reply.expect(0, "warning: the engine is under the pass mark")
     assert (reply.report["verdict"], reply.report["file"]) == ("fail", "a.plumb")
     (finding,) = plumb("check", "a.plumb", "--input", SOUNDS).expect(1).report["findings"]
@@ -128,12 +128,12 @@ def test_picture_flags_are_remembered_and_each_may_be_overridden(plumb):
 
 
 def test_another_reference_than_the_source_is_noted(plumb):
-    retrained = onnx.load(KEYPAD)
+    retrained = onnx.load(MODEL)
     retrained.doc_string = "second edition"
     onnx.save(retrained, plumb.folder / "other.onnx")
-    plumb("build", KEYPAD, "-o", "a.plumb").expect(0)
+    plumb("build", MODEL, "-o", "a.plumb").expect(0)
     check = ["check", "a.plumb", "--input", SOUNDS, "--reference"]
-    assert "another file" not in plumb(*check, KEYPAD).expect(0).text
+    assert "another file" not in plumb(*check, MODEL).expect(0).text
     plumb(*check, "other.onnx").expect(0, "built from another file than other.onnx")
 
 
@@ -153,9 +153,9 @@ def test_a_spoiled_file_is_named(plumb, spoil, phrase):
 
 
 def test_mistakes_are_refused(plumb):
-    plumb("build", KEYPAD, "-o", "a.onnx").expect(2, "plumb convert")
-    plumb("convert", KEYPAD, "-o", "a.plumb").expect(2, "plumb build")
-    plumb("build", KEYPAD, "-o", "a.engine").expect(2, ".plumb")
-    plumb("build", KEYPAD, "--min-sqnr", 40, "-o", "a.plumb").expect(2, "needs data")
-    plumb("fix", KEYPAD, "--for", "tensorrt", "-o", "a.plumb").expect(2, "only plumb runs")
+    plumb("build", MODEL, "-o", "a.onnx").expect(2, "plumb convert")
+    plumb("convert", MODEL, "-o", "a.plumb").expect(2, "plumb build")
+    plumb("build", MODEL, "-o", "a.engine").expect(2, ".plumb")
+    plumb("build", MODEL, "--min-sqnr", 40, "-o", "a.plumb").expect(2, "needs data")
+    plumb("fix", MODEL, "--for", "tensorrt", "-o", "a.plumb").expect(2, "only plumb runs")
     assert not list(plumb.folder.glob("a.*"))

@@ -6,19 +6,9 @@ import subprocess
 
 import numpy as np
 import pytest
-from conftest import PROGRAM, ROOT, Plumb
+from conftest import EXAMPLES, KEYPAD, PROGRAM, Plumb, output_of
 
-EXAMPLES = ROOT / "examples"
-KEYPAD = EXAMPLES / "keypad"
 STRICT = ["-Wall", "-Wextra", "-Werror", "-pedantic-errors"]
-
-
-def call(*words, **options):
-    done = subprocess.run(
-        list(map(str, words)), capture_output=True, text=True, check=False, **options
-    )
-    assert done.returncode == 0, done.stdout + done.stderr
-    return done.stdout
 
 
 @pytest.fixture(scope="module")
@@ -26,15 +16,8 @@ def prefix(tmp_path_factory):
     """Installed in one place and then moved, so that nothing may remember where it was."""
     folder = tmp_path_factory.mktemp("installed")
     for component in ("program", "library"):
-        call(
-            "cmake",
-            "--install",
-            PROGRAM.parent,
-            "--prefix",
-            folder / "first",
-            "--component",
-            component,
-        )
+        flags = ["--prefix", folder / "first", "--component", component]
+        output_of("cmake", "--install", PROGRAM.parent, *flags)
     return (folder / "first").rename(folder / "moved")
 
 
@@ -50,13 +33,13 @@ def built(prefix, library):
     folder = prefix.parent
     for language in ("cpp", "c"):
         source, build = EXAMPLES / language, folder / language
-        call("cmake", "-S", source, "-B", build, f"-DCMAKE_PREFIX_PATH={prefix}")
-        call("cmake", "--build", build)
+        output_of("cmake", "-S", source, "-B", build, f"-DCMAKE_PREFIX_PATH={prefix}")
+        output_of("cmake", "--build", build)
     search = {**os.environ, "PKG_CONFIG_PATH": str(library.parent / "pkgconfig")}
-    flags = shlex.split(call("pkg-config", "--cflags", "--libs", "plumb", env=search))
+    flags = shlex.split(output_of("pkg-config", "--cflags", "--libs", "plumb", env=search))
     flags += [*STRICT, f"-Wl,-rpath,{library.parent}"]
-    call("c++", "-std=c++17", EXAMPLES / "cpp" / "score.cc", *flags, "-o", folder / "score_cpp")
-    call("cc", "-std=c99", EXAMPLES / "c" / "score.c", *flags, "-o", folder / "score_c")
+    output_of("c++", "-std=c++17", EXAMPLES / "cpp/score.cc", *flags, "-o", folder / "score_cpp")
+    output_of("cc", "-std=c99", EXAMPLES / "c/score.c", *flags, "-o", folder / "score_c")
     return folder
 
 
@@ -76,7 +59,7 @@ def as_text(array):
 
 def test_the_command_line_and_both_languages_give_the_same_bits(built, installed, tmp_path):
     model, samples, engine = KEYPAD / "model.onnx", KEYPAD / "samples", tmp_path / "cpp.plumb"
-    assert "overflow at level/square" in call(built / "cpp" / "repair", model, samples, engine)
+    assert "overflow at level/square" in output_of(built / "cpp/repair", model, samples, engine)
     installed("fix", model, "--precision", "fp16", "--input", samples, "-o", "cli.plumb").expect(0)
     assert engine.read_bytes() == (tmp_path / "cli.plumb").read_bytes()
 
@@ -84,7 +67,7 @@ def test_the_command_line_and_both_languages_give_the_same_bits(built, installed
         for name, outputs in installed.run_files(source, "--input", samples).items():
             sound = as_text(np.load(samples / f"{name}.npy"))
             for scorer in SCORERS:
-                scores = np.float32(call(built / scorer, source, input=sound).split())
+                scores = np.float32(output_of(built / scorer, source, input=sound).split())
                 assert scores.tobytes() == outputs["scores"].tobytes(), scorer
 
 
@@ -97,7 +80,8 @@ def test_an_error_crosses_the_boundary(built, scorer):
 
 
 def test_only_the_interface_is_exported(library):
-    symbols = call("nm", "--dynamic", "--defined-only", "--demangle", "-j", library).splitlines()
+    flags = ["--dynamic", "--defined-only", "--demangle", "-j"]
+    symbols = output_of("nm", *flags, library).splitlines()
     assert "plumb_version" in symbols
     for symbol in symbols:
         assert symbol.split(" for ")[-1].startswith(("plumb_", "plumb::v1::")), symbol

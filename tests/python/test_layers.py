@@ -14,7 +14,7 @@ from layer_cases import (
 )
 
 arrays = Arrays(1)
-normal, uniform, integers = arrays.normal, arrays.uniform, arrays.integers
+normal, uniform, integers, filters = arrays.normal, arrays.uniform, arrays.integers, arrays.filters
 f32 = np.float32
 
 CONVOLUTIONS = [
@@ -169,11 +169,6 @@ RECURRENT = [
 
 def activations(*shape):
     return integers(np.uint8, 0, 255, *shape)
-
-
-def filters(*shape):
-    """Seven bits, which ONNX Runtime's AVX2 kernels multiply without saturating."""
-    return integers(np.int8, -63, 63, *shape)
 
 
 QUANTIZED = [

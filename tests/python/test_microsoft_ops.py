@@ -7,7 +7,7 @@ import pytest
 from layer_cases import Arrays, assert_agrees, assert_survives_damage, attempt, layer
 
 arrays = Arrays(3)
-normal, uniform, integers = arrays.normal, arrays.uniform, arrays.integers
+normal, uniform, integers, filters = arrays.normal, arrays.uniform, arrays.integers, arrays.filters
 contrib = partial(layer, domain="com.microsoft")
 f32, i32 = np.float32, np.int32
 
@@ -128,11 +128,6 @@ def quantized(*shape):
     return integers(np.uint8, 0, 255, *shape), uniform(0.01, 0.03), integers(np.uint8, 99, 150)
 
 
-def filters(*shape):
-    """Seven bits, which ONNX Runtime's AVX2 kernels multiply without saturating."""
-    return integers(np.int8, -63, 63, *shape)
-
-
 RESULT = f32(0.03), np.uint8(110)
 COLUMN_SCALES = uniform(0.001, 0.01, 4)
 
@@ -175,7 +170,7 @@ QUANTIZED = [
     contrib("QLinearAveragePool", *quantized(1, 2, 5, 5), *RESULT, kernel_shape=[2, 3]),
     contrib("QLinearSoftmax", *quantized(2, 3, 4), f32(1 / 256), np.uint8(0), axis=1),
 ]
-QUANTIZED[-1].attributes["opset"] = 13
+QUANTIZED[-1].attributes["opset"] = 13  # `layer` would take that keyword for the model's opset.
 
 CASES = FUSED + NORMALIZATIONS + ATTENTION + GROUP_QUERY + QUANTIZED
 

@@ -2,13 +2,12 @@
 
 import numpy as np
 import pytest
-from conftest import ROOT, Plumb
+from conftest import EXAMPLES, KEYPAD, Plumb
 from models import ModelBuilder, run_onnxruntime
 from scripts import run_python
 
 import plumb
 
-KEYPAD = ROOT / "examples" / "keypad"
 MODEL = KEYPAD / "model.onnx"
 FILES = sorted((KEYPAD / "samples").glob("*.npy"))
 SOUNDS = [np.load(path) for path in FILES]
@@ -92,7 +91,7 @@ def test_what_a_callback_raises_reaches_the_caller():
 
 
 def test_the_example_repairs_and_runs(tmp_path):
-    done = run_python(ROOT / "examples" / "python" / "repair.py", tmp_path / "keypad.plumb")
+    done = run_python(EXAMPLES / "python" / "repair.py", tmp_path / "keypad.plumb")
     assert done.returncode == 0, done.stderr
     keys = [int(run_onnxruntime(MODEL, {"sound": sound})["scores"].argmax()) for sound in SOUNDS]
     assert "overflow at level/square" in done.stdout

@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
-from conftest import ROOT
+from conftest import EXAMPLES
 from models import ModelBuilder, sqnr_db
 from onnx import numpy_helper
 from plugin_models import IMAGE, UPSAMPLE_SOURCE, compile_plugin, save, upsampled, upsampling_model
@@ -28,7 +28,7 @@ def test_the_python_example_and_the_c_example_agree(tmp_path):
     model = upsampling_model(tmp_path / "model.onnx", factor=3)
     library = compile_plugin(UPSAMPLE_SOURCE, tmp_path / "up.so", plumb.include_dir())
     np.save(tmp_path / "x.npy", IMAGE)
-    example = ROOT / "examples" / "python" / "custom_operator.py"
+    example = EXAMPLES / "python" / "custom_operator.py"
     done = run_python(example, model, tmp_path / "x.npy", tmp_path / "y.npy")
     assert done.returncode == 0, done.stderr
     from_c = plumb.load(model.read_bytes(), plugins=[library]).run({"x": IMAGE})["y"]

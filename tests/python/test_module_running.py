@@ -8,12 +8,11 @@ from concurrent.futures import ThreadPoolExecutor
 import ml_dtypes
 import numpy as np
 import pytest
-from conftest import ROOT, Plumb
+from conftest import KEYPAD, Plumb
 from models import ModelBuilder
 
 import plumb
 
-KEYPAD = ROOT / "examples" / "keypad"
 GRID = np.arange(24, dtype=np.float32).reshape(4, 6)
 
 

@@ -1,6 +1,8 @@
-from pathlib import Path
+"""docs/operators.md is what the program says of its operators."""
 
-PAGE = Path(__file__).resolve().parents[2] / "docs" / "operators.md"
+from conftest import ROOT
+
+PAGE = ROOT / "docs" / "operators.md"
 
 
 def test_the_operator_page_is_current(plumb):

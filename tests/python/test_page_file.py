@@ -26,7 +26,8 @@ def test_no_input_is_overwritten(check, tmp_path, name):
     assert (tmp_path / name).read_bytes() == before
 
 
-def test_the_page_is_not_the_repaired_model(plumb, check, tmp_path):
+def test_the_page_is_not_the_repaired_model(plumb, tmp_path):
+    faults.square_overflow().save(tmp_path)
     flags = ["--input", "samples", "--precision", "fp16", "-o", "out.onnx"]
     plumb("fix", "model.onnx", *flags, "--html", "./out.onnx").expect(2, "both name")
     assert not (tmp_path / "out.onnx").exists()

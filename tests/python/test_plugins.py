@@ -1,13 +1,12 @@
 """Shared libraries that supply operators, through the command line and the C interface."""
 
 import ctypes
-import subprocess
 from pathlib import Path
 
 import numpy as np
 import onnx
 import pytest
-from conftest import PROGRAM
+from conftest import PROGRAM, output_of
 from models import ModelBuilder, sqnr_db
 from onnx import helper
 from plugin_models import IMAGE, UPSAMPLE_SOURCE, compile_plugin, save, upsampled, upsampling_model
@@ -19,8 +18,7 @@ MATRIX = np.arange(6, dtype=np.float32).reshape(2, 3)
 @pytest.fixture(scope="module")
 def include(tmp_path_factory):
     prefix = tmp_path_factory.mktemp("installed")
-    command = ["cmake", "--install", PROGRAM.parent, "--prefix", prefix, "--component", "library"]
-    subprocess.run(command, check=True, capture_output=True)
+    output_of("cmake", "--install", PROGRAM.parent, "--prefix", prefix, "--component", "library")
     return prefix / "include"
 
 

@@ -2,12 +2,12 @@
 are written here in the documented formats of TIDL and trtexec."""
 
 import json
-import subprocess
 import sys
 
 import numpy as np
 import onnx
 import pytest
+from conftest import output_of
 from models import ModelBuilder, run_onnxruntime, sqnr_db
 from onnx import numpy_helper
 from onnx.reference import ReferenceEvaluator
@@ -191,7 +191,8 @@ def test_nameless_arrays_are_known_by_their_values(plumb, tmp_path, model):
     assert aligned(reply) == {"a": "boxes", "b": "relu2", "c": None, "d": "pool"}
 
 
-def test_a_dump_of_something_else_is_refused(plumb, tmp_path, model):
+@pytest.mark.usefixtures("model")
+def test_a_dump_of_something_else_is_refused(plumb, tmp_path):
     save_arrays(tmp_path / "traces", {"a": np.ones(5), "b": sample(1)[0, 0]})
     check(plumb).expect(2, "nothing in them matches")
 
@@ -227,7 +228,8 @@ def test_trtexec_exports(plumb, tmp_path, model):
     plumb("diff", "good.json", "bad.json").expect(1, "2 of 6,144 elements are NaN")
 
 
-def test_trtexec_bindings_that_were_fed_floats_for_halves(plumb, tmp_path, model):
+@pytest.mark.usefixtures("model")
+def test_trtexec_bindings_that_were_fed_floats_for_halves(plumb, tmp_path):
     halves = (sample() / 3).ravel().view(np.float16)[: sample().size]
     np.save(tmp_path / "x.npy", sample() / 3)
     (tmp_path / "traces").mkdir()
@@ -238,9 +240,7 @@ def test_trtexec_bindings_that_were_fed_floats_for_halves(plumb, tmp_path, model
 
 def polygraphy(folder, *words):
     script = "import sys; from polygraphy.tools._main import main; sys.exit(main())"
-    command = [sys.executable, "-c", script, "run", "model.onnx", "--onnxrt", *words]
-    done = subprocess.run(command, cwd=folder, capture_output=True, text=True, check=False)
-    assert done.returncode == 0, done.stdout + done.stderr
+    output_of(sys.executable, "-c", script, "run", "model.onnx", "--onnxrt", *words, cwd=folder)
 
 
 def test_polygraphy_files_go_both_ways(plumb, tmp_path, model):
@@ -270,7 +270,8 @@ def test_polygraphy_files_go_both_ways(plumb, tmp_path, model):
     ("precision", "form"),
     [("fp32", "npy"), ("fp32", "tidl"), ("fp16", "polygraphy"), ("bf16", "npy"), ("int8", "npy")],
 )
-def test_what_run_traces_is_read_back(plumb, model, precision, form):
+@pytest.mark.usefixtures("model")
+def test_what_run_traces_is_read_back(plumb, precision, form):
     flags = ["--precision", precision, "--trace", "traces", "--trace-format", form]
     plumb("run", "model.onnx", "--input", "x.npy", "-o", "y", *flags).expect(0, "Traced")
     report = check(plumb).expect(0).report
@@ -278,7 +279,8 @@ def test_what_run_traces_is_read_back(plumb, model, precision, form):
     plumb("diff", "traces", "traces").expect(0, "are the same")
 
 
-def test_a_trace_holds_what_onnx_runtime_computes(plumb, tmp_path, model):
+@pytest.mark.usefixtures("model")
+def test_a_trace_holds_what_onnx_runtime_computes(plumb, tmp_path):
     plumb("run", "model.onnx", "--input", "x.npy", "-o", "y", "--trace", "traces").expect(0)
     expected = run_onnxruntime(tmp_path / "model.onnx", {"data": sample()})["boxes"]
     assert sqnr_db(expected, np.load(next(tmp_path.glob("traces/x/*_boxes.npy")))) > 100
