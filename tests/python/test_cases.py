@@ -100,5 +100,5 @@ def test_wrong_after_upsampling(plumb):
     assert causes(found) == [("miscompute", "upsample/columns")]
     assert operators(plumb.folder / "for_the_vendor" / "model.onnx") == ["Concat"]
     assert [method for _, method in repairs(fixed)] == ["resize"]
-    assert fixed["after"]["sqnr_db"] is None or fixed["after"]["sqnr_db"] > 100
+    assert fixed["after"]["sqnr_db"] > 100
     assert "Concat" not in operators(plumb.folder / "fixed.onnx")

@@ -37,7 +37,8 @@ def test_a_healthy_model_passes_and_is_ranked(plumb):
     assert (report["precision"], report["findings"]) == ("int8", [])
     ranked = {(each["node"], each["rounding"]) for each in report["ranking"]}
     assert {("middle", "weights"), ("Clip_1", "activation")} <= ranked
-    assert all(30 < row["sqnr_db"] < 70 for row in report["layers"])
+    ratios = [row["sqnr_db"] for row in report["layers"]]
+    assert 30 < min(ratios) <= max(ratios) < 70
 
 
 @pytest.mark.parametrize(
@@ -135,7 +136,7 @@ def test_flattery_goes_by_the_files_and_not_by_the_flags(plumb):
     case = healthy()
     command(plumb, "check", case, "--calibrate", "./samples").expect(0, "flatters")
     save_scaled(plumb, case, 1)
-    assert "flatters" not in command(plumb, "check", case, "--calibrate", "scaled").text
+    assert "flatters" not in command(plumb, "check", case, "--calibrate", "scaled").expect(0).text
 
 
 def test_a_relu_folded_into_a_pair_is_kept(plumb):

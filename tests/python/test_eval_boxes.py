@@ -62,7 +62,8 @@ def test_categories_follow_the_data_or_their_names(plumb, tmp_path):
 def test_without_labels_float_is_right(plumb, tmp_path):
     make_case(tmp_path, "yolov8")
     report = plumb("eval", "m.onnx", "--input", "images", "--reference", "m.onnx").expect(0).report
-    assert report["engine"] == pytest.approx(dict.fromkeys(report["engine"], 1))
+    metrics = ["ap50", "coco_ap", "coco_ap50", "precision", "recall"]
+    assert report["engine"] == pytest.approx(dict.fromkeys(metrics, 1))
     assert report["difference"] == {"value": 0, "low": 0, "high": 0}
 
 

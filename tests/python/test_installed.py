@@ -89,7 +89,9 @@ def test_only_the_interface_is_exported(library):
 
 
 def test_the_headers_need_only_the_standard_library(prefix):
-    for header in (prefix / "include").rglob("*.h"):
+    headers = list((prefix / "include").rglob("*.h"))
+    assert {"plumb.h", "plumb_c.h", "plugin.h"} <= {header.name for header in headers}
+    for header in headers:
         for line in header.read_text().splitlines():
             if line.startswith("#include"):
                 assert "<plumb/" in line or "/" not in line, f"{header.name}: {line}"

@@ -67,7 +67,8 @@ def test_node(plumb, name):
     graph = onnx.load(model).graph
     flags = ["--input", data, "--threads", 1]
     if reason_to_refuse(name, graph):
-        plumb("run", model, "-o", "results", *flags).expect(2)
+        error = plumb("run", model, "-o", "results", *flags).expect(2).report["error"]
+        assert error["kind"] != "internal"
         return
     (outputs,) = plumb.run_files(model, *flags).values()
     for index, value in enumerate(graph.output):

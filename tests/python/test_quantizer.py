@@ -75,19 +75,21 @@ def test_the_last_result_stays_float_unless_all_is_rounded(plumb):
 
 def test_power_of_two_scales(plumb):
     graph, _ = exported(plumb, healthy(), "--scales", "pow2")
-    for scales, _ in parameters(graph, "DequantizeLinear").values():
-        assert (np.frexp(scales)[0] == 0.5).all()
+    scales = np.hstack([scale for scale, _ in parameters(graph, "DequantizeLinear").values()])
+    assert set(np.frexp(scales)[0]) == {0.5}
 
 
 def test_tensorrt_gets_symmetric_int8_and_a_matching_cache(plumb):
     graph, _ = exported(plumb, healthy(), "--for", "tensorrt", "--calibration-cache", "cache.txt")
-    for _, zero_point in parameters(graph, "DequantizeLinear").values():
-        assert zero_point.dtype == np.int8
-        assert not zero_point.any()
+    zero_points = [zero_point for _, zero_point in parameters(graph, "DequantizeLinear").values()]
+    assert {each.dtype.name for each in zero_points} == {"int8"}
+    assert not np.hstack(zero_points).any()
     heading, *lines = (plumb.folder / "cache.txt").read_text().splitlines()
     assert heading.startswith("TRT-")
     cached = dict(line.rsplit(": ", 1) for line in lines)
-    for name, (scale, _) in parameters(graph, "QuantizeLinear").items():
+    rounded = parameters(graph, "QuantizeLinear")
+    assert "x" in rounded
+    for name, (scale, _) in rounded.items():
         assert struct.unpack(">f", bytes.fromhex(cached[name])) == (scale,)
 
 

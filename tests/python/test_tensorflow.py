@@ -42,7 +42,8 @@ def test_operators_give_worked_values_here_and_in_onnxruntime(plumb, name, known
     if case.needs_sizes and known in ("rank", "nothing"):
         model = graph.save(plumb.folder / "model.pb")
         np.save(plumb.folder / "x.npy", value)
-        plumb("run", model, "--input", "x.npy", "-o", "out").expect(2)
+        error = plumb("run", model, "--input", "x.npy", "-o", "out").expect(2).report["error"]
+        assert error["kind"] != "internal"
         return
     assert_close(run(plumb, graph, {"x": value})["y"], expected)
     model = converted(plumb, graph)

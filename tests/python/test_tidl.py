@@ -230,7 +230,10 @@ def test_fix_writes_a_config_that_gives_what_was_verified(plumb, config, mark):
 
 @pytest.mark.parametrize("name", ["models/net.onnx", "configs/frames.txt", "configs/import.txt"])
 def test_nothing_that_a_config_names_is_overwritten(plumb, config, name):
-    plumb("fix", config(), "-o", name).expect(2, "would overwrite")
+    path = config()
+    before = (plumb.folder / name).read_bytes()
+    plumb("fix", path, "-o", name).expect(2, "would overwrite")
+    assert (plumb.folder / name).read_bytes() == before
 
 
 def test_the_layer_table_counts_as_tidl_does_and_keeps_names_as_text(plumb):
