@@ -24,9 +24,8 @@ AGREEMENT_DB = 80
 FLOAT32 = 1
 LEVELS = onnxruntime.GraphOptimizationLevel
 
-Timing = tuple[
-    float, float, Array
-]  # Seconds until loaded, and until the first result; that result.
+# Seconds until loaded, and until the first result; that result.
+Timing = tuple[float, float, Array]
 Opener = Callable[[Path, int], Timing]
 
 

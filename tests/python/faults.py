@@ -202,7 +202,8 @@ def scores_hidden_by_boxes():
 def overflow_before_argmax():
     net, x, samples = start()
     odds = net.op("Exp", dense(net, x, 8), name="odds")
-    return Case(net, [net.op("ArgMax", odds, axis=-1)], samples, {("overflow", "odds")}, 2)
+    output = net.op("ArgMax", odds, axis=-1)
+    return Case(net, [output], samples, {("overflow", "odds")}, most_float32=2)
 
 
 def overflow_in_a_branch(gain=600):

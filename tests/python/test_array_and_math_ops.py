@@ -189,11 +189,10 @@ def test_broadcasting(plumb):
 def test_special_values(plumb):
     net = Trial(20)
     x, column = net.given(SPECIALS), net.given(SPECIALS[:, None])
-    for (
-        op_type
-    ) in words("""Abs Acos Acosh Asin Asinh Atan Atanh Ceil Cos Elu Erf Exp Floor HardSigmoid
+    unary = """Abs Acos Acosh Asin Asinh Atan Atanh Ceil Cos Elu Erf Exp Floor HardSigmoid
         HardSwish IsInf IsNaN LeakyRelu Log Neg Reciprocal Relu Round Selu Sigmoid Sign Sin Softplus
-        Softsign Sqrt Tanh ThresholdedRelu Shrink ArgMax ArgMin"""):
+        Softsign Sqrt Tanh ThresholdedRelu Shrink ArgMax ArgMin"""
+    for op_type in words(unary):
         net.op(op_type, x)
     for op_type in words("Add Sub Mul Div Pow Max Min Equal Less LessOrEqual Greater"):
         net.op(op_type, x, column)

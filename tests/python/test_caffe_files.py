@@ -124,16 +124,20 @@ def test_only_the_test_phase_of_a_training_network_runs(plumb):
     def added(rule, shift):
         return layer("Power", f"power_param {{ shift: {shift} }} {rule}", "y", name=f"add{shift}")
 
-    layers = 'state { stage: "deploy" level: 2 }\n'
-    layers += layer("Data", "include { phase: TRAIN }", "", "x label")
-    layers += layer("Data", "include { phase: TEST }", "", "x label") + layer("Power")
-    layers += added("include { phase: TRAIN }", 1) + added("exclude { phase: TRAIN }", 2)
-    layers += added('include { stage: "deploy" }', 4) + added('include { not_stage: "deploy" }', 8)
-    layers += added("include { min_level: 3 } include { max_level: 2 }", 16)
-    layers += added("exclude { min_level: 1 }", 32) + layer(
-        "SoftmaxWithLoss", "", "y label", "loss"
-    )
-    path = save(plumb.folder, {}, layers)
+    layers = [
+        'state { stage: "deploy" level: 2 }\n',
+        layer("Data", "include { phase: TRAIN }", "", "x label"),
+        layer("Data", "include { phase: TEST }", "", "x label"),
+        layer("Power"),
+        added("include { phase: TRAIN }", 1),
+        added("exclude { phase: TRAIN }", 2),
+        added('include { stage: "deploy" }', 4),
+        added('include { not_stage: "deploy" }', 8),
+        added("include { min_level: 3 } include { max_level: 2 }", 16),
+        added("exclude { min_level: 1 }", 32),
+        layer("SoftmaxWithLoss", "", "y label", "loss"),
+    ]
+    path = save(plumb.folder, {}, "".join(layers))
     run(plumb, path).expect(2, "data layer", "--shape x=1x3x224x224")
     run(plumb, path, "--shape", "1x3x8x8").expect(0, "left out: 'loss'")
     assert_close(plumb.run(path, {"x": X}, "--shape", "x=1x3x8x8")["y"], X + 22)

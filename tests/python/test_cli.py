@@ -197,9 +197,8 @@ def test_run_a_model_without_inputs(plumb, tmp_path):
 
 
 def test_bench(plumb, model):
-    report = (
-        plumb("bench", model, "--input", "sample.npz", "--runs", 7, "--layers").expect(0).report
-    )
+    reply = plumb("bench", model, "--input", "sample.npz", "--runs", 7, "--layers")
+    report = reply.expect(0).report
     latency = report["latency_ms"]
     assert 0 < latency["min"] <= latency["median"] <= latency["p90"]
     assert report["runs"] == 7

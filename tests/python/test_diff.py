@@ -230,7 +230,10 @@ def test_logits_are_told_from_probabilities(plumb):
 @pytest.mark.parametrize("seed", range(4))
 def test_nothing_is_invented_for_unrelated_data(plumb, seed):
     random = np.random.default_rng(seed)
-    peaked = lambda: changed(random.random(100, "f4") / 1000, 7, random.random() + 0.5)  # noqa: E731
+
+    def peaked():
+        return changed(random.random(100, "f4") / 1000, 7, random.random() + 0.5)
+
     for expected, actual in [
         (picture(seed), picture(seed + 10)),
         (picture(seed), as_bytes(picture(seed + 10, 32, 48))),

@@ -10,9 +10,8 @@ PICTURE = np.random.default_rng(0).random((1, 3, 8, 12), np.float32)
 
 def test_arrays_bytes_and_files(tmp_path):
     assert plumb.diff(PICTURE, PICTURE.copy())
-    assert [each.cause for each in plumb.diff(PICTURE, PICTURE[:, ::-1]).findings] == [
-        "channel-order"
-    ]
+    report = plumb.diff(PICTURE, PICTURE[:, ::-1])
+    assert [each.cause for each in report.findings] == ["channel-order"]
 
     fed = PICTURE.transpose(0, 2, 3, 1).astype(np.float16).tobytes()
     report = plumb.diff(PICTURE, fed)

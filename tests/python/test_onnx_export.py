@@ -133,9 +133,8 @@ def allows_bfloat16(op_type, opset):
 def unary_operators():
     """All that ONNX defines with one float input, and no attribute that must be given."""
     names = {schema.name for schema in onnx.defs.get_all_schemas() if not schema.domain}
-    for name in sorted(
-        names - {"Bernoulli", "Multinomial", "Optional", "Det", "EyeLike", "Resize"}
-    ):
+    names -= {"Bernoulli", "Multinomial", "Optional", "Det", "EyeLike", "Resize"}
+    for name in sorted(names):
         if onnx.defs.has(name, 13) and not name.startswith(("Random", "Sequence", "SplitTo")):
             schema = onnx.defs.get_schema(name, 13)
             takes_floats = bool(schema.inputs) and "tensor(float)" in schema.inputs[0].types

@@ -98,10 +98,8 @@ def test_reduce_leaves_other_files_alone(plumb):
 def test_the_fixed_model_is_right_on_the_flawed_runtime(plumb, middle, flaw, methods):
     case = around(middle)
     model, data = case.save(plumb.folder)
-    report = (
-        plumb("fix", model, "--input", data, *flawed(flaw), "-o", "fixed.onnx").expect(0).report
-    )
-    assert sorted(change["method"] for change in report["changes"]) == methods
+    reply = plumb("fix", model, "--input", data, *flawed(flaw), "-o", "fixed.onnx").expect(0)
+    assert sorted(change["method"] for change in reply.report["changes"]) == methods
 
     fixed = plumb.folder / "fixed.onnx"
     onnx.checker.check_model(fixed, full_check=True)

@@ -45,7 +45,8 @@ def test_the_node_that_made_the_wrong_size_is_blamed(plumb, tmp_path, fault):
     model = build(tmp_path, network)
     reply = plumb("inspect", model, *shape_flag(shape))
     (finding,) = reply.expect(1).report["findings"]
-    assert (finding["cause"], finding["node"] in culprits) == ("shape", True)
+    assert finding["cause"] == "shape"
+    assert finding["node"] in culprits
     assert phrase in finding["message"] + finding["remedy"]
     assert "Confirmed" in finding["message"]
 

@@ -68,9 +68,7 @@ def test_every_scope_becomes_one_resize(plumb, tmp_path, pattern):
 def test_a_wrong_replacement_is_named_and_not_written(plumb, tmp_path, replacement, phrase):
     model = detector(tmp_path / "model.onnx")
     reply = plumb("convert", model, "--replace", f"upsample_1={replacement}", "-o", "out.onnx")
-    assert [each["node"] for each in reply.expect(1, phrase).report["findings"]] == [
-        "neck/upsample_1"
-    ]
+    assert [node for _, node in reply.expect(1, phrase).causes] == ["neck/upsample_1"]
     assert not (tmp_path / "out.onnx").exists()
 
 
