@@ -5,6 +5,7 @@ The weights are untrained, but scaled so that activations keep an ordinary size.
 """
 
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -204,6 +205,12 @@ def vit_small() -> onnx.ModelProto:
 
 def random_image(seed: int = 0) -> NDArray[np.float32]:
     return np.random.default_rng(seed).standard_normal((1, 3, SIDE, SIDE), np.float32)
+
+
+def write_random_images(folder: Path, count: int) -> None:
+    folder.mkdir()
+    for seed in range(count):
+        np.save(folder / f"{seed:03}.npy", random_image(seed))
 
 
 NETWORKS: dict[str, Callable[[], onnx.ModelProto]] = {

@@ -6,10 +6,9 @@ import tempfile
 import time
 from pathlib import Path
 
-import numpy as np
 import onnx
 from measuring import plumb, processor
-from networks import mobilenet_v2, random_image
+from networks import mobilenet_v2, write_random_images
 
 SAMPLE_COUNT = 100
 
@@ -26,9 +25,7 @@ def main() -> None:
         if not arguments.model:
             onnx.save(mobilenet_v2(), model)
         if not arguments.samples:
-            samples.mkdir()
-            for seed in range(SAMPLE_COUNT):
-                np.save(samples / f"{seed:03}.npy", random_image(seed))
+            write_random_images(samples, SAMPLE_COUNT)
         forward = plumb("bench", model, "--input", samples)["latency_ms"]["median"] / 1e3
         start = time.perf_counter()
         plumb("convert", model, "--precision=int8", "--calibrate", samples, "-o", folder / "q.onnx")

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 import onnx
 from measuring import plumb, processor, table_heading, table_row
-from networks import random_image, vit_small
+from networks import vit_small, write_random_images
 from onnx import numpy_helper
 
 PLANTED_BLOCK = 6
@@ -56,14 +56,11 @@ def main() -> None:
         bench = plumb("bench", model)
         forward = bench["latency_ms"]["median"] / 1e3
         print(f"{processor()}, {bench['threads']} threads: a pass takes {forward * 1e3:.0f} ms\n")
-        print(
-            table_heading(["Samples", "check (s)", "Passes a sample", "fix (s)", "Passes a sample"])
-        )
+        titles = ["Samples", "check (s)", "Passes a sample", "fix (s)", "Passes a sample"]
+        print(table_heading(titles))
         for count in counts:
             data = folder / f"samples_{count}"
-            data.mkdir()
-            for seed in range(count):
-                np.save(data / f"{seed:03}.npy", random_image(seed))
+            write_random_images(data, count)
             flags = (model, "--precision", "fp16", "--input", data)
             cells: list[object] = [count]
             for seconds in (
