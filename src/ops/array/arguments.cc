@@ -62,13 +62,6 @@ void require_single(const Operand& input, std::string_view name) {
   }
 }
 
-void require_rank_at_least(const Shape& shape, size_t rank) {
-  if (shape.size() < rank) {
-    fail(ErrorKind::BadShape, "expected a tensor of rank {} or more, found one of shape {}", rank,
-         to_string(shape));
-  }
-}
-
 int64_t integer_at(const Tensor& integers, int64_t position) {
   const auto at = static_cast<size_t>(position);
   return integers.dtype() == DType::Int32 ? integers.values<int32_t>()[at]

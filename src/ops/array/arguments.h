@@ -29,8 +29,6 @@ void require_one_type(InputTypes inputs);
 /// Fails unless `input` is absent or has exactly one element.
 void require_single(const Operand& input, std::string_view name);
 
-void require_rank_at_least(const Shape& shape, size_t rank);
-
 /// An element of an int32 or int64 tensor.
 int64_t integer_at(const Tensor& integers, int64_t position);
 

@@ -3,6 +3,7 @@
 #include "ops/array/family.h"
 #include "ops/array/gather.h"
 #include "ops/array/strided.h"
+#include "ops/nn/layer_rules.h"
 #include "ops/trace.h"
 #include "support/error.h"
 
@@ -93,7 +94,7 @@ class Trilu final : public PlainOp {
   }
 
   std::vector<Shape> output_shapes(Operands inputs) const override {
-    require_rank_at_least(inputs[0].shape, 2);
+    nn::require_least_rank("the input", inputs[0].shape, 2);
     require_single(inputs[1], "k");
     return {inputs[0].shape};
   }
@@ -185,7 +186,7 @@ class ReverseSequence final : public PlainOp {
   }
 
   std::vector<Shape> output_shapes(Operands inputs) const override {
-    require_rank_at_least(inputs[0].shape, 2);
+    nn::require_least_rank("the input", inputs[0].shape, 2);
     require_one_per_item(inputs[1], "sequence_lens", inputs[0].shape[1 - time_axis_]);
     return {inputs[0].shape};
   }

@@ -3,6 +3,7 @@
 #include "ops/array/gather.h"
 #include "ops/control/body.h"
 #include "ops/families.h"
+#include "ops/nn/layer_rules.h"
 #include "ops/registry.h"
 #include "support/error.h"
 
@@ -272,7 +273,7 @@ class Scan final : public DynamicOp {
 
   Tensors scan_batch(Inputs inputs, BodyRunner& runner) const {
     const Tensors own = inputs_between(inputs, 1, 1 + body_.parameter_count());
-    require_rank_at_least(own.back().shape(), 2);
+    nn::require_least_rank("a scanned input", own.back().shape(), 2);
     for (const int64_t length : inputs[0] ? inputs[0].to_int64s() : std::vector<int64_t>()) {
       if (length != own.back().shape()[1]) {
         fail(ErrorKind::Unsupported,

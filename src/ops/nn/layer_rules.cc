@@ -1,5 +1,6 @@
 #include "ops/nn/layer_rules.h"
 
+#include "ops/array/arguments.h"
 #include "ops/op_reader.h"
 #include "support/error.h"
 #include "support/text.h"
@@ -39,10 +40,7 @@ void require_few_steps(int64_t steps) {
 DType shared_type(InputTypes inputs, std::initializer_list<size_t> positions) {
   const size_t first = *positions.begin();
   for (const size_t position : positions) {
-    if (inputs[position] != DType::Undefined && inputs[position] != inputs[first]) {
-      fail(ErrorKind::Malformed, "input {} is {}, but input {} is {}; they must have the same type",
-           first + 1, name_of(inputs[first]), position + 1, name_of(inputs[position]));
-    }
+    require_same_type(inputs, first, position);
   }
   return inputs[first];
 }
@@ -54,19 +52,13 @@ DType shared_float_type(InputTypes inputs, std::initializer_list<size_t> positio
 
 void require_floats(InputTypes inputs, std::initializer_list<size_t> positions) {
   for (const size_t position : positions) {
-    if (inputs[position] != DType::Undefined && !is_float(inputs[position])) {
-      fail(ErrorKind::Malformed, "input {} is {}, but must have a floating-point type",
-           position + 1, name_of(inputs[position]));
-    }
+    require_class(inputs, position, TypeClass::Float);
   }
 }
 
 void require_integers(InputTypes inputs, std::initializer_list<size_t> positions) {
   for (const size_t position : positions) {
-    if (inputs[position] != DType::Undefined && !is_integer(inputs[position])) {
-      fail(ErrorKind::Malformed, "input {} is {}, but must have an integer type", position + 1,
-           name_of(inputs[position]));
-    }
+    require_class(inputs, position, TypeClass::Integer);
   }
 }
 
