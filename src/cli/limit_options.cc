@@ -41,21 +41,22 @@ std::optional<int64_t> chosen_size(const Arguments& arguments, const std::string
 
 OptionGroup limit_options() {
   const Limits usual;
-  return {"Limits",
-          {{.name = "--max-tensor",
-            .value = "SIZE",
-            .help = fmt::format("For one tensor, as in 512M or 8G. Default: {}.",
-                                readable_size(usual.tensor_bytes))},
-           {.name = "--max-memory",
-            .value = "SIZE",
-            .help = "For a model's weights and one run's tensors. Default: the machine's."},
-           {.name = "--max-nesting",
-            .value = "N",
-            .help = fmt::format("Of subgraphs, functions and blocks. Default: {}.", usual.nesting)},
-           {.name = "--max-iterations",
-            .value = "N",
-            .help = fmt::format("Of a loop, with those inside it. Default: {}.",
-                                with_commas(usual.iterations))}}};
+  return {
+      "Limits",
+      {{.name = "--max-tensor",
+        .value = "SIZE",
+        .help = fmt::format("For one tensor, as in 512M or 8G. Default: {}.",
+                            readable_size(usual.tensor_bytes))},
+       {.name = "--max-memory",
+        .value = "SIZE",
+        .help = "For a model's weights and one run's tensors. Default: the machine's."},
+       {.name = "--max-nesting",
+        .value = "N",
+        .help = fmt::format("Of subgraphs, functions and blocks. Default: {}.", usual.nesting)},
+       {.name = "--max-iterations",
+        .value = "N",
+        .help = fmt::format("Of a recurrent layer, or of a loop with those inside it. Default: {}.",
+                            with_commas(usual.iterations))}}};
 }
 
 Limits chosen_limits(const Arguments& arguments) {

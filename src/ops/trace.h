@@ -35,6 +35,8 @@ class Trace {
   /// The limits hold for what it evaluates.
   explicit Trace(const Limits& limits = {}) : limits_(limits) {}
 
+  const Limits& limits() const { return limits_; }
+
   /// A tensor that comes from outside. With `operand.value`, it is a constant.
   Term add(Operand operand);
   Term constant(const Tensor& value) { return add({value.dtype(), value.shape(), value}); }

@@ -151,6 +151,16 @@ def test_a_loop_counts_the_iterations_of_those_inside_it(plumb, tmp_path):
     assert [outputs["y"] for outputs in results.values()] == [101] * 3
 
 
+def test_the_steps_of_a_recurrent_layer_are_iterations(plumb, tmp_path):
+    net = ModelBuilder()
+    sequence = net.op("Expand", net.input("x", [1]), np.int64([30, 1, 1]))
+    weights = net.weights(1, 1, 1)
+    y = net.op("RNN", sequence, weights, weights, hidden_size=1, name="y")
+    words = run_words(plumb, net.save(tmp_path / "m.onnx", y))
+    assert "node 'y' (RNN)" in refusal(plumb, *words, "--max-iterations", 29)
+    plumb(*words, "--max-iterations", 30).expect(0)
+
+
 def test_what_a_loop_collects_is_limited_while_it_grows(plumb, tmp_path):
     model = with_node(tmp_path / "m.onnx", loop("y", "ever", "x", collects=True))
     for flag in ("--max-tensor", "--max-memory"):

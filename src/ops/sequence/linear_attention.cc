@@ -50,6 +50,7 @@ class LinearAttention final : public CompositeOp {
                                 : nn::zeros(trace, state_shape, all.value);
     nn::require_shape("the past state", trace.shape(state), state_shape);
     nn::require_few_steps(steps);
+    trace.limits().require_iterations(steps);
 
     const int64_t sharers = nn::split_evenly(query_heads_, "query heads", heads_, "key heads");
     Terms outputs = {nn::zeros(trace, {batch, 0, query_heads_ * values[3]}, state)};

@@ -244,6 +244,7 @@ Terms RecurrentLayer::expand(Trace& trace, InputList<Term> inputs) const {
   const auto swap_layout = [&](Term x) {
     return x && is_batch_first_ ? trace.transpose(x, {1, 0, 2}) : x;
   };
+  trace.limits().require_iterations(sizes.steps);
   const auto initial = [&](Input input) {
     return all[input] ? swap_layout(all[input])
                       : nn::zeros(trace, {directions(), sizes.batch, sizes.hidden}, all[kX]);
