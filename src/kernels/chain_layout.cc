@@ -66,7 +66,7 @@ double overhead(std::span<const LinkShape> chain, int64_t images, int threads, d
 int64_t LinkShape::step() const {
   // Enough for a product to use each panel of its weights many times.
   constexpr int64_t kPixelsAtOnce = 96;
-  return std::min(divide_up(kPixelsAtOnce, pixels * stride * stride), lines);
+  return std::min(divide_up(divide_up(kPixelsAtOnce, pixels), stride * stride), lines);
 }
 
 int64_t LinkShape::lines_read() const {
