@@ -103,11 +103,11 @@ TEST_F(Variants, TellOneDamageFromAnother) {
   for (const Damage damage : {Damage::Overflow, Damage::Rounding}) {
     reruns.set_variant(damaged(damage));
     expect_whole_runs_bits(damaged(damage), 0);
-    EXPECT_EQ(reruns.nodes_skipped(), 0);
+    EXPECT_LE(reruns.nodes_skipped(), 1);  // the one before the damage
   }
   reruns.set_variant(damaged(Damage::Rounding));
   expect_whole_runs_bits(damaged(Damage::Rounding), 0);
-  EXPECT_GT(reruns.nodes_skipped(), 0);
+  EXPECT_GT(reruns.nodes_skipped(), 1);
 }
 
 TEST_F(Variants, LayerTableEndsInTheErrorOfWholeRuns) {

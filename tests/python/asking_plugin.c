@@ -1,5 +1,5 @@
 /* test::Ask copies its input, but first sends a byte to the socket in its attribute `socket` and
- * waits for one in return. A test can so act while plumb is certain to be in the middle of a run. */
+ * waits for one in return. That lets a test act while plumb is in the middle of a run. */
 
 #define _POSIX_C_SOURCE 200809L
 
