@@ -140,7 +140,8 @@ void ShapeWalk::visit(NodeId id) {
   try {
     results = results_of(id);
   } catch (const Error& error) {
-    if (error.kind() == ErrorKind::Unsupported) {
+    // Shapes that are over a limit still fit, so there is no mistake to look for.
+    if (error.kind() == ErrorKind::Unsupported || error.kind() == ErrorKind::Limit) {
       outcome.refusal = error.what();
     } else {
       failure_ = Failure{id, error.what()};

@@ -22,7 +22,7 @@ bool may_fold(const Node& node) {
 }
 
 /// The shapes of an operator's results, found without computing them.
-std::vector<Shape> result_shapes(const OpPtr& op, const Tensors& inputs) {
+std::vector<Shape> result_shapes(const OpPtr& op, const Tensors& inputs, const Limits& limits) {
   const InputSet needed = op->traits().shape_inputs;
   std::vector<Operand> operands;
   for (const Tensor& input : inputs) {
@@ -32,7 +32,7 @@ std::vector<Shape> result_shapes(const OpPtr& op, const Tensors& inputs) {
   if (const auto* plain = dynamic_cast<const PlainOp*>(op.get())) {
     return plain->output_shapes(operands);
   }
-  Trace trace;
+  Trace trace(limits);
   Terms terms;
   for (const Operand& operand : operands) {
     terms.push_back(operand ? trace.add(operand) : Term{});
@@ -47,19 +47,20 @@ std::vector<Shape> result_shapes(const OpPtr& op, const Tensors& inputs) {
 }
 
 /// `room` is in elements.
-bool grows_too_much(const OpPtr& op, const Tensors& inputs, int64_t room) {
+bool grows_too_much(const OpPtr& op, const Tensors& inputs, int64_t room, const Limits& limits) {
   int64_t allowed = 0;
   for (const Tensor& input : inputs) {
     allowed += kMostGrowth * input.size();
   }
-  const std::vector<Shape> shapes = result_shapes(op, inputs);
+  const std::vector<Shape> shapes = result_shapes(op, inputs, limits);
   return std::any_of(shapes.begin(), shapes.end(), [&](const Shape& shape) {
     return element_count(shape) > std::max(std::min(allowed, room), kSmallElements);
   });
 }
 
 /// The node's results, or none if it is to stay.
-Tensors folded_results(const Node& node, const Rewrite& rewrite, int64_t room) {
+Tensors folded_results(const Node& node, const Rewrite& rewrite, int64_t room,
+                       const Limits& limits) {
   Tensors inputs;
   for (const ValueId id : node.inputs) {
     if (id != kNone && !rewrite.value(id).constant) {
@@ -68,8 +69,8 @@ Tensors folded_results(const Node& node, const Rewrite& rewrite, int64_t room) {
     inputs.push_back(id == kNone ? Tensor() : rewrite.value(id).constant);
   }
   try {
-    return may_fold(node) && !grows_too_much(node.op, inputs, room) ? evaluate(node.op, inputs)
-                                                                    : Tensors();
+    const bool folds = may_fold(node) && !grows_too_much(node.op, inputs, room, limits);
+    return folds ? evaluate(node.op, inputs) : Tensors();
   } catch (const Error&) {
     return {};  // The run reports it, if it ever reaches the node.
   }
@@ -84,7 +85,7 @@ Graph fold_constants(const Graph& graph) {
     const Node& node = graph.node(id);
     // What does not fit is left to the run, which knows its exact size and can refuse it by name.
     const int64_t room = std::min(graph.limits().tensor_bytes, memory_left) / kUsualElementBytes;
-    Tensors results = folded_results(node, rewrite, room);
+    Tensors results = folded_results(node, rewrite, room, graph.limits());
     if (results.empty()) {
       continue;
     }

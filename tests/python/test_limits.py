@@ -151,14 +151,23 @@ def test_a_loop_counts_the_iterations_of_those_inside_it(plumb, tmp_path):
     assert [outputs["y"] for outputs in results.values()] == [101] * 3
 
 
-def test_the_steps_of_a_recurrent_layer_are_iterations(plumb, tmp_path):
+@pytest.mark.parametrize("source", [None, [1.0]], ids=["computed", "constant"])
+def test_the_steps_of_a_recurrent_layer_are_iterations(plumb, tmp_path, source):
     net = ModelBuilder()
-    sequence = net.op("Expand", net.input("x", [1]), np.int64([30, 1, 1]))
+    x = net.input("x", [1])
+    sequence = net.op("Expand", x if source is None else source, np.int64([30, 1, 1]))
     weights = net.weights(1, 1, 1)
     y = net.op("RNN", sequence, weights, weights, hidden_size=1, name="y")
-    words = run_words(plumb, net.save(tmp_path / "m.onnx", y))
+    words = run_words(plumb, net.save(tmp_path / "m.onnx", net.op("Add", x, y)))
     assert "node 'y' (RNN)" in refusal(plumb, *words, "--max-iterations", 29)
     plumb(*words, "--max-iterations", 30).expect(0)
+
+
+def test_a_node_over_a_limit_is_not_inspected_as_a_misfit(plumb, tmp_path):
+    net = ModelBuilder()
+    table = net.op("Add", net.input("rows", [1 << 16, 1]), net.input("columns", [1, 1 << 16]))
+    reply = plumb("inspect", net.save(tmp_path / "m.onnx", table))
+    assert reply.expect(0, "plumb cannot run 1 node", "over the limit").causes == []
 
 
 def test_what_a_loop_collects_is_limited_while_it_grows(plumb, tmp_path):

@@ -70,7 +70,7 @@ class Proposals {
   }
 
   bool changes_result(const OpPtr& op, const std::vector<Operand>& inputs) const {
-    const std::vector<Operand> results = results_if_accepted(op, inputs);
+    const std::vector<Operand> results = results_if_accepted(op, inputs, graph_.limits());
     return !results.empty() && (!result_ || results.front().shape != result_.shape);
   }
 

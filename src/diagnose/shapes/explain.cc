@@ -68,6 +68,16 @@ size_t count_contradictions(const ShapeWalk& repaired, const ShapeWalk& failing)
   return values.size();
 }
 
+/// A node that the repair puts over a limit hides the shapes after it, and so hides the failure.
+bool hides_failure(const ShapeWalk& repaired, const ShapeWalk& failing) {
+  for (NodeId id = 0; id <= failing.failure()->node; ++id) {
+    if (!repaired.outcome(id).refusal.empty() && failing.outcome(id).refusal.empty()) {
+      return true;
+    }
+  }
+  return false;
+}
+
 /// The best repair, and after it any for another node that the evidence favours as much.
 std::vector<TestedRepair> best_repairs(const ShapeWalk& walk,
                                        const std::vector<Mismatch>& mismatches) {
@@ -79,7 +89,7 @@ std::vector<TestedRepair> best_repairs(const ShapeWalk& walk,
       break;
     }
     const NodeId reach = tried->failure() ? tried->failure()->node : kNone;
-    if (reach <= walk.failure()->node ||
+    if (reach <= walk.failure()->node || hides_failure(*tried, walk) ||
         (repair.doubt > Doubt::Plausible && passes_by_chance(*tried, walk, mismatches))) {
       continue;
     }

@@ -107,12 +107,13 @@ std::vector<size_t> differing_axes(const Shape& a, const Shape& b) {
 
 }  // namespace
 
-std::vector<Operand> results_if_accepted(const OpPtr& op, std::vector<Operand> inputs) {
+std::vector<Operand> results_if_accepted(const OpPtr& op, std::vector<Operand> inputs,
+                                         const Limits& limits) {
   try {
     for (const Operand& input : inputs) {
       element_count(input.shape);
     }
-    return infer_results(op, std::move(inputs));
+    return infer_results(op, std::move(inputs), nullptr, limits);
   } catch (const Error&) {
     return {};
   }
@@ -131,7 +132,7 @@ std::vector<Mismatch> find_mismatches(const ShapeWalk& walk) {
     for (const Shape& shape : shapes_to_try(*node.op, inputs, i)) {
       std::vector<Operand> tried = inputs;
       tried[i] = {inputs[i].dtype, shape};
-      if (results_if_accepted(node.op, std::move(tried)).empty()) {
+      if (results_if_accepted(node.op, std::move(tried), walk.graph().limits()).empty()) {
         continue;
       }
       if (const std::vector<size_t> axes = differing_axes(inputs[i].shape, shape); !axes.empty()) {

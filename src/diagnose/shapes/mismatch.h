@@ -29,6 +29,7 @@ bool passes_by_chance(const ShapeWalk& tried, const ShapeWalk& failing,
 size_t own_length(const Mismatch& mismatch, const std::vector<Mismatch>& all);
 
 /// The results of `op`, or none if it does not accept those inputs.
-std::vector<Operand> results_if_accepted(const OpPtr& op, std::vector<Operand> inputs);
+std::vector<Operand> results_if_accepted(const OpPtr& op, std::vector<Operand> inputs,
+                                         const Limits& limits);
 
 }  // namespace plumb::shapes
