@@ -39,13 +39,17 @@ Shape random_image(RandomCase& test) {
 }
 
 /// A dense or depthwise convolution or a pool. `weights_of` makes weights of a shape.
-ValueId random_layer(RandomCase& test, ValueId x, int64_t channels,
+ValueId random_layer(RandomCase& test, ValueId x, int64_t channels, bool may_overpad,
                      const std::function<ValueId(const Shape&)>& weights_of) {
   if (test.chance(0.3)) {
-    return test.graph.op(test.chance(0.5) ? "MaxPool" : "AveragePool", {x},
-                         random_window(test, false));
+    Attributes attributes = random_window(test, false);
+    const bool averages = test.chance(0.5);
+    if (averages) {
+      attributes.set("count_include_pad", int64_t{1});
+    }
+    return test.graph.op(averages ? "AveragePool" : "MaxPool", {x}, attributes);
   }
-  Attributes attributes = random_window(test, true);
+  Attributes attributes = random_window(test, may_overpad);
   const Shape kernel = std::get<Shape>(*attributes.find("kernel_shape"));
   const int64_t groups = test.chance(0.5) ? channels : 1;
   attributes.set("group", groups);
@@ -60,22 +64,23 @@ TEST(VastWindows, AgreeWithThePlainOperatorsInFloats) {
     const auto pointwise = [&](ValueId x) {
       return test.graph.op("Conv", {x, weights_of({image[1], image[1], 1, 1})});
     };
-    const ValueId x = test.strided_input(image);
-    return std::vector{
-        pointwise(random_layer(test, test.chance(0.5) ? x : pointwise(x), image[1], weights_of))};
+    const ValueId input = test.strided_input(image);
+    const ValueId x = test.chance(0.5) ? input : pointwise(input);
+    return std::vector{pointwise(random_layer(test, x, image[1], true, weights_of))};
   });
 }
 
+// With vast padding, a convolution runs in floats.
 TEST(VastWindows, AgreeWithThePlainOperatorsInIntegers) {
-  for (unsigned seed = 0; seed < 120; ++seed) {
-    SCOPED_TRACE(seed);
-    QuantizedCase test(seed);
+  for_quantized_cases(120, "integer", [](QuantizedCase& test) {
     const Shape image = random_image(test);
-    const ValueId y = random_layer(test, test.activation(image), image[1], [&](const Shape& shape) {
+    const auto weights_of = [&](const Shape& shape) {
       return test.quantized_weights(shape, 0, element_count(shape) / shape[0]);
-    });
-    expect_faithful(test.graph.finish({test.quantize(y, test.grid(4))}), test.inputs);
-  }
+    };
+    const Grid grid = test.grid(2);
+    const ValueId x = test.activation(image, grid);
+    return test.quantize(random_layer(test, x, image[1], false, weights_of), grid);
+  });
 }
 
 }  // namespace

@@ -39,10 +39,11 @@ def test_a_model_that_magnifies_every_error_is_not_blamed_on_its_smallest_weight
     net = ModelBuilder()
     weights = np.float32([[1.03e-6], [0.3]])
     product = net.op("MatMul", net.input("x", [1, 2]), weights, name="product")
-    y = net.op("Mul", net.op("Sub", product, net.input("near", [1, 1])), 1000.0)
+    difference = net.op("Sub", product, net.input("near", [1, 1]), name="difference")
+    y = net.op("Mul", difference, 1000.0)
     x = np.float32([[1024, 1]])
     case = faults.Case(net, [y], [{"x": x, "near": x @ weights - np.float32(1e-4)}])
-    assert check(plumb, case).expect(1).causes == [("precision-loss", "product")]
+    assert check(plumb, case).expect(1).causes == [("precision-loss", "difference")]
 
 
 def test_the_figure_is_that_of_an_outside_evaluator(plumb):

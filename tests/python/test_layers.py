@@ -293,7 +293,7 @@ def test_damaged_layers_are_computed_or_refused(plumb):
         (layer("Conv", normal(1, 1, 3), normal(1, 1, 5)), "the window spans 5 on axis 2"),
         (layer("Conv", normal(1, 1, 3), normal(1, 1, 1), strides=[0]), "'strides' holds 0"),
         (layer("MatMul", normal(2, 3), normal(4, 5)), "has 3 columns, but the second has 4 rows"),
-        (layer("MatMul", normal(2, 3), np.ones((3, 2))), "is float32, but input 2 is float64"),
+        (layer("MatMul", normal(2, 3), np.ones((3, 2))), "is float32 and input 2 is float64"),
         (layer("Resize", normal(2), None, f32([2]), [4]), "both 'scales' and 'sizes'"),
         (layer("Einsum", normal(2), equation="i->j"), "'j' must be in an input"),
         (

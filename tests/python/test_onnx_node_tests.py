@@ -29,6 +29,8 @@ KNOWN_REFUSALS = {
     "training_dropout": "random",
 }
 NOT_RANDOM_AFTER_ALL = "training_dropout_zero_ratio"
+# They run, but what they expect was drawn by NumPy. test_noise.py judges plumb's own draws.
+DRAWN = {"bernoulli_expanded", "bernoulli_double_expanded", "bernoulli_seed_expanded"}
 
 # Relative and absolute. The expected values of narrow tests were rounded after every NumPy step.
 TOLERANCES = {"float16": (4e-3, 2e-3), "bfloat16": (3e-2, 2e-2)}
@@ -59,7 +61,7 @@ def assert_matches(actual, expected):
 
 
 @pytest.mark.parametrize(
-    "name", sorted(path.name.removeprefix("test_") for path in NODE_TESTS.iterdir())
+    "name", sorted({path.name.removeprefix("test_") for path in NODE_TESTS.iterdir()} - DRAWN)
 )
 def test_node(plumb, name):
     model = NODE_TESTS / f"test_{name}" / "model.onnx"

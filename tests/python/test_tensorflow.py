@@ -171,7 +171,7 @@ def test_select_chooses_rows_by_a_vector_and_refuses_to_guess_whether_it_is_one(
     inputs = {"x": np.float32([[1, 2], [3, 4]]), "rows": np.array([True, False])}
     assert_close(run(plumb, choosing([2]), inputs)["y"], [[1, 2], [-3, -4]])
     unknown = choosing(None).save(plumb.folder / "unknown.pb")
-    plumb("convert", unknown, "-o", "m.onnx").expect(2, "how many axes")
+    plumb("build", unknown, "-o", "m.plumb").expect(2, "how many axes")
 
 
 def test_dropout_is_removed(plumb):
