@@ -7,15 +7,19 @@ so checkouts share their passes.
 
 import hashlib
 import json
+import math
 import os
 import re
 import shlex
 import subprocess
+import tempfile
+from collections import defaultdict
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 
+from linting.bundles import bundled, joined_text
 from linting.project import OWN_INCLUDE, ROOT, llvm_tool
 
 BUILD = ROOT / "build"
@@ -28,6 +32,7 @@ EXTRA_FLAGS = [
     # Highway would otherwise include each kernel again for every instruction set.
     "-DHWY_COMPILE_ONLY_STATIC",
 ]
+LARGEST_BUNDLE = 8
 TALLY = re.compile(r"^\d+ (warning|error)s?.* generated\.\n", re.MULTILINE)
 COMPLAINT_START = re.compile(r"^(?=\S+:\d+:\d+: error: )", re.MULTILINE)
 
@@ -86,6 +91,7 @@ def tool_version() -> str:
     return next(line for line in text.splitlines() if "version" in line)
 
 
+@cache
 def fingerprint(unit: Unit) -> str:
     digest = hashlib.sha256()
     for word in (tool_version(), str(unit.source), *unit.flags):
@@ -95,19 +101,52 @@ def fingerprint(unit: Unit) -> str:
     return digest.hexdigest()
 
 
-def complaints_about(unit: Unit) -> list[str]:
-    record = PASSES / fingerprint(unit)
-    if record.exists():
-        return []
-    command = [llvm_tool("clang-tidy"), "--quiet", str(unit.source), "--", *unit.flags]
+def tidy(source: Path, flags: tuple[str, ...]) -> list[str]:
+    command = [llvm_tool("clang-tidy"), "--quiet", str(source), "--", *flags]
     done = subprocess.run(command, cwd=ROOT, capture_output=True, text=True, check=False)
-    if done.returncode != 0:
-        text = TALLY.sub("", done.stdout + done.stderr).replace(f"{ROOT}/", "")
-        parts = [part for part in COMPLAINT_START.split(text) if part]
-        return parts or [f"{unit.source}: clang-tidy ended with status {done.returncode}\n"]
+    if done.returncode == 0:
+        return []
+    text = TALLY.sub("", done.stdout + done.stderr).replace(f"{ROOT}/", "")
+    parts = [part for part in COMPLAINT_START.split(text) if part]
+    return parts or [f"{source}: clang-tidy ended with status {done.returncode}\n"]
+
+
+def tidy_together(bundle: list[Unit]) -> list[str]:
+    sources = [unit.source for unit in bundle]
+    folders = sorted({f"-iquote{source.parent}" for source in sources})
+    # Inside the checkout, so that .clang-tidy holds for it.
+    with tempfile.TemporaryDirectory(dir=BUILD) as scratch:
+        joined = Path(scratch) / f"bundle{sources[0].suffix}"
+        joined.write_text(joined_text(sources), encoding="utf-8")
+        return tidy(joined, (*bundle[0].flags, *folders))
+
+
+def complaints_about(bundle: list[Unit]) -> list[str]:
+    """Files may merely clash with each other, so a complaint counts only against a file alone."""
+    if len(bundle) == 1:
+        if complaints := tidy(bundle[0].source, bundle[0].flags):
+            return complaints
+    elif tidy_together(bundle):
+        half = len(bundle) // 2
+        return complaints_about(bundle[:half]) + complaints_about(bundle[half:])
     PASSES.mkdir(parents=True, exist_ok=True)
-    record.touch()
+    for unit in bundle:
+        (PASSES / fingerprint(unit)).touch()
     return []
+
+
+def bundles_to_check(units: list[Unit], cores: int) -> list[list[Unit]]:
+    """What has not passed before. The files of a bundle share their language and flags."""
+    stale = [unit for unit in units if not (PASSES / fingerprint(unit)).exists()]
+    most = min(LARGEST_BUNDLE, math.ceil(len(stale) / cores))
+    alike = defaultdict(list)
+    for unit in stale:
+        alike[unit.flags, unit.source.suffix].append(unit.source)
+    return [
+        [Unit(source, flags) for source in group]
+        for (flags, _), sources in alike.items()
+        for group in bundled(sources, most)
+    ]
 
 
 def sources_covering(files: list[Path], units: dict[Path, Unit]) -> tuple[set[Path], list[Path]]:
@@ -131,8 +170,10 @@ def check(files: list[Path]) -> bool:
     for file in unread:
         print(f"{file.relative_to(ROOT)}: the build neither compiles nor includes it")
     said: set[str] = set()  # A header's fault comes back with each file that includes it.
-    with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
-        for complaints in pool.map(complaints_about, [units[source] for source in sorted(sources)]):
+    cores = len(os.sched_getaffinity(0))
+    bundles = bundles_to_check([units[source] for source in sorted(sources)], cores)
+    with ThreadPoolExecutor(cores) as pool:
+        for complaints in pool.map(complaints_about, bundles):
             print("".join(each for each in complaints if each not in said), end="", flush=True)
             said.update(complaints)
     return not said and not unread
