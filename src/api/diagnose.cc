@@ -179,7 +179,7 @@ class Job {
   }
 
   v1::Report report(const CheckResult& result) {
-    return report(result.passes(), result.verdict, result.findings, result.notes);
+    return report(!result.fails(), result.verdict, result.findings, result.notes);
   }
 
   v1::Report report(bool passed, const Verdict& verdict, const std::vector<Finding>& findings,

@@ -60,7 +60,7 @@ ExitStatus build_checked(Model& model, const Invocation& invocation) {
     invocation.out.paragraph("An output is not finite, so nothing was written.");
   } else {
     write_engine(model, checked.quantized, invocation);
-    if (!result.passes()) {
+    if (result.fails()) {
       invocation.out.warning(
           "the engine is under the pass mark; `plumb fix` writes a repaired one");
     }

@@ -38,7 +38,7 @@ ExitStatus run(const Invocation& invocation) {
 
   const CheckResult result = check_chosen(model, *samples, options, "", invocation).check.result;
   report_notes_apart(invocation, {result.notes, model.notes, samples->notes()});
-  return result.passes() ? ExitStatus::Done : ExitStatus::Wrong;
+  return !result.fails() ? ExitStatus::Done : ExitStatus::Wrong;
 }
 
 }  // namespace

@@ -132,23 +132,23 @@ void ForeignJob::prepare_floats() {
 void ForeignJob::prepare_integers(const Scheme& scheme) {
   const Invocation invocation{arguments_, given_.out, given_.report};
   plan_ = quantize_chosen(model_, scheme, invocation, samples_.get()).plan;
-  judge_.emplace(
-      median_judge(*laboratory_, options_.reference ? *options_.reference : model_.graph));
   subject_ = {{lower(*plan_)}, check_planned(model_.graph, *plan_, *laboratory_, options_).result};
+  judge_.emplace(median_judge(*laboratory_, options_.reference ? *options_.reference : model_.graph,
+                              subject_.own.pass_mark_db));
 }
 
 void ForeignJob::prepare_stored() {
   const Graph reference = options_.reference
                               ? *options_.reference
                               : without_rounding(model_.graph, *laboratory_, options_);
-  judge_.emplace(median_judge(*laboratory_, reference));
   subject_.own = check_stored(model_.graph, *laboratory_, options_).result;
+  judge_.emplace(median_judge(*laboratory_, reference, subject_.own.pass_mark_db));
   subject_.model.graph = model_.graph;
 }
 
 std::optional<ForeignJob::Repaired> ForeignJob::repair_precision() {
   if (plan_) {
-    return subject_.own.passes() ? std::nullopt : repair_integers(*plan_);
+    return !subject_.own.fails() ? std::nullopt : repair_integers(*plan_);
   }
   return is_narrow_float(subject_.own.format) ? repair_floats() : std::nullopt;
 }
@@ -262,7 +262,7 @@ ExitStatus check_elsewhere(const Invocation& invocation) {
   }
   add_to_json(invocation.report, check, job.samples());
   job.report_all_notes(check.result.notes);
-  return check.result.passes() ? ExitStatus::Done : ExitStatus::Wrong;
+  return !check.result.fails() ? ExitStatus::Done : ExitStatus::Wrong;
 }
 
 ExitStatus fix_elsewhere(const Invocation& invocation, const RepairOptions& repairs) {
@@ -278,14 +278,14 @@ ExitStatus fix_elsewhere(const Invocation& invocation, const RepairOptions& repa
   ForeignJob job(invocation, repairs);
   const RuntimeFix fix = job.fix();
   job.finish_work();
-  if (fix.after.result.passes()) {
+  if (!fix.after.result.fails()) {
     job.write_fixed(fix);
   }
   print_fix(invocation.out, fix, invocation.arguments.text("-o"));
   suggest_reduce(invocation, job, fix.after);
   add_to_json(invocation.report, fix, job.samples());
   job.report_all_notes(fix.after.result.notes);
-  return fix.after.result.passes() ? ExitStatus::Done : ExitStatus::Wrong;
+  return !fix.after.result.fails() ? ExitStatus::Done : ExitStatus::Wrong;
 }
 
 }  // namespace plumb::cli

@@ -116,7 +116,7 @@ ExitStatus check_chosen_traces(const Invocation& invocation) {
   add_to_json(invocation.report, result, *samples);
   draw_graph(invocation, model.graph);
   report_notes_apart(invocation, {result.check.notes, model.notes, samples->notes()});
-  return result.check.passes() ? ExitStatus::Done : ExitStatus::Wrong;
+  return !result.check.fails() ? ExitStatus::Done : ExitStatus::Wrong;
 }
 
 }  // namespace plumb::cli

@@ -118,7 +118,7 @@ CheckResult check(const Graph& model, Laboratory& laboratory, const CheckOptions
   } else {
     result.verdict = judge.examine(subject.lowered(), laboratory.all_samples(), &narrow_run);
   }
-  if (result.passes()) {
+  if (!result.fails()) {
     note_near_overflow(subject, narrow_run, result.notes);
     note_scarce_data(laboratory.samples(), result.notes);
   } else {

@@ -6,6 +6,7 @@
 
 #include "diagnose/finding.h"
 #include "diagnose/layer_table.h"
+#include "diagnose/outcome.h"
 #include "diagnose/verdict/judge.h"
 
 namespace plumb {
@@ -21,11 +22,18 @@ struct CheckResult {
   DType format = DType::Float32;
   double pass_mark_db = 0;
   Verdict verdict;
-  std::vector<Finding> findings;  ///< Worst first; none if it passes.
+  std::vector<Finding> findings;  ///< Worst first; none unless it fails.
   std::vector<std::string> notes;
   std::vector<LayerRow> layers;
+  std::vector<Doubt> doubts;  ///< They count only if it does not fail.
 
-  bool passes() const { return findings.empty() && verdict.score().db >= pass_mark_db; }
+  bool fails() const { return !findings.empty() || verdict.score().db < pass_mark_db; }
+  Outcome outcome() const {
+    if (fails()) {
+      return Outcome::Fail;
+    }
+    return doubts.empty() ? Outcome::Pass : Outcome::Inconclusive;
+  }
 };
 
 /// Does `model` survive the precision on the laboratory's samples? If not, where and why?

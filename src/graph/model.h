@@ -35,7 +35,8 @@ struct Model {
   std::vector<std::string> notes;  ///< Harmless oddities met while reading it.
   PictureOptions pictures;         ///< How pictures are prepared unless the user says otherwise.
   std::vector<PluginNeed> plugins;
-  std::optional<uint64_t> source_hash;  ///< Of the model file that an engine is built from.
+  std::vector<std::string> files;  ///< Those that it was read from: the graph's, then the weights'.
+  std::optional<uint64_t> source_hash;  ///< Of the files that an engine is built from.
 
   /// It comes from an engine file. Simplifying it again could change its results.
   bool is_built = false;

@@ -13,6 +13,12 @@ enum class ResizeMode : uint8_t {
   Letterbox,  ///< Until it fits inside, centred on grey.
 };
 
+enum class ResizeFilter : uint8_t {
+  Bilinear,  ///< Pillow's, which widens as it shrinks, and so averages every pixel.
+  Bicubic,   ///< Pillow's.
+  OpenCv,    ///< OpenCV's INTER_LINEAR, which reads only the four nearest pixels.
+};
+
 struct PixelSize {
   int64_t width = 0;
   int64_t height = 0;
@@ -29,6 +35,12 @@ struct PictureOptions {
 
   /// If it is larger than the input, pictures are fitted to this size, and their centre is kept.
   PixelSize resized;
+
+  /// Unless it is 0, pictures are resized until their shorter side has this length, and their
+  /// centre is kept, as torchvision's Resize and CenterCrop do.
+  int64_t shorter_side = 0;
+
+  ResizeFilter filter = ResizeFilter::Bilinear;
 
   bool operator==(const PictureOptions&) const = default;
 };

@@ -25,6 +25,9 @@ class Discrepancy {
   /// Places where the expected value is infinite or NaN, and the actual one is something else.
   int64_t changed_non_finite() const { return sums_.changed_non_finite; }
 
+  /// The sum of the squares of the expected values.
+  double signal() const { return sums_.signal; }
+
   /// Whether there was anything but zeros and non-finite values to compare.
   bool has_substance() const { return sums_.signal > 0 || sums_.noise > 0; }
 

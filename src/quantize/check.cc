@@ -19,11 +19,16 @@ constexpr size_t kMostSurveyedSamples = 16;
 /// An error this far above the pass mark has little part in a failure.
 constexpr double kMinorDb = 6;
 
+double pass_mark_for(int bits, const CheckOptions& options) {
+  return options.min_sqnr_db.value_or(
+      Scheme{.weight_bits = bits, .activation_bits = bits}.default_pass_mark());
+}
+
 IntegerCheck judged(const Graph& integer, int bits, Judge& judge, const CheckOptions& options) {
   const Scheme scheme{.weight_bits = bits, .activation_bits = bits};
   IntegerCheck check{
       .result = {.format = bits > 8 ? DType::Int16 : DType::Int8,
-                 .pass_mark_db = options.min_sqnr_db.value_or(scheme.default_pass_mark()),
+                 .pass_mark_db = pass_mark_for(bits, options),
                  .verdict = judge.examine(integer, judge.laboratory().all_samples())},
       .precision = scheme.name()};
   note_random_data(judge.laboratory().samples(), check.result.notes);
@@ -42,7 +47,7 @@ void rank_roundings(const IntegerPlan& plan, Judge& judge, const Verdict& verdic
                     const CheckOptions& options, IntegerCheck& check) {
   CheckResult& result = check.result;
   bool fails =
-      !result.passes() && (verdict.score().db < result.pass_mark_db || result.findings.empty());
+      result.fails() && (verdict.score().db < result.pass_mark_db || result.findings.empty());
   if (const std::optional<Finding> finding =
           fails ? tidl::explain_mean_ranges(plan, judge, verdict.score(), result.pass_mark_db)
                 : std::nullopt) {
@@ -74,7 +79,7 @@ void blame_borders(const std::vector<tidl::BorderError>& borders, double roundin
                    const Samples& samples, CheckResult& result) {
   for (const tidl::BorderError& border : borders) {
     const bool tips_it = &border == &borders.front() && rounding_db >= result.pass_mark_db;
-    if (!result.passes() && (tips_it || border.score.db < result.pass_mark_db + kMinorDb)) {
+    if (result.fails() && (tips_it || border.score.db < result.pass_mark_db + kMinorDb)) {
       result.findings.push_back(tidl::explain_border(border, rounding_db, samples));
     } else {
       result.notes.push_back(tidl::note_on(border));
@@ -167,23 +172,24 @@ Survey survey_of(const Graph& graph, Laboratory& laboratory) {
   return survey;
 }
 
-Judge median_judge(Laboratory& laboratory, const Graph& reference) {
+Judge median_judge(Laboratory& laboratory, const Graph& reference, double pass_mark_db) {
   return {laboratory, widen(reference, laboratory.constants()), /*is_trusted=*/true,
-          Statistic::Median};
+          Statistic::median(pass_mark_db)};
 }
 
 IntegerCheck check_planned(const Graph& model, const IntegerPlan& plan, Laboratory& laboratory,
                            const CheckOptions& options) {
-  Judge judge = median_judge(laboratory, options.reference ? *options.reference : model);
+  const int bits = std::min(plan.scheme.weight_bits, plan.scheme.activation_bits);
+  Judge judge = median_judge(laboratory, options.reference ? *options.reference : model,
+                             pass_mark_for(bits, options));
   const Graph integer = lower(plan);
-  IntegerCheck check = judged(
-      integer, std::min(plan.scheme.weight_bits, plan.scheme.activation_bits), judge, options);
+  IntegerCheck check = judged(integer, bits, judge, options);
   CheckResult& result = check.result;
   if (const auto borders = tidl::measure_borders(model, plan.scheme, judge); borders.empty()) {
     rank_roundings(plan, judge, result.verdict, options, check);
   } else {
     // Rounding is judged against the folded model, so that the border is not laid at its door.
-    Judge of_rounding = median_judge(laboratory, plan.graph());
+    Judge of_rounding = median_judge(laboratory, plan.graph(), result.pass_mark_db);
     const Verdict verdict = of_rounding.examine(integer, laboratory.all_samples());
     blame_borders(borders, verdict.score().db, laboratory.samples(), result);
     rank_roundings(plan, of_rounding, verdict, options, check);
@@ -203,19 +209,20 @@ IntegerCheck check_stored(const Graph& model, Laboratory& laboratory, const Chec
   for (const Rounding& rounding : roundings.all()) {
     bits = std::min(bits, rounding.bits);
   }
-  Judge judge = median_judge(laboratory, reference != nullptr ? *reference : unrounded);
+  Judge judge = median_judge(laboratory, reference != nullptr ? *reference : unrounded,
+                             pass_mark_for(bits, options));
   IntegerCheck check = judged(model, bits, judge, options);
   CheckResult& result = check.result;
   const std::vector<std::string> stuck = still_rounding(unrounded);
   if (reference == nullptr) {
     note_missing_reference(stuck, roundings.all().empty(), result);
   }
-  if (result.passes() && !options.layers) {
+  if (!result.fails() && !options.layers) {
     return check;
   }
   const Sensitivity sensitivity(roundings, judge, result.verdict.score().sample);
   check.effects = sensitivity.effects();
-  if (!result.passes()) {
+  if (result.fails()) {
     const Survey ranges = survey_of(unrounded, laboratory);
     result.findings = explain_roundings(
         paired, sensitivity, result.pass_mark_db, laboratory.samples(), [&](const Effect& effect) {

@@ -7,7 +7,8 @@
 
 namespace plumb {
 
-/// In integer formats some samples always fare badly, so the pass mark applies to the median one.
+/// In integer formats some samples always fare worse than the rest, so the pass mark applies to the
+/// median one, unless another is ruined.
 struct IntegerCheck {
   CheckResult result;
   std::string precision;  ///< Such as "int8".
@@ -35,6 +36,6 @@ std::vector<LayerRow> compare_layers(const Graph& integer, const Graph& real,
 /// The ranges against which causes are tested, on the first few samples.
 Survey survey_of(const Graph& graph, Laboratory& laboratory);
 
-Judge median_judge(Laboratory& laboratory, const Graph& reference);
+Judge median_judge(Laboratory& laboratory, const Graph& reference, double pass_mark_db);
 
 }  // namespace plumb

@@ -47,7 +47,8 @@ class IntegerFixer {
         calibration_(calibration),
         laboratory_(laboratory),
         options_(options),
-        judge_(median_judge(laboratory, model)),
+        judge_(median_judge(laboratory, model,
+                            options.min_sqnr_db.value_or(plan.scheme.default_pass_mark()))),
         plan_(std::move(plan)) {
     result_.precision = plan_.scheme.name();
     result_.pass_mark_db = options.min_sqnr_db.value_or(plan_.scheme.default_pass_mark());

@@ -45,7 +45,7 @@ std::vector<const Measurement*> worth_printing(const CheckResult& result) {
 
 void print_verdict(Terminal& out, const CheckResult& result, std::string_view precision) {
   const std::vector<const Measurement*> lines = worth_printing(result);
-  const Text word = result.passes() ? styled("PASS", Style::Good) : styled("FAIL", Style::Bad);
+  const Text word = !result.fails() ? styled("PASS", Style::Good) : styled("FAIL", Style::Bad);
   for (size_t i = 0; i < std::min(lines.size(), kMostOutputLines); ++i) {
     const std::string text = summarize(*lines[i], result.pass_mark_db);
     out.paragraph(i == 0 ? Text{word, "  ", text} : text, i == 0 ? 0 : kVerdictIndent,
@@ -142,7 +142,7 @@ std::string summarize(const Measurement& measurement, double pass_mark_db) {
   if (total == 1) {
     return fmt::format("{}: {} on 1 sample", label, describe(*worst));
   }
-  if (measurement.statistic == Statistic::Median) {
+  if (measurement.statistic.is_median) {
     return fmt::format("{}: {} on the median of {} samples", label, describe(*worst), total);
   }
   if (*worst->sqnr_db < pass_mark_db) {
@@ -194,7 +194,7 @@ void print_check(Terminal& out, const CheckResult& result, std::string_view prec
 }
 
 void add_to_json(Json& report, const CheckResult& result, const Samples& samples) {
-  report["verdict"] = result.passes() ? "pass" : "fail";
+  report["verdict"] = !result.fails() ? "pass" : "fail";
   report["precision"] = flag_name_of(result.format);
   report["min_sqnr_db"] = result.pass_mark_db;
   report["sqnr_db"] = result.verdict.score().db;

@@ -62,7 +62,7 @@ void print_check(Terminal& out, const RuntimeCheck& check) {
     aside += fmt::format(" In plumb at the same precision, {}.",
                          summarize(check.own, result.pass_mark_db));
   }
-  if (!result.passes() && result.verdict.score().db >= result.pass_mark_db) {
+  if (result.fails() && result.verdict.score().db >= result.pass_mark_db) {
     aside += " The runtime reaches the pass mark, but fails because it computes nodes wrongly.";
   }
   print_check(out, result, check.precision, aside);
@@ -82,7 +82,7 @@ void add_to_json(Json& report, const RuntimeCheck& check, const Samples& samples
 }
 
 void print_fix(Terminal& out, const RuntimeFix& fix, const std::string& path) {
-  if (!fix.after.result.passes()) {
+  if (fix.after.result.fails()) {
     std::vector<Finding> findings = fix.after.result.findings;
     for (Finding& finding : findings) {
       // Their remedy is to run this command.
@@ -113,14 +113,14 @@ void print_fix(Terminal& out, const RuntimeFix& fix, const std::string& path) {
 
 void add_to_json(Json& report, const RuntimeFix& fix, const Samples& samples) {
   const CheckResult& after = fix.after.result;
-  report["verdict"] = after.passes() ? "pass" : "fail";
+  report["verdict"] = !after.fails() ? "pass" : "fail";
   report["precision"] = flag_name_of(after.format);
   report["min_sqnr_db"] = after.pass_mark_db;
   report["samples"] = samples.size();
   report["runtime"] = runtime_of(fix.before, fix.builds);
   report["before"] = state_of(fix.before, samples);
   report["findings"] = to_json(after.findings);
-  if (!after.passes()) {
+  if (after.fails()) {
     return;
   }
   report["after"] = state_of(fix.after, samples);

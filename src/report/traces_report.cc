@@ -26,7 +26,7 @@ std::vector<std::string> unaligned_names(const TraceCheck& result) {
 
 std::string headline_of(const TraceCheck& result) {
   const CheckResult& check = result.check;
-  if (check.passes() || check.verdict.score().db < check.pass_mark_db) {
+  if (!check.fails() || check.verdict.score().db < check.pass_mark_db) {
     return summarize(check.verdict, check.pass_mark_db);
   }
   return fmt::format("the run is wrong at {}, though what follows stays within the pass mark",
@@ -36,7 +36,7 @@ std::string headline_of(const TraceCheck& result) {
 void print_verdict(Terminal& out, const TraceCheck& result) {
   const CheckResult& check = result.check;
   const Text word =
-      result.check.passes() ? styled("PASS", Style::Good) : styled("FAIL", Style::Bad);
+      !result.check.fails() ? styled("PASS", Style::Good) : styled("FAIL", Style::Bad);
   const std::string headline = headline_of(result);
   out.paragraph({word, "  ", headline}, 0, kVerdictIndent);
   size_t lines = 0;
@@ -106,7 +106,7 @@ void print_traces(Terminal& out, const TraceCheck& result) {
 
 void add_to_json(Json& report, const TraceCheck& result, const Samples& samples) {
   add_to_json(report, result.check, samples);
-  report["verdict"] = result.check.passes() ? "pass" : "fail";
+  report["verdict"] = !result.check.fails() ? "pass" : "fail";
   const auto or_null = [](const std::string& text) { return text.empty() ? Json() : Json(text); };
   Json rows = Json::array();
   for (const TraceRow& row : result.rows) {

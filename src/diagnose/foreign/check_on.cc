@@ -45,9 +45,9 @@ class RuntimeChecker {
     if (check_.failure) {
       check_.result.notes.clear();  // They are about results, and there are none.
       locate(check_.failure->sample, {.failure = check_.failure});
-    } else if (!own_.passes()) {
+    } else if (own_.fails()) {
       weigh_precision(options);
-    } else if (!check_.result.passes() || lags() || disagreement() > kSuspiciousDisagreement) {
+    } else if (check_.result.fails() || lags() || disagreement() > kSuspiciousDisagreement) {
       look_into_errors();
     } else if (is_narrow_float(own_.format) && computes_widely()) {
       check_.result.notes.push_back(
@@ -56,7 +56,7 @@ class RuntimeChecker {
                       session_.name(), name_of(own_.format)));
     }
     if (options.layers && !check_.failure) {
-      const bool is_at_hand = check_.inquiry && own_.passes();
+      const bool is_at_hand = check_.inquiry && !own_.fails();
       if (is_at_hand) {
         measure_steps(*check_.inquiry);
       } else {
@@ -127,7 +127,7 @@ class RuntimeChecker {
   }
 
   void look_into_errors() {
-    const bool fails = !check_.result.passes();
+    const bool fails = check_.result.fails();
     const bool by_values = fails || lags();
     const size_t sample = witness(by_values);
     const Standing own = Standing::of(own_.verdict, sample);
@@ -158,7 +158,7 @@ class RuntimeChecker {
       charge.standard = {std::min(mark_, charge.own.db - kClearGapDb), 0};
     }
     take(locate_faults(open_inquiry(sample), charge));
-    if (!own_.passes()) {
+    if (own_.fails()) {
       add_own_findings();
     }
   }
@@ -179,7 +179,7 @@ class RuntimeChecker {
 
   /// plumb itself fails at this precision.
   void weigh_precision(const RuntimeCheckOptions& options) {
-    if (check_.result.passes()) {
+    if (!check_.result.fails()) {
       check_.result.notes.push_back(fmt::format(
           "{} passes only because it computes more widely than the model asks, or by luck: with "
           "every result rounded, there is {} at {}, which another device may show",
@@ -202,7 +202,7 @@ class RuntimeChecker {
     RuntimeCheck second = check_on(repaired, session_, judge_);
     check_.inquiry = second.inquiry;
     take({std::move(second.faults)});
-    if (second.result.passes()) {
+    if (!second.result.fails()) {
       check_.result.notes.push_back(
           fmt::format("the precision is at fault, and not the runtime: with those faults repaired, "
                       "it reaches {}",

@@ -73,10 +73,10 @@ class TraceChecker {
              [&] { check_sample(pairs[i]); });
     }
     CheckResult& check = result_.check;
-    check.verdict =
-        scoreboard_.verdict(is_integer(check.format) ? Statistic::Median : Statistic::Worst);
+    check.verdict = scoreboard_.verdict(
+        is_integer(check.format) ? Statistic::median(check.pass_mark_db) : Statistic());
     check.verdict.samples = pairs.size();
-    if (!check.passes() && check.findings.empty()) {
+    if (check.fails() && check.findings.empty()) {
       check.findings = explain_by_precision();
     }
     result_.rows = scoreboard_.rows();
@@ -172,7 +172,7 @@ class TraceChecker {
       if (coarsest_type(model_) == DType::Float32) {
         options.precision.type = check.format;
       }
-      if (CheckResult own = plumb::check(simplify(model_), laboratory_, options); !own.passes()) {
+      if (CheckResult own = plumb::check(simplify(model_), laboratory_, options); own.fails()) {
         result_.check.notes.emplace_back(
             "the runtime is not to blame: plumb fails at this precision too");
         return std::move(own.findings);

@@ -177,7 +177,19 @@ void Judge::add_readings(Verdict& verdict, size_t sample, const Expectation& exp
 Verdict Judge::examine(Graph candidate, const SampleIds& samples, Observer* observer,
                        const std::function<Tensors()>& reference_outputs) {
   const Positions positions = make_probes_outputs(candidate);
-  const Engine engine = laboratory_.build(std::move(candidate));
+  return examine_engine(laboratory_.build(std::move(candidate)), positions, samples, observer,
+                        reference_outputs);
+}
+
+Verdict Judge::examine_as_shipped(Graph candidate) {
+  const Positions positions = make_probes_outputs(candidate);
+  const Engine engine(std::move(candidate), {.weights = reference_->options().weights});
+  return examine_engine(engine, positions, laboratory_.all_samples(), nullptr, {});
+}
+
+Verdict Judge::examine_engine(const Engine& engine, const Positions& positions,
+                              const SampleIds& samples, Observer* observer,
+                              const std::function<Tensors()>& reference_outputs) {
   Context context(engine, laboratory_.pool());
   Verdict verdict = empty_verdict();
   for (const size_t sample : samples) {

@@ -16,8 +16,7 @@ namespace plumb {
 class Judge {
  public:
   /// `is_trusted` is false for a reference that was only widened from a narrow model.
-  Judge(Laboratory& laboratory, const Graph& reference, bool is_trusted,
-        Statistic statistic = Statistic::Worst);
+  Judge(Laboratory& laboratory, const Graph& reference, bool is_trusted, Statistic statistic = {});
 
   Laboratory& laboratory() const { return laboratory_; }
   const Engine& reference() const { return *reference_; }
@@ -26,6 +25,9 @@ class Judge {
   /// also runs `reference()` on each, `reference_outputs` saves the judge from doing so again.
   Verdict examine(Graph candidate, const SampleIds& samples, Observer* observer = nullptr,
                   const std::function<Tensors()>& reference_outputs = {});
+
+  /// Runs `candidate` on all samples as `run` would: unobserved, and with every fast kernel.
+  Verdict examine_as_shipped(Graph candidate);
 
   /// The score of one of many variants, on a few samples whose references are kept. It stops at the
   /// first sample under `enough_db`. What the variant before it has computed is not computed again.
@@ -54,6 +56,8 @@ class Judge {
   ValueId renamed_output(const Graph& candidate, const std::string& name) const;
   Positions make_probes_outputs(Graph& candidate) const;
   Verdict empty_verdict() const;
+  Verdict examine_engine(const Engine& engine, const Positions& positions, const SampleIds& samples,
+                         Observer* observer, const std::function<Tensors()>& reference_outputs);
   Expectation expectation(size_t sample, bool keep);
   Expectation expectation_from(size_t id, Sample sample, std::span<const Tensor> outputs,
                                bool keep);

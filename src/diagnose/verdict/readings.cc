@@ -74,7 +74,10 @@ Reading read_values(const Tensor& expected, const Tensor& actual, bool trusts_re
   if (discrepancy.sqnr_db() == kBrokenDb || lost_infinity) {
     return flawed(range_of(actual).nans() > expected_nans ? Flaw::NaN : Flaw::Infinity);
   }
-  return {.sqnr_db = discrepancy.sqnr_db(), .has_unchecked = expected_nans > 0};
+  return {.sqnr_db = discrepancy.sqnr_db(),
+          .has_unchecked = expected_nans > 0,
+          .count = static_cast<size_t>(expected.size()),
+          .signal = discrepancy.signal()};
 }
 
 Tensor unflattened(const Tensor& actual, const Tensor& expected) {
@@ -108,22 +111,25 @@ std::vector<Reading> read_parts(const Tensor& expected, const Tensor& actual, co
   const Tensor widened = actual.converted(DType::Float32);
   const std::span<const float> label = labels.values<float>();
   std::vector<std::optional<Discrepancy>> parts(part_count);
+  std::vector<Reading> readings(part_count);
   for (size_t begin = 0, end = 0; begin < label.size(); begin = end) {
     do {
       ++end;
     } while (end < label.size() && label[end] == label[begin]);
     if (label[begin] >= 1 && label[begin] <= static_cast<float>(part_count)) {
-      std::optional<Discrepancy>& part = parts[static_cast<size_t>(label[begin]) - 1];
+      const size_t index = static_cast<size_t>(label[begin]) - 1;
+      readings[index].count += end - begin;
+      std::optional<Discrepancy>& part = parts[index];
       (part ? *part : part.emplace())
           .add(expected.values<float>().subspan(begin, end - begin),
                widened.values<float>().subspan(begin, end - begin));
     }
   }
-  std::vector<Reading> readings(part_count);
   for (size_t i = 0; i < part_count; ++i) {
     // A NaN or infinity is reported once, for the whole.
     if (parts[i] && parts[i]->sqnr_db() != kBrokenDb) {
       readings[i].sqnr_db = parts[i]->sqnr_db();
+      readings[i].signal = parts[i]->signal();
     }
   }
   return readings;

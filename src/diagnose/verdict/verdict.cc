@@ -4,23 +4,64 @@
 
 #include <algorithm>
 #include <cmath>
+#include <set>
 
 namespace plumb {
+namespace {
 
-const Reading* Measurement::worst() const {
+/// A tensor with fewer values than this, such as one logit, is now and then near zero by chance.
+constexpr size_t kFewValues = 16;
+
+std::vector<const Reading*> judged_worst_first(const std::vector<Reading>& readings) {
   std::vector<const Reading*> judged;
   for (const Reading& reading : readings) {
     if (reading.sqnr_db) {
       judged.push_back(&reading);
     }
   }
-  if (judged.empty()) {
-    return nullptr;
-  }
   std::stable_sort(judged.begin(), judged.end(),
                    [](const Reading* a, const Reading* b) { return a->sqnr_db < b->sqnr_db; });
-  const bool is_median = statistic == Statistic::Median && judged.front()->flaw == Flaw::None;
-  return judged[is_median ? (judged.size() - 1) / 2 : 0];
+  return judged;
+}
+
+double median_signal(std::vector<const Reading*> judged) {
+  const auto middle = judged.begin() + std::ssize(judged) / 2;
+  std::nth_element(judged.begin(), middle, judged.end(),
+                   [](const Reading* a, const Reading* b) { return a->signal < b->signal; });
+  return judged.empty() ? 0 : (*middle)->signal;
+}
+
+/// The error of a few values that happen to be small is set against their usual size.
+double fair_db(const Reading& reading, double usual_signal) {
+  const bool is_small_by_chance =
+      reading.count < kFewValues && reading.signal > 0 && reading.signal < usual_signal;
+  return reading.sqnr_db.value_or(kExactDb) +
+         (is_small_by_chance ? 10 * std::log10(usual_signal / reading.signal) : 0);
+}
+
+}  // namespace
+
+Statistic Statistic::median(double pass_mark_db) {
+  return {.is_median = true, .ruin_db = std::min(pass_mark_db, pass_mark_db / 2)};
+}
+
+const Reading* Measurement::worst() const {
+  const std::vector<const Reading*> judged = judged_worst_first(readings);
+  if (judged.empty() || !statistic.is_median) {
+    return judged.empty() ? nullptr : judged.front();
+  }
+  const Reading* median = judged[(judged.size() - 1) / 2];
+  const std::vector<const Reading*> lost = ruined();
+  return !lost.empty() && lost.front()->sqnr_db < median->sqnr_db ? lost.front() : median;
+}
+
+std::vector<const Reading*> Measurement::ruined() const {
+  std::vector<const Reading*> lost = judged_worst_first(readings);
+  const double usual_signal = median_signal(lost);
+  std::erase_if(lost, [&](const Reading* reading) {
+    return reading->flaw == Flaw::None && fair_db(*reading, usual_signal) >= statistic.ruin_db;
+  });
+  return lost;
 }
 
 size_t Measurement::count_below(double mark_db) const {
@@ -74,6 +115,20 @@ Score Verdict::score() const {
   }
   const Reading& reading = *measurement->worst();
   return {*reading.sqnr_db, reading.sample};
+}
+
+std::optional<double> Verdict::sqnr_db() const {
+  return worst() == nullptr ? std::nullopt : std::optional(score().db);
+}
+
+size_t Verdict::count_ruined() const {
+  std::set<size_t> lost;
+  for (const Measurement& measurement : measurements) {
+    for (const Reading* reading : measurement.ruined()) {
+      lost.insert(reading->sample);
+    }
+  }
+  return lost.size();
 }
 
 double default_pass_mark(DType type) {

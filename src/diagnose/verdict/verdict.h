@@ -19,20 +19,32 @@ struct Reading {
   std::optional<double> agreement;  ///< For indices, the share that is the same.
   Flaw flaw = Flaw::None;
   bool has_unchecked = false;  ///< The reference is NaN in places, where nothing can be said.
+  size_t count = 0;            ///< Of the values that were compared.
+  double signal = 0;           ///< The sum of their squares, in the reference.
 };
 
-/// The sample to which the pass mark applies. A flaw in any sample counts all the same.
-enum class Statistic { Worst, Median };
+/// The sample to which the pass mark applies.
+struct Statistic {
+  bool is_median = false;      ///< Otherwise it is the worst.
+  double ruin_db = kBrokenDb;  ///< A sample under this is ruined, and no median hides it.
+
+  /// For integer formats, in which some samples always fare worse than the rest.
+  static Statistic median(double pass_mark_db);
+};
 
 /// One tensor, or one part of it, on all samples.
 struct Measurement {
   Probe probe;
   std::string part;  ///< The Concat input that it is limited to, if any.
   std::vector<Reading> readings;
-  Statistic statistic = Statistic::Worst;
+  Statistic statistic;
 
   /// The reading that counts, by the statistic. Null if it was never judged.
   const Reading* worst() const;
+
+  /// The readings that have a flaw or are under the statistic's `ruin_db`, worst first.
+  std::vector<const Reading*> ruined() const;
+
   size_t count_below(double mark_db) const;
   size_t count_judged() const;
   std::optional<double> mean_agreement() const;
@@ -53,7 +65,15 @@ struct Verdict {
 
   /// Null if nothing was judged.
   const Measurement* worst() const;
+
+  /// For searches, which take a verdict that has judged nothing as exact.
   Score score() const;
+
+  /// For reports: the score's ratio, or nothing if nothing was judged.
+  std::optional<double> sqnr_db() const;
+
+  /// The samples on which any tensor is ruined.
+  size_t count_ruined() const;
 };
 
 /// The pass mark that applies, unless the user gives one, to a graph that computes in `type`.
