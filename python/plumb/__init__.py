@@ -11,7 +11,7 @@ from plumb._engine import Binding, Engine
 from plumb._errors import AccuracyWarning, Error
 from plumb._jobs import Repair, build, check, convert, fix, load
 from plumb._operators import Operator, include_dir
-from plumb._reports import Finding, Report
+from plumb._reports import Doubt, Finding, Report
 from plumb._requests import CheckOptions, ModelOptions, Pictures, QuantizerOptions
 
 __version__ = _core.version()
@@ -20,6 +20,7 @@ __all__ = [
     "AccuracyWarning",
     "Binding",
     "CheckOptions",
+    "Doubt",
     "Engine",
     "Error",
     "Finding",

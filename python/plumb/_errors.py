@@ -21,7 +21,7 @@ class Error(Exception):
 
 
 class AccuracyWarning(UserWarning):
-    """An engine was built, but is under its pass mark."""
+    """A model was built or written, though it has not passed a check."""
 
     __module__ = "plumb"
 

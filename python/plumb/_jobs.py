@@ -28,7 +28,7 @@ from plumb._samples import Data, FilePath, path_of
 
 
 class Repair(Report):
-    """What `fix` did. It has passed if it has an engine."""
+    """What `fix` did. It has an engine unless the verdict is "fail"."""
 
     engine: Engine | None
 
@@ -45,6 +45,15 @@ class Repair(Report):
         return self.engine.save(path)
 
 
+def accepted(report: Report, force: bool) -> Report:
+    """Raises or warns, on behalf of the caller's caller, unless the report is a pass."""
+    if report.verdict == "fail" and not force:
+        raise refusal(report)
+    if not report.passed:
+        warnings.warn(str(report), AccuracyWarning, stacklevel=3)
+    return report
+
+
 def load(model: Model, **options: Unpack[ModelOptions]) -> Engine:
     """Opens an engine file, or makes an engine of a model without checking its numbers."""
     require_known("load", options, ModelOptions.__optional_keys__)
@@ -55,29 +64,32 @@ def load(model: Model, **options: Unpack[ModelOptions]) -> Engine:
 def check(model: Model, data: Data | None = None, **options: Unpack[CheckOptions]) -> Report:
     """Does the model survive the precision on this data? If not, where and why?
 
-    Without data, the inputs are random, which proves little.
+    Without data, the inputs are random, and the verdict is at best "inconclusive".
     """
     require_known("check", options, CheckOptions.__optional_keys__)
     return Report(_core.check(job_of(model, data, options)))
 
 
-def build(model: Model, data: Data | None = None, **options: Unpack[CheckOptions]) -> Engine:
+def build(
+    model: Model, data: Data | None = None, *, force: bool = False, **options: Unpack[CheckOptions]
+) -> Engine:
     """Makes an engine and, given data or `calibrate`, checks it.
 
-    Raises Error if an output is not finite, and warns if the engine is under the pass mark.
+    Raises Error if it fails, unless `force` is true. Warns if the engine has not passed, as when
+    its precision was changed without data.
     """
     has_data = data is not None or options.get("calibrate") is not None
     known = CheckOptions if has_data else QuantizerOptions
     require_known("build" if has_data else "without data, build", options, known.__optional_keys__)
-    job = job_of(model, data, options)
+    job = job_of(model, data, options, force)
     if not has_data:
-        return Engine(_core.load(job.source, job.building), job.building, job.checking.threads)
+        engine = Engine(_core.load(job.source, job.building), job.building, job.checking.threads)
+        if options.get("precision") not in (None, "fp32") or options.get("layer_precisions"):
+            warnings.warn("there is no data, so nothing was checked", AccuracyWarning, stacklevel=2)
+        return engine
     outcome, core = _core.build(job)
-    report = Report(outcome)
-    if core is None:
-        raise refusal(report)
-    if not report.passed:
-        warnings.warn(str(report), AccuracyWarning, stacklevel=2)
+    report = accepted(Report(outcome), force)
+    assert core is not None
     return Engine(core, job.building, job.checking.threads, report)
 
 
@@ -90,7 +102,7 @@ def fix(
     headroom: float = 2,
     **options: Unpack[CheckOptions],
 ) -> Repair:
-    """Finds the cheapest repair that is verified on every sample.
+    """Finds the cheapest repair that passes on the data.
 
     It may keep nodes in float32, and edit constants by clamping, raising and rescaling them.
     Values should stay below overflow by the factor `headroom`.
@@ -113,14 +125,18 @@ def convert(
     fold: bool = False,
     opset: int | None = None,
     progress: Progress | None = None,
+    reference: Model | None = None,
+    force: bool = False,
     **options: Unpack[QuantizerOptions],
 ) -> Report:
     """Writes the model to `path` as ONNX: translated, cut, edited or at another precision.
 
     `inputs` and `outputs` name the tensors to cut between, and `shapes` fixes inputs' sizes.
     `replace` maps a glob of name scopes to an operator, as in {"up*": "Resize(mode=nearest)"}.
-    Each replacement is checked on `data`; if one is wrong, this raises Error and writes nothing.
     `fold` folds constants and, where every input is fixed, shapes.
+
+    The result is checked on `data`. If it fails, this raises Error and writes nothing, unless
+    `force` is true. It warns if what it writes has not passed.
     """
     require_known("convert", options, QuantizerOptions.__optional_keys__)
     edits = Edits(
@@ -134,9 +150,6 @@ def convert(
         bool(fold),
         None if opset is None else integer_of(opset, "opset", 1, 2**31 - 1),
     )
-    checking = cast(CheckOptions, {**options, "min_sqnr_db": min_sqnr_db, "progress": progress})
-    job = job_of(model, data, checking)
-    report = Report(_core.convert(job, path_of(path), edits))
-    if not report.passed:
-        raise refusal(report)
-    return report
+    given = {"min_sqnr_db": min_sqnr_db, "progress": progress, "reference": reference}
+    job = job_of(model, data, cast(CheckOptions, {**options, **given}), force)
+    return accepted(Report(_core.convert(job, path_of(path), edits)), force)

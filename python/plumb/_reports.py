@@ -2,10 +2,14 @@
 
 import json
 from dataclasses import dataclass, field
-from typing import Any, TypeAlias
+from typing import Any, Literal, TypeAlias, get_args
 
 CoreFinding: TypeAlias = tuple[str, str, str, str, list[str]]
-CoreReport: TypeAlias = tuple[bool, float, list[CoreFinding], list[str], str, str]
+CoreDoubt: TypeAlias = tuple[str, str, str]
+CoreReport: TypeAlias = tuple[int, float, list[CoreFinding], list[CoreDoubt], list[str], str, str]
+
+# In the order of the enumeration in C++.
+Verdict: TypeAlias = Literal["pass", "fail", "inconclusive"]
 
 
 @dataclass(frozen=True)
@@ -23,18 +27,38 @@ class Finding:
         return f"{self.cause} at {self.node}: {self.message} {self.remedy}".strip()
 
 
+@dataclass(frozen=True)
+class Doubt:
+    """Why a check that found no fault does not show that the model is right."""
+
+    reason: str
+    """Such as "made-up-inputs" or "no-reference"."""
+    message: str
+    remedy: str
+    """What would settle it."""
+
+    def __str__(self) -> str:
+        return f"{self.message} {self.remedy}"
+
+
 class Report:
     """A verdict. It prints as the command does, and is true only if it passed."""
 
+    verdict: Verdict
     passed: bool
+    """Whether the verdict is "pass"."""
     sqnr_db: float
     """Signal to error on the worst sample or, for integers, the median. NaN if there is none."""
     findings: list[Finding]
     """Worst first."""
+    doubts: list[Doubt]
     notes: list[str]
 
     def __init__(self, report: CoreReport) -> None:
-        self.passed, self.sqnr_db, findings, self.notes, self._text, self._json = report
+        verdict, self.sqnr_db, findings, doubts, self.notes, self._text, self._json = report
+        self.verdict = get_args(Verdict)[verdict]
+        self.passed = self.verdict == "pass"
+        self.doubts = [Doubt(*doubt) for doubt in doubts]
         self.findings = [Finding(*finding) for finding in findings]
 
     def to_dict(self) -> dict[str, Any]:

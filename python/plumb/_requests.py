@@ -85,7 +85,7 @@ class QuantizerOptions(ModelOptions, total=False):
     quantize_all: bool
     """Round every tensor but the outputs."""
     runtime: Runtime
-    """The one that will load the result, whose limits the quantizer keeps."""
+    """The one that will load the result, whose limits the quantizer and `fix` keep."""
 
 
 class CheckOptions(QuantizerOptions, total=False):
@@ -152,6 +152,7 @@ class Checking(NamedTuple):
     layers: bool
     threads: int
     progress: Progress | None
+    force: bool
 
 
 class Job(NamedTuple):
@@ -280,7 +281,7 @@ def quantizer_of(options: Mapping[str, Any]) -> Quantizer | None:
     )
 
 
-def job_of(model: Model, data: Data | None, options: CheckOptions) -> Job:
+def job_of(model: Model, data: Data | None, options: CheckOptions, force: bool = False) -> Job:
     reference, mark = options.get("reference"), options.get("min_sqnr_db")
     checking = Checking(
         None if reference is None else source_of(reference),
@@ -288,6 +289,7 @@ def job_of(model: Model, data: Data | None, options: CheckOptions) -> Job:
         bool(options.get("layers")),
         threads_of(options),
         options.get("progress"),
+        bool(force),
     )
     # The data comes last, so that a mistake elsewhere does not use up a generator.
     source = source_of(model, options.get("weights"))

@@ -22,8 +22,13 @@ nb::tuple from_report(const Report& report) {
                                    to_text(finding.message), to_text(finding.remedy),
                                    to_texts(finding.nodes)));
   }
-  return nb::make_tuple(report.passed, report.sqnr_db, findings, to_texts(report.notes),
-                        to_text(report.text), to_text(report.json));
+  nb::list doubts;
+  for (const Doubt& doubt : report.doubts) {
+    doubts.append(
+        nb::make_tuple(to_text(doubt.reason), to_text(doubt.message), to_text(doubt.remedy)));
+  }
+  return nb::make_tuple(static_cast<int>(report.verdict), report.sqnr_db, findings, doubts,
+                        to_texts(report.notes), to_text(report.text), to_text(report.json));
 }
 
 nb::tuple from_result(const Result& result) {

@@ -68,7 +68,8 @@ CheckOptions to_checking(nb::handle given) {
   CheckOptions options{.min_sqnr_db = field<std::optional<double>>(given, "min_sqnr_db"),
                        .layers = field<bool>(given, "layers"),
                        .threads = field<int>(given, "threads"),
-                       .progress = to_progress(nb::object(given.attr("progress")))};
+                       .progress = to_progress(nb::object(given.attr("progress"))),
+                       .force = field<bool>(given, "force")};
   if (const nb::object reference = given.attr("reference"); !reference.is_none()) {
     options.reference = to_source(reference);
   }
@@ -124,7 +125,9 @@ ConvertOptions to_conversion(nb::handle edits, const Job& job) {
           .data = job.data,
           .min_sqnr_db = job.checking.min_sqnr_db,
           .threads = job.checking.threads,
-          .progress = job.checking.progress};
+          .progress = job.checking.progress,
+          .reference = job.checking.reference,
+          .force = job.checking.force};
 }
 
 }  // namespace plumb::python

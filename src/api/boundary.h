@@ -13,6 +13,7 @@
 #include "ops/plugins/plugin_set.h"
 #include "precision/plan.h"
 #include "support/error.h"
+#include "support/file_guard.h"
 
 namespace plumb {
 namespace api {
@@ -50,10 +51,6 @@ Tensors in_order(const v1::Tensors& given, const std::vector<v1::Binding>& input
 
 std::vector<v1::Binding> bindings_of(const Graph& graph, const std::vector<ValueId>& ids);
 
-/// Calls `use` with the bytes of a source, which last until it returns.
-void with_bytes(const v1::Source& source,
-                const std::function<void(std::span<const std::byte>)>& use);
-
 PluginSet plugins_of(const v1::BuildOptions& options);
 
 /// The model as it is written, cut down to the outputs of `options`. The importer is told which
@@ -64,12 +61,16 @@ Model read_model(const v1::Source& source, const v1::BuildOptions& options,
 /// The same, simplified and known to run, but not lowered.
 Model open_model(const v1::Source& source, const v1::BuildOptions& options);
 
+/// The graph that `model` is judged against. The model gains the reference's files, so that it is
+/// never saved over them, and a note if it is an engine from another source.
+Graph open_reference(const v1::Source& source, const v1::BuildOptions& options, Model& model);
+
 /// At an integer precision, it changes nothing: see `scheme_of`.
 PrecisionRequest request_of(const v1::BuildOptions& options);
 
 /// `data` must outlive them.
 std::unique_ptr<Samples> samples_of(const Graph& graph, const PictureOptions& pictures,
-                                    const v1::Data& data);
+                                    const v1::Data& data, FileGuard* guard = nullptr);
 
 /// 0 stands for all.
 int thread_count(int threads);

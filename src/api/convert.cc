@@ -3,13 +3,12 @@
 #include <cmath>
 
 #include "api/boundary.h"
+#include "api/checking.h"
 #include "api/integers.h"
 #include "api/public_report.h"
 #include "api/workflow.h"
-#include "data/paths.h"
-#include "formats/tidl/load_network.h"
 #include "kernels/thread_pool.h"
-#include "report/integer_report.h"
+#include "report/findings.h"
 #include "report/surgery_report.h"
 #include "support/text.h"
 #include "surgery/surgery.h"
@@ -18,34 +17,16 @@ namespace plumb {
 namespace api {
 namespace {
 
-constexpr const char* kUnchecked = "the precision was neither checked nor repaired";
-
-void require_destination(const v1::Source& source, const std::string& path) {
-  if (kind_to_write(path) != FileKind::Onnx) {
-    fail(ErrorKind::Usage, "convert writes ONNX, and not '{}'; build makes an engine", path);
-  }
-  std::vector<std::string> sources = tidl::with_named_files(source.path());
-  sources.push_back(source.weights());
-  if (FileSet(sources).contains(path)) {
-    fail(ErrorKind::Usage, "it would overwrite {}, which is being read; choose another name", path);
-  }
-}
-
-Surgery surgery_of(const v1::ConvertOptions& edits, const v1::BuildOptions& options,
-                   bool quantizes) {
-  Surgery surgery{
-      .added_outputs = edits.added_outputs, .new_inputs = edits.inputs, .fold = edits.fold};
+Surgery surgery_of(const v1::ConvertOptions& edits, const v1::BuildOptions& options) {
+  Surgery surgery{.added_outputs = edits.added_outputs,
+                  .new_inputs = edits.inputs,
+                  .fold = edits.fold,
+                  .force = edits.force};
   for (const auto& [name, shape] : edits.shapes) {
     surgery.shapes.push_back(fmt::format("{}={}", name, to_string(shape)));
   }
   for (const std::string& rule : edits.replacements) {
     surgery.replace.replacements.push_back(parse_replacement(rule));
-  }
-  const bool is_data_idle = is_given(edits.data) && !quantizes;
-  if (edits.replacements.empty() && (edits.min_sqnr_db || is_data_idle)) {
-    fail(ErrorKind::Usage,
-         "convert uses data and a pass mark only to check replacements; fix gives a precision that "
-         "is checked on data");
   }
   require_pass_mark(edits.min_sqnr_db, "min_sqnr_db");
   surgery.replace.min_sqnr_db = edits.min_sqnr_db.value_or(surgery.replace.min_sqnr_db);
@@ -53,99 +34,171 @@ Surgery surgery_of(const v1::ConvertOptions& edits, const v1::BuildOptions& opti
   return surgery;
 }
 
-/// Adds to the model's notes.
-void lower_to_floats(Model& model, const PrecisionRequest& request, std::optional<int> opset) {
-  if (!request.changes_nothing()) {
-    simplify_once(model);
-    model.notes.emplace_back(kUnchecked);
+class Conversion {
+ public:
+  Conversion(const v1::Source& source, const std::string& path, const v1::ConvertOptions& edits,
+             const v1::BuildOptions& options)
+      : path_(path),
+        edits_(edits),
+        building_(source, options),
+        surgery_(surgery_of(edits, options)),
+        checking_{.precision = building_.scheme ? PrecisionRequest() : request_of(options),
+                  .min_sqnr_db = edits.min_sqnr_db},
+        pool_(thread_count(edits.threads)) {
+    require_sound_request();
+    model_ = read_model(source, options, edits);
+    if (edits.reference) {
+      checking_.reference = open_reference(*edits.reference, options, model_);
+    }
+    guard_.will_read(model_.files);
+    guard_.will_write(path, "convert");
   }
-  if (opset) {
-    respell(model, *opset);
-  } else {
-    respell_for(model, request);
-  }
-  model.graph = with_precision(std::move(model.graph), request);
-}
 
-/// Likewise.
-Quantized lower_to_integers(Model& model, const Scheme& scheme, const v1::Data& data,
-                            const v1::ConvertOptions& edits, ThreadPool& pool, Json& json) {
-  if (!is_given(data)) {
-    fail(ErrorKind::Usage, "integer ranges are learned from real data; give some");
+  v1::Report run() && {
+    if (!has_data() && (is_lowered() || edits_.replacements.empty())) {
+      admit_no_check();
+    }
+    edit();
+    if (may_write()) {
+      lower_check_and_write();
+    }
+    if (outcome_.verdict != Outcome::Pass) {
+      add_outcome(json_, outcome_.verdict, outcome_.doubts);
+    }
+    outcome_.notes.insert(outcome_.notes.end(), model_.notes.begin(), model_.notes.end());
+    return public_report(outcome_, transcript_, std::move(json_));
   }
-  simplify_once(model);
-  const auto samples = samples_of(model.graph, model.pictures, data);
-  Laboratory calibration(model.graph, *samples, pool, edits.progress);
-  Quantized quantized = quantize_and_note(model, scheme, calibration, json);
-  adopt_for_export(model, quantized.plan, edits.opset);
-  model.notes.emplace_back(kUnchecked);
-  return quantized;
-}
 
-v1::Report report_on(const ReplaceResult& edited, Model& model,
-                     const std::optional<Quantized>& quantized, const std::string& path,
-                     Json json) {
-  const bool passed = edited.findings.empty();
-  double worst_db = std::nan("");
-  for (const ReplacedBlock& block : edited.blocks) {
-    worst_db = std::fmin(worst_db, block.sqnr_db.value_or(worst_db));
+ private:
+  bool is_lowered() const { return building_.scheme || !checking_.precision.changes_nothing(); }
+  bool may_write() const { return outcome_.verdict != Outcome::Fail || edits_.force; }
+  bool has_data() const {
+    return is_given(is_lowered() ? building_.judged(edits_.data) : edits_.data);
   }
-  const Transcript transcript;
-  Terminal out = transcript.terminal();
-  if (passed) {
-    const std::string format = quantized ? quantized->plan.scheme.name()
-                                         : std::string(name_of(coarsest_type(model.graph)));
-    out.paragraph(fmt::format("Wrote {}: {} in {}, at opset {}.", path,
-                              counted(std::ssize(model.graph.nodes()), "node"), format,
-                              model.graph.opset()));
-    json["file"] = path;
-    json["opset"] = model.graph.opset();
-    json["precision"] = quantized ? format : std::string(flag_name_of(coarsest_type(model.graph)));
+
+  void require_sound_request() const {
+    if (kind_to_write(path_) != FileKind::Onnx) {
+      fail(ErrorKind::Usage, "convert writes ONNX, and not '{}'; build makes an engine", path_);
+    }
+    if (building_.scheme && !has_data()) {
+      fail(ErrorKind::Usage, "integer ranges are learned from real data; give some");
+    }
+    if (!has_data() && (edits_.reference || (edits_.min_sqnr_db && edits_.replacements.empty()))) {
+      fail(ErrorKind::Usage, "a reference and a pass mark are for a check, which needs data");
+    }
   }
-  if (quantized) {
-    print_tuning(out, quantized->steps);
-    advise_on_loading(model, quantized->plan, path, out, json);
+
+  void admit_no_check() {
+    constexpr const char* kAdvice = "Give real samples as the data.";
+    say_unchecked(out_, json_, kAdvice);
+    if (is_lowered()) {
+      take({}, {{Doubt::Kind::NotCompared, "The precision was not checked.", kAdvice}});
+    }
   }
-  print_surgery(out, edited);
-  add_to_json(json, edited);
-  return public_report({passed, worst_db, edited.findings, model.notes}, transcript,
-                       std::move(json));
-}
+
+  void take(const std::vector<Finding>& findings, const std::vector<Doubt>& doubts,
+            bool fails = false) {
+    outcome_.findings.insert(outcome_.findings.end(), findings.begin(), findings.end());
+    outcome_.doubts.insert(outcome_.doubts.end(), doubts.begin(), doubts.end());
+    outcome_.verdict = outcome_of(fails || !outcome_.findings.empty(), outcome_.doubts);
+  }
+
+  void edit() {
+    const auto open = [&](const Graph& graph) {
+      return samples_of(graph, model_.pictures, edits_.data, &guard_);
+    };
+    ReplaceResult edited = operate(model_.graph, surgery_, open, pool_, edits_.progress);
+    print_surgery(out_, edited);
+    add_to_json(json_, edited);
+    take(edited.findings, edited.doubts);
+    for (const ReplacedBlock& block : edited.blocks) {
+      if (block.sqnr_db) {
+        outcome_.sqnr_db = std::min(outcome_.sqnr_db.value_or(kExactDb), *block.sqnr_db);
+      }
+    }
+    model_.graph = std::move(edited.graph);
+    model_.notes.insert(model_.notes.end(), edited.notes.begin(), edited.notes.end());
+  }
+
+  void lower_check_and_write() {
+    if (is_lowered()) {
+      simplify_once(model_);
+    }
+    if (!building_.scheme && edits_.opset) {
+      respell(model_, *edits_.opset);
+    } else if (!building_.scheme) {
+      respell_for(model_, checking_.precision);
+    }
+    const bool checks =
+        has_data() && (is_lowered() || edits_.reference || edits_.replacements.empty());
+    const std::optional<Quantized> quantized = checks ? check() : std::nullopt;
+    if (!may_write()) {
+      return;
+    }
+    if (quantized) {
+      adopt_for_export(model_, quantized->plan, edits_.opset);
+    } else {
+      model_.graph = with_precision(std::move(model_.graph), checking_.precision);
+    }
+    write(quantized);
+  }
+
+  /// At an integer precision, returns the plan that was checked.
+  std::optional<Quantized> check() {
+    require_supported(model_.graph);
+    const auto samples =
+        samples_of(model_.graph, model_.pictures, building_.judged(edits_.data), &guard_);
+    std::optional<Quantized> quantized;
+    if (const auto calibrator =
+            building_.calibrator(model_, edits_.data, pool_, edits_.progress, &guard_)) {
+      quantized = calibrator->quantize(model_, json_, samples.get());
+    }
+    Laboratory laboratory(model_.graph, *samples, pool_, edits_.progress);
+    Checked checked = check_model(model_.graph, std::move(quantized), laboratory, checking_);
+    report_check(out_, json_, checked, *samples);
+    take(checked.result().findings, checked.result().doubts, checked.result().fails());
+    outcome_.sqnr_db = checked.result().verdict.sqnr_db();
+    outcome_.notes = checked.result().notes;
+    return std::move(checked.quantized);
+  }
+
+  void write(const std::optional<Quantized>& quantized) {
+    for (std::string& note : save_model(model_, path_, guard_)) {
+      model_.notes.push_back(std::move(note));
+    }
+    const std::string format =
+        quantized ? quantized->plan.scheme.name() : format_name_of(model_.graph);
+    out_.paragraph(fmt::format("Wrote {}: {} in {}, at opset {}.", path_,
+                               counted(std::ssize(model_.graph.nodes()), "node"), format,
+                               model_.graph.opset()));
+    json_["file"] = path_;
+    json_["opset"] = model_.graph.opset();
+    json_["precision"] = quantized ? format : precision_name_of(model_.graph);
+    if (quantized) {
+      advise_on_loading(model_, quantized->plan, path_, out_, json_);
+    }
+  }
+
+  const std::string& path_;
+  const v1::ConvertOptions& edits_;
+  Building building_;
+  Surgery surgery_;
+  CheckOptions checking_;
+  ThreadPool pool_;
+  FileGuard guard_;
+  Model model_;
+  JobOutcome outcome_{Outcome::Pass};
+  Json json_ = start_report("convert");
+  Transcript transcript_;
+  Terminal out_ = transcript_.terminal();
+};
 
 }  // namespace
 }  // namespace api
 
 v1::Report v1::convert(const Source& model, const std::string& path, const ConvertOptions& edits,
                        const BuildOptions& options) {
-  return api::in_public([&] {
-    api::require_destination(model, path);
-    const api::Building building(model, options);
-    const std::optional<Scheme>& scheme = building.scheme;
-    const PrecisionRequest request = scheme ? PrecisionRequest() : api::request_of(options);
-    const Surgery surgery = api::surgery_of(edits, options, scheme.has_value());
-    Json json = start_report("convert");
-    Model read = api::read_model(model, options, edits);
-    ThreadPool pool(api::thread_count(edits.threads));
-    const auto open = [&](const Graph& graph) {
-      return api::samples_of(graph, read.pictures, edits.data);
-    };
-    ReplaceResult edited = operate(read.graph, surgery, open, pool, edits.progress);
-    read.notes.insert(read.notes.end(), edited.notes.begin(), edited.notes.end());
-    std::optional<Quantized> quantized;
-    if (edited.findings.empty()) {
-      read.graph = std::move(edited.graph);
-      if (scheme) {
-        const Data& data = api::is_given(building.calibration) ? building.calibration : edits.data;
-        quantized = api::lower_to_integers(read, *scheme, data, edits, pool, json);
-      } else {
-        api::lower_to_floats(read, request, edits.opset);
-      }
-      for (std::string& note : save_model(read, path)) {
-        read.notes.push_back(std::move(note));
-      }
-    }
-    return api::report_on(edited, read, quantized, path, std::move(json));
-  });
+  return api::in_public([&] { return api::Conversion(model, path, edits, options).run(); });
 }
 
 }  // namespace plumb

@@ -1,11 +1,12 @@
 #include <plumb/v1/diagnose.h>
 
 #include "api/boundary.h"
+#include "api/checking.h"
 #include "api/integers.h"
 #include "api/public_report.h"
 #include "api/workflow.h"
 #include "kernels/thread_pool.h"
-#include "report/check_report.h"
+#include "precision/quantized.h"
 #include "report/fix_report.h"
 #include "report/integer_report.h"
 
@@ -24,107 +25,55 @@ class Job {
                  .layers = checking.layers},
         pool_(thread_count(checking.threads)),
         model_(open_model(source, building)),
-        samples_(samples_of(model_.graph, model_.pictures,
-                            is_given(data) ? data : building_.calibration)),
+        samples_(samples_of(model_.graph, model_.pictures, building_.judged(data))),
         laboratory_(model_.graph, *samples_, pool_, checking.progress),
+        calibrator_(building_.calibrator(model_, data, pool_, checking.progress)),
         json_(start_report(command)) {
     require_pass_mark(options_.min_sqnr_db, "min_sqnr_db");
-    if (building_.scheme && is_given(data) && is_given(building_.calibration)) {
-      calibration_samples_ = within("the calibration data", [&] {
-        return samples_of(model_.graph, model_.pictures, building_.calibration);
-      });
-    }
-    if (building_.scheme) {
-      calibration_ = std::make_unique<Laboratory>(
-          model_.graph, calibration_samples_ ? *calibration_samples_ : *samples_, pool_,
-          checking.progress);
-    }
     if (checking.reference) {
-      options_.reference = within("the reference", [&] {
-        return open_model(*checking.reference, {.outputs = building.outputs,
-                                                .plugins = building.plugins,
-                                                .limits = building.limits})
-            .graph;
-      });
-      with_bytes(*checking.reference, [&](std::span<const std::byte> bytes) {
-        note_other_source(model_, bytes, "the reference");
-      });
+      options_.reference = open_reference(*checking.reference, building, model_);
     }
   }
 
-  v1::Result check(bool builds) {
-    if (builds) {
-      require_real_data("an engine can be checked");
-    }
-    if (building_.scheme) {
-      return check_quantizing(*building_.scheme, builds);
-    }
-    const CheckResult result = check_as_typed();
-    v1::Result outcome{report(result)};
-    if (builds && !forbids_building(result)) {
-      outcome.engine = engine_of(with_precision(model_.graph, options_.precision));
+  v1::Report check() { return report(checked().result()); }
+
+  v1::Result build(bool force) {
+    require_real_data("an engine can be checked");
+    const Checked made = checked();
+    v1::Result outcome{report(made.result())};
+    if (force || !made.result().fails()) {
+      outcome.engine = made.quantized ? engine_of(made.quantized->plan)
+                                      : engine_of(with_precision(model_.graph, options_.precision));
     }
     return outcome;
   }
 
   v1::Result fix(const RepairOptions& repairs) {
     require_real_data("a repair can be verified");
-    return building_.scheme ? fix_integers(*building_.scheme, repairs) : fix_floats(repairs);
+    return calibrator_ ? fix_integers(repairs) : fix_floats(repairs);
   }
 
  private:
-  bool arrives_quantized() const {
-    return options_.precision.changes_nothing() && is_quantized(model_.graph);
+  Quantized calibrate() { return calibrator_->quantize(model_, json_, samples_.get()); }
+
+  Checked checked() {
+    Checked made =
+        check_model(model_.graph, calibrator_ ? std::optional(calibrate()) : std::nullopt,
+                    laboratory_, options_);
+    report_check(out_, json_, made, *samples_);
+    return made;
   }
 
-  template <typename Check>
-  void record(const Check& check) {
-    print_check(out_, check);
-    add_to_json(json_, check, *samples_);
-  }
-
-  CheckResult check_as_typed() {
-    if (arrives_quantized()) {
-      IntegerCheck stored = check_stored(model_.graph, laboratory_, options_);
-      record(stored);
-      return std::move(stored.result);
-    }
-    CheckResult result = plumb::check(model_.graph, laboratory_, options_);
-    record(result);
-    return result;
-  }
-
-  Quantized calibrate(const Scheme& scheme) {
-    Quantized quantized = quantize_and_note(model_, scheme, *calibration_, json_);
-    note_if_flattered(model_, *samples_, calibration_->samples());
-    return quantized;
-  }
-
-  v1::Result check_quantizing(const Scheme& scheme, bool builds) {
-    const Quantized quantized = calibrate(scheme);
-    const IntegerCheck planned = check_planned(model_.graph, quantized.plan, laboratory_, options_);
-    record(planned);
-    if (!quantized.steps.empty()) {
-      out_.line();
-      print_tuning(out_, quantized.steps);
-    }
-    v1::Result outcome{report(planned.result)};
-    if (builds && !forbids_building(planned.result)) {
-      outcome.engine = engine_of(quantized.plan);
-    }
-    return outcome;
-  }
-
-  v1::Result fix_integers(const Scheme& scheme, const RepairOptions& repairs) {
+  v1::Result fix_integers(const RepairOptions& repairs) {
     if (!repairs.allows_edits || repairs.headroom != v1::RepairOptions().headroom ||
         options_.reference) {
       fail(ErrorKind::Usage,
            "allow_edits, headroom and a reference are for float16 and bfloat16; leave them out "
            "of a repair at an integer precision");
     }
-    const Quantized quantized = calibrate(scheme);
+    const Quantized quantized = calibrate();
     const IntegerFix result =
-        fix_planned(model_.graph, quantized.plan, *calibration_, laboratory_,
+        fix_planned(model_.graph, quantized.plan, calibrator_->laboratory(), laboratory_,
                     {.min_sqnr_db = options_.min_sqnr_db, .allows_float = repairs.allows_float32});
     print_fix(out_, result, "");
     print_tuning(out_, quantized.steps);
@@ -132,16 +81,21 @@ class Job {
     if (result.plan) {
       advise_on_loading(model_, *result.plan, "", out_, json_);
     }
-    v1::Result outcome{report(result.plan.has_value(), result.plan ? result.after : result.before,
-                              result.findings, {})};
+    v1::Result outcome{
+        report({outcome_of(!result.plan, {}),
+                (result.plan ? result.after : result.before).sqnr_db(), result.findings})};
     if (result.plan) {
       outcome.engine = engine_of(*result.plan);
     }
     return outcome;
   }
 
-  v1::Result fix_floats(const RepairOptions& repairs) {
-    if (arrives_quantized()) {
+  v1::Result fix_floats(RepairOptions repairs) {
+    repairs.allows_float32 = repairs.allows_float32 && building_.profile != Profile::OpenVino;
+    if (!repairs.allows_float32 && !repairs.allows_edits) {
+      fail(ErrorKind::Usage, "without float32 nodes or edits, no repair is left; allow one");
+    }
+    if (stays_quantized(model_.graph, options_.precision)) {
       fail(ErrorKind::Usage,
            "the model is already quantized; give fix its float original, and an integer precision");
     }
@@ -152,8 +106,12 @@ class Job {
     const FixResult result = plumb::fix(model_.graph, laboratory_, options_, repairs);
     print_fix(out_, result, "");
     add_to_json(json_, result, *samples_);
-    v1::Result outcome{report(result.graph.has_value(), result.graph ? result.after : result.before,
-                              result.findings, result.notes)};
+    if (building_.profile == Profile::Plumb && !result.float32_nodes.empty()) {
+      model_.notes.push_back(note_on_pins("name it as the runtime"));
+    }
+    v1::Result outcome{
+        report({result.outcome(), (result.graph ? result.after : result.before).sqnr_db(),
+                result.findings, result.notes, result.doubts})};
     if (result.graph) {
       outcome.engine = engine_of(*result.graph);
     }
@@ -179,12 +137,11 @@ class Job {
   }
 
   v1::Report report(const CheckResult& result) {
-    return report(!result.fails(), result.verdict, result.findings, result.notes);
+    return report(
+        {result.outcome(), result.verdict.sqnr_db(), result.findings, result.notes, result.doubts});
   }
 
-  v1::Report report(bool passed, const Verdict& verdict, const std::vector<Finding>& findings,
-                    const std::vector<std::string>& notes) {
-    JobOutcome outcome{passed, verdict.score().db, findings, notes};
+  v1::Report report(JobOutcome outcome) {
     for (const std::vector<std::string>& more : {model_.notes, samples_->notes()}) {
       outcome.notes.insert(outcome.notes.end(), more.begin(), more.end());
     }
@@ -200,8 +157,7 @@ class Job {
   Model model_;
   std::unique_ptr<Samples> samples_;
   Laboratory laboratory_;
-  std::unique_ptr<Samples> calibration_samples_;  ///< If they are not the same.
-  std::unique_ptr<Laboratory> calibration_;
+  std::unique_ptr<Calibrator> calibrator_;  ///< Null at a float precision.
   Json json_;
   Transcript transcript_;
   Terminal out_ = transcript_.terminal();
@@ -212,24 +168,20 @@ class Job {
 
 v1::Report v1::check(const Source& model, const Data& data, const BuildOptions& options,
                      const CheckOptions& checking) {
-  return api::in_public([&]() -> Report {
-    return api::Job("check", model, data, options, checking).check(/*builds=*/false);
-  });
+  return api::in_public(
+      [&]() -> Report { return api::Job("check", model, data, options, checking).check(); });
 }
 
 v1::Result v1::build(const Source& model, const Data& data, const BuildOptions& options,
                      const CheckOptions& checking) {
   return api::in_public(
-      [&] { return api::Job("build", model, data, options, checking).check(/*builds=*/true); });
+      [&] { return api::Job("build", model, data, options, checking).build(checking.force); });
 }
 
 v1::Result v1::fix(const Source& model, const Data& data, const BuildOptions& options,
                    const CheckOptions& checking, const RepairOptions& repairs) {
   return api::in_public([&] {
     require_headroom(repairs.headroom, "headroom");
-    if (!repairs.allow_float32 && !repairs.allow_edits) {
-      fail(plumb::ErrorKind::Usage, "without float32 nodes or edits, no repair is left; allow one");
-    }
     return api::Job("fix", model, data, options, checking)
         .fix({.allows_float32 = repairs.allow_float32,
               .allows_edits = repairs.allow_edits,

@@ -26,8 +26,9 @@ v1::Report report_of(const DiffResult& result) {
   print_diff(out, result, /*all_tensors=*/false);
   Json json = start_report("diff");
   add_to_json(json, result);
-  return api::public_report({result.passes(), worst_db, result.findings, result.notes}, transcript,
-                            std::move(json));
+  return api::public_report(
+      {outcome_of(!result.passes(), {}), worst_db, result.findings, result.notes}, transcript,
+      std::move(json));
 }
 
 Dump dump_of(const Tensor& tensor, Typing typing) {

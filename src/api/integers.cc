@@ -42,6 +42,13 @@ WidthRule width_rule_of(const v1::LayerPrecision& layer) {
   return {layer.glob, bits.value_or(kFloatBits)};
 }
 
+/// Whether anything is set but the runtime, which bears on float repairs too.
+bool shapes_quantizer(const v1::QuantizerOptions& given) {
+  return is_given(given.calibrate) || given.calibration || given.per_channel || given.symmetric ||
+         given.power_of_two || given.weight_bits || given.activation_bits || !given.tuning ||
+         given.quantize_all;
+}
+
 }  // namespace
 
 std::optional<int> integer_bits_of(std::optional<v1::Precision> precision) {
@@ -61,7 +68,7 @@ std::optional<Scheme> scheme_of(const v1::BuildOptions& options,
                                 const std::optional<ConfiguredJob>& job) {
   const std::optional<int> bits = integer_bits_of(options.precision);
   if (!bits && (options.precision || !job || !job->precision_bits)) {
-    if (options.quantizer) {
+    if (options.quantizer && shapes_quantizer(*options.quantizer)) {
       fail(ErrorKind::Usage, "the quantizer's options need the precision int8, int12 or int16");
     }
     return std::nullopt;
@@ -98,11 +105,29 @@ Building::Building(const v1::Source& source, const v1::BuildOptions& options) {
     job->settings.pictures = {.mean = options.pictures->mean, .scale = options.pictures->scale};
   }
   scheme = scheme_of(options, job);
+  profile = options.quantizer ? profile_of(options.quantizer->runtime) : Profile::Plumb;
   if (options.quantizer && is_given(options.quantizer->calibrate)) {
     calibration = options.quantizer->calibrate;
   } else if (job && job->has_frames) {
     calibration = source.path();
   }
+}
+
+std::unique_ptr<Calibrator> Building::calibrator(const Model& model, const v1::Data& data,
+                                                 ThreadPool& pool, const v1::Progress& progress,
+                                                 FileGuard* guard) const {
+  if (!scheme) {
+    return nullptr;
+  }
+  const auto open = [&](const v1::Data& chosen) {
+    return samples_of(model.graph, model.pictures, chosen, guard);
+  };
+  const bool is_apart = is_given(data) && is_given(calibration);
+  return std::make_unique<Calibrator>(
+      model.graph, *scheme,
+      is_apart ? within("the calibration data", [&] { return open(calibration); })
+               : open(judged(data)),
+      /*also_judges=*/!is_apart, pool, progress);
 }
 
 }  // namespace plumb::api

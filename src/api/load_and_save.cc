@@ -1,5 +1,6 @@
 #include <cmath>
 
+#include <filesystem>
 #include "api/boundary.h"
 #include "api/integers.h"
 #include "api/plugins.h"
@@ -74,15 +75,6 @@ Limits inner_limits(const v1::Limits& given) {
 
 }  // namespace
 
-void with_bytes(const v1::Source& source,
-                const std::function<void(std::span<const std::byte>)>& use) {
-  if (source.bytes()) {
-    use(std::as_bytes(std::span(*source.bytes())));
-  } else {
-    use(MappedFile(source.path()).bytes());
-  }
-}
-
 PluginSet plugins_of(const v1::BuildOptions& options) {
   PluginSet plugins;
   for (const v1::Plugin& plugin : options.plugins) {
@@ -103,16 +95,24 @@ Model read_model(const v1::Source& source, const v1::BuildOptions& options,
                             .new_inputs = edits.inputs,
                             .input_shapes = {edits.shapes.begin(), edits.shapes.end()},
                             .plugins = plugins_of(options),
-                            .limits = inner_limits(options.limits)};
+                            .limits = inner_limits(options.limits),
+                            .external_data = FileAccess::Copy};
   Model model = source.bytes() ? read_bytes(*source.bytes(), loading.limits)
                                : load_model(source.path(), loading);
   if (source.bytes()) {
     bind_plugins(model, loading.plugins);
+    if (!model.is_built) {
+      model.source_hash = hash_of(std::as_bytes(std::span(*source.bytes())));
+    }
   }
   if (!options.outputs.empty()) {
     model.graph = extract_outputs(model.graph, options.outputs);
   }
-  with_bytes(source, [&](std::span<const std::byte> bytes) { record_source(model, bytes); });
+  record_source(model);
+  // An engine may be saved after the program has changed its folder.
+  for (std::string& file : model.files) {
+    file = std::filesystem::absolute(file);
+  }
   if (options.pictures) {
     model.pictures = inner_pictures(*options.pictures);
   }
@@ -124,6 +124,16 @@ Model open_model(const v1::Source& source, const v1::BuildOptions& options) {
   simplify_once(model);
   require_supported(model.graph);
   return model;
+}
+
+Graph open_reference(const v1::Source& source, const v1::BuildOptions& options, Model& model) {
+  Model reference = within("the reference", [&] {
+    return open_model(
+        source, {.outputs = options.outputs, .plugins = options.plugins, .limits = options.limits});
+  });
+  note_other_source(model, reference, "the reference");
+  model.files.insert(model.files.end(), reference.files.begin(), reference.files.end());
+  return std::move(reference.graph);
 }
 
 PrecisionRequest request_of(const v1::BuildOptions& options) {
@@ -155,10 +165,13 @@ std::vector<std::string> Engine::save(const std::string& path) const {
   return api::in_public([&] {
     Model model = state_->model;
     model.notes.clear();
+    FileGuard guard;
+    guard.will_read(model.files);
+    guard.will_write(path, "saving");
     if (kind_to_write(path) == FileKind::Onnx) {
       respell_for(model, {});
     }
-    for (std::string& note : save_model(model, path)) {
+    for (std::string& note : save_model(model, path, guard)) {
       model.notes.push_back(std::move(note));
     }
     return model.notes;
@@ -178,6 +191,11 @@ Engine load(const Source& source, const BuildOptions& options) {
     const PrecisionRequest request = api::request_of(options);
     Model model = api::open_model(source, options);
     model.graph = with_precision(std::move(model.graph), request);
+    if (!request.changes_nothing() && is_narrow_float(coarsest_type(model.graph))) {
+      model.notes.insert(model.notes.begin(),
+                         fmt::format("nothing was checked in {}; build checks it on data",
+                                     name_of(coarsest_type(model.graph))));
+    }
     return Engine(std::make_shared<const Engine::State>(std::move(model)));
   });
 }

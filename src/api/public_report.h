@@ -7,16 +7,18 @@
 
 #include "api/transcript.h"
 #include "diagnose/finding.h"
+#include "diagnose/outcome.h"
 #include "report/json_file.h"
 
 namespace plumb::api {
 
 /// How a job ended.
 struct JobOutcome {
-  bool passed = false;
-  double sqnr_db = 0;  ///< Reported as NaN unless it is finite.
+  Outcome verdict = Outcome::Fail;
+  std::optional<double> sqnr_db;  ///< Reported as NaN unless it is finite.
   std::vector<Finding> findings;
   std::vector<std::string> notes;
+  std::vector<Doubt> doubts;
 };
 
 /// Ends the job's transcript and JSON with the notes, each once, and hands everything over.

@@ -1,35 +1,16 @@
 #include "api/quantizing.h"
 
 #include "api/workflow.h"
-#include "data/open_samples.h"
-#include "data/paths.h"
 #include "formats/tidl/frames.h"
 #include "passes/raise_opset.h"
 #include "precision/tensorrt.h"
 #include "quantize/lower.h"
 #include "quantize/tidl/wide_layers.h"
-#include "report/integer_report.h"
 #include "support/error.h"
 #include "support/text.h"
 
 namespace plumb {
 namespace {
-
-std::vector<std::string> files_of(const Samples& samples) {
-  const auto* opened = dynamic_cast<const OpenedSamples*>(&samples);
-  return opened != nullptr ? opened->files() : std::vector<std::string>();
-}
-
-void note_rehearsal(Model& model, const Scheme& scheme) {
-  model.notes.emplace_back(
-      "this is a rehearsal of TIDL's arithmetic: it is not bit-exact with the device, and has not "
-      "been compared with one");
-  if (!scheme.config) {
-    model.notes.emplace_back(
-        "TIDL calibrates a float model in its own way, without plumb's tuning; to rehearse that, "
-        "give the import config as the model");
-  }
-}
 
 void advise_on_tensorrt(const std::string& path, Terminal& out, Json& report) {
   const std::string typed = trtexec_strongly_typed(path.empty() ? "model.onnx" : path);
@@ -72,30 +53,6 @@ Scheme scheme_for(SchemeRequest request, const std::optional<ConfiguredJob>& job
     request.bits = job->precision_bits;
   }
   return resolve(request);
-}
-
-Quantized quantize_and_note(Model& model, const Scheme& scheme, Laboratory& calibration,
-                            Json& report) {
-  Quantized quantized = quantize(model.graph, scheme, calibration);
-  if (scheme.profile == Profile::Tidl) {
-    note_rehearsal(model, scheme);
-  }
-  for (const std::vector<std::string>& notes : {quantized.notes, calibration.samples().notes()}) {
-    model.notes.insert(model.notes.end(), notes.begin(), notes.end());
-  }
-  report["tuning"] = to_json(quantized.steps);
-  return quantized;
-}
-
-void note_if_flattered(Model& model, const Samples& judged, const Samples& calibration) {
-  const FileSet known(files_of(calibration));
-  const std::vector<std::string> files = files_of(judged);
-  const auto shared = std::count_if(files.begin(), files.end(),
-                                    [&](const std::string& file) { return known.contains(file); });
-  if (&judged == &calibration || 2 * shared > std::ssize(files)) {
-    model.notes.emplace_back(
-        "it was judged on the samples that calibrated it, which flatters it; calibrate on others");
-  }
 }
 
 void adopt(Model& model, const IntegerPlan& plan) {

@@ -25,13 +25,6 @@ std::optional<ConfiguredJob> configured_job(const std::string& model_path);
 /// A config is rehearsed as TIDL would take it, unless the request is for another runtime.
 Scheme scheme_for(SchemeRequest request, const std::optional<ConfiguredJob>& job);
 
-/// Calibrates and tunes, adds to the model's notes, and puts the tuning steps in the report.
-Quantized quantize_and_note(Model& model, const Scheme& scheme, Laboratory& calibration,
-                            Json& report);
-
-/// Notes it if a verdict rests mostly on files that calibrated the model, or on the same samples.
-void note_if_flattered(Model& model, const Samples& judged, const Samples& calibration);
-
 /// Gives the model the plan's graph, at the opset that it needs.
 void adopt(Model& model, const IntegerPlan& plan);
 

@@ -3,12 +3,14 @@
 #include <cmath>
 
 #include "data/paths.h"
-#include "diagnose/check.h"
 #include "formats/engine_file/engine_file.h"
 #include "formats/onnx/save_onnx.h"
 #include "passes/raise_opset.h"
 #include "passes/simplify.h"
+#include "precision/lower.h"
+#include "precision/quantized.h"
 #include "support/error.h"
+#include "support/files.h"
 
 namespace plumb {
 namespace {
@@ -16,6 +18,10 @@ namespace {
 /// Beyond what float32 can tell from exact.
 constexpr double kHighestMarkDb = 180;
 constexpr double kMostHeadroom = 256;
+
+uint64_t hash_of_file(const std::string& path) {
+  return hash_of(MappedFile(path).bytes());
+}
 
 }  // namespace
 
@@ -68,39 +74,53 @@ FileKind kind_to_write(const std::string& path) {
   return extension == ".onnx" ? FileKind::Onnx : FileKind::Engine;
 }
 
-std::vector<std::string> save_model(Model model, const std::string& path) {
+std::vector<std::string> save_model(Model model, const std::string& path, FileGuard& guard) {
   if (kind_to_write(path) == FileKind::Engine) {
     save_engine_file(model, path);
     return {};
   }
   model.graph = raise_opset(model.graph, model.graph.opset());
-  return save_onnx(model, path);
+  return save_onnx(model, path, {.guard = &guard});
 }
 
-void record_source(Model& model, std::span<const std::byte> file) {
-  if (!model.is_built) {
-    model.source_hash = hash_of(file);
+std::string format_name_of(const Graph& graph) {
+  return quantized_format_of(graph).value_or(std::string(name_of(coarsest_type(graph))));
+}
+
+std::string precision_name_of(const Graph& graph) {
+  return quantized_format_of(graph).value_or(std::string(flag_name_of(coarsest_type(graph))));
+}
+
+void record_source(Model& model) {
+  if (model.is_built || model.files.empty()) {
+    return;
   }
+  std::vector<uint64_t> hashes(model.files.size());
+  std::transform(model.files.begin(), model.files.end(), hashes.begin(), hash_of_file);
+  model.source_hash = hashes.size() == 1 ? hashes[0] : hash_of(std::as_bytes(std::span(hashes)));
 }
 
-void note_other_source(Model& engine, std::span<const std::byte> reference, std::string_view name) {
-  if (engine.is_built && engine.source_hash && !is_engine_file(reference) &&
-      *engine.source_hash != hash_of(reference)) {
+void note_other_source(Model& engine, const Model& reference, std::string_view name) {
+  if (engine.is_built && engine.source_hash && !reference.is_built &&
+      engine.source_hash != reference.source_hash) {
     engine.notes.push_back(fmt::format(
-        "the engine was built from another file than {}, so they may differ by more than precision",
+        "the engine was built from another file than {}, or from other weights, so they may differ "
+        "by more than precision",
         name));
   }
 }
 
-bool forbids_building(const CheckResult& result) {
-  for (const Measurement& measurement : result.verdict.measurements) {
-    for (const Reading& reading : measurement.readings) {
-      if (reading.flaw != Flaw::None && reading.flaw != Flaw::OtherShape) {
-        return true;
-      }
-    }
-  }
-  return false;
+void say_unchecked(Terminal& out, Json& report, std::string_view advice) {
+  out.paragraph({styled("UNCHECKED", Style::Warning),
+                 fmt::format("  There is no data, so nothing was checked. {}", advice)});
+  report["checked"] = false;
+}
+
+std::string note_on_pins(std::string_view how) {
+  return fmt::format(
+      "this repair needs a runtime that obeys the nodes' types, and OpenVINO does not; for that, "
+      "{}",
+      how);
 }
 
 void require_pass_mark(std::optional<double> db, std::string_view option) {

@@ -11,10 +11,10 @@
 #include "graph/model.h"
 #include "precision/plan.h"
 #include "report/json_file.h"
+#include "report/terminal.h"
+#include "support/file_guard.h"
 
 namespace plumb {
-
-struct CheckResult;
 
 /// Such as "0.1.0".
 const char* release();
@@ -39,16 +39,23 @@ enum class FileKind { Onnx, Engine };
 FileKind kind_to_write(const std::string& path);
 
 /// Writes a typed model, whole or not at all. Returns notes on what the file cannot express.
-std::vector<std::string> save_model(Model model, const std::string& path);
+std::vector<std::string> save_model(Model model, const std::string& path, FileGuard& guard);
 
-/// Records the hash of the model's own file. An engine keeps that of its source.
-void record_source(Model& model, std::span<const std::byte> file);
+/// What a typed graph is called: "float16" or "int8" in words, and "fp16" or "int8" in JSON.
+std::string format_name_of(const Graph& graph);
+std::string precision_name_of(const Graph& graph);
 
-/// Notes it if an engine was not built from `reference`.
-void note_other_source(Model& engine, std::span<const std::byte> reference, std::string_view name);
+/// Records the hash of the model's files. An engine keeps that of its source.
+void record_source(Model& model);
 
-/// Whether an output was not finite, which no pass mark excuses.
-bool forbids_building(const CheckResult& result);
+/// Notes it if an engine was not built from `reference`, whose source has been recorded.
+void note_other_source(Model& engine, const Model& reference, std::string_view name);
+
+/// What a job that writes a model says first, if it has no data. `advice` is a sentence.
+void say_unchecked(Terminal& out, Json& report, std::string_view advice);
+
+/// For a repair with float32 nodes whose runtime is not known. `how` says how to ask for OpenVINO.
+std::string note_on_pins(std::string_view how);
 
 /// These fail, naming `option`, on a number outside its range.
 void require_pass_mark(std::optional<double> db, std::string_view option);

@@ -32,13 +32,13 @@ ExitStatus run(const Invocation& invocation) {
   options.layers = arguments.has("--layers");
   Model model = load_simplified_model(arguments);
   require_supported(model.graph);
-  note_chosen_reference(model, arguments);
+  options.reference = chosen_reference(model, arguments);
   const DataOptions data = judged_data(arguments, model);
   const auto samples = open_samples(model.graph, data);
 
   const CheckResult result = check_chosen(model, *samples, options, "", invocation).check.result;
   report_notes_apart(invocation, {result.notes, model.notes, samples->notes()});
-  return !result.fails() ? ExitStatus::Done : ExitStatus::Wrong;
+  return status_of(result.outcome());
 }
 
 }  // namespace
@@ -56,7 +56,7 @@ Command check_command() {
           "Runs a model at the chosen precision and in float32, and compares the outputs. If "
           "they differ, it finds the nodes that cause it, and confirms each by experiment. With "
           "--on or --traces, it judges another runtime's results instead. The exit status is 0 for "
-          "a pass and 1 for a failure.",
+          "a pass, 1 for a failure, and 3 if the check is inconclusive.",
       .groups = {model_options(), precision_options(), verdict, quantizer_options_with_runtime(),
                  data_options(), foreign_options(), traces_options(), runtime_options()},
       .examples =

@@ -9,16 +9,27 @@
 #include <string>
 #include <vector>
 
+#include <memory>
+#include "diagnose/outcome.h"
 #include "report/json_file.h"
 #include "report/terminal.h"
+#include "support/file_guard.h"
 
 namespace plumb::cli {
 
 enum class ExitStatus : uint8_t {
-  Done = 0,     ///< Done, or passed.
-  Wrong = 1,    ///< Judged wrong, or no repair was found.
-  NotDone = 2,  ///< The job could not be done.
+  Done = 0,          ///< Done, or passed.
+  Wrong = 1,         ///< Judged wrong, or no repair was found.
+  NotDone = 2,       ///< The job could not be done.
+  Inconclusive = 3,  ///< No fault was found, and none was ruled out.
 };
+
+constexpr ExitStatus status_of(Outcome outcome) {
+  if (outcome == Outcome::Inconclusive) {
+    return ExitStatus::Inconclusive;
+  }
+  return outcome == Outcome::Pass ? ExitStatus::Done : ExitStatus::Wrong;
+}
 
 struct Option {
   std::string name;   ///< "--threads", "-o", or "MODEL" for a positional argument.
@@ -59,7 +70,11 @@ class Arguments {
 
   const std::map<std::string, std::vector<std::string>>& values() const { return values_; }
 
+  /// Every file that the arguments lead to is made known here. Copies of them share it.
+  FileGuard& files() const { return *files_; }
+
  private:
+  std::shared_ptr<FileGuard> files_ = std::make_shared<FileGuard>();
   std::map<std::string, std::vector<std::string>> values_;
   std::set<std::string> implied_;
 };

@@ -5,6 +5,7 @@
 #include "cli/precision_options.h"
 #include "cli/scoring_options.h"
 #include "kernels/thread_pool.h"
+#include "precision/quantized.h"
 #include "report/eval_report.h"
 #include "report/progress.h"
 #include "support/error.h"
@@ -19,10 +20,11 @@ ExitStatus run(const Invocation& invocation) {
          "there is nothing to score the model on; name the data with --input PATH");
   }
   const bool is_integer = chosen_scheme(arguments).has_value();
-  const CheckOptions check = chosen_check(arguments);
-  const bool has_engine = is_integer || check.reference || !check.precision.changes_nothing();
+  CheckOptions check = chosen_check(arguments);
+  const bool has_engine =
+      is_integer || arguments.has("--reference") || !check.precision.changes_nothing();
   Model model = load_simplified_model(arguments);
-  note_chosen_reference(model, arguments);
+  check.reference = chosen_reference(model, arguments);
   DataOptions data = chosen_data(arguments, model);
   data.round_to_narrow = true;
   const Graph& reference = check.reference ? *check.reference : model.graph;

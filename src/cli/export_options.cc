@@ -5,7 +5,6 @@
 #include "cli/precision_options.h"
 #include "precision/tensorrt.h"
 #include "support/error.h"
-#include "support/files.h"
 #include "support/text.h"
 
 namespace plumb::cli {
@@ -74,19 +73,46 @@ void require_exportable(const Arguments& arguments, const std::vector<FileKind>&
   if (kind == FileKind::Engine && arguments.has("--for")) {
     fail(ErrorKind::Usage, "only plumb runs an engine file; with --for, end the name with .onnx");
   }
-  require_writable("-o", arguments);
+  require_room_for(path);
   if (arguments.has("--calibration-cache")) {
-    if (names_place(arguments.text("--calibration-cache"), path)) {
-      fail(ErrorKind::Usage,
-           "--calibration-cache and -o both name {}; give the cache a file of its own", path);
-    }
-    require_writable("--calibration-cache", arguments);
+    require_room_for(arguments.text("--calibration-cache"));
   }
+}
+
+Option force_option() {
+  return {.name = "--force",
+          .help = "Write the model even if it fails its check, and exit with 0."};
+}
+
+bool may_write(Outcome outcome, const Invocation& invocation) {
+  if (outcome != Outcome::Fail) {
+    return true;
+  }
+  const bool is_forced = invocation.arguments.has("--force");
+  if (is_forced) {
+    invocation.out.warning("it failed its check, and is written only because of --force");
+  } else {
+    invocation.out.paragraph("Nothing was written. With --force, it would be all the same.");
+  }
+  return is_forced;
+}
+
+ExitStatus status_of_writing(Outcome outcome, const Arguments& arguments) {
+  return arguments.has("--force") ? ExitStatus::Done : status_of(outcome);
+}
+
+void admit_no_check(const Invocation& invocation, std::initializer_list<const char*> idle_options) {
+  for (const char* option : idle_options) {
+    if (invocation.arguments.has(option)) {
+      fail(ErrorKind::Usage, "{} is for a check, which needs data; add --input PATH", option);
+    }
+  }
+  say_unchecked(invocation.out, invocation.report, "With --input DATA, it would be.");
 }
 
 void record_origin(Model& model, const Arguments& arguments) {
   if (kind_to_write(arguments.text("-o")) == FileKind::Engine) {
-    record_source(model, MappedFile(arguments.text("MODEL")).bytes());
+    record_source(model);
     model.pictures = chosen_pictures(arguments, model);
   }
 }
@@ -101,7 +127,7 @@ void choose_opset(Model& model, const Arguments& arguments) {
 
 void write_model(Model& model, const Invocation& invocation) {
   const std::string path = invocation.arguments.text("-o");
-  for (std::string& note : save_model(model, path)) {
+  for (std::string& note : save_model(model, path, invocation.arguments.files())) {
     model.notes.push_back(std::move(note));
   }
   invocation.report["file"] = path;

@@ -14,6 +14,15 @@ OptionGroup export_options(const std::string& file);
 /// Fails, before any work is done, if -o is not a file of those kinds that may be written.
 void require_exportable(const Arguments& arguments, const std::vector<FileKind>& kinds);
 
+Option force_option();
+
+/// Whether a model with that outcome is to be written. For one that failed, it says which.
+bool may_write(Outcome outcome, const Invocation& invocation);
+ExitStatus status_of_writing(Outcome outcome, const Arguments& arguments);
+
+/// Says that there is no data to check on. Fails if any of those options is given.
+void admit_no_check(const Invocation& invocation, std::initializer_list<const char*> idle_options);
+
 /// If -o names an engine file, gives the model what that records: the source's hash, and the flags
 /// for pictures.
 void record_origin(Model& model, const Arguments& arguments);

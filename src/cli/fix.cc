@@ -11,6 +11,7 @@
 #include "cli/scoring_options.h"
 #include "cli/tidl_options.h"
 #include "kernels/thread_pool.h"
+#include "precision/quantized.h"
 #include "quantize/lower.h"
 #include "report/eval_report.h"
 #include "report/fix_report.h"
@@ -52,7 +53,7 @@ OptionGroup drop_options() {
       {.name = "--max-drop",
        .value = "POINTS",
        .help = "At an integer precision, the percentage points by which top-1 or AP50 may fall. "
-               "It replaces the default pass mark."});
+               "The pass mark holds too; --min-sqnr 0 leaves it all to this."});
   return group;
 }
 
@@ -88,8 +89,6 @@ IntegerFixOptions chosen_goal(const Arguments& arguments, std::optional<Accuracy
   IntegerFixOptions options{.min_sqnr_db = arguments.number("--min-sqnr"),
                             .allows_float = !arguments.has("--no-fp32")};
   if (scorer) {
-    // The goal rises from the mark until the drop is small enough, so a low mark lets it decide.
-    options.min_sqnr_db = options.min_sqnr_db.value_or(0);
     constexpr double kRounding = 1e-9;
     const double most = arguments.number("--max-drop").value_or(0) + kRounding;
     options.is_acceptable = [&scorer, most](const Graph& graph) {
@@ -117,20 +116,18 @@ ExitStatus fix_integers(Model& model, const Scheme& scheme, const DataOptions& d
                         ThreadPool& pool, const Invocation& invocation) {
   const Arguments& arguments = invocation.arguments;
   const auto samples = open_samples(model.graph, data);
-  const auto calibration_samples = open_calibration(model, arguments);
   Progress progress;
   const ProgressCallback report = std::bind_front(&Progress::update, &progress);
-  Laboratory calibration(model.graph, *calibration_samples, pool, report);
+  Calibrator calibrator = open_calibrator(model, scheme, arguments, pool, report);
   Laboratory laboratory(model.graph, *samples, pool, report);
   std::optional<AccuracyScorer> scorer;
   if (arguments.has("--max-drop")) {
     scorer.emplace(model.graph, *samples, laboratory, chosen_scoring(arguments, data));
   }
-  const Quantized quantized = quantize_and_note(model, scheme, calibration, invocation.report);
-  note_if_flattered(model, *samples, *calibration_samples);
+  const Quantized quantized = calibrator.quantize(model, invocation.report, samples.get());
   const IntegerFixOptions options = chosen_goal(arguments, scorer);
   const IntegerFix result =
-      fix_planned(model.graph, quantized.plan, calibration, laboratory, options);
+      fix_planned(model.graph, quantized.plan, calibrator.laboratory(), laboratory, options);
   draw_fix(invocation, quantized.plan, result, laboratory);
   progress.clear();
   if (result.plan && writes_config(arguments)) {
@@ -167,10 +164,10 @@ ExitStatus run(const Invocation& invocation) {
   if (writes_model) {
     require_exportable(arguments, {FileKind::Onnx, FileKind::Engine});
   }
-  const CheckOptions options = chosen_check(arguments);
+  CheckOptions options = chosen_check(arguments);
   Model model = load_simplified_model(arguments);
   require_supported(model.graph);
-  note_chosen_reference(model, arguments);
+  options.reference = chosen_reference(model, arguments);
   if (writes_model) {
     record_origin(model, arguments);
   }
@@ -182,7 +179,7 @@ ExitStatus run(const Invocation& invocation) {
   if (const std::optional<Scheme> scheme = chosen_scheme(arguments)) {
     return fix_integers(model, *scheme, data, pool, invocation);
   }
-  if (options.precision.changes_nothing() && is_quantized(model.graph)) {
+  if (stays_quantized(model.graph, options.precision)) {
     fail(ErrorKind::Usage,
          "the model is already quantized; give fix its float original, with --precision int8");
   }
@@ -207,8 +204,11 @@ ExitStatus run(const Invocation& invocation) {
   if (result.graph) {
     advise_on_runtime(model.graph, invocation, result.notes);
   }
+  if (!arguments.has("--for") && !result.float32_nodes.empty()) {
+    result.notes.push_back(note_on_pins("add --for openvino"));
+  }
   report_notes_apart(invocation, {result.notes, model.notes, samples->notes()});
-  return result.graph ? ExitStatus::Done : ExitStatus::Wrong;
+  return status_of(result.outcome());
 }
 
 }  // namespace
@@ -225,7 +225,7 @@ Command fix_command() {
           "or keeps the fewest nodes in float32, and aims 10 dB above the pass mark. With "
           "integers, it finds better ranges, splits a Concat, or gives the fewest layers 16 bits "
           "or float32. With --on, it also rewrites the nodes that a runtime gets wrong. The result "
-          "is verified on every sample. The exit status is 1 if no repair is found.",
+          "must pass its check on the data. The exit status is 1 if no repair is found.",
       .groups = {model_options(), result, precision_options(), repair_options(), foreign_options(),
                  quantizer_options(), verdict_options(), drop_options(), data_options(),
                  runtime_options()},

@@ -13,6 +13,7 @@
 #include "formats/onnx/source.h"
 #include "ops/array/noise.h"
 #include "passes/raise_opset.h"
+#include "precision/quantized.h"
 #include "quantize/check.h"
 #include "quantize/fix.h"
 #include "quantize/lower.h"
@@ -45,7 +46,13 @@ std::unique_ptr<RuntimeSession> open_session(const Arguments& arguments) {
   if (const auto seconds = arguments.integer("--timeout", 1, kLongestTimeoutSeconds)) {
     options.timeout_seconds = static_cast<double>(*seconds);
   }
-  return within("--on", [&] { return std::make_unique<RuntimeSession>(options); });
+  return within("--on", [&] {
+    if (runtime_kind(arguments) == "exec") {
+      arguments.files().will_read(
+          split_command(options.choice.substr(options.choice.find(':') + 1)));
+    }
+    return std::make_unique<RuntimeSession>(options);
+  });
 }
 
 void suggest_reduce(const Invocation& invocation, const ForeignJob& job,
@@ -108,13 +115,14 @@ ForeignJob::ForeignJob(const Invocation& invocation, const RepairOptions& repair
     simplify_once(model_);
     respell_for(model_, options_.precision);
   }
-  note_chosen_reference(model_, arguments_);
+  options_.reference = chosen_reference(model_, arguments_);
+  options_.as_shipped = false;
   samples_ = open_samples(model_.graph, judged_data(arguments_, model_));
   laboratory_ = std::make_unique<Laboratory>(model_.graph, *samples_, pool_,
                                              std::bind_front(&Progress::update, &progress_));
   if (scheme) {
     prepare_integers(*scheme);
-  } else if (is_as_typed && is_quantized(model_.graph)) {
+  } else if (stays_quantized(model_.graph, options_.precision)) {
     prepare_stored();
   } else {
     prepare_floats();
@@ -133,16 +141,20 @@ void ForeignJob::prepare_integers(const Scheme& scheme) {
   const Invocation invocation{arguments_, given_.out, given_.report};
   plan_ = quantize_chosen(model_, scheme, invocation, samples_.get()).plan;
   subject_ = {{lower(*plan_)}, check_planned(model_.graph, *plan_, *laboratory_, options_).result};
-  judge_.emplace(median_judge(*laboratory_, options_.reference ? *options_.reference : model_.graph,
-                              subject_.own.pass_mark_db));
+  judge_.emplace(
+      integer_judge(*laboratory_, options_.reference ? *options_.reference : model_.graph,
+                    Statistic::median(subject_.own.pass_mark_db, plan_->scheme.holds_out)));
 }
 
 void ForeignJob::prepare_stored() {
   const Graph reference = options_.reference
                               ? *options_.reference
                               : without_rounding(model_.graph, *laboratory_, options_);
-  subject_.own = check_stored(model_.graph, *laboratory_, options_).result;
-  judge_.emplace(median_judge(*laboratory_, reference, subject_.own.pass_mark_db));
+  IntegerCheck stored = check_stored(model_.graph, *laboratory_, options_);
+  subject_.own = std::move(stored.result);
+  stored_format_ = stored.precision;
+  judge_.emplace(
+      integer_judge(*laboratory_, reference, Statistic::median(subject_.own.pass_mark_db)));
   subject_.model.graph = model_.graph;
 }
 
@@ -159,7 +171,8 @@ std::optional<ForeignJob::Repaired> ForeignJob::repair_floats() {
     return std::nullopt;
   }
   Repaired repaired{
-      {{*fixed.graph}, {fixed.format, fixed.pass_mark_db, fixed.after, {}, fixed.notes}}};
+      {{*fixed.graph},
+       {fixed.format, fixed.pass_mark_db, fixed.after, {}, fixed.notes, {}, fixed.doubts}}};
   for (const Change& change : fixed.changes) {
     repaired.changes.push_back({std::string(change.cause ? name_of(*change.cause) : "headroom"),
                                 change.node, std::string(name_of(change.method)),
@@ -169,9 +182,8 @@ std::optional<ForeignJob::Repaired> ForeignJob::repair_floats() {
 }
 
 std::optional<ForeignJob::Repaired> ForeignJob::repair_integers(const IntegerPlan& plan) {
-  const auto samples = open_calibration(model_, arguments_);
-  Laboratory calibration(model_.graph, *samples, pool_);
-  const IntegerFix fixed = fix_planned(model_.graph, plan, calibration, *laboratory_,
+  Calibrator calibrator = open_calibrator(model_, plan.scheme, arguments_, pool_);
+  const IntegerFix fixed = fix_planned(model_.graph, plan, calibrator.laboratory(), *laboratory_,
                                        {options_.min_sqnr_db, !arguments_.has("--no-fp32")});
   if (!fixed.plan) {
     return std::nullopt;
@@ -191,7 +203,7 @@ RuntimeCheck ForeignJob::check(bool layers) {
     return repaired ? std::optional(std::move(repaired->subject)) : std::nullopt;
   };
   RuntimeCheck check = check_on(subject_, *session_, *judge_, {layers, without_own_faults});
-  check.precision = plan_ ? plan_->scheme.name() : "";
+  check.precision = plan_ ? plan_->scheme.name() : stored_format_;
   return check;
 }
 
@@ -215,7 +227,7 @@ RuntimeFix ForeignJob::fix() {
 void ForeignJob::write_fixed(const RuntimeFix& fix) {
   const std::string path = arguments_.text("-o");
   // The very form that was verified.
-  save_for_runtime(fix.model.graph, fix.model.source.get(), path, model_.info);
+  save_for_runtime(fix.model.graph, fix.model.source.get(), path, model_.info, &arguments_.files());
   given_.report["file"] = path;
   if (const int opset = required_opset(fix.model.graph); opset != model_.graph.opset()) {
     model_.notes.push_back(
@@ -262,7 +274,7 @@ ExitStatus check_elsewhere(const Invocation& invocation) {
   }
   add_to_json(invocation.report, check, job.samples());
   job.report_all_notes(check.result.notes);
-  return !check.result.fails() ? ExitStatus::Done : ExitStatus::Wrong;
+  return status_of(check.result.outcome());
 }
 
 ExitStatus fix_elsewhere(const Invocation& invocation, const RepairOptions& repairs) {
@@ -285,7 +297,7 @@ ExitStatus fix_elsewhere(const Invocation& invocation, const RepairOptions& repa
   suggest_reduce(invocation, job, fix.after);
   add_to_json(invocation.report, fix, job.samples());
   job.report_all_notes(fix.after.result.notes);
-  return !fix.after.result.fails() ? ExitStatus::Done : ExitStatus::Wrong;
+  return status_of(fix.after.result.outcome());
 }
 
 }  // namespace plumb::cli

@@ -72,6 +72,7 @@ class ForeignJob {
   CheckOptions options_;
   RepairOptions allowed_;
   std::optional<IntegerPlan> plan_;
+  std::string stored_format_;  // of a model that arrived quantized
   Rehearsed subject_;
 };
 

@@ -24,6 +24,9 @@ class IdleFlags {
       find_with_floats();
     }
     find_without_data();
+    if (!arguments_.has("--html")) {
+      note("--html-pictures", "no page was written");
+    }
     return std::move(notes_);
   }
 
@@ -36,8 +39,9 @@ class IdleFlags {
 
   /// Where a verdict is given, the calibration data stands in for a missing --input.
   bool judges_calibration_data() const {
-    const bool judges =
-        command_ == "check" || command_ == "fix" || command_ == "build" || command_ == "reduce";
+    const bool judges = command_ == "check" || command_ == "fix" || command_ == "build" ||
+                        command_ == "reduce" ||
+                        (command_ == "convert" && arguments_.has("--precision"));
     return judges && (!arguments_.has("--input") ||
                       arguments_.all("--input") == arguments_.all("--calibrate"));
   }
@@ -53,9 +57,6 @@ class IdleFlags {
   void find_with_integers() {
     if (arguments_.has("--traces")) {
       note("--for", "--traces judges a run that is already over");
-    }
-    if (command_ == "convert" && arguments_.has("--calibrate") && !arguments_.has("--replace")) {
-      note("--input", "the ranges were learned from other data, and convert checks no precision");
     }
   }
 

@@ -78,7 +78,7 @@ ExitStatus run(const Invocation& invocation) {
   add_inspection(invocation.report, model, inspection);
   write_chosen_table(model, inspection, invocation);
   report_notes_apart(invocation, {inspection.notes, model.notes});
-  return inspection.findings.empty() ? ExitStatus::Done : ExitStatus::Wrong;
+  return status_of(inspection.outcome());
 }
 
 }  // namespace
@@ -99,7 +99,8 @@ Command inspect_command() {
           .description =
               "Works out every shape without running the model. It shows inputs and outputs, "
               "parameters, multiply-accumulates and all unsupported operators. Where sizes do not "
-              "fit, it names the node that made the wrong one, and exits with status 1.",
+              "fit, it names the node that made the wrong one, and exits with status 1. For a "
+              "model that plumb cannot run, the status is 3.",
           .groups = {model, listing, data_options()},
           .examples = {{"What does this model take and give?", "plumb inspect model.onnx"},
                        {"Does it work at another size?",

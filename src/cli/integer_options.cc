@@ -8,8 +8,6 @@
 #include "kernels/thread_pool.h"
 #include "quantize/lower.h"
 #include "quantize/vendor_files.h"
-#include "report/check_report.h"
-#include "report/integer_report.h"
 #include "report/progress.h"
 #include "support/error.h"
 #include "support/files.h"
@@ -127,6 +125,11 @@ void fail_without_integers(std::string_view option) {
        option);
 }
 
+void fail_without_calibration() {
+  fail(ErrorKind::Usage,
+       "integer ranges are learned from real data; name some with --calibrate PATH");
+}
+
 std::optional<Scheme> chosen_scheme(const Arguments& arguments) {
   const std::optional<int> bits = integer_bits_named(arguments.text("--precision"));
   if (!bits) {
@@ -174,81 +177,68 @@ std::optional<Scheme> chosen_scheme(const Arguments& arguments) {
   return scheme_for(request, job);
 }
 
-std::unique_ptr<OpenedSamples> open_calibration(const Model& model, const Arguments& arguments) {
+Calibrator open_calibrator(const Model& model, const Scheme& scheme, const Arguments& arguments,
+                           ThreadPool& pool, ProgressCallback progress) {
   DataOptions data = chosen_data(arguments, model);
+  const bool also_judges = data.inputs.empty() || !arguments.has("--calibrate") ||
+                           data.inputs == arguments.all("--calibrate");
   if (arguments.has("--calibrate")) {
     data.inputs = arguments.all("--calibrate");
   }
   if (data.inputs.empty() && arguments.has("-o")) {
-    fail(ErrorKind::Usage,
-         "integer ranges are learned from real data; name some with --calibrate PATH");
+    fail_without_calibration();
   }
-  return open_samples(model.graph, data);
+  return {model.graph, scheme, open_samples(model.graph, data),
+          also_judges, pool,   std::move(progress)};
 }
 
 Quantized quantize_chosen(Model& model, const Scheme& scheme, const Invocation& invocation,
                           const Samples* judged) {
   ThreadPool pool(chosen_threads(invocation.arguments));
-  const auto samples = open_calibration(model, invocation.arguments);
   Progress progress;
-  Laboratory calibration(model.graph, *samples, pool,
-                         std::bind_front(&Progress::update, &progress));
-  Quantized quantized = quantize_and_note(model, scheme, calibration, invocation.report);
-  if (judged != nullptr) {
-    note_if_flattered(model, *judged, *samples);
-  }
-  return quantized;
+  return open_calibrator(model, scheme, invocation.arguments, pool,
+                         std::bind_front(&Progress::update, &progress))
+      .quantize(model, invocation.report, judged);
 }
 
 Checked check_chosen(Model& model, const Samples& samples, const CheckOptions& options,
-                     const std::string& fixed_path, const Invocation& invocation) {
+                     const std::optional<std::string>& fixed_path, const Invocation& invocation) {
   const Arguments& arguments = invocation.arguments;
   const std::optional<Scheme> scheme = chosen_scheme(arguments);
-  const bool is_stored =
-      !scheme && options.precision.changes_nothing() && is_quantized(model.graph);
-  Checked checked;
+  std::optional<Quantized> quantized;
   if (scheme) {
-    checked.quantized = quantize_chosen(model, *scheme, invocation, &samples);
+    quantized = quantize_chosen(model, *scheme, invocation, &samples);
   }
   ThreadPool pool(chosen_threads(arguments));
   Progress progress;
   Laboratory laboratory(model.graph, samples, pool, std::bind_front(&Progress::update, &progress));
-  if (scheme) {
-    checked.check = check_planned(model.graph, checked.quantized->plan, laboratory, options);
-  } else if (is_stored) {
-    checked.check = check_stored(model.graph, laboratory, options);
-  } else {
-    checked.check.result = check(model.graph, laboratory, options);
-  }
+  Checked checked = check_model(model.graph, std::move(quantized), laboratory, options);
   progress.clear();
 
   CheckResult& result = checked.check.result;
-  if (!is_stored) {
+  if (fixed_path && !checked.is_stored) {
     suggest_fix(
         result, arguments,
-        fixed_path.empty() ? usual_fixed_path(arguments, scheme, result.format) : fixed_path);
+        fixed_path->empty() ? usual_fixed_path(arguments, scheme, result.format) : *fixed_path);
   }
-  print_check(invocation.out, checked.check);
-  if (scheme || is_stored) {
-    add_to_json(invocation.report, checked.check, samples);
-  } else {
-    add_to_json(invocation.report, result, samples);
-  }
-  if (scheme && !checked.quantized->steps.empty()) {
-    invocation.out.line();
-    print_tuning(invocation.out, checked.quantized->steps);
-  }
-  draw_check(invocation, model.graph, scheme ? &checked.quantized->plan : nullptr, options, result,
-             laboratory);
+  report_check(invocation.out, invocation.report, checked, samples);
+  draw_check(invocation, model.graph, checked.quantized ? &checked.quantized->plan : nullptr,
+             options, result, laboratory);
   return checked;
 }
 
 void apply_chosen_precision(Model& model, const Invocation& invocation, const Samples* judged) {
-  if (const std::optional<Scheme> scheme = chosen_scheme(invocation.arguments)) {
-    model.graph = lower(quantize_chosen(model, *scheme, invocation, judged).plan);
-  } else {
+  const std::optional<Scheme> scheme = chosen_scheme(invocation.arguments);
+  if (!scheme) {
     model.graph = with_chosen_precision(std::move(model.graph), invocation.arguments);
+    return;
   }
+  const IntegerPlan plan = quantize_chosen(model, *scheme, invocation, judged).plan;
+  if (judged != nullptr && plan.scheme.holds_out) {
+    model.notes.emplace_back(
+        "three quarters of these samples calibrated it, which flatters it; calibrate on others");
+  }
+  model.graph = lower(plan);
 }
 
 void write_quantized(Model& model, const IntegerPlan& plan, const Invocation& invocation) {

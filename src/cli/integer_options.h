@@ -5,6 +5,8 @@
 #include <memory>
 #include <optional>
 
+#include "api/calibrator.h"
+#include "api/checking.h"
 #include "api/quantizing.h"
 #include "cli/command.h"
 #include "data/open_samples.h"
@@ -23,28 +25,24 @@ OptionGroup quantizer_options_with_runtime();
 std::optional<int> integer_bits_named(std::string_view name);
 
 [[noreturn]] void fail_without_integers(std::string_view option);
+[[noreturn]] void fail_without_calibration();
 
 /// Nothing, unless --precision names an integer type. Fails on quantizer flags without one.
 std::optional<Scheme> chosen_scheme(const Arguments& arguments);
 
-/// The samples of --calibrate, or else those of --input.
-std::unique_ptr<OpenedSamples> open_calibration(const Model& model, const Arguments& arguments);
+/// With the samples of --calibrate, or else those of --input.
+Calibrator open_calibrator(const Model& model, const Scheme& scheme, const Arguments& arguments,
+                           ThreadPool& pool, ProgressCallback progress = {});
 
-/// Calibrates and tunes with its own samples and threads, as `quantize_and_note` does. Notes it if
-/// the samples to be `judged` are the same.
+/// Calibrates and tunes with its own samples and threads, as `Calibrator::quantize` does.
 Quantized quantize_chosen(Model& model, const Scheme& scheme, const Invocation& invocation,
                           const Samples* judged = nullptr);
 
-struct Checked {
-  IntegerCheck check;  ///< With only its `result`, at a float precision.
-  std::optional<Quantized> quantized;
-};
-
 /// Checks the model at the chosen precision, whichever kind it is, and prints and reports all but
-/// the notes. A curable finding suggests a `fix` that writes `fixed_path` or, without one, a file
-/// named after the model.
+/// the notes. With a `fixed_path`, a curable finding suggests a `fix` that writes it or, if it is
+/// empty, a file named after the model.
 Checked check_chosen(Model& model, const Samples& samples, const CheckOptions& options,
-                     const std::string& fixed_path, const Invocation& invocation);
+                     const std::optional<std::string>& fixed_path, const Invocation& invocation);
 
 /// Gives the model the chosen precision, whichever kind it is.
 void apply_chosen_precision(Model& model, const Invocation& invocation,

@@ -35,6 +35,7 @@ Model load_as_asked(const Arguments& arguments, bool structure_only) {
       is_prototxt(path) || (arguments.has("--shape") && tidl::Config::read(path));
   Model model = is_resized ? load_caffe_for_data(path, options, chosen_data(arguments, Model()))
                            : load_model(path, options);
+  arguments.files().will_read(model.files);
   if (!options.outputs.empty()) {
     model.graph = within("--output", [&] { return extract_outputs(model.graph, options.outputs); });
   }
@@ -143,7 +144,8 @@ DataOptions chosen_data(const Arguments& arguments, const Model& model) {
           .shapes = arguments.all("--shape"),
           .pictures = chosen_pictures(arguments, model),
           .usual_pictures = model.pictures,
-          .round_to_narrow = arguments.has("--round-inputs")};
+          .round_to_narrow = arguments.has("--round-inputs"),
+          .guard = &arguments.files()};
 }
 
 DataOptions judged_data(const Arguments& arguments, const Model& model) {

@@ -3,6 +3,7 @@
 #include <new>
 
 #include "data/paths.h"
+#include "precision/quantized.h"
 #include "quantize/lower.h"
 #include "report/check_report.h"
 #include "report/diff_report.h"
@@ -50,7 +51,7 @@ ModelState state_of(const IntegerPlan& plan) {
 }
 
 ModelState state_of(const Graph& model, const CheckOptions& options, Laboratory& laboratory) {
-  if (options.precision.changes_nothing() && is_quantized(model)) {
+  if (stays_quantized(model, options.precision)) {
     return {.real = without_rounding(model, laboratory, options), .typed = model};
   }
   return {.real = model,
@@ -91,7 +92,7 @@ void draw_diff(const Invocation& invocation, const DiffResult& result) {
   if_asked_for(invocation, [&](Json& page) {
     page["expected"] = name_of_path(result.expected_path);
     page["summary"] = summarize(result);
-    page["states"] = states_of(result);
+    page["states"] = states_of(result, invocation.arguments.has("--html-pictures"));
   });
 }
 
@@ -138,7 +139,8 @@ void draw_accuracy(const Invocation& invocation, const AccuracyScorer& scorer,
     }
     if (change) {
       page["changed_samples"] = change->changed_count;
-      page["pictures"] = changed_pictures(scorer, *change);
+      page["pictures"] =
+          changed_pictures(scorer, *change, invocation.arguments.has("--html-pictures"));
     }
   });
 }

@@ -3,6 +3,7 @@
 #include <filesystem>
 
 #include "cli/output_files.h"
+#include "cli/private_words.h"
 #include "data/paths.h"
 #include "report/html/page.h"
 #include "support/error.h"
@@ -11,17 +12,6 @@
 
 namespace plumb::cli {
 namespace {
-
-void require_unused(const std::string& path, const Arguments& arguments) {
-  for (const auto& [option, values] : arguments.values()) {
-    for (const std::string& value : values) {
-      if (option != "--html" && names_place(value, path)) {
-        fail(ErrorKind::Usage, "--html and {} both name {}; give the page a file of its own",
-             option, path);
-      }
-    }
-  }
-}
 
 /// A link is judged by the name of what it leads to, since that is what would be lost.
 bool is_replaceable(const std::string& path) {
@@ -37,10 +27,16 @@ bool is_replaceable(const std::string& path) {
 
 }  // namespace
 
-Option page_option() {
-  return {.name = "--html",
-          .value = "FILE",
-          .help = "Also write the result, with charts, as one web page that works offline."};
+std::vector<Option> page_options(const Command& command) {
+  std::vector<Option> options = {
+      {.name = "--html",
+       .value = "FILE",
+       .help = "Also write the result, with charts, as one web page that works offline."}};
+  if (command.name != "check") {
+    options.push_back(
+        {.name = "--html-pictures", .help = "Put small copies of your pictures in that page."});
+  }
+  return options;
 }
 
 void prepare_page_file(const Arguments& arguments) {
@@ -49,7 +45,6 @@ void prepare_page_file(const Arguments& arguments) {
     fail(ErrorKind::Usage, "--html needs the name of a file, as in --html report.html; found '{}'",
          path);
   }
-  require_unused(path, arguments);
   if (is_file(path) && !is_replaceable(path)) {
     fail(ErrorKind::Usage,
          "--html would overwrite {}, which is not a web page; name a file for it, as in "
@@ -61,15 +56,12 @@ void prepare_page_file(const Arguments& arguments) {
 
 void write_page_file(const Invocation& invocation, std::span<const std::string> words) {
   Json& details = *invocation.page;
-  std::string line = "plumb";
-  for (const std::string& word : words) {
-    line += " " + shell_word(word);
-  }
-  details["command_line"] = line;
+  details["command_line"] = shareable_command_line(words, invocation.arguments);
   details["subject"] =
       name_of_path(invocation.arguments.text("MODEL", invocation.arguments.text("ACTUAL")));
   const std::string path = invocation.arguments.text("--html");
-  write_file(path, render_page(invocation.report, details));
+  write_file(path,
+             render_page(without_private_words(invocation.report, invocation.arguments), details));
   invocation.out.line();
   invocation.out.line("Wrote the report to " + path + ".");
 }

@@ -9,7 +9,7 @@
 
 namespace plumb::cli {
 
-Option page_option();
+std::vector<Option> page_options(const Command& command);
 
 /// Fails before the work if the file cannot be written, or would replace one that is no web page.
 void prepare_page_file(const Arguments& arguments);

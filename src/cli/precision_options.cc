@@ -7,7 +7,6 @@
 #include "formats/load_model.h"
 #include "graph/rewrite.h"
 #include "support/error.h"
-#include "support/files.h"
 #include "support/text.h"
 
 namespace plumb::cli {
@@ -81,7 +80,7 @@ OptionGroup verdict_options() {
             .value = "DB",
             .help = "The pass mark, as signal to error on the worst sample. Default: 30 for fp16, "
                     "int12 and int16, 15 for bf16 and int8, 60 for fp32. For integers, the median "
-                    "sample counts."},
+                    "sample counts, and none may be under half the mark."},
            reference_option()}};
 }
 
@@ -89,28 +88,30 @@ CheckOptions chosen_check(const Arguments& arguments) {
   CheckOptions options{.precision = chosen_precision(arguments),
                        .min_sqnr_db = arguments.number("--min-sqnr")};
   require_pass_mark(options.min_sqnr_db, "--min-sqnr");
-  if (arguments.has("--reference")) {
-    options.reference = within("--reference", [&] {
-      const std::vector<std::string> outputs = arguments.all("--output");
-      Model reference =
-          load_model(arguments.text("--reference"), {.outputs = outputs,
-                                                     .plugins = chosen_plugins(arguments),
-                                                     .limits = chosen_limits(arguments)});
-      if (!outputs.empty()) {
-        reference.graph = extract_outputs(reference.graph, outputs);
-      }
-      simplify_once(reference);
-      return std::move(reference.graph);
-    });
-  }
   return options;
 }
 
-void note_chosen_reference(Model& model, const Arguments& arguments) {
-  if (model.is_built && arguments.has("--reference")) {
-    const std::string path = arguments.text("--reference");
-    note_other_source(model, MappedFile(path).bytes(), path);
+std::optional<Graph> chosen_reference(Model& model, const Arguments& arguments) {
+  if (!arguments.has("--reference")) {
+    return std::nullopt;
   }
+  const std::string path = arguments.text("--reference");
+  const std::vector<std::string> outputs = arguments.all("--output");
+  return within("--reference", [&] {
+    Model reference = load_model(path, {.outputs = outputs,
+                                        .plugins = chosen_plugins(arguments),
+                                        .limits = chosen_limits(arguments)});
+    arguments.files().will_read(reference.files);
+    if (model.is_built) {
+      record_source(reference);
+      note_other_source(model, reference, path);
+    }
+    if (!outputs.empty()) {
+      reference.graph = extract_outputs(reference.graph, outputs);
+    }
+    simplify_once(reference);
+    return std::move(reference.graph);
+  });
 }
 
 std::string repeat_options(const OptionGroup& group, const Arguments& arguments) {

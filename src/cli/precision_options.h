@@ -22,11 +22,11 @@ Option reference_option();
 /// --min-sqnr and --reference.
 OptionGroup verdict_options();
 
-/// Reads the reference, if one is named.
+/// All but the reference.
 CheckOptions chosen_check(const Arguments& arguments);
 
-/// Notes it if the model is an engine, and was not built from the file of --reference.
-void note_chosen_reference(Model& model, const Arguments& arguments);
+/// Reads --reference, if it is given. Notes it if the model is an engine from another source.
+std::optional<Graph> chosen_reference(Model& model, const Arguments& arguments);
 
 /// The options of `group` that the user gave, as shell words, each after a space.
 std::string repeat_options(const OptionGroup& group, const Arguments& arguments);

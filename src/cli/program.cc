@@ -16,6 +16,7 @@
 #include "cli/output_files.h"
 #include "cli/page_file.h"
 #include "cli/parser.h"
+#include "cli/private_words.h"
 #include "cli/shape_errors.h"
 #include "cli/tidl_options.h"
 #include "data/paths.h"
@@ -41,7 +42,8 @@ OptionGroup common_options(const Command& command) {
                 "output and text to standard error."},
        {.name = "--help", .help = "Show this help."}}};
   if (command.has_page) {
-    group.options.insert(group.options.begin(), page_option());
+    const std::vector<Option> options = page_options(command);
+    group.options.insert(group.options.begin(), options.begin(), options.end());
   }
   return group;
 }
@@ -87,18 +89,18 @@ bool holds_annotations(const std::string& path) {
          file.text().find("\"schema_version\"") == std::string_view::npos;
 }
 
-/// A dump in JSON could not be told from an earlier report, and a result is not there yet.
-void require_named_once(const std::string& path, std::span<const std::string> words) {
-  const auto names_it = [&](const std::string& word) { return names_place(word, path); };
-  if (!path.starts_with("/dev/") && std::count_if(words.begin(), words.end(), names_it) > 1) {
-    fail(ErrorKind::Usage,
-         "--json and another argument both name {}; give the report a file of its own", path);
+/// A job that ends early has not met all its inputs, so the guard cannot vouch for other files.
+bool may_hold_error(const std::string& path) {
+  if (!is_file(path) || path.starts_with("/dev/")) {
+    return true;
   }
+  const MappedFile file(path);
+  return file.text().empty() || file.text().find("\"plumb_version\"") != std::string_view::npos;
 }
 
 /// Fails before the work, not after it. Someone who takes --json for a flag and writes
 /// `--json model.onnx` must not lose the model.
-void prepare_json_file(const std::string& path, std::span<const std::string> words) {
+void prepare_json_file(const std::string& path) {
   if (is_file(path) && !path.starts_with("/dev/") && holds_annotations(path)) {
     fail(ErrorKind::Usage, "--json would overwrite the annotations in {}; give them to --labels",
          path);
@@ -113,7 +115,6 @@ void prepare_json_file(const std::string& path, std::span<const std::string> wor
            path);
     }
   }
-  require_named_once(path, words);
   make_folder(folder_of(path));
   if (!path_exists(path) || is_folder(path)) {
     const AtomicFile trial(path);
@@ -198,26 +199,29 @@ ExitStatus run_with_report(const std::vector<Command>& commands,
   const std::string json_path = find_json_path(words);
   Json report = start_report(words.front());
   bool can_write_file = false;
+  Arguments arguments;
   const ExitStatus status = guarded(report, [&] {
     if (!json_path.empty() && json_path != kStandardOutput) {
-      prepare_json_file(json_path, words.subspan(1));
+      prepare_json_file(json_path);
       can_write_file = true;
     }
     const Command& command = find_command(commands, words.front());
-    const Arguments arguments =
-        with_config_defaults(command, parse_arguments(command, words.subspan(1)));
+    arguments = with_config_defaults(command, parse_arguments(command, words.subspan(1)));
     if (arguments.text("--json") != json_path) {
       fail(ErrorKind::Usage, "--json needs the name of a file, found '{}'",
            arguments.text("--json"));
     }
+    guard_named_files(arguments);
     Terminal out(json_path == kStandardOutput ? stderr : stdout);
     return run_with_page(command, {arguments, out, report}, words);
   });
   return guarded(report, [&] {
-    if (can_write_file) {
-      write_json_file(json_path, report);
+    const Json shown = without_private_words(report, arguments);
+    if (can_write_file && !arguments.files().has_refused(json_path) &&
+        (status != ExitStatus::NotDone || may_hold_error(json_path))) {
+      write_json_file(json_path, shown);
     } else if (json_path == kStandardOutput) {
-      std::fputs(report.dump().c_str(), stdout);
+      std::fputs(shown.dump().c_str(), stdout);
     }
     if (has_lost_output()) {
       fail(ErrorKind::Io, "cannot write to standard output");

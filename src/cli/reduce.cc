@@ -1,7 +1,5 @@
 #include "diagnose/foreign/reduce.h"
 
-#include <algorithm>
-
 #include "cli/commands.h"
 #include "cli/foreign_job.h"
 #include "cli/integer_options.h"
@@ -28,22 +26,32 @@ OptionGroup result_options() {
         .help = "The folder to write to. It is made if need be.",
         .required = true},
        {.name = "--random-weights",
-        .help = "Replace weights and inputs by random ones. Nothing is written unless the model "
-                "still fails."}}};
+        .help = "Write random weights and inputs, and nothing unless the model still fails with "
+                "them. This is the default."},
+       {.name = "--real-weights",
+        .help = "Write the nodes' own weights, and the values that your data gave them."}}};
 }
 
 /// A folder with a README or a model of the user's own is not taken for an earlier reduction.
 void require_free_folder(const Arguments& arguments) {
   const std::string folder = arguments.text("-o");
   const std::vector<std::string> files = reduction_files(folder);
-  const FileSet read = files_named(arguments);
-  const auto taken = std::find_if(files.begin(), files.end(), [&](const std::string& path) {
-    return read.contains(path) || (path_exists(path) && !holds_reduction(folder));
-  });
-  if (taken != files.end()) {
-    fail(ErrorKind::Usage, "-o would overwrite {}; choose another folder", *taken);
+  for (const std::string& path : files) {
+    arguments.files().will_write(path, "-o");
+    if (path_exists(path) && !holds_reduction(folder)) {
+      fail(ErrorKind::Usage, "-o would overwrite {}; choose another folder", path);
+    }
   }
   require_room_for(files.front());
+}
+
+std::string_view why_nothing_is_written(const RuntimeCheck& check, bool is_reduced) {
+  if (is_reduced) {
+    return "with random weights and inputs, the fault goes away. --real-weights writes those of "
+           "the few nodes that show it, with values computed from your data";
+  }
+  return check.faults.empty() ? "no fault of the runtime's own was found"
+                              : "no part of the model shows the fault alone";
 }
 
 ExitStatus give_up(const Invocation& invocation, std::string_view reason) {
@@ -73,6 +81,9 @@ void report_reduction(const Invocation& invocation, const ReducedModel& reductio
 ExitStatus run(const Invocation& invocation) {
   const Arguments& arguments = invocation.arguments;
   runs_elsewhere(arguments);
+  if (arguments.has("--random-weights") && arguments.has("--real-weights")) {
+    fail(ErrorKind::Usage, "--random-weights and --real-weights contradict each other; drop one");
+  }
   require_free_folder(arguments);
   ForeignJob job(invocation);
   RuntimeCheck check = job.check();
@@ -81,7 +92,7 @@ ExitStatus run(const Invocation& invocation) {
     reduction = reduce(*check.inquiry, check.faults.front());
   }
   const bool is_reduced = reduction.has_value();
-  if (reduction && arguments.has("--random-weights")) {
+  if (reduction && !arguments.has("--real-weights")) {
     reduction = with_random_weights(*check.inquiry, check.faults.front(), *reduction);
   }
   job.finish_work();
@@ -90,10 +101,7 @@ ExitStatus run(const Invocation& invocation) {
   if (!reduction) {
     print_check(invocation.out, check);
     job.report_all_notes(check.result.notes);
-    return give_up(invocation, is_reduced ? "with random weights, the fault goes away"
-                               : check.faults.empty()
-                                   ? "no fault of the runtime's own was found"
-                                   : "no part of the model shows the fault alone");
+    return give_up(invocation, why_nothing_is_written(check, is_reduced));
   }
 
   const std::vector<std::string> files =
@@ -107,10 +115,11 @@ ExitStatus run(const Invocation& invocation) {
                     "--output TENSOR leaves out those after a tensor",
                     check.faults.size()));
   }
-  notes.emplace_back(reduction->has_random_weights
-                         ? "names, shapes, indices, masks and single numbers are still the model's"
-                         : "the folder holds the weights of these nodes, and values computed from "
-                           "your data; --random-weights replaces both");
+  notes.emplace_back(
+      reduction->has_random_weights
+          ? "names, shapes, constant indices, infinities and single numbers are still the model's"
+          : "the folder holds the weights of these nodes, and values computed from "
+            "your data");
   job.report_all_notes(notes);
   return ExitStatus::Done;
 }
@@ -124,15 +133,16 @@ Command reduce_command() {
       .description =
           "Finds the node that a runtime miscomputes, refuses, crashes or hangs on, and writes the "
           "fewest nodes that show it, with their inputs, the expected outputs and a short report "
-          "for the vendor. The exit status is 1 if there is nothing to write.",
+          "for the vendor. Weights and inputs are replaced by random ones. The exit status is 1 if "
+          "there is nothing to write.",
       .groups = {model_options(), result_options(), foreign_options(/*is_required=*/true),
                  precision_options(), verdict_options(), quantizer_options_with_runtime(),
                  data_options(), runtime_options()},
       .examples =
           {{"A bug report for OpenVINO's GPU plugin",
             "plumb reduce model.onnx --input samples/ --on openvino:GPU -o report/"},
-           {"One that gives away no weights",
-            "plumb reduce model.onnx --input samples/ --on trtexec --random-weights -o report/"}},
+           {"One for a fault that needs the real values",
+            "plumb reduce model.onnx --input samples/ --on trtexec --real-weights -o report/"}},
       .run = run};
 }
 

@@ -4,7 +4,6 @@
 #include "cli/commands.h"
 #include "cli/integer_options.h"
 #include "cli/options.h"
-#include "cli/output_files.h"
 #include "cli/precision_options.h"
 #include "data/npz.h"
 #include "data/paths.h"
@@ -52,19 +51,11 @@ void record(OutputTally& tally, const Tensor& output, const Sample& sample) {
   }
 }
 
-FileSet files_read(const Arguments& arguments, const OpenedSamples& samples) {
-  FileSet inputs = files_named(arguments);
-  for (const std::string& file : samples.files()) {
-    inputs.add(file);
-  }
-  return inputs;
-}
-
 /// Writes --trace, if it was asked for.
 class TraceWriter {
  public:
-  TraceWriter(const Arguments& arguments, const Graph& graph, const OpenedSamples& samples)
-      : folder_(arguments.text("--trace")), inputs_(files_read(arguments, samples)) {
+  TraceWriter(const Arguments& arguments, const Graph& graph)
+      : folder_(arguments.text("--trace")), guard_(arguments.files()) {
     if (arguments.has("--trace")) {
       recorder_.emplace(graph);
     } else if (arguments.has("--trace-format")) {
@@ -79,7 +70,7 @@ class TraceWriter {
 
   void write(const Sample& sample) {
     if (recorder_) {
-      const auto others = write_dump(folder_, sample.name, recorder_->tensors(), format_, inputs_);
+      const auto others = write_dump(folder_, sample.name, recorder_->tensors(), format_, guard_);
       stale_.insert(stale_.end(), others.begin(), others.end());
     }
   }
@@ -102,7 +93,7 @@ class TraceWriter {
 
  private:
   std::string folder_;
-  FileSet inputs_;
+  FileGuard& guard_;
   DumpFormat format_ = DumpFormat::Npy;
   std::optional<TraceRecorder> recorder_;
   std::vector<std::string> stale_;
@@ -110,14 +101,10 @@ class TraceWriter {
 
 /// Where each sample's outputs go. Fails before anything is written if one would replace an input.
 std::vector<std::string> result_paths(const Arguments& arguments, const OpenedSamples& samples) {
-  const FileSet inputs = files_read(arguments, samples);
   std::vector<std::string> paths;
   for (size_t i = 0; i < samples.size(); ++i) {
     paths.push_back(join_path(arguments.text("-o"), samples.name(i) + ".npz"));
-    if (inputs.contains(paths.back())) {
-      fail(ErrorKind::Usage, "-o would overwrite {}, which is being read; choose another folder",
-           paths.back());
-    }
+    arguments.files().will_write(paths.back(), "-o");
   }
   return paths;
 }
@@ -166,7 +153,7 @@ ExitStatus run(const Invocation& invocation) {
   for (const ValueId output : graph.outputs()) {
     tallies.push_back({.name = graph.value(output).name});
   }
-  TraceWriter trace(arguments, graph, *samples);
+  TraceWriter trace(arguments, graph);
   Context context(engine, pool);
   Progress progress;
   for (size_t i = 0; i < samples->size(); ++i) {

@@ -77,7 +77,7 @@ bool writes_config(const Arguments& arguments) {
     fail(ErrorKind::Usage,
          "a config can be written only for TIDL, at an integer precision; end -o with .onnx");
   }
-  require_writable("-o", arguments);
+  require_room_for(arguments.text("-o"));
   return true;
 }
 
@@ -117,7 +117,7 @@ void require_sound_table(const Arguments& arguments) {
   if (is_file(path) && extension_of(path) != ".csv") {
     fail(ErrorKind::Usage, "--csv would overwrite {}; name a file that ends in .csv", path);
   }
-  require_writable("--csv", arguments);
+  require_room_for(path);
 }
 
 void write_chosen_table(const Model& model, const Inspection& inspection,

@@ -67,7 +67,8 @@ OptionGroup dump_options() {
 DumpOptions chosen_dumps(const Arguments& arguments) {
   return {.layer_info = arguments.text("--layer-info"),
           .runner = arguments.text("--runner"),
-          .limits = chosen_limits(arguments)};
+          .limits = chosen_limits(arguments),
+          .guard = &arguments.files()};
 }
 
 OptionGroup traces_options() {
@@ -116,7 +117,7 @@ ExitStatus check_chosen_traces(const Invocation& invocation) {
   add_to_json(invocation.report, result, *samples);
   draw_graph(invocation, model.graph);
   report_notes_apart(invocation, {result.check.notes, model.notes, samples->notes()});
-  return !result.check.fails() ? ExitStatus::Done : ExitStatus::Wrong;
+  return status_of(result.check.outcome());
 }
 
 }  // namespace plumb::cli

@@ -6,6 +6,7 @@
 
 #include "data/samples.h"
 #include "graph/picture_options.h"
+#include "support/file_guard.h"
 
 namespace plumb {
 
@@ -20,6 +21,8 @@ struct DataOptions {
   bool round_to_narrow = false;
 
   size_t random_count = 4;
+
+  FileGuard* guard = nullptr;  ///< If there is one, it is told of every file that will be read.
 };
 
 /// Samples that can also say, without being loaded, what they are called and read from.

@@ -1,10 +1,7 @@
 #include "data/paths.h"
 
-#include <sys/stat.h>
-
 #include <algorithm>
 #include <filesystem>
-#include <optional>
 
 #include "support/error.h"
 #include "support/text.h"
@@ -18,14 +15,6 @@ fs::file_status status_of(const std::string& path) {
   std::error_code ignored;
   // The system would read a path only as far as a NUL.
   return path.find('\0') == std::string::npos ? fs::status(path, ignored) : fs::file_status();
-}
-
-std::optional<std::pair<uint64_t, uint64_t>> identity_of(const std::string& path) {
-  struct stat status {};
-  if (::stat(path.c_str(), &status) != 0) {
-    return std::nullopt;
-  }
-  return std::pair<uint64_t, uint64_t>(status.st_dev, status.st_ino);
 }
 
 }  // namespace
@@ -91,23 +80,6 @@ void make_folder(const std::string& path) {
     fail(ErrorKind::Io, "cannot make the folder {}: {}", path,
          path_exists(path) ? "a file has that name" : error.message());
   }
-}
-
-FileSet::FileSet(std::span<const std::string> paths) {
-  for (const std::string& path : paths) {
-    add(path);
-  }
-}
-
-void FileSet::add(const std::string& path) {
-  if (const auto identity = identity_of(path)) {
-    identities_.insert(*identity);
-  }
-}
-
-bool FileSet::contains(const std::string& path) const {
-  const auto identity = identity_of(path);
-  return identity && identities_.contains(*identity);
 }
 
 }  // namespace plumb

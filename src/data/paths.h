@@ -2,11 +2,7 @@
 
 // What reading and writing samples needs from the file system, on plain strings.
 
-#include <cstdint>
-#include <set>
-#include <span>
 #include <string>
-#include <utility>
 #include <vector>
 
 namespace plumb {
@@ -34,17 +30,5 @@ std::vector<std::string> list_folder(const std::string& path);
 
 /// Makes the folder and those above it, unless they exist.
 void make_folder(const std::string& path);
-
-/// Files by identity, so that no link or other spelling of a path hides one.
-class FileSet {
- public:
-  explicit FileSet(std::span<const std::string> paths = {});
-
-  void add(const std::string& path);
-  bool contains(const std::string& path) const;
-
- private:
-  std::set<std::pair<uint64_t, uint64_t>> identities_;
-};
 
 }  // namespace plumb

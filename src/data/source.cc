@@ -7,6 +7,7 @@
 #include "data/polygraphy.h"
 #include "data/raw.h"
 #include "formats/onnx/tensor_proto.h"
+#include "formats/tidl/load_network.h"
 #include "support/error.h"
 #include "support/text.h"
 
@@ -30,6 +31,21 @@ Shape unstacked(const Shape& shape, const InputSpec& input) {
   return batch > 0 && shape[0] % batch == 0 && fits(*input.shape, one) ? one : shape;
 }
 
+/// `path` may be a list, or a config that names one.
+void tell_guard(FileGuard& guard, const std::string& path, const std::vector<SampleFile>& files) {
+  guard.will_read(tidl::with_named_files(path));
+  for (const SampleFile& file : files) {
+    guard.will_read(file.path);
+    if (file.kind == SampleKind::TestDataSet) {
+      for (const std::string& name : list_folder(file.path)) {
+        if (name.starts_with("input_")) {
+          guard.will_read(join_path(file.path, name));
+        }
+      }
+    }
+  }
+}
+
 size_t position_of(const std::vector<std::string>& keys, const std::string& key) {
   const auto found = std::find(keys.begin(), keys.end(), key);
   return found == keys.end() ? kNone : static_cast<size_t>(found - keys.begin());
@@ -42,6 +58,9 @@ Source::Source(const std::vector<std::string>& paths, std::vector<Target> target
     : targets_(std::move(targets)), is_named_(is_named), options_(options), notes_(notes) {
   for (const std::string& path : paths) {
     SampleFiles found = find_sample_files(path, notes);
+    if (options.guard != nullptr) {
+      tell_guard(*options.guard, path, found.files);
+    }
     for (SampleFile& file : found.files) {
       files_.push_back(std::move(file));
       add_items(files_.size() - 1, found.frames);

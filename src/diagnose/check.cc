@@ -1,7 +1,9 @@
 #include "diagnose/check.h"
 
+#include "diagnose/doubts.h"
 #include "diagnose/faults/explain.h"
 #include "diagnose/faults/incurable.h"
+#include "diagnose/faults/winograd.h"
 #include "diagnose/notes.h"
 
 namespace plumb {
@@ -70,6 +72,10 @@ std::optional<std::vector<Finding>> diagnose_twin(const Subject& subject, const 
 
 std::vector<Finding> find_causes(const Subject& subject, Judge& judge, const CheckResult& result,
                                  const CheckOptions& options) {
+  if (std::optional<Finding> finding =
+          explain_winograd(subject, judge, result.verdict.score(), result.pass_mark_db)) {
+    return {std::move(*finding)};
+  }
   auto findings = diagnose(subject, judge, result.verdict.score(), result.pass_mark_db);
   if (!findings && options.reference && is_narrow_float(subject.format())) {
     findings = diagnose_twin(subject, *options.reference, judge, result.pass_mark_db);
@@ -113,10 +119,15 @@ CheckResult check(const Graph& model, Laboratory& laboratory, const CheckOptions
       .format = subject.format(),
       .pass_mark_db = options.min_sqnr_db.value_or(default_pass_mark(subject.format())),
   };
+  // An observed run has the same bits as any other, but for Winograd's method in float32.
+  const bool is_unobserved = options.as_shipped && subject.format() == DType::Float32;
   if (options.layers) {
     examine_with_layers(subject, judge, options, narrow_run, result);
-  } else {
+  } else if (!is_unobserved) {
     result.verdict = judge.examine(subject.lowered(), laboratory.all_samples(), &narrow_run);
+  }
+  if (is_unobserved) {
+    result.verdict = judge.examine_as_shipped(subject.lowered());
   }
   if (!result.fails()) {
     note_near_overflow(subject, narrow_run, result.notes);
@@ -124,7 +135,11 @@ CheckResult check(const Graph& model, Laboratory& laboratory, const CheckOptions
   } else {
     result.findings = find_causes(subject, judge, result, options);
   }
-  note_random_data(laboratory.samples(), result.notes);
+  doubt_random_data(laboratory.samples(), result.doubts);
+  doubt_uncompared(result.verdict, result.doubts);
+  if (!options.reference && !result.fails()) {
+    doubt_stored_constants(subject, judge, result.pass_mark_db, result.doubts);
+  }
   note_unchecked(subject, result.verdict, options.reference.has_value(), result.notes);
   return result;
 }

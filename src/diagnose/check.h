@@ -16,6 +16,9 @@ struct CheckOptions {
   std::optional<Graph> reference;  ///< By default, the model itself in float32.
   std::optional<double> min_sqnr_db;
   bool layers = false;
+
+  /// In float32, judge the kernels that plumb's own runs use. Another runtime has no part in those.
+  bool as_shipped = true;
 };
 
 struct CheckResult {
@@ -28,12 +31,7 @@ struct CheckResult {
   std::vector<Doubt> doubts;  ///< They count only if it does not fail.
 
   bool fails() const { return !findings.empty() || verdict.score().db < pass_mark_db; }
-  Outcome outcome() const {
-    if (fails()) {
-      return Outcome::Fail;
-    }
-    return doubts.empty() ? Outcome::Pass : Outcome::Inconclusive;
-  }
+  Outcome outcome() const { return outcome_of(fails(), doubts); }
 };
 
 /// Does `model` survive the precision on the laboratory's samples? If not, where and why?

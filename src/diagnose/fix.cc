@@ -4,6 +4,7 @@
 
 #include <unordered_set>
 
+#include "diagnose/doubts.h"
 #include "diagnose/faults/explain.h"
 #include "diagnose/faults/incurable.h"
 #include "diagnose/notes.h"
@@ -17,9 +18,8 @@ namespace {
 /// that.
 constexpr double kSearchMarginDb = 1;
 
-/// From this many samples on, every fourth is kept from the search.
+/// From this many samples on, some are kept from the search.
 constexpr size_t kSamplesForHoldingOut = 8;
-constexpr size_t kHoldOutEvery = 4;
 
 /// The worst reading among some of the samples.
 Score score_on(Verdict verdict, const SampleIds& samples) {
@@ -73,7 +73,6 @@ class Fixer {
     } else {
       result_.findings = attempt ? std::move(attempt->obstacles) : obstacles_without_attempt();
     }
-    note_random_data(laboratory_.samples(), result_.notes);
     return std::move(result_);
   }
 
@@ -90,7 +89,7 @@ class Fixer {
   std::optional<Attempt> search_with_hold_out() {
     const SampleIds all = laboratory_.all_samples();
     SampleIds some = all;
-    std::erase_if(some, [](size_t id) { return id % kHoldOutEvery == kHoldOutEvery - 1; });
+    std::erase_if(some, is_held_out);
     if (all.size() < kSamplesForHoldingOut) {
       return search(all);
     }
@@ -204,6 +203,10 @@ class Fixer {
     result_.changes = std::move(attempt.repair.changes);
     count_float32(subject, attempt.repair.wide);
     add_notes(subject, attempt.risks);
+    doubt_uncompared(result_.after, result_.doubts);
+    if (!has_reference_) {
+      doubt_stored_constants(subject_, judge_, result_.pass_mark_db, result_.doubts);
+    }
   }
 
   void count_float32(const Subject& subject, const LayerSet& wide) {

@@ -31,6 +31,9 @@ struct FixResult {
 
   std::vector<Finding> findings;  ///< Without a repair, what stands in the way.
   std::vector<std::string> notes;
+  std::vector<Doubt> doubts;
+
+  Outcome outcome() const { return outcome_of(!graph, doubts); }
 };
 
 /// The cheapest repair found for `model` at the precision of `options`.

@@ -144,6 +144,14 @@ ShapeDiagnosis diagnose(const ShapeWalk& walk) {
 
 }  // namespace
 
+std::vector<Doubt> Inspection::doubts() const {
+  if (unsupported.empty()) {
+    return {};
+  }
+  return {{Doubt::Kind::NotCompared, "The model has nodes that plumb cannot run.",
+           "Export the model without them, or stop before them with --output TENSOR."}};
+}
+
 Inspection inspect(const Graph& graph, std::vector<Operand> inputs) {
   const ShapeWalk walk(graph, std::move(inputs));
   return summarize(walk, diagnose(walk));

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "diagnose/finding.h"
+#include "diagnose/outcome.h"
 #include "graph/graph.h"
 
 namespace plumb {
@@ -51,6 +52,10 @@ struct Inspection {
   std::vector<UnsupportedNodes> unsupported;
   std::vector<Finding> findings;
   std::vector<std::string> notes;
+
+  /// There is one if plumb cannot run the model.
+  std::vector<Doubt> doubts() const;
+  Outcome outcome() const { return outcome_of(!findings.empty(), doubts()); }
 };
 
 /// Inspects the graph with these inputs.

@@ -15,8 +15,8 @@ void note_typing(const Subject& subject, bool has_reference, Notes& notes) {
   const DType typed = coarsest_type(subject.graph());
   if (!has_reference && subject.format() == DType::Float32 && typed == DType::Float32) {
     notes.emplace_back(
-        "the model is float32, so it was compared only with itself, unfused; add --precision fp16 "
-        "to see whether it survives that");
+        "the model is float32, so this compared plumb's fast kernels with its unfused ones; add "
+        "--precision fp16 to see whether it survives that");
   }
   if (typed == DType::Float32) {
     return;
@@ -40,17 +40,6 @@ void note_typing(const Subject& subject, bool has_reference, Notes& notes) {
         "the model keeps {} in float32, and --precision overrode that; leave the flag out to take "
         "the model as it is typed",
         listed(subject.names_of(narrowed), 3)));
-  }
-}
-
-void note_quantized(const Subject& subject, Notes& notes) {
-  const auto is_quantized = [](const Layer& layer) {
-    return layer.node->op->is("DequantizeLinear");
-  };
-  if (std::any_of(subject.layers().begin(), subject.layers().end(), is_quantized)) {
-    notes.emplace_back(
-        "the model is quantized. Its reference rounds to the same integers, so what the "
-        "quantization costs is unchecked; give the float model with --reference");
   }
 }
 
@@ -104,20 +93,9 @@ void note_scarce_data(const Samples& samples, Notes& notes) {
   }
 }
 
-void note_random_data(const Samples& samples, Notes& notes) {
-  if (samples.is_random()) {
-    notes.emplace_back(
-        "the inputs were random, which proves little: real data reaches other ranges, and can "
-        "fail where this passes, or the reverse; give some with --input");
-  }
-}
-
 void note_unchecked(const Subject& subject, const Verdict& verdict, bool has_reference,
                     Notes& notes) {
   note_typing(subject, has_reference, notes);
-  if (!has_reference) {
-    note_quantized(subject, notes);
-  }
   note_unchecked_outputs(verdict, notes);
 }
 

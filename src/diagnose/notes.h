@@ -16,7 +16,6 @@ using Notes = std::vector<std::string>;
 
 void note_near_overflow(const Subject& subject, const Survey& narrow_run, Notes& notes);
 void note_scarce_data(const Samples& samples, Notes& notes);
-void note_random_data(const Samples& samples, Notes& notes);
 
 void note_unchecked_outputs(const Verdict& verdict, Notes& notes);
 

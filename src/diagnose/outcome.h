@@ -2,6 +2,7 @@
 
 #include <string>
 #include <string_view>
+#include <vector>
 
 namespace plumb {
 
@@ -35,6 +36,13 @@ struct Doubt {
   std::string message;  ///< Sentences that say what is not known.
   std::string remedy;   ///< Sentences that say what would settle it.
 };
+
+inline Outcome outcome_of(bool fails, const std::vector<Doubt>& doubts) {
+  if (fails) {
+    return Outcome::Fail;
+  }
+  return doubts.empty() ? Outcome::Pass : Outcome::Inconclusive;
+}
 
 /// The word that JSON uses, such as "made-up-inputs".
 constexpr std::string_view name_of(Doubt::Kind kind) {

@@ -19,6 +19,29 @@ Model with_plugins(Model model, const std::string& path, const PluginSet& plugin
   return model;
 }
 
+/// An engine is in use for long, and whoever updates it may well copy over its file.
+Model load_engine(const std::string& path, const Limits& limits) {
+  within(path, [&] { limits.require_memory(std::ssize(MappedFile(path).bytes()), "the engine"); });
+  const auto file = std::make_shared<const MappedFile>(path, FileAccess::Copy);
+  return within(path, [&] { return read_engine_file(file->bytes(), file, limits); });
+}
+
+/// For the formats whose graph is in one binary file. `files` does not list that one yet.
+Model load_binary(const std::string& path, const LoadOptions& options) {
+  refuse_foreign_folder(path);
+  if (is_engine_file(MappedFile(path).bytes())) {
+    return with_plugins(load_engine(path, options.limits), path, options.plugins);
+  }
+  if (std::optional<Model> model = load_tensorflow(path, options)) {
+    return std::move(*model);
+  }
+  std::optional<Model> model = load_onnx(path, options.limits, options.external_data);
+  if (!model) {
+    refuse_foreign_file(path);
+  }
+  return with_plugins(std::move(*model), path, options.plugins);
+}
+
 }  // namespace
 
 Model load_model(const std::string& path, const LoadOptions& options) {
@@ -36,20 +59,9 @@ Model load_model(const std::string& path, const LoadOptions& options) {
   if (!options.weights.empty()) {
     fail(ErrorKind::Usage, "--weights goes with a Caffe .prototxt, and {} is not one", path);
   }
-  refuse_foreign_folder(path);
-  if (const auto file = std::make_shared<const MappedFile>(path); is_engine_file(file->bytes())) {
-    return with_plugins(
-        within(path, [&] { return read_engine_file(file->bytes(), file, options.limits); }), path,
-        options.plugins);
-  }
-  if (std::optional<Model> model = load_tensorflow(path, options)) {
-    return std::move(*model);
-  }
-  std::optional<Model> model = load_onnx(path, options.limits);
-  if (!model) {
-    refuse_foreign_file(path);
-  }
-  return with_plugins(std::move(*model), path, options.plugins);
+  Model model = load_binary(path, options);
+  model.files.insert(model.files.begin(), path);
+  return model;
 }
 
 }  // namespace plumb

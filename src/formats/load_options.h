@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "ops/plugins/plugin_set.h"
+#include "support/files.h"
 #include "tensor/shape.h"
 
 namespace plumb {
@@ -32,6 +33,9 @@ struct LoadOptions {
   PluginSet plugins;
 
   Limits limits;
+
+  /// For ONNX's external data. A model that may outlive the job must not depend on its files.
+  FileAccess external_data = FileAccess::Map;
 };
 
 }  // namespace plumb

@@ -2,7 +2,9 @@
 
 #include <fmt/core.h>
 
+#include "diagnose/doubts.h"
 #include "diagnose/notes.h"
+#include "precision/quantized.h"
 #include "quantize/causes/planned.h"
 #include "quantize/causes/stored.h"
 #include "quantize/causes/written_out.h"
@@ -31,7 +33,8 @@ IntegerCheck judged(const Graph& integer, int bits, Judge& judge, const CheckOpt
                  .pass_mark_db = pass_mark_for(bits, options),
                  .verdict = judge.examine(integer, judge.laboratory().all_samples())},
       .precision = scheme.name()};
-  note_random_data(judge.laboratory().samples(), check.result.notes);
+  doubt_random_data(judge.laboratory().samples(), check.result.doubts);
+  doubt_uncompared(check.result.verdict, check.result.doubts);
   note_unchecked_outputs(check.result.verdict, check.result.notes);
   return check;
 }
@@ -66,7 +69,7 @@ void rank_roundings(const IntegerPlan& plan, Judge& judge, const Verdict& verdic
         "seem worse than the whole");
   }
   if (fails) {
-    const Survey ranges = survey_of(plan.graph(), judge.laboratory());
+    const Survey ranges = survey_of(plan.graph(), judge.laboratory(), verdict.score().sample);
     const std::vector<Finding> findings = explain_roundings(
         plan.graph(), sensitivity, result.pass_mark_db, judge.laboratory().samples(),
         [&](const Effect& effect) { return find_reason(roundings, sensitivity, effect, ranges); });
@@ -92,28 +95,27 @@ std::vector<std::string> still_rounding(const Graph& unrounded) {
   std::vector<std::string> names;
   for_each_node(unrounded, [&](const Graph& owner, const Node& node) {
     const std::string& type = node.op->type();
-    if ((type.starts_with('Q') || type.starts_with("DynamicQuantize")) &&
-        !owner.constant(node.inputs.front())) {
+    const bool rounds = type.ends_with("QuantizeLinear") ||
+                        (reads_quantized(*node.op) && type != "DequantizeLinear");
+    if (rounds && !owner.constant(node.inputs.front())) {
       names.push_back(node.name);
     }
   });
   return names;
 }
 
-void note_missing_reference(const std::vector<std::string>& stuck, bool is_itself,
-                            CheckResult& result) {
-  constexpr std::string_view kAdvice = "give the float model with --reference";
+void doubt_missing_reference(const std::vector<std::string>& stuck, bool is_itself,
+                             CheckResult& result) {
   if (!is_itself) {
-    result.notes.push_back(fmt::format(
-        "the model is already quantized, so the reference is the same graph with its tensors "
-        "clamped but not rounded; its weights, {}and any clipping, are unchecked; {}",
-        stuck.empty() ? "" : fmt::format("the rounding at {}, ", listed(stuck, 3)), kAdvice));
+    result.doubts.push_back(doubt_quantized(fmt::format(
+        "it was compared with its own graph, with the tensors clamped but not rounded. Its "
+        "weights{} and any clipping are unchecked",
+        stuck.empty() ? "" : fmt::format(", the rounding at {},", listed(stuck, 3)))));
     return;
   }
-  result.notes.push_back(
-      fmt::format("the model is quantized in a way that cannot be undone, so it was only seen to "
-                  "give finite results, and the quantization is unchecked; {}",
-                  kAdvice));
+  result.doubts.push_back(doubt_quantized(
+      "nothing could be compared: its rounding cannot be undone. It was only seen to give finite "
+      "results"));
   // That it agrees with itself must not be shown as an exact result.
   for (Measurement& measurement : result.verdict.measurements) {
     for (Reading& reading : measurement.readings) {
@@ -164,24 +166,28 @@ Graph without_rounding(const Graph& model, Laboratory& laboratory, const CheckOp
   return stored_roundings(with_pairs_written_out(model), laboratory, options).with_only({});
 }
 
-Survey survey_of(const Graph& graph, Laboratory& laboratory) {
+Survey survey_of(const Graph& graph, Laboratory& laboratory, size_t telling) {
   SampleIds samples = laboratory.all_samples();
   samples.resize(std::min(samples.size(), kMostSurveyedSamples));
+  if (telling >= samples.size()) {
+    samples.push_back(telling);
+  }
   Survey survey;
   survey.run(laboratory, graph, samples);
   return survey;
 }
 
-Judge median_judge(Laboratory& laboratory, const Graph& reference, double pass_mark_db) {
-  return {laboratory, widen(reference, laboratory.constants()), /*is_trusted=*/true,
-          Statistic::median(pass_mark_db)};
+Judge integer_judge(Laboratory& laboratory, const Graph& reference, Statistic statistic) {
+  return {laboratory, widen(reference, laboratory.constants()), /*is_trusted=*/true, statistic};
 }
 
 IntegerCheck check_planned(const Graph& model, const IntegerPlan& plan, Laboratory& laboratory,
                            const CheckOptions& options) {
   const int bits = std::min(plan.scheme.weight_bits, plan.scheme.activation_bits);
-  Judge judge = median_judge(laboratory, options.reference ? *options.reference : model,
-                             pass_mark_for(bits, options));
+  const Statistic statistic =
+      Statistic::median(pass_mark_for(bits, options), plan.scheme.holds_out);
+  Judge judge =
+      integer_judge(laboratory, options.reference ? *options.reference : model, statistic);
   const Graph integer = lower(plan);
   IntegerCheck check = judged(integer, bits, judge, options);
   CheckResult& result = check.result;
@@ -189,7 +195,7 @@ IntegerCheck check_planned(const Graph& model, const IntegerPlan& plan, Laborato
     rank_roundings(plan, judge, result.verdict, options, check);
   } else {
     // Rounding is judged against the folded model, so that the border is not laid at its door.
-    Judge of_rounding = median_judge(laboratory, plan.graph(), result.pass_mark_db);
+    Judge of_rounding = integer_judge(laboratory, plan.graph(), statistic);
     const Verdict verdict = of_rounding.examine(integer, laboratory.all_samples());
     blame_borders(borders, verdict.score().db, laboratory.samples(), result);
     rank_roundings(plan, of_rounding, verdict, options, check);
@@ -209,13 +215,14 @@ IntegerCheck check_stored(const Graph& model, Laboratory& laboratory, const Chec
   for (const Rounding& rounding : roundings.all()) {
     bits = std::min(bits, rounding.bits);
   }
-  Judge judge = median_judge(laboratory, reference != nullptr ? *reference : unrounded,
-                             pass_mark_for(bits, options));
+  Judge judge = integer_judge(laboratory, reference != nullptr ? *reference : unrounded,
+                              Statistic::median(pass_mark_for(bits, options)));
   IntegerCheck check = judged(model, bits, judge, options);
+  check.precision = quantized_format_of(model).value_or(check.precision);
   CheckResult& result = check.result;
   const std::vector<std::string> stuck = still_rounding(unrounded);
   if (reference == nullptr) {
-    note_missing_reference(stuck, roundings.all().empty(), result);
+    doubt_missing_reference(stuck, roundings.all().empty(), result);
   }
   if (!result.fails() && !options.layers) {
     return check;
@@ -223,7 +230,7 @@ IntegerCheck check_stored(const Graph& model, Laboratory& laboratory, const Chec
   const Sensitivity sensitivity(roundings, judge, result.verdict.score().sample);
   check.effects = sensitivity.effects();
   if (result.fails()) {
-    const Survey ranges = survey_of(unrounded, laboratory);
+    const Survey ranges = survey_of(unrounded, laboratory, result.verdict.score().sample);
     result.findings = explain_roundings(
         paired, sensitivity, result.pass_mark_db, laboratory.samples(), [&](const Effect& effect) {
           return find_reason(roundings, sensitivity, effect, ranges, laboratory);

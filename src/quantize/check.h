@@ -33,9 +33,9 @@ Graph without_rounding(const Graph& model, Laboratory& laboratory, const CheckOp
 std::vector<LayerRow> compare_layers(const Graph& integer, const Graph& real,
                                      Laboratory& laboratory);
 
-/// The ranges against which causes are tested, on the first few samples.
-Survey survey_of(const Graph& graph, Laboratory& laboratory);
+/// The ranges against which causes are tested, on the first few samples and the `telling` one.
+Survey survey_of(const Graph& graph, Laboratory& laboratory, size_t telling = 0);
 
-Judge median_judge(Laboratory& laboratory, const Graph& reference, double pass_mark_db);
+Judge integer_judge(Laboratory& laboratory, const Graph& reference, Statistic statistic);
 
 }  // namespace plumb

@@ -39,6 +39,10 @@ IntegerChange describe_widening(const WidenedRounding& widened, Cause cause) {
   return {"int16", cause, rounding.node, fmt::format("Gave {} 16 bits.", what)};
 }
 
+double pass_mark_of(const IntegerPlan& plan, const IntegerFixOptions& options) {
+  return options.min_sqnr_db.value_or(plan.scheme.default_pass_mark());
+}
+
 class IntegerFixer {
  public:
   IntegerFixer(const Graph& model, IntegerPlan plan, Laboratory& calibration,
@@ -47,11 +51,12 @@ class IntegerFixer {
         calibration_(calibration),
         laboratory_(laboratory),
         options_(options),
-        judge_(median_judge(laboratory, model,
-                            options.min_sqnr_db.value_or(plan.scheme.default_pass_mark()))),
+        judge_(
+            integer_judge(laboratory, model,
+                          Statistic::median(pass_mark_of(plan, options), plan.scheme.holds_out))),
         plan_(std::move(plan)) {
     result_.precision = plan_.scheme.name();
-    result_.pass_mark_db = options.min_sqnr_db.value_or(plan_.scheme.default_pass_mark());
+    result_.pass_mark_db = pass_mark_of(plan_, options);
     is_corrected_ =
         std::any_of(plan_.weights.begin(), plan_.weights.end(),
                     [](const WeightChoice& choice) { return !choice.bias_error.empty(); });
@@ -194,7 +199,7 @@ class IntegerFixer {
   void improve_ranges() {
     const PlannedRoundings roundings(plan_);
     const Sensitivity sensitivity(roundings, judge_, telling_sample());
-    const Survey ranges = survey_of(plan_.graph(), laboratory_);
+    const Survey ranges = survey_of(plan_.graph(), laboratory_, telling_sample());
     for (const Effect& effect : sensitivity.effects()) {
       if (!effect.rounding.is_weights && matters(effect)) {
         improve_range(roundings, sensitivity, effect, ranges);
@@ -235,7 +240,7 @@ class IntegerFixer {
     const Sensitivity sensitivity(roundings, judge_, telling_sample());
     const Widener widener(roundings, sensitivity, layer_macs(plan_, laboratory_),
                           options_.allows_float && plan_.scheme.profile != Profile::Tidl);
-    const Survey ranges = survey_of(plan_.graph(), laboratory_);
+    const Survey ranges = survey_of(plan_.graph(), laboratory_, telling_sample());
     const auto reason_for = [&](const Effect& effect) {
       return find_reason(roundings, sensitivity, effect, ranges);
     };

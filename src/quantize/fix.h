@@ -26,7 +26,7 @@ struct IntegerFix {
   double pass_mark_db = 0;
   Verdict before;
 
-  /// Verified on every sample. Absent if no repair was found.
+  /// It passes, and ruins no sample. Absent if no repair was found.
   std::optional<IntegerPlan> plan;
   Verdict after;
   std::vector<IntegerChange> changes;

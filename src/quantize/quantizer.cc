@@ -3,6 +3,7 @@
 #include <numeric>
 
 #include "passes/raise_opset.h"
+#include "precision/quantized.h"
 #include "quantize/bias_correction.h"
 #include "quantize/equalization.h"
 #include "quantize/lower.h"
@@ -171,16 +172,6 @@ Quantized tuned(const IntegerPlan& plan, Laboratory& laboratory) {
 }
 
 }  // namespace
-
-bool is_quantized(const Graph& graph) {
-  bool found = false;
-  for_each_node(graph, [&](const Graph& /*owner*/, const Node& node) {
-    const std::string& type = node.op->type();
-    found = found || type == "DequantizeLinear" || type.starts_with("QLinear") ||
-            type.ends_with("Integer");
-  });
-  return found;
-}
 
 double mean_db(const Verdict& verdict) {
   std::vector<double> worst(verdict.samples, kHighestDb);

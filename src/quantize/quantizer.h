@@ -26,9 +26,6 @@ struct Quantized {
 /// has nothing that could be.
 Quantized quantize(const Graph& model, const Scheme& scheme, Laboratory& laboratory);
 
-/// Whether the graph holds integer layers or quantized tensors of its own.
-bool is_quantized(const Graph& graph);
-
 /// The mean, over the samples, of each one's worst ratio. It is steadier than a median, and so
 /// better for telling two similar plans apart.
 double mean_db(const Verdict& verdict);

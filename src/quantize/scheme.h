@@ -66,6 +66,9 @@ struct Scheme {
   bool keeps_tensors = false;
   std::vector<WidthRule> layers;
 
+  /// The same data calibrates and judges, so the samples that `is_held_out` names only judge.
+  bool holds_out = false;
+
   /// If there is one, only what TIDL itself would do with it is done, and none of plumb's tuning.
   std::optional<tidl::Settings> config;
 

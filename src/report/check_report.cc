@@ -23,6 +23,24 @@ std::string of_samples(size_t count, size_t total) {
   return total == 1 ? "the one sample" : fmt::format("{} of {} samples", count, total);
 }
 
+std::string summarize_by_median(const Measurement& measurement, double pass_mark_db) {
+  const std::vector<const Reading*> impartial = measurement.impartial();
+  const size_t total = measurement.count_judged();
+  const Reading& middle = *impartial[(impartial.size() - 1) / 2];
+  const std::string median =
+      fmt::format("{} on the median of {} samples{}", describe(middle), impartial.size(),
+                  impartial.size() < total ? " that did not calibrate it" : "");
+  const std::vector<const Reading*> ruined = measurement.ruined();
+  if (!ruined.empty() && ruined.front()->sqnr_db < pass_mark_db) {
+    return fmt::format("ruined in {}, down to {}; {}", of_samples(ruined.size(), total),
+                       describe(*ruined.front()), median);
+  }
+  const size_t low = measurement.count_below(pass_mark_db);
+  return low == 0 || middle.sqnr_db < pass_mark_db
+             ? median
+             : fmt::format("{}; under the pass mark in {} of {}", median, low, total);
+}
+
 /// Worst first. A part that passes is left out, as its whole speaks for it.
 std::vector<const Measurement*> worth_printing(const CheckResult& result) {
   std::vector<const Measurement*> chosen;
@@ -45,7 +63,7 @@ std::vector<const Measurement*> worth_printing(const CheckResult& result) {
 
 void print_verdict(Terminal& out, const CheckResult& result, std::string_view precision) {
   const std::vector<const Measurement*> lines = worth_printing(result);
-  const Text word = !result.fails() ? styled("PASS", Style::Good) : styled("FAIL", Style::Bad);
+  const Text word = headline_word(result.outcome());
   for (size_t i = 0; i < std::min(lines.size(), kMostOutputLines); ++i) {
     const std::string text = summarize(*lines[i], result.pass_mark_db);
     out.paragraph(i == 0 ? Text{word, "  ", text} : text, i == 0 ? 0 : kVerdictIndent,
@@ -54,6 +72,9 @@ void print_verdict(Terminal& out, const CheckResult& result, std::string_view pr
   if (lines.size() > kMostOutputLines) {
     out.line(fmt::format("and {} more, none worse", lines.size() - kMostOutputLines),
              kVerdictIndent);
+  }
+  if (result.verdict.worst() == nullptr) {
+    return;
   }
   const double error_percent = 100 * std::sqrt(noise_of(result.pass_mark_db));
   out.line(styled(fmt::format("The pass mark for {} is {} dB of signal to error, an error of {}%.",
@@ -143,7 +164,7 @@ std::string summarize(const Measurement& measurement, double pass_mark_db) {
     return fmt::format("{}: {} on 1 sample", label, describe(*worst));
   }
   if (measurement.statistic.is_median) {
-    return fmt::format("{}: {} on the median of {} samples", label, describe(*worst), total);
+    return fmt::format("{}: {}", label, summarize_by_median(measurement, pass_mark_db));
   }
   if (*worst->sqnr_db < pass_mark_db) {
     return fmt::format("{}: wrong in {}, down to {}", label,
@@ -164,6 +185,7 @@ Json to_json(const Verdict& verdict, double pass_mark_db, const Samples& samples
         {"worst_sample", worst == nullptr ? Json() : Json(samples.load(worst->sample).origin)},
         {"judged_samples", measurement.count_judged()},
         {"failed_samples", measurement.count_below(pass_mark_db)},
+        {"ruined_samples", measurement.ruined().size()},
         {"agreement", measurement.mean_agreement()},
         {"message", summarize(measurement, pass_mark_db)},
     }));
@@ -177,8 +199,9 @@ std::string summarize(const Verdict& verdict, double pass_mark_db) {
 }
 
 Json state_to_json(const Verdict& verdict, double pass_mark_db, const Samples& samples) {
-  return Json::object(
-      {{"sqnr_db", verdict.score().db}, {"outputs", to_json(verdict, pass_mark_db, samples)}});
+  return Json::object({{"sqnr_db", verdict.sqnr_db()},
+                       {"ruined_samples", verdict.count_ruined()},
+                       {"outputs", to_json(verdict, pass_mark_db, samples)}});
 }
 
 void print_check(Terminal& out, const CheckResult& result, std::string_view precision,
@@ -188,17 +211,19 @@ void print_check(Terminal& out, const CheckResult& result, std::string_view prec
     out.paragraph(aside, kVerdictIndent);
   }
   print_findings(out, result.findings);
+  print_doubts(out, result.doubts, result.outcome());
   if (!result.layers.empty()) {
     print_layers(out, result);
   }
 }
 
 void add_to_json(Json& report, const CheckResult& result, const Samples& samples) {
-  report["verdict"] = !result.fails() ? "pass" : "fail";
+  add_outcome(report, result.outcome(), result.doubts);
   report["precision"] = flag_name_of(result.format);
   report["min_sqnr_db"] = result.pass_mark_db;
-  report["sqnr_db"] = result.verdict.score().db;
+  report["sqnr_db"] = result.verdict.sqnr_db();
   report["samples"] = result.verdict.samples;
+  report["ruined_samples"] = result.verdict.count_ruined();
   report["outputs"] = to_json(result.verdict, result.pass_mark_db, samples);
   report["findings"] = to_json(result.findings);
   if (!result.layers.empty()) {

@@ -98,7 +98,7 @@ std::string summarize(const DiffResult& result) {
 void print_diff(Terminal& out, const DiffResult& result, bool all_tensors) {
   const bool is_one = result.tensors.size() == 1;
   const TensorDiff& first = result.tensors.front();
-  const Text word = result.passes() ? styled("PASS", Style::Good) : styled("FAIL", Style::Bad);
+  const Text word = headline_word(outcome_of(!result.passes(), {}));
   out.paragraph({word, "  ", summarize(result)}, 0, kVerdictIndent);
   if (is_one) {
     out.table({.columns = {{}, {}, {}},

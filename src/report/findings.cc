@@ -81,4 +81,33 @@ Json to_json(const std::vector<Finding>& findings) {
   return list;
 }
 
+Text headline_word(Outcome outcome) {
+  if (outcome == Outcome::Inconclusive) {
+    return styled("INCONCLUSIVE", Style::Warning);
+  }
+  return outcome == Outcome::Pass ? styled("PASS", Style::Good) : styled("FAIL", Style::Bad);
+}
+
+void print_doubts(Terminal& out, const std::vector<Doubt>& doubts, Outcome outcome) {
+  for (const Doubt& doubt : doubts) {
+    out.line();
+    if (outcome == Outcome::Fail) {
+      out.note(doubt.message + " " + doubt.remedy);
+    } else {
+      out.line(styled(std::string(name_of(doubt.kind)), Style::Warning));
+      print_lines(out, doubt.message);
+      print_lines(out, doubt.remedy);
+    }
+  }
+}
+
+void add_outcome(Json& report, Outcome outcome, const std::vector<Doubt>& doubts) {
+  report["verdict"] = name_of(outcome);
+  Json& list = report["doubts"] = Json::array();
+  for (const Doubt& doubt : doubts) {
+    list.push_back(Json::object(
+        {{"reason", name_of(doubt.kind)}, {"message", doubt.message}, {"remedy", doubt.remedy}}));
+  }
+}
+
 }  // namespace plumb

@@ -3,6 +3,7 @@
 #include <vector>
 
 #include "diagnose/finding.h"
+#include "diagnose/outcome.h"
 #include "report/json_file.h"
 #include "report/terminal.h"
 
@@ -13,5 +14,14 @@ namespace plumb {
 void print_findings(Terminal& out, const std::vector<Finding>& findings);
 
 Json to_json(const std::vector<Finding>& findings);
+
+/// "PASS", "FAIL" or "INCONCLUSIVE", in its colour.
+Text headline_word(Outcome outcome);
+
+/// Each after an empty line. Beside a failure they decide nothing, and are printed as notes.
+void print_doubts(Terminal& out, const std::vector<Doubt>& doubts, Outcome outcome);
+
+/// Sets "verdict" and "doubts".
+void add_outcome(Json& report, Outcome outcome, const std::vector<Doubt>& doubts);
 
 }  // namespace plumb

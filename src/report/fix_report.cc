@@ -64,8 +64,10 @@ void print_changes(Terminal& out, const std::vector<DescribedChange>& changes) {
 }
 
 void print_summary(Terminal& out, const RepairSummary& summary) {
+  const Outcome outcome = outcome_of(/*fails=*/false, summary.doubts);
+  const bool is_fixed = summary.is_changed && outcome == Outcome::Pass;
   out.paragraph(
-      {styled(summary.is_changed ? "FIXED" : "PASS", Style::Good),
+      {is_fixed ? styled("FIXED", Style::Good) : headline_word(outcome),
        fmt::format("  {} in {}{}.", summary.path.empty() ? "Built" : "Wrote " + summary.path,
                    summary.precision, summary.is_changed ? "" : ", with no repair")});
   Table table{.columns = {{}, {}}};
@@ -75,6 +77,7 @@ void print_summary(Terminal& out, const RepairSummary& summary) {
   table.rows.push_back({summary.is_changed ? "after" : "result", summary.after});
   table.rows.push_back({summary.width_label, summary.width});
   out.table(table, kIndent);
+  print_doubts(out, summary.doubts, outcome);
 }
 
 void print_no_repair(Terminal& out, const std::string& before,
@@ -94,7 +97,7 @@ void print_fix(Terminal& out, const FixResult& result, const std::string& path) 
     after += fmt::format(", {} of which the search never saw", result.held_out);
   }
   print_summary(out, {path, std::string(name_of(result.format)), !result.changes.empty(), before,
-                      after, "in float32", describe_width(result)});
+                      after, "in float32", describe_width(result), result.doubts});
   std::vector<DescribedChange> changes;
   for (const Change& change : result.changes) {
     changes.push_back(
@@ -104,7 +107,7 @@ void print_fix(Terminal& out, const FixResult& result, const std::string& path) 
 }
 
 void add_to_json(Json& report, const FixResult& result, const Samples& samples) {
-  report["verdict"] = result.graph ? "pass" : "fail";
+  add_outcome(report, result.outcome(), result.doubts);
   report["precision"] = flag_name_of(result.format);
   report["min_sqnr_db"] = result.pass_mark_db;
   report["samples"] = result.before.samples;

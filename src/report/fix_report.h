@@ -20,6 +20,7 @@ struct RepairSummary {
   std::string after;
   std::string width_label;  ///< Such as "in float32".
   std::string width;
+  std::vector<Doubt> doubts;
 };
 
 /// One change of any repair, in words.

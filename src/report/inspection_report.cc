@@ -56,21 +56,19 @@ void print_verdict(Terminal& out, const Inspection& inspection) {
           : fmt::format("no shape error found, but {} of {} could not be checked",
                         with_commas(inspection.unchecked_nodes),
                         counted(inspection.total.nodes, "node"));
-  out.paragraph(
-      {styled("PASS", unsupported > 0 ? Style::Warning : Style::Good), "  ", extent, refusal});
+  out.paragraph({headline_word(inspection.outcome()), "  ", extent, refusal});
 }
 
-void print_unsupported(Terminal& out, const std::vector<UnsupportedNodes>& groups) {
-  if (groups.empty()) {
+void print_unsupported(Terminal& out, const Inspection& inspection) {
+  if (inspection.unsupported.empty()) {
     return;
   }
   out.line();
   out.line(styled("Unsupported", Style::Bold));
-  for (const UnsupportedNodes& group : groups) {
+  for (const UnsupportedNodes& group : inspection.unsupported) {
     out.paragraph(fmt::format("{}: {}", listed(group.nodes, 3), group.reason), kIndent, kIndent);
   }
-  out.paragraph("Export the model without them, or stop before them with --output TENSOR.",
-                kIndent);
+  out.paragraph(inspection.doubts().front().remedy, kIndent);
 }
 
 void print_bindings(Terminal& out, const Model& model, const Inspection& inspection) {
@@ -169,7 +167,7 @@ void print_inspection(Terminal& out, const Model& model, const Inspection& inspe
                       bool all_layers) {
   print_verdict(out, inspection);
   print_findings(out, inspection.findings);
-  print_unsupported(out, inspection.unsupported);
+  print_unsupported(out, inspection);
   print_bindings(out, model, inspection);
   if (!inspection.findings.empty() && !all_layers) {
     return;
@@ -198,7 +196,7 @@ void print_inspection(Terminal& out, const Model& model, const Inspection& inspe
 }
 
 void add_inspection(Json& report, const Model& model, const Inspection& inspection) {
-  report["verdict"] = inspection.findings.empty() ? "pass" : "fail";
+  add_outcome(report, inspection.outcome(), inspection.doubts());
   report["findings"] = to_json(inspection.findings);
   report["opset"] = model.graph.opset();
   report["producer"] = model.info.producer;

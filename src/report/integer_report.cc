@@ -112,7 +112,7 @@ void print_fix(Terminal& out, const IntegerFix& result, const std::string& path)
 }
 
 void add_to_json(Json& report, const IntegerFix& result, const Samples& samples) {
-  report["verdict"] = result.plan ? "pass" : "fail";
+  add_outcome(report, outcome_of(!result.plan, {}), {});
   report["precision"] = result.precision;
   report["min_sqnr_db"] = result.pass_mark_db;
   report["samples"] = result.before.samples;

@@ -14,6 +14,7 @@ namespace plumb {
 namespace {
 
 constexpr const char* kModel = "model.onnx";
+constexpr const char* kLargeWeights = "model.onnx.data";
 constexpr const char* kInputs = "inputs/reduced.npz";
 constexpr const char* kExpected = "expected/reduced.npz";
 constexpr const char* kActual = "actual/reduced.npz";
@@ -106,7 +107,7 @@ NamedTensors named_after(const Graph& graph, const std::vector<ValueId>& ids,
 
 std::vector<std::string> reduction_files(const std::string& folder) {
   std::vector<std::string> paths;
-  for (const char* name : {kModel, kInputs, kExpected, kActual, kRunner, kReport}) {
+  for (const char* name : {kModel, kLargeWeights, kInputs, kExpected, kActual, kRunner, kReport}) {
     paths.push_back(join_path(folder, name));
   }
   return paths;

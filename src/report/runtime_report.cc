@@ -32,11 +32,7 @@ std::vector<std::string> paragraphs_of(const RuntimeChange& change) {
 }
 
 Json state_of(const RuntimeCheck& check, const Samples& samples) {
-  Json state = state_to_json(check.result.verdict, check.result.pass_mark_db, samples);
-  if (check.failure) {
-    state["sqnr_db"] = Json();
-  }
-  return state;
+  return state_to_json(check.result.verdict, check.result.pass_mark_db, samples);
 }
 
 Json runtime_of(const RuntimeCheck& check, size_t builds) {
@@ -56,6 +52,7 @@ void print_check(Terminal& out, const RuntimeCheck& check) {
     out.paragraph({styled("FAIL", Style::Bad), "  The runtime ", check.failure->what, "."});
     out.paragraph(aside, kVerdictIndent);
     print_findings(out, result.findings);
+    print_doubts(out, result.doubts, result.outcome());
     return;
   }
   if (result.format != DType::Float32 && check.own.worst() != nullptr) {
@@ -74,7 +71,6 @@ void add_to_json(Json& report, const RuntimeCheck& check, const Samples& samples
     report["precision"] = check.precision;
   }
   if (check.failure) {
-    report["sqnr_db"] = Json();
     report["samples"] = samples.size();
   }
   report["runtime"] = runtime_of(check, check.builds);
@@ -103,7 +99,7 @@ void print_fix(Terminal& out, const RuntimeFix& fix, const std::string& path) {
   }
   print_summary(out, {path, std::string(name_of(fix.after.result.format)), !fix.changes.empty(),
                       summarize(fix.before), summarize(fix.after), "verified on",
-                      describe_use(fix.after.runtime, fix.builds)});
+                      describe_use(fix.after.runtime, fix.builds), fix.after.result.doubts});
   std::vector<DescribedChange> changes;
   for (const RuntimeChange& change : fix.changes) {
     changes.push_back({change.cause, change.node, paragraphs_of(change)});
@@ -113,7 +109,7 @@ void print_fix(Terminal& out, const RuntimeFix& fix, const std::string& path) {
 
 void add_to_json(Json& report, const RuntimeFix& fix, const Samples& samples) {
   const CheckResult& after = fix.after.result;
-  report["verdict"] = !after.fails() ? "pass" : "fail";
+  add_outcome(report, after.outcome(), after.doubts);
   report["precision"] = flag_name_of(after.format);
   report["min_sqnr_db"] = after.pass_mark_db;
   report["samples"] = samples.size();

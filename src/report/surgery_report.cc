@@ -10,10 +10,9 @@ namespace plumb {
 
 void print_surgery(Terminal& out, const ReplaceResult& result) {
   if (!result.findings.empty()) {
-    out.paragraph(
-        {styled("FAIL", Style::Bad),
-         fmt::format("  The replacement is wrong for {} of {}. Nothing was written.",
-                     result.findings.size(), counted(std::ssize(result.blocks), "block"))});
+    out.paragraph({styled("FAIL", Style::Bad),
+                   fmt::format("  The replacement is wrong for {} of {}.", result.findings.size(),
+                               counted(std::ssize(result.blocks), "block"))});
     print_findings(out, result.findings);
     return;
   }
@@ -25,7 +24,10 @@ void print_surgery(Terminal& out, const ReplaceResult& result) {
                           block.sqnr_db ? describe_db(*block.sqnr_db) : "unchecked"});
   }
   if (!table.rows.empty()) {
+    out.paragraph({headline_word(result.outcome()),
+                   fmt::format("  Replaced {}.", counted(std::ssize(result.blocks), "block"))});
     out.table(table, 2);
+    print_doubts(out, result.doubts, result.outcome());
   }
 }
 
@@ -40,7 +42,7 @@ void add_to_json(Json& report, const ReplaceResult& result) {
                                    {"op", block.op},
                                    {"sqnr_db", block.sqnr_db}}));
   }
-  report["verdict"] = result.findings.empty() ? "pass" : "fail";
+  add_outcome(report, result.outcome(), result.doubts);
   report["findings"] = to_json(result.findings);
   report["replaced"] = blocks;
 }

@@ -35,10 +35,8 @@ std::string headline_of(const TraceCheck& result) {
 
 void print_verdict(Terminal& out, const TraceCheck& result) {
   const CheckResult& check = result.check;
-  const Text word =
-      !result.check.fails() ? styled("PASS", Style::Good) : styled("FAIL", Style::Bad);
   const std::string headline = headline_of(result);
-  out.paragraph({word, "  ", headline}, 0, kVerdictIndent);
+  out.paragraph({headline_word(check.outcome()), "  ", headline}, 0, kVerdictIndent);
   size_t lines = 0;
   for (const Measurement& measurement : check.verdict.measurements) {
     const std::string line = summarize(measurement, check.pass_mark_db);
@@ -99,6 +97,7 @@ void print_rows(Terminal& out, const TraceCheck& result) {
 void print_traces(Terminal& out, const TraceCheck& result) {
   print_verdict(out, result);
   print_findings(out, result.check.findings);
+  print_doubts(out, result.check.doubts, result.check.outcome());
   if (!result.check.layers.empty()) {
     print_rows(out, result);
   }
@@ -106,7 +105,6 @@ void print_traces(Terminal& out, const TraceCheck& result) {
 
 void add_to_json(Json& report, const TraceCheck& result, const Samples& samples) {
   add_to_json(report, result.check, samples);
-  report["verdict"] = !result.check.fails() ? "pass" : "fail";
   const auto or_null = [](const std::string& text) { return text.empty() ? Json() : Json(text); };
   Json rows = Json::array();
   for (const TraceRow& row : result.rows) {

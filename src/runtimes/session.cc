@@ -85,9 +85,10 @@ Graph with_portable_bindings(const Graph& graph) {
 }
 
 void save_for_runtime(const Graph& graph, const OnnxSource* source, const std::string& path,
-                      const ModelInfo& info) {
+                      const ModelInfo& info, FileGuard* guard) {
   if (source == nullptr || !source->save_cut(graph, path)) {
-    save_onnx({.graph = raise_opset(graph, required_opset(graph)), .info = info}, path);
+    save_onnx({.graph = raise_opset(graph, required_opset(graph)), .info = info}, path,
+              {.guard = guard});
   }
 }
 

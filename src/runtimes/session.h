@@ -10,6 +10,7 @@
 
 namespace plumb {
 
+class FileGuard;
 class OnnxSource;
 
 /// A runtime refused a model, crashed, hung, or gave no results.
@@ -59,7 +60,7 @@ class RuntimeSession {
 
 /// Writes `graph` as a runtime gets it: from `source`, if there is one and it can be cut there.
 void save_for_runtime(const Graph& graph, const OnnxSource* source, const std::string& path,
-                      const ModelInfo& info = {});
+                      const ModelInfo& info = {}, FileGuard* guard = nullptr);
 
 /// The graph with float32 in place of bfloat16 inputs and outputs, which NumPy lacks. No value
 /// changes.

@@ -55,6 +55,26 @@ class ReadDescriptor {
   int number_;
 };
 
+/// As mmap, but the pages are the process's own. A file that ends early gives ENODATA.
+void* copy_pages(int descriptor, size_t size) {
+  void* pages = ::mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  if (pages == MAP_FAILED) {
+    return pages;
+  }
+  ::madvise(pages, size, MADV_HUGEPAGE);  // Page faults would take longer than the copying.
+  for (size_t done = 0; done < size;) {
+    const ssize_t count = ::read(descriptor, static_cast<char*>(pages) + done, size - done);
+    if (count > 0) {
+      done += static_cast<size_t>(count);
+    } else if (const int error = count == 0 ? ENODATA : errno; error != EINTR) {
+      ::munmap(pages, size);
+      errno = error;
+      return MAP_FAILED;
+    }
+  }
+  return pages;
+}
+
 /// Hidden, so that no folder of samples lists it, and short, whatever the length of `path`'s name.
 std::string draft_beside(const std::string& path) {
   std::random_device random;
@@ -82,7 +102,7 @@ int open_nameless([[maybe_unused]] const std::string& path, [[maybe_unused]] mod
 
 }  // namespace
 
-MappedFile::MappedFile(const std::string& path) {
+MappedFile::MappedFile(const std::string& path, FileAccess access) {
   const ReadDescriptor file(path);
   struct stat status {};
   if (file.number() < 0 || ::fstat(file.number(), &status) != 0) {
@@ -96,9 +116,12 @@ MappedFile::MappedFile(const std::string& path) {
     return;
   }
   const auto size = static_cast<size_t>(status.st_size);
-  void* address = ::mmap(nullptr, size, PROT_READ, MAP_PRIVATE, file.number(), 0);
+  void* address = access == FileAccess::Copy
+                      ? copy_pages(file.number(), size)
+                      : ::mmap(nullptr, size, PROT_READ, MAP_PRIVATE, file.number(), 0);
   if (address == MAP_FAILED) {
-    fail(ErrorKind::Io, "cannot map {}: {}", path, last_system_error());
+    fail(ErrorKind::Io, "cannot read {}: {}", path,
+         errno == ENODATA ? "it changed while it was being read" : last_system_error());
   }
   address_ = address;
   size_ = size;
@@ -119,6 +142,7 @@ AtomicFile::AtomicFile(std::string path) : path_(std::move(path)) {
     fail_with_errno();
   }
   is_direct_ = exists && !S_ISREG(status.st_mode);
+  replaces_ = exists && !is_direct_;
   if (is_direct_) {
     descriptor_ = ::open(path_.c_str(), O_WRONLY | O_CLOEXEC);
   } else {
@@ -173,6 +197,10 @@ void AtomicFile::write(std::span<const std::byte> bytes) {
 }
 
 void AtomicFile::commit() {
+  // Otherwise a power cut could take the old file and the new one both.
+  if (replaces_ && ::fsync(descriptor_) != 0) {
+    fail_with_errno();
+  }
   const HeldSignals held;
   if (!is_direct_ && draft_path_.empty()) {
     name_draft();

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
 #include <memory>
 #include <span>
 #include <string>
@@ -8,10 +9,15 @@
 
 namespace plumb {
 
-/// A regular file, mapped read-only for as long as the object lives.
+enum class FileAccess : uint8_t {
+  Map,   ///< Pages are read as they are needed. Cutting the file short then ends the process.
+  Copy,  ///< It is read at once, and what becomes of the file afterwards does not matter.
+};
+
+/// A regular file's bytes, in whole pages of memory, for as long as the object lives.
 class MappedFile {
  public:
-  explicit MappedFile(const std::string& path);
+  explicit MappedFile(const std::string& path, FileAccess access = FileAccess::Map);
   MappedFile(const MappedFile&) = delete;
   MappedFile& operator=(const MappedFile&) = delete;
   ~MappedFile();
@@ -49,6 +55,7 @@ class AtomicFile {
   std::string draft_path_;  // empty while the draft has no name
   int descriptor_ = -1;
   bool is_direct_ = false;
+  bool replaces_ = false;
   std::unique_ptr<Janitor> janitor_;
 };
 

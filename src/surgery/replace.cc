@@ -2,6 +2,7 @@
 
 #include <set>
 
+#include "diagnose/doubts.h"
 #include "diagnose/verdict/judge.h"
 #include "graph/rewrite.h"
 #include "ops/registry.h"
@@ -230,17 +231,29 @@ ReplaceResult replace_blocks(const Graph& graph, Laboratory& laboratory,
   const std::vector<Job> jobs = find_jobs(source, options.replacements);
   const Replacer replacer(source, laboratory, options);
   result.graph = replacer.replaced(jobs);
+  std::vector<std::string> unchecked;
   for (const Job& job : jobs) {
     const std::optional<Verdict> verdict = replacer.compare(job);
     const ReplacedBlock& block = result.blocks.emplace_back(
         ReplacedBlock{job.block.name, job.replacement->type, job.block.nodes.size(),
                       verdict ? std::optional(verdict->score().db) : std::nullopt});
     if (!verdict) {
-      result.notes.push_back(fmt::format(
-          "block '{}' is unchecked, since plumb cannot run the original that far", block.name));
+      unchecked.push_back(block.name);
     } else if (verdict->score().db < options.min_sqnr_db) {
       result.findings.push_back(mismatch(block, *verdict, laboratory.samples()));
     }
+  }
+  if (unchecked.size() < jobs.size()) {
+    doubt_random_data(laboratory.samples(), result.doubts);
+  }
+  if (!unchecked.empty()) {
+    result.doubts.push_back(
+        {Doubt::Kind::NotCompared,
+         fmt::format("The replacement of {} is unchecked, since plumb cannot run the original that "
+                     "far.",
+                     listed(unchecked, 4)),
+         "Save the original's outputs in a runtime that can, and give them to `plumb check "
+         "--traces` with the new model."});
   }
   return result;
 }

@@ -7,6 +7,7 @@
 
 #include "diagnose/finding.h"
 #include "diagnose/laboratory.h"
+#include "diagnose/outcome.h"
 #include "surgery/replacement.h"
 
 namespace plumb {
@@ -31,6 +32,9 @@ struct ReplaceResult {
   std::vector<ReplacedBlock> blocks;
   std::vector<Finding> findings;  ///< One for each block that its replacement does not match.
   std::vector<std::string> notes;
+  std::vector<Doubt> doubts;
+
+  Outcome outcome() const { return outcome_of(!findings.empty(), doubts); }
 };
 
 /// Replaces each block by one node, and compares that node with the block, on the block's own

@@ -24,12 +24,8 @@ ReplaceResult operate(Graph graph, const Surgery& surgery, const OpenSamples& op
     result = replace_blocks(graph, laboratory, surgery.replace);
     const std::vector<std::string> notes = samples->notes();
     result.notes.insert(result.notes.end(), notes.begin(), notes.end());
-    if (samples->is_random()) {
-      result.notes.emplace_back(
-          "the replacements were checked on random inputs; real data proves more");
-    }
   }
-  if (surgery.fold && result.findings.empty()) {
+  if (surgery.fold && (result.findings.empty() || surgery.force)) {
     result.graph = fold_with_shapes(result.graph);
   }
   return result;

@@ -16,13 +16,14 @@ struct Surgery {
   std::vector<std::string> shapes;      ///< Each "[NAME=]1x3x224x224".
   ReplaceOptions replace;
   bool fold = false;
+  bool force = false;  ///< The graph is wanted even if a replacement is wrong.
 };
 
 /// Gives samples for a graph's inputs, which a cut may have changed. It is called only if there is
 /// a replacement to check.
 using OpenSamples = std::function<std::shared_ptr<const Samples>(const Graph&)>;
 
-/// The graph is of no use if the result has findings.
+/// If the result has findings, its graph is finished only under `force`.
 ReplaceResult operate(Graph graph, const Surgery& surgery, const OpenSamples& open,
                       ThreadPool& pool, ProgressCallback progress = {});
 

@@ -48,6 +48,18 @@ TEST(SaveOnnx, SaysThatAHalfAccumulatorIsLost) {
               ElementsAre(HasSubstr("2 nodes sum in half")));
 }
 
+TEST(SaveOnnx, TheSecondFileSparesOneThatIsBeingRead) {
+  const testing::ScratchFolder folder;
+  const std::string weights = folder.write("model.onnx.data", "the source's");
+  FileGuard guard;
+  guard.will_read(weights);
+  const SaveOptions options{.most_embedded_bytes = 0, .guard = &guard};
+  EXPECT_THAT([&] { save_onnx(two_layers(), folder.path("model.onnx"), options); },
+              testing::fails_saying("which is being read"));
+  EXPECT_EQ(MappedFile(weights).text(), "the source's");
+  EXPECT_FALSE(std::filesystem::exists(folder.path("model.onnx")));
+}
+
 TEST(SaveOnnx, AFailureLeavesTheOldFile) {
   const testing::ScratchFolder folder;
   const std::string path = folder.write("model.onnx", "earlier");

@@ -63,15 +63,9 @@ def test_random_weights_give_none_away(plumb, first):
     secret = np.random.default_rng(3).normal(size=(1, 4, 6, 6)).astype(np.float32)
     secret.flat[0] = first
     case = around(lambda net, x: net.op("Concat", x, secret, axis=2))
-    reduce(plumb, case, "concats_on_channels", "--random-weights").expect(0)
+    reduce(plumb, case, "concats_on_channels").expect(0)
     (weights,) = onnx.load(plumb.folder / "small/model.onnx").graph.initializer
     assert not np.isin(onnx.numpy_helper.to_array(weights), secret.flat[1:]).any()
-
-
-def test_real_weights_are_not_written_in_place_of_random_ones(plumb):
-    case = around(lambda net, x: net.op("Add", x, [77.0, 1, 2, 3, 4, 5]))
-    reduce(plumb, case, "needs_real_weights", "--random-weights").expect(1, "Nothing was written")
-    assert list((plumb.folder / "small").iterdir()) == []
 
 
 def test_reduce_leaves_other_files_alone(plumb):

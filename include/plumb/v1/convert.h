@@ -13,15 +13,19 @@ struct ConvertOptions {
   bool fold = false;
   std::optional<int> opset = {};  ///< By default the source's, raised only if it must be.
 
-  /// What replacements are checked on, by default random inputs, and integer ranges learned from.
+  /// What the result is checked on, and integer ranges are learned from. Without it, only
+  /// replacements are checked, on random inputs.
   Data data = {};
-  std::optional<double> min_sqnr_db = {};  ///< How well one must agree with its block. Default: 60.
-  int threads = 0;                         ///< 0 is one for each available CPU.
+  /// The pass mark. By default the precision's, and 60 for a replacement.
+  std::optional<double> min_sqnr_db = {};
+  int threads = 0;  ///< 0 is one for each available CPU.
   Progress progress = {};
+  std::optional<Source> reference = {};  ///< The float32 original of a model that is narrow.
+  bool force = false;                    ///< Write the model even if it fails.
 };
 
-/// Writes the model to `path` as ONNX, unless a replacement has not `passed`. A change of precision
-/// is not checked.
+/// Writes the model to `path` as ONNX, unless the verdict is Fail. A change of precision without
+/// data is Inconclusive.
 PLUMB_API Report convert(const Source& model, const std::string& path,
                          const ConvertOptions& edits = {}, const BuildOptions& options = {});
 

@@ -16,6 +16,7 @@ struct CheckOptions {
   bool layers = false;                     ///< Add each layer's range and error to text and JSON.
   int threads = 0;                         ///< 0 is one for each available CPU.
   Progress progress = {};
+  bool force = false;  ///< For `build`: give the engine even if it fails.
 };
 
 /// At an integer precision, only `allow_float32` may be changed.
@@ -34,14 +35,27 @@ struct Finding {
   std::vector<std::string> nodes;  ///< Those that recover the outputs when they run in float32.
 };
 
+/// Only a check that finds no fault can be inconclusive.
+enum class Outcome { Pass, Fail, Inconclusive };
+
+/// Why a check that found no fault does not show that the model is right.
+struct Doubt {
+  std::string reason;  ///< As in JSON: "made-up-inputs", "no-reference" and so on.
+  std::string message;
+  std::string remedy;  ///< What would settle it.
+};
+
 struct Report {
-  bool passed = false;
-  /// Of the worst output and sample or, for integers, the median sample. NaN if it is not finite.
+  bool passed = false;  ///< Whether `verdict` is Pass.
+  /// Of the worst output and sample or, for integers, the median sample unless one is ruined. NaN
+  /// if it is not finite, or if nothing was compared.
   double sqnr_db = 0;
-  std::vector<Finding> findings;  ///< Worst first; none if it passed.
+  std::vector<Finding> findings;  ///< Worst first; none unless it failed.
   std::vector<std::string> notes;
   std::string text;  ///< As the command prints it.
   std::string json;  ///< As the command writes it.
+  Outcome verdict = Outcome::Fail;
+  std::vector<Doubt> doubts;
 };
 
 /// A report, and the engine unless it was refused or no repair was found.
@@ -53,12 +67,11 @@ struct Result : Report {
 PLUMB_API Report check(const Source& model, const Data& data, const BuildOptions& options = {},
                        const CheckOptions& checking = {});
 
-/// Builds and checks. There is no engine if an output is not finite; one that is merely under the
-/// pass mark is returned, and has not `passed`.
+/// Builds and checks. There is no engine if the check fails, unless `force` is set.
 PLUMB_API Result build(const Source& model, const Data& data, const BuildOptions& options = {},
                        const CheckOptions& checking = {});
 
-/// The cheapest repair that is verified on every sample.
+/// The cheapest repair that passes on the data.
 PLUMB_API Result fix(const Source& model, const Data& data, const BuildOptions& options = {},
                      const CheckOptions& checking = {}, const RepairOptions& repairs = {});
 

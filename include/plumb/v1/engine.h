@@ -118,7 +118,7 @@ struct BuildOptions {
   std::vector<std::string> outputs = {};  ///< Any tensors, in place of the model's own outputs.
   std::optional<Pictures> pictures = {};  ///< By default, those that an engine file holds.
   std::vector<Plugin> plugins = {};  ///< An engine file needs them again, and loads none by itself.
-  std::optional<QuantizerOptions> quantizer = {};  ///< Only for an integer precision.
+  std::optional<QuantizerOptions> quantizer = {};  ///< At a float precision, only its `runtime`.
   Limits limits = {};                              ///< They hold for every run of the engine too.
 };
 
@@ -148,7 +148,7 @@ class PLUMB_API Engine {
   const std::vector<std::string>& notes() const noexcept;
 
   /// Writes an engine file (.plumb) or a typed ONNX model (.onnx), whole or not at all. Returns
-  /// notes on what ONNX cannot express.
+  /// notes on what ONNX cannot express. It refuses the files that the engine was made from.
   std::vector<std::string> save(const std::string& path) const;
 
   /// The bytes of its engine file.

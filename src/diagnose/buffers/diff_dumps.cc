@@ -298,8 +298,9 @@ DiffResult diff_dumps(const Dump& expected, const Dump& actual, const DiffOption
 
 DiffResult diff_files(const std::string& expected, const std::string& actual,
                       const DiffOptions& options) {
-  const DumpOptions reference{
-      .layer_info = options.dumps.layer_info, .is_reference = true, .limits = options.dumps.limits};
+  DumpOptions reference = options.dumps;
+  reference.runner.clear();
+  reference.is_reference = true;
   const Dump expected_dump = open_dump(expected, reference);
   DiffResult result = diff_dumps(expected_dump, open_dump(actual, options.dumps), options);
   result.expected_path = expected;

@@ -32,11 +32,11 @@ class RuntimeChecker {
         mark_(own_.pass_mark_db) {}
 
   RuntimeCheck run(const RuntimeCheckOptions& options) && {
-    check_.result = {.format = own_.format, .pass_mark_db = mark_, .notes = own_.notes};
+    check_.result = {
+        .format = own_.format, .pass_mark_db = mark_, .notes = own_.notes, .doubts = own_.doubts};
     if (own_.format == DType::Float32) {
       // plumb's own check has warned that it had nothing to compare with. This one has.
       check_.result.notes.clear();
-      note_random_data(laboratory().samples(), check_.result.notes);
       note_unchecked_outputs(own_.verdict, check_.result.notes);
     }
     check_.own = own_.verdict;
@@ -180,10 +180,14 @@ class RuntimeChecker {
   /// plumb itself fails at this precision.
   void weigh_precision(const RuntimeCheckOptions& options) {
     if (!check_.result.fails()) {
-      check_.result.notes.push_back(fmt::format(
-          "{} passes only because it computes more widely than the model asks, or by luck: with "
-          "every result rounded, there is {} at {}, which another device may show",
-          session_.name(), name_of(own_.findings.at(0).cause), own_.findings.at(0).node));
+      const Finding& first = own_.findings.at(0);
+      check_.result.doubts.push_back(
+          {Doubt::Kind::WiderArithmetic,
+           fmt::format("{} reaches the pass mark only because it computes more widely than the "
+                       "model asks, or by luck. With every result rounded, there is {} at {}, "
+                       "which another device may show.",
+                       capitalized(session_.name()), name_of(first.cause), first.node),
+           "Check it on the device that it will run on, or let `plumb fix` repair it for all."});
       return;
     }
     add_own_findings();

@@ -146,6 +146,19 @@ Tensor disguised(const Graph& graph, ValueId id, const Tensor& original, std::mt
   return Tensor::of(original.shape(), means).converted(original.dtype());
 }
 
+/// The same for an input. Its indices and masks come from the user's data too: tokens are text.
+Tensor disguised_input(const Graph& graph, ValueId id, const Tensor& original,
+                       std::mt19937& random) {
+  if (original.size() < 2 || is_quantity(graph, id) || decides_a_shape(graph, id)) {
+    return disguised(graph, id, original, random);
+  }
+  std::vector<int64_t> values = original.to_int64s();
+  const auto [least, most] = std::minmax_element(values.begin(), values.end());
+  std::uniform_int_distribution<int64_t> uniform(*least, *most);
+  std::generate(values.begin(), values.end(), [&] { return uniform(random); });
+  return Tensor::of(original.shape(), values).converted(original.dtype());
+}
+
 Graph randomized(const Graph& graph, std::mt19937& random) {
   Rewrite rewrite(graph);
   for (ValueId id = 0; id < graph.values().size(); ++id) {
@@ -199,14 +212,17 @@ std::optional<ReducedModel> with_random_weights(const Inquiry& inquiry, const Ru
     std::mt19937 random(seed);
     Tensors inputs;
     for (const Tensor& input : reduction.trial.inputs) {
-      inputs.push_back(disguised(graph, graph.inputs()[inputs.size()], input, random));
+      inputs.push_back(disguised_input(graph, graph.inputs()[inputs.size()], input, random));
     }
     Trial trial = try_graph(randomized(graph, random), nullptr, std::move(inputs),
                             inquiry.session(), inquiry.laboratory());
     if (symptom.shows_in(trial)) {
       ReducedModel shareable = reduction_of(std::move(trial), symptom, nullptr);
       shareable.has_random_weights = true;
-      return shareable;
+      // Made-up indices may be out of range, and a runtime is right to refuse those.
+      if (!shareable.expected.empty()) {
+        return shareable;
+      }
     }
   }
   return std::nullopt;

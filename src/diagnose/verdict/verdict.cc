@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <functional>
 #include <set>
 
 namespace plumb {
@@ -41,18 +42,29 @@ double fair_db(const Reading& reading, double usual_signal) {
 
 }  // namespace
 
-Statistic Statistic::median(double pass_mark_db) {
-  return {.is_median = true, .ruin_db = std::min(pass_mark_db, pass_mark_db / 2)};
+Statistic Statistic::median(double pass_mark_db, bool holds_out) {
+  return {true, std::min(pass_mark_db, pass_mark_db / 2), holds_out};
 }
 
 const Reading* Measurement::worst() const {
-  const std::vector<const Reading*> judged = judged_worst_first(readings);
+  const std::vector<const Reading*> judged = impartial();
   if (judged.empty() || !statistic.is_median) {
     return judged.empty() ? nullptr : judged.front();
   }
   const Reading* median = judged[(judged.size() - 1) / 2];
   const std::vector<const Reading*> lost = ruined();
   return !lost.empty() && lost.front()->sqnr_db < median->sqnr_db ? lost.front() : median;
+}
+
+std::vector<const Reading*> Measurement::impartial() const {
+  std::vector<const Reading*> judged = judged_worst_first(readings);
+  const auto is_fresh = [](const Reading* reading) { return is_held_out(reading->sample); };
+  // A search tries too few samples to spare any.
+  if (statistic.holds_out && judged.size() >= kSamplesToHoldOutOfCalibration &&
+      std::any_of(judged.begin(), judged.end(), is_fresh)) {
+    std::erase_if(judged, std::not_fn(is_fresh));
+  }
+  return judged;
 }
 
 std::vector<const Reading*> Measurement::ruined() const {

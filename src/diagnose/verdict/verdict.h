@@ -23,13 +23,22 @@ struct Reading {
   double signal = 0;           ///< The sum of their squares, in the reference.
 };
 
+/// Where some samples are kept from a search or a calibration, it is every fourth.
+constexpr bool is_held_out(size_t sample) {
+  return sample % 4 == 3;
+}
+
+/// With fewer samples, a quarter would be too few to judge a calibration.
+inline constexpr size_t kSamplesToHoldOutOfCalibration = 32;
+
 /// The sample to which the pass mark applies.
 struct Statistic {
   bool is_median = false;      ///< Otherwise it is the worst.
   double ruin_db = kBrokenDb;  ///< A sample under this is ruined, and no median hides it.
+  bool holds_out = false;  ///< The others calibrated, so the median is that of the held-out ones.
 
   /// For integer formats, in which some samples always fare worse than the rest.
-  static Statistic median(double pass_mark_db);
+  static Statistic median(double pass_mark_db, bool holds_out = false);
 };
 
 /// One tensor, or one part of it, on all samples.
@@ -41,6 +50,9 @@ struct Measurement {
 
   /// The reading that counts, by the statistic. Null if it was never judged.
   const Reading* worst() const;
+
+  /// The readings over which a median is taken, worst first.
+  std::vector<const Reading*> impartial() const;
 
   /// The readings that have a flaw or are under the statistic's `ruin_db`, worst first.
   std::vector<const Reading*> ruined() const;

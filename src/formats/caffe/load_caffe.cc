@@ -144,6 +144,10 @@ Model read_model(const std::string& path, const TextField& prototxt, const LoadO
               .info = {.graph_name = network.name, .producer = "Caffe"},
               .notes = network.notes};
   model.graph.set_limits(options.limits);
+  model.files = {path};
+  if (!weights.path().empty()) {
+    model.files.push_back(weights.path());
+  }
   if (weights.note()) {
     model.notes.push_back(*weights.note());
   }

@@ -37,8 +37,8 @@ void read_opsets(const Repeated<OpsetProto>& imports, ReadContext& context) {
   }
 }
 
-Model read_model(ModelProto& proto, const std::string& path, const Limits& limits) {
-  ReadContext context{.tensors = TensorReader(path, limits), .limits = limits};
+Model read_model(ModelProto& proto, TensorReader tensors, const Limits& limits) {
+  ReadContext context{.tensors = std::move(tensors), .limits = limits};
   read_opsets(proto.opsets(), context);
   for (const FunctionProto& function : proto.functions()) {
     read_opsets(function.opsets(), context);
@@ -53,6 +53,7 @@ Model read_model(ModelProto& proto, const std::string& path, const Limits& limit
   }
   Model model{.graph = read_graph(*proto.mutable_graph(), context), .info = info_of(proto)};
   model.notes = std::move(context.notes);
+  model.files = context.tensors.external_paths();
   if (const size_t count = model.notes.size(); count > kMostNotes + 1) {
     model.notes.resize(kMostNotes);
     model.notes.push_back(
@@ -64,12 +65,15 @@ Model read_model(ModelProto& proto, const std::string& path, const Limits& limit
 }  // namespace
 }  // namespace onnx
 
-std::optional<Model> load_onnx(const std::string& path, const Limits& limits) {
+std::optional<Model> load_onnx(const std::string& path, const Limits& limits,
+                               FileAccess external_data) {
   onnx::ModelProto proto;
   if (!onnx::parse_file(path, proto) || !proto.has_graph()) {
     return std::nullopt;
   }
-  return within(path, [&] { return onnx::read_model(proto, path, limits); });
+  return within(path, [&] {
+    return onnx::read_model(proto, {path, limits, external_data}, limits);
+  });
 }
 
 std::optional<Model> read_onnx(std::span<const std::byte> bytes, const Limits& limits) {
@@ -77,7 +81,7 @@ std::optional<Model> read_onnx(std::span<const std::byte> bytes, const Limits& l
   if (!parse_message(bytes.data(), bytes.size(), proto) || !proto.has_graph()) {
     return std::nullopt;
   }
-  return onnx::read_model(proto, "", limits);
+  return onnx::read_model(proto, {"", limits}, limits);
 }
 
 }  // namespace plumb

@@ -164,6 +164,9 @@ Notes save(const Model& model, const std::string& path, const SaveOptions& optio
   AtomicFile file(path);
   std::optional<ExternalData> external;
   if (total_bytes(written.initializers) > options.most_embedded_bytes) {
+    if (options.guard != nullptr) {
+      options.guard->will_write(path + ".data", "the model's external data");
+    }
     external.emplace(path + ".data");
     notes.push_back(fmt::format("The weights are in {}.data; keep it beside the model.", path));
   }

@@ -228,9 +228,22 @@ Tensor TensorReader::map_external(const TensorProto& proto, DType dtype, Shape s
 std::shared_ptr<const MappedFile> TensorReader::external_file(const std::string& location) {
   std::shared_ptr<const MappedFile>& file = files_[location];
   if (!file) {
-    file = std::make_shared<const MappedFile>(confined_path(path_, location));
+    const std::string path = confined_path(path_, location);
+    if (access_ == FileAccess::Copy) {
+      copied_bytes_ += std::ssize(MappedFile(path).bytes());
+      limits_.require_memory(copied_bytes_, "the model's external data");
+    }
+    file = std::make_shared<const MappedFile>(path, access_);
   }
   return file;
+}
+
+std::vector<std::string> TensorReader::external_paths() const {
+  std::vector<std::string> paths;
+  for (const auto& entry : files_) {
+    paths.push_back(confined_path(path_, entry.first));
+  }
+  return paths;
 }
 
 }  // namespace plumb::onnx

@@ -179,6 +179,7 @@ Model load_network(const Config& config, LoadOptions options) {
                          [&] { return extract_outputs(model.graph, options.outputs); });
   }
   model.pictures = pictures_of(config);
+  model.files.insert(model.files.begin(), config.path());
   note_model_type(config, is_caffe, notes);
   note_idle_normalization(config, notes);
   model.notes.insert(model.notes.begin(), notes.begin(), notes.end());

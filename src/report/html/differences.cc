@@ -20,12 +20,15 @@ Json rows_of(const std::vector<TensorDiff>& tensors) {
 }
 
 /// `actual` may be absent.
-Json closeup_of(const TensorDiff& tensor, const Tensor& actual, const Json& node) {
+Json closeup_of(const TensorDiff& tensor, const Tensor& actual, const Json& node,
+                bool with_pictures) {
   Closeup closeup;
   closeup.add(tensor.expected, channel_axis_of(tensor.expected.shape()));
   Json entry = Json::object({{"node", node}, {"role", "tensor"}, {"tensor", tensor.name}});
   if (actual) {
     closeup.compare(tensor.expected, actual, "");
+  }
+  if (actual && with_pictures) {
     entry["expected_picture"] = thumbnail_of(tensor.expected, closeup.range());
     entry["actual_picture"] = thumbnail_of(actual, closeup.range());
   }
@@ -35,7 +38,7 @@ Json closeup_of(const TensorDiff& tensor, const Tensor& actual, const Json& node
 
 }  // namespace
 
-Json states_of(const DiffResult& result) {
+Json states_of(const DiffResult& result, bool with_pictures) {
   // One tensor is drawn once, and not under each of its findings.
   const bool is_one = result.tensors.size() == 1;
   Json found = Json::array();
@@ -45,9 +48,9 @@ Json states_of(const DiffResult& result) {
       continue;
     }
     const Json node = is_one ? Json() : Json(tensor.name);
-    found.push_back(closeup_of(tensor, tensor.found, node));
+    found.push_back(closeup_of(tensor, tensor.found, node, with_pictures));
     if (tensor.restored) {
-      restored.push_back(closeup_of(tensor, tensor.restored, node));
+      restored.push_back(closeup_of(tensor, tensor.restored, node, with_pictures));
     }
   }
   return std::vector{Json::object({{"name", "as it is"},

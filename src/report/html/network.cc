@@ -5,6 +5,7 @@
 
 #include "diagnose/closeups.h"
 #include "diagnose/survey.h"
+#include "precision/quantized.h"
 #include "quantize/check.h"
 #include "quantize/written_grids.h"
 #include "report/check_report.h"

@@ -50,8 +50,8 @@ class BoxWriter {
   PixelSize frame_;
 };
 
-Json to_json(const AccuracyScorer& scorer, const ChangedSample& sample) {
-  const std::optional<Picture> picture = picture_at(sample.path);
+Json to_json(const AccuracyScorer& scorer, const ChangedSample& sample, bool with_picture) {
+  const std::optional<Picture> picture = with_picture ? picture_at(sample.path) : std::nullopt;
   Json entry = Json::object({{"sample", sample.path}, {"message", sample.description}});
   if (scorer.head() == HeadKind::Classes) {
     if (picture) {
@@ -78,10 +78,11 @@ Json to_json(const AccuracyScorer& scorer, const ChangedSample& sample) {
 
 }  // namespace
 
-Json changed_pictures(const AccuracyScorer& scorer, const AccuracyChange& change) {
+Json changed_pictures(const AccuracyScorer& scorer, const AccuracyChange& change,
+                      bool with_pictures) {
   Json list = Json::array();
   for (const ChangedSample& sample : change.changed_most) {
-    list.push_back(to_json(scorer, sample));
+    list.push_back(to_json(scorer, sample, with_pictures));
   }
   return list;
 }

@@ -104,6 +104,7 @@ class DumpFinder {
   explicit DumpFinder(const DumpOptions& options) : options_(options) {}
 
   Dump find(const std::string& path) && {
+    tell_guard(path);
     if (is_folder(path)) {
       add_folders(path);
     } else if (has_extension(path, {".npz", ".json"})) {
@@ -142,7 +143,14 @@ class DumpFinder {
     return *chosen;
   }
 
+  void tell_guard(const std::string& path) const {
+    if (options_.guard != nullptr) {
+      options_.guard->will_read(path);
+    }
+  }
+
   void add_file_of_samples(const std::string& path) {
+    tell_guard(path);
     if (has_extension(path, {".npz"})) {
       add(stem_of(path), [path, limits = options_.limits] { return read_archive(path, limits); });
     } else if (is_polygraphy_json(MappedFile(path).text())) {
@@ -196,6 +204,9 @@ class DumpFinder {
     std::copy_if(bare.begin(), bare.end(), std::back_inserter(paths),
                  [&](const std::string& path) { return !stems.contains(stem_of(path)); });
     std::sort(paths.begin(), paths.end());
+    for (const std::string& path : paths) {
+      tell_guard(path);
+    }
     if (!paths.empty()) {
       add(std::move(name), [paths] { return read_arrays(paths); });
     }

@@ -7,6 +7,7 @@
 #include <string_view>
 #include <vector>
 
+#include "support/file_guard.h"
 #include "support/limits.h"
 #include "tensor/tensor.h"
 
@@ -49,6 +50,8 @@ struct DumpOptions {
   bool is_reference = false;
 
   Limits limits;  ///< For arrays that must be unpacked.
+
+  FileGuard* guard = nullptr;  ///< If there is one, it is told of the files that are read.
 };
 
 /// Opens a file or a folder, of any of the kinds in docs/traces.md.

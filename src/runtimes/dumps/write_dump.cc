@@ -4,6 +4,7 @@
 #include <set>
 
 #include "data/npy.h"
+#include "data/paths.h"
 #include "data/polygraphy.h"
 #include "runtimes/dumps/tidl_traces.h"
 #include "runtimes/dumps/trtexec_files.h"
@@ -22,17 +23,13 @@ std::string_view bytes_of(const Tensor& tensor) {
 
 class FolderWriter {
  public:
-  FolderWriter(std::string folder, const FileSet& inputs)
-      : folder_(std::move(folder)), inputs_(inputs) {
+  FolderWriter(std::string folder, FileGuard& guard) : folder_(std::move(folder)), guard_(guard) {
     make_folder(folder_);
   }
 
   void write(const std::string& name, std::string_view head, std::string_view body = {}) {
     const std::string path = join_path(folder_, name);
-    if (inputs_.contains(path)) {
-      fail(ErrorKind::Usage, "the trace would overwrite the input {}; give --trace another folder",
-           path);
-    }
+    guard_.will_write(path, "--trace");
     AtomicFile file(path);
     file.write(head);
     file.write(body);
@@ -48,7 +45,7 @@ class FolderWriter {
 
  private:
   std::string folder_;
-  const FileSet& inputs_;
+  FileGuard& guard_;
   std::set<std::string> written_;
 };
 
@@ -84,12 +81,12 @@ void write_tidl(FolderWriter& writer, const NamedTensors& tensors) {
 
 std::vector<std::string> write_dump(const std::string& folder, const std::string& sample,
                                     const NamedTensors& tensors, DumpFormat format,
-                                    const FileSet& inputs) {
+                                    FileGuard& guard) {
   if (format == DumpFormat::Polygraphy) {
-    FolderWriter(folder, inputs).write(sample + ".json", polygraphy_outputs("plumb", tensors));
+    FolderWriter(folder, guard).write(sample + ".json", polygraphy_outputs("plumb", tensors));
     return {};
   }
-  FolderWriter writer(join_path(folder, sample), inputs);
+  FolderWriter writer(join_path(folder, sample), guard);
   if (format == DumpFormat::Tidl) {
     write_tidl(writer, tensors);
   } else {

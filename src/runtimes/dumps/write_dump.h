@@ -3,7 +3,7 @@
 #include <cstdint>
 
 #include "data/npz.h"
-#include "data/paths.h"
+#include "support/file_guard.h"
 
 namespace plumb {
 
@@ -13,10 +13,10 @@ enum class DumpFormat : uint8_t {
   Polygraphy,  ///< SAMPLE.json, as --save-outputs writes it
 };
 
-/// Writes one sample's tensors into `folder`, which is made if need be, and never over one of
-/// `inputs`. Returns the files of the sample's own folder that are left from an earlier run.
+/// Writes one sample's tensors into `folder`, which is made if need be. Returns the files of the
+/// sample's own folder that are left from an earlier run.
 std::vector<std::string> write_dump(const std::string& folder, const std::string& sample,
                                     const NamedTensors& tensors, DumpFormat format,
-                                    const FileSet& inputs);
+                                    FileGuard& guard);
 
 }  // namespace plumb

@@ -44,7 +44,8 @@ function picturesSection(data) {
   const summary =
     count === 0 ? "No sample's result changed." : `${counted(count, "sample")} changed${which}.`;
   return section("Samples", "What changed",
-    html("p", { class: "intro" }, summary),
+    html("p", { class: "intro" }, summary, count > 0 && !pictures.some((it) => it.picture) &&
+      " Pictures are copied into this page only with --html-pictures."),
     hasBoxes && legend(["reference", reference], ["engine", engine],
       pictures.some((sample) => sample.labelled.length > 0) && ["labelled", "labelled"]),
     html("div", { class: `pictures ${hasBoxes ? "pairs" : ""}` },

@@ -17,6 +17,9 @@ function verdictWords({ report, details, precision }) {
     return passes ? ["Pass", "good", `agrees with ${details.expected}`]
       : ["Fail", "bad", `differs from ${details.expected}`];
   }
+  if (report.verdict === "inconclusive") {
+    return ["Inconclusive", "unsure", `is not shown to be right${place}`];
+  }
   if (report.command === "fix" && !passes) {
     return ["No repair", "bad", `could not be repaired${place}`];
   }
@@ -92,6 +95,11 @@ function uncheckedSentences({ report }) {
   ].filter(([, names]) => names?.length > 0).map(sentence);
 }
 
+function doubtSentences({ report }) {
+  return (report.doubts ?? []).map(({ message, remedy }) =>
+    html("p", { class: "doubt" }, `${message} `, html("b", {}, withCommands(remedy))));
+}
+
 /** The result on a scale of decibels, beside the pass mark. */
 function verdictGauge({ report, outputs, outputsAfter, markDb }) {
   const readings = report.changes?.length > 0
@@ -146,7 +154,8 @@ function verdictHeader(data) {
   const written = report.command === "fix" && html("p", {}, file, ".", widthSentence(data));
   const lead = [
     html("h1", {}, `${details.subject} ${outcome}`),
-    outcomeSentences(data), causesSentence(data), uncheckedSentences(data), written,
+    outcomeSentences(data), causesSentence(data), uncheckedSentences(data), doubtSentences(data),
+    written,
   ];
   return pageHeader(data, html("strong", { class: `badge ${kind}` }, word), lead,
     verdictGauge(data), nextSteps(data));

@@ -1,0 +1,142 @@
+#include "diagnose/doubts.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+#include <set>
+
+#include "precision/edit_constants.h"
+#include "precision/quantized.h"
+#include "support/text.h"
+
+namespace plumb {
+namespace {
+
+constexpr float kLargestHalf = 65504;
+constexpr float kHalfStepNearZero = 0x1p-24F;
+
+/// Under this, float16 has kept fewer than five bits of a value.
+constexpr float kFewBitsBelow = 32 * kHalfStepNearZero;
+
+/// Trained weights have a few such values by chance, and they carry next to none of the signal.
+constexpr double kTellingShare = 0.01;
+
+constexpr size_t kMostProbingSamples = 4;
+
+/// Elsewhere, as in a comparison or an exponent, a zero is meant exactly.
+bool reads_quantities(const Op& op) {
+  constexpr std::array<std::string_view, 12> kTypes = {
+      "Add",    "Clip", "Conv",   "ConvTranspose", "Div", "Einsum",
+      "Gather", "Gemm", "MatMul", "Max",           "Mul", "Sub"};
+  return op.type().ends_with("Normalization") ||
+         std::count(kTypes.begin(), kTypes.end(), op.type()) > 0;
+}
+
+bool may_be_damaged(const Tensor& half) {
+  const Tensor wide = half.converted(DType::Float32);
+  const std::span<const float> values = wide.values<float>();
+  const auto faint = std::count_if(values.begin(), values.end(),
+                                   [](float x) { return std::abs(x) < kFewBitsBelow; });
+  return static_cast<double>(faint) > kTellingShare * static_cast<double>(values.size()) ||
+         std::any_of(values.begin(), values.end(),
+                     [](float x) { return std::abs(x) == kLargestHalf; });
+}
+
+/// Another value that a converter would have turned into the same float16.
+float other_original(float half) {
+  if (std::abs(half) == kLargestHalf) {
+    return 2 * half;
+  }
+  return std::abs(half) < kFewBitsBelow ? half + kHalfStepNearZero / 2 : half;
+}
+
+std::vector<ConstantEdit> other_originals(const Subject& subject) {
+  std::vector<ConstantEdit> edits;
+  for (size_t id = 0; id < subject.layers().size(); ++id) {
+    const Node& node = *subject.layer(id).node;
+    for (const Site& site : subject.sites_of(id)) {
+      const Tensor& constant = subject.value_at(site).constant;
+      if (constant.dtype() == DType::Float16 && reads_quantities(*node.op) &&
+          may_be_damaged(constant)) {
+        edits.push_back({node.name, site.position,
+                         map_floats(constant.converted(DType::Float32), other_original)});
+      }
+    }
+  }
+  return edits;
+}
+
+}  // namespace
+
+void doubt_random_data(const Samples& samples, std::vector<Doubt>& doubts) {
+  if (samples.is_random()) {
+    doubts.push_back({Doubt::Kind::MadeUpInputs,
+                      "The inputs were random. Real data reaches other ranges, and can fail where "
+                      "this does not, or the reverse.",
+                      "Give real samples with --input."});
+  }
+}
+
+void doubt_uncompared(const Verdict& verdict, std::vector<Doubt>& doubts) {
+  std::set<std::string> judged;
+  for (const Measurement& measurement : verdict.measurements) {
+    if (measurement.count_judged() > 0) {
+      judged.insert(measurement.probe.output);
+    }
+  }
+  std::vector<std::string> names;
+  for (const Measurement& measurement : verdict.measurements) {
+    if (judged.insert(measurement.probe.output).second) {
+      names.push_back(measurement.probe.output);
+    }
+  }
+  if (!names.empty()) {
+    doubts.push_back(
+        {Doubt::Kind::NotCompared,
+         fmt::format("Nothing was judged of {}. A selection is judged by the values that enter it, "
+                     "and the model has none under the reference's names.",
+                     listed(names, 4)),
+         "Name those values with --output, in models that call them the same."});
+  }
+}
+
+Doubt doubt_quantized(std::string_view unchecked) {
+  return {Doubt::Kind::NoReference,
+          fmt::format("The model is quantized, and has no float reference, so {}.", unchecked),
+          "Give the float model from which it was made, with --reference."};
+}
+
+// Rounding to a normal float16 is finer than any pass mark. Only a constant that was flushed or
+// clamped can have lost more, and the file still shows which those are.
+void doubt_stored_constants(const Subject& subject, Judge& judge, double pass_mark_db,
+                            std::vector<Doubt>& doubts) {
+  if (is_quantized(subject.graph())) {
+    doubts.push_back(doubt_quantized("what the quantization costs is unchecked"));
+    return;
+  }
+  const std::vector<ConstantEdit> edits = other_originals(subject);
+  if (edits.empty()) {
+    return;
+  }
+  SampleIds samples = judge.laboratory().all_samples();
+  samples.resize(std::min(samples.size(), kMostProbingSamples));
+  const double db = judge.examine(edit_constants(subject.widened(), edits), samples).score().db;
+  if (db >= pass_mark_db) {
+    return;
+  }
+  std::vector<std::string> nodes(edits.size());
+  std::transform(edits.begin(), edits.end(), nodes.begin(),
+                 [](const ConstantEdit& edit) { return edit.node; });
+  doubts.push_back(
+      {Doubt::Kind::NoReference,
+       fmt::format(
+           "The model is already float16, and constants of {} lie at the ends of its range, "
+           "where a conversion flushes or clamps them. Other originals that give the same "
+           "file take the outputs to {}.",
+           listed(nodes, 3), describe_db(db)),
+       "Give the float32 model from which it was made, with --reference."});
+}
+
+}  // namespace plumb

@@ -1,0 +1,27 @@
+#pragma once
+
+// Models that arrive with their weights or tensors already rounded to integers.
+
+#include <optional>
+#include <string>
+
+#include "precision/plan.h"
+
+namespace plumb {
+
+/// Whether the operator reads integers that stand for real numbers.
+bool reads_quantized(const Op& op);
+
+bool is_quantized(const Graph& graph);
+
+/// Whether the request leaves a quantized model as it is stored. Asking for float32 does, since
+/// that cannot bring the weights back.
+bool stays_quantized(const Graph& graph, const PrecisionRequest& request);
+
+/// The bits of a MatMulNBits node's weights. Nothing for another node.
+std::optional<int> packed_weight_bits(const Node& node);
+
+/// "int4", "int8" or "int16", by the narrowest integers. Nothing for a model in floats.
+std::optional<std::string> quantized_format_of(const Graph& graph);
+
+}  // namespace plumb

@@ -1,0 +1,59 @@
+#include "support/file_guard.h"
+
+#include <sys/stat.h>
+
+#include <filesystem>
+
+#include "support/error.h"
+
+namespace plumb {
+
+std::string place_of(const std::string& path) {
+  if (struct stat status{}; ::stat(path.c_str(), &status) == 0) {
+    return S_ISREG(status.st_mode) ? fmt::format("{}:{}", status.st_dev, status.st_ino) : "";
+  }
+  std::error_code ignored;
+  return std::filesystem::weakly_canonical(std::filesystem::absolute(path, ignored), ignored);
+}
+
+void FileGuard::will_read(const std::string& path) {
+  // Its reader says best that a file is missing.
+  if (std::error_code ignored; std::filesystem::exists(path, ignored)) {
+    claim(path, "");
+  }
+}
+
+void FileGuard::will_read(std::span<const std::string> paths) {
+  for (const std::string& path : paths) {
+    will_read(path);
+  }
+}
+
+void FileGuard::will_write(const std::string& path, std::string_view writer) {
+  claim(path, writer);
+}
+
+bool FileGuard::has_refused(const std::string& path) const {
+  const auto found = uses_.find(place_of(path));
+  return found != uses_.end() && found->second.is_refused;
+}
+
+void FileGuard::claim(const std::string& path, std::string_view writer) {
+  std::string place = place_of(path);
+  if (place.empty()) {
+    return;
+  }
+  Use& use = uses_.try_emplace(std::move(place), Use{std::string(writer)}).first->second;
+  if (use.writer == writer) {
+    return;
+  }
+  use.is_refused = true;
+  if (use.writer.empty() || writer.empty()) {
+    fail(ErrorKind::Usage, "{}{} would overwrite {}, which is being read; choose another name",
+         use.writer, writer, path);
+  }
+  fail(ErrorKind::Usage, "{} and {} both name {}; give each a file of its own", writer, use.writer,
+       path);
+}
+
+}  // namespace plumb
