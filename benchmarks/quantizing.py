@@ -28,7 +28,16 @@ def main() -> None:
             write_random_images(samples, SAMPLE_COUNT)
         forward = plumb("bench", model, "--input", samples)["latency_ms"]["median"] / 1e3
         start = time.perf_counter()
-        plumb("convert", model, "--precision=int8", "--calibrate", samples, "-o", folder / "q.onnx")
+        plumb(
+            "convert",
+            model,
+            "--precision=int8",
+            "--force",
+            "--calibrate",
+            samples,
+            "-o",
+            folder / "q.onnx",
+        )
         seconds = time.perf_counter() - start
         count = len(list(samples.iterdir()))
     mebibytes = resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss / 1024

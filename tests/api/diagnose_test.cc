@@ -8,7 +8,6 @@
 namespace plumb::testing {
 namespace {
 
-using ::testing::Contains;
 using ::testing::HasSubstr;
 
 const v1::BuildOptions kHalf = {.precision = v1::Precision::Fp16};
@@ -41,15 +40,25 @@ TEST(Check, NamesTheNodeAndTheCause) {
   EXPECT_THAT(report.text, HasSubstr("overflow at Mul_0"));
   EXPECT_THAT(report.json, HasSubstr("\"verdict\": \"fail\""));
   EXPECT_TRUE(v1::check(source_of(file), samples_around(3), kHalf).passed);
-  EXPECT_THAT(v1::check(source_of(file), {}, kHalf).notes, Contains(HasSubstr("random")));
 }
 
-TEST(Build, RefusesOnlyWhatIsNotFinite) {
+TEST(Check, IsInconclusiveOnMadeUpInputs) {
+  const std::string file = magnitude_file();
+  const v1::Report report = v1::check(source_of(file), {}, kHalf);
+  EXPECT_FALSE(report.passed);
+  EXPECT_EQ(report.verdict, v1::Outcome::Inconclusive);
+  ASSERT_EQ(report.doubts.size(), 1);
+  EXPECT_EQ(report.doubts[0].reason, "made-up-inputs");
+}
+
+TEST(Build, GivesAFailingEngineOnlyByForce) {
   const std::string file = magnitude_file();
   EXPECT_FALSE(v1::build(source_of(file), samples_around(300), kHalf).engine);
+  EXPECT_FALSE(
+      v1::build(source_of(file), samples_around(0.3F), kHalf, {.min_sqnr_db = 150}).engine);
   const v1::Result coarse =
-      v1::build(source_of(file), samples_around(0.3F), kHalf, {.min_sqnr_db = 150});
-  EXPECT_FALSE(coarse.passed);
+      v1::build(source_of(file), samples_around(0.3F), kHalf, {.min_sqnr_db = 150, .force = true});
+  EXPECT_EQ(coarse.verdict, v1::Outcome::Fail);
   ASSERT_TRUE(coarse.engine);
   EXPECT_EQ(coarse.engine->serialize(), v1::load(source_of(file), kHalf).serialize());
 }

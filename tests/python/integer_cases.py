@@ -98,7 +98,9 @@ def command(plumb, name, case, *flags, precision="int8"):
 
 
 def exported(plumb, case, *flags, precision="int8"):
-    reply = command(plumb, "convert", case, "-o", "out.onnx", *flags, precision=precision).expect(0)
+    """The graph that `convert` writes, whether or not it passes, and the reply."""
+    words = ("-o", "out.onnx", "--force", *flags)
+    reply = command(plumb, "convert", case, *words, precision=precision).expect(0)
     onnx.checker.check_model(plumb.folder / "out.onnx", full_check=True)
     return onnx.load(plumb.folder / "out.onnx").graph, reply
 

@@ -259,8 +259,3 @@ def test_notes_warn_of_near_overflow_and_scarce_data(plumb):
     samples = [{"x": np.full((1, faults.TOKENS, faults.WIDTH), 150, np.float32)}]
     reply = check(plumb, faults.Case(net, [net.op("Sqrt", square)], samples))
     reply.expect(0, "square reaches 22,496, a factor of 2.9", "only 1 sample")
-
-
-def test_without_data_it_says_how_little_that_proves(plumb):
-    model, _ = faults.healthy_block().save(plumb.folder)
-    plumb("check", model, "--precision", "fp16").expect(0, "proves little")

@@ -89,7 +89,7 @@ def test_calibration_on_other_data_is_named(plumb, factor, phrase):
 
 def test_a_quantized_models_weights_need_its_reference(plumb):
     exported(plumb, loud_filter(), *PLAIN)
-    plumb("check", "out.onnx", "--input", "samples").expect(0, "unchecked")
+    plumb("check", "out.onnx", "--input", "samples").expect(3, "unchecked")
     reply = plumb("check", "out.onnx", "--input", "samples", "--reference", "model.onnx").expect(1)
     assert reply.causes == [("channel-range", "loud")]
 
@@ -128,7 +128,7 @@ def test_a_model_of_integer_operators_is_not_compared_with_itself(plumb):
     assert ("channel-range", "Conv_0_quant") in reply.causes
 
     quantization.quantize_dynamic(model, plumb.folder / "q.onnx", weight_type=unsigned)
-    assert "exact" not in plumb("check", "q.onnx", "--input", data).expect(0, ": unchecked").text
+    assert "exact" not in plumb("check", "q.onnx", "--input", data).expect(3, ": unchecked").text
     plumb("check", "q.onnx", "--input", data, "--reference", model).expect(1, "switched off")
 
 
@@ -144,4 +144,4 @@ def test_a_relu_folded_into_a_pair_is_kept(plumb):
     scale, zero = np.float32(4 / 255), np.uint8(0)
     rounded = net.op("DequantizeLinear", net.op("QuantizeLinear", x, scale, zero), scale, zero)
     model, data = Case(net, [conv(net, rounded)], samples).save(plumb.folder)
-    assert plumb("check", model, "--input", data).expect(0).report["sqnr_db"] > 35
+    assert plumb("check", model, "--input", data).expect(3).report["sqnr_db"] > 35

@@ -163,9 +163,9 @@ def overflowing():
     return Case(net, [net.op("Sqrt", square, name="y")], noise((1, 8, 16), deviation=400))
 
 
-def test_a_runtime_that_computes_widely_passes_with_a_warning(plumb):
+def test_a_runtime_that_computes_widely_settles_nothing(plumb):
     reply = check(plumb, overflowing(), *real("onnxruntime"), "--precision", "fp16")
-    reply.expect(0, "overflow at square")
+    reply.expect(3, "wider-arithmetic", "overflow at square")
 
 
 def test_the_precision_is_blamed_where_plumb_fails_too(plumb):

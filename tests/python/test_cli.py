@@ -114,7 +114,7 @@ def test_no_file_serves_two_options(plumb, command):
         ("run model.onnx --input sample.npz --calibrate sample.npz -o out", ["--calibrate"]),
         ("check model.onnx --calibrate sample.npz", []),
         ("check model.onnx --input sample.npz --calibrate x.npz", ["--calibrate"]),
-        ("check model.onnx --precision fp16 --for tensorrt", ["--for"]),
+        ("check model.onnx --input sample.npz --precision fp16 --for tensorrt", ["--for"]),
         ("bench model.onnx --runs 1 --precision int8 --for tensorrt", []),
         ("bench model.onnx --runs 1 --precision bf16 --accumulate fp16", ["--accumulate"]),
         ("convert model.onnx --mean 3 --scale 2 -o out.onnx", ["--mean", "--scale"]),

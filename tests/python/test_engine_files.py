@@ -100,17 +100,9 @@ def test_an_output_that_is_not_finite_is_refused_and_the_old_file_kept(plumb, fl
     np.save(plumb.folder / "x.npy", np.float32([12]))
     (plumb.folder / "a.plumb").write_text("old")
     reply = plumb("build", model, "--precision", "fp16", flag, "x.npy", "-o", "a.plumb")
-    reply.expect(1, "overflow at grow", "nothing was written", "--input x.npy -o a.plumb")
+    reply.expect(1, "overflow at grow", "Nothing was written", "--input x.npy -o a.plumb")
     assert [finding["node"] for finding in reply.report["findings"]] == ["grow"]
     assert (plumb.folder / "a.plumb").read_text() == "old"
-
-
-def test_under_the_pass_mark_it_is_written_with_a_warning(plumb):
-    reply = plumb("build", MODEL, "--precision", "fp16", "--input", SOUNDS, "-o", "a.plumb")
-    reply.expect(0, "warning: the engine is under the pass mark")
-    assert (reply.report["verdict"], reply.report["file"]) == ("fail", "a.plumb")
-    (finding,) = plumb("check", "a.plumb", "--input", SOUNDS).expect(1).report["findings"]
-    assert finding["node"] == "level/square"
 
 
 def test_picture_flags_are_remembered_and_each_may_be_overridden(plumb):

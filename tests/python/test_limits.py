@@ -167,7 +167,7 @@ def test_a_node_over_a_limit_is_not_inspected_as_a_misfit(plumb, tmp_path):
     net = ModelBuilder()
     table = net.op("Add", net.input("rows", [1 << 16, 1]), net.input("columns", [1, 1 << 16]))
     reply = plumb("inspect", net.save(tmp_path / "m.onnx", table))
-    assert reply.expect(0, "plumb cannot run 1 node", "over the limit").causes == []
+    assert reply.expect(3, "plumb cannot run 1 node", "over the limit").causes == []
 
 
 def test_what_a_loop_collects_is_limited_while_it_grows(plumb, tmp_path):

@@ -34,6 +34,7 @@ def test_convert_writes_what_the_command_writes(tmp_path, blocks):
         data=iter([IMAGE]),
         fold=True,
         opset=19,
+        data=IMAGE,
     )
     assert "Resize" in str(report)
     assert [node.op_type for node in onnx.load(out).graph.node] == ["Relu", "Resize", "Neg"]
@@ -41,7 +42,8 @@ def test_convert_writes_what_the_command_writes(tmp_path, blocks):
     np.testing.assert_array_equal(outputs["y"], -upsampled(outputs["relu"]))
     flags = ["--add-output", "relu", "--shape", "x=1x2x3x4", "--fold", "--opset", 19]
     flags += ["--replace", "up=Resize(mode=nearest)", "-o", "cli.onnx"]
-    Plumb(tmp_path)("convert", blocks, *flags).expect(0)
+    np.save(tmp_path / "x.npy", IMAGE)
+    Plumb(tmp_path)("convert", blocks, *flags, "--input", "x.npy").expect(0)
     assert out.read_bytes() == (tmp_path / "cli.onnx").read_bytes()
 
 
@@ -58,7 +60,9 @@ def test_convert_checks_a_python_operator_against_the_block(tmp_path, blocks):
         operator = plumb.Operator(
             "acme::Up", evaluate, shapes=lambda x: (*x[:2], 6, 8), first_version=3
         )
-        return plumb.convert(blocks, out, replace={"up": "acme::Up"}, plugins=[operator])
+        return plumb.convert(
+            blocks, out, replace={"up": "acme::Up"}, plugins=[operator], data=IMAGE
+        )
 
     out = tmp_path / "out.onnx"
     with pytest.raises(plumb.Error, match="does not compute what") as caught:

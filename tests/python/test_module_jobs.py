@@ -51,13 +51,13 @@ def test_a_report_has_the_findings_and_prints_them():
     assert plumb.check(MODEL, SOUNDS, precision="fp16", layer_precisions=pins).passed
 
 
-def test_build_refuses_warns_or_passes():
+def test_build_refuses_or_passes():
     net = ModelBuilder()
     model = net.build(net.op("Exp", net.input("x", [2]))).SerializeToString()
     with pytest.raises(plumb.Error, match="overflow") as caught:
         plumb.build(model, np.float32([1, 20]), precision="fp16")
     assert (caught.value.kind, caught.value.report.findings[0].node) == ("wrong", "Exp_0")
-    with pytest.warns(plumb.AccuracyWarning):
+    with pytest.raises(plumb.Error, match="precision-loss"):
         plumb.build(model, np.float32([1, 2]), precision="fp16", min_sqnr_db=150)
     assert plumb.build(model, np.float32([1, 2]), precision="fp16").report.passed
 

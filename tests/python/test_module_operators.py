@@ -115,7 +115,9 @@ def test_an_operator_of_the_default_domain_follows_the_opset(tmp_path):
     net = ModelBuilder(opset=11)
     model = save(net, tmp_path / "model.onnx", net.op("Flip", net.input("x", [2]), name="y"))
     flip = plumb.Operator("Flip", np.flip)
-    plumb.convert(model, tmp_path / "out.onnx", plugins=[flip], precision="bf16")
+    plumb.convert(
+        model, tmp_path / "out.onnx", plugins=[flip], precision="bf16", data=np.float32([1, 2])
+    )
     engine = plumb.load(tmp_path / "out.onnx", plugins=[flip])
     assert engine.run({"x": np.float32([1, 2])})["y"].tolist() == [2, 1]
 

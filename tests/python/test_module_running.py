@@ -56,6 +56,7 @@ class ForeignBfloat16(Foreign):
 
 
 @pytest.mark.parametrize("precision", ["fp32", "fp16", "bf16"])
+@pytest.mark.filterwarnings("ignore::plumb.AccuracyWarning")
 def test_the_command_line_and_python_give_the_same_bits(tmp_path, precision):
     program, model, samples = Plumb(tmp_path), KEYPAD / "model.onnx", KEYPAD / "samples"
     program("build", model, "--precision", precision, "-o", "cli.plumb").expect(0)

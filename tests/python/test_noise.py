@@ -68,4 +68,4 @@ def test_another_runtime_is_compared_only_on_given_noise(plumb, noisy):
     elsewhere = ["--on", "onnxruntime", "--python", sys.executable]
     plumb("check", noisy, *elsewhere).expect(2, "draws random numbers", "--from a")
     plumb("convert", noisy, "--from", "a", "--from", "b", "-o", "given.onnx").expect(0)
-    plumb("check", "given.onnx", *elsewhere).expect(0)
+    plumb("check", "given.onnx", *elsewhere).expect(3, "exact")

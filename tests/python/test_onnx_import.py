@@ -252,7 +252,7 @@ def test_a_functions_external_constant_reaches_another_runtime(plumb, tmp_path):
     nodes = [helper.make_node("Constant", [], ["w"], value=weights), node("Add", "a w", "b")]
     call = [node("Shift", "x", "y", domain="local")]
     model = save(tmp_path / "m.onnx", call, functions=[function("Shift", nodes)])
-    plumb("check", model, *real("onnxruntime")).expect(0)
+    plumb("check", model, *real("onnxruntime")).expect(3, "exact")
 
 
 def test_bodies_capture_through_two_levels_and_may_leave_types_out(plumb, tmp_path):

@@ -159,7 +159,7 @@ def test_integer_weights_show_their_channels_and_grid(plumb, tmp_path, page):
 
 def test_a_quantized_model_is_drawn_with_its_own_layers(plumb, page):
     model, data = loud_filter().save(plumb.folder)
-    flags = ["--precision", "int8", *PLAIN, "--calibrate", data, "-o", "int8.onnx"]
+    flags = ["--precision", "int8", *PLAIN, "--calibrate", data, "-o", "int8.onnx", "--force"]
     plumb("convert", model, *flags).expect(0)
     flags = ["--reference", model, "--input", data, "--html", "page.html"]
     plumb("check", "int8.onnx", *flags).expect(1)
@@ -176,7 +176,7 @@ def test_both_models_boxes_lie_on_the_picture(plumb, tmp_path, page, resize):
     timid = onnx.numpy_helper.to_array(table) * np.float32([1, 1, 1, 1, 0.7, 1])
     table.CopyFrom(onnx.numpy_helper.from_array(timid, table.name))
     onnx.save(model, tmp_path / "timid.onnx")
-    flags = ["--input", "images", "--labels", "truth.json", "--resize", resize]
+    flags = ["--input", "images", "--labels", "truth.json", "--resize", resize, "--html-pictures"]
     reply = plumb("eval", "timid.onnx", "--reference", "m.onnx", *flags, "--html", "page.html")
     changed = reply.expect(0).report["changed_most"]
 

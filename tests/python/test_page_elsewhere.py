@@ -24,7 +24,7 @@ def test_a_buffer_is_shown_as_it_is_and_converted(plumb, tmp_path, page):
     expected = orange + np.random.default_rng(0).uniform(0, 0.02, (1, 3, 24, 32)).astype(np.float32)
     np.save(tmp_path / "right.npy", expected)
     expected[:, ::-1].tofile(tmp_path / "fed.bin")
-    plumb("diff", "right.npy", "fed.bin", *PAGE).expect(1)
+    plumb("diff", "right.npy", "fed.bin", *PAGE, "--html-pictures").expect(1)
 
     browser = page()
     assert browser.texts("h1") == ["fed.bin differs from right.npy"]

@@ -46,7 +46,9 @@ def test_the_example_runs_beside_another_plugin(plumb, tmp_path, upsample, fault
 
 @pytest.mark.parametrize("command", ["inspect", "bench", "check"])
 def test_every_command_takes_a_plugin(plumb, model, upsample, command):
-    assert "cannot run" not in plumb(command, model, "--plugin", upsample).expect(0).text
+    np.save(plumb.folder / "x.npy", IMAGE)
+    reply = plumb(command, model, "--plugin", upsample, "--input", "x.npy")
+    assert "cannot run" not in reply.expect(0).text
 
 
 def test_a_narrow_node_is_handed_float32_and_rounded_after(plumb, tmp_path, faulty):
@@ -122,7 +124,7 @@ def test_a_block_is_replaced_by_a_plugin(plumb, tmp_path, upsample):
     )
     rule = ["--replace", "up=acme::Upsample(factor=2)", "-o", "out.onnx"]
     plumb("convert", model, *rule).expect(2, "no plugin is loaded")
-    plumb("convert", model, *rule, "--plugin", upsample).expect(0)
+    plumb("convert", model, *rule, "--plugin", upsample).expect(3, "exact")
     (node,) = onnx.load(tmp_path / "out.onnx").graph.node
     assert (node.domain, node.op_type) == ("acme", "Upsample")
 
@@ -213,6 +215,6 @@ def test_several_scopes_of_reshape_and_concat_become_plugins(plumb, tmp_path, up
         x = net.op("Reshape", x, whole, name=f"{scope}/whole")
     model = net.save(tmp_path / "model.onnx", x)
     rule = ["--replace", "upsample=acme::Upsample(factor=2)", "--plugin", upsample]
-    assert len(plumb("convert", model, *rule, "-o", "out.onnx").expect(0).report["replaced"]) == 2
+    assert len(plumb("convert", model, *rule, "-o", "out.onnx").expect(3).report["replaced"]) == 2
     result = plumb.run("out.onnx", {"x": IMAGE}, "--plugin", upsample)[x]
     np.testing.assert_array_equal(result, IMAGE.repeat(4, axis=2).repeat(4, axis=3))

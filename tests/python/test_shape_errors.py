@@ -112,7 +112,7 @@ def plugin_model(folder, declared_size):
 
 
 def test_all_unsupported_operators_are_listed_and_passed_with_declared_shapes(plumb, tmp_path):
-    report = plumb("inspect", plugin_model(tmp_path, 8)).expect(0, "cannot run 2 nodes").report
+    report = plumb("inspect", plugin_model(tmp_path, 8)).expect(3, "cannot run 2 nodes").report
     assert [group["operator"] for group in report["unsupported"]] == [
         "vendor::Sharpen",
         "vendor::Warp",

@@ -28,7 +28,9 @@ def detector(path, opset=11):
 
 
 def convert(plumb, model, *flags):
-    reply = plumb("convert", model, "-o", "out.onnx", *flags).expect(0)
+    """Without data, a replacement is tried on random inputs, which is inconclusive."""
+    status = 3 if "--replace" in flags and "--input" not in flags else 0
+    reply = plumb("convert", model, "-o", "out.onnx", *flags).expect(status)
     onnx.checker.check_model(plumb.folder / "out.onnx", full_check=True)
     return onnx.load(plumb.folder / "out.onnx").graph, reply
 

@@ -212,7 +212,7 @@ def test_an_upsampling_scope_between_layers_is_replaced_by_resize(plumb):
     x = g.ConcatV2(x, x, 4, name="upsample/columns")
     x = g.Reshape(x, [-1, 14, 16, 4], name="upsample/whole")
     g.Conv2D(x, w, strides=ONES, padding="SAME")
-    model = converted(plumb, g, "--replace", "upsample=Resize(mode=nearest)")
+    model = converted(plumb, g, "--replace", "upsample=Resize(mode=nearest)", "--force")
     assert "Concat" not in [node.op_type for node in model.graph.node]
     expected = convolved(convolved(value, w).repeat(2, 1).repeat(2, 2), w)
     assert_close(run_onnxruntime(model, {"x": value})[0], expected)

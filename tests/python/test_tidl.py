@@ -65,7 +65,7 @@ def in_float(plumb, array):
 
 def exported(plumb, path, *flags):
     """The constants that each node reads, by its name and by what it quantizes."""
-    plumb("convert", path, "-o", "out.onnx", *flags).expect(0, "rehearsal")
+    plumb("convert", path, "-o", "out.onnx", "--force", *flags).expect(0, "rehearsal")
     graph = onnx.load(plumb.folder / "out.onnx").graph
     constants = {each.name: numpy_helper.to_array(each) for each in graph.initializer}
     writers = {node.output[0]: node for node in graph.node}
