@@ -176,7 +176,9 @@ TEST(Integers, TablesGiveWhatThePlainOperatorsDo) {
     QuantizedCase test(seed);
     const ValueId x = test.activation(test.shape(3, 20), test.grid(12));
     const ValueId gate = test.graph.op(test.pick<std::string>({"Sigmoid", "Tanh", "Log"}), {x});
-    const ValueId y = test.graph.op("Add", {test.graph.op("Mul", {x, gate}), test.scalar(0.3F)});
+    const Tensor single = Tensor::scalar(0.3F).reshaped(Shape(seed % 4, 1));
+    const ValueId y = test.graph.op(test.pick<std::string>({"Add", "PRelu"}),
+                                    {test.graph.op("Mul", {x, gate}), test.graph.constant(single)});
     const Graph graph = test.graph.finish({test.quantize(y, test.grid(8))});
     expect_exact(graph, test.inputs);
     ThreadPool pool(1);

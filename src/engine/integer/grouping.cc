@@ -38,6 +38,11 @@ OpPtr standard_op(std::string type, Attributes attributes = {}) {
   return make_op({.type = std::move(type), .attributes = std::move(attributes)});
 }
 
+/// A constant of one element may have any rank, which the list of all levels must not take on.
+Tensor as_scalar(const Tensor& single) {
+  return single ? single.reshaped({}) : single;
+}
+
 void describe(const Grid& grid, std::vector<int64_t>& details) {
   details.insert(details.end(), {static_cast<int64_t>(grid.dtype),
                                  std::bit_cast<int32_t>(grid.scale), grid.zero_point});
@@ -194,7 +199,7 @@ class IntegerGrouping::State {
       Tensors inputs;
       for (const Term input : step.inputs) {
         inputs.push_back(known.find(input) != nullptr ? values[place_of(input, fact)]
-                                                      : trace_[input].value);
+                                                      : as_scalar(trace_[input].value));
       }
       return evaluate(step.op, inputs).front();
     };
