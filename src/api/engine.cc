@@ -1,12 +1,17 @@
 #include "api/boundary.h"
+#include "ops/array/noise.h"
 
 namespace plumb {
 namespace api {
 namespace {
 
 v1::Pictures public_pictures(const PictureOptions& pictures) {
-  return {pictures.mean, pictures.scale, static_cast<v1::ChannelOrder>(pictures.channel_order),
-          static_cast<v1::Resize>(pictures.resize)};
+  return {pictures.mean,
+          pictures.scale,
+          static_cast<v1::ChannelOrder>(pictures.channel_order),
+          static_cast<v1::Resize>(pictures.resize),
+          pictures.shorter_side,
+          static_cast<v1::ResizeFilter>(pictures.filter)};
 }
 
 }  // namespace
@@ -34,7 +39,7 @@ namespace v1 {
 
 Engine::State::State(Model typed)
     : model(std::move(typed)),
-      engine(model.graph),
+      engine(with_fresh_noise(model.graph)),
       inputs(api::bindings_of(model.graph, model.graph.inputs())),
       outputs(api::bindings_of(model.graph, model.graph.outputs())),
       pictures(api::public_pictures(model.pictures)) {}

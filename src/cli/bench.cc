@@ -9,6 +9,7 @@
 #include "cli/precision_options.h"
 #include "engine/engine.h"
 #include "kernels/thread_pool.h"
+#include "ops/array/noise.h"
 #include "report/progress.h"
 #include "support/error.h"
 #include "support/text.h"
@@ -133,7 +134,7 @@ ExitStatus bench(const Invocation& invocation) {
   Model model = load_simplified_model(arguments);
   const DataOptions data = chosen_data(arguments, model);
   apply_chosen_precision(model, invocation);
-  const Engine engine(std::move(model.graph));
+  const Engine engine(with_fresh_noise(std::move(model.graph)));
   const auto samples = open_samples(engine.graph(), data);
   const Sample sample = samples->load(0);
 

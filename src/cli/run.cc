@@ -9,6 +9,7 @@
 #include "data/paths.h"
 #include "engine/engine.h"
 #include "kernels/thread_pool.h"
+#include "ops/array/noise.h"
 #include "report/progress.h"
 #include "runtimes/dumps/recorder.h"
 #include "runtimes/dumps/write_dump.h"
@@ -144,7 +145,7 @@ ExitStatus run(const Invocation& invocation) {
     fail(ErrorKind::Usage, "there is nothing to run the model on; name the data with --input PATH");
   }
   apply_chosen_precision(model, invocation);
-  const Engine engine(std::move(model.graph));
+  const Engine engine(with_fresh_noise(std::move(model.graph)));
   const Graph& graph = engine.graph();
   const auto samples = open_samples(graph, data);
   const std::vector<std::string> paths = result_paths(arguments, *samples);

@@ -27,6 +27,7 @@ def normal_share_below(values):
 def test_noise_has_its_distribution(plumb, tmp_path, operator, attributes, share_below, is_like):
     net = ModelBuilder()
     x = net.input("x", [COUNT])
+    attributes = {**attributes, "seed": 0.0}
     if is_like:
         noise = net.op(operator + "Like", x, **attributes)
     else:
@@ -42,7 +43,7 @@ def test_noise_has_its_distribution(plumb, tmp_path, operator, attributes, share
 def noisy(tmp_path):
     net = ModelBuilder()
     x = net.input("x", [COUNT])
-    a, b = (net.op("RandomNormalLike", x, name=name) for name in "ab")
+    a, b = (net.op("RandomNormalLike", x, name=name, seed=1.0) for name in "ab")
     np.savez(tmp_path / "x.npz", **X)
     return net.save(tmp_path / "m.onnx", net.op("Add", x, net.op("Sub", a, b), name="y"))
 
@@ -50,10 +51,27 @@ def noisy(tmp_path):
 def test_each_node_draws_its_own_noise_in_every_form_of_the_model(plumb, noisy):
     y = plumb.run(noisy, X)["y"]
     assert y.std() == pytest.approx(math.sqrt(2), rel=0.02)
-    plumb("build", noisy, "-o", "m.plumb").expect(0, "the same ones in every run")
+    plumb("build", noisy, "-o", "m.plumb").expect(0, "new ones in every run")
     plumb("convert", noisy, "--fold", "-o", "folded.onnx").expect(0)
     for model in ("m.plumb", "folded.onnx"):
         np.testing.assert_array_equal(plumb.run(model, X)["y"], y)
+
+
+@pytest.mark.parametrize("precision", ["fp32", "fp16"])
+@pytest.mark.parametrize("seed", [{}, {"seed": 0.0}])
+def test_every_run_draws_anew_and_only_a_seed_repeats_the_series(plumb, tmp_path, seed, precision):
+    net = ModelBuilder()
+    x = net.input("x", [1000])
+    noises = net.op("RandomNormal", shape=[1000], **seed), net.op("RandomUniformLike", x, **seed)
+    net.save(tmp_path / "m.onnx", *(net.op("Add", x, noise) for noise in noises))
+    np.save(tmp_path / "x.npy", np.zeros((2, 1000), np.float32))
+    flags = ["--input", "x.npy", "--precision", precision]
+    first, second = (list(plumb.run_files("m.onnx", *flags).values()) for _ in range(2))
+    for name in first[0]:
+        assert abs(np.corrcoef(first[0][name], first[1][name])[0, 1]) < 0.25
+        for before, again in zip(first, second, strict=True):
+            assert np.array_equal(before[name], again[name]) == bool(seed)
+    assert plumb("check", "m.onnx", "--input", "x.npy", "--precision", "fp16").status == 0
 
 
 def test_a_noisy_model_is_checked_and_exported_with_its_noise(plumb, noisy, tmp_path):

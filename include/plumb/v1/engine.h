@@ -73,6 +73,9 @@ struct LayerPrecision {
 enum class ChannelOrder { Rgb, Bgr };
 enum class Resize { Stretch, Crop, Letterbox };
 
+/// Pillow's bilinear and bicubic filters, and OpenCV's INTER_LINEAR.
+enum class ResizeFilter { Bilinear, Bicubic, OpenCv };
+
 /// How a picture becomes an input: (pixel - mean) * scale, for pixels of 0 to 255. It applies to
 /// picture files among the data, and never to tensors.
 struct Pictures {
@@ -80,6 +83,12 @@ struct Pictures {
   std::vector<double> scale = {};  ///< Likewise.
   ChannelOrder channel_order = ChannelOrder::Rgb;
   Resize resize = Resize::Stretch;
+
+  /// Unless it is 0, it takes the place of `resize`: a picture is scaled until its shorter side has
+  /// this length, and its centre is kept, as torchvision's Resize and CenterCrop do.
+  int64_t shorter_side = 0;
+
+  ResizeFilter resize_filter = ResizeFilter::Bilinear;
 };
 
 /// How ranges are chosen. Later releases may add methods.

@@ -267,7 +267,9 @@ class GraphReader {
     }
     spec.attributes.set(std::string(kNoiseStream), name);
     context_.notes.push_back(fmt::format(
-        "node '{}' draws random numbers; plumb draws the same ones in every run", name));
+        "node '{}' draws random numbers: new ones in every run, but the same for both sides of a "
+        "comparison",
+        name));
     return "";
   }
 

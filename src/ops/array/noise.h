@@ -1,8 +1,8 @@
 #pragma once
 
 // RandomNormal, RandomUniform and their Like forms. Two runs can be compared only if they draw the
-// same numbers, so a node's noise depends on nothing but its name, its seed and the element's
-// place.
+// same numbers, so in a graph as it is read, a node's noise depends on nothing but its name, its
+// seed and the element's place. What runs a model for its results calls `with_fresh_noise`.
 
 #include <string_view>
 
@@ -14,6 +14,10 @@ namespace plumb {
 inline constexpr std::string_view kNoiseStream = "plumb_stream";
 
 bool draws_noise(const OpSpec& spec);
+
+/// The graph with nodes that draw new numbers in every run, from any number of threads. One with a
+/// `seed` gives the same series of draws after each call of this, and one without does not.
+Graph with_fresh_noise(Graph graph);
 
 /// Fails if a node draws noise, which another runtime would draw differently.
 void require_no_noise(const Graph& graph);
