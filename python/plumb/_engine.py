@@ -10,7 +10,7 @@ from plumb import _core
 from plumb._arrays import DTYPES, Array, from_core, to_core
 from plumb._errors import Error
 from plumb._reports import Report
-from plumb._requests import Building, ChannelOrder, Pictures, Resize
+from plumb._requests import Building, ChannelOrder, Pictures, Resize, ResizeFilter
 from plumb._samples import FilePath, path_of
 
 
@@ -54,12 +54,14 @@ class Engine:
         self.inputs = tuple(binding_of(*binding) for binding in core.inputs())
         self.outputs = tuple(binding_of(*binding) for binding in core.outputs())
         self.notes = core.notes()
-        mean, scale, order, resize = core.pictures()
+        mean, scale, order, resize, shorter_side, resize_filter = core.pictures()
         self.pictures = Pictures(
             mean=tuple(mean),
             scale=tuple(scale),
             channel_order=get_args(ChannelOrder)[order],
             resize=get_args(Resize)[resize],
+            shorter_side=shorter_side,
+            resize_filter=get_args(ResizeFilter)[resize_filter],
         )
         self.report = report
         self._core = core

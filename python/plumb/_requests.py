@@ -14,6 +14,7 @@ MOST_THREADS = 1024
 FEWEST_BITS = 4
 MOST_BITS = 16
 LARGEST_LIMIT = 2**63 - 1
+LONGEST_SHORTER_SIDE = 2**16
 
 Model: TypeAlias = FilePath | bytes | bytearray | memoryview
 Progress: TypeAlias = Callable[[str, int, int], object]
@@ -24,6 +25,7 @@ Calibration: TypeAlias = Literal["minmax", "percentile", "entropy", "mse"]
 Runtime: TypeAlias = Literal["plumb", "tensorrt", "openvino", "onnxruntime", "tidl"]
 ChannelOrder: TypeAlias = Literal["rgb", "bgr"]
 Resize: TypeAlias = Literal["stretch", "crop", "letterbox"]
+ResizeFilter: TypeAlias = Literal["bilinear", "bicubic", "opencv"]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -34,6 +36,10 @@ class Pictures:
     scale: float | Sequence[float] = ()
     channel_order: ChannelOrder = "rgb"
     resize: Resize = "stretch"
+    shorter_side: int = 0
+    """Unless it is 0, it takes the place of `resize`, as torchvision's Resize and CenterCrop."""
+    resize_filter: ResizeFilter = "bilinear"
+    """Pillow's bilinear or bicubic filter, or OpenCV's INTER_LINEAR."""
 
 
 class ModelOptions(TypedDict, total=False):
@@ -112,6 +118,8 @@ class CorePictures(NamedTuple):
     scale: list[float]
     channel_order: int
     resize: int
+    shorter_side: int
+    resize_filter: int
 
 
 class Quantizer(NamedTuple):
@@ -229,6 +237,8 @@ def pictures_of(pictures: Pictures) -> CorePictures:
         numbers(pictures.scale),
         choice(pictures.channel_order, ChannelOrder, "channel_order"),
         choice(pictures.resize, Resize, "resize"),
+        integer_of(pictures.shorter_side, "shorter_side", 0, LONGEST_SHORTER_SIDE),
+        choice(pictures.resize_filter, ResizeFilter, "resize_filter"),
     )
 
 

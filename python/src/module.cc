@@ -112,7 +112,8 @@ void define_engine(nb::module_& module) {
            [](const Engine& engine) {
              const Pictures& held = engine.pictures();
              return nb::make_tuple(held.mean, held.scale, static_cast<int>(held.channel_order),
-                                   static_cast<int>(held.resize));
+                                   static_cast<int>(held.resize), held.shorter_side,
+                                   static_cast<int>(held.resize_filter));
            })
       .def("save",
            [](const Engine& engine, const nb::bytes& path) {

@@ -12,7 +12,9 @@ Pictures to_pictures(nb::handle pictures) {
   return {.mean = field<std::vector<double>>(pictures, "mean"),
           .scale = field<std::vector<double>>(pictures, "scale"),
           .channel_order = static_cast<ChannelOrder>(field<int>(pictures, "channel_order")),
-          .resize = static_cast<Resize>(field<int>(pictures, "resize"))};
+          .resize = static_cast<Resize>(field<int>(pictures, "resize")),
+          .shorter_side = field<int64_t>(pictures, "shorter_side"),
+          .resize_filter = static_cast<ResizeFilter>(field<int>(pictures, "resize_filter"))};
 }
 
 Data to_data(nb::handle given) {

@@ -5,6 +5,7 @@
 #include "api/integers.h"
 #include "api/plugins.h"
 #include "api/workflow.h"
+#include "data/resample.h"
 #include "formats/engine_file/engine_file.h"
 #include "formats/load_model.h"
 #include "formats/onnx/load_onnx.h"
@@ -52,8 +53,20 @@ PictureOptions inner_pictures(const v1::Pictures& pictures) {
       fail(ErrorKind::Usage, "the mean and scale of pictures must be finite");
     }
   }
-  return {pictures.mean, pictures.scale, static_cast<ChannelOrder>(pictures.channel_order),
-          static_cast<ResizeMode>(pictures.resize)};
+  if (pictures.shorter_side < 0 || pictures.shorter_side > kLongestShorterSide) {
+    fail(ErrorKind::Usage, "shorter_side must be from 0 to {}; found {}", kLongestShorterSide,
+         pictures.shorter_side);
+  }
+  const bool crops = pictures.shorter_side > 0;
+  if (crops && pictures.resize == v1::Resize::Letterbox) {
+    fail(ErrorKind::Usage, "shorter_side crops, and so contradicts a letterbox; drop one of them");
+  }
+  return {.mean = pictures.mean,
+          .scale = pictures.scale,
+          .channel_order = static_cast<ChannelOrder>(pictures.channel_order),
+          .resize = crops ? ResizeMode::Crop : static_cast<ResizeMode>(pictures.resize),
+          .shorter_side = pictures.shorter_side,
+          .filter = static_cast<ResizeFilter>(pictures.resize_filter)};
 }
 
 int64_t chosen_limit(std::string_view name, int64_t given, int64_t usual,

@@ -77,8 +77,8 @@ class IdleFlags {
   void find_without_data() {
     const bool reads_none = !arguments_.has("--input") && !arguments_.has("--calibrate");
     if (reads_none && (command_ == "inspect" || command_ == "convert")) {
-      for (const char* option :
-           {"--round-inputs", "--mean", "--scale", "--channel-order", "--resize"}) {
+      for (const char* option : {"--round-inputs", "--mean", "--scale", "--channel-order",
+                                 "--resize", "--shorter-side", "--resize-filter"}) {
         note(option, "no data was read");
       }
     }

@@ -4,6 +4,7 @@
 #include "api/workflow.h"
 #include "cli/caffe_sizes.h"
 #include "cli/limit_options.h"
+#include "data/resample.h"
 #include "formats/caffe/load_caffe.h"
 #include "formats/load_model.h"
 #include "formats/tidl/config.h"
@@ -14,11 +15,31 @@
 namespace plumb::cli {
 namespace {
 
-ResizeMode resize_mode_named(const std::string& name) {
-  if (name == "crop") {
-    return ResizeMode::Crop;
+/// `names` are the option's choices, in the order of the enumeration.
+template <typename Enum>
+Enum chosen_among(std::span<const std::string_view> names, const std::string& name) {
+  return static_cast<Enum>(std::find(names.begin(), names.end(), name) - names.begin());
+}
+
+void choose_resizing(const Arguments& arguments, PictureOptions& pictures) {
+  if (arguments.has("--resize")) {
+    pictures.resize = chosen_among<ResizeMode>(kResizeModeNames, arguments.text("--resize"));
+    pictures.shorter_side = pictures.resize == ResizeMode::Crop ? pictures.shorter_side : 0;
   }
-  return name == "letterbox" ? ResizeMode::Letterbox : ResizeMode::Stretch;
+  pictures.shorter_side =
+      arguments.integer("--shorter-side", 0, kLongestShorterSide).value_or(pictures.shorter_side);
+  if (pictures.shorter_side > 0) {
+    if (arguments.text("--resize", "crop") != "crop") {
+      fail(ErrorKind::Usage,
+           "--shorter-side crops, and so contradicts --resize {}; drop one of them",
+           arguments.text("--resize"));
+    }
+    pictures.resize = ResizeMode::Crop;
+  }
+  if (arguments.has("--resize-filter")) {
+    pictures.filter =
+        chosen_among<ResizeFilter>(kResizeFilterNames, arguments.text("--resize-filter"));
+  }
 }
 
 Model load_as_asked(const Arguments& arguments, bool structure_only) {
@@ -118,7 +139,14 @@ OptionGroup data_options() {
         .choices = {"rgb", "bgr"}},
        {.name = "--resize",
         .help = "How a picture is fitted to the input. Default: stretch.",
-        .choices = {"stretch", "crop", "letterbox"}}}};
+        .choices = {kResizeModeNames.begin(), kResizeModeNames.end()}},
+       {.name = "--shorter-side",
+        .value = "N",
+        .help = "Scale a picture until its shorter side is N and keep the centre, as torchvision's "
+                "Resize(N) and CenterCrop do."},
+       {.name = "--resize-filter",
+        .help = "Pillow's bilinear or bicubic filter, or OpenCV's INTER_LINEAR. Default: bilinear.",
+        .choices = {kResizeFilterNames.begin(), kResizeFilterNames.end()}}}};
 }
 
 PictureOptions chosen_pictures(const Arguments& arguments, const Model& model) {
@@ -133,9 +161,7 @@ PictureOptions chosen_pictures(const Arguments& arguments, const Model& model) {
     const bool is_bgr = arguments.text("--channel-order") == "bgr";
     pictures.channel_order = is_bgr ? ChannelOrder::Bgr : ChannelOrder::Rgb;
   }
-  if (arguments.has("--resize")) {
-    pictures.resize = resize_mode_named(arguments.text("--resize"));
-  }
+  choose_resizing(arguments, pictures);
   return pictures;
 }
 

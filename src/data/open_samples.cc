@@ -88,6 +88,12 @@ class FileSamples final : public OpenedSamples {
     return paths;
   }
 
+  bool is_picture(size_t position) const override {
+    return std::any_of(feeds_.begin(), feeds_.end(), [&](const Feed& feed) {
+      return feed.positions.front() == position && feed.source->has_pictures();
+    });
+  }
+
   Sample load(size_t index) const override {
     Sample sample{.name = name(index), .inputs = Tensors(inputs_.size())};
     std::vector<std::string> origins;
@@ -193,7 +199,8 @@ class FileSamples final : public OpenedSamples {
         feeds_.begin(), feeds_.end(), [](const Feed& feed) { return feed.source->has_pictures(); });
     if (!has_pictures && options_.pictures != options_.usual_pictures) {
       fail(ErrorKind::Usage,
-           "--mean, --scale, --channel-order and --resize apply to pictures, and the data holds "
+           "--mean, --scale, --channel-order and the flags for resizing apply to pictures, and the "
+           "data holds "
            "none; arrays are fed as they are");
     }
   }

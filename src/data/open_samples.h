@@ -30,6 +30,9 @@ class OpenedSamples : public Samples {
  public:
   virtual std::string name(size_t index) const = 0;
   virtual std::vector<std::string> files() const = 0;
+
+  /// Whether the input at that position is made from pictures.
+  virtual bool is_picture(size_t /*position*/) const { return false; }
 };
 
 /// The samples for a graph's inputs; the graph need not outlive them. The first is read at once, so

@@ -50,14 +50,32 @@ std::optional<Layout> layout_of(const DeclaredShape& shape) {
   return rank == 3 && !shape[0].is_fixed() ? std::optional(Layout{1}) : std::nullopt;
 }
 
+/// Scaling by the shorter side settles the sizes that are open, and must cover the others.
+void fit_shorter_side(const Picture& picture, const PictureOptions& options, int64_t& width,
+                      int64_t& height) {
+  const PixelSize scaled = scaled_size({picture.width, picture.height}, {}, options);
+  width = width < 0 ? scaled.width : width;
+  height = height < 0 ? scaled.height : height;
+  if (scaled.width < width || scaled.height < height) {
+    fail(ErrorKind::Usage,
+         "--shorter-side {} makes it {} wide and {} high, which does not cover the input's {} by "
+         "{}; give a longer side, or use --resize crop",
+         options.shorter_side, scaled.width, scaled.height, width, height);
+  }
+}
+
 /// An open height or width keeps the picture's proportions, and two keep its size.
-Shape shape_for(const Picture& picture, const InputSpec& input, const Layout& layout) {
+Shape shape_for(const Picture& picture, const InputSpec& input, const Layout& layout,
+                const PictureOptions& options = {}) {
   Shape shape;
   for (const Dim& dim : *input.shape) {
     shape.push_back(dim.is_fixed() ? dim.size : -1);
   }
   int64_t& height = shape[layout.height_axis];
   int64_t& width = shape[layout.height_axis + 1];
+  if (options.shorter_side > 0) {
+    fit_shorter_side(picture, options, width, height);
+  }
   const double aspect = static_cast<double>(picture.width) / static_cast<double>(picture.height);
   const auto whole = [](double size) { return std::llround(std::clamp(size, 1.0, 1e12)); };
   if (height < 0) {
@@ -157,7 +175,7 @@ Layout required_layout(const InputSpec& input) {
 Tensor to_input(const Picture& picture, const InputSpec& input, const PictureOptions& options,
                 Notes& notes) {
   const Layout layout = required_layout(input);
-  const Shape shape = shape_for(picture, input, layout);
+  const Shape shape = shape_for(picture, input, layout, options);
   within(describe(input), [&] { return require_within(input.limits, DType::Float32, shape); });
   const size_t axis = layout.channel_axis;
   const auto channels = static_cast<size_t>(axis == kNone ? 1 : shape[axis]);

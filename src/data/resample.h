@@ -1,6 +1,9 @@
 #pragma once
 
+#include <array>
 #include <cstdint>
+#include <string>
+#include <string_view>
 #include <vector>
 
 #include "data/picture.h"
@@ -11,11 +14,25 @@ namespace plumb {
 /// The grey of a letterbox's bars, as the YOLO family is trained with.
 inline constexpr float kLetterboxGrey = 114;
 
+inline constexpr int64_t kLongestShorterSide = 1 << 16;
+
+/// As --resize and --resize-filter spell them, in the order of their enumerations.
+inline constexpr std::array<std::string_view, 3> kResizeModeNames = {"stretch", "crop",
+                                                                     "letterbox"};
+inline constexpr std::array<std::string_view, 3> kResizeFilterNames = {"bilinear", "bicubic",
+                                                                       "opencv"};
+
+/// The flags that choose this way of resizing: "--shorter-side 256 --resize-filter bicubic".
+std::string resize_flags(const PictureOptions& options);
+
 /// The size to which a picture is scaled, before it is cropped or padded about its centre.
 PixelSize scaled_size(PixelSize picture, PixelSize input, const PictureOptions& options);
 
+/// How many of `scaled` pixels come before the `wanted` that are kept. Negative for a bar.
+int64_t crop_offset(int64_t scaled, int64_t wanted, const PictureOptions& options);
+
 /// The picture fitted to `width` by `height`, in its own channels and layout, as values of 0 to
-/// 255. The filter is bilinear, widened when shrinking so that no pixel is skipped.
+/// 255 that are not rounded.
 std::vector<float> resample(const Picture& picture, int64_t width, int64_t height,
                             const PictureOptions& options);
 

@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 from conftest import KEYPAD, Plumb
 from models import ModelBuilder
+from PIL import Image
 
 import plumb
 
@@ -203,3 +204,26 @@ def test_limits_hold_for_every_run():
     with pytest.raises(plumb.Error, match="would take 96 bytes") as raised:
         engine.run({"x": GRID})
     assert raised.value.kind == "limit"
+
+
+def test_an_engine_draws_new_noise_in_every_run():
+    net = ModelBuilder()
+    noise = net.op("RandomNormalLike", net.input("x", GRID.shape), name="y", seed=3.0)
+    engines = [plumb.load(net.build(noise).SerializeToString()) for _ in range(2)]
+    first, again = ([engine.run({"x": GRID})["y"] for _ in range(2)] for engine in engines)
+    assert not np.any(first[0] == first[1])
+    np.testing.assert_array_equal(first, again)
+
+
+def test_the_way_of_resizing_is_applied_and_kept(tmp_path, echo):
+    picture = Image.fromarray(np.random.default_rng(0).integers(0, 256, (30, 45, 3), np.uint8))
+    picture.save(tmp_path / "a.png")
+    model = echo([8, 8, 3])
+    pictures = plumb.Pictures(resize="crop", shorter_side=10, resize_filter="bicubic")
+    plumb.load(model, pictures=pictures).save(tmp_path / "m.plumb")
+    assert plumb.load(tmp_path / "m.plumb").pictures == pictures
+    result = Plumb(tmp_path).run_files("m.plumb", "--input", "a.png")["a"]["y"]
+    expected = picture.resize((15, 10), Image.Resampling.BICUBIC).crop((4, 1, 12, 9))
+    np.testing.assert_allclose(result, expected, atol=1.2)
+    with pytest.raises(plumb.Error, match="contradicts"):
+        plumb.load(model, pictures=plumb.Pictures(resize="letterbox", shorter_side=10))

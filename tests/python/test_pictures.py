@@ -1,7 +1,8 @@
-"""Pictures and their preprocessing, judged against Pillow."""
+"""Pictures and their preprocessing, judged against Pillow and OpenCV."""
 
 import struct
 
+import cv2
 import numpy as np
 import pytest
 from PIL import Image, ImageOps
@@ -124,6 +125,54 @@ def test_crop_and_letterbox(read, picture, tmp_path):
     np.testing.assert_allclose(boxed, expected, atol=1e-3)
 
 
+@pytest.mark.parametrize("size", [(8, 5), (90, 61), (16, 40), (1, 2), (WIDTH, 11)])
+def test_filters(read, picture, tmp_path, size):
+    path, shape = saved(picture, tmp_path / "a.png"), [1, size[1], size[0], 3]
+    # Both libraries round to bytes, and Pillow does so after each axis.
+    cubic = read(path, "--resize-filter", "bicubic", shape=shape)[0]
+    np.testing.assert_allclose(cubic, picture.resize(size, Image.Resampling.BICUBIC), atol=1.2)
+    linear = read(path, "--resize-filter", "opencv", shape=shape)[0]
+    np.testing.assert_allclose(linear, cv2.resize(np.asarray(picture), size), atol=1)
+
+
+@pytest.mark.parametrize(
+    ("stored", "scaled", "corner"),
+    [
+        # The longer side is rounded down, and half a margin to the even number.
+        ((37, 22), (26, 16), (6, 1)),
+        ((22, 37), (16, 26), (1, 6)),
+        ((30, 25), (19, 16), (2, 1)),
+        ((33, 25), (21, 16), (4, 1)),
+        ((9, 9), (16, 16), (1, 1)),
+    ],
+)
+def test_the_shorter_side_follows_torchvision(read, picture, tmp_path, stored, scaled, corner):
+    picture = picture.resize(stored)
+    path, whole = saved(picture, tmp_path / "a.png"), resized(picture, scaled)
+    left, top = corner
+    cropped = read(path, "--shorter-side", 16, shape=[14, 14, 3])
+    np.testing.assert_allclose(cropped, whole[top : top + 14, left : left + 14], atol=1e-3)
+    np.testing.assert_allclose(read(path, "--shorter-side", 16), whole, atol=1e-3)
+
+
+def test_an_engine_file_keeps_the_way_of_resizing(plumb, echo, read, picture, tmp_path):
+    path, shape = saved(picture, tmp_path / "a.png"), [14, 14, 3]
+    flags = ["--shorter-side", 16, "--resize-filter", "bicubic"]
+    plumb("build", echo(shape), *flags, "-o", "m.plumb").expect(0)
+    for given, meant in [
+        ([], flags),
+        (["--resize-filter", "bilinear"], flags[:2]),
+        (["--resize", "letterbox"], ["--resize", "letterbox", *flags[2:]]),
+        (["--shorter-side", 0], ["--resize", "crop", *flags[2:]]),
+    ]:
+        result = plumb.run_files("m.plumb", "--input", path, *given)["a"]["y"]
+        np.testing.assert_array_equal(result, read(path, *meant, shape=shape))
+    # An older plumb refuses a feature that it does not know, so only a file that needs it has it.
+    assert b"picture_resizing" in (tmp_path / "m.plumb").read_bytes()
+    plumb("build", echo(shape), "--resize", "crop", "-o", "plain.plumb").expect(0)
+    assert b"picture_resizing" not in (tmp_path / "plain.plumb").read_bytes()
+
+
 @pytest.mark.parametrize("suffix", [".jpg", ".png", ".bmp"])
 def test_damaged_pictures(plumb, echo, picture, tmp_path, suffix):
     path = saved(picture, tmp_path / f"a{suffix}")
@@ -146,6 +195,8 @@ def test_damaged_pictures(plumb, echo, picture, tmp_path, suffix):
         ([1, 1, 8, 8], "f4", ["--mean", "1,2,3"], "--mean has 3 values"),
         ([1, 3, 8, 8], "u1", ["--mean", "200"], "cannot hold"),
         ([1, 3, 8, 8], "f4", ["--scale", "1/0"], "expected a finite number"),
+        ([1, 3, 8, 8], "f4", ["--shorter-side", "7"], "does not cover"),
+        ([1, 3, 8, 8], "f4", ["--shorter-side", "9", "--resize", "stretch"], "contradicts"),
     ],
 )
 def test_refusals(plumb, echo, picture, tmp_path, shape, dtype, flags, phrase):

@@ -157,7 +157,8 @@ void write_info(const ModelInfo& info, InfoProto& proto) {
   }
 }
 
-void write_pictures(const PictureOptions& pictures, PicturesProto& proto) {
+void write_pictures(const PictureOptions& pictures, EngineProto& engine) {
+  PicturesProto& proto = *engine.mutable_pictures();
   proto.mutable_mean()->Add(pictures.mean.begin(), pictures.mean.end());
   proto.mutable_scale()->Add(pictures.scale.begin(), pictures.scale.end());
   proto.set_channel_order(static_cast<uint64_t>(pictures.channel_order));
@@ -165,6 +166,15 @@ void write_pictures(const PictureOptions& pictures, PicturesProto& proto) {
   if (pictures.resized != PixelSize()) {
     proto.set_resized_width(pictures.resized.width);
     proto.set_resized_height(pictures.resized.height);
+  }
+  if (pictures.shorter_side != 0) {
+    proto.set_shorter_side(pictures.shorter_side);
+  }
+  if (pictures.filter != ResizeFilter::Bilinear) {
+    proto.set_filter(static_cast<uint64_t>(pictures.filter));
+  }
+  if (proto.has_shorter_side() || proto.has_filter()) {
+    engine.add_features(std::string(kPictureResizing));
   }
 }
 
@@ -175,7 +185,7 @@ Description describe_model(const Model& model) {
   EngineProto& proto = description.proto;
   GraphWriter(description).write_graph(model.graph, *proto.mutable_graph());
   write_info(model.info, *proto.mutable_info());
-  write_pictures(model.pictures, *proto.mutable_pictures());
+  write_pictures(model.pictures, proto);
   if (model.source_hash) {
     proto.set_source_hash(*model.source_hash);
   }

@@ -18,6 +18,9 @@ constexpr size_t aligned(size_t offset) {
   return (offset + kAlignment - 1) / kAlignment * kAlignment;
 }
 
+/// An entry of `features`: PicturesProto has a `shorter_side` or a `filter`.
+inline constexpr std::string_view kPictureResizing = "picture_resizing";
+
 using Bytes = std::span<const std::byte>;
 
 struct Description {

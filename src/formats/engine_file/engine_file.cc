@@ -101,8 +101,11 @@ Description parse_content(const Header& header, Bytes content) {
       !parse_message(content.data(), header.description_size, description.proto)) {
     fail(ErrorKind::Malformed, "the engine file's description cannot be read. {}", kAdvice);
   }
-  if (const auto& features = description.proto.features(); !features.empty()) {
-    fail_as_newer(listed(std::vector<std::string>(features.begin(), features.end())));
+  const auto& features = description.proto.features();
+  std::vector<std::string> unknown(features.begin(), features.end());
+  std::erase(unknown, kPictureResizing);
+  if (!unknown.empty()) {
+    fail_as_newer(listed(unknown));
   }
   description.blobs =
       find_blobs(description.proto, content.subspan(aligned(header.description_size)));

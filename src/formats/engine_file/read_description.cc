@@ -288,7 +288,8 @@ ModelInfo read_info(const InfoProto& proto) {
 
 PictureOptions read_pictures(const PicturesProto& proto) {
   if (understood(proto).channel_order() > static_cast<uint64_t>(ChannelOrder::Bgr) ||
-      proto.resize() > static_cast<uint64_t>(ResizeMode::Letterbox)) {
+      proto.resize() > static_cast<uint64_t>(ResizeMode::Letterbox) ||
+      proto.filter() > static_cast<uint64_t>(ResizeFilter::OpenCv)) {
     fail_as_newer("an unknown way of preparing pictures");
   }
   for (const auto* numbers : {&proto.mean(), &proto.scale()}) {
@@ -297,11 +298,16 @@ PictureOptions read_pictures(const PicturesProto& proto) {
     }
   }
   element_count(Shape{proto.resized_width(), proto.resized_height()});  // Fails on absurd sizes.
+  if (proto.shorter_side() < 0 || proto.shorter_side() > INT32_MAX) {
+    fail(ErrorKind::Malformed, "the shorter side of pictures cannot be {}", proto.shorter_side());
+  }
   return {.mean = items_of(proto.mean()),
           .scale = items_of(proto.scale()),
           .channel_order = static_cast<ChannelOrder>(proto.channel_order()),
           .resize = static_cast<ResizeMode>(proto.resize()),
-          .resized = {proto.resized_width(), proto.resized_height()}};
+          .resized = {proto.resized_width(), proto.resized_height()},
+          .shorter_side = proto.shorter_side(),
+          .filter = static_cast<ResizeFilter>(proto.filter())};
 }
 
 }  // namespace

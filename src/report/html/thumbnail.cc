@@ -30,6 +30,7 @@ uint8_t to_shade(double value) {
 
 std::string thumbnail_of(const Picture& picture, PixelSize frame, PictureOptions fitting) {
   fitting.resized = shrunk(fitting.resized, frame);
+  fitting.shorter_side = shrunk({fitting.shorter_side, 0}, frame).width;
   const PixelSize size = shrunk(frame, frame);
   const std::vector<float> values = resample(picture, size.width, size.height, fitting);
   const auto channels = static_cast<size_t>(picture.channels);
