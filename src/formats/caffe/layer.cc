@@ -47,26 +47,12 @@ bool mentions_any(std::string_view name, std::initializer_list<std::string_view>
 
 /// Fields of BVLC's and SSD's Caffe that only training, logging or a choice of library reads.
 bool is_standard_and_idle(std::string_view name) {
-  return name.ends_with("filler") || is_one_of(name, {"param",
-                                                      "blobs_lr",
-                                                      "weight_decay",
-                                                      "blob_share_mode",
-                                                      "loss_weight",
-                                                      "loss_param",
-                                                      "propagate_down",
-                                                      "lr_mult",
-                                                      "decay_mult",
-                                                      "share_mode",
-                                                      "transform_param",
-                                                      "engine",
-                                                      "force_nd_im2col",
-                                                      "moving_average_fraction",
-                                                      "stable_prod_grad",
-                                                      "dropout_ratio",
-                                                      "save_output_param",
-                                                      "save_file",
-                                                      "visualize",
-                                                      "visualize_threshold"});
+  return name.ends_with("filler") ||
+         is_one_of(name, {"param", "blobs_lr", "weight_decay", "blob_share_mode", "loss_weight",
+                          "loss_param", "propagate_down", "lr_mult", "decay_mult", "share_mode",
+                          "engine", "force_nd_im2col", "moving_average_fraction",
+                          "stable_prod_grad", "dropout_ratio", "save_output_param", "save_file",
+                          "visualize", "visualize_threshold"});
 }
 
 /// Forks' fields for training, tuning and their own number formats, and the block of another type
@@ -265,6 +251,10 @@ void Layer::review_unread_fields() {
   }
   for (const TextField* field : spec_.params.unread()) {
     if (is_standard_and_idle(field->name)) {
+      continue;
+    }
+    if (field->name == "transform_param") {
+      remark("Only a data layer transforms pictures, so 'transform_param' has no effect in");
       continue;
     }
     if (!is_harmless(field->name)) {

@@ -4,6 +4,7 @@
 
 #include "formats/caffe/layer.h"
 #include "formats/caffe/merge_scales.h"
+#include "formats/caffe/transform.h"
 #include "support/error.h"
 #include "support/files.h"
 #include "support/text.h"
@@ -148,6 +149,7 @@ Model read_model(const std::string& path, const TextField& prototxt, const LoadO
   if (!weights.path().empty()) {
     model.files.push_back(weights.path());
   }
+  adopt_transforms(network, options.structure_only, model);
   if (weights.note()) {
     model.notes.push_back(*weights.note());
   }

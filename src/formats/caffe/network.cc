@@ -149,11 +149,13 @@ class NetworkReader {
                 {sizes.required_size("batch_size")}};
     }
     add_inputs(layer.tops, shapes, layer.type != "Input");
-    if (layer.type != "Input") {
-      network_.notes.push_back(
-          fmt::format("The data layer '{}' is taken as an input. Its mean, scale and crop are not "
-                      "applied: give them with --mean, --scale and --resize, or in the data.",
-                      layer.name));
+    if (layer.type != "Input" && layer.type != "HDF5Data") {
+      network_.data_layers.push_back(layer);
+    } else if (layer.params.has("transform_param")) {
+      network_.notes.push_back(fmt::format(
+          "Caffe does not apply the 'transform_param' of the {} layer '{}', and nor does plumb: "
+          "give it with --mean, --scale and --channel-order, or in the data.",
+          layer.type, layer.name));
     }
   }
 

@@ -36,6 +36,7 @@ struct NetworkInput {
 struct Network {
   std::string name;
   std::vector<NetworkInput> inputs;
+  std::vector<LayerSpec> data_layers;  ///< The first top of each is pictures, and is an input.
   std::vector<LayerSpec> layers;
   std::vector<std::string> outputs;
   std::vector<std::string> notes;
