@@ -35,7 +35,9 @@ ExitStatus run(const Invocation& invocation) {
   Progress progress;
   const Laboratory laboratory(reference, *samples, pool,
                               std::bind_front(&Progress::update, &progress));
-  AccuracyScorer scorer(reference, *samples, laboratory, chosen_scoring(arguments, data));
+  ScoringOptions scoring = chosen_scoring(arguments, data);
+  scoring.has_rounded_reference = !is_float;
+  AccuracyScorer scorer(reference, *samples, laboratory, std::move(scoring));
   if (!has_engine && scorer.label_source().empty()) {
     fail(ErrorKind::Usage,
          "there is nothing to compare with; add --labels FILE, --precision P or --reference "

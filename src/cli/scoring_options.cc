@@ -5,10 +5,10 @@
 namespace plumb::cli {
 namespace {
 
-double chosen_share(const Arguments& arguments, const std::string& option, double fallback) {
-  const double value = arguments.number(option).value_or(fallback);
-  if (value < 0 || value > 1) {
-    fail(ErrorKind::Usage, "{}: expected a number from 0 to 1, found {}", option, value);
+std::optional<double> chosen_share(const Arguments& arguments, const std::string& option) {
+  const std::optional<double> value = arguments.number(option);
+  if (value && (*value < 0 || *value > 1)) {
+    fail(ErrorKind::Usage, "{}: expected a number from 0 to 1, found {}", option, *value);
   }
   return value;
 }
@@ -28,8 +28,13 @@ OptionGroup scoring_options() {
         .help = "The model's classes, one name a line, for labels that are names."},
        {.name = "--label-offset",
         .value = "N",
-        .help = "A label plus N is the model's class: 1 if class 0 is the background. Default: "
-                "what the data shows."},
+        .help = "A label plus N is the model's class: 1 if class 0 is the background. Default: 0, "
+                "or 1 for SSD's sorted categories."},
+       {.name = "--numbering",
+        .help =
+            "What a detector's classes count through: the categories' ids, the categories in "
+            "the order of their ids, or COCO's 80. Default: sorted, or ids with --label-offset.",
+        .choices = {"ids", "sorted", "coco80"}},
        {.name = "--head",
         .help = "How the output is read. Default: by its shape.",
         .choices = {"classes", "ssd", "yolov5", "yolov8", "end-to-end"}},
@@ -38,7 +43,8 @@ OptionGroup scoring_options() {
         .help = "The score from which a box counts for precision and recall. Default: 0.5."},
        {.name = "--nms-iou",
         .value = "IOU",
-        .help = "The overlap above which a YOLO box suppresses another. Default: 0.6."}}};
+        .help = "The overlap above which a YOLO box suppresses another. Default: 0.7, or 0.6 for "
+                "yolov5."}}};
 }
 
 ScoringOptions chosen_scoring(const Arguments& arguments, const DataOptions& data) {
@@ -49,11 +55,12 @@ ScoringOptions chosen_scoring(const Arguments& arguments, const DataOptions& dat
       .labels = arguments.text("--labels"),
       .input = arguments.has("--no-labels") || data.inputs.empty() ? "" : data.inputs.front(),
       .classes = arguments.text("--classes"),
+      .numbering = numbering_named(arguments.text("--numbering")),
       .label_offset = arguments.integer("--label-offset", -kMaxElements, kMaxElements),
       .head = head_named(arguments.text("--head")),
       .pictures = data.pictures};
-  options.min_score = chosen_share(arguments, "--min-score", options.min_score);
-  options.nms_overlap = chosen_share(arguments, "--nms-iou", options.nms_overlap);
+  options.min_score = chosen_share(arguments, "--min-score").value_or(options.min_score);
+  options.nms_overlap = chosen_share(arguments, "--nms-iou");
   return options;
 }
 

@@ -84,6 +84,9 @@ void add_reference(Json& report, const AccuracyScorer& scorer) {
   if (scorer.head() != HeadKind::Classes) {
     report["min_score"] = scorer.options().min_score;
   }
+  if (!scorer.better_numbering().empty()) {
+    report["better_numbering"] = scorer.better_numbering();
+  }
   report["headline"] = scorer.reference_metrics().front().key;
   report["reference"] = metrics_to_json(scorer.reference_metrics());
 }

@@ -11,7 +11,7 @@ namespace plumb {
 class BoxRows {
  public:
   BoxRows(const Tensor& output, HeadKind head)
-      : wide_(output.converted(DType::Float32)), values_(wide_.values<float>()) {
+      : head_(head), wide_(output.converted(DType::Float32)), values_(wide_.values<float>()) {
     count_ = output.shape()[output.rank() - 2];
     width_ = output.shape().back();
     is_transposed_ = is_dense(head) && count_ < width_;
@@ -28,8 +28,31 @@ class BoxRows {
                                                       : row * width_ + column)];
   }
 
-  BoxEdges corners(int64_t row, int64_t first) const {
-    return {at(row, first), at(row, first + 1), at(row, first + 2), at(row, first + 3)};
+  BoxEdges box(int64_t row) const {
+    const int64_t first = head_ == HeadKind::Ssd ? 3 : 0;
+    const double x = at(row, first);
+    const double y = at(row, first + 1);
+    if (!is_dense(head_)) {
+      return {x, y, at(row, first + 2), at(row, first + 3)};
+    }
+    const double across = at(row, 2) / 2;
+    const double down = at(row, 3) / 2;
+    return {x - across, y - down, x + across, y + down};
+  }
+
+  /// Whether the coordinates are fractions of the input, and not its pixels.
+  bool are_fractions() const {
+    constexpr double kLargestFraction = 4;
+    return head_ == HeadKind::Ssd ||
+           all_in_column(2, [](double value) { return std::abs(value) < kLargestFraction; });
+  }
+
+  // These are for a head that has chosen its boxes, and pads with a negative class or no score.
+  double label(int64_t row) const { return at(row, head_ == HeadKind::Ssd ? 1 : 5); }
+  double score(int64_t row) const { return at(row, head_ == HeadKind::Ssd ? 2 : 4); }
+  bool ends_list(int64_t row) const { return head_ == HeadKind::Ssd && at(row, 0) < 0; }
+  bool is_chosen(int64_t row) const {
+    return label(row) >= 0 && label(row) < kMaxElements && score(row) > 0;
   }
 
   template <typename Test>
@@ -47,6 +70,7 @@ class BoxRows {
   }
 
  private:
+  HeadKind head_;
   Tensor wide_;
   std::span<const float> values_;
   int64_t count_ = 0;

@@ -14,26 +14,19 @@ constexpr double kLeastYoloScore = 0.001;
 constexpr size_t kMostCandidates = 30'000;
 constexpr size_t kMostBoxes = 300;
 
-/// Coordinates that all stay below this are fractions of the input, not pixels.
-constexpr double kLargestFraction = 4;
-
 bool is_finite(const Prediction& found) {
   const BoxEdges& box = found.box;
   return std::isfinite(found.score + box.left + box.top + box.right + box.bottom);
 }
 
-/// Rows that pad the output have a negative class or no score.
 Predictions chosen_boxes(const BoxRows& rows, HeadKind head) {
-  const bool is_ssd = head == HeadKind::Ssd;
   Predictions found;
-  for (int64_t row = 0; row < rows.count() && !(is_ssd && rows.at(row, 0) < 0); ++row) {
-    if (is_ssd && rows.at(row, 0) > 0) {
+  for (int64_t row = 0; row < rows.count() && !rows.ends_list(row); ++row) {
+    if (head == HeadKind::Ssd && rows.at(row, 0) > 0) {
       fail(ErrorKind::Usage, "it has boxes for several pictures; give one picture a sample");
     }
-    const double label = rows.at(row, is_ssd ? 1 : 5);
-    const double score = rows.at(row, is_ssd ? 2 : 4);
-    if (label >= 0 && label < kMaxElements && score > 0) {
-      found.push_back({std::llround(label), score, rows.corners(row, is_ssd ? 3 : 0)});
+    if (rows.is_chosen(row)) {
+      found.push_back({std::llround(rows.label(row)), rows.score(row), rows.box(row)});
     }
   }
   return found;
@@ -44,14 +37,9 @@ Predictions candidate_boxes(const BoxRows& rows, HeadKind head) {
   Predictions found;
   for (int64_t row = 0; row < rows.count(); ++row) {
     const double objectness = head == HeadKind::YoloV5 ? rows.at(row, 4) : 1;
-    const double x = rows.at(row, 0);
-    const double y = rows.at(row, 1);
-    const double across = rows.at(row, 2) / 2;
-    const double down = rows.at(row, 3) / 2;
     for (int64_t column = first_class; column < rows.width(); ++column) {
       if (const double score = objectness * rows.at(row, column); score > kLeastYoloScore) {
-        found.push_back(
-            {column - first_class, score, {x - across, y - down, x + across, y + down}});
+        found.push_back({column - first_class, score, rows.box(row)});
       }
     }
   }
@@ -78,11 +66,11 @@ struct AxisReturn {
   int64_t stored = 0;
   int64_t scaled = 0;
   int64_t wanted = 0;
+  int64_t offset = 0;
   bool is_fraction = false;
   bool clips = false;
 
   double operator()(double at) const {
-    const int64_t offset = (scaled - wanted) / 2;
     const auto end = static_cast<double>(stored);
     const double pixel = is_fraction ? at * static_cast<double>(wanted) : at;
     const double place = (pixel + static_cast<double>(offset)) * end / static_cast<double>(scaled);
@@ -126,13 +114,15 @@ Predictions decode_boxes(const Tensor& output, const Tensors& inputs, const Samp
 
   // Each family is scored as its authors do it: YOLO's boxes are clipped, and SSD's are not.
   const bool clips = head != HeadKind::Ssd;
-  const bool is_fraction = !clips || rows.all_in_column(2, [](double value) {
-    return std::abs(value) < kLargestFraction;
-  });
+  const bool is_fraction = rows.are_fractions();
   const PixelSize stored = picture.width > 0 ? PixelSize{picture.width, picture.height} : *wanted;
   const PixelSize scaled = scaled_size(stored, *wanted, decoding.pictures);
-  const AxisReturn x{stored.width, scaled.width, wanted->width, is_fraction, clips};
-  const AxisReturn y{stored.height, scaled.height, wanted->height, is_fraction, clips};
+  const auto along = [&](int64_t PixelSize::*side) {
+    const int64_t offset = crop_offset(scaled.*side, *wanted.*side, decoding.pictures);
+    return AxisReturn{stored.*side, scaled.*side, *wanted.*side, offset, is_fraction, clips};
+  };
+  const AxisReturn x = along(&PixelSize::width);
+  const AxisReturn y = along(&PixelSize::height);
   for (Prediction& each : found) {
     each.box = {x(each.box.left), y(each.box.top), x(each.box.right), y(each.box.bottom)};
   }

@@ -62,6 +62,13 @@ std::optional<HeadKind> detector_of(const Tensor& output, const Tensors& inputs,
   return std::nullopt;
 }
 
+[[noreturn]] void refuse_head(const Tensor& output, HeadKind head, std::string_view expected) {
+  fail(ErrorKind::Usage,
+       "it is {}, but the head '{}' has {} for one sample; choose another with --head, or "
+       "another tensor with --output",
+       to_string(output.shape()), head_name(head), expected);
+}
+
 }  // namespace
 
 std::optional<PixelSize> input_size(const Tensors& inputs) {
@@ -106,13 +113,8 @@ HeadKind recognize_head(const Tensor& output, const Tensors& inputs, const Groun
        to_string(output.shape()));
 }
 
-void require_head(const Tensor& output, HeadKind head) {
-  const auto refuse = [&](std::string_view expected) {
-    fail(ErrorKind::Usage,
-         "it is {}, but the head '{}' has {} for one sample; choose another with --head, or "
-         "another tensor with --output",
-         to_string(output.shape()), head_name(head), expected);
-  };
+void require_head_shape(const Tensor& output, HeadKind head) {
+  const auto refuse = [&](std::string_view expected) { refuse_head(output, head, expected); };
   if (head == HeadKind::Classes) {
     if (!is_one_vector(output)) {
       refuse("a score for each of two or more classes");
@@ -129,6 +131,10 @@ void require_head(const Tensor& output, HeadKind head) {
   if (rows.width() < (head == HeadKind::YoloV5 ? 6 : 5)) {
     refuse("a box and its scores in each row");
   }
+}
+
+void require_head_scores(const Tensor& output, HeadKind head) {
+  const BoxRows rows(output, head);
   // The margin is for models that are rounded. Rows that pad may have a score of -1.
   const auto is_score = [&](double value) {
     return value < 1.1 && (value > -0.1 || !is_dense(head));
@@ -136,7 +142,8 @@ void require_head(const Tensor& output, HeadKind head) {
   const int64_t first = head == HeadKind::Ssd ? 2 : 4;
   for (int64_t column = first; column < (is_dense(head) ? rows.width() : first + 1); ++column) {
     if (!rows.all_in_column(column, is_score)) {
-      refuse(fmt::format("scores of 0 to 1, unlike those in column {},", column));
+      refuse_head(output, head,
+                  fmt::format("scores of 0 to 1, unlike those in column {},", column));
     }
   }
 }

@@ -34,7 +34,16 @@ std::optional<PixelSize> input_size(const Tensors& inputs);
 /// What the shape and values of an output show it to be. Fails if they leave a doubt.
 HeadKind recognize_head(const Tensor& output, const Tensors& inputs, const GroundTruth* truth);
 
-/// Fails unless the output has the head's shape and, for a detector, scores of 0 to 1.
-void require_head(const Tensor& output, HeadKind head);
+/// Fails unless the output has the head's shape.
+void require_head_shape(const Tensor& output, HeadKind head);
+
+/// Fails unless a detector's output, which has the head's shape, has scores of 0 to 1.
+void require_head_scores(const Tensor& output, HeadKind head);
+
+/// The overlap at which the head's authors suppress boxes when they measure accuracy: Ultralytics
+/// does so at 0.7, and did at 0.6 for YOLOv5.
+inline double usual_nms_overlap(HeadKind head) {
+  return head == HeadKind::YoloV5 ? 0.6 : 0.7;
+}
 
 }  // namespace plumb

@@ -108,7 +108,7 @@ AccuracyScorer::AccuracyScorer(const Graph& reference, const OpenedSamples& samp
         fmt::format("the first output, '{}', was scored; --output chooses another", output_name_));
   }
   read_truth();
-  reference_ = predict(reference, "the reference");
+  reference_ = predict(reference, /*is_reference=*/true);
   if (truth_.source.empty()) {
     adopt_reference_answers();
   }
@@ -121,7 +121,9 @@ AccuracyScorer::AccuracyScorer(const Graph& reference, const OpenedSamples& samp
     choose_numbering();
   }
   reference_marks_ = mark(reference_, numbering_);
-  note_poor_reference();
+  if (const std::optional<std::string> problem = poor_reference()) {
+    notes_.add(*problem);
+  }
   note_idle_options();
 }
 
@@ -134,8 +136,9 @@ void AccuracyScorer::read_truth() {
   } else if (!options_.input.empty()) {
     truth_ = labels_in_input(options_.input, paths_, classes_, notes_).value_or(GroundTruth());
   }
-  if (truth_.source.empty() && (options_.label_offset || !classes_.empty())) {
-    fail(ErrorKind::Usage, "--label-offset and --classes need labels; add --labels FILE");
+  if (truth_.source.empty() && (options_.numbering || options_.label_offset || !classes_.empty())) {
+    fail(ErrorKind::Usage,
+         "--numbering, --label-offset and --classes need labels; add --labels FILE");
   }
   truth_.samples.resize(paths_.size());
 }
@@ -148,7 +151,7 @@ void AccuracyScorer::choose_head(const Tensor& output, const Tensors& inputs) {
     fail(ErrorKind::Usage, "the head '{}' cannot be scored on {}, which has {}", head_name(head_),
          truth_.source, truth_.has_boxes ? "boxes" : "no boxes; give COCO JSON, or --no-labels");
   }
-  require_head(output, head_);
+  require_head_shape(output, head_);
   output_shape_ = output.shape();
   input_frame_ = input_size(inputs).value_or(PixelSize{});
 }
@@ -161,16 +164,43 @@ Predictions AccuracyScorer::read_output(const Tensor& output, const Tensors& inp
          to_string(output.shape()), to_string(output_shape_));
   }
   if (output.shape() != output_shape_) {
-    require_head(output, head_);
+    require_head_shape(output, head_);
   }
   if (head_ == HeadKind::Classes) {
     return best_classes(output);
   }
-  return decode_boxes(output, inputs, truth_.samples[sample],
-                      {head_, options_.pictures, options_.nms_overlap});
+  return decode_boxes(
+      output, inputs, truth_.samples[sample],
+      {head_, options_.pictures, options_.nms_overlap.value_or(usual_nms_overlap(head_))});
 }
 
-std::vector<Predictions> AccuracyScorer::predict(const Graph& graph, std::string_view role) {
+/// Only the reference shows whether the head is right. An engine's nonsense is lost accuracy.
+void AccuracyScorer::vet_boxes(const Tensor& output, const Tensors& inputs, bool is_last) {
+  if (head_ == HeadKind::Classes || census_.has_seen_enough()) {
+    return;
+  }
+  try {
+    require_head_scores(output, head_);
+    census_.add(output, head_, input_size(inputs).value_or(input_frame_));
+    const std::optional<std::string> nonsense = census_.nonsense();
+    if (nonsense && (is_last || census_.has_seen_enough())) {
+      fail(ErrorKind::Usage,
+           "read as the head '{}', the boxes so far make no sense: {}. Choose another --head or "
+           "--output, or export the model with its boxes decoded as that head has them",
+           head_name(head_), *nonsense);
+    }
+  } catch (const Error& error) {
+    if (!options_.has_rounded_reference) {
+      throw;
+    }
+    fail(error.kind(),
+         "{}. Or else its precision has damaged the model: --reference FLOAT_MODEL tells the two "
+         "apart",
+         error.what());
+  }
+}
+
+std::vector<Predictions> AccuracyScorer::predict(const Graph& graph, bool is_reference) {
   const size_t position = position_of_output(graph, output_name_);
   const Engine engine = laboratory_.build(graph);
   Context context(engine, laboratory_.pool());
@@ -186,6 +216,9 @@ std::vector<Predictions> AccuracyScorer::predict(const Graph& graph, std::string
         choose_head(output, inputs);
       }
       predictions.push_back(read_output(output, inputs, i));
+      if (is_reference) {
+        vet_boxes(output, inputs, i + 1 == paths_.size());
+      }
     });
     if (holds_non_finite(output)) {
       non_finite.push_back(paths_[i]);
@@ -193,7 +226,8 @@ std::vector<Predictions> AccuracyScorer::predict(const Graph& graph, std::string
   }
   if (!non_finite.empty()) {
     notes_.add(fmt::format("{} gave NaN or infinity on {}, first {}; `plumb check` finds the cause",
-                           role, counted(std::ssize(non_finite), "sample"), non_finite.front()));
+                           is_reference ? "the reference" : "the engine",
+                           counted(std::ssize(non_finite), "sample"), non_finite.front()));
   }
   return predictions;
 }
@@ -215,32 +249,40 @@ void AccuracyScorer::adopt_reference_answers() {
 }
 
 void AccuracyScorer::choose_numbering() {
-  if (options_.label_offset) {
-    numbering_ = offset_numbering(*options_.label_offset);
-  } else if (truth_.has_boxes && !classes_.empty()) {
+  const bool is_given = options_.numbering || options_.label_offset;
+  if (!is_given && truth_.has_boxes && !classes_.empty()) {
     numbering_ = numbering_by_name(classes_, truth_);
     notes_.add("each class was taken as " + numbering_.description);
   } else {
-    const std::vector<ClassNumbering> numberings = usual_numberings(head_, truth_);
-    std::vector<int64_t> hits(numberings.size());
-    for (size_t i = 0; i < numberings.size(); ++i) {
-      const std::unique_ptr<MarkSheet> marks = mark(reference_, numberings[i]);
-      for (const SampleMark& sample : marks->samples()) {
-        hits[i] += sample.hits;
-      }
-    }
-    const size_t best = clearly_best(hits, count_objects(truth_));
-    numbering_ = numberings[best];
-    if (best != 0) {
-      notes_.add(fmt::format("the model's class N was taken as {}, which gives {} in place of {}",
-                             numbering_.description, counted(hits[best], "right answer"),
-                             with_commas(hits.front())));
-    } else if (truth_.has_boxes && truth_.categories.size() > 1) {
+    numbering_ = numbering_of(options_.numbering, options_.label_offset, head_, truth_);
+    if (!is_given && truth_.has_boxes && truth_.categories.size() > 1) {
       notes_.add("the model's class N was taken as " + numbering_.description);
     }
   }
+  look_for_better_numbering();
   if (!truth_.has_boxes) {
-    require_labels_fit(truth_, numbering_.offset, element_count(output_shape_));
+    require_labels_fit(truth_, numbering_.offset, element_count(output_shape_), better_numbering_);
+  }
+}
+
+/// It is only reported, since the user's own program may have the very same mistake.
+void AccuracyScorer::look_for_better_numbering() {
+  std::vector<ClassNumbering> numberings = usual_numberings(head_, truth_);
+  numberings.insert(numberings.begin(), numbering_);
+  std::vector<int64_t> hits(numberings.size());
+  for (size_t i = 0; i < numberings.size(); ++i) {
+    const std::unique_ptr<MarkSheet> marks = mark(reference_, numberings[i]);
+    for (const SampleMark& sample : marks->samples()) {
+      hits[i] += sample.hits;
+    }
+  }
+  if (const size_t best = clearly_best(hits, count_objects(truth_)); best != 0) {
+    better_numbering_ = numberings[best].flags;
+    notes_.add(fmt::format(
+        "the classes seem to be numbered otherwise: taking the model's class N as {} would give {} "
+        "in place of {}. If that is how they are meant, add {}",
+        numberings[best].description, counted(hits[best], "right answer"),
+        with_commas(hits.front()), better_numbering_));
   }
 }
 
@@ -265,15 +307,16 @@ std::string AccuracyScorer::name_of_label(int64_t label) const {
                                                                    : found->second;
 }
 
-void AccuracyScorer::note_poor_reference() {
+std::optional<std::string> AccuracyScorer::poor_reference() const {
   const double chance =
       truth_.has_boxes ? 0 : 1 / static_cast<double>(element_count(output_shape_));
-  if (reference_metrics().front().value < chance + kSuspectHeadline) {
-    notes_.add(fmt::format(
-        "even the reference does little or no better than chance; check --mean, --scale, "
-        "--channel-order, --resize{} and --label-offset",
-        truth_.has_boxes ? ", --head" : ""));
+  if (!(reference_metrics().front().value < chance + kSuspectHeadline)) {
+    return std::nullopt;
   }
+  return fmt::format(
+      "even the reference does little or no better than chance; check --mean, --scale, "
+      "--channel-order, --resize{} and --label-offset",
+      truth_.has_boxes ? ", --head" : "");
 }
 
 void AccuracyScorer::note_idle_options() {
@@ -281,23 +324,34 @@ void AccuracyScorer::note_idle_options() {
   if (options_.min_score != usual.min_score && head_ == HeadKind::Classes) {
     notes_.add("--min-score had no effect, since a classifier has no boxes");
   }
-  if (options_.nms_overlap != usual.nms_overlap && !is_dense(head_)) {
+  if (options_.nms_overlap && !is_dense(head_)) {
     notes_.add(fmt::format("--nms-iou had no effect, since the head '{}' needs no suppression",
                            head_name(head_)));
   }
-  if (!classes_.empty() && options_.label_offset && truth_.has_boxes) {
-    notes_.add("--classes had no effect, since --label-offset numbers the categories");
+  if (!classes_.empty() && (options_.numbering || options_.label_offset) && truth_.has_boxes) {
+    notes_.add(
+        "--classes had no effect, since --numbering or --label-offset numbers the categories");
   }
 }
 
 double AccuracyScorer::drop_of(const Graph& engine) {
+  if (!better_numbering_.empty()) {
+    fail(ErrorKind::Usage,
+         "--max-drop would mean nothing, since the classes seem to be numbered otherwise: the "
+         "labels fit far better with {}. Add that if it is how they are meant, or use --no-labels",
+         better_numbering_);
+  }
+  if (const std::optional<std::string> problem = poor_reference()) {
+    fail(ErrorKind::Usage, "--max-drop would mean nothing, since {}, or use --no-labels", *problem);
+  }
   const std::vector<int> once(paths_.size(), 1);
-  const std::unique_ptr<MarkSheet> marks = mark(predict(engine, "the engine"), numbering_);
+  const std::unique_ptr<MarkSheet> marks =
+      mark(predict(engine, /*is_reference=*/false), numbering_);
   return 100 * (reference_marks_->headline(once) - marks->headline(once));
 }
 
 AccuracyChange AccuracyScorer::compare(const Graph& engine) {
-  const std::vector<Predictions> predictions = predict(engine, "the engine");
+  const std::vector<Predictions> predictions = predict(engine, /*is_reference=*/false);
   const std::unique_ptr<MarkSheet> marks = mark(predictions, numbering_);
   std::vector<RankedChange> changes;
   for (size_t i = 0; i < paths_.size(); ++i) {

@@ -5,6 +5,7 @@
 #include "data/notes.h"
 #include "data/open_samples.h"
 #include "diagnose/laboratory.h"
+#include "score/box_census.h"
 #include "score/marks.h"
 #include "score/numbering.h"
 
@@ -14,11 +15,15 @@ struct ScoringOptions {
   std::string labels;  ///< A file. Without one, the labels that `input` carries, if any.
   std::string input;
   std::string classes;  ///< A file that names the model's classes.
+  std::optional<NumberingKind> numbering;
   std::optional<int64_t> label_offset;
   std::optional<HeadKind> head;
   PictureOptions pictures;
   double min_score = 0.5;
-  double nms_overlap = 0.6;
+  std::optional<double> nms_overlap;  ///< By default, the head's usual one.
+
+  /// The reference is itself narrow or quantized, and so may be damaged.
+  bool has_rounded_reference = false;
 };
 
 struct ChangedSample {
@@ -50,7 +55,8 @@ class AccuracyScorer {
   std::vector<AccuracyMetric> reference_metrics() const { return reference_marks_->metrics(); }
   AccuracyChange compare(const Graph& engine);
 
-  /// How far the headline falls, in percentage points.
+  /// How far the headline falls, in percentage points. Fails if the reference is so misread that
+  /// any engine would do as well.
   double drop_of(const Graph& engine);
 
   HeadKind head() const { return head_; }
@@ -59,6 +65,9 @@ class AccuracyScorer {
 
   /// Empty if the reference's own answers are the labels.
   const std::string& label_source() const { return truth_.source; }
+
+  /// The flags of a class numbering that fits the labels clearly better, or nothing.
+  const std::string& better_numbering() const { return better_numbering_; }
 
   /// A category's name, or else its number.
   std::string name_of_label(int64_t label) const;
@@ -71,14 +80,16 @@ class AccuracyScorer {
  private:
   void read_truth();
   void choose_head(const Tensor& output, const Tensors& inputs);
-  std::vector<Predictions> predict(const Graph& graph, std::string_view role);
+  std::vector<Predictions> predict(const Graph& graph, bool is_reference);
+  void vet_boxes(const Tensor& output, const Tensors& inputs, bool is_last);
   Predictions read_output(const Tensor& output, const Tensors& inputs, size_t sample) const;
   void adopt_reference_answers();
   void choose_numbering();
+  void look_for_better_numbering();
   std::unique_ptr<MarkSheet> mark(std::vector<Predictions> predictions,
                                   const ClassNumbering& numbering) const;
   Predictions counted_boxes(Predictions found) const;
-  void note_poor_reference();
+  std::optional<std::string> poor_reference() const;
   void note_idle_options();
 
   const Laboratory& laboratory_;
@@ -91,7 +102,9 @@ class AccuracyScorer {
   HeadKind head_ = HeadKind::Classes;
   Shape output_shape_;  ///< The reference's, on the first sample.
   PixelSize input_frame_;
+  BoxCensus census_;  ///< Of the reference's boxes.
   ClassNumbering numbering_;
+  std::string better_numbering_;
   std::vector<Predictions> reference_;
   std::unique_ptr<MarkSheet> reference_marks_;
 };

@@ -9,6 +9,7 @@ from PIL import Image
 from pycocotools import mask
 
 SIZE = 64
+SHORTER_SIDE = 72
 BOXES = 252  # Three for each cell of the grids at strides of 8, 16 and 32.
 IDS = [2, 5, 9]
 PICTURES = 12
@@ -30,7 +31,9 @@ def make_scene(random, width, height):
 def in_input(guesses, width, height, resize):
     """Corners in the input's pixels."""
     factors = np.array([SIZE / width, SIZE / height])
-    if resize != "stretch":
+    if resize == "shorter-side":
+        factors[:] = SHORTER_SIDE / min(width, height)
+    elif resize != "stretch":
         factors[:] = factors.max() if resize == "crop" else factors.min()
     shift = (SIZE - factors * [width, height]) / 2
     start = guesses[:, :2] * factors + shift
@@ -53,9 +56,9 @@ def encode(head, corners, classes, scores):
     return (rows if head == "yolov5" else rows.T)[None]
 
 
-def suppress(guesses):
+def suppress(guesses, iou):
     boxes = guesses[:, :4].tolist()
-    hides = (mask.iou(boxes, boxes, [0] * len(boxes)) > 0.6) & (guesses[:, 4] == guesses[:, 4:5])
+    hides = (mask.iou(boxes, boxes, [0] * len(boxes)) > iou) & (guesses[:, 4] == guesses[:, 4:5])
     kept = []
     for i in np.argsort(-guesses[:, 5]):
         if not hides[i, kept].any():
@@ -63,10 +66,10 @@ def suppress(guesses):
     return guesses[kept]
 
 
-def make_case(folder, head, resize="stretch"):
+def make_case(folder, head, resize="stretch", spoil=lambda output: output):
     """A model that looks its output up by the picture's shade. Returns what it detects."""
     random = np.random.default_rng(3)
-    (folder / "images").mkdir()
+    (folder / "images").mkdir(exist_ok=True)
     truth = {"info": {}, "images": [], "annotations": []}
     truth["categories"] = [{"id": each, "name": f"kind {each}"} for each in IDS]
     outputs, results = [], []
@@ -82,7 +85,7 @@ def make_case(folder, head, resize="stretch"):
         classes, scores = guesses[:, 4], guesses[:, 5]
         outputs.append(encode(head, in_input(guesses, width, height, resize), classes, scores))
         if head.startswith("yolo"):
-            guesses = suppress(guesses)
+            guesses = suppress(guesses, 0.6 if head == "yolov5" else 0.7)
         results += [
             {"image_id": i, "category_id": IDS[int(kind)], "bbox": box, "score": score}
             for *box, kind, score in guesses.tolist()
@@ -93,5 +96,6 @@ def make_case(folder, head, resize="stretch"):
     flat = net.op("Reshape", net.input("x", [1, 1, SIZE, SIZE]), np.array([-1]))
     centre = net.op("Gather", flat, np.array(SIZE * SIZE // 2 + SIZE // 2))
     shade = net.op("Cast", net.op("Round", centre), to=TensorProto.INT64)
-    net.save(folder / "m.onnx", net.op("Gather", np.array(outputs, np.float32), shade))
+    table = spoil(np.array(outputs)).astype(np.float32)
+    net.save(folder / "m.onnx", net.op("Gather", table, shade))
     return truth, results

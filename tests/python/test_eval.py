@@ -126,14 +126,31 @@ def test_some_class_folders_need_the_list_of_classes(plumb, tmp_path, scores):
     assert reply.report["reference"] == top_k(values[chosen], labels[chosen])
 
 
-def test_a_background_class_is_noticed(plumb, tmp_path, scores):
+def test_a_background_class_is_reported_and_not_assumed(plumb, tmp_path, scores):
     values = np.roll(scores[0], 1, axis=1)
     save_samples(tmp_path / "data", values)
     save_labels(tmp_path / "labels.txt", scores[1])
-    reply = evaluate(plumb, "--labels", "labels.txt").expect(0, "--label-offset 1")
-    assert reply.report["reference"] == top_k(values, scores[1] + 1)
-    reply = evaluate(plumb, "--labels", "labels.txt", "--label-offset", 0).expect(0, "chance")
-    assert reply.report["reference"] == top_k(values, scores[1])
+    for flags in ([], ["--label-offset", 0]):
+        reply = evaluate(plumb, "--labels", "labels.txt", *flags)
+        assert reply.expect(0, "add --label-offset 1").report["reference"] == top_k(
+            values, scores[1]
+        )
+        assert reply.report["better_numbering"] == "--label-offset 1"
+    report = evaluate(plumb, "--labels", "labels.txt", "--label-offset", 1).expect(0).report
+    assert report["reference"] == top_k(values, scores[1] + 1)
+    assert "better_numbering" not in report
+    evaluate(plumb, "--labels", "labels.txt", "--numbering", "coco80").expect(2, "for detectors")
+
+
+@pytest.mark.parametrize(("shift", "phrase"), [(1, "--label-offset 1"), (5, "than chance")])
+def test_fix_refuses_a_limit_that_anything_would_meet(plumb, tmp_path, scores, shift, phrase):
+    net = ModelBuilder()
+    shifting = np.roll(np.eye(CLASSES, dtype=np.float32), shift, axis=1)
+    net.save(tmp_path / "m.onnx", net.op("MatMul", net.input("x", [1, CLASSES]), shifting))
+    save_labels(tmp_path / "labels.txt", scores[1])
+    words = ["fix", "m.onnx", "--input", "data", "--labels", "labels.txt", "-o", "q.onnx"]
+    plumb(*words, "--precision", "int8", "--max-drop", 1).expect(2, "mean nothing", phrase)
+    assert not (tmp_path / "q.onnx").exists()
 
 
 @pytest.mark.parametrize(

@@ -4,7 +4,7 @@ import json
 
 import numpy as np
 import pytest
-from detectors import IDS, SIZE, make_case
+from detectors import IDS, SHORTER_SIDE, SIZE, make_case
 from models import ModelBuilder
 from pycocotools.coco import COCO
 from pycocotools.cocoeval import COCOeval
@@ -37,11 +37,12 @@ def evaluate(plumb, *flags):
     return plumb("eval", "m.onnx", "--input", "images", "--labels", "truth.json", *flags)
 
 
-@pytest.mark.parametrize("resize", ["stretch", "crop", "letterbox"])
+@pytest.mark.parametrize("resize", ["stretch", "crop", "letterbox", "shorter-side"])
 @pytest.mark.parametrize("head", ["ssd", "yolov5", "yolov8", "end-to-end"])
 def test_metrics_agree_with_pycocotools(plumb, tmp_path, head, resize):
     expected = judge(*make_case(tmp_path, head, resize), min_score=0.3)
-    report = evaluate(plumb, "--resize", resize, "--min-score", 0.3).expect(0).report
+    fit = ["--shorter-side", SHORTER_SIDE] if resize == "shorter-side" else ["--resize", resize]
+    report = evaluate(plumb, *fit, "--min-score", 0.3).expect(0).report
     assert report["head"] == head
     assert report["reference"].pop("ap50") == pytest.approx(expected["coco_ap50"], abs=0.01)
     assert report["reference"] == pytest.approx(expected, abs=1e-6)
@@ -56,7 +57,70 @@ def test_categories_follow_the_data_or_their_names(plumb, tmp_path):
     (tmp_path / "truth.json").write_text(json.dumps(truth))
     reply = evaluate(plumb, "--classes", "classes.txt").expect(0, "the parent of all")
     assert reply.report["reference"]["coco_ap"] == expected
-    assert evaluate(plumb).expect(0, "taken as").report["reference"]["coco_ap"] == expected
+    report = evaluate(plumb).expect(0, "numbered otherwise").report
+    assert report["reference"]["coco_ap"] < 0.05
+    flags = report["better_numbering"].split()
+    assert evaluate(plumb, *flags).expect(0).report["reference"]["coco_ap"] == expected
+
+
+def test_the_ids_or_cocos_80_can_be_chosen(plumb, tmp_path):
+    def renumbered(output):
+        output[..., 5] = np.array(IDS)[output[..., 5].astype(int)] - 1
+        return output
+
+    expected = judge(*make_case(tmp_path, "end-to-end", spoil=renumbered))["coco_ap"]
+    assert evaluate(plumb).expect(0).report["better_numbering"].startswith("--numbering coco80")
+    for flags in (["--numbering", "coco80"], ["--numbering", "ids", "--label-offset", -1]):
+        report = evaluate(plumb, *flags).expect(0).report
+        assert report["reference"]["coco_ap"] == pytest.approx(expected)
+
+
+def with_centres(output):
+    """As RT-DETR gives them."""
+    start, end = output[..., :2], output[..., 2:4]
+    return np.concatenate([(start + end) / 2 / SIZE, (end - start) / SIZE, output[..., 4:]], -1)
+
+
+def with_corners(output):
+    centre, reach = output[..., :2], output[..., 2:4] / 2
+    return np.concatenate([centre - reach, centre + reach, output[..., 4:]], -1)
+
+
+def undecoded(largest_logarithm):
+    """As YOLOX gives them: offsets from each cell, and logarithms of sizes."""
+
+    def spoil(output):
+        random, shape = np.random.default_rng(0), output[..., :2].shape
+        offsets, sizes = random.normal(0.5, 0.8, shape), random.uniform(0, largest_logarithm, shape)
+        return np.concatenate([offsets, sizes, output[..., 4:]], -1)
+
+    return spoil
+
+
+WRONG_BOXES = [
+    ("end-to-end", with_centres, "end before they begin"),
+    ("yolov5", with_corners, "corners are read"),
+    ("yolov5", undecoded(3), "outside the input"),
+    ("yolov5", undecoded(4.5), "first few pixels"),
+    ("ssd", lambda output: output * [1, 1, 1, SIZE, SIZE, SIZE, SIZE], "other units"),
+]
+
+
+@pytest.mark.parametrize(("head", "spoil", "phrase"), WRONG_BOXES)
+def test_a_head_whose_boxes_make_no_sense_is_refused(plumb, tmp_path, head, spoil, phrase):
+    make_case(tmp_path, head, spoil=spoil)
+    evaluate(plumb).expect(2, f"the head '{head}'", phrase)
+    evaluate(plumb, "--head", head).expect(2, phrase)
+    plumb("eval", "m.onnx", "--input", "images", "--precision", "fp16").expect(2, phrase)
+
+
+@pytest.mark.parametrize(("head", "spoil"), [case[:2] for case in WRONG_BOXES])
+def test_an_engine_whose_boxes_make_no_sense_only_scores_badly(plumb, tmp_path, head, spoil):
+    make_case(tmp_path, head)
+    (tmp_path / "m.onnx").rename(tmp_path / "float.onnx")
+    make_case(tmp_path, head, spoil=spoil)
+    report = evaluate(plumb, "--reference", "float.onnx").expect(0).report
+    assert report["engine"]["ap50"] < 0.1 < report["reference"]["ap50"]
 
 
 def test_without_labels_float_is_right(plumb, tmp_path):
