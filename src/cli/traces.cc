@@ -100,6 +100,7 @@ ExitStatus check_chosen_traces(const Invocation& invocation) {
   require_no_noise(model.graph);
   DataOptions data = chosen_data(arguments, model);
   data.round_to_narrow = true;
+  options.data = data;
   const std::unique_ptr<Samples> samples = data.inputs.empty()
                                                ? traces::recorded_samples(model.graph, dump)
                                                : open_samples(model.graph, data);

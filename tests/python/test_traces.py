@@ -4,6 +4,7 @@ are written here in the documented formats of TIDL and trtexec."""
 import json
 import sys
 
+import cv2
 import numpy as np
 import onnx
 import pytest
@@ -11,6 +12,7 @@ from conftest import output_of
 from models import ModelBuilder, run_onnxruntime, sqnr_db
 from onnx import numpy_helper
 from onnx.reference import ReferenceEvaluator
+from PIL import Image
 
 # What a TIDL run records: fused layers, the head before its Permute, and so flattened unpermuted.
 TIDL_LAYERS = ["relu1", "relu2", "relu3", "pool", "loc_perm", "loc_flat", "conf_perm", "boxes"]
@@ -129,10 +131,11 @@ def write_tidl(folder, model, *, era=2025, bits=8, fault=unchanged, narrowed=Non
 
 
 @pytest.mark.parametrize(("era", "bits"), [(2019, 8), (2023, 16), (2025, 8)])
-def test_tidl_traces_of_a_healthy_run_pass(plumb, tmp_path, model, era, bits):
+def test_tidl_traces_of_a_healthy_run_show_no_fault(plumb, tmp_path, model, era, bits):
     write_tidl(tmp_path / "traces", model, era=era, bits=bits)
     (tmp_path / "traces" / f"{tidl_stem(era, 1, (1, 8, 24, 32))}_paded.y").write_bytes(b"0" * 9)
-    reply = check(plumb, "--layers").expect(0, "9 of 9", f"uint{bits}, scale", "before its Transp")
+    reply = check(plumb, "--layers").expect(3, "9 of 9", f"uint{bits}, scale", "before its Transp")
+    reply.expect(3, "writeTraceLevel = 3")
     assert aligned(reply)["loc_perm"] == "loc"
     assert reply.report["precision"] == f"int{bits}"
     ratios = {layer["node"]: layer["sqnr_db"] for layer in reply.report["layers"]}
@@ -205,6 +208,89 @@ def test_the_sample_that_shows_a_fault_is_named(plumb, tmp_path, model):
     reply = check(plumb, data="samples").expect(1, "wrong in 1 of 3")
     assert reply.causes == [("miscompute", "pool")]
     assert reply.report["findings"][0]["sample"].endswith("s1.npy")
+
+
+def test_an_output_without_a_trace_leaves_a_doubt(plumb, tmp_path, model):
+    values = device_run(model, sample(), unchanged)
+    save_arrays(tmp_path / "input", {"data": values["data"]})
+    check(plumb, traces="input").expect(3, "the output 'boxes'")
+    save_arrays(tmp_path / "traces", {"pool": values["pool"], "out": scrambled(values["boxes"])})
+    check(plumb).expect(3, "the output 'boxes'", "--output")
+    check(plumb, "--output", "pool").expect(0)
+
+
+def test_an_output_is_needed_in_every_sample(plumb, tmp_path, model):
+    (tmp_path / "samples").mkdir()
+    for seed, last in enumerate(["boxes", "pool"]):
+        np.save(tmp_path / "samples" / f"s{seed}.npy", sample(seed))
+        values = device_run(model, sample(seed), unchanged)
+        save_arrays(tmp_path / "traces" / f"s{seed}", {last: values[last]})
+    check(plumb, data="samples").expect(3, "the output 'boxes'")
+
+
+def test_an_output_that_is_only_reshaped_needs_no_trace_of_its_own(plumb, tmp_path, model):
+    values = device_run(model, sample(), unchanged)
+    save_arrays(tmp_path / "traces", {"loc_perm": values["loc_perm"]})
+    check(plumb, "--output", "loc_flat").expect(0)
+
+
+def test_a_fitted_scale_or_layout_does_not_show_an_output_to_be_right(plumb, tmp_path, model):
+    write_tidl(tmp_path / "traces", model, fault=spoiling("boxes", lambda x: 3 * x))
+    check(plumb).expect(3, "A scale was fitted")
+    (tmp_path / "raw").mkdir()
+    pool = device_run(model, sample(), unchanged)["pool"]
+    pool.transpose(0, 2, 3, 1).tofile(tmp_path / "raw" / "pool.bin")
+    check(plumb, "--output", "pool", traces="raw").expect(3, "The order was fitted")
+    pool.tofile(tmp_path / "raw" / "pool.bin")
+    check(plumb, "--output", "pool", traces="raw").expect(0)
+
+
+def test_a_selection_that_differs_does_not_pass(plumb, tmp_path):
+    net = ModelBuilder()
+    scores = net.op("Tanh", net.input("data", [64, 10]))
+    net.save(tmp_path / "model.onnx", net.op("ArgMax", scores, axis=1, name="best"))
+    x = np.random.default_rng(0).normal(size=(64, 10)).astype(np.float32)
+    np.save(tmp_path / "x.npy", x)
+    save_arrays(tmp_path / "right", {"best": x.argmax(1)[:, None]})
+    check(plumb, "--precision", "fp16", traces="right").expect(0)
+    save_arrays(tmp_path / "wrong", {"best": x.argmin(1)[:, None]})
+    assert check(plumb, "--precision", "fp16", traces="wrong").status in (1, 3)
+
+
+@pytest.mark.parametrize(
+    ("prepare", "flags"),
+    [
+        (lambda x: cv2.resize(np.asarray(x), (32, 24)), "--resize stretch --resize-filter opencv"),
+        (
+            lambda x: x.resize((48, 32), Image.Resampling.BICUBIC).crop((8, 4, 40, 28)),
+            "--shorter-side 32 --resize-filter bicubic",
+        ),
+    ],
+)
+@pytest.mark.parametrize(("name", "precision"), [("data", "fp32"), ("nameless", "fp16")])
+def test_another_way_of_resizing_is_named(plumb, tmp_path, model, prepare, flags, name, precision):
+    picture = Image.fromarray(np.random.default_rng(0).integers(0, 256, (60, 90, 3), np.uint8))
+    picture.save(tmp_path / "a.png")
+    x = np.asarray(prepare(picture), np.float32).transpose(2, 0, 1)[None] / 128
+    given = ["--scale", "1/128", "--precision", precision]
+    for folder, after in [("traces", unchanged), ("faulty", spoiling("pool", scrambled))]:
+        values = device_run(model, x, after)
+        save_arrays(tmp_path / folder, {name: values.pop("data"), **values})
+    assert check(plumb, *given, data="a.png").expect(3, flags).causes == []
+    check(plumb, *given, *flags.split(), data="a.png").expect(0)
+    reply = check(plumb, *given, data="a.png", traces="faulty").expect(1, flags)
+    assert reply.causes == [("miscompute", "pool")]
+
+
+def test_a_picture_of_bytes_may_be_rounded_otherwise(plumb, tmp_path):
+    net = ModelBuilder()
+    floats = net.op("Cast", net.input("data", [24, 32, 3], np.uint8), to=onnx.TensorProto.FLOAT)
+    net.save(tmp_path / "model.onnx", net.op("Sqrt", floats, name="y"))
+    picture = Image.fromarray(np.random.default_rng(0).integers(0, 256, (40, 50, 3), np.uint8))
+    picture.save(tmp_path / "a.png")
+    x = np.asarray(picture.resize((32, 24), Image.Resampling.BILINEAR))
+    save_arrays(tmp_path / "traces", {"data": x, "y": np.sqrt(x, dtype=np.float32)})
+    check(plumb, data="a.png").expect(0)
 
 
 def trtexec_json(arrays):

@@ -272,6 +272,8 @@ class Aligner {
          .stored = storage.elements.dtype,
          .step = storage.scaling.slack.step / storage.scaling.lines.front().gain,
          .is_scale_guessed = fit.decoding.is_scale_guessed,
+         .is_layout_fitted = !dumped_shape(job_.dumped[dumped]) &&
+                             storage.arrangement.is_transposed(buffers::Frame(restored.shape())),
          .db = fit.decoding.db});
   }
 

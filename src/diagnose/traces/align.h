@@ -16,7 +16,8 @@ struct Placement {
   DType stored = DType::Undefined;
   double step = 0;  ///< What one unit of a stored integer stands for.
   bool is_scale_guessed = false;
-  double db = 0;  ///< How closely it matched.
+  bool is_layout_fitted = false;  ///< It has no shape, and matches in another order of the axes.
+  double db = 0;                  ///< How closely it matched.
 };
 
 struct AlignmentJob {

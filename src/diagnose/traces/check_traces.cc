@@ -4,10 +4,12 @@
 #include <set>
 
 #include "diagnose/traces/blame.h"
+#include "diagnose/traces/coverage.h"
 #include "diagnose/traces/formats.h"
 #include "diagnose/traces/inputs.h"
 #include "diagnose/traces/names.h"
 #include "diagnose/traces/pairing.h"
+#include "diagnose/traces/resizing.h"
 #include "diagnose/traces/scoreboard.h"
 #include "passes/simplify.h"
 #include "support/error.h"
@@ -22,7 +24,7 @@ using traces::Values;
 constexpr double kInt8PassMarkDb = 15;
 constexpr double kInt16PassMarkDb = 30;
 
-/// Until the format is known, an input may be as far off as another resize filter makes it.
+/// Until the format is known, an input may be as far off as rounding it to 8 bits makes it.
 constexpr double kInputPassMarkDb = 30;
 
 double pass_mark_for(DType format) {
@@ -60,7 +62,8 @@ class TraceChecker {
         laboratory_(laboratory),
         options_(options),
         names_(wide_),
-        scoreboard_(wide_, laboratory.pool()) {}
+        scoreboard_(wide_, laboratory.pool()),
+        coverage_(wide_, scoreboard_.is_selected()) {}
 
   TraceCheck run(const Dump& dump) && {
     std::vector<std::string>& notes = result_.check.notes;
@@ -79,6 +82,9 @@ class TraceChecker {
     if (check.fails() && check.findings.empty()) {
       check.findings = explain_by_precision();
     }
+    for (Doubt& doubt : coverage_.doubts()) {
+      check.doubts.push_back(std::move(doubt));
+    }
     result_.rows = scoreboard_.rows();
     result_.unrecorded_outputs = scoreboard_.unrecorded_outputs();
     if (options_.layers) {
@@ -89,19 +95,28 @@ class TraceChecker {
 
  private:
   void check_sample(const traces::SamplePair& pair) {
-    const Sample sample = laboratory_.samples().load(pair.sample);
-    const Tensors given = laboratory_.feed(wide_, sample);
+    Sample sample = (resized_ ? *resized_ : laboratory_.samples()).load(pair.sample);
+    Tensors given = laboratory_.feed(wide_, sample);
     const DumpedTensors dumped = pair.dumped.load();
     std::vector<ValueId> named(dumped.size());
     std::transform(dumped.begin(), dumped.end(), named.begin(),
                    [&](const DumpedTensor& each) { return names_.find(each.name); });
     traces::find_nameless_inputs(wide_, given, dumped, named);
     const traces::AlignmentJob job{wide_, laboratory_.pool(), dumped, named};
+    if (const bool is_first = !blamer_; is_first && adopt_other_resizing(job, pair.sample, given)) {
+      sample = resized_->load(pair.sample);
+      given = laboratory_.feed(wide_, sample);
+      traces::find_nameless_inputs(wide_, given, dumped, named);
+    }
 
     traces::InputCheck inputs = traces::check_inputs(
         job, given, std::min(kInputPassMarkDb, options_.min_sqnr_db.value_or(kExactDb)));
-    const Values reference = traces::all_values(wide_, given, laboratory_.pool());
     const bool has_right_inputs = inputs.findings.empty();
+    for (size_t i = 0; i < given.size(); ++i) {
+      // No two programs decode and round a picture quite alike, which is no error of the run's.
+      given[i] = has_right_inputs && is_picture(i) ? inputs.inputs[i] : given[i];
+    }
+    const Values reference = traces::all_values(wide_, given, laboratory_.pool());
     const Values from_recorded =
         has_right_inputs ? reference : traces::all_values(wide_, inputs.inputs, laboratory_.pool());
     traces::RecordedRun run{inputs.inputs,
@@ -127,12 +142,48 @@ class TraceChecker {
     run.placements.insert(run.placements.begin(), inputs.placements.begin(),
                           inputs.placements.end());
     scoreboard_.record(job, run.placements, reference, blamed.local_db);
+    coverage_.add(run.placements, reference, result_.check.pass_mark_db);
     blamed.findings.insert(blamed.findings.begin(), inputs.findings.begin(), inputs.findings.end());
     for (Finding& finding : blamed.findings) {
       finding.sample = sample.origin;
     }
     add_new(result_.check.findings, std::move(blamed.findings), is_same_fault);
     add_new(result_.check.notes, std::move(blamed.notes), std::equal_to());
+  }
+
+  bool is_picture(size_t position) const {
+    const auto* opened = dynamic_cast<const OpenedSamples*>(&laboratory_.samples());
+    return opened != nullptr && opened->is_picture(position);
+  }
+
+  /// The run is judged on the pictures as it resized them. Whether it was meant to is not known.
+  bool adopt_other_resizing(const traces::AlignmentJob& job, size_t sample, const Tensors& given) {
+    std::optional<traces::OtherResizing> other;
+    for (size_t i = 0; i < given.size() && !other; ++i) {
+      if (is_picture(i)) {
+        other = traces::find_other_resizing(job, options_.data, sample, i, given[i]);
+      }
+    }
+    if (!other) {
+      return false;
+    }
+    resized_ = std::move(other->samples);
+    const std::string message = fmt::format(
+        "The recorded input is the picture as {} resizes it, to {}; as it was asked for, it "
+        "matches to {}. The run was judged on pictures that were resized in its own way.",
+        other->flags, describe_db(other->db), describe_db(other->given_db));
+    // A doubt is not shown if the check fails, and this is worth knowing even then.
+    result_.check.notes.push_back(message);
+    if (other->given_db < kInputPassMarkDb) {
+      result_.check.doubts.push_back(
+          {.kind = Doubt::Kind::NotCompared,
+           .message = "The run resized its pictures in another way than was asked for, so its "
+                      "outputs were not compared with those for the samples as given.",
+           .remedy = fmt::format("If the model is meant to be fed so, add {}. Otherwise, correct "
+                                 "the resizing on the device.",
+                                 other->flags)});
+    }
+    return true;
   }
 
   Values with_inputs(Values values, const Tensors& inputs) const {
@@ -187,6 +238,8 @@ class TraceChecker {
   const TraceOptions& options_;
   traces::NameIndex names_;
   traces::Scoreboard scoreboard_;
+  traces::Coverage coverage_;
+  std::unique_ptr<Samples> resized_;  // in place of the laboratory's, if the run resized otherwise
   std::optional<traces::Blamer> blamer_;
   TraceCheck result_;
 };

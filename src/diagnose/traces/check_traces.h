@@ -1,5 +1,6 @@
 #pragma once
 
+#include "data/open_samples.h"
 #include "diagnose/check.h"
 #include "runtimes/dumps/dump.h"
 
@@ -11,6 +12,9 @@ struct TraceOptions {
   int weight_bits = 8;  ///< The fewest that the device may have used.
   std::optional<double> min_sqnr_db;
   bool layers = false;
+
+  /// What the samples were opened from. If they are pictures, other ways of resizing are tried.
+  DataOptions data;
 };
 
 /// One dumped tensor. The ratios are those of its worst sample.
@@ -27,7 +31,8 @@ struct TraceRow {
 
 struct TraceCheck {
   /// The verdict is on the recorded outputs or, for want of any, on the last recorded tensors.
-  /// With a finding the check fails, even if they are right.
+  /// With a finding the check fails, even if they are right. An output that was not compared as
+  /// it is leaves a doubt.
   CheckResult check;
   bool is_format_guessed = false;
   std::vector<TraceRow> rows;  ///< In the dump's order.

@@ -21,6 +21,7 @@ class Scoreboard {
   void record(const AlignmentJob& job, const std::vector<Placement>& placements,
               const Values& reference, const std::map<std::string, double>& local_db);
 
+  const std::vector<bool>& is_selected() const { return is_selected_; }
   Verdict verdict(Statistic statistic) const;
   const std::vector<TraceRow>& rows() const { return rows_; }
   std::vector<LayerRow> layers(DType format) const;
