@@ -293,3 +293,11 @@ def test_empty_and_missing_files(plumb, tmp_path):
     plumb("diff", "expected.npy", "missing.bin").expect(2, "missing.bin")
     (tmp_path / "empty").mkdir()
     plumb("diff", "expected.npy", "empty").expect(2, "holds no dump")
+
+
+@pytest.mark.parametrize("count", [599, 600])
+def test_unrelated_raw_files_differ_even_if_they_could_be_pictures(plumb, tmp_path, count):
+    random = np.random.default_rng(0)
+    for name in ("a.bin", "b.bin"):
+        random.normal(size=count).astype(np.float32).tofile(tmp_path / name)
+    plumb("diff", "a.bin", "b.bin", "--dtype", "float32").expect(1)

@@ -271,8 +271,9 @@ class DumpComparer {
           flat.size() % channels == 0) {
         Shape shape = guess;
         std::replace(shape.begin(), shape.end(), int64_t{-1}, flat.size() / channels);
-        TensorDiff other = diff(flat.reshaped(shape), actual);
-        best = is_explained(other) ? std::move(other) : std::move(best);
+        if (TensorDiff other = diff(flat.reshaped(shape), actual); is_explained(other)) {
+          best = std::move(other);
+        }
       }
     }
     if (expected.claimed_shape.empty() && (!options_.shape || options_.dtype == DType::Undefined)) {
