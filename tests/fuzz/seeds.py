@@ -104,6 +104,11 @@ def caffe_seeds(_plumb):
     yield network({"x": x}, layer("SPP", "spp_param { pyramid_height: 2 }"))
     yield network({"x": x}, layer("Slice", "slice_param { axis: 1 slice_point: 2 }", tops="y z"))
     yield network({"x": x}, layer("Interp", "interp_param { zoom_factor: 2 pad_beg: 0 }"))
+    source = (
+        "memory_data_param { batch_size: 1 channels: 3 height: 4 width: 4 } transform_param { "
+        "mean_value: 104 scale: 0.5 crop_size: 4 resize_param { height: 5 width: 6 } }"
+    )
+    yield network({}, layer("MemoryData", source, "", "x label") + layer("ReLU"))
     regions = "roi_pooling_param { pooled_h: 2 pooled_w: 2 spatial_scale: 0.5 }"
     yield network({"x": x, "z": noise(2, 5)}, layer("ROIPooling", regions, "x z"))
 

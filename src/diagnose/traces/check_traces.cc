@@ -54,6 +54,15 @@ bool is_misreading(const Finding& finding) {
   return finding.cause == Cause::ElementType;
 }
 
+std::vector<bool> find_pictures(const Samples& samples, size_t input_count) {
+  const auto* opened = dynamic_cast<const OpenedSamples*>(&samples);
+  std::vector<bool> is_picture(input_count);
+  for (size_t i = 0; opened != nullptr && i < input_count; ++i) {
+    is_picture[i] = opened->is_picture(i);
+  }
+  return is_picture;
+}
+
 class TraceChecker {
  public:
   TraceChecker(const Graph& model, Laboratory& laboratory, const TraceOptions& options)
@@ -61,6 +70,7 @@ class TraceChecker {
         wide_(widen(model, laboratory.constants())),
         laboratory_(laboratory),
         options_(options),
+        is_picture_(find_pictures(laboratory.samples(), wide_.inputs().size())),
         names_(wide_),
         scoreboard_(wide_, laboratory.pool()),
         coverage_(wide_, scoreboard_.is_selected()) {}
@@ -109,12 +119,15 @@ class TraceChecker {
       traces::find_nameless_inputs(wide_, given, dumped, named);
     }
 
-    traces::InputCheck inputs = traces::check_inputs(
-        job, given, std::min(kInputPassMarkDb, options_.min_sqnr_db.value_or(kExactDb)));
+    traces::InputCheck inputs =
+        traces::check_inputs(job, given, is_picture_,
+                             std::min(kInputPassMarkDb, options_.min_sqnr_db.value_or(kExactDb)));
     const bool has_right_inputs = inputs.findings.empty();
     for (size_t i = 0; i < given.size(); ++i) {
       // No two programs decode and round a picture quite alike, which is no error of the run's.
-      given[i] = has_right_inputs && is_picture(i) ? inputs.inputs[i] : given[i];
+      if (has_right_inputs && is_picture_[i]) {
+        given[i] = inputs.inputs[i];
+      }
     }
     const Values reference = traces::all_values(wide_, given, laboratory_.pool());
     const Values from_recorded =
@@ -151,16 +164,11 @@ class TraceChecker {
     add_new(result_.check.notes, std::move(blamed.notes), std::equal_to());
   }
 
-  bool is_picture(size_t position) const {
-    const auto* opened = dynamic_cast<const OpenedSamples*>(&laboratory_.samples());
-    return opened != nullptr && opened->is_picture(position);
-  }
-
   /// The run is judged on the pictures as it resized them. Whether it was meant to is not known.
   bool adopt_other_resizing(const traces::AlignmentJob& job, size_t sample, const Tensors& given) {
     std::optional<traces::OtherResizing> other;
     for (size_t i = 0; i < given.size() && !other; ++i) {
-      if (is_picture(i)) {
+      if (is_picture_[i]) {
         other = traces::find_other_resizing(job, options_.data, sample, i, given[i]);
       }
     }
@@ -236,6 +244,7 @@ class TraceChecker {
   Graph wide_;
   Laboratory& laboratory_;
   const TraceOptions& options_;
+  std::vector<bool> is_picture_;  // for each input
   traces::NameIndex names_;
   traces::Scoreboard scoreboard_;
   traces::Coverage coverage_;

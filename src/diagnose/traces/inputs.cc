@@ -70,8 +70,12 @@ std::vector<Meaning> meanings_of(const Tensor& given, const DumpedTensor& dumped
 
 class InputChecker {
  public:
-  InputChecker(const AlignmentJob& job, const Tensors& inputs, double pass_mark_db)
-      : job_(job), pass_mark_db_(pass_mark_db), result_{.inputs = inputs} {}
+  InputChecker(const AlignmentJob& job, const Tensors& inputs, const std::vector<bool>& is_picture,
+               double pass_mark_db)
+      : job_(job),
+        is_picture_(is_picture),
+        pass_mark_db_(pass_mark_db),
+        result_{.inputs = inputs} {}
 
   InputCheck run() && {
     for (size_t position = 0; position < result_.inputs.size(); ++position) {
@@ -116,14 +120,22 @@ class InputChecker {
         .tensor = job_.graph.inputs()[position],
         .storage = std::string(name_of(buffers::at_face_value(dumped, given.dtype()).dtype)),
         .method = "input"};
+    // Integers must be exact, unless they are a picture's, which programs round differently.
+    const bool may_be_near = is_float(given.dtype()) || is_picture_[position];
+    if (is_picture_[position] && diff.found && diff.sqnr_db >= pass_mark_db_) {
+      std::erase_if(diff.findings,
+                    [](const Finding& each) { return each.cause == Cause::Unexplained; });
+    }
     // A near match under a low pass mark may still have its channels the wrong way round.
     if (diff.passes() && diff.sqnr_db < kCertainDb) {
       TensorDiff closer =
           diff_tensor(given, dumped, kCertainDb, unused, {"the sample", "the recorded input"});
-      diff = closer.restored_db > kCertainDb ? std::move(closer) : std::move(diff);
+      if (closer.restored_db > kCertainDb) {
+        diff = std::move(closer);
+      }
     }
     if (diff.passes()) {
-      result_.inputs[position] = is_float(given.dtype()) ? diff.found : given;
+      result_.inputs[position] = may_be_near ? diff.found.converted(given.dtype()) : given;
     } else {
       explain(position, dumped, diff, placement);
     }
@@ -182,6 +194,7 @@ class InputChecker {
   }
 
   const AlignmentJob& job_;
+  const std::vector<bool>& is_picture_;
   double pass_mark_db_;
   InputCheck result_;
 };
@@ -211,8 +224,9 @@ void find_nameless_inputs(const Graph& graph, const Tensors& inputs, const Dumpe
   }
 }
 
-InputCheck check_inputs(const AlignmentJob& job, const Tensors& inputs, double pass_mark_db) {
-  return InputChecker(job, inputs, pass_mark_db).run();
+InputCheck check_inputs(const AlignmentJob& job, const Tensors& inputs,
+                        const std::vector<bool>& is_picture, double pass_mark_db) {
+  return InputChecker(job, inputs, is_picture, pass_mark_db).run();
 }
 
 }  // namespace plumb::traces

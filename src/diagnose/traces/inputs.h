@@ -19,6 +19,7 @@ void find_nameless_inputs(const Graph& graph, const Tensors& inputs, const Dumpe
 
 /// Compares the dumped inputs with `inputs`. A dump may store them as integers, or in a layout of
 /// its own: that is no fault if the first layer's result shows that the runtime knew it.
-InputCheck check_inputs(const AlignmentJob& job, const Tensors& inputs, double pass_mark_db);
+InputCheck check_inputs(const AlignmentJob& job, const Tensors& inputs,
+                        const std::vector<bool>& is_picture, double pass_mark_db);
 
 }  // namespace plumb::traces
