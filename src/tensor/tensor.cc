@@ -1,25 +1,15 @@
 #include "tensor/tensor.h"
 
-#include <cstdlib>
 #include <cstring>
 
 #include "support/error.h"
+#include "support/memory.h"
 #include "support/text.h"
 
 namespace plumb {
 namespace {
 
 constexpr size_t kAlignment = 64;
-
-std::shared_ptr<void> allocate(size_t bytes, const Shape& shape) {
-  const size_t padded = (bytes / kAlignment + 1) * kAlignment;
-  void* memory = std::aligned_alloc(kAlignment, padded);
-  if (memory == nullptr) {
-    fail(ErrorKind::Limit, "there is not enough memory for a tensor of shape {} ({} bytes)",
-         to_string(shape), with_commas(static_cast<int64_t>(bytes)));
-  }
-  return {memory, std::free};
-}
 
 }  // namespace
 
@@ -29,7 +19,8 @@ Tensor::Tensor(DType dtype, Shape shape) : Tensor(uninitialized(dtype, std::move
 
 Tensor Tensor::uninitialized(DType dtype, Shape shape) {
   const size_t bytes = static_cast<size_t>(element_count(shape)) * size_of(dtype);
-  const std::shared_ptr<void> memory = allocate(bytes, shape);
+  const std::shared_ptr<void> memory =
+      allocate_charged((bytes / kAlignment + 1) * kAlignment, kAlignment);
   return borrow(dtype, std::move(shape), memory.get(), memory);
 }
 

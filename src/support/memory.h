@@ -1,0 +1,78 @@
+#pragma once
+
+// Holding a job to its memory limit. A job opens a MemoryScope, and what its thread allocates from
+// then on is charged to one account. When that is full, caches (support/cached.h) are given up, and
+// only then the job.
+
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <new>
+#include <stdexcept>
+#include <string>
+
+namespace plumb {
+
+class Error;
+class MemoryAccount;
+
+/// It is no Error, so that a search cannot take it for a variant that does not work.
+class OutOfMemory : public std::bad_alloc {
+ public:
+  explicit OutOfMemory(const std::string& message) : message_(message) {}
+
+  const char* what() const noexcept override { return message_.what(); }
+
+ private:
+  std::runtime_error message_;  // unlike a string, it can be copied without throwing
+};
+
+/// Whether `Limits::require_memory` threw it. Such an error says nothing about the model either.
+bool is_over_memory(const Error& error);
+
+/// What counts against a limit.
+enum class Counted {
+  Job,      ///< Its tensors and buffers, since the rest of the process belongs to a host.
+  Process,  ///< All that is resident.
+};
+
+/// Charges this thread's allocations to an account for as long as it lives. Without one, nothing is
+/// counted and caches keep everything.
+class MemoryScope {
+ public:
+  /// The program needs some room of its own, so no account is smaller.
+  static constexpr int64_t kSmallestLimit = int64_t{64} << 20;
+
+  explicit MemoryScope(int64_t limit, Counted counted = Counted::Job);
+  explicit MemoryScope(std::shared_ptr<MemoryAccount> account);
+  MemoryScope(const MemoryScope&) = delete;
+  MemoryScope& operator=(const MemoryScope&) = delete;
+  ~MemoryScope();
+
+  /// That of the thread's innermost scope, or null.
+  static std::shared_ptr<MemoryAccount> account();
+
+ private:
+  std::shared_ptr<MemoryAccount> account_;
+  MemoryAccount* outer_;
+};
+
+/// Uninitialized memory, which is charged until it is freed.
+std::shared_ptr<std::byte> allocate_charged(size_t bytes, size_t alignment);
+
+/// Whether it came from `allocate_charged`.
+bool is_allocated(const std::shared_ptr<const void>& owner);
+
+/// Stops or resumes the charge for such memory, as when a host is handed it and lets go of it.
+void set_charged(const std::shared_ptr<const void>& owner, bool is_charged);
+
+/// An owner of the same memory, which was allocated or mapped elsewhere, that is charged for it.
+std::shared_ptr<const void> with_charge(std::shared_ptr<const void> owner, size_t bytes);
+
+/// Fails unless so much more would fit, once caches have made way.
+void make_room(size_t bytes);
+
+/// As `std::malloc`, after `make_room`. It throws where that would return null.
+void* allocate_uncharged(size_t bytes);
+
+}  // namespace plumb
