@@ -3,13 +3,11 @@
 #include <sys/mman.h>
 
 #include <algorithm>
-#include <cstdlib>
 #include <map>
 #include <set>
 #include <tuple>
 
-#include "support/error.h"
-#include "support/text.h"
+#include "support/memory.h"
 
 namespace plumb {
 namespace {
@@ -104,17 +102,14 @@ ArenaLayout lay_out_arena(std::span<const Lifetime> buffers) {
 
 std::shared_ptr<std::byte> allocate_block(size_t bytes) {
   const bool is_large = bytes >= kHugePage;
-  void* memory = nullptr;
-  if (posix_memalign(&memory, is_large ? kHugePage : kCacheLine, in_whole_lines(bytes)) != 0) {
-    fail(ErrorKind::Limit, "there is not enough memory for {} bytes",
-         with_commas(static_cast<int64_t>(bytes)));
-  }
+  std::shared_ptr<std::byte> memory =
+      allocate_charged(in_whole_lines(bytes), is_large ? kHugePage : kCacheLine);
 #ifdef MADV_HUGEPAGE
   if (is_large) {
-    madvise(memory, bytes / kHugePage * kHugePage, MADV_HUGEPAGE);
+    madvise(memory.get(), bytes / kHugePage * kHugePage, MADV_HUGEPAGE);
   }
 #endif
-  return {static_cast<std::byte*>(memory), std::free};
+  return memory;
 }
 
 }  // namespace plumb

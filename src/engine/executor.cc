@@ -6,6 +6,7 @@
 #include "engine/profiler.h"
 #include "ops/evaluate.h"
 #include "support/error.h"
+#include "support/memory.h"
 #include "support/text.h"
 
 namespace plumb {
@@ -16,6 +17,11 @@ namespace {
 void clear(Tensor& tensor) {
   static const Tensor absent;
   tensor = absent;
+}
+
+/// All operands have one type of address, though no step writes to a constant.
+std::byte* writable(const void* constant) {
+  return static_cast<std::byte*>(const_cast<void*>(constant));
 }
 
 void observe(Observer& observer, const Graph& graph, const Node& node, Tensors& results) {
@@ -159,33 +165,29 @@ bool Executor::fits(const Plan& plan) const {
          std::all_of(plan.inputs.begin(), plan.inputs.end(), matches);
 }
 
-Plan& Executor::plan_from(NodeId start) {
-  std::list<Plan>& plans = plans_[start];
-  const auto found =
-      std::find_if(plans.begin(), plans.end(), [&](const Plan& plan) { return fits(plan); });
-  if (found != plans.end()) {
-    plans.splice(plans.begin(), plans, found);
-    return plans.front();
+std::shared_ptr<Plan> Executor::plan_from(NodeId start) {
+  std::shared_ptr<Plan> plan = plans_[start].find([this](const Plan& kept) { return fits(kept); });
+  if (!plan) {
+    plan = std::make_shared<Plan>(plan_segment(graph_, start, values_, session_.observer != nullptr,
+                                               session_.options, session_.pool));
+    plans_[start].add(plan);
   }
-  plans.push_front(plan_segment(graph_, start, values_, session_.observer != nullptr,
-                                session_.options, session_.pool));
-  if (plans.size() > kMostPlans) {
-    plans.pop_back();
-  }
-  return plans.front();
+  return plan;
 }
 
 void Executor::bind(Plan& plan) {
-  if (plan.arena_bytes > arena_bytes_) {
-    arena_.reset();
-    arena_bytes_ = 0;
-    arena_ = allocate_block(plan.arena_bytes);
+  running_arena_ = plan.arena_bytes <= arena_bytes_ ? arena_.lock() : nullptr;
+  if (!running_arena_ && plan.arena_bytes > 0) {
+    arena_ = {};
+    running_arena_ = allocate_block(plan.arena_bytes);
+    arena_ = {running_arena_, Remaking::Cheap};
     arena_bytes_ = plan.arena_bytes;
   }
   addresses_.clear();
-  for (Buffer& buffer : plan.buffers) {
-    addresses_.push_back(buffer.place == Buffer::Place::Arena ? arena_.get() + buffer.arena_offset
-                                                              : buffer.constant.mutable_data());
+  for (const Buffer& buffer : plan.buffers) {
+    addresses_.push_back(buffer.place == Buffer::Place::Arena
+                             ? running_arena_.get() + buffer.arena_offset
+                             : writable(buffer.constant.given().data()));
   }
   for (const PlanInput& input : plan.inputs) {
     if (input.buffer != kNone) {
@@ -201,14 +203,20 @@ void Executor::bind(Plan& plan) {
     } else if (output.tensor.owner().use_count() != 1) {
       // Whoever still holds the last result keeps it. It may even be an input of this run.
       output.tensor = Tensor::uninitialized(graph_.value(output.value).dtype, output.shape);
+    } else {
+      set_charged(output.tensor.owner(), true);
     }
     addresses_[output.buffer] = output.tensor.mutable_data();
   }
 }
 
-void Executor::run_steps(const Plan& plan, size_t end) {
+void Executor::run_steps(Plan& plan, size_t end) {
   for (; next_step_ < end; ++next_step_) {
     const Step& step = plan.steps[next_step_];
+    for (const BufferId id : step.derived) {
+      pinned_.push_back(plan.buffers[id].constant.pin(session_.pool));
+      addresses_[id] = writable(pinned_.back().get());
+    }
     operands_.clear();
     for (const Step::Address& operand : step.operands) {
       operands_.push_back(operand.buffer == kNone ? nullptr
@@ -222,6 +230,7 @@ void Executor::run_steps(const Plan& plan, size_t end) {
       }
       throw error.within(describe(graph_.node(step.nodes.front())));
     }
+    pinned_.clear();
     if (session_.profiler != nullptr) {
       session_.profiler->record(graph_, step.nodes, step.kernel, step.macs);
     }
@@ -230,12 +239,12 @@ void Executor::run_steps(const Plan& plan, size_t end) {
 
 void Executor::run_segment(NodeId end) {
   if (running_ == nullptr) {
-    Plan& plan = plan_from(next_node_);
-    bind(plan);
-    running_ = &plan;
+    std::shared_ptr<Plan> plan = plan_from(next_node_);
+    bind(*plan);
+    running_ = std::move(plan);
     next_step_ = 0;
   }
-  const Plan& plan = *running_;
+  Plan& plan = *running_;
   if (end < plan.end) {
     run_steps(plan, plan.first_steps[end - plan.start]);
     next_node_ = end;
@@ -252,6 +261,7 @@ void Executor::run_segment(NodeId end) {
   }
   next_node_ = plan.end;
   running_ = nullptr;
+  running_arena_ = nullptr;
 }
 
 }  // namespace plumb

@@ -1,10 +1,10 @@
 #pragma once
 
-#include <list>
 #include <memory>
 #include <vector>
 
 #include "engine/planner.h"
+#include "engine/recent_plans.h"
 
 namespace plumb {
 
@@ -22,9 +22,6 @@ struct Session {
 /// Runs one graph, segment by segment, with its DynamicOps between them.
 class Executor {
  public:
-  /// The most plans that are kept for one segment. The one that was used longest ago makes room.
-  static constexpr size_t kMostPlans = 16;
-
   Executor(const Graph& graph, const Session& session);
 
   /// For `rooms`, see Context::run_into.
@@ -47,26 +44,28 @@ class Executor {
   void fill_rooms();
 
   bool fits(const Plan& plan) const;
-  Plan& plan_from(NodeId start);
+  std::shared_ptr<Plan> plan_from(NodeId start);
   void bind(Plan& plan);
-  void run_steps(const Plan& plan, size_t end);
+  void run_steps(Plan& plan, size_t end);
   void run_segment(NodeId end);
 
   const Graph& graph_;
   const Session& session_;
-  std::vector<std::list<Plan>> plans_;  // by first node, most recent first
+  std::vector<RecentPlans> plans_;  // by first node
   RunValues values_;
   Tensors outputs_;
   Inputs rooms_ = std::span<const Tensor>();  // of the present run
 
   NodeId next_node_ = 0;
-  Plan* running_ = nullptr;  // null between segments
+  std::shared_ptr<Plan> running_;  // null between segments
   size_t next_step_ = 0;
 
-  std::shared_ptr<std::byte> arena_;  // shared by all the plans
+  Cached<std::byte> arena_;  // shared by all the plans
+  std::shared_ptr<std::byte> running_arena_;
   size_t arena_bytes_ = 0;
-  std::vector<std::byte*> addresses_;  // of the running plan's buffers
-  std::vector<std::byte*> operands_;   // of the running step
+  std::vector<std::byte*> addresses_;                // of the running plan's buffers
+  std::vector<std::byte*> operands_;                 // of the running step
+  std::vector<std::shared_ptr<const void>> pinned_;  // its derived constants
 };
 
 }  // namespace plumb

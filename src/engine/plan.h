@@ -4,6 +4,7 @@
 #include <string>
 #include <vector>
 
+#include "engine/constant.h"
 #include "engine/view.h"
 #include "graph/graph.h"
 
@@ -34,6 +35,7 @@ struct Step {
   std::string kernel;
   std::vector<NodeId> nodes;  ///< Those that it computes, or makes a copy for.
   int64_t macs = 0;
+  std::vector<BufferId> derived;  ///< The derived constants among its operands.
 };
 
 struct Buffer {
@@ -46,7 +48,7 @@ struct Buffer {
   Place place = Place::Arena;
   size_t bytes = 0;
   size_t arena_offset = 0;
-  Tensor constant;
+  Constant constant;
 };
 
 /// A value that a plan reads.

@@ -13,6 +13,9 @@ namespace {
 
 using Form = WeightCache::Form;
 
+/// A plan holds smaller constants itself, which spares each step looking them up.
+constexpr size_t kLeastEvictableBytes = size_t{64} << 10U;
+
 const float* floats_of(const Tensor& tensor) {
   return tensor.values<float>().data();
 }
@@ -29,6 +32,12 @@ Tensor carried(const Tensor& tensor) {
   Tensor wide = Tensor::uninitialized(DType::Float32, tensor.shape());
   widen_floats(tensor.dtype(), tensor.data(), wide.mutable_values<float>().data(), length_of(wide));
   return wide;
+}
+
+/// All of `source`, as it is carried, for a form of `used` of its elements. Where other forms will
+/// need the rest, it is kept for them.
+Tensor carried(const Constant& source, int64_t used, ThreadPool& pool) {
+  return carried(used < source.size() ? source.get(pool) : source.get_in_passing(pool));
 }
 
 void describe(const Extents& extents, std::vector<int64_t>& details) {
@@ -55,9 +64,13 @@ View PlanBuilder::allocate(DType dtype, const Shape& shape) {
 }
 
 View PlanBuilder::constant(const Tensor& tensor) {
-  buffers_.push_back({.buffer = {.place = Buffer::Place::Constant, .constant = tensor}});
-  return View::dense(buffers_.size() - 1, carrier_of(tensor.dtype()), tensor.shape(),
-                     row_major(tensor.rank()));
+  return constant(Constant(tensor), tensor.shape());
+}
+
+View PlanBuilder::constant(const Constant& elements, const Shape& shape) {
+  buffers_.push_back({.buffer = {.place = Buffer::Place::Constant, .constant = elements}});
+  return View::dense(buffers_.size() - 1, carrier_of(elements.dtype()), shape,
+                     row_major(shape.size()));
 }
 
 bool PlanBuilder::fills_its_buffer(const View& view) const {
@@ -85,6 +98,14 @@ bool PlanBuilder::is_constant(const View& view) const {
   return view && buffers_[view.buffer].buffer.place == Buffer::Place::Constant;
 }
 
+const Tensor& PlanBuilder::storage(const View& view) const {
+  const Slot& slot = buffers_[view.buffer];
+  if (!slot.storage) {
+    slot.storage = slot.buffer.constant.get(pool_);
+  }
+  return slot.storage;
+}
+
 Tensor PlanBuilder::tensor_of(const View& view) {
   const View whole = dense(view);
   const Tensor& source = storage(whole);
@@ -94,24 +115,31 @@ Tensor PlanBuilder::tensor_of(const View& view) {
 }
 
 View PlanBuilder::rounded(const View& view, DType narrow) {
-  const Tensor source = storage(view);
-  const Tensor result = weights_.get(source, Form::Rounded, {static_cast<int64_t>(narrow)}, [&] {
-    Tensor made = Tensor::uninitialized(narrow, source.shape());
-    narrow_floats(narrow, floats_of(carried(source)), made.mutable_data(), length_of(made));
+  const Constant source = constant_of(view);
+  const auto make = [source, narrow](ThreadPool& pool) {
+    Tensor made = Tensor::uninitialized(narrow, {source.size()});
+    narrow_floats(narrow, floats_of(carried(source.get_in_passing(pool))), made.mutable_data(),
+                  length_of(made));
     return made;
-  });
+  };
+  const Constant result = weights_.derive(
+      {{source}, Form::Rounded, {static_cast<int64_t>(narrow)}, narrow, source.size(), make},
+      pool_);
   View same_layout = view;
-  same_layout.buffer = constant(result).buffer;
+  same_layout.buffer = constant(result, {result.size()}).buffer;
   return same_layout;
 }
 
 bool PlanBuilder::is_finite(const View& view) {
-  const Tensor& source = storage(view);
-  const Tensor answer = weights_.get(source, Form::IsFinite, {}, [&] {
-    const ValueSummary summary = summarize(floats_of(carried(source)), length_of(source));
+  const Constant source = constant_of(view);
+  const auto make = [source](ThreadPool& pool) {
+    const Tensor floats = carried(source.get_in_passing(pool));
+    const ValueSummary summary = summarize(floats_of(floats), length_of(floats));
     return Tensor::scalar(summary.nans + summary.infinities == 0);
-  });
-  return answer.values<bool>()[0];
+  };
+  const Constant answer =
+      weights_.derive({{source}, Form::IsFinite, {}, DType::Bool, 1, make}, pool_);
+  return answer.get(pool_).values<bool>()[0];
 }
 
 std::optional<float> PlanBuilder::scalar_of(const View& view) const {
@@ -132,9 +160,12 @@ Step::Address PlanBuilder::address_of(const View& view) {
     return {};
   }
   BufferId id = view.buffer;
-  if (is_constant(view) && is_narrow_float(storage(view).dtype())) {
-    const Tensor source = storage(view);
-    id = constant(weights_.get(source, Form::Widened, {}, [&] { return carried(source); })).buffer;
+  if (is_constant(view) && is_narrow_float(constant_of(view).dtype())) {
+    const Constant source = constant_of(view);
+    const auto make = [source](ThreadPool& pool) { return carried(source.get_in_passing(pool)); };
+    const Constant wide =
+        weights_.derive({{source}, Form::Widened, {}, DType::Float32, source.size(), make}, pool_);
+    id = constant(wide, {wide.size()}).buffer;
   }
   buffers_[id].first_step = std::min(buffers_[id].first_step, steps_.size());
   buffers_[id].last_step = steps_.size();
@@ -182,16 +213,19 @@ View PlanBuilder::in_order(const View& view, const AxisOrder& order) {
     return view;
   }
   if (is_constant(view)) {
-    const Tensor source = storage(view);
+    const Constant source = constant_of(view);
     std::vector<int64_t> details = {view.offset};
     describe(view.permuted(order).extents(0, view.rank()), details);
-    const Tensor result = weights_.get(source, Form::Reordered, std::move(details), [&] {
+    const auto make = [source, view, order](ThreadPool& pool) {
       Tensor made = Tensor::uninitialized(view.dtype, {view.size()});
       copy_between(view, View::dense(0, view.dtype, view.shape, order))
-          .run(carried(source).data() + byte_offset(view), made.mutable_data(), pool_);
+          .run(carried(source, view.size(), pool).data() + byte_offset(view), made.mutable_data(),
+               pool);
       return made;
-    });
-    return View::dense(constant(result).buffer, view.dtype, view.shape, order);
+    };
+    const Constant result = weights_.derive(
+        {{source}, Form::Reordered, std::move(details), view.dtype, view.size(), make}, pool_);
+    return View::dense(constant(result, view.shape).buffer, view.dtype, view.shape, order);
   }
   for (const auto& [original, copy] : buffers_[view.buffer].copies) {
     if (original == view && copy.is_dense(order)) {
@@ -236,14 +270,20 @@ View PlanBuilder::packed(const View& view, const MatrixSource& source) {
   describe(source.matrices, details);
   describe(source.depth, details);
   describe({source.columns}, details);
-  const Tensor weights = storage(view);
-  return constant(weights_.get(weights, Form::Packed, std::move(details), [&] {
+  const Constant weights = constant_of(view);
+  const int64_t size = packer.size();
+  auto make = [weights, view, packer = std::move(packer)](ThreadPool& pool) {
+    const Tensor floats = carried(weights, view.size(), pool);
     const auto block = allocate_block(static_cast<size_t>(packer.size()) * sizeof(float));
     Tensor made = Tensor::borrow(DType::Float32, {packer.size()}, block.get(), block);
-    packer.run(floats_of(carried(weights)) + view.offset, made.mutable_values<float>().data(),
-               pool_);
+    packer.run(floats_of(floats) + view.offset, made.mutable_values<float>().data(), pool);
     return made;
-  }));
+  };
+  return constant(
+      weights_.derive(
+          {{weights}, Form::Packed, std::move(details), DType::Float32, size, std::move(make)},
+          pool_),
+      {size});
 }
 
 View PlanBuilder::widened(const View& bits, DType narrow) {
@@ -305,6 +345,9 @@ void PlanBuilder::finish(Plan& plan) && {
   for (Slot& slot : buffers_) {
     if (slot.first_step == kNone) {
       slot.buffer.constant = {};
+    } else if (slot.buffer.constant.is_derived() &&
+               slot.buffer.constant.byte_size() < kLeastEvictableBytes) {
+      slot.buffer.constant = Constant(slot.buffer.constant.get(pool_));
     } else if (slot.buffer.place == Buffer::Place::Arena) {
       placed.push_back(plan.buffers.size());
       lifetimes.push_back({slot.buffer.bytes, slot.first_step, slot.last_step});
@@ -317,6 +360,13 @@ void PlanBuilder::finish(Plan& plan) && {
   }
   plan.arena_bytes = layout.bytes;
   plan.steps = std::move(steps_);
+  for (Step& step : plan.steps) {
+    for (const Step::Address& operand : step.operands) {
+      if (operand.buffer != kNone && plan.buffers[operand.buffer].constant.is_derived()) {
+        step.derived.push_back(operand.buffer);
+      }
+    }
+  }
 }
 
 }  // namespace plumb

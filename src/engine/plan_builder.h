@@ -11,8 +11,8 @@ namespace plumb {
 
 class WeightCache;
 
-/// Collects a plan's buffers and steps. Whatever it is asked to do to a constant, it does at once,
-/// through the weight cache, and not in a step.
+/// Collects a plan's buffers and steps. Whatever it is asked to do to a constant, it does through
+/// the weight cache, and not in a step.
 class PlanBuilder {
  public:
   PlanBuilder(WeightCache& weights, ThreadPool& pool) : weights_(weights), pool_(pool) {}
@@ -25,6 +25,7 @@ class PlanBuilder {
   View allocate(DType dtype, const Shape& shape, const AxisOrder& order);
   View allocate(DType dtype, const Shape& shape);
   View constant(const Tensor& tensor);
+  View constant(const Constant& elements, const Shape& shape);
 
   /// The buffers made from now on have this id or higher.
   BufferId next_buffer() const { return buffers_.size(); }
@@ -44,7 +45,10 @@ class PlanBuilder {
   bool is_constant(const View& view) const;
 
   /// These take a constant view.
-  const Tensor& storage(const View& view) const { return buffers_[view.buffer].buffer.constant; }
+  const Constant& constant_of(const View& view) const {
+    return buffers_[view.buffer].buffer.constant;
+  }
+  const Tensor& storage(const View& view) const;
   Tensor tensor_of(const View& view);
   View rounded(const View& view, DType narrow);
   bool is_finite(const View& view);
@@ -93,6 +97,7 @@ class PlanBuilder {
  private:
   struct Slot {
     Buffer buffer;
+    mutable Tensor storage;  // a constant's elements, once the planning has needed them
     std::vector<std::pair<View, View>> copies;
     BufferId original = kNone;
     Step::Address host;  // where it has been moved into another buffer

@@ -16,6 +16,9 @@
 namespace plumb {
 namespace {
 
+/// Wide integers up to this many may be positions or sizes, whose values later shapes depend on.
+constexpr int64_t kMostIndices = 16384;
+
 /// A step that shows a node's results, which are its operands, to the observer.
 StepFunction observation(const Graph& graph, const Node& node, const std::vector<View>& views) {
   return [&graph, &node, views](const StepArguments& arguments) {
@@ -104,7 +107,8 @@ class Planner {
   /// The trace would fold a transpose or a cast of weights into a new tensor for every plan, so it
   /// is not told their values. As views they cost nothing, and they stay known to the weight cache.
   Term add_constant(const Tensor& tensor, bool needs_value) {
-    const bool may_be_weights = is_float(tensor.dtype()) || is_level_type(tensor.dtype());
+    const bool may_be_weights =
+        is_float(tensor.dtype()) || is_level_type(tensor.dtype()) || tensor.size() > kMostIndices;
     if (needs_value || tensor.size() <= kSmallTensor || !may_be_weights) {
       return trace_.constant(tensor);
     }
@@ -201,7 +205,9 @@ class Planner {
                        std::all_of(step.inputs.begin(), step.inputs.end(), is_constant));
       if (folded.back()) {
         on_behalf_of(node_of(step), [&] {
-          budget_.admit_folding(trace_, step);
+          if (!is_folded_lazily(trace_, step)) {
+            budget_.admit_folding(trace_, step);
+          }
           fold_step(lowering_, step);
         });
       }

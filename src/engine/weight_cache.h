@@ -7,12 +7,13 @@
 #include <utility>
 #include <vector>
 
-#include "tensor/tensor.h"
+#include "engine/constant.h"
 
 namespace plumb {
 
 /// Described in engine.h. A constant is known by where its elements are, and its forms are dropped
-/// once it has died.
+/// once it has died. Of those that no plan uses, it keeps only a few times the constant's size,
+/// since some, such as a slice of a table of positions, differ with each input shape.
 class WeightCache {
  public:
   enum class Form {
@@ -23,12 +24,24 @@ class WeightCache {
     IsFinite,
     IsModerate,
     Winograd,
-    Mapped,
+    Folded,
     Integers
   };
 
-  /// A form of `source`, which `details` and `form` must describe in full. It is made if it is not
-  /// there yet.
+  /// What is made of some constants. `form` and `details` must describe it in full.
+  struct Recipe {
+    std::vector<Constant> sources;  ///< The largest first.
+    Form form = Form::Folded;
+    std::vector<int64_t> details;
+    DType dtype = DType::Undefined;
+    int64_t size = 0;
+    Constant::Make make;  ///< It may be called for as long as the result lives.
+  };
+
+  /// A form that is made only when it is read.
+  Constant derive(Recipe recipe, ThreadPool& pool);
+
+  /// A form of `source`, which is made now if it is not there.
   Tensor get(const Tensor& source, Form form, std::vector<int64_t> details,
              const std::function<Tensor()>& make);
 
@@ -38,17 +51,29 @@ class WeightCache {
   size_t bytes() const;
 
  private:
-  struct Entry {
-    std::weak_ptr<const void> source;
-    Tensor form;
-  };
+  using Key = std::pair<const void*, std::vector<int64_t>>;
 
-  void drop_dead_while_locked();
+  struct Entry {
+    std::vector<std::weak_ptr<const void>> sources;
+    std::shared_ptr<Constant::Shared> form;
+    int64_t source_size = 0;
+    size_t age = 0;
+
+    bool is_dead() const;
+    bool is_idle() const;
+  };
+  using Entries = std::map<Key, Entry>;
+
+  std::shared_ptr<Constant::Shared> find_or_add(const std::vector<Constant>& sources, Form form,
+                                                std::vector<int64_t> details, size_t bytes);
+  void drop_spare_forms(Entries::iterator first, Entries::iterator end);
+  void sweep();
 
   mutable std::mutex mutex_;
-  std::map<std::pair<const void*, std::vector<int64_t>>, Entry> entries_;
-  size_t bytes_ = 0;
-  size_t bytes_after_sweep_ = 0;
+  Entries entries_;
+  size_t added_ = 0;
+  int64_t bytes_until_sweep_ = 0;
+  int64_t entries_until_sweep_ = 0;
 };
 
 }  // namespace plumb

@@ -136,6 +136,22 @@ TEST(Memory, FormIsMadeOnceAndNotForANewTensorInTheSamePlace) {
   EXPECT_EQ(form_of(source), 2);
 }
 
+TEST(Memory, SlicesThatDifferWithEachShapeDoNotPileUp) {
+  constexpr int64_t kSize = 1 << 18;
+  WeightCache cache;
+  const Tensor table(DType::Float32, {kSize});
+  const auto slice = [&](int64_t length) {
+    return cache.get(table, WeightCache::Form::Reordered, {length},
+                     [&] { return Tensor(DType::Float32, {length}); });
+  };
+  const Tensor in_use = slice(kSize);
+  for (int64_t length = kSize - 40; length < kSize; ++length) {
+    slice(length);
+    EXPECT_LT(cache.bytes(), 8 * table.byte_size());
+  }
+  EXPECT_EQ(slice(kSize).data(), in_use.data());
+}
+
 TEST(Arena, LiveBuffersNeverOverlap) {
   std::mt19937 random(1);
   std::vector<Lifetime> buffers;

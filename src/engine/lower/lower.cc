@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include "engine/wanted_rows.h"
-#include "ops/evaluate.h"
 #include "ops/nn/conv.h"
 #include "ops/nn/matmul.h"
 
@@ -75,34 +74,6 @@ bool is_product(const Trace& trace, const Trace::Step& step) {
       op_of<Conv>(step) != nullptr && trace[step.inputs[0]].rank() <= kHighestConvRank;
   return (is_conv || op_of<MatMul>(step) != nullptr) && carries_floats(trace, step.inputs[0]) &&
          step.op->spec().accumulator != DType::BFloat16 && has_elements(trace, step);
-}
-
-void fold_step(Lowering& lowering, const Trace::Step& step) {
-  const Trace& trace = lowering.trace;
-  PlanBuilder& builder = lowering.builder;
-  if (lower_to_view(lowering, step) || fold_quantization(lowering, step)) {
-    return;
-  }
-  const Term first = step.outputs[0];
-  if (step.op->is("Cast") && carries_floats(trace, step.inputs[0]) &&
-      is_narrow_float(trace.dtype(first))) {
-    lowering.define(first, builder.rounded(lowering.view(step.inputs[0]), trace.dtype(first)));
-    return;
-  }
-  std::vector<Operand> inputs = lowering.operands(step);
-  for (size_t i = 0; i < inputs.size(); ++i) {
-    if (inputs[i] && !inputs[i].value) {
-      inputs[i].value = builder.tensor_of(lowering.view(step.inputs[i])).converted(inputs[i].dtype);
-    }
-  }
-  std::vector<Operand> results;
-  for (const Term output : step.outputs) {
-    results.push_back(trace[output]);
-  }
-  evaluate_known(*step.op, inputs, results);
-  for (size_t i = 0; i < results.size(); ++i) {
-    lowering.define(step.outputs[i], builder.constant(results[i].value));
-  }
 }
 
 void lower_group(Lowering& lowering, const Group& group, bool kernels) {

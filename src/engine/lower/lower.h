@@ -35,6 +35,9 @@ class Lowering {
 /// Defines the results of a step whose inputs are all constants, and emits nothing.
 void fold_step(Lowering& lowering, const Trace::Step& step);
 
+/// Whether the results of such a step take no memory until a kernel reads them, or a form of them.
+bool is_folded_lazily(const Trace& trace, const Trace::Step& step);
+
 /// Emits a group, on a kernel if there is one and `kernels` allows.
 void lower_group(Lowering& lowering, const Group& group, bool kernels);
 
@@ -54,7 +57,6 @@ void lower_plainly(Lowering& lowering, const Trace::Step& step);
 
 bool lower_chain(Lowering& lowering, const Group& group);
 bool lower_winograd(Lowering& lowering, const Group& group);
-bool fold_quantization(Lowering& lowering, const Trace::Step& step);
 bool lower_to_view(Lowering& lowering, const Trace::Step& step);
 bool lower_integer(Lowering& lowering, const Trace::Step& step);
 bool lower_concat(Lowering& lowering, const Trace::Step& step);

@@ -62,7 +62,7 @@ bool lower_winograd(Lowering& lowering, const Group& group) {
   const Window window = conv.window(image.shape, weights.shape);
   if (!lowering.may_use_winograd || conv.groups() > 1 || window.size() != 2 ||
       !is_plain_3x3(window[0]) || !is_plain_3x3(window[1]) || !builder.is_constant(weights) ||
-      builder.storage(weights).dtype() != DType::Float32) {
+      builder.constant_of(weights).dtype() != DType::Float32) {
     return false;
   }
   const int64_t filters = weights.shape[0];

@@ -1,0 +1,26 @@
+#pragma once
+
+#include <atomic>
+#include <mutex>
+
+#include "engine/constant.h"
+#include "tensor/cached_tensor.h"
+
+namespace plumb {
+
+/// What the cache, and the plans of all contexts, have in common of one derived constant.
+struct Constant::Shared {
+  explicit Shared(size_t expected_bytes) : bytes(expected_bytes) {}
+
+  /// The elements, or else absent.
+  Tensor find();
+
+  /// Keeps `made`, unless another thread was quicker, and returns what is kept.
+  Tensor keep(const Tensor& made);
+
+  std::atomic<size_t> bytes;
+  std::mutex mutex;
+  CachedTensor tensor;
+};
+
+}  // namespace plumb
