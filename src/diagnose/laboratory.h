@@ -30,6 +30,9 @@ class Laboratory {
   ThreadPool& pool() const { return pool_; }
   ConstantConverter& constants() { return constants_; }
 
+  /// Shares the packed weights of another laboratory for the same model from now on.
+  void share_weights_of(const Laboratory& other) { weights_ = other.weights_; }
+
   Engine build(Graph graph, bool fuse = true) const;
 
   /// A sample's tensors in the order and float types of another graph's inputs.

@@ -7,6 +7,7 @@
 #include "diagnose/value_numbers.h"
 #include "graph/data_flow.h"
 #include "ops/quantized/quantize.h"
+#include "tensor/cached_tensor.h"
 
 namespace plumb {
 namespace {
@@ -130,18 +131,19 @@ class Reruns::State {
       current.insert(numbers_[id]);
     }
     std::erase_if(saved_, [&](const auto& entry) {
-      const bool is_stale = !current.contains(entry.first.second);
+      const bool is_stale = !current.contains(entry.first.second) || !entry.second.get();
       saved_bytes_ -= is_stale ? entry.second.byte_size() : 0;
       return is_stale;
     });
   }
 
   Tensors run(size_t id, const Sample& sample) {
-    prepare_for(id);
+    const std::map<ValueId, Tensor> saved = saved_for(id);
+    prepare_for(saved);
     const Graph& rest = prepared_->engine.graph();
     Tensors inputs = laboratory_.feed(graph_, sample);
     for (size_t i = inputs.size(); i < rest.inputs().size(); ++i) {
-      inputs.push_back(saved_.at({id, numbers_[rest.inputs()[i]]}));
+      inputs.push_back(saved.at(rest.inputs()[i]));
     }
     Tensors outputs = prepared_->context.run(inputs);
     for (size_t i = graph_.outputs().size(); i < outputs.size(); ++i) {
@@ -149,6 +151,11 @@ class Reruns::State {
     }
     outputs.resize(graph_.outputs().size());
     return outputs;
+  }
+
+  void drop_variant() {
+    prepared_.reset();
+    graph_ = Graph();
   }
 
   size_t nodes_skipped() const {
@@ -167,12 +174,21 @@ class Reruns::State {
     Context context;
   };
 
-  void prepare_for(size_t sample) {
-    std::set<ValueId> known;
+  std::map<ValueId, Tensor> saved_for(size_t sample) const {
+    std::map<ValueId, Tensor> tensors;
     for (const ValueId id : at_cuts_) {
-      if (saved_.contains({sample, numbers_[id]})) {
-        known.insert(id);
+      const auto found = saved_.find({sample, numbers_[id]});
+      if (Tensor tensor = found != saved_.end() ? found->second.get() : Tensor()) {
+        tensors.emplace(id, std::move(tensor));
       }
+    }
+    return tensors;
+  }
+
+  void prepare_for(const std::map<ValueId, Tensor>& saved) {
+    std::set<ValueId> known;
+    for (const auto& entry : saved) {
+      known.insert(entry.first);
     }
     if (!prepared_ || prepared_->known != known) {
       prepared_.reset();
@@ -185,14 +201,14 @@ class Reruns::State {
   /// A context never writes again to an output that someone still holds.
   void save(const Key& key, const Tensor& tensor) {
     if (tensor.owner() && saved_bytes_ + tensor.byte_size() <= kMostSavedBytes &&
-        saved_.emplace(key, tensor).second) {
+        saved_.try_emplace(key, tensor, Remaking::Costly).second) {
       saved_bytes_ += tensor.byte_size();
     }
   }
 
   Laboratory& laboratory_;
   ValueNumbers numbering_;
-  std::map<Key, Tensor> saved_;
+  std::map<Key, CachedTensor> saved_;
   size_t saved_bytes_ = 0;
 
   Graph graph_;
@@ -213,6 +229,10 @@ void Reruns::set_variant(Graph graph) {
 
 Tensors Reruns::run(size_t id, const Sample& sample) {
   return state_->run(id, sample);
+}
+
+void Reruns::drop_variant() {
+  state_->drop_variant();
 }
 
 size_t Reruns::nodes_skipped() const {

@@ -24,6 +24,9 @@ class Reruns {
   /// The variant's outputs. `id` names the sample.
   Tensors run(size_t id, const Sample& sample);
 
+  /// Lets go of the variant and its weights, but not of what its runs have saved.
+  void drop_variant();
+
   /// How many nodes the last run was spared.
   size_t nodes_skipped() const;
 

@@ -30,10 +30,11 @@ void append(std::string& text, const std::vector<T>& list) {
 
 }  // namespace
 
-size_t ValueNumbers::number_of(std::string description, const Tensor& held) {
+size_t ValueNumbers::number_of(std::string description, const std::shared_ptr<const void>& owner) {
   const auto known = before_.find(description);
-  const size_t number = known == before_.end() ? next_++ : known->second.number;
-  return now_.try_emplace(std::move(description), Entry{number, held}).first->second.number;
+  const bool is_new = known == before_.end() || (owner && known->second.owner.expired());
+  const size_t number = is_new ? next_++ : known->second.number;
+  return now_.try_emplace(std::move(description), Entry{number, owner}).first->second.number;
 }
 
 size_t ValueNumbers::number_of(const Tensor& constant) {
@@ -45,7 +46,7 @@ size_t ValueNumbers::number_of(const Tensor& constant) {
     return number_of(std::move(text));
   }
   append(text, constant.data());
-  return constant.owner() ? number_of(std::move(text), constant) : next_++;
+  return constant.owner() ? number_of(std::move(text), constant.owner()) : next_++;
 }
 
 std::string ValueNumbers::describe(const OpSpec& spec) {

@@ -19,11 +19,11 @@ class ValueNumbers {
  private:
   struct Entry {
     size_t number;
-    Tensor held;  // a constant that is known by its address, which no other may then take
+    std::weak_ptr<const void> owner;  // of a constant that is known by its address, while it lives
   };
   using Table = std::unordered_map<std::string, Entry>;
 
-  size_t number_of(std::string description, const Tensor& held = {});
+  size_t number_of(std::string description, const std::shared_ptr<const void>& owner = {});
   size_t number_of(const Tensor& constant);
   std::string describe(const OpSpec& spec);
 

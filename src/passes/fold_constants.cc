@@ -3,6 +3,7 @@
 #include "ops/trace.h"
 #include "passes/simplify.h"
 #include "support/error.h"
+#include "support/memory.h"
 
 namespace plumb {
 namespace {
@@ -71,7 +72,10 @@ Tensors folded_results(const Node& node, const Rewrite& rewrite, int64_t room,
   try {
     const bool folds = may_fold(node) && !grows_too_much(node.op, inputs, room, limits);
     return folds ? evaluate(node.op, inputs) : Tensors();
-  } catch (const Error&) {
+  } catch (const Error& error) {
+    if (is_over_memory(error)) {
+      throw;
+    }
     return {};  // The run reports it, if it ever reaches the node.
   }
 }
@@ -80,19 +84,23 @@ Tensors folded_results(const Node& node, const Rewrite& rewrite, int64_t room,
 
 Graph fold_constants(const Graph& graph) {
   Rewrite rewrite(graph);
-  int64_t memory_left = graph.limits().memory_bytes / 2;
+  // What does not fit is left to the run, which knows its exact size and can refuse it by name.
+  const int64_t room = graph.limits().tensor_bytes / kUsualElementBytes;
+  int64_t folded_bytes = 0;
   for (NodeId id = 0; id < graph.nodes().size(); ++id) {
     const Node& node = graph.node(id);
-    // What does not fit is left to the run, which knows its exact size and can refuse it by name.
-    const int64_t room = std::min(graph.limits().tensor_bytes, memory_left) / kUsualElementBytes;
     Tensors results = folded_results(node, rewrite, room, graph.limits());
     if (results.empty()) {
       continue;
     }
     for (size_t i = 0; i < results.size(); ++i) {
-      memory_left -= static_cast<int64_t>(results[i].byte_size());
+      folded_bytes += static_cast<int64_t>(results[i].byte_size());
       rewrite.set_constant(node.outputs[i], std::move(results[i]));
     }
+    // To fold less in less memory would change what a narrow model rounds.
+    within(describe(node), [&] {
+      graph.limits().require_memory(folded_bytes, "the constants that are computed up to here");
+    });
     rewrite.remove(id);
   }
   return std::move(rewrite).finish();

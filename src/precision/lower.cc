@@ -10,6 +10,7 @@
 #include "ops/plugins/plugin_set.h"
 #include "ops/registry.h"
 #include "support/error.h"
+#include "tensor/cached_tensor.h"
 
 namespace plumb {
 namespace {
@@ -243,19 +244,34 @@ class GraphLowering {
 
 }  // namespace
 
+struct ConstantConverter::Entry {
+  std::weak_ptr<const void> original;  // once it has died, its address may be another tensor's
+  CachedTensor converted;
+};
+
 Tensor ConstantConverter::convert(const Tensor& constant, DType type) {
   if (constant.dtype() == type) {
     return constant;
   }
-  Entry& entry = entries_[{constant.data(), constant.size(), type}];
-  if (!entry.converted) {
-    entry = {constant, convert_floats(constant, type)};
+  const std::tuple key(constant.data(), constant.size(), type);
+  const auto found = entries_.find(key);
+  const bool is_known = found != entries_.end() && !found->second->original.expired();
+  if (const Tensor kept = is_known ? found->second->converted.get() : Tensor()) {
+    return kept.reshaped(constant.shape());
   }
-  return entry.converted.reshaped(constant.shape());
+  Tensor converted = convert_floats(constant, type);
+  entries_[key] =
+      std::make_shared<const Entry>(Entry{constant.owner(), {converted, Remaking::Cheap}});
+  return converted;
+}
+
+void ConstantConverter::drop_dead() {
+  std::erase_if(entries_, [](const auto& entry) { return entry.second->original.expired(); });
 }
 
 Graph lower(const Graph& graph, const PrecisionPlan& plan, ConstantConverter& constants) {
   require_supported(graph);
+  constants.drop_dead();
   return GraphLowering(graph, {plan, constants}).run();
 }
 
@@ -266,6 +282,7 @@ Graph lower(const Graph& graph, const PrecisionPlan& plan) {
 
 Graph widen(const Graph& graph, ConstantConverter& constants) {
   require_supported(graph);
+  constants.drop_dead();
   const PrecisionPlan plan{.base = DType::Float32};
   return GraphLowering(graph, {plan, constants, /*widens_bindings=*/true}).run();
 }

@@ -14,13 +14,13 @@ class ConstantConverter {
  public:
   Tensor convert(const Tensor& constant, DType type);
 
- private:
-  struct Entry {
-    Tensor original;  // held, so that its address is not given to another tensor
-    Tensor converted;
-  };
+  /// Forgets what it made of constants that have died, as those of a repair that was only tried.
+  void drop_dead();
 
-  std::map<std::tuple<const std::byte*, int64_t, DType>, Entry> entries_;
+ private:
+  struct Entry;
+
+  std::map<std::tuple<const std::byte*, int64_t, DType>, std::shared_ptr<const Entry>> entries_;
 };
 
 /// Writes a plan into the graph, as tensor types and Cast nodes. Inputs and outputs keep their

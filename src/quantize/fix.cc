@@ -294,6 +294,7 @@ class IntegerFixer {
 
 IntegerFix fix_planned(const Graph& model, IntegerPlan plan, Laboratory& calibration,
                        Laboratory& laboratory, const IntegerFixOptions& options) {
+  laboratory.share_weights_of(calibration);
   return IntegerFixer(model, std::move(plan), calibration, laboratory, options).run();
 }
 

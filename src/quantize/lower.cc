@@ -116,21 +116,23 @@ class IntegerLowering {
     return restored;
   }
 
-  const Tensor& rounded_weights(size_t index, const Tensor& weights) const {
+  Tensor rounded_weights(size_t index, const Tensor& weights) const {
     const std::vector<IntegerGrid>& grids = grids_.weights[index];
     const WeightChoice& choice = plan_.weights[index];
     double scales = 0;
     for (const IntegerGrid& grid : grids) {
       scales += grid.scale;
     }
-    Tensor& rounded =
+    CachedTensor& kept =
         plan_.source->rounded_weights[{index, choice.bits, choice.per_channel, scales}];
+    Tensor rounded = kept.get();
     if (!rounded) {
       rounded = Tensor::uninitialized(grids.front().type, weights.shape());
       dispatch<int8_t, int16_t>(rounded.dtype(), [&]<typename T>(T /*type*/) {
         round_weights<T>(weights, plan_.layout().layers[index].weight_axis, grids,
                          plan_.scheme.profile == Profile::Tidl, rounded);
       });
+      kept = {rounded, Remaking::Cheap};
     }
     return rounded;
   }

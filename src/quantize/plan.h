@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "quantize/calibration.h"
+#include "tensor/cached_tensor.h"
 
 namespace plumb {
 
@@ -37,7 +38,7 @@ struct CalibratedGraph {
   std::vector<std::vector<float>> weight_peaks;  ///< By layer and output channel.
 
   /// Rounded weights by layer, width and sum of scales, so that variants share them too.
-  std::map<std::tuple<size_t, int, bool, double>, Tensor> rounded_weights;
+  std::map<std::tuple<size_t, int, bool, double>, CachedTensor> rounded_weights;
 };
 
 /// How each layer's weights and each rounded tensor become integers. It is cheap to copy and vary.

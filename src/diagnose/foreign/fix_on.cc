@@ -5,6 +5,7 @@
 
 #include "diagnose/foreign/workarounds.h"
 #include "support/error.h"
+#include "support/memory.h"
 
 namespace plumb {
 namespace {
@@ -103,7 +104,10 @@ class RuntimeFixer {
     try {
       Verdict verdict = judge_.examine(graph, judge_.laboratory().all_samples());
       return verdict.score().db >= least_db_ ? std::optional(std::move(verdict)) : std::nullopt;
-    } catch (const Error&) {
+    } catch (const Error& error) {
+      if (is_over_memory(error)) {
+        throw;
+      }
       return std::nullopt;  // The rewrite does not fit some sample's sizes.
     }
   }

@@ -8,6 +8,7 @@
 #include "graph/data_flow.h"
 #include "ops/quantized/quantize.h"
 #include "support/error.h"
+#include "support/memory.h"
 #include "support/text.h"
 
 namespace plumb {
@@ -131,7 +132,10 @@ class Rerun {
         value = keeps_shape ? result.reshaped(value.shape()) : result;
       }
       values = evaluate(std::move(values), varied + 1);
-    } catch (const Error&) {
+    } catch (const Error& error) {
+      if (is_over_memory(error)) {
+        throw;
+      }
       return kBrokenDb;
     }
     return compare_locally(graph_, error_.tensor, values.at(error_.tensor), error_.recorded).db;

@@ -9,6 +9,7 @@
 #include "measure/figures.h"
 #include "ops/quantized/quantize.h"
 #include "support/error.h"
+#include "support/memory.h"
 
 namespace plumb {
 namespace {
@@ -68,7 +69,7 @@ bool run_tapped(const Engine& engine, const Tensors& inputs, ThreadPool& pool, T
     Context(engine, pool).run(typed, &tap);
     return true;
   } catch (const Error& error) {
-    if (error.kind() == ErrorKind::Unsupported) {
+    if (error.kind() == ErrorKind::Unsupported || is_over_memory(error)) {
       throw;
     }
     return false;

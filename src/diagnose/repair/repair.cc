@@ -100,10 +100,12 @@ class Mender {
         choice.narrowed = blamed;
         choice.db = needed_db_;
       }
-      if (!best || choice.db > best->db) {
+      // An edit may hold a copy of most of the weights, so one that cannot be taken is not kept.
+      const bool may_be_taken = choice.db >= needed_db_ || !options_.allows_float32;
+      if (may_be_taken && (!best || choice.db > best->db)) {
         best = std::move(choice);
       }
-      return best->db >= needed_db_;
+      return best && best->db >= needed_db_;
     };
     propose_remedies(subject, ranges_, complaint, {options_.headroom, !options_.allows_float32},
                      consider);

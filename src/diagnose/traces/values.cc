@@ -2,6 +2,7 @@
 
 #include "ops/quantized/quantize.h"
 #include "support/error.h"
+#include "support/memory.h"
 
 namespace plumb::traces {
 namespace {
@@ -38,7 +39,10 @@ bool try_node(const Node& node, Values& values, const OpRunner& runner) {
   try {
     run_node(node, values, runner);
     return true;
-  } catch (const Error&) {
+  } catch (const Error& error) {
+    if (is_over_memory(error)) {
+      throw;
+    }
     return false;
   }
 }

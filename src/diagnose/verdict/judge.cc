@@ -103,7 +103,10 @@ Verdict Judge::empty_verdict() const {
 
 Judge::Expectation Judge::expectation(size_t sample, bool keep) {
   if (const auto found = kept_.find(sample); found != kept_.end()) {
-    return found->second;
+    if (const std::shared_ptr<const Expectation> kept = found->second.lock()) {
+      return *kept;
+    }
+    kept_.erase(found);
   }
   Sample loaded = laboratory_.samples().load(sample);
   const Tensors inputs = laboratory_.feed(reference_->graph(), loaded);
@@ -123,7 +126,8 @@ Judge::Expectation Judge::expectation_from(size_t id, Sample sample,
   }
   const size_t bytes =
       byte_size(expected.sample.inputs) + byte_size(expected.tensors) + byte_size(expected.labels);
-  if ((keep || kept_bytes_ + bytes <= kSpareBytes) && kept_.emplace(id, expected).second) {
+  if ((keep || kept_bytes_ + bytes <= kSpareBytes) && !kept_.contains(id)) {
+    kept_.try_emplace(id, std::make_shared<const Expectation>(expected), Remaking::Costly);
     kept_bytes_ += bytes;
   }
   return expected;
@@ -232,6 +236,7 @@ Score Judge::try_out(Graph candidate, const SampleIds& samples, double enough_db
       break;
     }
   }
+  reruns_.drop_variant();
   return verdict.score();
 }
 

@@ -9,6 +9,7 @@
 #include "diagnose/reruns.h"
 #include "diagnose/verdict/parts.h"
 #include "diagnose/verdict/verdict.h"
+#include "support/cached.h"
 
 namespace plumb {
 
@@ -73,7 +74,7 @@ class Judge {
   std::unique_ptr<const Engine> reference_;  // stays put for the context when the judge is moved
   std::unique_ptr<Context> context_;
   Reruns reruns_;
-  std::map<size_t, Expectation> kept_;
+  std::map<size_t, Cached<const Expectation>> kept_;
   size_t kept_bytes_ = 0;
 };
 
