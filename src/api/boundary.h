@@ -14,6 +14,7 @@
 #include "precision/plan.h"
 #include "support/error.h"
 #include "support/file_guard.h"
+#include "support/memory.h"
 
 namespace plumb {
 namespace api {
@@ -51,6 +52,9 @@ Tensors in_order(const v1::Tensors& given, const std::vector<v1::Binding>& input
 
 std::vector<v1::Binding> bindings_of(const Graph& graph, const std::vector<ValueId>& ids);
 
+/// For the MemoryScope that each job opens before it reads anything.
+int64_t memory_limit_of(const v1::BuildOptions& options);
+
 PluginSet plugins_of(const v1::BuildOptions& options);
 
 /// The model as it is written, cut down to the outputs of `options`. The importer is told which
@@ -82,6 +86,8 @@ class PLUMB_HIDDEN v1::Engine::State {
   /// The model is typed already.
   explicit State(Model typed);
 
+  /// That of the job that made it. It goes on to hold for all contexts together.
+  const std::shared_ptr<MemoryAccount> memory = MemoryScope::account();
   const Model model;
   const plumb::Engine engine;
   const std::vector<Binding> inputs;

@@ -86,6 +86,7 @@ class PLUMB_HIDDEN v1::Context::State {
 
   Tensors run(const Tensors& given, const Buffers& buffers) {
     const api::ExclusiveUse use(is_running_);
+    const MemoryScope memory(engine_->memory);
     const plumb::Tensors inputs = api::in_order(given, engine_->inputs);
     api::require_types(inputs, engine_->inputs);
     const plumb::Tensors rooms = api::rooms_of(buffers, inputs, *engine_);

@@ -198,7 +198,10 @@ class Conversion {
 
 v1::Report v1::convert(const Source& model, const std::string& path, const ConvertOptions& edits,
                        const BuildOptions& options) {
-  return api::in_public([&] { return api::Conversion(model, path, edits, options).run(); });
+  return api::in_public([&] {
+    const MemoryScope memory(api::memory_limit_of(options));
+    return api::Conversion(model, path, edits, options).run();
+  });
 }
 
 }  // namespace plumb

@@ -19,7 +19,8 @@ class Job {
  public:
   Job(const std::string& command, const v1::Source& source, const v1::Data& data,
       const v1::BuildOptions& building, const v1::CheckOptions& checking)
-      : building_(source, building),
+      : memory_(memory_limit_of(building)),
+        building_(source, building),
         options_{.precision = building_.scheme ? PrecisionRequest() : request_of(building),
                  .min_sqnr_db = checking.min_sqnr_db,
                  .layers = checking.layers},
@@ -151,6 +152,7 @@ class Job {
     return public_report(outcome, transcript_, json_);
   }
 
+  MemoryScope memory_;
   Building building_;
   CheckOptions options_;
   ThreadPool pool_;

@@ -88,6 +88,10 @@ Limits inner_limits(const v1::Limits& given) {
 
 }  // namespace
 
+int64_t memory_limit_of(const v1::BuildOptions& options) {
+  return inner_limits(options.limits).memory_bytes;
+}
+
 PluginSet plugins_of(const v1::BuildOptions& options) {
   PluginSet plugins;
   for (const v1::Plugin& plugin : options.plugins) {
@@ -197,6 +201,7 @@ std::string Engine::serialize() const {
 
 Engine load(const Source& source, const BuildOptions& options) {
   return api::in_public([&] {
+    const MemoryScope memory(api::memory_limit_of(options));
     if (api::Building(source, options).scheme) {
       fail(plumb::ErrorKind::Usage,
            "integer ranges are learned from real data; call build with some");

@@ -41,6 +41,8 @@ void rethrow_in_public() {
   } catch (const Error& error) {
     static_assert(static_cast<int>(ErrorKind::Usage) + 1 == static_cast<int>(v1::ErrorKind::Usage));
     throw v1::Error(static_cast<v1::ErrorKind>(static_cast<int>(error.kind()) + 1), error.what());
+  } catch (const OutOfMemory& error) {
+    throw v1::Error(v1::ErrorKind::Limit, error.what());
   }
 }
 
@@ -82,6 +84,7 @@ Tensor borrowed(const v1::Buffer& buffer) {
 }
 
 v1::Tensor published(const Tensor& tensor) {
+  set_charged(tensor.owner(), false);  // The host may keep as many as it likes.
   return {static_cast<v1::ElementType>(tensor.dtype()), tensor.shape(), tensor.data(),
           tensor.byte_size(), tensor.owner()};
 }

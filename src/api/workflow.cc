@@ -19,10 +19,6 @@ namespace {
 constexpr double kHighestMarkDb = 180;
 constexpr double kMostHeadroom = 256;
 
-uint64_t hash_of_file(const std::string& path) {
-  return hash_of(MappedFile(path).bytes());
-}
-
 }  // namespace
 
 const char* release() {

@@ -49,7 +49,7 @@ OptionGroup limit_options() {
                             readable_size(usual.tensor_bytes))},
        {.name = "--max-memory",
         .value = "SIZE",
-        .help = "For a model's weights and one run's tensors. Default: the machine's."},
+        .help = "For the whole job. Caches are given up first. Default: the machine's."},
        {.name = "--max-nesting",
         .value = "N",
         .help = fmt::format("Of subgraphs, functions and blocks. Default: {}.", usual.nesting)},

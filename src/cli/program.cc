@@ -23,6 +23,7 @@
 #include "report/findings.h"
 #include "support/error.h"
 #include "support/files.h"
+#include "support/memory.h"
 
 namespace plumb::cli {
 namespace {
@@ -143,6 +144,9 @@ ExitStatus guarded(Json& report, const Action& action) {
   } catch (const Error& error) {
     kind = kErrorNames.at(static_cast<size_t>(error.kind()));
     message = error.what();
+  } catch (const OutOfMemory& error) {
+    kind = "limit";
+    message = error.what();
   } catch (const std::bad_alloc&) {
     kind = "limit";
     message = "there is not enough memory for this model and its inputs; try smaller inputs";
@@ -212,6 +216,7 @@ ExitStatus run_with_report(const std::vector<Command>& commands,
            arguments.text("--json"));
     }
     guard_named_files(arguments);
+    const MemoryScope memory(chosen_limits(arguments).memory_bytes, Counted::Process);
     Terminal out(json_path == kStandardOutput ? stderr : stdout);
     return run_with_page(command, {arguments, out, report}, words);
   });

@@ -9,6 +9,7 @@
 #include "formats/onnx/tensor_proto.h"
 #include "formats/tidl/load_network.h"
 #include "support/error.h"
+#include "support/memory.h"
 #include "support/text.h"
 
 namespace plumb {
@@ -177,7 +178,15 @@ Tensor Source::read_slice(const Item& item) const {
     fail(ErrorKind::Io, "{} changed while it was being read", files_[item.file].path);
   }
   const int64_t offset = item.slice * size * static_cast<int64_t>(size_of(stack_.dtype()));
-  return Tensor::borrow(stack_.dtype(), one, stack_.data() + offset).clone();
+  Tensor slice = Tensor::borrow(stack_.dtype(), one, stack_.data() + offset).clone();
+  // Pages that were read stay resident while the file is mapped, so now and then it is mapped anew.
+  constexpr int64_t kStretch = 1 << 20;
+  if (!is_allocated(stack_.owner()) &&
+      offset % kStretch + static_cast<int64_t>(slice.byte_size()) >= kStretch) {
+    stack_ = {};
+    stack_file_ = kNone;
+  }
+  return slice;
 }
 
 /// For each target, the position of its array.

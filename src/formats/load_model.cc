@@ -9,6 +9,7 @@
 #include "ops/plugins/bind.h"
 #include "support/error.h"
 #include "support/files.h"
+#include "support/memory.h"
 #include "support/text.h"
 
 namespace plumb {
@@ -21,9 +22,12 @@ Model with_plugins(Model model, const std::string& path, const PluginSet& plugin
 
 /// An engine is in use for long, and whoever updates it may well copy over its file.
 Model load_engine(const std::string& path, const Limits& limits) {
-  within(path, [&] { limits.require_memory(std::ssize(MappedFile(path).bytes()), "the engine"); });
+  const size_t size = MappedFile(path).bytes().size();
+  within(path, [&] { limits.require_memory(static_cast<int64_t>(size), "the engine"); });
+  make_room(size);
   const auto file = std::make_shared<const MappedFile>(path, FileAccess::Copy);
-  return within(path, [&] { return read_engine_file(file->bytes(), file, limits); });
+  return within(path,
+                [&] { return read_engine_file(file->bytes(), with_charge(file, size), limits); });
 }
 
 /// For the formats whose graph is in one binary file. `files` does not list that one yet.

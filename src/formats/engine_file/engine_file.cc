@@ -6,12 +6,13 @@
 
 #include <array>
 #include <bit>
-#include <cstdlib>
 #include <cstring>
+#include <fstream>
 
 #include "formats/engine_file/description.h"
 #include "formats/parse_message.h"
 #include "support/files.h"
+#include "support/memory.h"
 #include "support/text.h"
 
 namespace plumb {
@@ -148,11 +149,7 @@ void write_pieces(const Model& model, const Write& write) {
 }
 
 std::shared_ptr<const void> aligned_copy(Bytes bytes) {
-  const std::shared_ptr<void> copy(std::aligned_alloc(kAlignment, aligned(bytes.size())),
-                                   std::free);
-  if (!copy) {
-    throw std::bad_alloc();
-  }
+  const std::shared_ptr<void> copy = allocate_charged(aligned(bytes.size()), kAlignment);
   std::memcpy(copy.get(), bytes.data(), bytes.size());
   return copy;
 }
@@ -162,6 +159,20 @@ std::shared_ptr<const void> aligned_copy(Bytes bytes) {
 
 uint64_t hash_of(std::span<const std::byte> bytes) {
   return XXH3_64bits(bytes.data(), bytes.size());
+}
+
+uint64_t hash_of_file(const std::string& path) {
+  std::ifstream stream(path, std::ios::binary);
+  std::vector<char> piece(size_t{128} << 10U);
+  XXH3_state_t state{};
+  XXH3_64bits_reset(&state);
+  while (stream.read(piece.data(), std::ssize(piece)).gcount() > 0) {
+    XXH3_64bits_update(&state, piece.data(), static_cast<size_t>(stream.gcount()));
+  }
+  if (!stream.eof()) {
+    fail(ErrorKind::Io, "cannot read {} to its end", path);
+  }
+  return XXH3_64bits_digest(&state);
 }
 
 bool is_engine_file(std::span<const std::byte> bytes) {

@@ -26,4 +26,7 @@ std::string engine_file_bytes(const Model& model);
 /// XXH3 of 64 bits: a file's checksums, and its record of its source.
 uint64_t hash_of(std::span<const std::byte> bytes);
 
+/// The same, of a file that is read a piece at a time: mapped, it would all be resident.
+uint64_t hash_of_file(const std::string& path);
+
 }  // namespace plumb

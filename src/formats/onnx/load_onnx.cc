@@ -4,6 +4,7 @@
 #include "formats/onnx/prepare.h"
 #include "formats/parse_message.h"
 #include "support/error.h"
+#include "support/memory.h"
 
 namespace plumb {
 namespace onnx {
@@ -78,6 +79,7 @@ std::optional<Model> load_onnx(const std::string& path, const Limits& limits,
 
 std::optional<Model> read_onnx(std::span<const std::byte> bytes, const Limits& limits) {
   onnx::ModelProto proto;
+  make_room(bytes.size());
   if (!parse_message(bytes.data(), bytes.size(), proto) || !proto.has_graph()) {
     return std::nullopt;
   }

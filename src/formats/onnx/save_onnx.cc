@@ -5,6 +5,7 @@
 #include <functional>
 
 #include "formats/onnx/graph_writer.h"
+#include "formats/onnx/write_model.h"
 #include "ops/shape_walk.h"
 #include "support/error.h"
 #include "support/files.h"
@@ -170,17 +171,15 @@ Notes save(const Model& model, const std::string& path, const SaveOptions& optio
     external.emplace(path + ".data");
     notes.push_back(fmt::format("The weights are in {}.data; keep it beside the model.", path));
   }
+  std::vector<PendingTensor> embedded;
   for (const PendingTensor& pending : written.initializers) {
     if (external && pending.tensor.byte_size() >= kLeastExternalBytes) {
       external->add(pending);
     } else {
-      pending.proto->set_raw(pending.tensor.data(), pending.tensor.byte_size());
+      embedded.push_back(pending);
     }
   }
-  if (proto.ByteSizeLong() > static_cast<size_t>(std::numeric_limits<int32_t>::max())) {
-    fail(ErrorKind::Limit, "cannot write {}: the graph exceeds ONNX's limit of 2 GiB", path);
-  }
-  file.write(proto.SerializeAsString());
+  write_model(std::move(proto), embedded, file, path);
   const HeldSignals held;  // New weights beside the old model would be a wrong one.
   if (external) {
     external->commit();

@@ -11,6 +11,7 @@
 #include "formats/parse_message.h"
 #include "ops/trace.h"
 #include "support/error.h"
+#include "support/memory.h"
 #include "support/parse_number.h"
 #include "support/text.h"
 
@@ -43,7 +44,8 @@ Tensor from_bytes(DType dtype, Shape shape, std::span<const std::byte> bytes,
     std::memcpy(aligned.mutable_data(), bytes.data(), bytes.size());
     return aligned;
   }
-  return Tensor::borrow(dtype, std::move(shape), bytes.data(), std::move(owner));
+  return Tensor::borrow(dtype, std::move(shape), bytes.data(),
+                        with_charge(std::move(owner), bytes.size()));
 }
 
 template <typename T>
@@ -57,7 +59,8 @@ Tensor take_field(google::protobuf::RepeatedField<T>* field, const Shape& shape)
   }
   const auto owner = std::make_shared<google::protobuf::RepeatedField<T>>();
   owner->Swap(field);
-  return Tensor::borrow(kDTypeOf<T>, shape, owner->data(), owner);
+  return Tensor::borrow(kDTypeOf<T>, shape, owner->data(),
+                        with_charge(owner, static_cast<size_t>(owner->size()) * sizeof(T)));
 }
 
 Tensor take_listed(TensorProto& proto, DType dtype, const Shape& shape) {
@@ -160,6 +163,7 @@ bool parse_file(const std::string& path, google::protobuf::MessageLite& message)
          "{} has {} bytes, but an ONNX file ends at 2 GiB; save the model with external data", path,
          with_commas(static_cast<int64_t>(size)));
   }
+  make_room(size);
   std::ifstream stream(path, std::ios::binary);
   google::protobuf::io::IstreamInputStream blocks(&stream);
   google::protobuf::io::CodedInputStream coded(&blocks);
