@@ -34,7 +34,6 @@ def test_convert_writes_what_the_command_writes(tmp_path, blocks):
         data=iter([IMAGE]),
         fold=True,
         opset=19,
-        data=IMAGE,
     )
     assert "Resize" in str(report)
     assert [node.op_type for node in onnx.load(out).graph.node] == ["Relu", "Resize", "Neg"]
