@@ -38,6 +38,16 @@ TEST(Verdict, ALogitThatIsNearZeroByChanceIsNotRuined) {
   EXPECT_EQ(verdict.sqnr_db(), 30);
 }
 
+TEST(Verdict, FaintScoresAreNotRuinedButAFaintSignalIs) {
+  Verdict verdict = verdict_of({30, 0, 30}, Statistic::median(kMarkDb));
+  verdict.measurements[0].readings[1].signal = 0.1;
+  EXPECT_EQ(verdict.count_ruined(), 1U);
+  for (Reading& reading : verdict.measurements[0].readings) {
+    reading.is_unit_range = true;
+  }
+  EXPECT_EQ(verdict.count_ruined(), 0U);
+}
+
 TEST(Verdict, SamplesThatCalibratedCanOnlyCountAgainstIt) {
   std::vector<double> ratios(kSamplesToHoldOutOfCalibration, 40);
   for (size_t sample = 3; sample < ratios.size(); sample += 4) {

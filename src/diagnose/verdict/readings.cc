@@ -63,7 +63,8 @@ Reading read_values(const Tensor& expected, const Tensor& actual, bool trusts_re
   if (expected.shape() != actual.shape()) {
     return flawed(Flaw::OtherShape);
   }
-  const int64_t expected_nans = range_of(expected).nans();
+  const Range range = range_of(expected);
+  const int64_t expected_nans = range.nans();
   if (expected_nans > 0 && (!trusts_reference || expected_nans == expected.size())) {
     return flawed(Flaw::ReferenceNaN);
   }
@@ -77,7 +78,8 @@ Reading read_values(const Tensor& expected, const Tensor& actual, bool trusts_re
   return {.sqnr_db = discrepancy.sqnr_db(),
           .has_unchecked = expected_nans > 0,
           .count = static_cast<size_t>(expected.size()),
-          .signal = discrepancy.signal()};
+          .signal = discrepancy.signal(),
+          .is_unit_range = range.min() >= 0 && range.max() <= 1};
 }
 
 Tensor unflattened(const Tensor& actual, const Tensor& expected) {
@@ -111,18 +113,21 @@ std::vector<Reading> read_parts(const Tensor& expected, const Tensor& actual, co
   const Tensor widened = actual.converted(DType::Float32);
   const std::span<const float> label = labels.values<float>();
   std::vector<std::optional<Discrepancy>> parts(part_count);
-  std::vector<Reading> readings(part_count);
+  std::vector<Reading> readings(part_count, {.is_unit_range = true});
   for (size_t begin = 0, end = 0; begin < label.size(); begin = end) {
     do {
       ++end;
     } while (end < label.size() && label[end] == label[begin]);
     if (label[begin] >= 1 && label[begin] <= static_cast<float>(part_count)) {
       const size_t index = static_cast<size_t>(label[begin]) - 1;
-      readings[index].count += end - begin;
+      const std::span<const float> wanted = expected.values<float>().subspan(begin, end - begin);
+      readings[index].count += wanted.size();
+      readings[index].is_unit_range =
+          readings[index].is_unit_range &&
+          std::all_of(wanted.begin(), wanted.end(), [](float x) { return x >= 0 && x <= 1; });
       std::optional<Discrepancy>& part = parts[index];
       (part ? *part : part.emplace())
-          .add(expected.values<float>().subspan(begin, end - begin),
-               widened.values<float>().subspan(begin, end - begin));
+          .add(wanted, widened.values<float>().subspan(begin, end - begin));
     }
   }
   for (size_t i = 0; i < part_count; ++i) {

@@ -25,19 +25,25 @@ std::vector<const Reading*> judged_worst_first(const std::vector<Reading>& readi
   return judged;
 }
 
-double median_signal(std::vector<const Reading*> judged) {
+/// The signal against which a faint sample's error is fairly set, or 0 if that is its own. A few
+/// values are small by chance, and scores are small where there is nothing to find.
+double usual_signal(std::vector<const Reading*> judged) {
+  const auto may_be_faint = [](const Reading* reading) {
+    return reading->count < kFewValues || reading->is_unit_range;
+  };
+  if (judged.empty() || !std::all_of(judged.begin(), judged.end(), may_be_faint)) {
+    return 0;
+  }
   const auto middle = judged.begin() + std::ssize(judged) / 2;
   std::nth_element(judged.begin(), middle, judged.end(),
                    [](const Reading* a, const Reading* b) { return a->signal < b->signal; });
-  return judged.empty() ? 0 : (*middle)->signal;
+  return (*middle)->signal;
 }
 
-/// The error of a few values that happen to be small is set against their usual size.
-double fair_db(const Reading& reading, double usual_signal) {
-  const bool is_small_by_chance =
-      reading.count < kFewValues && reading.signal > 0 && reading.signal < usual_signal;
+double fair_db(const Reading& reading, double usual) {
+  const bool is_faint = reading.signal > 0 && reading.signal < usual;
   return reading.sqnr_db.value_or(kExactDb) +
-         (is_small_by_chance ? 10 * std::log10(usual_signal / reading.signal) : 0);
+         (is_faint ? 10 * std::log10(usual / reading.signal) : 0);
 }
 
 }  // namespace
@@ -69,9 +75,9 @@ std::vector<const Reading*> Measurement::impartial() const {
 
 std::vector<const Reading*> Measurement::ruined() const {
   std::vector<const Reading*> lost = judged_worst_first(readings);
-  const double usual_signal = median_signal(lost);
+  const double usual = usual_signal(lost);
   std::erase_if(lost, [&](const Reading* reading) {
-    return reading->flaw == Flaw::None && fair_db(*reading, usual_signal) >= statistic.ruin_db;
+    return reading->flaw == Flaw::None && fair_db(*reading, usual) >= statistic.ruin_db;
   });
   return lost;
 }

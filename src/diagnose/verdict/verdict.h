@@ -21,6 +21,7 @@ struct Reading {
   bool has_unchecked = false;  ///< The reference is NaN in places, where nothing can be said.
   size_t count = 0;            ///< Of the values that were compared.
   double signal = 0;           ///< The sum of their squares, in the reference.
+  bool is_unit_range = false;  ///< They all lie from 0 to 1 there, as scores do.
 };
 
 /// Where some samples are kept from a search or a calibration, it is every fourth.
