@@ -149,6 +149,11 @@ void print_drop(Terminal& out, const AccuracyScorer& scorer, const DropOutcome& 
     add_row("after", *outcome.after);
   }
   out.table(table, kIndent);
+  if (outcome.after && outcome.after->held_out_difference) {
+    out.paragraph(fmt::format("On every fourth sample alone, it changes by {:+.1f} points.",
+                              100 * *outcome.after->held_out_difference),
+                  kIndent);
+  }
 }
 
 Json to_json(const AccuracyScorer& scorer, const DropOutcome& outcome) {
@@ -157,6 +162,7 @@ Json to_json(const AccuracyScorer& scorer, const DropOutcome& outcome) {
   object["before"] = metrics_to_json(outcome.before.metrics);
   if (outcome.after) {
     object["after"] = metrics_to_json(outcome.after->metrics);
+    object["held_out_difference"] = outcome.after->held_out_difference;
   }
   return object;
 }

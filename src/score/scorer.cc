@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "diagnose/verdict/verdict.h"
 #include "score/decoding.h"
 #include "score/labels.h"
 #include "support/error.h"
@@ -92,6 +93,18 @@ void relabel(Predictions& found, const ClassNumbering& numbering, const GroundTr
     std::erase_if(found,
                   [&](const Prediction& each) { return !truth.categories.contains(each.label); });
   }
+}
+
+std::optional<double> held_out_difference(const MarkSheet& before, const MarkSheet& after) {
+  std::vector<int> draws(before.samples().size());
+  if (draws.size() < kSamplesToHoldOutOfCalibration) {
+    return std::nullopt;
+  }
+  for (size_t i = 0; i < draws.size(); ++i) {
+    draws[i] = is_held_out(i) ? 1 : 0;
+  }
+  const double difference = after.headline(draws) - before.headline(draws);
+  return std::isnan(difference) ? std::nullopt : std::optional(difference);
 }
 
 }  // namespace
@@ -347,7 +360,9 @@ double AccuracyScorer::drop_of(const Graph& engine) {
   const std::vector<int> once(paths_.size(), 1);
   const std::unique_ptr<MarkSheet> marks =
       mark(predict(engine, /*is_reference=*/false), numbering_);
-  return 100 * (reference_marks_->headline(once) - marks->headline(once));
+  const double difference = marks->headline(once) - reference_marks_->headline(once);
+  return -100 *
+         std::min(difference, held_out_difference(*reference_marks_, *marks).value_or(difference));
 }
 
 AccuracyChange AccuracyScorer::compare(const Graph& engine) {
@@ -371,6 +386,7 @@ AccuracyChange AccuracyScorer::compare(const Graph& engine) {
       [](const RankedChange& a, const RankedChange& b) { return a.weight > b.weight; });
   AccuracyChange result{.metrics = marks->metrics(),
                         .interval = bootstrap_difference(*reference_marks_, *marks),
+                        .held_out_difference = held_out_difference(*reference_marks_, *marks),
                         .changed_count = changes.size()};
   for (size_t i = 0; i < std::min(changes.size(), kMostChanged); ++i) {
     ChangedSample& sample = result.changed_most.emplace_back(changes[i].sample);

@@ -40,6 +40,8 @@ struct ChangedSample {
 struct AccuracyChange {
   std::vector<AccuracyMetric> metrics;
   ConfidenceInterval interval;  ///< Of the headline's difference.
+  /// That difference on the held-out samples alone, if there are enough to hold some out.
+  std::optional<double> held_out_difference;
   size_t changed_count = 0;
   std::vector<ChangedSample> changed_most;
 };
@@ -55,8 +57,8 @@ class AccuracyScorer {
   std::vector<AccuracyMetric> reference_metrics() const { return reference_marks_->metrics(); }
   AccuracyChange compare(const Graph& engine);
 
-  /// How far the headline falls, in percentage points. Fails if the reference is so misread that
-  /// any engine would do as well.
+  /// How far the headline falls, in percentage points: on all samples or on the held-out ones,
+  /// whichever is more. Fails if the reference is so misread that any engine would do as well.
   double drop_of(const Graph& engine);
 
   HeadKind head() const { return head_; }

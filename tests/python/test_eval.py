@@ -232,7 +232,14 @@ def test_fix_keeps_the_drop_within_its_limit(plumb, tmp_path):
     strict = plumb(*coarse, "--max-drop", 1).expect(0, "top-1 may fall by 1 point").report
     assert strict["accuracy"]["before"]["top1"] < 0.99
     assert strict["accuracy"]["after"]["top1"] == (answers("q.onnx") == labels).mean() >= 0.99
-    assert plumb(*coarse, "--max-drop", 50).expect(0).report["changes"] == []
+    held_out = (answers("q.onnx") == labels)[3::4].mean()
+    assert strict["accuracy"]["held_out_difference"] == pytest.approx(held_out - 1)
+    assert held_out >= 0.99
+
+    lax = [*coarse, "--max-drop", 50]
+    assert plumb(*lax, "--min-sqnr", 25).expect(0).report["after"]["sqnr_db"] >= 25
+    assert plumb(*lax).expect(0).report["min_sqnr_db"] == 15
+    assert plumb(*lax, "--min-sqnr", 0).expect(0).report["changes"] == []
 
     plumb(*coarse).expect(2, "without --max-drop")
     plumb(*coarse, "--max-drop", 101).expect(2, "0 to 100")
