@@ -314,6 +314,30 @@ def test_trtexec_exports(plumb, tmp_path, model):
     plumb("diff", "good.json", "bad.json").expect(1, "2 of 6,144 elements are NaN")
 
 
+def to_tf32(array):
+    """Rounds to ten bits of mantissa."""
+    return ((array.view(np.uint32) + 0x1000) & 0xFFFFE000).view(np.float32)
+
+
+@pytest.mark.parametrize("kept", [slice(-1, None), slice(None)], ids=["output", "every layer"])
+def test_a_deep_run_in_tf32_is_no_fault(plumb, tmp_path, kept):
+    net = ModelBuilder()
+    x = net.random.normal(size=(16, 64)).astype(np.float32)
+    np.save(tmp_path / "x.npy", x)
+    name, values = net.input("x", x.shape), {}
+    for _ in range(40):
+        weights = net.random.normal(0, 0.16, (64, 64)).astype(np.float32)
+        name = net.op("Tanh", net.op("MatMul", name, weights))
+        x = values[name] = np.tanh(to_tf32(x) @ to_tf32(weights))
+    net.save(tmp_path / "model.onnx", name)
+    np.savez(tmp_path / "run.npz", **dict(list(values.items())[kept]))
+    assert check(plumb, traces="run.npz").expect(0, "TF32").report["sqnr_db"] < 60
+    check(plumb, "--precision", "fp32", traces="run.npz").expect(1)
+
+    np.savez(tmp_path / "worse.npz", **{name: x * np.float32(1.009)})
+    assert "TF32" not in check(plumb, traces="worse.npz").expect(1).text
+
+
 @pytest.mark.usefixtures("model")
 def test_trtexec_bindings_that_were_fed_floats_for_halves(plumb, tmp_path):
     halves = (sample() / 3).ravel().view(np.float16)[: sample().size]

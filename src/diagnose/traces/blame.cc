@@ -160,6 +160,8 @@ class Blamer::Inquiry {
     } else if (is_integer(standard_.format)) {
       // The tensors in between were rounded and clipped too, by how much nobody knows.
       limit = 0;
+    } else if (stretch.layer_count > 1) {
+      limit -= standard_.tf32_db;
     }
     return std::min(limit, parts.weights_db - kCruderWeightsDb);
   }

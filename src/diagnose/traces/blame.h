@@ -13,6 +13,7 @@ struct Standard {
   DType format = DType::Float32;
   int weight_bits = 8;  ///< For an integer format.
   double pass_mark_db = 0;
+  double tf32_db = 0;  ///< How much lower several layers together may be, in a run that uses TF32.
 };
 
 struct RecordedRun {

@@ -1,6 +1,7 @@
 #include "diagnose/traces/check_traces.h"
 
 #include <algorithm>
+#include <cmath>
 #include <set>
 
 #include "diagnose/traces/blame.h"
@@ -11,6 +12,7 @@
 #include "diagnose/traces/pairing.h"
 #include "diagnose/traces/resizing.h"
 #include "diagnose/traces/scoreboard.h"
+#include "diagnose/traces/tf32.h"
 #include "passes/simplify.h"
 #include "support/error.h"
 #include "support/text.h"
@@ -140,7 +142,7 @@ class TraceChecker {
       refuse(dumped);
     }
     if (!blamer_) {
-      choose_standard(run.placements);
+      choose_standard(run);
     }
     const double outputs_db = scoreboard_.judge(
         pair.sample, reference, run.placements.empty() ? inputs.placements : run.placements);
@@ -211,16 +213,33 @@ class TraceChecker {
          names.empty() ? "no tensors" : listed(names, 4));
   }
 
-  void choose_standard(const std::vector<Placement>& placements) {
-    DType format = options_.format.value_or(traces::guess_format(wide_, placements));
+  void choose_standard(const traces::RecordedRun& run) {
+    DType format = options_.format.value_or(traces::guess_format(wide_, run.placements));
     if (format == DType::Float32 && !options_.format) {
       format = coarsest_type(model_);
     }
     result_.is_format_guessed = !options_.format;
     result_.check.format = format;
     result_.check.pass_mark_db = options_.min_sqnr_db.value_or(pass_mark_for(format));
-    blamer_.emplace(model_, wide_, laboratory_,
-                    traces::Standard{format, options_.weight_bits, result_.check.pass_mark_db});
+    traces::Standard standard{format, options_.weight_bits, result_.check.pass_mark_db};
+    if (format == DType::Float32 && !options_.format && !options_.min_sqnr_db) {
+      allow_for_tf32(run, standard);
+    }
+    blamer_.emplace(model_, wide_, laboratory_, standard);
+  }
+
+  void allow_for_tf32(const traces::RecordedRun& run, traces::Standard& standard) {
+    const std::optional<double> mark = traces::pass_mark_in_tf32(
+        wide_, run.inputs, run.reference, run.placements, laboratory_.pool());
+    if (mark && *mark < standard.pass_mark_db) {
+      result_.check.pass_mark_db = std::floor(*mark);
+      standard.tf32_db = standard.pass_mark_db - result_.check.pass_mark_db;
+      result_.check.notes.emplace_back(
+          "the error is about as large as TF32 makes it in plumb, so the pass mark allows for "
+          "that. "
+          "NVIDIA's GPUs use TF32 unless trtexec gets --noTF32 or NVIDIA_TF32_OVERRIDE is 0; "
+          "--precision fp32 holds the run to float32's own mark");
+    }
   }
 
   /// No layer is wrong on its own inputs. If plumb's own narrow run fails too, its causes apply.
