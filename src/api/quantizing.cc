@@ -1,6 +1,7 @@
 #include "api/quantizing.h"
 
 #include "api/workflow.h"
+#include "diagnose/foreign/tensorrt_form.h"
 #include "formats/tidl/frames.h"
 #include "passes/raise_opset.h"
 #include "precision/tensorrt.h"
@@ -12,11 +13,17 @@
 namespace plumb {
 namespace {
 
-void advise_on_tensorrt(const std::string& path, Terminal& out, Json& report) {
-  const std::string typed = trtexec_strongly_typed(path.empty() ? "model.onnx" : path);
+void advise_on_tensorrt(const Graph& graph, const std::string& path, Terminal& out, Json& report) {
+  const std::string typed =
+      trtexec_command(path.empty() ? "model.onnx" : path, graph, {"--stronglyTyped"});
   out.line();
-  out.line("TensorRT 10 and later; for 8, use --int8 in place of --stronglyTyped:");
+  // An engine that is saved later keeps its int8 constants, which early releases of 8 refuse.
+  out.line(path.empty() ? "TensorRT 10 and later:"
+                        : "TensorRT 10 and later; for 8, use --int8 in place of --stronglyTyped:");
   out.line(typed, 2);
+  if (const std::string advice = advice_on_shapes(graph); !advice.empty()) {
+    out.paragraph(advice);
+  }
   report["trtexec"] = Json::object({{"strongly_typed", typed}});
 }
 
@@ -69,6 +76,9 @@ void adopt_for_export(Model& model, const IntegerPlan& plan, std::optional<int> 
          needed, *opset);
   }
   respell(model, opset.value_or(needed));
+  if (plan.scheme.profile == Profile::TensorRt) {
+    model.graph = in_tensorrt_form(model.graph);
+  }
   if (!opset && needed != original) {
     model.notes.push_back(
         fmt::format("the opset was raised from {} to {}, the first in which ONNX can express it",
@@ -80,7 +90,7 @@ void advise_on_loading(Model& model, const IntegerPlan& plan, const std::string&
                        Terminal& out, Json& report) {
   const Profile profile = plan.scheme.profile;
   if (profile == Profile::TensorRt) {
-    advise_on_tensorrt(path, out, report);
+    advise_on_tensorrt(model.graph, path, out, report);
   } else if (profile == Profile::Tidl) {
     advise_on_tidl(plan, out, report);
   } else if (profile != Profile::Plumb && plan.scheme.weight_bits == 8) {

@@ -3,6 +3,7 @@
 #include "cli/options.h"
 #include "cli/output_files.h"
 #include "cli/precision_options.h"
+#include "diagnose/foreign/tensorrt_form.h"
 #include "precision/tensorrt.h"
 #include "support/error.h"
 #include "support/text.h"
@@ -12,19 +13,41 @@ namespace {
 
 constexpr int64_t kEarliestOpset = 7;
 
+std::vector<std::string> pinning_flags(const Graph& graph, DType format) {
+  if (!is_narrow_float(format)) {
+    return {};
+  }
+  std::vector<std::string> flags = trtexec_pins(graph);
+  flags.insert(flags.begin(), fmt::format("--{}", flag_name_of(format)));
+  return flags;
+}
+
 void advise_on_tensorrt(const Graph& graph, const Invocation& invocation,
                         std::vector<std::string>& notes) {
   const std::string path = invocation.arguments.text("-o");
   const DType format = coarsest_type(graph);
-  const std::vector<std::string> pinned =
-      is_narrow_float(format) ? float32_nodes_of(graph) : std::vector<std::string>();
-  const std::string typed = trtexec_strongly_typed(path);
-  const std::string by_layer = trtexec_with_pinned_layers(path, format, pinned);
+  const std::string typed = trtexec_command(path, graph, {"--stronglyTyped"});
   invocation.out.line();
   invocation.out.line("TensorRT 10 and later, which then obey the model's types:");
   invocation.out.line(typed, 2);
-  invocation.out.line("TensorRT 8.4 to 10, which choose types themselves:");
-  invocation.out.line(by_layer, 2);
+  Json& commands = invocation.report["trtexec"];
+  commands = Json::object({{"strongly_typed", typed}, {"layer_precisions", Json()}});
+  if (const std::vector<std::string> loose = unpinnable_nodes_of(graph);
+      is_narrow_float(format) && !loose.empty()) {
+    notes.push_back(fmt::format(
+        "there is no command for TensorRT 8, where trtexec cannot keep {} in float32: it pins "
+        "layers by name, so each node must become one layer, with no comma, star or quote in its "
+        "name",
+        listed(loose, 3)));
+  } else {
+    const std::string by_layer = trtexec_command(path, graph, pinning_flags(graph, format));
+    invocation.out.line("TensorRT 8.4 to 10, which choose types themselves:");
+    invocation.out.line(by_layer, 2);
+    commands["layer_precisions"] = by_layer;
+  }
+  if (const std::string advice = advice_on_shapes(graph); !advice.empty()) {
+    invocation.out.paragraph(advice);
+  }
   std::vector<std::string> bindings;
   for (const std::vector<ValueId>* ids : {&graph.inputs(), &graph.outputs()}) {
     for (const ValueId id : *ids) {
@@ -33,14 +56,6 @@ void advise_on_tensorrt(const Graph& graph, const Invocation& invocation,
     }
   }
   invocation.out.paragraph(fmt::format("Your program binds {}.", listed(bindings)));
-  invocation.report["trtexec"] =
-      Json::object({{"strongly_typed", typed}, {"layer_precisions", by_layer}});
-  if (const std::vector<std::string> odd = unspeakable_to_trtexec(pinned); !odd.empty()) {
-    notes.push_back(
-        fmt::format("trtexec cannot pin {} by name, because of a comma or star; use the "
-                    "strongly typed command",
-                    listed(odd, 3)));
-  }
 }
 
 }  // namespace
@@ -127,6 +142,9 @@ void choose_opset(Model& model, const Arguments& arguments) {
 
 void write_model(Model& model, const Invocation& invocation) {
   const std::string path = invocation.arguments.text("-o");
+  if (invocation.arguments.text("--for") == "tensorrt" && kind_to_write(path) == FileKind::Onnx) {
+    model.graph = in_tensorrt_form(model.graph);
+  }
   for (std::string& note : save_model(model, path, invocation.arguments.files())) {
     model.notes.push_back(std::move(note));
   }
@@ -142,7 +160,7 @@ void advise_on_runtime(const Graph& graph, const Invocation& invocation,
   } else if (runtime == "onnxruntime" && coarsest_type(graph) == DType::Float16) {
     notes.emplace_back(
         "ONNX Runtime's CPU provider runs most float16 nodes in float32, so it shows neither a "
-        "fault nor its repair; a GPU provider obeys the types");
+        "fault nor its repair; a GPU provider obeys the types, unless trt_fp16_enable is set");
   } else if (runtime == "openvino" && coarsest_type(graph) != DType::Float32 &&
              !float32_nodes_of(graph).empty()) {
     notes.push_back(

@@ -10,6 +10,7 @@
 #include "cli/precision_options.h"
 #include "data/paths.h"
 #include "diagnose/fix.h"
+#include "diagnose/foreign/tensorrt_form.h"
 #include "formats/onnx/source.h"
 #include "ops/array/noise.h"
 #include "passes/raise_opset.h"
@@ -35,13 +36,24 @@ std::string runtime_kind(const Arguments& arguments) {
 Arguments with_runtime_limits(Arguments arguments) {
   const std::string kind = runtime_kind(arguments);
   if (!arguments.has("--for") && kind != "exec") {
-    arguments.imply("--for", kind == "trtexec" ? "tensorrt" : kind);
+    const bool is_provider =
+        kind == "onnxruntime" &&
+        lowercase(arguments.text("--on")).find("tensorrt") != std::string::npos;
+    arguments.imply("--for", kind == "trtexec" || is_provider ? "tensorrt" : kind);
   }
   return arguments;
 }
 
+/// What plumb writes itself is tried in the form that it would export for that runtime.
+void put_in_runtime_form(Handover& model, const Arguments& arguments) {
+  if (!model.source && arguments.text("--for") == "tensorrt") {
+    model.graph = in_tensorrt_form(model.graph);
+  }
+}
+
 std::unique_ptr<RuntimeSession> open_session(const Arguments& arguments) {
-  RuntimeOptions options{.choice = arguments.text("--on")};
+  RuntimeOptions options{.choice = arguments.text("--on"),
+                         .settings = arguments.all("--runtime-option")};
   options.python = arguments.text("--python", options.python);
   if (const auto seconds = arguments.integer("--timeout", 1, kLongestTimeoutSeconds)) {
     options.timeout_seconds = static_cast<double>(*seconds);
@@ -78,6 +90,11 @@ OptionGroup foreign_options(bool is_required) {
        {.name = "--python",
         .value = "PROGRAM",
         .help = "The Python that has ONNX Runtime or OpenVINO. Default: python3."},
+       {.name = "--runtime-option",
+        .value = "OPTION",
+        .help = "A flag of trtexec, such as --useDLACore=0, or NAME=VALUE for a provider of ONNX "
+                "Runtime or a device of OpenVINO. The word tf32 leaves TF32 on.",
+        .repeatable = true},
        {.name = "--timeout",
         .value = "SECONDS",
         .help = "After this long, a build counts as hanging. Default: 1800."}}};
@@ -88,8 +105,10 @@ bool runs_elsewhere(const Arguments& arguments) {
   if (arguments.has("--python") && kind != "onnxruntime" && kind != "openvino") {
     fail(ErrorKind::Usage, "--python has no effect without --on onnxruntime or --on openvino");
   }
-  if (arguments.has("--timeout") && !arguments.has("--on")) {
-    fail(ErrorKind::Usage, "--timeout has no effect without --on RUNTIME");
+  for (const char* option : {"--timeout", "--runtime-option"}) {
+    if (arguments.has(option) && !arguments.has("--on")) {
+      fail(ErrorKind::Usage, "{} has no effect without --on RUNTIME", option);
+    }
   }
   return arguments.has("--on");
 }
@@ -127,6 +146,7 @@ ForeignJob::ForeignJob(const Invocation& invocation, const RepairOptions& repair
   } else {
     prepare_floats();
   }
+  put_in_runtime_form(subject_.model, arguments_);
   const DType format = subject_.own.format;
   session_->set_precision(is_integer(format) ? "int8" : std::string(flag_name_of(format)));
 }
@@ -159,10 +179,16 @@ void ForeignJob::prepare_stored() {
 }
 
 std::optional<ForeignJob::Repaired> ForeignJob::repair_precision() {
-  if (plan_) {
-    return !subject_.own.fails() ? std::nullopt : repair_integers(*plan_);
+  std::optional<Repaired> repaired;
+  if (plan_ && subject_.own.fails()) {
+    repaired = repair_integers(*plan_);
+  } else if (!plan_ && is_narrow_float(subject_.own.format)) {
+    repaired = repair_floats();
   }
-  return is_narrow_float(subject_.own.format) ? repair_floats() : std::nullopt;
+  if (repaired) {
+    put_in_runtime_form(repaired->subject.model, arguments_);
+  }
+  return repaired;
 }
 
 std::optional<ForeignJob::Repaired> ForeignJob::repair_floats() {

@@ -15,10 +15,10 @@
 
 namespace plumb::cli {
 
-/// --on, --python and --timeout.
+/// --on, --python, --runtime-option and --timeout.
 OptionGroup foreign_options(bool is_required = false);
 
-/// Whether --on was given. Fails on the other two without it.
+/// Whether --on was given. Fails on the others without it.
 bool runs_elsewhere(const Arguments& arguments);
 
 /// A model at the chosen precision, with plumb's own check of it and a runtime to try it on.

@@ -65,7 +65,8 @@ class IdleFlags {
       note("--calibrate", "nothing was quantized");
     }
     // Where a model is written, it also decides the repairs and the advice.
-    if (command_ != "fix" && command_ != "convert") {
+    const bool hands_over = arguments_.has("--on") && arguments_.text("--for") == "tensorrt";
+    if (command_ != "fix" && command_ != "convert" && !hands_over) {
       note("--for", "nothing was quantized");
     }
     if (arguments_.text("--precision", "fp16") != "fp16" && !arguments_.has("--layer-precision")) {

@@ -6,6 +6,7 @@
 #include "cli/precision_options.h"
 #include "data/paths.h"
 #include "kernels/thread_pool.h"
+#include "precision/tensorrt.h"
 #include "quantize/lower.h"
 #include "quantize/vendor_files.h"
 #include "report/progress.h"
@@ -258,9 +259,18 @@ void advise_on_integers(Model& model, const IntegerPlan& plan, const Invocation&
   if (arguments.has("--calibration-cache")) {
     write_file(arguments.text("--calibration-cache"), tensorrt_calibration_cache(plan));
     invocation.out.line("TensorRT 8 to 10, from the float model and the calibration cache:");
+    std::string floats = arguments.text("MODEL");
+    if (extension_of(floats) != ".onnx") {
+      const std::string converted = stem_of(floats) + ".float.onnx";
+      invocation.out.line(
+          fmt::format("plumb convert {}{} -o {}", shell_word(floats),
+                      repeat_options(model_options(), arguments), shell_word(converted)),
+          2);
+      floats = converted;
+    }
     invocation.out.line(
-        fmt::format("trtexec {} --int8 {}", shell_word("--onnx=" + arguments.text("MODEL")),
-                    shell_word("--calib=" + arguments.text("--calibration-cache"))),
+        trtexec_command(floats, model.graph,
+                        {"--int8", "--calib=" + arguments.text("--calibration-cache")}),
         2);
   }
 }

@@ -1,26 +1,41 @@
 #pragma once
 
+// What trtexec has to be told about a typed graph. The commands that plumb prints and those that it
+// runs are both made from these parts.
+
+#include <span>
 #include <string>
 #include <vector>
 
-#include "tensor/dtype.h"
+#include "graph/graph.h"
 
 namespace plumb {
-
-class Graph;
 
 /// The nodes that would have to be pinned, in a graph that is otherwise narrow.
 std::vector<std::string> float32_nodes_of(const Graph& graph);
 
-/// The trtexec command that builds a typed model as it is typed: TensorRT 10 and later.
-std::string trtexec_strongly_typed(const std::string& model_path);
+/// Whether a float32 node becomes several TensorRT layers that compute. Only one of them gets the
+/// node's name, so the others cannot be pinned.
+bool is_partly_pinnable(const Graph& graph, const Node& node);
 
-/// The trtexec command for TensorRT 8.4 to 10, which choose types themselves unless layers are
-/// pinned. `format` is the narrow type of the other layers.
-std::string trtexec_with_pinned_layers(const std::string& model_path, DType format,
-                                       const std::vector<std::string>& float32_nodes);
+/// Those of the float32 nodes that `trtexec_pins` does not wholly keep in float32.
+std::vector<std::string> unpinnable_nodes_of(const Graph& graph);
 
-/// Those of the names that trtexec would misread in a list of layers.
-std::vector<std::string> unspeakable_to_trtexec(const std::vector<std::string>& names);
+/// The flags with which TensorRT 8.4 to 10 keep the float32 nodes of a narrow graph so.
+std::vector<std::string> trtexec_pins(const Graph& graph);
+
+/// For each input, whether TensorRT takes it for a shape tensor: a few integers that set a size.
+std::vector<bool> shape_tensor_inputs(const Graph& graph);
+
+/// The --shapes flag, or nothing if the graph needs none. It holds the sizes of open inputs, and
+/// the values of shape tensors, which are ones where they are not known.
+std::string trtexec_shapes(const Graph& graph, std::span<const Operand> inputs);
+
+/// A shell command that builds the file at `model_path`, which holds `graph`, and saves the engine.
+std::string trtexec_command(const std::string& model_path, const Graph& graph,
+                            std::vector<std::string> flags);
+
+/// What to say after such commands if they hold sizes that plumb made up. Otherwise empty.
+std::string advice_on_shapes(const Graph& graph);
 
 }  // namespace plumb

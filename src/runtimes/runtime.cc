@@ -15,10 +15,15 @@ namespace {
 /// A program that takes MODEL.onnx IN_DIR OUT_DIR as its last arguments.
 class CommandRuntime final : public Runtime {
  public:
-  CommandRuntime(std::string name, Launch launch, const TemporaryFolder& scratch)
-      : name_(std::move(name)), launch_(std::move(launch)), scratch_(scratch) {}
+  CommandRuntime(std::string name, std::string advice, Launch launch,
+                 const TemporaryFolder& scratch)
+      : name_(std::move(name)),
+        advice_(std::move(advice)),
+        launch_(std::move(launch)),
+        scratch_(scratch) {}
 
   std::string name() const override { return name_; }
+  std::string advice_on_calling() const override { return advice_; }
 
   Ending run(const RuntimeJob& job) override {
     Launch launch = launch_;
@@ -32,11 +37,17 @@ class CommandRuntime final : public Runtime {
 
  private:
   std::string name_;
+  std::string advice_;
   Launch launch_;
   const TemporaryFolder& scratch_;
 };
 
 }  // namespace
+
+std::pair<std::string, std::string> split_setting(const std::string& setting) {
+  const size_t equals = setting.find('=');
+  return {setting.substr(0, equals), equals == std::string::npos ? "" : setting.substr(equals + 1)};
+}
 
 std::string_view runner_source() {
   return
@@ -52,14 +63,21 @@ std::unique_ptr<Runtime> open_runtime(const RuntimeOptions& options,
   Launch launch{.timeout_seconds = options.timeout_seconds};
 
   if (kind == "trtexec") {
-    return open_trtexec(rest.empty() ? "trtexec" : rest, options.timeout_seconds, scratch);
+    return open_trtexec(rest.empty() ? "trtexec" : rest, options, scratch);
   }
   if (kind == "exec") {
     launch.words = split_command(rest);
     if (launch.words.empty()) {
       fail(ErrorKind::Usage, "exec: needs a command, as in \"exec:./run_on_board.sh\"");
     }
-    return std::make_unique<CommandRuntime>("the runtime", launch, scratch);
+    if (!options.settings.empty()) {
+      fail(ErrorKind::Usage, "exec: takes no runtime options; write them into its command");
+    }
+    return std::make_unique<CommandRuntime>("the runtime",
+                                            "It is called with MODEL.onnx IN_DIR OUT_DIR, and for "
+                                            "each .npz in IN_DIR must write one of "
+                                            "that name in OUT_DIR, with every output.",
+                                            launch, scratch);
   }
   if (kind != "onnxruntime" && kind != "openvino") {
     fail(ErrorKind::Usage,
@@ -70,8 +88,14 @@ std::unique_ptr<Runtime> open_runtime(const RuntimeOptions& options,
   const std::string script = join_path(scratch.path(), "run_model.py");
   write_file(script, runner_source());
   launch.words = {options.python, script, kind, "--target=" + rest};
-  return std::make_unique<CommandRuntime>(kind == "openvino" ? "OpenVINO" : "ONNX Runtime", launch,
-                                          scratch);
+  for (const std::string& setting : options.settings) {
+    launch.words.push_back("--option=" + setting);
+  }
+  return std::make_unique<CommandRuntime>(
+      kind == "openvino" ? "OpenVINO" : "ONNX Runtime",
+      "Check that the device works from that Python, at this precision and with the same runtime "
+      "options.",
+      launch, scratch);
 }
 
 }  // namespace plumb

@@ -5,6 +5,8 @@
 
 #include <memory>
 #include <string>
+#include <utility>
+#include <vector>
 
 #include "graph/graph.h"
 #include "runtimes/process.h"
@@ -16,7 +18,16 @@ struct RuntimeOptions {
   std::string choice;
   std::string python = "python3";
   double timeout_seconds = 1800;  ///< For each process.
+
+  /// Flags of trtexec, or NAME=VALUE for a provider or a device. The values may be secrets.
+  std::vector<std::string> settings;
 };
+
+/// The one setting that is plumb's own. It leaves TF32 on, as NVIDIA's runtimes do by default.
+inline constexpr std::string_view kTf32Setting = "tf32";
+
+/// The name and the value of a setting. Without an equals sign, it is all name.
+std::pair<std::string, std::string> split_setting(const std::string& setting);
 
 /// One build: for each .npz in `inputs`, one of that name is wanted in `outputs`.
 struct RuntimeJob {
@@ -33,12 +44,17 @@ inline constexpr int kCannotRunStatus = 78;
 /// A line of a runner's output that starts so describes the runtime, its version and its device.
 inline constexpr std::string_view kRuntimeLine = "runtime: ";
 
+/// One that starts so says what work was left to another device than the one named.
+inline constexpr std::string_view kFallbackLine = "fallback: ";
+
 class Runtime {
  public:
   virtual ~Runtime() = default;
 
   /// What a sentence calls it: "ONNX Runtime", or "the runtime".
   virtual std::string name() const = 0;
+  /// A sentence for a user whose runtime fails on every model.
+  virtual std::string advice_on_calling() const = 0;
   virtual Ending run(const RuntimeJob& job) = 0;
 };
 

@@ -20,6 +20,8 @@ namespace {
 
 constexpr size_t kMostQuotedLines = 6;
 constexpr size_t kLongestQuotedLine = 500;
+/// A shorter value, such as 0 or GPU, is no secret, and would turn up in any message by chance.
+constexpr size_t kShortestHiddenValue = 4;
 
 /// What a shell answers for a command that it cannot run or find.
 constexpr int kNotExecutableStatus = 126;
@@ -37,12 +39,35 @@ std::vector<std::string> lines_of(std::string_view text) {
   return lines;
 }
 
+/// Runtimes quote their settings, and their words end up in pages and in reports for vendors.
+std::string without_values(std::string text, const std::vector<std::string>& settings) {
+  constexpr std::string_view kHidden = "...";
+  std::vector<std::string> values;
+  for (const std::string& setting : settings) {
+    values.push_back(split_setting(setting).second);
+  }
+  std::erase_if(values,
+                [](const std::string& value) { return value.size() < kShortestHiddenValue; });
+  // The longest first, since one may hold another.
+  std::sort(values.begin(), values.end(),
+            [](const std::string& a, const std::string& b) { return a.size() > b.size(); });
+  for (const std::string& value : values) {
+    for (size_t at = text.find(value); at != std::string::npos;
+         at = text.find(value, at + kHidden.size())) {
+      text.replace(at, value.size(), kHidden);
+    }
+  }
+  return text;
+}
+
 /// The last lines, or of a log that marks its errors as trtexec's does, the first of those.
 std::string last_words(std::vector<std::string> lines) {
   const auto is_error = [](const std::string& line) {
     return line.find("[E]") != std::string::npos;
   };
-  std::erase_if(lines, [](const std::string& line) { return line.starts_with(kRuntimeLine); });
+  std::erase_if(lines, [](const std::string& line) {
+    return line.starts_with(kRuntimeLine) || line.starts_with(kFallbackLine);
+  });
   if (std::any_of(lines.begin(), lines.end(), is_error)) {
     std::erase_if(lines, std::not_fn(is_error));
     lines.resize(std::min(lines.size(), kMostQuotedLines));
@@ -93,7 +118,18 @@ void save_for_runtime(const Graph& graph, const OnnxSource* source, const std::s
 }
 
 RuntimeSession::RuntimeSession(const RuntimeOptions& options)
-    : runtime_(open_runtime(options, scratch_)), description_(runtime_->name()) {}
+    : runtime_(open_runtime(options, scratch_)),
+      settings_(options.settings),
+      description_(runtime_->name()) {}
+
+std::string RuntimeSession::description() const {
+  std::vector<std::string> names;
+  for (const std::string& setting : settings_) {
+    names.push_back(split_setting(setting).first);
+  }
+  return names.empty() ? description_
+                       : fmt::format("{}, with {}", description_, listed(names, names.size()));
+}
 
 std::string RuntimeSession::path_of(std::string_view folder, size_t sample) const {
   return fmt::format("{}/job/{}/sample_{:06}.npz", scratch_.path(), folder, sample);
@@ -123,10 +159,13 @@ std::optional<RuntimeFailure> RuntimeSession::run(const Graph& graph, const Onnx
   limits_ = graph.limits();
   ++builds_;
   const Ending ending = runtime_->run(job);
-  const std::vector<std::string> lines = lines_of(ending.output);
+  const std::vector<std::string> lines = lines_of(without_values(ending.output, settings_));
+  fallback_.clear();
   for (const std::string& line : lines) {
     if (line.starts_with(kRuntimeLine) && line.size() > description_.size()) {
       description_ = line.substr(kRuntimeLine.size());
+    } else if (line.starts_with(kFallbackLine)) {
+      fallback_ = line.substr(kFallbackLine.size());
     }
   }
   if (could_run_nothing(ending)) {

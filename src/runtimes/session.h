@@ -33,8 +33,11 @@ class RuntimeSession {
 
   /// "ONNX Runtime", for sentences.
   std::string name() const { return runtime_->name(); }
-  /// With its version and device, once it has told them.
-  const std::string& description() const { return description_; }
+  /// With its version and device, once it has told them, and the names of its settings.
+  std::string description() const;
+  std::string advice_on_calling() const { return runtime_->advice_on_calling(); }
+  /// What the last run left to another device than the one named, as a clause. Empty if nothing.
+  const std::string& fallback() const { return fallback_; }
   size_t builds() const { return builds_; }
 
   /// Builds `graph` and runs it on `count` samples. With a `source` of which it is a cut, the
@@ -52,7 +55,9 @@ class RuntimeSession {
   TemporaryFolder scratch_;
   std::unique_ptr<Runtime> runtime_;
   std::string precision_ = "fp32";
+  std::vector<std::string> settings_;
   std::string description_;
+  std::string fallback_;
   size_t builds_ = 0;
   Limits limits_;                                    // the last graph's
   std::map<std::string, std::string> output_names_;  // the graph's, by the file's

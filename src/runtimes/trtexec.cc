@@ -1,9 +1,8 @@
 #include "runtimes/trtexec.h"
 
 #include <algorithm>
-#include <cctype>
+#include <array>
 #include <filesystem>
-#include <functional>
 #include <map>
 #include <set>
 
@@ -11,6 +10,7 @@
 #include "precision/plan.h"
 #include "precision/tensorrt.h"
 #include "runtimes/dumps/trtexec_files.h"
+#include "runtimes/trtexec_help.h"
 #include "support/error.h"
 #include "support/files.h"
 #include "support/signals.h"
@@ -26,197 +26,302 @@ constexpr std::string_view kJsonFile = "outputs.json";
 /// Recent releases shorten longer names in a way of their own.
 constexpr size_t kLongestRawName = 100;
 
-/// trtexec splits an entry at its last colon, unless the name is in single quotes.
-std::string entry_for(const std::string& name, const std::string& value) {
-  return name.find(':') == std::string::npos ? name + ":" + value : "'" + name + "':" + value;
-}
+/// These decide what goes in and what comes back, so a user's own would spoil the comparison.
+constexpr std::array<std::string_view, 15> kReservedFlags = {
+    "--onnx",           "--saveEngine",      "--loadEngine",     "--loadInputs",
+    "--shapes",         "--minShapes",       "--optShapes",      "--maxShapes",
+    "--inputIOFormats", "--outputIOFormats", "--exportOutput",   "--dumpRawBindingsToFile",
+    "--buildOnly",      "--skipInference",   "--noDataTransfers"};
 
-std::string format_of_binding(DType type) {
-  const std::string_view name = is_float(type) ? flag_name_of(type) : name_of(type);
-  return fmt::format("{}:chw", type == DType::Int64 ? "int32" : name);
-}
-
-NamedTensors read_sample(const std::string& path, const Limits& limits) {
-  const NpzReader reader(path, limits);
-  NamedTensors tensors;
-  for (const std::string& key : reader.keys()) {
-    tensors.push_back({key, reader.read(tensors.size())});
+/// trtexec runs in a folder of its own, so a file that a flag names gets its full path.
+Words checked_flags(const Words& settings) {
+  Words flags;
+  for (const std::string& setting : settings) {
+    const auto [name, value] = split_setting(setting);
+    if (setting == kTf32Setting) {
+      continue;
+    }
+    if (!name.starts_with("--")) {
+      fail(ErrorKind::Usage,
+           "a runtime option for trtexec is one of its flags, such as --useDLACore=0");
+    }
+    if (std::count(kReservedFlags.begin(), kReservedFlags.end(), name) > 0) {
+      fail(ErrorKind::Usage,
+           "{} cannot be a runtime option, since plumb chooses trtexec's inputs and outputs itself",
+           name);
+    }
+    flags.push_back(is_file(value) ? name + "=" + std::filesystem::absolute(value).string()
+                                   : setting);
   }
-  return tensors;
+  return flags;
 }
 
-/// The --shapes for the inputs that the model leaves open; empty if there are none.
-std::string open_shapes(const Graph& graph, const NamedTensors& inputs) {
-  Words entries;
-  for (const NamedTensor& input : inputs) {
-    const std::optional<DeclaredShape>& shape = graph.value(graph.find_value(input.name)).declared;
-    if (!shape || !std::all_of(shape->begin(), shape->end(), std::mem_fn(&Dim::is_fixed))) {
-      entries.push_back(entry_for(input.name, to_string(input.tensor.shape())));
+/// In the order of the graph's inputs, in which the session wrote them.
+std::vector<Operand> read_sample(const std::string& path, const Graph& graph) {
+  const NpzReader reader(path, graph.limits());
+  std::vector<Operand> inputs;
+  for (const ValueId id : graph.inputs()) {
+    const std::string& name = graph.value(id).name;
+    if (name.find_first_of(",'") != std::string::npos) {
+      fail(ErrorKind::Unsupported,
+           "plumb cannot feed the tensor '{}' through trtexec, whose flags have no way to spell a "
+           "comma or a quote; rename it",
+           name);
+    }
+    const auto key = std::find(reader.keys().begin(), reader.keys().end(), name);
+    const Tensor tensor = reader.read(static_cast<size_t>(key - reader.keys().begin()));
+    inputs.push_back({tensor.dtype(), tensor.shape(), tensor});
+  }
+  return inputs;
+}
+
+/// Whether the builder says that it gave the GPU a layer that was meant for the DLA. A constant
+/// goes there without computing anything.
+bool falls_back_from_dla(std::string_view log) {
+  while (!log.empty()) {
+    const std::string_view line = log.substr(0, log.find('\n'));
+    log.remove_prefix(std::min(log.size(), line.size() + 1));
+    const auto has = [&](std::string_view words) { return line.find(words) != std::string::npos; };
+    if ((has("falling back to GPU") || has("device type to GPU")) && !has("(CONSTANT)") &&
+        !has("[Constant]")) {
+      return true;
     }
   }
-  return join(entries, ",");
+  return false;
+}
+
+TrtexecHelp ask_for_help(const std::string& program, double timeout_seconds,
+                         const TemporaryFolder& scratch) {
+  Ending ending;
+  try {
+    ending = run_process({{program, "--help"}, {}, "", timeout_seconds}, scratch);
+  } catch (const Error& error) {
+    fail(error.kind(), "{}; put trtexec on the PATH, or name it with --on trtexec:PATH",
+         error.what());
+  }
+  TrtexecHelp help(ending.output);
+  if (!help.lists("--onnx") || !help.lists("--loadInputs") || !help.lists("--exportOutput")) {
+    fail(ErrorKind::Usage,
+         "`{} --help` {} without listing --onnx, --loadInputs and --exportOutput; TensorRT 7 or "
+         "later is needed. It printed: {}",
+         program, ending.describe(), ending.output.substr(0, 300));
+  }
+  return help;
 }
 
 class Trtexec final : public Runtime {
  public:
-  Trtexec(const std::string& program, double timeout_seconds, const TemporaryFolder& scratch)
+  Trtexec(const std::string& program, const RuntimeOptions& options, const TemporaryFolder& scratch)
       : program_(program.find('/') == std::string::npos
                      ? program
                      : std::filesystem::absolute(program).string()),
-        timeout_seconds_(timeout_seconds),
+        timeout_seconds_(options.timeout_seconds),
         scratch_(scratch),
-        folder_(join_path(scratch.path(), "trtexec")) {
-    const Ending help = ask_for_help();
-    help_ = help.output;
-    if (!has("--onnx") || !has("--loadInputs") || !has("--exportOutput")) {
-      fail(ErrorKind::Usage,
-           "`{} --help` {} without listing --onnx, --loadInputs and --exportOutput; TensorRT 7 or "
-           "later is needed. It printed: {}",
-           program, help.describe(), help_.substr(0, 300));
-    }
-  }
+        folder_(join_path(scratch.path(), "trtexec")),
+        user_flags_(checked_flags(options.settings)),
+        help_(ask_for_help(program_, timeout_seconds_, scratch)),
+        turns_tf32_off_(
+            help_.lists("--noTF32") &&
+            std::count(options.settings.begin(), options.settings.end(), kTf32Setting) == 0) {}
 
   std::string name() const override { return "TensorRT"; }
+  std::string advice_on_calling() const override {
+    return "Check that trtexec builds a small model on this machine, with the same runtime "
+           "options.";
+  }
 
   Ending run(const RuntimeJob& job) override {
     std::filesystem::remove_all(folder_);
     make_folder(folder_);
+    const Words loading = {fmt::format("--loadEngine={}", kEngineFile)};
     std::optional<std::string> built_shapes;
+    bool dumps_raw = can_dump_raw(job.graph);
+    bool falls_back = false;
     Ending ending;
     for (const std::string& sample : list_folder(job.inputs)) {
-      const NamedTensors inputs = read_sample(join_path(job.inputs, sample), job.graph.limits());
-      const std::string shapes = open_shapes(job.graph, inputs);
-      Words words = built_shapes == shapes
-                        ? Words{program_, fmt::format("--loadEngine={}", kEngineFile)}
-                        : building_words(job);
+      const std::vector<Operand> inputs = read_sample(join_path(job.inputs, sample), job.graph);
+      const std::string shapes = trtexec_shapes(job.graph, inputs);
+      const Words feeding = feeding_words(job.graph, inputs, shapes);
+      ending = launch(built_shapes == shapes ? loading : building_words(job), feeding, dumps_raw);
       built_shapes = shapes;
-      add_running_words(job.graph, inputs, shapes, words);
-      ending = run_process({words, {}, folder_, timeout_seconds_}, scratch_);
-      ending.output = description() + ending.output;
+      falls_back = falls_back || falls_back_from_dla(ending.output);
+      if (ending.succeeded() && dumps_raw && left_open_size()) {
+        dumps_raw = false;
+        ending = launch(loading, feeding, dumps_raw);
+      }
       if (!ending.succeeded()) {
         break;
       }
-      write_npz(join_path(job.outputs, sample), take_outputs(job.graph));
+      write_npz(join_path(job.outputs, sample), take_outputs(job.graph, dumps_raw));
     }
+    ending.output = announcement(falls_back) + ending.output;
     return ending;
   }
 
  private:
-  Ending ask_for_help() const {
-    try {
-      return run_process({{program_, "--help"}, {}, "", timeout_seconds_}, scratch_);
-    } catch (const Error& error) {
-      fail(error.kind(), "{}; put trtexec on the PATH, or name it with --on trtexec:PATH",
-           error.what());
-    }
+  bool is_from_user(std::string_view flag) const {
+    return std::any_of(user_flags_.begin(), user_flags_.end(),
+                       [&](const std::string& word) { return split_setting(word).first == flag; });
   }
 
-  /// An option's own line starts with it. Other lines may mention one that has been removed.
-  bool has(std::string_view flag) const {
-    for (size_t at = help_.find(flag); at != std::string::npos; at = help_.find(flag, at + 1)) {
-      const size_t before = at == 0 ? std::string::npos : help_.find_last_not_of(" \t", at - 1);
-      const bool starts_line = before == std::string::npos || help_[before] == '\n';
-      if (starts_line && std::isalnum(static_cast<unsigned char>(help_[at + flag.size()])) == 0) {
-        return true;
-      }
-    }
-    return false;
+  /// The DLA, and the flags that let the builder choose types, do not go with strong typing.
+  bool is_strongly_typed() const {
+    const std::array<std::string_view, 5> weak = {"--useDLACore", "--fp16", "--bf16", "--int8",
+                                                  "--best"};
+    return help_.lists("--stronglyTyped") &&
+           std::none_of(weak.begin(), weak.end(), [&](auto flag) { return is_from_user(flag); });
   }
 
-  /// From 10, a model's own types can be obeyed, and int64 is one of them.
-  bool is_strongly_typed() const { return has("--stronglyTyped") || !has("--fp16"); }
+  DType bound_type(DType type) const {
+    return type == DType::Int64 && help_.is_before(9) ? DType::Int32 : type;
+  }
 
-  std::string description() const {
-    constexpr std::string_view kVersion = "[TensorRT v";
-    const size_t at = help_.find(kVersion);
-    return at == std::string::npos
-               ? ""
-               : fmt::format("{}{}, through trtexec\n", kRuntimeLine,
-                             help_.substr(at + 1, help_.find(']', at) - at - 1));
+  std::string announcement(bool falls_back) const {
+    std::string lines = fmt::format("{}{}, through trtexec{}\n", kRuntimeLine, help_.title(),
+                                    turns_tf32_off_ ? " --noTF32" : "");
+    if (falls_back) {
+      lines += fmt::format("{}the GPU ran layers that the DLA declined\n", kFallbackLine);
+    }
+    return lines;
+  }
+
+  Ending launch(Words words, const Words& feeding, bool dumps_raw) const {
+    words.insert(words.end(), feeding.begin(), feeding.end());
+    words.insert(words.end(), {"--iterations=1", "--warmUp=0", "--duration=0"});
+    words.push_back(dumps_raw ? "--dumpRawBindingsToFile"
+                              : fmt::format("--exportOutput={}", kJsonFile));
+    // From 11.0, the results would otherwise stay on the GPU, and unfilled memory be dumped.
+    if (help_.lists("--includeDataTransfers")) {
+      words.emplace_back("--includeDataTransfers");
+    }
+    // A flag that is given twice is fatal.
+    std::erase_if(words,
+                  [&](const std::string& word) { return is_from_user(split_setting(word).first); });
+    words.insert(words.begin(), program_);
+    words.insert(words.end(), user_flags_.begin(), user_flags_.end());
+    return run_process({words, {}, folder_, timeout_seconds_}, scratch_);
   }
 
   Words building_words(const RuntimeJob& job) const {
-    Words words = {program_, "--onnx=" + job.model, fmt::format("--saveEngine={}", kEngineFile)};
-    for (const char* flag : {"--explicitBatch", "--noTF32"}) {
-      if (has(flag)) {
-        words.emplace_back(flag);
-      }
+    Words words = {"--onnx=" + job.model, fmt::format("--saveEngine={}", kEngineFile)};
+    if (help_.lists("--explicitBatch")) {
+      words.emplace_back("--explicitBatch");
     }
-    if (job.precision == "fp32" || !has("--fp16")) {
+    if (turns_tf32_off_) {
+      words.emplace_back("--noTF32");
+    }
+    add_input_formats(job.graph, words);
+    if (job.precision == "fp32" || !help_.lists("--fp16")) {
       return words;
     }
     if (is_strongly_typed()) {
       words.emplace_back("--stronglyTyped");
       return words;
     }
-    if (!has("--" + job.precision)) {
+    if (!help_.lists("--" + job.precision)) {
       fail(ErrorKind::Unsupported, "this trtexec has no --{}; use TensorRT 10 or later",
            job.precision);
     }
     words.push_back("--" + job.precision);
-    add_types(job, words);
+    if (job.precision != "int8" && help_.lists("--layerPrecisions")) {
+      const Words pins = trtexec_pins(job.graph);
+      words.insert(words.end(), pins.begin(), pins.end());
+    }
     return words;
   }
 
-  /// What an older TensorRT would otherwise choose for itself.
-  void add_types(const RuntimeJob& job, Words& words) const {
-    if (job.precision == "int8") {
+  /// Whether trtexec would bind an input of this type as float32, unless told otherwise.
+  bool is_rebound(DType type) const {
+    if (type == DType::Int8) {
+      return help_.is_before(10, 1);
+    }
+    return type == DType::Float16 ? help_.is_before(8)
+                                  : type != DType::Float32 && help_.is_before(7, 1);
+  }
+
+  /// The flag names every input's type or none.
+  void add_input_formats(const Graph& graph, Words& words) const {
+    const auto rebound =
+        std::find_if(graph.inputs().begin(), graph.inputs().end(),
+                     [&](ValueId id) { return is_rebound(graph.value(id).dtype); });
+    if (rebound == graph.inputs().end()) {
       return;
     }
     Words formats;
-    for (const ValueId id : job.graph.inputs()) {
-      formats.push_back(format_of_binding(job.graph.value(id).dtype));
-    }
-    if (std::count(formats.begin(), formats.end(), format_of_binding(DType::Float16)) > 0) {
-      words.push_back("--inputIOFormats=" + join(formats, ","));
-    }
-    Words pins;
-    for (const std::string& node : float32_nodes_of(job.graph)) {
-      if (unspeakable_to_trtexec({node}).empty()) {
-        pins.push_back(node + ":fp32");
+    for (const ValueId id : graph.inputs()) {
+      const DType type = bound_type(graph.value(id).dtype);
+      if ((type == DType::Bool || type == DType::UInt8) && help_.is_before(9)) {
+        fail(ErrorKind::Unsupported,
+             "plumb cannot feed the tensor '{}' through this trtexec. That needs --inputIOFormats, "
+             "which has no word for {}, the type of '{}'; use TensorRT 10 or later",
+             graph.value(*rebound).name, name_of(type), graph.value(id).name);
       }
+      formats.push_back(fmt::format("{}:chw", is_float(type) ? flag_name_of(type) : name_of(type)));
     }
-    if (!pins.empty() && has("--layerPrecisions")) {
-      words.insert(words.end(),
-                   {"--precisionConstraints=obey", "--layerPrecisions=" + join(pins, ","),
-                    "--layerOutputTypes=" + join(pins, ",")});
-    }
+    words.push_back("--inputIOFormats=" + join(formats, ","));
   }
 
-  void add_running_words(const Graph& graph, const NamedTensors& inputs, const std::string& shapes,
-                         Words& words) const {
-    Words files;
-    for (const NamedTensor& input : inputs) {
-      const bool is_narrowed = input.tensor.dtype() == DType::Int64 && !is_strongly_typed();
-      const Tensor bound = is_narrowed ? input.tensor.converted(DType::Int32) : input.tensor;
-      const std::string file = fmt::format("input_{}.bin", files.size());
+  /// Writes the inputs' files, and returns the flags that name them.
+  Words feeding_words(const Graph& graph, const std::vector<Operand>& inputs,
+                      const std::string& shapes) const {
+    const std::vector<bool> is_shape_tensor = shape_tensor_inputs(graph);
+    Words entries;
+    for (size_t i = 0; i < inputs.size(); ++i) {
+      // From 9, a file would be read at one width, whatever the tensor's. --shapes has the values.
+      if (is_shape_tensor[i] && !help_.is_before(9)) {
+        continue;
+      }
+      const Tensor bound = inputs[i].value.converted(bound_type(inputs[i].dtype));
+      const std::string file = fmt::format("input_{}.bin", i);
       write_file(join_path(folder_, file),
                  {reinterpret_cast<const char*>(bound.data()), bound.byte_size()});
-      files.push_back(entry_for(input.name, file));
+      // 7.0 needs quotes around a colon, and 7.1 to 8.2 take them for part of the name.
+      const std::string& name = graph.value(graph.inputs()[i]).name;
+      const bool is_quoted = help_.is_before(7, 1) && name.find(':') != std::string::npos;
+      entries.push_back(fmt::format("{}:{}", is_quoted ? "'" + name + "'" : name, file));
     }
-    if (!files.empty()) {
-      words.push_back("--loadInputs=" + join(files, ","));
+    Words words;
+    if (!entries.empty()) {
+      words.push_back("--loadInputs=" + join(entries, ","));
     }
     if (!shapes.empty()) {
-      words.push_back("--shapes=" + shapes);
+      words.push_back(shapes);
     }
-    words.insert(words.end(), {"--iterations=1", "--warmUp=0", "--duration=0"});
-    words.push_back(can_dump_raw(graph) ? "--dumpRawBindingsToFile"
-                                        : fmt::format("--exportOutput={}", kJsonFile));
+    return words;
   }
 
   /// Raw files are exact and quick, where JSON has six digits; but their names lose characters.
   bool can_dump_raw(const Graph& graph) const {
     std::set<std::string> names;
-    return has("--dumpRawBindingsToFile") &&
+    return help_.lists("--dumpRawBindingsToFile") &&
            std::all_of(graph.outputs().begin(), graph.outputs().end(), [&](ValueId id) {
              const std::string& name = graph.value(id).name;
              return name.size() <= kLongestRawName && names.insert(trtexec_file_name(name)).second;
            });
   }
 
+  /// Whether the size of an output depends on data, so that only JSON can hold it.
+  bool left_open_size() const {
+    const Words files = list_folder(folder_);
+    return std::any_of(files.begin(), files.end(), [](const std::string& file) {
+      const std::optional<RawBinding> binding = parse_raw_binding(file);
+      return binding && binding->has_open_size();
+    });
+  }
+
+  NamedTensors read_json(const Graph& graph, const std::string& path) const {
+    std::set<std::string> characters;
+    for (const ValueId id : graph.outputs()) {
+      if (graph.value(id).dtype == DType::Int8 && help_.is_before(8, 5)) {
+        characters.insert(graph.value(id).name);
+      }
+    }
+    return within("plumb cannot read what trtexec exported",
+                  [&] { return parse_trtexec_json(MappedFile(path).text(), characters); });
+  }
+
   /// The files are removed, so that none can be taken for the next sample's.
-  NamedTensors take_outputs(const Graph& graph) const {
+  NamedTensors take_outputs(const Graph& graph, bool are_raw) const {
     std::map<std::string, std::string> names;
     for (const ValueId id : graph.outputs()) {
       names[trtexec_file_name(graph.value(id).name)] = graph.value(id).name;
@@ -226,12 +331,12 @@ class Trtexec final : public Runtime {
       const std::string path = join_path(folder_, file);
       const std::optional<RawBinding> binding = parse_raw_binding(file);
       if (file == kJsonFile) {
-        outputs = read_trtexec_json(path);
-      } else if (binding && !binding->is_input && names.contains(binding->name)) {
+        outputs = read_json(graph, path);
+      } else if (are_raw && binding && !binding->is_input && names.contains(binding->name)) {
         outputs.push_back({names.at(binding->name), read_raw_binding(path).tensor});
       }
       if (file != kEngineFile) {
-        std::filesystem::remove(path);
+        std::filesystem::remove_all(path);
       }
     }
     return outputs;
@@ -241,14 +346,16 @@ class Trtexec final : public Runtime {
   double timeout_seconds_;
   const TemporaryFolder& scratch_;
   std::string folder_;
-  std::string help_;
+  Words user_flags_;
+  TrtexecHelp help_;
+  bool turns_tf32_off_;
 };
 
 }  // namespace
 
-std::unique_ptr<Runtime> open_trtexec(const std::string& program, double timeout_seconds,
+std::unique_ptr<Runtime> open_trtexec(const std::string& program, const RuntimeOptions& options,
                                       const TemporaryFolder& scratch) {
-  return std::make_unique<Trtexec>(program, timeout_seconds, scratch);
+  return std::make_unique<Trtexec>(program, options, scratch);
 }
 
 }  // namespace plumb

@@ -224,6 +224,9 @@ def dump_seeds(plumb):
         stem = tidl_stem(era, 1, x.shape)
         traces = {f"{stem}.y": x.astype(np.int16).tobytes(), f"{stem}_float.bin": x.tobytes()}
         yield {"net.layer_info.txt": b"0 0 data\n1 1 conv 1\n", **traces}
+    sized = "Final shape is 1x2 reported by the output allocator.\n3, 4"
+    entry = f'"name" : "y", "dimensions" : "-1x2", "values" : [ {sized} ]'
+    yield {"out.json": f"[ {{ {entry} }} ]".encode()}
     yield {"out.json": trtexec_json({"y": x, "odd": np.float32([np.nan, -np.inf])}).encode()}
     yield {"x.input.1.2.2.3.fp32.raw": x.tobytes(), "n.output.12.int32.raw": x.tobytes()}
     yield {"x.npy": written(np.save, x), "y.bin": x.tobytes()}

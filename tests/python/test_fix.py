@@ -191,9 +191,17 @@ def test_a_model_that_is_already_half_is_repaired(plumb):
 def test_tensorrt_commands_pin_the_region(plumb):
     reply = fix(plumb, faults.saturated_exponential(), "--for", "tensorrt").expect(0)
     commands = {key: shlex.split(line) for key, line in reply.report["trtexec"].items()}
-    assert commands["strongly_typed"] == ["trtexec", "--onnx=out.onnx", "--stronglyTyped"]
+    assert commands["strongly_typed"] == [
+        "trtexec",
+        "--onnx=out.onnx",
+        "--stronglyTyped",
+        "--noTF32",
+        "--saveEngine=out.engine",
+    ]
     assert "--layerPrecisions=exp:fp32,Add_3:fp32,Log_4:fp32" in commands["layer_precisions"]
-    assert {"--fp16", "--precisionConstraints=obey"} <= set(commands["layer_precisions"])
+    assert {"--fp16", "--precisionConstraints=obey", "--noTF32"} <= set(
+        commands["layer_precisions"]
+    )
 
 
 def test_mistakes_are_refused_before_any_work(plumb):

@@ -42,6 +42,7 @@ class RuntimeChecker {
     check_.own = own_.verdict;
     const size_t earlier_builds = session_.builds();
     run_whole_model();
+    const std::string fallback = session_.fallback();
     if (check_.failure) {
       check_.result.notes.clear();  // They are about results, and there are none.
       locate(check_.failure->sample, {.failure = check_.failure});
@@ -64,6 +65,9 @@ class RuntimeChecker {
       }
     }
     check_.runtime = session_.description();
+    if (!fallback.empty()) {
+      admit_fallback(fallback);
+    }
     check_.builds = session_.builds() - earlier_builds;
     return std::move(check_);
   }
@@ -84,6 +88,15 @@ class RuntimeChecker {
         return pick_recorded(graph, probes, session_.outputs(id));
       });
     }
+  }
+
+  void admit_fallback(const std::string& fallback) {
+    check_.runtime += fmt::format(" (but {})", fallback);
+    check_.result.doubts.push_back(
+        {Doubt::Kind::OtherDevice,
+         fmt::format("Not all of the model ran on the device that was named: {}.", fallback),
+         "Replace what that device declines, or stop before it with --output TENSOR. If this is "
+         "how you deploy, the figures hold for that mix of devices."});
   }
 
   const Inquiry& open_inquiry(size_t sample) {

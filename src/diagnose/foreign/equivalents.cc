@@ -167,8 +167,53 @@ void spell_softmax(Splice& splice, ValueId x) {
   Integers axes(has_one_axis ? 1 : rank - first);
   std::iota(axes.begin(), axes.end(), first);
   const ValueId peak = splice.apply("ReduceMax", {x}, {{"axes", axes}});
-  const ValueId powers = splice.apply("Exp", {splice.apply("Sub", {x, peak})});
-  splice.apply("Div", {powers, splice.apply("ReduceSum", {powers}, {{"axes", axes}})});
+  const ValueId shifted = splice.apply("Sub", {x, peak});
+  const ValueId powers = splice.apply("Exp", {shifted});
+  const ValueId sum = splice.apply("ReduceSum", {powers}, {{"axes", axes}});
+  if (splice.node().op->is("LogSoftmax")) {
+    splice.apply("Sub", {shifted, splice.apply("Log", {sum})});
+  } else {
+    splice.apply("Div", {powers, sum});
+  }
+}
+
+/// A reduction that does something to each term before its sum, or to the sum.
+bool spell_reduction(Splice& splice, ValueId x) {
+  const Node& node = splice.node();
+  const bool squares = node.op->is("ReduceSumSquare") || node.op->is("ReduceL2");
+  if (!squares && !node.op->is("ReduceL1") && !node.op->is("ReduceLogSum")) {
+    return false;
+  }
+  Integers axes = splice.attribute("axes", Integers());
+  if (node.inputs.size() > 1 && node.inputs[1] != kNone) {
+    if (!splice.graph().constant(node.inputs[1])) {
+      return false;
+    }
+    axes = splice.graph().constant(node.inputs[1]).to_int64s();
+  }
+  Attributes attributes = {{"keepdims", splice.attribute<int64_t>("keepdims", 1)}};
+  if (!axes.empty()) {
+    attributes.set("axes", axes);
+  } else if (splice.attribute<int64_t>("noop_with_empty_axes", 0) != 0) {
+    return false;
+  }
+  ValueId terms = squares ? splice.apply("Mul", {x, x}) : x;
+  terms = node.op->is("ReduceL1") ? splice.apply("Abs", {x}) : terms;
+  const ValueId sum = splice.apply("ReduceSum", {terms}, attributes);
+  if (node.op->is("ReduceL2") || node.op->is("ReduceLogSum")) {
+    splice.apply(node.op->is("ReduceL2") ? "Sqrt" : "Log", {sum});
+  }
+  return true;
+}
+
+bool spell_clip(Splice& splice, ValueId x) {
+  const std::vector<ValueId>& inputs = splice.node().inputs;
+  ValueId result = x;
+  for (size_t i = 1; i < inputs.size(); ++i) {
+    result =
+        inputs[i] == kNone ? result : splice.apply(i == 1 ? "Max" : "Min", {result, inputs[i]});
+  }
+  return result != x;
 }
 
 void spell_layer_normalization(Splice& splice, ValueId x) {
@@ -222,8 +267,8 @@ bool spell_activation(Splice& splice, ValueId x) {
         node.inputs.size() > 1 ? node.inputs[1] : splice.number(splice.attribute("alpha", 0.01F));
     const ValueId below = splice.apply("Mul", {splice.apply("Min", {x, splice.number(0)}), slope});
     splice.apply("Add", {splice.apply("Max", {x, splice.number(0)}), below});
-  } else if (node.op->is("Clip") && node.inputs.size() == 3 && node.inputs[1] != kNone) {
-    splice.apply("Min", {splice.apply("Max", {x, node.inputs[1]}), node.inputs[2]});
+  } else if (node.op->is("Clip")) {
+    return spell_clip(splice, x);
   } else if (node.op->is("HardSigmoid")) {
     spell_hard_sigmoid(splice, x, splice.attribute("alpha", 0.2F), splice.attribute("beta", 0.5F));
   } else if (node.op->is("HardSwish")) {
@@ -241,23 +286,6 @@ bool spell_activation(Splice& splice, ValueId x) {
   return true;
 }
 
-bool spell_out(Splice& splice) {
-  const Op& op = *splice.node().op;
-  const ValueId x = splice.node().inputs[0];
-  if (op.is("Softmax")) {
-    spell_softmax(splice, x);
-  } else if (op.is("LayerNormalization")) {
-    spell_layer_normalization(splice, x);
-  } else if (op.is("Gemm")) {
-    spell_gemm(splice);
-  } else if (op.is("GlobalAveragePool") && splice.shape_of(x).size() == 4) {
-    splice.apply("ReduceMean", {x}, {{"axes", Integers{2, 3}}});
-  } else if (!spell_activation(splice, x)) {
-    return false;
-  }
-  return splice.finish();
-}
-
 constexpr std::array<Equivalent, 7> kEquivalents = {{
     {"resize", "as a Resize, with the reshapes around it, since they only repeat pixels",
      write_as_upsampling},
@@ -270,6 +298,23 @@ constexpr std::array<Equivalent, 7> kEquivalents = {{
 }};
 
 }  // namespace
+
+bool spell_out(Splice& splice) {
+  const Op& op = *splice.node().op;
+  const ValueId x = splice.node().inputs[0];
+  if ((op.is("Softmax") || op.is("LogSoftmax")) && !splice.shape_of(x).empty()) {
+    spell_softmax(splice, x);
+  } else if (op.is("LayerNormalization")) {
+    spell_layer_normalization(splice, x);
+  } else if (op.is("Gemm")) {
+    spell_gemm(splice);
+  } else if (op.is("GlobalAveragePool") && splice.shape_of(x).size() == 4) {
+    splice.apply("ReduceMean", {x}, {{"axes", Integers{2, 3}}});
+  } else if (!spell_reduction(splice, x) && !spell_activation(splice, x)) {
+    return false;
+  }
+  return splice.finish();
+}
 
 std::span<const Equivalent> equivalents() {
   return kEquivalents;

@@ -17,6 +17,9 @@ struct Equivalent {
 /// The cheapest to run come first.
 std::span<const Equivalent> equivalents();
 
+/// Simpler operators for a softmax, a norm, a Gemm, a compound reduction or an activation.
+bool spell_out(Splice& splice);
+
 /// A Resize for a run of reshapes and concats around the node that only repeats pixels.
 bool write_as_upsampling(Splice& splice);
 

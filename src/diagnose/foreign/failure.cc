@@ -80,10 +80,9 @@ std::optional<RuntimeFault> check_basics(const Inquiry& inquiry, const RuntimeFa
   }
   if (opset <= kOldOpset || try_one_addition(inquiry, kOldOpset)) {
     fail(ErrorKind::Usage,
-         "{} {} even on a model of one Add, so the fault lies in how it is run. It is called with "
-         "MODEL.onnx IN_DIR OUT_DIR, and for each .npz in IN_DIR must write one of that name in "
-         "OUT_DIR, with every output.{}",
-         inquiry.session().name(), simple->what, quote_message(*simple));
+         "{} {} even on a model of one Add, so the fault lies in how it is run. {}{}",
+         inquiry.session().name(), simple->what, inquiry.session().advice_on_calling(),
+         quote_message(*simple));
   }
   return fault_of_file(
       inquiry, failure,

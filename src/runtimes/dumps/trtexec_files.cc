@@ -22,7 +22,10 @@ struct TypeName {
   DType dtype;
 };
 
-constexpr std::array<TypeName, 8> kTypeNames = {{
+/// "float" and "half" are 8.6's words.
+constexpr std::array<TypeName, 10> kTypeNames = {{
+    {"float", DType::Float32},
+    {"half", DType::Float16},
     {"fp32", DType::Float32},
     {"fp16", DType::Float16},
     {"bf16", DType::BFloat16},
@@ -35,7 +38,7 @@ constexpr std::array<TypeName, 8> kTypeNames = {{
 
 std::optional<int64_t> parse_size(std::string_view text) {
   const bool is_digits = text.find_first_not_of(kDigits) == std::string_view::npos;
-  return is_digits ? parse_number<int64_t>(text) : std::nullopt;
+  return is_digits || text == "-1" ? parse_number<int64_t>(text) : std::nullopt;
 }
 
 Shape parse_dimensions(std::string_view text) {
@@ -54,6 +57,11 @@ Shape parse_dimensions(std::string_view text) {
 }
 
 Tensor narrowest_tensor(const Shape& shape, const std::vector<double>& values) {
+  if (std::count(shape.begin(), shape.end(), -1) > 0) {
+    fail(ErrorKind::Unsupported,
+         "its size depends on data, and this release of trtexec does not export such a tensor; use "
+         "TensorRT 10.7 or later, or stop before it with --output TENSOR");
+  }
   if (element_count(shape) != std::ssize(values)) {
     fail(ErrorKind::Malformed, "its dimensions are {}, but it has {}", to_string(shape),
          counted(std::ssize(values), "value"));
@@ -70,12 +78,12 @@ class ExportParser {
  public:
   explicit ExportParser(std::string_view text) : text_(text), rest_(text) {}
 
-  NamedTensors parse() {
+  NamedTensors parse(const std::set<std::string>& characters) {
     NamedTensors tensors;
     take("\xEF\xBB\xBF");
     expect("[");
     while (!take("]")) {
-      tensors.push_back(parse_tensor());
+      tensors.push_back(parse_tensor(characters));
       take(",");
     }
     return tensors;
@@ -136,9 +144,34 @@ class ExportParser {
     return value;
   }
 
+  /// Where a size depends on data, a sentence that gives it comes before the values.
+  std::optional<std::string_view> take_final_shape() {
+    if (!take("Final shape is ")) {
+      return std::nullopt;
+    }
+    const std::string_view dimensions = rest_.substr(0, rest_.find(' '));
+    rest_.remove_prefix(dimensions.size());
+    expect("reported by the output allocator.");
+    return dimensions;
+  }
+
+  /// A byte may look like a space or a bracket, so only its place tells it from the syntax.
+  std::vector<double> parse_characters(int64_t count) {
+    std::vector<double> values;
+    while (std::ssize(values) < count) {
+      const std::string_view before = values.empty() ? " " : ", ";
+      if (!rest_.starts_with(before) || rest_.size() == before.size()) {
+        refuse("one byte for each int8 value");
+      }
+      values.push_back(static_cast<int8_t>(rest_[before.size()]));
+      rest_.remove_prefix(before.size() + 1);
+    }
+    expect("]");
+    return values;
+  }
+
   std::vector<double> parse_values() {
     std::vector<double> values;
-    expect("[");
     while (!take("]")) {
       if (!values.empty()) {
         expect(",");
@@ -156,9 +189,10 @@ class ExportParser {
     return true;
   }
 
-  NamedTensor parse_tensor() {
+  NamedTensor parse_tensor(const std::set<std::string>& characters) {
     std::optional<std::string_view> name;
     std::optional<std::string_view> dimensions;
+    std::optional<std::string_view> final_shape;
     std::optional<std::vector<double>> values;
     expect("{");
     while (!name || !dimensions || !values) {
@@ -167,7 +201,13 @@ class ExportParser {
       } else if (take_key("\"dimensions\"")) {
         dimensions = parse_string();
       } else if (take_key("\"values\"")) {
-        values = parse_values();
+        expect("[");
+        if (name && dimensions && characters.contains(std::string(*name))) {
+          values = parse_characters(element_count(parse_dimensions(*dimensions)));
+        } else {
+          final_shape = take_final_shape();
+          values = parse_values();
+        }
       } else {
         refuse("\"name\", \"dimensions\" and \"values\"");
       }
@@ -175,7 +215,7 @@ class ExportParser {
     }
     expect("}");
     return {std::string(*name), within(fmt::format("tensor '{}'", *name), [&] {
-              return narrowest_tensor(parse_dimensions(*dimensions), *values);
+              return narrowest_tensor(parse_dimensions(final_shape.value_or(*dimensions)), *values);
             })};
   }
 
@@ -193,8 +233,8 @@ std::string_view pop_word(std::string_view& text) {
 
 }  // namespace
 
-NamedTensors parse_trtexec_json(std::string_view text) {
-  return ExportParser(text).parse();
+NamedTensors parse_trtexec_json(std::string_view text, const std::set<std::string>& characters) {
+  return ExportParser(text).parse(characters);
 }
 
 NamedTensors read_trtexec_json(const std::string& path) {
@@ -240,6 +280,12 @@ NamedTensor read_raw_binding(const std::string& path) {
     fail(ErrorKind::Unsupported,
          "{}: plumb lacks this element type; expected fp32, fp16, bf16, "
          "int8, uint8, int32, int64 or bool",
+         path);
+  }
+  if (binding->has_open_size()) {
+    fail(ErrorKind::Unsupported,
+         "{}: trtexec does not dump a tensor whose size depends on data as a raw file; use "
+         "--exportOutput, with TensorRT 10.7 or later",
          path);
   }
   const MappedFile file(path);

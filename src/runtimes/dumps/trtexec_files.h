@@ -2,7 +2,9 @@
 
 // The files that TensorRT's trtexec writes. They are tested against their documented formats only.
 
+#include <algorithm>
 #include <optional>
+#include <set>
 #include <string>
 #include <string_view>
 
@@ -14,7 +16,9 @@ namespace plumb {
 /// float32, or float64 where whole numbers need it. Its `nan` and `inf`, which are not JSON, and
 /// its unescaped names are understood.
 NamedTensors read_trtexec_json(const std::string& path);
-NamedTensors parse_trtexec_json(std::string_view text);
+/// Up to 8.4, int8 values are written as bare bytes. `characters` names the tensors that are.
+NamedTensors parse_trtexec_json(std::string_view text,
+                                const std::set<std::string>& characters = {});
 
 /// What the name of a file of `--dumpRawBindingsToFile` says, as in "y.output.1.3.fp32.raw".
 struct RawBinding {
@@ -22,6 +26,9 @@ struct RawBinding {
   bool is_input = false;
   Shape shape;
   DType dtype = DType::Undefined;  ///< Undefined for a type that plumb lacks, such as fp8.
+
+  /// A size that depends on data is given as -1, and the file does not hold the tensor.
+  bool has_open_size() const { return std::count(shape.begin(), shape.end(), -1) > 0; }
 };
 
 /// Nothing, if the file is not named so.

@@ -1,0 +1,27 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+
+namespace plumb {
+
+/// What `trtexec --help` tells of a release.
+class TrtexecHelp {
+ public:
+  explicit TrtexecHelp(std::string text);
+
+  bool lists(std::string_view flag) const;
+
+  /// Such as "TensorRT v8601". TensorRT 7 prints none, and gets "TensorRT 7".
+  const std::string& title() const { return title_; }
+
+  /// For what changed without a flag to show it. 7.2 cannot be told from 7.1.
+  bool is_before(int major, int minor = 0) const { return release_ < 100 * major + minor; }
+
+ private:
+  std::string text_;
+  std::string title_ = "TensorRT 7";
+  int release_ = 0;  // 806 for 8.6
+};
+
+}  // namespace plumb
