@@ -89,7 +89,9 @@ def positives():
 
 
 def test_a_size_that_depends_on_data_comes_back_as_json(trtexec):
-    trtexec("10.7", positives()).expect(0, "PASS")
+    reply = trtexec("10.7", positives())
+    assert reply.causes == []
+    assert "100.0% of the indices agree" in reply.text
     assert ["exportOutput" in call for call in trtexec.calls] == [False, True, True]
 
 
@@ -119,7 +121,9 @@ def masked(dtype):
 
 @pytest.mark.parametrize(("version", "dtype"), [("8.6", np.float16), ("10.0", np.int8)])
 def test_a_mask_may_stand_beside_a_narrow_input(trtexec, version, dtype):
-    trtexec(version, masked(dtype)).expect(0, "PASS")
+    reply = trtexec(version, masked(dtype))
+    assert reply.causes == []
+    assert "exact on 1 sample" in reply.text
 
 
 def test_inputs_that_trtexec_cannot_be_told_of_are_refused(trtexec):
@@ -289,8 +293,9 @@ def test_the_values_of_flags_are_repeated_but_not_sent_away(plumb, trtexec, monk
     readme = (plumb.folder / "report" / "README.md").read_text()
     assert "No importer" in readme
     assert "hunter2" not in readme
-    reply = plumb("check", "model.onnx", "--input", "samples", "--on", "trtexec:./trtexec", *given)
-    reply.expect(1, "--runtime-option --plugins=hunter2.so")
+    job = ["model.onnx", "--input", "samples", "--on", "trtexec:./trtexec", *given]
+    plumb("check", *job, "--html", "page.html").expect(1, "--runtime-option --plugins=hunter2.so")
+    assert "hunter2" not in (plumb.folder / "page.html").read_text()
 
 
 @pytest.mark.parametrize(
