@@ -20,44 +20,38 @@ namespace {
 
 constexpr size_t kMostQuotedLines = 6;
 constexpr size_t kLongestQuotedLine = 500;
-/// A shorter value, such as 0 or GPU, is no secret, and would turn up in any message by chance.
-constexpr size_t kShortestHiddenValue = 4;
 
 /// What a shell answers for a command that it cannot run or find.
 constexpr int kNotExecutableStatus = 126;
 constexpr int kNotFoundStatus = 127;
 
-std::vector<std::string> lines_of(std::string_view text) {
+/// Runtimes quote what they were given, and their words end up in pages and in reports for vendors.
+std::string without_words(std::string text, const std::vector<std::string>& words) {
+  constexpr std::string_view kHidden = "...";
+  for (const std::string& word : words) {
+    for (size_t at = text.find(word); at != std::string::npos;
+         at = text.find(word, at + kHidden.size())) {
+      text.replace(at, word.size(), kHidden);
+    }
+  }
+  return text;
+}
+
+std::vector<std::string> lines_of(std::string_view text, const std::vector<std::string>& hidden) {
   std::vector<std::string> lines;
   while (!text.empty()) {
     const std::string_view line = text.substr(0, text.find_first_of("\r\n"));
     text.remove_prefix(std::min(text.size(), line.size() + 1));
     if (line.find_first_not_of(" \t") != std::string_view::npos) {
-      lines.emplace_back(line.substr(0, kLongestQuotedLine));
+      // A private word may happen to be part of a prefix.
+      const bool has_prefix = line.starts_with(kRuntimeLine) || line.starts_with(kFallbackLine);
+      const size_t kept = has_prefix ? line.find(' ') : 0;
+      lines.emplace_back(line.substr(0, kept));
+      lines.back() +=
+          without_words(std::string(line.substr(kept)), hidden).substr(0, kLongestQuotedLine);
     }
   }
   return lines;
-}
-
-/// Runtimes quote their settings, and their words end up in pages and in reports for vendors.
-std::string without_values(std::string text, const std::vector<std::string>& settings) {
-  constexpr std::string_view kHidden = "...";
-  std::vector<std::string> values;
-  for (const std::string& setting : settings) {
-    values.push_back(split_setting(setting).second);
-  }
-  std::erase_if(values,
-                [](const std::string& value) { return value.size() < kShortestHiddenValue; });
-  // The longest first, since one may hold another.
-  std::sort(values.begin(), values.end(),
-            [](const std::string& a, const std::string& b) { return a.size() > b.size(); });
-  for (const std::string& value : values) {
-    for (size_t at = text.find(value); at != std::string::npos;
-         at = text.find(value, at + kHidden.size())) {
-      text.replace(at, value.size(), kHidden);
-    }
-  }
-  return text;
 }
 
 /// The last lines, or of a log that marks its errors as trtexec's does, the first of those.
@@ -120,6 +114,7 @@ void save_for_runtime(const Graph& graph, const OnnxSource* source, const std::s
 RuntimeSession::RuntimeSession(const RuntimeOptions& options)
     : runtime_(open_runtime(options, scratch_)),
       settings_(options.settings),
+      private_words_(private_words_of(options)),
       description_(runtime_->name()) {}
 
 std::string RuntimeSession::description() const {
@@ -159,7 +154,7 @@ std::optional<RuntimeFailure> RuntimeSession::run(const Graph& graph, const Onnx
   limits_ = graph.limits();
   ++builds_;
   const Ending ending = runtime_->run(job);
-  const std::vector<std::string> lines = lines_of(without_values(ending.output, settings_));
+  const std::vector<std::string> lines = lines_of(ending.output, private_words_);
   fallback_.clear();
   for (const std::string& line : lines) {
     if (line.starts_with(kRuntimeLine) && line.size() > description_.size()) {

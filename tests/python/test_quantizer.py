@@ -87,7 +87,8 @@ def test_tensorrt_gets_symmetric_int8_and_a_matching_cache(plumb):
     heading, *lines = (plumb.folder / "cache.txt").read_text().splitlines()
     assert heading.startswith("TRT-")
     cached = dict(line.rsplit(": ", 1) for line in lines)
-    rounded = parameters(graph, "QuantizeLinear")
+    weights = {each.name for each in graph.initializer}
+    rounded = {k: v for k, v in parameters(graph, "QuantizeLinear").items() if k not in weights}
     assert "x" in rounded
     for name, (scale, _) in rounded.items():
         assert struct.unpack(">f", bytes.fromhex(cached[name])) == (scale,)
