@@ -82,7 +82,10 @@ void doubt_random_data(const Samples& samples, std::vector<Doubt>& doubts) {
 void doubt_uncompared(const Verdict& verdict, std::vector<Doubt>& doubts) {
   std::set<std::string> judged;
   for (const Measurement& measurement : verdict.measurements) {
-    if (measurement.count_judged() > 0) {
+    const bool is_identical = measurement.probe.kind == ProbeKind::Indices &&
+                              measurement.probe.tensor == measurement.probe.output &&
+                              measurement.mean_agreement() == 1.0;
+    if (measurement.count_judged() > 0 || is_identical) {
       judged.insert(measurement.probe.output);
     }
   }
@@ -93,12 +96,12 @@ void doubt_uncompared(const Verdict& verdict, std::vector<Doubt>& doubts) {
     }
   }
   if (!names.empty()) {
-    doubts.push_back(
-        {Doubt::Kind::NotCompared,
-         fmt::format("Nothing was judged of {}. A selection is judged by the values that enter it, "
-                     "and the model has none under the reference's names.",
-                     listed(names, 4)),
-         "Name those values with --output, in models that call them the same."});
+    doubts.push_back({Doubt::Kind::NotCompared,
+                      fmt::format("Nothing was judged of {}. A selection that differs is judged by "
+                                  "the values that enter it, "
+                                  "and the model has none under the reference's names.",
+                                  listed(names, 4)),
+                      "Name those values with --output, in models that call them the same."});
   }
 }
 

@@ -13,6 +13,7 @@ namespace plumb {
 void doubt_random_data(const Samples& samples, std::vector<Doubt>& doubts);
 
 /// Outputs of which nothing was judged, neither they themselves nor what they are selected from.
+/// Indices that are all the same need no more.
 void doubt_uncompared(const Verdict& verdict, std::vector<Doubt>& doubts);
 
 /// For a quantized model that is judged without its float original. `unchecked` completes the

@@ -94,14 +94,17 @@ def test_a_half_model_is_in_doubt_only_if_its_conversion_may_have_harmed_it(plum
     plumb("check", "half.onnx", "--input", "samples").expect(0, "PASS")
 
 
-def test_a_selection_from_values_that_cannot_be_paired_is_not_judged(plumb):
-    for name in ("model", "other"):
+def test_a_selection_from_values_that_cannot_be_paired_is_judged_only_if_identical(plumb):
+    for name, sign in (("model", 1), ("twin", 1), ("other", -1)):
         net, x, samples = faults.start()
-        scores = net.op("MatMul", x, net.weights(faults.WIDTH, 5), name=f"{name}_scores")
+        weights = np.float32(sign * net.random.normal(size=(faults.WIDTH, 5)))
+        scores = net.op("MatMul", x, weights, name=f"{name}_scores")
         best = net.op("ArgMax", scores, axis=-1, name=f"{name}_best")
         net.save(plumb.folder / f"{name}.onnx", net.op("Identity", best, name="label"))
     np.savez(plumb.folder / "x.npz", **samples[0])
-    reply = plumb("check", "other.onnx", "--reference", "model.onnx", "--input", "x.npz")
+    flags = ("--reference", "model.onnx", "--input", "x.npz")
+    plumb("check", "twin.onnx", *flags).expect(0, "100.0% of the indices agree")
+    reply = plumb("check", "other.onnx", *flags)
     assert reasons(reply) == ["not-compared"]
     assert reply.report["sqnr_db"] is None
 
