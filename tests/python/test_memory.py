@@ -197,6 +197,20 @@ def test_a_limit_holds_and_changes_no_result(networks, command, status, mebibyte
     assert held == free
 
 
+def test_weights_for_winograds_method_give_way_too(tmp_path):
+    net = ModelBuilder()
+    x = net.input("x", [1, 256, 28, 28])
+    for _ in range(10):
+        x = net.op("Conv", x, net.weights(256, 256, 3, 3, deviation=1 / 48), pads=[1] * 4)
+    net.save(tmp_path / "m.onnx", x)
+    np.save(tmp_path / "x.npy", net.random.standard_normal((1, 256, 28, 28), np.float32))
+    words = ["run", "m.onnx", "--input", "x.npy", "-o"]
+    measured(tmp_path, *words, "free")
+    peak, _ = measured(tmp_path, *words, "held", "--max-memory", "64M")
+    assert peak < 64 * MIB
+    assert np.array_equal(*(np.load(tmp_path / name / "x.npz")[x] for name in ("free", "held")))
+
+
 @pytest.mark.parametrize("mebibytes", [64, 80])
 def test_a_job_that_cannot_fit_is_refused_within_the_limit(networks, mebibytes):
     words = ["fix", "loud.onnx", "--precision", "fp16", "--input", "data", "-o", "never.onnx"]

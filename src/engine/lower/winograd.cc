@@ -14,33 +14,44 @@ bool is_plain_3x3(const WindowAxis& axis) {
          axis.pad_end <= 1;
 }
 
-const float* floats_of(const PlanBuilder& builder, const View& constant) {
-  return builder.storage(constant).values<float>().data() + constant.offset;
-}
-
 bool are_moderate(PlanBuilder& builder, const View& weights) {
-  const Tensor answer = builder.weights().get(
-      builder.storage(weights), WeightCache::Form::IsModerate, {weights.offset, weights.size()},
-      [&] {
-        const ValueSummary summary =
-            summarize(floats_of(builder, weights), static_cast<size_t>(weights.size()));
-        return Tensor::scalar(summary.nans + summary.infinities == 0 &&
-                              std::max(-summary.min, summary.max) <= kLargestWinogradWeight);
-      });
-  return answer.values<bool>()[0];
+  const Constant source = builder.constant_of(weights);
+  const auto make = [source, weights](ThreadPool& pool) {
+    const Tensor floats = source.get(pool);
+    const ValueSummary summary = summarize(floats.values<float>().data() + weights.offset,
+                                           static_cast<size_t>(weights.size()));
+    return Tensor::scalar(summary.nans + summary.infinities == 0 &&
+                          std::max(-summary.min, summary.max) <= kLargestWinogradWeight);
+  };
+  const Constant answer = builder.weights().derive({{source},
+                                                    WeightCache::Form::IsModerate,
+                                                    {weights.offset, weights.size()},
+                                                    DType::Bool,
+                                                    1,
+                                                    make},
+                                                   builder.pool());
+  return answer.get(builder.pool()).values<bool>()[0];
 }
 
 View transformed(PlanBuilder& builder, const View& weights, const WinogradWeights& layout) {
+  const Constant source = builder.constant_of(weights);
+  const auto make = [source, offset = weights.offset, layout](ThreadPool& pool) {
+    const Tensor floats = source.get(pool);
+    const auto block = allocate_block(static_cast<size_t>(layout.size()) * sizeof(float));
+    Tensor made = Tensor::borrow(DType::Float32, {layout.size()}, block.get(), block);
+    layout.pack(floats.values<float>().data() + offset, made.mutable_values<float>().data(), pool);
+    return made;
+  };
   std::vector<int64_t> details = {weights.offset, layout.tile,        layout.channels,
                                   layout.filters, layout.block.lanes, layout.block.width};
-  return builder.constant(builder.weights().get(
-      builder.storage(weights), WeightCache::Form::Winograd, std::move(details), [&] {
-        const auto block = allocate_block(static_cast<size_t>(layout.size()) * sizeof(float));
-        Tensor made = Tensor::borrow(DType::Float32, {layout.size()}, block.get(), block);
-        layout.pack(floats_of(builder, weights), made.mutable_values<float>().data(),
-                    builder.pool());
-        return made;
-      }));
+  const Constant result = builder.weights().derive({{source},
+                                                    WeightCache::Form::Winograd,
+                                                    std::move(details),
+                                                    DType::Float32,
+                                                    layout.size(),
+                                                    make},
+                                                   builder.pool());
+  return builder.constant(result, {layout.size()});
 }
 
 WinogradShape shape_of(const View& image, const Window& window, int64_t filters) {
