@@ -145,7 +145,8 @@ class Conversion {
 
   /// At an integer precision, returns the plan that was checked.
   std::optional<Quantized> check() {
-    require_supported(model_.graph);
+    within("the model can be written only without data, since it cannot be checked",
+           [&] { require_supported(model_.graph); });
     const auto samples =
         samples_of(model_.graph, model_.pictures, building_.judged(edits_.data), &guard_);
     std::optional<Quantized> quantized;

@@ -106,7 +106,8 @@ ReplaceResult edit(Model& model, const Surgery& surgery, const Invocation& invoc
 /// The edits' findings and doubts join those of the check.
 Checked check_edited(Model& model, const ReplaceResult& edited, const Invocation& invocation) {
   const Arguments& arguments = invocation.arguments;
-  require_supported(model.graph);
+  within("the model can be written only without --input, since it cannot be checked",
+         [&] { require_supported(model.graph); });
   CheckOptions options = chosen_check(arguments);
   options.reference = chosen_reference(model, arguments);
   const auto samples = open_samples(model.graph, judged_data(arguments, model));
@@ -163,7 +164,11 @@ ExitStatus run(const Invocation& invocation) {
   require_exportable(arguments, {FileKind::Onnx});
   Model model = load_chosen_model(arguments);
   if (!has_data(arguments) && asks_for_check(arguments)) {
-    admit_no_check(invocation, {"--reference", arguments.has("--replace") ? "" : "--min-sqnr"});
+    std::vector<std::string> idle_options = {"--reference"};
+    if (!arguments.has("--replace")) {
+      idle_options.emplace_back("--min-sqnr");
+    }
+    admit_no_check(invocation, idle_options);
   }
   const ReplaceResult edited = edit(model, surgery, invocation);
   Outcome outcome = edited.outcome();
@@ -171,7 +176,7 @@ ExitStatus run(const Invocation& invocation) {
     outcome = lower_check_and_write(model, edited, invocation);
   } else {
     invocation.out.line();
-    may_write(outcome, invocation);
+    say_not_written(invocation.out);
   }
   report_notes(invocation, model.notes);
   return status_of_writing(outcome, arguments);

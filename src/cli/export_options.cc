@@ -99,6 +99,10 @@ Option force_option() {
           .help = "Write the model even if it fails its check, and exit with 0."};
 }
 
+void say_not_written(Terminal& out) {
+  out.paragraph("Nothing was written. To write a model that fails, add --force.");
+}
+
 bool may_write(Outcome outcome, const Invocation& invocation) {
   if (outcome != Outcome::Fail) {
     return true;
@@ -107,7 +111,7 @@ bool may_write(Outcome outcome, const Invocation& invocation) {
   if (is_forced) {
     invocation.out.warning("it failed its check, and is written only because of --force");
   } else {
-    invocation.out.paragraph("Nothing was written. With --force, it would be all the same.");
+    say_not_written(invocation.out);
   }
   return is_forced;
 }
@@ -116,13 +120,13 @@ ExitStatus status_of_writing(Outcome outcome, const Arguments& arguments) {
   return arguments.has("--force") ? ExitStatus::Done : status_of(outcome);
 }
 
-void admit_no_check(const Invocation& invocation, std::initializer_list<const char*> idle_options) {
-  for (const char* option : idle_options) {
+void admit_no_check(const Invocation& invocation, const std::vector<std::string>& idle_options) {
+  for (const std::string& option : idle_options) {
     if (invocation.arguments.has(option)) {
       fail(ErrorKind::Usage, "{} is for a check, which needs data; add --input PATH", option);
     }
   }
-  say_unchecked(invocation.out, invocation.report, "With --input DATA, it would be.");
+  say_unchecked(invocation.out, invocation.report, "To check it, add --input DATA.");
 }
 
 void record_origin(Model& model, const Arguments& arguments) {

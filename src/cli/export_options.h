@@ -16,12 +16,14 @@ void require_exportable(const Arguments& arguments, const std::vector<FileKind>&
 
 Option force_option();
 
+void say_not_written(Terminal& out);
+
 /// Whether a model with that outcome is to be written. For one that failed, it says which.
 bool may_write(Outcome outcome, const Invocation& invocation);
 ExitStatus status_of_writing(Outcome outcome, const Arguments& arguments);
 
 /// Says that there is no data to check on. Fails if any of those options is given.
-void admit_no_check(const Invocation& invocation, std::initializer_list<const char*> idle_options);
+void admit_no_check(const Invocation& invocation, const std::vector<std::string>& idle_options);
 
 /// If -o names an engine file, gives the model what that records: the source's hash, and the flags
 /// for pictures.

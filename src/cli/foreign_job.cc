@@ -277,9 +277,14 @@ std::string ForeignJob::runner_arguments() const {
     return "";
   }
   const std::string target = choice.substr(std::min(choice.size(), kind.size() + 1));
-  return fmt::format("{}{} --precision {}", kind,
-                     target.empty() ? "" : " --target " + shell_word(target),
-                     session_->precision());
+  std::string words =
+      fmt::format("{}{} --precision {}", kind,
+                  target.empty() ? "" : " --target " + shell_word(target), session_->precision());
+  for (const std::string& setting : arguments_.all("--runtime-option")) {
+    const auto [name, value] = split_setting(setting);
+    words += " " + shell_word(fmt::format("--option={}{}", name, value.empty() ? "" : "=..."));
+  }
+  return words;
 }
 
 ExitStatus check_elsewhere(const Invocation& invocation) {

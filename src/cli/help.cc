@@ -76,6 +76,7 @@ void print_overview(std::span<const Command> commands, std::FILE* stream) {
   out.line("0  done, or passed", kIndent);
   out.line("1  the model was judged wrong, or no repair was found", kIndent);
   out.line("2  the job could not be done", kIndent);
+  out.line("3  inconclusive: no fault was found, and none was ruled out", kIndent);
   out.line();
   out.line("`plumb COMMAND --help` gives options and examples, and `plumb --version` the version.");
 }

@@ -3,7 +3,7 @@
 #include <filesystem>
 
 #include "cli/output_files.h"
-#include "cli/private_words.h"
+#include "cli/redaction.h"
 #include "data/paths.h"
 #include "report/html/page.h"
 #include "support/error.h"
@@ -45,23 +45,23 @@ void prepare_page_file(const Arguments& arguments) {
     fail(ErrorKind::Usage, "--html needs the name of a file, as in --html report.html; found '{}'",
          path);
   }
+  require_room_for(path);
   if (is_file(path) && !is_replaceable(path)) {
     fail(ErrorKind::Usage,
          "--html would overwrite {}, which is not a web page; name a file for it, as in "
          "--html report.html",
          path);
   }
-  require_room_for(path);
 }
 
 void write_page_file(const Invocation& invocation, std::span<const std::string> words) {
   Json& details = *invocation.page;
-  details["command_line"] = shareable_command_line(words, invocation.arguments);
+  const Redactor redactor = redactor_for(invocation.arguments);
+  details["command_line"] = redactor.command_line(words);
   details["subject"] =
       name_of_path(invocation.arguments.text("MODEL", invocation.arguments.text("ACTUAL")));
   const std::string path = invocation.arguments.text("--html");
-  write_file(path,
-             render_page(without_private_words(invocation.report, invocation.arguments), details));
+  write_file(path, render_page(redactor.report(invocation.report), details));
   invocation.out.line();
   invocation.out.line("Wrote the report to " + path + ".");
 }

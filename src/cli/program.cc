@@ -16,7 +16,7 @@
 #include "cli/output_files.h"
 #include "cli/page_file.h"
 #include "cli/parser.h"
-#include "cli/private_words.h"
+#include "cli/redaction.h"
 #include "cli/shape_errors.h"
 #include "cli/tidl_options.h"
 #include "data/paths.h"
@@ -102,6 +102,7 @@ bool may_hold_error(const std::string& path) {
 /// Fails before the work, not after it. Someone who takes --json for a flag and writes
 /// `--json model.onnx` must not lose the model.
 void prepare_json_file(const std::string& path) {
+  make_folder(folder_of(path));
   if (is_file(path) && !path.starts_with("/dev/") && holds_annotations(path)) {
     fail(ErrorKind::Usage, "--json would overwrite the annotations in {}; give them to --labels",
          path);
@@ -116,7 +117,6 @@ void prepare_json_file(const std::string& path) {
            path);
     }
   }
-  make_folder(folder_of(path));
   if (!path_exists(path) || is_folder(path)) {
     const AtomicFile trial(path);
   }
@@ -221,7 +221,7 @@ ExitStatus run_with_report(const std::vector<Command>& commands,
     return run_with_page(command, {arguments, out, report}, words);
   });
   return guarded(report, [&] {
-    const Json shown = without_private_words(report, arguments);
+    const Json shown = redactor_for(arguments).report(report);
     if (can_write_file && !arguments.files().has_refused(json_path) &&
         (status != ExitStatus::NotDone || may_hold_error(json_path))) {
       write_json_file(json_path, shown);

@@ -6,6 +6,7 @@
 #include "cli/options.h"
 #include "cli/output_files.h"
 #include "cli/precision_options.h"
+#include "cli/redaction.h"
 #include "data/paths.h"
 #include "report/findings.h"
 #include "report/reduction_folder.h"
@@ -36,6 +37,7 @@ OptionGroup result_options() {
 void require_free_folder(const Arguments& arguments) {
   const std::string folder = arguments.text("-o");
   const std::vector<std::string> files = reduction_files(folder);
+  make_folder(folder);  // Until then, a path through it may lead nowhere.
   for (const std::string& path : files) {
     arguments.files().will_write(path, "-o");
     if (path_exists(path) && !holds_reduction(folder)) {
@@ -104,8 +106,10 @@ ExitStatus run(const Invocation& invocation) {
     return give_up(invocation, why_nothing_is_written(check, is_reduced));
   }
 
-  const std::vector<std::string> files =
-      write_reduction(arguments.text("-o"), *reduction, {check.runtime, job.runner_arguments()});
+  const Redactor redactor = redactor_for(arguments);
+  reduction->account = redactor.message(reduction->account);
+  const std::vector<std::string> files = write_reduction(
+      arguments.text("-o"), *reduction, {redactor.message(check.runtime), job.runner_arguments()});
   check.faults.front().finding.remedy.clear();
   report_reduction(invocation, *reduction, check, files);
   std::vector<std::string> notes;
@@ -117,7 +121,7 @@ ExitStatus run(const Invocation& invocation) {
   }
   notes.emplace_back(
       reduction->has_random_weights
-          ? "names, shapes, constant indices, infinities and single numbers are still the model's"
+          ? "names, shapes, constant indices, infinities and single constants are still the model's"
           : "the folder holds the weights of these nodes, and values computed from "
             "your data");
   job.report_all_notes(notes);

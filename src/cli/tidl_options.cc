@@ -113,11 +113,11 @@ void require_sound_table(const Arguments& arguments) {
     return;
   }
   const std::string path = arguments.text("--csv");
+  require_room_for(path);
   // Someone who takes --csv for a flag must not lose the file that follows it.
   if (is_file(path) && extension_of(path) != ".csv") {
     fail(ErrorKind::Usage, "--csv would overwrite {}; name a file that ends in .csv", path);
   }
-  require_room_for(path);
 }
 
 void write_chosen_table(const Model& model, const Inspection& inspection,

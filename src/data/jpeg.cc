@@ -11,6 +11,7 @@
 
 #include "data/picture.h"
 #include "support/error.h"
+#include "support/memory.h"
 
 namespace plumb {
 namespace {
@@ -43,6 +44,11 @@ class JpegDecoder {
     }
     Picture picture = Picture::blank(info_.image_width, info_.image_height,
                                      info_.out_color_space == JCS_GRAYSCALE ? 1 : 3);
+    if (jpeg_has_multiple_scans(&info_) != 0) {
+      // libjpeg then holds the whole picture's coefficients.
+      make_room(sizeof(JCOEF) * info_.image_width * info_.image_height *
+                static_cast<size_t>(info_.num_components));
+    }
     guarded([&] { jpeg_start_decompress(&info_); });
     std::vector<JSAMPLE> row(size_t{info_.output_width} *
                              static_cast<size_t>(info_.output_components));

@@ -137,6 +137,7 @@ CheckResult check(const Graph& model, Laboratory& laboratory, const CheckOptions
   }
   doubt_random_data(laboratory.samples(), result.doubts);
   doubt_uncompared(result.verdict, result.doubts);
+  doubt_reference(options.reference, result.doubts);
   if (!options.reference && !result.fails()) {
     doubt_stored_constants(subject, judge, result.pass_mark_db, result.doubts);
   }

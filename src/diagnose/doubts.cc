@@ -111,6 +111,15 @@ Doubt doubt_quantized(std::string_view unchecked) {
           "Give the float model from which it was made, with --reference."};
 }
 
+void doubt_reference(const std::optional<Graph>& reference, std::vector<Doubt>& doubts) {
+  if (reference && is_quantized(*reference)) {
+    doubts.push_back(
+        {Doubt::Kind::NoReference,
+         "The reference is quantized too, so what the quantization costs is unchecked.",
+         "Give the float model from which it was made, with --reference."});
+  }
+}
+
 // Rounding to a normal float16 is finer than any pass mark. Only a constant that was flushed or
 // clamped can have lost more, and the file still shows which those are.
 void doubt_stored_constants(const Subject& subject, Judge& judge, double pass_mark_db,

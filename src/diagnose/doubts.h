@@ -4,6 +4,7 @@
 
 #include <vector>
 
+#include <optional>
 #include "diagnose/outcome.h"
 #include "diagnose/subject.h"
 #include "diagnose/verdict/judge.h"
@@ -19,6 +20,9 @@ void doubt_uncompared(const Verdict& verdict, std::vector<Doubt>& doubts);
 /// For a quantized model that is judged without its float original. `unchecked` completes the
 /// sentence "The model is quantized, and has no float reference, so".
 Doubt doubt_quantized(std::string_view unchecked);
+
+/// A reference that is quantized itself has lost what the model has.
+void doubt_reference(const std::optional<Graph>& reference, std::vector<Doubt>& doubts);
 
 /// For a model that is its own reference: what it may have lost when it was converted.
 void doubt_stored_constants(const Subject& subject, Judge& judge, double pass_mark_db,

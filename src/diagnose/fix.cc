@@ -52,6 +52,7 @@ class Fixer {
     result_.format = subject_.format();
     result_.pass_mark_db = options.min_sqnr_db.value_or(default_pass_mark(subject_.format()));
     aim_db_ = result_.pass_mark_db + kAimAboveMarkDb;
+    doubt_reference(options.reference, result_.doubts);
     for (const auto& entry : subject_.plan().by_node) {
       pinned_.push_back(entry.first);
     }

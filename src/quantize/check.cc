@@ -35,6 +35,7 @@ IntegerCheck judged(const Graph& integer, int bits, Judge& judge, const CheckOpt
       .precision = scheme.name()};
   doubt_random_data(judge.laboratory().samples(), check.result.doubts);
   doubt_uncompared(check.result.verdict, check.result.doubts);
+  doubt_reference(options.reference, check.result.doubts);
   note_unchecked_outputs(check.result.verdict, check.result.notes);
   return check;
 }

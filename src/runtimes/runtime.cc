@@ -1,6 +1,5 @@
 #include "runtimes/runtime.h"
 
-#include <algorithm>
 #include <cmath>
 
 #include "data/paths.h"
@@ -12,9 +11,6 @@
 
 namespace plumb {
 namespace {
-
-/// A shorter word, such as 0 or GPU, is no secret, and would turn up in any message by chance.
-constexpr size_t kShortestPrivateWord = 4;
 
 /// A program that takes MODEL.onnx IN_DIR OUT_DIR as its last arguments.
 class CommandRuntime final : public Runtime {
@@ -51,29 +47,6 @@ class CommandRuntime final : public Runtime {
 std::pair<std::string, std::string> split_setting(const std::string& setting) {
   const size_t equals = setting.find('=');
   return {setting.substr(0, equals), equals == std::string::npos ? "" : setting.substr(equals + 1)};
-}
-
-std::vector<std::string> private_words_of(const RuntimeOptions& options) {
-  constexpr std::string_view kExec = "exec:";
-  std::vector<std::string> words;
-  for (const std::string& setting : options.settings) {
-    words.push_back(split_setting(setting).second);
-  }
-  const std::vector<std::string> command = lowercase(options.choice).starts_with(kExec)
-                                               ? split_command(options.choice.substr(kExec.size()))
-                                               : std::vector<std::string>();
-  for (size_t i = 1; i < command.size(); ++i) {
-    words.push_back(command[i]);
-    // As in user@host, TOKEN=value, or a command for another machine.
-    for (std::string_view rest = command[i]; !rest.empty();) {
-      words.emplace_back(rest.substr(0, rest.find_first_of("@=: ")));
-      rest.remove_prefix(std::min(rest.size(), words.back().size() + 1));
-    }
-  }
-  std::erase_if(words, [](const std::string& word) { return word.size() < kShortestPrivateWord; });
-  std::sort(words.begin(), words.end(),
-            [](const std::string& a, const std::string& b) { return a.size() > b.size(); });
-  return words;
 }
 
 std::string_view runner_source() {

@@ -29,10 +29,6 @@ inline constexpr std::string_view kTf32Setting = "tf32";
 /// The name and the value of a setting. Without an equals sign, it is all name.
 std::pair<std::string, std::string> split_setting(const std::string& setting);
 
-/// What may be a secret or a host: the values of settings, and the arguments of a command, whole
-/// and in parts. The longest come first, since one may hold another.
-std::vector<std::string> private_words_of(const RuntimeOptions& options);
-
 /// One build: for each .npz in `inputs`, one of that name is wanted in `outputs`.
 struct RuntimeJob {
   const Graph& graph;  ///< What the file holds.

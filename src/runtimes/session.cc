@@ -25,30 +25,13 @@ constexpr size_t kLongestQuotedLine = 500;
 constexpr int kNotExecutableStatus = 126;
 constexpr int kNotFoundStatus = 127;
 
-/// Runtimes quote what they were given, and their words end up in pages and in reports for vendors.
-std::string without_words(std::string text, const std::vector<std::string>& words) {
-  constexpr std::string_view kHidden = "...";
-  for (const std::string& word : words) {
-    for (size_t at = text.find(word); at != std::string::npos;
-         at = text.find(word, at + kHidden.size())) {
-      text.replace(at, word.size(), kHidden);
-    }
-  }
-  return text;
-}
-
-std::vector<std::string> lines_of(std::string_view text, const std::vector<std::string>& hidden) {
+std::vector<std::string> lines_of(std::string_view text) {
   std::vector<std::string> lines;
   while (!text.empty()) {
     const std::string_view line = text.substr(0, text.find_first_of("\r\n"));
     text.remove_prefix(std::min(text.size(), line.size() + 1));
     if (line.find_first_not_of(" \t") != std::string_view::npos) {
-      // A private word may happen to be part of a prefix.
-      const bool has_prefix = line.starts_with(kRuntimeLine) || line.starts_with(kFallbackLine);
-      const size_t kept = has_prefix ? line.find(' ') : 0;
-      lines.emplace_back(line.substr(0, kept));
-      lines.back() +=
-          without_words(std::string(line.substr(kept)), hidden).substr(0, kLongestQuotedLine);
+      lines.emplace_back(line.substr(0, kLongestQuotedLine));
     }
   }
   return lines;
@@ -114,7 +97,6 @@ void save_for_runtime(const Graph& graph, const OnnxSource* source, const std::s
 RuntimeSession::RuntimeSession(const RuntimeOptions& options)
     : runtime_(open_runtime(options, scratch_)),
       settings_(options.settings),
-      private_words_(private_words_of(options)),
       description_(runtime_->name()) {}
 
 std::string RuntimeSession::description() const {
@@ -154,7 +136,7 @@ std::optional<RuntimeFailure> RuntimeSession::run(const Graph& graph, const Onnx
   limits_ = graph.limits();
   ++builds_;
   const Ending ending = runtime_->run(job);
-  const std::vector<std::string> lines = lines_of(ending.output, private_words_);
+  const std::vector<std::string> lines = lines_of(ending.output);
   fallback_.clear();
   for (const std::string& line : lines) {
     if (line.starts_with(kRuntimeLine) && line.size() > description_.size()) {

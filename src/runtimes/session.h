@@ -56,7 +56,6 @@ class RuntimeSession {
   std::unique_ptr<Runtime> runtime_;
   std::string precision_ = "fp32";
   std::vector<std::string> settings_;
-  std::vector<std::string> private_words_;
   std::string description_;
   std::string fallback_;
   size_t builds_ = 0;

@@ -4,6 +4,7 @@
 #include <array>
 #include <cmath>
 #include <limits>
+#include <numeric>
 #include <random>
 
 namespace plumb {
@@ -48,7 +49,7 @@ class ClassSheet final : public MarkSheet {
     for (size_t i = 0; i < draws.size(); ++i) {
       hits += draws[i] * samples_[i].hits;
     }
-    return share(static_cast<double>(hits), static_cast<double>(draws.size()));
+    return share(static_cast<double>(hits), std::accumulate(draws.begin(), draws.end(), 0.0));
   }
 
  private:

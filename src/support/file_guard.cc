@@ -7,13 +7,29 @@
 #include "support/error.h"
 
 namespace plumb {
+namespace {
+
+/// Where the path will lead. Folders are made as they are needed, so new/../model is the model.
+std::filesystem::path once_folders_exist(const std::string& path) {
+  std::error_code ignored;
+  std::filesystem::path resolved;
+  for (const std::filesystem::path& part : std::filesystem::absolute(path, ignored)) {
+    resolved = std::filesystem::weakly_canonical(resolved / part, ignored);
+  }
+  return resolved;
+}
+
+}  // namespace
 
 std::string place_of(const std::string& path) {
-  if (struct stat status{}; ::stat(path.c_str(), &status) == 0) {
-    return S_ISREG(status.st_mode) ? fmt::format("{}:{}", status.st_dev, status.st_ino) : "";
+  struct stat status {};
+  if (::stat(path.c_str(), &status) != 0) {
+    std::string resolved = once_folders_exist(path);
+    if (::stat(resolved.c_str(), &status) != 0) {
+      return resolved;
+    }
   }
-  std::error_code ignored;
-  return std::filesystem::weakly_canonical(std::filesystem::absolute(path, ignored), ignored);
+  return S_ISREG(status.st_mode) ? fmt::format("{}:{}", status.st_dev, status.st_ino) : "";
 }
 
 void FileGuard::will_read(const std::string& path) {

@@ -72,6 +72,14 @@ def test_integer_weights_need_their_reference(plumb, make, precision, flags):
     assert plumb("build", "q.onnx", "-o", "q.plumb").expect(0).report["precision"] == precision
 
 
+def test_a_quantized_model_is_no_reference_for_itself_or_its_traces(plumb):
+    four_bits(plumb.folder)
+    command = ("check", "q.onnx", "--input", "samples")
+    assert reasons(plumb(*command, "--reference", "q.onnx")) == ["no-reference"]
+    plumb("run", *command[1:], "-o", "out", "--trace", "traces").expect(0)
+    assert reasons(plumb(*command, "--traces", "traces")) == ["no-reference"]
+
+
 def test_half_arithmetic_around_integer_weights_needs_it_too(plumb):
     four_bits(plumb.folder)
     assert reasons(plumb("check", "q.onnx", "--input", "samples", *HALF)) == ["no-reference"]
@@ -129,9 +137,8 @@ def test_float32_is_judged_with_the_kernels_that_ship(plumb, monkeypatch):
 
 @pytest.mark.parametrize("gain", [30, 0.002])
 def test_ruined_samples_fail_however_good_the_median(plumb, gain):
-    net, x, _ = faults.start()
-    samples = noise((1, faults.TOKENS, faults.WIDTH), count=20)
-    case = Case(net, [net.op("MatMul", x, net.weights(faults.WIDTH, 8))], samples)
+    net, samples = ModelBuilder(), noise((1, 256), count=20)
+    case = Case(net, [net.op("MatMul", net.input("x", [1, 256]), net.weights(256, 10))], samples)
     case.save(plumb.folder)
     typical = (plumb.folder / "samples").rename(plumb.folder / "typical")
     for index in (5, 18):

@@ -70,6 +70,24 @@ def test_a_file_that_is_read_is_refused_as_a_result(plumb, words, read, way):
     assert not (plumb.folder / "q.onnx").exists()
 
 
+@pytest.mark.parametrize(
+    ("words", "name"),
+    [
+        ("convert whole.onnx -o new/../whole.onnx", "whole.onnx"),
+        ("convert whole.onnx -o new/newer/../../here/whole.onnx", "whole.onnx"),
+        ("inspect m.onnx --csv new/../whole.onnx", "whole.onnx"),
+        ("check m.onnx --html new/../whole.onnx", "whole.onnx"),
+        ("run m.onnx --input x.npz -o new/..", "x.npz"),
+    ],
+)
+def test_a_path_through_a_folder_that_is_yet_to_be_made(plumb, words, name):
+    (plumb.folder / "here").symlink_to(".")
+    np.savez(plumb.folder / "x.npz", x=np.ones((1, 8), np.float32))
+    before = (plumb.folder / name).read_bytes()
+    plumb(*words.split()).expect(2, "would overwrite")
+    assert (plumb.folder / name).read_bytes() == before
+
+
 def test_results_of_a_run_spare_the_calibration_data(plumb):
     np.savez(plumb.folder / "folder/x.npz", x=np.ones((1, 8), np.float32))
     words = "run m.onnx --precision int8 --calibrate folder --input x.npy -o folder"

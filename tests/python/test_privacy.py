@@ -15,16 +15,18 @@ from models import ModelBuilder
 RUNNER = """
 import subprocess, sys
 if subprocess.run([sys.executable, *sys.argv[2:]]).returncode:
-    sys.exit("lost the connection to " + sys.argv[1].split("@")[1])
+    sys.exit("lost the connection to " + sys.argv[1].split("@")[1].split("/")[0])
 """
 
 
 @pytest.mark.parametrize("flaw", ["softmax_on_channels", "refuses_softmax"])
-@pytest.mark.parametrize("joined", [False, True])
-def test_reports_hold_no_arguments_of_a_command(plumb, flaw, joined):
+@pytest.mark.parametrize(
+    ("host", "joined"), [("it's-me@secret-board", False), ("ssh://s-me@secret-board/run", True)]
+)
+def test_reports_hold_no_arguments_of_a_command(plumb, flaw, host, joined):
     around(lambda net, x: net.op("Softmax", x, axis=2)).save(plumb.folder)
     (plumb.folder / "runner.py").write_text(RUNNER)
-    command = [sys.executable, "runner.py", "it's-me@secret-board", str(FLAWED_RUNTIME), flaw]
+    command = [sys.executable, "runner.py", host, str(FLAWED_RUNTIME), flaw]
     on = "exec:" + shlex.join(command)
     words = ("model.onnx", "--input", "samples", *([f"--on={on}"] if joined else ["--on", on]))
     replies = [
@@ -41,6 +43,12 @@ def test_reports_hold_no_arguments_of_a_command(plumb, flaw, joined):
     assert "secret-board" in replies[0].stdout, "the next command must work as it is printed"
 
 
+def test_an_error_names_the_command_only_in_the_terminal(plumb):
+    around(lambda net, x: x).save(plumb.folder)
+    reply = plumb("check", "model.onnx", "--input", "samples", "--on", "exec:TOKEN=hunter2 ./run")
+    assert "hunter2" not in json.dumps(reply.expect(2, "TOKEN=hunter2").report)
+
+
 def test_a_reduction_holds_neither_weights_nor_tokens(plumb):
     net = ModelBuilder()
     tokens = np.random.default_rng(2).integers(0, 50, (1, 4, 30))
@@ -55,6 +63,15 @@ def test_a_reduction_holds_neither_weights_nor_tokens(plumb):
     assert (np.load(plumb.folder / "small/inputs/reduced.npz")["ids"] == tokens).mean() < 0.2
     plumb(*words, "real", "--real-weights").expect(0, "values computed from your data")
     assert (np.load(plumb.folder / "real/inputs/reduced.npz")["ids"] == tokens).all()
+
+
+def test_a_reduction_does_not_hold_an_input_of_one_number(plumb):
+    net = ModelBuilder()
+    y = net.op("Softmax", net.input("age", [1, 1]))
+    Case(net, [y], [{"age": np.float32([[47.5]])}]).save(plumb.folder)
+    words = ("model.onnx", "--input", "samples", *flawed("refuses_softmax"), "-o", "small")
+    plumb("reduce", *words).expect(0)
+    assert 0 <= np.load(plumb.folder / "small/inputs/reduced.npz")["age"].item() <= 32
 
 
 def test_a_fault_that_needs_real_values_asks_for_them(plumb):

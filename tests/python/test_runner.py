@@ -159,10 +159,14 @@ def test_properties_reach_openvino_and_the_device_is_named(plumb):
 @pytest.mark.parametrize(
     ("runtime", "option", "phrase"),
     [
-        ("openvino", "PERFORMANCE_HINT=hunter2", "Wrong value ..."),
+        ("openvino", "PERFORMANCE_HINT=hunter2", "Wrong value hunter2"),
         ("openvino", "hunter2", "NAME=VALUE"),
         ("onnxruntime", "key=hunter2", "would ignore key"),
     ],
 )
-def test_a_wrong_option_is_refused_without_its_value(plumb, runtime, option, phrase):
-    assert "hunter2" not in check(plumb, runtime, "--runtime-option", option).expect(2, phrase).text
+def test_a_wrong_option_is_refused_and_its_value_kept_from_the_report(
+    plumb, runtime, option, phrase
+):
+    assert "hunter2" not in str(
+        check(plumb, runtime, "--runtime-option", option).expect(2, phrase).report
+    )

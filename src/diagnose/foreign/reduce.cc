@@ -20,6 +20,7 @@ namespace {
 
 constexpr size_t kMostPrunedSteps = 40;
 constexpr unsigned kRandomAttempts = 3;
+constexpr int64_t kFewestForStatistics = 16;
 /// With other values, the same fault makes an error of another size.
 constexpr double kRandomSlackDb = 10;
 
@@ -146,17 +147,33 @@ Tensor disguised(const Graph& graph, ValueId id, const Tensor& original, std::mt
   return Tensor::of(original.shape(), means).converted(original.dtype());
 }
 
-/// The same for an input. Its indices and masks come from the user's data too: tokens are text.
+/// Uniform values that tell no more than the original's sign and its peak's power of two.
+Tensor of_like_magnitude(const Tensor& original, std::mt19937& random) {
+  std::vector<double> values = original.to_doubles();
+  double least = 0;
+  double peak = 0;
+  for (const double value : values) {
+    least = std::min(least, value);
+    peak = std::isfinite(value) ? std::max(peak, std::abs(value)) : peak;
+  }
+  const double bound = peak > 0 ? std::exp2(std::floor(std::log2(peak))) : 0;
+  std::uniform_real_distribution<double> uniform(least < 0 ? -bound : 0, bound);
+  for (double& value : values) {
+    const double drawn = is_float(original.dtype()) ? uniform(random) : std::round(uniform(random));
+    value = std::isfinite(value) ? drawn : value;
+  }
+  return Tensor::of(original.shape(), values).converted(original.dtype());
+}
+
+/// What stands for an input, all of which comes from the user's data: tokens are text, and the mean
+/// and spread of a few numbers are those numbers.
 Tensor disguised_input(const Graph& graph, ValueId id, const Tensor& original,
                        std::mt19937& random) {
-  if (original.size() < 2 || is_quantity(graph, id) || decides_a_shape(graph, id)) {
+  if (decides_a_shape(graph, id) || is_scale(graph, id) ||
+      (is_quantity(graph, id) && original.size() >= kFewestForStatistics)) {
     return disguised(graph, id, original, random);
   }
-  std::vector<int64_t> values = original.to_int64s();
-  const auto [least, most] = std::minmax_element(values.begin(), values.end());
-  std::uniform_int_distribution<int64_t> uniform(*least, *most);
-  std::generate(values.begin(), values.end(), [&] { return uniform(random); });
-  return Tensor::of(original.shape(), values).converted(original.dtype());
+  return of_like_magnitude(original, random);
 }
 
 Graph randomized(const Graph& graph, std::mt19937& random) {

@@ -4,6 +4,7 @@
 #include <cmath>
 #include <set>
 
+#include "diagnose/doubts.h"
 #include "diagnose/traces/blame.h"
 #include "diagnose/traces/coverage.h"
 #include "diagnose/traces/formats.h"
@@ -14,6 +15,7 @@
 #include "diagnose/traces/scoreboard.h"
 #include "diagnose/traces/tf32.h"
 #include "passes/simplify.h"
+#include "precision/quantized.h"
 #include "support/error.h"
 #include "support/text.h"
 
@@ -96,6 +98,10 @@ class TraceChecker {
     }
     for (Doubt& doubt : coverage_.doubts()) {
       check.doubts.push_back(std::move(doubt));
+    }
+    if (is_quantized(model_)) {
+      check.doubts.push_back(doubt_quantized("what the quantization costs is unchecked"));
+      check.doubts.back().remedy = "Give the float model from which it was made, in its place.";
     }
     result_.rows = scoreboard_.rows();
     result_.unrecorded_outputs = scoreboard_.unrecorded_outputs();

@@ -10,8 +10,8 @@
 namespace plumb {
 namespace {
 
-/// A tensor with fewer values than this, such as one logit, is now and then near zero by chance.
-constexpr size_t kFewValues = 16;
+/// A tensor of no more values than this, such as one logit, is now and then near zero by chance.
+constexpr size_t kFewValues = 4;
 
 std::vector<const Reading*> judged_worst_first(const std::vector<Reading>& readings) {
   std::vector<const Reading*> judged;
@@ -29,7 +29,7 @@ std::vector<const Reading*> judged_worst_first(const std::vector<Reading>& readi
 /// values are small by chance, and scores are small where there is nothing to find.
 double usual_signal(std::vector<const Reading*> judged) {
   const auto may_be_faint = [](const Reading* reading) {
-    return reading->count < kFewValues || reading->is_unit_range;
+    return reading->count <= kFewValues || reading->is_unit_range;
   };
   if (judged.empty() || !std::all_of(judged.begin(), judged.end(), may_be_faint)) {
     return 0;

@@ -11,6 +11,7 @@
 #include "ops/math/family.h"
 #include "ops/trace.h"
 #include "support/error.h"
+#include "support/memory.h"
 
 namespace plumb {
 namespace {
@@ -218,7 +219,13 @@ std::vector<Indices> group_equal_slices(const Tensor& x, size_t axis) {
       read_keys(numbers, (row * around.length + slice) * around.inner, 1,
                 {keys.data() + row * around.inner, static_cast<size_t>(around.inner)});
     }
-    slices_by_keys[keys].push_back(slice);
+    const auto [group, is_new] = slices_by_keys.try_emplace(keys);
+    group->second.push_back(slice);
+    if (is_new) {
+      // Each group is too small an allocation to be noticed by itself.
+      constexpr size_t kGroupBytes = 160;
+      make_room(kGroupBytes + keys.size() * sizeof(uint64_t));
+    }
   }
   std::vector<Indices> groups;
   groups.reserve(slices_by_keys.size());

@@ -1,0 +1,113 @@
+#include "report/redactor.h"
+
+#include <algorithm>
+#include <cctype>
+
+#include "support/text.h"
+
+namespace plumb {
+namespace {
+
+constexpr std::string_view kExec = "exec:";
+constexpr const char* kHidden = "...";
+
+/// A shorter word, such as 0 or GPU, is no secret, and would turn up in any message by chance.
+constexpr size_t kShortestPrivateWord = 4;
+
+std::vector<std::string> split_at(std::string_view text, std::string_view separators) {
+  std::vector<std::string> pieces;
+  while (!text.empty()) {
+    pieces.emplace_back(text.substr(0, text.find_first_of(separators)));
+    text.remove_prefix(std::min(text.size(), pieces.back().size() + 1));
+  }
+  return pieces;
+}
+
+/// Replaces `from` wherever it is not part of a longer word.
+std::string replaced(std::string text, const std::string& from, const std::string& to) {
+  const auto is_in_word = [&](size_t at) {
+    return at < text.size() && std::isalnum(static_cast<unsigned char>(text[at])) != 0;
+  };
+  for (size_t at = text.find(from); at != std::string::npos; at = text.find(from, at)) {
+    const bool is_whole = !is_in_word(at - 1) && !is_in_word(at + from.size());
+    if (is_whole) {
+      text.replace(at, from.size(), to);
+    }
+    at += is_whole ? to.size() : 1;
+  }
+  return text;
+}
+
+}  // namespace
+
+Redactor::Redactor(const std::string& choice, const std::vector<std::string>& settings) {
+  if (lowercase(choice).starts_with(kExec)) {
+    add(choice, kExec.size());
+  }
+  for (const std::string& setting : settings) {
+    if (const size_t equals = setting.find('='); equals != std::string::npos) {
+      add(setting, equals + 1);
+    }
+  }
+  std::erase_if(parts_, [](const std::string& part) { return part.size() < kShortestPrivateWord; });
+  std::sort(parts_.begin(), parts_.end(),
+            [](const std::string& a, const std::string& b) { return a.size() > b.size(); });
+}
+
+void Redactor::add(std::string value, size_t public_length) {
+  for (const std::string& word :
+       split_at(std::string_view(value).substr(public_length), " \t'\"")) {
+    // A path stays whole, since its folders have everyday names.
+    const bool is_url = word.find("://") != std::string::npos;
+    const std::vector<std::string> pieces = split_at(word, is_url ? "@=:,/?&" : "@=:,");
+    parts_.insert(parts_.end(), pieces.begin(), pieces.end());
+  }
+  std::string shown = value.substr(0, public_length) + kHidden;
+  values_.push_back({std::move(value), std::move(shown)});
+}
+
+std::string Redactor::message(std::string text) const {
+  for (const std::string& part : parts_) {
+    text = replaced(std::move(text), part, kHidden);
+  }
+  return text;
+}
+
+std::string Redactor::command_line(std::span<const std::string> words) const {
+  std::string line = "plumb";
+  for (std::string word : words) {
+    for (const auto& [value, shown] : values_) {
+      word = replaced(std::move(word), value, shown);
+    }
+    line += " " + shell_word(word);
+  }
+  return line;
+}
+
+Json Redactor::redacted(const Json& json, bool is_message) const {
+  if (const auto* given = std::get_if<std::string>(&json.content())) {
+    std::string text = *given;
+    for (const auto& [value, shown] : values_) {
+      text = replaced(std::move(text), shell_word(value), shell_word(shown));
+    }
+    return is_message ? message(std::move(text)) : text;
+  }
+  if (const auto* items = std::get_if<Json::Array>(&json.content())) {
+    Json copy = Json::array();
+    for (const Json& item : *items) {
+      copy.push_back(redacted(item, is_message));
+    }
+    return copy;
+  }
+  if (const auto* given = std::get_if<Json::Object>(&json.content())) {
+    Json::Object members;
+    for (const auto& [key, value] : *given) {
+      const bool may_quote = is_message || key == "message" || key == "notes" || key == "runtime";
+      members.emplace_back(key, redacted(value, may_quote));
+    }
+    return Json::object(std::move(members));
+  }
+  return json;
+}
+
+}  // namespace plumb
