@@ -33,7 +33,7 @@ class Resize final : public PlainOp {
   std::vector<ResizeExtent> extents(Operands inputs) const;
   void apply_sizes(const std::vector<int64_t>& sizes, std::vector<ResizeExtent*>& chosen) const;
 
-  ResizeFilter filter_;
+  InterpolationFilter filter_;
   Aspect aspect_ = Aspect::Stretch;
   float extrapolation_value_ = 0;
   std::vector<int64_t> axes_;

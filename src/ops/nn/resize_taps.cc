@@ -57,7 +57,8 @@ int64_t clamped_index(double position, int64_t size) {
 }
 
 /// Appends the taps of a linear or cubic filter centred on `x`, and widened by 1 / `squeeze`.
-void add_filter_taps(const ResizeFilter& filter, double x, double squeeze, ResizeTaps& taps) {
+void add_filter_taps(const InterpolationFilter& filter, double x, double squeeze,
+                     ResizeTaps& taps) {
   const int64_t reach = taps.width / 2;
   const double first = std::ceil(x) - static_cast<double>(reach);
   double total = 0;
@@ -88,7 +89,7 @@ double cubic_weight(double distance, double a) {
   return x < 2 ? ((a * x - 5 * a) * x + 8 * a) * x - 4 * a : 0;
 }
 
-ResizeTaps resize_taps(const ResizeFilter& filter, const ResizeExtent& extent) {
+ResizeTaps resize_taps(const InterpolationFilter& filter, const ResizeExtent& extent) {
   ResizeTaps taps{.input = extent.input, .output = extent.output};
   taps.is_identity = extent.input == extent.output && extent.scale() == 1 &&
                      extent.crop_begin == 0 && extent.crop_end == 1;

@@ -28,7 +28,7 @@ enum class NearestRounding {
   ByScale,  ///< Down when enlarging, and up when shrinking, as before opset 11.
 };
 
-struct ResizeFilter {
+struct InterpolationFilter {
   Interpolation mode = Interpolation::Nearest;
   ResizeCoordinates coordinates = ResizeCoordinates::Asymmetric;
   NearestRounding rounding = NearestRounding::ByScale;
@@ -63,7 +63,7 @@ struct ResizeTaps {
 };
 
 /// `extent.input` must be positive, unless `extent.output` is zero.
-ResizeTaps resize_taps(const ResizeFilter& filter, const ResizeExtent& extent);
+ResizeTaps resize_taps(const InterpolationFilter& filter, const ResizeExtent& extent);
 
 /// The weight of a sample at `distance` in cubic convolution with parameter `a`.
 double cubic_weight(double distance, double a);
