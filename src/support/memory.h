@@ -8,7 +8,6 @@
 #include <cstdint>
 #include <memory>
 #include <new>
-#include <stdexcept>
 #include <string>
 
 namespace plumb {
@@ -19,12 +18,13 @@ class MemoryAccount;
 /// It is no Error, so that a search cannot take it for a variant that does not work.
 class OutOfMemory : public std::bad_alloc {
  public:
-  explicit OutOfMemory(const std::string& message) : message_(message) {}
+  explicit OutOfMemory(std::string message)
+      : message_(std::make_shared<const std::string>(std::move(message))) {}
 
-  const char* what() const noexcept override { return message_.what(); }
+  const char* what() const noexcept override { return message_->c_str(); }
 
  private:
-  std::runtime_error message_;  // unlike a string, it can be copied without throwing
+  std::shared_ptr<const std::string> message_;  // so that copying cannot throw
 };
 
 /// Whether `Limits::require_memory` threw it. Such an error says nothing about the model either.
