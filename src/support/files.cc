@@ -57,11 +57,11 @@ class ReadDescriptor {
 
 /// As mmap, but the pages are the process's own. A file that ends early gives ENODATA.
 void* copy_pages(int descriptor, size_t size) {
-  void* pages = ::mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  void* pages = ::mmap(nullptr, size, PROT_READ | PROT_WRITE,
+                       MAP_PRIVATE | MAP_ANONYMOUS | MAP_POPULATE, -1, 0);
   if (pages == MAP_FAILED) {
     return pages;
   }
-  ::madvise(pages, size, MADV_HUGEPAGE);  // Page faults would take longer than the copying.
   for (size_t done = 0; done < size;) {
     const ssize_t count = ::read(descriptor, static_cast<char*>(pages) + done, size - done);
     if (count > 0) {
