@@ -1,4 +1,4 @@
-"""What calibrating and tuning a model costs, in forward passes and in memory."""
+"""What calibrating, tuning and checking a model costs, in forward passes and in memory."""
 
 import argparse
 import resource
@@ -28,16 +28,8 @@ def main() -> None:
             write_random_images(samples, SAMPLE_COUNT)
         forward = plumb("bench", model, "--input", samples)["latency_ms"]["median"] / 1e3
         start = time.perf_counter()
-        plumb(
-            "convert",
-            model,
-            "--precision=int8",
-            "--force",
-            "--calibrate",
-            samples,
-            "-o",
-            folder / "q.onnx",
-        )
+        flags = ["--precision=int8", "--force"]
+        plumb("convert", model, *flags, "--calibrate", samples, "-o", folder / "q.onnx")
         seconds = time.perf_counter() - start
         count = len(list(samples.iterdir()))
     mebibytes = resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss / 1024
