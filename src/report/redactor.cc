@@ -1,7 +1,6 @@
 #include "report/redactor.h"
 
 #include <algorithm>
-#include <cctype>
 
 #include "support/text.h"
 
@@ -23,17 +22,10 @@ std::vector<std::string> split_at(std::string_view text, std::string_view separa
   return pieces;
 }
 
-/// Replaces `from` wherever it is not part of a longer word.
+/// Inside longer words too: OpenVINO, for one, runs a value into the next word of its message.
 std::string replaced(std::string text, const std::string& from, const std::string& to) {
-  const auto is_in_word = [&](size_t at) {
-    return at < text.size() && std::isalnum(static_cast<unsigned char>(text[at])) != 0;
-  };
-  for (size_t at = text.find(from); at != std::string::npos; at = text.find(from, at)) {
-    const bool is_whole = !is_in_word(at - 1) && !is_in_word(at + from.size());
-    if (is_whole) {
-      text.replace(at, from.size(), to);
-    }
-    at += is_whole ? to.size() : 1;
+  for (size_t at = text.find(from); at != std::string::npos; at = text.find(from, at + to.size())) {
+    text.replace(at, from.size(), to);
   }
   return text;
 }
