@@ -68,7 +68,7 @@ void say_written(const Model& model, std::string_view format, const Invocation& 
 
 void write_floats(Model& model, const Invocation& invocation) {
   model.graph = with_chosen_precision(std::move(model.graph), invocation.arguments);
-  write_model(model, invocation);
+  write_float_model(model, invocation);
   invocation.report["precision"] = precision_name_of(model.graph);
   say_written(model, format_name_of(model.graph), invocation);
   advise_on_runtime(model.graph, invocation, model.notes);

@@ -146,14 +146,18 @@ void choose_opset(Model& model, const Arguments& arguments) {
 
 void write_model(Model& model, const Invocation& invocation) {
   const std::string path = invocation.arguments.text("-o");
-  if (invocation.arguments.text("--for") == "tensorrt" && kind_to_write(path) == FileKind::Onnx) {
-    model.graph = in_tensorrt_form(model.graph);
-  }
   for (std::string& note : save_model(model, path, invocation.arguments.files())) {
     model.notes.push_back(std::move(note));
   }
   invocation.report["file"] = path;
   invocation.report["opset"] = model.graph.opset();
+}
+
+void write_float_model(Model& model, const Invocation& invocation) {
+  if (invocation.arguments.text("--for") == "tensorrt") {
+    model.graph = in_tensorrt_form(model.graph);
+  }
+  write_model(model, invocation);
 }
 
 void advise_on_runtime(const Graph& graph, const Invocation& invocation,

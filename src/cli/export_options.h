@@ -36,6 +36,9 @@ void choose_opset(Model& model, const Arguments& arguments);
 /// Writes the model, whose notes gain those on what ONNX cannot express.
 void write_model(Model& model, const Invocation& invocation);
 
+/// The same, in the form that the runtime of --for needs. A plan is put in it when it is adopted.
+void write_float_model(Model& model, const Invocation& invocation);
+
 /// Prints how to load the typed graph in the runtime of --for.
 void advise_on_runtime(const Graph& graph, const Invocation& invocation,
                        std::vector<std::string>& notes);

@@ -197,7 +197,7 @@ ExitStatus run(const Invocation& invocation) {
   progress.clear();
   if (result.graph) {
     model.graph = *result.graph;
-    write_model(model, invocation);
+    write_float_model(model, invocation);
   }
   print_fix(invocation.out, result, arguments.text("-o"));
   add_to_json(invocation.report, result, *samples);

@@ -221,12 +221,12 @@ ExitStatus run_with_report(const std::vector<Command>& commands,
     return run_with_page(command, {arguments, out, report}, words);
   });
   return guarded(report, [&] {
-    const Json shown = redactor_for(arguments).report(report);
+    const auto shareable = [&] { return redactor_for(arguments).report(report); };
     if (can_write_file && !arguments.files().has_refused(json_path) &&
         (status != ExitStatus::NotDone || may_hold_error(json_path))) {
-      write_json_file(json_path, shown);
+      write_json_file(json_path, shareable());
     } else if (json_path == kStandardOutput) {
-      std::fputs(shown.dump().c_str(), stdout);
+      std::fputs(shareable().dump().c_str(), stdout);
     }
     if (has_lost_output()) {
       fail(ErrorKind::Io, "cannot write to standard output");

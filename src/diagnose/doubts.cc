@@ -14,7 +14,9 @@
 namespace plumb {
 namespace {
 
-constexpr float kLargestHalf = 65504;
+constexpr const char* kGiveFloatModel =
+    "Give the float model from which it was made, with --reference.";
+
 constexpr float kHalfStepNearZero = 0x1p-24F;
 
 /// Under this, float16 has kept fewer than five bits of a value.
@@ -24,6 +26,11 @@ constexpr float kFewBitsBelow = 32 * kHalfStepNearZero;
 constexpr double kTellingShare = 0.01;
 
 constexpr size_t kMostProbingSamples = 4;
+
+bool is_saturated(float half) {
+  static const double largest = format_of(DType::Float16).largest;
+  return std::abs(half) == largest;
+}
 
 /// Elsewhere, as in a comparison or an exponent, a zero is meant exactly.
 bool reads_quantities(const Op& op) {
@@ -40,13 +47,12 @@ bool may_be_damaged(const Tensor& half) {
   const auto faint = std::count_if(values.begin(), values.end(),
                                    [](float x) { return std::abs(x) < kFewBitsBelow; });
   return static_cast<double>(faint) > kTellingShare * static_cast<double>(values.size()) ||
-         std::any_of(values.begin(), values.end(),
-                     [](float x) { return std::abs(x) == kLargestHalf; });
+         std::any_of(values.begin(), values.end(), is_saturated);
 }
 
 /// Another value that a converter would have turned into the same float16.
 float other_original(float half) {
-  if (std::abs(half) == kLargestHalf) {
+  if (is_saturated(half)) {
     return 2 * half;
   }
   return std::abs(half) < kFewBitsBelow ? half + kHalfStepNearZero / 2 : half;
@@ -98,8 +104,8 @@ void doubt_uncompared(const Verdict& verdict, std::vector<Doubt>& doubts) {
   if (!names.empty()) {
     doubts.push_back({Doubt::Kind::NotCompared,
                       fmt::format("Nothing was judged of {}. A selection that differs is judged by "
-                                  "the values that enter it, "
-                                  "and the model has none under the reference's names.",
+                                  "the values that enter it, and the model has none under the "
+                                  "reference's names.",
                                   listed(names, 4)),
                       "Name those values with --output, in models that call them the same."});
   }
@@ -108,7 +114,7 @@ void doubt_uncompared(const Verdict& verdict, std::vector<Doubt>& doubts) {
 Doubt doubt_quantized(std::string_view unchecked) {
   return {Doubt::Kind::NoReference,
           fmt::format("The model is quantized, and has no float reference, so {}.", unchecked),
-          "Give the float model from which it was made, with --reference."};
+          kGiveFloatModel};
 }
 
 void doubt_reference(const std::optional<Graph>& reference, std::vector<Doubt>& doubts) {
@@ -116,7 +122,7 @@ void doubt_reference(const std::optional<Graph>& reference, std::vector<Doubt>& 
     doubts.push_back(
         {Doubt::Kind::NoReference,
          "The reference is quantized too, so what the quantization costs is unchecked.",
-         "Give the float model from which it was made, with --reference."});
+         kGiveFloatModel});
   }
 }
 

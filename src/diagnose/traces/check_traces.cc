@@ -188,7 +188,6 @@ class TraceChecker {
         "The recorded input is the picture as {} resizes it, to {}; as it was asked for, it "
         "matches to {}. The run was judged on pictures that were resized in its own way.",
         other->flags, describe_db(other->db), describe_db(other->given_db));
-    // A doubt is not shown if the check fails, and this is worth knowing even then.
     result_.check.notes.push_back(message);
     if (other->given_db < kInputPassMarkDb) {
       result_.check.doubts.push_back(
@@ -242,8 +241,7 @@ class TraceChecker {
       standard.tf32_db = standard.pass_mark_db - result_.check.pass_mark_db;
       result_.check.notes.emplace_back(
           "the error is about as large as TF32 makes it in plumb, so the pass mark allows for "
-          "that. "
-          "NVIDIA's GPUs use TF32 unless trtexec gets --noTF32 or NVIDIA_TF32_OVERRIDE is 0; "
+          "that. NVIDIA's GPUs use TF32 unless trtexec gets --noTF32 or NVIDIA_TF32_OVERRIDE is 0; "
           "--precision fp32 holds the run to float32's own mark");
     }
   }
