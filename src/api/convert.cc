@@ -138,7 +138,8 @@ class Conversion {
     if (quantized) {
       adopt_for_export(model_, quantized->plan, edits_.opset);
     } else {
-      model_.graph = with_precision(std::move(model_.graph), checking_.precision);
+      model_.graph =
+          building_.in_runtime_form(with_precision(std::move(model_.graph), checking_.precision));
     }
     write(quantized);
   }

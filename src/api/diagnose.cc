@@ -127,7 +127,7 @@ class Job {
 
   v1::Engine engine_of(Graph typed) const {
     Model model = model_;
-    model.graph = std::move(typed);
+    model.graph = building_.in_runtime_form(std::move(typed));
     return v1::Engine(std::make_shared<const v1::Engine::State>(std::move(model)));
   }
 

@@ -1,5 +1,7 @@
 #include "api/integers.h"
 
+#include "diagnose/foreign/tensorrt_form.h"
+
 namespace plumb::api {
 namespace {
 
@@ -111,6 +113,10 @@ Building::Building(const v1::Source& source, const v1::BuildOptions& options) {
   } else if (job && job->has_frames) {
     calibration = source.path();
   }
+}
+
+Graph Building::in_runtime_form(Graph typed) const {
+  return profile == Profile::TensorRt ? in_tensorrt_form(typed) : std::move(typed);
 }
 
 std::unique_ptr<Calibrator> Building::calibrator(const Model& model, const v1::Data& data,

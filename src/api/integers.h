@@ -30,6 +30,9 @@ struct Building {
                                          const v1::Progress& progress,
                                          FileGuard* guard = nullptr) const;
 
+  /// A typed float graph, in the form that the chosen runtime needs.
+  Graph in_runtime_form(Graph typed) const;
+
   std::optional<Scheme> scheme;
   Profile profile = Profile::Plumb;
   v1::Data calibration;  ///< None, if the data of the call is to serve.

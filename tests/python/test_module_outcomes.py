@@ -62,6 +62,20 @@ def test_a_repair_for_openvino_has_no_float32_nodes(broken):
     assert any("OpenVINO" in note for note in pinned.notes)
 
 
+def test_a_half_model_for_tensorrt_has_no_clip(tmp_path):
+    """TensorRT 8.4 and earlier read a float16 Clip's bounds as float32."""
+    net, x, samples = faults.start()
+    case = faults.Case(net, [net.op("Clip", faults.dense(net, x), 0.0, 6.0)], samples)
+    model, data = case.save(tmp_path)
+    options = {"precision": "fp16", "runtime": "tensorrt"}
+    plumb.convert(model, tmp_path / "converted.onnx", data=data, **options)
+    plumb.fix(model, data, **options).save(tmp_path / "fixed.onnx")
+    for name in ("converted.onnx", "fixed.onnx"):
+        operators = {node.op_type for node in onnx.load(tmp_path / name).graph.node}
+        assert operators & {"Clip", "Max", "Min"} == {"Max", "Min"}
+        assert plumb.check(tmp_path / name, data, reference=model).passed
+
+
 def test_an_engine_is_not_saved_over_its_source(broken, tmp_path, monkeypatch):
     model, data = broken
     before = model.read_bytes()
