@@ -7,6 +7,7 @@ project(plumb VERSION 0.1.0 LANGUAGES CXX
 option(PLUMB_TESTS "Build the tests" OFF)
 option(PLUMB_BENCHMARKS "Build the kernel benchmarks" OFF)
 option(PLUMB_PYTHON "Build the Python module" OFF)
+option(PLUMB_UNITY "Compile each folder as one file, which is quicker from cold" ON)
 option(PLUMB_WERROR "Treat compiler warnings as errors" OFF)
 option(PLUMB_SANITIZE "Build with ASan and UBSan, and for libFuzzer" OFF)
 
@@ -28,10 +29,12 @@ plumb_layer(data PkgConfig::Zip JPEG::JPEG PNG::PNG nlohmann_json::nlohmann_json
 plumb_layer(passes)
 plumb_layer(engine)
 plumb_layer(precision)
-plumb_layer(runtimes nlohmann_json::nlohmann_json)
-plumb_layer(diagnose)
-plumb_layer(score nlohmann_json::nlohmann_json)
+plumb_layer(candidates nlohmann_json::nlohmann_json)
+plumb_layer(compare nlohmann_json::nlohmann_json)
 plumb_layer(quantize)
+plumb_layer(shapes)
+plumb_layer(buffers)
+plumb_layer(diagnose)
 plumb_layer(surgery)
 plumb_layer(report nlohmann_json::nlohmann_json)
 plumb_layer(api ${CMAKE_DL_LIBS})
@@ -41,12 +44,15 @@ plumb_embed_page(plumb_report)
 include(cmake/Library.cmake)
 include(cmake/Runner.cmake)
 
-set_source_files_properties(src/api/workflow.cc PROPERTIES COMPILE_DEFINITIONS
-                                                           PLUMB_VERSION="${PROJECT_VERSION}")
+target_compile_definitions(plumb_api PRIVATE PLUMB_VERSION="${PROJECT_VERSION}")
+
+# Highway includes each kernel's file again for every instruction set.
+set_target_properties(plumb_kernels PROPERTIES UNITY_BUILD OFF)
+# It sees the public names, which the rest of its folder must not.
+set_source_files_properties(src/api/c_interface.cc PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 # These loops are left to the compiler to vectorize.
 set_source_files_properties(src/measure/channels.cc PROPERTIES COMPILE_OPTIONS -O3)
-# Parsing takes no time at any level of optimization, and CLI11 compiles much faster without.
-set_source_files_properties(src/cli/parser.cc PROPERTIES COMPILE_OPTIONS -O0)
+plumb_cold_layers(shapes surgery report cli)
 
 if(PLUMB_PYTHON)
   add_subdirectory(python)

@@ -1,6 +1,9 @@
 # plumb_layer(NAME [LIBRARY...]) builds src/NAME as the static library plumb_NAME, which links the
 # given libraries and every earlier layer. A .proto file in the folder is compiled too, and a
 # main.cc becomes the program.
+#
+# Most of a small file's compile time goes to the standard headers and their templates. So with
+# PLUMB_UNITY each folder is compiled as one file, and its files' private names must differ.
 
 set(PLUMB_GENERATED_DIR ${PROJECT_BINARY_DIR}/generated)
 
@@ -24,6 +27,24 @@ function(plumb_compile_schemas result)
   set(${result} ${generated} PARENT_SCOPE)
 endfunction()
 
+function(plumb_unite_folders target)
+  foreach(source IN LISTS ARGN)
+    cmake_path(GET source PARENT_PATH folder)
+    cmake_path(GET folder FILENAME group)
+    set_source_files_properties(${source} PROPERTIES UNITY_GROUP ${group})
+  endforeach()
+  set_target_properties(${target} PROPERTIES UNITY_BUILD "${PLUMB_UNITY}" UNITY_BUILD_MODE GROUP)
+endfunction()
+
+# Layers in which no job spends its time. At -O1, GCC takes a moved optional for uninitialized.
+function(plumb_cold_layers)
+  foreach(name IN LISTS ARGN)
+    target_compile_options(
+      plumb_${name} PRIVATE $<$<CONFIG:Release>:-O1>
+                            $<$<CXX_COMPILER_ID:GNU>:-Wno-maybe-uninitialized>)
+  endforeach()
+endfunction()
+
 function(plumb_layer name)
   set(folder ${PROJECT_SOURCE_DIR}/src/${name})
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${folder}/*.cc)
@@ -40,6 +61,7 @@ function(plumb_layer name)
   endif()
 
   add_library(plumb_${name} STATIC ${sources} ${generated})
+  plumb_unite_folders(plumb_${name} ${sources})
   target_include_directories(plumb_${name} PUBLIC ${PROJECT_SOURCE_DIR}/src)
   target_include_directories(plumb_${name} SYSTEM PUBLIC ${PLUMB_GENERATED_DIR})
   target_link_libraries(plumb_${name} PUBLIC ${PLUMB_TOP_LAYER})

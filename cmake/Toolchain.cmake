@@ -24,6 +24,8 @@ add_compile_options(-ffp-contract=off -Wall -Wextra -Wshadow -Wno-missing-field-
 if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
   # GCC 12 and 13 raise these falsely inside std::string and std::vector.
   add_compile_options(-Wno-restrict -Wno-stringop-overflow -Wno-array-bounds)
+  # It takes a source that a unity build includes for a header.
+  add_compile_options(-Wno-subobject-linkage)
 endif()
 if(PLUMB_WERROR)
   add_compile_options(-Werror)

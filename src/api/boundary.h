@@ -73,7 +73,7 @@ Graph open_reference(const v1::Source& source, const v1::BuildOptions& options, 
 PrecisionRequest request_of(const v1::BuildOptions& options);
 
 /// `data` must outlive them.
-std::unique_ptr<Samples> samples_of(const Graph& graph, const PictureOptions& pictures,
+std::unique_ptr<Samples> samples_of(const Graph& graph, const ImageOptions& pictures,
                                     const v1::Data& data, FileGuard* guard = nullptr);
 
 /// 0 stands for all.

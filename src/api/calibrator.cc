@@ -73,10 +73,10 @@ Calibrator::Calibrator(const Graph& model, Scheme scheme, std::shared_ptr<const 
       also_judges_(also_judges),
       given_(std::move(samples)),
       used_(scheme_.holds_out ? std::make_shared<const SamplesNotHeldOut>(given_) : given_),
-      laboratory_(model, *used_, pool, std::move(progress)) {}
+      workspace_(model, *used_, pool, std::move(progress)) {}
 
 Quantized Calibrator::quantize(Model& model, Json& report, const Samples* judged) {
-  Quantized quantized = plumb::quantize(model.graph, scheme_, laboratory_);
+  Quantized quantized = plumb::quantize(model.graph, scheme_, workspace_);
   if (scheme_.profile == Profile::Tidl) {
     note_rehearsal(model, scheme_);
   }

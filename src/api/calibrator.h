@@ -17,7 +17,7 @@ class Calibrator {
              bool also_judges, ThreadPool& pool, ProgressCallback progress = {});
 
   /// It holds the samples that calibrate.
-  Laboratory& laboratory() { return laboratory_; }
+  Workspace& workspace() { return workspace_; }
 
   /// Calibrates and tunes. The report gets "tuning". The model gains notes, among them one if the
   /// samples to be `judged` are mostly those that calibrate.
@@ -28,7 +28,7 @@ class Calibrator {
   bool also_judges_;
   std::shared_ptr<const Samples> given_;
   std::shared_ptr<const Samples> used_;
-  Laboratory laboratory_;
+  Workspace workspace_;
 };
 
 }  // namespace plumb

@@ -6,16 +6,16 @@
 
 namespace plumb {
 
-Checked check_model(const Graph& model, std::optional<Quantized> quantized, Laboratory& laboratory,
+Checked check_model(const Graph& model, std::optional<Quantized> quantized, Workspace& workspace,
                     const CheckOptions& options) {
   Checked checked{.quantized = std::move(quantized)};
   if (checked.quantized) {
-    checked.check = check_planned(model, checked.quantized->plan, laboratory, options);
+    checked.check = check_planned(model, checked.quantized->plan, workspace, options);
   } else if (stays_quantized(model, options.precision)) {
     checked.is_stored = true;
-    checked.check = check_stored(model, laboratory, options);
+    checked.check = check_stored(model, workspace, options);
   } else {
-    checked.check.result = check(model, laboratory, options);
+    checked.check.result = check(model, workspace, options);
   }
   return checked;
 }

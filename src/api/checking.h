@@ -4,7 +4,7 @@
 
 #include <optional>
 
-#include "quantize/check.h"
+#include "diagnose/integers/check.h"
 #include "report/json_file.h"
 #include "report/terminal.h"
 
@@ -20,7 +20,7 @@ struct Checked {
 
 /// Checks what was made of `model`, if it was quantized, and otherwise the model at the precision
 /// of `options`.
-Checked check_model(const Graph& model, std::optional<Quantized> quantized, Laboratory& laboratory,
+Checked check_model(const Graph& model, std::optional<Quantized> quantized, Workspace& workspace,
                     const CheckOptions& options);
 
 /// Prints and records all but the notes.

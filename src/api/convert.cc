@@ -125,9 +125,9 @@ class Conversion {
       simplify_once(model_);
     }
     if (!building_.scheme && edits_.opset) {
-      respell(model_, *edits_.opset);
+      convert_opset(model_, *edits_.opset);
     } else if (!building_.scheme) {
-      respell_for(model_, checking_.precision);
+      convert_opset_for(model_, checking_.precision);
     }
     const bool checks =
         has_data() && (is_lowered() || edits_.reference || edits_.replacements.empty());
@@ -155,8 +155,8 @@ class Conversion {
             building_.calibrator(model_, edits_.data, pool_, edits_.progress, &guard_)) {
       quantized = calibrator->quantize(model_, json_, samples.get());
     }
-    Laboratory laboratory(model_.graph, *samples, pool_, edits_.progress);
-    Checked checked = check_model(model_.graph, std::move(quantized), laboratory, checking_);
+    Workspace workspace(model_.graph, *samples, pool_, edits_.progress);
+    Checked checked = check_model(model_.graph, std::move(quantized), workspace, checking_);
     report_check(out_, json_, checked, *samples);
     take(checked.result().findings, checked.result().doubts, checked.result().fails());
     outcome_.sqnr_db = checked.result().verdict.sqnr_db();

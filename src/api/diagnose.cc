@@ -27,7 +27,7 @@ class Job {
         pool_(thread_count(checking.threads)),
         model_(open_model(source, building)),
         samples_(samples_of(model_.graph, model_.pictures, building_.judged(data))),
-        laboratory_(model_.graph, *samples_, pool_, checking.progress),
+        workspace_(model_.graph, *samples_, pool_, checking.progress),
         calibrator_(building_.calibrator(model_, data, pool_, checking.progress)),
         json_(start_report(command)) {
     require_pass_mark(options_.min_sqnr_db, "min_sqnr_db");
@@ -60,7 +60,7 @@ class Job {
   Checked checked() {
     Checked made =
         check_model(model_.graph, calibrator_ ? std::optional(calibrate()) : std::nullopt,
-                    laboratory_, options_);
+                    workspace_, options_);
     report_check(out_, json_, made, *samples_);
     return made;
   }
@@ -74,7 +74,7 @@ class Job {
     }
     const Quantized quantized = calibrate();
     const IntegerFix result =
-        fix_planned(model_.graph, quantized.plan, calibrator_->laboratory(), laboratory_,
+        fix_planned(model_.graph, quantized.plan, calibrator_->workspace(), workspace_,
                     {.min_sqnr_db = options_.min_sqnr_db, .allows_float = repairs.allows_float32});
     print_fix(out_, result, "");
     print_tuning(out_, quantized.steps);
@@ -103,8 +103,8 @@ class Job {
     if (options_.precision.changes_nothing() && coarsest_type(model_.graph) == DType::Float32) {
       fail(ErrorKind::Usage, "the model is float32; give the precision to repair it for");
     }
-    respell_for(model_, options_.precision);
-    const FixResult result = plumb::fix(model_.graph, laboratory_, options_, repairs);
+    convert_opset_for(model_, options_.precision);
+    const FixResult result = plumb::fix(model_.graph, workspace_, options_, repairs);
     print_fix(out_, result, "");
     add_to_json(json_, result, *samples_);
     if (building_.profile == Profile::Plumb && !result.float32_nodes.empty()) {
@@ -158,7 +158,7 @@ class Job {
   ThreadPool pool_;
   Model model_;
   std::unique_ptr<Samples> samples_;
-  Laboratory laboratory_;
+  Workspace workspace_;
   std::unique_ptr<Calibrator> calibrator_;  ///< Null at a float precision.
   Json json_;
   Transcript transcript_;

@@ -5,7 +5,7 @@
 #include "api/boundary.h"
 #include "api/public_report.h"
 #include "api/workflow.h"
-#include "diagnose/buffers/diff_dumps.h"
+#include "buffers/diff_dumps.h"
 #include "report/diff_report.h"
 
 namespace plumb {

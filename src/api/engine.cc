@@ -5,7 +5,7 @@ namespace plumb {
 namespace api {
 namespace {
 
-v1::Pictures public_pictures(const PictureOptions& pictures) {
+v1::Pictures public_pictures(const ImageOptions& pictures) {
   return {pictures.mean,
           pictures.scale,
           static_cast<v1::ChannelOrder>(pictures.channel_order),

@@ -1,6 +1,6 @@
 #include "api/integers.h"
 
-#include "diagnose/foreign/tensorrt_form.h"
+#include "diagnose/runtimes/tensorrt_form.h"
 
 namespace plumb::api {
 namespace {

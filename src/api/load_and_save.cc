@@ -47,7 +47,7 @@ DType type_of(v1::Precision precision) {
   fail(ErrorKind::Usage, "{} is not one of plumb's precisions", static_cast<int>(precision));
 }
 
-PictureOptions inner_pictures(const v1::Pictures& pictures) {
+ImageOptions inner_pictures(const v1::Pictures& pictures) {
   for (const std::vector<double>* numbers : {&pictures.mean, &pictures.scale}) {
     if (!std::all_of(numbers->begin(), numbers->end(), [](double x) { return std::isfinite(x); })) {
       fail(ErrorKind::Usage, "the mean and scale of pictures must be finite");
@@ -186,7 +186,7 @@ std::vector<std::string> Engine::save(const std::string& path) const {
     guard.will_read(model.files);
     guard.will_write(path, "saving");
     if (kind_to_write(path) == FileKind::Onnx) {
-      respell_for(model, {});
+      convert_opset_for(model, {});
     }
     for (std::string& note : save_model(model, path, guard)) {
       model.notes.push_back(std::move(note));

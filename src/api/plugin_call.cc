@@ -175,7 +175,7 @@ void PluginCall::offer_result_writers() {
   };
   fail = [](plumb_call* call, const char* message) {
     guarded(call, [&](PluginCall& self) {
-      throw Error(self.complaint_, message == nullptr ? "it failed" : message);
+      throw Error(self.fault_, message == nullptr ? "it failed" : message);
     });
   };
 }
@@ -239,12 +239,12 @@ void* PluginCall::allocate(size_t position, DType dtype, Shape shape) {
   return result.memory.mutable_data();
 }
 
-void PluginCall::invoke(plumb_function function, ErrorKind complaint) {
-  complaint_ = complaint;
+void PluginCall::invoke(plumb_function function, ErrorKind fault) {
+  fault_ = fault;
   try {
     function(this);
   } catch (const std::exception& error) {
-    plumb::fail(complaint, "it threw an exception: {}", error.what());
+    plumb::fail(fault, "it threw an exception: {}", error.what());
   }
   if (failure_) {
     std::rethrow_exception(failure_);

@@ -39,7 +39,7 @@ class PluginCall : private plumb_call {
   const plumb_operand* find_number(const char* name, bool may_be_real) const;
   Result& result_at(size_t position);
   void* allocate(size_t position, DType dtype, Shape shape);
-  void invoke(plumb_function function, ErrorKind complaint);
+  void invoke(plumb_function function, ErrorKind fault);
 
   const plumb_operator& supplied_;
   std::vector<plumb_operand> operands_;
@@ -47,7 +47,7 @@ class PluginCall : private plumb_call {
   Tensors attribute_values_;
   std::vector<std::vector<size_t>> text_sizes_;
   std::vector<Result> results_;
-  ErrorKind complaint_ = ErrorKind::Malformed;
+  ErrorKind fault_ = ErrorKind::Malformed;
   std::exception_ptr failure_;  // the first, which waits until the plugin has returned
 };
 

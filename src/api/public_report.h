@@ -6,8 +6,8 @@
 #include <vector>
 
 #include "api/transcript.h"
-#include "diagnose/finding.h"
-#include "diagnose/outcome.h"
+#include "compare/finding.h"
+#include "compare/outcome.h"
 #include "report/json_file.h"
 
 namespace plumb::api {

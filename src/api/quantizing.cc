@@ -1,7 +1,7 @@
 #include "api/quantizing.h"
 
 #include "api/workflow.h"
-#include "diagnose/foreign/tensorrt_form.h"
+#include "diagnose/runtimes/tensorrt_form.h"
 #include "formats/tidl/frames.h"
 #include "passes/raise_opset.h"
 #include "precision/tensorrt.h"
@@ -64,7 +64,7 @@ Scheme scheme_for(SchemeRequest request, const std::optional<ConfiguredJob>& job
 
 void adopt(Model& model, const IntegerPlan& plan) {
   model.graph = lower(plan);
-  respell(model, required_opset(model.graph));
+  convert_opset(model, required_opset(model.graph));
 }
 
 void adopt_for_export(Model& model, const IntegerPlan& plan, std::optional<int> opset) {
@@ -75,7 +75,7 @@ void adopt_for_export(Model& model, const IntegerPlan& plan, std::optional<int> 
     fail(ErrorKind::Usage, "in {}, the model needs opset {} or later; found {}", plan.scheme.name(),
          needed, *opset);
   }
-  respell(model, opset.value_or(needed));
+  convert_opset(model, opset.value_or(needed));
   if (plan.scheme.profile == Profile::TensorRt) {
     model.graph = in_tensorrt_form(model.graph);
   }

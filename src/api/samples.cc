@@ -53,14 +53,14 @@ class CallersSamples final : public Samples {
 
 }  // namespace
 
-std::unique_ptr<Samples> samples_of(const Graph& graph, const PictureOptions& pictures,
+std::unique_ptr<Samples> samples_of(const Graph& graph, const ImageOptions& pictures,
                                     const v1::Data& data, FileGuard* guard) {
   if (data.loader() || data.count() > 0) {
     return std::make_unique<CallersSamples>(graph, data);
   }
   return open_samples(graph, {.inputs = data.paths(),
                               .pictures = pictures,
-                              .usual_pictures = pictures,
+                              .usual_images = pictures,
                               .round_to_narrow = true,
                               .guard = guard});
 }

@@ -6,10 +6,10 @@ namespace api {
 namespace {
 
 template <typename Items, typename NameOf>
-std::string quoted(const Items& items, const NameOf& name_of) {
+std::string quoted(const Items& items, const NameOf& name_for) {
   std::vector<std::string> names;
   for (const auto& item : items) {
-    names.push_back(fmt::format("'{}'", name_of(item)));
+    names.push_back(fmt::format("'{}'", name_for(item)));
   }
   return names.empty() ? "none" : listed(names, 12);
 }

@@ -43,15 +43,15 @@ Graph with_precision(Graph graph, const PrecisionRequest& request) {
   return lower(graph, make_plan(graph, request));
 }
 
-void respell(Model& model, int opset) {
+void convert_opset(Model& model, int opset) {
   if (opset != model.graph.opset()) {
     model.graph = raise_opset(model.graph, opset);
   }
 }
 
-void respell_for(Model& model, const PrecisionRequest& request) {
+void convert_opset_for(Model& model, const PrecisionRequest& request) {
   const int original = model.graph.opset();
-  respell(model, required_opset(with_precision(model.graph, request)));
+  convert_opset(model, required_opset(with_precision(model.graph, request)));
   if (model.graph.opset() != original) {
     model.notes.push_back(
         fmt::format("the opset was raised from {} to {}, the first in which ONNX can express it",

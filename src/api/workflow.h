@@ -27,11 +27,11 @@ void simplify_once(Model& model);
 
 Graph with_precision(Graph graph, const PrecisionRequest& request);
 
-void respell(Model& model, int opset);
+void convert_opset(Model& model, int opset);
 
 /// Respells the model, with a note, if ONNX needs a later opset for the precision. That comes
 /// before lowering, since an attribute that becomes an input is rounded like one.
-void respell_for(Model& model, const PrecisionRequest& request);
+void convert_opset_for(Model& model, const PrecisionRequest& request);
 
 enum class FileKind { Onnx, Engine };
 

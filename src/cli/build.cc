@@ -51,7 +51,7 @@ ExitStatus build_checked(Model& model, const Invocation& invocation) {
   return status_of_writing(result.outcome(), arguments);
 }
 
-ExitStatus run(const Invocation& invocation) {
+ExitStatus run_build(const Invocation& invocation) {
   const Arguments& arguments = invocation.arguments;
   require_exportable(arguments, {FileKind::Engine});
   Model model = load_simplified_model(arguments);
@@ -84,7 +84,7 @@ Command build_command() {
                    {"Float16, checked on pictures, and remembering how they are scaled",
                     "plumb build model.onnx --precision fp16 --input photos/ --scale 1/255 -o "
                     "model.plumb"}},
-      .run = run};
+      .run = run_build};
 }
 
 }  // namespace plumb::cli

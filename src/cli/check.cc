@@ -15,7 +15,7 @@
 namespace plumb::cli {
 namespace {
 
-ExitStatus run(const Invocation& invocation) {
+ExitStatus run_check(const Invocation& invocation) {
   const Arguments& arguments = invocation.arguments;
   const bool is_elsewhere = runs_elsewhere(arguments);
   if (has_traces_options(arguments)) {
@@ -69,7 +69,7 @@ Command check_command() {
             "plumb check model.onnx --input samples/ --on openvino:GPU"},
            {"A model that is already float16, against its original",
             "plumb check model.fp16.onnx --reference model.onnx --input samples/"}},
-      .run = run,
+      .run = run_check,
       .has_page = true};
 }
 

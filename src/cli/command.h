@@ -10,7 +10,7 @@
 #include <vector>
 
 #include <memory>
-#include "diagnose/outcome.h"
+#include "compare/outcome.h"
 #include "report/json_file.h"
 #include "report/terminal.h"
 #include "support/file_guard.h"

@@ -155,7 +155,7 @@ Outcome lower_check_and_write(Model& model, const ReplaceResult& edited,
   return outcome;
 }
 
-ExitStatus run(const Invocation& invocation) {
+ExitStatus run_convert(const Invocation& invocation) {
   const Arguments& arguments = invocation.arguments;
   if (chosen_scheme(arguments) && !has_data(arguments)) {
     fail_without_calibration();
@@ -204,7 +204,7 @@ Command convert_command() {
                 "plumb convert model.onnx --output features -o backbone.onnx"},
                {"Every upsample scope as one Resize",
                 "plumb convert yolo.pb --replace 'upsample=Resize(mode=nearest)' -o yolo.onnx"}},
-          .run = run};
+          .run = run_convert};
 }
 
 }  // namespace plumb::cli

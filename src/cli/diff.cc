@@ -1,12 +1,12 @@
 #include <array>
 
 #include "api/workflow.h"
+#include "buffers/diff_dumps.h"
 #include "cli/commands.h"
 #include "cli/options.h"
 #include "cli/page_details.h"
 #include "cli/traces.h"
 #include "data/input_spec.h"
-#include "diagnose/buffers/diff_dumps.h"
 #include "report/diff_report.h"
 #include "support/error.h"
 
@@ -33,7 +33,7 @@ DiffOptions chosen_diff(const Arguments& arguments) {
   return options;
 }
 
-ExitStatus run(const Invocation& invocation) {
+ExitStatus run_diff(const Invocation& invocation) {
   const Arguments& arguments = invocation.arguments;
   const DiffResult result =
       diff_files(arguments.text("EXPECTED"), arguments.text("ACTUAL"), chosen_diff(arguments));
@@ -82,7 +82,7 @@ Command diff_command() {
                    {"Two raw files",
                     "plumb diff good.bin bad.bin --shape 1x3x224x224 --dtype float32"},
                    {"Two dumps of every layer", "plumb diff traces_v1/ traces_v2/ --min-sqnr 30"}},
-      .run = run,
+      .run = run_diff,
       .has_page = true};
 }
 

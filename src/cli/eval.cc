@@ -13,7 +13,7 @@
 namespace plumb::cli {
 namespace {
 
-ExitStatus run(const Invocation& invocation) {
+ExitStatus run_eval(const Invocation& invocation) {
   const Arguments& arguments = invocation.arguments;
   if (!arguments.has("--input")) {
     fail(ErrorKind::Usage,
@@ -33,11 +33,11 @@ ExitStatus run(const Invocation& invocation) {
 
   ThreadPool pool(chosen_threads(arguments));
   Progress progress;
-  const Laboratory laboratory(reference, *samples, pool,
-                              std::bind_front(&Progress::update, &progress));
+  const Workspace workspace(reference, *samples, pool,
+                            std::bind_front(&Progress::update, &progress));
   ScoringOptions scoring = chosen_scoring(arguments, data);
   scoring.has_rounded_reference = !is_float;
-  AccuracyScorer scorer(reference, *samples, laboratory, std::move(scoring));
+  AccuracyScorer scorer(reference, *samples, workspace, std::move(scoring));
   if (!has_engine && scorer.label_source().empty()) {
     fail(ErrorKind::Usage,
          "there is nothing to compare with; add --labels FILE, --precision P or --reference "
@@ -82,7 +82,7 @@ Command eval_command() {
                        {"A quantized YOLO beside its original",
                         "plumb eval yolo.int8.onnx --reference yolo.onnx --input images/ --labels "
                         "instances.json --scale 1/255 --resize letterbox"}},
-          .run = run,
+          .run = run_eval,
           .has_page = true};
 }
 

@@ -3,7 +3,7 @@
 #include "cli/options.h"
 #include "cli/output_files.h"
 #include "cli/precision_options.h"
-#include "diagnose/foreign/tensorrt_form.h"
+#include "diagnose/runtimes/tensorrt_form.h"
 #include "precision/tensorrt.h"
 #include "support/error.h"
 #include "support/text.h"
@@ -138,9 +138,9 @@ void record_origin(Model& model, const Arguments& arguments) {
 
 void choose_opset(Model& model, const Arguments& arguments) {
   if (const auto chosen = arguments.integer("--opset", kEarliestOpset, kLatestOpset)) {
-    respell(model, static_cast<int>(*chosen));
+    convert_opset(model, static_cast<int>(*chosen));
   } else {
-    respell_for(model, chosen_precision(arguments));
+    convert_opset_for(model, chosen_precision(arguments));
   }
 }
 

@@ -119,16 +119,16 @@ ExitStatus fix_integers(Model& model, const Scheme& scheme, const DataOptions& d
   Progress progress;
   const ProgressCallback report = std::bind_front(&Progress::update, &progress);
   Calibrator calibrator = open_calibrator(model, scheme, arguments, pool, report);
-  Laboratory laboratory(model.graph, *samples, pool, report);
+  Workspace workspace(model.graph, *samples, pool, report);
   std::optional<AccuracyScorer> scorer;
   if (arguments.has("--max-drop")) {
-    scorer.emplace(model.graph, *samples, laboratory, chosen_scoring(arguments, data));
+    scorer.emplace(model.graph, *samples, workspace, chosen_scoring(arguments, data));
   }
   const Quantized quantized = calibrator.quantize(model, invocation.report, samples.get());
   const IntegerFixOptions options = chosen_goal(arguments, scorer);
   const IntegerFix result =
-      fix_planned(model.graph, quantized.plan, calibrator.laboratory(), laboratory, options);
-  draw_fix(invocation, quantized.plan, result, laboratory);
+      fix_planned(model.graph, quantized.plan, calibrator.workspace(), workspace, options);
+  draw_fix(invocation, quantized.plan, result, workspace);
   progress.clear();
   if (result.plan && writes_config(arguments)) {
     write_config(*result.plan, invocation);
@@ -149,7 +149,7 @@ ExitStatus fix_integers(Model& model, const Scheme& scheme, const DataOptions& d
   return result.plan ? ExitStatus::Done : ExitStatus::Wrong;
 }
 
-ExitStatus run(const Invocation& invocation) {
+ExitStatus run_fix(const Invocation& invocation) {
   const Arguments& arguments = invocation.arguments;
   require_sound_drop(arguments);
   if (integer_bits_named(arguments.text("--precision"))) {
@@ -191,9 +191,9 @@ ExitStatus run(const Invocation& invocation) {
   const auto samples = open_samples(model.graph, data);
 
   Progress progress;
-  Laboratory laboratory(model.graph, *samples, pool, std::bind_front(&Progress::update, &progress));
-  FixResult result = fix(model.graph, laboratory, options, repairs);
-  draw_fix(invocation, model.graph, options, result, laboratory);
+  Workspace workspace(model.graph, *samples, pool, std::bind_front(&Progress::update, &progress));
+  FixResult result = fix(model.graph, workspace, options, repairs);
+  draw_fix(invocation, model.graph, options, result, workspace);
   progress.clear();
   if (result.graph) {
     model.graph = *result.graph;
@@ -244,7 +244,7 @@ Command fix_command() {
             "-o model.int8.onnx"},
            {"A TIDL import config, with the settings that it needs",
             "plumb fix import.txt --input infer.txt -o import.fixed.txt"}},
-      .run = run,
+      .run = run_fix,
       .has_page = true};
 }
 

@@ -10,13 +10,13 @@
 #include "cli/precision_options.h"
 #include "data/paths.h"
 #include "diagnose/fix.h"
-#include "diagnose/foreign/tensorrt_form.h"
+#include "diagnose/integers/check.h"
+#include "diagnose/integers/fix.h"
+#include "diagnose/runtimes/tensorrt_form.h"
 #include "formats/onnx/source.h"
 #include "ops/array/noise.h"
 #include "passes/raise_opset.h"
 #include "precision/quantized.h"
-#include "quantize/check.h"
-#include "quantize/fix.h"
 #include "quantize/lower.h"
 #include "report/runtime_report.h"
 #include "support/error.h"
@@ -45,7 +45,7 @@ Arguments with_runtime_limits(Arguments arguments) {
 }
 
 /// What plumb writes itself is tried in the form that it would export for that runtime.
-void put_in_runtime_form(Handover& model, const Arguments& arguments) {
+void put_in_runtime_form(ExportedModel& model, const Arguments& arguments) {
   if (!model.source && arguments.text("--for") == "tensorrt") {
     model.graph = in_tensorrt_form(model.graph);
   }
@@ -132,13 +132,13 @@ ForeignJob::ForeignJob(const Invocation& invocation, const RepairOptions& repair
   }
   if (!subject_.model.source) {
     simplify_once(model_);
-    respell_for(model_, options_.precision);
+    convert_opset_for(model_, options_.precision);
   }
   options_.reference = chosen_reference(model_, arguments_);
   options_.as_shipped = false;
   samples_ = open_samples(model_.graph, judged_data(arguments_, model_));
-  laboratory_ = std::make_unique<Laboratory>(model_.graph, *samples_, pool_,
-                                             std::bind_front(&Progress::update, &progress_));
+  workspace_ = std::make_unique<Workspace>(model_.graph, *samples_, pool_,
+                                           std::bind_front(&Progress::update, &progress_));
   if (scheme) {
     prepare_integers(*scheme);
   } else if (stays_quantized(model_.graph, options_.precision)) {
@@ -152,29 +152,29 @@ ForeignJob::ForeignJob(const Invocation& invocation, const RepairOptions& repair
 }
 
 void ForeignJob::prepare_floats() {
-  judge_.emplace(make_judge(model_.graph, *laboratory_, options_));
-  subject_.own = plumb::check(model_.graph, *laboratory_, options_);
+  comparator_.emplace(make_comparator(model_.graph, *workspace_, options_));
+  subject_.own = plumb::check(model_.graph, *workspace_, options_);
   subject_.model.graph = with_precision(model_.graph, options_.precision);
 }
 
 void ForeignJob::prepare_integers(const Scheme& scheme) {
   const Invocation invocation{arguments_, given_.out, given_.report};
   plan_ = quantize_chosen(model_, scheme, invocation, samples_.get()).plan;
-  subject_ = {{lower(*plan_)}, check_planned(model_.graph, *plan_, *laboratory_, options_).result};
-  judge_.emplace(
-      integer_judge(*laboratory_, options_.reference ? *options_.reference : model_.graph,
-                    Statistic::median(subject_.own.pass_mark_db, plan_->scheme.holds_out)));
+  subject_ = {{lower(*plan_)}, check_planned(model_.graph, *plan_, *workspace_, options_).result};
+  comparator_.emplace(
+      integer_comparator(*workspace_, options_.reference ? *options_.reference : model_.graph,
+                         Statistic::median(subject_.own.pass_mark_db, plan_->scheme.holds_out)));
 }
 
 void ForeignJob::prepare_stored() {
   const Graph reference = options_.reference
                               ? *options_.reference
-                              : without_rounding(model_.graph, *laboratory_, options_);
-  IntegerCheck stored = check_stored(model_.graph, *laboratory_, options_);
+                              : without_rounding(model_.graph, *workspace_, options_);
+  IntegerCheck stored = check_stored(model_.graph, *workspace_, options_);
   subject_.own = std::move(stored.result);
   stored_format_ = stored.precision;
-  judge_.emplace(
-      integer_judge(*laboratory_, reference, Statistic::median(subject_.own.pass_mark_db)));
+  comparator_.emplace(
+      integer_comparator(*workspace_, reference, Statistic::median(subject_.own.pass_mark_db)));
   subject_.model.graph = model_.graph;
 }
 
@@ -192,7 +192,7 @@ std::optional<ForeignJob::Repaired> ForeignJob::repair_precision() {
 }
 
 std::optional<ForeignJob::Repaired> ForeignJob::repair_floats() {
-  const FixResult fixed = plumb::fix(model_.graph, *laboratory_, options_, allowed_);
+  const FixResult fixed = plumb::fix(model_.graph, *workspace_, options_, allowed_);
   if (!fixed.graph || fixed.changes.empty()) {
     return std::nullopt;
   }
@@ -209,7 +209,7 @@ std::optional<ForeignJob::Repaired> ForeignJob::repair_floats() {
 
 std::optional<ForeignJob::Repaired> ForeignJob::repair_integers(const IntegerPlan& plan) {
   Calibrator calibrator = open_calibrator(model_, plan.scheme, arguments_, pool_);
-  const IntegerFix fixed = fix_planned(model_.graph, plan, calibrator.laboratory(), *laboratory_,
+  const IntegerFix fixed = fix_planned(model_.graph, plan, calibrator.workspace(), *workspace_,
                                        {options_.min_sqnr_db, !arguments_.has("--no-fp32")});
   if (!fixed.plan) {
     return std::nullopt;
@@ -228,7 +228,7 @@ RuntimeCheck ForeignJob::check(bool layers) {
     std::optional<Repaired> repaired = repair_precision();
     return repaired ? std::optional(std::move(repaired->subject)) : std::nullopt;
   };
-  RuntimeCheck check = check_on(subject_, *session_, *judge_, {layers, without_own_faults});
+  RuntimeCheck check = check_on(subject_, *session_, *comparator_, {layers, without_own_faults});
   check.precision = plan_ ? plan_->scheme.name() : stored_format_;
   return check;
 }
@@ -240,7 +240,7 @@ RuntimeFix ForeignJob::fix() {
   }
   draw_graph(given_, subject_.model.graph);
   const std::optional<Repaired> repaired = repair_precision();
-  RuntimeFix fix = fix_on(repaired ? repaired->subject : subject_, *session_, *judge_);
+  RuntimeFix fix = fix_on(repaired ? repaired->subject : subject_, *session_, *comparator_);
   if (repaired && !repaired->changes.empty()) {
     fix.changes.insert(fix.changes.begin(), repaired->changes.begin(), repaired->changes.end());
     fix.after.result.notes.emplace_back(

@@ -6,8 +6,8 @@
 
 #include "cli/command.h"
 #include "data/open_samples.h"
-#include "diagnose/foreign/fix_on.h"
-#include "diagnose/repair/repair.h"
+#include "diagnose/remedies/repair.h"
+#include "diagnose/runtimes/fix_on.h"
 #include "graph/model.h"
 #include "kernels/thread_pool.h"
 #include "quantize/plan.h"
@@ -66,8 +66,8 @@ class ForeignJob {
   Progress progress_;
   Model model_;
   std::unique_ptr<OpenedSamples> samples_;
-  std::unique_ptr<Laboratory> laboratory_;
-  std::optional<Judge> judge_;
+  std::unique_ptr<Workspace> workspace_;
+  std::optional<Comparator> comparator_;
   std::unique_ptr<RuntimeSession> session_;
   CheckOptions options_;
   RepairOptions allowed_;

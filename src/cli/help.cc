@@ -7,7 +7,6 @@
 namespace plumb::cli {
 namespace {
 
-constexpr size_t kIndent = 2;
 constexpr size_t kLabelWidth = 28;
 constexpr size_t kWidthWhenPiped = 100;
 

@@ -55,7 +55,7 @@ Inspection inspect_as_asked(const Graph& graph, const DataOptions& data) {
   return data.shapes.empty() ? inspect(graph) : inspect_with_shapes(graph, data.shapes);
 }
 
-ExitStatus run(const Invocation& invocation) {
+ExitStatus run_inspect(const Invocation& invocation) {
   const Arguments& arguments = invocation.arguments;
   if (arguments.has("--operators")) {
     print_operators(invocation.out);
@@ -107,7 +107,7 @@ Command inspect_command() {
                         "plumb inspect model.onnx --shape images=4x3x480x640"},
                        {"Every layer, with the shapes of real data",
                         "plumb inspect model.onnx --input sample.npz --layers"}},
-          .run = run};
+          .run = run_inspect};
 }
 
 }  // namespace plumb::cli

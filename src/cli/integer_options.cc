@@ -212,8 +212,8 @@ Checked check_chosen(Model& model, const Samples& samples, const CheckOptions& o
   }
   ThreadPool pool(chosen_threads(arguments));
   Progress progress;
-  Laboratory laboratory(model.graph, samples, pool, std::bind_front(&Progress::update, &progress));
-  Checked checked = check_model(model.graph, std::move(quantized), laboratory, options);
+  Workspace workspace(model.graph, samples, pool, std::bind_front(&Progress::update, &progress));
+  Checked checked = check_model(model.graph, std::move(quantized), workspace, options);
   progress.clear();
 
   CheckResult& result = checked.check.result;
@@ -224,7 +224,7 @@ Checked check_chosen(Model& model, const Samples& samples, const CheckOptions& o
   }
   report_check(invocation.out, invocation.report, checked, samples);
   draw_check(invocation, model.graph, checked.quantized ? &checked.quantized->plan : nullptr,
-             options, result, laboratory);
+             options, result, workspace);
   return checked;
 }
 

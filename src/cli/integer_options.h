@@ -10,8 +10,8 @@
 #include "api/quantizing.h"
 #include "cli/command.h"
 #include "data/open_samples.h"
+#include "diagnose/integers/fix.h"
 #include "graph/model.h"
-#include "quantize/fix.h"
 
 namespace plumb::cli {
 

@@ -21,7 +21,7 @@ Enum chosen_among(std::span<const std::string_view> names, const std::string& na
   return static_cast<Enum>(std::find(names.begin(), names.end(), name) - names.begin());
 }
 
-void choose_resizing(const Arguments& arguments, PictureOptions& pictures) {
+void choose_resizing(const Arguments& arguments, ImageOptions& pictures) {
   if (arguments.has("--resize")) {
     pictures.resize = chosen_among<ResizeMode>(kResizeModeNames, arguments.text("--resize"));
     pictures.shorter_side = pictures.resize == ResizeMode::Crop ? pictures.shorter_side : 0;
@@ -149,8 +149,8 @@ OptionGroup data_options() {
         .choices = {kResizeFilterNames.begin(), kResizeFilterNames.end()}}}};
 }
 
-PictureOptions chosen_pictures(const Arguments& arguments, const Model& model) {
-  PictureOptions pictures = model.pictures;
+ImageOptions chosen_pictures(const Arguments& arguments, const Model& model) {
+  ImageOptions pictures = model.pictures;
   if (arguments.has("--mean")) {
     pictures.mean = arguments.numbers("--mean");
   }
@@ -169,7 +169,7 @@ DataOptions chosen_data(const Arguments& arguments, const Model& model) {
   return {.inputs = arguments.all("--input"),
           .shapes = arguments.all("--shape"),
           .pictures = chosen_pictures(arguments, model),
-          .usual_pictures = model.pictures,
+          .usual_images = model.pictures,
           .round_to_narrow = arguments.has("--round-inputs"),
           .guard = &arguments.files()};
 }

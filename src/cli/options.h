@@ -37,7 +37,7 @@ DataOptions chosen_data(const Arguments& arguments, const Model& model);
 DataOptions judged_data(const Arguments& arguments, const Model& model);
 
 /// The model's own way of preparing pictures, except where a flag says otherwise.
-PictureOptions chosen_pictures(const Arguments& arguments, const Model& model);
+ImageOptions chosen_pictures(const Arguments& arguments, const Model& model);
 
 /// --threads.
 OptionGroup runtime_options();

@@ -50,24 +50,24 @@ ModelState state_of(const IntegerPlan& plan) {
   return {.real = plan.graph(), .typed = lower(plan)};
 }
 
-ModelState state_of(const Graph& model, const CheckOptions& options, Laboratory& laboratory) {
+ModelState state_of(const Graph& model, const CheckOptions& options, Workspace& workspace) {
   if (stays_quantized(model, options.precision)) {
-    return {.real = without_rounding(model, laboratory, options), .typed = model};
+    return {.real = without_rounding(model, workspace, options), .typed = model};
   }
   return {.real = model,
-          .typed = lower(model, make_plan(model, options.precision), laboratory.constants())};
+          .typed = lower(model, make_plan(model, options.precision), workspace.constants())};
 }
 
 /// Both states are looked at in the same places.
 template <typename Result>
 void add_repair(Json& page, ModelState before, std::optional<ModelState> after,
-                const Result& result, Laboratory& laboratory) {
+                const Result& result, Workspace& workspace) {
   page["graph"] = outline_of(before.real);
   const auto add = [&](const char* name, ModelState& state) {
     state.name = name;
     state.nodes = nodes_of(result.findings, result.changes);
     state.tensor = worst_tensor(result.before);
-    const Json measured = measure_state(state, laboratory);
+    const Json measured = measure_state(state, workspace);
     page["states"].push_back(measured);
   };
   if (after && !result.changes.empty()) {
@@ -97,34 +97,34 @@ void draw_diff(const Invocation& invocation, const DiffResult& result) {
 }
 
 void draw_check(const Invocation& invocation, const Graph& model, const IntegerPlan* plan,
-                const CheckOptions& options, const CheckResult& result, Laboratory& laboratory) {
+                const CheckOptions& options, const CheckResult& result, Workspace& workspace) {
   if_asked_for(invocation, [&](Json& page) {
-    ModelState state = plan != nullptr ? state_of(*plan) : state_of(model, options, laboratory);
+    ModelState state = plan != nullptr ? state_of(*plan) : state_of(model, options, workspace);
     state.nodes = nodes_of(result.findings);
     state.tensor = worst_tensor(result.verdict);
     state.layers = result.layers;
     page["graph"] = outline_of(model);
-    page["states"] = std::vector{measure_state(state, laboratory)};
+    page["states"] = std::vector{measure_state(state, workspace)};
   });
 }
 
 void draw_fix(const Invocation& invocation, const Graph& model, const CheckOptions& options,
-              const FixResult& result, Laboratory& laboratory) {
+              const FixResult& result, Workspace& workspace) {
   if_asked_for(invocation, [&](Json& page) {
     std::optional<ModelState> after;
     if (result.graph && result.edited) {
       after = {.real = *result.edited, .typed = *result.graph};
     }
-    add_repair(page, state_of(model, options, laboratory), std::move(after), result, laboratory);
+    add_repair(page, state_of(model, options, workspace), std::move(after), result, workspace);
   });
 }
 
 void draw_fix(const Invocation& invocation, const IntegerPlan& plan, const IntegerFix& result,
-              Laboratory& laboratory) {
+              Workspace& workspace) {
   if_asked_for(invocation, [&](Json& page) {
     add_repair(page, state_of(plan),
                result.plan ? std::optional(state_of(*result.plan)) : std::nullopt, result,
-               laboratory);
+               workspace);
   });
 }
 

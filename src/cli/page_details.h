@@ -2,11 +2,11 @@
 
 // What each command adds to the page of --html. All of these do nothing unless one was asked for.
 
+#include "buffers/diff.h"
 #include "cli/command.h"
-#include "diagnose/buffers/diff.h"
+#include "compare/accuracy/scorer.h"
 #include "diagnose/fix.h"
-#include "quantize/fix.h"
-#include "score/scorer.h"
+#include "diagnose/integers/fix.h"
 
 namespace plumb::cli {
 
@@ -20,12 +20,12 @@ void draw_diff(const Invocation& invocation, const DiffResult& result);
 
 /// `plan` is null at a float precision, and for a model that arrives quantized.
 void draw_check(const Invocation& invocation, const Graph& model, const IntegerPlan* plan,
-                const CheckOptions& options, const CheckResult& result, Laboratory& laboratory);
+                const CheckOptions& options, const CheckResult& result, Workspace& workspace);
 
 void draw_fix(const Invocation& invocation, const Graph& model, const CheckOptions& options,
-              const FixResult& result, Laboratory& laboratory);
+              const FixResult& result, Workspace& workspace);
 void draw_fix(const Invocation& invocation, const IntegerPlan& plan, const IntegerFix& result,
-              Laboratory& laboratory);
+              Workspace& workspace);
 
 /// The names are those of the two models, such as "float" and "int8".
 void draw_accuracy(const Invocation& invocation, const AccuracyScorer& scorer,

@@ -1,4 +1,4 @@
-#include "diagnose/foreign/reduce.h"
+#include "diagnose/runtimes/reduce.h"
 
 #include "cli/commands.h"
 #include "cli/foreign_job.h"
@@ -16,8 +16,6 @@
 
 namespace plumb::cli {
 namespace {
-
-constexpr size_t kIndent = 2;
 
 OptionGroup result_options() {
   return {
@@ -69,7 +67,7 @@ void report_reduction(const Invocation& invocation, const ReducedModel& reductio
   invocation.out.paragraph(
       {styled("REDUCED", Style::Good),
        fmt::format("  {} to {}, which{} {} on {}.",
-                   counted(std::ssize(check.inquiry->graph().nodes()), "node"), nodes,
+                   counted(std::ssize(check.bisection->graph().nodes()), "node"), nodes,
                    reduction.has_random_weights ? ", with random weights and inputs," : "",
                    nodes == 1 ? "still fails" : "still fail", check.runtime)});
   for (const std::string& file : files) {
@@ -80,7 +78,7 @@ void report_reduction(const Invocation& invocation, const ReducedModel& reductio
       {{"nodes", nodes}, {"random_weights", reduction.has_random_weights}, {"files", files}});
 }
 
-ExitStatus run(const Invocation& invocation) {
+ExitStatus run_reduce(const Invocation& invocation) {
   const Arguments& arguments = invocation.arguments;
   runs_elsewhere(arguments);
   if (arguments.has("--random-weights") && arguments.has("--real-weights")) {
@@ -91,11 +89,11 @@ ExitStatus run(const Invocation& invocation) {
   RuntimeCheck check = job.check();
   std::optional<ReducedModel> reduction;
   if (!check.faults.empty()) {
-    reduction = reduce(*check.inquiry, check.faults.front());
+    reduction = reduce(*check.bisection, check.faults.front());
   }
   const bool is_reduced = reduction.has_value();
   if (reduction && !arguments.has("--real-weights")) {
-    reduction = with_random_weights(*check.inquiry, check.faults.front(), *reduction);
+    reduction = with_random_weights(*check.bisection, check.faults.front(), *reduction);
   }
   job.finish_work();
   check.builds = job.builds();
@@ -147,7 +145,7 @@ Command reduce_command() {
             "plumb reduce model.onnx --input samples/ --on openvino:GPU -o report/"},
            {"One for a fault that needs the real values",
             "plumb reduce model.onnx --input samples/ --on trtexec --real-weights -o report/"}},
-      .run = run};
+      .run = run_reduce};
 }
 
 }  // namespace plumb::cli

@@ -1,6 +1,8 @@
 #include <algorithm>
 #include <cmath>
 
+#include "candidates/dumps/recorder.h"
+#include "candidates/dumps/write_dump.h"
 #include "cli/commands.h"
 #include "cli/integer_options.h"
 #include "cli/options.h"
@@ -11,8 +13,6 @@
 #include "kernels/thread_pool.h"
 #include "ops/array/noise.h"
 #include "report/progress.h"
-#include "runtimes/dumps/recorder.h"
-#include "runtimes/dumps/write_dump.h"
 #include "support/error.h"
 #include "support/text.h"
 
@@ -135,7 +135,7 @@ void report_outputs(const Invocation& invocation, const std::vector<OutputTally>
   }
 }
 
-ExitStatus run(const Invocation& invocation) {
+ExitStatus run_run(const Invocation& invocation) {
   const Arguments& arguments = invocation.arguments;
   ThreadPool pool(chosen_threads(arguments));
   Model model = load_simplified_model(arguments);
@@ -217,7 +217,7 @@ Command run_command() {
                {"Two inputs, and a tensor from the middle of the model",
                 "plumb run bert.onnx --input ids=ids.npy --input mask=mask.npy --output "
                 "embeddings -o results/"}},
-          .run = run};
+          .run = run_run};
 }
 
 }  // namespace plumb::cli

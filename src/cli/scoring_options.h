@@ -3,7 +3,7 @@
 // The options with which `eval` and `fix` measure accuracy.
 
 #include "cli/command.h"
-#include "score/scorer.h"
+#include "compare/accuracy/scorer.h"
 
 namespace plumb::cli {
 

@@ -3,7 +3,7 @@
 #include <set>
 
 #include "cli/options.h"
-#include "diagnose/shapes/explain.h"
+#include "shapes/explain.h"
 #include "support/error.h"
 
 namespace plumb::cli {

@@ -3,8 +3,8 @@
 #include <vector>
 
 #include "cli/command.h"
+#include "compare/finding.h"
 #include "data/samples.h"
-#include "diagnose/finding.h"
 
 namespace plumb::cli {
 

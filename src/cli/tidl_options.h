@@ -3,9 +3,9 @@
 // What the commands do differently when MODEL is a TIDL import config.
 
 #include "cli/command.h"
-#include "diagnose/inspection.h"
 #include "graph/model.h"
 #include "quantize/plan.h"
+#include "shapes/inspection.h"
 
 namespace plumb::cli {
 

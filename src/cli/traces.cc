@@ -107,8 +107,8 @@ ExitStatus check_chosen_traces(const Invocation& invocation) {
 
   ThreadPool pool(chosen_threads(arguments));
   Progress progress;
-  Laboratory laboratory(model.graph, *samples, pool, std::bind_front(&Progress::update, &progress));
-  TraceCheck result = check_traces(model.graph, laboratory, dump, options);
+  Workspace workspace(model.graph, *samples, pool, std::bind_front(&Progress::update, &progress));
+  TraceCheck result = check_traces(model.graph, workspace, dump, options);
   progress.clear();
   draw_layers(invocation, result.check.layers);
   if (!arguments.has("--layers")) {

@@ -2,8 +2,8 @@
 
 // The options for dumps made elsewhere.
 
+#include "candidates/dumps/dump.h"
 #include "cli/command.h"
-#include "runtimes/dumps/dump.h"
 
 namespace plumb::cli {
 

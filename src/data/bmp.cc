@@ -1,7 +1,7 @@
 #include <array>
 #include <bit>
 
-#include "data/picture.h"
+#include "data/image.h"
 #include "support/error.h"
 
 namespace plumb {
@@ -32,7 +32,7 @@ class BmpDecoder {
         depth_(number(kDepthAt, 2)),
         compression_(number(kCompressionAt, 4)) {}
 
-  Picture decode() const {
+  Image decode() const {
     require_plain_variant();
     const int64_t width = static_cast<int32_t>(number(kWidthAt, 4));
     const int64_t signed_height = static_cast<int32_t>(number(kHeightAt, 4));
@@ -43,18 +43,18 @@ class BmpDecoder {
       fail_as_cut_short();
     }
     const Masks masks = channel_masks();
-    Picture picture = Picture::blank(width, height, masks[3] == 0 ? 3 : 4);
+    Image image = Image::blank(width, height, masks[3] == 0 ? 3 : 4);
     for (int64_t y = 0; y < height; ++y) {
       // Rows are stored from the bottom, unless the height is negative.
       const int64_t row = start + row_size * (signed_height < 0 ? y : height - 1 - y);
       for (int64_t x = 0; x < width; ++x) {
         const uint32_t colour = colour_at(row, x);
-        for (size_t channel = 0; channel < static_cast<size_t>(picture.channels); ++channel) {
-          picture.pixel(x, y)[channel] = extract(colour, masks[channel]);
+        for (size_t channel = 0; channel < static_cast<size_t>(image.channels); ++channel) {
+          image.pixel(x, y)[channel] = extract(colour, masks[channel]);
         }
       }
     }
-    return picture;
+    return image;
   }
 
  private:
@@ -119,7 +119,7 @@ class BmpDecoder {
 
 }  // namespace
 
-Picture decode_bmp(std::string_view bytes) {
+Image decode_bmp(std::string_view bytes) {
   return BmpDecoder(bytes).decode();
 }
 

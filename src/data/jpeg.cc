@@ -9,7 +9,7 @@
 #include <jerror.h>
 // clang-format on
 
-#include "data/picture.h"
+#include "data/image.h"
 #include "support/error.h"
 #include "support/memory.h"
 
@@ -31,7 +31,7 @@ class JpegDecoder {
   JpegDecoder& operator=(const JpegDecoder&) = delete;
   ~JpegDecoder() { jpeg_destroy_decompress(&info_); }
 
-  Picture decode(std::string_view bytes) {
+  Image decode(std::string_view bytes) {
     guarded([&] {
       jpeg_create_decompress(&info_);
       jpeg_mem_src(&info_, reinterpret_cast<const unsigned char*>(bytes.data()), bytes.size());
@@ -42,8 +42,8 @@ class JpegDecoder {
     if (!is_inks && info_.out_color_space != JCS_GRAYSCALE) {
       info_.out_color_space = JCS_RGB;
     }
-    Picture picture = Picture::blank(info_.image_width, info_.image_height,
-                                     info_.out_color_space == JCS_GRAYSCALE ? 1 : 3);
+    Image image = Image::blank(info_.image_width, info_.image_height,
+                               info_.out_color_space == JCS_GRAYSCALE ? 1 : 3);
     if (jpeg_has_multiple_scans(&info_) != 0) {
       // libjpeg then holds the whole picture's coefficients.
       make_room(sizeof(JCOEF) * info_.image_width * info_.image_height *
@@ -52,16 +52,16 @@ class JpegDecoder {
     guarded([&] { jpeg_start_decompress(&info_); });
     std::vector<JSAMPLE> row(size_t{info_.output_width} *
                              static_cast<size_t>(info_.output_components));
-    for (int64_t y = 0; y < picture.height; ++y) {
+    for (int64_t y = 0; y < image.height; ++y) {
       JSAMPROW start = row.data();
       guarded([&] { jpeg_read_scanlines(&info_, &start, 1); });
       if (is_inks) {
-        convert_inks(row, picture.pixel(0, y));
+        convert_inks(row, image.pixel(0, y));
       } else {
-        std::copy(row.begin(), row.end(), picture.pixel(0, y));
+        std::copy(row.begin(), row.end(), image.pixel(0, y));
       }
     }
-    return turned_upright(std::move(picture), exif());
+    return turned_upright(std::move(image), exif());
   }
 
  private:
@@ -119,7 +119,7 @@ class JpegDecoder {
 
 }  // namespace
 
-Picture decode_jpeg(std::string_view bytes) {
+Image decode_jpeg(std::string_view bytes) {
   return JpegDecoder().decode(bytes);
 }
 

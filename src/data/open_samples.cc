@@ -88,7 +88,7 @@ class FileSamples final : public OpenedSamples {
     return paths;
   }
 
-  bool is_picture(size_t position) const override {
+  bool is_image(size_t position) const override {
     return std::any_of(feeds_.begin(), feeds_.end(), [&](const Feed& feed) {
       return feed.positions.front() == position && feed.source->has_pictures();
     });
@@ -197,7 +197,7 @@ class FileSamples final : public OpenedSamples {
   void refuse_unused_picture_flags() {
     const bool has_pictures = std::any_of(
         feeds_.begin(), feeds_.end(), [](const Feed& feed) { return feed.source->has_pictures(); });
-    if (!has_pictures && options_.pictures != options_.usual_pictures) {
+    if (!has_pictures && options_.pictures != options_.usual_images) {
       fail(ErrorKind::Usage,
            "--mean, --scale, --channel-order and the flags for resizing apply to pictures, and the "
            "data holds "

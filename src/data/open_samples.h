@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "data/samples.h"
-#include "graph/picture_options.h"
+#include "graph/image_options.h"
 #include "support/file_guard.h"
 
 namespace plumb {
@@ -13,8 +13,8 @@ namespace plumb {
 struct DataOptions {
   std::vector<std::string> inputs;  ///< Each "[NAME=]PATH". With none, the samples are random.
   std::vector<std::string> shapes;  ///< Each "[NAME=]1x3x224x224".
-  PictureOptions pictures;
-  PictureOptions usual_pictures;  ///< The model's own. Others are a mistake without pictures.
+  ImageOptions pictures;
+  ImageOptions usual_images;  ///< The model's own. Others are a mistake without pictures.
 
   /// Round wider data for a float16 or bfloat16 input, with a note, instead of refusing it. A value
   /// too large for the type becomes infinite.
@@ -32,7 +32,7 @@ class OpenedSamples : public Samples {
   virtual std::vector<std::string> files() const = 0;
 
   /// Whether the input at that position is made from pictures.
-  virtual bool is_picture(size_t /*position*/) const { return false; }
+  virtual bool is_image(size_t /*position*/) const { return false; }
 };
 
 /// The samples for a graph's inputs; the graph need not outlive them. The first is read at once, so

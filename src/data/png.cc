@@ -5,7 +5,7 @@
 #include <csetjmp>
 #include <cstdio>
 
-#include "data/picture.h"
+#include "data/image.h"
 #include "support/error.h"
 
 namespace plumb {
@@ -22,7 +22,7 @@ class PngDecoder {
   ~PngDecoder() { png_destroy_read_struct(&png_, &info_, nullptr); }
 
   /// Stored values are kept as they are, without gamma, as training pipelines keep them.
-  Picture decode() {
+  Image decode() {
     if (info_ == nullptr) {
       throw std::bad_alloc();
     }
@@ -33,11 +33,10 @@ class PngDecoder {
       png_set_interlace_handling(png_);
       png_read_update_info(png_, info_);
     });
-    Picture picture =
-        Picture::blank(png_get_image_width(png_, info_), png_get_image_height(png_, info_),
-                       png_get_channels(png_, info_));
+    Image image = Image::blank(png_get_image_width(png_, info_), png_get_image_height(png_, info_),
+                               png_get_channels(png_, info_));
     const size_t row_size = png_get_rowbytes(png_, info_);
-    std::vector<png_byte> stored(row_size * static_cast<size_t>(picture.height));
+    std::vector<png_byte> stored(row_size * static_cast<size_t>(image.height));
     std::vector<png_bytep> rows;
     for (size_t start = 0; start < stored.size(); start += row_size) {
       rows.push_back(&stored[start]);
@@ -45,14 +44,14 @@ class PngDecoder {
     guarded([&] { png_read_image(png_, rows.data()); });
 
     if (png_get_bit_depth(png_, info_) == 16) {
-      picture.white = 0xFFFF;
-      for (size_t i = 0; i < picture.samples.size(); ++i) {
-        picture.samples[i] = static_cast<uint16_t>(stored[2 * i] * 256 + stored[2 * i + 1]);
+      image.white = 0xFFFF;
+      for (size_t i = 0; i < image.samples.size(); ++i) {
+        image.samples[i] = static_cast<uint16_t>(stored[2 * i] * 256 + stored[2 * i + 1]);
       }
     } else {
-      std::copy(stored.begin(), stored.end(), picture.samples.begin());
+      std::copy(stored.begin(), stored.end(), image.samples.begin());
     }
-    return turned_upright(std::move(picture), exif());
+    return turned_upright(std::move(image), exif());
   }
 
  private:
@@ -98,7 +97,7 @@ class PngDecoder {
 
 }  // namespace
 
-Picture decode_png(std::string_view bytes) {
+Image decode_png(std::string_view bytes) {
   return PngDecoder(bytes).decode();
 }
 

@@ -84,9 +84,9 @@ int64_t default_size(const DeclaredShape& shape, size_t axis) {
     return 3;
   }
   const auto is_few = [](const Dim& dim) { return dim.size == 1 || dim.size == 3; };
-  const bool is_picture = shape.size() == 4 && (is_few(shape[1]) || is_few(shape[3]) ||
-                                                mentions(shape[1].symbol, "channel"));
-  return is_picture ? kDefaultSide : kDefaultLength;
+  const bool is_image = shape.size() == 4 && (is_few(shape[1]) || is_few(shape[3]) ||
+                                              mentions(shape[1].symbol, "channel"));
+  return is_image ? kDefaultSide : kDefaultLength;
 }
 
 Shape chosen_shape(const InputSpec& input, std::unordered_map<std::string, int64_t>& symbols) {

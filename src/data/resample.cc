@@ -30,7 +30,7 @@ double weight_at(double distance, ResizeFilter filter) {
 
 /// Along one axis: `stored` pixels are scaled to `scaled`, of which a centred `wanted` are kept.
 std::vector<Taps> axis_taps(int64_t stored, int64_t scaled, int64_t wanted,
-                            const PictureOptions& options) {
+                            const ImageOptions& options) {
   const double step = static_cast<double>(stored) / static_cast<double>(scaled);
   const double widening = options.filter == ResizeFilter::OpenCv ? 1 : std::max(step, 1.0);
   const double radius = options.filter == ResizeFilter::Bicubic ? 2 * widening : widening;
@@ -56,18 +56,18 @@ std::vector<Taps> axis_taps(int64_t stored, int64_t scaled, int64_t wanted,
 
 /// One stored row at the new width. Pillow scales across first, and clips what the cubic overshoots
 /// before it scales down, so the order matters.
-void scale_row(const Picture& picture, int64_t y, const std::vector<Taps>& columns,
+void scale_row(const Image& image, int64_t y, const std::vector<Taps>& columns,
                std::vector<float>& row) {
-  const float unit = static_cast<float>(picture.white) / 255;
+  const float unit = static_cast<float>(image.white) / 255;
   auto next = row.begin();
   for (const Taps& taps : columns) {
-    const uint16_t* stored = picture.pixel(taps.first, y);
-    for (int64_t channel = 0; channel < picture.channels; ++channel) {
+    const uint16_t* stored = image.pixel(taps.first, y);
+    for (int64_t channel = 0; channel < image.channels; ++channel) {
       float sum = 0;
       int64_t at = channel;
       for (const float weight : taps.weights) {
         sum += weight * static_cast<float>(stored[at]);
-        at += picture.channels;
+        at += image.channels;
       }
       *next++ = std::clamp(sum / unit, 0.0F, 255.0F);
     }
@@ -75,18 +75,18 @@ void scale_row(const Picture& picture, int64_t y, const std::vector<Taps>& colum
 }
 
 /// Each stored row is scaled once, and added to the new rows that it is behind.
-std::vector<float> blend_rows(const Picture& picture, const std::vector<Taps>& columns,
+std::vector<float> blend_rows(const Image& image, const std::vector<Taps>& columns,
                               const std::vector<Taps>& rows) {
-  std::vector<float> row(columns.size() * static_cast<size_t>(picture.channels));
+  std::vector<float> row(columns.size() * static_cast<size_t>(image.channels));
   std::vector<float> result(rows.size() * row.size());
   size_t top = 0;
-  for (int64_t y = 0; y < picture.height; ++y) {
+  for (int64_t y = 0; y < image.height; ++y) {
     while (top < rows.size() && rows[top].end() <= y) {
       ++top;
     }
     for (size_t i = top; i < rows.size() && rows[i].first <= y && y < rows[i].end(); ++i) {
       if (i == top) {
-        scale_row(picture, y, columns, row);
+        scale_row(image, y, columns, row);
       }
       const float weight = rows[i].weights[static_cast<size_t>(y - rows[i].first)];
       const std::span<float> sums = std::span(result).subspan(i * row.size(), row.size());
@@ -100,7 +100,7 @@ std::vector<float> blend_rows(const Picture& picture, const std::vector<Taps>& c
 
 }  // namespace
 
-std::string resize_flags(const PictureOptions& options) {
+std::string resize_flags(const ImageOptions& options) {
   const std::string fit =
       options.shorter_side > 0
           ? fmt::format("--shorter-side {}", options.shorter_side)
@@ -109,12 +109,12 @@ std::string resize_flags(const PictureOptions& options) {
                      kResizeFilterNames.at(static_cast<size_t>(options.filter)));
 }
 
-PixelSize scaled_size(PixelSize picture, PixelSize input, const PictureOptions& options) {
+PixelSize scaled_size(PixelSize image, PixelSize input, const ImageOptions& options) {
   if (options.shorter_side > 0) {
     // torchvision rounds the longer side down.
-    const int64_t shorter = std::min(picture.width, picture.height);
-    return {picture.width * options.shorter_side / shorter,
-            picture.height * options.shorter_side / shorter};
+    const int64_t shorter = std::min(image.width, image.height);
+    return {image.width * options.shorter_side / shorter,
+            image.height * options.shorter_side / shorter};
   }
   const PixelSize wanted{std::max(input.width, options.resized.width),
                          std::max(input.height, options.resized.height)};
@@ -122,32 +122,32 @@ PixelSize scaled_size(PixelSize picture, PixelSize input, const PictureOptions& 
   if (mode == ResizeMode::Stretch) {
     return wanted;
   }
-  const double across = static_cast<double>(wanted.width) / static_cast<double>(picture.width);
-  const double down = static_cast<double>(wanted.height) / static_cast<double>(picture.height);
+  const double across = static_cast<double>(wanted.width) / static_cast<double>(image.width);
+  const double down = static_cast<double>(wanted.height) / static_cast<double>(image.height);
   const double factor = mode == ResizeMode::Crop ? std::max(across, down) : std::min(across, down);
   const auto scale = [&](int64_t size) {
     return std::max<int64_t>(std::llround(static_cast<double>(size) * factor), 1);
   };
-  return {scale(picture.width), scale(picture.height)};
+  return {scale(image.width), scale(image.height)};
 }
 
-int64_t crop_offset(int64_t scaled, int64_t wanted, const PictureOptions& options) {
+int64_t crop_offset(int64_t scaled, int64_t wanted, const ImageOptions& options) {
   // torchvision rounds a half to the even number, as Python does.
   return options.shorter_side > 0 ? std::llrint(static_cast<double>(scaled - wanted) / 2)
                                   : (scaled - wanted) / 2;
 }
 
-std::vector<float> resample(const Picture& picture, int64_t width, int64_t height,
-                            const PictureOptions& options) {
-  const PixelSize scaled = scaled_size({picture.width, picture.height}, {width, height}, options);
-  const std::vector<Taps> columns = axis_taps(picture.width, scaled.width, width, options);
-  const std::vector<Taps> rows = axis_taps(picture.height, scaled.height, height, options);
-  std::vector<float> result = blend_rows(picture, columns, rows);
+std::vector<float> resample(const Image& image, int64_t width, int64_t height,
+                            const ImageOptions& options) {
+  const PixelSize scaled = scaled_size({image.width, image.height}, {width, height}, options);
+  const std::vector<Taps> columns = axis_taps(image.width, scaled.width, width, options);
+  const std::vector<Taps> rows = axis_taps(image.height, scaled.height, height, options);
+  std::vector<float> result = blend_rows(image, columns, rows);
   auto value = result.begin();
   for (const Taps& down : rows) {
     for (const Taps& across : columns) {
       const bool is_bar = down.weights.empty() || across.weights.empty();
-      for (int64_t channel = 0; channel < picture.channels; ++channel, ++value) {
+      for (int64_t channel = 0; channel < image.channels; ++channel, ++value) {
         *value = is_bar ? kLetterboxGrey : std::clamp(*value, 0.0F, 255.0F);
       }
     }

@@ -6,8 +6,8 @@
 #include <string_view>
 #include <vector>
 
-#include "data/picture.h"
-#include "graph/picture_options.h"
+#include "data/image.h"
+#include "graph/image_options.h"
 
 namespace plumb {
 
@@ -23,17 +23,17 @@ inline constexpr std::array<std::string_view, 3> kResizeFilterNames = {"bilinear
                                                                        "opencv"};
 
 /// The flags that choose this way of resizing: "--shorter-side 256 --resize-filter bicubic".
-std::string resize_flags(const PictureOptions& options);
+std::string resize_flags(const ImageOptions& options);
 
 /// The size to which a picture is scaled, before it is cropped or padded about its centre.
-PixelSize scaled_size(PixelSize picture, PixelSize input, const PictureOptions& options);
+PixelSize scaled_size(PixelSize image, PixelSize input, const ImageOptions& options);
 
 /// How many of `scaled` pixels come before the `wanted` that are kept. Negative for a bar.
-int64_t crop_offset(int64_t scaled, int64_t wanted, const PictureOptions& options);
+int64_t crop_offset(int64_t scaled, int64_t wanted, const ImageOptions& options);
 
 /// The picture fitted to `width` by `height`, in its own channels and layout, as values of 0 to
 /// 255 that are not rounded.
-std::vector<float> resample(const Picture& picture, int64_t width, int64_t height,
-                            const PictureOptions& options);
+std::vector<float> resample(const Image& image, int64_t width, int64_t height,
+                            const ImageOptions& options);
 
 }  // namespace plumb

@@ -3,10 +3,10 @@
 #include <array>
 #include <optional>
 
+#include "data/image.h"
 #include "data/list_file.h"
 #include "data/npy.h"
 #include "data/paths.h"
-#include "data/picture.h"
 #include "data/polygraphy.h"
 #include "formats/tidl/frames.h"
 #include "support/error.h"
@@ -26,11 +26,11 @@ struct Extension {
 constexpr std::array<Extension, 16> kExtensions = {{
     {".npz", SampleKind::Npz},
     {".npy", SampleKind::Npy},
-    {".jpg", SampleKind::Picture},
-    {".jpeg", SampleKind::Picture},
-    {".jfif", SampleKind::Picture},
-    {".png", SampleKind::Picture},
-    {".bmp", SampleKind::Picture},
+    {".jpg", SampleKind::Image},
+    {".jpeg", SampleKind::Image},
+    {".jfif", SampleKind::Image},
+    {".png", SampleKind::Image},
+    {".bmp", SampleKind::Image},
     {".raw", SampleKind::Raw},
     {".bin", SampleKind::Raw},
     {".dat", SampleKind::Raw},
@@ -72,7 +72,7 @@ SampleKind kind_of_file(const std::string& path) {
     return *named;
   }
   if (file.text().starts_with(kJpegMagic) || file.text().starts_with(kPngMagic)) {
-    return SampleKind::Picture;
+    return SampleKind::Image;
   }
   const std::string extension = extension_of(path);
   if (extension == ".json" && is_polygraphy_json(file.text())) {
@@ -194,15 +194,15 @@ SampleFiles configured_files(const tidl::Config& config, Notes& notes) {
     return {listed_files(frames.path, frames.most, notes)};
   }
   const SampleKind kind = kind_of_file(frames.path);
-  if (frames.format == tidl::FileFormat::Picture && kind == SampleKind::Picture) {
+  if (frames.format == tidl::FileFormat::Image && kind == SampleKind::Image) {
     return {{{frames.path, kind}}};
   }
-  if (frames.format == tidl::FileFormat::Picture || kind != SampleKind::Raw) {
+  if (frames.format == tidl::FileFormat::Image || kind != SampleKind::Raw) {
     fail(ErrorKind::Usage,
          "{}: with this inFileFormat, TIDL would read {} as {}, which it is not; 0 is for a "
          "picture, 1 for raw frames and 2 for a list",
          config.path(), frames.path,
-         frames.format == tidl::FileFormat::Picture ? "a picture" : "raw frames");
+         frames.format == tidl::FileFormat::Image ? "a picture" : "raw frames");
   }
   return {{{frames.path, SampleKind::Frames}}, {frames.pixel_type, frames.most}};
 }

@@ -13,7 +13,7 @@ namespace plumb {
 enum class SampleKind : uint8_t {
   Npz,
   Npy,
-  Picture,
+  Image,
   Raw,
   TensorProto,
   TestDataSet,  ///< A folder of input_0.pb, input_1.pb and so on.

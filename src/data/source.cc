@@ -1,9 +1,9 @@
 #include "data/source.h"
 
+#include "data/image_input.h"
 #include "data/npy.h"
 #include "data/npz.h"
 #include "data/paths.h"
-#include "data/picture_input.h"
 #include "data/polygraphy.h"
 #include "data/raw.h"
 #include "formats/onnx/tensor_proto.h"
@@ -129,7 +129,7 @@ std::vector<std::string> Source::files() const {
 
 bool Source::has_pictures() const {
   return std::any_of(files_.begin(), files_.end(), [](const SampleFile& file) {
-    return file.kind == SampleKind::Picture || file.kind == SampleKind::Frames;
+    return file.kind == SampleKind::Image || file.kind == SampleKind::Frames;
   });
 }
 
@@ -156,8 +156,8 @@ Tensors Source::read(const Item& item) const {
       return {read_slice(item)};
     case SampleKind::TensorProto:
       return {read_tensor_proto(path)};
-    case SampleKind::Picture:
-      return {read_picture_input(path, targets_.front().input, options_.pictures, notes_)};
+    case SampleKind::Image:
+      return {read_image_input(path, targets_.front().input, options_.pictures, notes_)};
     case SampleKind::Frames:
       return {read_frame(path, item.pixel_type, static_cast<size_t>(item.slice),
                          targets_.front().input, options_.pictures)};

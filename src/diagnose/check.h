@@ -4,10 +4,10 @@
 #include <string>
 #include <vector>
 
-#include "diagnose/finding.h"
-#include "diagnose/layer_table.h"
-#include "diagnose/outcome.h"
-#include "diagnose/verdict/judge.h"
+#include "compare/comparator.h"
+#include "compare/finding.h"
+#include "compare/layers.h"
+#include "compare/outcome.h"
 
 namespace plumb {
 
@@ -34,10 +34,10 @@ struct CheckResult {
   Outcome outcome() const { return outcome_of(fails(), doubts); }
 };
 
-/// Does `model` survive the precision on the laboratory's samples? If not, where and why?
-CheckResult check(const Graph& model, Laboratory& laboratory, const CheckOptions& options);
+/// Does `model` survive the precision on the workspace's samples? If not, where and why?
+CheckResult check(const Graph& model, Workspace& workspace, const CheckOptions& options);
 
-/// The judge that `options` call for.
-Judge make_judge(const Graph& model, Laboratory& laboratory, const CheckOptions& options);
+/// The comparator that `options` call for.
+Comparator make_comparator(const Graph& model, Workspace& workspace, const CheckOptions& options);
 
 }  // namespace plumb

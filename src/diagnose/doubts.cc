@@ -58,12 +58,12 @@ float other_original(float half) {
   return std::abs(half) < kFewBitsBelow ? half + kHalfStepNearZero / 2 : half;
 }
 
-std::vector<ConstantEdit> other_originals(const Subject& subject) {
+std::vector<ConstantEdit> other_originals(const MixedModel& model) {
   std::vector<ConstantEdit> edits;
-  for (size_t id = 0; id < subject.layers().size(); ++id) {
-    const Node& node = *subject.layer(id).node;
-    for (const Site& site : subject.sites_of(id)) {
-      const Tensor& constant = subject.value_at(site).constant;
+  for (size_t id = 0; id < model.layers().size(); ++id) {
+    const Node& node = *model.layer(id).node;
+    for (const Site& site : model.sites_of(id)) {
+      const Tensor& constant = model.value_at(site).constant;
       if (constant.dtype() == DType::Float16 && reads_quantities(*node.op) &&
           may_be_damaged(constant)) {
         edits.push_back({node.name, site.position,
@@ -128,19 +128,19 @@ void doubt_reference(const std::optional<Graph>& reference, std::vector<Doubt>& 
 
 // Rounding to a normal float16 is finer than any pass mark. Only a constant that was flushed or
 // clamped can have lost more, and the file still shows which those are.
-void doubt_stored_constants(const Subject& subject, Judge& judge, double pass_mark_db,
+void doubt_stored_constants(const MixedModel& model, Comparator& comparator, double pass_mark_db,
                             std::vector<Doubt>& doubts) {
-  if (is_quantized(subject.graph())) {
+  if (is_quantized(model.graph())) {
     doubts.push_back(doubt_quantized("what the quantization costs is unchecked"));
     return;
   }
-  const std::vector<ConstantEdit> edits = other_originals(subject);
+  const std::vector<ConstantEdit> edits = other_originals(model);
   if (edits.empty()) {
     return;
   }
-  SampleIds samples = judge.laboratory().all_samples();
+  SampleIds samples = comparator.workspace().all_samples();
   samples.resize(std::min(samples.size(), kMostProbingSamples));
-  const double db = judge.examine(edit_constants(subject.widened(), edits), samples).score().db;
+  const double db = comparator.examine(edit_constants(model.widened(), edits), samples).score().db;
   if (db >= pass_mark_db) {
     return;
   }

@@ -5,9 +5,9 @@
 #include <vector>
 
 #include <optional>
-#include "diagnose/outcome.h"
-#include "diagnose/subject.h"
-#include "diagnose/verdict/judge.h"
+#include "compare/comparator.h"
+#include "compare/outcome.h"
+#include "precision/mixed_model.h"
 
 namespace plumb {
 
@@ -25,7 +25,7 @@ Doubt doubt_quantized(std::string_view unchecked);
 void doubt_reference(const std::optional<Graph>& reference, std::vector<Doubt>& doubts);
 
 /// For a model that is its own reference: what it may have lost when it was converted.
-void doubt_stored_constants(const Subject& subject, Judge& judge, double pass_mark_db,
+void doubt_stored_constants(const MixedModel& model, Comparator& comparator, double pass_mark_db,
                             std::vector<Doubt>& doubts);
 
 }  // namespace plumb

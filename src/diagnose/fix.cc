@@ -5,10 +5,10 @@
 #include <unordered_set>
 
 #include "diagnose/doubts.h"
-#include "diagnose/faults/explain.h"
-#include "diagnose/faults/incurable.h"
+#include "diagnose/floats/explain.h"
+#include "diagnose/floats/incurable.h"
 #include "diagnose/notes.h"
-#include "diagnose/repair/spare_nodes.h"
+#include "diagnose/remedies/spare_nodes.h"
 #include "support/text.h"
 
 namespace plumb {
@@ -21,11 +21,11 @@ constexpr double kSearchMarginDb = 1;
 /// From this many samples on, some are kept from the search.
 constexpr size_t kSamplesForHoldingOut = 8;
 
-/// The worst reading among some of the samples.
+/// The worst metric among some of the samples.
 Score score_on(Verdict verdict, const SampleIds& samples) {
   for (Measurement& measurement : verdict.measurements) {
-    std::erase_if(measurement.readings, [&](const Reading& reading) {
-      return !std::binary_search(samples.begin(), samples.end(), reading.sample);
+    std::erase_if(measurement.metrics, [&](const Metric& metric) {
+      return !std::binary_search(samples.begin(), samples.end(), metric.sample);
     });
   }
   return verdict.score();
@@ -35,20 +35,20 @@ Score score_on(Verdict verdict, const SampleIds& samples) {
 struct Attempt {
   Repair repair;
   Verdict verdict;
-  Survey narrow_run{/*only_narrow=*/true};
+  RangeStatistics narrow_run{/*only_narrow=*/true};
   std::vector<Headroom> risks;  // tightest first
   std::vector<Finding> obstacles;
 };
 
 class Fixer {
  public:
-  Fixer(const Graph& model, Laboratory& laboratory, const CheckOptions& options,
+  Fixer(const Graph& model, Workspace& workspace, const CheckOptions& options,
         const RepairOptions& repair_options)
-      : laboratory_(laboratory),
+      : workspace_(workspace),
         options_(repair_options),
         has_reference_(options.reference.has_value()),
-        subject_(model, make_plan(model, options.precision), laboratory.constants()),
-        judge_(make_judge(model, laboratory, options)) {
+        subject_(model, make_plan(model, options.precision), workspace.constants()),
+        comparator_(make_comparator(model, workspace, options)) {
     result_.format = subject_.format();
     result_.pass_mark_db = options.min_sqnr_db.value_or(default_pass_mark(subject_.format()));
     aim_db_ = result_.pass_mark_db + kAimAboveMarkDb;
@@ -82,13 +82,13 @@ class Fixer {
 
   Attempt verified(Repair repair) {
     Attempt attempt{std::move(repair)};
-    attempt.verdict =
-        judge_.examine(attempt.repair.lowered(), laboratory_.all_samples(), &attempt.narrow_run);
+    attempt.verdict = comparator_.examine(attempt.repair.lowered(), workspace_.all_samples(),
+                                          &attempt.narrow_run);
     return attempt;
   }
 
   std::optional<Attempt> search_with_hold_out() {
-    const SampleIds all = laboratory_.all_samples();
+    const SampleIds all = workspace_.all_samples();
     SampleIds some = all;
     std::erase_if(some, is_held_out);
     if (all.size() < kSamplesForHoldingOut) {
@@ -106,7 +106,7 @@ class Fixer {
       result_.notes.push_back(
           fmt::format("{} was held out of the search, and showed a fault that the other samples "
                       "did not, so the search was repeated on all; more data may show more",
-                      laboratory_.samples().load(overall.sample).origin));
+                      workspace_.samples().load(overall.sample).origin));
     }
     return search(all);
   }
@@ -119,8 +119,8 @@ class Fixer {
       if (failure.db >= goal_db) {
         break;
       }
-      if (std::optional<WideSet> wide =
-              find_wide_set(subject_, judge_, {goal_db, samples, failure.sample, candidates})) {
+      if (std::optional<WideSet> wide = find_wide_set(
+              subject_, comparator_, {goal_db, samples, failure.sample, candidates})) {
         return repair_faults(std::move(*wide), samples, goal_db);
       }
     }
@@ -128,26 +128,27 @@ class Fixer {
   }
 
   Attempt repair_faults(WideSet wide, const SampleIds& samples, double goal_db) {
-    SampleRanges sample_ranges(subject_, laboratory_);
-    const std::vector<Fault> faults = find_faults(subject_, judge_, wide, goal_db, sample_ranges);
-    Survey ranges;
+    SampleRanges sample_ranges(subject_, workspace_);
+    const std::vector<Fault> faults =
+        find_faults(subject_, comparator_, wide, goal_db, sample_ranges);
+    RangeStatistics ranges;
     if (options_.allows_edits) {
-      ranges.run(laboratory_, subject_.widened(), samples);
+      ranges.run(workspace_, subject_.widened(), samples);
     }
     is_minimal_ = wide.is_minimal;
-    // Edits are tried on the witnesses alone, so a sample that one fails joins them.
+    // Edits are tried on the failing samples alone, so a sample that one fails joins them.
     while (true) {
       Attempt attempt =
-          verified(choose_repairs(subject_, judge_, wide, faults, ranges, goal_db, options_));
+          verified(choose_repairs(subject_, comparator_, wide, faults, ranges, goal_db, options_));
       const Score score = score_on(attempt.verdict, samples);
       if (score.db < goal_db &&
-          std::count(wide.witnesses.begin(), wide.witnesses.end(), score.sample) == 0) {
-        wide.witnesses.push_back(score.sample);
+          std::count(wide.failing_samples.begin(), wide.failing_samples.end(), score.sample) == 0) {
+        wide.failing_samples.push_back(score.sample);
         continue;
       }
       if (!passes(attempt.verdict)) {
         const std::vector<Fault>& uncured = attempt.repair.uncured;
-        attempt.obstacles = explain_faults(subject_, judge_, wide,
+        attempt.obstacles = explain_faults(subject_, comparator_, wide,
                                            uncured.empty() ? faults : uncured, sample_ranges);
         for (Finding& finding : attempt.obstacles) {
           finding.remedy =
@@ -159,17 +160,17 @@ class Fixer {
   }
 
   std::vector<Finding> obstacles_without_attempt() {
-    const SampleIds all = laboratory_.all_samples();
+    const SampleIds all = workspace_.all_samples();
     const SearchGoal goal{result_.pass_mark_db, all, result_.before.score().sample,
                           subject_.narrow_layers()};
     const std::optional<WideSet> wide =
-        pinned_.empty() ? std::nullopt : find_wide_set(subject_, judge_, goal);
+        pinned_.empty() ? std::nullopt : find_wide_set(subject_, comparator_, goal);
     if (!wide) {
-      return {explain_incurable(subject_, judge_, all)};
+      return {explain_incurable(subject_, comparator_, all)};
     }
-    SampleRanges ranges(subject_, laboratory_);
-    const std::vector<Fault> faults = find_faults(subject_, judge_, *wide, goal.db, ranges);
-    std::vector<Finding> findings = explain_faults(subject_, judge_, *wide, faults, ranges);
+    SampleRanges ranges(subject_, workspace_);
+    const std::vector<Fault> faults = find_faults(subject_, comparator_, *wide, goal.db, ranges);
+    std::vector<Finding> findings = explain_faults(subject_, comparator_, *wide, faults, ranges);
     for (Finding& finding : findings) {
       finding.remedy = "Leave these nodes out of --layer-precision, which fix never overrides.";
     }
@@ -179,9 +180,9 @@ class Fixer {
   void add_headroom(Attempt& attempt) {
     const double needed_db = std::min(aim_db_, attempt.verdict.score().db);
     attempt.risks =
-        find_risks(attempt.repair, judge_, attempt.narrow_run, options_.headroom, needed_db);
+        find_risks(attempt.repair, comparator_, attempt.narrow_run, options_.headroom, needed_db);
     Repair roomier = attempt.repair;
-    const LayerSet pinned = roomier.subject.layers_named(pinned_);
+    const LayerSet pinned = roomier.model.layers_named(pinned_);
     const size_t covered = options_.allows_float32
                                ? buy_headroom(roomier, attempt.risks, pinned, options_.headroom)
                                : 0;
@@ -197,7 +198,7 @@ class Fixer {
   }
 
   void accept(Attempt attempt) {
-    const Subject& subject = attempt.repair.subject;
+    const MixedModel& subject = attempt.repair.model;
     result_.graph = attempt.repair.lowered();
     result_.edited = subject.graph();
     result_.after = std::move(attempt.verdict);
@@ -206,11 +207,11 @@ class Fixer {
     add_notes(subject, attempt.risks);
     doubt_uncompared(result_.after, result_.doubts);
     if (!has_reference_) {
-      doubt_stored_constants(subject_, judge_, result_.pass_mark_db, result_.doubts);
+      doubt_stored_constants(subject_, comparator_, result_.pass_mark_db, result_.doubts);
     }
   }
 
-  void count_float32(const Subject& subject, const LayerSet& wide) {
+  void count_float32(const MixedModel& subject, const LayerSet& wide) {
     std::unordered_set<std::string> sources;
     for (size_t id = 0; id < subject.layers().size(); ++id) {
       const Layer& layer = subject.layer(id);
@@ -221,11 +222,11 @@ class Fixer {
     }
     result_.node_count = subject.layers().size();
 
-    const Engine engine = laboratory_.build(*result_.graph, /*fuse=*/false);
-    Context context(engine, laboratory_.pool());
+    const Engine engine = workspace_.build(*result_.graph, /*fuse=*/false);
+    Context context(engine, workspace_.pool());
     double all_macs = 0;
     double wide_macs = 0;
-    for (const StepProfile& step : context.profile(laboratory_.samples().load(0).inputs)) {
+    for (const StepProfile& step : context.profile(workspace_.samples().load(0).inputs)) {
       all_macs += static_cast<double>(step.macs);
       wide_macs += !step.nodes.empty() && sources.contains(step.nodes.front())
                        ? static_cast<double>(step.macs)
@@ -234,7 +235,7 @@ class Fixer {
     result_.float32_mac_share = all_macs > 0 ? std::optional(wide_macs / all_macs) : std::nullopt;
   }
 
-  void add_notes(const Subject& subject, const std::vector<Headroom>& rooms) {
+  void add_notes(const MixedModel& subject, const std::vector<Headroom>& rooms) {
     Notes& notes = result_.notes;
     if (result_.after.score().db < aim_db_) {
       notes.push_back(fmt::format(
@@ -257,15 +258,15 @@ class Fixer {
                           : "",
                       describe(subject, rooms.front())));
     }
-    note_scarce_data(laboratory_.samples(), notes);
+    note_scarce_data(workspace_.samples(), notes);
     note_unchecked(subject_, result_.after, has_reference_, notes);
   }
 
-  Laboratory& laboratory_;
+  Workspace& workspace_;
   const RepairOptions& options_;
   bool has_reference_;
-  Subject subject_;
-  Judge judge_;
+  MixedModel subject_;
+  Comparator comparator_;
   std::vector<std::string> pinned_;
   double aim_db_ = 0;
   bool is_minimal_ = true;
@@ -274,9 +275,9 @@ class Fixer {
 
 }  // namespace
 
-FixResult fix(const Graph& model, Laboratory& laboratory, const CheckOptions& options,
+FixResult fix(const Graph& model, Workspace& workspace, const CheckOptions& options,
               const RepairOptions& repair_options) {
-  return Fixer(model, laboratory, options, repair_options).run();
+  return Fixer(model, workspace, options, repair_options).run();
 }
 
 }  // namespace plumb

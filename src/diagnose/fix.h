@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "diagnose/check.h"
-#include "diagnose/repair/repair.h"
+#include "diagnose/remedies/repair.h"
 
 namespace plumb {
 
@@ -37,7 +37,7 @@ struct FixResult {
 };
 
 /// The cheapest repair found for `model` at the precision of `options`.
-FixResult fix(const Graph& model, Laboratory& laboratory, const CheckOptions& options,
+FixResult fix(const Graph& model, Workspace& workspace, const CheckOptions& options,
               const RepairOptions& repair_options);
 
 }  // namespace plumb

@@ -2,7 +2,7 @@
 
 #include <fmt/core.h>
 
-#include "diagnose/headroom.h"
+#include "diagnose/floats/headroom.h"
 #include "support/text.h"
 
 namespace plumb {
@@ -11,9 +11,9 @@ namespace {
 constexpr double kNearOverflowFactor = 4;
 constexpr size_t kEnoughSamples = 8;
 
-void note_typing(const Subject& subject, bool has_reference, Notes& notes) {
-  const DType typed = coarsest_type(subject.graph());
-  if (!has_reference && subject.format() == DType::Float32 && typed == DType::Float32) {
+void note_typing(const MixedModel& model, bool has_reference, Notes& notes) {
+  const DType typed = coarsest_type(model.graph());
+  if (!has_reference && model.format() == DType::Float32 && typed == DType::Float32) {
     notes.emplace_back(
         "the model is float32, so this compared plumb's fast kernels with its unfused ones; add "
         "--precision fp16 to see whether it survives that");
@@ -28,30 +28,30 @@ void note_typing(const Subject& subject, bool has_reference, Notes& notes) {
         name_of(typed)));
   }
   LayerSet narrowed;
-  for (const size_t id : subject.narrow_layers()) {
-    const Layer& layer = subject.layer(id);
+  for (const size_t id : model.narrow_layers()) {
+    const Layer& layer = model.layer(id);
     if (computing_type(*layer.graph, *layer.node) == DType::Float32 &&
         !layer.node->op->is("Cast")) {
       narrowed.insert(id);
     }
   }
-  if (!narrowed.empty() && subject.plan().base) {
+  if (!narrowed.empty() && model.plan().base) {
     notes.push_back(fmt::format(
         "the model keeps {} in float32, and --precision overrode that; leave the flag out to take "
         "the model as it is typed",
-        listed(subject.names_of(narrowed), 3)));
+        listed(model.names_of(narrowed), 3)));
   }
 }
 
-void note_unchecked_readings(const Measurement& measurement, Notes& notes) {
-  const std::vector<Reading>& readings = measurement.readings;
-  const auto partly = std::count_if(readings.begin(), readings.end(),
-                                    [](const Reading& reading) { return reading.has_unchecked; });
+void note_unchecked_metrics(const Measurement& measurement, Notes& notes) {
+  const std::vector<Metric>& metrics = measurement.metrics;
+  const auto partly = std::count_if(metrics.begin(), metrics.end(),
+                                    [](const Metric& metric) { return metric.has_unchecked; });
   if (partly > 0) {
     notes.push_back(fmt::format("{} has NaN in float32 too, in {}; those places are unchecked",
                                 measurement.label(), counted(partly, "sample")));
   }
-  const auto skipped = static_cast<int64_t>(readings.size() - measurement.count_judged());
+  const auto skipped = static_cast<int64_t>(metrics.size() - measurement.count_judged());
   if (skipped == 0 || !measurement.part.empty() || measurement.mean_agreement()) {
     return;
   }
@@ -64,8 +64,8 @@ void note_unchecked_readings(const Measurement& measurement, Notes& notes) {
 
 }  // namespace
 
-void note_near_overflow(const Subject& subject, const Survey& narrow_run, Notes& notes) {
-  std::vector<Headroom> tight = find_headroom(subject, narrow_run);
+void note_near_overflow(const MixedModel& model, const RangeStatistics& narrow_run, Notes& notes) {
+  std::vector<Headroom> tight = find_headroom(model, narrow_run);
   std::erase_if(tight, [](const Headroom& room) { return room.factor >= kNearOverflowFactor; });
   if (tight.empty()) {
     return;
@@ -74,11 +74,11 @@ void note_near_overflow(const Subject& subject, const Survey& narrow_run, Notes&
   for (const Headroom& room : std::span(tight).subspan(1)) {
     others.insert(room.site.layer);
   }
-  std::string note = fmt::format("near overflow: {}, so other data may break it",
-                                 describe(subject, tight.front()));
+  std::string note =
+      fmt::format("near overflow: {}, so other data may break it", describe(model, tight.front()));
   if (!others.empty()) {
     note += fmt::format("; also within a factor of {}: {}", kNearOverflowFactor,
-                        listed(subject.names_of(others), 5));
+                        listed(model.names_of(others), 5));
   }
   notes.push_back(std::move(note));
 }
@@ -93,15 +93,15 @@ void note_scarce_data(const Samples& samples, Notes& notes) {
   }
 }
 
-void note_unchecked(const Subject& subject, const Verdict& verdict, bool has_reference,
+void note_unchecked(const MixedModel& model, const Verdict& verdict, bool has_reference,
                     Notes& notes) {
-  note_typing(subject, has_reference, notes);
+  note_typing(model, has_reference, notes);
   note_unchecked_outputs(verdict, notes);
 }
 
 void note_unchecked_outputs(const Verdict& verdict, Notes& notes) {
   for (const Measurement& measurement : verdict.measurements) {
-    note_unchecked_readings(measurement, notes);
+    note_unchecked_metrics(measurement, notes);
   }
 }
 

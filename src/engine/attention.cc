@@ -11,7 +11,7 @@
 namespace plumb {
 namespace {
 
-constexpr size_t kScattered = kNone - 1;
+constexpr size_t kManyReaders = kNone - 1;
 
 class AttentionFinder {
  public:
@@ -19,7 +19,7 @@ class AttentionFinder {
                   const std::vector<bool>& is_kept)
       : lowering_(lowering), trace_(lowering.trace), groups_(groups) {
     for (const bool kept : is_kept) {
-      readers_.push_back(kept ? kScattered : kNone);
+      readers_.push_back(kept ? kManyReaders : kNone);
     }
     for (size_t id = 0; id < groups.size(); ++id) {
       for_each_step(groups[id], [&](const Trace::Step& step) { add_reader(step, id); });
@@ -53,7 +53,7 @@ class AttentionFinder {
     for (const Term input : step.inputs) {
       if (input) {
         size_t& reader = readers_[input.index];
-        reader = reader == kNone || reader == group ? group : kScattered;
+        reader = reader == kNone || reader == group ? group : kManyReaders;
       }
     }
   }

@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "graph/graph.h"
-#include "graph/picture_options.h"
+#include "graph/image_options.h"
 
 namespace plumb {
 
@@ -33,7 +33,7 @@ struct Model {
   Graph graph;
   ModelInfo info;
   std::vector<std::string> notes;  ///< Harmless oddities met while reading it.
-  PictureOptions pictures;         ///< How pictures are prepared unless the user says otherwise.
+  ImageOptions pictures;           ///< How pictures are prepared unless the user says otherwise.
   std::vector<PluginNeed> plugins;
   std::vector<std::string> files;  ///< Those that it was read from: the graph's, then the weights'.
   std::optional<uint64_t> source_hash;  ///< Of the files that an engine is built from.

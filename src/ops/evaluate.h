@@ -1,7 +1,7 @@
 #pragma once
 
-// Plain evaluation: slow, obvious, and the judge of everything quicker. Tensors go in and come out
-// in their true types, narrow floats included.
+// Plain evaluation: slow, obvious, and the comparator of everything quicker. Tensors go in and come
+// out in their true types, narrow floats included.
 
 #include <vector>
 

@@ -64,23 +64,23 @@ class Corrector final : public Observer {
 
 }  // namespace
 
-void correct_biases(IntegerPlan& plan, Laboratory& laboratory) {
+void correct_biases(IntegerPlan& plan, Workspace& workspace) {
   plan.forget_bias_errors();
-  const Engine real = laboratory.build(plan.graph());
+  const Engine real = workspace.build(plan.graph());
   // An integer layer's sums cannot be observed, so its Q and DQ nodes are run as they are written.
   EngineOptions literal = real.options();
   literal.integers = false;
   const Engine rounded(lower(plan), literal);
-  Context real_context(real, laboratory.pool());
-  Context rounded_context(rounded, laboratory.pool());
+  Context real_context(real, workspace.pool());
+  Context rounded_context(rounded, workspace.pool());
   Corrector corrector(plan);
 
-  const size_t count = laboratory.samples().size();
+  const size_t count = workspace.samples().size();
   const size_t steps = std::clamp(count, kFewestSteps, kMostSteps);
   for (size_t step = 0; step < steps; ++step) {
-    laboratory.report("Correcting biases", step, steps);
+    workspace.report("Correcting biases", step, steps);
     const size_t sample = count > steps ? step * count / steps : step % count;
-    const Tensors inputs = laboratory.feed(plan.graph(), laboratory.samples().load(sample));
+    const Tensors inputs = workspace.feed(plan.graph(), workspace.samples().load(sample));
     corrector.watch_float_run();
     real_context.run(inputs, &corrector);
     corrector.correct_integer_run(step);

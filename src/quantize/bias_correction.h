@@ -10,6 +10,6 @@ namespace plumb {
 /// Correcting one layer after another would take a pass over the data for each. Here all are
 /// corrected at once, by running means that are applied as the run goes: an early layer's settles
 /// first, and later samples count for more, so the later layers follow.
-void correct_biases(IntegerPlan& plan, Laboratory& laboratory);
+void correct_biases(IntegerPlan& plan, Workspace& workspace);
 
 }  // namespace plumb

@@ -19,7 +19,7 @@ constexpr int kOctaves = 6;
 constexpr size_t kCellsPerLevel = 4;
 constexpr size_t kMostLevels = 256;
 
-double squared_error(const Bins& bins, const IntegerGrid& grid) {
+double squared_error(const Bins& bins, const QuantParams& grid) {
   const double step = grid.scale;
   double error = 0;
   for (const Histogram::Bin& bin : bins) {
@@ -53,7 +53,7 @@ Interval cheapest(const Shrink& shrink, const Cost& cost) {
 
 Interval least_error(const Bins& bins, Interval whole, int bits, const Scheme& scheme) {
   const auto cost = [&](Interval extent) {
-    return squared_error(bins, activation_grid(extent, bits, scheme));
+    return squared_error(bins, activation_params(extent, bits, scheme));
   };
   const float peak = std::max(-whole.low, whole.high);
   const Interval both =
@@ -142,7 +142,7 @@ double magnitude_quantile(const Histogram& histogram, double share) {
   return 0;
 }
 
-double relative_error(const Histogram& histogram, const IntegerGrid& grid) {
+double relative_error(const Histogram& histogram, const QuantParams& grid) {
   const Bins bins = histogram.bins();
   double power = 0;
   for (const Histogram::Bin& bin : bins) {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "quantize/grid.h"
+#include "quantize/quant_params.h"
 #include "quantize/statistics.h"
 
 namespace plumb {
@@ -13,6 +13,6 @@ Interval choose_extent(const TensorStatistics& statistics, Calibration method, i
 double magnitude_quantile(const Histogram& histogram, double share);
 
 /// The squared error that rounding and clipping to `grid` would add, over the signal's power.
-double relative_error(const Histogram& histogram, const IntegerGrid& grid);
+double relative_error(const Histogram& histogram, const QuantParams& grid);
 
 }  // namespace plumb

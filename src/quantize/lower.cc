@@ -11,13 +11,13 @@ namespace plumb {
 namespace {
 
 template <typename Integer>
-void round_weights(const Tensor& weights, size_t axis, const std::vector<IntegerGrid>& grids,
+void round_weights(const Tensor& weights, size_t axis, const std::vector<QuantParams>& grids,
                    bool ties_away, Tensor& rounded) {
   const std::span<const float> reals = weights.values<float>();
   const std::span<Integer> integers = rounded.mutable_values<Integer>();
   const auto run = static_cast<size_t>(strides_of(weights.shape())[axis]);
   for (size_t first = 0; first < reals.size(); first += run) {
-    const IntegerGrid& grid = grids[first / run % grids.size()];
+    const QuantParams& grid = grids[first / run % grids.size()];
     for (size_t i = first; i < first + run; ++i) {
       const float steps = reals[i] / grid.scale;
       const auto nearest = static_cast<int>(ties_away ? std::lround(steps) : std::lrint(steps));
@@ -26,7 +26,7 @@ void round_weights(const Tensor& weights, size_t axis, const std::vector<Integer
   }
 }
 
-bool fills_its_type(const IntegerGrid& grid) {
+bool fills_its_type(const QuantParams& grid) {
   return grid.most - grid.least + 1 == 1 << (8 * size_of(grid.type));
 }
 
@@ -35,7 +35,7 @@ class IntegerLowering {
   explicit IntegerLowering(const IntegerPlan& plan)
       : plan_(plan),
         graph_(plan.graph()),
-        grids_(grids_of(plan)),
+        grids_(params_of(plan)),
         rewrite_(graph_),
         nodes_(graph_.nodes()) {}
 
@@ -78,11 +78,11 @@ class IntegerLowering {
     return make_op({.type = type, .attributes = std::move(attributes), .opset = graph_.opset()});
   }
 
-  Parameters add_parameters(const std::string& name, const std::vector<IntegerGrid>& grids,
+  Parameters add_parameters(const std::string& name, const std::vector<QuantParams>& grids,
                             bool is_vector) {
     std::vector<float> scales;
     std::vector<int64_t> zero_points;
-    for (const IntegerGrid& grid : grids) {
+    for (const QuantParams& grid : grids) {
       scales.push_back(grid.scale);
       zero_points.push_back(grid.zero_point);
     }
@@ -93,7 +93,7 @@ class IntegerLowering {
   }
 
   /// Returns the value that readers get in place of `id`.
-  ValueId add_pair(ValueId id, const IntegerGrid& grid, const Parameters& parameters,
+  ValueId add_pair(ValueId id, const QuantParams& grid, const Parameters& parameters,
                    bool needs_clip) {
     const std::string& name = graph_.value(id).name;
     const NodeId position = graph_.producer(id) == kNone ? 0 : graph_.producer(id) + 1;
@@ -117,10 +117,10 @@ class IntegerLowering {
   }
 
   Tensor rounded_weights(size_t index, const Tensor& weights) const {
-    const std::vector<IntegerGrid>& grids = grids_.weights[index];
+    const std::vector<QuantParams>& grids = grids_.weights[index];
     const WeightChoice& choice = plan_.weights[index];
     double scales = 0;
-    for (const IntegerGrid& grid : grids) {
+    for (const QuantParams& grid : grids) {
       scales += grid.scale;
     }
     CachedTensor& kept =
@@ -186,7 +186,7 @@ class IntegerLowering {
 
   const IntegerPlan& plan_;
   const Graph& graph_;
-  Grids grids_;
+  PlanParams grids_;
   Rewrite rewrite_;
   std::vector<Node> nodes_;
 };

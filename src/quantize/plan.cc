@@ -64,7 +64,7 @@ void apply_rule(IntegerPlan& plan, const WidthRule& rule) {
   }
 }
 
-std::vector<IntegerGrid> weight_grids(const IntegerPlan& plan, size_t index) {
+std::vector<QuantParams> channel_params(const IntegerPlan& plan, size_t index) {
   const WeightedLayer& layer = plan.layout().layers[index];
   const WeightChoice& choice = plan.weights[index];
   std::vector<float> peaks = plan.source->weight_peaks[index];
@@ -73,12 +73,12 @@ std::vector<IntegerGrid> weight_grids(const IntegerPlan& plan, size_t index) {
     fail(ErrorKind::Unsupported, "{} has weights that are not finite, so they have no scale",
          describe(plan.graph().node(layer.node)));
   }
-  std::vector<IntegerGrid> grids;
+  std::vector<QuantParams> grids;
   // A runtime keeps the bias in 32 bits at the product of the scales, so that must not be minute.
   constexpr float kLeastShare = 0x1p-12F;
   for (const float peak : choice.per_channel ? peaks : std::vector{overall}) {
     const float reach = std::min(std::max(peak, overall * kLeastShare), choice.limit);
-    grids.push_back(weight_grid(reach, choice.bits, plan.scheme));
+    grids.push_back(weight_params(reach, choice.bits, plan.scheme));
   }
   return grids;
 }
@@ -157,9 +157,9 @@ std::shared_ptr<CalibratedGraph> with_weights(const CalibratedGraph& calibrated,
 }
 
 std::shared_ptr<CalibratedGraph> calibrate(Graph graph, const Scheme& scheme,
-                                           Laboratory& laboratory) {
+                                           Workspace& workspace) {
   CalibratedGraph measured{Graph(), find_layout(graph, scheme.quantize_all)};
-  measured.statistics = gather_statistics(graph, measured.layout, laboratory);
+  measured.statistics = gather_statistics(graph, measured.layout, workspace);
   for (size_t i = 0; i < measured.statistics.size(); ++i) {
     if (measured.statistics[i].range.nans() > 0) {
       fail(ErrorKind::Usage,
@@ -195,19 +195,19 @@ IntegerPlan make_integer_plan(std::shared_ptr<CalibratedGraph> source, const Sch
   return plan;
 }
 
-Grids grids_of(const IntegerPlan& plan) {
-  Grids grids;
+PlanParams params_of(const IntegerPlan& plan) {
+  PlanParams grids;
   for (const TensorChoice& choice : plan.tensors) {
     grids.tensors.push_back(choice.bits == kFloatBits
-                                ? IntegerGrid()
-                                : activation_grid(choice.extent, choice.bits, plan.scheme));
+                                ? QuantParams()
+                                : activation_params(choice.extent, choice.bits, plan.scheme));
   }
   for (size_t i = 0; i < plan.weights.size(); ++i) {
-    grids.weights.push_back(plan.weights[i].bits == kFloatBits ? std::vector<IntegerGrid>()
-                                                               : weight_grids(plan, i));
+    grids.weights.push_back(plan.weights[i].bits == kFloatBits ? std::vector<QuantParams>()
+                                                               : channel_params(plan, i));
   }
   if (plan.scheme.has_tidl_arithmetic()) {
-    tidl::fit_grids(plan, grids);
+    tidl::fit_params(plan, grids);
   }
   return grids;
 }

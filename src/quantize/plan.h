@@ -63,8 +63,7 @@ struct IntegerPlan {
   void forget_bias_errors();
 };
 
-std::shared_ptr<CalibratedGraph> calibrate(Graph graph, const Scheme& scheme,
-                                           Laboratory& laboratory);
+std::shared_ptr<CalibratedGraph> calibrate(Graph graph, const Scheme& scheme, Workspace& workspace);
 
 /// For a graph that differs only in weights that the calibration data does not feel.
 std::shared_ptr<CalibratedGraph> with_weights(const CalibratedGraph& calibrated, Graph graph);
@@ -73,12 +72,12 @@ std::shared_ptr<CalibratedGraph> with_weights(const CalibratedGraph& calibrated,
 IntegerPlan make_integer_plan(std::shared_ptr<CalibratedGraph> source, const Scheme& scheme);
 
 /// The grid of each tensor, and the grids of each layer's weights: one, or one for each channel.
-struct Grids {
-  std::vector<IntegerGrid> tensors;
-  std::vector<std::vector<IntegerGrid>> weights;
+struct PlanParams {
+  std::vector<QuantParams> tensors;
+  std::vector<std::vector<QuantParams>> weights;
 };
 
-Grids grids_of(const IntegerPlan& plan);
+PlanParams params_of(const IntegerPlan& plan);
 
 /// The largest magnitude in each slice of a float32 tensor along `axis`.
 std::vector<float> peaks_along(const Tensor& weights, size_t axis);

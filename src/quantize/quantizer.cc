@@ -33,11 +33,11 @@ constexpr double kWorthwhileDb = 0.3;
 
 class Tuner {
  public:
-  Tuner(IntegerPlan plan, Laboratory& laboratory)
-      : laboratory_(laboratory),
-        judge_(laboratory, plan.graph(), /*is_trusted=*/true),
+  Tuner(IntegerPlan plan, Workspace& workspace)
+      : workspace_(workspace),
+        comparator_(workspace, plan.graph(), /*is_trusted=*/true),
         result_{std::move(plan)} {
-    const size_t count = laboratory.samples().size();
+    const size_t count = workspace.samples().size();
     const size_t measured = std::min(count, kMostMeasuredSamples);
     for (size_t i = 0; i < measured; ++i) {
       samples_.push_back(i * count / measured);
@@ -56,7 +56,7 @@ class Tuner {
     if (std::optional<Graph> equalized =
             scheme.keeps_tensors ? std::nullopt : equalize(*unequalized, scheme)) {
       IntegerPlan plan =
-          make_integer_plan(calibrate(std::move(*equalized), scheme, laboratory_), scheme);
+          make_integer_plan(calibrate(std::move(*equalized), scheme, workspace_), scheme);
       attempt("equalization", is_corrected ? corrected(std::move(plan)) : plan, kWorthwhileDb);
     }
     if (scheme.may_change_calibration) {
@@ -66,7 +66,9 @@ class Tuner {
   }
 
  private:
-  double measure(const IntegerPlan& plan) { return mean_db(judge_.examine(lower(plan), samples_)); }
+  double measure(const IntegerPlan& plan) {
+    return mean_db(comparator_.examine(lower(plan), samples_));
+  }
 
   bool attempt(std::string name, IntegerPlan plan, double least_gain_db = 0) {
     const double gain_db = measure(plan) - db_;
@@ -80,7 +82,7 @@ class Tuner {
   }
 
   IntegerPlan corrected(IntegerPlan plan) {
-    correct_biases(plan, laboratory_);
+    correct_biases(plan, workspace_);
     return plan;
   }
 
@@ -94,8 +96,8 @@ class Tuner {
     return plan;
   }
 
-  Laboratory& laboratory_;
-  Judge judge_;
+  Workspace& workspace_;
+  Comparator comparator_;
   SampleIds samples_;
   Quantized result_;
   double db_ = 0;
@@ -144,9 +146,9 @@ void note_calibration(const IntegerPlan& plan, const Samples& samples,
 }
 
 /// TIDL does what its config says, whether or not that helps.
-Quantized as_configured(IntegerPlan plan, const tidl::Settings& config, Laboratory& laboratory) {
+Quantized as_configured(IntegerPlan plan, const tidl::Settings& config, Workspace& workspace) {
   if (config.has(tidl::kBiasCalibration)) {
-    correct_biases(plan, laboratory);
+    correct_biases(plan, workspace);
   }
   Quantized result{std::move(plan)};
   if (const std::vector<std::string> names = tidl::unmatched_names(result.plan); !names.empty()) {
@@ -158,17 +160,17 @@ Quantized as_configured(IntegerPlan plan, const tidl::Settings& config, Laborato
   return result;
 }
 
-Quantized tuned(const IntegerPlan& plan, Laboratory& laboratory) {
+Quantized tuned(const IntegerPlan& plan, Workspace& workspace) {
   if (!plan.scheme.tuning) {
     return {plan};
   }
-  if (laboratory.samples().size() < kFewestTuningSamples) {
+  if (workspace.samples().size() < kFewestTuningSamples) {
     return {
         .plan = plan,
         .notes = {fmt::format("nothing was tuned, since that takes at least {} calibration samples",
                               kFewestTuningSamples)}};
   }
-  return Tuner(plan, laboratory).run();
+  return Tuner(plan, workspace).run();
 }
 
 }  // namespace
@@ -178,27 +180,27 @@ double mean_db(const Verdict& verdict) {
   for (const Measurement& measurement : verdict.measurements) {
     for (size_t i = 0; i < worst.size(); ++i) {
       worst[i] =
-          std::clamp(measurement.readings[i].sqnr_db.value_or(kHighestDb), kLowestDb, worst[i]);
+          std::clamp(measurement.metrics[i].sqnr_db.value_or(kHighestDb), kLowestDb, worst[i]);
     }
   }
   return std::accumulate(worst.begin(), worst.end(), 0.0) / static_cast<double>(worst.size());
 }
 
-Quantized quantize(const Graph& model, const Scheme& scheme, Laboratory& laboratory) {
+Quantized quantize(const Graph& model, const Scheme& scheme, Workspace& workspace) {
   Graph graph = prepared(model);
   if (scheme.config) {
     graph = tidl::fold_normalizations(graph, *scheme.config).graph;
   }
   const IntegerPlan plain =
-      make_integer_plan(calibrate(std::move(graph), scheme, laboratory), scheme);
+      make_integer_plan(calibrate(std::move(graph), scheme, workspace), scheme);
   if (plain.tensors.empty()) {
     fail(ErrorKind::Unsupported,
          "there is nothing to quantize: the main graph has no convolution or matrix product with "
          "constant float32 weights");
   }
   Quantized result =
-      scheme.config ? as_configured(plain, *scheme.config, laboratory) : tuned(plain, laboratory);
-  note_calibration(plain, laboratory.samples(), result.notes);
+      scheme.config ? as_configured(plain, *scheme.config, workspace) : tuned(plain, workspace);
+  note_calibration(plain, workspace.samples(), result.notes);
   return result;
 }
 

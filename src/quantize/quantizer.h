@@ -3,7 +3,7 @@
 #include <string>
 #include <vector>
 
-#include "diagnose/verdict/judge.h"
+#include "compare/comparator.h"
 #include "quantize/plan.h"
 
 namespace plumb {
@@ -21,10 +21,10 @@ struct Quantized {
   std::vector<std::string> notes;
 };
 
-/// Calibrates `model` on the laboratory's samples and, unless the scheme forbids it, tunes it. Each
+/// Calibrates `model` on the workspace's samples and, unless the scheme forbids it, tunes it. Each
 /// adjustment is measured, and undone unless it helps. Fails if the model is already quantized, or
 /// has nothing that could be.
-Quantized quantize(const Graph& model, const Scheme& scheme, Laboratory& laboratory);
+Quantized quantize(const Graph& model, const Scheme& scheme, Workspace& workspace);
 
 /// The mean, over the samples, of each one's worst ratio. It is steadier than a median, and so
 /// better for telling two similar plans apart.

@@ -18,7 +18,7 @@ Tensor input_channels(const Tensor& weights, int64_t begin, int64_t end) {
 }
 
 std::vector<Node> split_reader(Rewrite& rewrite, const Graph& graph, const Node& concat,
-                               const Node& conv, const Survey& shapes) {
+                               const Node& conv, const RangeStatistics& shapes) {
   std::vector<Node> nodes;
   ValueId sum = kNone;
   int64_t begin = 0;
@@ -48,7 +48,8 @@ std::vector<Node> split_reader(Rewrite& rewrite, const Graph& graph, const Node&
 
 }  // namespace
 
-std::optional<Graph> split_concat(const Graph& graph, ValueId joined, const Survey& shapes) {
+std::optional<Graph> split_concat(const Graph& graph, ValueId joined,
+                                  const RangeStatistics& shapes) {
   if (graph.producer(joined) == kNone || graph.is_output(joined)) {
     return std::nullopt;
   }

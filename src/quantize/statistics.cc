@@ -103,15 +103,15 @@ size_t stored_axis(const Observed& result, int64_t axis) {
 }
 
 std::vector<TensorStatistics> gather_statistics(const Graph& graph, const Layout& layout,
-                                                Laboratory& laboratory) {
-  const Engine engine = laboratory.build(graph);
-  Context context(engine, laboratory.pool());
-  const size_t count = laboratory.samples().size();
+                                                Workspace& workspace) {
+  const Engine engine = workspace.build(graph);
+  Context context(engine, workspace.pool());
+  const size_t count = workspace.samples().size();
   Gatherer gatherer(engine.graph(), layout, count);
   for (size_t sample = 0; sample < count; ++sample) {
-    laboratory.report("Calibrating", sample, count);
-    const Sample loaded = laboratory.samples().load(sample);
-    const Tensors inputs = laboratory.feed(graph, loaded);
+    workspace.report("Calibrating", sample, count);
+    const Sample loaded = workspace.samples().load(sample);
+    const Tensors inputs = workspace.feed(graph, loaded);
     gatherer.begin(sample, loaded.origin, inputs);
     context.run(inputs, &gatherer);
   }

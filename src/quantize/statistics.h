@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "diagnose/laboratory.h"
+#include "candidates/workspace.h"
 #include "measure/channels.h"
 #include "measure/histogram.h"
 #include "measure/range.h"
@@ -32,10 +32,10 @@ struct TensorStatistics {
   Shape shape;                 ///< On the last sample.
 };
 
-/// Runs the float32 graph on the laboratory's samples, in memory that does not grow with their
+/// Runs the float32 graph on the workspace's samples, in memory that does not grow with their
 /// number. The result has an entry for each of the layout's tensors.
 std::vector<TensorStatistics> gather_statistics(const Graph& graph, const Layout& layout,
-                                                Laboratory& laboratory);
+                                                Workspace& workspace);
 
 /// A note on a sample that is far louder or fainter than all others, if there is one.
 std::optional<std::string> describe_odd_sample(const Graph& graph, const Layout& layout,

@@ -8,7 +8,7 @@ namespace plumb {
 
 std::string tensorrt_calibration_cache(const IntegerPlan& plan) {
   std::string text = "TRT-8601-EntropyCalibration2\n";
-  const Grids grids = grids_of(plan);
+  const PlanParams grids = params_of(plan);
   for (size_t i = 0; i < plan.tensors.size(); ++i) {
     std::vector<ValueId> ids = plan.layout().tensors[i].copies;
     ids.insert(ids.begin(), plan.layout().tensors[i].root);

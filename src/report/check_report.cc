@@ -12,10 +12,9 @@ namespace {
 
 /// A model may have a hundred outputs, and the worst few tell the story.
 constexpr size_t kMostOutputLines = 8;
-constexpr size_t kVerdictIndent = 6;
 
 double worst_db(const Measurement& measurement) {
-  const Reading* worst = measurement.worst();
+  const Metric* worst = measurement.worst();
   return worst == nullptr ? -kBrokenDb : *worst->sqnr_db;
 }
 
@@ -24,13 +23,13 @@ std::string of_samples(size_t count, size_t total) {
 }
 
 std::string summarize_by_median(const Measurement& measurement, double pass_mark_db) {
-  const std::vector<const Reading*> impartial = measurement.impartial();
+  const std::vector<const Metric*> impartial = measurement.impartial();
   const size_t total = measurement.count_judged();
-  const Reading& middle = *impartial[(impartial.size() - 1) / 2];
+  const Metric& middle = *impartial[(impartial.size() - 1) / 2];
   const std::string median =
       fmt::format("{} on the median of {} samples{}", describe(middle), impartial.size(),
                   impartial.size() < total ? " that did not calibrate it" : "");
-  const std::vector<const Reading*> ruined = measurement.ruined();
+  const std::vector<const Metric*> ruined = measurement.ruined();
   if (!ruined.empty() && ruined.front()->sqnr_db < pass_mark_db) {
     return fmt::format("ruined in {}, down to {}; {}", of_samples(ruined.size(), total),
                        describe(*ruined.front()), median);
@@ -142,7 +141,7 @@ Json to_json(const std::vector<LayerRow>& rows) {
 
 std::string summarize(const Measurement& measurement, double pass_mark_db) {
   const std::string label = measurement.label();
-  const Reading* worst = measurement.worst();
+  const Metric* worst = measurement.worst();
   const std::optional<double> agreement = measurement.mean_agreement();
   if (agreement && (worst == nullptr || *worst->sqnr_db >= pass_mark_db)) {
     return fmt::format(
@@ -157,7 +156,7 @@ std::string summarize(const Measurement& measurement, double pass_mark_db) {
     const size_t flawed = measurement.count_below(-kExactDb);
     const size_t failing = measurement.count_below(pass_mark_db);
     return fmt::format(
-        "{}: {} in {}{}", label, describe(*worst), of_samples(flawed, measurement.readings.size()),
+        "{}: {} in {}{}", label, describe(*worst), of_samples(flawed, measurement.metrics.size()),
         failing > flawed ? fmt::format(", and wrong in {} more", failing - flawed) : "");
   }
   if (total == 1) {
@@ -176,7 +175,7 @@ std::string summarize(const Measurement& measurement, double pass_mark_db) {
 Json to_json(const Verdict& verdict, double pass_mark_db, const Samples& samples) {
   Json outputs = Json::array();
   for (const Measurement& measurement : verdict.measurements) {
-    const Reading* worst = measurement.worst();
+    const Metric* worst = measurement.worst();
     outputs.push_back(Json::object({
         {"output", measurement.probe.output},
         {"tensor", measurement.probe.tensor},

@@ -2,14 +2,13 @@
 
 #include <fmt/core.h>
 
-#include "diagnose/verdict/verdict.h"
+#include "compare/verdict.h"
 #include "report/findings.h"
 #include "support/text.h"
 
 namespace plumb {
 namespace {
 
-constexpr size_t kVerdictIndent = 6;
 constexpr size_t kMostRows = 12;
 
 std::string describe_ratio(std::optional<double> db) {

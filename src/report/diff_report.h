@@ -1,6 +1,6 @@
 #pragma once
 
-#include "diagnose/buffers/diff.h"
+#include "buffers/diff.h"
 #include "report/json_file.h"
 #include "report/terminal.h"
 

@@ -9,7 +9,6 @@
 namespace plumb {
 namespace {
 
-constexpr size_t kIndent = 2;
 constexpr size_t kMostShown = 5;
 
 std::string percent(double share) {

@@ -1,8 +1,8 @@
 #pragma once
 
+#include "compare/accuracy/scorer.h"
 #include "report/json_file.h"
 #include "report/terminal.h"
-#include "score/scorer.h"
 
 namespace plumb {
 

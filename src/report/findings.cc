@@ -12,7 +12,6 @@ namespace {
 
 constexpr size_t kPrintedInFull = 3;
 constexpr size_t kPrintedInBrief = 12;
-constexpr size_t kIndent = 2;
 
 Text heading_of(const Finding& finding) {
   return {styled(std::string(name_of(finding.cause)), Style::Bad), " at ",

@@ -2,8 +2,8 @@
 
 #include <vector>
 
-#include "diagnose/finding.h"
-#include "diagnose/outcome.h"
+#include "compare/finding.h"
+#include "compare/outcome.h"
 #include "report/json_file.h"
 #include "report/terminal.h"
 

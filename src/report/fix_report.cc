@@ -10,7 +10,6 @@ namespace plumb {
 namespace {
 
 constexpr size_t kMostChanges = 12;
-constexpr size_t kIndent = 2;
 
 std::string describe_width(const FixResult& result) {
   if (result.float32_nodes.empty()) {

@@ -15,7 +15,6 @@ namespace {
 constexpr size_t kMostLayersListed = 50;
 constexpr size_t kCostliestLayersListed = 10;
 constexpr size_t kMostOperatorsListed = 12;
-constexpr size_t kIndent = 2;
 
 std::string type_text(DType type) {
   return type == DType::Undefined ? "?" : std::string(name_of(type));

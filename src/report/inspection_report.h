@@ -1,9 +1,9 @@
 #pragma once
 
-#include "diagnose/inspection.h"
 #include "graph/model.h"
 #include "report/json_file.h"
 #include "report/terminal.h"
+#include "shapes/inspection.h"
 
 namespace plumb {
 

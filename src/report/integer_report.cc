@@ -11,7 +11,6 @@ namespace plumb {
 namespace {
 
 constexpr size_t kTopEffects = 5;
-constexpr size_t kIndent = 2;
 constexpr double kMostlyWide = 0.8;
 
 std::string describe_width(const IntegerFix& result) {
@@ -26,9 +25,9 @@ std::string describe_width(const IntegerFix& result) {
 void print_effects(Terminal& out, std::span<const Effect> effects) {
   Table table{.columns = {{"node"}, {"operator"}, {"rounding"}, {"outputs", Align::Right}}};
   for (const Effect& effect : effects) {
-    const Rounding& rounding = effect.rounding;
-    table.rows.push_back({rounding.node, rounding.op,
-                          rounding.is_weights ? "weights" : "activation",
+    const Quantizer& quantizer = effect.quantizer;
+    table.rows.push_back({quantizer.node, quantizer.op,
+                          quantizer.is_weights ? "weights" : "activation",
                           describe_db(effect.score.db)});
   }
   out.line();
@@ -80,10 +79,10 @@ void add_to_json(Json& report, const IntegerCheck& check, const Samples& samples
   Json ranking = Json::array();
   for (const Effect& effect : check.effects) {
     ranking.push_back(
-        Json::object({{"node", effect.rounding.node},
-                      {"rounding", effect.rounding.is_weights ? "weights" : "activation"},
-                      {"tensor", effect.rounding.tensor},
-                      {"bits", effect.rounding.bits},
+        Json::object({{"node", effect.quantizer.node},
+                      {"rounding", effect.quantizer.is_weights ? "weights" : "activation"},
+                      {"tensor", effect.quantizer.tensor},
+                      {"bits", effect.quantizer.bits},
                       {"sqnr_db", effect.score.db}}));
   }
   report["ranking"] = ranking;

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "quantize/fix.h"
+#include "diagnose/integers/fix.h"
 #include "report/json_file.h"
 #include "report/terminal.h"
 

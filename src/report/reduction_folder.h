@@ -1,6 +1,6 @@
 #pragma once
 
-#include "diagnose/foreign/reduce.h"
+#include "diagnose/runtimes/reduce.h"
 
 namespace plumb {
 

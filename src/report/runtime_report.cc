@@ -10,8 +10,6 @@
 namespace plumb {
 namespace {
 
-constexpr size_t kVerdictIndent = 6;
-
 std::string summarize(const RuntimeCheck& check) {
   return check.failure ? "it " + check.failure->what
                        : summarize(check.result.verdict, check.result.pass_mark_db);

@@ -2,7 +2,7 @@
 
 // What was found on another runtime. Notes are left to the caller.
 
-#include "diagnose/foreign/fix_on.h"
+#include "diagnose/runtimes/fix_on.h"
 #include "report/json_file.h"
 #include "report/terminal.h"
 

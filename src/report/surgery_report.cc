@@ -2,7 +2,7 @@
 
 #include <fmt/core.h>
 
-#include "diagnose/verdict/verdict.h"
+#include "compare/verdict.h"
 #include "report/findings.h"
 #include "support/text.h"
 

@@ -9,6 +9,10 @@
 
 namespace plumb {
 
+inline constexpr size_t kIndent = 2;
+/// Lines under a verdict start where its text does, after "PASS  ".
+inline constexpr size_t kVerdictIndent = 6;
+
 enum class Style : uint8_t { Plain, Bold, Dim, Good, Warning, Bad };
 
 struct Span {

@@ -11,8 +11,7 @@
 namespace plumb {
 namespace {
 
-constexpr size_t kVerdictIndent = 6;
-constexpr size_t kMostOutputLines = 4;
+constexpr size_t kMostTracedOutputs = 4;
 
 std::vector<std::string> unaligned_names(const TraceCheck& result) {
   std::vector<std::string> names;
@@ -40,7 +39,7 @@ void print_verdict(Terminal& out, const TraceCheck& result) {
   size_t lines = 0;
   for (const Measurement& measurement : check.verdict.measurements) {
     const std::string line = summarize(measurement, check.pass_mark_db);
-    if (measurement.part.empty() && line != headline && lines++ < kMostOutputLines) {
+    if (measurement.part.empty() && line != headline && lines++ < kMostTracedOutputs) {
       out.paragraph(line, kVerdictIndent);
     }
   }

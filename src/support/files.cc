@@ -170,7 +170,7 @@ void AtomicFile::open_draft(unsigned mode) {
   descriptor_ = open_nameless(path_, mode);
   if (descriptor_ < 0) {
     draft_path_ = draft_beside(path_);
-    janitor_ = std::make_unique<Janitor>(draft_path_);
+    cleanup_ = std::make_unique<Cleanup>(draft_path_);
     descriptor_ = ::open(draft_path_.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, mode);
   }
 }

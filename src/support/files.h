@@ -30,11 +30,11 @@ class MappedFile {
   size_t size_ = 0;
 };
 
-class Janitor;
+class Cleanup;
 
 /// A file that appears whole or not at all. Until `commit`, whatever is at the path is untouched.
-/// Its draft has no name, or else a janitor, so nothing is left even if the process is killed.
-/// A link is followed, and a device or pipe, which cannot be replaced, is written directly.
+/// Its draft has no name, or else a cleanup process, so nothing is left even if the process is
+/// killed. A link is followed, and a device or pipe, which cannot be replaced, is written directly.
 class AtomicFile {
  public:
   explicit AtomicFile(std::string path);
@@ -56,7 +56,7 @@ class AtomicFile {
   int descriptor_ = -1;
   bool is_direct_ = false;
   bool replaces_ = false;
-  std::unique_ptr<Janitor> janitor_;
+  std::unique_ptr<Cleanup> cleanup_;
 };
 
 /// Replaces the file at `path` atomically.

@@ -16,7 +16,7 @@ namespace plumb {
 namespace {
 
 // Its input ends when the process that holds the other end does.
-constexpr const char* kJanitorScript = R"(
+constexpr const char* kCleanupScript = R"(
   trap '' HUP INT TERM
   group=0
   while read -r line; do group=$line; done
@@ -24,7 +24,7 @@ constexpr const char* kJanitorScript = R"(
   command -p rm -rf -- "$1")";
 
 /// In a process group of its own, which Ctrl-C does not reach. Returns 0 on failure.
-pid_t start_janitor(const std::string& path, int input) {
+pid_t start_cleanup(const std::string& path, int input) {
   posix_spawn_file_actions_t actions;
   posix_spawn_file_actions_init(&actions);
   posix_spawn_file_actions_adddup2(&actions, input, STDIN_FILENO);
@@ -32,7 +32,7 @@ pid_t start_janitor(const std::string& path, int input) {
   posix_spawnattr_init(&attributes);
   posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETPGROUP);
 
-  const std::array<const char*, 6> words = {"sh", "-c", kJanitorScript, "plumb", path.c_str()};
+  const std::array<const char*, 6> words = {"sh", "-c", kCleanupScript, "plumb", path.c_str()};
   std::array<char*, 1> environment = {nullptr};
   pid_t process = 0;
   const int failure = posix_spawn(&process, "/bin/sh", &actions, &attributes,
@@ -68,17 +68,17 @@ HeldSignals::~HeldSignals() {
   pthread_sigmask(SIG_SETMASK, &earlier_, nullptr);
 }
 
-Janitor::Janitor(const std::string& path) {
+Cleanup::Cleanup(const std::string& path) {
   // Unlike a pipe, a socket can be written without the risk of SIGPIPE.
   std::array<int, 2> ends{};
   if (::socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends.data()) == 0) {
     socket_ = ends[0];
-    process_ = start_janitor(path, ends[1]);
+    process_ = start_cleanup(path, ends[1]);
     ::close(ends[1]);
   }
 }
 
-Janitor::~Janitor() {
+Cleanup::~Cleanup() {
   if (process_ > 0) {
     ::kill(process_, SIGKILL);
     while (::waitpid(process_, nullptr, 0) < 0 && errno == EINTR) {
@@ -89,16 +89,16 @@ Janitor::~Janitor() {
   }
 }
 
-void Janitor::watch_group(pid_t group) const {
+void Cleanup::watch_group(pid_t group) const {
   const std::string line = fmt::format("{}\n", group);
   ::send(socket_, line.data(), line.size(), MSG_NOSIGNAL);
 }
 
-// No signal comes between making the folder and starting its janitor.
+// No signal comes between making the folder and starting its cleanup process.
 TemporaryFolder::TemporaryFolder() : TemporaryFolder(HeldSignals()) {}
 
 TemporaryFolder::TemporaryFolder(const HeldSignals& /*held*/)
-    : path_(make_temporary_folder()), janitor_(path_) {}
+    : path_(make_temporary_folder()), cleanup_(path_) {}
 
 TemporaryFolder::~TemporaryFolder() {
   std::error_code ignored;

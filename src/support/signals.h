@@ -25,12 +25,12 @@ class HeldSignals {
 
 /// A small process that removes a file or folder if this one dies first, however it dies.
 /// Destroying the object dismisses it, and removes nothing. Without /bin/sh, there is none.
-class Janitor {
+class Cleanup {
  public:
-  explicit Janitor(const std::string& path);
-  Janitor(const Janitor&) = delete;
-  Janitor& operator=(const Janitor&) = delete;
-  ~Janitor();
+  explicit Cleanup(const std::string& path);
+  Cleanup(const Cleanup&) = delete;
+  Cleanup& operator=(const Cleanup&) = delete;
+  ~Cleanup();
 
   /// A process group to kill before that, in place of the last. 0 is none.
   void watch_group(pid_t group) const;
@@ -50,14 +50,14 @@ class TemporaryFolder {
 
   const std::string& path() const { return path_; }
 
-  /// For a child that works here: `janitor().watch_group(child)`, and 0 once it has ended.
-  const Janitor& janitor() const { return janitor_; }
+  /// For a child that works here: `cleanup process().watch_group(child)`, and 0 once it has ended.
+  const Cleanup& cleanup() const { return cleanup_; }
 
  private:
   explicit TemporaryFolder(const HeldSignals& held);
 
   std::string path_;
-  Janitor janitor_;
+  Cleanup cleanup_;
 };
 
 }  // namespace plumb

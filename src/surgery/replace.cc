@@ -2,8 +2,8 @@
 
 #include <set>
 
+#include "compare/comparator.h"
 #include "diagnose/doubts.h"
-#include "diagnose/verdict/judge.h"
 #include "graph/rewrite.h"
 #include "ops/registry.h"
 #include "ops/shape_walk.h"
@@ -65,11 +65,11 @@ std::vector<std::string> names_of(const Graph& graph, const std::vector<ValueId>
 
 class Replacer {
  public:
-  Replacer(const Graph& graph, Laboratory& laboratory, const ReplaceOptions& options)
+  Replacer(const Graph& graph, Workspace& workspace, const ReplaceOptions& options)
       : graph_(graph),
-        laboratory_(laboratory),
+        workspace_(workspace),
         options_(options),
-        shapes_(graph, operands_of(laboratory.samples().load(0).inputs)) {}
+        shapes_(graph, operands_of(workspace.samples().load(0).inputs)) {}
 
   Graph replaced(std::span<const Job> jobs) const {
     Rewrite rewrite(graph_);
@@ -88,8 +88,8 @@ class Replacer {
     }
     // Not cut from the whole edited graph, where a wrong result would spoil the later blocks.
     const Graph edited = extract_outputs(replaced(std::span(&job, 1)), results);
-    Judge judge(laboratory_, widen(original, laboratory_.constants()), /*is_trusted=*/true);
-    return judge.examine(widen(edited, laboratory_.constants()), laboratory_.all_samples());
+    Comparator comparator(workspace_, widen(original, workspace_.constants()), /*is_trusted=*/true);
+    return comparator.examine(widen(edited, workspace_.constants()), workspace_.all_samples());
   }
 
  private:
@@ -192,13 +192,13 @@ class Replacer {
   }
 
   const Graph& graph_;
-  Laboratory& laboratory_;
+  Workspace& workspace_;
   const ReplaceOptions& options_;
   ShapeWalk shapes_;
 };
 
 Finding mismatch(const ReplacedBlock& block, const Verdict& verdict, const Samples& samples) {
-  const Reading& worst = *verdict.worst()->worst();
+  const Metric& worst = *verdict.worst()->worst();
   const std::string origin = samples.load(worst.sample).origin;
   return {
       .cause = Cause::Unexplained,
@@ -216,7 +216,7 @@ Finding mismatch(const ReplacedBlock& block, const Verdict& verdict, const Sampl
 
 }  // namespace
 
-ReplaceResult replace_blocks(const Graph& graph, Laboratory& laboratory,
+ReplaceResult replace_blocks(const Graph& graph, Workspace& workspace,
                              const ReplaceOptions& options) {
   ReplaceResult result;
   int opset = graph.opset();
@@ -229,7 +229,7 @@ ReplaceResult replace_blocks(const Graph& graph, Laboratory& laboratory,
   }
   const Graph source = opset == graph.opset() ? graph : raise_opset(graph, opset);
   const std::vector<Job> jobs = find_jobs(source, options.replacements);
-  const Replacer replacer(source, laboratory, options);
+  const Replacer replacer(source, workspace, options);
   result.graph = replacer.replaced(jobs);
   std::vector<std::string> unchecked;
   for (const Job& job : jobs) {
@@ -240,11 +240,11 @@ ReplaceResult replace_blocks(const Graph& graph, Laboratory& laboratory,
     if (!verdict) {
       unchecked.push_back(block.name);
     } else if (verdict->score().db < options.min_sqnr_db) {
-      result.findings.push_back(mismatch(block, *verdict, laboratory.samples()));
+      result.findings.push_back(mismatch(block, *verdict, workspace.samples()));
     }
   }
   if (unchecked.size() < jobs.size()) {
-    doubt_random_data(laboratory.samples(), result.doubts);
+    doubt_random_data(workspace.samples(), result.doubts);
   }
   if (!unchecked.empty()) {
     result.doubts.push_back(

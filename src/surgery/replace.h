@@ -5,9 +5,9 @@
 #include <string>
 #include <vector>
 
-#include "diagnose/finding.h"
-#include "diagnose/laboratory.h"
-#include "diagnose/outcome.h"
+#include "candidates/workspace.h"
+#include "compare/finding.h"
+#include "compare/outcome.h"
 #include "surgery/replacement.h"
 
 namespace plumb {
@@ -39,7 +39,7 @@ struct ReplaceResult {
 
 /// Replaces each block by one node, and compares that node with the block, on the block's own
 /// inputs, for every sample. The opset is raised if an operator needs it.
-ReplaceResult replace_blocks(const Graph& graph, Laboratory& laboratory,
+ReplaceResult replace_blocks(const Graph& graph, Workspace& workspace,
                              const ReplaceOptions& options);
 
 }  // namespace plumb

@@ -20,8 +20,8 @@ ReplaceResult operate(Graph graph, const Surgery& surgery, const OpenSamples& op
     result.graph = std::move(graph);
   } else {
     const std::shared_ptr<const Samples> samples = open(graph);
-    Laboratory laboratory(graph, *samples, pool, std::move(progress));
-    result = replace_blocks(graph, laboratory, surgery.replace);
+    Workspace workspace(graph, *samples, pool, std::move(progress));
+    result = replace_blocks(graph, workspace, surgery.replace);
     const std::vector<std::string> notes = samples->notes();
     result.notes.insert(result.notes.end(), notes.begin(), notes.end());
   }

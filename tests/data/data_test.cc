@@ -3,12 +3,12 @@
 
 #include <gtest/gtest.h>
 
+#include "data/image_input.h"
 #include "data/jpeg_writer.h"
 #include "data/list_file.h"
 #include "data/npy.h"
 #include "data/npz.h"
 #include "data/open_samples.h"
-#include "data/picture_input.h"
 #include "helpers/expect_error.h"
 #include "helpers/graph_builder.h"
 #include "helpers/scratch_folder.h"
@@ -95,7 +95,7 @@ TEST(Pictures, AnAxisCalledChannelsMustStillHaveFew) {
     Notes notes;
     const InputSpec input{"x", DType::Float32,
                           DeclaredShape{{1}, {channels, "channels"}, {2}, {2}}};
-    return read_picture_input(path, input, {}, notes);
+    return read_image_input(path, input, {}, notes);
   };
   EXPECT_THAT(read_with(-1).shape(), ElementsAre(1, 3, 2, 2));
   EXPECT_THAT([&] { read_with(64); }, fails_saying("1, 3 or 4 channels"));

@@ -1,4 +1,4 @@
-#include "diagnose/foreign/equivalents.h"
+#include "diagnose/runtimes/equivalents.h"
 
 #include <gtest/gtest.h>
 

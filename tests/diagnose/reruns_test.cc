@@ -1,17 +1,17 @@
 // Runs that start part of the way, and runs that keep pace with each other, beside whole ones.
 
-#include "diagnose/reruns.h"
+#include "candidates/reruns.h"
 
 #include <gtest/gtest.h>
 
 #include <cmath>
 
-#include "diagnose/faults/damage.h"
-#include "diagnose/layer_table.h"
-#include "diagnose/subject.h"
+#include "compare/layers.h"
+#include "diagnose/floats/damage.h"
 #include "helpers/graph_builder.h"
 #include "kernels/thread_pool.h"
 #include "ops/evaluate.h"
+#include "precision/mixed_model.h"
 
 namespace plumb::testing {
 namespace {
@@ -60,9 +60,10 @@ class Variants : public ::testing::Test {
   const Graph model = deep_network();
   TwoSamples samples;
   ThreadPool pool{1};
-  Laboratory laboratory{model, samples, pool};
-  const Subject subject{model, make_plan(model, {.type = DType::Float16}), laboratory.constants()};
-  Reruns reruns{laboratory};
+  Workspace workspace{model, samples, pool};
+  const MixedModel subject{model, make_plan(model, {.type = DType::Float16}),
+                           workspace.constants()};
+  Reruns reruns{workspace};
 };
 
 TEST_F(Variants, GiveTheBitsOfWholeRuns) {
@@ -123,9 +124,8 @@ TEST_F(Variants, LayerTableEndsInTheErrorOfWholeRuns) {
       noise += std::pow(wanted[i] - found[i], 2);
     }
   }
-  const std::vector<LayerRow> rows =
-      measure_layers(subject, laboratory.build(subject.lowered()),
-                     laboratory.build(subject.widened()), laboratory);
+  const std::vector<LayerRow> rows = measure_layers(subject, workspace.build(subject.lowered()),
+                                                    workspace.build(subject.widened()), workspace);
   EXPECT_NEAR(rows.back().sqnr_db.value_or(0), 10 * std::log10(signal / noise), 0.05);
   for (const LayerRow& row : rows) {
     // On the narrow run's own inputs, these two round nothing.

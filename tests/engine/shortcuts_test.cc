@@ -1,4 +1,5 @@
-// What a run that is not observed leaves out or merges. The observed run is the judge of its bits.
+// What a run that is not observed leaves out or merges. The observed run is the comparator of its
+// bits.
 
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>

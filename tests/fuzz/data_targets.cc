@@ -1,12 +1,12 @@
 // Samples, dumps and labels.
 
+#include "candidates/dumps/dump.h"
+#include "compare/accuracy/labels.h"
+#include "data/image.h"
 #include "data/list_file.h"
 #include "data/open_samples.h"
 #include "data/paths.h"
-#include "data/picture.h"
 #include "fuzz/targets.h"
-#include "runtimes/dumps/dump.h"
-#include "score/labels.h"
 
 namespace plumb::fuzz {
 namespace {
@@ -43,8 +43,8 @@ void read_dump(const InputFiles& files) {
 }
 
 void read_bmp(const InputFiles& files) {
-  const Picture picture = decode_bmp(files.front().content);
-  turned_upright(picture, files.back().content);
+  const Image image = decode_bmp(files.front().content);
+  turned_upright(image, files.back().content);
 }
 
 void read_list(const InputFiles& files) {

@@ -3,7 +3,6 @@
 #include <array>
 
 #include "data/open_samples.h"
-#include "diagnose/inspection.h"
 #include "engine/engine.h"
 #include "formats/engine_file/engine_file.h"
 #include "formats/load_model.h"
@@ -13,6 +12,7 @@
 #include "fuzz/targets.h"
 #include "kernels/thread_pool.h"
 #include "passes/simplify.h"
+#include "shapes/inspection.h"
 
 namespace plumb::fuzz {
 namespace {

@@ -23,7 +23,7 @@ TensorStatistics statistics_of(const std::vector<float>& values) {
   return statistics;
 }
 
-double rounding_error(const std::vector<float>& values, const IntegerGrid& grid) {
+double rounding_error(const std::vector<float>& values, const QuantParams& grid) {
   double error = 0;
   double power = 0;
   for (const double value : values) {
@@ -36,20 +36,21 @@ double rounding_error(const std::vector<float>& values, const IntegerGrid& grid)
 }
 
 TEST(Grid, HasTheWorkedScalesAndZeroPoints) {
-  const IntegerGrid asymmetric = activation_grid({-1, 4.1F}, 8, {});
+  const QuantParams asymmetric = activation_params({-1, 4.1F}, 8, {});
   EXPECT_FLOAT_EQ(asymmetric.scale, 0.02F);
   EXPECT_EQ(asymmetric.zero_point, 50);
-  EXPECT_EQ(activation_grid({0, 1}, 8, {.symmetric = true}).most, 255);
-  EXPECT_EQ(activation_grid({0, 1}, 8, resolve({.profile = Profile::TensorRt})).most, 127);
-  EXPECT_EQ(activation_grid({-4, 3}, 8, {.symmetric = true, .power_of_two = true}).scale, 0x1p-5F);
-  EXPECT_EQ(weight_grid(1, 12, resolve({.profile = Profile::Tidl})).scale, 0x1p-11F);
-  EXPECT_EQ(weight_grid(0, 8, {}).scale, 1);
+  EXPECT_EQ(activation_params({0, 1}, 8, {.symmetric = true}).most, 255);
+  EXPECT_EQ(activation_params({0, 1}, 8, resolve({.profile = Profile::TensorRt})).most, 127);
+  EXPECT_EQ(activation_params({-4, 3}, 8, {.symmetric = true, .power_of_two = true}).scale,
+            0x1p-5F);
+  EXPECT_EQ(weight_params(1, 12, resolve({.profile = Profile::Tidl})).scale, 0x1p-11F);
+  EXPECT_EQ(weight_params(0, 8, {}).scale, 1);
 }
 
 TEST(Calibration, EstimatesTheErrorThatRoundingMakes) {
   const std::vector<float> values = normal_values(20'000);
   for (const float reach : {1.0F, 4.0F, 40.0F}) {
-    const IntegerGrid grid = activation_grid({-reach, reach}, 8, {});
+    const QuantParams grid = activation_params({-reach, reach}, 8, {});
     EXPECT_NEAR(
         relative_error(statistics_of(values).histogram, grid) / rounding_error(values, grid), 1,
         0.05);
@@ -61,7 +62,7 @@ TEST(Calibration, MseFindsTheKnownOptimumOfANormalDistribution) {
   const Scheme scheme{.symmetric = true};
   const Interval extent =
       choose_extent(statistics_of(normal_values(50'000)), Calibration::Mse, 4, scheme);
-  EXPECT_NEAR(activation_grid(extent, 4, scheme).scale, 0.335, 0.03);
+  EXPECT_NEAR(activation_params(extent, 4, scheme).scale, 0.335, 0.03);
 }
 
 TEST(Calibration, PercentileAndEntropyLeaveOutAStrayValue) {

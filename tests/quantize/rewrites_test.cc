@@ -62,9 +62,9 @@ TEST(Equalization, ChangesWeightsButNotResults) {
       net.finish({conv(net, net.op("Clip", {first, net.scalar(0), net.scalar(6)}))});
   ThreadPool pool(1);
   const Noise samples;
-  Laboratory laboratory(graph, samples, pool);
+  Workspace workspace(graph, samples, pool);
   const Scheme scheme{.per_channel = false};
-  const Graph equalized = equalize(*calibrate(graph, scheme, laboratory), scheme).value_or(graph);
+  const Graph equalized = equalize(*calibrate(graph, scheme, workspace), scheme).value_or(graph);
   EXPECT_NE(equalized.constant(equalized.node(0).inputs[1]).to_doubles(),
             graph.constant(graph.node(0).inputs[1]).to_doubles());
   EXPECT_LT(difference(graph, equalized), 1e-5);
@@ -78,9 +78,9 @@ TEST(SplitConcat, ComputesTheSameWithoutIt) {
   const Graph graph = net.finish({conv(net, joined, 6)});
   ThreadPool pool(1);
   const Noise samples;
-  Laboratory laboratory(graph, samples, pool);
-  Survey shapes;
-  shapes.run(laboratory, graph, {0});
+  Workspace workspace(graph, samples, pool);
+  RangeStatistics shapes;
+  shapes.run(workspace, graph, {0});
   const Graph split = split_concat(graph, joined, shapes).value_or(graph);
   EXPECT_EQ(split.producer(joined), kNone);
   EXPECT_LT(difference(graph, split), 1e-5);

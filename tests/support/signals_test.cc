@@ -62,16 +62,16 @@ TEST(TemporaryFolder, GoesWithAKilledProcessAndTakesItsWorkerAlong) {
     ::setenv("TMPDIR", parent.c_str(), 1);
     const TemporaryFolder folder;
     write_file(folder.path() + "/file", "text");
-    folder.janitor().watch_group(start_slow_writer(parent + "/survivor"));
+    folder.cleanup().watch_group(start_slow_writer(parent + "/survivor"));
     std::raise(SIGKILL);
   });
   EXPECT_TRUE(fs::is_empty(parent));
 }
 
-TEST(Janitor, RemovesNothingOnceDismissed) {
+TEST(Cleanup, RemovesNothingOnceDismissed) {
   const testing::ScratchFolder scratch;
   const std::string path = scratch.write("file", "text");
-  run_to_the_last_process([&] { const Janitor janitor(path); });
+  run_to_the_last_process([&] { const Cleanup cleanup(path); });
   EXPECT_TRUE(fs::exists(path));
 }
 

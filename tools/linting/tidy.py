@@ -22,7 +22,7 @@ from pathlib import Path
 from linting.bundles import bundled, joined_text
 from linting.project import OWN_INCLUDE, ROOT, llvm_tool
 
-BUILD = ROOT / "build"
+BUILD = ROOT / "build" / "lint"
 INCLUDE_ROOTS = [ROOT / name for name in ("src", "include", "tests", "benchmarks")]
 INCLUDE_ROOTS.append(BUILD / "generated")
 PASSES = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "plumb" / "lint"
@@ -51,12 +51,13 @@ def parsing_flags(command: str) -> tuple[str, ...]:
 
 
 def compiled_units() -> dict[Path, Unit]:
-    """Brings the build's list of files and its generated headers up to date first."""
-    generator = [] if (BUILD / "CMakeCache.txt").exists() else ["-G", "Ninja"]
-    everything = ["-DPLUMB_TESTS=ON", "-DPLUMB_BENCHMARKS=ON"]
+    """From a build folder of its own, in which each file is listed by itself."""
+    options = ["-DPLUMB_UNITY=OFF", "-DPLUMB_TESTS=ON", "-DPLUMB_BENCHMARKS=ON"]
+    options += ["-DPLUMB_PYTHON=ON", f"-DPython_EXECUTABLE={ROOT}/.venv/bin/python"]
     for command in (
-        ["cmake", "-S", ".", "-B", "build", *generator, *everything],
-        ["cmake", "--build", "build", "--target", "schemas"],
+        ["make", "--silent", "venv"],
+        ["cmake", "-S", ".", "-B", str(BUILD), "-G", "Ninja", *options],
+        ["cmake", "--build", str(BUILD), "--target", "schemas"],
     ):
         subprocess.run(command, cwd=ROOT, check=True, stdout=subprocess.DEVNULL)
     entries = json.loads((BUILD / "compile_commands.json").read_text(encoding="utf-8"))

@@ -6,6 +6,7 @@
 
 #include "diagnose/traces/decoding.h"
 #include "diagnose/traces/unpermuted.h"
+#include "diagnose/traces/values.h"
 #include "graph/data_flow.h"
 
 namespace plumb::traces {
@@ -14,7 +15,6 @@ namespace {
 constexpr double kRecognizedDb = 10;
 constexpr double kGoodDb = 25;
 constexpr double kTieDb = 1;
-constexpr double kClearlyBetterDb = 3;
 constexpr int64_t kFewestTelling = 4;  // elements, to be known by their values
 
 bool is_from_tidl(const DumpedTensor& dumped) {

@@ -2,8 +2,8 @@
 
 // Which of the model's tensors each dumped one is.
 
+#include "candidates/dumps/dump.h"
 #include "diagnose/traces/values.h"
-#include "runtimes/dumps/dump.h"
 
 namespace plumb::traces {
 

@@ -5,9 +5,9 @@
 #include <algorithm>
 #include <set>
 
-#include "diagnose/buffers/regions.h"
-#include "diagnose/counterparts.h"
-#include "diagnose/foreign/miscompute.h"
+#include "buffers/regions.h"
+#include "candidates/counterparts.h"
+#include "diagnose/runtimes/miscompute.h"
 #include "diagnose/traces/formats.h"
 #include "diagnose/traces/rounding.h"
 #include "graph/data_flow.h"
@@ -24,22 +24,25 @@ constexpr double kIntegerLayerMarginDb = 15;
 constexpr double kContributesDb = 10;
 constexpr size_t kMostRoundingFindings = 3;
 
-Graph at_format(const Graph& typed, Laboratory& laboratory, DType format) {
+Graph at_format(const Graph& typed, Workspace& workspace, DType format) {
   if (!is_narrow_float(format) || coarsest_type(typed) != DType::Float32) {
     return typed;
   }
-  return lower(typed, make_plan(typed, {.type = format}), laboratory.constants());
+  return lower(typed, make_plan(typed, {.type = format}), workspace.constants());
 }
 
 }  // namespace
 
 /// The work on one sample.
-class Blamer::Inquiry {
+class FaultLocator::Bisection {
  public:
-  Inquiry(const Blamer& blamer, const RecordedRun& run)
-      : blamer_(blamer), graph_(blamer.replayer_.graph()), standard_(blamer.standard_), run_(run) {
+  Bisection(const FaultLocator& locator, const RecordedRun& run)
+      : locator_(locator),
+        graph_(locator.replayer_.graph()),
+        standard_(locator.standard_),
+        run_(run) {
     for (const Placement& placement : run.placements) {
-      const std::string& name = blamer.wide_.value(placement.tensor).name;
+      const std::string& name = locator.wide_.value(placement.tensor).name;
       recording_[name] = placement.values;
       placements_[name] = &placement;
     }
@@ -49,7 +52,7 @@ class Blamer::Inquiry {
   Blamed conclude() && {
     std::map<std::string, Tensor> with_rounded_weights = replay_rounded_weights();
     std::vector<LocalError> suspects;
-    for (LocalError& error : blamer_.replayer_.replay(run_.inputs, recording_)) {
+    for (LocalError& error : locator_.replayer_.replay(run_.inputs, recording_)) {
       const std::string& name = graph_.value(error.tensor).name;
       const Stretch stretch = stretch_before(error.tensor);
       if (stretch.is_doubtful) {
@@ -66,7 +69,7 @@ class Blamer::Inquiry {
       }
     }
     for (const Miscompute& fault :
-         find_miscomputes(blamer_.replayer_, run_.inputs, recording_, suspects, kExactDb)) {
+         find_miscomputes(locator_.replayer_, run_.inputs, recording_, suspects, kExactDb)) {
       result_.findings.push_back(describe(fault));
     }
     add_rounding_findings();
@@ -103,7 +106,7 @@ class Blamer::Inquiry {
 
   std::map<std::string, Tensor> replay_rounded_weights() const {
     std::map<std::string, Tensor> expected;
-    if (const std::optional<Replayer>& replayer = blamer_.with_rounded_weights_) {
+    if (const std::optional<Replayer>& replayer = locator_.with_rounded_weights_) {
       for (LocalError& error : replayer->replay(run_.inputs, recording_)) {
         expected[replayer->graph().value(error.tensor).name] = std::move(error.expected);
       }
@@ -173,10 +176,11 @@ class Blamer::Inquiry {
         fault.run.size() > 2
             ? "Record the tensors in between as well, to narrow it down."
             : "Replace the node by an equivalent, or report it to the vendor with this trace.";
-    if (standard_.format == DType::Float32 && error.db > kContributesDb && fault.deed.empty()) {
+    if (standard_.format == DType::Float32 && error.db > kContributesDb &&
+        fault.behaviour.empty()) {
       finding.remedy += " If the run was not in float32, say what it was in with --precision.";
     }
-    if (!fault.deed.empty() || error.flaw != Flaw::None) {
+    if (!fault.behaviour.empty() || error.flaw != Flaw::None) {
       return finding;
     }
     const Tensor recorded = error.recorded.converted(DType::Float32);
@@ -194,9 +198,10 @@ class Blamer::Inquiry {
 
   /// The worst output of a run in which this is the only error.
   std::optional<double> db_with_only(const LocalError& error) const {
-    const Graph& wide = blamer_.wide_;
+    const Graph& wide = locator_.wide_;
     const std::vector<std::string> names = value_names(wide, wide.outputs());
-    const std::optional<Recording> outputs = blamer_.replayer_.run(run_.inputs, names, {&error, 1});
+    const std::optional<Recording> outputs =
+        locator_.replayer_.run(run_.inputs, names, {&error, 1});
     std::optional<double> worst;
     for (const ValueId id : wide.outputs()) {
       if (outputs && outputs->contains(wide.value(id).name) && is_float(wide.value(id).dtype)) {
@@ -232,7 +237,7 @@ class Blamer::Inquiry {
     }
   }
 
-  const Blamer& blamer_;
+  const FaultLocator& locator_;
   const Graph& graph_;
   const Standard& standard_;
   const RecordedRun& run_;
@@ -244,20 +249,20 @@ class Blamer::Inquiry {
   Blamed result_;
 };
 
-Blamer::Blamer(const Graph& typed, const Graph& wide, Laboratory& laboratory,
-               const Standard& standard)
+FaultLocator::FaultLocator(const Graph& typed, const Graph& wide, Workspace& workspace,
+                           const Standard& standard)
     : wide_(wide),
       standard_(standard),
-      replayer_(at_format(typed, laboratory, standard.format), laboratory) {
+      replayer_(at_format(typed, workspace, standard.format), workspace) {
   if (is_integer(standard.format)) {
     // Devices round the weights after they have folded batch normalization into them.
     with_rounded_weights_.emplace(round_weights(fold_batch_norms(wide), standard.weight_bits),
-                                  laboratory);
+                                  workspace);
   }
 }
 
-Blamed Blamer::blame(const RecordedRun& run) const {
-  return Inquiry(*this, run).conclude();
+Blamed FaultLocator::blame(const RecordedRun& run) const {
+  return Bisection(*this, run).conclude();
 }
 
 }  // namespace plumb::traces

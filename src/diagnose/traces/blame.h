@@ -2,8 +2,8 @@
 
 // From the tensors of one recorded sample to the nodes at fault.
 
-#include "diagnose/finding.h"
-#include "diagnose/foreign/replay.h"
+#include "compare/finding.h"
+#include "diagnose/runtimes/replay.h"
 #include "diagnose/traces/align.h"
 
 namespace plumb::traces {
@@ -30,16 +30,17 @@ struct Blamed {
   std::map<std::string, double> local_db;  ///< By tensor, for those that could be judged.
 };
 
-class Blamer {
+class FaultLocator {
  public:
   /// `typed` is the model, and `wide` the same in float32, to which the placements refer. It and
-  /// the laboratory must outlive the blamer.
-  Blamer(const Graph& typed, const Graph& wide, Laboratory& laboratory, const Standard& standard);
+  /// the workspace must outlive the blamer.
+  FaultLocator(const Graph& typed, const Graph& wide, Workspace& workspace,
+               const Standard& standard);
 
   Blamed blame(const RecordedRun& run) const;
 
  private:
-  class Inquiry;
+  class Bisection;
 
   const Graph& wide_;
   Standard standard_;

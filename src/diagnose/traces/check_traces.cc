@@ -60,32 +60,32 @@ bool is_misreading(const Finding& finding) {
 
 std::vector<bool> find_pictures(const Samples& samples, size_t input_count) {
   const auto* opened = dynamic_cast<const OpenedSamples*>(&samples);
-  std::vector<bool> is_picture(input_count);
+  std::vector<bool> is_image(input_count);
   for (size_t i = 0; opened != nullptr && i < input_count; ++i) {
-    is_picture[i] = opened->is_picture(i);
+    is_image[i] = opened->is_image(i);
   }
-  return is_picture;
+  return is_image;
 }
 
 class TraceChecker {
  public:
-  TraceChecker(const Graph& model, Laboratory& laboratory, const TraceOptions& options)
+  TraceChecker(const Graph& model, Workspace& workspace, const TraceOptions& options)
       : model_(model),
-        wide_(widen(model, laboratory.constants())),
-        laboratory_(laboratory),
+        wide_(widen(model, workspace.constants())),
+        workspace_(workspace),
         options_(options),
-        is_picture_(find_pictures(laboratory.samples(), wide_.inputs().size())),
+        is_image_(find_pictures(workspace.samples(), wide_.inputs().size())),
         names_(wide_),
-        scoreboard_(wide_, laboratory.pool()),
+        scoreboard_(wide_, workspace.pool()),
         coverage_(wide_, scoreboard_.is_selected()) {}
 
   TraceCheck run(const Dump& dump) && {
     std::vector<std::string>& notes = result_.check.notes;
     notes = dump.notes;
     const std::vector<traces::SamplePair> pairs =
-        traces::pair_samples(laboratory_.samples(), dump, notes);
+        traces::pair_samples(workspace_.samples(), dump, notes);
     for (size_t i = 0; i < pairs.size(); ++i) {
-      laboratory_.report("Checking the traces", i, pairs.size());
+      workspace_.report("Checking the traces", i, pairs.size());
       within(fmt::format("the traces of {}", pairs[i].dumped.name),
              [&] { check_sample(pairs[i]); });
     }
@@ -113,33 +113,33 @@ class TraceChecker {
 
  private:
   void check_sample(const traces::SamplePair& pair) {
-    Sample sample = (resized_ ? *resized_ : laboratory_.samples()).load(pair.sample);
-    Tensors given = laboratory_.feed(wide_, sample);
+    Sample sample = (resized_ ? *resized_ : workspace_.samples()).load(pair.sample);
+    Tensors given = workspace_.feed(wide_, sample);
     const DumpedTensors dumped = pair.dumped.load();
     std::vector<ValueId> named(dumped.size());
     std::transform(dumped.begin(), dumped.end(), named.begin(),
                    [&](const DumpedTensor& each) { return names_.find(each.name); });
     traces::find_nameless_inputs(wide_, given, dumped, named);
-    const traces::AlignmentJob job{wide_, laboratory_.pool(), dumped, named};
-    if (const bool is_first = !blamer_; is_first && adopt_other_resizing(job, pair.sample, given)) {
+    const traces::AlignmentJob job{wide_, workspace_.pool(), dumped, named};
+    if (const bool is_first = !locator_;
+        is_first && adopt_other_resizing(job, pair.sample, given)) {
       sample = resized_->load(pair.sample);
-      given = laboratory_.feed(wide_, sample);
+      given = workspace_.feed(wide_, sample);
       traces::find_nameless_inputs(wide_, given, dumped, named);
     }
 
-    traces::InputCheck inputs =
-        traces::check_inputs(job, given, is_picture_,
-                             std::min(kInputPassMarkDb, options_.min_sqnr_db.value_or(kExactDb)));
+    traces::InputCheck inputs = traces::check_inputs(
+        job, given, is_image_, std::min(kInputPassMarkDb, options_.min_sqnr_db.value_or(kExactDb)));
     const bool has_right_inputs = inputs.findings.empty();
     for (size_t i = 0; i < given.size(); ++i) {
       // No two programs decode and round a picture quite alike, which is no error of the run's.
-      if (has_right_inputs && is_picture_[i]) {
+      if (has_right_inputs && is_image_[i]) {
         given[i] = inputs.inputs[i];
       }
     }
-    const Values reference = traces::all_values(wide_, given, laboratory_.pool());
+    const Values reference = traces::all_values(wide_, given, workspace_.pool());
     const Values from_recorded =
-        has_right_inputs ? reference : traces::all_values(wide_, inputs.inputs, laboratory_.pool());
+        has_right_inputs ? reference : traces::all_values(wide_, inputs.inputs, workspace_.pool());
     traces::RecordedRun run{inputs.inputs,
                             traces::align(job, with_inputs(from_recorded, inputs.inputs)),
                             from_recorded};
@@ -147,17 +147,17 @@ class TraceChecker {
     if (run.placements.empty() && inputs.placements.empty()) {
       refuse(dumped);
     }
-    if (!blamer_) {
+    if (!locator_) {
       choose_standard(run);
     }
-    const double outputs_db = scoreboard_.judge(
+    const double outputs_db = scoreboard_.comparator(
         pair.sample, reference, run.placements.empty() ? inputs.placements : run.placements);
     run.has_wrong_outputs = has_right_inputs && outputs_db < result_.check.pass_mark_db;
     traces::Blamed blamed;
     if (std::any_of(inputs.findings.begin(), inputs.findings.end(), is_misreading)) {
       blamed.notes = {"the layers are unchecked, since they were fed bytes of the wrong type"};
     } else {
-      blamed = blamer_->blame(run);
+      blamed = locator_->blame(run);
     }
 
     run.placements.insert(run.placements.begin(), inputs.placements.begin(),
@@ -176,7 +176,7 @@ class TraceChecker {
   bool adopt_other_resizing(const traces::AlignmentJob& job, size_t sample, const Tensors& given) {
     std::optional<traces::OtherResizing> other;
     for (size_t i = 0; i < given.size() && !other; ++i) {
-      if (is_picture_[i]) {
+      if (is_image_[i]) {
         other = traces::find_other_resizing(job, options_.data, sample, i, given[i]);
       }
     }
@@ -230,12 +230,12 @@ class TraceChecker {
     if (format == DType::Float32 && !options_.format && !options_.min_sqnr_db) {
       allow_for_tf32(run, standard);
     }
-    blamer_.emplace(model_, wide_, laboratory_, standard);
+    locator_.emplace(model_, wide_, workspace_, standard);
   }
 
   void allow_for_tf32(const traces::RecordedRun& run, traces::Standard& standard) {
-    const std::optional<double> mark = traces::pass_mark_in_tf32(
-        wide_, run.inputs, run.reference, run.placements, laboratory_.pool());
+    const std::optional<double> mark = traces::pass_mark_in_tf32(wide_, run.inputs, run.reference,
+                                                                 run.placements, workspace_.pool());
     if (mark && *mark < standard.pass_mark_db) {
       result_.check.pass_mark_db = std::floor(*mark);
       standard.tf32_db = standard.pass_mark_db - result_.check.pass_mark_db;
@@ -254,7 +254,7 @@ class TraceChecker {
       if (coarsest_type(model_) == DType::Float32) {
         options.precision.type = check.format;
       }
-      if (CheckResult own = plumb::check(simplify(model_), laboratory_, options); own.fails()) {
+      if (CheckResult own = plumb::check(simplify(model_), workspace_, options); own.fails()) {
         result_.check.notes.emplace_back(
             "the runtime is not to blame: plumb fails at this precision too");
         return std::move(own.findings);
@@ -265,22 +265,22 @@ class TraceChecker {
 
   const Graph& model_;
   Graph wide_;
-  Laboratory& laboratory_;
+  Workspace& workspace_;
   const TraceOptions& options_;
-  std::vector<bool> is_picture_;  // for each input
+  std::vector<bool> is_image_;  // for each input
   traces::NameIndex names_;
   traces::Scoreboard scoreboard_;
   traces::Coverage coverage_;
-  std::unique_ptr<Samples> resized_;  // in place of the laboratory's, if the run resized otherwise
-  std::optional<traces::Blamer> blamer_;
+  std::unique_ptr<Samples> resized_;  // in place of the workspace's, if the run resized otherwise
+  std::optional<traces::FaultLocator> locator_;
   TraceCheck result_;
 };
 
 }  // namespace
 
-TraceCheck check_traces(const Graph& model, Laboratory& laboratory, const Dump& dump,
+TraceCheck check_traces(const Graph& model, Workspace& workspace, const Dump& dump,
                         const TraceOptions& options) {
-  return TraceChecker(model, laboratory, options).run(dump);
+  return TraceChecker(model, workspace, options).run(dump);
 }
 
 }  // namespace plumb

@@ -1,8 +1,8 @@
 #pragma once
 
+#include "candidates/dumps/dump.h"
 #include "data/open_samples.h"
 #include "diagnose/check.h"
-#include "runtimes/dumps/dump.h"
 
 namespace plumb {
 
@@ -39,10 +39,10 @@ struct TraceCheck {
   std::vector<std::string> unrecorded_outputs;
 };
 
-/// Did the run that left `dump` compute `model` rightly on the laboratory's samples? If not, where
+/// Did the run that left `dump` compute `model` rightly on the workspace's samples? If not, where
 /// and why? The model should keep every tensor of its file, so fold no batch normalization. Fails
 /// if nothing in the dump can be compared.
-TraceCheck check_traces(const Graph& model, Laboratory& laboratory, const Dump& dump,
+TraceCheck check_traces(const Graph& model, Workspace& workspace, const Dump& dump,
                         const TraceOptions& options);
 
 }  // namespace plumb

@@ -4,7 +4,7 @@
 
 #include <algorithm>
 
-#include "diagnose/verdict/readings.h"
+#include "compare/metrics.h"
 #include "graph/data_flow.h"
 #include "ops/array/reshape.h"
 #include "support/text.h"
@@ -37,12 +37,12 @@ const Placement* record_of(const Graph& graph, ValueId id,
 bool is_same_selection(const Tensor& expected, const Tensor& recorded, double pass_mark_db) {
   const Tensor actual = recorded.converted(expected.dtype());
   if (!is_float(expected.dtype())) {
-    return read_indices(expected, actual).agreement.value_or(0) >= kLeastAgreement;
+    return compare_indices(expected, actual).agreement.value_or(0) >= kLeastAgreement;
   }
   if (const std::optional<double> agreement = match_boxes(expected, actual)) {
     return *agreement >= kLeastAgreement;
   }
-  return read_values(expected, actual, /*trusts_reference=*/true).sqnr_db >= pass_mark_db;
+  return compare_values(expected, actual, /*trusts_reference=*/true).sqnr_db >= pass_mark_db;
 }
 
 }  // namespace

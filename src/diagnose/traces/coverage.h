@@ -2,7 +2,7 @@
 
 #include <set>
 
-#include "diagnose/outcome.h"
+#include "compare/outcome.h"
 #include "diagnose/traces/align.h"
 
 namespace plumb::traces {

@@ -4,8 +4,8 @@
 
 #include <algorithm>
 
-#include "diagnose/buffers/conversions.h"
-#include "diagnose/buffers/line_fit.h"
+#include "buffers/conversions.h"
+#include "buffers/line_fit.h"
 #include "diagnose/traces/values.h"
 
 namespace plumb::traces {
@@ -17,7 +17,6 @@ using buffers::Line;
 using buffers::Point;
 
 constexpr double kLeastConcordance = 0.5;
-constexpr double kClearlyBetterDb = 3;
 constexpr double kScaleShowsDb = 10;
 constexpr double kScaleShowsShare = 0.4;
 constexpr size_t kLeastUnclipped = 3;  // one point in so many

@@ -4,7 +4,7 @@
 
 #include <optional>
 
-#include "diagnose/buffers/search.h"
+#include "buffers/search.h"
 
 namespace plumb::traces {
 

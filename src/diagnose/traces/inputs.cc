@@ -4,13 +4,13 @@
 
 #include <algorithm>
 
-#include "diagnose/buffers/diff_tensor.h"
+#include "buffers/diff_tensor.h"
 #include "diagnose/traces/decoding.h"
+#include "diagnose/traces/values.h"
 
 namespace plumb::traces {
 namespace {
 
-constexpr double kClearlyBetterDb = 3;
 constexpr double kFollowsDb = 10;
 
 /// One idea of what the runtime took a dumped input to mean.
@@ -70,12 +70,9 @@ std::vector<Meaning> meanings_of(const Tensor& given, const DumpedTensor& dumped
 
 class InputChecker {
  public:
-  InputChecker(const AlignmentJob& job, const Tensors& inputs, const std::vector<bool>& is_picture,
+  InputChecker(const AlignmentJob& job, const Tensors& inputs, const std::vector<bool>& is_image,
                double pass_mark_db)
-      : job_(job),
-        is_picture_(is_picture),
-        pass_mark_db_(pass_mark_db),
-        result_{.inputs = inputs} {}
+      : job_(job), is_image_(is_image), pass_mark_db_(pass_mark_db), result_{.inputs = inputs} {}
 
   InputCheck run() && {
     for (size_t position = 0; position < result_.inputs.size(); ++position) {
@@ -121,8 +118,8 @@ class InputChecker {
         .storage = std::string(name_of(buffers::at_face_value(dumped, given.dtype()).dtype)),
         .method = "input"};
     // Integers must be exact, unless they are a picture's, which programs round differently.
-    const bool may_be_near = is_float(given.dtype()) || is_picture_[position];
-    if (is_picture_[position] && diff.found && diff.sqnr_db >= pass_mark_db_) {
+    const bool may_be_near = is_float(given.dtype()) || is_image_[position];
+    if (is_image_[position] && diff.found && diff.sqnr_db >= pass_mark_db_) {
       std::erase_if(diff.findings,
                     [](const Finding& each) { return each.cause == Cause::Unexplained; });
     }
@@ -194,7 +191,7 @@ class InputChecker {
   }
 
   const AlignmentJob& job_;
-  const std::vector<bool>& is_picture_;
+  const std::vector<bool>& is_image_;
   double pass_mark_db_;
   InputCheck result_;
 };
@@ -225,8 +222,8 @@ void find_nameless_inputs(const Graph& graph, const Tensors& inputs, const Dumpe
 }
 
 InputCheck check_inputs(const AlignmentJob& job, const Tensors& inputs,
-                        const std::vector<bool>& is_picture, double pass_mark_db) {
-  return InputChecker(job, inputs, is_picture, pass_mark_db).run();
+                        const std::vector<bool>& is_image, double pass_mark_db) {
+  return InputChecker(job, inputs, is_image, pass_mark_db).run();
 }
 
 }  // namespace plumb::traces

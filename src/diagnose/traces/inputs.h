@@ -2,7 +2,7 @@
 
 // Most wrong results start with a wrong input, so that is checked before any layer is.
 
-#include "diagnose/finding.h"
+#include "compare/finding.h"
 #include "diagnose/traces/align.h"
 
 namespace plumb::traces {
@@ -20,6 +20,6 @@ void find_nameless_inputs(const Graph& graph, const Tensors& inputs, const Dumpe
 /// Compares the dumped inputs with `inputs`. A dump may store them as integers, or in a layout of
 /// its own: that is no fault if the first layer's result shows that the runtime knew it.
 InputCheck check_inputs(const AlignmentJob& job, const Tensors& inputs,
-                        const std::vector<bool>& is_picture, double pass_mark_db);
+                        const std::vector<bool>& is_image, double pass_mark_db);
 
 }  // namespace plumb::traces

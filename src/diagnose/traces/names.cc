@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <array>
 
-#include "runtimes/dumps/dump.h"
-#include "runtimes/dumps/trtexec_files.h"
+#include "candidates/dumps/dump.h"
+#include "candidates/dumps/trtexec_files.h"
 
 namespace plumb::traces {
 namespace {

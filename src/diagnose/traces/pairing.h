@@ -1,7 +1,7 @@
 #pragma once
 
+#include "candidates/dumps/dump.h"
 #include "data/samples.h"
-#include "runtimes/dumps/dump.h"
 
 namespace plumb::traces {
 

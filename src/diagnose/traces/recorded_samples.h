@@ -2,9 +2,9 @@
 
 #include <memory>
 
+#include "candidates/dumps/dump.h"
 #include "data/samples.h"
 #include "graph/graph.h"
-#include "runtimes/dumps/dump.h"
 
 namespace plumb::traces {
 

@@ -6,6 +6,7 @@
 
 #include "data/resample.h"
 #include "diagnose/traces/decoding.h"
+#include "diagnose/traces/values.h"
 #include "support/error.h"
 
 namespace plumb::traces {
@@ -14,7 +15,6 @@ namespace {
 /// Rounding pixels to bytes, and then to a device's integers, leaves about this much.
 constexpr double kSameResizingDb = 32;
 constexpr double kNoRoomForBetterDb = 50;
-constexpr double kClearlyBetterDb = 3;
 
 /// The lengths to which published recipes scale a picture before they crop it to `side`.
 std::set<int64_t> usual_shorter_sides(int64_t side) {
@@ -40,7 +40,7 @@ class ResizingSearch {
     }
     // The part of the picture that is kept matters far more than the filter, so it is found first.
     try_filters();
-    PictureOptions trial = data_.pictures;
+    ImageOptions trial = data_.pictures;
     trial.resized = {};
     trial.shorter_side = 0;
     for (const ResizeMode mode : {ResizeMode::Stretch, ResizeMode::Crop, ResizeMode::Letterbox}) {
@@ -74,7 +74,7 @@ class ResizingSearch {
   }
 
   void try_filters() {
-    PictureOptions trial = data_.pictures;
+    ImageOptions trial = data_.pictures;
     for (const ResizeFilter filter :
          {ResizeFilter::Bilinear, ResizeFilter::Bicubic, ResizeFilter::OpenCv}) {
       trial.filter = filter;
@@ -83,7 +83,7 @@ class ResizingSearch {
   }
 
   /// Makes `pictures` those of the data, if they match better.
-  void consider(const PictureOptions& pictures) {
+  void consider(const ImageOptions& pictures) {
     if (pictures == data_.pictures) {
       return;
     }

@@ -13,7 +13,7 @@ namespace plumb::traces {
 namespace {
 
 /// A recording with fewer levels than this is broken, and not clipped.
-constexpr double kFewestLevels = 15;
+constexpr double kFewestClippedLevels = 15;
 constexpr double kFewLevels = 48;
 constexpr double kPoorWeightsDb = 30;
 
@@ -67,7 +67,7 @@ ErrorParts take_apart(const LocalError& error, double step, const Tensor& with_r
   const Range range = range_of(error.recorded);
   parts.least = range.min();
   parts.most = range.max();
-  const bool may_clip = parts.most - parts.least >= kFewestLevels * step;
+  const bool may_clip = parts.most - parts.least >= kFewestClippedLevels * step;
   std::vector<float> clipped(expected.size());
   std::vector<float> rounded(expected.size());
   std::vector<float> forgiven(expected.size());

@@ -2,8 +2,8 @@
 
 // In a quantized run every layer has an error. This tells how much of it quantizing accounts for.
 
-#include "diagnose/finding.h"
-#include "diagnose/foreign/replay.h"
+#include "compare/finding.h"
+#include "diagnose/runtimes/replay.h"
 
 namespace plumb::traces {
 

@@ -4,7 +4,7 @@
 
 #include <algorithm>
 
-#include "diagnose/verdict/readings.h"
+#include "compare/metrics.h"
 #include "graph/data_flow.h"
 
 namespace plumb::traces {
@@ -85,21 +85,21 @@ Scoreboard::Judged& Scoreboard::judged_for(ValueId id) {
   return judged;
 }
 
-double Scoreboard::judge(size_t sample, const Values& reference,
-                         const std::vector<Placement>& placements) {
+double Scoreboard::comparator(size_t sample, const Values& reference,
+                              const std::vector<Placement>& placements) {
   double worst = kExactDb;
   for (const Placement* placement : choose_judged(placements)) {
     Judged& judged = judged_for(placement->tensor);
     const Tensor& expected = reference[placement->tensor];
     const Tensor actual = placement->values.converted(expected.dtype());
-    std::vector<Reading> readings;
+    std::vector<Metric> metrics;
     if (const ProbeKind kind = judged.measurements.front().probe.kind; kind == ProbeKind::Values) {
-      readings = {read_values(expected, actual, /*trusts_reference=*/true)};
+      metrics = {compare_values(expected, actual, /*trusts_reference=*/true)};
     } else if (kind == ProbeKind::Indices) {
-      readings = {read_indices(expected, actual)};
+      metrics = {compare_indices(expected, actual)};
     } else {
-      readings = {read_finiteness(expected, actual)};
-      readings.front().agreement = match_boxes(expected, actual);
+      metrics = {compare_finiteness(expected, actual)};
+      metrics.front().agreement = match_boxes(expected, actual);
     }
     if (judged.parts && expected.shape() == actual.shape()) {
       Tensors needed;
@@ -107,13 +107,13 @@ double Scoreboard::judge(size_t sample, const Values& reference,
         needed.push_back(reference[id]);
       }
       const auto parts =
-          read_parts(expected, actual, judged.parts->label(needed), judged.parts->part_count());
-      readings.insert(readings.end(), parts.begin(), parts.end());
+          compare_parts(expected, actual, judged.parts->label(needed), judged.parts->part_count());
+      metrics.insert(metrics.end(), parts.begin(), parts.end());
     }
-    for (size_t i = 0; i < readings.size(); ++i) {
-      readings[i].sample = sample;
-      worst = std::min(worst, readings[i].sqnr_db.value_or(kExactDb));
-      judged.measurements[i].readings.push_back(readings[i]);
+    for (size_t i = 0; i < metrics.size(); ++i) {
+      metrics[i].sample = sample;
+      worst = std::min(worst, metrics[i].sqnr_db.value_or(kExactDb));
+      judged.measurements[i].metrics.push_back(metrics[i]);
     }
   }
   return worst;
@@ -143,7 +143,7 @@ void Scoreboard::record(const AlignmentJob& job, const std::vector<Placement>& p
       rows_by_tensor_[id] = position;
     }
     keep_worse(row.sqnr_db,
-               read_values(reference[id], placement.values, /*trusts_reference=*/true).sqnr_db);
+               compare_values(reference[id], placement.values, /*trusts_reference=*/true).sqnr_db);
     if (const auto local = local_db.find(graph_.value(id).name); local != local_db.end()) {
       keep_worse(row.local_db, local->second);
     }

@@ -15,7 +15,8 @@ class Scoreboard {
   Scoreboard(const Graph& graph, ThreadPool& pool);
 
   /// Adds a sample to the verdict, and returns its worst ratio.
-  double judge(size_t sample, const Values& reference, const std::vector<Placement>& placements);
+  double comparator(size_t sample, const Values& reference,
+                    const std::vector<Placement>& placements);
 
   /// Adds a sample to the tables.
   void record(const AlignmentJob& job, const std::vector<Placement>& placements,

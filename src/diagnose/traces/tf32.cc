@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
-#include "diagnose/foreign/replay.h"
-#include "diagnose/verdict/verdict.h"
+#include "compare/verdict.h"
+#include "diagnose/runtimes/replay.h"
 #include "graph/rewrite.h"
 #include "ops/registry.h"
 

@@ -4,9 +4,12 @@
 
 #include <vector>
 
-#include "diagnose/op_runner.h"
+#include "candidates/op_runner.h"
 
 namespace plumb::traces {
+
+/// One interpretation of a dump is preferred to another only if it matches this much better.
+inline constexpr double kClearlyBetterDb = 3;
 
 /// By value id. Those that have not been computed are absent.
 using Values = std::vector<Tensor>;

@@ -7,7 +7,7 @@
 namespace plumb {
 namespace {
 
-using Kind = ChainLink::Kind;
+using LinkKind = ChainLink::Kind;
 
 /// Where a link's arguments are among the step's operands.
 struct LinkOperands {
@@ -23,7 +23,7 @@ struct LinkOperands {
 
 class ChainLowering {
  public:
-  ChainLowering(Lowering& lowering, const Group& first, Kind kind)
+  ChainLowering(Lowering& lowering, const Group& first, LinkKind kind)
       : lowering_(lowering),
         builder_(lowering.builder),
         image_(readable(lowering.view(first.head->inputs[0]), kind)),
@@ -38,19 +38,19 @@ class ChainLowering {
       shape[2] = reader->shape.lines_read();
     }
     ProductResult result = conv_result(lowering_, step, shape);
-    result.takes_residual = reader == nullptr && link.kind != Kind::Depthwise;
+    result.takes_residual = reader == nullptr && link.kind != LinkKind::Depthwise;
 
     LinkOperands& operands = link_operands_.emplace_back();
     operands.weights = operands_.size();
     operands_.insert(operands_.end(), {weights_of(step, link.kind), result.view});
-    if (link.kind == Kind::MaxPool) {
+    if (link.kind == LinkKind::MaxPool) {
       lowering_.define(step.outputs[0], result.view);
     } else {
       operands.tail.emplace(lowering_, group, result, operands_);
     }
     links_.push_back(kernel_of(link));
     name_ += (name_.empty() ? "" : " + ") + name_of(link.kind);
-    macs_ += link.kind == Kind::MaxPool ? 0 : lowering_.trace.macs(step);
+    macs_ += link.kind == LinkKind::MaxPool ? 0 : lowering_.trace.macs(step);
     image_ = result.view;
   }
 
@@ -70,35 +70,35 @@ class ChainLowering {
   }
 
  private:
-  static std::string name_of(Kind kind) {
-    return kind == Kind::MaxPool ? "pool" : kind == Kind::Depthwise ? "depthwise" : "conv";
+  static std::string name_of(LinkKind kind) {
+    return kind == LinkKind::MaxPool ? "pool" : kind == LinkKind::Depthwise ? "depthwise" : "conv";
   }
 
-  View readable(const View& image, Kind kind) const {
-    if (kind != Kind::Thin) {
+  View readable(const View& image, LinkKind kind) const {
+    if (kind != LinkKind::Thin) {
       return with_contiguous_channels(builder_, image);
     }
     const bool is_interleaved = image.is_contiguous(1) && image.strides[3] == image.shape[1];
     return is_interleaved || image.strides[3] == 1 ? image : builder_.dense(image);
   }
 
-  View weights_of(const Trace::Step& step, Kind kind) const {
-    if (kind == Kind::MaxPool) {
+  View weights_of(const Trace::Step& step, LinkKind kind) const {
+    if (kind == LinkKind::MaxPool) {
       return {};
     }
     const View weights = lowering_.view(step.inputs[1]);
-    return kind == Kind::Depthwise ? filters_by_tap(builder_, weights)
-                                   : packed_filters(builder_, weights, 1);
+    return kind == LinkKind::Depthwise ? filters_by_tap(builder_, weights)
+                                       : packed_filters(builder_, weights, 1);
   }
 
   Chain::Link kernel_of(const ChainLink& link) const {
-    if (link.kind == Kind::Pointwise) {
+    if (link.kind == LinkKind::Pointwise) {
       return {link.shape, pointwise_link(link.shape, image_.strides[2], image_.strides[3])};
     }
     const SlidingWindow window = sliding_window(
-        link.kind == Kind::MaxPool ? SlidingWindow::Kind::Max : SlidingWindow::Kind::Weighted,
+        link.kind == LinkKind::MaxPool ? SlidingWindow::Kind::Max : SlidingWindow::Kind::Weighted,
         link.window, image_);
-    if (link.kind == Kind::Thin) {
+    if (link.kind == LinkKind::Thin) {
       const ThinConv conv(window, image_.strides[1], link.shape.channels);
       return {link.shape, [conv](const LineTask& task) { conv.run(task); }, conv.scratch_size()};
     }
@@ -119,7 +119,7 @@ class ChainLowering {
 
 bool lower_chain(Lowering& lowering, const Group& group) {
   const std::optional<ChainLink> last = link_of(lowering, group);
-  if (!last || (group.earlier.empty() && last->kind != Kind::Thin)) {
+  if (!last || (group.earlier.empty() && last->kind != LinkKind::Thin)) {
     return false;
   }
   std::vector<ChainLink> links;

@@ -9,8 +9,6 @@
 namespace plumb {
 namespace {
 
-constexpr size_t kFirstSpatialAxis = 2;
-
 int64_t overhang(const WindowAxis& axis) {
   return std::max<int64_t>(axis.position(axis.output - 1, axis.kernel - 1) + 1 - axis.input, 0);
 }

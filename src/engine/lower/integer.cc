@@ -6,6 +6,7 @@
 #include "engine/lower/integer_operands.h"
 #include "engine/lower/integer_square.h"
 #include "engine/lower/lower.h"
+#include "engine/lower/products.h"
 #include "kernels/integer_images.h"
 #include "kernels/integer_product.h"
 #include "kernels/parallel.h"
@@ -15,8 +16,6 @@
 
 namespace plumb {
 namespace {
-
-constexpr size_t kFirstSpatialAxis = 2;
 
 /// A step that becomes an IntegerProduct.
 class ProductLowering {

@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "engine/arena.h"
+#include "engine/lower/products.h"
 #include "engine/weight_cache.h"
 #include "kernels/integer_product.h"
 #include "kernels/matched_weights.h"
@@ -11,7 +12,6 @@
 namespace plumb {
 namespace {
 
-constexpr size_t kFirstSpatialAxis = 2;
 constexpr int64_t kSlack = IntegerProductShape::kSlack;
 
 /// A dense view whose buffer may be read a little beyond its end.

@@ -11,6 +11,8 @@
 
 namespace plumb {
 
+inline constexpr size_t kFirstSpatialAxis = 2;
+
 /// The left side of a MatMul as a stack of `batch` matrices whose rows are contiguous.
 View left_matrices(PlanBuilder& builder, View a, const Shape& batch);
 

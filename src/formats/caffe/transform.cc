@@ -43,7 +43,7 @@ PixelSize stretched_size(const Params& source, const Params& transform) {
   return {resize.required_size("width"), resize.required_size("height")};
 }
 
-void read_crop(int64_t crop, PixelSize stretched, const Value& input, PictureOptions& pictures) {
+void read_crop(int64_t crop, PixelSize stretched, const Value& input, ImageOptions& pictures) {
   if (stretched.width < crop || stretched.height < crop) {
     refuse(fmt::format("'crop_size' cuts {0}x{0} from pictures whose size the file does not give, "
                        "or gives as smaller",
@@ -59,7 +59,7 @@ void read_crop(int64_t crop, PixelSize stretched, const Value& input, PictureOpt
   pictures.resized = stretched;
 }
 
-void require_finite(const PictureOptions& pictures) {
+void require_finite(const ImageOptions& pictures) {
   for (const std::vector<double>* numbers : {&pictures.mean, &pictures.scale}) {
     if (!std::all_of(numbers->begin(), numbers->end(), [](double x) { return std::isfinite(x); })) {
       fail(ErrorKind::Malformed, "its 'mean_value' and 'scale' must be finite");
@@ -67,7 +67,7 @@ void require_finite(const PictureOptions& pictures) {
   }
 }
 
-PictureOptions read_transform(const Params& layer, const Value& input) {
+ImageOptions read_transform(const Params& layer, const Value& input) {
   const Params source = source_of(layer);
   const Params transform = layer.block("transform_param");
   const auto holder = [&](std::string_view field) {
@@ -79,9 +79,9 @@ PictureOptions read_transform(const Params& layer, const Value& input) {
   }
   const std::vector<float> mean = transform.reals("mean_value");
   // Caffe reads and resizes pictures with OpenCV.
-  PictureOptions pictures{.mean = {mean.begin(), mean.end()},
-                          .scale = {holder("scale").real("scale", 1)},
-                          .channel_order = ChannelOrder::Bgr};
+  ImageOptions pictures{.mean = {mean.begin(), mean.end()},
+                        .scale = {holder("scale").real("scale", 1)},
+                        .channel_order = ChannelOrder::Bgr};
   require_finite(pictures);
   const PixelSize stretched = stretched_size(source, transform);
   if (stretched != PixelSize()) {
@@ -100,7 +100,7 @@ PictureOptions read_transform(const Params& layer, const Value& input) {
   return pictures;
 }
 
-std::string note_on(const LayerSpec& layer, const PictureOptions& pictures) {
+std::string note_on(const LayerSpec& layer, const ImageOptions& pictures) {
   std::vector<std::string> mean(pictures.mean.size());
   std::transform(pictures.mean.begin(), pictures.mean.end(), mean.begin(), readable);
   const std::string crop =
@@ -115,7 +115,7 @@ std::string note_on(const LayerSpec& layer, const PictureOptions& pictures) {
 }
 
 void adopt(const LayerSpec& layer, const Value& input, bool is_first, Model& model) {
-  const PictureOptions pictures = read_transform(layer.params, input);
+  const ImageOptions pictures = read_transform(layer.params, input);
   if (!is_first && pictures != model.pictures) {
     refuse(
         "its 'transform_param' differs from another data layer's, and plumb prepares all "

@@ -157,7 +157,7 @@ void write_info(const ModelInfo& info, InfoProto& proto) {
   }
 }
 
-void write_pictures(const PictureOptions& pictures, EngineProto& engine) {
+void write_pictures(const ImageOptions& pictures, EngineProto& engine) {
   PicturesProto& proto = *engine.mutable_pictures();
   proto.mutable_mean()->Add(pictures.mean.begin(), pictures.mean.end());
   proto.mutable_scale()->Add(pictures.scale.begin(), pictures.scale.end());

@@ -286,7 +286,7 @@ ModelInfo read_info(const InfoProto& proto) {
   return info;
 }
 
-PictureOptions read_pictures(const PicturesProto& proto) {
+ImageOptions read_pictures(const PicturesProto& proto) {
   if (understood(proto).channel_order() > static_cast<uint64_t>(ChannelOrder::Bgr) ||
       proto.resize() > static_cast<uint64_t>(ResizeMode::Letterbox) ||
       proto.filter() > static_cast<uint64_t>(ResizeFilter::OpenCv)) {

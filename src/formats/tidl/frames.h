@@ -6,7 +6,7 @@
 namespace plumb::tidl {
 
 /// In the order of inFileFormat's values.
-enum class FileFormat : uint8_t { Picture, Raw, List };
+enum class FileFormat : uint8_t { Image, Raw, List };
 
 /// The data that a config names: an import config's for calibration, an inference config's to run.
 struct Frames {

@@ -108,10 +108,10 @@ void note_idle_normalization(const Config& config, std::vector<std::string>& not
 
 }  // namespace
 
-PictureOptions pictures_of(const Config& config) {
+ImageOptions pictures_of(const Config& config) {
   const bool is_rgb = config.integer("inDataFormat", 1, 0, 1) == 1;
   const bool keeps_aspect = config.integer("inResizeType", 0, 0, 1) == 1;
-  PictureOptions pictures{
+  ImageOptions pictures{
       .channel_order = is_rgb ? ChannelOrder::Rgb : ChannelOrder::Bgr,
       .resize = keeps_aspect ? ResizeMode::Crop : ResizeMode::Stretch,
       .resized = {std::max(config.integer("resizeWidth", 0, -1, kLargestSide), 0),

@@ -10,7 +10,7 @@ namespace plumb::tidl {
 /// pictures. What `options` give wins.
 Model load_network(const Config& config, LoadOptions options);
 
-PictureOptions pictures_of(const Config& config);
+ImageOptions pictures_of(const Config& config);
 
 /// Those of the network, its weights and its data that exist, by key.
 std::map<std::string, std::string> named_files(const Config& config);

@@ -3,7 +3,7 @@
 #include <string>
 #include <vector>
 
-#include "graph/picture_options.h"
+#include "graph/image_options.h"
 
 namespace plumb::tidl {
 
@@ -38,7 +38,7 @@ struct Settings {
   std::vector<std::string> wide_weights;
 
   /// The device normalizes as these say, so it is fed the pixels themselves.
-  PictureOptions pictures;
+  ImageOptions pictures;
   bool has_byte_pixels = true;
 
   bool has(CalibrationFlag flag) const { return (calibration_flags & flag) != 0; }

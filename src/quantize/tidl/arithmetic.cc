@@ -43,22 +43,22 @@ struct BiasFormat {
   int multiplier_bits = 8;
 };
 
-BiasFormat bias_format(const IntegerPlan& plan, const Grids& grids, size_t layer) {
-  const IntegerGrid& input = grids.tensors[plan.input_of(layer)];
+BiasFormat bias_format(const IntegerPlan& plan, const PlanParams& grids, size_t layer) {
+  const QuantParams& input = grids.tensors[plan.input_of(layer)];
   const int own = plan.weights[layer].bits;
   // A layer that reads a 16-bit tensor runs in 16 bits, whatever its weights need.
   const int bits = own <= 8 && size_of(input.type) > 1 ? kMostBits : own;
   return {bits, bits - (input.least < 0 ? 1 : 0)};
 }
 
-float coarsest_scale(const std::vector<IntegerGrid>& grids) {
+float coarsest_scale(const std::vector<QuantParams>& grids) {
   return std::max_element(grids.begin(), grids.end(),
                           [](const auto& a, const auto& b) { return a.scale < b.scale; })
       ->scale;
 }
 
 /// The scale of the weights under which the bias would overflow its format.
-float finest_weight_scale(const IntegerPlan& plan, const Grids& grids, size_t layer) {
+float finest_weight_scale(const IntegerPlan& plan, const PlanParams& grids, size_t layer) {
   const std::optional<Settings>& config = plan.scheme.config;
   if (plan.weights[layer].has_exact_bias || (config && config->has(kBiasMaySaturate)) ||
       !plan.graph().node(plan.layout().layers[layer].node).op->is("Conv")) {
@@ -71,16 +71,16 @@ float finest_weight_scale(const IntegerPlan& plan, const Grids& grids, size_t la
 }
 
 /// Channels differ only in their shifts, so their scales are powers of two apart.
-void coarsen_weights(std::vector<IntegerGrid>& weights, float finest) {
+void coarsen_weights(std::vector<QuantParams>& weights, float finest) {
   const float coarsest = std::max(coarsest_scale(weights), finest);
-  for (IntegerGrid& grid : weights) {
+  for (QuantParams& grid : weights) {
     grid.scale = coarsest * power_of_two_above(std::max(grid.scale, finest) / coarsest);
   }
 }
 
 /// The scale of a result is a power of two times that of its sums. For a bounded result, it is the
 /// weights' scale that gives way.
-void make_shift_plain(const IntegerPlan& plan, Grids& grids, size_t layer) {
+void make_shift_plain(const IntegerPlan& plan, PlanParams& grids, size_t layer) {
   const ValueId result = plan.layout().layers[layer].result;
   const size_t tensor = plan.layout().tensor_of[result];
   if (tensor == kNone || plan.tensors[tensor].bits == kFloatBits) {
@@ -91,7 +91,7 @@ void make_shift_plain(const IntegerPlan& plan, Grids& grids, size_t layer) {
       grids.tensors[plan.input_of(layer)].scale * coarsest_scale(grids.weights[layer]);
   if (is_bounded(plan.graph(), result) && result_scale >= sum_scale) {
     const float ratio = sum_scale / result_scale;
-    for (IntegerGrid& grid : grids.weights[layer]) {
+    for (QuantParams& grid : grids.weights[layer]) {
       grid.scale *= power_of_two_above(ratio) / ratio;
     }
   } else {
@@ -101,7 +101,7 @@ void make_shift_plain(const IntegerPlan& plan, Grids& grids, size_t layer) {
 
 /// TIDL may coarsen a layer's input too, to make room for its bias. How far is not known, so here
 /// the input gives up only the bits that it has over the weights.
-void coarsen_input(const IntegerPlan& plan, Grids& grids, size_t layer) {
+void coarsen_input(const IntegerPlan& plan, PlanParams& grids, size_t layer) {
   const size_t input = plan.input_of(layer);
   const int spare_bits = plan.tensors[input].bits - bias_format(plan, grids, layer).bits;
   const float excess =
@@ -112,7 +112,7 @@ void coarsen_input(const IntegerPlan& plan, Grids& grids, size_t layer) {
   }
 }
 
-void fit_layer(const IntegerPlan& plan, Grids& grids, size_t layer) {
+void fit_layer(const IntegerPlan& plan, PlanParams& grids, size_t layer) {
   if (is_rounded(plan, layer)) {
     coarsen_input(plan, grids, layer);
     coarsen_weights(grids.weights[layer], finest_weight_scale(plan, grids, layer));
@@ -121,7 +121,7 @@ void fit_layer(const IntegerPlan& plan, Grids& grids, size_t layer) {
 }
 
 /// The finest scale among the rounded tensors that a node reads, or that its fused sum does.
-float finest_input_scale(const IntegerPlan& plan, const Grids& grids, const Node& node) {
+float finest_input_scale(const IntegerPlan& plan, const PlanParams& grids, const Node& node) {
   float finest = std::numeric_limits<float>::infinity();
   for (const ValueId input : node.inputs) {
     const size_t tensor = input == kNone ? kNone : plan.layout().tensor_of[input];
@@ -139,7 +139,7 @@ float finest_input_scale(const IntegerPlan& plan, const Grids& grids, const Node
 }
 
 /// A layer without weights has only a shift too, which leaves its range up to twice as wide.
-void shift_from_inputs(const IntegerPlan& plan, Grids& grids, size_t tensor) {
+void shift_from_inputs(const IntegerPlan& plan, PlanParams& grids, size_t tensor) {
   const ValueId root = plan.layout().tensors[tensor].root;
   const Node* writer = writer_of(plan.graph(), root);
   if (writer == nullptr || plan.tensors[tensor].bits == kFloatBits ||
@@ -185,7 +185,7 @@ void spare_fused_sums(IntegerPlan& plan) {
   }
 }
 
-void fit_grids(const IntegerPlan& plan, Grids& grids) {
+void fit_params(const IntegerPlan& plan, PlanParams& grids) {
   std::vector<size_t> layer_of(plan.tensors.size(), kNone);
   std::vector<size_t> last_layers;
   for (size_t layer = 0; layer < plan.weights.size(); ++layer) {
@@ -210,13 +210,14 @@ float bias_peak(const IntegerPlan& plan, size_t layer) {
   return bias ? static_cast<float>(peak_of(bias.values<float>())) : 0;
 }
 
-void round_bias(const IntegerPlan& plan, const Grids& grids, size_t layer, std::span<float> bias) {
+void round_bias(const IntegerPlan& plan, const PlanParams& grids, size_t layer,
+                std::span<float> bias) {
   if (!is_rounded(plan, layer) || plan.weights[layer].has_exact_bias) {
     return;
   }
   const BiasFormat format = bias_format(plan, grids, layer);
   const double levels = std::exp2(format.bits - 1);
-  const std::vector<IntegerGrid>& weights = grids.weights[layer];
+  const std::vector<QuantParams>& weights = grids.weights[layer];
   const double shared_peak = peak_of(bias);
   for (size_t i = 0; i < bias.size(); ++i) {
     const double peak = weights.size() == 1 ? shared_peak : std::abs(bias[i]);

@@ -28,14 +28,14 @@ struct Affine {
   }
 };
 
-bool normalizes(const PictureOptions& pictures) {
+bool normalizes(const ImageOptions& pictures) {
   const auto differs = [](const std::vector<double>& values, double usual) {
     return std::count(values.begin(), values.end(), usual) != std::ssize(values);
   };
   return differs(pictures.mean, 0) || differs(pictures.scale, 1);
 }
 
-std::optional<Affine> affine_of(const PictureOptions& pictures, size_t channels) {
+std::optional<Affine> affine_of(const ImageOptions& pictures, size_t channels) {
   const auto fits = [&](const std::vector<double>& values) {
     return values.size() <= 1 || values.size() == channels;
   };
@@ -97,7 +97,7 @@ bool has_one_reader(const Graph& graph, ValueId id) {
 }
 
 /// An input, perhaps with its channels brought to the front.
-bool is_picture_input(const Graph& graph, ValueId id) {
+bool is_image_input(const Graph& graph, ValueId id) {
   const NodeId producer = graph.producer(id);
   if (producer != kNone && graph.node(producer).op->is("Transpose") && has_one_reader(graph, id)) {
     id = graph.node(producer).inputs.front();
@@ -122,7 +122,7 @@ Tensor floats(const std::vector<double>& values) {
 /// All the normalizations that lead up to one convolution.
 class Fold {
  public:
-  Fold(const Graph& graph, NodeId conv, const PictureOptions& pictures)
+  Fold(const Graph& graph, NodeId conv, const ImageOptions& pictures)
       : graph_(graph),
         conv_(conv),
         filters_(graph, graph.node(conv)),
@@ -139,7 +139,7 @@ class Fold {
       names_.insert(names_.begin(), node.name);
       start_ = input;
     }
-    reads_input_ = is_picture_input(graph, start_);
+    reads_input_ = is_image_input(graph, start_);
     of_pixels_ = reads_input_ ? affine_of(pictures, channels) : std::nullopt;
     if (of_pixels_) {
       map_.prepend(*of_pixels_);

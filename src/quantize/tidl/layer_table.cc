@@ -28,13 +28,13 @@ Totals round_and_total(const Tensor& weights, size_t axis, const std::vector<flo
                        const Scheme& scheme) {
   const std::span<const float> values = weights.values<float>();
   const auto run = static_cast<size_t>(strides_of(weights.shape())[axis]);
-  std::vector<IntegerGrid> grids;
+  std::vector<QuantParams> grids;
   for (const float peak : peaks) {
-    grids.push_back(weight_grid(peak, scheme.weight_bits, scheme));
+    grids.push_back(weight_params(peak, scheme.weight_bits, scheme));
   }
   Totals totals;
   for (size_t i = 0; i < values.size(); ++i) {
-    const IntegerGrid& grid = grids[i / run % grids.size()];
+    const QuantParams& grid = grids[i / run % grids.size()];
     const double weight = values[i];
     const double level = std::clamp<double>(std::round(weight / grid.scale), grid.least, grid.most);
     const double error = std::abs(level * grid.scale - weight);
@@ -65,7 +65,7 @@ std::optional<WeightError> weight_error(const Graph& graph, const Node& node,
   const Totals totals = round_and_total(weights, axis, {peak}, scheme);
   const auto count = static_cast<double>(weights.size());
   return WeightError{.bits = scheme.weight_bits,
-                     .step = weight_grid(peak, scheme.weight_bits, scheme).scale,
+                     .step = weight_params(peak, scheme.weight_bits, scheme).scale,
                      .peak = peak,
                      .mean_size = totals.size / count,
                      .mean_error = totals.error / count,

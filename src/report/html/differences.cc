@@ -1,7 +1,7 @@
 #include "report/html/differences.h"
 
-#include "diagnose/closeups.h"
-#include "report/html/closeup_json.h"
+#include "compare/tensor_details.h"
+#include "report/html/tensor_detail_json.h"
 #include "report/html/thumbnail.h"
 
 namespace plumb {
@@ -20,19 +20,19 @@ Json rows_of(const std::vector<TensorDiff>& tensors) {
 }
 
 /// `actual` may be absent.
-Json closeup_of(const TensorDiff& tensor, const Tensor& actual, const Json& node,
-                bool with_pictures) {
-  Closeup closeup;
-  closeup.add(tensor.expected, channel_axis_of(tensor.expected.shape()));
+Json detail_of(const TensorDiff& tensor, const Tensor& actual, const Json& node,
+               bool with_pictures) {
+  TensorDetail detail;
+  detail.add(tensor.expected, channel_axis_of(tensor.expected.shape()));
   Json entry = Json::object({{"node", node}, {"role", "tensor"}, {"tensor", tensor.name}});
   if (actual) {
-    closeup.compare(tensor.expected, actual, "");
+    detail.compare(tensor.expected, actual, "");
   }
   if (actual && with_pictures) {
-    entry["expected_picture"] = thumbnail_of(tensor.expected, closeup.range());
-    entry["actual_picture"] = thumbnail_of(actual, closeup.range());
+    entry["expected_picture"] = thumbnail_of(tensor.expected, detail.range());
+    entry["actual_picture"] = thumbnail_of(actual, detail.range());
   }
-  entry["values"] = to_json(closeup);
+  entry["values"] = to_json(detail);
   return entry;
 }
 
@@ -48,9 +48,9 @@ Json states_of(const DiffResult& result, bool with_pictures) {
       continue;
     }
     const Json node = is_one ? Json() : Json(tensor.name);
-    found.push_back(closeup_of(tensor, tensor.found, node, with_pictures));
+    found.push_back(detail_of(tensor, tensor.found, node, with_pictures));
     if (tensor.restored) {
-      restored.push_back(closeup_of(tensor, tensor.restored, node, with_pictures));
+      restored.push_back(detail_of(tensor, tensor.restored, node, with_pictures));
     }
   }
   return std::vector{Json::object({{"name", "as it is"},

@@ -3,13 +3,13 @@
 #include <algorithm>
 #include <set>
 
-#include "diagnose/closeups.h"
-#include "diagnose/survey.h"
+#include "compare/range_statistics.h"
+#include "compare/tensor_details.h"
+#include "diagnose/integers/check.h"
 #include "precision/quantized.h"
-#include "quantize/check.h"
-#include "quantize/written_grids.h"
+#include "quantize/written_params.h"
 #include "report/check_report.h"
-#include "report/html/closeup_json.h"
+#include "report/html/tensor_detail_json.h"
 
 namespace plumb {
 namespace {
@@ -18,18 +18,18 @@ namespace {
 constexpr size_t kMostNodes = 12;
 constexpr size_t kMostInputs = 3;
 
-Json to_json(const std::optional<IntegerGrid>& grid) {
+Json to_json(const std::optional<QuantParams>& grid) {
   return grid ? Json::object({{"low", static_cast<double>(grid->low())},
                               {"high", static_cast<double>(grid->high())},
                               {"step", static_cast<double>(grid->scale)}})
               : Json();
 }
 
-Json grids_of(const Graph& typed) {
+Json params_of(const Graph& typed) {
   Json grids = Json::array();
   for (const Node& node : typed.nodes()) {
     if (!node.outputs.empty() && !node.sources.empty()) {
-      if (const auto grid = written_grid(typed, after_rounding(typed, node.outputs[0]))) {
+      if (const auto grid = written_params(typed, after_rounding(typed, node.outputs[0]))) {
         grids.push_back(Json::object({{"node", node.name}, {"grid", to_json(grid)}}));
       }
     }
@@ -38,11 +38,11 @@ Json grids_of(const Graph& typed) {
 }
 
 /// A node may have been merged into another, which then stands for it.
-const Layer* find_layer(const Subject& subject, const std::string& name) {
-  if (const LayerSet named = subject.layers_named({name}); !named.empty()) {
-    return &subject.layer(*named.begin());
+const Layer* find_layer(const MixedModel& model, const std::string& name) {
+  if (const LayerSet named = model.layers_named({name}); !named.empty()) {
+    return &model.layer(*named.begin());
   }
-  for (const Layer& layer : subject.layers()) {
+  for (const Layer& layer : model.layers()) {
     if (std::count(layer.node->sources.begin(), layer.node->sources.end(), name) > 0) {
       return &layer;
     }
@@ -57,9 +57,9 @@ bool has_weights(const Layer& layer) {
 }
 
 /// The tensors to draw, and what the page says of each.
-class CloseupList {
+class DetailList {
  public:
-  CloseupList(const Subject& real, const Subject& typed) : real_(real), typed_(typed) {}
+  DetailList(const MixedModel& real, const MixedModel& typed) : real_(real), typed_(typed) {}
 
   void add_node(const std::string& name) {
     const Layer* real = find_layer(real_, name);
@@ -91,12 +91,12 @@ class CloseupList {
     }
   }
 
-  Json take(const Engine& real, const Engine& typed, Laboratory& laboratory) {
-    take_closeups(real, typed, laboratory, watched_);
+  Json take(const Engine& real, const Engine& typed, Workspace& workspace) {
+    measure_details(real, typed, workspace, watched_);
     Json list = Json::array();
     for (size_t i = 0; i < watched_.size(); ++i) {
-      if (watched_[i].closeup.count() > 0) {
-        entries_[i]["values"] = plumb::to_json(watched_[i].closeup);
+      if (watched_[i].detail.count() > 0) {
+        entries_[i]["values"] = plumb::to_json(watched_[i].detail);
         list.push_back(entries_[i]);
       }
     }
@@ -132,11 +132,11 @@ class CloseupList {
                                      {"role", role},
                                      {"tensor", identity_of(is_known ? real : typed)},
                                      {"dtype", name_of(type)},
-                                     {"grid", to_json(written_grid(typed_graph, typed_id))}}));
+                                     {"grid", to_json(written_params(typed_graph, typed_id))}}));
   }
 
-  const Subject& real_;
-  const Subject& typed_;
+  const MixedModel& real_;
+  const MixedModel& typed_;
   std::vector<WatchedTensor> watched_;
   std::vector<Json> entries_;
 };
@@ -145,11 +145,11 @@ class CloseupList {
 
 Json outline_of(const Graph& graph) {
   ConstantConverter constants;
-  const Subject subject(graph, {}, constants);
+  const MixedModel model(graph, {}, constants);
   Json nodes = Json::array();
-  for (size_t id = 0; id < subject.layers().size(); ++id) {
-    const Node& node = *subject.layer(id).node;
-    const LayerSet readers = subject.followers_of(id);
+  for (size_t id = 0; id < model.layers().size(); ++id) {
+    const Node& node = *model.layer(id).node;
+    const LayerSet readers = model.followers_of(id);
     Json entry = Json::object({{"name", node.name},
                                {"op", node.op->type()},
                                {"readers", std::vector<size_t>(readers.begin(), readers.end())}});
@@ -161,10 +161,10 @@ Json outline_of(const Graph& graph) {
   return nodes;
 }
 
-Json measure_state(const ModelState& state, Laboratory& laboratory) {
-  const Subject real(widen(state.real, laboratory.constants()), {}, laboratory.constants());
-  const Subject typed(state.typed, {}, laboratory.constants());
-  const Engine wide = laboratory.build(real.graph());
+Json measure_state(const ModelState& state, Workspace& workspace) {
+  const MixedModel real(widen(state.real, workspace.constants()), {}, workspace.constants());
+  const MixedModel typed(state.typed, {}, workspace.constants());
+  const Engine wide = workspace.build(real.graph());
 
   // Inside an integer group, nodes have results only if they run as they are written.
   EngineOptions literal = wide.options();
@@ -173,8 +173,8 @@ Json measure_state(const ModelState& state, Laboratory& laboratory) {
 
   std::vector<LayerRow> layers = state.layers;
   if (layers.empty()) {
-    layers = is_quantized(state.typed) ? compare_layers(state.typed, real.graph(), laboratory)
-                                       : measure_layers(typed, narrow, wide, laboratory);
+    layers = is_quantized(state.typed) ? compare_layers(state.typed, real.graph(), workspace)
+                                       : measure_layers(typed, narrow, wide, workspace);
   }
   // The float32 twin of a quantized model has clamps of its own, which the user does not know.
   std::erase_if(layers, [&](const LayerRow& row) {
@@ -182,18 +182,18 @@ Json measure_state(const ModelState& state, Laboratory& laboratory) {
     return named.empty() || typed.layer(*named.begin()).node->op->type() != row.op;
   });
 
-  CloseupList closeups(real, typed);
+  DetailList details(real, typed);
   std::set<std::string> seen;
   for (const std::string& node : state.nodes) {
     if (seen.size() < kMostNodes && seen.insert(node).second) {
-      closeups.add_node(node);
+      details.add_node(node);
     }
   }
-  closeups.add_tensor(state.tensor);
+  details.add_tensor(state.tensor);
   return Json::object({{"name", state.name},
                        {"layers", to_json(layers)},
-                       {"grids", grids_of(state.typed)},
-                       {"closeups", closeups.take(wide, narrow, laboratory)}});
+                       {"grids", params_of(state.typed)},
+                       {"closeups", details.take(wide, narrow, workspace)}});
 }
 
 }  // namespace plumb

@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "diagnose/layer_table.h"
+#include "compare/layers.h"
 #include "report/json_file.h"
 
 namespace plumb {
@@ -23,7 +23,7 @@ struct ModelState {
   std::vector<LayerRow> layers;    ///< Measured if there are none.
 };
 
-/// Runs both graphs on all the samples, for their layers, integer grids and closeups.
-Json measure_state(const ModelState& state, Laboratory& laboratory);
+/// Runs both graphs on all the samples, for their layers, integer grids and details.
+Json measure_state(const ModelState& state, Workspace& workspace);
 
 }  // namespace plumb

@@ -7,9 +7,9 @@
 namespace plumb {
 namespace {
 
-std::optional<Picture> picture_at(const std::string& path) {
+std::optional<Image> picture_at(const std::string& path) {
   try {
-    return is_file(path) ? std::optional(read_picture(path)) : std::nullopt;
+    return is_file(path) ? std::optional(read_image(path)) : std::nullopt;
   } catch (const Error&) {
     return std::nullopt;  // It is an array, whose boxes are drawn on a plain ground.
   }
@@ -51,11 +51,11 @@ class BoxWriter {
 };
 
 Json to_json(const AccuracyScorer& scorer, const ChangedSample& sample, bool with_picture) {
-  const std::optional<Picture> picture = with_picture ? picture_at(sample.path) : std::nullopt;
+  const std::optional<Image> image = with_picture ? picture_at(sample.path) : std::nullopt;
   Json entry = Json::object({{"sample", sample.path}, {"message", sample.description}});
   if (scorer.head() == HeadKind::Classes) {
-    if (picture) {
-      entry["picture"] = thumbnail_of(*picture, {picture->width, picture->height});
+    if (image) {
+      entry["picture"] = thumbnail_of(*image, {image->width, image->height});
     }
     return entry;
   }
@@ -65,9 +65,9 @@ Json to_json(const AccuracyScorer& scorer, const ChangedSample& sample, bool wit
   const PixelSize frame =
       is_own_frame ? PixelSize{sample.truth.width, sample.truth.height} : scorer.input_frame();
   entry["aspect"] = static_cast<double>(frame.width) / static_cast<double>(frame.height);
-  if (picture) {
+  if (image) {
     entry["picture"] =
-        thumbnail_of(*picture, frame, is_own_frame ? PictureOptions() : scorer.options().pictures);
+        thumbnail_of(*image, frame, is_own_frame ? ImageOptions() : scorer.options().pictures);
   }
   const BoxWriter boxes(scorer, frame);
   entry["reference"] = boxes.of(sample.reference_boxes);

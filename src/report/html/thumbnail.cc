@@ -28,16 +28,16 @@ uint8_t to_shade(double value) {
 
 }  // namespace
 
-std::string thumbnail_of(const Picture& picture, PixelSize frame, PictureOptions fitting) {
+std::string thumbnail_of(const Image& image, PixelSize frame, ImageOptions fitting) {
   fitting.resized = shrunk(fitting.resized, frame);
   fitting.shorter_side = shrunk({fitting.shorter_side, 0}, frame).width;
   const PixelSize size = shrunk(frame, frame);
-  const std::vector<float> values = resample(picture, size.width, size.height, fitting);
-  const auto channels = static_cast<size_t>(picture.channels);
+  const std::vector<float> values = resample(image, size.width, size.height, fitting);
+  const auto channels = static_cast<size_t>(image.channels);
   std::vector<uint8_t> rgb;
   for (size_t pixel = 0; pixel < values.size(); pixel += channels) {
     for (size_t colour = 0; colour < 3; ++colour) {
-      rgb.push_back(to_shade(values[pixel + (picture.is_grey() ? 0 : colour)]));
+      rgb.push_back(to_shade(values[pixel + (image.is_grey() ? 0 : colour)]));
     }
   }
   return "data:image/jpeg;base64," + to_base64(encode_jpeg(rgb, size.width, size.height));
@@ -55,14 +55,14 @@ std::optional<std::string> thumbnail_of(const Tensor& values, const Range& range
       sizes[0] * sizes[1] > kMaxPixels || !(range.min() < range.max())) {
     return std::nullopt;
   }
-  Picture picture = Picture::blank(sizes[1], sizes[0], has_colour ? 3 : 1);
+  Image image = Image::blank(sizes[1], sizes[0], has_colour ? 3 : 1);
   const std::span<const float> reals = values.values<float>();
   const size_t plane = reals.size() / 3;
   for (size_t i = 0; i < reals.size(); ++i) {
     const double real = reals[is_planar ? i % 3 * plane + i / 3 : i];
-    picture.samples[i] = to_shade(255 * (real - range.min()) / (range.max() - range.min()));
+    image.samples[i] = to_shade(255 * (real - range.min()) / (range.max() - range.min()));
   }
-  return thumbnail_of(picture, {picture.width, picture.height});
+  return thumbnail_of(image, {image.width, image.height});
 }
 
 }  // namespace plumb

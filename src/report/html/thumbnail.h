@@ -12,7 +12,7 @@
 namespace plumb {
 
 /// The picture as it lies in `frame`, shrunk if that is large.
-std::string thumbnail_of(const Picture& picture, PixelSize frame, PictureOptions fitting = {});
+std::string thumbnail_of(const Image& image, PixelSize frame, ImageOptions fitting = {});
 
 /// A float32 tensor with `range` from black to white. Nothing unless it has the shape of one
 /// picture, with one or three channels first or last.

@@ -1,0 +1,14 @@
+#pragma once
+
+#include "buffers/conversions.h"
+#include "buffers/diff.h"
+#include "candidates/dumps/dump.h"
+
+namespace plumb {
+
+/// How `actual` differs from `expected`. Floats must agree to `pass_mark_db`, and integers exactly.
+/// Oddities that do not fail it go to `notes`.
+TensorDiff diff_tensor(const Tensor& expected, const DumpedTensor& actual, double pass_mark_db,
+                       std::vector<std::string>& notes, const buffers::Parties& parties = {});
+
+}  // namespace plumb

@@ -1,0 +1,228 @@
+#include "candidates/dumps/tidl_traces.h"
+
+#include <map>
+
+#include "data/list_file.h"
+#include "data/paths.h"
+#include "support/error.h"
+#include "support/parse_number.h"
+#include "support/text.h"
+
+namespace plumb {
+namespace {
+
+constexpr std::string_view kFloatEnding = "_float.bin";
+constexpr std::string_view kIntegerEnding = ".y";
+constexpr std::string_view kDigits = "0123456789";
+constexpr size_t kShortField = 4;
+constexpr size_t kLongField = 5;
+constexpr size_t kLongestField = 10;
+
+using LayerNames = std::map<int64_t, std::string>;
+
+/// Takes a number of `least` to `most` digits, and the separator before it, off the end of `text`.
+std::optional<int64_t> pop_field(std::string_view& text, char separator, size_t least,
+                                 size_t most) {
+  const size_t mark = text.find_last_not_of(kDigits);
+  const size_t digits = text.size() - mark - 1;
+  if (mark == std::string_view::npos || text[mark] != separator || digits < least ||
+      digits > most) {
+    return std::nullopt;
+  }
+  const std::optional<int64_t> number = parse_number<int64_t>(text.substr(mark + 1));
+  text = text.substr(0, mark);
+  return number;
+}
+
+/// The id follows the prefix without a separator.
+std::optional<int64_t> trailing_id(std::string_view text) {
+  return text.size() < kShortField || text[text.size() - kShortField] == '-'
+             ? std::nullopt
+             : parse_number<int64_t>(text.substr(text.size() - kShortField));
+}
+
+/// The sizes before the channels: none in 2019, the batch in 2023, and two more today.
+Shape pop_outer_sizes(std::string_view& text) {
+  const std::optional<int64_t> last = pop_field(text, '_', kLongField, kLongestField);
+  if (!last) {
+    return {1};
+  }
+  std::string_view rest = text;
+  const std::optional<int64_t> middle = pop_field(rest, '_', kShortField, kShortField);
+  const std::optional<int64_t> batch = pop_field(rest, '_', kShortField, kShortField);
+  if (!middle || !batch || !trailing_id(rest)) {
+    return {*last};
+  }
+  text = rest;
+  return *middle == 1 && *last == 1 ? Shape{*batch} : Shape{*batch, *middle, *last};
+}
+
+std::string_view pop_word(std::string_view& text) {
+  const std::string_view word = text.substr(0, text.find_first_of(" \t"));
+  text.remove_prefix(std::min(text.size(), text.find_first_not_of(" \t", word.size())));
+  return word;
+}
+
+/// Each line has a layer's index, its data's id, in multi-core builds another number, and a name.
+LayerNames read_layer_info(const std::string& path) {
+  LayerNames names;
+  Notes unused;
+  for_each_list_line(path, unused, [&](std::string_view line) {
+    std::string_view rest = line;
+    const std::optional<int64_t> index = parse_number<int64_t>(pop_word(rest));
+    const std::optional<int64_t> id = parse_number<int64_t>(pop_word(rest));
+    if (!index || !id) {
+      fail(ErrorKind::Malformed, "{} has the line '{}'; expected a layer's index, id and name",
+           path, line.substr(0, 60));
+    }
+    std::string_view after = rest;
+    names.emplace(*id, parse_number<int64_t>(pop_word(after)) && !after.empty() ? after : rest);
+  });
+  return names;
+}
+
+std::vector<std::string> find_layer_infos(const std::string& folder) {
+  std::vector<std::string> paths;
+  for (const std::string& place : {folder, join_path(folder, "..")}) {
+    for (const std::string& name : list_folder(place)) {
+      if (lowercase(name).ends_with("layer_info.txt")) {
+        paths.push_back(join_path(place, name));
+      }
+    }
+    if (!paths.empty()) {
+      break;
+    }
+  }
+  return paths;
+}
+
+/// Each subgraph numbers its layers afresh, so of several lists it needs the one that names it.
+LayerNames names_for(const std::string& prefix, std::vector<std::string> lists) {
+  const size_t start = prefix.find("subgraph_");
+  if (start != std::string::npos) {
+    const std::string subgraph = plain_name(prefix.substr(start)) + "_";
+    std::erase_if(lists, [&](const std::string& path) {
+      const std::string name = plain_name(name_of_path(path));
+      const bool names_a_subgraph = name.find("subgraph_") != std::string::npos;
+      return names_a_subgraph && name.find(subgraph) == std::string::npos;
+    });
+  }
+  return lists.size() == 1 ? read_layer_info(lists.front()) : LayerNames();
+}
+
+struct TraceFile {
+  std::string path;
+  TidlTrace trace;
+  std::string name;
+};
+
+/// Where a layer has both kinds of trace, the floats are kept, since they need no guessing.
+std::vector<TraceFile> list_traces(const std::string& folder) {
+  std::map<std::pair<std::string, int64_t>, TraceFile> by_id;
+  for (const std::string& name : list_folder(folder)) {
+    if (const std::optional<TidlTrace> trace = parse_tidl_trace(name)) {
+      TraceFile& file = by_id[{trace->prefix, trace->id}];
+      if (!file.trace.is_float) {
+        file = {join_path(folder, name), *trace};
+      }
+    }
+  }
+  std::vector<TraceFile> files;
+  files.reserve(by_id.size());
+  for (auto& entry : by_id) {
+    files.push_back(std::move(entry.second));
+  }
+  return files;
+}
+
+}  // namespace
+
+std::optional<TidlTrace> parse_tidl_trace(std::string_view file_name) {
+  TidlTrace trace{.is_float = file_name.ends_with(kFloatEnding)};
+  if (!trace.is_float && !file_name.ends_with(kIntegerEnding)) {
+    return std::nullopt;
+  }
+  file_name.remove_suffix((trace.is_float ? kFloatEnding : kIntegerEnding).size());
+  const std::optional<int64_t> height = pop_field(file_name, 'x', kLongField, kLongestField);
+  const std::optional<int64_t> width = pop_field(file_name, '_', kLongField, kLongestField);
+  const std::optional<int64_t> channels = pop_field(file_name, '_', kLongField, kLongestField);
+  trace.shape = pop_outer_sizes(file_name);
+  const std::optional<int64_t> id = trailing_id(file_name);
+  if (!height || !width || !channels || !id) {
+    return std::nullopt;
+  }
+  trace.shape.insert(trace.shape.end(), {*channels, *height, *width});
+  trace.id = *id;
+  trace.prefix = file_name.substr(0, file_name.size() - kShortField);
+  return trace;
+}
+
+std::string tidl_trace_name(int64_t id, const Shape& shape, bool is_float) {
+  constexpr size_t kRank = 6;
+  Shape sizes(kRank, 1);
+  for (size_t axis = 0; axis < shape.size(); ++axis) {
+    const size_t from_end = shape.size() - axis;
+    const bool is_batch = from_end >= kRank || (axis == 0 && shape.size() >= 4);
+    sizes[is_batch ? 0 : kRank - from_end] *= shape[axis];
+  }
+  return fmt::format("tidl_trace_subgraph_0_{:04}_{:04}_{:04}_{:05}_{:05}_{:05}x{:05}{}", id,
+                     sizes[0], sizes[1], sizes[2], sizes[3], sizes[5], sizes[4],
+                     is_float ? kFloatEnding : kIntegerEnding);
+}
+
+DumpedTensor read_tidl_trace(const std::string& path, const TidlTrace& trace) {
+  const Tensor bytes = map_bytes(path);
+  const int64_t count = within(path, [&] { return element_count(trace.shape); });
+  const std::string name = fmt::format("trace {}", trace.id);
+  if (trace.is_float && bytes.size() == count * 4) {
+    return {name, path, Tensor::borrow(DType::Float32, trace.shape, bytes.data(), bytes.owner()),
+            Typing::Typed, trace.shape};
+  }
+  const auto has_width = [&](int64_t width) { return bytes.size() == count * width; };
+  if (trace.is_float || !(has_width(1) || has_width(2) || has_width(4) || has_width(8))) {
+    fail(ErrorKind::Malformed, "{} has {}, but its name promises {} ({}); was it cut short?", path,
+         counted(bytes.size(), "byte"), counted(count, "element"), to_string(trace.shape));
+  }
+  return {name, path, bytes, Typing::Bare, trace.shape};
+}
+
+bool has_tidl_traces(const std::string& folder) {
+  return !list_traces(folder).empty();
+}
+
+std::function<DumpedTensors()> open_tidl_traces(const std::string& folder,
+                                                const std::string& layer_info,
+                                                std::vector<std::string>& notes) {
+  const std::vector<std::string> lists =
+      layer_info.empty() ? find_layer_infos(folder) : std::vector{layer_info};
+  std::vector<TraceFile> files = list_traces(folder);
+  std::map<std::string, LayerNames> names;
+  for (TraceFile& file : files) {
+    const std::string& prefix = file.trace.prefix;
+    if (!names.contains(prefix)) {
+      names[prefix] = names_for(prefix, lists);
+    }
+    const auto found = names[prefix].find(file.trace.id);
+    file.name = found == names[prefix].end() ? "" : found->second;
+  }
+  const std::string note =
+      "no one layer_info.txt was found for the traces, so they have no names; give --layer-info "
+      "FILE";
+  const bool has_names = std::any_of(files.begin(), files.end(),
+                                     [](const TraceFile& file) { return !file.name.empty(); });
+  if (!has_names && std::count(notes.begin(), notes.end(), note) == 0) {
+    notes.push_back(note);
+  }
+  return [files] {
+    DumpedTensors tensors;
+    for (const TraceFile& file : files) {
+      tensors.push_back(read_tidl_trace(file.path, file.trace));
+      if (!file.name.empty()) {
+        tensors.back().name = file.name;
+      }
+    }
+    return tensors;
+  };
+}
+
+}  // namespace plumb

@@ -1,0 +1,194 @@
+#include "candidates/session.h"
+
+#include <algorithm>
+#include <filesystem>
+#include <functional>
+#include <utility>
+
+#include "data/npz.h"
+#include "data/paths.h"
+#include "formats/onnx/save_onnx.h"
+#include "formats/onnx/source.h"
+#include "graph/rewrite.h"
+#include "ops/registry.h"
+#include "passes/raise_opset.h"
+#include "support/error.h"
+#include "support/text.h"
+
+namespace plumb {
+namespace {
+
+constexpr size_t kMostQuotedLines = 6;
+constexpr size_t kLongestQuotedLine = 500;
+
+/// What a shell answers for a command that it cannot run or find.
+constexpr int kNotExecutableStatus = 126;
+constexpr int kNotFoundStatus = 127;
+
+std::vector<std::string> lines_of(std::string_view text) {
+  std::vector<std::string> lines;
+  while (!text.empty()) {
+    const std::string_view line = text.substr(0, text.find_first_of("\r\n"));
+    text.remove_prefix(std::min(text.size(), line.size() + 1));
+    if (line.find_first_not_of(" \t") != std::string_view::npos) {
+      lines.emplace_back(line.substr(0, kLongestQuotedLine));
+    }
+  }
+  return lines;
+}
+
+/// The last lines, or of a log that marks its errors as trtexec's does, the first of those.
+std::string last_words(std::vector<std::string> lines) {
+  const auto is_error = [](const std::string& line) {
+    return line.find("[E]") != std::string::npos;
+  };
+  std::erase_if(lines, [](const std::string& line) {
+    return line.starts_with(kRuntimeLine) || line.starts_with(kFallbackLine);
+  });
+  if (std::any_of(lines.begin(), lines.end(), is_error)) {
+    std::erase_if(lines, std::not_fn(is_error));
+    lines.resize(std::min(lines.size(), kMostQuotedLines));
+  }
+  return join(std::span(lines).last(std::min(lines.size(), kMostQuotedLines)), "\n");
+}
+
+bool could_run_nothing(const ProcessExit& ending) {
+  return ending.kind == ProcessExit::Kind::Exited &&
+         (ending.code == kCannotRunStatus || ending.code == kNotExecutableStatus ||
+          ending.code == kNotFoundStatus);
+}
+
+}  // namespace
+
+Graph with_portable_bindings(const Graph& graph) {
+  Rewrite rewrite(graph);
+  const auto cast_to = [&](DType type) {
+    return make_op({"Cast", {{"to", static_cast<int64_t>(type)}}, graph.opset()});
+  };
+  std::vector<ValueId> inputs = graph.inputs();
+  for (ValueId& id : inputs) {
+    if (graph.value(id).dtype == DType::BFloat16) {
+      const ValueId narrow = std::exchange(id, rewrite.add_copy(id, DType::Float32));
+      rewrite.insert_before(0,
+                            {.op = cast_to(DType::BFloat16), .inputs = {id}, .outputs = {narrow}});
+    }
+  }
+  std::vector<ValueId> outputs = graph.outputs();
+  for (ValueId& id : outputs) {
+    if (graph.value(id).dtype == DType::BFloat16) {
+      const ValueId narrow = std::exchange(id, rewrite.add_copy(id, DType::Float32));
+      rewrite.insert_before(graph.nodes().size(),
+                            {.op = cast_to(DType::Float32), .inputs = {narrow}, .outputs = {id}});
+    }
+  }
+  rewrite.set_inputs(std::move(inputs));
+  rewrite.set_outputs(std::move(outputs));
+  return std::move(rewrite).finish();
+}
+
+void save_for_runtime(const Graph& graph, const OnnxSource* source, const std::string& path,
+                      const ModelInfo& info, FileGuard* guard) {
+  if (source == nullptr || !source->save_cut(graph, path)) {
+    save_onnx({.graph = raise_opset(graph, required_opset(graph)), .info = info}, path,
+              {.guard = guard});
+  }
+}
+
+RuntimeSession::RuntimeSession(const RuntimeOptions& options)
+    : runtime_(open_runtime(options, scratch_)),
+      settings_(options.settings),
+      description_(runtime_->name()) {}
+
+std::string RuntimeSession::description() const {
+  std::vector<std::string> names;
+  for (const std::string& setting : settings_) {
+    names.push_back(split_setting(setting).first);
+  }
+  return names.empty() ? description_
+                       : fmt::format("{}, with {}", description_, listed(names, names.size()));
+}
+
+std::string RuntimeSession::path_of(std::string_view folder, size_t sample) const {
+  return fmt::format("{}/job/{}/sample_{:06}.npz", scratch_.path(), folder, sample);
+}
+
+std::optional<RuntimeFailure> RuntimeSession::run(const Graph& graph, const OnnxSource* source,
+                                                  size_t count, const InputsOf& inputs_of) {
+  const Graph bound = with_portable_bindings(graph);
+  const std::string folder = join_path(scratch_.path(), "job");
+  const RuntimeJob job{bound, folder + "/model.onnx", folder + "/in", folder + "/out", precision_};
+  std::filesystem::remove_all(folder);
+  make_folder(job.inputs);
+  make_folder(job.outputs);
+  save_for_runtime(bound, source, job.model);
+  for (size_t sample = 0; sample < count; ++sample) {
+    NamedTensors named;
+    for (const Tensor& tensor : inputs_of(sample)) {
+      named.push_back({bound.value(bound.inputs()[named.size()]).name, tensor});
+    }
+    write_npz(path_of("in", sample), named);
+  }
+  output_names_.clear();
+  for (size_t i = 0; i < graph.outputs().size(); ++i) {
+    output_names_[bound.value(bound.outputs()[i]).name] = graph.value(graph.outputs()[i]).name;
+  }
+
+  limits_ = graph.limits();
+  ++builds_;
+  const ProcessExit ending = runtime_->run(job);
+  const std::vector<std::string> lines = lines_of(ending.output);
+  fallback_.clear();
+  for (const std::string& line : lines) {
+    if (line.starts_with(kRuntimeLine) && line.size() > description_.size()) {
+      description_ = line.substr(kRuntimeLine.size());
+    } else if (line.starts_with(kFallbackLine)) {
+      fallback_ = line.substr(kFallbackLine.size());
+    }
+  }
+  if (could_run_nothing(ending)) {
+    fail(ErrorKind::Usage, "{} could not be started: {}", name(),
+         lines.empty() ? "it " + ending.describe() : last_words(lines));
+  }
+  std::optional<RuntimeFailure> failure = find_missing(count);
+  if (!ending.succeeded()) {
+    failure = {.what = ending.describe(), .sample = failure ? failure->sample : 0};
+  }
+  if (failure) {
+    failure->message = last_words(lines);
+  }
+  return failure;
+}
+
+std::optional<RuntimeFailure> RuntimeSession::find_missing(size_t count) const {
+  for (size_t sample = 0; sample < count; ++sample) {
+    std::vector<std::string> keys;
+    try {
+      keys = NpzReader(path_of("out", sample)).keys();
+    } catch (const Error&) {
+      return RuntimeFailure{.what = fmt::format("left no readable {} in OUT_DIR",
+                                                name_of_path(path_of("out", sample))),
+                            .sample = sample};
+    }
+    std::sort(keys.begin(), keys.end());
+    for (const auto& entry : output_names_) {
+      if (!std::binary_search(keys.begin(), keys.end(), entry.first)) {
+        return RuntimeFailure{.what = fmt::format("gave no output named '{}'", entry.first),
+                              .sample = sample};
+      }
+    }
+  }
+  return std::nullopt;
+}
+
+std::map<std::string, Tensor> RuntimeSession::outputs(size_t sample) const {
+  const NpzReader reader(path_of("out", sample), limits_);
+  std::map<std::string, Tensor> tensors;
+  for (size_t i = 0; i < reader.keys().size(); ++i) {
+    if (const auto found = output_names_.find(reader.keys()[i]); found != output_names_.end()) {
+      tensors[found->second] = within("the runtime's outputs", [&] { return reader.read(i); });
+    }
+  }
+  return tensors;
+}
+
+}  // namespace plumb

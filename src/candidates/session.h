@@ -1,0 +1,74 @@
+#pragma once
+
+#include <functional>
+#include <map>
+#include <optional>
+
+#include "candidates/runtime.h"
+#include "graph/model.h"
+#include "support/signals.h"
+
+namespace plumb {
+
+class FileGuard;
+class OnnxSource;
+
+/// A runtime refused a model, crashed, hung, or gave no results.
+struct RuntimeFailure {
+  std::string what;     ///< Such as "crashed (Aborted)".
+  std::string message;  ///< Its own last words, if it had any.
+  size_t sample = 0;    ///< The first that has no results.
+};
+
+/// Hands graphs to one runtime, one after another, through files in a temporary folder.
+class RuntimeSession {
+ public:
+  using InputsOf = std::function<Tensors(size_t sample)>;
+
+  explicit RuntimeSession(const RuntimeOptions& options);
+
+  /// That of the whole model, as `RuntimeJob` spells it.
+  const std::string& precision() const { return precision_; }
+  void set_precision(std::string precision) { precision_ = std::move(precision); }
+
+  /// "ONNX Runtime", for sentences.
+  std::string name() const { return runtime_->name(); }
+  /// With its version and device, once it has told them, and the names of its settings.
+  std::string description() const;
+  std::string advice_on_calling() const { return runtime_->advice_on_calling(); }
+  /// What the last run left to another device than the one named, as a clause. Empty if nothing.
+  const std::string& fallback() const { return fallback_; }
+  size_t builds() const { return builds_; }
+
+  /// Builds `graph` and runs it on `count` samples. With a `source` of which it is a cut, the
+  /// runtime gets that file's own nodes. Fails only if the runtime could not run any model.
+  std::optional<RuntimeFailure> run(const Graph& graph, const OnnxSource* source, size_t count,
+                                    const InputsOf& inputs_of);
+
+  /// One sample's outputs from the last run that did not fail, by name.
+  std::map<std::string, Tensor> outputs(size_t sample) const;
+
+ private:
+  std::string path_of(std::string_view folder, size_t sample) const;
+  std::optional<RuntimeFailure> find_missing(size_t count) const;
+
+  TemporaryFolder scratch_;
+  std::unique_ptr<Runtime> runtime_;
+  std::string precision_ = "fp32";
+  std::vector<std::string> settings_;
+  std::string description_;
+  std::string fallback_;
+  size_t builds_ = 0;
+  Limits limits_;                                    // the last graph's
+  std::map<std::string, std::string> output_names_;  // the graph's, by the file's
+};
+
+/// Writes `graph` as a runtime gets it: from `source`, if there is one and it can be cut there.
+void save_for_runtime(const Graph& graph, const OnnxSource* source, const std::string& path,
+                      const ModelInfo& info = {}, FileGuard* guard = nullptr);
+
+/// The graph with float32 in place of bfloat16 inputs and outputs, which NumPy lacks. No value
+/// changes.
+Graph with_portable_bindings(const Graph& graph);
+
+}  // namespace plumb

@@ -1,0 +1,50 @@
+#include "candidates/workspace.h"
+
+#include <numeric>
+
+#include "candidates/counterparts.h"
+#include "support/error.h"
+#include "support/text.h"
+
+namespace plumb {
+
+Workspace::Workspace(const Graph& model, const Samples& samples, ThreadPool& pool,
+                     ProgressCallback progress)
+    : input_names_(value_names(model, model.inputs())),
+      samples_(samples),
+      pool_(pool),
+      progress_(std::move(progress)) {}
+
+SampleIds Workspace::all_samples() const {
+  SampleIds ids(samples_.size());
+  std::iota(ids.begin(), ids.end(), 0);
+  return ids;
+}
+
+Engine Workspace::build(Graph graph, bool fuse) const {
+  return Engine(std::move(graph), {.fuse = fuse, .weights = weights_, .winograd = false});
+}
+
+Tensors Workspace::feed(const Graph& graph, const Sample& sample) const {
+  Tensors inputs;
+  for (const size_t position :
+       find_counterparts(value_names(graph, graph.inputs()), input_names_)) {
+    const Value& input = graph.value(graph.inputs()[inputs.size()]);
+    if (position == kNone) {
+      fail(ErrorKind::Usage, "the reference has an input '{}', but the model's are {}", input.name,
+           listed(input_names_));
+    }
+    const Tensor& given = sample.inputs[position];
+    const bool are_floats = is_float(given.dtype()) && is_float(input.dtype);
+    inputs.push_back(are_floats ? given.converted(input.dtype) : given);
+  }
+  return inputs;
+}
+
+void Workspace::report(std::string_view stage, size_t done, size_t total) const {
+  if (progress_) {
+    progress_(stage, done, total);
+  }
+}
+
+}  // namespace plumb

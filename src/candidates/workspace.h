@@ -1,0 +1,52 @@
+#pragma once
+
+#include <functional>
+#include <span>
+#include <string_view>
+#include <vector>
+
+#include "data/samples.h"
+#include "engine/engine.h"
+#include "precision/lower.h"
+
+namespace plumb {
+
+/// Told what is being done and how far it has come. `total` is 0 where that is not known.
+using ProgressCallback = std::function<void(std::string_view stage, size_t done, size_t total)>;
+
+/// Positions in the user's samples.
+using SampleIds = std::vector<size_t>;
+
+/// What all runs on one model share: its samples, the threads, and its weights in every form that
+/// has been needed, so that a further variant of the model costs little more than running it.
+class Workspace {
+ public:
+  /// The samples were read for `model`. They and the pool must outlive the workspace.
+  Workspace(const Graph& model, const Samples& samples, ThreadPool& pool,
+            ProgressCallback progress = {});
+
+  const Samples& samples() const { return samples_; }
+  SampleIds all_samples() const;
+  ThreadPool& pool() const { return pool_; }
+  ConstantConverter& constants() { return constants_; }
+
+  /// Shares the packed weights of another workspace for the same model from now on.
+  void share_weights_of(const Workspace& other) { weights_ = other.weights_; }
+
+  Engine build(Graph graph, bool fuse = true) const;
+
+  /// A sample's tensors in the order and float types of another graph's inputs.
+  Tensors feed(const Graph& graph, const Sample& sample) const;
+
+  void report(std::string_view stage, size_t done, size_t total) const;
+
+ private:
+  std::vector<std::string> input_names_;
+  const Samples& samples_;
+  ThreadPool& pool_;
+  ProgressCallback progress_;
+  ConstantConverter constants_;
+  std::shared_ptr<WeightCache> weights_ = make_weight_cache();
+};
+
+}  // namespace plumb

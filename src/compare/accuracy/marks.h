@@ -1,0 +1,56 @@
+#pragma once
+
+// Predictions marked against the truth, and the metrics that follow.
+
+#include <memory>
+#include <span>
+
+#include "compare/accuracy/answers.h"
+
+namespace plumb {
+
+struct AccuracyMetric {
+  std::string key;  ///< In JSON.
+  std::string title;
+  double value = 0;  ///< From 0 to 1, or NaN where there is nothing to divide by.
+};
+
+/// How one sample went. A classifier has one hit or one false answer.
+struct SampleMark {
+  int64_t hits = 0;
+  int64_t false_answers = 0;
+};
+
+class MarkSheet {
+ public:
+  virtual ~MarkSheet() = default;
+
+  /// The headline comes first: top-1, or AP50.
+  virtual std::vector<AccuracyMetric> metrics() const = 0;
+
+  /// The headline, had each sample been drawn that many times.
+  virtual double headline(std::span<const int> draws) const = 0;
+
+  const std::vector<SampleMark>& samples() const { return samples_; }
+
+ protected:
+  std::vector<SampleMark> samples_;
+};
+
+/// The predictions' labels are the truth's, not the model's class numbers.
+std::unique_ptr<MarkSheet> mark_classes(std::span<const Predictions> predictions,
+                                        const GroundTruth& truth, int64_t class_count);
+
+/// By COCO's rules. `min_score` bears on precision, recall and the samples' marks, and not on AP.
+std::unique_ptr<MarkSheet> mark_boxes(std::span<const Predictions> predictions,
+                                      const GroundTruth& truth, double min_score);
+
+struct ConfidenceInterval {
+  double low = 0;
+  double high = 0;
+};
+
+/// Holds `after`'s headline less `before`'s with 95% confidence, by a seeded, paired bootstrap.
+ConfidenceInterval bootstrap_difference(const MarkSheet& before, const MarkSheet& after);
+
+}  // namespace plumb

@@ -1,0 +1,59 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "candidates/workspace.h"
+#include "measure/range.h"
+#include "precision/mixed_model.h"
+
+namespace plumb {
+
+/// One layer's first float result, pooled over the samples. A ratio is absent where nothing could
+/// be compared, and kBrokenDb where the layer has a NaN or infinity that float32 has not.
+struct LayerRow {
+  std::string node;
+  std::vector<std::string> sources;
+  std::string op;
+  DType type = DType::Undefined;
+  Shape shape;
+  Range range;                     ///< In float32.
+  std::optional<double> sqnr_db;   ///< With the error of all layers before it.
+  std::optional<double> local_db;  ///< Against float32 on the same inputs: its own error.
+};
+
+/// Watches a narrow run, and keeps two float32 runs of the same sample in step with it, node by
+/// node. The first is compared with it, which gives the accumulated error. In the second, each
+/// result, once compared, is replaced by the narrow one, so that the next layer's error is its own.
+/// No tensor is kept beyond its comparison.
+class LayerMeter final : public Observer {
+ public:
+  /// It measures the nodes that `wide` and the narrow graph have in common with the model, and
+  /// passes every call on to `also`. The model and the workspace must outlive it.
+  LayerMeter(const MixedModel& model, Engine wide, Workspace& workspace, Observer* also = nullptr);
+  LayerMeter(const LayerMeter&) = delete;
+  LayerMeter& operator=(const LayerMeter&) = delete;
+  ~LayerMeter() override;
+
+  void before_run(const Graph& graph, const Tensors& inputs, ThreadPool& pool) override;
+  void after_node(const Graph& graph, const Node& node, std::span<Observed> results) override;
+
+  /// What `wide` gives for the sample that has just run. It may be asked once for each.
+  Tensors wide_outputs();
+
+  std::vector<LayerRow> rows() const;
+
+ private:
+  class State;
+
+  std::unique_ptr<State> state_;
+  Observer* also_;
+};
+
+/// The rows, over all samples, of the nodes that both engines have in common with the model.
+std::vector<LayerRow> measure_layers(const MixedModel& model, const Engine& narrow,
+                                     const Engine& wide, Workspace& workspace);
+
+}  // namespace plumb

@@ -1,0 +1,108 @@
+#include "compare/parts.h"
+
+#include <set>
+
+#include "graph/rewrite.h"
+
+namespace plumb {
+namespace {
+
+bool is_float32(const Graph& graph, ValueId id) {
+  return id != kNone && graph.value(id).dtype == DType::Float32;
+}
+
+bool only_moves(const Graph& graph, const Node& node) {
+  const Role role = node.op->traits().role;
+  if ((role != Role::Rearranges && role != Role::Joins && role != Role::Picks) ||
+      !is_float32(graph, node.inputs.front()) || !is_float32(graph, node.outputs.front())) {
+    return false;
+  }
+  // A second float input, such as Pad's value or Scatter's updates, brings numbers of its own.
+  return role == Role::Joins || std::none_of(node.inputs.begin() + 1, node.inputs.end(),
+                                             [&](ValueId id) { return is_float32(graph, id); });
+}
+
+/// For each value, whether data movement alone leads to it from a Concat.
+std::vector<bool> find_joined(const Graph& graph) {
+  std::vector<bool> is_joined(graph.values().size());
+  for (const Node& node : graph.nodes()) {
+    if (only_moves(graph, node) &&
+        (node.op->traits().role == Role::Joins || is_joined[node.inputs.front()])) {
+      for (const ValueId output : node.outputs) {
+        is_joined[output] = is_float32(graph, output);
+      }
+    }
+  }
+  return is_joined;
+}
+
+/// The values that enter the data movement which ends in `tensor`.
+std::set<ValueId> entering_values(const Graph& graph, ValueId tensor,
+                                  const std::vector<bool>& is_joined) {
+  std::set<ValueId> entering;
+  std::set<ValueId> seen = {tensor, kNone};
+  for (std::vector<ValueId> pending = {tensor}; !pending.empty();) {
+    const ValueId id = pending.back();
+    pending.pop_back();
+    if (!is_joined[id]) {
+      entering.insert(id);
+      continue;
+    }
+    for (const ValueId input : graph.node(graph.producer(id)).inputs) {
+      if (seen.insert(input).second) {
+        pending.push_back(input);
+      }
+    }
+  }
+  return entering;
+}
+
+}  // namespace
+
+std::unique_ptr<PartMap> PartMap::of(const Graph& graph, ValueId tensor, ThreadPool& pool) {
+  const std::vector<bool> is_joined = find_joined(graph);
+  if (!is_joined[tensor]) {
+    return nullptr;
+  }
+  Rewrite rewrite(graph);
+  std::vector<ValueId> inputs;
+  std::set<NodeId> producers;
+  for (const ValueId id : entering_values(graph, tensor, is_joined)) {
+    if (!graph.constant(id)) {
+      inputs.push_back(id);
+      producers.insert(graph.producer(id));
+      rewrite.set_declared(id, std::nullopt);
+    } else if (is_float32(graph, id)) {
+      rewrite.set_constant(id, Tensor(DType::Float32, graph.constant(id).shape()));
+    }
+  }
+  producers.erase(kNone);
+  for (const NodeId producer : producers) {
+    rewrite.remove(producer);
+  }
+  const auto parts_end = std::stable_partition(inputs.begin(), inputs.end(),
+                                               [&](ValueId id) { return is_float32(graph, id); });
+  const auto part_count = static_cast<size_t>(parts_end - inputs.begin());
+  rewrite.set_inputs(std::move(inputs));
+  rewrite.set_outputs({tensor});
+  return std::make_unique<PartMap>(std::move(rewrite).finish(), part_count, pool);
+}
+
+PartMap::PartMap(Graph movement, size_t part_count, ThreadPool& pool)
+    : part_count_(part_count), engine_(std::move(movement)), context_(engine_, pool) {}
+
+const std::string& PartMap::part_name(size_t part) const {
+  return engine_.graph().value(needs()[part]).name;
+}
+
+Tensor PartMap::label(std::span<const Tensor> needed) {
+  Tensors inputs(needed.begin(), needed.end());
+  for (size_t part = 0; part < part_count_; ++part) {
+    inputs[part] = Tensor::uninitialized(DType::Float32, inputs[part].shape());
+    const std::span<float> labels = inputs[part].mutable_values<float>();
+    std::fill(labels.begin(), labels.end(), static_cast<float>(part + 1));
+  }
+  return context_.run(inputs).front().clone();
+}
+
+}  // namespace plumb

@@ -1,0 +1,125 @@
+#include "compare/probes.h"
+
+#include <set>
+
+namespace plumb {
+namespace {
+
+bool selects(const Node& node) {
+  const bool has_data_dependent_shape =
+      dynamic_cast<const DynamicOp*>(node.op.get()) != nullptr && bodies_of(node).empty();
+  return node.op->traits().role == Role::Selects || has_data_dependent_shape;
+}
+
+/// A layer with weights. An output behind one is the network's work, not just a selection's.
+bool has_weights(const Graph& graph, const Node& node) {
+  return node.op->traits().role == Role::Computes &&
+         std::any_of(node.inputs.begin(), node.inputs.end(), [&](ValueId id) {
+           return is_float(graph.constant(id).dtype()) && graph.constant(id).rank() >= 2;
+         });
+}
+
+class ProbeChooser {
+ public:
+  explicit ProbeChooser(const Graph& graph) : graph_(graph), is_selected_(graph.values().size()) {
+    for (const Node& node : graph.nodes()) {
+      const bool reads_selected =
+          std::any_of(node.inputs.begin(), node.inputs.end(),
+                      [&](ValueId id) { return id != kNone && is_selected_[id]; });
+      for (const ValueId output : node.outputs) {
+        is_selected_[output] = selects(node) || (reads_selected && !reads_shape(node));
+      }
+    }
+  }
+
+  std::vector<Probe> choose() && {
+    for (const ValueId output : graph_.outputs()) {
+      const Value& value = graph_.value(output);
+      const std::vector<Probe> behind = probes_behind(output);
+      ProbeKind kind = is_float(value.dtype) ? ProbeKind::Selected : ProbeKind::Indices;
+      if (std::none_of(behind.begin(), behind.end(), is_judged)) {
+        add({.tensor = value.name, .output = value.name});
+        continue;
+      }
+      add({.kind = kind, .tensor = value.name, .output = value.name});
+      for (const Probe& probe : behind) {
+        if (!graph_.is_output(graph_.find_value(probe.tensor))) {
+          add(probe);
+        }
+      }
+    }
+    return std::move(probes_);
+  }
+
+ private:
+  static bool reads_shape(const Node& node) { return node.op->traits().role == Role::ReadsShape; }
+  static bool is_judged(const Probe& probe) { return probe.kind == ProbeKind::Values; }
+
+  bool is_continuous(ValueId id) const {
+    return is_float(graph_.value(id).dtype) && !is_selected_[id];
+  }
+
+  /// The continuous tensors and the indices from which an output is selected. Nothing, if it is to
+  /// be judged as it stands.
+  std::vector<Probe> probes_behind(ValueId output) const {
+    std::vector<Probe> probes;
+    const std::string& name = graph_.value(output).name;
+    std::set<NodeId> pending;
+    if (!is_continuous(output)) {
+      pending.insert(graph_.producer(output));
+    }
+    pending.erase(kNone);
+    while (!pending.empty()) {
+      const Node& node = graph_.node(pending.extract(std::prev(pending.end())).value());
+      if (has_weights(graph_, node)) {
+        return {};
+      }
+      for (size_t i = 0; i < node.inputs.size() && !reads_shape(node); ++i) {
+        const ValueId input = node.inputs[i];
+        if (input == kNone || graph_.constant(input)) {
+          continue;
+        }
+        const Value& value = graph_.value(input);
+        const NodeId producer = graph_.producer(input);
+        if (is_continuous(input)) {
+          probes.push_back({ProbeKind::Values, value.name, name, node.name, i});
+        } else if (producer != kNone) {
+          pending.insert(producer);
+          if (selects(graph_.node(producer)) && !is_float(value.dtype)) {
+            probes.push_back({ProbeKind::Indices, value.name, name});
+          }
+        }
+      }
+    }
+    return probes;
+  }
+
+  void add(Probe probe) {
+    if (probed_.insert(probe.tensor).second) {
+      probes_.push_back(std::move(probe));
+    }
+  }
+
+  const Graph& graph_;
+  std::vector<bool> is_selected_;
+  std::set<std::string> probed_;
+  std::vector<Probe> probes_;
+};
+
+}  // namespace
+
+std::vector<Probe> choose_probes(const Graph& reference) {
+  return ProbeChooser(reference).choose();
+}
+
+ValueId find_probe(const Graph& graph, const Probe& probe) {
+  // What the reader gets may be a narrowed copy, and it is the copy that decides the selection.
+  for (const Node& node : graph.nodes()) {
+    if (node.name == probe.reader && probe.reader_input < node.inputs.size()) {
+      return node.inputs[probe.reader_input];
+    }
+  }
+  return graph.find_value(probe.tensor);
+}
+
+}  // namespace plumb

@@ -1,0 +1,25 @@
+#pragma once
+
+#include <span>
+
+#include "precision/mixed_model.h"
+
+namespace plumb {
+
+/// One of the things that a narrow format does to values.
+enum class Damage {
+  Overflow,   ///< Those beyond its range become infinite.
+  Underflow,  ///< Those below its normal numbers are rounded, perhaps to zero.
+  Rounding,   ///< Those within its range are rounded.
+};
+
+/// The model with the layers of `wide` in float32, but with just that damage done at the given
+/// sites, which belong to wide layers. If the outputs fail again, it is a cause.
+Graph with_damage(const MixedModel& model, const LayerSet& wide, Damage damage,
+                  std::span<const Site> sites);
+
+/// The same, with the values at `site` infinite from `limit` on, as louder data would make them.
+Graph with_early_overflow(const MixedModel& model, const LayerSet& wide, const Site& site,
+                          double limit);
+
+}  // namespace plumb

@@ -1,0 +1,57 @@
+#pragma once
+
+#include <map>
+#include <vector>
+
+#include "compare/finding.h"
+#include "compare/range_statistics.h"
+#include "diagnose/floats/wide_search.h"
+#include "precision/edit_constants.h"
+
+namespace plumb {
+
+/// How a cause was established.
+enum class Evidence {
+  Damage,       ///< Doing only that to the tensor at the site breaks the outputs again.
+  Accumulator,  ///< No tensor is to blame, and the site's layer sums in the narrow format.
+  Region,       ///< No single effect explains it, but widening the region cures it.
+  Spread,       ///< Small errors add up; the site is in the region that adds the most.
+};
+
+struct Blame {
+  Cause cause = Cause::PrecisionLoss;
+  Evidence evidence = Evidence::Damage;
+  Site site;
+  double damaged_db = 0;         ///< For Evidence::Damage, the outputs with that damage alone.
+  LayerSet likewise;             ///< Other layers of the region in which the same thing starts.
+  bool shares_a_stream = false;  ///< They and this one are fed by the same large or small values.
+  std::optional<StatedNumber> stated;  ///< The attribute from which the site's values come.
+};
+
+/// Layers that have to be wide together, and why.
+struct Fault {
+  LayerSet layers;
+  Score alone;  ///< With these layers narrow and every other fault repaired.
+  std::vector<Blame> blames;
+};
+
+/// The float32 ranges of single samples, each measured when it is first asked for.
+class SampleRanges {
+ public:
+  SampleRanges(const MixedModel& model, Workspace& workspace)
+      : model_(model), workspace_(workspace) {}
+
+  const RangeStatistics& of(size_t sample);
+
+ private:
+  const MixedModel& model_;
+  Workspace& workspace_;
+  std::map<size_t, RangeStatistics> statistics_;
+};
+
+/// Splits a wide set into independent faults, worst first, and finds the cause of each by putting
+/// back one effect of the narrow format at a time.
+std::vector<Fault> find_faults(const MixedModel& model, Comparator& comparator, const WideSet& wide,
+                               double goal_db, SampleRanges& ranges);
+
+}  // namespace plumb

@@ -1,0 +1,25 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "compare/range_statistics.h"
+#include "precision/mixed_model.h"
+
+namespace plumb {
+
+/// How far a narrow tensor is from overflowing.
+struct Headroom {
+  Site site;
+  double peak = 0;
+  double factor = 0;  ///< The format's largest number over the peak.
+};
+
+/// The narrow tensors of a run, tightest first. It leaves out those that have overflowed, and those
+/// whose size is that of a constant, as a mask's is, since other data would not move them.
+std::vector<Headroom> find_headroom(const MixedModel& model, const RangeStatistics& narrow_run);
+
+/// "Pow_53 reaches 31,000, a factor of 2.1 below float16's limit".
+std::string describe(const MixedModel& model, const Headroom& headroom);
+
+}  // namespace plumb

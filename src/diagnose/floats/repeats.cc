@@ -1,0 +1,133 @@
+#include "diagnose/floats/repeats.h"
+
+#include <set>
+#include <string>
+
+namespace plumb {
+namespace {
+
+/// A tensor is large or small if its peak is this far from 1, as a normalization's results seldom
+/// are.
+constexpr double kRemarkableFactor = 64;
+
+/// Equal constants are mended one by one, so two are still told apart.
+constexpr size_t kFewestEqualConstants = 3;
+
+/// What a fault may have in common with others.
+struct Story {
+  const Fault* fault = nullptr;
+  std::optional<double> number;  // the scalar that is blamed
+  std::set<std::string> stream;  // the large or small tensors that lead to it
+
+  const Blame& blame() const { return fault->blames.front(); }
+};
+
+/// The tensors that lead to the blamed layer, with its own results, as long as they are all large
+/// (or, for an underflow, all small).
+std::set<std::string> stream_into(const MixedModel& model, const Blame& blame,
+                                  const RangeStatistics& ranges) {
+  const auto is_remarkable = [&](const Value& value) {
+    const double peak = ranges[value].range.peak();
+    return blame.cause == Cause::Overflow ? peak >= kRemarkableFactor
+                                          : peak > 0 && peak <= 1 / kRemarkableFactor;
+  };
+  std::set<std::string> stream;
+  for (std::vector<size_t> pending = {blame.site.layer}; !pending.empty();) {
+    const std::vector<Site> sites = model.sites_of(pending.back());
+    pending.pop_back();
+    for (const Site& site : sites) {
+      const Value& value = model.value_at(site);
+      if (!value.constant && is_remarkable(value) && stream.insert(identity_of(value)).second &&
+          model.writer_of(value) != kNone) {
+        pending.push_back(model.writer_of(value));
+      }
+    }
+  }
+  return stream;
+}
+
+Story story_of(const MixedModel& model, const Fault& fault, SampleRanges& ranges) {
+  Story story{.fault = &fault};
+  const Blame& blame = story.blame();
+  if (fault.blames.size() != 1 || blame.evidence != Evidence::Damage) {
+    return story;
+  }
+  const Tensor& constant = model.value_at(blame.site).constant;
+  if (blame.stated) {
+    story.number = blame.stated->value;
+  } else if (constant && constant.size() == 1) {
+    story.number = constant.to_double();
+  } else if (blame.cause == Cause::Overflow || blame.cause == Cause::Underflow) {
+    story.stream = stream_into(model, blame, ranges.of(fault.alone.sample));
+  }
+  return story;
+}
+
+bool are_alike(const MixedModel& model, const Story& a, const Story& b) {
+  const auto operator_of = [&](const Story& story) {
+    return model.layer(story.blame().site.layer).node->op->type();
+  };
+  if (a.blame().cause != b.blame().cause || operator_of(a) != operator_of(b)) {
+    return false;
+  }
+  return (a.number && a.number == b.number) ||
+         std::any_of(a.stream.begin(), a.stream.end(),
+                     [&](const std::string& tensor) { return b.stream.contains(tensor); });
+}
+
+/// The positions of the stories that are like the one at `first`, or like one that is.
+std::set<size_t> group_of(const MixedModel& model, const std::vector<Story>& stories,
+                          size_t first) {
+  std::set<size_t> group = {first};
+  for (std::vector<size_t> pending = {first}; !pending.empty();) {
+    const Story& known = stories[pending.back()];
+    pending.pop_back();
+    for (size_t i = 0; i < stories.size(); ++i) {
+      if (!group.contains(i) && are_alike(model, known, stories[i])) {
+        group.insert(i);
+        pending.push_back(i);
+      }
+    }
+  }
+  const bool is_too_few = stories[first].number && group.size() < kFewestEqualConstants;
+  return is_too_few ? std::set{first} : group;
+}
+
+Fault merged(const std::vector<Story>& stories, const std::set<size_t>& group) {
+  const size_t earliest = *std::min_element(group.begin(), group.end(), [&](size_t a, size_t b) {
+    return stories[a].blame().site.layer < stories[b].blame().site.layer;
+  });
+  Fault fault = *stories[earliest].fault;
+  Blame& blame = fault.blames.front();
+  for (const size_t other : without(group, {earliest})) {
+    const Story& story = stories[other];
+    fault.layers = united(fault.layers, story.fault->layers);
+    blame.likewise = united(blame.likewise, story.blame().likewise);
+    blame.likewise.insert(story.blame().site.layer);
+    blame.shares_a_stream = !story.stream.empty();
+  }
+  return fault;
+}
+
+}  // namespace
+
+std::vector<Fault> merge_repeats(const MixedModel& model, const std::vector<Fault>& faults,
+                                 SampleRanges& ranges) {
+  std::vector<Story> stories;
+  stories.reserve(faults.size());
+  for (const Fault& fault : faults) {
+    stories.push_back(story_of(model, fault, ranges));
+  }
+  std::vector<Fault> result;
+  std::set<size_t> told;
+  for (size_t i = 0; i < stories.size(); ++i) {
+    if (!told.contains(i)) {
+      const std::set<size_t> group = group_of(model, stories, i);
+      result.push_back(merged(stories, group));
+      told.insert(group.begin(), group.end());
+    }
+  }
+  return result;
+}
+
+}  // namespace plumb

@@ -1,0 +1,35 @@
+#pragma once
+
+#include <optional>
+
+#include "compare/comparator.h"
+#include "precision/mixed_model.h"
+
+namespace plumb {
+
+/// Layers that recover the outputs when they compute in float32.
+struct WideSet {
+  LayerSet layers;
+  SampleIds failing_samples;  ///< The few samples that made them necessary.
+  double db = 0;              ///< With them wide, on the worst of all samples searched.
+  size_t worst_sample = 0;
+  bool is_minimal = true;  ///< False if the search ran out of trials.
+};
+
+struct SearchGoal {
+  double db = 0;
+  SampleIds samples;
+  size_t failing_sample = 0;   ///< One of them that misses the goal.
+  LayerSet candidates;         ///< The layers that may be widened.
+  LayerSet kept;               ///< Those that stay wide, and are not enough for the failing sample.
+  bool only_suspects = false;  ///< Widens only layers near values that are out of range.
+};
+
+/// Finds a set from which no layer can be dropped. Nothing, if even all candidates are not enough.
+///
+/// Measured ranges only suggest where to start. Every set that is kept has been run, so a harmless
+/// infinity is never in the result, and a fault that shows in no range always is.
+std::optional<WideSet> find_wide_set(const MixedModel& model, Comparator& comparator,
+                                     const SearchGoal& goal);
+
+}  // namespace plumb

@@ -1,0 +1,103 @@
+#pragma once
+
+// Experiments on another runtime, all with one sample. Each of them costs a build.
+
+#include <memory>
+
+#include "candidates/session.h"
+#include "compare/comparator.h"
+#include "diagnose/runtimes/replay.h"
+#include "diagnose/runtimes/steps.h"
+
+namespace plumb {
+
+/// What a runtime made of one graph and one set of inputs.
+struct Trial {
+  std::shared_ptr<const Replayer> replayer;
+  Tensors inputs;
+  std::optional<RuntimeFailure> failure;
+  Recording outputs;
+  std::vector<LocalError> errors;
+
+  const Graph& graph() const { return replayer->graph(); }
+  double worst_db() const;
+};
+
+Trial try_graph(Graph graph, const OnnxSource* source, Tensors inputs, RuntimeSession& session,
+                Workspace& workspace);
+
+/// How a fault shows, so that it is known again in a smaller model.
+struct Symptom {
+  std::string failure;  ///< As `RuntimeFailure::what`; empty for a wrong result.
+  double under_db = 0;
+
+  bool shows_in(const Trial& trial) const;
+};
+
+/// How good the outputs are on one sample.
+struct SampleScore {
+  double db = kExactDb;
+  double agreement = 1;  ///< Of indices and boxes.
+
+  static SampleScore of(const Verdict& verdict, size_t sample);
+  bool is_below(const SampleScore& other) const {
+    return db < other.db || agreement < other.agreement;
+  }
+};
+
+/// A typed graph as a runtime is given it.
+struct ExportedModel {
+  Graph graph;
+  std::shared_ptr<const OnnxSource> source;  ///< If it is the user's file, unchanged.
+};
+
+class Bisection {
+ public:
+  /// The session and the comparator must outlive it.
+  Bisection(const ExportedModel& model, RuntimeSession& session, Comparator& comparator,
+            size_t sample);
+  Bisection(const Bisection&) = delete;
+  Bisection& operator=(const Bisection&) = delete;
+
+  const Graph& graph() const { return whole_.graph(); }
+  const OnnxSource* source() const { return source_.get(); }
+  const Steps& steps() const { return steps_; }
+  RuntimeSession& session() const { return session_; }
+  Workspace& workspace() const { return comparator_.workspace(); }
+  const Sample& sample() const { return sample_; }
+  size_t sample_id() const { return sample_id_; }
+
+  /// plumb's own value of a tensor that may be watched.
+  const Tensor& value(ValueId id) const { return values_.at(graph().value(id).name); }
+
+  /// Runs a piece on plumb's values, with only what leaves it as outputs.
+  Trial run(const Piece& piece) const { return run(piece, steps_.outputs_of(piece)); }
+  /// The same with every tensor as an output, which undoes the runtime's fusions.
+  Trial probe(const Piece& piece) const { return run(piece, steps_.results_of(piece)); }
+
+  /// The whole model's outputs, when plumb runs it and makes these errors too. Tensors keep their
+  /// ids in a piece, so a trial's errors will do.
+  SampleScore score_with(std::span<const LocalError> errors) const;
+
+ private:
+  Trial run(const Piece& piece, const std::vector<ValueId>& outputs) const;
+  Graph cut(const Piece& piece, const std::vector<ValueId>& outputs) const;
+
+  Replayer whole_;
+  std::shared_ptr<const OnnxSource> source_;
+  Steps steps_;
+  RuntimeSession& session_;
+  Comparator& comparator_;
+  size_t sample_id_;
+  Sample sample_;
+  Recording values_;
+};
+
+/// The graph with those of `tensors` that are not yet outputs added to them. kNone is passed over.
+Graph with_more_outputs(Graph graph, const std::vector<ValueId>& tensors);
+
+/// The recorded values of `tensors`, absent for kNone.
+Tensors pick_recorded(const Graph& graph, const std::vector<ValueId>& tensors,
+                      const Recording& recording);
+
+}  // namespace plumb

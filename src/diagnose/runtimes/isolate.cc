@@ -1,0 +1,96 @@
+#include "diagnose/runtimes/isolate.h"
+
+#include <algorithm>
+
+namespace plumb {
+namespace {
+
+/// Most faults need either the few nodes of one fusion, or nearly all.
+constexpr size_t kNearGenerations = 2;
+constexpr size_t kGrowth = 4;
+
+/// The least count in (low, high] for which `holds`, given that it holds for `high`.
+size_t least_count(size_t low, size_t high, const std::function<bool(size_t)>& holds) {
+  while (high - low > 1) {
+    const size_t middle = low + (high - low) / 2;
+    (holds(middle) ? high : low) = middle;
+  }
+  return high;
+}
+
+Piece first_steps(const std::vector<NodeId>& steps, size_t count) {
+  return {steps.begin(), steps.begin() + static_cast<ptrdiff_t>(count)};
+}
+
+/// How many of `order` to try in turn: the first, then its producers, then theirs, and then ever
+/// more.
+std::vector<size_t> counts_to_try(const Steps& steps, const std::vector<NodeId>& order,
+                                  const Piece& within) {
+  std::vector<size_t> counts = {1};
+  while (counts.back() < order.size()) {
+    Piece grown = first_steps(order, counts.back());
+    for (const NodeId step : first_steps(order, counts.back())) {
+      grown.merge(steps.producers_of(step, within));
+    }
+    const bool is_near = counts.size() <= kNearGenerations && grown.size() > counts.back();
+    counts.push_back(std::min(order.size(), is_near ? grown.size() : kGrowth * counts.back()));
+  }
+  return counts;
+}
+
+}  // namespace
+
+NodeId bisect(const Piece& within, const std::function<bool(const Piece&)>& is_bad) {
+  const std::vector<NodeId> steps(within.begin(), within.end());
+  return steps[least_count(0, steps.size(),
+                           [&](size_t count) { return is_bad(first_steps(steps, count)); }) -
+               1];
+}
+
+std::optional<FailingCut> isolate(const Bisection& bisection, NodeId last, const Piece& within,
+                                  const Symptom& symptom, size_t most_pruned) {
+  std::optional<FailingCut> best;
+  std::set<Piece> cleared;
+  const auto shows = [&](const Piece& piece) {
+    if (cleared.contains(piece)) {
+      return false;
+    }
+    Trial trial = bisection.run(piece);
+    if (!symptom.shows_in(trial)) {
+      cleared.insert(piece);
+      return false;
+    }
+    best = FailingCut{last, piece, std::move(trial)};
+    return true;
+  };
+
+  // A fault may also need a branch that runs beside it, so the other earlier steps come last.
+  std::vector<NodeId> order = bisection.steps().ancestors_of(last, within);
+  const Piece ancestors(order.begin(), order.end());
+  std::copy_if(std::make_reverse_iterator(within.lower_bound(last)), within.rend(),
+               std::back_inserter(order), [&](NodeId step) { return !ancestors.contains(step); });
+
+  const std::vector<size_t> counts = counts_to_try(bisection.steps(), order, within);
+  const auto enough = std::find_if(counts.begin(), counts.end(),
+                                   [&](size_t count) { return shows(first_steps(order, count)); });
+  if (enough == counts.end()) {
+    return std::nullopt;
+  }
+  size_t count = *enough;
+  if (count > most_pruned && enough != counts.begin()) {
+    count =
+        least_count(*(enough - 1), count, [&](size_t n) { return shows(first_steps(order, n)); });
+  }
+
+  // Only a step at the start is dropped: without one in the middle, the piece would fall apart.
+  for (size_t i = count <= most_pruned ? count - 1 : 0; i > 0; --i) {
+    Piece smaller = best->piece;
+    smaller.erase(order[i]);
+    if (bisection.steps().producers_of(order[i], smaller).empty()) {
+      shows(smaller);
+    }
+  }
+  return best;
+}
+
+}  // namespace plumb

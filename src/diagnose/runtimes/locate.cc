@@ -1,0 +1,261 @@
+#include "diagnose/runtimes/locate.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "diagnose/runtimes/failure.h"
+#include "diagnose/runtimes/miscompute.h"
+#include "diagnose/runtimes/saturation.h"
+#include "support/error.h"
+#include "support/text.h"
+
+namespace plumb {
+namespace {
+
+constexpr size_t kMostRounds = 4;
+
+/// No rounding makes an error this large in one node.
+constexpr double kGrossDb = 15;
+/// A smaller model shows the same fault if its error is no more than this much smaller.
+constexpr double kSymptomSlackDb = 6;
+/// An error counts, among others, if by itself it brings the outputs this near to the standard.
+constexpr double kContributionDb = 6;
+constexpr double kLeastLossDb = 1.5;
+
+/// A little under what rounding one result, and summing in another order, can explain.
+double suspect_limit_db(DType format) {
+  if (format == DType::Float16) {
+    return 60;
+  }
+  return format == DType::BFloat16 ? 42 : 90;
+}
+
+Symptom symptom_of(double db) {
+  return {.under_db = std::max(kGrossDb, db + kSymptomSlackDb)};
+}
+
+std::string describe_standing(const SampleScore& score, const SampleScore& standard) {
+  if (score.db >= standard.db && score.agreement < standard.agreement) {
+    return fmt::format("leaves only {:.0f}% of the selected outputs right", 100 * score.agreement);
+  }
+  return std::isfinite(score.db) ? "takes the outputs to " + describe_db(score.db)
+                                 : "breaks the outputs";
+}
+
+RuntimeFault fault_of(const Bisection& bisection, const Trial& trial, const Miscompute& group) {
+  RuntimeFault fault{
+      .finding = describe_miscompute(trial.graph(), group, bisection.session().name()),
+      .last = bisection.graph().producer(group.errors.front().tensor),
+      .symptom = symptom_of(group.errors.front().db),
+      .behaviour = group.behaviour};
+  fault.finding.sample = bisection.sample().origin;
+  fault.finding.remedy =
+      group.behaviour == kSaturationBehaviour
+          ? "Unsigned weights avoid that kernel, and `plumb fix --on` writes them; so do weights "
+            "of 7 bits."
+          : kUsualRuntimeRemedy;
+  return fault;
+}
+
+std::vector<Miscompute> groups_in(const Trial& trial, double limit_db) {
+  return find_miscomputes(*trial.replayer, trial.inputs, trial.outputs, trial.errors, limit_db);
+}
+
+class Locator {
+ public:
+  Locator(const Bisection& bisection, const FaultThreshold& charge)
+      : bisection_(bisection), charge_(charge), left_(bisection.steps().all()) {}
+
+  Located run() && {
+    std::optional<RuntimeFailure> failure = charge_.failure;
+    for (size_t round = 1; failure ? find_failure(*failure) : find_errors(); ++round) {
+      set_aside(located_.faults.back());
+      if (left_.empty()) {
+        break;
+      }
+      const Trial rest = bisection_.run(left_);
+      if (!rest.failure && !is_spoiled(rest)) {
+        break;
+      }
+      if (round == kMostRounds) {
+        located_.notes.emplace_back("the rest of the model has more faults; mend these first");
+        break;
+      }
+      failure = rest.failure;
+    }
+    merge_like_refusals(located_.faults);
+    return std::move(located_);
+  }
+
+ private:
+  bool is_spoiled(const Trial& trial) const {
+    return !trial.failure && bisection_.score_with(trial.errors).is_below(charge_.standard);
+  }
+
+  /// These two return whether they isolated one fault, behind which there may be others.
+  bool find_failure(const RuntimeFailure& failure) {
+    located_.faults.push_back(locate_failure(bisection_, left_, failure, located_.faults.empty()));
+    return located_.faults.back().culprit.has_value();
+  }
+
+  bool find_errors() {
+    if (left_.empty()) {
+      return false;
+    }
+    const Trial probed = bisection_.probe(left_);
+    if (is_spoiled(probed)) {
+      add_visible(probed);
+      return false;
+    }
+    return charge_.is_clear && add_hidden(/*was_probed=*/!probed.failure);
+  }
+
+  void add_visible(const Trial& probed) {
+    SampleScore counts = charge_.standard;
+    counts.db =
+        std::max(counts.db, std::min(counts.db + kContributionDb, charge_.own.db - kLeastLossDb));
+    std::vector<std::pair<double, RuntimeFault>> confirmed;
+    for (const Miscompute& group : groups_in(probed, suspect_limit_db(charge_.format))) {
+      const SampleScore alone = bisection_.score_with(group.errors);
+      RuntimeFault fault = fault_of(bisection_, probed, group);
+      if (alone.is_below(counts)) {
+        fault.finding.message +=
+            fmt::format("\nConfirmed: making only that error in plumb {} on {}.",
+                        describe_standing(alone, counts), bisection_.sample().origin);
+        soften_if_rounding(group, fault.finding);
+        confirmed.emplace_back(alone.db, std::move(fault));
+      } else if (group.errors.front().db < kGrossDb) {
+        located_.notes.push_back(
+            fmt::format("{} also differs at {}, which does not harm the outputs on {}",
+                        bisection_.session().name(), listed(fault.finding.nodes, 3),
+                        bisection_.sample().origin));
+      }
+    }
+    std::stable_sort(confirmed.begin(), confirmed.end(),
+                     [](const auto& a, const auto& b) { return a.first < b.first; });
+    for (auto& entry : confirmed) {
+      located_.faults.push_back(std::move(entry.second));
+    }
+  }
+
+  /// In a narrow format, an error of a few roundings is no bug.
+  void soften_if_rounding(const Miscompute& group, Finding& finding) const {
+    if (is_narrow_float(charge_.format) &&
+        group.errors.front().db > default_pass_mark(charge_.format) &&
+        (group.behaviour.empty() || group.is_rounding)) {
+      finding.cause = Cause::PrecisionLoss;
+      finding.message +=
+          "\nAn error of this size comes from rounding inside the node, as when "
+          "sums are kept in the narrow format.";
+      finding.remedy =
+          "Keep these nodes in float32 with --layer-precision, or rehearse such sums "
+          "with `plumb fix --accumulate fp16`.";
+    }
+  }
+
+  bool add_hidden(bool was_probed) {
+    double seen_db = kExactDb;
+    const auto is_bad = [&](const Piece& prefix) {
+      const Trial trial = bisection_.run(prefix);
+      const bool is_wrong = is_spoiled(trial);
+      seen_db = is_wrong ? trial.worst_db() : seen_db;
+      return is_wrong;
+    };
+    const NodeId last = bisect(left_, is_bad);
+    if (seen_db == kExactDb && !is_bad(left_)) {
+      return false;
+    }
+    const Symptom symptom = symptom_of(seen_db);
+    std::optional<FailingCut> culprit = isolate(bisection_, last, left_, symptom, kMostPrunedSteps);
+    const std::vector<Miscompute> groups =
+        culprit ? groups_in(culprit->trial, symptom.under_db) : std::vector<Miscompute>();
+    if (groups.empty()) {
+      return false;
+    }
+
+    const auto worst = std::min_element(groups.begin(), groups.end(), [](auto& a, auto& b) {
+      return a.errors.front().db < b.errors.front().db;
+    });
+    RuntimeFault fault = fault_of(bisection_, culprit->trial, *worst);
+    if (was_probed && culprit->piece.size() > 1) {
+      fault.finding.message +=
+          "\nThe fault hides when the tensors between them are outputs, so it lies in a fusion or "
+          "another optimization.";
+    }
+    fault.finding.message +=
+        fmt::format("\nConfirmed: a model of only {} shows it.",
+                    counted(std::ssize(bisection_.steps().nodes_of(culprit->piece)), "node"));
+    fault.last = last;
+    fault.culprit = std::move(culprit);
+    located_.faults.push_back(std::move(fault));
+    return true;
+  }
+
+  /// Takes the culprit out of what is left, and with it the steps that are written the same way:
+  /// each would cost a bisection of its own.
+  void set_aside(RuntimeFault& fault) {
+    const Graph& graph = bisection_.graph();
+    const auto named = [&](const Node& node) { return node.name == fault.finding.node; };
+    const Node& blamed = *std::find_if(graph.nodes().begin(), graph.nodes().end(), named);
+    std::vector<std::string> twins;
+    for (const NodeId step : Piece(left_)) {
+      for (const NodeId id : bisection_.steps().nodes_of({step})) {
+        if (are_written_alike(graph.node(id), blamed) && left_.erase(step) > 0 &&
+            !named(graph.node(id))) {
+          twins.push_back(graph.node(id).name);
+        }
+      }
+    }
+    left_.erase(fault.last);
+    if (!twins.empty()) {
+      fault.finding.message += fmt::format(
+          "\nWritten the same way, and so suspected but not tried: {}.", listed(twins, 4));
+      fault.finding.nodes.insert(fault.finding.nodes.end(), twins.begin(), twins.end());
+    }
+  }
+
+  /// Attributes that are tensors or bodies are taken to be the same.
+  static bool are_written_alike(const Node& a, const Node& b) {
+    const auto is_same = [](const Attribute& x, const Attribute& y) {
+      const auto equals = [&]<typename T>(const T& value) {
+        if constexpr (std::is_same_v<T, Tensor> || std::is_same_v<T, GraphPtr>) {
+          return true;
+        } else {
+          return std::holds_alternative<T>(y.value) && value == std::get<T>(y.value);
+        }
+      };
+      return x.name == y.name && std::visit(equals, x.value);
+    };
+    const Attributes& own = a.op->spec().attributes;
+    const Attributes& other = b.op->spec().attributes;
+    return a.op->type() == b.op->type() &&
+           std::equal(own.begin(), own.end(), other.begin(), other.end(), is_same);
+  }
+
+  const Bisection& bisection_;
+  const FaultThreshold& charge_;
+  Piece left_;
+  Located located_;
+};
+
+}  // namespace
+
+Located locate_faults(const Bisection& bisection, const FaultThreshold& charge) {
+  return Locator(bisection, charge).run();
+}
+
+Located locate_gross_faults(const Bisection& bisection) {
+  const Trial probed = bisection.probe(bisection.steps().all());
+  Located located;
+  for (const Miscompute& group : groups_in(probed, kGrossDb)) {
+    // A NaN or an infinity may come from inside the node, and so from the precision again.
+    const Flaw flaw = group.errors.front().flaw;
+    const bool is_finite = flaw == Flaw::None || flaw == Flaw::OtherShape;
+    if (!group.is_rounding && (is_finite || !group.behaviour.empty())) {
+      located.faults.push_back(fault_of(bisection, probed, group));
+    }
+  }
+  return located;
+}
+
+}  // namespace plumb

@@ -1,0 +1,61 @@
+#pragma once
+
+// Judging tensors that were computed elsewhere. Each is compared with what plumb makes of the
+// recording's own earlier tensors, so that an error shows where it starts, and only there.
+
+#include <map>
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "candidates/workspace.h"
+#include "compare/verdict.h"
+
+namespace plumb {
+
+/// Some or all of one sample's tensors, by their names in the graph. Any float type will do.
+using Recording = std::map<std::string, Tensor>;
+
+/// One recorded tensor, against its replay.
+struct LocalError {
+  ValueId tensor = kNone;
+  Tensor expected;  ///< Both are in the tensor's carrier type.
+  Tensor recorded;
+  double db = kExactDb;  ///< kBrokenDb if it has a flaw.
+  Flaw flaw = Flaw::None;
+};
+
+/// How well `recorded` agrees with `expected`, as values of `tensor`. Places where `expected` is
+/// not finite are left out. A quantized tensor may be off by one step here and there.
+LocalError compare_locally(const Graph& graph, ValueId tensor, const Tensor& expected,
+                           const Tensor& recorded);
+
+/// Runs a typed graph node by node, with Q/DQ as it is written. Bodies count as single nodes.
+class Replayer {
+ public:
+  Replayer(Graph graph, Workspace& workspace);
+
+  const Graph& graph() const { return typed_.graph(); }
+  Workspace& workspace() const { return workspace_; }
+
+  /// An entry for each recorded tensor that can be judged, in running order. One that is computed
+  /// from a NaN, or from a tensor of the wrong shape, cannot. A runtime may compute more widely
+  /// than a narrow graph asks, so there the best of several readings counts.
+  std::vector<LocalError> replay(const Tensors& inputs, const Recording& recording) const;
+
+  /// The named tensors, in their own types, from a run in which each of `errors` is made again.
+  /// Nothing, if the run does not survive them.
+  std::optional<Recording> run(const Tensors& inputs, const std::vector<std::string>& names,
+                               std::span<const LocalError> errors = {}) const;
+
+ private:
+  void allow_for_width(const Tensors& inputs, const Recording& recording,
+                       std::vector<LocalError>& errors) const;
+
+  Workspace& workspace_;
+  Engine typed_;
+  std::optional<Engine> wide_;  // only for a narrow graph
+};
+
+}  // namespace plumb

@@ -1,0 +1,23 @@
+#pragma once
+
+// Simple ways to get a node wrong. One that reproduces a runtime's result says what it has done.
+
+#include <functional>
+#include <string>
+#include <vector>
+
+#include "candidates/op_runner.h"
+
+namespace plumb {
+
+struct Variant {
+  /// Completes "It seems to ...". Nodes that are wrong in one way get the same words.
+  std::string behaviour;
+  /// The node's results from its inputs. It may fail, if the mistake is not possible with them.
+  std::function<Tensors(const Tensors& inputs)> compute;
+  bool is_rounding = false;  ///< It concerns precision, and so no operator in particular.
+};
+
+std::vector<Variant> variants_of(const Node& node, const Tensors& inputs, const OpRunner& runner);
+
+}  // namespace plumb

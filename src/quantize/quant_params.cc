@@ -1,0 +1,58 @@
+#include "quantize/quant_params.h"
+
+#include <algorithm>
+#include <cmath>
+
+namespace plumb {
+namespace {
+
+/// So that the product of two scales is still a normal float.
+constexpr float kLeastScale = 1e-18F;
+
+QuantParams integers(int bits, bool is_signed) {
+  if (is_signed) {
+    return {.least = -(1 << (bits - 1)),
+            .most = (1 << (bits - 1)) - 1,
+            .type = bits > 8 ? DType::Int16 : DType::Int8};
+  }
+  return {.most = (1 << bits) - 1, .type = bits > 8 ? DType::UInt16 : DType::UInt8};
+}
+
+float scale_for(float length, int steps, const Scheme& scheme) {
+  // TIDL divides the range by a power of two, and lets its very end saturate. Any scheme with
+  // power-of-two scales must, or a range of exactly 4 would lose a whole bit.
+  const bool counts_the_end = scheme.has_tidl_arithmetic() || scheme.power_of_two;
+  const float scale =
+      length > 0
+          ? std::max(length / static_cast<float>(steps + (counts_the_end ? 1 : 0)), kLeastScale)
+          : 1;
+  return scheme.power_of_two ? power_of_two_above(scale) : scale;
+}
+
+}  // namespace
+
+float power_of_two_above(float value) {
+  int exponent = 0;
+  return std::frexp(value, &exponent) == 0.5F ? value : std::ldexp(1.0F, exponent);
+}
+
+QuantParams activation_params(Interval extent, int bits, const Scheme& scheme) {
+  if (scheme.symmetric) {
+    QuantParams grid = integers(bits, extent.low < 0 || !scheme.allows_unsigned);
+    grid.scale = scale_for(std::max(-extent.low, extent.high), grid.most, scheme);
+    return grid;
+  }
+  QuantParams grid = integers(bits, false);
+  grid.scale = scale_for(extent.high - extent.low, grid.most, scheme);
+  grid.zero_point =
+      std::clamp(static_cast<int>(std::lround(-extent.low / grid.scale)), 0, grid.most);
+  return grid;
+}
+
+QuantParams weight_params(float peak, int bits, const Scheme& scheme) {
+  QuantParams grid = integers(bits, true);
+  grid.scale = scale_for(peak, grid.most, scheme);
+  return grid;
+}
+
+}  // namespace plumb

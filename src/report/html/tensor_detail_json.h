@@ -1,0 +1,11 @@
+#pragma once
+
+#include "measure/tensor_detail.h"
+#include "report/json_file.h"
+
+namespace plumb {
+
+/// A tensor's histogram, channels and map, for the page.
+Json to_json(const TensorDetail& detail);
+
+}  // namespace plumb

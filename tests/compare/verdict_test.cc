@@ -1,0 +1,67 @@
+#include "compare/verdict.h"
+
+#include <gtest/gtest.h>
+
+namespace plumb {
+namespace {
+
+constexpr double kMarkDb = 15;
+
+Verdict verdict_of(const std::vector<double>& ratios, Statistic statistic, size_t count = 1000) {
+  Measurement measurement{.statistic = statistic};
+  for (const double db : ratios) {
+    measurement.metrics.push_back(
+        {.sample = measurement.metrics.size(), .sqnr_db = db, .count = count, .signal = 100});
+  }
+  return {{measurement}, ratios.size()};
+}
+
+TEST(Verdict, TheMedianCountsWhileNoSampleIsRuined) {
+  const Verdict verdict = verdict_of({30, 8, 20, 25, 9}, Statistic::median(kMarkDb));
+  EXPECT_EQ(verdict.sqnr_db(), 20);
+  EXPECT_EQ(verdict.count_ruined(), 0U);
+}
+
+TEST(Verdict, OneRuinedSampleOutweighsTheMedian) {
+  const Verdict verdict = verdict_of({30, 7, 20, 25, 30}, Statistic::median(kMarkDb));
+  EXPECT_EQ(verdict.sqnr_db(), 7);
+  EXPECT_EQ(verdict.score().sample, 1U);
+  EXPECT_EQ(verdict.count_ruined(), 1U);
+}
+
+TEST(Verdict, ALogitThatIsNearZeroByChanceIsNotRuined) {
+  Verdict verdict = verdict_of({30, 0, 30}, Statistic::median(kMarkDb), /*count=*/1);
+  EXPECT_EQ(verdict.count_ruined(), 1U);
+  // It is 0.3 where the others are 10, so its error is the same as theirs.
+  verdict.measurements[0].metrics[1].signal = 0.1;
+  EXPECT_EQ(verdict.count_ruined(), 0U);
+  EXPECT_EQ(verdict.sqnr_db(), 30);
+}
+
+TEST(Verdict, FaintScoresAreNotRuinedButAFaintSignalIs) {
+  Verdict verdict = verdict_of({30, 0, 30}, Statistic::median(kMarkDb));
+  verdict.measurements[0].metrics[1].signal = 0.1;
+  EXPECT_EQ(verdict.count_ruined(), 1U);
+  for (Metric& metric : verdict.measurements[0].metrics) {
+    metric.is_unit_range = true;
+  }
+  EXPECT_EQ(verdict.count_ruined(), 0U);
+}
+
+TEST(Verdict, SamplesThatCalibratedCanOnlyCountAgainstIt) {
+  std::vector<double> ratios(kSamplesToHoldOutOfCalibration, 40);
+  for (size_t sample = 3; sample < ratios.size(); sample += 4) {
+    ratios[sample] = 12;
+  }
+  EXPECT_EQ(verdict_of(ratios, Statistic::median(kMarkDb)).sqnr_db(), 40);
+  EXPECT_EQ(verdict_of(ratios, Statistic::median(kMarkDb, /*holds_out=*/true)).sqnr_db(), 12);
+  ratios[0] = 1;
+  EXPECT_EQ(verdict_of(ratios, Statistic::median(kMarkDb, /*holds_out=*/true)).sqnr_db(), 1);
+}
+
+TEST(Verdict, NothingComparedHasNoRatio) {
+  EXPECT_EQ(verdict_of({}, {}).sqnr_db(), std::nullopt);
+}
+
+}  // namespace
+}  // namespace plumb
