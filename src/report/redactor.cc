@@ -13,23 +13,6 @@ constexpr const char* kHidden = "...";
 /// A shorter word, such as 0 or GPU, is no secret, and would turn up in any message by chance.
 constexpr size_t kShortestPrivateWord = 4;
 
-std::vector<std::string> split_at(std::string_view text, std::string_view separators) {
-  std::vector<std::string> pieces;
-  while (!text.empty()) {
-    pieces.emplace_back(text.substr(0, text.find_first_of(separators)));
-    text.remove_prefix(std::min(text.size(), pieces.back().size() + 1));
-  }
-  return pieces;
-}
-
-/// Inside longer words too: OpenVINO, for one, runs a value into the next word of its message.
-std::string replaced(std::string text, const std::string& from, const std::string& to) {
-  for (size_t at = text.find(from); at != std::string::npos; at = text.find(from, at + to.size())) {
-    text.replace(at, from.size(), to);
-  }
-  return text;
-}
-
 }  // namespace
 
 Redactor::Redactor(const std::string& choice, const std::vector<std::string>& settings) {
@@ -47,20 +30,20 @@ Redactor::Redactor(const std::string& choice, const std::vector<std::string>& se
 }
 
 void Redactor::add(std::string value, size_t public_length) {
-  for (const std::string& word :
-       split_at(std::string_view(value).substr(public_length), " \t'\"")) {
+  for (const std::string& word : split(std::string_view(value).substr(public_length), " \t'\"")) {
     // A path stays whole, since its folders have everyday names.
     const bool is_url = word.find("://") != std::string::npos;
-    const std::vector<std::string> pieces = split_at(word, is_url ? "@=:,/?&" : "@=:,");
+    const std::vector<std::string> pieces = split(word, is_url ? "@=:,/?&" : "@=:,");
     parts_.insert(parts_.end(), pieces.begin(), pieces.end());
   }
   std::string shown = value.substr(0, public_length) + kHidden;
   values_.push_back({std::move(value), std::move(shown)});
 }
 
+// Inside longer words too: OpenVINO, for one, runs a value into the next word of its message.
 std::string Redactor::message(std::string text) const {
   for (const std::string& part : parts_) {
-    text = replaced(std::move(text), part, kHidden);
+    text = replaced(text, part, kHidden);
   }
   return text;
 }
@@ -69,7 +52,7 @@ std::string Redactor::command_line(std::span<const std::string> words) const {
   std::string line = "plumb";
   for (std::string word : words) {
     for (const auto& [value, shown] : values_) {
-      word = replaced(std::move(word), value, shown);
+      word = replaced(word, value, shown);
     }
     line += " " + shell_word(word);
   }
@@ -80,7 +63,7 @@ Json Redactor::redacted(const Json& json, bool is_message) const {
   if (const auto* given = std::get_if<std::string>(&json.content())) {
     std::string text = *given;
     for (const auto& [value, shown] : values_) {
-      text = replaced(std::move(text), shell_word(value), shell_word(shown));
+      text = replaced(text, shell_word(value), shell_word(shown));
     }
     return is_message ? message(std::move(text)) : text;
   }

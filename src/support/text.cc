@@ -17,6 +17,32 @@ std::string join(std::span<const std::string> parts, std::string_view separator)
   return text;
 }
 
+std::vector<std::string> split(std::string_view text, std::string_view separators) {
+  std::vector<std::string> parts;
+  for (size_t start = text.find_first_not_of(separators); start != std::string_view::npos;) {
+    const size_t end = text.find_first_of(separators, start);
+    parts.emplace_back(text.substr(start, end - start));
+    start = text.find_first_not_of(separators, end);
+  }
+  return parts;
+}
+
+std::string replaced(std::string_view text, std::string_view from, std::string_view to) {
+  std::string result;
+  for (size_t at = text.find(from); !from.empty() && at != std::string_view::npos;
+       at = text.find(from)) {
+    result.append(text.substr(0, at)).append(to);
+    text.remove_prefix(at + from.size());
+  }
+  return result.append(text);
+}
+
+std::string_view trimmed(std::string_view text) {
+  constexpr std::string_view kWhiteSpace = " \t\r\n\f\v";
+  text.remove_prefix(std::min(text.find_first_not_of(kWhiteSpace), text.size()));
+  return text.substr(0, text.find_last_not_of(kWhiteSpace) + 1);
+}
+
 std::string listed(std::span<const std::string> items, size_t most) {
   if (items.size() > most) {
     return fmt::format("{} and {} more", join(items.first(most), ", "), items.size() - most);

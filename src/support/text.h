@@ -4,10 +4,20 @@
 #include <span>
 #include <string>
 #include <string_view>
+#include <vector>
 
 namespace plumb {
 
 std::string join(std::span<const std::string> parts, std::string_view separator);
+
+/// The parts of `text` between any of the characters of `separators`. Empty parts are left out.
+std::vector<std::string> split(std::string_view text, std::string_view separators);
+
+/// `text` with `to` in place of every `from`. An empty `from` changes nothing.
+std::string replaced(std::string_view text, std::string_view from, std::string_view to);
+
+/// Without the ASCII white space at its ends.
+std::string_view trimmed(std::string_view text);
 
 /// "a, b and c". Beyond `most` items, the rest are counted: "a, b and 5 more".
 std::string listed(std::span<const std::string> items, size_t most = 6);

@@ -1,13 +1,11 @@
 #include "support/unicode.h"
 
-#include <array>
+#include "support/text.h"
 
 namespace plumb {
 namespace {
 
-// With the no-break space, DOS's end of file, and the byte order mark, which lists that were joined
-// have in the middle.
-constexpr std::array<std::string_view, 5> kBlanks = {" ", "\t", "\xC2\xA0", "\x1A", "\xEF\xBB\xBF"};
+constexpr std::string_view kMark = "\xEF\xBB\xBF";
 
 void append_utf8(std::string& text, char32_t code) {
   const auto put = [&](char32_t byte) { text += static_cast<char>(byte); };
@@ -45,29 +43,18 @@ std::string from_utf16(std::string_view bytes, bool is_big_endian) {
 // Windows PowerShell's `>` writes UTF-16. Without a mark, it shows in the zero half of a letter.
 std::string decoded(std::string_view bytes) {
   if (bytes.size() >= 2 && (bytes.starts_with("\xFE\xFF") || bytes[0] == '\0')) {
-    return from_utf16(bytes, true);
+    return replaced(from_utf16(bytes, true), kMark, "");
   }
   if (bytes.size() >= 2 && (bytes.starts_with("\xFF\xFE") || bytes[1] == '\0')) {
-    return from_utf16(bytes, false);
+    return replaced(from_utf16(bytes, false), kMark, "");
   }
-  return std::string(bytes);
+  return replaced(bytes, kMark, "");
 }
 
 std::string from_latin1(std::string_view bytes) {
   std::string text;
   for (const char byte : bytes) {
     append_utf8(text, static_cast<unsigned char>(byte));
-  }
-  return text;
-}
-
-std::string_view trimmed(std::string_view text) {
-  for (size_t before = 0; before != text.size();) {
-    before = text.size();
-    for (const std::string_view blank : kBlanks) {
-      text.remove_prefix(text.starts_with(blank) ? blank.size() : 0);
-      text.remove_suffix(text.ends_with(blank) ? blank.size() : 0);
-    }
   }
   return text;
 }

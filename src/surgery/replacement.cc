@@ -4,7 +4,7 @@
 
 #include "support/error.h"
 #include "support/parse_number.h"
-#include "support/unicode.h"
+#include "support/text.h"
 
 namespace plumb {
 namespace {

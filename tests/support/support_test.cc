@@ -61,6 +61,15 @@ TEST(Text, QuotesOnlyWhatAShellWouldMisread) {
   EXPECT_EQ(shell_word("it's"), R"('it'\''s')");
 }
 
+TEST(Text, SplitsReplacesAndTrims) {
+  EXPECT_EQ(split(" a,,b c ", " ,"), (std::vector<std::string>{"a", "b", "c"}));
+  EXPECT_TRUE(split(",", ",").empty());
+  EXPECT_EQ(replaced("a.b.", ".", ".."), "a..b..");
+  EXPECT_EQ(replaced("ab", "", "x"), "ab");
+  EXPECT_EQ(trimmed("\t a b\r\n"), "a b");
+  EXPECT_EQ(trimmed("  "), "");
+}
+
 TEST(Text, GlobsMatchAsTheCLibraryDoes) {
   std::mt19937 random(1);
   const auto word_from = [&](std::string_view letters) {
