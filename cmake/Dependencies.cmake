@@ -16,13 +16,23 @@ plumb_needs(nlohmann_json_FOUND nlohmann-json3-dev)
 find_package(CLI11 QUIET)
 plumb_needs(CLI11_FOUND libcli11-dev)
 
-# The CMake packages of these two demand programs and test libraries that plumb does not use.
+# These have no CMake package, or one that demands programs and test libraries that plumb does not use.
 if(PKG_CONFIG_FOUND)
   pkg_check_modules(Highway QUIET IMPORTED_TARGET libhwy)
   pkg_check_modules(Zip QUIET IMPORTED_TARGET libzip)
+  pkg_check_modules(Icu QUIET IMPORTED_TARGET icu-uc)
+  pkg_check_modules(Exif QUIET IMPORTED_TARGET libexif)
+  pkg_check_modules(Stb QUIET IMPORTED_TARGET stb)
 endif()
 plumb_needs(Highway_FOUND libhwy-dev)
 plumb_needs(Zip_FOUND libzip-dev)
+plumb_needs(Icu_FOUND libicu-dev)
+plumb_needs(Exif_FOUND libexif-dev)
+plumb_needs(Stb_FOUND libstb-dev)
+
+find_path(CSV_INCLUDE_DIR csv.h)
+find_library(CSV_LIBRARY csv)
+plumb_needs(CSV_LIBRARY libcsv-dev)
 
 find_path(XXHASH_INCLUDE_DIR xxhash.h)
 plumb_needs(XXHASH_INCLUDE_DIR libxxhash-dev)
@@ -30,3 +40,7 @@ plumb_require_needs()
 
 add_library(xxhash_header INTERFACE)
 target_include_directories(xxhash_header SYSTEM INTERFACE ${XXHASH_INCLUDE_DIR})
+
+add_library(libcsv INTERFACE)
+target_include_directories(libcsv SYSTEM INTERFACE ${CSV_INCLUDE_DIR})
+target_link_libraries(libcsv INTERFACE ${CSV_LIBRARY})

@@ -27,10 +27,8 @@ constexpr int kNotFoundStatus = 127;
 
 std::vector<std::string> lines_of(std::string_view text) {
   std::vector<std::string> lines;
-  while (!text.empty()) {
-    const std::string_view line = text.substr(0, text.find_first_of("\r\n"));
-    text.remove_prefix(std::min(text.size(), line.size() + 1));
-    if (line.find_first_not_of(" \t") != std::string_view::npos) {
+  for (const std::string& line : split(text, "\r\n")) {
+    if (!trimmed(line).empty()) {
       lines.emplace_back(line.substr(0, kLongestQuotedLine));
     }
   }

@@ -78,9 +78,7 @@ std::vector<Operand> read_sample(const std::string& path, const Graph& graph) {
 /// Whether the builder says that it gave the GPU a layer that was meant for the DLA. A constant
 /// goes there without computing anything.
 bool falls_back_from_dla(std::string_view log) {
-  while (!log.empty()) {
-    const std::string_view line = log.substr(0, log.find('\n'));
-    log.remove_prefix(std::min(log.size(), line.size() + 1));
+  for (const std::string& line : split(log, "\n")) {
     const auto has = [&](std::string_view words) { return line.find(words) != std::string::npos; };
     if ((has("falling back to GPU") || has("device type to GPU")) && !has("(CONSTANT)") &&
         !has("[Constant]")) {

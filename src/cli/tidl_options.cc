@@ -5,13 +5,13 @@
 #include "api/quantizing.h"
 #include "cli/output_files.h"
 #include "data/paths.h"
+#include "formats/text_file.h"
 #include "formats/tidl/load_network.h"
 #include "quantize/tidl/wide_layers.h"
 #include "report/layer_csv.h"
 #include "support/error.h"
 #include "support/files.h"
 #include "support/text.h"
-#include "support/unicode.h"
 
 namespace plumb::cli {
 namespace {
@@ -84,7 +84,7 @@ bool writes_config(const Arguments& arguments) {
 void write_config(const IntegerPlan& plan, const Invocation& invocation) {
   const std::string source = invocation.arguments.text("MODEL");
   const std::string path = invocation.arguments.text("-o");
-  const std::string text = decoded(MappedFile(source).text());
+  const std::string text = decode_text(MappedFile(source).text());
   std::vector<std::string> lines = {"", "# Added by plumb fix. TIDL takes a key's last value."};
   for (const auto& more : {tidl::config_lines(plan), lines_for_moving({source, text}, path)}) {
     lines.insert(lines.end(), more.begin(), more.end());

@@ -1,6 +1,9 @@
 #include "data/image.h"
 
+#include <libexif/exif-data.h>
+
 #include <algorithm>
+#include <memory>
 
 #include "support/error.h"
 #include "support/files.h"
@@ -9,27 +12,20 @@
 namespace plumb {
 namespace {
 
-constexpr uint32_t kOrientationTag = 0x0112;
 constexpr uint32_t kUpright = 1;
 
 uint32_t exif_orientation(std::string_view exif) {
-  const bool is_big_endian = exif.starts_with("MM");
-  const auto number = [&](size_t at, size_t width) {
-    uint32_t value = 0;
-    for (size_t i = 0; i < width && at + width <= exif.size(); ++i) {
-      const size_t byte = at + (is_big_endian ? i : width - 1 - i);
-      value = value * 256 + static_cast<unsigned char>(exif[byte]);
-    }
-    return value;
-  };
-  const size_t directory = number(4, 4);
-  for (size_t i = 0; i < number(directory, 2); ++i) {
-    const size_t entry = directory + 2 + 12 * i;
-    if (number(entry, 2) == kOrientationTag) {
-      return number(entry + 8, 2);
-    }
+  const std::string block = std::string(kExifPrefix).append(exif);
+  const std::unique_ptr<ExifData, void (*)(ExifData*)> data(
+      exif_data_new_from_data(reinterpret_cast<const unsigned char*>(block.data()),
+                              static_cast<unsigned>(block.size())),
+      exif_data_unref);
+  const ExifEntry* entry =
+      data ? exif_content_get_entry(data->ifd[EXIF_IFD_0], EXIF_TAG_ORIENTATION) : nullptr;
+  if (entry == nullptr || entry->format != EXIF_FORMAT_SHORT || entry->size < sizeof(ExifShort)) {
+    return kUpright;
   }
-  return kUpright;
+  return exif_get_short(entry->data, exif_data_get_byte_order(data.get()));
 }
 
 }  // namespace
@@ -58,7 +54,7 @@ Image read_image(const std::string& path) {
     if (bytes.starts_with(kPngMagic)) {
       return decode_png(bytes);
     }
-    if (!bytes.starts_with("BM")) {
+    if (!bytes.starts_with(kBmpMagic)) {
       fail(ErrorKind::Malformed, "expected a JPEG, PNG or BMP picture, found {}",
            bytes.empty() ? "an empty file" : "another format; convert it to one of those");
     }
@@ -66,12 +62,12 @@ Image read_image(const std::string& path) {
   });
 }
 
-Image turned_upright(Image image, std::string_view exif) {
+Image apply_exif_orientation(Image image, std::string_view exif) {
   const uint32_t orientation = exif_orientation(exif);
   if (orientation <= kUpright || orientation > 8) {
     return image;
   }
-  // Each of the eight is a choice of three: swap the axes, mirror the columns, mirror the rows.
+  // The eight orientations are the combinations of a transpose and two mirrorings.
   const bool swaps = orientation >= 5;
   const bool mirrors_x = orientation == 2 || orientation == 3 || orientation >= 7;
   const bool mirrors_y =

@@ -9,6 +9,8 @@ namespace plumb {
 
 inline constexpr std::string_view kJpegMagic = "\xFF\xD8\xFF";
 inline constexpr std::string_view kPngMagic = "\x89PNG\r\n\x1A\n";
+inline constexpr std::string_view kBmpMagic = "BM";
+inline constexpr std::string_view kExifPrefix("Exif\0\0", 6);
 inline constexpr int64_t kMaxPixels = int64_t{1} << 27;
 
 /// Rows from the top, with each pixel's channels together: grey or RGB, then perhaps alpha.
@@ -35,12 +37,13 @@ struct Image {
 /// A JPEG, PNG or BMP file, known by its content, and turned upright if its EXIF data says so.
 Image read_image(const std::string& path);
 
+/// Each takes bytes that start with its magic number.
 Image decode_jpeg(std::string_view bytes);
 Image decode_png(std::string_view bytes);
 Image decode_bmp(std::string_view bytes);
 
 /// `image` as a viewer shows it, given its EXIF block from the TIFF header on. A damaged block
 /// changes nothing.
-Image turned_upright(Image image, std::string_view exif);
+Image apply_exif_orientation(Image image, std::string_view exif);
 
 }  // namespace plumb

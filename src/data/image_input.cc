@@ -12,7 +12,7 @@
 namespace plumb {
 namespace {
 
-/// Which axes of an input hold a picture. Any before them are a batch.
+/// Which axes of an input hold an image. Any before them are a batch.
 struct Layout {
   size_t height_axis = 0;  ///< The width follows it.
   size_t channel_axis = kNone;
@@ -64,7 +64,7 @@ void fit_shorter_side(const Image& image, const ImageOptions& options, int64_t& 
   }
 }
 
-/// An open height or width keeps the picture's proportions, and two keep its size.
+/// An open height or width keeps the image's proportions, and two keep its size.
 Shape shape_for(const Image& image, const InputSpec& input, const Layout& layout,
                 const ImageOptions& options = {}) {
   Shape shape;

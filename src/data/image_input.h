@@ -7,7 +7,7 @@
 
 namespace plumb {
 
-/// A picture in the type, size, channels and layout that the input declares.
+/// An image in the type, size, channels and layout that the input declares.
 Tensor read_image_input(const std::string& path, const InputSpec& input,
                         const ImageOptions& options, Notes& notes);
 

@@ -16,7 +16,6 @@
 namespace plumb {
 namespace {
 
-constexpr std::string_view kExifPrefix("Exif\0\0", 6);
 constexpr int kExifMarker = JPEG_APP0 + 1;
 
 class JpegDecoder {
@@ -38,14 +37,14 @@ class JpegDecoder {
       jpeg_save_markers(&info_, kExifMarker, 0xFFFF);
       jpeg_read_header(&info_, TRUE);
     });
-    const bool is_inks = info_.out_color_space == JCS_CMYK;
-    if (!is_inks && info_.out_color_space != JCS_GRAYSCALE) {
+    const bool is_cmyk = info_.out_color_space == JCS_CMYK;
+    if (!is_cmyk && info_.out_color_space != JCS_GRAYSCALE) {
       info_.out_color_space = JCS_RGB;
     }
     Image image = Image::blank(info_.image_width, info_.image_height,
                                info_.out_color_space == JCS_GRAYSCALE ? 1 : 3);
     if (jpeg_has_multiple_scans(&info_) != 0) {
-      // libjpeg then holds the whole picture's coefficients.
+      // libjpeg then holds the whole image's coefficients.
       make_room(sizeof(JCOEF) * info_.image_width * info_.image_height *
                 static_cast<size_t>(info_.num_components));
     }
@@ -55,13 +54,13 @@ class JpegDecoder {
     for (int64_t y = 0; y < image.height; ++y) {
       JSAMPROW start = row.data();
       guarded([&] { jpeg_read_scanlines(&info_, &start, 1); });
-      if (is_inks) {
-        convert_inks(row, image.pixel(0, y));
+      if (is_cmyk) {
+        convert_cmyk(row, image.pixel(0, y));
       } else {
         std::copy(row.begin(), row.end(), image.pixel(0, y));
       }
     }
-    return turned_upright(std::move(image), exif());
+    return apply_exif_orientation(std::move(image), exif());
   }
 
  private:
@@ -89,8 +88,8 @@ class JpegDecoder {
     }
   }
 
-  /// Files with Adobe's marker, which is nearly all, store the light that each ink leaves.
-  void convert_inks(const std::vector<JSAMPLE>& row, uint16_t* rgb) const {
+  /// CMYK to RGB. Files with Adobe's marker, which is nearly all of them, store it inverted.
+  void convert_cmyk(const std::vector<JSAMPLE>& row, uint16_t* rgb) const {
     const auto light = [&](size_t at) {
       return info_.saw_Adobe_marker != 0 ? row[at] : 255 - row[at];
     };

@@ -1,167 +1,218 @@
 #include "data/list_file.h"
 
 #include <algorithm>
+#include <cctype>
 #include <optional>
-#include <span>
 
-#include "data/list_table.h"
+#include "data/csv_row.h"
 #include "data/paths.h"
+#include "formats/text_file.h"
 #include "support/error.h"
 #include "support/files.h"
+#include "support/parse_number.h"
 #include "support/text.h"
-#include "support/unicode.h"
 
 namespace plumb {
 namespace {
 
 constexpr size_t kLongestLine = 8192;
-constexpr size_t kMostWordsInPath = 40;
-constexpr size_t kLongestTitle = 10;  // in lines, down to the heading
+constexpr size_t kLongestQuotedPath = 200;
 constexpr std::string_view kSeparators = " \t,;|";
 
-std::string label_in(std::string_view rest) {
-  rest.remove_prefix(std::min(rest.find_first_not_of(kSeparators), rest.size()));
-  return std::string(rest);
+// In order of preference, since a table may have several.
+constexpr std::string_view kPathTitles = "path filepath imagepath file filename image imageid";
+constexpr std::string_view kLabelTitles = "label classid class classname target category name";
+
+/// Whether it ends like "a.png" or "a.jp2", and unlike "v1.2".
+bool ends_in_extension(std::string_view text) {
+  const auto dot = std::find_if_not(text.rbegin(), text.rend(),
+                                    [](unsigned char c) { return std::isalnum(c) != 0; });
+  return dot != text.rend() && dot != text.rbegin() && *dot == '.' &&
+         std::isalpha(static_cast<unsigned char>(*dot.base())) != 0;
 }
 
-std::optional<ListedFile> resolve(std::string_view line, const std::string& folder) {
-  for (const ListedFile& reading : readings_of(line)) {
-    std::string forward = reading.path;
-    std::replace(forward.begin(), forward.end(), '\\', '/');
-    for (const std::string& spelling : {reading.path, forward, from_latin1(forward)}) {
-      const std::string path = join_path(folder, spelling);
-      // A folder whose name is only the first word of a missing file's is not what was meant.
-      const bool may_be_folder = reading.label.find_first_of("./") == std::string::npos;
-      if (!spelling.empty() && (is_file(path) || (may_be_folder && is_folder(path)))) {
-        return ListedFile{path, reading.label};
+size_t unquoted_path_length(std::string_view line) {
+  for (size_t end = 0; end < line.size();) {
+    end = std::min(line.find_first_of(kSeparators, end + 1), line.size());
+    if (ends_in_extension(line.substr(0, end))) {
+      return end;
+    }
+  }
+  if (const size_t end = line.find_first_of("\t,;|"); end != std::string_view::npos) {
+    return end;
+  }
+  const size_t space = line.rfind(' ');
+  const bool ends_in_number =
+      space != std::string_view::npos && parse_number<double>(line.substr(space + 1));
+  return ends_in_number ? space : line.size();
+}
+
+ListedFile parse_plain_line(std::string_view line) {
+  const size_t close = line.starts_with('"') || line.starts_with('\'') ? line.find(line.front(), 1)
+                                                                       : std::string_view::npos;
+  const bool is_quoted = close != std::string_view::npos;
+  const size_t end = is_quoted ? close + 1 : unquoted_path_length(line);
+  const size_t label = std::min(line.find_first_not_of(kSeparators, end), line.size());
+  return {std::string(is_quoted ? line.substr(1, close - 1) : trimmed(line.substr(0, end))),
+          std::string(line.substr(label))};
+}
+
+/// Case, spaces, dashes and underscores do not count: "File Name" is "filename".
+std::optional<size_t> find_column(const std::vector<std::string>& heading,
+                                  std::string_view titles) {
+  for (const std::string& title : split(titles, " ")) {
+    for (size_t i = 0; i < heading.size(); ++i) {
+      if (join(split(lowercase(heading[i]), " _-"), "") == title) {
+        return i;
       }
     }
   }
   return std::nullopt;
 }
 
-bool is_blank_or_comment(std::string_view line) {
-  return line.find_first_not_of(kSeparators) == std::string_view::npos || line.starts_with('#');
-}
-
-struct NumberedLine {
-  size_t number = 0;
-  std::string_view text;
-};
-
-std::vector<NumberedLine> lines_with_content(std::string_view text) {
-  std::vector<NumberedLine> lines;
-  for (size_t number = 1; !text.empty(); ++number) {
-    const size_t end = std::min(text.find_first_of("\r\n"), text.size());
-    if (const std::string_view line = trimmed(text.substr(0, end)); !is_blank_or_comment(line)) {
-      lines.push_back({number, line});
-    }
-    text.remove_prefix(std::min(end + (text.substr(end, 2) == "\r\n" ? 2 : 1), text.size()));
-  }
-  return lines;
-}
-
-/// Whether it has a file's extension, or a number as its last column.
-bool has_path_or_number(std::string_view line) {
-  const size_t dot = line.rfind('.');
-  const std::string_view last = line.substr(line.find_last_of(kSeparators) + 1);
-  return (dot < line.size() - 1 && line[dot + 1] != ' ') ||
-         (!last.empty() && last.find_first_not_of("0123456789") == std::string_view::npos);
-}
-
-struct Heading {
-  size_t line_count = 0;  ///< With any title above it.
-  std::optional<ListTable> table;
-};
-
-/// Titles that plumb does not know are told by being unlike the next line, since taking the first
-/// of some class names for a heading would shift them all.
-Heading find_heading(std::span<const NumberedLine> lines, const std::string& list) {
-  const std::string extension = extension_of(list);
-  if (lines.empty() || (extension != ".csv" && extension != ".tsv")) {
-    return {};
-  }
-  const auto may_be_heading = [&](std::string_view line) {
-    return line.size() <= kLongestLine && !resolve(line, folder_of(list));
-  };
-  for (size_t i = 0; i < std::min(lines.size(), kLongestTitle) && may_be_heading(lines[i].text);
-       ++i) {
-    if (const std::optional<ListTable> table = ListTable::from_heading(lines[i].text)) {
-      return {i + 1, table};
+/// The layout of a .csv or .tsv file, which its first row settles.
+class Columns {
+ public:
+  Columns(std::string_view first_row, CsvDialect dialect) : dialect_(dialect) {
+    const std::vector<std::string> cells = parse_csv_row(first_row, dialect);
+    count_ = cells.size();
+    // Alone on its row, "image" or "file" may be the name of a class.
+    const std::optional<size_t> path = count_ > 1 ? find_column(cells, kPathTitles) : std::nullopt;
+    const std::optional<size_t> label = find_column(cells, kLabelTitles);
+    has_heading_ = (path || label) && std::none_of(cells.begin(), cells.end(), ends_in_extension);
+    if (has_heading_) {
+      // Of two columns, one title settles both.
+      const auto other = [&](size_t column) { return count_ == 2 ? 1 - column : count_; };
+      path_ = path ? *path : other(label.value_or(0));
+      label_ = label.value_or(other(path_));
     }
   }
-  const std::string_view first = lines.front().text;
-  const bool is_unlike_next =
-      lines.size() > 1 && has_path_or_number(lines[1].text) && !has_path_or_number(first);
-  return {(has_label_title(first) || is_unlike_next) && may_be_heading(first) ? 1U : 0U};
-}
 
-void require_text(std::string_view line) {
-  if (line.size() > kLongestLine || line.find('\0') != std::string_view::npos) {
-    fail(ErrorKind::Malformed, "expected a path, found binary data or more than {}",
-         counted(kLongestLine, "byte"));
-  }
-}
+  bool has_heading() const { return has_heading_; }
 
-ListedFile read_line(std::string_view line, const std::string& list, Notes& notes) {
-  if (const std::optional<ListedFile> file = resolve(line, folder_of(list))) {
-    return *file;
+  ListedFile parse(std::string_view row) const {
+    const std::vector<std::string> cells = parse_csv_row(row, dialect_);
+    if (cells.size() != count_) {
+      fail(ErrorKind::Malformed,
+           "it has {}, but the first row has {}; put no title above the table, and quote a cell "
+           "that holds a separator",
+           counted(std::ssize(cells), "cell"), count_);
+    }
+    if (path_ == count_) {
+      fail(ErrorKind::Malformed, "no column of the heading is titled file, path or image");
+    }
+    return {cells[path_], label_ < count_ ? cells[label_] : ""};
   }
-  if (const std::optional<ListedFile> file = resolve(line, "")) {
-    notes.add(fmt::format("paths in {} were found from the current folder, not the list's", list));
-    return *file;
+
+ private:
+  CsvDialect dialect_;
+  bool has_heading_ = false;
+  size_t count_ = 0;
+  size_t path_ = 0;  // these two are `count_` if there is no such column
+  size_t label_ = 1;
+};
+
+class ListReader {
+ public:
+  ListReader(const std::string& path, Notes& notes)
+      : path_(path), lines_(decode_lines(MappedFile(path).text())) {
+    std::erase_if(lines_, [](const TextLine& line) {
+      return trimmed(line.text).starts_with('#') ||
+             line.text.find_first_not_of(kSeparators) == std::string::npos;
+    });
+    for_each(require_text);
+    const std::string extension = extension_of(path);
+    if (lines_.empty() || (extension != ".csv" && extension != ".tsv")) {
+      return;
+    }
+    const CsvDialect dialect = extension == ".csv" ? CsvDialect::Csv : CsvDialect::Tsv;
+    const TextLine& first = lines_.front();
+    columns_ = within(place_of(first), [&] { return Columns(first.text, dialect); });
+    if (columns_->has_heading()) {
+      notes.add(fmt::format("line {} of {} was taken as a heading", first.number, path));
+      lines_.erase(lines_.begin());
+    }
   }
+
+  void for_each(const std::function<void(std::string_view)>& visit) const {
+    for (const TextLine& line : lines_) {
+      within(place_of(line), [&] { visit(line.text); });
+    }
+  }
+
+  ListedFile parse(std::string_view line) const {
+    ListedFile entry = columns_ ? columns_->parse(line) : parse_plain_line(trimmed(line));
+    entry.path = replaced(entry.path, "\\", "/");
+    return entry;
+  }
+
+ private:
+  static void require_text(std::string_view line) {
+    if (line.find('\0') != std::string_view::npos) {
+      fail(ErrorKind::Malformed,
+           "found binary data, or UTF-16 without a byte order mark; save the list as UTF-8");
+    }
+    if (line.size() > kLongestLine) {
+      fail(ErrorKind::Malformed, "expected a path, found more than {}",
+           counted(kLongestLine, "byte"));
+    }
+  }
+
+  std::string place_of(const TextLine& line) const {
+    return fmt::format("{}, line {}", path_, line.number);
+  }
+
+  std::string path_;
+  std::vector<TextLine> lines_;
+  std::optional<Columns> columns_;
+};
+
+[[noreturn]] void fail_as_missing(std::string_view name) {
+  const bool is_ascii =
+      std::all_of(name.begin(), name.end(), [](char c) { return c >= ' ' && c <= '~'; });
   fail(ErrorKind::Io,
-       "there is no file '{}'; each line is a path, relative to the list, or a comment that starts "
-       "with #",
-       line.substr(0, 200));
+       "there is no file '{}'; a path is relative to the list's folder, and may be quoted, and a "
+       "heading or comment starts with #{}",
+       name.substr(0, kLongestQuotedPath),
+       is_ascii ? "" : ". If it looks right, save the list as UTF-8, without invisible characters");
+}
+
+/// The line "a.png copy.png 3" parses as a.png, which is likely wrong if "a.png copy.png" exists.
+void refuse_longer_path(const std::string& folder, const std::string& name, std::string_view line) {
+  const std::string whole = replaced(trimmed(line), "\\", "/");
+  for (const std::string& longer : {whole, whole.substr(0, whole.find_last_of(kSeparators))}) {
+    if (longer != name && longer.starts_with(name) && path_exists(join_path(folder, longer))) {
+      fail(ErrorKind::Usage, "the path could be '{}' or '{}'; put it in quotes", name, longer);
+    }
+  }
 }
 
 }  // namespace
 
-std::vector<ListedFile> readings_of(std::string_view line) {
-  std::vector<ListedFile> readings;
-  if (line.starts_with('"') || line.starts_with('\'')) {
-    if (const size_t close = line.find(line.front(), 1); close != std::string_view::npos) {
-      readings.push_back(
-          {std::string(line.substr(1, close - 1)), label_in(line.substr(close + 1))});
-    }
-  }
-  // Each reading is a copy of the line, so they must be few.
-  std::vector<size_t> ends;
-  for (size_t end = line.find_first_of(kSeparators, 1);
-       end != std::string_view::npos && ends.size() < kMostWordsInPath;
-       end = line.find_first_of(kSeparators, end + 1)) {
-    ends.push_back(end);
-  }
-  ends.push_back(line.size());
-  for (auto end = ends.rbegin(); end != ends.rend(); ++end) {
-    readings.push_back({std::string(line.substr(0, *end)), label_in(line.substr(*end))});
-  }
-  return readings;
-}
-
 void for_each_list_line(const std::string& path, Notes& notes,
                         const std::function<void(std::string_view)>& visit) {
-  const std::string text = decoded(MappedFile(path).text());
-  const std::vector<NumberedLine> lines = lines_with_content(text);
-  const Heading heading = find_heading(lines, path);
-  if (heading.line_count > 0) {
-    notes.add(fmt::format("line {} of {} was taken as a heading",
-                          lines[heading.line_count - 1].number, path));
-  }
-  for (const NumberedLine& line : std::span(lines).subspan(heading.line_count)) {
-    within(fmt::format("{}, line {}", path, line.number), [&] {
-      require_text(line.text);
-      visit(heading.table ? heading.table->plain_line(line.text) : std::string(line.text));
-    });
-  }
+  ListReader(path, notes).for_each([&](std::string_view line) { visit(trimmed(line)); });
+}
+
+std::vector<ListedFile> read_list_entries(const std::string& path, Notes& notes) {
+  const ListReader list(path, notes);
+  std::vector<ListedFile> entries;
+  list.for_each([&](std::string_view line) { entries.push_back(list.parse(line)); });
+  return entries;
 }
 
 std::vector<ListedFile> read_list_file(const std::string& path, Notes& notes) {
+  const ListReader list(path, notes);
+  const std::string folder = folder_of(path);
   std::vector<ListedFile> files;
-  for_each_list_line(path, notes,
-                     [&](std::string_view line) { files.push_back(read_line(line, path, notes)); });
+  list.for_each([&](std::string_view line) {
+    const ListedFile entry = list.parse(line);
+    refuse_longer_path(folder, entry.path, line);
+    files.push_back({join_path(folder, entry.path), entry.label});
+    if (entry.path.empty() || !path_exists(files.back().path)) {
+      fail_as_missing(entry.path);
+    }
+  });
   if (files.empty()) {
     fail(ErrorKind::Usage, "{} lists no files; expected one path a line", path);
   }

@@ -1,5 +1,8 @@
 #pragma once
 
+// Text files with one entry a line. Blank lines, comments (#) and a table's heading are skipped.
+// docs/data.md gives the grammar.
+
 #include <functional>
 #include <string>
 #include <string_view>
@@ -10,19 +13,18 @@
 namespace plumb {
 
 struct ListedFile {
-  std::string path;   ///< From `read_list_file`, it exists.
-  std::string label;  ///< Whatever follows the path on its line.
+  std::string path;   ///< With forward slashes.
+  std::string label;  ///< Empty if there is none.
 };
 
-/// Reads a text file, in UTF-8 or UTF-16, with one path a line. Blank lines and comments (#) are
-/// skipped. A path may be quoted, may hold spaces, and is relative to the list.
-std::vector<ListedFile> read_list_file(const std::string& path, Notes& notes);
-
-/// Visits the lines of such a file, whether or not they name files that exist.
+/// Visits each line, trimmed. An Error from `visit` gets the file and the line's number.
 void for_each_list_line(const std::string& path, Notes& notes,
                         const std::function<void(std::string_view)>& visit);
 
-/// The ways in which a line may divide into a path and a label, the longest path first.
-std::vector<ListedFile> readings_of(std::string_view line);
+/// The paths and labels as they are written, whether or not the files exist.
+std::vector<ListedFile> read_list_entries(const std::string& path, Notes& notes);
+
+/// The same, with each path joined to the list's folder. Fails unless all of them exist.
+std::vector<ListedFile> read_list_file(const std::string& path, Notes& notes);
 
 }  // namespace plumb

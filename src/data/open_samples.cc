@@ -72,7 +72,7 @@ class FileSamples final : public OpenedSamples {
     }
     open_sources(requests);
     name_samples();
-    refuse_unused_picture_flags();
+    refuse_unused_image_options();
   }
 
   size_t size() const override { return names_.size(); }
@@ -90,7 +90,7 @@ class FileSamples final : public OpenedSamples {
 
   bool is_image(size_t position) const override {
     return std::any_of(feeds_.begin(), feeds_.end(), [&](const Feed& feed) {
-      return feed.positions.front() == position && feed.source->has_pictures();
+      return feed.positions.front() == position && feed.source->has_images();
     });
   }
 
@@ -194,10 +194,10 @@ class FileSamples final : public OpenedSamples {
     }
   }
 
-  void refuse_unused_picture_flags() {
-    const bool has_pictures = std::any_of(
-        feeds_.begin(), feeds_.end(), [](const Feed& feed) { return feed.source->has_pictures(); });
-    if (!has_pictures && options_.pictures != options_.usual_images) {
+  void refuse_unused_image_options() {
+    const bool has_images = std::any_of(feeds_.begin(), feeds_.end(),
+                                        [](const Feed& feed) { return feed.source->has_images(); });
+    if (!has_images && options_.pictures != options_.usual_images) {
       fail(ErrorKind::Usage,
            "--mean, --scale, --channel-order and the flags for resizing apply to pictures, and the "
            "data holds "

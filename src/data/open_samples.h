@@ -14,7 +14,7 @@ struct DataOptions {
   std::vector<std::string> inputs;  ///< Each "[NAME=]PATH". With none, the samples are random.
   std::vector<std::string> shapes;  ///< Each "[NAME=]1x3x224x224".
   ImageOptions pictures;
-  ImageOptions usual_images;  ///< The model's own. Others are a mistake without pictures.
+  ImageOptions usual_images;  ///< The model's own. Any others are refused if no sample is an image.
 
   /// Round wider data for a float16 or bfloat16 input, with a note, instead of refusing it. A value
   /// too large for the type becomes infinite.
@@ -31,7 +31,7 @@ class OpenedSamples : public Samples {
   virtual std::string name(size_t index) const = 0;
   virtual std::vector<std::string> files() const = 0;
 
-  /// Whether the input at that position is made from pictures.
+  /// Whether the input at that position is made from images.
   virtual bool is_image(size_t /*position*/) const { return false; }
 };
 

@@ -51,7 +51,7 @@ class PngDecoder {
     } else {
       std::copy(stored.begin(), stored.end(), image.samples.begin());
     }
-    return turned_upright(std::move(image), exif());
+    return apply_exif_orientation(std::move(image), exif());
   }
 
  private:

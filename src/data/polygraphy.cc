@@ -1,9 +1,9 @@
 #include "data/polygraphy.h"
 
-#include <array>
 #include <nlohmann/json.hpp>
 
 #include "data/npy.h"
+#include "formats/base64.h"
 #include "support/error.h"
 #include "support/files.h"
 
@@ -12,56 +12,15 @@ namespace {
 
 using Document = nlohmann::ordered_json;
 
-constexpr std::string_view kAlphabet =
-    "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/";
 constexpr int kDeepest = 16;
-
-std::vector<std::byte> decode_base64(std::string_view text) {
-  std::array<int, 256> values{};
-  values.fill(-1);
-  for (size_t i = 0; i < kAlphabet.size(); ++i) {
-    values[static_cast<unsigned char>(kAlphabet[i])] = static_cast<int>(i);
-  }
-  std::vector<std::byte> bytes;
-  bytes.reserve(text.size() / 4 * 3);
-  uint32_t pending = 0;
-  uint32_t bits = 0;
-  for (const char letter : text.substr(0, text.find('='))) {
-    const int value = values[static_cast<unsigned char>(letter)];
-    if (value < 0) {
-      fail(ErrorKind::Malformed, "its array is not in base64");
-    }
-    pending = pending << 6U | static_cast<uint32_t>(value);
-    bits += 6;
-    if (bits >= 8) {
-      bits -= 8;
-      bytes.push_back(static_cast<std::byte>(pending >> bits));
-    }
-  }
-  return bytes;
-}
-
-std::string encode_base64(std::string_view bytes) {
-  std::string text;
-  for (size_t start = 0; start < bytes.size(); start += 3) {
-    const std::string_view group = bytes.substr(start, 3);
-    uint32_t bits = 0;
-    for (size_t i = 0; i < 3; ++i) {
-      bits = bits << 8U | (i < group.size() ? static_cast<unsigned char>(group[i]) : 0U);
-    }
-    for (size_t i = 0; i < 4; ++i) {
-      text += i <= group.size() ? kAlphabet[bits >> (18 - 6 * i) & 63U] : '=';
-    }
-  }
-  return text;
-}
 
 Document array_entry(const Tensor& tensor) {
   const NpyParts parts = npy_parts(tensor);
   std::string file = parts.preamble;
   file.append(reinterpret_cast<const char*>(parts.elements.data()), parts.elements.byte_size());
-  // Later releases still load this older name of the class.
-  return {{"values", {{"array", encode_base64(file)}, {"polygraphy_class", "ndarray"}}},
+  const std::string text = to_base64({reinterpret_cast<const uint8_t*>(file.data()), file.size()});
+  // LazyNumpyArray is the class's older name, which every release of Polygraphy loads.
+  return {{"values", {{"array", text}, {"polygraphy_class", "ndarray"}}},
           {"polygraphy_class", "LazyNumpyArray"}};
 }
 
@@ -71,7 +30,12 @@ Tensor read_array(const Document& entry) {
     fail(ErrorKind::Unsupported,
          "it is a pickled PyTorch tensor; give Polygraphy NumPy arrays, and save it again");
   }
-  return read_npy(decode_base64(array.at("array").get_ref<const std::string&>()));
+  const std::optional<std::string> file =
+      from_base64(array.at("array").get_ref<const std::string&>());
+  if (!file) {
+    fail(ErrorKind::Malformed, "its array is not in base64");
+  }
+  return read_npy(std::as_bytes(std::span(*file)));
 }
 
 NamedTensors read_arrays(const Document& arrays) {

@@ -105,7 +105,7 @@ Shape chosen_shape(const InputSpec& input, std::unordered_map<std::string, int64
   return shape;
 }
 
-// The engine's bits are used directly, because the standard's distributions differ by library.
+// The generator's bits are used directly, because std's distributions differ between libraries.
 Tensor make_up(const Recipe& recipe, std::mt19937& random) {
   if (recipe.fill == Recipe::Fill::Fractions) {
     Tensor tensor = Tensor::uninitialized(DType::Float32, recipe.shape);

@@ -9,7 +9,7 @@
 namespace plumb {
 namespace {
 
-/// The stored pixels behind one new pixel. There are none in a letterbox's bars.
+/// The source pixels that contribute to one output pixel. There are none in a letterbox's bars.
 struct Taps {
   int64_t first = 0;
   std::vector<float> weights;
@@ -74,7 +74,7 @@ void scale_row(const Image& image, int64_t y, const std::vector<Taps>& columns,
   }
 }
 
-/// Each stored row is scaled once, and added to the new rows that it is behind.
+/// Each stored row is scaled once, and added to the output rows that it contributes to.
 std::vector<float> blend_rows(const Image& image, const std::vector<Taps>& columns,
                               const std::vector<Taps>& rows) {
   std::vector<float> row(columns.size() * static_cast<size_t>(image.channels));

@@ -25,13 +25,13 @@ inline constexpr std::array<std::string_view, 3> kResizeFilterNames = {"bilinear
 /// The flags that choose this way of resizing: "--shorter-side 256 --resize-filter bicubic".
 std::string resize_flags(const ImageOptions& options);
 
-/// The size to which a picture is scaled, before it is cropped or padded about its centre.
+/// The size to which an image is scaled, before it is cropped or padded about its centre.
 PixelSize scaled_size(PixelSize image, PixelSize input, const ImageOptions& options);
 
 /// How many of `scaled` pixels come before the `wanted` that are kept. Negative for a bar.
 int64_t crop_offset(int64_t scaled, int64_t wanted, const ImageOptions& options);
 
-/// The picture fitted to `width` by `height`, in its own channels and layout, as values of 0 to
+/// The image fitted to `width` by `height`, in its own channels and layout, as values of 0 to
 /// 255 that are not rounded.
 std::vector<float> resample(const Image& image, int64_t width, int64_t height,
                             const ImageOptions& options);

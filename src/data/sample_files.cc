@@ -63,7 +63,7 @@ SampleKind kind_of_file(const std::string& path) {
     return SampleKind::Npy;
   }
   const std::optional<SampleKind> named = kind_by_extension(path);
-  // Raw elements may start with anything, so a name that says "raw" is believed.
+  // Raw elements may start with anything, so a raw extension overrides the content.
   if (named != SampleKind::Raw && file.text().starts_with("PK\x03\x04") &&
       file.text().substr(0, 1024).find(".npy") != std::string_view::npos) {
     return SampleKind::Npz;
@@ -94,7 +94,7 @@ bool is_test_data_set(const std::string& path) {
 }
 
 /// Where a folder holds several kinds, the likeliest to be samples win: a .bin or .pb beside
-/// pictures is probably a model.
+/// images is probably a model.
 int likelihood(std::optional<SampleKind> kind) {
   if (!kind || kind == SampleKind::List) {
     return 0;

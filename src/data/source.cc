@@ -127,7 +127,7 @@ std::vector<std::string> Source::files() const {
   return paths;
 }
 
-bool Source::has_pictures() const {
+bool Source::has_images() const {
   return std::any_of(files_.begin(), files_.end(), [](const SampleFile& file) {
     return file.kind == SampleKind::Image || file.kind == SampleKind::Frames;
   });

@@ -29,7 +29,7 @@ class Source {
   std::string name(size_t index) const;
   std::string origin(size_t index) const;
   std::vector<std::string> files() const;
-  bool has_pictures() const;
+  bool has_images() const;
 
   /// One tensor for each target, fitted to it.
   Tensors load(size_t index) const;

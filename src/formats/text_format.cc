@@ -3,9 +3,9 @@
 #include <algorithm>
 #include <charconv>
 
+#include "formats/text_file.h"
 #include "support/error.h"
 #include "support/text.h"
-#include "support/unicode.h"
 
 namespace plumb {
 namespace {
@@ -17,12 +17,7 @@ bool is_word_character(char c) {
 
 class Parser {
  public:
-  Parser(std::string_view text, const Limits& limits) : rest_(text), limits_(limits) {
-    if (constexpr std::string_view kByteOrderMark = "\xef\xbb\xbf";
-        rest_.starts_with(kByteOrderMark)) {
-      rest_.remove_prefix(kByteOrderMark.size());
-    }
-  }
+  Parser(std::string_view text, const Limits& limits) : rest_(text), limits_(limits) {}
 
   TextField parse() {
     TextField root{.line = 1, .is_block = true};
@@ -173,10 +168,7 @@ class Parser {
 }  // namespace
 
 TextField parse_text_format(std::string_view text, const Limits& limits) {
-  if (text.starts_with("\xff\xfe") || text.starts_with("\xfe\xff")) {
-    return Parser(decoded(text), limits).parse();  // as Windows PowerShell's `>` writes it
-  }
-  return Parser(text, limits).parse();
+  return Parser(decode_text(text), limits).parse();
 }
 
 std::optional<bool> parse_truth(std::string_view value) {
@@ -190,8 +182,8 @@ std::optional<bool> parse_truth(std::string_view value) {
   return std::nullopt;
 }
 
-std::string_view first_field_name(std::string_view text) {
-  return Parser(text, {}).take_word();
+std::string first_field_name(std::string_view text) {
+  return std::string(Parser(decode_start(text), {}).take_word());
 }
 
 }  // namespace plumb

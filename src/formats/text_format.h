@@ -30,6 +30,6 @@ TextField parse_text_format(std::string_view text, const Limits& limits = {});
 std::optional<bool> parse_truth(std::string_view value);
 
 /// The first word after any byte order mark and comments, by which a file's kind can be told.
-std::string_view first_field_name(std::string_view text);
+std::string first_field_name(std::string_view text);
 
 }  // namespace plumb

@@ -1,6 +1,7 @@
 #include "support/text.h"
 
 #include <fmt/core.h>
+#include <fnmatch.h>
 
 #include <algorithm>
 #include <cctype>
@@ -101,25 +102,9 @@ std::string shell_word(std::string_view word) {
 }
 
 bool glob_matches(std::string_view pattern, std::string_view text) {
-  // Only the latest star ever needs to be revisited, so no pattern takes exponential time.
-  size_t star = std::string_view::npos;
-  size_t star_text = 0;
-  size_t p = 0;
-  for (size_t t = 0; t < text.size();) {
-    if (p < pattern.size() && pattern[p] == '*') {
-      star = p++;
-      star_text = t;
-    } else if (p < pattern.size() && (pattern[p] == '?' || pattern[p] == text[t])) {
-      ++p;
-      ++t;
-    } else if (star != std::string_view::npos) {
-      p = star + 1;
-      t = ++star_text;
-    } else {
-      return false;
-    }
-  }
-  return pattern.find_first_not_of('*', p) == std::string_view::npos;
+  // Names such as a[0] are common, so brackets and backslashes are escaped to match literally.
+  const std::string escaped = replaced(replaced(pattern, "\\", "\\\\"), "[", "\\[");
+  return ::fnmatch(escaped.c_str(), std::string(text).c_str(), 0) == 0;
 }
 
 }  // namespace plumb

@@ -74,17 +74,51 @@ TEST(Npz, AFailedWriteKeepsTheOldFile) {
   EXPECT_EQ(MappedFile(path).text(), "old");
 }
 
-TEST(ListFile, TheLongestPathThatExistsWins) {
+std::vector<std::string> entries_of(const std::string& name, const std::string& text) {
+  const ScratchFolder folder;
+  Notes notes;
+  std::vector<std::string> entries;
+  for (const ListedFile& entry : read_list_entries(folder.write(name, text), notes)) {
+    entries.push_back(entry.path + "|" + entry.label);
+  }
+  return entries;
+}
+
+TEST(ListFile, APathEndsAtItsQuoteOrExtension) {
+  EXPECT_THAT(entries_of("a.txt", "v1.2 x\\a, b.png 3 cat\na.png masks/a.png\n'a.b c.png',4\n"),
+              ElementsAre("v1.2 x/a, b.png|3 cat", "a.png|masks/a.png", "a.b c.png|4"));
+  EXPECT_THAT(entries_of("a.txt", "my folder\nimg 7 3\nimg 7\tbig cat\n"),
+              ElementsAre("my folder|", "img 7|3", "img 7|big cat"));
+}
+
+TEST(ListFile, ListsMayBeConcatenatedWithTheirByteOrderMarks) {
+  EXPECT_THAT(entries_of("a.txt", "\xEF\xBB\xBFx.png\r\n\xEF\xBB\xBFy.png"),
+              ElementsAre("x.png|", "y.png|"));
+}
+
+TEST(ListFile, RefusesALineThatCouldNameTwoFiles) {
   const ScratchFolder folder;
   folder.write("a", "");
   folder.write("a 1", "");
   Notes notes;
-  const auto files = read_list_file(folder.write("list", "a 1\na 2\n'a' 1\na 1, cat\n"), notes);
-  std::vector<std::string> readings;
-  for (const ListedFile& file : files) {
-    readings.push_back(file.path.substr(folder.path().size()) + "|" + file.label);
-  }
-  EXPECT_THAT(readings, ElementsAre("a 1|", "a|2", "a|1", "a 1|cat"));
+  EXPECT_THAT([&] { read_list_file(folder.write("list", "a 1\n"), notes); },
+              fails_saying("line 1: the path could be 'a' or 'a 1'"));
+  EXPECT_EQ(read_list_file(folder.write("list", "'a' 1\n"), notes).at(0).path, folder.path("a"));
+}
+
+TEST(ListFile, ReadsTables) {
+  EXPECT_THAT(entries_of("a.csv", "\"a;\"\"b\"\".png\",target\r\nc.png,\r\n"),
+              ElementsAre("a;\"b\".png|target", "c.png|"));
+  EXPECT_THAT(entries_of("a.tsv", "\tclass\tfile\n\tx, y\ta.png\n"), ElementsAre("a.png|x, y"));
+  EXPECT_THAT(entries_of("a.csv", "file,split,kind\na.png,val,3\n"), ElementsAre("a.png|"));
+}
+
+TEST(ListFile, RefusesATableWhoseColumnsAreInDoubt) {
+  EXPECT_THAT([] { entries_of("a.csv", "file;label\na.png;x, y\n"); },
+              fails_saying("line 2: it has 3 cells, but the first row has 2"));
+  EXPECT_THAT([] { entries_of("a.csv", "a.png,1\n\"b.png,2\n"); }, fails_saying("left open"));
+  EXPECT_THAT([] { entries_of("a.csv", ",photo,label\n0,a.png,1\n"); },
+              fails_saying("no column of the heading is titled file"));
 }
 
 TEST(Pictures, AnAxisCalledChannelsMustStillHaveFew) {

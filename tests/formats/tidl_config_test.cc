@@ -55,13 +55,18 @@ TEST(TidlConfig, WideWeightsAndFeaturesRaiseEachOther) {
   EXPECT_EQ(settings_of(import_config("numParamBits = 6")).feature_bits, 8);
 }
 
-TEST(TidlConfig, FindsFilesOfAnotherMachineBesideIt) {
+TEST(TidlConfig, PathsStartFromItsFolderAndNowhereElse) {
   const testing::ScratchFolder folder;
   const std::string list = folder.write("list.txt", "a.png\n");
-  const Frames frames = frames_of({folder.path("infer.txt"), R"(inData = C:\work\list.txt)"});
-  EXPECT_EQ(frames.path, list);
+  const Frames frames = frames_of({folder.path("infer.txt"), R"(inData = .\list.txt)"});
+  EXPECT_EQ(frames.path, folder.path("./list.txt"));
   EXPECT_EQ(frames.most, 1);
-  EXPECT_THAT(frames.notes, ElementsAre(HasSubstr("was taken as inData")));
+  EXPECT_EQ(frames_of({"elsewhere/infer.txt", "inData = " + list}).path, list);
+  EXPECT_THAT(
+      [&] {
+        frames_of({folder.path("infer.txt"), R"(inData = C:\work\list.txt)"});
+      },
+      fails_saying("line 1: inData must be a file that exists"));
 }
 
 TEST(TidlConfig, IsNotAListOfFiles) {

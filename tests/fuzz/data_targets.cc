@@ -43,8 +43,9 @@ void read_dump(const InputFiles& files) {
 }
 
 void read_bmp(const InputFiles& files) {
-  const Image image = decode_bmp(files.front().content);
-  turned_upright(image, files.back().content);
+  if (files.front().content.starts_with(kBmpMagic)) {
+    apply_exif_orientation(decode_bmp(files.front().content), files.back().content);
+  }
 }
 
 void read_list(const InputFiles& files) {

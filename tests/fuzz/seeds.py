@@ -153,7 +153,7 @@ def array_seeds(_plumb):
 
 
 def bmp_seeds(_plumb):
-    """With an EXIF block, which for JPEG and PNG too is read by plumb itself."""
+    """With an EXIF block, as JPEG and PNG files hold one."""
     picture = Image.fromarray(np.arange(45, dtype=np.uint8).reshape(3, 5, 3))
     for orientation, mode in enumerate(["1", "L", "P", "RGB", "RGBA"], start=3):
         exif = Image.Exif()
@@ -164,13 +164,13 @@ def bmp_seeds(_plumb):
 LISTS = {
     "a.txt": "# two\na.png 1\nb c.png 0\n",
     "b.csv": 'file,label\r\na.png,cat\r\n"b c.png",dog\r\n',
-    "c.tsv": "Results\n\nclass\tnote\tfile name\n1\t\ta.png\n0\tx\tb c.png\n",
+    "c.tsv": "# Results\n\nclass\tnote\tfile name\n1\t\ta.png\n0\tx\tb c.png\n",
 }
 
 
 def list_seeds(_plumb):
     for name, text in LISTS.items():
-        for encoding in ("utf-8", "utf-8-sig", "utf-16", "utf-16-be"):
+        for encoding in ("utf-8", "utf-8-sig", "utf-16", "utf-32"):
             yield {name: text.encode(encoding), "a.png": b"", "b c.png": b""}
 
 

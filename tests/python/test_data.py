@@ -269,7 +269,7 @@ def test_input_that_the_chosen_output_does_not_need(plumb, subtract, tmp_path):
     plumb("run", subtract, *flags).expect(0, "a=s.npy was not used")
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-be", "latin-1"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "marked utf-16-be"])
 @pytest.mark.parametrize("newline", ["\n", "\r\n", "\r"])
 def test_list_file(plumb, echo, tmp_path, encoding, newline):
     (tmp_path / "lists/data").mkdir(parents=True)
@@ -284,9 +284,25 @@ def test_list_file(plumb, echo, tmp_path, encoding, newline):
         "data\\plain.npy",
         str(tmp_path / "lists/data/plain.npy"),
     ]
-    (tmp_path / "lists/all.txt").write_bytes(newline.join(lines).encode(encoding))
+    text = "\ufeff" * encoding.startswith("marked") + newline.join(lines)
+    (tmp_path / "lists/all.txt").write_bytes(text.encode(encoding.split()[-1]))
     results = plumb.run_files(echo([1, 2]), "--input", "lists/all.txt")
     assert [value for _, value in firsts(results)] == [2, 1, 1, 0, 0]
+
+
+@pytest.mark.parametrize("encoding", ["utf-16-le", "utf-16-be", "latin-1"])
+def test_an_encoding_is_not_guessed(plumb, echo, tmp_path, encoding):
+    np.save(tmp_path / "café.npy", pair(0))
+    (tmp_path / "all.txt").write_bytes("café.npy\n".encode(encoding))
+    assert "save the list as UTF-8" in refusal(plumb, echo([1, 2]), "--input", "all.txt")
+
+
+def test_a_listed_path_is_not_sought_in_the_current_folder(plumb, echo, tmp_path):
+    np.save(tmp_path / "a.npy", pair(0))
+    (tmp_path / "lists").mkdir()
+    (tmp_path / "lists/all.txt").write_text("a.npy\n")
+    message = refusal(plumb, echo([1, 2]), "--input", "lists/all.txt")
+    assert "relative to the list's folder" in message
 
 
 def test_list_from_a_spreadsheet(plumb, echo, tmp_path):

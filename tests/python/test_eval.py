@@ -48,7 +48,9 @@ def evaluate(plumb, *flags):
         ("s {i:03}.npy {label}\n", "utf-8"),
         ("val\\S {i:03}.JPEG\t{label}\r\n", "utf-8-sig"),
         ('"s {i:03}.npy", {label}\r\n', "utf-16"),
-        ("s {i:03} {label} a name\n", "utf-8"),
+        ("s {i:03} {label}\n", "utf-8"),
+        ("s {i:03}.npy {label} a name\n", "utf-8"),
+        ("s {i:03}.npy {label}\xa0\n", "utf-8"),
     ],
 )
 def test_labels_are_matched_by_name(plumb, tmp_path, scores, line, encoding):
@@ -63,9 +65,9 @@ def test_labels_are_matched_by_name(plumb, tmp_path, scores, line, encoding):
     [
         ("Label;File Name", "{name};{path}"),
         (",image_path,split,class", '{i},"{path}",val,{name}'),
-        ("sep=,\nMade on Monday\n\nfile,label,", "{path},{name},"),
+        ("# Made on Monday\n\nfile,label,", "{path},{name},"),
         ("file\tlabel\tnote", '{path}\t"{name}"\tchecked, twice'),
-        ("Datei,Klasse", "{path},{name}"),
+        ("\ufeffDatei,class", "{path},{name}\r"),
     ],
 )
 @pytest.mark.parametrize("as_input", [False, True])
@@ -74,9 +76,10 @@ def test_a_table_is_read_by_its_heading(plumb, tmp_path, scores, heading, row, a
     rows = [
         row.format(i=i, path=f"data/s {i:03}.npy", name=names[k]) for i, k in enumerate(scores[1])
     ]
-    (tmp_path / "val.csv").write_text("\n".join([heading, *rows]))
+    table = "val.tsv" if "\t" in heading else "val.csv"
+    (tmp_path / table).write_text("\n".join([heading, *rows]))
     (tmp_path / "classes.csv").write_text("\n".join(names))
-    data = ["val.csv"] if as_input else ["data", "--labels", "val.csv"]
+    data = [table] if as_input else ["data", "--labels", table]
     report = plumb("eval", "m.onnx", "--classes", "classes.csv", "--input", *data).expect(0).report
     assert report["reference"] == top_k(*scores)
     assert not any("classes.csv" in note for note in report["notes"])
@@ -98,7 +101,7 @@ def test_labels_alone_go_in_order(plumb, tmp_path, scores):
     np.save(tmp_path / "y.npy", scores[1])
     np.savetxt(tmp_path / "y.txt", scores[1], "%d")
     np.savetxt(tmp_path / "floats.csv", scores[1])
-    np.savetxt(tmp_path / "titled.csv", scores[1], "%d", header="truth", comments="")
+    np.savetxt(tmp_path / "titled.csv", scores[1], "%d", header="label", comments="")
     for labels in ("y.npy", "y.txt", "floats.csv", "titled.csv"):
         reply = plumb("eval", "m.onnx", "--input", "x.npy", "--labels", labels).expect(0)
         assert reply.report["reference"] == top_k(*scores)
@@ -159,6 +162,7 @@ def test_fix_refuses_a_limit_that_anything_would_meet(plumb, tmp_path, scores, s
         ("s 000.npy 1\n", "no label for 59 of 60"),
         ("1\n2\n", "2 labels"),
         ("", "is empty"),
+        ("truth\n1\n2\n", "has no labels"),
         ("s 000.npy 1\ns 000.npy 2\n", "labels differ"),
         ("".join(f"s {i:03}.npy 40\n" for i in range(COUNT)), "from 0 to 11"),
         ('{"images": [', "COCO"),

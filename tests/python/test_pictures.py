@@ -86,6 +86,12 @@ def test_top_down_bmp_with_bit_fields(read, tmp_path):
     np.testing.assert_array_equal(read("a.bmp"), expected)
 
 
+def test_bmp_that_lacks_one_byte(plumb, echo, picture, tmp_path):
+    path = saved(picture.resize((8, 8)), tmp_path / "a.bmp")
+    path.write_bytes(path.read_bytes()[:-1])
+    plumb("run", echo([1, 3, 8, 8]), "--input", path, "-o", "out").expect(2, "cut short")
+
+
 def test_content_outranks_the_name(read, picture, tmp_path):
     np.testing.assert_array_equal(read(saved(picture, tmp_path / "a.jpg", format="PNG")), picture)
 

@@ -1,11 +1,9 @@
-#include <fnmatch.h>
 #include <gtest/gtest.h>
 #include <sys/stat.h>
 
 #include <cmath>
 #include <csignal>
 #include <limits>
-#include <random>
 
 #include "helpers/expect_error.h"
 #include "helpers/scratch_folder.h"
@@ -70,21 +68,16 @@ TEST(Text, SplitsReplacesAndTrims) {
   EXPECT_EQ(trimmed("  "), "");
 }
 
-TEST(Text, GlobsMatchAsTheCLibraryDoes) {
-  std::mt19937 random(1);
-  const auto word_from = [&](std::string_view letters) {
-    std::string word(random() % 7, ' ');
-    for (char& letter : word) {
-      letter = letters[random() % letters.size()];
-    }
-    return word;
-  };
-  for (int trial = 0; trial < 20000; ++trial) {
-    const std::string pattern = word_from("a/*?");
-    const std::string text = word_from("a/*");
-    ASSERT_EQ(glob_matches(pattern, text), ::fnmatch(pattern.c_str(), text.c_str(), 0) == 0)
-        << pattern << " on " << text;
-  }
+TEST(Text, GlobsHaveOnlyStarsAndQuestionMarks) {
+  EXPECT_TRUE(glob_matches("*conv?", "/.a/conv1"));
+  EXPECT_FALSE(glob_matches("conv?", "conv12"));
+  EXPECT_TRUE(glob_matches("a[0]*", "a[0]/Relu"));
+  EXPECT_FALSE(glob_matches("a[0]", "a0"));
+  EXPECT_TRUE(glob_matches(R"(a\*\)", R"(a\b\)"));
+  EXPECT_FALSE(glob_matches(R"(a\*)", "a*"));
+  // This would not end if each star were tried at each place.
+  EXPECT_FALSE(
+      glob_matches(replaced(std::string(40, 'a'), "a", "*a") + "b", std::string(200, 'a')));
 }
 
 TEST(MappedFile, ReadsOnlyRegularFiles) {

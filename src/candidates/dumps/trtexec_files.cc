@@ -6,6 +6,7 @@
 
 #include "data/paths.h"
 #include "data/raw.h"
+#include "formats/text_file.h"
 #include "support/error.h"
 #include "support/files.h"
 #include "support/parse_number.h"
@@ -43,15 +44,13 @@ std::optional<int64_t> parse_size(std::string_view text) {
 
 Shape parse_dimensions(std::string_view text) {
   Shape shape;
-  for (std::string_view rest = text == "scalar" ? "" : text; !rest.empty();) {
-    const std::string_view word = rest.substr(0, rest.find('x'));
+  for (const std::string& word : split(text == "scalar" ? "" : text, "x")) {
     const std::optional<int64_t> size = parse_size(word);
     if (!size) {
       fail(ErrorKind::Malformed, "its dimensions are '{}'; expected sizes such as 1x3x224x224",
            text.substr(0, 40));
     }
     shape.push_back(*size);
-    rest.remove_prefix(std::min(rest.size(), word.size() + 1));
   }
   return shape;
 }
@@ -73,14 +72,14 @@ Tensor narrowest_tensor(const Shape& shape, const std::vector<double>& values) {
   return Tensor::of(shape, values).converted(has_long_integer ? DType::Float64 : DType::Float32);
 }
 
-/// No JSON library will do, since the file is not JSON as soon as it has something to tell.
+/// trtexec writes NaN and infinity bare and escapes nothing, so a JSON parser would refuse the
+/// file.
 class ExportParser {
  public:
   explicit ExportParser(std::string_view text) : text_(text), rest_(text) {}
 
   NamedTensors parse(const std::set<std::string>& characters) {
     NamedTensors tensors;
-    take("\xEF\xBB\xBF");
     expect("[");
     while (!take("]")) {
       tensors.push_back(parse_tensor(characters));
@@ -239,7 +238,7 @@ NamedTensors parse_trtexec_json(std::string_view text, const std::set<std::strin
 
 NamedTensors read_trtexec_json(const std::string& path) {
   const MappedFile file(path);
-  return within(path, [&] { return parse_trtexec_json(file.text()); });
+  return within(path, [&] { return parse_trtexec_json(decode_text(file.text())); });
 }
 
 std::optional<RawBinding> parse_raw_binding(std::string_view file_name) {

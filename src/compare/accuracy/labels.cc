@@ -8,6 +8,7 @@
 #include "data/list_file.h"
 #include "data/npy.h"
 #include "data/paths.h"
+#include "formats/text_file.h"
 #include "formats/tidl/frames.h"
 #include "support/error.h"
 #include "support/files.h"
@@ -18,11 +19,7 @@ namespace plumb {
 namespace {
 
 constexpr std::string_view kColumnSeparators = " \t,;|";
-
-std::string comparable(std::string path) {
-  std::replace(path.begin(), path.end(), '\\', '/');
-  return path;
-}
+constexpr std::string_view kNoBreakSpace = "\xC2\xA0";
 
 /// Removes the last part of `path`, and returns it.
 std::string_view pop_part(std::string_view& path) {
@@ -32,7 +29,7 @@ std::string_view pop_part(std::string_view& path) {
   return part;
 }
 
-/// Of two paths with one stem. A shared folder counts for more than the same extension.
+/// How well two paths with the same stem match. A shared folder outweighs the same extension.
 int closeness(std::string_view a, std::string_view b) {
   int score = pop_part(a) == pop_part(b) ? 1 : 0;
   while (!a.empty() && !b.empty() && pop_part(a) == pop_part(b)) {
@@ -67,7 +64,7 @@ std::optional<int64_t> whole_number(std::string_view text) {
   return static_cast<int64_t>(number);
 }
 
-/// Taken for a name, one such cell would turn all the numbers into names, in another order.
+/// One "NaN" among class numbers would make them all names, which are numbered in byte order.
 void refuse_missing_value(const std::set<std::string>& labels) {
   const std::set<std::string> marks = {"nan",  "na",   "n/a",   "null",    "inf",
                                        "-inf", "#n/a", "#ref!", "#value!", "#div/0!"};
@@ -80,7 +77,9 @@ void refuse_missing_value(const std::set<std::string>& labels) {
 }
 
 /// Without quotes, and without the further columns that may follow a number.
-std::string bare_label(std::string label) {
+std::string bare_label(std::string_view text) {
+  // An invisible space would turn a class number into a name.
+  std::string label(trimmed(replaced(text, kNoBreakSpace, " ")));
   label.erase(label.find_last_not_of(kColumnSeparators) + 1);
   if (label.size() > 2 && label.front() == '"' && label.back() == '"') {
     return label.substr(1, label.size() - 2);
@@ -148,23 +147,23 @@ std::vector<std::string> labels_in_list(const std::string& path,
     return lines;
   }
   std::vector<LabelledFile> files;
-  for (const std::string& line : lines) {
-    for (const ListedFile& reading : readings_of(line)) {
-      const bool ends_in_label =
-          extension_of(reading.path).find_first_of(kColumnSeparators) != std::string::npos;
-      if (!reading.label.empty() && !ends_in_label) {
-        files.push_back({reading.path, bare_label(reading.label)});
-      }
+  for (const ListedFile& entry : read_list_entries(path, notes)) {
+    if (!entry.label.empty()) {
+      files.push_back({entry.path, bare_label(entry.label)});
     }
+  }
+  if (files.empty()) {
+    fail(ErrorKind::Malformed,
+         "{} has no labels; expected class numbers alone, lines such as 'cat.jpg 3', or a table "
+         "with columns titled file and label",
+         path);
   }
   return within(path, [&] { return match_by_name(samples, files); });
 }
 
 bool looks_like_json(const std::string& path) {
-  const MappedFile file(path);
-  const size_t first = file.text().find_first_not_of(" \t\r\n\xEF\xBB\xBF");
   return extension_of(path) == ".json" ||
-         (first != std::string_view::npos && file.text()[first] == '{');
+         trimmed(decode_start(MappedFile(path).text())).starts_with('{');
 }
 
 bool is_labelled_list(const std::string& path, Notes& notes) {
@@ -194,7 +193,7 @@ std::vector<std::string> match_by_name(std::span<const std::string> samples,
                                        std::span<const LabelledFile> files) {
   std::unordered_map<std::string, std::vector<LabelledFile>> by_stem;
   for (const LabelledFile& file : files) {
-    const std::string path = comparable(file.path);
+    const std::string path = replaced(file.path, "\\", "/");
     by_stem[lowercase(stem_of(path))].push_back({path, file.label});
   }
   std::vector<std::string> labels;

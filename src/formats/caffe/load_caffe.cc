@@ -167,7 +167,7 @@ bool is_prototxt(const std::string& path) {
     return false;
   }
   const MappedFile file(path);
-  const std::string_view first = first_field_name(file.text());
+  const std::string first = first_field_name(file.text());
   if (first == "name" || first == "input" || first == "layer" || first == "layers") {
     return true;
   }

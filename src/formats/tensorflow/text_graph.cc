@@ -195,7 +195,7 @@ void read_node(const TextField& block, wire::Node& node) {
 }  // namespace
 
 bool is_text_graph(std::string_view text) {
-  const std::string_view first = first_field_name(text);
+  const std::string first = first_field_name(text);
   return first == "node" || first == "versions" || first == "library";
 }
 

@@ -11,7 +11,6 @@
 #include "support/parse_number.h"
 #include "support/spelling.h"
 #include "support/text.h"
-#include "support/unicode.h"
 
 namespace plumb::tidl {
 namespace {
@@ -24,8 +23,8 @@ constexpr std::string_view kNetworkKeys =
     "numFeatureBits quantizationStyle calibrationOption foldPreBnConv2D inDataPadInTIDL "
     "outputFeature16bitNamesList params16bitNamesList";
 
-/// TIDL knows these, so they are not slips for the others.
-constexpr std::string_view kIdleKeys =
+/// Valid keys that plumb does not act on. They are listed so as not to be reported as typos.
+constexpr std::string_view kUnusedKeys =
     "outputNetFile outputParamsFile netBinFile ioConfigFile outData writeOutput postProcType "
     "debugTraceLevel writeTraceLevel padInBuffInTB perfSimConfig perfSimTool tidlStatsTool "
     "quantRoundAdd mixedPrecisionFactor percentileActRangeShrink inDataNamesList outElementType "
@@ -40,10 +39,10 @@ bool is_among(std::string_view keys, const std::string& key) {
   return std::count(all.begin(), all.end(), key) > 0;
 }
 
-/// The known key that `key` is, or that it is a slip for.
+/// The known key that `key` is, or is a misspelling of.
 std::optional<std::string> meant_key(const std::string& key) {
   static const std::vector<std::string> known =
-      split_list(fmt::format("{} {} {}", kFrameKeys, kNetworkKeys, kIdleKeys));
+      split_list(fmt::format("{} {} {}", kFrameKeys, kNetworkKeys, kUnusedKeys));
   const auto same = std::find_if(known.begin(), known.end(), [&](const std::string& each) {
     return each.size() == key.size() && lowercase(each) == lowercase(key);
   });
@@ -119,44 +118,25 @@ std::vector<double> Config::numbers(std::string_view key) const {
   return numbers;
 }
 
-std::optional<std::string> Config::find_file(std::string_view key,
-                                             std::vector<std::string>& notes) const {
-  std::string forward = text(key);
-  std::replace(forward.begin(), forward.end(), '\\', '/');
-  const std::string folder = path_.substr(0, path_.rfind('/') + 1);
-  for (const std::string& name : {text(key), forward, from_latin1(forward)}) {
-    for (const std::string& path : {name.starts_with('/') ? name : folder + name, name}) {
-      if (is_regular_file(path)) {
-        return path;
-      }
-    }
-  }
-  // The config may come from another machine, or be meant for TIDL's own folder.
-  for (size_t slash = forward.find('/');
-       slash != std::string::npos && forward.size() < FILENAME_MAX;
-       slash = forward.find('/', slash + 1)) {
-    if (std::string path = folder + forward.substr(slash + 1); is_regular_file(path)) {
-      notes.push_back(
-          fmt::format("{}: there is no '{}', so {} was taken as {}", path_, text(key), path, key));
-      return path;
-    }
-  }
-  return std::nullopt;
+std::optional<std::string> Config::find_file(std::string_view key) const {
+  const std::string path =
+      std::filesystem::path(path_).parent_path() / replaced(text(key), "\\", "/");
+  return has(key) && is_regular_file(path) ? std::optional(path) : std::nullopt;
 }
 
-std::string Config::file(std::string_view key, std::vector<std::string>& notes) const {
+std::string Config::file(std::string_view key) const {
   if (!has(key)) {
     for (const ConfigLine& line : lines_) {
-      if (const auto slip = describe_slip(line); slip && meant_key(line.key) == key) {
-        fail(ErrorKind::Malformed, "{}", *slip);
+      if (const auto typo = describe_typo(line); typo && meant_key(line.key) == key) {
+        fail(ErrorKind::Malformed, "{}", *typo);
       }
     }
     fail(ErrorKind::Malformed, "{} has no {}; add a line such as {} = \"PATH\"", path_, key, key);
   }
-  if (std::optional<std::string> path = find_file(key, notes)) {
+  if (std::optional<std::string> path = find_file(key)) {
     return std::move(*path);
   }
-  refuse(key, "a file that exists, beside the config or from the working folder");
+  refuse(key, "a file that exists, by its full path or its path from the config's folder");
 }
 
 void Config::refuse(std::string_view key, std::string_view expected) const {
@@ -166,7 +146,7 @@ void Config::refuse(std::string_view key, std::string_view expected) const {
        text(key).substr(0, kLongestQuote));
 }
 
-std::optional<std::string> Config::describe_slip(const ConfigLine& line) const {
+std::optional<std::string> Config::describe_typo(const ConfigLine& line) const {
   const std::optional<std::string> meant = meant_key(line.key);
   if (line.is_assignment && meant.value_or(line.key) == line.key) {
     return std::nullopt;
@@ -183,28 +163,28 @@ std::optional<std::string> Config::describe_slip(const ConfigLine& line) const {
 
 std::vector<std::string> Config::notes() const {
   std::vector<std::string> notes;
-  std::vector<std::string> idle;
+  std::vector<std::string> unused;
   std::map<std::string, const ConfigLine*> earlier;
   const bool imports = is_import();
   for (const ConfigLine& line : lines_) {
     if (notes.size() == kMostRemarks) {
       break;
     }
-    if (std::optional<std::string> slip = describe_slip(line)) {
-      notes.push_back(std::move(*slip));
+    if (std::optional<std::string> typo = describe_typo(line)) {
+      notes.push_back(std::move(*typo));
       continue;
     }
     const ConfigLine* before = std::exchange(earlier[line.key], &line);
     if (!is_among(kFrameKeys, line.key) && !(imports && is_among(kNetworkKeys, line.key))) {
-      idle.insert(idle.end(), before == nullptr ? 1 : 0, line.key.substr(0, kLongestQuote));
+      unused.insert(unused.end(), before == nullptr ? 1 : 0, line.key.substr(0, kLongestQuote));
     } else if (before != nullptr && before->value != line.value) {
       notes.push_back(fmt::format("{}: {} is set on line {}, and again on line {}, which wins",
                                   path_, line.key, before->number, line.number));
     }
   }
-  if (!idle.empty()) {
+  if (!unused.empty()) {
     notes.push_back(
-        fmt::format("{}: keys without effect here: {}", path_, listed(idle, kMostListedKeys)));
+        fmt::format("{}: keys without effect here: {}", path_, listed(unused, kMostListedKeys)));
   }
   return notes;
 }

@@ -29,12 +29,11 @@ class Config {
   int integer(std::string_view key, int fallback, int least, int most) const;
   std::vector<double> numbers(std::string_view key) const;
 
-  /// The file that a key names: beside the config, or from the working folder, or else, with a
-  /// note, by the end of its path beside the config.
-  std::optional<std::string> find_file(std::string_view key, std::vector<std::string>& notes) const;
+  /// The file that a key names, relative to the config's folder. Nothing if it does not exist.
+  std::optional<std::string> find_file(std::string_view key) const;
 
   /// The same, but fails if there is none.
-  std::string file(std::string_view key, std::vector<std::string>& notes) const;
+  std::string file(std::string_view key) const;
 
   /// On lines that TIDL would skip or override, and on keys that plumb does not act on.
   std::vector<std::string> notes() const;
@@ -44,7 +43,7 @@ class Config {
 
  private:
   const ConfigLine* find(std::string_view key) const;
-  std::optional<std::string> describe_slip(const ConfigLine& line) const;
+  std::optional<std::string> describe_typo(const ConfigLine& line) const;
 
   std::string path_;
   std::vector<ConfigLine> lines_;

@@ -3,13 +3,13 @@
 #include <algorithm>
 #include <array>
 
+#include "formats/text_file.h"
 #include "support/text.h"
-#include "support/unicode.h"
 
 namespace plumb::tidl {
 namespace {
 
-constexpr std::array<std::string_view, 6> kTellingKeys = {
+constexpr std::array<std::string_view, 6> kFileKeys = {
     "inputnetfile", "outputnetfile", "netbinfile", "ioconfigfile", "indata", "infileformat"};
 
 std::string_view without_comment(std::string_view line) {
@@ -42,41 +42,28 @@ ConfigLine read_line(std::string_view line, size_t number) {
 }  // namespace
 
 std::vector<ConfigLine> parse_config(std::string_view bytes) {
-  const std::string text = decoded(bytes);
   std::vector<ConfigLine> lines;
-  size_t number = 0;
-  for (std::string_view rest = text; !rest.empty();) {
-    const size_t end = std::min(rest.find_first_of("\r\n"), rest.size());
-    const std::string_view line = trimmed(without_comment(rest.substr(0, end)));
-    rest.remove_prefix(std::min(end + (rest.substr(end, 2) == "\r\n" ? 2 : 1), rest.size()));
-    ++number;
-    if (!line.empty()) {
-      lines.push_back(read_line(line, number));
+  for (const TextLine& line : decode_lines(bytes)) {
+    if (const std::string_view text = trimmed(without_comment(line.text)); !text.empty()) {
+      lines.push_back(read_line(text, line.number));
     }
   }
   return lines;
 }
 
 bool is_config(std::string_view bytes) {
-  if (bytes.size() > kLargestConfigBytes || decoded(bytes).find('\0') != std::string::npos) {
+  if (bytes.size() > kLargestConfigBytes || decode_text(bytes).find('\0') != std::string::npos) {
     return false;
   }
   const std::vector<ConfigLine> lines = parse_config(bytes);
   return std::any_of(lines.begin(), lines.end(), [](const ConfigLine& line) {
     return !line.value.empty() &&
-           std::count(kTellingKeys.begin(), kTellingKeys.end(), lowercase(line.key)) > 0;
+           std::count(kFileKeys.begin(), kFileKeys.end(), lowercase(line.key)) > 0;
   });
 }
 
 std::vector<std::string> split_list(std::string_view value) {
-  constexpr std::string_view kSeparators = " \t,\"";
-  std::vector<std::string> items;
-  for (size_t start = value.find_first_not_of(kSeparators); start != std::string_view::npos;) {
-    const size_t end = std::min(value.find_first_of(kSeparators, start), value.size());
-    items.emplace_back(value.substr(start, end - start));
-    start = value.find_first_not_of(kSeparators, end);
-  }
-  return items;
+  return split(value, " \t,\"");
 }
 
 }  // namespace plumb::tidl

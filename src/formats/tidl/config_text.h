@@ -21,7 +21,7 @@ struct ConfigLine {
   bool is_assignment = false;
 };
 
-/// Takes UTF-8 or UTF-16, with any kind of line ends.
+/// Takes a file's bytes, as `decode_lines` does.
 std::vector<ConfigLine> parse_config(std::string_view bytes);
 
 /// Whether it is text in which a key names TIDL's network or data, however that key is spaced.

@@ -29,7 +29,7 @@ Frames frames_of(const Config& config) {
   Frames frames{.format = static_cast<FileFormat>(format),
                 .pixel_type = pixel_type_of(config),
                 .notes = config.notes()};
-  frames.path = config.file("inData", frames.notes);
+  frames.path = config.file("inData");
   const int count = config.integer("numFrames", config.is_import() ? -1 : 1, -1, kMostFrames);
   if (count == 0) {
     config.refuse("numFrames", "at least 1, or -1 for every line of a list");

@@ -130,9 +130,8 @@ ImageOptions pictures_of(const Config& config) {
 
 std::map<std::string, std::string> named_files(const Config& config) {
   std::map<std::string, std::string> files;
-  std::vector<std::string> unused_notes;
   for (const char* key : {"inputNetFile", "inputParamsFile", "inData"}) {
-    if (std::optional<std::string> file = config.find_file(key, unused_notes)) {
+    if (std::optional<std::string> file = config.find_file(key)) {
       files[key] = std::move(*file);
     }
   }
@@ -157,13 +156,13 @@ Model load_network(const Config& config, LoadOptions options) {
          config.path(), shell_word(config.path()));
   }
   std::vector<std::string> notes = config.notes();
-  const std::string path = config.file("inputNetFile", notes);
+  const std::string path = config.file("inputNetFile");
   if (Config::read(path)) {
     config.refuse("inputNetFile", "a model, and not another config");
   }
   const bool is_caffe = is_prototxt(path);
   if (is_caffe && options.weights.empty() && config.has("inputParamsFile")) {
-    options.weights = config.file("inputParamsFile", notes);
+    options.weights = config.file("inputParamsFile");
   }
   const bool has_own_outputs = !options.outputs.empty();
   if (!has_own_outputs) {

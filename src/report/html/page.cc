@@ -2,6 +2,7 @@
 
 #include <map>
 
+#include "formats/base64.h"
 #include "report/html/page_source.h"
 
 namespace plumb {
@@ -45,23 +46,6 @@ std::string render_page(const Json& report, const Json& details) {
                                       {"script_hash", to_base64(kPageScript.sha256)},
                                       {"report", as_script_data(report)},
                                       {"details", as_script_data(details)}});
-}
-
-std::string to_base64(std::span<const uint8_t> bytes) {
-  constexpr std::string_view kDigits =
-      "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/";
-  std::string text;
-  for (size_t first = 0; first < bytes.size(); first += 3) {
-    const size_t count = std::min<size_t>(3, bytes.size() - first);
-    uint32_t group = 0;
-    for (size_t i = 0; i < 3; ++i) {
-      group = group << 8U | (i < count ? bytes[first + i] : 0U);
-    }
-    for (size_t i = 0; i < 4; ++i) {
-      text += i <= count ? kDigits[group >> (18 - 6 * i) & 63U] : '=';
-    }
-  }
-  return text;
 }
 
 }  // namespace plumb

@@ -1,7 +1,5 @@
 #pragma once
 
-#include <cstdint>
-#include <span>
 #include <string>
 
 #include "report/json_file.h"
@@ -11,7 +9,5 @@ namespace plumb {
 /// One self-contained web page. `report` is what --json writes, which is enough for a verdict,
 /// findings and layers; `details` adds whatever else there is to draw. docs/report.md has the keys.
 std::string render_page(const Json& report, const Json& details);
-
-std::string to_base64(std::span<const uint8_t> bytes);
 
 }  // namespace plumb

@@ -4,7 +4,7 @@
 #include <cmath>
 
 #include "data/jpeg_writer.h"
-#include "report/html/page.h"
+#include "formats/base64.h"
 
 namespace plumb {
 namespace {
