@@ -6,6 +6,7 @@
 
 #include "candidates/value_numbers.h"
 #include "graph/data_flow.h"
+#include "graph/rewrite.h"
 #include "ops/quantized/quantize.h"
 #include "tensor/cached_tensor.h"
 
@@ -72,44 +73,19 @@ std::set<ValueId> values_at_cuts(const Graph& graph) {
   return chosen;
 }
 
-/// The nodes that the outputs need beyond the `known` values. Those of them that it reads become
-/// further inputs, and those of `to_save` that it computes further outputs.
+/// The part of the graph that still has to run when the `known` values are given. The known values
+/// that it needs follow the graph's inputs, and those of `to_save` that it computes its outputs.
 Graph remainder_of(const Graph& graph, const std::set<ValueId>& known,
                    const std::set<ValueId>& to_save) {
-  std::vector<bool> is_read(graph.values().size());
-  for (const ValueId output : graph.outputs()) {
-    is_read[output] = true;
-  }
-  std::vector<bool> runs(graph.nodes().size());
-  for (NodeId id = graph.nodes().size(); id-- > 0;) {
-    const Node& node = graph.node(id);
-    runs[id] = std::any_of(node.outputs.begin(), node.outputs.end(), [&](ValueId output) {
-      return is_read[output] && !known.contains(output);
-    });
-    for (const ValueId input : node.inputs) {
-      if (runs[id] && input != kNone) {
-        is_read[input] = true;
-      }
-    }
-  }
-  Graph rest(graph.opset(), graph.limits());
-  std::vector<ValueId> inputs = graph.inputs();
-  std::vector<ValueId> outputs = graph.outputs();
-  for (ValueId id = 0; id < graph.values().size(); ++id) {
-    Value value = graph.value(id);
-    if (known.contains(id) && is_read[id] && !runs[graph.producer(id)]) {
-      value.declared.reset();
-      inputs.push_back(id);
-    } else if (to_save.contains(id) && !known.contains(id) && runs[graph.producer(id)]) {
-      outputs.push_back(id);
-    }
-    rest.add_value(std::move(value));
-  }
-  for (NodeId id = 0; id < graph.nodes().size(); ++id) {
-    if (runs[id]) {
-      rest.add_node(graph.node(id));
-    }
-  }
+  ValueIds inputs = graph.inputs();
+  inputs.insert(inputs.end(), known.begin(), known.end());
+  Graph rest = extract(graph, inputs, graph.outputs());
+  std::erase_if(inputs, [&](ValueId id) {
+    return known.contains(id) && rest.consumers(id).empty() && !rest.is_output(id);
+  });
+  ValueIds outputs = graph.outputs();
+  std::copy_if(to_save.begin(), to_save.end(), std::back_inserter(outputs),
+               [&](ValueId id) { return rest.producer(id) != kNone; });
   rest.set_inputs(std::move(inputs));
   rest.set_outputs(std::move(outputs));
   return rest;

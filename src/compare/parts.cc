@@ -12,14 +12,15 @@ bool is_float32(const Graph& graph, ValueId id) {
 }
 
 bool only_moves(const Graph& graph, const Node& node) {
-  const Role role = node.op->traits().role;
-  if ((role != Role::Rearranges && role != Role::Joins && role != Role::Picks) ||
-      !is_float32(graph, node.inputs.front()) || !is_float32(graph, node.outputs.front())) {
+  const Traits traits = node.op->traits();
+  if (!traits.moves_data() || !is_float32(graph, node.inputs.front()) ||
+      !is_float32(graph, node.outputs.front())) {
     return false;
   }
   // A second float input, such as Pad's value or Scatter's updates, brings numbers of its own.
-  return role == Role::Joins || std::none_of(node.inputs.begin() + 1, node.inputs.end(),
-                                             [&](ValueId id) { return is_float32(graph, id); });
+  return traits.role == Role::Joins ||
+         std::none_of(node.inputs.begin() + 1, node.inputs.end(),
+                      [&](ValueId id) { return is_float32(graph, id); });
 }
 
 /// For each value, whether data movement alone leads to it from a Concat.
@@ -64,27 +65,22 @@ std::unique_ptr<PartMap> PartMap::of(const Graph& graph, ValueId tensor, ThreadP
   if (!is_joined[tensor]) {
     return nullptr;
   }
-  Rewrite rewrite(graph);
-  std::vector<ValueId> inputs;
-  std::set<NodeId> producers;
-  for (const ValueId id : entering_values(graph, tensor, is_joined)) {
+  const std::set<ValueId> entering = entering_values(graph, tensor, is_joined);
+  ValueIds inputs;
+  std::copy_if(entering.begin(), entering.end(), std::back_inserter(inputs),
+               [&](ValueId id) { return !graph.constant(id); });
+  const auto parts_end = std::stable_partition(inputs.begin(), inputs.end(),
+                                               [&](ValueId id) { return is_float32(graph, id); });
+  const auto part_count = static_cast<size_t>(parts_end - inputs.begin());
+  const Graph movement = extract(graph, inputs, {tensor});
+  Rewrite rewrite(movement);
+  for (const ValueId id : entering) {
     if (!graph.constant(id)) {
-      inputs.push_back(id);
-      producers.insert(graph.producer(id));
       rewrite.set_declared(id, std::nullopt);
     } else if (is_float32(graph, id)) {
       rewrite.set_constant(id, Tensor(DType::Float32, graph.constant(id).shape()));
     }
   }
-  producers.erase(kNone);
-  for (const NodeId producer : producers) {
-    rewrite.remove(producer);
-  }
-  const auto parts_end = std::stable_partition(inputs.begin(), inputs.end(),
-                                               [&](ValueId id) { return is_float32(graph, id); });
-  const auto part_count = static_cast<size_t>(parts_end - inputs.begin());
-  rewrite.set_inputs(std::move(inputs));
-  rewrite.set_outputs({tensor});
   return std::make_unique<PartMap>(std::move(rewrite).finish(), part_count, pool);
 }
 

@@ -11,8 +11,9 @@ bool selects(const Node& node) {
   return node.op->traits().role == Role::Selects || has_data_dependent_shape;
 }
 
-/// A layer with weights. An output behind one is the network's work, not just a selection's.
-bool has_weights(const Graph& graph, const Node& node) {
+/// Whether the node computes with a matrix of constants. This is wider than `is_layer`: after an
+/// LSTM or an Einsum too, an output is computed by the network and not merely selected.
+bool reads_weights(const Graph& graph, const Node& node) {
   return node.op->traits().role == Role::Computes &&
          std::any_of(node.inputs.begin(), node.inputs.end(), [&](ValueId id) {
            return is_float(graph.constant(id).dtype()) && graph.constant(id).rank() >= 2;
@@ -71,7 +72,7 @@ class ProbeChooser {
     pending.erase(kNone);
     while (!pending.empty()) {
       const Node& node = graph_.node(pending.extract(std::prev(pending.end())).value());
-      if (has_weights(graph_, node)) {
+      if (reads_weights(graph_, node)) {
         return {};
       }
       for (size_t i = 0; i < node.inputs.size() && !reads_shape(node); ++i) {

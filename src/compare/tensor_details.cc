@@ -7,22 +7,13 @@
 namespace plumb {
 namespace {
 
-int64_t integer_attribute(const Node& node, std::string_view name) {
-  const AttributeValue* value = node.op->spec().attributes.find(name);
-  const int64_t* integer = std::get_if<int64_t>(value);
-  return integer == nullptr ? 0 : *integer;
-}
-
 int64_t usual_channel_axis(const Shape& shape, const Node* node, bool is_weights) {
-  const std::string_view op = node == nullptr ? std::string_view() : node->op->type();
-  if (is_weights && op == "ConvTranspose") {
-    return 1;
+  if (node != nullptr && is_weights) {
+    const std::optional<LayerTraits> layer = node->op->traits().layer;
+    return layer ? layer->weight_channel_axis : -1;
   }
-  if (is_weights) {
-    return op == "Conv" || integer_attribute(*node, "transB") != 0 ? 0 : -1;
-  }
-  if (op == "Concat") {
-    return integer_attribute(*node, "axis");
+  if (node != nullptr && node->op->is("Concat")) {
+    return node->op->attribute<int64_t>("axis", 0);
   }
   constexpr int64_t kMostColours = 4;
   if (node == nullptr && shape.size() == 3 && shape[0] > 1 && shape[0] <= kMostColours) {
@@ -30,7 +21,8 @@ int64_t usual_channel_axis(const Shape& shape, const Node* node, bool is_weights
   }
   const bool has_colours_last =
       shape.size() == 4 && shape[3] <= kMostColours && shape[1] > shape[3] && shape[2] > shape[3];
-  return op == "Conv" || (shape.size() >= 4 && !has_colours_last) ? 1 : -1;
+  return (node != nullptr && node->op->is("Conv")) || (shape.size() >= 4 && !has_colours_last) ? 1
+                                                                                               : -1;
 }
 
 /// Keeps the latest values of some tensors of one engine, in float32 and in the graph's own order.

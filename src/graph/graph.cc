@@ -11,6 +11,10 @@ std::string describe(const Node& node) {
   return fmt::format("node '{}' ({})", node.name, node.op->type());
 }
 
+bool is_layer(const Node& node) {
+  return node.op->traits().layer.has_value();
+}
+
 std::vector<GraphPtr> bodies_of(const Node& node) {
   std::vector<GraphPtr> bodies;
   for (const Attribute& attribute : node.op->spec().attributes) {
@@ -69,9 +73,17 @@ void Graph::set_outputs(std::vector<ValueId> outputs) {
   }
 }
 
+NodeId Graph::sole_consumer(ValueId id) const {
+  return consumers(id).size() == 1 && !is_output(id) ? consumers(id).front() : kNone;
+}
+
 const Tensor& Graph::constant(ValueId id) const {
   static const Tensor absent;
   return id == kNone ? absent : values_[id].constant;
+}
+
+const Tensor& Graph::weights(const Node& node) const {
+  return constant(is_layer(node) ? node.input(LayerTraits::kWeights) : kNone);
 }
 
 std::vector<DType> Graph::input_types(const Node& node) const {
@@ -90,6 +102,14 @@ ValueId Graph::find_value(std::string_view name) const {
     }
   }
   return kNone;
+}
+
+ValueId Graph::require_value(std::string_view name) const {
+  const ValueId id = find_value(name);
+  if (id == kNone) {
+    fail(ErrorKind::Usage, "the model has no tensor named '{}'; `plumb inspect` lists them", name);
+  }
+  return id;
 }
 
 bool Graph::is_defined_before(ValueId id, NodeId reader) const {

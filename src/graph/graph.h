@@ -10,6 +10,7 @@ namespace plumb {
 
 /// A value's place in its graph. No rewrite changes it.
 using ValueId = size_t;
+using ValueIds = std::vector<ValueId>;
 
 /// A node's place in running order. A rewrite may change it; the node's name is what lasts.
 using NodeId = size_t;
@@ -36,10 +37,18 @@ struct Node {
 
   /// The user's nodes that this one stands for, in order. Empty for one that only converts a type.
   std::vector<std::string> sources;
+
+  /// kNone for an input that is omitted or lies past the end.
+  ValueId input(size_t position) const {
+    return position < inputs.size() ? inputs[position] : kNone;
+  }
 };
 
 /// "node 'conv1' (Conv)", for messages.
 std::string describe(const Node& node);
+
+/// Whether the node is a convolution or matrix product, whose second input may be weights.
+bool is_layer(const Node& node);
 
 /// The graphs among a node's attributes.
 std::vector<GraphPtr> bodies_of(const Node& node);
@@ -84,14 +93,24 @@ class Graph {
   const std::vector<NodeId>& consumers(ValueId id) const { return links_[id].consumers; }
   bool is_output(ValueId id) const { return links_[id].is_output; }
 
+  /// The one node that reads a value. kNone if several or none do, or the value is an output, and
+  /// so whenever fusing the value away would lose something.
+  NodeId sole_consumer(ValueId id) const;
+
   /// The constant behind `id`. Absent if there is none, or `id` is kNone.
   const Tensor& constant(ValueId id) const;
+
+  /// A layer's constant weights. Absent if they are computed, or the node is no layer.
+  const Tensor& weights(const Node& node) const;
 
   /// The types of a node's inputs, Undefined for omitted ones.
   std::vector<DType> input_types(const Node& node) const;
 
   /// The input, constant or computed value of this name, or kNone. Takes linear time.
   ValueId find_value(std::string_view name) const;
+
+  /// The same for a name that the user gave. Fails if there is no such value.
+  ValueId require_value(std::string_view name) const;
 
   /// Fails unless every value is defined before it is read, and has the type that its producer's
   /// rule gives.

@@ -7,8 +7,10 @@
 // None of them computes on float16 or bfloat16: it is handed float32, and its result is rounded
 // for it.
 
+#include <algorithm>
 #include <bitset>
 #include <memory>
+#include <optional>
 #include <span>
 #include <string>
 #include <vector>
@@ -60,12 +62,46 @@ class InputSet {
   std::bitset<32> bits_;
 };
 
+/// Describes a convolution or matrix product of floats. Its inputs are the data, the weights and,
+/// if it takes one, an optional bias. The weights need not be a constant.
+struct LayerTraits {
+  static constexpr size_t kWeights = 1;
+  static constexpr size_t kBias = 2;
+
+  int64_t weight_channel_axis = 0;  ///< The weights' axis of output channels; -1 is the last.
+  int64_t result_channel_axis = 1;  ///< The result's axis of channels; -1 is the last.
+  int64_t groups = 1;
+  bool is_convolution = false;
+  bool takes_bias = true;
+};
+
+/// Kinds of activation function, by what it takes to compute them on integers.
+enum class Activation {
+  None,
+  Clamp,   ///< Relu and Clip, which a quantizer's saturation can stand for.
+  Leaky,   ///< LeakyRelu and PRelu, which have another slope below zero.
+  Lookup,  ///< Sigmoid, Tanh, HardSigmoid and HardSwish, for which integer runtimes keep a table.
+  Other,   ///< Gelu, Elu and the rest, which integer runtimes usually compute in floats.
+};
+
+/// What analyses ask of an operator in place of comparing its name. An unsupported operator has the
+/// defaults, whatever it is called.
 struct Traits {
   Role role = Role::Computes;
   InputSet shape_inputs;      ///< Inputs whose elements the shape rule or the expansion reads.
   InputSet float32_inputs;    ///< Inputs that ONNX wants in float32 even in a narrow node.
   bool float32_only = false;  ///< ONNX has no narrow form of it, so lowering leaves it as it is.
   bool reads_bits = false;    ///< Handed narrow floats as they are stored, and not rounded after.
+  std::optional<LayerTraits> layer;  ///< Present for Conv, ConvTranspose, Gemm and MatMul.
+  Activation activation = Activation::None;
+  bool normalizes = false;   ///< It divides by a statistic of its input, stored or computed.
+  bool quantizes = false;    ///< QuantizeLinear, of any domain.
+  bool dequantizes = false;  ///< DequantizeLinear, of any domain.
+
+  /// Whether it copies elements without computing on them.
+  bool moves_data() const {
+    return role == Role::Rearranges || role == Role::Joins || role == Role::Picks;
+  }
 };
 
 /// What is known of a tensor before the run.
@@ -117,6 +153,18 @@ class Op {
   /// Whether this is the named operator of ONNX's default domain.
   bool is(std::string_view type) const { return spec_.type == type && spec_.domain.empty(); }
 
+  bool is_any(std::initializer_list<std::string_view> types) const {
+    return std::any_of(types.begin(), types.end(), [&](std::string_view type) { return is(type); });
+  }
+
+  /// The attribute, or `fallback` if there is none of that name and type.
+  template <typename T>
+  T attribute(std::string_view name, T fallback) const {
+    const T* value = std::get_if<T>(spec_.attributes.find(name));
+    return value != nullptr ? *value : fallback;
+  }
+
+  virtual bool is_supported() const { return true; }
   virtual Traits traits() const { return {}; }
 
   /// The type rule; unlike the others, it sees narrow floats as they are. It fails on inputs that
@@ -177,6 +225,7 @@ class UnsupportedOp final : public Op {
   UnsupportedOp(OpSpec spec, std::string reason);
 
   const std::string& reason() const { return reason_; }
+  bool is_supported() const override { return false; }
   std::vector<DType> output_types(InputTypes inputs) const override;
 
  private:

@@ -1,16 +1,27 @@
 #include "graph/rewrite.h"
 
+#include <set>
+
 #include "support/error.h"
 
 namespace plumb {
 namespace {
 
-std::string claim_name(std::unordered_set<std::string>& taken, const std::string& wanted) {
-  std::string name = wanted;
-  for (int suffix = 2; !taken.insert(name).second; ++suffix) {
-    name = fmt::format("{}_{}", wanted, suffix);
+/// Stops a node from writing the `cut` values. It stays for any other results that are read.
+void detach(Rewrite& rewrite, NodeId id, const std::set<ValueId>& cut) {
+  Node node = rewrite.graph().node(id);
+  const auto is_cut = [&](ValueId output) { return cut.contains(output); };
+  if (std::all_of(node.outputs.begin(), node.outputs.end(), is_cut)) {
+    rewrite.remove(id);
+    return;
   }
-  return name;
+  for (ValueId& output : node.outputs) {
+    if (is_cut(output)) {
+      const Value& old = rewrite.graph().value(output);
+      output = rewrite.add_value(old.name + "_unused", old.dtype);
+    }
+  }
+  rewrite.replace({id}, {std::move(node)});
 }
 
 }  // namespace
@@ -23,14 +34,14 @@ Rewrite::Rewrite(const Graph& graph)
       outputs_(graph.outputs()),
       opset_(graph.opset()) {
   for (const Value& known : values_) {
-    value_names_.insert(known.name);
+    value_names_.reserve(known.name);
   }
   for_each_node(graph,
-                [&](const Graph& /*owner*/, const Node& node) { node_names_.insert(node.name); });
+                [&](const Graph& /*owner*/, const Node& node) { node_names_.reserve(node.name); });
 }
 
 ValueId Rewrite::add_value(const std::string& name, DType dtype) {
-  values_.push_back({.name = claim_name(value_names_, name), .dtype = dtype});
+  values_.push_back({.name = value_names_.claim(name), .dtype = dtype});
   return values_.size() - 1;
 }
 
@@ -76,7 +87,7 @@ void Rewrite::replace(const std::vector<NodeId>& old, std::vector<Node> nodes) {
     node.sources = sources;
     if (node.name.empty()) {
       const std::string& stem = graph_.node(old.front()).name;
-      node.name = claim_name(node_names_, fmt::format("{}_{}", stem, node.op->type()));
+      node.name = node_names_.claim(fmt::format("{}_{}", stem, node.op->type()));
     }
   }
   slots_[*std::max_element(old.begin(), old.end())].replacement = std::move(nodes);
@@ -84,7 +95,7 @@ void Rewrite::replace(const std::vector<NodeId>& old, std::vector<Node> nodes) {
 
 void Rewrite::insert_before(NodeId position, Node node) {
   const std::string& written = values_[node.outputs.front()].name;
-  node.name = claim_name(node_names_, fmt::format("{}_{}", written, node.op->type()));
+  node.name = node_names_.claim(fmt::format("{}_{}", written, node.op->type()));
   slots_.at(position).inserted.push_back(std::move(node));
 }
 
@@ -146,27 +157,50 @@ Graph Rewrite::finish() && {
   return graph;
 }
 
-Graph extract_outputs(const Graph& graph, const std::vector<std::string>& names) {
-  std::vector<ValueId> outputs;
-  for (const std::string& name : names) {
-    const ValueId id = graph.find_value(name);
-    if (id == kNone) {
-      fail(ErrorKind::Usage, "the model has no tensor named '{}'; `plumb inspect` lists them",
-           name);
+Graph extract(const Graph& graph, const ValueIds& inputs, const ValueIds& outputs) {
+  Rewrite rewrite(graph);
+  const std::set<ValueId> cut(inputs.begin(), inputs.end());
+  std::set<NodeId> producers;
+  for (const ValueId id : inputs) {
+    if (graph.producer(id) != kNone) {
+      producers.insert(graph.producer(id));
+      rewrite.set_declared(id, std::nullopt);
     }
+  }
+  for (const NodeId producer : producers) {
+    detach(rewrite, producer, cut);
+  }
+  rewrite.set_inputs(inputs);
+  rewrite.set_outputs(outputs);
+  return std::move(rewrite).finish();
+}
+
+Graph extract_outputs(const Graph& graph, const std::vector<std::string>& names) {
+  ValueIds outputs;
+  for (const std::string& name : names) {
+    const ValueId id = graph.require_value(name);
     if (std::find(outputs.begin(), outputs.end(), id) == outputs.end()) {
       outputs.push_back(id);
     }
   }
-  Rewrite rewrite(graph);
-  rewrite.set_outputs(std::move(outputs));
-  Graph cut = std::move(rewrite).finish();
+  return without_unused_inputs(extract(graph, graph.inputs(), outputs));
+}
 
-  std::vector<ValueId> inputs = cut.inputs();
+Graph without_unused_inputs(Graph graph) {
+  ValueIds inputs = graph.inputs();
   std::erase_if(inputs,
-                [&](ValueId id) { return cut.consumers(id).empty() && !cut.is_output(id); });
-  cut.set_inputs(std::move(inputs));
-  return cut;
+                [&](ValueId id) { return graph.consumers(id).empty() && !graph.is_output(id); });
+  graph.set_inputs(std::move(inputs));
+  return graph;
+}
+
+Graph with_more_outputs(Graph graph, const ValueIds& values) {
+  ValueIds outputs = graph.outputs();
+  std::set<ValueId> present(outputs.begin(), outputs.end());
+  std::copy_if(values.begin(), values.end(), std::back_inserter(outputs),
+               [&](ValueId id) { return id != kNone && present.insert(id).second; });
+  graph.set_outputs(std::move(outputs));
+  return graph;
 }
 
 }  // namespace plumb

@@ -1,10 +1,10 @@
 #pragma once
 
 #include <string>
-#include <unordered_set>
 #include <vector>
 
 #include "graph/graph.h"
+#include "graph/name_pool.h"
 
 namespace plumb {
 
@@ -15,6 +15,9 @@ class Rewrite {
  public:
   /// `graph` must outlive the rewrite.
   explicit Rewrite(const Graph& graph);
+
+  /// The graph as it was before any edit.
+  const Graph& graph() const { return graph_; }
 
   /// A value as edited so far.
   const Value& value(ValueId id) const { return values_[id]; }
@@ -62,12 +65,23 @@ class Rewrite {
   std::vector<ValueId> inputs_;
   std::vector<ValueId> outputs_;
   int opset_;
-  std::unordered_set<std::string> value_names_;
-  std::unordered_set<std::string> node_names_;
+  NamePool value_names_;
+  NamePool node_names_;
 };
+
+/// The part of `graph` between `inputs` and `outputs`, which become exactly its inputs and outputs.
+/// Values keep their ids. A computed value that becomes an input loses its declared shape, which
+/// would now be binding. Fails if the outputs need an input of `graph` that is not among `inputs`.
+Graph extract(const Graph& graph, const ValueIds& inputs, const ValueIds& outputs);
 
 /// The part of `graph` that computes the named tensors, with them as its outputs. Inputs that
 /// they do not need are dropped.
 Graph extract_outputs(const Graph& graph, const std::vector<std::string>& names);
+
+/// The graph without the inputs that are neither read nor outputs.
+Graph without_unused_inputs(Graph graph);
+
+/// The graph with those of `values` that are not yet outputs added to them. kNone is skipped.
+Graph with_more_outputs(Graph graph, const ValueIds& values);
 
 }  // namespace plumb

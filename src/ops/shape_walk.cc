@@ -167,7 +167,7 @@ std::vector<Operand> ShapeWalk::results_of(NodeId id) {
   const Node& node = graph_->node(id);
   const auto edit = edits_.find(id);
   const OpPtr& op = edit != edits_.end() && edit->second.op ? edit->second.op : node.op;
-  if (dynamic_cast<const UnsupportedOp*>(op.get()) != nullptr) {
+  if (!op->is_supported()) {
     return {};
   }
   std::vector<Operand> inputs = operands(id);

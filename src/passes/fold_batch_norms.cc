@@ -1,5 +1,6 @@
 #include <cmath>
 
+#include "graph/match.h"
 #include "graph/rewrite.h"
 #include "ops/registry.h"
 #include "passes/simplify.h"
@@ -53,17 +54,16 @@ std::optional<ChannelMap> channel_map(const Graph& graph, const Node& norm) {
   return map;
 }
 
-std::optional<WeightLayout> weight_layout(const Op& op, const Tensor& weights) {
+std::optional<WeightLayout> weight_layout(const LayerTraits& layer, const Tensor& weights) {
   const Shape& shape = weights.shape();
   if (!is_float32(weights) || weights.rank() < 2 || weights.size() == 0) {
     return std::nullopt;
   }
-  OpReader attributes(op.spec());
-  if (op.is("Conv") || (op.is("Gemm") && attributes.flag("transB"))) {
+  if (layer.weight_channel_axis == 0) {
     return WeightLayout{.channels = shape[0], .inner = weights.size() / shape[0]};
   }
-  const auto groups = attributes.get<int64_t>("group", 1);
-  if (groups < 1 || shape[0] % groups != 0) {
+  const int64_t groups = layer.groups;
+  if (shape[0] % groups != 0) {
     return std::nullopt;
   }
   return WeightLayout{groups, shape[0] / groups, shape[1], weights.size() / shape[0] / shape[1]};
@@ -71,7 +71,7 @@ std::optional<WeightLayout> weight_layout(const Op& op, const Tensor& weights) {
 
 /// What the layer adds to each channel, if that is a constant and the same in every row.
 std::optional<std::vector<double>> bias_of(const Graph& graph, const Node& layer, size_t channels) {
-  if (layer.inputs.size() < 3 || layer.inputs[2] == kNone) {
+  if (layer.input(LayerTraits::kBias) == kNone) {
     return std::vector<double>(channels);
   }
   const Tensor& bias = graph.constant(layer.inputs[2]);
@@ -83,7 +83,7 @@ std::optional<std::vector<double>> bias_of(const Graph& graph, const Node& layer
   }
   std::vector<double> values = bias.to_doubles();
   values.resize(channels, double{values.front()});
-  const double beta = OpReader(layer.op->spec()).get<float>("beta", 1);
+  const double beta = layer.op->attribute("beta", 1.0F);
   for (double& value : values) {
     value *= beta;
   }
@@ -106,30 +106,16 @@ Tensor scaled_weights(const Tensor& weights, const WeightLayout& layout, const C
   return scaled;
 }
 
-bool is_supported(const Node& node) {
-  return dynamic_cast<const UnsupportedOp*>(node.op.get()) == nullptr;
-}
-
-/// The Conv, ConvTranspose or Gemm whose result only `norm` reads, or kNone.
-NodeId layer_before(const Graph& graph, const Node& norm) {
-  const ValueId between = norm.inputs.empty() ? kNone : norm.inputs.front();
-  if (between == kNone || graph.producer(between) == kNone || graph.is_output(between) ||
-      graph.consumers(between).size() != 1 || graph.value(between).dtype != DType::Float32) {
-    return kNone;
-  }
-  const Node& layer = graph.node(graph.producer(between));
-  const bool is_linear =
-      layer.op->is("Conv") || layer.op->is("ConvTranspose") || layer.op->is("Gemm");
-  return is_linear && is_supported(layer) && layer.inputs.size() >= 2 ? graph.producer(between)
-                                                                      : kNone;
-}
-
 void fold(const Graph& graph, NodeId layer_id, NodeId norm_id, Rewrite& rewrite) {
   const Node& layer = graph.node(layer_id);
   const Node& norm = graph.node(norm_id);
-  const Tensor& weights = graph.constant(layer.inputs[1]);
+  const std::optional<LayerTraits> traits = layer.op->traits().layer;
+  if (!traits || !traits->takes_bias || graph.value(norm.inputs[0]).dtype != DType::Float32) {
+    return;
+  }
+  const Tensor& weights = graph.weights(layer);
   const std::optional<ChannelMap> map = channel_map(graph, norm);
-  const std::optional<WeightLayout> layout = weight_layout(*layer.op, weights);
+  const std::optional<WeightLayout> layout = weight_layout(*traits, weights);
   if (!map || !layout || layout->groups * layout->channels != std::ssize(map->scale)) {
     return;
   }
@@ -158,11 +144,11 @@ Graph fold_batch_norms(const Graph& graph) {
   Rewrite rewrite(graph);
   for (NodeId id = 0; id < graph.nodes().size(); ++id) {
     const Node& node = graph.node(id);
-    if (!node.op->is("BatchNormalization") || !is_supported(node)) {
+    if (!node.op->is("BatchNormalization") || !node.op->is_supported()) {
       continue;
     }
-    if (const NodeId layer = layer_before(graph, node); layer != kNone) {
-      fold(graph, layer, id, rewrite);
+    if (const NodeMatch layer = NodeMatch::fusable_producer(graph, node.input(0))) {
+      fold(graph, layer.id(), id, rewrite);
     }
   }
   return std::move(rewrite).finish();

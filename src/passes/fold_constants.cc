@@ -17,7 +17,7 @@ bool may_fold(const Node& node) {
   const Op& op = *node.op;
   const bool is_random = op.type().starts_with("Random") || op.is("Bernoulli") ||
                          op.is("Multinomial") || (op.is("Dropout") && node.inputs.size() > 2);
-  const bool quantizes = op.type() == "QuantizeLinear" || op.type() == "DequantizeLinear";
+  const bool quantizes = op.traits().quantizes || op.traits().dequantizes;
   // A Loop need never end.
   return !is_random && !quantizes && bodies_of(node).empty();
 }

@@ -65,9 +65,7 @@ class Respelling {
     set_input(position, rewrite_.add_constant(node_.name + "_" + role, std::move(constant)));
   }
 
-  ValueId input(size_t position) const {
-    return position < node_.inputs.size() ? node_.inputs[position] : kNone;
-  }
+  ValueId input(size_t position) const { return node_.input(position); }
 
   ValueId add_value(const std::string& role, DType dtype) {
     return rewrite_.add_value(node_.name + "_" + role, dtype);

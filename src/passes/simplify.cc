@@ -7,7 +7,7 @@ namespace plumb {
 namespace {
 
 bool has_runnable_bodies(const Node& node) {
-  return !bodies_of(node).empty() && dynamic_cast<const UnsupportedOp*>(node.op.get()) == nullptr;
+  return !bodies_of(node).empty() && node.op->is_supported();
 }
 
 Graph simplify_bodies(const Graph& graph) {

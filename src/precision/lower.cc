@@ -7,6 +7,7 @@
 #include "graph/rewrite.h"
 #include "kernels/rounding.h"
 #include "ops/bodies.h"
+#include "ops/builder.h"
 #include "ops/plugins/plugin_set.h"
 #include "ops/registry.h"
 #include "support/error.h"
@@ -81,10 +82,9 @@ std::vector<DType> output_types_of(const Graph& graph) {
   return types;
 }
 
-void insert_cast(Rewrite& rewrite, int opset, ValueId from, ValueId to, NodeId position) {
+void insert_cast(Rewrite& rewrite, ValueId from, ValueId to, NodeId position) {
   const auto code = static_cast<int64_t>(rewrite.value(to).dtype);
-  const OpPtr cast = make_op({.type = "Cast", .attributes = {{"to", code}}, .opset = opset});
-  rewrite.insert_before(position, {.op = cast, .inputs = {from}, .outputs = {to}});
+  Patch(rewrite).apply_into(to, "Cast", {from}, {{"to", code}}).insert_before(position);
 }
 
 /// `branch`, with its float16 outputs cast to float32.
@@ -94,7 +94,7 @@ Graph with_wide_outputs(const Graph& branch) {
   for (ValueId& output : outputs) {
     if (is_narrow_float(branch.value(output).dtype)) {
       const ValueId narrow = std::exchange(output, rewrite.add_copy(output, DType::Float32));
-      insert_cast(rewrite, branch.opset(), narrow, output, branch.nodes().size());
+      insert_cast(rewrite, narrow, output, branch.nodes().size());
     }
   }
   rewrite.set_outputs(std::move(outputs));
@@ -211,7 +211,7 @@ class GraphLowering {
     }
     const ValueId written = rewrite_.add_copy(id, computed);
     rewrite_.set_type(id, promised);
-    insert_cast(rewrite_, graph_.opset(), written, id, position + 1);
+    insert_cast(rewrite_, written, id, position + 1);
     forms_[id] = {written, id};
     return written;
   }
@@ -229,7 +229,7 @@ class GraphLowering {
     if (const Tensor& constant = graph_.constant(id)) {
       rewrite_.set_constant(form, policy_.constants.convert(constant, type));
     } else {
-      insert_cast(rewrite_, graph_.opset(), forms.front(), form, position);
+      insert_cast(rewrite_, forms.front(), form, position);
     }
     forms.push_back(form);
     return form;

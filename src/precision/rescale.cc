@@ -5,6 +5,7 @@
 #include <numeric>
 
 #include "graph/rewrite.h"
+#include "ops/builder.h"
 #include "ops/registry.h"
 #include "precision/edit_constants.h"
 #include "precision/scale_laws.h"
@@ -238,8 +239,7 @@ class Rescaler {
     }
     OpSpec spec = node.op->spec();
     for (const ScaleLaw::Attribute& follower : followers) {
-      const auto* given = std::get_if<float>(spec.attributes.find(follower.name));
-      const float value = given != nullptr ? *given : follower.fallback;
+      const float value = node.op->attribute(follower.name, follower.fallback);
       spec.attributes.set(follower.name, times_two_to(value, follower.degree * exponent));
     }
     return make_op(spec);
@@ -272,8 +272,7 @@ class Rescaler {
     const Value& result = rewrite_.value(to);
     const Tensor factor = Tensor::scalar(std::exp2(exponent)).converted(result.dtype);
     const ValueId constant = rewrite_.add_constant(result.name + "_factor", factor);
-    const OpPtr mul = make_op({.type = "Mul", .opset = graph_.opset()});
-    rewrite_.insert_before(position, {.op = mul, .inputs = {from, constant}, .outputs = {to}});
+    Patch(rewrite_).apply_into(to, "Mul", {from, constant}).insert_before(position);
     ++nodes_added_;
   }
 

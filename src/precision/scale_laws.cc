@@ -13,11 +13,6 @@ ScaleTerm in(size_t position, double weight = 1) {
 
 constexpr ScaleTerm kMinusResult = {true, 0, -1};
 
-bool is_one_of(const Node& node, std::initializer_list<std::string_view> types) {
-  return std::any_of(types.begin(), types.end(),
-                     [&](std::string_view type) { return node.op->is(type); });
-}
-
 /// Collects a node's equations, and pins whatever they do not mention.
 class LawBuilder {
  public:
@@ -73,7 +68,7 @@ std::optional<double> degree_of(const Graph& graph, const Node& node) {
   if (node.op->traits().role == Role::Rearranges && !node.op->is("BitCast")) {
     return 1;
   }
-  if (is_one_of(node, {"Relu",        "LeakyRelu",   "PRelu",          "Abs",
+  if (node.op->is_any({"Relu",        "LeakyRelu",   "PRelu",          "Abs",
                        "Neg",         "ReduceSum",   "ReduceMean",     "ReduceMax",
                        "ReduceMin",   "ReduceL1",    "ReduceL2",       "CumSum",
                        "MaxPool",     "AveragePool", "GlobalMaxPool",  "GlobalAveragePool",
@@ -112,8 +107,8 @@ ScaleLaw scale_law(const Graph& graph, const Node& node) {
   if (const std::optional<double> degree = degree_of(graph, node)) {
     law.require({in(0, *degree), kMinusResult});
     law.follow_if_given("extrapolation_value");
-  } else if (is_one_of(node, {"Add", "Sub", "Sum", "Mean", "Min", "Max", "Clip", "Pad", "Where",
-                              "Concat"})) {
+  } else if (node.op->is_any(
+                 {"Add", "Sub", "Sum", "Mean", "Min", "Max", "Clip", "Pad", "Where", "Concat"})) {
     for (size_t i = 0; i < node.inputs.size(); ++i) {
       law.require({in(i), kMinusResult});
     }
@@ -124,7 +119,7 @@ ScaleLaw scale_law(const Graph& graph, const Node& node) {
     for (size_t i = 0; i < node.outputs.size(); ++i) {
       law.require({in(0), {true, i, -1}});
     }
-  } else if (is_one_of(node, {"Mul", "Div", "MatMul", "Gemm", "Conv", "ConvTranspose"})) {
+  } else if (node.op->is_any({"Mul", "Div", "MatMul", "Gemm", "Conv", "ConvTranspose"})) {
     law.require({in(0), in(1, node.op->is("Div") ? -1 : 1), kMinusResult});
     law.require({in(2), kMinusResult});
   } else if (node.op->is("Einsum")) {
@@ -133,12 +128,12 @@ ScaleLaw scale_law(const Graph& graph, const Node& node) {
       product.push_back(in(i));
     }
     law.require(std::move(product));
-  } else if (is_one_of(node, {"LSTM", "GRU", "RNN"})) {
+  } else if (node.op->is_any({"LSTM", "GRU", "RNN"})) {
     law.require({in(0), in(1)});
-  } else if (is_one_of(node, {"Less", "LessOrEqual", "Greater", "GreaterOrEqual", "Equal"})) {
+  } else if (node.op->is_any({"Less", "LessOrEqual", "Greater", "GreaterOrEqual", "Equal"})) {
     law.require({in(0), in(1, -1)});
   } else if (node.outputs.size() == 1 &&
-             is_one_of(node, {"LayerNormalization", "RMSNormalization", "InstanceNormalization",
+             node.op->is_any({"LayerNormalization", "RMSNormalization", "InstanceNormalization",
                               "GroupNormalization"})) {
     add_normalization_law(law);
   } else if (node.outputs.size() == 1 && node.op->is("BatchNormalization")) {
@@ -146,7 +141,7 @@ ScaleLaw scale_law(const Graph& graph, const Node& node) {
     law.require({in(0), in(3, -1)});
     law.require({in(0, 2), in(4, -1)});
   } else if (node.op->traits().role == Role::ReadsShape ||
-             is_one_of(node, {"LpNormalization", "Sign", "ArgMax", "ArgMin"})) {
+             node.op->is_any({"LpNormalization", "Sign", "ArgMax", "ArgMin"})) {
     law.release(in(0));
   }
   return std::move(law).finish();

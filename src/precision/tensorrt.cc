@@ -69,9 +69,8 @@ bool may_be_shape_tensor(const Value& value) {
 
 /// Whether TensorRT can work out the node's results on the host, before the run.
 bool computes_sizes(const Op& op) {
-  const Role role = op.traits().role;
-  return role == Role::Pointwise || role == Role::Rearranges || role == Role::Joins ||
-         role == Role::Picks || op.type().starts_with("Reduce");
+  const Traits traits = op.traits();
+  return traits.role == Role::Pointwise || traits.moves_data() || op.type().starts_with("Reduce");
 }
 
 std::string shapes_entry(const std::string& name, const std::vector<int64_t>& numbers) {

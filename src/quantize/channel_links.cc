@@ -2,8 +2,7 @@
 
 #include <cmath>
 
-#include "graph/rewrite.h"
-#include "ops/registry.h"
+#include "ops/builder.h"
 #include "precision/edit_constants.h"
 
 namespace plumb {
@@ -90,15 +89,12 @@ void bound_by_channel(Rewrite& rewrite, const Graph& graph, const ChannelLink& l
   }
   Shape shape(rank - 1, 1);
   shape.front() = std::ssize(bounds);
-  const ValueId positive = rewrite.add_value(clip.name + "_positive", DType::Float32);
-  const ValueId limits = rewrite.add_constant(clip.name + "_bounds", Tensor::of(shape, bounds));
-  const auto op = [&](const char* type) { return make_op({.type = type, .opset = graph.opset()}); };
-  rewrite.replace({link.bound},
-                  {{.op = op("Relu"), .inputs = {clip.inputs[0]}, .outputs = {positive}},
-                   {.name = clip.name,
-                    .op = op("Min"),
-                    .inputs = {positive, limits},
-                    .outputs = clip.outputs}});
+  Patch patch(rewrite, clip.name + "_");
+  const ValueId positive =
+      patch.apply_as(clip.name + "_positive", patch.make("Relu"), {clip.inputs[0]});
+  patch.apply("Min", {positive, patch.constant(Tensor::of(shape, bounds), "bounds")});
+  patch.name_node(clip.name);
+  patch.replace({link.bound});
 }
 
 }  // namespace
@@ -112,14 +108,12 @@ double peak_of(std::span<const float> taps) {
 }
 
 Filters::Filters(const Graph& graph, const Node& conv)
-    : weights_(graph.constant(conv.inputs[1]).clone()),
+    : weights_(graph.weights(conv).clone()),
       bias_(conv.inputs.size() > 2 ? graph.constant(conv.inputs[2]).clone() : Tensor()),
       outputs_(static_cast<size_t>(weights_.shape()[0])),
       per_group_(static_cast<size_t>(weights_.shape()[1])),
       taps_(static_cast<size_t>(weights_.size()) / outputs_ / per_group_) {
-  if (const auto* groups = std::get_if<int64_t>(conv.op->spec().attributes.find("group"))) {
-    groups_ = static_cast<size_t>(*groups);
-  }
+  groups_ = static_cast<size_t>(conv.op->attribute<int64_t>("group", 1));
 }
 
 void Filters::scale_outputs(std::span<const double> factors) {

@@ -4,37 +4,28 @@
 #include <set>
 
 #include "graph/data_flow.h"
+#include "graph/match.h"
 
 namespace plumb {
 namespace {
 
-bool is_one_of(const Node& node, std::initializer_list<std::string_view> types) {
-  return std::any_of(types.begin(), types.end(),
-                     [&](std::string_view type) { return node.op->is(type); });
-}
-
-template <typename T>
-T attribute_or(const Node& node, std::string_view name, T fallback) {
-  const T* value = std::get_if<T>(node.op->spec().attributes.find(name));
-  return value != nullptr ? *value : fallback;
-}
-
-/// Every element of its results is an element of its first input, or zero.
+/// Every element of its results is an element of its first input, or zero. These are listed by name
+/// because they are the ones that other runtimes, too, run on integers.
 bool only_copies(const Node& node) {
-  return is_one_of(node, {"Reshape", "Flatten", "Squeeze", "Unsqueeze", "Transpose", "Identity",
+  return node.op->is_any({"Reshape", "Flatten", "Squeeze", "Unsqueeze", "Transpose", "Identity",
                           "DepthToSpace", "SpaceToDepth", "Slice", "Split", "Gather", "Expand",
                           "Tile", "MaxPool", "GlobalMaxPool"}) ||
-         (node.op->is("Pad") && (node.inputs.size() < 3 || node.inputs[2] == kNone));
+         (node.op->is("Pad") && node.input(2) == kNone);
 }
 
-bool is_activation(const Node& node) {
-  return is_one_of(
-      node, {"Relu", "Clip", "LeakyRelu", "PRelu", "Sigmoid", "Tanh", "HardSigmoid", "HardSwish"});
+bool is_integer_activation(const Node& node) {
+  const Activation activation = node.op->traits().activation;
+  return activation != Activation::None && activation != Activation::Other;
 }
 
 bool has_integer_form(const Node& node) {
-  return only_copies(node) || is_activation(node) ||
-         is_one_of(node, {"Add", "Concat", "AveragePool", "GlobalAveragePool"});
+  return only_copies(node) || is_integer_activation(node) ||
+         node.op->is_any({"Add", "Concat", "AveragePool", "GlobalAveragePool"});
 }
 
 class LayoutFinder {
@@ -72,70 +63,63 @@ class LayoutFinder {
     return ids;
   }
 
-  NodeId only_reader(ValueId id) const {
-    return graph_.consumers(id).size() == 1 && !graph_.is_output(id) ? graph_.consumers(id).front()
-                                                                     : kNone;
-  }
-
   std::optional<WeightedLayer> layer_at(NodeId id) {
     const Node& node = graph_.node(id);
-    if (!is_layer(node) || !is_float_data(node.inputs[0])) {
+    const std::optional<LayerTraits> traits = node.op->traits().layer;
+    if (!traits || !is_float_data(node.inputs[0])) {
       return std::nullopt;
     }
-    const Tensor& weights = graph_.constant(node.inputs[1]);
+    const Tensor& weights = graph_.weights(node);
     if (weights.rank() < 2 || weights.size() == 0) {
       return std::nullopt;
     }
     WeightedLayer layer{.node = id,
                         .weight_axis = output_axis_of_weights(node, weights.rank()),
-                        .result_axis = node.op->is("MatMul") ? -1 : 1};
-    find_bias(layer);
+                        .result_axis = traits->result_channel_axis};
+    find_bias(layer, *traits);
     layer.result = rounds_all_ ? end_of_simple_group(node.outputs.front())
                                : end_of_group(node.outputs.front());
     return layer;
   }
 
-  void find_bias(WeightedLayer& layer) const {
+  void find_bias(WeightedLayer& layer, const LayerTraits& traits) const {
     const Node& node = graph_.node(layer.node);
-    const int64_t channels = graph_.constant(node.inputs[1]).shape()[layer.weight_axis];
-    if (!node.op->is("MatMul")) {
-      const bool has_none = node.inputs.size() < 3 || node.inputs[2] == kNone;
+    const int64_t channels = graph_.weights(node).shape()[layer.weight_axis];
+    if (traits.takes_bias) {
+      layer.bias_input = LayerTraits::kBias;
+      const Tensor& bias = graph_.constant(node.input(layer.bias_input));
       const bool is_per_channel =
-          has_none ||
-          (graph_.constant(node.inputs[2]).rank() == 1 &&
-           (!node.op->is("Gemm") || graph_.constant(node.inputs[2]).size() == channels));
+          node.input(layer.bias_input) == kNone ||
+          (bias.rank() == 1 && (traits.is_convolution || bias.size() == channels));
       layer.bias_node =
-          is_per_channel && attribute_or(node, "beta", 1.0F) == 1 ? layer.node : kNone;
-      layer.bias_input = 2;
-      return;
-    }
-    const NodeId reader = only_reader(node.outputs.front());
-    if (reader != kNone && graph_.node(reader).op->is("Add")) {
-      layer.bias_input = graph_.node(reader).inputs[0] == node.outputs.front() ? 1 : 0;
-      const Tensor& bias = graph_.constant(graph_.node(reader).inputs[layer.bias_input]);
-      layer.bias_node =
-          bias.rank() > 0 && bias.shape().back() == channels && bias.size() == channels ? reader
-                                                                                        : kNone;
+          is_per_channel && node.op->attribute("beta", 1.0F) == 1 ? layer.node : kNone;
+    } else if (const NodeMatch add = NodeMatch::sole_consumer(graph_, node.outputs[0]).is("Add")) {
+      layer.bias_input = add.input(0) == node.outputs[0] ? 1 : 0;
+      const Tensor& bias = add.constant(layer.bias_input);
+      const bool is_per_channel =
+          bias.rank() > 0 && bias.shape().back() == channels && bias.size() == channels;
+      layer.bias_node = is_per_channel ? add.id() : kNone;
     }
   }
 
-  /// A bias, one activation, and the bounds that equalization leaves after it.
+  /// The value after a layer's bias, one activation, and the Min that equalization leaves of a
+  /// Clip.
   ValueId end_of_simple_group(ValueId result) {
     const auto take = [&](const auto& fits) {
-      const NodeId reader = only_reader(result);
-      if (reader != kNone && fits(graph_.node(reader)) &&
-          float_data(graph_.node(reader).inputs).size() == 1) {
+      const NodeMatch next = NodeMatch::sole_consumer(graph_, result).where(fits);
+      if (next && float_data(next->inputs).size() == 1) {
         is_inside_[result] = true;
-        result = graph_.node(reader).outputs.front();
+        result = next->outputs.front();
       }
     };
     take([](const Node& node) { return node.op->is("Add"); });
-    take(is_activation);
+    take(is_integer_activation);
     take([](const Node& node) { return node.op->is("Min"); });
     return result;
   }
 
-  /// Any pointwise function of one tensor, however it is spelled: x * sigmoid(x) is one too.
+  /// The value after the longest pointwise function of `first` alone. The function may branch and
+  /// join again, as x * sigmoid(x) does.
   ValueId end_of_group(ValueId first) {
     std::vector<ValueId> members = {first};
     std::set<NodeId> readers(graph_.consumers(first).begin(), graph_.consumers(first).end());
@@ -199,15 +183,15 @@ class LayoutFinder {
   }
 
   ValueId end_of_activation(ValueId result) {
-    const NodeId reader = only_reader(result);
-    if (reader == kNone || !is_activation(graph_.node(reader))) {
+    const NodeMatch next = NodeMatch::sole_consumer(graph_, result).where(is_integer_activation);
+    if (!next) {
       return result;
     }
     is_inside_[result] = true;
-    return graph_.node(reader).outputs.front();
+    return next->outputs.front();
   }
 
-  /// Between two nodes that an importer made for one layer of the user's.
+  /// Whether the value lies between nodes that an importer made for one layer of the user's.
   bool is_internal(const Node& writer, ValueId id) const {
     const std::vector<NodeId>& readers = graph_.consumers(id);
     return std::all_of(readers.begin(), readers.end(), [&](NodeId reader) {
@@ -267,33 +251,22 @@ class LayoutFinder {
 
 }  // namespace
 
-bool is_layer(const Node& node) {
-  return is_one_of(node, {"Conv", "ConvTranspose", "Gemm", "MatMul"});
-}
-
 bool is_depthwise(const Graph& graph, const Node& node) {
-  return node.op->is("Conv") && attribute_or<int64_t>(node, "group", 1) > 1 &&
-         graph.constant(node.inputs[1]).rank() > 1 &&
-         graph.constant(node.inputs[1]).shape()[1] == 1;
+  const Tensor& weights = graph.weights(node);
+  return node.op->is("Conv") && node.op->attribute<int64_t>("group", 1) > 1 && weights.rank() > 1 &&
+         weights.shape()[1] == 1;
 }
 
 const Tensor& bias_of(const Graph& graph, const WeightedLayer& layer) {
-  const bool has_one =
-      layer.bias_node != kNone && layer.bias_input < graph.node(layer.bias_node).inputs.size();
-  return graph.constant(has_one ? graph.node(layer.bias_node).inputs[layer.bias_input] : kNone);
+  return NodeMatch(graph, layer.bias_node).constant(layer.bias_input);
 }
 
 bool is_bounded(const Graph& graph, ValueId id) {
-  const NodeId producer = graph.producer(id);
-  return producer != kNone &&
-         (graph.node(producer).op->is("Clip") || graph.node(producer).op->is("Min"));
+  return static_cast<bool>(NodeMatch::producer(graph, id).is_any({"Clip", "Min"}));
 }
 
 size_t output_axis_of_weights(const Node& node, size_t rank) {
-  if (node.op->is("MatMul")) {
-    return rank - 1;
-  }
-  return node.op->is("Conv") || attribute_or<int64_t>(node, "transB", 0) != 0 ? 0 : 1;
+  return resolve_axis(node.op->traits().layer.value_or(LayerTraits()).weight_channel_axis, rank);
 }
 
 Layout find_layout(const Graph& graph, bool rounds_all) {

@@ -34,10 +34,7 @@ struct Layout {
   std::vector<size_t> tensor_of;       ///< For each value, its place among them, or kNone.
 };
 
-/// Whether the node is a convolution or matrix product, whose second input may be weights.
-bool is_layer(const Node& node);
-
-/// Whether it is a convolution with constant weights, each of whose groups reads one channel.
+/// Whether the node is a convolution with constant weights, each of whose groups reads one channel.
 bool is_depthwise(const Graph& graph, const Node& node);
 
 /// Absent if the layer has none, or none that is a constant for each channel.

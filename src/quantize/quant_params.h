@@ -1,7 +1,7 @@
 #pragma once
 
+#include "ops/quantized/quant_params.h"
 #include "quantize/scheme.h"
-#include "tensor/dtype.h"
 
 namespace plumb {
 
@@ -9,18 +9,6 @@ namespace plumb {
 struct Interval {
   float low = 0;
   float high = 0;
-};
-
-/// How integers stand for reals: real = (integer - zero_point) * scale.
-struct QuantParams {
-  float scale = 1;
-  int zero_point = 0;
-  int least = 0;
-  int most = 0;
-  DType type = DType::UInt8;
-
-  float low() const { return static_cast<float>(least - zero_point) * scale; }
-  float high() const { return static_cast<float>(most - zero_point) * scale; }
 };
 
 QuantParams activation_params(Interval extent, int bits, const Scheme& scheme);

@@ -1,39 +1,30 @@
 #include "quantize/written_params.h"
 
 #include <cmath>
+#include "graph/match.h"
+#include "ops/quantized/quantize.h"
 
 namespace plumb {
 namespace {
 
-/// Lowering puts a Clip before a QuantizeLinear whose grid is narrower than its type.
-bool is_grid_clip(const Node& node) {
+/// Lowering puts a Clip before a QuantizeLinear that uses fewer bits than its type has.
+bool is_narrowing_clip(const Node& node) {
   return node.op->is("Clip") && node.sources.empty() && node.inputs.size() == 3;
 }
 
-const Node* writer_of(const Graph& graph, ValueId id) {
-  return graph.producer(id) == kNone ? nullptr : &graph.node(graph.producer(id));
-}
-
-std::optional<double> scalar_input(const Graph& graph, const Node& node, size_t position) {
-  const Tensor& constant =
-      graph.constant(position < node.inputs.size() ? node.inputs[position] : kNone);
+std::optional<double> scalar_of(const Tensor& constant) {
   return constant && constant.size() == 1 ? std::optional(constant.to_double()) : std::nullopt;
 }
 
-void narrow_to_clip(const Graph& graph, ValueId integers, QuantParams& grid) {
-  const Node* quantizer = writer_of(graph, integers);
-  const Node* clip = quantizer == nullptr || !quantizer->op->is("QuantizeLinear")
-                         ? nullptr
-                         : writer_of(graph, quantizer->inputs[0]);
-  if (clip == nullptr || !is_grid_clip(*clip)) {
-    return;
-  }
+/// Narrows the integers in use to those that `clip` lets through, if there is one.
+void narrow_to_clip(const NodeMatch& clip, QuantParams& params) {
   const auto bound = [&](size_t position, int otherwise) {
-    const std::optional<double> real = scalar_input(graph, *clip, position);
-    return real ? static_cast<int>(std::lround(*real / grid.scale)) + grid.zero_point : otherwise;
+    const std::optional<double> real = scalar_of(clip.constant(position));
+    return real ? static_cast<int>(std::lround(*real / params.scale)) + params.zero_point
+                : otherwise;
   };
-  grid.least = bound(1, grid.least);
-  grid.most = bound(2, grid.most);
+  params.least = bound(1, params.least);
+  params.most = bound(2, params.most);
 }
 
 }  // namespace
@@ -44,10 +35,10 @@ ValueId after_rounding(const Graph& graph, ValueId id) {
     if (node.inputs[0] != id) {
       continue;
     }
-    if (node.op->is("DequantizeLinear")) {
+    if (is_dequantize(*node.op)) {
       return node.outputs[0];
     }
-    if (node.op->is("QuantizeLinear") || is_grid_clip(node)) {
+    if (is_quantize(*node.op) || is_narrowing_clip(node)) {
       const ValueId rounded = after_rounding(graph, node.outputs[0]);
       return rounded == node.outputs[0] ? id : rounded;
     }
@@ -56,24 +47,20 @@ ValueId after_rounding(const Graph& graph, ValueId id) {
 }
 
 std::optional<QuantParams> written_params(const Graph& graph, ValueId id) {
-  const Node* node = writer_of(graph, id);
-  if (node == nullptr || !node->op->is("DequantizeLinear")) {
+  const NodeMatch dequantize = NodeMatch::producer(graph, id).has(&Traits::dequantizes);
+  if (!dequantize) {
     return std::nullopt;
   }
-  const DType type = graph.value(node->inputs[0]).dtype;
-  const std::optional<double> scale = scalar_input(graph, *node, 1);
-  if (!scale || !(*scale > 0) || size_of(type) > 2) {
+  const DType type = graph.value(dequantize.input(0)).dtype;
+  const std::optional<double> scale = scalar_of(dequantize.constant(1));
+  if (!scale || !(*scale > 0) || !is_level_type(type)) {
     return std::nullopt;
   }
-  const int levels = 1 << (8 * size_of(type));
-  const int least = type == DType::Int8 || type == DType::Int16 ? -levels / 2 : 0;
-  QuantParams grid{.scale = static_cast<float>(*scale),
-                   .zero_point = static_cast<int>(scalar_input(graph, *node, 2).value_or(0)),
-                   .least = least,
-                   .most = least + levels - 1,
-                   .type = type};
-  narrow_to_clip(graph, node->inputs[0], grid);
-  return grid;
+  auto params = QuantParams::of(type, static_cast<float>(*scale),
+                                static_cast<int>(scalar_of(dequantize.constant(2)).value_or(0)));
+  const NodeMatch quantize = dequantize.input_producer(0).has(&Traits::quantizes);
+  narrow_to_clip(quantize.input_producer(0).where(is_narrowing_clip), params);
+  return params;
 }
 
 }  // namespace plumb

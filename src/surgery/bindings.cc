@@ -15,14 +15,6 @@ namespace {
 constexpr int64_t kFirstGuess = 128;
 constexpr int64_t kSecondGuess = 256;
 
-ValueId require_value(const Graph& graph, const std::string& name) {
-  const ValueId id = graph.find_value(name);
-  if (id == kNone) {
-    fail(ErrorKind::Usage, "the model has no tensor named '{}'; `plumb inspect` lists them", name);
-  }
-  return id;
-}
-
 bool is_fixed(const std::optional<DeclaredShape>& shape) {
   return shape &&
          std::all_of(shape->begin(), shape->end(), [](const Dim& dim) { return dim.is_fixed(); });
@@ -82,35 +74,13 @@ Graph with_declared_outputs(const Graph& graph) {
   return std::move(rewrite).finish();
 }
 
-std::vector<std::string> output_names(const Graph& graph) {
-  std::vector<std::string> names;
-  for (const ValueId output : graph.outputs()) {
-    names.push_back(graph.value(output).name);
-  }
-  return names;
-}
-
-/// Has a node write a fresh value, which nothing reads, in place of each that becomes an input.
-void disown(Rewrite& rewrite, const Graph& graph, NodeId id, const std::set<ValueId>& cut) {
-  Node node = graph.node(id);
-  for (ValueId& output : node.outputs) {
-    if (cut.contains(output)) {
-      output = rewrite.add_value(graph.value(output).name + "_unused", graph.value(output).dtype);
-    }
-  }
-  rewrite.replace({id}, {std::move(node)});
-}
-
 }  // namespace
 
 Graph cut_at(const Graph& graph, const std::vector<std::string>& names) {
-  const ShapeFinder finder(graph);
-  Rewrite rewrite(graph);
-  std::vector<ValueId> inputs = graph.inputs();
+  ValueIds inputs = graph.inputs();
   std::set<ValueId> cut;
-  std::set<NodeId> producers;
   for (const std::string& name : names) {
-    const ValueId id = require_value(graph, name);
+    const ValueId id = graph.require_value(name);
     if (graph.constant(id) || graph.value(id).dtype == DType::Undefined) {
       fail(ErrorKind::Usage, "'{}' cannot become an input: {}", name,
            graph.constant(id) ? "it is a constant"
@@ -118,35 +88,27 @@ Graph cut_at(const Graph& graph, const std::vector<std::string>& names) {
     }
     if (graph.producer(id) != kNone && cut.insert(id).second) {
       inputs.push_back(id);
-      producers.insert(graph.producer(id));
-      rewrite.set_declared(id, finder.declared_shape(id));
     }
   }
-  for (const NodeId producer : producers) {
-    disown(rewrite, graph, producer, cut);
-  }
-  rewrite.set_inputs(std::move(inputs));
-  Graph result = extract_outputs(std::move(rewrite).finish(), output_names(graph));
+  const Graph part = without_unused_inputs(extract(graph, inputs, graph.outputs()));
+  const ShapeFinder finder(graph);
+  Rewrite rewrite(part);
   for (const ValueId id : cut) {
-    if (std::count(result.inputs().begin(), result.inputs().end(), id) == 0) {
+    if (std::count(part.inputs().begin(), part.inputs().end(), id) == 0) {
       fail(ErrorKind::Usage, "no output depends on '{}', unless through another tensor of the cut",
            graph.value(id).name);
     }
+    rewrite.set_declared(id, finder.declared_shape(id));
   }
-  return with_declared_outputs(result);
+  return with_declared_outputs(std::move(rewrite).finish());
 }
 
 Graph add_outputs(const Graph& graph, const std::vector<std::string>& names) {
-  std::vector<ValueId> outputs = graph.outputs();
+  ValueIds added;
   for (const std::string& name : names) {
-    const ValueId id = require_value(graph, name);
-    if (std::count(outputs.begin(), outputs.end(), id) == 0) {
-      outputs.push_back(id);
-    }
+    added.push_back(graph.require_value(name));
   }
-  Rewrite rewrite(graph);
-  rewrite.set_outputs(std::move(outputs));
-  return with_declared_outputs(std::move(rewrite).finish());
+  return with_declared_outputs(with_more_outputs(graph, added));
 }
 
 Graph fix_input_shapes(const Graph& graph, const std::vector<std::string>& shapes) {

@@ -96,7 +96,7 @@ class Replacer {
   static bool can_run(const Graph& graph) {
     bool can = true;
     for_each_node(graph, [&](const Graph& /*owner*/, const Node& node) {
-      can = can && dynamic_cast<const UnsupportedOp*>(node.op.get()) == nullptr;
+      can = can && node.op->is_supported();
     });
     return can;
   }

@@ -16,17 +16,17 @@ namespace {
 
 using ::testing::Contains;
 
-const Grid kUnsigned{DType::UInt8};
-const Grid kSigned{DType::Int8};
+const auto kUnsigned = QuantParams::of(DType::UInt8);
+const auto kSigned = QuantParams::of(DType::Int8);
 
-Grid byte_grid(QuantizedCase& test, float scale) {
-  Grid grid{test.pick<DType>({DType::UInt8, DType::Int8}), scale};
-  grid.zero_point = test.pick<int32_t>({grid.lowest(), grid.highest(), grid.lowest() + 77});
+QuantParams byte_grid(QuantizedCase& test, float scale) {
+  auto grid = QuantParams::of(test.pick<DType>({DType::UInt8, DType::Int8}), scale);
+  grid.zero_point = test.pick<int32_t>({grid.least, grid.most, grid.least + 77});
   return grid;
 }
 
-ValueId constant(QuantizedCase& test, const Tensor& levels, const Grid& grid = kSigned) {
-  return test.dequantize(test.graph.constant(levels.converted(grid.dtype)), grid);
+ValueId constant(QuantizedCase& test, const Tensor& levels, const QuantParams& grid = kSigned) {
+  return test.dequantize(test.graph.constant(levels.converted(grid.type)), grid);
 }
 
 ValueId brightest(QuantizedCase& test, const Shape& shape) {
@@ -84,7 +84,7 @@ TEST(IntegerBytes, SlidingDepthwise) {
     const Shape image = {test.number(1, 2), channels, test.number(side, 7),
                          test.number(side, width)};
     const ValueId x = test.activation(image, byte_grid(test, 0.005F));
-    const Grid grid = byte_grid(test, 0.002F);
+    const QuantParams grid = byte_grid(test, 0.002F);
     const ValueId filters = constant(test, test.levels({channels, 1, side, side}, grid), grid);
     const ValueId y = test.graph.op("Conv", {x, filters, test.bias(channels)}, attributes);
     return test.quantize(test.ending(y, {channels, 1, 1}, 1), byte_grid(test, 0.02F));
@@ -172,11 +172,12 @@ Tensor scrambled(const Shape& shape, DType dtype) {
 TEST(IntegerBytes, EveryProcessorGivesTheBitsThatX86Does) {
   QuantizedCase test(0);
   GraphBuilder& graph = test.graph;
-  const Grid grid{DType::UInt8, 0.021F, 93};
+  const auto grid = QuantParams::of(DType::UInt8, 0.021F, 93);
   const auto rounded = [&](ValueId x) { return test.dequantize(test.quantize(x, grid), grid); };
   const auto conv = [&](ValueId x, const Shape& shape, int64_t groups, DType type) {
     const auto depth = static_cast<float>(shape[1] * shape[2] * shape[3]);
-    const Grid steps{type, (type == DType::Int8 ? 0.013F : 0.00005F) / std::sqrt(depth)};
+    const auto steps =
+        QuantParams::of(type, (type == DType::Int8 ? 0.013F : 0.00005F) / std::sqrt(depth));
     const ValueId weights = constant(test, scrambled(shape, type), steps);
     return rounded(
         graph.op("Conv", {x, weights}, {{"group", groups}, {"pads", Shape(4, shape[2] / 2)}}));

@@ -107,7 +107,7 @@ TEST(Integers, MatrixProducts) {
     if (test.chance(0.5)) {
       right = test.quantized_weights({depth, columns}, 1, depth);
     } else {
-      const Grid grid = test.grid(2 / std::sqrt(static_cast<double>(depth)));
+      const QuantParams grid = test.grid(2 / std::sqrt(static_cast<double>(depth)));
       right = test.chance(0.5) ? test.activation({3, depth, columns}, grid)
                                : graph.op("Transpose", {test.activation({columns, depth}, grid)});
     }
@@ -122,11 +122,11 @@ TEST(Integers, SumsOfExtremesNeitherSaturateNorWrap) {
   for (const DType a_type : {DType::UInt8, DType::Int8, DType::UInt16, DType::Int16}) {
     for (const DType b_type : {DType::UInt8, DType::Int8, DType::UInt16, DType::Int16}) {
       for (const bool flips : {false, true}) {
-        Grid a{a_type};
-        Grid b{b_type};
-        a.zero_point = flips ? a.highest() : a.lowest();
-        const int64_t x = flips ? a.lowest() : a.highest();
-        const int64_t w = b.lowest() < 0 ? b.lowest() : b.highest();
+        auto a = QuantParams::of(a_type);
+        auto b = QuantParams::of(b_type);
+        a.zero_point = flips ? a.most : a.least;
+        const int64_t x = flips ? a.least : a.most;
+        const int64_t w = b.least < 0 ? b.least : b.most;
         QuantizedCase test(0);
         const ValueId row = test.given(Tensor::vector(std::vector(kDepth, x)).converted(a_type));
         const ValueId column =
@@ -148,7 +148,7 @@ TEST(Integers, SumsOfExtremesNeitherSaturateNorWrap) {
 TEST(Integers, Pools) {
   for_quantized_cases(100, "integer pool", [](QuantizedCase& test) {
     RandomWindow window = random_window(test, test.pick<int64_t>({1, 5, 16, 64, 70}), false);
-    const Grid grid = test.grid(2);
+    const QuantParams grid = test.grid(2);
     if (test.chance(0.2)) {
       const Shape image = {1, window.image[1], test.number(1, 30), test.number(1, 30)};
       return test.ending(test.graph.op("GlobalAveragePool", {test.activation(image, grid)}), {1});
@@ -192,7 +192,7 @@ TEST(Integers, TablesGiveWhatThePlainOperatorsDo) {
 TEST(Integers, LevelsPassThroughMovementWithoutPairs) {
   for_quantized_cases(40, "integer conv", [](QuantizedCase& test) {
     GraphBuilder& graph = test.graph;
-    const Grid grid = test.grid(2);
+    const QuantParams grid = test.grid(2);
     const ValueId shared = test.activation({1, 4, 6, 6}, grid);
     const ValueId turned = graph.op("Transpose", {shared}, {{"perm", Shape{0, 1, 3, 2}}});
     ValueId x = graph.op("Concat", {shared, turned}, {{"axis", int64_t{1}}});
@@ -217,9 +217,9 @@ TEST(Integers, PartsOfAConcatAreQuantizedApart) {
 TEST(Integers, QLinearOperators) {
   for_quantized_cases(20, "integer", [](QuantizedCase& test) {
     const bool is_conv = test.chance(0.5);
-    const Grid x{DType::UInt8, 0.02F, 77};
-    const Grid w{DType::Int8, 0.003F, static_cast<int32_t>(test.number(0, 1))};
-    const Grid y{DType::UInt8, 0.03F, 101};
+    const auto x = QuantParams::of(DType::UInt8, 0.02F, 77);
+    const auto w = QuantParams::of(DType::Int8, 0.003F, static_cast<int32_t>(test.number(0, 1)));
+    const auto y = QuantParams::of(DType::UInt8, 0.03F, 101);
     const Tensor weights = test.levels(is_conv ? Shape{6, 5, 2, 2} : Shape{7, 6}, w);
     std::vector<ValueId> inputs = {test.given(test.levels({1, 5, 4, 7}, x)),
                                    test.scalar(x.scale),
@@ -241,7 +241,8 @@ TEST(Integers, OnnxRuntimesOwnOperators) {
     const auto type = test.pick<std::string>({"Add", "Sigmoid", "GlobalAveragePool"});
     std::vector<ValueId> inputs;
     for (int operand = 0; operand < (type == "Add" ? 2 : 1); ++operand) {
-      const Grid grid{DType::UInt8, 0.02F, static_cast<int32_t>(test.number(0, 255))};
+      const auto grid =
+          QuantParams::of(DType::UInt8, 0.02F, static_cast<int32_t>(test.number(0, 255)));
       inputs.insert(inputs.end(), {test.given(test.levels({1, 5, 4, 7}, grid)),
                                    test.scalar(grid.scale), test.zero_of(grid)});
     }
@@ -265,7 +266,7 @@ TEST(Integers, DynamicallyQuantizedLayers) {
       x[0] = test.given(test.levels(shape, {DType::Int8}));
       x[2] = test.chance(0.5) ? test.given(Tensor::scalar(int8_t{-7})) : kNone;
     }
-    const Grid grid{test.pick<DType>({DType::Int8, DType::UInt8})};
+    const auto grid = QuantParams::of(test.pick<DType>({DType::Int8, DType::UInt8}));
     const Shape weights = is_conv ? Shape{columns, shape[1] / groups, 3, 3} : Shape{depth, columns};
     const ValueId w = graph.constant(test.levels(weights, grid));
     const ValueId zeros = test.chance(0.5) ? graph.constant(test.levels({columns}, grid)) : kNone;
@@ -282,13 +283,13 @@ TEST(Integers, DynamicallyQuantizedLayers) {
 TEST(Integers, LiteralPairsGiveWhatThePlainOperatorsDo) {
   for (unsigned seed = 0; seed < 40; ++seed) {
     QuantizedCase test(seed);
-    Grid grid = test.grid(4);
+    QuantParams grid = test.grid(4);
     grid.scale = seed % 2 == 0 ? 0.25F : grid.scale;
     Tensor x = test.values({37, 29}, 3);
     const std::vector<float> awkward = {0.125F, 0.375F, -0.125F, -0.0F, NAN, INFINITY, -1e30F};
     std::copy(awkward.begin(), awkward.end(), x.mutable_values<float>().begin());
     for (float& near_tie : x.mutable_values<float>().last(900)) {
-      const int64_t steps = test.number(grid.lowest(), grid.highest()) - grid.zero_point;
+      const int64_t steps = test.number(grid.least, grid.most) - grid.zero_point;
       near_tie = (static_cast<float>(steps) + 0.5F) * grid.scale;
       near_tie = std::nextafter(near_tie, near_tie * static_cast<float>(test.number(0, 2)));
     }
@@ -307,9 +308,9 @@ TEST(Integers, LiteralPairsGiveWhatThePlainOperatorsDo) {
 
 Graph two_layers(QuantizedCase& test) {
   GraphBuilder& graph = test.graph;
-  const Grid grid{DType::UInt8, 0.02F, 9};
+  const auto grid = QuantParams::of(DType::UInt8, 0.02F, 9);
   const auto layer = [&](ValueId x) {
-    const Grid weights{DType::Int8, 0.001F};
+    const auto weights = QuantParams::of(DType::Int8, 0.001F);
     const ValueId levels = graph.constant(test.levels({32, 32}, weights));
     return graph.op("MatMul", {x, test.dequantize(levels, weights)});
   };

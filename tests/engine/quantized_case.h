@@ -29,43 +29,41 @@ class QuantizedCase : public RandomCase {
   explicit QuantizedCase(unsigned seed) : RandomCase(seed, DType::Float32, false) {}
 
   /// Its levels span about `range`.
-  Grid grid(double range) {
-    Grid grid{pick<DType>({DType::UInt8, DType::UInt8, DType::Int8, DType::UInt16, DType::Int16})};
+  QuantParams grid(double range) {
+    auto grid = QuantParams::of(
+        pick<DType>({DType::UInt8, DType::UInt8, DType::Int8, DType::UInt16, DType::Int16}));
     grid.scale = static_cast<float>(range * static_cast<double>(number(80, 120)) / 100 /
-                                    (grid.highest() - grid.lowest()));
-    grid.zero_point =
-        pick<int32_t>({grid.lowest(), grid.highest(), middle_of(grid), middle_of(grid),
-                       static_cast<int32_t>(number(grid.lowest(), grid.highest()))});
+                                    (grid.most - grid.least));
+    grid.zero_point = pick<int32_t>({grid.least, grid.most, middle_of(grid), middle_of(grid),
+                                     static_cast<int32_t>(number(grid.least, grid.most))});
     return grid;
   }
 
-  static int32_t middle_of(const Grid& grid) { return (grid.lowest() + grid.highest() + 1) / 2; }
+  static int32_t middle_of(const QuantParams& grid) { return (grid.least + grid.most + 1) / 2; }
 
   /// Many of them are at the ends of the type.
-  Tensor levels(const Shape& shape, const Grid& grid) {
+  Tensor levels(const Shape& shape, const QuantParams& grid) {
     std::vector<int64_t> all(static_cast<size_t>(element_count(shape)));
     for (int64_t& level : all) {
       const int64_t draw = number(0, 7);
-      level = draw == 0   ? grid.lowest()
-              : draw == 1 ? grid.highest()
-                          : number(grid.lowest(), grid.highest());
+      level = draw == 0 ? grid.least : draw == 1 ? grid.most : number(grid.least, grid.most);
     }
-    return Tensor::of(shape, all).converted(grid.dtype);
+    return Tensor::of(shape, all).converted(grid.type);
   }
 
-  ValueId zero_of(const Grid& grid) {
-    return graph.constant(Tensor::scalar(grid.zero_point).converted(grid.dtype));
+  ValueId zero_of(const QuantParams& grid) {
+    return graph.constant(Tensor::scalar(grid.zero_point).converted(grid.type));
   }
 
-  ValueId quantize(ValueId x, const Grid& grid) {
+  ValueId quantize(ValueId x, const QuantParams& grid) {
     return graph.op("QuantizeLinear", {x, graph.scalar(grid.scale), zero_of(grid)});
   }
 
-  ValueId dequantize(ValueId x, const Grid& grid) {
+  ValueId dequantize(ValueId x, const QuantParams& grid) {
     return graph.op("DequantizeLinear", {x, graph.scalar(grid.scale), zero_of(grid)});
   }
 
-  ValueId activation(const Shape& shape, const Grid& grid) {
+  ValueId activation(const Shape& shape, const QuantParams& grid) {
     return dequantize(given(levels(shape, grid)), grid);
   }
 
@@ -73,7 +71,7 @@ class QuantizedCase : public RandomCase {
 
   /// They are scaled so that a sum of `depth` terms stays near one.
   ValueId quantized_weights(const Shape& shape, int64_t axis, int64_t depth) {
-    Grid whole = grid(2 / std::sqrt(static_cast<double>(depth)));
+    QuantParams whole = grid(2 / std::sqrt(static_cast<double>(depth)));
     const bool is_symmetric = chance(0.7);
     whole.zero_point = is_symmetric ? middle_of(whole) : whole.zero_point;
     if (chance(0.3)) {
@@ -85,11 +83,11 @@ class QuantizedCase : public RandomCase {
     std::vector<int64_t> zeros;
     for (int64_t i = 0; i < shape[static_cast<size_t>(axis)]; ++i) {
       scales.push_back(whole.scale * static_cast<float>(number(1, 20)) / 10);
-      zeros.push_back(is_symmetric ? whole.zero_point : number(whole.lowest(), whole.highest()));
+      zeros.push_back(is_symmetric ? whole.zero_point : number(whole.least, whole.most));
     }
     return graph.op("DequantizeLinear",
                     {graph.constant(levels(shape, whole)), graph.constant(Tensor::vector(scales)),
-                     graph.constant(Tensor::vector(zeros).converted(whole.dtype))},
+                     graph.constant(Tensor::vector(zeros).converted(whole.type))},
                     {{"axis", axis}});
   }
 

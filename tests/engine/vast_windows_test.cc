@@ -77,7 +77,7 @@ TEST(VastWindows, AgreeWithThePlainOperatorsInIntegers) {
     const auto weights_of = [&](const Shape& shape) {
       return test.quantized_weights(shape, 0, element_count(shape) / shape[0]);
     };
-    const Grid grid = test.grid(2);
+    const QuantParams grid = test.grid(2);
     const ValueId x = test.activation(image, grid);
     return test.quantize(random_layer(test, x, image[1], false, weights_of), grid);
   });

@@ -4,6 +4,7 @@
 
 #include "helpers/expect_error.h"
 #include "helpers/graph_builder.h"
+#include "ops/evaluate.h"
 #include "ops/registry.h"
 
 namespace plumb {
@@ -115,6 +116,35 @@ TEST_F(RewriteTest, ExtractingKeepsOnlyWhatTheNamedTensorsNeed) {
   EXPECT_THAT(cut.inputs(), ElementsAre(x));
   EXPECT_THAT(cut.outputs(), ElementsAre(negated, sum));
   EXPECT_THAT([&] { extract_outputs(graph, {"z"}); }, fails_saying("no tensor named 'z'"));
+}
+
+TEST_F(RewriteTest, ExtractingMakesComputedValuesInputs) {
+  Rewrite declaring(graph);
+  declaring.set_declared(sum, DeclaredShape{{2}});
+  const Graph cut = extract(std::move(declaring).finish(), {y, sum}, {result});
+  EXPECT_THAT(node_names(cut), ElementsAre("Neg_1", "Relu_2"));
+  EXPECT_THAT(cut.inputs(), ElementsAre(y, sum));
+  EXPECT_EQ(cut.producer(sum), kNone);
+  EXPECT_FALSE(cut.value(sum).declared);
+  EXPECT_FALSE(cut.constant(bias));
+  EXPECT_THAT(without_unused_inputs(cut).inputs(), ElementsAre(sum));
+  EXPECT_THAT([&] { extract(graph, {y}, {result}); }, fails_saying("reads tensor 'x'"));
+}
+
+TEST_F(RewriteTest, MoreOutputsAreAddedOnce) {
+  EXPECT_THAT(with_more_outputs(graph, {sum, kNone, result, sum}).outputs(),
+              ElementsAre(result, square, sum));
+}
+
+TEST(Extract, KeepsANodeForItsResultsThatAreNotCut) {
+  GraphBuilder net(13);
+  const ValueId x = net.input("x", {2});
+  const ValueIds halves = net.op({.type = "Split", .opset = 13}, {x}, 2);
+  const ValueId difference = net.op("Sub", halves);
+  const Graph cut = extract(net.finish({difference}), {x, halves[0]}, {difference});
+  const Tensors results =
+      interpret(cut, {Tensor::vector<float>({1, 2}), Tensor::vector<float>({10})});
+  EXPECT_THAT(results[0].to_doubles(), ElementsAre(8));
 }
 
 }  // namespace

@@ -2,8 +2,7 @@
 
 #include <map>
 
-#include "graph/rewrite.h"
-#include "ops/registry.h"
+#include "ops/builder.h"
 
 namespace plumb {
 namespace {
@@ -35,25 +34,20 @@ std::optional<Form> form_of(const Node& node) {
     return form;
   }
   const auto found = forms.find(node.op->type());
-  const auto* is_last = std::get_if<int64_t>(node.op->spec().attributes.find("channels_last"));
-  if (found == forms.end() || (is_last != nullptr && *is_last != 0)) {
+  if (found == forms.end() || node.op->attribute<int64_t>("channels_last", 0) != 0) {
     return std::nullopt;
   }
   return found->second;
 }
 
-ValueId input_at(const Node& node, size_t position) {
-  return position < node.inputs.size() ? node.inputs[position] : kNone;
-}
-
 /// Scales are float32 constants, zero points are given, and only weights have more than one.
 bool is_plain(const Graph& graph, const Node& node, const Form& form) {
   const auto has_params = [&](size_t scale, bool may_have_many) {
-    const Tensor& scales = graph.constant(input_at(node, scale));
-    return scales.dtype() == DType::Float32 && input_at(node, scale + 1) != kNone &&
+    const Tensor& scales = graph.constant(node.input(scale));
+    return scales.dtype() == DType::Float32 && node.input(scale + 1) != kNone &&
            (scales.size() == 1 || (may_have_many && scales.rank() == 1));
   };
-  const ValueId bias = form.plain_type == "Conv" ? input_at(node, kBiasInput) : kNone;
+  const ValueId bias = form.plain_type == "Conv" ? node.input(kBiasInput) : kNone;
   return has_params(form.result_scale, false) && (bias == kNone || graph.constant(bias)) &&
          std::all_of(form.operands.begin(), form.operands.end(), [&](size_t operand) {
            return has_params(operand + 1, operand == 3 && node.op->spec().domain.empty());
@@ -75,35 +69,28 @@ std::string real_name(const std::string& name) {
   return name.ends_with(kSuffix) ? name.substr(0, name.size() - kSuffix.size()) : name + "_real";
 }
 
-std::vector<Node> written_out(Rewrite& rewrite, const Graph& graph, const Node& node,
-                              const Form& form) {
-  const auto op = [&](std::string type, Attributes attributes = {}) {
-    return make_op({.type = std::move(type), .attributes = std::move(attributes)});
-  };
+void write_out(Rewrite& rewrite, NodeId id, const Form& form) {
+  const Graph& graph = rewrite.graph();
+  const Node& node = graph.node(id);
+  const bool is_conv = form.plain_type == "Conv";
+  Patch patch(rewrite, node.name + "_", kLatestOpset);
+  const OpPtr dequantize = patch.make("DequantizeLinear", {{"axis", int64_t{is_conv ? 0 : -1}}});
+  ValueIds inputs;
+  for (const size_t at : form.operands) {
+    inputs.push_back(patch.apply_as(graph.value(node.inputs[at]).name + "_restored", dequantize,
+                                    {node.inputs[at], node.inputs[at + 1], node.inputs[at + 2]}));
+  }
+  if (is_conv && node.input(kBiasInput) != kNone) {
+    inputs.push_back(patch.constant(real_bias(graph, node), "bias"));
+  }
   Attributes attributes = node.op->spec().attributes;
   attributes.erase("channels_last");
-  Node plain{.name = node.name, .op = op(form.plain_type, attributes)};
-  std::vector<Node> nodes;
-  for (const size_t at : form.operands) {
-    plain.inputs.push_back(
-        rewrite.add_value(graph.value(node.inputs[at]).name + "_restored", DType::Float32));
-    const int64_t axis = form.plain_type == "Conv" ? 0 : -1;
-    nodes.push_back({.op = op("DequantizeLinear", {{"axis", axis}}),
-                     .inputs = {node.inputs[at], node.inputs[at + 1], node.inputs[at + 2]},
-                     .outputs = {plain.inputs.back()}});
-  }
-  if (form.plain_type == "Conv" && input_at(node, kBiasInput) != kNone) {
-    plain.inputs.push_back(rewrite.add_constant(node.name + "_bias", real_bias(graph, node)));
-  }
-  const ValueId real =
-      rewrite.add_value(real_name(graph.value(node.outputs.front()).name), DType::Float32);
-  plain.outputs = {real};
-  nodes.push_back(std::move(plain));
-  nodes.push_back(
-      {.op = op("QuantizeLinear"),
-       .inputs = {real, node.inputs[form.result_scale], node.inputs[form.result_scale + 1]},
-       .outputs = node.outputs});
-  return nodes;
+  const ValueId real = patch.apply_as(real_name(graph.value(node.outputs.front()).name),
+                                      patch.make(form.plain_type, attributes), inputs);
+  patch.name_node(node.name);
+  patch.apply("QuantizeLinear",
+              {real, node.inputs[form.result_scale], node.inputs[form.result_scale + 1]});
+  patch.replace({id});
 }
 
 }  // namespace
@@ -113,7 +100,7 @@ Graph with_pairs_written_out(const Graph& graph) {
   for (NodeId id = 0; id < graph.nodes().size(); ++id) {
     const Node& node = graph.node(id);
     if (const std::optional<Form> form = form_of(node); form && is_plain(graph, node, *form)) {
-      rewrite.replace({id}, written_out(rewrite, graph, node, *form));
+      write_out(rewrite, id, *form);
     }
   }
   return std::move(rewrite).finish();

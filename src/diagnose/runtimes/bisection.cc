@@ -83,30 +83,20 @@ Bisection::Bisection(const ExportedModel& model, RuntimeSession& session, Compar
 }
 
 Graph Bisection::cut(const Piece& piece, const std::vector<ValueId>& outputs) const {
-  Rewrite rewrite(graph());
+  const Graph part = piece == steps_.all() ? with_more_outputs(graph(), outputs)
+                                           : extract(graph(), steps_.inputs_of(piece), outputs);
+  Rewrite rewrite(part);
   for (const ValueId id : outputs) {
-    // The sizes may depend on data, and then only the rank is sure.
-    if (!graph().value(id).declared) {
+    // The sizes may depend on data, so only the rank is declared.
+    if (!part.value(id).declared) {
       rewrite.set_declared(id, DeclaredShape(value(id).rank()));
     }
   }
-  if (piece == steps_.all()) {
-    return with_more_outputs(std::move(rewrite).finish(), outputs);
-  }
-
-  const std::vector<ValueId> inputs = steps_.inputs_of(piece);
-  std::set<NodeId> producers;
-  for (const ValueId id : inputs) {
+  for (const ValueId id : part.inputs()) {
     if (graph().producer(id) != kNone) {
       rewrite.set_declared(id, fixed_shape(value(id).shape()));
-      producers.insert(graph().producer(id));
     }
   }
-  for (const NodeId producer : producers) {
-    rewrite.remove(producer);
-  }
-  rewrite.set_inputs(inputs);
-  rewrite.set_outputs(outputs);
   return std::move(rewrite).finish();
 }
 
@@ -125,15 +115,6 @@ SampleScore Bisection::score_with(std::span<const LocalError> errors) const {
   }
   const auto results_of = [&](size_t) { return pick_recorded(graph(), probes, *results); };
   return SampleScore::of(comparator_.examine_results({sample_id_}, results_of), sample_id_);
-}
-
-Graph with_more_outputs(Graph graph, const std::vector<ValueId>& tensors) {
-  std::vector<ValueId> outputs = graph.outputs();
-  std::set<ValueId> present(outputs.begin(), outputs.end());
-  std::copy_if(tensors.begin(), tensors.end(), std::back_inserter(outputs),
-               [&](ValueId id) { return id != kNone && present.insert(id).second; });
-  graph.set_outputs(std::move(outputs));
-  return graph;
 }
 
 Tensors pick_recorded(const Graph& graph, const std::vector<ValueId>& tensors,

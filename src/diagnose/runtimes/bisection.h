@@ -8,6 +8,7 @@
 #include "compare/comparator.h"
 #include "diagnose/runtimes/replay.h"
 #include "diagnose/runtimes/steps.h"
+#include "graph/rewrite.h"
 
 namespace plumb {
 
@@ -92,9 +93,6 @@ class Bisection {
   Sample sample_;
   Recording values_;
 };
-
-/// The graph with those of `tensors` that are not yet outputs added to them. kNone is passed over.
-Graph with_more_outputs(Graph graph, const std::vector<ValueId>& tensors);
 
 /// The recorded values of `tensors`, absent for kNone.
 Tensors pick_recorded(const Graph& graph, const std::vector<ValueId>& tensors,

@@ -41,19 +41,19 @@ bool through_axis(Splice& splice, int64_t own_axis, size_t wanted) {
 
 bool concat_through_channels(Splice& splice) {
   return splice.node().op->is("Concat") &&
-         through_axis(splice, splice.attribute<int64_t>("axis", 1), 1);
+         through_axis(splice, splice.node().op->attribute<int64_t>("axis", 1), 1);
 }
 
 bool concat_through_last_axis(Splice& splice) {
   return splice.node().op->is("Concat") &&
-         through_axis(splice, splice.attribute<int64_t>("axis", 1),
+         through_axis(splice, splice.node().op->attribute<int64_t>("axis", 1),
                       splice.shape_of(splice.node().inputs[0]).size() - 1);
 }
 
 bool softmax_through_last_axis(Splice& splice) {
   const Op& op = *splice.node().op;
   return (op.is("Softmax") || op.is("LogSoftmax")) && op.spec().opset >= kFirstOneAxisSoftmax &&
-         through_axis(splice, splice.attribute<int64_t>("axis", -1),
+         through_axis(splice, splice.node().op->attribute<int64_t>("axis", -1),
                       splice.shape_of(splice.node().inputs[0]).size() - 1);
 }
 
@@ -61,7 +61,8 @@ bool softmax_through_last_axis(Splice& splice) {
 std::optional<Window> fixed_window(const Splice& splice) {
   const Node& node = splice.node();
   const Shape& input = splice.shape_of(node.inputs[0]);
-  const bool is_automatic = splice.attribute("auto_pad", std::string()).starts_with("SAME");
+  const bool is_automatic =
+      splice.node().op->attribute("auto_pad", std::string()).starts_with("SAME");
   if (input.empty() || (is_automatic && !splice.has_fixed_map(node.inputs[0]))) {
     return std::nullopt;
   }
@@ -163,7 +164,8 @@ bool resize_by_products(Splice& splice) {
 void spell_softmax(Splice& splice, ValueId x) {
   const size_t rank = splice.shape_of(x).size();
   const bool has_one_axis = splice.node().op->spec().opset >= kFirstOneAxisSoftmax;
-  const size_t first = resolve_axis(splice.attribute<int64_t>("axis", has_one_axis ? -1 : 1), rank);
+  const size_t first =
+      resolve_axis(splice.node().op->attribute<int64_t>("axis", has_one_axis ? -1 : 1), rank);
   Integers axes(has_one_axis ? 1 : rank - first);
   std::iota(axes.begin(), axes.end(), first);
   const ValueId peak = splice.apply("ReduceMax", {x}, {{"axes", axes}});
@@ -184,17 +186,17 @@ bool spell_reduction(Splice& splice, ValueId x) {
   if (!squares && !node.op->is("ReduceL1") && !node.op->is("ReduceLogSum")) {
     return false;
   }
-  Integers axes = splice.attribute("axes", Integers());
-  if (node.inputs.size() > 1 && node.inputs[1] != kNone) {
+  Integers axes = splice.node().op->attribute("axes", Integers());
+  if (node.input(1) != kNone) {
     if (!splice.graph().constant(node.inputs[1])) {
       return false;
     }
     axes = splice.graph().constant(node.inputs[1]).to_int64s();
   }
-  Attributes attributes = {{"keepdims", splice.attribute<int64_t>("keepdims", 1)}};
+  Attributes attributes = {{"keepdims", splice.node().op->attribute<int64_t>("keepdims", 1)}};
   if (!axes.empty()) {
     attributes.set("axes", axes);
-  } else if (splice.attribute<int64_t>("noop_with_empty_axes", 0) != 0) {
+  } else if (splice.node().op->attribute<int64_t>("noop_with_empty_axes", 0) != 0) {
     return false;
   }
   ValueId terms = squares ? splice.apply("Mul", {x, x}) : x;
@@ -219,7 +221,7 @@ bool spell_clip(Splice& splice, ValueId x) {
 void spell_layer_normalization(Splice& splice, ValueId x) {
   const InputList<ValueId> inputs = splice.node().inputs;
   const size_t rank = splice.shape_of(x).size();
-  const size_t first = resolve_axis(splice.attribute<int64_t>("axis", -1), rank);
+  const size_t first = resolve_axis(splice.node().op->attribute<int64_t>("axis", -1), rank);
   Integers axes(rank - first);
   std::iota(axes.begin(), axes.end(), first);
   const auto mean_of = [&](ValueId id) {
@@ -227,7 +229,7 @@ void spell_layer_normalization(Splice& splice, ValueId x) {
   };
   const ValueId centred = splice.apply("Sub", {x, mean_of(x)});
   const ValueId variance = mean_of(splice.apply("Mul", {centred, centred}));
-  const ValueId epsilon = splice.number(splice.attribute("epsilon", 1e-5F));
+  const ValueId epsilon = splice.number(splice.node().op->attribute("epsilon", 1e-5F));
   const ValueId deviation = splice.apply("Sqrt", {splice.apply("Add", {variance, epsilon})});
   const ValueId scaled =
       splice.apply("Mul", {splice.apply("Div", {centred, deviation}), inputs[1]});
@@ -239,10 +241,11 @@ void spell_layer_normalization(Splice& splice, ValueId x) {
 void spell_gemm(Splice& splice) {
   const std::vector<ValueId>& inputs = splice.node().inputs;
   const auto factor = [&](ValueId id, const char* flag) {
-    return splice.attribute<int64_t>(flag, 0) != 0 ? splice.apply("Transpose", {id}) : id;
+    return splice.node().op->attribute<int64_t>(flag, 0) != 0 ? splice.apply("Transpose", {id})
+                                                              : id;
   };
   const auto scaled = [&](ValueId id, const char* name) {
-    const float scale = splice.attribute(name, 1.F);
+    const float scale = splice.node().op->attribute(name, 1.F);
     return scale == 1 ? id : splice.apply("Mul", {id, splice.number(scale)});
   };
   const ValueId product = scaled(
@@ -263,19 +266,22 @@ bool spell_activation(Splice& splice, ValueId x) {
   if (node.op->is("Relu")) {
     splice.apply("Max", {x, splice.number(0)});
   } else if (node.op->is("LeakyRelu") || node.op->is("PRelu")) {
-    const ValueId slope =
-        node.inputs.size() > 1 ? node.inputs[1] : splice.number(splice.attribute("alpha", 0.01F));
+    const ValueId slope = node.inputs.size() > 1
+                              ? node.inputs[1]
+                              : splice.number(splice.node().op->attribute("alpha", 0.01F));
     const ValueId below = splice.apply("Mul", {splice.apply("Min", {x, splice.number(0)}), slope});
     splice.apply("Add", {splice.apply("Max", {x, splice.number(0)}), below});
   } else if (node.op->is("Clip")) {
     return spell_clip(splice, x);
   } else if (node.op->is("HardSigmoid")) {
-    spell_hard_sigmoid(splice, x, splice.attribute("alpha", 0.2F), splice.attribute("beta", 0.5F));
+    spell_hard_sigmoid(splice, x, splice.node().op->attribute("alpha", 0.2F),
+                       splice.node().op->attribute("beta", 0.5F));
   } else if (node.op->is("HardSwish")) {
     splice.apply("Mul", {x, spell_hard_sigmoid(splice, x, 1.0 / 6, 0.5)});
   } else if (node.op->is("Mish")) {
     splice.apply("Mul", {x, splice.apply("Tanh", {splice.apply("Softplus", {x})})});
-  } else if (node.op->is("Gelu") && splice.attribute<std::string>("approximate", "") != "tanh") {
+  } else if (node.op->is("Gelu") &&
+             splice.node().op->attribute<std::string>("approximate", "") != "tanh") {
     const ValueId erf =
         splice.apply("Erf", {splice.apply("Div", {x, splice.number(std::numbers::sqrt2)})});
     const ValueId gate = splice.apply("Add", {erf, splice.number(1)});

@@ -70,11 +70,7 @@ Graph with_known_values(const Trial& trial) {
       rewrite.set_constant(graph.node(known[i]).outputs[0], values.at(names[i]));
     }
   }
-  Graph folded = std::move(rewrite).finish();
-  std::vector<ValueId> inputs = folded.inputs();
-  std::erase_if(inputs, [&](ValueId id) { return folded.consumers(id).empty(); });
-  folded.set_inputs(std::move(inputs));
-  return folded;
+  return without_unused_inputs(std::move(rewrite).finish());
 }
 
 double mean_of(const std::vector<double>& values) {

@@ -88,8 +88,7 @@ std::optional<Factors> factors_of(const Op& op, const StoredLevels& input, const
   if (weights.rank() != 2) {
     return std::nullopt;
   }
-  const AttributeValue* flag = op.spec().attributes.find("transB");
-  const bool is_transposed = flag != nullptr && std::get<int64_t>(*flag) != 0;
+  const bool is_transposed = op.attribute<int64_t>("transB", 0) != 0;
   return Factors{elements_of(input.levels),
                  is_transposed ? elements_of(weights) : elements_in_order(weights, {1, 0}),
                  static_cast<size_t>(weights.shape()[is_transposed ? 1 : 0])};
@@ -126,10 +125,14 @@ Tensor with_losses(const Tensor& exact, const Factors& factors, const StoredLeve
 
 }  // namespace
 
+bool may_saturate(const Node& node) {
+  return is_layer(node) && !node.op->is("ConvTranspose");
+}
+
 std::optional<Variant> saturating_variant(const Graph& graph, const Node& node,
                                           const std::function<Tensor(ValueId)>& value_of,
                                           const OpRunner& runner) {
-  if (!node.op->is("Conv") && !node.op->is("MatMul") && !node.op->is("Gemm")) {
+  if (!may_saturate(node)) {
     return std::nullopt;
   }
   const std::optional<StoredLevels> input = levels_behind(graph, node.inputs[0], value_of);

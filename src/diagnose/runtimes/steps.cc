@@ -11,7 +11,7 @@ namespace {
 /// What runtimes merge into the integer layer before it: an activation, or a bias.
 bool ends_a_layer(const Graph& graph, const Node& node) {
   const auto is_constant = [&](ValueId id) { return static_cast<bool>(graph.constant(id)); };
-  return node.op->is("Relu") || node.op->is("Clip") ||
+  return node.op->traits().activation == Activation::Clamp ||
          (node.op->is("Add") && std::any_of(node.inputs.begin(), node.inputs.end(), is_constant));
 }
 

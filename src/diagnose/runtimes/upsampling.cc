@@ -4,6 +4,7 @@
 #include <numeric>
 
 #include "diagnose/runtimes/equivalents.h"
+#include "graph/match.h"
 #include "ops/evaluate.h"
 #include "ops/registry.h"
 
@@ -15,21 +16,15 @@ constexpr size_t kLongestReach = 6;
 /// The one tensor that a node moves about, or kNone if it does anything else.
 ValueId moved_input(const Graph& graph, NodeId id) {
   const Node& node = graph.node(id);
-  const Role role = node.op->traits().role;
-  const bool moves = role == Role::Rearranges || role == Role::Joins || role == Role::Picks;
-  if (!moves || node.outputs.size() != 1) {
+  const Traits traits = node.op->traits();
+  if (!traits.moves_data() || node.outputs.size() != 1) {
     return kNone;
   }
   const ValueId first = node.inputs[0];
   const bool joins_others =
-      role == Role::Joins &&
+      traits.role == Role::Joins &&
       std::count(node.inputs.begin(), node.inputs.end(), first) != std::ssize(node.inputs);
   return joins_others || graph.constant(first) ? kNone : first;
-}
-
-NodeId sole_reader(const Graph& graph, ValueId id) {
-  const std::vector<NodeId>& readers = graph.consumers(id);
-  return readers.size() == 1 && !graph.is_output(id) ? readers[0] : kNone;
 }
 
 /// The moving nodes before and after `middle`, each of which only the next one reads.
@@ -37,13 +32,12 @@ std::vector<NodeId> chain_through(const Graph& graph, NodeId middle) {
   std::vector<NodeId> chain = {middle};
   for (size_t i = 0; i < kLongestReach; ++i) {
     const ValueId input = moved_input(graph, chain.front());
-    const NodeId before = graph.producer(input);
-    if (before != kNone && moved_input(graph, before) != kNone &&
-        sole_reader(graph, input) == chain.front()) {
+    const NodeId before = NodeMatch::fusable_producer(graph, input).id();
+    if (before != kNone && moved_input(graph, before) != kNone) {
       chain.insert(chain.begin(), before);
     }
     const ValueId output = graph.node(chain.back()).outputs[0];
-    const NodeId after = sole_reader(graph, output);
+    const NodeId after = graph.sole_consumer(output);
     if (after != kNone && moved_input(graph, after) == output) {
       chain.push_back(after);
     }
@@ -73,7 +67,7 @@ std::optional<std::vector<float>> whole_scales(const Shape& from, const Shape& t
   return scales;
 }
 
-/// Puts each element's own number through the run, and through a Resize.
+/// Whether the run equals a nearest Resize, tried on a tensor whose elements all differ.
 bool only_repeats(const Splice& splice, std::span<const NodeId> run,
                   const std::vector<float>& scales) {
   const Graph& graph = splice.graph();

@@ -95,12 +95,6 @@ class VariantList {
   }
 
  private:
-  template <typename T>
-  T attribute(std::string_view name, T fallback) const {
-    const AttributeValue* value = op_->spec().attributes.find(name);
-    return value != nullptr && std::holds_alternative<T>(*value) ? std::get<T>(*value) : fallback;
-  }
-
   void add_spec(std::string behaviour, OpSpec spec) {
     variants_.push_back(
         {std::move(behaviour), [spec = std::move(spec), runner = runner_](const Tensors& in) {
@@ -153,7 +147,7 @@ class VariantList {
       OpSpec spec = op_->spec();
       const bool is_old = spec.opset < kFirstUnflattened;
       spec.opset = is_old ? kFirstUnflattened : kFirstUnflattened - 1;
-      spec.attributes.set("axis", attribute<int64_t>("axis", is_old ? 1 : -1));
+      spec.attributes.set("axis", op_->attribute<int64_t>("axis", is_old ? 1 : -1));
       add_spec(is_old ? "normalize over one axis, as opset 13 does"
                       : "normalize over all the later axes too, as opsets before 13 do",
                std::move(spec));
@@ -196,7 +190,7 @@ class VariantList {
 
   void add_other_settings() {
     for (const Choice& choice : kChoices) {
-      const std::string own = attribute(choice.attribute, std::string(choice.words[0]));
+      const std::string own = op_->attribute(choice.attribute, std::string(choice.words[0]));
       for (const std::string_view word : choice.words) {
         if (op_->is(choice.op) && !word.empty() && word != own) {
           add_attribute(
@@ -206,7 +200,7 @@ class VariantList {
       }
     }
     for (const Switch& flag : kSwitches) {
-      if (op_->is(flag.op) && attribute<int64_t>(flag.attribute, 0) == 0) {
+      if (op_->is(flag.op) && op_->attribute<int64_t>(flag.attribute, 0) == 0) {
         add_attribute(fmt::format("{}, as if {} were 1", flag.behaviour, flag.attribute),
                       flag.attribute, int64_t{1});
       }
@@ -214,12 +208,13 @@ class VariantList {
   }
 
   void add_other_padding() {
-    Integers pads = attribute("pads", Integers());
+    Integers pads = op_->attribute("pads", Integers());
     std::rotate(pads.begin(), pads.begin() + std::ssize(pads) / 2, pads.end());
-    if (pads != attribute("pads", Integers())) {
+    if (pads != op_->attribute("pads", Integers())) {
       add_attribute("pad the other end of each axis", "pads", pads);
     }
-    if (const std::string rule = attribute("auto_pad", std::string()); rule.starts_with("SAME")) {
+    if (const std::string rule = op_->attribute("auto_pad", std::string());
+        rule.starts_with("SAME")) {
       add_attribute("pad the other end of each axis", "auto_pad",
                     std::string(rule == "SAME_UPPER" ? "SAME_LOWER" : "SAME_UPPER"));
     }
@@ -237,8 +232,7 @@ class VariantList {
     if (inputs_.size() == 2) {
       add_inputs("swap the two inputs", [](Tensors& inputs) { std::swap(inputs[0], inputs[1]); });
     }
-    const bool has_bias = op_->is("Conv") || op_->is("ConvTranspose") || op_->is("Gemm") ||
-                          op_->is("LayerNormalization");
+    const bool has_bias = op_->traits().layer || op_->is("LayerNormalization");
     if (has_bias && inputs_.size() == 3) {
       add_inputs("leave out the bias", [](Tensors& inputs) { inputs.pop_back(); });
     }

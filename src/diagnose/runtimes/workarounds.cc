@@ -5,6 +5,8 @@
 #include <utility>
 
 #include "diagnose/runtimes/equivalents.h"
+#include "diagnose/runtimes/saturation.h"
+#include "graph/match.h"
 #include "ops/quantized/quantize.h"
 #include "passes/raise_opset.h"
 #include "support/error.h"
@@ -130,11 +132,9 @@ class WorkaroundList {
 
   /// The DequantizeLinear of a layer's int8 weights, or kNone.
   NodeId signed_weights_of(const Node& node) const {
-    const bool is_layer = node.op->is("Conv") || node.op->is("MatMul") || node.op->is("Gemm");
-    const NodeId weights = is_layer ? graph_.producer(node.inputs[1]) : kNone;
-    const bool is_signed = weights != kNone && is_dequantize(*graph_.node(weights).op) &&
-                           graph_.constant(graph_.node(weights).inputs[0]).dtype() == DType::Int8;
-    return is_signed ? weights : kNone;
+    const ValueId weights = may_saturate(node) ? node.input(LayerTraits::kWeights) : kNone;
+    const NodeMatch dequantize = NodeMatch::producer(graph_, weights).has(&Traits::dequantizes);
+    return dequantize.constant(0).dtype() == DType::Int8 ? dequantize.id() : kNone;
   }
 
   /// Every layer is changed, since other samples make other layers saturate.

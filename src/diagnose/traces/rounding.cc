@@ -91,18 +91,15 @@ ErrorParts take_apart(const LocalError& error, double step, const Tensor& with_r
 Graph round_weights(const Graph& graph, int bits) {
   Rewrite rewrite(graph);
   for (const Node& node : graph.nodes()) {
-    const Op& op = *node.op;
-    const bool has_weights =
-        op.is("Conv") || op.is("ConvTranspose") || op.is("Gemm") || op.is("MatMul");
-    if (!has_weights || graph.constant(node.inputs[1]).dtype() != DType::Float32) {
+    if (graph.weights(node).dtype() != DType::Float32) {
       continue;
     }
-    Tensor weights = graph.constant(node.inputs[1]).clone();
+    Tensor weights = graph.weights(node).clone();
     const double step = std::ldexp(range_of(weights).peak(), 1 - bits);
     for (float& weight : weights.mutable_values<float>()) {
       weight = step > 0 ? static_cast<float>(std::nearbyint(weight / step) * step) : weight;
     }
-    rewrite.set_constant(node.inputs[1], std::move(weights));
+    rewrite.set_constant(node.inputs[LayerTraits::kWeights], std::move(weights));
   }
   return std::move(rewrite).finish();
 }

@@ -4,8 +4,7 @@
 
 #include "compare/verdict.h"
 #include "diagnose/runtimes/replay.h"
-#include "graph/rewrite.h"
-#include "ops/registry.h"
+#include "ops/builder.h"
 
 namespace plumb::traces {
 namespace {
@@ -18,24 +17,18 @@ constexpr double kBetterByDb = 15;
 /// Veltkamp's splitting: with c = (2^13 + 1) x, c - (c - x) is x without its last 13 bits. A cast
 /// to float16 would lose the range too.
 ValueId rounded_to_tf32(Rewrite& rewrite, ValueId x, NodeId position) {
-  const auto apply = [&](const char* type, ValueId left, ValueId right) {
-    const ValueId result = rewrite.add_value("tf32", DType::Float32);
-    rewrite.insert_before(
-        position, {.op = make_op({.type = type}), .inputs = {left, right}, .outputs = {result}});
-    return result;
-  };
-  const ValueId c = apply("Mul", x, rewrite.add_constant("tf32", Tensor::scalar(0x1p13F + 1)));
-  return apply("Sub", c, apply("Sub", c, x));
+  Patch patch(rewrite, "tf32_", kLatestOpset);
+  const ValueId c = patch.apply("Mul", {x, patch.scalar(0x1p13 + 1, x)});
+  const ValueId rounded = patch.apply("Sub", {c, patch.apply("Sub", {c, x})});
+  patch.insert_before(position);
+  return rounded;
 }
 
 Graph with_tf32_products(const Graph& graph) {
   Rewrite rewrite(graph);
   for (NodeId id = 0; id < graph.nodes().size(); ++id) {
     Node node = graph.node(id);
-    const Op& op = *node.op;
-    const bool multiplies =
-        op.is("Conv") || op.is("ConvTranspose") || op.is("Gemm") || op.is("MatMul");
-    if (multiplies && graph.value(node.inputs[0]).dtype == DType::Float32) {
+    if (is_layer(node) && graph.value(node.inputs[0]).dtype == DType::Float32) {
       for (const size_t i : {0, 1}) {
         node.inputs[i] = rounded_to_tf32(rewrite, node.inputs[i], id);
       }

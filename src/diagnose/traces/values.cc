@@ -1,5 +1,6 @@
 #include "diagnose/traces/values.h"
 
+#include "graph/match.h"
 #include "ops/quantized/quantize.h"
 #include "support/error.h"
 #include "support/memory.h"
@@ -57,13 +58,11 @@ Values all_values(const Graph& graph, const Tensors& inputs, ThreadPool& pool) {
 }
 
 ValueId fused_successor(const Graph& graph, ValueId id) {
-  if (graph.consumers(id).size() != 1 || graph.is_output(id)) {
-    return kNone;
-  }
-  const Node& node = graph.node(graph.consumers(id).front());
-  const bool is_fusable = node.op->traits().role == Role::Pointwise || is_quantize(*node.op) ||
-                          is_dequantize(*node.op) || node.op->is("BatchNormalization");
-  return is_fusable ? node.outputs.front() : kNone;
+  const NodeMatch next = NodeMatch::sole_consumer(graph, id).where([](const Node& node) {
+    return node.op->traits().role == Role::Pointwise || is_quantize(*node.op) ||
+           is_dequantize(*node.op) || node.op->is("BatchNormalization");
+  });
+  return next ? next->outputs.front() : kNone;
 }
 
 Shape squeezed(Shape shape) {

@@ -65,12 +65,12 @@ Tensor Deduction::constant(Term term) const {
                             : lowering_.builder.tensor_of(lowering_.view(term));
 }
 
-const Levels* Deduction::levels_of(Term term) const {
+const Dequantized* Deduction::levels_of(Term term) const {
   const Fact* fact = find(term);
-  return fact != nullptr ? fact->as<Levels>() : nullptr;
+  return fact != nullptr ? fact->as<Dequantized>() : nullptr;
 }
 
-void Deduction::learn_levels(Term term, Levels levels) {
+void Deduction::learn_levels(Term term, Dequantized levels) {
   facts_[term.index] = {std::move(levels)};
 }
 
@@ -89,7 +89,7 @@ void Deduction::visit(size_t index) {
   if (step.inputs.empty() || !has_elements(trace_, step)) {
     return;
   }
-  const Levels* input = levels_of(step.inputs[0]);
+  const Dequantized* input = levels_of(step.inputs[0]);
   if (is_dequantize(*step.op)) {
     visit_dequantize(step);
   } else if (is_product(trace_, step)) {
@@ -131,8 +131,8 @@ void Deduction::visit_dequantize(const Step& step) {
 }
 
 void Deduction::visit_product(const Step& step, size_t index) {
-  const Levels* input = levels_of(step.inputs[0]);
-  const Levels* weights = levels_of(step.inputs[1]);
+  const Dequantized* input = levels_of(step.inputs[0]);
+  const Dequantized* weights = levels_of(step.inputs[1]);
   const Term bias = InputList<Term>(step.inputs)[2];
   if (input == nullptr || weights == nullptr || (bias && !lowering_.is_constant(bias))) {
     return;
@@ -145,8 +145,8 @@ void Deduction::visit_product(const Step& step, size_t index) {
   }
 }
 
-void Deduction::visit_pool(const Step& step, size_t index, Levels input) {
-  if (!input.grid()) {
+void Deduction::visit_pool(const Step& step, size_t index, Dequantized input) {
+  if (!input.per_tensor()) {
     return;
   }
   auto pool = std::static_pointer_cast<const Pool>(step.op);
@@ -160,15 +160,16 @@ void Deduction::visit_pool(const Step& step, size_t index, Levels input) {
 }
 
 void Deduction::visit_concat(const Step& step, size_t index) {
-  const Levels* first = levels_of(step.inputs[0]);
+  const Dequantized* first = levels_of(step.inputs[0]);
   Terms alike;
   for (const Term part : step.inputs) {
     const Fact* fact = find(part);
     if (fact == nullptr || fact->as<Join>() != nullptr || trace_.dtype(part) != DType::Float32) {
       return;
     }
-    const Levels* levels = fact->as<Levels>();
-    if (first != nullptr && levels != nullptr && first->grid() && levels->grid() == first->grid()) {
+    const Dequantized* levels = fact->as<Dequantized>();
+    if (first != nullptr && levels != nullptr && first->per_tensor() &&
+        levels->per_tensor() == first->per_tensor()) {
       alike.push_back(levels->term);
     }
   }
@@ -176,7 +177,7 @@ void Deduction::visit_concat(const Step& step, size_t index) {
     facts_[step.outputs[0].index] = {Join{step.op, step.inputs}, {index}};
     return;
   }
-  Levels joined = *first;
+  Dequantized joined = *first;
   joined.term = trace_.apply(step.op, alike).front();
   learn_levels(step.outputs[0], std::move(joined));
 }
@@ -196,14 +197,14 @@ bool Deduction::only_copies(const Step& step) const {
          trace_.dtype(step.outputs[0]) == DType::Float32;
 }
 
-void Deduction::visit_movement(const Step& step, Levels input) {
-  const std::optional<Grid> grid = input.grid();
+void Deduction::visit_movement(const Step& step, Dequantized input) {
+  const std::optional<QuantParams> params = input.per_tensor();
   const auto* transpose = op_of<TransposeOp>(step);
   if (transpose != nullptr && input.scales.size() > 1) {
     const std::vector<size_t> axes = transpose->permutation(trace_[input.term].rank());
     input.axis =
         static_cast<size_t>(std::find(axes.begin(), axes.end(), input.axis) - axes.begin());
-  } else if (!grid) {
+  } else if (!params) {
     return;
   }
   Terms moved;
@@ -214,8 +215,8 @@ void Deduction::visit_movement(const Step& step, Levels input) {
   } else if (only_copies(step)) {
     // Quantizing the floats again gives exactly the levels that they came from.
     const Term result = step.outputs[0];
-    moved = {trace_.apply("QuantizeLinear", {result, trace_.scalar(grid->scale, result),
-                                             trace_.scalar(grid->zero_point, input.term)})};
+    moved = {trace_.apply("QuantizeLinear", {result, trace_.scalar(params->scale, result),
+                                             trace_.scalar(params->zero_point, input.term)})};
   }
   for (size_t i = 0; i < moved.size(); ++i) {
     input.term = moved[i];
@@ -269,7 +270,7 @@ bool Deduction::extends_group(const Step& step, size_t index, size_t position) {
   const Fact* known = find(term);
   const Shape& shape = trace_.shape(step.outputs[0]);
   if (known == nullptr || known->is_shared || known->steps.size() >= kLongestGroup ||
-      known->as<Levels>() != nullptr || known->as<Function>() != nullptr ||
+      known->as<Dequantized>() != nullptr || known->as<Function>() != nullptr ||
       trace_.shape(term) != shape) {
     return false;
   }
@@ -306,14 +307,15 @@ bool Deduction::is_function(const Step& step, size_t index) {
     if (fact == nullptr && (!input || (trace_[input].value && trace_[input].value.size() == 1))) {
       continue;
     }
-    const Levels* levels = levels_of(input);
+    const Dequantized* levels = levels_of(input);
     std::optional<Function> own;
-    if (levels != nullptr && levels->grid()) {
-      own = Function{original_of(levels->term), *levels->grid()};
+    if (levels != nullptr && levels->per_tensor()) {
+      own = Function{original_of(levels->term), *levels->per_tensor()};
     } else if (fact != nullptr && fact->as<Function>() != nullptr) {
       own = *fact->as<Function>();
     }
-    if (!own || (function && (own->levels != function->levels || own->grid != function->grid))) {
+    if (!own ||
+        (function && (own->levels != function->levels || own->params != function->params))) {
       return false;
     }
     function = own;
@@ -338,13 +340,13 @@ bool Deduction::is_addition(const Step& step, size_t index) {
   }
   Addition addition;
   for (size_t i = 0; i < addition.levels.size(); ++i) {
-    const Levels* levels = levels_of(step.inputs[i]);
-    if (levels == nullptr || !levels->grid() ||
+    const Dequantized* levels = levels_of(step.inputs[i]);
+    if (levels == nullptr || !levels->per_tensor() ||
         trace_.shape(levels->term) != trace_.shape(step.outputs[0])) {
       return false;
     }
     addition.levels[i] = levels->term;
-    addition.grids[i] = *levels->grid();
+    addition.params[i] = *levels->per_tensor();
   }
   facts_[step.outputs[0].index] = {addition, {index}};
   return true;

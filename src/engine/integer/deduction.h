@@ -35,15 +35,15 @@ class Deduction {
   using Step = Trace::Step;
 
   Term original_of(Term term) const;
-  const Levels* levels_of(Term term) const;
-  void learn_levels(Term term, Levels levels);
+  const Dequantized* levels_of(Term term) const;
+  void learn_levels(Term term, Dequantized levels);
   void fold_if_parameter(const Step& step);
 
   void visit_dequantize(const Step& step);
   void visit_product(const Step& step, size_t index);
-  void visit_pool(const Step& step, size_t index, Levels input);
+  void visit_pool(const Step& step, size_t index, Dequantized input);
   void visit_concat(const Step& step, size_t index);
-  void visit_movement(const Step& step, Levels input);
+  void visit_movement(const Step& step, Dequantized input);
 
   bool only_copies(const Step& step) const;
   std::vector<float> channel_values(Term term, const Shape& shape, size_t axis) const;

@@ -15,10 +15,10 @@ bool fits_float(double value) {
 
 /// Where QuantizeLinear puts a bound, counted from the zero point. Since that operator keeps order,
 /// bounding before it and bounding to these steps after it are the same.
-float steps_of(float bound, const Grid& grid) {
-  return std::clamp(std::nearbyint(bound / grid.scale),
-                    static_cast<float>(grid.lowest() - grid.zero_point),
-                    static_cast<float>(grid.highest() - grid.zero_point));
+float steps_of(float bound, const QuantParams& params) {
+  return std::clamp(std::nearbyint(bound / params.scale),
+                    static_cast<float>(params.least - params.zero_point),
+                    static_cast<float>(params.most - params.zero_point));
 }
 
 /// The kernels write padding out, so it must be in proportion to the image.
@@ -34,12 +34,12 @@ bool has_modest_padding(const Window& window) {
 
 }  // namespace
 
-bool is_regular(const Grid& grid) {
-  return grid.scale >= 0x1p-100F && grid.scale <= 0x1p100F;
+bool is_regular(const QuantParams& params) {
+  return params.scale >= 0x1p-100F && params.scale <= 0x1p100F;
 }
 
-std::optional<Grid> Levels::grid() const {
-  const Grid whole{dtype, scales[0], zeros[0]};
+std::optional<QuantParams> Dequantized::per_tensor() const {
+  const auto whole = QuantParams::of(dtype, scales[0], zeros[0]);
   return scales.size() == 1 && is_regular(whole) ? std::optional(whole) : std::nullopt;
 }
 
@@ -52,10 +52,11 @@ void Bounds::follow_with(const Bounds& next) {
   }
 }
 
-OpPtr integer_op(const Layer& layer, const Bounds& bounds, const std::optional<Grid>& grid) {
-  const double unit = grid ? grid->scale : 1;
-  const auto place = [&](float bound) { return grid ? steps_of(bound, *grid) : bound; };
-  Requantization rule{grid ? grid->dtype : DType::Float32, grid ? grid->zero_point : 0,
+OpPtr integer_op(const Layer& layer, const Bounds& bounds,
+                 const std::optional<QuantParams>& params) {
+  const double unit = params ? params->scale : 1;
+  const auto place = [&](float bound) { return params ? steps_of(bound, *params) : bound; };
+  Requantization rule{params ? params->type : DType::Float32, params ? params->zero_point : 0,
                       place(bounds.floor)};
   for (size_t i = 0; i < layer.scales.size(); ++i) {
     if (!fits_float(layer.scales[i] / unit) || !fits_float(layer.biases[i] / unit)) {
@@ -73,35 +74,35 @@ OpPtr integer_op(const Layer& layer, const Bounds& bounds, const std::optional<G
       IntegerLayer::Parameters{layer.op, layer.input_zero, layer.weight_zeros, std::move(rule)});
 }
 
-OpPtr integer_op(const Addition& addition, const Bounds& bounds, const Grid& grid) {
-  QuantizedSum sum{.dtype = grid.dtype,
-                   .zero_point = grid.zero_point,
-                   .floor = steps_of(bounds.floor, grid),
-                   .ceiling = steps_of(bounds.ceilings[0], grid)};
+OpPtr integer_op(const Addition& addition, const Bounds& bounds, const QuantParams& params) {
+  QuantizedSum sum{.dtype = params.type,
+                   .zero_point = params.zero_point,
+                   .floor = steps_of(bounds.floor, params),
+                   .ceiling = steps_of(bounds.ceilings[0], params)};
   for (size_t i = 0; i < sum.addends.size(); ++i) {
-    const Grid& from = addition.grids[i];
-    const double multiplier = double{from.scale} / grid.scale;
+    const QuantParams& from = addition.params[i];
+    const double multiplier = double{from.scale} / params.scale;
     if (!fits_float(multiplier * UINT16_MAX)) {
       return nullptr;
     }
-    sum.addends[i] = {from.dtype, from.zero_point, static_cast<float>(multiplier)};
+    sum.addends[i] = {from.type, from.zero_point, static_cast<float>(multiplier)};
   }
   return std::make_shared<IntegerAdd>(sum);
 }
 
-std::optional<Layer> product_layer(const Trace& trace, const Trace::Step& step, const Levels& input,
-                                   const Levels& weights) {
-  const std::optional<Grid> grid = input.grid();
+std::optional<Layer> product_layer(const Trace& trace, const Trace::Step& step,
+                                   const Dequantized& input, const Dequantized& weights) {
+  const std::optional<QuantParams> params = input.per_tensor();
   const Shape& shape = trace.shape(weights.term);
   const auto* conv = op_of<Conv>(step);
   const size_t axis = conv != nullptr ? 0 : shape.size() - 1;
-  if (!grid || shape.size() < 2 || (weights.scales.size() > 1 && weights.axis != axis) ||
+  if (!params || shape.size() < 2 || (weights.scales.size() > 1 && weights.axis != axis) ||
       (conv != nullptr && !has_modest_padding(conv->window(trace.shape(input.term), shape)))) {
     return std::nullopt;
   }
   Layer layer{step.op,
               {input.term, weights.term},
-              grid->zero_point,
+              params->zero_point,
               weights.zeros,
               conv != nullptr ? 1 : trace[step.outputs[0]].rank() - 1};
   if (std::count(weights.zeros.begin(), weights.zeros.end(), weights.zeros[0]) == shape[axis]) {
@@ -109,7 +110,7 @@ std::optional<Layer> product_layer(const Trace& trace, const Trace::Step& step, 
   }
   layer.biases.resize(static_cast<size_t>(shape[axis]));
   for (size_t i = 0; i < layer.biases.size(); ++i) {
-    layer.scales.push_back(double{grid->scale} * weights.scales[i % weights.scales.size()]);
+    layer.scales.push_back(double{params->scale} * weights.scales[i % weights.scales.size()]);
   }
   return layer;
 }
@@ -134,7 +135,7 @@ bool pools_levels(const Trace& trace, const Trace::Step& step) {
 }
 
 std::optional<Layer> average_layer(const Trace& trace, const Trace::Step& step,
-                                   const Levels& input) {
+                                   const Dequantized& input) {
   const Pool& pool = *op_of<Pool>(step);
   const Shape& shape = trace.shape(input.term);
   double scale = input.scales[0];

@@ -1,7 +1,7 @@
 #pragma once
 
-// What is known of a float tensor that follows from quantized ones, and the integer operators that
-// can compute it.
+// What is known of a float tensor that is computed from quantized ones, and the integer operators
+// that can compute it. A level is one of the integers in which a quantized tensor is stored.
 
 #include <limits>
 #include <optional>
@@ -14,21 +14,21 @@
 namespace plumb::integer {
 
 /// Whether distinct levels stand for distinct finite numbers, in the same order.
-bool is_regular(const Grid& grid);
+bool is_regular(const QuantParams& params);
 
-/// It is these levels, dequantized.
-struct Levels {
+/// The tensor is the levels in `term`, dequantized.
+struct Dequantized {
   Term term;
   DType dtype = DType::UInt8;
   std::vector<float> scales;  ///< One, or one for each entry of `axis`.
   std::vector<int32_t> zeros;
   size_t axis = 0;
 
-  /// Nothing unless the whole tensor has one, and it is regular.
-  std::optional<Grid> grid() const;
+  /// Nothing unless one regular scale and one zero point serve the whole tensor.
+  std::optional<QuantParams> per_tensor() const;
 };
 
-/// It is exact sums, scaled and shifted for each channel: a Conv, a MatMul or an average.
+/// The tensor is exact sums, scaled and shifted for each channel: a Conv, a MatMul or an average.
 struct Layer {
   std::shared_ptr<const PlainOp> op;
   Terms levels;
@@ -39,22 +39,22 @@ struct Layer {
   std::vector<double> biases;
 };
 
-/// It is the sum of two dequantized tensors.
+/// The tensor is the sum of two dequantized tensors.
 struct Addition {
   std::array<Term, 2> levels;
-  std::array<Grid, 2> grids;
+  std::array<QuantParams, 2> params;
 };
 
-/// It is a concatenation, whose parts can be quantized one by one.
+/// The tensor is a concatenation, whose parts can be quantized one by one.
 struct Join {
   OpPtr op;
   Terms parts;
 };
 
-/// It is a function of each level of one tensor, which the fact's steps spell out.
+/// The tensor is a function of each level of one tensor, which the fact's steps spell out.
 struct Function {
   Term levels;
-  Grid grid;
+  QuantParams params;
   bool only_bounds = true;
 };
 
@@ -72,9 +72,9 @@ struct Bounds {
 };
 
 struct Fact {
-  std::variant<Levels, Layer, Addition, Join, Function> form;
+  std::variant<Dequantized, Layer, Addition, Join, Function> form;
   std::vector<size_t> steps;  ///< Those of the trace that it stands for, in order.
-  Bounds bounds;              ///< Applied last. Levels and a Function have none.
+  Bounds bounds;              ///< Applied last. Open for Dequantized and Function.
   bool is_shared = false;     ///< It has several readers, so none may absorb it.
 
   template <typename Form>
@@ -85,19 +85,20 @@ struct Fact {
 
 // These give null if a factor does not fit float32.
 
-/// Its result is on `grid`, or float32 without one.
-OpPtr integer_op(const Layer& layer, const Bounds& bounds, const std::optional<Grid>& grid);
-OpPtr integer_op(const Addition& addition, const Bounds& bounds, const Grid& grid);
+/// Its result is quantized with `params`, or is float32 without them.
+OpPtr integer_op(const Layer& layer, const Bounds& bounds,
+                 const std::optional<QuantParams>& params);
+OpPtr integer_op(const Addition& addition, const Bounds& bounds, const QuantParams& params);
 
 /// The layer that a Conv or a MatMul is, without its bias. Nothing if the kernels cannot run it.
-std::optional<Layer> product_layer(const Trace& trace, const Trace::Step& step, const Levels& input,
-                                   const Levels& weights);
+std::optional<Layer> product_layer(const Trace& trace, const Trace::Step& step,
+                                   const Dequantized& input, const Dequantized& weights);
 
 /// Whether a step is a pool that can run on levels.
 bool pools_levels(const Trace& trace, const Trace::Step& step);
 
 /// The layer that such a pool is, if it is an average that always counts the same number of taps.
 std::optional<Layer> average_layer(const Trace& trace, const Trace::Step& step,
-                                   const Levels& input);
+                                   const Dequantized& input);
 
 }  // namespace plumb::integer

@@ -15,11 +15,11 @@ namespace plumb {
 namespace {
 
 using integer::Addition;
+using integer::Dequantized;
 using integer::Fact;
 using integer::Function;
 using integer::Join;
 using integer::Layer;
-using integer::Levels;
 
 bool is_linear_map(const Op& op) {
   return is_quantize(op) || is_dequantize(op);
@@ -43,9 +43,9 @@ Tensor as_scalar(const Tensor& single) {
   return single ? single.reshaped({}) : single;
 }
 
-void describe(const Grid& grid, std::vector<int64_t>& details) {
-  details.insert(details.end(), {static_cast<int64_t>(grid.dtype),
-                                 std::bit_cast<int32_t>(grid.scale), grid.zero_point});
+void describe(const QuantParams& params, std::vector<int64_t>& details) {
+  details.insert(details.end(), {static_cast<int64_t>(params.type),
+                                 std::bit_cast<int32_t>(params.scale), params.zero_point});
 }
 
 }  // namespace
@@ -135,24 +135,24 @@ class IntegerGrouping::State {
 
   /// The result of a QuantizeLinear, if there is a better way to it than through floats.
   Term quantized(const Trace::Step& step) {
-    const std::optional<Grid> grid = grid_of(trace_, step);
+    const std::optional<QuantParams> params = quant_params_of(trace_, step);
     const Fact* fact = known.find(step.inputs[0]);
-    if (!grid || !integer::is_regular(*grid) || fact == nullptr) {
+    if (!params || !integer::is_regular(*params) || fact == nullptr) {
       return {};
     }
-    if (const auto* levels = fact->as<Levels>()) {
-      return levels->grid() == grid ? levels->term : Term();
+    if (const auto* levels = fact->as<Dequantized>()) {
+      return levels->per_tensor() == params ? levels->term : Term();
     }
     Term result;
     if (const auto* function = fact->as<Function>()) {
       // Bounds alone are as quick, and as exact, in a pointwise program.
-      result = function->only_bounds ? Term() : looked_up(*fact, step, *grid);
+      result = function->only_bounds ? Term() : looked_up(*fact, step, *params);
     } else if (fact->is_shared) {
       return {};
     } else if (const auto* layer = fact->as<Layer>()) {
-      result = apply_for(*fact, integer_op(*layer, fact->bounds, grid), layer->levels);
+      result = apply_for(*fact, integer_op(*layer, fact->bounds, params), layer->levels);
     } else if (const auto* addition = fact->as<Addition>()) {
-      result = apply_for(*fact, integer_op(*addition, fact->bounds, *grid),
+      result = apply_for(*fact, integer_op(*addition, fact->bounds, *params),
                          {addition->levels.begin(), addition->levels.end()});
     } else {
       result = joined(*fact, step);
@@ -191,10 +191,10 @@ class IntegerGrouping::State {
 
   /// What the plain operators make of every level.
   Tensor tabulate(const Fact& fact, const Trace::Step& quantize) const {
-    const Grid& from = fact.as<Function>()->grid;
+    const QuantParams& from = fact.as<Function>()->params;
     Tensors values = evaluate(standard_op("DequantizeLinear"),
-                              {IntegerTable::all_levels(from.dtype), Tensor::scalar(from.scale),
-                               Tensor::scalar(from.zero_point).converted(from.dtype)});
+                              {IntegerTable::all_levels(from.type), Tensor::scalar(from.scale),
+                               Tensor::scalar(from.zero_point).converted(from.type)});
     const auto run = [&](const Trace::Step& step) {
       Tensors inputs;
       for (const Term input : step.inputs) {
@@ -210,10 +210,10 @@ class IntegerGrouping::State {
   }
 
   /// Numbers that tell a table from any other, and from the other forms of its source.
-  std::vector<int64_t> description(const Fact& fact, const Grid& grid) const {
+  std::vector<int64_t> description(const Fact& fact, const QuantParams& params) const {
     std::vector<int64_t> details = {-1};
-    describe(fact.as<Function>()->grid, details);
-    describe(grid, details);
+    describe(fact.as<Function>()->params, details);
+    describe(params, details);
     for (const size_t index : fact.steps) {
       const Trace::Step& step = trace_.steps()[index];
       const auto [kind, alpha, beta] = op_of<PointwiseOp>(step)->function();
@@ -230,9 +230,9 @@ class IntegerGrouping::State {
     return details;
   }
 
-  Term looked_up(const Fact& fact, const Trace::Step& quantize, const Grid& grid) {
+  Term looked_up(const Fact& fact, const Trace::Step& quantize, const QuantParams& params) {
     const Tensor table = lowering_.builder.weights().get(
-        trace_[quantize.inputs[1]].value, WeightCache::Form::Integers, description(fact, grid),
+        trace_[quantize.inputs[1]].value, WeightCache::Form::Integers, description(fact, params),
         [&] { return tabulate(fact, quantize); });
     return apply_for(fact, std::make_shared<IntegerTable>(),
                      {fact.as<Function>()->levels, trace_.constant(table)});

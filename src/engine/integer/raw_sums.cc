@@ -32,7 +32,8 @@ Term raw_sums_in_floats(Trace& trace, const Deduction& known, const Op& op, Inpu
   }
   const auto levels = [&](Input input, const Tensor& zero_points) {
     const std::vector<int64_t> values = zero_points.to_int64s();
-    return Levels{inputs[input], trace.dtype(inputs[input]), {1}, {values.begin(), values.end()}};
+    return Dequantized{
+        inputs[input], trace.dtype(inputs[input]), {1}, {values.begin(), values.end()}};
   };
   const Tensor data_zero = known.constant(inputs[kDataZero]);
   std::optional<Layer> layer =

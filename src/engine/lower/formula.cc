@@ -79,8 +79,8 @@ class Speller {
 
   std::optional<Slot> spell() {
     const DType type = trace_.dtype(step_.outputs[0]);
-    if (const std::optional<Grid> grid = grid_of(trace_, step_)) {
-      return linear_map(*grid, type);
+    if (const std::optional<QuantParams> params = quant_params_of(trace_, step_)) {
+      return linear_map(*params, type);
     }
     if (!is_readable(type) || step_.inputs.size() > kMostInputs) {
       return std::nullopt;
@@ -131,14 +131,14 @@ class Speller {
     return to == DType::Bool ? is_zero(is_zero(input(0))) : add_rounding(input(0), to, program_);
   }
 
-  std::optional<Slot> linear_map(const Grid& grid, DType type) {
-    const LevelMap levels{grid.scale, static_cast<float>(grid.zero_point),
-                          static_cast<float>(grid.lowest()), static_cast<float>(grid.highest())};
+  std::optional<Slot> linear_map(const QuantParams& params, DType type) {
+    const LevelMap levels{params.scale, static_cast<float>(params.zero_point),
+                          static_cast<float>(params.least), static_cast<float>(params.most)};
     if (is_dequantize(*step_.op)) {
       return add_rounding(op(Opcode::Dequantize, input(0), levels), type, program_);
     }
     const bool is_moderate =
-        grid.scale >= LevelMap::kLeastScale && grid.scale <= LevelMap::kLargestScale;
+        params.scale >= LevelMap::kLeastScale && params.scale <= LevelMap::kLargestScale;
     if (!is_moderate || !is_readable(trace_.dtype(step_.inputs[0]))) {
       return std::nullopt;
     }

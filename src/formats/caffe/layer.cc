@@ -213,7 +213,7 @@ ValueId Layer::apply(std::string_view type, const ValueIds& inputs, Attributes a
     }
     values.push_back(graph().constant_of(input));
   }
-  const OpPtr op = make_standard_op(type, std::move(attributes));
+  const OpPtr op = graph().make(type, std::move(attributes));
   for (const Operand& result : infer_results(op, operands_of(values))) {
     require_room(result.shape);
   }

@@ -1,5 +1,6 @@
 #include "formats/caffe/merge_scales.h"
 
+#include "graph/match.h"
 #include "graph/rewrite.h"
 
 namespace plumb::caffe {
@@ -8,17 +9,8 @@ namespace {
 constexpr size_t kScale = 1;
 constexpr size_t kBias = 2;
 
-/// The only reader of `id`, if it is a Mul or Add by a constant for each of the channels.
-NodeId channel_step_after(const Graph& graph, ValueId id, const Shape& per_channel) {
-  if (graph.is_output(id) || graph.consumers(id).size() != 1) {
-    return kNone;
-  }
-  const Node& step = graph.node(graph.consumers(id).front());
-  const bool fits = (step.op->is("Mul") || step.op->is("Add")) && step.inputs[0] == id &&
-                    graph.constant(step.inputs[1]).shape() == per_channel;
-  return fits ? graph.consumers(id).front() : kNone;
-}
-
+/// Merges the Mul and Add nodes that follow a BatchNormalization into its scale and bias, as long
+/// as each has a constant for every channel.
 void merge_after(const Graph& graph, NodeId norm, size_t rank, const std::set<std::string>& kept,
                  Rewrite& rewrite) {
   Node merged = graph.node(norm);
@@ -28,22 +20,22 @@ void merge_after(const Graph& graph, NodeId norm, size_t rank, const std::set<st
   per_channel.front() = scale.size();
   std::vector<NodeId> old = {norm};
   while (!kept.contains(graph.value(merged.outputs[0]).name)) {
-    const NodeId id = channel_step_after(graph, merged.outputs[0], per_channel);
-    if (id == kNone) {
+    const NodeMatch step =
+        NodeMatch::sole_consumer(graph, merged.outputs[0]).is_any({"Mul", "Add"});
+    if (step.input(0) != merged.outputs[0] || step.constant(1).shape() != per_channel) {
       break;
     }
-    const Node& step = graph.node(id);
-    const auto operand = graph.constant(step.inputs[1]).values<float>();
+    const auto operand = step.constant(1).values<float>();
     for (size_t c = 0; c < operand.size(); ++c) {
-      if (step.op->is("Mul")) {
+      if (step->op->is("Mul")) {
         scale.mutable_values<float>()[c] *= operand[c];
         bias.mutable_values<float>()[c] *= operand[c];
       } else {
         bias.mutable_values<float>()[c] += operand[c];
       }
     }
-    merged.outputs = step.outputs;
-    old.push_back(id);
+    merged.outputs = step->outputs;
+    old.push_back(step.id());
   }
   if (old.size() > 1) {
     rewrite.set_constant(merged.inputs[kScale], scale);

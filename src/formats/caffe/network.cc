@@ -5,7 +5,7 @@
 #include <set>
 
 #include "formats/caffe/wiring.h"
-#include "formats/name_pool.h"
+#include "graph/name_pool.h"
 #include "support/error.h"
 #include "support/text.h"
 

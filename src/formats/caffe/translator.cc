@@ -1,7 +1,6 @@
 #include "formats/caffe/translator.h"
 
-#include "formats/name_pool.h"
-#include "ops/registry.h"
+#include "graph/name_pool.h"
 #include "ops/shape_walk.h"
 #include "support/error.h"
 
@@ -24,7 +23,7 @@ ValueId Translator::add_input(const std::string& name, const Shape& shape) {
   return inputs_.back();
 }
 
-ValueId Translator::constant(const Tensor& value, std::string_view role) {
+ValueId Translator::add_constant(const Tensor& value, std::string_view role) {
   values_.push_back({.value = {.name = fmt::format("{}/{}", layer_, role),
                                .dtype = value.dtype(),
                                .constant = value},
@@ -33,42 +32,19 @@ ValueId Translator::constant(const Tensor& value, std::string_view role) {
   return values_.size() - 1;
 }
 
-ValueId Translator::apply(std::string_view type, const ValueIds& inputs, Attributes attributes) {
-  return apply(type, inputs, std::move(attributes), 1).front();
-}
-
-ValueIds Translator::apply(std::string_view type, const ValueIds& inputs, Attributes attributes,
-                           size_t output_count) {
-  const OpPtr op = make_standard_op(type, std::move(attributes), output_count);
-  std::vector<DType> types;
-  for (const ValueId input : inputs) {
-    types.push_back(input == kNone ? DType::Undefined : values_.at(input).value.dtype);
-    if (input != kNone && types.back() == DType::Undefined) {
-      return add_node(op, inputs, {});
-    }
-  }
-  ValueIds outputs = add_node(op, inputs, checked_output_types(*op, types));
-  const std::vector<Operand> examples = example_results(op, inputs);
-  for (size_t i = 0; i < outputs.size(); ++i) {
-    values_[outputs[i]].example = Operands(examples)[i];
-  }
-  return outputs;
-}
-
-ValueIds Translator::unsupported(OpSpec spec, std::string reason, const ValueIds& inputs) {
-  return add_node(std::make_shared<UnsupportedOp>(std::move(spec), std::move(reason)), inputs, {});
-}
-
-ValueIds Translator::add_node(OpPtr op, const ValueIds& inputs, const std::vector<DType>& types) {
+ValueIds Translator::add_node(const OpPtr& op, const ValueIds& inputs) {
   const std::string name = fmt::format("{}/{}", layer_, op->type());
+  const std::vector<DType> types = result_types(*op, inputs);
+  const std::vector<Operand> examples = example_results(op, inputs);
   ValueIds outputs;
-  for (size_t i = 0; i < op->output_count(); ++i) {
+  for (size_t i = 0; i < types.size(); ++i) {
     outputs.push_back(values_.size());
-    values_.push_back({.value = {.name = name, .dtype = InputTypes(types)[i]},
+    values_.push_back({.value = {.name = name, .dtype = types[i]},
                        .layer = layer_,
-                       .producer = nodes_.size()});
+                       .producer = nodes_.size(),
+                       .example = Operands(examples)[i]});
   }
-  nodes_.push_back({{name, std::move(op), inputs, outputs, {layer_}}});
+  nodes_.push_back({{name, op, inputs, outputs, {layer_}}});
   return outputs;
 }
 
@@ -81,7 +57,7 @@ std::vector<Operand> Translator::example_results(const OpPtr& op, const ValueIds
     }
   }
   try {
-    return infer_results(op, std::move(operands));
+    return op->is_supported() ? infer_results(op, std::move(operands)) : std::vector<Operand>();
   } catch (const Error& error) {
     if (!first_misfit_ && error.kind() != ErrorKind::Unsupported) {
       first_misfit_ = error.what();

@@ -6,7 +6,7 @@
 #include <string_view>
 #include <vector>
 
-#include "formats/standard_op.h"
+#include "ops/builder.h"
 
 namespace plumb::caffe {
 
@@ -19,25 +19,18 @@ DeclaredShape exactly(const Shape& shape);
 /// The node that gives a layer's first named result takes the layer's name. Its other nodes and
 /// tensors get names derived from it, which never displace one of the user's, and every one of its
 /// nodes has the layer as its source. Nodes that no output needs are kept.
-class Translator {
+///
+/// Shapes that do not fit are left for `ShapeWalk` to find, where they can be explained.
+class Translator final : public GraphBuilder {
  public:
+  Translator() : GraphBuilder(kTranslationOpset) {}
+
   /// A float32 input, from whose shape `shape_of` follows the others.
   ValueId add_input(const std::string& name, const Shape& shape);
 
   void begin_layer(std::string name) { layer_ = std::move(name); }
 
-  /// A constant called "LAYER/ROLE".
-  ValueId constant(const Tensor& value, std::string_view role = "constant");
-  ValueId integers(const std::vector<int64_t>& values) { return constant(Tensor::vector(values)); }
-
-  /// Adds a node; kNone is an omitted input. Fails if attributes or types are wrong. Shapes that
-  /// do not fit are left for `ShapeWalk` to find, where they can be explained.
-  ValueId apply(std::string_view type, const ValueIds& inputs, Attributes attributes = {});
-  ValueIds apply(std::string_view type, const ValueIds& inputs, Attributes attributes,
-                 size_t output_count);
-
-  /// Stands for a layer that has no translation, so that all such layers can be listed at once.
-  ValueIds unsupported(OpSpec spec, std::string reason, const ValueIds& inputs);
+  DType type_of(ValueId id) const override { return values_.at(id).value.dtype; }
 
   /// Makes `id` the user's tensor `name`. If it already is another, or an earlier layer made it,
   /// the result is an Identity of it; for a constant, it is a second reference.
@@ -64,7 +57,7 @@ class Translator {
 
  private:
   struct DraftValue {
-    Value value;  ///< Its name is only a wish until `finish`; `source` is set if it is the user's.
+    Value value;  ///< `finish` makes its name unique. `source` is set if it is the user's.
     std::string layer;
     NodeId producer = kNone;
     Operand example;
@@ -75,7 +68,8 @@ class Translator {
     bool has_layer_name = false;
   };
 
-  ValueIds add_node(OpPtr op, const ValueIds& inputs, const std::vector<DType>& types);
+  ValueId add_constant(const Tensor& value, std::string_view role) override;
+  ValueIds add_node(const OpPtr& op, const ValueIds& inputs) override;
   std::vector<Operand> example_results(const OpPtr& op, const ValueIds& inputs);
   void settle_names();
 

@@ -4,7 +4,7 @@
 #include <map>
 #include <set>
 
-#include "formats/name_pool.h"
+#include "graph/name_pool.h"
 #include "support/error.h"
 
 namespace plumb::caffe {

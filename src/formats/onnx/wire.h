@@ -7,8 +7,8 @@
 #include <unordered_map>
 #include <unordered_set>
 
-#include "formats/name_pool.h"
 #include "formats/onnx/schema.pb.h"
+#include "graph/name_pool.h"
 
 namespace plumb::onnx {
 

@@ -2,7 +2,7 @@
 
 #include <unordered_map>
 
-#include "formats/name_pool.h"
+#include "graph/name_pool.h"
 #include "support/error.h"
 
 namespace plumb::tensorflow {
@@ -42,7 +42,7 @@ ValueId Draft::add_value(Facts facts, std::string_view role) {
   return values_.size() - 1;
 }
 
-ValueIds Draft::add_node(OpPtr op, const ValueIds& inputs, std::vector<Facts> results) {
+ValueIds Draft::add_results(OpPtr op, const ValueIds& inputs, std::vector<Facts> results) {
   const bool is_folded = static_cast<bool>(results.front().constant);
   ValueIds outputs;
   for (Facts& result : results) {
@@ -62,40 +62,23 @@ ValueId Draft::input(const std::string& name, DType dtype, std::optional<Shape> 
   return inputs_.back();
 }
 
-ValueId Draft::constant(const Tensor& value) {
-  return add_value(facts_of(value), "constant");
+ValueId Draft::add_constant(const Tensor& value, std::string_view role) {
+  return add_value(facts_of(value), role);
 }
 
-ValueId Draft::scalar(double value, ValueId like) {
-  const DType dtype = (*this)[like].dtype;
-  return constant(
-      Tensor::scalar(value).converted(dtype == DType::Undefined ? DType::Float32 : dtype));
-}
-
-ValueId Draft::apply(std::string_view type, const ValueIds& inputs, Attributes attributes) {
-  return apply(type, inputs, std::move(attributes), 1).front();
-}
-
-ValueIds Draft::apply(std::string_view type, const ValueIds& inputs, Attributes attributes,
-                      size_t output_count) {
-  const OpPtr op = make_standard_op(type, std::move(attributes), output_count);
+ValueIds Draft::add_node(const OpPtr& op, const ValueIds& inputs) {
+  if (!op->is_supported()) {
+    return add_results(op, inputs, std::vector<Facts>(op->output_count()));
+  }
   std::vector<Facts> known;
-  bool is_typed = true;
   for (const ValueId id : inputs) {
     known.push_back(id == kNone ? Facts() : (*this)[id]);
-    is_typed = is_typed && (id == kNone || known.back().dtype != DType::Undefined);
   }
-  std::vector<Facts> results = is_typed ? infer_facts(op, known) : infer_ranks(op, known);
+  std::vector<Facts> results = are_typed(inputs) ? infer_facts(op, known) : infer_ranks(op, known);
   if (op->is("Shape") && results[0].partial && known[0].size(0) == kOpen) {
     results[0].partial.mutable_values<int64_t>()[0] = batch_of(inputs[0]);
   }
-  return add_node(op, inputs, std::move(results));
-}
-
-ValueIds Draft::unsupported(OpSpec spec, std::string reason, const ValueIds& inputs) {
-  const size_t count = spec.output_count;
-  return add_node(std::make_shared<UnsupportedOp>(std::move(spec), std::move(reason)), inputs,
-                  std::vector<Facts>(count));
+  return add_results(op, inputs, std::move(results));
 }
 
 ValueId Draft::cast(ValueId x, DType dtype) {
@@ -175,8 +158,8 @@ ValueIds Draft::name_outputs(const std::vector<Output>& outputs) {
     const bool is_taken = contains(ids, id) || (is_input && values_[id].name != output.name);
     if (is_taken || values_[id].facts.constant) {
       stand_for({output.name});
-      const OpPtr identity = make_standard_op("Identity");
-      id = add_node(identity, {id}, {{.dtype = (*this)[id].dtype, .shape = (*this)[id].shape}})[0];
+      id = add_results(make("Identity"), {id},
+                       {{.dtype = (*this)[id].dtype, .shape = (*this)[id].shape}})[0];
     }
     values_[id].name = output.name;
     values_[id].is_users = true;

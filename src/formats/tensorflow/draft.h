@@ -5,37 +5,30 @@
 #include <string_view>
 #include <vector>
 
-#include "formats/standard_op.h"
 #include "formats/tensorflow/facts.h"
+#include "ops/builder.h"
 
 namespace plumb::tensorflow {
 
 /// An ONNX graph in the making. TensorFlow spells weights, sizes and axes as computations, so
 /// applying an operator to constants gives a constant, and known sizes are followed. A rule may
 /// try things and abandon them: only what the outputs need is kept, and names are settled last.
-class Draft {
+class Draft final : public GraphBuilder {
  public:
   struct Output {
     std::string name;
     ValueId id;
   };
 
+  Draft() : GraphBuilder(kTranslationOpset) {}
+
   /// What is made from now on stands for these nodes of the user's, and is named after the first.
   void stand_for(std::vector<std::string> sources) { sources_ = std::move(sources); }
   const std::vector<std::string>& sources() const { return sources_; }
 
   ValueId input(const std::string& name, DType dtype, std::optional<Shape> shape);
-  ValueId constant(const Tensor& value);
-  ValueId integers(const std::vector<int64_t>& values) { return constant(Tensor::vector(values)); }
 
-  /// A scalar of the same type as `like`.
-  ValueId scalar(double value, ValueId like);
-
-  /// kNone is an omitted input. Fails if attributes or types are wrong.
-  ValueId apply(std::string_view type, const ValueIds& inputs, Attributes attributes = {});
-  ValueIds apply(std::string_view type, const ValueIds& inputs, Attributes attributes,
-                 size_t output_count);
-  ValueIds unsupported(OpSpec spec, std::string reason, const ValueIds& inputs);
+  DType type_of(ValueId id) const override { return (*this)[id].dtype; }
 
   ValueId cast(ValueId x, DType dtype);
   ValueId transpose(ValueId x, const std::vector<int64_t>& order);
@@ -72,7 +65,9 @@ class Draft {
   };
 
   ValueId add_value(Facts facts, std::string_view role);
-  ValueIds add_node(OpPtr op, const ValueIds& inputs, std::vector<Facts> results);
+  ValueId add_constant(const Tensor& value, std::string_view role) override;
+  ValueIds add_node(const OpPtr& op, const ValueIds& inputs) override;
+  ValueIds add_results(OpPtr op, const ValueIds& inputs, std::vector<Facts> results);
   ValueIds name_outputs(const std::vector<Output>& outputs);
   std::vector<bool> drop_unneeded(const ValueIds& outputs);
   void name_nodes();

@@ -2,6 +2,7 @@
 
 #include <cmath>
 
+#include "graph/match.h"
 #include "graph/rewrite.h"
 #include "ops/registry.h"
 
@@ -17,17 +18,16 @@ struct ChannelMap {
 /// A Conv, ConvTranspose or Gemm with constant weights, and the nodes around it that it can absorb.
 class Layer {
  public:
-  Layer(const Graph& graph, NodeId id)
+  Layer(const Graph& graph, NodeId id, const LayerTraits& traits)
       : graph_(graph),
         node_(graph.node(id)),
         spec_(node_.op->spec()),
-        weights_(graph.constant(node_.inputs[1])),
+        weights_(graph.weights(node_)),
         absorbed_{id},
         input_(node_.inputs[0]),
         result_(node_.outputs[0]),
-        rank_(weights_.rank()) {
-    const bool is_first = node_.op->is("Conv") || OpReader(spec_).flag("transB");
-    channel_axis_ = is_first ? 0 : 1;
+        rank_(weights_.rank()),
+        channel_axis_(resolve_axis(traits.weight_channel_axis, rank_)) {
     const auto channels = static_cast<size_t>(weights_.shape()[channel_axis_]);
     map_ = {std::vector<double>(channels, 1), std::vector<double>(channels, 0)};
   }
@@ -64,19 +64,12 @@ class Layer {
   }
 
  private:
-  bool is_private(ValueId id) const {
-    return graph_.consumers(id).size() == 1 && !graph_.is_output(id);
-  }
-
   bool absorb_next() {
-    if (!is_private(result_)) {
+    const NodeId id = graph_.sole_consumer(result_);
+    if (id == kNone || !graph_.node(id).op->is_supported()) {
       return false;
     }
-    const NodeId id = graph_.consumers(result_).front();
     const Node& next = graph_.node(id);
-    if (dynamic_cast<const UnsupportedOp*>(next.op.get()) != nullptr) {
-      return false;
-    }
     if (drops_spatial_axis(next)) {
       squeeze_ = id;
       --rank_;
@@ -167,19 +160,15 @@ class Layer {
   }
 
   void absorb_padding() {
-    const NodeId id = graph_.producer(input_);
+    const NodeMatch pad = NodeMatch::fusable_producer(graph_, input_).is("Pad");
     std::optional<Shape> pads = OpReader(spec_).find<Shape>("pads");
-    if (!node_.op->is("Conv") || !pads || id == kNone || !is_private(input_)) {
-      return;
-    }
-    const Node& pad = graph_.node(id);
     const size_t rank = weights_.rank();
-    if (!pad.op->is("Pad") || pad.inputs.size() != 2 || pads->size() != 2 * (rank - 2) ||
-        OpReader(pad.op->spec()).get<std::string>("mode", "") != "constant" ||
-        graph_.constant(pad.inputs[1]).size() != static_cast<int64_t>(2 * rank)) {
+    if (!node_.op->is("Conv") || !pads || pads->size() != 2 * (rank - 2) || !pad ||
+        pad->inputs.size() != 2 || pad->op->attribute<std::string>("mode", "") != "constant" ||
+        pad.constant(1).size() != static_cast<int64_t>(2 * rank)) {
       return;
     }
-    const Shape amounts = graph_.constant(pad.inputs[1]).to_int64s();
+    const Shape amounts = pad.constant(1).to_int64s();
     auto own = pads->begin();
     for (size_t i = 0; i < amounts.size(); ++i) {
       const bool is_spatial = i % rank >= 2;
@@ -191,8 +180,8 @@ class Layer {
       }
     }
     spec_.attributes.set("pads", *pads);
-    absorbed_.push_back(id);
-    input_ = pad.inputs[0];
+    absorbed_.push_back(pad.id());
+    input_ = pad.input(0);
   }
 
   Tensor scaled_weights() const {
@@ -216,31 +205,23 @@ class Layer {
   std::vector<NodeId> absorbed_;
   ValueId input_;
   ValueId result_;
-  size_t rank_;              // of the result
-  size_t channel_axis_ = 0;  // of the weights
+  size_t rank_;          // of the result
+  size_t channel_axis_;  // of the weights
   NodeId squeeze_ = kNone;
   ChannelMap map_;
   bool is_scaled_ = false;
 };
-
-bool is_layer(const Graph& graph, const Node& node) {
-  if (!node.op->is("Conv") && !node.op->is("ConvTranspose") && !node.op->is("Gemm")) {
-    return false;
-  }
-  if (dynamic_cast<const UnsupportedOp*>(node.op.get()) != nullptr) {
-    return false;
-  }
-  const Tensor& weights = graph.constant(node.inputs[1]);
-  return is_float(weights.dtype()) && weights.rank() >= 2 && weights.size() > 0;
-}
 
 }  // namespace
 
 Graph fold_layers(const Graph& graph) {
   Rewrite rewrite(graph);
   for (NodeId id = 0; id < graph.nodes().size(); ++id) {
-    if (is_layer(graph, graph.node(id))) {
-      Layer(graph, id).fold(rewrite);
+    const std::optional<LayerTraits> layer = graph.node(id).op->traits().layer;
+    const Tensor& weights = graph.weights(graph.node(id));
+    if (layer && layer->takes_bias && is_float(weights.dtype()) && weights.rank() >= 2 &&
+        weights.size() > 0) {
+      Layer(graph, id, *layer).fold(rewrite);
     }
   }
   return std::move(rewrite).finish();

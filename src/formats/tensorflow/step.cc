@@ -3,6 +3,7 @@
 #include <array>
 #include <numeric>
 
+#include "ops/registry.h"
 #include "support/error.h"
 #include "support/text.h"
 

@@ -111,6 +111,36 @@ Arity arity_of(Kind kind) {
   }
 }
 
+Activation activation_of(Kind kind) {
+  switch (kind) {
+    case Kind::Clip:
+    case Kind::Relu:
+      return Activation::Clamp;
+    case Kind::LeakyRelu:
+    case Kind::PRelu:
+      return Activation::Leaky;
+    case Kind::HardSigmoid:
+    case Kind::HardSwish:
+    case Kind::Sigmoid:
+    case Kind::Tanh:
+      return Activation::Lookup;
+    case Kind::Celu:
+    case Kind::Elu:
+    case Kind::Gelu:
+    case Kind::GeluTanh:
+    case Kind::Mish:
+    case Kind::Selu:
+    case Kind::Shrink:
+    case Kind::Softplus:
+    case Kind::Softsign:
+    case Kind::Swish:
+    case Kind::ThresholdedRelu:
+      return Activation::Other;
+    default:
+      return Activation::None;
+  }
+}
+
 PointwiseFunction read_clip(OpReader& reader) {
   using Numbers = std::numeric_limits<float>;
   if (reader.opset() >= kClipInputsSince) {
@@ -168,7 +198,8 @@ std::optional<ClipBounds> PointwiseOp::clip_bounds(Operands inputs) const {
 
 Traits PointwiseOp::traits() const {
   return {.role = Role::Pointwise,
-          .float32_only = kind() == Kind::Celu || (kind() == Kind::IsInf && spec().opset < 20)};
+          .float32_only = kind() == Kind::Celu || (kind() == Kind::IsInf && spec().opset < 20),
+          .activation = activation_of(kind())};
 }
 
 std::vector<DType> PointwiseOp::output_types(InputTypes inputs) const {

@@ -21,6 +21,8 @@ class SkipLayerNormalization final : public CompositeOp {
         epsilon_(reader.get("epsilon", kDefaultEpsilon)),
         is_simplified_(type() == "SkipSimplifiedLayerNormalization") {}
 
+  Traits traits() const override { return {.normalizes = true}; }
+
   std::vector<DType> output_types(InputTypes inputs) const override {
     const DType dtype = nn::shared_float_type(inputs, {0, 1, 2, 3, 4});
     return {dtype, DType::Float32, DType::Float32, dtype};
@@ -63,6 +65,8 @@ class EmbedLayerNormalization final : public CompositeOp {
       : CompositeOp(reader.spec()), epsilon_(reader.get("epsilon", kDefaultEpsilon)) {
     reader.ignore("mask_index_type");  // it only says whether the second output is needed
   }
+
+  Traits traits() const override { return {.normalizes = true}; }
 
   std::vector<DType> output_types(InputTypes inputs) const override {
     for (const Input input : {kWords, kPositions, kGamma}) {

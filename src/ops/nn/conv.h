@@ -17,6 +17,9 @@ class Conv final : public PlainOp {
   int64_t groups() const { return groups_; }
   Window window(const Shape& input, const Shape& weights) const;
 
+  Traits traits() const override {
+    return {.layer = LayerTraits{.groups = groups_, .is_convolution = true}};
+  }
   std::vector<DType> output_types(InputTypes inputs) const override;
   std::vector<Shape> output_shapes(Operands inputs) const override;
   void evaluate(Inputs inputs, Outputs outputs) const override;

@@ -187,6 +187,11 @@ class ConvTranspose final : public CompositeOp {
         output_padding_(nn::read_sizes(reader, "output_padding", 0)),
         output_shape_(nn::read_sizes(reader, "output_shape")) {}
 
+  Traits traits() const override {
+    return {.layer =
+                LayerTraits{.weight_channel_axis = 1, .groups = groups_, .is_convolution = true}};
+  }
+
   std::vector<DType> output_types(InputTypes inputs) const override {
     return {nn::shared_float_type(inputs, {0, 1, 2})};
   }

@@ -16,6 +16,7 @@ class LayerNormalization final : public PlainOp {
   size_t axis(size_t rank) const { return resolve_axis(axis_, rank); }
   float epsilon() const { return epsilon_; }
 
+  Traits traits() const override { return {.normalizes = true}; }
   std::vector<DType> output_types(InputTypes inputs) const override;
   std::vector<Shape> output_shapes(Operands inputs) const override;
   void evaluate(Inputs inputs, Outputs outputs) const override;

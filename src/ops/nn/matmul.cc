@@ -48,6 +48,10 @@ class Gemm final : public CompositeOp {
         transposes_a_(reader.flag("transA")),
         transposes_b_(reader.flag("transB")) {}
 
+  Traits traits() const override {
+    return {.layer = LayerTraits{.weight_channel_axis = transposes_b_ ? 0 : 1}};
+  }
+
   std::vector<DType> output_types(InputTypes inputs) const override {
     const DType type = nn::shared_type(inputs, {0, 1, 2});
     if (!is_float(type) && (std::trunc(alpha_) != alpha_ || std::trunc(beta_) != beta_)) {
@@ -109,6 +113,11 @@ MatMulSizes MatMul::sizes(const Shape& a, const Shape& b) {
           .m = left[left.size() - 2],
           .n = right.back(),
           .k = rows};
+}
+
+Traits MatMul::traits() const {
+  return {.layer = LayerTraits{
+              .weight_channel_axis = -1, .result_channel_axis = -1, .takes_bias = false}};
 }
 
 std::vector<DType> MatMul::output_types(InputTypes inputs) const {

@@ -29,6 +29,7 @@ class MatMul final : public PlainOp {
   /// Fails if the shapes do not fit.
   static MatMulSizes sizes(const Shape& a, const Shape& b);
 
+  Traits traits() const override;
   std::vector<DType> output_types(InputTypes inputs) const override;
   std::vector<Shape> output_shapes(Operands inputs) const override;
   void evaluate(Inputs inputs, Outputs outputs) const override;

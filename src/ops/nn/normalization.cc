@@ -32,6 +32,8 @@ class Normalization : public CompositeOp {
  public:
   using CompositeOp::CompositeOp;
 
+  Traits traits() const override { return {.normalizes = true}; }
+
   std::vector<DType> output_types(InputTypes inputs) const override {
     return {nn::shared_float_type(inputs, {0, 1, 2})};
   }
@@ -52,6 +54,8 @@ class BatchNormalization final : public CompositeOp {
            output_count());
     }
   }
+
+  Traits traits() const override { return {.normalizes = true}; }
 
   std::vector<DType> output_types(InputTypes inputs) const override {
     nn::require_floats(inputs, {0, 1, 2, 3, 4});
@@ -158,6 +162,8 @@ class RmsNormalization final : public CompositeOp {
         epsilon_(reader.get("epsilon", 1e-5F)) {
     reader.ignore("stash_type");
   }
+
+  Traits traits() const override { return {.normalizes = true}; }
 
   std::vector<DType> output_types(InputTypes inputs) const override {
     nn::require_floats(inputs, {0, 1});

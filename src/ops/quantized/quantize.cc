@@ -76,8 +76,6 @@ class LinearMap : public PlainOp {
         block_(nn::read_size(reader, "block_size", 0, 0)),
         output_type_(read_type(reader, "output_dtype")) {}
 
-  Traits traits() const final { return {.float32_only = true}; }
-
   std::vector<Shape> output_shapes(Operands inputs) const final {
     const Shape& scale = inputs[1].shape;
     sharing(inputs[0].shape, scale);
@@ -134,6 +132,8 @@ class QuantizeLinear final : public LinearMap {
     }
   }
 
+  Traits traits() const override { return {.float32_only = true, .quantizes = true}; }
+
   std::vector<DType> output_types(InputTypes inputs) const override {
     const DType type =
         inputs[2] != DType::Undefined ? inputs[2] : output_type().value_or(DType::UInt8);
@@ -170,6 +170,8 @@ class QuantizeLinear final : public LinearMap {
 class DequantizeLinear final : public LinearMap {
  public:
   explicit DequantizeLinear(OpReader& reader) : LinearMap(reader) {}
+
+  Traits traits() const override { return {.float32_only = true, .dequantizes = true}; }
 
   std::vector<DType> output_types(InputTypes inputs) const override {
     require_quantized(nn::shared_type(inputs, {0, 2}));
@@ -233,23 +235,7 @@ class DynamicQuantizeLinear final : public CompositeOp {
 
 }  // namespace
 
-int32_t Grid::lowest() const {
-  return dtype == DType::Int8 ? INT8_MIN : dtype == DType::Int16 ? INT16_MIN : 0;
-}
-
-int32_t Grid::highest() const {
-  return lowest() + (size_of(dtype) == 1 ? UINT8_MAX : UINT16_MAX);
-}
-
-bool is_quantize(const Op& op) {
-  return dynamic_cast<const QuantizeLinear*>(&op) != nullptr;
-}
-
-bool is_dequantize(const Op& op) {
-  return dynamic_cast<const DequantizeLinear*>(&op) != nullptr;
-}
-
-std::optional<Grid> grid_of(const Trace& trace, const Trace::Step& step) {
+std::optional<QuantParams> quant_params_of(const Trace& trace, const Trace::Step& step) {
   const auto* op = dynamic_cast<const LinearMap*>(step.op.get());
   if (op == nullptr || !op->computes_in_float32()) {
     return std::nullopt;
@@ -260,8 +246,8 @@ std::optional<Grid> grid_of(const Trace& trace, const Trace::Step& step) {
   if (!is_level_type(dtype) || !scale.value || scale.value.size() != 1 || (zero && !zero.value)) {
     return std::nullopt;
   }
-  return Grid{dtype, scale.value.converted(DType::Float32).values<float>()[0],
-              zero ? static_cast<int32_t>(zero.value.to_int64()) : 0};
+  return QuantParams::of(dtype, scale.value.converted(DType::Float32).values<float>()[0],
+                         zero ? static_cast<int32_t>(zero.value.to_int64()) : 0);
 }
 
 std::optional<size_t> scale_axis(const Op& op, size_t rank) {

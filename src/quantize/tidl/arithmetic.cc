@@ -2,6 +2,7 @@
 
 #include <cmath>
 
+#include "graph/match.h"
 #include "quantize/channel_links.h"
 #include "quantize/tidl/folding.h"
 
@@ -11,10 +12,6 @@ namespace {
 constexpr float kSumHeadroom = 1.25F;
 constexpr float kRelu6Bound = 6;
 constexpr float kMediansKept = 16;
-
-const Node* writer_of(const Graph& graph, ValueId id) {
-  return graph.producer(id) == kNone ? nullptr : &graph.node(graph.producer(id));
-}
 
 bool is_relu6(const Graph& graph, const Node& node) {
   const auto is = [&](size_t input, double bound) {
@@ -27,8 +24,7 @@ bool is_relu6(const Graph& graph, const Node& node) {
 bool is_inner_product(const IntegerPlan& plan, ValueId id) {
   const std::vector<WeightedLayer>& layers = plan.layout().layers;
   return std::any_of(layers.begin(), layers.end(), [&](const WeightedLayer& layer) {
-    const Op& op = *plan.graph().node(layer.node).op;
-    return layer.result == id && (op.is("Gemm") || op.is("MatMul"));
+    return layer.result == id && plan.graph().node(layer.node).op->is_any({"Gemm", "MatMul"});
   });
 }
 
@@ -128,10 +124,10 @@ float finest_input_scale(const IntegerPlan& plan, const PlanParams& grids, const
     if (tensor == kNone) {
       continue;
     }
-    const Node* writer = writer_of(plan.graph(), input);
+    const NodeMatch writer = NodeMatch::producer(plan.graph(), input);
     if (plan.tensors[tensor].bits != kFloatBits) {
       finest = std::min(finest, grids.tensors[tensor].scale);
-    } else if (node.op->is("Relu") && writer != nullptr) {
+    } else if (node.op->is("Relu") && writer) {
       finest = std::min(finest, finest_input_scale(plan, grids, *writer));
     }
   }
@@ -141,10 +137,9 @@ float finest_input_scale(const IntegerPlan& plan, const PlanParams& grids, const
 /// A layer without weights has only a shift too, which leaves its range up to twice as wide.
 void shift_from_inputs(const IntegerPlan& plan, PlanParams& grids, size_t tensor) {
   const ValueId root = plan.layout().tensors[tensor].root;
-  const Node* writer = writer_of(plan.graph(), root);
-  if (writer == nullptr || plan.tensors[tensor].bits == kFloatBits ||
-      !(writer->op->is("Add") || writer->op->is("Relu") || writer->op->is("Concat") ||
-        writer->op->type().ends_with("AveragePool"))) {
+  const NodeMatch writer = NodeMatch::producer(plan.graph(), root);
+  if (!writer || plan.tensors[tensor].bits == kFloatBits ||
+      !(writer.is_any({"Add", "Relu", "Concat"}) || writer->op->type().ends_with("AveragePool"))) {
     return;
   }
   if (const float finest = finest_input_scale(plan, grids, *writer); std::isfinite(finest)) {
@@ -157,14 +152,14 @@ void shift_from_inputs(const IntegerPlan& plan, PlanParams& grids, size_t tensor
 
 Interval device_extent(const IntegerPlan& plan, size_t tensor, Interval calibrated) {
   const ValueId root = plan.layout().tensors[tensor].root;
-  const Node* writer = writer_of(plan.graph(), root);
+  const NodeMatch writer = NodeMatch::producer(plan.graph(), root);
   if (holds_pixels(plan, tensor)) {
     return {0, std::ldexp(1.0F, plan.tensors[tensor].bits)};
   }
-  if (writer != nullptr && is_relu6(plan.graph(), *writer)) {
+  if (writer && is_relu6(plan.graph(), *writer)) {
     return {0, kRelu6Bound};
   }
-  if (is_inner_product(plan, root) || (writer != nullptr && writer->op->is("GlobalAveragePool"))) {
+  if (is_inner_product(plan, root) || writer.is("GlobalAveragePool")) {
     return {kSumHeadroom * calibrated.low, kSumHeadroom * calibrated.high};
   }
   return calibrated;
@@ -174,8 +169,8 @@ void spare_fused_sums(IntegerPlan& plan) {
   const Graph& graph = plan.graph();
   for (size_t tensor = 0; tensor < plan.tensors.size(); ++tensor) {
     const ValueId root = plan.layout().tensors[tensor].root;
-    const Node* writer = writer_of(graph, root);
-    if (writer == nullptr || !writer->op->is("Add") || graph.consumers(root).size() != 1) {
+    const NodeMatch writer = NodeMatch::producer(graph, root);
+    if (!writer.is("Add") || graph.consumers(root).size() != 1) {
       continue;
     }
     const Node& reader = graph.node(graph.consumers(root).front());

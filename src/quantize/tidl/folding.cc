@@ -2,9 +2,9 @@
 
 #include <cmath>
 
-#include "graph/rewrite.h"
+#include "graph/match.h"
+#include "ops/builder.h"
 #include "ops/evaluate.h"
-#include "ops/registry.h"
 #include "quantize/channel_links.h"
 
 namespace plumb::tidl {
@@ -71,7 +71,7 @@ ValueId normalized_input(const Graph& graph, const Node& node, size_t channels) 
   return is_map && graph.value(data).dtype == DType::Float32 ? data : kNone;
 }
 
-/// Found by running the node on two values.
+/// A node's scale and shift, found by running it on two values.
 Affine affine_of(const Graph& graph, const Node& node, size_t channels) {
   constexpr float kFar = 1024;
   const auto at = [&](float value) {
@@ -92,27 +92,20 @@ Affine affine_of(const Graph& graph, const Node& node, size_t channels) {
   return map;
 }
 
-bool has_one_reader(const Graph& graph, ValueId id) {
-  return graph.consumers(id).size() == 1 && !graph.is_output(id);
-}
-
-/// An input, perhaps with its channels brought to the front.
+/// Whether the value is the graph's one input, perhaps transposed, and has one reader.
 bool is_image_input(const Graph& graph, ValueId id) {
-  const NodeId producer = graph.producer(id);
-  if (producer != kNone && graph.node(producer).op->is("Transpose") && has_one_reader(graph, id)) {
-    id = graph.node(producer).inputs.front();
+  if (const NodeMatch transpose = NodeMatch::fusable_producer(graph, id).is("Transpose")) {
+    id = transpose.input(0);
   }
-  return graph.inputs().size() == 1 && id == graph.inputs().front() && has_one_reader(graph, id);
+  return graph.inputs() == ValueIds{id} && graph.sole_consumer(id) != kNone;
 }
 
 bool pads(const Node& conv, const Tensor& weights) {
-  const Attributes& attributes = conv.op->spec().attributes;
-  const auto* sizes = std::get_if<std::vector<int64_t>>(attributes.find("pads"));
-  const auto* rule = std::get_if<std::string>(attributes.find("auto_pad"));
-  if (rule != nullptr && rule->starts_with("SAME")) {
+  if (conv.op->attribute<std::string>("auto_pad", "").starts_with("SAME")) {
     return weights.shape()[2] * weights.shape()[3] > 1;
   }
-  return sizes != nullptr && std::count(sizes->begin(), sizes->end(), 0) != std::ssize(*sizes);
+  const auto sizes = conv.op->attribute<std::vector<int64_t>>("pads", {});
+  return std::count(sizes.begin(), sizes.end(), 0) != std::ssize(sizes);
 }
 
 Tensor floats(const std::vector<double>& values) {
@@ -129,8 +122,8 @@ class Fold {
         map_(filters_.input_count()),
         start_(graph.node(conv).inputs.front()) {
     const size_t channels = filters_.input_count();
-    while (has_one_reader(graph, start_) && graph.producer(start_) != kNone) {
-      const Node& node = graph.node(graph.producer(start_));
+    while (const NodeMatch before = NodeMatch::fusable_producer(graph, start_)) {
+      const Node& node = *before;
       const ValueId input = normalized_input(graph, node, channels);
       if (input == kNone) {
         break;
@@ -183,15 +176,14 @@ class Fold {
     for (const double scale : normalization.scale) {
       factors.push_back(1 / scale);
     }
-    const std::vector<ValueId> inputs = {
-        start_, rewrite.add_constant(name + "_to_pixels", floats(factors)),
-        rewrite.add_constant(name + "_zeros", floats(std::vector(factors.size(), 0.0))),
-        rewrite.add_constant(name + "_black", floats(normalization.shift)),
-        rewrite.add_constant(name + "_ones", floats(std::vector(factors.size(), 1.0)))};
-    const ValueId pixels = rewrite.add_value(name + std::string(kPixelsSuffix), DType::Float32);
-    const OpSpec spec{
-        .type = "BatchNormalization", .attributes = {{"epsilon", 0.0F}}, .opset = graph_.opset()};
-    rewrite.insert_before(conv_, {.op = make_op(spec), .inputs = inputs, .outputs = {pixels}});
+    Patch patch(rewrite, name + "_");
+    const ValueId pixels = patch.apply_as(
+        name + std::string(kPixelsSuffix), patch.make("BatchNormalization", {{"epsilon", 0.0F}}),
+        {start_, patch.constant(floats(factors), "to_pixels"),
+         patch.constant(floats(std::vector(factors.size(), 0.0)), "zeros"),
+         patch.constant(floats(normalization.shift), "black"),
+         patch.constant(floats(std::vector(factors.size(), 1.0)), "ones")});
+    patch.insert_before(conv_);
     return pixels;
   }
 
@@ -206,14 +198,10 @@ class Fold {
 };
 
 bool can_take_a_fold(const Graph& graph, const Node& node) {
-  if (!node.op->is("Conv")) {
-    return false;
-  }
-  const Tensor& weights = graph.constant(node.inputs[1]);
-  const bool has_plain_bias =
-      node.inputs.size() < 3 || node.inputs[2] == kNone || graph.constant(node.inputs[2]);
-  return weights.rank() == 4 && weights.size() > 0 && weights.dtype() == DType::Float32 &&
-         has_plain_bias;
+  const Tensor& weights = graph.weights(node);
+  const ValueId bias = node.input(LayerTraits::kBias);
+  return node.op->is("Conv") && weights.rank() == 4 && weights.size() > 0 &&
+         weights.dtype() == DType::Float32 && (bias == kNone || graph.constant(bias));
 }
 
 }  // namespace

@@ -49,8 +49,7 @@ Totals round_and_total(const Tensor& weights, size_t axis, const std::vector<flo
 
 std::optional<WeightError> weight_error(const Graph& graph, const Node& node,
                                         const Scheme& scheme) {
-  const Tensor& given =
-      graph.constant(is_layer(node) && node.inputs.size() > 1 ? node.inputs[1] : kNone);
+  const Tensor& given = graph.weights(node);
   if (!given || !is_float(given.dtype()) || given.rank() < 2 || given.size() == 0) {
     return std::nullopt;
   }
@@ -94,8 +93,8 @@ std::string kind_of(const Node& node, size_t rank) {
 }
 
 bool is_rectifier(const Node& node) {
-  return node.op->is("Relu") || node.op->is("Clip") || node.op->is("LeakyRelu") ||
-         node.op->is("PRelu");
+  const Activation activation = node.op->traits().activation;
+  return activation == Activation::Clamp || activation == Activation::Leaky;
 }
 
 class TableMaker {
@@ -169,8 +168,7 @@ class TableMaker {
   /// Whether TIDL folds the node into the layer whose result only it reads.
   bool is_folded(const Node& node, const std::vector<size_t>& read) const {
     const auto is_shared = [&](ValueId id) {
-      return id != kNone && row_of_[id] != kNone &&
-             (graph_.consumers(id).size() > 1 || graph_.is_output(id));
+      return id != kNone && row_of_[id] != kNone && graph_.sole_consumer(id) == kNone;
     };
     if (read.size() != 1 || std::any_of(node.inputs.begin(), node.inputs.end(), is_shared)) {
       return false;

@@ -6,6 +6,7 @@
 #include "compare/range_statistics.h"
 #include "compare/tensor_details.h"
 #include "diagnose/integers/check.h"
+#include "graph/match.h"
 #include "precision/quantized.h"
 #include "quantize/written_params.h"
 #include "report/check_report.h"
@@ -50,10 +51,10 @@ const Layer* find_layer(const MixedModel& model, const std::string& name) {
   return nullptr;
 }
 
+/// A MatMul often multiplies two activations, so only a constant counts as its weights.
 bool has_weights(const Layer& layer) {
-  const std::string& op = layer.node->op->type();
-  return op == "Conv" || op == "ConvTranspose" || op == "Gemm" ||
-         (op == "MatMul" && layer.graph->constant(layer.node->inputs[1]));
+  return is_layer(*layer.node) &&
+         (!layer.node->op->is("MatMul") || layer.graph->weights(*layer.node));
 }
 
 /// The tensors to draw, and what the page says of each.
@@ -121,10 +122,9 @@ class DetailList {
     if (!is_lowerable(real.dtype) || !is_lowerable(typed.dtype)) {
       return;
     }
-    const NodeId writer = typed_graph.producer(typed_id);
-    const bool is_rounded = writer != kNone && typed_graph.node(writer).op->is("DequantizeLinear");
-    const DType type =
-        is_rounded ? typed_graph.value(typed_graph.node(writer).inputs[0]).dtype : typed.dtype;
+    const NodeMatch dequantize =
+        NodeMatch::producer(typed_graph, typed_id).has(&Traits::dequantizes);
+    const DType type = dequantize ? typed_graph.value(dequantize.input(0)).dtype : typed.dtype;
     // The float32 twin of a quantized model also has tensors of its own.
     const bool is_known = typed_graph.find_value(real.name) != kNone;
     watched_.push_back({real.name, typed.name, layer.node, role == "weights"});
