@@ -1,18 +1,13 @@
-#include <cmath>
+#include <algorithm>
 
 #include "graph/match.h"
 #include "graph/rewrite.h"
+#include "ops/nn/channel_map.h"
 #include "ops/registry.h"
 #include "passes/simplify.h"
 
 namespace plumb {
 namespace {
-
-/// y = x * scale + shift, for each channel.
-struct ChannelMap {
-  std::vector<double> scale;
-  std::vector<double> shift;
-};
 
 /// Where a layer's output channels lie in its weights, seen as [groups, rows, channels, inner].
 struct WeightLayout {
@@ -24,34 +19,6 @@ struct WeightLayout {
 
 bool is_float32(const Tensor& tensor) {
   return tensor.dtype() == DType::Float32;
-}
-
-std::optional<ChannelMap> channel_map(const Graph& graph, const Node& norm) {
-  OpReader attributes(norm.op->spec());
-  if (norm.inputs.size() != 5 || norm.outputs.size() != 1 || attributes.flag("training_mode") ||
-      !attributes.flag("spatial", true)) {
-    return std::nullopt;
-  }
-  std::vector<std::vector<double>> parameters;
-  for (size_t i = 1; i < norm.inputs.size(); ++i) {
-    const Tensor& values = graph.constant(norm.inputs[i]);
-    if (!is_float32(values) || values.shape() != Shape{graph.constant(norm.inputs[1]).size()}) {
-      return std::nullopt;
-    }
-    parameters.push_back(values.to_doubles());
-  }
-  ChannelMap map{.scale = parameters[0], .shift = parameters[1]};
-  const std::vector<double>& mean = parameters[2];
-  const std::vector<double>& variance = parameters[3];
-  const double epsilon = attributes.get<float>("epsilon", 1e-5F);
-  for (size_t c = 0; c < mean.size(); ++c) {
-    map.scale[c] /= std::sqrt(variance[c] + epsilon);
-    map.shift[c] -= mean[c] * map.scale[c];
-    if (!std::isfinite(map.shift[c])) {
-      return std::nullopt;  // The fault must stay on the node that has it.
-    }
-  }
-  return map;
 }
 
 std::optional<WeightLayout> weight_layout(const LayerTraits& layer, const Tensor& weights) {
@@ -110,11 +77,13 @@ void fold(const Graph& graph, NodeId layer_id, NodeId norm_id, Rewrite& rewrite)
   const Node& layer = graph.node(layer_id);
   const Node& norm = graph.node(norm_id);
   const std::optional<LayerTraits> traits = layer.op->traits().layer;
-  if (!traits || !traits->takes_bias || graph.value(norm.inputs[0]).dtype != DType::Float32) {
+  const std::vector<DType> types = graph.input_types(norm);
+  if (!traits || !traits->takes_bias ||
+      std::count(types.begin(), types.end(), DType::Float32) != std::ssize(types)) {
     return;
   }
   const Tensor& weights = graph.weights(layer);
-  const std::optional<ChannelMap> map = channel_map(graph, norm);
+  const std::optional<ChannelMap> map = batch_norm_map(graph, norm);
   const std::optional<WeightLayout> layout = weight_layout(*traits, weights);
   if (!map || !layout || layout->groups * layout->channels != std::ssize(map->scale)) {
     return;

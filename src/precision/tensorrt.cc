@@ -44,7 +44,7 @@ bool is_composite(const Graph& graph, const Node& node) {
     return std::any_of(node.inputs.begin() + 1, node.inputs.end(),
                        [&](ValueId id) { return id != kNone && !graph.constant(id); });
   }
-  if (op.is("Sum") || op.is("Max") || op.is("Min")) {
+  if (op.is_any({"Sum", "Max", "Min"})) {
     return node.inputs.size() > 2;
   }
   return std::any_of(kCompositeTypes.begin(), kCompositeTypes.end(),

@@ -29,7 +29,7 @@ class Proposals {
         result_(walk[node_.outputs.front()]) {}
 
   std::vector<Repair> all() && {
-    if (op_.is("MaxPool") || op_.is("AveragePool") || op_.is("LpPool")) {
+    if (op_.is_any({"MaxPool", "AveragePool", "LpPool"})) {
       propose_rounding();
       propose_windows();
     } else if (op_.is("Conv") || op_.is("ConvTranspose")) {
@@ -51,7 +51,7 @@ class Proposals {
                    attributes_.flag("keepdims", true)
                        ? "It keeps the reduced axis, which later nodes do not expect."
                        : "It drops the reduced axis, so the other axes no longer line up.");
-    } else if (op_.is("Concat") || op_.is("Split") || op_.is("Flatten") || op_.is("Gather")) {
+    } else if (op_.is_any({"Concat", "Split", "Flatten", "Gather"})) {
       propose_axes();
     }
     return std::move(repairs_);

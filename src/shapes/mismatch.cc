@@ -14,7 +14,7 @@ constexpr size_t kMostInputsTried = 16;
 /// `shape`, with the sizes of `other` wherever the two would not broadcast or join.
 Shape aligned_with(Shape shape, const Shape& other, const Op& op) {
   const bool joins = op.traits().role == Role::Joins;
-  const int64_t joined_axis = joins ? OpReader(op.spec()).get<int64_t>("axis", 0) : 0;
+  const int64_t joined_axis = joins ? op.attribute<int64_t>("axis", 0) : 0;
   for (size_t back = 1; back <= std::min(shape.size(), other.size()); ++back) {
     int64_t& size = shape[shape.size() - back];
     const int64_t others = other[other.size() - back];
@@ -30,7 +30,7 @@ Shape aligned_with(Shape shape, const Shape& other, const Op& op) {
 /// The sizes that the node's other inputs mention, by their shapes or as numbers.
 std::vector<int64_t> sizes_mentioned(const Op& op, const std::vector<Operand>& inputs,
                                      size_t except) {
-  const int64_t groups = op.is("Conv") ? OpReader(op.spec()).get<int64_t>("group", 1) : 1;
+  const int64_t groups = op.is("Conv") ? op.attribute<int64_t>("group", 1) : 1;
   std::vector<int64_t> sizes;
   for (size_t i = 0; i < std::min(inputs.size(), kMostInputsTried); ++i) {
     const Tensor& value = inputs[i].value;

@@ -24,7 +24,7 @@ bool shows_pair(const Operand& fitting, const Operand& other, SizePair pair) {
 /// The sizes that a node is told to give, if it is an operator that is told them outright.
 std::vector<int64_t> target_of(const ShapeWalk& walk, const Node& node) {
   const Op& op = *node.op;
-  const bool takes_shape = op.is("Reshape") || op.is("Expand") || op.is("ConstantOfShape");
+  const bool takes_shape = op.is_any({"Reshape", "Expand", "ConstantOfShape"});
   if (!takes_shape && !(op.is("Resize") && node.inputs.size() == 4)) {
     return {};
   }

@@ -67,7 +67,7 @@ void explain(const ShapeWalk& walk, const Place& place, const Shape& shape, Repa
   const Op& op = *node.op;
   const std::string found = to_string(walk[place.value].shape);
   const std::string needed = to_string(shape);
-  const ValueId second = node.inputs.size() > 1 ? node.inputs[1] : kNone;
+  const ValueId second = node.input(1);
   repair.change = "a result of " + needed;
   if (walk.outcome(repair.node).basis == ShapeWalk::Basis::Declared) {
     repair.doubt = Doubt::Classic;

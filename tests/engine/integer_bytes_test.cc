@@ -99,8 +99,8 @@ TEST(IntegerBytes, Winograd) {
     const int64_t filters = test.number(17, 40);
     const Shape image = {1 + seed % 2, channels, test.number(11, 14), test.number(11, 22)};
     const ValueId x = test.activation(image, byte_grid(test, 0.005F));
-    const ValueId weights =
-        constant(test, test.levels({filters, channels, 3, 3}, kSigned), {DType::Int8, 0.0005F});
+    const ValueId weights = constant(test, test.levels({filters, channels, 3, 3}, kSigned),
+                                     QuantParams::of(DType::Int8, 0.0005F));
     const ValueId y = test.graph.op("Conv", {x, weights, test.bias(filters)}, random_pads(test, 2));
     const Graph graph = test.graph.finish({test.ending(y, {filters, 1, 1}, 0.5)});
     expect_exact(graph, test.inputs);
@@ -136,10 +136,10 @@ TEST(IntegerBytes, WinogradPointsFitSixteenBits) {
       QuantizedCase test(0);
       const ValueId x =
           test.dequantize(test.given(Tensor::of({1, kChannels, kSide, kSide}, levels)),
-                          {DType::UInt8, 1, zero_point});
+                          QuantParams::of(DType::UInt8, 1, zero_point));
       const Tensor weights =
           Tensor::of({16, kChannels, 3, 3}, std::vector<int8_t>(16 * kChannels * 9, INT8_MIN));
-      const ValueId filters = constant(test, weights, {DType::Int8, 1, weight_zero});
+      const ValueId filters = constant(test, weights, QuantParams::of(DType::Int8, 1, weight_zero));
       const Graph graph = test.graph.finish({test.graph.op("Conv", {x, filters})});
       expect_exact(graph, test.inputs);
       expect_winograd(graph, test.inputs, weight_zero < 100);
@@ -157,7 +157,8 @@ TEST(IntegerBytes, ResultsFarOutOfRangeStopAtTheBounds) {
                                         : constant(test, test.levels(shape, kSigned));
       const ValueId y = groups == 0 ? test.graph.op("Add", {x, other})
                                     : test.graph.op("Conv", {x, other}, {{"group", groups}});
-      expect_exact(test.graph.finish({test.quantize(y, {DType::UInt8, scale, 200})}), test.inputs);
+      expect_exact(test.graph.finish({test.quantize(y, QuantParams::of(DType::UInt8, scale, 200))}),
+                   test.inputs);
     }
   }
 }

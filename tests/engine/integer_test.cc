@@ -246,7 +246,8 @@ TEST(Integers, OnnxRuntimesOwnOperators) {
       inputs.insert(inputs.end(), {test.given(test.levels({1, 5, 4, 7}, grid)),
                                    test.scalar(grid.scale), test.zero_of(grid)});
     }
-    inputs.insert(inputs.end(), {test.scalar(0.03F), test.zero_of({DType::UInt8, 1, 101})});
+    inputs.insert(inputs.end(),
+                  {test.scalar(0.03F), test.zero_of(QuantParams::of(DType::UInt8, 1, 101))});
     return test.graph.op({.type = "QLinear" + type, .domain = "com.microsoft"}, inputs, 1)[0];
   });
 }
@@ -263,7 +264,7 @@ TEST(Integers, DynamicallyQuantizedLayers) {
     const Shape shape = is_conv ? Shape{1, groups > 1 ? groups : depth, 5, 6} : Shape{2, 3, depth};
     std::vector<ValueId> x = graph.op({.type = "DynamicQuantizeLinear"}, {test.input(shape)}, 3);
     if (test.chance(0.3)) {
-      x[0] = test.given(test.levels(shape, {DType::Int8}));
+      x[0] = test.given(test.levels(shape, QuantParams::of(DType::Int8)));
       x[2] = test.chance(0.5) ? test.given(Tensor::scalar(int8_t{-7})) : kNone;
     }
     const auto grid = QuantParams::of(test.pick<DType>({DType::Int8, DType::UInt8}));

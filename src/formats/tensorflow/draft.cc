@@ -25,10 +25,10 @@ std::optional<DeclaredShape> declared_shape(const std::optional<Shape>& shape) {
 
 /// Of the nodes that stand for one of the user's, the last of the highest merit takes its name.
 int merit_of(const Op& op) {
-  if (op.is("Conv") || op.is("ConvTranspose") || op.is("MatMul")) {
+  if (op.is_any({"Conv", "ConvTranspose", "MatMul"})) {
     return 3;
   }
-  if (op.is("Transpose") || op.is("Cast") || op.is("Identity")) {
+  if (op.is_any({"Transpose", "Cast", "Identity"})) {
     return 0;
   }
   return op.is("Squeeze") || op.is("Unsqueeze") ? 1 : 2;

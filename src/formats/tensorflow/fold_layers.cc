@@ -4,16 +4,11 @@
 
 #include "graph/match.h"
 #include "graph/rewrite.h"
+#include "ops/nn/channel_map.h"
 #include "ops/registry.h"
 
 namespace plumb::tensorflow {
 namespace {
-
-/// y = x * scale + shift, for each channel.
-struct ChannelMap {
-  std::vector<double> scale;
-  std::vector<double> shift;
-};
 
 /// A Conv, ConvTranspose or Gemm with constant weights, and the nodes around it that it can absorb.
 class Layer {
@@ -73,7 +68,7 @@ class Layer {
     if (drops_spatial_axis(next)) {
       squeeze_ = id;
       --rank_;
-    } else if (!compose(next.op->is("BatchNormalization") ? normalization(next)
+    } else if (!compose(next.op->is("BatchNormalization") ? batch_norm_map(graph_, next)
                                                           : arithmetic(next))) {
       return false;
     }
@@ -92,7 +87,7 @@ class Layer {
   }
 
   bool compose(const std::optional<ChannelMap>& next) {
-    if (!next) {
+    if (!next || next->scale.size() != map_.scale.size()) {
       return false;
     }
     ChannelMap both = map_;
@@ -110,24 +105,6 @@ class Layer {
     is_scaled_ = is_scaled_ || scales;
     map_ = std::move(both);
     return true;
-  }
-
-  std::optional<ChannelMap> normalization(const Node& next) const {
-    std::vector<std::vector<double>> parameters;
-    for (size_t i = 1; i < next.inputs.size(); ++i) {
-      const Tensor& values = graph_.constant(next.inputs[i]);
-      if (values.shape() != Shape{std::ssize(map_.scale)}) {
-        return std::nullopt;
-      }
-      parameters.push_back(values.to_doubles());
-    }
-    ChannelMap map{.scale = parameters[0], .shift = parameters[1]};
-    const double epsilon = OpReader(next.op->spec()).require<float>("epsilon");
-    for (size_t c = 0; c < map.scale.size(); ++c) {
-      map.scale[c] /= std::sqrt(parameters[3][c] + epsilon);
-      map.shift[c] -= parameters[2][c] * map.scale[c];
-    }
-    return map;
   }
 
   /// Whether a constant has one value for each channel. A scalar is the user's own arithmetic.
