@@ -3,5 +3,5 @@
 set(runner ${PROJECT_SOURCE_DIR}/python/runners/run_model.py)
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${runner})
 file(READ ${runner} runner_source)
-file(CONFIGURE OUTPUT ${PLUMB_GENERATED_DIR}/candidates/run_model.py.inc
+file(CONFIGURE OUTPUT ${PLUMB_GENERATED_DIR}/targets/run_model.py.inc
      CONTENT "R\"plumb(@runner_source@)plumb\"\n" @ONLY)

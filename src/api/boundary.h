@@ -52,30 +52,6 @@ Tensors in_order(const v1::Tensors& given, const std::vector<v1::Binding>& input
 
 std::vector<v1::Binding> bindings_of(const Graph& graph, const std::vector<ValueId>& ids);
 
-/// For the MemoryScope that each job opens before it reads anything.
-int64_t memory_limit_of(const v1::BuildOptions& options);
-
-PluginSet plugins_of(const v1::BuildOptions& options);
-
-/// The model as it is written, cut down to the outputs of `options`. The importer is told which
-/// tensors `edits` will need.
-Model read_model(const v1::Source& source, const v1::BuildOptions& options,
-                 const v1::ConvertOptions& edits = {});
-
-/// The same, simplified and known to run, but not lowered.
-Model open_model(const v1::Source& source, const v1::BuildOptions& options);
-
-/// The graph that `model` is judged against. The model gains the reference's files, so that it is
-/// never saved over them, and a note if it is an engine from another source.
-Graph open_reference(const v1::Source& source, const v1::BuildOptions& options, Model& model);
-
-/// At an integer precision, it changes nothing: see `scheme_of`.
-PrecisionRequest request_of(const v1::BuildOptions& options);
-
-/// `data` must outlive them.
-std::unique_ptr<Samples> samples_of(const Graph& graph, const ImageOptions& pictures,
-                                    const v1::Data& data, FileGuard* guard = nullptr);
-
 /// 0 stands for all.
 int thread_count(int threads);
 

@@ -1,34 +1,13 @@
 #include <plumb/v1/diff.h>
 
-#include <cmath>
-
-#include "api/boundary.h"
-#include "api/public_report.h"
-#include "api/workflow.h"
-#include "buffers/diff_dumps.h"
-#include "report/diff_report.h"
+#include "api/requests.h"
 
 namespace plumb {
 namespace {
 
-DiffOptions inner_options(const v1::DiffOptions& options) {
-  require_pass_mark(options.min_sqnr_db, "min_sqnr_db");
-  return {.pass_mark_db = options.min_sqnr_db};
-}
-
-v1::Report report_of(const DiffResult& result) {
-  double worst_db = HUGE_VAL;
-  for (const TensorDiff& tensor : result.tensors) {
-    worst_db = std::min(worst_db, tensor.sqnr_db.value_or(-HUGE_VAL));
-  }
-  const api::Transcript transcript;
-  Terminal out = transcript.terminal();
-  print_diff(out, result, /*all_tensors=*/false);
-  Json json = start_report("diff");
-  add_to_json(json, result);
-  return api::public_report(
-      {outcome_of(!result.passes(), {}), worst_db, result.findings, result.notes}, transcript,
-      std::move(json));
+v1::Report compare_buffers(jobs::DiffRequest buffers, const v1::DiffOptions& options) {
+  const jobs::Request request{.min_sqnr_db = options.min_sqnr_db, .diff = std::move(buffers)};
+  return api::result_of(jobs::diff(request), request);
 }
 
 Dump dump_of(const Tensor& tensor, Typing typing) {
@@ -38,8 +17,9 @@ Dump dump_of(const Tensor& tensor, Typing typing) {
 
 v1::Report diff_in_memory(const v1::Tensor& expected, const Tensor& actual, Typing typing,
                           const v1::DiffOptions& options) {
-  return report_of(diff_dumps(dump_of(api::borrowed(expected), Typing::Typed),
-                              dump_of(actual, typing), inner_options(options)));
+  return compare_buffers({.in_memory = std::pair(dump_of(api::borrowed(expected), Typing::Typed),
+                                                 dump_of(actual, typing))},
+                         options);
 }
 
 }  // namespace
@@ -64,8 +44,7 @@ v1::Report v1::diff_bytes(const Tensor& expected, const void* actual, size_t byt
 
 v1::Report v1::diff_files(const std::string& expected, const std::string& actual,
                           const DiffOptions& options) {
-  return api::in_public(
-      [&] { return report_of(plumb::diff_files(expected, actual, inner_options(options))); });
+  return api::in_public([&] { return compare_buffers({expected, actual}, options); });
 }
 
 }  // namespace plumb

@@ -1,5 +1,8 @@
 #include "api/boundary.h"
+#include "formats/engine_file/engine_file.h"
+#include "jobs/writing.h"
 #include "ops/array/noise.h"
+#include "report/render.h"
 
 namespace plumb {
 namespace api {
@@ -58,6 +61,29 @@ const Pictures& Engine::pictures() const noexcept {
 
 const std::vector<std::string>& Engine::notes() const noexcept {
   return state_->model.notes;
+}
+
+const char* version() noexcept {
+  return release();
+}
+
+std::vector<std::string> Engine::save(const std::string& path) const {
+  return api::in_public([&] {
+    Model model = state_->model;
+    model.notes.clear();
+    FileGuard guard;
+    guard.will_read(model.files);
+    guard.will_write(path, "saving");
+    if (jobs::kind_to_write(path) == jobs::FileKind::Onnx) {
+      jobs::raise_opset_for(model, {});
+    }
+    jobs::save_model(model, path, guard);
+    return model.notes;
+  });
+}
+
+std::string Engine::serialize() const {
+  return api::in_public([&] { return engine_file_bytes(state_->model); });
 }
 
 }  // namespace v1

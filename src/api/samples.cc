@@ -1,4 +1,4 @@
-#include "api/boundary.h"
+#include "api/requests.h"
 #include "data/input_spec.h"
 #include "data/open_samples.h"
 
@@ -6,7 +6,7 @@ namespace plumb::api {
 namespace {
 
 /// The caller's samples, held to the same rules as those in files.
-class CallersSamples final : public Samples {
+class CallersSamples final : public OpenedSamples {
  public:
   CallersSamples(const Graph& graph, const v1::Data& data)
       : data_(data), bindings_(bindings_of(graph, graph.inputs())), specs_(input_specs(graph, {})) {
@@ -17,9 +17,12 @@ class CallersSamples final : public Samples {
 
   size_t size() const override { return data_.count(); }
 
+  std::string name(size_t index) const override { return fmt::format("sample_{}", index); }
+  std::vector<std::string> files() const override { return {}; }
+
   Sample load(size_t index) const override {
     const v1::Tensors given = data_.loader()(index);
-    Sample sample{fmt::format("sample_{}", index), fmt::format("sample {}", index)};
+    Sample sample{name(index), fmt::format("sample {}", index)};
     within(sample.origin, [&] {
       for (const Tensor& tensor : in_order(named(given), bindings_)) {
         // A copy, since the loader may use its memory again for the next sample.
@@ -53,16 +56,13 @@ class CallersSamples final : public Samples {
 
 }  // namespace
 
-std::unique_ptr<Samples> samples_of(const Graph& graph, const ImageOptions& pictures,
-                                    const v1::Data& data, FileGuard* guard) {
-  if (data.loader() || data.count() > 0) {
-    return std::make_unique<CallersSamples>(graph, data);
+jobs::DataSource source_of(const v1::Data& data) {
+  if (!data.loader() && data.count() == 0) {
+    return {data.paths()};
   }
-  return open_samples(graph, {.inputs = data.paths(),
-                              .pictures = pictures,
-                              .usual_images = pictures,
-                              .round_to_narrow = true,
-                              .guard = guard});
+  return {.open = [&data](const Graph& graph) {
+    return std::make_unique<CallersSamples>(graph, data);
+  }};
 }
 
 }  // namespace plumb::api

@@ -35,17 +35,6 @@ std::string likely_reason(size_t given, size_t needed, DType dtype) {
 
 }  // namespace
 
-void rethrow_in_public() {
-  try {
-    throw;
-  } catch (const Error& error) {
-    static_assert(static_cast<int>(ErrorKind::Usage) + 1 == static_cast<int>(v1::ErrorKind::Usage));
-    throw v1::Error(static_cast<v1::ErrorKind>(static_cast<int>(error.kind()) + 1), error.what());
-  } catch (const OutOfMemory& error) {
-    throw v1::Error(v1::ErrorKind::Limit, error.what());
-  }
-}
-
 DType inner_type(v1::ElementType type) {
   try {
     return dtype_from_onnx(static_cast<int64_t>(type));

@@ -8,19 +8,23 @@
 #include <utility>
 #include <vector>
 
+#include <functional>
+#include <optional>
 #include "candidates/process.h"
 #include "graph/graph.h"
 
 namespace plumb {
 
 struct RuntimeOptions {
-  /// "onnxruntime[:PROVIDER]", "openvino[:DEVICE]", "trtexec[:PATH]" or "exec:COMMAND".
-  std::string choice;
-  std::string python = "python3";
-  double timeout_seconds = 1800;  ///< For each process.
-
-  /// Flags of trtexec, or NAME=VALUE for a provider or a device. The values may be secrets.
+  std::string choice;  ///< "KIND[:ARGUMENT]", such as "exec:./run_on_board.sh". Empty for none.
+  std::optional<std::string> python;       ///< By default, python3.
+  std::optional<int64_t> timeout_seconds;  ///< For each process.
+  /// Flags, or NAME=VALUE for a provider or a device. The values may be secrets.
   std::vector<std::string> settings;
+
+  std::string kind() const;
+  std::string argument() const;
+  double timeout() const { return static_cast<double>(timeout_seconds.value_or(1800)); }
 };
 
 /// The one setting that is plumb's own. It leaves TF32 on, as NVIDIA's runtimes do by default.
@@ -47,6 +51,12 @@ inline constexpr std::string_view kRuntimeLine = "runtime: ";
 /// One that starts so says what work was left to another device than the one named.
 inline constexpr std::string_view kFallbackLine = "fallback: ";
 
+/// A script with which a vendor can run a model again, without plumb.
+struct Reproducer {
+  std::string_view source;  ///< Python, which takes MODEL IN_DIR OUT_DIR after `arguments`.
+  std::string arguments;
+};
+
 class Runtime {
  public:
   virtual ~Runtime() = default;
@@ -56,13 +66,35 @@ class Runtime {
   /// A sentence for a user whose runtime fails on every model.
   virtual std::string advice_on_calling() const = 0;
   virtual ProcessExit run(const RuntimeJob& job) = 0;
+
+  virtual std::optional<Reproducer> reproducer(const std::string& /*precision*/) const {
+    return std::nullopt;
+  }
 };
 
-/// `scratch` must outlive the runtime. Fails on a choice that names none.
-std::unique_ptr<Runtime> open_runtime(const RuntimeOptions& options,
-                                      const TemporaryFolder& scratch);
+/// The scratch folder outlives the runtime.
+using RuntimeOpener =
+    std::function<std::unique_ptr<Runtime>(const RuntimeOptions&, const TemporaryFolder& scratch)>;
 
-/// The text of python/runners/run_model.py.
-std::string_view runner_source();
+/// A program that takes MODEL.onnx IN_DIR OUT_DIR after `words`.
+class CommandRuntime : public Runtime {
+ public:
+  CommandRuntime(std::vector<std::string> words, const RuntimeOptions& options,
+                 const TemporaryFolder& scratch)
+      : launch_{.words = std::move(words), .timeout_seconds = options.timeout()},
+        scratch_(scratch) {}
+
+  std::string name() const override { return "the runtime"; }
+  std::string advice_on_calling() const override;
+  ProcessExit run(const RuntimeJob& job) final;
+
+ private:
+  Launch launch_;
+  const TemporaryFolder& scratch_;
+};
+
+/// For "exec:COMMAND".
+std::unique_ptr<Runtime> open_command(const RuntimeOptions& options,
+                                      const TemporaryFolder& scratch);
 
 }  // namespace plumb

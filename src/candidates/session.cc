@@ -92,8 +92,8 @@ void save_for_runtime(const Graph& graph, const OnnxSource* source, const std::s
   }
 }
 
-RuntimeSession::RuntimeSession(const RuntimeOptions& options)
-    : runtime_(open_runtime(options, scratch_)),
+RuntimeSession::RuntimeSession(const RuntimeOptions& options, const RuntimeOpener& open)
+    : runtime_(open(options, scratch_)),
       settings_(options.settings),
       description_(runtime_->name()) {}
 

@@ -4,6 +4,7 @@
 #include <map>
 #include <optional>
 
+#include "candidates/candidate.h"
 #include "candidates/runtime.h"
 #include "graph/model.h"
 #include "support/signals.h"
@@ -13,19 +14,12 @@ namespace plumb {
 class FileGuard;
 class OnnxSource;
 
-/// A runtime refused a model, crashed, hung, or gave no results.
-struct RuntimeFailure {
-  std::string what;     ///< Such as "crashed (Aborted)".
-  std::string message;  ///< Its own last words, if it had any.
-  size_t sample = 0;    ///< The first that has no results.
-};
-
 /// Hands graphs to one runtime, one after another, through files in a temporary folder.
 class RuntimeSession {
  public:
   using InputsOf = std::function<Tensors(size_t sample)>;
 
-  explicit RuntimeSession(const RuntimeOptions& options);
+  RuntimeSession(const RuntimeOptions& options, const RuntimeOpener& open);
 
   /// That of the whole model, as `RuntimeJob` spells it.
   const std::string& precision() const { return precision_; }
@@ -35,6 +29,7 @@ class RuntimeSession {
   std::string name() const { return runtime_->name(); }
   /// With its version and device, once it has told them, and the names of its settings.
   std::string description() const;
+  std::optional<Reproducer> reproducer() const { return runtime_->reproducer(precision_); }
   std::string advice_on_calling() const { return runtime_->advice_on_calling(); }
   /// What the last run left to another device than the one named, as a clause. Empty if nothing.
   const std::string& fallback() const { return fallback_; }

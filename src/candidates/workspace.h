@@ -33,7 +33,11 @@ class Workspace {
   /// Shares the packed weights of another workspace for the same model from now on.
   void share_weights_of(const Workspace& other) { weights_ = other.weights_; }
 
+  /// Without Winograd's method, so that observed and unobserved runs have the same bits.
   Engine build(Graph graph, bool fuse = true) const;
+  Engine build_as_shipped(Graph graph) const {
+    return Engine(std::move(graph), {.weights = weights_});
+  }
 
   /// A sample's tensors in the order and float types of another graph's inputs.
   Tensors feed(const Graph& graph, const Sample& sample) const;

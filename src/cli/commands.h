@@ -1,28 +1,29 @@
 #pragma once
 
+#include <string>
+#include <string_view>
 #include <vector>
 
-#include "cli/command.h"
+#include "cli/options.h"
+#include "report/report.h"
 
 namespace plumb::cli {
 
-Command check_command();
-Command diff_command();
-Command fix_command();
-Command eval_command();
-Command build_command();
-Command convert_command();
-Command reduce_command();
-Command run_command();
-Command bench_command();
-Command inspect_command();
+struct Example {
+  std::string_view purpose;
+  std::string_view command;
+};
+
+struct Command {
+  std::string name;
+  std::string summary;      ///< One line, for the list of commands.
+  std::string description;  ///< A paragraph, for its own help.
+  std::vector<Example> examples;
+  void (*declare)(Options& options);
+  Report (*job)(const jobs::Request& request);
+};
 
 /// In the order in which help lists them.
-inline std::vector<Command> all_commands() {
-  return {
-      check_command(), fix_command(), reduce_command(), diff_command(),    eval_command(),
-      build_command(), run_command(), bench_command(),  inspect_command(), convert_command(),
-  };
-}
+std::vector<Command> all_commands();
 
 }  // namespace plumb::cli

@@ -1,8 +1,6 @@
 #include "cli/help.h"
 
-#include <fmt/core.h>
-
-#include "support/text.h"
+#include "report/terminal.h"
 
 namespace plumb::cli {
 namespace {
@@ -23,35 +21,20 @@ void print_heading(Terminal& out, const std::string& title) {
   out.line(styled(title + ":", Style::Bold));
 }
 
-std::string label_of(const Option& option) {
-  if (option.is_flag() || option.is_positional()) {
-    return option.name;
-  }
-  return option.name + " " + (option.choices.empty() ? option.value : join(option.choices, "|"));
+std::string label_of(const CLI::Option& option) {
+  return option.get_name() +
+         (option.get_option_text().empty() ? "" : " " + option.get_option_text());
 }
 
-void print_option(Terminal& out, const Option& option) {
+void print_option(Terminal& out, const CLI::Option& option) {
   const std::string label = label_of(option);
-  const std::string help = option.help + (option.repeatable ? " Repeatable." : "");
   if (label.size() + 2 > kLabelWidth) {
     out.line(label, kIndent);
-    out.paragraph(help, kIndent + kLabelWidth);
+    out.paragraph(option.get_description(), kIndent + kLabelWidth);
   } else {
-    out.paragraph(fmt::format("{:{}}{}", label, kLabelWidth, help), kIndent, kLabelWidth);
+    out.paragraph(fmt::format("{:{}}{}", label, kLabelWidth, option.get_description()), kIndent,
+                  kLabelWidth);
   }
-}
-
-std::string usage_of(const Command& command) {
-  std::string positionals;
-  std::string required;
-  for (const OptionGroup& group : command.groups) {
-    for (const Option& option : group.options) {
-      if (option.required) {
-        (option.is_positional() ? positionals : required) += " " + label_of(option);
-      }
-    }
-  }
-  return fmt::format("plumb {}{}{} [OPTIONS]", command.name, positionals, required);
 }
 
 }  // namespace
@@ -80,22 +63,25 @@ void print_overview(std::span<const Command> commands, std::FILE* stream) {
   out.line("`plumb COMMAND --help` gives options and examples, and `plumb --version` the version.");
 }
 
-void print_help(const Command& command, std::FILE* stream) {
-  Terminal out = wrapping_terminal(stream);
-  out.line({styled("Usage:", Style::Bold), " ", usage_of(command)});
+void print_help(const Command& command, const CLI::App& app) {
+  Terminal out = wrapping_terminal(stdout);
+  std::string usage = " plumb " + command.name;
+  for (const CLI::Option* option : app.get_options(&CLI::Option::get_required)) {
+    usage += " " + label_of(*option);
+  }
+  out.line({styled("Usage:", Style::Bold), usage, " [OPTIONS]"});
   out.line();
-  out.paragraph(command.description.empty() ? command.summary : command.description);
-  if (!command.examples.empty()) {
-    print_heading(out, "Examples");
-  }
+  out.paragraph(command.description);
+  print_heading(out, "Examples");
   for (const Example& example : command.examples) {
-    out.paragraph(styled("# " + example.purpose, Style::Dim), kIndent);
-    out.line(example.command, kIndent);
+    out.paragraph(styled(fmt::format("# {}", example.purpose), Style::Dim), kIndent);
+    out.line(std::string(example.command), kIndent);
   }
-  for (const OptionGroup& group : command.groups) {
-    print_heading(out, group.title);
-    for (const Option& option : group.options) {
-      print_option(out, option);
+  for (const std::string& group : app.get_groups()) {
+    print_heading(out, group);
+    for (const CLI::Option* option :
+         app.get_options([&](const CLI::Option* each) { return each->get_group() == group; })) {
+      print_option(out, *option);
     }
   }
 }

@@ -1,6 +1,6 @@
 #include <cstdlib>
 
-#include "cli/commands.h"
+#include <vector>
 #include "cli/program.h"
 #include "support/memory.h"
 
@@ -30,5 +30,5 @@ void operator delete(void* memory, size_t /*bytes*/) noexcept {
 
 int main(int argc, char** argv) {
   const std::vector<std::string> words(argv + 1, argv + argc);
-  return static_cast<int>(plumb::cli::run_program(plumb::cli::all_commands(), words));
+  return static_cast<int>(plumb::cli::run_program(words));
 }

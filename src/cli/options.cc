@@ -1,224 +1,263 @@
 #include "cli/options.h"
 
-#include "api/plugins.h"
-#include "api/workflow.h"
-#include "cli/caffe_sizes.h"
-#include "cli/limit_options.h"
+#include <algorithm>
+#include <array>
+
+#include "cli/values.h"
 #include "data/resample.h"
-#include "formats/caffe/load_caffe.h"
-#include "formats/load_model.h"
-#include "formats/tidl/config.h"
-#include "graph/rewrite.h"
-#include "kernels/thread_pool.h"
-#include "support/error.h"
+#include "targets/targets.h"
 
 namespace plumb::cli {
 namespace {
 
-/// `names` are the option's choices, in the order of the enumeration.
-template <typename Enum>
-Enum chosen_among(std::span<const std::string_view> names, const std::string& name) {
-  return static_cast<Enum>(std::find(names.begin(), names.end(), name) - names.begin());
-}
+/// The groups whose options say what is checked.
+constexpr std::array<std::string_view, 7> kRepeatedGroups = {
+    "Model", "Precision", "Quantizer", "Data", "Verdict", "Another runtime", "Limits"};
 
-void choose_resizing(const Arguments& arguments, ImageOptions& pictures) {
-  if (arguments.has("--resize")) {
-    pictures.resize = chosen_among<ResizeMode>(kResizeModeNames, arguments.text("--resize"));
-    pictures.shorter_side = pictures.resize == ResizeMode::Crop ? pictures.shorter_side : 0;
-  }
-  pictures.shorter_side =
-      arguments.integer("--shorter-side", 0, kLongestShorterSide).value_or(pictures.shorter_side);
-  if (pictures.shorter_side > 0) {
-    if (arguments.text("--resize", "crop") != "crop") {
-      fail(ErrorKind::Usage,
-           "--shorter-side crops, and so contradicts --resize {}; drop one of them",
-           arguments.text("--resize"));
-    }
-    pictures.resize = ResizeMode::Crop;
-  }
-  if (arguments.has("--resize-filter")) {
-    pictures.filter =
-        chosen_among<ResizeFilter>(kResizeFilterNames, arguments.text("--resize-filter"));
-  }
-}
+using Words = std::vector<std::string>;
 
-Model load_as_asked(const Arguments& arguments, bool structure_only) {
-  const std::string path = arguments.text("MODEL");
-  const LoadOptions options{.weights = arguments.text("--weights"),
-                            .outputs = arguments.all("--output"),
-                            .added_outputs = arguments.all("--add-output"),
-                            .new_inputs = arguments.all("--from"),
-                            .structure_only = structure_only,
-                            .plugins = chosen_plugins(arguments),
-                            .limits = chosen_limits(arguments)};
-  // A config gives the size itself, unless --shape does.
-  const bool is_resized =
-      is_prototxt(path) || (arguments.has("--shape") && tidl::Config::read(path));
-  Model model = is_resized ? load_caffe_for_data(path, options, chosen_data(arguments, Model()))
-                           : load_model(path, options);
-  arguments.files().will_read(model.files);
-  if (!options.outputs.empty()) {
-    model.graph = within("--output", [&] { return extract_outputs(model.graph, options.outputs); });
-  }
-  return model;
-}
-
-bool has_text(const Json& array, const std::string& text) {
-  const auto& items = std::get<Json::Array>(array.content());
-  return std::any_of(items.begin(), items.end(), [&](const Json& item) {
-    return std::get<std::string>(item.content()) == text;
-  });
+std::string as_given(const std::string& word) {
+  return word;
 }
 
 }  // namespace
 
-OptionGroup model_options() {
-  return {"Model",
-          {{.name = "MODEL",
-            .help = "An ONNX file, a Caffe .prototxt, a frozen TensorFlow graph, an engine file or "
-                    "a TIDL import config.",
-            .required = true},
-           {.name = "--weights",
-            .value = "FILE",
-            .help = "The .caffemodel that goes with a .prototxt."},
-           {.name = "--output",
-            .value = "TENSOR",
-            .help = "Take this tensor as an output, in place of the model's own.",
-            .repeatable = true},
-           {.name = "--plugin",
-            .value = "FILE",
-            .help = "A shared library that supplies operators. Loading it runs its code.",
-            .repeatable = true}}};
+CLI::Option* Options::flag(const std::string& name, bool& target, const std::string& help,
+                           bool value) {
+  return declared(app_.add_flag_callback(
+                          name, [&target, value] { target = value; }, help)
+                      ->disable_flag_override(),
+                  "");
 }
 
-PluginSet chosen_plugins(const Arguments& arguments) {
-  PluginSet plugins;
-  for (const std::string& path : arguments.all("--plugin")) {
-    add_plugin_file(plugins, path);
+void Options::model(bool is_required) {
+  group("Model");
+  add("MODEL", "", request_.model.path,
+      "An ONNX file, a Caffe .prototxt, a frozen TensorFlow graph, an engine file or a TIDL import "
+      "config.")
+      ->required(is_required);
+  add("--weights", "FILE", request_.model.weights, "The .caffemodel that goes with a .prototxt.");
+  add("--output", "TENSOR", request_.outputs,
+      "Take this tensor as an output, in place of the model's own. Repeatable.");
+  add("--plugin", "FILE", arguments_.plugins,
+      "A shared library that supplies operators. Loading it runs its code. Repeatable.");
+}
+
+void Options::precision() {
+  PrecisionRequest& precision = request_.precision;
+  group("Precision");
+  choice("--precision", {kPrecisionNames.begin(), kPrecisionNames.end()}, precision.format,
+         NumberFormat::named,
+         "What the model computes in. Its inputs and outputs keep their types. Default: as it is "
+         "typed.");
+  const auto add_rules = [&precision](const Words& rules) {
+    std::transform(rules.begin(), rules.end(), std::back_inserter(precision.layers),
+                   parse_layer_rule);
+  };
+  declared(app_.add_option_function<Words>("--layer-precision", add_rules,
+                                           "The precision of the nodes whose names match; * is any "
+                                           "text. Later ones win. Repeatable.")
+               ->allow_extra_args(false),
+           "GLOB=P");
+  choice(
+      "--accumulate", {"fp32", "fp16"}, precision.accumulator,
+      [](const std::string& word) { return NumberFormat::named(word).value().type; },
+      "The type in which float16 nodes keep running sums. Default: fp32.");
+}
+
+void Options::quantizer() {
+  QuantizerRequest& quantizer = request_.quantizer;
+  group("Quantizer");
+  add("--calibrate", "[NAME=]PATH", request_.calibration.paths,
+      "Typical samples, from which ranges are learned. Default: those of --input. Repeatable.");
+  choice("--calibration", kCalibrationNames, quantizer.calibration,
+         "How ranges are chosen. Default: mse, or minmax if tuning finds that better.");
+  choice("--weight-scales", Words{"per-tensor", "per-channel"}, quantizer.per_channel,
+         "One scale for a layer's weights, or one for each channel. Default: per-channel.");
+  choice("--activations", Words{"asymmetric", "symmetric"}, quantizer.symmetric,
+         "Whether activations have a zero point. Symmetric ones are unsigned where never negative. "
+         "Default: asymmetric.");
+  choice("--scales", Words{"any", "pow2"}, quantizer.power_of_two,
+         "Whether scales must be powers of two. Default: any.");
+  add("--weight-bits", "N", quantizer.weight_bits,
+      "The bits of the weights, from 4 to 16. Default: the precision's.");
+  add("--activation-bits", "N", quantizer.activation_bits,
+      "The bits of the activations, from 4 to 16. Default: the precision's.");
+  flag("--no-tuning", quantizer.tuning, "No equalization, bias correction or other adjustment.",
+       false);
+  flag("--quantize-all", quantizer.quantize_all,
+       "Round every tensor but the outputs, as an integer-only accelerator does.");
+}
+
+void Options::target() {
+  Words names;
+  for (const Target* target : vendor_targets()) {
+    names.emplace_back(target->traits().name);
   }
-  return plugins;
+  group("Quantizer");
+  choice("--for", names, request_.target, as_given,
+         "The runtime that will load the model. The quantizer and the repairs keep its limits, and "
+         "a model is written in its form, with advice on loading it.");
 }
 
-Model load_chosen_model(const Arguments& arguments) {
-  return load_as_asked(arguments, false);
+void Options::reference() {
+  group("Verdict");
+  parsed(
+      "--reference", "FLOAT_MODEL", request_.reference,
+      [](const std::string& path) { return jobs::ModelSource{path}; },
+      "The float32 original of a model that is already narrow or quantized.");
 }
 
-Model load_model_to_describe(const Arguments& arguments) {
-  return load_as_asked(arguments, true);
+void Options::verdict() {
+  group("Verdict");
+  add("--min-sqnr", "DB", request_.min_sqnr_db,
+      "The pass mark, as signal to error on the worst sample. Default: 30 for fp16, int12 and "
+      "int16, 15 for bf16 and int8, 60 for fp32. For integers, the median sample counts, and none "
+      "may be under half the mark.");
+  reference();
 }
 
-Model load_simplified_model(const Arguments& arguments) {
-  Model model = load_chosen_model(arguments);
-  within(arguments.text("MODEL"), [&] { simplify_once(model); });
-  return model;
+void Options::data() {
+  jobs::ImageRequest& images = request_.images;
+  group("Data");
+  add("--input", "[NAME=]PATH", request_.data.paths,
+      "Samples: an .npz, .npy, raw file, picture, list of files or ONNX test_data_set folder, a "
+      "folder of them, or a TIDL inference config. NAME says which input they are for. "
+      "Repeatable.");
+  add("--shape", "[NAME=]1x3x224x224", request_.shapes,
+      "Sizes that neither the model nor the data give, or new ones for a Caffe network. "
+      "Repeatable.");
+  flag("--round-inputs", request_.rounds_inputs,
+       "Round wider floats for a float16 or bfloat16 input, instead of refusing them.");
+  parsed("--mean", "M[,M,M]", images.mean, parse_numbers,
+         "Pictures become (pixel - mean) * scale, from pixels of 0 to 255. Default: 0.");
+  parsed("--scale", "S[,S,S]", images.scale, parse_numbers,
+         "The scale in that formula. It may be a fraction, such as 1/255. Default: 1.");
+  choice("--channel-order", Words{"rgb", "bgr"}, images.channel_order,
+         "The order that the model wants, and that --mean and --scale follow. Default: rgb.");
+  choice("--resize", kResizeModeNames, images.resize,
+         "How a picture is fitted to the input. Default: stretch.");
+  add("--shorter-side", "N", images.shorter_side,
+      "Scale a picture until its shorter side is N and keep the centre, as torchvision's Resize(N) "
+      "and CenterCrop do.");
+  choice("--resize-filter", kResizeFilterNames, images.filter,
+         "Pillow's bilinear or bicubic filter, or OpenCV's INTER_LINEAR. Default: bilinear.");
 }
 
-OptionGroup data_options() {
-  return {
-      "Data",
-      {{.name = "--input",
-        .value = "[NAME=]PATH",
-        .help = "Samples: an .npz, .npy, raw file, picture, list of files or ONNX test_data_set "
-                "folder, a folder of them, or a TIDL inference config. NAME says which input they "
-                "are for.",
-        .repeatable = true},
-       {.name = "--shape",
-        .value = "[NAME=]1x3x224x224",
-        .help = "Sizes that neither the model nor the data give, or new ones for a Caffe network.",
-        .repeatable = true},
-       {.name = "--round-inputs",
-        .help = "Round wider floats for a float16 or bfloat16 input, instead of refusing them."},
-       {.name = "--mean",
-        .value = "M[,M,M]",
-        .help = "Pictures become (pixel - mean) * scale, from pixels of 0 to 255. Default: 0."},
-       {.name = "--scale",
-        .value = "S[,S,S]",
-        .help = "The scale in that formula. It may be a fraction, such as 1/255. Default: 1."},
-       {.name = "--channel-order",
-        .help = "The order that the model wants, and that --mean and --scale follow. Default: rgb.",
-        .choices = {"rgb", "bgr"}},
-       {.name = "--resize",
-        .help = "How a picture is fitted to the input. Default: stretch.",
-        .choices = {kResizeModeNames.begin(), kResizeModeNames.end()}},
-       {.name = "--shorter-side",
-        .value = "N",
-        .help = "Scale a picture until its shorter side is N and keep the centre, as torchvision's "
-                "Resize(N) and CenterCrop do."},
-       {.name = "--resize-filter",
-        .help = "Pillow's bilinear or bicubic filter, or OpenCV's INTER_LINEAR. Default: bilinear.",
-        .choices = {kResizeFilterNames.begin(), kResizeFilterNames.end()}}}};
+void Options::runtime(bool is_required) {
+  RuntimeOptions& runtime = request_.runtime;
+  group("Another runtime");
+  add("--on", "RUNTIME", runtime.choice,
+      "Run the model there: " + runtime_choices() +
+          ". COMMAND gets three more words, MODEL.onnx IN_DIR OUT_DIR, and for each .npz in IN_DIR "
+          "writes one in OUT_DIR.")
+      ->required(is_required);
+  add("--python", "PROGRAM", runtime.python,
+      "The Python that has ONNX Runtime or OpenVINO. Default: python3.");
+  add("--runtime-option", "OPTION", runtime.settings,
+      "A flag of trtexec, such as --useDLACore=0, or NAME=VALUE for a provider of ONNX Runtime or "
+      "a device of OpenVINO. The word tf32 leaves TF32 on. Repeatable.");
+  add("--timeout", "SECONDS", runtime.timeout_seconds,
+      "After this long, a build counts as hanging. Default: 1800.");
 }
 
-ImageOptions chosen_pictures(const Arguments& arguments, const Model& model) {
-  ImageOptions pictures = model.pictures;
-  if (arguments.has("--mean")) {
-    pictures.mean = arguments.numbers("--mean");
+void Options::dumps() {
+  group("Dumps");
+  add("--layer-info", "FILE", request_.dumps.layer_info,
+      "TIDL's layer_info.txt. Default: one among the traces, or in the folder above.");
+  add("--runner", "NAME", request_.dumps.runner,
+      "Which of Polygraphy's runners to judge. Default: the first but ONNX Runtime.");
+}
+
+void Options::scoring() {
+  ScoringOptions& scoring = request_.scoring;
+  group("Accuracy");
+  add("--labels", "FILE", scoring.labels,
+      "Lines of a file and its class, or COCO JSON. Default: the label column or class folders of "
+      "--input, or else float's answers.");
+  flag("--no-labels", request_.ignores_labels,
+       "Take float's answers, whatever labels --input has.");
+  add("--classes", "FILE", scoring.classes,
+      "The model's classes, one name a line, for labels that are names.");
+  add("--label-offset", "N", scoring.label_offset,
+      "A label plus N is the model's class: 1 if class 0 is the background. Default: 0, or 1 for "
+      "SSD's sorted categories.");
+  choice("--numbering", {"ids", "sorted", "coco80"}, scoring.numbering, numbering_named,
+         "What a detector's classes count through: the categories' ids, the categories in the "
+         "order of their ids, or COCO's 80. Default: sorted, or ids with --label-offset.");
+  choice("--head", {"classes", "ssd", "yolov5", "yolov8", "end-to-end"}, scoring.head, head_named,
+         "How the output is read. Default: by its shape.");
+  add("--min-score", "S", scoring.min_score,
+      "The score from which a box counts for precision and recall. Default: 0.5.");
+  add("--nms-iou", "IOU", scoring.nms_overlap,
+      "The overlap above which a YOLO box suppresses another. Default: 0.7, or 0.6 for yolov5.");
+}
+
+void Options::product(const std::string& file, const std::string& more_help) {
+  group("Result");
+  add("-o", file, request_.output.path, "The model to write." + more_help)->required();
+  add("--opset", "N", request_.output.opset,
+      "The ONNX opset. Default: the source's, raised only if the precision needs it.");
+  add("--calibration-cache", "FILE", request_.output.calibration_cache,
+      "With --for tensorrt and int8, also write the scales as a calibration cache for the float "
+      "model.");
+}
+
+void Options::force() {
+  flag("--force", request_.output.force,
+       "Write the model even if it fails its check, and exit with 0.");
+}
+
+void Options::threads() {
+  group("Threads").add("--threads", "N", request_.threads,
+                       "How many to run on. Default: one for each available CPU.");
+}
+
+void Options::page(bool has_images) {
+  group("Reporting")
+      .add("--html", "FILE", arguments_.html,
+           "Also write the result, with charts, as one web page that works offline.");
+  if (has_images) {
+    flag("--html-pictures", request_.draws_images,
+         "Put small copies of your pictures in that page.");
   }
-  if (arguments.has("--scale")) {
-    pictures.scale = arguments.numbers("--scale");
-  }
-  if (arguments.has("--channel-order")) {
-    const bool is_bgr = arguments.text("--channel-order") == "bgr";
-    pictures.channel_order = is_bgr ? ChannelOrder::Bgr : ChannelOrder::Rgb;
-  }
-  choose_resizing(arguments, pictures);
-  return pictures;
 }
 
-DataOptions chosen_data(const Arguments& arguments, const Model& model) {
-  return {.inputs = arguments.all("--input"),
-          .shapes = arguments.all("--shape"),
-          .pictures = chosen_pictures(arguments, model),
-          .usual_images = model.pictures,
-          .round_to_narrow = arguments.has("--round-inputs"),
-          .guard = &arguments.files()};
+void Options::limits_and_reporting() {
+  Limits& limits = request_.limits;
+  group("Limits");
+  parsed("--max-tensor", "SIZE", limits.tensor_bytes, parse_size,
+         fmt::format("For one tensor, as in 512M or 8G. Default: {}.",
+                     readable_size(limits.tensor_bytes)));
+  parsed("--max-memory", "SIZE", limits.memory_bytes, parse_size,
+         "For the whole job. Caches are given up first. Default: the machine's.");
+  add("--max-nesting", "N", limits.nesting,
+      fmt::format("Of subgraphs, functions and blocks. Default: {}.", limits.nesting));
+  add("--max-iterations", "N", limits.iterations,
+      fmt::format("Of a recurrent layer, or of a loop with those inside it. Default: {}.",
+                  with_commas(limits.iterations)));
+  group("Reporting")
+      .add("--json", "FILE", arguments_.json,
+           "Also write the result, or the error, as JSON. With '-', JSON goes to standard output "
+           "and text to standard error.");
 }
 
-DataOptions judged_data(const Arguments& arguments, const Model& model) {
-  DataOptions data = chosen_data(arguments, model);
-  data.round_to_narrow = true;
-  if (data.inputs.empty()) {
-    data.inputs = arguments.all("--calibrate");
-  }
-  return data;
-}
-
-OptionGroup runtime_options() {
-  return {"Threads",
-          {{.name = "--threads",
-            .value = "N",
-            .help = "How many to run on. Default: one for each available CPU."}}};
-}
-
-int chosen_threads(const Arguments& arguments) {
-  const std::optional<int64_t> chosen = arguments.integer("--threads", 1, ThreadPool::kMaxThreads);
-  return static_cast<int>(chosen.value_or(ThreadPool::default_threads()));
-}
-
-void report_notes(const Invocation& invocation, const std::vector<std::string>& notes) {
-  Json& listed = invocation.report["notes"];
-  if (std::holds_alternative<std::monostate>(listed.content())) {
-    listed = Json::array();
-  }
-  for (const std::string& note : notes) {
-    // A file that serves as model and data, or for two kinds of data, has its notes twice.
-    if (!has_text(listed, note)) {
-      invocation.out.note(note);
-      listed.push_back(note);
+std::string repeated_words(const CLI::App& app) {
+  Words words;
+  for (const CLI::Option* option : app.get_options()) {
+    if (std::count(kRepeatedGroups.begin(), kRepeatedGroups.end(), option->get_group()) == 0) {
+      continue;
+    }
+    for (const std::string& value : option->results()) {
+      if (option->nonpositional()) {
+        words.push_back(option->get_name());
+      }
+      if (option->get_expected() != 0) {
+        words.push_back(shell_word(value));
+      }
     }
   }
-}
-
-void report_notes_apart(const Invocation& invocation,
-                        const std::vector<std::vector<std::string>>& lists) {
-  std::vector<std::string> notes;
-  for (const std::vector<std::string>& list : lists) {
-    notes.insert(notes.end(), list.begin(), list.end());
-  }
-  if (!notes.empty()) {
-    invocation.out.line();
-  }
-  report_notes(invocation, notes);
+  return join(words, " ");
 }
 
 }  // namespace plumb::cli

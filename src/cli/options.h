@@ -1,53 +1,111 @@
 #pragma once
 
-// The option groups that commands share, each with the functions that act on it.
+#include <CLI/CLI.hpp>
 
-#include <memory>
+#include <algorithm>
+#include <optional>
+#include <string>
+#include <vector>
 
-#include "cli/command.h"
-#include "data/open_samples.h"
-#include "graph/model.h"
-#include "ops/plugins/plugin_set.h"
+#include "jobs/request.h"
+#include "support/error.h"
+#include "support/text.h"
 
 namespace plumb::cli {
 
-/// Whether the user gave the option, and not only a config.
-inline bool is_from_user(const Arguments& arguments, const std::string& option) {
-  return arguments.has(option) && !arguments.is_implied(option);
-}
+/// What the words of a command line ask for.
+struct Arguments {
+  jobs::Request request;
+  std::vector<std::string> plugins;
+  std::string json;
+  std::string html;
+  bool lists_operators = false;
+};
 
-/// MODEL, --weights, --output and --plugin.
-OptionGroup model_options();
-PluginSet chosen_plugins(const Arguments& arguments);
+/// Declares options on a command, each bound to its place in the arguments.
+class Options {
+ public:
+  Options(CLI::App& app, Arguments& arguments)
+      : app_(app), arguments_(arguments), request_(arguments.request) {}
 
-/// MODEL as it was read, cut down to the tensors of --output if there are any.
-Model load_chosen_model(const Arguments& arguments);
+  Arguments& arguments() const { return arguments_; }
+  jobs::Request& request() const { return request_; }
 
-/// The same, only to be described: a Caffe network may lack its weights, or have sizes that misfit.
-Model load_model_to_describe(const Arguments& arguments);
+  /// The heading under which help lists the options that follow.
+  Options& group(std::string title) {
+    group_ = std::move(title);
+    return *this;
+  }
 
-/// `load_chosen_model`, simplified. Nothing of the graph as it was read stays in memory.
-Model load_simplified_model(const Arguments& arguments);
+  /// `value` is what help calls it, such as "N". An option that fills a vector may be repeated.
+  template <typename T>
+  CLI::Option* add(const std::string& name, const std::string& value, T& target,
+                   const std::string& help) {
+    return declared(app_.add_option(name, target, help)->allow_extra_args(false), value);
+  }
 
-/// --input, --shape, --round-inputs and the flags for pictures.
-OptionGroup data_options();
-DataOptions chosen_data(const Arguments& arguments, const Model& model);
+  /// Sets `target` to `value` if it is given.
+  CLI::Option* flag(const std::string& name, bool& target, const std::string& help,
+                    bool value = true);
 
-/// The same for a verdict: --calibrate stands in for --input, and wide floats may be rounded.
-DataOptions judged_data(const Arguments& arguments, const Model& model);
+  /// `parse` turns the user's word into the target's type, or fails.
+  template <typename T, typename Parse>
+  CLI::Option* parsed(const std::string& name, const std::string& value, T& target, Parse parse,
+                      const std::string& help) {
+    const auto store = [&target, name, parse](const std::string& word) {
+      target = within(name, [&] { return parse(word); });
+    };
+    return declared(app_.add_option_function<std::string>(name, store, help), value);
+  }
 
-/// The model's own way of preparing pictures, except where a flag says otherwise.
-ImageOptions chosen_pictures(const Arguments& arguments, const Model& model);
+  /// One of `words`, in either case. `parse` gets it as it is spelled there.
+  template <typename T, typename Parse>
+  CLI::Option* choice(const std::string& name, const std::vector<std::string>& words, T& target,
+                      Parse parse, const std::string& help) {
+    return parsed(name, join(words, "|"), target, parse, help)
+        ->transform(CLI::IsMember(words, CLI::ignore_case));
+  }
 
-/// --threads.
-OptionGroup runtime_options();
-int chosen_threads(const Arguments& arguments);
+  /// The same for an enumeration, or a bool, whose values are the places of `names`.
+  template <typename T, typename Names>
+  CLI::Option* choice(const std::string& name, const Names& names, std::optional<T>& target,
+                      const std::string& help) {
+    const std::vector<std::string> words(names.begin(), names.end());
+    const auto place = [words](const std::string& word) {
+      return static_cast<T>(std::find(words.begin(), words.end(), word) - words.begin());
+    };
+    return choice(name, words, target, place, help);
+  }
 
-/// Prints the notes, and adds them to the report's "notes", which then exists even if it is empty.
-void report_notes(const Invocation& invocation, const std::vector<std::string>& notes);
+  // The groups that several commands share.
+  void model(bool is_required = true);
+  void precision();
+  void quantizer();
+  void target();
+  void reference();
+  void verdict();
+  void data();
+  void runtime(bool is_required = false);
+  void dumps();
+  void scoring();
+  void product(const std::string& file, const std::string& more_help = "");
+  void force();
+  void threads();
+  void page(bool has_images = true);
+  void limits_and_reporting();
 
-/// The same for several lists, set off from what came before by an empty line.
-void report_notes_apart(const Invocation& invocation,
-                        const std::vector<std::vector<std::string>>& lists);
+ private:
+  CLI::Option* declared(CLI::Option* option, const std::string& value) {
+    return option->group(group_)->option_text(value);
+  }
+
+  CLI::App& app_;
+  Arguments& arguments_;
+  jobs::Request& request_;
+  std::string group_;
+};
+
+/// The options that say what is checked, as the user gave them, for a command to suggest.
+std::string repeated_words(const CLI::App& app);
 
 }  // namespace plumb::cli

@@ -2,28 +2,21 @@
 
 #include <poll.h>
 #include <unistd.h>
+#include <csignal>
 
 #include <algorithm>
 #include <array>
-#include <csignal>
-#include <new>
 
-#include "api/workflow.h"
+#include "api/plugins.h"
 #include "cli/help.h"
-#include "cli/idle_flags.h"
-#include "cli/limit_options.h"
-#include "cli/options.h"
-#include "cli/output_files.h"
-#include "cli/page_file.h"
-#include "cli/parser.h"
-#include "cli/redaction.h"
-#include "cli/shape_errors.h"
-#include "cli/tidl_options.h"
-#include "data/paths.h"
+#include "cli/report_files.h"
+#include "jobs/jobs.h"
 #include "report/findings.h"
-#include "support/error.h"
+#include "report/inspection_report.h"
+#include "report/progress.h"
+#include "report/render.h"
 #include "support/files.h"
-#include "support/memory.h"
+#include "support/spelling.h"
 
 namespace plumb::cli {
 namespace {
@@ -33,21 +26,6 @@ constexpr std::string_view kStandardOutput = "-";
 // Indexed by ErrorKind.
 constexpr std::array<std::string_view, 6> kErrorNames = {"malformed", "unsupported", "shape",
                                                          "limit",     "io",          "usage"};
-
-OptionGroup common_options(const Command& command) {
-  OptionGroup group{
-      "Reporting",
-      {{.name = "--json",
-        .value = "FILE",
-        .help = "Also write the result, or the error, as JSON. With '-', JSON goes to standard "
-                "output and text to standard error."},
-       {.name = "--help", .help = "Show this help."}}};
-  if (command.has_page) {
-    const std::vector<Option> options = page_options(command);
-    group.options.insert(group.options.begin(), options.begin(), options.end());
-  }
-  return group;
-}
 
 /// A closed pipe or a limit on file sizes then fails a write, where it would end the process before
 /// the work is saved. Unlike ignoring them, a handler is not passed on to other programs.
@@ -70,56 +48,9 @@ bool asks_for_help(std::string_view word) {
   return word == "--help" || word == "-h";
 }
 
-/// Found without the parser, so that a mistake in another option is reported there too.
-std::string find_json_path(std::span<const std::string> words) {
-  constexpr std::string_view kJoined = "--json=";
-  for (size_t i = 0; i < words.size(); ++i) {
-    if (words[i] == "--json" && i + 1 < words.size() && !words[i + 1].starts_with("--")) {
-      return words[i + 1];
-    }
-    if (words[i].starts_with(kJoined)) {
-      return words[i].substr(kJoined.size());
-    }
-  }
-  return "";
-}
-
-bool holds_annotations(const std::string& path) {
-  const MappedFile file(path);
-  return file.text().find("\"category_id\"") != std::string_view::npos &&
-         file.text().find("\"schema_version\"") == std::string_view::npos;
-}
-
-/// A job that ends early has not met all its inputs, so the guard cannot vouch for other files.
-bool may_hold_error(const std::string& path) {
-  if (!is_file(path) || path.starts_with("/dev/")) {
-    return true;
-  }
-  const MappedFile file(path);
-  return file.text().empty() || file.text().find("\"plumb_version\"") != std::string_view::npos;
-}
-
-/// Fails before the work, not after it. Someone who takes --json for a flag and writes
-/// `--json model.onnx` must not lose the model.
-void prepare_json_file(const std::string& path) {
-  make_folder(folder_of(path));
-  if (is_file(path) && !path.starts_with("/dev/") && holds_annotations(path)) {
-    fail(ErrorKind::Usage, "--json would overwrite the annotations in {}; give them to --labels",
-         path);
-  }
-  if (is_file(path) && extension_of(path) != ".json") {
-    const MappedFile existing(path);
-    if (!existing.text().empty() && !existing.text().starts_with('{') &&
-        !path.starts_with("/dev/")) {
-      fail(ErrorKind::Usage,
-           "--json would overwrite {}, which is not a report; name a file for it, as in "
-           "--json report.json",
-           path);
-    }
-  }
-  if (!path_exists(path) || is_folder(path)) {
-    const AtomicFile trial(path);
-  }
+std::string suggestion(const std::string& word, std::span<const std::string> known) {
+  const std::optional<std::string> nearest = nearest_spelling(word, known);
+  return nearest ? fmt::format("; did you mean '{}'?", *nearest) : "";
 }
 
 const Command& find_command(const std::vector<Command>& commands, const std::string& name) {
@@ -134,140 +65,230 @@ const Command& find_command(const std::vector<Command>& commands, const std::str
        suggestion(name, names));
 }
 
-/// Runs `action`. What it throws is printed and put in the report.
-template <typename Action>
-ExitStatus guarded(Json& report, const Action& action) {
-  std::string_view kind;
-  std::string message;
-  try {
-    return action();
-  } catch (const Error& error) {
-    kind = kErrorNames.at(static_cast<size_t>(error.kind()));
-    message = error.what();
-  } catch (const OutOfMemory& error) {
-    kind = "limit";
-    message = error.what();
-  } catch (const std::bad_alloc&) {
-    kind = "limit";
-    message = "there is not enough memory for this model and its inputs; try smaller inputs";
-  } catch (const std::length_error&) {
-    kind = "limit";
-    message = "the model or its inputs ask for more memory than any machine has";
-  } catch (const std::exception& error) {
-    kind = "internal";
-    message = fmt::format("plumb has met a fault of its own; please report it: {}", error.what());
+[[noreturn]] void fail_for_extra(const CLI::App& app) {
+  const std::vector<std::string> extras = app.remaining();
+  const auto unknown = std::find_if(extras.begin(), extras.end(), [](const std::string& word) {
+    return word.starts_with('-') && word != "--";
+  });
+  if (unknown == extras.end()) {
+    fail(ErrorKind::Usage,
+         "did not expect '{}'; an option takes one value, so repeat it to give several",
+         extras.back());
   }
-  Terminal(stderr).error(message);
-  report["error"] = Json::object({{"kind", kind}, {"message", message}});
-  return ExitStatus::NotDone;
+  std::vector<std::string> names;
+  for (const CLI::Option* option : app.get_options()) {
+    names.push_back(option->get_name());
+  }
+  const std::string name = unknown->substr(0, unknown->find('='));
+  fail(ErrorKind::Usage, "there is no option '{}'{}", name, suggestion(name, names));
 }
 
-/// The node at which shapes fail to fit is rarely the one at fault, so that one is looked for.
-ExitStatus run_and_trace_shapes(const Command& command, const Invocation& invocation) {
+void parse_words(CLI::App& app, std::span<const std::string> words) {
   try {
-    return command.run(invocation);
-  } catch (const Error& error) {
-    if (error.kind() != ErrorKind::BadShape) {
-      throw;
+    app.parse(std::vector<std::string>(words.rbegin(), words.rend()));
+  } catch (const CLI::ParseError& error) {
+    // A misspelled option leaves its value over, or a required one missing.
+    if (app.remaining_size() > 0) {
+      fail_for_extra(app);
     }
-    const ExitStatus status = guarded(invocation.report, []() -> ExitStatus { throw; });
-    const std::vector<Finding> findings = explain_shape_error(invocation.arguments);
+    const std::string_view message = error.what();
+    if (error.get_name() == "ArgumentMismatch" && message.find(':') != std::string_view::npos) {
+      fail(ErrorKind::Usage, "{} needs a value, and takes it only once",
+           message.substr(0, message.find(':')));
+    }
+    fail(ErrorKind::Usage, "{}", message);
+  }
+}
+
+ExitStatus status_of(const Report& report, const jobs::Request& request) {
+  if (report.reduction) {
+    return report.reduction->files.empty() ? ExitStatus::Wrong : ExitStatus::Done;
+  }
+  if (request.output.force || report.outcome() == Outcome::Pass) {
+    return ExitStatus::Done;
+  }
+  return report.outcome() == Outcome::Fail ? ExitStatus::Wrong : ExitStatus::Inconclusive;
+}
+
+/// One use of the program.
+class Invocation {
+ public:
+  explicit Invocation(std::span<const std::string> words)
+      : words_(words), json_path_(find_json_path(words)), report_{.command = words.front()} {
+    app_.set_help_flag();
+  }
+
+  ExitStatus show_help() {
+    return guarded([&] {
+      const auto topic = std::find_if(words_.begin(), words_.end(), [](const std::string& word) {
+        return word != "help" && !asks_for_help(word);
+      });
+      if (topic == words_.end()) {
+        print_overview(commands_, stdout);
+      } else {
+        print_help(declare(*topic), app_);
+      }
+      return ExitStatus::Done;
+    });
+  }
+
+  ExitStatus run() {
+    const ExitStatus status = guarded([&] { return do_job(); });
+    return guarded([&] {
+      write_json();
+      if (has_lost_output()) {
+        fail(ErrorKind::Io, "cannot write to standard output");
+      }
+      return status;
+    });
+  }
+
+ private:
+  const Command& declare(const std::string& name) {
+    const Command& command = find_command(commands_, name);
+    Options options(app_, arguments_);
+    command.declare(options);
+    options.limits_and_reporting();
+    return command;
+  }
+
+  void parse() {
+    try {
+      parse_words(app_, words_.subspan(1));
+    } catch (const Error& error) {
+      fail(ErrorKind::Usage, "{}\n`plumb {} --help` lists the options, with examples.",
+           error.what(), words_.front());
+    }
+    if (arguments_.json != json_path_) {
+      fail(ErrorKind::Usage, "--json needs the name of a file, found '{}'", arguments_.json);
+    }
+  }
+
+  void complete_request() {
+    jobs::Request& request = arguments_.request;
+    report_.redactor = {request.runtime.choice, request.runtime.settings};
+    request.owns_process = true;
+    request.shell_words = repeated_words(app_);
+    request.progress = std::bind_front(&Progress::update, &progress_);
+    request.guard->will_read(arguments_.plugins);
+    if (can_write_json_) {
+      request.guard->will_write(json_path_, "--json");
+    }
+    if (const CLI::Option* html = app_.get_option_no_throw("--html");
+        html != nullptr && html->count() > 0) {
+      prepare_page_file(arguments_.html);
+      request.guard->will_write(arguments_.html, "--html");
+      request.draws_charts = true;
+    }
+    for (const std::string& path : arguments_.plugins) {
+      add_plugin_file(request.plugins, path);
+    }
+  }
+
+  /// A job that could not be done writes no page, so an earlier one is kept.
+  ExitStatus do_job() {
+    if (!json_path_.empty() && json_path_ != kStandardOutput) {
+      prepare_json_file(json_path_);
+      can_write_json_ = true;
+    }
+    const Command& command = declare(words_.front());
+    parse();
+    complete_request();
+    Terminal out(json_path_ == kStandardOutput ? stderr : stdout);
+    if (arguments_.lists_operators) {
+      print_operators(out);
+      if (!arguments_.request.model.path.empty()) {
+        out.note(report_.notes.emplace_back(
+            "MODEL had no effect, since --operators lists only what plumb can run"));
+      }
+      return ExitStatus::Done;
+    }
+    if (command.name == "inspect" && arguments_.request.model.path.empty()) {
+      fail(ErrorKind::Usage, "MODEL is required: `plumb inspect model.onnx`");
+    }
+    report_ = command.job(arguments_.request);
+    progress_.clear();
+    print(out, report_);
+    if (!arguments_.html.empty()) {
+      report_.page["command_line"] = report_.redactor.command_line(words_);
+      write_file(arguments_.html, to_html(report_, Audience::Shell));
+      out.line();
+      out.line("Wrote the report to " + arguments_.html + ".");
+    }
+    return status_of(report_, arguments_.request);
+  }
+
+  void write_json() const {
+    const auto text = [&] {
+      return json_text(error_ ? *error_ : to_json(report_, Audience::Shell), 2) + "\n";
+    };
+    if (json_path_ == kStandardOutput) {
+      std::fputs(text().c_str(), stdout);
+    } else if (can_write_json_ && !arguments_.request.guard->has_refused(json_path_) &&
+               (!error_ || may_hold_error(json_path_))) {
+      write_file(json_path_, text());
+    }
+  }
+
+  ExitStatus report_error(std::string_view kind, const std::string& message,
+                          const std::vector<Finding>& findings = {}) {
+    progress_.clear();
     Terminal errors(stderr);
+    errors.error(message);
     print_findings(errors, findings);
-    invocation.report["findings"] = to_json(findings);
-    return status;
+    error_ = error_json(report_, kind, message, findings);
+    return ExitStatus::NotDone;
   }
-}
 
-/// A job that could not be done writes no page, so an earlier one is kept.
-ExitStatus run_with_page(const Command& command, Invocation invocation,
-                         std::span<const std::string> words) {
-  Json page = Json::object();
-  if (invocation.arguments.has("--html")) {
-    prepare_page_file(invocation.arguments);
-    invocation.page = &page;
+  /// What `action` throws is printed, and kept for the JSON.
+  ExitStatus guarded(const std::function<ExitStatus()>& action) {
+    try {
+      return action();
+    } catch (const jobs::ShapeError& error) {
+      return report_error("shape", error.what(), error.findings());
+    } catch (const Error& error) {
+      return report_error(kErrorNames.at(static_cast<size_t>(error.kind())), error.what());
+    } catch (const OutOfMemory& error) {
+      return report_error("limit", error.what());
+    } catch (const std::bad_alloc&) {
+      return report_error(
+          "limit", "there is not enough memory for this model and its inputs; try smaller inputs");
+    } catch (const std::length_error&) {
+      return report_error("limit",
+                          "the model or its inputs ask for more memory than any machine has");
+    } catch (const std::exception& error) {
+      return report_error(
+          "internal",
+          fmt::format("plumb has met a fault of its own; please report it: {}", error.what()));
+    }
   }
-  const ExitStatus status = run_and_trace_shapes(command, invocation);
-  if (status == ExitStatus::NotDone) {
-    return status;
-  }
-  report_notes(invocation, notes_on_idle_flags(command, invocation.arguments));
-  if (invocation.page != nullptr) {
-    write_page_file(invocation, words);
-  }
-  return status;
-}
 
-ExitStatus run_with_report(const std::vector<Command>& commands,
-                           std::span<const std::string> words) {
-  const std::string json_path = find_json_path(words);
-  Json report = start_report(words.front());
-  bool can_write_file = false;
-  Arguments arguments;
-  const ExitStatus status = guarded(report, [&] {
-    if (!json_path.empty() && json_path != kStandardOutput) {
-      prepare_json_file(json_path);
-      can_write_file = true;
-    }
-    const Command& command = find_command(commands, words.front());
-    arguments = with_config_defaults(command, parse_arguments(command, words.subspan(1)));
-    if (arguments.text("--json") != json_path) {
-      fail(ErrorKind::Usage, "--json needs the name of a file, found '{}'",
-           arguments.text("--json"));
-    }
-    guard_named_files(arguments);
-    const MemoryScope memory(chosen_limits(arguments).memory_bytes, Counted::Process);
-    Terminal out(json_path == kStandardOutput ? stderr : stdout);
-    return run_with_page(command, {arguments, out, report}, words);
-  });
-  return guarded(report, [&] {
-    const auto shareable = [&] { return redactor_for(arguments).report(report); };
-    if (can_write_file && !arguments.files().has_refused(json_path) &&
-        (status != ExitStatus::NotDone || may_hold_error(json_path))) {
-      write_json_file(json_path, shareable());
-    } else if (json_path == kStandardOutput) {
-      std::fputs(shareable().dump().c_str(), stdout);
-    }
-    if (has_lost_output()) {
-      fail(ErrorKind::Io, "cannot write to standard output");
-    }
-    return status;
-  });
-}
-
-ExitStatus show_help(const std::vector<Command>& commands, std::span<const std::string> words) {
-  const auto topic = std::find_if(words.begin(), words.end(), [](const std::string& word) {
-    return word != "help" && !asks_for_help(word);
-  });
-  if (topic == words.end()) {
-    print_overview(commands, stdout);
-  } else {
-    print_help(find_command(commands, *topic), stdout);
-  }
-  return ExitStatus::Done;
-}
+  const std::vector<Command> commands_ = all_commands();
+  std::span<const std::string> words_;
+  std::string json_path_;
+  bool can_write_json_ = false;
+  CLI::App app_;
+  Arguments arguments_;
+  Progress progress_;
+  Report report_;
+  std::optional<Json> error_;
+};
 
 }  // namespace
 
-ExitStatus run_program(std::vector<Command> commands, std::span<const std::string> words) {
+ExitStatus run_program(std::span<const std::string> words) {
   survive_failed_writes();
-  for (Command& command : commands) {
-    command.groups.push_back(limit_options());
-    command.groups.push_back(common_options(command));
-  }
   if (words.empty()) {
-    print_overview(commands, stderr);
+    print_overview(all_commands(), stderr);
     return ExitStatus::NotDone;
   }
   if (words.front() == "--version") {
     Terminal(stdout).line(fmt::format("plumb {}", release()));
     return ExitStatus::Done;
   }
-  if (words.front() == "help" || std::any_of(words.begin(), words.end(), asks_for_help)) {
-    Json unused;
-    return guarded(unused, [&] { return show_help(commands, words); });
-  }
-  return run_with_report(commands, words);
+  const bool wants_help =
+      words.front() == "help" || std::any_of(words.begin(), words.end(), asks_for_help);
+  return wants_help ? Invocation(words).show_help() : Invocation(words).run();
 }
 
 }  // namespace plumb::cli

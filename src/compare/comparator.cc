@@ -4,6 +4,7 @@
 #include <numeric>
 
 #include "candidates/counterparts.h"
+#include "candidates/engine_candidate.h"
 #include "compare/metrics.h"
 #include "support/error.h"
 
@@ -24,10 +25,10 @@ size_t byte_size(const Tensors& tensors) {
 }  // namespace
 
 Comparator::Comparator(Workspace& workspace, const Graph& reference, bool is_trusted,
-                       Statistic statistic)
+                       Tolerance tolerance)
     : workspace_(workspace),
       is_trusted_(is_trusted),
-      statistic_(statistic),
+      tolerance_(tolerance),
       probes_(choose_probes(reference)),
       reference_(std::make_unique<Engine>(
           workspace.build(with_reference_probes(reference), /*fuse=*/false))),
@@ -67,36 +68,23 @@ ValueId Comparator::renamed_output(const Graph& candidate, const std::string& na
   return candidate.outputs()[place];
 }
 
-std::vector<ValueId> Comparator::probes_in(const Graph& candidate) const {
+std::vector<ValueId> Comparator::probes_in(const Graph& graph) const {
   std::vector<ValueId> ids;
   for (const Probe& probe : probes_) {
-    const ValueId id = find_probe(candidate, probe);
+    const ValueId id = find_probe(graph, probe);
     const bool is_renamed = id == kNone && probe.tensor == probe.output;
-    ids.push_back(is_renamed ? renamed_output(candidate, probe.output) : id);
+    ids.push_back(is_renamed ? renamed_output(graph, probe.output) : id);
   }
   return ids;
 }
 
-Comparator::Positions Comparator::make_probes_outputs(Graph& candidate) const {
-  std::vector<ValueId> outputs;
-  Positions positions;
-  for (const ValueId id : probes_in(candidate)) {
-    positions.push_back(id == kNone ? kNone : outputs.size());
-    if (id != kNone) {
-      outputs.push_back(id);
-    }
-  }
-  candidate.set_outputs(std::move(outputs));
-  return positions;
-}
-
 Verdict Comparator::empty_verdict() const {
-  Verdict verdict;
+  Verdict verdict{tolerance_};
   for (size_t i = 0; i < probes_.size(); ++i) {
-    verdict.measurements.push_back({.probe = probes_[i], .statistic = statistic_});
+    verdict.measurements.push_back({.probe = probes_[i], .tolerance = tolerance_});
     for (size_t part = 0; parts_[i] && part < parts_[i]->part_count(); ++part) {
       verdict.measurements.push_back(
-          {.probe = probes_[i], .part = parts_[i]->part_name(part), .statistic = statistic_});
+          {.probe = probes_[i], .part = parts_[i]->part_name(part), .tolerance = tolerance_});
     }
   }
   return verdict;
@@ -135,15 +123,12 @@ Comparator::Expectation Comparator::expectation_from(size_t id, Sample sample,
 }
 
 void Comparator::add_metrics(Verdict& verdict, size_t sample, const Expectation& expected,
-                             const Positions& positions, const Tensors& outputs) const {
-  const auto actual = [&](size_t i) {
-    return positions[i] == kNone ? Tensor() : outputs[positions[i]];
-  };
+                             const Tensors& actual) const {
   std::vector<Metric> wholes(probes_.size());
   bool selections_agree = true;
   for (size_t i = 0; i < probes_.size(); ++i) {
-    if (probes_[i].kind == ProbeKind::Indices && actual(i)) {
-      wholes[i] = compare_indices(expected.tensors[i], actual(i));
+    if (probes_[i].kind == ProbeKind::Indices && actual[i]) {
+      wholes[i] = compare_indices(expected.tensors[i], actual[i]);
       selections_agree = selections_agree && wholes[i].agreement == 1.0;
     }
   }
@@ -154,7 +139,7 @@ void Comparator::add_metrics(Verdict& verdict, size_t sample, const Expectation&
   };
   for (size_t i = 0; i < probes_.size(); ++i) {
     Tensor wanted = expected.tensors[i];
-    Tensor found = actual(i);
+    Tensor found = actual[i];
     if (found && !probes_[i].reader.empty()) {
       leave_out_masked(wanted, found, selections_agree);
     }
@@ -176,69 +161,57 @@ void Comparator::add_metrics(Verdict& verdict, size_t sample, const Expectation&
       }
     }
   }
-  ++verdict.samples;
+  verdict.origins[sample] = expected.sample.origin;
 }
 
-Verdict Comparator::examine(Graph candidate, const SampleIds& samples, Observer* observer,
-                            const std::function<Tensors()>& reference_outputs) {
-  const Positions positions = make_probes_outputs(candidate);
-  return examine_engine(workspace_.build(std::move(candidate)), positions, samples, observer,
-                        reference_outputs);
-}
-
-Verdict Comparator::examine_as_shipped(Graph candidate) {
-  const Positions positions = make_probes_outputs(candidate);
-  const Engine engine(std::move(candidate), {.weights = reference_->options().weights});
-  return examine_engine(engine, positions, workspace_.all_samples(), nullptr, {});
-}
-
-Verdict Comparator::examine_engine(const Engine& engine, const Positions& positions,
-                                   const SampleIds& samples, Observer* observer,
-                                   const std::function<Tensors()>& reference_outputs) {
-  Context context(engine, workspace_.pool());
-  Verdict verdict = empty_verdict();
-  for (const size_t sample : samples) {
-    workspace_.report("Comparing with float32", verdict.samples, samples.size());
-    Expectation expected = reference_outputs ? Expectation{workspace_.samples().load(sample)}
-                                             : expectation(sample, /*keep=*/false);
-    const Tensors inputs = workspace_.feed(engine.graph(), expected.sample);
-    const Tensors& outputs = context.run(inputs, observer);
-    if (reference_outputs) {
-      expected = expectation_from(sample, expected.sample, reference_outputs(), /*keep=*/false);
+Verdict Comparator::run(Candidate& candidate, const SampleIds& samples, const Pass& pass) {
+  if (std::optional<RuntimeFailure> failure = candidate.prepare(probes_in(candidate.graph()))) {
+    Verdict verdict{.tolerance = tolerance_, .failure = std::move(failure)};
+    for (const size_t sample : samples) {
+      verdict.origins.try_emplace(sample);
     }
-    add_metrics(verdict, sample, expected, positions, outputs);
+    return verdict;
   }
-  return verdict;
-}
-
-Verdict Comparator::examine_results(const SampleIds& samples,
-                                    const std::function<Tensors(size_t)>& results_of) {
-  Positions positions(probes_.size());
-  std::iota(positions.begin(), positions.end(), 0);
   Verdict verdict = empty_verdict();
   for (const size_t sample : samples) {
-    const Expectation expected = expectation(sample, /*keep=*/samples.size() == 1);
-    Tensors results = results_of(sample);
-    std::transform(results.begin(), results.end(), expected.tensors.begin(), results.begin(),
-                   unflattened);
-    add_metrics(verdict, sample, expected, positions, results);
-  }
-  return verdict;
-}
-
-Score Comparator::try_out(Graph candidate, const SampleIds& samples, double enough_db) {
-  const Positions positions = make_probes_outputs(candidate);
-  reruns_.set_variant(std::move(candidate));
-  Verdict verdict = empty_verdict();
-  for (const size_t sample : samples) {
-    const Expectation expected = expectation(sample, /*keep=*/true);
-    add_metrics(verdict, sample, expected, positions, reruns_.run(sample, expected.sample));
-    if (verdict.score().db < enough_db) {
+    if (!pass.keeps_references) {
+      workspace_.report("Comparing with float32", verdict.origins.size(), samples.size());
+    }
+    Expectation expected = pass.reference_outputs ? Expectation{workspace_.samples().load(sample)}
+                                                  : expectation(sample, pass.keeps_references);
+    Tensors actual = candidate.run(sample, expected.sample);
+    if (pass.reference_outputs) {
+      expected =
+          expectation_from(sample, expected.sample, pass.reference_outputs(), /*keep=*/false);
+    }
+    if (!candidate.keeps_shapes()) {
+      std::transform(actual.begin(), actual.end(), expected.tensors.begin(), actual.begin(),
+                     unflattened);
+    }
+    add_metrics(verdict, sample, expected, actual);
+    if (pass.enough_db > kBrokenDb && verdict.score().db < pass.enough_db) {
       break;
     }
   }
-  reruns_.drop_variant();
-  return verdict.score();
+  return verdict;
+}
+
+Verdict Comparator::compare(Candidate& candidate, const SampleIds& samples,
+                            const std::function<Tensors()>& reference_outputs) {
+  // One sample among many is being looked into, and will be asked for again.
+  const bool is_single = samples.size() == 1 && workspace_.samples().size() > 1;
+  return run(candidate, samples,
+             {.keeps_references = is_single, .reference_outputs = reference_outputs});
+}
+
+Verdict Comparator::compare(Graph typed, const SampleIds& samples, Observer* observer) {
+  EngineCandidate candidate(std::move(typed), workspace_, {.observer = observer});
+  return compare(candidate, samples);
+}
+
+Score Comparator::try_variant(Graph typed, const SampleIds& samples, double enough_db) {
+  VariantCandidate candidate(std::move(typed), reruns_);
+  return run(candidate, samples, {.keeps_references = true, .enough_db = enough_db}).score();
 }
 
 }  // namespace plumb

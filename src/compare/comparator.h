@@ -5,6 +5,7 @@
 #include <memory>
 #include <vector>
 
+#include "candidates/candidate.h"
 #include "candidates/reruns.h"
 #include "candidates/workspace.h"
 #include "compare/parts.h"
@@ -13,35 +14,31 @@
 
 namespace plumb {
 
-/// Compares typed graphs with one float32 reference.
+/// Compares candidates with one float32 reference.
 class Comparator {
  public:
   /// `is_trusted` is false for a reference that was only widened from a narrow model.
   Comparator(Workspace& workspace, const Graph& reference, bool is_trusted,
-             Statistic statistic = {});
+             Tolerance tolerance = {});
 
   Workspace& workspace() const { return workspace_; }
+  const Tolerance& tolerance() const { return tolerance_; }
   const Engine& reference() const { return *reference_; }
 
-  /// Runs `candidate` on the samples. The observer, if there is one, watches those runs. If it
-  /// also runs `reference()` on each, `reference_outputs` saves the comparator from doing so again.
-  Verdict examine(Graph candidate, const SampleIds& samples, Observer* observer = nullptr,
+  /// If whatever observes the candidate also runs `reference()` on each sample, `reference_outputs`
+  /// saves the comparator from doing so again.
+  Verdict compare(Candidate& candidate, const SampleIds& samples,
                   const std::function<Tensors()>& reference_outputs = {});
 
-  /// Runs `candidate` on all samples as `run` would: unobserved, and with every fast kernel.
-  Verdict examine_as_shipped(Graph candidate);
+  /// The same for a typed graph in plumb's engine, whose runs the observer watches.
+  Verdict compare(Graph typed, const SampleIds& samples, Observer* observer = nullptr);
 
   /// The score of one of many variants, on a few samples whose references are kept. It stops at the
   /// first sample under `enough_db`. What the variant before it has computed is not computed again.
-  Score try_out(Graph candidate, const SampleIds& samples, double enough_db = kBrokenDb);
+  Score try_variant(Graph typed, const SampleIds& samples, double enough_db = kBrokenDb);
 
-  /// The values of `candidate` on which a verdict rests, with kNone for those that it lacks.
-  std::vector<ValueId> probes_in(const Graph& candidate) const;
-
-  /// Judges results from elsewhere: for a sample, a tensor for each of those values, or an absent
-  /// one.
-  Verdict examine_results(const SampleIds& samples,
-                          const std::function<Tensors(size_t)>& results_of);
+  /// The values of `graph` on which a verdict rests, with kNone for those that it lacks.
+  std::vector<ValueId> probes_in(const Graph& graph) const;
 
  private:
   /// A sample, with the reference's tensor and its part labels for each probe.
@@ -51,24 +48,25 @@ class Comparator {
     Tensors labels;
   };
 
-  /// For each probe, its place among a candidate's outputs, or kNone.
-  using Positions = std::vector<size_t>;
+  struct Pass {
+    bool keeps_references = false;
+    double enough_db = kBrokenDb;
+    std::function<Tensors()> reference_outputs;
+  };
 
   Graph with_reference_probes(Graph reference);
   ValueId renamed_output(const Graph& candidate, const std::string& name) const;
-  Positions make_probes_outputs(Graph& candidate) const;
   Verdict empty_verdict() const;
-  Verdict examine_engine(const Engine& engine, const Positions& positions, const SampleIds& samples,
-                         Observer* observer, const std::function<Tensors()>& reference_outputs);
+  Verdict run(Candidate& candidate, const SampleIds& samples, const Pass& pass);
   Expectation expectation(size_t sample, bool keep);
   Expectation expectation_from(size_t id, Sample sample, std::span<const Tensor> outputs,
                                bool keep);
   void add_metrics(Verdict& verdict, size_t sample, const Expectation& expected,
-                   const Positions& positions, const Tensors& outputs) const;
+                   const Tensors& actual) const;
 
   Workspace& workspace_;
   bool is_trusted_;
-  Statistic statistic_;
+  Tolerance tolerance_;
   std::vector<std::string> output_names_;
   std::vector<Probe> probes_;
   std::vector<std::unique_ptr<PartMap>> parts_;

@@ -48,25 +48,35 @@ double fair_db(const Metric& metric, double usual) {
 
 }  // namespace
 
-Statistic Statistic::median(double pass_mark_db, bool holds_out) {
-  return {true, std::min(pass_mark_db, pass_mark_db / 2), holds_out};
+Tolerance Tolerance::of(const NumberFormat& format, std::optional<double> min_sqnr_db,
+                        bool holds_out) {
+  const double mark = min_sqnr_db.value_or(default_pass_mark(format));
+  return format.is_integer() ? Tolerance{mark, true, std::min(mark, mark / 2), holds_out}
+                             : Tolerance{mark};
 }
 
 const Metric* Measurement::worst() const {
-  const std::vector<const Metric*> judged = impartial();
-  if (judged.empty() || !statistic.is_median) {
+  if (!tolerance.is_median) {
+    const std::vector<const Metric*> judged = judged_worst_first(metrics);
     return judged.empty() ? nullptr : judged.front();
   }
-  const Metric* median = judged[(judged.size() - 1) / 2];
+  const Metric* middle = median();
   const std::vector<const Metric*> lost = ruined();
-  return !lost.empty() && lost.front()->sqnr_db < median->sqnr_db ? lost.front() : median;
+  return middle != nullptr && !lost.empty() && lost.front()->sqnr_db < middle->sqnr_db
+             ? lost.front()
+             : middle;
+}
+
+const Metric* Measurement::median() const {
+  const std::vector<const Metric*> judged = impartial();
+  return judged.empty() ? nullptr : judged[(judged.size() - 1) / 2];
 }
 
 std::vector<const Metric*> Measurement::impartial() const {
   std::vector<const Metric*> judged = judged_worst_first(metrics);
   const auto is_fresh = [](const Metric* metric) { return is_held_out(metric->sample); };
   // A search tries too few samples to spare any.
-  if (statistic.holds_out && judged.size() >= kSamplesToHoldOutOfCalibration &&
+  if (tolerance.holds_out && judged.size() >= kSamplesToHoldOutOfCalibration &&
       std::any_of(judged.begin(), judged.end(), is_fresh)) {
     std::erase_if(judged, std::not_fn(is_fresh));
   }
@@ -77,7 +87,7 @@ std::vector<const Metric*> Measurement::ruined() const {
   std::vector<const Metric*> lost = judged_worst_first(metrics);
   const double usual = usual_signal(lost);
   std::erase_if(lost, [&](const Metric* metric) {
-    return metric->flaw == Flaw::None && fair_db(*metric, usual) >= statistic.ruin_db;
+    return metric->flaw == Flaw::None && fair_db(*metric, usual) >= tolerance.ruin_db;
   });
   return lost;
 }
@@ -126,7 +136,31 @@ const Measurement* Verdict::worst() const {
   return worst;
 }
 
+SampleIds Verdict::samples() const {
+  SampleIds ids;
+  for (const auto& entry : origins) {
+    ids.push_back(entry.first);
+  }
+  return ids;
+}
+
+Verdict Verdict::only(const SampleIds& chosen) const {
+  const auto is_left_out = [&](size_t id) {
+    return !std::binary_search(chosen.begin(), chosen.end(), id);
+  };
+  Verdict part = *this;
+  std::erase_if(part.origins, [&](const auto& entry) { return is_left_out(entry.first); });
+  for (Measurement& measurement : part.measurements) {
+    std::erase_if(measurement.metrics,
+                  [&](const Metric& metric) { return is_left_out(metric.sample); });
+  }
+  return part;
+}
+
 Score Verdict::score() const {
+  if (failure) {
+    return {kBrokenDb, failure->sample};
+  }
   const Measurement* measurement = worst();
   if (measurement == nullptr) {
     return {};
@@ -149,11 +183,13 @@ size_t Verdict::count_ruined() const {
   return lost.size();
 }
 
-double default_pass_mark(DType type) {
-  if (type == DType::Float16) {
-    return 30;
+double default_pass_mark(const NumberFormat& format) {
+  if (format.type == DType::Float32) {
+    return 60;
   }
-  return type == DType::BFloat16 ? 15 : 60;
+  const int significant_bits =
+      format.is_integer() ? format.bits : format_of(format.type).precision_bits;
+  return significant_bits > 8 ? 30 : 15;
 }
 
 std::string describe_db(double db) {

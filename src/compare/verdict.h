@@ -4,8 +4,12 @@
 #include <string>
 #include <vector>
 
+#include <map>
+#include "candidates/candidate.h"
+#include "candidates/workspace.h"
 #include "compare/probes.h"
 #include "measure/discrepancy.h"
+#include "precision/number_format.h"
 
 namespace plumb {
 
@@ -32,14 +36,17 @@ constexpr bool is_held_out(size_t sample) {
 /// With fewer samples, a quarter would be too few to judge a calibration.
 inline constexpr size_t kSamplesToHoldOutOfCalibration = 32;
 
-/// The sample to which the pass mark applies.
-struct Statistic {
-  bool is_median = false;      ///< Otherwise it is the worst.
+/// The pass mark, and the sample to which it applies.
+struct Tolerance {
+  /// In floats the worst sample counts. In integers some samples always fare worse than the rest,
+  /// so the median does. Without `min_sqnr_db`, the mark is the format's own.
+  static Tolerance of(const NumberFormat& format, std::optional<double> min_sqnr_db = {},
+                      bool holds_out = false);
+
+  double pass_mark_db = 0;
+  bool is_median = false;
   double ruin_db = kBrokenDb;  ///< A sample under this is ruined, and no median hides it.
   bool holds_out = false;  ///< The others calibrated, so the median is that of the held-out ones.
-
-  /// For integer formats, in which some samples always fare worse than the rest.
-  static Statistic median(double pass_mark_db, bool holds_out = false);
 };
 
 /// One tensor, or one part of it, on all samples.
@@ -47,15 +54,18 @@ struct Measurement {
   Probe probe;
   std::string part;  ///< The Concat input that it is limited to, if any.
   std::vector<Metric> metrics;
-  Statistic statistic;
+  Tolerance tolerance;
 
-  /// The metric that counts, by the statistic. Null if it was never judged.
+  /// The metric that counts, by the tolerance. Null if it was never judged.
   const Metric* worst() const;
+
+  /// That of the median sample, whatever the tolerance. Null if it was never judged.
+  const Metric* median() const;
 
   /// The metrics over which a median is taken, worst first.
   std::vector<const Metric*> impartial() const;
 
-  /// The metrics that have a flaw or are under the statistic's `ruin_db`, worst first.
+  /// The metrics that have a flaw or are under the tolerance's `ruin_db`, worst first.
   std::vector<const Metric*> ruined() const;
 
   size_t count_below(double mark_db) const;
@@ -73,8 +83,16 @@ struct Score {
 };
 
 struct Verdict {
+  Tolerance tolerance;
   std::vector<Measurement> measurements;
-  size_t samples = 0;
+  std::map<size_t, std::string> origins;  ///< Of the samples that were to be compared.
+  std::optional<RuntimeFailure> failure;  ///< Why there were no results to compare.
+
+  bool passes() const { return score().db >= tolerance.pass_mark_db; }
+  SampleIds samples() const;
+
+  /// The verdict on some of its samples, which are sorted.
+  Verdict only(const SampleIds& chosen) const;
 
   /// Null if nothing was judged.
   const Measurement* worst() const;
@@ -89,8 +107,8 @@ struct Verdict {
   size_t count_ruined() const;
 };
 
-/// The pass mark that applies, unless the user gives one, to a graph that computes in `type`.
-double default_pass_mark(DType type);
+/// The pass mark that applies unless the user gives one.
+double default_pass_mark(const NumberFormat& format);
 
 /// "46.3 dB", "exact" or "not finite".
 std::string describe_db(double db);

@@ -1,43 +1,89 @@
 #pragma once
 
+#include <memory>
 #include <optional>
-#include <string>
-#include <vector>
 
 #include "compare/comparator.h"
-#include "compare/finding.h"
-#include "compare/layers.h"
-#include "compare/outcome.h"
+#include "diagnose/check_result.h"
 
 namespace plumb {
 
+struct IntegerPlan;
+struct RepairOptions;
+class RepairSearch;
+
 struct CheckOptions {
-  PrecisionRequest precision;
   std::optional<Graph> reference;  ///< By default, the model itself in float32.
   std::optional<double> min_sqnr_db;
   bool layers = false;
-
   /// In float32, judge the kernels that plumb's own runs use. Another runtime has no part in those.
   bool as_shipped = true;
 };
 
-struct CheckResult {
-  DType format = DType::Float32;
-  double pass_mark_db = 0;
-  Verdict verdict;
-  std::vector<Finding> findings;  ///< Worst first; none unless it fails.
-  std::vector<std::string> notes;
-  std::vector<LayerRow> layers;
-  std::vector<Doubt> doubts;  ///< They count only if it does not fail.
+/// A model in a format, on whatever runs it, with the samples and the reference that judge it.
+/// `check` and `repair` know no more of a model than this.
+class ModelUnderTest {
+ public:
+  ModelUnderTest() = default;
+  ModelUnderTest(const ModelUnderTest&) = delete;
+  ModelUnderTest& operator=(const ModelUnderTest&) = delete;
+  virtual ~ModelUnderTest() = default;
 
-  bool fails() const { return !findings.empty() || verdict.score().db < pass_mark_db; }
-  Outcome outcome() const { return outcome_of(fails(), doubts); }
+  /// Compares it with the reference, on all samples.
+  virtual Verdict measure() = 0;
+
+  /// Once it has been measured.
+  virtual NumberFormat format() const = 0;
+
+  /// Completes a result that has its verdict: the causes of a failure, the doubts and the layers.
+  virtual void diagnose(CheckResult& result) = 0;
+
+  /// Whether there is no fault to find, given its verdict.
+  virtual bool passes(const Verdict& verdict) { return verdict.passes(); }
+
+  /// A search that sees only `samples`, which the model must outlive. Null if it has no remedies.
+  virtual std::unique_ptr<RepairSearch> search_repairs(const SampleIds& samples,
+                                                       const RepairOptions& options);
+
+  /// Completes the result of a repair that has ended in this model.
+  virtual void describe_repair(CheckResult& result, const RepairOptions& /*options*/) {
+    diagnose(result);
+  }
+
+  /// The typed graph that would be deployed, and the float graph from which it was made.
+  virtual Graph graph() const = 0;
+  virtual Graph float_graph() const { return graph(); }
+
+  /// Null unless plumb has quantized it.
+  virtual const IntegerPlan* integer_plan() const { return nullptr; }
 };
 
-/// Does `model` survive the precision on the workspace's samples? If not, where and why?
-CheckResult check(const Graph& model, Workspace& workspace, const CheckOptions& options);
+/// One that plumb's own engine runs. Its variants share the comparator.
+class EngineUnderTest : public ModelUnderTest {
+ public:
+  Comparator& comparator() const { return *comparator_; }
+  Workspace& workspace() const { return comparator_->workspace(); }
+  const CheckOptions& options() const { return options_; }
 
-/// The comparator that `options` call for.
-Comparator make_comparator(const Graph& model, Workspace& workspace, const CheckOptions& options);
+  Verdict measure() override { return comparator_->compare(graph(), workspace().all_samples()); }
+
+ protected:
+  /// Compares with the options' reference or, without one, with `original`. The workspace and the
+  /// options must outlive it.
+  EngineUnderTest(const Graph& original, const Tolerance& tolerance, Workspace& workspace,
+                  const CheckOptions& options);
+  explicit EngineUnderTest(const EngineUnderTest* original)
+      : comparator_(original->comparator_), options_(original->options_) {}
+
+  /// The doubts and notes that any format can have.
+  void add_caveats(CheckResult& result) const;
+
+ private:
+  std::shared_ptr<Comparator> comparator_;
+  const CheckOptions& options_;
+};
+
+/// Is the model right on its samples? If not, where and why?
+CheckResult check(ModelUnderTest& model);
 
 }  // namespace plumb

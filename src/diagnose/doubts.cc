@@ -140,7 +140,7 @@ void doubt_stored_constants(const MixedModel& model, Comparator& comparator, dou
   }
   SampleIds samples = comparator.workspace().all_samples();
   samples.resize(std::min(samples.size(), kMostProbingSamples));
-  const double db = comparator.examine(edit_constants(model.widened(), edits), samples).score().db;
+  const double db = comparator.compare(edit_constants(model.widened(), edits), samples).score().db;
   if (db >= pass_mark_db) {
     return;
   }

@@ -2,7 +2,7 @@
 
 #include <fmt/core.h>
 
-#include "diagnose/floats/headroom.h"
+#include "diagnose/floats/overflow_margin.h"
 #include "support/text.h"
 
 namespace plumb {
@@ -11,7 +11,58 @@ namespace {
 constexpr double kNearOverflowFactor = 4;
 constexpr size_t kEnoughSamples = 8;
 
-void note_typing(const MixedModel& model, bool has_reference, Notes& notes) {
+void note_unchecked_metrics(const Measurement& measurement, std::vector<std::string>& notes) {
+  const std::vector<Metric>& metrics = measurement.metrics;
+  const auto partly = std::count_if(metrics.begin(), metrics.end(),
+                                    [](const Metric& metric) { return metric.has_unchecked; });
+  if (partly > 0) {
+    notes.push_back(fmt::format("{} has NaN in float32 too, in {}; those places are unchecked",
+                                measurement.label(), counted(partly, "sample")));
+  }
+  const auto skipped = static_cast<int64_t>(metrics.size() - measurement.count_judged());
+  if (skipped == 0 || !measurement.part.empty() || measurement.mean_agreement()) {
+    return;
+  }
+  notes.push_back(fmt::format("{} is unchecked in {}: {}", measurement.label(),
+                              counted(skipped, "sample"),
+                              measurement.probe.kind == ProbeKind::Selected
+                                  ? "the selection differs there, so its elements cannot be paired"
+                                  : "the model has no such tensor"));
+}
+
+}  // namespace
+
+void note_near_overflow(const MixedModel& model, const RangeStatistics& narrow_run,
+                        std::vector<std::string>& notes) {
+  std::vector<Headroom> tight = find_headroom(model, narrow_run);
+  std::erase_if(tight, [](const Headroom& room) { return room.factor >= kNearOverflowFactor; });
+  if (tight.empty()) {
+    return;
+  }
+  LayerSet others;
+  for (const Headroom& room : std::span(tight).subspan(1)) {
+    others.insert(room.site.layer);
+  }
+  std::string note =
+      fmt::format("near overflow: {}, so other data may break it", describe(model, tight.front()));
+  if (!others.empty()) {
+    note += fmt::format("; also within a factor of {}: {}", kNearOverflowFactor,
+                        listed(model.names_of(others), 5));
+  }
+  notes.push_back(std::move(note));
+}
+
+void note_scarce_data(const Samples& samples, std::vector<std::string>& notes) {
+  if (!samples.is_random() && samples.size() < kEnoughSamples) {
+    notes.push_back(fmt::format(
+        "only {} tried, and overflow depends on the data; give at least {}, with the loudest, "
+        "brightest, longest and emptiest among them",
+        samples.size() == 1 ? "1 sample was" : fmt::format("{} samples were", samples.size()),
+        kEnoughSamples));
+  }
+}
+
+void note_typing(const MixedModel& model, bool has_reference, std::vector<std::string>& notes) {
   const DType typed = coarsest_type(model.graph());
   if (!has_reference && model.format() == DType::Float32 && typed == DType::Float32) {
     notes.emplace_back(
@@ -43,63 +94,7 @@ void note_typing(const MixedModel& model, bool has_reference, Notes& notes) {
   }
 }
 
-void note_unchecked_metrics(const Measurement& measurement, Notes& notes) {
-  const std::vector<Metric>& metrics = measurement.metrics;
-  const auto partly = std::count_if(metrics.begin(), metrics.end(),
-                                    [](const Metric& metric) { return metric.has_unchecked; });
-  if (partly > 0) {
-    notes.push_back(fmt::format("{} has NaN in float32 too, in {}; those places are unchecked",
-                                measurement.label(), counted(partly, "sample")));
-  }
-  const auto skipped = static_cast<int64_t>(metrics.size() - measurement.count_judged());
-  if (skipped == 0 || !measurement.part.empty() || measurement.mean_agreement()) {
-    return;
-  }
-  notes.push_back(fmt::format("{} is unchecked in {}: {}", measurement.label(),
-                              counted(skipped, "sample"),
-                              measurement.probe.kind == ProbeKind::Selected
-                                  ? "the selection differs there, so its elements cannot be paired"
-                                  : "the model has no such tensor"));
-}
-
-}  // namespace
-
-void note_near_overflow(const MixedModel& model, const RangeStatistics& narrow_run, Notes& notes) {
-  std::vector<Headroom> tight = find_headroom(model, narrow_run);
-  std::erase_if(tight, [](const Headroom& room) { return room.factor >= kNearOverflowFactor; });
-  if (tight.empty()) {
-    return;
-  }
-  LayerSet others;
-  for (const Headroom& room : std::span(tight).subspan(1)) {
-    others.insert(room.site.layer);
-  }
-  std::string note =
-      fmt::format("near overflow: {}, so other data may break it", describe(model, tight.front()));
-  if (!others.empty()) {
-    note += fmt::format("; also within a factor of {}: {}", kNearOverflowFactor,
-                        listed(model.names_of(others), 5));
-  }
-  notes.push_back(std::move(note));
-}
-
-void note_scarce_data(const Samples& samples, Notes& notes) {
-  if (!samples.is_random() && samples.size() < kEnoughSamples) {
-    notes.push_back(fmt::format(
-        "only {} tried, and overflow depends on the data; give at least {}, with the loudest, "
-        "brightest, longest and emptiest among them",
-        samples.size() == 1 ? "1 sample was" : fmt::format("{} samples were", samples.size()),
-        kEnoughSamples));
-  }
-}
-
-void note_unchecked(const MixedModel& model, const Verdict& verdict, bool has_reference,
-                    Notes& notes) {
-  note_typing(model, has_reference, notes);
-  note_unchecked_outputs(verdict, notes);
-}
-
-void note_unchecked_outputs(const Verdict& verdict, Notes& notes) {
+void note_unchecked_outputs(const Verdict& verdict, std::vector<std::string>& notes) {
   for (const Measurement& measurement : verdict.measurements) {
     note_unchecked_metrics(measurement, notes);
   }

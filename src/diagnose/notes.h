@@ -12,15 +12,13 @@
 
 namespace plumb {
 
-using Notes = std::vector<std::string>;
+void note_near_overflow(const MixedModel& model, const RangeStatistics& narrow_run,
+                        std::vector<std::string>& notes);
+void note_scarce_data(const Samples& samples, std::vector<std::string>& notes);
 
-void note_near_overflow(const MixedModel& model, const RangeStatistics& narrow_run, Notes& notes);
-void note_scarce_data(const Samples& samples, Notes& notes);
+void note_unchecked_outputs(const Verdict& verdict, std::vector<std::string>& notes);
 
-void note_unchecked_outputs(const Verdict& verdict, Notes& notes);
-
-/// All that the verdict does not cover.
-void note_unchecked(const MixedModel& model, const Verdict& verdict, bool has_reference,
-                    Notes& notes);
+/// What the types of the model and of its reference leave unchecked.
+void note_typing(const MixedModel& model, bool has_reference, std::vector<std::string>& notes);
 
 }  // namespace plumb

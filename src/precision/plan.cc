@@ -34,6 +34,10 @@ void find_size_arithmetic(const Graph& graph, std::vector<std::string>& names) {
   }
 }
 
+DType float_type_of(const NumberFormat& format) {
+  return format.is_integer() ? DType::Float32 : format.type;
+}
+
 /// Applies the layer rules node by node, and remembers which of them found something.
 class RuleMatcher {
  public:
@@ -71,7 +75,7 @@ class RuleMatcher {
     for (size_t i = 0; i < rules_.size(); ++i) {
       if (glob_matches(rules_[i].glob, name)) {
         used_[i] = true;
-        type = rules_[i].type;
+        type = float_type_of(rules_[i].format);
       }
     }
     return type;
@@ -93,11 +97,14 @@ DType first_lowerable_type(const Graph& graph, const std::vector<ValueId>& ids) 
 }  // namespace
 
 PrecisionPlan make_plan(const Graph& graph, const PrecisionRequest& request) {
-  PrecisionPlan plan{.base = request.type, .accumulator = request.accumulator};
+  PrecisionPlan plan{.accumulator = request.accumulator};
+  if (request.format) {
+    plan.base = float_type_of(*request.format);
+  }
   find_size_arithmetic(graph, plan.size_arithmetic);
   RuleMatcher matcher(request.layers);
   for_each_node(graph, [&](const Graph& owner, const Node& node) {
-    if (!request.type && node.op->spec().accumulator != DType::Float32) {
+    if (!request.format && node.op->spec().accumulator != DType::Float32) {
       plan.accumulator = node.op->spec().accumulator;  // An engine file is taken as it was built.
     }
     const DType typed = computing_type(owner, node);
@@ -111,7 +118,7 @@ PrecisionPlan make_plan(const Graph& graph, const PrecisionRequest& request) {
            "--layer-precision asks for {} in {}, but that operator runs only as the model types "
            "it; follow the rule with --layer-precision {}",
            describe(node), name_of(*type),
-           shell_word(fmt::format("{}={}", node.name, flag_name_of(typed))));
+           shell_word(fmt::format("{}={}", node.name, NumberFormat(typed).name())));
     }
     plan.by_node[node.name] = *type;
   });
@@ -139,16 +146,6 @@ DType coarsest_type(const Graph& graph) {
     }
   });
   return coarsest;
-}
-
-std::string_view flag_name_of(DType type) {
-  if (is_integer(type)) {
-    return name_of(type);
-  }
-  if (type == DType::Float16) {
-    return "fp16";
-  }
-  return type == DType::BFloat16 ? "bf16" : "fp32";
 }
 
 }  // namespace plumb

@@ -6,22 +6,26 @@
 #include <vector>
 
 #include "graph/graph.h"
+#include "precision/number_format.h"
 
 namespace plumb {
 
-/// Nodes whose user's name matches `glob` compute in `type`.
+/// Nodes whose user's name matches `glob` compute in `format`.
 struct LayerRule {
   std::string glob;
-  DType type = DType::Float32;
+  NumberFormat format;
 };
 
 /// Precision as the user asks for it.
 struct PrecisionRequest {
-  std::optional<DType> type;      ///< Without one, nodes stay as the model types them.
-  std::vector<LayerRule> layers;  ///< Later rules win.
+  std::optional<NumberFormat> format;  ///< Without one, nodes stay as the model types them.
+  std::vector<LayerRule> layers;       ///< Later rules win.
   DType accumulator = DType::Float32;
 
-  bool changes_nothing() const { return !type && layers.empty() && accumulator == DType::Float32; }
+  bool changes_nothing() const {
+    return !format && layers.empty() && accumulator == DType::Float32;
+  }
+  bool is_integer() const { return format && format->is_integer(); }
 };
 
 /// The float type in which each node computes.
@@ -35,7 +39,8 @@ struct PrecisionPlan {
   std::vector<std::string> size_arithmetic;
 };
 
-/// Resolves a request against a graph. Fails on a rule that matches nothing or cannot be obeyed.
+/// Resolves a request against a graph. Integer layers are float32 nodes, between quantizers that
+/// an `IntegerPlan` adds. Fails on a rule that matches nothing or cannot be obeyed.
 PrecisionPlan make_plan(const Graph& graph, const PrecisionRequest& request);
 
 /// Whether lowering chooses the type of such values. It leaves float64 alone.
@@ -48,8 +53,5 @@ DType computing_type(const Graph& graph, const Node& node);
 
 /// The coarsest of the float types in which the graph's nodes compute; Float32 if there is none.
 DType coarsest_type(const Graph& graph);
-
-/// "fp32", "fp16", "bf16" or "int8".
-std::string_view flag_name_of(DType type);
 
 }  // namespace plumb

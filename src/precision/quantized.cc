@@ -36,8 +36,8 @@ bool is_quantized(const Graph& graph) {
 }
 
 bool stays_quantized(const Graph& graph, const PrecisionRequest& request) {
-  const bool is_float32_already = request.type == DType::Float32 && request.layers.empty() &&
-                                  coarsest_type(graph) == DType::Float32;
+  const bool is_float32_already = request.format == NumberFormat(DType::Float32) &&
+                                  request.layers.empty() && coarsest_type(graph) == DType::Float32;
   return (request.changes_nothing() || is_float32_already) && is_quantized(graph);
 }
 
@@ -49,7 +49,7 @@ std::optional<int> packed_weight_bits(const Node& node) {
   return bits == nullptr ? 4 : static_cast<int>(*bits);
 }
 
-std::optional<std::string> quantized_format_of(const Graph& graph) {
+std::optional<NumberFormat> quantized_format_of(const Graph& graph) {
   int fewest = 0;
   for_each_node(graph, [&](const Graph& owner, const Node& node) {
     if (reads_quantized(*node.op) && !node.inputs.empty() && node.inputs.front() != kNone) {
@@ -57,7 +57,7 @@ std::optional<std::string> quantized_format_of(const Graph& graph) {
       fewest = fewest == 0 ? bits : std::min(fewest, bits);
     }
   });
-  return fewest == 0 ? std::nullopt : std::optional(fmt::format("int{}", fewest));
+  return fewest == 0 ? std::nullopt : std::optional(NumberFormat::integer(fewest));
 }
 
 }  // namespace plumb

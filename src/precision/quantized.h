@@ -21,7 +21,12 @@ bool stays_quantized(const Graph& graph, const PrecisionRequest& request);
 /// The bits of a MatMulNBits node's weights. Nothing for another node.
 std::optional<int> packed_weight_bits(const Node& node);
 
-/// "int4", "int8" or "int16", by the narrowest integers. Nothing for a model in floats.
-std::optional<std::string> quantized_format_of(const Graph& graph);
+/// That of its narrowest integers. Nothing for a model in floats.
+std::optional<NumberFormat> quantized_format_of(const Graph& graph);
+
+/// The narrowest format in which a typed graph computes.
+inline NumberFormat narrowest_format(const Graph& graph) {
+  return quantized_format_of(graph).value_or(coarsest_type(graph));
+}
 
 }  // namespace plumb

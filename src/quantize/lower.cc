@@ -5,7 +5,7 @@
 
 #include "graph/rewrite.h"
 #include "ops/registry.h"
-#include "quantize/tidl/arithmetic.h"
+#include "precision/lower.h"
 
 namespace plumb {
 namespace {
@@ -43,7 +43,7 @@ class IntegerLowering {
     std::map<ValueId, ValueId> rounded;
     for (size_t i = 0; i < plan_.tensors.size(); ++i) {
       const RoundedTensor& tensor = plan_.layout().tensors[i];
-      if (plan_.tensors[i].bits == kFloatBits || plan_.tensors[i].is_skipped) {
+      if (plan_.tensors[i].format.is_float() || plan_.tensors[i].is_skipped) {
         continue;
       }
       const Parameters parameters =
@@ -124,13 +124,13 @@ class IntegerLowering {
       scales += grid.scale;
     }
     CachedTensor& kept =
-        plan_.source->rounded_weights[{index, choice.bits, choice.per_channel, scales}];
+        plan_.source->rounded_weights[{index, choice.format.bits, choice.format.scales, scales}];
     Tensor rounded = kept.get();
     if (!rounded) {
       rounded = Tensor::uninitialized(grids.front().type, weights.shape());
       dispatch<int8_t, int16_t>(rounded.dtype(), [&]<typename T>(T /*type*/) {
         round_weights<T>(weights, plan_.layout().layers[index].weight_axis, grids,
-                         plan_.scheme.profile == Profile::Tidl, rounded);
+                         plan_.scheme.rounds_ties_away, rounded);
       });
       kept = {rounded, Remaking::Cheap};
     }
@@ -138,13 +138,13 @@ class IntegerLowering {
   }
 
   void lower_weights(size_t index) {
-    if (plan_.weights[index].bits == kFloatBits || plan_.weights[index].is_skipped) {
+    if (plan_.weights[index].format.is_float() || plan_.weights[index].is_skipped) {
       return;
     }
     const WeightedLayer& layer = plan_.layout().layers[index];
     ValueId& weights = nodes_[layer.node].inputs[1];
     const std::string& name = graph_.value(weights).name;
-    const bool per_channel = plan_.weights[index].per_channel;
+    const bool per_channel = plan_.weights[index].format.scales == Granularity::Channel;
     const Parameters parameters = add_parameters(name, grids_.weights[index], per_channel);
     const ValueId integers = rewrite_.add_constant(
         name + "_quantized", rounded_weights(index, graph_.constant(weights)));
@@ -162,14 +162,14 @@ class IntegerLowering {
     const std::vector<float>& errors = plan_.weights[index].bias_error;
     const WeightedLayer& layer = plan_.layout().layers[index];
     const Tensor& original = bias_of(graph_, layer);
-    const bool is_rounded = plan_.scheme.has_tidl_arithmetic() && !plan_.weights[index].is_skipped;
+    const bool is_rounded = plan_.scheme.rounds_biases && !plan_.weights[index].is_skipped;
     if (errors.empty() && !(is_rounded && original)) {
       return;
     }
     Tensor bias = original ? original.clone() : Tensor(DType::Float32, {std::ssize(errors)});
     const auto round = [&] {
       if (is_rounded) {
-        tidl::round_bias(plan_, grids_, index, bias.mutable_values<float>());
+        plan_.scheme.device->round_bias(plan_, grids_, index, bias.mutable_values<float>());
       }
     };
     round();
@@ -194,7 +194,8 @@ class IntegerLowering {
 }  // namespace
 
 Graph lower(const IntegerPlan& plan) {
-  return IntegerLowering(plan).run();
+  Graph quantized = IntegerLowering(plan).run();
+  return plan.floats.by_node.empty() ? quantized : lower(quantized, plan.floats);
 }
 
 }  // namespace plumb

@@ -2,9 +2,7 @@
 
 #include <cmath>
 
-#include "quantize/tidl/arithmetic.h"
-#include "quantize/tidl/folding.h"
-#include "quantize/tidl/wide_layers.h"
+#include <utility>
 #include "support/error.h"
 #include "support/text.h"
 
@@ -19,24 +17,24 @@ bool allows_per_channel(const Node& node, const Scheme& scheme) {
   if (!node.op->is("ConvTranspose")) {
     return true;
   }
-  // With groups, no axis of the weights runs over the output channels. TensorRT's versions differ
-  // on which axis they want.
+  // With groups, no axis of the weights runs over the output channels.
   const auto* groups = std::get_if<int64_t>(node.op->spec().attributes.find("group"));
-  return (groups == nullptr || *groups == 1) && scheme.profile != Profile::TensorRt;
+  return (groups == nullptr || *groups == 1) && scheme.allows_transposed_per_channel;
 }
 
-bool matches(const WidthRule& rule, const Node& node) {
+bool matches(const LayerRule& rule, const Node& node) {
   return std::any_of(node.sources.begin(), node.sources.end(),
                      [&](const std::string& name) { return glob_matches(rule.glob, name); });
 }
 
 /// A layer's rule covers its weights, input and result. Any other node's covers its results.
-void apply_rule(IntegerPlan& plan, const WidthRule& rule) {
+void apply_rule(IntegerPlan& plan, const LayerRule& rule) {
   const Graph& graph = plan.graph();
+  const NumberFormat format = rule.format.is_integer() ? rule.format : DType::Float32;
   const auto pin = [&](ValueId id) {
     const size_t tensor = plan.layout().tensor_of[id];
     if (tensor != kNone) {
-      plan.choose(tensor, rule.bits, plan.scheme.calibration);
+      plan.choose(tensor, format, plan.scheme.calibration);
       plan.tensors[tensor].is_pinned = true;
     }
     return tensor != kNone;
@@ -45,7 +43,7 @@ void apply_rule(IntegerPlan& plan, const WidthRule& rule) {
   for (size_t i = 0; i < plan.weights.size(); ++i) {
     const WeightedLayer& layer = plan.layout().layers[i];
     if (matches(rule, graph.node(layer.node))) {
-      plan.weights[i].bits = rule.bits;
+      plan.set_weights(i, format);
       plan.weights[i].is_pinned = is_used = true;
       pin(graph.node(layer.node).inputs.front());
       pin(layer.result);
@@ -53,7 +51,7 @@ void apply_rule(IntegerPlan& plan, const WidthRule& rule) {
   }
   for (const Node& node : graph.nodes()) {
     for (const ValueId output : matches(rule, node) ? node.outputs : std::vector<ValueId>()) {
-      is_used = pin(output) || rule.bits == kFloatBits || is_used;
+      is_used = pin(output) || format.is_float() || is_used;
     }
   }
   if (!is_used) {
@@ -76,22 +74,18 @@ std::vector<QuantParams> channel_params(const IntegerPlan& plan, size_t index) {
   std::vector<QuantParams> grids;
   // A runtime keeps the bias in 32 bits at the product of the scales, so that must not be minute.
   constexpr float kLeastShare = 0x1p-12F;
-  for (const float peak : choice.per_channel ? peaks : std::vector{overall}) {
+  const bool per_channel = choice.format.scales == Granularity::Channel;
+  for (const float peak : per_channel ? peaks : std::vector{overall}) {
     const float reach = std::min(std::max(peak, overall * kLeastShare), choice.limit);
-    grids.push_back(weight_params(reach, choice.bits, plan.scheme));
+    grids.push_back(weight_params(reach, choice.format.bits, plan.scheme));
   }
   return grids;
 }
 
-WeightChoice weight_choice(const Graph& graph, const Node& node, const Scheme& scheme) {
-  WeightChoice choice{scheme.weight_bits, scheme.per_channel && allows_per_channel(node, scheme)};
-  if (scheme.config && scheme.config->has(tidl::kDepthwiseByChannel) && is_depthwise(graph, node)) {
-    choice.per_channel = true;
-  }
-  if (scheme.config && scheme.config->has(tidl::kWeightClipping)) {
-    choice.limit = tidl::clipping_limit(graph.constant(node.inputs[1]), choice.bits);
-  }
-  return choice;
+WeightChoice weight_choice(const Node& node, const Scheme& scheme) {
+  const bool per_channel = scheme.per_channel && allows_per_channel(node, scheme);
+  return {NumberFormat::integer(scheme.weight_bits,
+                                per_channel ? Granularity::Channel : Granularity::Tensor)};
 }
 
 }  // namespace
@@ -112,32 +106,35 @@ size_t IntegerPlan::input_of(size_t layer) const {
   return layout().tensor_of[graph().node(layout().layers[layer].node).inputs.front()];
 }
 
-void IntegerPlan::choose(size_t tensor, int bits, Calibration method) {
+void IntegerPlan::choose(size_t tensor, const NumberFormat& format, Calibration method) {
   const TensorStatistics& statistics = source->statistics[tensor];
   TensorChoice& choice = tensors[tensor];
-  // No grid holds an infinity, such as a mask's.
-  choice.bits = statistics.range.infinities() > 0 ? kFloatBits : bits;
-  if (choice.bits == kFloatBits) {
+  // No integer holds an infinity, such as a mask's.
+  choice.format = statistics.range.infinities() > 0 ? DType::Float32 : format;
+  if (choice.format.is_float()) {
     return;
   }
-  choice.extent = choose_extent(statistics, method, bits, scheme);
-  if (bits >= kBitsForHeadroom && scheme.may_change_calibration &&
+  choice.extent = choose_extent(statistics, method, format.bits, scheme);
+  if (format.bits >= kBitsForHeadroom && scheme.may_change_calibration &&
       !is_bounded(graph(), layout().tensors[tensor].root)) {
     choice.extent = {kWideHeadroom * choice.extent.low, kWideHeadroom * choice.extent.high};
   }
-  if (scheme.has_tidl_arithmetic()) {
-    choice.extent = tidl::device_extent(*this, tensor, choice.extent);
+  choice.extent = scheme.device->extent(*this, tensor, choice.extent);
+}
+
+void IntegerPlan::widen(size_t tensor, const NumberFormat& format) {
+  choose(tensor, format, scheme.is_prescribed ? scheme.calibration : Calibration::MinMax);
+  for (size_t i = 0; i < weights.size() && scheme.widens_weights_with_result; ++i) {
+    if (layout().layers[i].result == layout().tensors[tensor].root && !weights[i].is_pinned &&
+        weights[i].format.bits < format.bits) {
+      set_weights(i, format);
+    }
   }
 }
 
-void IntegerPlan::widen(size_t tensor, int bits) {
-  choose(tensor, bits, scheme.config ? scheme.calibration : Calibration::MinMax);
-  // TIDL gives a layer whose result is wide wide weights too.
-  for (size_t i = 0; i < weights.size() && scheme.profile == Profile::Tidl; ++i) {
-    if (layout().layers[i].result == layout().tensors[tensor].root && !weights[i].is_pinned) {
-      weights[i].bits = std::max(weights[i].bits, bits);
-    }
-  }
+void IntegerPlan::set_weights(size_t layer, const NumberFormat& format) {
+  const Granularity scales = std::exchange(weights[layer].format, format).scales;
+  weights[layer].format.scales = scales;
 }
 
 void IntegerPlan::forget_bias_errors() {
@@ -174,23 +171,21 @@ std::shared_ptr<CalibratedGraph> calibrate(Graph graph, const Scheme& scheme,
 IntegerPlan make_integer_plan(std::shared_ptr<CalibratedGraph> source, const Scheme& scheme) {
   IntegerPlan plan{std::move(source), scheme};
   for (const WeightedLayer& layer : plan.layout().layers) {
-    plan.weights.push_back(weight_choice(plan.graph(), plan.graph().node(layer.node), scheme));
+    plan.weights.push_back(weight_choice(plan.graph().node(layer.node), scheme));
   }
   plan.tensors.resize(plan.layout().tensors.size());
   for (size_t i = 0; i < plan.tensors.size(); ++i) {
-    plan.choose(i, scheme.activation_bits, scheme.calibration);
+    plan.choose(i, NumberFormat::integer(scheme.activation_bits), scheme.calibration);
   }
-  if (scheme.config) {
-    tidl::widen_as_configured(plan);
-  }
-  for (const WidthRule& rule : scheme.layers) {
+  scheme.device->configure(plan);
+  for (const LayerRule& rule : scheme.layers) {
     apply_rule(plan, rule);
   }
-  if (scheme.has_tidl_arithmetic()) {
-    tidl::spare_fused_sums(plan);
-  }
-  if (scheme.config) {
-    tidl::spare_folded_inputs(plan);
+  scheme.device->fuse(plan);
+  if (std::any_of(scheme.layers.begin(), scheme.layers.end(),
+                  [](const LayerRule& rule) { return rule.format.is_narrow_float(); })) {
+    plan.floats =
+        make_plan(plan.graph(), {.layers = scheme.layers, .accumulator = scheme.accumulator});
   }
   return plan;
 }
@@ -198,17 +193,16 @@ IntegerPlan make_integer_plan(std::shared_ptr<CalibratedGraph> source, const Sch
 PlanParams params_of(const IntegerPlan& plan) {
   PlanParams grids;
   for (const TensorChoice& choice : plan.tensors) {
-    grids.tensors.push_back(choice.bits == kFloatBits
-                                ? QuantParams()
-                                : activation_params(choice.extent, choice.bits, plan.scheme));
+    grids.tensors.push_back(
+        choice.format.is_float()
+            ? QuantParams()
+            : activation_params(choice.extent, choice.format.bits, plan.scheme));
   }
   for (size_t i = 0; i < plan.weights.size(); ++i) {
-    grids.weights.push_back(plan.weights[i].bits == kFloatBits ? std::vector<QuantParams>()
-                                                               : channel_params(plan, i));
+    grids.weights.push_back(plan.weights[i].format.is_float() ? std::vector<QuantParams>()
+                                                              : channel_params(plan, i));
   }
-  if (plan.scheme.has_tidl_arithmetic()) {
-    tidl::fit_params(plan, grids);
-  }
+  plan.scheme.device->fit(plan, grids);
   return grids;
 }
 

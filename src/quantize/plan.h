@@ -12,8 +12,7 @@
 namespace plumb {
 
 struct WeightChoice {
-  int bits = 8;
-  bool per_channel = true;
+  NumberFormat format;            ///< Float32, if they are not quantized.
   bool is_pinned = false;         ///< The user chose its width.
   std::vector<float> bias_error;  ///< By channel, to be taken from the bias. May be empty.
   float limit = std::numeric_limits<float>::infinity();  ///< Larger weights are clipped.
@@ -24,7 +23,7 @@ struct WeightChoice {
 };
 
 struct TensorChoice {
-  int bits = 8;
+  NumberFormat format;
   Interval extent;
   bool is_pinned = false;
   bool is_skipped = false;
@@ -38,15 +37,17 @@ struct CalibratedGraph {
   std::vector<std::vector<float>> weight_peaks;  ///< By layer and output channel.
 
   /// Rounded weights by layer, width and sum of scales, so that variants share them too.
-  std::map<std::tuple<size_t, int, bool, double>, CachedTensor> rounded_weights;
+  std::map<std::tuple<size_t, int, Granularity, double>, CachedTensor> rounded_weights;
 };
 
-/// How each layer's weights and each rounded tensor become integers. It is cheap to copy and vary.
+/// The format of each layer's weights and of each tensor that may be quantized, and the float type
+/// of the nodes between them. It is cheap to copy and vary.
 struct IntegerPlan {
   std::shared_ptr<CalibratedGraph> source;
   Scheme scheme;
   std::vector<WeightChoice> weights;  ///< One for each of the layout's layers.
   std::vector<TensorChoice> tensors;  ///< One for each of its tensors.
+  PrecisionPlan floats;               ///< Empty unless some layers are float16 or bfloat16.
 
   const Graph& graph() const { return source->graph; }
   const Layout& layout() const { return source->layout; }
@@ -54,11 +55,14 @@ struct IntegerPlan {
   /// The place among the tensors of what a layer reads.
   size_t input_of(size_t layer) const;
 
-  /// Sets a tensor's width, and its extent by `method`.
-  void choose(size_t tensor, int bits, Calibration method);
+  /// Sets a tensor's format, and its extent by `method`.
+  void choose(size_t tensor, const NumberFormat& format, Calibration method);
 
-  /// Gives a tensor more bits, in the way that the scheme's runtime would.
-  void widen(size_t tensor, int bits);
+  /// Gives a tensor a wider format, in the way that the scheme's target would.
+  void widen(size_t tensor, const NumberFormat& format);
+
+  /// Gives a layer's weights another width, with the same granularity of scales.
+  void set_weights(size_t layer, const NumberFormat& format);
 
   void forget_bias_errors();
 };

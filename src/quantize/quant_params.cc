@@ -19,9 +19,8 @@ QuantParams integers(int bits, bool is_signed) {
 }
 
 float scale_for(float length, int steps, const Scheme& scheme) {
-  // TIDL divides the range by a power of two, and lets its very end saturate. Any scheme with
-  // power-of-two scales must, or a range of exactly 4 would lose a whole bit.
-  const bool counts_the_end = scheme.has_tidl_arithmetic() || scheme.power_of_two;
+  // With power-of-two scales the very end must saturate, or a range of exactly 4 would lose a bit.
+  const bool counts_the_end = scheme.saturates_range_end || scheme.power_of_two;
   const float scale =
       length > 0
           ? std::max(length / static_cast<float>(steps + (counts_the_end ? 1 : 0)), kLeastScale)

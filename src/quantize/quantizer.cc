@@ -7,8 +7,6 @@
 #include "quantize/bias_correction.h"
 #include "quantize/equalization.h"
 #include "quantize/lower.h"
-#include "quantize/tidl/folding.h"
-#include "quantize/tidl/wide_layers.h"
 #include "support/error.h"
 #include "support/text.h"
 
@@ -67,7 +65,7 @@ class Tuner {
 
  private:
   double measure(const IntegerPlan& plan) {
-    return mean_db(comparator_.examine(lower(plan), samples_));
+    return mean_db(comparator_.compare(lower(plan), samples_));
   }
 
   bool attempt(std::string name, IntegerPlan plan, double least_gain_db = 0) {
@@ -91,7 +89,7 @@ class Tuner {
   static IntegerPlan unclipped(IntegerPlan plan) {
     plan.scheme.calibration = Calibration::MinMax;
     for (size_t i = 0; i < plan.tensors.size(); ++i) {
-      plan.choose(i, plan.tensors[i].bits, Calibration::MinMax);
+      plan.choose(i, plan.tensors[i].format, Calibration::MinMax);
     }
     return plan;
   }
@@ -145,23 +143,11 @@ void note_calibration(const IntegerPlan& plan, const Samples& samples,
   }
 }
 
-/// TIDL does what its config says, whether or not that helps.
-Quantized as_configured(IntegerPlan plan, const tidl::Settings& config, Workspace& workspace) {
-  if (config.has(tidl::kBiasCalibration)) {
+Quantized tuned(IntegerPlan plan, Workspace& workspace) {
+  if (plan.scheme.corrects_biases) {
     correct_biases(plan, workspace);
   }
-  Quantized result{std::move(plan)};
-  if (const std::vector<std::string> names = tidl::unmatched_names(result.plan); !names.empty()) {
-    result.notes.push_back(fmt::format(
-        "the config's lists of 16-bit layers name {}, which the model lacks; `plumb inspect --csv` "
-        "gives the layers' names",
-        listed(names)));
-  }
-  return result;
-}
-
-Quantized tuned(const IntegerPlan& plan, Workspace& workspace) {
-  if (!plan.scheme.tuning) {
+  if (!plan.scheme.tuning || plan.scheme.is_prescribed) {
     return {plan};
   }
   if (workspace.samples().size() < kFewestTuningSamples) {
@@ -176,7 +162,7 @@ Quantized tuned(const IntegerPlan& plan, Workspace& workspace) {
 }  // namespace
 
 double mean_db(const Verdict& verdict) {
-  std::vector<double> worst(verdict.samples, kHighestDb);
+  std::vector<double> worst(verdict.origins.size(), kHighestDb);
   for (const Measurement& measurement : verdict.measurements) {
     for (size_t i = 0; i < worst.size(); ++i) {
       worst[i] =
@@ -187,10 +173,7 @@ double mean_db(const Verdict& verdict) {
 }
 
 Quantized quantize(const Graph& model, const Scheme& scheme, Workspace& workspace) {
-  Graph graph = prepared(model);
-  if (scheme.config) {
-    graph = tidl::fold_normalizations(graph, *scheme.config).graph;
-  }
+  Graph graph = scheme.device->prepare(prepared(model));
   const IntegerPlan plain =
       make_integer_plan(calibrate(std::move(graph), scheme, workspace), scheme);
   if (plain.tensors.empty()) {
@@ -198,8 +181,9 @@ Quantized quantize(const Graph& model, const Scheme& scheme, Workspace& workspac
          "there is nothing to quantize: the main graph has no convolution or matrix product with "
          "constant float32 weights");
   }
-  Quantized result =
-      scheme.config ? as_configured(plain, *scheme.config, workspace) : tuned(plain, workspace);
+  Quantized result = tuned(plain, workspace);
+  const std::vector<std::string> of_device = scheme.device->notes(result.plan);
+  result.notes.insert(result.notes.begin(), of_device.begin(), of_device.end());
   note_calibration(plain, workspace.samples(), result.notes);
   return result;
 }

@@ -1,38 +1,31 @@
 #pragma once
 
+#include <algorithm>
+#include <array>
+#include <memory>
 #include <optional>
-#include <string>
+#include <string_view>
 #include <vector>
 
-#include "formats/tidl/settings.h"
+#include "precision/plan.h"
+#include "quantize/device.h"
 
 namespace plumb {
-
-/// The width of a tensor that is not rounded to integers at all.
-inline constexpr int kFloatBits = 32;
-inline constexpr int kFewestBits = 4;
-inline constexpr int kMostBits = 16;
 
 enum class Calibration {
   MinMax,
   Percentile,
   Entropy,
   Mse,
-  MeanExtremes,  ///< TIDL's default: the mean of each sample's least and greatest value.
+  MeanExtremes,  ///< The mean of each sample's least and greatest value, as some devices take it.
 };
 
-/// Whose limits the quantizer keeps.
-enum class Profile { Plumb, TensorRt, OpenVino, OnnxRuntime, Tidl };
+/// Those that a user may choose, in the order of the enumeration.
+inline constexpr std::array<std::string_view, 4> kCalibrationNames = {"minmax", "percentile",
+                                                                      "entropy", "mse"};
 
-/// Nodes whose user's name matches `glob` work on that many bits.
-struct WidthRule {
-  std::string glob;
-  int bits = kFloatBits;
-};
-
-/// Integer precision as the user asks for it. What is left open, the profile decides.
-struct SchemeRequest {
-  std::optional<int> bits;  ///< By default the config's, or 8.
+/// How the user wants an integer precision reached. What is left open, the target decides.
+struct QuantizerRequest {
   std::optional<int> weight_bits;
   std::optional<int> activation_bits;
   std::optional<Calibration> calibration;
@@ -41,15 +34,9 @@ struct SchemeRequest {
   std::optional<bool> power_of_two;
   bool tuning = true;
   bool quantize_all = false;
-  Profile profile = Profile::Plumb;
-  /// The scales will be used with the untouched float model, so no tensor may be rescaled.
-  bool keeps_tensors = false;
-  std::vector<WidthRule> layers;  ///< Later rules win.
-
-  /// With TIDL's profile, the import config to rehearse. What is asked for above wins.
-  std::optional<tidl::Settings> config;
 };
 
+/// A request with nothing left open, and within a target's limits.
 struct Scheme {
   int weight_bits = 8;
   int activation_bits = 8;
@@ -57,33 +44,41 @@ struct Scheme {
   bool may_change_calibration = true;  ///< The user named no method.
   bool per_channel = true;             ///< Of weights. An activation always has one scale.
   bool symmetric = false;              ///< Of activations. Weights always are.
-  bool allows_unsigned = true;         ///< For symmetric activations that are never negative.
-  bool allows_16_bits = true;
   bool power_of_two = false;
   bool tuning = true;
   bool quantize_all = false;
-  Profile profile = Profile::Plumb;
-  bool keeps_tensors = false;
-  std::vector<WidthRule> layers;
+  std::vector<LayerRule> layers;       ///< Later rules win.
+  DType accumulator = DType::Float32;  ///< For the float16 layers among them.
 
+  /// The scales will be used with the untouched float model, so no tensor may be rescaled.
+  bool keeps_tensors = false;
   /// The same data calibrates and judges, so the samples that `is_held_out` names only judge.
   bool holds_out = false;
 
-  /// If there is one, only what TIDL itself would do with it is done, and none of plumb's tuning.
-  std::optional<tidl::Settings> config;
+  // What the target allows.
+  bool allows_unsigned = true;  ///< For symmetric activations that are never negative.
+  bool allows_16_bits = true;
+  bool allows_float = true;
+  bool allows_transposed_per_channel = true;
 
-  /// Results are rescaled by plain shifts, and biases are rounded.
-  bool has_tidl_arithmetic() const { return profile == Profile::Tidl && symmetric; }
+  // How it computes.
+  bool rounds_ties_away = false;
+  bool saturates_range_end = false;  ///< A range has one step more than its integers reach.
+  bool rounds_biases = false;
+  bool widens_weights_with_result = false;
 
-  /// "int8", "int12" or "int16", by the narrower of weights and activations.
-  std::string name() const;
-  double default_pass_mark() const;
+  /// The device's own procedure is rehearsed, on all samples and with none of plumb's tuning.
+  bool is_prescribed = false;
+  bool corrects_biases = false;  ///< That procedure does.
+  std::shared_ptr<const DeviceQuantizer> device = std::make_shared<DeviceQuantizer>();
+
+  /// The narrower of the weights' and the activations'.
+  NumberFormat format() const {
+    return NumberFormat::integer(std::min(weight_bits, activation_bits));
+  }
 };
 
-/// Fails if the request asks for what its profile's runtime cannot do.
-Scheme resolve(const SchemeRequest& request);
-
-/// How a config's calibrationOption has ranges chosen.
-Calibration calibration_of(const tidl::Settings& config);
+/// The scheme for plumb's own engine. Without a format, it has 8 bits.
+Scheme make_scheme(const PrecisionRequest& precision, const QuantizerRequest& request);
 
 }  // namespace plumb

@@ -2,9 +2,14 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
 #include <cmath>
 
 #include "report/findings.h"
+#include "report/fix_report.h"
+#include "report/layers_report.h"
+#include "report/traces_report.h"
+#include "report/verdict_report.h"
 #include "support/text.h"
 
 namespace plumb {
@@ -12,32 +17,11 @@ namespace {
 
 /// A model may have a hundred outputs, and the worst few tell the story.
 constexpr size_t kMostOutputLines = 8;
+constexpr size_t kTopEffects = 5;
 
 double worst_db(const Measurement& measurement) {
   const Metric* worst = measurement.worst();
   return worst == nullptr ? -kBrokenDb : *worst->sqnr_db;
-}
-
-std::string of_samples(size_t count, size_t total) {
-  return total == 1 ? "the one sample" : fmt::format("{} of {} samples", count, total);
-}
-
-std::string summarize_by_median(const Measurement& measurement, double pass_mark_db) {
-  const std::vector<const Metric*> impartial = measurement.impartial();
-  const size_t total = measurement.count_judged();
-  const Metric& middle = *impartial[(impartial.size() - 1) / 2];
-  const std::string median =
-      fmt::format("{} on the median of {} samples{}", describe(middle), impartial.size(),
-                  impartial.size() < total ? " that did not calibrate it" : "");
-  const std::vector<const Metric*> ruined = measurement.ruined();
-  if (!ruined.empty() && ruined.front()->sqnr_db < pass_mark_db) {
-    return fmt::format("ruined in {}, down to {}; {}", of_samples(ruined.size(), total),
-                       describe(*ruined.front()), median);
-  }
-  const size_t low = measurement.count_below(pass_mark_db);
-  return low == 0 || middle.sqnr_db < pass_mark_db
-             ? median
-             : fmt::format("{}; under the pass mark in {} of {}", median, low, total);
 }
 
 /// Worst first. A part that passes is left out, as its whole speaks for it.
@@ -50,7 +34,7 @@ std::vector<const Measurement*> worth_printing(const CheckResult& result) {
       continue;
     }
     if (measurement.part.empty() || &measurement == result.verdict.worst() ||
-        measurement.count_below(result.pass_mark_db) > 0) {
+        measurement.count_below(result.pass_mark_db()) > 0) {
       chosen.push_back(&measurement);
     }
   }
@@ -60,11 +44,11 @@ std::vector<const Measurement*> worth_printing(const CheckResult& result) {
   return chosen;
 }
 
-void print_verdict(Terminal& out, const CheckResult& result, std::string_view precision) {
+void print_verdict(Terminal& out, const CheckResult& result) {
   const std::vector<const Measurement*> lines = worth_printing(result);
   const Text word = headline_word(result.outcome());
   for (size_t i = 0; i < std::min(lines.size(), kMostOutputLines); ++i) {
-    const std::string text = summarize(*lines[i], result.pass_mark_db);
+    const std::string text = summarize(*lines[i]);
     out.paragraph(i == 0 ? Text{word, "  ", text} : text, i == 0 ? 0 : kVerdictIndent,
                   i == 0 ? kVerdictIndent : 0);
   }
@@ -75,159 +59,143 @@ void print_verdict(Terminal& out, const CheckResult& result, std::string_view pr
   if (result.verdict.worst() == nullptr) {
     return;
   }
-  const double error_percent = 100 * std::sqrt(noise_of(result.pass_mark_db));
+  const double error_percent = 100 * std::sqrt(noise_of(result.pass_mark_db()));
   out.line(styled(fmt::format("The pass mark for {} is {} dB of signal to error, an error of {}%.",
-                              precision.empty() ? name_of(result.format) : precision,
-                              readable(result.pass_mark_db), readable(error_percent)),
+                              result.format.long_name(), readable(result.pass_mark_db()),
+                              readable(error_percent)),
                   Style::Dim),
            kVerdictIndent);
 }
 
-Text ratio_cell(std::optional<double> db, double pass_mark_db) {
-  if (!db) {
-    return styled("unchecked", Style::Dim);
+void print_runtime(Terminal& out, const CheckResult& result, const RuntimeSummary& runtime) {
+  std::string text = fmt::format("On {}, in {}.", runtime.name,
+                                 counted(static_cast<int64_t>(runtime.builds), "build"));
+  if (!result.verdict.failure && result.format.type != DType::Float32 &&
+      runtime.own.worst() != nullptr) {
+    text += fmt::format(" In plumb at the same precision, {}.", summarize(runtime.own));
   }
-  return styled(describe_db(*db), *db < pass_mark_db ? Style::Bad : Style::Plain);
+  if (result.fails() && result.verdict.passes()) {
+    text += " The runtime reaches the pass mark, but fails because it computes nodes wrongly.";
+  }
+  out.paragraph(text, kVerdictIndent);
 }
 
-void print_layers(Terminal& out, const CheckResult& result) {
-  Table table{.columns = {{"node"},
-                          {"operator"},
-                          {"type"},
-                          {"shape"},
-                          {"min", Align::Right},
-                          {"max", Align::Right},
-                          {"accumulated", Align::Right},
-                          {"local", Align::Right}}};
-  for (const LayerRow& row : result.layers) {
-    const auto bound = [&](double value) {
-      const bool overflows = std::isinf(round_to(row.type, static_cast<float>(value)));
-      return row.range.has_finite()
-                 ? styled(readable(value), overflows ? Style::Warning : Style::Plain)
-                 : Text();
-    };
-    table.rows.push_back({row.node, row.op, std::string(flag_name_of(row.type)),
-                          to_string(row.shape), bound(row.range.min()), bound(row.range.max()),
-                          ratio_cell(row.sqnr_db, result.pass_mark_db),
-                          ratio_cell(row.local_db, result.pass_mark_db)});
+/// A repair can only work around bad data or settings, so for integers its command does not take
+/// the place of the remedy.
+std::vector<Finding> findings_to_print(const CheckResult& result) {
+  std::vector<Finding> findings = result.findings;
+  for (Finding& finding : findings) {
+    if (result.ranking && !finding.command.empty()) {
+      finding.message += "\n" + finding.remedy;
+    }
+  }
+  return findings;
+}
+
+void print_effects(Terminal& out, std::span<const Effect> effects) {
+  Table table{.columns = {{"node"}, {"operator"}, {"rounding"}, {"outputs", Align::Right}}};
+  for (const Effect& effect : effects) {
+    const Quantizer& quantizer = effect.quantizer;
+    table.rows.push_back({quantizer.node, quantizer.op,
+                          quantizer.is_weights ? "weights" : "activation",
+                          describe_db(effect.score.db)});
   }
   out.line();
-  out.table(table);
-  out.paragraph(
-      styled("Ranges are float32's. Accumulated error includes that of earlier layers; "
-             "local error is against float32 on the same inputs.",
-             Style::Dim));
+  out.line("The outputs when only one thing is rounded, worst first:");
+  out.table(table, kIndent);
+}
+
+Json ranking_json(const std::vector<Effect>& effects) {
+  Json ranking = Json::array();
+  for (const Effect& effect : effects) {
+    const Quantizer& quantizer = effect.quantizer;
+    ranking.push_back({{"node", quantizer.node},
+                       {"rounding", quantizer.is_weights ? "weights" : "activation"},
+                       {"tensor", quantizer.tensor},
+                       {"bits", quantizer.bits},
+                       {"sqnr_db", effect.score.db}});
+  }
+  return ranking;
+}
+
+Json runtime_json(const RuntimeSummary& runtime, const std::optional<RuntimeFailure>& failure) {
+  return {
+      {"name", runtime.name},
+      {"builds", runtime.builds},
+      {"failure", failure ? Json{{"what", failure->what}, {"message", failure->message}} : Json()}};
 }
 
 }  // namespace
 
-Json to_json(const std::vector<LayerRow>& rows) {
-  Json layers = Json::array();
-  for (const LayerRow& row : rows) {
-    layers.push_back(Json::object({{"node", row.node},
-                                   {"sources", row.sources},
-                                   {"op", row.op},
-                                   {"dtype", name_of(row.type)},
-                                   {"shape", row.shape},
-                                   {"min", row.range.min()},
-                                   {"max", row.range.max()},
-                                   {"sqnr_db", row.sqnr_db},
-                                   {"local_sqnr_db", row.local_db},
-                                   {"finite", row.sqnr_db != kBrokenDb},
-                                   {"local_finite", row.local_db != kBrokenDb}}));
+void print_check(Terminal& out, const CheckResult& result) {
+  if (result.verdict.failure) {
+    out.paragraph(
+        {styled("FAIL", Style::Bad), "  The runtime ", result.verdict.failure->what, "."});
+  } else if (result.dump) {
+    print_dump_verdict(out, result, *result.dump);
+  } else {
+    print_verdict(out, result);
   }
-  return layers;
-}
-
-std::string summarize(const Measurement& measurement, double pass_mark_db) {
-  const std::string label = measurement.label();
-  const Metric* worst = measurement.worst();
-  const std::optional<double> agreement = measurement.mean_agreement();
-  if (agreement && (worst == nullptr || *worst->sqnr_db >= pass_mark_db)) {
-    return fmt::format(
-        "{}: {:.1f}% of the {}", label, std::floor(*agreement * 1000) / 10,
-        measurement.probe.kind == ProbeKind::Indices ? "indices agree" : "boxes have a match");
+  if (result.runtime) {
+    print_runtime(out, result, *result.runtime);
   }
-  if (worst == nullptr) {
-    return label + ": unchecked";
-  }
-  const size_t total = measurement.count_judged();
-  if (worst->flaw != Flaw::None) {
-    const size_t flawed = measurement.count_below(-kExactDb);
-    const size_t failing = measurement.count_below(pass_mark_db);
-    return fmt::format(
-        "{}: {} in {}{}", label, describe(*worst), of_samples(flawed, measurement.metrics.size()),
-        failing > flawed ? fmt::format(", and wrong in {} more", failing - flawed) : "");
-  }
-  if (total == 1) {
-    return fmt::format("{}: {} on 1 sample", label, describe(*worst));
-  }
-  if (measurement.statistic.is_median) {
-    return fmt::format("{}: {}", label, summarize_by_median(measurement, pass_mark_db));
-  }
-  if (*worst->sqnr_db < pass_mark_db) {
-    return fmt::format("{}: wrong in {}, down to {}", label,
-                       of_samples(measurement.count_below(pass_mark_db), total), describe(*worst));
-  }
-  return fmt::format("{}: {} on the worst of {} samples", label, describe(*worst), total);
-}
-
-Json to_json(const Verdict& verdict, double pass_mark_db, const Samples& samples) {
-  Json outputs = Json::array();
-  for (const Measurement& measurement : verdict.measurements) {
-    const Metric* worst = measurement.worst();
-    outputs.push_back(Json::object({
-        {"output", measurement.probe.output},
-        {"tensor", measurement.probe.tensor},
-        {"part", measurement.part.empty() ? Json() : Json(measurement.part)},
-        {"sqnr_db", worst == nullptr ? Json() : Json(worst->sqnr_db)},
-        {"worst_sample", worst == nullptr ? Json() : Json(samples.load(worst->sample).origin)},
-        {"judged_samples", measurement.count_judged()},
-        {"failed_samples", measurement.count_below(pass_mark_db)},
-        {"ruined_samples", measurement.ruined().size()},
-        {"agreement", measurement.mean_agreement()},
-        {"message", summarize(measurement, pass_mark_db)},
-    }));
-  }
-  return outputs;
-}
-
-std::string summarize(const Verdict& verdict, double pass_mark_db) {
-  const Measurement* worst = verdict.worst();
-  return worst == nullptr ? "nothing was judged" : summarize(*worst, pass_mark_db);
-}
-
-Json state_to_json(const Verdict& verdict, double pass_mark_db, const Samples& samples) {
-  return Json::object({{"sqnr_db", verdict.sqnr_db()},
-                       {"ruined_samples", verdict.count_ruined()},
-                       {"outputs", to_json(verdict, pass_mark_db, samples)}});
-}
-
-void print_check(Terminal& out, const CheckResult& result, std::string_view precision,
-                 const std::string& aside) {
-  print_verdict(out, result, precision);
-  if (!aside.empty()) {
-    out.paragraph(aside, kVerdictIndent);
-  }
-  print_findings(out, result.findings);
+  print_findings(out, findings_to_print(result));
   print_doubts(out, result.doubts, result.outcome());
-  if (!result.layers.empty()) {
+  if (result.dump && !result.layers.empty()) {
+    print_dump_rows(out, *result.dump, result.pass_mark_db());
+  } else if (!result.layers.empty()) {
     print_layers(out, result);
   }
+  if (result.ranking && !result.ranking->empty()) {
+    const std::span<const Effect> effects = *result.ranking;
+    print_effects(out, result.layers.empty() ? effects.first(std::min(kTopEffects, effects.size()))
+                                             : effects);
+  }
 }
 
-void add_to_json(Json& report, const CheckResult& result, const Samples& samples) {
-  add_outcome(report, result.outcome(), result.doubts);
-  report["precision"] = flag_name_of(result.format);
-  report["min_sqnr_db"] = result.pass_mark_db;
-  report["sqnr_db"] = result.verdict.sqnr_db();
-  report["samples"] = result.verdict.samples;
-  report["ruined_samples"] = result.verdict.count_ruined();
-  report["outputs"] = to_json(result.verdict, result.pass_mark_db, samples);
-  report["findings"] = to_json(result.findings);
-  if (!result.layers.empty()) {
-    report["layers"] = to_json(result.layers);
+void print_tuning(Terminal& out, const std::vector<TuningStep>& steps) {
+  std::vector<std::string> parts;
+  for (const TuningStep& step : steps) {
+    parts.push_back(
+        fmt::format("{} {:+.1f} dB{}", step.name, step.gain_db, step.is_kept ? "" : " (undone)"));
   }
+  if (!parts.empty()) {
+    out.line();
+    out.paragraph(styled("Tuning: " + join(parts, ", ") + ".", Style::Dim), 0, kIndent);
+  }
+}
+
+void add_to_json(Json& json, const CheckResult& result) {
+  const Verdict& first = result.repair ? result.repair->before : result.verdict;
+  json["precision"] = result.format.name();
+  json["min_sqnr_db"] = result.pass_mark_db();
+  json["samples"] = first.origins.size();
+  if (result.runtime) {
+    json["runtime"] = runtime_json(*result.runtime, first.failure);
+    json["plumb"] = to_json(result.runtime->own);
+  }
+  if (result.repair) {
+    add_repair(json, result, *result.repair);
+    return;
+  }
+  json.update(to_json(result.verdict));
+  if (!result.layers.empty()) {
+    json["layers"] = to_json(result.layers);
+  }
+  if (result.ranking) {
+    json["ranking"] = ranking_json(*result.ranking);
+  }
+  if (result.dump) {
+    add_to_json(json, *result.dump);
+  }
+}
+
+void add_to_json(Json& json, const QuantizerSummary& quantizer) {
+  Json& steps = json["tuning"] = Json::array();
+  for (const TuningStep& step : quantizer.steps) {
+    steps.push_back({{"step", step.name}, {"gain_db", step.gain_db}, {"kept", step.is_kept}});
+  }
+  json["calibration_samples"] = quantizer.calibration_samples;
 }
 
 }  // namespace plumb

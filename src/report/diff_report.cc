@@ -128,9 +128,7 @@ void print_diff(Terminal& out, const DiffResult& result, bool all_tensors) {
 }
 
 void add_to_json(Json& report, const DiffResult& result) {
-  report["verdict"] = result.passes() ? "pass" : "fail";
   report["min_sqnr_db"] = result.pass_mark_db;
-  report["findings"] = to_json(result.findings);
   Json tensors = Json::array();
   for (const TensorDiff& tensor : result.tensors) {
     tensors.push_back(Json::object({{"name", tensor.name},

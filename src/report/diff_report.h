@@ -1,8 +1,8 @@
 #pragma once
 
 #include "buffers/diff.h"
-#include "report/json_file.h"
 #include "report/terminal.h"
+#include "support/json.h"
 
 namespace plumb {
 

@@ -25,26 +25,24 @@ std::string describe_difference(const AccuracyMetric& reference, const AccuracyC
                      points(change.interval.low), points(change.interval.high));
 }
 
-std::string describe_data(const AccuracyScorer& scorer) {
-  return fmt::format("{}, against {}",
-                     counted(static_cast<int64_t>(scorer.sample_count()), "sample"),
-                     scorer.label_source().empty() ? "float's own answers" : scorer.label_source());
+std::string describe_data(const AccuracySummary& accuracy) {
+  return fmt::format("{}, against {}", counted(static_cast<int64_t>(accuracy.samples), "sample"),
+                     accuracy.labels.empty() ? "float's own answers" : accuracy.labels);
 }
 
-Table metric_table(const AccuracyScorer& scorer, const EvalOutcome& outcome) {
-  Table table{.columns = {{}, {outcome.reference_name, Align::Right}}};
-  if (outcome.engine) {
-    table.columns.push_back({outcome.engine_name, Align::Right});
+Table metric_table(const AccuracySummary& accuracy) {
+  Table table{.columns = {{}, {accuracy.reference_name, Align::Right}}};
+  if (accuracy.engine) {
+    table.columns.push_back({accuracy.engine_name, Align::Right});
     table.columns.push_back({"change", Align::Right});
   }
-  for (const AccuracyMetric& metric : scorer.reference_metrics()) {
+  for (const AccuracyMetric& metric : accuracy.reference) {
     const bool has_threshold = metric.key == "precision" || metric.key == "recall";
-    std::vector<Text> row = {has_threshold
-                                 ? fmt::format("{} at {}", metric.title, scorer.options().min_score)
-                                 : metric.title,
-                             percent(metric.value)};
-    if (outcome.engine) {
-      const double value = outcome.engine->metrics[table.rows.size()].value;
+    std::vector<Text> row = {
+        has_threshold ? fmt::format("{} at {}", metric.title, accuracy.min_score) : metric.title,
+        percent(metric.value)};
+    if (accuracy.engine) {
+      const double value = accuracy.engine->metrics[table.rows.size()].value;
       row.emplace_back(percent(value));
       row.emplace_back(points(value - metric.value));
     }
@@ -76,54 +74,52 @@ Json metrics_to_json(const std::vector<AccuracyMetric>& metrics) {
   return object;
 }
 
-void add_reference(Json& report, const AccuracyScorer& scorer) {
-  report["samples"] = scorer.sample_count();
-  report["labels"] = scorer.label_source().empty() ? Json() : Json(scorer.label_source());
-  report["head"] = head_name(scorer.head());
-  if (scorer.head() != HeadKind::Classes) {
-    report["min_score"] = scorer.options().min_score;
+void add_reference(Json& report, const AccuracySummary& accuracy) {
+  report["samples"] = accuracy.samples;
+  report["labels"] = accuracy.labels.empty() ? Json() : Json(accuracy.labels);
+  report["head"] = head_name(accuracy.head);
+  if (accuracy.head != HeadKind::Classes) {
+    report["min_score"] = accuracy.min_score;
   }
-  if (!scorer.better_numbering().empty()) {
-    report["better_numbering"] = scorer.better_numbering();
+  if (!accuracy.better_numbering.empty()) {
+    report["better_numbering"] = accuracy.better_numbering;
   }
-  report["headline"] = scorer.reference_metrics().front().key;
-  report["reference"] = metrics_to_json(scorer.reference_metrics());
+  report["headline"] = accuracy.reference.front().key;
+  report["reference"] = metrics_to_json(accuracy.reference);
 }
 
-}  // namespace
-
-void print_eval(Terminal& out, const AccuracyScorer& scorer, const EvalOutcome& outcome) {
-  const AccuracyMetric headline = scorer.reference_metrics().front();
-  if (outcome.engine) {
+void print_eval(Terminal& out, const AccuracySummary& accuracy) {
+  const AccuracyMetric headline = accuracy.reference.front();
+  if (accuracy.engine) {
     out.paragraph({styled(fmt::format("{} {}", headline.title,
-                                      percent(outcome.engine->metrics.front().value)),
+                                      percent(accuracy.engine->metrics.front().value)),
                           Style::Bold),
-                   ", a change of ", describe_difference(headline, *outcome.engine)});
+                   ", a change of ", describe_difference(headline, *accuracy.engine)});
   } else {
     out.paragraph(
         styled(fmt::format("{} {}", headline.title, percent(headline.value)), Style::Bold));
   }
   out.paragraph(
-      fmt::format("On {}, with the head '{}'.", describe_data(scorer), head_name(scorer.head())));
+      fmt::format("On {}, with the head '{}'.", describe_data(accuracy), head_name(accuracy.head)));
   out.line();
-  out.table(metric_table(scorer, outcome), kIndent);
-  if (outcome.engine) {
+  out.table(metric_table(accuracy), kIndent);
+  if (accuracy.engine) {
     out.line();
-    print_changed(out, *outcome.engine);
+    print_changed(out, *accuracy.engine);
   }
 }
 
-void add_to_json(Json& report, const AccuracyScorer& scorer, const EvalOutcome& outcome) {
-  add_reference(report, scorer);
-  if (!outcome.engine) {
+void add_eval(Json& report, const AccuracySummary& accuracy) {
+  add_reference(report, accuracy);
+  if (!accuracy.engine) {
     return;
   }
-  const AccuracyChange& change = *outcome.engine;
+  const AccuracyChange& change = *accuracy.engine;
   report["engine"] = metrics_to_json(change.metrics);
-  report["difference"] = Json::object(
-      {{"value", change.metrics.front().value - scorer.reference_metrics().front().value},
-       {"low", change.interval.low},
-       {"high", change.interval.high}});
+  report["difference"] =
+      Json::object({{"value", change.metrics.front().value - accuracy.reference.front().value},
+                    {"low", change.interval.low},
+                    {"high", change.interval.high}});
   report["changed_samples"] = change.changed_count;
   Json changed = Json::array();
   for (const ChangedSample& sample : change.changed_most) {
@@ -132,38 +128,56 @@ void add_to_json(Json& report, const AccuracyScorer& scorer, const EvalOutcome& 
   report["changed_most"] = changed;
 }
 
-void print_drop(Terminal& out, const AccuracyScorer& scorer, const DropOutcome& outcome) {
-  const AccuracyMetric headline = scorer.reference_metrics().front();
+void print_drop(Terminal& out, const AccuracySummary& accuracy, const AccuracyChange& before) {
+  const AccuracyMetric headline = accuracy.reference.front();
   out.line();
-  out.paragraph(fmt::format("{} may fall by {} points, on {}:", headline.title, outcome.max_drop,
-                            describe_data(scorer)));
+  out.paragraph(fmt::format("{} may fall by {} points, on {}:", headline.title, accuracy.max_drop,
+                            describe_data(accuracy)));
   Table table{.columns = {{}, {"", Align::Right}, {}},
               .rows = {{"float", percent(headline.value), ""}}};
   const auto add_row = [&](const char* name, const AccuracyChange& change) {
     table.rows.push_back(
         {name, percent(change.metrics.front().value), describe_difference(headline, change)});
   };
-  add_row("before", outcome.before);
-  if (outcome.after) {
-    add_row("after", *outcome.after);
+  add_row("before", before);
+  if (accuracy.engine) {
+    add_row("after", *accuracy.engine);
   }
   out.table(table, kIndent);
-  if (outcome.after && outcome.after->held_out_difference) {
+  if (accuracy.engine && accuracy.engine->held_out_difference) {
     out.paragraph(fmt::format("On every fourth sample alone, it changes by {:+.1f} points.",
-                              100 * *outcome.after->held_out_difference),
+                              100 * *accuracy.engine->held_out_difference),
                   kIndent);
   }
 }
 
-Json to_json(const AccuracyScorer& scorer, const DropOutcome& outcome) {
-  Json object = Json::object({{"max_drop", outcome.max_drop}});
-  add_reference(object, scorer);
-  object["before"] = metrics_to_json(outcome.before.metrics);
-  if (outcome.after) {
-    object["after"] = metrics_to_json(outcome.after->metrics);
-    object["held_out_difference"] = outcome.after->held_out_difference;
+Json drop_json(const AccuracySummary& accuracy, const AccuracyChange& before) {
+  Json object = Json::object({{"max_drop", accuracy.max_drop}});
+  add_reference(object, accuracy);
+  object["before"] = metrics_to_json(before.metrics);
+  if (accuracy.engine) {
+    object["after"] = metrics_to_json(accuracy.engine->metrics);
+    object["held_out_difference"] = accuracy.engine->held_out_difference;
   }
   return object;
+}
+
+}  // namespace
+
+void print(Terminal& out, const AccuracySummary& accuracy) {
+  if (accuracy.before) {
+    print_drop(out, accuracy, *accuracy.before);
+  } else {
+    print_eval(out, accuracy);
+  }
+}
+
+void add_to_json(Json& json, const AccuracySummary& accuracy) {
+  if (accuracy.before) {
+    json["accuracy"] = drop_json(accuracy, *accuracy.before);
+  } else {
+    add_eval(json, accuracy);
+  }
 }
 
 }  // namespace plumb

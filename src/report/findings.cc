@@ -29,7 +29,7 @@ void print_lines(Terminal& out, std::string_view text) {
 
 void print_rest(Terminal& out, std::span<const Finding> rest) {
   out.line();
-  out.line(fmt::format("And {} more, in full with --json:", rest.size()));
+  out.line(fmt::format("And {} more, in full in the JSON:", rest.size()));
   for (const Finding& finding : rest.first(std::min(rest.size(), kPrintedInBrief))) {
     out.line(heading_of(finding), kIndent);
   }

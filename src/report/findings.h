@@ -4,8 +4,8 @@
 
 #include "compare/finding.h"
 #include "compare/outcome.h"
-#include "report/json_file.h"
 #include "report/terminal.h"
+#include "support/json.h"
 
 namespace plumb {
 

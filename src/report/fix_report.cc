@@ -2,40 +2,17 @@
 
 #include <fmt/core.h>
 
-#include "report/check_report.h"
+#include <algorithm>
+
 #include "report/findings.h"
+#include "report/verdict_report.h"
 #include "support/text.h"
 
 namespace plumb {
 namespace {
 
 constexpr size_t kMostChanges = 12;
-
-std::string describe_width(const FixResult& result) {
-  if (result.float32_nodes.empty()) {
-    return "no node";
-  }
-  std::string text = fmt::format("{} of {}", result.float32_nodes.size(),
-                                 counted(static_cast<int64_t>(result.node_count), "node"));
-  if (result.float32_mac_share) {
-    text += fmt::format(", with {} of the MACs", describe_share(*result.float32_mac_share));
-  }
-  return text;
-}
-
-Json to_json(const std::vector<Change>& changes) {
-  Json list = Json::array();
-  for (const Change& change : changes) {
-    list.push_back(Json::object({{"method", name_of(change.method)},
-                                 {"cause", change.cause ? Json(name_of(*change.cause)) : Json()},
-                                 {"node", change.node},
-                                 {"message", change.description},
-                                 {"nodes", change.nodes}}));
-  }
-  return list;
-}
-
-}  // namespace
+constexpr double kMostlyWide = 0.8;
 
 std::string describe_share(double share) {
   if (share > 0 && share < 0.001) {
@@ -44,81 +21,133 @@ std::string describe_share(double share) {
   return share == 0 ? "none" : fmt::format("{:.1f}%", 100 * share);
 }
 
-void print_changes(Terminal& out, const std::vector<DescribedChange>& changes) {
-  for (const DescribedChange& change :
-       std::span(changes).first(std::min(changes.size(), kMostChanges))) {
+std::string describe_width(const WideShare& wide, std::string_view noun) {
+  if (wide.nodes.empty()) {
+    return fmt::format("no {}", noun);
+  }
+  return fmt::format(
+      "{} of {}{}", wide.nodes.size(), counted(static_cast<int64_t>(wide.total), noun),
+      wide.mac_share ? fmt::format(", with {} of the MACs", describe_share(*wide.mac_share)) : "");
+}
+
+void print_changes(Terminal& out, std::span<const Change> changes) {
+  for (const Change& change : changes.first(std::min(changes.size(), kMostChanges))) {
     out.line();
-    out.line({styled(std::string(change.cause), Style::Warning), " at ",
-              styled(change.node, Style::Bold)});
-    for (const std::string& paragraph : change.paragraphs) {
-      out.paragraph(paragraph, kIndent);
+    out.line(
+        {styled(std::string(change.cause ? name_of(*change.cause) : "headroom"), Style::Warning),
+         " at ", styled(change.node, Style::Bold)});
+    if (!change.reason.empty()) {
+      out.paragraph(change.reason, kIndent);
+    }
+    out.paragraph(change.description, kIndent);
+    // A widening names its nodes itself.
+    if (change.nodes.size() > 1 && change.cause && change.method != "float32") {
+      out.paragraph(fmt::format("It concerns {}: {}.", counted(std::ssize(change.nodes), "node"),
+                                listed(change.nodes, 4)),
+                    kIndent);
     }
   }
   if (changes.size() > kMostChanges) {
     out.line();
     out.line(
-        fmt::format("And {}, listed with --json.",
+        fmt::format("And {}, listed in the JSON.",
                     counted(static_cast<int64_t>(changes.size() - kMostChanges), "more change")));
   }
 }
 
-void print_summary(Terminal& out, const RepairSummary& summary) {
-  const Outcome outcome = outcome_of(/*fails=*/false, summary.doubts);
-  const bool is_fixed = summary.is_changed && outcome == Outcome::Pass;
-  out.paragraph(
-      {is_fixed ? styled("FIXED", Style::Good) : headline_word(outcome),
-       fmt::format("  {} in {}{}.", summary.path.empty() ? "Built" : "Wrote " + summary.path,
-                   summary.precision, summary.is_changed ? "" : ", with no repair")});
-  Table table{.columns = {{}, {}}};
-  if (summary.is_changed) {
-    table.rows.push_back({"before", summary.before});
+void print_no_repair(Terminal& out, const CheckResult& result) {
+  out.paragraph({styled("NO REPAIR", Style::Bad), "  ",
+                 result.runtime ? fmt::format("On {}, ", result.runtime->name) : "",
+                 summarize(result.verdict), ". Nothing was written."});
+  std::vector<Finding> findings = result.findings;
+  for (Finding& finding : findings) {
+    // Their remedy is the job that has just failed.
+    if (finding.cause == Cause::Miscompute || finding.cause == Cause::RuntimeFailure) {
+      finding.remedy.clear();
+    }
   }
-  table.rows.push_back({summary.is_changed ? "after" : "result", summary.after});
-  table.rows.push_back({summary.width_label, summary.width});
-  out.table(table, kIndent);
-  print_doubts(out, summary.doubts, outcome);
-}
-
-void print_no_repair(Terminal& out, const std::string& before,
-                     const std::vector<Finding>& findings) {
-  out.paragraph({styled("NO REPAIR", Style::Bad), "  ", before, ". Nothing was written."});
   print_findings(out, findings);
+  if (result.runtime && !result.runtime->faulty_node.empty()) {
+    const std::vector<std::string>& failed = result.runtime->failed_rewrites;
+    out.line();
+    out.paragraph(failed.empty() ? fmt::format("plumb knows no other way to write {}.",
+                                               result.runtime->faulty_node)
+                                 : fmt::format("These rewrites did not help: {}.", listed(failed)));
+  }
 }
 
-void print_fix(Terminal& out, const FixResult& result, const std::string& path) {
-  const std::string before = summarize(result.before, result.pass_mark_db);
-  if (!result.graph) {
-    print_no_repair(out, before, result.findings);
+Table before_and_after(const CheckResult& result, const RepairSummary& repair) {
+  Table table{.columns = {{}, {}}};
+  if (!repair.changes.empty()) {
+    table.rows.push_back({"before", summarize(repair.before)});
+  }
+  std::string after = summarize(result.verdict);
+  if (repair.held_out > 0) {
+    after += result.verdict.tolerance.is_median
+                 ? fmt::format("; the search never saw {} samples", repair.held_out)
+                 : fmt::format(", {} of which the search never saw", repair.held_out);
+  }
+  table.rows.push_back({repair.changes.empty() ? "result" : "after", after});
+  if (repair.wide) {
+    const bool is_integer = result.format.is_integer();
+    table.rows.push_back({is_integer ? "wider" : "in float32",
+                          describe_width(*repair.wide, is_integer ? "layer" : "node")});
+  }
+  if (result.runtime) {
+    table.rows.push_back(
+        {"verified on",
+         fmt::format("{}, in {}", result.runtime->name,
+                     counted(static_cast<int64_t>(result.runtime->builds), "build"))});
+  }
+  return table;
+}
+
+}  // namespace
+
+void print_repair(Terminal& out, const CheckResult& result, const RepairSummary& repair,
+                  const std::string& path) {
+  if (result.fails()) {
+    print_no_repair(out, result);
     return;
   }
-  std::string after = summarize(result.after, result.pass_mark_db);
-  if (result.held_out > 0) {
-    after += fmt::format(", {} of which the search never saw", result.held_out);
+  const bool is_changed = !repair.changes.empty();
+  out.paragraph({is_changed && result.outcome() == Outcome::Pass ? styled("FIXED", Style::Good)
+                                                                 : headline_word(result.outcome()),
+                 fmt::format("  {} in {}{}.", path.empty() ? "Built" : "Wrote " + path,
+                             result.format.long_name(), is_changed ? "" : ", with no repair")});
+  out.table(before_and_after(result, repair), kIndent);
+  print_doubts(out, result.doubts, result.outcome());
+  print_changes(out, repair.changes);
+  if (is_changed && result.format.is_integer() && repair.wide &&
+      repair.wide->mac_share > kMostlyWide) {
+    out.warning(fmt::format(
+        "little of the work is left in {}; a wider precision, or a lower mark, may serve better",
+        result.format.name()));
   }
-  print_summary(out, {path, std::string(name_of(result.format)), !result.changes.empty(), before,
-                      after, "in float32", describe_width(result), result.doubts});
-  std::vector<DescribedChange> changes;
-  for (const Change& change : result.changes) {
-    changes.push_back(
-        {change.cause ? name_of(*change.cause) : "headroom", change.node, {change.description}});
-  }
-  print_changes(out, changes);
 }
 
-void add_to_json(Json& report, const FixResult& result, const Samples& samples) {
-  add_outcome(report, result.outcome(), result.doubts);
-  report["precision"] = flag_name_of(result.format);
-  report["min_sqnr_db"] = result.pass_mark_db;
-  report["samples"] = result.before.samples;
-  report["before"] = state_to_json(result.before, result.pass_mark_db, samples);
-  report["findings"] = to_json(result.findings);
-  if (result.graph) {
-    report["after"] = state_to_json(result.after, result.pass_mark_db, samples);
-    report["held_out_samples"] = result.held_out;
-    report["changes"] = to_json(result.changes);
-    report["float32_nodes"] = result.float32_nodes;
-    report["float32_mac_share"] = result.float32_mac_share;
-    report["headroom"] = result.headroom;
+void add_repair(Json& json, const CheckResult& result, const RepairSummary& repair) {
+  json["before"] = to_json(repair.before);
+  if (result.fails()) {
+    return;
+  }
+  json["after"] = to_json(result.verdict);
+  json["held_out_samples"] = repair.held_out;
+  Json& changes = json["changes"] = Json::array();
+  for (const Change& change : repair.changes) {
+    changes.push_back({{"method", change.method},
+                       {"cause", change.cause ? Json(name_of(*change.cause)) : Json()},
+                       {"node", change.node},
+                       {"message", change.description},
+                       {"nodes", change.nodes}});
+  }
+  if (repair.wide && result.format.is_integer()) {
+    json["wide_layers"] = repair.wide->nodes;
+    json["wide_mac_share"] = repair.wide->mac_share;
+  } else if (repair.wide) {
+    json["float32_nodes"] = repair.wide->nodes;
+    json["float32_mac_share"] = repair.wide->mac_share;
+    json["headroom"] = repair.headroom;
   }
 }
 

@@ -38,7 +38,7 @@ std::string binding_shape_text(const TensorSummary& tensor) {
                                                : fmt::format("{}, declared {}", computed, declared);
 }
 
-void print_verdict(Terminal& out, const Inspection& inspection) {
+void print_shape_verdict(Terminal& out, const Inspection& inspection) {
   int64_t unsupported = 0;
   for (const UnsupportedNodes& group : inspection.unsupported) {
     unsupported += std::ssize(group.nodes);
@@ -70,15 +70,16 @@ void print_unsupported(Terminal& out, const Inspection& inspection) {
   out.paragraph(inspection.doubts().front().remedy, kIndent);
 }
 
-void print_bindings(Terminal& out, const Model& model, const Inspection& inspection) {
-  const ModelInfo& info = model.info;
+void print_bindings(Terminal& out, const InspectionSummary& summary) {
+  const Inspection& inspection = summary.inspection;
+  const ModelInfo& info = summary.info;
   const std::string producer =
       info.producer_version.empty() ? info.producer : info.producer + " " + info.producer_version;
   out.line();
   out.paragraph(fmt::format("{}, {}, {}{}; opset {}{}", counted(inspection.total.nodes, "node"),
                             counted(inspection.total.parameters, "parameter"),
                             inspection.unchecked_nodes > 0 ? "at least " : "",
-                            counted(inspection.total.macs, "MAC"), model.graph.opset(),
+                            counted(inspection.total.macs, "MAC"), summary.opset,
                             info.producer.empty() ? "" : ", from " + producer));
   Table table{.columns = {{}, {}, {}, {}}};
   for (const auto* tensors : {&inspection.inputs, &inspection.outputs}) {
@@ -112,8 +113,8 @@ void print_operator_totals(Terminal& out, const Inspection& inspection) {
 }
 
 /// A row for each output of each layer.
-void print_layers(Terminal& out, const std::vector<const LayerSummary*>& layers,
-                  bool with_tensor_names) {
+void print_layer_costs(Terminal& out, const std::vector<const LayerSummary*>& layers,
+                       bool with_tensor_names) {
   Table table{.columns = {{"node"},
                           {"operator"},
                           {"type"},
@@ -143,6 +144,33 @@ std::string domain_title(std::string_view domain) {
   return domain == kAnyDomain ? "Plugins, in any domain" : fmt::format("Domain `{}`", domain);
 }
 
+void print_costs(Terminal& out, const Inspection& inspection, bool all_layers) {
+  if (!inspection.findings.empty() && !all_layers) {
+    return;
+  }
+  std::vector<const LayerSummary*> layers;
+  for (const LayerSummary& layer : inspection.layers) {
+    layers.push_back(&layer);
+  }
+  const bool is_large = layers.size() > kMostLayersListed;
+  if (is_large) {
+    print_operator_totals(out, inspection);
+  }
+  if (all_layers || !is_large) {
+    print_layer_costs(out, layers, true);
+    return;
+  }
+  std::stable_sort(layers.begin(), layers.end(),
+                   [](const LayerSummary* a, const LayerSummary* b) { return a->macs > b->macs; });
+  layers.resize(kCostliestLayersListed);
+  std::erase_if(layers, [](const LayerSummary* layer) { return layer->macs == 0; });
+  if (!layers.empty()) {
+    print_layer_costs(out, layers, false);
+  }
+  out.paragraph("Only the costliest layers are shown; --layers lists all, with their tensors.",
+                kIndent);
+}
+
 Json tensors_json(const std::vector<TensorSummary>& tensors) {
   Json list = Json::array();
   for (const TensorSummary& tensor : tensors) {
@@ -162,43 +190,25 @@ Json tensors_json(const std::vector<TensorSummary>& tensors) {
 
 }  // namespace
 
-void print_inspection(Terminal& out, const Model& model, const Inspection& inspection,
-                      bool all_layers) {
-  print_verdict(out, inspection);
-  print_findings(out, inspection.findings);
-  print_unsupported(out, inspection);
-  print_bindings(out, model, inspection);
-  if (!inspection.findings.empty() && !all_layers) {
-    return;
+void print_inspection(Terminal& out, const InspectionSummary& summary, bool all_layers) {
+  print_shape_verdict(out, summary.inspection);
+  print_findings(out, summary.inspection.findings);
+  print_unsupported(out, summary.inspection);
+  print_bindings(out, summary);
+  print_costs(out, summary.inspection, all_layers);
+  if (!summary.listing_path.empty()) {
+    out.line();
+    out.paragraph(fmt::format("Wrote {}: {}.", summary.listing_path, summary.listing));
   }
-  std::vector<const LayerSummary*> layers;
-  for (const LayerSummary& layer : inspection.layers) {
-    layers.push_back(&layer);
-  }
-  const bool is_large = layers.size() > kMostLayersListed;
-  if (is_large) {
-    print_operator_totals(out, inspection);
-  }
-  if (all_layers || !is_large) {
-    print_layers(out, layers, true);
-    return;
-  }
-  std::stable_sort(layers.begin(), layers.end(),
-                   [](const LayerSummary* a, const LayerSummary* b) { return a->macs > b->macs; });
-  layers.resize(kCostliestLayersListed);
-  std::erase_if(layers, [](const LayerSummary* layer) { return layer->macs == 0; });
-  if (!layers.empty()) {
-    print_layers(out, layers, false);
-  }
-  out.paragraph("Only the costliest layers are shown; --layers lists all, with their tensors.",
-                kIndent);
 }
 
-void add_inspection(Json& report, const Model& model, const Inspection& inspection) {
-  add_outcome(report, inspection.outcome(), inspection.doubts());
-  report["findings"] = to_json(inspection.findings);
-  report["opset"] = model.graph.opset();
-  report["producer"] = model.info.producer;
+void add_to_json(Json& report, const InspectionSummary& summary) {
+  const Inspection& inspection = summary.inspection;
+  if (!summary.listing_path.empty()) {
+    report["csv"] = summary.listing_path;
+  }
+  report["opset"] = summary.opset;
+  report["producer"] = summary.info.producer;
   report["nodes"] = inspection.total.nodes;
   report["unchecked_nodes"] = inspection.unchecked_nodes;
   report["parameters"] = inspection.total.parameters;

@@ -59,30 +59,19 @@ std::string Redactor::command_line(std::span<const std::string> words) const {
   return line;
 }
 
-Json Redactor::redacted(const Json& json, bool is_message) const {
-  if (const auto* given = std::get_if<std::string>(&json.content())) {
-    std::string text = *given;
+void Redactor::redact(Json& json, bool is_message) const {
+  if (json.is_string()) {
+    std::string text = json;
     for (const auto& [value, shown] : values_) {
       text = replaced(text, shell_word(value), shell_word(shown));
     }
-    return is_message ? message(std::move(text)) : text;
-  }
-  if (const auto* items = std::get_if<Json::Array>(&json.content())) {
-    Json copy = Json::array();
-    for (const Json& item : *items) {
-      copy.push_back(redacted(item, is_message));
+    json = is_message ? message(std::move(text)) : text;
+  } else if (json.is_structured()) {
+    for (const auto& item : json.items()) {
+      const std::string& key = item.key();
+      redact(item.value(), is_message || key == "message" || key == "notes" || key == "runtime");
     }
-    return copy;
   }
-  if (const auto* given = std::get_if<Json::Object>(&json.content())) {
-    Json::Object members;
-    for (const auto& [key, value] : *given) {
-      const bool may_quote = is_message || key == "message" || key == "notes" || key == "runtime";
-      members.emplace_back(key, redacted(value, may_quote));
-    }
-    return Json::object(std::move(members));
-  }
-  return json;
 }
 
 }  // namespace plumb

@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "report/json_file.h"
+#include "support/json.h"
 
 namespace plumb {
 
@@ -12,11 +12,13 @@ namespace plumb {
 /// to be passed around: JSON, pages and reports for vendors.
 class Redactor {
  public:
+  Redactor() = default;
+
   /// `choice` and `settings` are as in RuntimeOptions.
   Redactor(const std::string& choice, const std::vector<std::string>& settings);
 
-  /// With "..." in the commands that it suggests, and in its messages.
-  Json report(const Json& json) const { return redacted(json, /*is_message=*/false); }
+  /// Puts "..." in the commands that it suggests, and in its messages.
+  void redact(Json& json, bool is_message = false) const;
 
   /// Runtimes quote what they were given, whole or in parts.
   std::string message(std::string text) const;
@@ -31,7 +33,6 @@ class Redactor {
   };
 
   void add(std::string value, size_t public_length);
-  Json redacted(const Json& json, bool is_message) const;
 
   std::vector<Redaction> values_;
   std::vector<std::string> parts_;  // longest first, since one may hold another

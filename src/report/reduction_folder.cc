@@ -65,7 +65,7 @@ std::string list_nodes(const Graph& graph) {
   return text;
 }
 
-std::string report_of(const ReducedModel& reduction, const Accused& runtime) {
+std::string report_of(const ReducedModel& reduction, const ReportedRuntime& runtime) {
   const Graph& graph = reduction.trial.graph();
   const bool has_results = !reduction.trial.failure;
   std::string text = fmt::format(
@@ -83,12 +83,12 @@ std::string report_of(const ReducedModel& reduction, const Accused& runtime) {
     text += fmt::format("| `{}` | What the runtime gave |\n", kActual);
   }
   text += "\nplumb, which wrote this folder, is an independent implementation of ONNX.\n";
-  if (runtime.runner_arguments.empty()) {
+  if (!runtime.reproducer) {
     text += "To see the fault, run the model on those inputs and compare the outputs.\n";
   } else {
     text += fmt::format("\nTo run it again, with its outputs in `out/`:\n\n{}",
                         verbatim(fmt::format("python3 {} {} {} inputs out", kRunner,
-                                             runtime.runner_arguments, kModel)));
+                                             runtime.reproducer->arguments, kModel)));
   }
   return text;
 }
@@ -118,7 +118,7 @@ bool holds_reduction(const std::string& folder) {
 }
 
 std::vector<std::string> write_reduction(const std::string& folder, const ReducedModel& reduction,
-                                         const Accused& runtime) {
+                                         const ReportedRuntime& runtime) {
   std::vector<std::string> written;
   const auto path_for = [&](const char* name) {
     make_folder(folder_of(written.emplace_back(join_path(folder, name))));
@@ -142,8 +142,8 @@ std::vector<std::string> write_reduction(const std::string& folder, const Reduce
   } else {
     write_npz(path_for(kActual), outputs_in(trial.outputs));
   }
-  if (!runtime.runner_arguments.empty()) {
-    write_file(path_for(kRunner), runner_source());
+  if (runtime.reproducer) {
+    write_file(path_for(kRunner), runtime.reproducer->source);
   }
   write_file(path_for(kReport), report_of(reduction, runtime));
   return written;

@@ -5,9 +5,9 @@
 namespace plumb {
 
 /// What the report for a vendor says of the runtime.
-struct Accused {
+struct ReportedRuntime {
   std::string description;
-  std::string runner_arguments;  ///< For python/runners/run_model.py; empty if that did not run it.
+  std::optional<Reproducer> reproducer;
 };
 
 /// The files that `write_reduction` may write or remove in `folder`.
@@ -19,6 +19,6 @@ bool holds_reduction(const std::string& folder);
 /// Writes the model, its inputs, the expected and the actual outputs, and a README that needs no
 /// knowledge of plumb. Each file appears whole or not at all. Returns those that it wrote.
 std::vector<std::string> write_reduction(const std::string& folder, const ReducedModel& reduction,
-                                         const Accused& runtime);
+                                         const ReportedRuntime& runtime);
 
 }  // namespace plumb

@@ -8,7 +8,7 @@
 
 namespace plumb {
 
-void print_surgery(Terminal& out, const ReplaceResult& result) {
+void print(Terminal& out, const ReplaceResult& result) {
   if (!result.findings.empty()) {
     out.paragraph({styled("FAIL", Style::Bad),
                    fmt::format("  The replacement is wrong for {} of {}.", result.findings.size(),
@@ -42,8 +42,6 @@ void add_to_json(Json& report, const ReplaceResult& result) {
                                    {"op", block.op},
                                    {"sqnr_db", block.sqnr_db}}));
   }
-  add_outcome(report, result.outcome(), result.doubts);
-  report["findings"] = to_json(result.findings);
   report["replaced"] = blocks;
 }
 

@@ -6,6 +6,8 @@
 #include <string>
 #include <string_view>
 #include <vector>
+#include "report/wording.h"
+#include "support/printable.h"
 
 namespace plumb {
 
@@ -37,10 +39,6 @@ class Text {
 
 Text styled(std::string text, Style style);
 
-/// `text` with control characters and broken UTF-8 spelled out, as in "\x1b", so that a name from
-/// a file cannot move the cursor or forge a line.
-std::string printable(std::string_view text);
-
 enum class Align : uint8_t { Left, Right };
 
 struct Column {
@@ -58,12 +56,13 @@ struct TerminalTraits {
   bool colour = false;
   bool interactive = false;  ///< A line can be rewritten in place.
   size_t width = 0;          ///< Where paragraphs wrap; 0 for nowhere, which suits logs and grep.
+  Audience audience = Audience::Shell;
 };
 
 /// What `stream` is connected to. NO_COLOR and TERM=dumb are respected.
 TerminalTraits detect_terminal(std::FILE* stream);
 
-/// Prints for people. All text passes through `printable`.
+/// Prints for people. All text passes through `printable` and, outside tables, `worded`.
 class Terminal {
  public:
   explicit Terminal(std::FILE* stream) : Terminal(stream, detect_terminal(stream)) {}

@@ -4,8 +4,9 @@
 
 #include <algorithm>
 
-#include "report/check_report.h"
 #include "report/findings.h"
+#include "report/layers_report.h"
+#include "report/verdict_report.h"
 #include "support/text.h"
 
 namespace plumb {
@@ -13,9 +14,9 @@ namespace {
 
 constexpr size_t kMostTracedOutputs = 4;
 
-std::vector<std::string> unaligned_names(const TraceCheck& result) {
+std::vector<std::string> unaligned_names(const DumpSummary& dump) {
   std::vector<std::string> names;
-  for (const TraceRow& row : result.rows) {
+  for (const TraceRow& row : dump.rows) {
     if (row.tensor.empty()) {
       names.push_back(row.name);
     }
@@ -23,35 +24,35 @@ std::vector<std::string> unaligned_names(const TraceCheck& result) {
   return names;
 }
 
-std::string headline_of(const TraceCheck& result) {
-  const CheckResult& check = result.check;
-  if (!check.fails() || check.verdict.score().db < check.pass_mark_db) {
-    return summarize(check.verdict, check.pass_mark_db);
+std::string headline_of(const CheckResult& check) {
+  if (!check.fails() || !check.verdict.passes()) {
+    return summarize(check.verdict);
   }
   return fmt::format("the run is wrong at {}, though what follows stays within the pass mark",
                      check.findings.front().node);
 }
 
-void print_verdict(Terminal& out, const TraceCheck& result) {
-  const CheckResult& check = result.check;
-  const std::string headline = headline_of(result);
+}  // namespace
+
+void print_dump_verdict(Terminal& out, const CheckResult& check, const DumpSummary& dump) {
+  const std::string headline = headline_of(check);
   out.paragraph({headline_word(check.outcome()), "  ", headline}, 0, kVerdictIndent);
   size_t lines = 0;
   for (const Measurement& measurement : check.verdict.measurements) {
-    const std::string line = summarize(measurement, check.pass_mark_db);
+    const std::string line = summarize(measurement);
     if (measurement.part.empty() && line != headline && lines++ < kMostTracedOutputs) {
       out.paragraph(line, kVerdictIndent);
     }
   }
-  const std::vector<std::string> unaligned = unaligned_names(result);
+  const std::vector<std::string> unaligned = unaligned_names(dump);
   out.paragraph(
       styled(
           fmt::format(
               "{} of {} aligned with the model. The run {} {}, for which the pass mark is {} dB.",
-              result.rows.size() - unaligned.size(),
-              counted(std::ssize(result.rows), "recorded tensor"),
-              result.is_format_guessed ? "seems to be in" : "is in", name_of(check.format),
-              readable(check.pass_mark_db)),
+              dump.rows.size() - unaligned.size(),
+              counted(std::ssize(dump.rows), "recorded tensor"),
+              dump.is_format_guessed ? "seems to be in" : "is in", check.format.long_name(),
+              readable(check.pass_mark_db())),
           Style::Dim),
       kVerdictIndent);
   if (!unaligned.empty()) {
@@ -59,29 +60,25 @@ void print_verdict(Terminal& out, const TraceCheck& result) {
         fmt::format("Unchecked, for want of a match in the model: {}.", listed(unaligned, 4)),
         kVerdictIndent);
   }
-  if (!result.unrecorded_outputs.empty()) {
+  if (!dump.unrecorded_outputs.empty()) {
     out.paragraph(fmt::format("Outputs that are unchecked, for want of a trace: {}.",
-                              listed(result.unrecorded_outputs, 4)),
+                              listed(dump.unrecorded_outputs, 4)),
                   kVerdictIndent);
   }
 }
 
-void print_rows(Terminal& out, const TraceCheck& result) {
+void print_dump_rows(Terminal& out, const DumpSummary& dump, double pass_mark_db) {
   Table table{.columns = {{"trace"},
                           {"tensor"},
                           {"aligned by"},
                           {"stored as"},
                           {"accumulated", Align::Right},
                           {"local", Align::Right}}};
-  const auto cell = [&](std::optional<double> db) {
-    return db ? styled(describe_db(*db),
-                       *db < result.check.pass_mark_db ? Style::Bad : Style::Plain)
-              : styled("unchecked", Style::Dim);
-  };
-  for (const TraceRow& row : result.rows) {
+  for (const TraceRow& row : dump.rows) {
     const bool is_input = !row.tensor.empty() && row.node.empty();
-    table.rows.push_back({row.name, row.tensor, row.method, row.storage, cell(row.sqnr_db),
-                          is_input ? Text() : cell(row.local_db)});
+    table.rows.push_back({row.name, row.tensor, row.method, row.storage,
+                          ratio_cell(row.sqnr_db, pass_mark_db),
+                          is_input ? Text() : ratio_cell(row.local_db, pass_mark_db)});
   }
   out.line();
   out.table(table);
@@ -91,22 +88,10 @@ void print_rows(Terminal& out, const TraceCheck& result) {
       Style::Dim));
 }
 
-}  // namespace
-
-void print_traces(Terminal& out, const TraceCheck& result) {
-  print_verdict(out, result);
-  print_findings(out, result.check.findings);
-  print_doubts(out, result.check.doubts, result.check.outcome());
-  if (!result.check.layers.empty()) {
-    print_rows(out, result);
-  }
-}
-
-void add_to_json(Json& report, const TraceCheck& result, const Samples& samples) {
-  add_to_json(report, result.check, samples);
+void add_to_json(Json& json, const DumpSummary& dump) {
   const auto or_null = [](const std::string& text) { return text.empty() ? Json() : Json(text); };
   Json rows = Json::array();
-  for (const TraceRow& row : result.rows) {
+  for (const TraceRow& row : dump.rows) {
     rows.push_back(Json::object({{"name", row.name},
                                  {"file", row.path},
                                  {"tensor", or_null(row.tensor)},
@@ -116,9 +101,9 @@ void add_to_json(Json& report, const TraceCheck& result, const Samples& samples)
                                  {"sqnr_db", row.sqnr_db},
                                  {"local_sqnr_db", row.local_db}}));
   }
-  report["traces"] = rows;
-  report["unchecked_traces"] = unaligned_names(result);
-  report["unchecked_outputs"] = result.unrecorded_outputs;
+  json["traces"] = rows;
+  json["unchecked_traces"] = unaligned_names(dump);
+  json["unchecked_outputs"] = dump.unrecorded_outputs;
 }
 
 }  // namespace plumb

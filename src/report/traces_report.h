@@ -1,16 +1,15 @@
 #pragma once
 
-#include "diagnose/traces/check_traces.h"
-#include "report/json_file.h"
+#include "diagnose/check_result.h"
 #include "report/terminal.h"
+#include "support/json.h"
 
 namespace plumb {
 
-/// The verdict, the findings and, if layers were asked for, each dumped tensor. Notes are left to
-/// the caller.
-void print_traces(Terminal& out, const TraceCheck& result);
+/// The verdict on a dump, with how much of it could be aligned with the model.
+void print_dump_verdict(Terminal& out, const CheckResult& check, const DumpSummary& dump);
 
-/// What `check` writes, and "traces".
-void add_to_json(Json& report, const TraceCheck& result, const Samples& samples);
+void print_dump_rows(Terminal& out, const DumpSummary& dump, double pass_mark_db);
+void add_to_json(Json& json, const DumpSummary& dump);
 
 }  // namespace plumb

@@ -89,7 +89,7 @@ class Replacer {
     // Not cut from the whole edited graph, where a wrong result would spoil the later blocks.
     const Graph edited = extract_outputs(replaced(std::span(&job, 1)), results);
     Comparator comparator(workspace_, widen(original, workspace_.constants()), /*is_trusted=*/true);
-    return comparator.examine(widen(edited, workspace_.constants()), workspace_.all_samples());
+    return comparator.compare(widen(edited, workspace_.constants()), workspace_.all_samples());
   }
 
  private:

@@ -19,11 +19,8 @@ ReplaceResult operate(Graph graph, const Surgery& surgery, const OpenSamples& op
   if (surgery.replace.replacements.empty()) {
     result.graph = std::move(graph);
   } else {
-    const std::shared_ptr<const Samples> samples = open(graph);
-    Workspace workspace(graph, *samples, pool, std::move(progress));
+    Workspace workspace(graph, open(graph), pool, std::move(progress));
     result = replace_blocks(graph, workspace, surgery.replace);
-    const std::vector<std::string> notes = samples->notes();
-    result.notes.insert(result.notes.end(), notes.begin(), notes.end());
   }
   if (surgery.fold && (result.findings.empty() || surgery.force)) {
     result.graph = fold_with_shapes(result.graph);

@@ -21,7 +21,7 @@ struct Surgery {
 
 /// Gives samples for a graph's inputs, which a cut may have changed. It is called only if there is
 /// a replacement to check.
-using OpenSamples = std::function<std::shared_ptr<const Samples>(const Graph&)>;
+using OpenSamples = std::function<const Samples&(const Graph&)>;
 
 /// If the result has findings, its graph is finished only under `force`.
 ReplaceResult operate(Graph graph, const Surgery& surgery, const OpenSamples& open,

@@ -77,7 +77,7 @@ TEST(Build, QuantizesOnTheCalibrationSamples) {
 
   int8.quantizer->calibrate = samples_around(1);
   EXPECT_FALSE(v1::check(source_of(file), samples_around(10), int8).passed);
-  EXPECT_THAT([&] { v1::load(source_of(file), int8); }, refuses("call build"));
+  EXPECT_THAT([&] { v1::load(source_of(file), int8); }, refuses("call `build`"));
 }
 
 TEST(Fix, GivesAnEngineThatIsRight) {

@@ -22,8 +22,9 @@ TEST(PublicLimits, HoldForEveryRunOfAnEngine) {
 }
 
 TEST(PublicLimits, MustBeInRange) {
-  EXPECT_THAT([] { run_with({.max_nesting = 257}); }, refuses("max_nesting must be from 1 to 256"));
-  EXPECT_THAT([] { run_with({.max_iterations = -1}); }, refuses("max_iterations must be"));
+  EXPECT_THAT([] { run_with({.max_nesting = 257}); },
+              refuses("`max_nesting`: expected a whole number from 1 to 256"));
+  EXPECT_THAT([] { run_with({.max_iterations = -1}); }, refuses("`max_iterations`: expected"));
 }
 
 int32_t kind_of(plumb_error* error) {

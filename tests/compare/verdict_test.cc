@@ -7,30 +7,30 @@ namespace {
 
 constexpr double kMarkDb = 15;
 
-Verdict verdict_of(const std::vector<double>& ratios, Statistic statistic, size_t count = 1000) {
-  Measurement measurement{.statistic = statistic};
+Verdict verdict_of(const std::vector<double>& ratios, Tolerance tolerance, size_t count = 1000) {
+  Measurement measurement{.tolerance = tolerance};
   for (const double db : ratios) {
     measurement.metrics.push_back(
         {.sample = measurement.metrics.size(), .sqnr_db = db, .count = count, .signal = 100});
   }
-  return {{measurement}, ratios.size()};
+  return {tolerance, {measurement}};
 }
 
 TEST(Verdict, TheMedianCountsWhileNoSampleIsRuined) {
-  const Verdict verdict = verdict_of({30, 8, 20, 25, 9}, Statistic::median(kMarkDb));
+  const Verdict verdict = verdict_of({30, 8, 20, 25, 9}, Tolerance::of(DType::Int8, kMarkDb));
   EXPECT_EQ(verdict.sqnr_db(), 20);
   EXPECT_EQ(verdict.count_ruined(), 0U);
 }
 
 TEST(Verdict, OneRuinedSampleOutweighsTheMedian) {
-  const Verdict verdict = verdict_of({30, 7, 20, 25, 30}, Statistic::median(kMarkDb));
+  const Verdict verdict = verdict_of({30, 7, 20, 25, 30}, Tolerance::of(DType::Int8, kMarkDb));
   EXPECT_EQ(verdict.sqnr_db(), 7);
   EXPECT_EQ(verdict.score().sample, 1U);
   EXPECT_EQ(verdict.count_ruined(), 1U);
 }
 
 TEST(Verdict, ALogitThatIsNearZeroByChanceIsNotRuined) {
-  Verdict verdict = verdict_of({30, 0, 30}, Statistic::median(kMarkDb), /*count=*/1);
+  Verdict verdict = verdict_of({30, 0, 30}, Tolerance::of(DType::Int8, kMarkDb), /*count=*/1);
   EXPECT_EQ(verdict.count_ruined(), 1U);
   // It is 0.3 where the others are 10, so its error is the same as theirs.
   verdict.measurements[0].metrics[1].signal = 0.1;
@@ -39,7 +39,7 @@ TEST(Verdict, ALogitThatIsNearZeroByChanceIsNotRuined) {
 }
 
 TEST(Verdict, FaintScoresAreNotRuinedButAFaintSignalIs) {
-  Verdict verdict = verdict_of({30, 0, 30}, Statistic::median(kMarkDb));
+  Verdict verdict = verdict_of({30, 0, 30}, Tolerance::of(DType::Int8, kMarkDb));
   verdict.measurements[0].metrics[1].signal = 0.1;
   EXPECT_EQ(verdict.count_ruined(), 1U);
   for (Metric& metric : verdict.measurements[0].metrics) {
@@ -53,10 +53,12 @@ TEST(Verdict, SamplesThatCalibratedCanOnlyCountAgainstIt) {
   for (size_t sample = 3; sample < ratios.size(); sample += 4) {
     ratios[sample] = 12;
   }
-  EXPECT_EQ(verdict_of(ratios, Statistic::median(kMarkDb)).sqnr_db(), 40);
-  EXPECT_EQ(verdict_of(ratios, Statistic::median(kMarkDb, /*holds_out=*/true)).sqnr_db(), 12);
+  EXPECT_EQ(verdict_of(ratios, Tolerance::of(DType::Int8, kMarkDb)).sqnr_db(), 40);
+  EXPECT_EQ(verdict_of(ratios, Tolerance::of(DType::Int8, kMarkDb, /*holds_out=*/true)).sqnr_db(),
+            12);
   ratios[0] = 1;
-  EXPECT_EQ(verdict_of(ratios, Statistic::median(kMarkDb, /*holds_out=*/true)).sqnr_db(), 1);
+  EXPECT_EQ(verdict_of(ratios, Tolerance::of(DType::Int8, kMarkDb, /*holds_out=*/true)).sqnr_db(),
+            1);
 }
 
 TEST(Verdict, NothingComparedHasNoRatio) {

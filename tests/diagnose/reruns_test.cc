@@ -61,7 +61,7 @@ class Variants : public ::testing::Test {
   TwoSamples samples;
   ThreadPool pool{1};
   Workspace workspace{model, samples, pool};
-  const MixedModel subject{model, make_plan(model, {.type = DType::Float16}),
+  const MixedModel subject{model, make_plan(model, {.format = DType::Float16}),
                            workspace.constants()};
   Reruns reruns{workspace};
 };

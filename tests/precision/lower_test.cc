@@ -39,22 +39,22 @@ std::vector<std::string> operators_of(const Graph& graph) {
 }
 
 TEST(Lower, RoundsEveryResult) {
-  const Graph half = lowered(magnitude(), {.type = DType::Float16});
+  const Graph half = lowered(magnitude(), {.format = DType::Float16});
   EXPECT_THAT(operators_of(half), ElementsAre("Cast", "Mul", "Sqrt", "Cast"));
   EXPECT_TRUE(std::isinf(result_for(half, 300)));
   // 300 squared is 90,112 in bfloat16, whose root rounds to 300 again; 301 is not a bfloat16.
-  EXPECT_EQ(result_for(lowered(magnitude(), {.type = DType::BFloat16}), 301), 300);
+  EXPECT_EQ(result_for(lowered(magnitude(), {.format = DType::BFloat16}), 301), 300);
 }
 
 TEST(Lower, CastsNothingBetweenNodesOfOneType) {
   const Graph graph =
-      lowered(magnitude(), {.type = DType::Float16, .layers = {{"*", DType::Float32}}});
+      lowered(magnitude(), {.format = DType::Float16, .layers = {{"*", DType::Float32}}});
   EXPECT_THAT(operators_of(graph), ElementsAre("Mul", "Sqrt"));
 }
 
 TEST(Lower, KeepsNamesIdentityAndLineage) {
   const Graph source = magnitude();
-  const Graph half = lowered(source, {.type = DType::Float16});
+  const Graph half = lowered(source, {.format = DType::Float16});
   EXPECT_EQ(half.outputs(), source.outputs());
   EXPECT_EQ(half.value(half.outputs()[0]).name, "Sqrt_1");
   EXPECT_EQ(half.value(half.node(2).outputs[0]).source, "Sqrt_1");
@@ -68,7 +68,7 @@ TEST(Lower, GivesEachReaderOfAConstantItsOwnType) {
   const ValueId odd = builder.scalar(2049);
   const Graph graph = builder.finish({builder.op("Mul", {x, odd}), builder.op("Mul", {x, odd})});
   const Tensors results =
-      interpret(lowered(graph, {.type = DType::Float16, .layers = {{"Mul_1", DType::Float32}}}),
+      interpret(lowered(graph, {.format = DType::Float16, .layers = {{"Mul_1", DType::Float32}}}),
                 {Tensor::vector<float>({1})});
   EXPECT_EQ(results[0].to_double(), 2048);
   EXPECT_EQ(results[1].to_double(), 2049);
@@ -79,12 +79,12 @@ TEST(Lower, LeavesResizeItsFloat32Scales) {
   const ValueId scales = builder.constant(Tensor::vector<float>({1, 1, 2, 2}));
   const Graph graph =
       builder.finish({builder.op("Resize", {builder.input("x", {1, 1, 2, 2}), kNone, scales})});
-  EXPECT_EQ(lowered(graph, {.type = DType::Float16}).value(scales).dtype, DType::Float32);
+  EXPECT_EQ(lowered(graph, {.format = DType::Float16}).value(scales).dtype, DType::Float32);
 }
 
 TEST(Widen, UndoesLoweringButForTheWeights) {
   ConstantConverter constants;
-  const Graph wide = widen(lowered(magnitude(), {.type = DType::Float16}), constants);
+  const Graph wide = widen(lowered(magnitude(), {.format = DType::Float16}), constants);
   EXPECT_EQ(coarsest_type(wide), DType::Float32);
   EXPECT_EQ(result_for(wide, 300), 300);
 }

@@ -157,7 +157,7 @@ def test_layer_precision_is_obeyed_or_refused(plumb):
     plumb(*command, *rules).expect(0)
     plumb(*command, *rules, "--layer-precision", "exp=FP16").expect(1)
     plumb(*command, "--layer-precision", "nothing*=fp32").expect(2, "matches no node")
-    plumb(*command, "--layer-precision", "exp").expect(2, "GLOB=fp32")
+    plumb(*command, "--layer-precision", "exp").expect(2, "needs GLOB=P")
 
 
 def test_a_model_that_is_already_half_is_diagnosed(plumb):

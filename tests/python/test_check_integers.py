@@ -105,7 +105,9 @@ def test_a_quantized_models_weights_need_its_reference(plumb):
 def test_a_quantized_models_causes_are_confirmed(plumb, make, flags, phrase):
     case = make()
     exported(plumb, case, *flags)
-    reply = plumb("check", "out.onnx", "--input", "samples").expect(1, phrase, "in 16 bits, at")
+    reply = plumb("check", "out.onnx", "--input", "samples").expect(
+        1, phrase, "with steps fine enough"
+    )
     assert [cause for cause, _ in reply.causes] == [cause for cause, _ in case.causes]
 
 

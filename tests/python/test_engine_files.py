@@ -100,7 +100,7 @@ def test_an_output_that_is_not_finite_is_refused_and_the_old_file_kept(plumb, fl
     np.save(plumb.folder / "x.npy", np.float32([12]))
     (plumb.folder / "a.plumb").write_text("old")
     reply = plumb("build", model, "--precision", "fp16", flag, "x.npy", "-o", "a.plumb")
-    reply.expect(1, "overflow at grow", "Nothing was written", "--input x.npy -o a.plumb")
+    reply.expect(1, "overflow at grow", "Nothing was written", f"{flag} x.npy -o a.plumb")
     assert [finding["node"] for finding in reply.report["findings"]] == ["grow"]
     assert (plumb.folder / "a.plumb").read_text() == "old"
 

@@ -139,9 +139,8 @@ def test_a_converted_model_is_right_and_is_checked_as_it_is_stored(cli, model):
 @pytest.mark.parametrize(
     ("options", "phrase"),
     [
-        ({"precision": "fp16", "tuning": False}, "need the precision int8"),
-        ({"precision": "fp16", "layer_precisions": {"y": "int8"}}, "for the whole model"),
-        ({"precision": "int8", "layer_precisions": {"y": "fp16"}}, "int16 or fp32"),
+        ({"precision": "fp16", "tuning": False}, "needs an integer precision"),
+        ({"precision": "fp16", "layer_precisions": {"y": "int8"}}, "names integers"),
         ({"precision": "int8", "accumulate": "fp16"}, "integer sums are exact"),
         ({"precision": "int8", "weight_bits": 3}, "from 4 to 16"),
         ({"precision": "int8", "calibration": "best"}, "must be one of"),

@@ -80,7 +80,7 @@ def test_a_fault_that_needs_real_values_asks_for_them(plumb):
     plumb(*words).expect(1, "Nothing was written", "--real-weights")
     assert list((plumb.folder / "s").iterdir()) == []
     plumb(*words, "--real-weights").expect(0, "REDUCED")
-    plumb(*words, "--real-weights", "--random-weights").expect(2, "contradict")
+    plumb(*words, "--real-weights", "--random-weights").expect(2, "excludes")
 
 
 def test_a_page_holds_pictures_only_on_request(plumb):

@@ -163,9 +163,9 @@ def test_an_engine_gives_the_bits_of_a_run(plumb):
     [
         (["--precision", "int8"], "--calibrate"),
         (["--no-tuning"], "add --precision int8"),
-        (["--precision", "int16", "--for", "tensorrt"], "more than 8 bits"),
+        (["--precision", "int16", "--for", "tensorrt", "--input", "samples"], "more than 8 bits"),
         (["--precision", "int8", "--weight-bits", 17], "--weight-bits"),
-        (["--precision", "int8", "--layer-precision", "stem=fp16"], "GLOB=int8"),
+        (["--precision", "fp16", "--layer-precision", "stem=int8"], "need --precision int8"),
         (
             ["--precision", "int8", "--calibrate", "samples", "--layer-precision", "no=int16"],
             "matches no",

@@ -269,7 +269,7 @@ def test_a_calibration_cache_for_another_format_comes_with_its_conversion(plumb)
     plumb("build", model, "--input", data, "-o", "net.plumb").expect(0)
     flags = ["--precision", "int8", "--for", "tensorrt", "--calibration-cache", "scales.txt"]
     reply = plumb("convert", "net.plumb", "--calibrate", data, *flags, "-o", "out.onnx")
-    reply.expect(0, "plumb convert net.plumb -o net.float.onnx", "--onnx=net.float.onnx --int8")
+    reply.expect(0, "which `plumb convert` writes", "--onnx=net.float.onnx --int8")
 
 
 def options(*words):

@@ -4,7 +4,6 @@
 
 #include <cmath>
 
-#include "helpers/expect_error.h"
 #include "helpers/graph_builder.h"
 
 namespace plumb {
@@ -40,10 +39,8 @@ TEST(Grid, HasTheWorkedScalesAndZeroPoints) {
   EXPECT_FLOAT_EQ(asymmetric.scale, 0.02F);
   EXPECT_EQ(asymmetric.zero_point, 50);
   EXPECT_EQ(activation_params({0, 1}, 8, {.symmetric = true}).most, 255);
-  EXPECT_EQ(activation_params({0, 1}, 8, resolve({.profile = Profile::TensorRt})).most, 127);
   EXPECT_EQ(activation_params({-4, 3}, 8, {.symmetric = true, .power_of_two = true}).scale,
             0x1p-5F);
-  EXPECT_EQ(weight_params(1, 12, resolve({.profile = Profile::Tidl})).scale, 0x1p-11F);
   EXPECT_EQ(weight_params(0, 8, {}).scale, 1);
 }
 
@@ -75,14 +72,6 @@ TEST(Calibration, PercentileAndEntropyLeaveOutAStrayValue) {
     EXPECT_GT(high, 3);
     EXPECT_LT(high, 100.0 / 8);
   }
-}
-
-TEST(Scheme, KeepsARuntimesLimits) {
-  EXPECT_THAT([] { resolve({.bits = 16, .profile = Profile::TensorRt}); },
-              testing::fails_saying("more than 8 bits"));
-  const Scheme wide = resolve({.activation_bits = 12, .profile = Profile::Tidl});
-  EXPECT_EQ(wide.weight_bits, 12);
-  EXPECT_EQ(wide.activation_bits, 16);
 }
 
 }  // namespace

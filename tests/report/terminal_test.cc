@@ -6,7 +6,7 @@
 #include <cstdlib>
 #include <functional>
 
-#include "report/json_file.h"
+#include "support/json.h"
 
 namespace plumb {
 namespace {
@@ -51,9 +51,7 @@ TEST(Json, KeepsItsOrderAndIsAlwaysValid) {
   value["a"] = "replaced";
   value["a"] = "\"\xFF";
   value["count"] = size_t{3};
-  std::string text = value.dump();
-  std::erase_if(text, [](char letter) { return letter == ' ' || letter == '\n'; });
-  EXPECT_EQ(text, "{\"z\":[1.5,null,null],\"a\":\"\\\"\uFFFD\",\"count\":3}");
+  EXPECT_EQ(json_text(value), "{\"z\":[1.5,null,null],\"a\":\"\\\"\uFFFD\",\"count\":3}");
 }
 
 }  // namespace

@@ -4,6 +4,7 @@
 
 #include <cmath>
 
+#include "diagnose/causes/cause_rule.h"
 #include "diagnose/floats/repeats.h"
 #include "support/text.h"
 
@@ -13,46 +14,11 @@ namespace {
 /// Names are shortened only if that spares this many characters.
 constexpr size_t kShortestElidedScope = 10;
 
-/// The distance between neighbouring numbers of a format, at `magnitude`.
-double spacing_at(double magnitude, DType type) {
-  const FloatFormat format = format_of(type);
-  return std::ldexp(
-      1.0, std::ilogb(std::max(magnitude, format.smallest_normal)) + 1 - format.precision_bits);
-}
-
-/// Writes the finding for one blame.
+/// The parts of a finding that are told in the same way for every cause.
 class FaultDescription {
  public:
-  FaultDescription(const MixedModel& model, const Fault& fault, const Blame& blame,
-                   const RangeStatistics& reference)
-      : model_(model),
-        fault_(fault),
-        blame_(blame),
-        reference_(reference),
-        value_(model.value_at(blame.site)),
-        name_(model.layer(blame.site.layer).node->name),
-        range_(reference[value_].range),
-        type_(model.layer(blame.site.layer).type) {}
-
-  std::string numbers() const {
-    if (blame_.evidence == Evidence::Spread) {
-      return fmt::format(
-          "No one layer is at fault: the rounding errors of many add up, and those that start here "
-          "count the most. {}",
-          coarseness());
-    }
-    if (blame_.evidence == Evidence::Accumulator) {
-      return fmt::format("Its running sum, kept in {}, {}; its result reaches {}.", name_of(type_),
-                         blame_.cause == Cause::Overflow
-                             ? "overflows on the way"
-                             : "is too coarse for the terms added to it",
-                         readable(range_.extreme()));
-    }
-    if (blame_.cause == Cause::Underflow) {
-      return smallness();
-    }
-    return blame_.cause == Cause::PrecisionLoss ? coarseness() : largeness();
-  }
+  explicit FaultDescription(const BlamedTensor& tensor)
+      : tensor_(tensor), model_(tensor.model), blame_(tensor.blame), reference_(tensor.reference) {}
 
   /// How the fault travels, from the ranges of a run in which it is the only one.
   std::string route(const RangeStatistics& faulty) const {
@@ -129,98 +95,13 @@ class FaultDescription {
   }
 
   std::string place(size_t layer) const {
-    return layer == blame_.site.layer ? "right here" : "at " + name_of_layer(layer);
+    return layer == blame_.site.layer ? "right here" : "at " + tensor_.name_of_layer(layer);
   }
 
-  std::string name_of_layer(size_t layer) const {
-    return shortened(model_.layer(layer).node->name, name_);
-  }
-
-  /// "Its result", "Its constant 'eps'" or "Its input 'x'".
-  std::string tensor() const {
-    if (blame_.stated) {
-      return fmt::format("Its attribute '{}'", blame_.stated->attribute);
-    }
-    if (blame_.site.is_output) {
-      return "Its result";
-    }
-    return fmt::format("Its {} '{}'", value_.constant ? "constant" : "input",
-                       shortened(value_.name, name_));
-  }
-
-  bool is_one_number() const { return blame_.stated || value_.constant.size() == 1; }
-  std::string_view reaches() const { return is_one_number() ? "is" : "reaches"; }
-
-  /// What a layer whose result is too large had to work with: " from an input of -3 to 14".
-  std::string from_inputs() const {
-    std::vector<std::string> spans;
-    for (const Site& site : model_.sites_of(blame_.site.layer)) {
-      const Value& input = model_.value_at(site);
-      const Range& range = reference_[input].range;
-      const std::string span =
-          fmt::format("{} to {}", readable(range.min()), readable(range.max()));
-      if (!site.is_output && !input.constant && std::count(spans.begin(), spans.end(), span) == 0) {
-        spans.push_back(span);
-      }
-    }
-    if (!blame_.site.is_output || blame_.stated || spans.empty()) {
-      return "";
-    }
-    return fmt::format(" from {} of {}", spans.size() == 1 ? "an input" : "inputs",
-                       listed(spans, 3));
-  }
-
-  std::string largeness() const {
-    return fmt::format("{} {} {}{}; {} ends at {}.{}", tensor(), reaches(),
-                       readable(range_.extreme()), from_inputs(), name_of(type_),
-                       readable(format_of(type_).largest), likewise());
-  }
-
-  std::string smallness() const {
-    const FloatFormat format = format_of(type_);
-    if (is_one_number()) {
-      const float constant =
-          blame_.stated ? blame_.stated->value : static_cast<float>(range_.extreme());
-      return fmt::format("{} is {}, which {} rounds to {}; its least positive number is {}.{}",
-                         tensor(), readable(constant), name_of(type_),
-                         readable(round_to(type_, constant)), readable(format.smallest),
-                         likewise());
-    }
-    return fmt::format(
-        "{} holds magnitudes from {} to {}; {} loses digits below {}, and rounds to zero below "
-        "{}.{}",
-        tensor(), readable(range_.smallest()), readable(range_.peak()), name_of(type_),
-        readable(format.smallest_normal), readable(format.smallest / 2), likewise());
-  }
-
-  std::string coarseness() const {
-    const size_t last = *fault_.layers.rbegin();
-    const bool is_passed_on = last != blame_.site.layer && blame_.evidence != Evidence::Spread;
-    return fmt::format(
-        "{} {} {}, where {} moves in steps of {}{}.", tensor(), reaches(),
-        readable(range_.extreme()), name_of(type_), readable(spacing_at(range_.peak(), type_)),
-        is_passed_on ? ": too coarse for the nodes up to " + name_of_layer(last) : "");
-  }
-
-  std::string likewise() const {
-    if (blame_.likewise.empty()) {
-      return "";
-    }
-    const std::string stream = fmt::format(", all fed by one stream of {} values",
-                                           blame_.cause == Cause::Underflow ? "small" : "large");
-    return fmt::format(" The same happens at {}{}.",
-                       listed(shortened(model_.names_of(blame_.likewise), name_), 3),
-                       blame_.shares_a_stream ? stream : "");
-  }
-
+  const BlamedTensor& tensor_;
   const MixedModel& model_;
-  const Fault& fault_;
   const Blame& blame_;
   const RangeStatistics& reference_;
-  const Value& value_;
-  const std::string& name_;
-  const Range& range_;
-  DType type_;
 };
 
 std::string describe_outcome(const Verdict& verdict, const std::string& origin) {
@@ -279,12 +160,13 @@ std::vector<Finding> explain_faults(const MixedModel& model, Comparator& compara
   std::vector<Finding> findings;
   for (const Fault& fault : distinct) {
     RangeStatistics faulty;
-    const Verdict verdict = comparator.examine(model.lowered(without(wide.layers, fault.layers)),
+    const Verdict verdict = comparator.compare(model.lowered(without(wide.layers, fault.layers)),
                                                {fault.alone.sample}, &faulty);
-    const std::string origin = comparator.workspace().samples().load(fault.alone.sample).origin;
+    const std::string& origin = verdict.origins.at(fault.alone.sample);
     const RangeStatistics& reference = ranges.of(fault.alone.sample);
     for (const Blame& blame : fault.blames) {
-      const FaultDescription description(model, fault, blame, reference);
+      const BlamedTensor tensor{model, fault, blame, reference};
+      const FaultDescription description(tensor);
       const std::string& node = model.layer(blame.site.layer).node->name;
       const std::string cure =
           fmt::format("with {} ({} of {}) in float32{}, the outputs are {}{}",
@@ -296,9 +178,9 @@ std::vector<Finding> explain_faults(const MixedModel& model, Comparator& compara
           .cause = blame.cause,
           .node = source_name(*model.layer(blame.site.layer).node),
           .detail = describe_result(model, blame.site.layer, reference),
-          .message = fmt::format("{}\n{}{}\nConfirmed: {}{}.", description.numbers(),
-                                 description.route(faulty), describe_outcome(verdict, origin), cure,
-                                 description.proof()),
+          .message = fmt::format("{}\n{}{}\nConfirmed: {}{}.",
+                                 rule_of(blame.cause).describe(tensor), description.route(faulty),
+                                 describe_outcome(verdict, origin), cure, description.proof()),
           .remedy = fmt::format("Keep {} in float32, or let `plumb fix` look for a cheaper repair.",
                                 listed(model.names_of(fault.layers), 4)),
           .sample = origin,

@@ -16,7 +16,7 @@ class IncurableFailure {
   IncurableFailure(const MixedModel& model, Comparator& comparator, const SampleIds& samples)
       : model_(model),
         workspace_(comparator.workspace()),
-        verdict_(comparator.examine(model.lowered(model.narrow_layers()), samples)),
+        verdict_(comparator.compare(model.lowered(model.narrow_layers()), samples)),
         sample_(verdict_.score().sample) {
     ranges_.run(workspace_, model.widened(), {sample_});
   }

@@ -28,7 +28,7 @@ std::optional<Finding> explain_winograd(const MixedModel& model, Comparator& com
     return std::nullopt;
   }
   Workspace& workspace = comparator.workspace();
-  const double direct_db = comparator.examine(model.lowered(), workspace.all_samples()).score().db;
+  const double direct_db = comparator.compare(model.lowered(), workspace.all_samples()).score().db;
   if (direct_db < pass_mark_db) {
     return std::nullopt;
   }

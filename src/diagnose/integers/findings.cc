@@ -2,7 +2,6 @@
 
 #include <fmt/core.h>
 
-#include "quantize/calibration.h"
 #include "support/text.h"
 
 namespace plumb {
@@ -10,8 +9,6 @@ namespace {
 
 /// A rounding that alone leaves the outputs this near the goal is a fault by itself.
 constexpr double kSeriousDb = 3;
-
-constexpr double kBulkShare = 0.99;
 
 /// Whether `to` is computed from `from` with no layer of weights in between.
 bool carries_on(const Graph& graph, ValueId from, ValueId to) {
@@ -123,71 +120,11 @@ Finding explain_spread(const std::vector<const Effect*>& effects, const std::str
 
 }  // namespace
 
-std::optional<std::string> describe_uneven_channels(std::vector<float> peaks, double step) {
-  std::erase(peaks, 0.0F);
-  std::sort(peaks.begin(), peaks.end());
-  if (peaks.empty() || peaks.back() < kGrossFactor * peaks.front()) {
-    return std::nullopt;
-  }
-  return fmt::format(
-      "Its channels' largest weights run from {} to {}, with a median of {}, but share one scale, "
-      "whose step is {}.",
-      readable(peaks.front()), readable(peaks.back()), readable(peaks[peaks.size() / 2]),
-      readable(step));
-}
-
-std::string describe_experiment(std::string_view change, double db) {
-  return fmt::format("{}, {}{}", change, db >= kExactDb ? "they are " : "at ", describe_db(db));
-}
-
-std::optional<Outliers> describe_outliers(const std::string& tensor,
-                                          const TensorStatistics& statistics, double reach,
-                                          double step) {
-  const double others = statistics.peaks.second;
-  const bool is_one_sample = others > 0 && reach >= kGrossFactor * others;
-  const double rest = is_one_sample ? others : magnitude_quantile(statistics.histogram, kBulkShare);
-  if (rest <= 0 || reach < kGrossFactor * rest) {
-    return std::nullopt;
-  }
-  const std::string where =
-      is_one_sample
-          ? fmt::format("on {}, while no other sample passes {}", statistics.peaks.origin,
-                        readable(rest))
-          : fmt::format("in a few places, while 99% of its values are within {}", readable(rest));
-  return Outliers{fmt::format("'{}' reaches {} {}. That sets its step to {}.", tensor,
-                              readable(statistics.range.extreme()), where, readable(step)),
-                  rest, is_one_sample ? statistics.peaks.origin : ""};
-}
-
-std::optional<Mismatch> describe_mismatch(const Graph& graph, ValueId id,
-                                          const RangeStatistics& ranges, double step) {
-  const NodeId producer = graph.producer(id);
-  if (producer == kNone ||
-      !(graph.node(producer).op->is("Concat") || graph.node(producer).op->is("Add"))) {
-    return std::nullopt;
-  }
-  std::vector<std::pair<double, std::string>> peaks;
-  for (const ValueId input : graph.node(producer).inputs) {
-    if (const double peak = ranges[graph.value(input)].range.peak(); peak > 0) {
-      peaks.emplace_back(peak, graph.value(input).name);
-    }
-  }
-  std::sort(peaks.begin(), peaks.end());
-  if (peaks.empty() || peaks.back().first < kGrossFactor * peaks.front().first) {
-    return std::nullopt;
-  }
-  return Mismatch{
-      fmt::format(
-          "'{}' reaches {} and '{}' only {}, but they come to share one scale, whose step is {}.",
-          peaks.back().second, readable(peaks.back().first), peaks.front().second,
-          readable(peaks.front().first), readable(step)),
-      peaks.front().first};
-}
-
-std::vector<Finding> explain_quantizers(const Graph& graph, const Sensitivity& sensitivity,
-                                        double goal_db, const Samples& samples,
+std::vector<Finding> explain_quantizers(const Sensitivity& sensitivity, double goal_db,
+                                        const Samples& samples,
                                         const std::function<Reason(const Effect&)>& reason_for) {
-  const std::optional<QuantizerSet> culprits = sensitivity.culprits(goal_db);
+  const Graph& graph = sensitivity.quantizers().graph();
+  const std::optional<Sites> culprits = sensitivity.culprits(goal_db);
   if (!culprits) {
     return {
         {.node = graph.nodes().back().name,

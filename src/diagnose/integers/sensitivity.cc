@@ -1,25 +1,32 @@
 #include "diagnose/integers/sensitivity.h"
 
+#include <algorithm>
+#include <set>
+
 namespace plumb {
 namespace {
 
-constexpr size_t kMostSamples = 7;
+constexpr size_t kMostTrialSamples = 7;
+constexpr size_t kMostRangeSamples = 16;
 
 /// All of a few samples, or an even spread of many.
-SampleIds choose_samples(size_t count, size_t worst_sample) {
-  std::set<size_t> chosen = {worst_sample};
-  for (size_t i = 0; i < kMostSamples && chosen.size() < kMostSamples; ++i) {
-    chosen.insert(i * count / kMostSamples);
+SampleIds choose_samples(const SampleIds& all, size_t worst) {
+  std::set<size_t> chosen = {worst};
+  for (size_t i = 0; i < kMostTrialSamples && chosen.size() < kMostTrialSamples; ++i) {
+    chosen.insert(all[i * all.size() / kMostTrialSamples]);
   }
   return {chosen.begin(), chosen.end()};
 }
 
 }  // namespace
 
-Sensitivity::Sensitivity(const Quantizers& quantizers, Comparator& comparator, size_t worst_sample)
+Sensitivity::Sensitivity(const Quantizers& quantizers, Comparator& comparator,
+                         const Verdict& verdict)
     : quantizers_(quantizers),
       comparator_(comparator),
-      samples_(choose_samples(comparator.workspace().samples().size(), worst_sample)) {
+      all_samples_(verdict.samples()),
+      worst_sample_(verdict.score().sample),
+      samples_(choose_samples(all_samples_, worst_sample_)) {
   const std::vector<Quantizer>& all = quantizers.all();
   for (size_t i = 0; i < all.size(); ++i) {
     comparator.workspace().report("Rounding one thing at a time", i, all.size());
@@ -30,11 +37,11 @@ Sensitivity::Sensitivity(const Quantizers& quantizers, Comparator& comparator, s
 }
 
 Score Sensitivity::score(Graph variant) const {
-  return comparator_.try_out(std::move(variant), samples_);
+  return comparator_.try_variant(std::move(variant), samples_);
 }
 
-double Sensitivity::db_without(const QuantizerSet& spared) const {
-  QuantizerSet active;
+double Sensitivity::db_without(const Sites& spared) const {
+  Sites active;
   for (size_t i = 0; i < effects_.size(); ++i) {
     if (!spared.contains(i)) {
       active.insert(i);
@@ -43,31 +50,38 @@ double Sensitivity::db_without(const QuantizerSet& spared) const {
   return score(quantizers_.with_only(active)).db;
 }
 
-QuantizerSet Sensitivity::worst(size_t count) const {
-  QuantizerSet set;
-  for (size_t i = 0; i < count; ++i) {
-    set.insert(effects_[i].position);
-  }
-  return set;
+std::optional<Sites> Sensitivity::culprits(double goal_db) const {
+  std::vector<size_t> ranked(effects_.size());
+  std::transform(effects_.begin(), effects_.end(), ranked.begin(),
+                 [](const Effect& effect) { return effect.position; });
+  return minimize_ranked(
+      ranked, [&](const Sites& spared, double /*needed_db*/) { return db_without(spared); },
+      goal_db);
 }
 
-std::optional<QuantizerSet> Sensitivity::culprits(double goal_db) const {
-  size_t enough = effects_.size();
-  if (enough == 0 || db_without(worst(enough)) < goal_db) {
-    return std::nullopt;
+Suspect Sensitivity::suspect(const Effect& effect) const {
+  Workspace& workspace = comparator_.workspace();
+  if (!ranges_) {
+    ranges_ = measure_ranges(quantizers_.with_only({}), workspace, all_samples_, worst_sample_);
   }
-  for (size_t too_few = 0; enough - too_few > 1;) {
-    const size_t middle = (too_few + enough) / 2;
-    (db_without(worst(middle)) >= goal_db ? enough : too_few) = middle;
+  Suspect suspect = quantizers_.describe(effect.position, *ranges_, workspace);
+  suspect.quantizer = effect.quantizer;
+  suspect.db = effect.score.db;
+  suspect.experiment = [this, position = effect.position](const QuantizerEdit& edit) {
+    return score(quantizers_.with_edited(position, edit)).db;
+  };
+  return suspect;
+}
+
+RangeStatistics measure_ranges(const Graph& graph, Workspace& workspace, SampleIds samples,
+                               size_t worst_sample) {
+  samples.resize(std::min(samples.size(), kMostRangeSamples));
+  if (worst_sample > samples.back()) {
+    samples.push_back(worst_sample);
   }
-  QuantizerSet spared = worst(enough);
-  for (size_t i = enough; i > 0 && spared.size() > 1; --i) {
-    spared.erase(effects_[i - 1].position);
-    if (db_without(spared) < goal_db) {
-      spared.insert(effects_[i - 1].position);
-    }
-  }
-  return spared;
+  RangeStatistics ranges;
+  ranges.run(workspace, graph, samples);
+  return ranges;
 }
 
 Quantizer quantizer_of(const Graph& graph, ValueId id, int bits) {

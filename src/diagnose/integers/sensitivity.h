@@ -1,65 +1,70 @@
 #pragma once
 
-#include <set>
-#include <string>
+#include <optional>
 #include <vector>
 
 #include "compare/comparator.h"
+#include "diagnose/integers/suspect.h"
+#include "diagnose/search.h"
 
 namespace plumb {
 
-/// One place where an integer model rounds: a layer's weights, or a tensor.
-struct Quantizer {
-  bool is_weights = false;
-  std::string node;  ///< The layer, or the node that gives the tensor or first reads it.
-  std::string op;
-  std::string tensor;
-  int bits = 8;
-};
-
-/// Positions among a model's roundings.
-using QuantizerSet = std::set<size_t>;
-
-/// An integer model whose roundings can be switched off one by one.
+/// An integer model whose quantizers can be switched off one by one.
 class Quantizers {
  public:
   virtual ~Quantizers() = default;
 
   virtual const std::vector<Quantizer>& all() const = 0;
-  virtual Graph with_only(const QuantizerSet& active) const = 0;
+
+  /// The graph whose names they have.
+  virtual const Graph& graph() const = 0;
+
+  /// The model with those at these positions on, and all others off.
+  virtual Graph with_only(const Sites& active) const = 0;
+
+  /// The model with one on, and edited.
+  virtual Graph with_edited(size_t position, const QuantizerEdit& edit) const = 0;
+
+  /// What the causes' rules ask about one, but for its effect and the experiment. `ranges` are
+  /// those of the model with none on.
+  virtual Suspect describe(size_t position, const RangeStatistics& ranges,
+                           Workspace& workspace) const = 0;
 };
 
-/// The outputs, when one rounding alone is done.
-struct Effect {
-  size_t position = 0;
-  Quantizer quantizer;
-  Score score;
-};
-
-/// Measures what each rounding does to the outputs, on a few of the samples.
+/// Measures what each quantizer does to the outputs, on a few of the samples.
 class Sensitivity {
  public:
-  /// `worst_sample` is a sample that must be among them.
-  Sensitivity(const Quantizers& quantizers, Comparator& comparator, size_t worst_sample);
+  /// It chooses among the samples of `verdict`, and takes in the worst.
+  Sensitivity(const Quantizers& quantizers, Comparator& comparator, const Verdict& verdict);
+
+  const Quantizers& quantizers() const { return quantizers_; }
 
   /// Worst first.
   const std::vector<Effect>& effects() const { return effects_; }
 
   Score score(Graph variant) const;
-  double db_without(const QuantizerSet& spared) const;
+  double db_without(const Sites& spared) const;
 
-  /// A set of the most harmful roundings without which the goal is reached, and from which none can
-  /// be dropped. Nothing, if the goal is missed even without any.
-  std::optional<QuantizerSet> culprits(double goal_db) const;
+  /// A set of the most harmful quantizers without which the goal is reached, and from which none
+  /// can be dropped. Nothing, if the goal is missed even without any.
+  std::optional<Sites> culprits(double goal_db) const;
+
+  /// It must not outlive this.
+  Suspect suspect(const Effect& effect) const;
 
  private:
-  QuantizerSet worst(size_t count) const;
-
   const Quantizers& quantizers_;
   Comparator& comparator_;
+  SampleIds all_samples_;
+  size_t worst_sample_;
   SampleIds samples_;
   std::vector<Effect> effects_;
+  mutable std::optional<RangeStatistics> ranges_;
 };
+
+/// The ranges against which causes are tested: on the first few of `samples`, and on the worst.
+RangeStatistics measure_ranges(const Graph& graph, Workspace& workspace, SampleIds samples,
+                               size_t worst_sample = 0);
 
 /// The node that gives a value or, for an input, the first that reads it.
 Quantizer quantizer_of(const Graph& graph, ValueId id, int bits);

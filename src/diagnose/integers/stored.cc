@@ -5,9 +5,11 @@
 #include <cmath>
 
 #include "graph/rewrite.h"
+#include "measure/figures.h"
 #include "ops/evaluate.h"
 #include "ops/registry.h"
 #include "quantize/layout.h"
+#include "quantize/plan.h"
 
 namespace plumb {
 namespace {
@@ -67,6 +69,21 @@ bool is_rounding_of(const Tensor& stored, const Tensor& original, double step) {
                     [&](float x, float y) { return std::abs(x - y) <= step; });
 }
 
+Tensor rounded_by_channel(const Tensor& weights, size_t axis, int bits) {
+  std::vector<float> steps = peaks_along(weights, axis);
+  for (float& step : steps) {
+    step = weight_params(step, bits, {}).scale;
+  }
+  const auto run = static_cast<size_t>(strides_of(weights.shape())[axis]);
+  Tensor rounded = weights.clone();
+  size_t position = 0;
+  for (float& weight : rounded.mutable_values<float>()) {
+    const float step = steps[position++ / run % steps.size()];
+    weight = step * std::rint(weight / step);
+  }
+  return rounded;
+}
+
 /// Edits one graph's pairs.
 class PairEditor {
  public:
@@ -120,9 +137,9 @@ class PairEditor {
 
 }  // namespace
 
-StoredQuantizers::StoredQuantizers(const Graph& graph, const Graph* reference,
+StoredQuantizers::StoredQuantizers(Graph graph, const Graph* reference,
                                    const RangeStatistics& reference_ranges)
-    : graph_(graph) {
+    : graph_(std::move(graph)) {
   std::map<std::string, Tensor> originals;
   for (const Node& node : reference != nullptr ? reference->nodes() : std::vector<Node>()) {
     if (is_layer(node) && reference->constant(node.inputs[1]).dtype() == DType::Float32) {
@@ -131,10 +148,10 @@ StoredQuantizers::StoredQuantizers(const Graph& graph, const Graph* reference,
       originals.emplace(node.name + "_quant", reference->constant(node.inputs[1]));
     }
   }
-  for (NodeId id = 0; id < graph.nodes().size(); ++id) {
-    if (graph.node(id).op->type() == "QuantizeLinear") {
+  for (NodeId id = 0; id < graph_.nodes().size(); ++id) {
+    if (graph_.node(id).op->type() == "QuantizeLinear") {
       add_pair(id, reference, reference_ranges);
-    } else if (is_layer(graph.node(id))) {
+    } else if (is_layer(graph_.node(id))) {
       add_weights(id, originals);
     }
   }
@@ -188,18 +205,20 @@ void StoredQuantizers::add_weights(NodeId id, const std::map<std::string, Tensor
   const int bits = bits_of(graph_.value(dequantize.inputs[0]).dtype);
   quantizers_.push_back(
       {true, node.name, node.op->type(), graph_.value(node.inputs[1]).name, bits});
-  // A scale of 0 marks weights that already have one for each channel.
-  places_.push_back({.node = id,
-                     .grid = {.scale = steps.size() == 1 ? static_cast<float>(steps.front()) : 0},
-                     .weights = original->second,
-                     .axis = output_axis_of_weights(node, original->second.rank())});
+  places_.push_back(
+      {.node = id,
+       .grid = weight_params(static_cast<float>(range_of(original->second).peak()), bits, {}),
+       .weights = original->second,
+       .axis = output_axis_of_weights(node, original->second.rank()),
+       .has_one_scale = steps.size() == 1});
+  places_.back().grid.scale = static_cast<float>(*std::max_element(steps.begin(), steps.end()));
 }
 
-Graph StoredQuantizers::edited(const QuantizerSet& active, const Substitute& substitute) const {
+Graph StoredQuantizers::edited(const Sites& active, const Substitute& substitute) const {
   Rewrite rewrite(graph_);
   PairEditor editor(graph_, rewrite);
   for (size_t i = 0; i < places_.size(); ++i) {
-    const Place& place = places_[i];
+    const StoredPlace& place = places_[i];
     if (active.contains(i)) {
       continue;
     }
@@ -212,6 +231,44 @@ Graph StoredQuantizers::edited(const QuantizerSet& active, const Substitute& sub
     }
   }
   return std::move(rewrite).finish();
+}
+
+Graph StoredQuantizers::with_edited(size_t position, const QuantizerEdit& edit) const {
+  const StoredPlace& place = places_[position];
+  const int bits = quantizers_[position].bits;
+  if (place.weights) {
+    return edited(
+        {}, {.position = position, .weights = rounded_by_channel(place.weights, place.axis, bits)});
+  }
+  if (edit.bits > NumberFormat::kMostBits) {
+    return with_only({});
+  }
+  // A QuantizeLinear fills its type, so any more bits are 16.
+  const Interval extent = edit.extent.value_or(Interval{place.grid.low(), place.grid.high()});
+  return edited(
+      {}, {position, activation_params(extent, edit.bits ? NumberFormat::kMostBits : bits, {})});
+}
+
+Suspect StoredQuantizers::describe(size_t position, const RangeStatistics& ranges,
+                                   Workspace& workspace) const {
+  const StoredPlace& place = places_[position];
+  Suspect suspect{.params = place.grid};
+  if (place.weights) {
+    suspect.channel_peaks =
+        place.has_one_scale ? peaks_along(place.weights, place.axis) : std::vector<float>();
+    return suspect;
+  }
+  // What the pair's readers get when it only clamps, since it may stand for a ReLU too.
+  const Graph unrounded = with_only({});
+  const Node& quantize = graph_.node(place.node);
+  const ValueId clamped =
+      graph_.node(graph_.consumers(quantize.outputs.front()).front()).outputs.front();
+  Layout layout{.tensors = {{clamped}}, .tensor_of = std::vector(unrounded.values().size(), kNone)};
+  layout.tensor_of[clamped] = 0;
+  suspect.statistics = gather_statistics(unrounded, layout, workspace).front();
+  suspect.seen = suspect.statistics.range;
+  suspect.parts = parts_of(graph_, quantize.inputs.front(), ranges);
+  return suspect;
 }
 
 }  // namespace plumb

@@ -3,7 +3,7 @@
 #include <map>
 
 #include "compare/range_statistics.h"
-#include "diagnose/integers/findings.h"
+#include "diagnose/integers/sensitivity.h"
 #include "quantize/quant_params.h"
 
 namespace plumb {
@@ -16,18 +16,23 @@ namespace plumb {
 class StoredQuantizers final : public Quantizers {
  public:
   /// `reference` may be null. Otherwise `reference_ranges` are its own.
-  StoredQuantizers(const Graph& graph, const Graph* reference,
-                   const RangeStatistics& reference_ranges);
+  StoredQuantizers(Graph graph, const Graph* reference, const RangeStatistics& reference_ranges);
 
   const std::vector<Quantizer>& all() const override { return quantizers_; }
-  Graph with_only(const QuantizerSet& active) const override { return edited(active, {}); }
+  const Graph& graph() const override { return graph_; }
+  Graph with_only(const Sites& active) const override { return edited(active, {}); }
+  Graph with_edited(size_t position, const QuantizerEdit& edit) const override;
+  Suspect describe(size_t position, const RangeStatistics& ranges,
+                   Workspace& workspace) const override;
 
-  struct Place {
+ private:
+  struct StoredPlace {
     NodeId node = kNone;  // the QuantizeLinear, or the layer
     QuantParams grid;
     Interval clamp;
     Tensor weights;  // the reference's
     size_t axis = 0;
+    bool has_one_scale = true;
   };
 
   /// What stands at a place in an experiment.
@@ -37,25 +42,13 @@ class StoredQuantizers final : public Quantizers {
     Tensor weights;
   };
 
-  const Graph& graph() const { return graph_; }
-  const Place& place(size_t position) const { return places_[position]; }
-
-  /// The model in which nothing is rounded but the substitute.
-  Graph with(const Substitute& substitute) const { return edited({}, substitute); }
-
- private:
   void add_pair(NodeId id, const Graph* reference, const RangeStatistics& reference_ranges);
   void add_weights(NodeId id, const std::map<std::string, Tensor>& originals);
-  Graph edited(const QuantizerSet& active, const Substitute& substitute) const;
+  Graph edited(const Sites& active, const Substitute& substitute) const;
 
-  const Graph& graph_;
+  Graph graph_;
   std::vector<Quantizer> quantizers_;
-  std::vector<Place> places_;
+  std::vector<StoredPlace> places_;
 };
-
-/// Tests the usual suspects one by one, each by the change that would cure it alone. `ranges` are
-/// those of the model with no rounding done.
-Reason find_reason(const StoredQuantizers& quantizers, const Sensitivity& sensitivity,
-                   const Effect& effect, const RangeStatistics& ranges, Workspace& workspace);
 
 }  // namespace plumb

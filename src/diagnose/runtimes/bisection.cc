@@ -113,19 +113,8 @@ SampleScore Bisection::score_with(std::span<const LocalError> errors) const {
   if (!results) {
     return {kBrokenDb, 0};
   }
-  const auto results_of = [&](size_t) { return pick_recorded(graph(), probes, *results); };
-  return SampleScore::of(comparator_.examine_results({sample_id_}, results_of), sample_id_);
-}
-
-Tensors pick_recorded(const Graph& graph, const std::vector<ValueId>& tensors,
-                      const Recording& recording) {
-  Tensors picked;
-  for (const ValueId id : tensors) {
-    picked.push_back(id == kNone
-                         ? Tensor()
-                         : recording.at(graph.value(id).name).converted(graph.value(id).dtype));
-  }
-  return picked;
+  RecordedCandidate recorded(graph(), [&](size_t) { return *results; });
+  return SampleScore::of(comparator_.compare(recorded, {sample_id_}), sample_id_);
 }
 
 }  // namespace plumb

@@ -46,12 +46,6 @@ struct SampleScore {
   }
 };
 
-/// A typed graph as a runtime is given it.
-struct ExportedModel {
-  Graph graph;
-  std::shared_ptr<const OnnxSource> source;  ///< If it is the user's file, unchanged.
-};
-
 class Bisection {
  public:
   /// The session and the comparator must outlive it.
@@ -93,9 +87,5 @@ class Bisection {
   Sample sample_;
   Recording values_;
 };
-
-/// The recorded values of `tensors`, absent for kNone.
-Tensors pick_recorded(const Graph& graph, const std::vector<ValueId>& tensors,
-                      const Recording& recording);
 
 }  // namespace plumb

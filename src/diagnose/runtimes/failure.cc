@@ -179,7 +179,7 @@ RuntimeFault locate_failure(const Bisection& bisection, const Piece& within,
 
   std::optional<FailingCut> culprit;
   if (!within.empty()) {
-    const NodeId last = bisect(
+    const NodeId last = first_bad_step(
         within, [&](const Piece& prefix) { return symptom.shows_in(bisection.run(prefix)); });
     culprit = isolate(bisection, last, within, symptom, kMostPrunedSteps);
   }

@@ -1,6 +1,7 @@
 #include "diagnose/runtimes/isolate.h"
 
 #include <algorithm>
+#include "diagnose/search.h"
 
 namespace plumb {
 namespace {
@@ -8,15 +9,6 @@ namespace {
 /// Most faults need either the few nodes of one fusion, or nearly all.
 constexpr size_t kNearGenerations = 2;
 constexpr size_t kGrowth = 4;
-
-/// The least count in (low, high] for which `holds`, given that it holds for `high`.
-size_t least_count(size_t low, size_t high, const std::function<bool(size_t)>& holds) {
-  while (high - low > 1) {
-    const size_t middle = low + (high - low) / 2;
-    (holds(middle) ? high : low) = middle;
-  }
-  return high;
-}
 
 Piece first_steps(const std::vector<NodeId>& steps, size_t count) {
   return {steps.begin(), steps.begin() + static_cast<ptrdiff_t>(count)};
@@ -40,10 +32,10 @@ std::vector<size_t> counts_to_try(const Steps& steps, const std::vector<NodeId>&
 
 }  // namespace
 
-NodeId bisect(const Piece& within, const std::function<bool(const Piece&)>& is_bad) {
+NodeId first_bad_step(const Piece& within, const std::function<bool(const Piece&)>& is_bad) {
   const std::vector<NodeId> steps(within.begin(), within.end());
-  return steps[least_count(0, steps.size(),
-                           [&](size_t count) { return is_bad(first_steps(steps, count)); }) -
+  return steps[bisect(0, steps.size(),
+                      [&](size_t count) { return is_bad(first_steps(steps, count)); }) -
                1];
 }
 
@@ -78,17 +70,23 @@ std::optional<FailingCut> isolate(const Bisection& bisection, NodeId last, const
   }
   size_t count = *enough;
   if (count > most_pruned && enough != counts.begin()) {
-    count =
-        least_count(*(enough - 1), count, [&](size_t n) { return shows(first_steps(order, n)); });
+    count = bisect(*(enough - 1), count, [&](size_t n) { return shows(first_steps(order, n)); });
   }
 
   // Only a step at the start is dropped: without one in the middle, the piece would fall apart.
-  for (size_t i = count <= most_pruned ? count - 1 : 0; i > 0; --i) {
-    Piece smaller = best->piece;
-    smaller.erase(order[i]);
-    if (bisection.steps().producers_of(order[i], smaller).empty()) {
-      shows(smaller);
+  const auto still_shows = [&](const Piece& smaller, double /*needed_db*/) {
+    const bool is_whole = std::all_of(best->piece.begin(), best->piece.end(), [&](NodeId step) {
+      return smaller.contains(step) ||
+             (step != last && bisection.steps().producers_of(step, smaller).empty());
+    });
+    return is_whole && shows(smaller) ? kExactDb : kBrokenDb;
+  };
+  if (count <= most_pruned) {
+    std::vector<Piece> singles;
+    for (const NodeId step : std::span(order).first(count)) {
+      singles.push_back({step});
     }
+    minimize(std::move(singles), kExactDb, {still_shows});
   }
   return best;
 }

@@ -10,7 +10,7 @@
 namespace plumb {
 
 /// The last step of the shortest prefix of `within` that is bad. All of `within` is known to be.
-NodeId bisect(const Piece& within, const std::function<bool(const Piece&)>& is_bad);
+NodeId first_bad_step(const Piece& within, const std::function<bool(const Piece&)>& is_bad);
 
 /// Each step that is dropped costs a build, so a check prunes only a small piece.
 inline constexpr size_t kMostPrunedSteps = 6;

@@ -63,11 +63,11 @@ std::vector<Miscompute> groups_in(const Trial& trial, double limit_db) {
 
 class Locator {
  public:
-  Locator(const Bisection& bisection, const FaultThreshold& charge)
-      : bisection_(bisection), charge_(charge), left_(bisection.steps().all()) {}
+  Locator(const Bisection& bisection, const FaultThreshold& threshold)
+      : bisection_(bisection), threshold_(threshold), left_(bisection.steps().all()) {}
 
   Located run() && {
-    std::optional<RuntimeFailure> failure = charge_.failure;
+    std::optional<RuntimeFailure> failure = threshold_.failure;
     for (size_t round = 1; failure ? find_failure(*failure) : find_errors(); ++round) {
       set_aside(located_.faults.back());
       if (left_.empty()) {
@@ -89,7 +89,7 @@ class Locator {
 
  private:
   bool is_spoiled(const Trial& trial) const {
-    return !trial.failure && bisection_.score_with(trial.errors).is_below(charge_.standard);
+    return !trial.failure && bisection_.score_with(trial.errors).is_below(threshold_.standard);
   }
 
   /// These two return whether they isolated one fault, behind which there may be others.
@@ -107,15 +107,15 @@ class Locator {
       add_visible(probed);
       return false;
     }
-    return charge_.is_clear && add_hidden(/*was_probed=*/!probed.failure);
+    return threshold_.is_clear && add_hidden(/*was_probed=*/!probed.failure);
   }
 
   void add_visible(const Trial& probed) {
-    SampleScore counts = charge_.standard;
-    counts.db =
-        std::max(counts.db, std::min(counts.db + kContributionDb, charge_.own.db - kLeastLossDb));
+    SampleScore counts = threshold_.standard;
+    counts.db = std::max(counts.db,
+                         std::min(counts.db + kContributionDb, threshold_.own.db - kLeastLossDb));
     std::vector<std::pair<double, RuntimeFault>> confirmed;
-    for (const Miscompute& group : groups_in(probed, suspect_limit_db(charge_.format))) {
+    for (const Miscompute& group : groups_in(probed, suspect_limit_db(threshold_.format))) {
       const SampleScore alone = bisection_.score_with(group.errors);
       RuntimeFault fault = fault_of(bisection_, probed, group);
       if (alone.is_below(counts)) {
@@ -140,8 +140,8 @@ class Locator {
 
   /// In a narrow format, an error of a few roundings is no bug.
   void soften_if_rounding(const Miscompute& group, Finding& finding) const {
-    if (is_narrow_float(charge_.format) &&
-        group.errors.front().db > default_pass_mark(charge_.format) &&
+    if (is_narrow_float(threshold_.format) &&
+        group.errors.front().db > default_pass_mark(threshold_.format) &&
         (group.behaviour.empty() || group.is_rounding)) {
       finding.cause = Cause::PrecisionLoss;
       finding.message +=
@@ -161,7 +161,7 @@ class Locator {
       seen_db = is_wrong ? trial.worst_db() : seen_db;
       return is_wrong;
     };
-    const NodeId last = bisect(left_, is_bad);
+    const NodeId last = first_bad_step(left_, is_bad);
     if (seen_db == kExactDb && !is_bad(left_)) {
       return false;
     }
@@ -233,15 +233,15 @@ class Locator {
   }
 
   const Bisection& bisection_;
-  const FaultThreshold& charge_;
+  const FaultThreshold& threshold_;
   Piece left_;
   Located located_;
 };
 
 }  // namespace
 
-Located locate_faults(const Bisection& bisection, const FaultThreshold& charge) {
-  return Locator(bisection, charge).run();
+Located locate_faults(const Bisection& bisection, const FaultThreshold& threshold) {
+  return Locator(bisection, threshold).run();
 }
 
 Located locate_gross_faults(const Bisection& bisection) {

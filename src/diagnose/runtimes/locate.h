@@ -38,7 +38,7 @@ struct Located {
 
 /// First all tensors at once; and if that hides the fault or the runtime fails, by bisection. Then
 /// the rest of the model is tried, for further faults.
-Located locate_faults(const Bisection& bisection, const FaultThreshold& charge);
+Located locate_faults(const Bisection& bisection, const FaultThreshold& threshold);
 
 /// For a model that its precision already breaks, where only gross errors can be told from that.
 Located locate_gross_faults(const Bisection& bisection);

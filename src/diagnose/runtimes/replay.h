@@ -9,13 +9,11 @@
 #include <string>
 #include <vector>
 
+#include "candidates/runtime_candidate.h"
 #include "candidates/workspace.h"
 #include "compare/verdict.h"
 
 namespace plumb {
-
-/// Some or all of one sample's tensors, by their names in the graph. Any float type will do.
-using Recording = std::map<std::string, Tensor>;
 
 /// One recorded tensor, against its replay.
 struct LocalError {

@@ -28,7 +28,7 @@ Graph at_format(const Graph& typed, Workspace& workspace, DType format) {
   if (!is_narrow_float(format) || coarsest_type(typed) != DType::Float32) {
     return typed;
   }
-  return lower(typed, make_plan(typed, {.type = format}), workspace.constants());
+  return lower(typed, make_plan(typed, {.format = format}), workspace.constants());
 }
 
 }  // namespace

@@ -157,12 +157,12 @@ void Scoreboard::record(const AlignmentJob& job, const std::vector<Placement>& p
   }
 }
 
-Verdict Scoreboard::verdict(Statistic statistic) const {
-  Verdict verdict;
+Verdict Scoreboard::verdict(Tolerance tolerance) const {
+  Verdict verdict{tolerance};
   for (const auto& entry : judged_) {
     for (const Measurement& measurement : entry.second.measurements) {
       verdict.measurements.push_back(measurement);
-      verdict.measurements.back().statistic = statistic;
+      verdict.measurements.back().tolerance = tolerance;
     }
   }
   return verdict;

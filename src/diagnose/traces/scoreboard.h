@@ -4,7 +4,7 @@
 #include <memory>
 
 #include "diagnose/traces/align.h"
-#include "diagnose/traces/check_traces.h"
+#include "diagnose/traces/dump_under_test.h"
 
 namespace plumb::traces {
 
@@ -23,7 +23,7 @@ class Scoreboard {
               const Values& reference, const std::map<std::string, double>& local_db);
 
   const std::vector<bool>& is_selected() const { return is_selected_; }
-  Verdict verdict(Statistic statistic) const;
+  Verdict verdict(Tolerance tolerance) const;
   const std::vector<TraceRow>& rows() const { return rows_; }
   std::vector<LayerRow> layers(DType format) const;
   std::vector<std::string> unrecorded_outputs() const;

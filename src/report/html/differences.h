@@ -1,7 +1,7 @@
 #pragma once
 
 #include "buffers/diff.h"
-#include "report/json_file.h"
+#include "support/json.h"
 
 namespace plumb {
 

@@ -5,12 +5,12 @@
 
 #include "compare/range_statistics.h"
 #include "compare/tensor_details.h"
-#include "diagnose/integers/check.h"
+#include "diagnose/integers/integer_layers.h"
 #include "graph/match.h"
 #include "precision/quantized.h"
 #include "quantize/written_params.h"
-#include "report/check_report.h"
 #include "report/html/tensor_detail_json.h"
+#include "report/layers_report.h"
 
 namespace plumb {
 namespace {

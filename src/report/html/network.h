@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "compare/layers.h"
-#include "report/json_file.h"
+#include "support/json.h"
 
 namespace plumb {
 

@@ -4,23 +4,14 @@
 
 #include "formats/base64.h"
 #include "report/html/page_source.h"
+#include "support/text.h"
 
 namespace plumb {
 namespace {
 
 /// JSON without its indentation, and without any "<", so that no name can end the script element.
 std::string as_script_data(const Json& value) {
-  std::string data;
-  bool is_indenting = false;
-  for (const char letter : value.dump()) {
-    is_indenting = letter == '\n' || (is_indenting && letter == ' ');
-    if (letter == '<') {
-      data += "\\u003c";
-    } else if (!is_indenting) {
-      data += letter;
-    }
-  }
-  return data;
+  return replaced(json_text(value), "<", "\\u003c");
 }
 
 /// Replaces each "{{name}}" of `markup`. What is put in is not searched again.

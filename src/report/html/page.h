@@ -2,7 +2,7 @@
 
 #include <string>
 
-#include "report/json_file.h"
+#include "support/json.h"
 
 namespace plumb {
 

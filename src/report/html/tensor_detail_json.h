@@ -1,7 +1,7 @@
 #pragma once
 
 #include "measure/tensor_detail.h"
-#include "report/json_file.h"
+#include "support/json.h"
 
 namespace plumb {
 

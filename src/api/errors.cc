@@ -1,0 +1,26 @@
+#include "api/boundary.h"
+#include "jobs/jobs.h"
+#include "report/wording.h"
+
+namespace plumb::api {
+
+void rethrow_in_public() {
+  try {
+    throw;
+  } catch (const jobs::ShapeError& error) {
+    std::string message = error.what();
+    for (const Finding& finding : error.findings()) {
+      message += fmt::format("\n\n{} at {}: {}\n{}", name_of(finding.cause), finding.node,
+                             finding.message, finding.remedy);
+    }
+    throw v1::Error(v1::ErrorKind::BadShape, worded(message, Audience::Program));
+  } catch (const Error& error) {
+    static_assert(static_cast<int>(ErrorKind::Usage) + 1 == static_cast<int>(v1::ErrorKind::Usage));
+    throw v1::Error(static_cast<v1::ErrorKind>(static_cast<int>(error.kind()) + 1),
+                    worded(error.what(), Audience::Program));
+  } catch (const OutOfMemory& error) {
+    throw v1::Error(v1::ErrorKind::Limit, worded(error.what(), Audience::Program));
+  }
+}
+
+}  // namespace plumb::api

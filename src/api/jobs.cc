@@ -1,0 +1,83 @@
+#include <plumb/v1/convert.h>
+
+#include "api/requests.h"
+#include "jobs/writing.h"
+
+namespace plumb {
+namespace {
+
+/// The command line says "unchecked" and goes on. A program gets a verdict, which must not be a
+/// pass for a precision that nothing has tried.
+void doubt_unchecked(Report& report, const jobs::Request& request) {
+  if (report.is_unchecked && !request.precision.changes_nothing()) {
+    report.surgery.value().doubts.push_back({Doubt::Kind::NotCompared,
+                                             "The precision was not checked.",
+                                             "Give real samples as <<input>>."});
+  }
+}
+
+}  // namespace
+
+v1::Engine v1::load(const Source& source, const BuildOptions& options) {
+  return api::in_public([&] {
+    const jobs::Request request = api::request_of(source, options);
+    plumb::Report report = jobs::load(request);
+    return api::engine_of(report, request);
+  });
+}
+
+v1::Report v1::check(const Source& model, const Data& data, const BuildOptions& options,
+                     const CheckOptions& checking) {
+  return api::in_public([&]() -> Report {
+    const jobs::Request request = api::request_of(model, data, options, checking);
+    return api::result_of(jobs::check(request), request);
+  });
+}
+
+v1::Result v1::build(const Source& model, const Data& data, const BuildOptions& options,
+                     const CheckOptions& checking) {
+  return api::in_public([&] {
+    const jobs::Request request = api::request_of(model, data, options, checking);
+    plumb::Report report = jobs::build(request);
+    if (report.is_unchecked) {
+      fail(plumb::ErrorKind::Usage, "an engine can be checked only on real data; give some");
+    }
+    return api::result_of(std::move(report), request);
+  });
+}
+
+v1::Result v1::fix(const Source& model, const Data& data, const BuildOptions& options,
+                   const CheckOptions& checking, const RepairOptions& repairs) {
+  return api::in_public([&] {
+    jobs::Request request = api::request_of(model, data, options, checking);
+    request.repair = {repairs.allow_float32, repairs.allow_edits};
+    if (repairs.headroom != RepairOptions().headroom) {
+      request.repair.headroom = repairs.headroom;
+    }
+    return api::result_of(jobs::fix(request), request);
+  });
+}
+
+v1::Report v1::convert(const Source& model, const std::string& path, const ConvertOptions& edits,
+                       const BuildOptions& options) {
+  return api::in_public([&]() -> Report {
+    jobs::Request request = api::request_of(model, edits.data, options,
+                                            {.reference = edits.reference,
+                                             .min_sqnr_db = edits.min_sqnr_db,
+                                             .threads = edits.threads,
+                                             .progress = edits.progress,
+                                             .force = edits.force});
+    request.edits = {edits.added_outputs, edits.inputs, edits.replacements, edits.fold};
+    for (const auto& [name, shape] : edits.shapes) {
+      request.shapes.push_back(fmt::format("{}={}", name, to_string(shape)));
+    }
+    jobs::kind_to_write(path);
+    request.output.path = path;
+    request.output.opset = edits.opset;
+    plumb::Report report = jobs::convert(request);
+    doubt_unchecked(report, request);
+    return api::result_of(std::move(report), request);
+  });
+}
+
+}  // namespace plumb

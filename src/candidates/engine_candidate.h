@@ -1,0 +1,66 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <vector>
+
+#include "candidates/candidate.h"
+#include "candidates/reruns.h"
+#include "candidates/workspace.h"
+
+namespace plumb {
+
+/// A typed graph that plumb runs itself, with the chosen values as its outputs.
+class GraphCandidate : public Candidate {
+ public:
+  explicit GraphCandidate(Graph graph) : graph_(std::move(graph)) {}
+
+  const Graph& graph() const final { return graph_; }
+  std::optional<RuntimeFailure> prepare(const std::vector<ValueId>& values) final;
+  Tensors run(size_t id, const Sample& sample) final;
+
+ private:
+  virtual void build(Graph graph) = 0;
+  virtual Tensors outputs(size_t id, const Sample& sample) = 0;
+
+  Graph graph_;
+  std::vector<ValueId> values_;
+};
+
+/// On an engine of its own. The workspace and the observer must outlive it.
+class EngineCandidate final : public GraphCandidate {
+ public:
+  struct Options {
+    Observer* observer = nullptr;
+    bool as_shipped = false;  ///< With every fast kernel that an ordinary run uses.
+  };
+
+  EngineCandidate(Graph graph, Workspace& workspace, const Options& options)
+      : GraphCandidate(std::move(graph)), workspace_(workspace), options_(options) {}
+
+ private:
+  void build(Graph graph) override;
+  Tensors outputs(size_t id, const Sample& sample) override;
+
+  Workspace& workspace_;
+  Options options_;
+  std::optional<Engine> engine_;
+  std::unique_ptr<Context> context_;
+  Tensors inputs_;  // an output may be one of them
+};
+
+/// One of many variants, which starts from the tensors that it shares with the one before.
+class VariantCandidate final : public GraphCandidate {
+ public:
+  VariantCandidate(Graph graph, Reruns& reruns)
+      : GraphCandidate(std::move(graph)), reruns_(reruns) {}
+  ~VariantCandidate() override { reruns_.drop_variant(); }
+
+ private:
+  void build(Graph graph) override { reruns_.set_variant(std::move(graph)); }
+  Tensors outputs(size_t id, const Sample& sample) override { return reruns_.run(id, sample); }
+
+  Reruns& reruns_;
+};
+
+}  // namespace plumb

@@ -1,0 +1,408 @@
+#include "cli/commands.h"
+
+#include <algorithm>
+#include <array>
+
+#include "jobs/jobs.h"
+
+namespace plumb::cli {
+namespace {
+
+void declare_check(Options& options) {
+  options.model();
+  options.precision();
+  options.quantizer();
+  options.target();
+  options.data();
+  options.verdict();
+  options.runtime();
+  options.group("Dumps").add(
+      "--traces", "PATH", options.request().traces,
+      "Judge a run made elsewhere from its dump: TIDL traces, the JSON of Polygraphy or trtexec, "
+      "or .npy, .npz or raw files. --precision then says what it ran in.");
+  options.dumps();
+  options.threads();
+  options.group("Reporting")
+      .flag("--layers", options.request().layers,
+            "Also list each layer's range, accumulated error and local error.");
+  options.page(/*has_images=*/false);
+}
+
+Command check_command() {
+  return {
+      .name = "check",
+      .summary =
+          "Say whether a model is right at a precision or on a runtime; if not, where and why",
+      .description =
+          "Runs a model at the chosen precision and in float32, and compares the outputs. If "
+          "they differ, it finds the nodes that cause it, and confirms each by experiment. With "
+          "--on or --traces, it judges another runtime's results instead. The exit status is 0 for "
+          "a pass, 1 for a failure, and 3 if the check is inconclusive.",
+      .examples =
+          {{"Does it survive float16?", "plumb check model.onnx --precision fp16 --input samples/"},
+           {"The same on pictures, with every layer's range and error",
+            "plumb check model.onnx --precision fp16 --input photos/ --scale 1/255 --layers"},
+           {"8-bit integers, as a device with one scale for each tensor has them",
+            "plumb check model.onnx --precision int8 --weight-scales per-tensor --input samples/"},
+           {"Does OpenVINO compute it rightly on the GPU?",
+            "plumb check model.onnx --input samples/ --on openvino:GPU"},
+           {"A model that is already float16, against its original",
+            "plumb check model.fp16.onnx --reference model.onnx --input samples/"}},
+      .declare = declare_check,
+      .job = jobs::check};
+}
+
+void declare_fix(Options& options) {
+  jobs::RepairRequest& repair = options.request().repair;
+  options.model();
+  options.product("OUT.onnx|OUT.plumb",
+                  " For a TIDL import config, a .txt or .cfg gets a repaired config.");
+  options.precision();
+  options.group("Repairs");
+  options.flag("--no-fp32", repair.allows_float32, "Only repairs that leave no float32 node.",
+               false);
+  options.flag("--keep-constants", repair.allows_edits,
+               "Only float32 nodes: clamp, raise and rescale nothing.", false);
+  options.add("--headroom", "FACTOR", repair.headroom,
+              "How far below overflow values should stay, for data not seen. Default: 2.");
+  options.quantizer();
+  options.target();
+  options.data();
+  options.verdict();
+  options.runtime();
+  options.group("Accuracy")
+      .add("--max-drop", "POINTS", repair.max_drop,
+           "At an integer precision, the percentage points by which top-1 or AP50 may fall. The "
+           "pass mark holds too; --min-sqnr 0 leaves it all to this.");
+  options.scoring();
+  options.threads();
+  options.page();
+}
+
+Command fix_command() {
+  return {
+      .name = "fix",
+      .summary = "Write the cheapest verified repair of a model, for a precision or a runtime",
+      .description =
+          "In float16 or bfloat16, it clamps a mask, raises an epsilon, rescales by a power of two "
+          "or keeps the fewest nodes in float32, and aims 10 dB above the pass mark. With "
+          "integers, it finds better ranges, splits a Concat, or gives the fewest layers 16 bits "
+          "or float32. With --on, it also rewrites the nodes that a runtime gets wrong. The result "
+          "must pass its check on the data. The exit status is 1 if no repair is found.",
+      .examples =
+          {{"A float16 model that works",
+            "plumb fix model.onnx --precision fp16 --input samples/ -o model.fp16.onnx"},
+           {"The layers to pin in TensorRT, with the weights left as they are",
+            "plumb fix model.onnx --precision fp16 --input samples/ --for tensorrt "
+            "--keep-constants -o model.fp16.onnx"},
+           {"Other nodes in place of those that TensorRT gets wrong",
+            "plumb fix model.onnx --input samples/ --on trtexec -o model.fixed.onnx"},
+           {"For a device that runs every node in float16",
+            "plumb fix model.onnx --precision fp16 --input samples/ --no-fp32 -o model.fp16.onnx"},
+           {"8-bit integers that lose at most one point of accuracy",
+            "plumb fix model.onnx --precision int8 --calibrate typical/ --input val/ --max-drop 1 "
+            "-o model.int8.onnx"},
+           {"A TIDL import config, with the settings that it needs",
+            "plumb fix import.txt --input infer.txt -o import.fixed.txt"}},
+      .declare = declare_fix,
+      .job = jobs::fix};
+}
+
+void declare_reduce(Options& options) {
+  jobs::OutputRequest& output = options.request().output;
+  options.model();
+  options.group("Result")
+      .add("-o", "DIR", output.path, "The folder to write to. It is made if need be.")
+      ->required();
+  CLI::Option* random = options.flag("--random-weights", output.real_weights,
+                                     "Write random weights and inputs, and nothing unless the "
+                                     "model still fails with them. This is the default.",
+                                     false);
+  options
+      .flag("--real-weights", output.real_weights,
+            "Write the nodes' own weights, and the values that your data gave them.")
+      ->excludes(random);
+  options.runtime(/*is_required=*/true);
+  options.precision();
+  options.quantizer();
+  options.target();
+  options.data();
+  options.verdict();
+  options.threads();
+}
+
+Command reduce_command() {
+  return {
+      .name = "reduce",
+      .summary = "Write the smallest model that another runtime still gets wrong",
+      .description =
+          "Finds the node that a runtime miscomputes, refuses, crashes or hangs on, and writes the "
+          "fewest nodes that show it, with their inputs, the expected outputs and a short report "
+          "for the vendor. Weights and inputs are replaced by random ones. The exit status is 1 if "
+          "there is nothing to write.",
+      .examples =
+          {{"A bug report for OpenVINO's GPU plugin",
+            "plumb reduce model.onnx --input samples/ --on openvino:GPU -o report/"},
+           {"One for a fault that needs the real values",
+            "plumb reduce model.onnx --input samples/ --on trtexec --real-weights -o report/"}},
+      .declare = declare_reduce,
+      .job = jobs::reduce};
+}
+
+void declare_diff(Options& options) {
+  constexpr std::array kRawTypes = {DType::Float32, DType::Float16, DType::BFloat16, DType::Float64,
+                                    DType::UInt8,   DType::Int8,    DType::UInt16,   DType::Int16,
+                                    DType::UInt32,  DType::Int32,   DType::Int64};
+  std::vector<std::string> names(kRawTypes.size());
+  std::transform(kRawTypes.begin(), kRawTypes.end(), names.begin(),
+                 [](DType type) { return name_of(type); });
+  const auto type_named = [=](const std::string& word) {
+    return *std::find_if(kRawTypes.begin(), kRawTypes.end(),
+                         [&](DType type) { return name_of(type) == word; });
+  };
+  jobs::Request& request = options.request();
+  options.group("Tensors");
+  options
+      .add("EXPECTED", "", request.diff.expected,
+           "What is right: an .npy, raw file, picture, .npz, or a dump as `check --traces` reads "
+           "it.")
+      ->required();
+  options
+      .add("ACTUAL", "", request.diff.actual,
+           "What your program has, in any of those forms. A raw file needs no description.")
+      ->required();
+  options.add("--shape", "1x3x224x224", request.shapes, "The shape of a raw EXPECTED.");
+  options.choice("--dtype", names, request.diff.dtype, type_named,
+                 "The type of a raw EXPECTED. Default: by its size.");
+  options.add("--min-sqnr", "DB", request.min_sqnr_db,
+              "The pass mark for floats, as signal to error. Default: 60. Integers must be equal.");
+  options.flag("--layers", request.layers,
+               "List every tensor of two dumps, and not only those that differ.");
+  options.dumps();
+  options.page();
+}
+
+Command diff_command() {
+  return {
+      .name = "diff",
+      .summary = "Say how a buffer or a dump differs from what it should be",
+      .description =
+          "Compares two tensors, and works out what became of the second: another element type, "
+          "layout, channel order, scale or padding, in any combination. Failing that, it says "
+          "where the differences lie. Two dumps are compared tensor by tensor. The exit status "
+          "is 0 if they agree and 1 if not.",
+      .examples = {{"The input that works in Python, against the bytes that your program feeds",
+                    "plumb diff input.npy input.bin"},
+                   {"Two raw files",
+                    "plumb diff good.bin bad.bin --shape 1x3x224x224 --dtype float32"},
+                   {"Two dumps of every layer", "plumb diff traces_v1/ traces_v2/ --min-sqnr 30"}},
+      .declare = declare_diff,
+      .job = jobs::diff};
+}
+
+void declare_eval(Options& options) {
+  options.model();
+  options.scoring();
+  options.precision();
+  options.reference();
+  options.quantizer();
+  options.target();
+  options.data();
+  options.threads();
+  options.page();
+}
+
+Command eval_command() {
+  return {.name = "eval",
+          .summary = "Measure accuracy on labelled data, beside float's",
+          .description =
+              "Scores a classifier by top-1 and top-5, or a detector by AP, precision and recall. "
+              "With --precision or --reference, the engine stands beside float, with a confidence "
+              "interval on the difference and the samples that changed most.",
+          .examples = {{"What INT8 costs a classifier, on one folder of pictures a class",
+                        "plumb eval model.onnx --input val/ --scale 1/255 --precision int8 "
+                        "--calibrate typical/"},
+                       {"A quantized YOLO beside its original",
+                        "plumb eval yolo.int8.onnx --reference yolo.onnx --input images/ --labels "
+                        "instances.json --scale 1/255 --resize letterbox"}},
+          .declare = declare_eval,
+          .job = jobs::eval};
+}
+
+void declare_build(Options& options) {
+  options.model();
+  options.group("Result")
+      .add("-o", "OUT.plumb", options.request().output.path, "The engine file to write.")
+      ->required();
+  options.force();
+  options.precision();
+  options.quantizer();
+  options.data();
+  options.verdict();
+  options.threads();
+}
+
+Command build_command() {
+  return {
+      .name = "build",
+      .summary = "Write an engine file, which every command and the library take",
+      .description =
+          "Writes the model at the chosen precision, with its names and the flags for pictures, "
+          "as one file that runs on any CPU. Given data, it is checked first, as by `check`. One "
+          "that fails is not written, and the exit status is 1.",
+      .examples = {{"An engine as the model is typed", "plumb build model.onnx -o model.plumb"},
+                   {"Float16, checked on pictures, and remembering how they are scaled",
+                    "plumb build model.onnx --precision fp16 --input photos/ --scale 1/255 -o "
+                    "model.plumb"}},
+      .declare = declare_build,
+      .job = jobs::build};
+}
+
+void declare_run(Options& options) {
+  jobs::OutputRequest& output = options.request().output;
+  options.model();
+  options.group("Result")
+      .add("-o", "DIR", output.path, "The folder to write to. It is made if need be.")
+      ->required();
+  options.add(
+      "--trace", "DIR", output.trace_folder,
+      "Also save the inputs and every layer's result there, for `diff` or `check --traces`.");
+  options.choice("--trace-format", std::array{"npy", "tidl", "polygraphy"}, output.trace_format,
+                 "How they are saved. Default: npy, with a folder for each sample.");
+  options.precision();
+  options.quantizer();
+  options.target();
+  options.data();
+  options.threads();
+}
+
+Command run_command() {
+  return {.name = "run",
+          .summary = "Run a model on samples, and save its outputs",
+          .description =
+              "Runs a model, and writes one .npz for each sample, named after it and keyed "
+              "by output name. NumPy has no bfloat16, so that is widened to float32.",
+          .examples =
+              {{"A folder of .npz files, each keyed by input name",
+                "plumb run model.onnx --input samples/ -o results/"},
+               {"Pictures, scaled to the range -1 to 1",
+                "plumb run model.onnx --input photos/ --mean 127.5 --scale 1/127.5 -o results/"},
+               {"Two inputs, and a tensor from the middle of the model",
+                "plumb run bert.onnx --input ids=ids.npy --input mask=mask.npy --output "
+                "embeddings -o results/"}},
+          .declare = declare_run,
+          .job = jobs::run};
+}
+
+void declare_bench(Options& options) {
+  jobs::Request& request = options.request();
+  options.model();
+  options.group("Timing");
+  options.add("--runs", "N", request.runs, "Timed runs. Default: about two seconds' worth.");
+  options.add("--warm-up", "N", request.warm_up,
+              "Untimed runs after the first, which plans and is never counted. Default: 3.");
+  options.flag("--layers", request.layers, "Also time each step.");
+  options.precision();
+  options.quantizer();
+  options.target();
+  options.data();
+  options.threads();
+}
+
+Command bench_command() {
+  return {.name = "bench",
+          .summary = "Measure a model's latency",
+          .description =
+              "Measures the time from input buffers to output buffers, on the first "
+              "sample or, without data, on seeded random inputs.",
+          .examples = {{"Latency on one thread", "plumb bench model.onnx --threads 1"},
+                       {"Where the time goes, at a size that the model leaves open",
+                        "plumb bench model.onnx --shape images=1x3x640x640 --layers"}},
+          .declare = declare_bench,
+          .job = jobs::bench};
+}
+
+void declare_inspect(Options& options) {
+  jobs::Request& request = options.request();
+  options.model(/*is_required=*/false);
+  options.group("Listing");
+  options.flag("--layers", request.layers, "List every layer and tensor, however many there are.");
+  options.flag("--operators", options.arguments().lists_operators,
+               "List the operators that plumb can run, and nothing else.");
+  options.add("--csv", "FILE", request.output.listing,
+              "Write the layers as TIDL would list them, with their MACs and weight errors.");
+  options.add(
+      "--weight-bits", "N", request.quantizer.weight_bits,
+      "The bits of the weights in that table, from 4 to 16. Default: a TIDL config's, or 8.");
+  options.data();
+}
+
+Command inspect_command() {
+  return {.name = "inspect",
+          .summary = "Show a model's bindings, layers and shapes, and trace shape errors",
+          .description =
+              "Works out every shape without running the model. It shows inputs and outputs, "
+              "parameters, multiply-accumulates and all unsupported operators. Where sizes do not "
+              "fit, it names the node that made the wrong one, and exits with status 1. For a "
+              "model that plumb cannot run, the status is 3.",
+          .examples = {{"What does this model take and give?", "plumb inspect model.onnx"},
+                       {"Does it work at another size?",
+                        "plumb inspect model.onnx --shape images=4x3x480x640"},
+                       {"Every layer, with the shapes of real data",
+                        "plumb inspect model.onnx --input sample.npz --layers"}},
+          .declare = declare_inspect,
+          .job = jobs::inspect};
+}
+
+void declare_convert(Options& options) {
+  jobs::EditRequest& edits = options.request().edits;
+  options.model();
+  options.product("OUT.onnx");
+  options.force();
+  options.precision();
+  options.quantizer();
+  options.target();
+  options.group("Surgery");
+  options.add("--from", "TENSOR", edits.new_inputs,
+              "Make this tensor an input, and drop what led to it. Repeatable.");
+  options.add("--add-output", "TENSOR", edits.added_outputs,
+              "Add this tensor to the outputs. Repeatable.");
+  options.add("--replace", "PATTERN=OP", edits.replacements,
+              "Replace each name scope that matches with one operator, which may be followed by "
+              "(attribute=value, ...). Each is checked on the data, against a pass mark of 60 dB "
+              "or --min-sqnr. Repeatable.");
+  options.flag("--fold", edits.fold,
+               "Fold constants and, if --shape or the model fixes every input, shapes.");
+  options.data();
+  options.verdict();
+  options.threads();
+}
+
+Command convert_command() {
+  return {.name = "convert",
+          .summary = "Write a model as ONNX: translated, cut, edited or at another precision",
+          .description =
+              "Writes standard ONNX with the model's own names, metadata, dynamic dimensions and "
+              "input and output types. Given data, it is checked first, as by `check`. One that "
+              "fails is not written, and the exit status is 1. "
+              "--shape fixes the sizes of inputs.",
+          .examples =
+              {{"Float16, with the normalizations in float32",
+                "plumb convert model.onnx --precision fp16 --layer-precision '*norm*=fp32' "
+                "-o model.fp16.onnx"},
+               {"The part that computes one tensor",
+                "plumb convert model.onnx --output features -o backbone.onnx"},
+               {"Every upsample scope as one Resize",
+                "plumb convert yolo.pb --replace 'upsample=Resize(mode=nearest)' -o yolo.onnx"}},
+          .declare = declare_convert,
+          .job = jobs::convert};
+}
+
+}  // namespace
+
+std::vector<Command> all_commands() {
+  return {check_command(), fix_command(), reduce_command(), diff_command(),    eval_command(),
+          build_command(), run_command(), bench_command(),  inspect_command(), convert_command()};
+}
+
+}  // namespace plumb::cli

@@ -1,0 +1,59 @@
+// A computed value leaves the format's range.
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "diagnose/causes/cause_rule.h"
+#include "support/text.h"
+
+namespace plumb {
+namespace {
+
+void confirm_overflow(const RegionProbe& probe, std::vector<Blame>& blames) {
+  std::optional<Blame> blame =
+      probe.confirm(Cause::Overflow, Damage::Overflow, [&](const Site& site) {
+        return probe.starts_overflow(site) && !probe.is_given(site, Damage::Overflow);
+      });
+  if (!blame && blames.empty()) {
+    blame = probe.confirm(Cause::Overflow, Damage::Overflow,
+                          [&](const Site& site) { return probe.overflows(site); });
+  }
+  if (blame) {
+    blames.push_back(*blame);
+  }
+}
+
+/// What a layer whose result is too large had to work with: " from an input of -3 to 14".
+std::string from_inputs(const BlamedTensor& tensor) {
+  std::vector<std::string> spans;
+  for (const Site& site : tensor.model.sites_of(tensor.blame.site.layer)) {
+    const Value& input = tensor.model.value_at(site);
+    const Range& range = tensor.reference[input].range;
+    const std::string span = fmt::format("{} to {}", readable(range.min()), readable(range.max()));
+    if (!site.is_output && !input.constant && std::count(spans.begin(), spans.end(), span) == 0) {
+      spans.push_back(span);
+    }
+  }
+  if (!tensor.blame.site.is_output || tensor.blame.stated || spans.empty()) {
+    return "";
+  }
+  return fmt::format(" from {} of {}", spans.size() == 1 ? "an input" : "inputs", listed(spans, 3));
+}
+
+std::string describe_overflow(const BlamedTensor& tensor) {
+  if (tensor.blame.evidence == Evidence::Accumulator) {
+    return fmt::format("Its running sum, kept in {}, overflows on the way; its result reaches {}.",
+                       name_of(tensor.type()), readable(tensor.range().extreme()));
+  }
+  return fmt::format("{}{}; {} ends at {}.{}", tensor.extreme(), from_inputs(tensor),
+                     name_of(tensor.type()), readable(format_of(tensor.type()).largest),
+                     tensor.likewise());
+}
+
+}  // namespace
+
+const CauseRule kOverflowRule = {
+    Cause::Overflow, confirm_overflow, describe_overflow, {propose_rescalings}};
+
+}  // namespace plumb

@@ -1,0 +1,73 @@
+// A value or a small constant rounds to zero, or nearly.
+
+#include <fmt/core.h>
+
+#include "diagnose/causes/cause_rule.h"
+#include "support/text.h"
+
+namespace plumb {
+namespace {
+
+LayerSet consequences_of(const RegionProbe& probe, std::span<const Blame> blames) {
+  LayerSet layers;
+  for (const Blame& blame : blames) {
+    layers = united(layers, probe.model().descendants_of(blame.site.layer, probe.fault().layers));
+  }
+  return layers;
+}
+
+/// Where a model magnifies every error, the loss of a tensor's few smallest values breaks it too.
+/// That says nothing about range, if the rounding of its other values is as bad.
+bool is_as_hurt_by_rounding(const RegionProbe& probe, const Blame& blame) {
+  return blame.damaged_db != kBrokenDb &&
+         noise_of(probe.score_with(Damage::Rounding, {&blame.site, 1})) >=
+             kExplainingShare * noise_of(blame.damaged_db);
+}
+
+void confirm_underflow(const RegionProbe& probe, std::vector<Blame>& blames) {
+  // The reciprocal of a huge value is tiny, but that is no second cause.
+  const LayerSet after_large = consequences_of(probe, blames);
+  const std::optional<Blame> blame =
+      probe.confirm(Cause::Underflow, Damage::Underflow, [&](const Site& site) {
+        return probe.underflows(site) &&
+               (probe.is_given(site, Damage::Underflow) || !after_large.contains(site.layer));
+      });
+  if (!blame || is_as_hurt_by_rounding(probe, *blame)) {
+    return;
+  }
+  // Nor is the huge reciprocal of a tiny epsilon.
+  if (probe.is_given(blame->site, Damage::Underflow)) {
+    const LayerSet after_small = consequences_of(probe, {&*blame, 1});
+    std::erase_if(blames, [&](const Blame& other) {
+      return other.cause == Cause::Overflow && after_small.contains(other.site.layer);
+    });
+  }
+  blames.push_back(*blame);
+}
+
+std::string describe_underflow(const BlamedTensor& tensor) {
+  const FloatFormat format = format_of(tensor.type());
+  if (tensor.is_one_number()) {
+    const float constant = tensor.blame.stated ? tensor.blame.stated->value
+                                               : static_cast<float>(tensor.range().extreme());
+    return fmt::format("{} is {}, which {} rounds to {}; its least positive number is {}.{}",
+                       tensor.name(), readable(constant), name_of(tensor.type()),
+                       readable(round_to(tensor.type(), constant)), readable(format.smallest),
+                       tensor.likewise());
+  }
+  return fmt::format(
+      "{} holds magnitudes from {} to {}; {} loses digits below {}, and rounds to zero below "
+      "{}.{}",
+      tensor.name(), readable(tensor.range().smallest()), readable(tensor.range().peak()),
+      name_of(tensor.type()), readable(format.smallest_normal), readable(format.smallest / 2),
+      tensor.likewise());
+}
+
+}  // namespace
+
+const CauseRule kUnderflowRule = {Cause::Underflow,
+                                  confirm_underflow,
+                                  describe_underflow,
+                                  {propose_epsilons, propose_rescalings}};
+
+}  // namespace plumb

@@ -1,0 +1,104 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "compare/finding.h"
+#include "compare/layers.h"
+#include "compare/outcome.h"
+#include "compare/verdict.h"
+
+namespace plumb {
+
+/// One place where an integer model quantizes: a layer's weights, or a tensor.
+struct Quantizer {
+  bool is_weights = false;
+  std::string node;  ///< The layer, or the node that gives the tensor or first reads it.
+  std::string op;
+  std::string tensor;
+  int bits = 8;
+};
+
+/// The outputs, when one quantizer alone is on.
+struct Effect {
+  size_t position = 0;  ///< Among the model's quantizers.
+  Quantizer quantizer;
+  Score score;
+};
+
+struct RuntimeSummary {
+  std::string name;  ///< With its version and device.
+  size_t builds = 0;
+  Verdict own;                ///< plumb's, at the same precision.
+  std::string faulty_node;    ///< The first that the runtime itself gets wrong, if any.
+  bool is_reducible = false;  ///< That fault shows in a part of the model.
+  std::vector<std::string> failed_rewrites;  ///< The methods that did not cure it.
+};
+
+/// One dumped tensor. The ratios are those of its worst sample.
+struct TraceRow {
+  std::string name;
+  std::string path;
+  std::string tensor;   ///< The model's. Empty if it could not be aligned, and so is unchecked.
+  std::string node;     ///< Empty for an input.
+  std::string storage;  ///< "uint8, scale 32".
+  std::string method;   ///< How it was aligned.
+  std::optional<double> sqnr_db;
+  std::optional<double> local_db;
+};
+
+struct DumpSummary {
+  bool is_format_guessed = false;
+  std::vector<TraceRow> rows;  ///< In the dump's order.
+  std::vector<std::string> unrecorded_outputs;
+};
+
+/// One thing that a repair did to the model.
+struct Change {
+  std::string method;          ///< Such as "rescale", "int16" or "float32".
+  std::optional<Cause> cause;  ///< Absent for headroom.
+  std::string node;            ///< The one that was blamed or, of many, changed most.
+  std::string description;
+  std::vector<std::string> nodes;  ///< Those that it widens or rewrites.
+  std::string reason;              ///< A sentence on what a runtime did, if that is known.
+};
+
+/// What computes in a wider format than was asked for.
+struct WideShare {
+  std::vector<std::string> nodes;
+  size_t total = 0;                 ///< Of all nodes or, in integers, of the layers with weights.
+  std::optional<double> mac_share;  ///< Absent for a model without multiply-accumulates.
+};
+
+struct RepairSummary {
+  Verdict before;
+  bool is_found = false;  ///< If not, the findings stand in the way.
+  std::vector<Change> changes;
+  size_t held_out = 0;  ///< Samples that the search never saw.
+  std::optional<WideShare> wide;
+  std::optional<double> headroom;  ///< That of the tightest tensor; absent if ample.
+};
+
+/// What a check or a repair found, in any format and wherever the model ran.
+struct CheckResult {
+  NumberFormat format;
+  Verdict verdict;
+  std::vector<Finding> findings;  ///< Worst first; none unless it fails.
+  std::vector<std::string> notes;
+  std::vector<Doubt> doubts;  ///< They count only if it does not fail.
+  std::vector<LayerRow> layers;
+  /// For an integer model in plumb, worst first. Empty unless it fails or layers were asked for.
+  std::optional<std::vector<Effect>> ranking;
+  std::optional<RuntimeSummary> runtime;
+  std::optional<DumpSummary> dump;
+  std::optional<RepairSummary> repair;
+
+  double pass_mark_db() const { return verdict.tolerance.pass_mark_db; }
+  bool fails() const {
+    return !findings.empty() || !verdict.passes() || (repair && !repair->is_found);
+  }
+  Outcome outcome() const { return outcome_of(fails(), doubts); }
+};
+
+}  // namespace plumb

@@ -1,0 +1,41 @@
+#include "diagnose/floats/blamed_tensor.h"
+
+#include <fmt/core.h>
+
+#include "diagnose/floats/explain.h"
+#include "support/text.h"
+
+namespace plumb {
+
+std::string BlamedTensor::name() const {
+  if (blame.stated) {
+    return fmt::format("Its attribute '{}'", blame.stated->attribute);
+  }
+  if (blame.site.is_output) {
+    return "Its result";
+  }
+  return fmt::format("Its {} '{}'", value().constant ? "constant" : "input",
+                     shortened(value().name, node()));
+}
+
+std::string BlamedTensor::extreme() const {
+  return fmt::format("{} {} {}", name(), is_one_number() ? "is" : "reaches",
+                     readable(range().extreme()));
+}
+
+std::string BlamedTensor::likewise() const {
+  if (blame.likewise.empty()) {
+    return "";
+  }
+  const std::string stream = fmt::format(", all fed by one stream of {} values",
+                                         blame.cause == Cause::Underflow ? "small" : "large");
+  return fmt::format(" The same happens at {}{}.",
+                     listed(shortened(model.names_of(blame.likewise), node()), 3),
+                     blame.shares_a_stream ? stream : "");
+}
+
+std::string BlamedTensor::name_of_layer(size_t layer) const {
+  return shortened(model.layer(layer).node->name, node());
+}
+
+}  // namespace plumb

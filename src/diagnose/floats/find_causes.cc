@@ -1,0 +1,94 @@
+#include "diagnose/floats/find_causes.h"
+
+#include <algorithm>
+
+#include "diagnose/floats/explain.h"
+#include "diagnose/floats/incurable.h"
+#include "diagnose/floats/winograd.h"
+
+namespace plumb {
+namespace {
+
+constexpr double kClearPassDb = 10;
+constexpr size_t kLargestFragment = 12;
+
+/// A set that only just passes may cover only part of a fault, without the layer where it starts.
+/// So its regions are grown until it passes clearly, unless that takes in far more layers.
+WideSet completed(const MixedModel& model, Comparator& comparator, SearchGoal goal,
+                  WideSet barely) {
+  goal.db += kClearPassDb;
+  goal.failing_sample = barely.worst_sample;
+  goal.kept = barely.layers;
+  goal.only_suspects = barely.layers.size() > kLargestFragment;
+  std::optional<WideSet> clearly =
+      barely.db < goal.db ? find_wide_set(model, comparator, goal) : std::nullopt;
+  if (!clearly) {
+    return barely;
+  }
+  for (const LayerSet& region : model.regions_of(clearly->layers)) {
+    if (without(region, barely.layers) == region) {
+      clearly->layers = without(clearly->layers, region);
+    }
+  }
+  clearly->db = comparator.compare(model.lowered(clearly->layers), goal.samples).score().db;
+  for (const size_t sample : barely.failing_samples) {
+    if (std::count(clearly->failing_samples.begin(), clearly->failing_samples.end(), sample) == 0) {
+      clearly->failing_samples.push_back(sample);
+    }
+  }
+  const size_t most_layers = 2 * std::max(kLargestFragment, barely.layers.size());
+  return clearly->db > barely.db && clearly->layers.size() <= most_layers ? *clearly : barely;
+}
+
+/// Nothing, if no choice of float32 layers recovers the outputs.
+std::optional<std::vector<Finding>> explain_failure(const MixedModel& model, Comparator& comparator,
+                                                    Score failure, double mark_db) {
+  const SearchGoal goal{mark_db, comparator.workspace().all_samples(), failure.sample,
+                        model.narrow_layers()};
+  std::optional<WideSet> found = find_wide_set(model, comparator, goal);
+  if (!found) {
+    return std::nullopt;
+  }
+  const WideSet wide = completed(model, comparator, goal, std::move(*found));
+  SampleRanges ranges(model, comparator.workspace());
+  const std::vector<Fault> faults = find_faults(model, comparator, wide, mark_db, ranges);
+  return explain_faults(model, comparator, wide, faults, ranges);
+}
+
+/// A converted model's constants are already rounded, so widening it cannot bring them back. Its
+/// reference, typed in the same way, has the same faults and can be cured of them.
+std::optional<std::vector<Finding>> explain_by_reference(const MixedModel& model,
+                                                         const Graph& reference,
+                                                         Comparator& comparator, double mark_db) {
+  PrecisionPlan plan =
+      make_plan(reference, {.format = model.format(), .accumulator = model.plan().accumulator});
+  for (const Layer& layer : model.layers()) {
+    if (layer.type != DType::Undefined) {
+      plan.by_node[layer.node->name] = layer.type;
+    }
+  }
+  const MixedModel twin(reference, std::move(plan), comparator.workspace().constants());
+  const Score score =
+      comparator.compare(twin.lowered(), comparator.workspace().all_samples()).score();
+  return score.db < mark_db ? explain_failure(twin, comparator, score, mark_db) : std::nullopt;
+}
+
+}  // namespace
+
+std::vector<Finding> find_float_causes(const MixedModel& model, Comparator& comparator,
+                                       Score failure, const std::optional<Graph>& reference) {
+  const double mark_db = comparator.tolerance().pass_mark_db;
+  if (std::optional<Finding> finding = explain_winograd(model, comparator, failure, mark_db)) {
+    return {std::move(*finding)};
+  }
+  auto findings = explain_failure(model, comparator, failure, mark_db);
+  if (!findings && reference && is_narrow_float(model.format())) {
+    findings = explain_by_reference(model, *reference, comparator, mark_db);
+  }
+  if (!findings) {
+    return {explain_incurable(model, comparator, comparator.workspace().all_samples())};
+  }
+  return std::move(*findings);
+}
+
+}  // namespace plumb

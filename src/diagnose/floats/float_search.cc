@@ -1,0 +1,150 @@
+#include "diagnose/floats/float_search.h"
+
+#include <algorithm>
+
+#include "diagnose/floats/explain.h"
+#include "diagnose/floats/incurable.h"
+#include "diagnose/remedies/headroom.h"
+
+namespace plumb {
+namespace {
+
+/// Another runtime sums in another order, and so rounds differently; a repair must not hang on
+/// that.
+constexpr double kSearchMarginDb = 1;
+
+class FloatSearch final : public RepairSearch {
+ public:
+  FloatSearch(const FloatUnderTest& original, SampleIds samples, const RepairOptions& options)
+      : original_(original),
+        model_(original.model()),
+        comparator_(original.comparator()),
+        samples_(std::move(samples)),
+        options_(options),
+        mark_db_(comparator_.tolerance().pass_mark_db),
+        sample_ranges_(model_, original.workspace()) {
+    for (const auto& entry : model_.plan().by_node) {
+      pinned_.push_back(entry.first);
+    }
+  }
+
+  RepairGoal goal() const override { return {kFloatAimDb, kFloatAimDb}; }
+
+  std::optional<Proposal> propose(const Feedback& last) override {
+    const Score score = last.verdict.score();
+    if (!wide_) {
+      return score.db < aim_db() && find_faults_of(score) ? std::optional(choose_remedies(*wide_))
+                                                          : std::nullopt;
+    }
+    if (is_finished_) {
+      return std::nullopt;
+    }
+    // Edits are tried on the failing samples alone, so a sample that one fails joins them.
+    SampleIds& failing = wide_->failing_samples;
+    if (score.db < goal_db_ && std::count(failing.begin(), failing.end(), score.sample) == 0) {
+      failing.push_back(score.sample);
+      return choose_remedies(*wide_);
+    }
+    is_finished_ = true;
+    return last.verdict.passes() && repair_ ? add_headroom(*repair_, std::min(aim_db(), score.db))
+                                            : std::nullopt;
+  }
+
+  void explain_failure(CheckResult& result) override {
+    std::string remedy =
+        "No change of constants was found that repairs this; those nodes need float32.";
+    const SampleIds all = original_.workspace().all_samples();
+    if (!wide_ && !pinned_.empty()) {
+      remedy = "Leave these nodes out of <<layer-precision>>, which fix never overrides.";
+      search({mark_db_, all, result.verdict.score().sample, model_.narrow_layers()});
+    }
+    if (!wide_) {
+      result.findings = {explain_incurable(model_, comparator_, all)};
+      return;
+    }
+    result.findings = explain_faults(
+        model_, comparator_, *wide_,
+        repair_ && !repair_->uncured.empty() ? repair_->uncured : faults_, sample_ranges_);
+    for (Finding& finding : result.findings) {
+      finding.remedy = remedy;
+    }
+  }
+
+ private:
+  double aim_db() const { return mark_db_ + kFloatAimDb; }
+
+  bool search(const SearchGoal& goal) {
+    goal_db_ = goal.db;
+    wide_ = find_wide_set(model_, comparator_, goal);
+    if (wide_) {
+      faults_ = find_faults(model_, comparator_, *wide_, goal.db, sample_ranges_);
+    }
+    return wide_.has_value();
+  }
+
+  /// Goes for the aim and, if even float32 cannot give that, for the pass mark.
+  bool find_faults_of(const Score& failure) {
+    const LayerSet candidates = without(model_.narrow_layers(), model_.layers_named(pinned_));
+    const bool is_found =
+        search({aim_db() + kSearchMarginDb, samples_, failure.sample, candidates}) ||
+        (failure.db < mark_db_ && search({mark_db_, samples_, failure.sample, candidates}));
+    if (is_found && options_.allows_edits) {
+      ranges_.run(original_.workspace(), model_.widened(), samples_);
+    }
+    return is_found;
+  }
+
+  Proposal choose_remedies(const WideSet& wide) {
+    is_minimal_ = wide.is_minimal;
+    return proposal_of(repair_.emplace(
+        choose_repairs(model_, comparator_, wide, faults_, ranges_, goal_db_, options_)));
+  }
+
+  Proposal proposal_of(const FloatRepair& repair) {
+    last_ = std::make_shared<FloatUnderTest>(original_, repair, is_minimal_);
+    return {last_, repair.changes};
+  }
+
+  std::optional<Proposal> add_headroom(FloatRepair roomier, double needed_db) {
+    const std::vector<Headroom> risks =
+        find_risks(roomier, comparator_, last_->narrow_run(), options_.headroom, needed_db);
+    last_->set_risks(risks);
+    const LayerSet pinned = roomier.model.layers_named(pinned_);
+    const size_t covered =
+        options_.allows_float32 ? buy_headroom(roomier, risks, pinned, options_.headroom) : 0;
+    if (covered == 0) {
+      return std::nullopt;
+    }
+    Proposal proposal = proposal_of(roomier);
+    last_->set_risks({risks.begin() + static_cast<ptrdiff_t>(covered), risks.end()});
+    return proposal;
+  }
+
+  const FloatUnderTest& original_;
+  const MixedModel& model_;
+  Comparator& comparator_;
+  SampleIds samples_;
+  const RepairOptions& options_;
+  double mark_db_;
+  std::vector<std::string> pinned_;  // the user chose their types
+  SampleRanges sample_ranges_;
+  RangeStatistics ranges_;
+
+  double goal_db_ = 0;
+  std::optional<WideSet> wide_;
+  std::vector<Fault> faults_;
+  std::optional<FloatRepair> repair_;
+  std::shared_ptr<FloatUnderTest> last_;
+  bool is_minimal_ = true;
+  bool is_finished_ = false;
+};
+
+}  // namespace
+
+std::unique_ptr<RepairSearch> search_float_repairs(const FloatUnderTest& model,
+                                                   const SampleIds& samples,
+                                                   const RepairOptions& options) {
+  return std::make_unique<FloatSearch>(model, samples, options);
+}
+
+}  // namespace plumb

@@ -1,0 +1,144 @@
+#include "diagnose/floats/float_under_test.h"
+
+#include <fmt/core.h>
+
+#include <unordered_set>
+
+#include "candidates/engine_candidate.h"
+#include "diagnose/doubts.h"
+#include "diagnose/floats/find_causes.h"
+#include "diagnose/floats/float_search.h"
+#include "diagnose/notes.h"
+#include "support/text.h"
+
+namespace plumb {
+
+FloatUnderTest::FloatUnderTest(const Graph& model, const PrecisionRequest& precision,
+                               Workspace& workspace, const CheckOptions& options)
+    : FloatUnderTest(MixedModel(model, make_plan(model, precision), workspace.constants()),
+                     workspace, options) {}
+
+FloatUnderTest::FloatUnderTest(MixedModel model, Workspace& workspace, const CheckOptions& options)
+    : EngineUnderTest(model.graph(), Tolerance::of(model.format(), options.min_sqnr_db), workspace,
+                      options),
+      model_(std::move(model)) {}
+
+FloatUnderTest::FloatUnderTest(const FloatUnderTest& original, const FloatRepair& repair,
+                               bool is_minimal)
+    : EngineUnderTest(&original),
+      model_(repair.model),
+      wide_(repair.wide),
+      is_minimal_(is_minimal) {}
+
+Verdict FloatUnderTest::measure() {
+  const SampleIds all = workspace().all_samples();
+  // An observed run has the same bits as any other, but for Winograd's method in float32.
+  if (!options().as_shipped || model_.format() != DType::Float32) {
+    return options().layers ? measure_with_layers()
+                            : comparator().compare(graph(), all, &narrow_run_);
+  }
+  if (options().layers) {
+    measure_with_layers();
+  }
+  EngineCandidate shipped(graph(), workspace(), {.as_shipped = true});
+  return comparator().compare(shipped, all);
+}
+
+/// The verdict and the layers, from one narrow run of each sample.
+Verdict FloatUnderTest::measure_with_layers() {
+  // Layers are compared with the model's own float32 form, which is usually the reference too.
+  const bool is_reference = !options().reference;
+  LayerMeter meter(model_,
+                   is_reference ? comparator().reference() : workspace().build(model_.widened()),
+                   workspace(), &narrow_run_);
+  std::function<Tensors()> reference_outputs;
+  if (is_reference) {
+    reference_outputs = [&] { return meter.wide_outputs(); };
+  }
+  EngineCandidate observed(graph(), workspace(), {.observer = &meter});
+  Verdict verdict = comparator().compare(observed, workspace().all_samples(), reference_outputs);
+  layers_ = meter.rows();
+  return verdict;
+}
+
+void FloatUnderTest::diagnose(CheckResult& result) {
+  result.layers = layers_;
+  if (result.fails()) {
+    result.findings =
+        find_float_causes(model_, comparator(), result.verdict.score(), options().reference);
+  } else {
+    note_near_overflow(model_, narrow_run_, result.notes);
+  }
+  add_float_caveats(result);
+}
+
+void FloatUnderTest::add_float_caveats(CheckResult& result) const {
+  if (!result.fails()) {
+    note_scarce_data(workspace().samples(), result.notes);
+  }
+  note_typing(model_, options().reference.has_value(), result.notes);
+  add_caveats(result);
+  if (!options().reference && !result.fails()) {
+    doubt_stored_constants(model_, comparator(), result.pass_mark_db(), result.doubts);
+  }
+}
+
+std::unique_ptr<RepairSearch> FloatUnderTest::search_repairs(const SampleIds& samples,
+                                                             const RepairOptions& options) {
+  return model_.narrow_layers().empty() ? nullptr : search_float_repairs(*this, samples, options);
+}
+
+void FloatUnderTest::describe_repair(CheckResult& result, const RepairOptions& options) {
+  std::vector<std::string>& notes = result.notes;
+  if (const double aim_db = result.pass_mark_db() + kFloatAimDb;
+      result.verdict.score().db < aim_db) {
+    notes.push_back(fmt::format(
+        "the result passes, but is short of the {} dB that fix aims for{}", readable(aim_db),
+        options.allows_float32 ? "" : "; float32 nodes could take it further"));
+  }
+  if (model_.plan().base && !model_.plan().size_arithmetic.empty()) {
+    notes.push_back(fmt::format("arithmetic on sizes stays in float32, where it is exact: {}",
+                                listed(model_.plan().size_arithmetic, 3)));
+  }
+  if (!is_minimal_) {
+    notes.emplace_back("the search ran out of trials, so fewer float32 nodes may be enough");
+  }
+  RepairSummary& summary = result.repair.value();
+  summary.wide = count_float32();
+  if (const std::vector<Headroom> risks = risks_ ? *risks_ : find_headroom(model_, narrow_run_);
+      !risks.empty()) {
+    summary.headroom = risks.front().factor;
+    notes.push_back(
+        fmt::format("headroom left{}: {}",
+                    risks.front().factor < options.headroom
+                        ? fmt::format(" is under the {}x wanted", readable(options.headroom))
+                        : "",
+                    describe(model_, risks.front())));
+  }
+  add_float_caveats(result);
+}
+
+WideShare FloatUnderTest::count_float32() const {
+  WideShare wide{.total = model_.layers().size()};
+  std::unordered_set<std::string> sources;
+  for (size_t id = 0; id < wide.total; ++id) {
+    const Layer& layer = model_.layer(id);
+    if (wide_.contains(id) || (layer.type == DType::Float32 && !layer.node->op->is("Cast"))) {
+      wide.nodes.push_back(layer.node->name);
+      sources.insert(layer.node->sources.begin(), layer.node->sources.end());
+    }
+  }
+  const Engine engine = workspace().build(graph(), /*fuse=*/false);
+  Context context(engine, workspace().pool());
+  double all_macs = 0;
+  double wide_macs = 0;
+  for (const StepProfile& step : context.profile(workspace().samples().load(0).inputs)) {
+    const auto macs = static_cast<double>(step.macs);
+    all_macs += macs;
+    wide_macs += !step.nodes.empty() && sources.contains(step.nodes.front()) ? macs : 0;
+  }
+  wide.mac_share = all_macs > 0 ? std::optional(wide_macs / all_macs) : std::nullopt;
+  return wide;
+}
+
+}  // namespace plumb

@@ -1,0 +1,60 @@
+#pragma once
+
+#include <functional>
+#include <optional>
+#include <span>
+#include <vector>
+
+#include "diagnose/floats/damage.h"
+#include "diagnose/floats/faults.h"
+
+namespace plumb {
+
+/// Finds the causes of one fault, on the sample that shows it best, by putting back one effect of
+/// the narrow format at a time.
+class RegionProbe {
+ public:
+  using SiteFilter = std::function<bool(const Site&)>;
+
+  /// `ranges` are that sample's, in float32.
+  RegionProbe(const MixedModel& model, Comparator& comparator, const WideSet& wide,
+              const Fault& fault, double goal_db, const RangeStatistics& ranges);
+
+  const MixedModel& model() const { return model_; }
+  const Fault& fault() const { return fault_; }
+
+  bool overflows(const Site& site) const;
+  bool underflows(const Site& site) const;
+
+  /// Whether a tensor is too large, and not merely because its layer read one that was.
+  bool starts_overflow(const Site& site) const;
+
+  /// Whether the values that would suffer are written in the model, and not computed.
+  bool is_given(const Site& site, Damage damage) const;
+
+  /// The outputs with the fault repaired, but for that damage at those sites.
+  double score_with(Damage damage, std::span<const Site> sites) const;
+
+  /// Blames the earliest of the suspects with which the damage comes to explain the fault. Nothing,
+  /// if all of them together do not.
+  std::optional<Blame> confirm(Cause cause, Damage damage, const SiteFilter& is_suspect) const;
+
+ private:
+  const Range& range_at(const Site& site) const { return ranges_[model_.value_at(site)].range; }
+  std::optional<StatedNumber> stated_at(const Site& site, Damage damage) const;
+  std::vector<Site> sites_where(const SiteFilter& filter) const;
+  bool explains(double damaged_db, Damage damage) const;
+
+  const MixedModel& model_;
+  Comparator& comparator_;
+  const LayerSet& wide_;
+  const Fault& fault_;
+  const RangeStatistics& ranges_;
+  double goal_noise_;
+  double repaired_noise_;
+};
+
+/// Damage explains a fault if it brings back this share of the fault's error.
+inline constexpr double kExplainingShare = 0.25;
+
+}  // namespace plumb

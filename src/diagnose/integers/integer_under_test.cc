@@ -1,0 +1,128 @@
+#include "diagnose/integers/integer_under_test.h"
+
+#include <fmt/core.h>
+
+#include <numeric>
+
+#include "diagnose/causes/cause_rule.h"
+#include "diagnose/floats/find_causes.h"
+#include "diagnose/integers/findings.h"
+#include "diagnose/integers/integer_layers.h"
+#include "diagnose/integers/integer_search.h"
+#include "diagnose/remedies/widening.h"
+#include "support/text.h"
+
+namespace plumb {
+
+IntegerUnderTest::IntegerUnderTest(const Graph& model, IntegerPlan plan, IntegerRules rules,
+                                   Workspace& calibration, Workspace& workspace,
+                                   const CheckOptions& options)
+    : EngineUnderTest(
+          model, Tolerance::of(plan.scheme.format(), options.min_sqnr_db, plan.scheme.holds_out),
+          workspace, options),
+      original_(model),
+      plan_(std::move(plan)),
+      rules_(std::move(rules)),
+      calibration_(calibration) {
+  if (plan_.scheme.calibration == Calibration::MinMax) {
+    rules_.advice.stop_clipping.clear();
+  }
+}
+
+IntegerUnderTest::IntegerUnderTest(const IntegerUnderTest& original, IntegerPlan plan)
+    : EngineUnderTest(&original),
+      original_(original.original_),
+      plan_(std::move(plan)),
+      rules_(original.rules_),
+      calibration_(original.calibration_) {}
+
+void IntegerUnderTest::diagnose(CheckResult& result) {
+  add_caveats(result);
+  result.ranking.emplace();
+  if (result.fails()) {
+    result.findings = explain_float_layers(result.verdict.samples());
+  }
+  if (rules_.diagnose != nullptr) {
+    rules_.diagnose(*this, result);
+  } else {
+    rank_quantizers(comparator(), result.verdict, result.fails() && result.findings.empty(),
+                    result);
+  }
+  if (options().layers) {
+    result.layers = compare_layers(graph(), plan_.graph(), workspace());
+  }
+}
+
+std::vector<Finding> IntegerUnderTest::explain_float_layers(const SampleIds& samples) const {
+  if (plan_.floats.by_node.empty()) {
+    return {};
+  }
+  Comparator of_floats(workspace(), plan_.graph(), /*is_trusted=*/true,
+                       {comparator().tolerance().pass_mark_db});
+  const MixedModel floats(plan_.graph(), plan_.floats, workspace().constants());
+  const Verdict verdict = of_floats.compare(floats.lowered(), samples);
+  std::vector<Finding> findings = verdict.passes()
+                                      ? std::vector<Finding>()
+                                      : find_float_causes(floats, of_floats, verdict.score(), {});
+  for (Finding& finding : findings) {
+    finding.remedy = fmt::format("Keep {} in float32, with a later <<layer-precision>>.",
+                                 listed(finding.nodes, 4));
+  }
+  return findings;
+}
+
+void IntegerUnderTest::rank_quantizers(Comparator& comparator, const Verdict& verdict,
+                                       bool explains, CheckResult& result) const {
+  if (!explains && !options().layers) {
+    return;
+  }
+  const PlannedQuantizers quantizers(plan_);
+  const Sensitivity sensitivity(quantizers, comparator, verdict);
+  const std::vector<Effect>& effects = result.ranking.emplace(sensitivity.effects());
+  if (!effects.empty() && effects.front().score.db < verdict.score().db) {
+    result.notes.emplace_back(
+        "single roundings are measured on a few samples and without bias correction, so one can "
+        "seem worse than the whole");
+  }
+  if (explains) {
+    const std::vector<Finding> findings = explain_quantizers(
+        sensitivity, result.pass_mark_db(), workspace().samples(),
+        [&](const Effect& effect) { return find_reason(quantizers, sensitivity, effect); });
+    result.findings.insert(result.findings.end(), findings.begin(), findings.end());
+  }
+}
+
+Reason IntegerUnderTest::find_reason(const PlannedQuantizers& quantizers,
+                                     const Sensitivity& sensitivity, const Effect& effect) const {
+  if (const std::optional<Reason> reason = rules_.find_reason != nullptr
+                                               ? rules_.find_reason(quantizers, sensitivity, effect)
+                                               : std::nullopt) {
+    return *reason;
+  }
+  Suspect suspect = sensitivity.suspect(effect);
+  suspect.advice = rules_.advice;
+  return plumb::find_reason(suspect);
+}
+
+std::unique_ptr<RepairSearch> IntegerUnderTest::search_repairs(const SampleIds& samples,
+                                                               const RepairOptions& options) {
+  return search_integer_repairs(*this, samples, options);
+}
+
+void IntegerUnderTest::describe_repair(CheckResult& result, const RepairOptions& /*options*/) {
+  const std::vector<double> macs = layer_macs(plan_, workspace());
+  const double all_macs = std::accumulate(macs.begin(), macs.end(), 0.0);
+  WideShare wide{.total = macs.size()};
+  double wide_macs = 0;
+  for (size_t i = 0; i < macs.size(); ++i) {
+    if (is_wide(plan_, i)) {
+      wide_macs += macs[i];
+      wide.nodes.push_back(plan_.graph().node(plan_.layout().layers[i].node).name);
+    }
+  }
+  wide.mac_share = all_macs > 0 ? wide_macs / all_macs : 0;
+  result.repair.value().wide = std::move(wide);
+  add_caveats(result);
+}
+
+}  // namespace plumb

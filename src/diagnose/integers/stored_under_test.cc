@@ -1,0 +1,141 @@
+#include "diagnose/integers/stored_under_test.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "diagnose/causes/cause_rule.h"
+#include "diagnose/doubts.h"
+#include "diagnose/integers/findings.h"
+#include "diagnose/integers/integer_layers.h"
+#include "diagnose/integers/stored.h"
+#include "diagnose/integers/written_out.h"
+#include "precision/quantized.h"
+#include "support/text.h"
+
+namespace plumb {
+namespace {
+
+/// The nodes that round tensors even when all roundings that can be are switched off.
+std::vector<std::string> still_rounding(const Graph& unrounded) {
+  std::vector<std::string> names;
+  for_each_node(unrounded, [&](const Graph& owner, const Node& node) {
+    const std::string& type = node.op->type();
+    const bool rounds = type.ends_with("QuantizeLinear") ||
+                        (reads_quantized(*node.op) && type != "DequantizeLinear");
+    if (rounds && !owner.constant(node.inputs.front())) {
+      names.push_back(node.name);
+    }
+  });
+  return names;
+}
+
+void doubt_missing_reference(const std::vector<std::string>& stuck, bool is_itself,
+                             CheckResult& result) {
+  if (!is_itself) {
+    result.doubts.push_back(doubt_quantized(fmt::format(
+        "it was compared with its own graph, with the tensors clamped but not rounded. Its "
+        "weights{} and any clipping are unchecked",
+        stuck.empty() ? "" : fmt::format(", the rounding at {},", listed(stuck, 3)))));
+    return;
+  }
+  result.doubts.push_back(doubt_quantized(
+      "nothing could be compared: its rounding cannot be undone. It was only seen to give finite "
+      "results"));
+  // That it agrees with itself must not be shown as an exact result.
+  for (Measurement& measurement : result.verdict.measurements) {
+    for (Metric& metric : measurement.metrics) {
+      if (metric.flaw == Flaw::None) {
+        metric = {.sample = metric.sample};
+      }
+    }
+  }
+}
+
+Finding explain_stuck(const std::vector<std::string>& stuck) {
+  return {.node = stuck.front(),
+          .message = fmt::format(
+              "The rounding at {} cannot be switched off, so no layer could be singled out.",
+              listed(stuck, 3)),
+          .remedy =
+              "Check the float model with <<precision int8>> and the same kind of scales, or "
+              "quantize it to QuantizeLinear and DequantizeLinear pairs."};
+}
+
+int fewest_bits(const Quantizers& quantizers) {
+  int bits = quantizers.all().empty() ? 8 : NumberFormat::kMostBits;
+  for (const Quantizer& quantizer : quantizers.all()) {
+    bits = std::min(bits, quantizer.bits);
+  }
+  return bits;
+}
+
+/// Whatever quantized the model has to do so again.
+Reason stored_reason(Suspect suspect) {
+  suspect.advice.split_scale = "Give its weights a scale for each channel.";
+  suspect.advice.clip = "use a calibration that clips";
+  suspect.advice.stop_clipping.clear();
+  Reason reason = find_reason(suspect);
+  reason.remedy += " Then quantize the float model again, or let <<plumb fix>> do so.";
+  return reason;
+}
+
+class StoredUnderTest final : public EngineUnderTest {
+ public:
+  StoredUnderTest(Graph model, StoredQuantizers quantizers, Workspace& workspace,
+                  const CheckOptions& options)
+      : EngineUnderTest(
+            quantizers.with_only({}),
+            Tolerance::of(NumberFormat::integer(fewest_bits(quantizers)), options.min_sqnr_db),
+            workspace, options),
+        model_(std::move(model)),
+        quantizers_(std::move(quantizers)) {}
+
+  NumberFormat format() const override { return narrowest_format(model_); }
+  Graph graph() const override { return model_; }
+  Graph float_graph() const override { return quantizers_.with_only({}); }
+
+  void diagnose(CheckResult& result) override {
+    add_caveats(result);
+    const std::vector<std::string> stuck = still_rounding(float_graph());
+    if (!options().reference) {
+      doubt_missing_reference(stuck, quantizers_.all().empty(), result);
+    }
+    result.ranking.emplace();
+    if (!result.fails() && !options().layers) {
+      return;
+    }
+    const Sensitivity sensitivity(quantizers_, comparator(), result.verdict);
+    result.ranking = sensitivity.effects();
+    if (result.fails()) {
+      result.findings = explain_quantizers(
+          sensitivity, result.pass_mark_db(), workspace().samples(),
+          [&](const Effect& effect) { return stored_reason(sensitivity.suspect(effect)); });
+    }
+    if (!stuck.empty() && !result.findings.empty() &&
+        result.findings.front().cause == Cause::Unexplained) {
+      result.findings = {explain_stuck(stuck)};
+    }
+    if (options().layers) {
+      result.layers = compare_layers(quantizers_.graph(), float_graph(), workspace());
+    }
+  }
+
+ private:
+  Graph model_;
+  StoredQuantizers quantizers_;
+};
+
+}  // namespace
+
+std::shared_ptr<EngineUnderTest> stored_under_test(const Graph& model, Workspace& workspace,
+                                                   const CheckOptions& options) {
+  const Graph* reference = options.reference ? &*options.reference : nullptr;
+  StoredQuantizers quantizers(with_pairs_written_out(model), reference,
+                              reference != nullptr
+                                  ? measure_ranges(*reference, workspace, workspace.all_samples())
+                                  : RangeStatistics());
+  return std::make_shared<StoredUnderTest>(model, std::move(quantizers), workspace, options);
+}
+
+}  // namespace plumb

@@ -1,0 +1,63 @@
+#pragma once
+
+// Repairs of a float model that need no float32 node.
+
+#include <functional>
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include "compare/finding.h"
+#include "compare/range_statistics.h"
+#include "precision/edit_constants.h"
+#include "precision/mixed_model.h"
+#include "precision/rescale.h"
+
+namespace plumb {
+
+/// Where a cause was confirmed, in the model as earlier remedies have left it.
+struct FaultSite {
+  const MixedModel& model;
+  const RangeStatistics& ranges;  ///< In float32.
+  Cause cause;
+  Site site;
+  LayerSet region;                     ///< The layers that are wide on its account.
+  LayerSet wide;                       ///< All that are wide.
+  std::optional<StatedNumber> stated;  ///< The attribute from which the site's values come.
+  double headroom;
+  bool may_add_nodes;  ///< A Mul on each side of the region, where no constant will do.
+
+  DType type() const { return model.layer(site.layer).type; }
+};
+
+/// A float graph that may survive the format.
+struct Edit {
+  std::string method;
+  Graph graph;
+  std::string description;
+  Exponents moved;  ///< Tensors that keep their names, but not their ranges.
+};
+
+/// Runs an edit, and says whether it is good enough.
+using EditTrial = std::function<bool(Edit)>;
+
+/// Offers edits, the gentlest first. True as soon as one is accepted.
+using FloatRemedy = bool (*)(const FaultSite& fault, const EditTrial& accept);
+
+bool propose_clamps(const FaultSite& fault, const EditTrial& accept);
+bool propose_epsilons(const FaultSite& fault, const EditTrial& accept);
+
+/// Moves the fault's tensors into range by powers of two.
+bool propose_rescalings(const FaultSite& fault, const EditTrial& accept);
+
+using NewValue = std::function<float(float)>;
+
+/// The blamed attribute, or the extreme of the blamed constant as it is now.
+float blamed_number(const FaultSite& fault);
+
+/// Gives new values to the blamed attribute, or to the region's constants: those that overflow or,
+/// with `only_scalars`, those that are one number. `verb` begins the description.
+Edit edit_numbers(const FaultSite& fault, const NewValue& change, bool only_scalars,
+                  std::string method, std::string_view verb);
+
+}  // namespace plumb

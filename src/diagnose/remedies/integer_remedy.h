@@ -1,0 +1,44 @@
+#pragma once
+
+// Repairs of an integer model that need no wider layer.
+
+#include <vector>
+
+#include "diagnose/check_result.h"
+#include "quantize/plan.h"
+
+namespace plumb {
+
+class IntegerUnderTest;
+
+/// Another runtime rounds a little differently, so a repair aims this far above the pass mark.
+inline constexpr double kIntegerAimDb = 0.7;
+
+/// A free change is kept if it gains this much on the quantizer that it concerns.
+inline constexpr double kWorthwhileGainDb = 2;
+
+/// A plan that is being repaired.
+struct IntegerRepair {
+  const IntegerUnderTest& model;  ///< As it was at first.
+  Verdict before;                 ///< Its verdict, on the samples that the search may see.
+  bool has_further_test = false;  ///< So the pass mark does not say that enough has been done.
+  IntegerPlan plan;
+  std::vector<Change> changes;
+
+  /// Whether something that alone leaves the outputs at `db` is worth changing.
+  bool matters(double db) const {
+    constexpr double kHarmlessDb = 12;
+    return db < before.tolerance.pass_mark_db + kHarmlessDb;
+  }
+};
+
+/// Makes those of its changes that it has measured to help.
+using IntegerRemedy = void (*)(IntegerRepair& repair);
+
+/// Has the convolutions after a harmful Concat read its parts, which then keep their own scales.
+void split_concats(IntegerRepair& repair);
+
+/// Gives each harmful tensor the range of whichever method suits it best.
+void improve_ranges(IntegerRepair& repair);
+
+}  // namespace plumb

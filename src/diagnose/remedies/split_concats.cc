@@ -1,0 +1,39 @@
+#include "diagnose/integers/integer_under_test.h"
+#include "quantize/split_concat.h"
+
+namespace plumb {
+
+void split_concats(IntegerRepair& repair) {
+  const Scheme scheme = repair.plan.scheme;
+  if (scheme.keeps_tensors) {
+    return;
+  }
+  const PlannedQuantizers quantizers(repair.plan);
+  const Sensitivity sensitivity(quantizers, repair.model.comparator(), repair.before);
+  double db = sensitivity.db_without({});
+  for (const Effect& effect : sensitivity.effects()) {
+    if (effect.quantizer.op != "Concat" || !repair.matters(effect.score.db)) {
+      continue;
+    }
+    const Graph& graph = repair.plan.graph();
+    RangeStatistics shapes;
+    shapes.run(repair.model.workspace(), graph, {effect.score.sample});
+    std::optional<Graph> split =
+        split_concat(graph, graph.find_value(effect.quantizer.tensor), shapes);
+    if (!split) {
+      continue;
+    }
+    IntegerPlan plan =
+        make_integer_plan(calibrate(std::move(*split), scheme, repair.model.calibration()), scheme);
+    if (const double split_db = sensitivity.score(lower(plan)).db;
+        split_db >= db + kWorthwhileGainDb) {
+      db = split_db;
+      repair.plan = std::move(plan);
+      repair.changes.push_back(
+          {"split", Cause::RangeMismatch, effect.quantizer.node,
+           "Split the convolutions that read it, so that each part keeps its own scale."});
+    }
+  }
+}
+
+}  // namespace plumb

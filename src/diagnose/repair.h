@@ -1,0 +1,67 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <optional>
+#include <vector>
+
+#include "diagnose/check.h"
+
+namespace plumb {
+
+struct RepairOptions {
+  bool allows_float32 = true;
+  bool allows_edits = true;  ///< Clamping, raising and rescaling constants.
+  double headroom = 2;       ///< The factor by which narrow floats should stay below overflow.
+  /// A further test of a typed graph, such as its accuracy.
+  std::function<bool(const Graph&)> is_acceptable;
+};
+
+/// A variant of the model, with all that was changed to make it.
+struct Proposal {
+  std::shared_ptr<ModelUnderTest> model;
+  std::vector<Change> changes;
+};
+
+/// How the last proposal fared or, at first, the model as it is.
+struct Feedback {
+  Verdict verdict;            ///< On the search's own samples only.
+  bool is_acceptable = true;  ///< By the options' further test.
+};
+
+/// In dB above the pass mark.
+struct RepairGoal {
+  double enough_db = 0;  ///< A model that is this good is left alone.
+  double aim_db = 0;     ///< A repair should be this good, to hold on other data and runtimes.
+};
+
+/// Chooses remedies for one kind of model. It only proposes: the repair loop verifies.
+class RepairSearch {
+ public:
+  RepairSearch() = default;
+  RepairSearch(const RepairSearch&) = delete;
+  RepairSearch& operator=(const RepairSearch&) = delete;
+  virtual ~RepairSearch() = default;
+
+  virtual RepairGoal goal() const { return {}; }
+
+  /// Nothing, once it is satisfied or has no more to try.
+  virtual std::optional<Proposal> propose(const Feedback& last) = 0;
+
+  /// Adds the findings that stand in the way, when no proposal has passed.
+  virtual void explain_failure(CheckResult& result) = 0;
+};
+
+struct Repaired {
+  std::shared_ptr<ModelUnderTest> model;  ///< Null if no repair was found.
+  CheckResult result;
+};
+
+/// From this many samples on, every fourth is kept from the search.
+inline constexpr size_t kSamplesToHoldOutOfSearch = 8;
+
+/// The one repair loop. It verifies each proposal on all samples. If those that were held out do
+/// not bear the result out, it searches again on all of them.
+Repaired repair(const std::shared_ptr<ModelUnderTest>& model, const RepairOptions& options);
+
+}  // namespace plumb

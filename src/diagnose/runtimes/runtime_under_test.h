@@ -1,0 +1,69 @@
+#pragma once
+
+#include <functional>
+#include <map>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "diagnose/repair.h"
+#include "diagnose/runtimes/locate.h"
+
+namespace plumb {
+
+/// What every variant of a model on one runtime shares. It must outlive them.
+struct RuntimeSetup {
+  RuntimeSession& session;
+  std::shared_ptr<EngineUnderTest> in_plumb;  ///< The same model at the same precision.
+  std::function<Graph(Graph)> export_form;
+  RepairOptions repairs;  ///< Those allowed for what the precision itself breaks.
+  bool layers = false;    ///< A row for each step, on one sample.
+};
+
+struct RuntimeDiagnosis {
+  CheckResult result;
+  /// The runtime's own faults, and the bisection whose steps they refer to.
+  std::vector<RuntimeFault> faults;
+  std::shared_ptr<const Bisection> bisection;
+};
+
+/// A model on another runtime. Three results are compared: the reference's, plumb's at the same
+/// precision, and the runtime's. That tells the precision's faults from the runtime's.
+class RuntimeUnderTest final : public ModelUnderTest {
+ public:
+  /// `own` is plumb's check of `model`. Only `in_depth` are layers measured and, where `own`
+  /// fails, is the runtime tried on a repaired model, since its faults could hide behind those.
+  RuntimeUnderTest(const RuntimeSetup& setup, ExportedModel model, CheckResult own,
+                   bool in_depth = false)
+      : setup_(setup), model_(std::move(model)), own_(std::move(own)), in_depth_(in_depth) {}
+
+  Verdict measure() override;
+  NumberFormat format() const override { return own_.format; }
+  void diagnose(CheckResult& result) override;
+  bool passes(const Verdict& verdict) override {
+    return verdict.passes() && !diagnosis(verdict).result.fails();
+  }
+  std::unique_ptr<RepairSearch> search_repairs(const SampleIds& samples,
+                                               const RepairOptions& options) override;
+  Graph graph() const override { return model_.graph; }
+
+  /// Of its verdict, or of a part of that. It is kept, since it costs builds.
+  const RuntimeDiagnosis& diagnosis(const Verdict& verdict);
+
+  const RuntimeSetup& setup() const { return setup_; }
+  const ExportedModel& exported() const { return model_; }
+  const CheckResult& own() const { return own_; }
+
+ private:
+  const RuntimeSetup& setup_;
+  ExportedModel model_;
+  CheckResult own_;
+  bool in_depth_;
+  std::string fallback_;  // of the run that was measured
+  std::map<SampleIds, RuntimeDiagnosis> diagnoses_;
+};
+
+/// Nothing, if the precision needs no repair or has none.
+std::shared_ptr<RuntimeUnderTest> with_precision_repaired(const RuntimeSetup& setup);
+
+}  // namespace plumb

@@ -1,0 +1,51 @@
+#pragma once
+
+// The one bisection and the one minimization. They know nothing of models, only of an oracle.
+
+#include <cstdint>
+
+#include <functional>
+#include <optional>
+#include <set>
+#include <span>
+#include <vector>
+
+namespace plumb {
+
+/// The least count in (low, high] for which `holds`, which is known to hold for `high`.
+size_t bisect(size_t low, size_t high, const std::function<bool(size_t count)>& holds);
+
+/// Places where the model can be changed, such as layers to widen, by the caller's own numbers.
+using Sites = std::set<size_t>;
+
+/// The outputs' score when just these sites are changed. It may give up early on a score that falls
+/// under `needed_db`.
+using Oracle = std::function<double(const Sites& sites, double needed_db)>;
+
+enum class DropOrder {
+  LastFirst,    ///< The caller has ranked them, best first. Each costs one trial.
+  LeastMissed,  ///< Each is first tried alone, which costs up to twice as many.
+};
+
+struct Minimization {
+  Oracle oracle;
+  double goal_db = 0;
+  DropOrder order = DropOrder::LastFirst;
+  size_t most_trials = SIZE_MAX;
+};
+
+struct Minimum {
+  Sites sites;
+  bool is_minimal = true;  ///< False if the trials ran out, so that a site may be spare.
+};
+
+/// Drops whole groups, then their halves and so on, for as long as the goal is reached. Together
+/// the groups score `db`, which reaches it. At least one site is left.
+Minimum minimize(std::vector<Sites> groups, double db, const Minimization& search);
+
+/// Bisects for the fewest of the first `ranked` sites that reach the goal, and minimizes those.
+/// Nothing, if all of them together miss it.
+std::optional<Sites> minimize_ranked(std::span<const size_t> ranked, const Oracle& oracle,
+                                     double goal_db);
+
+}  // namespace plumb

@@ -1,0 +1,156 @@
+#include <utility>
+
+#include "jobs/charts.h"
+#include "jobs/loading.h"
+#include "jobs/scoring.h"
+#include "jobs/testbed.h"
+#include "jobs/writing.h"
+#include "passes/raise_opset.h"
+#include "precision/quantized.h"
+#include "support/files.h"
+#include "targets/targets.h"
+
+namespace plumb::jobs {
+namespace {
+
+constexpr std::string_view kNeedsData = "a repair can be verified only on real data";
+
+/// Whether the request's file is to be a project like the model, and not a model.
+bool writes_project(const Job& job) {
+  const Project* project = job.project();
+  if (project == nullptr || !project->is_own_name(job.request().output.path)) {
+    return false;
+  }
+  if (!job.request().precision.is_integer() || &job.target() != &project->target()) {
+    fail(ErrorKind::Usage,
+         "a config can be written only for {}, at an integer precision; end <<o>> with .onnx",
+         project->target().traits().title);
+  }
+  require_room_for(job.request().output.path);
+  return true;
+}
+
+void write_project(Job& job, const ModelUnderTest& model) {
+  const std::string& path = job.request().output.path;
+  write_file(path, job.project()->repaired(*model.integer_plan(), path));
+  job.report().product = {path, model.format()};
+  job.report().advice = job.target().advise({model.graph(), model.integer_plan(), path});
+}
+
+void require_repairable(const Graph& graph, const PrecisionRequest& precision) {
+  if (stays_quantized(graph, precision)) {
+    fail(ErrorKind::Usage,
+         "the model is already quantized; give fix its float original, with <<precision int8>>");
+  }
+  if (precision.changes_nothing() && coarsest_type(graph) == DType::Float32) {
+    fail(ErrorKind::Usage,
+         "the model is float32; say what to repair it for, as with <<precision fp16>>");
+  }
+}
+
+/// With a limit on the loss of accuracy.
+Repaired repair_within_drop(Job& job, Testbed& testbed,
+                            const std::shared_ptr<ModelUnderTest>& model, RepairOptions options) {
+  constexpr double kRounding = 1e-9;
+  AccuracyScorer scorer =
+      open_scorer(job, job.model().graph, testbed.samples(), testbed.workspace());
+  AccuracySummary accuracy = summarize(scorer);
+  accuracy.max_drop = job.request().repair.max_drop.value_or(0);
+  options.is_acceptable = [&](const Graph& graph) {
+    return scorer.drop_of(graph) <= accuracy.max_drop + kRounding;
+  };
+  Repaired repaired = repair(model, options);
+  accuracy.engine_name = model->format().name();
+  accuracy.before = scorer.compare(model->graph());
+  if (repaired.model) {
+    accuracy.engine = scorer.compare(repaired.model->graph());
+  }
+  job.note(scorer.notes());
+  draw_accuracy(job, scorer, accuracy);
+  job.report().accuracy = std::move(accuracy);
+  return repaired;
+}
+
+void note_float32_nodes(Job& job, const CheckResult& result) {
+  const std::optional<WideShare>& wide = result.repair.value().wide;
+  if (job.request().target.empty() && result.format.is_float() && wide && !wide->nodes.empty()) {
+    const TargetTraits target = target_with(&TargetTraits::obeys_node_types, false).traits();
+    job.note(
+        fmt::format("this repair needs a runtime that obeys the nodes' types, and {} does not; for "
+                    "that, add <<for {}>>",
+                    target.title, target.name));
+  }
+}
+
+void fix_in_plumb(Job& job) {
+  const RepairOptions options = repair_options(job);
+  open_model(job);
+  const bool is_project = writes_project(job);
+  if (!is_project) {
+    require_writable(job, {FileKind::Onnx, FileKind::Engine});
+  }
+  job.require_data(kNeedsData);
+  require_repairable(job.model().graph, job.request().precision);
+  choose_opset(job);
+
+  Testbed testbed(job);
+  const std::shared_ptr<ModelUnderTest> model = testbed.in_plumb();
+  Repaired repaired = job.request().repair.max_drop
+                          ? repair_within_drop(job, testbed, model, options)
+                          : repair(model, options);
+  draw_check(job, repaired.result, *model, repaired.model.get(), testbed.workspace());
+  if (repaired.model && is_project) {
+    write_project(job, *repaired.model);
+  } else if (repaired.model) {
+    deliver(job, repaired.model->graph(), repaired.model->integer_plan());
+  }
+  note_float32_nodes(job, repaired.result);
+  report_check(job, std::move(repaired.result), "");
+}
+
+/// A file gets the very form that was verified.
+void deliver_verified(Job& job, const ExportedModel& verified, const NumberFormat& format) {
+  const std::string& path = job.request().output.path;
+  Model model = job.model();
+  const int original = std::exchange(model.graph, verified.graph).opset();
+  const int opset = required_opset(model.graph);
+  job.report().product = {path, format, model.graph.nodes().size(), opset};
+  if (path.empty()) {
+    record_origin(job, model);
+    job.report().engine = std::move(model);
+    return;
+  }
+  save_for_runtime(model.graph, verified.source.get(), path, model.info, job.request().guard.get());
+  if (opset != original) {
+    job.note(fmt::format("the opset was raised from {} to {}", original, opset));
+  }
+}
+
+void fix_on_runtime(Job& job) {
+  require_writable(job, {FileKind::Onnx});
+  RuntimeTestbed testbed(job);
+  job.require_data(kNeedsData);
+  draw_graph(job, job.model().graph);
+  const std::shared_ptr<RuntimeUnderTest> sound = with_precision_repaired(testbed.setup());
+  Repaired repaired = repair(sound ? sound : testbed.on_runtime(/*in_depth=*/false), {});
+  if (sound) {
+    const std::vector<Change>& first = sound->own().repair.value().changes;
+    std::vector<Change>& changes = repaired.result.repair.value().changes;
+    changes.insert(changes.begin(), first.begin(), first.end());
+    job.note(
+        "the precision's own faults were repaired first, so 'before' is the runtime's result with "
+        "those repairs");
+  }
+  if (const auto* verified = dynamic_cast<const RuntimeUnderTest*>(repaired.model.get())) {
+    deliver_verified(job, verified->exported(), verified->format());
+  }
+  report_check(job, std::move(repaired.result), "");
+}
+
+}  // namespace
+
+Report fix(const Request& request) {
+  return run_job("fix", request, request.runtime.choice.empty() ? fix_in_plumb : fix_on_runtime);
+}
+
+}  // namespace plumb::jobs

@@ -1,0 +1,79 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "jobs/jobs.h"
+#include "kernels/thread_pool.h"
+
+namespace plumb::jobs {
+
+/// What every job has while it runs.
+class Job {
+ public:
+  Job(const std::string& command, const Request& asked);
+  Job(const Job&) = delete;
+  Job& operator=(const Job&) = delete;
+
+  /// As the user made it.
+  const Request& given() const { return given_; }
+
+  /// With what a vendor's project, given as the model, says where the user has not.
+  const Request& request() const { return request_; }
+
+  /// Null for an ordinary model.
+  const Project* project() const { return project_.get(); }
+
+  /// The one that was named, or else that of the runtime or the project, or else plumb's own.
+  const Target& target() const { return *target_; }
+
+  Report& report() { return report_; }
+  Model& model() { return model_; }
+  ThreadPool& pool();
+
+  /// The data that a verdict rests on, for which the calibration data stands in.
+  const DataSource& judged_data() const {
+    return request_.data.is_given() ? request_.data : request_.calibration;
+  }
+
+  /// `images` with the request's changes.
+  ImageOptions images(ImageOptions images) const;
+  DataOptions data_options(const DataSource& data, bool rounds) const;
+  DumpOptions dump_options() const;
+
+  /// They last as long as the job, whose report gets their notes.
+  const OpenedSamples& open(const Graph& graph, const DataSource& data, bool rounds);
+
+  /// Fails, saying that `purpose` needs it, if the model has inputs and there is no data.
+  void require_data(std::string_view purpose) const;
+
+  void note(std::string text) { report_.notes.push_back(std::move(text)); }
+  void note(const std::vector<std::string>& texts) {
+    report_.notes.insert(report_.notes.end(), texts.begin(), texts.end());
+  }
+
+  /// The report, with every note, each once.
+  Report finish() &&;
+
+ private:
+  void guard_files() const;
+  void apply_project();
+  void choose_target();
+
+  const Request& given_;
+  Request request_;
+  std::unique_ptr<Project> project_;
+  const Target* target_ = nullptr;
+  Report report_;
+  Model model_;
+  std::optional<ThreadPool> pool_;
+  std::vector<std::unique_ptr<OpenedSamples>> samples_;
+};
+
+/// Does `work` within the request's limit on memory, and explains a failure of shapes.
+Report run_job(const std::string& command, const Request& request, void (*work)(Job&));
+
+}  // namespace plumb::jobs

@@ -1,0 +1,132 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "candidates/dumps/dump.h"
+#include "candidates/dumps/write_dump.h"
+#include "candidates/runtime.h"
+#include "compare/accuracy/scorer.h"
+#include "data/open_samples.h"
+#include "ops/plugins/plugin_set.h"
+#include "quantize/scheme.h"
+#include "support/file_guard.h"
+
+namespace plumb::jobs {
+
+struct ModelSource {
+  std::string path;
+  std::string weights;                    ///< The .caffemodel that goes with a .prototxt.
+  std::optional<std::string_view> bytes;  ///< An ONNX model or an engine, in place of a path.
+};
+
+struct DataSource {
+  std::vector<std::string> paths;  ///< Each "[NAME=]PATH".
+  /// Samples that the caller holds, in place of paths.
+  std::function<std::unique_ptr<OpenedSamples>(const Graph&)> open;
+
+  bool is_given() const { return !paths.empty() || open; }
+};
+
+/// How images become inputs. What is absent is as the model's own file has it.
+struct ImageRequest {
+  std::optional<std::vector<double>> mean;
+  std::optional<std::vector<double>> scale;
+  std::optional<ChannelOrder> channel_order;
+  std::optional<ResizeMode> resize;
+  std::optional<int64_t> shorter_side;
+  std::optional<ResizeFilter> filter;
+  bool may_go_unused = false;  ///< It is no mistake if the data has no images.
+};
+
+struct RepairRequest {
+  bool allows_float32 = true;
+  bool allows_edits = true;
+  std::optional<double> headroom;
+  std::optional<double> max_drop;  ///< In percentage points of accuracy.
+};
+
+/// Edits of the graph, as in `Surgery`.
+struct EditRequest {
+  std::vector<std::string> added_outputs;
+  std::vector<std::string> new_inputs;
+  std::vector<std::string> replacements;  ///< Each "PATTERN=OP".
+  bool fold = false;
+};
+
+/// What to write, and where.
+struct OutputRequest {
+  std::string path;  ///< A file or a folder. Without one, a model stays in the report.
+  std::optional<int> opset;
+  bool force = false;  ///< Make the model even if it fails.
+  std::string calibration_cache;
+  std::string listing;  ///< A CSV file, for a vendor's table of layers.
+  std::string trace_folder;
+  std::optional<DumpFormat> trace_format;
+  bool real_weights = false;  ///< For a reduction.
+};
+
+struct DiffRequest {
+  std::string expected;
+  std::string actual;
+  std::optional<std::pair<Dump, Dump>> in_memory;  ///< In place of those paths.
+  DType dtype = DType::Undefined;                  ///< Of a raw `expected`.
+};
+
+/// All that can be asked of a job. Each job reads the parts that concern it. Messages call each
+/// part by its option, as report/wording.h describes.
+struct Request {
+  ModelSource model;
+  std::vector<std::string> outputs;  ///< Any tensors, in place of the model's own outputs.
+  PluginSet plugins;
+  Limits limits;
+
+  DataSource data;
+  std::vector<std::string> shapes;  ///< Each "[NAME=]1x3x224x224".
+  bool rounds_inputs = false;       ///< A check always rounds wide floats for a narrow input.
+  ImageRequest images;
+
+  PrecisionRequest precision;
+  QuantizerRequest quantizer;
+  DataSource calibration;  ///< It and `data` stand in for each other.
+  std::string target;      ///< The name of the one that will load the model.
+
+  std::optional<ModelSource> reference;
+  std::optional<double> min_sqnr_db;
+  bool layers = false;
+  RuntimeOptions runtime;  ///< Another runtime to run on.
+  std::string traces;      ///< Or the dump of a run that is over.
+  DumpOptions dumps;       ///< Its limits and guard are the request's.
+
+  RepairRequest repair;
+  ScoringOptions scoring;  ///< Its input and images are the request's.
+  bool ignores_labels = false;
+  EditRequest edits;
+  OutputRequest output;
+  DiffRequest diff;
+  std::optional<int64_t> runs;
+  std::optional<int64_t> warm_up;
+
+  bool draws_charts = false;  ///< Measure what the page draws beyond the JSON.
+  bool draws_images = false;  ///< With small copies of the user's images.
+
+  std::optional<int> threads;  ///< By default, one for each available CPU.
+  ProgressCallback progress;
+
+  /// The caller is the program, which ends with the job. Its whole memory then counts against the
+  /// limit, and weights may stay mapped.
+  bool owns_process = false;
+
+  /// The model, data, precision and runtime as words of a shell. With them, a report gives the
+  /// command to run next.
+  std::string shell_words;
+
+  /// The job tells it of every file. The caller adds those that it writes itself.
+  std::shared_ptr<FileGuard> guard = std::make_shared<FileGuard>();
+};
+
+}  // namespace plumb::jobs

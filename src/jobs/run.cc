@@ -1,0 +1,102 @@
+#include <algorithm>
+#include <cmath>
+
+#include "candidates/dumps/recorder.h"
+#include "data/npz.h"
+#include "data/paths.h"
+#include "jobs/calibrator.h"
+#include "jobs/loading.h"
+#include "ops/array/noise.h"
+
+namespace plumb::jobs {
+namespace {
+
+bool is_all_finite(const Tensor& tensor) {
+  bool finite = true;
+  if (is_float(tensor.dtype())) {
+    const Tensor wide = tensor.converted(carrier_of(tensor.dtype()));
+    dispatch_float(wide.dtype(), [&]<typename T>(T /*type*/) {
+      const std::span<const T> values = wide.values<T>();
+      finite = std::all_of(values.begin(), values.end(), [](T x) { return std::isfinite(x); });
+    });
+  }
+  return finite;
+}
+
+void record(OutputTally& tally, const Tensor& output, const Sample& sample) {
+  if (tally.dtype == DType::Undefined) {
+    tally.dtype = output.dtype();
+    tally.first_shape = output.shape();
+  }
+  tally.shape_varies = tally.shape_varies || output.shape() != tally.first_shape;
+  if (!is_all_finite(output) && tally.non_finite_samples++ == 0) {
+    tally.first_non_finite = sample.origin;
+  }
+}
+
+/// Names each sample's file before anything is written, so that none replaces an input.
+RunSummary plan_results(const Request& request, const Graph& graph, const OpenedSamples& samples) {
+  RunSummary summary{.folder = request.output.path, .trace_folder = request.output.trace_folder};
+  for (size_t i = 0; i < samples.size(); ++i) {
+    request.guard->will_write(
+        summary.files.emplace_back(join_path(summary.folder, samples.name(i) + ".npz")), "<<o>>");
+  }
+  for (const ValueId output : graph.outputs()) {
+    summary.outputs.push_back({.name = graph.value(output).name});
+  }
+  return summary;
+}
+
+void write_trace(const Request& request, const Sample& sample, const NamedTensors& tensors,
+                 RunSummary& summary) {
+  const std::vector<std::string> stale =
+      write_dump(summary.trace_folder, sample.name, tensors,
+                 request.output.trace_format.value_or(DumpFormat::Npy), *request.guard);
+  summary.stale_traces.insert(summary.stale_traces.end(), stale.begin(), stale.end());
+  summary.traced_tensors = tensors.size();
+}
+
+void run_model(Job& job) {
+  const Request& request = job.request();
+  if (request.output.trace_format && request.output.trace_folder.empty()) {
+    fail(ErrorKind::Usage, "<<trace-format>> has no effect without <<trace DIR>>");
+  }
+  open_model(job);
+  if (!request.data.is_given() && !job.model().graph.inputs().empty()) {
+    fail(ErrorKind::Usage,
+         "there is nothing to run the model on; name the data with <<input PATH>>");
+  }
+  const Engine engine(with_fresh_noise(typed_graph(job)));
+  const OpenedSamples& samples = job.open(engine.graph(), request.data, /*rounds=*/false);
+  RunSummary summary = plan_results(request, engine.graph(), samples);
+  const auto recorder =
+      summary.trace_folder.empty() ? nullptr : std::make_unique<TraceRecorder>(engine.graph());
+  Context context(engine, job.pool());
+  for (size_t i = 0; i < samples.size(); ++i) {
+    if (request.progress) {
+      request.progress("running", i, samples.size());
+    }
+    const Sample sample = samples.load(i);
+    const Tensors outputs =
+        within(sample.origin, [&] { return context.run(sample.inputs, recorder.get()); });
+    if (recorder) {
+      write_trace(request, sample, recorder->tensors(), summary);
+    }
+    NamedTensors results;
+    for (size_t k = 0; k < outputs.size(); ++k) {
+      record(summary.outputs[k], outputs[k], sample);
+      results.push_back({summary.outputs[k].name, outputs[k]});
+    }
+    make_folder(summary.folder);
+    write_npz(summary.files[i], results);
+  }
+  job.report().run = std::move(summary);
+}
+
+}  // namespace
+
+Report run(const Request& request) {
+  return run_job("run", request, run_model);
+}
+
+}  // namespace plumb::jobs

@@ -1,0 +1,138 @@
+#include "jobs/testbed.h"
+
+#include "data/paths.h"
+#include "diagnose/floats/float_under_test.h"
+#include "diagnose/integers/stored_under_test.h"
+#include "formats/onnx/source.h"
+#include "jobs/charts.h"
+#include "jobs/loading.h"
+#include "jobs/writing.h"
+#include "ops/array/noise.h"
+#include "precision/quantized.h"
+#include "support/text.h"
+#include "targets/targets.h"
+
+namespace plumb::jobs {
+namespace {
+
+std::unique_ptr<RuntimeSession> open_session(const Request& request) {
+  return within("<<on>>", [&] {
+    if (request.runtime.kind() == "exec") {
+      request.guard->will_read(split_command(request.runtime.argument()));
+    }
+    return std::make_unique<RuntimeSession>(request.runtime, open_runtime);
+  });
+}
+
+/// An ONNX file whose precision stays as it is goes to the runtime unchanged, and is returned.
+std::shared_ptr<const OnnxSource> open_for_runtime(Job& job) {
+  const Request& request = job.request();
+  read_model(job);
+  Model& model = job.model();
+  require_supported(model.graph);
+  require_no_noise(model.graph);
+  std::shared_ptr<const OnnxSource> source;
+  if (request.precision.changes_nothing() && !model.is_built && !request.model.bytes) {
+    source = OnnxSource::open(request.model.path, request.limits);
+  }
+  if (!source) {
+    simplify_model(job);
+    choose_opset(job);
+  }
+  return source;
+}
+
+/// A fault of the runtime's that is only rounding has no repair.
+bool is_worth_a_repair(const Finding& finding, const CheckResult& result) {
+  return !finding.nodes.empty() &&
+         !(result.runtime && finding.cause == Cause::PrecisionLoss && result.runtime->own.passes());
+}
+
+}  // namespace
+
+Testbed::Testbed(Job& job, bool elsewhere)
+    : job_(job),
+      options_{.reference = open_reference(job),
+               .min_sqnr_db = job.request().min_sqnr_db,
+               .layers = job.request().layers && !elsewhere && job.report().command != "fix",
+               .as_shipped = !elsewhere},
+      samples_(job.open(job.model().graph, job.judged_data(), /*rounds=*/true)),
+      workspace_(job.model().graph, samples_, job.pool(), job.request().progress) {}
+
+std::shared_ptr<EngineUnderTest> Testbed::in_plumb() {
+  const Graph& graph = job_.model().graph;
+  const PrecisionRequest& precision = job_.request().precision;
+  if (precision.is_integer()) {
+    Calibrator& calibrator = calibrator_.emplace(job_);
+    IntegerPlan plan = calibrator.quantize(&samples_);
+    IntegerRules rules = job_.target().integer_rules(plan.scheme);
+    workspace_.share_weights_of(calibrator.workspace());
+    return std::make_shared<IntegerUnderTest>(graph, std::move(plan), std::move(rules),
+                                              calibrator.workspace(), workspace_, options_);
+  }
+  if (stays_quantized(graph, precision)) {
+    return stored_under_test(graph, workspace_, options_);
+  }
+  return std::make_shared<FloatUnderTest>(graph, precision, workspace_, options_);
+}
+
+RuntimeTestbed::RuntimeTestbed(Job& job)
+    : source_(open_for_runtime(job)),
+      as_read_(job.model().graph),
+      session_(open_session(job.request())),
+      testbed_(job, /*elsewhere=*/true),
+      setup_{*session_, testbed_.in_plumb(), std::bind_front(&Target::export_form, &job.target()),
+             repair_options(job), job.request().layers} {
+  const NumberFormat format = setup_.in_plumb->format();
+  session_->set_precision(format.is_integer() ? "int8" : format.name());
+}
+
+std::shared_ptr<RuntimeUnderTest> RuntimeTestbed::on_runtime(bool in_depth) {
+  // What plumb writes itself is tried in the form that it would export.
+  Graph graph = source_ ? as_read_ : setup_.export_form(setup_.in_plumb->graph());
+  return std::make_shared<RuntimeUnderTest>(setup_, ExportedModel{std::move(graph), source_},
+                                            plumb::check(*setup_.in_plumb), in_depth);
+}
+
+RepairOptions repair_options(const Job& job) {
+  const RepairRequest& asked = job.request().repair;
+  const Target* runner = target_running(job.request().runtime);
+  const TargetTraits target =
+      (runner != nullptr && !runner->traits().obeys_node_types ? *runner : job.target()).traits();
+  // Between quantizers, float32 is what is left where there are none, which any runtime keeps.
+  const bool keeps_float32 = target.obeys_node_types || job.request().precision.is_integer();
+  RepairOptions options{.allows_float32 = asked.allows_float32 && keeps_float32,
+                        .allows_edits = asked.allows_edits};
+  options.headroom = asked.headroom.value_or(options.headroom);
+  if (!options.allows_float32 && !options.allows_edits) {
+    fail(ErrorKind::Usage,
+         "<<keep-constants>> leaves only float32 nodes, which {} rules out; drop one of them",
+         asked.allows_float32 ? fmt::format("<<for {}>>", target.name) : "<<no-fp32>>");
+  }
+  return options;
+}
+
+void report_check(Job& job, CheckResult result, const std::string& fixed_path) {
+  const std::string& words = job.request().shell_words;
+  for (Finding& finding : result.findings) {
+    if (!words.empty() && !fixed_path.empty() && is_worth_a_repair(finding, result)) {
+      finding.command = fmt::format("plumb fix {} -o {}", words, shell_word(fixed_path));
+    }
+  }
+  if (!words.empty() && result.runtime && result.runtime->is_reducible && result.layers.empty()) {
+    job.report().vendor_command = fmt::format(
+        "plumb reduce {} -o {}", words, shell_word(stem_of(job.request().model.path) + ".reduced"));
+  }
+  job.report().check = std::move(result);
+}
+
+void check_and_report(Job& job, ModelUnderTest& model, Workspace& workspace,
+                      const std::string& fixed_path) {
+  CheckResult result = plumb::check(model);
+  draw_check(job, result, model, nullptr, workspace);
+  // A model that arrives quantized is repaired from its float original.
+  const bool is_stored = result.format.is_integer() && model.integer_plan() == nullptr;
+  report_check(job, std::move(result), is_stored ? "" : fixed_path);
+}
+
+}  // namespace plumb::jobs

@@ -1,0 +1,64 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <string>
+
+#include "diagnose/runtimes/runtime_under_test.h"
+#include "jobs/calibrator.h"
+
+namespace plumb::jobs {
+
+/// The job's model, at the request's precision, with the data and the reference that judge it. The
+/// job's model must stay as it is while this lives.
+class Testbed {
+ public:
+  /// With `elsewhere`, plumb's check only serves to judge another runtime.
+  explicit Testbed(Job& job, bool elsewhere = false);
+  Testbed(const Testbed&) = delete;
+  Testbed& operator=(const Testbed&) = delete;
+
+  const OpenedSamples& samples() const { return samples_; }
+  Workspace& workspace() { return workspace_; }
+
+  /// Quantizes the model if need be. The testbed must outlive the result.
+  std::shared_ptr<EngineUnderTest> in_plumb();
+
+ private:
+  Job& job_;
+  CheckOptions options_;
+  const OpenedSamples& samples_;
+  Workspace workspace_;
+  std::optional<Calibrator> calibrator_;
+};
+
+/// The same on the request's runtime. It opens the job's model.
+class RuntimeTestbed {
+ public:
+  explicit RuntimeTestbed(Job& job);
+
+  const RuntimeSetup& setup() const { return setup_; }
+
+  /// Checks the model in plumb first. The testbed must outlive the result.
+  std::shared_ptr<RuntimeUnderTest> on_runtime(bool in_depth);
+
+ private:
+  std::shared_ptr<const OnnxSource> source_;  // if the user's own file is handed over
+  const Graph& as_read_;
+  std::unique_ptr<RuntimeSession> session_;
+  Testbed testbed_;
+  RuntimeSetup setup_;
+};
+
+/// What the request and the target allow. Fails if that is nothing.
+RepairOptions repair_options(const Job& job);
+
+/// Gives the report its check, with the commands to run next. A `fix` would write to `fixed_path`,
+/// or is not suggested if that is empty.
+void report_check(Job& job, CheckResult result, const std::string& fixed_path);
+
+/// Checks the model, and gives the report the result and the charts.
+void check_and_report(Job& job, ModelUnderTest& model, Workspace& workspace,
+                      const std::string& fixed_path);
+
+}  // namespace plumb::jobs

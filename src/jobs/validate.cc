@@ -1,0 +1,265 @@
+#include "jobs/validate.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <cmath>
+
+#include "data/resample.h"
+#include "kernels/thread_pool.h"
+#include "support/error.h"
+#include "support/text.h"
+#include "targets/targets.h"
+
+namespace plumb::jobs {
+namespace {
+
+/// Beyond what float32 can tell from exact.
+constexpr double kHighestMarkDb = 180;
+constexpr double kMostHeadroom = 256;
+constexpr int64_t kMostRuns = 10'000'000;
+constexpr int64_t kLongestTimeoutSeconds = int64_t{7} * 24 * 3600;
+constexpr int kEarliestOpset = 7;
+
+/// An option, and whether the user has given it.
+using Options = std::vector<std::pair<std::string_view, bool>>;
+
+void refuse(const Options& options, std::string_view why) {
+  for (const auto& [option, is_given] : options) {
+    if (is_given) {
+      fail(ErrorKind::Usage, "<<{}>> {}", option, why);
+    }
+  }
+}
+
+void require_whole(std::string_view option, std::optional<int64_t> value, int64_t least,
+                   int64_t most) {
+  if (value && (*value < least || *value > most)) {
+    fail(ErrorKind::Usage, "<<{}>>: expected a whole number from {} to {}, found {}", option,
+         with_commas(least), with_commas(most), *value);
+  }
+}
+
+void require_number(std::string_view option, std::optional<double> value, double least,
+                    double most) {
+  if (value && !(*value >= least && *value <= most)) {
+    fail(ErrorKind::Usage, "<<{}>>: expected a number from {} to {}, found {}", option, least, most,
+         *value);
+  }
+}
+
+void require_ranges(const Request& request) {
+  require_number("min-sqnr", request.min_sqnr_db, -kHighestMarkDb, kHighestMarkDb);
+  require_number("headroom", request.repair.headroom, 1, kMostHeadroom);
+  require_number("max-drop", request.repair.max_drop, 0, 100);
+  require_number("min-score", request.scoring.min_score, 0, 1);
+  require_number("nms-iou", request.scoring.nms_overlap, 0, 1);
+  require_whole("label-offset", request.scoring.label_offset, -kMaxElements, kMaxElements);
+  require_whole("weight-bits", request.quantizer.weight_bits, NumberFormat::kFewestBits,
+                NumberFormat::kMostBits);
+  require_whole("activation-bits", request.quantizer.activation_bits, NumberFormat::kFewestBits,
+                NumberFormat::kMostBits);
+  require_whole("opset", request.output.opset, kEarliestOpset, kLatestOpset);
+  require_whole("threads", request.threads, 1, ThreadPool::kMaxThreads);
+  require_whole("runs", request.runs, 1, kMostRuns);
+  require_whole("warm-up", request.warm_up, 0, kMostRuns);
+  require_whole("timeout", request.runtime.timeout_seconds, 1, kLongestTimeoutSeconds);
+  require_whole("max-tensor", request.limits.tensor_bytes, 1, INT64_MAX);
+  require_whole("max-memory", request.limits.memory_bytes, 1, INT64_MAX);
+  require_whole("max-nesting", request.limits.nesting, 1, Limits::kDeepestNesting);
+  require_whole("max-iterations", request.limits.iterations, 1, INT64_MAX);
+}
+
+void require_sound_images(const ImageRequest& images) {
+  for (const auto& [option, numbers] : {std::pair("mean", images.mean), {"scale", images.scale}}) {
+    for (const double number : numbers.value_or(std::vector<double>())) {
+      refuse({{option, !std::isfinite(number)}}, "must be finite");
+    }
+  }
+  require_whole("shorter-side", images.shorter_side, 0, kLongestShorterSide);
+  if (images.shorter_side > 0 && images.resize && images.resize != ResizeMode::Crop) {
+    fail(ErrorKind::Usage,
+         "<<shorter-side>> crops, and so contradicts <<resize {}>>; drop one of them",
+         kResizeModeNames.at(static_cast<size_t>(*images.resize)));
+  }
+}
+
+/// But for the bits of the weights, which a dump and a table of layers have too.
+Options quantizer_options(const QuantizerRequest& asked) {
+  return {{"calibration", asked.calibration.has_value()},
+          {"weight-scales", asked.per_channel.has_value()},
+          {"activations", asked.symmetric.has_value()},
+          {"scales", asked.power_of_two.has_value()},
+          {"activation-bits", asked.activation_bits.has_value()},
+          {"no-tuning", !asked.tuning},
+          {"quantize-all", asked.quantize_all}};
+}
+
+bool has_rule(const PrecisionRequest& precision, bool (NumberFormat::*test)() const) {
+  return std::any_of(precision.layers.begin(), precision.layers.end(),
+                     [&](const LayerRule& rule) { return (rule.format.*test)(); });
+}
+
+void require_sound_precision(const Request& request) {
+  const PrecisionRequest& precision = request.precision;
+  if (precision.accumulator != DType::Float32 && precision.accumulator != DType::Float16) {
+    fail(ErrorKind::Usage, "<<accumulate>>: sums are kept in fp32 or fp16, and not in {}",
+         NumberFormat(precision.accumulator).name());
+  }
+  const TargetTraits target = target_named(request.target).traits();
+  if (precision.is_integer()) {
+    refuse({{"accumulate", precision.accumulator != DType::Float32 &&
+                               !has_rule(precision, &NumberFormat::is_narrow_float)}},
+           "is for float16; integer sums are exact");
+    const TargetTraits caching = target_with(&TargetTraits::takes_calibration_cache).traits();
+    refuse({{"calibration-cache",
+             !request.output.calibration_cache.empty() && !target.takes_calibration_cache}},
+           fmt::format("is {}'s; add <<for {}>>", caching.title, caching.name));
+    return;
+  }
+  constexpr std::string_view kWhy =
+      "needs an integer precision; add <<precision int8>>, int12 or int16";
+  refuse(quantizer_options(request.quantizer), kWhy);
+  refuse({{"weight-bits", request.quantizer.weight_bits.has_value()},
+          {"calibration-cache", !request.output.calibration_cache.empty()},
+          {"max-drop", request.repair.max_drop.has_value()},
+          {"for " + request.target, !target.has_floats}},
+         kWhy);
+  refuse({{"layer-precision", has_rule(precision, &NumberFormat::is_integer)}},
+         "names integers, which need <<precision int8>>, int12 or int16; a first rule for * can "
+         "then make the other layers fp16");
+}
+
+void require_sound_runtime(const Request& request) {
+  const RuntimeOptions& runtime = request.runtime;
+  const Target* target = target_running(runtime);
+  refuse({{"python", runtime.python && (target == nullptr || !target->traits().runs_in_python)}},
+         "has no effect without <<on RUNTIME>> for one that runs in Python");
+  if (runtime.choice.empty()) {
+    refuse({{"timeout", runtime.timeout_seconds.has_value()},
+            {"runtime-option", !runtime.settings.empty()}},
+           "has no effect without <<on RUNTIME>>");
+    return;
+  }
+  refuse({{"on", !request.traces.empty()}},
+         "runs the model, and <<traces>> reads an earlier run; choose one");
+  refuse({{"opset", request.output.opset.has_value()},
+          {"max-drop", request.repair.max_drop.has_value()},
+          {"calibration-cache", !request.output.calibration_cache.empty()}},
+         "does not go with <<on>>; fix the model with it first, and then give the result to "
+         "<<plumb fix>> with <<on>>");
+}
+
+void require_sound_traces(const Request& given) {
+  constexpr std::string_view kWhy =
+      "does not go with <<traces>>, which judges a run that is already over";
+  refuse({{"reference", given.reference.has_value()},
+          {"layer-precision", !given.precision.layers.empty()},
+          {"accumulate", given.precision.accumulator != DType::Float32},
+          {"calibrate", given.calibration.is_given()}},
+         kWhy);
+  refuse(quantizer_options(given.quantizer), kWhy);
+}
+
+void require_sound_repair(const Request& request) {
+  const ScoringOptions& scoring = request.scoring;
+  if (!request.repair.max_drop) {
+    refuse({{"labels", !scoring.labels.empty()},
+            {"no-labels", request.ignores_labels},
+            {"classes", !scoring.classes.empty()},
+            {"label-offset", scoring.label_offset.has_value()},
+            {"numbering", scoring.numbering.has_value()},
+            {"head", scoring.head.has_value()},
+            {"min-score", scoring.min_score != ScoringOptions().min_score},
+            {"nms-iou", scoring.nms_overlap.has_value()}},
+           "has no effect without <<max-drop POINTS>>");
+  }
+  if (request.precision.is_integer()) {
+    // Another runtime's results can be judged against a reference.
+    refuse({{"keep-constants", !request.repair.allows_edits},
+            {"headroom", request.repair.headroom.has_value()},
+            {"reference", request.reference && request.runtime.choice.empty()}},
+           "is for float16 and bfloat16; leave it out at an integer precision");
+  }
+}
+
+void note_unused(const Options& options, std::string_view why, std::vector<std::string>& notes) {
+  for (const auto& [option, is_given] : options) {
+    if (is_given) {
+      notes.push_back(fmt::format("<<{}>> had no effect, since {}", option, why));
+    }
+  }
+}
+
+void note_unused_with_floats(std::string_view command, const Request& given,
+                             std::vector<std::string>& notes) {
+  // Where a verdict is given, the calibration data stands in for the other.
+  const bool judges = command == "check" || command == "fix" || command == "build" ||
+                      command == "reduce" || (command == "convert" && given.precision.format);
+  const bool stands_in =
+      judges && (!given.data.is_given() || given.data.paths == given.calibration.paths);
+  // Where a model is made, its target also decides the repairs, the form and the advice.
+  const bool makes_model = command == "fix" || command == "convert" || command == "build" ||
+                           !given.runtime.choice.empty();
+  note_unused({{"calibrate", given.calibration.is_given() && !stands_in},
+               {"for", !given.target.empty() && !makes_model}},
+              "nothing was quantized", notes);
+  const PrecisionRequest& precision = given.precision;
+  note_unused(
+      {{"accumulate", precision.accumulator != DType::Float32 && precision.format &&
+                          precision.format->type != DType::Float16 && precision.layers.empty()}},
+      "no node computes in float16", notes);
+}
+
+}  // namespace
+
+void validate(std::string_view command, const Request& given, const Request& request) {
+  require_ranges(request);
+  require_sound_images(request.images);
+  require_sound_runtime(request);
+  refuse({{"labels", !request.scoring.labels.empty() && request.ignores_labels}},
+         "and <<no-labels>> contradict each other; drop one of them");
+  if (!request.traces.empty()) {
+    require_sound_traces(given);
+  } else if (command == "inspect") {
+    refuse({{"weight-bits", request.quantizer.weight_bits && request.output.listing.empty()}},
+           "has no effect without <<csv FILE>>");
+  } else if (command != "diff") {
+    refuse({{"runner", !request.dumps.runner.empty()},
+            {"layer-info", !request.dumps.layer_info.empty()}},
+           "has no effect without <<traces PATH>>");
+    require_sound_precision(request);
+  }
+  if (command == "fix") {
+    require_sound_repair(request);
+  }
+}
+
+std::vector<std::string> notes_on_unused_options(std::string_view command, const Request& given,
+                                                 const Request& request) {
+  std::vector<std::string> notes;
+  if (!request.precision.is_integer()) {
+    note_unused_with_floats(command, given, notes);
+  } else if (!request.traces.empty()) {
+    note_unused({{"for", !given.target.empty()}}, "<<traces>> judges a run that is already over",
+                notes);
+  }
+  // Other jobs refuse these without images, or record them in an engine.
+  const ImageRequest& images = given.images;
+  if (!request.data.is_given() && !request.calibration.is_given() && !images.may_go_unused &&
+      (command == "inspect" || command == "convert")) {
+    note_unused({{"round-inputs", given.rounds_inputs},
+                 {"mean", images.mean.has_value()},
+                 {"scale", images.scale.has_value()},
+                 {"channel-order", images.channel_order.has_value()},
+                 {"resize", images.resize.has_value()},
+                 {"shorter-side", images.shorter_side.has_value()},
+                 {"resize-filter", images.filter.has_value()}},
+                "no data was read", notes);
+  }
+  note_unused({{"html-pictures", given.draws_images && !given.draws_charts}}, "no page was written",
+              notes);
+  return notes;
+}
+
+}  // namespace plumb::jobs

@@ -1,0 +1,44 @@
+#pragma once
+
+#include <string>
+
+#include "jobs/job.h"
+
+namespace plumb::jobs {
+
+enum class FileKind { Onnx, Engine };
+
+/// By the name's extension. Fails on any other.
+FileKind kind_to_write(const std::string& path);
+
+/// Makes the file's folder, and fails if the file could not be written there.
+void require_room_for(const std::string& path);
+
+/// Fails, before any work is done, if the request names a file that is not of those kinds, or that
+/// may not be written.
+void require_writable(const Job& job, std::initializer_list<FileKind> kinds);
+
+/// Converts a float model to the opset that was asked for, or that its precision needs. That comes
+/// before lowering, since an attribute that becomes an input is rounded like one.
+void choose_opset(Job& job);
+
+/// Converts the model, with a note, if ONNX needs a later opset for it at that precision.
+void raise_opset_for(Model& model, const PrecisionRequest& precision);
+
+/// Writes a typed model, whole or not at all. It gains notes on what the file cannot express.
+void save_model(Model& model, const std::string& path, FileGuard& guard);
+
+/// Gives a model what an engine remembers: its source, and how its images are prepared.
+void record_origin(Job& job, Model& model);
+
+/// Makes `typed` the job's product, in its target's form and with its advice. It is written to the
+/// request's path or, without one, kept in the report. `plan` is null at a float precision.
+void deliver(Job& job, Graph typed, const IntegerPlan* plan = nullptr);
+
+/// The same for a model that has been checked, unless it has failed and is not forced.
+void deliver_if_sound(Job& job, const ModelUnderTest& model);
+
+/// For a job that has no data: fails on options that only a check reads, and says so in the report.
+void admit_no_check(Job& job);
+
+}  // namespace plumb::jobs

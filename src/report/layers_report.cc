@@ -1,0 +1,65 @@
+#include "report/layers_report.h"
+
+#include <cmath>
+
+#include "support/text.h"
+
+namespace plumb {
+
+Text ratio_cell(std::optional<double> db, double pass_mark_db) {
+  if (!db) {
+    return styled("unchecked", Style::Dim);
+  }
+  return styled(describe_db(*db), *db < pass_mark_db ? Style::Bad : Style::Plain);
+}
+
+void print_layers(Terminal& out, const CheckResult& result) {
+  Table table{.columns = {{"node"},
+                          {"operator"},
+                          {"type"},
+                          {"shape"},
+                          {"min", Align::Right},
+                          {"max", Align::Right},
+                          {"accumulated", Align::Right},
+                          {"local", Align::Right}}};
+  for (const LayerRow& row : result.layers) {
+    const auto bound = [&](double value) {
+      const bool overflows = std::isinf(round_to(row.type, static_cast<float>(value)));
+      return row.range.has_finite()
+                 ? styled(readable(value), overflows ? Style::Warning : Style::Plain)
+                 : Text();
+    };
+    table.rows.push_back(
+        {row.node, row.op,
+         is_integer(row.type) ? std::string(name_of(row.type)) : NumberFormat(row.type).name(),
+         to_string(row.shape), bound(row.range.min()), bound(row.range.max()),
+         ratio_cell(row.sqnr_db, result.pass_mark_db()),
+         ratio_cell(row.local_db, result.pass_mark_db())});
+  }
+  out.line();
+  out.table(table);
+  out.paragraph(
+      styled("Ranges are float32's. Accumulated error includes that of earlier layers; "
+             "local error is against float32 on the same inputs.",
+             Style::Dim));
+}
+
+Json to_json(const std::vector<LayerRow>& rows) {
+  Json layers = Json::array();
+  for (const LayerRow& row : rows) {
+    layers.push_back(Json::object({{"node", row.node},
+                                   {"sources", row.sources},
+                                   {"op", row.op},
+                                   {"dtype", name_of(row.type)},
+                                   {"shape", row.shape},
+                                   {"min", row.range.min()},
+                                   {"max", row.range.max()},
+                                   {"sqnr_db", row.sqnr_db},
+                                   {"local_sqnr_db", row.local_db},
+                                   {"finite", row.sqnr_db != kBrokenDb},
+                                   {"local_finite", row.local_db != kBrokenDb}}));
+  }
+  return layers;
+}
+
+}  // namespace plumb

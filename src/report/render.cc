@@ -1,0 +1,237 @@
+#include "report/render.h"
+
+#include <fmt/core.h>
+#include <cstdlib>
+
+#include "report/bench_report.h"
+#include "report/check_report.h"
+#include "report/diff_report.h"
+#include "report/eval_report.h"
+#include "report/findings.h"
+#include "report/fix_report.h"
+#include "report/html/page.h"
+#include "report/inspection_report.h"
+#include "report/reduction_report.h"
+#include "report/run_report.h"
+#include "report/surgery_report.h"
+#include "support/text.h"
+
+namespace plumb {
+namespace {
+
+/// What is printed to it, as a string.
+class Transcript {
+ public:
+  Transcript() : stream_(::open_memstream(&text_, &size_)) {
+    if (stream_ == nullptr) {
+      throw std::bad_alloc();
+    }
+  }
+  Transcript(const Transcript&) = delete;
+  Transcript& operator=(const Transcript&) = delete;
+  ~Transcript() {
+    std::fclose(stream_);
+    std::free(text_);
+  }
+
+  std::FILE* stream() const { return stream_; }
+
+  std::string text() const {
+    std::fflush(stream_);
+    return {text_, size_};
+  }
+
+ private:
+  char* text_ = nullptr;
+  size_t size_ = 0;
+  std::FILE* stream_;
+};
+
+void print_product(Terminal& out, const Report& report) {
+  if (report.is_withheld) {
+    out.line();
+    out.paragraph("Nothing was written. To write a model that fails, add <<force>>.");
+  }
+  const bool is_repair = report.check && report.check->repair;
+  if (!report.product || report.product->path.empty() || is_repair) {
+    return;
+  }
+  if (report.check) {
+    out.line();
+  }
+  if (report.outcome() == Outcome::Fail) {
+    out.warning("it failed its check, and is written only because of <<force>>");
+  }
+  const Product& product = *report.product;
+  out.paragraph(fmt::format(
+      "Wrote {}: {} in {}{}.", product.path, counted(static_cast<int64_t>(product.nodes), "node"),
+      product.format.long_name(),
+      report.command == "convert" ? fmt::format(", at opset {}", product.opset.value_or(0)) : ""));
+}
+
+void print_advice(Terminal& out, const Report& report) {
+  if (!report.advice.instructions.empty()) {
+    out.line();
+  }
+  for (const Instruction& instruction : report.advice.instructions) {
+    out.paragraph(instruction.text);
+    for (const std::string& line : instruction.lines) {
+      out.line(line, kIndent);
+    }
+  }
+  if (!report.vendor_command.empty()) {
+    out.line({styled("For the vendor: ", Style::Bold), report.vendor_command});
+  }
+}
+
+void print_judgement(Terminal& out, const Report& report, const CheckResult& result) {
+  if (result.repair) {
+    print_repair(out, result, *result.repair, report.product ? report.product->path : "");
+  } else if (!report.reduction || report.reduction->files.empty()) {
+    print_check(out, result);
+  }
+  if (report.quantizer && !result.runtime) {
+    print_tuning(out, report.quantizer->steps);
+  }
+}
+
+Json start_json(const Report& report) {
+  return {{"schema_version", kJsonSchemaVersion},
+          {"plumb_version", release()},
+          {"command", report.command}};
+}
+
+void add_product(Json& json, const Product& product) {
+  json["precision"] = product.format.name();
+  if (!product.path.empty()) {
+    json["file"] = product.path;
+  }
+  if (!product.path.empty() && product.opset) {
+    json["opset"] = *product.opset;
+  }
+}
+
+/// Only what plumb has written is reworded, and never a name from the model.
+void reword(Json& json, Audience audience, bool is_message = false) {
+  if (json.is_string() && is_message) {
+    json = worded(json.get<std::string>(), audience);
+  }
+  if (json.is_structured()) {
+    for (const auto& item : json.items()) {
+      const std::string& key = item.key();
+      reword(item.value(), audience,
+             json.is_array()
+                 ? is_message
+                 : key == "message" || key == "remedy" || key == "notes" || key == "reason" ||
+                       key == "better_numbering" || key == "missing");
+    }
+  }
+}
+
+Json shareable(Json json, const Report& report, Audience audience) {
+  reword(json, audience);
+  report.redactor.redact(json);
+  return json;
+}
+
+template <typename Part>
+void add_part(Json& json, const std::optional<Part>& part) {
+  if (part) {
+    add_to_json(json, *part);
+  }
+}
+
+template <typename Part>
+void print_part(Terminal& out, const std::optional<Part>& part) {
+  if (part) {
+    print(out, *part);
+  }
+}
+
+}  // namespace
+
+const char* release() {
+  return PLUMB_VERSION;
+}
+
+void print(Terminal& out, const Report& report) {
+  if (report.is_unchecked) {
+    out.paragraph({styled("UNCHECKED", Style::Warning),
+                   "  There is no data, so nothing was checked. To check it, add <<input DATA>>."});
+  }
+  print_part(out, report.surgery);
+  if (report.check) {
+    print_judgement(out, report, *report.check);
+  }
+  if (report.inspection) {
+    print_inspection(out, *report.inspection, report.lists_all);
+  }
+  if (report.diff) {
+    print_diff(out, *report.diff, report.lists_all);
+  }
+  print_part(out, report.accuracy);
+  print_part(out, report.timing);
+  print_part(out, report.run);
+  if (report.reduction && report.check && report.check->runtime) {
+    print_reduction(out, *report.reduction, report.check->runtime->name);
+  }
+  print_product(out, report);
+  print_advice(out, report);
+  if (!report.notes.empty()) {
+    out.line();
+  }
+  for (const std::string& note : report.notes) {
+    out.note(note);
+  }
+}
+
+std::string to_text(const Report& report, Audience audience) {
+  const Transcript transcript;
+  Terminal out(transcript.stream(), {.audience = audience});
+  print(out, report);
+  return transcript.text();
+}
+
+Json to_json(const Report& report, Audience audience) {
+  Json json = start_json(report);
+  if (report.is_unchecked) {
+    json["checked"] = false;
+  }
+  if (report.has_verdict() || !report.doubts().empty()) {
+    add_outcome(json, report.outcome(), report.doubts());
+    json["findings"] = to_json(report.findings());
+  }
+  add_part(json, report.surgery);
+  add_part(json, report.quantizer);
+  add_part(json, report.check);
+  add_part(json, report.inspection);
+  add_part(json, report.diff);
+  add_part(json, report.accuracy);
+  add_part(json, report.timing);
+  add_part(json, report.run);
+  add_part(json, report.reduction);
+  if (report.product) {
+    add_product(json, *report.product);
+  }
+  json.update(report.advice.json);
+  json["notes"] = report.notes;
+  return shareable(std::move(json), report, audience);
+}
+
+std::string to_html(const Report& report, Audience audience) {
+  Json details = report.page;
+  reword(details, audience);
+  return render_page(to_json(report, audience), details);
+}
+
+Json error_json(const Report& report, std::string_view kind, const std::string& message,
+                const std::vector<Finding>& findings) {
+  Json json = start_json(report);
+  json["error"] = {{"kind", kind}, {"message", message}};
+  if (kind == "shape") {
+    json["findings"] = to_json(findings);
+  }
+  return shareable(std::move(json), report, Audience::Shell);
+}
+
+}  // namespace plumb

@@ -1,0 +1,140 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "buffers/diff.h"
+#include "compare/accuracy/scorer.h"
+#include "diagnose/check_result.h"
+#include "graph/model.h"
+#include "quantize/quantizer.h"
+#include "report/redactor.h"
+#include "shapes/inspection.h"
+#include "support/memory.h"
+#include "surgery/replace.h"
+#include "targets/target.h"
+
+namespace plumb {
+
+/// What calibrating and tuning came to.
+struct QuantizerSummary {
+  size_t calibration_samples = 0;
+  std::vector<TuningStep> steps;
+};
+
+struct InspectionSummary {
+  Inspection inspection;
+  ModelInfo info;
+  int opset = 0;
+  std::string listing_path;  ///< Of a vendor's table of layers, if one was written.
+  std::string listing;       ///< What that holds, in a few words.
+};
+
+/// A model's accuracy on labelled data, and perhaps an engine's beside it.
+struct AccuracySummary {
+  size_t samples = 0;
+  std::string labels;  ///< Empty if the reference's own answers serve.
+  HeadKind head = HeadKind::Classes;
+  double min_score = 0;
+  std::string better_numbering;
+  std::vector<AccuracyMetric> reference;  ///< The headline first.
+  std::string reference_name;             ///< Such as "float".
+  std::string engine_name;                ///< Such as "int8".
+  std::optional<AccuracyChange> engine;   ///< For a repair, its result's.
+  std::optional<AccuracyChange> before;   ///< Only for a repair, which may lose `max_drop` points.
+  double max_drop = 0;
+};
+
+struct Timing {
+  double median_ms = 0;
+  double least_ms = 0;
+  double p90_ms = 0;
+  double first_ms = 0;
+  size_t runs = 0;
+  int threads = 0;
+  std::optional<int64_t> peak_memory_bytes;
+  std::vector<TensorSummary> inputs;
+  std::optional<std::vector<StepProfile>> steps;  ///< Each with its median time.
+};
+
+/// What became of one output over all samples.
+struct OutputTally {
+  std::string name;
+  DType dtype = DType::Undefined;
+  Shape first_shape;
+  bool shape_varies = false;
+  int64_t non_finite_samples = 0;
+  std::string first_non_finite;
+};
+
+struct RunSummary {
+  std::string folder;
+  std::vector<std::string> files;  ///< One for each sample.
+  std::vector<OutputTally> outputs;
+  std::string trace_folder;  ///< Empty if nothing was traced.
+  size_t traced_tensors = 0;
+  std::vector<std::string> stale_traces;  ///< Files of an earlier run.
+};
+
+struct ReductionSummary {
+  std::vector<std::string> files;  ///< None, for the reason in `obstacle`.
+  std::string obstacle;
+  size_t nodes_before = 0;
+  size_t nodes = 0;
+  bool has_random_weights = false;
+  Finding finding;
+};
+
+/// What a job made of the model.
+struct Product {
+  std::string path;  ///< Empty for an engine in memory.
+  NumberFormat format;
+  size_t nodes = 0;
+  std::optional<int> opset;  ///< Absent for a vendor's project.
+};
+
+/// All that a job has found and made. It has the parts that its command fills in. Text, JSON and
+/// the page are made from it alone.
+struct Report {
+  std::string command;
+  bool lists_all = false;     ///< Every layer or tensor is wanted, and not only the telling ones.
+  bool is_unchecked = false;  ///< A model was made with no data to check it on.
+  bool is_withheld = false;   ///< None was made, since it failed.
+
+  std::optional<ReplaceResult> surgery;  ///< Without its graph.
+  std::optional<QuantizerSummary> quantizer;
+  std::optional<CheckResult> check;
+  std::optional<InspectionSummary> inspection;
+  std::optional<DiffResult> diff;
+  std::optional<AccuracySummary> accuracy;
+  std::optional<Timing> timing;
+  std::optional<RunSummary> run;
+  std::optional<ReductionSummary> reduction;
+  std::optional<Product> product;
+  Advice advice;
+  std::string vendor_command;  ///< One that writes a report on a runtime's fault.
+  std::vector<std::string> notes;
+
+  Json page = Json::object();  ///< What the page draws beyond the JSON; see docs/report.md.
+  Redactor redactor;
+
+  std::optional<Model> engine;            ///< The typed model, if no file was named for it.
+  std::shared_ptr<MemoryAccount> memory;  ///< The job's, on which that engine is counted.
+
+  /// Of all its parts.
+  std::vector<Finding> findings() const;
+  std::vector<Doubt> doubts() const;
+
+  /// A job that judges nothing passes.
+  Outcome outcome() const;
+  bool has_verdict() const {
+    return check || inspection || diff || (surgery && !surgery->blocks.empty());
+  }
+
+  /// The ratio that counts, if anything was compared.
+  std::optional<double> sqnr_db() const;
+};
+
+}  // namespace plumb

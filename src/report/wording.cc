@@ -1,0 +1,142 @@
+#include "report/wording.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "support/text.h"
+
+namespace plumb {
+namespace {
+
+struct OptionName {
+  std::string_view flag;  ///< Without its dashes. With a value, it stands for that choice alone.
+  std::string_view
+      keyword;  ///< Python's, which C++ mirrors. Empty if it is the flag in snake case.
+};
+
+constexpr auto kOptionNames = std::to_array<OptionName>({
+    {"accumulate"},
+    {"activation-bits"},
+    {"activations", "symmetric"},
+    {"add-output", "add_outputs"},
+    {"calibrate"},
+    {"calibration"},
+    {"calibration-cache"},
+    {"channel-order"},
+    {"classes"},
+    {"csv"},
+    {"dtype"},
+    {"fold"},
+    {"for", "runtime"},
+    {"force"},
+    {"from", "inputs"},
+    {"head"},
+    {"headroom"},
+    {"html"},
+    {"html-pictures"},
+    {"input", "data"},
+    {"keep-constants", "allow_edits=False"},
+    {"label-offset"},
+    {"labels"},
+    {"layer-info"},
+    {"layer-precision", "layer_precisions"},
+    {"layers"},
+    {"max-drop"},
+    {"max-iterations"},
+    {"max-memory"},
+    {"max-nesting"},
+    {"max-tensor"},
+    {"mean"},
+    {"min-score"},
+    {"min-sqnr", "min_sqnr_db"},
+    {"nms-iou"},
+    {"no-fp32", "allow_float32=False"},
+    {"no-labels"},
+    {"no-tuning", "tuning=False"},
+    {"numbering"},
+    {"o", "path"},
+    {"on"},
+    {"opset"},
+    {"output", "outputs"},
+    {"plugin", "plugins"},
+    {"precision"},
+    {"python"},
+    {"quantize-all"},
+    {"real-weights"},
+    {"reference"},
+    {"replace"},
+    {"resize"},
+    {"resize-filter"},
+    {"round-inputs"},
+    {"runner"},
+    {"runs"},
+    {"runtime-option", "runtime_options"},
+    {"scale"},
+    {"scales", "power_of_two"},
+    {"shape", "shapes"},
+    {"shorter-side"},
+    {"threads"},
+    {"timeout"},
+    {"trace"},
+    {"trace-format"},
+    {"traces"},
+    {"warm-up"},
+    {"weight-bits"},
+    {"weight-scales", "per_channel"},
+    {"weight-scales per-channel", "per_channel=True"},
+    {"weights"},
+});
+
+const OptionName* find_option(std::string_view flag) {
+  const auto* found = std::find_if(kOptionNames.begin(), kOptionNames.end(),
+                                   [&](const OptionName& name) { return name.flag == flag; });
+  return found == kOptionNames.end() ? nullptr : found;
+}
+
+/// `value` may be empty, or a placeholder in capitals, which a keyword does without.
+std::string as_keyword(const OptionName& option, std::string_view value) {
+  const std::string keyword = option.keyword.empty() ? replaced(std::string(option.flag), "-", "_")
+                                                     : std::string(option.keyword);
+  if (value.empty() || (value.front() >= 'A' && value.front() <= 'Z')) {
+    return fmt::format("`{}`", keyword);
+  }
+  const bool is_number = value.find_first_not_of("0123456789-./") == std::string_view::npos;
+  return fmt::format("`{0}={1}{2}{1}`", keyword, is_number ? "" : "\"", value);
+}
+
+std::optional<std::string> spell(std::string_view mention, Audience audience) {
+  const std::string_view name = mention.substr(0, mention.find(' '));
+  const std::string_view value = mention.substr(std::min(mention.size(), name.size() + 1));
+  if (name == "plumb" && !value.empty()) {
+    return fmt::format("`{}`", audience == Audience::Shell ? mention : value);
+  }
+  const OptionName* option = find_option(name);
+  if (option == nullptr) {
+    return std::nullopt;
+  }
+  if (audience == Audience::Shell) {
+    return fmt::format("{}{}", name.size() == 1 ? "-" : "--", mention);
+  }
+  const OptionName* choice = find_option(mention);
+  return choice != nullptr ? as_keyword(*choice, "") : as_keyword(*option, value);
+}
+
+}  // namespace
+
+std::string worded(std::string_view message, Audience audience) {
+  std::string text;
+  for (size_t close = 0; (close = message.find(">>")) != std::string_view::npos;
+       message.remove_prefix(close + 2)) {
+    const size_t open = message.rfind("<<", close);
+    const std::optional<std::string> spelled =
+        open == std::string_view::npos
+            ? std::nullopt
+            : spell(message.substr(open + 2, close - open - 2), audience);
+    text += message.substr(0, spelled ? open : close + 2);
+    text += spelled.value_or("");
+  }
+  return text += message;
+}
+
+}  // namespace plumb

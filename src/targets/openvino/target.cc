@@ -1,0 +1,42 @@
+#include <fmt/core.h>
+
+#include "support/text.h"
+#include "targets/python_target.h"
+#include "targets/targets.h"
+#include "targets/tensorrt/trtexec_flags.h"
+
+namespace plumb {
+namespace {
+
+class OpenVinoTarget final : public PythonTarget {
+ public:
+  /// It takes its precision from a hint, and not from the nodes' types.
+  TargetTraits traits() const override {
+    return {.name = "openvino",
+            .title = "OpenVINO",
+            .runtime = "openvino",
+            .runtime_argument = "DEVICE",
+            .runs_in_python = true,
+            .obeys_node_types = false};
+  }
+
+ private:
+  std::string note_on_floats(const Graph& typed) const override {
+    const std::vector<std::string> pinned = float32_nodes_of(typed);
+    if (coarsest_type(typed) == DType::Float32 || pinned.empty()) {
+      return "";
+    }
+    return fmt::format(
+        "OpenVINO takes its precision from the device, and may not keep {} in float32",
+        listed(pinned, 3));
+  }
+};
+
+}  // namespace
+
+const Target& openvino_target() {
+  static const OpenVinoTarget target;
+  return target;
+}
+
+}  // namespace plumb

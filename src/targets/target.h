@@ -1,0 +1,130 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "candidates/runtime.h"
+#include "diagnose/integers/integer_under_test.h"
+#include "graph/image_options.h"
+#include "support/json.h"
+
+namespace plumb {
+
+/// A sentence on how to load a model, and the lines to type or paste for it.
+struct Instruction {
+  std::string text;
+  std::vector<std::string> lines;
+};
+
+struct Advice {
+  std::vector<Instruction> instructions;
+  std::vector<std::string> notes;
+  Json json = Json::object();  ///< The keys that it adds to the report.
+};
+
+/// A model that has been made for a target.
+struct Export {
+  const Graph& graph;
+  const IntegerPlan* plan;        ///< Null at a float precision.
+  std::string path;               ///< Empty for an engine that is still in memory.
+  std::string source;             ///< The file from which it was made.
+  std::string calibration_cache;  ///< The path of one that was written beside it.
+};
+
+/// A model's layers as a vendor's own tools list them.
+struct LayerListing {
+  std::string csv;
+  std::string summary;  ///< Such as "48 rows, with 1.1 GMACs".
+};
+
+class Target;
+
+/// A vendor's file that names a model and says how it is quantized, given in place of the model.
+class Project {
+ public:
+  virtual ~Project() = default;
+
+  virtual const Target& target() const = 0;
+
+  /// Nothing, if it leaves the model in floats.
+  virtual std::optional<NumberFormat> format() const = 0;
+
+  /// Whether it names samples too, so that it can serve as data.
+  virtual bool has_data() const = 0;
+
+  /// How it prepares images.
+  virtual ImageOptions images() const = 0;
+
+  /// What the device would make of it. What the user asks for wins.
+  virtual Scheme scheme_for(const PrecisionRequest& precision, const QuantizerRequest& request,
+                            const ImageOptions& images) const = 0;
+
+  /// Whether a file of that name would be such a project, and not a model.
+  virtual bool is_own_name(const std::string& path) const = 0;
+
+  /// Its text with the plan's settings, for a file at `path`.
+  virtual std::string repaired(const IntegerPlan& plan, const std::string& path) const = 0;
+};
+
+struct TargetTraits {
+  std::string_view name;     ///< As options spell it.
+  std::string_view title;    ///< As sentences do.
+  std::string_view runtime;  ///< The kind of runtime that is its own; empty if it cannot be run.
+  std::string_view runtime_argument;  ///< What may follow that, such as "DEVICE".
+  bool runs_in_python = false;
+  bool has_floats = true;
+  bool obeys_node_types = true;  ///< It keeps the float32 nodes of a narrow model in float32.
+  bool takes_calibration_cache = false;
+  bool lists_layers = false;
+};
+
+/// All that is known of one vendor. As it stands, it is plumb's own engine.
+class Target {
+ public:
+  virtual ~Target() = default;
+
+  virtual TargetTraits traits() const { return {"plumb", "plumb"}; }
+
+  /// Fails if the request asks for what the target cannot do.
+  virtual Scheme scheme_for(const PrecisionRequest& precision,
+                            const QuantizerRequest& request) const {
+    return make_scheme(precision, request);
+  }
+
+  virtual IntegerRules integer_rules(const Scheme& /*scheme*/) const { return {}; }
+
+  /// The same computation, written so that the target reads it as it is meant.
+  virtual Graph export_form(Graph typed) const { return typed; }
+
+  virtual Advice advise(const Export& /*model*/) const { return {}; }
+
+  /// These three are called only if the traits say that it has such a thing.
+  virtual std::string calibration_cache(const IntegerPlan& /*plan*/) const { return ""; }
+  virtual std::unique_ptr<Runtime> open_runtime(const RuntimeOptions& /*options*/,
+                                                const TemporaryFolder& /*scratch*/) const {
+    return nullptr;
+  }
+  virtual LayerListing list_layers(const Graph& /*as_read*/, const std::vector<Operand>& /*inputs*/,
+                                   const Scheme& /*scheme*/) const {
+    return {};
+  }
+
+  /// The target whose limits hold when its runtime is given that argument.
+  virtual const Target& delegate(const std::string& /*argument*/) const { return *this; }
+
+  /// Null unless the file is one of its projects.
+  virtual std::unique_ptr<Project> open_project(const std::string& /*path*/) const {
+    return nullptr;
+  }
+
+  /// The files that one of its own files names, which a job must not write over.
+  virtual std::vector<std::string> named_files(const std::string& /*path*/) const { return {}; }
+};
+
+/// Fails, naming the target, if the user has asked for what it lacks.
+void refuse_if(bool is_asked, std::string_view target, std::string_view what);
+
+}  // namespace plumb

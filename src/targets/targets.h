@@ -1,0 +1,40 @@
+#pragma once
+
+#include <memory>
+#include <span>
+#include <string>
+#include <string_view>
+
+#include "targets/target.h"
+
+namespace plumb {
+
+/// A new target is a folder with one of these, and a line in targets.cc.
+const Target& tensorrt_target();
+const Target& openvino_target();
+const Target& onnxruntime_target();
+const Target& tidl_target();
+
+/// Without plumb's own.
+std::span<const Target* const> vendor_targets();
+
+/// plumb's own for an empty name. Fails on one that is unknown.
+const Target& target_named(std::string_view name);
+
+/// The first that has the trait. There is one for each.
+const Target& target_with(bool TargetTraits::*trait, bool value = true);
+
+/// The one that those options run. Null for a command of the user's own, or an unknown kind.
+const Target* target_running(const RuntimeOptions& options);
+
+/// Fails on a choice that names none.
+std::unique_ptr<Runtime> open_runtime(const RuntimeOptions& options,
+                                      const TemporaryFolder& scratch);
+
+/// "onnxruntime[:PROVIDER], ... or exec:COMMAND".
+std::string runtime_choices();
+
+/// Null unless the file is some vendor's project.
+std::unique_ptr<Project> open_project(const std::string& path);
+
+}  // namespace plumb

@@ -1,0 +1,19 @@
+#pragma once
+
+#include <optional>
+
+#include "compare/comparator.h"
+#include "diagnose/remedies/integer_remedy.h"
+
+namespace plumb::tidl {
+
+/// Adds to calibrationOption those flags that help, all of which cost nothing when the model runs.
+void add_calibration_flags(IntegerRepair& repair);
+
+/// TIDL's default ranges clip every tensor a little, which no single rounding shows. This is a
+/// finding if ranges from the true extremes are enough to take the plan from its `score` to
+/// `goal_db`.
+std::optional<Finding> explain_mean_ranges(const IntegerPlan& plan, Comparator& comparator,
+                                           const Score& score, double goal_db);
+
+}  // namespace plumb::tidl

@@ -1,0 +1,66 @@
+#include <fmt/core.h>
+
+#include "formats/tidl/load_network.h"
+#include "support/text.h"
+#include "targets/targets.h"
+#include "targets/tidl/layer_csv.h"
+#include "targets/tidl/project.h"
+#include "targets/tidl/rules.h"
+#include "targets/tidl/scheme.h"
+#include "targets/tidl/wide_layers.h"
+
+namespace plumb {
+namespace {
+
+class TidlTarget final : public Target {
+ public:
+  TargetTraits traits() const override {
+    return {.name = "tidl", .title = "TIDL", .has_floats = false, .lists_layers = true};
+  }
+
+  Scheme scheme_for(const PrecisionRequest& precision,
+                    const QuantizerRequest& request) const override {
+    return tidl::scheme_for(precision, request);
+  }
+
+  IntegerRules integer_rules(const Scheme& scheme) const override {
+    return tidl::integer_rules(scheme);
+  }
+
+  Advice advise(const Export& model) const override {
+    if (model.plan == nullptr) {
+      return {};
+    }
+    const std::vector<std::string> lines = tidl::config_lines(*model.plan);
+    return {.instructions = {{"For TIDL's import config:", lines}},
+            .json = Json::object({{"tidl", lines}})};
+  }
+
+  std::unique_ptr<Project> open_project(const std::string& path) const override {
+    return tidl::open_import_config(path);
+  }
+
+  std::vector<std::string> named_files(const std::string& path) const override {
+    return tidl::with_named_files(path);
+  }
+
+  LayerListing list_layers(const Graph& graph, const std::vector<Operand>& inputs,
+                           const Scheme& scheme) const override {
+    const std::vector<tidl::TableRow> rows = tidl::layer_table(graph, inputs, scheme);
+    double macs = 0;
+    for (const tidl::TableRow& row : rows) {
+      macs += static_cast<double>(row.macs);
+    }
+    return LayerListing{to_csv(rows), fmt::format("{}, with {:.4f} GMACs as TIDL counts them",
+                                                  counted(std::ssize(rows), "row"), macs / 1e9)};
+  }
+};
+
+}  // namespace
+
+const Target& tidl_target() {
+  static const TidlTarget target;
+  return target;
+}
+
+}  // namespace plumb
