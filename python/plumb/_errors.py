@@ -27,7 +27,7 @@ class AccuracyWarning(UserWarning):
 
 
 def from_core(message: str, kind: int) -> Error:
-    return Error(message.replace("--plugin FILE", "plugins=[...]"), KINDS[kind])
+    return Error(message, KINDS[kind])
 
 
 def refusal(report: Report) -> Error:

@@ -212,7 +212,7 @@ class DumpComparer {
       return compare_bare(expected, actual);
     }
     if (options_.shape || options_.dtype != DType::Undefined) {
-      fail(ErrorKind::Usage, "--shape and --dtype describe a raw EXPECTED, but {} says its own",
+      fail(ErrorKind::Usage, "<<shape>> and <<dtype>> describe a raw EXPECTED, but {} says its own",
            expected.path);
     }
     // Printed numbers have no type that could be wrong.
@@ -251,7 +251,7 @@ class DumpComparer {
     const auto size = static_cast<int64_t>(size_of(dtype));
     shape = shape.value_or(Shape{bytes / size});
     if (element_count(*shape) * size != bytes) {
-      fail(ErrorKind::Usage, "{} has {}, but {} {} takes {}; check --shape and --dtype",
+      fail(ErrorKind::Usage, "{} has {}, but {} {} takes {}; check <<shape>> and <<dtype>>",
            expected.path, counted(bytes, "byte"), name_of(dtype), to_string(*shape),
            with_commas(element_count(*shape) * size));
     }
@@ -278,7 +278,7 @@ class DumpComparer {
     }
     if (expected.claimed_shape.empty() && (!options_.shape || options_.dtype == DType::Undefined)) {
       remarks_.push_back(fmt::format(
-          "EXPECTED is a raw file, and was taken as {}; --shape and --dtype say otherwise",
+          "EXPECTED is a raw file, and was taken as {}; <<shape>> and <<dtype>> say otherwise",
           best.expected_form));
     }
     return best;

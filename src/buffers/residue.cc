@@ -94,8 +94,8 @@ class Residue {
     }
     return Finding{.message = message,
                    .remedy =
-                       "If this is a model's output, compare its input first; then `plumb "
-                       "check` finds where a NaN starts."};
+                       "If this is a model's output, compare its input first; then <<plumb check>> "
+                       "finds where a NaN starts."};
   }
 
   /// The ratio passes over these places, so it can be exact though the two differ.
@@ -317,7 +317,7 @@ class Residue {
                                      readable(100 * std::sqrt(noise_of(db_)))),
               .remedy =
                   "Rounding, or another decoder or resize filter, looks like this. If so much "
-                  "error is acceptable, lower --min-sqnr."};
+                  "error is acceptable, lower <<min-sqnr>>."};
     }
     return {
         .message = fmt::format(

@@ -62,7 +62,7 @@ ValueId Comparator::renamed_output(const Graph& candidate, const std::string& na
   if (place == kNone) {
     fail(ErrorKind::Usage,
          "the reference has an output '{}', which the model lacks; name the tensors to compare "
-         "with --output",
+         "with <<output>>",
          name);
   }
   return candidate.outputs()[place];

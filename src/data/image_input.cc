@@ -58,8 +58,8 @@ void fit_shorter_side(const Image& image, const ImageOptions& options, int64_t& 
   height = height < 0 ? scaled.height : height;
   if (scaled.width < width || scaled.height < height) {
     fail(ErrorKind::Usage,
-         "--shorter-side {} makes it {} wide and {} high, which does not cover the input's {} by "
-         "{}; give a longer side, or use --resize crop",
+         "<<shorter-side {}>> makes it {} wide and {} high, which does not cover the input's {} by "
+         "{}; give a longer side, or use <<resize crop>>",
          options.shorter_side, scaled.width, scaled.height, width, height);
   }
 }
@@ -138,7 +138,8 @@ Tensor in_type(Tensor values, const InputSpec& input) {
   const std::span<const float> after = returned.values<float>();
   for (size_t i = 0; i < before.size(); ++i) {
     if (is_float(input.dtype) ? !std::isfinite(after[i]) : after[i] != before[i]) {
-      fail(ErrorKind::Usage, "a pixel becomes {}, which {} cannot hold; change --mean or --scale",
+      fail(ErrorKind::Usage,
+           "a pixel becomes {}, which {} cannot hold; change <<mean>> or <<scale>>",
            readable(before[i]), describe(input));
     }
   }
@@ -148,10 +149,10 @@ Tensor in_type(Tensor values, const InputSpec& input) {
 void note_assumptions(const Image& image, const InputSpec& input, size_t channels,
                       const ImageOptions& options, Notes& notes) {
   if (is_float(input.dtype) && options.mean.empty() && options.scale.empty()) {
-    notes.add(fmt::format(
-        "pixels went to input '{}' as 0 to 255; if it was trained on another range, add --mean "
-        "and --scale",
-        input.name));
+    notes.add(
+        fmt::format("pixels went to input '{}' as 0 to 255; if it was trained on another range, "
+                    "add <<mean>> and <<scale>>",
+                    input.name));
   }
   if (image.white != 255) {
     notes.add("16-bit pixels were divided by 257, to run from 0 to 255");
@@ -165,8 +166,8 @@ Layout required_layout(const InputSpec& input) {
   const std::optional<Layout> layout = input.shape ? layout_of(*input.shape) : std::nullopt;
   if (!layout) {
     fail(ErrorKind::Usage,
-         "it is a picture, but {} has no height, width and 1, 3 or 4 channels; use --shape if its "
-         "sizes are open, or save the data as .npy",
+         "it is a picture, but {} has no height, width and 1, 3 or 4 channels; use <<shape>> if "
+         "its sizes are open, or save the data as .npy",
          describe(input));
   }
   return *layout;
@@ -179,8 +180,8 @@ Tensor to_input(const Image& image, const InputSpec& input, const ImageOptions& 
   within(describe(input), [&] { return require_within(input.limits, DType::Float32, shape); });
   const size_t axis = layout.channel_axis;
   const auto channels = static_cast<size_t>(axis == kNone ? 1 : shape[axis]);
-  const std::vector<double> mean = per_channel(options.mean, 0, channels, "--mean");
-  const std::vector<double> scale = per_channel(options.scale, 1, channels, "--scale");
+  const std::vector<double> mean = per_channel(options.mean, 0, channels, "<<mean>>");
+  const std::vector<double> scale = per_channel(options.scale, 1, channels, "<<scale>>");
   note_assumptions(image, input, channels, options, notes);
 
   const std::vector<float> pixels =
@@ -248,8 +249,8 @@ Tensor read_frame(const std::string& path, DType pixel_type, size_t index, const
 
   const size_t axis = layout.channel_axis;
   const auto channels = static_cast<size_t>(axis == kNone ? 1 : tensor.shape()[axis]);
-  const std::vector<double> mean = per_channel(options.mean, 0, channels, "--mean");
-  const std::vector<double> scale = per_channel(options.scale, 1, channels, "--scale");
+  const std::vector<double> mean = per_channel(options.mean, 0, channels, "<<mean>>");
+  const std::vector<double> scale = per_channel(options.scale, 1, channels, "<<scale>>");
   const size_t area = values.size() / channels;
   for (size_t i = 0; i < pixels.size(); ++i) {
     const size_t c = i / area;

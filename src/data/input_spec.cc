@@ -139,7 +139,7 @@ Tensor fit_type(const Tensor& data, const InputSpec& input, bool round_to_narrow
     fail(ErrorKind::Usage,
          "the data is {}, and {} cannot hold its value {} exactly; save it as {}{}", from,
          describe(input), fmt::format("{:.9g}", *changed), to,
-         narrows ? ", or add --round-inputs" : "");
+         narrows ? ", or add <<round-inputs>>" : "");
   }
   const bool may_be_pixels = data.dtype() == DType::UInt8 && is_float(input.dtype);
   notes.add(fmt::format("{} data was {} to {} for input '{}'{}", from,
@@ -189,7 +189,7 @@ std::vector<InputSpec> input_specs(const Graph& graph, std::span<const std::stri
   }
   DeclaredShape symbols;
   for (const std::string& request : shapes) {
-    within("--shape " + request, [&] {
+    within("<<shape>> " + request, [&] {
       InputSpec& input = input_for_shape(inputs, request);
       const DeclaredShape more = fix_sizes(input, parse_shape_request(request).second);
       symbols.insert(symbols.end(), more.begin(), more.end());

@@ -34,7 +34,7 @@ Request parse_request(const std::string& text, std::span<const InputSpec> inputs
   const size_t equals = text.find('=');
   if (request.input == kNone && !path_exists(text) && equals != std::string::npos &&
       path_exists(text.substr(equals + 1))) {
-    fail(ErrorKind::Usage, "--input {}: the model has no input '{}'; it has {}", text,
+    fail(ErrorKind::Usage, "<<input {}>>: the model has no input '{}'; it has {}", text,
          text.substr(0, equals), quoted_names(inputs));
   }
   return request;
@@ -65,7 +65,7 @@ class FileSamples final : public OpenedSamples {
     std::vector<Request> requests;
     for (const std::string& text : options.inputs) {
       if (is_for_dropped_input(text, graph)) {
-        notes_.add(fmt::format("--input {} was not used: no output depends on it", text));
+        notes_.add(fmt::format("<<input {}>> was not used: no output depends on it", text));
       } else {
         requests.push_back(parse_request(text, inputs_));
       }
@@ -139,11 +139,11 @@ class FileSamples final : public OpenedSamples {
     const std::vector<std::string> paths = paths_for(kNone);
     if (paths.empty() && !unnamed.empty()) {
       const InputSpec& missing = inputs_[unnamed.front()];
-      fail(ErrorKind::Usage, "there is no data for {}; add --input {}", describe(missing),
+      fail(ErrorKind::Usage, "there is no data for {}; add <<input {}>>", describe(missing),
            shell_word(missing.name + "=PATH"));
     }
     if (!paths.empty() && unnamed.empty() && !inputs_.empty()) {
-      fail(ErrorKind::Usage, "--input {}: every input has its data already; say which it is for",
+      fail(ErrorKind::Usage, "<<input {}>>: every input has its data already; say which it is for",
            paths.front());
     }
     if (!paths.empty()) {
@@ -199,9 +199,8 @@ class FileSamples final : public OpenedSamples {
                                         [](const Feed& feed) { return feed.source->has_images(); });
     if (!has_images && options_.pictures != options_.usual_images) {
       fail(ErrorKind::Usage,
-           "--mean, --scale, --channel-order and the flags for resizing apply to pictures, and the "
-           "data holds "
-           "none; arrays are fed as they are");
+           "<<mean>>, <<scale>>, <<channel-order>> and the flags for resizing apply to pictures, "
+           "and the data holds none; arrays are fed as they are");
     }
   }
 

@@ -105,8 +105,8 @@ std::vector<NamedTensors> read_polygraphy_inputs(const std::string& path) {
   std::vector<PolygraphyRun> runs = read_polygraphy(path);
   if (!runs.front().runner.empty()) {
     fail(ErrorKind::Usage,
-         "{} holds Polygraphy's outputs; give it to --traces, and the file of --save-inputs to "
-         "--input",
+         "{} holds Polygraphy's outputs; give it to <<traces>>, and the file of --save-inputs to "
+         "<<input>>",
          path);
   }
   return std::move(runs.front().iterations);

@@ -92,7 +92,7 @@ int64_t default_size(const DeclaredShape& shape, size_t axis) {
 Shape chosen_shape(const InputSpec& input, std::unordered_map<std::string, int64_t>& symbols) {
   if (!input.shape) {
     fail(ErrorKind::Usage,
-         "the model gives no shape for input '{}'; add --input PATH or --shape {}", input.name,
+         "the model gives no shape for input '{}'; add <<input PATH>> or <<shape {}>>", input.name,
          shell_word(input.name + "=SIZES"));
   }
   Shape shape;
@@ -142,7 +142,7 @@ class RandomSamples final : public OpenedSamples {
     }
     if (!assumed.empty()) {
       notes_.push_back(
-          fmt::format("open sizes were taken as {}; --shape chooses others", listed(assumed, 4)));
+          fmt::format("open sizes were taken as {}; <<shape>> chooses others", listed(assumed, 4)));
     }
   }
 

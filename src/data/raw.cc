@@ -16,7 +16,7 @@ Shape raw_shape(const InputSpec& input) {
     shape.push_back(!dim.is_fixed() && is_batch ? 1 : dim.size);
   }
   if (!input.shape || std::any_of(shape.begin(), shape.end(), [](int64_t n) { return n < 0; })) {
-    fail(ErrorKind::Usage, "a raw file does not say its shape, nor does {}; add --shape {}",
+    fail(ErrorKind::Usage, "a raw file does not say its shape, nor does {}; add <<shape {}>>",
          describe(input), shell_word(input.name + "=SIZES"));
   }
   return shape;

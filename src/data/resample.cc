@@ -103,9 +103,9 @@ std::vector<float> blend_rows(const Image& image, const std::vector<Taps>& colum
 std::string resize_flags(const ImageOptions& options) {
   const std::string fit =
       options.shorter_side > 0
-          ? fmt::format("--shorter-side {}", options.shorter_side)
-          : fmt::format("--resize {}", kResizeModeNames.at(static_cast<size_t>(options.resize)));
-  return fmt::format("{} --resize-filter {}", fit,
+          ? fmt::format("<<shorter-side {}>>", options.shorter_side)
+          : fmt::format("<<resize {}>>", kResizeModeNames.at(static_cast<size_t>(options.resize)));
+  return fmt::format("{} <<resize-filter {}>>", fit,
                      kResizeFilterNames.at(static_cast<size_t>(options.filter)));
 }
 

@@ -176,7 +176,7 @@ std::vector<SampleFile> listed_files(const std::string& list, size_t most_lines,
   for (const ListedFile& line : lines) {
     for (SampleFile& file : expand_folder(line.path, notes)) {
       if (file.kind == SampleKind::List) {
-        fail(ErrorKind::Usage, "{} lists another list, {}; give each its own --input", list,
+        fail(ErrorKind::Usage, "{} lists another list, {}; give each its own <<input>>", list,
              file.path);
       }
       files.push_back(std::move(file));

@@ -79,8 +79,8 @@ void Source::add_items(size_t file, const FrameFormat& frames) {
       inputs.push_back(target.input);
     }
     fail(ErrorKind::Usage,
-         "{} holds one tensor, but the inputs that need data are {}; give each its own "
-         "--input NAME=PATH, or use .npz files keyed by input name",
+         "{} holds one tensor, but the inputs that need data are {}; give each its own <<input "
+         "NAME=PATH>>, or use .npz files keyed by input name",
          path, quoted_names(inputs));
   }
   int64_t count = 1;
@@ -212,7 +212,7 @@ std::vector<size_t> Source::match_keys(const std::vector<std::string>& keys) con
       fail(ErrorKind::Usage, "it has no array for {}; it holds {}. Key the arrays by input name{}",
            describe(target.input), quoted_names(keys),
            keys.size() == 1
-               ? fmt::format(", or use --input {}", shell_word(target.input.name + "=PATH"))
+               ? fmt::format(", or use <<input {}>>", shell_word(target.input.name + "=PATH"))
                : "");
     }
     positions.push_back(position);

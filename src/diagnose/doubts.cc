@@ -15,7 +15,7 @@ namespace plumb {
 namespace {
 
 constexpr const char* kGiveFloatModel =
-    "Give the float model from which it was made, with --reference.";
+    "Give the float model from which it was made, with <<reference>>.";
 
 constexpr float kHalfStepNearZero = 0x1p-24F;
 
@@ -81,7 +81,7 @@ void doubt_random_data(const Samples& samples, std::vector<Doubt>& doubts) {
     doubts.push_back({Doubt::Kind::MadeUpInputs,
                       "The inputs were random. Real data reaches other ranges, and can fail where "
                       "this does not, or the reverse.",
-                      "Give real samples with --input."});
+                      "Give real samples with <<input>>."});
   }
 }
 
@@ -107,7 +107,7 @@ void doubt_uncompared(const Verdict& verdict, std::vector<Doubt>& doubts) {
                                   "the values that enter it, and the model has none under the "
                                   "reference's names.",
                                   listed(names, 4)),
-                      "Name those values with --output, in models that call them the same."});
+                      "Name those values with <<output>>, in models that call them the same."});
   }
 }
 
@@ -154,7 +154,7 @@ void doubt_stored_constants(const MixedModel& model, Comparator& comparator, dou
            "where a conversion flushes or clamps them. Other originals that give the same "
            "file take the outputs to {}.",
            listed(nodes, 3), describe_db(db)),
-       "Give the float32 model from which it was made, with --reference."});
+       "Give the float32 model from which it was made, with <<reference>>."});
 }
 
 }  // namespace plumb

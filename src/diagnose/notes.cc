@@ -67,7 +67,7 @@ void note_typing(const MixedModel& model, bool has_reference, std::vector<std::s
   if (!has_reference && model.format() == DType::Float32 && typed == DType::Float32) {
     notes.emplace_back(
         "the model is float32, so this compared plumb's fast kernels with its unfused ones; add "
-        "--precision fp16 to see whether it survives that");
+        "<<precision fp16>> to see whether it survives that");
   }
   if (typed == DType::Float32) {
     return;
@@ -75,7 +75,7 @@ void note_typing(const MixedModel& model, bool has_reference, std::vector<std::s
   if (!has_reference) {
     notes.push_back(fmt::format(
         "the model is already {}, so the reference is the same graph in float32, and the rounding "
-        "of its weights is unchecked; give the original with --reference",
+        "of its weights is unchecked; give the original with <<reference>>",
         name_of(typed)));
   }
   LayerSet narrowed;
@@ -87,10 +87,10 @@ void note_typing(const MixedModel& model, bool has_reference, std::vector<std::s
     }
   }
   if (!narrowed.empty() && model.plan().base) {
-    notes.push_back(fmt::format(
-        "the model keeps {} in float32, and --precision overrode that; leave the flag out to take "
-        "the model as it is typed",
-        listed(model.names_of(narrowed), 3)));
+    notes.push_back(
+        fmt::format("the model keeps {} in float32, and <<precision>> overrode that; leave the "
+                    "flag out to take the model as it is typed",
+                    listed(model.names_of(narrowed), 3)));
   }
 }
 

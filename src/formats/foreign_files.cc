@@ -15,7 +15,7 @@ using namespace std::string_view_literals;
 
 constexpr std::string_view kWebPage =
     "is a web page, saved in place of the model. Download the raw file instead";
-constexpr std::string_view kPicture = "is a picture. The model comes first; data follows --input";
+constexpr std::string_view kPicture = "is a picture. The model comes first; data follows <<input>>";
 constexpr std::string_view kSavedModel =
     "is a TensorFlow SavedModel, which keeps its weights apart from its graph. Freeze it with "
     "convert_variables_to_constants_v2 and pass that .pb; or convert it: python -m tf2onnx.convert "
@@ -61,7 +61,7 @@ constexpr auto kLookalikes = std::to_array<Lookalike>({
     {0, "ftrt", kEngine},
     {0, "gguf", "is a GGUF file. Export the original model to ONNX"},
     {8, "{\"", "holds safetensors weights, but no graph. Export the model to ONNX"},
-    {0, "\x93numpy", "is a NumPy array. The model comes first; data follows --input"},
+    {0, "\x93numpy", "is a NumPy array. The model comes first; data follows <<input>>"},
     {0, "\x89png", kPicture},
     {0, "\xff\xd8\xff", kPicture},
 });

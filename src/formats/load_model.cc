@@ -57,11 +57,11 @@ Model load_model(const std::string& path, const LoadOptions& options) {
   }
   if (lowercase(path).ends_with(".caffemodel")) {
     fail(ErrorKind::Usage,
-         "{} holds weights. Pass the network's .prototxt as the model, and add --weights {}", path,
-         shell_word(path));
+         "{} holds weights. Pass the network's .prototxt as the model, and add <<weights {}>>",
+         path, shell_word(path));
   }
   if (!options.weights.empty()) {
-    fail(ErrorKind::Usage, "--weights goes with a Caffe .prototxt, and {} is not one", path);
+    fail(ErrorKind::Usage, "<<weights>> goes with a Caffe .prototxt, and {} is not one", path);
   }
   Model model = load_binary(path, options);
   model.files.insert(model.files.begin(), path);

@@ -107,7 +107,8 @@ ValueId Graph::find_value(std::string_view name) const {
 ValueId Graph::require_value(std::string_view name) const {
   const ValueId id = find_value(name);
   if (id == kNone) {
-    fail(ErrorKind::Usage, "the model has no tensor named '{}'; `plumb inspect` lists them", name);
+    fail(ErrorKind::Usage, "the model has no tensor named '{}'; <<plumb inspect>> lists them",
+         name);
   }
   return id;
 }
@@ -167,7 +168,7 @@ void require_supported(const Graph& graph) {
   }
   fail(ErrorKind::Unsupported,
        "plumb cannot run these nodes:{}\nExport the model without them, or stop before them with "
-       "--output TENSOR.",
+       "<<output TENSOR>>.",
        list);
 }
 

@@ -49,7 +49,7 @@ class RuleMatcher {
       const std::optional<DType> type = type_for(source);
       if (type && chosen && type != chosen) {
         fail(ErrorKind::Usage,
-             "--layer-precision gives {} different types, but they are folded into one layer; "
+             "<<layer-precision>> gives {} different types, but they are folded into one layer; "
              "give them the same",
              listed(node.sources));
       }
@@ -62,7 +62,7 @@ class RuleMatcher {
     for (size_t i = 0; i < rules_.size(); ++i) {
       if (!used_[i]) {
         fail(ErrorKind::Usage,
-             "--layer-precision '{}' matches no node that computes on floats; `plumb inspect` "
+             "<<layer-precision>> '{}' matches no node that computes on floats; <<plumb inspect>> "
              "lists the nodes, and * stands for any text",
              rules_[i].glob);
       }
@@ -115,8 +115,8 @@ PrecisionPlan make_plan(const Graph& graph, const PrecisionRequest& request) {
     }
     if (node.op->traits().float32_only && *type != typed) {
       fail(ErrorKind::Usage,
-           "--layer-precision asks for {} in {}, but that operator runs only as the model types "
-           "it; follow the rule with --layer-precision {}",
+           "<<layer-precision>> asks for {} in {}, but that operator runs only as the model types "
+           "it; follow the rule with <<layer-precision {}>>",
            describe(node), name_of(*type),
            shell_word(fmt::format("{}={}", node.name, NumberFormat(typed).name())));
     }

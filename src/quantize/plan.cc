@@ -56,8 +56,8 @@ void apply_rule(IntegerPlan& plan, const LayerRule& rule) {
   }
   if (!is_used) {
     fail(ErrorKind::Usage,
-         "--layer-precision '{}' matches no layer with weights, and no node whose result is "
-         "rounded; `plumb inspect` lists the nodes, and * stands for any text",
+         "<<layer-precision>> '{}' matches no layer with weights, and no node whose result is "
+         "rounded; <<plumb inspect>> lists the nodes, and * stands for any text",
          rule.glob);
   }
 }
@@ -160,7 +160,7 @@ std::shared_ptr<CalibratedGraph> calibrate(Graph graph, const Scheme& scheme,
   for (size_t i = 0; i < measured.statistics.size(); ++i) {
     if (measured.statistics[i].range.nans() > 0) {
       fail(ErrorKind::Usage,
-           "'{}' holds NaN on the calibration data, even in float32; `plumb check` finds where "
+           "'{}' holds NaN on the calibration data, even in float32; <<plumb check>> finds where "
            "that starts",
            graph.value(measured.layout.tensors[i].root).name);
     }

@@ -109,8 +109,8 @@ Graph prepared(const Graph& model) {
   }
   if (coarsest_type(model) != DType::Float32) {
     fail(ErrorKind::Usage,
-         "the model computes in {}; quantize its float32 original, or first write one with `plumb "
-         "convert --precision fp32`",
+         "the model computes in {}; quantize its float32 original, or first write one with <<plumb "
+         "convert>> with <<precision fp32>>",
          name_of(coarsest_type(model)));
   }
   require_supported(model);

@@ -83,7 +83,8 @@ void print_tensors(Terminal& out, const DiffResult& result, bool all_tensors) {
     out.table(table);
   }
   if (left_out > 0) {
-    out.line(styled(fmt::format("and {} more; --layers lists every tensor", left_out), Style::Dim));
+    out.line(
+        styled(fmt::format("and {} more; <<layers>> lists every tensor", left_out), Style::Dim));
   }
 }
 

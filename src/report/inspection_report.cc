@@ -167,7 +167,7 @@ void print_costs(Terminal& out, const Inspection& inspection, bool all_layers) {
   if (!layers.empty()) {
     print_layer_costs(out, layers, false);
   }
-  out.paragraph("Only the costliest layers are shown; --layers lists all, with their tensors.",
+  out.paragraph("Only the costliest layers are shown; <<layers>> lists all, with their tensors.",
                 kIndent);
 }
 

@@ -85,6 +85,7 @@ constexpr auto kOptionNames = std::to_array<OptionName>({
     {"weight-bits"},
     {"weight-scales", "per_channel"},
     {"weight-scales per-channel", "per_channel=True"},
+    {"weight-scales per-tensor", "per_channel=False"},
     {"weights"},
 });
 

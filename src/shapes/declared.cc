@@ -103,7 +103,7 @@ Finding finding_for(ValueId id, const ShapeWalk& walk, const ShapeWalk& believer
                      ? fmt::format("Correct the shape rule of the {} plugin, or of its exporter, "
                                    "to give {}.",
                                    node.op->type(), computed)
-                     : "Remove the stale shapes from the model's value_info; `plumb convert` "
+                     : "Remove the stale shapes from the model's value_info; <<plumb convert>> "
                        "writes a copy without them."});
 }
 

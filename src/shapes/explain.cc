@@ -129,7 +129,7 @@ Blame unconfirmed_blame(const ShapeWalk& walk, const std::vector<Mismatch>& mism
   Blame blame{.node = walk.failure()->node,
               .proof = "Not confirmed: no single change that plumb tried makes the shapes fit.",
               .remedy =
-                  "Compare the shapes from `plumb inspect --layers` with those in the "
+                  "Compare the shapes from <<plumb inspect>> with <<layers>> with those in the "
                   "framework that the model came from."};
   for (const Mismatch& mismatch : mismatches) {
     for (size_t step = 0; step < own_length(mismatch, mismatches); ++step) {

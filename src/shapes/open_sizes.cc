@@ -87,7 +87,7 @@ AssumedSizes assume_open_sizes(const Graph& graph) {
     const Operand& input = assumed.walk.inputs()[i];
     if (!input) {
       assumed.notes.push_back(
-          fmt::format("Input '{}' declares no shape; give one with --shape or --input.", name));
+          fmt::format("Input '{}' declares no shape; give one with <<shape>> or <<input>>.", name));
     }
     bool is_guessed = false;
     for (size_t axis = 0; axis < input.rank(); ++axis) {
@@ -99,8 +99,9 @@ AssumedSizes assume_open_sizes(const Graph& graph) {
     }
   }
   if (!guesses.empty()) {
-    assumed.notes.push_back(fmt::format(
-        "Open sizes were assumed: {}. Give others with --shape or --input.", listed(guesses, 4)));
+    assumed.notes.push_back(
+        fmt::format("Open sizes were assumed: {}. Give others with <<shape>> or <<input>>.",
+                    listed(guesses, 4)));
   }
   return assumed;
 }

@@ -46,27 +46,27 @@ int64_t machine_memory() {
 
 void Limits::require_tensor(int64_t bytes, std::string_view what) const {
   if (bytes > tensor_bytes) {
-    fail_as_too_large(what, bytes, tensor_bytes, "--max-tensor");
+    fail_as_too_large(what, bytes, tensor_bytes, "<<max-tensor>>");
   }
   require_memory(bytes, what);
 }
 
 void Limits::require_memory(int64_t bytes, std::string_view what) const {
   if (bytes > memory_bytes) {
-    fail_as_too_large(what, bytes, memory_bytes, "--max-memory");
+    fail_as_too_large(what, bytes, memory_bytes, "<<max-memory>>");
   }
 }
 
 void Limits::require_nesting(int64_t depth, std::string_view what) const {
   if (depth > nesting) {
-    fail(ErrorKind::Limit, "{} nest more than {} deep; --max-nesting raises the limit", what,
+    fail(ErrorKind::Limit, "{} nest more than {} deep; <<max-nesting>> raises the limit", what,
          nesting);
   }
 }
 
 void Limits::require_iterations(int64_t count) const {
   if (count > iterations) {
-    fail(ErrorKind::Limit, "it does not end within the limit of {}; --max-iterations raises it",
+    fail(ErrorKind::Limit, "it does not end within the limit of {}; <<max-iterations>> raises it",
          counted(iterations, "iteration"));
   }
 }

@@ -57,7 +57,7 @@ void* ask_system(size_t bytes, size_t alignment) {
 
 bool is_over_memory(const Error& error) {
   return error.kind() == ErrorKind::Limit &&
-         std::string_view(error.what()).ends_with("--max-memory raises it");
+         std::string_view(error.what()).ends_with("<<max-memory>> raises it");
 }
 
 MemoryScope::MemoryScope(int64_t limit, Counted counted)

@@ -85,7 +85,7 @@ void MemoryAccount::fit(int64_t untaken) {
     needed = footprint(untaken);
   }
   if (needed > usable_) {
-    throw OutOfMemory(fmt::format("the job would go over the limit of {}; --max-memory raises it",
+    throw OutOfMemory(fmt::format("the job would go over the limit of {}; <<max-memory>> raises it",
                                   readable_size(limit_)));
   }
 }

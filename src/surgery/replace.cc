@@ -38,7 +38,7 @@ std::vector<Job> find_jobs(const Graph& graph, const std::vector<Replacement>& r
     const std::vector<Block> blocks = find_blocks(graph, replacement.pattern);
     if (blocks.empty()) {
       fail(ErrorKind::Usage,
-           "no scope or node matches '{}'; `plumb inspect` lists the nodes, and * stands for any "
+           "no scope or node matches '{}'; <<plumb inspect>> lists the nodes, and * stands for any "
            "text",
            replacement.pattern);
     }
@@ -210,7 +210,7 @@ Finding mismatch(const ReplacedBlock& block, const Verdict& verdict, const Sampl
                              worst.flaw == Flaw::None ? "agrees to only" : "has", describe(worst)),
       .remedy =
           "Check the operator's attributes and the order of its inputs. If the difference is "
-          "meant, lower --min-sqnr.",
+          "meant, lower <<min-sqnr>>.",
       .sample = origin};
 }
 
@@ -252,8 +252,8 @@ ReplaceResult replace_blocks(const Graph& graph, Workspace& workspace,
          fmt::format("The replacement of {} is unchecked, since plumb cannot run the original that "
                      "far.",
                      listed(unchecked, 4)),
-         "Save the original's outputs in a runtime that can, and give them to `plumb check "
-         "--traces` with the new model."});
+         "Save the original's outputs in a runtime that can, and give them to <<plumb check>> with "
+         "<<traces>> with the new model."});
   }
   return result;
 }

@@ -138,7 +138,7 @@ class DumpFinder {
     if (runs.size() > 1 && options_.runner.empty()) {
       dump_.notes.push_back(
           fmt::format("of the {} runners in {}, {} was taken{}", runs.size(), path, chosen->runner,
-                      options_.is_reference ? " as EXPECTED" : "; --runner chooses another"));
+                      options_.is_reference ? " as EXPECTED" : "; <<runner>> chooses another"));
     }
     return *chosen;
   }

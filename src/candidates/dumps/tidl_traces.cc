@@ -206,8 +206,8 @@ std::function<DumpedTensors()> open_tidl_traces(const std::string& folder,
     file.name = found == names[prefix].end() ? "" : found->second;
   }
   const std::string note =
-      "no one layer_info.txt was found for the traces, so they have no names; give --layer-info "
-      "FILE";
+      "no one layer_info.txt was found for the traces, so they have no names; give <<layer-info "
+      "FILE>>";
   const bool has_names = std::any_of(files.begin(), files.end(),
                                      [](const TraceFile& file) { return !file.name.empty(); });
   if (!has_names && std::count(notes.begin(), notes.end(), note) == 0) {

@@ -59,7 +59,7 @@ Tensor narrowest_tensor(const Shape& shape, const std::vector<double>& values) {
   if (std::count(shape.begin(), shape.end(), -1) > 0) {
     fail(ErrorKind::Unsupported,
          "its size depends on data, and this release of trtexec does not export such a tensor; use "
-         "TensorRT 10.7 or later, or stop before it with --output TENSOR");
+         "TensorRT 10.7 or later, or stop before it with <<output TENSOR>>");
   }
   if (element_count(shape) != std::ssize(values)) {
     fail(ErrorKind::Malformed, "its dimensions are {}, but it has {}", to_string(shape),

@@ -29,7 +29,7 @@ class FolderWriter {
 
   void write(const std::string& name, std::string_view head, std::string_view body = {}) {
     const std::string path = join_path(folder_, name);
-    guard_.will_write(path, "--trace");
+    guard_.will_write(path, "<<trace>>");
     AtomicFile file(path);
     file.write(head);
     file.write(body);

@@ -64,8 +64,8 @@ std::optional<HeadKind> detector_of(const Tensor& output, const Tensors& inputs,
 
 [[noreturn]] void refuse_head(const Tensor& output, HeadKind head, std::string_view expected) {
   fail(ErrorKind::Usage,
-       "it is {}, but the head '{}' has {} for one sample; choose another with --head, or "
-       "another tensor with --output",
+       "it is {}, but the head '{}' has {} for one sample; choose another with <<head>>, or "
+       "another tensor with <<output>>",
        to_string(output.shape()), head_name(head), expected);
 }
 
@@ -108,8 +108,8 @@ HeadKind recognize_head(const Tensor& output, const Tensors& inputs, const Groun
     return HeadKind::Classes;
   }
   fail(ErrorKind::Usage,
-       "its shape, {}, does not show how to read it; say so with --head classes, ssd, yolov5, "
-       "yolov8 or end-to-end, or choose another tensor with --output",
+       "its shape, {}, does not show how to read it; say so with <<head classes>>, ssd, yolov5, "
+       "yolov8 or end-to-end, or choose another tensor with <<output>>",
        to_string(output.shape()));
 }
 

@@ -110,7 +110,7 @@ GroundTruth numbered(const std::vector<std::string>& labels, const std::set<std:
   for (const std::string& label : labels) {
     const std::optional<int64_t> number = numbers.at(label);
     if (!number) {
-      fail(ErrorKind::Usage, "the label '{}' is not among the names of --classes", label);
+      fail(ErrorKind::Usage, "the label '{}' is not among the names of <<classes>>", label);
     }
     truth.samples.push_back({.objects = {{.label = *number}}});
   }

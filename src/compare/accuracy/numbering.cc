@@ -17,7 +17,7 @@ ClassNumbering offset_numbering(int64_t offset) {
   const std::string shift =
       offset == 0 ? "" : fmt::format(" {} {}", offset > 0 ? '-' : '+', std::abs(offset));
   return {.description = "label N" + shift,
-          .flags = fmt::format("--label-offset {}", offset),
+          .flags = fmt::format("<<label-offset {}>>", offset),
           .offset = offset};
 }
 
@@ -70,15 +70,15 @@ ClassNumbering numbering_of(std::optional<NumberingKind> kind, std::optional<int
   }
   const std::string_view name = kNumberingNames.at(static_cast<size_t>(counted_through));
   if (is_classifier) {
-    fail(ErrorKind::Usage, "--numbering {} is for detectors; for a classifier, use --label-offset",
-         name);
+    fail(ErrorKind::Usage,
+         "<<numbering {}>> is for detectors; for a classifier, use <<label-offset>>", name);
   }
   const bool is_sorted = counted_through == NumberingKind::Sorted;
   const int64_t first = offset.value_or(head == HeadKind::Ssd ? 1 : 0);
   return {
       .description = fmt::format("category N {}, counting from {}",
                                  is_sorted ? "in the order of their ids" : "of COCO's 80", first),
-      .flags = fmt::format("--numbering {} --label-offset {}", name, first),
+      .flags = fmt::format("<<numbering {}>> <<label-offset {}>>", name, first),
       .offset = first,
       .table = is_sorted ? sorted_ids(truth) : coco_ids()};
 }
@@ -95,7 +95,7 @@ ClassNumbering numbering_by_name(std::span<const std::string> classes, const Gro
     }
   }
   if (missing.size() == truth.categories.size()) {
-    fail(ErrorKind::Usage, "--classes names none of the categories of {}, which are {}",
+    fail(ErrorKind::Usage, "<<classes>> names none of the categories of {}, which are {}",
          truth.source, listed(missing));
   }
   if (!missing.empty()) {
@@ -135,14 +135,14 @@ void require_labels_fit(const GroundTruth& truth, int64_t offset, int64_t class_
   if (names > 0 && names + offset != class_count && names + 1 != class_count) {
     fail(ErrorKind::Usage,
          "{}: the labels are {}, such as '{}', but the model has {} classes, so their numbers are "
-         "not known; list the model's classes with --classes FILE, or use --no-labels",
+         "not known; list the model's classes with <<classes FILE>>, or use <<no-labels>>",
          truth.source, counted(names, "name"), truth.categories.begin()->second, class_count);
   }
   for (const SampleTruth& sample : truth.samples) {
     const int64_t label = sample.objects.front().label;
     if (label + offset < 0 || label + offset >= class_count) {
       fail(ErrorKind::Usage,
-           "{}: the label {} would be class {}, but the model's run from 0 to {}; --label-offset "
+           "{}: the label {} would be class {}, but the model's run from 0 to {}; <<label-offset>> "
            "is added to each label{}",
            truth.source, label, label + offset, class_count - 1,
            better_flags.empty() ? "" : ", and the model's answers suggest " + better_flags);

@@ -113,12 +113,12 @@ AccuracyScorer::AccuracyScorer(const Graph& reference, const OpenedSamples& samp
                                const Workspace& workspace, ScoringOptions options)
     : workspace_(workspace), options_(std::move(options)), paths_(sample_paths(samples)) {
   if (reference.outputs().empty()) {
-    fail(ErrorKind::Usage, "the model has no output to score; name one with --output");
+    fail(ErrorKind::Usage, "the model has no output to score; name one with <<output>>");
   }
   output_name_ = reference.value(reference.outputs().front()).name;
   if (reference.outputs().size() > 1) {
-    notes_.add(
-        fmt::format("the first output, '{}', was scored; --output chooses another", output_name_));
+    notes_.add(fmt::format("the first output, '{}', was scored; <<output>> chooses another",
+                           output_name_));
   }
   read_truth();
   reference_ = predict(reference, /*is_reference=*/true);
@@ -127,7 +127,7 @@ AccuracyScorer::AccuracyScorer(const Graph& reference, const OpenedSamples& samp
   }
   if (count_objects(truth_) == 0) {
     fail(ErrorKind::Usage, "there is nothing to find: {}",
-         truth_.source.empty() ? "no labels were given, and no box reaches --min-score"
+         truth_.source.empty() ? "no labels were given, and no box reaches <<min-score>>"
                                : truth_.source + " has no box in any of these samples");
   }
   if (!truth_.source.empty()) {
@@ -151,7 +151,7 @@ void AccuracyScorer::read_truth() {
   }
   if (truth_.source.empty() && (options_.numbering || options_.label_offset || !classes_.empty())) {
     fail(ErrorKind::Usage,
-         "--numbering, --label-offset and --classes need labels; add --labels FILE");
+         "<<numbering>>, <<label-offset>> and <<classes>> need labels; add <<labels FILE>>");
   }
   truth_.samples.resize(paths_.size());
 }
@@ -162,7 +162,7 @@ void AccuracyScorer::choose_head(const Tensor& output, const Tensors& inputs) {
                         : recognize_head(output, inputs, has_labels ? &truth_ : nullptr);
   if (has_labels && truth_.has_boxes == (head_ == HeadKind::Classes)) {
     fail(ErrorKind::Usage, "the head '{}' cannot be scored on {}, which has {}", head_name(head_),
-         truth_.source, truth_.has_boxes ? "boxes" : "no boxes; give COCO JSON, or --no-labels");
+         truth_.source, truth_.has_boxes ? "boxes" : "no boxes; give COCO JSON, or <<no-labels>>");
   }
   require_head_shape(output, head_);
   output_shape_ = output.shape();
@@ -198,8 +198,8 @@ void AccuracyScorer::vet_boxes(const Tensor& output, const Tensors& inputs, bool
     const std::optional<std::string> nonsense = census_.nonsense();
     if (nonsense && (is_last || census_.has_seen_enough())) {
       fail(ErrorKind::Usage,
-           "read as the head '{}', the boxes so far make no sense: {}. Choose another --head or "
-           "--output, or export the model with its boxes decoded as that head has them",
+           "read as the head '{}', the boxes so far make no sense: {}. Choose another <<head>> or "
+           "<<output>>, or export the model with its boxes decoded as that head has them",
            head_name(head_), *nonsense);
     }
   } catch (const Error& error) {
@@ -207,7 +207,7 @@ void AccuracyScorer::vet_boxes(const Tensor& output, const Tensors& inputs, bool
       throw;
     }
     fail(error.kind(),
-         "{}. Or else its precision has damaged the model: --reference FLOAT_MODEL tells the two "
+         "{}. Or else its precision has damaged the model: <<reference FLOAT_MODEL>> tells the two "
          "apart",
          error.what());
   }
@@ -238,9 +238,10 @@ std::vector<Predictions> AccuracyScorer::predict(const Graph& graph, bool is_ref
     }
   }
   if (!non_finite.empty()) {
-    notes_.add(fmt::format("{} gave NaN or infinity on {}, first {}; `plumb check` finds the cause",
-                           is_reference ? "the reference" : "the engine",
-                           counted(std::ssize(non_finite), "sample"), non_finite.front()));
+    notes_.add(
+        fmt::format("{} gave NaN or infinity on {}, first {}; <<plumb check>> finds the cause",
+                    is_reference ? "the reference" : "the engine",
+                    counted(std::ssize(non_finite), "sample"), non_finite.front()));
   }
   return predictions;
 }
@@ -327,35 +328,38 @@ std::optional<std::string> AccuracyScorer::poor_reference() const {
     return std::nullopt;
   }
   return fmt::format(
-      "even the reference does little or no better than chance; check --mean, --scale, "
-      "--channel-order, --resize{} and --label-offset",
-      truth_.has_boxes ? ", --head" : "");
+      "even the reference does little or no better than chance; check <<mean>>, <<scale>>, "
+      "<<channel-order>>, <<resize>>{} and <<label-offset>>",
+      truth_.has_boxes ? ", <<head>>" : "");
 }
 
 void AccuracyScorer::note_idle_options() {
   const ScoringOptions usual;
   if (options_.min_score != usual.min_score && head_ == HeadKind::Classes) {
-    notes_.add("--min-score had no effect, since a classifier has no boxes");
+    notes_.add("<<min-score>> had no effect, since a classifier has no boxes");
   }
   if (options_.nms_overlap && !is_dense(head_)) {
-    notes_.add(fmt::format("--nms-iou had no effect, since the head '{}' needs no suppression",
+    notes_.add(fmt::format("<<nms-iou>> had no effect, since the head '{}' needs no suppression",
                            head_name(head_)));
   }
   if (!classes_.empty() && (options_.numbering || options_.label_offset) && truth_.has_boxes) {
     notes_.add(
-        "--classes had no effect, since --numbering or --label-offset numbers the categories");
+        "<<classes>> had no effect, since <<numbering>> or <<label-offset>> numbers the "
+        "categories");
   }
 }
 
 double AccuracyScorer::drop_of(const Graph& engine) {
   if (!better_numbering_.empty()) {
-    fail(ErrorKind::Usage,
-         "--max-drop would mean nothing, since the classes seem to be numbered otherwise: the "
-         "labels fit far better with {}. Add that if it is how they are meant, or use --no-labels",
-         better_numbering_);
+    fail(
+        ErrorKind::Usage,
+        "<<max-drop>> would mean nothing, since the classes seem to be numbered otherwise: the "
+        "labels fit far better with {}. Add that if it is how they are meant, or use <<no-labels>>",
+        better_numbering_);
   }
   if (const std::optional<std::string> problem = poor_reference()) {
-    fail(ErrorKind::Usage, "--max-drop would mean nothing, since {}, or use --no-labels", *problem);
+    fail(ErrorKind::Usage, "<<max-drop>> would mean nothing, since {}, or use <<no-labels>>",
+         *problem);
   }
   const std::vector<int> once(paths_.size(), 1);
   const std::unique_ptr<MarkSheet> marks =

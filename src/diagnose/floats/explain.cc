@@ -181,8 +181,9 @@ std::vector<Finding> explain_faults(const MixedModel& model, Comparator& compara
           .message = fmt::format("{}\n{}{}\nConfirmed: {}{}.",
                                  rule_of(blame.cause).describe(tensor), description.route(faulty),
                                  describe_outcome(verdict, origin), cure, description.proof()),
-          .remedy = fmt::format("Keep {} in float32, or let `plumb fix` look for a cheaper repair.",
-                                listed(model.names_of(fault.layers), 4)),
+          .remedy =
+              fmt::format("Keep {} in float32, or let <<plumb fix>> look for a cheaper repair.",
+                          listed(model.names_of(fault.layers), 4)),
           .sample = origin,
           .nodes = model.names_of(fault.layers),
       });

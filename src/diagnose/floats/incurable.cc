@@ -111,7 +111,7 @@ class IncurableFailure {
                     "it is converted to {}.\nConfirmed: with finite values in place of such "
                     "infinities, the outputs have no NaN.",
                     value.name, readable(format_of(value.dtype).largest), name_of(value.dtype)),
-        "Run `plumb fix` on the float32 model from which this one was made.");
+        "Run <<plumb fix>> on the float32 model from which this one was made.");
   }
 
   std::optional<Finding> first_nan() const {
@@ -128,8 +128,8 @@ class IncurableFailure {
                         "is in this node's {} '{}'.",
                         site.is_output ? "result" : "input", value.name),
             is_typed_narrow
-                ? "A constant may have been lost when the model was converted: give the "
-                  "float32 original with --reference."
+                ? "A constant may have been lost when the model was converted: give the float32 "
+                  "original with <<reference>>."
                 : "The precision is not to blame: look at the data, and at this node's inputs.");
       }
     }

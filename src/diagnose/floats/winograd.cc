@@ -47,7 +47,7 @@ std::optional<Finding> explain_winograd(const MixedModel& model, Comparator& com
           listed(layers, 4), direct_db >= kExactDb ? "" : "at ", describe_db(direct_db)),
       .remedy =
           "Set PLUMB_WINOGRAD=0 wherever plumb checks or runs this model. Another runtime rounds "
-          "in its own order, so check the model there too, with --on.",
+          "in its own order, so check the model there too, with <<on>>.",
       .sample = sample.origin};
 }
 

@@ -186,14 +186,15 @@ RuntimeFault locate_failure(const Bisection& bisection, const Piece& within,
   if (!culprit) {
     return fault_of_file(bisection, failure,
                          "No part of the model fails so on one sample, and neither does the whole.",
-                         "Try again with fewer samples, or with a longer --timeout.");
+                         "Try again with fewer samples, or with a longer <<timeout>>.");
   }
   const bool says_nothing = culprit->last == *within.begin() || culprit->piece == within;
   if (says_nothing && runs_when_rewritten(bisection, culprit->trial)) {
-    return fault_of_file(bisection, failure,
-                         "It runs the same nodes once plumb has written them, so it objects to "
-                         "something else in the file, such as the IR version or a declared shape.",
-                         "`plumb convert`, or `plumb fix --on`, writes the model afresh.");
+    return fault_of_file(
+        bisection, failure,
+        "It runs the same nodes once plumb has written them, so it objects to "
+        "something else in the file, such as the IR version or a declared shape.",
+        "<<plumb convert>>, or <<plumb fix>> with <<on>>, writes the model afresh.");
   }
   return fault_of(bisection, std::move(*culprit), symptom);
 }

@@ -49,11 +49,10 @@ RuntimeFault fault_of(const Bisection& bisection, const Trial& trial, const Misc
       .symptom = symptom_of(group.errors.front().db),
       .behaviour = group.behaviour};
   fault.finding.sample = bisection.sample().origin;
-  fault.finding.remedy =
-      group.behaviour == kSaturationBehaviour
-          ? "Unsigned weights avoid that kernel, and `plumb fix --on` writes them; so do weights "
-            "of 7 bits."
-          : kUsualRuntimeRemedy;
+  fault.finding.remedy = group.behaviour == kSaturationBehaviour
+                             ? "Unsigned weights avoid that kernel, and <<plumb fix>> with <<on>> "
+                               "writes them; so do weights of 7 bits."
+                             : kUsualRuntimeRemedy;
   return fault;
 }
 
@@ -148,8 +147,8 @@ class Locator {
           "\nAn error of this size comes from rounding inside the node, as when "
           "sums are kept in the narrow format.";
       finding.remedy =
-          "Keep these nodes in float32 with --layer-precision, or rehearse such sums "
-          "with `plumb fix --accumulate fp16`.";
+          "Keep these nodes in float32 with <<layer-precision>>, or rehearse such sums with "
+          "<<plumb fix>> with <<accumulate fp16>>.";
     }
   }
 

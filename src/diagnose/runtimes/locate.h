@@ -9,8 +9,8 @@ namespace plumb {
 
 /// The remedy for a fault of a node, where no better one is known.
 inline constexpr std::string_view kUsualRuntimeRemedy =
-    "`plumb fix --on` tries equivalent nodes, and `plumb reduce` writes the smallest failing model "
-    "for the vendor.";
+    "<<plumb fix>> with <<on>> tries equivalent nodes, and <<plumb reduce>> writes the smallest "
+    "failing model for the vendor.";
 
 struct RuntimeFault {
   Finding finding;

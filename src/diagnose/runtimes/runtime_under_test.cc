@@ -92,7 +92,7 @@ class RuntimeChecker {
     check_.result.doubts.push_back(
         {Doubt::Kind::OtherDevice,
          fmt::format("Not all of the model ran on the device that was named: {}.", fallback),
-         "Replace what that device declines, or stop before it with --output TENSOR. If this is "
+         "Replace what that device declines, or stop before it with <<output TENSOR>>. If this is "
          "how you deploy, the figures hold for that mix of devices."});
   }
 
@@ -198,7 +198,7 @@ class RuntimeChecker {
                        "model asks, or by luck. With every result rounded, there is {} at {}, "
                        "which another device may show.",
                        capitalized(session_.name()), name_of(first.cause), first.node),
-           "Check it on the device that it will run on, or let `plumb fix` repair it for all."});
+           "Check it on the device that it will run on, or let <<plumb fix>> repair it for all."});
       return;
     }
     add_own_findings();
@@ -243,14 +243,14 @@ class RuntimeChecker {
       finding.detail = "the output; no node is blamed";
       finding.remedy =
           "Check that sample alone. If it passes, look for a buffer or state that is kept from one "
-          "sample to the next; if not, --layers shows where the error grows.";
+          "sample to the next; if not, <<layers>> shows where the error grows.";
     } else {
       finding.cause = Cause::PrecisionLoss;
       finding.message = fmt::format(
           "No node is wrong by itself. plumb is only {:.1f} dB better, so the model is at the edge "
           "of what this precision allows, and rounding in another order takes it over.",
           gap_db());
-      finding.remedy = "Give it a margin: `plumb fix` with a higher --min-sqnr.";
+      finding.remedy = "Give it a margin: <<plumb fix>> with a higher <<min-sqnr>>.";
     }
     return finding;
   }

@@ -178,7 +178,7 @@ class FaultLocator::Bisection {
             : "Replace the node by an equivalent, or report it to the vendor with this trace.";
     if (standard_.format == DType::Float32 && error.db > kContributesDb &&
         fault.behaviour.empty()) {
-      finding.remedy += " If the run was not in float32, say what it was in with --precision.";
+      finding.remedy += " If the run was not in float32, say what it was in with <<precision>>.";
     }
     if (!fault.behaviour.empty() || error.flaw != Flaw::None) {
       return finding;

@@ -95,7 +95,7 @@ std::vector<Doubt> Coverage::doubts() const {
   };
   raise(unrecorded_, "No recorded tensor was matched with", ", in one sample or more.",
         "Record every output, under its name in the model. If the device's work ends earlier, name "
-        "its last tensors with --output.");
+        "its last tensors with <<output>>.");
   raise(with_fitted_scale_, "The dump holds integers without a scale for",
         ". A scale was fitted, so a result that is wrong by one factor or offset would look right.",
         "Record the outputs as floats, as the application gets them. TIDL does so with "
@@ -105,7 +105,7 @@ std::vector<Doubt> Coverage::doubts() const {
         "Record the outputs with their shapes, as in .npy files, or in the model's own order.");
   raise(chosen_otherwise_, "The run selected otherwise than plumb for",
         ". Near ties can do that, and so can a fault.",
-        "Record the tensors that are selected from, and name them with --output. `plumb eval` "
+        "Record the tensors that are selected from, and name them with <<output>>. <<plumb eval>> "
         "shows what such changes cost.");
   return doubts;
 }

@@ -238,7 +238,7 @@ class DumpUnderTest final : public ModelUnderTest {
       found_.notes.emplace_back(
           "the error is about as large as TF32 makes it in plumb, so the pass mark allows for "
           "that. NVIDIA's GPUs use TF32 unless trtexec gets --noTF32 or NVIDIA_TF32_OVERRIDE is 0; "
-          "--precision fp32 holds the run to float32's own mark");
+          "<<precision fp32>> holds the run to float32's own mark");
     }
   }
 

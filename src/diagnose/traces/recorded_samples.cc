@@ -33,7 +33,7 @@ class RecordedSamples final : public Samples {
       if (found == tensors.end()) {
         fail(ErrorKind::Usage,
              "the traces do not hold the input '{}' in its own type and shape; name the data that "
-             "they were made from with --input PATH",
+             "they were made from with <<input PATH>>",
              input.name);
       }
       sample.inputs.push_back(found->tensor.converted(input.dtype));
@@ -42,7 +42,7 @@ class RecordedSamples final : public Samples {
   }
 
   std::vector<std::string> notes() const override {
-    return {"without --input, the recorded inputs were trusted, and so are unchecked"};
+    return {"without <<input>>, the recorded inputs were trusted, and so are unchecked"};
   }
 
  private:

@@ -111,13 +111,14 @@ Finding describe_rounding(const Node& node, const LocalError& error, const Error
   } else if (parts.rounding_db < parts.rest_db) {
     finding = describe_coarse_step(node, error, parts);
   } else if (parts.weights_db < std::min(kPoorWeightsDb, error.db + kCruderWeightsDb)) {
-    finding = {.cause = Cause::ChannelRange,
-               .message = fmt::format("On its own inputs it is at {}. Its weights explain that: "
-                                      "rounded on one scale, they leave it at {}.",
-                                      describe_db(error.db), describe_db(parts.weights_db)),
-               .remedy =
-                   "Use a weight scale for each channel or 16-bit weights here, or let `plumb fix "
-                   "--precision int8 --weight-scales per-tensor` equalize the channels."};
+    finding = {
+        .cause = Cause::ChannelRange,
+        .message = fmt::format("On its own inputs it is at {}. Its weights explain that: "
+                               "rounded on one scale, they leave it at {}.",
+                               describe_db(error.db), describe_db(parts.weights_db)),
+        .remedy =
+            "Use a weight scale for each channel or 16-bit weights here, or let <<plumb fix>> with "
+            "<<precision int8>> and <<weight-scales per-tensor>> equalize the channels."};
   } else {
     finding = {
         .message = fmt::format("From the recorded tensors before it, it is at {}. They do not show "

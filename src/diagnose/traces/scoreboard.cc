@@ -213,10 +213,10 @@ Finding Scoreboard::describe_decline(double pass_mark_db, DType format) const {
   Finding finding{
       .node = first == nullptr ? rows_.front().name : first->node,
       .message = "No layer was found to be wrong on its own inputs, but small errors add up.",
-      .remedy = is_integer(format) ? "--layers shows each layer's part. `plumb check --precision "
-                                     "int8` looks for the layers that need more bits."
-                                   : "--layers shows each layer's part. If so much error is "
-                                     "acceptable, lower --min-sqnr."};
+      .remedy = is_integer(format) ? "<<layers>> shows each layer's part. <<plumb check>> with "
+                                     "<<precision int8>> looks for the layers that need more bits."
+                                   : "<<layers>> shows each layer's part. If so much error is "
+                                     "acceptable, lower <<min-sqnr>>."};
   if (first != nullptr) {
     finding.message += fmt::format(" Here they reach {}.", describe_db(*first->sqnr_db));
   }

@@ -130,11 +130,10 @@ void Layer::fail_for_lack_of_weights() const {
   fail(ErrorKind::Malformed,
        "{} has no weights under this name, and Caffe would silently run it untrained. {}",
        translation_.weights.path(),
-       strangers.empty()
-           ? "Name the file that was trained with this network with --weights"
-           : fmt::format("It does have weights for {}: rename the layer if it is one of those, or "
-                         "name another file with --weights",
-                         listed(strangers, 4)));
+       strangers.empty() ? "Name the file that was trained with this network with <<weights>>"
+                         : fmt::format("It does have weights for {}: rename the layer if it is one "
+                                       "of those, or name another file with <<weights>>",
+                                       listed(strangers, 4)));
 }
 
 /// Layers that give a blob the same name in a `param` block share it, and one may store it for all.
@@ -183,7 +182,7 @@ Tensors Layer::blobs(const std::vector<BlobSpec>& expected) {
     if (!is_same_blob(blobs[i].shape(), expected[i].shape)) {
       fail(ErrorKind::BadShape,
            "its {} must have shape {} ({}, for a bottom of {}), but {} holds {}. Make the layer "
-           "and the input's size as they were in training, or name another file with --weights",
+           "and the input's size as they were in training, or name another file with <<weights>>",
            expected[i].role, to_string(expected[i].shape), expected[i].formula,
            knows_shape() ? to_string(shape()) : "unknown shape", path, to_string(blobs[i].shape()));
     }

@@ -37,12 +37,12 @@ Shape input_shape(const NetworkInput& input, const Network& network, const LoadO
   }
   if (chosen != options.input_shapes.end()) {
     if (element_count(chosen->second) == 0) {
-      fail(ErrorKind::Usage, "--shape gives it no elements");
+      fail(ErrorKind::Usage, "<<shape>> gives it no elements");
     }
     return chosen->second;
   }
   if (!input.shape) {
-    fail(ErrorKind::Usage, "{}, so give its shape, as in --shape {}",
+    fail(ErrorKind::Usage, "{}, so give its shape, as in <<shape {}>>",
          input.is_from_dataset ? "it comes from a data layer, as in a network meant for training"
                                : "the file does not say how large it is",
          shell_word(input.name + "=1x3x224x224"));

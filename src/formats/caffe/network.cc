@@ -154,7 +154,7 @@ class NetworkReader {
     } else if (layer.params.has("transform_param")) {
       network_.notes.push_back(fmt::format(
           "Caffe does not apply the 'transform_param' of the {} layer '{}', and nor does plumb: "
-          "give it with --mean, --scale and --channel-order, or in the data.",
+          "give it with <<mean>>, <<scale>> and <<channel-order>>, or in the data.",
           layer.type, layer.name));
     }
   }

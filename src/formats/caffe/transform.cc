@@ -38,7 +38,7 @@ PixelSize stretched_size(const Params& source, const Params& transform) {
   if (resize.text("resize_mode", "WARP") != "WARP" ||
       !std::all_of(filters.begin(), filters.end(), is_linear)) {
     refuse("plumb applies a 'resize_param' only if it is WARP and LINEAR",
-           "choose with --resize and --resize-filter");
+           "choose with <<resize>> and <<resize-filter>>");
   }
   return {resize.required_size("width"), resize.required_size("height")};
 }
@@ -48,13 +48,13 @@ void read_crop(int64_t crop, PixelSize stretched, const Value& input, ImageOptio
     refuse(fmt::format("'crop_size' cuts {0}x{0} from pictures whose size the file does not give, "
                        "or gives as smaller",
                        crop),
-           "say how they are resized, as with --shorter-side 256");
+           "say how they are resized, as with <<shorter-side 256>>");
   }
   const DeclaredShape shape = input.declared.value_or(DeclaredShape());
   if (shape.size() != 4 || shape[2].size != crop || shape[3].size != crop) {
     refuse(
         fmt::format("'crop_size' is {}, but input '{}' is {}", crop, input.name, to_string(shape)),
-        "say how pictures are resized, as with --shorter-side 256");
+        "say how pictures are resized, as with <<shorter-side 256>>");
   }
   pictures.resized = stretched;
 }
@@ -75,7 +75,7 @@ ImageOptions read_transform(const Params& layer, const Value& input) {
   };
   if (holder("mean_file").has("mean_file")) {
     refuse("'mean_file' gives a mean for each pixel, and plumb subtracts one for each channel",
-           "give the channels' means with 'mean_value' or --mean");
+           "give the channels' means with 'mean_value' or <<mean>>");
   }
   const std::vector<float> mean = transform.reals("mean_value");
   // Caffe reads and resizes pictures with OpenCV.

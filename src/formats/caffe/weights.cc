@@ -80,7 +80,7 @@ std::string_view advice_for(std::string_view content) {
     return "holds weights in HDF5. Load them in Caffe, and write a .caffemodel with net.save()";
   }
   return "is not a .caffemodel, or is cut short or damaged. Download it again, or name another "
-         "with --weights";
+         "with <<weights>>";
 }
 
 NetProto parse(const std::string& path) {
@@ -141,14 +141,15 @@ void Weights::locate() {
     note_ = fmt::format("The weights are those of {}, the only .caffemodel beside it.", path_);
   } else if (may_be_absent_) {
     note_ =
-        "This is the structure alone. To check the weights against it, or to run it, add "
-        "--weights FILE.";
+        "This is the structure alone. To check the weights against it, or to run it, add <<weights "
+        "FILE>>.";
   } else if (found.empty()) {
     fail(ErrorKind::Usage,
          "it needs weights, and there is no .caffemodel beside the .prototxt. Name one with "
-         "--weights FILE; only `plumb inspect` works without");
+         "<<weights FILE>>; only <<plumb inspect>> works without");
   } else {
-    fail(ErrorKind::Usage, "it needs weights, and could mean any of {}. Choose with --weights FILE",
+    fail(ErrorKind::Usage,
+         "it needs weights, and could mean any of {}. Choose with <<weights FILE>>",
          listed(found, 4));
   }
 }

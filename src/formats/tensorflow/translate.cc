@@ -98,7 +98,7 @@ class GraphTranslator {
     const std::optional<Port> port = topology_.find(
         name.ends_with(kMovedSuffix) ? name.substr(0, name.size() - kMovedSuffix.size()) : name);
     if (!port) {
-      fail(ErrorKind::Usage, "the model has no tensor named '{}'; `plumb inspect` lists them",
+      fail(ErrorKind::Usage, "the model has no tensor named '{}'; <<plumb inspect>> lists them",
            name);
     }
     return *port;
@@ -317,7 +317,7 @@ class GraphTranslator {
     if (computed.empty() && constants.empty()) {
       fail(ErrorKind::Malformed,
            "none of its nodes looks like an output. It may be cut short; if not, name one with "
-           "--output TENSOR");
+           "<<output TENSOR>>");
     }
     return computed.empty() ? constants : computed;
   }

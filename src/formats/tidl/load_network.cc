@@ -152,7 +152,7 @@ Model load_network(const Config& config, LoadOptions options) {
   if (!config.is_import()) {
     fail(ErrorKind::Usage,
          "{} is a TIDL inference config, whose compiled network only TIDL can read; give the "
-         "import config as the model, and add --input {}",
+         "import config as the model, and add <<input {}>>",
          config.path(), shell_word(config.path()));
   }
   std::vector<std::string> notes = config.notes();

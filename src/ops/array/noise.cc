@@ -159,7 +159,7 @@ void require_no_noise(const Graph& graph) {
     if (draws_noise(node.op->spec())) {
       fail(ErrorKind::Unsupported,
            "{} draws random numbers, and another runtime draws other ones, so the two cannot be "
-           "compared. Make its result an input, with `plumb convert MODEL --from {} -o OUT.onnx`",
+           "compared. Make its result an input, by <<plumb convert>> with <<from {}>>",
            describe(node), graph.value(node.outputs.front()).name);
     }
   }

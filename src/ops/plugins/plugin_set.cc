@@ -118,7 +118,7 @@ std::string PluginSet::advice() const {
     names.push_back(fmt::format("{} ({}, in '{}')", qualified_name(known.domain, known.name),
                                 versions_of(known), known.plugin));
   }
-  return fmt::format("{}; load one for it with --plugin FILE",
+  return fmt::format("{}; load one for it with <<plugin FILE>>",
                      names.empty() ? "no plugin is loaded"
                                    : "the loaded plugins supply only " + listed(names, 20));
 }

@@ -45,7 +45,7 @@ function picturesSection(data) {
     count === 0 ? "No sample's result changed." : `${counted(count, "sample")} changed${which}.`;
   return section("Samples", "What changed",
     html("p", { class: "intro" }, summary, count > 0 && !pictures.some((it) => it.picture) &&
-      " Pictures are copied into this page only with --html-pictures."),
+      " Pictures are copied into this page only if that is asked for."),
     hasBoxes && legend(["reference", reference], ["engine", engine],
       pictures.some((sample) => sample.labelled.length > 0) && ["labelled", "labelled"]),
     html("div", { class: `pictures ${hasBoxes ? "pairs" : ""}` },
