@@ -20,12 +20,26 @@ enum class Typing : uint8_t {
   Bare,     ///< Nothing: `tensor` is its bytes.
 };
 
+/// What is known of the program that wrote a dump. The defaults assume nothing.
+struct DumpConventions {
+  /// It may skip a Transpose, or store a result in another shape than the model's.
+  bool has_own_layouts = false;
+  bool is_in_running_order = false;
+  bool has_narrow_floats = true;  ///< Bare bytes may be float16 or bfloat16.
+
+  // Sentences for its user, or empty.
+  std::string_view border_advice;  ///< For a layer that is wrong only along its border.
+  std::string_view float_advice;   ///< How to record floats in place of integers.
+};
+
 struct DumpedTensor {
   std::string name;  ///< As the dump spells it.
   std::string path;
   Tensor tensor;
   Typing typing = Typing::Typed;
-  Shape claimed_shape;  ///< For a TIDL trace, what the file's name says. Otherwise empty.
+  Shape claimed_shape;    ///< For a TIDL trace, what the file's name says. Otherwise empty.
+  bool is_input = false;  ///< Known to be one of the model's inputs, though it has no name.
+  DumpConventions conventions;
 };
 
 using DumpedTensors = std::vector<DumpedTensor>;

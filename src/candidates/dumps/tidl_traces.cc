@@ -135,6 +135,15 @@ std::vector<TraceFile> list_traces(const std::string& folder) {
   return files;
 }
 
+constexpr DumpConventions kTidlConventions = {
+    .has_own_layouts = true,
+    .is_in_running_order = true,
+    .has_narrow_floats = false,
+    .border_advice =
+        "It pads with other values than the model does. If the input's normalization "
+        "was folded into it, set foldPreBnConv2D = 0.",
+    .float_advice = "TIDL does so with writeTraceLevel = 3."};
+
 }  // namespace
 
 std::optional<TidlTrace> parse_tidl_trace(std::string_view file_name) {
@@ -173,17 +182,24 @@ std::string tidl_trace_name(int64_t id, const Shape& shape, bool is_float) {
 DumpedTensor read_tidl_trace(const std::string& path, const TidlTrace& trace) {
   const Tensor bytes = map_bytes(path);
   const int64_t count = within(path, [&] { return element_count(trace.shape); });
-  const std::string name = fmt::format("trace {}", trace.id);
+  DumpedTensor dumped{.name = fmt::format("trace {}", trace.id),
+                      .path = path,
+                      .tensor = bytes,
+                      .typing = Typing::Bare,
+                      .claimed_shape = trace.shape,
+                      .is_input = trace.id == 0,
+                      .conventions = kTidlConventions};
   if (trace.is_float && bytes.size() == count * 4) {
-    return {name, path, Tensor::borrow(DType::Float32, trace.shape, bytes.data(), bytes.owner()),
-            Typing::Typed, trace.shape};
+    dumped.tensor = Tensor::borrow(DType::Float32, trace.shape, bytes.data(), bytes.owner());
+    dumped.typing = Typing::Typed;
+    return dumped;
   }
   const auto has_width = [&](int64_t width) { return bytes.size() == count * width; };
   if (trace.is_float || !(has_width(1) || has_width(2) || has_width(4) || has_width(8))) {
     fail(ErrorKind::Malformed, "{} has {}, but its name promises {} ({}); was it cut short?", path,
          counted(bytes.size(), "byte"), counted(count, "element"), to_string(trace.shape));
   }
-  return {name, path, bytes, Typing::Bare, trace.shape};
+  return dumped;
 }
 
 bool has_tidl_traces(const std::string& folder) {
@@ -219,6 +235,7 @@ std::function<DumpedTensors()> open_tidl_traces(const std::string& folder,
       tensors.push_back(read_tidl_trace(file.path, file.trace));
       if (!file.name.empty()) {
         tensors.back().name = file.name;
+        tensors.back().is_input = false;
       }
     }
     return tensors;
