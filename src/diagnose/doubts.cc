@@ -37,8 +37,7 @@ bool reads_quantities(const Op& op) {
   constexpr std::array<std::string_view, 12> kTypes = {
       "Add",    "Clip", "Conv",   "ConvTranspose", "Div", "Einsum",
       "Gather", "Gemm", "MatMul", "Max",           "Mul", "Sub"};
-  return op.type().ends_with("Normalization") ||
-         std::count(kTypes.begin(), kTypes.end(), op.type()) > 0;
+  return op.traits().normalizes || std::count(kTypes.begin(), kTypes.end(), op.type()) > 0;
 }
 
 bool may_be_damaged(const Tensor& half) {

@@ -18,7 +18,7 @@ constexpr std::array<std::string_view, 8> kQuantizedOperators = {"ConvInteger",
                                                                  "QGemm"};
 
 int bits_read_by(const Graph& graph, const Node& node) {
-  if (node.op->type() == "DequantizeLinear") {
+  if (node.op->traits().dequantizes) {
     return size_of(graph.value(node.inputs.front()).dtype) == 1 ? 8 : 16;
   }
   return packed_weight_bits(node).value_or(8);
@@ -45,8 +45,7 @@ std::optional<int> packed_weight_bits(const Node& node) {
   if (node.op->type() != "MatMulNBits") {
     return std::nullopt;
   }
-  const auto* bits = std::get_if<int64_t>(node.op->spec().attributes.find("bits"));
-  return bits == nullptr ? 4 : static_cast<int>(*bits);
+  return static_cast<int>(node.op->attribute<int64_t>("bits", 4));
 }
 
 std::optional<NumberFormat> quantized_format_of(const Graph& graph) {

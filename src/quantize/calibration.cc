@@ -19,12 +19,12 @@ constexpr int kOctaves = 6;
 constexpr size_t kCellsPerLevel = 4;
 constexpr size_t kMostLevels = 256;
 
-double squared_error(const Bins& bins, const QuantParams& grid) {
-  const double step = grid.scale;
+double squared_error(const Bins& bins, const QuantParams& params) {
+  const double step = params.scale;
   double error = 0;
   for (const Histogram::Bin& bin : bins) {
     const double value = bin.middle();
-    const double clipped = value - std::clamp<double>(value, grid.low(), grid.high());
+    const double clipped = value - std::clamp<double>(value, params.low(), params.high());
     const double rounded = std::abs(value) < step / 2 ? value * value : step * step / 12;
     error += bin.count * (clipped * clipped + rounded);
   }
@@ -142,13 +142,13 @@ double magnitude_quantile(const Histogram& histogram, double share) {
   return 0;
 }
 
-double relative_error(const Histogram& histogram, const QuantParams& grid) {
+double relative_error(const Histogram& histogram, const QuantParams& params) {
   const Bins bins = histogram.bins();
   double power = 0;
   for (const Histogram::Bin& bin : bins) {
     power += bin.count * bin.middle() * bin.middle();
   }
-  return power == 0 ? 0 : squared_error(bins, grid) / power;
+  return power == 0 ? 0 : squared_error(bins, params) / power;
 }
 
 Interval choose_extent(const TensorStatistics& statistics, Calibration method, int bits,

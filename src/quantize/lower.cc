@@ -11,23 +11,23 @@ namespace plumb {
 namespace {
 
 template <typename Integer>
-void round_weights(const Tensor& weights, size_t axis, const std::vector<QuantParams>& grids,
+void round_weights(const Tensor& weights, size_t axis, const std::vector<QuantParams>& all_params,
                    bool ties_away, Tensor& rounded) {
   const std::span<const float> reals = weights.values<float>();
   const std::span<Integer> integers = rounded.mutable_values<Integer>();
   const auto run = static_cast<size_t>(strides_of(weights.shape())[axis]);
   for (size_t first = 0; first < reals.size(); first += run) {
-    const QuantParams& grid = grids[first / run % grids.size()];
+    const QuantParams& params = all_params[first / run % all_params.size()];
     for (size_t i = first; i < first + run; ++i) {
-      const float steps = reals[i] / grid.scale;
+      const float steps = reals[i] / params.scale;
       const auto nearest = static_cast<int>(ties_away ? std::lround(steps) : std::lrint(steps));
-      integers[i] = static_cast<Integer>(std::clamp(nearest, grid.least, grid.most));
+      integers[i] = static_cast<Integer>(std::clamp(nearest, params.least, params.most));
     }
   }
 }
 
-bool fills_its_type(const QuantParams& grid) {
-  return grid.most - grid.least + 1 == 1 << (8 * size_of(grid.type));
+bool fills_its_type(const QuantParams& params) {
+  return params.most - params.least + 1 == 1 << (8 * size_of(params.type));
 }
 
 class IntegerLowering {
@@ -35,7 +35,7 @@ class IntegerLowering {
   explicit IntegerLowering(const IntegerPlan& plan)
       : plan_(plan),
         graph_(plan.graph()),
-        grids_(params_of(plan)),
+        all_params_(params_of(plan)),
         rewrite_(graph_),
         nodes_(graph_.nodes()) {}
 
@@ -47,11 +47,11 @@ class IntegerLowering {
         continue;
       }
       const Parameters parameters =
-          add_parameters(graph_.value(tensor.root).name, {grids_.tensors[i]}, false);
-      rounded[tensor.root] =
-          add_pair(tensor.root, grids_.tensors[i], parameters, !fills_its_type(grids_.tensors[i]));
+          add_parameters(graph_.value(tensor.root).name, {all_params_.tensors[i]}, false);
+      rounded[tensor.root] = add_pair(tensor.root, all_params_.tensors[i], parameters,
+                                      !fills_its_type(all_params_.tensors[i]));
       for (const ValueId copy : tensor.copies) {
-        rounded[copy] = add_pair(copy, grids_.tensors[i], parameters, false);
+        rounded[copy] = add_pair(copy, all_params_.tensors[i], parameters, false);
       }
     }
     for (size_t i = 0; i < plan_.weights.size(); ++i) {
@@ -78,34 +78,35 @@ class IntegerLowering {
     return make_op({.type = type, .attributes = std::move(attributes), .opset = graph_.opset()});
   }
 
-  Parameters add_parameters(const std::string& name, const std::vector<QuantParams>& grids,
+  Parameters add_parameters(const std::string& name, const std::vector<QuantParams>& all_params,
                             bool is_vector) {
     std::vector<float> scales;
     std::vector<int64_t> zero_points;
-    for (const QuantParams& grid : grids) {
-      scales.push_back(grid.scale);
-      zero_points.push_back(grid.zero_point);
+    for (const QuantParams& params : all_params) {
+      scales.push_back(params.scale);
+      zero_points.push_back(params.zero_point);
     }
-    const Shape shape = is_vector ? Shape{std::ssize(grids)} : Shape{};
-    return {rewrite_.add_constant(name + "_scale", Tensor::of(shape, scales)),
-            rewrite_.add_constant(name + "_zero_point",
-                                  Tensor::of(shape, zero_points).converted(grids.front().type))};
+    const Shape shape = is_vector ? Shape{std::ssize(all_params)} : Shape{};
+    return {
+        rewrite_.add_constant(name + "_scale", Tensor::of(shape, scales)),
+        rewrite_.add_constant(name + "_zero_point",
+                              Tensor::of(shape, zero_points).converted(all_params.front().type))};
   }
 
   /// Returns the value that readers get in place of `id`.
-  ValueId add_pair(ValueId id, const QuantParams& grid, const Parameters& parameters,
+  ValueId add_pair(ValueId id, const QuantParams& params, const Parameters& parameters,
                    bool needs_clip) {
     const std::string& name = graph_.value(id).name;
     const NodeId position = graph_.producer(id) == kNone ? 0 : graph_.producer(id) + 1;
     ValueId real = id;
     if (needs_clip) {
       real = rewrite_.add_value(name + "_clipped", DType::Float32);
-      const ValueId low = rewrite_.add_constant(name + "_low", Tensor::scalar(grid.low()));
-      const ValueId high = rewrite_.add_constant(name + "_high", Tensor::scalar(grid.high()));
+      const ValueId low = rewrite_.add_constant(name + "_low", Tensor::scalar(params.low()));
+      const ValueId high = rewrite_.add_constant(name + "_high", Tensor::scalar(params.high()));
       rewrite_.insert_before(position,
                              {.op = op("Clip"), .inputs = {id, low, high}, .outputs = {real}});
     }
-    const ValueId integer = rewrite_.add_value(name + "_quantized", grid.type);
+    const ValueId integer = rewrite_.add_value(name + "_quantized", params.type);
     const ValueId restored = rewrite_.add_copy(id, DType::Float32);
     rewrite_.insert_before(position, {.op = op("QuantizeLinear"),
                                       .inputs = {real, parameters.scale, parameters.zero_point},
@@ -117,19 +118,19 @@ class IntegerLowering {
   }
 
   Tensor rounded_weights(size_t index, const Tensor& weights) const {
-    const std::vector<QuantParams>& grids = grids_.weights[index];
+    const std::vector<QuantParams>& all_params = all_params_.weights[index];
     const WeightChoice& choice = plan_.weights[index];
     double scales = 0;
-    for (const QuantParams& grid : grids) {
-      scales += grid.scale;
+    for (const QuantParams& params : all_params) {
+      scales += params.scale;
     }
     CachedTensor& kept =
         plan_.source->rounded_weights[{index, choice.format.bits, choice.format.scales, scales}];
     Tensor rounded = kept.get();
     if (!rounded) {
-      rounded = Tensor::uninitialized(grids.front().type, weights.shape());
+      rounded = Tensor::uninitialized(all_params.front().type, weights.shape());
       dispatch<int8_t, int16_t>(rounded.dtype(), [&]<typename T>(T /*type*/) {
-        round_weights<T>(weights, plan_.layout().layers[index].weight_axis, grids,
+        round_weights<T>(weights, plan_.layout().layers[index].weight_axis, all_params,
                          plan_.scheme.rounds_ties_away, rounded);
       });
       kept = {rounded, Remaking::Cheap};
@@ -145,7 +146,7 @@ class IntegerLowering {
     ValueId& weights = nodes_[layer.node].inputs[1];
     const std::string& name = graph_.value(weights).name;
     const bool per_channel = plan_.weights[index].format.scales == Granularity::Channel;
-    const Parameters parameters = add_parameters(name, grids_.weights[index], per_channel);
+    const Parameters parameters = add_parameters(name, all_params_.weights[index], per_channel);
     const ValueId integers = rewrite_.add_constant(
         name + "_quantized", rounded_weights(index, graph_.constant(weights)));
     // Runtimes disagree on the default axis, so it is always written.
@@ -169,7 +170,7 @@ class IntegerLowering {
     Tensor bias = original ? original.clone() : Tensor(DType::Float32, {std::ssize(errors)});
     const auto round = [&] {
       if (is_rounded) {
-        plan_.scheme.device->round_bias(plan_, grids_, index, bias.mutable_values<float>());
+        plan_.scheme.device->round_bias(plan_, all_params_, index, bias.mutable_values<float>());
       }
     };
     round();
@@ -186,7 +187,7 @@ class IntegerLowering {
 
   const IntegerPlan& plan_;
   const Graph& graph_;
-  PlanParams grids_;
+  PlanParams all_params_;
   Rewrite rewrite_;
   std::vector<Node> nodes_;
 };

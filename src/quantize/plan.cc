@@ -18,8 +18,7 @@ bool allows_per_channel(const Node& node, const Scheme& scheme) {
     return true;
   }
   // With groups, no axis of the weights runs over the output channels.
-  const auto* groups = std::get_if<int64_t>(node.op->spec().attributes.find("group"));
-  return (groups == nullptr || *groups == 1) && scheme.allows_transposed_per_channel;
+  return node.op->attribute<int64_t>("group", 1) == 1 && scheme.allows_transposed_per_channel;
 }
 
 bool matches(const LayerRule& rule, const Node& node) {
@@ -71,15 +70,15 @@ std::vector<QuantParams> channel_params(const IntegerPlan& plan, size_t index) {
     fail(ErrorKind::Unsupported, "{} has weights that are not finite, so they have no scale",
          describe(plan.graph().node(layer.node)));
   }
-  std::vector<QuantParams> grids;
+  std::vector<QuantParams> all_params;
   // A runtime keeps the bias in 32 bits at the product of the scales, so that must not be minute.
   constexpr float kLeastShare = 0x1p-12F;
   const bool per_channel = choice.format.scales == Granularity::Channel;
   for (const float peak : per_channel ? peaks : std::vector{overall}) {
     const float reach = std::min(std::max(peak, overall * kLeastShare), choice.limit);
-    grids.push_back(weight_params(reach, choice.format.bits, plan.scheme));
+    all_params.push_back(weight_params(reach, choice.format.bits, plan.scheme));
   }
-  return grids;
+  return all_params;
 }
 
 WeightChoice weight_choice(const Node& node, const Scheme& scheme) {
@@ -191,19 +190,19 @@ IntegerPlan make_integer_plan(std::shared_ptr<CalibratedGraph> source, const Sch
 }
 
 PlanParams params_of(const IntegerPlan& plan) {
-  PlanParams grids;
+  PlanParams all_params;
   for (const TensorChoice& choice : plan.tensors) {
-    grids.tensors.push_back(
+    all_params.tensors.push_back(
         choice.format.is_float()
             ? QuantParams()
             : activation_params(choice.extent, choice.format.bits, plan.scheme));
   }
   for (size_t i = 0; i < plan.weights.size(); ++i) {
-    grids.weights.push_back(plan.weights[i].format.is_float() ? std::vector<QuantParams>()
-                                                              : channel_params(plan, i));
+    all_params.weights.push_back(plan.weights[i].format.is_float() ? std::vector<QuantParams>()
+                                                                   : channel_params(plan, i));
   }
-  plan.scheme.device->fit(plan, grids);
-  return grids;
+  plan.scheme.device->fit(plan, all_params);
+  return all_params;
 }
 
 }  // namespace plumb

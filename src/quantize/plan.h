@@ -17,7 +17,7 @@ struct WeightChoice {
   std::vector<float> bias_error;  ///< By channel, to be taken from the bias. May be empty.
   float limit = std::numeric_limits<float>::infinity();  ///< Larger weights are clipped.
 
-  // For experiments. What is skipped stays float, but the grids are those of the whole plan.
+  // For experiments. What is skipped stays float, but the other scales are as in the whole plan.
   bool is_skipped = false;
   bool has_exact_bias = false;
 };
@@ -75,7 +75,7 @@ std::shared_ptr<CalibratedGraph> with_weights(const CalibratedGraph& calibrated,
 /// The scheme's own choices. Fails on a rule for layers that matches nothing.
 IntegerPlan make_integer_plan(std::shared_ptr<CalibratedGraph> source, const Scheme& scheme);
 
-/// The grid of each tensor, and the grids of each layer's weights: one, or one for each channel.
+/// The scale and zero point of each tensor, and of each layer's weights or of their channels.
 struct PlanParams {
   std::vector<QuantParams> tensors;
   std::vector<std::vector<QuantParams>> weights;

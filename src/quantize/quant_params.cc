@@ -37,21 +37,21 @@ float power_of_two_above(float value) {
 
 QuantParams activation_params(Interval extent, int bits, const Scheme& scheme) {
   if (scheme.symmetric) {
-    QuantParams grid = integers(bits, extent.low < 0 || !scheme.allows_unsigned);
-    grid.scale = scale_for(std::max(-extent.low, extent.high), grid.most, scheme);
-    return grid;
+    QuantParams params = integers(bits, extent.low < 0 || !scheme.allows_unsigned);
+    params.scale = scale_for(std::max(-extent.low, extent.high), params.most, scheme);
+    return params;
   }
-  QuantParams grid = integers(bits, false);
-  grid.scale = scale_for(extent.high - extent.low, grid.most, scheme);
-  grid.zero_point =
-      std::clamp(static_cast<int>(std::lround(-extent.low / grid.scale)), 0, grid.most);
-  return grid;
+  QuantParams params = integers(bits, false);
+  params.scale = scale_for(extent.high - extent.low, params.most, scheme);
+  params.zero_point =
+      std::clamp(static_cast<int>(std::lround(-extent.low / params.scale)), 0, params.most);
+  return params;
 }
 
 QuantParams weight_params(float peak, int bits, const Scheme& scheme) {
-  QuantParams grid = integers(bits, true);
-  grid.scale = scale_for(peak, grid.most, scheme);
-  return grid;
+  QuantParams params = integers(bits, true);
+  params.scale = scale_for(peak, params.most, scheme);
+  return params;
 }
 
 }  // namespace plumb

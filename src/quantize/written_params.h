@@ -1,6 +1,7 @@
 #pragma once
 
-// Reading back the grids that QuantizeLinear and DequantizeLinear nodes give a graph's tensors.
+// Reading back the quantization parameters that QuantizeLinear and DequantizeLinear nodes give a
+// graph's tensors.
 
 #include <optional>
 
@@ -13,7 +14,7 @@ namespace plumb {
 /// the value itself.
 ValueId after_rounding(const Graph& graph, ValueId id);
 
-/// The grid of a DequantizeLinear's result, if all its elements share one.
+/// The quantization parameters of a DequantizeLinear's result, if all its elements share one.
 std::optional<QuantParams> written_params(const Graph& graph, ValueId id);
 
 }  // namespace plumb

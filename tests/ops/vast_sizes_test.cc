@@ -36,7 +36,7 @@ void expect_over_a_kibibyte(const OpSpec& spec, const std::vector<Operand>& inpu
     infer_results(op, inputs, nullptr, Limits{.tensor_bytes = bytes});
   };
   EXPECT_NO_THROW(expand_within(1 << 20));
-  EXPECT_THAT([&] { expand_within(1024); }, fails_saying("--max-tensor"));
+  EXPECT_THAT([&] { expand_within(1024); }, fails_saying("<<max-tensor>>"));
 }
 
 TEST(VastSizes, ConstantsThatExpansionsMakeUpAreHeldToTheLimit) {
@@ -77,7 +77,7 @@ TEST(VastSizes, UniqueOfAnEmptyTensorIsEmptyOrRefused) {
     return interpret(builder.finish({y}), {}).front();
   };
   EXPECT_EQ(unique_along(0).shape(), empty.shape());
-  EXPECT_THAT([&] { unique_along(1); }, fails_saying("--max-tensor"));
+  EXPECT_THAT([&] { unique_along(1); }, fails_saying("<<max-tensor>>"));
 }
 
 TEST(VastSizes, AConvolutionWithoutChannelsGivesItsBias) {

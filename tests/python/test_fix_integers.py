@@ -45,3 +45,8 @@ def test_fix_says_when_no_repair_is_allowed(plumb):
     flags = [*PLAIN, "--for", "tensorrt", "--no-fp32", "-o", "out.onnx"]
     command(plumb, "fix", loud_filter(), *flags).expect(1, "NO REPAIR", "channel-range")
     assert not (plumb.folder / "out.onnx").exists()
+
+
+def test_fix_holds_samples_out_of_its_search(plumb):
+    reply = command(plumb, "fix", unlike_parts(), "--min-sqnr", 30, "-o", "out.onnx")
+    assert reply.expect(0, "the search never saw 2 samples").report["held_out_samples"] == 2

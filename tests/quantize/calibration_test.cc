@@ -22,12 +22,12 @@ TensorStatistics statistics_of(const std::vector<float>& values) {
   return statistics;
 }
 
-double rounding_error(const std::vector<float>& values, const QuantParams& grid) {
+double rounding_error(const std::vector<float>& values, const QuantParams& params) {
   double error = 0;
   double power = 0;
   for (const double value : values) {
-    const double rounded =
-        std::clamp<double>(std::rint(value / grid.scale) * grid.scale, grid.low(), grid.high());
+    const double rounded = std::clamp<double>(std::rint(value / params.scale) * params.scale,
+                                              params.low(), params.high());
     error += (rounded - value) * (rounded - value);
     power += value * value;
   }
@@ -47,9 +47,9 @@ TEST(Grid, HasTheWorkedScalesAndZeroPoints) {
 TEST(Calibration, EstimatesTheErrorThatRoundingMakes) {
   const std::vector<float> values = normal_values(20'000);
   for (const float reach : {1.0F, 4.0F, 40.0F}) {
-    const QuantParams grid = activation_params({-reach, reach}, 8, {});
+    const QuantParams params = activation_params({-reach, reach}, 8, {});
     EXPECT_NEAR(
-        relative_error(statistics_of(values).histogram, grid) / rounding_error(values, grid), 1,
+        relative_error(statistics_of(values).histogram, params) / rounding_error(values, params), 1,
         0.05);
   }
 }

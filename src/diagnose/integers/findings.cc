@@ -20,7 +20,7 @@ bool carries_on(const Graph& graph, ValueId from, ValueId to) {
       continue;
     }
     const Node& node = graph.node(graph.producer(id));
-    if (!is_layer(node) && !node.op->type().ends_with("Normalization")) {
+    if (!is_layer(node) && !node.op->traits().normalizes) {
       pending.insert(pending.end(), node.inputs.begin(), node.inputs.end());
     }
   }

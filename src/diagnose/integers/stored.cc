@@ -4,9 +4,12 @@
 
 #include <cmath>
 
+#include "graph/match.h"
 #include "graph/rewrite.h"
 #include "measure/figures.h"
+#include "ops/builder.h"
 #include "ops/evaluate.h"
+#include "ops/quantized/quantize.h"
 #include "ops/registry.h"
 #include "quantize/layout.h"
 #include "quantize/plan.h"
@@ -18,7 +21,8 @@ int bits_of(DType type) {
   return static_cast<int>(8 * size_of(type));
 }
 
-/// The grid of a QuantizeLinear with one constant scale, all of whose readers undo it.
+/// The quantization parameters of a QuantizeLinear with one constant scale, all of whose readers
+/// undo it.
 std::optional<QuantParams> params_of_pair(const Graph& graph, const Node& node) {
   const Tensor& scale = graph.constant(node.inputs[1]);
   const Tensor zero = node.inputs.size() > 2 && node.inputs[2] != kNone
@@ -27,7 +31,7 @@ std::optional<QuantParams> params_of_pair(const Graph& graph, const Node& node) 
   const ValueId result = node.outputs.front();
   const auto undoes = [&](NodeId reader) {
     const Node& next = graph.node(reader);
-    return next.op->type() == "DequantizeLinear" && graph.constant(next.inputs[1]).size() == 1 &&
+    return is_dequantize(*next.op) && graph.constant(next.inputs[1]).size() == 1 &&
            graph.constant(next.inputs[1]).to_double() == scale.to_double();
   };
   if (graph.constant(node.inputs[0]) || scale.size() != 1 || zero.size() != 1 ||
@@ -36,18 +40,16 @@ std::optional<QuantParams> params_of_pair(const Graph& graph, const Node& node) 
       !std::all_of(graph.consumers(result).begin(), graph.consumers(result).end(), undoes)) {
     return std::nullopt;
   }
-  const DType type = graph.value(result).dtype;
-  const bool is_signed = type == DType::Int8 || type == DType::Int16;
-  const int least = is_signed ? -(1 << (bits_of(type) - 1)) : 0;
-  return QuantParams{static_cast<float>(scale.to_double()), static_cast<int>(zero.to_int64()),
-                     least, least + (1 << bits_of(type)) - 1, type};
+  return QuantParams::of(graph.value(result).dtype, static_cast<float>(scale.to_double()),
+                         static_cast<int>(zero.to_int64()));
 }
 
 /// The value of a constant that stands behind QuantizeLinear and DequantizeLinear nodes, if it
 /// does.
 Tensor behind_pair(const Graph& graph, ValueId id) {
   const NodeId producer = id == kNone ? kNone : graph.producer(id);
-  if (producer == kNone || !graph.node(producer).op->type().ends_with("uantizeLinear")) {
+  if (producer == kNone ||
+      !(is_quantize(*graph.node(producer).op) || is_dequantize(*graph.node(producer).op))) {
     return graph.constant(id);
   }
   Tensors inputs;
@@ -84,56 +86,41 @@ Tensor rounded_by_channel(const Tensor& weights, size_t axis, int bits) {
   return rounded;
 }
 
-/// Edits one graph's pairs.
-class PairEditor {
- public:
-  PairEditor(const Graph& graph, Rewrite& rewrite) : graph_(graph), rewrite_(rewrite) {}
-
-  void clamp_only(NodeId quantize, Interval clamp) {
-    const ValueId low = constant(Tensor::scalar(clamp.low));
-    const ValueId high = constant(Tensor::scalar(clamp.high));
-    const ValueId raised = rewrite_.add_value("raised", DType::Float32);
-    rewrite_.replace(
-        {quantize},
-        {{.op = op("Max"), .inputs = {graph_.node(quantize).inputs[0], low}, .outputs = {raised}}});
-    for (const NodeId reader : graph_.consumers(graph_.node(quantize).outputs.front())) {
-      const Node& old = graph_.node(reader);
-      rewrite_.replace(
-          {reader},
-          {{.name = old.name, .op = op("Min"), .inputs = {raised, high}, .outputs = old.outputs}});
-    }
+/// Takes the rounding out of a pair, and leaves its clamp.
+void clamp_only(Rewrite& rewrite, NodeId quantize, Interval clamp) {
+  const Graph& graph = rewrite.graph();
+  for (const NodeId reader : graph.consumers(graph.node(quantize).outputs.front())) {
+    Patch patch(rewrite, graph.node(reader).name + "_");
+    const ValueId raised = patch.apply(
+        "Max", {graph.node(quantize).inputs[0], patch.constant(Tensor::scalar(clamp.low))});
+    patch.apply("Min", {raised, patch.constant(Tensor::scalar(clamp.high))});
+    patch.name_node(graph.node(reader).name);
+    patch.replace({reader});
   }
+}
 
-  void requantize(NodeId quantize, const QuantParams& grid) {
-    const ValueId scale = constant(Tensor::scalar(grid.scale));
-    const ValueId zero = constant(Tensor::scalar(grid.zero_point).converted(grid.type));
-    std::vector<NodeId> nodes = graph_.consumers(graph_.node(quantize).outputs.front());
-    nodes.push_back(quantize);
-    rewrite_.set_type(graph_.node(quantize).outputs.front(), grid.type);
-    for (const NodeId id : nodes) {
-      Node node = graph_.node(id);
-      node.op = op(node.op->type().c_str());
-      node.inputs = {node.inputs.front(), scale, zero};
-      rewrite_.replace({id}, {std::move(node)});
-    }
+void requantize(Rewrite& rewrite, NodeId quantize, const QuantParams& params) {
+  const Graph& graph = rewrite.graph();
+  const ValueId integers = graph.node(quantize).outputs.front();
+  Patch patch(rewrite, "experiment_");
+  const ValueId scale = patch.constant(Tensor::scalar(params.scale));
+  const ValueId zero = patch.constant(Tensor::scalar(params.zero_point).converted(params.type));
+  std::vector<NodeId> nodes = graph.consumers(integers);
+  nodes.push_back(quantize);
+  rewrite.set_type(integers, params.type);
+  for (const NodeId id : nodes) {
+    Node node = graph.node(id);
+    node.op = patch.make(node.op->type());
+    node.inputs = {node.inputs.front(), scale, zero};
+    rewrite.replace({id}, {std::move(node)});
   }
+}
 
-  void set_weights(NodeId layer, const Tensor& weights) {
-    Node node = graph_.node(layer);
-    node.inputs[1] = constant(weights);
-    rewrite_.replace({layer}, {std::move(node)});
-  }
-
- private:
-  ValueId constant(Tensor value) {
-    return rewrite_.add_constant(fmt::format("experiment_{}", count_++), std::move(value));
-  }
-  OpPtr op(const char* type) const { return make_op({.type = type, .opset = graph_.opset()}); }
-
-  const Graph& graph_;
-  Rewrite& rewrite_;
-  size_t count_ = 0;
-};
+void set_weights(Rewrite& rewrite, NodeId layer, const Tensor& weights) {
+  Node node = rewrite.graph().node(layer);
+  node.inputs[LayerTraits::kWeights] = rewrite.add_constant(node.name + "_original", weights);
+  rewrite.replace({layer}, {std::move(node)});
+}
 
 }  // namespace
 
@@ -149,7 +136,7 @@ StoredQuantizers::StoredQuantizers(Graph graph, const Graph* reference,
     }
   }
   for (NodeId id = 0; id < graph_.nodes().size(); ++id) {
-    if (graph_.node(id).op->type() == "QuantizeLinear") {
+    if (is_quantize(*graph_.node(id).op)) {
       add_pair(id, reference, reference_ranges);
     } else if (is_layer(graph_.node(id))) {
       add_weights(id, originals);
@@ -160,31 +147,30 @@ StoredQuantizers::StoredQuantizers(Graph graph, const Graph* reference,
 void StoredQuantizers::add_pair(NodeId id, const Graph* reference,
                                 const RangeStatistics& reference_ranges) {
   const Node& node = graph_.node(id);
-  const std::optional<QuantParams> grid = params_of_pair(graph_, node);
-  if (!grid) {
+  const std::optional<QuantParams> params = params_of_pair(graph_, node);
+  if (!params) {
     return;
   }
-  Interval clamp{grid->low(), grid->high()};
+  Interval clamp{params->low(), params->high()};
   const ValueId twin =
       reference != nullptr ? reference->find_value(graph_.value(node.inputs[0]).name) : kNone;
   if (twin != kNone) {
     // A tensor that the reference goes on to clamp may have lent its name to the folded one.
-    const std::vector<NodeId>& readers = reference->consumers(twin);
-    const bool is_folded = readers.size() == 1 && (reference->node(readers[0]).op->is("Relu") ||
-                                                   reference->node(readers[0]).op->is("Clip"));
+    const NodeMatch folded =
+        NodeMatch::sole_consumer(*reference, twin).where([](const Node& reader) {
+          return reader.op->traits().activation == Activation::Clamp;
+        });
     const Range& range =
-        reference_ranges[reference->value(is_folded ? reference->node(readers[0]).outputs[0]
-                                                    : twin)]
-            .range;
+        reference_ranges[reference->value(folded ? folded->outputs.front() : twin)].range;
     clamp = {std::min(clamp.low, static_cast<float>(range.min())),
              std::max(clamp.high, static_cast<float>(range.max()))};
   }
-  Quantizer quantizer = quantizer_of(graph_, node.inputs[0], bits_of(grid->type));
+  Quantizer quantizer = quantizer_of(graph_, node.inputs[0], bits_of(params->type));
   if (graph_.producer(node.inputs[0]) == kNone) {
     quantizer.node = node.name;
   }
   quantizers_.push_back(std::move(quantizer));
-  places_.push_back({.node = id, .grid = *grid, .clamp = clamp});
+  places_.push_back({.node = id, .params = *params, .clamp = clamp});
 }
 
 void StoredQuantizers::add_weights(NodeId id, const std::map<std::string, Tensor>& originals) {
@@ -192,7 +178,7 @@ void StoredQuantizers::add_weights(NodeId id, const std::map<std::string, Tensor
   const auto original = originals.find(node.name);
   const NodeId producer = graph_.producer(node.inputs[1]);
   if (original == originals.end() || producer == kNone ||
-      graph_.node(producer).op->type() != "DequantizeLinear") {
+      !is_dequantize(*graph_.node(producer).op)) {
     return;
   }
   const Node& dequantize = graph_.node(producer);
@@ -207,27 +193,27 @@ void StoredQuantizers::add_weights(NodeId id, const std::map<std::string, Tensor
       {true, node.name, node.op->type(), graph_.value(node.inputs[1]).name, bits});
   places_.push_back(
       {.node = id,
-       .grid = weight_params(static_cast<float>(range_of(original->second).peak()), bits, {}),
+       .params = weight_params(static_cast<float>(range_of(original->second).peak()), bits, {}),
        .weights = original->second,
        .axis = output_axis_of_weights(node, original->second.rank()),
        .has_one_scale = steps.size() == 1});
-  places_.back().grid.scale = static_cast<float>(*std::max_element(steps.begin(), steps.end()));
+  places_.back().params.scale = static_cast<float>(*std::max_element(steps.begin(), steps.end()));
 }
 
 Graph StoredQuantizers::edited(const Sites& active, const Substitute& substitute) const {
   Rewrite rewrite(graph_);
-  PairEditor editor(graph_, rewrite);
   for (size_t i = 0; i < places_.size(); ++i) {
     const StoredPlace& place = places_[i];
     if (active.contains(i)) {
       continue;
     }
     if (place.weights) {
-      editor.set_weights(place.node, i == substitute.position ? substitute.weights : place.weights);
+      set_weights(rewrite, place.node,
+                  i == substitute.position ? substitute.weights : place.weights);
     } else if (i == substitute.position) {
-      editor.requantize(place.node, substitute.grid);
+      requantize(rewrite, place.node, substitute.params);
     } else {
-      editor.clamp_only(place.node, place.clamp);
+      clamp_only(rewrite, place.node, place.clamp);
     }
   }
   return std::move(rewrite).finish();
@@ -244,7 +230,7 @@ Graph StoredQuantizers::with_edited(size_t position, const QuantizerEdit& edit) 
     return with_only({});
   }
   // A QuantizeLinear fills its type, so any more bits are 16.
-  const Interval extent = edit.extent.value_or(Interval{place.grid.low(), place.grid.high()});
+  const Interval extent = edit.extent.value_or(Interval{place.params.low(), place.params.high()});
   return edited(
       {}, {position, activation_params(extent, edit.bits ? NumberFormat::kMostBits : bits, {})});
 }
@@ -252,7 +238,7 @@ Graph StoredQuantizers::with_edited(size_t position, const QuantizerEdit& edit) 
 Suspect StoredQuantizers::describe(size_t position, const RangeStatistics& ranges,
                                    Workspace& workspace) const {
   const StoredPlace& place = places_[position];
-  Suspect suspect{.params = place.grid};
+  Suspect suspect{.params = place.params};
   if (place.weights) {
     suspect.channel_peaks =
         place.has_one_scale ? peaks_along(place.weights, place.axis) : std::vector<float>();

@@ -28,7 +28,7 @@ class StoredQuantizers final : public Quantizers {
  private:
   struct StoredPlace {
     NodeId node = kNone;  // the QuantizeLinear, or the layer
-    QuantParams grid;
+    QuantParams params;
     Interval clamp;
     Tensor weights;  // the reference's
     size_t axis = 0;
@@ -38,7 +38,7 @@ class StoredQuantizers final : public Quantizers {
   /// What stands at a place in an experiment.
   struct Substitute {
     size_t position = kNone;
-    QuantParams grid;
+    QuantParams params;
     Tensor weights;
   };
 

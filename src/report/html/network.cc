@@ -19,23 +19,23 @@ namespace {
 constexpr size_t kMostNodes = 12;
 constexpr size_t kMostInputs = 3;
 
-Json to_json(const std::optional<QuantParams>& grid) {
-  return grid ? Json::object({{"low", static_cast<double>(grid->low())},
-                              {"high", static_cast<double>(grid->high())},
-                              {"step", static_cast<double>(grid->scale)}})
-              : Json();
+Json to_json(const std::optional<QuantParams>& params) {
+  return params ? Json::object({{"low", static_cast<double>(params->low())},
+                                {"high", static_cast<double>(params->high())},
+                                {"step", static_cast<double>(params->scale)}})
+                : Json();
 }
 
 Json params_of(const Graph& typed) {
-  Json grids = Json::array();
+  Json all_params = Json::array();
   for (const Node& node : typed.nodes()) {
     if (!node.outputs.empty() && !node.sources.empty()) {
-      if (const auto grid = written_params(typed, after_rounding(typed, node.outputs[0]))) {
-        grids.push_back(Json::object({{"node", node.name}, {"grid", to_json(grid)}}));
+      if (const auto params = written_params(typed, after_rounding(typed, node.outputs[0]))) {
+        all_params.push_back(Json::object({{"node", node.name}, {"grid", to_json(params)}}));
       }
     }
   }
-  return grids;
+  return all_params;
 }
 
 /// A node may have been merged into another, which then stands for it.

@@ -23,7 +23,7 @@ struct ModelState {
   std::vector<LayerRow> layers;    ///< Measured if there are none.
 };
 
-/// Runs both graphs on all the samples, for their layers, integer grids and details.
+/// Runs both graphs on all the samples, for their layers, scales and tensor details.
 Json measure_state(const ModelState& state, Workspace& workspace);
 
 }  // namespace plumb

@@ -40,56 +40,57 @@ struct BiasFormat {
   int multiplier_bits = 8;
 };
 
-BiasFormat bias_format(const IntegerPlan& plan, const PlanParams& grids, size_t layer) {
-  const QuantParams& input = grids.tensors[plan.input_of(layer)];
+BiasFormat bias_format(const IntegerPlan& plan, const PlanParams& all_params, size_t layer) {
+  const QuantParams& input = all_params.tensors[plan.input_of(layer)];
   const int own = plan.weights[layer].format.bits;
   // A layer that reads a 16-bit tensor runs in 16 bits, whatever its weights need.
   const int bits = own <= 8 && size_of(input.type) > 1 ? NumberFormat::kMostBits : own;
   return {bits, bits - (input.least < 0 ? 1 : 0)};
 }
 
-float coarsest_scale(const std::vector<QuantParams>& grids) {
-  return std::max_element(grids.begin(), grids.end(),
+float coarsest_scale(const std::vector<QuantParams>& all_params) {
+  return std::max_element(all_params.begin(), all_params.end(),
                           [](const auto& a, const auto& b) { return a.scale < b.scale; })
       ->scale;
 }
 
 /// The scale of the weights under which the bias would overflow its format.
-float finest_weight_scale(const IntegerPlan& plan, const PlanParams& grids, size_t layer) {
+float finest_weight_scale(const IntegerPlan& plan, const PlanParams& all_params, size_t layer) {
   const std::optional<Settings>& config = config_of(plan.scheme);
   if (plan.weights[layer].has_exact_bias || (config && config->has(kBiasMaySaturate)) ||
       !plan.graph().node(plan.layout().layers[layer].node).op->is("Conv")) {
     return 0;
   }
-  const BiasFormat format = bias_format(plan, grids, layer);
-  const float scale = std::ldexp(bias_peak(plan, layer) / grids.tensors[plan.input_of(layer)].scale,
-                                 1 - format.bits - format.multiplier_bits);
+  const BiasFormat format = bias_format(plan, all_params, layer);
+  const float scale =
+      std::ldexp(bias_peak(plan, layer) / all_params.tensors[plan.input_of(layer)].scale,
+                 1 - format.bits - format.multiplier_bits);
   return plan.scheme.power_of_two && scale > 0 ? power_of_two_above(scale) : scale;
 }
 
 /// Channels differ only in their shifts, so their scales are powers of two apart.
 void coarsen_weights(std::vector<QuantParams>& weights, float finest) {
   const float coarsest = std::max(coarsest_scale(weights), finest);
-  for (QuantParams& grid : weights) {
-    grid.scale = coarsest * power_of_two_above(std::max(grid.scale, finest) / coarsest);
+  for (QuantParams& params : weights) {
+    params.scale = coarsest * power_of_two_above(std::max(params.scale, finest) / coarsest);
   }
 }
 
 /// The scale of a result is a power of two times that of its sums. For a bounded result, it is the
 /// weights' scale that gives way.
-void make_shift_plain(const IntegerPlan& plan, PlanParams& grids, size_t layer) {
+void make_shift_plain(const IntegerPlan& plan, PlanParams& all_params, size_t layer) {
   const ValueId result = plan.layout().layers[layer].result;
   const size_t tensor = plan.layout().tensor_of[result];
   if (tensor == kNone || plan.tensors[tensor].format.is_float()) {
     return;
   }
-  float& result_scale = grids.tensors[tensor].scale;
+  float& result_scale = all_params.tensors[tensor].scale;
   const float sum_scale =
-      grids.tensors[plan.input_of(layer)].scale * coarsest_scale(grids.weights[layer]);
+      all_params.tensors[plan.input_of(layer)].scale * coarsest_scale(all_params.weights[layer]);
   if (is_bounded(plan.graph(), result) && result_scale >= sum_scale) {
     const float ratio = sum_scale / result_scale;
-    for (QuantParams& grid : grids.weights[layer]) {
-      grid.scale *= power_of_two_above(ratio) / ratio;
+    for (QuantParams& params : all_params.weights[layer]) {
+      params.scale *= power_of_two_above(ratio) / ratio;
     }
   } else {
     result_scale = sum_scale * std::max(1.0F, power_of_two_above(result_scale / sum_scale));
@@ -98,27 +99,28 @@ void make_shift_plain(const IntegerPlan& plan, PlanParams& grids, size_t layer) 
 
 /// TIDL may coarsen a layer's input too, to make room for its bias. How far is not known, so here
 /// the input gives up only the bits that it has over the weights.
-void coarsen_input(const IntegerPlan& plan, PlanParams& grids, size_t layer) {
+void coarsen_input(const IntegerPlan& plan, PlanParams& all_params, size_t layer) {
   const size_t input = plan.input_of(layer);
-  const int spare_bits = plan.tensors[input].format.bits - bias_format(plan, grids, layer).bits;
+  const int spare_bits =
+      plan.tensors[input].format.bits - bias_format(plan, all_params, layer).bits;
   const float excess =
-      finest_weight_scale(plan, grids, layer) / coarsest_scale(grids.weights[layer]);
+      finest_weight_scale(plan, all_params, layer) / coarsest_scale(all_params.weights[layer]);
   if (spare_bits > 0 && excess > 1 && !holds_pixels(plan, input)) {
-    grids.tensors[input].scale *=
+    all_params.tensors[input].scale *=
         std::min(power_of_two_above(excess), std::ldexp(1.0F, spare_bits));
   }
 }
 
-void fit_layer(const IntegerPlan& plan, PlanParams& grids, size_t layer) {
+void fit_layer(const IntegerPlan& plan, PlanParams& all_params, size_t layer) {
   if (is_rounded(plan, layer)) {
-    coarsen_input(plan, grids, layer);
-    coarsen_weights(grids.weights[layer], finest_weight_scale(plan, grids, layer));
-    make_shift_plain(plan, grids, layer);
+    coarsen_input(plan, all_params, layer);
+    coarsen_weights(all_params.weights[layer], finest_weight_scale(plan, all_params, layer));
+    make_shift_plain(plan, all_params, layer);
   }
 }
 
 /// The finest scale among the rounded tensors that a node reads, or that its fused sum does.
-float finest_input_scale(const IntegerPlan& plan, const PlanParams& grids, const Node& node) {
+float finest_input_scale(const IntegerPlan& plan, const PlanParams& all_params, const Node& node) {
   float finest = std::numeric_limits<float>::infinity();
   for (const ValueId input : node.inputs) {
     const size_t tensor = input == kNone ? kNone : plan.layout().tensor_of[input];
@@ -127,24 +129,24 @@ float finest_input_scale(const IntegerPlan& plan, const PlanParams& grids, const
     }
     const NodeMatch writer = NodeMatch::producer(plan.graph(), input);
     if (plan.tensors[tensor].format.is_integer()) {
-      finest = std::min(finest, grids.tensors[tensor].scale);
+      finest = std::min(finest, all_params.tensors[tensor].scale);
     } else if (node.op->is("Relu") && writer) {
-      finest = std::min(finest, finest_input_scale(plan, grids, *writer));
+      finest = std::min(finest, finest_input_scale(plan, all_params, *writer));
     }
   }
   return finest;
 }
 
 /// A layer without weights has only a shift too, which leaves its range up to twice as wide.
-void shift_from_inputs(const IntegerPlan& plan, PlanParams& grids, size_t tensor) {
+void shift_from_inputs(const IntegerPlan& plan, PlanParams& all_params, size_t tensor) {
   const ValueId root = plan.layout().tensors[tensor].root;
   const NodeMatch writer = NodeMatch::producer(plan.graph(), root);
   if (!writer || plan.tensors[tensor].format.is_float() ||
       !(writer.is_any({"Add", "Relu", "Concat"}) || writer->op->type().ends_with("AveragePool"))) {
     return;
   }
-  if (const float finest = finest_input_scale(plan, grids, *writer); std::isfinite(finest)) {
-    float& scale = grids.tensors[tensor].scale;
+  if (const float finest = finest_input_scale(plan, all_params, *writer); std::isfinite(finest)) {
+    float& scale = all_params.tensors[tensor].scale;
     scale = finest * power_of_two_above(scale / finest);
   }
 }
@@ -181,7 +183,7 @@ void spare_fused_sums(IntegerPlan& plan) {
   }
 }
 
-void fit_params(const IntegerPlan& plan, PlanParams& grids) {
+void fit_params(const IntegerPlan& plan, PlanParams& all_params) {
   std::vector<size_t> layer_of(plan.tensors.size(), kNone);
   std::vector<size_t> last_layers;
   for (size_t layer = 0; layer < plan.weights.size(); ++layer) {
@@ -191,13 +193,13 @@ void fit_params(const IntegerPlan& plan, PlanParams& grids) {
   // In running order, since each scale follows from those before it.
   for (size_t tensor = 0; tensor < plan.tensors.size(); ++tensor) {
     if (layer_of[tensor] != kNone) {
-      fit_layer(plan, grids, layer_of[tensor]);
+      fit_layer(plan, all_params, layer_of[tensor]);
     } else {
-      shift_from_inputs(plan, grids, tensor);
+      shift_from_inputs(plan, all_params, tensor);
     }
   }
   for (const size_t layer : last_layers) {
-    fit_layer(plan, grids, layer);
+    fit_layer(plan, all_params, layer);
   }
 }
 
@@ -206,18 +208,18 @@ float bias_peak(const IntegerPlan& plan, size_t layer) {
   return bias ? static_cast<float>(peak_of(bias.values<float>())) : 0;
 }
 
-void round_bias(const IntegerPlan& plan, const PlanParams& grids, size_t layer,
+void round_bias(const IntegerPlan& plan, const PlanParams& all_params, size_t layer,
                 std::span<float> bias) {
   if (!is_rounded(plan, layer) || plan.weights[layer].has_exact_bias) {
     return;
   }
-  const BiasFormat format = bias_format(plan, grids, layer);
+  const BiasFormat format = bias_format(plan, all_params, layer);
   const double levels = std::exp2(format.bits - 1);
-  const std::vector<QuantParams>& weights = grids.weights[layer];
+  const std::vector<QuantParams>& weights = all_params.weights[layer];
   const double shared_peak = peak_of(bias);
   for (size_t i = 0; i < bias.size(); ++i) {
     const double peak = weights.size() == 1 ? shared_peak : std::abs(bias[i]);
-    const double sum_scale = static_cast<double>(grids.tensors[plan.input_of(layer)].scale) *
+    const double sum_scale = static_cast<double>(all_params.tensors[plan.input_of(layer)].scale) *
                              weights[i % weights.size()].scale;
     const double multiplier = std::clamp(std::ceil(peak / levels / sum_scale), 1.0,
                                          std::exp2(format.multiplier_bits) - 1);

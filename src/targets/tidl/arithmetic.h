@@ -13,11 +13,11 @@ Interval device_extent(const IntegerPlan& plan, size_t tensor, Interval calibrat
 void spare_fused_sums(IntegerPlan& plan);
 
 /// Coarsens weights until their bias fits beside them, and makes each rescaling a plain shift.
-void fit_params(const IntegerPlan& plan, PlanParams& grids);
+void fit_params(const IntegerPlan& plan, PlanParams& all_params);
 
 /// Rounds a layer's bias to as many bits as its weights have, on a scale of its own that is a whole
 /// multiple of its sums'. It is left alone if the weights or the input are float.
-void round_bias(const IntegerPlan& plan, const PlanParams& grids, size_t layer,
+void round_bias(const IntegerPlan& plan, const PlanParams& all_params, size_t layer,
                 std::span<float> bias);
 
 /// The largest magnitude in a layer's bias, or 0 if it has none.

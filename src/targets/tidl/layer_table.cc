@@ -28,16 +28,17 @@ Totals round_and_total(const Tensor& weights, size_t axis, const std::vector<flo
                        const Scheme& scheme) {
   const std::span<const float> values = weights.values<float>();
   const auto run = static_cast<size_t>(strides_of(weights.shape())[axis]);
-  std::vector<QuantParams> grids;
+  std::vector<QuantParams> all_params;
   for (const float peak : peaks) {
-    grids.push_back(weight_params(peak, scheme.weight_bits, scheme));
+    all_params.push_back(weight_params(peak, scheme.weight_bits, scheme));
   }
   Totals totals;
   for (size_t i = 0; i < values.size(); ++i) {
-    const QuantParams& grid = grids[i / run % grids.size()];
+    const QuantParams& params = all_params[i / run % all_params.size()];
     const double weight = values[i];
-    const double level = std::clamp<double>(std::round(weight / grid.scale), grid.least, grid.most);
-    const double error = std::abs(level * grid.scale - weight);
+    const double level =
+        std::clamp<double>(std::round(weight / params.scale), params.least, params.most);
+    const double error = std::abs(level * params.scale - weight);
     totals.power += weight * weight;
     totals.noise += error * error;
     totals.size += std::abs(weight);

@@ -41,12 +41,12 @@ constexpr double kWorthAFlagDb = 0.5;
 /// A smaller gain may be luck, which happens to tip the verdict.
 constexpr double kTellingGainDb = 3;
 
-/// How many times a tensor's calibration data is as large as its grid.
-double overshoot(const IntegerPlan& plan, const PlanParams& grids, size_t tensor) {
-  const QuantParams& grid = grids.tensors[tensor];
-  return plan.tensors[tensor].format.is_float()
-             ? 0
-             : plan.source->statistics[tensor].range.peak() / std::max(-grid.low(), grid.high());
+/// How many times a tensor's calibration data is as large as its range.
+double overshoot(const IntegerPlan& plan, const PlanParams& all_params, size_t tensor) {
+  const QuantParams& params = all_params.tensors[tensor];
+  return plan.tensors[tensor].format.is_float() ? 0
+                                                : plan.source->statistics[tensor].range.peak() /
+                                                      std::max(-params.low(), params.high());
 }
 
 bool is_about_ranges(CalibrationFlag flag) {
@@ -58,10 +58,11 @@ double octaves_between(double a, double b) {
   return a > 0 && b > 0 ? std::abs(std::log2(a / b)) : 0;
 }
 
-double finest_scale(const std::vector<QuantParams>& grids) {
-  const auto finest = std::min_element(
-      grids.begin(), grids.end(), [](const auto& a, const auto& b) { return a.scale < b.scale; });
-  return finest == grids.end() ? 0 : finest->scale;
+double finest_scale(const std::vector<QuantParams>& all_params) {
+  const auto finest =
+      std::min_element(all_params.begin(), all_params.end(),
+                       [](const auto& a, const auto& b) { return a.scale < b.scale; });
+  return finest == all_params.end() ? 0 : finest->scale;
 }
 
 size_t position_of_largest(const std::vector<double>& values) {
@@ -81,14 +82,14 @@ size_t tensor_most_changed(const IntegerPlan& before, const IntegerPlan& after) 
 
 size_t layer_most_changed(const IntegerPlan& before, const IntegerPlan& after,
                           CalibrationFlag flag) {
-  const PlanParams old_grids = params_of(before);
-  const PlanParams new_grids = params_of(after);
+  const PlanParams old_params = params_of(before);
+  const PlanParams new_params = params_of(after);
   std::vector<double> changes;
   for (size_t i = 0; i < after.weights.size(); ++i) {
     changes.push_back(flag == kBiasCalibration
                           ? peak_of(after.weights[i].bias_error)
-                          : octaves_between(finest_scale(old_grids.weights[i]),
-                                            finest_scale(new_grids.weights[i])));
+                          : octaves_between(finest_scale(old_params.weights[i]),
+                                            finest_scale(new_params.weights[i])));
   }
   return position_of_largest(changes);
 }
@@ -165,12 +166,12 @@ std::optional<Finding> explain_mean_ranges(const IntegerPlan& plan, Comparator& 
   if (db < std::max(goal_db, score.db + kTellingGainDb)) {
     return std::nullopt;
   }
-  const PlanParams grids = params_of(plan);
+  const PlanParams all_params = params_of(plan);
   size_t worst = 0;
   int64_t clipped = 0;
   for (size_t i = 0; i < plan.tensors.size(); ++i) {
-    worst = overshoot(plan, grids, i) > overshoot(plan, grids, worst) ? i : worst;
-    clipped += overshoot(plan, grids, i) > 1 ? 1 : 0;
+    worst = overshoot(plan, all_params, i) > overshoot(plan, all_params, worst) ? i : worst;
+    clipped += overshoot(plan, all_params, i) > 1 ? 1 : 0;
   }
   const Quantizer place = quantizer_of(plan.graph(), plan.layout().tensors[worst].root,
                                        plan.tensors[worst].format.bits);
@@ -184,7 +185,7 @@ std::optional<Finding> explain_mean_ranges(const IntegerPlan& plan, Comparator& 
           "themselves are clipped in {}. The most clipped is '{}', which reaches {} but is cut off "
           "at {}.\nConfirmed: with ranges from the true extremes, the outputs are at {}.",
           counted(clipped, "tensor"), place.tensor, readable(peak),
-          readable(peak / overshoot(plan, grids, worst)), describe_db(db)),
+          readable(peak / overshoot(plan, all_params, worst)), describe_db(db)),
       .remedy = "Add 128 to calibrationOption in the import config.",
       .sample = workspace.samples().load(score.sample).origin,
       .nodes = {place.node}};
