@@ -10,7 +10,8 @@ if(PLUMB_SANITIZE)
   add_link_options(-fsanitize=address,undefined)
 
   # Tracing comparisons helps the fuzzer through a reader, but makes arithmetic crawl.
-  string(JOIN $<SEMICOLON> readers plumb_formats plumb_data plumb_candidates plumb_compare)
+  string(JOIN $<SEMICOLON> readers plumb_formats plumb_data plumb_candidates plumb_compare
+         plumb_targets)
   set(is_reader $<IN_LIST:$<TARGET_PROPERTY:NAME>,${readers}>)
   add_compile_options($<$<NOT:${is_reader}>:-fno-sanitize-coverage=trace-cmp>)
 

@@ -3,13 +3,13 @@
 // Other runtimes. Each runs in another process, so that its crash is a finding and any installed
 // version will do.
 
+#include <functional>
 #include <memory>
+#include <optional>
 #include <string>
 #include <utility>
 #include <vector>
 
-#include <functional>
-#include <optional>
 #include "candidates/process.h"
 #include "graph/graph.h"
 
@@ -27,9 +27,6 @@ struct RuntimeOptions {
   double timeout() const { return static_cast<double>(timeout_seconds.value_or(1800)); }
 };
 
-/// The one setting that is plumb's own. It leaves TF32 on, as NVIDIA's runtimes do by default.
-inline constexpr std::string_view kTf32Setting = "tf32";
-
 /// The name and the value of a setting. Without an equals sign, it is all name.
 std::pair<std::string, std::string> split_setting(const std::string& setting);
 
@@ -45,10 +42,10 @@ struct RuntimeJob {
 /// The exit status by which a runner says that no model at all could run: sysexits' EX_CONFIG.
 inline constexpr int kCannotRunStatus = 78;
 
-/// A line of a runner's output that starts so describes the runtime, its version and its device.
+/// The prefix of the line in a runner's output that names the runtime, its version and its device.
 inline constexpr std::string_view kRuntimeLine = "runtime: ";
 
-/// One that starts so says what work was left to another device than the one named.
+/// The prefix of a line that says what work fell back to another device than the one named.
 inline constexpr std::string_view kFallbackLine = "fallback: ";
 
 /// A script with which a vendor can run a model again, without plumb.
@@ -61,7 +58,7 @@ class Runtime {
  public:
   virtual ~Runtime() = default;
 
-  /// What a sentence calls it: "ONNX Runtime", or "the runtime".
+  /// What messages call it: its product's name, or "the runtime".
   virtual std::string name() const = 0;
   /// A sentence for a user whose runtime fails on every model.
   virtual std::string advice_on_calling() const = 0;

@@ -4,6 +4,7 @@
 #include <array>
 
 #include "jobs/jobs.h"
+#include "targets/targets.h"
 
 namespace plumb::cli {
 namespace {
@@ -267,8 +268,10 @@ void declare_run(Options& options) {
   options.add(
       "--trace", "DIR", output.trace_folder,
       "Also save the inputs and every layer's result there, for `diff` or `check --traces`.");
-  options.choice("--trace-format", std::array{"npy", "tidl", "polygraphy"}, output.trace_format,
-                 "How they are saved. Default: npy, with a folder for each sample.");
+  options.choice(
+      "--trace-format", trace_formats(), output.trace_format,
+      [](const std::string& word) { return word; },
+      "How they are saved. Default: npy, with a folder for each sample.");
   options.precision();
   options.quantizer();
   options.target();

@@ -213,6 +213,10 @@ class FileSamples final : public OpenedSamples {
 
 }  // namespace
 
+std::string path_of_input(const std::string& input) {
+  return path_exists(input) ? input : input.substr(input.find('=') + 1);
+}
+
 std::unique_ptr<OpenedSamples> open_samples(const Graph& graph, const DataOptions& options) {
   if (options.inputs.empty() && !graph.inputs().empty()) {
     return random_samples(graph, input_specs(graph, options.shapes), options.random_count);

@@ -4,6 +4,7 @@
 #include <string>
 #include <vector>
 
+#include "data/sample_format.h"
 #include "data/samples.h"
 #include "graph/image_options.h"
 #include "support/file_guard.h"
@@ -22,8 +23,13 @@ struct DataOptions {
 
   size_t random_count = 4;
 
+  SampleFormats formats;  ///< The vendors' formats that are read besides plumb's own.
+
   FileGuard* guard = nullptr;  ///< If there is one, it is told of every file that will be read.
 };
+
+/// The PATH of "[NAME=]PATH", where the model's input names are not at hand.
+std::string path_of_input(const std::string& input);
 
 /// Samples that can also say, without being loaded, what they are called and read from.
 class OpenedSamples : public Samples {

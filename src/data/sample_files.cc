@@ -7,8 +7,6 @@
 #include "data/list_file.h"
 #include "data/npy.h"
 #include "data/paths.h"
-#include "data/polygraphy.h"
-#include "formats/tidl/frames.h"
 #include "support/error.h"
 #include "support/files.h"
 #include "support/text.h"
@@ -57,7 +55,8 @@ std::optional<SampleKind> kind_by_extension(const std::string& path) {
   return std::nullopt;
 }
 
-SampleKind kind_of_file(const std::string& path) {
+/// Nothing if neither its content nor its extension tells.
+std::optional<SampleKind> builtin_kind(const std::string& path) {
   const MappedFile file(path);
   if (file.text().starts_with(kNpyMagic)) {
     return SampleKind::Npy;
@@ -69,15 +68,24 @@ SampleKind kind_of_file(const std::string& path) {
     return SampleKind::Npz;
   }
   if (named) {
-    return *named;
+    return named;
   }
   if (file.text().starts_with(kJpegMagic) || file.text().starts_with(kPngMagic)) {
     return SampleKind::Image;
   }
-  const std::string extension = extension_of(path);
-  if (extension == ".json" && is_polygraphy_json(file.text())) {
-    return SampleKind::Polygraphy;
+  return std::nullopt;
+}
+
+SampleFile identify_file(const std::string& path, const SampleFormats& formats) {
+  if (const std::optional<SampleKind> kind = builtin_kind(path)) {
+    return {path, *kind};
   }
+  for (const SampleFormat* format : formats) {
+    if (format->holds_samples(path)) {
+      return {path, SampleKind::Vendor, format};
+    }
+  }
+  const std::string extension = extension_of(path);
   if (std::find(kForeignExtensions.begin(), kForeignExtensions.end(), extension) !=
       kForeignExtensions.end()) {
     fail(ErrorKind::Unsupported,
@@ -85,7 +93,7 @@ SampleKind kind_of_file(const std::string& path) {
          "JPEG, PNG or BMP",
          path, extension);
   }
-  return SampleKind::Raw;
+  return {path, SampleKind::Raw};
 }
 
 bool is_test_data_set(const std::string& path) {
@@ -123,7 +131,8 @@ std::vector<SampleFile> files_in(const std::string& folder, Notes& notes) {
   for (const auto& [name, kind] : entries) {
     const std::string path = join_path(folder, name);
     if (likelihood(kind) == best) {
-      files.push_back({path, kind == SampleKind::TestDataSet ? *kind : kind_of_file(path)});
+      files.push_back(kind == SampleKind::TestDataSet ? SampleFile{path, *kind}
+                                                      : identify_file(path, {}));
     } else {
       skipped.push_back(name);
     }
@@ -161,20 +170,21 @@ std::vector<SampleFile> files_under(const std::string& folder, Notes& notes) {
   return files;
 }
 
-std::vector<SampleFile> expand_folder(const std::string& path, Notes& notes) {
+std::vector<SampleFile> expand_folder(const std::string& path, const SampleFormats& formats,
+                                      Notes& notes) {
   if (is_test_data_set(path)) {
     return {{path, SampleKind::TestDataSet}};
   }
-  return is_folder(path) ? files_under(path, notes)
-                         : std::vector<SampleFile>{{path, kind_of_file(path)}};
+  return is_folder(path) ? files_under(path, notes) : std::vector{identify_file(path, formats)};
 }
 
-std::vector<SampleFile> listed_files(const std::string& list, size_t most_lines, Notes& notes) {
+std::vector<SampleFile> listed_files(const std::string& list, size_t most_lines,
+                                     const SampleFormats& formats, Notes& notes) {
   std::vector<ListedFile> lines = read_list_file(list, notes);
   lines.resize(std::min(lines.size(), most_lines));
   std::vector<SampleFile> files;
   for (const ListedFile& line : lines) {
-    for (SampleFile& file : expand_folder(line.path, notes)) {
+    for (SampleFile& file : expand_folder(line.path, formats, notes)) {
       if (file.kind == SampleKind::List) {
         fail(ErrorKind::Usage, "{} lists another list, {}; give each its own <<input>>", list,
              file.path);
@@ -185,37 +195,39 @@ std::vector<SampleFile> listed_files(const std::string& list, size_t most_lines,
   return files;
 }
 
-SampleFiles configured_files(const tidl::Config& config, Notes& notes) {
-  const tidl::Frames frames = tidl::frames_of(config);
-  for (const std::string& note : frames.notes) {
+std::vector<SampleFile> manifest_files(const Manifest& manifest, const SampleFormats& formats,
+                                       Notes& notes) {
+  for (const std::string& note : manifest.notes) {
     notes.add(note);
   }
-  if (frames.format == tidl::FileFormat::List) {
-    return {listed_files(frames.path, frames.most, notes)};
+  if (manifest.kind == SampleKind::List) {
+    return listed_files(manifest.path, manifest.layout.most, formats, notes);
   }
-  const SampleKind kind = kind_of_file(frames.path);
-  if (frames.format == tidl::FileFormat::Image && kind == SampleKind::Image) {
-    return {{{frames.path, kind}}};
+  const SampleKind expected = manifest.kind == SampleKind::Frames ? SampleKind::Raw : manifest.kind;
+  if (identify_file(manifest.path, formats).kind != expected) {
+    fail(ErrorKind::Usage, "{}", manifest.wrong_kind_message);
   }
-  if (frames.format == tidl::FileFormat::Image || kind != SampleKind::Raw) {
-    fail(ErrorKind::Usage,
-         "{}: with this inFileFormat, TIDL would read {} as {}, which it is not; 0 is for a "
-         "picture, 1 for raw frames and 2 for a list",
-         config.path(), frames.path,
-         frames.format == tidl::FileFormat::Image ? "a picture" : "raw frames");
-  }
-  return {{{frames.path, SampleKind::Frames}}, {frames.pixel_type, frames.most}};
+  return {{manifest.path, manifest.kind}};
 }
 
 }  // namespace
 
-SampleFiles find_sample_files(const std::string& path, Notes& notes) {
-  if (const std::optional<tidl::Config> config = tidl::Config::read(path)) {
-    return configured_files(*config, notes);
+std::optional<Manifest> read_manifest(const std::string& path, const SampleFormats& formats) {
+  for (const SampleFormat* format : formats) {
+    if (std::optional<Manifest> manifest = format->read_manifest(path)) {
+      return manifest;
+    }
   }
-  std::vector<SampleFile> files = expand_folder(path, notes);
+  return std::nullopt;
+}
+
+SampleFiles find_sample_files(const std::string& path, const SampleFormats& formats, Notes& notes) {
+  if (const std::optional<Manifest> manifest = read_manifest(path, formats)) {
+    return {manifest_files(*manifest, formats, notes), manifest};
+  }
+  std::vector<SampleFile> files = expand_folder(path, formats, notes);
   if (files.front().kind == SampleKind::List) {
-    files = listed_files(path, std::numeric_limits<size_t>::max(), notes);
+    files = listed_files(path, std::numeric_limits<size_t>::max(), formats, notes);
   }
   return {std::move(files)};
 }

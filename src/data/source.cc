@@ -4,10 +4,8 @@
 #include "data/npy.h"
 #include "data/npz.h"
 #include "data/paths.h"
-#include "data/polygraphy.h"
 #include "data/raw.h"
 #include "formats/onnx/tensor_proto.h"
-#include "formats/tidl/load_network.h"
 #include "support/error.h"
 #include "support/memory.h"
 #include "support/text.h"
@@ -32,10 +30,12 @@ Shape unstacked(const Shape& shape, const InputSpec& input) {
   return batch > 0 && shape[0] % batch == 0 && fits(*input.shape, one) ? one : shape;
 }
 
-/// `path` may be a list, or a config that names one.
-void tell_guard(FileGuard& guard, const std::string& path, const std::vector<SampleFile>& files) {
-  guard.will_read(tidl::with_named_files(path));
-  for (const SampleFile& file : files) {
+void tell_guard(FileGuard& guard, const std::string& path, const SampleFiles& found) {
+  guard.will_read(path);
+  if (found.manifest) {
+    guard.will_read(found.manifest->named_files);
+  }
+  for (const SampleFile& file : found.files) {
     guard.will_read(file.path);
     if (file.kind == SampleKind::TestDataSet) {
       for (const std::string& name : list_folder(file.path)) {
@@ -58,21 +58,21 @@ Source::Source(const std::vector<std::string>& paths, std::vector<Target> target
                const DataOptions& options, Notes& notes)
     : targets_(std::move(targets)), is_named_(is_named), options_(options), notes_(notes) {
   for (const std::string& path : paths) {
-    SampleFiles found = find_sample_files(path, notes);
+    SampleFiles found = find_sample_files(path, options.formats, notes);
     if (options.guard != nullptr) {
-      tell_guard(*options.guard, path, found.files);
+      tell_guard(*options.guard, path, found);
     }
     for (SampleFile& file : found.files) {
       files_.push_back(std::move(file));
-      add_items(files_.size() - 1, found.frames);
+      add_items(files_.size() - 1, found.manifest ? found.manifest->layout : SampleLayout());
     }
   }
 }
 
-void Source::add_items(size_t file, const FrameFormat& frames) {
-  const auto& [path, kind] = files_[file];
+void Source::add_items(size_t file, const SampleLayout& layout) {
+  const auto& [path, kind, format] = files_[file];
   const bool has_names =
-      kind == SampleKind::Npz || kind == SampleKind::TestDataSet || kind == SampleKind::Polygraphy;
+      kind == SampleKind::Npz || kind == SampleKind::TestDataSet || kind == SampleKind::Vendor;
   if (!has_names && targets_.size() != 1) {
     std::vector<InputSpec> inputs;
     for (const Target& target : targets_) {
@@ -90,23 +90,23 @@ void Source::add_items(size_t file, const FrameFormat& frames) {
     count = one == shape ? 1 : element_count(shape) / element_count(one);
   } else if (kind == SampleKind::Frames) {
     count = static_cast<int64_t>(
-        std::min(count_frames(path, frames.pixel_type, targets_.front().input), frames.most));
-  } else if (kind == SampleKind::Polygraphy) {
-    iterations_[file] = read_polygraphy_inputs(path);
-    count = std::ssize(iterations_[file]);
+        std::min(count_frames(path, layout.pixel_type, targets_.front().input), layout.most));
+  } else if (kind == SampleKind::Vendor) {
+    vendor_samples_[file] = format->read_samples(path);
+    count = std::ssize(vendor_samples_[file]);
   }
   if (count > kMostStacked) {
     fail(ErrorKind::Limit, "{} stacks {} samples; the limit is {}", path, with_commas(count),
          with_commas(kMostStacked));
   }
   for (int64_t slice = 0; slice < count; ++slice) {
-    items_.push_back({file, slice, count, frames.pixel_type});
+    items_.push_back({file, slice, count, layout.pixel_type});
   }
 }
 
 std::string Source::name(size_t index) const {
   const Item& item = items_.at(index);
-  const auto& [path, kind] = files_[item.file];
+  const auto& [path, kind, format] = files_[item.file];
   if (item.slice_count > 1) {
     const size_t digits = std::to_string(item.slice_count - 1).size();
     return fmt::format("{}_{:0{}}", stem_of(path), item.slice, digits);
@@ -144,14 +144,14 @@ Tensors Source::load(size_t index) const {
 }
 
 Tensors Source::read(const Item& item) const {
-  const auto& [path, kind] = files_[item.file];
+  const auto& [path, kind, format] = files_[item.file];
   switch (kind) {
     case SampleKind::Npz:
       return read_archive(path);
     case SampleKind::TestDataSet:
       return read_test_data_set(path);
-    case SampleKind::Polygraphy:
-      return read_iteration(item);
+    case SampleKind::Vendor:
+      return read_vendor_sample(item);
     case SampleKind::Npy:
       return {read_slice(item)};
     case SampleKind::TensorProto:
@@ -234,8 +234,8 @@ Tensors Source::read_archive(const std::string& path) const {
   return tensors;
 }
 
-Tensors Source::read_iteration(const Item& item) const {
-  const NamedTensors& feed = iterations_.at(item.file).at(static_cast<size_t>(item.slice));
+Tensors Source::read_vendor_sample(const Item& item) const {
+  const NamedTensors& feed = vendor_samples_.at(item.file).at(static_cast<size_t>(item.slice));
   std::vector<std::string> keys(feed.size());
   std::transform(feed.begin(), feed.end(), keys.begin(),
                  [](const NamedTensor& each) { return each.name; });

@@ -43,10 +43,10 @@ class Source {
     DType pixel_type = DType::UInt8;  ///< Of a frame.
   };
 
-  void add_items(size_t file, const FrameFormat& frames);
+  void add_items(size_t file, const SampleLayout& layout);
   Tensors read(const Item& item) const;
   Tensors read_archive(const std::string& path) const;
-  Tensors read_iteration(const Item& item) const;
+  Tensors read_vendor_sample(const Item& item) const;
   Tensors read_test_data_set(const std::string& folder) const;
   Tensor read_slice(const Item& item) const;
   std::vector<size_t> match_keys(const std::vector<std::string>& keys) const;
@@ -57,7 +57,7 @@ class Source {
   Notes& notes_;
   std::vector<SampleFile> files_;
   std::vector<Item> items_;
-  std::map<size_t, std::vector<NamedTensors>> iterations_;  // of Polygraphy's files, read whole
+  std::map<size_t, std::vector<NamedTensors>> vendor_samples_;  // by file, each read whole
 
   // The stack that was read last, since its next slice is likely to be wanted next.
   mutable std::mutex stack_mutex_;

@@ -1,71 +1,47 @@
 #include "formats/load_model.h"
 
+#include <array>
+
 #include "formats/caffe/load_caffe.h"
 #include "formats/engine_file/engine_file.h"
 #include "formats/foreign_files.h"
 #include "formats/onnx/load_onnx.h"
 #include "formats/tensorflow/load_tensorflow.h"
-#include "formats/tidl/load_network.h"
 #include "ops/plugins/bind.h"
 #include "support/error.h"
-#include "support/files.h"
-#include "support/memory.h"
-#include "support/text.h"
 
 namespace plumb {
 namespace {
 
-Model with_plugins(Model model, const std::string& path, const PluginSet& plugins) {
-  within(path, [&] { bind_plugins(model, plugins); });
-  return model;
-}
+struct Importer {
+  /// Nothing if the file is in another format. `Model::files` gets only the other files it reads.
+  std::optional<Model> (*load)(const std::string& path, const LoadOptions& options);
+  bool takes_plugins = false;
+};
 
-/// An engine is in use for long, and whoever updates it may well copy over its file.
-Model load_engine(const std::string& path, const Limits& limits) {
-  const size_t size = MappedFile(path).bytes().size();
-  within(path, [&] { limits.require_memory(static_cast<int64_t>(size), "the engine"); });
-  make_room(size);
-  const auto file = std::make_shared<const MappedFile>(path, FileAccess::Copy);
-  return within(path,
-                [&] { return read_engine_file(file->bytes(), with_charge(file, size), limits); });
-}
-
-/// For the formats whose graph is in one binary file. `files` does not list that one yet.
-Model load_binary(const std::string& path, const LoadOptions& options) {
-  refuse_foreign_folder(path);
-  if (is_engine_file(MappedFile(path).bytes())) {
-    return with_plugins(load_engine(path, options.limits), path, options.plugins);
-  }
-  if (std::optional<Model> model = load_tensorflow(path, options)) {
-    return std::move(*model);
-  }
-  std::optional<Model> model = load_onnx(path, options.limits, options.external_data);
-  if (!model) {
-    refuse_foreign_file(path);
-  }
-  return with_plugins(std::move(*model), path, options.plugins);
-}
+/// Tried in order. ONNX comes last, since its files have no signature.
+constexpr std::array kImporters = {
+    Importer{.load = load_caffe},
+    Importer{.load = load_engine_file, .takes_plugins = true},
+    Importer{.load = load_tensorflow},
+    Importer{.load = load_onnx, .takes_plugins = true},
+};
 
 }  // namespace
 
 Model load_model(const std::string& path, const LoadOptions& options) {
-  if (const std::optional<tidl::Config> config = tidl::Config::read(path)) {
-    return tidl::load_network(*config, options);
+  refuse_misplaced_weights(path, options);
+  refuse_foreign_folder(path);
+  for (const Importer& importer : kImporters) {
+    if (std::optional<Model> model = importer.load(path, options)) {
+      if (importer.takes_plugins) {
+        within(path, [&] { bind_plugins(*model, options.plugins); });
+      }
+      model->files.insert(model->files.begin(), path);
+      return std::move(*model);
+    }
   }
-  if (is_prototxt(path)) {
-    return load_caffe(path, options);
-  }
-  if (lowercase(path).ends_with(".caffemodel")) {
-    fail(ErrorKind::Usage,
-         "{} holds weights. Pass the network's .prototxt as the model, and add <<weights {}>>",
-         path, shell_word(path));
-  }
-  if (!options.weights.empty()) {
-    fail(ErrorKind::Usage, "<<weights>> goes with a Caffe .prototxt, and {} is not one", path);
-  }
-  Model model = load_binary(path, options);
-  model.files.insert(model.files.begin(), path);
-  return model;
+  refuse_foreign_file(path);
 }
 
 }  // namespace plumb

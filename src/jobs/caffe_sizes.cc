@@ -1,22 +1,23 @@
 #include "jobs/caffe_sizes.h"
 
 #include "data/input_spec.h"
-#include "formats/load_model.h"
 #include "support/text.h"
+#include "targets/targets.h"
 
 namespace plumb::jobs {
 namespace {
 
-enum class Freedom : uint8_t { None, Batch, BatchAndPicture };
+enum class OpenAxes : uint8_t { None, Batch, BatchAndImage };
 
 /// The first sample, if it fits the graph's inputs once some of their sizes are open.
-std::optional<Tensors> first_sample(const Graph& graph, const Job& job, Freedom freedom) {
+std::optional<Tensors> first_sample(const Graph& graph, const Job& job, OpenAxes open_axes) {
   Graph opened(graph.opset(), graph.limits());
   std::vector<ValueId> inputs;
   for (const ValueId id : graph.inputs()) {
     Value input = graph.value(id);
     for (size_t axis = 0; input.declared && axis < input.declared->size(); ++axis) {
-      if (axis == 0 ? freedom != Freedom::None : axis > 1 && freedom == Freedom::BatchAndPicture) {
+      if (axis == 0 ? open_axes != OpenAxes::None
+                    : axis > 1 && open_axes == OpenAxes::BatchAndImage) {
         (*input.declared)[axis] = {};
       }
     }
@@ -36,11 +37,11 @@ std::optional<Tensors> first_sample(const Graph& graph, const Job& job, Freedom 
 
 std::optional<Tensors> sample_of_other_size(const Graph& graph, const Job& job) {
   if (!job.request().data.is_given() || !job.request().shapes.empty() ||
-      first_sample(graph, job, Freedom::None)) {
+      first_sample(graph, job, OpenAxes::None)) {
     return std::nullopt;
   }
-  const std::optional<Tensors> rebatched = first_sample(graph, job, Freedom::Batch);
-  return rebatched ? rebatched : first_sample(graph, job, Freedom::BatchAndPicture);
+  const std::optional<Tensors> rebatched = first_sample(graph, job, OpenAxes::Batch);
+  return rebatched ? rebatched : first_sample(graph, job, OpenAxes::BatchAndImage);
 }
 
 }  // namespace
@@ -51,7 +52,7 @@ Model load_caffe_for_data(const Job& job, LoadOptions options) {
     options.input_shapes.insert(
         within(fmt::format("<<shape {}>>", request), [&] { return parse_shape_request(request); }));
   }
-  Model model = load_model(path, options);
+  Model model = load_model_or_project(path, options);
   const std::optional<Tensors> sample = sample_of_other_size(model.graph, job);
   if (!sample) {
     return model;
@@ -66,9 +67,9 @@ Model load_caffe_for_data(const Job& job, LoadOptions options) {
                                     to_string(shape), to_string(*input.declared)));
     }
   }
-  model = Model();  // Its weights go before they are read again.
+  model = Model();  // Free the weights before reading them again.
   model = within("the network does not take the data's size, for " + listed(changes),
-                 [&] { return load_model(path, options); });
+                 [&] { return load_model_or_project(path, options); });
   model.notes.push_back(
       fmt::format("The network was reshaped to the first sample: {}.", listed(changes)));
   return model;

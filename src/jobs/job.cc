@@ -38,7 +38,7 @@ void Job::guard_files() const {
                                    asked.runtime.python.value_or("")};
   for (const DataSource* data : {&asked.data, &asked.calibration}) {
     for (const std::string& word : data->paths) {
-      read.push_back(path_exists(word) ? word : word.substr(word.find('=') + 1));
+      read.push_back(path_of_input(word));
     }
   }
   std::erase(read, "");
@@ -109,12 +109,14 @@ DataOptions Job::data_options(const DataSource& data, bool rounds) const {
           .pictures = chosen,
           .usual_images = request_.images.may_go_unused ? chosen : model_.pictures,
           .round_to_narrow = rounds || request_.rounds_inputs,
+          .formats = sample_formats(),
           .guard = request_.guard.get()};
 }
 
 DumpOptions Job::dump_options() const {
   DumpOptions options = request_.dumps;
   options.limits = request_.limits;
+  options.formats = dump_formats();
   options.guard = request_.guard.get();
   return options;
 }

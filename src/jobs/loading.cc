@@ -4,12 +4,12 @@
 
 #include "formats/caffe/load_caffe.h"
 #include "formats/engine_file/engine_file.h"
-#include "formats/load_model.h"
 #include "formats/onnx/load_onnx.h"
 #include "graph/rewrite.h"
 #include "jobs/caffe_sizes.h"
 #include "ops/plugins/bind.h"
 #include "passes/simplify.h"
+#include "targets/targets.h"
 
 namespace plumb::jobs {
 namespace {
@@ -37,7 +37,7 @@ LoadOptions load_options(const Request& request, const ModelSource& source) {
 
 Model read_source(const ModelSource& source, const LoadOptions& options) {
   if (!source.bytes) {
-    return load_model(source.path, options);
+    return load_model_or_project(source.path, options);
   }
   Model model = read_bytes(*source.bytes, options.limits);
   bind_plugins(model, options.plugins);

@@ -8,7 +8,6 @@
 #include <vector>
 
 #include "candidates/dumps/dump.h"
-#include "candidates/dumps/write_dump.h"
 #include "candidates/runtime.h"
 #include "compare/accuracy/scorer.h"
 #include "data/open_samples.h"
@@ -66,8 +65,8 @@ struct OutputRequest {
   std::string calibration_cache;
   std::string listing;  ///< A CSV file, for a vendor's table of layers.
   std::string trace_folder;
-  std::optional<DumpFormat> trace_format;
-  bool real_weights = false;  ///< For a reduction.
+  std::optional<std::string> trace_format;  ///< One of `trace_formats()`.
+  bool real_weights = false;                ///< For a reduction.
 };
 
 struct DiffRequest {

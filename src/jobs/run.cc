@@ -2,11 +2,13 @@
 #include <cmath>
 
 #include "candidates/dumps/recorder.h"
+#include "candidates/dumps/write_dump.h"
 #include "data/npz.h"
 #include "data/paths.h"
 #include "jobs/calibrator.h"
 #include "jobs/loading.h"
 #include "ops/array/noise.h"
+#include "targets/targets.h"
 
 namespace plumb::jobs {
 namespace {
@@ -47,11 +49,11 @@ RunSummary plan_results(const Request& request, const Graph& graph, const Opened
   return summary;
 }
 
-void write_trace(const Request& request, const Sample& sample, const NamedTensors& tensors,
-                 RunSummary& summary) {
+void write_trace(const DumpFormat* format, const Sample& sample, const NamedTensors& tensors,
+                 FileGuard& guard, RunSummary& summary) {
   const std::vector<std::string> stale =
-      write_dump(summary.trace_folder, sample.name, tensors,
-                 request.output.trace_format.value_or(DumpFormat::Npy), *request.guard);
+      format != nullptr ? format->write(summary.trace_folder, sample.name, tensors, guard)
+                        : write_npy_dump(summary.trace_folder, sample.name, tensors, guard);
   summary.stale_traces.insert(summary.stale_traces.end(), stale.begin(), stale.end());
   summary.traced_tensors = tensors.size();
 }
@@ -61,6 +63,7 @@ void run_model(Job& job) {
   if (request.output.trace_format && request.output.trace_folder.empty()) {
     fail(ErrorKind::Usage, "<<trace-format>> has no effect without <<trace DIR>>");
   }
+  const DumpFormat* format = trace_format_named(request.output.trace_format.value_or("npy"));
   open_model(job);
   if (!request.data.is_given() && !job.model().graph.inputs().empty()) {
     fail(ErrorKind::Usage,
@@ -80,7 +83,7 @@ void run_model(Job& job) {
     const Tensors outputs =
         within(sample.origin, [&] { return context.run(sample.inputs, recorder.get()); });
     if (recorder) {
-      write_trace(request, sample, recorder->tensors(), summary);
+      write_trace(format, sample, recorder->tensors(), *request.guard, summary);
     }
     NamedTensors results;
     for (size_t k = 0; k < outputs.size(); ++k) {

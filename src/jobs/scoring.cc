@@ -1,5 +1,6 @@
 #include "jobs/scoring.h"
 
+#include "data/sample_files.h"
 #include "precision/quantized.h"
 
 namespace plumb::jobs {
@@ -8,7 +9,11 @@ AccuracyScorer open_scorer(const Job& job, const Graph& reference, const OpenedS
                            const Workspace& workspace) {
   const DataOptions data = job.data_options(job.judged_data(), /*rounds=*/true);
   ScoringOptions options = job.request().scoring;
-  options.input = job.request().ignores_labels || data.inputs.empty() ? "" : data.inputs.front();
+  if (!job.request().ignores_labels && !data.inputs.empty()) {
+    const std::string path = path_of_input(data.inputs.front());
+    const std::optional<Manifest> manifest = read_manifest(path, data.formats);
+    options.input = manifest ? manifest->path : path;
+  }
   options.pictures = data.pictures;
   options.has_rounded_reference = narrowest_format(reference).type != DType::Float32;
   return {reference, samples, workspace, std::move(options)};

@@ -1,5 +1,7 @@
 #include "ops/shape_walk.h"
 
+#include <algorithm>
+
 #include "ops/evaluate.h"
 #include "support/error.h"
 
@@ -53,6 +55,11 @@ std::vector<Operand> operands_of(const Tensors& inputs) {
         {data.dtype(), data.shape(), data.size() <= kMostDecidingElements ? data : Tensor()});
   }
   return operands;
+}
+
+bool has_fixed_shape(const Value& value) {
+  return value.declared && std::all_of(value.declared->begin(), value.declared->end(),
+                                       [](const Dim& dim) { return dim.is_fixed(); });
 }
 
 std::vector<Operand> guess_inputs(const Graph& graph, int64_t size) {

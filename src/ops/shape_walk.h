@@ -80,8 +80,13 @@ class ShapeWalk {
 /// Real inputs, as a walk takes them.
 std::vector<Operand> operands_of(const Tensors& inputs);
 
+/// Whether the value has a declared shape, with no open size.
+bool has_fixed_shape(const Value& value);
+
+inline constexpr int64_t kTypicalImageSide = 224;
+
 /// The graph's inputs as declared, with each open size guessed: 1 on the first axis, 3 for the
 /// channels of a picture, and `size` elsewhere. One without a declared shape is absent.
-std::vector<Operand> guess_inputs(const Graph& graph, int64_t size);
+std::vector<Operand> guess_inputs(const Graph& graph, int64_t size = kTypicalImageSide);
 
 }  // namespace plumb

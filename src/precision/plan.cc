@@ -137,6 +137,20 @@ DType computing_type(const Graph& graph, const Node& node) {
   return first_lowerable_type(graph, node.inputs);
 }
 
+bool computes_in_float32(const Graph& graph, const Node& node) {
+  return computing_type(graph, node) == DType::Float32 && !node.op->is("Cast");
+}
+
+std::vector<std::string> float32_nodes_of(const Graph& graph) {
+  std::vector<std::string> names;
+  for_each_node(graph, [&](const Graph& owner, const Node& node) {
+    if (computes_in_float32(owner, node)) {
+      names.push_back(node.name);
+    }
+  });
+  return names;
+}
+
 DType coarsest_type(const Graph& graph) {
   DType coarsest = DType::Float32;
   for_each_node(graph, [&](const Graph& owner, const Node& node) {

@@ -51,6 +51,12 @@ constexpr bool is_lowerable(DType type) {
 /// The float type in which a node of a typed graph computes, or Undefined if it handles no floats.
 DType computing_type(const Graph& graph, const Node& node);
 
+/// A Cast does not count: it only converts.
+bool computes_in_float32(const Graph& graph, const Node& node);
+
+/// The names of all such nodes, those in subgraphs too.
+std::vector<std::string> float32_nodes_of(const Graph& graph);
+
 /// The coarsest of the float types in which the graph's nodes compute; Float32 if there is none.
 DType coarsest_type(const Graph& graph);
 

@@ -9,7 +9,6 @@
 namespace plumb::shapes {
 namespace {
 
-constexpr int64_t kPictureSide = 224;
 constexpr int64_t kSequenceLength = 128;
 
 bool takes_pictures(const Graph& graph) {
@@ -19,7 +18,7 @@ bool takes_pictures(const Graph& graph) {
 
 ShapeWalk best_guess(const Graph& graph) {
   ShapeWalk walk(graph,
-                 guess_inputs(graph, takes_pictures(graph) ? kPictureSide : kSequenceLength));
+                 guess_inputs(graph, takes_pictures(graph) ? kTypicalImageSide : kSequenceLength));
   if (walk.failure()) {
     if (std::optional<Resizing> resizing = find_resizing(walk, find_mismatches(walk), true)) {
       return std::move(resizing->fitting);

@@ -6,9 +6,13 @@
 #include <string_view>
 #include <vector>
 
+#include "candidates/dumps/dump.h"
 #include "candidates/runtime.h"
+#include "data/sample_format.h"
 #include "diagnose/integers/integer_under_test.h"
+#include "formats/load_options.h"
 #include "graph/image_options.h"
+#include "graph/model.h"
 #include "support/json.h"
 
 namespace plumb {
@@ -81,7 +85,7 @@ struct TargetTraits {
   bool lists_layers = false;
 };
 
-/// All that is known of one vendor. As it stands, it is plumb's own engine.
+/// All that is known of one vendor. The defaults describe plumb's own engine.
 class Target {
  public:
   virtual ~Target() = default;
@@ -112,7 +116,7 @@ class Target {
     return {};
   }
 
-  /// The target whose limits hold when its runtime is given that argument.
+  /// The target that does the work when the runtime is given that argument, such as a provider.
   virtual const Target& delegate(const std::string& /*argument*/) const { return *this; }
 
   /// Null unless the file is one of its projects.
@@ -122,6 +126,16 @@ class Target {
 
   /// The files that one of its own files names, which a job must not write over.
   virtual std::vector<std::string> named_files(const std::string& /*path*/) const { return {}; }
+
+  /// The model that one of its own files names. Nothing for any other file.
+  virtual std::optional<Model> load_model(const std::string& /*path*/,
+                                          const LoadOptions& /*options*/) const {
+    return std::nullopt;
+  }
+
+  /// Null if it has no files of its own for samples, or for dumps.
+  virtual const SampleFormat* sample_format() const { return nullptr; }
+  virtual const DumpFormat* dump_format() const { return nullptr; }
 };
 
 /// Fails, naming the target, if the user has asked for what it lacks.

@@ -1,12 +1,27 @@
 #include "targets/targets.h"
 
+#include <algorithm>
 #include <array>
 
-#include <algorithm>
+#include "formats/load_model.h"
 #include "support/error.h"
 #include "support/text.h"
 
 namespace plumb {
+namespace {
+
+template <typename Format>
+std::vector<const Format*> formats_of_all(const Format* (Target::*format_of)() const) {
+  std::vector<const Format*> formats;
+  for (const Target* target : vendor_targets()) {
+    if (const Format* format = (target->*format_of)()) {
+      formats.push_back(format);
+    }
+  }
+  return formats;
+}
+
+}  // namespace
 
 void refuse_if(bool is_asked, std::string_view target, std::string_view what) {
   if (is_asked) {
@@ -15,8 +30,8 @@ void refuse_if(bool is_asked, std::string_view target, std::string_view what) {
 }
 
 std::span<const Target* const> vendor_targets() {
-  static const std::array targets = {&onnxruntime_target(), &openvino_target(), &tensorrt_target(),
-                                     &tidl_target()};
+  static const std::array targets = {&onnxruntime_target(), &openvino_target(), &tidl_target(),
+                                     &tensorrt_target()};
   return targets;
 }
 
@@ -75,6 +90,45 @@ std::unique_ptr<Project> open_project(const std::string& path) {
     if (std::unique_ptr<Project> project = target->open_project(path)) {
       return project;
     }
+  }
+  return nullptr;
+}
+
+Model load_model_or_project(const std::string& path, const LoadOptions& options) {
+  for (const Target* target : vendor_targets()) {
+    if (std::optional<Model> model = target->load_model(path, options)) {
+      return std::move(*model);
+    }
+  }
+  return load_model(path, options);
+}
+
+SampleFormats sample_formats() {
+  return formats_of_all(&Target::sample_format);
+}
+
+std::vector<const DumpFormat*> dump_formats() {
+  return formats_of_all(&Target::dump_format);
+}
+
+std::vector<std::string> trace_formats() {
+  std::vector<std::string> names = {"npy"};
+  for (const DumpFormat* format : dump_formats()) {
+    names.emplace_back(format->name());
+  }
+  std::erase(names, "");
+  return names;
+}
+
+const DumpFormat* trace_format_named(const std::string& name) {
+  for (const DumpFormat* format : dump_formats()) {
+    if (!name.empty() && format->name() == name) {
+      return format;
+    }
+  }
+  if (name != trace_formats().front()) {
+    fail(ErrorKind::Usage, "<<trace-format>>: there is no format '{}'; there are {}", name,
+         join(trace_formats(), ", "));
   }
   return nullptr;
 }

@@ -37,4 +37,17 @@ std::string runtime_choices();
 /// Null unless the file is some vendor's project.
 std::unique_ptr<Project> open_project(const std::string& path);
 
+/// As `load_model` does, but the file may also be a vendor's project.
+Model load_model_or_project(const std::string& path, const LoadOptions& options);
+
+/// Those of all targets, for `DataOptions` and `DumpOptions`.
+SampleFormats sample_formats();
+std::vector<const DumpFormat*> dump_formats();
+
+/// The names of the formats in which a dump can be written. The first is plumb's own.
+std::vector<std::string> trace_formats();
+
+/// Null for plumb's own. Fails on a name that is unknown.
+const DumpFormat* trace_format_named(const std::string& name);
+
 }  // namespace plumb

@@ -1,6 +1,6 @@
 add_library(fuzz_targets STATIC data_targets.cc model_targets.cc targets.cc wire.cc)
 target_include_directories(fuzz_targets PUBLIC ..)
-target_link_libraries(fuzz_targets PUBLIC plumb_shapes)
+target_link_libraries(fuzz_targets PUBLIC plumb_targets)
 
 add_executable(fuzz_replay replay.cc)
 target_link_libraries(fuzz_replay PRIVATE fuzz_targets)

@@ -7,6 +7,7 @@
 #include "data/open_samples.h"
 #include "data/paths.h"
 #include "fuzz/targets.h"
+#include "targets/targets.h"
 
 namespace plumb::fuzz {
 namespace {
@@ -33,8 +34,8 @@ void read_arrays(const InputFiles& files) {
 
 void read_dump(const InputFiles& files) {
   const std::string& first = files.front().path;
-  const Dump dump =
-      open_dump(files.size() == 1 ? first : folder_of(first), {.limits = small_limits()});
+  const Dump dump = open_dump(files.size() == 1 ? first : folder_of(first),
+                              {.limits = small_limits(), .formats = dump_formats()});
   for (const DumpedSample& sample : dump.samples) {
     for (const DumpedTensor& dumped : sample.load()) {
       dumped.tensor.clone();

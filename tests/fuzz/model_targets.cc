@@ -6,13 +6,13 @@
 #include "engine/engine.h"
 #include "formats/engine_file/engine_file.h"
 #include "formats/load_model.h"
-#include "formats/tidl/frames.h"
-#include "formats/tidl/load_network.h"
-#include "formats/tidl/settings.h"
 #include "fuzz/targets.h"
 #include "kernels/thread_pool.h"
 #include "passes/simplify.h"
 #include "shapes/inspection.h"
+#include "targets/tidl/frames.h"
+#include "targets/tidl/load_network.h"
+#include "targets/tidl/settings.h"
 
 namespace plumb::fuzz {
 namespace {

@@ -3,13 +3,10 @@
 #include <cctype>
 #include <set>
 
-#include "candidates/dumps/tidl_traces.h"
-#include "candidates/dumps/trtexec_files.h"
 #include "data/image.h"
 #include "data/npy.h"
 #include "data/npz.h"
 #include "data/paths.h"
-#include "data/polygraphy.h"
 #include "support/error.h"
 #include "support/files.h"
 #include "support/text.h"
@@ -17,25 +14,28 @@
 namespace plumb {
 namespace {
 
-constexpr size_t kSniffedBytes = 1024;
 constexpr size_t kIndexDigits = 4;
 
 bool has_extension(const std::string& path, std::initializer_list<std::string_view> extensions) {
   return std::find(extensions.begin(), extensions.end(), extension_of(path)) != extensions.end();
 }
 
-bool is_trtexec_json(std::string_view text) {
-  const std::string_view start = text.substr(0, kSniffedBytes);
-  return start.find('[') < start.find('{') && start.find("\"dimensions\"") != std::string::npos;
+using DumpFormats = std::vector<const DumpFormat*>;
+
+const DumpFormat* format_of_tensor(const std::string& path, const DumpFormats& formats) {
+  const auto found = std::find_if(formats.begin(), formats.end(), [&](const DumpFormat* format) {
+    return format->holds_tensor(name_of_path(path));
+  });
+  return found == formats.end() ? nullptr : *found;
 }
 
-/// Whether a file in a folder holds whole samples. Other JSON, such as a report, does not.
-bool holds_samples(const std::string& path) {
-  if (!has_extension(path, {".json"})) {
-    return has_extension(path, {".npz"});
-  }
+/// Null for JSON that holds no samples, such as a report.
+const DumpFormat* format_of_json(const std::string& path, const DumpFormats& formats) {
   const MappedFile file(path);
-  return is_trtexec_json(file.text()) || is_polygraphy_json(file.text());
+  const auto found = std::find_if(formats.begin(), formats.end(), [&](const DumpFormat* format) {
+    return format->holds_samples(file.text());
+  });
+  return found == formats.end() ? nullptr : *found;
 }
 
 Tensor read_pixels(const std::string& path) {
@@ -44,19 +44,18 @@ Tensor read_pixels(const std::string& path) {
       .converted(image.white > 255 ? DType::UInt16 : DType::UInt8);
 }
 
-DumpedTensor read_array(const std::string& path) {
+DumpedTensor read_array(const std::string& path, const DumpFormats& formats) {
   DumpedTensor array{.name = stem_of(path), .path = path};
   if (has_extension(path, {".npy"}) || MappedFile(path).text().starts_with(kNpyMagic)) {
     array.tensor = read_npy_file(path);
   } else if (has_extension(path, {".png", ".jpg", ".jpeg", ".bmp"})) {
     array.tensor = read_pixels(path);
-  } else if (has_extension(path, {".pb"}) || parse_raw_binding(name_of_path(path))) {
-    const NamedTensor named =
-        has_extension(path, {".pb"}) ? read_named_tensor_proto(path) : read_raw_binding(path);
+  } else if (has_extension(path, {".pb"})) {
+    const NamedTensor named = read_named_tensor_proto(path);
     array.name = named.name.empty() ? array.name : named.name;
     array.tensor = named.tensor;
-  } else if (const std::optional<TidlTrace> trace = parse_tidl_trace(name_of_path(path))) {
-    return read_tidl_trace(path, *trace);
+  } else if (const DumpFormat* format = format_of_tensor(path, formats)) {
+    return format->read_tensor(path);
   } else if (has_extension(path, {".txt", ".csv", ".pt", ".pth", ".pkl", ".h5", ".onnx"})) {
     fail(ErrorKind::Unsupported,
          "{}: {} files cannot be read as tensors; save the data with numpy.save, or as bare "
@@ -69,14 +68,6 @@ DumpedTensor read_array(const std::string& path) {
   return array;
 }
 
-DumpedTensors dumped(const NamedTensors& tensors, const std::string& path, Typing typing) {
-  DumpedTensors result;
-  for (const NamedTensor& each : tensors) {
-    result.push_back({each.name, path, each.tensor, typing});
-  }
-  return result;
-}
-
 DumpedTensors read_archive(const std::string& path, const Limits& limits) {
   const NpzReader archive(path, limits);
   DumpedTensors tensors;
@@ -86,10 +77,11 @@ DumpedTensors read_archive(const std::string& path, const Limits& limits) {
   return tensors;
 }
 
-/// trtexec and plumb number their files, as in "0007_conv1.npy", to keep them in running order.
-DumpedTensors read_arrays(const std::vector<std::string>& paths) {
+/// Drops the numbers that keep files in running order, as in "0007_conv1.npy", from the names.
+DumpedTensors read_arrays(const std::vector<std::string>& paths, const DumpFormats& formats) {
   DumpedTensors tensors(paths.size());
-  std::transform(paths.begin(), paths.end(), tensors.begin(), read_array);
+  std::transform(paths.begin(), paths.end(), tensors.begin(),
+                 [&](const std::string& path) { return read_array(path, formats); });
   for (DumpedTensor& each : tensors) {
     const size_t digits = each.name.find_first_not_of("0123456789");
     if (digits >= kIndexDigits && digits < each.name.size() - 1 && each.name[digits] == '_') {
@@ -110,7 +102,8 @@ class DumpFinder {
     } else if (has_extension(path, {".npz", ".json"})) {
       add_file_of_samples(path);
     } else {
-      add(stem_of(path), [array = read_array(path)] { return DumpedTensors{array}; });
+      add(stem_of(path),
+          [array = read_array(path, options_.formats)] { return DumpedTensors{array}; });
     }
     return std::move(dump_);
   }
@@ -118,29 +111,6 @@ class DumpFinder {
  private:
   void add(std::string name, std::function<DumpedTensors()> load) {
     dump_.samples.push_back({std::move(name), std::move(load)});
-  }
-
-  const PolygraphyRun& choose_run(const std::vector<PolygraphyRun>& runs, const std::string& path) {
-    std::vector<std::string> names(runs.size());
-    std::transform(runs.begin(), runs.end(), names.begin(),
-                   [](const PolygraphyRun& run) { return run.runner; });
-    auto chosen = std::find_if(runs.begin(), runs.end(), [&](const PolygraphyRun& run) {
-      return options_.runner.empty() ? run.runner.starts_with("onnxrt") == options_.is_reference
-                                     : run.runner.find(options_.runner) != std::string::npos;
-    });
-    if (chosen == runs.end() && !options_.runner.empty()) {
-      fail(ErrorKind::Usage, "{} has no runner named like '{}'; it has {}", path, options_.runner,
-           listed(names));
-    }
-    if (chosen == runs.end()) {
-      chosen = options_.is_reference ? runs.begin() : runs.end() - 1;
-    }
-    if (runs.size() > 1 && options_.runner.empty()) {
-      dump_.notes.push_back(
-          fmt::format("of the {} runners in {}, {} was taken{}", runs.size(), path, chosen->runner,
-                      options_.is_reference ? " as EXPECTED" : "; <<runner>> chooses another"));
-    }
-    return *chosen;
   }
 
   void tell_guard(const std::string& path) const {
@@ -153,23 +123,32 @@ class DumpFinder {
     tell_guard(path);
     if (has_extension(path, {".npz"})) {
       add(stem_of(path), [path, limits = options_.limits] { return read_archive(path, limits); });
-    } else if (is_polygraphy_json(MappedFile(path).text())) {
-      const std::vector<PolygraphyRun> runs = read_polygraphy(path);
-      const std::vector<NamedTensors>& iterations = choose_run(runs, path).iterations;
-      for (size_t i = 0; i < iterations.size(); ++i) {
-        add(fmt::format("iteration {}", i),
-            [tensors = dumped(iterations[i], path, Typing::Typed)] { return tensors; });
-      }
-    } else {
-      add(stem_of(path), [path] { return dumped(read_trtexec_json(path), path, Typing::Printed); });
+      return;
     }
+    const DumpFormat* known = format_of_json(path, options_.formats);
+    for (const DumpFormat* format : options_.formats) {
+      if ((known == nullptr || format == known) && format->add_json(path, options_, dump_)) {
+        return;
+      }
+    }
+    fail(ErrorKind::Unsupported, "{} is not a dump; expected {}", path, expected_files());
+  }
+
+  std::string expected_files() const {
+    std::string text = ".npy, .npz or raw files";
+    for (const DumpFormat* format : options_.formats) {
+      text += fmt::format(", {}{}", format == options_.formats.back() ? "or " : "",
+                          format->description());
+    }
+    return text;
   }
 
   /// Adds what lies in the folder itself.
   void add_folder(const std::string& folder) {
-    if (has_tidl_traces(folder)) {
-      add(name_of_path(folder), open_tidl_traces(folder, options_.layer_info, dump_.notes));
-      return;
+    for (const DumpFormat* format : options_.formats) {
+      if (format->add_folder(folder, options_, dump_)) {
+        return;
+      }
     }
     std::vector<std::string> arrays;
     std::vector<std::string> bare;
@@ -179,11 +158,14 @@ class DumpFinder {
       if (!is_file(path)) {
         continue;
       }
-      if (has_extension(name, {".npy", ".pb"}) || parse_raw_binding(name)) {
+      if (has_extension(name, {".npy", ".pb"}) ||
+          format_of_tensor(path, options_.formats) != nullptr) {
         arrays.push_back(path);
       } else if (has_extension(name, {".raw", ".bin", ".dat", ".y"})) {
         bare.push_back(path);
-      } else if (holds_samples(path)) {
+      } else if (has_extension(name, {".npz"}) ||
+                 (has_extension(name, {".json"}) &&
+                  format_of_json(path, options_.formats) != nullptr)) {
         archives.push_back(path);
       }
     }
@@ -208,7 +190,8 @@ class DumpFinder {
       tell_guard(path);
     }
     if (!paths.empty()) {
-      add(std::move(name), [paths] { return read_arrays(paths); });
+      add(std::move(name),
+          [paths, formats = options_.formats] { return read_arrays(paths, formats); });
     }
   }
 
@@ -222,10 +205,8 @@ class DumpFinder {
       }
     }
     if (dump_.samples.empty()) {
-      fail(ErrorKind::Usage,
-           "the folder {} holds no dump; expected .npy, .npz or raw files, TIDL traces, or the "
-           "JSON of Polygraphy or trtexec, found {}",
-           folder, names.empty() ? "nothing" : listed(names, 3));
+      fail(ErrorKind::Usage, "the folder {} holds no dump; expected {}, found {}", folder,
+           expected_files(), names.empty() ? "nothing" : listed(names, 3));
     }
   }
 
@@ -254,6 +235,16 @@ Tensor map_bytes(const std::string& path) {
   return within(path, [&] {
     return Tensor::borrow(DType::UInt8, {std::ssize(file->bytes())}, file->bytes().data(), file);
   });
+}
+
+std::string file_safe_name(std::string_view tensor_name) {
+  std::string name(tensor_name);
+  const auto is_replaced = [](char c) {
+    const bool is_letter = (c >= 'a' && c <= 'z') || (c >= 'A' && c <= 'Z');
+    return !is_letter && std::string_view("0123456789._-,").find(c) == std::string_view::npos;
+  };
+  std::replace_if(name.begin(), name.end(), is_replaced, '_');
+  return name;
 }
 
 std::string plain_name(std::string_view name) {

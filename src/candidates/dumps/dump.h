@@ -7,6 +7,7 @@
 #include <string_view>
 #include <vector>
 
+#include "data/npz.h"
 #include "support/file_guard.h"
 #include "support/limits.h"
 #include "tensor/tensor.h"
@@ -37,7 +38,7 @@ struct DumpedTensor {
   std::string path;
   Tensor tensor;
   Typing typing = Typing::Typed;
-  Shape claimed_shape;    ///< For a TIDL trace, what the file's name says. Otherwise empty.
+  Shape claimed_shape;    ///< What a layer trace's file name says. Otherwise empty.
   bool is_input = false;  ///< Known to be one of the model's inputs, though it has no name.
   DumpConventions conventions;
 };
@@ -55,17 +56,60 @@ struct Dump {
   std::vector<std::string> notes;
 };
 
-struct DumpOptions {
-  std::string layer_info;  ///< TIDL's list of names. By default, it is looked for near the traces.
+class DumpFormat;
 
-  /// Part of the name of one of Polygraphy's runners. By default ONNX Runtime is taken for the
-  /// reference, and the first other runner for the suspect.
+struct DumpOptions {
+  std::string
+      layer_info;  ///< The names of numbered traces. By default, it is looked for near them.
+
+  /// For a file with the results of several runners: part of the name of the one to take. By
+  /// default the format chooses, by whether the dump is the reference.
   std::string runner;
   bool is_reference = false;
 
   Limits limits;  ///< For arrays that must be unpacked.
 
+  std::vector<const DumpFormat*> formats;  ///< The vendors' that are read besides plumb's own.
+
   FileGuard* guard = nullptr;  ///< If there is one, it is told of the files that are read.
+};
+
+/// The files in which a vendor's tools dump tensors.
+class DumpFormat {
+ public:
+  virtual ~DumpFormat() = default;
+
+  /// For a list of what a folder may hold, such as "ACME traces".
+  virtual std::string_view description() const = 0;
+
+  /// Whether a file of that name holds one tensor, which `read_tensor` reads.
+  virtual bool holds_tensor(std::string_view file_name) const = 0;
+  virtual DumpedTensor read_tensor(const std::string& path) const = 0;
+
+  /// Whether a JSON file with that text holds whole samples, which `add_json` reads.
+  virtual bool holds_samples(std::string_view /*json*/) const { return false; }
+
+  /// These add the samples at a path to `dump`, or return false if the format has none such. JSON
+  /// that the user names and no format recognizes is offered too, to get a parser's own error.
+  virtual bool add_json(const std::string& /*path*/, const DumpOptions& /*options*/,
+                        Dump& /*dump*/) const {
+    return false;
+  }
+  virtual bool add_folder(const std::string& /*path*/, const DumpOptions& /*options*/,
+                          Dump& /*dump*/) const {
+    return false;
+  }
+
+  /// As `--trace-format` spells it. Empty if the format is only read.
+  virtual std::string_view name() const { return ""; }
+
+  /// As `write_npy_dump` does.
+  virtual std::vector<std::string> write(const std::string& /*folder*/,
+                                         const std::string& /*sample*/,
+                                         const NamedTensors& /*tensors*/,
+                                         FileGuard& /*guard*/) const {
+    return {};
+  }
 };
 
 /// Opens a file or a folder, of any of the kinds in docs/traces.md.
@@ -73,6 +117,10 @@ Dump open_dump(const std::string& path, const DumpOptions& options = {});
 
 /// A whole file as bare bytes, mapped.
 Tensor map_bytes(const std::string& path);
+
+/// The name with an underscore for each character but letters, digits and "._-,". trtexec names its
+/// files so, and plumb does the same.
+std::string file_safe_name(std::string_view tensor_name);
 
 /// What is left of a name after any tool's mangling: its runs of letters and digits, in lower
 /// case, between single underscores.

@@ -1,22 +1,34 @@
 #pragma once
 
-#include <cstdint>
+#include <set>
+#include <string>
+#include <string_view>
+#include <vector>
 
 #include "data/npz.h"
 #include "support/file_guard.h"
 
 namespace plumb {
 
-enum class DumpFormat : uint8_t {
-  Npy,         ///< SAMPLE/0007_conv1.npy
-  Tidl,        ///< SAMPLE/ with float traces and a layer_info.txt
-  Polygraphy,  ///< SAMPLE.json, as --save-outputs writes it
+/// Writes a dump's files into one folder, which is made if need be. Each is whole or absent.
+class DumpWriter {
+ public:
+  DumpWriter(std::string folder, FileGuard& guard);
+
+  /// A file of `text`, and then of the tensor's bytes if there is one.
+  void write(const std::string& name, std::string_view text, const Tensor& elements = {});
+
+  /// The folder's other files, which an earlier run has left.
+  std::vector<std::string> stale_files() const;
+
+ private:
+  std::string folder_;
+  FileGuard& guard_;
+  std::set<std::string> written_;
 };
 
-/// Writes one sample's tensors into `folder`, which is made if need be. Returns the files of the
-/// sample's own folder that are left from an earlier run.
-std::vector<std::string> write_dump(const std::string& folder, const std::string& sample,
-                                    const NamedTensors& tensors, DumpFormat format,
-                                    FileGuard& guard);
+/// Writes one sample's tensors as FOLDER/SAMPLE/0007_conv1.npy. Returns the stale files there.
+std::vector<std::string> write_npy_dump(const std::string& folder, const std::string& sample,
+                                        const NamedTensors& tensors, FileGuard& guard);
 
 }  // namespace plumb

@@ -9,7 +9,6 @@
 #include "data/npy.h"
 #include "data/paths.h"
 #include "formats/text_file.h"
-#include "formats/tidl/frames.h"
 #include "support/error.h"
 #include "support/files.h"
 #include "support/parse_number.h"
@@ -262,13 +261,9 @@ GroundTruth read_labels(const std::string& path, std::span<const std::string> sa
   return truth;
 }
 
-std::optional<GroundTruth> labels_in_input(const std::string& input,
+std::optional<GroundTruth> labels_in_input(const std::string& path,
                                            std::span<const std::string> samples,
                                            std::span<const std::string> classes, Notes& notes) {
-  std::string path = path_exists(input) ? input : input.substr(input.find('=') + 1);
-  if (const std::optional<tidl::Config> config = tidl::Config::read(path)) {
-    path = tidl::frames_of(*config).path;
-  }
   if (is_labelled_list(path, notes)) {
     return read_labels(path, samples, classes, notes);
   }

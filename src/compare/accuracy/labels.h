@@ -37,8 +37,9 @@ GroundTruth read_coco_labels(const std::string& path, std::span<const std::strin
 GroundTruth read_labels(const std::string& path, std::span<const std::string> samples,
                         std::span<const std::string> classes, Notes& notes);
 
-/// The labels that an --input carries, if it is a list with a label column or has class folders.
-std::optional<GroundTruth> labels_in_input(const std::string& input,
+/// The labels that the data at `path` carries, if it is a list with a label column or has class
+/// folders.
+std::optional<GroundTruth> labels_in_input(const std::string& path,
                                            std::span<const std::string> samples,
                                            std::span<const std::string> classes, Notes& notes);
 

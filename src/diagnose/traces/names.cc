@@ -4,7 +4,6 @@
 #include <array>
 
 #include "candidates/dumps/dump.h"
-#include "candidates/dumps/trtexec_files.h"
 
 namespace plumb::traces {
 namespace {
@@ -43,7 +42,7 @@ NameIndex::NameIndex(const Graph& graph) {
   const auto add_tensor = [&](ValueId id) {
     const std::string& name = graph.value(id).name;
     add(tensors_, name, id);
-    add(mangled_tensors_, trtexec_file_name(name), id);
+    add(mangled_tensors_, file_safe_name(name), id);
     add(plain_tensors_, plain_name(name), id);
   };
   for (ValueId id = 0; id < graph.values().size(); ++id) {

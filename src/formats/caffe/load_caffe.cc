@@ -145,7 +145,6 @@ Model read_model(const std::string& path, const TextField& prototxt, const LoadO
               .info = {.graph_name = network.name, .producer = "Caffe"},
               .notes = network.notes};
   model.graph.set_limits(options.limits);
-  model.files = {path};
   if (!weights.path().empty()) {
     model.files.push_back(weights.path());
   }
@@ -177,7 +176,21 @@ bool is_prototxt(const std::string& path) {
   return lowercase(path).ends_with(".prototxt") && !is_something_else;
 }
 
-Model load_caffe(const std::string& path, const LoadOptions& options) {
+void refuse_misplaced_weights(const std::string& path, const LoadOptions& options) {
+  if (lowercase(path).ends_with(".caffemodel") && !is_prototxt(path)) {
+    fail(ErrorKind::Usage,
+         "{} holds weights. Pass the network's .prototxt as the model, and add <<weights {}>>",
+         path, shell_word(path));
+  }
+  if (!options.weights.empty() && !is_prototxt(path)) {
+    fail(ErrorKind::Usage, "<<weights>> goes with a Caffe .prototxt, and {} is not one", path);
+  }
+}
+
+std::optional<Model> load_caffe(const std::string& path, const LoadOptions& options) {
+  if (!is_prototxt(path)) {
+    return std::nullopt;
+  }
   const MappedFile file(path);
   return within(path, [&] {
     return caffe::read_model(path, parse_text_format(file.text(), options.limits), options);

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <string>
 
 #include "formats/load_options.h"
@@ -11,6 +12,10 @@ namespace plumb {
 bool is_prototxt(const std::string& path);
 
 /// Translates a .prototxt and its weights into standard ONNX operators, for inputs of fixed size.
-Model load_caffe(const std::string& path, const LoadOptions& options);
+/// Nothing if the file is not a .prototxt.
+std::optional<Model> load_caffe(const std::string& path, const LoadOptions& options);
+
+/// Fails if a .caffemodel is given as the model, or weights are given with another format.
+void refuse_misplaced_weights(const std::string& path, const LoadOptions& options);
 
 }  // namespace plumb

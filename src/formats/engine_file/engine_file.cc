@@ -192,6 +192,20 @@ Model read_engine_file(std::span<const std::byte> bytes, std::shared_ptr<const v
   return read_description(parse_content(header, bytes.subspan(sizeof(header))), owner, limits);
 }
 
+std::optional<Model> load_engine_file(const std::string& path, const LoadOptions& options) {
+  if (!is_engine_file(MappedFile(path).bytes())) {
+    return std::nullopt;
+  }
+  const size_t size = MappedFile(path).bytes().size();
+  within(path, [&] { options.limits.require_memory(static_cast<int64_t>(size), "the engine"); });
+  make_room(size);
+  // Copied and not mapped: an engine is long-lived, and an update may overwrite its file.
+  const auto file = std::make_shared<const MappedFile>(path, FileAccess::Copy);
+  return within(path, [&] {
+    return read_engine_file(file->bytes(), with_charge(file, size), options.limits);
+  });
+}
+
 void save_engine_file(const Model& model, const std::string& path) {
   AtomicFile file(path);
   engine_file::write_pieces(model, [&](engine_file::Bytes piece) { file.write(piece); });

@@ -4,9 +4,11 @@
 
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <span>
 #include <string>
 
+#include "formats/load_options.h"
 #include "graph/model.h"
 
 namespace plumb {
@@ -18,6 +20,9 @@ bool is_engine_file(std::span<const std::byte> bytes);
 /// model's constants point into them; without one, they are copied.
 Model read_engine_file(std::span<const std::byte> bytes, std::shared_ptr<const void> owner = {},
                        const Limits& limits = {});
+
+/// The same from a file, or nothing if it is not an engine file.
+std::optional<Model> load_engine_file(const std::string& path, const LoadOptions& options);
 
 /// The same model always gives the same bytes. These fail on an operator that plumb cannot run.
 void save_engine_file(const Model& model, const std::string& path);

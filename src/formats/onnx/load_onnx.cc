@@ -66,14 +66,13 @@ Model read_model(ModelProto& proto, TensorReader tensors, const Limits& limits) 
 }  // namespace
 }  // namespace onnx
 
-std::optional<Model> load_onnx(const std::string& path, const Limits& limits,
-                               FileAccess external_data) {
+std::optional<Model> load_onnx(const std::string& path, const LoadOptions& options) {
   onnx::ModelProto proto;
   if (!onnx::parse_file(path, proto) || !proto.has_graph()) {
     return std::nullopt;
   }
   return within(path, [&] {
-    return onnx::read_model(proto, {path, limits, external_data}, limits);
+    return onnx::read_model(proto, {path, options.limits, options.external_data}, options.limits);
   });
 }
 

@@ -2,7 +2,6 @@
 
 #include <array>
 #include <filesystem>
-#include <functional>
 
 #include "formats/onnx/graph_writer.h"
 #include "formats/onnx/write_model.h"
@@ -45,18 +44,11 @@ void write_info(const ModelInfo& info, ModelProto& proto) {
   }
 }
 
-bool has_fixed_inputs(const Graph& graph) {
-  return std::all_of(graph.inputs().begin(), graph.inputs().end(), [&](ValueId id) {
-    const std::optional<DeclaredShape>& shape = graph.value(id).declared;
-    return shape && std::all_of(shape->begin(), shape->end(), std::mem_fn(&Dim::is_fixed));
-  });
-}
-
 /// ONNX demands a shape on every output, and that it be the one that the graph computes.
 void complete_outputs(const Graph& graph, GraphProto& proto, Notes& notes) {
-  constexpr int64_t kGuessedSize = 224;
-  const ShapeWalk walk(graph, guess_inputs(graph, kGuessedSize));
-  const bool is_exact = has_fixed_inputs(graph);
+  const ShapeWalk walk(graph, guess_inputs(graph));
+  const bool is_exact = std::all_of(graph.inputs().begin(), graph.inputs().end(),
+                                    [&](ValueId id) { return has_fixed_shape(graph.value(id)); });
   int position = 0;
   for (const ValueId id : graph.outputs()) {
     ValueProto& output = *proto.mutable_outputs(position++);

@@ -1,9 +1,9 @@
 #include <fmt/core.h>
 
+#include "precision/plan.h"
 #include "support/text.h"
 #include "targets/python_target.h"
 #include "targets/targets.h"
-#include "targets/tensorrt/trtexec_flags.h"
 
 namespace plumb {
 namespace {

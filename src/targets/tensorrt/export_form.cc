@@ -12,9 +12,6 @@
 namespace plumb {
 namespace {
 
-/// The rewrites need only ranks, so any size will do.
-constexpr int64_t kAnySize = 224;
-
 bool has_half_bounds(const Graph& graph, const Node& node) {
   return node.op->is("Clip") && node.inputs.size() > 1 &&
          computing_type(graph, node) == DType::Float16;
@@ -46,7 +43,8 @@ void quantize_in_graph(const Graph& graph, NodeId id, Rewrite& rewrite) {
 }
 
 Graph rewritten(const Graph& graph, bool is_narrow) {
-  const ShapeWalk shapes(graph, guess_inputs(graph, kAnySize));
+  // The rewrites need only ranks, so any size will do.
+  const ShapeWalk shapes(graph, guess_inputs(graph));
   Rewrite rewrite(graph);
   std::set<NodeId> replaced;
   for (NodeId id = 0; id < graph.nodes().size(); ++id) {

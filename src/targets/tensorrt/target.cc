@@ -7,6 +7,7 @@
 #include "targets/targets.h"
 #include "targets/tensorrt/calibration_cache.h"
 #include "targets/tensorrt/export_form.h"
+#include "targets/tensorrt/file_formats.h"
 #include "targets/tensorrt/trtexec.h"
 #include "targets/tensorrt/trtexec_flags.h"
 
@@ -121,6 +122,9 @@ class TensorRtTarget final : public Target {
     return open_trtexec(options.argument().empty() ? "trtexec" : options.argument(), options,
                         scratch);
   }
+
+  const SampleFormat* sample_format() const override { return &polygraphy_input_format(); }
+  const DumpFormat* dump_format() const override { return &tensorrt_dump_format(); }
 };
 
 }  // namespace

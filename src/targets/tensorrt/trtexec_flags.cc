@@ -5,7 +5,6 @@
 #include <algorithm>
 #include <array>
 #include <filesystem>
-#include <functional>
 
 #include "ops/shape_walk.h"
 #include "precision/plan.h"
@@ -15,7 +14,6 @@ namespace plumb {
 namespace {
 
 constexpr int64_t kLargestShapeTensor = 64;
-constexpr int64_t kExampleSize = 224;
 
 /// TensorRT has no layer for these, so its ONNX parser builds each from several.
 constexpr std::array<std::string_view, 17> kCompositeTypes = {
@@ -25,12 +23,8 @@ constexpr std::array<std::string_view, 17> kCompositeTypes = {
     "ReduceL2",  "ReduceLogSum", "ReduceLogSumExp", "ReduceSumSquare",
     "Shrink"};
 
-bool needs_pin(const Graph& graph, const Node& node) {
-  return computing_type(graph, node) == DType::Float32 && !node.op->is("Cast");
-}
-
 /// In a list of layers, trtexec takes these characters for syntax.
-bool is_speakable(const Node& node) {
+bool has_listable_name(const Node& node) {
   return node.name.find_first_of(",*'") == std::string::npos;
 }
 
@@ -49,11 +43,6 @@ bool is_composite(const Graph& graph, const Node& node) {
   }
   return std::any_of(kCompositeTypes.begin(), kCompositeTypes.end(),
                      [&](std::string_view type) { return op.is(type); });
-}
-
-bool has_fixed_shape(const Value& value) {
-  return value.declared &&
-         std::all_of(value.declared->begin(), value.declared->end(), std::mem_fn(&Dim::is_fixed));
 }
 
 bool may_be_shape_tensor(const Value& value) {
@@ -84,24 +73,15 @@ std::string shapes_entry(const std::string& name, const std::vector<int64_t>& nu
 
 }  // namespace
 
-std::vector<std::string> float32_nodes_of(const Graph& graph) {
-  std::vector<std::string> names;
-  for_each_node(graph, [&](const Graph& owner, const Node& node) {
-    if (needs_pin(owner, node)) {
-      names.push_back(node.name);
-    }
-  });
-  return names;
-}
-
 bool is_partly_pinnable(const Graph& graph, const Node& node) {
-  return needs_pin(graph, node) && is_composite(graph, node);
+  return computes_in_float32(graph, node) && is_composite(graph, node);
 }
 
 std::vector<std::string> unpinnable_nodes_of(const Graph& graph) {
   std::vector<std::string> names;
   for_each_node(graph, [&](const Graph& owner, const Node& node) {
-    if (needs_pin(owner, node) && (is_composite(owner, node) || !is_speakable(node))) {
+    if (computes_in_float32(owner, node) &&
+        (is_composite(owner, node) || !has_listable_name(node))) {
       names.push_back(node.name);
     }
   });
@@ -112,7 +92,7 @@ std::vector<std::string> trtexec_pins(const Graph& graph) {
   std::vector<std::string> layers;
   std::vector<std::string> results;
   for_each_node(graph, [&](const Graph& owner, const Node& node) {
-    if (!needs_pin(owner, node) || !is_speakable(node)) {
+    if (!computes_in_float32(owner, node) || !has_listable_name(node)) {
       return;
     }
     layers.push_back(node.name + ":fp32");
@@ -174,8 +154,7 @@ std::string trtexec_command(const std::string& model_path, const Graph& graph,
   flags.insert(flags.begin(), {"trtexec", "--onnx=" + model_path});
   // Left on, TF32 would give float32 products the mantissa of float16.
   flags.emplace_back("--noTF32");
-  if (std::string shapes = trtexec_shapes(graph, guess_inputs(graph, kExampleSize));
-      !shapes.empty()) {
+  if (std::string shapes = trtexec_shapes(graph, guess_inputs(graph)); !shapes.empty()) {
     flags.push_back(std::move(shapes));
   }
   flags.push_back("--saveEngine=" +
@@ -185,7 +164,7 @@ std::string trtexec_command(const std::string& model_path, const Graph& graph,
 }
 
 std::string advice_on_shapes(const Graph& graph) {
-  return trtexec_shapes(graph, guess_inputs(graph, kExampleSize)).empty()
+  return trtexec_shapes(graph, guess_inputs(graph)).empty()
              ? ""
              : "The open sizes in --shapes are examples. Put in your own, or give a range with "
                "--minShapes, --optShapes and --maxShapes.";

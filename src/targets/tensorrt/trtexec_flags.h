@@ -11,9 +11,6 @@
 
 namespace plumb {
 
-/// The nodes that would have to be pinned, in a graph that is otherwise narrow.
-std::vector<std::string> float32_nodes_of(const Graph& graph);
-
 /// Whether a float32 node becomes several TensorRT layers that compute. Only one of them gets the
 /// node's name, so the others cannot be pinned.
 bool is_partly_pinnable(const Graph& graph, const Node& node);

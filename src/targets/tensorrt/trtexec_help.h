@@ -3,6 +3,8 @@
 #include <string>
 #include <string_view>
 
+#include "tensor/dtype.h"
+
 namespace plumb {
 
 /// What `trtexec --help` tells of a release.
@@ -17,6 +19,11 @@ class TrtexecHelp {
 
   /// For what changed without a flag to show it. 7.2 cannot be told from 7.1.
   bool is_before(int major, int minor = 0) const { return release_ < 100 * major + minor; }
+
+  /// The type in which a tensor of the model's type is fed.
+  DType bound_type(DType type) const {
+    return type == DType::Int64 && is_before(9) ? DType::Int32 : type;
+  }
 
  private:
   std::string text_;

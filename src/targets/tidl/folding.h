@@ -3,8 +3,8 @@
 // foldPreBnConv2D: TIDL folds a normalization into the convolution that follows it. The convolution
 // then pads with zeros what has not been normalized, and so its border changes.
 
-#include "formats/tidl/settings.h"
 #include "quantize/plan.h"
+#include "targets/tidl/settings.h"
 
 namespace plumb::tidl {
 

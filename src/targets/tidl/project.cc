@@ -6,11 +6,11 @@
 
 #include "data/paths.h"
 #include "formats/text_file.h"
-#include "formats/tidl/frames.h"
-#include "formats/tidl/load_network.h"
 #include "support/files.h"
 #include "support/text.h"
 #include "targets/targets.h"
+#include "targets/tidl/frames.h"
+#include "targets/tidl/load_network.h"
 #include "targets/tidl/scheme.h"
 #include "targets/tidl/wide_layers.h"
 

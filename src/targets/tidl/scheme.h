@@ -2,8 +2,8 @@
 
 #include <optional>
 
-#include "formats/tidl/settings.h"
 #include "quantize/scheme.h"
+#include "targets/tidl/settings.h"
 
 namespace plumb::tidl {
 

@@ -1,16 +1,26 @@
 #include <fmt/core.h>
 
-#include "formats/tidl/load_network.h"
 #include "support/text.h"
 #include "targets/targets.h"
+#include "targets/tidl/frames.h"
 #include "targets/tidl/layer_csv.h"
+#include "targets/tidl/load_network.h"
 #include "targets/tidl/project.h"
 #include "targets/tidl/rules.h"
 #include "targets/tidl/scheme.h"
+#include "targets/tidl/traces.h"
 #include "targets/tidl/wide_layers.h"
 
 namespace plumb {
 namespace {
+
+class ConfigAsData final : public SampleFormat {
+ public:
+  std::optional<Manifest> read_manifest(const std::string& path) const override {
+    const std::optional<tidl::Config> config = tidl::Config::read(path);
+    return config ? std::optional(tidl::frames_of(*config)) : std::nullopt;
+  }
+};
 
 class TidlTarget final : public Target {
  public:
@@ -41,8 +51,22 @@ class TidlTarget final : public Target {
   }
 
   std::vector<std::string> named_files(const std::string& path) const override {
-    return tidl::with_named_files(path);
+    const std::optional<tidl::Config> config = tidl::Config::read(path);
+    return config ? tidl::files_named_by(*config) : std::vector<std::string>();
   }
+
+  std::optional<Model> load_model(const std::string& path,
+                                  const LoadOptions& options) const override {
+    const std::optional<tidl::Config> config = tidl::Config::read(path);
+    return config ? std::optional(tidl::load_network(*config, options)) : std::nullopt;
+  }
+
+  const SampleFormat* sample_format() const override {
+    static const ConfigAsData format;
+    return &format;
+  }
+
+  const DumpFormat* dump_format() const override { return &tidl::trace_format(); }
 
   LayerListing list_layers(const Graph& graph, const std::vector<Operand>& inputs,
                            const Scheme& scheme) const override {

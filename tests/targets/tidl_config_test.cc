@@ -1,11 +1,11 @@
 #include <gmock/gmock.h>
 #include <rapidcheck/gtest.h>
 
-#include "formats/tidl/frames.h"
-#include "formats/tidl/load_network.h"
-#include "formats/tidl/settings.h"
 #include "helpers/expect_error.h"
 #include "helpers/scratch_folder.h"
+#include "targets/tidl/frames.h"
+#include "targets/tidl/load_network.h"
+#include "targets/tidl/settings.h"
 
 namespace plumb::tidl {
 namespace {
@@ -58,9 +58,9 @@ TEST(TidlConfig, WideWeightsAndFeaturesRaiseEachOther) {
 TEST(TidlConfig, PathsStartFromItsFolderAndNowhereElse) {
   const testing::ScratchFolder folder;
   const std::string list = folder.write("list.txt", "a.png\n");
-  const Frames frames = frames_of({folder.path("infer.txt"), R"(inData = .\list.txt)"});
+  const Manifest frames = frames_of({folder.path("infer.txt"), R"(inData = .\list.txt)"});
   EXPECT_EQ(frames.path, folder.path("./list.txt"));
-  EXPECT_EQ(frames.most, 1);
+  EXPECT_EQ(frames.layout.most, 1);
   EXPECT_EQ(frames_of({"elsewhere/infer.txt", "inData = " + list}).path, list);
   EXPECT_THAT(
       [&] {

@@ -1,4 +1,4 @@
-#include "formats/tidl/config_text.h"
+#include "targets/tidl/config_text.h"
 
 #include <algorithm>
 #include <array>

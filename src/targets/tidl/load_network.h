@@ -1,8 +1,8 @@
 #pragma once
 
 #include "formats/load_options.h"
-#include "formats/tidl/config.h"
 #include "graph/model.h"
+#include "targets/tidl/config.h"
 
 namespace plumb::tidl {
 
@@ -15,8 +15,7 @@ ImageOptions pictures_of(const Config& config);
 /// Those of the network, its weights and its data that exist, by key.
 std::map<std::string, std::string> named_files(const Config& config);
 
-/// The path itself and, if it is a config, the files that it names: all that must not be written
-/// to.
-std::vector<std::string> with_named_files(const std::string& path);
+/// The same without their keys.
+std::vector<std::string> files_named_by(const Config& config);
 
 }  // namespace plumb::tidl

@@ -1,4 +1,4 @@
-#include "formats/tidl/config.h"
+#include "targets/tidl/config.h"
 
 #include <algorithm>
 #include <cmath>

@@ -1,10 +1,11 @@
-#include "candidates/dumps/trtexec_files.h"
+#include "targets/tensorrt/trtexec_files.h"
 
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
 
 #include <cmath>
 
+#include "candidates/dumps/dump.h"
 #include "support/error.h"
 
 namespace plumb {
@@ -71,7 +72,7 @@ TEST(TrtexecRaw, KnowsTheWordsOfEachRelease) {
 TEST(TrtexecRaw, NamesAreReadFromTheRight) {
   const auto binding = parse_raw_binding("_layer.0_output.1.output.1.30.fp16.raw");
   ASSERT_TRUE(binding);
-  EXPECT_EQ(binding->name, trtexec_file_name("/layer.0/output.1"));
+  EXPECT_EQ(binding->name, file_safe_name("/layer.0/output.1"));
   EXPECT_THAT(binding->shape, ElementsAre(1, 30));
   EXPECT_EQ(binding->dtype, DType::Float16);
   EXPECT_TRUE(parse_raw_binding("n.input..int64.raw").value().shape.empty());

@@ -1,4 +1,4 @@
-#include "formats/tidl/load_network.h"
+#include "targets/tidl/load_network.h"
 
 #include "formats/caffe/load_caffe.h"
 #include "formats/load_model.h"
@@ -138,12 +138,10 @@ std::map<std::string, std::string> named_files(const Config& config) {
   return files;
 }
 
-std::vector<std::string> with_named_files(const std::string& path) {
-  std::vector<std::string> files = {path};
-  if (const std::optional<Config> config = Config::read(path)) {
-    for (const auto& named : named_files(*config)) {
-      files.push_back(named.second);
-    }
+std::vector<std::string> files_named_by(const Config& config) {
+  std::vector<std::string> files;
+  for (const auto& named : named_files(config)) {
+    files.push_back(named.second);
   }
   return files;
 }

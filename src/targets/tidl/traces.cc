@@ -1,14 +1,15 @@
-#include "candidates/dumps/tidl_traces.h"
+#include "targets/tidl/traces.h"
 
 #include <map>
 
+#include "candidates/dumps/write_dump.h"
 #include "data/list_file.h"
 #include "data/paths.h"
 #include "support/error.h"
 #include "support/parse_number.h"
 #include "support/text.h"
 
-namespace plumb {
+namespace plumb::tidl {
 namespace {
 
 constexpr std::string_view kFloatEnding = "_float.bin";
@@ -17,6 +18,16 @@ constexpr std::string_view kDigits = "0123456789";
 constexpr size_t kShortField = 4;
 constexpr size_t kLongField = 5;
 constexpr size_t kLongestField = 10;
+constexpr size_t kMostTraces = 10'000;
+
+constexpr DumpConventions kTidlConventions = {
+    .has_own_layouts = true,
+    .is_in_running_order = true,
+    .has_narrow_floats = false,
+    .border_advice =
+        "It pads with other values than the model does. If the input's normalization "
+        "was folded into it, set foldPreBnConv2D = 0.",
+    .float_advice = "TIDL does so with writeTraceLevel = 3."};
 
 using LayerNames = std::map<int64_t, std::string>;
 
@@ -110,44 +121,17 @@ LayerNames names_for(const std::string& prefix, std::vector<std::string> lists) 
   return lists.size() == 1 ? read_layer_info(lists.front()) : LayerNames();
 }
 
-struct TraceFile {
-  std::string path;
-  TidlTrace trace;
-  std::string name;
+/// What a trace's file name says, in the style of 2019, of 2023 or of today.
+struct TraceName {
+  std::string prefix;
+  int64_t id = 0;
+  Shape shape;
+  bool is_float = false;  ///< "_float.bin". A ".y" file names neither its type nor its scale.
 };
 
-/// Where a layer has both kinds of trace, the floats are kept, since they need no guessing.
-std::vector<TraceFile> list_traces(const std::string& folder) {
-  std::map<std::pair<std::string, int64_t>, TraceFile> by_id;
-  for (const std::string& name : list_folder(folder)) {
-    if (const std::optional<TidlTrace> trace = parse_tidl_trace(name)) {
-      TraceFile& file = by_id[{trace->prefix, trace->id}];
-      if (!file.trace.is_float) {
-        file = {join_path(folder, name), *trace};
-      }
-    }
-  }
-  std::vector<TraceFile> files;
-  files.reserve(by_id.size());
-  for (auto& entry : by_id) {
-    files.push_back(std::move(entry.second));
-  }
-  return files;
-}
-
-constexpr DumpConventions kTidlConventions = {
-    .has_own_layouts = true,
-    .is_in_running_order = true,
-    .has_narrow_floats = false,
-    .border_advice =
-        "It pads with other values than the model does. If the input's normalization "
-        "was folded into it, set foldPreBnConv2D = 0.",
-    .float_advice = "TIDL does so with writeTraceLevel = 3."};
-
-}  // namespace
-
-std::optional<TidlTrace> parse_tidl_trace(std::string_view file_name) {
-  TidlTrace trace{.is_float = file_name.ends_with(kFloatEnding)};
+/// Nothing for another name, and for the padded copy of a trace.
+std::optional<TraceName> parse_trace_name(std::string_view file_name) {
+  TraceName trace{.is_float = file_name.ends_with(kFloatEnding)};
   if (!trace.is_float && !file_name.ends_with(kIntegerEnding)) {
     return std::nullopt;
   }
@@ -166,7 +150,33 @@ std::optional<TidlTrace> parse_tidl_trace(std::string_view file_name) {
   return trace;
 }
 
-std::string tidl_trace_name(int64_t id, const Shape& shape, bool is_float) {
+struct TraceFile {
+  std::string path;
+  TraceName trace;
+  std::string name;
+};
+
+/// Where a layer has both kinds of trace, the floats are kept, since they need no guessing.
+std::vector<TraceFile> list_traces(const std::string& folder) {
+  std::map<std::pair<std::string, int64_t>, TraceFile> by_id;
+  for (const std::string& name : list_folder(folder)) {
+    if (const std::optional<TraceName> trace = parse_trace_name(name)) {
+      TraceFile& file = by_id[{trace->prefix, trace->id}];
+      if (!file.trace.is_float) {
+        file = {join_path(folder, name), *trace};
+      }
+    }
+  }
+  std::vector<TraceFile> files;
+  files.reserve(by_id.size());
+  for (auto& entry : by_id) {
+    files.push_back(std::move(entry.second));
+  }
+  return files;
+}
+
+/// The name that current releases give a trace of floats.
+std::string float_trace_name(int64_t id, const Shape& shape) {
   constexpr size_t kRank = 6;
   Shape sizes(kRank, 1);
   for (size_t axis = 0; axis < shape.size(); ++axis) {
@@ -175,11 +185,11 @@ std::string tidl_trace_name(int64_t id, const Shape& shape, bool is_float) {
     sizes[is_batch ? 0 : kRank - from_end] *= shape[axis];
   }
   return fmt::format("tidl_trace_subgraph_0_{:04}_{:04}_{:04}_{:05}_{:05}_{:05}x{:05}{}", id,
-                     sizes[0], sizes[1], sizes[2], sizes[3], sizes[5], sizes[4],
-                     is_float ? kFloatEnding : kIntegerEnding);
+                     sizes[0], sizes[1], sizes[2], sizes[3], sizes[5], sizes[4], kFloatEnding);
 }
 
-DumpedTensor read_tidl_trace(const std::string& path, const TidlTrace& trace) {
+/// It is named "trace ID". Fails if its size does not suit its shape.
+DumpedTensor read_trace(const std::string& path, const TraceName& trace) {
   const Tensor bytes = map_bytes(path);
   const int64_t count = within(path, [&] { return element_count(trace.shape); });
   DumpedTensor dumped{.name = fmt::format("trace {}", trace.id),
@@ -202,16 +212,12 @@ DumpedTensor read_tidl_trace(const std::string& path, const TidlTrace& trace) {
   return dumped;
 }
 
-bool has_tidl_traces(const std::string& folder) {
-  return !list_traces(folder).empty();
-}
-
-std::function<DumpedTensors()> open_tidl_traces(const std::string& folder,
-                                                const std::string& layer_info,
-                                                std::vector<std::string>& notes) {
+/// Names the traces from `layer_info` or, if that is empty, from such a file in their folder or the
+/// one above it.
+void name_traces(std::vector<TraceFile>& files, const std::string& folder,
+                 const std::string& layer_info, std::vector<std::string>& notes) {
   const std::vector<std::string> lists =
       layer_info.empty() ? find_layer_infos(folder) : std::vector{layer_info};
-  std::vector<TraceFile> files = list_traces(folder);
   std::map<std::string, LayerNames> names;
   for (TraceFile& file : files) {
     const std::string& prefix = file.trace.prefix;
@@ -229,17 +235,69 @@ std::function<DumpedTensors()> open_tidl_traces(const std::string& folder,
   if (!has_names && std::count(notes.begin(), notes.end(), note) == 0) {
     notes.push_back(note);
   }
-  return [files] {
-    DumpedTensors tensors;
-    for (const TraceFile& file : files) {
-      tensors.push_back(read_tidl_trace(file.path, file.trace));
-      if (!file.name.empty()) {
-        tensors.back().name = file.name;
-        tensors.back().is_input = false;
-      }
-    }
-    return tensors;
-  };
 }
 
-}  // namespace plumb
+DumpedTensors read_traces(const std::vector<TraceFile>& files) {
+  DumpedTensors tensors;
+  for (const TraceFile& file : files) {
+    tensors.push_back(read_trace(file.path, file.trace));
+    if (!file.name.empty()) {
+      tensors.back().name = file.name;
+      tensors.back().is_input = false;
+    }
+  }
+  return tensors;
+}
+
+class TraceFormat final : public DumpFormat {
+ public:
+  std::string_view name() const override { return "tidl"; }
+  std::string_view description() const override { return "TIDL traces"; }
+
+  bool holds_tensor(std::string_view file_name) const override {
+    return parse_trace_name(file_name).has_value();
+  }
+
+  DumpedTensor read_tensor(const std::string& path) const override {
+    return read_trace(path, parse_trace_name(name_of_path(path)).value_or(TraceName()));
+  }
+
+  bool add_folder(const std::string& path, const DumpOptions& options, Dump& dump) const override {
+    std::vector<TraceFile> files = list_traces(path);
+    if (files.empty()) {
+      return false;
+    }
+    name_traces(files, path, options.layer_info, dump.notes);
+    dump.samples.push_back({name_of_path(path), [files] { return read_traces(files); }});
+    return true;
+  }
+
+  std::vector<std::string> write(const std::string& folder, const std::string& sample,
+                                 const NamedTensors& tensors, FileGuard& guard) const override {
+    DumpWriter writer(join_path(folder, sample), guard);
+    if (tensors.size() > kMostTraces) {
+      fail(ErrorKind::Limit, "TIDL's names have room for {} traces, and there are {}", kMostTraces,
+           tensors.size());
+    }
+    std::string layer_info;
+    for (size_t i = 0; i < tensors.size(); ++i) {
+      const Tensor floats = tensors[i].tensor.converted(DType::Float32);
+      writer.write(float_trace_name(static_cast<int64_t>(i), floats.shape()), "", floats);
+      std::string name = tensors[i].name;
+      std::replace_if(
+          name.begin(), name.end(), [](unsigned char c) { return c < ' '; }, '_');
+      layer_info += fmt::format("{0} {0} {1} \n", i, name);
+    }
+    writer.write("layer_info.txt", layer_info);
+    return writer.stale_files();
+  }
+};
+
+}  // namespace
+
+const DumpFormat& trace_format() {
+  static const TraceFormat format;
+  return format;
+}
+
+}  // namespace plumb::tidl

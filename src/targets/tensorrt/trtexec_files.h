@@ -22,7 +22,7 @@ NamedTensors parse_trtexec_json(std::string_view text,
 
 /// What the name of a file of `--dumpRawBindingsToFile` says, as in "y.output.1.3.fp32.raw".
 struct RawBinding {
-  std::string name;  ///< As `trtexec_file_name` spells it.
+  std::string name;  ///< As `file_safe_name` spells it.
   bool is_input = false;
   Shape shape;
   DType dtype = DType::Undefined;  ///< Undefined for a type that plumb lacks, such as fp8.
@@ -36,8 +36,5 @@ std::optional<RawBinding> parse_raw_binding(std::string_view file_name);
 
 /// Fails unless the file is named so, and has the size that its name promises.
 NamedTensor read_raw_binding(const std::string& path);
-
-/// A tensor's name as trtexec spells it in the names of files.
-std::string trtexec_file_name(std::string_view tensor_name);
 
 }  // namespace plumb

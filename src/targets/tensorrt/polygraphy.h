@@ -21,9 +21,6 @@ bool is_polygraphy_json(std::string_view text);
 /// One run for saved inputs, and one for each runner for saved outputs. None is without iterations.
 std::vector<PolygraphyRun> read_polygraphy(const std::string& path);
 
-/// The iterations of a file of saved inputs. Fails on saved outputs.
-std::vector<NamedTensors> read_polygraphy_inputs(const std::string& path);
-
 /// The text of saved outputs, with one iteration. bfloat16 is widened to float32.
 std::string polygraphy_outputs(const std::string& runner, const NamedTensors& tensors);
 

@@ -1,7 +1,7 @@
-#include "formats/tidl/settings.h"
+#include "targets/tidl/settings.h"
 
-#include "formats/tidl/frames.h"
-#include "formats/tidl/load_network.h"
+#include "targets/tidl/frames.h"
+#include "targets/tidl/load_network.h"
 
 namespace plumb::tidl {
 namespace {

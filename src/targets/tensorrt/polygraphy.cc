@@ -1,4 +1,4 @@
-#include "data/polygraphy.h"
+#include "targets/tensorrt/polygraphy.h"
 
 #include <nlohmann/json.hpp>
 
@@ -99,17 +99,6 @@ std::vector<PolygraphyRun> read_polygraphy(const std::string& path) {
     fail(ErrorKind::Malformed, "{} holds no iterations", path);
   }
   return runs;
-}
-
-std::vector<NamedTensors> read_polygraphy_inputs(const std::string& path) {
-  std::vector<PolygraphyRun> runs = read_polygraphy(path);
-  if (!runs.front().runner.empty()) {
-    fail(ErrorKind::Usage,
-         "{} holds Polygraphy's outputs; give it to <<traces>>, and the file of --save-inputs to "
-         "<<input>>",
-         path);
-  }
-  return std::move(runs.front().iterations);
 }
 
 std::string polygraphy_outputs(const std::string& runner, const NamedTensors& tensors) {

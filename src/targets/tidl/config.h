@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "formats/tidl/config_text.h"
+#include "targets/tidl/config_text.h"
 
 namespace plumb::tidl {
 

@@ -1,4 +1,4 @@
-#include "candidates/dumps/trtexec_files.h"
+#include "targets/tensorrt/trtexec_files.h"
 
 #include <array>
 #include <charconv>
@@ -297,16 +297,6 @@ NamedTensor read_raw_binding(const std::string& path) {
          to_string(binding->shape), with_commas(needed));
   }
   return {binding->name, copy_raw_elements(binding->dtype, binding->shape, file.bytes().data())};
-}
-
-std::string trtexec_file_name(std::string_view tensor_name) {
-  std::string name(tensor_name);
-  const auto is_replaced = [](char c) {
-    const bool is_letter = (c >= 'a' && c <= 'z') || (c >= 'A' && c <= 'Z');
-    return !is_letter && std::string_view("0123456789._-,").find(c) == std::string_view::npos;
-  };
-  std::replace_if(name.begin(), name.end(), is_replaced, '_');
-  return name;
 }
 
 }  // namespace plumb

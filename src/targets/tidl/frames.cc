@@ -1,12 +1,21 @@
-#include "formats/tidl/frames.h"
+#include "targets/tidl/frames.h"
+
+#include <fmt/core.h>
 
 #include <array>
 #include <limits>
 
+#include "targets/tidl/load_network.h"
+
 namespace plumb::tidl {
 namespace {
 
+// The values of inFileFormat.
+constexpr int kImageFormat = 0;
+constexpr int kRawFormat = 1;
+constexpr int kListFormat = 2;
 constexpr int kRandomFormat = 4;
+
 constexpr int kMostFrames = 1'000'000'000;
 
 // Indexed by inElementType.
@@ -15,29 +24,34 @@ constexpr std::array<DType, 7> kPixelTypes = {DType::UInt8,  DType::Int8,      D
                                               DType::Float32};
 
 int file_format_of(const Config& config) {
-  const FileFormat usual = config.is_import() ? FileFormat::List : FileFormat::Raw;
-  return config.integer("inFileFormat", static_cast<int>(usual), 0, 9);
+  return config.integer("inFileFormat", config.is_import() ? kListFormat : kRawFormat, 0, 9);
 }
 
 }  // namespace
 
-Frames frames_of(const Config& config) {
+Manifest frames_of(const Config& config) {
   const int format = file_format_of(config);
-  if (format > static_cast<int>(FileFormat::List)) {
+  if (format > kListFormat) {
     config.refuse("inFileFormat", "0 for a picture, 1 for raw frames or 2 for a list");
   }
-  Frames frames{.format = static_cast<FileFormat>(format),
-                .pixel_type = pixel_type_of(config),
-                .notes = config.notes()};
+  constexpr std::array kKinds = {SampleKind::Image, SampleKind::Frames, SampleKind::List};
+  Manifest frames{.kind = kKinds.at(static_cast<size_t>(format)),
+                  .layout = {.pixel_type = pixel_type_of(config), .most = 1},
+                  .named_files = files_named_by(config),
+                  .notes = config.notes()};
   frames.path = config.file("inData");
+  frames.wrong_kind_message = fmt::format(
+      "{}: with this inFileFormat, TIDL would read {} as {}, which it is not; 0 is for a "
+      "picture, 1 for raw frames and 2 for a list",
+      config.path(), frames.path, format == kImageFormat ? "a picture" : "raw frames");
   const int count = config.integer("numFrames", config.is_import() ? -1 : 1, -1, kMostFrames);
   if (count == 0) {
     config.refuse("numFrames", "at least 1, or -1 for every line of a list");
   }
   if (count > 0) {
-    frames.most = static_cast<size_t>(count);
-  } else if (frames.format == FileFormat::List) {
-    frames.most = std::numeric_limits<size_t>::max();
+    frames.layout.most = static_cast<size_t>(count);
+  } else if (format == kListFormat) {
+    frames.layout.most = std::numeric_limits<size_t>::max();
   }
   return frames;
 }

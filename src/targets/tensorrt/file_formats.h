@@ -1,0 +1,14 @@
+#pragma once
+
+#include "candidates/dumps/dump.h"
+#include "data/sample_format.h"
+
+namespace plumb {
+
+/// The JSON of Polygraphy's --save-inputs.
+const SampleFormat& polygraphy_input_format();
+
+/// trtexec's JSON and raw files, and Polygraphy's JSON. Dumps are written as the last.
+const DumpFormat& tensorrt_dump_format();
+
+}  // namespace plumb

@@ -1,0 +1,41 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "candidates/runtime.h"
+#include "targets/tensorrt/trtexec_help.h"
+
+namespace plumb {
+
+/// The one runtime option that is plumb's own. It leaves TF32 on, as it is in TensorRT by default.
+inline constexpr std::string_view kTf32Setting = "tf32";
+
+/// Fails on a runtime option that is not a flag, or that plumb must choose itself.
+std::vector<std::string> trtexec_user_flags(const std::vector<std::string>& settings);
+
+/// Chooses the flags for a run, from those that the release lists and the user's own.
+class TrtexecArguments {
+ public:
+  /// The help must outlive it.
+  TrtexecArguments(const TrtexecHelp& help, std::vector<std::string> user_flags, bool allows_tf32);
+
+  bool turns_tf32_off() const { return turns_tf32_off_; }
+
+  /// The flags that build the job's model at its precision.
+  std::vector<std::string> building_flags(const RuntimeJob& job) const;
+
+  /// `flags`, those for a single inference, and the user's, which replace any of the same name.
+  std::vector<std::string> completed(std::vector<std::string> flags) const;
+
+ private:
+  bool is_from_user(std::string_view flag) const;
+  bool is_strongly_typed() const;
+
+  const TrtexecHelp& help_;
+  std::vector<std::string> user_flags_;
+  bool turns_tf32_off_;
+};
+
+}  // namespace plumb
