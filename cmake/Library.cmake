@@ -30,7 +30,8 @@ install(TARGETS plumb_library EXPORT plumb COMPONENT library)
 install(DIRECTORY include/plumb TYPE INCLUDE COMPONENT library)
 install(EXPORT plumb NAMESPACE plumb:: FILE plumbConfig.cmake DESTINATION ${package_dir}
         COMPONENT library)
-write_basic_package_version_file(plumbConfigVersion.cmake COMPATIBILITY SameMajorVersion)
+# As the soname has it: options may grow in each minor release.
+write_basic_package_version_file(plumbConfigVersion.cmake COMPATIBILITY SameMinorVersion)
 install(FILES ${PROJECT_BINARY_DIR}/plumbConfigVersion.cmake DESTINATION ${package_dir}
         COMPONENT library)
 

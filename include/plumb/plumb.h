@@ -13,6 +13,8 @@
 #include <plumb/v1/diff.h>
 #include <plumb/v1/engine.h>
 #include <plumb/v1/error.h>
+#include <plumb/v1/inspect.h>
+#include <plumb/v1/measure.h>
 #include <plumb/v1/tensor.h>
 
 // The symbols are in plumb::v1, so they cannot clash with the library's inner classes of the same

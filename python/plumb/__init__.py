@@ -9,32 +9,46 @@ from plumb import _core
 from plumb._diff import diff
 from plumb._engine import Binding, Engine
 from plumb._errors import AccuracyWarning, Error
-from plumb._jobs import Repair, build, check, convert, fix, load
+from plumb._inspect import Inspection, Layer, TensorInfo, inspect
+from plumb._jobs import Repair, build, check, convert, fix, load, reduce
+from plumb._measure import Accuracy, Latency, bench, run
+from plumb._measure import eval as eval  # Not in __all__, since it would hide the builtin.
 from plumb._operators import Operator, include_dir
-from plumb._reports import Doubt, Finding, Report
-from plumb._requests import CheckOptions, ModelOptions, Pictures, QuantizerOptions
+from plumb._options import CheckOptions, ModelOptions, Pictures, QuantizerOptions
+from plumb._reports import Change, Doubt, Finding, Report, Summary
 
 __version__ = _core.version()
 
 __all__ = [
+    "Accuracy",
     "AccuracyWarning",
     "Binding",
+    "Change",
     "CheckOptions",
     "Doubt",
     "Engine",
     "Error",
     "Finding",
+    "Inspection",
+    "Latency",
+    "Layer",
     "ModelOptions",
     "Operator",
     "Pictures",
     "QuantizerOptions",
     "Repair",
     "Report",
+    "Summary",
+    "TensorInfo",
+    "bench",
     "build",
     "check",
     "convert",
     "diff",
     "fix",
     "include_dir",
+    "inspect",
     "load",
+    "reduce",
+    "run",
 ]

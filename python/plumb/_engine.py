@@ -2,16 +2,16 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any, get_args
+from typing import Any
 
 import numpy as np
 
 from plumb import _core
 from plumb._arrays import DTYPES, Array, from_core, to_core
 from plumb._errors import Error
+from plumb._options import Pictures, Request
 from plumb._reports import Report
-from plumb._requests import Building, ChannelOrder, Pictures, Resize, ResizeFilter
-from plumb._samples import FilePath, path_of
+from plumb._samples import FilePath
 
 
 @dataclass(frozen=True)
@@ -48,26 +48,18 @@ class Engine:
     report: Report | None
     """The check that it went through, if it was made with data."""
 
-    def __init__(
-        self, core: _core.Engine, building: Building, threads: int, report: Report | None = None
-    ) -> None:
+    def __init__(self, core: _core.Engine, request: Request, report: Report | None = None) -> None:
         self.inputs = tuple(binding_of(*binding) for binding in core.inputs())
         self.outputs = tuple(binding_of(*binding) for binding in core.outputs())
         self.notes = core.notes()
-        mean, scale, order, resize, shorter_side, resize_filter = core.pictures()
-        self.pictures = Pictures(
-            mean=tuple(mean),
-            scale=tuple(scale),
-            channel_order=get_args(ChannelOrder)[order],
-            resize=get_args(Resize)[resize],
-            shorter_side=shorter_side,
-            resize_filter=get_args(ResizeFilter)[resize_filter],
-        )
+        self.pictures = Pictures(**core.pictures())
         self.report = report
         self._core = core
-        self._adapters = building.adapters  # The core calls them, but does not keep them alive.
+        # The core calls operators, but does not keep them alive.
+        self._plugins = request.get("plugins")
         self._input_types = {binding.name: binding.dtype for binding in self.inputs}
         self._output_names = [binding.name for binding in self.outputs]
+        threads = _core.threads(request)
         # Calls that overlap already use several CPUs, so by default only the first spreads out.
         self._first_runner = [_core.Runner(core, threads)]
         self._further_runners: list[_core.Runner] = []
@@ -94,7 +86,7 @@ class Engine:
 
         Returns notes on what ONNX cannot express.
         """
-        return self._core.save(path_of(path))
+        return self._core.save(path)
 
     def serialize(self) -> bytes:
         """The bytes of its engine file, which `load` takes."""

@@ -1,48 +1,46 @@
-"""The functions that take a model."""
+"""The functions that judge, make or repair a model."""
 
 import warnings
-from collections.abc import Iterable, Mapping, Sequence
-from typing import Unpack, cast
+from typing import Unpack
 
 from plumb import _core
 from plumb._engine import Engine
-from plumb._errors import AccuracyWarning, refusal
-from plumb._reports import CoreReport, Report
-from plumb._requests import (
+from plumb._errors import AccuracyWarning, Error, refusal
+from plumb._options import (
+    CheckKeywords,
     CheckOptions,
-    Edits,
-    Job,
+    ConvertKeywords,
+    FixKeywords,
     Model,
     ModelOptions,
-    Progress,
     QuantizerOptions,
-    building_of,
-    integer_of,
-    job_of,
-    names_of,
-    require_known,
-    source_of,
-    threads_of,
+    ReduceKeywords,
+    Request,
+    request_of,
 )
-from plumb._samples import Data, FilePath, path_of
+from plumb._reports import Change, Fields, Report
+from plumb._samples import Data, FilePath
 
 
 class Repair(Report):
-    """What `fix` did. It has an engine unless the verdict is "fail"."""
+    """What `fix` did. It has an engine, unless the verdict is "fail" or it wrote a file."""
 
     engine: Engine | None
+    changes: list[Change]
 
-    def __init__(self, report: CoreReport, core: _core.Engine | None, job: Job) -> None:
-        super().__init__(report)
-        self.engine = None
-        if core is not None:
-            self.engine = Engine(core, job.building, job.checking.threads, Report(report))
+    def __init__(self, fields: Fields, request: Request) -> None:
+        super().__init__(fields)
+        self.changes = [Change(*change) for change in fields["changes"]]
+        core = fields["engine"]
+        self.engine = None if core is None else Engine(core, request, Report(fields))
 
     def save(self, path: FilePath) -> list[str]:
         """As `Engine.save`. Raises Error if no repair was found."""
-        if self.engine is None:
+        if self.engine is not None:
+            return self.engine.save(path)
+        if self.verdict == "fail":
             raise refusal(self)
-        return self.engine.save(path)
+        raise Error(f"the repair is already in {self.files[0]}; load or copy that file")
 
 
 def accepted(report: Report, force: bool) -> Report:
@@ -56,18 +54,16 @@ def accepted(report: Report, force: bool) -> Report:
 
 def load(model: Model, **options: Unpack[ModelOptions]) -> Engine:
     """Opens an engine file, or makes an engine of a model without checking its numbers."""
-    require_known("load", options, ModelOptions.__optional_keys__)
-    building, threads = building_of(options), threads_of(options)
-    return Engine(_core.load(source_of(model, options.get("weights")), building), building, threads)
+    request = request_of("load", ModelOptions, options, model=model)
+    return Engine(_core.load(request), request)
 
 
-def check(model: Model, data: Data | None = None, **options: Unpack[CheckOptions]) -> Report:
-    """Does the model survive the precision on this data? If not, where and why?
+def check(model: Model, data: Data | None = None, **options: Unpack[CheckKeywords]) -> Report:
+    """Is the model right at the precision, `on` a runtime or in `traces`? If not, where and why?
 
     Without data, the inputs are random, and the verdict is at best "inconclusive".
     """
-    require_known("check", options, CheckOptions.__optional_keys__)
-    return Report(_core.check(job_of(model, data, options)))
+    return Report(_core.check(request_of("check", CheckKeywords, options, model=model, data=data)))
 
 
 def build(
@@ -78,78 +74,57 @@ def build(
     Raises Error if it fails, unless `force` is true. Warns if the engine has not passed, as when
     its precision was changed without data.
     """
-    has_data = data is not None or options.get("calibrate") is not None
-    known = CheckOptions if has_data else QuantizerOptions
-    require_known("build" if has_data else "without data, build", options, known.__optional_keys__)
-    job = job_of(model, data, options, force)
-    if not has_data:
-        engine = Engine(_core.load(job.source, job.building), job.building, job.checking.threads)
+    if data is None and options.get("calibrate") is None:
+        request = request_of("without data, build", QuantizerOptions, options, model=model)
+        engine = Engine(_core.load(request), request)
         if options.get("precision") not in (None, "fp32") or options.get("layer_precisions"):
             warnings.warn("there is no data, so nothing was checked", AccuracyWarning, stacklevel=2)
         return engine
-    outcome, core = _core.build(job)
-    report = accepted(Report(outcome), force)
-    assert core is not None
-    return Engine(core, job.building, job.checking.threads, report)
+    request = request_of("build", CheckOptions, options, model=model, data=data, force=force)
+    fields = _core.build(request)
+    return Engine(fields["engine"], request, accepted(Report(fields), force))
 
 
 def fix(
     model: Model,
-    data: Data,
-    *,
-    allow_float32: bool = True,
-    allow_edits: bool = True,
-    headroom: float = 2,
-    **options: Unpack[CheckOptions],
+    data: Data | None = None,
+    path: FilePath | None = None,
+    **options: Unpack[FixKeywords],
 ) -> Repair:
-    """Finds the cheapest repair that passes on the data.
+    """Finds the cheapest repair that passes on the data, which a TIDL config names by itself.
 
-    It may keep nodes in float32, and edit constants by clamping, raising and rescaling them.
-    Values should stay below overflow by the factor `headroom`.
+    Given a `path`, it writes the repair there and makes no engine: an .onnx, a .plumb or, for a
+    TIDL config, a .txt. With `on`, that is the very file that was verified on the runtime.
     """
-    require_known("fix", options, CheckOptions.__optional_keys__)
-    job = job_of(model, data, options)
-    return Repair(*_core.fix(job, bool(allow_float32), bool(allow_edits), float(headroom)), job)
+    request = request_of("fix", FixKeywords, options, model=model, data=data, path=path)
+    return Repair(_core.fix(request), request)
+
+
+def reduce(
+    model: Model, data: Data | None, path: FilePath, **options: Unpack[ReduceKeywords]
+) -> Report:
+    """Writes to the folder `path` the smallest model that the runtime `on` still gets wrong.
+
+    The verdict is the whole model's on that runtime. `files` is empty if nothing could be written.
+    """
+    request = request_of("reduce", ReduceKeywords, options, model=model, data=data, path=path)
+    return Report(_core.reduce(request))
 
 
 def convert(
     model: Model,
     path: FilePath,
     *,
-    inputs: Iterable[str] = (),
-    add_outputs: Iterable[str] = (),
-    shapes: Mapping[str, Sequence[int]] | None = None,
-    replace: Mapping[str, str] | None = None,
     data: Data | None = None,
-    min_sqnr_db: float | None = None,
-    fold: bool = False,
-    opset: int | None = None,
-    progress: Progress | None = None,
-    reference: Model | None = None,
     force: bool = False,
-    **options: Unpack[QuantizerOptions],
+    **options: Unpack[ConvertKeywords],
 ) -> Report:
     """Writes the model to `path` as ONNX: translated, cut, edited or at another precision.
 
-    `inputs` and `outputs` name the tensors to cut between, and `shapes` fixes inputs' sizes.
-    `replace` maps a glob of name scopes to an operator, as in {"up*": "Resize(mode=nearest)"}.
-    `fold` folds constants and, where every input is fixed, shapes.
-
-    The result is checked on `data`. If it fails, this raises Error and writes nothing, unless
-    `force` is true. It warns if what it writes has not passed.
+    `shapes` fixes the sizes of inputs. The result is checked on `data`. If it fails, this raises
+    Error and writes nothing, unless `force` is true. It warns if what it writes has not passed.
     """
-    require_known("convert", options, QuantizerOptions.__optional_keys__)
-    edits = Edits(
-        names_of(add_outputs, "add_outputs"),
-        names_of(inputs, "inputs"),
-        [
-            (str(name), [integer_of(size, f"a size of '{name}'", 0, 2**31) for size in shape])
-            for name, shape in (shapes or {}).items()
-        ],
-        [f"{pattern}={operator}" for pattern, operator in (replace or {}).items()],
-        bool(fold),
-        None if opset is None else integer_of(opset, "opset", 1, 2**31 - 1),
+    request = request_of(
+        "convert", ConvertKeywords, options, model=model, data=data, path=path, force=force
     )
-    given = {"min_sqnr_db": min_sqnr_db, "progress": progress, "reference": reference}
-    job = job_of(model, data, cast(CheckOptions, {**options, **given}), force)
-    return accepted(Report(_core.convert(job, path_of(path), edits)), force)
+    return accepted(Report(_core.convert(request)), force)

@@ -1,14 +1,13 @@
-"""What a check found."""
+"""What a job found."""
 
+import html
 import json
+import os
 from dataclasses import dataclass, field
-from typing import Any, Literal, TypeAlias, get_args
+from pathlib import Path
+from typing import Any, Literal, TypeAlias
 
-CoreFinding: TypeAlias = tuple[str, str, str, str, list[str]]
-CoreDoubt: TypeAlias = tuple[str, str, str]
-CoreReport: TypeAlias = tuple[int, float, list[CoreFinding], list[CoreDoubt], list[str], str, str]
-
-# In the order of the enumeration in C++.
+Fields: TypeAlias = dict[str, Any]
 Verdict: TypeAlias = Literal["pass", "fail", "inconclusive"]
 
 
@@ -21,7 +20,7 @@ class Finding:
     message: str
     remedy: str
     nodes: list[str] = field(repr=False)
-    """Those that recover the outputs when they run in float32."""
+    """Those that recover the outputs in float32, or the trail from a wrong size to the failure."""
 
     def __str__(self) -> str:
         return f"{self.cause} at {self.node}: {self.message} {self.remedy}".strip()
@@ -41,8 +40,59 @@ class Doubt:
         return f"{self.message} {self.remedy}"
 
 
-class Report:
-    """A verdict. It prints as the command does, and is true only if it passed."""
+@dataclass(frozen=True)
+class Change:
+    """One thing that a repair did to the model."""
+
+    method: str
+    """Such as "rescale" or "float32"."""
+    node: str
+    message: str
+    nodes: list[str] = field(repr=False)
+    """Those that it widens or rewrites."""
+
+
+class Summary:
+    """What every job gives. It prints as the command does, and a notebook shows its page."""
+
+    notes: list[str]
+    files: list[Path]
+    """Those that the job wrote."""
+    html: str | None
+    """The page of `check`, `fix`, `eval` or `diff`, which works offline."""
+
+    def __init__(self, fields: Fields) -> None:
+        self.notes = fields["notes"]
+        self.files = [Path(os.fsdecode(file)) for file in fields["files"]]
+        self.html = fields["html"] or None
+        self._text: str = fields["text"]
+        self._json: str = fields["json"]
+
+    def to_dict(self) -> dict[str, Any]:
+        """What the command's JSON holds."""
+        return json.loads(self._json)
+
+    def __bool__(self) -> bool:
+        """Refused, so that `assert plumb.eval(...)` cannot pass for a test of accuracy."""
+        raise TypeError(
+            f"{type(self).__name__} is no verdict; compare its figures, or call plumb.check"
+        )
+
+    def __repr__(self) -> str:
+        return self._text.rstrip()
+
+    def _repr_html_(self) -> str | None:
+        if self.html is None:
+            return None
+        # Without allow-same-origin, the page's script cannot reach the notebook.
+        return (
+            '<iframe title="plumb report" sandbox="allow-scripts" width="100%" height="720" '
+            f'style="border: 0" srcdoc="{html.escape(self.html)}"></iframe>'
+        )
+
+
+class Report(Summary):
+    """A verdict. It is true only if it passed."""
 
     verdict: Verdict
     passed: bool
@@ -52,21 +102,14 @@ class Report:
     findings: list[Finding]
     """Worst first."""
     doubts: list[Doubt]
-    notes: list[str]
 
-    def __init__(self, report: CoreReport) -> None:
-        verdict, self.sqnr_db, findings, doubts, self.notes, self._text, self._json = report
-        self.verdict = get_args(Verdict)[verdict]
+    def __init__(self, fields: Fields) -> None:
+        super().__init__(fields)
+        self.verdict = fields["verdict"]
         self.passed = self.verdict == "pass"
-        self.doubts = [Doubt(*doubt) for doubt in doubts]
-        self.findings = [Finding(*finding) for finding in findings]
-
-    def to_dict(self) -> dict[str, Any]:
-        """What the command's --json writes."""
-        return json.loads(self._json)
+        self.sqnr_db = fields["sqnr_db"]
+        self.findings = [Finding(*finding) for finding in fields["findings"]]
+        self.doubts = [Doubt(*doubt) for doubt in fields["doubts"]]
 
     def __bool__(self) -> bool:
         return self.passed
-
-    def __repr__(self) -> str:
-        return self._text.rstrip()

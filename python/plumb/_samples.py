@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, TypeAlias
 
 from plumb._arrays import Array, ToCore, as_array, to_core
 from plumb._errors import Error
@@ -11,20 +11,11 @@ FilePath: TypeAlias = str | os.PathLike[str]
 Sample: TypeAlias = Mapping[str, Any] | Array
 Data: TypeAlias = FilePath | Sample | Iterable[FilePath] | Iterable[Sample]
 
+# Paths, or a count of samples and a function that gives one.
+CoreData: TypeAlias = list[FilePath] | tuple[int, Callable[[int], dict[str, ToCore]]]
+
 # What the core takes for the name of a model's only input.
 ONLY_INPUT = ""
-
-
-class CoreData(NamedTuple):
-    paths: list[bytes]
-    size: int = 0
-    load: Callable[[int], dict[str, ToCore]] | None = None
-
-
-def path_of(path: FilePath) -> bytes:
-    if not isinstance(path, str | os.PathLike) or b"\0" in os.fsencode(path):
-        raise Error(f"{path!r:.80} is not a path")
-    return os.fsencode(path)
 
 
 def is_path(value: Any) -> bool:
@@ -54,8 +45,6 @@ def kept(item: Any, index: int) -> Any:
 
 
 def data_of(data: Any) -> CoreData:
-    if data is None:
-        return CoreData([])
     items: Sequence[Any]
     if is_path(data) or is_sample(data):
         items = [data]
@@ -69,5 +58,5 @@ def data_of(data: Any) -> CoreData:
     if len(items) == 0:
         raise Error("the data has no samples; is it a generator that has been used up?")
     if is_path(items[0]):
-        return CoreData([path_of(items[index]) for index in range(len(items))])
-    return CoreData([], len(items), lambda index: packed_sample(items[index], index))
+        return [items[index] for index in range(len(items))]
+    return len(items), lambda index: packed_sample(items[index], index)

@@ -30,7 +30,7 @@ Tensors unpack_named(const nb::dict& packed);
 void define_arrays(nb::module_& module);
 void define_operators(nb::module_& module);
 
-/// The plugin that a path or a _core.Operator stands for. The latter must outlive it.
+/// The plugin that a _core.Operator stands for, which must outlive it.
 Plugin to_plugin(nb::handle plugin);
 
 /// Carries KeyboardInterrupt and its like out of an operator. plumb takes a std::exception for the

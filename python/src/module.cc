@@ -1,10 +1,11 @@
 // plumb._core: the public C++ interface in plain Python values. plumb/_core.pyi describes it, and
-// the package around it checks arguments and gives results their classes.
+// the package around it declares the keywords and gives results their classes.
 
 #include <unistd.h>
 
 #include "exchange.h"
 #include "requests.h"
+#include "results.h"
 
 namespace plumb::python {
 namespace {
@@ -15,24 +16,10 @@ auto without_gil(const Action& action) {
   return action();
 }
 
-nb::tuple from_report(const Report& report) {
-  nb::list findings;
-  for (const Finding& finding : report.findings) {
-    findings.append(nb::make_tuple(to_text(finding.cause), to_text(finding.node),
-                                   to_text(finding.message), to_text(finding.remedy),
-                                   to_texts(finding.nodes)));
-  }
-  nb::list doubts;
-  for (const Doubt& doubt : report.doubts) {
-    doubts.append(
-        nb::make_tuple(to_text(doubt.reason), to_text(doubt.message), to_text(doubt.remedy)));
-  }
-  return nb::make_tuple(static_cast<int>(report.verdict), report.sqnr_db, findings, doubts,
-                        to_texts(report.notes), to_text(report.text), to_text(report.json));
-}
-
-nb::tuple from_result(const Result& result) {
-  return nb::make_tuple(from_report(result), result.engine);
+/// The arguments are made before the GIL is released, and dropped after it is taken again.
+template <typename Job, typename... Arguments>
+nb::dict call(Job job, const Arguments&... arguments) {
+  return from_result(without_gil([&] { return job(arguments...); }));
 }
 
 nb::list from_bindings(const std::vector<Binding>& bindings) {
@@ -47,7 +34,11 @@ nb::list from_bindings(const std::vector<Binding>& bindings) {
 /// A context that survives fork(), as multiprocessing's workers need.
 class Runner {
  public:
-  Runner(const Engine& engine, int threads) : engine_(engine), options_{.threads = threads} {}
+  Runner(const Engine& engine, int threads) : engine_(engine), options_{.threads = threads} {
+    if (threads != 0) {
+      context();  // A wrong count is refused now, and not at the first run.
+    }
+  }
   Runner(const Runner&) = delete;
   Runner& operator=(const Runner&) = delete;
   ~Runner() { abandon_if_forked(); }
@@ -86,6 +77,14 @@ class Runner {
   pid_t process_ = ::getpid();
 };
 
+void set_error(const Error& error, const std::vector<Finding>& findings) {
+  const nb::object raised =
+      nb::module_::import_("plumb._errors")
+          .attr("from_core")(to_text(error.what()), static_cast<int>(error.kind()),
+                             from_findings(findings));
+  PyErr_SetObject(raised.type().ptr(), raised.ptr());
+}
+
 void translate(const std::exception_ptr& thrown, void* /*payload*/) {
   try {
     std::rethrow_exception(thrown);
@@ -95,11 +94,10 @@ void translate(const std::exception_ptr& thrown, void* /*payload*/) {
     } catch (nb::python_error& error) {
       error.restore();
     }
+  } catch (const ShapeError& error) {
+    set_error(error, error.findings());
   } catch (const Error& error) {
-    const nb::object raised =
-        nb::module_::import_("plumb._errors")
-            .attr("from_core")(to_text(error.what()), static_cast<int>(error.kind()));
-    PyErr_SetObject(raised.type().ptr(), raised.ptr());
+    set_error(error, {});
   }
 }
 
@@ -108,16 +106,10 @@ void define_engine(nb::module_& module) {
       .def("inputs", [](const Engine& engine) { return from_bindings(engine.inputs()); })
       .def("outputs", [](const Engine& engine) { return from_bindings(engine.outputs()); })
       .def("notes", [](const Engine& engine) { return to_texts(engine.notes()); })
-      .def("pictures",
-           [](const Engine& engine) {
-             const Pictures& held = engine.pictures();
-             return nb::make_tuple(held.mean, held.scale, static_cast<int>(held.channel_order),
-                                   static_cast<int>(held.resize), held.shorter_side,
-                                   static_cast<int>(held.resize_filter));
-           })
+      .def("pictures", [](const Engine& engine) { return from_pictures(engine.pictures()); })
       .def("save",
-           [](const Engine& engine, const nb::bytes& path) {
-             const std::string file = to_string(path);
+           [](const Engine& engine, nb::handle path) {
+             const std::string file = to_path(path);
              return to_texts(without_gil([&] { return engine.save(file); }));
            })
       .def("serialize", [](const Engine& engine) {
@@ -125,55 +117,59 @@ void define_engine(nb::module_& module) {
         return nb::bytes(bytes.data(), bytes.size());
       });
   nb::class_<Runner>(module, "Runner").def(nb::init<const Engine&, int>()).def("run", &Runner::run);
-  module.def("load", [](nb::handle model, nb::handle options) {
-    const Source source = to_source(model);
-    const BuildOptions building = to_building(options);
+}
+
+void define_jobs(nb::module_& module) {
+  const auto define = [&](const char* name, auto job) {
+    module.def(name, [job](const nb::dict& given) { return job(Keywords(given)); });
+  };
+  define("threads", [](const Keywords& asked) { return asked.threads(); });
+  define("load", [](const Keywords& asked) {
+    const Source source = asked.model();
+    const BuildOptions building = asked.building();
     return without_gil([&] { return load(source, building); });
+  });
+  define("check", [](const Keywords& asked) {
+    return call(check, asked.model(), asked.data(), asked.building(), asked.checking());
+  });
+  define("build", [](const Keywords& asked) {
+    return call(build, asked.model(), asked.data(), asked.building(), asked.checking());
+  });
+  define("fix", [](const Keywords& asked) {
+    return call(fix, asked.model(), asked.data(), asked.building(), asked.checking(),
+                asked.repairing());
+  });
+  define("reduce", [](const Keywords& asked) {
+    return call(reduce, asked.model(), asked.data(), asked.path(), asked.building(),
+                asked.checking(), asked.reducing());
+  });
+  define("convert", [](const Keywords& asked) {
+    return call(convert, asked.model(), asked.path(), asked.converting(), asked.building());
+  });
+  define("inspect", [](const Keywords& asked) {
+    return call(inspect, asked.model(), asked.data(), asked.building(), asked.inspecting());
+  });
+  define("eval", [](const Keywords& asked) {
+    return call(eval, asked.model(), asked.data(), asked.building(), asked.evaluating());
+  });
+  define("bench", [](const Keywords& asked) {
+    return call(bench, asked.model(), asked.data(), asked.building(), asked.timing());
+  });
+  define("run", [](const Keywords& asked) {
+    return call(run, asked.model(), asked.data(), asked.path(), asked.building(), asked.running());
   });
 }
 
 void define_diffs(nb::module_& module) {
-  module.def("diff", [](nb::handle right, nb::handle found, double mark) {
-    const Tensor expected = unpack(right);
-    const Tensor actual = unpack(found);
-    return from_report(without_gil([&] { return diff(expected, actual, {mark}); }));
+  module.def("diff", [](nb::handle expected, nb::handle actual, const nb::dict& given) {
+    return call(diff, unpack(expected), unpack(actual), Keywords(given).diffing());
   });
-  module.def("diff_bytes", [](nb::handle right, const nb::bytes& found, double mark) {
-    const Tensor expected = unpack(right);
-    const std::string_view actual(found.c_str(), found.size());
-    return from_report(
-        without_gil([&] { return diff_bytes(expected, actual.data(), actual.size(), {mark}); }));
+  module.def("diff_bytes", [](nb::handle expected, const nb::bytes& actual, const nb::dict& given) {
+    return call(diff_bytes, unpack(expected), actual.data(), actual.size(),
+                Keywords(given).diffing());
   });
-  module.def("diff_files", [](const nb::bytes& right, const nb::bytes& found, double mark) {
-    const std::string expected = to_string(right);
-    const std::string actual = to_string(found);
-    return from_report(without_gil([&] { return diff_files(expected, actual, {mark}); }));
-  });
-}
-
-void define_jobs(nb::module_& module) {
-  module.def("check", [](nb::handle given) {
-    const Job job(given);
-    return from_report(
-        without_gil([&] { return check(job.source, job.data, job.building, job.checking); }));
-  });
-  module.def("build", [](nb::handle given) {
-    const Job job(given);
-    return from_result(
-        without_gil([&] { return build(job.source, job.data, job.building, job.checking); }));
-  });
-  module.def("fix", [](nb::handle given, bool allow_float32, bool allow_edits, double headroom) {
-    const Job job(given);
-    const RepairOptions repairs{allow_float32, allow_edits, headroom};
-    return from_result(without_gil(
-        [&] { return fix(job.source, job.data, job.building, job.checking, repairs); }));
-  });
-  module.def("convert", [](nb::handle given, const nb::bytes& path, nb::handle edits) {
-    const Job job(given);
-    const std::string file = to_string(path);
-    const ConvertOptions options = to_conversion(edits, job);
-    return from_report(
-        without_gil([&] { return convert(job.source, file, options, job.building); }));
+  module.def("diff_files", [](nb::handle expected, nb::handle actual, const nb::dict& given) {
+    return call(diff_files, to_path(expected), to_path(actual), Keywords(given).diffing());
   });
 }
 

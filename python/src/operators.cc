@@ -124,9 +124,6 @@ class Operator {
 }  // namespace
 
 Plugin to_plugin(nb::handle plugin) {
-  if (nb::isinstance<nb::bytes>(plugin)) {
-    return to_string(nb::borrow<nb::bytes>(plugin));
-  }
   return nb::cast<const Operator&>(plugin).table();
 }
 

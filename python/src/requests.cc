@@ -1,61 +1,239 @@
 #include "requests.h"
 
+#include <algorithm>
+#include <array>
+
 namespace plumb::python {
 namespace {
 
+template <typename Enum>
+struct Choice {
+  std::string_view name;
+  Enum value;
+};
+
+constexpr auto kPrecisions = std::to_array<Choice<Precision>>({{"fp32", Precision::Fp32},
+                                                               {"fp16", Precision::Fp16},
+                                                               {"bf16", Precision::Bf16},
+                                                               {"int8", Precision::Int8},
+                                                               {"int12", Precision::Int12},
+                                                               {"int16", Precision::Int16}});
+constexpr auto kCalibrations =
+    std::to_array<Choice<Calibration>>({{"minmax", Calibration::MinMax},
+                                        {"percentile", Calibration::Percentile},
+                                        {"entropy", Calibration::Entropy},
+                                        {"mse", Calibration::Mse}});
+constexpr auto kRuntimes = std::to_array<Choice<Runtime>>({{"plumb", Runtime::Plumb},
+                                                           {"tensorrt", Runtime::TensorRt},
+                                                           {"openvino", Runtime::OpenVino},
+                                                           {"onnxruntime", Runtime::OnnxRuntime},
+                                                           {"tidl", Runtime::Tidl}});
+constexpr auto kChannelOrders =
+    std::to_array<Choice<ChannelOrder>>({{"rgb", ChannelOrder::Rgb}, {"bgr", ChannelOrder::Bgr}});
+constexpr auto kResizes = std::to_array<Choice<Resize>>(
+    {{"stretch", Resize::Stretch}, {"crop", Resize::Crop}, {"letterbox", Resize::Letterbox}});
+constexpr auto kResizeFilters =
+    std::to_array<Choice<ResizeFilter>>({{"bilinear", ResizeFilter::Bilinear},
+                                         {"bicubic", ResizeFilter::Bicubic},
+                                         {"opencv", ResizeFilter::OpenCv}});
+
+std::string shown(nb::handle value) {
+  return nb::cast<std::string>(nb::str("{!a:.80}").format(value));
+}
+
+[[noreturn]] void refuse(const char* name, const std::string& expected, nb::handle found) {
+  throw Error(ErrorKind::Usage,
+              std::string("`") + name + "` must be " + expected + "; found " + shown(found));
+}
+
 template <typename T>
-T field(nb::handle object, const char* name) {
-  return nb::cast<T>(object.attr(name));
+T to(nb::handle value, const char* name, const char* expected) {
+  T result{};
+  if (!nb::try_cast(value, result)) {
+    refuse(name, expected, value);
+  }
+  return result;
 }
 
-Pictures to_pictures(nb::handle pictures) {
-  return {.mean = field<std::vector<double>>(pictures, "mean"),
-          .scale = field<std::vector<double>>(pictures, "scale"),
-          .channel_order = static_cast<ChannelOrder>(field<int>(pictures, "channel_order")),
-          .resize = static_cast<Resize>(field<int>(pictures, "resize")),
-          .shorter_side = field<int64_t>(pictures, "shorter_side"),
-          .resize_filter = static_cast<ResizeFilter>(field<int>(pictures, "resize_filter"))};
-}
-
-Data to_data(nb::handle given) {
-  const nb::object loader = given.attr("load");
-  if (loader.is_none()) {
-    std::vector<std::string> paths;
-    for (const nb::bytes& path : field<std::vector<nb::bytes>>(given, "paths")) {
-      paths.push_back(to_string(path));
+template <typename Enum, size_t kCount>
+std::optional<Enum> to_choice(nb::handle value, const char* name,
+                              const std::array<Choice<Enum>, kCount>& choices) {
+  if (value.is_none()) {
+    return std::nullopt;
+  }
+  std::string word;
+  if (nb::isinstance<nb::str>(value)) {
+    word = to<std::string>(value.attr("lower")(), name, "text");
+  }
+  std::string names;
+  for (const Choice<Enum>& choice : choices) {
+    if (choice.name == word) {
+      return choice.value;
     }
-    return paths;
+    names += (names.empty() ? "'" : ", '") + std::string(choice.name) + "'";
   }
-  return {field<size_t>(given, "size"), [load = nb::handle(loader)](size_t index) {
-            const nb::gil_scoped_acquire gil;
-            return unpack_named(nb::cast<nb::dict>(load(index)));
-          }};
+  refuse(name, "one of " + names, value);
 }
 
-QuantizerOptions to_quantizer(nb::handle given) {
-  QuantizerOptions options{.calibrate = to_data(nb::object(given.attr("calibrate"))),
-                           .per_channel = field<std::optional<bool>>(given, "per_channel"),
-                           .symmetric = field<std::optional<bool>>(given, "symmetric"),
-                           .power_of_two = field<bool>(given, "power_of_two"),
-                           .weight_bits = field<std::optional<int>>(given, "weight_bits"),
-                           .activation_bits = field<std::optional<int>>(given, "activation_bits"),
-                           .tuning = field<bool>(given, "tuning"),
-                           .quantize_all = field<bool>(given, "quantize_all"),
-                           .runtime = static_cast<Runtime>(field<int>(given, "runtime"))};
-  if (const auto method = field<std::optional<int>>(given, "calibration")) {
-    options.calibration = static_cast<Calibration>(*method);
-  }
-  return options;
+template <typename Enum, size_t kCount>
+nb::str from_choice(Enum value, const std::array<Choice<Enum>, kCount>& choices) {
+  return to_text(std::find_if(choices.begin(), choices.end(), [&](const Choice<Enum>& choice) {
+                   return choice.value == value;
+                 })->name);
 }
 
-Limits to_limits(nb::handle given) {
-  return {field<int64_t>(given, "max_tensor"), field<int64_t>(given, "max_memory"),
-          field<int64_t>(given, "max_nesting"), field<int64_t>(given, "max_iterations")};
+bool is_path(nb::handle value) {
+  return nb::isinstance<nb::str>(value) || nb::hasattr(value, "__fspath__");
+}
+
+/// One value stands for a list of one, and None for an empty list.
+nb::list to_list(nb::handle value) {
+  nb::list list;
+  if (!is_path(value) && nb::isinstance<nb::iterable>(value)) {
+    list.extend(value);
+  } else if (!value.is_none()) {
+    list.append(value);
+  }
+  return list;
+}
+
+/// None stands for an empty one.
+nb::dict to_dict(nb::handle value, const char* name) {
+  if (!value.is_none() && !nb::hasattr(value, "keys")) {
+    refuse(name, "a dict", value);
+  }
+  nb::dict dict;
+  if (!value.is_none()) {
+    dict.update(value);
+  }
+  return dict;
+}
+
+Pictures to_pictures(nb::handle given) {
+  if (!nb::hasattr(given, "resize_filter")) {
+    refuse("pictures", "a plumb.Pictures", given);
+  }
+  const auto numbers = [&](const char* name) {
+    return to<std::vector<double>>(to_list(nb::getattr(given, name)), name, "numbers");
+  };
+  const auto choice = [&](const char* name, const auto& choices) {
+    return to_choice(nb::getattr(given, name), name, choices).value_or(choices.front().value);
+  };
+  return {numbers("mean"),
+          numbers("scale"),
+          choice("channel_order", kChannelOrders),
+          choice("resize", kResizes),
+          to<int64_t>(nb::getattr(given, "shorter_side"), "shorter_side", "an integer"),
+          choice("resize_filter", kResizeFilters)};
+}
+
+}  // namespace
+
+std::string to_path(nb::handle path) {
+  PyObject* encoded = nullptr;
+  if (!is_path(path) || PyUnicode_FSConverter(path.ptr(), static_cast<void*>(&encoded)) == 0) {
+    PyErr_Clear();
+    throw Error(ErrorKind::Usage, shown(path) + " is not a path");
+  }
+  return to_string(nb::steal<nb::bytes>(encoded));
+}
+
+nb::dict from_pictures(const Pictures& pictures) {
+  nb::dict fields;
+  fields["mean"] = nb::tuple(nb::cast(pictures.mean));
+  fields["scale"] = nb::tuple(nb::cast(pictures.scale));
+  fields["channel_order"] = from_choice(pictures.channel_order, kChannelOrders);
+  fields["resize"] = from_choice(pictures.resize, kResizes);
+  fields["shorter_side"] = pictures.shorter_side;
+  fields["resize_filter"] = from_choice(pictures.resize_filter, kResizeFilters);
+  return fields;
+}
+
+nb::object Keywords::get(const char* name) const {
+  return given_.contains(name) ? nb::object(given_[name]) : nb::none();
+}
+
+std::optional<bool> Keywords::flag(const char* name) const {
+  const nb::object value = get(name);
+  return value.is_none() ? std::nullopt : std::optional(static_cast<bool>(nb::bool_(value)));
+}
+
+template <typename Integer>
+std::optional<Integer> Keywords::integer(const char* name) const {
+  return to<std::optional<Integer>>(get(name), name, "an integer of a usual size");
+}
+
+std::optional<double> Keywords::number(const char* name) const {
+  return to<std::optional<double>>(get(name), name, "a number");
+}
+
+std::string Keywords::text(const char* name) const {
+  return to<std::optional<std::string>>(get(name), name, "text").value_or("");
+}
+
+std::vector<std::string> Keywords::texts(const char* name) const {
+  return to<std::vector<std::string>>(to_list(get(name)), name, "text");
+}
+
+std::string Keywords::path(const char* name) const {
+  const nb::object value = get(name);
+  return value.is_none() ? "" : to_path(value);
+}
+
+int Keywords::threads() const {
+  return integer<int>("threads").value_or(0);
+}
+
+std::vector<std::pair<std::string, Shape>> Keywords::shapes() const {
+  const nb::object given = get("shapes");
+  if (!given.is_none() && !nb::hasattr(given, "keys")) {
+    return {{"", to<Shape>(to_list(given), "shapes", "integers")}};
+  }
+  std::vector<std::pair<std::string, Shape>> shapes;
+  for (const auto [name, sizes] : to_dict(given, "shapes")) {
+    shapes.emplace_back(to<std::string>(name, "shapes", "keyed by names"),
+                        to<Shape>(to_list(sizes), "shapes", "integers"));
+  }
+  return shapes;
+}
+
+Source Keywords::to_source(nb::handle model, nb::handle weights) {
+  if (nb::isinstance<nb::bytes>(model)) {
+    if (!weights.is_none()) {
+      throw Error(ErrorKind::Usage,
+                  "weights go with the path of a Caffe .prototxt, and not with bytes");
+    }
+    const auto contents = nb::borrow<nb::bytes>(model);
+    return Source::from_bytes(contents.c_str(), contents.size());
+  }
+  return {to_path(model), weights.is_none() ? "" : to_path(weights)};
+}
+
+std::optional<Source> Keywords::reference() const {
+  const nb::object given = get("reference");
+  return given.is_none() ? std::nullopt : std::optional(to_source(given, nb::none()));
+}
+
+Data Keywords::data(const char* name) const {
+  const nb::object given = get(name);
+  if (nb::isinstance<nb::tuple>(given)) {
+    const auto [count, loader] = nb::cast<std::pair<size_t, nb::handle>>(given);
+    return {count, [load = loader](size_t index) {
+              const nb::gil_scoped_acquire gil;
+              return unpack_named(nb::cast<nb::dict>(load(index)));
+            }};
+  }
+  std::vector<std::string> paths;
+  for (const nb::handle each : to_list(given)) {
+    paths.push_back(to_path(each));
+  }
+  return paths;
 }
 
 /// Python handles a signal only when asked to, so this is also where Ctrl-C ends a long job.
-Progress to_progress(nb::handle callback) {
-  return [callback](std::string_view stage, size_t done, size_t total) {
+Progress Keywords::progress() const {
+  const nb::object given = get("progress");
+  return [callback = nb::handle(given)](std::string_view stage, size_t done, size_t total) {
     const nb::gil_scoped_acquire gil;
     if (PyErr_CheckSignals() != 0) {
       throw nb::python_error();
@@ -66,70 +244,147 @@ Progress to_progress(nb::handle callback) {
   };
 }
 
-CheckOptions to_checking(nb::handle given) {
-  CheckOptions options{.min_sqnr_db = field<std::optional<double>>(given, "min_sqnr_db"),
-                       .layers = field<bool>(given, "layers"),
-                       .threads = field<int>(given, "threads"),
-                       .progress = to_progress(nb::object(given.attr("progress"))),
-                       .force = field<bool>(given, "force")};
-  if (const nb::object reference = given.attr("reference"); !reference.is_none()) {
-    options.reference = to_source(reference);
+Limits Keywords::limits() const {
+  return {integer("max_tensor").value_or(0), integer("max_memory").value_or(0),
+          integer("max_nesting").value_or(0), integer("max_iterations").value_or(0)};
+}
+
+QuantizerOptions Keywords::quantizer() const {
+  return {.calibrate = data("calibrate"),
+          .calibration = to_choice(get("calibration"), "calibration", kCalibrations),
+          .per_channel = flag("per_channel"),
+          .symmetric = flag("symmetric"),
+          .power_of_two = flag("power_of_two").value_or(false),
+          .weight_bits = integer<int>("weight_bits"),
+          .activation_bits = integer<int>("activation_bits"),
+          .tuning = flag("tuning").value_or(true),
+          .quantize_all = flag("quantize_all").value_or(false),
+          .runtime = to_choice(get("runtime"), "runtime", kRuntimes).value_or(Runtime::Plumb)};
+}
+
+ScoringOptions Keywords::scoring() const {
+  ScoringOptions options{.use_labels = flag("use_labels").value_or(true),
+                         .classes = path("classes"),
+                         .label_offset = integer("label_offset"),
+                         .numbering = text("numbering"),
+                         .head = text("head"),
+                         .min_score = number("min_score"),
+                         .nms_iou = number("nms_iou")};
+  if (const nb::object labels = get("labels"); labels.is_none() || is_path(labels)) {
+    options.labels = path("labels");
+  } else if (!nb::try_cast(to_list(labels), options.label_values) || options.label_values.empty()) {
+    refuse("labels", "a path, or one integer for each sample", labels);
   }
   return options;
 }
 
-}  // namespace
-
-Source to_source(nb::handle source) {
-  if (const auto contents = field<std::optional<nb::bytes>>(source, "contents")) {
-    return Source::from_bytes(contents->c_str(), contents->size());
-  }
-  return {to_string(field<nb::bytes>(source, "path")),
-          to_string(field<nb::bytes>(source, "weights"))};
+PageOptions Keywords::page() const {
+  const bool is_switch = nb::isinstance<nb::bool_>(get("html"));
+  return {is_switch ? "" : path("html"), is_switch && flag("html").value_or(false),
+          flag("html_pictures").value_or(false)};
 }
 
-BuildOptions to_building(nb::handle given) {
-  BuildOptions options{.accumulate = static_cast<Precision>(field<int>(given, "accumulate")),
-                       .outputs = field<std::vector<std::string>>(given, "outputs"),
-                       .limits = to_limits(nb::object(given.attr("limits")))};
-  if (const auto precision = field<std::optional<int>>(given, "precision")) {
-    options.precision = static_cast<Precision>(*precision);
+BuildOptions Keywords::building() const {
+  BuildOptions options{
+      .precision = to_choice(get("precision"), "precision", kPrecisions),
+      .accumulate =
+          to_choice(get("accumulate"), "accumulate", kPrecisions).value_or(Precision::Fp32),
+      .outputs = texts("outputs"),
+      .quantizer = quantizer(),
+      .limits = limits(),
+      .shapes = shapes(),
+      .round_inputs = flag("round_inputs").value_or(false)};
+  constexpr const char* kLayers = "layer_precisions";
+  for (const auto [glob, name] : to_dict(get(kLayers), kLayers)) {
+    const std::optional<Precision> precision = to_choice(name, kLayers, kPrecisions);
+    if (!precision) {
+      refuse(kLayers, "a precision for each glob", name);
+    }
+    options.layer_precisions.push_back(
+        {to<std::string>(glob, kLayers, "keyed by text"), *precision});
   }
-  for (const auto& [glob, precision] :
-       field<std::vector<std::pair<std::string, int>>>(given, "layer_precisions")) {
-    options.layer_precisions.push_back({glob, static_cast<Precision>(precision)});
-  }
-  if (const nb::object pictures = given.attr("pictures"); !pictures.is_none()) {
+  if (const nb::object pictures = get("pictures"); !pictures.is_none()) {
     options.pictures = to_pictures(pictures);
   }
-  for (const nb::handle plugin : field<nb::list>(given, "plugins")) {
-    options.plugins.push_back(to_plugin(plugin));
-  }
-  if (const nb::object quantizer = given.attr("quantizer"); !quantizer.is_none()) {
-    options.quantizer = to_quantizer(quantizer);
+  for (const nb::handle plugin : to_list(get("plugins"))) {
+    options.plugins.push_back(nb::hasattr(plugin, "core") ? to_plugin(nb::getattr(plugin, "core"))
+                                                          : Plugin(to_path(plugin)));
   }
   return options;
 }
 
-Job::Job(nb::handle job)
-    : source(to_source(nb::object(job.attr("source")))),
-      data(to_data(nb::object(job.attr("data")))),
-      building(to_building(nb::object(job.attr("building")))),
-      checking(to_checking(nb::object(job.attr("checking")))) {}
+CheckOptions Keywords::checking() const {
+  return {.reference = reference(),
+          .min_sqnr_db = number("min_sqnr_db"),
+          .layers = flag("layers").value_or(false),
+          .threads = threads(),
+          .progress = progress(),
+          .force = flag("force").value_or(false),
+          .on = {.name = text("on"),
+                 .options = texts("runtime_options"),
+                 .python = get("python").is_none() ? std::nullopt : std::optional(path("python")),
+                 .timeout = integer("timeout")},
+          .traces = path("traces"),
+          .dumps = dumps(),
+          .html = page()};
+}
 
-ConvertOptions to_conversion(nb::handle edits, const Job& job) {
-  return {.added_outputs = field<std::vector<std::string>>(edits, "added_outputs"),
-          .inputs = field<std::vector<std::string>>(edits, "inputs"),
-          .shapes = field<std::vector<std::pair<std::string, Shape>>>(edits, "shapes"),
-          .replacements = field<std::vector<std::string>>(edits, "replacements"),
-          .fold = field<bool>(edits, "fold"),
-          .opset = field<std::optional<int>>(edits, "opset"),
-          .data = job.data,
-          .min_sqnr_db = job.checking.min_sqnr_db,
-          .threads = job.checking.threads,
-          .progress = job.checking.progress,
-          .reference = job.checking.reference,
-          .force = job.checking.force};
+RepairOptions Keywords::repairing() const {
+  return {.allow_float32 = flag("allow_float32").value_or(true),
+          .allow_edits = flag("allow_edits").value_or(true),
+          .headroom = number("headroom").value_or(RepairOptions().headroom),
+          .path = path(),
+          .opset = integer<int>("opset"),
+          .calibration_cache = path("calibration_cache"),
+          .max_drop = number("max_drop"),
+          .scoring = scoring()};
+}
+
+ConvertOptions Keywords::converting() const {
+  ConvertOptions options{.added_outputs = texts("add_outputs"),
+                         .inputs = texts("inputs"),
+                         .fold = flag("fold").value_or(false),
+                         .opset = integer<int>("opset"),
+                         .data = data(),
+                         .min_sqnr_db = number("min_sqnr_db"),
+                         .threads = threads(),
+                         .progress = progress(),
+                         .reference = reference(),
+                         .force = flag("force").value_or(false),
+                         .calibration_cache = path("calibration_cache")};
+  for (const auto [pattern, op] : to_dict(get("replace"), "replace")) {
+    options.replacements.push_back(to<std::string>(pattern, "replace", "keyed by text") + "=" +
+                                   to<std::string>(op, "replace", "an operator for each pattern"));
+  }
+  return options;
+}
+
+DiffOptions Keywords::diffing() const {
+  DiffOptions options{.min_sqnr_db = number("min_sqnr_db").value_or(DiffOptions().min_sqnr_db),
+                      .layers = flag("layers").value_or(false),
+                      .dumps = dumps(),
+                      .html = page(),
+                      .limits = limits()};
+  for (const auto& [name, shape] : shapes()) {
+    options.shape = shape;
+  }
+  if (const std::optional<int> type = integer<int>("dtype")) {
+    options.dtype = static_cast<ElementType>(*type);
+  }
+  return options;
+}
+
+EvalOptions Keywords::evaluating() const {
+  return {scoring(), reference(), page(), threads(), progress()};
+}
+
+BenchOptions Keywords::timing() const {
+  return {integer("runs"), integer("warm_up"), flag("layers").value_or(false), threads(),
+          progress()};
+}
+
+RunOptions Keywords::running() const {
+  return {path("trace"), text("trace_format"), threads(), progress()};
 }
 
 }  // namespace plumb::python

@@ -1,13 +1,23 @@
 #include <plumb/v1/diff.h>
 
 #include "api/requests.h"
+#include "api/results.h"
 
 namespace plumb {
 namespace {
 
 v1::Report compare_buffers(jobs::DiffRequest buffers, const v1::DiffOptions& options) {
-  const jobs::Request request{.min_sqnr_db = options.min_sqnr_db, .diff = std::move(buffers)};
-  return api::result_of(jobs::diff(request), request);
+  buffers.dtype = options.dtype ? api::inner_type(*options.dtype) : DType::Undefined;
+  jobs::Request request{.limits = api::limits_of(options.limits),
+                        .min_sqnr_db = options.min_sqnr_db,
+                        .layers = options.layers,
+                        .dumps = {options.dumps.layer_info, options.dumps.runner},
+                        .diff = std::move(buffers)};
+  if (options.shape) {
+    api::add_shape(request, "", *options.shape);
+  }
+  api::add_page(request, options.html);
+  return api::result_of(jobs::diff(request), request, options.html.path);
 }
 
 Dump dump_of(const Tensor& tensor, Typing typing) {

@@ -1,6 +1,15 @@
-#include "api/boundary.h"
-#include "jobs/jobs.h"
+#include "api/results.h"
 #include "report/wording.h"
+
+namespace plumb::v1 {
+
+ShapeError::ShapeError(const std::string& message, std::vector<Finding> findings)
+    : Error(ErrorKind::BadShape, message),
+      findings_(std::make_shared<const std::vector<Finding>>(std::move(findings))) {}
+
+ShapeError::~ShapeError() = default;
+
+}  // namespace plumb::v1
 
 namespace plumb::api {
 
@@ -13,7 +22,7 @@ void rethrow_in_public() {
       message += fmt::format("\n\n{} at {}: {}\n{}", name_of(finding.cause), finding.node,
                              finding.message, finding.remedy);
     }
-    throw v1::Error(v1::ErrorKind::BadShape, worded(message, Audience::Program));
+    throw v1::ShapeError(worded(message, Audience::Program), findings_of(error.findings()));
   } catch (const Error& error) {
     static_assert(static_cast<int>(ErrorKind::Usage) + 1 == static_cast<int>(v1::ErrorKind::Usage));
     throw v1::Error(static_cast<v1::ErrorKind>(static_cast<int>(error.kind()) + 1),

@@ -1,6 +1,7 @@
 #include <plumb/v1/convert.h>
 
 #include "api/requests.h"
+#include "api/results.h"
 #include "jobs/writing.h"
 
 namespace plumb {
@@ -16,10 +17,20 @@ void doubt_unchecked(Report& report, const jobs::Request& request) {
   }
 }
 
+void refuse_page(const v1::PageOptions& page) {
+  if (!page.path.empty() || page.charts || page.pictures) {
+    fail(ErrorKind::Usage, "this job has no page; give <<html>> to <<plumb check>>");
+  }
+}
+
 }  // namespace
 
 v1::Engine v1::load(const Source& source, const BuildOptions& options) {
   return api::in_public([&] {
+    if (!options.shapes.empty() || options.round_inputs) {
+      fail(plumb::ErrorKind::Usage, "{} is for a job that reads data, such as <<plumb build>>",
+           options.round_inputs ? "<<round-inputs>>" : "<<shape>>");
+    }
     const jobs::Request request = api::request_of(source, options);
     plumb::Report report = jobs::load(request);
     return api::engine_of(report, request);
@@ -29,14 +40,16 @@ v1::Engine v1::load(const Source& source, const BuildOptions& options) {
 v1::Report v1::check(const Source& model, const Data& data, const BuildOptions& options,
                      const CheckOptions& checking) {
   return api::in_public([&]() -> Report {
-    const jobs::Request request = api::request_of(model, data, options, checking);
-    return api::result_of(jobs::check(request), request);
+    jobs::Request request = api::request_of(model, data, options, checking);
+    api::add_page(request, checking.html);
+    return api::result_of(jobs::check(request), request, checking.html.path);
   });
 }
 
 v1::Result v1::build(const Source& model, const Data& data, const BuildOptions& options,
                      const CheckOptions& checking) {
   return api::in_public([&] {
+    refuse_page(checking.html);
     const jobs::Request request = api::request_of(model, data, options, checking);
     plumb::Report report = jobs::build(request);
     if (report.is_unchecked) {
@@ -50,11 +63,27 @@ v1::Result v1::fix(const Source& model, const Data& data, const BuildOptions& op
                    const CheckOptions& checking, const RepairOptions& repairs) {
   return api::in_public([&] {
     jobs::Request request = api::request_of(model, data, options, checking);
-    request.repair = {repairs.allow_float32, repairs.allow_edits};
+    request.repair = {repairs.allow_float32, repairs.allow_edits, std::nullopt, repairs.max_drop};
     if (repairs.headroom != RepairOptions().headroom) {
       request.repair.headroom = repairs.headroom;
     }
-    return api::result_of(jobs::fix(request), request);
+    request.output = {.path = repairs.path,
+                      .opset = repairs.opset,
+                      .calibration_cache = repairs.calibration_cache};
+    api::add_scoring(request, repairs.scoring);
+    api::add_page(request, checking.html);
+    return api::result_of(jobs::fix(request), request, checking.html.path);
+  });
+}
+
+v1::Report v1::reduce(const Source& model, const Data& data, const std::string& folder,
+                      const BuildOptions& options, const CheckOptions& checking,
+                      const ReduceOptions& reducing) {
+  return api::in_public([&]() -> Report {
+    refuse_page(checking.html);
+    jobs::Request request = api::request_of(model, data, options, checking);
+    request.output = {.path = folder, .real_weights = reducing.real_weights};
+    return api::result_of(jobs::reduce(request), request);
   });
 }
 
@@ -69,11 +98,12 @@ v1::Report v1::convert(const Source& model, const std::string& path, const Conve
                                              .force = edits.force});
     request.edits = {edits.added_outputs, edits.inputs, edits.replacements, edits.fold};
     for (const auto& [name, shape] : edits.shapes) {
-      request.shapes.push_back(fmt::format("{}={}", name, to_string(shape)));
+      api::add_shape(request, name, shape);
     }
     jobs::kind_to_write(path);
     request.output.path = path;
     request.output.opset = edits.opset;
+    request.output.calibration_cache = edits.calibration_cache;
     plumb::Report report = jobs::convert(request);
     doubt_unchecked(report, request);
     return api::result_of(std::move(report), request);

@@ -1,12 +1,9 @@
 #include "api/requests.h"
 
-#include <algorithm>
 #include <array>
-#include <cmath>
-#include <filesystem>
 
 #include "api/plugins.h"
-#include "report/render.h"
+#include "jobs/writing.h"
 
 namespace plumb::api {
 namespace {
@@ -66,6 +63,23 @@ jobs::ImageRequest images_of(const v1::Pictures& given) {
           /*may_go_unused=*/true};
 }
 
+jobs::ModelSource model_of(const v1::Source& source) {
+  return {source.path(), source.weights(), source.bytes()};
+}
+
+/// `kind_named` gives nothing for a word that it does not know.
+template <typename Lookup>
+auto chosen_kind(const std::string& word, Lookup kind_named, std::string_view option,
+                 std::string_view choices) {
+  const auto kind = kind_named(word);
+  if (!kind && !word.empty()) {
+    fail(ErrorKind::Usage, "{} must be {}; found '{}'", option, choices, word);
+  }
+  return kind;
+}
+
+}  // namespace
+
 Limits limits_of(const v1::Limits& given) {
   const auto chosen = [](int64_t value, int64_t usual) { return value == 0 ? usual : value; };
   const Limits usual;
@@ -74,25 +88,20 @@ Limits limits_of(const v1::Limits& given) {
           chosen(given.max_iterations, usual.iterations)};
 }
 
-jobs::ModelSource model_of(const v1::Source& source) {
-  return {source.path(), source.weights(), source.bytes()};
-}
-
-std::string for_program(const std::string& message) {
-  return worded(message, Audience::Program);
-}
-
-}  // namespace
-
 jobs::Request request_of(const v1::Source& source, const v1::BuildOptions& options) {
   jobs::Request request{.model = model_of(source),
                         .outputs = options.outputs,
                         .limits = limits_of(options.limits),
+                        .rounds_inputs = options.round_inputs,
                         .precision = precision_of(options)};
+  for (const auto& [name, shape] : options.shapes) {
+    add_shape(request, name, shape);
+  }
   for (const v1::Plugin& plugin : options.plugins) {
     if (plugin.table() != nullptr) {
       add_plugin_table(request.plugins, *plugin.table());
     } else {
+      request.guard->will_read(plugin.path());
       add_plugin_file(request.plugins, plugin.path());
     }
   }
@@ -117,45 +126,41 @@ jobs::Request request_of(const v1::Source& source, const v1::Data& data,
   request.threads = checking.threads == 0 ? std::nullopt : std::optional(checking.threads);
   request.progress = checking.progress;
   request.output.force = checking.force;
+  request.runtime = {checking.on.name, checking.on.python, checking.on.timeout,
+                     checking.on.options};
+  request.traces = checking.traces;
+  request.dumps = {checking.dumps.layer_info, checking.dumps.runner};
   return request;
 }
 
-v1::Engine engine_of(Report& report, const jobs::Request& request) {
-  Model& model = report.engine.value();
-  if (request.reference && !request.reference->bytes) {
-    model.files.push_back(request.reference->path);  // It is never saved over that either.
-  }
-  // An engine may be saved after the program has changed its folder.
-  for (std::string& file : model.files) {
-    file = std::filesystem::absolute(file);
-  }
-  std::transform(model.notes.begin(), model.notes.end(), model.notes.begin(), for_program);
-  const MemoryScope memory(report.memory);
-  return v1::Engine(std::make_shared<const v1::Engine::State>(std::move(model)));
+void add_shape(jobs::Request& request, const std::string& name, const Shape& shape) {
+  request.shapes.push_back((name.empty() ? "" : name + "=") + to_string(shape));
 }
 
-v1::Result result_of(Report report, const jobs::Request& request) {
-  const double db = report.sqnr_db().value_or(HUGE_VAL);
-  v1::Result result{{.passed = report.outcome() == Outcome::Pass,
-                     .sqnr_db = std::isfinite(db) ? db : std::nan(""),
-                     .text = to_text(report, Audience::Program),
-                     .json = json_text(to_json(report, Audience::Program), 2) + "\n",
-                     .verdict = static_cast<v1::Outcome>(report.outcome())}};
-  for (const Finding& finding : report.findings()) {
-    result.findings.push_back({std::string(name_of(finding.cause)), finding.node,
-                               for_program(finding.message), for_program(finding.remedy),
-                               finding.nodes});
+void add_scoring(jobs::Request& request, const v1::ScoringOptions& given) {
+  if (!given.labels.empty() && !given.label_values.empty()) {
+    fail(ErrorKind::Usage, "give the labels as a file or as values, and not both");
   }
-  for (const Doubt& doubt : report.doubts()) {
-    result.doubts.push_back(
-        {std::string(name_of(doubt.kind)), for_program(doubt.message), for_program(doubt.remedy)});
+  request.ignores_labels = !given.use_labels;
+  request.scoring = {.labels = given.labels,
+                     .label_values = given.label_values,
+                     .classes = given.classes,
+                     .numbering = chosen_kind(given.numbering, numbering_named, "<<numbering>>",
+                                              "ids, sorted or coco80"),
+                     .label_offset = given.label_offset,
+                     .head = chosen_kind(given.head, head_named, "<<head>>",
+                                         "classes, ssd, yolov5, yolov8 or end-to-end"),
+                     .nms_overlap = given.nms_iou};
+  request.scoring.min_score = given.min_score.value_or(request.scoring.min_score);
+}
+
+void add_page(jobs::Request& request, const v1::PageOptions& page) {
+  request.draws_outline = true;
+  request.draws_charts = page.charts;
+  request.draws_images = page.pictures;
+  if (!page.path.empty()) {
+    jobs::prepare_page_file(request, page.path);
   }
-  std::transform(report.notes.begin(), report.notes.end(), std::back_inserter(result.notes),
-                 for_program);
-  if (report.engine) {
-    result.engine = engine_of(report, request);
-  }
-  return result;
 }
 
 }  // namespace plumb::api

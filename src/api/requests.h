@@ -1,6 +1,6 @@
 #pragma once
 
-// From the public options to a job's request, and from its report to the public one.
+// From the public options to a job's request.
 
 #include <plumb/v1/diagnose.h>
 
@@ -19,10 +19,14 @@ jobs::Request request_of(const v1::Source& source, const v1::Data& data,
 /// `data` must outlive the result.
 jobs::DataSource source_of(const v1::Data& data);
 
-/// Takes the engine out of a report that has one.
-v1::Engine engine_of(Report& report, const jobs::Request& request);
+Limits limits_of(const v1::Limits& given);
 
-/// With the engine, if the job has made one.
-v1::Result result_of(Report report, const jobs::Request& request);
+/// `name` is empty for a model's only input.
+void add_shape(jobs::Request& request, const std::string& name, const Shape& shape);
+
+void add_scoring(jobs::Request& request, const v1::ScoringOptions& given);
+
+/// For a job that has a page.
+void add_page(jobs::Request& request, const v1::PageOptions& page);
 
 }  // namespace plumb::api

@@ -11,6 +11,7 @@
 #include "cli/help.h"
 #include "cli/report_files.h"
 #include "jobs/jobs.h"
+#include "jobs/writing.h"
 #include "report/findings.h"
 #include "report/inspection_report.h"
 #include "report/progress.h"
@@ -176,9 +177,12 @@ class Invocation {
     }
     if (const CLI::Option* html = app_.get_option_no_throw("--html");
         html != nullptr && html->count() > 0) {
-      prepare_page_file(arguments_.html);
-      request.guard->will_write(arguments_.html, "--html");
-      request.draws_charts = true;
+      if (arguments_.html.empty() || arguments_.html.starts_with('-')) {
+        fail(ErrorKind::Usage,
+             "--html needs the name of a file, as in --html report.html; found '{}'",
+             arguments_.html);
+      }
+      jobs::prepare_page_file(request, arguments_.html);
     }
     for (const std::string& path : arguments_.plugins) {
       add_plugin_file(request.plugins, path);

@@ -1,11 +1,8 @@
 #include "cli/report_files.h"
 
-#include <filesystem>
-
 #include "data/paths.h"
-#include "jobs/writing.h"
+#include "support/error.h"
 #include "support/files.h"
-#include "support/text.h"
 
 namespace plumb::cli {
 namespace {
@@ -14,18 +11,6 @@ bool holds_annotations(const std::string& path) {
   const MappedFile file(path);
   return file.text().find("\"category_id\"") != std::string_view::npos &&
          file.text().find("\"schema_version\"") == std::string_view::npos;
-}
-
-/// A link is judged by the name of what it leads to, since that is what would be lost.
-bool is_replaceable(const std::string& path) {
-  std::error_code ignored;
-  const std::string extension = extension_of(std::filesystem::canonical(path, ignored).string());
-  if (extension == ".html" || extension == ".htm") {
-    return true;
-  }
-  constexpr std::string_view kStart = "<!doctype html";
-  const MappedFile existing(path);
-  return existing.text().empty() || lowercase(existing.text().substr(0, kStart.size())) == kStart;
 }
 
 }  // namespace
@@ -69,20 +54,6 @@ void prepare_json_file(const std::string& path) {
   }
   if (!path_exists(path) || is_folder(path)) {
     const AtomicFile trial(path);
-  }
-}
-
-void prepare_page_file(const std::string& path) {
-  if (path.empty() || path.starts_with('-')) {
-    fail(ErrorKind::Usage, "--html needs the name of a file, as in --html report.html; found '{}'",
-         path);
-  }
-  jobs::require_room_for(path);
-  if (is_file(path) && !is_replaceable(path)) {
-    fail(ErrorKind::Usage,
-         "--html would overwrite {}, which is not a web page; name a file for it, as in "
-         "--html report.html",
-         path);
   }
 }
 

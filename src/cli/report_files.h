@@ -1,6 +1,6 @@
 #pragma once
 
-// The files that --json and --html name.
+// The file that --json names.
 
 #include <span>
 #include <string>
@@ -10,11 +10,10 @@ namespace plumb::cli {
 /// Found without the parser, so that a mistake in another option is reported there too.
 std::string find_json_path(std::span<const std::string> words);
 
-/// These fail before the work, and not after it, if the file cannot be written or holds something
+/// Fails before the work, and not after it, if the file cannot be written or holds something
 /// else. Someone who takes --json for a flag and writes `--json model.onnx` must not lose the
 /// model.
 void prepare_json_file(const std::string& path);
-void prepare_page_file(const std::string& path);
 
 /// A job that ends early has not met all its inputs, so the guard cannot vouch for other files.
 bool may_hold_error(const std::string& path);

@@ -12,7 +12,7 @@ namespace {
 /// A verdict or a repair is never lost for the sake of its charts: the page says what is missing.
 template <typename Action>
 void if_asked_for(Job& job, const Action& action) {
-  if (!job.request().draws_charts) {
+  if (!job.request().draws_outline && !job.request().draws_charts) {
     return;
   }
   Json& page = job.report().page;
@@ -52,6 +52,9 @@ void draw_check(Job& job, const CheckResult& result, const ModelUnderTest& model
                 const ModelUnderTest* repaired, Workspace& workspace) {
   if_asked_for(job, [&](Json& page) {
     page["graph"] = outline_of(job.model().graph);
+    if (!job.request().draws_charts) {
+      return;
+    }
     const bool is_changed = repaired != nullptr && repaired != &model;
     page["states"] = Json::array(
         {measure_state(state_of(is_changed ? "before" : "", model, result), workspace)});

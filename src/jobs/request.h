@@ -110,8 +110,9 @@ struct Request {
   std::optional<int64_t> runs;
   std::optional<int64_t> warm_up;
 
-  bool draws_charts = false;  ///< Measure what the page draws beyond the JSON.
-  bool draws_images = false;  ///< With small copies of the user's images.
+  bool draws_outline = false;  ///< Keep what the page draws beyond the JSON, if it takes no runs.
+  bool draws_charts = false;   ///< Keep all of it, and run the model again to measure it.
+  bool draws_images = false;   ///< With small copies of the user's images.
 
   std::optional<int> threads;  ///< By default, one for each available CPU.
   ProgressCallback progress;

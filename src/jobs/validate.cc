@@ -164,7 +164,7 @@ void require_sound_traces(const Request& given) {
 void require_sound_repair(const Request& request) {
   const ScoringOptions& scoring = request.scoring;
   if (!request.repair.max_drop) {
-    refuse({{"labels", !scoring.labels.empty()},
+    refuse({{"labels", scoring.has_labels()},
             {"no-labels", request.ignores_labels},
             {"classes", !scoring.classes.empty()},
             {"label-offset", scoring.label_offset.has_value()},
@@ -216,8 +216,13 @@ void note_unused_with_floats(std::string_view command, const Request& given,
 void validate(std::string_view command, const Request& given, const Request& request) {
   require_ranges(request);
   require_sound_images(request.images);
+  // The command line has no such flags, but the library's options serve several jobs.
+  const bool runs_elsewhere = command == "check" || command == "fix" || command == "reduce";
+  refuse({{"on", !request.runtime.choice.empty() && !runs_elsewhere},
+          {"traces", !request.traces.empty() && command != "check"}},
+         fmt::format("is for <<plumb check>>, and does not go with <<plumb {}>>", command));
   require_sound_runtime(request);
-  refuse({{"labels", !request.scoring.labels.empty() && request.ignores_labels}},
+  refuse({{"labels", request.scoring.has_labels() && request.ignores_labels}},
          "and <<no-labels>> contradict each other; drop one of them");
   if (!request.traces.empty()) {
     require_sound_traces(given);
@@ -257,8 +262,9 @@ std::vector<std::string> notes_on_unused_options(std::string_view command, const
                  {"resize-filter", images.filter.has_value()}},
                 "no data was read", notes);
   }
-  note_unused({{"html-pictures", given.draws_images && !given.draws_charts}}, "no page was written",
-              notes);
+  note_unused(
+      {{"html-pictures", given.draws_images && !given.draws_charts && !given.draws_outline}},
+      "no page was written", notes);
   return notes;
 }
 

@@ -1,6 +1,7 @@
 #include "jobs/writing.h"
 
 #include <algorithm>
+#include <filesystem>
 #include <utility>
 
 #include "data/paths.h"
@@ -11,6 +12,7 @@
 #include "passes/raise_opset.h"
 #include "precision/quantized.h"
 #include "support/files.h"
+#include "support/text.h"
 
 namespace plumb::jobs {
 namespace {
@@ -39,6 +41,18 @@ void choose_integer_opset(Model& model, const IntegerPlan& plan, std::optional<i
   convert_opset(model, asked.value_or(needed));
 }
 
+/// A link is judged by the name of what it leads to, since that is what would be lost.
+bool may_hold_page(const std::string& path) {
+  std::error_code ignored;
+  const std::string extension = extension_of(std::filesystem::canonical(path, ignored).string());
+  if (extension == ".html" || extension == ".htm") {
+    return true;
+  }
+  constexpr std::string_view kStart = "<!doctype html";
+  const MappedFile existing(path);
+  return existing.text().empty() || lowercase(existing.text().substr(0, kStart.size())) == kStart;
+}
+
 }  // namespace
 
 FileKind kind_to_write(const std::string& path) {
@@ -58,6 +72,18 @@ void require_room_for(const std::string& path) {
   if (!path_exists(path) || is_folder(path) || is_file(path)) {
     const AtomicFile trial(path);
   }
+}
+
+void prepare_page_file(Request& request, const std::string& path) {
+  require_room_for(path);
+  if (is_file(path) && !may_hold_page(path)) {
+    fail(ErrorKind::Usage,
+         "<<html>> would overwrite {}, which is not a web page; name a file for it, as in "
+         "<<html report.html>>",
+         path);
+  }
+  request.guard->will_write(path, "<<html>>");
+  request.draws_charts = true;
 }
 
 void require_writable(const Job& job, std::initializer_list<FileKind> kinds) {

@@ -14,6 +14,10 @@ FileKind kind_to_write(const std::string& path);
 /// Makes the file's folder, and fails if the file could not be written there.
 void require_room_for(const std::string& path);
 
+/// Asks for a page with charts, which the caller will write to `path`. Fails, before any work is
+/// done, if it could not be written there, or would replace something else than a page.
+void prepare_page_file(Request& request, const std::string& path);
+
 /// Fails, before any work is done, if the request names a file that is not of those kinds, or that
 /// may not be written.
 void require_writable(const Job& job, std::initializer_list<FileKind> kinds);

@@ -12,7 +12,8 @@ namespace {
 struct OptionName {
   std::string_view flag;  ///< Without its dashes. With a value, it stands for that choice alone.
   std::string_view
-      keyword;  ///< Python's, which C++ mirrors. Empty if it is the flag in snake case.
+      keyword;              ///< Python's, which C++ mirrors. Empty if it is the flag in snake case.
+  bool takes_dict = false;  ///< Where the flag takes KEY=VALUE.
 };
 
 constexpr auto kOptionNames = std::to_array<OptionName>({
@@ -40,7 +41,7 @@ constexpr auto kOptionNames = std::to_array<OptionName>({
     {"label-offset"},
     {"labels"},
     {"layer-info"},
-    {"layer-precision", "layer_precisions"},
+    {"layer-precision", "layer_precisions", true},
     {"layers"},
     {"max-drop"},
     {"max-iterations"},
@@ -52,7 +53,7 @@ constexpr auto kOptionNames = std::to_array<OptionName>({
     {"min-sqnr", "min_sqnr_db"},
     {"nms-iou"},
     {"no-fp32", "allow_float32=False"},
-    {"no-labels"},
+    {"no-labels", "use_labels=False"},
     {"no-tuning", "tuning=False"},
     {"numbering"},
     {"o", "path"},
@@ -74,7 +75,7 @@ constexpr auto kOptionNames = std::to_array<OptionName>({
     {"runtime-option", "runtime_options"},
     {"scale"},
     {"scales", "power_of_two"},
-    {"shape", "shapes"},
+    {"shape", "shapes", true},
     {"shorter-side"},
     {"threads"},
     {"timeout"},
@@ -95,15 +96,35 @@ const OptionName* find_option(std::string_view flag) {
   return found == kOptionNames.end() ? nullptr : found;
 }
 
-/// `value` may be empty, or a placeholder in capitals, which a keyword does without.
+/// A flag's value as Python writes it: a number, a tuple of them, or a string.
+std::string as_literal(std::string_view value) {
+  if (value.find_first_not_of("0123456789-./,x") != std::string_view::npos ||
+      value.find_first_of("0123456789-") != 0) {
+    return fmt::format("\"{}\"", value);
+  }
+  const std::string numbers = replaced(replaced(value, ",", ", "), "x", ", ");
+  return numbers == value ? numbers : "(" + numbers + ")";
+}
+
+/// Such as PATH or GLOB=P, which a keyword does without.
+bool is_placeholder(std::string_view value) {
+  return value.find_first_not_of("ABCDEFGHIJKLMNOPQRSTUVWXYZ_=") == std::string_view::npos;
+}
+
 std::string as_keyword(const OptionName& option, std::string_view value) {
   const std::string keyword = option.keyword.empty() ? replaced(std::string(option.flag), "-", "_")
                                                      : std::string(option.keyword);
-  if (value.empty() || (value.front() >= 'A' && value.front() <= 'Z')) {
+  if (is_placeholder(value)) {
     return fmt::format("`{}`", keyword);
   }
-  const bool is_number = value.find_first_not_of("0123456789-./") == std::string_view::npos;
-  return fmt::format("`{0}={1}{2}{1}`", keyword, is_number ? "" : "\"", value);
+  const size_t equals = value.rfind('=');
+  if (option.takes_dict && equals != std::string_view::npos) {
+    const std::string_view entry = value.substr(equals + 1);
+    return is_placeholder(entry) ? fmt::format("`{}`", keyword)
+                                 : fmt::format("`{}={{\"{}\": {}}}`", keyword,
+                                               value.substr(0, equals), as_literal(entry));
+  }
+  return fmt::format("`{}={}`", keyword, as_literal(value));
 }
 
 std::optional<std::string> spell(std::string_view mention, Audience audience) {

@@ -35,6 +35,14 @@ def output_of(*words, **options):
     return done.stdout
 
 
+def as_from_library(report, *dropped):
+    """A command's JSON, without the command line that it suggests and the `dropped` keys."""
+    kept = {key: value for key, value in report.items() if key not in dropped}
+    if "findings" in kept:
+        kept["findings"] = [{**finding, "command": None} for finding in kept["findings"]]
+    return kept
+
+
 @dataclass
 class Reply:
     status: int

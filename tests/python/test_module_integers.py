@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from conftest import Plumb
+from conftest import Plumb, as_from_library
 from models import ModelBuilder, run_onnxruntime, sqnr_db
 
 import plumb
@@ -27,13 +27,6 @@ def model(tmp_path):
     x = net.op("Relu", net.op("Conv", x, net.weights(8, 3, 3, 3), net.weights(8), name="first"))
     x = net.op("Sigmoid", net.op("Conv", x, net.weights(8, 8, 1, 1, deviation=0.1), name="middle"))
     return net.save(tmp_path / "model.onnx", net.op("Conv", x, net.weights(4, 8, 3, 3), name="y"))
-
-
-def as_from_library(report, *dropped):
-    """A command's JSON, without the command line that it suggests and the file that it wrote."""
-    findings = [{**finding, "command": None} for finding in report["findings"]]
-    kept = {key: value for key, value in report.items() if key not in dropped}
-    return {**kept, "findings": findings}
 
 
 CHOICES = [

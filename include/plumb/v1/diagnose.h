@@ -1,6 +1,7 @@
 #pragma once
 
 #include <plumb/v1/engine.h>
+#include <plumb/v1/error.h>
 
 #include <functional>
 
@@ -10,20 +11,68 @@ namespace plumb::v1 {
 /// exception reaches the caller unchanged.
 using Progress = std::function<void(std::string_view stage, size_t done, size_t total)>;
 
+/// Another runtime, which runs the model in a process of its own. docs/runtimes.md is the guide.
+struct RuntimeOptions {
+  std::string name = {};                   ///< As `--on` takes it, such as "openvino:GPU".
+  std::vector<std::string> options = {};   ///< Flags, or NAME=VALUE for a provider or a device.
+  std::optional<std::string> python = {};  ///< One that has the runtime. By default, python3.
+  std::optional<int64_t> timeout = {};     ///< The seconds of one build. By default, 1800.
+};
+
+/// How a dump of tensors is read.
+struct DumpOptions {
+  std::string layer_info = {};  ///< TIDL's layer_info.txt. By default, one near the traces.
+  std::string runner = {};      ///< Polygraphy's. By default, the first but ONNX Runtime.
+};
+
+/// The web page of `check`, `fix`, `eval` and `diff`.
+struct PageOptions {
+  std::string path = {};  ///< A file to write it to, with charts.
+  bool charts = false;    ///< Draw each layer's range and error, which takes further runs.
+  bool pictures = false;  ///< Put small copies of your pictures in it.
+};
+
+/// How accuracy is measured.
+struct ScoringOptions {
+  /// Lines of a file and its class, or COCO JSON. By default, the label column or class folders of
+  /// the data, or else float's answers.
+  std::string labels = {};
+  std::vector<int64_t> label_values = {};  ///< In place of that file, each sample's class.
+  bool use_labels = true;                  ///< If not, float's answers serve.
+  std::string classes = {};  ///< A file of the model's classes, for labels that are names.
+  std::optional<int64_t> label_offset = {};  ///< A label plus this is the model's class.
+  std::string numbering = {};                ///< For a detector: "ids", "sorted" or "coco80".
+  std::string head = {};                 ///< "classes", "ssd", "yolov5", "yolov8" or "end-to-end".
+  std::optional<double> min_score = {};  ///< From which a box counts. By default, 0.5.
+  std::optional<double> nms_iou = {};    ///< By default 0.7, or 0.6 for "yolov5".
+};
+
 struct CheckOptions {
   std::optional<Source> reference = {};    ///< The float32 original of a model that is narrow.
   std::optional<double> min_sqnr_db = {};  ///< The pass mark. By default, the precision's.
   bool layers = false;                     ///< Add each layer's range and error to text and JSON.
   int threads = 0;                         ///< 0 is one for each available CPU.
   Progress progress = {};
-  bool force = false;  ///< For `build`: give the engine even if it fails.
+  bool force = false;       ///< For `build`: give the engine even if it fails.
+  RuntimeOptions on = {};   ///< For `check`, `fix` and `reduce`: judge the model there.
+  std::string traces = {};  ///< For `check`: judge a run made elsewhere, from its dump.
+  DumpOptions dumps = {};
+  PageOptions html = {};  ///< For `check` and `fix`.
 };
 
-/// At an integer precision, only `allow_float32` may be changed.
+/// `allow_edits` and `headroom` are for floats, and `max_drop` for integers.
 struct RepairOptions {
   bool allow_float32 = true;  ///< Nodes may be kept in float32.
   bool allow_edits = true;    ///< Constants may be clamped, raised and rescaled.
   double headroom = 2;        ///< The factor by which values should stay below overflow.
+
+  /// A file to write in place of the engine: .onnx, .plumb or, for a TIDL config, .txt. With
+  /// another runtime, it is the very file that was verified there.
+  std::string path = {};
+  std::optional<int> opset = {};        ///< By default the source's, raised only if it must be.
+  std::string calibration_cache = {};   ///< A file for the scales, in TensorRT's form.
+  std::optional<double> max_drop = {};  ///< The percentage points by which top-1 or AP50 may fall.
+  ScoringOptions scoring = {};          ///< For `max_drop`.
 };
 
 /// One root cause.
@@ -32,7 +81,22 @@ struct Finding {
   std::string node;   ///< The model's own name for the node to blame.
   std::string message;
   std::string remedy;
-  std::vector<std::string> nodes;  ///< Those that recover the outputs when they run in float32.
+  /// Those that recover the outputs when they run in float32, or the trail from a wrong size to the
+  /// failure.
+  std::vector<std::string> nodes;
+};
+
+/// What a job throws where sizes do not fit. Its kind is BadShape.
+class PLUMB_API ShapeError : public Error {
+ public:
+  ShapeError(const std::string& message, std::vector<Finding> findings);
+  ~ShapeError() override;
+
+  /// They name the node that made the wrong size. None if that could not be told.
+  const std::vector<Finding>& findings() const noexcept { return *findings_; }
+
+ private:
+  std::shared_ptr<const std::vector<Finding>> findings_;  // So that copying cannot throw.
 };
 
 /// Only a check that finds no fault can be inconclusive.
@@ -56,11 +120,22 @@ struct Report {
   std::string json;  ///< As the command writes it.
   Outcome verdict = Outcome::Fail;
   std::vector<Doubt> doubts;
+  std::string html;  ///< The page, which works offline. Empty for a job that has none.
+  std::vector<std::string> files;  ///< Those that the job wrote.
 };
 
-/// A report, and the engine unless it was refused or no repair was found.
+/// One thing that a repair did to the model.
+struct Change {
+  std::string method;  ///< As in JSON: "rescale", "float32" and so on.
+  std::string node;    ///< The one that was blamed or, of many, changed most.
+  std::string message;
+  std::vector<std::string> nodes;  ///< Those that it widens or rewrites.
+};
+
+/// A report, and the engine unless it was refused, no repair was found, or a file was asked for.
 struct Result : Report {
   std::optional<Engine> engine;
+  std::vector<Change> changes;
 };
 
 /// Does the model survive the precision on this data? If not, where and why?
@@ -74,5 +149,15 @@ PLUMB_API Result build(const Source& model, const Data& data, const BuildOptions
 /// The cheapest repair that passes on the data.
 PLUMB_API Result fix(const Source& model, const Data& data, const BuildOptions& options = {},
                      const CheckOptions& checking = {}, const RepairOptions& repairs = {});
+
+struct ReduceOptions {
+  bool real_weights = false;  ///< Write the nodes' own weights and inputs, and not random ones.
+};
+
+/// Writes to `folder` the smallest model that `checking.on` still gets wrong, for its vendor. The
+/// verdict is the whole model's on that runtime, and `files` is empty if nothing could be written.
+PLUMB_API Report reduce(const Source& model, const Data& data, const std::string& folder,
+                        const BuildOptions& options, const CheckOptions& checking,
+                        const ReduceOptions& reducing = {});
 
 }  // namespace plumb::v1

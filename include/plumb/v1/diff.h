@@ -7,7 +7,13 @@
 namespace plumb::v1 {
 
 struct DiffOptions {
-  double min_sqnr_db = 60;  ///< The pass mark for floats. Integers must be equal.
+  double min_sqnr_db = 60;                ///< The pass mark for floats. Integers must be equal.
+  std::optional<Shape> shape = {};        ///< Of an expected file that is raw.
+  std::optional<ElementType> dtype = {};  ///< Likewise. By default, it is told by the size.
+  bool layers = false;                    ///< List every tensor of two dumps.
+  DumpOptions dumps = {};
+  PageOptions html = {};
+  Limits limits = {};
 };
 
 /// How `actual` differs from `expected`. Each conversion that restores it is one finding:

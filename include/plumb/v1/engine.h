@@ -129,6 +129,11 @@ struct BuildOptions {
   std::vector<Plugin> plugins = {};  ///< An engine file needs them again, and loads none by itself.
   std::optional<QuantizerOptions> quantizer = {};  ///< At a float precision, only its `runtime`.
   Limits limits = {};                              ///< They hold for every run of the engine too.
+
+  /// Sizes that neither the model nor the data give, or new ones for a Caffe network. A model's
+  /// only input may go by the name "". This and `round_inputs` are not for `load`.
+  std::vector<std::pair<std::string, Shape>> shapes = {};
+  bool round_inputs = false;  ///< Round a file's wider floats for a narrow input, as a check does.
 };
 
 /// An input or output, as the model declares it.

@@ -261,6 +261,20 @@ GroundTruth read_labels(const std::string& path, std::span<const std::string> sa
   return truth;
 }
 
+GroundTruth given_labels(std::span<const int64_t> values, size_t samples,
+                         std::span<const std::string> classes) {
+  within("<<labels>>", [&] { require_one_each(values.size(), samples); });
+  std::vector<std::string> labels;
+  for (const int64_t value : values) {
+    if (!whole_number(labels.emplace_back(std::to_string(value)))) {
+      fail(ErrorKind::Usage, "<<labels>>: expected class numbers, found {}", value);
+    }
+  }
+  GroundTruth truth = numbered(labels, {labels.begin(), labels.end()}, classes);
+  truth.source = "the given labels";
+  return truth;
+}
+
 std::optional<GroundTruth> labels_in_input(const std::string& path,
                                            std::span<const std::string> samples,
                                            std::span<const std::string> classes, Notes& notes) {

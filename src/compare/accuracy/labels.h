@@ -37,6 +37,10 @@ GroundTruth read_coco_labels(const std::string& path, std::span<const std::strin
 GroundTruth read_labels(const std::string& path, std::span<const std::string> samples,
                         std::span<const std::string> classes, Notes& notes);
 
+/// Class numbers that a program holds, one for each sample.
+GroundTruth given_labels(std::span<const int64_t> values, size_t samples,
+                         std::span<const std::string> classes);
+
 /// The labels that the data at `path` carries, if it is a list with a label column or has class
 /// folders.
 std::optional<GroundTruth> labels_in_input(const std::string& path,

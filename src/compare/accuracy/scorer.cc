@@ -146,6 +146,8 @@ void AccuracyScorer::read_truth() {
   }
   if (!options_.labels.empty()) {
     truth_ = read_labels(options_.labels, paths_, classes_, notes_);
+  } else if (!options_.label_values.empty()) {
+    truth_ = given_labels(options_.label_values, paths_.size(), classes_);
   } else if (!options_.input.empty()) {
     truth_ = labels_in_input(options_.input, paths_, classes_, notes_).value_or(GroundTruth());
   }

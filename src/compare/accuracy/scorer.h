@@ -13,6 +13,7 @@ namespace plumb {
 
 struct ScoringOptions {
   std::string labels;  ///< A file. Without one, the labels that `input` carries, if any.
+  std::vector<int64_t> label_values;  ///< Or each sample's class number.
   std::string input;
   std::string classes;  ///< A file that names the model's classes.
   std::optional<NumberingKind> numbering;
@@ -24,6 +25,8 @@ struct ScoringOptions {
 
   /// The reference is itself narrow or quantized, and so may be damaged.
   bool has_rounded_reference = false;
+
+  bool has_labels() const { return !labels.empty() || !label_values.empty(); }
 };
 
 struct ChangedSample {

@@ -8,7 +8,8 @@ function notesSection({ report, details }) {
     ...(report.notes ?? []),
     report.tuning?.length > 0 && `Tuning: ${report.tuning.map(step).join(", ")}`,
     report.runtime && report.command === "check" && !report.runtime.failure && !report.layers &&
-      "--layers adds each layer's error to this page, at the cost of more builds",
+      `${details.command_line ? "--layers" : "The option layers"} adds each layer's error to ` +
+        "this page, at the cost of more builds",
     details.missing && `Some charts are missing: ${details.missing}`,
   ].filter(Boolean);
   return notes.length > 0 && html("ul", { class: "notes", "aria-label": "Notes" },
@@ -36,9 +37,20 @@ function showPage() {
 
   const link = (part) => html("a", { href: `#${part.id}` }, part.dataset.name);
   fill(document.getElementById("contents"), [...main.querySelectorAll("section")].map(link));
+  const credit = `Written by plumb ${report.plumb_version}`;
   fill(document.getElementById("footer"),
-    html("p", {}, `Written by plumb ${report.plumb_version}, for this command:`),
-    html("code", {}, details.command_line));
+    html("p", {}, details.command_line ? `${credit}, for this command:` : `${credit}.`),
+    details.command_line && html("code", {}, details.command_line));
+}
+
+/** In a notebook's frame, a link to a section would load the notebook's own address there. */
+function scrollToSection(event) {
+  const target = event.target.closest("a[href^='#']")?.getAttribute("href").slice(1);
+  if (target && location.protocol === "about:") {
+    event.preventDefault();
+    document.getElementById(target)?.scrollIntoView();
+  }
 }
 
 document.addEventListener("DOMContentLoaded", showPage);
+document.addEventListener("click", scrollToSection);

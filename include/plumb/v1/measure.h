@@ -1,0 +1,69 @@
+#pragma once
+
+// Jobs that judge nothing. Their results have no verdict, and one that cannot be done throws.
+
+#include <plumb/v1/diagnose.h>
+
+#include <map>
+
+namespace plumb::v1 {
+
+/// The members are as in a Report.
+struct Summary {
+  std::vector<std::string> notes;
+  std::string text;
+  std::string json;
+  std::string html;
+  std::vector<std::string> files;
+};
+
+struct EvalOptions {
+  ScoringOptions scoring = {};
+  std::optional<Source> reference = {};  ///< The float32 original of a model that is narrow.
+  PageOptions html = {};
+  int threads = 0;  ///< 0 is one for each available CPU.
+  Progress progress = {};
+};
+
+/// Metrics go from 0 to 1, and have their names in JSON, such as "top1" or "ap50".
+struct Accuracy : Summary {
+  size_t samples = 0;
+  std::map<std::string, double> reference;  ///< Of the float model.
+  std::map<std::string, double> engine;     ///< Empty without a precision or a reference.
+};
+
+/// Accuracy on labelled data, beside float's.
+PLUMB_API Accuracy eval(const Source& model, const Data& data, const BuildOptions& options = {},
+                        const EvalOptions& evaluating = {});
+
+struct BenchOptions {
+  std::optional<int64_t> runs = {};     ///< By default, about two seconds' worth.
+  std::optional<int64_t> warm_up = {};  ///< Untimed runs after the first. By default, 3.
+  bool layers = false;                  ///< Add each step's time to text and JSON.
+  int threads = 0;                      ///< 0 is one for each available CPU.
+  Progress progress = {};
+};
+
+struct Latency : Summary {
+  double median_ms = 0;
+  double min_ms = 0;
+  double p90_ms = 0;
+  size_t runs = 0;
+};
+
+/// Times the model on the first sample or, without data, on random inputs.
+PLUMB_API Latency bench(const Source& model, const Data& data = {},
+                        const BuildOptions& options = {}, const BenchOptions& timing = {});
+
+struct RunOptions {
+  std::string trace = {};         ///< A folder for the inputs and every layer's result.
+  std::string trace_format = {};  ///< "npy", the default, "tidl" or "polygraphy".
+  int threads = 0;                ///< 0 is one for each available CPU.
+  Progress progress = {};
+};
+
+/// Writes the outputs of each sample to `folder`, as one .npz. A Context gives them in memory.
+PLUMB_API Summary run(const Source& model, const Data& data, const std::string& folder,
+                      const BuildOptions& options = {}, const RunOptions& running = {});
+
+}  // namespace plumb::v1

@@ -1,0 +1,56 @@
+"""Jobs that judge nothing. Their results have no verdict, and one that cannot be done raises."""
+
+from typing import Unpack
+
+from plumb import _core
+from plumb._options import BenchKeywords, EvalKeywords, Model, RunKeywords, request_of
+from plumb._reports import Fields, Summary
+from plumb._samples import Data, FilePath
+
+
+class Accuracy(Summary):
+    """Metrics go from 0 to 1, and have names such as "top1" or "ap50"."""
+
+    samples: int
+    reference: dict[str, float]
+    """Of the float model."""
+    engine: dict[str, float]
+    """Empty without a precision or a reference."""
+
+    def __init__(self, fields: Fields) -> None:
+        super().__init__(fields)
+        self.samples = fields["samples"]
+        self.reference = fields["reference"]
+        self.engine = fields["engine"]
+
+
+class Latency(Summary):
+    """The time from input buffers to output buffers."""
+
+    median_ms: float
+    min_ms: float
+    p90_ms: float
+    runs: int
+
+    def __init__(self, fields: Fields) -> None:
+        super().__init__(fields)
+        self.median_ms = fields["median_ms"]
+        self.min_ms = fields["min_ms"]
+        self.p90_ms = fields["p90_ms"]
+        self.runs = fields["runs"]
+
+
+def eval(model: Model, data: Data | None = None, **options: Unpack[EvalKeywords]) -> Accuracy:
+    """Scores a classifier or a detector. With `precision` or `reference`, beside float."""
+    return Accuracy(_core.eval(request_of("eval", EvalKeywords, options, model=model, data=data)))
+
+
+def bench(model: Model, data: Data | None = None, **options: Unpack[BenchKeywords]) -> Latency:
+    """Times the model on the first sample or, without data, on random inputs."""
+    return Latency(_core.bench(request_of("bench", BenchKeywords, options, model=model, data=data)))
+
+
+def run(model: Model, data: Data | None, path: FilePath, **options: Unpack[RunKeywords]) -> Summary:
+    """Writes each sample's outputs to the folder `path`. `Engine.run` gives them in memory."""
+    request = request_of("run", RunKeywords, options, model=model, data=data, path=path)
+    return Summary(_core.run(request))

@@ -1,0 +1,269 @@
+"""The keywords of every job. The core reads them by name, and judges their values."""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, Literal, TypeAlias, TypedDict
+
+import numpy.typing as npt
+
+from plumb._errors import Error
+from plumb._operators import Adapter, Operator
+from plumb._samples import Data, FilePath, data_of, is_path
+
+Request: TypeAlias = dict[str, Any]
+Model: TypeAlias = FilePath | bytes | bytearray | memoryview
+Progress: TypeAlias = Callable[[str, int, int], object]
+
+Precision: TypeAlias = Literal["fp32", "fp16", "bf16", "int8", "int12", "int16"]
+Calibration: TypeAlias = Literal["minmax", "percentile", "entropy", "mse"]
+Runtime: TypeAlias = Literal["plumb", "tensorrt", "openvino", "onnxruntime", "tidl"]
+ChannelOrder: TypeAlias = Literal["rgb", "bgr"]
+Resize: TypeAlias = Literal["stretch", "crop", "letterbox"]
+ResizeFilter: TypeAlias = Literal["bilinear", "bicubic", "opencv"]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Pictures:
+    """How a picture file becomes an input: (pixel - mean) * scale, for pixels of 0 to 255."""
+
+    mean: float | Sequence[float] = ()
+    scale: float | Sequence[float] = ()
+    channel_order: ChannelOrder = "rgb"
+    resize: Resize = "stretch"
+    shorter_side: int = 0
+    """Unless it is 0, it takes the place of `resize`, as torchvision's Resize and CenterCrop."""
+    resize_filter: ResizeFilter = "bilinear"
+    """Pillow's bilinear or bicubic filter, or OpenCV's INTER_LINEAR."""
+
+
+class LimitOptions(TypedDict, total=False):
+    max_tensor: int | None
+    """The bytes of one tensor. By default, 4 GiB."""
+    max_memory: int | None
+    """The bytes of a model's weights and one run's tensors. By default, the machine's."""
+    max_nesting: int | None
+    """Of subgraphs, functions and blocks. By default, 64."""
+    max_iterations: int | None
+    """Of a loop, with those inside it. By default, 1,000,000."""
+
+
+class SourceOptions(LimitOptions, total=False):
+    weights: FilePath | None
+    """The .caffemodel that goes with a .prototxt."""
+    outputs: Iterable[str]
+    """Any tensors, in place of the model's own outputs."""
+    pictures: Pictures | None
+    plugins: Iterable[FilePath | Operator]
+    """Shared libraries, and operators written in Python."""
+
+
+class DataOptions(TypedDict, total=False):
+    shapes: Mapping[str, Sequence[int]] | Sequence[int] | None
+    """Sizes that neither the model nor the data give, by input or for the only one."""
+    round_inputs: bool
+    """Round a file's wider floats for a narrow input, as a check always does."""
+
+
+class ModelOptions(SourceOptions, total=False):
+    """Keywords of every function that runs a model. Inputs and outputs keep their types."""
+
+    precision: Precision | None
+    """By default, as the model is typed."""
+    layer_precisions: Mapping[str, Precision]
+    """By a glob of node names; later ones win."""
+    accumulate: Precision
+    """For the sums of float16 nodes: "fp32", the default, or "fp16"."""
+    threads: int | None
+    """By default, one for each available CPU."""
+
+
+class QuantizerOptions(ModelOptions, DataOptions, total=False):
+    """Further keywords of all but `load`. Most are for an integer precision."""
+
+    progress: Progress | None
+    """Called with (stage, done, total). It may raise, to cancel."""
+    calibrate: Data | None
+    """What ranges are learned from. By default, the data of the call."""
+    calibration: Calibration | None
+    """By default "mse", or "minmax" if that does better."""
+    per_channel: bool
+    """The scales of weights. By default, true."""
+    symmetric: bool
+    """Of activations."""
+    power_of_two: bool
+    """Only such scales."""
+    weight_bits: int | None
+    """From 4 to 16. By default, the precision's."""
+    activation_bits: int | None
+    tuning: bool
+    """Equalization, bias correction and other adjustments, if they help. By default, true."""
+    quantize_all: bool
+    """Round every tensor but the outputs."""
+    runtime: Runtime
+    """The one that will load the result, whose limits the quantizer and `fix` keep."""
+
+
+class CheckOptions(QuantizerOptions, total=False):
+    """Further keywords of `build`, `check` and `fix`."""
+
+    reference: Model | None
+    """The float32 original of a model that is already narrow."""
+    min_sqnr_db: float | None
+    """The pass mark. By default, the precision's."""
+    layers: bool
+    """Add each layer's range and error to the report."""
+
+
+class RuntimeOptions(CheckOptions, total=False):
+    """Keywords of `reduce`, which `check` and `fix` take too, for another runtime."""
+
+    on: str | None
+    """Such as "onnxruntime", "openvino:GPU", "trtexec" or "exec:COMMAND"."""
+    runtime_options: Iterable[str]
+    """Flags of trtexec, or "NAME=VALUE" for a provider or a device."""
+    python: FilePath | None
+    """The Python that has ONNX Runtime or OpenVINO. By default, python3."""
+    timeout: int | None
+    """The seconds after which a build counts as hanging. By default, 1800."""
+
+
+class DumpOptions(TypedDict, total=False):
+    layer_info: FilePath | None
+    """TIDL's layer_info.txt. By default, one among the traces, or in the folder above."""
+    runner: str | None
+    """Which of Polygraphy's runners to judge. By default, the first but ONNX Runtime."""
+
+
+class PageOptions(TypedDict, total=False):
+    html: FilePath | bool | None
+    """A file for the page, with charts of every layer. True draws them, and writes no file."""
+    html_pictures: bool
+    """Put small copies of your pictures in the page."""
+
+
+class ScoringOptions(TypedDict, total=False):
+    labels: FilePath | Iterable[int] | None
+    """A file, or each sample's class. By default, those of the data, or else float's answers."""
+    use_labels: bool
+    """If false, float's answers serve, whatever labels the data has."""
+    classes: FilePath | None
+    """The model's classes, one name a line, for labels that are names."""
+    label_offset: int | None
+    """A label plus this is the model's class."""
+    numbering: Literal["ids", "sorted", "coco80"] | None
+    """What a detector's classes count through."""
+    head: Literal["classes", "ssd", "yolov5", "yolov8", "end-to-end"] | None
+    """How the output is read. By default, by its shape."""
+    min_score: float | None
+    """From which a box counts for precision and recall. By default, 0.5."""
+    nms_iou: float | None
+    """The overlap above which a YOLO box suppresses another."""
+
+
+class CheckKeywords(RuntimeOptions, DumpOptions, PageOptions, total=False):
+    traces: FilePath | None
+    """The dump of a run made elsewhere, which is judged in place of a run here."""
+
+
+class FixKeywords(RuntimeOptions, ScoringOptions, PageOptions, total=False):
+    allow_float32: bool
+    """Nodes may be kept in float32. By default, true."""
+    allow_edits: bool
+    """Constants may be clamped, raised and rescaled. By default, true."""
+    headroom: float
+    """The factor by which values should stay below overflow. By default, 2."""
+    max_drop: float | None
+    """At an integer precision, the percentage points by which top-1 or AP50 may fall."""
+    opset: int | None
+    calibration_cache: FilePath | None
+    """With runtime="tensorrt" and int8, a file for the scales."""
+
+
+class ReduceKeywords(RuntimeOptions, total=False):
+    real_weights: bool
+    """Write the nodes' own weights and inputs, and not random ones."""
+
+
+class ConvertKeywords(QuantizerOptions, total=False):
+    inputs: Iterable[str]
+    """With `outputs`, the tensors to cut between."""
+    add_outputs: Iterable[str]
+    replace: Mapping[str, str] | None
+    """From a glob of name scopes to an operator, as in {"up*": "Resize(mode=nearest)"}."""
+    fold: bool
+    """Fold constants and, where every input is fixed, shapes."""
+    opset: int | None
+    calibration_cache: FilePath | None
+    reference: Model | None
+    min_sqnr_db: float | None
+
+
+class InspectKeywords(SourceOptions, DataOptions, total=False):
+    layers: bool
+    """Print every layer, however many there are."""
+    csv: FilePath | None
+    """A file for the layers as TIDL would list them, with their MACs and weight errors."""
+    weight_bits: int | None
+    """Of the weights in that table."""
+
+
+class EvalKeywords(QuantizerOptions, ScoringOptions, PageOptions, total=False):
+    reference: Model | None
+
+
+class BenchKeywords(QuantizerOptions, total=False):
+    runs: int | None
+    """By default, about two seconds' worth."""
+    warm_up: int | None
+    """Untimed runs after the first, which is never counted. By default, 3."""
+    layers: bool
+    """Also time each step."""
+
+
+class RunKeywords(QuantizerOptions, total=False):
+    trace: FilePath | None
+    """A folder for the inputs and every layer's result."""
+    trace_format: Literal["npy", "tidl", "polygraphy"] | None
+
+
+class DiffKeywords(LimitOptions, DumpOptions, PageOptions, total=False):
+    min_sqnr_db: float
+    """The pass mark for floats. By default, 60. Integers must be equal."""
+    shapes: Sequence[int] | None
+    """The shape of an expected file that is raw."""
+    dtype: npt.DTypeLike | None
+    """The type of such a file. By default, it is told by the size."""
+    layers: bool
+    """List every tensor of two dumps, and not only those that differ."""
+
+
+def model_of(model: Any) -> Any:
+    if isinstance(model, bytes | bytearray | memoryview):
+        return bytes(model)
+    if not is_path(model):
+        advice = "; call its SerializeToString()" if hasattr(model, "SerializeToString") else ""
+        raise Error(f"a model is a path or bytes; found {type(model).__name__}{advice}")
+    return model
+
+
+def plugins_of(given: Any) -> list[Any]:
+    plugins = [given] if is_path(given) or isinstance(given, Operator) else given
+    return [Adapter(each) if isinstance(each, Operator) else each for each in plugins]
+
+
+def request_of(function: str, known: Any, options: Mapping[str, Any], **more: Any) -> Request:
+    """All of a call's arguments for the core. `known` is the TypedDict of its `options`."""
+    for name in options.keys() - known.__optional_keys__:
+        raise TypeError(f"{function}() got an unexpected keyword argument {name!r}")
+    given = {**options, **more}
+    request = {name: value for name, value in given.items() if value is not None or name == "model"}
+    for name, convert in [
+        ("model", model_of),
+        ("reference", model_of),
+        ("plugins", plugins_of),
+        ("calibrate", data_of),
+        ("data", data_of),
+    ]:
+        if name in request:
+            request[name] = convert(request[name])
+    return request

@@ -1,0 +1,101 @@
+#include "api/results.h"
+
+#include <algorithm>
+#include <cmath>
+#include <filesystem>
+
+#include "report/render.h"
+#include "support/files.h"
+
+namespace plumb::api {
+namespace {
+
+std::string for_program(const std::string& message) {
+  return worded(message, Audience::Program);
+}
+
+std::vector<std::string> written_files(const Report& report, const jobs::Request& request) {
+  std::vector<std::string> files;
+  if (report.run) {
+    files = report.run->files;
+  } else if (report.reduction) {
+    files = report.reduction->files;
+  } else if (report.product) {
+    files = {report.product->path, request.output.calibration_cache};
+  } else if (report.inspection) {
+    files = {report.inspection->listing_path};
+  }
+  std::erase(files, "");
+  return files;
+}
+
+}  // namespace
+
+std::vector<v1::Finding> findings_of(const std::vector<Finding>& findings) {
+  std::vector<v1::Finding> result;
+  result.reserve(findings.size());
+  for (const Finding& finding : findings) {
+    result.push_back({std::string(name_of(finding.cause)), finding.node,
+                      for_program(finding.message), for_program(finding.remedy), finding.nodes});
+  }
+  return result;
+}
+
+v1::Engine engine_of(Report& report, const jobs::Request& request) {
+  Model& model = report.engine.value();
+  if (request.reference && !request.reference->bytes) {
+    model.files.push_back(request.reference->path);  // It is never saved over that either.
+  }
+  // An engine may be saved after the program has changed its folder.
+  for (std::string& file : model.files) {
+    file = std::filesystem::absolute(file);
+  }
+  std::transform(model.notes.begin(), model.notes.end(), model.notes.begin(), for_program);
+  const MemoryScope memory(report.memory);
+  return v1::Engine(std::make_shared<const v1::Engine::State>(std::move(model)));
+}
+
+v1::Summary summary_of(const Report& report, const jobs::Request& request,
+                       const std::string& page_path) {
+  v1::Summary summary{.text = to_text(report, Audience::Program),
+                      .json = json_text(to_json(report, Audience::Program), 2) + "\n",
+                      .html = request.draws_outline ? to_html(report, Audience::Program) : "",
+                      .files = written_files(report, request)};
+  std::transform(report.notes.begin(), report.notes.end(), std::back_inserter(summary.notes),
+                 for_program);
+  if (!page_path.empty()) {
+    write_file(page_path, summary.html);
+    summary.files.push_back(page_path);
+  }
+  return summary;
+}
+
+v1::Result result_of(Report report, const jobs::Request& request, const std::string& page_path) {
+  v1::Summary summary = summary_of(report, request, page_path);
+  const double db = report.sqnr_db().value_or(HUGE_VAL);
+  v1::Result result{{.passed = report.outcome() == Outcome::Pass,
+                     .sqnr_db = std::isfinite(db) ? db : std::nan(""),
+                     .findings = findings_of(report.findings()),
+                     .notes = std::move(summary.notes),
+                     .text = std::move(summary.text),
+                     .json = std::move(summary.json),
+                     .verdict = static_cast<v1::Outcome>(report.outcome()),
+                     .html = std::move(summary.html),
+                     .files = std::move(summary.files)}};
+  for (const Doubt& doubt : report.doubts()) {
+    result.doubts.push_back(
+        {std::string(name_of(doubt.kind)), for_program(doubt.message), for_program(doubt.remedy)});
+  }
+  if (report.check && report.check->repair) {
+    for (const Change& change : report.check->repair->changes) {
+      result.changes.push_back(
+          {change.method, change.node, for_program(change.description), change.nodes});
+    }
+  }
+  if (report.engine) {
+    result.engine = engine_of(report, request);
+  }
+  return result;
+}
+
+}  // namespace plumb::api

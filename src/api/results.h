@@ -1,0 +1,26 @@
+#pragma once
+
+// From a job's report to the public ones.
+
+#include <plumb/v1/measure.h>
+
+#include "api/boundary.h"
+#include "jobs/jobs.h"
+
+namespace plumb::api {
+
+std::vector<v1::Finding> findings_of(const std::vector<Finding>& findings);
+
+/// Takes the engine out of a report that has one.
+v1::Engine engine_of(Report& report, const jobs::Request& request);
+
+/// What every job gives. It has a page if the request asks for one, and that is also written to
+/// `page_path`, if there is one.
+v1::Summary summary_of(const Report& report, const jobs::Request& request,
+                       const std::string& page_path = "");
+
+/// The same with the verdict, and with the engine if the job has made one.
+v1::Result result_of(Report report, const jobs::Request& request,
+                     const std::string& page_path = "");
+
+}  // namespace plumb::api
