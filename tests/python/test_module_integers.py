@@ -121,7 +121,10 @@ def test_a_converted_model_is_right_and_is_checked_as_it_is_stored(cli, model):
     real, rounded = (run_onnxruntime(path, {"x": SAMPLES[0]})["y"] for path in (model, ours))
     assert 20 < sqnr_db(real, rounded) < 60
 
-    assert plumb.check(ours, data).to_dict() == cli("check", ours, "--input", data).report
+    expected = cli("check", ours, "--input", data).report
+    (doubt,) = expected["doubts"]
+    doubt["remedy"] = doubt["remedy"].replace("--reference", "`reference`")
+    assert plumb.check(ours, data).to_dict() == expected
     expected = cli("check", ours, "--input", data, "--reference", model).expect(0).report
     assert expected["precision"] == "int8"
     assert plumb.check(ours, data, reference=model).to_dict() == expected

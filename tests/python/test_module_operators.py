@@ -129,7 +129,7 @@ def test_a_repaired_engine_needs_its_operator_again(model):
     with ThreadPoolExecutor(4) as pool:
         for outputs in pool.map(repair.engine.run, [{"x": x}] * 16):
             assert sqnr_db(upsampled(x * x) + 1, outputs["y"]) > 40
-    with pytest.raises(plumb.Error, match=r"acme::Upsample.*no plugin is loaded.*plugins=\["):
+    with pytest.raises(plumb.Error, match=r"acme::Upsample.*no plugin is loaded.*`plugins`"):
         plumb.load(repair.engine.serialize())
 
 

@@ -48,9 +48,10 @@ function section(name, title, ...children) {
   return html("section", { id, "data-name": name }, html("h2", {}, title), children);
 }
 
-/** Messages put plumb's own commands between backquotes. */
+/** Messages put plumb's own commands, functions and keywords between backquotes. */
 function withCommands(line) {
-  return line.split(/`(plumb [^`]*)`/).map((it, index) => (index % 2 ? html("code", {}, it) : it));
+  return line.split(/`(plumb [^`]*|[a-z_]+(?:=[^`]*)?)`/)
+    .map((it, index) => (index % 2 ? html("code", {}, it) : it));
 }
 
 function paragraphs(text) {
