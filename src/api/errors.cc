@@ -25,7 +25,7 @@ void rethrow_in_public() {
     throw v1::ShapeError(worded(message, Audience::Program), findings_of(error.findings()));
   } catch (const Error& error) {
     static_assert(static_cast<int>(ErrorKind::Usage) + 1 == static_cast<int>(v1::ErrorKind::Usage));
-    throw v1::Error(static_cast<v1::ErrorKind>(static_cast<int>(error.kind()) + 1),
+    throw v1::Error(static_cast<v1::ErrorKind>(static_cast<int>(error.public_kind()) + 1),
                     worded(error.what(), Audience::Program));
   } catch (const OutOfMemory& error) {
     throw v1::Error(v1::ErrorKind::Limit, worded(error.what(), Audience::Program));

@@ -251,7 +251,7 @@ class Invocation {
     } catch (const jobs::ShapeError& error) {
       return report_error("shape", error.what(), error.findings());
     } catch (const Error& error) {
-      return report_error(kErrorNames.at(static_cast<size_t>(error.kind())), error.what());
+      return report_error(kErrorNames.at(static_cast<size_t>(error.public_kind())), error.what());
     } catch (const OutOfMemory& error) {
       return report_error("limit", error.what());
     } catch (const std::bad_alloc&) {

@@ -18,7 +18,7 @@ void build_engine(Job& job) {
     deliver(job, with_precision(job.model().graph, request.precision));
     return;
   }
-  Testbed testbed(job);
+  Testbed testbed(job, check_options(job));
   const std::shared_ptr<EngineUnderTest> model = testbed.in_plumb();
   check_and_report(job, *model, testbed.workspace(), request.output.path);
   deliver_if_sound(job, *model);

@@ -52,7 +52,7 @@ void check_on_runtime(Job& job) {
 
 void check_in_plumb(Job& job) {
   open_model(job);
-  Testbed testbed(job);
+  Testbed testbed(job, check_options(job));
   const std::shared_ptr<EngineUnderTest> model = testbed.in_plumb();
   // A project is repaired by another project.
   const std::string& path = job.request().model.path;

@@ -3,6 +3,8 @@
 #include "jobs/loading.h"
 #include "jobs/testbed.h"
 #include "jobs/writing.h"
+#include "passes/simplify.h"
+#include "precision/quantized.h"
 #include "surgery/surgery.h"
 
 namespace plumb::jobs {
@@ -35,17 +37,36 @@ void edit_model(Job& job, const Surgery& surgery) {
   job.report().surgery = std::move(edited);
 }
 
-void check_and_write(Job& job) {
+bool changes_function(const EditRequest& edits) {
+  return !edits.new_inputs.empty() || !edits.added_outputs.empty() || !edits.replacements.empty();
+}
+
+/// The model as it was read, where that can judge the result: a float32 model whose opset or
+/// constants alone change. Otherwise, the result is judged by its own float32 form.
+std::optional<Graph> source_as_reference(const Job& job, const Graph& source) {
+  const Request& request = job.request();
+  const bool is_rewritten = request.output.opset || request.edits.fold;
+  if (request.reference || !is_rewritten || changes_function(request.edits) ||
+      !request.precision.changes_nothing() || stays_quantized(source, request.precision) ||
+      coarsest_type(source) != DType::Float32) {
+    return std::nullopt;
+  }
+  return source;
+}
+
+void check_and_write(Job& job, const std::optional<Graph>& source) {
   const Request& request = job.request();
   within("the model can be written only without <<input>>, since it cannot be checked",
          [&] { require_supported(job.model().graph); });
-  Testbed testbed(job);
+  CheckOptions checking = check_options(job);
+  if (source) {
+    checking.reference = simplify(*source);
+  }
+  Testbed testbed(job, std::move(checking));
   const std::shared_ptr<EngineUnderTest> model = testbed.in_plumb();
   // `fix` makes no edits, so it would be given another model.
-  const EditRequest& edits = request.edits;
-  const bool is_edited =
-      !edits.new_inputs.empty() || !edits.added_outputs.empty() || !edits.replacements.empty();
-  check_and_report(job, *model, testbed.workspace(), is_edited ? "" : request.output.path);
+  check_and_report(job, *model, testbed.workspace(),
+                   changes_function(request.edits) ? "" : request.output.path);
   deliver_if_sound(job, *model);
 }
 
@@ -61,6 +82,8 @@ void convert_model(Job& job) {
   const Surgery surgery = surgery_of(request);
   require_writable(job, {FileKind::Onnx});
   read_model(job);
+  const std::optional<Graph> source =
+      has_data ? source_as_reference(job, job.model().graph) : std::nullopt;
   edit_model(job, surgery);
   if (job.report().outcome() == Outcome::Fail && !request.output.force) {
     job.report().is_withheld = true;
@@ -72,7 +95,7 @@ void convert_model(Job& job) {
   }
   choose_opset(job);
   if (needs_check && has_data) {
-    check_and_write(job);
+    check_and_write(job, source);
   } else {
     deliver(job, with_precision(job.model().graph, request.precision));
   }

@@ -93,7 +93,9 @@ void fix_in_plumb(Job& job) {
   require_repairable(job.model().graph, job.request().precision);
   choose_opset(job);
 
-  Testbed testbed(job);
+  CheckOptions checking = check_options(job);
+  checking.layers = false;  // A repair checks many models, and reports the layers of none.
+  Testbed testbed(job, std::move(checking));
   const std::shared_ptr<ModelUnderTest> model = testbed.in_plumb();
   Repaired repaired = job.request().repair.max_drop
                           ? repair_within_drop(job, testbed, model, options)

@@ -48,14 +48,25 @@ bool is_worth_a_repair(const Finding& finding, const CheckResult& result) {
          !(result.runtime && finding.cause == Cause::PrecisionLoss && result.runtime->own.passes());
 }
 
+/// For a check in plumb that only serves to judge another runtime.
+CheckOptions baseline_options(Job& job) {
+  CheckOptions options = check_options(job);
+  options.layers = false;
+  options.as_shipped = false;
+  return options;
+}
+
 }  // namespace
 
-Testbed::Testbed(Job& job, bool elsewhere)
+CheckOptions check_options(Job& job) {
+  return {.reference = open_reference(job),
+          .min_sqnr_db = job.request().min_sqnr_db,
+          .layers = job.request().layers};
+}
+
+Testbed::Testbed(Job& job, CheckOptions options)
     : job_(job),
-      options_{.reference = open_reference(job),
-               .min_sqnr_db = job.request().min_sqnr_db,
-               .layers = job.request().layers && !elsewhere && job.report().command != "fix",
-               .as_shipped = !elsewhere},
+      options_(std::move(options)),
       samples_(job.open(job.model().graph, job.judged_data(), /*rounds=*/true)),
       workspace_(job.model().graph, samples_, job.pool(), job.request().progress) {}
 
@@ -80,7 +91,7 @@ RuntimeTestbed::RuntimeTestbed(Job& job)
     : source_(open_for_runtime(job)),
       as_read_(job.model().graph),
       session_(open_session(job.request())),
-      testbed_(job, /*elsewhere=*/true),
+      testbed_(job, baseline_options(job)),
       setup_{*session_, testbed_.in_plumb(), std::bind_front(&Target::export_form, &job.target()),
              repair_options(job), job.request().layers} {
   const NumberFormat format = setup_.in_plumb->format();

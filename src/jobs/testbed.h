@@ -9,12 +9,14 @@
 
 namespace plumb::jobs {
 
+/// As the request asks. It reads the request's reference.
+CheckOptions check_options(Job& job);
+
 /// The job's model, at the request's precision, with the data and the reference that judge it. The
 /// job's model must stay as it is while this lives.
 class Testbed {
  public:
-  /// With `elsewhere`, plumb's check only serves to judge another runtime.
-  explicit Testbed(Job& job, bool elsewhere = false);
+  Testbed(Job& job, CheckOptions options);
   Testbed(const Testbed&) = delete;
   Testbed& operator=(const Testbed&) = delete;
 

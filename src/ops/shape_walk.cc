@@ -148,7 +148,7 @@ void ShapeWalk::visit(NodeId id) {
     results = results_of(id);
   } catch (const Error& error) {
     // Shapes that are over a limit still fit, so there is no mistake to look for.
-    if (error.kind() == ErrorKind::Unsupported || error.kind() == ErrorKind::Limit) {
+    if (error.kind() == ErrorKind::Unsupported || error.public_kind() == ErrorKind::Limit) {
       outcome.refusal = error.what();
     } else {
       failure_ = Failure{id, error.what()};

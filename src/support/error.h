@@ -15,6 +15,7 @@ enum class ErrorKind {
   Limit,        ///< Larger or deeper than plumb's stated limits.
   Io,           ///< The system refused to read or write.
   Usage,        ///< The request itself is wrong.
+  Memory,       ///< Over the job's limit on memory. To users, it is one more Limit.
 };
 
 /// The one exception that plumb throws. Its message says what was found, what was expected and,
@@ -24,6 +25,9 @@ class Error : public std::runtime_error {
   Error(ErrorKind kind, const std::string& message) : std::runtime_error(message), kind_(kind) {}
 
   ErrorKind kind() const { return kind_; }
+
+  /// The kind that users are told.
+  ErrorKind public_kind() const { return kind_ == ErrorKind::Memory ? ErrorKind::Limit : kind_; }
 
   /// The same error, with the file, node or tensor that it concerns put in front.
   Error within(std::string_view place) const;

@@ -29,12 +29,12 @@ int64_t find_machine_memory() {
   return least;
 }
 
-[[noreturn]] void fail_as_too_large(std::string_view what, int64_t bytes, int64_t limit,
-                                    std::string_view flag) {
+[[noreturn]] void fail_as_too_large(ErrorKind kind, std::string_view what, int64_t bytes,
+                                    int64_t limit, std::string_view flag) {
   const bool look_alike = readable_size(bytes) == readable_size(limit);
   const auto size = [&](int64_t n) { return look_alike ? counted(n, "byte") : readable_size(n); };
-  fail(ErrorKind::Limit, "{} would take {}, over the limit of {}; {} raises it", what, size(bytes),
-       size(limit), flag);
+  fail(kind, "{} would take {}, over the limit of {}; {} raises it", what, size(bytes), size(limit),
+       flag);
 }
 
 }  // namespace
@@ -46,14 +46,14 @@ int64_t machine_memory() {
 
 void Limits::require_tensor(int64_t bytes, std::string_view what) const {
   if (bytes > tensor_bytes) {
-    fail_as_too_large(what, bytes, tensor_bytes, "<<max-tensor>>");
+    fail_as_too_large(ErrorKind::Limit, what, bytes, tensor_bytes, "<<max-tensor>>");
   }
   require_memory(bytes, what);
 }
 
 void Limits::require_memory(int64_t bytes, std::string_view what) const {
   if (bytes > memory_bytes) {
-    fail_as_too_large(what, bytes, memory_bytes, "<<max-memory>>");
+    fail_as_too_large(ErrorKind::Memory, what, bytes, memory_bytes, "<<max-memory>>");
   }
 }
 

@@ -56,8 +56,7 @@ void* ask_system(size_t bytes, size_t alignment) {
 }  // namespace
 
 bool is_over_memory(const Error& error) {
-  return error.kind() == ErrorKind::Limit &&
-         std::string_view(error.what()).ends_with("<<max-memory>> raises it");
+  return error.kind() == ErrorKind::Memory;
 }
 
 MemoryScope::MemoryScope(int64_t limit, Counted counted)
