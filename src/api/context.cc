@@ -32,43 +32,43 @@ void require_types(const Tensors& tensors, const std::vector<v1::Binding>& input
   }
 }
 
-void require_apart(const Tensor& room, const std::string& name, const Tensors& others,
+void require_apart(const Tensor& tensor, const std::string& name, const Tensors& others,
                    const std::vector<v1::Binding>& bindings) {
   const auto address = [](const Tensor& tensor) {
     return reinterpret_cast<uintptr_t>(tensor.data());
   };
   for (size_t i = 0; i < others.size(); ++i) {
-    if (others[i] && address(room) < address(others[i]) + others[i].byte_size() &&
-        address(others[i]) < address(room) + room.byte_size()) {
+    if (others[i] && address(tensor) < address(others[i]) + others[i].byte_size() &&
+        address(others[i]) < address(tensor) + tensor.byte_size()) {
       fail(ErrorKind::Usage, "the buffer for output '{}' overlaps the memory of '{}'", name,
            bindings[i].name);
     }
   }
 }
 
-Tensors rooms_of(const v1::Buffers& buffers, const Tensors& inputs,
-                 const v1::Engine::State& engine) {
-  Tensors rooms(buffers.empty() ? 0 : engine.outputs.size());
+Tensors output_buffers_of(const v1::Buffers& buffers, const Tensors& inputs,
+                          const v1::Engine::State& engine) {
+  Tensors output_buffers(buffers.empty() ? 0 : engine.outputs.size());
   for (const auto& [name, buffer] : buffers) {
     const size_t position = find_binding(engine.outputs, name, "output");
-    if (rooms[position]) {
+    if (output_buffers[position]) {
       fail(ErrorKind::Usage, "output '{}' is given two buffers", name);
     }
-    Tensor room;
+    Tensor tensor;
     try {
-      room = borrowed(buffer);
+      tensor = borrowed(buffer);
     } catch (const Error& error) {
       throw error.within(fmt::format("output '{}'", name));
     }
     if (buffer.type != engine.outputs[position].type) {
       fail(ErrorKind::Usage, "output '{}' is {}, but its buffer is for {}", name,
-           v1::name_of(engine.outputs[position].type), name_of(room.dtype()));
+           v1::name_of(engine.outputs[position].type), name_of(tensor.dtype()));
     }
-    require_apart(room, name, inputs, engine.inputs);
-    require_apart(room, name, rooms, engine.outputs);
-    rooms[position] = std::move(room);
+    require_apart(tensor, name, inputs, engine.inputs);
+    require_apart(tensor, name, output_buffers, engine.outputs);
+    output_buffers[position] = std::move(tensor);
   }
-  return rooms;
+  return output_buffers;
 }
 
 }  // namespace
@@ -89,13 +89,13 @@ class PLUMB_HIDDEN v1::Context::State {
     const MemoryScope memory(engine_->memory);
     const plumb::Tensors inputs = api::in_order(given, engine_->inputs);
     api::require_types(inputs, engine_->inputs);
-    const plumb::Tensors rooms = api::rooms_of(buffers, inputs, *engine_);
-    const plumb::Tensors& outputs = context_.run_into(inputs, rooms);
+    const plumb::Tensors output_buffers = api::output_buffers_of(buffers, inputs, *engine_);
+    const plumb::Tensors& outputs = context_.run_into(inputs, output_buffers);
 
     Tensors results;
     for (size_t i = 0; i < outputs.size(); ++i) {
-      // One without an owner or a room is the caller's input, handed through.
-      const bool lasts = outputs[i].owner() || Inputs(rooms)[i];
+      // One without an owner or a buffer is the caller's input, handed through.
+      const bool lasts = outputs[i].owner() || Inputs(output_buffers)[i];
       results.add(engine_->outputs[i].name,
                   api::published(lasts ? outputs[i] : outputs[i].clone()));
     }

@@ -41,7 +41,7 @@ constexpr std::array<Extension, 16> kExtensions = {{
 }};
 
 // Formats that people try, and that must not be mistaken for raw elements.
-constexpr std::array<std::string_view, 17> kForeignExtensions = {
+constexpr std::array<std::string_view, 17> kUnreadableExtensions = {
     ".gif", ".webp", ".tif", ".tiff", ".heic", ".avif", ".ppm",  ".pgm",        ".wav",
     ".mp4", ".json", ".pt",  ".pth",  ".pkl",  ".h5",   ".onnx", ".safetensors"};
 
@@ -86,8 +86,8 @@ SampleFile identify_file(const std::string& path, const SampleFormats& formats) 
     }
   }
   const std::string extension = extension_of(path);
-  if (std::find(kForeignExtensions.begin(), kForeignExtensions.end(), extension) !=
-      kForeignExtensions.end()) {
+  if (std::find(kUnreadableExtensions.begin(), kUnreadableExtensions.end(), extension) !=
+      kUnreadableExtensions.end()) {
     fail(ErrorKind::Unsupported,
          "{}: {} files cannot be read as samples; save the data as .npz or .npy, or a picture as "
          "JPEG, PNG or BMP",

@@ -31,8 +31,8 @@ const Tensors& Context::run(const Tensors& inputs, Observer* observer) {
   return state_->start(inputs, observer).finish();
 }
 
-const Tensors& Context::run_into(const Tensors& inputs, const Tensors& rooms) {
-  return state_->start(inputs, nullptr, nullptr, rooms).finish();
+const Tensors& Context::run_into(const Tensors& inputs, const Tensors& output_buffers) {
+  return state_->start(inputs, nullptr, nullptr, output_buffers).finish();
 }
 
 std::vector<StepProfile> Context::profile(const Tensors& inputs) {

@@ -67,10 +67,10 @@ class Context {
   /// declared shape.
   const Tensors& run(const Tensors& inputs, Observer* observer = nullptr);
 
-  /// The same, but an output for which `rooms` has a tensor is written at its start. Each has the
-  /// output's type, and overlaps no input or other room. Fails, naming the output, if one has too
-  /// few elements.
-  const Tensors& run_into(const Tensors& inputs, const Tensors& rooms);
+  /// The same, but an output for which `output_buffers` has a tensor is written at its start. Each
+  /// has the output's type, and overlaps no input or other room. Fails, naming the output, if one
+  /// has too few elements.
+  const Tensors& run_into(const Tensors& inputs, const Tensors& output_buffers);
 
   /// Times each step of one run, after another that makes the plans.
   std::vector<StepProfile> profile(const Tensors& inputs);

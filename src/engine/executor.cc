@@ -46,8 +46,8 @@ Executor::Executor(const Graph& graph, const Session& session)
       values_{Tensors(graph.values().size()), std::vector<bool>(graph.values().size())},
       outputs_(graph.outputs().size()) {}
 
-void Executor::start(const Tensors& inputs, Inputs rooms) {
-  rooms_ = rooms;
+void Executor::start(const Tensors& inputs, Inputs output_buffers) {
+  output_buffers_ = output_buffers;
   next_node_ = 0;
   running_ = nullptr;
   for (size_t i = 0; i < graph_.inputs().size(); ++i) {
@@ -71,7 +71,7 @@ const Tensors& Executor::finish() {
   for (size_t i = 0; i < outputs_.size(); ++i) {
     outputs_[i] = value(graph_.outputs()[i]);
   }
-  fill_rooms();
+  fill_output_buffers();
   for (const std::vector<ValueId>* ids : {&graph_.inputs(), &graph_.outputs()}) {
     for (const ValueId id : *ids) {
       clear(values_.tensors[id]);
@@ -119,23 +119,23 @@ void Executor::run_dynamic(NodeId id) {
   }
 }
 
-/// Where an output of this shape lies in its room. Absent if it has none.
+/// Where an output of this shape lies in the caller's buffer. Absent if it has none.
 Tensor Executor::place(size_t output, const Shape& shape) const {
-  const Tensor& room = rooms_[output];
-  if (!room) {
+  const Tensor& buffer = output_buffers_[output];
+  if (!buffer) {
     return {};
   }
-  if (element_count(shape) > room.size()) {
+  if (element_count(shape) > buffer.size()) {
     fail(ErrorKind::Usage, "output '{}' has shape {}, which takes {}, but its buffer holds {}",
          graph_.value(graph_.outputs()[output]).name, to_string(shape),
-         counted(element_count(shape), "element"), with_commas(room.size()));
+         counted(element_count(shape), "element"), with_commas(buffer.size()));
   }
-  return Tensor::borrow(room.dtype(), shape, room.data());
+  return Tensor::borrow(buffer.dtype(), shape, buffer.data());
 }
 
 Tensor Executor::place_for(const PlanOutput& output) const {
-  for (size_t i = 0; i < rooms_.size(); ++i) {
-    if (rooms_[i] && graph_.outputs()[i] == output.value) {
+  for (size_t i = 0; i < output_buffers_.size(); ++i) {
+    if (output_buffers_[i] && graph_.outputs()[i] == output.value) {
       return place(i, output.shape);
     }
   }
@@ -143,8 +143,8 @@ Tensor Executor::place_for(const PlanOutput& output) const {
 }
 
 /// Copies the outputs that no step wrote: constants, inputs and the results of DynamicOps.
-void Executor::fill_rooms() {
-  for (size_t i = 0; i < rooms_.size(); ++i) {
+void Executor::fill_output_buffers() {
+  for (size_t i = 0; i < output_buffers_.size(); ++i) {
     if (Tensor placed = place(i, outputs_[i].shape())) {
       if (placed.data() != outputs_[i].data()) {
         std::copy_n(outputs_[i].data(), placed.byte_size(), placed.mutable_data());

@@ -24,8 +24,8 @@ class Executor {
  public:
   Executor(const Graph& graph, const Session& session);
 
-  /// For `rooms`, see Context::run_into.
-  void start(const Tensors& inputs, Inputs rooms = std::span<const Tensor>());
+  /// For `output_buffers`, see Context::run_into.
+  void start(const Tensors& inputs, Inputs output_buffers = std::span<const Tensor>());
 
   /// Runs those nodes before `end` that have not yet run. Only an observed run stops exactly there.
   void run_until(NodeId end);
@@ -41,7 +41,7 @@ class Executor {
 
   Tensor place(size_t output, const Shape& shape) const;
   Tensor place_for(const PlanOutput& output) const;
-  void fill_rooms();
+  void fill_output_buffers();
 
   bool fits(const Plan& plan) const;
   std::shared_ptr<Plan> plan_from(NodeId start);
@@ -54,7 +54,7 @@ class Executor {
   std::vector<RecentPlans> plans_;  // by first node
   RunValues values_;
   Tensors outputs_;
-  Inputs rooms_ = std::span<const Tensor>();  // of the present run
+  Inputs output_buffers_ = std::span<const Tensor>();  // of the present run
 
   NodeId next_node_ = 0;
   std::shared_ptr<Plan> running_;  // null between segments

@@ -44,14 +44,14 @@ RunState::RunState(const Engine& engine, ThreadPool& pool)
       executor_(graph_, session_) {}
 
 Executor& RunState::start(const Tensors& inputs, Observer* observer, Profiler* profiler,
-                          Inputs rooms) {
+                          Inputs output_buffers) {
   check_inputs(graph_, inputs);
   session_.observer = observer;
   session_.profiler = profiler;
   if (observer != nullptr) {
     observer->before_run(graph_, inputs, session_.pool);
   }
-  executor_.start(inputs, rooms);
+  executor_.start(inputs, output_buffers);
   return executor_;
 }
 

@@ -13,7 +13,7 @@ class RunState : public BodyRunner {
 
   /// Checks the inputs and begins a run, which the executor that it returns carries on.
   Executor& start(const Tensors& inputs, Observer* observer, Profiler* profiler = nullptr,
-                  Inputs rooms = std::span<const Tensor>());
+                  Inputs output_buffers = std::span<const Tensor>());
 
   Tensors run(const Graph& body, const Tensors& inputs) final;
 

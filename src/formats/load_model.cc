@@ -4,9 +4,9 @@
 
 #include "formats/caffe/load_caffe.h"
 #include "formats/engine_file/engine_file.h"
-#include "formats/foreign_files.h"
 #include "formats/onnx/load_onnx.h"
 #include "formats/tensorflow/load_tensorflow.h"
+#include "formats/unreadable_files.h"
 #include "ops/plugins/bind.h"
 #include "support/error.h"
 
@@ -31,7 +31,7 @@ constexpr std::array kImporters = {
 
 Model load_model(const std::string& path, const LoadOptions& options) {
   refuse_misplaced_weights(path, options);
-  refuse_foreign_folder(path);
+  refuse_unreadable_folder(path);
   for (const Importer& importer : kImporters) {
     if (std::optional<Model> model = importer.load(path, options)) {
       if (importer.takes_plugins) {
@@ -41,7 +41,7 @@ Model load_model(const std::string& path, const LoadOptions& options) {
       return std::move(*model);
     }
   }
-  refuse_foreign_file(path);
+  refuse_unreadable_file(path);
 }
 
 }  // namespace plumb

@@ -217,8 +217,8 @@ void validate(std::string_view command, const Request& given, const Request& req
   require_ranges(request);
   require_sound_images(request.images);
   // The command line has no such flags, but the library's options serve several jobs.
-  const bool runs_elsewhere = command == "check" || command == "fix" || command == "reduce";
-  refuse({{"on", !request.runtime.choice.empty() && !runs_elsewhere},
+  const bool takes_runtime = command == "check" || command == "fix" || command == "reduce";
+  refuse({{"on", !request.runtime.choice.empty() && !takes_runtime},
           {"traces", !request.traces.empty() && command != "check"}},
          fmt::format("is for <<plumb check>>, and does not go with <<plumb {}>>", command));
   require_sound_runtime(request);

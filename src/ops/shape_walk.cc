@@ -196,7 +196,7 @@ std::vector<Operand> ShapeWalk::results_of(NodeId id) {
 }
 
 /// Takes in the walk of a body that is sure to run, so that its failure is this node's.
-std::vector<Operand> ShapeWalk::adopt(NodeId id, ShapeWalk body) {
+std::vector<Operand> ShapeWalk::walk_body(NodeId id, ShapeWalk body) {
   const auto walk = std::make_shared<const ShapeWalk>(std::move(body));
   if (const std::optional<Failure>& inner = walk->failure()) {
     const Node& culprit = walk->graph().node(inner->node);
@@ -214,13 +214,14 @@ std::vector<Operand> ShapeWalk::branch_results(NodeId id, const std::vector<Oper
   const std::vector<Operand> captures(operands.begin() + 1, operands.end());
   if (const Tensor& condition = operands.front().value) {
     const bool holds = condition.to_int64() != 0;
-    return adopt(id, ShapeWalk(body_named(node, holds ? "then_branch" : "else_branch"), captures));
+    return walk_body(id,
+                     ShapeWalk(body_named(node, holds ? "then_branch" : "else_branch"), captures));
   }
   // A branch whose shapes do not fit is taken to be the one that is meant for other inputs.
   ShapeWalk first(body_named(node, "then_branch"), captures);
   const ShapeWalk second(body_named(node, "else_branch"), captures);
   if (first.failure() && second.failure()) {
-    return adopt(id, std::move(first));
+    return walk_body(id, std::move(first));
   }
   outcomes_[id].macs = std::max(first.macs(), second.macs());
   std::vector<Operand> results = outputs_of(first.failure() ? second : first);
@@ -247,7 +248,7 @@ std::vector<Operand> ShapeWalk::loop_results(NodeId id, const std::vector<Operan
   for (size_t i = 0; i < carried; ++i) {
     inputs[2 + i].value = {};
   }
-  const std::vector<Operand> outputs = adopt(id, ShapeWalk(body, inputs));
+  const std::vector<Operand> outputs = walk_body(id, ShapeWalk(body, inputs));
   if (failure_ && (may_be_zero(operands[0]) || may_be_zero(operands[1]))) {
     failure_.reset();
   }

@@ -64,7 +64,7 @@ class ShapeWalk {
   std::vector<Operand> results_of(NodeId id);
   std::vector<Operand> branch_results(NodeId id, const std::vector<Operand>& operands);
   std::vector<Operand> loop_results(NodeId id, const std::vector<Operand>& operands);
-  std::vector<Operand> adopt(NodeId id, ShapeWalk body);
+  std::vector<Operand> walk_body(NodeId id, ShapeWalk body);
   Operand declared_operand(ValueId id) const;
   void visit(NodeId id);
 

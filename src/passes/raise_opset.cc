@@ -29,11 +29,11 @@ class Respelling {
         rewrite_(rewrite) {}
 
   std::vector<Node> nodes() && {
-    respell_plugin();
+    convert_plugin();
     move_attributes_to_inputs();
-    respell_resize();
-    respell_softmax();
-    respell_others();
+    convert_resize();
+    convert_softmax();
+    convert_others();
     if (const int needed = opset_for_types(graph_, original_); needed > opset_) {
       compute_in_float32(needed);
     }
@@ -137,7 +137,7 @@ class Respelling {
     return shrinks ? "ceil" : "floor";
   }
 
-  void respell_resize() {
+  void convert_resize() {
     const auto mode = spec_.type == "Upsample" || spec_.type == "Resize"
                           ? old_.get<std::string>("mode", "nearest")
                           : "";
@@ -183,7 +183,7 @@ class Respelling {
   }
 
   /// Before opset 13, these work on all the axes from `axis` on, taken as one.
-  void respell_softmax() {
+  void convert_softmax() {
     if (!crosses("Softmax", 13) && !crosses("LogSoftmax", 13) && !crosses("Hardmax", 13)) {
       return;
     }
@@ -203,7 +203,7 @@ class Respelling {
     node_.outputs = {result};
   }
 
-  void respell_dropout() {
+  void convert_dropout() {
     if (crosses("Dropout", 10) && node_.outputs.size() > 1) {
       const ValueId mask = node_.outputs[1];
       if (graph_.is_output(mask) || !graph_.consumers(mask).empty()) {
@@ -217,7 +217,7 @@ class Respelling {
     }
   }
 
-  void respell_batch_norm() {
+  void convert_batch_norm() {
     if (crosses("BatchNormalization", 9)) {
       if (!old_.flag("spatial", true)) {
         refuse("spatial=0", 9);
@@ -229,9 +229,9 @@ class Respelling {
     }
   }
 
-  void respell_others() {
-    respell_dropout();
-    respell_batch_norm();
+  void convert_others() {
+    convert_dropout();
+    convert_batch_norm();
     if (crosses("Split", 18) && input(1) == kNone) {
       spec_.attributes.set("num_outputs", static_cast<int64_t>(node_.outputs.size()));
     } else if (crosses("Scatter", 11)) {
@@ -263,7 +263,7 @@ class Respelling {
     before_.push_back(helper("Sigmoid", {thirds[2]}, input(4)));
   }
 
-  void respell_plugin() {
+  void convert_plugin() {
     if (!becomes_deform_conv(original_, opset_)) {
       return;
     }
@@ -329,7 +329,7 @@ class Respelling {
   std::vector<Node> after_;
 };
 
-std::vector<Node> respelled(const Graph& graph, Node node, int opset, Rewrite& rewrite) {
+std::vector<Node> converted_node(const Graph& graph, Node node, int opset, Rewrite& rewrite) {
   if (const auto* unsupported = dynamic_cast<const UnsupportedOp*>(node.op.get())) {
     if (node.op->spec().opset < opset) {
       fail(ErrorKind::Unsupported, "it cannot be spelled for opset {}, since {}", opset,
@@ -360,7 +360,7 @@ Graph raise_opset(const Graph& graph, int opset) {
     const Node& node = graph.node(id);
     if (node.op->spec().domain.empty() || becomes_deform_conv(node, opset)) {
       within(describe(node),
-             [&] { rewrite.replace({id}, respelled(graph, node, opset, rewrite)); });
+             [&] { rewrite.replace({id}, converted_node(graph, node, opset, rewrite)); });
     }
   }
   return std::move(rewrite).finish();

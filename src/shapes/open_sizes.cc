@@ -11,14 +11,14 @@ namespace {
 
 constexpr int64_t kSequenceLength = 128;
 
-bool takes_pictures(const Graph& graph) {
+bool takes_images(const Graph& graph) {
   const std::vector<ValueId>& inputs = graph.inputs();
   return !inputs.empty() && graph.value(inputs[0]).declared.value_or(DeclaredShape()).size() >= 4;
 }
 
 ShapeWalk best_guess(const Graph& graph) {
   ShapeWalk walk(graph,
-                 guess_inputs(graph, takes_pictures(graph) ? kTypicalImageSide : kSequenceLength));
+                 guess_inputs(graph, takes_images(graph) ? kTypicalImageSide : kSequenceLength));
   if (walk.failure()) {
     if (std::optional<Resizing> resizing = find_resizing(walk, find_mismatches(walk), true)) {
       return std::move(resizing->fitting);

@@ -16,7 +16,7 @@ COMMANDS = ["check", "fix", "reduce", "diff", "eval", "build", "run", "bench", "
 MODEL = KEYPAD / "model.onnx"
 SAMPLES = KEYPAD / "samples"
 WORDING = ROOT / "src" / "report" / "wording.cc"
-QUOTES_OTHER_PROGRAMS = ("python_target.cc", "foreign_files.cc")
+QUOTES_OTHER_PROGRAMS = ("python_target.cc", "unreadable_files.cc")
 
 # From each flag to its keyword, as wording.cc has them.
 TABLE = {

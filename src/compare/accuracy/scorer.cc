@@ -123,7 +123,7 @@ AccuracyScorer::AccuracyScorer(const Graph& reference, const OpenedSamples& samp
   read_truth();
   reference_ = predict(reference, /*is_reference=*/true);
   if (truth_.source.empty()) {
-    adopt_reference_answers();
+    use_reference_as_labels();
   }
   if (count_objects(truth_) == 0) {
     fail(ErrorKind::Usage, "there is nothing to find: {}",
@@ -248,7 +248,7 @@ std::vector<Predictions> AccuracyScorer::predict(const Graph& graph, bool is_ref
   return predictions;
 }
 
-void AccuracyScorer::adopt_reference_answers() {
+void AccuracyScorer::use_reference_as_labels() {
   truth_.has_boxes = head_ != HeadKind::Classes;
   for (size_t i = 0; i < paths_.size(); ++i) {
     if (!truth_.has_boxes && reference_[i].empty()) {

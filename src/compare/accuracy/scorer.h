@@ -88,7 +88,7 @@ class AccuracyScorer {
   std::vector<Predictions> predict(const Graph& graph, bool is_reference);
   void vet_boxes(const Tensor& output, const Tensors& inputs, bool is_last);
   Predictions read_output(const Tensor& output, const Tensors& inputs, size_t sample) const;
-  void adopt_reference_answers();
+  void use_reference_as_labels();
   void choose_numbering();
   void look_for_better_numbering();
   std::unique_ptr<MarkSheet> mark(std::vector<Predictions> predictions,

@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "diagnose/floats/explain.h"
-#include "diagnose/floats/incurable.h"
+#include "diagnose/floats/unexplained.h"
 #include "diagnose/floats/winograd.h"
 
 namespace plumb {
@@ -86,7 +86,7 @@ std::vector<Finding> find_float_causes(const MixedModel& model, Comparator& comp
     findings = explain_by_reference(model, *reference, comparator, mark_db);
   }
   if (!findings) {
-    return {explain_incurable(model, comparator, comparator.workspace().all_samples())};
+    return {unexplained_finding(model, comparator, comparator.workspace().all_samples())};
   }
   return std::move(*findings);
 }

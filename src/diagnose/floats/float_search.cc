@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "diagnose/floats/explain.h"
-#include "diagnose/floats/incurable.h"
+#include "diagnose/floats/unexplained.h"
 #include "diagnose/remedies/headroom.h"
 
 namespace plumb {
@@ -59,7 +59,7 @@ class FloatSearch final : public RepairSearch {
       search({mark_db_, all, result.verdict.score().sample, model_.narrow_layers()});
     }
     if (!wide_) {
-      result.findings = {explain_incurable(model_, comparator_, all)};
+      result.findings = {unexplained_finding(model_, comparator_, all)};
       return;
     }
     result.findings = explain_faults(

@@ -15,10 +15,10 @@ constexpr size_t kSpareNodes = 2;
 constexpr double kLeastGain = 1.25;
 
 /// An overflow is rehearsed from this share of a tensor's peak, so that it meets many values.
-constexpr double kRehearsedShare = 0.25;
+constexpr double kTrialShare = 0.25;
 
 /// Each rehearsal runs every sample.
-constexpr size_t kMostRehearsals = 8;
+constexpr size_t kMostHeadroomTrials = 8;
 
 bool overflows_harmlessly(const FloatRepair& repair, Comparator& comparator, const Headroom& room,
                           double needed_db) {
@@ -26,7 +26,7 @@ bool overflows_harmlessly(const FloatRepair& repair, Comparator& comparator, con
     return false;
   }
   Graph louder = with_early_overflow(repair.model, united(repair.wide, {room.site.layer}),
-                                     room.site, kRehearsedShare * room.peak);
+                                     room.site, kTrialShare * room.peak);
   return comparator.compare(std::move(louder), comparator.workspace().all_samples()).score().db >=
          needed_db;
 }
@@ -46,11 +46,11 @@ std::vector<Headroom> find_risks(const FloatRepair& repair, Comparator& comparat
                                  const RangeStatistics& narrow_run, double factor,
                                  double needed_db) {
   std::vector<Headroom> risks;
-  size_t rehearsals = 0;
+  size_t trials = 0;
   for (const Headroom& room : find_headroom(repair.model, narrow_run)) {
     const bool is_rehearsed =
-        room.factor < factor && risks.size() <= kSpareNodes && rehearsals < kMostRehearsals;
-    rehearsals += is_rehearsed ? 1 : 0;
+        room.factor < factor && risks.size() <= kSpareNodes && trials < kMostHeadroomTrials;
+    trials += is_rehearsed ? 1 : 0;
     if (!is_rehearsed || !overflows_harmlessly(repair, comparator, room, needed_db)) {
       risks.push_back(room);
     }

@@ -148,7 +148,7 @@ Model read_model(const std::string& path, const TextField& prototxt, const LoadO
   if (!weights.path().empty()) {
     model.files.push_back(weights.path());
   }
-  adopt_transforms(network, options.structure_only, model);
+  apply_transforms(network, options.structure_only, model);
   if (weights.note()) {
     model.notes.push_back(*weights.note());
   }

@@ -114,7 +114,7 @@ std::string note_on(const LayerSpec& layer, const ImageOptions& pictures) {
       layer.name, mean.empty() ? "0" : join(mean, ","), readable(pictures.scale.front()), crop);
 }
 
-void adopt(const LayerSpec& layer, const Value& input, bool is_first, Model& model) {
+void apply_transform(const LayerSpec& layer, const Value& input, bool is_first, Model& model) {
   const ImageOptions pictures = read_transform(layer.params, input);
   if (!is_first && pictures != model.pictures) {
     refuse(
@@ -128,7 +128,7 @@ void adopt(const LayerSpec& layer, const Value& input, bool is_first, Model& mod
 
 }  // namespace
 
-void adopt_transforms(const Network& network, bool structure_only, Model& model) {
+void apply_transforms(const Network& network, bool structure_only, Model& model) {
   bool is_first = true;
   for (const ValueId id : model.graph.inputs()) {
     const Value& input = model.graph.value(id);
@@ -137,7 +137,7 @@ void adopt_transforms(const Network& network, bool structure_only, Model& model)
         continue;
       }
       try {
-        within(describe(layer), [&] { adopt(layer, input, is_first, model); });
+        within(describe(layer), [&] { apply_transform(layer, input, is_first, model); });
         is_first = false;
       } catch (const Error& error) {
         if (!structure_only || error.kind() != ErrorKind::Unsupported) {

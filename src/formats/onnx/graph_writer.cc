@@ -164,10 +164,10 @@ class ModelWriter {
       name = node.inputs[i] == kNone ? "" : names[node.inputs[i]];
     }
     // Another tool can learn the results of an operator that it lacks only from the file.
-    const bool is_foreign = !spec.domain.empty() || is_plugin(*node.op) || !node.op->is_supported();
+    const bool is_custom = !spec.domain.empty() || is_plugin(*node.op) || !node.op->is_supported();
     for (const ValueId id : node.outputs) {
       proto.add_outputs(names[id]);
-      if (is_foreign && !graph.is_output(id) && graph.value(id).dtype != DType::Undefined) {
+      if (is_custom && !graph.is_output(id) && graph.value(id).dtype != DType::Undefined) {
         write_value(graph.value(id), names[id], *owner.add_declarations());
       }
     }

@@ -79,13 +79,14 @@ void complete_outputs(const Graph& graph, GraphProto& proto, Notes& notes) {
 
 void note_inexpressible(const Graph& graph, Notes& notes) {
   int64_t narrow_sums = 0;
-  std::vector<std::string> foreign;
+  std::vector<std::string> custom_ops;
   for_each_node(graph, [&](const Graph& /*owner*/, const Node& node) {
     const OpSpec& spec = node.op->spec();
     narrow_sums += is_narrow_float(spec.accumulator) ? 1 : 0;
     const std::string name = spec.domain + "::" + spec.type;
-    if (!spec.domain.empty() && std::find(foreign.begin(), foreign.end(), name) == foreign.end()) {
-      foreign.push_back(name);
+    if (!spec.domain.empty() &&
+        std::find(custom_ops.begin(), custom_ops.end(), name) == custom_ops.end()) {
+      custom_ops.push_back(name);
     }
   });
   if (narrow_sums > 0) {
@@ -93,10 +94,10 @@ void note_inexpressible(const Graph& graph, Notes& notes) {
         "ONNX cannot say that {} sum in half precision; each runtime chooses its own accumulator.",
         counted(narrow_sums, "node")));
   }
-  if (!foreign.empty()) {
+  if (!custom_ops.empty()) {
     notes.push_back(fmt::format(
         "The model keeps operators from outside ONNX's standard, which a runtime must supply: {}.",
-        listed(foreign)));
+        listed(custom_ops)));
   }
 }
 

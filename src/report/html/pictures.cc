@@ -7,7 +7,7 @@
 namespace plumb {
 namespace {
 
-std::optional<Image> picture_at(const std::string& path) {
+std::optional<Image> image_at(const std::string& path) {
   try {
     return is_file(path) ? std::optional(read_image(path)) : std::nullopt;
   } catch (const Error&) {
@@ -51,7 +51,7 @@ class BoxWriter {
 };
 
 Json to_json(const AccuracyScorer& scorer, const ChangedSample& sample, bool with_picture) {
-  const std::optional<Image> image = with_picture ? picture_at(sample.path) : std::nullopt;
+  const std::optional<Image> image = with_picture ? image_at(sample.path) : std::nullopt;
   Json entry = Json::object({{"sample", sample.path}, {"message", sample.description}});
   if (scorer.head() == HeadKind::Classes) {
     if (image) {

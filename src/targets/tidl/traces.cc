@@ -12,8 +12,8 @@
 namespace plumb::tidl {
 namespace {
 
-constexpr std::string_view kFloatEnding = "_float.bin";
-constexpr std::string_view kIntegerEnding = ".y";
+constexpr std::string_view kFloatSuffix = "_float.bin";
+constexpr std::string_view kIntegerSuffix = ".y";
 constexpr std::string_view kDigits = "0123456789";
 constexpr size_t kShortField = 4;
 constexpr size_t kLongField = 5;
@@ -131,11 +131,11 @@ struct TraceName {
 
 /// Nothing for another name, and for the padded copy of a trace.
 std::optional<TraceName> parse_trace_name(std::string_view file_name) {
-  TraceName trace{.is_float = file_name.ends_with(kFloatEnding)};
-  if (!trace.is_float && !file_name.ends_with(kIntegerEnding)) {
+  TraceName trace{.is_float = file_name.ends_with(kFloatSuffix)};
+  if (!trace.is_float && !file_name.ends_with(kIntegerSuffix)) {
     return std::nullopt;
   }
-  file_name.remove_suffix((trace.is_float ? kFloatEnding : kIntegerEnding).size());
+  file_name.remove_suffix((trace.is_float ? kFloatSuffix : kIntegerSuffix).size());
   const std::optional<int64_t> height = pop_field(file_name, 'x', kLongField, kLongestField);
   const std::optional<int64_t> width = pop_field(file_name, '_', kLongField, kLongestField);
   const std::optional<int64_t> channels = pop_field(file_name, '_', kLongField, kLongestField);
@@ -185,7 +185,7 @@ std::string float_trace_name(int64_t id, const Shape& shape) {
     sizes[is_batch ? 0 : kRank - from_end] *= shape[axis];
   }
   return fmt::format("tidl_trace_subgraph_0_{:04}_{:04}_{:04}_{:05}_{:05}_{:05}x{:05}{}", id,
-                     sizes[0], sizes[1], sizes[2], sizes[3], sizes[5], sizes[4], kFloatEnding);
+                     sizes[0], sizes[1], sizes[2], sizes[3], sizes[5], sizes[4], kFloatSuffix);
 }
 
 /// It is named "trace ID". Fails if its size does not suit its shape.

@@ -1,4 +1,4 @@
-#include "diagnose/floats/incurable.h"
+#include "diagnose/floats/unexplained.h"
 
 #include <fmt/core.h>
 
@@ -160,8 +160,8 @@ class IncurableFailure {
 
 }  // namespace
 
-Finding explain_incurable(const MixedModel& model, Comparator& comparator,
-                          const SampleIds& samples) {
+Finding unexplained_finding(const MixedModel& model, Comparator& comparator,
+                            const SampleIds& samples) {
   return IncurableFailure(model, comparator, samples).run();
 }
 

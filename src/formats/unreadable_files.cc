@@ -1,4 +1,4 @@
-#include "formats/foreign_files.h"
+#include "formats/unreadable_files.h"
 
 #include <unistd.h>
 
@@ -146,7 +146,7 @@ std::string_view advice_for(const std::string& path) {
 
 }  // namespace
 
-void refuse_foreign_folder(const std::string& path) {
+void refuse_unreadable_folder(const std::string& path) {
   if (exists(path + "/saved_model.pb") || exists(path + "/saved_model.pbtxt")) {
     fail(ErrorKind::Unsupported, "{} {}", path, kSavedModel);
   }
@@ -155,7 +155,7 @@ void refuse_foreign_folder(const std::string& path) {
   }
 }
 
-void refuse_foreign_file(const std::string& path) {
+void refuse_unreadable_file(const std::string& path) {
   fail(ErrorKind::Malformed, "{} {}", path, advice_for(path));
 }
 

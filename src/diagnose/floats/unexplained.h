@@ -8,7 +8,7 @@ namespace plumb {
 
 /// What can be said of a failure that is still there with every layer in float32: an output is
 /// typed too narrowly, the damage is in the file, or the model is not the reference's twin.
-Finding explain_incurable(const MixedModel& model, Comparator& comparator,
-                          const SampleIds& samples);
+Finding unexplained_finding(const MixedModel& model, Comparator& comparator,
+                            const SampleIds& samples);
 
 }  // namespace plumb
