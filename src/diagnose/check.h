@@ -16,7 +16,8 @@ struct CheckOptions {
   std::optional<Graph> reference;  ///< By default, the model itself in float32.
   std::optional<double> min_sqnr_db;
   bool layers = false;
-  /// In float32, judge the kernels that plumb's own runs use. Another runtime has no part in those.
+  /// In float32, check the kernels of an ordinary run, including Winograd convolution. Turn this
+  /// off when plumb's run is only the baseline for another runtime.
   bool as_shipped = true;
 };
 
@@ -32,16 +33,17 @@ class ModelUnderTest {
   /// Compares it with the reference, on all samples.
   virtual Verdict measure() = 0;
 
-  /// Once it has been measured.
+  /// Valid only after `measure`.
   virtual NumberFormat format() const = 0;
 
   /// Completes a result that has its verdict: the causes of a failure, the doubts and the layers.
   virtual void diagnose(CheckResult& result) = 0;
 
-  /// Whether there is no fault to find, given its verdict.
+  /// Whether the model passes. An override may apply further checks besides the verdict.
   virtual bool passes(const Verdict& verdict) { return verdict.passes(); }
 
-  /// A search that sees only `samples`, which the model must outlive. Null if it has no remedies.
+  /// A search for repairs that uses only `samples`; the model must outlive it. Null if this kind of
+  /// model has no remedies.
   virtual std::unique_ptr<RepairSearch> search_repairs(const SampleIds& samples,
                                                        const RepairOptions& options);
 
@@ -58,7 +60,7 @@ class ModelUnderTest {
   virtual const IntegerPlan* integer_plan() const { return nullptr; }
 };
 
-/// One that plumb's own engine runs. Its variants share the comparator.
+/// A model that runs on plumb's own engine. Its repaired variants share its comparator.
 class EngineUnderTest : public ModelUnderTest {
  public:
   Comparator& comparator() const { return *comparator_; }

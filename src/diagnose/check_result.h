@@ -20,7 +20,7 @@ struct Quantizer {
   int bits = 8;
 };
 
-/// The outputs, when one quantizer alone is on.
+/// The score of the outputs with only this quantizer enabled.
 struct Effect {
   size_t position = 0;  ///< Among the model's quantizers.
   Quantizer quantizer;
@@ -32,7 +32,7 @@ struct RuntimeSummary {
   size_t builds = 0;
   Verdict own;                ///< plumb's, at the same precision.
   std::string faulty_node;    ///< The first that the runtime itself gets wrong, if any.
-  bool is_reducible = false;  ///< That fault shows in a part of the model.
+  bool is_reducible = false;  ///< The fault reproduces in a subgraph.
   std::vector<std::string> failed_rewrites;  ///< The methods that did not cure it.
 };
 
@@ -73,11 +73,11 @@ struct WideShare {
 
 struct RepairSummary {
   Verdict before;
-  bool is_found = false;  ///< If not, the findings stand in the way.
+  bool is_found = false;  ///< If false, the findings say what prevents a repair.
   std::vector<Change> changes;
   size_t held_out = 0;  ///< Samples that the search never saw.
   std::optional<WideShare> wide;
-  std::optional<double> headroom;  ///< That of the tightest tensor; absent if ample.
+  std::optional<double> headroom;  ///< The smallest margin to overflow; absent if ample.
 };
 
 /// What a check or a repair found, in any format and wherever the model ran.
@@ -86,7 +86,7 @@ struct CheckResult {
   Verdict verdict;
   std::vector<Finding> findings;  ///< Worst first; none unless it fails.
   std::vector<std::string> notes;
-  std::vector<Doubt> doubts;  ///< They count only if it does not fail.
+  std::vector<Doubt> doubts;  ///< They make the outcome inconclusive, unless it fails.
   std::vector<LayerRow> layers;
   /// For an integer model in plumb, worst first. Empty unless it fails or layers were asked for.
   std::optional<std::vector<Effect>> ranking;

@@ -22,7 +22,8 @@ constexpr float kHalfStepNearZero = 0x1p-24F;
 /// Under this, float16 has kept fewer than five bits of a value.
 constexpr float kFewBitsBelow = 32 * kHalfStepNearZero;
 
-/// Trained weights have a few such values by chance, and they carry next to none of the signal.
+/// A constant is suspect if more than this share of its values is below `kFewBitsBelow`. Trained
+/// weights have a few such values by chance, which carry almost none of the signal.
 constexpr double kTellingShare = 0.01;
 
 constexpr size_t kMostProbingSamples = 4;
@@ -32,7 +33,8 @@ bool is_saturated(float half) {
   return std::abs(half) == largest;
 }
 
-/// Elsewhere, as in a comparison or an exponent, a zero is meant exactly.
+/// Whether the operator's constants are approximate quantities, such as weights. For others, such
+/// as a comparison or an exponent, a zero is exact and not a flushed value.
 bool reads_quantities(const Op& op) {
   constexpr std::array<std::string_view, 12> kTypes = {
       "Add",    "Clip", "Conv",   "ConvTranspose", "Div", "Einsum",
@@ -125,8 +127,9 @@ void doubt_reference(const std::optional<Graph>& reference, std::vector<Doubt>& 
   }
 }
 
-// Rounding to a normal float16 is finer than any pass mark. Only a constant that was flushed or
-// clamped can have lost more, and the file still shows which those are.
+// Rounding to a normal float16 costs less than any pass mark allows, so only flushed or clamped
+// constants matter. Replace those with other values that convert to the same float16, and see
+// whether the outputs still pass.
 void doubt_stored_constants(const MixedModel& model, Comparator& comparator, double pass_mark_db,
                             std::vector<Doubt>& doubts) {
   if (is_quantized(model.graph())) {

@@ -13,18 +13,20 @@ namespace plumb {
 
 void doubt_random_data(const Samples& samples, std::vector<Doubt>& doubts);
 
-/// Outputs of which nothing was judged, neither they themselves nor what they are selected from.
-/// Indices that are all the same need no more.
+/// Adds a doubt for outputs that were not compared, either directly or through the values from
+/// which they are selected. An index output that equals the reference's counts as compared.
 void doubt_uncompared(const Verdict& verdict, std::vector<Doubt>& doubts);
 
 /// For a quantized model that is judged without its float original. `unchecked` completes the
 /// sentence "The model is quantized, and has no float reference, so".
 Doubt doubt_quantized(std::string_view unchecked);
 
-/// A reference that is quantized itself has lost what the model has.
+/// Adds a doubt if the reference is quantized too, since the comparison then cannot show the
+/// quantization error.
 void doubt_reference(const std::optional<Graph>& reference, std::vector<Doubt>& doubts);
 
-/// For a model that is its own reference: what it may have lost when it was converted.
+/// For a model without a separate reference: adds a doubt if it is quantized, or if constants that
+/// a conversion to float16 may have flushed or clamped could change the verdict.
 void doubt_stored_constants(const MixedModel& model, Comparator& comparator, double pass_mark_db,
                             std::vector<Doubt>& doubts);
 

@@ -7,7 +7,7 @@
 namespace plumb {
 namespace {
 
-/// Where the aim is out of reach, other samples may be this much worse than those searched.
+/// If a repair misses the aim, held-out samples may score this much below the searched ones.
 constexpr double kHeldOutLossDb = 1;
 
 struct Attempt {
@@ -56,7 +56,8 @@ class RepairLoop {
     return unchanged_.is_good() && unchanged_.db() >= mark_db() + goal_.enough_db;
   }
 
-  /// A later proposal is preferred, unless it loses what an earlier one had gained.
+  /// A later proposal replaces a passing one only if it passes too, and reaches the aim or at least
+  /// the same score.
   bool may_replace(const Attempt& best, const Attempt& next) const {
     return !best.is_good() || (next.is_good() && next.db() >= std::min(aim_db(), best.db()));
   }
@@ -79,7 +80,8 @@ class RepairLoop {
     return best;
   }
 
-  /// True too if the search has failed on its own samples, since more would not help it.
+  /// Whether the result holds on the held-out samples. Also true if it fails on the searched
+  /// samples, since a second search with more would not help.
   bool is_borne_out(const Attempt& best, const SampleIds& searched) const {
     const double searched_db = best.verdict.only(searched).score().db;
     if (needs_nothing() || searched_db < mark_db() || !best.is_acceptable) {

@@ -48,7 +48,7 @@ class RepairSearch {
   /// Nothing, once it is satisfied or has no more to try.
   virtual std::optional<Proposal> propose(const Feedback& last) = 0;
 
-  /// Adds the findings that stand in the way, when no proposal has passed.
+  /// Adds findings that say why no proposal has passed.
   virtual void explain_failure(CheckResult& result) = 0;
 };
 
@@ -60,8 +60,8 @@ struct Repaired {
 /// From this many samples on, every fourth is kept from the search.
 inline constexpr size_t kSamplesToHoldOutOfSearch = 8;
 
-/// The one repair loop. It verifies each proposal on all samples. If those that were held out do
-/// not bear the result out, it searches again on all of them.
+/// Runs the model's repair search, and verifies each proposal on all samples. If the result does
+/// not hold on the held-out samples, searches again with those included.
 Repaired repair(const std::shared_ptr<ModelUnderTest>& model, const RepairOptions& options);
 
 }  // namespace plumb

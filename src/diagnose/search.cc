@@ -69,7 +69,7 @@ class Minimizer {
     }
   }
 
-  /// The groups that can each be dropped alone, with the score then, least missed first.
+  /// The groups that can each be dropped alone, with the resulting score, highest first.
   std::vector<std::pair<double, const Sites*>> find_spare(double needed_db) {
     std::vector<std::pair<double, const Sites*>> spare;
     for (const Sites& group : groups_) {

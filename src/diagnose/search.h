@@ -1,6 +1,6 @@
 #pragma once
 
-// The one bisection and the one minimization. They know nothing of models, only of an oracle.
+// Bisection and minimization for all searches. They see a model only through a callback.
 
 #include <cstdint>
 
@@ -24,7 +24,7 @@ using Oracle = std::function<double(const Sites& sites, double needed_db)>;
 
 enum class DropOrder {
   LastFirst,    ///< The caller has ranked them, best first. Each costs one trial.
-  LeastMissed,  ///< Each is first tried alone, which costs up to twice as many.
+  LeastMissed,  ///< First scores dropping each alone, which takes up to twice the trials.
 };
 
 struct Minimization {
@@ -36,11 +36,11 @@ struct Minimization {
 
 struct Minimum {
   Sites sites;
-  bool is_minimal = true;  ///< False if the trials ran out, so that a site may be spare.
+  bool is_minimal = true;  ///< False if the trials ran out, so that a site may be unnecessary.
 };
 
-/// Drops whole groups, then their halves and so on, for as long as the goal is reached. Together
-/// the groups score `db`, which reaches it. At least one site is left.
+/// Drops whole groups, then their halves and so on, while the score still reaches the goal. `db` is
+/// the score with all groups, and must reach the goal. At least one site is left.
 Minimum minimize(std::vector<Sites> groups, double db, const Minimization& search);
 
 /// Bisects for the fewest of the first `ranked` sites that reach the goal, and minimizes those.

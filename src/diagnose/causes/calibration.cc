@@ -10,7 +10,7 @@
 namespace plumb {
 namespace {
 
-/// Data that goes past its range by this share of it is being clipped in earnest.
+/// Data counts as clipped if it exceeds the calibrated range by this share of the range's peak.
 constexpr double kClippedShare = 0.25;
 
 std::optional<Reason> confirm_calibration(const Suspect& suspect) {

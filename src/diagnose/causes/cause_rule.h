@@ -17,9 +17,10 @@ namespace plumb {
 struct CauseRule {
   Cause cause;
 
-  /// Adds what it confirms in a region of float layers to what earlier rules have blamed.
+  /// Appends to `blames`, which holds the results of earlier rules, if this cause is confirmed in a
+  /// region of float layers.
   void (*confirm_in_floats)(const RegionProbe& probe, std::vector<Blame>& blames) = nullptr;
-  /// The sentences with the numbers of such a blame.
+  /// Describes a tensor that was blamed for this cause, with its measured values.
   std::string (*describe)(const BlamedTensor& tensor) = nullptr;
   /// The edits to try before float32 nodes, gentlest first. Null ends the list.
   std::array<FloatRemedy, 2> remedies = {};
@@ -42,7 +43,7 @@ std::span<const CauseRule* const> cause_rules();
 
 const CauseRule& rule_of(Cause cause);
 
-/// The reason of the first rule that is confirmed.
+/// Tries the rules in order, and returns the explanation from the first that is confirmed.
 Reason find_reason(const Suspect& suspect);
 
 }  // namespace plumb

@@ -15,7 +15,7 @@ constexpr double kBulkShare = 0.99;
 
 std::optional<Reason> confirm_outliers(const Suspect& suspect) {
   const TensorStatistics& statistics = suspect.statistics;
-  // A range that these values do not fill was not set by any outlier of theirs.
+  // If the range is far wider than these samples' values, no outlier among them has set it.
   if (suspect.quantizer.is_weights || suspect.reach() >= kGrossFactor * statistics.range.peak()) {
     return std::nullopt;
   }

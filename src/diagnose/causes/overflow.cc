@@ -24,7 +24,7 @@ void confirm_overflow(const RegionProbe& probe, std::vector<Blame>& blames) {
   }
 }
 
-/// What a layer whose result is too large had to work with: " from an input of -3 to 14".
+/// The input ranges of a layer whose result overflows: " from an input of -3 to 14".
 std::string from_inputs(const BlamedTensor& tensor) {
   std::vector<std::string> spans;
   for (const Site& site : tensor.model.sites_of(tensor.blame.site.layer)) {

@@ -12,8 +12,8 @@
 namespace plumb {
 namespace {
 
-/// No tensor's rounding explains the fault, so it lies in a running sum or in the region as a
-/// whole.
+/// The fallback when no tensor's rounding reproduces the fault: blames a narrow accumulator if the
+/// region has one, and otherwise the region as a whole.
 Blame blame_without_damage(const MixedModel& model, const Fault& fault) {
   for (const size_t id : fault.layers) {
     const bool sums = model.layer(id).node->op->traits().role == Role::Computes;

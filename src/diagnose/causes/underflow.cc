@@ -16,8 +16,8 @@ LayerSet consequences_of(const RegionProbe& probe, std::span<const Blame> blames
   return layers;
 }
 
-/// Where a model magnifies every error, the loss of a tensor's few smallest values breaks it too.
-/// That says nothing about range, if the rounding of its other values is as bad.
+/// Whether rounding the tensor's normal values does comparable harm to its underflow. If so, the
+/// model amplifies any small error, and the range of the format is not the cause.
 bool is_as_hurt_by_rounding(const RegionProbe& probe, const Blame& blame) {
   return blame.damaged_db != kBrokenDb &&
          noise_of(probe.score_with(Damage::Rounding, {&blame.site, 1})) >=
@@ -25,7 +25,8 @@ bool is_as_hurt_by_rounding(const RegionProbe& probe, const Blame& blame) {
 }
 
 void confirm_underflow(const RegionProbe& probe, std::vector<Blame>& blames) {
-  // The reciprocal of a huge value is tiny, but that is no second cause.
+  // Ignore underflow downstream of an overflow: the reciprocal of a huge value is tiny, but that is
+  // a consequence and not a second cause.
   const LayerSet after_large = consequences_of(probe, blames);
   const std::optional<Blame> blame =
       probe.confirm(Cause::Underflow, Damage::Underflow, [&](const Site& site) {
@@ -35,7 +36,7 @@ void confirm_underflow(const RegionProbe& probe, std::vector<Blame>& blames) {
   if (!blame || is_as_hurt_by_rounding(probe, *blame)) {
     return;
   }
-  // Nor is the huge reciprocal of a tiny epsilon.
+  // Likewise, drop overflows downstream of a constant that underflows, such as 1 / epsilon.
   if (probe.is_given(blame->site, Damage::Underflow)) {
     const LayerSet after_small = consequences_of(probe, {&*blame, 1});
     std::erase_if(blames, [&](const Blame& other) {

@@ -6,7 +6,7 @@
 
 namespace plumb {
 
-/// What the sentences about a blame are made of.
+/// A blamed tensor, with the phrases from which its finding is written.
 struct BlamedTensor {
   const MixedModel& model;
   const Fault& fault;

@@ -12,14 +12,14 @@
 namespace plumb {
 namespace {
 
-/// An edit replaces float32 nodes if it costs at most this much against them, or if it still
-/// leaves the outputs this far above the goal.
+/// An edit is preferred to float32 nodes if it lowers the score by at most `kAffordableLossDb`, or
+/// leaves it `kAmpleMarginDb` above the goal.
 constexpr double kAffordableLossDb = 3;
 constexpr double kAmpleMarginDb = 9;
 
 using Names = std::vector<std::string>;
 
-/// Works through the faults. Edits renumber the layers, so it keeps them by name.
+/// Repairs the faults in turn. Edits renumber the layers, so layers are tracked by name.
 class RepairChooser {
  public:
   RepairChooser(const MixedModel& model, Comparator& comparator, const WideSet& wide,
@@ -80,7 +80,7 @@ class RepairChooser {
     }
   }
 
-  /// Whether one was adopted.
+  /// Tries the remedies for the blame's cause, and returns whether an edit was applied.
   bool try_edits(const Blame& blame, const Names& region, bool is_alone) {
     const MixedModel& model = repair_.model;
     const Names blamed = {blamed_node(blame)};
@@ -104,7 +104,7 @@ class RepairChooser {
     const auto consider = [&](Edit edit) {
       const MixedModel edited = model.with_graph(edit.graph);
       Choice choice{std::move(edit), region, score_of(edited, region)};
-      // The region may have to stay for its other cause, while this one's node is set free.
+      // A second cause may keep the region in float32, so try narrowing only the blamed node.
       if (choice.db < needed_db_ && !is_alone && score_of(edited, blamed) >= needed_db_) {
         choice.narrowed = blamed;
         choice.db = needed_db_;
@@ -186,7 +186,7 @@ class RepairChooser {
   double needed_db_;
   FloatRepair repair_;
 
-  // Each of these gives positions among the changes.
+  // The three members below refer to changes by their index in `repair_.changes`.
   std::optional<size_t> last_edit_;
   std::map<std::string, size_t> moved_by_;
   std::map<size_t, Names> also_cured_;

@@ -10,7 +10,7 @@
 namespace plumb {
 namespace {
 
-/// The settings are attributes too, by which reruns tell one damage from another.
+/// The settings are stored as attributes, so that cached reruns can tell Damage nodes apart.
 OpSpec spec_of_damage(Damage damage, DType type, float gain) {
   return {.type = "Damage",
           .attributes = {{"damage", static_cast<int64_t>(damage)},

@@ -13,12 +13,12 @@ enum class Damage {
   Rounding,   ///< Those within its range are rounded.
 };
 
-/// The model with the layers of `wide` in float32, but with just that damage done at the given
-/// sites, which belong to wide layers. If the outputs fail again, it is a cause.
+/// The model with the layers of `wide` in float32, and only `damage` simulated at `sites`, which
+/// belong to those layers. If the outputs fail again, that damage is a cause of the failure.
 Graph with_damage(const MixedModel& model, const LayerSet& wide, Damage damage,
                   std::span<const Site> sites);
 
-/// The same, with the values at `site` infinite from `limit` on, as louder data would make them.
+/// The same, but values at `site` overflow from `limit` up, which simulates larger inputs.
 Graph with_early_overflow(const MixedModel& model, const LayerSet& wide, const Site& site,
                           double limit);
 

@@ -20,7 +20,7 @@ class FaultDescription {
   explicit FaultDescription(const BlamedTensor& tensor)
       : tensor_(tensor), model_(tensor.model), blame_(tensor.blame), reference_(tensor.reference) {}
 
-  /// How the fault travels, from the ranges of a run in which it is the only one.
+  /// Describes how the error propagates. `faulty` holds the ranges of a run with only this fault.
   std::string route(const RangeStatistics& faulty) const {
     LayerSet everything;
     for (size_t id = 0; id < model_.layers().size(); ++id) {

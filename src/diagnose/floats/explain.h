@@ -7,7 +7,8 @@
 
 namespace plumb {
 
-/// Puts each confirmed cause into words: the numbers, the way to the output, and the proof.
+/// Writes a finding for each confirmed cause: the measured values, how the error propagates to the
+/// outputs, and the experiment that confirmed it.
 std::vector<Finding> explain_faults(const MixedModel& model, Comparator& comparator,
                                     const WideSet& wide, const std::vector<Fault>& faults,
                                     SampleRanges& ranges);

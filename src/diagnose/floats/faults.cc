@@ -6,8 +6,8 @@
 namespace plumb {
 namespace {
 
-/// A region is not a fault by itself if, when narrow, it leaves the outputs this near the goal, or
-/// with all but a few of the format's bits.
+/// A region is not reported by itself if narrowing it leaves the outputs within `kMildDb` of the
+/// goal, or costs at most `kOrdinaryLostBits` of the format's precision.
 constexpr double kMildDb = 3;
 constexpr int kOrdinaryLostBits = 3;
 constexpr double kDbPerBit = 6.02;
@@ -23,7 +23,8 @@ std::vector<Blame> find_blames(const RegionProbe& probe) {
       rule->confirm_in_floats(probe, blames);
     }
   }
-  // A constant is nobody's consequence, and repairing it may cure the rest.
+  // List constants first: no other fault can have caused theirs, and repairing one may cure the
+  // rest.
   std::stable_partition(blames.begin(), blames.end(), [&](const Blame& found) {
     return found.stated || probe.model().value_at(found.site).constant;
   });
@@ -58,8 +59,8 @@ bool is_imprecise(const Fault& fault) {
          fault.blames.front().evidence != Evidence::Accumulator;
 }
 
-/// Regions that each cost only a little precision are one fault, and so are any that cover much of
-/// the model. It is named after the first, which is the worst.
+/// Merges faults of precision loss into one if each is mild, or if together they cover much of the
+/// model. The merged fault is named after the first, which is the worst.
 void merge_spread(const MixedModel& model, Comparator& comparator, const WideSet& wide,
                   double goal_db, std::vector<Fault>& faults) {
   size_t imprecise_layers = 0;
@@ -86,7 +87,7 @@ void merge_spread(const MixedModel& model, Comparator& comparator, const WideSet
   faults.erase(spread + 1, faults.end());
 }
 
-/// The connected parts of `wide`. An operator that has no narrow form does not part them.
+/// The connected parts of `wide`. Layers joined through a float32-only operator count as connected.
 std::vector<LayerSet> regions_of(const MixedModel& model, const LayerSet& wide) {
   LayerSet bridges;
   for (size_t id = 0; id < model.layers().size(); ++id) {

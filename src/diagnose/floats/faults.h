@@ -12,7 +12,7 @@ namespace plumb {
 
 /// How a cause was established.
 enum class Evidence {
-  Damage,       ///< Doing only that to the tensor at the site breaks the outputs again.
+  Damage,       ///< Simulating only this damage at the site makes the outputs fail again.
   Accumulator,  ///< No tensor is to blame, and the site's layer sums in the narrow format.
   Region,       ///< No single effect explains it, but widening the region cures it.
   Spread,       ///< Small errors add up; the site is in the region that adds the most.
@@ -49,8 +49,8 @@ class SampleRanges {
   std::map<size_t, RangeStatistics> statistics_;
 };
 
-/// Splits a wide set into independent faults, worst first, and finds the cause of each by putting
-/// back one effect of the narrow format at a time.
+/// Splits the layers that need float32 into independent faults, worst first. Finds the cause of
+/// each by simulating one effect of the narrow format at a time.
 std::vector<Fault> find_faults(const MixedModel& model, Comparator& comparator, const WideSet& wide,
                                double goal_db, SampleRanges& ranges);
 

@@ -55,8 +55,9 @@ std::optional<std::vector<Finding>> explain_failure(const MixedModel& model, Com
   return explain_faults(model, comparator, wide, faults, ranges);
 }
 
-/// A converted model's constants are already rounded, so widening it cannot bring them back. Its
-/// reference, typed in the same way, has the same faults and can be cured of them.
+/// Diagnoses the reference in the model's place, with the model's node types. A converted model's
+/// constants are already rounded, so widening it cannot restore them; the reference has the same
+/// faults but keeps the original constants.
 std::optional<std::vector<Finding>> explain_by_reference(const MixedModel& model,
                                                          const Graph& reference,
                                                          Comparator& comparator, double mark_db) {

@@ -9,8 +9,8 @@
 namespace plumb {
 namespace {
 
-/// Another runtime sums in another order, and so rounds differently; a repair must not hang on
-/// that.
+/// A margin above the aim, so that a repair also holds on a runtime that sums in another order and
+/// so rounds differently.
 constexpr double kSearchMarginDb = 1;
 
 class FloatSearch final : public RepairSearch {
@@ -39,7 +39,7 @@ class FloatSearch final : public RepairSearch {
     if (is_finished_) {
       return std::nullopt;
     }
-    // Edits are tried on the failing samples alone, so a sample that one fails joins them.
+    // Edits are tried only on the failing samples. If they broke another, add it and choose again.
     SampleIds& failing = wide_->failing_samples;
     if (score.db < goal_db_ && std::count(failing.begin(), failing.end(), score.sample) == 0) {
       failing.push_back(score.sample);
@@ -82,7 +82,7 @@ class FloatSearch final : public RepairSearch {
     return wide_.has_value();
   }
 
-  /// Goes for the aim and, if even float32 cannot give that, for the pass mark.
+  /// Searches for layers that reach the aim or, if even float32 cannot, the pass mark.
   bool find_faults_of(const Score& failure) {
     const LayerSet candidates = without(model_.narrow_layers(), model_.layers_named(pinned_));
     const bool is_found =

@@ -33,7 +33,8 @@ class FloatUnderTest final : public EngineUnderTest {
   /// The ranges of its narrow tensors, once it has been measured.
   const RangeStatistics& narrow_run() const { return narrow_run_; }
 
-  /// The tensors to report as nearest to overflow, where some have been shown to do no harm.
+  /// Sets the tensors to report as nearest to overflow, leaving out those whose overflow is
+  /// harmless.
   void set_risks(std::vector<Headroom> risks) { risks_ = std::move(risks); }
 
  private:

@@ -11,7 +11,7 @@
 namespace plumb {
 namespace {
 
-/// A mask stays a mask when scores are added to it.
+/// A result whose peak is within this share of a mask's is taken for that mask plus small scores.
 constexpr double kMaskTolerance = 0.02;
 
 /// Tensors further than this from overflow are of no interest.

@@ -15,8 +15,8 @@ struct Headroom {
   double factor = 0;  ///< The format's largest number over the peak.
 };
 
-/// The narrow tensors of a run, tightest first. It leaves out those that have overflowed, and those
-/// whose size is that of a constant, as a mask's is, since other data would not move them.
+/// The narrow tensors of a run, nearest to overflow first. Omits those that have overflowed, and
+/// those whose peak comes from a constant, such as a mask, since it does not depend on the data.
 std::vector<Headroom> find_headroom(const MixedModel& model, const RangeStatistics& narrow_run);
 
 /// "Pow_53 reaches 31,000, a factor of 2.1 below float16's limit".

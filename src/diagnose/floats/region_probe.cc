@@ -16,7 +16,7 @@ RegionProbe::RegionProbe(const MixedModel& model, Comparator& comparator, const 
       goal_noise_(noise_of(goal_db)),
       repaired_noise_(noise_of(wide.db)) {}
 
-/// The attribute that is the largest or the least of a layer's results.
+/// The attribute, if any, whose value is the largest or smallest magnitude in the layer's result.
 std::optional<StatedNumber> RegionProbe::stated_at(const Site& site, Damage damage) const {
   if (!site.is_output || damage == Damage::Rounding) {
     return std::nullopt;
@@ -46,7 +46,8 @@ bool RegionProbe::starts_overflow(const Site& site) const {
          }));
 }
 
-/// The sites at which the region's tensors are first held: where written, or where they enter.
+/// The sites that pass `filter`, among the region's results and the inputs that come from outside
+/// it.
 std::vector<Site> RegionProbe::sites_where(const SiteFilter& filter) const {
   std::vector<Site> sites;
   for (const size_t id : fault_.layers) {
@@ -62,7 +63,7 @@ std::vector<Site> RegionProbe::sites_where(const SiteFilter& filter) const {
 
 bool RegionProbe::explains(double damaged_db, Damage damage) const {
   double to_explain = noise_of(fault_.alone.db) - repaired_noise_;
-  // Leaving the range is a cause if it fails the outputs by itself, whatever else does worse.
+  // Overflow or underflow is a cause if it alone misses the goal, even if another cause does worse.
   if (damage != Damage::Rounding || fault_.alone.db == kBrokenDb) {
     to_explain = std::min(to_explain, goal_noise_ / kExplainingShare);
   }

@@ -10,8 +10,8 @@
 
 namespace plumb {
 
-/// Finds the causes of one fault, on the sample that shows it best, by putting back one effect of
-/// the narrow format at a time.
+/// Finds the causes of one fault on its worst sample, by simulating one effect of the narrow format
+/// at a time.
 class RegionProbe {
  public:
   using SiteFilter = std::function<bool(const Site&)>;
@@ -29,14 +29,15 @@ class RegionProbe {
   /// Whether a tensor is too large, and not merely because its layer read one that was.
   bool starts_overflow(const Site& site) const;
 
-  /// Whether the values that would suffer are written in the model, and not computed.
+  /// Whether the values that `damage` affects come from a constant or an attribute of the model.
   bool is_given(const Site& site, Damage damage) const;
 
-  /// The outputs with the fault repaired, but for that damage at those sites.
+  /// The score of the outputs with the fault's layers in float32, and `damage` simulated at
+  /// `sites`.
   double score_with(Damage damage, std::span<const Site> sites) const;
 
-  /// Blames the earliest of the suspects with which the damage comes to explain the fault. Nothing,
-  /// if all of them together do not.
+  /// Bisects for the shortest prefix of the suspect sites at which `damage` reproduces the fault,
+  /// and blames its last site. Nothing, if damaging all of them does not reproduce it.
   std::optional<Blame> confirm(Cause cause, Damage damage, const SiteFilter& is_suspect) const;
 
  private:
@@ -54,7 +55,7 @@ class RegionProbe {
   double repaired_noise_;
 };
 
-/// Damage explains a fault if it brings back this share of the fault's error.
+/// Damage explains a fault if it reproduces at least this share of the fault's noise power.
 inline constexpr double kExplainingShare = 0.25;
 
 }  // namespace plumb

@@ -6,11 +6,12 @@
 namespace plumb {
 namespace {
 
-/// A tensor is large or small if its peak is this far from 1, as a normalization's results seldom
-/// are.
+/// A tensor counts as large or small if its peak differs from 1 by this factor. The result of a
+/// normalization seldom does, so it ends a chain of such tensors.
 constexpr double kRemarkableFactor = 64;
 
-/// Equal constants are mended one by one, so two are still told apart.
+/// Faults with equal constants are merged from this many on. Each is repaired separately, so a pair
+/// is still reported as two.
 constexpr size_t kFewestEqualConstants = 3;
 
 /// What a fault may have in common with others.
@@ -75,7 +76,7 @@ bool are_alike(const MixedModel& model, const Story& a, const Story& b) {
                      [&](const std::string& tensor) { return b.stream.contains(tensor); });
 }
 
-/// The positions of the stories that are like the one at `first`, or like one that is.
+/// The indices of the faults that resemble the one at `first`, directly or through others.
 std::set<size_t> group_of(const MixedModel& model, const std::vector<Story>& stories,
                           size_t first) {
   std::set<size_t> group = {first};

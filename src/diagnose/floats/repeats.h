@@ -6,9 +6,9 @@
 
 namespace plumb {
 
-/// Makes one fault of those that tell the same story: one operator that leaves the range all along
-/// a stream of large or small values, or one number that is written in many places. Each is named
-/// after its earliest layer, and stands where its worst did.
+/// Merges faults that repeat one problem: the same operator type going out of range along a chain
+/// of large or small tensors, or the same scalar constant in many places. A merged fault is named
+/// after its earliest layer, and takes the rank of its worst member.
 std::vector<Fault> merge_repeats(const MixedModel& model, const std::vector<Fault>& faults,
                                  SampleRanges& ranges);
 

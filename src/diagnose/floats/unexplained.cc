@@ -94,7 +94,8 @@ class IncurableFailure {
     return has_nan_output(mended);
   }
 
-  /// The first constant that a converter has made infinite, and that has to be finite.
+  /// Blames a constant that became infinite in conversion, if clamping such constants removes the
+  /// NaN.
   std::optional<Finding> infinite_constant() const {
     const std::vector<Site> sites = infinite_sites();
     if (sites.empty() || has_nan_with_finite(sites)) {

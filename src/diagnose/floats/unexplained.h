@@ -6,8 +6,8 @@
 
 namespace plumb {
 
-/// What can be said of a failure that is still there with every layer in float32: an output is
-/// typed too narrowly, the damage is in the file, or the model is not the reference's twin.
+/// Explains a failure that remains with every layer in float32: an output's type is too narrow, a
+/// stored constant has overflowed, or the model differs from its reference.
 Finding unexplained_finding(const MixedModel& model, Comparator& comparator,
                             const SampleIds& samples);
 

@@ -12,7 +12,7 @@ constexpr double kElementsPerPlannedLayer = 5e4;
 constexpr double kFewestTrials = 300;
 constexpr double kMostTrials = 3000;
 
-/// Whether a tensor lives, wholly or in a way that stands out, below the format's normal numbers.
+/// Whether a tensor may underflow: its RMS is subnormal, or it has values too small to represent.
 bool seems_too_small(const Value& value, const Range& range, DType type) {
   const FloatFormat format = format_of(type);
   const bool is_tiny = range.peak() > 0 && range.root_mean_square() < format.smallest_normal;
@@ -26,8 +26,8 @@ class WideSearch {
   WideSearch(const MixedModel& model, Comparator& comparator, const SearchGoal& goal)
       : model_(model), comparator_(comparator), goal_(goal), wide_(goal.kept) {}
 
-  /// Searches on the failing samples alone, and makes a witness of any sample that the result
-  /// fails.
+  /// Searches on the failing samples only, then verifies on all. If another sample fails, adds it
+  /// to the failing ones and searches again.
   std::optional<WideSet> run() && {
     for (size_t failing = goal_.failing_sample;;) {
       add_failing_sample(failing);
@@ -83,7 +83,8 @@ class WideSearch {
     return found;
   }
 
-  /// A value that is back in range may still be too coarse for the next layer or two.
+  /// Adds two levels of consumers, since a value that is back in range may still need more
+  /// precision.
   LayerSet with_followers(LayerSet layers) const {
     for (int step = 0; step < 2; ++step) {
       for (const size_t id : LayerSet(layers)) {

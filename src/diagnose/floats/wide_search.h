@@ -21,14 +21,14 @@ struct SearchGoal {
   SampleIds samples;
   size_t failing_sample = 0;   ///< One of them that misses the goal.
   LayerSet candidates;         ///< The layers that may be widened.
-  LayerSet kept;               ///< Those that stay wide, and are not enough for the failing sample.
+  LayerSet kept;               ///< Always wide, but not enough to pass the failing sample.
   bool only_suspects = false;  ///< Widens only layers near values that are out of range.
 };
 
 /// Finds a set from which no layer can be dropped. Nothing, if even all candidates are not enough.
 ///
-/// Measured ranges only suggest where to start. Every set that is kept has been run, so a harmless
-/// infinity is never in the result, and a fault that shows in no range always is.
+/// Measured ranges only suggest where to start; every set is tested by running it. So the result
+/// omits layers whose overflow is harmless, and includes faulty layers whose ranges look normal.
 std::optional<WideSet> find_wide_set(const MixedModel& model, Comparator& comparator,
                                      const SearchGoal& goal);
 

@@ -7,7 +7,7 @@
 namespace plumb {
 namespace {
 
-/// A rounding that alone leaves the outputs this near the goal is a fault by itself.
+/// A quantizer gets its own finding if, alone, it scores less than this far above the goal.
 constexpr double kSeriousDb = 3;
 
 /// Whether `to` is computed from `from` with no layer of weights in between.
@@ -27,7 +27,8 @@ bool carries_on(const Graph& graph, ValueId from, ValueId to) {
   return from != to && seen.contains(from);
 }
 
-/// The effects that begin a run, each followed by those that carry it on.
+/// Groups the effects, worst first: each group is a tensor followed by those derived from it, as
+/// `carries_on` defines.
 std::vector<std::vector<const Effect*>> runs_of(const Graph& graph,
                                                 std::vector<const Effect*> effects) {
   std::sort(effects.begin(), effects.end(),
@@ -88,7 +89,7 @@ struct ExplainedRun {
   Reason reason;
 };
 
-/// Keeps their order, which is worst first.
+/// Merges the groups that the same data caused, and keeps their order, which is worst first.
 std::vector<ExplainedRun> merged_by_origin(std::vector<ExplainedRun> runs) {
   std::vector<ExplainedRun> merged;
   for (ExplainedRun& run : runs) {

@@ -7,8 +7,8 @@
 
 namespace plumb {
 
-/// One finding for each quantizer that alone fails the outputs, unless it only carries on what an
-/// earlier tensor began, and one for all that do harm only together.
+/// One finding for each quantizer that alone fails the outputs, and one for all those that do harm
+/// only together. A tensor computed from a harmful one, with no layer between, joins its finding.
 std::vector<Finding> explain_quantizers(const Sensitivity& sensitivity, double goal_db,
                                         const Samples& samples,
                                         const std::function<Reason(const Effect&)>& reason_for);

@@ -6,8 +6,8 @@
 
 namespace plumb {
 
-/// The rows of the nodes that both graphs have. Integer layers are run literally, so that each of
-/// their nodes has a result.
+/// Compares the nodes that both graphs have. Q/DQ groups run node by node, without integer kernels,
+/// so that every node has a result.
 std::vector<LayerRow> compare_layers(const Graph& integer, const Graph& real, Workspace& workspace);
 
 }  // namespace plumb

@@ -16,7 +16,7 @@ namespace {
 constexpr double kGoalStepDb = 3;
 constexpr int kMostRounds = 12;
 
-/// The effects of one plan's quantizers, from which ever more are chosen to be widened.
+/// Measures the sensitivity of one plan once, then widens more of its quantizers in each round.
 class WideningRounds {
  public:
   WideningRounds(const IntegerRepair& repair, bool allows_float)
@@ -27,8 +27,8 @@ class WideningRounds {
         allows_float_(allows_float),
         goal_db_(repair.before.tolerance.pass_mark_db + kIntegerAimDb) {}
 
-  /// The widening sees a few samples and no bias correction, so its goal is raised by what the last
-  /// result has lacked on all that the search may see.
+  /// Widening is scored on a few samples without bias correction, so it can misjudge. Each round
+  /// raises its goal by the last proposal's shortfall on all the searched samples.
   std::optional<Widening> next(double shortfall_db) {
     if (rounds_++ > 0) {
       goal_db_ +=
@@ -129,7 +129,7 @@ class IntegerSearch final : public RepairSearch {
     return proposal;
   }
 
-  /// Bias corrections fit one set of choices, so they are made anew for each.
+  /// Bias corrections are valid only for the plan that they were measured on, so recompute them.
   Proposal proposal_of(IntegerPlan plan) const {
     const std::vector<WeightChoice>& weights = model_.integer_plan()->weights;
     const bool was_corrected =

@@ -7,8 +7,8 @@
 
 namespace plumb {
 
-/// Reaches the pass mark at the least cost in MACs that it finds: by the model's free remedies, and
-/// then with 16 bits or float for the fewest layers.
+/// Searches for the repair that reaches the pass mark with the fewest widened MACs: first remedies
+/// that cost no speed, then 16 bits or float for as few layers as possible.
 std::unique_ptr<RepairSearch> search_integer_repairs(const IntegerUnderTest& model,
                                                      const SampleIds& samples,
                                                      const RepairOptions& options);

@@ -17,10 +17,10 @@ class IntegerUnderTest;
 struct IntegerRules {
   QuantizerAdvice advice;
 
-  /// Those that cost nothing when the model runs, in order. Wider layers come after them.
+  /// Remedies that cost no speed, in the order tried. Widening layers comes after them.
   std::vector<IntegerRemedy> remedies = {split_concats, improve_ranges};
 
-  /// A cause of the device's own, which is tried before the common ones. May be null.
+  /// Tests for a device-specific cause, before the common ones. May be null.
   std::optional<Reason> (*find_reason)(const PlannedQuantizers&, const Sensitivity&,
                                        const Effect&) = nullptr;
 

@@ -7,8 +7,8 @@
 
 namespace plumb {
 
-/// The quantizers of a plan: those of its weights, and then of its tensors. Its bias corrections
-/// are left out, since they fit only the whole.
+/// The quantizers of a plan: those of its weights, then those of its tensors. Bias corrections are
+/// dropped, since they are valid only with every quantizer enabled.
 class PlannedQuantizers final : public Quantizers {
  public:
   explicit PlannedQuantizers(IntegerPlan plan);

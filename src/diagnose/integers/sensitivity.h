@@ -16,17 +16,17 @@ class Quantizers {
 
   virtual const std::vector<Quantizer>& all() const = 0;
 
-  /// The graph whose names they have.
+  /// The graph to which the quantizers' node and tensor names refer.
   virtual const Graph& graph() const = 0;
 
   /// The model with those at these positions on, and all others off.
   virtual Graph with_only(const Sites& active) const = 0;
 
-  /// The model with one on, and edited.
+  /// The model with only the quantizer at `position` enabled, and `edit` applied to it.
   virtual Graph with_edited(size_t position, const QuantizerEdit& edit) const = 0;
 
-  /// What the causes' rules ask about one, but for its effect and the experiment. `ranges` are
-  /// those of the model with none on.
+  /// The data that cause rules need about one quantizer; `Sensitivity::suspect` adds its score and
+  /// the experiment. `ranges` are measured with every quantizer disabled.
   virtual Suspect describe(size_t position, const RangeStatistics& ranges,
                            Workspace& workspace) const = 0;
 };
@@ -34,7 +34,7 @@ class Quantizers {
 /// Measures what each quantizer does to the outputs, on a few of the samples.
 class Sensitivity {
  public:
-  /// It chooses among the samples of `verdict`, and takes in the worst.
+  /// Measures on a few of the samples of `verdict`, always including the worst.
   Sensitivity(const Quantizers& quantizers, Comparator& comparator, const Verdict& verdict);
 
   const Quantizers& quantizers() const { return quantizers_; }
@@ -45,11 +45,11 @@ class Sensitivity {
   Score score(Graph variant) const;
   double db_without(const Sites& spared) const;
 
-  /// A set of the most harmful quantizers without which the goal is reached, and from which none
-  /// can be dropped. Nothing, if the goal is missed even without any.
+  /// A minimal set of the most harmful quantizers that, disabled, lets the model reach the goal.
+  /// Nothing, if it misses the goal even with all disabled.
   std::optional<Sites> culprits(double goal_db) const;
 
-  /// It must not outlive this.
+  /// The result must not outlive this object.
   Suspect suspect(const Effect& effect) const;
 
  private:

@@ -44,8 +44,8 @@ std::optional<QuantParams> params_of_pair(const Graph& graph, const Node& node) 
                          static_cast<int>(zero.to_int64()));
 }
 
-/// The value of a constant that stands behind QuantizeLinear and DequantizeLinear nodes, if it
-/// does.
+/// The value of a constant, evaluated through any QuantizeLinear and DequantizeLinear nodes. Empty
+/// if `id` is not constant.
 Tensor behind_pair(const Graph& graph, ValueId id) {
   const NodeId producer = id == kNone ? kNone : graph.producer(id);
   if (producer == kNone ||
@@ -155,7 +155,8 @@ void StoredQuantizers::add_pair(NodeId id, const Graph* reference,
   const ValueId twin =
       reference != nullptr ? reference->find_value(graph_.value(node.inputs[0]).name) : kNone;
   if (twin != kNone) {
-    // A tensor that the reference goes on to clamp may have lent its name to the folded one.
+    // If a clamp follows in the reference, the quantizer may have folded it and kept the name from
+    // before it, so take the range after the clamp.
     const NodeMatch folded =
         NodeMatch::sole_consumer(*reference, twin).where([](const Node& reader) {
           return reader.op->traits().activation == Activation::Clamp;
@@ -229,7 +230,7 @@ Graph StoredQuantizers::with_edited(size_t position, const QuantizerEdit& edit) 
   if (edit.bits > NumberFormat::kMostBits) {
     return with_only({});
   }
-  // A QuantizeLinear fills its type, so any more bits are 16.
+  // QuantizeLinear always uses its type's full range, so any request for more bits becomes 16.
   const Interval extent = edit.extent.value_or(Interval{place.params.low(), place.params.high()});
   return edited(
       {}, {position, activation_params(extent, edit.bits ? NumberFormat::kMostBits : bits, {})});
@@ -244,7 +245,7 @@ Suspect StoredQuantizers::describe(size_t position, const RangeStatistics& range
         place.has_one_scale ? peaks_along(place.weights, place.axis) : std::vector<float>();
     return suspect;
   }
-  // What the pair's readers get when it only clamps, since it may stand for a ReLU too.
+  // Measure the tensor after the pair's clamp, since that may be a folded ReLU.
   const Graph unrounded = with_only({});
   const Node& quantize = graph_.node(place.node);
   const ValueId clamped =

@@ -8,11 +8,11 @@
 
 namespace plumb {
 
-/// The roundings of a model that arrives quantized: each QuantizeLinear of a tensor, with its
-/// DequantizeLinear nodes, and each layer's weights where a reference has their float original.
+/// The quantizers of a model that is already quantized: each QuantizeLinear of an activation with
+/// its DequantizeLinear nodes, and each layer's weights if a reference has their float original.
 ///
-/// A pair that is switched off keeps its clamp, since exporters fold ReLU into it. Only where the
-/// reference's own tensor goes past it is the clamp let out.
+/// A disabled pair still clamps to its range, since exporters fold ReLU into it. The clamp is
+/// widened only as far as the reference's tensor exceeds it.
 class StoredQuantizers final : public Quantizers {
  public:
   /// `reference` may be null. Otherwise `reference_ranges` are its own.
@@ -35,7 +35,7 @@ class StoredQuantizers final : public Quantizers {
     bool has_one_scale = true;
   };
 
-  /// What stands at a place in an experiment.
+  /// The parameters or weights that replace one quantizer's in an experiment.
   struct Substitute {
     size_t position = kNone;
     QuantParams params;

@@ -16,7 +16,7 @@
 namespace plumb {
 namespace {
 
-/// The nodes that round tensors even when all roundings that can be are switched off.
+/// The nodes that still quantize activations after every quantizer that can be is disabled.
 std::vector<std::string> still_rounding(const Graph& unrounded) {
   std::vector<std::string> names;
   for_each_node(unrounded, [&](const Graph& owner, const Node& node) {
@@ -42,7 +42,7 @@ void doubt_missing_reference(const std::vector<std::string>& stuck, bool is_itse
   result.doubts.push_back(doubt_quantized(
       "nothing could be compared: its rounding cannot be undone. It was only seen to give finite "
       "results"));
-  // That it agrees with itself must not be shown as an exact result.
+  // The model was compared with itself, so drop the scores, which would read as an exact match.
   for (Measurement& measurement : result.verdict.measurements) {
     for (Metric& metric : measurement.metrics) {
       if (metric.flaw == Flaw::None) {
@@ -70,7 +70,7 @@ int fewest_bits(const Quantizers& quantizers) {
   return bits;
 }
 
-/// Whatever quantized the model has to do so again.
+/// The reason, with advice for an outside quantizer: the float model has to be quantized again.
 Reason stored_reason(Suspect suspect) {
   suspect.advice.split_scale = "Give its weights a scale for each channel.";
   suspect.advice.clip = "use a calibration that clips";

@@ -6,8 +6,8 @@
 
 namespace plumb {
 
-/// A model that arrives quantized. Without a reference, it is compared with itself less the
-/// rounding of its tensors.
+/// A model that is already quantized. Without a reference, it is compared with its own graph with
+/// the rounding of activations disabled.
 std::shared_ptr<EngineUnderTest> stored_under_test(const Graph& model, Workspace& workspace,
                                                    const CheckOptions& options);
 

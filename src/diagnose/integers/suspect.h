@@ -30,7 +30,7 @@ struct QuantizerAdvice {
   std::string split_depthwise_scale = split_scale;
   std::string separate =
       "Keep the parts apart or this node in float, or bring them to one size before they meet.";
-  // These two are clauses.
+  // These two are inserted into a sentence; those above are whole sentences.
   std::string clip = "use <<calibration percentile>>";
   std::string stop_clipping = "use <<calibration minmax>>";  ///< Empty if it does not clip.
 };
@@ -42,7 +42,7 @@ struct QuantizerEdit {
   std::optional<int> bits;  ///< More than 16 stands for no rounding at all.
 };
 
-/// A quantizer that harms the outputs when it alone is on, with all that the causes' rules ask.
+/// A quantizer that harms the outputs when enabled alone, with the data that cause rules need.
 struct Suspect {
   struct Part {
     std::string name;
@@ -54,7 +54,8 @@ struct Suspect {
   QuantParams params;  ///< Of weights with many scales, the coarsest.
   QuantizerAdvice advice;
 
-  /// Of weights that share a scale, and need not: the largest in each output channel.
+  /// The largest weight of each output channel, if they share one scale but could each have their
+  /// own.
   std::vector<float> channel_peaks;
   bool is_depthwise = false;
 
@@ -70,7 +71,7 @@ struct Suspect {
   /// "`change`, at 38.2 dB", if the edit gains enough.
   std::optional<std::string> confirm(const QuantizerEdit& edit, std::string_view change) const;
 
-  /// The same for the step that values up to `size` would get if they were alone.
+  /// The same, with enough extra bits to give the step size of a range that ends at `size`.
   std::optional<std::string> confirm_finer_steps(double size, std::string_view change) const;
 };
 
@@ -80,7 +81,8 @@ struct Reason {
   std::string numbers;
   std::string experiment;  ///< Such as "with a scale for each channel, at 38.2 dB". May be empty.
   std::string remedy;
-  /// The data at fault, if it is data. Quantizers that it harms are one finding, at the first.
+  /// The sample or data set at fault, if any. Quantizers with the same origin are reported as one
+  /// finding, at the earliest.
   std::string origin;
 };
 

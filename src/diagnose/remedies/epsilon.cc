@@ -9,7 +9,7 @@ bool propose_epsilons(const FaultSite& fault, const EditTrial& accept) {
   if (!fault.stated && fault.model.value_at(fault.site).constant.size() != 1) {
     return false;
   }
-  // Relative to the smallest normal number, which comes first since some devices flush the rest.
+  // Multiples of the smallest normal number. 1 is tried first, since some devices flush subnormals.
   constexpr std::array kShares = {1.0F, 0x1p-3F, 0x1p-6F, 0x1p-10F};
   const float from = blamed_number(fault);
   return std::any_of(kShares.begin(), kShares.end(), [&](float share) {

@@ -11,8 +11,8 @@
 namespace plumb {
 namespace {
 
-/// Changes the region's constants, for all their readers: those that these samples spared would
-/// meet the same fault on others.
+/// Changes the region's constants for all their readers, including those outside the region, which
+/// could fail in the same way on other samples.
 Graph with_changed_constants(const FaultSite& fault, const NewValue& change, bool only_scalars) {
   const MixedModel& model = fault.model;
   std::map<std::string, Tensor> changed;

@@ -21,21 +21,21 @@ struct FaultSite {
   const RangeStatistics& ranges;  ///< In float32.
   Cause cause;
   Site site;
-  LayerSet region;                     ///< The layers that are wide on its account.
+  LayerSet region;                     ///< The layers that this fault keeps in float32.
   LayerSet wide;                       ///< All that are wide.
   std::optional<StatedNumber> stated;  ///< The attribute from which the site's values come.
   double headroom;
-  bool may_add_nodes;  ///< A Mul on each side of the region, where no constant will do.
+  bool may_add_nodes;  ///< Allows a Mul on each side of the region, if no constant can be scaled.
 
   DType type() const { return model.layer(site.layer).type; }
 };
 
-/// A float graph that may survive the format.
+/// An edited float graph, to be tried in the narrow format.
 struct Edit {
   std::string method;
   Graph graph;
   std::string description;
-  Exponents moved;  ///< Tensors that keep their names, but not their ranges.
+  Exponents moved;  ///< The tensors that were rescaled in place, and by what powers of two.
 };
 
 /// Runs an edit, and says whether it is good enough.

@@ -11,13 +11,13 @@ namespace {
 
 constexpr size_t kSpareNodes = 2;
 
-/// Nodes are not spent on less of a gain than this.
+/// Extra float32 nodes must raise the headroom by this factor, or up to the headroom asked for.
 constexpr double kLeastGain = 1.25;
 
-/// An overflow is rehearsed from this share of a tensor's peak, so that it meets many values.
+/// Overflow is simulated from this share of a tensor's peak up, so that it affects many values.
 constexpr double kTrialShare = 0.25;
 
-/// Each rehearsal runs every sample.
+/// Simulated overflows are limited, since each runs every sample.
 constexpr size_t kMostHeadroomTrials = 8;
 
 bool overflows_harmlessly(const FloatRepair& repair, Comparator& comparator, const Headroom& room,
@@ -64,7 +64,7 @@ size_t buy_headroom(FloatRepair& repair, const std::vector<Headroom>& risks, con
   size_t covered = 0;
   for (; covered < risks.size() && risks[covered].factor < factor; ++covered) {
     const LayerSet needed = layers_around(roomier, risks[covered]);
-    // Headroom is that of the tightest tensor, so there is no gain in going on past one.
+    // Stop at the first tensor that cannot be widened: it limits the headroom whatever follows.
     if (roomier.wide.size() + needed.size() > repair.wide.size() + kSpareNodes ||
         without(needed, pinned) != needed) {
       break;

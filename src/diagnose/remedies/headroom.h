@@ -1,6 +1,6 @@
 #pragma once
 
-// A few more float32 nodes, for data that is louder than the samples.
+// Keeps a few more nodes in float32, in case real data gives larger values than the samples do.
 
 #include <vector>
 
@@ -9,15 +9,15 @@
 
 namespace plumb {
 
-/// The repair's narrow tensors, tightest first. Of those nearer to overflow than `factor`, it
-/// leaves out any that can be made to overflow without taking the outputs under `needed_db`, as the
-/// cube in a GELU can.
+/// The repair's narrow tensors, nearest to overflow first. Of those within `factor` of overflow,
+/// omits any whose simulated overflow leaves the outputs at `needed_db` or better, such as the cube
+/// in a GELU.
 std::vector<Headroom> find_risks(const FloatRepair& repair, Comparator& comparator,
                                  const RangeStatistics& narrow_run, double factor,
                                  double needed_db);
 
-/// Widens the layers around the first of `risks`, as far as two more nodes go, if that gains
-/// anything. Returns how many of them it covered.
+/// Widens the layers around the first few `risks`, adding at most two float32 nodes, if that raises
+/// the headroom appreciably. Returns how many risks it covered.
 size_t buy_headroom(FloatRepair& repair, const std::vector<Headroom>& risks, const LayerSet& pinned,
                     double factor);
 

@@ -14,25 +14,25 @@ class IntegerUnderTest;
 /// Another runtime rounds a little differently, so a repair aims this far above the pass mark.
 inline constexpr double kIntegerAimDb = 0.7;
 
-/// A free change is kept if it gains this much on the quantizer that it concerns.
+/// A change that costs no speed is kept if it raises the score by this much.
 inline constexpr double kWorthwhileGainDb = 2;
 
 /// A plan that is being repaired.
 struct IntegerRepair {
   const IntegerUnderTest& model;  ///< As it was at first.
   Verdict before;                 ///< Its verdict, on the samples that the search may see.
-  bool has_further_test = false;  ///< So the pass mark does not say that enough has been done.
+  bool has_further_test = false;  ///< If so, reaching the pass mark may not be enough.
   IntegerPlan plan;
   std::vector<Change> changes;
 
-  /// Whether something that alone leaves the outputs at `db` is worth changing.
+  /// Whether a quantizer that alone gives a score of `db` is harmful enough to be worth changing.
   bool matters(double db) const {
     constexpr double kHarmlessDb = 12;
     return db < before.tolerance.pass_mark_db + kHarmlessDb;
   }
 };
 
-/// Makes those of its changes that it has measured to help.
+/// Tries changes to the plan, and keeps those that measurably improve the score.
 using IntegerRemedy = void (*)(IntegerRepair& repair);
 
 /// Has the convolutions after a harmful Concat read its parts, which then keep their own scales.

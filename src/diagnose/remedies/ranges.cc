@@ -8,7 +8,8 @@
 namespace plumb {
 namespace {
 
-/// Nothing, unless it is clearly better than the present one.
+/// The tensor's best range among the calibration methods. Nothing, unless it clearly beats the
+/// current.
 std::optional<TensorChoice> best_range(const PlannedQuantizers& quantizers,
                                        const Sensitivity& sensitivity, const Effect& effect) {
   const size_t tensor = quantizers.index_of(effect.position);

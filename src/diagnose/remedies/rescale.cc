@@ -20,8 +20,8 @@ struct PeakTarget {
 /// Below such a peak, many of a tensor's values are subnormal in float16.
 constexpr double kFaintPeak = 1e-3;
 
-/// The least multiple of a rescaling in which all exponents are whole, or 0. A square's root moves
-/// half as far as the square.
+/// The least multiple of `direction` whose exponents are all integers, or 0 if none is found.
+/// Fractions arise because the input of a square scales by half the exponent of its result.
 double whole_step(const Exponents& direction) {
   for (const double step : {1, 2, 4}) {
     if (std::all_of(direction.begin(), direction.end(), [&](const auto& entry) {
@@ -72,7 +72,8 @@ class RescaleProposer {
         blamed_((fault.site.is_output ? node_.outputs : node_.inputs)[fault.site.position]) {}
 
   bool offer(double headroom, const EditTrial& accept) const {
-    // The boldest move comes first. But the constants that take it up may leave the range in turn.
+    // Try the largest rescaling first, then smaller ones, since the constants that absorb a large
+    // factor may go out of range themselves.
     const double largest = format_of(type_).largest;
     const std::array<PeakTarget, 3> targets = {
         {{largest / (2 * headroom), 256}, {largest / headroom, 2}, {largest, 1.0 / 16}}};
@@ -93,7 +94,7 @@ class RescaleProposer {
   }
 
  private:
-  /// What to move before the results that overflow, likeliest first; kNone for nothing.
+  /// Tensors to rescale before the results that overflow, likeliest first. kNone skips that step.
   std::vector<ValueId> first_moves() const {
     const bool is_small = fault_.cause == Cause::Underflow;
     if (graph_.constant(blamed_)) {
@@ -140,7 +141,8 @@ class RescaleProposer {
     return true;
   }
 
-  /// None, if the graph does not allow it.
+  /// The exponents that bring the region's tensors into range. Empty if the graph allows no
+  /// rescaling.
   Exponents choose_exponents(ValueId first, const PeakTarget& target) const {
     Exponents exponents;
     if (first != kNone && !move(first, target, exponents)) {
@@ -152,7 +154,8 @@ class RescaleProposer {
         if (peak > format_of(type_).largest && !move(output, target, exponents)) {
           return {};
         }
-        // A faint signal may fade again in later layers. Where it cannot move, the trial will tell.
+        // Later results may underflow too, so scale them up where possible. The trial judges the
+        // rest.
         if (fault_.cause == Cause::Underflow && peak < kFaintPeak) {
           move(output, target, exponents);
         }

@@ -8,11 +8,11 @@
 namespace plumb {
 namespace {
 
-/// Each widening is charged this share of the mean layer's MACs besides its own, so that of two
-/// that cost next to nothing, the one that does more comes first.
+/// Each widening costs this share of the mean layer's MACs on top of its own, so that nearly free
+/// widenings are ranked by the error that they remove.
 constexpr double kFixedCostShare = 0.1;
 
-/// Its sites are places among the sensitivity's effects, and so the most harmful come first.
+/// Chooses quantizers to widen. A site is an index into `Sensitivity::effects`, most harmful first.
 class Widener {
  public:
   Widener(const PlannedQuantizers& quantizers, const Sensitivity& sensitivity,
@@ -27,7 +27,7 @@ class Widener {
     if (!sites) {
       return std::nullopt;
     }
-    // That some need float does not mean that all do.
+    // Bisect for how many of the worst sites need float. The rest get 16 bits.
     size_t count = sites->size();
     if (format.is_float() && quantizers_.plan().scheme.allows_16_bits) {
       count = bisect(0, count,

@@ -8,7 +8,7 @@
 
 namespace plumb {
 
-/// Of each of a plan's layers, on the first sample.
+/// The multiply-accumulates of each of the plan's layers, on the first sample.
 std::vector<double> layer_macs(const IntegerPlan& plan, Workspace& workspace);
 
 /// Whether a layer's weights or input have more bits than the scheme gives.

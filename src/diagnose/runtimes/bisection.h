@@ -12,7 +12,7 @@
 
 namespace plumb {
 
-/// What a runtime made of one graph and one set of inputs.
+/// The result of running one graph, with one set of inputs, on the runtime.
 struct Trial {
   std::shared_ptr<const Replayer> replayer;
   Tensors inputs;
@@ -27,7 +27,7 @@ struct Trial {
 Trial try_graph(Graph graph, const OnnxSource* source, Tensors inputs, RuntimeSession& session,
                 Workspace& workspace);
 
-/// How a fault shows, so that it is known again in a smaller model.
+/// How a fault manifests, so that it can be recognized in a smaller model.
 struct Symptom {
   std::string failure;  ///< As `RuntimeFailure::what`; empty for a wrong result.
   double under_db = 0;
@@ -62,16 +62,17 @@ class Bisection {
   const Sample& sample() const { return sample_; }
   size_t sample_id() const { return sample_id_; }
 
-  /// plumb's own value of a tensor that may be watched.
+  /// plumb's value of a graph input or of a step's result.
   const Tensor& value(ValueId id) const { return values_.at(graph().value(id).name); }
 
-  /// Runs a piece on plumb's values, with only what leaves it as outputs.
+  /// Runs a piece on the runtime, with plumb's values as inputs. Only the tensors that are read
+  /// outside the piece are outputs.
   Trial run(const Piece& piece) const { return run(piece, steps_.outputs_of(piece)); }
   /// The same with every tensor as an output, which undoes the runtime's fusions.
   Trial probe(const Piece& piece) const { return run(piece, steps_.results_of(piece)); }
 
-  /// The whole model's outputs, when plumb runs it and makes these errors too. Tensors keep their
-  /// ids in a piece, so a trial's errors will do.
+  /// The score of the whole model in plumb, with `errors` injected. Tensors keep their ids in a
+  /// piece, so a trial's errors can be passed as they are.
   SampleScore score_with(std::span<const LocalError> errors) const;
 
  private:

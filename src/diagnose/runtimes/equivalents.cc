@@ -23,7 +23,7 @@ Integers with_axes_swapped(size_t rank, size_t a, size_t b) {
   return order;
 }
 
-/// The node along `wanted`, between transposes that bring its own axis there and back.
+/// Rewrites the node to work along the axis `wanted`, between two transposes.
 bool through_axis(Splice& splice, int64_t own_axis, size_t wanted) {
   const size_t rank = splice.shape_of(splice.node().inputs[0]).size();
   if (wanted >= rank || resolve_axis(own_axis, rank) == wanted) {
@@ -117,8 +117,9 @@ bool pad_first(Splice& splice) {
   return splice.finish();
 }
 
-/// What the Resize does along one axis of the map, as a matrix with a row for each input position.
-/// Its weights add up to one along the other axis, so a line of ones picks them out.
+/// The matrix that applies the Resize along one spatial axis, with a row for each input position.
+/// Each row is found by resizing an image that is one at that position and zero elsewhere; the
+/// weights along the other axis sum to one, and so drop out.
 Tensor resize_matrix(const Splice& splice, Tensors inputs, size_t axis) {
   const Shape& from = splice.shape_of(splice.node().inputs[0]);
   const Shape& to = splice.shape_of(splice.node().outputs[0]);
@@ -179,7 +180,7 @@ void spell_softmax(Splice& splice, ValueId x) {
   }
 }
 
-/// A reduction that does something to each term before its sum, or to the sum.
+/// Decomposes ReduceL1, ReduceL2, ReduceSumSquare or ReduceLogSum around a ReduceSum.
 bool spell_reduction(Splice& splice, ValueId x) {
   const Node& node = splice.node();
   const bool squares = node.op->is("ReduceSumSquare") || node.op->is("ReduceL2");

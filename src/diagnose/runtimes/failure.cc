@@ -69,7 +69,8 @@ RuntimeFault fault_of_file(const Bisection& bisection, const RuntimeFailure& fai
           .symptom = {.failure = failure.what}};
 }
 
-/// The fault, if it is the opset. Fails if the runtime runs nothing at all.
+/// Tries a model of a single Add. Returns a fault if the runtime rejects the model's opset, and
+/// throws if it runs nothing at all.
 std::optional<RuntimeFault> check_basics(const Bisection& bisection,
                                          const RuntimeFailure& failure) {
   const int opset = bisection.graph().opset();
@@ -116,7 +117,7 @@ RuntimeFault fault_of(const Bisection& bisection, FailingCut culprit, const Symp
   return {std::move(finding), last, symptom, "", std::move(culprit)};
 }
 
-/// Whether the same nodes run once plumb has written them, so that they are not to blame.
+/// Whether the same nodes run from a file that plumb writes. If so, the original file is at fault.
 bool runs_when_rewritten(const Bisection& bisection, const Trial& trial) {
   return bisection.source() != nullptr && !try_graph(trial.graph(), nullptr, trial.inputs,
                                                      bisection.session(), bisection.workspace())

@@ -14,8 +14,8 @@ Piece first_steps(const std::vector<NodeId>& steps, size_t count) {
   return {steps.begin(), steps.begin() + static_cast<ptrdiff_t>(count)};
 }
 
-/// How many of `order` to try in turn: the first, then its producers, then theirs, and then ever
-/// more.
+/// The prefix lengths of `order` to try in turn: the first step, then two generations of its
+/// producers, then geometrically more.
 std::vector<size_t> counts_to_try(const Steps& steps, const std::vector<NodeId>& order,
                                   const Piece& within) {
   std::vector<size_t> counts = {1};
@@ -73,7 +73,7 @@ std::optional<FailingCut> isolate(const Bisection& bisection, NodeId last, const
     count = bisect(*(enough - 1), count, [&](size_t n) { return shows(first_steps(order, n)); });
   }
 
-  // Only a step at the start is dropped: without one in the middle, the piece would fall apart.
+  // Drop only steps with no producer in the piece: dropping a middle one would disconnect it.
   const auto still_shows = [&](const Piece& smaller, double /*needed_db*/) {
     const bool is_whole = std::all_of(best->piece.begin(), best->piece.end(), [&](NodeId step) {
       return smaller.contains(step) ||

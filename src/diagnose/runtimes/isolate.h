@@ -17,7 +17,7 @@ inline constexpr size_t kMostPrunedSteps = 6;
 
 struct FailingCut {
   NodeId last = kNone;  ///< The step whose result shows the fault.
-  Piece piece;          ///< That, and the steps before it without which the fault goes away.
+  Piece piece;          ///< `last`, and the earlier steps that are needed to reproduce the fault.
   Trial trial;
 };
 

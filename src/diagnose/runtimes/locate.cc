@@ -18,11 +18,13 @@ constexpr size_t kMostRounds = 4;
 constexpr double kGrossDb = 15;
 /// A smaller model shows the same fault if its error is no more than this much smaller.
 constexpr double kSymptomSlackDb = 6;
-/// An error counts, among others, if by itself it brings the outputs this near to the standard.
+/// One of several errors is reported if it alone brings the outputs within `kContributionDb` of the
+/// threshold, and costs at least `kLeastLossDb` against plumb's own score.
 constexpr double kContributionDb = 6;
 constexpr double kLeastLossDb = 1.5;
 
-/// A little under what rounding one result, and summing in another order, can explain.
+/// The SQNR below which a node is suspect: a little under what rounding its result, and summing in
+/// another order, can explain.
 double suspect_limit_db(DType format) {
   if (format == DType::Float16) {
     return 60;
@@ -91,7 +93,7 @@ class Locator {
     return !trial.failure && bisection_.score_with(trial.errors).is_below(threshold_.standard);
   }
 
-  /// These two return whether they isolated one fault, behind which there may be others.
+  /// This and `find_errors` return whether they isolated a fault that may be hiding others.
   bool find_failure(const RuntimeFailure& failure) {
     located_.faults.push_back(locate_failure(bisection_, left_, failure, located_.faults.empty()));
     return located_.faults.back().culprit.has_value();
@@ -137,7 +139,7 @@ class Locator {
     }
   }
 
-  /// In a narrow format, an error of a few roundings is no bug.
+  /// Reports the error as precision loss, not a bug, if rounding in a narrow format can explain it.
   void soften_if_rounding(const Miscompute& group, Finding& finding) const {
     if (is_narrow_float(threshold_.format) &&
         group.errors.front().db > default_pass_mark(threshold_.format) &&
@@ -190,8 +192,8 @@ class Locator {
     return true;
   }
 
-  /// Takes the culprit out of what is left, and with it the steps that are written the same way:
-  /// each would cost a bisection of its own.
+  /// Removes the faulty step from the search, along with steps of the same operator and attributes,
+  /// since each of those would cost another bisection.
   void set_aside(RuntimeFault& fault) {
     const Graph& graph = bisection_.graph();
     const auto named = [&](const Node& node) { return node.name == fault.finding.node; };
@@ -247,7 +249,7 @@ Located locate_gross_faults(const Bisection& bisection) {
   const Trial probed = bisection.probe(bisection.steps().all());
   Located located;
   for (const Miscompute& group : groups_in(probed, kGrossDb)) {
-    // A NaN or an infinity may come from inside the node, and so from the precision again.
+    // Skip an unexplained NaN or infinity: it may be overflow inside the node, not a runtime bug.
     const Flaw flaw = group.errors.front().flaw;
     const bool is_finite = flaw == Flaw::None || flaw == Flaw::OtherShape;
     if (!group.is_rounding && (is_finite || !group.behaviour.empty())) {

@@ -1,6 +1,6 @@
 #pragma once
 
-// From a runtime that is wrong, or fails, to the nodes at fault.
+// Locates the nodes on which a runtime fails or gives wrong results.
 
 #include "compare/finding.h"
 #include "diagnose/runtimes/isolate.h"
@@ -24,7 +24,7 @@ struct RuntimeFault {
 struct FaultThreshold {
   std::optional<RuntimeFailure> failure;
   SampleScore own;       ///< plumb's, at the same precision.
-  SampleScore standard;  ///< Below this, the runtime's fault is showing.
+  SampleScore standard;  ///< A score below this shows the runtime's fault.
   DType format = DType::Float32;
 
   /// The runtime is so far behind plumb that chance cannot explain it, and bisecting is worthwhile.
@@ -36,11 +36,11 @@ struct Located {
   std::vector<std::string> notes;
 };
 
-/// First all tensors at once; and if that hides the fault or the runtime fails, by bisection. Then
-/// the rest of the model is tried, for further faults.
+/// First runs with every tensor as an output. If that hides the fault, or the runtime fails,
+/// bisects instead. Then tries the rest of the model for further faults.
 Located locate_faults(const Bisection& bisection, const FaultThreshold& threshold);
 
-/// For a model that its precision already breaks, where only gross errors can be told from that.
+/// For a model that already fails at its precision: finds only errors too large to be rounding.
 Located locate_gross_faults(const Bisection& bisection);
 
 }  // namespace plumb

@@ -14,8 +14,8 @@
 namespace plumb {
 namespace {
 
-/// A variant has to be far closer than the node itself, and close. Rounding can be mimicked only
-/// roughly, as the order of a sum is not known.
+/// A variant matches if it beats the correct node by `kLeastGainDb` and reaches `kLeastMatchDb`. A
+/// rounding variant needs less gain, since the runtime's order of summation is unknown.
 constexpr double kLeastGainDb = 20;
 constexpr double kLeastRoundingGainDb = 8;
 constexpr double kLeastMatchDb = 35;
@@ -120,7 +120,8 @@ class Rerun {
     return values;
   }
 
-  /// A runtime has sized its buffers by the right rule, so a variant's result takes that shape.
+  /// The SQNR against the recorded tensor, with `variant` in place of the node. Its result is given
+  /// the correct shape, since a runtime sizes its buffers correctly even when it miscomputes.
   double score(Values values, NodeId varied, const Variant& variant) const {
     const Node& node = graph_.node(varied);
     try {

@@ -24,7 +24,8 @@ constexpr int64_t kFewestForStatistics = 16;
 /// With other values, the same fault makes an error of another size.
 constexpr double kRandomSlackDb = 10;
 
-/// From the reduced model alone, so that it gives nothing else away.
+/// Describes the fault from the reduced model alone, so that sharing it reveals nothing of the
+/// rest.
 std::string account_of(const Trial& trial, const Symptom& symptom) {
   if (trial.failure) {
     return fmt::format("It {}.{}", trial.failure->what, quote_message(*trial.failure));
@@ -46,8 +47,8 @@ ReducedModel reduction_of(Trial trial, const Symptom& symptom, const OnnxSource*
   return {std::move(trial), std::move(expected), std::move(account), source};
 }
 
-/// The trial's graph with constants in place of its arithmetic on shapes and constants, and without
-/// the inputs that only that read. Weights keep their DequantizeLinear.
+/// The trial's graph with its arithmetic on shapes and constants folded, and unused inputs removed.
+/// Weights keep their DequantizeLinear.
 Graph with_known_values(const Trial& trial) {
   const Graph& graph = trial.graph();
   const std::vector<bool> is_data = depends_on_data(graph);
@@ -85,8 +86,8 @@ double deviation_of(std::vector<double> values) {
   return std::sqrt(mean_of(values));
 }
 
-/// Normal values that tell no more than the original's mean and spread, and whether it has a sign.
-/// Infinities and NaNs stay where they are, so that a mask is still one.
+/// Normally distributed values that reveal only the original's mean, deviation and whether it has
+/// negative values. Infinities and NaNs stay in place, so that masks still work.
 Tensor made_up(const Tensor& original, std::mt19937& random) {
   std::vector<double> values = original.to_doubles();
   std::vector<double> finite = values;
@@ -129,8 +130,8 @@ bool decides_a_shape(const Graph& graph, ValueId id) {
   });
 }
 
-/// What stands for a constant or an input. Scales become their mean, so that a bias's is still the
-/// product of the other two.
+/// A shareable replacement for a constant or an input. Scales become their mean, so that a bias
+/// scale still equals the input scale times the weight scale.
 Tensor disguised(const Graph& graph, ValueId id, const Tensor& original, std::mt19937& random) {
   if (original.size() < 2 || !is_quantity(graph, id) || decides_a_shape(graph, id)) {
     return original;
@@ -143,7 +144,8 @@ Tensor disguised(const Graph& graph, ValueId id, const Tensor& original, std::mt
   return Tensor::of(original.shape(), means).converted(original.dtype());
 }
 
-/// Uniform values that tell no more than the original's sign and its peak's power of two.
+/// Uniform values that reveal only whether the original has negative values, and its peak rounded
+/// down to a power of two.
 Tensor of_like_magnitude(const Tensor& original, std::mt19937& random) {
   std::vector<double> values = original.to_doubles();
   double least = 0;
@@ -161,8 +163,9 @@ Tensor of_like_magnitude(const Tensor& original, std::mt19937& random) {
   return Tensor::of(original.shape(), values).converted(original.dtype());
 }
 
-/// What stands for an input, all of which comes from the user's data: tokens are text, and the mean
-/// and spread of a few numbers are those numbers.
+/// A shareable replacement for an input. Inputs are the user's data, so this also replaces
+/// integers, as token ids reveal text, and small tensors, whose mean and deviation reveal their
+/// values.
 Tensor disguised_input(const Graph& graph, ValueId id, const Tensor& original,
                        std::mt19937& random) {
   if (decides_a_shape(graph, id) || is_scale(graph, id) ||

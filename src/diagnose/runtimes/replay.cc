@@ -14,7 +14,8 @@
 namespace plumb {
 namespace {
 
-/// Sums in another order move a few values across a rounding boundary. Truncation moves half.
+/// Off-by-one quantized values are ignored up to this share. Another order of summation moves only
+/// a few values across a rounding boundary, whereas truncation moves half, and must be reported.
 constexpr double kMostForgivenShare = 0.1;
 
 /// Shows chosen tensors of the main graph to a function, which may return others in their place.
@@ -59,7 +60,7 @@ Engine literal_engine(Graph graph, const Workspace& workspace) {
   return Engine(usual.graph(), options);
 }
 
-/// False, if the values that the tap put in were more than a later node could take.
+/// False if a later node rejects the values that the tap substituted.
 bool run_tapped(const Engine& engine, const Tensors& inputs, ThreadPool& pool, Tap tap) {
   Tensors typed;
   for (const ValueId id : engine.graph().inputs()) {
@@ -106,9 +107,9 @@ Discrepancy compare_levels(const Graph& graph, const Node& quantizer, const Tens
   return discrepancy;
 }
 
-/// Whether nothing can be learned from what is computed from it. A runtime that computes widely
-/// goes on from the finite value that a narrow tensor shows as infinite. Minus infinity is let
-/// through, because masks are made of it.
+/// Whether tensors computed from this one cannot be checked: it has the wrong shape, a NaN, or +inf
+/// in a narrow type, where the runtime may have continued from a finite float32 value. -inf is
+/// allowed, because masks use it.
 bool is_poison(const Value& value, const LocalError& error) {
   const Tensor floats = error.recorded.converted(DType::Float32);
   const bool is_narrow = is_narrow_float(value.dtype);
@@ -145,7 +146,7 @@ std::vector<LocalError> without_poisoned(const Graph& graph, std::vector<LocalEr
   return kept;
 }
 
-/// `computed`, with the error added where it is a quantity, and put in its place where it is not.
+/// Injects the error into `computed`: added to float and quantized values, substituted for others.
 Tensor with_error(const Graph& graph, const Tensor& computed, const LocalError& error) {
   const bool is_quantity =
       is_float(computed.dtype()) || quantizer_of(graph, error.tensor) != nullptr;
@@ -207,7 +208,8 @@ std::vector<LocalError> Replayer::replay(const Tensors& inputs, const Recording&
   return without_poisoned(graph(), std::move(errors));
 }
 
-/// A result is right too if it is float32's on the same inputs, or float32's from the start.
+/// Also accepts a result that matches float32, computed either from the recorded tensors before it
+/// or from the graph's inputs.
 void Replayer::allow_for_width(const Tensors& inputs, const Recording& recording,
                                std::vector<LocalError>& errors) const {
   std::map<std::string, LocalError*> by_name;

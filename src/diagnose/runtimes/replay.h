@@ -1,7 +1,7 @@
 #pragma once
 
-// Judging tensors that were computed elsewhere. Each is compared with what plumb makes of the
-// recording's own earlier tensors, so that an error shows where it starts, and only there.
+// Checks tensors that were computed elsewhere. plumb recomputes each from the recorded tensors
+// before it, so that an error shows at the node where it starts and does not propagate.
 
 #include <map>
 #include <optional>
@@ -37,13 +37,13 @@ class Replayer {
   const Graph& graph() const { return typed_.graph(); }
   Workspace& workspace() const { return workspace_; }
 
-  /// An entry for each recorded tensor that can be judged, in running order. One that is computed
-  /// from a NaN, or from a tensor of the wrong shape, cannot. A runtime may compute more widely
-  /// than a narrow graph asks, so there the best of several readings counts.
+  /// An entry for each recorded tensor, in execution order, except those computed from a NaN or
+  /// from a tensor of the wrong shape. A runtime may use float32 where the graph asks for a narrow
+  /// type, so each tensor is also replayed in float32, and the closest match counts.
   std::vector<LocalError> replay(const Tensors& inputs, const Recording& recording) const;
 
-  /// The named tensors, in their own types, from a run in which each of `errors` is made again.
-  /// Nothing, if the run does not survive them.
+  /// The named tensors, in their own types, from a run with `errors` injected. Nothing, if they
+  /// make the run fail.
   std::optional<Recording> run(const Tensors& inputs, const std::vector<std::string>& names,
                                std::span<const LocalError> errors = {}) const;
 

@@ -12,7 +12,8 @@ namespace plumb {
 namespace {
 
 constexpr size_t kMostChanges = 12;
-/// Equivalent nodes round differently. In float32 that leaves far more than the margin.
+/// Equivalent nodes round differently, so a rewrite may cost `kMostLossDb`, or more if it stays
+/// `kAmpleMarginDb` above the pass mark, as it does in float32.
 constexpr double kMostLossDb = 3;
 constexpr double kAmpleMarginDb = 20;
 
@@ -100,7 +101,7 @@ class RuntimeSearch final : public RepairSearch {
     return Proposal{rewritten_, changes_};
   }
 
-  /// One that cured a piece may not cure the whole, and must not be piled on itself.
+  /// A workaround may cure a piece but not the whole model. This keeps it from being applied twice.
   bool was_tried(const Workaround& workaround) const {
     return std::any_of(changes_.begin(), changes_.end(), [&](const Change& change) {
       return change.description == workaround.description && change.nodes == workaround.nodes;

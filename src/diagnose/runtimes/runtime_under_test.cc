@@ -12,15 +12,15 @@
 namespace plumb {
 namespace {
 
-/// Two right runs of one integer model round differently, but come out about equally good. So a
-/// runtime that is this far behind is looked into, even if it passes.
+/// Two correct runs of an integer model round differently, but reach about the same SQNR. A runtime
+/// that is this far behind plumb is investigated even if it passes.
 constexpr double kSuspiciousGapDb = 3;
 constexpr double kClearGapDb = 6;
 constexpr double kWiderByDb = 5;
 constexpr double kSuspiciousDisagreement = 0.02;
 constexpr double kClearDisagreement = 0.3;
-/// Gaps are measured between these bounds around the pass mark, since exact and broken are both
-/// infinitely far.
+/// Scores are clamped to this distance from the pass mark before they are subtracted, since those
+/// of exact and of broken outputs are infinite.
 constexpr double kWidestGapDb = 40;
 
 class RuntimeChecker {
@@ -40,7 +40,7 @@ class RuntimeChecker {
 
   RuntimeDiagnosis run(const std::string& fallback, bool in_depth) && {
     if (own_.format.type == DType::Float32) {
-      // plumb's own check has warned that it had nothing to compare with. This one has.
+      // Drop plumb's note that a float32 check compares it only with itself: that is not so here.
       check_.result.notes.clear();
       note_unchecked_outputs(own_.verdict, check_.result.notes);
     }

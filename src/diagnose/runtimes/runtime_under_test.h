@@ -16,7 +16,7 @@ struct RuntimeSetup {
   RuntimeSession& session;
   std::shared_ptr<EngineUnderTest> in_plumb;  ///< The same model at the same precision.
   std::function<Graph(Graph)> export_form;
-  RepairOptions repairs;  ///< Those allowed for what the precision itself breaks.
+  RepairOptions repairs;  ///< The repairs allowed for faults of the precision itself.
   bool layers = false;    ///< A row for each step, on one sample.
 };
 
@@ -31,8 +31,8 @@ struct RuntimeDiagnosis {
 /// precision, and the runtime's. That tells the precision's faults from the runtime's.
 class RuntimeUnderTest final : public ModelUnderTest {
  public:
-  /// `own` is plumb's check of `model`. Only `in_depth` are layers measured and, where `own`
-  /// fails, is the runtime tried on a repaired model, since its faults could hide behind those.
+  /// `own` is plumb's check of `model`. With `in_depth`, layers are measured too and, if `own`
+  /// fails, the runtime is also tried on a repaired model, since precision faults can mask its own.
   RuntimeUnderTest(const RuntimeSetup& setup, ExportedModel model, CheckResult own,
                    bool in_depth = false)
       : setup_(setup), model_(std::move(model)), own_(std::move(own)), in_depth_(in_depth) {}
@@ -47,7 +47,7 @@ class RuntimeUnderTest final : public ModelUnderTest {
                                                const RepairOptions& options) override;
   Graph graph() const override { return model_.graph; }
 
-  /// Of its verdict, or of a part of that. It is kept, since it costs builds.
+  /// Diagnoses the verdict, which may cover only some samples. Cached, since it costs builds.
   const RuntimeDiagnosis& diagnosis(const Verdict& verdict);
 
   const RuntimeSetup& setup() const { return setup_; }

@@ -94,7 +94,7 @@ std::optional<Factors> factors_of(const Op& op, const StoredLevels& input, const
                  static_cast<size_t>(weights.shape()[is_transposed ? 1 : 0])};
 }
 
-/// What one sum loses.
+/// The error in one dot product from saturating each pair of products to int16.
 float loss_of(const float* row, const float* filter, size_t terms, float shift) {
   using Limits = std::numeric_limits<int16_t>;
   float loss = 0;

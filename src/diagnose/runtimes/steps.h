@@ -1,6 +1,6 @@
 #pragma once
 
-// Where a graph can be cut, or watched, without changing what a runtime makes of its nodes.
+// Where a graph can be cut, or given extra outputs, without changing how a runtime compiles it.
 
 #include <set>
 #include <vector>
@@ -12,9 +12,9 @@ namespace plumb {
 /// Some of a graph's steps, each known by its last node.
 using Piece = std::set<NodeId>;
 
-/// A step is a node whose results may be cut at, with the nodes before it whose results may not:
-/// arithmetic on constants and shapes, and the inside of a Q/DQ group. Cutting there would turn
-/// fixed shapes into open ones, and integer layers into float ones.
+/// A step is a node after which the graph can be cut, together with the preceding nodes after which
+/// it cannot: arithmetic on constants and shapes, and the inside of a Q/DQ group. A cut there would
+/// make static shapes dynamic, or turn integer layers into float ones.
 class Steps {
  public:
   /// `graph` must outlive this, and have no dead nodes.
@@ -28,7 +28,7 @@ class Steps {
   std::vector<ValueId> inputs_of(const Piece& piece) const;
   /// What the rest of the graph, or the user, reads from it.
   std::vector<ValueId> outputs_of(const Piece& piece) const;
-  /// Every tensor in it that may be watched.
+  /// Every tensor in it that can be made an output.
   std::vector<ValueId> results_of(const Piece& piece) const;
 
   /// The steps of `within` that `step` reads from directly.

@@ -13,7 +13,8 @@ namespace {
 
 constexpr size_t kLongestReach = 6;
 
-/// The one tensor that a node moves about, or kNone if it does anything else.
+/// The single input whose elements the node rearranges or copies, or kNone if it does anything
+/// else.
 ValueId moved_input(const Graph& graph, NodeId id) {
   const Node& node = graph.node(id);
   const Traits traits = node.op->traits();

@@ -129,7 +129,8 @@ class VariantList {
     const auto rank = static_cast<int64_t>(inputs_[0].rank());
     const bool has_axis = std::count(kTakeAnAxis.begin(), kTakeAnAxis.end(), op_->type()) > 0;
     const bool has_axes = op_->type().starts_with("Reduce");
-    // The batch axis comes last: with one sample it gives the same as the next, which is likelier.
+    // Try axis 0 last: with a batch of one it can give the same result as axis 1, the likelier
+    // mistake.
     for (int64_t i = 1; i <= rank && (has_axis || has_axes); ++i) {
       const int64_t axis = i % rank;
       const std::string behaviour = fmt::format("work along axis {}", axis);

@@ -1,6 +1,7 @@
 #pragma once
 
-// Simple ways to get a node wrong. One that reproduces a runtime's result says what it has done.
+// Common ways to implement a node wrongly. A variant that reproduces a runtime's result identifies
+// the runtime's mistake.
 
 #include <functional>
 #include <string>

@@ -14,7 +14,8 @@
 namespace plumb {
 namespace {
 
-/// For open sizes: one that networks accept, and that no sample is likely to have.
+/// A second size for dynamic dimensions, to find which shapes depend on them. Most networks accept
+/// it, and few samples have it.
 constexpr int64_t kOtherSize = 352;
 
 class WorkaroundList {
@@ -44,7 +45,7 @@ class WorkaroundList {
     }
     const bool is_fusion = fault_.culprit && fault_.culprit->piece.size() > 1;
     const bool is_fused_with_later = original_.node(fault_.last).name != fault_.finding.node;
-    // A fusion is best broken, since every node is right by itself.
+    // If only the fusion is wrong, first try to prevent it and leave the nodes as they are.
     if (is_fusion) {
       add_barriers(is_fused_with_later);
     }
@@ -171,7 +172,7 @@ class WorkaroundList {
 
   const Graph& original_;
   const RuntimeFault& fault_;
-  Graph graph_;  // in an opset that splices can be respelled for
+  Graph graph_;  // in an opset to which a splice's nodes can be converted
   ShapeWalk sample_shapes_;
   ShapeWalk other_shapes_;
   std::vector<NodeId> guilty_;
