@@ -70,21 +70,22 @@ std::vector<Arrangement> usual_arrangements(const Frame& frame) {
   return arrangements;
 }
 
-/// Deals out a buffer's room among the axes of one order, from the outermost in.
+/// Enumerates padded strides for one axis order, by dividing the buffer's size among the axes from
+/// the outermost in.
 class RoomDealer {
  public:
   RoomDealer(const Frame& frame, const Arrangement& tight, const VisitArrangement& visit)
       : frame_(frame), tight_(tight), visit_(visit), dealt_(tight) {}
 
-  /// Visits the ways in which exactly `gaps` axes have room to spare.
+  /// Visits the layouts in which exactly `gaps` axes are padded.
   void deal(int64_t header, int64_t count, int gaps) {
     dealt_.header = header;
     is_simple_ = gaps == 1;
     deal_level(0, count - header, gaps);
   }
 
-  /// Visits the ways with gaps after one axis, where the last gap is missing, or where what the
-  /// pitch does not use is a header or a tail.
+  /// Visits the layouts with one padded pitch that need not divide the buffer's size: either the
+  /// last row or plane lacks its padding, or the remainder is a header or a tail.
   void deal_unevenly(int64_t count) {
     int64_t outer = 1;
     for (size_t level = 0; level + 1 < frame_.rank(); ++level) {
@@ -133,7 +134,7 @@ class RoomDealer {
       go_on(room / needed, 0, gaps);
     }
     if (gaps == 1 && room > needed * least_stride) {
-      // The last gap may be of any size, as a pitch in bytes is no whole number of pixels.
+      // The last gap may have any size: a pitch in bytes need not be a whole number of pixels.
       go_on(least_stride, room / least_stride - needed, 0);
     }
     const int64_t most = std::min(room / least_stride, std::max(2 * needed, needed + 64));
@@ -176,7 +177,7 @@ class RoomDealer {
       visit_border(rows / 2, columns / 2);
       visit_border((rows + 1) / 2, (columns + 1) / 2);
       visit_border(rows, columns);
-      // An even border, and then the rows aligned.
+      // A border of equal width on all sides, with each row then padded for alignment.
       visit_border(rows / 2, std::min(columns, rows / 2));
     }
   }
@@ -193,7 +194,7 @@ int64_t span_of(const Frame& frame, const Arrangement& tight) {
   return tight.strides[tight.order[0]] * tight.extent(frame, tight.order[0]);
 }
 
-/// What is left over may be split in any way between a header and a tail.
+/// Visits splits of the `spare` elements between a header and a tail.
 void visit_headers(Arrangement tight, int64_t spare, const VisitArrangement& visit) {
   for (const int64_t header : {int64_t{0}, spare}) {
     tight.header = header;

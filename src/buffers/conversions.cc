@@ -62,7 +62,7 @@ std::string subscripts(const Frame& frame) {
   return text;
 }
 
-/// "408*y + 3*x + c". The order of the channels is another finding's.
+/// "408*y + 3*x + c". Channel order is left out, since a separate finding reports it.
 std::string position_formula(const Frame& frame, const Arrangement& arrangement) {
   std::vector<std::string> terms;
   int64_t start = arrangement.header;

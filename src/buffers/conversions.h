@@ -5,7 +5,7 @@
 
 namespace plumb::buffers {
 
-/// What the sentences call the two tensors.
+/// The names that messages use for the two tensors.
 struct Parties {
   std::string expected = "EXPECTED";
   std::string actual = "ACTUAL";

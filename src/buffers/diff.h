@@ -20,13 +20,14 @@ struct TensorDiff {
   /// All three are float32, in EXPECTED's shape. To bound memory, a dump keeps them only for its
   /// first few tensors that differ.
   Tensor expected;
-  Tensor found;     ///< ACTUAL as a program would take it. Absent if it has too few elements.
+  Tensor found;     ///< ACTUAL read as is. Absent if it has too few elements.
   Tensor restored;  ///< ACTUAL with every finding undone. Absent unless something was explained.
 
   std::optional<double> sqnr_db;      ///< Of `found`; kBrokenDb if it has a new NaN or infinity.
   std::optional<double> restored_db;  ///< Of `restored`.
 
-  /// One for each conversion that restores it, or for what remains unexplained. `node` is `name`.
+  /// One for each conversion needed to restore ACTUAL, and one for any difference that remains.
+  /// Each finding's `node` is this tensor's `name`.
   std::vector<Finding> findings;
 
   bool passes() const { return findings.empty(); }
@@ -42,7 +43,7 @@ struct DiffResult {
   std::vector<std::string> only_expected;
   std::vector<std::string> only_actual;
 
-  /// Those of all tensors, with like ones merged: `nodes` then lists the tensors.
+  /// The findings of all tensors. Matching ones are merged, and their `nodes` lists the tensors.
   std::vector<Finding> findings;
   std::vector<std::string> notes;
 

@@ -10,7 +10,7 @@ inline constexpr double kDiffPassMarkDb = 60;
 struct DiffOptions {
   double pass_mark_db = kDiffPassMarkDb;
 
-  /// For an EXPECTED of bare bytes. By default they are worked out from the sizes.
+  /// The shape and type of an EXPECTED that is a raw file. By default, inferred from the sizes.
   std::optional<Shape> shape;
   DType dtype = DType::Undefined;
 

@@ -36,7 +36,7 @@ bool reaches(const Target& target, const Tensor& actual, double mark_db) {
          discrepancy.sqnr_db() >= (is_float(target.dtype) ? mark_db : kExactDb);
 }
 
-/// The buffer's first elements, as a program that trusts it would read them.
+/// The buffer's first elements, read as is, in float32. Empty if there are too few.
 Tensor as_found(const Target& target, const buffers::Elements& face) {
   if (face.count() < target.frame.count) {
     return {};
@@ -51,7 +51,7 @@ bool has_same_bytes(const Tensor& a, const Tensor& b) {
          (a.size() == 0 || std::memcmp(a.data(), b.data(), a.byte_size()) == 0);
 }
 
-/// A ratio over a whole tensor can hide a few elements that are quite wrong.
+/// A passing SQNR over the whole tensor can hide a few elements that are far off.
 void note_glaring(const Target& target, const Tensor& found, std::vector<std::string>& notes) {
   const std::span<const float> expected = target.values.values<float>();
   const std::span<const float> actual = found.values<float>();
@@ -66,10 +66,10 @@ void note_glaring(const Target& target, const Tensor& found, std::vector<std::st
   }
 }
 
-/// A restored tensor, with the expected value wherever its storage accounts for the error.
+/// A restored tensor in which errors due only to rounding or saturation have been removed.
 struct Forgiven {
   Tensor values;
-  Discrepancy discrepancy;  ///< Before forgiving, over what the buffer holds.
+  Discrepancy discrepancy;  ///< Before that removal, over the elements that the buffer holds.
   int64_t saturated = 0;
 };
 
@@ -121,7 +121,7 @@ Finding describe_other_size(const TensorDiff& diff, const Target& target, const 
           .remedy = "Check that both are the same tensor, at the same size."};
 }
 
-/// For integers of one type and count that differ, though as floats they are the same.
+/// For integer tensors of the same type and size that differ, but are equal in float32.
 Finding describe_large_integers(const Tensor& expected, const Tensor& actual) {
   const std::vector<int64_t> wanted = expected.to_int64s();
   const std::vector<int64_t> found =
@@ -196,7 +196,7 @@ TensorDiff diff_tensor(const Tensor& expected, const DumpedTensor& actual, doubl
     }
     return diff;
   }
-  // All that follows works in float32, and would see no difference.
+  // The search below works in float32, where large integers that differ can be equal.
   if (has_form && is_integer(face.dtype) && has_same_bytes(target.values, diff.found)) {
     diff.findings = {describe_large_integers(expected, actual.tensor)};
     return diff;

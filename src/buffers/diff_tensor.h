@@ -6,8 +6,8 @@
 
 namespace plumb {
 
-/// How `actual` differs from `expected`. Floats must agree to `pass_mark_db`, and integers exactly.
-/// Oddities that do not fail it go to `notes`.
+/// How `actual` differs from `expected`. Floats must reach an SQNR of `pass_mark_db`, and integers
+/// must be equal. Differences that do not fail the comparison are added to `notes`.
 TensorDiff diff_tensor(const Tensor& expected, const DumpedTensor& actual, double pass_mark_db,
                        std::vector<std::string>& notes, const buffers::Parties& parties = {});
 

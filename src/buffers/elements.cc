@@ -11,7 +11,8 @@ constexpr std::array<DType, 11> kStoredTypes = {
     DType::Float64,  DType::Int64, DType::Float32, DType::Int32, DType::UInt32, DType::Float16,
     DType::BFloat16, DType::Int16, DType::UInt16,  DType::UInt8, DType::Int8};
 
-/// Programs often convert what they have read before they save it.
+/// A program may widen a misread buffer before saving it, so the values are also narrowed back to
+/// these types and their bytes read again.
 constexpr std::array<DType, 5> kNarrowTypes = {DType::UInt8, DType::Int8, DType::Int16,
                                                DType::UInt16, DType::Float16};
 

@@ -4,7 +4,7 @@
 
 namespace plumb::buffers {
 
-/// What became of a tensor on its way into a buffer.
+/// The element type, layout and scaling that turn the expected tensor into the actual buffer.
 struct Explanation {
   Elements elements;
   Arrangement arrangement;
@@ -20,15 +20,16 @@ struct Target {
   Frame frame;
 };
 
-/// The buffer with all of it undone, in float32 and the target's shape. What lies beyond the
-/// buffer's end is NaN.
+/// Undoes the explanation's conversions, giving float32 in the target's shape. Elements that lie
+/// beyond the buffer's end are NaN.
 Tensor restore(const Target& target, const Explanation& explanation);
 
 /// How many of the target's elements lie beyond the buffer's end.
 int64_t missing_count(const Target& target, const Explanation& explanation);
 
-/// Whether the buffer has the size of the tensor in the type that the program meant. A narrower
-/// type then leaves a tail, and a wider one is cut off, through no further mistake.
+/// Whether the buffer is exactly as large as the tensor would be in the declared type, or else the
+/// expected one. If so, a narrower type leaves a tail and a wider one is cut off, and neither
+/// counts as a separate mistake.
 bool is_sized_for_other_type(const Target& target, const Elements& elements);
 
 bool is_padded(const Target& target, const Explanation& explanation);

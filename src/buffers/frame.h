@@ -12,7 +12,8 @@ inline constexpr size_t kNoAxis = kMostAxes;
 
 using Index = std::array<int64_t, kMostAxes>;
 
-/// The axes of the expected tensor that can make a difference, and what they seem to mean.
+/// The axes of the expected tensor that affect its layout, with a guess at which are the channels,
+/// rows and columns.
 struct Frame {
   /// Axes of size 1 are left out, except for the channels, and leading ones are joined if there
   /// would be more than kMostAxes.
@@ -21,7 +22,8 @@ struct Frame {
   size_t rank() const { return sizes.size(); }
   bool is_image() const { return channel != kNoAxis && rows != kNoAxis && columns != kNoAxis; }
 
-  /// The channels that are large enough to have statistics of their own, or else 1 for the whole.
+  /// A plane is the unit for which a scale is fitted: one channel or, where channels are too small
+  /// or too many for statistics of their own, the whole tensor.
   int64_t plane_count() const;
   int64_t plane_size() const { return count / plane_count(); }
 

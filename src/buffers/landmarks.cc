@@ -16,7 +16,7 @@ constexpr int64_t kMostMatchedChannels = 2048;
 constexpr int64_t kMatchingWork = int64_t{1} << 27;
 constexpr double kLikeChannels = 0.9;
 
-/// The most common value, if one fills half of the tensor.
+/// The median of a random sample, which is the background value if one fills half of the tensor.
 float background_of(std::span<const float> values) {
   std::minstd_rand random;
   std::vector<double> some;
@@ -28,7 +28,7 @@ float background_of(std::span<const float> values) {
   return static_cast<float>(median_of(some));
 }
 
-/// With mean 0 and length 1, so that a product is a correlation. All zeros if nothing varies.
+/// Scales to mean 0 and norm 1, so that a dot product is a correlation. All zeros if constant.
 std::vector<float> standardized(std::vector<double> values) {
   std::replace_if(
       values.begin(), values.end(), [](double x) { return !std::isfinite(x); }, 0.0);
@@ -49,7 +49,8 @@ float likeness(const std::vector<float>& a, const std::vector<float>& b) {
   return std::abs(std::transform_reduce(a.begin(), a.end(), b.begin(), 0.0F));
 }
 
-/// Gives each channel the free place that is most like it, those with a good match first.
+/// Greedily matches each expected channel to the free stored channel that correlates best with it.
+/// Strong matches are assigned first.
 std::vector<int64_t> assign(const std::vector<std::vector<float>>& channels,
                             const std::vector<std::vector<float>>& places) {
   std::vector<int64_t> chosen(channels.size(), -1);
@@ -59,7 +60,7 @@ std::vector<int64_t> assign(const std::vector<std::vector<float>>& channels,
       double best = enough;
       const bool is_open = chosen[channel] < 0;
       for (size_t i = 0; i < places.size() && is_open; ++i) {
-        const size_t place = (channel + i) % places.size();  // so that a tie moves nothing
+        const size_t place = (channel + i) % places.size();  // ties keep the original order
         const double like = is_taken[place] ? -1 : likeness(channels[channel], places[place]);
         if (like > best + 1e-6) {
           best = like;
@@ -91,8 +92,8 @@ Landmarks::Landmarks(const Frame& frame, std::span<const float> expected)
   choose_slopes();
 }
 
-/// One from each stretch of each plane. Every other one avoids the background, which in a sparse
-/// tensor would agree with any guess.
+/// Takes one element from each equal segment of each plane. Every second one avoids the background
+/// value, which in a sparse tensor would match under any layout.
 void Landmarks::choose_spots() {
   const int64_t size = frame_.plane_size();
   const int64_t count =
@@ -148,7 +149,7 @@ void Landmarks::choose_slopes() {
     std::stable_sort(slopes.begin(), slopes.end(),
                      [](const Slope& a, const Slope& b) { return a.drop > b.drop; });
   }
-  // The very steepest may all lie in one damaged corner, so they are mixed with milder ones.
+  // The pairs that differ most may all lie in one damaged region, so mix in milder ones.
   const size_t room = (std::min(kinds[0].size(), kinds[1].size()) - count) / 4;
   for (size_t i = 0; i < count; ++i) {
     const size_t turn = i % 2 == 0 ? i / 2 : count - 1 - i / 2;
@@ -208,7 +209,7 @@ std::vector<int64_t> Landmarks::match_channels(const Elements& elements,
   }
   arrangement.is_flipped[frame_.channel] = false;
   arrangement.channels.clear();
-  // The same places in every plane: those that are telling in the plane with the steepest slope.
+  // Compare all channels at the same positions: those sampled in the plane with the steepest slope.
   const int64_t liveliest = slopes_.front().high[frame_.channel];
   const std::vector<Spot>& spots = spots_[static_cast<size_t>(liveliest)];
   std::vector<Index> places(spots.size());

@@ -1,7 +1,7 @@
 #pragma once
 
-// A few thousand well-chosen elements of the expected tensor. Hypotheses are tried on these alone,
-// so a search takes no longer for a larger tensor.
+// A sample of a few thousand elements of the expected tensor. Hypotheses are tested on the sample
+// alone, so a search takes no longer for a larger tensor.
 
 #include <span>
 #include <vector>
@@ -25,18 +25,19 @@ class Landmarks {
   /// The frame and the values must outlive the landmarks.
   Landmarks(const Frame& frame, std::span<const float> expected);
 
-  /// How well the buffer rises and falls with the expected values, from 0 to 1. No scale, offset
-  /// or stray value changes that, and a wrong guess is given up after a dozen comparisons.
+  /// The absolute rank correlation, from 0 to 1, of the buffer with the expected values over
+  /// sampled pairs. It is insensitive to scale, offset and outliers, and a wrong layout returns 0
+  /// after about a dozen comparisons.
   double concordance(const Elements& elements, const Arrangement& arrangement) const;
 
-  /// The same for neighbouring elements alone, which merely similar pictures do not share.
+  /// The same over pairs of adjacent elements only, on which merely similar images disagree.
   double fine_concordance(const Elements& elements, const Arrangement& arrangement) const;
 
-  /// Places beyond the buffer's end are left out.
+  /// Pairs each sampled value with the buffer's, leaving out positions beyond the buffer's end.
   Planes gather(const Elements& elements, const Arrangement& arrangement) const;
 
-  /// Where each channel is, by its likeness to those in the buffer. Empty if they are in order, or
-  /// if the buffer has no such channels.
+  /// The stored index of each expected channel, found by correlation. Empty if the channels are in
+  /// order, or if the buffer has no matching channels.
   std::vector<int64_t> match_channels(const Elements& elements, Arrangement arrangement) const;
 
  private:
@@ -45,7 +46,7 @@ class Landmarks {
     float value = 0;
   };
 
-  /// Two places of one plane, the first with the much greater value.
+  /// Two elements of one plane. The expected value at `high` exceeds that at `low` by `drop`.
   struct Slope {
     Index high{};
     Index low{};
@@ -59,7 +60,8 @@ class Landmarks {
   const Frame& frame_;
   std::span<const float> expected_;
   std::vector<std::vector<Spot>> spots_;
-  std::vector<Slope> slopes_;  // between neighbours at even positions, and far apart at odd ones
+  // Even entries pair adjacent elements, and odd ones distant elements.
+  std::vector<Slope> slopes_;
 };
 
 /// The middle value, or 0 if there is none.

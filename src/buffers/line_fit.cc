@@ -24,7 +24,7 @@ double median_offset(const std::vector<Point>& points, double gain) {
   return median_of(std::move(offsets));
 }
 
-/// Theil and Sen's estimate, on points that are sorted by their expected values.
+/// The Theil-Sen estimator. The points must be sorted by their expected values.
 Line majority_line(const std::vector<Point>& points, LineForm form) {
   std::vector<double> gains;
   const size_t half = (points.size() + 1) / 2;
@@ -40,7 +40,8 @@ Line majority_line(const std::vector<Point>& points, LineForm form) {
 
 std::vector<Point> near_line(std::vector<Point> points, const Line& line, double step) {
   const auto distance = [&](const Point& p) { return std::abs(p.actual - line.apply(p.expected)); };
-  // Each expected value votes once, or a background of exact zeros would leave nothing else.
+  // Count each distinct expected value once. Otherwise a background of exact zeros would make the
+  // median distance 0, and every other point an outlier.
   std::vector<double> distances;
   for (size_t i = 0; i < points.size(); ++i) {
     if (i == 0 || points[i].expected != points[i - 1].expected) {
@@ -89,7 +90,8 @@ Regression regress(const std::vector<Point>& points, LineForm form) {
   return fit;
 }
 
-/// A cast truncates, and so takes half a step off each magnitude. That is no part of the gain.
+/// A cast to integer truncates, which lowers magnitudes by 0.5 on average and would bias the gain.
+/// Corrects for that if the fit is then clearly better.
 Regression regress_whole_numbers(std::vector<Point> points, LineForm form) {
   const Regression rounded = regress(points, form);
   for (Point& point : points) {
@@ -106,7 +108,7 @@ double simplest_near(double value, double margin, bool or_reciprocal) {
     return or_reciprocal ? value : 0;
   }
   const auto is_near = [&](double other) { return std::abs(other - value) <= margin; };
-  // Fixed point and pixels have numbers of their own, which count as having two digits.
+  // Powers of two and pixel scales such as 255 are common, so they rank as two-digit numbers.
   const double power = std::copysign(std::exp2(std::round(std::log2(std::abs(value)))), value);
   for (int digits = 1; digits <= kMostDigits; ++digits) {
     std::vector<double> choices = {with_digits(value, digits)};

@@ -8,12 +8,13 @@ namespace plumb::buffers {
 
 enum class LineForm : uint8_t { Gain, Offset, Both };
 
-/// Least squares, rounded to the simplest numbers that its uncertainty allows. If `is_robust`,
-/// points far from the line of the majority are left out. Nothing, if the points fix no line.
+/// A least-squares fit, rounded to the simplest numbers within its uncertainty. If `is_robust`,
+/// outliers are dropped first. Returns nothing if the points do not determine a line.
 std::optional<Line> fit_line(std::vector<Point> points, LineForm form, const Slack& slack,
                              bool is_robust);
 
-/// The number with the fewest digits within `margin` of `value`, or whose reciprocal has.
+/// The number within `margin` of `value` that has the fewest digits. With `or_reciprocal`, a number
+/// such as 1/255 counts by the digits of its reciprocal.
 double simplest_near(double value, double margin, bool or_reciprocal);
 
 }  // namespace plumb::buffers

@@ -18,12 +18,12 @@ constexpr int64_t kFewElements = 8;
 constexpr int64_t kFewestAboveNoise = 32;
 constexpr int64_t kWidestBorder = 16;
 
-/// The elements that are wrong, summed up along each axis.
+/// Statistics of the wrong elements, with their count at each index of each axis.
 struct Damaged {
   int64_t count = 0;
   int64_t first = -1;
   int64_t last = -1;
-  int64_t depth = 0;   ///< How far from the edge of the picture they reach.
+  int64_t depth = 0;   ///< Their greatest distance from the image's edge.
   int64_t intact = 0;  ///< Elements that are right, and not merely zero.
   bool is_all_zero = true;
   std::array<std::vector<int64_t>, kMostAxes> along;
@@ -166,7 +166,7 @@ std::optional<Finding> name_region(const Target& target, std::span<const float> 
   if (damaged.count <= kFewElements && damaged.count < frame.count) {
     return as_scattered(target, actual, damaged);
   }
-  // Whole channels at the end are a tail too, and the more telling name is theirs.
+  // Whole slices at the end also form a tail. Prefer naming the slices, which says more.
   const int64_t slice = frame.strides.front();
   const bool starts_with_slice = frame.rank() > 1 && damaged.first % slice <= slice / 64;
   std::optional<Finding> finding = starts_with_slice ? as_slices(frame, damaged) : std::nullopt;
@@ -179,7 +179,8 @@ std::optional<Finding> name_region(const Target& target, std::span<const float> 
   return finding;
 }
 
-/// Noise has a long tail where channels differ in size, so the bar is raised if need be.
+/// Locates errors well above the background `noise`. If that finds no region, it retries with a
+/// higher threshold, since noise has a long tail where channels differ in magnitude.
 std::optional<Finding> locate_above_noise(const Target& target, std::span<const float> actual,
                                           double noise) {
   const std::span<const float> expected = target.values.values<float>();

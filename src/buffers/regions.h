@@ -8,7 +8,8 @@
 
 namespace plumb::buffers {
 
-/// Where the differences lie, if they keep to a part of the tensor that can be named.
+/// Describes where the differences lie, if they are confined to a region such as a slice, a border
+/// or the tail.
 std::optional<Finding> locate_differences(const Target& target, std::span<const float> actual);
 
 }  // namespace plumb::buffers

@@ -55,7 +55,8 @@ class Residue {
   }
 
  private:
-  /// Whether `change` takes the expected values to the actual ones, far better than nothing does.
+  /// Whether applying `change` to the expected values matches the actual ones closely, and at least
+  /// 20 dB better than without it.
   template <typename Change>
   bool is_result_of(const Change& change) const {
     const auto is_off = [&](size_t i) {
@@ -98,7 +99,7 @@ class Residue {
                        "finds where a NaN starts."};
   }
 
-  /// The ratio passes over these places, so it can be exact though the two differ.
+  /// SQNR skips elements whose expected value is NaN or infinite, so it misses differences there.
   std::optional<Finding> as_lost_non_finite() const {
     const auto is_kept = [](float wanted, float found) {
       return std::isfinite(wanted) || wanted == found || (std::isnan(wanted) && std::isnan(found));
@@ -297,7 +298,7 @@ class Residue {
         expected_range_.nans() + actual_range_.nans() > 0) {
       return false;
     }
-    // A sum of scrambled bits does not depend on the order, and needs no sorting.
+    // Compare sums of hashes, which do not depend on the order and need no sorting.
     const auto add = [](uint64_t sum, float x) {
       const uint64_t mixed = std::bit_cast<uint32_t>(x) * 0x9E3779B97F4A7C15U;
       return sum + (mixed ^ mixed >> 29U) * mixed;

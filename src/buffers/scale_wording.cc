@@ -40,7 +40,7 @@ struct Normalization {
   bool shifts() const { return spell(means) != "0"; }
   bool divides() const { return spell(deviations) != "1"; }
 
-  /// The form that was meant has the rounder numbers, or divides by more than 1.
+  /// Lower for the form that a programmer more likely wrote: fewer digits, and a divisor above 1.
   size_t awkwardness() const {
     const std::string text = spell(means) + spell(deviations);
     const size_t digits =

@@ -94,7 +94,7 @@ class Fitter {
     }
   }
 
-  /// A plane that no line explains is wrong in some other way, and keeps the common one.
+  /// Fits a line to each plane. A plane that no line fits has some other fault, and keeps `common`.
   std::vector<Line> fit_planes(LineForm form, const Line& common) const {
     std::vector<Line> lines;
     for (const std::vector<Point>& plane : planes_) {
@@ -106,7 +106,7 @@ class Fitter {
     return lines;
   }
 
-  /// Summed over the points. Logarithms make a few wild values count for little.
+  /// `Scaling::agreement`, summed over the points. The logarithm limits the weight of outliers.
   double agreement_of(const std::vector<Point>& points, const Line& line) const {
     const double farthest = std::max(highest_ - lowest_, slack_.floor);
     const auto distance = [&](double restored, double expected) {
@@ -122,7 +122,8 @@ class Fitter {
     return bits;
   }
 
-  /// A value counts as far as it stands out from the rest by more than the error.
+  /// `Scaling::evidence`. Each point adds the bits by which its distance from the median exceeds
+  /// its error, and each fitted parameter costs as much as the best point adds.
   double evidence_of(const std::vector<Point>& points, const Line& line, double parameters) const {
     std::vector<double> errors(points.size());
     std::transform(points.begin(), points.end(), errors.begin(), [&](const Point& point) {
@@ -190,7 +191,7 @@ bool Slack::saturates(const Point& point, const Line& line) const {
 bool Slack::allows(const Point& point, const Line& line) const {
   const double error = std::abs(point.actual - line.apply(point.expected));
   const double rounding = floor * std::abs(line.gain) + relative * std::abs(point.actual);
-  // Truncation loses up to a step, but between whole numbers a step is a difference.
+  // Allow one step for truncation, except for an unscaled integer, which is stored exactly.
   const bool is_whole = line == Line() && point.expected == std::floor(point.expected);
   const double reach = is_whole && step > 0 ? std::min(rounding, relative * std::abs(point.actual))
                                             : rounding + step;

@@ -10,10 +10,10 @@ constexpr double kLeastConcordance = 0.6;
 constexpr size_t kFinalists = 12;
 constexpr size_t kFinalistsInRamps = 64;
 constexpr double kLeastAgreement = 2.5;  // about 12 dB
-constexpr double kSpareEvidence = 9;     // chance then explains one unrelated buffer in 500
+constexpr double kSpareEvidence = 9;     // bits; unrelated data then pass about 1 time in 500
 constexpr size_t kFewValues = 16;
 constexpr int64_t kMostPadding = 256;  // times the tensor's size
-constexpr int64_t kLeastKept = 8;      // one part in so many
+constexpr int64_t kLeastKept = 8;      // a truncated buffer must hold at least 1/8 of the tensor
 constexpr int64_t kMostTrialsOfReading = 400'000;
 
 bool has_few_values(const Planes& planes) {
@@ -26,7 +26,8 @@ bool has_few_values(const Planes& planes) {
   return values.size() < kFewValues;
 }
 
-/// Whether casting the expected values gives the actual ones, however little of them is left.
+/// Whether casting the expected values to `dtype` gives the actual ones, however lossy the cast. A
+/// buffer of zeros counts only if `may_be_blank`.
 bool is_cast(const Planes& planes, DType dtype, bool may_be_blank) {
   bool is_rounded = true;
   bool is_truncated = is_integer(dtype);
@@ -65,7 +66,7 @@ class Search {
     }
     try_cut_off(/*by_other_type=*/true);
     for (const Elements& elements : readings_) {
-      // The upper half of a wide element is itself a narrow one, with a gap after it.
+      // Stop at narrower types: a wide element's upper half can pass for a padded narrow element.
       if (best_ && best_->elements.width() > elements.width()) {
         break;
       }
@@ -73,7 +74,7 @@ class Search {
         try_padded(elements);
       }
     }
-    // Last, since several narrow elements together can pass for a wide one.
+    // Try truncation last, since several narrow elements together can pass for one wide element.
     if (!best_) {
       try_cut_off(/*by_other_type=*/false);
     }
@@ -117,7 +118,8 @@ class Search {
     }
   }
 
-  /// This assumes so little that it needs no evidence, and so works for a single element too.
+  /// Tries a plain cast. It fits no parameters, so it skips the evidence test and works even for a
+  /// single element.
   void try_cast(const Elements& elements) {
     const Arrangement plain = Arrangement::plain(frame_);
     const double cost = cost_of(elements, plain);
@@ -147,7 +149,7 @@ class Search {
     if (scaling.is_exact || (cost == 0 && scaling.agreement >= kLeastAgreement)) {
       return true;
     }
-    // Masks and labels agree in most places by chance, so only exactness counts for them.
+    // Masks and labels mostly agree by chance, so with few distinct values the fit must be exact.
     return scaling.agreement >= kLeastAgreement && !has_few_values(planes) &&
            landmarks_.fine_concordance(explanation.elements, explanation.arrangement) >=
                kLeastConcordance;
@@ -180,7 +182,8 @@ class Search {
     }
   }
 
-  /// Keeps the most concordant, and among equals the earliest. In a ramp many are perfect.
+  /// Keeps the layouts with the highest concordance, and among equals the earliest. More are kept
+  /// if all score 1, as many do on monotonic data.
   void screen(const Elements& elements, const Arrangement& unflipped) {
     visit_flips(frame_, unflipped, [&](const Arrangement& arrangement) {
       ++trials_;
@@ -211,7 +214,7 @@ class Search {
 
   void try_dense(const Elements& elements) {
     const std::vector<Arrangement> arrangements = dense_arrangements(frame_);
-    // What is nearly right as it stands has no other type.
+    // If the buffer nearly matches with no conversion at all, other element types are not tried.
     if (cannot_win(cost_of(elements, arrangements.front())) || (best_ && best_cost_ == 0)) {
       return;
     }
@@ -238,7 +241,7 @@ class Search {
     }
   }
 
-  /// The likelier the type, the more arrangements it is worth.
+  /// The budget of padded layouts to try, which is larger for a likelier element type.
   int64_t trials_for(const Elements& elements) const {
     if (elements.is_swapped || elements.is_misread()) {
       return kMostTrialsOfReading / 100;

@@ -6,8 +6,9 @@
 
 namespace plumb::buffers {
 
-/// The simplest explanation that the data bear out, if there is one. It need not be exact. Without
-/// `allow_padding`, the buffer is taken to have just as many elements as the target.
+/// The simplest combination of element type, layout and scaling that fits the data, if any does.
+/// The fit need not be exact. Without `allow_padding`, only readings with exactly the target's
+/// number of elements are tried.
 std::optional<Explanation> find_explanation(const Target& target, const DumpedTensor& actual,
                                             bool allow_padding = true);
 

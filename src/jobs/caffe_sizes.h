@@ -5,8 +5,8 @@
 
 namespace plumb::jobs {
 
-/// Loads a Caffe network, whose graph is made for one size: that of the request's shapes if it has
-/// any, else that of the .prototxt, unless the data has another batch or image size.
+/// Loads a Caffe network, whose graph is built for fixed input shapes. They come from the request
+/// if it has any, else from the data if its batch or image size differs, else from the .prototxt.
 Model load_caffe_for_data(const Job& job, LoadOptions options);
 
 }  // namespace plumb::jobs

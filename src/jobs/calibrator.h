@@ -6,17 +6,17 @@
 
 namespace plumb::jobs {
 
-/// Quantizes the job's model on its calibration data. Where that data also judges, and there is
-/// enough of it, every fourth sample is kept for judging.
+/// Quantizes the job's model on its calibration data. If the same data is used for the check, and
+/// there is enough of it, every fourth sample is held out of calibration.
 class Calibrator {
  public:
   explicit Calibrator(Job& job);
 
-  /// It holds the samples that calibrate.
+  /// The workspace of the calibration samples.
   Workspace& workspace() { return workspace_; }
 
-  /// Calibrates and tunes. The report gets the steps and the notes, among them one if the samples
-  /// to be `judged` are mostly those that calibrate.
+  /// Calibrates and tunes, and adds the steps and notes to the report. A note warns if the `judged`
+  /// samples, on which the model will be checked, are mostly the calibration samples.
   IntegerPlan quantize(const OpenedSamples* judged = nullptr);
 
  private:
@@ -28,10 +28,10 @@ class Calibrator {
   Workspace workspace_;
 };
 
-/// The job's model at the request's precision, whichever kind that is.
+/// The job's model lowered to the request's precision, and calibrated if that is an integer one.
 Graph typed_graph(Job& job, const OpenedSamples* judged = nullptr);
 
-/// A float precision.
+/// Lowers the graph to a floating-point precision.
 Graph with_precision(Graph graph, const PrecisionRequest& precision);
 
 }  // namespace plumb::jobs

@@ -9,7 +9,7 @@
 namespace plumb::jobs {
 namespace {
 
-/// A verdict or a repair is never lost for the sake of its charts: the page says what is missing.
+/// A failure to draw must not lose the job's result, so it is caught and reported on the page.
 template <typename Action>
 void if_asked_for(Job& job, const Action& action) {
   if (!job.request().draws_outline && !job.request().draws_charts) {
@@ -25,7 +25,7 @@ void if_asked_for(Job& job, const Action& action) {
   }
 }
 
-/// Before and after a repair, the same places are looked at.
+/// The same nodes and tensor are charted before and after a repair, so that they can be compared.
 ModelState state_of(std::string name, const ModelUnderTest& model, const CheckResult& result) {
   ModelState state{.name = std::move(name),
                    .real = model.float_graph(),

@@ -1,15 +1,16 @@
 #pragma once
 
-// What each job adds to the page. All of these do nothing unless the request asks for charts.
+// What each job adds to the HTML report. These do nothing unless the request asks for a page.
 
 #include "jobs/job.h"
 
 namespace plumb::jobs {
 
-/// The graph around the findings. It runs nothing, so it suits results from elsewhere.
+/// Adds the graph's outline. It runs nothing, so it also suits results from a dump or a runtime.
 void draw_graph(Job& job, const Graph& graph);
 
-/// The layers and the telling tensors of a model in plumb, and of its repair if there is one.
+/// Adds charts of the layers, and of the tensors that the findings concern, for a model run in
+/// plumb and for its repair if there is one.
 void draw_check(Job& job, const CheckResult& result, const ModelUnderTest& model,
                 const ModelUnderTest* repaired, Workspace& workspace);
 

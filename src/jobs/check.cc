@@ -54,7 +54,7 @@ void check_in_plumb(Job& job) {
   open_model(job);
   Testbed testbed(job, check_options(job));
   const std::shared_ptr<EngineUnderTest> model = testbed.in_plumb();
-  // A project is repaired by another project.
+  // The repair of a vendor's project is another project file, and not an ONNX model.
   const std::string& path = job.request().model.path;
   const bool is_project =
       model->integer_plan() != nullptr && model->integer_plan()->scheme.is_prescribed;

@@ -41,8 +41,8 @@ bool changes_function(const EditRequest& edits) {
   return !edits.new_inputs.empty() || !edits.added_outputs.empty() || !edits.replacements.empty();
 }
 
-/// The model as it was read, where that can judge the result: a float32 model whose opset or
-/// constants alone change. Otherwise, the result is judged by its own float32 form.
+/// The source model, if it can serve as the reference: it is float32, and only its opset or
+/// constant folding changes. Otherwise the reference is the result's own float32 form.
 std::optional<Graph> source_as_reference(const Job& job, const Graph& source) {
   const Request& request = job.request();
   const bool is_rewritten = request.output.opset || request.edits.fold;
@@ -64,7 +64,7 @@ void check_and_write(Job& job, const std::optional<Graph>& source) {
   }
   Testbed testbed(job, std::move(checking));
   const std::shared_ptr<EngineUnderTest> model = testbed.in_plumb();
-  // `fix` makes no edits, so it would be given another model.
+  // Do not suggest `fix` after edits: it cannot make them, so it would repair a different model.
   check_and_report(job, *model, testbed.workspace(),
                    changes_function(request.edits) ? "" : request.output.path);
   deliver_if_sound(job, *model);

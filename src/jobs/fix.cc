@@ -48,7 +48,7 @@ void require_repairable(const Graph& graph, const PrecisionRequest& precision) {
   }
 }
 
-/// With a limit on the loss of accuracy.
+/// Repairs the model, accepting only repairs whose accuracy loss is within `max_drop`.
 Repaired repair_within_drop(Job& job, Testbed& testbed,
                             const std::shared_ptr<ModelUnderTest>& model, RepairOptions options) {
   constexpr double kRounding = 1e-9;
@@ -110,7 +110,7 @@ void fix_in_plumb(Job& job) {
   report_check(job, std::move(repaired.result), "");
 }
 
-/// A file gets the very form that was verified.
+/// Writes exactly the graph that was verified on the runtime, with no further export step.
 void deliver_verified(Job& job, const ExportedModel& verified, const NumberFormat& format) {
   const std::string& path = job.request().output.path;
   Model model = job.model();

@@ -81,7 +81,7 @@ Inspection inspect_as_asked(Job& job) {
 
 void require_room_for_listing(const std::string& path) {
   require_room_for(path);
-  // Someone who takes the option for a flag must not lose the file that follows it.
+  // In `--csv model.onnx`, a user who took the option for a flag would otherwise lose the model.
   if (is_file(path) && extension_of(path) != ".csv") {
     fail(ErrorKind::Usage, "<<csv>> would overwrite {}; name a file that ends in .csv", path);
   }
@@ -139,7 +139,7 @@ std::vector<Finding> explain_shape_error(const std::string& command, const Reque
     Request again = request;
     again.guard = std::make_shared<FileGuard>();
     Job job(command, again);
-    // As it was read, so that the findings are about the user's own nodes.
+    // Do not simplify, so that the findings name the user's own nodes.
     read_model(job, /*only_to_describe=*/true);
     const Graph& graph = job.model().graph;
     const Samples& samples = job.open(graph, job.judged_data(), /*rounds=*/true);
@@ -151,7 +151,7 @@ std::vector<Finding> explain_shape_error(const std::string& command, const Reque
     }
     return findings;
   } catch (const Error&) {
-    return {};  // It lies in the files themselves, and the job's own error says so.
+    return {};  // The files cannot be read, which the job's own error reports.
   }
 }
 

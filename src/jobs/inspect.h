@@ -7,8 +7,8 @@
 
 namespace plumb::jobs {
 
-/// What an inspection says of the model and data of a job that has failed because shapes do not
-/// fit. Empty if that cannot be told without running the model.
+/// Inspects the model and data of a job that has failed with a shape error, to find the cause.
+/// Empty if shape inference alone does not reproduce the failure.
 std::vector<Finding> explain_shape_error(const std::string& command, const Request& request);
 
 }  // namespace plumb::jobs

@@ -22,8 +22,8 @@ Job::Job(const std::string& command, const Request& asked)
   choose_target();
 }
 
-/// Those that the named files lead to, such as weights and listed samples, are added as they are
-/// found.
+/// Registers the files that the request names. Those that they refer to, such as weights and listed
+/// samples, are registered as they are found.
 void Job::guard_files() const {
   const Request& asked = given_;
   std::vector<std::string> read = {asked.model.path,
@@ -66,7 +66,7 @@ void Job::apply_project() {
   if (!request_.precision.format) {
     request_.precision.format = project_->format();
   }
-  // To convert, data is only something to check a replacement on.
+  // `convert` does not take the project's data as `data`, since that would ask for a check.
   for (DataSource* data :
        {&request_.calibration, report_.command == "convert" ? nullptr : &request_.data}) {
     if (data != nullptr && !data->is_given() && project_->has_data()) {

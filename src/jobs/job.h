@@ -21,7 +21,7 @@ class Job {
   /// As the user made it.
   const Request& given() const { return given_; }
 
-  /// With what a vendor's project, given as the model, says where the user has not.
+  /// The request with defaults filled in from a vendor's project, if the model is one.
   const Request& request() const { return request_; }
 
   /// Null for an ordinary model.
@@ -34,7 +34,7 @@ class Job {
   Model& model() { return model_; }
   ThreadPool& pool();
 
-  /// The data that a verdict rests on, for which the calibration data stands in.
+  /// The data on which the model is checked. Defaults to the calibration data.
   const DataSource& judged_data() const {
     return request_.data.is_given() ? request_.data : request_.calibration;
   }
@@ -44,7 +44,7 @@ class Job {
   DataOptions data_options(const DataSource& data, bool rounds) const;
   DumpOptions dump_options() const;
 
-  /// They last as long as the job, whose report gets their notes.
+  /// Opens samples, which live as long as the job. Their notes go into its report.
   const OpenedSamples& open(const Graph& graph, const DataSource& data, bool rounds);
 
   /// Fails, saying that `purpose` needs it, if the model has inputs and there is no data.
@@ -73,7 +73,7 @@ class Job {
   std::vector<std::unique_ptr<OpenedSamples>> samples_;
 };
 
-/// Does `work` within the request's limit on memory, and explains a failure of shapes.
+/// Runs `work` within the request's memory limit. A shape error is rethrown as a `ShapeError`.
 Report run_job(const std::string& command, const Request& request, void (*work)(Job&));
 
 }  // namespace plumb::jobs

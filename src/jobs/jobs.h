@@ -19,10 +19,10 @@ Report fix(const Request& request);
 /// The smallest model that the runtime still gets wrong, in a folder for its vendor.
 Report reduce(const Request& request);
 
-/// What became of a buffer, or of the tensors of a dump.
+/// How one buffer or dump differs from another: in type, layout, padding, scale or values.
 Report diff(const Request& request);
 
-/// Accuracy on labelled data, beside float's.
+/// Accuracy on labelled data, compared with the float model's.
 Report eval(const Request& request);
 
 /// An engine, which is checked if there is data.
@@ -42,8 +42,8 @@ Report bench(const Request& request);
 /// Bindings, layers and shapes, without running the model.
 Report inspect(const Request& request);
 
-/// What a job throws where shapes do not fit. The node at which that shows is rarely the one at
-/// fault, so it carries the findings of an inspection, if one can tell.
+/// Thrown when shapes do not fit. The node that fails is rarely the one at fault, so this carries
+/// any findings of an inspection on the cause.
 class ShapeError : public Error {
  public:
   ShapeError(const Error& error, std::vector<Finding> findings)

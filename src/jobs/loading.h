@@ -6,21 +6,20 @@
 
 namespace plumb::jobs {
 
-/// Gives the job its model as it was read, cut down to the request's outputs. If it is only to be
-/// described, a Caffe network may lack its weights, or have sizes that do not fit.
+/// Loads the job's model without simplifying it, cut down to the request's outputs. With
+/// `only_to_describe`, a Caffe network may lack its weights, or have shapes that do not fit.
 void read_model(Job& job, bool only_to_describe = false);
 
-/// Unless it is an engine, and so has been simplified already.
+/// Does nothing for an engine, which is simplified already.
 void simplify_model(Job& job);
 
-/// Both of those, for a model that plumb can run. Nothing of the graph as it was read stays in
-/// memory.
+/// Reads and simplifies the model, and fails if plumb cannot run it. The original graph is freed.
 void open_model(Job& job);
 
 /// The simplified graph of the request's reference, if it has one.
 std::optional<Graph> open_reference(Job& job);
 
-/// Records the hash of the model's files. An engine keeps that of its source.
+/// Records the hash of the model's files. An engine keeps the hash of the model it was built from.
 void record_source(Model& model);
 
 }  // namespace plumb::jobs

@@ -6,7 +6,7 @@
 namespace plumb::jobs {
 namespace {
 
-/// A folder with a README or a model of the user's own is not taken for an earlier reduction.
+/// Fails if a file would be overwritten, unless the folder holds an earlier reduction.
 void require_free_folder(const Request& request) {
   const std::string& folder = request.output.path;
   if (folder.empty() || request.runtime.choice.empty()) {
@@ -14,7 +14,7 @@ void require_free_folder(const Request& request) {
          "a reduction needs a runtime, named by <<on>>, and a folder, named by <<o>>");
   }
   const std::vector<std::string> files = reduction_files(folder);
-  make_folder(folder);  // Until then, a path through it may lead nowhere.
+  make_folder(folder);  // First, so that the guard can resolve paths inside it.
   for (const std::string& path : files) {
     request.guard->will_write(path, "<<o>>");
     if (path_exists(path) && !holds_reduction(folder)) {

@@ -31,7 +31,7 @@ struct DataSource {
   bool is_given() const { return !paths.empty() || open; }
 };
 
-/// How images become inputs. What is absent is as the model's own file has it.
+/// Image preprocessing. A field that is absent takes its value from the model's file.
 struct ImageRequest {
   std::optional<std::vector<double>> mean;
   std::optional<std::vector<double>> scale;
@@ -61,12 +61,12 @@ struct EditRequest {
 struct OutputRequest {
   std::string path;  ///< A file or a folder. Without one, a model stays in the report.
   std::optional<int> opset;
-  bool force = false;  ///< Make the model even if it fails.
+  bool force = false;  ///< Write the model even if it fails its check.
   std::string calibration_cache;
   std::string listing;  ///< A CSV file, for a vendor's table of layers.
   std::string trace_folder;
   std::optional<std::string> trace_format;  ///< One of `trace_formats()`.
-  bool real_weights = false;                ///< For a reduction.
+  bool real_weights = false;  ///< A reduced model keeps its weights, in place of random ones.
 };
 
 struct DiffRequest {
@@ -76,8 +76,8 @@ struct DiffRequest {
   DType dtype = DType::Undefined;                  ///< Of a raw `expected`.
 };
 
-/// All that can be asked of a job. Each job reads the parts that concern it. Messages call each
-/// part by its option, as report/wording.h describes.
+/// The options of all jobs. Each job reads those that concern it. Messages name a field by its
+/// command-line option, as report/wording.h describes.
 struct Request {
   ModelSource model;
   std::vector<std::string> outputs;  ///< Any tensors, in place of the model's own outputs.
@@ -91,14 +91,14 @@ struct Request {
 
   PrecisionRequest precision;
   QuantizerRequest quantizer;
-  DataSource calibration;  ///< It and `data` stand in for each other.
-  std::string target;      ///< The name of the one that will load the model.
+  DataSource calibration;  ///< It and `data` each default to the other.
+  std::string target;      ///< The name of the runtime or toolchain that will load the model.
 
   std::optional<ModelSource> reference;
   std::optional<double> min_sqnr_db;
   bool layers = false;
   RuntimeOptions runtime;  ///< Another runtime to run on.
-  std::string traces;      ///< Or the dump of a run that is over.
+  std::string traces;      ///< A dump of an earlier run, to check in place of running the model.
   DumpOptions dumps;       ///< Its limits and guard are the request's.
 
   RepairRequest repair;
@@ -110,22 +110,23 @@ struct Request {
   std::optional<int64_t> runs;
   std::optional<int64_t> warm_up;
 
-  bool draws_outline = false;  ///< Keep what the page draws beyond the JSON, if it takes no runs.
-  bool draws_charts = false;   ///< Keep all of it, and run the model again to measure it.
+  bool draws_outline = false;  ///< Collect the HTML page's data that needs no extra runs.
+  bool draws_charts = false;   ///< Collect all of the page's data, running the model again for it.
   bool draws_images = false;   ///< With small copies of the user's images.
 
   std::optional<int> threads;  ///< By default, one for each available CPU.
   ProgressCallback progress;
 
-  /// The caller is the program, which ends with the job. Its whole memory then counts against the
-  /// limit, and weights may stay mapped.
+  /// Set if the process exists only for this job, as on the command line. The whole process's
+  /// memory then counts against the limit, and weights may stay memory-mapped.
   bool owns_process = false;
 
-  /// The model, data, precision and runtime as words of a shell. With them, a report gives the
+  /// The model, data, precision and runtime as shell arguments, from which a report builds the
   /// command to run next.
   std::string shell_words;
 
-  /// The job tells it of every file. The caller adds those that it writes itself.
+  /// Stops an output from overwriting an input. The job registers every file that it reads or
+  /// writes, and the caller adds those that it writes itself.
   std::shared_ptr<FileGuard> guard = std::make_shared<FileGuard>();
 };
 

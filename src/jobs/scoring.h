@@ -8,7 +8,7 @@ namespace plumb::jobs {
 AccuracyScorer open_scorer(const Job& job, const Graph& reference, const OpenedSamples& samples,
                            const Workspace& workspace);
 
-/// The reference's side of it.
+/// A summary with only the reference's metrics filled in.
 AccuracySummary summarize(const AccuracyScorer& scorer);
 
 }  // namespace plumb::jobs

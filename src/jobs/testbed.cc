@@ -24,7 +24,8 @@ std::unique_ptr<RuntimeSession> open_session(const Request& request) {
   });
 }
 
-/// An ONNX file whose precision stays as it is goes to the runtime unchanged, and is returned.
+/// Opens the job's model. Returns the user's ONNX file if the runtime can be given it unchanged,
+/// and otherwise null.
 std::shared_ptr<const OnnxSource> open_for_runtime(Job& job) {
   const Request& request = job.request();
   read_model(job);
@@ -42,13 +43,13 @@ std::shared_ptr<const OnnxSource> open_for_runtime(Job& job) {
   return source;
 }
 
-/// A fault of the runtime's that is only rounding has no repair.
+/// No repair is suggested where the model passes in plumb and the runtime only rounds worse.
 bool is_worth_a_repair(const Finding& finding, const CheckResult& result) {
   return !finding.nodes.empty() &&
          !(result.runtime && finding.cause == Cause::PrecisionLoss && result.runtime->own.passes());
 }
 
-/// For a check in plumb that only serves to judge another runtime.
+/// Options for the check in plumb that is the baseline for an external runtime.
 CheckOptions baseline_options(Job& job) {
   CheckOptions options = check_options(job);
   options.layers = false;
@@ -99,7 +100,7 @@ RuntimeTestbed::RuntimeTestbed(Job& job)
 }
 
 std::shared_ptr<RuntimeUnderTest> RuntimeTestbed::on_runtime(bool in_depth) {
-  // What plumb writes itself is tried in the form that it would export.
+  // Unless the user's file is passed unchanged, the runtime gets the form that plumb would export.
   Graph graph = source_ ? as_read_ : setup_.export_form(setup_.in_plumb->graph());
   return std::make_shared<RuntimeUnderTest>(setup_, ExportedModel{std::move(graph), source_},
                                             plumb::check(*setup_.in_plumb), in_depth);
@@ -110,7 +111,7 @@ RepairOptions repair_options(const Job& job) {
   const Target* runner = target_running(job.request().runtime);
   const TargetTraits target =
       (runner != nullptr && !runner->traits().obeys_node_types ? *runner : job.target()).traits();
-  // Between quantizers, float32 is what is left where there are none, which any runtime keeps.
+  // In a Q/DQ model, a node stays float32 by having no Q/DQ pair, which every runtime respects.
   const bool keeps_float32 = target.obeys_node_types || job.request().precision.is_integer();
   RepairOptions options{.allows_float32 = asked.allows_float32 && keeps_float32,
                         .allows_edits = asked.allows_edits};
@@ -141,7 +142,7 @@ void check_and_report(Job& job, ModelUnderTest& model, Workspace& workspace,
                       const std::string& fixed_path) {
   CheckResult result = plumb::check(model);
   draw_check(job, result, model, nullptr, workspace);
-  // A model that arrives quantized is repaired from its float original.
+  // Do not suggest `fix` for a model that arrived quantized, since it needs the float original.
   const bool is_stored = result.format.is_integer() && model.integer_plan() == nullptr;
   report_check(job, std::move(result), is_stored ? "" : fixed_path);
 }

@@ -9,11 +9,11 @@
 
 namespace plumb::jobs {
 
-/// As the request asks. It reads the request's reference.
+/// The check's options from the request. This loads the request's reference model.
 CheckOptions check_options(Job& job);
 
-/// The job's model, at the request's precision, with the data and the reference that judge it. The
-/// job's model must stay as it is while this lives.
+/// The job's model at the request's precision, with the data and reference to check it against. The
+/// job's model must not change while this lives.
 class Testbed {
  public:
   Testbed(Job& job, CheckOptions options);
@@ -34,7 +34,7 @@ class Testbed {
   std::optional<Calibrator> calibrator_;
 };
 
-/// The same on the request's runtime. It opens the job's model.
+/// A `Testbed` for the request's external runtime. It opens the job's model itself.
 class RuntimeTestbed {
  public:
   explicit RuntimeTestbed(Job& job);
@@ -52,11 +52,11 @@ class RuntimeTestbed {
   RuntimeSetup setup_;
 };
 
-/// What the request and the target allow. Fails if that is nothing.
+/// The repairs that the request and the target allow. Fails if they allow none.
 RepairOptions repair_options(const Job& job);
 
-/// Gives the report its check, with the commands to run next. A `fix` would write to `fixed_path`,
-/// or is not suggested if that is empty.
+/// Adds the result to the report, with the commands to run next. The suggested `fix` command writes
+/// to `fixed_path`, and is left out if that is empty.
 void report_check(Job& job, CheckResult result, const std::string& fixed_path);
 
 /// Checks the model, and gives the report the result and the charts.

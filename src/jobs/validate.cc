@@ -14,7 +14,7 @@
 namespace plumb::jobs {
 namespace {
 
-/// Beyond what float32 can tell from exact.
+/// Above any SQNR that float32 can tell from an exact match.
 constexpr double kHighestMarkDb = 180;
 constexpr double kMostHeadroom = 256;
 constexpr int64_t kMostRuns = 10'000'000;
@@ -84,7 +84,7 @@ void require_sound_images(const ImageRequest& images) {
   }
 }
 
-/// But for the bits of the weights, which a dump and a table of layers have too.
+/// Leaves out `weight-bits`, which also applies to a dump and to a table of layers.
 Options quantizer_options(const QuantizerRequest& asked) {
   return {{"calibration", asked.calibration.has_value()},
           {"weight-scales", asked.per_channel.has_value()},
@@ -175,7 +175,7 @@ void require_sound_repair(const Request& request) {
            "has no effect without <<max-drop POINTS>>");
   }
   if (request.precision.is_integer()) {
-    // Another runtime's results can be judged against a reference.
+    // `reference` is allowed with an external runtime, whose results can be compared with it.
     refuse({{"keep-constants", !request.repair.allows_edits},
             {"headroom", request.repair.headroom.has_value()},
             {"reference", request.reference && request.runtime.choice.empty()}},
@@ -193,12 +193,12 @@ void note_unused(const Options& options, std::string_view why, std::vector<std::
 
 void note_unused_with_floats(std::string_view command, const Request& given,
                              std::vector<std::string>& notes) {
-  // Where a verdict is given, the calibration data stands in for the other.
+  // In jobs that check the model, the calibration data is used if no other data is given.
   const bool judges = command == "check" || command == "fix" || command == "build" ||
                       command == "reduce" || (command == "convert" && given.precision.format);
   const bool stands_in =
       judges && (!given.data.is_given() || given.data.paths == given.calibration.paths);
-  // Where a model is made, its target also decides the repairs, the form and the advice.
+  // In jobs that write a model, the target also decides the repairs, export form and advice.
   const bool makes_model = command == "fix" || command == "convert" || command == "build" ||
                            !given.runtime.choice.empty();
   note_unused({{"calibrate", given.calibration.is_given() && !stands_in},

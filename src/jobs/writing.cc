@@ -41,7 +41,7 @@ void choose_integer_opset(Model& model, const IntegerPlan& plan, std::optional<i
   convert_opset(model, asked.value_or(needed));
 }
 
-/// A link is judged by the name of what it leads to, since that is what would be lost.
+/// For a symbolic link, the target's extension counts, since the target would be overwritten.
 bool may_hold_page(const std::string& path) {
   std::error_code ignored;
   const std::string extension = extension_of(std::filesystem::canonical(path, ignored).string());
@@ -68,7 +68,7 @@ FileKind kind_to_write(const std::string& path) {
 
 void require_room_for(const std::string& path) {
   make_folder(folder_of(path));
-  // A pipe is not tried, since its reader would take the trial for the whole file.
+  // Do not test-write a pipe, since its reader would take the empty write for the whole file.
   if (!path_exists(path) || is_folder(path) || is_file(path)) {
     const AtomicFile trial(path);
   }
@@ -148,7 +148,7 @@ void deliver(Job& job, Graph typed, const IntegerPlan* plan) {
     choose_integer_opset(model, *plan, output.opset);
     note_raised_opset(model, is_onnx && !output.opset ? original : model.graph.opset());
   }
-  // The form of integers is for a file. In an engine, it would only cost memory.
+  // An integer model's export form is only for ONNX files. In an engine it would only cost memory.
   if (plan == nullptr || is_onnx) {
     model.graph = job.target().export_form(std::move(model.graph));
   }

@@ -14,8 +14,8 @@ FileKind kind_to_write(const std::string& path);
 /// Makes the file's folder, and fails if the file could not be written there.
 void require_room_for(const std::string& path);
 
-/// Asks for a page with charts, which the caller will write to `path`. Fails, before any work is
-/// done, if it could not be written there, or would replace something else than a page.
+/// Makes the request collect charts for an HTML page, which the caller will write to `path`. Fails
+/// early if `path` is not writable, or holds a file that is not a web page.
 void prepare_page_file(Request& request, const std::string& path);
 
 /// Fails, before any work is done, if the request names a file that is not of those kinds, or that
@@ -32,17 +32,18 @@ void raise_opset_for(Model& model, const PrecisionRequest& precision);
 /// Writes a typed model, whole or not at all. It gains notes on what the file cannot express.
 void save_model(Model& model, const std::string& path, FileGuard& guard);
 
-/// Gives a model what an engine remembers: its source, and how its images are prepared.
+/// Records in the model what an engine file stores: its source's hash and its image preprocessing.
 void record_origin(Job& job, Model& model);
 
-/// Makes `typed` the job's product, in its target's form and with its advice. It is written to the
-/// request's path or, without one, kept in the report. `plan` is null at a float precision.
+/// Makes `typed` the job's result, in the target's export form, and adds the target's advice. It is
+/// written to the request's path or else kept in the report. `plan` is null at a float precision.
 void deliver(Job& job, Graph typed, const IntegerPlan* plan = nullptr);
 
-/// The same for a model that has been checked, unless it has failed and is not forced.
+/// Delivers a model that has been checked. One that failed is withheld, unless the request forces
+/// it.
 void deliver_if_sound(Job& job, const ModelUnderTest& model);
 
-/// For a job that has no data: fails on options that only a check reads, and says so in the report.
+/// For a job that has no data: fails on options that need a check, and marks the report unchecked.
 void admit_no_check(Job& job);
 
 }  // namespace plumb::jobs

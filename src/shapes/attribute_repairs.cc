@@ -122,7 +122,7 @@ class Proposals {
                              rounds_up ? "up" : "down", effect()));
   }
 
-  /// Empty if the attributes make no window, whatever the input.
+  /// Empty if the attributes are invalid for any input.
   Window window() {
     try {
       const WindowRule rule = WindowRule::read(attributes_);
@@ -183,7 +183,7 @@ class Proposals {
     const std::string reason =
         fmt::format("With strides of {} it {}, out of step with what its result must match.",
                     list_text(strides), effect());
-    // A shortcut's 1x1 convolution, or a pool, is there in order to stride.
+    // A pool, or a 1x1 convolution on a shortcut, usually downsamples, so stride 2 is likely.
     const bool exists_to_stride = !op_.is("Conv") || (axes.front().kernel == 1 && is_shortcut());
     const bool is_uneven = strides != all(strides.front());
     const bool is_odd_one = is_uneven || strides.front() > 2;

@@ -11,7 +11,8 @@ namespace {
 
 constexpr size_t kMostWrongDeclarations = 5;
 
-/// A run of contradicted values, each computed from the one before: one mistake, carried on.
+/// A chain of values whose inferred shapes contradict their declarations, each computed from an
+/// earlier one. The chain counts as one mistake.
 struct Contradiction {
   std::vector<ValueId> values;  ///< The first is where it begins.
 };
@@ -32,7 +33,7 @@ std::vector<Contradiction> contradictions_of(const ShapeWalk& walk) {
   return runs;
 }
 
-/// The declared shape, with open sizes as computed. Absent if that makes no shape.
+/// The declared shape, with dynamic dimensions taken from `computed`. Absent if that is invalid.
 std::optional<Shape> believed_shape(const DeclaredShape& declared, const Shape& computed) {
   Shape shape;
   for (const Dim& dim : declared) {
@@ -63,8 +64,9 @@ ShapeEdits believing(const ShapeWalk& walk, std::span<const Contradiction> runs)
   return edits;
 }
 
-/// The run that breaks `believer`: the earliest that leads to its failure and breaks a node by
-/// itself. Failing that, the earliest that leads there.
+/// The index of the contradiction that makes `believer`, the walk with the declared shapes, fail.
+/// Of those upstream of the failure, it is the earliest that breaks a node on its own, or else
+/// simply the earliest.
 size_t culprit_among(const std::vector<Contradiction>& runs, const ShapeWalk& walk,
                      const ShapeWalk& believer, Trials& trials) {
   const Graph& graph = walk.graph();
@@ -138,7 +140,7 @@ std::vector<ValueId> contradicted_values(const ShapeWalk& walk) {
 ShapeDiagnosis check_declared_shapes(const ShapeWalk& walk) {
   ShapeDiagnosis diagnosis;
   std::vector<Contradiction> runs = contradictions_of(walk);
-  // They are believed all together, since shapes that are all stale still agree with each other.
+  // Apply all the declarations together, since stale shapes still agree with each other.
   while (!runs.empty() && diagnosis.findings.size() < kMostWrongDeclarations) {
     const ShapeWalk believer(walk.graph(), walk.inputs(), believing(walk, runs));
     if (!believer.failure()) {

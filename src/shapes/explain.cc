@@ -17,16 +17,16 @@ constexpr size_t kMostOtherSuspects = 300;
 struct TestedRepair {
   Repair repair;
   ShapeWalk walk;
-  NodeId reach;  ///< Where the walk now fails; kNone, the greatest, if nowhere.
+  NodeId reach;  ///< The node at which the walk now fails. kNone, the greatest id, if it succeeds.
   size_t contradictions;
 
-  /// Whether the evidence, doubt aside, speaks for it more than for `other`.
+  /// Whether this repair gets further than `other`, or as far with fewer contradicted declarations.
   bool beats(const TestedRepair& other) const {
     return reach != other.reach ? reach > other.reach : contradictions < other.contradictions;
   }
 };
 
-/// Likeliest first: by doubt, then those on a trail, then the nearer.
+/// Sorted by `Doubt`. Among equals, nodes on a trail come first, and then those nearer the failure.
 std::vector<Repair> possible_repairs(const ShapeWalk& walk,
                                      const std::vector<Mismatch>& mismatches) {
   const Graph& graph = walk.graph();
@@ -38,7 +38,7 @@ std::vector<Repair> possible_repairs(const ShapeWalk& walk,
   for (const Mismatch& mismatch : mismatches) {
     const size_t length = std::min(own_length(mismatch, mismatches), kMostTrailSteps);
     for (size_t step = 0; step < mismatch.trail.size(); ++step) {
-      // A node that both sides depend on changes them alike, and could help only by chance.
+      // Skip nodes that both inputs depend on: changing one affects both, and helps only by chance.
       const NodeId id = graph.producer(mismatch.trail[step].value);
       if (considered.insert(id).second && step < length) {
         append(attribute_repairs(walk, id));
@@ -58,8 +58,8 @@ std::vector<Repair> possible_repairs(const ShapeWalk& walk,
   return repairs;
 }
 
-/// A declaration that the failing walk bears out is no evidence against a repair: it may have been
-/// inferred from the model as it is, fault included.
+/// Counts the declared shapes that a repair contradicts. Those that match the failing walk are left
+/// out, since they may have been inferred from the faulty model.
 size_t count_contradictions(const ShapeWalk& repaired, const ShapeWalk& failing) {
   std::vector<ValueId> values = contradicted_values(repaired);
   std::erase_if(values, [&](ValueId id) {
@@ -68,7 +68,8 @@ size_t count_contradictions(const ShapeWalk& repaired, const ShapeWalk& failing)
   return values.size();
 }
 
-/// A node that the repair puts over a limit hides the shapes after it, and so hides the failure.
+/// Whether the repair makes a node exceed a limit. Later shapes are then unknown, so the failure
+/// disappears without being fixed.
 bool hides_failure(const ShapeWalk& repaired, const ShapeWalk& failing) {
   for (NodeId id = 0; id <= failing.failure()->node; ++id) {
     if (!repaired.outcome(id).refusal.empty() && failing.outcome(id).refusal.empty()) {
@@ -78,7 +79,7 @@ bool hides_failure(const ShapeWalk& repaired, const ShapeWalk& failing) {
   return false;
 }
 
-/// The best repair, and after it any for another node that the evidence favours as much.
+/// The best repair and, if there is one, an equally good repair of another node.
 std::vector<TestedRepair> best_repairs(const ShapeWalk& walk,
                                        const std::vector<Mismatch>& mismatches) {
   Trials trials(walk);
@@ -124,7 +125,7 @@ Blame blame_for(const Graph& graph, const std::vector<TestedRepair>& best) {
   return {repair.node, repair.reason, proof, repair.remedy};
 }
 
-/// With no repair to go by, the node that last set one of the sizes that are at odds.
+/// When no repair works, blames the last node that set one of the conflicting sizes.
 Blame unconfirmed_blame(const ShapeWalk& walk, const std::vector<Mismatch>& mismatches) {
   Blame blame{.node = walk.failure()->node,
               .proof = "Not confirmed: no single change that plumb tried makes the shapes fit.",
@@ -157,7 +158,7 @@ bool changes_only_open_sizes(const ShapeWalk& fitting, const ShapeWalk& failing)
   return true;
 }
 
-/// Where other inputs and a change to one node both help, which is the better account?
+/// Whether other input shapes explain the failure better than the best repair of a node does.
 bool prefers_resizing(const Resizing& resizing, const ShapeWalk& walk,
                       const std::vector<TestedRepair>& best) {
   if (best.empty()) {
@@ -174,7 +175,8 @@ bool prefers_resizing(const Resizing& resizing, const ShapeWalk& walk,
   if (resizing.kind == Resizing::Kind::Unexplained) {
     return doubt > Doubt::Possible && changes_only_open_sizes(resizing.fitting, walk);
   }
-  // A size that the model declares is more to be trusted than one that came with the data.
+  // The resizing may win more easily if it changes only dynamic dimensions, whose sizes came from
+  // the data, than if it contradicts sizes that the model declares.
   const Doubt most_accepted =
       resizing.kind == Resizing::Kind::Tied ? Doubt::Possible : Doubt::Plausible;
   return changes_only_open_sizes(resizing.fitting, walk) || doubt > most_accepted ||
@@ -186,7 +188,7 @@ bool prefers_resizing(const Resizing& resizing, const ShapeWalk& walk,
 bool is_rival(const TestedRepair& tested, const Resizing& resizing) {
   const Shape& given = Operands(tested.walk.inputs())[0].shape;
   const Shape& fitting = Operands(resizing.fitting.inputs())[0].shape;
-  // A stride that makes up for another batch size is a coincidence.
+  // A repair that compensates for a wrong batch size works only by coincidence.
   const bool keeps_batch = given.empty() || given.front() == fitting.front();
   return keeps_batch && tested.reach == kNone && tested.repair.node != resizing.blame.node &&
          tested.repair.doubt <= Doubt::Possible && resizing.kind != Resizing::Kind::Strides;
@@ -195,8 +197,9 @@ bool is_rival(const TestedRepair& tested, const Resizing& resizing) {
 struct Explanation {
   Finding finding;
   bool is_confirmed = false;
-  bool is_specific = false;           ///< It names a known kind of slip, not merely a size.
-  std::optional<ShapeWalk> repaired;  ///< With the intervention, if that was in this graph.
+  bool is_specific = false;  ///< It names a known kind of mistake, and not merely a wrong size.
+  /// The walk after the correction. Absent if that was in a subgraph.
+  std::optional<ShapeWalk> repaired;
 };
 
 Explanation explain_in_graph(const ShapeWalk& walk) {
@@ -217,7 +220,7 @@ Explanation explain_in_graph(const ShapeWalk& walk) {
           best.front().repair.doubt <= Doubt::Possible, std::move(best.front().walk)};
 }
 
-/// A failure in a body may lie there, or in what the body is given.
+/// A failure in a subgraph may be caused in the subgraph, or by the inputs that it is given.
 Explanation explain(const ShapeWalk& walk) {
   if (!walk.failure()->body) {
     return explain_in_graph(walk);
@@ -249,7 +252,7 @@ ShapeDiagnosis explain_failure(const ShapeWalk& walk) {
     current = explanation.repaired ? std::move(*explanation.repaired) : skipping_failure(current);
   }
   diagnosis.is_confirmed = diagnosis.is_confirmed && !current.failure();
-  // Repairs that never come to an end are more likely chasing one mistake than finding several.
+  // If shapes still fail after every repair, the later findings probably follow from the first.
   if (!diagnosis.is_confirmed && diagnosis.findings.size() > 1) {
     diagnosis.findings.resize(1);
     diagnosis.findings.front().message += "\nThere is more to it: later shapes still do not fit.";

@@ -11,16 +11,17 @@ namespace plumb::shapes {
 struct ShapeDiagnosis {
   std::vector<Finding> findings;
   std::vector<std::string> notes;
-  bool is_confirmed = true;  ///< Whether undoing what the findings blame makes all shapes fit.
+  bool is_confirmed = true;  ///< Whether all shapes fit once the blamed causes are corrected.
 };
 
 /// One finding for each independent reason why `walk` fails, on the node that made the wrong size.
-/// The suspects are the nodes along the trail of that size, and the inputs; the one is blamed
-/// whose correction lets the walk go furthest and agree best with the shapes that are declared.
+/// The suspects are the graph's inputs and the nodes that the size passed through. The one blamed
+/// is that whose correction lets shape inference get furthest, with ties going to the one that
+/// contradicts the fewest declared shapes.
 ShapeDiagnosis explain_failure(const ShapeWalk& walk);
 
-/// Compares the shapes that the model declares with those of a walk that does not fail. One that
-/// differs is a finding if believing it breaks a later node, and otherwise a note.
+/// Compares the model's declared shapes with those inferred by a walk that does not fail. A
+/// difference is a finding if using the declared shape breaks a later node, and otherwise a note.
 ShapeDiagnosis check_declared_shapes(const ShapeWalk& walk);
 
 /// The walk again, without the node at which it fails.

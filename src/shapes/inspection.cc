@@ -35,7 +35,8 @@ std::vector<TensorSummary> summarize(const ShapeWalk& walk, const std::vector<Va
   return tensors;
 }
 
-/// Counts the elements of each constant once. Wide integers are shapes, axes and indices.
+/// Counts the elements of each constant once. Integers wider than 16 bits are taken for shapes,
+/// axes or indices, and are not counted.
 class ParameterCounter {
  public:
   int64_t count(const Graph& graph, const Node& node) {

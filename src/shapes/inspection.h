@@ -22,7 +22,7 @@ struct LayerSummary {
   std::string name;
   std::string type;
   std::vector<TensorSummary> outputs;
-  bool is_believed = false;  ///< Its shapes are the model's word, and were not computed.
+  bool is_believed = false;  ///< Its shapes are the model's declared ones, not inferred.
   int64_t parameters = 0;    ///< A constant counts where it is first read.
   int64_t macs = 0;
 };
@@ -34,7 +34,7 @@ struct OperatorSummary {
   int64_t macs = 0;
 };
 
-/// The nodes that plumb cannot run for one reason.
+/// A group of nodes that plumb cannot run, all for the same reason.
 struct UnsupportedNodes {
   std::string type;
   std::string reason;
@@ -53,7 +53,7 @@ struct Inspection {
   std::vector<Finding> findings;
   std::vector<std::string> notes;
 
-  /// There is one if plumb cannot run the model.
+  /// Has one entry if the model has nodes that plumb cannot run, and is otherwise empty.
   std::vector<Doubt> doubts() const;
   Outcome outcome() const { return outcome_of(!findings.empty(), doubts()); }
 };
@@ -61,8 +61,8 @@ struct Inspection {
 /// Inspects the graph with these inputs.
 Inspection inspect(const Graph& graph, std::vector<Operand> inputs);
 
-/// Inspects the graph with the input shapes that it declares. Open sizes are assumed, and a note
-/// says how; an assumption that does not suit the model is never a finding.
+/// Inspects the graph with its declared input shapes. Values are assumed for dynamic dimensions,
+/// and a note lists them. A failure that may be due to that assumption is a note, not a finding.
 Inspection inspect(const Graph& graph);
 
 }  // namespace plumb

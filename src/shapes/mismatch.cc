@@ -27,7 +27,7 @@ Shape aligned_with(Shape shape, const Shape& other, const Op& op) {
   return shape;
 }
 
-/// The sizes that the node's other inputs mention, by their shapes or as numbers.
+/// The sizes that appear in the node's other inputs, as dimensions or as values of a shape input.
 std::vector<int64_t> sizes_mentioned(const Op& op, const std::vector<Operand>& inputs,
                                      size_t except) {
   const int64_t groups = op.is("Conv") ? op.attribute<int64_t>("group", 1) : 1;

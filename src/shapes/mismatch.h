@@ -1,6 +1,6 @@
 #pragma once
 
-// Which sizes are at odds where a walk fails.
+// Finds the dimensions that conflict at the node where shape inference fails.
 
 #include <vector>
 
@@ -8,7 +8,7 @@
 
 namespace plumb::shapes {
 
-/// One way to read a failure: the node would accept its inputs if this one had other sizes.
+/// One possible cause of a failure: the node would accept its inputs if `input` had shape `wanted`.
 struct Mismatch {
   size_t input = 0;
   Shape wanted;
@@ -20,12 +20,12 @@ struct Mismatch {
 /// At most one for each input of the node at which `walk` fails.
 std::vector<Mismatch> find_mismatches(const ShapeWalk& walk);
 
-/// Whether the node that fails in `failing` passes in `tried` only because one of the sizes at odds
-/// has shrunk to a 1, which broadcasts. That proves nothing.
+/// Whether the node that fails in `failing` passes in `tried` only because a conflicting dimension
+/// has become 1, which broadcasts. Such a pass does not confirm a repair.
 bool passes_by_chance(const ShapeWalk& tried, const ShapeWalk& failing,
                       const std::vector<Mismatch>& mismatches);
 
-/// How many steps of a trail come before it joins that of another input.
+/// The number of steps in `mismatch.trail` before it merges with another input's trail.
 size_t own_length(const Mismatch& mismatch, const std::vector<Mismatch>& all);
 
 /// The results of `op`, or none if it does not accept those inputs.

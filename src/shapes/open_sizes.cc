@@ -51,7 +51,7 @@ std::vector<Operand> varied_inputs(const ShapeWalk& walk, bool varies_batch) {
   return inputs;
 }
 
-/// Empty if nothing is tied.
+/// A note on the node that stops a dynamic dimension from varying. Empty if there is none.
 std::string tied_size_note(const ShapeWalk& walk, const ShapeWalk& varied, bool varies_batch) {
   const Graph& graph = walk.graph();
   const std::string tried = changed_inputs_text(varied, walk);
@@ -61,7 +61,8 @@ std::string tied_size_note(const ShapeWalk& walk, const ShapeWalk& varied, bool 
   if (!written && !varied.failure()) {
     written = find_written_size(varied, walk, nodes);
   }
-  // A Resize to a fixed size is how a model comes to accept any; only a failure counts against it.
+  // A Resize to a fixed size is a normal way to accept any image size, so a hard-coded size other
+  // than the batch is reported only if the shapes then fail.
   if (written && (varied.failure() || varies_batch)) {
     return fmt::format("The inputs leave {} open, but {} has one written into it: with {}, {}.",
                        varies_batch ? "the batch size" : "sizes", graph.node(written->node).name,

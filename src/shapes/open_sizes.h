@@ -1,6 +1,6 @@
 #pragma once
 
-// The sizes that a model's inputs leave open.
+// The dynamic ("open") dimensions of a model's inputs.
 
 #include <string>
 #include <vector>
@@ -11,14 +11,16 @@ namespace plumb::shapes {
 
 struct AssumedSizes {
   ShapeWalk walk;
-  bool is_arbitrary = false;  ///< More was assumed than a batch of 1.
+  bool is_arbitrary = false;  ///< A dimension other than the batch had to be assumed.
   std::vector<std::string> notes;
 };
 
-/// Chooses the open sizes so that the shapes fit, and agree with those declared, if any do.
+/// Chooses values for the dynamic dimensions with which shape inference succeeds or, failing that,
+/// gets furthest.
 AssumedSizes assume_open_sizes(const Graph& graph);
 
-/// Notes on the axes that are declared open, but that a node ties to the size they have in `walk`.
+/// Varies the dynamic dimensions, and returns a note where a node turns out to need the size that
+/// they have in `walk`.
 std::vector<std::string> probe_open_sizes(const ShapeWalk& walk);
 
 }  // namespace plumb::shapes

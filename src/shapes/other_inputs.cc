@@ -9,7 +9,7 @@ namespace {
 
 using Shapes = std::vector<Shape>;
 
-/// A size that is wrong somewhere, and what it would have to be there.
+/// A dimension's size at the failing node, and the size that the node would accept.
 struct Want {
   int64_t found;
   int64_t wanted;
@@ -126,7 +126,7 @@ class Candidates {
     return shapes;
   }
 
-  /// Changes the sides of each picture, in whichever layout its channels suggest.
+  /// Changes the spatial dimensions of each input, guessing channels first or last from its shape.
   template <typename Change>
   static Shapes with_maps(Shapes shapes, const Change& change) {
     for (Shape& shape : shapes) {

@@ -9,9 +9,9 @@
 
 namespace plumb::shapes {
 
-/// How surprising it would be if a repair were the right one. It decides between those that work.
+/// How unlikely a repair is to be the right one, likeliest first. It ranks repairs that all work.
 enum class Doubt {
-  Classic,  ///< The slip that converters are known for.
+  Classic,  ///< A mistake that converters are known to make.
   Common,
   Plausible,
   Possible,
@@ -24,14 +24,15 @@ struct Repair {
   ShapeEdits edits;
   Doubt doubt = Doubt::Possible;
   std::string reason;  ///< What the node does wrong, in sentences.
-  std::string change;  ///< Completes "with ...": "ceil_mode=1".
+  std::string change;  ///< Such as "ceil_mode=1". Messages put it after "with".
   std::string remedy;
 };
 
-/// Other attributes for a node, each of which changes its result's shape.
+/// Changes to a node's attributes, each of which changes its output shape.
 std::vector<Repair> attribute_repairs(const ShapeWalk& walk, NodeId id);
 
-/// Other sizes for the results of the nodes along a trail, or for the constant at its end.
+/// Changes to the output sizes of the nodes in the first `length` steps of the mismatch's trail, or
+/// to the constant at its end.
 std::vector<Repair> size_repairs(const ShapeWalk& walk, const Mismatch& mismatch, size_t length);
 
 }  // namespace plumb::shapes

@@ -21,7 +21,7 @@ bool shows_pair(const Operand& fitting, const Operand& other, SizePair pair) {
   return false;
 }
 
-/// The sizes that a node is told to give, if it is an operator that is told them outright.
+/// The target shape of a Reshape, Expand, ConstantOfShape or Resize. Empty for other operators.
 std::vector<int64_t> target_of(const ShapeWalk& walk, const Node& node) {
   const Op& op = *node.op;
   const bool takes_shape = op.is_any({"Reshape", "Expand", "ConstantOfShape"});
@@ -47,16 +47,16 @@ std::string role_of(SizePair pair, const ShapeWalk& fitting, const ShapeWalk& ot
   return "size";
 }
 
-/// Whether an entry of a node's target that is the same in both walks is there for this axis of
-/// its data.
+/// Whether the node's target shape hard-codes this axis of its data: whether the entry for that
+/// axis is the same in both walks.
 bool target_holds(const ShapeWalk& fitting, const ShapeWalk& other, const Node& node, size_t axis) {
   const std::vector<int64_t> target = target_of(fitting, node);
   const std::vector<int64_t> other_target = target_of(other, node);
   const Shape& data = fitting[node.inputs[0]].shape;
   const Shape& result = fitting[node.outputs[0]].shape;
   for (size_t i = 0; i < std::min({target.size(), other_target.size(), result.size()}); ++i) {
-    // A Resize holds its sizes scaled. A Reshape that fails may hold them merged; in one that does
-    // not, an equal number elsewhere is a coincidence.
+    // A Resize's entry is the scaled size. A failing Reshape's may be a product of several sizes.
+    // In a Reshape that succeeds, an equal number at another position is a coincidence.
     const bool is_in_place = count_before(data, axis) == count_before(result, i);
     const bool holds_whole = target[i] == data[axis] && is_in_place;
     const bool holds_merged =
@@ -108,7 +108,8 @@ bool obeys_declarations(const ShapeWalk& failing, const std::vector<Operand>& in
   return true;
 }
 
-/// The least step from the sizes that fit, on the axes that had to change, to others that fit too.
+/// The smallest power of two that divides the working input sizes, and that can be added to them
+/// with the shapes still fitting. Only axes on which the two walks differ count.
 std::optional<int64_t> period_of(const ShapeWalk& fitting, const ShapeWalk& failing) {
   constexpr int64_t kLargestPeriod = 256;
   Trials trials(fitting);
@@ -132,8 +133,8 @@ std::optional<int64_t> period_of(const ShapeWalk& fitting, const ShapeWalk& fail
   return std::nullopt;
 }
 
-/// The stride of the node that writes a step of a trail, if it divides the sizes that fit but
-/// not those that fail.
+/// The stride of the node between `before` and `after`, if it divides the sizes in `fitting` but
+/// not those in `failing`.
 std::optional<int64_t> uneven_stride(const ShapeWalk& fitting, const ShapeWalk& failing,
                                      const Place& before, const Place& after) {
   const Shape from = sizes_at(fitting, before);
@@ -153,7 +154,7 @@ std::optional<Blame> find_uneven_stride(const ShapeWalk& fitting, const ShapeWal
   const Graph& graph = failing.graph();
   for (const Mismatch& mismatch : mismatches) {
     const std::vector<Place>& trail = mismatch.trail;
-    // From where the branches part, since a later rounding may only follow from the first.
+    // Start where the branches split, since later roundings may only follow from the first.
     for (size_t step = std::min(own_length(mismatch, mismatches), trail.size() - 1); step > 0;
          --step) {
       const Place& before = trail[step];
@@ -192,7 +193,7 @@ Blame blame_inputs(const ShapeWalk& fitting, const ShapeWalk& failing) {
                                 changed_inputs_text(fitting, failing))};
 }
 
-/// No node does anything wrong, but something in the model is made for other inputs.
+/// Looks for a layout, a constant or a target shape that ties the model to other input shapes.
 std::optional<Blame> find_tie(const ShapeWalk& fitting, const ShapeWalk& failing,
                               const std::vector<Mismatch>& mismatches) {
   const Graph& graph = failing.graph();
@@ -213,7 +214,7 @@ std::optional<Blame> find_tie(const ShapeWalk& fitting, const ShapeWalk& failing
                                   graph.value(origin).name, to_string(failing[origin].shape));
       return blame;
     }
-    // A Reshape that splits an axis holds the sizes of the parts by right.
+    // Reshape is exempt: one that splits an axis has to hard-code the sizes of the parts.
     if (maker != kNone && !graph.node(maker).op->is("Reshape") &&
         !target_of(failing, graph.node(maker)).empty() &&
         sizes_at(fitting, trail.back()) == sizes_at(failing, trail.back())) {
@@ -291,7 +292,7 @@ std::optional<Resizing> find_resizing(const ShapeWalk& failing,
       continue;
     }
     std::optional<ShapeWalk> walk = trials.with_inputs(std::move(inputs));
-    // A node that is merely no longer checked, as its inputs' elements are gone, has not passed.
+    // A node whose shapes can no longer be inferred, for lack of constant inputs, has not passed.
     if (!walk || walk->failure() || passes_by_chance(*walk, failing, mismatches) ||
         walk->outcome(failing.failure()->node).basis != ShapeWalk::Basis::Computed) {
       continue;

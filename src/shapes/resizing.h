@@ -11,14 +11,14 @@
 
 namespace plumb::shapes {
 
-/// Other input shapes, with which everything fits.
+/// Other input shapes with which shape inference succeeds, and why the given ones fail.
 struct Resizing {
-  /// The most telling first.
+  /// The most specific explanation first.
   enum class Kind {
-    WrittenSize,  ///< A node holds, as a number, a size that should follow the input.
+    WrittenSize,  ///< A node hard-codes a size that should follow the input.
     Strides,      ///< The strides do not divide the input.
-    Tied,         ///< A constant, or the order of the axes, is made for other inputs.
-    Unexplained,  ///< Nothing shows why, so they may fit by chance.
+    Tied,         ///< A constant's shape, or the layout, requires other input shapes.
+    Unexplained,  ///< No reason was found, so the other shapes may fit by chance.
   };
 
   ShapeWalk fitting;
@@ -26,18 +26,19 @@ struct Resizing {
   Blame blame;
 };
 
-/// Whether the model leaves this axis of this input open.
+/// Whether this axis of this input is dynamic.
 bool is_open(const Graph& graph, size_t input, size_t axis);
 
-/// Searches the likely input shapes, perhaps only those that the model's declarations allow.
+/// Tries likely input shapes. With `as_declared`, only those that the model's declarations allow.
 std::optional<Resizing> find_resizing(const ShapeWalk& failing,
                                       const std::vector<Mismatch>& mismatches, bool as_declared);
 
-/// Where no input that the declarations allow fits, the walk with the one that comes nearest.
+/// Of the input shapes that the declarations allow, the walk with those that fail latest. For use
+/// when none succeeds.
 ShapeWalk furthest_walk(const ShapeWalk& failing);
 
-/// The first of `nodes` that holds one of the sizes of `fitting` as a number, and so does not
-/// follow the inputs of `other`.
+/// The first of `nodes` that hard-codes a size from `fitting`, and so does not adapt to the input
+/// shapes of `other`.
 std::optional<Blame> find_written_size(const ShapeWalk& fitting, const ShapeWalk& other,
                                        const std::vector<NodeId>& nodes);
 

@@ -6,8 +6,8 @@
 namespace plumb::shapes {
 namespace {
 
-/// What a step's shape might have to be for the failing node to get the sizes that it wants: the
-/// nodes between may scale them, or add to them.
+/// Candidate shapes for a step of the trail that would give the failing node the sizes it needs.
+/// There are several, since the nodes in between may scale the sizes or add to them.
 std::vector<Shape> shapes_for(const ShapeWalk& walk, const Mismatch& mismatch, size_t step) {
   const Place& place = mismatch.trail[step];
   const Place& end = mismatch.trail.front();
@@ -30,7 +30,7 @@ std::vector<Shape> shapes_for(const ShapeWalk& walk, const Mismatch& mismatch, s
   return shapes;
 }
 
-/// Whether the sizes reach the failing node unchanged, and no node beside the trail sees them.
+/// Whether the sizes reach the failing node unchanged, through tensors that have no other consumer.
 bool is_plain_chain(const ShapeWalk& walk, const Mismatch& mismatch, size_t step) {
   for (size_t i = 0; i <= step; ++i) {
     if (walk.graph().consumers(mismatch.trail[i].value).size() > 1 ||
@@ -54,7 +54,7 @@ std::string input_shapes_text(const ShapeWalk& walk, const Node& node) {
   return listed(shapes, 4);
 }
 
-/// Whether the failing node pairs each element of its data with one of a constant.
+/// Whether the failing node is elementwise and has a constant input that is not a scalar.
 bool meets_table(const ShapeWalk& walk) {
   const Node& node = walk.graph().node(walk.failure()->node);
   return node.op->traits().role == Role::Pointwise &&
@@ -129,7 +129,7 @@ std::vector<Repair> size_repairs(const ShapeWalk& walk, const Mismatch& mismatch
   for (size_t step = 0; step < length; ++step) {
     const Place& place = mismatch.trail[step];
     const NodeId id = graph.producer(place.value);
-    // No setting makes a node that only rearranges give more elements, or fewer.
+    // Skip nodes that only rearrange elements, since no attribute changes how many they produce.
     if (!sets_sizes(walk, mismatch.trail, step) ||
         graph.node(id).op->traits().role == Role::Rearranges) {
       continue;
@@ -137,7 +137,8 @@ std::vector<Repair> size_repairs(const ShapeWalk& walk, const Mismatch& mismatch
     const std::vector<ValueId>& outputs = graph.node(id).outputs;
     const auto position = static_cast<size_t>(
         std::find(outputs.begin(), outputs.end(), place.value) - outputs.begin());
-    // Along a plain chain, the normalization after a layer may be as wrong as the layer itself.
+    // On a plain chain, edit the failing node's input and not this node's output. A normalization
+    // in between may have the same wrong size, and would reject the corrected output.
     const bool is_chain = is_plain_chain(walk, mismatch, step);
     for (const Shape& shape : shapes_for(walk, mismatch, step)) {
       Repair& repair = repairs.emplace_back(Repair{.node = id});

@@ -15,7 +15,7 @@ struct Source {
   size_t axis;
 };
 
-/// The axis that a reshaping leaves whole, as against merging or splitting it.
+/// The input axis that a reshape carries over to `axis` intact, without merging or splitting it.
 std::optional<Source> kept_axis(const Shape& from, const Shape& to, size_t axis) {
   for (size_t candidate = 0; candidate < from.size(); ++candidate) {
     if (from[candidate] == to[axis] && count_before(from, candidate) == count_before(to, axis)) {
@@ -25,7 +25,7 @@ std::optional<Source> kept_axis(const Shape& from, const Shape& to, size_t axis)
   return std::nullopt;
 }
 
-/// The input that has this size at the same distance from its last axis. Data beats constants.
+/// The input axis that supplies this output axis under broadcasting. Prefers data to constants.
 std::optional<Source> broadcast_source(const std::vector<Operand>& inputs, const Shape& result,
                                        size_t axis) {
   const size_t from_end = result.size() - axis;
@@ -86,7 +86,7 @@ std::optional<Source> source_of(const Op& op, const std::vector<Operand>& inputs
   return Source{0, axis};
 }
 
-/// The part of a concatenation that would be as large as another, if it lost `excess`.
+/// The input of a Concat that is larger than another input by exactly `excess` along `axis`.
 std::optional<Source> odd_part(const std::vector<Operand>& parts, size_t axis, int64_t excess) {
   const auto size_of_part = [&](const Operand& part) {
     return axis < part.rank() ? part.shape[axis] : 0;

@@ -1,6 +1,6 @@
 #pragma once
 
-// Following some sizes of a tensor back to where they came from.
+// A trail traces dimensions of a tensor back through the graph to where they originate.
 
 #include <vector>
 
@@ -14,14 +14,14 @@ struct Place {
   std::vector<size_t> axes;
 };
 
-/// From `place` back to the tensor in which its sizes first appear. `excess` is how much too large
-/// the first of them is.
+/// The trail from `place` back to the tensor in which its sizes first appear. `excess` is the
+/// amount by which the first size is too large; it selects the input to follow through a Concat.
 std::vector<Place> trail_from(const ShapeWalk& walk, Place place, int64_t excess);
 
 /// The sizes at a place.
 Shape sizes_at(const ShapeWalk& walk, const Place& place);
 
-/// Whether the node that writes step `step` of a trail changes the sizes, or first gives them.
+/// Whether the node that produces `trail[step]` changes the traced sizes, or is their origin.
 bool sets_sizes(const ShapeWalk& walk, const std::vector<Place>& trail, size_t step);
 
 /// The product of the sizes before `axis`.

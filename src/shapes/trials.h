@@ -7,8 +7,8 @@
 
 namespace plumb::shapes {
 
-/// Repeats a walk under suppositions. It allows only so many, fewer in a larger graph, so that a
-/// search stays quick and yet gives the same answer on every machine.
+/// Repeats shape inference with other inputs or with edits. The budget is a number of trials, lower
+/// for a larger graph, and not a time, so that a search gives the same answer on every machine.
 class Trials {
  public:
   explicit Trials(const ShapeWalk& base)
@@ -16,7 +16,7 @@ class Trials {
         remaining_(std::max(kLeastTrials, kMostValuesWalked / (base.graph().values().size() + 1))) {
   }
 
-  /// Each is absent once the trials are spent.
+  /// Both return nothing once the budget is spent, or if the shapes exceed the limits.
   std::optional<ShapeWalk> with_inputs(std::vector<Operand> inputs) {
     return attempt(std::move(inputs), base_.edits());
   }
@@ -38,7 +38,7 @@ class Trials {
     try {
       return ShapeWalk(base_.graph(), std::move(inputs), std::move(edits));
     } catch (const Error&) {
-      return std::nullopt;  // The supposed inputs are over the limits.
+      return std::nullopt;  // The trial's inputs exceed the limits.
     }
   }
 

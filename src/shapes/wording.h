@@ -11,7 +11,7 @@ namespace plumb::shapes {
 struct Blame {
   NodeId node = kNone;
   std::string reason;
-  std::string proof;  ///< The outcome of the intervention.
+  std::string proof;  ///< Says whether a trial of the correction made the shapes fit.
   std::string remedy;
 };
 

@@ -11,7 +11,8 @@
 namespace plumb {
 namespace {
 
-// Sizes that the usual strides divide. What differs between the two depends on the inputs.
+// Two trial sizes that the usual strides divide. A dimension that differs between the two trials is
+// dynamic.
 constexpr int64_t kFirstGuess = 128;
 constexpr int64_t kSecondGuess = 256;
 
@@ -20,7 +21,7 @@ bool is_fixed(const std::optional<DeclaredShape>& shape) {
          std::all_of(shape->begin(), shape->end(), [](const Dim& dim) { return dim.is_fixed(); });
 }
 
-/// Another guess, in which an open first axis differs too.
+/// Inputs for the second trial, in which a dynamic first axis differs too.
 std::vector<Operand> other_guess(const Graph& graph) {
   std::vector<Operand> inputs = guess_inputs(graph, kSecondGuess);
   for (size_t i = 0; i < inputs.size(); ++i) {
@@ -62,7 +63,7 @@ class ShapeFinder {
   ShapeWalk second_;
 };
 
-/// The graph with its outputs declared as its inputs make them.
+/// The graph with its outputs' declared shapes inferred from its inputs.
 Graph with_declared_outputs(const Graph& graph) {
   const ShapeFinder finder(graph);
   Rewrite rewrite(graph);

@@ -91,8 +91,8 @@ std::vector<Block> find_blocks(const Graph& graph, const std::string& pattern) {
   std::map<std::string_view, std::vector<NodeId>> scopes;
   std::set<NodeId> loose;
   for (NodeId id = 0; id < graph.nodes().size(); ++id) {
-    // A node that an importer made stands where the user's node does. One that changes the layout
-    // stays outside, so that a block has the same layout on all its sides.
+    // A node that an importer added is matched by its source node's name. Layout transposes stay
+    // outside blocks, so that all of a block's inputs and outputs have the same layout.
     const Node& node = graph.node(id);
     if (node.name.starts_with("to_nchw(") || node.name.starts_with("to_nhwc(")) {
       continue;

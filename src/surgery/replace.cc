@@ -79,14 +79,14 @@ class Replacer {
     return std::move(rewrite).finish();
   }
 
-  /// The block against its replacement. Nothing, if what leads to its results cannot be run.
+  /// Compares the block with its replacement. Nothing, if the graph up to the block cannot be run.
   std::optional<Verdict> compare(const Job& job) const {
     const std::vector<std::string> results = names_of(graph_, job.block.outputs);
     const Graph original = extract_outputs(graph_, results);
     if (!can_run(original)) {
       return std::nullopt;
     }
-    // Not cut from the whole edited graph, where a wrong result would spoil the later blocks.
+    // Replace this block alone, so that an earlier wrong replacement cannot make it fail too.
     const Graph edited = extract_outputs(replaced(std::span(&job, 1)), results);
     Comparator comparator(workspace_, widen(original, workspace_.constants()), /*is_trusted=*/true);
     return comparator.compare(widen(edited, workspace_.constants()), workspace_.all_samples());

@@ -12,8 +12,8 @@ namespace plumb {
 struct Replacement {
   struct Omitted {};
 
-  /// An input of the operator: none, the block's input of that number, a constant given here, or
-  /// the block's constant whose name ends so.
+  /// An input of the operator: omitted, an index into the block's inputs, a literal constant, or
+  /// the suffix of the name of one of the block's constants.
   using Argument = std::variant<Omitted, size_t, Tensor, std::string>;
 
   std::string pattern;
