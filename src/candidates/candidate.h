@@ -12,11 +12,11 @@ namespace plumb {
 /// A runtime refused a model, crashed, hung, or gave no results.
 struct RuntimeFailure {
   std::string what;     ///< Such as "crashed (Aborted)".
-  std::string message;  ///< Its own last words, if it had any.
+  std::string message;  ///< The end of its output, or its error lines.
   size_t sample = 0;    ///< The first that has no results.
 };
 
-/// Whatever gives a model's tensors for a sample, to be compared with the reference's.
+/// A source of a model's tensors for each sample, to be compared with the reference's.
 class Candidate {
  public:
   Candidate() = default;

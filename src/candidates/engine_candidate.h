@@ -27,7 +27,7 @@ class GraphCandidate : public Candidate {
   std::vector<ValueId> values_;
 };
 
-/// On an engine of its own. The workspace and the observer must outlive it.
+/// Runs the graph on an engine of its own. The workspace and the observer must outlive it.
 class EngineCandidate final : public GraphCandidate {
  public:
   struct Options {
@@ -49,7 +49,8 @@ class EngineCandidate final : public GraphCandidate {
   Tensors inputs_;  // an output may be one of them
 };
 
-/// One of many variants, which starts from the tensors that it shares with the one before.
+/// One of a series of variants of a model. It reuses the tensors that it shares with the previous
+/// one.
 class VariantCandidate final : public GraphCandidate {
  public:
   VariantCandidate(Graph graph, Reruns& reruns)

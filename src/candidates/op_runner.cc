@@ -15,7 +15,7 @@ Tensors OpRunner::run(const OpPtr& op, const Tensors& inputs) const {
   if (inputs.empty() || !inputs[0]) {
     return evaluate(op, inputs);
   }
-  // Only the first is an input, because kernels want their weights constant.
+  // Only the first operand is a graph input, because the tuned kernels need constant weights.
   Graph graph(op->spec().opset, limits_);
   Node node{.name = op->type(), .op = op};
   for (const Tensor& input : inputs) {

@@ -56,7 +56,8 @@ class SpawnSettings {
   SpawnSettings(const std::string& log_path, const std::string& folder) {
     posix_spawn_file_actions_init(&actions_);
     posix_spawn_file_actions_addopen(&actions_, STDIN_FILENO, "/dev/null", O_RDONLY, 0);
-    // A file, since a pipe would stay open in a stray grandchild.
+    // Log to a file: a grandchild that outlives the child would keep a pipe open, and block the
+    // read.
     posix_spawn_file_actions_addopen(&actions_, STDOUT_FILENO, log_path.c_str(),
                                      O_WRONLY | O_CREAT | O_TRUNC, S_IRUSR | S_IWUSR);
     posix_spawn_file_actions_adddup2(&actions_, STDOUT_FILENO, STDERR_FILENO);
@@ -109,7 +110,7 @@ class Child {
   Child(const Child&) = delete;
   Child& operator=(const Child&) = delete;
 
-  /// It is reaped last, so that its number cannot pass to another process before the kill.
+  /// Kills the group before reaping the child, so that its pid cannot be reused in between.
   ~Child() {
     kill(-process_, SIGKILL);
     cleanup_.watch_group(0);

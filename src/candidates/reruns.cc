@@ -37,8 +37,9 @@ std::vector<bool> savable_values(const Graph& graph) {
   return is_savable;
 }
 
-/// The savable values that cross the cuts. In each stretch of the model's own nodes, the cut is the
-/// last that the fewest cross, so that it stays put when casts come and go elsewhere.
+/// The savable values that cross the cuts. Each stretch of nodes is cut at the last point with the
+/// fewest live values. Only the model's own nodes count, so that adding or removing casts elsewhere
+/// does not move a cut.
 std::set<ValueId> values_at_cuts(const Graph& graph) {
   const std::vector<bool> is_savable = savable_values(graph);
   const auto is_own = [](const Node& node) { return !node.sources.empty(); };
@@ -73,8 +74,8 @@ std::set<ValueId> values_at_cuts(const Graph& graph) {
   return chosen;
 }
 
-/// The part of the graph that still has to run when the `known` values are given. The known values
-/// that it needs follow the graph's inputs, and those of `to_save` that it computes its outputs.
+/// The part of the graph that still has to run when the `known` values are given. Those that it
+/// needs are appended to its inputs, and those of `to_save` that it computes to its outputs.
 Graph remainder_of(const Graph& graph, const std::set<ValueId>& known,
                    const std::set<ValueId>& to_save) {
   ValueIds inputs = graph.inputs();
@@ -174,7 +175,7 @@ class Reruns::State {
     }
   }
 
-  /// A context never writes again to an output that someone still holds.
+  /// No copy is needed: a context never overwrites an output that is still referenced.
   void save(const Key& key, const Tensor& tensor) {
     if (tensor.owner() && saved_bytes_ + tensor.byte_size() <= kMostSavedBytes &&
         saved_.try_emplace(key, tensor, Remaking::Costly).second) {

@@ -8,7 +8,7 @@ namespace plumb {
 
 /// Runs one variant of a model after another on a few samples. Each run saves the tensors that
 /// cross some cuts of the graph, and the next starts at the last cut before the first node that has
-/// changed. The outputs have the bits of a whole run.
+/// changed. The outputs are bit-identical to those of a whole run.
 class Reruns {
  public:
   static constexpr size_t kMostSavedBytes = size_t{256} << 20U;
@@ -27,7 +27,7 @@ class Reruns {
   /// Lets go of the variant and its weights, but not of what its runs have saved.
   void drop_variant();
 
-  /// How many nodes the last run was spared.
+  /// How many nodes the last run skipped.
   size_t nodes_skipped() const;
 
  private:

@@ -29,8 +29,8 @@ std::string CommandRuntime::advice_on_calling() const {
 ProcessExit CommandRuntime::run(const RuntimeJob& job) {
   Launch launch = launch_;
   launch.words.insert(launch.words.end(), {job.model, job.inputs, job.outputs});
-  // A script that goes to another machine passes these on. Its time-out is the later one, so
-  // that a hang is reported as a hang.
+  // A script that runs on another machine passes these on. Its time-out is a second longer than
+  // plumb's, so that plumb reports a hang as a time-out and not as the script's failure.
   launch.variables = {"PLUMB_PRECISION=" + job.precision,
                       fmt::format("PLUMB_TIMEOUT={:.0f}", std::ceil(launch.timeout_seconds) + 1)};
   return run_process(launch, scratch_);

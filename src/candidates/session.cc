@@ -35,7 +35,8 @@ std::vector<std::string> lines_of(std::string_view text) {
   return lines;
 }
 
-/// The last lines, or of a log that marks its errors as trtexec's does, the first of those.
+/// The lines to quote from a log: its first errors if it marks them as trtexec does, or else its
+/// end.
 std::string last_words(std::vector<std::string> lines) {
   const auto is_error = [](const std::string& line) {
     return line.find("[E]") != std::string::npos;

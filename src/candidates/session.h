@@ -21,13 +21,14 @@ class RuntimeSession {
 
   RuntimeSession(const RuntimeOptions& options, const RuntimeOpener& open);
 
-  /// That of the whole model, as `RuntimeJob` spells it.
+  /// The precision of the whole model, as `RuntimeJob` spells it.
   const std::string& precision() const { return precision_; }
   void set_precision(std::string precision) { precision_ = std::move(precision); }
 
   /// "ONNX Runtime", for sentences.
   std::string name() const { return runtime_->name(); }
-  /// With its version and device, once it has told them, and the names of its settings.
+  /// The runtime's name, with its version and device once it has reported them, and the names of
+  /// its settings.
   std::string description() const;
   std::optional<Reproducer> reproducer() const { return runtime_->reproducer(precision_); }
   std::string advice_on_calling() const { return runtime_->advice_on_calling(); }
@@ -35,8 +36,9 @@ class RuntimeSession {
   const std::string& fallback() const { return fallback_; }
   size_t builds() const { return builds_; }
 
-  /// Builds `graph` and runs it on `count` samples. With a `source` of which it is a cut, the
-  /// runtime gets that file's own nodes. Fails only if the runtime could not run any model.
+  /// Builds `graph` and runs it on `count` samples. If it was cut from `source`, the runtime gets
+  /// that file's own nodes. Throws only if the runtime cannot run any model; other failures are
+  /// returned.
   std::optional<RuntimeFailure> run(const Graph& graph, const OnnxSource* source, size_t count,
                                     const InputsOf& inputs_of);
 

@@ -5,10 +5,11 @@
 namespace plumb {
 namespace {
 
-/// Constants up to this size are known by their elements, since each lowering makes its own.
+/// Constants up to this size are identified by content and not by address, since each lowering
+/// creates new copies of them.
 constexpr size_t kSmallBytes = 16384;
 
-// These write values so that no two lists of them read alike.
+// These serialize values with length prefixes, so that different values never give the same text.
 
 template <typename T>
 void append(std::string& text, const T& value) {

@@ -13,7 +13,7 @@ namespace plumb {
 /// Operators are compared by their specs, so each must spell out there all that it does.
 class ValueNumbers {
  public:
-  /// By value.
+  /// The number of each of the graph's values, indexed by ValueId.
   std::vector<size_t> of(const Graph& graph);
 
  private:

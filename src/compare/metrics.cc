@@ -9,7 +9,7 @@
 namespace plumb {
 namespace {
 
-/// No score is as low as a float32 mask, and few are as low as one that was clamped for float16.
+/// Values at or below these are taken for masks: as written in float32, and as clamped for float16.
 constexpr float kWideMask = -1e8F;
 constexpr float kNarrowMask = -9000;
 

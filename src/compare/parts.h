@@ -10,7 +10,8 @@
 namespace plumb {
 
 /// Tells from which input of a Concat each element of a tensor comes, where only data movement lies
-/// between them. Boxes at 43 dB can hide scores at 0 dB, so such parts are judged apart.
+/// between them. Such parts are compared separately, since large values, such as box coordinates,
+/// would hide the errors of small ones, such as scores.
 class PartMap {
  public:
   /// Null if `tensor` is not made of parts.

@@ -14,7 +14,7 @@ struct TensorFacts {
   Shape shape;  ///< In the last run.
 };
 
-/// The ranges of a graph's float tensors, by identity.
+/// The ranges of a graph's float tensors, keyed by `identity_of`.
 class RangeStatistics final : public Observer {
  public:
   /// Watches only tensors of the narrow types, or else all floats.

@@ -25,8 +25,9 @@ std::vector<const Metric*> judged_worst_first(const std::vector<Metric>& metrics
   return judged;
 }
 
-/// The signal against which a faint sample's error is fairly set, or 0 if that is its own. A few
-/// values are small by chance, and scores are small where there is nothing to find.
+/// The median signal power over the samples, against which the error of a low-signal sample is
+/// measured. It applies only to tensors of a few values, which can be near zero by chance, and to
+/// scores in [0, 1], which are all small when nothing is detected. Otherwise 0.
 double usual_signal(std::vector<const Metric*> judged) {
   const auto may_be_faint = [](const Metric* metric) {
     return metric->count <= kFewValues || metric->is_unit_range;
@@ -75,7 +76,7 @@ const Metric* Measurement::median() const {
 std::vector<const Metric*> Measurement::impartial() const {
   std::vector<const Metric*> judged = judged_worst_first(metrics);
   const auto is_fresh = [](const Metric* metric) { return is_held_out(metric->sample); };
-  // A search tries too few samples to spare any.
+  // A search's trials run too few samples to use only the held-out ones, and so use them all.
   if (tolerance.holds_out && judged.size() >= kSamplesToHoldOutOfCalibration &&
       std::any_of(judged.begin(), judged.end(), is_fresh)) {
     std::erase_if(judged, std::not_fn(is_fresh));

@@ -45,8 +45,8 @@ struct Tolerance {
 
   double pass_mark_db = 0;
   bool is_median = false;
-  double ruin_db = kBrokenDb;  ///< A sample under this is ruined, and no median hides it.
-  bool holds_out = false;  ///< The others calibrated, so the median is that of the held-out ones.
+  double ruin_db = kBrokenDb;  ///< One sample below this fails, whatever the median.
+  bool holds_out = false;      ///< The median is taken over the samples held out of calibration.
 };
 
 /// One tensor, or one part of it, on all samples.
@@ -59,7 +59,7 @@ struct Measurement {
   /// The metric that counts, by the tolerance. Null if it was never judged.
   const Metric* worst() const;
 
-  /// That of the median sample, whatever the tolerance. Null if it was never judged.
+  /// The median sample's metric, whatever the tolerance. Null if it was never judged.
   const Metric* median() const;
 
   /// The metrics over which a median is taken, worst first.
@@ -97,7 +97,7 @@ struct Verdict {
   /// Null if nothing was judged.
   const Measurement* worst() const;
 
-  /// For searches, which take a verdict that has judged nothing as exact.
+  /// The worst score, for searches. It is exact if nothing was judged.
   Score score() const;
 
   /// For reports: the score's ratio, or nothing if nothing was judged.

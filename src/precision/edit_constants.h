@@ -24,10 +24,10 @@ struct StatedNumber {
   float value = 0;
 };
 
-/// The one of this magnitude, if the node has it.
+/// The node's attribute of that kind whose absolute value is `magnitude`, if any.
 std::optional<StatedNumber> find_stated_number(const Node& node, double magnitude);
 
-/// Gives a new value to one that the named node has, in a body too.
+/// Sets such an attribute of the named node, which may be inside a subgraph.
 Graph edit_stated_number(const Graph& graph, const std::string& node, const StatedNumber& number);
 
 /// A float tensor with `change` applied to each element, in its own type.

@@ -103,7 +103,7 @@ Graph with_wide_outputs(const Graph& branch) {
 
 class GraphLowering {
  public:
-  /// With `frees_outputs`, they have the types in which they are computed.
+  /// With `frees_outputs`, outputs keep the type in which they are computed, and are not cast back.
   GraphLowering(const Graph& graph, const Policy& policy, bool frees_outputs = false)
       : graph_(graph),
         policy_(policy),
@@ -145,7 +145,8 @@ class GraphLowering {
     rewrite_.replace({id}, {std::move(node)});
   }
 
-  /// Branches that end in the same types hand their results on as they are, without two casts.
+  /// Lowers a node's subgraphs. If the branches of an If compute the same output types, they return
+  /// those directly, which saves a cast out and another back in.
   Node with_lowered_bodies(Node node) const {
     const auto lowered = [&](const Graph& body) { return GraphLowering(body, policy_).run(); };
     if (!node.op->is("If") || policy_.plan.base != DType::Float16) {
@@ -188,7 +189,7 @@ class GraphLowering {
   OpPtr retyped_op(const OpPtr& op, std::optional<DType> type,
                    const std::vector<DType>& input_types) const {
     if (is_plugin(*op)) {
-      return op;  // Its attributes and sums are its own affair.
+      return op;  // A plugin manages its own attributes and accumulation.
     }
     OpSpec spec = op->spec();
     bool changed = type && retype_attributes(spec, *type);
@@ -245,7 +246,7 @@ class GraphLowering {
 }  // namespace
 
 struct ConstantConverter::Entry {
-  std::weak_ptr<const void> original;  // once it has died, its address may be another tensor's
+  std::weak_ptr<const void> original;  // once freed, its address may be reused by another tensor
   CachedTensor converted;
 };
 

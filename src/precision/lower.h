@@ -14,7 +14,7 @@ class ConstantConverter {
  public:
   Tensor convert(const Tensor& constant, DType type);
 
-  /// Forgets what it made of constants that have died, as those of a repair that was only tried.
+  /// Drops the conversions of constants that have been freed, such as those of a rejected repair.
   void drop_dead();
 
  private:

@@ -10,7 +10,7 @@
 
 namespace plumb {
 
-/// Nodes whose user's name matches `glob` compute in `format`.
+/// Nodes whose name in the user's model matches `glob` compute in `format`.
 struct LayerRule {
   std::string glob;
   NumberFormat format;
@@ -51,7 +51,7 @@ constexpr bool is_lowerable(DType type) {
 /// The float type in which a node of a typed graph computes, or Undefined if it handles no floats.
 DType computing_type(const Graph& graph, const Node& node);
 
-/// A Cast does not count: it only converts.
+/// Whether the node computes in float32. A Cast does not count, since it only converts.
 bool computes_in_float32(const Graph& graph, const Node& node);
 
 /// The names of all such nodes, those in subgraphs too.

@@ -21,7 +21,7 @@ bool stays_quantized(const Graph& graph, const PrecisionRequest& request);
 /// The bits of a MatMulNBits node's weights. Nothing for another node.
 std::optional<int> packed_weight_bits(const Node& node);
 
-/// That of its narrowest integers. Nothing for a model in floats.
+/// The format of the graph's narrowest quantized values. Nothing for a float model.
 std::optional<NumberFormat> quantized_format_of(const Graph& graph);
 
 /// The narrowest format in which a typed graph computes.

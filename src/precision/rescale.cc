@@ -23,8 +23,9 @@ std::vector<NodeId> nodes_in(const Graph& graph, const RescaleScope& scope) {
   return scope.value_or(all);
 }
 
-/// The term of a constant that can take up whatever the others leave over, or null. In an equation
-/// of one term, the constant is pinned instead. One that is `moving` by a chosen factor cannot.
+/// The term of a constant that can be rescaled to balance the equation, or null. An equation of one
+/// term fixes its exponent at zero, and `moving` already has a chosen exponent, so neither
+/// qualifies.
 const ScaleTerm* absorbing_term(const Graph& graph, const Node& node, const ScaleEquation& equation,
                                 ValueId moving = kNone) {
   for (const ScaleTerm& term : equation) {
@@ -41,7 +42,8 @@ double exponent_of(const Exponents& exponents, ValueId id) {
   return found == exponents.end() ? 0 : found->second;
 }
 
-/// `value` times two to a whole `exponent`, which the constant of a Pow can make of any size.
+/// `value` times 2^`exponent`. The exponent is clamped, since a Pow can make it too large for an
+/// int.
 float times_two_to(float value, double exponent) {
   constexpr double kBeyondAnyFloat = 1000;
   return std::ldexp(value,
@@ -169,7 +171,7 @@ class Rescaler {
         nodes_(nodes_in(graph, scope)),
         least_(static_cast<float>(format_of(format).smallest)),
         rewrite_(graph) {
-    // Each use of a constant takes up whatever its node's other tensors leave over.
+    // Constants get no exponent of their own: `absorb` rescales each use to balance its node.
     std::erase_if(exponents_, [&](const auto& entry) {
       return static_cast<bool>(graph.constant(entry.first));
     });

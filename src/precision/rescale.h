@@ -1,7 +1,7 @@
 #pragma once
 
-// Multiplying tensors by powers of two without changing what the graph computes. In float32 the
-// outputs keep every bit; in a narrow format, the tensors have moved within its range.
+// Multiplies tensors by powers of two without changing what the graph computes. In float32 the
+// outputs keep every bit; in a narrow format, this can move a tensor back into range.
 
 #include <map>
 #include <optional>
@@ -29,10 +29,11 @@ struct Rescaled {
   Graph graph;
   size_t constants_changed = 0;
   size_t nodes_added = 0;
-  size_t epsilons_held = 0;  ///< Without any, the outputs keep every bit in float32.
+  size_t epsilons_held = 0;  ///< Epsilons clamped; if none, float32 outputs keep every bit.
 };
 
-/// Applies whole `exponents`. An epsilon that would vanish in `format` stays at its least value.
+/// Applies integer `exponents`. An epsilon that would underflow in `format` is clamped to that
+/// format's smallest positive value.
 Rescaled rescale(const Graph& graph, const Exponents& exponents, const RescaleScope& scope,
                  DType format);
 

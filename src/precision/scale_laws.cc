@@ -13,7 +13,7 @@ ScaleTerm in(size_t position, double weight = 1) {
 
 constexpr ScaleTerm kMinusResult = {true, 0, -1};
 
-/// Collects a node's equations, and pins whatever they do not mention.
+/// Collects a node's equations, and fixes at zero the exponent of any tensor they do not mention.
 class LawBuilder {
  public:
   LawBuilder(const Graph& graph, const Node& node)

@@ -1,8 +1,8 @@
 #pragma once
 
-// How each operator answers when its inputs are multiplied by powers of two. A tensor's exponent is
-// the power of two by which it has been multiplied; a law says which exponents leave a node's
-// result the same but for its own exponent.
+// How each operator's result scales when its inputs are multiplied by powers of two. A tensor's
+// exponent is the power of two by which it has been multiplied; a law gives the linear equations
+// that the exponents must satisfy for the node to compute the same, up to its result's scale.
 
 #include <vector>
 
@@ -24,8 +24,8 @@ struct ScaleLaw {
   /// They cover every float input and output whose exponent is not free.
   std::vector<ScaleEquation> equations;
 
-  /// Float attributes that must follow the first input, each with the multiple of its exponent
-  /// that they take and their default.
+  /// Float attributes that scale with the first input: each by `degree` times its exponent.
+  /// `fallback` is the attribute's default.
   struct Attribute {
     const char* name;
     int degree;

@@ -7,7 +7,7 @@
 namespace plumb {
 namespace {
 
-/// Few samples are gone through repeatedly, and of many, only some are needed.
+/// Bounds on the number of runs: a small data set is repeated, and a large one is subsampled.
 constexpr size_t kFewestSteps = 32;
 constexpr size_t kMostSteps = 256;
 
@@ -25,7 +25,7 @@ class Corrector final : public Observer {
 
   void watch_float_run() { share_ = 0; }
 
-  /// Step n of the integer runs has weight n, so this share of the running mean.
+  /// The running mean weights step n by n + 1, which gives the newest step this share.
   void correct_integer_run(size_t step) { share_ = 2 / static_cast<double>(step + 2); }
 
   void after_node(const Graph& /*graph*/, const Node& node, std::span<Observed> results) override {

@@ -86,8 +86,8 @@ std::vector<double> spread_over_cells(const Bins& bins, double limit, size_t cou
   return cells;
 }
 
-/// The Kullback-Leibler divergence of the magnitudes, clipped at `limit`, from what is left of
-/// those within it when each level's cells are made alike.
+/// The Kullback-Leibler divergence between the distribution of magnitudes clipped at `limit` and
+/// its quantized form, in which each level's mass is spread evenly over its non-empty cells.
 double divergence(const Bins& bins, double limit, size_t levels) {
   std::vector<double> cells = spread_over_cells(bins, limit, levels * kCellsPerLevel);
   const double total = std::accumulate(cells.begin(), cells.end(), 0.0);
@@ -98,7 +98,7 @@ double divergence(const Bins& bins, double limit, size_t levels) {
     const double mass = std::accumulate(level, level + kCellsPerLevel, 0.0);
     const auto filled =
         std::count_if(level, level + kCellsPerLevel, [](double count) { return count > 0; });
-    // A level that holds nothing is given a little, so that clipping into it costs much, not all.
+    // An empty level gets a small mass, so that clipping into it has a large but finite cost.
     const double modelled =
         std::max(mass / static_cast<double>(std::max<ptrdiff_t>(filled, 1)), 1e-4) /
         std::max(total - beyond, 1.0);
@@ -113,7 +113,7 @@ double divergence(const Bins& bins, double limit, size_t levels) {
 Interval least_divergence(const Bins& bins, Interval whole, int bits) {
   const float peak = std::max(-whole.low, whole.high);
   const size_t levels = size_t{1} << static_cast<size_t>(whole.low < 0 ? bits - 1 : bits);
-  // With more levels than the histogram resolves, clipping can gain nothing that it could show.
+  // The histogram is too coarse to show any gain from clipping at this many levels.
   if (levels > kMostLevels) {
     return whole;
   }

@@ -26,7 +26,7 @@ class DeviceQuantizer {
     return calibrated;
   }
 
-  /// These change a new plan, before and after the user's rules for layers.
+  /// Hooks to edit a new plan: `configure` runs before the user's layer rules, and `fuse` after.
   virtual void configure(IntegerPlan& /*plan*/) const {}
   virtual void fuse(IntegerPlan& /*plan*/) const {}
 
@@ -37,7 +37,7 @@ class DeviceQuantizer {
   virtual void round_bias(const IntegerPlan& /*plan*/, const PlanParams& /*params*/,
                           size_t /*layer*/, std::span<float> /*bias*/) const {}
 
-  /// What the user should know about the rehearsal.
+  /// Notes for the user on how plumb has simulated the device.
   virtual std::vector<std::string> notes(const IntegerPlan& /*plan*/) const { return {}; }
 };
 

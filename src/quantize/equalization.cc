@@ -12,7 +12,8 @@ constexpr int kSweeps = 3;
 constexpr int kWriterLimits = 12;
 constexpr int kReaderLimits = 6;
 
-/// A channel that calibration saw only faintly is not trusted to stay that faint.
+/// A channel's peak counts as at least this share of the tensor's, since a channel that is small on
+/// the calibration data may be larger on other data.
 constexpr double kFaintestShare = 1.0 / 64;
 constexpr double kInfinity = std::numeric_limits<double>::infinity();
 
@@ -77,7 +78,8 @@ struct Solution {
   double error = kInfinity;
 };
 
-/// The best factors if the activation may reach 1, and the weights these limits.
+/// The best factors that keep the activation within 1, the writer's weights within `writer_limit`,
+/// and the readers' weights within `reader_slack` times the least range that those limits allow.
 Solution solve_within(const std::vector<Channel>& channels, double writer_limit,
                       double reader_slack) {
   Values most;
@@ -193,7 +195,8 @@ class Equalizer {
     });
   }
 
-  /// While `tensor_error` still holds only the gain from the channel to the readers' results.
+  /// Call this while `tensor_error` is still the bare gain from the channel to the readers'
+  /// results.
   void add_writer(size_t writer, std::vector<Channel>& channels) {
     const Filters& filters = linked_.filters(writer);
     const ValueId input = source_.graph.node(source_.layout.layers[writer].node).inputs.front();
@@ -227,7 +230,7 @@ class Equalizer {
           seen > 0 ? std::exp2(-2.0 * (scheme_.activation_bits - (is_signed ? 1 : 0))) : 0;
       channels[i].writer_error *= seen > 0 ? 1 : 0;
     }
-    // They were solved for a range of 1. The tensor keeps the range that it had.
+    // The factors were solved for a range of 1, so scale them to keep the tensor's original range.
     Values factors = solve(channels);
     for (double& factor : factors) {
       factor *= statistics.range.peak();

@@ -6,9 +6,9 @@
 
 namespace plumb {
 
-/// A channel that is always zero may have any weights, and batch normalization often leaves it huge
-/// ones, which then set the scale for all. They are brought down to the size of the others, and not
-/// to zero, in case other data wakes the channel. Nothing, if there is none to bring down.
+/// Shrinks the weights of channels that are zero on all calibration data. Batch normalization often
+/// leaves these huge, and they then set the scale for all channels. They shrink to the size of the
+/// others, not to zero, in case other data activates the channel. Nothing, if none needs it.
 std::optional<Graph> tame_dead_channels(const CalibratedGraph& source);
 
 /// Scales the channels between convolutions so as to minimize the estimated rounding error of the

@@ -9,8 +9,9 @@
 namespace plumb {
 namespace {
 
-/// Every element of its results is an element of its first input, or zero. These are listed by name
-/// because they are the ones that other runtimes, too, run on integers.
+/// Whether every element of the node's results is an element of its first input, or zero. The
+/// operators are listed by name, because these are the ones that other runtimes also run on
+/// integers.
 bool only_copies(const Node& node) {
   return node.op->is_any({"Reshape", "Flatten", "Squeeze", "Unsqueeze", "Transpose", "Identity",
                           "DepthToSpace", "SpaceToDepth", "Slice", "Split", "Gather", "Expand",
@@ -123,7 +124,7 @@ class LayoutFinder {
   ValueId end_of_group(ValueId first) {
     std::vector<ValueId> members = {first};
     std::set<NodeId> readers(graph_.consumers(first).begin(), graph_.consumers(first).end());
-    size_t closed = 0;  // the last member that alone is read by what follows
+    size_t closed = 0;  // the last member past which no earlier member is read
     const auto is_member = [&](ValueId id) {
       return std::count(members.begin(), members.end(), id) > 0;
     };

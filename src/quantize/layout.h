@@ -1,6 +1,6 @@
 #pragma once
 
-// Where a graph meets integers: which weights are rounded, and which tensors.
+// Which weights and which tensors of a graph are quantized.
 
 #include <vector>
 

@@ -174,7 +174,7 @@ class IntegerLowering {
       }
     };
     round();
-    // The errors were measured with the rounded bias, so it is from that one that they are taken.
+    // The errors were measured with the rounded bias, so subtract them from that, then round again.
     if (!errors.empty()) {
       subtract_from_channels(bias, bias.rank() - 1, errors);
       round();

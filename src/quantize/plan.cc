@@ -9,7 +9,8 @@
 namespace plumb {
 namespace {
 
-/// Above 8 bits, levels are plentiful, and data that goes past its calibration is the greater loss.
+/// From `kBitsForHeadroom` bits up, ranges are widened by this factor: losing a bit of precision
+/// costs less than clipping data that exceeds the calibrated range.
 constexpr float kWideHeadroom = 2;
 constexpr int kBitsForHeadroom = 14;
 
@@ -71,7 +72,8 @@ std::vector<QuantParams> channel_params(const IntegerPlan& plan, size_t index) {
          describe(plan.graph().node(layer.node)));
   }
   std::vector<QuantParams> all_params;
-  // A runtime keeps the bias in 32 bits at the product of the scales, so that must not be minute.
+  // Runtimes store the bias as int32 at the input scale times the weight scale, so a tiny weight
+  // scale would overflow it. A channel's range is at least this share of the layer's.
   constexpr float kLeastShare = 0x1p-12F;
   const bool per_channel = choice.format.scales == Granularity::Channel;
   for (const float peak : per_channel ? peaks : std::vector{overall}) {

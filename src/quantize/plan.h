@@ -69,7 +69,7 @@ struct IntegerPlan {
 
 std::shared_ptr<CalibratedGraph> calibrate(Graph graph, const Scheme& scheme, Workspace& workspace);
 
-/// For a graph that differs only in weights that the calibration data does not feel.
+/// Reuses the statistics for a graph whose changed weights have no effect on the calibration data.
 std::shared_ptr<CalibratedGraph> with_weights(const CalibratedGraph& calibrated, Graph graph);
 
 /// The scheme's own choices. Fails on a rule for layers that matches nothing.

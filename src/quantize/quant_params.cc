@@ -19,7 +19,8 @@ QuantParams integers(int bits, bool is_signed) {
 }
 
 float scale_for(float length, int steps, const Scheme& scheme) {
-  // With power-of-two scales the very end must saturate, or a range of exactly 4 would lose a bit.
+  // With power-of-two scales, let the end of the range saturate. Otherwise a range of exactly 4
+  // would get the scale for 8, and lose a bit.
   const bool counts_the_end = scheme.saturates_range_end || scheme.power_of_two;
   const float scale =
       length > 0

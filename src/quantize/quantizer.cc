@@ -19,14 +19,15 @@ constexpr int kQuantizedOpset = 13;
 constexpr size_t kMostMeasuredSamples = 48;
 constexpr size_t kEnoughCalibrationSamples = 16;
 
-/// On fewer, tuning learns the samples by heart: it seems to gain much, and harms other data.
+/// With fewer samples, tuning overfits: it gains on them, and harms other data.
 constexpr size_t kFewestTuningSamples = 4;
 
-/// No sample counts for more or less than this, so that one of them cannot decide a comparison.
+/// Each sample's SQNR is clamped to these bounds, so that no one sample decides a comparison.
 constexpr double kLowestDb = -20;
 constexpr double kHighestDb = 100;
 
-/// Equalization adds nodes that other runtimes may not fuse, so it has to earn its place.
+/// The gain needed to keep a step that has a cost, such as equalization, whose added nodes other
+/// runtimes may not fuse.
 constexpr double kWorthwhileDb = 0.3;
 
 class Tuner {
@@ -84,8 +85,8 @@ class Tuner {
     return plan;
   }
 
-  /// The least error in a tensor is not always the least at the outputs: its rare large values may
-  /// be the ones that matter.
+  /// The plan with min-max ranges. Clipping minimizes a tensor's own error, but its rare large
+  /// values may be the ones that matter to the outputs.
   static IntegerPlan unclipped(IntegerPlan plan) {
     plan.scheme.calibration = Calibration::MinMax;
     for (size_t i = 0; i < plan.tensors.size(); ++i) {

@@ -26,8 +26,8 @@ struct Quantized {
 /// has nothing that could be.
 Quantized quantize(const Graph& model, const Scheme& scheme, Workspace& workspace);
 
-/// The mean, over the samples, of each one's worst ratio. It is steadier than a median, and so
-/// better for telling two similar plans apart.
+/// The mean over samples of each sample's worst SQNR. It varies less than the median, and so is
+/// better for comparing similar plans.
 double mean_db(const Verdict& verdict);
 
 }  // namespace plumb

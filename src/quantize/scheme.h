@@ -52,7 +52,8 @@ struct Scheme {
 
   /// The scales will be used with the untouched float model, so no tensor may be rescaled.
   bool keeps_tensors = false;
-  /// The same data calibrates and judges, so the samples that `is_held_out` names only judge.
+  /// One data set serves for both calibration and checking, so the samples that `is_held_out` names
+  /// are left out of calibration.
   bool holds_out = false;
 
   // What the target allows.
@@ -67,9 +68,9 @@ struct Scheme {
   bool rounds_biases = false;
   bool widens_weights_with_result = false;
 
-  /// The device's own procedure is rehearsed, on all samples and with none of plumb's tuning.
+  /// Reproduces the device's own calibration procedure, on all samples and without plumb's tuning.
   bool is_prescribed = false;
-  bool corrects_biases = false;  ///< That procedure does.
+  bool corrects_biases = false;  ///< Whether that procedure includes bias correction.
   std::shared_ptr<const DeviceQuantizer> device = std::make_shared<DeviceQuantizer>();
 
   /// The narrower of the weights' and the activations'.

@@ -135,7 +135,7 @@ std::optional<std::string> describe_odd_sample(const Graph& graph, const Layout&
     if (loud.first > kOddFactor * loud.second && loud.second > 0) {
       return describe(loud.origin, loud.first, "at most", loud.second);
     }
-    // Deep in a network, a quiet tensor is common and harmless.
+    // Look for small values only in the first tensor: deeper in, they are common and harmless.
     if (i == 0 && faint.first > kOddFactor * kOddFactor * faint.second) {
       return describe(faint.origin, 1 / faint.first, "at least", 1 / faint.second);
     }

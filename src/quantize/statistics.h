@@ -24,7 +24,7 @@ struct TopTwo {
 struct TensorStatistics {
   Range range;
   Histogram histogram;
-  double mean_least = 0;  ///< Of each sample's own.
+  double mean_least = 0;  ///< The mean, over samples, of each sample's minimum.
   double mean_greatest = 0;
   TopTwo peaks;
   TopTwo inverse_peaks;
@@ -37,7 +37,7 @@ struct TensorStatistics {
 std::vector<TensorStatistics> gather_statistics(const Graph& graph, const Layout& layout,
                                                 Workspace& workspace);
 
-/// A note on a sample that is far louder or fainter than all others, if there is one.
+/// A note on a sample whose values are far larger or smaller than all others', if there is one.
 std::optional<std::string> describe_odd_sample(const Graph& graph, const Layout& layout,
                                                const std::vector<TensorStatistics>& statistics,
                                                size_t sample_count);

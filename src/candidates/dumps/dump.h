@@ -45,7 +45,7 @@ struct DumpedTensor {
 
 using DumpedTensors = std::vector<DumpedTensor>;
 
-/// What one run left. It is read when it is asked for, so memory does not grow with the samples.
+/// The tensors of one run. They are loaded on demand, so memory does not grow with the samples.
 struct DumpedSample {
   std::string name;
   std::function<DumpedTensors()> load;
@@ -69,7 +69,7 @@ struct DumpOptions {
 
   Limits limits;  ///< For arrays that must be unpacked.
 
-  std::vector<const DumpFormat*> formats;  ///< The vendors' that are read besides plumb's own.
+  std::vector<const DumpFormat*> formats;  ///< Vendors' formats to read besides plumb's own.
 
   FileGuard* guard = nullptr;  ///< If there is one, it is told of the files that are read.
 };

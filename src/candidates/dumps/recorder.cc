@@ -33,7 +33,8 @@ void TraceRecorder::after_node(const Graph& graph, const Node& node, std::span<O
   }
 }
 
-/// A later copy is the one that was rounded, and that the next layer reads. Inputs stay as given.
+/// A later value with the same source name replaces the earlier, since it is the rounded copy that
+/// the next layer reads. Graph inputs stay as they were given.
 void TraceRecorder::keep(ValueId id, const Tensor& tensor) {
   const std::string& name = graph_.value(id).source;
   const auto is_named_so = [&](ValueId input) { return graph_.value(input).name == name; };

@@ -1,6 +1,6 @@
 #pragma once
 
-// What a model says of a sample, and what is true of it. A classifier's have no boxes.
+// A model's predictions for a sample, and the ground truth. For a classifier, the boxes are unused.
 
 #include <cstdint>
 #include <map>
@@ -34,12 +34,12 @@ using Predictions = std::vector<Prediction>;
 struct Annotation {
   int64_t label = 0;
   BoxEdges box;
-  bool is_crowd = false;  ///< It need not be found, and what is found inside it is not false.
+  bool is_crowd = false;  ///< COCO's crowd: no miss, and boxes inside it are ignored.
 };
 
 struct SampleTruth {
   std::vector<Annotation> objects;
-  int64_t width = 0;  ///< Of the picture that the boxes are in. 0 stands for the model's input.
+  int64_t width = 0;  ///< Of the image that the boxes are in. 0 stands for the model's input.
   int64_t height = 0;
 };
 

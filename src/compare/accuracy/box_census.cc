@@ -18,10 +18,11 @@ constexpr double kFarthestCentre = 0.75;  // from the middle
 constexpr double kLargestSide = 2;
 constexpr double kCorner = 1.0 / 32;
 
-/// A right head has a few odd boxes among those with the lowest scores.
+/// Even with the right head, some of the lowest-scoring boxes are implausible.
 constexpr double kMostFlawedShare = 1.0 / 3;
 
-/// A box's size exceeds its centre only near the top left, and a dense head covers all the input.
+/// A box's width and height exceed its centre's coordinates only near the top left. A dense head
+/// covers the whole input, so if nearly all its rows are like that, they hold corners.
 constexpr double kMostCornerLikeShare = 0.95;
 
 BoxEdges divided(const BoxEdges& box, PixelSize unit) {

@@ -1,6 +1,6 @@
 #pragma once
 
-// A table of numbers can be read as any head of its shape. Only its boxes show a wrong reading.
+// Several heads can share an output shape, so a wrong choice shows only in implausible boxes.
 
 #include <array>
 #include <optional>

@@ -47,7 +47,7 @@ class BoxRows {
            all_in_column(2, [](double value) { return std::abs(value) < kLargestFraction; });
   }
 
-  // These are for a head that has chosen its boxes, and pads with a negative class or no score.
+  // These are for a head that outputs final detections, padded with a negative class or zero score.
   double label(int64_t row) const { return at(row, head_ == HeadKind::Ssd ? 1 : 5); }
   double score(int64_t row) const { return at(row, head_ == HeadKind::Ssd ? 2 : 4); }
   bool ends_list(int64_t row) const { return head_ == HeadKind::Ssd && at(row, 0) < 0; }

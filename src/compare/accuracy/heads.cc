@@ -12,7 +12,7 @@ namespace {
 constexpr std::array<std::string_view, 5> kHeadNames = {"classes", "ssd", "yolov5", "yolov8",
                                                         "end-to-end"};
 
-/// A head that has chosen its boxes has fewer rows than this, and one that has not has more.
+/// A head that outputs final detections has at most this many rows; a dense head has more.
 constexpr int64_t kMostChosenRows = 1000;
 
 bool is_one_table(const Shape& shape) {
@@ -135,7 +135,7 @@ void require_head_shape(const Tensor& output, HeadKind head) {
 
 void require_head_scores(const Tensor& output, HeadKind head) {
   const BoxRows rows(output, head);
-  // The margin is for models that are rounded. Rows that pad may have a score of -1.
+  // The margin allows for rounding in narrow or quantized models. Padding rows may score -1.
   const auto is_score = [&](double value) {
     return value < 1.1 && (value > -0.1 || !is_dense(head));
   };

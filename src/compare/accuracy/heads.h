@@ -19,7 +19,7 @@ enum class HeadKind : uint8_t {
   EndToEnd,  ///< Rows of corners, score and class.
 };
 
-/// Whether it gives every candidate box, with a score for each class, and has chosen none.
+/// Whether the head outputs every candidate box, with a score for each class, before suppression.
 inline bool is_dense(HeadKind head) {
   return head == HeadKind::YoloV5 || head == HeadKind::YoloV8;
 }
@@ -28,7 +28,8 @@ inline bool is_dense(HeadKind head) {
 std::string_view head_name(HeadKind head);
 std::optional<HeadKind> head_named(std::string_view name);
 
-/// Of the first input that could hold a picture, whose channels are its shorter end.
+/// The size of the first input that could be an image. Of its last three axes, the smaller of the
+/// first and the last is taken for the channels.
 std::optional<PixelSize> input_size(const Tensors& inputs);
 
 /// What the shape and values of an output show it to be. Fails if they leave a doubt.

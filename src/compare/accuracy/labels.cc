@@ -63,7 +63,8 @@ std::optional<int64_t> whole_number(std::string_view text) {
   return static_cast<int64_t>(number);
 }
 
-/// One "NaN" among class numbers would make them all names, which are numbered in byte order.
+/// Rejects a missing-value marker, such as "NaN", among class numbers. Otherwise every label would
+/// be taken for a class name, and silently renumbered in byte order.
 void refuse_missing_value(const std::set<std::string>& labels) {
   const std::set<std::string> marks = {"nan",  "na",   "n/a",   "null",    "inf",
                                        "-inf", "#n/a", "#ref!", "#value!", "#div/0!"};

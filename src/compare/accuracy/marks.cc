@@ -70,7 +70,8 @@ struct CategoryMarks {
   std::vector<size_t> objects;   ///< The sample that each is in.
 };
 
-/// A box takes the free object that it overlaps most or, failing that, hides in a crowd.
+/// Matches a box to the unmatched object that it overlaps most. A box with no match is a false
+/// positive, unless it lies inside a crowd annotation.
 BoxFate match_box(const Prediction& found, const std::vector<Annotation>& objects, double least,
                   std::vector<bool>& taken) {
   size_t best = objects.size();
@@ -134,7 +135,7 @@ double sampled_area(const PrecisionCurve& curve) {
   double sum = 0;
   int step = 0;
   for (const CurvePoint& point : curve) {
-    // A product, as in pycocotools: a quotient rounds some steps to the other side of a recall.
+    // Multiply as pycocotools does: dividing rounds some thresholds to the other side of a recall.
     for (; step <= kRecallSteps && step * (1.0 / kRecallSteps) <= point.recall; ++step) {
       sum += point.precision;
     }
@@ -242,7 +243,7 @@ std::unique_ptr<MarkSheet> mark_boxes(std::span<const Predictions> predictions,
 
 ConfidenceInterval bootstrap_difference(const MarkSheet& before, const MarkSheet& after) {
   const size_t count = before.samples().size();
-  std::mt19937_64 random(count);  // Its numbers, unlike a distribution's, are the same everywhere.
+  std::mt19937_64 random(count);  // Used without a distribution, which would not be portable.
   std::vector<double> differences;
   for (size_t round = 0; round < kResamples; ++round) {
     std::vector<int> draws(count);

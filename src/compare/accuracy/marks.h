@@ -1,6 +1,6 @@
 #pragma once
 
-// Predictions marked against the truth, and the metrics that follow.
+// Matches predictions with the ground truth, and computes the accuracy metrics.
 
 #include <memory>
 #include <span>
@@ -28,7 +28,7 @@ class MarkSheet {
   /// The headline comes first: top-1, or AP50.
   virtual std::vector<AccuracyMetric> metrics() const = 0;
 
-  /// The headline, had each sample been drawn that many times.
+  /// The first of the metrics, on a resample in which sample i occurs `draws[i]` times.
   virtual double headline(std::span<const int> draws) const = 0;
 
   const std::vector<SampleMark>& samples() const { return samples_; }
@@ -50,7 +50,8 @@ struct ConfidenceInterval {
   double high = 0;
 };
 
-/// Holds `after`'s headline less `before`'s with 95% confidence, by a seeded, paired bootstrap.
+/// The 95% confidence interval of `after`'s headline minus `before`'s, by a seeded paired
+/// bootstrap.
 ConfidenceInterval bootstrap_difference(const MarkSheet& before, const MarkSheet& after);
 
 }  // namespace plumb

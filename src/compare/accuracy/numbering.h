@@ -10,7 +10,7 @@
 
 namespace plumb {
 
-/// What a model's classes count through.
+/// What a model's class numbers index.
 enum class NumberingKind : uint8_t {
   Ids,     ///< The labels, or the categories' ids, themselves.
   Sorted,  ///< The categories, in the order of their ids.
@@ -32,8 +32,9 @@ struct ClassNumbering {
   int64_t label_of(int64_t model_class) const;
 };
 
-/// Without a kind, an offset is added to the ids, and otherwise a detector's categories are sorted.
-/// Without an offset, SSD's class 0 is the background, unless the classes are the ids.
+/// The default kind is `Ids` for a classifier or if an offset is given, and otherwise `Sorted`. The
+/// default offset is 0, except that it is 1 for SSD, whose class 0 is the background, unless the
+/// kind is `Ids`.
 ClassNumbering numbering_of(std::optional<NumberingKind> kind, std::optional<int64_t> offset,
                             HeadKind head, const GroundTruth& truth);
 

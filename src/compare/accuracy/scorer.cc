@@ -51,7 +51,8 @@ int64_t count_objects(const GroundTruth& truth) {
   return count;
 }
 
-/// Answers that were lost come first, and among them those of which float was surest.
+/// Describes a changed top-1 class. Right answers that became wrong rank first, and among them
+/// those where the reference had the widest margin.
 std::optional<RankedChange> class_change(const Predictions& before, const Predictions& after,
                                          int64_t label, const ClassNumbering& numbering) {
   const auto is_right = [&](const Predictions& best) {
@@ -173,7 +174,7 @@ void AccuracyScorer::choose_head(const Tensor& output, const Tensors& inputs) {
 
 Predictions AccuracyScorer::read_output(const Tensor& output, const Tensors& inputs,
                                         size_t sample) const {
-  // Only a head that has chosen its boxes, or one with open sizes, may change its shape.
+  // A detector's number of boxes may vary between samples, but a classifier's classes may not.
   if (head_ == HeadKind::Classes && output.size() != element_count(output_shape_)) {
     fail(ErrorKind::BadShape, "it is {}, but the reference's was {} on the first sample",
          to_string(output.shape()), to_string(output_shape_));
@@ -189,7 +190,8 @@ Predictions AccuracyScorer::read_output(const Tensor& output, const Tensors& inp
       {head_, options_.pictures, options_.nms_overlap.value_or(usual_nms_overlap(head_))});
 }
 
-/// Only the reference shows whether the head is right. An engine's nonsense is lost accuracy.
+/// Checks that the reference's boxes are plausible for the head. An engine's are not checked, since
+/// implausible boxes there are lost accuracy, to be measured.
 void AccuracyScorer::vet_boxes(const Tensor& output, const Tensors& inputs, bool is_last) {
   if (head_ == HeadKind::Classes || census_.has_seen_enough()) {
     return;
@@ -281,7 +283,8 @@ void AccuracyScorer::choose_numbering() {
   }
 }
 
-/// It is only reported, since the user's own program may have the very same mistake.
+/// Reports a better numbering but does not adopt it, since the user's own program may have the same
+/// mistake, which that would hide.
 void AccuracyScorer::look_for_better_numbering() {
   std::vector<ClassNumbering> numberings = usual_numberings(head_, truth_);
   numberings.insert(numberings.begin(), numbering_);

@@ -61,7 +61,8 @@ class AccuracyScorer {
   AccuracyChange compare(const Graph& engine);
 
   /// How far the headline falls, in percentage points: on all samples or on the held-out ones,
-  /// whichever is more. Fails if the reference is so misread that any engine would do as well.
+  /// whichever is more. Fails if the reference scores near chance or its classes seem misnumbered,
+  /// since any engine would then pass.
   double drop_of(const Graph& engine);
 
   HeadKind head() const { return head_; }
@@ -77,7 +78,7 @@ class AccuracyScorer {
   /// A category's name, or else its number.
   std::string name_of_label(int64_t label) const;
 
-  /// The size in which boxes lie where the labels give none.
+  /// The model's input size, in which box coordinates lie if the labels give no image size.
   PixelSize input_frame() const { return input_frame_; }
 
   std::vector<std::string> notes() const { return notes_.list(); }
