@@ -1,6 +1,6 @@
 #pragma once
 
-// Between the public classes, in plumb::v1, and the inner ones of the same names.
+// Conversions between the public classes, in plumb::v1, and the internal ones of the same names.
 
 #include <plumb/v1/convert.h>
 #include <plumb/v1/error.h>
@@ -19,7 +19,7 @@
 namespace plumb {
 namespace api {
 
-/// Throws the exception being handled as the public interface promises it.
+/// Rethrows the current exception as the public interface's error type.
 [[noreturn]] void rethrow_in_public();
 
 /// Every public function that can fail does its work inside this.
@@ -32,13 +32,13 @@ decltype(auto) in_public(const Action& action) {
   }
 }
 
-/// Fails on a number that is no type.
+/// Fails if `type` is not a valid enumerator.
 DType inner_type(v1::ElementType type);
 
-/// The caller's elements, without their owner. Fails unless they are all there, and aligned.
+/// A view of the caller's elements that does not own them. Fails on a wrong size or alignment.
 Tensor borrowed(const v1::Tensor& tensor);
 
-/// Its elements in a row.
+/// A one-dimensional view of the buffer.
 Tensor borrowed(const v1::Buffer& buffer);
 
 v1::Tensor published(const Tensor& tensor);
@@ -52,7 +52,7 @@ Tensors in_order(const v1::Tensors& given, const std::vector<v1::Binding>& input
 
 std::vector<v1::Binding> bindings_of(const Graph& graph, const std::vector<ValueId>& ids);
 
-/// 0 stands for all.
+/// 0 means one for each available CPU.
 int thread_count(int threads);
 
 }  // namespace api
@@ -62,7 +62,7 @@ class PLUMB_HIDDEN v1::Engine::State {
   /// The model is typed already.
   explicit State(Model typed);
 
-  /// That of the job that made it. It goes on to hold for all contexts together.
+  /// The memory account of the job that built the engine. All its contexts share that limit.
   const std::shared_ptr<MemoryAccount> memory = MemoryScope::account();
   const Model model;
   const plumb::Engine engine;

@@ -94,7 +94,7 @@ class PLUMB_HIDDEN v1::Context::State {
 
     Tensors results;
     for (size_t i = 0; i < outputs.size(); ++i) {
-      // One without an owner or a buffer is the caller's input, handed through.
+      // An output with no owner or buffer aliases the caller's input, so it is copied.
       const bool lasts = outputs[i].owner() || Inputs(output_buffers)[i];
       results.add(engine_->outputs[i].name,
                   api::published(lasts ? outputs[i] : outputs[i].clone()));

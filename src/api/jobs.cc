@@ -7,8 +7,8 @@
 namespace plumb {
 namespace {
 
-/// The command line says "unchecked" and goes on. A program gets a verdict, which must not be a
-/// pass for a precision that nothing has tried.
+/// Makes the verdict inconclusive if a lowered precision was never checked. The command line only
+/// prints "unchecked", but a program would take the verdict for a pass.
 void doubt_unchecked(Report& report, const jobs::Request& request) {
   if (report.is_unchecked && !request.precision.changes_nothing()) {
     report.surgery.value().doubts.push_back({Doubt::Kind::NotCompared,

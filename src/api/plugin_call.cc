@@ -9,7 +9,8 @@ namespace {
 
 constexpr int64_t kGuardBytes = 4096;
 
-/// Once it is a float32 NaN, and twice a float64 one, that no arithmetic makes.
+/// Marks unwritten memory. It is a float32 NaN, and repeated a float64 NaN, with a payload that
+/// arithmetic never produces.
 constexpr uint32_t kUnwritten = 0x7ffa5a5a;
 constexpr auto kWordBytes = static_cast<int64_t>(sizeof(kUnwritten));
 
@@ -65,8 +66,8 @@ int64_t byte_count(DType dtype, const Shape& shape) {
   return element_count(shape) * static_cast<int64_t>(size_of(dtype));
 }
 
-/// Floats and the guard start as kUnwritten. No integer could be told from a result, so those are
-/// 0.
+/// Fills float outputs and the guard with kUnwritten. Integer outputs are zeroed instead, since any
+/// marker could be a valid result.
 Tensor marked_memory(DType dtype, int64_t bytes) {
   Tensor memory = Tensor::uninitialized(DType::UInt32, {(bytes + kGuardBytes) / kWordBytes});
   const std::span<uint32_t> words = memory.mutable_values<uint32_t>();
@@ -277,7 +278,7 @@ std::vector<Shape> PluginCall::run_shape_rule() {
 }
 
 Tensors PluginCall::run_evaluation() {
-  // They would change the record of what was allocated.
+  // Forbid these during evaluation, where they would change the record of what was allocated.
   set_type = [](plumb_call* call, size_t, plumb_type) {
     call->fail(call, "only the type rule may set a type");
   };

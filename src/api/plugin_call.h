@@ -10,7 +10,7 @@
 
 namespace plumb::api {
 
-/// plumb's side of one call into a plugin. It trusts nothing that it is told.
+/// plumb's side of one call into a plugin. It validates everything that the plugin returns.
 class PluginCall : private plumb_call {
  public:
   PluginCall(const plumb_operator& supplied, const OpSpec& spec, Operands operands);
@@ -48,7 +48,7 @@ class PluginCall : private plumb_call {
   std::vector<std::vector<size_t>> text_sizes_;
   std::vector<Result> results_;
   ErrorKind fault_ = ErrorKind::Malformed;
-  std::exception_ptr failure_;  // the first, which waits until the plugin has returned
+  std::exception_ptr failure_;  // The first error, which is rethrown once the plugin has returned.
 };
 
 }  // namespace plumb::api

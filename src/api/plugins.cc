@@ -53,7 +53,8 @@ class TableOperator final : public PluginOperator {
   Library library_;
 };
 
-/// A struct that begins with its size. A newer one is read unless it uses its newer fields.
+/// Reads a struct that begins with its size. A larger one, from a newer header, is accepted unless
+/// it sets fields that this version lacks.
 template <typename Struct>
 Struct read_sized(const void* address) {
   size_t size = 0;

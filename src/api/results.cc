@@ -44,9 +44,9 @@ std::vector<v1::Finding> findings_of(const std::vector<Finding>& findings) {
 v1::Engine engine_of(Report& report, const jobs::Request& request) {
   Model& model = report.engine.value();
   if (request.reference && !request.reference->bytes) {
-    model.files.push_back(request.reference->path);  // It is never saved over that either.
+    model.files.push_back(request.reference->path);  // So that saving cannot overwrite it.
   }
-  // An engine may be saved after the program has changed its folder.
+  // Make the paths absolute, since the working directory may change before the engine is saved.
   for (std::string& file : model.files) {
     file = std::filesystem::absolute(file);
   }

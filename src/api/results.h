@@ -14,8 +14,8 @@ std::vector<v1::Finding> findings_of(const std::vector<Finding>& findings);
 /// Takes the engine out of a report that has one.
 v1::Engine engine_of(Report& report, const jobs::Request& request);
 
-/// What every job gives. It has a page if the request asks for one, and that is also written to
-/// `page_path`, if there is one.
+/// The part of the result that all jobs share. It includes an HTML page if the request asks for
+/// one, which is also written to `page_path` unless that is empty.
 v1::Summary summary_of(const Report& report, const jobs::Request& request,
                        const std::string& page_path = "");
 

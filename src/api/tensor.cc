@@ -58,7 +58,7 @@ Tensor borrowed(const v1::Tensor& tensor) {
   }
   if (dtype == DType::Bool && std::any_of(inner.data(), inner.data() + inner.size(),
                                           [](std::byte b) { return b > std::byte{1}; })) {
-    // True is any byte but 0 to C, and only 1 to C++.
+    // In C any nonzero byte is true, but a C++ bool must be 0 or 1.
     return Tensor::borrow(DType::UInt8, tensor.shape(), tensor.bytes()).converted(dtype);
   }
   return inner;
@@ -73,7 +73,7 @@ Tensor borrowed(const v1::Buffer& buffer) {
 }
 
 v1::Tensor published(const Tensor& tensor) {
-  set_charged(tensor.owner(), false);  // The host may keep as many as it likes.
+  set_charged(tensor.owner(), false);  // Tensors that the caller keeps are outside the limit.
   return {static_cast<v1::ElementType>(tensor.dtype()), tensor.shape(), tensor.data(),
           tensor.byte_size(), tensor.owner()};
 }

@@ -4,8 +4,8 @@
 #include "cli/program.h"
 #include "support/memory.h"
 
-// The whole process is held to --max-memory, so large strings and vectors ask for room as tensors
-// do. Only the program can do this: in the library, the allocator is the host's.
+// --max-memory covers the whole process, so large strings and vectors are checked against it as
+// tensors are. Only the executable can do this: the library must not replace its host's allocator.
 void* operator new(size_t bytes) {
   constexpr size_t kLeastAskingBytes = size_t{256} << 10U;
   void* memory = bytes < kLeastAskingBytes ? std::malloc(bytes == 0 ? 1 : bytes)

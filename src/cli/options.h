@@ -58,7 +58,7 @@ class Options {
     return declared(app_.add_option_function<std::string>(name, store, help), value);
   }
 
-  /// One of `words`, in either case. `parse` gets it as it is spelled there.
+  /// Accepts one of `words`, ignoring case. `parse` gets the spelling in `words`.
   template <typename T, typename Parse>
   CLI::Option* choice(const std::string& name, const std::vector<std::string>& words, T& target,
                       Parse parse, const std::string& help) {
@@ -66,7 +66,7 @@ class Options {
         ->transform(CLI::IsMember(words, CLI::ignore_case));
   }
 
-  /// The same for an enumeration, or a bool, whose values are the places of `names`.
+  /// The same for an enumeration, or a bool, whose values are indices into `names`.
   template <typename T, typename Names>
   CLI::Option* choice(const std::string& name, const Names& names, std::optional<T>& target,
                       const std::string& help) {

@@ -28,15 +28,15 @@ constexpr std::string_view kStandardOutput = "-";
 constexpr std::array<std::string_view, 6> kErrorNames = {"malformed", "unsupported", "shape",
                                                          "limit",     "io",          "usage"};
 
-/// A closed pipe or a limit on file sizes then fails a write, where it would end the process before
-/// the work is saved. Unlike ignoring them, a handler is not passed on to other programs.
+/// Makes a closed pipe or a file size limit fail the write, and not kill the process before its
+/// work is saved. A handler is used because child processes would inherit SIG_IGN.
 void survive_failed_writes() {
   for (const int number : {SIGPIPE, SIGXFSZ}) {
     std::signal(number, [](int /*number*/) {});
   }
 }
 
-/// A reader that has seen enough, as `head` has, is no failure.
+/// Whether writing to stdout failed, other than because a reader such as `head` closed the pipe.
 bool has_lost_output() {
   if (std::fflush(stdout) == 0 && std::ferror(stdout) == 0) {
     return false;
@@ -88,7 +88,7 @@ void parse_words(CLI::App& app, std::span<const std::string> words) {
   try {
     app.parse(std::vector<std::string>(words.rbegin(), words.rend()));
   } catch (const CLI::ParseError& error) {
-    // A misspelled option leaves its value over, or a required one missing.
+    // Report unknown words first, since a misspelled option also causes other parse errors.
     if (app.remaining_size() > 0) {
       fail_for_extra(app);
     }

@@ -50,7 +50,8 @@ std::optional<Layout> layout_of(const DeclaredShape& shape) {
   return rank == 3 && !shape[0].is_fixed() ? std::optional(Layout{1}) : std::nullopt;
 }
 
-/// Scaling by the shorter side settles the sizes that are open, and must cover the others.
+/// Dynamic dimensions take the size of the image scaled by its shorter side. Fails if that is too
+/// small for a fixed dimension.
 void fit_shorter_side(const Image& image, const ImageOptions& options, int64_t& width,
                       int64_t& height) {
   const PixelSize scaled = scaled_size({image.width, image.height}, {}, options);
@@ -64,7 +65,7 @@ void fit_shorter_side(const Image& image, const ImageOptions& options, int64_t& 
   }
 }
 
-/// An open height or width keeps the image's proportions, and two keep its size.
+/// One dynamic dimension follows the image's aspect ratio. With two, the image keeps its size.
 Shape shape_for(const Image& image, const InputSpec& input, const Layout& layout,
                 const ImageOptions& options = {}) {
   Shape shape;

@@ -110,7 +110,7 @@ std::optional<double> first_changed(const Tensor& original, const Tensor& conver
                                     bool may_round) {
   const std::vector<double> before = original.to_doubles();
   const std::vector<double> after = converted.to_doubles();
-  // Doubles cannot tell large integers apart, so those must also survive the way back.
+  // Doubles cannot tell large integers apart, so integers must also survive a round trip.
   const Tensor returned = converted.converted(original.dtype());
   const size_t width = size_of(original.dtype());
   for (size_t i = 0; i < before.size(); ++i) {

@@ -32,7 +32,7 @@ std::string quoted_names(std::span<const InputSpec> inputs);
 std::pair<std::string, Shape> parse_shape_request(std::string_view request);
 
 /// The graph's inputs, with the sizes of `shapes` ("[NAME=]1x3x224x224") filled in. A size given
-/// for a symbol holds wherever that symbol stands.
+/// for a symbolic dimension applies to every input that uses the symbol.
 std::vector<InputSpec> input_specs(const Graph& graph, std::span<const std::string> shapes);
 
 /// `data` in the input's type. Fails, with the likely reason, if its shape does not fit or its

@@ -81,7 +81,7 @@ class Columns {
     const std::optional<size_t> label = find_column(cells, kLabelTitles);
     has_heading_ = (path || label) && std::none_of(cells.begin(), cells.end(), ends_in_extension);
     if (has_heading_) {
-      // Of two columns, one title settles both.
+      // With two columns, recognizing one title identifies both.
       const auto other = [&](size_t column) { return count_ == 2 ? 1 - column : count_; };
       path_ = path ? *path : other(label.value_or(0));
       label_ = label.value_or(other(path_));

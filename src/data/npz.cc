@@ -15,7 +15,7 @@ namespace {
 
 constexpr std::string_view kSuffix = ".npy";
 
-/// No deflated stream grows more than this, so a larger claim is refused before it takes memory.
+/// Deflate's greatest compression ratio. A larger claimed size is refused before allocating.
 constexpr uint64_t kGreatestInflation = 1032;
 constexpr int64_t kUsualHeaderBytes = 128;
 constexpr size_t kPieceBytes = 1 << 16;

@@ -11,7 +11,7 @@
 namespace plumb {
 namespace {
 
-/// Leaves room for a number, an extension and a draft's suffix in a file name of 255 bytes.
+/// Leaves space for a number, an extension and a temporary suffix in a file name of 255 bytes.
 constexpr size_t kLongestName = 200;
 
 /// One --input.
@@ -161,7 +161,7 @@ class FileSamples final : public OpenedSamples {
         {positions, std::make_unique<Source>(paths, targets, is_named, options_, notes_)});
   }
 
-  /// Sources pair up in order; one with a single sample serves all.
+  /// Samples are paired across sources by index. A source with a single sample is repeated.
   const Source& longest_source() const {
     const Feed& longest = *std::max_element(
         feeds_.begin(), feeds_.end(),

@@ -15,7 +15,8 @@ struct DataOptions {
   std::vector<std::string> inputs;  ///< Each "[NAME=]PATH". With none, the samples are random.
   std::vector<std::string> shapes;  ///< Each "[NAME=]1x3x224x224".
   ImageOptions pictures;
-  ImageOptions usual_images;  ///< The model's own. Any others are refused if no sample is an image.
+  /// The model's defaults. It is an error for `pictures` to differ if no sample is an image.
+  ImageOptions usual_images;
 
   /// Round wider data for a float16 or bfloat16 input, with a note, instead of refusing it. A value
   /// too large for the type becomes infinite.
@@ -41,8 +42,8 @@ class OpenedSamples : public Samples {
   virtual bool is_image(size_t /*position*/) const { return false; }
 };
 
-/// The samples for a graph's inputs; the graph need not outlive them. The first is read at once, so
-/// most mistakes fail here. They may be loaded from many threads, and their notes grow as they are.
+/// Opens the samples for a graph's inputs; the graph need not outlive them. The first is read at
+/// once, so most mistakes fail here. Loading is thread-safe, and may add to their notes.
 std::unique_ptr<OpenedSamples> open_samples(const Graph& graph, const DataOptions& options);
 
 }  // namespace plumb

@@ -60,7 +60,7 @@ Recipe recipe_for(const Graph& graph, ValueId id, const InputSpec& input, Shape 
   } else if (!is_float(input.dtype)) {
     const std::optional<int64_t> table = smallest_table(graph, id);
     const bool counts = mentions(input.name, "position") && !recipe.shape.empty();
-    // A lone number is a length, a count or a switch, for which 0 would skip the work.
+    // A scalar is likely a length, a count or a flag, so use 1: with 0 the work would be skipped.
     const bool is_setting = !table && element_count(recipe.shape) == 1;
     recipe.fill = counts ? Recipe::Fill::Positions
                          : (is_setting ? Recipe::Fill::Ones : Recipe::Fill::Integers);

@@ -80,7 +80,7 @@ std::string likely_reason(std::string_view content, const InputSpec& input, int6
 }  // namespace
 
 Tensor copy_raw_elements(DType dtype, const Shape& shape, const std::byte* elements) {
-  // Any byte but 0 is true, and only 1 may be stored as such.
+  // Converting from uint8 turns every nonzero byte into the 1 that a bool must hold.
   const DType stored = dtype == DType::Bool ? DType::UInt8 : dtype;
   return Tensor::borrow(stored, shape, elements).clone().converted(dtype);
 }

@@ -54,8 +54,8 @@ std::vector<Taps> axis_taps(int64_t stored, int64_t scaled, int64_t wanted,
   return all;
 }
 
-/// One stored row at the new width. Pillow scales across first, and clips what the cubic overshoots
-/// before it scales down, so the order matters.
+/// Scales one source row to the new width. Pillow scales horizontally first, and clips bicubic
+/// overshoot before scaling vertically, so the order matters.
 void scale_row(const Image& image, int64_t y, const std::vector<Taps>& columns,
                std::vector<float>& row) {
   const float unit = static_cast<float>(image.white) / 255;

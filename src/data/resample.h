@@ -28,7 +28,7 @@ std::string resize_flags(const ImageOptions& options);
 /// The size to which an image is scaled, before it is cropped or padded about its centre.
 PixelSize scaled_size(PixelSize image, PixelSize input, const ImageOptions& options);
 
-/// How many of `scaled` pixels come before the `wanted` that are kept. Negative for a bar.
+/// The offset of a centre crop of `wanted` pixels out of `scaled`. Negative for letterbox padding.
 int64_t crop_offset(int64_t scaled, int64_t wanted, const ImageOptions& options);
 
 /// The image fitted to `width` by `height`, in its own channels and layout, as values of 0 to

@@ -15,7 +15,7 @@
 namespace plumb {
 namespace {
 
-/// A model may have a hundred outputs, and the worst few tell the story.
+/// A model may have a hundred outputs, so only the worst few are printed.
 constexpr size_t kMostOutputLines = 8;
 constexpr size_t kTopEffects = 5;
 
@@ -24,11 +24,11 @@ double worst_db(const Measurement& measurement) {
   return worst == nullptr ? -kBrokenDb : *worst->sqnr_db;
 }
 
-/// Worst first. A part that passes is left out, as its whole speaks for it.
+/// Worst first. Parts of a tensor that pass are left out, since the whole tensor has a line.
 std::vector<const Measurement*> worth_printing(const CheckResult& result) {
   std::vector<const Measurement*> chosen;
   for (const Measurement& measurement : result.verdict.measurements) {
-    // Inside a selection, near ties reorder the indices and mean nothing to the user.
+    // Skip internal indices, such as TopK's: near ties reorder them harmlessly.
     if (measurement.probe.kind == ProbeKind::Indices &&
         measurement.probe.tensor != measurement.probe.output) {
       continue;
@@ -80,8 +80,8 @@ void print_runtime(Terminal& out, const CheckResult& result, const RuntimeSummar
   out.paragraph(text, kVerdictIndent);
 }
 
-/// A repair can only work around bad data or settings, so for integers its command does not take
-/// the place of the remedy.
+/// For integer models, print the remedy as well as the `fix` command, since a repair only works
+/// around bad calibration data or settings.
 std::vector<Finding> findings_to_print(const CheckResult& result) {
   std::vector<Finding> findings = result.findings;
   for (Finding& finding : findings) {

@@ -25,7 +25,7 @@ std::string summarize_one(const TensorDiff& tensor) {
   const int64_t count =
       std::count_if(tensor.findings.begin(), tensor.findings.end(), is_conversion);
   if (count == 0 && tensor.sqnr_db >= kExactDb) {
-    return "The two differ.";  // in a way that the ratio does not show
+    return "The two differ.";  // in a way that SQNR does not show
   }
   if (count == 0 || !tensor.restored_db) {
     return tensor.sqnr_db ? fmt::format("The two differ: {}.", describe_db(*tensor.sqnr_db))
@@ -119,7 +119,8 @@ void print_diff(Terminal& out, const DiffResult& result, bool all_tensors) {
     print_tensors(out, result, all_tensors);
     return;
   }
-  // Every conversion is needed, so none is cut short, and there is no other tensor to tell apart.
+  // Print every finding in full, since all the conversions are needed. With only one tensor, its
+  // name is left out.
   for (const Finding& finding : result.findings) {
     out.line();
     out.line(styled(std::string(name_of(finding.cause)), Style::Bad));

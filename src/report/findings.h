@@ -18,7 +18,7 @@ Json to_json(const std::vector<Finding>& findings);
 /// "PASS", "FAIL" or "INCONCLUSIVE", in its colour.
 Text headline_word(Outcome outcome);
 
-/// Each after an empty line. Beside a failure they decide nothing, and are printed as notes.
+/// Prints each after an empty line. If the outcome is a failure, they are printed as notes.
 void print_doubts(Terminal& out, const std::vector<Doubt>& doubts, Outcome outcome);
 
 /// Sets "verdict" and "doubts".

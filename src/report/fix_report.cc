@@ -40,7 +40,7 @@ void print_changes(Terminal& out, std::span<const Change> changes) {
       out.paragraph(change.reason, kIndent);
     }
     out.paragraph(change.description, kIndent);
-    // A widening names its nodes itself.
+    // A change to float32 lists its nodes in its own description.
     if (change.nodes.size() > 1 && change.cause && change.method != "float32") {
       out.paragraph(fmt::format("It concerns {}: {}.", counted(std::ssize(change.nodes), "node"),
                                 listed(change.nodes, 4)),
@@ -61,7 +61,7 @@ void print_no_repair(Terminal& out, const CheckResult& result) {
                  summarize(result.verdict), ". Nothing was written."});
   std::vector<Finding> findings = result.findings;
   for (Finding& finding : findings) {
-    // Their remedy is the job that has just failed.
+    // Their remedy is to run `fix`, which has just failed.
     if (finding.cause == Cause::Miscompute || finding.cause == Cause::RuntimeFailure) {
       finding.remedy.clear();
     }

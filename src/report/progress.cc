@@ -23,7 +23,8 @@ void Progress::update(std::string_view activity, size_t done, size_t total) {
   next_update_ = Clock::now() + kInterval;
 
   const std::string count = total > 0 ? fmt::format(" {}/{}", done, total) : "";
-  // A line that wrapped could not be erased. The second pass mends a character cut in two.
+  // Truncate, since a wrapped line cannot be erased. The second `printable` cleans up a UTF-8
+  // character that the cut has split.
   const size_t room = traits_.width - std::min(traits_.width, count.size() + 12);
   const std::string shortened = printable(printable(activity).substr(0, room));
   std::fputs((kEraseLine + shortened + count).c_str(), stream_);

@@ -20,7 +20,7 @@ class Redactor {
   /// Puts "..." in the commands that it suggests, and in its messages.
   void redact(Json& json, bool is_message = false) const;
 
-  /// Runtimes quote what they were given, whole or in parts.
+  /// Redacts a message, in which a runtime may have quoted its options, whole or in part.
   std::string message(std::string text) const;
 
   /// `words` are the arguments of plumb.

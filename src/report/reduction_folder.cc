@@ -133,7 +133,7 @@ std::vector<std::string> write_reduction(const std::string& folder, const Reduce
 
   const std::string model_path = path_for(kModel);
   const std::string inputs_path = path_for(kInputs);
-  // This one marks the folder as a reduction's, so after a failed write it may be used again.
+  // Write this first: it marks the folder as a reduction, which a retry may then overwrite.
   write_npz(path_for(kExpected), outputs_in(reduction.expected));
   save_for_runtime(bound, reduction.source, model_path);
   write_npz(inputs_path, named_after(bound, bound.inputs(), trial.inputs));

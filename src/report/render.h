@@ -18,7 +18,7 @@ const char* release();
 void print(Terminal& out, const Report& report);
 std::string to_text(const Report& report, Audience audience);
 
-/// These two are made to be passed around, so a runtime's command and options are left out.
+/// JSON and HTML reports get shared, so a runtime's command and options are redacted.
 Json to_json(const Report& report, Audience audience);
 std::string to_html(const Report& report, Audience audience);
 

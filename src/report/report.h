@@ -18,7 +18,7 @@
 
 namespace plumb {
 
-/// What calibrating and tuning came to.
+/// The results of calibration and tuning.
 struct QuantizerSummary {
   size_t calibration_samples = 0;
   std::vector<TuningStep> steps;
@@ -35,14 +35,14 @@ struct InspectionSummary {
 /// A model's accuracy on labelled data, and perhaps an engine's beside it.
 struct AccuracySummary {
   size_t samples = 0;
-  std::string labels;  ///< Empty if the reference's own answers serve.
+  std::string labels;  ///< Empty if the reference's predictions serve as labels.
   HeadKind head = HeadKind::Classes;
   double min_score = 0;
   std::string better_numbering;
   std::vector<AccuracyMetric> reference;  ///< The headline first.
   std::string reference_name;             ///< Such as "float".
   std::string engine_name;                ///< Such as "int8".
-  std::optional<AccuracyChange> engine;   ///< For a repair, its result's.
+  std::optional<AccuracyChange> engine;   ///< For a repair, that of the repaired model.
   std::optional<AccuracyChange> before;   ///< Only for a repair, which may lose `max_drop` points.
   double max_drop = 0;
 };
@@ -59,7 +59,7 @@ struct Timing {
   std::optional<std::vector<StepProfile>> steps;  ///< Each with its median time.
 };
 
-/// What became of one output over all samples.
+/// Statistics of one output over all samples.
 struct OutputTally {
   std::string name;
   DType dtype = DType::Undefined;
@@ -79,7 +79,7 @@ struct RunSummary {
 };
 
 struct ReductionSummary {
-  std::vector<std::string> files;  ///< None, for the reason in `obstacle`.
+  std::vector<std::string> files;  ///< Empty if the reduction failed; `obstacle` then says why.
   std::string obstacle;
   size_t nodes_before = 0;
   size_t nodes = 0;
@@ -99,9 +99,9 @@ struct Product {
 /// the page are made from it alone.
 struct Report {
   std::string command;
-  bool lists_all = false;     ///< Every layer or tensor is wanted, and not only the telling ones.
+  bool lists_all = false;     ///< List every layer or tensor, and not only the notable ones.
   bool is_unchecked = false;  ///< A model was made with no data to check it on.
-  bool is_withheld = false;   ///< None was made, since it failed.
+  bool is_withheld = false;   ///< No model was written, since it failed its check.
 
   std::optional<ReplaceResult> surgery;  ///< Without its graph.
   std::optional<QuantizerSummary> quantizer;
@@ -114,26 +114,26 @@ struct Report {
   std::optional<ReductionSummary> reduction;
   std::optional<Product> product;
   Advice advice;
-  std::string vendor_command;  ///< One that writes a report on a runtime's fault.
+  std::string vendor_command;  ///< The `plumb reduce` command that reports a runtime's fault.
   std::vector<std::string> notes;
 
   Json page = Json::object();  ///< What the page draws beyond the JSON; see docs/report.md.
   Redactor redactor;
 
   std::optional<Model> engine;            ///< The typed model, if no file was named for it.
-  std::shared_ptr<MemoryAccount> memory;  ///< The job's, on which that engine is counted.
+  std::shared_ptr<MemoryAccount> memory;  ///< The job's account, which `engine` is charged to.
 
-  /// Of all its parts.
+  /// The findings and doubts of all parts of the report.
   std::vector<Finding> findings() const;
   std::vector<Doubt> doubts() const;
 
-  /// A job that judges nothing passes.
+  /// Pass, for a job that checks nothing.
   Outcome outcome() const;
   bool has_verdict() const {
     return check || inspection || diff || (surgery && !surgery->blocks.empty());
   }
 
-  /// The ratio that counts, if anything was compared.
+  /// The SQNR that decides the verdict, if anything was compared.
   std::optional<double> sqnr_db() const;
 };
 

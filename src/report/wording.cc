@@ -106,7 +106,7 @@ std::string as_literal(std::string_view value) {
   return numbers == value ? numbers : "(" + numbers + ")";
 }
 
-/// Such as PATH or GLOB=P, which a keyword does without.
+/// Whether the value is a placeholder, such as PATH or GLOB=P, which is left off a keyword.
 bool is_placeholder(std::string_view value) {
   return value.find_first_not_of("ABCDEFGHIJKLMNOPQRSTUVWXYZ_=") == std::string_view::npos;
 }

@@ -15,7 +15,7 @@ class PythonTarget : public Target {
   Advice advise(const Export& model) const final;
 
  private:
-  /// Empty if there is nothing to say.
+  /// A note on how the runtime treats this float graph's types. Empty if none is needed.
   virtual std::string note_on_floats(const Graph& typed) const = 0;
 };
 

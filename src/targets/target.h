@@ -35,7 +35,7 @@ struct Export {
   const IntegerPlan* plan;        ///< Null at a float precision.
   std::string path;               ///< Empty for an engine that is still in memory.
   std::string source;             ///< The file from which it was made.
-  std::string calibration_cache;  ///< The path of one that was written beside it.
+  std::string calibration_cache;  ///< The path of a calibration cache, if one was written.
 };
 
 /// A model's layers as a vendor's own tools list them.
@@ -53,7 +53,7 @@ class Project {
 
   virtual const Target& target() const = 0;
 
-  /// Nothing, if it leaves the model in floats.
+  /// Nothing if the project does not quantize the model.
   virtual std::optional<NumberFormat> format() const = 0;
 
   /// Whether it names samples too, so that it can serve as data.
@@ -62,22 +62,22 @@ class Project {
   /// How it prepares images.
   virtual ImageOptions images() const = 0;
 
-  /// What the device would make of it. What the user asks for wins.
+  /// The quantization scheme that the device would use. The user's options override the file's.
   virtual Scheme scheme_for(const PrecisionRequest& precision, const QuantizerRequest& request,
                             const ImageOptions& images) const = 0;
 
   /// Whether a file of that name would be such a project, and not a model.
   virtual bool is_own_name(const std::string& path) const = 0;
 
-  /// Its text with the plan's settings, for a file at `path`.
+  /// The project file's text, updated with the plan's settings, to be written to `path`.
   virtual std::string repaired(const IntegerPlan& plan, const std::string& path) const = 0;
 };
 
 struct TargetTraits {
-  std::string_view name;     ///< As options spell it.
-  std::string_view title;    ///< As sentences do.
-  std::string_view runtime;  ///< The kind of runtime that is its own; empty if it cannot be run.
-  std::string_view runtime_argument;  ///< What may follow that, such as "DEVICE".
+  std::string_view name;              ///< In options, such as "openvino".
+  std::string_view title;             ///< In messages, such as "OpenVINO".
+  std::string_view runtime;           ///< Its name in --on. Empty if plumb cannot run it.
+  std::string_view runtime_argument;  ///< The placeholder after that name, such as "DEVICE".
   bool runs_in_python = false;
   bool has_floats = true;
   bool obeys_node_types = true;  ///< It keeps the float32 nodes of a narrow model in float32.
@@ -100,12 +100,12 @@ class Target {
 
   virtual IntegerRules integer_rules(const Scheme& /*scheme*/) const { return {}; }
 
-  /// The same computation, written so that the target reads it as it is meant.
+  /// An equivalent graph, in the form that the target imports correctly.
   virtual Graph export_form(Graph typed) const { return typed; }
 
   virtual Advice advise(const Export& /*model*/) const { return {}; }
 
-  /// These three are called only if the traits say that it has such a thing.
+  /// These three are called only if the matching trait is set.
   virtual std::string calibration_cache(const IntegerPlan& /*plan*/) const { return ""; }
   virtual std::unique_ptr<Runtime> open_runtime(const RuntimeOptions& /*options*/,
                                                 const TemporaryFolder& /*scratch*/) const {
@@ -124,10 +124,10 @@ class Target {
     return nullptr;
   }
 
-  /// The files that one of its own files names, which a job must not write over.
+  /// The files that a vendor's config at `path` refers to, which a job must not overwrite.
   virtual std::vector<std::string> named_files(const std::string& /*path*/) const { return {}; }
 
-  /// The model that one of its own files names. Nothing for any other file.
+  /// Loads the model that a vendor's config at `path` refers to. Nothing for any other file.
   virtual std::optional<Model> load_model(const std::string& /*path*/,
                                           const LoadOptions& /*options*/) const {
     return std::nullopt;
@@ -138,7 +138,7 @@ class Target {
   virtual const DumpFormat* dump_format() const { return nullptr; }
 };
 
-/// Fails, naming the target, if the user has asked for what it lacks.
+/// If `is_asked`, fails with a message that `target` does not support `what`.
 void refuse_if(bool is_asked, std::string_view target, std::string_view what);
 
 }  // namespace plumb

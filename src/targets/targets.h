@@ -9,7 +9,7 @@
 
 namespace plumb {
 
-/// A new target is a folder with one of these, and a line in targets.cc.
+/// To add a target, add a folder that defines such a function, and list it in targets.cc.
 const Target& tensorrt_target();
 const Target& openvino_target();
 const Target& onnxruntime_target();
@@ -21,13 +21,13 @@ std::span<const Target* const> vendor_targets();
 /// plumb's own for an empty name. Fails on one that is unknown.
 const Target& target_named(std::string_view name);
 
-/// The first that has the trait. There is one for each.
+/// The first target whose `trait` equals `value`. One must exist.
 const Target& target_with(bool TargetTraits::*trait, bool value = true);
 
-/// The one that those options run. Null for a command of the user's own, or an unknown kind.
+/// The target whose runtime `options` select. Null for exec:COMMAND, or for an unknown runtime.
 const Target* target_running(const RuntimeOptions& options);
 
-/// Fails on a choice that names none.
+/// Fails if `options` name no known runtime.
 std::unique_ptr<Runtime> open_runtime(const RuntimeOptions& options,
                                       const TemporaryFolder& scratch);
 

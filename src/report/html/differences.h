@@ -5,8 +5,8 @@
 
 namespace plumb {
 
-/// The page's states for a diff: ACTUAL as it is and, where conversions were found, with them
-/// undone. With `with_pictures`, a tensor that has the shape of one is also shown as one.
+/// The page's states for a diff: ACTUAL as is, and with any conversions undone. With
+/// `with_pictures`, tensors that are shaped like images get thumbnails.
 Json states_of(const DiffResult& result, bool with_pictures);
 
 }  // namespace plumb

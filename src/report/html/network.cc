@@ -125,7 +125,7 @@ class DetailList {
     const NodeMatch dequantize =
         NodeMatch::producer(typed_graph, typed_id).has(&Traits::dequantizes);
     const DType type = dequantize ? typed_graph.value(dequantize.input(0)).dtype : typed.dtype;
-    // The float32 twin of a quantized model also has tensors of its own.
+    // The dequantized float32 graph has tensors that the quantized model lacks.
     const bool is_known = typed_graph.find_value(real.name) != kNone;
     watched_.push_back({real.name, typed.name, layer.node, role == "weights"});
     entries_.push_back(Json::object({{"node", node},
@@ -166,7 +166,7 @@ Json measure_state(const ModelState& state, Workspace& workspace) {
   const MixedModel typed(state.typed, {}, workspace.constants());
   const Engine wide = workspace.build(real.graph());
 
-  // Inside an integer group, nodes have results only if they run as they are written.
+  // Turn off integer kernels, which fuse nodes and so hide their intermediate results.
   EngineOptions literal = wide.options();
   literal.integers = false;
   const Engine narrow(typed.graph(), literal);
@@ -176,7 +176,7 @@ Json measure_state(const ModelState& state, Workspace& workspace) {
     layers = is_quantized(state.typed) ? compare_layers(state.typed, real.graph(), workspace)
                                        : measure_layers(typed, narrow, wide, workspace);
   }
-  // The float32 twin of a quantized model has clamps of its own, which the user does not know.
+  // Drop the clamps that were added to the dequantized float32 graph: the user's model has none.
   std::erase_if(layers, [&](const LayerRow& row) {
     const LayerSet named = typed.layers_named({row.node});
     return named.empty() || typed.layer(*named.begin()).node->op->type() != row.op;

@@ -13,14 +13,14 @@ namespace plumb {
 /// The nodes in running order, each with the positions of those that read it.
 Json outline_of(const Graph& graph);
 
-/// A typed graph, and where to look in it.
+/// A typed graph, and the nodes and tensors to chart in it.
 struct ModelState {
   std::string name;  ///< Such as "before". Empty if there is only one.
-  Graph real;        ///< What `typed` was made from. It is run in float32.
+  Graph real;        ///< The float graph that `typed` was made from. It is run in float32.
   Graph typed;
   std::vector<std::string> nodes;  ///< The first few have their tensors drawn.
-  std::string tensor;              ///< So has this one, on which the verdict rests.
-  std::vector<LayerRow> layers;    ///< Measured if there are none.
+  std::string tensor;              ///< The tensor that decides the verdict, which is also drawn.
+  std::vector<LayerRow> layers;    ///< If empty, `measure_state` measures them.
 };
 
 /// Runs both graphs on all the samples, for their layers, scales and tensor details.

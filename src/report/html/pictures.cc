@@ -11,7 +11,7 @@ std::optional<Image> image_at(const std::string& path) {
   try {
     return is_file(path) ? std::optional(read_image(path)) : std::nullopt;
   } catch (const Error&) {
-    return std::nullopt;  // It is an array, whose boxes are drawn on a plain ground.
+    return std::nullopt;  // Not an image, so its boxes are drawn on a blank background.
   }
 }
 
@@ -60,7 +60,8 @@ Json to_json(const AccuracyScorer& scorer, const ChangedSample& sample, bool wit
     return entry;
   }
 
-  // Without labels that give the picture's size, boxes lie in the model's input, bars and all.
+  // Unless the labels give the image's size, boxes are relative to the model's input, including any
+  // letterbox padding.
   const bool is_own_frame = sample.truth.width > 0;
   const PixelSize frame =
       is_own_frame ? PixelSize{sample.truth.width, sample.truth.height} : scorer.input_frame();

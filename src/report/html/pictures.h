@@ -5,8 +5,8 @@
 
 namespace plumb {
 
-/// The samples that changed most: for a detector with the labelled boxes and those of both models,
-/// as fractions of the picture. With `with_pictures`, each that is one has a small JPEG.
+/// The samples whose predictions changed most. For a detector, each has the labelled boxes and
+/// those of both models, as fractions of the image. With `with_pictures`, images get a small JPEG.
 Json changed_pictures(const AccuracyScorer& scorer, const AccuracyChange& change,
                       bool with_pictures);
 

@@ -5,7 +5,7 @@
 namespace plumb {
 namespace {
 
-/// Colours need no more, and a map has thousands.
+/// Whole decibels are enough for a colour, and keep a map of thousands of cells small.
 Json whole_db(const ErrorTally& error) {
   const double db = error.sqnr_db();
   return db == kBrokenDb ? Json() : Json(static_cast<int64_t>(std::floor(db)));

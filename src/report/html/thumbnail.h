@@ -1,6 +1,6 @@
 #pragma once
 
-// Small JPEG pictures, as the data addresses that a page can hold.
+// Small JPEG images, as data: URLs for the HTML report.
 
 #include <optional>
 #include <string>
@@ -11,11 +11,11 @@
 
 namespace plumb {
 
-/// The picture as it lies in `frame`, shrunk if that is large.
+/// The image fitted to `frame`, and shrunk if that is large.
 std::string thumbnail_of(const Image& image, PixelSize frame, ImageOptions fitting = {});
 
-/// A float32 tensor with `range` from black to white. Nothing unless it has the shape of one
-/// picture, with one or three channels first or last.
+/// Draws a float32 tensor, mapping `range` from black to white. Nothing unless it has the shape of
+/// a single image, with one or three channels first or last.
 std::optional<std::string> thumbnail_of(const Tensor& values, const Range& range);
 
 }  // namespace plumb

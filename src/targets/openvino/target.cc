@@ -10,7 +10,7 @@ namespace {
 
 class OpenVinoTarget final : public PythonTarget {
  public:
-  /// It takes its precision from a hint, and not from the nodes' types.
+  /// OpenVINO takes its precision from a hint, and not from the nodes' types.
   TargetTraits traits() const override {
     return {.name = "openvino",
             .title = "OpenVINO",

@@ -1,6 +1,6 @@
 #pragma once
 
-// A plan in the words of runtimes that quantize for themselves.
+// Exports a plan's scales for a runtime that does its own quantization.
 
 #include <string>
 

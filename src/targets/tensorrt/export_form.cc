@@ -65,7 +65,7 @@ Graph rewritten(const Graph& graph, bool is_narrow) {
 }  // namespace
 
 Graph in_tensorrt_form(const Graph& typed) {
-  // Before the splices' opset, Clip's bounds are float32 attributes.
+  // Before `Splice::kOpset`, Clip's bounds are float32 attributes, and need no rewriting.
   const bool is_narrow = is_narrow_float(coarsest_type(typed)) && typed.opset() >= Splice::kOpset;
   return raise_opset(rewritten(typed, is_narrow), typed.opset());
 }

@@ -8,7 +8,7 @@ namespace plumb {
 /// The JSON of Polygraphy's --save-inputs.
 const SampleFormat& polygraphy_input_format();
 
-/// trtexec's JSON and raw files, and Polygraphy's JSON. Dumps are written as the last.
+/// Reads trtexec's JSON and raw files, and Polygraphy's JSON. Writes Polygraphy's JSON.
 const DumpFormat& tensorrt_dump_format();
 
 }  // namespace plumb

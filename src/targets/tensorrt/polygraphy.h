@@ -15,10 +15,10 @@ struct PolygraphyRun {
   std::vector<NamedTensors> iterations;
 };
 
-/// Whether a file's text bears Polygraphy's marks.
+/// Whether the text looks like JSON that Polygraphy wrote.
 bool is_polygraphy_json(std::string_view text);
 
-/// One run for saved inputs, and one for each runner for saved outputs. None is without iterations.
+/// One run for saved inputs, or one for each runner for saved outputs. Each has an iteration.
 std::vector<PolygraphyRun> read_polygraphy(const std::string& path);
 
 /// The text of saved outputs, with one iteration. bfloat16 is widened to float32.

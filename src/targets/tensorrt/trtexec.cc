@@ -35,8 +35,8 @@ std::vector<Operand> read_sample(const std::string& path, const Graph& graph) {
   return inputs;
 }
 
-/// Whether the builder says that it gave the GPU a layer that was meant for the DLA. A constant
-/// goes there without computing anything.
+/// Whether the build log says that a layer fell back from the DLA to the GPU. Constant layers do
+/// not count, since they compute nothing.
 bool falls_back_from_dla(std::string_view log) {
   for (const std::string& line : split(log, "\n")) {
     const auto has = [&](std::string_view words) { return line.find(words) != std::string::npos; };

@@ -4,9 +4,9 @@
 
 namespace plumb {
 
-/// TensorRT 7 to 11, through the trtexec at `program`. Its flags are chosen from those that its
-/// own --help lists. Fails if that does not run, and later on a graph whose inputs or outputs that
-/// release cannot carry, since TensorRT is not to blame for those.
+/// TensorRT 7 to 11, through the trtexec at `program`, using only flags that its --help lists.
+/// Fails if trtexec does not run. A graph whose inputs or outputs that release cannot pass is
+/// refused with an error, and is not reported as a fault of TensorRT.
 std::unique_ptr<Runtime> open_trtexec(const std::string& program, const RuntimeOptions& options,
                                       const TemporaryFolder& scratch);
 

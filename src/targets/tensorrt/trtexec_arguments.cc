@@ -13,7 +13,7 @@
 namespace plumb {
 namespace {
 
-/// These decide what goes in and what comes back, so a user's own would spoil the comparison.
+/// plumb sets these to control inputs and outputs. A user's value would break the comparison.
 constexpr std::array<std::string_view, 15> kReservedFlags = {
     "--onnx",           "--saveEngine",      "--loadEngine",     "--loadInputs",
     "--shapes",         "--minShapes",       "--optShapes",      "--maxShapes",
@@ -29,7 +29,7 @@ bool is_rebound(DType type, const TrtexecHelp& help) {
                                 : type != DType::Float32 && help.is_before(7, 1);
 }
 
-/// The flag names every input's type or none.
+/// --inputIOFormats must list every input, so it is given for all if any needs it.
 void add_input_formats(const Graph& graph, const TrtexecHelp& help,
                        std::vector<std::string>& flags) {
   const auto rebound = std::find_if(graph.inputs().begin(), graph.inputs().end(), [&](ValueId id) {

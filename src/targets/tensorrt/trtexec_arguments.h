@@ -9,7 +9,7 @@
 
 namespace plumb {
 
-/// The one runtime option that is plumb's own. It leaves TF32 on, as it is in TensorRT by default.
+/// The only runtime option that is not a trtexec flag. It leaves TF32 on, TensorRT's default.
 inline constexpr std::string_view kTf32Setting = "tf32";
 
 /// Fails on a runtime option that is not a flag, or that plumb must choose itself.
@@ -26,7 +26,8 @@ class TrtexecArguments {
   /// The flags that build the job's model at its precision.
   std::vector<std::string> building_flags(const RuntimeJob& job) const;
 
-  /// `flags`, those for a single inference, and the user's, which replace any of the same name.
+  /// Adds to `flags` those for a single inference, and then the user's, which override any of the
+  /// same name.
   std::vector<std::string> completed(std::vector<std::string> flags) const;
 
  private:

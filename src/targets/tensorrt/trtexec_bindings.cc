@@ -21,7 +21,8 @@ constexpr std::string_view kJsonFile = "outputs.json";
 /// Recent releases shorten longer names in a way of their own.
 constexpr size_t kLongestRawName = 100;
 
-/// Raw files are exact and quick, where JSON has six digits; but their names lose characters.
+/// Raw files are exact and fast, where JSON has six digits. But their file names replace some
+/// characters, so the outputs' names must stay distinct after that.
 bool can_dump_raw(const Graph& graph, const TrtexecHelp& help) {
   std::set<std::string> names;
   return help.lists("--dumpRawBindingsToFile") &&
@@ -43,7 +44,8 @@ std::vector<std::string> TrtexecBindings::write_inputs(const std::vector<Operand
   const std::vector<bool> is_shape_tensor = shape_tensor_inputs(graph_);
   std::vector<std::string> entries;
   for (size_t i = 0; i < inputs.size(); ++i) {
-    // From 9, a file would be read at one width, whatever the tensor's. --shapes has the values.
+    // From TensorRT 9, a shape tensor's file is read at one fixed integer width, whatever its type.
+    // Its values are passed in --shapes instead.
     if (is_shape_tensor[i] && !help_.is_before(9)) {
       continue;
     }

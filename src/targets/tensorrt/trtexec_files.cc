@@ -154,7 +154,7 @@ class ExportParser {
     return dimensions;
   }
 
-  /// A byte may look like a space or a bracket, so only its place tells it from the syntax.
+  /// A raw byte may equal a space or a bracket, so the values are read by position.
   std::vector<double> parse_characters(int64_t count) {
     std::vector<double> values;
     while (std::ssize(values) < count) {

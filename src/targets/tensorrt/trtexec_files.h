@@ -16,7 +16,7 @@ namespace plumb {
 /// float32, or float64 where whole numbers need it. Its `nan` and `inf`, which are not JSON, and
 /// its unescaped names are understood.
 NamedTensors read_trtexec_json(const std::string& path);
-/// Up to 8.4, int8 values are written as bare bytes. `characters` names the tensors that are.
+/// Up to 8.4, trtexec prints int8 values as raw characters. `characters` names those tensors.
 NamedTensors parse_trtexec_json(std::string_view text,
                                 const std::set<std::string>& characters = {});
 

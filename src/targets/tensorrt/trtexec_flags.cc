@@ -96,7 +96,7 @@ std::vector<std::string> trtexec_pins(const Graph& graph) {
       return;
     }
     layers.push_back(node.name + ":fp32");
-    // A layer's precision does not bind the type of its results. Indices and masks keep theirs.
+    // A layer's precision does not set its output type, so pin that too, if it is float32.
     if (std::all_of(node.outputs.begin(), node.outputs.end(),
                     [&](ValueId id) { return owner.value(id).dtype == DType::Float32; })) {
       results.push_back(layers.back());

@@ -20,7 +20,7 @@ TrtexecHelp::TrtexecHelp(std::string text) : text_(std::move(text)) {
   }
 }
 
-/// An option's own line starts with it. Other lines may mention one that has been removed.
+/// The flag must start a line, since other options' help may mention a flag that was removed.
 bool TrtexecHelp::lists(std::string_view flag) const {
   for (size_t at = text_.find(flag); at != std::string::npos; at = text_.find(flag, at + 1)) {
     const size_t before = at == 0 ? std::string::npos : text_.find_last_not_of(" \t", at - 1);

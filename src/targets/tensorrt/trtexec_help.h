@@ -7,7 +7,7 @@
 
 namespace plumb {
 
-/// What `trtexec --help` tells of a release.
+/// The version and flags of a trtexec, parsed from its --help.
 class TrtexecHelp {
  public:
   explicit TrtexecHelp(std::string text);
@@ -17,7 +17,7 @@ class TrtexecHelp {
   /// Such as "TensorRT v8601". TensorRT 7 prints none, and gets "TensorRT 7".
   const std::string& title() const { return title_; }
 
-  /// For what changed without a flag to show it. 7.2 cannot be told from 7.1.
+  /// For behaviour that changed between releases with no new flag. 7.2 is reported as 7.1.
   bool is_before(int major, int minor = 0) const { return release_ < 100 * major + minor; }
 
   /// The type in which a tensor of the model's type is fed.

@@ -54,7 +54,7 @@ float coarsest_scale(const std::vector<QuantParams>& all_params) {
       ->scale;
 }
 
-/// The scale of the weights under which the bias would overflow its format.
+/// The smallest weight scale at which the bias still fits its format.
 float finest_weight_scale(const IntegerPlan& plan, const PlanParams& all_params, size_t layer) {
   const std::optional<Settings>& config = config_of(plan.scheme);
   if (plan.weights[layer].has_exact_bias || (config && config->has(kBiasMaySaturate)) ||
@@ -68,7 +68,8 @@ float finest_weight_scale(const IntegerPlan& plan, const PlanParams& all_params,
   return plan.scheme.power_of_two && scale > 0 ? power_of_two_above(scale) : scale;
 }
 
-/// Channels differ only in their shifts, so their scales are powers of two apart.
+/// Raises the scales to at least `finest`. TIDL has only a shift for each channel, so their scales
+/// must differ by powers of two.
 void coarsen_weights(std::vector<QuantParams>& weights, float finest) {
   const float coarsest = std::max(coarsest_scale(weights), finest);
   for (QuantParams& params : weights) {
@@ -76,8 +77,8 @@ void coarsen_weights(std::vector<QuantParams>& weights, float finest) {
   }
 }
 
-/// The scale of a result is a power of two times that of its sums. For a bounded result, it is the
-/// weights' scale that gives way.
+/// Makes the output scale a power of two times the accumulator's. If the activation bounds the
+/// output's range, the weight scale is adjusted instead.
 void make_shift_plain(const IntegerPlan& plan, PlanParams& all_params, size_t layer) {
   const ValueId result = plan.layout().layers[layer].result;
   const size_t tensor = plan.layout().tensor_of[result];
@@ -97,8 +98,8 @@ void make_shift_plain(const IntegerPlan& plan, PlanParams& all_params, size_t la
   }
 }
 
-/// TIDL may coarsen a layer's input too, to make room for its bias. How far is not known, so here
-/// the input gives up only the bits that it has over the weights.
+/// TIDL may also raise a layer's input scale so that the bias fits. By how much is not known, so
+/// here the input loses at most the bits that it has in excess of the weights.
 void coarsen_input(const IntegerPlan& plan, PlanParams& all_params, size_t layer) {
   const size_t input = plan.input_of(layer);
   const int spare_bits =
@@ -137,7 +138,7 @@ float finest_input_scale(const IntegerPlan& plan, const PlanParams& all_params, 
   return finest;
 }
 
-/// A layer without weights has only a shift too, which leaves its range up to twice as wide.
+/// A layer without weights also rescales only by a shift, which widens its range by up to 2x.
 void shift_from_inputs(const IntegerPlan& plan, PlanParams& all_params, size_t tensor) {
   const ValueId root = plan.layout().tensors[tensor].root;
   const NodeMatch writer = NodeMatch::producer(plan.graph(), root);

@@ -6,17 +6,18 @@
 
 namespace plumb::tidl {
 
-/// Widens or replaces the extent that calibration gave a tensor, as the device does.
+/// Widens or replaces a tensor's calibrated range, as the device does.
 Interval device_extent(const IntegerPlan& plan, size_t tensor, Interval calibrated);
 
-/// An addition and the ReLU after it are one layer, so nothing between them is rounded.
+/// Leaves the result of an Add unquantized if a ReLU follows, since TIDL fuses the two.
 void spare_fused_sums(IntegerPlan& plan);
 
-/// Coarsens weights until their bias fits beside them, and makes each rescaling a plain shift.
+/// Raises weight scales until each bias fits its integer format, and adjusts scales so that every
+/// requantization is a bit shift.
 void fit_params(const IntegerPlan& plan, PlanParams& all_params);
 
-/// Rounds a layer's bias to as many bits as its weights have, on a scale of its own that is a whole
-/// multiple of its sums'. It is left alone if the weights or the input are float.
+/// Rounds a layer's bias to as many bits as its weights have. Its scale is an integer multiple of
+/// the accumulator's. Does nothing if the weights or the input are float.
 void round_bias(const IntegerPlan& plan, const PlanParams& all_params, size_t layer,
                 std::span<float> bias);
 

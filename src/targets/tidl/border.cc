@@ -12,7 +12,7 @@
 namespace plumb::tidl {
 namespace {
 
-/// An error this small is float32's own.
+/// An SQNR above this is only float32 rounding.
 constexpr double kUnchangedDb = 80;
 
 std::string remedy_for(const BorderFold& fold) {
@@ -20,7 +20,7 @@ std::string remedy_for(const BorderFold& fold) {
                      fold.reads_input ? " with inDataPadInTIDL = 1" : "");
 }
 
-/// An error this far above the pass mark has little part in a failure.
+/// An error this far above the SQNR threshold contributes little to a failure.
 constexpr double kMinorDb = 6;
 
 /// What one fold does to the outputs when nothing is rounded.

@@ -6,8 +6,9 @@
 
 namespace plumb::tidl {
 
-/// Adds a finding or a note for each fold of the config that changes a convolution's border.
-/// Returns the verdict on rounding alone, by `of_rounding`, if there is such a fold.
+/// Adds a finding or a note for each fold that changes a convolution's border. If there is one, it
+/// sets `of_rounding` to compare against the folded float model, and returns that verdict, which
+/// measures quantization error alone.
 std::optional<Verdict> explain_borders(const IntegerUnderTest& model,
                                        std::optional<Comparator>& of_rounding, CheckResult& result);
 

@@ -21,7 +21,7 @@ class Config {
 
   const std::string& path() const { return path_; }
 
-  /// It names a framework's model, and not one that TIDL has compiled.
+  /// Whether it is an import config: one that names a framework's model, not a compiled one.
   bool is_import() const;
 
   bool has(std::string_view key) const { return find(key) != nullptr; }
@@ -35,7 +35,7 @@ class Config {
   /// The same, but fails if there is none.
   std::string file(std::string_view key) const;
 
-  /// On lines that TIDL would skip or override, and on keys that plumb does not act on.
+  /// Notes on lines that TIDL would skip or override, and on keys that plumb ignores.
   std::vector<std::string> notes() const;
 
   /// Fails, saying that the key's value is not `expected`.

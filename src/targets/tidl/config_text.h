@@ -1,6 +1,6 @@
 #pragma once
 
-// The syntax of TIDL's config files, as plain functions over their bytes. Neither fails on any.
+// The syntax of TIDL's config files. These functions accept any bytes without failing.
 
 #include <string>
 #include <string_view>

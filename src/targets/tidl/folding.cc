@@ -11,7 +11,7 @@
 namespace plumb::tidl {
 namespace {
 
-/// Ends the name of the tensor that has an input's pixels again.
+/// The name suffix of the tensor that recovers raw pixels from a normalized input.
 constexpr std::string_view kPixelsSuffix = ":pixels";
 
 /// x * scale + shift, for each channel.
@@ -170,7 +170,8 @@ class Fold {
   }
 
  private:
-  /// The graph keeps its normalized input, so that it takes the same samples as its reference.
+  /// Adds a node that undoes the normalization. The graph keeps its normalized input, so that it
+  /// takes the same samples as its reference.
   ValueId add_pixels(Rewrite& rewrite, const Affine& normalization) const {
     const std::string& name = graph_.value(graph_.inputs().front()).name;
     std::vector<double> factors;
@@ -240,7 +241,7 @@ bool holds_pixels(const IntegerPlan& plan, size_t tensor) {
   const bool is_fed = normalizes(config->pictures)
                           ? plan.graph().value(root).name.ends_with(kPixelsSuffix)
                           : plan.graph().producer(root) == kNone;
-  // Arrays given in place of the config's frames may hold something else.
+  // Arrays given in place of the config's frames may not be pixels, so check their range.
   const Range& range = plan.source->statistics[tensor].range;
   return is_fed && range.min() > -1 && range.max() > 16 && range.max() < 256;
 }

@@ -1,7 +1,7 @@
 #pragma once
 
-// foldPreBnConv2D: TIDL folds a normalization into the convolution that follows it. The convolution
-// then pads with zeros what has not been normalized, and so its border changes.
+// foldPreBnConv2D: TIDL folds a normalization into the convolution that follows it. Zero padding is
+// then applied before normalizing and not after, which changes the output's border.
 
 #include "quantize/plan.h"
 #include "targets/tidl/settings.h"
@@ -14,7 +14,8 @@ struct BorderFold {
   std::vector<std::string> folded;  ///< Nodes, or keys of the config.
   bool reads_input = false;
 
-  /// What the padding becomes, in the model's terms, in the channel where it is farthest from zero.
+  /// The normalized value that the padding now stands for, in the channel where it is farthest from
+  /// zero.
   double padding = 0;
 };
 
@@ -24,14 +25,15 @@ struct Folded {
 };
 
 /// The float graph that TIDL would quantize, with the same inputs. A fold that pads with the mean
-/// is exact, and is left unmade. With `only`, just that convolution's fold is made.
+/// changes no result, and is skipped. With `only`, just that convolution is folded.
 Folded fold_normalizations(const Graph& graph, const Settings& settings,
                            const std::optional<std::string>& only = {});
 
 /// Whether a tensor is the 8-bit pixels that the device is fed, whose scale is 1.
 bool holds_pixels(const IntegerPlan& plan, size_t tensor);
 
-/// Keeps an input float if the device never has it, because its normalization was folded.
+/// Leaves an input unquantized if its normalization was folded, since the device then never holds
+/// the normalized tensor.
 void spare_folded_inputs(IntegerPlan& plan);
 
 }  // namespace plumb::tidl

@@ -8,10 +8,10 @@ namespace plumb::tidl {
 /// The data that a config names: an import config's for calibration, an inference config's to run.
 Manifest frames_of(const Config& config);
 
-/// Whether inData names what `frames_of` can give, and TIDL would not make up its data.
+/// Whether inData names data that `frames_of` can read, as opposed to TIDL's random input.
 bool names_frames(const Config& config);
 
-/// By inElementType.
+/// The type that inElementType selects.
 DType pixel_type_of(const Config& config);
 
 }  // namespace plumb::tidl

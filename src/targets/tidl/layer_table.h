@@ -24,17 +24,17 @@ struct WeightError {
 };
 
 struct TableRow {
-  std::string kind;    ///< TIDL's word for it, or else the operator's type.
-  std::string output;  ///< The tensor of its last member, by which TIDL knows it.
-  std::string node;    ///< Its first member.
+  std::string kind;    ///< TIDL's layer type, or else the operator's type.
+  std::string output;  ///< The output of the layer's last node. TIDL names the layer after it.
+  std::string node;    ///< The layer's first node.
   std::vector<size_t> inputs;
-  std::optional<Shape> shape;  ///< Before any permutation that it has absorbed.
+  std::optional<Shape> shape;  ///< Before any Transpose that is folded into the layer.
   int64_t macs = 0;
   std::optional<WeightError> weights;
 };
 
-/// A row for each input, each layer with what is folded into it, and each output. `graph` is as it
-/// was read, since its batch normalizations count.
+/// A row for each input, each layer with the nodes folded into it, and each output. `graph` must
+/// not be simplified, since the table depends on its batch normalizations.
 std::vector<TableRow> layer_table(const Graph& graph, std::vector<Operand> inputs,
                                   const Scheme& scheme);
 

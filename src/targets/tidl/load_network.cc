@@ -67,7 +67,8 @@ Model load_caffe_at(const std::string& path, LoadOptions options, const Shape& s
   return load_model(path, options);
 }
 
-/// In other formats, a size that the file fixes may be built into its constants.
+/// Gives dynamic dimensions the config's sizes. Outside Caffe, a fixed dimension cannot be changed,
+/// since the model's constants may depend on it.
 void close_open_sizes(Model& model, const Config& config) {
   const std::optional<DeclaredShape> wanted =
       configured_shape(model.graph, configured_sizes(config));
@@ -89,7 +90,7 @@ void close_open_sizes(Model& model, const Config& config) {
   model.graph = std::move(rewrite).finish();
 }
 
-/// plumb goes by what the file holds, but TIDL believes the key.
+/// plumb detects the model's format from its content, but TIDL relies on modelType.
 void note_model_type(const Config& config, bool is_caffe, std::vector<std::string>& notes) {
   const std::string type = lowercase(config.text("modelType"));
   if (is_caffe != (type.empty() || type == "0" || type == "caffe")) {

@@ -6,13 +6,13 @@
 
 namespace plumb::tidl {
 
-/// The float model that an import config names, at the config's size and with its way of preparing
-/// pictures. What `options` give wins.
+/// Loads the float model that an import config names, with the config's input size and image
+/// preprocessing. `options` override the config.
 Model load_network(const Config& config, LoadOptions options);
 
 ImageOptions pictures_of(const Config& config);
 
-/// Those of the network, its weights and its data that exist, by key.
+/// The network, weight and data files that the config names and that exist, by config key.
 std::map<std::string, std::string> named_files(const Config& config);
 
 /// The same without their keys.

@@ -17,7 +17,7 @@
 namespace plumb::tidl {
 namespace {
 
-/// Paths that are relative to a config would lead nowhere from a copy in another folder.
+/// Config lines with absolute paths, for a copy at `path` where the relative ones would break.
 std::vector<std::string> lines_for_moving(const Config& config, const std::string& path) {
   const auto folder = [](const std::string& file) {
     return std::filesystem::weakly_canonical(std::filesystem::absolute(file)).parent_path();
@@ -39,7 +39,7 @@ class ImportConfig final : public Project {
 
   const Target& target() const override { return tidl_target(); }
 
-  /// The first of the precisions that holds its weights.
+  /// The narrowest of int8, int12 and int16 that holds the config's weight bits.
   std::optional<NumberFormat> format() const override {
     for (const int bits : {8, 12, 16}) {
       if (settings_.weight_bits <= bits) {

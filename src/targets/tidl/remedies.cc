@@ -38,10 +38,10 @@ constexpr std::array<FreeRemedy, 6> kFreeRemedies = {{
 /// A flag has to gain this much on the whole model.
 constexpr double kWorthAFlagDb = 0.5;
 
-/// A smaller gain may be luck, which happens to tip the verdict.
+/// A smaller gain may cross the threshold by luck.
 constexpr double kTellingGainDb = 3;
 
-/// How many times a tensor's calibration data is as large as its range.
+/// The ratio of a tensor's calibration peak to its quantization range. Above 1, it clips.
 double overshoot(const IntegerPlan& plan, const PlanParams& all_params, size_t tensor) {
   const QuantParams& params = all_params.tensors[tensor];
   return plan.tensors[tensor].format.is_float() ? 0

@@ -10,9 +10,9 @@ namespace plumb::tidl {
 /// Adds to calibrationOption those flags that help, all of which cost nothing when the model runs.
 void add_calibration_flags(IntegerRepair& repair);
 
-/// TIDL's default ranges clip every tensor a little, which no single rounding shows. This is a
-/// finding if ranges from the true extremes are enough to take the plan from its `score` to
-/// `goal_db`.
+/// TIDL's default ranges average each frame's extremes, and so clip every tensor a little, which
+/// testing one quantizer at a time does not show. Returns a finding if min/max ranges alone raise
+/// the plan from `score` to `goal_db`.
 std::optional<Finding> explain_mean_ranges(const IntegerPlan& plan, Comparator& comparator,
                                            const Score& score, double goal_db);
 

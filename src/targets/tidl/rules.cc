@@ -13,7 +13,7 @@ namespace {
 
 constexpr const char* kListWeights = "Add this layer to params16bitNamesList.";
 
-/// A large bias does not fit beside the weights, whose step is then coarsened.
+/// Blames a bias so large that the weight scale had to be raised for it to fit its format.
 std::optional<Reason> blame_bias(const PlannedQuantizers& quantizers,
                                  const Sensitivity& sensitivity, const Effect& effect) {
   const Scheme& scheme = quantizers.plan().scheme;

@@ -4,7 +4,8 @@
 
 namespace plumb::tidl {
 
-/// TIDL's own causes and, for an import config, the remedies and advice that it can express.
+/// The causes of error that are specific to TIDL and, with an import config, the remedies and
+/// advice that a config can express.
 IntegerRules integer_rules(const Scheme& scheme);
 
 }  // namespace plumb::tidl

@@ -86,7 +86,8 @@ class Device final : public DeviceQuantizer {
   std::optional<Settings> config_;
 };
 
-/// Gives the config the flags for what the request overrides, so that its lines stay true.
+/// Updates the config's flags to match the request's overrides, so that the config lines that plumb
+/// prints describe what it simulated.
 Scheme configured(Scheme scheme, const QuantizerRequest& request, Settings config) {
   unsigned& flags = config.calibration_flags;
   if (request.calibration) {
@@ -125,7 +126,7 @@ Scheme scheme_for(const PrecisionRequest& precision, const QuantizerRequest& req
   refuse_if(std::any_of(scheme.layers.begin(), scheme.layers.end(),
                         [](const LayerRule& rule) { return rule.format.is_narrow_float(); }),
             "TIDL", "float16 or bfloat16 layers");
-  // Weights of more than 8 bits take features to 16, and wide features take weights to 12.
+  // If either has more than 8 bits, TIDL uses 16-bit features, and raises 8-bit weights to 12.
   if (std::max(scheme.weight_bits, scheme.activation_bits) > 8) {
     scheme.activation_bits = NumberFormat::kMostBits;
     scheme.weight_bits = scheme.weight_bits > 8 ? scheme.weight_bits : 12;

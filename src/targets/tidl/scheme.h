@@ -7,18 +7,18 @@
 
 namespace plumb::tidl {
 
-/// The request within TIDL's limits. With an import config, only what TIDL itself would do with
-/// that is done; what the request asks for wins.
+/// The scheme for the request, within TIDL's limits. With an import config, it simulates only what
+/// TIDL would do with that config, except where the request overrides it.
 Scheme scheme_for(const PrecisionRequest& precision, const QuantizerRequest& request,
                   std::optional<Settings> config = {});
 
-/// The config that one of those schemes rehearses, if any.
+/// The import config that a TIDL scheme simulates, if any.
 const std::optional<Settings>& config_of(const Scheme& scheme);
 
-/// The same scheme, rehearsing another config.
+/// The same scheme, simulating another config.
 Scheme with_config(Scheme scheme, Settings config);
 
-/// How a config's calibrationOption has ranges chosen.
+/// The calibration method that a config's calibrationOption selects.
 Calibration calibration_of(const Settings& config);
 
 }  // namespace plumb::tidl

@@ -39,7 +39,7 @@ Settings settings_of(const Config& config) {
       .wide_weights = split_list(config.text("params16bitNamesList")),
       .pictures = pictures_of(config),
       .has_byte_pixels = pixel_type_of(config) == DType::UInt8};
-  // Wide weights take the features to 16 bits, and wide features take narrow weights to 12.
+  // If either has more than 8 bits, TIDL uses 16-bit features, and raises 8-bit weights to 12.
   if (settings.weight_bits > 8 || settings.feature_bits > 8) {
     settings.feature_bits = 16;
     settings.weight_bits = settings.weight_bits > 8 ? settings.weight_bits : 12;

@@ -9,7 +9,7 @@ namespace plumb::tidl {
 
 class Config;
 
-/// The values of quantizationStyle that are rehearsed.
+/// The values of quantizationStyle that plumb simulates.
 inline constexpr int kFreeScales = 2;
 inline constexpr int kPowerOfTwoScales = 3;
 inline constexpr int kAsymmetric = 6;
@@ -37,7 +37,7 @@ struct Settings {
   std::vector<std::string> wide_features;
   std::vector<std::string> wide_weights;
 
-  /// The device normalizes as these say, so it is fed the pixels themselves.
+  /// The normalization that the device applies itself, so that its input is raw pixels.
   ImageOptions pictures;
   bool has_byte_pixels = true;
 

@@ -52,7 +52,8 @@ std::optional<int64_t> trailing_id(std::string_view text) {
              : parse_number<int64_t>(text.substr(text.size() - kShortField));
 }
 
-/// The sizes before the channels: none in 2019, the batch in 2023, and two more today.
+/// Takes the dimensions before the channels off a file name. There are none in releases of 2019,
+/// the batch in those of 2023, and two more in current ones.
 Shape pop_outer_sizes(std::string_view& text) {
   const std::optional<int64_t> last = pop_field(text, '_', kLongField, kLongestField);
   if (!last) {
@@ -107,7 +108,7 @@ std::vector<std::string> find_layer_infos(const std::string& folder) {
   return paths;
 }
 
-/// Each subgraph numbers its layers afresh, so of several lists it needs the one that names it.
+/// Layer ids restart in each subgraph, so this picks the layer_info file of the trace's subgraph.
 LayerNames names_for(const std::string& prefix, std::vector<std::string> lists) {
   const size_t start = prefix.find("subgraph_");
   if (start != std::string::npos) {

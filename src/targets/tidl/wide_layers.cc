@@ -28,7 +28,7 @@ std::vector<NodeId> members_of(const Graph& graph, const WeightedLayer& layer) {
   return members;
 }
 
-/// TIDL names a layer after its last member. Any other's name will do here.
+/// TIDL names a fused layer after its last node, but this accepts the name of any of its nodes.
 size_t layer_named(const IntegerPlan& plan, const std::string& name) {
   for (size_t i = 0; i < plan.weights.size(); ++i) {
     for (const NodeId member : members_of(plan.graph(), plan.layout().layers[i])) {

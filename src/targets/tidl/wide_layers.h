@@ -1,12 +1,12 @@
 #pragma once
 
-// The layers that an import config gives 16 bits, from the config to a plan and back.
+// Converts the 16-bit layers of an import config to a quantization plan, and back.
 
 #include "quantize/plan.h"
 
 namespace plumb::tidl {
 
-/// Widens what the config's lists and calibration flags name.
+/// Gives 16 bits to the layers and tensors that the config's lists and calibration flags select.
 void widen_as_configured(IntegerPlan& plan);
 
 /// The names in the config's lists that match nothing.
