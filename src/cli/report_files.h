@@ -15,8 +15,8 @@ std::string find_json_path(std::span<const std::string> words);
 /// model.
 void prepare_json_file(const std::string& path);
 
-/// Whether an error report may be written to `path`. A job that fails early has not registered all
-/// its inputs with the guard, so the guard alone cannot tell that the file is not one of them.
+/// Whether an error report may be written to `path`: it is absent, empty or an earlier report. The
+/// guard cannot decide this, since a job that fails early has not registered all its inputs.
 bool may_hold_error(const std::string& path);
 
 }  // namespace plumb::cli

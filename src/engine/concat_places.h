@@ -9,13 +9,14 @@
 
 namespace plumb {
 
-/// Lets a convolution write its channels straight into the Concat that reads them. The first to ask
-/// makes the Concat's buffer, with its channels last.
+/// Lets a convolution write its channels straight into the Concat that reads them. The first part
+/// to be claimed allocates the Concat's buffer, channels last.
 class ConcatPlaces {
  public:
   void find(const Trace& trace, const std::vector<Group>& groups);
 
-  /// Where `part` may be written, with gaps between its pixels. Nothing if no Concat waits for it.
+  /// The strided view of a Concat's buffer into which `part` may be written. Nothing if no Concat
+  /// can take it in place.
   std::optional<View> claim(Term part, PlanBuilder& builder);
 
   /// The buffer of a Concat's result. Absent unless a part has claimed its place there.

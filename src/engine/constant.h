@@ -10,7 +10,7 @@ namespace plumb {
 class ThreadPool;
 
 /// The elements of a constant in a plan. Those that a WeightCache derives from other constants are
-/// made when they are first read, and again if they were given up for lack of memory.
+/// made when they are first read, and again if they were evicted.
 class Constant {
  public:
   using Make = std::function<Tensor(ThreadPool&)>;
@@ -33,11 +33,11 @@ class Constant {
 
   Tensor get(ThreadPool& pool) const;
 
-  /// For making another form, after which these elements are of no use: they are not kept.
+  /// As `get`, but does not cache the elements. For use as the input to another derived form.
   Tensor get_in_passing(ThreadPool& pool) const;
 
-  /// The first element of a derived constant, which stays while the result is held. Unless the
-  /// elements have been given up since the last call, it takes no lock and allocates nothing.
+  /// The address of a derived constant's elements, which are not evicted while the result is held.
+  /// Unless they were evicted since the last call, this takes no lock and allocates nothing.
   std::shared_ptr<const void> pin(ThreadPool& pool);
 
  private:
@@ -48,7 +48,7 @@ class Constant {
   int64_t size_ = 0;
   Tensor given_;
   std::shared_ptr<Shared> shared_;
-  std::shared_ptr<const Make> make_;  // it holds the sources, which the cache must not
+  std::shared_ptr<const Make> make_;  // Kept out of the cache, since it keeps the sources alive.
   std::weak_ptr<const void> pinned_;
   int depth_ = 0;  // of derivations from given constants
 };

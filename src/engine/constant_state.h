@@ -8,11 +8,11 @@
 
 namespace plumb {
 
-/// What the cache, and the plans of all contexts, have in common of one derived constant.
+/// The state of one derived constant that the cache and the plans of all contexts share.
 struct Constant::Shared {
   explicit Shared(size_t expected_bytes) : bytes(expected_bytes) {}
 
-  /// The elements, or else absent.
+  /// The elements. Absent if they have not been made yet, or were evicted.
   Tensor find();
 
   /// Keeps `made`, unless another thread was quicker, and returns what is kept.

@@ -67,9 +67,9 @@ class Context {
   /// declared shape.
   const Tensors& run(const Tensors& inputs, Observer* observer = nullptr);
 
-  /// The same, but an output for which `output_buffers` has a tensor is written at its start. Each
-  /// has the output's type, and overlaps no input or other room. Fails, naming the output, if one
-  /// has too few elements.
+  /// The same, but writes each output for which `output_buffers` has a tensor at that tensor's
+  /// start. A buffer must have its output's type, and overlap no input or other buffer. Fails,
+  /// naming the output, if a buffer has too few elements.
   const Tensors& run_into(const Tensors& inputs, const Tensors& output_buffers);
 
   /// Times each step of one run, after another that makes the plans.

@@ -15,7 +15,7 @@ struct Row {
   bool operator==(const Row&) const = default;
 };
 
-/// Steps of a trace that become one step of a plan, which runs where the last of them stood.
+/// Steps of a trace that are fused into one step of a plan, at the position of the last of them.
 struct Group {
   /// The most pointwise steps in one group, which bounds the size of its program.
   static constexpr size_t kLongestTail = 12;
@@ -23,7 +23,7 @@ struct Group {
   const Trace::Step* head = nullptr;     ///< Not pointwise. With a tail, it is a Conv or a MatMul.
   std::vector<const Trace::Step*> tail;  ///< Pointwise, in order. Only the last result is kept.
   std::vector<Group> earlier;            ///< Those that feed the head, in order: see chaining.h.
-  std::optional<Row> only_row;           ///< All that is read of the result: see wanted_rows.h.
+  std::optional<Row> only_row;           ///< Set if only this row is read: see wanted_rows.h.
 
   const Trace::Step& last() const { return tail.empty() ? *head : *tail.back(); }
 };

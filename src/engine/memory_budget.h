@@ -7,7 +7,7 @@
 
 namespace plumb {
 
-/// Holds a plan to its graph's limits while it is being made, before any of its memory is taken.
+/// Checks a plan against its graph's limits while it is being made, before anything is allocated.
 class MemoryBudget {
  public:
   /// `live` are the tensors that the run holds already.

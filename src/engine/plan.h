@@ -14,7 +14,7 @@ class Observer;
 
 /// What a step is handed when it runs.
 struct StepArguments {
-  std::byte* const* operands;  ///< The first element of each view that it named. Null if absent.
+  std::byte* const* operands;  ///< The first element of each operand's view. Null if absent.
   ThreadPool& pool;
   Observer* observer;
 
@@ -55,8 +55,8 @@ struct Buffer {
 struct PlanInput {
   ValueId value = kNone;
   Shape shape;
-  Tensor known;             ///< If present, the plan holds only for these elements.
-  BufferId buffer = kNone;  ///< Otherwise, where it reads them.
+  Tensor known;             ///< If present, the plan is valid only for these values.
+  BufferId buffer = kNone;  ///< Otherwise, the buffer from which it is read.
 };
 
 /// A value that a plan leaves for later nodes, or for the caller.
@@ -78,7 +78,7 @@ struct Plan {
 
   std::vector<Buffer> buffers;
   std::vector<Step> steps;
-  std::vector<size_t> first_steps;  ///< For each node, how many steps stand before its own.
+  std::vector<size_t> first_steps;  ///< For each node, the index of its first step.
   size_t arena_bytes = 0;
 };
 

@@ -11,8 +11,8 @@ namespace plumb {
 
 class WeightCache;
 
-/// Collects a plan's buffers and steps. Whatever it is asked to do to a constant, it does through
-/// the weight cache, and not in a step.
+/// Collects a plan's buffers and steps. Operations on constants go through the weight cache, and
+/// emit no step.
 class PlanBuilder {
  public:
   PlanBuilder(WeightCache& weights, ThreadPool& pool) : weights_(weights), pool_(pool) {}
@@ -34,9 +34,9 @@ class PlanBuilder {
   /// Whether `view` is the whole of a buffer in the arena, in some order.
   bool fills_its_buffer(const View& view) const;
 
-  /// Has the steps that wrote `part` write it in `place` instead, and those that read it read it
-  /// there. False, with nothing done, unless it fills its buffer and would lie there as it does
-  /// now.
+  /// Aliases the buffer of `part` onto `place`, so that the steps that write or read it use `place`
+  /// and no copy is needed. Returns false, changing nothing, unless `part` fills its buffer and
+  /// `place` has the same dense layout.
   bool move_into(const View& part, const View& place);
 
   /// Takes the buffer of `view` out of the arena. Each run supplies its address.
@@ -77,14 +77,15 @@ class PlanBuilder {
   View dense(const View& view) { return in_order(view, row_major(view.rank())); }
   View reshaped(const View& view, const Shape& shape);
 
-  /// Says that the elements of `view` may change, so that it no longer matches its copies or its
-  /// original.
+  /// Call before `view` is modified, so that it and its cached copies no longer stand in for each
+  /// other.
   void forget_copies(const View& view);
 
   /// The matrices that start at `view`, in panels.
   View packed(const View& view, const MatrixSource& source);
 
-  /// Between narrow floats as they are stored, in a dense uint16 view, and as they are carried.
+  /// Convert between narrow floats as stored, in a dense uint16 view, and the float32 that kernels
+  /// compute on.
   View widened(const View& bits, DType narrow);
   View narrowed(const View& view, DType narrow);
 

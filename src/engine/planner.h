@@ -7,13 +7,12 @@
 
 namespace plumb {
 
-/// The values that a run has reached, by id. It holds only those that cross from one segment to
-/// another.
+/// The values computed so far in a run, by id. It holds only those that cross between segments.
 struct RunValues {
   Tensors tensors;
 
-  /// The value followed from shapes, so it is likely to be the same in the next run, and the next
-  /// segment may fold what it computes from it.
+  /// Set for a value that depends only on shapes. It is likely to be the same in the next run, so
+  /// the next segment may constant-fold what it computes from it.
   std::vector<bool> is_settled;
 };
 

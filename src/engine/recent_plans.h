@@ -9,7 +9,8 @@
 
 namespace plumb {
 
-/// The plans of one segment that were used last. Together they hold little more than the newest.
+/// An LRU cache of one segment's plans. Older plans may hold only a small amount of constants
+/// beyond those that they share with the newest.
 class RecentPlans {
  public:
   static constexpr size_t kMostPlans = 16;

@@ -11,7 +11,7 @@ class RunState : public BodyRunner {
  public:
   RunState(const Engine& engine, ThreadPool& pool);
 
-  /// Checks the inputs and begins a run, which the executor that it returns carries on.
+  /// Checks the inputs and begins a run. The caller continues it on the returned executor.
   Executor& start(const Tensors& inputs, Observer* observer, Profiler* profiler = nullptr,
                   Inputs output_buffers = std::span<const Tensor>());
 

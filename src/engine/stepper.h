@@ -9,8 +9,8 @@ namespace plumb {
 class Executor;
 class RunState;
 
-/// Observed runs that go only as far as they are told. Several can then keep pace with each other,
-/// and a tensor of one can be compared with its twin while both are still in the cache.
+/// An observed run that can be paused between nodes. Several can advance in lockstep, so that
+/// matching tensors are compared while both are still in the CPU's cache.
 class Stepper {
  public:
   /// All three must outlive the stepper.
@@ -19,7 +19,7 @@ class Stepper {
   Stepper& operator=(const Stepper&) = delete;
   ~Stepper();
 
-  /// Gives up any run that is under way.
+  /// Abandons any run that is under way.
   void start(const Tensors& inputs);
 
   /// Runs those nodes before `end` that have not yet run.

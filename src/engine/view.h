@@ -45,8 +45,8 @@ struct View {
   bool is_contiguous(size_t axis) const { return shape[axis] == 1 || strides[axis] == 1; }
   bool is_dense(const AxisOrder& order) const;
 
-  /// The order that is nearest to how it lies. An axis of size 1, or a broadcast one, keeps its
-  /// place.
+  /// The axis order that best matches the strides. An axis of size 1, or a broadcast one, keeps its
+  /// position.
   AxisOrder order() const;
 
   /// Axis i of the result is axis `axes[i]`.

@@ -1,7 +1,7 @@
 #pragma once
 
-// A classifier reads one token of its last layer, and a decoder the last of its logits. The steps
-// before such a Gather or Slice, as far back as they work row by row, compute only that row.
+// A classifier reads one token of its last layer, and a decoder only its last row of logits. The
+// row-wise steps that lead to such a Gather or Slice therefore compute only that row.
 
 #include <optional>
 #include <vector>
@@ -10,11 +10,11 @@
 
 namespace plumb {
 
-/// Sets `only_row` in the groups of which no more is read, and that can make use of it.
+/// Sets `only_row` in each group that supports it and whose result is read at only one row.
 void mark_wanted_rows(const Trace& trace, const std::vector<bool>& is_kept,
                       std::vector<Group>& groups);
 
-/// Emits a group that has an `only_row`. Its result shows that row at every index of the axis.
+/// Emits a group that has an `only_row`. Its result is that row, broadcast along the axis.
 void lower_only_row(Lowering& lowering, const Group& group);
 
 }  // namespace plumb

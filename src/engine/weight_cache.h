@@ -11,9 +11,9 @@
 
 namespace plumb {
 
-/// Described in engine.h. A constant is known by where its elements are, and its forms are dropped
-/// once it has died. Of those that no plan uses, it keeps only a few times the constant's size,
-/// since some, such as a slice of a table of positions, differ with each input shape.
+/// See engine.h. A constant is keyed by its address, and its derived forms are dropped once it is
+/// freed. Forms that no plan uses are kept only up to a few times the constant's size, since some,
+/// such as a slice of a position embedding, differ with each input shape.
 class WeightCache {
  public:
   enum class Form {
@@ -28,7 +28,8 @@ class WeightCache {
     Integers
   };
 
-  /// What is made of some constants. `form` and `details` must describe it in full.
+  /// How to derive a form from some constants. `sources`, `form` and `details` are the cache key,
+  /// so they must determine the result.
   struct Recipe {
     std::vector<Constant> sources;  ///< The largest first.
     Form form = Form::Folded;

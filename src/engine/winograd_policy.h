@@ -4,9 +4,9 @@
 
 namespace plumb {
 
-/// False if the environment has PLUMB_WINOGRAD=0. False too if any node rounds to a narrow float or
-/// to levels: there a difference in the last place can become a whole step, and the run would no
-/// longer be the one that was checked.
+/// False if the environment has PLUMB_WINOGRAD=0, or if any node rounds to a narrow float or
+/// quantizes. There, Winograd's difference in the last bit can flip a rounding, and results would
+/// no longer match those that were checked.
 bool allows_winograd(const Graph& graph);
 
 }  // namespace plumb

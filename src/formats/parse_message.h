@@ -7,8 +7,9 @@
 
 namespace plumb {
 
-/// Whether the stream holds such a message. Protobuf takes one that is too deep for a damaged one,
-/// so it is allowed more than any limit on nesting, which the reader can then name.
+/// Parses the message, and returns whether that succeeded. Protobuf reports excess depth as
+/// corruption, so its recursion limit is set above any nesting limit, which the importer enforces
+/// with a clearer error.
 inline bool parse_message(google::protobuf::io::CodedInputStream& stream,
                           google::protobuf::MessageLite& message) {
   constexpr int kMessagesPerBody = 4;

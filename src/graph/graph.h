@@ -72,7 +72,7 @@ class Graph {
   /// The version of the default domain in which its nodes are written.
   int opset() const { return opset_; }
 
-  /// Those under which it was loaded. They hold for its bodies, its data and its rewrites.
+  /// The limits under which it was loaded. They apply to its bodies, its data and its rewrites.
   const Limits& limits() const { return limits_; }
   void set_limits(const Limits& limits) { limits_ = limits; }
 

@@ -203,7 +203,7 @@ class BodyRunner {
 
   const Limits& limits() const { return limits_; }
 
-  /// Those of all loops so far, by which a loop counts those of the loops inside it.
+  /// The iterations of all loops so far, so that a loop's limit can include its nested loops.
   int64_t iterations() const { return iterations_; }
   void count_iteration() { ++iterations_; }
 

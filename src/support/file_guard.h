@@ -7,8 +7,8 @@
 
 namespace plumb {
 
-/// The same for all paths that lead to one file, through links or otherwise, whether or not it is
-/// there yet. Empty for a folder, device or pipe, which no write replaces.
+/// A key that is the same for all paths to one file, through links or otherwise, whether or not it
+/// exists yet. Empty for a folder, device or pipe, which a write cannot replace.
 std::string place_of(const std::string& path);
 
 /// Keeps one job from writing over a file that it reads, or writing two results to one file. It is

@@ -33,7 +33,7 @@ class MappedFile {
 class Cleanup;
 
 /// A file that appears whole or not at all. Until `commit`, whatever is at the path is untouched.
-/// Its draft has no name, or else a cleanup process, so nothing is left even if the process is
+/// The temporary file is unnamed, or else watched by a `Cleanup`, so it goes even if the process is
 /// killed. A link is followed, and a device or pipe, which cannot be replaced, is written directly.
 class AtomicFile {
  public:

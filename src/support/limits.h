@@ -9,10 +9,10 @@ namespace plumb {
 /// What this process can have: the least of the machine's memory, its container's and its ulimit.
 int64_t machine_memory();
 
-/// What a model and its data may ask for. Readers are handed them, and a graph carries them from
-/// there on. Each refusal names the flag that raises the limit; docs/safety.md states them.
+/// Resource limits on a model and its data. Importers are given them, and store them in the graph.
+/// Each error names the flag that raises the limit; docs/safety.md lists them.
 struct Limits {
-  /// Bodies are walked by recursion, so the stack sets this.
+  /// Subgraphs are walked recursively, so the stack's size bounds `nesting`.
   static constexpr int64_t kDeepestNesting = 256;
 
   int64_t tensor_bytes = int64_t{4} << 30;

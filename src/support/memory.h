@@ -1,8 +1,8 @@
 #pragma once
 
-// Holding a job to its memory limit. A job opens a MemoryScope, and what its thread allocates from
-// then on is charged to one account. When that is full, caches (support/cached.h) are given up, and
-// only then the job.
+// Enforces a job's memory limit. A job opens a MemoryScope, and what its thread allocates from then
+// on is charged to one account. When that is full, caches (support/cached.h) are evicted, and the
+// job fails only if that is not enough.
 
 #include <cstddef>
 #include <cstdint>
@@ -15,7 +15,7 @@ namespace plumb {
 class Error;
 class MemoryAccount;
 
-/// It is no Error, so that a search cannot take it for a variant that does not work.
+/// It does not derive from Error, so that a search cannot mistake it for a failing model variant.
 class OutOfMemory : public std::bad_alloc {
  public:
   explicit OutOfMemory(std::string message)
@@ -27,7 +27,7 @@ class OutOfMemory : public std::bad_alloc {
   std::shared_ptr<const std::string> message_;  // so that copying cannot throw
 };
 
-/// Whether `Limits::require_memory` threw it. Such an error says nothing about the model either.
+/// Whether `Limits::require_memory` threw it. Like OutOfMemory, that is no evidence on the model.
 bool is_over_memory(const Error& error);
 
 /// What counts against a limit.
@@ -40,7 +40,7 @@ enum class Counted {
 /// counted and caches keep everything.
 class MemoryScope {
  public:
-  /// The program needs some room of its own, so no account is smaller.
+  /// The smallest limit allowed, since the program itself needs some memory.
   static constexpr int64_t kSmallestLimit = int64_t{64} << 20;
 
   explicit MemoryScope(int64_t limit, Counted counted = Counted::Job);
@@ -63,13 +63,14 @@ std::shared_ptr<std::byte> allocate_charged(size_t bytes, size_t alignment);
 /// Whether it came from `allocate_charged`.
 bool is_allocated(const std::shared_ptr<const void>& owner);
 
-/// Stops or resumes the charge for such memory, as when a host is handed it and lets go of it.
+/// Stops or resumes charging for such memory, as when it is handed to the caller and later
+/// released.
 void set_charged(const std::shared_ptr<const void>& owner, bool is_charged);
 
-/// An owner of the same memory, which was allocated or mapped elsewhere, that is charged for it.
+/// Wraps the owner of memory that was allocated or mapped elsewhere, so that it is charged too.
 std::shared_ptr<const void> with_charge(std::shared_ptr<const void> owner, size_t bytes);
 
-/// Fails unless so much more would fit, once caches have made way.
+/// Fails unless `bytes` more would fit, evicting caches if necessary.
 void make_room(size_t bytes);
 
 /// As `std::malloc`, after `make_room`. It throws where that would return null.

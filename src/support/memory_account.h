@@ -10,13 +10,13 @@
 
 namespace plumb {
 
-/// What one job has taken, and what it could give up. Safe to use from many threads.
+/// The memory charged to one job, and its evictable caches. Safe to use from many threads.
 class MemoryAccount : public std::enable_shared_from_this<MemoryAccount> {
  public:
   MemoryAccount(int64_t limit, Counted counted);
 
-  /// Gives up caches until the bytes fit, or else fails and charges nothing. `is_taken` says that
-  /// the process has them already.
+  /// Evicts cached objects until the bytes fit, or else fails and charges nothing. `is_taken` says
+  /// that the bytes are already allocated.
   void charge(int64_t bytes, bool is_taken);
   void refund(int64_t bytes, bool is_freed = true);
 
@@ -26,12 +26,12 @@ class MemoryAccount : public std::enable_shared_from_this<MemoryAccount> {
   /// See `plumb::retain`.
   std::shared_ptr<const void> retain(std::shared_ptr<const void> object, Remaking cost);
 
-  /// Gives up cached objects until so much has been refunded. False if there were none.
+  /// Evicts cached objects until `bytes` have been refunded. False if there were none.
   bool evict(int64_t bytes);
 
  private:
-  /// Objects in a scattered order, with a hand that goes round them. Weights are read in a cycle,
-  /// where dropping the least recently used would drop each just before it is needed.
+  /// Clock-style eviction over objects in scrambled order. Weights are read cyclically, so LRU
+  /// would evict each just before it is needed.
   struct Ring {
     std::map<uint64_t, std::shared_ptr<const void>> objects;
     uint64_t hand = 0;

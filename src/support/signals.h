@@ -1,7 +1,7 @@
 #pragma once
 
-// Leaving nothing behind when a signal ends the process. plumb installs no handler for that: a
-// library must not, and none would hear SIGKILL.
+// Removes temporary files when a signal ends the process. plumb uses no signal handler for this: a
+// library must not install one, and SIGKILL cannot be caught.
 
 #include <sys/types.h>
 
@@ -10,8 +10,8 @@
 
 namespace plumb {
 
-/// Makes signals from outside wait for as long as it lives. Threads that are started meanwhile
-/// never take one, so that a single thread can hold them off for the whole process.
+/// Blocks asynchronous signals for as long as it lives. Threads that start meanwhile keep them
+/// blocked, so that a single thread can defer them for the whole process.
 class HeldSignals {
  public:
   HeldSignals();
@@ -23,8 +23,8 @@ class HeldSignals {
   sigset_t earlier_{};
 };
 
-/// A small process that removes a file or folder if this one dies first, however it dies.
-/// Destroying the object dismisses it, and removes nothing. Without /bin/sh, there is none.
+/// A helper process that removes a file or folder if this process dies, however it dies. Destroying
+/// the object stops the helper, and removes nothing. Without /bin/sh, there is no helper.
 class Cleanup {
  public:
   explicit Cleanup(const std::string& path);
@@ -32,7 +32,7 @@ class Cleanup {
   Cleanup& operator=(const Cleanup&) = delete;
   ~Cleanup();
 
-  /// A process group to kill before that, in place of the last. 0 is none.
+  /// Sets a process group for the helper to kill first, replacing any earlier one. 0 is none.
   void watch_group(pid_t group) const;
 
  private:
@@ -50,7 +50,8 @@ class TemporaryFolder {
 
   const std::string& path() const { return path_; }
 
-  /// For a child that works here: `cleanup process().watch_group(child)`, and 0 once it has ended.
+  /// For a child that works here, call `cleanup().watch_group(child)`, and pass 0 once it has
+  /// ended.
   const Cleanup& cleanup() const { return cleanup_; }
 
  private:

@@ -6,7 +6,7 @@
 
 namespace plumb {
 
-/// The one of `known` for which `word` may be a slip of the hand.
+/// The entry of `known` of which `word` may be a misspelling.
 std::optional<std::string> nearest_spelling(const std::string& word,
                                             std::span<const std::string> known);
 

@@ -11,7 +11,7 @@ namespace plumb {
 struct Block {
   std::string name;           ///< Its scope or, without one, its last node's name.
   std::vector<NodeId> nodes;  ///< In running order.
-  /// In order of first use. Tensors read only for their shape are left out.
+  /// In order of first use, without constants or computed shapes.
   std::vector<ValueId> inputs;
   std::vector<ValueId> outputs;  ///< What is read outside it.
 };

@@ -8,13 +8,14 @@
 
 namespace plumb::integer {
 
-/// Carries facts forward through the steps of a trace, starting at each DequantizeLinear.
+/// Propagates a `Fact` forward through the steps of a trace, starting at each DequantizeLinear.
 class Deduction {
  public:
   /// `lowering` is that of `trace`. It tells which terms are constants.
   Deduction(Trace& trace, Lowering& lowering) : trace_(trace), lowering_(lowering) {}
 
-  /// Learns what it can of the results of that step. It may add steps that move levels.
+  /// Deduces facts about the results of step `index`. It may add steps that rearrange the quantized
+  /// integers directly.
   void visit(size_t index);
 
   /// Null if nothing is known.
@@ -24,7 +25,7 @@ class Deduction {
   void note_copy(Term term, Term copy);
   void mark_shared(Term term);
 
-  /// An integer operator may do the work of an absorbed term, so that nothing need compute it.
+  /// Marks a term that an integer operator may fuse, so that it need not be computed on its own.
   void absorb(Term term) { absorbed_.insert(term.index); }
   bool is_absorbed(Term term) const { return absorbed_.contains(term.index); }
 

@@ -13,7 +13,7 @@
 
 namespace plumb::integer {
 
-/// Whether distinct levels stand for distinct finite numbers, in the same order.
+/// Whether dequantizing is finite and strictly increasing.
 bool is_regular(const QuantParams& params);
 
 /// The tensor is the levels in `term`, dequantized.
@@ -28,7 +28,8 @@ struct Dequantized {
   std::optional<QuantParams> per_tensor() const;
 };
 
-/// The tensor is exact sums, scaled and shifted for each channel: a Conv, a MatMul or an average.
+/// The tensor is exact integer sums with a scale and bias for each channel: the result of a Conv, a
+/// MatMul or an average.
 struct Layer {
   std::shared_ptr<const PlainOp> op;
   Terms levels;
@@ -51,14 +52,14 @@ struct Join {
   Terms parts;
 };
 
-/// The tensor is a function of each level of one tensor, which the fact's steps spell out.
+/// The tensor is an elementwise function of one quantized tensor, given by the fact's steps.
 struct Function {
   Term levels;
   QuantParams params;
   bool only_bounds = true;
 };
 
-/// A value is raised to the floor, and then lowered to its ceiling.
+/// A clamp. The floor is applied first, and then the ceiling.
 struct Bounds {
   static constexpr float kOpen = std::numeric_limits<float>::infinity();
 
@@ -67,13 +68,13 @@ struct Bounds {
 
   bool is_open() const { return floor == -kOpen && ceilings == std::vector{kOpen}; }
 
-  /// Makes these the bounds that do what they did, and then what `next` does.
+  /// Composes the two: the result clamps as these bounds did, and then as `next` does.
   void follow_with(const Bounds& next);
 };
 
 struct Fact {
   std::variant<Dequantized, Layer, Addition, Join, Function> form;
-  std::vector<size_t> steps;  ///< Those of the trace that it stands for, in order.
+  std::vector<size_t> steps;  ///< The trace's steps that it replaces, in order.
   Bounds bounds;              ///< Applied last. Open for Dequantized and Function.
   bool is_shared = false;     ///< It has several readers, so none may absorb it.
 

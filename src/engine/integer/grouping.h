@@ -7,10 +7,10 @@
 
 namespace plumb {
 
-/// Applies operators to a trace, and answers with the results of integer operators where those can
-/// do the work. The steps as they were written stay in the trace, and run only if something still
-/// reads them. Its choices depend on the graph and its shapes alone, so that every run of an
-/// engine, observed or not, gives the same bits.
+/// Applies operators to a trace, substituting integer operators where they can do the work. The
+/// original float steps stay in the trace, and run only if something still reads them. The choices
+/// depend only on the graph and its shapes, so every run of an engine, observed or not, gives the
+/// same bits.
 class IntegerGrouping {
  public:
   /// `lowering` is that of `trace`. Unless `is_on`, operators are applied as they are.
@@ -27,10 +27,10 @@ class IntegerGrouping {
   /// Says that a term has more readers than one.
   void mark_shared(Term term);
 
-  /// Whether an integer operator has taken over from a term, unless something else reads it.
+  /// Whether the term is fused into an integer operator, and so is computed only for other readers.
   bool is_absorbed(Term term) const;
 
-  /// The steps, as they were written, whose work is done by the step that writes `term`.
+  /// The original float steps that the step which writes `term` replaces.
   std::vector<size_t> origins(Term term) const;
 
  private:

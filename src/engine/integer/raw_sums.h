@@ -9,8 +9,8 @@ namespace plumb::integer {
 
 bool gives_raw_sums(const Op& op);
 
-/// `sums` as float32, from the integer kernels, where `op` has made them of `inputs`. Absent if the
-/// kernels cannot run it.
+/// Computes `sums`, the result of `op` on `inputs`, as float32 with the integer kernels. Absent if
+/// they cannot run it.
 Term raw_sums_in_floats(Trace& trace, const Deduction& known, const Op& op, InputList<Term> inputs,
                         Term sums);
 

@@ -12,15 +12,15 @@
 
 namespace plumb {
 
-/// The level of this type that an operand holds, or 0 if it is absent.
+/// The quantized integer of type `dtype` at `operand`, or 0 if that is null.
 int32_t level_at(const std::byte* operand, DType dtype);
 
-/// The windows over a channels-last image whose padding is written out.
+/// The sliding windows over a channels-last image, which is copied to add explicit padding.
 class StagedWindows {
  public:
-  /// `form` gives the type, offset and padding of the copy. None is made if the image is already
-  /// in that form, unless the kernel `overreads` it. The level in `late_zero`, if there is one, is
-  /// added to the padding in each run.
+  /// `form` gives the type, offset and padding of the copy. No copy is made if the image is already
+  /// in that form, unless the kernel `overreads` its end. `late_zero` is a zero point that is known
+  /// only at run time; if present, it is added to the padding value.
   StagedWindows(PlanBuilder& builder, const View& image, Window window, Staging form,
                 bool overreads, const View& late_zero = {});
 
@@ -29,10 +29,11 @@ class StagedWindows {
   /// Where each window starts.
   Extents starts() const;
 
-  /// Where each tap lies from there. With `by_lines`, only the first of each line counts.
+  /// The offset of each kernel tap from a window's start. With `by_lines`, only the first tap of
+  /// each kernel row.
   std::vector<int64_t> taps(bool by_lines = false) const;
 
-  /// Whether a line of taps, with their channels, is one run in memory.
+  /// Whether the taps of a kernel row, with their channels, are contiguous in memory.
   bool taps_touch() const;
 
  private:
@@ -45,13 +46,13 @@ class StagedWindows {
 /// A dense copy of `rows` in that form, which may be read a little beyond its end.
 View staged_rows(PlanBuilder& builder, const View& rows, Staging form);
 
-/// The matrices that start at `view`, packed. That is a step, unless they are constant.
+/// Packs the matrices that start at `view`. It emits a step to do so, unless they are constant.
 View packed_levels(PlanBuilder& builder, const View& view, const IntegerScheme& scheme,
                    IntegerMatrices source);
 
 Tensor packed_now(const IntegerPacker& packer, const std::byte* levels, ThreadPool& pool);
 
-/// A form of a constant view, through the weight cache. `details` must tell it from all others.
+/// A derived form of a constant view, from the weight cache. `details` must identify the form.
 Tensor cached_form(PlanBuilder& builder, const View& view, std::vector<int64_t> details,
                    const std::function<Tensor()>& make);
 

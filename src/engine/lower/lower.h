@@ -22,7 +22,7 @@ class Lowering {
   bool is_constant(Term term) const;
   std::vector<Operand> operands(const Trace::Step& step) const;
 
-  bool may_share_buffers = false;  ///< Between values, which an observer would not expect.
+  bool may_share_buffers = false;  ///< Off in observed runs, where each value needs its own.
   bool may_use_winograd = false;
   ConcatPlaces concat_places;
   const Trace& trace;
@@ -35,7 +35,7 @@ class Lowering {
 /// Defines the results of a step whose inputs are all constants, and emits nothing.
 void fold_step(Lowering& lowering, const Trace::Step& step);
 
-/// Whether the results of such a step take no memory until a kernel reads them, or a form of them.
+/// Whether folding such a step is deferred until a kernel reads its results, or a form of them.
 bool is_folded_lazily(const Trace& trace, const Trace::Step& step);
 
 /// Emits a group, on a kernel if there is one and `kernels` allows.

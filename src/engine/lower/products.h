@@ -18,7 +18,7 @@ View left_matrices(PlanBuilder& builder, View a, const Shape& batch);
 
 struct PackedMatrices {
   View view;
-  Extents matrices;  ///< For each of the batch, which one of those in the view is meant.
+  Extents matrices;  ///< For each batch index, which of the view's matrices to use.
 };
 
 /// The right side, packed. A matrix that the batch repeats is packed once.

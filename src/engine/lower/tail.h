@@ -19,12 +19,11 @@ struct ProductResult {
   int64_t gap = 0;  ///< From the end of one row to the start of the next.
 };
 
-/// The pointwise steps that follow a Conv or a MatMul. Those that lead are done in registers if
-/// they are a bias, a residual and a clamp; the rest, and any rounding, become the epilogue's
-/// program.
+/// The pointwise steps that follow a Conv or a MatMul. A leading bias, residual and clamp are
+/// applied in registers. The rest, and any rounding, become the epilogue's program.
 class Tail {
  public:
-  /// Appends to `operands` the views that the step must name for it.
+  /// Appends to `operands` the views that the tail reads.
   Tail(Lowering& lowering, const Group& group, const ProductResult& result,
        std::vector<View>& operands);
 

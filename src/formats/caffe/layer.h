@@ -16,12 +16,12 @@ struct Translation {
   const Network& network;
   Weights& weights;
   Limits limits;
-  int64_t made_bytes = 0;  ///< Of the constants that no file holds.
+  int64_t made_bytes = 0;  ///< The size of generated constants, which no file holds.
   Translator graph;
   std::map<std::string, ValueId> tensors;
   std::map<std::string, Tensor> shared_blobs;  ///< By the name in a `param` block.
 
-  /// The layers of which each remark is true, to be made into one note.
+  /// For each remark, the layers that it applies to. Each entry becomes one note.
   std::map<std::string, std::vector<std::string>> remarks;
 };
 
@@ -32,7 +32,8 @@ struct BlobSpec {
   std::string_view formula;  ///< How the shape follows from the layer's fields.
 };
 
-/// One layer, as its translation sees it. What fails as Unsupported makes it an UnsupportedOp.
+/// One layer, as its translation sees it. If that fails as Unsupported, the layer becomes an
+/// UnsupportedOp.
 class Layer {
  public:
   Layer(const LayerSpec& spec, Translation& translation);
@@ -63,7 +64,7 @@ class Layer {
   /// The layer's blobs in exactly these shapes, or an explanation of why they are not.
   Tensors blobs(const std::vector<BlobSpec>& expected);
 
-  /// Fails unless the limits leave room for making up floats of this shape.
+  /// Fails if generating a float constant of this shape would exceed the limits.
   void require_room(const Shape& shape);
 
   ValueId constant(const Tensor& value, std::string_view role = "constant");
@@ -79,7 +80,7 @@ class Layer {
   /// The values and the indices of the `count` greatest elements along an axis.
   ValueIds top(ValueId x, int64_t count, int64_t axis);
 
-  /// `text` is completed by the names of the layers that it is true of.
+  /// Adds a note. Layers with the same `text` share one, which lists their names after it.
   void remark(const std::string& text);
 
   /// Fails if a field that the translation did not read could change the result.

@@ -10,8 +10,8 @@ namespace plumb::caffe {
 /// variances.
 ValueIds prior_box(Layer& layer);
 
-/// For a DetectionOutput whose heads and priors disagree: which PriorBox is at fault and what would
-/// mend it, as sentences. `values_per_prior` is how many offsets the heads predict for each.
+/// For a DetectionOutput whose heads and priors disagree, a message on which PriorBox is at fault
+/// and how to fix it. `values_per_prior` is how many offsets the heads predict for each prior.
 std::string explain_prior_count(const Layer& detection, int64_t values_per_prior);
 
 }  // namespace plumb::caffe

@@ -7,9 +7,9 @@
 
 namespace plumb::caffe {
 
-/// Makes that the model's way of preparing picture files, and says so in a note. The graph stays
-/// as it is, since its input is the layer's result. Fails on what PictureOptions cannot express,
-/// unless the model is only to be described.
+/// Sets the model's image preprocessing from `transform_param`, with a note. The graph is not
+/// changed, since its input is the data layer's output. Unless `structure_only`, it fails on what
+/// ImageOptions cannot express.
 void apply_transforms(const Network& network, bool structure_only, Model& model);
 
 }  // namespace plumb::caffe

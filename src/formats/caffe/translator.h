@@ -32,8 +32,8 @@ class Translator final : public GraphBuilder {
 
   DType type_of(ValueId id) const override { return values_.at(id).value.dtype; }
 
-  /// Makes `id` the user's tensor `name`. If it already is another, or an earlier layer made it,
-  /// the result is an Identity of it; for a constant, it is a second reference.
+  /// Names `id` as the user's tensor `name`. If it already has such a name, or an earlier layer
+  /// made it, the result is an Identity of it, or for a constant a second reference to it.
   ValueId name_result(ValueId id, const std::string& name);
 
   /// Calls a tensor that is not the user's "LAYER/ROLE", for where a report may mention it.
@@ -50,7 +50,7 @@ class Translator final : public GraphBuilder {
   /// Absent past an unsupported layer or shapes that do not fit, and where it depends on data.
   std::optional<Shape> shape_of(ValueId id) const;
 
-  /// Why the first node whose inputs' shapes do not fit it has no shape, if there is such a node.
+  /// The error of the first node whose input shapes do not fit, if there is one.
   const std::optional<std::string>& first_misfit() const { return first_misfit_; }
 
   Graph finish(ValueIds outputs) &&;

@@ -32,7 +32,7 @@ class Weights {
   /// The layers with weights that nothing has taken.
   std::vector<std::string> untaken() const;
 
-  /// How the file was found, or that it was not, where the user would not expect it.
+  /// A note if the file was found in an unexpected way, or was not found.
   const std::optional<std::string>& note() const { return note_; }
 
  private:

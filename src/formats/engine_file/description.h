@@ -31,7 +31,7 @@ struct Description {
 /// The blobs point into the model's tensors.
 Description describe_model(const Model& model);
 
-/// Trusts nothing in the description. The constants point into the blobs, which `owner` keeps.
+/// Validates all of the description. The constants point into the blobs, which `owner` keeps alive.
 Model read_description(const Description& description, const std::shared_ptr<const void>& owner,
                        const Limits& limits);
 

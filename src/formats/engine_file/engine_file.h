@@ -16,8 +16,8 @@ namespace plumb {
 /// Whether the bytes begin as an engine file does.
 bool is_engine_file(std::span<const std::byte> bytes);
 
-/// Checks the whole file, and reads it. With an `owner` that keeps bytes aligned to 64 alive, the
-/// model's constants point into them; without one, they are copied.
+/// Validates the whole file, and reads it. If `owner` keeps the bytes alive and they are aligned to
+/// 64, the model's constants point into them. Otherwise they are copied.
 Model read_engine_file(std::span<const std::byte> bytes, std::shared_ptr<const void> owner = {},
                        const Limits& limits = {});
 

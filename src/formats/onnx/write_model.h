@@ -8,8 +8,8 @@
 
 namespace plumb::onnx {
 
-/// Writes the bytes that protobuf would, were the elements of `embedded` in their initializers. But
-/// those of the main graph go straight to the file, where protobuf would copy them twice.
+/// Serializes the model as protobuf would with `embedded` stored in its initializers. Those of the
+/// main graph are streamed straight to the file, since protobuf would copy them twice.
 void write_model(ModelProto model, const std::vector<PendingTensor>& embedded, AtomicFile& file,
                  const std::string& path);
 

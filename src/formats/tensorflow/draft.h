@@ -10,9 +10,9 @@
 
 namespace plumb::tensorflow {
 
-/// An ONNX graph in the making. TensorFlow spells weights, sizes and axes as computations, so
-/// applying an operator to constants gives a constant, and known sizes are followed. A rule may
-/// try things and abandon them: only what the outputs need is kept, and names are settled last.
+/// An ONNX graph under construction. TensorFlow expresses weights, sizes and axes as computations,
+/// so this folds constants and infers shapes as nodes are added. A rule may add nodes and abandon
+/// them: only what the outputs need is kept, and names are assigned last.
 class Draft final : public GraphBuilder {
  public:
   struct Output {
@@ -43,8 +43,8 @@ class Draft final : public GraphBuilder {
   /// node.
   const Facts& operator[](ValueId id) const { return values_.at(id).facts; }
 
-  /// Records what a reader demands of `id`, where that was open, and so of the input that it comes
-  /// from. That gives a shape to a placeholder that has none.
+  /// Fills in unknown dimensions of `id`, and of the input that it comes from, with those that a
+  /// consumer requires. This gives a shape to a placeholder that has none.
   void demand(ValueId id, Shape shape);
 
   /// Names a value that has no name yet. `is_users` if it is the user's tensor, layout and all.

@@ -17,7 +17,7 @@ inline constexpr int64_t kOpen = -1;
 /// An element that is not known.
 inline constexpr int64_t kUnknown = std::numeric_limits<int64_t>::min();
 
-/// An unknown element that is the first size of this value.
+/// Encodes an unknown element that is known to equal the first dimension of `value`.
 constexpr int64_t batch_of(size_t value) {
   return kUnknown + kMaxElements + static_cast<int64_t>(value);
 }
@@ -40,8 +40,8 @@ struct Facts {
 
 Facts facts_of(const Tensor& constant);
 
-/// The facts of an operator's results. Those that follow from constants are computed, unless they
-/// are much larger. Inputs that do not fit give few facts, and are left for the run to report.
+/// The facts of an operator's results. Results of constant inputs are computed, unless much larger
+/// than those. Mismatched inputs give few facts, and the error is left for the run to report.
 std::vector<Facts> infer_facts(const OpPtr& op, const std::vector<Facts>& inputs);
 
 /// The same past an unsupported node, where types are unknown and only ranks can be followed.

@@ -15,11 +15,12 @@ struct NodeDef {
   std::string name;
   std::vector<std::string> inputs;  ///< "node", "node:1", or "^node" for a control input.
 
-  /// Truths and element types are integers. A shape is a list of integers, and is left out if its
-  /// rank is unknown; those of a list NAME are the attributes `listed_shape(NAME, position)`.
+  /// Bools and element types are stored as integers. A shape is a list of integers, and is left out
+  /// if its rank is unknown. Shapes in a list NAME are the attributes `listed_shape(NAME,
+  /// position)`.
   OpSpec spec;
 
-  std::string refusal;  ///< Why an attribute could not be read, where that is not damage.
+  std::string refusal;  ///< Set if an attribute is valid but unsupported.
 };
 
 struct GraphDef {

@@ -23,12 +23,12 @@ struct Edge {
   Edge(ValueId value, bool moved = false) : id(value), is_moved(moved) {}
 
   ValueId id = kNone;     ///< kNone on the branch that a Switch did not take.
-  bool is_moved = false;  ///< The value has the last axis second. Its rank is known, and 3 or more.
+  bool is_moved = false;  ///< In channels-first layout. Its rank is known, and 3 or more.
 };
 
 using Edges = std::vector<Edge>;
 
-/// Ends the name of a moved value, which is not the user's tensor as the user knows it.
+/// The name suffix of a moved value, since its layout differs from the user's tensor's.
 inline constexpr std::string_view kMovedSuffix = ":nchw";
 
 /// Where TensorFlow's `axis`, which may count from the end, lies in a moved value.
@@ -53,7 +53,7 @@ struct Translation {
   /// The value with its last axis second. `rank` is what the reader takes it to be.
   ValueId moved(Edge edge, size_t rank);
 
-  /// By value: the node whose result it first was, and its transposed twins.
+  /// By value: the TensorFlow output that it came from, and its cached transposed copies.
   std::map<ValueId, Port> origins;
   std::map<ValueId, ValueId> plain_twins;
   std::map<ValueId, ValueId> moved_twins;
@@ -110,8 +110,8 @@ class Step : public OpReader {
   size_t inputs_read_ = 0;
 };
 
-/// The values of tensors that broadcast against each other, and whether they are all moved. They
-/// are if one was, and the ranks allow it.
+/// Tensors brought to one layout, so that they broadcast against each other. All are moved if one
+/// was and the ranks allow it.
 struct Aligned {
   ValueIds ids;
   bool is_moved = false;
@@ -119,7 +119,7 @@ struct Aligned {
 
 Aligned align(Step& step, const Edges& edges);
 
-/// A value and some of its axes, for an operator that was given TensorFlow's.
+/// A value, with TensorFlow's axis numbers translated to its layout.
 struct AxesOf {
   ValueId id;
   std::vector<int64_t> axes;
