@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "buffers/diff_tensor.h"
+#include "candidates/counterparts.h"
 #include "support/error.h"
 #include "support/text.h"
 
@@ -14,42 +15,9 @@ namespace {
 constexpr size_t kMostKeptTensors = 8;
 constexpr size_t kMostSeparateFindings = 4;
 constexpr size_t kMostNotes = 8;
-constexpr size_t kUnpaired = SIZE_MAX;
-
-/// For each of `expected`, its position among `actual`: by name, then by name after mangling.
-std::vector<size_t> pair_names(const std::vector<std::string>& expected,
-                               const std::vector<std::string>& actual) {
-  std::vector<size_t> partners(expected.size(), kUnpaired);
-  std::vector<bool> is_taken(actual.size());
-  for (const bool is_exact : {true, false}) {
-    std::multimap<std::string, size_t> free;
-    for (size_t i = 0; i < actual.size(); ++i) {
-      if (!is_taken[i]) {
-        free.emplace(is_exact ? actual[i] : plain_name(actual[i]), i);
-      }
-    }
-    for (size_t i = 0; i < expected.size(); ++i) {
-      const auto [first, end] = free.equal_range(is_exact ? expected[i] : plain_name(expected[i]));
-      if (partners[i] == kUnpaired && first != end) {
-        partners[i] = first->second;
-        is_taken[first->second] = true;
-        free.erase(first);
-      }
-    }
-  }
-  return partners;
-}
-
-template <typename Items>
-std::vector<std::string> names_of(const Items& items) {
-  std::vector<std::string> names(items.size());
-  std::transform(items.begin(), items.end(), names.begin(),
-                 [](const auto& item) { return item.name; });
-  return names;
-}
 
 bool pairs_nothing(const std::vector<size_t>& partners) {
-  return std::count(partners.begin(), partners.end(), kUnpaired) == std::ssize(partners);
+  return std::count(partners.begin(), partners.end(), kNone) == std::ssize(partners);
 }
 
 void pair_in_order(std::vector<size_t>& partners, size_t available) {
@@ -121,7 +89,8 @@ class DumpComparer {
   DiffResult compare(const Dump& expected, const Dump& actual) && {
     result_.notes = expected.notes;
     std::for_each(actual.notes.begin(), actual.notes.end(), [&](const auto& each) { note(each); });
-    std::vector<size_t> partners = pair_names(names_of(expected.samples), names_of(actual.samples));
+    std::vector<size_t> partners =
+        match_names(item_names(expected.samples), item_names(actual.samples));
     if (pairs_nothing(partners)) {
       pair_in_order(partners, actual.samples.size());
       if (expected.samples.size() + actual.samples.size() > 2) {
@@ -131,12 +100,12 @@ class DumpComparer {
     const bool is_one = expected.samples.size() == 1;
     for (size_t i = 0; i < partners.size(); ++i) {
       const DumpedSample& sample = expected.samples[i];
-      if (partners[i] != kUnpaired) {
+      if (partners[i] != kNone) {
         compare_sample(sample.load(), actual.samples[partners[i]].load(),
                        is_one ? "" : sample.name + ": ");
       }
     }
-    list_unpaired(names_of(expected.samples), names_of(actual.samples), partners, "sample ");
+    list_unpaired(item_names(expected.samples), item_names(actual.samples), partners, "sample ");
     if (result_.tensors.empty()) {
       fail(ErrorKind::Usage,
            "the two have no tensor's name in common: EXPECTED has {}, and ACTUAL has {}",
@@ -160,7 +129,7 @@ class DumpComparer {
                      const std::string& prefix) {
     const std::set<size_t> taken(partners.begin(), partners.end());
     for (size_t i = 0; i < expected.size(); ++i) {
-      if (partners[i] == kUnpaired) {
+      if (partners[i] == kNone) {
         result_.only_expected.push_back(prefix + expected[i]);
       }
     }
@@ -173,16 +142,16 @@ class DumpComparer {
 
   void compare_sample(const DumpedTensors& expected, const DumpedTensors& actual,
                       const std::string& prefix) {
-    std::vector<size_t> partners = pair_names(names_of(expected), names_of(actual));
+    std::vector<size_t> partners = match_names(item_names(expected), item_names(actual));
     if (expected.size() == 1 && actual.size() == 1) {
       partners = {0};
     }
     for (size_t i = 0; i < expected.size(); ++i) {
-      if (partners[i] != kUnpaired) {
+      if (partners[i] != kNone) {
         add(compare_tensor(expected[i], actual[partners[i]]), prefix, expected[i].name);
       }
     }
-    list_unpaired(names_of(expected), names_of(actual), partners, prefix);
+    list_unpaired(item_names(expected), item_names(actual), partners, prefix);
   }
 
   void add(TensorDiff diff, const std::string& prefix, const std::string& name) {

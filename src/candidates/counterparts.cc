@@ -1,30 +1,47 @@
 #include "candidates/counterparts.h"
 
 #include <algorithm>
+#include <map>
+
+#include "candidates/dumps/dump.h"
 
 namespace plumb {
 
-std::vector<size_t> find_counterparts(std::span<const std::string> wanted,
-                                      std::span<const std::string> given) {
+std::vector<size_t> match_names(std::span<const std::string> wanted,
+                                std::span<const std::string> given) {
   std::vector<size_t> places(wanted.size(), kNone);
   std::vector<bool> is_taken(given.size());
-  for (size_t i = 0; i < wanted.size(); ++i) {
-    if (const auto namesake = std::find(given.begin(), given.end(), wanted[i]);
-        namesake != given.end()) {
-      places[i] = static_cast<size_t>(namesake - given.begin());
-      is_taken[places[i]] = true;
+  for (const bool is_exact : {true, false}) {
+    const auto key_of = [&](const std::string& name) { return is_exact ? name : plain_name(name); };
+    std::multimap<std::string, size_t> free;
+    for (size_t i = 0; i < given.size(); ++i) {
+      // A name without ASCII letters or digits has no plain form.
+      if (!is_taken[i] && (is_exact || !key_of(given[i]).empty())) {
+        free.emplace(key_of(given[i]), i);
+      }
+    }
+    for (size_t i = 0; i < wanted.size() && !free.empty(); ++i) {
+      const auto [first, end] = free.equal_range(key_of(wanted[i]));
+      if (places[i] == kNone && first != end) {
+        places[i] = first->second;
+        is_taken[first->second] = true;
+        free.erase(first);
+      }
     }
   }
-  if (wanted.size() != given.size()) {
-    return places;
-  }
+  return places;
+}
+
+std::vector<size_t> find_counterparts(std::span<const std::string> wanted,
+                                      std::span<const std::string> given) {
+  std::vector<size_t> places = match_names(wanted, given);
   size_t next = 0;
   for (size_t& place : places) {
-    if (place == kNone) {
-      while (is_taken[next]) {
+    if (place == kNone && wanted.size() == given.size()) {
+      while (std::find(places.begin(), places.end(), next) != places.end()) {
         ++next;
       }
-      place = next++;
+      place = next;
     }
   }
   return places;

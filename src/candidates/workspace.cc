@@ -41,6 +41,21 @@ Tensors Workspace::feed(const Graph& graph, const Sample& sample) const {
   return inputs;
 }
 
+void Workspace::observe(const Engine& engine, const SampleIds& samples, std::string_view stage,
+                        Observer& observer,
+                        const std::function<void(const Sample&)>& on_sample) const {
+  Context context(engine, pool_);
+  for (size_t done = 0; done < samples.size(); ++done) {
+    report(stage, done, samples.size());
+    Sample sample = samples_.load(samples[done]);
+    sample.inputs = feed(engine.graph(), sample);
+    if (on_sample) {
+      on_sample(sample);
+    }
+    context.run(sample.inputs, &observer);
+  }
+}
+
 void Workspace::report(std::string_view stage, size_t done, size_t total) const {
   if (progress_) {
     progress_(stage, done, total);

@@ -42,6 +42,11 @@ class Workspace {
   /// A sample's tensors in the order and float types of another graph's inputs.
   Tensors feed(const Graph& graph, const Sample& sample) const;
 
+  /// Runs the engine on each sample under the observer. `on_sample` sees the sample first, with its
+  /// inputs as `feed` gives them.
+  void observe(const Engine& engine, const SampleIds& samples, std::string_view stage,
+               Observer& observer, const std::function<void(const Sample&)>& on_sample = {}) const;
+
   void report(std::string_view stage, size_t done, size_t total) const;
 
  private:

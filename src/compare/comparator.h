@@ -8,7 +8,7 @@
 #include "candidates/candidate.h"
 #include "candidates/reruns.h"
 #include "candidates/workspace.h"
-#include "compare/parts.h"
+#include "compare/probe_set.h"
 #include "compare/verdict.h"
 #include "support/cached.h"
 
@@ -41,11 +41,9 @@ class Comparator {
   std::vector<ValueId> probes_in(const Graph& graph) const;
 
  private:
-  /// A sample, with the reference's tensor and its part labels for each probe.
   struct Expectation {
     Sample sample;
-    Tensors tensors;
-    Tensors labels;
+    ProbeSet::Expected reference;
   };
 
   struct Pass {
@@ -54,24 +52,18 @@ class Comparator {
     std::function<Tensors()> reference_outputs;
   };
 
-  Graph with_reference_probes(Graph reference);
   ValueId renamed_output(const Graph& candidate, const std::string& name) const;
-  Verdict empty_verdict() const;
   Verdict run(Candidate& candidate, const SampleIds& samples, const Pass& pass);
   Expectation expectation(size_t sample, bool keep);
   Expectation expectation_from(size_t id, Sample sample, std::span<const Tensor> outputs,
                                bool keep);
-  void add_metrics(Verdict& verdict, size_t sample, const Expectation& expected,
-                   const Tensors& actual) const;
 
   Workspace& workspace_;
-  bool is_trusted_;
   Tolerance tolerance_;
   std::vector<std::string> output_names_;
-  std::vector<Probe> probes_;
-  std::vector<std::unique_ptr<PartMap>> parts_;
-  std::unique_ptr<const Engine>
-      reference_;  // stays put for the context when the comparator is moved
+  ProbeSet probes_;
+  // On the heap, so that the context's reference to it survives a move of the comparator.
+  std::unique_ptr<const Engine> reference_;
   std::unique_ptr<Context> context_;
   Reruns reruns_;
   std::map<size_t, Cached<const Expectation>> kept_;

@@ -4,8 +4,10 @@
 #include <unordered_map>
 #include <utility>
 
+#include "compare/replay.h"
 #include "engine/stepper.h"
 #include "measure/discrepancy.h"
+#include "measure/figures.h"
 #include "measure/in_parallel.h"
 
 namespace plumb {
@@ -16,10 +18,7 @@ enum Pass : size_t { kCompare, kReplay };
 struct Track {
   std::vector<Observed> narrow;  // those that await comparison; a layer in a loop has many
   std::array<size_t, 2> next{};  // among them, by pass
-  std::optional<Shape> shape;
-  Range range;
-  Discrepancy accumulated;
-  Discrepancy local;
+  LayerStatistics statistics;
 };
 
 using Tracks = std::unordered_map<std::string, Track>;
@@ -58,13 +57,13 @@ class WideRun final : public Observer {
     const Tensor narrow = narrow_twin(track, result);
     if (pass_ == kReplay && narrow) {
       const ErrorSums error = compare_and_replace(wide, narrow.values<float>(), pool_);
-      track.local.add(is_reported ? error : ErrorSums());
+      track.statistics.local.add(is_reported ? error : ErrorSums());
     } else if (pass_ == kCompare && is_reported) {
       const Comparison found = narrow ? summarize_and_compare(wide, narrow.values<float>(), pool_)
                                       : Comparison{.expected = summarize(wide, pool_)};
-      track.shape = result.shape();
-      track.range.add(found.expected, std::ssize(wide));
-      track.accumulated.add(found.error);
+      track.statistics.shape = result.shape();
+      track.statistics.range.add(found.expected, std::ssize(wide));
+      track.statistics.accumulated.add(found.error);
     }
   }
 
@@ -100,6 +99,13 @@ std::optional<double> ratio_of(const Discrepancy& error) {
 }
 
 }  // namespace
+
+void LayerStatistics::add_row(const Node& node, DType type, std::vector<LayerRow>& rows) const {
+  if (shape) {
+    rows.push_back({node.name, node.sources, node.op->type(), type, *shape, range,
+                    ratio_of(accumulated), ratio_of(local)});
+  }
+}
 
 class LayerMeter::State {
  public:
@@ -154,11 +160,7 @@ class LayerMeter::State {
   std::vector<LayerRow> rows() const {
     std::vector<LayerRow> rows;
     for (const Layer& layer : model_.layers()) {
-      const Node& node = *layer.node;
-      if (const Track& track = tracks_.at(node.name); track.shape) {
-        rows.push_back({node.name, node.sources, node.op->type(), layer.type, *track.shape,
-                        track.range, ratio_of(track.accumulated), ratio_of(track.local)});
-      }
+      tracks_.at(layer.node->name).statistics.add_row(*layer.node, layer.type, rows);
     }
     return rows;
   }
@@ -232,13 +234,38 @@ std::vector<LayerRow> LayerMeter::rows() const {
 
 std::vector<LayerRow> measure_layers(const MixedModel& model, const Engine& narrow,
                                      const Engine& wide, Workspace& workspace) {
-  Context context(narrow, workspace.pool());
   LayerMeter meter(model, wide, workspace);
-  for (const size_t id : workspace.all_samples()) {
-    workspace.report("Measuring layers", id, workspace.samples().size());
-    context.run(workspace.samples().load(id).inputs, &meter);
-  }
+  workspace.observe(narrow, workspace.all_samples(), "Measuring layers", meter);
   return meter.rows();
+}
+
+RecordedLayerMeter::RecordedLayerMeter(const Graph& graph, std::vector<LayerResult> layers)
+    : graph_(graph), layers_(std::move(layers)), statistics_(layers_.size()) {}
+
+void RecordedLayerMeter::add(const std::function<Tensor(ValueId)>& reference,
+                             const Recording& recording, const LocalErrors& local) {
+  for (size_t i = 0; i < layers_.size(); ++i) {
+    const ValueId id = layers_[i].tensor;
+    const std::string& name = graph_.value(id).name;
+    const Tensor expected = reference(id);
+    LayerStatistics& statistics = statistics_[i];
+    statistics.shape = expected.shape();
+    statistics.range.merge(range_of(expected));
+    if (const auto recorded = recording.find(name); recorded != recording.end()) {
+      statistics.accumulated.add(compare_locally(graph_, id, expected, recorded->second).sums);
+    }
+    if (const auto error = local.find(name); error != local.end()) {
+      statistics.local.add(error->second);
+    }
+  }
+}
+
+std::vector<LayerRow> RecordedLayerMeter::rows() const {
+  std::vector<LayerRow> rows;
+  for (size_t i = 0; i < layers_.size(); ++i) {
+    statistics_[i].add_row(graph_.node(layers_[i].node), layers_[i].type, rows);
+  }
+  return rows;
 }
 
 }  // namespace plumb

@@ -1,11 +1,15 @@
 #pragma once
 
+#include <functional>
+#include <map>
 #include <memory>
 #include <optional>
 #include <string>
 #include <vector>
 
+#include "candidates/runtime_candidate.h"
 #include "candidates/workspace.h"
+#include "measure/discrepancy.h"
 #include "measure/range.h"
 #include "precision/mixed_model.h"
 
@@ -22,6 +26,17 @@ struct LayerRow {
   Range range;                     ///< In float32.
   std::optional<double> sqnr_db;   ///< With the error of all layers before it.
   std::optional<double> local_db;  ///< Against float32 on the same inputs: its own error.
+};
+
+/// One layer's result over the samples so far, in constant memory.
+struct LayerStatistics {
+  std::optional<Shape> shape;  ///< On the last sample.
+  Range range;
+  Discrepancy accumulated;
+  Discrepancy local;
+
+  /// Adds nothing for a layer that never ran.
+  void add_row(const Node& node, DType type, std::vector<LayerRow>& rows) const;
 };
 
 /// Watches a narrow run, and keeps two float32 runs of the same sample in step with it, node by
@@ -55,5 +70,33 @@ class LayerMeter final : public Observer {
 /// The rows, over all samples, of the nodes that both engines have in common with the model.
 std::vector<LayerRow> measure_layers(const MixedModel& model, const Engine& narrow,
                                      const Engine& wide, Workspace& workspace);
+
+/// A row to be measured. Its tensor may be that of a later node, which a runtime has fused with it.
+struct LayerResult {
+  NodeId node = kNone;
+  ValueId tensor = kNone;
+  DType type = DType::Undefined;
+};
+
+/// Each recorded tensor's error against its replay, by name.
+using LocalErrors = std::map<std::string, ErrorSums>;
+
+/// Measures the same rows for tensors that were computed elsewhere, by a runtime or on a device.
+class RecordedLayerMeter {
+ public:
+  /// The graph must outlive it.
+  RecordedLayerMeter(const Graph& graph, std::vector<LayerResult> layers);
+
+  /// Adds one sample. A layer that `recording` or `local` lacks stays unchecked in that respect.
+  void add(const std::function<Tensor(ValueId)>& reference, const Recording& recording,
+           const LocalErrors& local);
+
+  std::vector<LayerRow> rows() const;
+
+ private:
+  const Graph& graph_;
+  std::vector<LayerResult> layers_;
+  std::vector<LayerStatistics> statistics_;
+};
 
 }  // namespace plumb

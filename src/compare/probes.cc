@@ -1,6 +1,8 @@
 #include "compare/probes.h"
 
-#include <set>
+#include <algorithm>
+
+#include "graph/data_flow.h"
 
 namespace plumb {
 namespace {
@@ -111,6 +113,49 @@ class ProbeChooser {
 
 std::vector<Probe> choose_probes(const Graph& reference) {
   return ProbeChooser(reference).choose();
+}
+
+std::vector<Probe> choose_probes(const Graph& reference, const std::set<ValueId>& recorded) {
+  const std::vector<bool> is_selected = find_selected(reference);
+  const std::vector<bool> is_data = depends_on_data(reference);
+  std::set<ValueId> seen;
+  for (std::vector<ValueId> pending = reference.outputs(); !pending.empty();) {
+    const ValueId id = pending.back();
+    pending.pop_back();
+    if (id != kNone && is_data[id] && seen.insert(id).second &&
+        (!recorded.contains(id) || is_selected[id]) && reference.producer(id) != kNone) {
+      const std::vector<ValueId>& inputs = reference.node(reference.producer(id)).inputs;
+      pending.insert(pending.end(), inputs.begin(), inputs.end());
+    }
+  }
+  std::vector<Probe> probes;
+  for (const ValueId id : seen) {
+    if (recorded.contains(id) && (!is_selected[id] || reference.is_output(id))) {
+      const Value& value = reference.value(id);
+      const ProbeKind selected = is_float(value.dtype) ? ProbeKind::Selected : ProbeKind::Indices;
+      probes.push_back({is_selected[id] ? selected : ProbeKind::Values, value.name, value.name});
+    }
+  }
+  return probes;
+}
+
+std::vector<bool> find_selected(const Graph& graph) {
+  std::vector<bool> is_selected(graph.values().size());
+  for (const Probe& probe : choose_probes(graph)) {
+    if (const ValueId id = find_probe(graph, probe);
+        id != kNone && probe.kind != ProbeKind::Values) {
+      is_selected[id] = true;
+    }
+  }
+  for (const Node& node : graph.nodes()) {
+    const bool reads_selected =
+        std::any_of(node.inputs.begin(), node.inputs.end(),
+                    [&](ValueId id) { return id != kNone && is_selected[id]; });
+    for (const ValueId id : node.outputs) {
+      is_selected[id] = is_selected[id] || (reads_selected && !graph.is_output(id));
+    }
+  }
+  return is_selected;
 }
 
 ValueId find_probe(const Graph& graph, const Probe& probe) {

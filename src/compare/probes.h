@@ -4,6 +4,7 @@
 // near tie can change it entirely though nothing is wrong, so the values that enter the selection
 // are judged in its place.
 
+#include <set>
 #include <string>
 #include <vector>
 
@@ -28,6 +29,14 @@ struct Probe {
 };
 
 std::vector<Probe> choose_probes(const Graph& reference);
+
+/// The probes of a run of which only some tensors are known: the recorded outputs, and the last
+/// recorded tensors before an output that is missing or is a selection.
+std::vector<Probe> choose_probes(const Graph& reference, const std::set<ValueId>& recorded);
+
+/// For each value, whether a near tie in a selection can change it, so that it is not judged by
+/// value.
+std::vector<bool> find_selected(const Graph& graph);
 
 /// The value in `graph` that answers to a probe, or kNone.
 ValueId find_probe(const Graph& graph, const Probe& probe);

@@ -45,15 +45,12 @@ void RangeStatistics::run(Workspace& workspace, Graph graph, const SampleIds& sa
   pool_ = &workspace.pool();
   add_constants(graph);
   const Engine engine = workspace.build(std::move(graph));
-  Context context(engine, workspace.pool());
-  for (size_t done = 0; done < samples.size(); ++done) {
-    workspace.report("Measuring ranges", done, samples.size());
-    const Tensors inputs = workspace.feed(engine.graph(), workspace.samples().load(samples[done]));
-    for (size_t i = 0; i < inputs.size(); ++i) {
-      add(engine.graph().value(engine.graph().inputs()[i]), inputs[i], inputs[i].shape());
+  workspace.observe(engine, samples, "Measuring ranges", *this, [&](const Sample& sample) {
+    for (size_t i = 0; i < sample.inputs.size(); ++i) {
+      add(engine.graph().value(engine.graph().inputs()[i]), sample.inputs[i],
+          sample.inputs[i].shape());
     }
-    context.run(inputs, this);
-  }
+  });
 }
 
 const TensorFacts& RangeStatistics::operator[](const Value& value) const {

@@ -19,9 +19,9 @@ constexpr std::array<size_t, 7> kStrides = {1, 7, 13, 31, 61, 127, 251};
 constexpr double kOddFactor = 4;
 constexpr size_t kSamplesToTellOdd = 3;
 
-class Gatherer final : public Observer {
+class CalibrationObserver final : public Observer {
  public:
-  Gatherer(const Graph& graph, const Layout& layout, size_t sample_count)
+  CalibrationObserver(const Graph& graph, const Layout& layout, size_t sample_count)
       : graph_(graph),
         layout_(layout),
         sample_count_(sample_count),
@@ -105,17 +105,12 @@ size_t stored_axis(const Observed& result, int64_t axis) {
 std::vector<TensorStatistics> gather_statistics(const Graph& graph, const Layout& layout,
                                                 Workspace& workspace) {
   const Engine engine = workspace.build(graph);
-  Context context(engine, workspace.pool());
-  const size_t count = workspace.samples().size();
-  Gatherer gatherer(engine.graph(), layout, count);
-  for (size_t sample = 0; sample < count; ++sample) {
-    workspace.report("Calibrating", sample, count);
-    const Sample loaded = workspace.samples().load(sample);
-    const Tensors inputs = workspace.feed(graph, loaded);
-    gatherer.begin(sample, loaded.origin, inputs);
-    context.run(inputs, &gatherer);
-  }
-  return std::move(gatherer).finish();
+  CalibrationObserver observer(engine.graph(), layout, workspace.samples().size());
+  size_t next = 0;
+  workspace.observe(
+      engine, workspace.all_samples(), "Calibrating", observer,
+      [&](const Sample& sample) { observer.begin(next++, sample.origin, sample.inputs); });
+  return std::move(observer).finish();
 }
 
 std::optional<std::string> describe_odd_sample(const Graph& graph, const Layout& layout,

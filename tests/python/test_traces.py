@@ -168,6 +168,49 @@ def test_clipping_is_a_matter_of_calibration(plumb, tmp_path, model):
     assert check(plumb).expect(1, "clips").causes == [("calibration", "block/conv3")]
 
 
+def on_steps(x, levels):
+    step = np.abs(x).max() / levels
+    return (np.rint(x / step) * step).astype(np.float32)
+
+
+def save_quantized_run(tmp_path, x, y):
+    np.save(tmp_path / "x.npy", x)
+    save_arrays(tmp_path / "traces", {"y": y})
+
+
+@pytest.mark.parametrize(("spread", "cause"), [(100, "channel-range"), (1, "precision-loss")])
+def test_coarse_weights_are_channel_range_only_if_channels_differ(plumb, tmp_path, spread, cause):
+    net = ModelBuilder()
+    x = net.random.normal(size=(1, 64, 8, 8)).astype(np.float32)
+    weights = net.random.normal(size=(16, 64)).astype(np.float32)
+    # The large weights read a faint input, so they set the scale and add little to the result.
+    x[:, 0] /= 1000
+    weights[slice(1) if spread > 1 else slice(None), 0] = 300
+    net.save(
+        tmp_path / "model.onnx",
+        net.op("Conv", net.input("x", x.shape), weights[..., None, None], name="y"),
+    )
+    y = np.einsum("oi,nihw->nohw", on_steps(weights, 128), x)
+    save_quantized_run(tmp_path, x, on_steps(y, 127))
+    assert check(plumb, "--precision", "int8").expect(1).causes == [(cause, "y")]
+
+
+@pytest.mark.parametrize(("large", "cause"), [(20, "outliers"), (80, "range-mismatch")])
+def test_a_coarse_step_gets_the_cause_that_an_experiment_confirms(plumb, tmp_path, large, cause):
+    """The large values are outliers while they are under 1% of those that are not zero."""
+    net = ModelBuilder()
+    x = net.random.uniform(-1, 1, (1, 4000)).astype(np.float32)
+    gains = np.zeros((1, 4000), np.float32)
+    gains[0, :large] = 200
+    name = net.input("x", x.shape)
+    joined = net.op("Concat", name, net.op("Mul", name, gains), axis=1, name="y")
+    y = np.concatenate([x, x * gains], 1)
+    net.save(tmp_path / "model.onnx", net.op("Tanh", joined))
+    save_quantized_run(tmp_path, x, on_steps(y, 127))
+    reply = check(plumb, "--precision", "int8", "--min-sqnr", "35").expect(1, "Confirmed")
+    assert reply.causes == [(cause, "y")]
+
+
 @pytest.mark.parametrize(
     ("spoil", "cause"), [(lambda x: x[:, ::-1], "channel-order"), (lambda x: x * 128, "scale")]
 )

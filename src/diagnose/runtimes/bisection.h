@@ -6,7 +6,7 @@
 
 #include "candidates/session.h"
 #include "compare/comparator.h"
-#include "diagnose/runtimes/replay.h"
+#include "compare/replay.h"
 #include "diagnose/runtimes/steps.h"
 #include "graph/rewrite.h"
 

@@ -3,7 +3,7 @@
 // From the local errors of a replay to findings.
 
 #include "compare/finding.h"
-#include "diagnose/runtimes/replay.h"
+#include "compare/replay.h"
 
 namespace plumb {
 

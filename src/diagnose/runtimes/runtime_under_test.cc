@@ -5,7 +5,6 @@
 #include "diagnose/notes.h"
 #include "diagnose/runtimes/miscompute.h"
 #include "diagnose/runtimes/runtime_search.h"
-#include "measure/figures.h"
 #include "support/error.h"
 #include "support/text.h"
 
@@ -264,20 +263,19 @@ class RuntimeChecker {
                       session_.name(), probed.failure->what));
       return;
     }
-    std::map<ValueId, double> local_db;
+    LocalErrors local;
     for (const LocalError& error : probed.errors) {
-      local_db[error.tensor] = error.db;
+      local[graph.value(error.tensor).name] = error.sums;
     }
-    for (const NodeId step : bisection.steps().all()) {
-      const Node& node = graph.node(main_node_of(graph, bisection.steps().nodes_of({step})));
-      const ValueId id = bisection.steps().results_of({step}).front();
-      const Tensor& own = bisection.value(id);
-      LayerRow row{node.name, node.sources, node.op->type(), own.dtype(), own.shape()};
-      row.range = range_of(own);
-      row.sqnr_db = compare_locally(graph, id, own, probed.outputs.at(graph.value(id).name)).db;
-      row.local_db = local_db.contains(id) ? std::optional(local_db[id]) : std::nullopt;
-      check_.result.layers.push_back(std::move(row));
+    const Steps& steps = bisection.steps();
+    std::vector<LayerResult> layers;
+    for (const NodeId step : steps.all()) {
+      const ValueId id = steps.results_of({step}).front();
+      layers.push_back({main_node_of(graph, steps.nodes_of({step})), id, graph.value(id).dtype});
     }
+    RecordedLayerMeter meter(graph, std::move(layers));
+    meter.add([&](ValueId id) { return bisection.value(id); }, probed.outputs, local);
+    check_.result.layers = meter.rows();
     check_.result.notes.push_back(
         fmt::format("the layers were measured on {}, against plumb at the same precision",
                     bisection.sample().origin));

@@ -11,6 +11,7 @@
 #include "diagnose/traces/formats.h"
 #include "diagnose/traces/rounding.h"
 #include "graph/data_flow.h"
+#include "measure/figures.h"
 #include "passes/simplify.h"
 #include "support/text.h"
 
@@ -34,23 +35,23 @@ Graph at_format(const Graph& typed, Workspace& workspace, DType format) {
 }  // namespace
 
 /// The work on one sample.
-class FaultLocator::Bisection {
+class FaultLocator::Diagnosis {
  public:
-  Bisection(const FaultLocator& locator, const RecordedRun& run)
+  Diagnosis(FaultLocator& locator, const RecordedRun& run, CheckResult& result)
       : locator_(locator),
         graph_(locator.replayer_.graph()),
-        standard_(locator.standard_),
-        run_(run) {
-    for (const Placement& placement : run.placements) {
-      const std::string& name = locator.wide_.value(placement.tensor).name;
-      recording_[name] = placement.values;
-      placements_[name] = &placement;
+        limits_(locator.limits_),
+        run_(run),
+        recording_(recording_of(locator.wide_, run.aligned)),
+        result_(result) {
+    for (const AlignedTensor& record : run.aligned) {
+      aligned_[locator.wide_.value(record.tensor).name] = &record;
     }
     find_followers_of_guesses();
   }
 
-  Blamed conclude() && {
-    std::map<std::string, Tensor> with_rounded_weights = replay_rounded_weights();
+  LocalErrors conclude() && {
+    LocalErrors local;
     std::vector<LocalError> suspects;
     for (LocalError& error : locator_.replayer_.replay(run_.inputs, recording_)) {
       const std::string& name = graph_.value(error.tensor).name;
@@ -59,13 +60,13 @@ class FaultLocator::Bisection {
         continue;
       }
       prefer_reference(error);
-      result_.local_db[name] = error.db;
-      const ErrorParts parts = take_apart(error, step_of_tensor(name), with_rounded_weights[name]);
+      local[name] = error.sums;
+      const ErrorParts parts =
+          take_apart(error, step_of_tensor(name), with_rounded_weights(name, Granularity::Tensor));
       if (parts.rest_db < limit_for(stretch, parts)) {
         suspects.push_back(std::move(error));
-      } else if (is_integer(standard_.format) &&
-                 error.db < standard_.pass_mark_db + kContributesDb) {
-        coarse_.push_back({std::move(error), parts, main_node_of(graph_, stretch.nodes)});
+      } else if (is_integer(limits_.format) && error.db < limits_.pass_mark_db + kContributesDb) {
+        coarse_.push_back({std::move(error), parts, stretch.nodes});
       }
     }
     for (const Miscompute& fault :
@@ -73,7 +74,7 @@ class FaultLocator::Bisection {
       result_.findings.push_back(describe(fault));
     }
     add_rounding_findings();
-    return std::move(result_);
+    return local;
   }
 
  private:
@@ -87,15 +88,16 @@ class FaultLocator::Bisection {
   struct Coarse {
     LocalError error;
     ErrorParts parts;
-    NodeId node = kNone;
+    std::vector<NodeId> nodes;
   };
 
-  /// Each scale is fitted to the tensors before it, so one that was guessed spoils all after it.
+  /// A scale is fitted to what follows from the tensors before it. So after one that had to be
+  /// guessed, no later scale is reliable.
   void find_followers_of_guesses() {
     const auto is_unsure = [&](ValueId id) {
-      const auto found = id == kNone ? placements_.end() : placements_.find(graph_.value(id).name);
-      return id != kNone && (follows_guess_[id] ||
-                             (found != placements_.end() && found->second->is_scale_guessed));
+      const auto found = id == kNone ? aligned_.end() : aligned_.find(graph_.value(id).name);
+      return id != kNone &&
+             (follows_guess_[id] || (found != aligned_.end() && found->second->is_scale_guessed));
     };
     for (const Node& node : graph_.nodes()) {
       for (const ValueId id : node.outputs) {
@@ -104,14 +106,17 @@ class FaultLocator::Bisection {
     }
   }
 
-  std::map<std::string, Tensor> replay_rounded_weights() const {
-    std::map<std::string, Tensor> expected;
-    if (const std::optional<Replayer>& replayer = locator_.with_rounded_weights_) {
-      for (LocalError& error : replayer->replay(run_.inputs, recording_)) {
-        expected[replayer->graph().value(error.tensor).name] = std::move(error.expected);
+  /// A tensor as it follows from the recorded ones before it, with rounded weights. Absent in a
+  /// float run.
+  Tensor with_rounded_weights(const std::string& name, Granularity scales) {
+    const auto [entry, is_new] = with_rounded_weights_.try_emplace(scales);
+    if (is_new && is_integer(limits_.format)) {
+      const Replayer& replayer = locator_.with_rounded_weights(scales);
+      for (LocalError& error : replayer.replay(run_.inputs, recording_)) {
+        entry->second[replayer.graph().value(error.tensor).name] = std::move(error.expected);
       }
     }
-    return expected;
+    return entry->second[name];
   }
 
   Stretch stretch_before(ValueId tensor) const {
@@ -126,21 +131,21 @@ class FaultLocator::Bisection {
       for (const ValueId input : node.inputs) {
         const bool is_computed =
             input != kNone && graph_.producer(input) != kNone && is_data_[input];
-        if (is_computed && !placements_.contains(graph_.value(input).name) &&
+        if (is_computed && !aligned_.contains(graph_.value(input).name) &&
             seen.insert(graph_.producer(input)).second) {
           stretch.nodes.push_back(graph_.producer(input));
         }
       }
     }
     // Rounded values tie, and runtimes break ties as they like.
-    const bool may_tie = standard_.format != DType::Float32 || stretch.layer_count > 0;
+    const bool may_tie = limits_.format != DType::Float32 || stretch.layer_count > 0;
     stretch.is_doubtful = follows_guess_[tensor] || (selects && may_tie);
     return stretch;
   }
 
   /// A tensor that agrees with the reference is right, whatever was dumped before it.
   void prefer_reference(LocalError& error) const {
-    const Tensor& right = run_.reference[placements_.at(graph_.value(error.tensor).name)->tensor];
+    const Tensor& right = run_.reference[aligned_.at(graph_.value(error.tensor).name)->tensor];
     if (error.db < kExactDb) {
       if (LocalError other = compare_locally(graph_, error.tensor, right, error.recorded);
           other.db > error.db) {
@@ -150,21 +155,20 @@ class FaultLocator::Bisection {
   }
 
   double step_of_tensor(const std::string& name) const {
-    const Placement& placement = *placements_.at(name);
-    const bool may_be_rounded = is_integer(standard_.format) && is_float(placement.values.dtype());
-    return placement.step > 0 || !may_be_rounded ? placement.step
-                                                 : step_of(placement.values, 65536);
+    const AlignedTensor& record = *aligned_.at(name);
+    const bool may_be_rounded = is_integer(limits_.format) && is_float(record.values.dtype());
+    return record.step > 0 || !may_be_rounded ? record.step : step_of(record.values, 65536);
   }
 
   double limit_for(const Stretch& stretch, const ErrorParts& parts) const {
-    double limit = standard_.pass_mark_db;
-    if (stretch.layer_count <= 1 && standard_.format != DType::Float32) {
-      limit += is_integer(standard_.format) ? kIntegerLayerMarginDb : kFloatLayerMarginDb;
-    } else if (is_integer(standard_.format)) {
+    double limit = limits_.pass_mark_db;
+    if (stretch.layer_count <= 1 && limits_.format != DType::Float32) {
+      limit += is_integer(limits_.format) ? kIntegerLayerMarginDb : kFloatLayerMarginDb;
+    } else if (is_integer(limits_.format)) {
       // The tensors in between were rounded and clipped too, by how much nobody knows.
       limit = 0;
     } else if (stretch.layer_count > 1) {
-      limit -= standard_.tf32_db;
+      limit -= limits_.tf32_db;
     }
     return std::min(limit, parts.weights_db - kCruderWeightsDb);
   }
@@ -176,8 +180,7 @@ class FaultLocator::Bisection {
         fault.run.size() > 2
             ? "Record the tensors in between as well, to narrow it down."
             : "Replace the node by an equivalent, or report it to the vendor with this trace.";
-    if (standard_.format == DType::Float32 && error.db > kContributesDb &&
-        fault.behaviour.empty()) {
+    if (limits_.format == DType::Float32 && error.db > kContributesDb && fault.behaviour.empty()) {
       finding.remedy += " If the run was not in float32, say what it was in with <<precision>>.";
     }
     if (!fault.behaviour.empty() || error.flaw != Flaw::None) {
@@ -187,10 +190,9 @@ class FaultLocator::Bisection {
     if (const auto region = buffers::locate_differences(buffers::Target(error.expected),
                                                         recorded.values<float>())) {
       finding.message += "\n" + region->message;
-      if (run_.is_from_tidl && region->message.find("border") != std::string::npos) {
-        finding.remedy =
-            "It pads with other values than the model does. If the input's normalization was "
-            "folded into it, set foldPreBnConv2D = 0.";
+      const std::string_view advice = run_.dumped.front().conventions.border_advice;
+      if (!advice.empty() && region->message.find("border") != std::string::npos) {
+        finding.remedy = advice;
       }
     }
     return finding;
@@ -213,6 +215,45 @@ class FaultLocator::Bisection {
     return worst;
   }
 
+  /// The inputs of a Concat or an Add, which come to share its scale.
+  std::vector<Suspect::Part> joined_parts(const Node& node) const {
+    std::vector<Suspect::Part> parts;
+    for (const ValueId input :
+         node.op->is("Concat") || node.op->is("Add") ? node.inputs : std::vector<ValueId>()) {
+      const std::string& name = graph_.value(input).name;
+      if (const ValueId id = locator_.wide_.find_value(name); id != kNone) {
+        parts.push_back({name, range_of(run_.reference[id]).peak()});
+      }
+    }
+    return parts;
+  }
+
+  Finding explain(const Coarse& coarse) {
+    const LocalError& error = coarse.error;
+    const std::string& name = graph_.value(error.tensor).name;
+    const Node& node = graph_.node(main_node_of(graph_, coarse.nodes));
+    RoundedTensor tensor{
+        .quantizer = {.node = node.name,
+                      .op = node.op->type(),
+                      .tensor = name,
+                      .bits = NumberFormat(limits_.format).bits},
+        .weight_bits = limits_.weight_bits,
+        .joined = joined_parts(node),
+        .with_rounded_weights =
+            [&](Granularity scales) { return with_rounded_weights(name, scales); },
+        .outputs_db =
+            [&](const Tensor& values) {
+              return db_with_only(compare_locally(graph_, error.tensor, error.expected, values));
+            }};
+    for (const Node& layer : locator_.folded_.nodes()) {
+      if (std::any_of(coarse.nodes.begin(), coarse.nodes.end(),
+                      [&](NodeId id) { return graph_.node(id).name == layer.name; })) {
+        tensor.layers.push_back({&layer, weight_peaks(locator_.folded_, layer)});
+      }
+    }
+    return explain_rounding(tensor, error, coarse.parts);
+  }
+
   /// A coarse layer is a finding if it fails by itself, or if nothing else explains wrong outputs.
   void add_rounding_findings() {
     std::sort(coarse_.begin(), coarse_.end(),
@@ -220,49 +261,53 @@ class FaultLocator::Bisection {
     coarse_.resize(std::min(coarse_.size(), kMostRoundingFindings));
     const bool needs_cause = run_.has_wrong_outputs && result_.findings.empty();
     for (const Coarse& each : coarse_) {
-      Finding finding = describe_rounding(graph_.node(each.node), each.error, each.parts);
-      const bool fails = each.error.db < standard_.pass_mark_db;
+      const bool fails = each.error.db < limits_.pass_mark_db;
       const std::optional<double> alone =
           fails || needs_cause ? db_with_only(each.error) : std::nullopt;
-      if (alone) {
-        finding.message += fmt::format("\nWith this error and no other, the outputs are at {}.",
-                                       describe_db(*alone));
-      }
-      if (fails || (alone && *alone < standard_.pass_mark_db + kContributesDb)) {
-        result_.findings.push_back(std::move(finding));
+      if (fails || (alone && *alone < limits_.pass_mark_db + kContributesDb)) {
+        Finding& finding = result_.findings.emplace_back(explain(each));
+        if (alone) {
+          finding.message += fmt::format("\nWith this error and no other, the outputs are at {}.",
+                                         describe_db(*alone));
+        }
       } else if (&each == &coarse_.front()) {
+        const Finding finding = explain(each);
         result_.notes.push_back(
             fmt::format("{} loses the most by itself ({})", finding.node, name_of(finding.cause)));
       }
     }
   }
 
-  const FaultLocator& locator_;
+  FaultLocator& locator_;
   const Graph& graph_;
-  const Standard& standard_;
+  const ErrorLimits& limits_;
   const RecordedRun& run_;
   std::vector<bool> is_data_ = depends_on_data(graph_);
   std::vector<bool> follows_guess_ = std::vector<bool>(graph_.values().size());
   Recording recording_;
-  std::map<std::string, const Placement*> placements_;
+  std::map<std::string, const AlignedTensor*> aligned_;
   std::vector<Coarse> coarse_;
-  Blamed result_;
+  std::map<Granularity, Recording> with_rounded_weights_;
+  CheckResult& result_;
 };
 
 FaultLocator::FaultLocator(const Graph& typed, const Graph& wide, Workspace& workspace,
-                           const Standard& standard)
+                           const ErrorLimits& limits)
     : wide_(wide),
-      standard_(standard),
-      replayer_(at_format(typed, workspace, standard.format), workspace) {
-  if (is_integer(standard.format)) {
-    // Devices round the weights after they have folded batch normalization into them.
-    with_rounded_weights_.emplace(round_weights(fold_batch_norms(wide), standard.weight_bits),
-                                  workspace);
+      limits_(limits),
+      replayer_(at_format(typed, workspace, limits.format), workspace),
+      folded_(is_integer(limits.format) ? fold_batch_norms(wide) : Graph()) {}
+
+const Replayer& FaultLocator::with_rounded_weights(Granularity scales) {
+  if (!with_rounded_weights_.contains(scales)) {
+    with_rounded_weights_.try_emplace(scales, round_weights(folded_, limits_.weight_bits, scales),
+                                      replayer_.workspace());
   }
+  return with_rounded_weights_.at(scales);
 }
 
-Blamed FaultLocator::blame(const RecordedRun& run) const {
-  return Bisection(*this, run).conclude();
+LocalErrors FaultLocator::locate(const RecordedRun& run, CheckResult& result) {
+  return Diagnosis(*this, run, result).conclude();
 }
 
 }  // namespace plumb::traces

@@ -2,14 +2,14 @@
 
 // From the tensors of one recorded sample to the nodes at fault.
 
-#include "compare/finding.h"
-#include "diagnose/runtimes/replay.h"
-#include "diagnose/traces/align.h"
+#include "align/aligner.h"
+#include "compare/replay.h"
+#include "diagnose/check_result.h"
 
 namespace plumb::traces {
 
 /// What a run is held to.
-struct Standard {
+struct ErrorLimits {
   DType format = DType::Float32;
   int weight_bits = 8;  ///< For an integer format.
   double pass_mark_db = 0;
@@ -17,35 +17,34 @@ struct Standard {
 };
 
 struct RecordedRun {
+  const DumpedTensors& dumped;
   Tensors inputs;
-  std::vector<Placement> placements;  ///< Of computed tensors, in running order.
-  const Values& reference;
+  std::vector<AlignedTensor> aligned;  ///< Of computed tensors, in running order.
+  const TensorValues& reference;
   bool has_wrong_outputs = false;
-  bool is_from_tidl = false;
-};
-
-struct Blamed {
-  std::vector<Finding> findings;
-  std::vector<std::string> notes;
-  std::map<std::string, double> local_db;  ///< By tensor, for those that could be judged.
 };
 
 class FaultLocator {
  public:
-  /// `typed` is the model, and `wide` the same in float32, to which the placements refer. It and
-  /// the workspace must outlive the blamer.
+  /// `typed` is the model, and `wide` the same in float32, to which aligned tensors refer. It and
+  /// the workspace must outlive the locator.
   FaultLocator(const Graph& typed, const Graph& wide, Workspace& workspace,
-               const Standard& standard);
+               const ErrorLimits& limits);
 
-  Blamed blame(const RecordedRun& run) const;
+  /// Adds the sample's findings and notes to `result`, and returns the local errors of the tensors
+  /// that could be judged.
+  LocalErrors locate(const RecordedRun& run, CheckResult& result);
 
  private:
-  class Bisection;
+  class Diagnosis;
+
+  const Replayer& with_rounded_weights(Granularity scales);
 
   const Graph& wide_;
-  Standard standard_;
+  ErrorLimits limits_;
   Replayer replayer_;
-  std::optional<Replayer> with_rounded_weights_;
+  Graph folded_;  // Devices fold batch normalization into the weights before they round them.
+  std::map<Granularity, Replayer> with_rounded_weights_;  // built on first use
 };
 
 }  // namespace plumb::traces

@@ -15,12 +15,12 @@ namespace {
 constexpr double kLeastAgreement = 0.97;
 
 /// The recorded tensor that has the elements of `id`: itself, or one that is only reshaped to it.
-const Placement* record_of(const Graph& graph, ValueId id,
-                           const std::vector<Placement>& placements) {
+const AlignedTensor* record_of(const Graph& graph, ValueId id,
+                               const std::vector<AlignedTensor>& aligned) {
   while (true) {
-    const auto found = std::find_if(placements.begin(), placements.end(),
-                                    [&](const Placement& each) { return each.tensor == id; });
-    if (found != placements.end()) {
+    const auto found = std::find_if(aligned.begin(), aligned.end(),
+                                    [&](const AlignedTensor& each) { return each.tensor == id; });
+    if (found != aligned.end()) {
       return &*found;
     }
     const NodeId producer = graph.producer(id);
@@ -47,23 +47,23 @@ bool is_same_selection(const Tensor& expected, const Tensor& recorded, double pa
 
 }  // namespace
 
-Coverage::Coverage(const Graph& graph, std::vector<bool> is_selected)
-    : graph_(graph), is_selected_(std::move(is_selected)) {}
+Coverage::Coverage(const Graph& graph) : graph_(graph), is_selected_(find_selected(graph)) {}
 
-void Coverage::add(const std::vector<Placement>& placements, const Values& reference,
-                   double pass_mark_db) {
+void Coverage::add(const DumpedTensors& dumped, const std::vector<AlignedTensor>& aligned,
+                   const TensorValues& reference, double pass_mark_db) {
   const std::vector<bool> is_data = depends_on_data(graph_);
   for (const ValueId output : graph_.outputs()) {
     if (!is_data[output]) {
       continue;
     }
-    const Placement* record = record_of(graph_, output, placements);
+    const AlignedTensor* record = record_of(graph_, output, aligned);
     if (record == nullptr) {
       unrecorded_.insert(output);
       continue;
     }
     if (record->step > 0) {
       with_fitted_scale_.insert(output);
+      float_advice_ = dumped[record->dumped].conventions.float_advice;
     }
     if (record->is_layout_fitted) {
       with_fitted_layout_.insert(output);
@@ -98,8 +98,8 @@ std::vector<Doubt> Coverage::doubts() const {
         "its last tensors with <<output>>.");
   raise(with_fitted_scale_, "The dump holds integers without a scale for",
         ". A scale was fitted, so a result that is wrong by one factor or offset would look right.",
-        "Record the outputs as floats, as the application gets them. TIDL does so with "
-        "writeTraceLevel = 3.");
+        fmt::format("Record the outputs as floats, as the application gets them.{}{}",
+                    float_advice_.empty() ? "" : " ", float_advice_));
   raise(with_fitted_layout_, "The dump holds bare bytes in another order than the model's for",
         ". The order was fitted, so a wrong layout would look right.",
         "Record the outputs with their shapes, as in .npy files, or in the model's own order.");

@@ -2,18 +2,19 @@
 
 #include <set>
 
+#include "align/aligner.h"
 #include "compare/outcome.h"
-#include "diagnose/traces/align.h"
 
 namespace plumb::traces {
 
 /// What a dump leaves unproven about the model's outputs, over all samples.
 class Coverage {
  public:
-  /// The graph must outlive it. `is_selected` says which tensors follow from a choice by value.
-  Coverage(const Graph& graph, std::vector<bool> is_selected);
+  /// The graph must outlive it.
+  explicit Coverage(const Graph& graph);
 
-  void add(const std::vector<Placement>& placements, const Values& reference, double pass_mark_db);
+  void add(const DumpedTensors& dumped, const std::vector<AlignedTensor>& aligned,
+           const TensorValues& reference, double pass_mark_db);
 
   /// None if every output was compared, as it is, in every sample.
   std::vector<Doubt> doubts() const;
@@ -27,6 +28,7 @@ class Coverage {
   std::set<ValueId> with_fitted_scale_;
   std::set<ValueId> with_fitted_layout_;
   std::set<ValueId> chosen_otherwise_;
+  std::string float_advice_;
 };
 
 }  // namespace plumb::traces

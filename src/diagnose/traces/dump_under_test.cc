@@ -4,17 +4,19 @@
 #include <cmath>
 #include <set>
 
+#include "align/name_index.h"
+#include "candidates/counterparts.h"
+#include "compare/probe_set.h"
 #include "diagnose/doubts.h"
 #include "diagnose/floats/float_under_test.h"
 #include "diagnose/traces/blame.h"
 #include "diagnose/traces/coverage.h"
 #include "diagnose/traces/formats.h"
 #include "diagnose/traces/inputs.h"
-#include "diagnose/traces/names.h"
 #include "diagnose/traces/pairing.h"
 #include "diagnose/traces/resizing.h"
-#include "diagnose/traces/scoreboard.h"
 #include "diagnose/traces/tf32.h"
+#include "diagnose/traces/trace_table.h"
 #include "passes/simplify.h"
 #include "precision/quantized.h"
 #include "support/error.h"
@@ -22,9 +24,6 @@
 
 namespace plumb {
 namespace {
-
-using traces::Placement;
-using traces::Values;
 
 /// Until the format is known, an input may be as far off as rounding it to 8 bits makes it.
 constexpr double kInputPassMarkDb = 30;
@@ -49,13 +48,24 @@ bool is_misreading(const Finding& finding) {
   return finding.cause == Cause::ElementType;
 }
 
-std::vector<bool> find_pictures(const Samples& samples, size_t input_count) {
+std::vector<bool> find_images(const Samples& samples, size_t input_count) {
   const auto* opened = dynamic_cast<const OpenedSamples*>(&samples);
   std::vector<bool> is_image(input_count);
   for (size_t i = 0; opened != nullptr && i < input_count; ++i) {
     is_image[i] = opened->is_image(i);
   }
   return is_image;
+}
+
+std::vector<LayerResult> float_layers(const Graph& graph, DType format) {
+  std::vector<LayerResult> layers;
+  for (NodeId id = 0; id < graph.nodes().size(); ++id) {
+    if (const ValueId result = graph.node(id).outputs.front();
+        graph.value(result).dtype == DType::Float32) {
+      layers.push_back({id, result, format});
+    }
+  }
+  return layers;
 }
 
 class DumpUnderTest final : public ModelUnderTest {
@@ -67,10 +77,10 @@ class DumpUnderTest final : public ModelUnderTest {
         wide_(widen(model, workspace.constants())),
         workspace_(workspace),
         options_(options),
-        is_image_(find_pictures(workspace.samples(), wide_.inputs().size())),
+        is_image_(find_images(workspace.samples(), wide_.inputs().size())),
         names_(wide_),
-        scoreboard_(wide_, workspace.pool()),
-        coverage_(wide_, scoreboard_.is_selected()) {}
+        table_(wide_),
+        coverage_(wide_) {}
 
   /// A sample's tensors are too many to keep, so its faults are located as it is measured.
   Verdict measure() override {
@@ -82,9 +92,7 @@ class DumpUnderTest final : public ModelUnderTest {
       within(fmt::format("the traces of {}", pairs[i].dumped.name),
              [&] { check_sample(pairs[i]); });
     }
-    Verdict verdict = scoreboard_.verdict(Tolerance::of(format_, mark_db_));
-    verdict.origins = origins_;
-    return verdict;
+    return found_.verdict;
   }
 
   NumberFormat format() const override { return format_; }
@@ -102,9 +110,9 @@ class DumpUnderTest final : public ModelUnderTest {
       result.doubts.push_back(doubt_quantized("what the quantization costs is unchecked"));
       result.doubts.back().remedy = "Give the float model from which it was made, in its place.";
     }
-    result.dump = {!options_.format, scoreboard_.rows(), scoreboard_.unrecorded_outputs()};
-    if (options_.layers) {
-      result.layers = scoreboard_.layers(format_.type);
+    result.dump = {!options_.format, table_.rows(), table_.unrecorded_outputs()};
+    if (layers_) {
+      result.layers = layers_->rows();
     }
   }
 
@@ -117,7 +125,7 @@ class DumpUnderTest final : public ModelUnderTest {
     std::transform(dumped.begin(), dumped.end(), named.begin(),
                    [&](const DumpedTensor& each) { return names_.find(each.name); });
     traces::find_nameless_inputs(wide_, given, dumped, named);
-    const traces::AlignmentJob job{wide_, workspace_.pool(), dumped, named};
+    const AlignmentJob job{wide_, workspace_.pool(), dumped, named};
     if (const bool is_first = !locator_;
         is_first && adopt_other_resizing(job, pair.sample, given)) {
       sample = resized_->load(pair.sample);
@@ -125,7 +133,7 @@ class DumpUnderTest final : public ModelUnderTest {
       traces::find_nameless_inputs(wide_, given, dumped, named);
     }
 
-    origins_[pair.sample] = sample.origin;
+    found_.verdict.origins[pair.sample] = sample.origin;
     traces::InputCheck inputs = traces::check_inputs(
         job, given, is_image_, std::min(kInputPassMarkDb, options_.min_sqnr_db.value_or(kExactDb)));
     const bool has_right_inputs = inputs.findings.empty();
@@ -135,43 +143,68 @@ class DumpUnderTest final : public ModelUnderTest {
         given[i] = inputs.inputs[i];
       }
     }
-    const Values reference = traces::all_values(wide_, given, workspace_.pool());
-    const Values from_recorded =
-        has_right_inputs ? reference : traces::all_values(wide_, inputs.inputs, workspace_.pool());
-    traces::RecordedRun run{inputs.inputs,
-                            traces::align(job, with_inputs(from_recorded, inputs.inputs)),
-                            from_recorded};
-    run.is_from_tidl = !dumped.empty() && !dumped.front().claimed_shape.empty();
-    if (run.placements.empty() && inputs.placements.empty()) {
+    const TensorValues reference = all_values(wide_, given, workspace_.pool());
+    const TensorValues from_recorded =
+        has_right_inputs ? reference : all_values(wide_, inputs.inputs, workspace_.pool());
+    traces::RecordedRun run{dumped, inputs.inputs,
+                            align(job, with_inputs(from_recorded, inputs.inputs)), from_recorded};
+    if (run.aligned.empty() && inputs.aligned.empty()) {
       refuse(dumped);
     }
     if (!locator_) {
-      choose_standard(run);
+      choose_limits(run);
     }
-    const double outputs_db = scoreboard_.comparator(
-        pair.sample, reference, run.placements.empty() ? inputs.placements : run.placements);
-    run.has_wrong_outputs = has_right_inputs && outputs_db < mark_db_;
-    traces::Blamed blamed;
-    if (std::any_of(inputs.findings.begin(), inputs.findings.end(), is_misreading)) {
-      blamed.notes = {"the layers are unchecked, since they were fed bytes of the wrong type"};
-    } else {
-      blamed = locator_->blame(run);
-    }
+    const double outputs_db =
+        judge_outputs(pair.sample, run.aligned.empty() ? inputs.aligned : run.aligned, reference);
+    run.has_wrong_outputs = has_right_inputs && outputs_db < pass_mark_db();
 
-    run.placements.insert(run.placements.begin(), inputs.placements.begin(),
-                          inputs.placements.end());
-    scoreboard_.record(job, run.placements, reference, blamed.local_db);
-    coverage_.add(run.placements, reference, mark_db_);
-    blamed.findings.insert(blamed.findings.begin(), inputs.findings.begin(), inputs.findings.end());
-    for (Finding& finding : blamed.findings) {
+    CheckResult faults{.findings = std::move(inputs.findings)};
+    LocalErrors local;
+    if (std::any_of(faults.findings.begin(), faults.findings.end(), is_misreading)) {
+      faults.notes = {"the layers are unchecked, since they were fed bytes of the wrong type"};
+    } else {
+      local = locator_->locate(run, faults);
+    }
+    for (Finding& finding : faults.findings) {
       finding.sample = sample.origin;
     }
-    add_new(found_.findings, std::move(blamed.findings), is_same_fault);
-    add_new(found_.notes, std::move(blamed.notes), std::equal_to());
+    add_new(found_.findings, std::move(faults.findings), is_same_fault);
+    add_new(found_.notes, std::move(faults.notes), std::equal_to());
+
+    run.aligned.insert(run.aligned.begin(), inputs.aligned.begin(), inputs.aligned.end());
+    table_.add(job, run.aligned, reference, local);
+    coverage_.add(dumped, run.aligned, reference, pass_mark_db());
+    if (layers_) {
+      layers_->add([&](ValueId id) { return reference[id]; }, recording_of(wide_, run.aligned),
+                   local);
+    }
+  }
+
+  double pass_mark_db() const { return found_.pass_mark_db(); }
+
+  /// Adds a sample to the verdict, and returns its score. Samples may hold different tensors, so
+  /// each has probes of its own.
+  double judge_outputs(size_t sample, const std::vector<AlignedTensor>& aligned,
+                       const TensorValues& reference) {
+    std::set<ValueId> recorded;
+    for (const AlignedTensor& each : aligned) {
+      recorded.insert(each.tensor);
+    }
+    ProbeSet probes(wide_, choose_probes(wide_, recorded), workspace_.pool(),
+                    {.sees_selections = false});
+    Tensors needed;
+    for (const ValueId id : probes.needs()) {
+      needed.push_back(reference[id]);
+    }
+    std::vector<ValueId> probed = probes.needs();
+    probed.resize(probes.probes().size());
+    probes.measure(sample, probes.expect(needed),
+                   pick_recorded(wide_, probed, recording_of(wide_, aligned)), found_.verdict);
+    return found_.verdict.only({sample}).score().db;
   }
 
   /// The run is judged on the pictures as it resized them. Whether it was meant to is not known.
-  bool adopt_other_resizing(const traces::AlignmentJob& job, size_t sample, const Tensors& given) {
+  bool adopt_other_resizing(const AlignmentJob& job, size_t sample, const Tensors& given) {
     std::optional<traces::OtherResizing> other;
     for (size_t i = 0; i < given.size() && !other; ++i) {
       if (is_image_[i]) {
@@ -199,7 +232,7 @@ class DumpUnderTest final : public ModelUnderTest {
     return true;
   }
 
-  Values with_inputs(Values values, const Tensors& inputs) const {
+  TensorValues with_inputs(TensorValues values, const Tensors& inputs) const {
     for (size_t i = 0; i < inputs.size(); ++i) {
       values[wide_.inputs()[i]] = inputs[i];
     }
@@ -207,34 +240,35 @@ class DumpUnderTest final : public ModelUnderTest {
   }
 
   [[noreturn]] static void refuse(const DumpedTensors& dumped) {
-    std::vector<std::string> names(dumped.size());
-    std::transform(dumped.begin(), dumped.end(), names.begin(),
-                   [](const DumpedTensor& each) { return each.name; });
+    const std::vector<std::string> names = item_names(dumped);
     fail(ErrorKind::Usage,
          "nothing in them matches a tensor of the model, by name or by shape and values; they hold "
          "{}. Check that the model, the sample and its preparation are those of the recorded run",
          names.empty() ? "no tensors" : listed(names, 4));
   }
 
-  void choose_standard(const traces::RecordedRun& run) {
-    format_ = options_.format.value_or(traces::guess_format(wide_, run.placements));
+  void choose_limits(const traces::RecordedRun& run) {
+    format_ = options_.format.value_or(traces::guess_format(wide_, run.aligned));
     if (format_.type == DType::Float32 && !options_.format) {
       format_ = coarsest_type(model_);
     }
-    mark_db_ = options_.min_sqnr_db.value_or(default_pass_mark(format_));
-    traces::Standard standard{format_.type, options_.weight_bits, mark_db_};
+    traces::ErrorLimits limits{format_.type, options_.weight_bits,
+                               options_.min_sqnr_db.value_or(default_pass_mark(format_))};
     if (format_.type == DType::Float32 && !options_.format && !options_.min_sqnr_db) {
-      allow_for_tf32(run, standard);
+      allow_for_tf32(run, limits);
     }
-    locator_.emplace(model_, wide_, workspace_, standard);
+    found_.verdict.tolerance = Tolerance::of(format_, limits.pass_mark_db - limits.tf32_db);
+    locator_.emplace(model_, wide_, workspace_, limits);
+    if (options_.layers) {
+      layers_.emplace(wide_, float_layers(wide_, format_.type));
+    }
   }
 
-  void allow_for_tf32(const traces::RecordedRun& run, traces::Standard& standard) {
-    const std::optional<double> mark = traces::pass_mark_in_tf32(wide_, run.inputs, run.reference,
-                                                                 run.placements, workspace_.pool());
-    if (mark && *mark < standard.pass_mark_db) {
-      mark_db_ = std::floor(*mark);
-      standard.tf32_db = standard.pass_mark_db - mark_db_;
+  void allow_for_tf32(const traces::RecordedRun& run, traces::ErrorLimits& limits) {
+    const std::optional<double> mark =
+        traces::pass_mark_in_tf32(wide_, run.inputs, run.reference, run.aligned, workspace_.pool());
+    if (mark && *mark < limits.pass_mark_db) {
+      limits.tf32_db = limits.pass_mark_db - std::floor(*mark);
       found_.notes.emplace_back(
           "the error is about as large as TF32 makes it in plumb, so the pass mark allows for "
           "that. NVIDIA's GPUs use TF32 unless trtexec gets --noTF32 or NVIDIA_TF32_OVERRIDE is 0; "
@@ -245,7 +279,7 @@ class DumpUnderTest final : public ModelUnderTest {
   /// No layer is wrong on its own inputs. If plumb's own narrow run fails too, its causes apply.
   std::vector<Finding> explain_by_precision() {
     if (format_.is_narrow_float()) {
-      const CheckOptions options{.min_sqnr_db = mark_db_};
+      const CheckOptions options{.min_sqnr_db = pass_mark_db()};
       const bool is_float32 = coarsest_type(model_) == DType::Float32;
       FloatUnderTest in_plumb(simplify(model_),
                               {is_float32 ? std::optional(format_) : std::nullopt}, workspace_,
@@ -255,7 +289,7 @@ class DumpUnderTest final : public ModelUnderTest {
         return std::move(own.findings);
       }
     }
-    return {scoreboard_.describe_decline(mark_db_, format_.type)};
+    return {table_.describe_decline(pass_mark_db(), format_.type)};
   }
 
   const Graph& model_;
@@ -264,15 +298,14 @@ class DumpUnderTest final : public ModelUnderTest {
   Workspace& workspace_;
   const TraceOptions& options_;
   std::vector<bool> is_image_;  // for each input
-  traces::NameIndex names_;
-  traces::Scoreboard scoreboard_;
+  NameIndex names_;
+  traces::TraceTable table_;
   traces::Coverage coverage_;
   std::unique_ptr<Samples> resized_;  // in place of the workspace's, if the run resized otherwise
   std::optional<traces::FaultLocator> locator_;
   NumberFormat format_;
-  double mark_db_ = 0;
-  std::map<size_t, std::string> origins_;
-  CheckResult found_;  // the findings, notes and doubts so far
+  std::optional<RecordedLayerMeter> layers_;
+  CheckResult found_;  // the verdict, findings, notes and doubts so far
 };
 
 }  // namespace

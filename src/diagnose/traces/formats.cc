@@ -28,24 +28,24 @@ std::vector<double> some_distinct(const Tensor& tensor) {
 }
 
 /// Undefined for a tensor with too few values to tell.
-DType format_shown_by(const Placement& placement) {
-  if (placement.step > 0) {
-    return size_of(placement.stored) == 1 ? DType::Int8 : DType::Int16;
+DType format_shown_by(const AlignedTensor& record) {
+  if (record.step > 0) {
+    return size_of(record.stored) == 1 ? DType::Int8 : DType::Int16;
   }
-  if (is_narrow_float(placement.stored)) {
-    return placement.stored;
+  if (is_narrow_float(record.stored)) {
+    return record.stored;
   }
-  const std::vector<double> values = some_distinct(placement.values);
+  const std::vector<double> values = some_distinct(record.values);
   if (values.size() < kFewestLevels) {
     return DType::Undefined;
   }
   // A few halves may happen to be evenly spaced, but only a coarse grid makes values repeat.
-  const bool is_coarse = step_of(placement.values, 256) > 0;
-  if (is_coarse && 2 * std::ssize(values) <= placement.values.size()) {
+  const bool is_coarse = step_of(record.values, 256) > 0;
+  if (is_coarse && 2 * std::ssize(values) <= record.values.size()) {
     return DType::Int8;
   }
   for (const DType type : {DType::BFloat16, DType::Float16}) {
-    // trtexec prints six digits.
+    // Numbers that were printed as text have six digits.
     const auto fits = [&](double x) {
       return std::abs(round_to(type, static_cast<float>(x)) - x) <= 6e-6 * std::abs(x);
     };
@@ -56,7 +56,7 @@ DType format_shown_by(const Placement& placement) {
   if (is_coarse) {
     return DType::Int8;
   }
-  return step_of(placement.values, 65536) > 0 ? DType::Int16 : DType::Float32;
+  return step_of(record.values, 65536) > 0 ? DType::Int16 : DType::Float32;
 }
 
 }  // namespace
@@ -85,13 +85,13 @@ double step_of(const Tensor& values, double most_levels) {
   return steps <= most_levels ? length / steps : 0;
 }
 
-DType guess_format(const Graph& graph, const std::vector<Placement>& placements) {
+DType guess_format(const Graph& graph, const std::vector<AlignedTensor>& aligned) {
   std::map<DType, size_t> votes;
   size_t total = 0;
-  for (const Placement& placement : placements) {
-    if (graph.value(placement.tensor).dtype == DType::Float32 &&
-        placement.values.dtype() == DType::Float32) {
-      const DType shown = format_shown_by(placement);
+  for (const AlignedTensor& record : aligned) {
+    if (graph.value(record.tensor).dtype == DType::Float32 &&
+        record.values.dtype() == DType::Float32) {
+      const DType shown = format_shown_by(record);
       ++votes[shown];
       total += shown == DType::Undefined ? 0 : 1;
     }

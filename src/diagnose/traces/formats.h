@@ -2,7 +2,7 @@
 
 // The precision of a recorded run, as far as its numbers show it.
 
-#include "diagnose/traces/align.h"
+#include "align/aligner.h"
 
 namespace plumb::traces {
 
@@ -11,6 +11,6 @@ namespace plumb::traces {
 double step_of(const Tensor& values, double most_levels);
 
 /// Float32, Float16, BFloat16, Int8 or Int16: the coarsest that a third of the float tensors show.
-DType guess_format(const Graph& graph, const std::vector<Placement>& placements);
+DType guess_format(const Graph& graph, const std::vector<AlignedTensor>& aligned);
 
 }  // namespace plumb::traces

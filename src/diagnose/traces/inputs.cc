@@ -4,9 +4,9 @@
 
 #include <algorithm>
 
+#include "align/decoder.h"
+#include "align/interpreter.h"
 #include "buffers/diff_tensor.h"
-#include "diagnose/traces/decoding.h"
-#include "diagnose/traces/values.h"
 
 namespace plumb::traces {
 namespace {
@@ -112,7 +112,7 @@ class InputChecker {
     std::vector<std::string> unused;
     TensorDiff diff =
         diff_tensor(given, dumped, pass_mark_db_, unused, {"the sample", "the recorded input"});
-    Placement placement{
+    AlignedTensor record{
         .dumped = index,
         .tensor = job_.graph.inputs()[position],
         .storage = std::string(name_of(buffers::at_face_value(dumped, given.dtype()).dtype)),
@@ -134,20 +134,20 @@ class InputChecker {
     if (diff.passes()) {
       result_.inputs[position] = may_be_near ? diff.found.converted(given.dtype()) : given;
     } else {
-      explain(position, dumped, diff, placement);
+      explain(position, dumped, diff, record);
     }
     for (Finding& finding : diff.findings) {
       finding.node = input.name;
       finding.detail = "input, " + to_string(given.shape());
       result_.findings.push_back(std::move(finding));
     }
-    placement.values = result_.inputs[position];
-    result_.placements.push_back(std::move(placement));
+    record.values = result_.inputs[position];
+    result_.aligned.push_back(std::move(record));
   }
 
   /// Takes out of the diff's findings those that are only the dump's way of storing the input.
   void explain(size_t position, const DumpedTensor& dumped, TensorDiff& diff,
-               Placement& placement) {
+               AlignedTensor& record) {
     const Tensor given = result_.inputs[position];
     const auto explanation = buffers::find_explanation(buffers::Target(given), dumped);
     const std::vector<Meaning> meanings = meanings_of(given, dumped, diff, explanation);
@@ -183,10 +183,10 @@ class InputChecker {
           return false;
       }
     });
-    placement.storage = name_of(elements.dtype);
+    record.storage = name_of(elements.dtype);
     if (is_integers && (meaning.undoes_all || meaning.undoes_gain)) {
-      placement.storage += lines.size() == 1 ? fmt::format(", scale {:.4g}", lines.front().gain)
-                                             : ", before normalization";
+      record.storage += lines.size() == 1 ? fmt::format(", scale {:.4g}", lines.front().gain)
+                                          : ", before normalization";
     }
   }
 
@@ -207,14 +207,14 @@ void find_nameless_inputs(const Graph& graph, const Tensors& inputs, const Dumpe
       if (named[i] != kNone || !has_room_for(dumped[i], target.frame.count)) {
         continue;
       }
-      // TIDL's first trace is the input whatever it holds. Anything else must be recognizable, and
-      // not merely as alike as the result of a layer that changes little.
-      const bool is_first_trace = i == 0 && dumped[i].name == "trace 0";
+      // Unless the dump says that it is an input, it must match exactly: a near match may be the
+      // result of a layer that changes little.
+      const bool is_input = dumped[i].is_input;
       const auto explanation =
-          is_first_trace ? std::nullopt
-                         : buffers::find_explanation(target, dumped[i], /*allow_padding=*/false);
-      if (is_first_trace || (explanation && explanation->scaling.is_exact &&
-                             (i < inputs.size() || explanation->scaling.is_identity()))) {
+          is_input ? std::nullopt
+                   : buffers::find_explanation(target, dumped[i], /*allow_padding=*/false);
+      if (is_input || (explanation && explanation->scaling.is_exact &&
+                       (i < inputs.size() || explanation->scaling.is_identity()))) {
         named[i] = id;
       }
     }

@@ -2,14 +2,14 @@
 
 // Most wrong results start with a wrong input, so that is checked before any layer is.
 
+#include "align/aligner.h"
 #include "compare/finding.h"
-#include "diagnose/traces/align.h"
 
 namespace plumb::traces {
 
 struct InputCheck {
   Tensors inputs;  ///< What the recorded run seems to have computed from.
-  std::vector<Placement> placements;
+  std::vector<AlignedTensor> aligned;
   std::vector<Finding> findings;
 };
 

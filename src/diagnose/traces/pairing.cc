@@ -2,8 +2,7 @@
 
 #include <fmt/core.h>
 
-#include <map>
-
+#include "candidates/counterparts.h"
 #include "data/open_samples.h"
 #include "data/paths.h"
 #include "support/text.h"
@@ -11,42 +10,46 @@
 namespace plumb::traces {
 namespace {
 
-std::map<std::string, size_t> index_by_name(const Samples& samples) {
+std::vector<std::string> sample_names(const Samples& samples) {
   const auto* opened = dynamic_cast<const OpenedSamples*>(&samples);
-  std::map<std::string, size_t> indices;
+  std::vector<std::string> names(samples.size());
   for (size_t i = 0; i < samples.size(); ++i) {
-    indices.emplace(opened != nullptr ? opened->name(i) : samples.load(i).name, i);
+    names[i] = opened != nullptr ? opened->name(i) : samples.load(i).name;
   }
-  return indices;
+  return names;
 }
 
-/// Empty unless every file is named after a sample of its own.
-std::vector<SamplePair> split_by_sample(const DumpedSample& folder,
-                                        const std::map<std::string, size_t>& indices) {
+std::vector<SamplePair> pair_by_name(const std::vector<DumpedSample>& runs,
+                                     const std::vector<std::string>& names) {
+  const std::vector<size_t> samples = match_names(item_names(runs), names);
   std::vector<SamplePair> pairs;
-  for (const DumpedTensor& tensor : folder.load()) {
-    const auto found = indices.find(stem_of(tensor.path));
-    if (found == indices.end() || (!pairs.empty() && pairs.back().sample == found->second)) {
-      return {};
+  for (size_t i = 0; i < runs.size(); ++i) {
+    if (samples[i] != kNone) {
+      pairs.push_back({samples[i], runs[i]});
     }
-    pairs.push_back({found->second, {found->first, [tensor] { return DumpedTensors{tensor}; }}});
   }
   return pairs;
+}
+
+/// Takes each file as a run of its own. Empty unless every file is named after a sample.
+std::vector<SamplePair> split_by_sample(const DumpedSample& folder,
+                                        const std::vector<std::string>& names) {
+  std::vector<DumpedSample> runs;
+  for (const DumpedTensor& tensor : folder.load()) {
+    runs.push_back({stem_of(tensor.path), [tensor] { return DumpedTensors{tensor}; }});
+  }
+  std::vector<SamplePair> pairs = pair_by_name(runs, names);
+  return pairs.size() == runs.size() ? pairs : std::vector<SamplePair>();
 }
 
 }  // namespace
 
 std::vector<SamplePair> pair_samples(const Samples& samples, const Dump& dump,
                                      std::vector<std::string>& notes) {
-  const std::map<std::string, size_t> indices = index_by_name(samples);
-  std::vector<SamplePair> pairs;
-  for (const DumpedSample& dumped : dump.samples) {
-    if (const auto found = indices.find(dumped.name); found != indices.end()) {
-      pairs.push_back({found->second, dumped});
-    }
-  }
+  const std::vector<std::string> names = sample_names(samples);
+  std::vector<SamplePair> pairs = pair_by_name(dump.samples, names);
   if (pairs.empty() && dump.samples.size() == 1 && samples.size() > 1) {
-    pairs = split_by_sample(dump.samples.front(), indices);
+    pairs = split_by_sample(dump.samples.front(), names);
   }
   const bool is_by_name = !pairs.empty();
   for (size_t i = 0; !is_by_name && i < std::min(samples.size(), dump.samples.size()); ++i) {

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "diagnose/traces/names.h"
+#include "align/name_index.h"
 #include "support/error.h"
 
 namespace plumb::traces {

@@ -4,9 +4,9 @@
 #include <array>
 #include <set>
 
+#include "align/decoder.h"
+#include "align/interpreter.h"
 #include "data/resample.h"
-#include "diagnose/traces/decoding.h"
-#include "diagnose/traces/values.h"
 #include "support/error.h"
 
 namespace plumb::traces {
@@ -62,11 +62,11 @@ class ResizingSearch {
   std::optional<double> match_db(const Tensor& input) const {
     const ValueId id = job_.graph.inputs()[position_];
     const bool is_named = std::count(job_.named.begin(), job_.named.end(), id) > 0;
-    const Candidate candidate(input);
+    const Decoder decoder(input);
     std::optional<double> best;
     for (size_t i = 0; i < job_.dumped.size(); ++i) {
       if (job_.named[i] == (is_named ? id : kNone) && has_room_for(job_.dumped[i], input.size())) {
-        const std::optional<Decoding> decoding = candidate.decode(job_.dumped[i], true);
+        const std::optional<Decoding> decoding = decoder.decode(job_.dumped[i], true);
         best = std::max(best.value_or(-kCertainDb), decoding ? decoding->db : -kCertainDb);
       }
     }

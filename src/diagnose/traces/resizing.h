@@ -3,8 +3,8 @@
 // A device that resizes pictures in another way than plumb was told has another input. That is no
 // fault of its layers, and may be none at all.
 
+#include "align/aligner.h"
 #include "data/open_samples.h"
-#include "diagnose/traces/align.h"
 
 namespace plumb::traces {
 

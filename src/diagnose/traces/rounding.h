@@ -2,8 +2,8 @@
 
 // In a quantized run every layer has an error. This tells how much of it quantizing accounts for.
 
-#include "compare/finding.h"
-#include "diagnose/runtimes/replay.h"
+#include "compare/replay.h"
+#include "diagnose/integers/suspect.h"
 
 namespace plumb::traces {
 
@@ -26,11 +26,33 @@ struct ErrorParts {
 /// the graph of `round_weights`, and may be absent.
 ErrorParts take_apart(const LocalError& error, double step, const Tensor& with_rounded_weights);
 
-/// The graph with each layer's weights rounded to `bits`, on one scale: the crudest that devices
-/// do.
-Graph round_weights(const Graph& graph, int bits);
+/// The largest weight in each output channel. Empty for a node without float32 weights.
+std::vector<float> weight_peaks(const Graph& graph, const Node& node);
+
+/// The graph with each layer's weights rounded to `bits`.
+Graph round_weights(const Graph& graph, int bits, Granularity scales);
+
+/// A recorded tensor of a quantized run, with what the cause rules need for their experiments.
+struct RoundedTensor {
+  struct Layer {
+    const Node* node = nullptr;
+    std::vector<float> weight_peaks;
+  };
+
+  Quantizer quantizer;
+  int weight_bits = 8;
+  std::vector<Suspect::Part> joined;  ///< The inputs of the Concat or Add that gives it.
+  std::vector<Layer> layers;          ///< The nodes since the recorded tensors before it.
+
+  /// Its values from the graph of `round_weights`.
+  std::function<Tensor(Granularity)> with_rounded_weights;
+  /// The outputs' score if it had these values and nothing else were wrong. Nothing, if they
+  /// cannot be scored.
+  std::function<std::optional<double>(const Tensor&)> outputs_db;
+};
 
 /// The finding for the largest part of a local error that is no miscomputation.
-Finding describe_rounding(const Node& node, const LocalError& error, const ErrorParts& parts);
+Finding explain_rounding(const RoundedTensor& tensor, const LocalError& error,
+                         const ErrorParts& parts);
 
 }  // namespace plumb::traces

@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
+#include "compare/replay.h"
 #include "compare/verdict.h"
-#include "diagnose/runtimes/replay.h"
 #include "ops/builder.h"
 
 namespace plumb::traces {
@@ -41,37 +41,36 @@ Graph with_tf32_products(const Graph& graph) {
 }  // namespace
 
 std::optional<double> pass_mark_in_tf32(const Graph& graph, const Tensors& inputs,
-                                        const Values& reference,
-                                        const std::vector<Placement>& placements,
+                                        const TensorValues& reference,
+                                        const std::vector<AlignedTensor>& aligned,
                                         ThreadPool& pool) {
-  std::vector<const Placement*> judged;
-  for (const Placement& placement : placements) {
-    const bool is_last = judged.empty() && &placement == &placements.back();
-    if (is_float(graph.value(placement.tensor).dtype) &&
-        (graph.is_output(placement.tensor) || is_last)) {
-      judged.push_back(&placement);
+  std::vector<const AlignedTensor*> judged;
+  for (const AlignedTensor& record : aligned) {
+    const bool is_last = judged.empty() && &record == &aligned.back();
+    if (is_float(graph.value(record.tensor).dtype) && (graph.is_output(record.tensor) || is_last)) {
+      judged.push_back(&record);
     }
   }
   const auto worst_db = [&](const auto& values_of) {
     double worst = kExactDb;
-    for (const Placement* each : judged) {
+    for (const AlignedTensor* each : judged) {
       const ValueId id = each->tensor;
       worst = std::min(worst, compare_locally(graph, id, reference[id], values_of(*each)).db);
     }
     return worst;
   };
-  const double recorded = worst_db([](const Placement& each) { return each.values; });
+  const double recorded = worst_db([](const AlignedTensor& each) { return each.values; });
   if (recorded > default_pass_mark(DType::Float32) + kWorseByDb ||
       recorded < default_pass_mark(DType::Float16)) {
     return std::nullopt;
   }
   const Graph rounded = with_tf32_products(graph);
   const OpRunner runner(rounded, pool);
-  Values values = starting_values(rounded, inputs);
+  TensorValues values = starting_values(rounded, inputs);
   for (const Node& node : rounded.nodes()) {
     try_node(node, values, runner);
   }
-  const double simulated = worst_db([&](const Placement& each) {
+  const double simulated = worst_db([&](const AlignedTensor& each) {
     return values[each.tensor] ? values[each.tensor] : reference[each.tensor];
   });
   if (recorded < simulated - kWorseByDb || recorded > simulated + kBetterByDb) {

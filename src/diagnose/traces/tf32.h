@@ -3,14 +3,15 @@
 // NVIDIA's GPUs, from Ampere on, by default round the factors of float32 products to TF32, which
 // has the mantissa of float16. Such a run looks like float32, but a deep network misses its mark.
 
-#include "diagnose/traces/align.h"
+#include "align/aligner.h"
 
 namespace plumb::traces {
 
 /// The pass mark that allows for TF32, if the recorded outputs are about as far from `reference`
 /// as that rounding takes them in plumb. Nothing, if they are much better or worse.
 std::optional<double> pass_mark_in_tf32(const Graph& graph, const Tensors& inputs,
-                                        const Values& reference,
-                                        const std::vector<Placement>& placements, ThreadPool& pool);
+                                        const TensorValues& reference,
+                                        const std::vector<AlignedTensor>& aligned,
+                                        ThreadPool& pool);
 
 }  // namespace plumb::traces

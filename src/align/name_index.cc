@@ -1,17 +1,18 @@
-#include "diagnose/traces/names.h"
+#include "align/name_index.h"
 
 #include <algorithm>
 #include <array>
 
 #include "candidates/dumps/dump.h"
 
-namespace plumb::traces {
+namespace plumb {
 namespace {
 
 /// What runtimes add to a name when they convert, reorder or number a tensor.
 constexpr std::array<std::string_view, 6> kSuffixes = {":0",     "_netFormat", "_original",
                                                        "_nchwc", "_output_0",  "_output"};
 
+/// A name that stands for two tensors stands for neither.
 void add(std::map<std::string, ValueId>& table, const std::string& name, ValueId id) {
   if (const auto [entry, is_new] = table.try_emplace(name, id); !is_new && entry->second != id) {
     entry->second = kNone;
@@ -88,4 +89,4 @@ ValueId NameIndex::find(const std::string& name) const {
   return id == kNone && members.size() > 1 ? find_one(members.back()) : id;
 }
 
-}  // namespace plumb::traces
+}  // namespace plumb

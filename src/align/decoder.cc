@@ -1,14 +1,14 @@
-#include "diagnose/traces/decoding.h"
+#include "align/decoder.h"
 
 #include <fmt/core.h>
 
 #include <algorithm>
 
+#include "align/interpreter.h"
 #include "buffers/conversions.h"
 #include "buffers/line_fit.h"
-#include "diagnose/traces/values.h"
 
-namespace plumb::traces {
+namespace plumb {
 namespace {
 
 using buffers::Arrangement;
@@ -122,26 +122,25 @@ bool has_room_for(const DumpedTensor& dumped, int64_t count) {
   return bytes == count || bytes == 2 * count || bytes == 4 * count || bytes == 8 * count;
 }
 
-Candidate::Candidate(const Tensor& values)
+Decoder::Decoder(const Tensor& values)
     : target_(values), landmarks_(target_.frame, target_.values.values<float>()) {}
 
-std::vector<Elements> Candidate::readings_of(const DumpedTensor& dumped) const {
+std::vector<Elements> Decoder::readings_of(const DumpedTensor& dumped) const {
   if (dumped.typing != Typing::Bare) {
     return {buffers::at_face_value(dumped, target_.dtype)};
   }
   std::vector<Elements> readings;
   for (const DType dtype : kBareTypes) {
     const Elements elements{.buffer = dumped.tensor, .dtype = dtype};
-    const bool is_foreign_to_tidl = is_narrow_float(dtype) && !dumped.claimed_shape.empty();
-    if (elements.byte_count() == target_.frame.count * elements.width() && !is_foreign_to_tidl) {
+    const bool is_possible = dumped.conventions.has_narrow_floats || !is_narrow_float(dtype);
+    if (is_possible && elements.byte_count() == target_.frame.count * elements.width()) {
       readings.insert(dtype == target_.dtype ? readings.begin() : readings.end(), elements);
     }
   }
   return readings;
 }
 
-std::vector<Arrangement> Candidate::arrangements_of(const DumpedTensor& dumped,
-                                                    bool is_named) const {
+std::vector<Arrangement> Decoder::arrangements_of(const DumpedTensor& dumped, bool is_named) const {
   const Shape shape = squeezed(dumped_shape(dumped).value_or(Shape()));
   std::vector<Arrangement> arrangements = buffers::dense_arrangements(target_.frame);
   if (shape == squeezed(target_.values.shape())) {
@@ -157,7 +156,7 @@ std::vector<Arrangement> Candidate::arrangements_of(const DumpedTensor& dumped,
   return arrangements;
 }
 
-Decoding Candidate::fit(const Elements& elements, const Arrangement& arrangement) const {
+Decoding Decoder::fit(const Elements& elements, const Arrangement& arrangement) const {
   std::vector<Point> points;
   for (const std::vector<Point>& plane : landmarks_.gather(elements, arrangement)) {
     points.insert(points.end(), plane.begin(), plane.end());
@@ -174,7 +173,7 @@ Decoding Candidate::fit(const Elements& elements, const Arrangement& arrangement
   return decoding;
 }
 
-std::optional<Decoding> Candidate::decode(const DumpedTensor& dumped, bool is_named) const {
+std::optional<Decoding> Decoder::decode(const DumpedTensor& dumped, bool is_named) const {
   if (!has_room_for(dumped, target_.frame.count)) {
     return std::nullopt;
   }
@@ -197,7 +196,7 @@ std::optional<Decoding> Candidate::decode(const DumpedTensor& dumped, bool is_na
   return best;
 }
 
-Tensor Candidate::restore(const Decoding& decoding) const {
+Tensor Decoder::restore(const Decoding& decoding) const {
   const buffers::Explanation& storage = decoding.storage;
   if (storage.scaling.is_identity() && !storage.arrangement.is_transposed(target_.frame)) {
     const Tensor& buffer = storage.elements.buffer;
@@ -208,7 +207,7 @@ Tensor Candidate::restore(const Decoding& decoding) const {
   return buffers::restore(target_, storage).converted(target_.dtype);
 }
 
-std::string Candidate::describe(const Decoding& decoding) const {
+std::string Decoder::describe(const Decoding& decoding) const {
   const buffers::Explanation& storage = decoding.storage;
   const Line& line = storage.scaling.lines.front();
   std::string text(name_of(storage.elements.dtype));
@@ -225,4 +224,4 @@ std::string Candidate::describe(const Decoding& decoding) const {
   return text;
 }
 
-}  // namespace plumb::traces
+}  // namespace plumb

@@ -1,11 +1,11 @@
-#include "diagnose/traces/unpermuted.h"
+#include "align/skipped_transposes.h"
 
 #include <numeric>
 
-namespace plumb::traces {
+namespace plumb {
 
-UnpermutedOrders::UnpermutedOrders(const Graph& graph, const Values& values,
-                                   const OpRunner& runner) {
+SkippedTransposes::SkippedTransposes(const Graph& graph, const TensorValues& values,
+                                     const OpRunner& runner) {
   for (const Node& node : graph.nodes()) {
     const Role role = node.op->traits().role;
     const bool inherits = std::any_of(node.inputs.begin(), node.inputs.end(),
@@ -19,7 +19,8 @@ UnpermutedOrders::UnpermutedOrders(const Graph& graph, const Values& values,
 }
 
 /// Numbers the elements of the node's inputs, and sees where the numbers go with and without.
-void UnpermutedOrders::follow(const Node& node, const Values& values, const OpRunner& runner) {
+void SkippedTransposes::follow(const Node& node, const TensorValues& values,
+                               const OpRunner& runner) {
   const size_t moved = node.op->traits().role == Role::Joins ? node.inputs.size() : 1;
   Tensors right;
   Tensors unpermuted;
@@ -55,7 +56,7 @@ void UnpermutedOrders::follow(const Node& node, const Values& values, const OpRu
   }
 }
 
-Tensor UnpermutedOrders::without_permutes(ValueId id, const Tensor& values) const {
+Tensor SkippedTransposes::untransposed(ValueId id, const Tensor& values) const {
   const auto order = orders_.find(id);
   if (order == orders_.end() || std::ssize(order->second) != values.size()) {
     return {};
@@ -67,7 +68,7 @@ Tensor UnpermutedOrders::without_permutes(ValueId id, const Tensor& values) cons
   return result;
 }
 
-Tensor UnpermutedOrders::with_permutes(ValueId id, const Tensor& unpermuted) const {
+Tensor SkippedTransposes::transposed(ValueId id, const Tensor& unpermuted) const {
   Tensor result = Tensor::uninitialized(DType::Float32, unpermuted.shape());
   const std::span<float> to = result.mutable_values<float>();
   const float* next = unpermuted.values<float>().data();
@@ -77,4 +78,4 @@ Tensor UnpermutedOrders::with_permutes(ValueId id, const Tensor& unpermuted) con
   return result;
 }
 
-}  // namespace plumb::traces
+}  // namespace plumb

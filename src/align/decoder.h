@@ -6,9 +6,9 @@
 
 #include "buffers/search.h"
 
-namespace plumb::traces {
+namespace plumb {
 
-/// No ratio above this tells one candidate from another.
+/// Ratios above this all count as a perfect match.
 inline constexpr double kCertainDb = 60;
 
 struct Decoding {
@@ -26,18 +26,18 @@ std::optional<Shape> dumped_shape(const DumpedTensor& dumped);
 /// Whether it could hold so many elements.
 bool has_room_for(const DumpedTensor& dumped, int64_t count);
 
-/// One of the model's tensors, with which dumped ones are compared.
-class Candidate {
+/// Reads dumped tensors as one tensor of the model, whose values it is given.
+class Decoder {
  public:
-  explicit Candidate(const Tensor& values);
-  Candidate(const Candidate&) = delete;
-  Candidate& operator=(const Candidate&) = delete;
+  explicit Decoder(const Tensor& values);
+  Decoder(const Decoder&) = delete;
+  Decoder& operator=(const Decoder&) = delete;
 
   /// The best reading. Floats are never rescaled, nor is a tensor of the right shape transposed,
   /// since that would hide a fault. Unless `is_named`, one that is plainly unrelated gives nothing.
   std::optional<Decoding> decode(const DumpedTensor& dumped, bool is_named) const;
 
-  /// Its values, in the candidate's shape and type.
+  /// Its values, in the shape and type of the model's tensor.
   Tensor restore(const Decoding& decoding) const;
 
   /// "uint8, scale 32, NHWC".
@@ -53,4 +53,4 @@ class Candidate {
   buffers::Landmarks landmarks_;
 };
 
-}  // namespace plumb::traces
+}  // namespace plumb

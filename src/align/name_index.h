@@ -5,7 +5,7 @@
 
 #include "graph/graph.h"
 
-namespace plumb::traces {
+namespace plumb {
 
 /// Finds the tensor that a runtime's name stands for.
 class NameIndex {
@@ -28,4 +28,4 @@ class NameIndex {
   Table plain_nodes_;
 };
 
-}  // namespace plumb::traces
+}  // namespace plumb

@@ -1,13 +1,14 @@
 #pragma once
 
-// Which of the model's tensors each dumped one is.
+// Pairs tensors that were computed elsewhere with a model's: by name, or else by their values.
 
+#include "align/interpreter.h"
 #include "candidates/dumps/dump.h"
-#include "diagnose/traces/values.h"
+#include "candidates/runtime_candidate.h"
 
-namespace plumb::traces {
+namespace plumb {
 
-struct Placement {
+struct AlignedTensor {
   size_t dumped = 0;  ///< Its position in the dump.
   ValueId tensor = kNone;
   Tensor values;  ///< Decoded. Only a tensor of the wrong size has another shape than the model's.
@@ -25,17 +26,21 @@ struct AlignmentJob {
   ThreadPool& pool;
   const DumpedTensors& dumped;
 
-  /// What each one's name stands for, or kNone. Those that are inputs or constants are passed over.
+  /// What `NameIndex` makes of each one's name, or kNone. Those that are inputs or constants are
+  /// passed over.
   const std::vector<ValueId>& named;
 };
 
 /// Runs the graph from the inputs in `reference`, and goes on from each dumped tensor as it is
 /// placed. So a tensor is recognized, and its scale found, even if a fault before it has made it
-/// quite unlike the reference. The placements are in running order.
-std::vector<Placement> align(const AlignmentJob& job, const Values& reference);
+/// quite unlike the reference. The result is in running order.
+std::vector<AlignedTensor> align(const AlignmentJob& job, const TensorValues& reference);
+
+/// The aligned tensors under their names in the graph.
+Recording recording_of(const Graph& graph, const std::vector<AlignedTensor>& aligned);
 
 /// How closely the first tensor that can be placed follows from these inputs. Nothing, if there is
 /// no such tensor.
 std::optional<double> first_match_db(const AlignmentJob& job, const Tensors& inputs);
 
-}  // namespace plumb::traces
+}  // namespace plumb

@@ -1,14 +1,14 @@
-#include "diagnose/traces/values.h"
+#include "align/interpreter.h"
 
 #include "graph/match.h"
 #include "ops/quantized/quantize.h"
 #include "support/error.h"
 #include "support/memory.h"
 
-namespace plumb::traces {
+namespace plumb {
 namespace {
 
-void run_node(const Node& node, Values& values, const OpRunner& runner) {
+void run_node(const Node& node, TensorValues& values, const OpRunner& runner) {
   Tensors inputs;
   for (const ValueId id : node.inputs) {
     inputs.push_back(id == kNone ? Tensor() : values[id]);
@@ -21,8 +21,8 @@ void run_node(const Node& node, Values& values, const OpRunner& runner) {
 
 }  // namespace
 
-Values starting_values(const Graph& graph, const Tensors& inputs) {
-  Values values;
+TensorValues starting_values(const Graph& graph, const Tensors& inputs) {
+  TensorValues values;
   for (const Value& value : graph.values()) {
     values.push_back(value.constant);
   }
@@ -32,7 +32,7 @@ Values starting_values(const Graph& graph, const Tensors& inputs) {
   return values;
 }
 
-bool try_node(const Node& node, Values& values, const OpRunner& runner) {
+bool try_node(const Node& node, TensorValues& values, const OpRunner& runner) {
   const auto is_absent = [&](ValueId id) { return id != kNone && !values[id]; };
   if (std::any_of(node.inputs.begin(), node.inputs.end(), is_absent)) {
     return false;
@@ -48,9 +48,9 @@ bool try_node(const Node& node, Values& values, const OpRunner& runner) {
   }
 }
 
-Values all_values(const Graph& graph, const Tensors& inputs, ThreadPool& pool) {
+TensorValues all_values(const Graph& graph, const Tensors& inputs, ThreadPool& pool) {
   const OpRunner runner(graph, pool);
-  Values values = starting_values(graph, inputs);
+  TensorValues values = starting_values(graph, inputs);
   for (const Node& node : graph.nodes()) {
     within(describe(node), [&] { run_node(node, values, runner); });
   }
@@ -70,4 +70,4 @@ Shape squeezed(Shape shape) {
   return shape;
 }
 
-}  // namespace plumb::traces
+}  // namespace plumb

@@ -1,4 +1,4 @@
-#include "diagnose/runtimes/replay.h"
+#include "compare/replay.h"
 
 #include <algorithm>
 #include <cmath>
@@ -83,8 +83,12 @@ const Node* quantizer_of(const Graph& graph, ValueId tensor) {
                                                                     : nullptr;
 }
 
-Discrepancy compare_levels(const Graph& graph, const Node& quantizer, const Tensor& expected,
-                           const Tensor& recorded) {
+ErrorSums compare_floats(std::span<const float> expected, std::span<const float> actual) {
+  return compare(expected.data(), actual.data(), expected.size());
+}
+
+ErrorSums compare_levels(const Graph& graph, const Node& quantizer, const Tensor& expected,
+                         const Tensor& recorded) {
   const Tensor& zero = graph.constant(quantizer.inputs.size() > 2 ? quantizer.inputs[2] : kNone);
   const double offset = zero.size() == 1 ? zero.to_double() : 0;
   const std::vector<double> wanted = expected.to_doubles();
@@ -102,9 +106,7 @@ Discrepancy compare_levels(const Graph& graph, const Node& quantizer, const Tens
     signal.push_back(static_cast<float>(wanted[i] - offset));
     actual.push_back(static_cast<float>((is_forgiven ? wanted[i] : found[i]) - offset));
   }
-  Discrepancy discrepancy;
-  discrepancy.add(signal, actual);
-  return discrepancy;
+  return compare_floats(signal, actual);
 }
 
 /// Whether tensors computed from this one cannot be checked: it has the wrong shape, a NaN, or +inf
@@ -171,15 +173,17 @@ LocalError compare_locally(const Graph& graph, ValueId tensor, const Tensor& exp
                    unflattened(recorded, expected).converted(carrier), kBrokenDb};
   if (expected.shape() != error.recorded.shape()) {
     error.flaw = Flaw::OtherShape;
+    error.sums.new_non_finite = 1;  // so that a pooled ratio is broken too
     return error;
   }
-  Discrepancy discrepancy;
   if (const Node* quantizer = quantizer_of(graph, tensor)) {
-    discrepancy = compare_levels(graph, *quantizer, expected, recorded);
+    error.sums = compare_levels(graph, *quantizer, expected, recorded);
   } else {
-    discrepancy.add(error.expected.converted(DType::Float32).values<float>(),
-                    error.recorded.converted(DType::Float32).values<float>());
+    error.sums = compare_floats(error.expected.converted(DType::Float32).values<float>(),
+                                error.recorded.converted(DType::Float32).values<float>());
   }
+  Discrepancy discrepancy;
+  discrepancy.add(error.sums);
   error.db = discrepancy.sqnr_db();
   if (error.db == kBrokenDb) {
     error.flaw = range_of(recorded).nans() > 0 ? Flaw::NaN : Flaw::Infinity;

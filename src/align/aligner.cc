@@ -1,31 +1,28 @@
-#include "diagnose/traces/align.h"
+#include "align/aligner.h"
 
 #include <algorithm>
 #include <memory>
 #include <set>
 
-#include "diagnose/traces/decoding.h"
-#include "diagnose/traces/unpermuted.h"
-#include "diagnose/traces/values.h"
+#include "align/decoder.h"
+#include "align/interpreter.h"
+#include "align/skipped_transposes.h"
 #include "graph/data_flow.h"
 
-namespace plumb::traces {
+namespace plumb {
 namespace {
 
 constexpr double kRecognizedDb = 10;
 constexpr double kGoodDb = 25;
 constexpr double kTieDb = 1;
-constexpr int64_t kFewestTelling = 4;  // elements, to be known by their values
-
-bool is_from_tidl(const DumpedTensor& dumped) {
-  return !dumped.claimed_shape.empty();
-}
+/// A tensor with fewer elements than this could match by chance.
+constexpr int64_t kFewestElements = 4;
 
 /// One dumped tensor, read as one of the model's.
 struct Fit {
-  std::shared_ptr<const Candidate> candidate;
+  std::shared_ptr<const Decoder> decoder;
   Decoding decoding;
-  bool is_unpermuted = false;
+  bool skips_transpose = false;
 };
 
 double db_of(const std::optional<Fit>& fit) {
@@ -34,7 +31,7 @@ double db_of(const std::optional<Fit>& fit) {
 
 class Aligner {
  public:
-  Aligner(const AlignmentJob& job, const Values& reference, bool has_reference)
+  Aligner(const AlignmentJob& job, const TensorValues& reference, bool has_reference)
       : job_(job),
         graph_(job.graph),
         runner_(job.graph, job.pool),
@@ -52,15 +49,16 @@ class Aligner {
         waiting_.emplace(earliest_for(i), i);
       }
     }
-    if (has_reference && std::any_of(job.dumped.begin(), job.dumped.end(), is_from_tidl)) {
-      orders_.emplace(graph_, reference, runner_);
+    const auto may_skip = [](const DumpedTensor& each) { return each.conventions.has_own_layouts; };
+    if (has_reference && std::any_of(job.dumped.begin(), job.dumped.end(), may_skip)) {
+      skipped_.emplace(graph_, reference, runner_);
     }
     if (has_reference) {
       search_reference();
     }
   }
 
-  std::vector<Placement> run(size_t most) && {
+  std::vector<AlignedTensor> run(size_t most) && {
     Tensors inputs;
     for (const ValueId id : graph_.inputs()) {
       inputs.push_back(reference_[id]);
@@ -70,20 +68,21 @@ class Aligner {
       const bool has_run = try_node(node, values_, runner_);
       for (const ValueId id : node.outputs) {
         values_[id] = has_run ? values_[id] : reference_[id];
-        candidates_.clear();
+        decoders_.clear();
         if (values_[id] && !place_named(id)) {
           place_nameless(id);
         }
       }
-      if (placements_.size() >= most) {
+      if (aligned_.size() >= most) {
         break;
       }
     }
-    return std::move(placements_);
+    return std::move(aligned_);
   }
 
  private:
-  /// A fused layer bears its last member's name, but a final Permute may never have been done.
+  /// The first tensor that a named one may be. A fused layer bears its last member's name, but if
+  /// that is a Transpose the runtime may have skipped it.
   ValueId earliest_for(size_t dumped) const {
     ValueId id = job_.named[dumped];
     const Node& node = graph_.node(graph_.producer(id));
@@ -94,7 +93,7 @@ class Aligner {
     const Shape shape = squeezed(dumped_shape(job_.dumped[dumped]).value_or(Shape()));
     const bool is_right_shape = shape == squeezed(reference_[id].shape());
     const bool is_shape_before = shape == squeezed(reference_[node.inputs.front()].shape());
-    return is_shape_before && (!is_right_shape || is_from_tidl(job_.dumped[dumped]))
+    return is_shape_before && (!is_right_shape || job_.dumped[dumped].conventions.has_own_layouts)
                ? node.inputs.front()
                : id;
   }
@@ -103,9 +102,9 @@ class Aligner {
     if (values.size() == 0 || !has_room_for(job_.dumped[dumped], values.size())) {
       return std::nullopt;
     }
-    auto& entry = candidates_[{values.data(), values.shape()}];
+    auto& entry = decoders_[{values.data(), values.shape()}];
     if (!entry.second) {
-      entry = {values, std::make_shared<Candidate>(values)};
+      entry = {values, std::make_shared<Decoder>(values)};
     }
     std::optional<Decoding> decoding = entry.second->decode(job_.dumped[dumped], is_named);
     return decoding ? std::optional(Fit{entry.second, std::move(*decoding)}) : std::nullopt;
@@ -114,15 +113,16 @@ class Aligner {
   /// If what came before was dumped wrongly but computed rightly, the reference is the closer.
   std::optional<Fit> fit(ValueId id, size_t dumped, bool is_named) {
     std::optional<Fit> best = fit_to(values_[id], dumped, is_named);
-    const auto consider = [&](const Tensor& values, bool is_unpermuted) {
+    const auto consider = [&](const Tensor& values, bool skips_transpose) {
       std::optional<Fit> other = fit_to(values, dumped, is_named);
       if (db_of(other) > std::max(db_of(best) + kTieDb, kRecognizedDb)) {
         best = std::move(other);
-        best->is_unpermuted = is_unpermuted;
+        best->skips_transpose = skips_transpose;
       }
     };
-    if (db_of(best) < kGoodDb && orders_ && has_room_for(job_.dumped[dumped], values_[id].size())) {
-      consider(orders_->without_permutes(id, values_[id]), true);
+    if (db_of(best) < kGoodDb && skipped_ &&
+        has_room_for(job_.dumped[dumped], values_[id].size())) {
+      consider(skipped_->untransposed(id, values_[id]), true);
     }
     if (db_of(best) < kCertainDb && has_reference_) {
       consider(reference_[id], false);
@@ -133,9 +133,9 @@ class Aligner {
   /// Notes each nameless tensor's best match, so that no lookalike before it takes its place.
   void search_reference() {
     for (ValueId id = 0; id < reference_.size(); ++id) {
-      candidates_.clear();
+      decoders_.clear();
       for (size_t i = 0;
-           i < nameless_.size() && is_open(id) && reference_[id].size() >= kFewestTelling; ++i) {
+           i < nameless_.size() && is_open(id) && reference_[id].size() >= kFewestElements; ++i) {
         const double db = db_of(fit_to(reference_[id], nameless_[i], /*is_named=*/false));
         best_in_reference_[nameless_[i]] = std::max(best_in_reference_[nameless_[i]], db);
         leads_to_match_[id] = leads_to_match_[id] || db >= kGoodDb;
@@ -204,23 +204,24 @@ class Aligner {
     return true;
   }
 
-  /// TIDL has layouts of its own, as for detections. Elsewhere another size is a fault.
+  /// A tensor with the exact name and another size is a fault, unless its writer has its own
+  /// layouts.
   bool place_misshapen(ValueId id, size_t dumped) {
     const DumpedTensor& tensor = job_.dumped[dumped];
-    if (tensor.typing == Typing::Bare || is_from_tidl(tensor) ||
+    if (tensor.typing == Typing::Bare || tensor.conventions.has_own_layouts ||
         tensor.name != graph_.value(id).name) {
       return false;
     }
-    placements_.push_back({.dumped = dumped,
-                           .tensor = id,
-                           .values = tensor.tensor,
-                           .storage = std::string(name_of(tensor.tensor.dtype())),
-                           .method = "name"});
+    aligned_.push_back({.dumped = dumped,
+                        .tensor = id,
+                        .values = tensor.tensor,
+                        .storage = std::string(name_of(tensor.tensor.dtype())),
+                        .method = "name"});
     return true;
   }
 
   void place_nameless(ValueId id) {
-    if (!is_open(id) || values_[id].size() < kFewestTelling) {
+    if (!is_open(id) || values_[id].size() < kFewestElements) {
       return;
     }
     std::optional<Fit> best;
@@ -245,11 +246,13 @@ class Aligner {
   /// A wrong tensor cannot be known by its values. But it is next in the dump, has the right shape,
   /// and nothing that follows from it is close to the reference.
   void place_by_order(ValueId id) {
-    const size_t next = placements_.empty() ? 0 : placements_.back().dumped + 1;
+    const size_t next = aligned_.empty() ? 0 : aligned_.back().dumped + 1;
     const auto dumped = std::lower_bound(nameless_.begin(), nameless_.end(), next);
     if (dumped == nameless_.end() || is_placed_[*dumped] || leads_to_match_[id] ||
-        best_in_reference_[*dumped] >= kRecognizedDb || !is_from_tidl(job_.dumped[*dumped]) ||
-        squeezed(job_.dumped[*dumped].claimed_shape) != squeezed(values_[id].shape()) ||
+        best_in_reference_[*dumped] >= kRecognizedDb ||
+        !job_.dumped[*dumped].conventions.is_in_running_order ||
+        squeezed(dumped_shape(job_.dumped[*dumped]).value_or(Shape())) !=
+            squeezed(values_[id].shape()) ||
         fused_successor(graph_, id) != kNone) {
       return;
     }
@@ -260,15 +263,15 @@ class Aligner {
 
   void place(ValueId id, size_t dumped, const Fit& fit, const std::string& method) {
     const buffers::Explanation& storage = fit.decoding.storage;
-    const Tensor restored = fit.candidate->restore(fit.decoding);
-    values_[id] = fit.is_unpermuted ? orders_->with_permutes(id, restored) : restored;
+    const Tensor restored = fit.decoder->restore(fit.decoding);
+    values_[id] = fit.skips_transpose ? skipped_->transposed(id, restored) : restored;
     is_placed_[dumped] = true;
-    placements_.push_back(
+    aligned_.push_back(
         {.dumped = dumped,
          .tensor = id,
          .values = values_[id],
-         .storage = fit.candidate->describe(fit.decoding),
-         .method = method + (fit.is_unpermuted ? ", without the Transpose before it" : ""),
+         .storage = fit.decoder->describe(fit.decoding),
+         .method = method + (fit.skips_transpose ? ", without the Transpose before it" : ""),
          .stored = storage.elements.dtype,
          .step = storage.scaling.slack.step / storage.scaling.lines.front().gain,
          .is_scale_guessed = fit.decoding.is_scale_guessed,
@@ -280,7 +283,7 @@ class Aligner {
   const AlignmentJob& job_;
   const Graph& graph_;
   OpRunner runner_;
-  const Values& reference_;
+  const TensorValues& reference_;
   bool has_reference_;  // or else only its inputs
   std::vector<bool> is_data_;
   std::set<ValueId> claimed_;
@@ -289,25 +292,34 @@ class Aligner {
   std::vector<bool> is_placed_;
   std::vector<double> best_in_reference_;
   std::vector<bool> leads_to_match_;
-  std::optional<UnpermutedOrders> orders_;
-  Values values_;
-  std::vector<Placement> placements_;
+  std::optional<SkippedTransposes> skipped_;
+  TensorValues values_;
+  std::vector<AlignedTensor> aligned_;
 
-  // Those made for the tensor in hand. Each holds its tensor, so that no other gets its address.
-  std::map<std::pair<const std::byte*, Shape>, std::pair<Tensor, std::shared_ptr<const Candidate>>>
-      candidates_;
+  // Cached for the current tensor, by address. Each entry keeps its tensor alive, so that the
+  // address is not reused.
+  std::map<std::pair<const std::byte*, Shape>, std::pair<Tensor, std::shared_ptr<const Decoder>>>
+      decoders_;
 };
 
 }  // namespace
 
-std::vector<Placement> align(const AlignmentJob& job, const Values& reference) {
+std::vector<AlignedTensor> align(const AlignmentJob& job, const TensorValues& reference) {
   return Aligner(job, reference, /*has_reference=*/true).run(SIZE_MAX);
 }
 
+Recording recording_of(const Graph& graph, const std::vector<AlignedTensor>& aligned) {
+  Recording recording;
+  for (const AlignedTensor& each : aligned) {
+    recording[graph.value(each.tensor).name] = each.values;
+  }
+  return recording;
+}
+
 std::optional<double> first_match_db(const AlignmentJob& job, const Tensors& inputs) {
-  const Values start = starting_values(job.graph, inputs);
-  const std::vector<Placement> first = Aligner(job, start, /*has_reference=*/false).run(1);
+  const TensorValues start = starting_values(job.graph, inputs);
+  const std::vector<AlignedTensor> first = Aligner(job, start, /*has_reference=*/false).run(1);
   return first.empty() ? std::nullopt : std::optional(first.front().db);
 }
 
-}  // namespace plumb::traces
+}  // namespace plumb

@@ -22,6 +22,7 @@ struct LocalError {
   Tensor recorded;
   double db = kExactDb;  ///< kBrokenDb if it has a flaw.
   Flaw flaw = Flaw::None;
+  ErrorSums sums;  ///< What `db` comes from, for pooling with other samples.
 };
 
 /// How well `recorded` agrees with `expected`, as values of `tensor`. Places where `expected` is
