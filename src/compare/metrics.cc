@@ -27,7 +27,7 @@ std::multiset<std::vector<int64_t>> rows_of(const Tensor& tensor) {
   return rows;
 }
 
-// A row holds four coordinates, and perhaps a score, a class and a picture's number.
+// A row holds four coordinates, and perhaps a score, a class and an image index.
 constexpr int64_t kNarrowestBoxRow = 4;
 constexpr int64_t kWidestBoxRow = 7;
 constexpr int64_t kMostMatchedBoxes = 2000;

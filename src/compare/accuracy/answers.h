@@ -34,7 +34,7 @@ using Predictions = std::vector<Prediction>;
 struct Annotation {
   int64_t label = 0;
   BoxEdges box;
-  bool is_crowd = false;  ///< COCO's crowd: no miss, and boxes inside it are ignored.
+  bool is_crowd = false;  ///< COCO's iscrowd: need not be found; boxes inside it are ignored.
 };
 
 struct SampleTruth {

@@ -1,6 +1,6 @@
 #pragma once
 
-// Telling what kind of output a model has.
+// Recognizes what kind of output a model has.
 
 #include <optional>
 #include <string_view>

@@ -32,7 +32,7 @@ FloatUnderTest::FloatUnderTest(const FloatUnderTest& original, const FloatRepair
 
 Verdict FloatUnderTest::measure() {
   const SampleIds all = workspace().all_samples();
-  // Observing a run changes no bits, except in float32, where it disables Winograd convolution.
+  // Observed runs do not use Winograd convolution, so float32 as shipped needs a run of its own.
   if (!options().as_shipped || model_.format() != DType::Float32) {
     return options().layers ? measure_with_layers()
                             : comparator().compare(graph(), all, &narrow_run_);
