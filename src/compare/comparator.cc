@@ -10,7 +10,8 @@
 namespace plumb {
 namespace {
 
-/// References are kept, unasked, up to this size, which spares small models a second run.
+/// Reference outputs are always cached up to this size, so that a small model's reference runs
+/// once.
 constexpr size_t kSpareBytes = size_t{16} << 20U;
 
 size_t byte_size(const Tensors& tensors) {
@@ -123,7 +124,8 @@ Verdict Comparator::run(Candidate& candidate, const SampleIds& samples, const Pa
 
 Verdict Comparator::compare(Candidate& candidate, const SampleIds& samples,
                             const std::function<Tensors()>& reference_outputs) {
-  // One sample among many is being looked into, and will be asked for again.
+  // A single sample out of many is under diagnosis and will be needed again, so cache its
+  // reference.
   const bool is_single = samples.size() == 1 && workspace_.samples().size() > 1;
   return run(candidate, samples,
              {.keeps_references = is_single, .reference_outputs = reference_outputs});

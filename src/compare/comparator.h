@@ -33,8 +33,8 @@ class Comparator {
   /// The same for a typed graph in plumb's engine, whose runs the observer watches.
   Verdict compare(Graph typed, const SampleIds& samples, Observer* observer = nullptr);
 
-  /// The score of one of many variants, on a few samples whose references are kept. It stops at the
-  /// first sample under `enough_db`. What the variant before it has computed is not computed again.
+  /// The score of one in a series of variants, on a few samples whose reference outputs are cached.
+  /// Stops at the first sample under `enough_db`, and reuses tensors from the previous variant.
   Score try_variant(Graph typed, const SampleIds& samples, double enough_db = kBrokenDb);
 
   /// The values of `graph` on which a verdict rests, with kNone for those that it lacks.

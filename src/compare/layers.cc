@@ -42,7 +42,7 @@ class WideRun final : public Observer {
   Stepper stepper;
 
  private:
-  /// Absent where control flow or a selection has taken the two runs different ways.
+  /// The narrow run's matching result. Absent if control flow or a selection made the runs diverge.
   Tensor narrow_twin(Track& track, const Observed& result) const {
     const size_t position = track.next[pass_]++;
     if (position >= track.narrow.size() || track.narrow[position].shape() != result.shape()) {
@@ -72,8 +72,9 @@ class WideRun final : public Observer {
   Tracks& tracks_;
 };
 
-/// For each node of `narrow`, how many nodes of `wide` can be compared once it has run: those
-/// before the first whose namesake is still to come. What only `wide` has waits for its reader.
+/// For each node of `narrow`, how many nodes of `wide` can run once it has: all before the first
+/// whose narrow counterpart has yet to run. A node that only `wide` has runs with the next shared
+/// one.
 std::vector<NodeId> paces(const Graph& narrow, const Graph& wide) {
   std::unordered_map<std::string_view, NodeId> places;
   for (NodeId id = 0; id < narrow.nodes().size(); ++id) {
@@ -149,7 +150,7 @@ class LayerMeter::State {
     if (&graph == narrow_) {
       catch_up(paces_[static_cast<size_t>(&node - graph.nodes().data())]);
     }
-    // What is still waiting, as a body's results are, would not outlast this call.
+    // Copy results that still await comparison, such as a subgraph's: their buffers will be reused.
     for (size_t i = first; i < waiting.size(); ++i) {
       waiting[i].stored = waiting[i].stored.clone();
     }

@@ -9,7 +9,8 @@
 
 namespace plumb {
 
-/// Turns the tensors of some probes into measurements. Every verdict is made by one.
+/// Compares the tensors of a set of probes with the reference's, and records the metrics in a
+/// verdict.
 class ProbeSet {
  public:
   struct Options {
@@ -42,7 +43,7 @@ class ProbeSet {
                Verdict& verdict) const;
 
  private:
-  /// That of the whole tensor, and then those of its parts.
+  /// The probe's measurement, added if it is new. Those of its parts follow it.
   std::vector<Measurement>::iterator measurements_of(size_t probe, Verdict& verdict) const;
 
   std::vector<Probe> probes_;

@@ -1,8 +1,8 @@
 #pragma once
 
-// Which tensors a verdict rests on. Usually they are the outputs. But where an output selects, a
-// near tie can change it entirely though nothing is wrong, so the values that enter the selection
-// are judged in its place.
+// The tensors that a verdict compares: usually the outputs. But if an output comes from a
+// selection, such as ArgMax, TopK or NMS, a near tie can change it entirely though nothing is
+// wrong, so the inputs of the selection are compared instead.
 
 #include <set>
 #include <string>
@@ -21,7 +21,7 @@ enum class ProbeKind {
 struct Probe {
   ProbeKind kind = ProbeKind::Values;
   std::string tensor;
-  std::string output;  ///< The output on whose behalf it is probed; perhaps the tensor itself.
+  std::string output;  ///< The model output that it stands for; may be the tensor itself.
 
   /// For a tensor that enters a selection, the node that reads it and at which input.
   std::string reader;
@@ -38,7 +38,7 @@ std::vector<Probe> choose_probes(const Graph& reference, const std::set<ValueId>
 /// value.
 std::vector<bool> find_selected(const Graph& graph);
 
-/// The value in `graph` that answers to a probe, or kNone.
+/// The value in `graph` that corresponds to a probe, or kNone.
 ValueId find_probe(const Graph& graph, const Probe& probe);
 
 }  // namespace plumb
