@@ -31,14 +31,17 @@ target_link_libraries(cpp_examples PRIVATE plumb::plumb)
 
 # `make test-threads`: the threads test and only the code that it runs, under ThreadSanitizer.
 set(sanitized_sources api/threads_test.cc helpers/graph_builder.cc)
-foreach(part support/* tensor/* kernels/* graph/* ops/* engine/* api/context api/engine api/tensor)
+foreach(part support/* tensor/* kernels/* graph/* ops/* engine/* report/wording api/context
+             api/engine api/errors api/tensor)
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/src/${part}.cc)
   list(APPEND sanitized_sources ${sources})
 endforeach()
 add_executable(sanitized_threads_test EXCLUDE_FROM_ALL ${sanitized_sources})
 set_target_properties(sanitized_threads_test PROPERTIES EXPORT_COMPILE_COMMANDS OFF)
 target_include_directories(sanitized_threads_test PRIVATE . ../src ../include)
-target_compile_options(sanitized_threads_test PRIVATE -fsanitize=thread -O1 -g1 -w)
-target_link_options(sanitized_threads_test PRIVATE -fsanitize=thread)
+target_compile_options(sanitized_threads_test PRIVATE -fsanitize=thread -O1 -g1 -w
+                                                      -ffunction-sections)
+# Functions that the test never calls are dropped, so what they need may be missing.
+target_link_options(sanitized_threads_test PRIVATE -fsanitize=thread LINKER:--gc-sections)
 target_link_libraries(sanitized_threads_test PRIVATE fmt::fmt nlohmann_json::nlohmann_json
                                                      PkgConfig::Highway GTest::gtest_main)

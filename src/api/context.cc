@@ -34,9 +34,7 @@ void require_types(const Tensors& tensors, const std::vector<v1::Binding>& input
 
 void require_apart(const Tensor& tensor, const std::string& name, const Tensors& others,
                    const std::vector<v1::Binding>& bindings) {
-  const auto address = [](const Tensor& tensor) {
-    return reinterpret_cast<uintptr_t>(tensor.data());
-  };
+  const auto address = [](const Tensor& each) { return reinterpret_cast<uintptr_t>(each.data()); };
   for (size_t i = 0; i < others.size(); ++i) {
     if (others[i] && address(tensor) < address(others[i]) + others[i].byte_size() &&
         address(others[i]) < address(tensor) + tensor.byte_size()) {

@@ -72,9 +72,9 @@ std::vector<Arrangement> usual_arrangements(const Frame& frame) {
 
 /// Enumerates padded strides for one axis order, by dividing the buffer's size among the axes from
 /// the outermost in.
-class RoomDealer {
+class PaddingEnumerator {
  public:
-  RoomDealer(const Frame& frame, const Arrangement& tight, const VisitArrangement& visit)
+  PaddingEnumerator(const Frame& frame, const Arrangement& tight, const VisitArrangement& visit)
       : frame_(frame), tight_(tight), visit_(visit), dealt_(tight) {}
 
   /// Visits the layouts in which exactly `gaps` axes are padded.
@@ -278,11 +278,11 @@ void visit_padded(const Frame& frame, int64_t count, int64_t element_bytes,
   std::vector<Arrangement> usual = usual_arrangements(frame);
   std::erase_if(usual, [&](const Arrangement& tight) { return span_of(frame, tight) > count; });
   for (const Arrangement& tight : usual) {
-    RoomDealer(frame, tight, visit).deal(0, count, 1);
+    PaddingEnumerator(frame, tight, visit).deal(0, count, 1);
     visit_headers(tight, count - span_of(frame, tight), visit);
   }
   for (const Arrangement& tight : usual) {
-    RoomDealer dealer(frame, tight, visit);
+    PaddingEnumerator dealer(frame, tight, visit);
     dealer.deal_unevenly(count);
     dealer.deal(0, count, 2);
     dealer.deal(0, count, 3);

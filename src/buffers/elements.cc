@@ -44,7 +44,7 @@ bool seems_to_fit(const Elements& wide, DType narrow) {
   return true;
 }
 
-void add_metrics(std::vector<Elements>& readings, const Elements& face) {
+void add_readings(std::vector<Elements>& readings, const Elements& face) {
   for (const bool is_swapped : {false, true}) {
     for (const DType dtype : kStoredTypes) {
       Elements reading{face.buffer, dtype, is_swapped, 0, face.taken_for};
@@ -106,12 +106,12 @@ std::vector<Elements> readings_of(const DumpedTensor& actual, DType expected) {
   if (const int64_t odd_bytes = face.byte_count() % face.width(); odd_bytes > 0) {
     readings.push_back({.buffer = face.buffer, .dtype = face.dtype, .skipped_bytes = odd_bytes});
   }
-  add_metrics(readings, face);
+  add_readings(readings, face);
   if (actual.typing != Typing::Bare && face.width() >= 4) {
     const auto* narrow = std::find_if(kNarrowTypes.begin(), kNarrowTypes.end(),
                                       [&](DType type) { return seems_to_fit(face, type); });
     if (narrow != kNarrowTypes.end()) {
-      add_metrics(readings, {actual.tensor.converted(*narrow), *narrow, false, 0, *narrow});
+      add_readings(readings, {actual.tensor.converted(*narrow), *narrow, false, 0, *narrow});
     }
   }
   std::stable_sort(readings.begin(), readings.end(),

@@ -31,7 +31,7 @@ class RepairLoop {
       std::erase_if(searched, is_held_out);
     }
     Attempt best = search(searched);
-    if (searched != all_ && !is_borne_out(best, searched)) {
+    if (searched != all_ && !holds_on_held_out(best, searched)) {
       note_second_search(best);
       searched = all_;
       best = search(all_);
@@ -82,7 +82,7 @@ class RepairLoop {
 
   /// Whether the result holds on the held-out samples. Also true if it fails on the searched
   /// samples, since a second search with more would not help.
-  bool is_borne_out(const Attempt& best, const SampleIds& searched) const {
+  bool holds_on_held_out(const Attempt& best, const SampleIds& searched) const {
     const double searched_db = best.verdict.only(searched).score().db;
     if (needs_nothing() || searched_db < mark_db() || !best.is_acceptable) {
       return true;

@@ -220,6 +220,11 @@ Json to_json(const Report& report, Audience audience) {
 
 std::string to_html(const Report& report, Audience audience) {
   Json details = report.page;
+  for (const Instruction& instruction : report.advice.instructions) {
+    for (const std::string& line : instruction.lines) {
+      details["target_lines"].push_back(line);
+    }
+  }
   reword(details, audience);
   return render_page(to_json(report, audience), details);
 }

@@ -235,11 +235,11 @@ class Proposals {
     }
     const Integers old = given.to_int64s();
     for (size_t i = 0; i < old.size(); ++i) {
-      const bool is_borne_out =
+      const bool is_confirmed =
           old[i] > 1 && std::find(input_.begin(), input_.end(), old[i]) != input_.end();
       Integers target = old;
       target[i] = -1;
-      propose_target(old, target, is_borne_out ? Doubt::Unusual : Doubt::Possible);
+      propose_target(old, target, is_confirmed ? Doubt::Unusual : Doubt::Possible);
       if (old[i] > 0 && i < input_.size()) {
         target[i] = input_[i];
         propose_target(old, target, i == 0 ? Doubt::Common : Doubt::Possible);

@@ -22,9 +22,9 @@ std::string trail_text(const ShapeWalk& walk, const std::vector<NodeId>& path) {
   for (size_t i = 0; i < path.size(); ++i) {
     const Node& node = walk.graph().node(path[i]);
     const std::string shape = result_text(walk, node);
-    const bool is_telling = shape != last_shape && steps.size() < kMostStepsShown;
+    const bool is_new_shape = shape != last_shape && steps.size() < kMostStepsShown;
     last_shape = shape;
-    if (path.size() > kMostStepsShown && !is_telling && i + 2 < path.size()) {
+    if (path.size() > kMostStepsShown && !is_new_shape && i + 2 < path.size()) {
       ++skipped;
       continue;
     }

@@ -39,7 +39,7 @@ constexpr std::array<FreeRemedy, 6> kFreeRemedies = {{
 constexpr double kWorthAFlagDb = 0.5;
 
 /// A smaller gain may cross the threshold by luck.
-constexpr double kTellingGainDb = 3;
+constexpr double kSignificantGainDb = 3;
 
 /// The ratio of a tensor's calibration peak to its quantization range. Above 1, it clips.
 double overshoot(const IntegerPlan& plan, const PlanParams& all_params, size_t tensor) {
@@ -163,7 +163,7 @@ std::optional<Finding> explain_mean_ranges(const IntegerPlan& plan, Comparator& 
   const Workspace& workspace = comparator.workspace();
   const Graph unclipped = lower(make_integer_plan(plan.source, *scheme));
   const double db = comparator.compare(unclipped, workspace.all_samples()).score().db;
-  if (db < std::max(goal_db, score.db + kTellingGainDb)) {
+  if (db < std::max(goal_db, score.db + kSignificantGainDb)) {
     return std::nullopt;
   }
   const PlanParams all_params = params_of(plan);

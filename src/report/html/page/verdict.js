@@ -127,15 +127,11 @@ function ratioBar(db, markDb, end) {
     html("b", { style: { left: share(markDb) } }));
 }
 
-function nextSteps({ report }) {
+function nextSteps({ report, details }) {
   const commands = new Set((report.findings ?? []).map((it) => it.command).filter(Boolean));
-  Object.values(report.trtexec ?? {}).filter((it) => typeof it === "string")
-    .forEach((it) => commands.add(it));
+  (details.target_lines ?? []).forEach((line) => commands.add(line));
   const step = (label, content) => html("div", { class: "next" }, html("b", {}, label), content);
-  return [
-    [...commands].map((command, index) => step(index === 0 ? "Next" : "Also", commandBox(command))),
-    Array.isArray(report.tidl) && report.tidl.map((line) => step("TIDL", commandBox(line))),
-  ];
+  return [...commands].map((line, index) => step(index === 0 ? "Next" : "Also", commandBox(line)));
 }
 
 /** `lead` is the title and what stands under it; `aside` stands to its right. */
