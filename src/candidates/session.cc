@@ -138,7 +138,7 @@ std::optional<RuntimeFailure> RuntimeSession::run(const Graph& graph, const Onnx
   const std::vector<std::string> lines = lines_of(ending.output);
   fallback_.clear();
   for (const std::string& line : lines) {
-    if (line.starts_with(kRuntimeLine) && line.size() > description_.size()) {
+    if (line.starts_with(kRuntimeLine) && line.size() > kRuntimeLine.size() + description_.size()) {
       description_ = line.substr(kRuntimeLine.size());
     } else if (line.starts_with(kFallbackLine)) {
       fallback_ = line.substr(kFallbackLine.size());

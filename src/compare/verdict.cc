@@ -69,11 +69,11 @@ const Metric* Measurement::worst() const {
 }
 
 const Metric* Measurement::median() const {
-  const std::vector<const Metric*> judged = impartial();
+  const std::vector<const Metric*> judged = uncalibrated();
   return judged.empty() ? nullptr : judged[(judged.size() - 1) / 2];
 }
 
-std::vector<const Metric*> Measurement::impartial() const {
+std::vector<const Metric*> Measurement::uncalibrated() const {
   std::vector<const Metric*> judged = judged_worst_first(metrics);
   const auto is_fresh = [](const Metric* metric) { return is_held_out(metric->sample); };
   // A search's trials run too few samples to use only the held-out ones, and so use them all.

@@ -63,7 +63,7 @@ struct Measurement {
   const Metric* median() const;
 
   /// The metrics over which a median is taken, worst first.
-  std::vector<const Metric*> impartial() const;
+  std::vector<const Metric*> uncalibrated() const;
 
   /// The metrics that have a flaw or are under the tolerance's `ruin_db`, worst first.
   std::vector<const Metric*> ruined() const;

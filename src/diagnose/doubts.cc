@@ -24,7 +24,7 @@ constexpr float kFewBitsBelow = 32 * kHalfStepNearZero;
 
 /// A constant is suspect if more than this share of its values is below `kFewBitsBelow`. Trained
 /// weights have a few such values by chance, which carry almost none of the signal.
-constexpr double kTellingShare = 0.01;
+constexpr double kSignificantShare = 0.01;
 
 constexpr size_t kMostProbingSamples = 4;
 
@@ -47,7 +47,7 @@ bool may_be_damaged(const Tensor& half) {
   const std::span<const float> values = wide.values<float>();
   const auto faint = std::count_if(values.begin(), values.end(),
                                    [](float x) { return std::abs(x) < kFewBitsBelow; });
-  return static_cast<double>(faint) > kTellingShare * static_cast<double>(values.size()) ||
+  return static_cast<double>(faint) > kSignificantShare * static_cast<double>(values.size()) ||
          std::any_of(values.begin(), values.end(), is_saturated);
 }
 

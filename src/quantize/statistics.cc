@@ -29,7 +29,9 @@ class CalibrationObserver final : public Observer {
         has_channels_(layout.tensors.size()) {
     for (const WeightedLayer& layer : layout.layers) {
       const Node& node = graph.node(layer.node);
-      has_channels_[layout.tensor_of[node.inputs.front()]] = node.op->is("Conv");
+      if (node.op->is("Conv")) {
+        has_channels_[layout.tensor_of[node.inputs.front()]] = true;
+      }
     }
   }
 

@@ -13,12 +13,12 @@ std::string of_samples(size_t count, size_t total) {
 
 std::string summarize_by_median(const Measurement& measurement) {
   const double pass_mark_db = measurement.tolerance.pass_mark_db;
-  const std::vector<const Metric*> impartial = measurement.impartial();
+  const std::vector<const Metric*> uncalibrated = measurement.uncalibrated();
   const size_t total = measurement.count_judged();
   const Metric& middle = *measurement.median();
   const std::string median =
-      fmt::format("{} on the median of {} samples{}", describe(middle), impartial.size(),
-                  impartial.size() < total ? " that did not calibrate it" : "");
+      fmt::format("{} on the median of {} samples{}", describe(middle), uncalibrated.size(),
+                  uncalibrated.size() < total ? " that did not calibrate it" : "");
   const std::vector<const Metric*> ruined = measurement.ruined();
   if (!ruined.empty() && ruined.front()->sqnr_db < pass_mark_db) {
     return fmt::format("ruined in {}, down to {}; {}", of_samples(ruined.size(), total),

@@ -15,7 +15,7 @@ constexpr double kRemarkableFactor = 64;
 constexpr size_t kFewestEqualConstants = 3;
 
 /// What a fault may have in common with others.
-struct Story {
+struct FaultContext {
   const Fault* fault = nullptr;
   std::optional<double> number;  // the scalar that is blamed
   std::set<std::string> stream;  // the large or small tensors that lead to it
@@ -47,26 +47,26 @@ std::set<std::string> stream_into(const MixedModel& model, const Blame& blame,
   return stream;
 }
 
-Story story_of(const MixedModel& model, const Fault& fault, SampleRanges& ranges) {
-  Story story{.fault = &fault};
-  const Blame& blame = story.blame();
+FaultContext context_of(const MixedModel& model, const Fault& fault, SampleRanges& ranges) {
+  FaultContext context{.fault = &fault};
+  const Blame& blame = context.blame();
   if (fault.blames.size() != 1 || blame.evidence != Evidence::Damage) {
-    return story;
+    return context;
   }
   const Tensor& constant = model.value_at(blame.site).constant;
   if (blame.stated) {
-    story.number = blame.stated->value;
+    context.number = blame.stated->value;
   } else if (constant && constant.size() == 1) {
-    story.number = constant.to_double();
+    context.number = constant.to_double();
   } else if (blame.cause == Cause::Overflow || blame.cause == Cause::Underflow) {
-    story.stream = stream_into(model, blame, ranges.of(fault.alone.sample));
+    context.stream = stream_into(model, blame, ranges.of(fault.alone.sample));
   }
-  return story;
+  return context;
 }
 
-bool are_alike(const MixedModel& model, const Story& a, const Story& b) {
-  const auto operator_of = [&](const Story& story) {
-    return model.layer(story.blame().site.layer).node->op->type();
+bool are_alike(const MixedModel& model, const FaultContext& a, const FaultContext& b) {
+  const auto operator_of = [&](const FaultContext& context) {
+    return model.layer(context.blame().site.layer).node->op->type();
   };
   if (a.blame().cause != b.blame().cause || operator_of(a) != operator_of(b)) {
     return false;
@@ -77,35 +77,35 @@ bool are_alike(const MixedModel& model, const Story& a, const Story& b) {
 }
 
 /// The indices of the faults that resemble the one at `first`, directly or through others.
-std::set<size_t> group_of(const MixedModel& model, const std::vector<Story>& stories,
+std::set<size_t> group_of(const MixedModel& model, const std::vector<FaultContext>& contexts,
                           size_t first) {
   std::set<size_t> group = {first};
   for (std::vector<size_t> pending = {first}; !pending.empty();) {
-    const Story& known = stories[pending.back()];
+    const FaultContext& known = contexts[pending.back()];
     pending.pop_back();
-    for (size_t i = 0; i < stories.size(); ++i) {
-      if (!group.contains(i) && are_alike(model, known, stories[i])) {
+    for (size_t i = 0; i < contexts.size(); ++i) {
+      if (!group.contains(i) && are_alike(model, known, contexts[i])) {
         group.insert(i);
         pending.push_back(i);
       }
     }
   }
-  const bool is_too_few = stories[first].number && group.size() < kFewestEqualConstants;
+  const bool is_too_few = contexts[first].number && group.size() < kFewestEqualConstants;
   return is_too_few ? std::set{first} : group;
 }
 
-Fault merged(const std::vector<Story>& stories, const std::set<size_t>& group) {
+Fault merged(const std::vector<FaultContext>& contexts, const std::set<size_t>& group) {
   const size_t earliest = *std::min_element(group.begin(), group.end(), [&](size_t a, size_t b) {
-    return stories[a].blame().site.layer < stories[b].blame().site.layer;
+    return contexts[a].blame().site.layer < contexts[b].blame().site.layer;
   });
-  Fault fault = *stories[earliest].fault;
+  Fault fault = *contexts[earliest].fault;
   Blame& blame = fault.blames.front();
   for (const size_t other : without(group, {earliest})) {
-    const Story& story = stories[other];
-    fault.layers = united(fault.layers, story.fault->layers);
-    blame.likewise = united(blame.likewise, story.blame().likewise);
-    blame.likewise.insert(story.blame().site.layer);
-    blame.shares_a_stream = !story.stream.empty();
+    const FaultContext& context = contexts[other];
+    fault.layers = united(fault.layers, context.fault->layers);
+    blame.likewise = united(blame.likewise, context.blame().likewise);
+    blame.likewise.insert(context.blame().site.layer);
+    blame.shares_a_stream = !context.stream.empty();
   }
   return fault;
 }
@@ -114,17 +114,17 @@ Fault merged(const std::vector<Story>& stories, const std::set<size_t>& group) {
 
 std::vector<Fault> merge_repeats(const MixedModel& model, const std::vector<Fault>& faults,
                                  SampleRanges& ranges) {
-  std::vector<Story> stories;
-  stories.reserve(faults.size());
+  std::vector<FaultContext> contexts;
+  contexts.reserve(faults.size());
   for (const Fault& fault : faults) {
-    stories.push_back(story_of(model, fault, ranges));
+    contexts.push_back(context_of(model, fault, ranges));
   }
   std::vector<Fault> result;
   std::set<size_t> told;
-  for (size_t i = 0; i < stories.size(); ++i) {
+  for (size_t i = 0; i < contexts.size(); ++i) {
     if (!told.contains(i)) {
-      const std::set<size_t> group = group_of(model, stories, i);
-      result.push_back(merged(stories, group));
+      const std::set<size_t> group = group_of(model, contexts, i);
+      result.push_back(merged(contexts, group));
       told.insert(group.begin(), group.end());
     }
   }

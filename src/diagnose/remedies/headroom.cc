@@ -48,10 +48,10 @@ std::vector<Headroom> find_risks(const FloatRepair& repair, Comparator& comparat
   std::vector<Headroom> risks;
   size_t trials = 0;
   for (const Headroom& room : find_headroom(repair.model, narrow_run)) {
-    const bool is_rehearsed =
+    const bool may_try =
         room.factor < factor && risks.size() <= kSpareNodes && trials < kMostHeadroomTrials;
-    trials += is_rehearsed ? 1 : 0;
-    if (!is_rehearsed || !overflows_harmlessly(repair, comparator, room, needed_db)) {
+    trials += may_try ? 1 : 0;
+    if (!may_try || !overflows_harmlessly(repair, comparator, room, needed_db)) {
       risks.push_back(room);
     }
   }

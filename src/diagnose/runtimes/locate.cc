@@ -36,7 +36,7 @@ Symptom symptom_of(double db) {
   return {.under_db = std::max(kGrossDb, db + kSymptomSlackDb)};
 }
 
-std::string describe_standing(const SampleScore& score, const SampleScore& standard) {
+std::string describe_score(const SampleScore& score, const SampleScore& standard) {
   if (score.db >= standard.db && score.agreement < standard.agreement) {
     return fmt::format("leaves only {:.0f}% of the selected outputs right", 100 * score.agreement);
   }
@@ -122,7 +122,7 @@ class Locator {
       if (alone.is_below(counts)) {
         fault.finding.message +=
             fmt::format("\nConfirmed: making only that error in plumb {} on {}.",
-                        describe_standing(alone, counts), bisection_.sample().origin);
+                        describe_score(alone, counts), bisection_.sample().origin);
         soften_if_rounding(group, fault.finding);
         confirmed.emplace_back(alone.db, std::move(fault));
       } else if (group.errors.front().db < kGrossDb) {

@@ -30,7 +30,7 @@ class WorkaroundList {
     for (NodeId id = 0; id < graph_.nodes().size(); ++id) {
       const Node& node = graph_.node(id);
       if (names.contains(node.name) && node.outputs.size() == 1 && !node.inputs.empty()) {
-        guilty_.push_back(id);
+        faulty_.push_back(id);
       }
     }
   }
@@ -39,7 +39,7 @@ class WorkaroundList {
     if (fault_.last == kNone) {
       return {{"rewritten-file", "Wrote the file afresh, with the same nodes.", {}, original_}};
     }
-    if (std::any_of(guilty_.begin(), guilty_.end(),
+    if (std::any_of(faulty_.begin(), faulty_.end(),
                     [&](NodeId id) { return signed_weights_of(graph_.node(id)) != kNone; })) {
       add_unsigned_weights();
     }
@@ -66,7 +66,7 @@ class WorkaroundList {
     std::set<NodeId> replaced;
     std::vector<std::string> rewritten;
     try {
-      for (const NodeId id : guilty_) {
+      for (const NodeId id : faulty_) {
         Splice splice(graph_, rewrite, replaced, {sample_shapes_, other_shapes_}, id);
         if (write(splice)) {
           rewritten.push_back(graph_.node(id).name);
@@ -119,7 +119,7 @@ class WorkaroundList {
   void add_extra_outputs(bool is_after) {
     std::vector<ValueId> tensors;
     std::vector<std::string> nodes;
-    for (const NodeId id : guilty_) {
+    for (const NodeId id : faulty_) {
       const Node& node = graph_.node(id);
       tensors.push_back(is_after ? node.outputs[0] : node.inputs[fused_input(node)]);
       nodes.push_back(node.name);
@@ -146,10 +146,10 @@ class WorkaroundList {
       std::for_each(values.begin(), values.end(), [](int64_t& value) { value += kShift; });
       return Tensor::of(levels.shape(), values).converted(DType::UInt8);
     };
-    const std::vector<NodeId> layers = std::exchange(guilty_, {});
+    const std::vector<NodeId> layers = std::exchange(faulty_, {});
     for (const Node& node : graph_.nodes()) {
       if (const NodeId weights = signed_weights_of(node); weights != kNone) {
-        guilty_.push_back(weights);
+        faulty_.push_back(weights);
       }
     }
     add("unsigned-weights",
@@ -167,7 +167,7 @@ class WorkaroundList {
     if (!list_.empty()) {
       list_.back().nodes = fault_.finding.nodes;
     }
-    guilty_ = layers;
+    faulty_ = layers;
   }
 
   const Graph& original_;
@@ -175,7 +175,7 @@ class WorkaroundList {
   Graph graph_;  // in an opset to which a splice's nodes can be converted
   ShapeWalk sample_shapes_;
   ShapeWalk other_shapes_;
-  std::vector<NodeId> guilty_;
+  std::vector<NodeId> faulty_;
   std::vector<Workaround> list_;
 };
 
