@@ -1,5 +1,6 @@
 """The keywords of every job. The core reads them by name, and judges their values."""
 
+import sys
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal, TypeAlias, TypedDict
@@ -122,7 +123,7 @@ class RuntimeOptions(CheckOptions, total=False):
     runtime_options: Iterable[str]
     """Flags of trtexec, or "NAME=VALUE" for a provider or a device."""
     python: FilePath | None
-    """The Python that has ONNX Runtime or OpenVINO. By default, python3."""
+    """The Python that has ONNX Runtime or OpenVINO. By default, the one that is running."""
     timeout: int | None
     """The seconds after which a build counts as hanging. By default, 1800."""
 
@@ -256,7 +257,11 @@ def request_of(function: str, known: Any, options: Mapping[str, Any], **more: An
     for name in options.keys() - known.__optional_keys__:
         raise TypeError(f"{function}() got an unexpected keyword argument {name!r}")
     given = {**options, **more}
+    for name, value in given.items():
+        if isinstance(value, str) and not value:
+            raise Error(f"`{name}` is empty; give a value, or leave it out")
     request = {name: value for name, value in given.items() if value is not None or name == "model"}
+    request["default_python"] = sys.executable
     for name, convert in [
         ("model", model_of),
         ("reference", model_of),

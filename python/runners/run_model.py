@@ -273,9 +273,7 @@ def main() -> int:
             )
             run_folder(runtimes[arguments.runtime](job), arguments.inputs, arguments.outputs)
     except ImportError as error:
-        advice = (
-            f"install it with `pip install {arguments.runtime}`, or choose another with --python"
-        )
+        advice = f"install it with `pip install {arguments.runtime}`, or choose another Python"
         print(f"{sys.executable} lacks a module ({error}); {advice}", file=sys.stderr)
         return os.EX_CONFIG
     except NotAvailableError as error:

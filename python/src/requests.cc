@@ -323,7 +323,8 @@ CheckOptions Keywords::checking() const {
           .on = {.name = text("on"),
                  .options = texts("runtime_options"),
                  .python = get("python").is_none() ? std::nullopt : std::optional(path("python")),
-                 .timeout = integer("timeout")},
+                 .timeout = integer("timeout"),
+                 .default_python = path("default_python")},
           .traces = path("traces"),
           .dumps = dumps(),
           .html = page()};

@@ -15,6 +15,7 @@
 #include "support/error.h"
 #include "support/file_guard.h"
 #include "support/memory.h"
+#include "targets/target.h"
 
 namespace plumb {
 namespace api {
@@ -60,7 +61,7 @@ int thread_count(int threads);
 class PLUMB_HIDDEN v1::Engine::State {
  public:
   /// The model is typed already.
-  explicit State(Model typed);
+  explicit State(Model typed, const Target* export_target = nullptr);
 
   /// The memory account of the job that built the engine. All its contexts share that limit.
   const std::shared_ptr<MemoryAccount> memory = MemoryScope::account();
@@ -69,6 +70,7 @@ class PLUMB_HIDDEN v1::Engine::State {
   const std::vector<Binding> inputs;
   const std::vector<Binding> outputs;
   const Pictures pictures;
+  const Target* const target;  ///< Null if the model needs no other form as ONNX.
 };
 
 }  // namespace plumb

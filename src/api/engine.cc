@@ -40,12 +40,13 @@ std::vector<v1::Binding> bindings_of(const Graph& graph, const std::vector<Value
 
 namespace v1 {
 
-Engine::State::State(Model typed)
+Engine::State::State(Model typed, const Target* export_target)
     : model(std::move(typed)),
       engine(with_fresh_noise(model.graph)),
       inputs(api::bindings_of(model.graph, model.graph.inputs())),
       outputs(api::bindings_of(model.graph, model.graph.outputs())),
-      pictures(api::public_pictures(model.pictures)) {}
+      pictures(api::public_pictures(model.pictures)),
+      target(export_target) {}
 
 const std::vector<Binding>& Engine::inputs() const noexcept {
   return state_->inputs;
@@ -75,6 +76,9 @@ std::vector<std::string> Engine::save(const std::string& path) const {
     guard.will_read(model.files);
     guard.will_write(path, "saving");
     if (jobs::kind_to_write(path) == jobs::FileKind::Onnx) {
+      if (state_->target != nullptr) {
+        model.graph = state_->target->export_form(std::move(model.graph));
+      }
       jobs::raise_opset_for(model, {});
     }
     jobs::save_model(model, path, guard);

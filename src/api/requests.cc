@@ -126,8 +126,8 @@ jobs::Request request_of(const v1::Source& source, const v1::Data& data,
   request.threads = checking.threads == 0 ? std::nullopt : std::optional(checking.threads);
   request.progress = checking.progress;
   request.output.force = checking.force;
-  request.runtime = {checking.on.name, checking.on.python, checking.on.timeout,
-                     checking.on.options};
+  request.runtime = {checking.on.name, checking.on.python, checking.on.timeout, checking.on.options,
+                     checking.on.default_python};
   request.traces = checking.traces;
   request.dumps = {checking.dumps.layer_info, checking.dumps.runner};
   return request;

@@ -17,10 +17,11 @@ namespace plumb {
 
 struct RuntimeOptions {
   std::string choice;  ///< "KIND[:ARGUMENT]", such as "exec:./run_on_board.sh". Empty for none.
-  std::optional<std::string> python;       ///< By default, python3.
+  std::optional<std::string> python;       ///< The user's choice.
   std::optional<int64_t> timeout_seconds;  ///< For each process.
   /// Flags, or NAME=VALUE for a provider or a device. The values may be secrets.
   std::vector<std::string> settings;
+  std::string default_python;  ///< If empty, python3.
 
   std::string kind() const;
   std::string argument() const;

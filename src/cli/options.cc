@@ -5,6 +5,7 @@
 
 #include "cli/values.h"
 #include "data/resample.h"
+#include "support/parse_number.h"
 #include "targets/targets.h"
 
 namespace plumb::cli {
@@ -21,6 +22,22 @@ std::string as_given(const std::string& word) {
 }
 
 }  // namespace
+
+std::string Options::without_leading_zeros(const std::string& number) {
+  const std::optional<int64_t> whole = parse_number<int64_t>(number);
+  return whole ? std::to_string(*whole) : number;
+}
+
+CLI::Option* Options::declared(CLI::Option* option, const std::string& value) {
+  // An unset shell variable gives an empty word, which must not count as leaving the option out.
+  const auto refuse_empty = [](const std::string& word) -> std::string {
+    return word.empty() ? "its value is empty; give one, or leave the option out" : "";
+  };
+  if (option->get_expected_min() > 0) {
+    option->check(refuse_empty);
+  }
+  return option->group(group_)->option_text(value);
+}
 
 CLI::Option* Options::flag(const std::string& name, bool& target, const std::string& help,
                            bool value) {

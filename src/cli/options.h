@@ -41,7 +41,11 @@ class Options {
   template <typename T>
   CLI::Option* add(const std::string& name, const std::string& value, T& target,
                    const std::string& help) {
-    return declared(app_.add_option(name, target, help)->allow_extra_args(false), value);
+    CLI::Option* option = app_.add_option(name, target, help)->allow_extra_args(false);
+    if constexpr (std::is_assignable_v<T&, int> && !std::is_assignable_v<T&, const char*>) {
+      option->transform(without_leading_zeros);
+    }
+    return declared(option, value);
   }
 
   /// Sets `target` to `value` if it is given.
@@ -95,9 +99,10 @@ class Options {
   void limits_and_reporting();
 
  private:
-  CLI::Option* declared(CLI::Option* option, const std::string& value) {
-    return option->group(group_)->option_text(value);
-  }
+  /// CLI11 would read 017 as octal.
+  static std::string without_leading_zeros(const std::string& number);
+
+  CLI::Option* declared(CLI::Option* option, const std::string& value);
 
   CLI::App& app_;
   Arguments& arguments_;

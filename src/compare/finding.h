@@ -81,6 +81,8 @@ struct Finding {
   /// The nodes that it concerns: those that recover the outputs when they run in float32, or the
   /// trail from a wrong size to the failure.
   std::vector<std::string> nodes;
+
+  bool is_repairable = true;  ///< False if `fix` is known to be of no use.
 };
 
 /// For a sentence that starts with what something is called, such as "the runtime".

@@ -52,7 +52,9 @@ Image decode_bmp(std::string_view bytes) {
   BmpStream header{bytes};
   const int is_known =
       stbi_info_from_callbacks(&kBmpCallbacks, &header, &width, &height, &channels);
-  check_bmp(is_known != 0, header.is_cut_short);
+  // stb reads too little of the palette after the 12-byte header of OS/2.
+  constexpr size_t kHeaderSizeOffset = 14;
+  check_bmp(is_known != 0 && bytes.at(kHeaderSizeOffset) != 12, header.is_cut_short);
   // The height is negative if the rows are stored from the top. A pixel takes at least one bit.
   const int64_t rows = std::abs(int64_t{height});
   check_bmp(true, width * rows / 8 > std::ssize(bytes));

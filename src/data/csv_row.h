@@ -6,12 +6,7 @@
 
 namespace plumb {
 
-enum class CsvDialect {
-  Csv,  ///< A comma ends a cell. So does a semicolon, which Excel writes in many countries.
-  Tsv,  ///< A tab ends a cell.
-};
-
 /// The cells of one line, without their quotes. Fails if a quote is misplaced or left open.
-std::vector<std::string> parse_csv_row(std::string_view line, CsvDialect dialect);
+std::vector<std::string> parse_csv_row(std::string_view line, char delimiter);
 
 }  // namespace plumb

@@ -70,11 +70,18 @@ std::optional<size_t> find_column(const std::vector<std::string>& heading,
   return std::nullopt;
 }
 
+/// Excel's is a semicolon in many countries, and a tab in its Unicode files.
+char delimiter_of(std::string_view first_row) {
+  const size_t start = first_row.starts_with('"') ? first_row.find('"', 1) : 0;
+  const size_t first = first_row.find_first_of(",;\t", start);
+  return first == std::string_view::npos ? ',' : first_row[first];
+}
+
 /// The layout of a .csv or .tsv file, which its first row settles.
 class Columns {
  public:
-  Columns(std::string_view first_row, CsvDialect dialect) : dialect_(dialect) {
-    const std::vector<std::string> cells = parse_csv_row(first_row, dialect);
+  Columns(std::string_view first_row, char delimiter) : delimiter_(delimiter) {
+    const std::vector<std::string> cells = parse_csv_row(first_row, delimiter);
     count_ = cells.size();
     // Alone on its row, "image" or "file" may be the name of a class.
     const std::optional<size_t> path = count_ > 1 ? find_column(cells, kPathTitles) : std::nullopt;
@@ -91,7 +98,7 @@ class Columns {
   bool has_heading() const { return has_heading_; }
 
   ListedFile parse(std::string_view row) const {
-    const std::vector<std::string> cells = parse_csv_row(row, dialect_);
+    const std::vector<std::string> cells = parse_csv_row(row, delimiter_);
     if (cells.size() != count_) {
       fail(ErrorKind::Malformed,
            "it has {}, but the first row has {}; put no title above the table, and quote a cell "
@@ -105,7 +112,7 @@ class Columns {
   }
 
  private:
-  CsvDialect dialect_;
+  char delimiter_;
   bool has_heading_ = false;
   size_t count_ = 0;
   size_t path_ = 0;  // these two are `count_` if there is no such column
@@ -117,7 +124,7 @@ class ListReader {
   ListReader(const std::string& path, Notes& notes)
       : path_(path), lines_(decode_lines(MappedFile(path).text())) {
     std::erase_if(lines_, [](const TextLine& line) {
-      return trimmed(line.text).starts_with('#') ||
+      return trimmed(line.text).starts_with('#') || line.text.starts_with("sep=") ||
              line.text.find_first_not_of(kSeparators) == std::string::npos;
     });
     for_each(require_text);
@@ -125,9 +132,9 @@ class ListReader {
     if (lines_.empty() || (extension != ".csv" && extension != ".tsv")) {
       return;
     }
-    const CsvDialect dialect = extension == ".csv" ? CsvDialect::Csv : CsvDialect::Tsv;
     const TextLine& first = lines_.front();
-    columns_ = within(place_of(first), [&] { return Columns(first.text, dialect); });
+    const char delimiter = extension == ".tsv" ? '\t' : delimiter_of(first.text);
+    columns_ = within(place_of(first), [&] { return Columns(first.text, delimiter); });
     if (columns_->has_heading()) {
       notes.add(fmt::format("line {} of {} was taken as a heading", first.number, path));
       lines_.erase(lines_.begin());

@@ -75,7 +75,7 @@ struct RepairSummary {
   Verdict before;
   bool is_found = false;  ///< If false, the findings say what prevents a repair.
   std::vector<Change> changes;
-  size_t held_out = 0;  ///< Samples that the search never saw.
+  size_t held_out = 0;  ///< Samples on which no choice of the search was measured.
   std::optional<WideShare> wide;
   std::optional<double> headroom;  ///< The smallest margin to overflow; absent if ample.
 };

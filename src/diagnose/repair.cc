@@ -36,7 +36,7 @@ class RepairLoop {
       searched = all_;
       best = search(all_);
     }
-    return conclude(std::move(best), all_.size() - searched.size());
+    return conclude(std::move(best), was_led_by_all_ ? 0 : all_.size() - searched.size());
   }
 
  private:
@@ -71,6 +71,7 @@ class RepairLoop {
     }
     Feedback feedback{best.verdict.only(samples), best.is_acceptable};
     while (std::optional<Proposal> proposal = search_->propose(feedback)) {
+      was_led_by_all_ = was_led_by_all_ || !feedback.is_acceptable;
       Attempt next = verified(std::move(*proposal));
       feedback = {next.verdict.only(samples), next.is_acceptable};
       if (may_replace(best, next)) {
@@ -126,6 +127,7 @@ class RepairLoop {
   const SampleIds all_;
   std::unique_ptr<RepairSearch> search_;
   RepairGoal goal_;
+  bool was_led_by_all_ = false;  // by the options' further test, which sees every sample
   std::vector<std::string> notes_;
 };
 

@@ -28,7 +28,8 @@ void load_engine(Job& job) {
   const PrecisionRequest& precision = job.request().precision;
   if (precision.is_integer()) {
     fail(ErrorKind::Usage,
-         "integer ranges are learned from real data; call <<plumb build>> with some");
+         "integer ranges are learned from real data; call <<plumb build>> with <<input>> or "
+         "<<calibrate>>");
   }
   open_model(job);
   Model& model = job.model();

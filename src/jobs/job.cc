@@ -104,10 +104,13 @@ ImageOptions Job::images(ImageOptions images) const {
 
 DataOptions Job::data_options(const DataSource& data, bool rounds) const {
   const ImageOptions chosen = images(model_.pictures);
+  // An engine file stores the options for images, so they have a use whatever the data is.
+  const bool may_go_unused =
+      request_.images.may_go_unused || extension_of(request_.output.path) == ".plumb";
   return {.inputs = data.paths,
           .shapes = request_.shapes,
           .pictures = chosen,
-          .usual_images = request_.images.may_go_unused ? chosen : model_.pictures,
+          .usual_images = may_go_unused ? chosen : model_.pictures,
           .round_to_narrow = rounds || request_.rounds_inputs,
           .formats = sample_formats(),
           .guard = request_.guard.get()};

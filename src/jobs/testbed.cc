@@ -45,7 +45,7 @@ std::shared_ptr<const OnnxSource> open_for_runtime(Job& job) {
 
 /// No repair is suggested where the model passes in plumb and the runtime only rounds worse.
 bool is_worth_a_repair(const Finding& finding, const CheckResult& result) {
-  return !finding.nodes.empty() &&
+  return finding.is_repairable && !finding.nodes.empty() &&
          !(result.runtime && finding.cause == Cause::PrecisionLoss && result.runtime->own.passes());
 }
 

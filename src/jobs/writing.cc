@@ -170,6 +170,7 @@ void deliver(Job& job, Graph typed, const IntegerPlan* plan) {
   job.model().notes = model.notes;
   if (output.path.empty()) {
     report.engine = std::move(model);
+    report.engine_target = plan != nullptr ? &job.target() : nullptr;
   }
 }
 

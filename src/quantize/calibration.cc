@@ -142,15 +142,6 @@ double magnitude_quantile(const Histogram& histogram, double share) {
   return 0;
 }
 
-double relative_error(const Histogram& histogram, const QuantParams& params) {
-  const Bins bins = histogram.bins();
-  double power = 0;
-  for (const Histogram::Bin& bin : bins) {
-    power += bin.count * bin.middle() * bin.middle();
-  }
-  return power == 0 ? 0 : squared_error(bins, params) / power;
-}
-
 Interval choose_extent(const TensorStatistics& statistics, Calibration method, int bits,
                        const Scheme& scheme) {
   const Interval whole{static_cast<float>(std::min(statistics.range.min(), 0.0)),

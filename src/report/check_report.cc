@@ -80,12 +80,12 @@ void print_runtime(Terminal& out, const CheckResult& result, const RuntimeSummar
   out.paragraph(text, kVerdictIndent);
 }
 
-/// For integer models, print the remedy as well as the `fix` command, since a repair only works
-/// around bad calibration data or settings.
+/// The `fix` command does not replace the remedy, which users can apply by themselves. On another
+/// runtime, the remedy is to run that command.
 std::vector<Finding> findings_to_print(const CheckResult& result) {
   std::vector<Finding> findings = result.findings;
   for (Finding& finding : findings) {
-    if (result.ranking && !finding.command.empty()) {
+    if (!result.runtime && !finding.command.empty()) {
       finding.message += "\n" + finding.remedy;
     }
   }

@@ -121,6 +121,7 @@ struct Report {
   Redactor redactor;
 
   std::optional<Model> engine;            ///< The typed model, if no file was named for it.
+  const Target* engine_target = nullptr;  ///< Whose form `engine` still has to take as ONNX.
   std::shared_ptr<MemoryAccount> memory;  ///< The job's account, which `engine` is charged to.
 
   /// The findings and doubts of all parts of the report.

@@ -18,7 +18,8 @@ std::vector<std::string> runner_words(const RuntimeOptions& options,
                                       const TemporaryFolder& scratch) {
   const std::string script = join_path(scratch.path(), "run_model.py");
   write_file(script, kRunnerSource);
-  std::vector<std::string> words = {options.python.value_or("python3"), script, options.kind(),
+  const std::string usual = options.default_python.empty() ? "python3" : options.default_python;
+  std::vector<std::string> words = {options.python.value_or(usual), script, options.kind(),
                                     "--target=" + options.argument()};
   for (const std::string& setting : options.settings) {
     words.push_back("--option=" + setting);

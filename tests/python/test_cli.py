@@ -69,6 +69,9 @@ def test_every_command_has_examples_that_parse(plumb):
         (["bench", "model.onnx", "--shape", "x=-7x4"], "negative"),
         (["bench", "model.onnx", "--shape", f"x={2**40}x4"], "limit"),
         (["bench", "missing.onnx"], "cannot read missing.onnx"),
+        (["check", "model.onnx", "--on", ""], "--on: its value is empty"),
+        (["check", "model.onnx", "--min-sqnr", ""], "--min-sqnr: its value is empty"),
+        (["convert", "model.onnx", "-o", ""], "-o: its value is empty"),
     ],
 )
 @pytest.mark.usefixtures("model")
@@ -81,6 +84,10 @@ def test_mistakes_get_status_2_and_a_report(plumb, words, phrase):
 
 def test_option_without_its_value(plumb, model):
     plumb("bench", model, "--runs", with_json=False).expect(2, "--runs needs a value")
+
+
+def test_a_leading_zero_does_not_make_a_number_octal(plumb, model):
+    assert plumb("convert", model, "--opset", "021", "-o", "a.onnx").expect(0).report["opset"] == 21
 
 
 def test_json_never_replaces_a_model(plumb, model):

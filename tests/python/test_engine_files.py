@@ -119,6 +119,14 @@ def test_picture_flags_are_remembered_and_each_may_be_overridden(plumb):
     np.testing.assert_array_equal(plumb.run("a.plumb", {"image": ones})["y"], -ones)
 
 
+def test_picture_flags_are_stored_even_if_the_check_is_on_arrays(plumb):
+    np.save(plumb.folder / "x.npy", np.ones((1, 3, 2, 2), np.float32))
+    flags = ["--input", "x.npy", "--scale", "1/2"]
+    plumb("build", picture_model(plumb), *flags, "-o", "a.plumb").expect(0)
+    outputs = plumb.run_files("a.plumb", "--input", plain_picture(plumb))
+    assert list(-outputs["plain"]["y"][0, :, 0, 0]) == [5, 10, 20]
+
+
 def test_another_reference_than_the_source_is_noted(plumb):
     retrained = onnx.load(MODEL)
     retrained.doc_string = "second edition"

@@ -64,6 +64,8 @@ def test_labels_are_matched_by_name(plumb, tmp_path, scores, line, encoding):
     ("heading", "row"),
     [
         ("Label;File Name", "{name};{path}"),
+        ("sep=;\nfile;label;score", "{path};{name};0,5"),
+        ("file,label,note", "{path},{name},checked; twice"),
         (",image_path,split,class", '{i},"{path}",val,{name}'),
         ("# Made on Monday\n\nfile,label,", "{path},{name},"),
         ("file\tlabel\tnote", '{path}\t"{name}"\tchecked, twice'),

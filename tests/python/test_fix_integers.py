@@ -49,4 +49,4 @@ def test_fix_says_when_no_repair_is_allowed(plumb):
 
 def test_fix_holds_samples_out_of_its_search(plumb):
     reply = command(plumb, "fix", unlike_parts(), "--min-sqnr", 30, "-o", "out.onnx")
-    assert reply.expect(0, "the search never saw 2 samples").report["held_out_samples"] == 2
+    assert reply.expect(0, "2 samples were held out of the search").report["held_out_samples"] == 2

@@ -50,3 +50,14 @@ def test_an_overflow_among_those_layers_is_not_blamed_on_the_integers(plumb, job
     flags = ["--layer-precision", "middle*=fp16", *tuning, *job[1:]]
     report = command(plumb, job[0], three_layers(gain=6e4), *flags).expect(1).report
     assert [(f["cause"], f["node"]) for f in report["findings"]] == [("overflow", "middle_gain")]
+
+
+def test_those_layers_are_held_to_the_pass_mark_of_float16(plumb):
+    net, x, samples = start()
+    shifted = net.op("Add", conv(net, x, name="first"), [400.0], name="middle_add")
+    case = Case(net, [net.op("Sub", shifted, [400.0], name="middle_sub")], samples)
+    rule = ["--layer-precision", "middle*=fp16", "--min-sqnr"]
+    db = command(plumb, "check", case, *rule, 10).expect(0).report["sqnr_db"]
+    assert 15 < db < 30
+    reply = command(plumb, "check", case, *rule[:2]).expect(1, "layers miss their 30 dB")
+    assert "Next:" not in reply.text

@@ -7,6 +7,7 @@ import sys
 from pathlib import Path
 
 import numpy as np
+import onnx
 import pytest
 from conftest import EXAMPLES, KEYPAD, Plumb, as_from_library
 from models import ModelBuilder, run_onnxruntime
@@ -206,3 +207,23 @@ def test_a_notebook_shows_the_page_in_a_sandbox(chromium):
     ]
     assert chromium.problems == []
     assert plumb.bench("keys.onnx", runs=1)._repr_html_() is None
+
+
+@pytest.mark.filterwarnings("ignore::plumb.AccuracyWarning")
+def test_a_saved_integer_engine_has_the_form_of_its_runtime(tmp_path):
+    options = {"precision": "int8", "runtime": "tensorrt", "force": True}
+    plumb.build(KEYPAD / "model.onnx", SOUNDS, **options).save(tmp_path / "saved.onnx")
+    plumb.convert(KEYPAD / "model.onnx", tmp_path / "written.onnx", data=SOUNDS, **options)
+    saved, written = (onnx.load(tmp_path / name).graph for name in ("saved.onnx", "written.onnx"))
+    assert saved == written
+
+
+def test_another_runtime_starts_in_the_callers_python(monkeypatch):
+    monkeypatch.setenv("PATH", "")
+    assert plumb.check(KEYPAD / "model.onnx", SOUNDS, on="onnxruntime").passed
+
+
+@pytest.mark.parametrize("keyword", ["on", "traces"])
+def test_an_empty_word_does_not_leave_an_option_out(keyword):
+    with pytest.raises(plumb.Error, match=f"`{keyword}` is empty"):
+        plumb.check(KEYPAD / "model.onnx", SOUNDS, **{keyword: ""})

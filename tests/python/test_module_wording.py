@@ -71,7 +71,7 @@ def test_every_flag_is_a_keyword_as_the_table_spells_it(command):
 
 
 def test_only_the_shell_spells_flags_itself():
-    others = ("trtexec", "tf2onnx", "Polygraphy")
+    others = ("trtexec --", "tf2onnx", "Polygraphy")
     flag = re.compile(rf"(?<![\w-])--({'|'.join(TABLE)})(?![\w-])")
     spelled = [
         (path.name, text)

@@ -92,6 +92,13 @@ def test_bmp_that_lacks_one_byte(plumb, echo, picture, tmp_path):
     plumb("run", echo([1, 3, 8, 8]), "--input", path, "-o", "out").expect(2, "cut short")
 
 
+def test_bmp_of_os2_is_refused(plumb, echo, tmp_path):
+    header = struct.pack("<I4H", 12, 4, 1, 1, 8)
+    start = b"BM" + struct.pack("<8xI", 14 + 12 + 768)
+    (tmp_path / "a.bmp").write_bytes(start + header + bytes(768) + bytes([252, 253, 254, 255]))
+    plumb("run", echo([1, 3, 1, 4]), "--input", "a.bmp", "-o", "out").expect(2, "save it as PNG")
+
+
 def test_content_outranks_the_name(read, picture, tmp_path):
     np.testing.assert_array_equal(read(saved(picture, tmp_path / "a.jpg", format="PNG")), picture)
 

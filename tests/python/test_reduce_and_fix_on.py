@@ -107,3 +107,11 @@ def test_without_a_rewrite_nothing_is_written(plumb):
     reply = plumb("fix", model, "--input", data, *flawed("needs_real_weights"), "-o", "fixed.onnx")
     assert reply.expect(1, "NO REPAIR").report["findings"][0]["cause"] == "miscompute"
     assert not (plumb.folder / "fixed.onnx").exists()
+
+
+def test_a_failed_repair_counts_the_held_out_samples_too(plumb):
+    case = around(lambda net, x: net.op("Add", x, [77.0]))
+    case.samples = (case.samples * 8)[:8]
+    model, data = case.save(plumb.folder)
+    reply = plumb("fix", model, "--input", data, *flawed("needs_real_weights"), "-o", "fixed.onnx")
+    reply.expect(1, "NO REPAIR", "8 of 8 samples")

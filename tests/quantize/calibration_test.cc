@@ -22,19 +22,7 @@ TensorStatistics statistics_of(const std::vector<float>& values) {
   return statistics;
 }
 
-double rounding_error(const std::vector<float>& values, const QuantParams& params) {
-  double error = 0;
-  double power = 0;
-  for (const double value : values) {
-    const double rounded = std::clamp<double>(std::rint(value / params.scale) * params.scale,
-                                              params.low(), params.high());
-    error += (rounded - value) * (rounded - value);
-    power += value * value;
-  }
-  return error / power;
-}
-
-TEST(Grid, HasTheWorkedScalesAndZeroPoints) {
+TEST(QuantParams, HasTheWorkedScalesAndZeroPoints) {
   const QuantParams asymmetric = activation_params({-1, 4.1F}, 8, {});
   EXPECT_FLOAT_EQ(asymmetric.scale, 0.02F);
   EXPECT_EQ(asymmetric.zero_point, 50);
@@ -42,16 +30,6 @@ TEST(Grid, HasTheWorkedScalesAndZeroPoints) {
   EXPECT_EQ(activation_params({-4, 3}, 8, {.symmetric = true, .power_of_two = true}).scale,
             0x1p-5F);
   EXPECT_EQ(weight_params(0, 8, {}).scale, 1);
-}
-
-TEST(Calibration, EstimatesTheErrorThatRoundingMakes) {
-  const std::vector<float> values = normal_values(20'000);
-  for (const float reach : {1.0F, 4.0F, 40.0F}) {
-    const QuantParams params = activation_params({-reach, reach}, 8, {});
-    EXPECT_NEAR(
-        relative_error(statistics_of(values).histogram, params) / rounding_error(values, params), 1,
-        0.05);
-  }
 }
 
 TEST(Calibration, MseFindsTheKnownOptimumOfANormalDistribution) {

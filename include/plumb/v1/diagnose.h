@@ -15,8 +15,10 @@ using Progress = std::function<void(std::string_view stage, size_t done, size_t 
 struct RuntimeOptions {
   std::string name = {};                   ///< As `--on` takes it, such as "openvino:GPU".
   std::vector<std::string> options = {};   ///< Flags, or NAME=VALUE for a provider or a device.
-  std::optional<std::string> python = {};  ///< One that has the runtime. By default, python3.
+  std::optional<std::string> python = {};  ///< One that has the runtime.
   std::optional<int64_t> timeout = {};     ///< The seconds of one build. By default, 1800.
+  /// Stands in for `python`, but is no mistake with a runtime that needs none. If empty, python3.
+  std::string default_python = {};
 };
 
 /// How a dump of tensors is read.

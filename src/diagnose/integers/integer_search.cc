@@ -89,15 +89,11 @@ class IntegerSearch final : public RepairSearch {
   std::optional<Proposal> propose(const Feedback& last) override {
     const double shortfall_db =
         last.verdict.tolerance.pass_mark_db + kIntegerAimDb - last.verdict.score().db;
-    if (shortfall_db <= 0 && last.is_acceptable) {
+    // The user chose the float16 layers, so no repair may change them.
+    if (!model_.float_findings().empty() || (shortfall_db <= 0 && last.is_acceptable)) {
       return std::nullopt;
     }
     if (!std::exchange(has_started_, true)) {
-      // The user chose the float16 layers, so no repair may change them.
-      float_findings_ = model_.explain_float_layers(samples_);
-      if (!float_findings_.empty()) {
-        return std::nullopt;
-      }
       repair_.before = last.verdict;
       for (const IntegerRemedy remedy : model_.rules().remedies) {
         remedy(repair_);
@@ -110,7 +106,7 @@ class IntegerSearch final : public RepairSearch {
   }
 
   void explain_failure(CheckResult& result) override {
-    result.findings = rounds_ ? rounds_->obstacles() : float_findings_;
+    result.findings = rounds_ ? rounds_->obstacles() : model_.float_findings();
   }
 
  private:
@@ -155,7 +151,6 @@ class IntegerSearch final : public RepairSearch {
   const RepairOptions& options_;
   IntegerRepair repair_;
   bool has_started_ = false;
-  std::vector<Finding> float_findings_;
   std::unique_ptr<WideningRounds> rounds_;
 };
 

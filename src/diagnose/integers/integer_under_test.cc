@@ -27,6 +27,7 @@ IntegerUnderTest::IntegerUnderTest(const Graph& model, IntegerPlan plan, Integer
   if (plan_.scheme.calibration == Calibration::MinMax) {
     rules_.advice.stop_clipping.clear();
   }
+  float_findings_ = check_float_layers();
 }
 
 IntegerUnderTest::IntegerUnderTest(const IntegerUnderTest& original, IntegerPlan plan)
@@ -34,14 +35,17 @@ IntegerUnderTest::IntegerUnderTest(const IntegerUnderTest& original, IntegerPlan
       original_(original.original_),
       plan_(std::move(plan)),
       rules_(original.rules_),
-      calibration_(original.calibration_) {}
+      calibration_(original.calibration_),
+      float_findings_(original.float_findings_) {}
+
+bool IntegerUnderTest::passes(const Verdict& verdict) {
+  return verdict.passes() && float_findings_.empty();
+}
 
 void IntegerUnderTest::diagnose(CheckResult& result) {
   add_caveats(result);
   result.ranking.emplace();
-  if (result.fails()) {
-    result.findings = explain_float_layers(result.verdict.samples());
-  }
+  result.findings = float_findings_;
   if (rules_.diagnose != nullptr) {
     rules_.diagnose(*this, result);
   } else {
@@ -53,20 +57,30 @@ void IntegerUnderTest::diagnose(CheckResult& result) {
   }
 }
 
-std::vector<Finding> IntegerUnderTest::explain_float_layers(const SampleIds& samples) const {
+/// Narrow float layers are held to their own format's tolerance. That of integers is lower and
+/// looks at the median, so it would let an overflow on a few samples through.
+std::vector<Finding> IntegerUnderTest::check_float_layers() const {
   if (plan_.floats.by_node.empty()) {
     return {};
   }
-  Comparator of_floats(workspace(), plan_.graph(), /*is_trusted=*/true,
-                       {comparator().tolerance().pass_mark_db});
   const MixedModel floats(plan_.graph(), plan_.floats, workspace().constants());
-  const Verdict verdict = of_floats.compare(floats.lowered(), samples);
+  const NumberFormat format = floats.format();
+  if (!format.is_narrow_float()) {
+    return {};
+  }
+  const Tolerance tolerance = Tolerance::of(format, options().min_sqnr_db);
+  Comparator of_floats(workspace(), plan_.graph(), /*is_trusted=*/true, tolerance);
+  const Verdict verdict = of_floats.compare(floats.lowered(), workspace().all_samples());
   std::vector<Finding> findings = verdict.passes()
                                       ? std::vector<Finding>()
                                       : find_float_causes(floats, of_floats, verdict.score(), {});
   for (Finding& finding : findings) {
+    finding.message =
+        fmt::format("With nothing quantized, the {} layers miss their {} dB.\n{}",
+                    format.long_name(), readable(tolerance.pass_mark_db), finding.message);
     finding.remedy = fmt::format("Keep {} in float32, with a later <<layer-precision>>.",
                                  listed(finding.nodes, 4));
+    finding.is_repairable = false;
   }
   return findings;
 }

@@ -41,6 +41,7 @@ class IntegerUnderTest final : public EngineUnderTest {
 
   NumberFormat format() const override { return plan_.scheme.format(); }
   void diagnose(CheckResult& result) override;
+  bool passes(const Verdict& verdict) override;
   std::unique_ptr<RepairSearch> search_repairs(const SampleIds& samples,
                                                const RepairOptions& options) override;
   void describe_repair(CheckResult& result, const RepairOptions& options) override;
@@ -57,17 +58,20 @@ class IntegerUnderTest final : public EngineUnderTest {
                      const Effect& effect) const;
 
   /// The findings of its float16 and bfloat16 layers, if they fail with no quantizer on.
-  std::vector<Finding> explain_float_layers(const SampleIds& samples) const;
+  const std::vector<Finding>& float_findings() const { return float_findings_; }
 
   /// Adds the ranking and, if `explains`, findings. `verdict` is the comparator's.
   void rank_quantizers(Comparator& comparator, const Verdict& verdict, bool explains,
                        CheckResult& result) const;
 
  private:
+  std::vector<Finding> check_float_layers() const;
+
   const Graph& original_;
   IntegerPlan plan_;
   IntegerRules rules_;
   Workspace& calibration_;
+  std::vector<Finding> float_findings_;
 };
 
 }  // namespace plumb

@@ -74,8 +74,10 @@ class RuntimeSearch final : public RepairSearch {
   }
 
   void explain_failure(CheckResult& result) override {
+    // The diagnosis of the searched samples is at hand, and another would cost builds.
     result.verdict = verdict_;
     current_->diagnose(result);
+    result.verdict = current_->measured();
     result.runtime.value().failed_rewrites = failed_;
   }
 

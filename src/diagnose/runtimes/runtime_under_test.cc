@@ -296,9 +296,9 @@ class RuntimeChecker {
 Verdict RuntimeUnderTest::measure() {
   Workspace& workspace = setup_.in_plumb->workspace();
   RuntimeCandidate candidate(model_, setup_.session, workspace);
-  Verdict verdict = setup_.in_plumb->comparator().compare(candidate, workspace.all_samples());
+  measured_ = setup_.in_plumb->comparator().compare(candidate, workspace.all_samples());
   fallback_ = setup_.session.fallback();
-  return verdict;
+  return measured_;
 }
 
 const RuntimeDiagnosis& RuntimeUnderTest::diagnosis(const Verdict& verdict) {

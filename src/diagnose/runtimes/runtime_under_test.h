@@ -54,11 +54,15 @@ class RuntimeUnderTest final : public ModelUnderTest {
   const ExportedModel& exported() const { return model_; }
   const CheckResult& own() const { return own_; }
 
+  /// What `measure` last gave.
+  const Verdict& measured() const { return measured_; }
+
  private:
   const RuntimeSetup& setup_;
   ExportedModel model_;
   CheckResult own_;
   bool in_depth_;
+  Verdict measured_;
   std::string fallback_;  // of the run that was measured
   std::map<SampleIds, RuntimeDiagnosis> diagnoses_;
 };

@@ -54,7 +54,7 @@ TrtexecHelp ask_for_help(const std::string& program, double timeout_seconds,
   try {
     ending = run_process({{program, "--help"}, {}, "", timeout_seconds}, scratch);
   } catch (const Error& error) {
-    fail(error.kind(), "{}; put trtexec on the PATH, or name it with --on trtexec:PATH",
+    fail(error.kind(), "{}; put trtexec on the PATH, or name it with <<on trtexec:PATH>>",
          error.what());
   }
   TrtexecHelp help(ending.output);
