@@ -114,7 +114,7 @@ TEST(ListFile, ReadsTables) {
 }
 
 TEST(ListFile, RefusesATableWhoseColumnsAreInDoubt) {
-  EXPECT_THAT([] { entries_of("a.csv", "file;label\na.png;x, y\n"); },
+  EXPECT_THAT([] { entries_of("a.csv", "file,label\na.png,x, y\n"); },
               fails_saying("line 2: it has 3 cells, but the first row has 2"));
   EXPECT_THAT([] { entries_of("a.csv", "a.png,1\n\"b.png,2\n"); }, fails_saying("left open"));
   EXPECT_THAT([] { entries_of("a.csv", ",photo,label\n0,a.png,1\n"); },
