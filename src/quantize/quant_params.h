@@ -5,7 +5,6 @@
 
 namespace plumb {
 
-
 QuantParams activation_params(Interval extent, int bits, const Scheme& scheme);
 
 /// For weights whose largest magnitude is `peak`.

@@ -97,8 +97,9 @@ class TensorRtDumps final : public DumpFormat {
     const std::vector<PolygraphyRun> runs = read_polygraphy(path);
     const PolygraphyRun& run = choose_run(runs, path, options, dump.notes);
     for (size_t i = 0; i < run.iterations.size(); ++i) {
-      const DumpedTensors tensors = dumped(run.iterations[i], path, Typing::Typed);
-      dump.samples.push_back({fmt::format("iteration {}", i), [tensors] { return tensors; }});
+      DumpedTensors tensors = dumped(run.iterations[i], path, Typing::Typed);
+      dump.samples.push_back(
+          {fmt::format("iteration {}", i), [kept = std::move(tensors)] { return kept; }});
     }
     return true;
   }
