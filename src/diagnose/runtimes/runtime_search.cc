@@ -6,6 +6,7 @@
 #include <set>
 
 #include "diagnose/runtimes/workarounds.h"
+#include "support/error.h"
 #include "support/memory.h"
 
 namespace plumb {
