@@ -9,7 +9,7 @@ void build_engine(Job& job) {
   const Request& request = job.request();
   require_writable(job, {FileKind::Engine});
   open_model(job);
-  if (!job.judged_data().is_given() && !job.model().graph.inputs().empty()) {
+  if (job.lacks_data()) {
     admit_no_check(job);
     if (!request.shapes.empty() || request.rounds_inputs) {
       fail(ErrorKind::Usage, "<<{}>> is for a check, which needs data; add <<input PATH>>",

@@ -38,8 +38,12 @@ void check_dump(Job& job) {
   if (request.draws_charts) {
     job.report().page["layers"] = to_json(result.layers);
   }
-  result.layers.resize(request.layers ? result.layers.size() : 0);
-  job.note(recorded ? recorded->notes() : std::vector<std::string>());
+  if (!request.layers) {
+    result.layers.clear();  // They were measured only for the page.
+  }
+  if (recorded) {
+    job.note(recorded->notes());
+  }
   report_check(job, std::move(result), "");
 }
 

@@ -130,7 +130,7 @@ const OpenedSamples& Job::open(const Graph& graph, const DataSource& data, bool 
 }
 
 void Job::require_data(std::string_view purpose) const {
-  if (!judged_data().is_given() && !model_.graph.inputs().empty()) {
+  if (lacks_data()) {
     fail(ErrorKind::Usage, "{}; name some with <<input PATH>>", purpose);
   }
 }

@@ -47,6 +47,9 @@ class Job {
   /// Opens samples, which live as long as the job. Their notes go into its report.
   const OpenedSamples& open(const Graph& graph, const DataSource& data, bool rounds);
 
+  /// Whether the model has inputs and there is no data for them.
+  bool lacks_data() const { return !judged_data().is_given() && !model_.graph.inputs().empty(); }
+
   /// Fails, saying that `purpose` needs it, if the model has inputs and there is no data.
   void require_data(std::string_view purpose) const;
 
