@@ -15,6 +15,8 @@ find_package(nlohmann_json QUIET)
 plumb_needs(nlohmann_json_FOUND nlohmann-json3-dev)
 find_package(CLI11 QUIET)
 plumb_needs(CLI11_FOUND libcli11-dev)
+find_package(pugixml QUIET)
+plumb_needs(pugixml_FOUND libpugixml-dev)
 
 # These have no CMake package, or one that demands programs and test libraries that plumb does not use.
 if(PKG_CONFIG_FOUND)
@@ -34,12 +36,22 @@ find_path(CSV_INCLUDE_DIR csv.h)
 find_library(CSV_LIBRARY csv)
 plumb_needs(CSV_LIBRARY libcsv-dev)
 
+find_path(FLATBUFFERS_INCLUDE_DIR flatbuffers/flatbuffers.h)
+plumb_needs(FLATBUFFERS_INCLUDE_DIR libflatbuffers-dev)
+find_program(FLATC flatc)
+plumb_needs(FLATC flatbuffers-compiler)
+
 find_path(XXHASH_INCLUDE_DIR xxhash.h)
 plumb_needs(XXHASH_INCLUDE_DIR libxxhash-dev)
 plumb_require_needs()
 
 add_library(xxhash_header INTERFACE)
 target_include_directories(xxhash_header SYSTEM INTERFACE ${XXHASH_INCLUDE_DIR})
+
+add_library(flatbuffers_headers INTERFACE)
+target_include_directories(flatbuffers_headers SYSTEM INTERFACE ${FLATBUFFERS_INCLUDE_DIR})
+# Only parsing numbers from text needs its library, and plumb has it parse none.
+target_compile_definitions(flatbuffers_headers INTERFACE FLATBUFFERS_LOCALE_INDEPENDENT=0)
 
 add_library(libcsv INTERFACE)
 target_include_directories(libcsv SYSTEM INTERFACE ${CSV_INCLUDE_DIR})

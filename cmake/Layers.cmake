@@ -1,6 +1,6 @@
 # plumb_layer(NAME [LIBRARY...]) builds src/NAME as the static library plumb_NAME, which links the
-# given libraries and every earlier layer. A .proto file in the folder is compiled too, and a
-# main.cc becomes the program.
+# given libraries and every earlier layer. A .proto or .fbs file in the folder is compiled too, and
+# a main.cc becomes the program.
 #
 # Most of a small file's compile time goes to the standard headers and their templates. So with
 # PLUMB_UNITY each folder is compiled as one file, and its files' private names must differ.
@@ -10,19 +10,33 @@ set(PLUMB_GENERATED_DIR ${PROJECT_BINARY_DIR}/generated)
 # The generated headers alone, for tools that parse the code without building it.
 add_custom_target(schemas)
 
+function(plumb_compile_proto schema stem result)
+  add_custom_command(
+    OUTPUT ${stem}.pb.cc ${stem}.pb.h
+    COMMAND protobuf::protoc -I ${PROJECT_SOURCE_DIR}/src --cpp_out ${PLUMB_GENERATED_DIR} ${schema}
+    DEPENDS ${schema}
+    COMMENT "Compiling ${schema}")
+  set_source_files_properties(${stem}.pb.cc PROPERTIES COMPILE_OPTIONS -w)
+  set(${result} ${stem}.pb.cc PARENT_SCOPE)
+endfunction()
+
+function(plumb_compile_fbs schema stem result)
+  cmake_path(GET stem PARENT_PATH folder)
+  add_custom_command(
+    OUTPUT ${stem}_generated.h
+    COMMAND ${FLATC} --cpp --scoped-enums --no-warnings -o ${folder} ${schema}
+    DEPENDS ${schema}
+    COMMENT "Compiling ${schema}")
+  set(${result} ${stem}_generated.h PARENT_SCOPE)
+endfunction()
+
 function(plumb_compile_schemas result)
   set(generated "")
   foreach(schema IN LISTS ARGN)
     file(RELATIVE_PATH relative ${PROJECT_SOURCE_DIR}/src ${schema})
-    string(REGEX REPLACE "\\.proto$" ".pb" stem ${PLUMB_GENERATED_DIR}/${relative})
-    add_custom_command(
-      OUTPUT ${stem}.cc ${stem}.h
-      COMMAND protobuf::protoc -I ${PROJECT_SOURCE_DIR}/src --cpp_out ${PLUMB_GENERATED_DIR}
-              ${schema}
-      DEPENDS ${schema}
-      COMMENT "Compiling ${relative}")
-    set_source_files_properties(${stem}.cc PROPERTIES COMPILE_OPTIONS -w)
-    list(APPEND generated ${stem}.cc)
+    string(REGEX MATCH "^(.*)\\.(proto|fbs)$" parts ${PLUMB_GENERATED_DIR}/${relative})
+    cmake_language(CALL plumb_compile_${CMAKE_MATCH_2} ${schema} ${CMAKE_MATCH_1} file)
+    list(APPEND generated ${file})
   endforeach()
   set(${result} ${generated} PARENT_SCOPE)
 endfunction()
@@ -48,7 +62,7 @@ endfunction()
 function(plumb_layer name)
   set(folder ${PROJECT_SOURCE_DIR}/src/${name})
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${folder}/*.cc)
-  file(GLOB_RECURSE schemas CONFIGURE_DEPENDS ${folder}/*.proto)
+  file(GLOB_RECURSE schemas CONFIGURE_DEPENDS ${folder}/*.proto ${folder}/*.fbs)
   list(REMOVE_ITEM sources ${folder}/main.cc)
   if(NOT sources)
     return()

@@ -5,7 +5,9 @@
 #include "formats/caffe/load_caffe.h"
 #include "formats/engine_file/engine_file.h"
 #include "formats/onnx/load_onnx.h"
+#include "formats/openvino/load_openvino.h"
 #include "formats/tensorflow/load_tensorflow.h"
+#include "formats/tflite/load_tflite.h"
 #include "formats/unreadable_files.h"
 #include "ops/plugins/bind.h"
 #include "support/error.h"
@@ -21,10 +23,9 @@ struct Importer {
 
 /// Tried in order. ONNX comes last, since its files have no signature.
 constexpr std::array kImporters = {
-    Importer{.load = load_caffe},
-    Importer{.load = load_engine_file, .takes_plugins = true},
-    Importer{.load = load_tensorflow},
-    Importer{.load = load_onnx, .takes_plugins = true},
+    Importer{.load = load_tflite},     Importer{.load = load_openvino},
+    Importer{.load = load_caffe},      Importer{.load = load_engine_file, .takes_plugins = true},
+    Importer{.load = load_tensorflow}, Importer{.load = load_onnx, .takes_plugins = true},
 };
 
 }  // namespace

@@ -26,11 +26,10 @@ constexpr std::string_view kCheckpoint =
 constexpr std::string_view kKeras =
     "is a Keras model. Export it to ONNX, with model.export(PATH, format=\"onnx\") or tf2onnx";
 constexpr std::string_view kEngine =
-    "is a TensorRT engine, which only the TensorRT that built it can read. Pass the ONNX, Caffe or "
-    "TensorFlow model that it was built from";
+    "is a TensorRT engine, which only the TensorRT that built it can read. Pass the model that "
+    "it was built from";
 constexpr std::string_view kOpenVino =
-    "belongs to a model in OpenVINO's IR. Pass the ONNX, Caffe or TensorFlow model that it was "
-    "converted from";
+    "holds the weights of an OpenVINO IR. Pass the .xml of the same name";
 
 /// A kind of file that is known by the bytes at some offset, in lower case.
 struct Lookalike {
@@ -52,9 +51,6 @@ constexpr auto kLookalikes = std::to_array<Lookalike>({
     {0, "\x80\x02", "is a Python pickle, probably from PyTorch. Export it with torch.onnx.export"},
     {0, "\x89hdf",
      "is an HDF5 file, probably from Keras. Load it there, and export it to ONNX with tf2onnx"},
-    {4, "tfl3",
-     "is a TensorFlow Lite model. Convert it: python -m tf2onnx.convert --tflite FILE --output "
-     "model.onnx"},
     {0, "saved_model_schema_version", kSavedModel},
     {0, "model_checkpoint_path", kCheckpoint},
     {0, "ptrt", kEngine},
@@ -75,6 +71,7 @@ struct Namesake {
 constexpr auto kNamesakes = std::to_array<Namesake>({
     {"*.uff", "is a UFF model. Pass the frozen TensorFlow .pb that it was converted from"},
     {"*.plumb", "is not an engine file, or its start is damaged. Copy or build it again"},
+    {"*.tflite", "is not a TFLite model, or its start is damaged. Convert or download it again"},
     {"*.keras", kKeras},
     {"*.ckpt", kCheckpoint},
     {"*.meta", kCheckpoint},
@@ -97,8 +94,7 @@ std::string_view advice_by_signature(std::string_view start) {
       return kind.advice;
     }
   }
-  const bool is_network = start.find("<net ") != std::string_view::npos;
-  return start.substr(first).starts_with('<') && is_network ? kOpenVino : "";
+  return "";
 }
 
 std::string_view advice_by_name(const std::string& path) {
@@ -125,7 +121,7 @@ std::string_view advice_by_fields(const std::string& path, std::string_view star
     return "begins like a TensorFlow graph, but is cut short or damaged. Freeze or download it "
            "again";
   }
-  return "is not an ONNX model, a frozen TensorFlow graph or a Caffe network. Export the network "
+  return "is not an ONNX, TFLite, OpenVINO, Caffe or frozen TensorFlow model. Export the network "
          "to ONNX, and pass that file";
 }
 

@@ -273,12 +273,6 @@ Shape sizes_between(const Shape& shape, size_t begin, size_t end) {
           shape.begin() + static_cast<ptrdiff_t>(end)};
 }
 
-std::vector<int64_t> axes_between(size_t begin, size_t end) {
-  std::vector<int64_t> axes(end - begin);
-  std::iota(axes.begin(), axes.end(), static_cast<int64_t>(begin));
-  return axes;
-}
-
 Shape padded_with_ones(Shape shape, size_t rank) {
   shape.resize(std::max(rank, shape.size()), 1);
   return shape;

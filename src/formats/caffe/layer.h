@@ -8,6 +8,7 @@
 #include "formats/caffe/network.h"
 #include "formats/caffe/translator.h"
 #include "formats/caffe/weights.h"
+#include "formats/draft/formulas.h"
 
 namespace plumb::caffe {
 
@@ -116,9 +117,6 @@ LayerKinds ssd_layers();
 
 /// The sizes from `begin` up to `end`, or to the last.
 Shape sizes_between(const Shape& shape, size_t begin, size_t end = kNone);
-
-/// The axes from `begin` up to `end`.
-std::vector<int64_t> axes_between(size_t begin, size_t end);
 
 /// `shape` with ones after it, up to `rank` axes: Caffe broadcasts from an axis, ONNX from the end.
 Shape padded_with_ones(Shape shape, size_t rank);

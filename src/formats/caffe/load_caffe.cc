@@ -182,8 +182,9 @@ void refuse_misplaced_weights(const std::string& path, const LoadOptions& option
          "{} holds weights. Pass the network's .prototxt as the model, and add <<weights {}>>",
          path, shell_word(path));
   }
-  if (!options.weights.empty() && !is_prototxt(path)) {
-    fail(ErrorKind::Usage, "<<weights>> goes with a Caffe .prototxt, and {} is not one", path);
+  if (!options.weights.empty() && !is_prototxt(path) && !lowercase(path).ends_with(".xml")) {
+    fail(ErrorKind::Usage,
+         "<<weights>> goes with a Caffe .prototxt or an OpenVINO .xml, and {} is neither", path);
   }
 }
 

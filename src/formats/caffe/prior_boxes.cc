@@ -2,19 +2,16 @@
 
 #include <cmath>
 
+#include "formats/draft/ssd.h"
 #include "support/error.h"
 #include "support/text.h"
 
 namespace plumb::caffe {
 namespace {
 
-constexpr int64_t kMostPriors = 1 << 22;
-constexpr size_t kMostListedSizes = 256;
+using ssd::Size;
 
-struct Size {
-  float width = 0;
-  float height = 0;
-};
+constexpr size_t kMostListedSizes = 256;
 
 std::vector<float> positive_reals(const Params& params, std::string_view name) {
   std::vector<float> values = params.reals(name);
@@ -29,22 +26,6 @@ std::vector<float> positive_reals(const Params& params, std::string_view name) {
   return values;
 }
 
-/// The aspect ratios other than 1.
-std::vector<float> oblong_ratios(const Params& params, bool flips) {
-  std::vector<float> ratios = {1};
-  for (const float ratio : positive_reals(params, "aspect_ratio")) {
-    const auto is_same = [&](float seen) { return std::abs(ratio - seen) < 1e-6F; };
-    if (std::none_of(ratios.begin(), ratios.end(), is_same)) {
-      ratios.push_back(ratio);
-      if (flips) {
-        ratios.push_back(1 / ratio);
-      }
-    }
-  }
-  ratios.erase(ratios.begin());
-  return ratios;
-}
-
 /// The boxes around each cell, in pixels. SSD truncates the given sizes to whole numbers.
 std::vector<Size> box_sizes(const Params& params, bool flips) {
   const std::vector<float> least = positive_reals(params, "min_size");
@@ -52,7 +33,8 @@ std::vector<Size> box_sizes(const Params& params, bool flips) {
   if (least.empty() || (!most.empty() && most.size() != least.size())) {
     fail(ErrorKind::Malformed, "it needs a 'min_size', and a 'max_size' for each or for none");
   }
-  const std::vector<float> ratios = oblong_ratios(params, flips);
+  const std::vector<float> ratios =
+      ssd::oblong_ratios(positive_reals(params, "aspect_ratio"), flips);
   std::vector<Size> sizes;
   for (size_t i = 0; i < least.size(); ++i) {
     const float side = std::trunc(least[i]);
@@ -79,15 +61,6 @@ Size size_from(const Params& params, const std::string& stem, std::string_view b
   return size.width == 0 || size.height == 0 ? fallback : size;
 }
 
-std::vector<float> variances_of(const Params& params) {
-  std::vector<float> variances = positive_reals(params, "variance");
-  if (variances.size() > 1 && variances.size() != 4) {
-    fail(ErrorKind::Malformed, "it has {} variances, but takes 1 or 4", variances.size());
-  }
-  variances.resize(4, variances.empty() ? 0.1F : float{variances.front()});
-  return variances;
-}
-
 /// The parts of a Concat, or the tensor itself.
 std::vector<std::string> parts_of(const Layer& layer, const std::string& tensor) {
   const LayerSpec* writer = layer.writer_of(tensor);
@@ -98,41 +71,21 @@ std::vector<std::string> parts_of(const Layer& layer, const std::string& tensor)
 
 ValueIds prior_box(Layer& layer) {
   const Params params = layer.params("prior_box_param");
-  const std::vector<Size> sizes = box_sizes(params, params.flag("flip", true));
   const Shape map = layer.shape(0, 4);
   const Shape picture = layer.shape(1, 4);
-  const Size image = size_from(params, "img", "img_size",
-                               {static_cast<float>(picture[3]), static_cast<float>(picture[2])});
-  const Size step = size_from(
-      params, "step", "step",
-      {image.width / static_cast<float>(map[3]), image.height / static_cast<float>(map[2])});
-  const float offset = params.real("offset", 0.5F);
-  const bool clips = params.flag("clip", false);
-  const std::vector<float> variances = variances_of(params);
-  const int64_t count = map[2] * map[3] * std::ssize(sizes);
-  if (count > kMostPriors) {
-    fail(ErrorKind::Limit, "it makes {} priors; plumb takes up to {}", with_commas(count),
-         with_commas(kMostPriors));
-  }
-  layer.require_room({1, 2, 4 * count});
-
-  std::vector<float> values;
-  for (int64_t cell = 0; cell < map[2] * map[3]; ++cell) {
-    const int64_t row = cell / map[3];
-    const float x = (static_cast<float>(cell % map[3]) + offset) * step.width;
-    const float y = (static_cast<float>(row) + offset) * step.height;
-    for (const Size& size : sizes) {
-      for (const float corner :
-           {(x - size.width / 2) / image.width, (y - size.height / 2) / image.height,
-            (x + size.width / 2) / image.width, (y + size.height / 2) / image.height}) {
-        values.push_back(clips ? std::clamp(corner, 0.0F, 1.0F) : corner);
-      }
-    }
-  }
-  for (int64_t prior = 0; prior < count; ++prior) {
-    values.insert(values.end(), variances.begin(), variances.end());
-  }
-  return {layer.constant(Tensor::of({1, 2, 4 * count}, values))};
+  ssd::PriorGrid grid{.rows = map[2], .columns = map[3]};
+  grid.boxes = box_sizes(params, params.flag("flip", true));
+  grid.image = size_from(params, "img", "img_size",
+                         {static_cast<float>(picture[3]), static_cast<float>(picture[2])});
+  grid.step = size_from(params, "step", "step",
+                        {grid.image.width / static_cast<float>(map[3]),
+                         grid.image.height / static_cast<float>(map[2])});
+  grid.offset = params.real("offset", 0.5F);
+  grid.clips = params.flag("clip", false);
+  grid.variances = positive_reals(params, "variance");
+  const Shape shape = {1, 2, 4 * grid.count()};
+  layer.require_room(shape);
+  return {layer.constant(grid.priors().reshaped(shape))};
 }
 
 std::string explain_prior_count(const Layer& detection, int64_t values_per_prior) {

@@ -266,12 +266,13 @@ std::vector<int64_t> net_padding(const Draft& draft, const Blocks& padding,
 /// SpaceToBatchND, a convolution without padding, and this BatchToSpaceND, as one convolution.
 std::optional<Edge> dilated_convolution(Step& step, const Blocks& cropping) {
   Draft& draft = step.draft();
-  Step convolution = step.producer(0);
-  if ((convolution.type() != "Conv2D" && convolution.type() != "DepthwiseConv2dNative") ||
+  std::optional<Step> before = step.producer(0);
+  if (!before || (before->type() != "Conv2D" && before->type() != "DepthwiseConv2dNative") ||
       draft[step.edge(0).id].dtype == DType::Undefined) {
     return std::nullopt;
   }
-  Step spreading = convolution.producer(0);
+  Step& convolution = *before;
+  Step spreading = convolution.producer(0).value();
   WindowSpec window = read_window(convolution);
   const Shape ones = {1, 1};
   if (spreading.type() != "SpaceToBatchND" || !window.is_channels_last || window.is_same ||

@@ -1,6 +1,6 @@
 #include "formats/tensorflow/load_tensorflow.h"
 
-#include "formats/tensorflow/fold_layers.h"
+#include "formats/draft/fold_layers.h"
 #include "formats/tensorflow/translate.h"
 #include "support/error.h"
 #include "support/files.h"
@@ -24,7 +24,7 @@ std::optional<Model> load_tensorflow(const std::string& path, const LoadOptions&
     Model model = tensorflow::translate(*graph, options);
     graph.reset();
     model.graph.set_limits(options.limits);
-    model.graph = tensorflow::fold_layers(model.graph);
+    model.graph = fold_layers(model.graph);
     return model;
   });
 }

@@ -32,7 +32,7 @@ Rule composed(size_t count, std::string_view outer, std::string_view inner) {
 }
 
 ValueId relu6(Step& /*step*/, Draft& draft, const ValueIds& x) {
-  return draft.apply("Clip", {x[0], draft.scalar(0, x[0]), draft.scalar(6, x[0])});
+  return draft.clip(x[0], 0, 6);
 }
 
 ValueId leaky_relu(Step& step, Draft& draft, const ValueIds& x) {

@@ -1,22 +1,11 @@
 // Reductions, rankings and matrix products.
 
-#include <numeric>
-
+#include "formats/draft/formulas.h"
 #include "formats/tensorflow/step.h"
 #include "support/error.h"
 
 namespace plumb::tensorflow {
 namespace {
-
-ValueId reduce(Draft& draft, std::string_view type, ValueId x, const std::vector<int64_t>& axes,
-               bool keeps_axes) {
-  Attributes attributes = {{"keepdims", int64_t{keeps_axes ? 1 : 0}}};
-  if (type == "ReduceSum") {
-    return draft.apply(type, {x, draft.integers(axes)}, attributes);
-  }
-  attributes.set("axes", axes);
-  return draft.apply(type, {x}, attributes);
-}
 
 Rule reduction(std::string_view type) {
   return [type](Step& step) -> Edges {
@@ -29,9 +18,9 @@ Rule reduction(std::string_view type) {
     const AxesOf x =
         keeps_axes ? along_axes(step, step.edge(0), axes) : without_axes(step, step.edge(0), axes);
     if (step.type() != "All" && step.type() != "Any") {
-      return {{reduce(draft, type, x.id, x.axes, keeps_axes), x.is_result_moved}};
+      return {{draft.reduce(type, x.id, x.axes, keeps_axes), x.is_result_moved}};
     }
-    const ValueId count = reduce(draft, type, draft.cast(x.id, DType::Int32), x.axes, keeps_axes);
+    const ValueId count = draft.reduce(type, draft.cast(x.id, DType::Int32), x.axes, keeps_axes);
     const ValueId result = draft.apply("Greater", {count, draft.scalar(0, count)});
     return {{result, x.is_result_moved}};
   };
@@ -97,20 +86,9 @@ Edges non_max_suppression(Step& step) {
   return results;
 }
 
-ValueId transposed_matrices(Step& step, ValueId x) {
-  const std::optional<size_t> rank = step.rank_of(x);
-  if (!rank || *rank < 2) {
-    return step.draft().apply("Einsum", {x}, {{"equation", std::string("...ij->...ji")}});
-  }
-  std::vector<int64_t> order(*rank);
-  std::iota(order.begin(), order.end(), 0);
-  std::swap(order[*rank - 1], order[*rank - 2]);
-  return step.draft().transpose(x, order);
-}
-
 ValueId product(Step& step, bool transposes_a, bool transposes_b) {
-  const ValueId a = transposes_a ? transposed_matrices(step, step.plain(0)) : step.plain(0);
-  const ValueId b = transposes_b ? transposed_matrices(step, step.plain(1)) : step.plain(1);
+  const ValueId a = transposes_a ? transposed_matrices(step.draft(), step.plain(0)) : step.plain(0);
+  const ValueId b = transposes_b ? transposed_matrices(step.draft(), step.plain(1)) : step.plain(1);
   return step.draft().apply("MatMul", {a, b});
 }
 

@@ -4,6 +4,7 @@
 #include <numeric>
 
 #include "formats/tensorflow/step.h"
+#include "formats/tensorflow/topology.h"
 #include "support/error.h"
 
 namespace plumb::tensorflow {

@@ -48,12 +48,11 @@ ValueId twin_of(Translation& translation, ValueId id, const std::vector<int64_t>
     return draft.transpose(id, order);
   }
   const std::vector<std::string> sources = draft.sources();
-  if (const NodeDef& maker = translation.graph.nodes[origin->second.node];
-      maker.spec.type != "Placeholder") {
-    draft.stand_for({maker.name});
+  const auto& [name, maker] = origin->second;
+  if (!maker.empty()) {
+    draft.stand_for({maker});
   }
   const ValueId twin = draft.transpose(id, order);
-  const std::string name = translation.topology.name_of(origin->second);
   draft.name(twin, is_plain ? name : name + std::string(kMovedSuffix), is_plain);
   // Its name is in none of the user's scopes.
   std::string flat = name;
@@ -81,6 +80,37 @@ std::vector<int64_t> restored_order(size_t rank) {
   std::iota(order.begin(), order.end(), 0);
   std::rotate(order.begin() + 1, order.begin() + 2, order.end());
   return order;
+}
+
+const Rules& all_rules() {
+  static const Rules rules = [] {
+    Rules all;
+    add_control_rules(all);
+    add_array_rules(all);
+    add_convolution_rules(all);
+    add_layer_rules(all);
+    add_math_rules(all);
+    add_reduction_rules(all);
+    add_slicing_rules(all);
+    return all;
+  }();
+  return rules;
+}
+
+void Translation::name(Edge edge, Origin origin) {
+  draft.name(edge.id, edge.is_moved ? origin.tensor + std::string(kMovedSuffix) : origin.tensor,
+             !edge.is_moved);
+  origins.emplace(edge.id, std::move(origin));
+}
+
+Edges Translation::apply(const std::string& type, Edges inputs, Attributes attributes) {
+  NodeDef node{.name = draft.sources().front()};
+  node.spec.type = type;
+  node.spec.attributes = std::move(attributes);
+  Step step(*this, node, std::move(inputs));
+  Edges results = all_rules().at(type)(step);
+  step.require_all_used(results);
+  return results;
 }
 
 ValueId Translation::plain(Edge edge) {
@@ -113,8 +143,12 @@ ValueId Translation::moved(Edge edge, size_t rank) {
   return moved_twins[edge.id];
 }
 
-Step::Step(Translation& translation, size_t node)
-    : OpReader(translation.graph.nodes[node].spec), translation_(translation), node_(node) {
+Step::Step(Translation& translation, const NodeDef& node, Edges inputs, Producers producers)
+    : OpReader(node.spec),
+      translation_(translation),
+      node_(node),
+      inputs_(std::move(inputs)),
+      producers_(std::move(producers)) {
   for (const std::string_view name : kIdleAttributes) {
     ignore(name);
   }
@@ -126,8 +160,7 @@ Edge Step::edge(size_t input) {
          counted(static_cast<int64_t>(input_count()), "input"));
   }
   inputs_read_ = std::max(inputs_read_, input + 1);
-  const Port port = translation_.topology.links(node_).inputs[input];
-  return translation_.results[port.node][port.output];
+  return inputs_[input];
 }
 
 Edges Step::edges(size_t begin, size_t end) {
@@ -169,12 +202,17 @@ DType Step::element_type(std::string_view attribute, DType fallback) {
   return code ? dtype_from_code(*code) : fallback;
 }
 
-Step Step::producer(size_t input) {
+std::optional<Step> Step::producer(size_t input) {
   edge(input);
-  return {translation_, translation_.topology.links(node_).inputs[input].node};
+  return producers_ ? std::optional(producers_(input)) : std::nullopt;
 }
 
-void Step::require_all_used() {
+void Step::require_all_used(const Edges& results) {
+  for (const Edge result : results) {
+    if (result.is_moved && rank_of(result).value_or(0) < 3) {
+      fail(ErrorKind::BadShape, "its inputs and attributes do not fit together");
+    }
+  }
   if (inputs_read_ < input_count()) {
     fail(ErrorKind::Malformed, "it has {} inputs, but takes {}", input_count(), inputs_read_);
   }

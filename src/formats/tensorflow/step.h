@@ -1,6 +1,7 @@
 #pragma once
 
-// What the rule for one of TensorFlow's operators works with.
+// What the rule for one of TensorFlow's operators works with. TFLite and OpenVINO took many of
+// those operators over, and their importers use the same rules.
 //
 // ONNX's layers want channels first, and TensorFlow's tensors mostly have them last. A layer's
 // result therefore stays as ONNX gave it, marked as moved, and rules that do not care about the
@@ -11,8 +12,8 @@
 #include <string>
 #include <vector>
 
-#include "formats/tensorflow/draft.h"
-#include "formats/tensorflow/topology.h"
+#include "formats/draft/draft.h"
+#include "formats/tensorflow/graph_def.h"
 #include "ops/op_reader.h"
 
 namespace plumb::tensorflow {
@@ -42,10 +43,19 @@ std::vector<int64_t> restored_order(size_t rank);
 
 /// The state of one graph's translation.
 struct Translation {
-  const GraphDef& graph;
-  const Topology& topology;
+  /// The user's names for a tensor and for the node that makes it, which an input lacks.
+  struct Origin {
+    std::string tensor;
+    std::string maker;
+  };
+
   Draft draft;
-  std::vector<Edges> results;  ///< By node.
+
+  /// Says that `edge` is a tensor of the user's.
+  void name(Edge edge, Origin origin);
+
+  /// Applies the rule for one of TensorFlow's operators.
+  Edges apply(const std::string& type, Edges inputs, Attributes attributes = {});
 
   /// The value in TensorFlow's own order of axes.
   ValueId plain(Edge edge);
@@ -53,8 +63,8 @@ struct Translation {
   /// The value with its last axis second. `rank` is what the reader takes it to be.
   ValueId moved(Edge edge, size_t rank);
 
-  /// By value: the TensorFlow output that it came from, and its cached transposed copies.
-  std::map<ValueId, Port> origins;
+  /// By value: the user's tensor that it is, and its cached transposed copies.
+  std::map<ValueId, Origin> origins;
   std::map<ValueId, ValueId> plain_twins;
   std::map<ValueId, ValueId> moved_twins;
 };
@@ -62,13 +72,18 @@ struct Translation {
 /// One node, being translated. It reads the node's attributes.
 class Step : public OpReader {
  public:
-  Step(Translation& translation, size_t node);
+  /// Gives the step of the node that makes an input.
+  using Producers = std::function<Step(size_t input)>;
 
-  const NodeDef& node() const { return translation_.graph.nodes[node_]; }
+  /// The node must outlive the step.
+  Step(Translation& translation, const NodeDef& node, Edges inputs, Producers producers = {});
+
+  const NodeDef& node() const { return node_; }
   const std::string& type() const { return node().spec.type; }
+  Translation& translation() const { return translation_; }
   Draft& draft() const { return translation_.draft; }
 
-  size_t input_count() const { return translation_.topology.links(node_).inputs.size(); }
+  size_t input_count() const { return inputs_.size(); }
 
   /// An input as it is held. Fails if the node has too few.
   Edge edge(size_t input);
@@ -98,15 +113,17 @@ class Step : public OpReader {
   /// The element type that an attribute names.
   DType element_type(std::string_view attribute, DType fallback);
 
-  /// The node that makes an input, to read again as part of this one.
-  Step producer(size_t input);
+  /// The node that makes an input, to read again as part of this one. Nothing outside a GraphDef.
+  std::optional<Step> producer(size_t input);
 
-  /// Fails if an attribute or an input was not read.
-  void require_all_used();
+  /// Fails if an attribute or an input was not read, or the rule's results make no sense.
+  void require_all_used(const Edges& results);
 
  private:
   Translation& translation_;
-  size_t node_;
+  const NodeDef& node_;
+  Edges inputs_;
+  Producers producers_;
   size_t inputs_read_ = 0;
 };
 
@@ -137,6 +154,8 @@ inline constexpr std::string_view kNoControlFlow =
 
 using Rule = std::function<Edges(Step&)>;
 using Rules = std::map<std::string_view, Rule, std::less<>>;
+
+const Rules& all_rules();
 
 void add_array_rules(Rules& rules);
 void add_control_rules(Rules& rules);

@@ -1,6 +1,7 @@
 #include "formats/tensorflow/translate.h"
 
 #include "formats/tensorflow/step.h"
+#include "formats/tensorflow/topology.h"
 #include "support/error.h"
 #include "support/text.h"
 
@@ -9,18 +10,6 @@ namespace {
 
 /// Up to this version of the format, a placeholder of unknown shape was written as a scalar.
 constexpr int kLastWithoutScalarPlaceholders = 21;
-
-Rules all_rules() {
-  Rules rules;
-  add_control_rules(rules);
-  add_array_rules(rules);
-  add_convolution_rules(rules);
-  add_layer_rules(rules);
-  add_math_rules(rules);
-  add_reduction_rules(rules);
-  add_slicing_rules(rules);
-  return rules;
-}
 
 std::string why_unsupported(const std::string& type) {
   if (type.starts_with("Variable") || type == "VarHandleOp") {
@@ -53,10 +42,9 @@ std::optional<Shape> open_sizes(std::optional<Shape> shape) {
 class GraphTranslator {
  public:
   explicit GraphTranslator(const GraphDef& graph)
-      : topology_(graph),
-        state_{.graph = graph,
-               .topology = topology_,
-               .results = std::vector<Edges>(graph.nodes.size())},
+      : graph_(graph),
+        topology_(graph),
+        results_(graph.nodes.size()),
         is_dead_(graph.nodes.size()) {}
 
   Model translate(const LoadOptions& options) && {
@@ -91,8 +79,19 @@ class GraphTranslator {
  private:
   using Outputs = std::vector<Draft::Output>;
 
-  const NodeDef& node(size_t id) const { return state_.graph.nodes[id]; }
+  const NodeDef& node(size_t id) const { return graph_.nodes[id]; }
   Draft& draft() { return state_.draft; }
+
+  Step step_of(size_t id) {
+    const std::vector<Port>& ports = topology_.links(id).inputs;
+    Edges inputs;
+    for (const Port port : ports) {
+      // What closes a loop has no results yet.
+      inputs.push_back(InputList<Edge>(results_[port.node])[port.output]);
+    }
+    return {state_, node(id), std::move(inputs),
+            [this, &ports](size_t input) { return step_of(ports[input].node); }};
+  }
 
   Port port_named(std::string_view name) const {
     const std::optional<Port> port = topology_.find(
@@ -108,9 +107,7 @@ class GraphTranslator {
   /// of its inputs arrives.
   bool is_on_dead_branch(size_t id) const {
     const Topology::Links& links = topology_.links(id);
-    const auto is_dead = [&](Port port) {
-      return state_.results[port.node][port.output].id == kNone;
-    };
+    const auto is_dead = [&](Port port) { return results_[port.node][port.output].id == kNone; };
     if (node(id).spec.type.ends_with("Merge")) {
       return std::all_of(links.inputs.begin(), links.inputs.end(), is_dead);
     }
@@ -135,7 +132,7 @@ class GraphTranslator {
 
   void visit(size_t id) {
     const size_t count = std::max<size_t>(topology_.links(id).outputs_read, 1);
-    Edges& results = state_.results[id];
+    Edges& results = results_[id];
     draft().stand_for({node(id).name});
     if (node(id).spec.type == "NextIteration") {
       results = refuse(id, std::string(kNoControlFlow), {}, count);
@@ -157,21 +154,19 @@ class GraphTranslator {
   }
 
   void name_result(Port port, Edge result) {
-    if (result.id == kNone) {
-      return;
+    const NodeDef& maker = node(port.node);
+    if (result.id != kNone) {
+      state_.name(result,
+                  {topology_.name_of(port), maker.spec.type == "Placeholder" ? "" : maker.name});
     }
-    const std::string name = topology_.name_of(port);
-    draft().name(result.id, result.is_moved ? name + std::string(kMovedSuffix) : name,
-                 !result.is_moved);
-    state_.origins.emplace(result.id, port);
   }
 
   Edges translated(size_t id, size_t count) {
     if (const std::optional<Port> kept = topology_.dropout_input(id)) {
       notes_.push_back(fmt::format("dropout '{}' was removed", node(id).name));
-      return {state_.results[kept->node][kept->output]};
+      return {results_[kept->node][kept->output]};
     }
-    Step step(state_, id);
+    Step step = step_of(id);
     try {
       return apply_rule(step, id);
     } catch (const Error& error) {
@@ -188,9 +183,9 @@ class GraphTranslator {
 
   Edges apply_rule(Step& step, size_t id) {
     const std::string& type = step.type();
-    const auto rule = rules_.find(type);
+    const auto rule = all_rules().find(type);
     const bool is_placeholder = type == "Placeholder" || type == "PlaceholderWithDefault";
-    if (rule == rules_.end() && !is_placeholder && !is_feed(type)) {
+    if (rule == all_rules().end() && !is_placeholder && !is_feed(type)) {
       fail(ErrorKind::Unsupported, "{}", why_unsupported(type));
     }
     if (!step.node().refusal.empty()) {
@@ -200,12 +195,7 @@ class GraphTranslator {
       return feed(step, id);
     }
     Edges results = is_placeholder ? Edges{placeholder(step, id)} : rule->second(step);
-    step.require_all_used();
-    for (const Edge result : results) {
-      if (result.is_moved && step.rank_of(result).value_or(0) < 3) {
-        fail(ErrorKind::BadShape, "its inputs and attributes do not fit together");
-      }
-    }
+    step.require_all_used(results);
     return results;
   }
 
@@ -223,7 +213,7 @@ class GraphTranslator {
     const std::string& name = step.node().name;
     const DType dtype = dtype_from_code(step.require<int64_t>("dtype"));
     std::optional<Shape> shape = open_sizes(step.find<Shape>("shape"));
-    if (shape == Shape() && state_.graph.producer <= kLastWithoutScalarPlaceholders) {
+    if (shape == Shape() && graph_.producer <= kLastWithoutScalarPlaceholders) {
       shape.reset();
     }
     const bool has_default = step.type() == "PlaceholderWithDefault";
@@ -260,7 +250,7 @@ class GraphTranslator {
 
   Edge& tensor_named(const std::string& name) {
     const Port port = port_named(name);
-    Edges& results = state_.results[port.node];
+    Edges& results = results_[port.node];
     if (port.output >= results.size()) {
       fail(ErrorKind::Usage, "there is no tensor '{}': {} has {}", name, describe(node(port.node)),
            counted(std::ssize(results), "output"));
@@ -275,7 +265,7 @@ class GraphTranslator {
   void cut(const std::string& name) {
     const Facts& facts = draft()[output_value(name)];
     const size_t id = port_named(name).node;
-    Step step(state_, id);
+    Step step = step_of(id);
     const DType dtype =
         facts.dtype != DType::Undefined
             ? facts.dtype
@@ -285,7 +275,7 @@ class GraphTranslator {
     }
     const Edge input(draft().input(name, dtype, facts.shape), name.ends_with(kMovedSuffix));
     tensor_named(name) = input;
-    state_.origins.emplace(input.id, port_named(name));
+    name_result(port_named(name), input);
   }
 
   ValueId output_value(const std::string& name) {
@@ -307,8 +297,8 @@ class GraphTranslator {
     for (const size_t id : sinks) {
       const std::string& type = node(id).spec.type;
       const bool is_single = type.starts_with("FusedBatchNorm") || type.ends_with("Merge");
-      for (size_t i = 0; i < (is_single ? 1 : state_.results[id].size()); ++i) {
-        if (const Edge result = state_.results[id][i]; result.id != kNone) {
+      for (size_t i = 0; i < (is_single ? 1 : results_[id].size()); ++i) {
+        if (const Edge result = results_[id][i]; result.id != kNone) {
           (draft()[result.id].constant ? constants : computed)
               .push_back({topology_.name_of({id, i}), state_.plain(result)});
         }
@@ -322,9 +312,10 @@ class GraphTranslator {
     return computed.empty() ? constants : computed;
   }
 
-  const Rules rules_ = all_rules();
+  const GraphDef& graph_;
   Topology topology_;
   Translation state_;
+  std::vector<Edges> results_;  // by node
   std::vector<bool> is_dead_;
   bool has_placeholders_ = false;
   std::vector<std::string> notes_;

@@ -34,6 +34,15 @@ WindowSpec::WindowSpec(Step& step, size_t spatial_rank)
   }
 }
 
+WindowSpec::WindowSpec(std::vector<int64_t> sizes, bool pads_to_same)
+    : rank(sizes.size() + 2),
+      is_channels_last(true),
+      is_same(pads_to_same),
+      pads(2 * sizes.size()),
+      kernel(std::move(sizes)),
+      strides(kernel.size(), 1),
+      dilations(strides) {}
+
 std::vector<int64_t> WindowSpec::spatial(std::string_view name,
                                          const std::vector<int64_t>& list) const {
   const auto is_absurd = [](int64_t value) { return value < 1 || value >= kMaxElements; };

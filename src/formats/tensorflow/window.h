@@ -12,6 +12,9 @@ struct WindowSpec {
   /// Reads `data_format`, `padding` and `explicit_paddings`.
   WindowSpec(Step& step, size_t spatial_rank);
 
+  /// A window over channels-last tensors, with strides and dilations of 1.
+  WindowSpec(std::vector<int64_t> sizes, bool pads_to_same);
+
   /// The spatial values of a list that has one for each axis, in the order of `data_format`.
   std::vector<int64_t> spatial(std::string_view name, const std::vector<int64_t>& list) const;
 

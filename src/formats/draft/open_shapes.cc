@@ -1,10 +1,10 @@
-#include "formats/tensorflow/open_shapes.h"
+#include "formats/draft/open_shapes.h"
 
 #include "ops/op_reader.h"
 #include "ops/shape_walk.h"
 #include "support/error.h"
 
-namespace plumb::tensorflow {
+namespace plumb {
 namespace {
 
 using MaybeShape = std::optional<Shape>;
@@ -15,18 +15,20 @@ bool is_among(const Op& op, std::initializer_list<std::string_view> types) {
 }
 
 bool keeps_shape(const Op& op) {
-  return is_among(op, {"BatchNormalization", "Cast", "CumSum", "Identity", "LRN", "LogSoftmax",
-                       "Softmax", "Trilu"});
+  return is_among(op, {"BatchNormalization", "Cast", "CumSum", "DequantizeLinear", "Identity",
+                       "InstanceNormalization", "LRN", "LayerNormalization", "LogSoftmax",
+                       "QuantizeLinear", "ScatterElements", "ScatterND", "Softmax", "Trilu"});
 }
 
 bool is_convolution(const Op& op) {
-  return is_among(op, {"Conv", "ConvTranspose"});
+  return is_among(op, {"Conv", "ConvInteger", "ConvTranspose"});
 }
 
 /// Each size of the result follows from the same size of the first input.
 bool works_axis_by_axis(const Op& op) {
-  return is_convolution(op) || is_among(op, {"AveragePool", "DepthToSpace", "MaxPool", "Pad",
-                                             "Slice", "SpaceToDepth", "Split", "Tile", "TopK"});
+  return is_convolution(op) ||
+         is_among(op, {"AveragePool", "DepthToSpace", "GlobalAveragePool", "MaxPool", "Pad",
+                       "Slice", "SpaceToDepth", "Split", "Tile", "TopK"});
 }
 
 MaybeShape broadcast_open(const MaybeShape& a, const MaybeShape& b) {
@@ -63,7 +65,8 @@ MaybeShape axis_by_axis(const OpPtr& op, FactList inputs, size_t output) {
   const bool has_open_channels = is_convolution(*op) && inputs[0].size(1) == kOpen;
   if (has_open_channels && input.size() > 2 && operands[1].rank() > 2) {
     const auto groups = OpReader(op->spec()).get<int64_t>("group", 1);
-    operands[0].shape[1] = op->is("Conv") ? operands[1].shape[1] * groups : operands[1].shape[0];
+    operands[0].shape[1] =
+        op->is("ConvTranspose") ? operands[1].shape[0] : operands[1].shape[1] * groups;
   }
   const std::vector<Operand> results = infer_results(op, operands);
   if (results.empty() || results[output].rank() != input.size()) {
@@ -71,7 +74,8 @@ MaybeShape axis_by_axis(const OpPtr& op, FactList inputs, size_t output) {
   }
   Shape shape = results[output].shape;
   for (size_t axis = 0; axis < input.size(); ++axis) {
-    if (input[axis] == kOpen && !(has_open_channels && axis == 1)) {
+    const bool is_decided = axis == 1 ? has_open_channels : axis > 1 && op->is("GlobalAveragePool");
+    if (input[axis] == kOpen && !is_decided) {
       shape[axis] = kOpen;
     }
   }
@@ -92,9 +96,11 @@ MaybeShape spelled_by(const Facts& sizes) {
 }
 
 Shape resized(Shape shape, const Tensor& scales) {
-  const std::vector<int64_t> factors = scales.to_int64s();  // The importer writes whole ones.
+  const std::vector<int64_t> factors = scales.to_int64s();
+  const std::vector<double> exact = scales.to_doubles();
   for (size_t axis = 0; axis < std::min(shape.size(), factors.size()); ++axis) {
-    shape[axis] = shape[axis] == kOpen ? kOpen : element_count(Shape{shape[axis], factors[axis]});
+    const bool is_known = shape[axis] != kOpen && exact[axis] == static_cast<double>(factors[axis]);
+    shape[axis] = is_known ? element_count(Shape{shape[axis], factors[axis]}) : kOpen;
   }
   return shape;
 }
@@ -199,7 +205,7 @@ MaybeShape rearranged(const Op& op, FactList inputs) {
   if (op.is("Resize") && inputs[2].constant) {
     return resized(input, inputs[2].constant);
   }
-  return op.is("MatMul") ? multiplied(inputs[0], inputs[1]) : std::nullopt;
+  return op.is_any({"MatMul", "MatMulInteger"}) ? multiplied(inputs[0], inputs[1]) : std::nullopt;
 }
 
 /// A Reshape that copies the batch leaves the other sizes as they are for a batch of one.
@@ -224,6 +230,9 @@ MaybeShape reshaped(const OpPtr& op, const Facts& x, const Facts& sizes) {
 MaybeShape any_open_shape(const OpPtr& op, FactList inputs, size_t output) {
   if (keeps_shape(*op)) {
     return inputs[0].shape;
+  }
+  if (op->is("DynamicQuantizeLinear")) {
+    return output == 0 ? inputs[0].shape : Shape();
   }
   if (op->traits().role == Role::Pointwise) {
     MaybeShape shape = Shape();
@@ -283,4 +292,4 @@ std::optional<Shape> rank_alone(const OpPtr& op, const std::vector<Facts>& input
   return shape ? MaybeShape(Shape(shape->size(), kOpen)) : std::nullopt;
 }
 
-}  // namespace plumb::tensorflow
+}  // namespace plumb

@@ -1,11 +1,12 @@
-#include "formats/tensorflow/draft.h"
+#include "formats/draft/draft.h"
 
 #include <unordered_map>
 
 #include "graph/name_pool.h"
+#include "ops/evaluate.h"
 #include "support/error.h"
 
-namespace plumb::tensorflow {
+namespace plumb {
 namespace {
 
 bool contains(const ValueIds& ids, ValueId id) {
@@ -25,13 +26,27 @@ std::optional<DeclaredShape> declared_shape(const std::optional<Shape>& shape) {
 
 /// Of the nodes that stand for one of the user's, the last of the highest merit takes its name.
 int merit_of(const Op& op) {
-  if (op.is_any({"Conv", "ConvTranspose", "MatMul"})) {
-    return 3;
+  if (op.is_any({"Conv", "ConvInteger", "ConvTranspose", "Gemm", "MatMul", "MatMulInteger"})) {
+    return 4;
   }
-  if (op.is_any({"Transpose", "Cast", "Identity"})) {
+  if (op.is_any({"Transpose", "Cast", "Identity", "DequantizeLinear"})) {
     return 0;
   }
-  return op.is("Squeeze") || op.is("Unsqueeze") ? 1 : 2;
+  if (op.is_any({"Squeeze", "Unsqueeze", "QuantizeLinear"})) {
+    return 1;
+  }
+  return op.traits().activation == Activation::Clamp ? 2 : 3;
+}
+
+/// Where the axis of `from` lies in a reshape of it. Nothing if it is split or merged.
+std::optional<int64_t> axis_after_reshape(const Shape& from, int64_t axis, const Shape& to) {
+  const int64_t before = element_count(std::span(from).first(axis));
+  for (size_t i = 0; i < to.size(); ++i) {
+    if (to[i] == from[axis] && element_count(std::span(to).first(i)) == before) {
+      return i;
+    }
+  }
+  return std::nullopt;
 }
 
 }  // namespace
@@ -89,8 +104,89 @@ ValueId Draft::cast(ValueId x, DType dtype) {
 }
 
 ValueId Draft::transpose(ValueId x, const std::vector<int64_t>& order) {
-  return std::is_sorted(order.begin(), order.end()) ? x
-                                                    : apply("Transpose", {x}, {{"perm", order}});
+  if (std::is_sorted(order.begin(), order.end())) {
+    return x;
+  }
+  std::optional<QuantizedConstant> stored = quantized_constant(x);
+  if (!stored) {
+    return apply("Transpose", {x}, {{"perm", order}});
+  }
+  stored->levels = evaluate(make("Transpose", {{"perm", order}}), {stored->levels}).front();
+  int64_t& axis = stored->quantization.axis;
+  axis = std::find(order.begin(), order.end(), axis) - order.begin();
+  return dequantize(*stored);
+}
+
+ValueId Draft::reshape(ValueId x, const Shape& shape) {
+  const bool is_literal = std::all_of(shape.begin(), shape.end(), [](int64_t n) { return n > 0; });
+  if (const NodeId maker = values_.at(x).producer; is_literal && maker != kNone &&
+                                                   nodes_[maker].op->is("Reshape") &&
+                                                   quantized_constant(nodes_[maker].inputs[0])) {
+    x = nodes_[maker].inputs[0];
+  }
+  if (std::optional<QuantizedConstant> stored = is_literal ? quantized_constant(x) : std::nullopt;
+      stored && stored->levels.size() == element_count(shape)) {
+    Quantization& quantization = stored->quantization;
+    const std::optional<int64_t> axis =
+        quantization.scales.size() == 1
+            ? 0
+            : axis_after_reshape(stored->levels.shape(), quantization.axis, shape);
+    if (axis) {
+      quantization.axis = *axis;
+      return dequantize({stored->levels.reshaped(shape), quantization});
+    }
+  }
+  return apply("Reshape", {x, integers(shape)});
+}
+
+ValueId Draft::clip(ValueId x, double least, double most) {
+  return apply("Clip", {x, scalar(least, x), scalar(most, x)});
+}
+
+ValueId Draft::reduce(std::string_view type, ValueId x, const std::vector<int64_t>& axes,
+                      bool keeps_axes) {
+  Attributes attributes = {{"keepdims", int64_t{keeps_axes ? 1 : 0}}};
+  if (type == "ReduceSum") {
+    return apply(type, {x, integers(axes)}, attributes);
+  }
+  attributes.set("axes", axes);
+  return apply(type, {x}, attributes);
+}
+
+ValueId Draft::apply_linear_map(std::string_view type, ValueId x,
+                                const Quantization& quantization) {
+  const bool has_axis = quantization.scales.size() != 1;
+  const auto parameter = [&](const Tensor& values, std::string_view role) {
+    return constant(values.reshaped(has_axis ? Shape{values.size()} : Shape()), role);
+  };
+  return apply(type,
+               {x, parameter(quantization.scales, "scale"), parameter(quantization.zeros, "zero")},
+               has_axis ? Attributes{{"axis", quantization.axis}} : Attributes());
+}
+
+ValueId Draft::quantize(ValueId x, const Quantization& quantization) {
+  return apply_linear_map("QuantizeLinear", x, quantization);
+}
+
+ValueId Draft::dequantize(ValueId levels, const Quantization& quantization) {
+  return apply_linear_map("DequantizeLinear", levels, quantization);
+}
+
+ValueId Draft::dequantize(const QuantizedConstant& stored) {
+  return dequantize(constant(stored.levels, "levels"), stored.quantization);
+}
+
+std::optional<QuantizedConstant> Draft::quantized_constant(ValueId id) const {
+  const NodeId maker = values_.at(id).producer;
+  if (maker == kNone || !nodes_[maker].op->traits().dequantizes) {
+    return std::nullopt;
+  }
+  const Node& node = nodes_[maker];
+  const auto input = [&](size_t position) { return (*this)[node.inputs[position]].constant; };
+  if (!input(0)) {
+    return std::nullopt;
+  }
+  return QuantizedConstant{input(0), {input(1), input(2), node.op->attribute<int64_t>("axis", 0)}};
 }
 
 ValueId Draft::unsqueeze(ValueId x, const std::vector<int64_t>& axes) {
@@ -245,8 +341,8 @@ Graph Draft::finish(const std::vector<Output>& outputs) && {
   graph.set_outputs(place_all(output_ids, true));
   // Inputs that no output needs stay among the values, so that data for them is not an error.
   place_all(inputs_, true);
-  std::erase_if(inputs_, [&](ValueId id) { return !is_needed[id]; });
-  graph.set_inputs(place_all(inputs_, true));
+  std::erase_if(inputs_, [&](ValueId id) { return !is_needed[id] && !capture_count_; });
+  graph.set_inputs(place_all(inputs_, true), capture_count_.value_or(0));
   for (ValueId id = 0; id < values_.size(); ++id) {
     if (is_needed[id] && values_[id].is_users) {
       place(id, false);
@@ -261,4 +357,13 @@ Graph Draft::finish(const std::vector<Output>& outputs) && {
   return graph;
 }
 
-}  // namespace plumb::tensorflow
+GraphPtr Draft::finish_body(const ValueIds& outputs, size_t capture_count) && {
+  capture_count_ = capture_count;
+  std::vector<Output> named;
+  for (const ValueId id : outputs) {
+    named.push_back({fmt::format("{}/result_{}", sources_.front(), named.size()), id});
+  }
+  return std::make_shared<const Graph>(std::move(*this).finish(named));
+}
+
+}  // namespace plumb

@@ -1,12 +1,12 @@
-#include "formats/tensorflow/facts.h"
+#include "formats/draft/facts.h"
 
-#include "formats/tensorflow/open_shapes.h"
+#include "formats/draft/open_shapes.h"
 #include "ops/evaluate.h"
 #include "ops/registry.h"
 #include "ops/shape_walk.h"
 #include "support/error.h"
 
-namespace plumb::tensorflow {
+namespace plumb {
 namespace {
 
 // A constant may always have kSmallElements, and beyond that as many as its inputs together.
@@ -38,7 +38,8 @@ std::vector<Shape> fixed_shapes(const OpPtr& op, const std::vector<Facts>& input
 
 Tensors computed(const OpPtr& op, const std::vector<Facts>& inputs,
                  const std::vector<Shape>& shapes) {
-  if (shapes.empty() || !std::all_of(inputs.begin(), inputs.end(), is_known)) {
+  if (shapes.empty() || op->traits().dequantizes ||
+      !std::all_of(inputs.begin(), inputs.end(), is_known)) {
     return {};
   }
   Tensors constants;
@@ -154,4 +155,4 @@ std::vector<Facts> infer_ranks(const OpPtr& op, const std::vector<Facts>& inputs
   return std::vector<Facts>(op->output_count(), {.shape = rank_alone(op, inputs)});
 }
 
-}  // namespace plumb::tensorflow
+}  // namespace plumb

@@ -5,12 +5,25 @@
 #include <string_view>
 #include <vector>
 
-#include "formats/tensorflow/facts.h"
+#include "formats/draft/facts.h"
 #include "ops/builder.h"
 
-namespace plumb::tensorflow {
+namespace plumb {
 
-/// An ONNX graph under construction. TensorFlow expresses weights, sizes and axes as computations,
+/// How integers stand for reals: real = (level - zero) * scale.
+struct Quantization {
+  Tensor scales;  ///< A float32 scalar, or one for each entry of `axis`.
+  Tensor zeros;   ///< As many, in the type of the levels.
+  int64_t axis = 0;
+};
+
+/// Constant levels, such as a layer's quantized weights.
+struct QuantizedConstant {
+  Tensor levels;
+  Quantization quantization;
+};
+
+/// An ONNX graph under construction. Most formats express weights, sizes and axes as computations,
 /// so this folds constants and infers shapes as nodes are added. A rule may add nodes and abandon
 /// them: only what the outputs need is kept, and names are assigned last.
 class Draft final : public GraphBuilder {
@@ -31,13 +44,32 @@ class Draft final : public GraphBuilder {
   DType type_of(ValueId id) const override { return (*this)[id].dtype; }
 
   ValueId cast(ValueId x, DType dtype);
+
+  /// These two rearrange a quantized constant's levels, so that its DequantizeLinear stays next to
+  /// the layer that reads it, where runtimes look for it.
   ValueId transpose(ValueId x, const std::vector<int64_t>& order);
+  ValueId reshape(ValueId x, const Shape& shape);
+
   ValueId unsqueeze(ValueId x, const std::vector<int64_t>& axes);
   ValueId squeeze(ValueId x, const std::vector<int64_t>& axes);
   ValueId concat(const ValueIds& parts, int64_t axis = 0);
 
   /// Some positions along the first axis.
   ValueId pick(ValueId x, const std::vector<int64_t>& positions);
+
+  ValueId clip(ValueId x, double least, double most);
+
+  /// `type` is one of ONNX's reductions, such as "ReduceMean".
+  ValueId reduce(std::string_view type, ValueId x, const std::vector<int64_t>& axes,
+                 bool keeps_axes);
+
+  /// Neither is folded, since they say how a tensor is stored.
+  ValueId quantize(ValueId x, const Quantization& quantization);
+  ValueId dequantize(ValueId levels, const Quantization& quantization);
+  ValueId dequantize(const QuantizedConstant& stored);
+
+  /// What `id` is dequantized from, if that is a constant.
+  std::optional<QuantizedConstant> quantized_constant(ValueId id) const;
 
   /// The reference stays valid while the draft grows. The type is Undefined past an unsupported
   /// node.
@@ -55,6 +87,10 @@ class Draft final : public GraphBuilder {
 
   Graph finish(const std::vector<Output>& outputs) &&;
 
+  /// The same for the body of a control-flow node, which keeps all its inputs. The last
+  /// `capture_count` of them are values of the outer graph.
+  GraphPtr finish_body(const ValueIds& outputs, size_t capture_count = 0) &&;
+
  private:
   struct DraftValue {
     Facts facts;
@@ -68,6 +104,7 @@ class Draft final : public GraphBuilder {
   ValueId add_constant(const Tensor& value, std::string_view role) override;
   ValueIds add_node(const OpPtr& op, const ValueIds& inputs) override;
   ValueIds add_results(OpPtr op, const ValueIds& inputs, std::vector<Facts> results);
+  ValueId apply_linear_map(std::string_view type, ValueId x, const Quantization& quantization);
   ValueIds name_outputs(const std::vector<Output>& outputs);
   std::vector<bool> drop_unneeded(const ValueIds& outputs);
   void name_nodes();
@@ -76,6 +113,7 @@ class Draft final : public GraphBuilder {
   std::deque<DraftValue> values_;
   std::vector<Node> nodes_;
   ValueIds inputs_;
+  std::optional<size_t> capture_count_;  // only for a body
 };
 
-}  // namespace plumb::tensorflow
+}  // namespace plumb

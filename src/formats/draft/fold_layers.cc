@@ -1,4 +1,4 @@
-#include "formats/tensorflow/fold_layers.h"
+#include "formats/draft/fold_layers.h"
 
 #include <cmath>
 
@@ -7,7 +7,7 @@
 #include "ops/nn/channel_map.h"
 #include "ops/registry.h"
 
-namespace plumb::tensorflow {
+namespace plumb {
 namespace {
 
 /// A Conv, ConvTranspose or Gemm with constant weights, and the nodes around it that it can absorb.
@@ -24,7 +24,9 @@ class Layer {
         rank_(weights_.rank()),
         channel_axis_(resolve_axis(traits.weight_channel_axis, rank_)) {
     const auto channels = static_cast<size_t>(weights_.shape()[channel_axis_]);
-    map_ = {std::vector<double>(channels, 1), std::vector<double>(channels, 0)};
+    const Tensor& bias = graph.constant(node_.input(LayerTraits::kBias));
+    map_ = {std::vector<double>(channels, 1),
+            bias ? bias.to_doubles() : std::vector<double>(channels, 0)};
   }
 
   void fold(Rewrite& rewrite) {
@@ -35,7 +37,7 @@ class Layer {
       absorbed_.pop_back();
       squeeze_ = kNone;
     }
-    const bool has_bias = absorbed_.size() > 1;
+    const bool has_bias = absorbed_.size() > 1 || node_.input(LayerTraits::kBias) != kNone;
     absorb_padding();
     if (absorbed_.size() == 1) {
       return;
@@ -189,19 +191,30 @@ class Layer {
   bool is_scaled_ = false;
 };
 
+/// Whether the layer has constant float weights, and for a bias nothing or a constant for each
+/// channel.
+bool has_plain_parameters(const Graph& graph, const Node& node, const LayerTraits& layer) {
+  const Tensor& weights = graph.weights(node);
+  if (!layer.takes_bias || !is_float(weights.dtype()) || weights.rank() < 2 ||
+      weights.size() == 0 || (node.op->is("ConvTranspose") && layer.groups != 1)) {
+    return false;
+  }
+  const ValueId bias = node.input(LayerTraits::kBias);
+  const int64_t channels = weights.shape()[resolve_axis(layer.weight_channel_axis, weights.rank())];
+  return bias == kNone || graph.constant(bias).shape() == Shape{channels};
+}
+
 }  // namespace
 
 Graph fold_layers(const Graph& graph) {
   Rewrite rewrite(graph);
   for (NodeId id = 0; id < graph.nodes().size(); ++id) {
     const std::optional<LayerTraits> layer = graph.node(id).op->traits().layer;
-    const Tensor& weights = graph.weights(graph.node(id));
-    if (layer && layer->takes_bias && is_float(weights.dtype()) && weights.rank() >= 2 &&
-        weights.size() > 0) {
+    if (layer && has_plain_parameters(graph, graph.node(id), *layer)) {
       Layer(graph, id, *layer).fold(rewrite);
     }
   }
   return std::move(rewrite).finish();
 }
 
-}  // namespace plumb::tensorflow
+}  // namespace plumb

@@ -9,7 +9,7 @@
 
 #include "graph/op.h"
 
-namespace plumb::tensorflow {
+namespace plumb {
 
 /// A size that is not known.
 inline constexpr int64_t kOpen = -1;
@@ -47,4 +47,4 @@ std::vector<Facts> infer_facts(const OpPtr& op, const std::vector<Facts>& inputs
 /// The same past an unsupported node, where types are unknown and only ranks can be followed.
 std::vector<Facts> infer_ranks(const OpPtr& op, const std::vector<Facts>& inputs);
 
-}  // namespace plumb::tensorflow
+}  // namespace plumb

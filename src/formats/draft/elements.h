@@ -1,0 +1,18 @@
+#pragma once
+
+// Tensors from a file's bytes, which need not be aligned. The caller has checked that there are
+// enough.
+
+#include <span>
+
+#include "tensor/tensor.h"
+
+namespace plumb {
+
+/// A bool is a byte, which is true unless it is 0.
+Tensor copy_elements(std::span<const std::byte> bytes, DType dtype, const Shape& shape);
+
+/// 4-bit integers, two to a byte with the first in its lower half, as int8 or uint8.
+Tensor unpack_nibbles(std::span<const std::byte> bytes, DType dtype, const Shape& shape);
+
+}  // namespace plumb

@@ -1,0 +1,248 @@
+#include "formats/openvino/network.h"
+
+#include <filesystem>
+#include <queue>
+
+#include "formats/text_file.h"
+#include "support/error.h"
+#include "support/parse_number.h"
+#include "support/text.h"
+
+namespace plumb::openvino {
+namespace {
+
+constexpr size_t kMostPorts = 4096;
+
+int opset_of(std::string_view version) {
+  constexpr std::string_view kPrefix = "opset";
+  return version.starts_with(kPrefix)
+             ? parse_number<int>(version.substr(kPrefix.size())).value_or(0)
+             : 0;
+}
+
+size_t count_ports(pugi::xml_node layer, const char* side) {
+  const auto ports = layer.child(side).children("port");
+  const auto count = static_cast<size_t>(std::distance(ports.begin(), ports.end()));
+  if (count > kMostPorts) {
+    fail(ErrorKind::Limit, "it has {} {}s; the most is {}", count, side, kMostPorts);
+  }
+  return count;
+}
+
+/// A tensor may have several names, between commas. The best is the layer's own or, failing that,
+/// the first that is no mere number.
+std::string best_name(std::string_view list, const std::string& layer) {
+  const std::string kComma(1, '\0');  // XML cannot hold it.
+  std::vector<std::string> names = split(replaced(list, "\\,", kComma), ",");
+  for (std::string& name : names) {
+    name = replaced(name, kComma, ",");
+  }
+  if (names.empty() || std::count(names.begin(), names.end(), layer) > 0) {
+    return names.empty() ? "" : layer;
+  }
+  const auto is_word = [](const std::string& name) { return !parse_number<int64_t>(name); };
+  const auto word = std::find_if(names.begin(), names.end(), is_word);
+  return word != names.end() ? *word : names.front();
+}
+
+void require_known_version(pugi::xml_node net) {
+  const int version = net.attribute("version").as_int();
+  if (version != 10 && version != 11) {
+    fail(ErrorKind::Unsupported,
+         "it is an OpenVINO IR of version '{}', and plumb reads versions 10 and 11. Convert the "
+         "original model with OpenVINO 2020 or later",
+         net.attribute("version").value());
+  }
+}
+
+}  // namespace
+
+std::string describe(const LayerDef& layer) {
+  return fmt::format("layer '{}' ({})", layer.name, layer.type);
+}
+
+size_t port_position(pugi::xml_node layer, const char* side, std::string_view id) {
+  size_t position = 0;
+  for (const pugi::xml_node port : layer.child(side).children("port")) {
+    if (port.attribute("id").value() == id) {
+      return position;
+    }
+    ++position;
+  }
+  fail(ErrorKind::Malformed, "layer '{}' has no {} port '{}'", layer.attribute("name").value(),
+       side, id);
+}
+
+Network::Network(pugi::xml_node xml, Names& names) {
+  for (const pugi::xml_node node : xml.child("layers").children("layer")) {
+    const std::string_view id = node.attribute("id").value();
+    if (!by_id_.emplace(id, layers_.size()).second) {
+      fail(ErrorKind::Malformed, "two layers have the id '{}'", id);
+    }
+    const std::string name = node.attribute("name").value();
+    LayerDef& layer = layers_.emplace_back(LayerDef{.xml = node});
+    layer.name = names.layers.claim(name.empty() ? fmt::format("layer_{}", id) : name);
+    layer.type = node.attribute("type").value();
+    layer.version = opset_of(node.attribute("version").value());
+    within(describe(layer), [&] {
+      layer.inputs.assign(count_ports(node, "input"), {kNone});
+      layer.outputs.reserve(count_ports(node, "output"));
+    });
+    for (const pugi::xml_node port : node.child("output").children("port")) {
+      layer.outputs.push_back({port});
+    }
+  }
+  connect(xml.child("edges"));
+  name_tensors(names.tensors);
+  sort();
+}
+
+size_t Network::layer_with_id(std::string_view id) const {
+  const auto found = by_id_.find(id);
+  if (found == by_id_.end()) {
+    fail(ErrorKind::Malformed, "layer '{}' is referred to, but there is none with that id", id);
+  }
+  return found->second;
+}
+
+void Network::connect(pugi::xml_node edges) {
+  for (const pugi::xml_node edge : edges.children("edge")) {
+    const size_t from = layer_with_id(edge.attribute("from-layer").value());
+    LayerDef& to = layers_[layer_with_id(edge.attribute("to-layer").value())];
+    const size_t output =
+        port_position(layers_[from].xml, "output", edge.attribute("from-port").value());
+    Port& input = to.inputs[port_position(to.xml, "input", edge.attribute("to-port").value())];
+    if (input.layer != kNone) {
+      fail(ErrorKind::Malformed, "two edges lead to one input of {}", describe(to));
+    }
+    input = {from, output};
+    ++layers_[from].outputs[output].reader_count;
+  }
+  for (const LayerDef& layer : layers_) {
+    const auto is_loose = [](Port input) { return input.layer == kNone; };
+    if (std::any_of(layer.inputs.begin(), layer.inputs.end(), is_loose) ||
+        (layer.type == "Result" && layer.inputs.size() != 1)) {
+      fail(ErrorKind::Malformed, "no edge leads to an input of {}", describe(layer));
+    }
+  }
+}
+
+/// Where a port has no name, OpenVINO calls the tensor after its layer.
+void Network::name_tensors(NamePool& names) {
+  for (const bool is_own : {true, false}) {
+    for (size_t position = 0; position < layers_.size(); ++position) {
+      LayerDef& layer = layers_[position];
+      for (size_t i = 0; i < layer.outputs.size(); ++i) {
+        OutputDef& output = layer.outputs[i];
+        const std::string derived =
+            layer.outputs.size() == 1 ? layer.name : fmt::format("{}.{}", layer.name, i);
+        const std::string name =
+            is_own ? best_name(output.xml.attribute("names").value(), layer.name) : derived;
+        if (output.name.empty() && !name.empty()) {
+          output.name = names.claim(name);
+          by_tensor_[output.name] = {position, i};
+        }
+      }
+    }
+  }
+}
+
+/// The order is the file's own wherever the edges allow.
+void Network::sort() {
+  std::vector<std::vector<size_t>> readers(layers_.size());
+  std::vector<size_t> awaited(layers_.size());
+  std::priority_queue<size_t, std::vector<size_t>, std::greater<>> ready;
+  for (size_t position = 0; position < layers_.size(); ++position) {
+    for (const Port input : layers_[position].inputs) {
+      readers[input.layer].push_back(position);
+    }
+    if ((awaited[position] = layers_[position].inputs.size()) == 0) {
+      ready.push(position);
+    }
+  }
+  while (!ready.empty()) {
+    running_order_.push_back(ready.top());
+    ready.pop();
+    for (const size_t reader : readers[running_order_.back()]) {
+      if (--awaited[reader] == 0) {
+        ready.push(reader);
+      }
+    }
+  }
+  const auto stuck = std::find_if(awaited.begin(), awaited.end(), [](size_t n) { return n > 0; });
+  if (stuck != awaited.end()) {
+    fail(ErrorKind::Malformed, "its edges form a cycle, at or before {}",
+         describe(layers_[stuck - awaited.begin()]));
+  }
+}
+
+std::vector<size_t> Network::layers_of(std::string_view type) const {
+  std::vector<size_t> found;
+  for (size_t position = 0; position < layers_.size(); ++position) {
+    if (layers_[position].type == type) {
+      found.push_back(position);
+    }
+  }
+  return found;
+}
+
+std::optional<Port> Network::find_tensor(const std::string& name) const {
+  const auto found = by_tensor_.find(name);
+  return found == by_tensor_.end() ? std::nullopt : std::optional(found->second);
+}
+
+std::string Network::result_name(size_t layer) const {
+  const std::string& tensor = output(layers_[layer].inputs.front()).name;
+  const std::string own = best_name(layers_[layer].xml.attribute("output_names").value(), tensor);
+  return own.empty() ? tensor : own;
+}
+
+bool is_ir(std::string_view bytes) {
+  constexpr size_t kSniffedBytes = 4096;
+  const std::string start = decode_start(bytes.substr(0, kSniffedBytes));
+  return trimmed(start).starts_with('<') && start.find("<net ") != std::string::npos;
+}
+
+std::unique_ptr<IrFiles> IrFiles::open(const std::string& path, const std::string& weights) {
+  const MappedFile text(path);
+  if (!is_ir(text.text())) {
+    return nullptr;
+  }
+  auto files = std::make_unique<IrFiles>();
+  within(path, [&] {
+    const pugi::xml_parse_result parsed =
+        files->document_.load_buffer(text.text().data(), text.text().size());
+    if (!parsed) {
+      fail(ErrorKind::Malformed,
+           "it begins like an OpenVINO IR, but is cut short or damaged at byte {} ({}). Convert or "
+           "download it again",
+           parsed.offset, lowercase(parsed.description()));
+    }
+    require_known_version(files->root());
+  });
+  files->weights_path_ =
+      weights.empty() ? std::filesystem::path(path).replace_extension(".bin").string() : weights;
+  return files;
+}
+
+std::span<const std::byte> IrFiles::bytes_of(pugi::xml_node data) const {
+  if (!weights_) {
+    within(
+        "the weights of an IR are in the .bin of the same name, or the one that <<weights>> names",
+        [&] { weights_.emplace(weights_path_); });
+  }
+  const auto offset = parse_number<uint64_t>(data.attribute("offset").value());
+  const auto size = parse_number<uint64_t>(data.attribute("size").value());
+  if (!offset || !size) {
+    fail(ErrorKind::Malformed, "it needs an 'offset' and a 'size', which are whole numbers");
+  }
+  const std::span<const std::byte> all = weights_->bytes();
+  if (*offset > all.size() || *size > all.size() - *offset) {
+    fail(ErrorKind::Malformed,
+         "its {} bytes begin at {}, but {} has only {}. That file is cut short, or another model's",
+         *size, *offset, weights_path_, all.size());
+  }
+  return all.subspan(*offset, *size);
+}
+
+}  // namespace plumb::openvino
