@@ -1,4 +1,4 @@
-"""Runs an ONNX model on ONNX Runtime or OpenVINO, for `plumb check --on`.
+"""Runs a model on ONNX Runtime, OpenVINO or LiteRT, for `plumb check --on`.
 
 For each .npz in IN_DIR it writes one of that name in OUT_DIR, with every output. It needs only
 NumPy and the runtime, on Python 3.8 or later, so it can be copied to a board.
@@ -7,6 +7,8 @@ NumPy and the runtime, on Python 3.8 or later, so it can be copied to a board.
 from __future__ import annotations
 
 import argparse
+import importlib
+import importlib.util
 import json
 import os
 import re
@@ -26,6 +28,11 @@ if TYPE_CHECKING:
 OPENVINO_HINTS = {"fp32": "f32", "fp16": "f16", "bf16": "bf16"}
 CPU, CUDA, TENSORRT = (name + "ExecutionProvider" for name in ("CPU", "CUDA", "Tensorrt"))
 TF32 = "tf32"
+LITERT_KERNELS = {
+    "xnnpack": "AUTO",
+    "builtin": "BUILTIN_WITHOUT_DEFAULT_DELEGATES",
+    "reference": "BUILTIN_REF",
+}
 
 WITHOUT_ARITHMETIC = {"If", "Loop", "Scan", "Shape", "Size"}
 SHAPE_ARITHMETIC = {
@@ -220,6 +227,69 @@ def open_openvino(job: Job) -> Run:
     return run
 
 
+def import_litert() -> Any:
+    """Boards often have only the older package, under its former name."""
+    try:
+        return importlib.import_module("ai_edge_litert.interpreter")
+    except ImportError:
+        if importlib.util.find_spec("tflite_runtime") is None:
+            raise
+    return importlib.import_module("tflite_runtime.interpreter")
+
+
+def report_delegation(interpreter: Any, delegate: str) -> None:
+    """A delegate's nodes come last in the list, beside those that they have replaced."""
+    writers = {tensor: op for op in interpreter._get_ops_details() for tensor in op["outputs"]}
+    pending = [detail["index"] for detail in interpreter.get_output_details()]
+    running = {}
+    while pending:
+        op = writers.get(pending.pop())
+        if op is not None and op["index"] not in running:
+            running[op["index"]] = op["op_name"]
+            pending.extend(op["inputs"])
+    left = sorted(set(running.values()) - {"DELEGATE", "DEQUANTIZE", "QUANTIZE"})
+    if left or "DELEGATE" not in running.values():
+        admit_fallback(f"the CPU ran {', '.join(left) or 'every node'}, which {delegate} declined")
+
+
+def open_litert(job: Job) -> Run:
+    litert = import_litert()
+    kernels = job.target or "xnnpack"
+    is_library = kernels.lower() not in LITERT_KERNELS
+    if job.settings and not is_library:
+        raise NotAvailableError(f"{kernels} would ignore {', '.join(job.settings)}")
+    try:
+        delegates = [litert.load_delegate(kernels, job.settings)] if is_library else []
+    except (OSError, ValueError) as error:
+        choices = ", ".join(LITERT_KERNELS)
+        raise NotAvailableError(f"{error}; choose {choices} or a delegate's library") from error
+    package = sys.modules[litert.__package__]
+    announce(f"LiteRT {getattr(package, '__version__', '')}, {kernels}")
+    resolver = LITERT_KERNELS["builtin" if is_library else kernels.lower()]
+    interpreter = litert.Interpreter(
+        model_path=str(job.model),
+        experimental_delegates=delegates,
+        experimental_op_resolver_type=getattr(litert.OpResolverType, resolver),
+    )
+    if is_library:
+        report_delegation(interpreter, Path(kernels).name)
+
+    def run(inputs: Arrays) -> Arrays:
+        given = [each for each in interpreter.get_input_details() if each["name"] in inputs]
+        for detail in given:
+            if tuple(detail["shape"]) != inputs[detail["name"]].shape:
+                interpreter.resize_tensor_input(detail["index"], inputs[detail["name"]].shape)
+        interpreter.allocate_tensors()
+        interpreter.reset_all_variables()
+        for detail in given:
+            interpreter.set_tensor(detail["index"], inputs[detail["name"]])
+        interpreter.invoke()
+        outputs = interpreter.get_output_details()
+        return {each["name"]: interpreter.get_tensor(each["index"]) for each in outputs}
+
+    return run
+
+
 def parse_settings(options: list[str]) -> dict[str, str]:
     pairs = [option.partition("=") for option in options if option != TF32]
     if not all(name and equals for name, equals, _ in pairs):
@@ -241,10 +311,10 @@ def run_folder(run: Run, inputs: Path, outputs: Path) -> None:
 
 
 def main() -> int:
-    runtimes = {"onnxruntime": open_onnxruntime, "openvino": open_openvino}
+    runtimes = {"onnxruntime": open_onnxruntime, "openvino": open_openvino, "litert": open_litert}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("runtime", choices=runtimes)
-    parser.add_argument("--target", default="", help="the provider or device; by default the CPU")
+    parser.add_argument("--target", default="", help="the provider, device or delegate")
     parser.add_argument("--precision", default=os.environ.get("PLUMB_PRECISION", "fp32"))
     parser.add_argument(
         "--option",
@@ -253,7 +323,7 @@ def main() -> int:
         metavar="NAME=VALUE",
         help=f"an option of the provider or a property of the device; {TF32} leaves TF32 on",
     )
-    parser.add_argument("model", type=Path, metavar="MODEL.onnx")
+    parser.add_argument("model", type=Path, metavar="MODEL")
     parser.add_argument("inputs", type=Path, metavar="IN_DIR")
     parser.add_argument("outputs", type=Path, metavar="OUT_DIR")
     arguments = parser.parse_args()
@@ -273,7 +343,8 @@ def main() -> int:
             )
             run_folder(runtimes[arguments.runtime](job), arguments.inputs, arguments.outputs)
     except ImportError as error:
-        advice = f"install it with `pip install {arguments.runtime}`, or choose another Python"
+        package = "ai-edge-litert" if arguments.runtime == "litert" else arguments.runtime
+        advice = f"install it with `pip install {package}`, or choose another Python"
         print(f"{sys.executable} lacks a module ({error}); {advice}", file=sys.stderr)
         return os.EX_CONFIG
     except NotAvailableError as error:

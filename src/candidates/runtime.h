@@ -63,6 +63,7 @@ class Runtime {
   virtual std::string name() const = 0;
   /// A sentence for a user whose runtime fails on every model.
   virtual std::string advice_on_calling() const = 0;
+  virtual bool reads_onnx() const { return true; }
   virtual ProcessExit run(const RuntimeJob& job) = 0;
 
   virtual std::optional<Reproducer> reproducer(const std::string& /*precision*/) const {

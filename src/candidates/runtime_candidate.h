@@ -42,7 +42,7 @@ class RecordedCandidate : public Candidate {
 /// A typed graph as a runtime is given it.
 struct ExportedModel {
   Graph graph;
-  std::shared_ptr<const OnnxSource> source;  ///< If it is the user's file, unchanged.
+  std::shared_ptr<const SourceFile> source;  ///< If it is the user's file, unchanged.
 };
 
 /// Another runtime, which runs all the workspace's samples in one build.
@@ -53,7 +53,7 @@ class RuntimeCandidate final : public RecordedCandidate {
   std::optional<RuntimeFailure> prepare(const std::vector<ValueId>& values) override;
 
  private:
-  const OnnxSource* source_;
+  const SourceFile* source_;
   RuntimeSession& session_;
   Workspace& workspace_;
 };

@@ -3,12 +3,13 @@
 #include <algorithm>
 #include <filesystem>
 #include <functional>
+#include <set>
 #include <utility>
 
 #include "data/npz.h"
 #include "data/paths.h"
 #include "formats/onnx/save_onnx.h"
-#include "formats/onnx/source.h"
+#include "formats/source_file.h"
 #include "graph/rewrite.h"
 #include "ops/registry.h"
 #include "passes/raise_opset.h"
@@ -61,18 +62,35 @@ std::string sample_file(const std::string& folder, size_t sample) {
   return fmt::format("{}/sample_{:06}.npz", folder, sample);
 }
 
-/// `names` holds the graph's name for each of the file's.
-std::map<std::string, Tensor> read_runtime_outputs(
-    const std::string& path, const Limits& limits,
-    const std::map<std::string, std::string>& names) {
+std::map<std::string, Tensor> read_runtime_outputs(const std::string& path, const Limits& limits,
+                                                   const RuntimeSession::OutputBindings& outputs) {
   const NpzReader reader(path, limits);
+  std::map<std::string_view, size_t> positions;
+  for (const std::string& key : reader.keys()) {
+    positions.emplace(key, &key - reader.keys().data());
+  }
   std::map<std::string, Tensor> tensors;
-  for (size_t i = 0; i < reader.keys().size(); ++i) {
-    if (const auto found = names.find(reader.keys()[i]); found != names.end()) {
-      tensors[found->second] = within("the runtime's outputs", [&] { return reader.read(i); });
+  within("the runtime's outputs", [&] {
+    for (const auto& [name, binding] : outputs) {
+      if (const auto found = positions.find(binding.name); found != positions.end()) {
+        tensors[name] = binding.converted(reader.read(found->second));
+      }
+    }
+  });
+  return tensors;
+}
+
+/// Each of the file's inputs once, though the graph may have it in two layouts.
+void write_runtime_inputs(const std::string& path, const std::vector<FileBinding>& bindings,
+                          const Tensors& tensors) {
+  NamedTensors named;
+  std::set<std::string_view> seen;
+  for (size_t i = 0; i < tensors.size(); ++i) {
+    if (seen.insert(bindings[i].name).second) {
+      named.push_back({bindings[i].name, bindings[i].converted(tensors[i])});
     }
   }
-  return tensors;
+  write_npz(path, named);
 }
 
 }  // namespace
@@ -103,12 +121,18 @@ Graph with_portable_bindings(const Graph& graph) {
   return std::move(rewrite).finish();
 }
 
-void save_for_runtime(const Graph& graph, const OnnxSource* source, const std::string& path,
-                      const ModelInfo& info, FileGuard* guard) {
-  if (source == nullptr || !source->save_cut(graph, path)) {
-    save_onnx({.graph = raise_opset(graph, required_opset(graph)), .info = info}, path,
-              {.guard = guard});
+SavedModel save_for_runtime(const Graph& graph, const SourceFile* source, const std::string& path,
+                            const ModelInfo& info, FileGuard* guard) {
+  if (source != nullptr) {
+    const std::string own_path =
+        source->extension() == ".onnx" ? path : std::filesystem::path(path).replace_extension(source->extension()).string();
+    if (std::optional<FileBindings> bindings = source->save_cut(graph, own_path)) {
+      return {own_path, std::move(*bindings)};
+    }
   }
+  save_onnx({.graph = raise_opset(graph, required_opset(graph)), .info = info}, path,
+            {.guard = guard});
+  return {path, FileBindings::of(graph)};
 }
 
 RuntimeSession::RuntimeSession(const RuntimeOptions& options, const RuntimeOpener& open)
@@ -125,26 +149,26 @@ std::string RuntimeSession::description() const {
                        : fmt::format("{}, with {}", description_, listed(names, names.size()));
 }
 
-std::optional<RuntimeFailure> RuntimeSession::run(const Graph& graph, const OnnxSource* source,
+std::optional<RuntimeFailure> RuntimeSession::run(const Graph& graph, const SourceFile* source,
                                                   size_t count, const InputsOf& inputs_of) {
   const Graph bound = with_portable_bindings(graph);
   const std::string folder = join_path(scratch_.path(), "job");
-  const RuntimeJob job{bound, folder + "/model.onnx", folder + "/in", folder + "/out", precision_};
+  RuntimeJob job{bound, folder + "/model.onnx", folder + "/in", folder + "/out", precision_};
   std::filesystem::remove_all(folder);
   make_folder(job.inputs);
   make_folder(job.outputs);
   outputs_folder_ = job.outputs;
-  save_for_runtime(bound, source, job.model);
-  for (size_t sample = 0; sample < count; ++sample) {
-    NamedTensors named;
-    for (const Tensor& tensor : inputs_of(sample)) {
-      named.push_back({bound.value(bound.inputs()[named.size()]).name, tensor});
-    }
-    write_npz(sample_file(job.inputs, sample), named);
+  const SavedModel saved = save_for_runtime(bound, source, job.model);
+  if (saved.path == job.model && !reads_onnx()) {
+    return RuntimeFailure{.what = "can be given only what the model's own file has"};
   }
-  output_names_.clear();
+  job.model = saved.path;
+  for (size_t sample = 0; sample < count; ++sample) {
+    write_runtime_inputs(sample_file(job.inputs, sample), saved.bindings.inputs, inputs_of(sample));
+  }
+  outputs_.clear();
   for (size_t i = 0; i < graph.outputs().size(); ++i) {
-    output_names_[bound.value(bound.outputs()[i]).name] = graph.value(graph.outputs()[i]).name;
+    outputs_[graph.value(graph.outputs()[i]).name] = saved.bindings.outputs[i];
   }
 
   limits_ = graph.limits();
@@ -184,9 +208,9 @@ std::optional<RuntimeFailure> RuntimeSession::find_missing(size_t count) const {
                             .sample = sample};
     }
     std::sort(keys.begin(), keys.end());
-    for (const auto& entry : output_names_) {
-      if (!std::binary_search(keys.begin(), keys.end(), entry.first)) {
-        return RuntimeFailure{.what = fmt::format("gave no output named '{}'", entry.first),
+    for (const auto& [own_name, binding] : outputs_) {
+      if (!std::binary_search(keys.begin(), keys.end(), binding.name)) {
+        return RuntimeFailure{.what = fmt::format("gave no output named '{}'", binding.name),
                               .sample = sample};
       }
     }
@@ -195,14 +219,14 @@ std::optional<RuntimeFailure> RuntimeSession::find_missing(size_t count) const {
 }
 
 std::map<std::string, Tensor> RuntimeSession::outputs(size_t sample) const {
-  return read_runtime_outputs(sample_file(outputs_folder_, sample), limits_, output_names_);
+  return read_runtime_outputs(sample_file(outputs_folder_, sample), limits_, outputs_);
 }
 
 std::function<std::map<std::string, Tensor>(size_t)> RuntimeSession::keep_outputs() {
   const std::string kept = fmt::format("{}/kept_{}", scratch_.path(), builds_);
   std::filesystem::rename(std::exchange(outputs_folder_, kept), kept);
-  return [kept, limits = limits_, names = output_names_](size_t sample) {
-    return read_runtime_outputs(sample_file(kept, sample), limits, names);
+  return [kept, limits = limits_, outputs = outputs_](size_t sample) {
+    return read_runtime_outputs(sample_file(kept, sample), limits, outputs);
   };
 }
 

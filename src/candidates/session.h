@@ -6,18 +6,19 @@
 
 #include "candidates/candidate.h"
 #include "candidates/runtime.h"
+#include "formats/source_file.h"
 #include "graph/model.h"
 #include "support/signals.h"
 
 namespace plumb {
 
 class FileGuard;
-class OnnxSource;
 
 /// Hands graphs to one runtime, one after another, through files in a temporary folder.
 class RuntimeSession {
  public:
   using InputsOf = std::function<Tensors(size_t sample)>;
+  using OutputBindings = std::map<std::string, FileBinding>;  ///< By the graph's names.
 
   RuntimeSession(const RuntimeOptions& options, const RuntimeOpener& open);
 
@@ -34,12 +35,14 @@ class RuntimeSession {
   std::string advice_on_calling() const { return runtime_->advice_on_calling(); }
   /// What the last run left to another device than the one named, as a clause. Empty if nothing.
   const std::string& fallback() const { return fallback_; }
+  /// If not, it can be given only cuts of the user's file.
+  bool reads_onnx() const { return runtime_->reads_onnx(); }
   size_t builds() const { return builds_; }
 
   /// Builds `graph` and runs it on `count` samples. If it was cut from `source`, the runtime gets
   /// that file's own nodes. Throws only if the runtime cannot run any model; other failures are
   /// returned.
-  std::optional<RuntimeFailure> run(const Graph& graph, const OnnxSource* source, size_t count,
+  std::optional<RuntimeFailure> run(const Graph& graph, const SourceFile* source, size_t count,
                                     const InputsOf& inputs_of);
 
   /// One sample's outputs from the last run that did not fail, by name.
@@ -59,13 +62,19 @@ class RuntimeSession {
   std::string fallback_;
   std::string outputs_folder_;  // the last run's
   size_t builds_ = 0;
-  Limits limits_;                                    // the last graph's
-  std::map<std::string, std::string> output_names_;  // the graph's, by the file's
+  Limits limits_;           // the last graph's
+  OutputBindings outputs_;  // the same
 };
 
-/// Writes `graph` as a runtime gets it: from `source`, if there is one and it can be cut there.
-void save_for_runtime(const Graph& graph, const OnnxSource* source, const std::string& path,
-                      const ModelInfo& info = {}, FileGuard* guard = nullptr);
+struct SavedModel {
+  std::string path;
+  FileBindings bindings;
+};
+
+/// Writes `graph` as a runtime gets it: from `source`, if there is one and it can be cut there, and
+/// otherwise as ONNX. `path` ends with .onnx, and gets the extension of the source that is used.
+SavedModel save_for_runtime(const Graph& graph, const SourceFile* source, const std::string& path,
+                            const ModelInfo& info = {}, FileGuard* guard = nullptr);
 
 /// The graph with float32 in place of bfloat16 inputs and outputs, which NumPy lacks. No value
 /// changes.

@@ -49,7 +49,7 @@ class Workspace {
     return Engine(std::move(graph), {.weights = weights_});
   }
 
-  /// A sample's tensors in the order and float types of another graph's inputs.
+  /// A sample's tensors in the order and types of another graph's inputs.
   Tensors feed(const Graph& graph, const Sample& sample) const;
 
   /// Runs the engine on each sample under the observer. `on_sample` sees the sample first, with its

@@ -4,6 +4,7 @@
 
 #include "candidates/counterparts.h"
 #include "candidates/engine_candidate.h"
+#include "candidates/real_candidate.h"
 #include "compare/metrics.h"
 #include "graph/lengths.h"
 #include "support/error.h"
@@ -121,7 +122,8 @@ Comparator::Expectation Comparator::expectation_from(size_t id, Sample sample,
   return expected;
 }
 
-Verdict Comparator::run(Candidate& candidate, const SampleIds& samples, const Pass& pass) {
+Verdict Comparator::run(Candidate& given, const SampleIds& samples, const Pass& pass) {
+  RealCandidate candidate(given);
   if (std::optional<RuntimeFailure> failure = candidate.prepare(probes_in(candidate.graph()))) {
     Verdict verdict{.tolerance = tolerance_, .failure = std::move(failure)};
     for (const size_t sample : samples) {

@@ -73,7 +73,7 @@ class Comparator {
   };
 
   ValueId renamed_output(const Graph& candidate, const std::string& name) const;
-  Verdict run(Candidate& candidate, const SampleIds& samples, const Pass& pass);
+  Verdict run(Candidate& given, const SampleIds& samples, const Pass& pass);
   Expectation expectation(size_t sample, bool keep);
   Expectation expectation_from(size_t id, Sample sample, std::span<const Tensor> outputs,
                                bool keep);

@@ -7,6 +7,7 @@
 #include "diagnose/doubts.h"
 #include "diagnose/notes.h"
 #include "diagnose/repair.h"
+#include "ops/quantized/real_bindings.h"
 #include "support/text.h"
 
 namespace plumb {
@@ -74,7 +75,7 @@ EngineUnderTest::EngineUnderTest(const Graph& original, const Tolerance& toleran
     : options_(options) {
   const Graph& reference = options.reference ? *options.reference : original;
   comparator_ = std::make_shared<Comparator>(
-      workspace, widen(reference, workspace.constants()),
+      workspace, widen(with_real_outputs(reference), workspace.constants()),
       /*is_trusted=*/coarsest_type(reference) == DType::Float32, tolerance);
 }
 

@@ -58,6 +58,14 @@ ValueId Rewrite::add_copy(ValueId original, DType dtype) {
   return id;
 }
 
+ValueId Rewrite::take_name(ValueId id, std::string_view suffix, DType dtype) {
+  const ValueId heir = add_value(values_[id].name + std::string(suffix), dtype);
+  std::swap(values_[id].name, values_[heir].name);
+  std::swap(values_[id].source, values_[heir].source);
+  values_[heir].declared = values_[id].declared;
+  return heir;
+}
+
 void Rewrite::set_constant(ValueId id, Tensor constant) {
   values_[id].dtype = constant.dtype();
   values_[id].constant = std::move(constant);

@@ -124,13 +124,20 @@ void deliver_verified(Job& job, const ExportedModel& verified, const NumberForma
     job.report().engine = std::move(model);
     return;
   }
-  save_for_runtime(model.graph, verified.source.get(), path, model.info, job.request().guard.get());
+  const bool is_onnx = verified.source && verified.source->extension() == ".onnx";
+  save_for_runtime(model.graph, is_onnx ? verified.source.get() : nullptr, path, model.info, job.request().guard.get());
   if (opset != original) {
     job.note(fmt::format("the opset was raised from {} to {}", original, opset));
   }
 }
 
 void fix_on_runtime(Job& job) {
+  if (const Target* runner = target_running(job.request().runtime); runner != nullptr && !runner->traits().reads_onnx) {
+    fail(ErrorKind::Usage,
+         "{} cannot be given the models that a repair tries. Leave out <<on>>, and then check the "
+         "repaired file with it",
+         runner->traits().title);
+  }
   require_writable(job, {FileKind::Onnx});
   RuntimeTestbed testbed(job);
   job.require_data(kNeedsData);

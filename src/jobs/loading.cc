@@ -86,6 +86,14 @@ void open_model(Job& job) {
   require_supported(job.model().graph);
 }
 
+std::unique_ptr<SourceFile> open_source_file(Job& job, std::string_view extension) {
+  const ModelSource& source = job.request().model;
+  if (source.bytes || job.model().is_built) {
+    return nullptr;
+  }
+  return open_source(source.path, extension, job.model().graph, load_options(job.request(), source));
+}
+
 std::optional<Graph> open_reference(Job& job) {
   const Request& request = job.request();
   if (!request.reference) {

@@ -2,6 +2,7 @@
 
 #include <optional>
 
+#include "formats/source_file.h"
 #include "jobs/job.h"
 
 namespace plumb::jobs {
@@ -15,6 +16,9 @@ void simplify_model(Job& job);
 
 /// Reads and simplifies the model, and fails if plumb cannot run it. The original graph is freed.
 void open_model(Job& job);
+
+/// The file from which the job's model has been read. Null unless it is in that format.
+std::unique_ptr<SourceFile> open_source_file(Job& job, std::string_view extension);
 
 /// The simplified graph of the request's reference, if it has one.
 std::optional<Graph> open_reference(Job& job);

@@ -58,6 +58,11 @@ ReductionSummary reduce_first_fault(Job& job, const RuntimeDiagnosis& diagnosis)
   if (!reduced) {
     return {.obstacle = "no part of the model shows the fault alone"};
   }
+  if (!job.request().output.real_weights && !diagnosis.bisection->session().reads_onnx()) {
+    return {.obstacle =
+                "this runtime reads only cuts of the model's own file, which keep their weights. "
+                "<<real-weights>> writes one, with values computed from your data"};
+  }
   if (!job.request().output.real_weights) {
     reduced = with_random_weights(*diagnosis.bisection, fault, *reduced);
   }

@@ -5,7 +5,7 @@
 #include "data/paths.h"
 #include "diagnose/floats/float_under_test.h"
 #include "diagnose/integers/stored_under_test.h"
-#include "formats/onnx/source.h"
+#include "formats/source_file.h"
 #include "jobs/charts.h"
 #include "jobs/loading.h"
 #include "jobs/writing.h"
@@ -26,19 +26,35 @@ std::unique_ptr<RuntimeSession> open_session(const Request& request) {
   });
 }
 
-/// Opens the job's model. Returns the user's ONNX file if the runtime can be given it unchanged,
-/// and otherwise null.
-std::shared_ptr<const OnnxSource> open_for_runtime(Job& job) {
+/// The user's file, if the runtime can be given that. One that chooses its own float types can,
+/// whatever precision is asked of it.
+std::shared_ptr<const SourceFile> source_for(Job& job, const TargetTraits& runtime) {
+  const PrecisionRequest& precision = job.request().precision;
+  const bool only_hints = runtime.reads_onnx && !runtime.obeys_node_types && !precision.is_integer() && precision.layers.empty();
+  std::shared_ptr<const SourceFile> source;
+  if (precision.changes_nothing() || only_hints) {
+    source = open_source_file(job, runtime.own_format);
+  }
+  if (!source && !runtime.reads_onnx) {
+    fail(ErrorKind::Usage,
+         "{} runs only {} files, in the precision that they have. Convert the model, and check the "
+         "result with this one as <<reference>>",
+         runtime.title, runtime.own_format);
+  }
+  const bool may_be_onnx = !source && precision.changes_nothing() && runtime.own_format != ".onnx";
+  return may_be_onnx ? open_source_file(job, ".onnx") : source;
+}
+
+/// Opens the job's model. Returns the user's file if the runtime can be given it, and otherwise
+/// null.
+std::shared_ptr<const SourceFile> open_for_runtime(Job& job) {
   const Request& request = job.request();
   read_model(job);
-  Model& model = job.model();
-  require_supported(model.graph);
-  require_no_noise(model.graph);
-  std::shared_ptr<const OnnxSource> source;
-  if (request.precision.changes_nothing() && !model.is_built && !request.model.bytes) {
-    source = OnnxSource::open(request.model.path, request.limits);
-  }
-  if (!source) {
+  require_supported(job.model().graph);
+  require_no_noise(job.model().graph);
+  const Target* runner = target_running(request.runtime);
+  std::shared_ptr<const SourceFile> source = source_for(job, runner != nullptr ? runner->traits() : TargetTraits());
+  if (!source || !request.precision.changes_nothing()) {
     simplify_model(job);
     choose_opset(job);
   }
@@ -107,7 +123,7 @@ std::shared_ptr<EngineUnderTest> Testbed::in_plumb() {
 
 RuntimeTestbed::RuntimeTestbed(Job& job)
     : source_(open_for_runtime(job)),
-      as_read_(job.model().graph),
+      as_read_(source_ && job.request().precision.changes_nothing() ? &job.model().graph : nullptr),
       session_(open_session(job.request())),
       testbed_(job, baseline_options(job)),
       setup_{*session_, testbed_.in_plumb(), std::bind_front(&Target::export_form, &job.target()),
@@ -117,7 +133,7 @@ RuntimeTestbed::RuntimeTestbed(Job& job)
 }
 
 ExportedModel RuntimeTestbed::exported() const {
-  return {source_ ? as_read_ : setup_.export_form(setup_.in_plumb->graph()), source_};
+  return {as_read_ != nullptr ? *as_read_ : setup_.export_form(setup_.in_plumb->graph()), source_};
 }
 
 std::shared_ptr<RuntimeUnderTest> RuntimeTestbed::on_runtime(bool in_depth) {

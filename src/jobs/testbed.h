@@ -57,8 +57,8 @@ class RuntimeTestbed {
   std::shared_ptr<RuntimeUnderTest> on_runtime(bool in_depth);
 
  private:
-  std::shared_ptr<const OnnxSource> source_;  // if the user's own file is handed over
-  const Graph& as_read_;
+  std::shared_ptr<const SourceFile> source_;  // if the user's own file is handed over
+  const Graph* as_read_;  // if it is also judged as it is
   std::unique_ptr<RuntimeSession> session_;
   Testbed testbed_;
   RuntimeSetup setup_;

@@ -65,7 +65,7 @@ std::string list_nodes(const Graph& graph) {
   return text;
 }
 
-std::string report_of(const ReducedModel& reduction, const ReportedRuntime& runtime) {
+std::string report_of(const ReducedModel& reduction, const ReportedRuntime& runtime, const std::string& model) {
   const Graph& graph = reduction.trial.graph();
   const bool has_results = !reduction.trial.failure;
   std::string text = fmt::format(
@@ -78,9 +78,13 @@ std::string report_of(const ReducedModel& reduction, const ReportedRuntime& runt
   text += fmt::format(
       "| File | What it holds |\n|---|---|\n| `{}` | The model |\n| `{}` | Its inputs, as NumPy "
       "arrays by name |\n| `{}` | Its outputs by the ONNX specification, computed by plumb |\n",
-      kModel, kInputs, kExpected);
+      model, kInputs, kExpected);
   if (has_results) {
     text += fmt::format("| `{}` | What the runtime gave |\n", kActual);
+  }
+  if (model != kModel) {
+    text += "\nThe model is a cut of the user's file. The listing above, and the names, layouts and "
+            "types of the recorded outputs, are those of plumb's reading of it.\n";
   }
   text += "\nplumb, which wrote this folder, is an independent implementation of ONNX.\n";
   if (!runtime.reproducer) {
@@ -88,17 +92,16 @@ std::string report_of(const ReducedModel& reduction, const ReportedRuntime& runt
   } else {
     text += fmt::format("\nTo run it again, with its outputs in `out/`:\n\n{}",
                         verbatim(fmt::format("python3 {} {} {} inputs out", kRunner,
-                                             runtime.reproducer->arguments, kModel)));
+                                             runtime.reproducer->arguments, model)));
   }
   return text;
 }
 
-/// `tensors` are in the order of `ids`, whose names they get.
-NamedTensors named_after(const Graph& graph, const std::vector<ValueId>& ids,
-                         const Tensors& tensors) {
+/// `tensors` are in the order of `bindings`, whose names they get.
+NamedTensors named_after(const std::vector<FileBinding>& bindings, const Tensors& tensors) {
   NamedTensors named;
-  for (size_t i = 0; i < ids.size(); ++i) {
-    named.push_back({graph.value(ids[i]).name, tensors[i]});
+  for (size_t i = 0; i < bindings.size(); ++i) {
+    named.push_back({bindings[i].name, tensors[i]});
   }
   return named;
 }
@@ -107,7 +110,7 @@ NamedTensors named_after(const Graph& graph, const std::vector<ValueId>& ids,
 
 std::vector<std::string> reduction_files(const std::string& folder) {
   std::vector<std::string> paths;
-  for (const char* name : {kModel, kLargeWeights, kInputs, kExpected, kActual, kRunner, kReport}) {
+  for (const char* name : {kModel, "model.tflite", "model.xml", "model.bin", kLargeWeights, kInputs, kExpected, kActual, kRunner, kReport}) {
     paths.push_back(join_path(folder, name));
   }
   return paths;
@@ -127,7 +130,7 @@ std::vector<std::string> write_reduction(const std::string& folder, const Reduce
   const Trial& trial = reduction.trial;
   const Graph bound = with_portable_bindings(trial.graph());
   const auto outputs_in = [&](const Recording& recording) {
-    return named_after(bound, bound.outputs(),
+    return named_after(FileBindings::of(bound).outputs,
                        pick_recorded(trial.graph(), trial.graph().outputs(), recording));
   };
 
@@ -135,8 +138,14 @@ std::vector<std::string> write_reduction(const std::string& folder, const Reduce
   const std::string inputs_path = path_for(kInputs);
   // Write this first: it marks the folder as a reduction, which a retry may then overwrite.
   write_npz(path_for(kExpected), outputs_in(reduction.expected));
-  save_for_runtime(bound, reduction.source, model_path);
-  write_npz(inputs_path, named_after(bound, bound.inputs(), trial.inputs));
+  const SavedModel saved = save_for_runtime(bound, reduction.source, model_path);
+  const std::vector<std::string> model_files = saved.path == model_path ? std::vector{model_path} : reduction.source->files_at(saved.path);
+  written.insert(written.erase(written.begin()), model_files.begin(), model_files.end());
+  Tensors inputs = trial.inputs;
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    inputs[i] = saved.bindings.inputs[i].converted(inputs[i]);
+  }
+  write_npz(inputs_path, named_after(saved.bindings.inputs, inputs));
   if (trial.failure) {
     std::remove(join_path(folder, kActual).c_str());  // It would be an earlier reduction's.
   } else {
@@ -145,7 +154,7 @@ std::vector<std::string> write_reduction(const std::string& folder, const Reduce
   if (runtime.reproducer) {
     write_file(path_for(kRunner), runtime.reproducer->source);
   }
-  write_file(path_for(kReport), report_of(reduction, runtime));
+  write_file(path_for(kReport), report_of(reduction, runtime, name_of_path(saved.path)));
   return written;
 }
 

@@ -29,13 +29,14 @@ std::vector<std::string> runner_words(const RuntimeOptions& options,
 
 class PythonRuntime final : public CommandRuntime {
  public:
-  PythonRuntime(std::string_view title, const RuntimeOptions& options,
+  PythonRuntime(const TargetTraits& target, const RuntimeOptions& options,
                 const TemporaryFolder& scratch)
       : CommandRuntime(runner_words(options, scratch), options, scratch),
-        title_(title),
+        target_(target),
         options_(options) {}
 
-  std::string name() const override { return title_; }
+  std::string name() const override { return std::string(target_.title); }
+  bool reads_onnx() const override { return target_.reads_onnx; }
 
   std::string advice_on_calling() const override {
     return "Check that the device works from that Python, at this precision and with the same "
@@ -56,7 +57,7 @@ class PythonRuntime final : public CommandRuntime {
   }
 
  private:
-  std::string title_;
+  TargetTraits target_;
   RuntimeOptions options_;
 };
 
@@ -64,7 +65,7 @@ class PythonRuntime final : public CommandRuntime {
 
 std::unique_ptr<Runtime> PythonTarget::open_runtime(const RuntimeOptions& options,
                                                     const TemporaryFolder& scratch) const {
-  return std::make_unique<PythonRuntime>(traits().title, options, scratch);
+  return std::make_unique<PythonRuntime>(traits(), options, scratch);
 }
 
 Advice PythonTarget::advise(const Export& model) const {

@@ -12,11 +12,11 @@ class PythonTarget : public Target {
  public:
   std::unique_ptr<Runtime> open_runtime(const RuntimeOptions& options,
                                         const TemporaryFolder& scratch) const final;
-  Advice advise(const Export& model) const final;
+  Advice advise(const Export& model) const override;
 
  private:
   /// A note on how the runtime treats this float graph's types. Empty if none is needed.
-  virtual std::string note_on_floats(const Graph& typed) const = 0;
+  virtual std::string note_on_floats(const Graph& /*typed*/) const { return ""; }
 };
 
 }  // namespace plumb

@@ -79,6 +79,8 @@ struct TargetTraits {
   std::string_view runtime;           ///< Its name in --on. Empty if plumb cannot run it.
   std::string_view runtime_argument;  ///< The placeholder after that name, such as "DEVICE".
   bool runs_in_python = false;
+  std::string_view own_format = ".onnx";  ///< A user's file of this kind is handed to it as it is.
+  bool reads_onnx = true;
   bool has_floats = true;
   bool obeys_node_types = true;  ///< It keeps the float32 nodes of a narrow model in float32.
   bool takes_calibration_cache = false;

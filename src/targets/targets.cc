@@ -31,7 +31,7 @@ void refuse_if(bool is_asked, std::string_view target, std::string_view what) {
 
 std::span<const Target* const> vendor_targets() {
   static const std::array targets = {&onnxruntime_target(), &openvino_target(), &tidl_target(),
-                                     &tensorrt_target()};
+                                     &tensorrt_target(), &litert_target()};
   return targets;
 }
 

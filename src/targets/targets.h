@@ -14,6 +14,7 @@ const Target& tensorrt_target();
 const Target& openvino_target();
 const Target& onnxruntime_target();
 const Target& tidl_target();
+const Target& litert_target();
 
 /// Without plumb's own.
 std::span<const Target* const> vendor_targets();

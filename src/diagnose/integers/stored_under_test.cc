@@ -10,6 +10,7 @@
 #include "diagnose/integers/integer_layers.h"
 #include "diagnose/integers/stored.h"
 #include "diagnose/integers/written_out.h"
+#include "ops/quantized/real_bindings.h"
 #include "precision/quantized.h"
 #include "support/text.h"
 
@@ -132,7 +133,7 @@ class StoredUnderTest final : public EngineUnderTest {
 std::shared_ptr<EngineUnderTest> stored_under_test(const Graph& model, Workspace& workspace,
                                                    const CheckOptions& options) {
   const Graph* reference = options.reference ? &*options.reference : nullptr;
-  StoredQuantizers quantizers(with_pairs_written_out(model), reference,
+  StoredQuantizers quantizers(with_real_outputs(with_pairs_written_out(model)), reference,
                               reference != nullptr
                                   ? measure_ranges(*reference, workspace, workspace.all_samples())
                                   : RangeStatistics());

@@ -42,7 +42,7 @@ double Trial::worst_db() const {
   return worst;
 }
 
-Trial try_graph(Graph graph, const OnnxSource* source, Tensors inputs, RuntimeSession& session,
+Trial try_graph(Graph graph, const SourceFile* source, Tensors inputs, RuntimeSession& session,
                 Workspace& workspace, Tensors second_inputs) {
   workspace.report(fmt::format("Building with {}", session.name()), session.builds() + 1, 0);
   Trial trial{std::make_shared<Replayer>(std::move(graph), workspace), std::move(inputs)};
@@ -98,7 +98,7 @@ Bisection::Bisection(const ExportedModel& model, RuntimeSession& session, Compar
                      size_t sample)
     : whole_(Rewrite(model.graph).finish(), comparator.workspace()),
       source_(model.source),
-      steps_(whole_.graph()),
+      steps_(whole_.graph(), source_.get()),
       session_(session),
       comparator_(comparator),
       sample_id_(sample),

@@ -27,7 +27,7 @@ struct Trial {
 };
 
 /// Any `second_inputs` are run in the same build, and a failure on them is passed over.
-Trial try_graph(Graph graph, const OnnxSource* source, Tensors inputs, RuntimeSession& session,
+Trial try_graph(Graph graph, const SourceFile* source, Tensors inputs, RuntimeSession& session,
                 Workspace& workspace, Tensors second_inputs = {});
 
 /// The trial's errors under `limit_db`, with the explanations that fit its second run too.
@@ -61,7 +61,7 @@ class Bisection {
   Bisection& operator=(const Bisection&) = delete;
 
   const Graph& graph() const { return whole_.graph(); }
-  const OnnxSource* source() const { return source_.get(); }
+  const SourceFile* source() const { return source_.get(); }
   const Steps& steps() const { return steps_; }
   RuntimeSession& session() const { return session_; }
   Workspace& workspace() const { return comparator_.workspace(); }
@@ -89,7 +89,7 @@ class Bisection {
   Graph cut(const Piece& piece, const std::vector<ValueId>& outputs) const;
 
   Replayer whole_;
-  std::shared_ptr<const OnnxSource> source_;
+  std::shared_ptr<const SourceFile> source_;
   Steps steps_;
   RuntimeSession& session_;
   Comparator& comparator_;

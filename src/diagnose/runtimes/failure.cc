@@ -45,6 +45,9 @@ NodeId step_named_in(const Bisection& bisection, const Piece& within, std::strin
 }
 
 std::optional<RuntimeFailure> try_one_addition(const Bisection& bisection, int opset) {
+  if (!bisection.session().reads_onnx()) {
+    return std::nullopt;
+  }
   Graph graph(opset);
   const ValueId x = graph.add_value({"x", DType::Float32, DeclaredShape{{1}, {1}, {2}, {2}}});
   const ValueId y = graph.add_value({"y", DType::Float32});

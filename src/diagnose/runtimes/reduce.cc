@@ -35,7 +35,7 @@ std::string account_of(const Trial& trial, const Symptom& symptom) {
   return join(accounts, "\n");
 }
 
-ReducedModel reduction_of(Trial trial, const Symptom& symptom, const OnnxSource* source) {
+ReducedModel reduction_of(Trial trial, const Symptom& symptom, const SourceFile* source) {
   const std::vector<std::string> names = value_names(trial.graph(), trial.graph().outputs());
   Recording expected = trial.replayer->run(trial.inputs, names).value_or(Recording());
   std::string account = account_of(trial, symptom);

@@ -9,7 +9,7 @@ struct ReducedModel {
   Trial trial;
   Recording expected;                  ///< plumb's outputs.
   std::string account;                 ///< What goes wrong, in sentences.
-  const OnnxSource* source = nullptr;  ///< If its nodes are still the file's own.
+  const SourceFile* source = nullptr;  ///< If its nodes are still the file's own.
   bool has_random_weights = false;
 };
 

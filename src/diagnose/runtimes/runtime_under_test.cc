@@ -75,7 +75,7 @@ std::unique_ptr<RepairSearch> RuntimeUnderTest::search_repairs(const SampleIds& 
 
 std::shared_ptr<RuntimeUnderTest> with_precision_repaired(const RuntimeSetup& setup,
                                                           const ResultListener& listener) {
-  if (setup.in_plumb->format().type == DType::Float32) {
+  if (setup.in_plumb->format().type == DType::Float32 || !setup.session.reads_onnx()) {
     return nullptr;
   }
   Repaired repaired = repair(setup.in_plumb, setup.repairs, listener);

@@ -46,7 +46,7 @@ std::vector<bool> inside_integer_groups(const Graph& graph) {
 
 }  // namespace
 
-Steps::Steps(const Graph& graph)
+Steps::Steps(const Graph& graph, const SourceFile* source)
     : graph_(graph),
       nodes_(graph.nodes().size()),
       reads_(graph.nodes().size()),
@@ -58,8 +58,11 @@ Steps::Steps(const Graph& graph)
     const std::vector<ValueId>& outputs = graph.node(id).outputs;
     const bool ends_the_graph =
         std::any_of(outputs.begin(), outputs.end(), [&](ValueId v) { return graph.is_output(v); });
+    const bool is_in_file = std::all_of(outputs.begin(), outputs.end(), [&](ValueId v) {
+      return source == nullptr || source->has(graph.value(v));
+    });
     if (ends_the_graph ||
-        (is_data[outputs[0]] && !is_inside[id] && !roundings.contains(graph.node(id).name))) {
+        (is_data[outputs[0]] && is_in_file && !is_inside[id] && !roundings.contains(graph.node(id).name))) {
       all_.insert(id);
       gather(id, is_data);
     }

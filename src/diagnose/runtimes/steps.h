@@ -5,6 +5,7 @@
 #include <set>
 #include <vector>
 
+#include "formats/source_file.h"
 #include "graph/graph.h"
 
 namespace plumb {
@@ -18,8 +19,9 @@ using Piece = std::set<NodeId>;
 /// keep a Cast that the runtime otherwise drops.
 class Steps {
  public:
-  /// `graph` must outlive this, and have no dead nodes.
-  explicit Steps(const Graph& graph);
+  /// `graph` must outlive this, and have no dead nodes. With a `source`, it is cut only at that
+  /// file's own tensors.
+  explicit Steps(const Graph& graph, const SourceFile* source = nullptr);
 
   const Piece& all() const { return all_; }
 

@@ -9,8 +9,7 @@
 #include "formats/onnx/tensor_reader.h"
 #include "support/files.h"
 
-namespace plumb {
-namespace onnx {
+namespace plumb::onnx {
 namespace {
 
 using NameSet = std::unordered_set<std::string>;
@@ -172,40 +171,46 @@ void add_bindings(const Graph& cut, const std::vector<ValueId>& ids, Repeated<Va
   }
 }
 
+class OnnxSource final : public SourceFile {
+ public:
+  explicit OnnxSource(std::unique_ptr<ModelProto> model) : model_(std::move(model)) {}
+
+  std::string_view extension() const override { return ".onnx"; }
+
+  /// A cut that only adds outputs keeps everything. One inside a function cannot be written.
+  std::optional<FileBindings> save_cut(const Graph& cut, const std::string& path) const override {
+    const NameSet inputs = names_of(cut, cut.inputs());
+    const NameSet outputs = names_of(cut, cut.outputs());
+    const NameSet defined = names_defined(model_->graph());
+    if (!includes(defined, inputs) || !includes(defined, outputs)) {
+      return std::nullopt;
+    }
+
+    ModelProto model = *model_;
+    GraphProto& graph = *model.mutable_graph();
+    if (!includes(names_of(graph.inputs()), inputs) ||
+        !includes(outputs, names_of(graph.outputs()))) {
+      drop_unneeded(graph, inputs, outputs);
+    }
+    add_bindings(cut, cut.inputs(), *graph.mutable_inputs());
+    add_bindings(cut, cut.outputs(), *graph.mutable_outputs());
+    write_file(path, model.SerializeAsString());
+    return FileBindings::of(cut);
+  }
+
+ private:
+  std::unique_ptr<ModelProto> model_;
+};
+
 }  // namespace
-}  // namespace onnx
 
-OnnxSource::OnnxSource(std::unique_ptr<onnx::ModelProto> model) : model_(std::move(model)) {}
-
-OnnxSource::~OnnxSource() = default;
-
-std::unique_ptr<OnnxSource> OnnxSource::open(const std::string& path, const Limits& limits) {
-  auto model = std::make_unique<onnx::ModelProto>();
-  if (!onnx::parse_file(path, *model) || model->graph().outputs().empty() ||
-      !onnx::embed_external(*model, path, limits)) {
+std::unique_ptr<SourceFile> open_source(const std::string& path, const Limits& limits) {
+  auto model = std::make_unique<ModelProto>();
+  if (!parse_file(path, *model) || model->graph().outputs().empty() ||
+      !embed_external(*model, path, limits)) {
     return nullptr;
   }
   return std::make_unique<OnnxSource>(std::move(model));
 }
 
-bool OnnxSource::save_cut(const Graph& cut, const std::string& path) const {
-  const onnx::NameSet inputs = onnx::names_of(cut, cut.inputs());
-  const onnx::NameSet outputs = onnx::names_of(cut, cut.outputs());
-  const onnx::NameSet defined = onnx::names_defined(model_->graph());
-  if (!onnx::includes(defined, inputs) || !onnx::includes(defined, outputs)) {
-    return false;
-  }
-
-  onnx::ModelProto model = *model_;
-  onnx::GraphProto& graph = *model.mutable_graph();
-  if (!onnx::includes(onnx::names_of(graph.inputs()), inputs) ||
-      !onnx::includes(outputs, onnx::names_of(graph.outputs()))) {
-    onnx::drop_unneeded(graph, inputs, outputs);
-  }
-  onnx::add_bindings(cut, cut.inputs(), *graph.mutable_inputs());
-  onnx::add_bindings(cut, cut.outputs(), *graph.mutable_outputs());
-  write_file(path, model.SerializeAsString());
-  return true;
-}
-
-}  // namespace plumb
+}  // namespace plumb::onnx

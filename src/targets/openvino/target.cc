@@ -17,6 +17,7 @@ class OpenVinoTarget final : public PythonTarget {
             .runtime = "openvino",
             .runtime_argument = "DEVICE",
             .runs_in_python = true,
+            .own_format = ".xml",
             .obeys_node_types = false};
   }
 
