@@ -12,14 +12,17 @@ from plumb._judges import Decode, Metric, decode_of, metric_of
 from plumb._operators import Adapter, Operator
 from plumb._reports import Fields, Report
 from plumb._samples import Data, FilePath, data_of, is_path
+from plumb._torch import ModuleReference, is_module
 
 Request: TypeAlias = dict[str, Any]
 Model: TypeAlias = FilePath | bytes | bytearray | memoryview
+Reference: TypeAlias = Model | Callable[..., Any]
+"""Another model, or a torch.nn.Module."""
 Progress: TypeAlias = Callable[[str, int, int], object]
 
 Precision: TypeAlias = Literal["fp32", "fp16", "bf16", "int8", "int12", "int16"]
 Calibration: TypeAlias = Literal["minmax", "percentile", "entropy", "mse"]
-Runtime: TypeAlias = Literal["plumb", "tensorrt", "openvino", "onnxruntime", "tidl"]
+Runtime: TypeAlias = Literal["plumb", "tensorrt", "openvino", "onnxruntime", "tidl", "litert"]
 ChannelOrder: TypeAlias = Literal["rgb", "bgr"]
 Resize: TypeAlias = Literal["stretch", "crop", "letterbox"]
 ResizeFilter: TypeAlias = Literal["bilinear", "bicubic", "opencv"]
@@ -127,7 +130,7 @@ class JudgeOptions(TypedDict, total=False):
 class CheckOptions(QuantizerOptions, JudgeOptions, total=False):
     """Further keywords of `build`, `check` and `fix`."""
 
-    reference: Model | None
+    reference: Reference | None
     """The float32 original of a model that is already narrow."""
     min_sqnr_db: float | None
     """The pass mark. By default, the precision's."""
@@ -246,7 +249,7 @@ class ConvertKeywords(QuantizerOptions, JudgeOptions, total=False):
     """Fold constants and, where every input is fixed, shapes."""
     opset: int | None
     calibration_cache: FilePath | None
-    reference: Model | None
+    reference: Reference | None
     min_sqnr_db: float | None
 
 
@@ -260,7 +263,7 @@ class InspectKeywords(SourceOptions, DataOptions, total=False):
 
 
 class EvalKeywords(QuantizerOptions, RuntimeOptions, ScoringOptions, PageOptions, total=False):
-    reference: Model | None
+    reference: Reference | None
 
 
 class BenchKeywords(QuantizerOptions, total=False):
@@ -298,6 +301,10 @@ def model_of(model: Any) -> Any:
     return model
 
 
+def reference_of(reference: Any) -> Any:
+    return ModuleReference(reference) if is_module(reference) else model_of(reference)
+
+
 def plugins_of(given: Any) -> list[Any]:
     plugins = [given] if is_path(given) or isinstance(given, Operator) else given
     return [Adapter(each) if isinstance(each, Operator) else each for each in plugins]
@@ -319,7 +326,7 @@ def request_of(function: str, known: Any, options: Mapping[str, Any], **more: An
     request["default_python"] = sys.executable
     for name, convert in [
         ("model", model_of),
-        ("reference", model_of),
+        ("reference", reference_of),
         ("plugins", plugins_of),
         ("calibrate", data_of),
         ("data", data_of),

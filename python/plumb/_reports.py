@@ -21,6 +21,8 @@ class Finding:
     remedy: str
     nodes: list[str] = field(repr=False)
     """Those that recover the outputs in float32, or the trail from a wrong size to the failure."""
+    reference_node: str = field(default="", repr=False)
+    """For a "model-difference", the node or submodule of the reference that it differs from."""
 
     def __str__(self) -> str:
         return f"{self.cause} at {self.node}: {self.message} {self.remedy}".strip()

@@ -29,7 +29,8 @@ constexpr auto kRuntimes = std::to_array<Choice<Runtime>>({{"plumb", Runtime::Pl
                                                            {"tensorrt", Runtime::TensorRt},
                                                            {"openvino", Runtime::OpenVino},
                                                            {"onnxruntime", Runtime::OnnxRuntime},
-                                                           {"tidl", Runtime::Tidl}});
+                                                           {"tidl", Runtime::Tidl},
+                                                           {"litert", Runtime::LiteRt}});
 constexpr auto kChannelOrders =
     std::to_array<Choice<ChannelOrder>>({{"rgb", ChannelOrder::Rgb}, {"bgr", ChannelOrder::Bgr}});
 constexpr auto kResizes = std::to_array<Choice<Resize>>(
@@ -213,6 +214,17 @@ Source Keywords::to_source(nb::handle model, nb::handle weights) {
 
 std::optional<Source> Keywords::reference() const {
   const nb::object given = get("reference");
+  if (PyCallable_Check(given.ptr()) != 0) {
+    return Source::from_module([call = nb::handle(given)](const Tensors& inputs, bool with_layers) {
+      const nb::gil_scoped_acquire gil;
+      std::vector<ModuleTensor> tensors;
+      for (const nb::handle each : call(pack_named(inputs), with_layers)) {
+        tensors.push_back({nb::cast<std::string>(each[0]), nb::cast<std::string>(each[1]),
+                           nb::cast<std::string>(each[2]), unpack(each[3])});
+      }
+      return tensors;
+    });
+  }
   return given.is_none() ? std::nullopt : std::optional(to_source(given, nb::none()));
 }
 

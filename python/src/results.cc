@@ -44,7 +44,7 @@ nb::list from_findings(const std::vector<Finding>& findings) {
   for (const Finding& finding : findings) {
     list.append(nb::make_tuple(to_text(finding.cause), to_text(finding.node),
                                to_text(finding.message), to_text(finding.remedy),
-                               to_texts(finding.nodes)));
+                               to_texts(finding.nodes), to_text(finding.reference_node)));
   }
   return list;
 }

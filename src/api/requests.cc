@@ -40,8 +40,8 @@ PrecisionRequest precision_of(const v1::BuildOptions& options) {
 }
 
 void add_quantizer(jobs::Request& request, const v1::QuantizerOptions& given) {
-  constexpr std::array<std::string_view, 5> kTargets = {"", "tensorrt", "openvino", "onnxruntime",
-                                                        "tidl"};
+  constexpr std::array<std::string_view, 6> kTargets = {
+      "", "tensorrt", "openvino", "onnxruntime", "tidl", "litert"};
   request.target = name_among(kTargets, given.runtime, "runtimes");
   request.calibration = source_of(given.calibrate);
   request.quantizer = {.weight_bits = given.weight_bits,
@@ -69,8 +69,24 @@ jobs::ImageRequest images_of(const v1::Pictures& given) {
           /*may_go_unused=*/true};
 }
 
+Module module_of(const v1::Module& given) {
+  return [given](const NamedTensors& inputs, bool with_layers) {
+    v1::Tensors named;
+    for (const NamedTensor& input : inputs) {
+      named.add(input.name, published(input.tensor));
+    }
+    std::vector<ModuleTensor> tensors;
+    for (const v1::ModuleTensor& each : given(named, with_layers)) {
+      Tensor values = borrowed(each.values).clone();
+      tensors.push_back({each.name, each.layer, each.type, std::move(values)});
+    }
+    return tensors;
+  };
+}
+
 jobs::ModelSource model_of(const v1::Source& source) {
-  return {source.path(), source.weights(), source.bytes()};
+  return {source.path(), source.weights(), source.bytes(),
+          source.module() ? module_of(source.module()) : nullptr};
 }
 
 /// `kind_named` gives nothing for a word that it does not know.

@@ -36,7 +36,8 @@ std::vector<v1::Finding> findings_of(const std::vector<Finding>& findings) {
   result.reserve(findings.size());
   for (const Finding& finding : findings) {
     result.push_back({std::string(name_of(finding.cause)), finding.node,
-                      for_program(finding.message), for_program(finding.remedy), finding.nodes});
+                      for_program(finding.message), for_program(finding.remedy), finding.nodes,
+                      finding.counterpart});
   }
   return result;
 }

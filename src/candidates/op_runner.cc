@@ -32,7 +32,7 @@ Tensors OpRunner::run(const OpPtr& op, const Tensors& inputs) const {
   graph.set_inputs({node.inputs[0]});
   graph.set_outputs(node.outputs);
 
-  const Engine engine(std::move(graph), {.fuse = false, .integers = false});
+  const Engine engine(std::move(graph), {.fuse = false, .weights = weights_, .integers = false});
   Context context(engine, pool_);
   Tensors results = context.run({inputs[0]});
   std::transform(results.begin(), results.end(), results.begin(), std::mem_fn(&Tensor::clone));

@@ -40,6 +40,8 @@ class Workspace {
   ThreadPool& pool() const { return pool_; }
   ConstantConverter& constants() { return constants_; }
 
+  const std::shared_ptr<WeightCache>& weights() const { return weights_; }
+
   /// Shares the packed weights of another workspace for the same model from now on.
   void share_weights_of(const Workspace& other) { weights_ = other.weights_; }
 

@@ -50,10 +50,11 @@ CLI::Option* Options::flag(const std::string& name, bool& target, const std::str
 void Options::model(bool is_required) {
   group("Model");
   add("MODEL", "", request_.model.path,
-      "An ONNX file, a Caffe .prototxt, a frozen TensorFlow graph, an engine file or a TIDL import "
-      "config.")
+      "An ONNX or TFLite file, an OpenVINO .xml, a Caffe .prototxt, a frozen TensorFlow graph, an "
+      "engine file or a TIDL import config.")
       ->required(is_required);
-  add("--weights", "FILE", request_.model.weights, "The .caffemodel that goes with a .prototxt.");
+  add("--weights", "FILE", request_.model.weights,
+      "The .caffemodel of a .prototxt, or the .bin of an .xml.");
   add("--output", "TENSOR", request_.outputs,
       "Take this tensor as an output, in place of the model's own. Repeatable.");
   add("--plugin", "FILE", arguments_.plugins,
@@ -125,9 +126,9 @@ void Options::target() {
 void Options::reference() {
   group("Verdict");
   parsed(
-      "--reference", "FLOAT_MODEL", request_.reference,
+      "--reference", "ORIGINAL", request_.reference,
       [](const std::string& path) { return jobs::ModelSource{path}; },
-      "The float32 original of a model that is already narrow or quantized.");
+      "The model from which this one was converted or quantized, in any format.");
 }
 
 void Options::verdict() {
@@ -190,7 +191,7 @@ void Options::runtime(bool is_required) {
           "writes one in OUT_DIR.")
       ->required(is_required);
   add("--python", "PROGRAM", runtime.python,
-      "The Python that has ONNX Runtime or OpenVINO. Default: python3.");
+      "The Python that has ONNX Runtime, OpenVINO or LiteRT. Default: python3.");
   add("--runtime-option", "OPTION", runtime.settings,
       "A flag of trtexec, such as --useDLACore=0, or NAME=VALUE for a provider of ONNX Runtime or "
       "a device of OpenVINO. The word tf32 leaves TF32 on. Repeatable.");

@@ -27,6 +27,7 @@ enum class Cause {
   WrongScale,         ///< Its values are multiplied, or offset.
   Padding,            ///< It holds more than the tensor.
   Binding,            ///< Inputs or outputs are in each other's places.
+  ModelDifference,    ///< The model computes something else than its reference.
   Unexplained,        ///< It differs, and no cause could be confirmed.
 };
 
@@ -67,6 +68,8 @@ constexpr std::string_view name_of(Cause cause) {
       return "padding";
     case Cause::Binding:
       return "binding";
+    case Cause::ModelDifference:
+      return "model-difference";
     case Cause::Unexplained:
       break;
   }
@@ -91,6 +94,12 @@ struct Finding {
   /// It needs half arithmetic, which the device may not have, so it raises a doubt and fails
   /// nothing.
   bool depends_on_device = false;
+
+  /// For a difference between two models: the reference's node or submodule, and a line for each
+  /// node that either side has there.
+  std::string counterpart;
+  std::vector<std::string> model_side;
+  std::vector<std::string> reference_side;
 };
 
 /// Whether any of the findings holds on every device.

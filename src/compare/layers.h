@@ -26,6 +26,7 @@ struct LayerRow {
   Range range;                     ///< In float32.
   std::optional<double> sqnr_db;   ///< With the error of all layers before it.
   std::optional<double> local_db;  ///< Against float32 on the same inputs: its own error.
+  std::string counterpart;         ///< The node of another model with which it was compared.
 };
 
 /// One layer's result over the samples so far, in constant memory.

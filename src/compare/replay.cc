@@ -198,7 +198,8 @@ Replayer::Replayer(Graph graph, Workspace& workspace)
   }
 }
 
-std::vector<LocalError> Replayer::replay(const Tensors& inputs, const Recording& recording) const {
+std::vector<LocalError> Replayer::replay(const Tensors& inputs, const Recording& recording,
+                                         bool allows_width) const {
   std::vector<LocalError> errors;
   const auto is_recorded = [&](const std::string& name) { return recording.contains(name); };
   const auto compare = [&](ValueId id, const Tensor& computed) {
@@ -206,7 +207,7 @@ std::vector<LocalError> Replayer::replay(const Tensors& inputs, const Recording&
     return errors.back().recorded;
   };
   run_tapped(typed_, inputs, workspace_.pool(), {graph(), is_recorded, compare});
-  if (wide_) {
+  if (wide_ && allows_width) {
     allow_for_width(inputs, recording, errors);
   }
   return without_poisoned(graph(), std::move(errors));

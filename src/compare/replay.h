@@ -40,8 +40,10 @@ class Replayer {
 
   /// An entry for each recorded tensor, in execution order, except those computed from a NaN or
   /// from a tensor of the wrong shape. A runtime may use float32 where the graph asks for a narrow
-  /// type, so each tensor is also replayed in float32, and the closest match counts.
-  std::vector<LocalError> replay(const Tensors& inputs, const Recording& recording) const;
+  /// type, so with `allows_width` each tensor is also replayed in float32, and the closest match
+  /// counts.
+  std::vector<LocalError> replay(const Tensors& inputs, const Recording& recording,
+                                 bool allows_width = true) const;
 
   /// The named tensors, in their own types, from a run with `errors` injected. Nothing, if they
   /// make the run fail.

@@ -155,6 +155,12 @@ void note_assumptions(const Image& image, const InputSpec& input, size_t channel
                     "add <<mean>> and <<scale>>",
                     input.name));
   }
+  if (input.levels && options.mean.empty() && options.scale.empty()) {
+    notes.add(
+        fmt::format("pixels fill the levels of input '{}', which stand for {} to {}; if it was "
+                    "trained on another range, add <<mean>> and <<scale>>",
+                    input.name, readable(input.levels->low()), readable(input.levels->high())));
+  }
   if (image.white != 255) {
     notes.add("16-bit pixels were divided by 257, to run from 0 to 255");
   }
@@ -181,7 +187,10 @@ Tensor to_input(const Image& image, const InputSpec& input, const ImageOptions& 
   within(describe(input), [&] { return require_within(input.limits, DType::Float32, shape); });
   const size_t axis = layout.channel_axis;
   const auto channels = static_cast<size_t>(axis == kNone ? 1 : shape[axis]);
-  const std::vector<double> mean = per_channel(options.mean, 0, channels, "<<mean>>");
+  // Unless told otherwise, pixels fill a quantized input's levels, as they do when those are uint8.
+  const bool is_plain = options.mean.empty() && options.scale.empty();
+  const double shift = is_plain && input.levels && input.dtype == DType::Int8 ? 128 : 0;
+  const std::vector<double> mean = per_channel(options.mean, shift, channels, "<<mean>>");
   const std::vector<double> scale = per_channel(options.scale, 1, channels, "<<scale>>");
   note_assumptions(image, input, channels, options, notes);
 
@@ -199,7 +208,12 @@ Tensor to_input(const Image& image, const InputSpec& input, const ImageOptions& 
           static_cast<float>((colour[c] - mean[c]) * scale[c]);
     }
   }
-  return in_type(tensor, input);
+  bool are_reals = !is_plain;
+  for (size_t c = 0; c < channels; ++c) {
+    const auto [least, most] = std::minmax({-mean[c] * scale[c], (255 - mean[c]) * scale[c]});
+    are_reals = are_reals && are_reals_for(input, least, most);
+  }
+  return are_reals ? quantized_for(input, tensor, notes) : in_type(tensor, input);
 }
 
 Shape frame_shape(const InputSpec& input) {

@@ -2,6 +2,8 @@
 
 #include <cmath>
 
+#include "measure/figures.h"
+#include "ops/quantized/real_bindings.h"
 #include "support/error.h"
 #include "support/parse_number.h"
 #include "support/text.h"
@@ -126,6 +128,12 @@ std::optional<double> first_changed(const Tensor& original, const Tensor& conver
 }
 
 Tensor fit_type(const Tensor& data, const InputSpec& input, bool round_to_narrow, Notes& notes) {
+  if (input.levels && is_float(data.dtype())) {
+    if (const Range range = range_of(data); range.nans() == 0 && range.infinities() == 0 &&
+                                            are_reals_for(input, range.min(), range.max())) {
+      return quantized_for(input, data, notes);
+    }
+  }
   Tensor converted = data.converted(input.dtype);
   const std::string_view from = name_of(data.dtype());
   const std::string_view to = name_of(input.dtype);
@@ -149,6 +157,21 @@ Tensor fit_type(const Tensor& data, const InputSpec& input, bool round_to_narrow
 }
 
 }  // namespace
+
+bool are_reals_for(const InputSpec& input, double least, double most) {
+  // A range that was calibrated on other samples may cut off the ends of these.
+  const double width = input.levels ? input.levels->high() - input.levels->low() : 0;
+  return input.levels && least >= input.levels->low() - width / 4 &&
+         most <= input.levels->high() + width / 4;
+}
+
+Tensor quantized_for(const InputSpec& input, const Tensor& reals, Notes& notes) {
+  const QuantParams& levels = input.levels.value();
+  notes.add(fmt::format("the data was quantized for input '{}', whose {} levels stand for {} to {}",
+                        input.name, name_of(input.dtype), readable(levels.low()),
+                        readable(levels.high())));
+  return to_levels(reals, levels);
+}
 
 std::string other_spelling(const std::string& name) {
   return name.ends_with(":0") ? name.substr(0, name.size() - 2) : name + ":0";
@@ -185,7 +208,8 @@ std::vector<InputSpec> input_specs(const Graph& graph, std::span<const std::stri
   std::vector<InputSpec> inputs;
   for (const ValueId id : graph.inputs()) {
     const Value& value = graph.value(id);
-    inputs.push_back({value.name, value.dtype, value.declared, graph.limits()});
+    inputs.push_back(
+        {value.name, value.dtype, value.declared, graph.limits(), binding_params(graph, id)});
   }
   DeclaredShape symbols;
   for (const std::string& request : shapes) {

@@ -7,6 +7,7 @@
 
 #include "data/notes.h"
 #include "graph/graph.h"
+#include "ops/quantized/quant_params.h"
 
 namespace plumb {
 
@@ -16,7 +17,15 @@ struct InputSpec {
   DType dtype = DType::Undefined;
   std::optional<DeclaredShape> shape;
   Limits limits;
+  std::optional<QuantParams> levels;  ///< If its integers stand for reals.
 };
+
+/// Whether floats from `least` to `most` are meant as the reals that an input's levels stand for.
+/// They are, unless they lie far outside the range of those.
+bool are_reals_for(const InputSpec& input, double least, double most);
+
+/// Such floats as levels, with a note.
+Tensor quantized_for(const InputSpec& input, const Tensor& reals, Notes& notes);
 
 /// The other spelling of a tensor's name in TensorFlow: "x:0" for "x", and "x" for "x:0".
 std::string other_spelling(const std::string& name);

@@ -5,9 +5,11 @@
 #include <algorithm>
 
 #include "diagnose/doubts.h"
+#include "diagnose/models/differences.h"
 #include "diagnose/notes.h"
 #include "diagnose/repair.h"
 #include "ops/quantized/real_bindings.h"
+#include "precision/quantized.h"
 #include "support/text.h"
 
 namespace plumb {
@@ -77,6 +79,30 @@ EngineUnderTest::EngineUnderTest(const Graph& original, const Tolerance& toleran
   comparator_ = std::make_shared<Comparator>(
       workspace, widen(with_real_outputs(reference), workspace.constants()),
       /*is_trusted=*/coarsest_type(reference) == DType::Float32, tolerance);
+}
+
+const ModelPair& EngineUnderTest::pair_with_reference(const Graph& model, const Verdict& verdict) {
+  if (!pair_) {
+    pair_ = std::make_shared<ModelPair>(model, options_.reference.value(), workspace(),
+                                        verdict.score().sample);
+  }
+  return *pair_;
+}
+
+bool EngineUnderTest::explain_differences(const Graph& model, CheckResult& result) {
+  if (!options_.reference || result.verdict.passes()) {
+    return false;
+  }
+  // Aligning is spared where the failure comes with the narrow types.
+  const Score failure = result.verdict.score();
+  if (format() != DType::Float32 && !is_quantized(model) &&
+      comparator().try_variant(widen(model, workspace().constants()), {failure.sample}).db >=
+          result.pass_mark_db()) {
+    return false;
+  }
+  const ModelPair& pair = pair_with_reference(model, result.verdict);
+  result.findings = findings_of(pair, find_differences(pair, comparator(), failure));
+  return !result.findings.empty();
 }
 
 void EngineUnderTest::add_caveats(CheckResult& result) const {

@@ -8,6 +8,7 @@
 
 namespace plumb {
 
+class ModelPair;
 struct IntegerPlan;
 struct RepairOptions;
 class RepairSearch;
@@ -99,12 +100,21 @@ class EngineUnderTest : public ModelUnderTest {
   explicit EngineUnderTest(const EngineUnderTest* original)
       : comparator_(original->comparator_), options_(original->options_) {}
 
+  /// `model` aligned with the options' reference, on the sample that decides the verdict. It is
+  /// kept, and so is for one model only.
+  const ModelPair& pair_with_reference(const Graph& model, const Verdict& verdict);
+
+  /// If the check fails, and `model` computes something else than the options' reference, adds the
+  /// findings on that. They come before any fault of the precision, which they would distort.
+  bool explain_differences(const Graph& model, CheckResult& result);
+
   /// The doubts and notes that any format can have.
   void add_caveats(CheckResult& result) const;
 
  private:
   std::shared_ptr<Comparator> comparator_;
   const CheckOptions& options_;
+  std::shared_ptr<const ModelPair> pair_;
 };
 
 /// Is the model right on its samples? If not, where and why? The listener gets a failing verdict

@@ -11,8 +11,9 @@ namespace plumb {
 
 struct RepairOptions {
   bool allows_float32 = true;
-  bool allows_edits = true;  ///< Stable rewrites, and clamping, raising or rescaling.
-  double headroom = 2;       ///< The factor by which narrow floats should stay below overflow.
+  bool allows_edits = true;      ///< Stable rewrites, and clamping, raising or rescaling.
+  bool allows_new_nodes = true;  ///< If not, an edit may only change constants.
+  double headroom = 2;           ///< The factor by which narrow floats should stay below overflow.
   /// A further test of a typed graph, such as its accuracy.
   std::function<bool(const Graph&)> is_acceptable;
 };

@@ -69,9 +69,11 @@ void check_in_plumb(Job& job) {
   const std::string& path = job.request().model.path;
   const bool is_project =
       model->integer_plan() != nullptr && model->integer_plan()->scheme.is_prescribed;
+  const bool keeps_format = job.request().reference && job.request().precision.changes_nothing();
+  const std::string ending =
+      fmt::format(".{}.onnx", keeps_format ? "fixed" : model->format().name());
   check_and_report(job, *model, testbed.workspace(),
-                   stem_of(path) + (is_project ? ".fixed.txt"
-                                               : fmt::format(".{}.onnx", model->format().name())));
+                   stem_of(path) + (is_project ? ".fixed.txt" : ending));
   accuracy.report(*model);
 }
 

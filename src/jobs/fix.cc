@@ -1,9 +1,12 @@
 #include <utility>
 
+#include "diagnose/floats/float_under_test.h"
+#include "diagnose/models/differences.h"
 #include "jobs/charts.h"
 #include "jobs/loading.h"
 #include "jobs/scoring.h"
 #include "jobs/testbed.h"
+#include "jobs/write_back.h"
 #include "jobs/writing.h"
 #include "passes/raise_opset.h"
 #include "precision/quantized.h"
@@ -37,14 +40,20 @@ void write_project(Job& job, const ModelUnderTest& model) {
   job.report().advice = job.target().advise({model.graph(), model.integer_plan(), path});
 }
 
-void require_repairable(const Graph& graph, const PrecisionRequest& precision) {
+void require_repairable(const Graph& graph, const Request& request) {
+  const PrecisionRequest& precision = request.precision;
+  if (request.reference) {
+    return;
+  }
   if (stays_quantized(graph, precision)) {
     fail(ErrorKind::Usage,
-         "the model is already quantized; give fix its float original, with <<precision int8>>");
+         "the model is already quantized; give its float original with <<reference>>, or repair "
+         "that with <<precision int8>>");
   }
   if (precision.changes_nothing() && coarsest_type(graph) == DType::Float32) {
     fail(ErrorKind::Usage,
-         "the model is float32; say what to repair it for, as with <<precision fp16>>");
+         "the model is float32; say what to repair it for, as with <<precision fp16>> or "
+         "<<reference ORIGINAL>>");
   }
 }
 
@@ -84,29 +93,74 @@ void note_float32_nodes(Job& job, const CheckResult& result) {
   }
 }
 
+/// Gives the job's model the reference's version of whatever it computes differently. That comes
+/// before any repair of its precision, which such a difference would mislead.
+std::optional<Mended> mend_job_model(Job& job, Testbed& testbed, const RepairOptions& options) {
+  if (!job.request().reference) {
+    return std::nullopt;
+  }
+  std::optional<Mended> mended = mend_differences(*testbed.as_typed(), !options.allows_new_nodes);
+  if (mended) {
+    job.model().graph = mended->graph;
+  }
+  return mended;
+}
+
+void put_first(const Mended& mended, RepairSummary& summary) {
+  summary.before = mended.before;
+  summary.changes.insert(summary.changes.begin(), mended.changes.begin(), mended.changes.end());
+}
+
+void deliver_as_source(Job& job, const SourceFile& source, const Graph& original, Testbed& testbed,
+                       const ModelUnderTest& repaired) {
+  const CheckOptions options{.reference = job.request().reference ? testbed.reference() : original,
+                             .min_sqnr_db = job.request().min_sqnr_db};
+  write_back(job, source, original, repaired.float_graph(), [&](const Graph& written) {
+    return FloatUnderTest(written, job.request().precision, testbed.workspace(), options)
+        .measure_worst_case()
+        .passes();
+  });
+  job.report().product = {job.request().output.path, repaired.format(), original.nodes().size()};
+}
+
 void fix_in_plumb(Job& job) {
-  const RepairOptions options = repair_options(job);
+  RepairOptions options = repair_options(job);
   open_model(job);
   const bool is_project = writes_project(job);
   if (!is_project) {
-    require_writable(job, {FileKind::Onnx, FileKind::Engine});
+    require_writable(job, {FileKind::Onnx, FileKind::Engine, FileKind::Source});
+  }
+  const std::unique_ptr<SourceFile> source = is_project ? nullptr : open_for_writing_back(job);
+  if (source) {
+    options.allows_float32 = options.allows_new_nodes = false;
   }
   job.require_data(kNeedsData);
-  require_repairable(job.model().graph, job.request().precision);
+  require_repairable(job.model().graph, job.request());
   choose_opset(job);
 
   CheckOptions checking = check_options(job);
   checking.layers = false;  // A repair checks many models, and reports the layers of none.
   Testbed testbed(job, std::move(checking));
+  const Graph original = source ? job.model().graph : Graph();
+  const std::optional<Mended> mended = mend_job_model(job, testbed, options);
   const std::shared_ptr<ModelUnderTest> model = testbed.in_plumb();
   Repaired repaired = job.request().repair.max_drop
                           ? repair_within_drop(job, testbed, model, options)
                           : repair(model, options, interim_reporter(job));
+  if (mended) {
+    put_first(*mended, repaired.result.repair.value());
+  }
   draw_check(job, repaired.result, *model, repaired.model.get(), testbed.workspace());
   if (repaired.model && is_project) {
     write_project(job, *repaired.model);
+  } else if (repaired.model && source) {
+    deliver_as_source(job, *source, original, testbed, *repaired.model);
   } else if (repaired.model) {
     deliver(job, repaired.model->graph(), repaired.model->integer_plan());
+  } else if (source) {
+    job.note(
+        "only constants can be changed in that format; with <<o>> ending in .onnx, nodes can be "
+        "too");
   }
   note_float32_nodes(job, repaired.result);
   report_check(job, std::move(repaired.result), "");
@@ -125,14 +179,16 @@ void deliver_verified(Job& job, const ExportedModel& verified, const NumberForma
     return;
   }
   const bool is_onnx = verified.source && verified.source->extension() == ".onnx";
-  save_for_runtime(model.graph, is_onnx ? verified.source.get() : nullptr, path, model.info, job.request().guard.get());
+  save_for_runtime(model.graph, is_onnx ? verified.source.get() : nullptr, path, model.info,
+                   job.request().guard.get());
   if (opset != original) {
     job.note(fmt::format("the opset was raised from {} to {}", original, opset));
   }
 }
 
 void fix_on_runtime(Job& job) {
-  if (const Target* runner = target_running(job.request().runtime); runner != nullptr && !runner->traits().reads_onnx) {
+  if (const Target* runner = target_running(job.request().runtime);
+      runner != nullptr && !runner->traits().reads_onnx) {
     fail(ErrorKind::Usage,
          "{} cannot be given the models that a repair tries. Leave out <<on>>, and then check the "
          "repaired file with it",

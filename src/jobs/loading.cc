@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "align/fit_reference.h"
 #include "formats/caffe/load_caffe.h"
 #include "formats/engine_file/engine_file.h"
 #include "formats/onnx/load_onnx.h"
@@ -36,6 +37,10 @@ LoadOptions load_options(const Request& request, const ModelSource& source) {
 }
 
 Model read_source(const ModelSource& source, const LoadOptions& options) {
+  if (source.module) {
+    fail(ErrorKind::Usage,
+         "a module can only be the reference; export it, and give the file as the model");
+  }
   if (!source.bytes) {
     return load_model_or_project(source.path, options);
   }
@@ -91,7 +96,8 @@ std::unique_ptr<SourceFile> open_source_file(Job& job, std::string_view extensio
   if (source.bytes || job.model().is_built) {
     return nullptr;
   }
-  return open_source(source.path, extension, job.model().graph, load_options(job.request(), source));
+  return open_source(source.path, extension, job.model().graph,
+                     load_options(job.request(), source));
 }
 
 std::optional<Graph> open_reference(Job& job) {
@@ -100,6 +106,15 @@ std::optional<Graph> open_reference(Job& job) {
     return std::nullopt;
   }
   const ModelSource& source = *request.reference;
+  const auto fitted = [&](Graph reference) {
+    std::vector<std::string> notes;
+    reference = fit_reference(std::move(reference), job.model().graph, notes);
+    job.note(notes);
+    return reference;
+  };
+  if (source.module) {
+    return fitted(graph_of_module(source.module, job.model().graph));
+  }
   return within("<<reference>>", [&] {
     Model reference = read_source(source, load_options(request, source));
     take_outputs(reference, request);
@@ -112,7 +127,7 @@ std::optional<Graph> open_reference(Job& job) {
                         source.bytes ? "the reference" : source.path));
       }
     }
-    return reference.is_built ? std::move(reference.graph) : simplify(reference.graph);
+    return fitted(reference.is_built ? std::move(reference.graph) : simplify(reference.graph));
   });
 }
 

@@ -20,7 +20,8 @@ void open_model(Job& job);
 /// The file from which the job's model has been read. Null unless it is in that format.
 std::unique_ptr<SourceFile> open_source_file(Job& job, std::string_view extension);
 
-/// The simplified graph of the request's reference, if it has one.
+/// The simplified graph of the request's reference, if it has one, with the inputs and outputs of
+/// the job's model.
 std::optional<Graph> open_reference(Job& job);
 
 /// Records the hash of the model's files. An engine keeps the hash of the model it was built from.

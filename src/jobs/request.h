@@ -9,6 +9,7 @@
 
 #include "candidates/dumps/dump.h"
 #include "candidates/judging.h"
+#include "candidates/module.h"
 #include "candidates/runtime.h"
 #include "candidates/workspace.h"
 #include "compare/accuracy/scoring_options.h"
@@ -37,6 +38,7 @@ struct ModelSource {
   std::string path;
   std::string weights;                    ///< The .caffemodel that goes with a .prototxt.
   std::optional<std::string_view> bytes;  ///< An ONNX model or an engine, in place of a path.
+  Module module;                          ///< The same, for a reference only.
 };
 
 struct DataSource {

@@ -5,6 +5,7 @@
 #include "data/paths.h"
 #include "data/sample_files.h"
 #include "jobs/charts.h"
+#include "ops/quantized/real_bindings.h"
 #include "precision/quantized.h"
 
 namespace plumb::jobs {
@@ -39,7 +40,8 @@ std::unique_ptr<AccuracyScorer> open_scorer(const Job& job, const Graph& referen
   if (is_folder(options.labels)) {
     job.request().guard->will_read(mask_files(options.labels));
   }
-  return std::make_unique<AccuracyScorer>(reference, samples, workspace, std::move(options));
+  return std::make_unique<AccuracyScorer>(with_real_outputs(reference), samples, workspace,
+                                          std::move(options));
 }
 
 AccuracySummary summarize(const AccuracyScorer& scorer) {

@@ -30,7 +30,8 @@ std::unique_ptr<RuntimeSession> open_session(const Request& request) {
 /// whatever precision is asked of it.
 std::shared_ptr<const SourceFile> source_for(Job& job, const TargetTraits& runtime) {
   const PrecisionRequest& precision = job.request().precision;
-  const bool only_hints = runtime.reads_onnx && !runtime.obeys_node_types && !precision.is_integer() && precision.layers.empty();
+  const bool only_hints = runtime.reads_onnx && !runtime.obeys_node_types &&
+                          !precision.is_integer() && precision.layers.empty();
   std::shared_ptr<const SourceFile> source;
   if (precision.changes_nothing() || only_hints) {
     source = open_source_file(job, runtime.own_format);
@@ -53,7 +54,8 @@ std::shared_ptr<const SourceFile> open_for_runtime(Job& job) {
   require_supported(job.model().graph);
   require_no_noise(job.model().graph);
   const Target* runner = target_running(request.runtime);
-  std::shared_ptr<const SourceFile> source = source_for(job, runner != nullptr ? runner->traits() : TargetTraits());
+  std::shared_ptr<const SourceFile> source =
+      source_for(job, runner != nullptr ? runner->traits() : TargetTraits());
   if (!source || !request.precision.changes_nothing()) {
     simplify_model(job);
     choose_opset(job);
@@ -92,9 +94,12 @@ const Judging& judging_of(const Job& job, const Graph& reference) {
 }
 
 CheckOptions check_options(Job& job) {
+  const Request& request = job.request();
+  // The page's own layers would compare the model with itself.
   return {.reference = open_reference(job),
-          .min_sqnr_db = job.request().min_sqnr_db,
-          .layers = job.request().layers};
+          .min_sqnr_db = request.min_sqnr_db,
+          .layers = request.layers ||
+                    (request.reference && request.draws_charts && job.report().command == "check")};
 }
 
 Testbed::Testbed(Job& job, CheckOptions options)
@@ -115,6 +120,11 @@ std::shared_ptr<EngineUnderTest> Testbed::in_plumb() {
     return std::make_shared<IntegerUnderTest>(graph, std::move(plan), std::move(rules),
                                               calibrator.workspace(), workspace_, options_);
   }
+  return without_calibration(precision);
+}
+
+std::shared_ptr<EngineUnderTest> Testbed::without_calibration(const PrecisionRequest& precision) {
+  const Graph& graph = job_.model().graph;
   if (stays_quantized(graph, precision)) {
     return stored_under_test(with_precision(graph, precision), workspace_, options_);
   }
@@ -185,11 +195,15 @@ ResultListener interim_reporter(Job& job, const std::string& fixed_path) {
 
 void check_and_report(Job& job, ModelUnderTest& model, Workspace& workspace,
                       const std::string& fixed_path) {
-  // Do not suggest `fix` for a model that arrived quantized, since it needs the float original.
+  // A model that arrived quantized can be repaired only from its float original's weights.
   const bool is_stored = model.format().is_integer() && model.integer_plan() == nullptr;
-  const std::string path = is_stored ? "" : fixed_path;
+  const std::optional<ModelSource>& reference = job.request().reference;
+  const std::string path = is_stored && (!reference || reference->module) ? "" : fixed_path;
   CheckResult result = plumb::check(model, interim_reporter(job, path));
   draw_check(job, result, model, nullptr, workspace);
+  if (!job.request().layers) {
+    result.layers.clear();  // They were measured only for the page.
+  }
   report_check(job, std::move(result), path);
 }
 

@@ -16,7 +16,7 @@ const Judging& judging_of(const Job& job, const Graph& reference);
 CheckOptions check_options(Job& job);
 
 /// The job's model at the request's precision, with the data and reference to check it against. The
-/// job's model must not change while this lives.
+/// job's model must not change while one of these is under test.
 class Testbed {
  public:
   Testbed(Job& job, CheckOptions options);
@@ -34,7 +34,12 @@ class Testbed {
   /// Quantizes the model if need be. The testbed must outlive the result.
   std::shared_ptr<EngineUnderTest> in_plumb();
 
+  /// The model in its own types, whatever precision the request asks for.
+  std::shared_ptr<EngineUnderTest> as_typed() { return without_calibration({}); }
+
  private:
+  std::shared_ptr<EngineUnderTest> without_calibration(const PrecisionRequest& precision);
+
   Job& job_;
   CheckOptions options_;
   const OpenedSamples& samples_;
@@ -58,7 +63,7 @@ class RuntimeTestbed {
 
  private:
   std::shared_ptr<const SourceFile> source_;  // if the user's own file is handed over
-  const Graph* as_read_;  // if it is also judged as it is
+  const Graph* as_read_;                      // if it is also judged as it is
   std::unique_ptr<RuntimeSession> session_;
   Testbed testbed_;
   RuntimeSetup setup_;

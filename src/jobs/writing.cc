@@ -57,6 +57,9 @@ bool may_hold_page(const std::string& path) {
 
 FileKind kind_to_write(const std::string& path) {
   const std::string extension = extension_of(path);
+  if (extension == ".xml" || extension == ".tflite") {
+    return FileKind::Source;
+  }
   if (extension != ".onnx" && extension != ".plumb") {
     fail(ErrorKind::Usage,
          "cannot tell what to write to '{}'; end the name with .onnx for a model, or .plumb for an "
@@ -90,6 +93,12 @@ void require_writable(const Job& job, std::initializer_list<FileKind> kinds) {
   const OutputRequest& output = job.request().output;
   if (!output.path.empty()) {
     const FileKind kind = within("<<o>>", [&] { return kind_to_write(output.path); });
+    if (kind == FileKind::Source && std::count(kinds.begin(), kinds.end(), kind) == 0) {
+      fail(ErrorKind::Usage,
+           "<<o>> names '{}', but only <<plumb fix>>, without <<on>>, writes that format, and only "
+           "for a model that is in it; end the name with .onnx",
+           output.path);
+    }
     if (std::find(kinds.begin(), kinds.end(), kind) == kinds.end()) {
       fail(ErrorKind::Usage, "<<o>> names '{}', but this job cannot write that; <<plumb {}>> does",
            output.path, kind == FileKind::Engine ? "build" : "convert");
@@ -124,6 +133,10 @@ void raise_opset_for(Model& model, const PrecisionRequest& precision) {
 }
 
 void save_model(Model& model, const std::string& path, FileGuard& guard) {
+  if (kind_to_write(path) == FileKind::Source) {
+    fail(ErrorKind::Usage, "an engine cannot be saved as '{}'; end the name with .onnx or .plumb",
+         path);
+  }
   if (kind_to_write(path) == FileKind::Engine) {
     save_engine_file(model, path);
     return;

@@ -6,7 +6,8 @@
 
 namespace plumb::jobs {
 
-enum class FileKind { Onnx, Engine };
+/// `Source` is the format of an IR or a TFLite model, whose constants can be changed.
+enum class FileKind { Onnx, Engine, Source };
 
 /// By the name's extension. Fails on any other.
 FileKind kind_to_write(const std::string& path);

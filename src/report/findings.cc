@@ -86,6 +86,11 @@ Json to_json(const std::vector<Finding>& findings) {
                                  {"command", or_null(finding.command)},
                                  {"sample", or_null(finding.sample)},
                                  {"nodes", finding.nodes}}));
+    if (finding.cause == Cause::ModelDifference) {
+      list.back()["reference_node"] = or_null(finding.counterpart);
+      list.back()["sides"] =
+          Json::object({{"model", finding.model_side}, {"reference", finding.reference_side}});
+    }
   }
   return list;
 }

@@ -22,6 +22,12 @@ void print_layers(Terminal& out, const CheckResult& result) {
                           {"max", Align::Right},
                           {"accumulated", Align::Right},
                           {"local", Align::Right}}};
+  const bool has_counterparts =
+      std::any_of(result.layers.begin(), result.layers.end(),
+                  [](const LayerRow& row) { return !row.counterpart.empty(); });
+  if (has_counterparts) {
+    table.columns.push_back({"reference"});
+  }
   for (const LayerRow& row : result.layers) {
     const auto bound = [&](double value) {
       const bool overflows = std::isinf(round_to(row.type, static_cast<float>(value)));
@@ -35,12 +41,16 @@ void print_layers(Terminal& out, const CheckResult& result) {
          to_string(row.shape), bound(row.range.min()), bound(row.range.max()),
          ratio_cell(row.sqnr_db, result.pass_mark_db()),
          ratio_cell(row.local_db, result.pass_mark_db())});
+    if (has_counterparts) {
+      table.rows.back().emplace_back(row.counterpart);
+    }
   }
   out.line();
   out.table(table);
   out.paragraph(
-      styled("Ranges are float32's. Accumulated error includes that of earlier layers; "
-             "local error is against float32 on the same inputs.",
+      styled(fmt::format("Ranges are {0}'s. Accumulated error includes that of earlier layers; "
+                         "local error is against {0} on the same inputs.",
+                         has_counterparts ? "the reference" : "float32"),
              Style::Dim));
 }
 
@@ -58,6 +68,9 @@ Json to_json(const std::vector<LayerRow>& rows) {
                                    {"local_sqnr_db", row.local_db},
                                    {"finite", row.sqnr_db != kBrokenDb},
                                    {"local_finite", row.local_db != kBrokenDb}}));
+    if (!row.counterpart.empty()) {
+      layers.back()["reference_node"] = row.counterpart;
+    }
   }
   return layers;
 }

@@ -6,6 +6,7 @@
 
 #include "data/npz.h"
 #include "data/paths.h"
+#include "graph/spelling.h"
 #include "report/terminal.h"
 #include "support/files.h"
 #include "support/text.h"
@@ -32,20 +33,6 @@ std::string verbatim(std::string_view text) {
   return block;
 }
 
-/// Spells an attribute's value, unless it is a tensor or a body.
-struct Spelling {
-  template <typename T>
-  std::string operator()(const T& value) const {
-    return fmt::format("{}", value);
-  }
-  template <typename T>
-  std::string operator()(const std::vector<T>& values) const {
-    return fmt::format("[{}]", fmt::join(values, ", "));
-  }
-  std::string operator()(const Tensor& /*value*/) const { return "..."; }
-  std::string operator()(const GraphPtr& /*value*/) const { return "..."; }
-};
-
 std::string list_nodes(const Graph& graph) {
   const auto names = [&](const std::vector<ValueId>& ids) {
     std::vector<std::string> words;
@@ -58,14 +45,15 @@ std::string list_nodes(const Graph& graph) {
   for (const Node& node : graph.nodes()) {
     text += fmt::format("{} = {}({}", names(node.outputs), node.op->type(), names(node.inputs));
     for (const Attribute& attribute : node.op->spec().attributes) {
-      text += fmt::format(", {}={}", attribute.name, std::visit(Spelling(), attribute.value));
+      text += fmt::format(", {}={}", attribute.name, spell(attribute.value));
     }
     text += ")\n";
   }
   return text;
 }
 
-std::string report_of(const ReducedModel& reduction, const ReportedRuntime& runtime, const std::string& model) {
+std::string report_of(const ReducedModel& reduction, const ReportedRuntime& runtime,
+                      const std::string& model) {
   const Graph& graph = reduction.trial.graph();
   const bool has_results = !reduction.trial.failure;
   std::string text = fmt::format(
@@ -83,8 +71,9 @@ std::string report_of(const ReducedModel& reduction, const ReportedRuntime& runt
     text += fmt::format("| `{}` | What the runtime gave |\n", kActual);
   }
   if (model != kModel) {
-    text += "\nThe model is a cut of the user's file. The listing above, and the names, layouts and "
-            "types of the recorded outputs, are those of plumb's reading of it.\n";
+    text +=
+        "\nThe model is a cut of the user's file. The listing above, and the names, layouts and "
+        "types of the recorded outputs, are those of plumb's reading of it.\n";
   }
   text += "\nplumb, which wrote this folder, is an independent implementation of ONNX.\n";
   if (!runtime.reproducer) {
@@ -110,7 +99,8 @@ NamedTensors named_after(const std::vector<FileBinding>& bindings, const Tensors
 
 std::vector<std::string> reduction_files(const std::string& folder) {
   std::vector<std::string> paths;
-  for (const char* name : {kModel, "model.tflite", "model.xml", "model.bin", kLargeWeights, kInputs, kExpected, kActual, kRunner, kReport}) {
+  for (const char* name : {kModel, "model.tflite", "model.xml", "model.bin", kLargeWeights, kInputs,
+                           kExpected, kActual, kRunner, kReport}) {
     paths.push_back(join_path(folder, name));
   }
   return paths;
@@ -139,7 +129,8 @@ std::vector<std::string> write_reduction(const std::string& folder, const Reduce
   // Write this first: it marks the folder as a reduction, which a retry may then overwrite.
   write_npz(path_for(kExpected), outputs_in(reduction.expected));
   const SavedModel saved = save_for_runtime(bound, reduction.source, model_path);
-  const std::vector<std::string> model_files = saved.path == model_path ? std::vector{model_path} : reduction.source->files_at(saved.path);
+  const std::vector<std::string> model_files =
+      saved.path == model_path ? std::vector{model_path} : reduction.source->files_at(saved.path);
   written.insert(written.erase(written.begin()), model_files.begin(), model_files.end());
   Tensors inputs = trial.inputs;
   for (size_t i = 0; i < inputs.size(); ++i) {

@@ -20,7 +20,7 @@ struct ConvertOptions {
   std::optional<double> min_sqnr_db = {};
   int threads = 0;  ///< 0 is one for each available CPU.
   Progress progress = {};
-  std::optional<Source> reference = {};  ///< The float32 original of a model that is narrow.
+  std::optional<Source> reference = {};  ///< The original from which the model was made.
   bool force = false;                    ///< Write the model even if it fails.
   std::string calibration_cache = {};    ///< A file for the scales, in TensorRT's form.
   JudgeOptions judge = {};

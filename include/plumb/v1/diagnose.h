@@ -67,7 +67,7 @@ struct JudgeOptions {
 };
 
 struct CheckOptions {
-  std::optional<Source> reference = {};    ///< The float32 original of a model that is narrow.
+  std::optional<Source> reference = {};    ///< The original from which the model was made.
   std::optional<double> min_sqnr_db = {};  ///< The pass mark. By default, the precision's.
   bool layers = false;                     ///< Add each layer's range and error to text and JSON.
   int threads = 0;                         ///< 0 is one for each available CPU.
@@ -114,6 +114,8 @@ struct Finding {
   /// Those that recover the outputs when they run in float32, or the trail from a wrong size to the
   /// failure.
   std::vector<std::string> nodes;
+  /// For a "model-difference", the node or submodule of the reference that it differs from.
+  std::string reference_node = {};
 };
 
 /// What a job throws where sizes do not fit. Its kind is BadShape.

@@ -3,6 +3,7 @@
 #include <plumb/v1/data.h>
 #include <plumb/v1/tensor.h>
 
+#include <functional>
 #include <optional>
 
 struct plumb_plugin;  // NOLINT(readability-identifier-naming): see <plumb/plugin.h>.
@@ -12,6 +13,19 @@ namespace plumb::v1 {
 /// The library's release, such as "0.1.0".
 PLUMB_API const char* version() noexcept;
 
+/// A tensor of a reference that runs in another framework.
+struct ModuleTensor {
+  std::string name;
+  std::string layer;  ///< The part of the reference that computed it. Empty for an output.
+  std::string type;   ///< What kind of part that is, such as "Conv2d".
+  Tensor values;
+};
+
+/// Runs such a reference on the model's inputs. It gives the outputs, which are paired with the
+/// model's by name or else in order. With `with_layers`, the tensors inside it come first, in
+/// running order and under names that differ. It is called on the job's own thread.
+using Module = std::function<std::vector<ModuleTensor>(const Tensors& inputs, bool with_layers)>;
+
 /// Where a model or an engine file is.
 class Source {
  public:
@@ -20,7 +34,7 @@ class Source {
             typename = std::enable_if_t<std::is_convertible_v<const Path&, std::string>>>
   Source(const Path& path) : path_(path) {}
 
-  /// A Caffe .prototxt, and a .caffemodel that does not lie beside it.
+  /// A Caffe .prototxt or an OpenVINO .xml, and weights that do not lie beside it.
   Source(std::string path, std::string weights)
       : path_(std::move(path)), weights_(std::move(weights)) {}
 
@@ -32,14 +46,23 @@ class Source {
     return source;
   }
 
+  /// For a reference only.
+  static Source from_module(Module module) {
+    Source source("");
+    source.module_ = std::move(module);
+    return source;
+  }
+
   const std::string& path() const noexcept { return path_; }
   const std::string& weights() const noexcept { return weights_; }
   const std::optional<std::string_view>& bytes() const noexcept { return bytes_; }
+  const Module& module() const noexcept { return module_; }
 
  private:
   std::string path_;
   std::string weights_;
   std::optional<std::string_view> bytes_;
+  Module module_;
 };
 
 /// Operators that plumb lacks, written as <plumb/plugin.h> says.
@@ -95,7 +118,7 @@ struct Pictures {
 enum class Calibration { MinMax, Percentile, Entropy, Mse };
 
 /// Whose limits the quantizer keeps. Later releases may add runtimes.
-enum class Runtime { Plumb, TensorRt, OpenVino, OnnxRuntime, Tidl };
+enum class Runtime { Plumb, TensorRt, OpenVino, OnnxRuntime, Tidl, LiteRt };
 
 /// How an integer precision is reached.
 struct QuantizerOptions {

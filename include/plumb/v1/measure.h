@@ -19,7 +19,7 @@ struct Summary {
 
 struct EvalOptions {
   ScoringOptions scoring = {};
-  std::optional<Source> reference = {};  ///< The float32 original of a model that is narrow.
+  std::optional<Source> reference = {};  ///< The original from which the model was made.
   PageOptions html = {};
   int threads = 0;  ///< 0 is one for each available CPU.
   Progress progress = {};

@@ -5,6 +5,7 @@
 
 #include "candidates/counterparts.h"
 #include "candidates/engine_candidate.h"
+#include "candidates/real_candidate.h"
 #include "compare/accuracy/head_choice.h"
 #include "compare/accuracy/labels.h"
 #include "compare/batch.h"
@@ -202,7 +203,8 @@ ModelAnswers AccuracyScorer::read_answers(Candidate& candidate, bool is_referenc
   return answers;
 }
 
-ModelAnswers AccuracyScorer::score(Candidate& candidate) {
+ModelAnswers AccuracyScorer::score(Candidate& given) {
+  RealCandidate candidate(given);
   prepare(candidate);
   ModelAnswers answers = read_answers(candidate, /*is_reference=*/false);
   answers.marks = task_->mark(answers);

@@ -67,7 +67,7 @@ class AccuracyScorer {
   void read_truth();
   void prepare(Candidate& candidate) const;
   ModelAnswers read_answers(Candidate& candidate, bool is_reference);
-  ModelAnswers score(Candidate& candidate);
+  ModelAnswers score(Candidate& given);
   std::optional<double> held_out_difference(const MarkSheet& marks) const;
   std::optional<std::string> poor_reference() const;
   std::string describe_outputs() const;

@@ -180,6 +180,9 @@ class RepairChooser {
     };
     std::optional<Choice> best;
     const auto consider = [&](Edit edit) {
+      if (!options_.allows_new_nodes && edit.graph.nodes().size() != model.graph().nodes().size()) {
+        return false;
+      }
       const MixedModel edited = model.with_graph(edit.graph);
       Choice choice{std::move(edit), region, score_of(edited, region)};
       // A second cause may keep the region in float32, so try narrowing only the blamed node.

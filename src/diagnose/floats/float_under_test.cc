@@ -8,10 +8,26 @@
 #include "diagnose/doubts.h"
 #include "diagnose/floats/find_causes.h"
 #include "diagnose/floats/float_search.h"
+#include "diagnose/models/model_pair.h"
 #include "diagnose/notes.h"
 #include "support/text.h"
 
 namespace plumb {
+namespace {
+
+/// Whether a float32 model and its reference differ by the rounding of weights that one of them
+/// stores in float16, as most IR and many TFLite files do.
+bool differ_in_storage(const MixedModel& model, const CheckOptions& options) {
+  return options.reference && model.format() == DType::Float32 &&
+         has_half_weights(model.graph()) != has_half_weights(*options.reference);
+}
+
+Tolerance tolerance_for(const MixedModel& model, const CheckOptions& options) {
+  return Tolerance::of(differ_in_storage(model, options) ? DType::Float16 : model.format(),
+                       options.min_sqnr_db);
+}
+
+}  // namespace
 
 FloatUnderTest::FloatUnderTest(const Graph& model, const PrecisionRequest& precision,
                                Workspace& workspace, const CheckOptions& options)
@@ -26,8 +42,7 @@ FloatUnderTest::FloatUnderTest(const Graph& model, const PrecisionRequest& preci
 }
 
 FloatUnderTest::FloatUnderTest(MixedModel model, Workspace& workspace, const CheckOptions& options)
-    : EngineUnderTest(model.graph(), Tolerance::of(model.format(), options.min_sqnr_db), workspace,
-                      options),
+    : EngineUnderTest(model.graph(), tolerance_for(model, options), workspace, options),
       model_(std::move(model)) {}
 
 FloatUnderTest::FloatUnderTest(const FloatUnderTest& original, const FloatRepair& repair,
@@ -47,11 +62,12 @@ FloatUnderTest::FloatUnderTest(const FloatUnderTest& original, DType arithmetic)
 
 Verdict FloatUnderTest::measure() {
   const SampleIds all = workspace().all_samples();
+  const bool has_own_layers = options().layers && !options().reference;
   // Observed runs do not use Winograd convolution, so float32 as shipped needs a run of its own.
   if (!options().as_shipped || model_.format() != DType::Float32) {
-    return options().layers ? measure_with_layers() : comparator().compare(graph(), all, &screen_);
+    return has_own_layers ? measure_with_layers() : comparator().compare(graph(), all, &screen_);
   }
-  if (options().layers) {
+  if (has_own_layers) {
     measure_with_layers();
   }
   EngineCandidate shipped(graph(), workspace(), {.as_shipped = true});
@@ -72,30 +88,25 @@ Verdict FloatUnderTest::measure_worst_case() {
 
 /// The verdict and the layers, from one narrow run of each sample.
 Verdict FloatUnderTest::measure_with_layers() {
-  // Layers are compared with the model's own float32 form, which is usually the reference too.
-  const bool is_reference = !options().reference;
-  LayerMeter meter(model_,
-                   is_reference ? comparator().reference() : workspace().build(model_.widened()),
-                   workspace(), &screen_);
-  std::function<Tensors()> reference_outputs;
-  if (is_reference) {
-    reference_outputs = [&] { return meter.wide_outputs(); };
-  }
+  LayerMeter meter(model_, comparator().reference(), workspace(), &screen_);
   EngineCandidate observed(graph(), workspace(), {.observer = &meter});
-  Verdict verdict = comparator().compare(observed, workspace().all_samples(), reference_outputs);
+  Verdict verdict = comparator().compare(observed, workspace().all_samples(),
+                                         [&] { return meter.wide_outputs(); });
   layers_ = meter.rows();
   return verdict;
 }
 
 void FloatUnderTest::diagnose(CheckResult& result) {
-  result.layers = layers_;
-  if (result.fails()) {
-    result.findings = find_float_causes(model_, comparator(), result.verdict.score(),
-                                        options().reference, announce());
-  } else {
+  if (!result.fails()) {
     note_near_overflow(model_, narrow_run_, result.notes);
     explain_device_faults(result);
+  } else if (!explain_differences(model_.graph(), result)) {
+    result.findings = find_float_causes(model_, comparator(), result.verdict.score(),
+                                        options().reference, announce());
   }
+  result.layers = options().layers && options().reference
+                      ? pair_with_reference(model_.graph(), result.verdict).measure_layers(graph())
+                      : layers_;
   add_float_caveats(result);
 }
 
@@ -134,6 +145,10 @@ void FloatUnderTest::add_float_caveats(CheckResult& result) const {
     note_scarce_data(workspace().samples(), result.notes);
   }
   note_typing(model_, options().reference.has_value(), result.notes);
+  if (differ_in_storage(model_, options())) {
+    result.notes.emplace_back(
+        "one of the two models stores its weights in float16, so the pass mark is float16's");
+  }
   add_caveats(result);
   if (!options().reference && !result.fails()) {
     doubt_stored_constants(model_, comparator(), result.pass_mark_db(), result.doubts);

@@ -9,6 +9,7 @@
 #include "diagnose/integers/findings.h"
 #include "diagnose/integers/integer_layers.h"
 #include "diagnose/integers/integer_search.h"
+#include "diagnose/models/model_pair.h"
 #include "diagnose/remedies/widening.h"
 #include "support/text.h"
 
@@ -46,14 +47,20 @@ void IntegerUnderTest::diagnose(CheckResult& result) {
   add_caveats(result);
   result.ranking.emplace();
   result.findings = float_findings_;
-  if (rules_.diagnose != nullptr) {
+  if (result.findings.empty() && explain_differences(plan_.graph(), result)) {
+    result.notes.emplace_back(
+        "its quantization was not looked into, since the float model differs already");
+  } else if (rules_.diagnose != nullptr) {
     rules_.diagnose(*this, result);
   } else {
     rank_quantizers(comparator(), result.verdict, result.fails() && result.findings.empty(),
                     result);
   }
   if (options().layers) {
-    result.layers = compare_layers(graph(), plan_.graph(), workspace());
+    result.layers = options().reference ? ModelPair(graph(), *options().reference, workspace(),
+                                                    result.verdict.score().sample)
+                                              .measure_layers(graph())
+                                        : compare_layers(graph(), plan_.graph(), workspace());
   }
 }
 

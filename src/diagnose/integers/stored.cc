@@ -11,6 +11,7 @@
 #include "ops/evaluate.h"
 #include "ops/quantized/quantize.h"
 #include "ops/registry.h"
+#include "precision/quantized.h"
 #include "quantize/layout.h"
 #include "quantize/plan.h"
 
@@ -34,9 +35,9 @@ std::optional<QuantParams> params_of_pair(const Graph& graph, const Node& node) 
     return is_dequantize(*next.op) && graph.constant(next.inputs[1]).size() == 1 &&
            graph.constant(next.inputs[1]).to_double() == scale.to_double();
   };
-  if (graph.constant(node.inputs[0]) || scale.size() != 1 || zero.size() != 1 ||
-      scale.dtype() != DType::Float32 || graph.value(node.inputs[0]).dtype != DType::Float32 ||
-      graph.is_output(result) ||
+  if (graph.constant(node.inputs[0]) || graph.consumers(result).empty() || scale.size() != 1 ||
+      zero.size() != 1 || scale.dtype() != DType::Float32 ||
+      graph.value(node.inputs[0]).dtype != DType::Float32 || graph.is_output(result) ||
       !std::all_of(graph.consumers(result).begin(), graph.consumers(result).end(), undoes)) {
     return std::nullopt;
   }
@@ -69,6 +70,20 @@ bool is_rounding_of(const Tensor& stored, const Tensor& original, double step) {
   const std::span<const float> a = stored.values<float>();
   return std::equal(a.begin(), a.end(), original.values<float>().begin(),
                     [&](float x, float y) { return std::abs(x - y) <= step; });
+}
+
+/// The reference's weights in the layout of `stored`, if those are a rounding of them.
+Tensor original_of(const Tensor& stored, double step, const ModelPair& pair, const Span& span) {
+  for (const NodeId id : stored ? pair.reference_nodes(span) : std::vector<NodeId>()) {
+    const Tensor& weights = pair.reference().weights(pair.reference().node(id));
+    for (const AxisMap& map :
+         weights ? axis_maps(weights.shape(), stored.shape()) : std::vector<AxisMap>()) {
+      if (Tensor original = map.apply(weights); is_rounding_of(stored, original, step)) {
+        return original;
+      }
+    }
+  }
+  return {};
 }
 
 Tensor rounded_by_channel(const Tensor& weights, size_t axis, int bits) {
@@ -122,47 +137,82 @@ void set_weights(Rewrite& rewrite, NodeId layer, const Tensor& weights) {
   rewrite.replace({layer}, {std::move(node)});
 }
 
-}  // namespace
-
-StoredQuantizers::StoredQuantizers(Graph graph, const Graph* reference,
-                                   const RangeStatistics& reference_ranges)
-    : graph_(std::move(graph)) {
-  std::map<std::string, Tensor> originals;
-  for (const Node& node : reference != nullptr ? reference->nodes() : std::vector<Node>()) {
-    if (is_layer(node) && reference->constant(node.inputs[1]).dtype() == DType::Float32) {
-      originals[node.name] = reference->constant(node.inputs[1]);
-      // As ONNX Runtime's quantizer names a QLinearConv.
-      originals.emplace(node.name + "_quant", reference->constant(node.inputs[1]));
+/// The ranges of the reference's tensors, by the names of the model's that hold them unscaled.
+std::map<std::string, Range> reference_ranges_of(const ModelPair& pair) {
+  const RangeStatistics ranges =
+      measure_ranges(pair.reference(), pair.workspace(), pair.workspace().all_samples());
+  std::map<std::string, Range> by_name;
+  for (const Span& span : pair.spans()) {
+    const ReferenceTensor& expected = pair.expected(span);
+    const std::string& name = pair.model().value(span.end).name;
+    if (expected.id != kNone && !pair.counterpart(span).scales) {
+      by_name[name] = ranges[pair.reference().value(expected.id)].range;
+    } else if (is_float(expected.values.dtype())) {
+      by_name[name] = range_of(pair.alignment().values[span.end]);
     }
   }
+  return by_name;
+}
+
+/// Whether a span has an error of its own, apart from the rounding of its tensors.
+bool loses_by_itself(const ModelPair& pair, const Span& span) {
+  constexpr double kLosslessDb = 80;
+  const Op& op = *pair.main_node(span).op;
+  return pair.counterpart(span).db < kLosslessDb && !is_quantize(op) && !is_dequantize(op) &&
+         !op.traits().moves_data() && is_float(pair.model().value(span.end).dtype);
+}
+
+}  // namespace
+
+StoredQuantizers::StoredQuantizers(Graph graph, const ModelPair* pair)
+    : graph_(std::move(graph)), pair_(pair) {
+  std::multimap<std::string, const Span*> by_main_node;
+  for (const Span& span : pair != nullptr ? std::span(pair->spans()) : std::span<const Span>()) {
+    if (loses_by_itself(*pair, span)) {
+      by_main_node.emplace(pair->main_node(span).name, &span);
+    }
+  }
+  const std::map<std::string, Range> ranges =
+      pair != nullptr ? reference_ranges_of(*pair) : std::map<std::string, Range>();
   for (NodeId id = 0; id < graph_.nodes().size(); ++id) {
     if (is_quantize(*graph_.node(id).op)) {
-      add_pair(id, reference, reference_ranges);
-    } else if (is_layer(graph_.node(id))) {
-      add_weights(id, originals);
+      add_pair(id, ranges);
+    }
+    const auto [first, end] = by_main_node.equal_range(graph_.node(id).name);
+    for (auto entry = first; entry != end; ++entry) {
+      if (entry != first || !add_weights(id, *entry->second)) {
+        add_span(*entry->second);
+      }
     }
   }
 }
 
-void StoredQuantizers::add_pair(NodeId id, const Graph* reference,
-                                const RangeStatistics& reference_ranges) {
+void StoredQuantizers::add_span(const Span& span) {
+  const Node& node = pair_->main_node(span);
+  const bool has_pair = std::any_of(span.nodes.begin(), span.nodes.end(), [&](NodeId id) {
+    return is_dequantize(*pair_->model().node(id).op);
+  });
+  // Without weights, all that it loses is lost in its own pairs, which are quantizers already.
+  if (span.layer_count > 0 || !has_pair) {
+    quantizers_.push_back({true, node.name, node.op->type(), pair_->model().value(span.end).name,
+                           packed_weight_bits(node).value_or(8)});
+    places_.push_back({.span = &span});
+  }
+}
+
+void StoredQuantizers::add_pair(NodeId id, const std::map<std::string, Range>& reference_ranges) {
   const Node& node = graph_.node(id);
   const std::optional<QuantParams> params = params_of_pair(graph_, node);
   if (!params) {
     return;
   }
   Interval clamp{params->low(), params->high()};
-  const ValueId twin =
-      reference != nullptr ? reference->find_value(graph_.value(node.inputs[0]).name) : kNone;
-  if (twin != kNone) {
-    // If a clamp follows in the reference, the quantizer may have folded it and kept the name from
-    // before it, so take the range after the clamp.
-    const NodeMatch folded =
-        NodeMatch::sole_consumer(*reference, twin).where([](const Node& reader) {
-          return reader.op->traits().activation == Activation::Clamp;
-        });
-    const Range& range =
-        reference_ranges[reference->value(folded ? folded->outputs.front() : twin)].range;
+  // The range after the pair, which is the one after any ReLU that the quantizer has folded in.
+  const std::vector<NodeId>& readers = graph_.consumers(node.outputs.front());
+  if (const auto twin =
+          reference_ranges.find(graph_.value(graph_.node(readers.front()).outputs.front()).name);
+      twin != reference_ranges.end()) {
+    const Range& range = twin->second;
     clamp = {std::min(clamp.low, static_cast<float>(range.min())),
              std::max(clamp.high, static_cast<float>(range.max()))};
   }
@@ -174,41 +224,47 @@ void StoredQuantizers::add_pair(NodeId id, const Graph* reference,
   places_.push_back({.node = id, .params = *params, .clamp = clamp});
 }
 
-void StoredQuantizers::add_weights(NodeId id, const std::map<std::string, Tensor>& originals) {
+bool StoredQuantizers::add_weights(NodeId id, const Span& span) {
   const Node& node = graph_.node(id);
-  const auto original = originals.find(node.name);
-  const NodeId producer = graph_.producer(node.inputs[1]);
-  if (original == originals.end() || producer == kNone ||
-      !is_dequantize(*graph_.node(producer).op)) {
-    return;
+  const NodeMatch stored = NodeMatch::producer(graph_, is_layer(node) ? node.inputs[1] : kNone)
+                               .has(&Traits::dequantizes);
+  if (!stored || span.layer_count != 1) {
+    return false;
   }
-  const Node& dequantize = graph_.node(producer);
+  const Node& dequantize = *stored;
   const Tensor& scales = graph_.constant(dequantize.inputs[1]);
   const std::vector<double> steps = scales ? scales.to_doubles() : std::vector<double>();
-  if (steps.empty() || !is_rounding_of(behind_pair(graph_, node.inputs[1]), original->second,
-                                       *std::max_element(steps.begin(), steps.end()))) {
-    return;
+  const Tensor original =
+      steps.empty() ? Tensor()
+                    : original_of(behind_pair(graph_, node.inputs[1]),
+                                  *std::max_element(steps.begin(), steps.end()), *pair_, span);
+  if (!original) {
+    return false;
   }
   const int bits = bits_of(graph_.value(dequantize.inputs[0]).dtype);
   quantizers_.push_back(
       {true, node.name, node.op->type(), graph_.value(node.inputs[1]).name, bits});
   places_.push_back(
       {.node = id,
-       .params = weight_params(static_cast<float>(range_of(original->second).peak()), bits, {}),
-       .weights = original->second,
-       .axis = output_axis_of_weights(node, original->second.rank()),
+       .params = weight_params(static_cast<float>(range_of(original).peak()), bits, {}),
+       .weights = original,
+       .axis = output_axis_of_weights(node, original.rank()),
        .has_one_scale = steps.size() == 1});
   places_.back().params.scale = static_cast<float>(*std::max_element(steps.begin(), steps.end()));
+  return true;
 }
 
 Graph StoredQuantizers::edited(const Sites& active, const Substitute& substitute) const {
   Rewrite rewrite(graph_);
+  std::vector<Span> spans;
   for (size_t i = 0; i < places_.size(); ++i) {
     const StoredPlace& place = places_[i];
     if (active.contains(i)) {
       continue;
     }
-    if (place.weights) {
+    if (place.span != nullptr) {
+      spans.push_back(*place.span);
+    } else if (place.weights) {
       set_weights(rewrite, place.node,
                   i == substitute.position ? substitute.weights : place.weights);
     } else if (i == substitute.position) {
@@ -217,7 +273,8 @@ Graph StoredQuantizers::edited(const Sites& active, const Substitute& substitute
       clamp_only(rewrite, place.node, place.clamp);
     }
   }
-  return std::move(rewrite).finish();
+  const Graph graph = std::move(rewrite).finish();
+  return spans.empty() ? graph : pair_->grafted(graph, spans);
 }
 
 Graph StoredQuantizers::with_edited(size_t position, const QuantizerEdit& edit) const {

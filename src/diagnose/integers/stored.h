@@ -4,6 +4,7 @@
 
 #include "compare/range_statistics.h"
 #include "diagnose/integers/sensitivity.h"
+#include "diagnose/models/model_pair.h"
 #include "quantize/quant_params.h"
 
 namespace plumb {
@@ -13,10 +14,16 @@ namespace plumb {
 ///
 /// A disabled pair still clamps to its range, since exporters fold ReLU into it. The clamp is
 /// widened only as far as the reference's tensor exceeds it.
+///
+/// Where the weights are no plain rounding of the reference's, being tuned, packed or quantized at
+/// run time, the quantizer is a whole span, and the reference's version of it disables it.
 class StoredQuantizers final : public Quantizers {
  public:
-  /// `reference` may be null. Otherwise `reference_ranges` are its own.
-  StoredQuantizers(Graph graph, const Graph* reference, const RangeStatistics& reference_ranges);
+  /// `pair` has the model and its reference, and must outlive this. It may be null.
+  StoredQuantizers(Graph graph, const ModelPair* pair);
+
+  /// The span that the quantizer at `position` is, or null.
+  const Span* span_of(size_t position) const { return places_[position].span; }
 
   const std::vector<Quantizer>& all() const override { return quantizers_; }
   const Graph& graph() const override { return graph_; }
@@ -33,6 +40,7 @@ class StoredQuantizers final : public Quantizers {
     Tensor weights;  // the reference's
     size_t axis = 0;
     bool has_one_scale = true;
+    const Span* span = nullptr;
   };
 
   /// The parameters or weights that replace one quantizer's in an experiment.
@@ -42,11 +50,13 @@ class StoredQuantizers final : public Quantizers {
     Tensor weights;
   };
 
-  void add_pair(NodeId id, const Graph* reference, const RangeStatistics& reference_ranges);
-  void add_weights(NodeId id, const std::map<std::string, Tensor>& originals);
+  void add_pair(NodeId id, const std::map<std::string, Range>& reference_ranges);
+  bool add_weights(NodeId id, const Span& span);
+  void add_span(const Span& span);
   Graph edited(const Sites& active, const Substitute& substitute) const;
 
   Graph graph_;
+  const ModelPair* pair_;
   std::vector<Quantizer> quantizers_;
   std::vector<StoredPlace> places_;
 };

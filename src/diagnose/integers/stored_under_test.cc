@@ -4,11 +4,13 @@
 
 #include <algorithm>
 
+#include "candidates/module.h"
 #include "diagnose/causes/cause_rule.h"
 #include "diagnose/doubts.h"
 #include "diagnose/integers/findings.h"
 #include "diagnose/integers/integer_layers.h"
 #include "diagnose/integers/stored.h"
+#include "diagnose/integers/stored_search.h"
 #include "diagnose/integers/written_out.h"
 #include "ops/quantized/real_bindings.h"
 #include "precision/quantized.h"
@@ -82,6 +84,18 @@ Reason stored_reason(Suspect suspect) {
   return reason;
 }
 
+/// A span has no one step or range to blame, only its loss.
+Reason span_reason(const ModelPair& pair, const Span& span) {
+  return {
+      .cause = Cause::PrecisionLoss,
+      .numbers = fmt::format("On the reference's inputs, its result agrees with that of the "
+                             "reference's {} to {}. That is rounding: it computes the same thing.",
+                             pair.expected(span).node, describe_db(pair.counterpart(span).db)),
+      .remedy =
+          "Leave this layer out when you quantize, or give it more bits; <<plumb fix>> does so "
+          "from the reference's weights."};
+}
+
 class StoredUnderTest final : public EngineUnderTest {
  public:
   StoredUnderTest(Graph model, StoredQuantizers quantizers, Workspace& workspace,
@@ -90,53 +104,103 @@ class StoredUnderTest final : public EngineUnderTest {
             quantizers.with_only({}),
             Tolerance::of(NumberFormat::integer(fewest_bits(quantizers)), options.min_sqnr_db),
             workspace, options),
+        format_(narrowest_format(model)),
         model_(std::move(model)),
         quantizers_(std::move(quantizers)) {}
 
-  NumberFormat format() const override { return narrowest_format(model_); }
+  /// A variant of `original`.
+  StoredUnderTest(const StoredUnderTest& original, Graph model)
+      : EngineUnderTest(&original),
+        format_(original.format_),
+        model_(std::move(model)),
+        quantizers_(switchable_form(model_), nullptr) {}
+
+  NumberFormat format() const override { return format_; }
   Graph graph() const override { return model_; }
   Graph float_graph() const override { return quantizers_.with_only({}); }
 
   void diagnose(CheckResult& result) override {
     add_caveats(result);
-    const std::vector<std::string> stuck = still_rounding(float_graph());
-    if (!options().reference) {
-      doubt_missing_reference(stuck, quantizers_.all().empty(), result);
-    }
     result.ranking.emplace();
+    if (!options().reference) {
+      doubt_missing_reference(still_rounding(float_graph()), quantizers_.all().empty(), result);
+    }
     if (!result.fails() && !options().layers) {
       return;
     }
-    const Sensitivity sensitivity(quantizers_, comparator(), result.verdict);
-    result.ranking = sensitivity.effects();
-    if (result.fails()) {
-      result.findings = explain_quantizers(
-          sensitivity, result.verdict.goal_db(), workspace().samples(),
-          [&](const Effect& effect) { return stored_reason(sensitivity.suspect(effect)); });
-    }
-    if (!stuck.empty() && !result.findings.empty() &&
-        result.findings.front().cause == Cause::Unexplained) {
-      result.findings = {explain_stuck(stuck)};
+    const ModelPair* pair =
+        options().reference ? &pair_with_reference(model_, result.verdict) : nullptr;
+    if (!explain_differences(model_, result)) {
+      rank(StoredQuantizers(quantizers_.graph(), pair), pair, result);
     }
     if (options().layers) {
-      result.layers = compare_layers(quantizers_.graph(), float_graph(), workspace());
+      result.layers = pair != nullptr
+                          ? pair->measure_layers(model_)
+                          : compare_layers(quantizers_.graph(), float_graph(), workspace());
     }
   }
 
+  std::unique_ptr<RepairSearch> search_repairs(const SampleIds& /*samples*/,
+                                               const RepairOptions& options) override {
+    const bool has_weights = options.allows_float32 && this->options().reference &&
+                             find_module_call(*this->options().reference) == nullptr;
+    const auto pair = [this](const Verdict& verdict) -> const ModelPair& {
+      return pair_with_reference(model_, verdict);
+    };
+    const auto variant = [this](Graph graph) {
+      return std::make_shared<StoredUnderTest>(*this, std::move(graph));
+    };
+    return has_weights ? search_stored_repairs(*this, pair, variant) : nullptr;
+  }
+
+  void describe_repair(CheckResult& result, const RepairOptions& /*options*/) override {
+    add_caveats(result);
+    WideShare& wide = result.repair.value().wide.emplace();
+    const Graph written = with_pairs_written_out(model_);
+    for (const Node& node : written.nodes()) {
+      if (written.weights(node)) {
+        wide.nodes.push_back(node.name);
+      }
+      wide.total +=
+          is_layer(node) || (reads_quantized(*node.op) && !node.op->traits().dequantizes) ? 1 : 0;
+    }
+  }
+
+  /// With each rounding as a pair of nodes, which can be switched off.
+  static Graph switchable_form(const Graph& model) {
+    return with_real_outputs(with_pairs_written_out(model));
+  }
+
  private:
+  void rank(const StoredQuantizers& quantizers, const ModelPair* pair, CheckResult& result) {
+    const Sensitivity sensitivity(quantizers, comparator(), result.verdict);
+    result.ranking = sensitivity.effects();
+    if (!result.fails()) {
+      return;
+    }
+    result.findings = explain_quantizers(
+        sensitivity, result.verdict.goal_db(), workspace().samples(), [&](const Effect& effect) {
+          const Span* span = quantizers.span_of(effect.position);
+          return span != nullptr ? span_reason(*pair, *span)
+                                 : stored_reason(sensitivity.suspect(effect));
+        });
+    if (const std::vector<std::string> stuck = still_rounding(quantizers.with_only({}));
+        !stuck.empty() && !result.findings.empty() &&
+        result.findings.front().cause == Cause::Unexplained) {
+      result.findings = {explain_stuck(stuck)};
+    }
+  }
+
+  NumberFormat format_;
   Graph model_;
-  StoredQuantizers quantizers_;
+  StoredQuantizers quantizers_;  // without a reference
 };
 
 }  // namespace
 
 std::shared_ptr<EngineUnderTest> stored_under_test(const Graph& model, Workspace& workspace,
                                                    const CheckOptions& options) {
-  const Graph* reference = options.reference ? &*options.reference : nullptr;
-  StoredQuantizers quantizers(with_real_outputs(with_pairs_written_out(model)), reference,
-                              reference != nullptr
-                                  ? measure_ranges(*reference, workspace, workspace.all_samples())
-                                  : RangeStatistics());
+  StoredQuantizers quantizers(StoredUnderTest::switchable_form(model), nullptr);
   return std::make_shared<StoredUnderTest>(model, std::move(quantizers), workspace, options);
 }
 

@@ -2,6 +2,10 @@
 
 const OPEN_FINDINGS = 3;
 
+function nodeList(lines) {
+  return html("ol", {}, lines.map((line) => html("li", {}, html("code", {}, line))));
+}
+
 function findingBody(data, finding) {
   const isChange = "method" in finding;
   const block = (title, content) => html("div", {}, html("h4", {}, title), content);
@@ -10,6 +14,9 @@ function findingBody(data, finding) {
     html("div", { class: "reasons" },
       block(isChange ? "What was changed" : "Why", paragraphs(finding.message)),
       finding.remedy && block("What to do", paragraphs(finding.remedy))),
+    finding.sides && html("div", { class: "sides" },
+      block("In the model", nodeList(finding.sides.model)),
+      block("In the reference", nodeList(finding.sides.reference))),
     graphAround(data, finding.node, finding.nodes ?? []),
     closeups,
   ];

@@ -25,6 +25,7 @@ function layerColumns({ layers, markDb, hasAfter, isOfTensors }) {
     { title: "#", isNumber: true, value: (layer) => layer.position + 1 },
     { title: isOfTensors ? "Tensor" : "Node", isName: true, value: (layer) => layer.node },
     { title: "Operator", value: (layer) => layer.op },
+    { title: "In the reference", isName: true, value: (layer) => layer.reference_node },
     { title: "Type", value: type },
     {
       title: "Shape",

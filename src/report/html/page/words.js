@@ -19,6 +19,7 @@ const CAUSE_MEANINGS = new Map([
   ["channel-order", "The channels are in another order."],
   ["scale", "The values are multiplied, or offset."],
   ["padding", "The buffer holds more than the tensor."],
+  ["model-difference", "The model computes something else than its reference."],
   ["binding", "Inputs or outputs are in each other's places."],
   ["unexplained", "It differs, and no cause could be confirmed."],
   ["headroom", "Nothing failed here, but other data could overflow."],

@@ -1,0 +1,394 @@
+#include "diagnose/models/explain_span.h"
+
+#include <fmt/core.h>
+
+#include <cmath>
+#include <set>
+
+#include "buffers/diff_tensor.h"
+#include "graph/data_flow.h"
+#include "graph/spelling.h"
+#include "ops/evaluate.h"
+#include "ops/registry.h"
+#include "support/error.h"
+#include "support/text.h"
+
+namespace plumb {
+namespace {
+
+constexpr size_t kMostEditedNodes = 32;
+constexpr size_t kMostEditTrials = 200;
+
+/// The span's result from the reference's inputs, perhaps with an edit. Absent if it cannot run.
+Tensor rerun(const ModelPair& pair, const Span& span, const NodeEdit* edit) {
+  const OpRunner runner(pair.model(), pair.workspace().pool(), pair.workspace().weights());
+  TensorValues values = pair.alignment().values;
+  for (const NodeId id : span.nodes) {
+    Node node = pair.model().node(id);
+    if (edit != nullptr && edit->node == node.name) {
+      node.op = edit->op ? edit->op : node.op;
+      if (edit->constant) {
+        node.inputs[edit->input] = values.size();
+        values.push_back(edit->constant);
+      }
+    }
+    if (!try_node(node, values, runner)) {
+      return {};
+    }
+  }
+  return values[span.end];
+}
+
+/// What `plumb diff` makes of two tensors, without its advice. Empty if nothing.
+std::string account_of(const Tensor& expected, const Tensor& actual,
+                       const buffers::Parties& parties) {
+  constexpr double kSameValuesDb = 50;
+  std::vector<std::string> notes;
+  std::vector<std::string> sentences;
+  for (const Finding& finding :
+       diff_tensor(expected, {.tensor = actual}, kSameValuesDb, notes, parties).findings) {
+    if (finding.cause != Cause::Unexplained) {
+      sentences.push_back(finding.message.substr(0, finding.message.find('\n')));
+    }
+  }
+  return join(sentences, " ");
+}
+
+bool have_same_values(const Tensor& a, const Tensor& b) {
+  if (a.shape() != b.shape()) {
+    return false;
+  }
+  Discrepancy discrepancy;
+  discrepancy.add(a.converted(DType::Float32).values<float>(),
+                  b.converted(DType::Float32).values<float>());
+  constexpr double kHalfRoundingDb = 60;
+  return discrepancy.sqnr_db() > kHalfRoundingDb;
+}
+
+/// The ways in which converters get weights wrong, which a plain comparison would not name.
+std::string describe_weights(const Tensor& expected, const Tensor& actual) {
+  for (const AxisMap& map : axis_maps(expected.shape(), actual.shape())) {
+    if (!map.order.empty() && have_same_values(map.apply(expected), actual)) {
+      return fmt::format("They are the reference's transposed, with its axes in the order {}.",
+                         spell(map.order));
+    }
+  }
+  for (int64_t axis = 0; axis < static_cast<int64_t>(expected.rank()); ++axis) {
+    for (const Shape& axes : {Shape{axis}, Shape{axis, axis + 1}}) {
+      const auto all = [&](int64_t value) { return Tensor::vector(Shape(axes.size(), value)); };
+      if (axes.back() < static_cast<int64_t>(expected.rank()) &&
+          have_same_values(evaluate(make_op({"Slice"}), {expected, all(-1), all(-INT64_MAX),
+                                                         Tensor::vector(axes), all(-1)})
+                               .front(),
+                           actual)) {
+        const bool is_colour = axes.size() == 1 && axis == 1 && expected.shape()[1] == 3;
+        return fmt::format("They are the reference's in reverse order along {} {}{}.",
+                           axes.size() == 1 ? "axis" : "axes",
+                           axes.size() == 1 ? std::to_string(axis) : spell(axes),
+                           is_colour ? ", as for BGR in place of RGB" : "");
+      }
+    }
+  }
+  if (std::string account = account_of(expected, actual, {"the reference's", "the model's"});
+      !account.empty()) {
+    return account;
+  }
+  std::vector<double> wanted = expected.to_doubles();
+  std::vector<double> found = actual.to_doubles();
+  int64_t changed = 0;
+  for (size_t i = 0; i < wanted.size(); ++i) {
+    changed += std::abs(wanted[i] - found[i]) > 1e-3 * std::abs(wanted[i]) ? 1 : 0;
+  }
+  for (std::vector<double>* values : {&wanted, &found}) {
+    std::sort(values->begin(), values->end(),
+              [](double a, double b) { return !std::isnan(a) && !(a >= b); });
+  }
+  return have_same_values(Tensor::vector(wanted), Tensor::vector(found))
+             ? "They are the reference's values in another order, as when channels are shuffled."
+             : fmt::format("{} of their {} values differ.", with_commas(changed),
+                           with_commas(actual.size()));
+}
+
+/// Converters clamp to less than float16 holds, such as to 1e-7 and 10,000.
+bool is_lost_in_half(const Tensor& expected, const Tensor& actual) {
+  const auto side = [](double x) {
+    return std::abs(x) < format_of(DType::Float16).smallest_normal ? -1
+                                                                   : (std::abs(x) >= 1e4 ? 1 : 0);
+  };
+  const std::vector<double> wanted = expected.to_doubles();
+  return std::equal(
+      wanted.begin(), wanted.end(), actual.to_doubles().begin(), [&](double a, double b) {
+        return side(a) == 0 ? std::abs(a - b) <= std::abs(a) / 128 : side(a) == side(b);
+      });
+}
+
+class EditSearch {
+ public:
+  EditSearch(const ModelPair& pair, const Span& span)
+      : pair_(pair),
+        span_(span),
+        model_(pair.model()),
+        reference_(pair.reference()),
+        theirs_(pair.reference_nodes(span)) {}
+
+  std::optional<NodeEdit> run() && {
+    if (span_.nodes.size() > kMostEditedNodes || theirs_.size() > 4 * kMostEditedNodes) {
+      return std::nullopt;
+    }
+    for (const auto propose : {&EditSearch::try_attributes, &EditSearch::try_constants,
+                               &EditSearch::try_numbers, &EditSearch::try_operator}) {
+      for (const NodeId own : span_.nodes) {
+        for (const NodeId other : theirs_) {
+          if ((this->*propose)(model_.node(own), reference_.node(other))) {
+            return std::move(edit_);
+          }
+        }
+      }
+    }
+    return std::nullopt;
+  }
+
+ private:
+  bool cures(NodeEdit edit) {
+    // A span that rounds may pass for sound with any small change, so it has to gain too.
+    constexpr double kLeastGainDb = 10;
+    const Tensor result = ++trial_count_ <= kMostEditTrials ? rerun(pair_, span_, &edit) : Tensor();
+    const Counterpart& counterpart = pair_.counterpart(span_);
+    edit_ = std::move(edit);
+    return result && pair_.alignment().reference.db_of(result, counterpart) >=
+                         std::max(pair_.sound_db(span_), counterpart.db + kLeastGainDb);
+  }
+
+  bool cures_with(const Node& node, const OpSpec& spec, std::string kind, std::string message) {
+    OpPtr op;
+    try {
+      op = make_op(spec);
+      checked_output_types(*op, model_.input_types(node));
+    } catch (const Error&) {
+      return false;  // That attribute does not go with the node's others.
+    }
+    return cures(
+        {.node = node.name, .op = op, .kind = std::move(kind), .message = std::move(message)});
+  }
+
+  static std::string spelled(const Node& node, const std::string& attribute) {
+    const AttributeValue* value = node.op->spec().attributes.find(attribute);
+    return value != nullptr ? spell(*value) : "the default";
+  }
+
+  /// Each attribute that differs and then, if no one is enough, all of them.
+  bool try_attributes(const Node& own, const Node& other) {
+    if (own.op->type() != other.op->type() || own.op->spec().domain != other.op->spec().domain) {
+      return false;
+    }
+    std::set<std::string> names;
+    for (const Node* node : {&own, &other}) {
+      for (const Attribute& attribute : node->op->spec().attributes) {
+        if (spelled(own, attribute.name) != spelled(other, attribute.name)) {
+          names.insert(attribute.name);
+        }
+      }
+    }
+    const auto cured_by = [&](const std::set<std::string>& changed) {
+      OpSpec spec = own.op->spec();
+      std::vector<std::string> sentences;
+      for (const std::string& name : changed) {
+        const AttributeValue* theirs = other.op->spec().attributes.find(name);
+        theirs != nullptr ? spec.attributes.set(name, *theirs) : spec.attributes.erase(name);
+        sentences.push_back(fmt::format("Its '{}' is {}, and the reference's is {}.", name,
+                                        spelled(own, name), spelled(other, name)));
+      }
+      return cures_with(own, spec, spec.type + " " + *changed.begin(), join(sentences, " "));
+    };
+    return std::any_of(names.begin(), names.end(),
+                       [&](const std::string& name) { return cured_by({name}); }) ||
+           (names.size() > 1 && cured_by(names));
+  }
+
+  /// Also one that is computed from others, as dequantized weights are.
+  Tensor own_constant(const Node& node, size_t input) const {
+    const ValueId id = node.inputs[input];
+    const bool is_weights =
+        id != kNone && !pair_.alignment().is_data[id] && is_float(model_.value(id).dtype);
+    return is_weights ? pair_.alignment().values[id] : model_.constant(id);
+  }
+
+  bool try_constant(const Node& own, size_t input, const Tensor& wanted) {
+    const Tensor actual = own_constant(own, input);
+    if (!cures({.node = own.name, .input = input, .constant = wanted.converted(actual.dtype())})) {
+      return false;
+    }
+    const std::string& name = model_.value(own.inputs[input]).name;
+    const bool is_weights = is_layer(own) && input == LayerTraits::kWeights;
+    constexpr int64_t kMostSpelled = 8;
+    const std::string account =
+        actual.size() > kMostSpelled ? describe_weights(wanted, actual) : "";
+    edit_.kind = fmt::format("{} input {} {}", own.op->type(), input,
+                             account.starts_with("They") ? account : "");
+    edit_.message =
+        account.empty()
+            ? fmt::format("Its constant '{}' is {}, where the reference has {}.", name,
+                          spell(actual), spell(wanted))
+            : fmt::format("{} '{}' are not the reference's. {}",
+                          is_weights ? "Its weights" : "The values of its constant", name, account);
+    edit_.is_lost_in_half = is_lost_in_half(wanted, actual);
+    return true;
+  }
+
+  /// The reference's constants may lie in another layout, and at another node, as a bias does.
+  bool try_constants(const Node& own, const Node& other) {
+    for (size_t input = 0; input < own.inputs.size(); ++input) {
+      const Tensor actual = own_constant(own, input);
+      for (const ValueId id : actual ? other.inputs : ValueIds()) {
+        const Tensor& theirs = reference_.constant(id);
+        if (!theirs || is_float(theirs.dtype()) != is_float(actual.dtype())) {
+          continue;
+        }
+        for (const AxisMap& map : axis_maps(theirs.shape(), actual.shape())) {
+          const Tensor wanted = map.apply(theirs);
+          if (wanted.to_doubles() != actual.to_doubles() && try_constant(own, input, wanted)) {
+            return true;
+          }
+        }
+      }
+    }
+    return false;
+  }
+
+  /// A number that is an attribute on one side and a constant on the other, as the epsilon of a
+  /// norm is where only one of them spells it out.
+  bool try_numbers(const Node& own, const Node& other) {
+    for (const Attribute& attribute : other.op->spec().attributes) {
+      const float* number = std::get_if<float>(&attribute.value);
+      for (size_t input = 0; number != nullptr && input < own.inputs.size(); ++input) {
+        const Tensor actual = own_constant(own, input);
+        if (actual.size() == 1 && is_float(actual.dtype()) &&
+            try_constant(own, input, Tensor::scalar(*number).reshaped(actual.shape()))) {
+          return true;
+        }
+      }
+    }
+    for (const Attribute& attribute : own.op->spec().attributes) {
+      for (const ValueId id :
+           std::holds_alternative<float>(attribute.value) ? other.inputs : ValueIds()) {
+        const Tensor& number = reference_.constant(id);
+        OpSpec spec = own.op->spec();
+        spec.attributes.set(attribute.name,
+                            number.size() == 1 ? static_cast<float>(number.to_double()) : 0.0F);
+        if (number.size() == 1 && is_float(number.dtype()) &&
+            cures_with(own, spec, spec.type + " " + attribute.name,
+                       fmt::format("Its '{}' is {}, where the reference has {}.", attribute.name,
+                                   spell(attribute.value), spell(number)))) {
+          return true;
+        }
+      }
+    }
+    return false;
+  }
+
+  bool try_operator(const Node& own, const Node& other) {
+    const std::string& type = own.op->type();
+    return type != other.op->type() && other.op->output_count() == own.outputs.size() &&
+           cures_with(own, other.op->spec(), type,
+                      fmt::format("It is {}, where the reference has {}.", type, other.op->type()));
+  }
+
+  const ModelPair& pair_;
+  const Span& span_;
+  const Graph& model_;
+  const Graph& reference_;
+  std::vector<NodeId> theirs_;
+  NodeEdit edit_;
+  size_t trial_count_ = 0;
+};
+
+/// The least share of weights that have another sign, in any layout. Nothing if they cannot be
+/// compared.
+std::optional<double> share_of_turned_signs(const Tensor& expected, const Tensor& actual) {
+  std::optional<double> least;
+  const std::vector<double> found = actual.to_doubles();
+  for (const AxisMap& map : axis_maps(expected.shape(), actual.shape())) {
+    const std::vector<double> wanted = map.apply(expected).to_doubles();
+    double turned = 0;
+    double count = 0;
+    for (size_t i = 0; i < found.size(); ++i) {
+      turned += wanted[i] * found[i] < 0 ? 1 : 0;
+      count += found[i] != 0 ? 1 : 0;
+    }
+    least = std::min(least.value_or(1), turned / std::max(count, 1.0));
+    // Where the shapes are the same, another layout is a fault.
+    if (expected.shape() == actual.shape() && expected.rank() != 2) {
+      break;
+    }
+  }
+  return least;
+}
+
+}  // namespace
+
+std::optional<NodeEdit> find_node_edit(const ModelPair& pair, const Span& span) {
+  return EditSearch(pair, span).run();
+}
+
+bool differs_beyond_rounding(const ModelPair& pair, const Span& span) {
+  constexpr double kMostTurnedShare = 0.15;
+  constexpr double kUnrelatedDb = 1;
+  const Node& own = pair.main_node(span);
+  if (own.op->traits().quantizes || own.op->traits().dequantizes) {
+    return false;
+  }
+  const Tensor actual =
+      is_layer(own) ? pair.alignment().values[own.inputs[LayerTraits::kWeights]] : Tensor();
+  for (const NodeId id :
+       actual&& span.layer_count == 1 ? pair.reference_nodes(span) : std::vector<NodeId>()) {
+    const Tensor& expected = pair.reference().weights(pair.reference().node(id));
+    if (const std::optional<double> turned =
+            expected ? share_of_turned_signs(expected, actual) : std::nullopt) {
+      return *turned > kMostTurnedShare;
+    }
+  }
+  return pair.counterpart(span).db < kUnrelatedDb;
+}
+
+std::string describe_result(const ModelPair& pair, const Span& span) {
+  const Tensor actual = rerun(pair, span, nullptr);
+  const Tensor expected = pair.counterpart(span).in_model_form(pair.expected(span).values);
+  if (!actual) {
+    return "It cannot run on the reference's tensors.";
+  }
+  if (actual.shape() != expected.shape()) {
+    return fmt::format("Its result is {}, and the reference's is {}.", to_string(actual.shape()),
+                       to_string(expected.shape()));
+  }
+  return is_float(actual.dtype())
+             ? account_of(expected, actual, {"the reference's result", "its result"})
+             : "";
+}
+
+std::vector<std::string> list_nodes(const Graph& graph, const std::vector<NodeId>& nodes) {
+  constexpr size_t kMostListed = 24;
+  const std::vector<bool> is_data = depends_on_data(graph);
+  std::vector<std::string> lines;
+  for (const NodeId id : nodes) {
+    const Node& node = graph.node(id);
+    std::vector<std::string> parts = {node.op->type()};
+    for (const Attribute& attribute : node.op->spec().attributes) {
+      parts.push_back(fmt::format("{} {}", attribute.name, spell(attribute.value)));
+    }
+    for (const ValueId input : node.inputs) {
+      if (graph.constant(input)) {
+        parts.push_back(spell(graph.constant(input)));
+      }
+    }
+    if (is_data[node.outputs.front()]) {
+      lines.push_back(fmt::format("{}: {}", node.name, join(parts, ", ")));
+    }
+  }
+  if (lines.size() > kMostListed) {
+    lines[kMostListed - 1] = fmt::format("and {} more", lines.size() - kMostListed + 1);
+    lines.resize(kMostListed);
+  }
+  return lines;
+}
+
+}  // namespace plumb
