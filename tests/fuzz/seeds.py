@@ -5,13 +5,17 @@ Each function takes a `Plumb` in an empty folder, and yields seeds: the contents
 
 import io
 import json
+import re
 
 import numpy as np
 import onnx
+import openvino_cases
 import test_caffe_layers
 import test_deformable_convolution
 import test_layers
 import test_microsoft_ops
+import test_tflite
+import tflite_cases
 from caffe_nets import caffemodel, declare, field, layer, noise
 from graph_def import GraphDef, as_binary, as_text
 from models import ModelBuilder
@@ -22,6 +26,7 @@ from test_onnx_import import function, node, save
 from test_onnx_node_tests import NODE_TESTS, reason_to_refuse
 from test_tensorflow import small_network
 from test_traces import tidl_stem, trtexec_json
+from tflite_models import TfliteBuilder
 
 LARGEST_SEED = 16_384
 
@@ -134,6 +139,49 @@ def tensorflow_seeds(_plumb):
         yield {"model.pb": as_binary(graph.nodes)}
         if index % 10 == 0:
             yield {"model.pbtxt": as_text(graph.nodes).encode()}
+
+
+def tflite_seeds(plumb):
+    path = plumb.folder / "model.tflite"
+    level_types = [np.int8, np.uint8, np.int16]
+    for index, name in enumerate(tflite_cases.CASES):
+        tflite_cases.case_model(name, path, batch=-1 if index % 3 == 0 else 2)
+        yield {path.name: path.read_bytes()}
+        if name in tflite_cases.QUANTIZED and index % 2 == 0:
+            tflite_cases.case_model(name, path, dtype=level_types[index % 3])
+            yield {path.name: path.read_bytes()}
+
+    def stored(store):
+        return lambda net, x: net.op("FULLY_CONNECTED", x, store(net, noise(6, 8)), None)
+
+    def recurrent(features):
+        return lambda net, x: tflite_cases.lstm(
+            net, net.op("SUM", x, [2], shape=[2, 5, 4]), features
+        )
+
+    for build in [
+        *test_tflite.DYNAMIC_RANGE.values(),
+        *map(stored, test_tflite.STORAGE.values()),
+        *map(recurrent, ["normalization", "int8 coupled peepholes projection"]),
+        lambda net, _x: tflite_cases.detector(net),
+        lambda net, _x: tflite_cases.detector(net, use_regular_nms=True),
+    ]:
+        net = TfliteBuilder()
+        net.save(path, *np.ravel(build(net, net.input("x", tflite_cases.IMAGE))))
+        yield {path.name: path.read_bytes()}
+
+
+def openvino_seeds(plumb):
+    path = plumb.folder / "model.xml"
+    models = [openvino_cases.small_network(is_quantized=True)]
+    for index, name in enumerate(openvino_cases.CASES):
+        is_open = index % 3 == 0 and not name.startswith(openvino_cases.NEED_SIZES)
+        shape = [-1, 4, -1, 9] if is_open else openvino_cases.IMAGE
+        models.append(openvino_cases.case_model(name, shape))
+    for model in models:
+        openvino_cases.ov.serialize(model, path)
+        text = re.sub(rb"\s*\n\s*", b"", path.read_bytes())
+        yield {path.name: text, "model.bin": path.with_suffix(".bin").read_bytes()}
 
 
 def written(write, *arguments, **keywords):
@@ -249,6 +297,8 @@ TARGETS = {
     "onnx": onnx_seeds,
     "caffe": caffe_seeds,
     "tensorflow": tensorflow_seeds,
+    "tflite": tflite_seeds,
+    "openvino": openvino_seeds,
     "engine": engine_seeds,
     "arrays": array_seeds,
     "bmp": bmp_seeds,

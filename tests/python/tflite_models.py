@@ -62,6 +62,7 @@ class TfliteBuilder:
         self.model.operatorCodes = []
         self.model.buffers = [schema.BufferT()]
         self.inputs = []
+        self.open_sizes = (4, 8)  # Both are tried, to find the shapes that depend on them.
 
     def tensor(self, shape, dtype=np.float32, name=None, scale=None, zero=0, axis=0):
         """A size of -1 is open. A shape of None is what LiteRT finds when the file is saved."""
@@ -130,13 +131,13 @@ class TfliteBuilder:
         self.add(kind, inputs, [result], options)
         return result
 
-    def add(self, kind, inputs, outputs, options=None, version=1):
+    def add(self, kind, inputs, outputs, options=None):
         """An input may be a tensor, a constant's values, or None for one that is left out. A
         `kind` that is not builtin is a custom operator, whose options are bytes."""
         code = schema.OperatorCodeT()
         code.builtinCode = getattr(schema.BuiltinOperator, kind, schema.BuiltinOperator.CUSTOM)
         code.deprecatedBuiltinCode = min(code.builtinCode, 127)
-        code.version = version
+        code.version = 2 if kind == "BROADCAST_TO" else 1  # LiteRT has no first version of it.
         operator = schema.OperatorT()
         operator.opcodeIndex = len(self.model.operatorCodes)
         operator.inputs = [self._index(each) for each in inputs]
@@ -191,7 +192,7 @@ class TfliteBuilder:
         content = self.to_bytes()
         small, large = (
             _invoked(content, self.random_inputs(open_size=size)).get_tensor_details()
-            for size in (4, 8)
+            for size in self.open_sizes
         )
         for one, other in zip(small, large, strict=True):
             if one["index"] < len(self.graph.tensors):

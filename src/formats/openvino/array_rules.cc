@@ -150,15 +150,22 @@ ValueIds scatter_update(Layer& layer) {
 }
 
 ValueIds scatter(Layer& layer) {
-  if (layer.word("reduction", "none") != "none") {
-    layer.refuse("reduction");
+  Attributes attributes;
+  if (const std::string reduction = layer.word("reduction", "none"); reduction != "none") {
+    if (reduction != "sum" && reduction != "prod") {
+      layer.refuse("reduction");
+    }
+    if (!layer.flag("use_init_val", true)) {
+      layer.refuse("use_init_val");
+    }
+    attributes.set("reduction", std::string(reduction == "sum" ? "add" : "mul"));
   }
   const ValueIds inputs = {layer.input(0), layer.indices(1), layer.input(2)};
   if (layer.type() == "ScatterNDUpdate") {
-    return {layer.draft().apply("ScatterND", inputs)};
+    return {layer.draft().apply("ScatterND", inputs, attributes)};
   }
-  return {layer.draft().apply("ScatterElements", inputs,
-                              {{"axis", layer.constant(3, "axes").to_int64()}})};
+  attributes.set("axis", layer.constant(3, "axes").to_int64());
+  return {layer.draft().apply("ScatterElements", inputs, attributes)};
 }
 
 ValueIds roll(Layer& layer) {
@@ -223,9 +230,8 @@ ValueIds move_batches(Layer& layer) {
 }
 
 ValueIds gather(Layer& layer) {
-  int64_t batch_axes = layer.integer("batch_dims", 0);
-  batch_axes += batch_axes < 0 ? static_cast<int64_t>(layer.rank(1)) : 0;
-  return layer.as_tensorflow("GatherV2", layer.inputs(3), {{"batch_dims", batch_axes}});
+  return layer.as_tensorflow("GatherV2", layer.inputs(3),
+                             {{"batch_dims", layer.integer("batch_dims", 0)}});
 }
 
 ValueIds gather_by_rows(Layer& layer) {

@@ -195,14 +195,15 @@ ValueIds non_max_suppression(Layer& layer) {
 
 ValueIds roi_align(Layer& layer) {
   const std::string placing = layer.word("aligned_mode", "asymmetric");
-  if (placing == "half_pixel") {
-    layer.refuse("aligned_mode");
-  }
+  // ONNX's half_pixel is OpenVINO's half_pixel_for_nn.
+  const ValueId regions = placing == "half_pixel"
+                              ? with_scalar(layer.draft(), "Add", layer.input(1), 0.5)
+                              : layer.input(1);
   if (layer.word("mode") != "avg") {
     layer.refuse("mode");  // ONNX takes the maximum before it interpolates, and OpenVINO after.
   }
   return {layer.draft().apply(
-      "RoiAlign", {layer.input(0), layer.input(1), layer.indices(2)},
+      "RoiAlign", {layer.input(0), regions, layer.indices(2)},
       {{"output_height", layer.integer("pooled_h")},
        {"output_width", layer.integer("pooled_w")},
        {"sampling_ratio", layer.integer("sampling_ratio")},

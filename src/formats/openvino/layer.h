@@ -135,6 +135,7 @@ void add_array_rules(Rules& rules);
 void add_control_rules(Rules& rules);
 void add_detection_rules(Rules& rules);
 void add_math_rules(Rules& rules);
+void add_resampling_rules(Rules& rules);
 void add_sequence_rules(Rules& rules);
 void add_window_rules(Rules& rules);
 ValueIds fake_quantize(Layer& layer);

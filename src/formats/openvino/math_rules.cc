@@ -69,6 +69,12 @@ ValueId swish(Layer& layer, Draft& draft, const ValueIds& x) {
 }
 
 ValueId rounded(Layer& layer, Draft& draft, const ValueIds& x) {
+  if (is_integer(draft.type_of(x[0]))) {
+    return x[0];
+  }
+  if (layer.type() != "Round") {
+    return draft.apply(layer.type() == "Floor" ? "Floor" : "Ceil", x);
+  }
   if (layer.word("mode", "half_to_even") == "half_to_even") {
     return draft.apply("Round", x);
   }
@@ -208,13 +214,16 @@ ValueIds matrix_product(Layer& layer) {
 
 ValueIds top_k(Layer& layer) {
   Draft& draft = layer.draft();
+  const int64_t axis = layer.integer("axis");
+  const auto ranked = [&](ValueId x, bool is_falling) {
+    return draft.apply("TopK", {x, draft.reshape(layer.indices(1), {1})},
+                       {{"axis", axis}, {"largest", int64_t{is_falling ? 1 : 0}}}, 2);
+  };
+  ValueIds results = ranked(layer.input(0), layer.word("mode") == "max");
   if (layer.word("sort") == "index") {
-    layer.refuse("sort");
+    const ValueId places = ranked(results[1], /*is_falling=*/false)[0];
+    results = {draft.apply("GatherElements", {layer.input(0), places}, {{"axis", axis}}), places};
   }
-  const ValueIds results = draft.apply(
-      "TopK", {layer.input(0), draft.reshape(layer.indices(1), {1})},
-      {{"axis", layer.integer("axis")}, {"largest", int64_t{layer.word("mode") == "max" ? 1 : 0}}},
-      2);
   return {results[0], draft.cast(results[1], layer.element_type("index_element_type", "i32"))};
 }
 
@@ -254,13 +263,12 @@ void add_activation_rules(Rules& rules) {
 
 void add_elementwise_rules(Rules& rules) {
   for (const std::string_view type :
-       {"Abs",     "Acos", "Acosh", "Asin",  "Asinh",    "Atan",  "Atanh", "Cos",
-        "Cosh",    "Erf",  "Exp",   "Floor", "Identity", "IsNaN", "Log",   "Relu",
-        "Sigmoid", "Sign", "Sin",   "Sinh",  "Sqrt",     "Tan",   "Tanh"}) {
+       {"Abs",  "Acos", "Acosh", "Asin",     "Asinh", "Atan", "Atanh", "Cos",
+        "Cosh", "Erf",  "Exp",   "Identity", "IsNaN", "Log",  "Relu",  "Sigmoid",
+        "Sign", "Sin",  "Sinh",  "Sqrt",     "Tan",   "Tanh"}) {
     rules[type] = renamed(1, type);
   }
-  for (const auto& [own, type] : Renamings{{"Ceiling", "Ceil"},
-                                           {"HSwish", "HardSwish"},
+  for (const auto& [own, type] : Renamings{{"HSwish", "HardSwish"},
                                            {"LogicalNot", "Not"},
                                            {"Negative", "Neg"},
                                            {"ReLU", "Relu"},
@@ -293,8 +301,8 @@ void add_elementwise_rules(Rules& rules) {
   rules["BitwiseXor"] = on_booleans(2, "Xor");
   rules["Divide"] = elementwise(2, divide);
   rules["IsFinite"] = like_tensorflow(1, "IsFinite");
-  rules["Round"] = elementwise(1, rounded);
-  rules["Select"] = renamed(3, "Where");
+  rules["Ceiling"] = rules["Floor"] = rules["Round"] = elementwise(1, rounded);
+  rules["Select"] = like_tensorflow(3, "SelectV2");
   rules["Convert"] = elementwise(1, [](Layer& layer, Draft& draft, const ValueIds& x) {
     return draft.cast(x[0], layer.element_type("destination_type"));
   });

@@ -13,6 +13,9 @@ namespace {
 
 constexpr size_t kMostPorts = 4096;
 
+/// Each output may be called after its layer.
+constexpr size_t kLongestLayerName = 4096;
+
 int opset_of(std::string_view version) {
   constexpr std::string_view kPrefix = "opset";
   return version.starts_with(kPrefix)
@@ -80,6 +83,10 @@ Network::Network(pugi::xml_node xml, Names& names) {
       fail(ErrorKind::Malformed, "two layers have the id '{}'", id);
     }
     const std::string name = node.attribute("name").value();
+    if (name.size() > kLongestLayerName) {
+      fail(ErrorKind::Limit, "the name of layer '{}' has {} bytes; the most is {}", id, name.size(),
+           kLongestLayerName);
+    }
     LayerDef& layer = layers_.emplace_back(LayerDef{.xml = node});
     layer.name = names.layers.claim(name.empty() ? fmt::format("layer_{}", id) : name);
     layer.type = node.attribute("type").value();

@@ -267,6 +267,9 @@ ValueIds fake_quantize(Layer& layer) {
 }
 
 std::optional<Slot> decompress(const Layer& layer) {
+  if (layer.def().outputs.size() != 1) {
+    return std::nullopt;
+  }
   const size_t input_count = layer.def().inputs.size();
   if (layer.type() == "Convert" && input_count == 1) {
     const Slot& input = layer.slot(0);

@@ -1,4 +1,4 @@
-// Convolutions, pools and resampling.
+// Convolutions and pools.
 
 #include "formats/openvino/layer.h"
 #include "formats/tensorflow/window.h"
@@ -95,7 +95,8 @@ void fit_to_sizes(const Layer& layer, tensorflow::WindowSpec& window, Shape& ext
         (input - 1) * window.strides[i] + (window.kernel[i] - 1) * window.dilations[i] + 1;
     if (window.is_same) {
       const int64_t total = std::max<int64_t>(reached + extra[i] - sizes[i], 0);
-      window.pads[i] = layer.word("auto_pad") == "same_upper" ? total / 2 : total - total / 2;
+      // The other way round than in a convolution.
+      window.pads[i] = layer.word("auto_pad") == "same_lower" ? total / 2 : total - total / 2;
     }
     const int64_t excess = reached - window.pads[i] - sizes[i];
     window.pads[count + i] = std::max<int64_t>(excess, 0);
@@ -136,21 +137,36 @@ void require_no_empty_window(const Layer& layer, const tensorflow::WindowSpec& w
   }
 }
 
+/// Rounds the number of windows up by padding the ends further. An average that counts padding
+/// counts this too in OpenVINO, and would not with ONNX's ceil_mode.
+void pad_for_last_window(tensorflow::WindowSpec& window) {
+  const size_t count = window.kernel.size();
+  for (size_t i = 0; i < count; ++i) {
+    int64_t& end = window.pads[count + i];
+    const int64_t extent = (window.kernel[i] - 1) * window.dilations[i] + 1;
+    end = std::max(end, std::min(end + window.strides[i], extent) - 1);
+  }
+}
+
 ValueIds pool(Layer& layer) {
   const size_t count = std::max<size_t>(layer.integers("kernel").size(), 1);
-  const tensorflow::WindowSpec window = window_of(layer, spatial_list(layer, "kernel", count, 1));
+  tensorflow::WindowSpec window = window_of(layer, spatial_list(layer, "kernel", count, 1));
+  const std::string rounding = window.is_same ? "floor" : layer.word("rounding_type", "floor");
+  const bool counts_padding = layer.type() == "AvgPool" && !layer.flag("exclude-pad");
+  if (rounding == "ceil") {
+    require_no_empty_window(layer, window);
+  }
+  if (rounding != "floor" && counts_padding) {
+    pad_for_last_window(window);
+  }
   Attributes attributes = window_attributes(layer, window);
-  if (const std::string rounding = layer.word("rounding_type", "floor");
-      rounding != "floor" && !window.is_same) {
+  if (rounding != "floor" && !counts_padding) {
     attributes.set("ceil_mode", int64_t{1});
-    if (rounding == "ceil") {
-      require_no_empty_window(layer, window);
-    }
   }
   if (layer.type() == "MaxPool") {
     return {layer.draft().apply("MaxPool", {layer.input(0)}, attributes)};
   }
-  attributes.set("count_include_pad", int64_t{layer.flag("exclude-pad") ? 0 : 1});
+  attributes.set("count_include_pad", int64_t{counts_padding ? 1 : 0});
   return {layer.draft().apply("AveragePool", {layer.input(0)}, attributes)};
 }
 
@@ -174,81 +190,6 @@ ValueIds adaptive_pool(Layer& layer) {
                               {{"kernel_shape", kernel}, {"strides", kernel}})};
 }
 
-/// `all`, a list with an item for each axis, with `values` in place of those at `axes`.
-ValueId spread(Draft& draft, ValueId all, size_t rank, ValueId values, const Shape& axes) {
-  std::vector<int64_t> positions = axes_between(0, rank);
-  for (size_t i = 0; i < axes.size(); ++i) {
-    positions[resolve_axis(axes[i], rank)] = static_cast<int64_t>(rank + i);
-  }
-  return draft.pick(draft.concat({all, values}), positions);
-}
-
-Attributes resize_attributes(const Layer& layer) {
-  const std::string mode = layer.word("mode");
-  const auto is_padded = [&](const char* name) {
-    const Shape pads = layer.integers(name);
-    return pads != Shape(pads.size(), 0);
-  };
-  for (const char* name : {"pads_begin", "pads_end"}) {
-    if (is_padded(name)) {
-      layer.refuse(name);
-    }
-  }
-  if (mode != "nearest" && mode != "linear" && mode != "linear_onnx" && mode != "cubic") {
-    layer.refuse("mode");
-  }
-  if (mode == "linear" && layer.flag("antialias")) {
-    layer.refuse("antialias");
-  }
-  const bool is_first = layer.version() == 1;
-  std::string placing =
-      is_first ? (layer.flag("align_corners", true) && mode != "nearest" ? "align_corners"
-                                                                         : "asymmetric")
-               : layer.word("coordinate_transformation_mode", "half_pixel");
-  std::string rounding = is_first ? "floor" : layer.word("nearest_mode", "round_prefer_floor");
-  if (placing == "tf_half_pixel_for_nn" && mode == "nearest" && rounding == "floor") {
-    placing = "half_pixel";
-    rounding = "round_prefer_ceil";
-  } else if (placing == "tf_half_pixel_for_nn") {
-    layer.refuse("coordinate_transformation_mode");
-  }
-  Attributes attributes = {{"mode", mode == "linear_onnx" ? "linear" : mode},
-                           {"coordinate_transformation_mode", placing}};
-  if (mode == "nearest" && rounding == "simple") {
-    layer.refuse("nearest_mode");
-  } else if (mode == "nearest") {
-    attributes.set("nearest_mode", rounding);
-  } else if (mode == "cubic") {
-    attributes.set("cubic_coeff_a", static_cast<float>(layer.real("cube_coeff", -0.75)));
-  }
-  return attributes;
-}
-
-/// Opset 1 takes sizes; opset 4 sizes, scales and axes; and opset 11 either of the two, and axes.
-ValueIds interpolate(Layer& layer) {
-  Draft& draft = layer.draft();
-  const ValueId x = layer.input(0);
-  const size_t rank = layer.rank(0);
-  const size_t axes_input = layer.version() == 4 ? 3 : 2;
-  const Shape axes = layer.has(axes_input) ? layer.axes(axes_input)
-                                           : layer.integers("axes", axes_between(0, rank));
-  const Attributes attributes = resize_attributes(layer);
-  if (layer.word("shape_calculation_mode", "sizes") == "sizes") {
-    const ValueId sizes = spread(draft, draft.apply("Shape", {x}), rank, layer.indices(1), axes);
-    return {draft.apply("Resize", {x, kNone, kNone, sizes}, attributes)};
-  }
-  const ValueId ones = draft.constant(Tensor::vector(std::vector<float>(rank, 1)));
-  const ValueId scales = draft.cast(layer.input(axes_input - 1), DType::Float32);
-  return {draft.apply("Resize", {x, kNone, spread(draft, ones, rank, scales, axes)}, attributes)};
-}
-
-ValueIds grid_sample(Layer& layer) {
-  return {layer.draft().apply("GridSample", layer.inputs(2),
-                              {{"mode", layer.word("mode", "bilinear")},
-                               {"padding_mode", layer.word("padding_mode", "zeros")},
-                               {"align_corners", int64_t{layer.flag("align_corners") ? 1 : 0}}})};
-}
-
 }  // namespace
 
 void add_window_rules(Rules& rules) {
@@ -256,8 +197,6 @@ void add_window_rules(Rules& rules) {
   rules["AvgPool"] = rules["MaxPool"] = pool;
   rules["Convolution"] = rules["GroupConvolution"] = convolution;
   rules["ConvolutionBackpropData"] = rules["GroupConvolutionBackpropData"] = transposed_convolution;
-  rules["GridSample"] = grid_sample;
-  rules["Interpolate"] = interpolate;
 }
 
 }  // namespace plumb::openvino

@@ -133,6 +133,18 @@ ValueId clip(Step& /*step*/, Draft& draft, const ValueIds& x) {
   return draft.apply("Max", {draft.apply("Min", {x[0], x[2]}), x[1]});
 }
 
+/// ONNX Runtime has no Where for booleans.
+Edges choose(Step& step, const Edges& inputs) {
+  Draft& draft = step.draft();
+  const auto [x, is_moved] = align(step, inputs);
+  if (draft.type_of(x[1]) != DType::Bool) {
+    return {{draft.apply("Where", x), is_moved}};
+  }
+  const ValueId chosen = draft.apply("And", {x[0], x[1]});
+  const ValueId other = draft.apply("And", {draft.apply("Not", {x[0]}), x[2]});
+  return {{draft.apply("Or", {chosen, other}), is_moved}};
+}
+
 /// Unlike SelectV2's, a condition of one axis chooses along the first axis.
 Edges select(Step& step) {
   Edges inputs = step.edges(0, 3);
@@ -143,8 +155,7 @@ Edges select(Step& step) {
     }
     inputs[0] = step.draft().unsqueeze(inputs[0].id, trailing);
   }
-  const Aligned aligned = align(step, inputs);
-  return {{step.draft().apply("Where", aligned.ids), aligned.is_moved}};
+  return choose(step, inputs);
 }
 
 /// real = (integer - lowest) * step + first
@@ -252,7 +263,7 @@ void add_math_rules(Rules& rules) {
   rules["Maximum"] = renamed(2, "Max");
   rules["Minimum"] = renamed(2, "Min");
   rules["RealDiv"] = renamed(2, "Div");
-  rules["SelectV2"] = renamed(3, "Where");
+  rules["SelectV2"] = [](Step& step) { return choose(step, step.edges(0, 3)); };
 
   rules["AddN"] = pointwise(0, sum_of_all);
   rules["Cast"] = pointwise(1, cast);

@@ -1,5 +1,7 @@
 // Reductions, rankings and matrix products.
 
+#include <set>
+
 #include "formats/draft/formulas.h"
 #include "formats/tensorflow/step.h"
 #include "support/error.h"
@@ -7,16 +9,40 @@
 namespace plumb::tensorflow {
 namespace {
 
+/// An axis may be named twice, even once from each end.
+std::vector<int64_t> distinct_axes(Step& step) {
+  const std::optional<size_t> rank = step.rank_of(step.edge(0));
+  std::vector<int64_t> axes;
+  std::set<int64_t> seen;
+  for (const int64_t axis : step.require_constant(1, "axes").to_int64s()) {
+    if (seen.insert(axis < 0 ? axis + static_cast<int64_t>(rank.value_or(0)) : axis).second) {
+      axes.push_back(axis);
+    }
+  }
+  return axes;
+}
+
+/// ONNX's mean is for floats. That of integers is rounded towards 0.
+ValueId integer_mean(Draft& draft, const AxesOf& x, bool keeps_axes) {
+  const ValueId sizes = draft.pick(draft.apply("Shape", {x.id}), x.axes);
+  const ValueId count = draft.reduce("ReduceProd", sizes, {0}, /*keeps_axes=*/false);
+  const ValueId sum = draft.reduce("ReduceSum", draft.cast(x.id, DType::Int64), x.axes, keeps_axes);
+  return draft.cast(draft.apply("Div", {sum, count}), draft.type_of(x.id));
+}
+
 Rule reduction(std::string_view type) {
   return [type](Step& step) -> Edges {
     Draft& draft = step.draft();
-    std::vector<int64_t> axes = step.require_constant(1, "axes").to_int64s();
+    const std::vector<int64_t> axes = distinct_axes(step);
     const bool keeps_axes = step.flag("keep_dims");
     if (axes.empty()) {
       return {step.edge(0)};
     }
     const AxesOf x =
         keeps_axes ? along_axes(step, step.edge(0), axes) : without_axes(step, step.edge(0), axes);
+    if (step.type() == "Mean" && is_integer(draft.type_of(x.id))) {
+      return {{integer_mean(draft, x, keeps_axes), x.is_result_moved}};
+    }
     if (step.type() != "All" && step.type() != "Any") {
       return {{draft.reduce(type, x.id, x.axes, keeps_axes), x.is_result_moved}};
     }

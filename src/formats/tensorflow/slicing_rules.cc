@@ -3,6 +3,7 @@
 #include <bit>
 #include <numeric>
 
+#include "formats/draft/formulas.h"
 #include "formats/tensorflow/step.h"
 #include "formats/tensorflow/topology.h"
 #include "support/error.h"
@@ -221,12 +222,24 @@ Edges gather(Step& step) {
   if (batch_axes == 0) {
     return {draft.apply("Gather", {step.plain(0), step.plain(1)}, {{"axis", axis}})};
   }
-  if (batch_axes < 0 ||
-      batch_axes != static_cast<int64_t>(resolve_axis(axis, step.require_rank(step.edge(0))))) {
-    fail(ErrorKind::Unsupported, "{} is supported where batch_dims is 0 or its axis", step.type());
+  const auto index_rank = static_cast<int64_t>(step.require_rank(step.edge(1)));
+  const int64_t shared = batch_axes < 0 ? batch_axes + index_rank : batch_axes;
+  const size_t rank = step.require_rank(step.edge(0));
+  const auto own = static_cast<int64_t>(resolve_axis(axis, rank));
+  if (shared < 0 || shared > std::min(own, index_rank)) {
+    fail(ErrorKind::BadShape, "'batch_dims' is {}, with axis {} and indices of {} axes", batch_axes,
+         axis, index_rank);
   }
-  return {draft.apply("GatherND", {step.plain(0), draft.unsqueeze(step.indices(1), {-1})},
-                      {{"batch_dims", batch_axes}})};
+  // GatherND wants the axis right after the batch's. Those between step aside meanwhile.
+  const int64_t picked = index_rank - shared;
+  Shape before = axes_between(0, rank);
+  std::rotate(before.begin() + shared, before.begin() + own, before.begin() + own + 1);
+  Shape after = axes_between(0, rank - 1 + static_cast<size_t>(picked));
+  std::rotate(after.begin() + shared, after.begin() + shared + picked,
+              after.begin() + own + picked);
+  const ValueIds inputs = {draft.transpose(step.plain(0), before),
+                           draft.unsqueeze(step.indices(1), {-1})};
+  return {draft.transpose(draft.apply("GatherND", inputs, {{"batch_dims", shared}}), after)};
 }
 
 }  // namespace

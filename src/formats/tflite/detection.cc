@@ -1,4 +1,5 @@
-// TFLite_Detection_PostProcess, with which the Object Detection API's SSD models end.
+// TFLite_Detection_PostProcess, with which the Object Detection API's SSD models end, and plain
+// suppression.
 
 #include <flatbuffers/flexbuffers.h>
 
@@ -162,6 +163,27 @@ class PostProcess {
 
 Edges detection_post_process(Operator& op) {
   return PostProcess(op).translate();
+}
+
+Edges padded_suppression(Operator& op) {
+  constexpr size_t kSoftSigma = 5;
+  Draft& draft = op.draft();
+  op.inputs();
+  const bool gives_scores = op.type() == "NON_MAX_SUPPRESSION_V5";
+  if (gives_scores && op.require_constant(kSoftSigma, "sigma").to_double() != 0) {
+    fail(ErrorKind::Unsupported, "{} is supported without soft suppression", op.type());
+  }
+  const Edges found = op.as("NonMaxSuppressionV4", op.edges(0, kSoftSigma));
+  const ValueId missing =
+      draft.apply("Sub", {draft.reshape(op.indices(2), {1}), draft.apply("Shape", {found[0].id})});
+  const auto padded = [&](ValueId list) {
+    return draft.apply("Pad", {list, draft.concat({draft.integers({0}), missing})});
+  };
+  Edges results = {padded(found[0].id), found[1]};
+  if (gives_scores) {
+    results.emplace(results.begin() + 1, padded(draft.apply("Gather", {op.plain(1), found[0].id})));
+  }
+  return results;
 }
 
 }  // namespace plumb::tflite

@@ -16,9 +16,6 @@ using wire::Element;
 
 constexpr uint32_t kSchemaVersion = 3;
 
-/// Tables may share a name, which would let a small file ask for any amount of text.
-constexpr size_t kMostNameBytesPerByte = 4;
-
 DType dtype_of(Element element) {
   constexpr auto kTypes = std::to_array<std::pair<Element, DType>>({
       {Element::Float32, DType::Float32},
@@ -161,15 +158,21 @@ File::File(std::unique_ptr<const MappedFile> bytes, const Limits& limits)
   outputs_ = within("its outputs", [&] { return positions(graph.outputs(), /*may_omit=*/false); });
 }
 
+/// Tables may share their names and lists, which would let a small file ask for any amount of
+/// memory.
+void File::count_copies(size_t items) {
+  constexpr size_t kMostItemsPerByte = 8;
+  if ((copied_items_ += items) > kMostItemsPerByte * bytes().size()) {
+    fail(ErrorKind::Malformed,
+         "its names and lists are longer than the file. Convert the model again");
+  }
+}
+
 void File::read_tensors(const wire::Subgraph& graph) {
   NamePool names;
-  size_t name_bytes = 0;
   for (size_t i = 0; graph.tensors() != nullptr && i < graph.tensors()->size(); ++i) {
     TensorInfo& tensor = tensors_.emplace_back(TensorInfo{.def = graph.tensors()->Get(i)});
     const std::string name = text_of(tensor.def->name());
-    if ((name_bytes += name.size()) > kMostNameBytesPerByte * bytes().size()) {
-      fail(ErrorKind::Malformed, "the names of its tensors are longer than the file");
-    }
     tensor.name = names.claim(name.empty() ? fmt::format("tensor_{}", i) : name);
     by_name_[tensor.name] = i;
     within(fmt::format("tensor '{}'", tensor.name), [&] {
@@ -178,6 +181,7 @@ void File::read_tensors(const wire::Subgraph& graph) {
       tensor.refusal = refusal_of(tensor);
       tensor.quantization = tensor.refusal.empty() ? quantization_of(tensor) : std::nullopt;
     });
+    count_copies(name.size() + (tensor.quantization ? tensor.quantization->scales.size() : 0));
   }
 }
 
@@ -198,6 +202,7 @@ void File::read_operators(const wire::Subgraph& graph) {
     // A fused operator's result has the names of all that went into it, between semicolons.
     const std::string& result = op.outputs.empty() ? op.type : tensors_[op.outputs.front()].name;
     op.name = names.claim(result.substr(0, result.find(';', 1)));
+    count_copies(result.size() + op.inputs.size() + op.outputs.size());
   }
 }
 

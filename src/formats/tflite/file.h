@@ -71,12 +71,14 @@ class File {
   Tensor constant(size_t tensor) const;
 
  private:
+  void count_copies(size_t items);
   void read_tensors(const wire::Subgraph& graph);
   void read_operators(const wire::Subgraph& graph);
   std::vector<size_t> positions(const flatbuffers::Vector<int32_t>* list, bool may_omit) const;
 
   std::unique_ptr<const MappedFile> bytes_;
   Limits limits_;
+  size_t copied_items_ = 0;
   const wire::ModelDef* model_ = nullptr;
   std::vector<TensorInfo> tensors_;
   std::unordered_map<std::string, size_t> by_name_;

@@ -2,6 +2,7 @@
 
 #include "formats/draft/formulas.h"
 #include "formats/tensorflow/window.h"
+#include "formats/tflite/dynamic_range.h"
 #include "formats/tflite/operator.h"
 #include "support/error.h"
 
@@ -44,34 +45,10 @@ std::string padding_word(wire::Padding padding) {
   return padding == wire::Padding::Same ? "SAME" : "VALID";
 }
 
-/// The weights of a layer in a dynamic-range model: symmetric integers, for an input of floats.
-std::optional<QuantizedConstant> hybrid_weights(Operator& op, ValueId weights,
-                                                int64_t channel_axis) {
-  std::optional<QuantizedConstant> stored = op.draft().quantized_constant(weights);
-  if (!stored || op.input_info(0).dtype != DType::Float32 || !op.input_info(1).quantization) {
-    return std::nullopt;
-  }
-  const Quantization& quantization = stored->quantization;
-  const Shape zeros = quantization.zeros.to_int64s();
-  if (stored->levels.dtype() != DType::Int8 || zeros != Shape(zeros.size(), 0) ||
-      (zeros.size() > 1 && quantization.axis != channel_axis)) {
-    fail(ErrorKind::Unsupported,
-         "a {} of floats is supported with float weights, or with symmetric int8 ones", op.type());
-  }
-  return stored;
-}
-
-/// LiteRT quantizes the input by its range, as DynamicQuantizeLinear does.
-ValueId hybrid_convolution(Draft& draft, ValueId x, const QuantizedConstant& weights,
-                           Attributes attributes) {
-  const ValueIds input = draft.apply("DynamicQuantizeLinear", {x}, {}, 3);
-  const ValueId sums =
-      draft.apply("ConvInteger", {input[0], draft.constant(weights.levels, "levels"), input[2]},
-                  std::move(attributes));
-  const Tensor& scales = weights.quantization.scales;
-  const ValueId scale =
-      draft.apply("Mul", {input[1], draft.constant(scales.reshaped({scales.size(), 1, 1}))});
-  return draft.apply("Mul", {draft.cast(sums, DType::Float32), scale});
+/// LiteRT has a zero point for the input only in its kernels for groups and for scales by channel.
+bool rounds_symmetrically(const Operator& op, const QuantizedConstant& weights, int64_t groups) {
+  const std::vector<double> scales = weights.quantization.scales.to_doubles();
+  return op.type() == "CONV_2D" && groups == 1 && scales == std::vector(scales.size(), scales[0]);
 }
 
 /// `order` makes ONNX's layout of the weights.
@@ -90,12 +67,14 @@ Edges convolution(Operator& op, const Table& options, const std::vector<int64_t>
   const int64_t channels =
       draft[x].size(1) > 0 || declared.empty() ? draft[x].size(1) : declared.back();
   Attributes attributes = window.attributes(draft[x]);
-  attributes.set("group", std::max<int64_t>(channels / shape[1], 1));
+  const int64_t groups = std::max<int64_t>(channels / shape[1], 1);
+  attributes.set("group", groups);
 
   const ValueId bias = op.has(2) ? op.plain(2) : kNone;
   ValueId y = kNone;
-  if (const std::optional<QuantizedConstant> hybrid = hybrid_weights(op, weights, 0)) {
-    y = hybrid_convolution(draft, x, *hybrid, std::move(attributes));
+  if (const std::optional<QuantizedConstant> hybrid = op.hybrid_weights(1, weights, 0)) {
+    y = hybrid_convolution(draft, x, {*hybrid, rounds_symmetrically(op, *hybrid, groups)},
+                           attributes);
     y = bias == kNone ? y : draft.apply("Add", {y, draft.reshape(bias, {shape[0], 1, 1})});
   } else {
     y = draft.apply("Conv", bias == kNone ? ValueIds{x, weights} : ValueIds{x, weights, bias},
@@ -120,15 +99,24 @@ Edges convolution_3d(Operator& op) {
   return {op.activated(with_bias(op, y, 2), options.activation())};
 }
 
+/// The transposed convolution of `x` with input 1.
+Edge spread_out(Operator& op, Edge sizes, Edge x, wire::Padding padding, const Shape& strides) {
+  return op
+      .as("Conv2DBackpropInput", {sizes, op.draft().transpose(op.plain(1), {1, 2, 0, 3}), x},
+          {{"padding", padding_word(padding)}, {"strides", Shape{1, strides[0], strides[1], 1}}})
+      .front();
+}
+
 Edges transposed_convolution(Operator& op) {
   const auto& options = op.options<wire::TransposedConv>(Options::TransposedConv);
   op.require_inputs({0, 1, 2});
   fixed_shape(op, op.plain(1), kImageRank);
-  const Edge y = op.as("Conv2DBackpropInput",
-                       {op.edge(0), op.draft().transpose(op.plain(1), {1, 2, 0, 3}), op.edge(2)},
-                       {{"padding", padding_word(options.padding())},
-                        {"strides", Shape{1, options.stride_y(), options.stride_x(), 1}}})
-                     .front();
+  Edge x = op.edge(2);
+  if (op.hybrid_weights(1, op.plain(1), 0)) {
+    x = {rounded_pictures(op.draft(), op.moved_value(x, kImageRank)), true};
+  }
+  const Edge y =
+      spread_out(op, op.edge(0), x, options.padding(), {options.stride_y(), options.stride_x()});
   return {op.activated(with_bias(op, y, 3), options.activation())};
 }
 
@@ -150,18 +138,26 @@ Edges mediapipe_transposed_convolution(Operator& op) {
   const Shape& shape = fixed_shape(op, op.plain(1), kImageRank);
   const Shape strides = positive("strides", {options.stride_y, options.stride_x});
   const ValueId x = op.moved_value(op.edge(0), kImageRank);
-  Shape pads(4, 0);
-  for (size_t axis = 0; options.padding == kSame && axis < 2; ++axis) {
+  // XNNPACK goes by the result's declared size. MediaPipe's own kernel has a formula, which gives
+  // the same for the even sizes that its models have.
+  const Shape& declared = op.output_info().shape;
+  Shape sizes;
+  for (size_t axis = 0; axis < 2; ++axis) {
     const int64_t size = draft[x].size(static_cast<int64_t>(axis + 2));
     if (size == kOpen) {
       fail(ErrorKind::Unsupported, "{} needs an input of known height and width", op.type());
     }
-    const int64_t total = std::max<int64_t>(shape[axis + 1] - (size - 1) % strides[axis] - 1, 0);
-    pads[axis] = total / 2;
-    pads[axis + 2] = total - total / 2;
+    const int64_t kernel = shape[axis + 1];
+    const int64_t margins = options.padding == kSame
+                                ? std::max<int64_t>(kernel - (size - 1) % strides[axis] - 1, 0)
+                                : 0;
+    const bool is_declared = declared.size() == kImageRank && declared[axis + 1] > 0;
+    sizes.push_back(is_declared ? declared[axis + 1]
+                                : (size - 1) * strides[axis] + kernel - margins);
   }
-  const ValueIds inputs = {x, draft.transpose(op.plain(1), {3, 0, 1, 2}), op.plain(2)};
-  return {{draft.apply("ConvTranspose", inputs, {{"strides", strides}, {"pads", pads}}), true}};
+  const wire::Padding padding =
+      options.padding == kSame ? wire::Padding::Same : wire::Padding::Valid;
+  return {with_bias(op, spread_out(op, draft.integers(sizes), op.edge(0), padding, strides), 2)};
 }
 
 Edges pool(Operator& op) {
@@ -185,16 +181,24 @@ Edges mean(Operator& op) {
   const bool keeps_axes = op.options<wire::Flag>(Options::KeepsAxes).value();
   Shape axes = op.require_constant(1, "axes").to_int64s();
   std::sort(axes.begin(), axes.end());
-  if (!inputs[0].is_moved || op.require_rank(inputs[0]) != kImageRank ||
-      (axes != Shape{1, 2} && axes != Shape{-3, -2})) {
+  if (!inputs[0].is_moved || is_integer(op.draft().type_of(inputs[0].id)) ||
+      op.require_rank(inputs[0]) != kImageRank || (axes != Shape{1, 2} && axes != Shape{-3, -2})) {
     return op.as("Mean", inputs, {{"keep_dims", int64_t{keeps_axes ? 1 : 0}}});
   }
   ValueId y = op.draft().apply("GlobalAveragePool", {inputs[0].id});
   if (const std::optional<Quantization>& result = op.output_info().quantization;
-      result && !keeps_axes) {
+      result && !keeps_axes && result->scales.size() == 1) {
     y = op.draft().dequantize(op.draft().quantize(y, *result), *result);
   }
   return {keeps_axes ? Edge(y, true) : Edge(op.draft().squeeze(y, {2, 3}))};
+}
+
+/// `x` times input 1, which `weights` holds as matrices with a column for each result.
+ValueId multiply_by_weights(Operator& op, ValueId x, ValueId weights, bool rounds_asymmetrically) {
+  const auto rank = static_cast<int64_t>(op.rank_of(weights).value_or(0));
+  const std::optional<QuantizedConstant> hybrid = op.hybrid_weights(1, weights, rank - 1);
+  return hybrid && rank >= 2 ? hybrid_product(op.draft(), x, {*hybrid, !rounds_asymmetrically})
+                             : op.draft().apply("MatMul", {x, weights});
 }
 
 Edges fully_connected(Operator& op) {
@@ -216,10 +220,11 @@ Edges fully_connected(Operator& op) {
     inputs.push_back(op.plain(2));
   }
   ValueId y = kNone;
-  if (op.rank_of(x) == 2 && !hybrid_weights(op, weights, 0)) {
+  if (op.rank_of(x) == 2 && !op.hybrid_weights(1, weights, 0)) {
     y = draft.apply("Gemm", inputs, {{"transB", int64_t{1}}});
   } else {
-    y = multiply_by_weights(op, x, draft.transpose(weights, {1, 0}));
+    y = multiply_by_weights(op, x, draft.transpose(weights, {1, 0}),
+                            options.quantizes_asymmetrically());
     y = op.has(2) ? draft.apply("Add", {y, inputs[2]}) : y;
   }
   return {op.activated(y, options.activation())};
@@ -231,7 +236,7 @@ Edges batched_product(Operator& op) {
   op.require_inputs({0, 1});
   const ValueId a = options.transposes_a() ? transposed_matrices(draft, op.plain(0)) : op.plain(0);
   const ValueId b = options.transposes_b() ? transposed_matrices(draft, op.plain(1)) : op.plain(1);
-  return {op.rank_of(b) == 2 ? multiply_by_weights(op, a, b) : draft.apply("MatMul", {a, b})};
+  return {multiply_by_weights(op, a, b, options.quantizes_asymmetrically())};
 }
 
 Edges softmax(Operator& op) {
@@ -259,46 +264,7 @@ Edges local_response_normalization(Operator& op) {
                 {"beta", options.beta()}});
 }
 
-/// The sum of each column of a matrix of levels.
-Tensor column_sums(const Tensor& levels) {
-  std::vector<float> sums(levels.shape()[1]);
-  size_t position = 0;
-  for (const int8_t level : levels.values<int8_t>()) {
-    sums[position++ % sums.size()] += level;
-  }
-  return Tensor::vector(sums);
-}
-
 }  // namespace
-
-ValueId multiply_by_weights(Operator& op, ValueId x, ValueId weights) {
-  Draft& draft = op.draft();
-  const std::optional<QuantizedConstant> stored = hybrid_weights(op, weights, 1);
-  if (!stored || stored->levels.size() == 0) {
-    return draft.apply("MatMul", {x, weights});
-  }
-  constexpr double kSteps = 255;
-  constexpr double kLeastScale = 1e-30;  // For a row of zeros.
-  const auto extreme = [&](std::string_view reduction, std::string_view with_zero) {
-    return with_scalar(draft, with_zero, draft.reduce(reduction, x, {-1}, /*keeps_axes=*/true), 0);
-  };
-  const ValueId least = extreme("ReduceMin", "Min");
-  const ValueId range = draft.apply("Sub", {extreme("ReduceMax", "Max"), least});
-  const ValueId scale =
-      with_scalar(draft, "Max", with_scalar(draft, "Div", range, kSteps), kLeastScale);
-  const ValueId lowest = draft.apply("Round", {draft.apply("Div", {least, scale})});
-  const ValueId levels =
-      draft.quantize(draft.apply("Sub", {draft.apply("Div", {x, scale}), lowest}),
-                     {Tensor::scalar(1.0F), Tensor::scalar<uint8_t>(0)});
-
-  // Runtimes have no zero point for each row, so its part of the sums is added afterwards.
-  const ValueId sums =
-      draft.cast(draft.apply("MatMulInteger", {levels, draft.constant(stored->levels, "levels")}),
-                 DType::Float32);
-  const ValueId offsets = draft.apply("Mul", {lowest, draft.constant(column_sums(stored->levels))});
-  const ValueId scaled = draft.apply("Mul", {draft.apply("Add", {sums, offsets}), scale});
-  return draft.apply("Mul", {scaled, draft.constant(stored->quantization.scales, "scale")});
-}
 
 void add_layer_rules(Rules& rules) {
   rules["CONV_2D"] = [](Operator& op) {
@@ -315,6 +281,7 @@ void add_layer_rules(Rules& rules) {
   rules["L2_NORMALIZATION"] = l2_normalization;
   rules["LOCAL_RESPONSE_NORMALIZATION"] = local_response_normalization;
   rules["MEAN"] = mean;
+  rules["NON_MAX_SUPPRESSION_V4"] = rules["NON_MAX_SUPPRESSION_V5"] = padded_suppression;
   rules["SOFTMAX"] = softmax;
   rules["TFLite_Detection_PostProcess"] = detection_post_process;
   rules["TRANSPOSE_CONV"] = transposed_convolution;

@@ -38,7 +38,7 @@ bool copies_levels(std::string_view type) {
 bool has_weights(std::string_view type) {
   return type.find("CONV") != std::string_view::npos || type == "FULLY_CONNECTED" ||
          type == "BATCH_MATMUL" || type == "EMBEDDING_LOOKUP" || type == "GATHER" ||
-         type == "DEQUANTIZE";
+         type == "DEQUANTIZE" || type == "UNIDIRECTIONAL_SEQUENCE_LSTM";
 }
 
 class Translator {
@@ -83,9 +83,9 @@ class Translator {
     return info.quantization && is_level_type(info.dtype) ? &*info.quantization : nullptr;
   }
 
-  static Quantization in_layout(Quantization quantization, Edge x, size_t rank) {
+  Quantization in_layout(Quantization quantization, Edge x) {
     if (x.is_moved && quantization.scales.size() > 1) {
-      quantization.axis = tensorflow::moved_axis(quantization.axis, rank);
+      quantization.axis = tensorflow::moved_axis(quantization.axis, draft()[x.id].shape->size());
     }
     return quantization;
   }
@@ -99,7 +99,7 @@ class Translator {
     Edge real = stored;
     if (const Quantization* quantization = quantization_of(tensor);
         quantization != nullptr && draft().type_of(stored.id) == info.dtype) {
-      real.id = draft().dequantize(stored.id, in_layout(*quantization, stored, info.shape.size()));
+      real.id = draft().dequantize(stored.id, in_layout(*quantization, stored));
     }
     tensors_[tensor] = {stored, real};
   }
@@ -261,7 +261,7 @@ class Translator {
     const TensorInfo& info = file_.tensors()[tensor];
     ValueId id = result.id;
     if (quantization != nullptr && !is_integer(draft().type_of(id))) {
-      id = draft().quantize(id, in_layout(*quantization, result, info.shape.size()));
+      id = draft().quantize(id, in_layout(*quantization, result));
     }
     const DType computed = draft().type_of(id);
     if (computed != info.dtype && computed != DType::Undefined &&

@@ -1,7 +1,10 @@
 // UNIDIRECTIONAL_SEQUENCE_LSTM, as a Scan. ONNX's LSTM cannot clip the cell's state, which every
 // converted Keras layer does, nor project or normalize.
 
+#include <utility>
+
 #include "formats/draft/formulas.h"
+#include "formats/tflite/dynamic_range.h"
 #include "formats/tflite/operator.h"
 #include "support/error.h"
 
@@ -30,11 +33,10 @@ class SequenceLstm {
     if (options_.has_diagonal_recurrence()) {
       fail(ErrorKind::Unsupported, "an LSTM with diagonal recurrent weights is not supported");
     }
-    if (op.input_info(kInputWeights + kForgetGate).dtype != DType::Float32 ||
-        op.input_info(0).dtype != DType::Float32) {
+    if (op.input_info(0).dtype != DType::Float32) {
       fail(ErrorKind::Unsupported,
-           "a quantized LSTM is not supported: it rounds inside its cell in ways that plumb does "
-           "not reproduce. Check the float model");
+           "an LSTM of integers is not supported: it rounds inside its cell in ways that plumb "
+           "does not reproduce. Check the float or the dynamic-range model");
     }
     // Without weights for the input gate, that gate is one less the forget gate.
     for (size_t gate = op.has(kInputWeights) ? kInputGate : kForgetGate; gate <= kOutputGate;
@@ -46,10 +48,9 @@ class SequenceLstm {
   }
 
   ValueId translate() {
-    ValueId terms =
-        outer_.apply("MatMul", {op_.plain(0), outer_.transpose(stacked(kInputWeights), {1, 0})});
+    ValueId terms = product(outer_, op_.plain(0), of_each_gate(kInputWeights));
     if (!is_normalized()) {
-      terms = outer_.apply("Add", {terms, stacked(kBiases)});
+      terms = outer_.apply("Add", {terms, stacked(of_each_gate(kBiases))});
     }
     const Shape time_axis = {options_.is_time_major() ? 0 : 1};
     const ValueIds results = outer_.apply("Scan", {state(kOutputState), state(kCellState), terms},
@@ -66,12 +67,44 @@ class SequenceLstm {
  private:
   bool is_normalized() const { return op_.has(kNormGains + kForgetGate); }
 
-  ValueId stacked(size_t first) {
-    ValueIds parts;
+  std::vector<size_t> of_each_gate(size_t first) const {
+    std::vector<size_t> inputs;
     for (const Gate gate : gates_) {
-      parts.push_back(op_.plain(first + gate));
+      inputs.push_back(first + gate);
+    }
+    return inputs;
+  }
+
+  ValueId stacked(const std::vector<size_t>& inputs) {
+    ValueIds parts;
+    for (const size_t input : inputs) {
+      parts.push_back(op_.plain(input));
     }
     return outer_.concat(parts);
+  }
+
+  /// `x`, a value of `draft`, times these weights side by side.
+  ValueId product(Draft& draft, ValueId x, const std::vector<size_t>& inputs) {
+    ValueIds levels;
+    std::vector<float> scales;
+    for (const size_t input : inputs) {
+      const auto hybrid = op_.hybrid_weights(input, op_.plain(input), 0);
+      if (hybrid && hybrid->levels.rank() == 2) {
+        levels.push_back(outer_.constant(hybrid->levels));
+        const std::span<const float> own = hybrid->quantization.scales.values<float>();
+        for (size_t row = 0; std::cmp_less(row, hybrid->levels.shape()[0]); ++row) {
+          scales.push_back(own[row % own.size()]);
+        }
+      }
+    }
+    const ValueId weights = outer_.transpose(
+        levels.size() == inputs.size() ? outer_.concat(levels) : stacked(inputs), {1, 0});
+    if (levels.size() < inputs.size() || !outer_[weights].constant) {
+      return draft.apply("MatMul", {x, &draft == &body_ ? inner(weights) : weights});
+    }
+    return hybrid_product(draft, x,
+                          {{outer_[weights].constant, {.scales = Tensor::vector(scales)}},
+                           !options_.quantizes_asymmetrically()});
   }
 
   /// A row for each item of the batch.
@@ -82,6 +115,9 @@ class SequenceLstm {
   }
 
   ValueId inner(ValueId outer) {
+    if (const std::optional<QuantizedConstant> stored = outer_.quantized_constant(outer)) {
+      return body_.dequantize(*stored);
+    }
     if (!outer_[outer].constant) {
       fail(ErrorKind::Unsupported, "an LSTM needs constant weights");
     }
@@ -122,7 +158,7 @@ class SequenceLstm {
     if (!op_.has(kProjectionWeights)) {
       return x;
     }
-    x = body_.apply("MatMul", {x, inner(outer_.transpose(op_.plain(kProjectionWeights), {1, 0}))});
+    x = product(body_, x, {kProjectionWeights});
     if (op_.has(kProjectionBias)) {
       x = body_.apply("Add", {x, inner(op_.plain(kProjectionBias))});
     }
@@ -137,8 +173,7 @@ class SequenceLstm {
     const ValueId last_output = parameter("output");
     const ValueId last_cell = parameter("cell");
     const ValueId terms = parameter("terms");
-    const ValueId recurrent = body_.apply(
-        "MatMul", {last_output, inner(outer_.transpose(stacked(kRecurrentWeights), {1, 0}))});
+    const ValueId recurrent = product(body_, last_output, of_each_gate(kRecurrentWeights));
     const ValueIds sums = body_.apply("Split", {body_.apply("Add", {recurrent, terms})},
                                       {{"axis", int64_t{1}}}, gates_.size());
     const auto opening = [&](Gate gate, ValueId cell) {

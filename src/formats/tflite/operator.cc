@@ -36,6 +36,24 @@ std::span<const uint8_t> Operator::custom_options() const {
   return bytes != nullptr ? std::span(bytes->data(), bytes->size()) : std::span<const uint8_t>();
 }
 
+std::optional<QuantizedConstant> Operator::hybrid_weights(size_t input, ValueId weights,
+                                                          int64_t channel_axis) const {
+  std::optional<QuantizedConstant> stored = draft().quantized_constant(weights);
+  const size_t data = type() == "TRANSPOSE_CONV" ? 2 : 0;
+  if (!stored || stored->levels.size() == 0 || input_info(data).dtype != DType::Float32 ||
+      !input_info(input).quantization) {
+    return std::nullopt;
+  }
+  const Quantization& quantization = stored->quantization;
+  const Shape zeros = quantization.zeros.to_int64s();
+  if (stored->levels.dtype() != DType::Int8 || zeros != Shape(zeros.size(), 0) ||
+      (zeros.size() > 1 && quantization.axis != channel_axis)) {
+    fail(ErrorKind::Unsupported,
+         "a {} of floats is supported with float weights, or with symmetric int8 ones", type());
+  }
+  return stored;
+}
+
 ValueId Operator::activated(ValueId x, wire::Activation activation) const {
   switch (activation) {
     case wire::Activation::None:

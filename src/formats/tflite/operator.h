@@ -46,6 +46,11 @@ class Operator : public tensorflow::Step {
     return translation().apply(type, std::move(inputs), std::move(attributes));
   }
 
+  /// What `weights` are stored as, if the operator is a layer of a dynamic-range model. Fails
+  /// unless they are symmetric int8, with any scales along `channel_axis`.
+  std::optional<QuantizedConstant> hybrid_weights(size_t input, ValueId weights,
+                                                  int64_t channel_axis) const;
+
   ValueId activated(ValueId x, wire::Activation activation) const;
   Edge activated(Edge x, wire::Activation activation) const {
     return {activated(x.id, activation), x.is_moved};
@@ -58,10 +63,6 @@ class Operator : public tensorflow::Step {
   const OperatorInfo& info_;
 };
 
-/// `x` times a matrix of weights, which may be quantized while `x` is not. LiteRT then quantizes
-/// each row of `x` by its own range, and so does this.
-ValueId multiply_by_weights(Operator& op, ValueId x, ValueId weights);
-
 using Rule = std::function<Edges(Operator&)>;
 using Rules = std::map<std::string_view, Rule, std::less<>>;
 
@@ -69,5 +70,6 @@ void add_layer_rules(Rules& rules);
 void add_tensor_rules(Rules& rules);
 Edges sequence_lstm(Operator& op);
 Edges detection_post_process(Operator& op);
+Edges padded_suppression(Operator& op);
 
 }  // namespace plumb::tflite

@@ -134,8 +134,8 @@ Edges strided_slice(Operator& op) {
   const auto& options = op.options<wire::StridedSlice>(Options::StridedSlice);
   Edges inputs = op.inputs();
   if (options.has_relative_ends()) {
-    const ValueId ends = op.draft().apply("Add", {op.indices(1), op.indices(2)});
-    inputs[2] = ends;
+    op.require_inputs({1, 2});
+    inputs[2] = op.draft().apply("Add", {op.indices(1), op.indices(2)});
   }
   return op.as("StridedSlice", inputs,
                {{"begin_mask", int64_t{options.begin_mask()}},
@@ -150,6 +150,15 @@ Edges gather(Operator& op) {
   Edges inputs = op.inputs();
   inputs.emplace_back(op.draft().constant(Tensor::scalar(options.axis())));
   return op.as("GatherV2", inputs, {{"batch_dims", int64_t{options.batch_axes()}}});
+}
+
+/// Updates of the same place add up.
+Edges scatter_into_zeros(Operator& op) {
+  Draft& draft = op.draft();
+  op.require_inputs({0, 1, 2});
+  const ValueId zeros = draft.apply("Expand", {draft.scalar(0, op.plain(1)), op.indices(2)});
+  return {draft.apply("ScatterND", {zeros, op.indices(0), op.plain(1)},
+                      {{"reduction", std::string("add")}})};
 }
 
 Rule split(const std::string& type) {
@@ -197,6 +206,7 @@ void add_movement_rules(Rules& rules) {
   rules["CONCATENATION"] = concatenation;
   rules["GATHER"] = gather;
   rules["RESHAPE"] = reshape;
+  rules["SCATTER_ND"] = scatter_into_zeros;
   rules["SPLIT"] = split("Split");
   rules["SPLIT_V"] = split("SplitV");
   rules["STRIDED_SLICE"] = strided_slice;
