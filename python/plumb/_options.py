@@ -1,5 +1,6 @@
 """The keywords of every job. The core reads them by name, and judges their values."""
 
+import json
 import sys
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
@@ -18,6 +19,7 @@ Request: TypeAlias = dict[str, Any]
 Model: TypeAlias = FilePath | bytes | bytearray | memoryview
 Reference: TypeAlias = Model | Callable[..., Any]
 """Another model, or a torch.nn.Module."""
+TargetOptions: TypeAlias = Mapping[str, object] | FilePath
 Progress: TypeAlias = Callable[[str, int, int], object]
 
 Precision: TypeAlias = Literal["fp32", "fp16", "bf16", "int8", "int12", "int16"]
@@ -112,6 +114,8 @@ class QuantizerOptions(ModelOptions, DataOptions, total=False):
     """Round every tensor but the outputs."""
     runtime: Runtime
     """The one that will load the result, whose limits the quantizer and `fix` keep."""
+    target_options: TargetOptions | None
+    """The dict that edgeai-tidl-tools compiles with, or its file. It implies runtime="tidl"."""
 
 
 class JudgeOptions(TypedDict, total=False):
@@ -260,6 +264,7 @@ class InspectKeywords(SourceOptions, DataOptions, total=False):
     """A file for the layers as TIDL would list them, with their MACs and weight errors."""
     weight_bits: int | None
     """Of the weights in that table."""
+    target_options: TargetOptions | None
 
 
 class EvalKeywords(QuantizerOptions, RuntimeOptions, ScoringOptions, PageOptions, total=False):
@@ -310,6 +315,15 @@ def plugins_of(given: Any) -> list[Any]:
     return [Adapter(each) if isinstance(each, Operator) else each for each in plugins]
 
 
+def target_options_of(given: Any) -> Any:
+    """A dict becomes JSON. Paths and NumPy's numbers become text, as the runtimes make them."""
+    if isinstance(given, Mapping):
+        return json.dumps({str(key): value for key, value in given.items()}, default=str)
+    if not is_path(given):
+        raise Error(f"`target_options` must be a dict or a path; found {type(given).__name__}")
+    return given
+
+
 def listener_of(given: Callable[[Report], object]) -> Callable[[Fields], object]:
     return lambda fields: given(Report(fields))
 
@@ -328,6 +342,7 @@ def request_of(function: str, known: Any, options: Mapping[str, Any], **more: An
         ("model", model_of),
         ("reference", reference_of),
         ("plugins", plugins_of),
+        ("target_options", target_options_of),
         ("calibrate", data_of),
         ("data", data_of),
         ("on_report", listener_of),

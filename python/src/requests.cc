@@ -299,7 +299,8 @@ QuantizerOptions Keywords::quantizer() const {
           .activation_bits = integer<int>("activation_bits"),
           .tuning = flag("tuning").value_or(true),
           .quantize_all = flag("quantize_all").value_or(false),
-          .runtime = to_choice(get("runtime"), "runtime", kRuntimes).value_or(Runtime::Plumb)};
+          .runtime = to_choice(get("runtime"), "runtime", kRuntimes).value_or(Runtime::Plumb),
+          .target_options = path("target_options")};
 }
 
 ScoringOptions Keywords::scoring() const {

@@ -43,6 +43,7 @@ void add_quantizer(jobs::Request& request, const v1::QuantizerOptions& given) {
   constexpr std::array<std::string_view, 6> kTargets = {
       "", "tensorrt", "openvino", "onnxruntime", "tidl", "litert"};
   request.target = name_among(kTargets, given.runtime, "runtimes");
+  request.target_options = given.target_options;
   request.calibration = source_of(given.calibrate);
   request.quantizer = {.weight_bits = given.weight_bits,
                        .activation_bits = given.activation_bits,

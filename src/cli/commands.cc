@@ -347,6 +347,7 @@ void declare_inspect(Options& options) {
   options.add(
       "--weight-bits", "N", request.quantizer.weight_bits,
       "The bits of the weights in that table, from 4 to 16. Default: a TIDL config's, or 8.");
+  options.target_options();
   options.data();
 }
 

@@ -121,6 +121,13 @@ void Options::target() {
   choice("--for", names, request_.target, as_given,
          "The runtime that will load the model. The quantizer and the repairs keep its limits, and "
          "a model is written in its form, with advice on loading it.");
+  target_options();
+}
+
+void Options::target_options() {
+  add("--target-options", "FILE", request_.target_options,
+      "The dictionary of options with which edgeai-tidl-tools compiles the model, as JSON or as a "
+      "Python literal. It sets the precision and the quantizer, and implies --for tidl.");
 }
 
 void Options::reference() {

@@ -86,6 +86,7 @@ class Options {
   void precision();
   void quantizer();
   void target();
+  void target_options();
   void reference();
   void verdict();
   void data();

@@ -1,5 +1,7 @@
 #include "jobs/calibrator.h"
 
+#include <fmt/core.h>
+
 #include <algorithm>
 #include <numeric>
 #include <unordered_set>
@@ -11,11 +13,17 @@
 namespace plumb::jobs {
 namespace {
 
-std::unique_ptr<Samples> samples_not_held_out(const Samples& all) {
-  SampleIds ids(all.size());
+/// The samples that calibrate, or null if all of them do.
+std::unique_ptr<Samples> calibrating_subset(const Job& job, const Scheme& scheme,
+                                            const Samples& all) {
+  const std::optional<size_t> most =
+      scheme.is_prescribed ? job.project()->calibration_samples() : std::nullopt;
+  SampleIds ids(std::min(all.size(), most.value_or(all.size())));
   std::iota(ids.begin(), ids.end(), 0);
-  std::erase_if(ids, is_held_out);
-  return std::make_unique<SampleSubset>(all, std::move(ids));
+  if (scheme.holds_out) {
+    std::erase_if(ids, is_held_out);
+  }
+  return ids.size() == all.size() ? nullptr : std::make_unique<SampleSubset>(all, std::move(ids));
 }
 
 std::vector<std::string> places_of(const OpenedSamples& samples) {
@@ -72,15 +80,20 @@ Calibrator::Calibrator(Job& job)
       also_judges_(has_one_data_set(job.request())),
       given_(open_calibration_data(job)),
       scheme_(scheme_of(job, also_judges_ && given_.size() >= kSamplesToHoldOutOfCalibration)),
-      not_held_out_(scheme_.holds_out ? samples_not_held_out(given_) : nullptr),
-      workspace_(job.model().graph, not_held_out_ ? *not_held_out_ : given_, job.pool(),
+      subset_(calibrating_subset(job, scheme_, given_)),
+      workspace_(job.model().graph, subset_ ? *subset_ : given_, job.pool(),
                  job.request().listener.progress, job.request().judging) {}
 
 IntegerPlan Calibrator::quantize(const OpenedSamples* judged) {
   Quantized quantized = plumb::quantize(job_.model().graph, scheme_, workspace_);
   std::vector<std::string>& notes = job_.model().notes;
   notes.insert(notes.end(), quantized.notes.begin(), quantized.notes.end());
-  if (judged != nullptr && !scheme_.holds_out && (also_judges_ || mostly_among(*judged, given_))) {
+  if (subset_ && !scheme_.holds_out) {
+    notes.push_back(
+        fmt::format("only the first {} of {} samples calibrated it, as with {} under these options",
+                    subset_->size(), given_.size(), job_.target().traits().title));
+  } else if (judged != nullptr && !scheme_.holds_out &&
+             (also_judges_ || mostly_among(*judged, given_))) {
     notes.emplace_back(
         "it was judged on the samples that calibrated it, which flatters it; calibrate on others");
   }

@@ -24,7 +24,7 @@ class Calibrator {
   bool also_judges_;
   const OpenedSamples& given_;
   Scheme scheme_;
-  std::unique_ptr<const Samples> not_held_out_;
+  std::unique_ptr<const Samples> subset_;  ///< Null if all of the given samples calibrate.
   Workspace workspace_;
 };
 

@@ -5,6 +5,7 @@
 #include "data/paths.h"
 #include "jobs/inspect.h"
 #include "jobs/validate.h"
+#include "precision/quantized.h"
 #include "targets/targets.h"
 
 namespace plumb::jobs {
@@ -45,6 +46,7 @@ void Job::guard_files() const {
                                    asked.reference ? asked.reference->path : "",
                                    asked.scoring.labels,
                                    asked.scoring.classes,
+                                   asked.target_options,
                                    asked.traces,
                                    asked.dumps.layer_info,
                                    asked.diff.expected,
@@ -72,8 +74,22 @@ void Job::guard_files() const {
   }
 }
 
+void Job::take_target_options() {
+  if (project_) {
+    fail(ErrorKind::Usage, "{} has settings of its own; give <<target-options>> the model itself",
+         request_.model.path);
+  }
+  const Target& target = request_.target.empty() ? target_with(&TargetTraits::takes_options)
+                                                 : target_named(request_.target);
+  refuse_if(!target.traits().takes_options, target.traits().title, "<<target-options>>");
+  project_ = target.open_options(request_.target_options);
+}
+
 void Job::apply_project() {
   project_ = open_project(request_.model.path);
+  if (!request_.target_options.empty()) {
+    take_target_options();
+  }
   if (!project_) {
     return;
   }
@@ -91,12 +107,30 @@ void Job::apply_project() {
 
 void Job::choose_target() {
   const Target* runner = target_running(request_.runtime);
-  if (request_.target.empty() && runner != nullptr) {
+  // Options for a target name it, as `target` does, unless the request asks for floats.
+  const bool is_named_by_options =
+      !request_.target_options.empty() &&
+      (request_.precision.is_integer() || (!request_.precision.format && runner == nullptr));
+  if (is_named_by_options) {
+    target_ = &project_->target();
+  } else if (request_.target.empty() && runner != nullptr) {
     target_ = &runner->delegate(request_.runtime.argument());
   } else if (request_.target.empty() && project_ && request_.precision.is_integer()) {
     target_ = &project_->target();
   } else {
     target_ = &target_named(request_.target);
+  }
+}
+
+void Job::review_model() {
+  if (project_) {
+    note(project_->review(model_));
+  } else if (!target_->traits().has_floats && !request_.precision.format &&
+             request_.traces.empty() && !is_quantized(model_.graph)) {
+    fail(ErrorKind::Usage,
+         "<<for {}>> needs an integer precision or a quantized model; add <<precision int8>>, "
+         "int12 or int16",
+         request_.target);
   }
 }
 

@@ -21,10 +21,10 @@ class Job {
   /// As the user made it.
   const Request& given() const { return given_; }
 
-  /// The request with defaults filled in from a vendor's project, if the model is one.
+  /// The request with defaults filled in from a vendor's project, if there is one.
   const Request& request() const { return request_; }
 
-  /// Null for an ordinary model.
+  /// Null for an ordinary model without a target's options.
   const Project* project() const { return project_.get(); }
 
   /// The one that was named, or else that of the runtime or the project, or else plumb's own.
@@ -33,6 +33,9 @@ class Job {
   Report& report() { return report_; }
   Model& model() { return model_; }
   ThreadPool& pool();
+
+  /// Fails if the model, once read, does not suit the project or the target.
+  void review_model();
 
   /// The data on which the model is checked. Defaults to the calibration data.
   const DataSource& judged_data() const {
@@ -63,6 +66,7 @@ class Job {
 
  private:
   void guard_files() const;
+  void take_target_options();
   void apply_project();
   void choose_target();
 

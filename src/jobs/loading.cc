@@ -71,10 +71,12 @@ void read_model(Job& job, bool only_to_describe) {
   // A project gives the size itself, unless the request does.
   const bool is_resized =
       !request.model.bytes &&
-      (is_prototxt(request.model.path) || (job.project() != nullptr && !request.shapes.empty()));
+      (is_prototxt(request.model.path) ||
+       (job.project() != nullptr && job.project()->has_model() && !request.shapes.empty()));
   job.model() =
       is_resized ? load_caffe_for_data(job, options) : read_source(request.model, options);
   take_outputs(job.model(), request);
+  job.review_model();
 }
 
 void simplify_model(Job& job) {

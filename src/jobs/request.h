@@ -109,8 +109,9 @@ struct Request {
 
   PrecisionRequest precision;
   QuantizerRequest quantizer;
-  DataSource calibration;  ///< It and `data` each default to the other.
-  std::string target;      ///< The name of the runtime or toolchain that will load the model.
+  DataSource calibration;      ///< It and `data` each default to the other.
+  std::string target;          ///< The name of the runtime or toolchain that will load the model.
+  std::string target_options;  ///< A dictionary for that toolchain's compiler, or its file.
 
   std::optional<ModelSource> reference;
   std::optional<double> min_sqnr_db;

@@ -140,7 +140,7 @@ void require_sound_precision(const Request& request) {
   refuse({{"weight-bits", request.quantizer.weight_bits.has_value()},
           {"calibration-cache", !request.output.calibration_cache.empty()},
           {"max-drop", request.repair.max_drop.has_value()},
-          {"for " + request.target, !target.has_floats}},
+          {"for " + request.target, !target.has_floats && precision.format}},
          kWhy);
   refuse({{"layer-precision", has_rule(precision, &NumberFormat::is_integer)}},
          "names integers, which need <<precision int8>>, int12 or int16; a first rule for * can "
@@ -221,7 +221,8 @@ void note_unused_with_floats(std::string_view command, const Request& given,
   const bool makes_model = command == "fix" || command == "convert" || command == "build" ||
                            !given.runtime.choice.empty();
   note_unused({{"calibrate", given.calibration.is_given() && !stands_in},
-               {"for", !given.target.empty() && !makes_model}},
+               {"for", !given.target.empty() && !makes_model},
+               {"target-options", !given.target_options.empty() && given.precision.format}},
               "nothing was quantized", notes);
   const PrecisionRequest& precision = given.precision;
   if (precision.format && precision.format->type != DType::Float16 && precision.layers.empty()) {

@@ -82,6 +82,7 @@ constexpr auto kOptionNames = std::to_array<OptionName>({
     {"scales", "power_of_two"},
     {"shape", "shapes", true},
     {"shorter-side"},
+    {"target-options"},
     {"threads"},
     {"time-limit"},
     {"timeout"},

@@ -46,7 +46,8 @@ struct LayerListing {
 
 class Target;
 
-/// A vendor's file that names a model and says how it is quantized, given in place of the model.
+/// What a user tells a vendor's tools about quantizing a model: a file that also names the model
+/// and is given in its place, or options that are given beside it.
 class Project {
  public:
   virtual ~Project() = default;
@@ -58,6 +59,15 @@ class Project {
 
   /// Whether it names samples too, so that it can serve as data.
   virtual bool has_data() const = 0;
+
+  /// Whether it names the model too.
+  virtual bool has_model() const { return true; }
+
+  /// How many of the samples calibrate, from the first on. Nothing for all of them.
+  virtual std::optional<size_t> calibration_samples() const { return std::nullopt; }
+
+  /// Notes on the project. Fails if it does not suit the model.
+  virtual std::vector<std::string> review(const Model& /*model*/) const { return {}; }
 
   /// How it prepares images.
   virtual ImageOptions images() const = 0;
@@ -85,6 +95,7 @@ struct TargetTraits {
   bool obeys_node_types = true;  ///< It keeps the float32 nodes of a narrow model in float32.
   bool takes_calibration_cache = false;
   bool lists_layers = false;
+  bool takes_options = false;
 };
 
 /// All that is known of one vendor. The defaults describe plumb's own engine.
@@ -107,7 +118,7 @@ class Target {
 
   virtual Advice advise(const Export& /*model*/) const { return {}; }
 
-  /// These three are called only if the matching trait is set.
+  /// These four are called only if the matching trait is set.
   virtual std::string calibration_cache(const IntegerPlan& /*plan*/) const { return ""; }
   virtual std::unique_ptr<Runtime> open_runtime(const RuntimeOptions& /*options*/,
                                                 const TemporaryFolder& /*scratch*/) const {
@@ -116,6 +127,9 @@ class Target {
   virtual LayerListing list_layers(const Graph& /*as_read*/, const std::vector<Operand>& /*inputs*/,
                                    const Scheme& /*scheme*/) const {
     return {};
+  }
+  virtual std::unique_ptr<Project> open_options(const std::string& /*path_or_text*/) const {
+    return nullptr;
   }
 
   /// The target that does the work when the runtime is given that argument, such as a provider.

@@ -12,6 +12,7 @@
 #include "shapes/inspection.h"
 #include "targets/tidl/frames.h"
 #include "targets/tidl/load_network.h"
+#include "targets/tidl/options.h"
 #include "targets/tidl/settings.h"
 
 namespace plumb::fuzz {
@@ -52,6 +53,13 @@ void read_model(const InputFiles& files) {
 }
 
 void read_config(const InputFiles& files) {
+  if (files.front().content.find('{') != std::string::npos) {
+    const tidl::Options options(files.front().path, files.front().content);
+    options.notes();
+    options.settings();
+    options.calibration_frames();
+    return;
+  }
   const tidl::Config config(files.front().path, files.front().content);
   config.notes();
   tidl::named_files(config);

@@ -132,6 +132,9 @@ struct QuantizerOptions {
   bool tuning = true;  ///< Equalization, bias correction and other adjustments, if they help.
   bool quantize_all = false;         ///< Round every tensor but the outputs.
   Runtime runtime = Runtime::Plumb;  ///< For a TIDL import config, Plumb stands for Tidl.
+  /// The options of edgeai-tidl-tools: a dictionary's text, as JSON or as a Python literal, or the
+  /// path of a file that holds it. They set the precision, and imply Runtime::Tidl.
+  std::string target_options = {};
 };
 
 /// What a model and its data may ask for; docs/safety.md describes them. 0 is the default.

@@ -8,6 +8,7 @@
 #include "support/text.h"
 #include "targets/tidl/folding.h"
 #include "targets/tidl/scheme.h"
+#include "targets/tidl/terms.h"
 
 namespace plumb::tidl {
 namespace {
@@ -15,7 +16,10 @@ namespace {
 /// An SQNR above this is only float32 rounding.
 constexpr double kUnchangedDb = 80;
 
-std::string remedy_for(const BorderFold& fold) {
+std::string remedy_for(const BorderFold& fold, const Settings& config) {
+  if (config.options) {
+    return fmt::format("Set {} = 0 in the options.", terms_of(config).fold);
+  }
   return fmt::format("Set foldPreBnConv2D = 0 in the import config, or foldPreBnConv2D = 2{}.",
                      fold.reads_input ? " with inDataPadInTIDL = 1" : "");
 }
@@ -45,11 +49,12 @@ std::vector<BorderError> measure_borders(const IntegerUnderTest& model, const Se
   return errors;
 }
 
-Finding explain_border(const BorderError& error, double rounding_db, const Samples& samples) {
+Finding explain_border(const BorderError& error, const Settings& config, double rounding_db,
+                       const Samples& samples) {
   const BorderFold& fold = error.fold;
   return {.cause = Cause::Padding,
           .node = fold.convolution,
-          .detail = "Conv, folded by foldPreBnConv2D",
+          .detail = fmt::format("Conv, folded by {}", terms_of(config).fold),
           .message = fmt::format(
               "TIDL folds {} into it, and then pads with zeros what is not yet normalized. So the "
               "padding is worth as much as {}, where the model has 0, and the border of its result "
@@ -57,16 +62,16 @@ Finding explain_border(const BorderError& error, double rounding_db, const Sampl
               "{}. Rounding alone leaves them at {}.",
               listed(fold.folded), readable(fold.padding), describe_db(error.score.db),
               describe_db(rounding_db)),
-          .remedy = remedy_for(fold),
+          .remedy = remedy_for(fold, config),
           .sample = samples.load(error.score.sample).origin,
           .nodes = {fold.convolution}};
 }
 
-std::string note_on(const BorderError& error) {
+std::string note_on(const BorderError& error, const Settings& config) {
   return fmt::format(
       "TIDL folds {} into {}, which changes its border; that alone leaves the outputs at {}. {}",
       listed(error.fold.folded), error.fold.convolution, describe_db(error.score.db),
-      remedy_for(error.fold));
+      remedy_for(error.fold, config));
 }
 
 }  // namespace
@@ -90,9 +95,9 @@ std::optional<Verdict> explain_borders(const IntegerUnderTest& model,
     const bool tips_it = &border == &borders.front() && rounding.passes();
     if (result.fails() && (tips_it || border.score.db < result.pass_mark_db() + kMinorDb)) {
       result.findings.push_back(
-          explain_border(border, rounding.score().db, model.workspace().samples()));
+          explain_border(border, *config, rounding.score().db, model.workspace().samples()));
     } else {
-      result.notes.push_back(note_on(border));
+      result.notes.push_back(note_on(border, *config));
     }
   }
   return rounding;
@@ -111,9 +116,8 @@ void stop_folding(IntegerRepair& repair) {
                     .plan;
   repair.changes.push_back(
       {"config", Cause::Padding, borders.front().fold.convolution,
-       fmt::format(
-           "Set foldPreBnConv2D = 0, since the fold's wrong border alone left the outputs at {}.",
-           describe_db(borders.front().score.db))});
+       fmt::format("Set {} = 0, since the fold's wrong border alone left the outputs at {}.",
+                   terms_of(config).fold, describe_db(borders.front().score.db))});
 }
 
 }  // namespace plumb::tidl

@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
 #include <array>
 #include <cmath>
 
@@ -13,6 +14,7 @@
 #include "quantize/quantizer.h"
 #include "support/text.h"
 #include "targets/tidl/scheme.h"
+#include "targets/tidl/terms.h"
 
 namespace plumb::tidl {
 namespace {
@@ -97,12 +99,16 @@ size_t layer_most_changed(const IntegerPlan& before, const IntegerPlan& after,
 /// The scheme of the same config with that flag added. Nothing, if it would be no different.
 std::optional<Scheme> with_flag(Scheme scheme, CalibrationFlag flag) {
   std::optional<Settings> config = config_of(scheme);
-  if (!config || config->has(flag) || (flag == kBiasCalibration && !scheme.tuning)) {
+  if (!config || config->has(flag)) {
+    return std::nullopt;
+  }
+  const std::optional<unsigned> flags = flags_with(*config, flag);
+  if (!flags || ((*flags & kBiasCalibration) != 0 && !scheme.tuning)) {
     return std::nullopt;
   }
   const Calibration before = scheme.calibration;
   const bool is_configs_own = before == calibration_of(*config);
-  config->calibration_flags |= flag;
+  config->calibration_flags = *flags;
   scheme.calibration = is_configs_own ? calibration_of(*config) : before;
   if (is_about_ranges(flag) && scheme.calibration == before) {
     return std::nullopt;
@@ -123,6 +129,20 @@ std::string node_most_changed(const IntegerPlan& before, const IntegerPlan& afte
   return after.graph().node(layout.layers[layer_most_changed(before, after, flag)].node).name;
 }
 
+/// In a dictionary, the true extremes take the place of the other flags, so they are tried last.
+std::vector<FreeRemedy> remedies_for(const Settings& config) {
+  std::vector<FreeRemedy> remedies(kFreeRemedies.begin(), kFreeRemedies.end());
+  std::stable_partition(remedies.begin(), remedies.end(), [&](const FreeRemedy& remedy) {
+    return !config.options || remedy.flag != kTrueExtremes;
+  });
+  return remedies;
+}
+
+std::string describe_added(const Settings& config, CalibrationFlag flag) {
+  return config.options ? "Set " + options_for(config, flag)
+                        : fmt::format("Added {} to calibrationOption", static_cast<unsigned>(flag));
+}
+
 }  // namespace
 
 void add_calibration_flags(IntegerRepair& repair) {
@@ -130,7 +150,9 @@ void add_calibration_flags(IntegerRepair& repair) {
     return repair.model.comparator().compare(lower(plan), repair.before.samples());
   };
   Verdict best = verdict_of(repair.plan);
-  for (const FreeRemedy& remedy : kFreeRemedies) {
+  const Settings config = config_of(repair.plan.scheme).value_or(Settings());
+  const size_t earlier_changes = repair.changes.size();
+  for (const FreeRemedy& remedy : remedies_for(config)) {
     const std::optional<Scheme> scheme = with_flag(repair.plan.scheme, remedy.flag);
     const bool is_enough =
         !repair.has_further_test && best.score().db >= best.tolerance.pass_mark_db + kIntegerAimDb;
@@ -143,11 +165,14 @@ void add_calibration_flags(IntegerRepair& repair) {
     }
     Verdict verdict = verdict_of(plan);
     if (const double gain_db = mean_db(verdict) - mean_db(best); gain_db >= kWorthAFlagDb) {
+      if (config.options && remedy.flag == kTrueExtremes) {
+        repair.changes.resize(earlier_changes);
+      }
       repair.changes.push_back(
           {"config", remedy.cause, node_most_changed(repair.plan, plan, remedy.flag),
-           fmt::format("Added {} to calibrationOption, for {:+.1f} dB: {}. That applies to the "
+           fmt::format("{}, for {:+.1f} dB: {}. That applies to the "
                        "whole model, and changes this layer most.",
-                       static_cast<unsigned>(remedy.flag), gain_db, remedy.description)});
+                       describe_added(config, remedy.flag), gain_db, remedy.description)});
       repair.plan = std::move(plan);
       best = std::move(verdict);
     }
@@ -175,6 +200,7 @@ std::optional<Finding> explain_mean_ranges(const IntegerPlan& plan, Comparator& 
   }
   const Quantizer place = quantizer_of(plan.graph(), plan.layout().tensors[worst].root,
                                        plan.tensors[worst].format.bits);
+  const Settings config = config_of(plan.scheme).value_or(Settings());
   const double peak = plan.source->statistics[worst].range.peak();
   return Finding{
       .cause = Cause::Calibration,
@@ -186,7 +212,9 @@ std::optional<Finding> explain_mean_ranges(const IntegerPlan& plan, Comparator& 
           "at {}.\nConfirmed: with ranges from the true extremes, the outputs are at {}.",
           counted(clipped, "tensor"), place.tensor, readable(peak),
           readable(peak / overshoot(plan, all_params, worst)), describe_db(db)),
-      .remedy = "Add 128 to calibrationOption in the import config.",
+      .remedy = config.options
+                    ? fmt::format("Set {} in the options.", options_for(config, kTrueExtremes))
+                    : "Add 128 to calibrationOption in the import config.",
       .sample = workspace.samples().load(score.sample).origin,
       .nodes = {place.node}};
 }

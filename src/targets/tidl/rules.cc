@@ -7,11 +7,23 @@
 #include "targets/tidl/border.h"
 #include "targets/tidl/remedies.h"
 #include "targets/tidl/scheme.h"
+#include "targets/tidl/terms.h"
 
 namespace plumb::tidl {
 namespace {
 
-constexpr const char* kListWeights = "Add this layer to params16bitNamesList.";
+QuantizerAdvice advice_for(const Settings& config) {
+  const Terms terms = terms_of(config);
+  const std::string list_weights = fmt::format("Add this layer to {}.", terms.wide_weights);
+  return {.widen_weights = list_weights,
+          .widen_tensor = fmt::format("Add its layer to {}.", terms.wide_features),
+          .split_scale = list_weights,
+          .split_depthwise_scale = fmt::format("Add this layer to {}, or {}.", terms.wide_weights,
+                                               how_to_add(config, kDepthwiseByChannel)),
+          .separate = fmt::format("Add this layer to {}.", terms.wide_features),
+          .clip = how_to_add(config, kHistogramRanges),
+          .stop_clipping = how_to_add(config, kTrueExtremes)};
+}
 
 /// Blames a bias so large that the weight scale had to be raised for it to fit its format.
 std::optional<Reason> blame_bias(const PlannedQuantizers& quantizers,
@@ -35,9 +47,10 @@ std::optional<Reason> blame_bias(const PlannedQuantizers& quantizers,
           ? fmt::format("To make room for it, TIDL coarsens the weights' step from {} to {}.",
                         readable(own_step), readable(step))
           : "TIDL gives it one scale, and no more bits than the weights have.";
+  const std::optional<Settings>& config = config_of(scheme);
   return Reason{Cause::RangeMismatch,
                 fmt::format("Its bias reaches {}. {}", readable(bias_peak(exact, layer)), harm),
-                *proof, config_of(scheme) ? kListWeights : "Give this layer 16 bits."};
+                *proof, config ? advice_for(*config).widen_weights : "Give this layer 16 bits."};
 }
 
 void diagnose_config(const IntegerUnderTest& model, CheckResult& result) {
@@ -58,18 +71,12 @@ void diagnose_config(const IntegerUnderTest& model, CheckResult& result) {
 }  // namespace
 
 IntegerRules integer_rules(const Scheme& scheme) {
-  if (!config_of(scheme)) {
+  const std::optional<Settings>& config = config_of(scheme);
+  if (!config) {
     return {.advice = {.split_scale = "Let tuning equalize the layer, or give it 16 bits."},
             .find_reason = blame_bias};
   }
-  return {.advice = {.widen_weights = kListWeights,
-                     .widen_tensor = "Add its layer to outputFeature16bitNamesList.",
-                     .split_scale = kListWeights,
-                     .split_depthwise_scale =
-                         "Add 8 to calibrationOption, or this layer to params16bitNamesList.",
-                     .separate = "Add this layer to outputFeature16bitNamesList.",
-                     .clip = "add 1 to calibrationOption",
-                     .stop_clipping = "add 128 to calibrationOption"},
+  return {.advice = advice_for(*config),
           .remedies = {stop_folding, add_calibration_flags},
           .find_reason = blame_bias,
           .diagnose = diagnose_config};

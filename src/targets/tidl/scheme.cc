@@ -72,10 +72,16 @@ class Device final : public DeviceQuantizer {
     if (!config_) {
       notes.emplace_back(
           "TIDL calibrates a float model in its own way, without plumb's tuning; to rehearse that, "
-          "give the import config as the model");
-    } else if (const std::vector<std::string> names = unmatched_names(plan); !names.empty()) {
+          "give <<target-options FILE>>, or the import config as the model");
+    }
+    if (!config_ && !plan.scheme.symmetric) {
+      notes.emplace_back("TDA4VM and AM68PA have no asymmetric activations");
+    }
+    auto [features, names] = unmatched_names(plan);
+    names.insert(names.end(), features.begin(), features.end());
+    if (!names.empty()) {
       notes.push_back(
-          fmt::format("the config's lists of 16-bit layers name {}, which the model lacks; <<plumb "
+          fmt::format("the lists of 16-bit layers name {}, which the model lacks; <<plumb "
                       "inspect>> with <<csv>> gives the layers' names",
                       listed(names)));
     }
@@ -116,13 +122,13 @@ Scheme scheme_for(const PrecisionRequest& precision, const QuantizerRequest& req
   if (config) {
     scheme = configured(std::move(scheme), request, std::move(*config));
   } else {
-    refuse_if(request.symmetric == false, "TIDL's default style", "asymmetric activations");
-    scheme.symmetric = true;
+    scheme.symmetric = request.symmetric.value_or(true);
     scheme.device = std::make_shared<Device>(std::nullopt);
   }
   scheme.per_channel = request.per_channel.value_or(!scheme.symmetric);
   refuse_if(scheme.symmetric && scheme.per_channel, "TIDL's symmetric style",
-            "per-channel weight scales, but for depthwise layers with calibrationOption 8");
+            "per-channel weight scales, but for depthwise layers with calibrationOption 8 or "
+            "channel_wise_quantization");
   refuse_if(std::any_of(scheme.layers.begin(), scheme.layers.end(),
                         [](const LayerRule& rule) { return rule.format.is_narrow_float(); }),
             "TIDL", "float16 or bfloat16 layers");

@@ -1,9 +1,11 @@
 #pragma once
 
+#include <optional>
 #include <string>
 #include <vector>
 
 #include "graph/image_options.h"
+#include "support/json.h"
 
 namespace plumb::tidl {
 
@@ -26,7 +28,7 @@ enum CalibrationFlag : unsigned {
   kTrueExtremes = 128,
 };
 
-/// What an import config says about quantizing.
+/// What an import config or a dictionary of options says about quantizing.
 struct Settings {
   int weight_bits = 8;  ///< 32 for float.
   int feature_bits = 8;
@@ -40,6 +42,9 @@ struct Settings {
   /// The normalization that the device applies itself, so that its input is raw pixels.
   ImageOptions pictures;
   bool has_byte_pixels = true;
+
+  /// The options of edgeai-tidl-tools as they were given, if these settings come from such.
+  std::optional<Json> options;
 
   bool has(CalibrationFlag flag) const { return (calibration_flags & flag) != 0; }
 };

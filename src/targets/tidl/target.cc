@@ -2,14 +2,15 @@
 
 #include "support/text.h"
 #include "targets/targets.h"
+#include "targets/tidl/advice.h"
 #include "targets/tidl/frames.h"
 #include "targets/tidl/layer_csv.h"
 #include "targets/tidl/load_network.h"
+#include "targets/tidl/options_project.h"
 #include "targets/tidl/project.h"
 #include "targets/tidl/rules.h"
 #include "targets/tidl/scheme.h"
 #include "targets/tidl/traces.h"
-#include "targets/tidl/wide_layers.h"
 
 namespace plumb {
 namespace {
@@ -25,7 +26,11 @@ class ConfigAsData final : public SampleFormat {
 class TidlTarget final : public Target {
  public:
   TargetTraits traits() const override {
-    return {.name = "tidl", .title = "TIDL", .has_floats = false, .lists_layers = true};
+    return {.name = "tidl",
+            .title = "TIDL",
+            .has_floats = false,
+            .lists_layers = true,
+            .takes_options = true};
   }
 
   Scheme scheme_for(const PrecisionRequest& precision,
@@ -37,13 +42,10 @@ class TidlTarget final : public Target {
     return tidl::integer_rules(scheme);
   }
 
-  Advice advise(const Export& model) const override {
-    if (model.plan == nullptr) {
-      return {};
-    }
-    const std::vector<std::string> lines = tidl::config_lines(*model.plan);
-    return {.instructions = {{"For TIDL's import config:", lines}},
-            .json = Json::object({{"tidl", lines}})};
+  Advice advise(const Export& model) const override { return tidl::advise(model); }
+
+  std::unique_ptr<Project> open_options(const std::string& path_or_text) const override {
+    return tidl::open_options(path_or_text);
   }
 
   std::unique_ptr<Project> open_project(const std::string& path) const override {

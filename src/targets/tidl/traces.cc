@@ -1,5 +1,6 @@
 #include "targets/tidl/traces.h"
 
+#include <algorithm>
 #include <map>
 
 #include "candidates/dumps/write_dump.h"
@@ -26,8 +27,8 @@ constexpr DumpConventions kTidlConventions = {
     .has_narrow_floats = false,
     .border_advice =
         "It pads with other values than the model does. If the input's normalization "
-        "was folded into it, set foldPreBnConv2D = 0.",
-    .float_advice = "TIDL does so with writeTraceLevel = 3."};
+        "was folded into it, set foldPreBnConv2D = 0, or advanced_options:pre_batchnorm_fold = 0.",
+    .float_advice = "TIDL does so with writeTraceLevel = 3, or with debug_level = 4."};
 
 using LayerNames = std::map<int64_t, std::string>;
 
@@ -157,6 +158,23 @@ struct TraceFile {
   std::string name;
 };
 
+/// Whether it is what one of several cores computed of a layer, as in "C7x_2_tidl_trace...".
+bool is_one_cores_part(const TraceFile& file) {
+  return glob_matches("*c7x_?_*", lowercase(file.trace.prefix));
+}
+
+/// A part would be judged as a wrong layer. Parts beside the stitched traces are left out.
+void drop_parts(std::vector<TraceFile>& files) {
+  if (std::all_of(files.begin(), files.end(), is_one_cores_part)) {
+    fail(ErrorKind::Unsupported,
+         "{} is from a run on several cores, each of which traces only its part of a layer; stitch "
+         "the traces first, with stitch_multicore_traces.py of edgeai-tidl-tools, or run on one "
+         "core",
+         files.front().path);
+  }
+  std::erase_if(files, is_one_cores_part);
+}
+
 /// Where a layer has both kinds of trace, the floats are kept, since they need no guessing.
 std::vector<TraceFile> list_traces(const std::string& folder) {
   std::map<std::pair<std::string, int64_t>, TraceFile> by_id;
@@ -268,6 +286,7 @@ class TraceFormat final : public DumpFormat {
     if (files.empty()) {
       return false;
     }
+    drop_parts(files);
     name_traces(files, path, options.layer_info, dump.notes);
     dump.samples.push_back({name_of_path(path), [files] { return read_traces(files); }});
     return true;

@@ -123,17 +123,19 @@ void widen_as_configured(IntegerPlan& plan) {
   }
 }
 
-std::vector<std::string> unmatched_names(const IntegerPlan& plan) {
+WideNames unmatched_names(const IntegerPlan& plan) {
   const Settings config = config_of(plan.scheme).value_or(Settings());
-  std::vector<std::string> names;
-  std::copy_if(config.wide_weights.begin(), config.wide_weights.end(), std::back_inserter(names),
+  WideNames names;
+  std::copy_if(config.wide_weights.begin(), config.wide_weights.end(),
+               std::back_inserter(names.weights),
                [&](const std::string& name) { return layer_named(plan, name) == kNone; });
-  std::copy_if(config.wide_features.begin(), config.wide_features.end(), std::back_inserter(names),
+  std::copy_if(config.wide_features.begin(), config.wide_features.end(),
+               std::back_inserter(names.features),
                [&](const std::string& name) { return value_named(plan, name) == kNone; });
   return names;
 }
 
-std::vector<std::string> config_lines(const IntegerPlan& plan) {
+WideNames wide_names(const IntegerPlan& plan) {
   const Scheme& scheme = plan.scheme;
   std::vector<std::string> features;
   for (size_t i = 0; i < plan.tensors.size(); ++i) {
@@ -148,6 +150,12 @@ std::vector<std::string> config_lines(const IntegerPlan& plan) {
       weights.push_back(name_of_layer(plan, plan.layout().layers[i]));
     }
   }
+  return {std::move(features), std::move(weights)};
+}
+
+std::vector<std::string> config_lines(const IntegerPlan& plan) {
+  const Scheme& scheme = plan.scheme;
+  const auto [features, weights] = wide_names(plan);
   const int symmetric_style = scheme.power_of_two ? kPowerOfTwoScales : kFreeScales;
   std::vector<std::string> lines = {
       fmt::format("numParamBits = {}", scheme.weight_bits),
