@@ -3,6 +3,7 @@
 #include <cmath>
 
 #include <utility>
+#include "graph/match.h"
 #include "support/error.h"
 #include "support/text.h"
 
@@ -125,8 +126,12 @@ void IntegerPlan::choose(size_t tensor, const NumberFormat& format, Calibration 
 
 void IntegerPlan::widen(size_t tensor, const NumberFormat& format) {
   choose(tensor, format, scheme.is_prescribed ? scheme.calibration : Calibration::MinMax);
+  // A result that an importer transposes is rounded only after that.
+  const ValueId root = layout().tensors[tensor].root;
+  const NodeMatch transpose = NodeMatch::producer(graph(), root).is("Transpose");
+  const ValueId result = transpose ? transpose.input(0) : root;
   for (size_t i = 0; i < weights.size() && scheme.widens_weights_with_result; ++i) {
-    if (layout().layers[i].result == layout().tensors[tensor].root && !weights[i].is_pinned &&
+    if (layout().layers[i].result == result && !weights[i].is_pinned &&
         weights[i].format.bits < format.bits) {
       set_weights(i, format);
     }

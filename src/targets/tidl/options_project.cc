@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "data/paths.h"
+#include "precision/quantized.h"
 #include "support/error.h"
 #include "targets/targets.h"
 #include "targets/tidl/option_keys.h"
@@ -46,6 +47,11 @@ class OptionsProject final : public Project {
       notes.emplace_back(
           "the model is run as it is quantized; TIDL takes its scales, but plumb does not rehearse "
           "how the device computes with them");
+    } else if (is_quantized(model.graph)) {
+      fail(ErrorKind::Usage,
+           "{}: only the model's weights are stored as integers; give TIDL the float model, or one "
+           "whose activations are quantized too",
+           options_.name());
     } else if (takes_scales()) {
       fail(ErrorKind::Usage,
            "{}: {} is for a model whose activations are quantized, and this one's are floats; give "

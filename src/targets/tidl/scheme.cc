@@ -46,9 +46,7 @@ class Device final : public DeviceQuantizer {
   }
 
   void fuse(IntegerPlan& plan) const override {
-    if (plan.scheme.symmetric) {
-      spare_fused_sums(plan);
-    }
+    spare_fused_sums(plan);
     if (config_) {
       spare_folded_inputs(plan);
     }
@@ -72,7 +70,7 @@ class Device final : public DeviceQuantizer {
     if (!config_) {
       notes.emplace_back(
           "TIDL calibrates a float model in its own way, without plumb's tuning; to rehearse that, "
-          "give <<target-options FILE>>, or the import config as the model");
+          "give its dictionary as the target's options, or the import config as the model");
     }
     if (!config_ && !plan.scheme.symmetric) {
       notes.emplace_back("TDA4VM and AM68PA have no asymmetric activations");

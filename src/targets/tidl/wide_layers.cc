@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include "graph/match.h"
 #include "support/text.h"
 #include "targets/tidl/scheme.h"
 
@@ -54,6 +55,17 @@ ValueId value_named(const IntegerPlan& plan, const std::string& name) {
   const bool is_fused =
       node->op->is("Add") && readers.size() == 1 && graph.node(readers.front()).op->is("Relu");
   return (is_fused ? graph.node(readers.front()) : *node).outputs.front();
+}
+
+/// kNone if it is not rounded. A result that an importer transposes is rounded only after that.
+size_t tensor_named(const IntegerPlan& plan, const std::string& name) {
+  const ValueId id = value_named(plan, name);
+  if (id == kNone) {
+    return kNone;
+  }
+  const std::vector<size_t>& tensor_of = plan.layout().tensor_of;
+  const NodeMatch transpose = NodeMatch::sole_consumer(plan.graph(), id).is("Transpose");
+  return tensor_of[!transpose || tensor_of[id] != kNone ? id : transpose->outputs.front()];
 }
 
 std::string name_of_layer(const IntegerPlan& plan, const WeightedLayer& layer) {
@@ -116,9 +128,8 @@ void widen_as_configured(IntegerPlan& plan) {
   }
   for (const std::string& name : config.wide_features) {
     widen_weights(plan, layer_named(plan, name));
-    const ValueId id = value_named(plan, name);
-    if (id != kNone && plan.layout().tensor_of[id] != kNone) {
-      plan.widen(plan.layout().tensor_of[id], DType::Int16);
+    if (const size_t tensor = tensor_named(plan, name); tensor != kNone) {
+      plan.widen(tensor, DType::Int16);
     }
   }
 }
