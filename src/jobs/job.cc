@@ -125,8 +125,12 @@ void Job::choose_target() {
 void Job::review_model() {
   if (project_) {
     note(project_->review(model_));
-  } else if (!target_->traits().has_floats && !request_.precision.format &&
-             request_.traces.empty() && !is_quantized(model_.graph)) {
+    return;
+  }
+  const bool is_run_as_typed =
+      !request_.precision.format && request_.traces.empty() && report_.command != "inspect";
+  if (is_run_as_typed && !target_named(request_.target).traits().has_floats &&
+      !is_quantized(model_.graph)) {
     fail(ErrorKind::Usage,
          "<<for {}>> needs an integer precision or a quantized model; add <<precision int8>>, "
          "int12 or int16",
