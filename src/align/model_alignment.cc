@@ -33,9 +33,9 @@ bool has_weights(const Node& node) {
 }
 
 /// Walks back from `end` to the values for which `stops`.
-Span span_until(const Graph& graph, const std::vector<bool>& is_data, ValueId end,
-                const std::function<bool(ValueId)>& stops) {
-  Span span{.end = end};
+ModelSpan span_until(const Graph& graph, const std::vector<bool>& is_data, ValueId end,
+                     const std::function<bool(ValueId)>& stops) {
+  ModelSpan span{.end = end};
   std::set<NodeId> nodes;
   std::set<ValueId> seen;
   for (ValueIds pending = {end}; !pending.empty();) {
@@ -121,7 +121,7 @@ class ModelAligner {
     return is_data_[id] && values[id].dtype() == DType::Float32 && values[id].size() > 0;
   }
 
-  double sound_db(const Span& span) const {
+  double sound_db(const ModelSpan& span) const {
     return span.rounds ? std::min(kSoundIntegerDb, sound_db_) : sound_db_;
   }
 
@@ -168,14 +168,14 @@ class ModelAligner {
   void pair(ValueId id, Counterpart match) {
     const Tensor expected = match.in_model_form(reference()[match.position].values);
     found_.values[id] = expected.converted(graph_.value(id).dtype);
-    ++partner_count_[match.position];
+    partner_count_[match.position] += match.scales ? 0 : 1;
     found_.counterparts[id] = std::move(match);
     depth_[id] = 0;
   }
 
   void unpair(ValueId id) {
-    if (counterpart(id)) {
-      --partner_count_[std::exchange(found_.counterparts[id], {}).position];
+    if (const Counterpart old = std::exchange(found_.counterparts[id], {}); old && !old.scales) {
+      --partner_count_[old.position];
     }
   }
 
@@ -221,8 +221,9 @@ class ModelAligner {
     if (best && partner_count_[best.position] > 0) {
       best = {.db = kBrokenDb};
     }
-    for (const size_t position :
-         best.db < kUnscaledDb ? candidates_for(id) : std::vector<size_t>()) {
+    for (const size_t position : best.db < kUnscaledDb && may_be_equalized(id)
+                                     ? candidates_for(id)
+                                     : std::vector<size_t>()) {
       if (Counterpart scaled = reference().compare(values, position, /*fits_scales=*/true);
           scaled.db > std::max(best.db, kAlikeDb) + 2 * kClearlyBetterDb) {
         best = std::move(scaled);
@@ -233,12 +234,23 @@ class ModelAligner {
     return best.db >= kAlikeDb && is_telling && !is_unfinished(id, best) ? best : Counterpart();
   }
 
+  /// Factors that are computed from the data would hold for this sample only.
+  bool may_be_equalized(ValueId id) const {
+    const std::vector<NodeId> nodes = found_.span_before(graph_, id).nodes;
+    return std::none_of(nodes.begin(), nodes.end(), [&](NodeId each) {
+      const Node& node = graph_.node(each);
+      return node.op->is_any({"Mul", "Div"}) && node.inputs[0] != node.inputs[1] &&
+             is_data_[node.inputs[0]] && is_data_[node.inputs[1]] &&
+             !(counterpart(node.inputs[0]) && counterpart(node.inputs[1]));
+    });
+  }
+
   /// What a Q/DQ pair gives is what it was given, however much it loses, or else that after the
   /// ReLU for which the pair's range may stand.
   Counterpart before_rounding(ValueId id) {
-    const Span span = graph_.node(graph_.producer(id)).op->traits().dequantizes
-                          ? found_.span_before(graph_, id)
-                          : Span();
+    const ModelSpan span = graph_.node(graph_.producer(id)).op->traits().dequantizes
+                               ? found_.span_before(graph_, id)
+                               : ModelSpan();
     if (span.nodes.size() != 2 || span.inputs.size() != 1 ||
         !graph_.node(span.nodes.front()).op->traits().quantizes) {
       return {};
@@ -338,7 +350,7 @@ class ModelAligner {
 
   /// Those that have not been tried, at the start and the end of a span. A counterpart with scales
   /// is suspect too, since those may be the fault.
-  ValueIds suspects_in(const Span& span) {
+  ValueIds suspects_in(const ModelSpan& span) {
     ValueIds suspects;
     for (const NodeId node : span.nodes) {
       for (const ValueId id : graph_.node(node).outputs) {
@@ -356,7 +368,7 @@ class ModelAligner {
   /// A wrong tensor cannot be known by its values, but what follows it is right again once it has
   /// been replaced. True if one was found before `end`, and the run goes back to it.
   bool search_before(ValueId end, const Counterpart& match) {
-    const Span span = span_until(graph_, is_data_, end, [&](ValueId id) {
+    const ModelSpan span = span_until(graph_, is_data_, end, [&](ValueId id) {
       return counterpart(id) && !counterpart(id).scales;
     });
     ValueIds suspects = suspects_in(span);
@@ -395,8 +407,16 @@ class ModelAligner {
     if (counterpart(id)) {
       return {{counterpart(id).position, counterpart(id).axes}};
     }
+    // A norm that is spelled in another way can be set right by a tensor that is no counterpart.
+    // So where the span's end is known, it is narrowed only by an operator of the same kind.
+    const Node& node = graph_.node(graph_.producer(id));
+    std::vector<size_t> candidates = candidates_for(id);
+    std::erase_if(candidates, [&](size_t position) {
+      return end_match && end_match.db >= kAlikeDb && reference()[position].op != node.op->type() &&
+             found_.span_before(graph_, id).layer_count == 0;
+    });
     std::vector<Counterpart> replacements;
-    for (const size_t position : candidates_for(id)) {
+    for (const size_t position : candidates) {
       for (const AxisMap& axes :
            axis_maps(reference()[position].values.shape(), found_.values[id].shape())) {
         if (position != end_match.position && replacements.size() < 2 * kMostCandidates) {
@@ -460,7 +480,7 @@ class ModelAligner {
   ModelAlignment found_;
   const std::vector<bool>& is_data_ = found_.is_data;
   std::map<ValueId, size_t> bindings_;  // the counterparts of the inputs and outputs
-  std::vector<size_t> partner_count_;   // by tensor of the reference
+  std::vector<size_t> partner_count_;   // those without scales, by tensor of the reference
   std::vector<size_t> depth_;           // the most layers since a paired tensor, by value
   std::vector<bool> is_tried_;
   std::vector<bool> is_pending_;  // by node
@@ -470,7 +490,7 @@ class ModelAligner {
 
 }  // namespace
 
-Span ModelAlignment::span_before(const Graph& model, ValueId end) const {
+ModelSpan ModelAlignment::span_before(const Graph& model, ValueId end) const {
   return span_until(model, is_data, end,
                     [&](ValueId id) { return static_cast<bool>(counterparts[id]); });
 }

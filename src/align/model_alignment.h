@@ -10,7 +10,7 @@ namespace plumb {
 
 /// The nodes of the model that lead from paired tensors to the next. Each was computed from the
 /// reference's values, so its counterpart's `db` is the error of these nodes alone.
-struct Span {
+struct ModelSpan {
   ValueId end = kNone;
   std::vector<NodeId> nodes;  ///< Those that handle data, in running order.
   ValueIds inputs;
@@ -25,7 +25,7 @@ struct ModelAlignment {
   std::vector<bool> is_data;              ///< Whether each depends on the inputs.
 
   /// The span that ends with a computed value.
-  Span span_before(const Graph& model, ValueId end) const;
+  ModelSpan span_before(const Graph& model, ValueId end) const;
 };
 
 /// A span that rounds to integers is taken to compute what the reference does from this ratio on.

@@ -73,7 +73,8 @@ bool is_rounding_of(const Tensor& stored, const Tensor& original, double step) {
 }
 
 /// The reference's weights in the layout of `stored`, if those are a rounding of them.
-Tensor original_of(const Tensor& stored, double step, const ModelPair& pair, const Span& span) {
+Tensor original_of(const Tensor& stored, double step, const ModelPair& pair,
+                   const ModelSpan& span) {
   for (const NodeId id : stored ? pair.reference_nodes(span) : std::vector<NodeId>()) {
     const Tensor& weights = pair.reference().weights(pair.reference().node(id));
     for (const AxisMap& map :
@@ -142,7 +143,7 @@ std::map<std::string, Range> reference_ranges_of(const ModelPair& pair) {
   const RangeStatistics ranges =
       measure_ranges(pair.reference(), pair.workspace(), pair.workspace().all_samples());
   std::map<std::string, Range> by_name;
-  for (const Span& span : pair.spans()) {
+  for (const ModelSpan& span : pair.spans()) {
     const ReferenceTensor& expected = pair.expected(span);
     const std::string& name = pair.model().value(span.end).name;
     if (expected.id != kNone && !pair.counterpart(span).scales) {
@@ -155,7 +156,7 @@ std::map<std::string, Range> reference_ranges_of(const ModelPair& pair) {
 }
 
 /// Whether a span has an error of its own, apart from the rounding of its tensors.
-bool loses_by_itself(const ModelPair& pair, const Span& span) {
+bool loses_by_itself(const ModelPair& pair, const ModelSpan& span) {
   constexpr double kLosslessDb = 80;
   const Op& op = *pair.main_node(span).op;
   return pair.counterpart(span).db < kLosslessDb && !is_quantize(op) && !is_dequantize(op) &&
@@ -166,8 +167,9 @@ bool loses_by_itself(const ModelPair& pair, const Span& span) {
 
 StoredQuantizers::StoredQuantizers(Graph graph, const ModelPair* pair)
     : graph_(std::move(graph)), pair_(pair) {
-  std::multimap<std::string, const Span*> by_main_node;
-  for (const Span& span : pair != nullptr ? std::span(pair->spans()) : std::span<const Span>()) {
+  std::multimap<std::string, const ModelSpan*> by_main_node;
+  for (const ModelSpan& span :
+       pair != nullptr ? std::span(pair->spans()) : std::span<const ModelSpan>()) {
     if (loses_by_itself(*pair, span)) {
       by_main_node.emplace(pair->main_node(span).name, &span);
     }
@@ -187,7 +189,7 @@ StoredQuantizers::StoredQuantizers(Graph graph, const ModelPair* pair)
   }
 }
 
-void StoredQuantizers::add_span(const Span& span) {
+void StoredQuantizers::add_span(const ModelSpan& span) {
   const Node& node = pair_->main_node(span);
   const bool has_pair = std::any_of(span.nodes.begin(), span.nodes.end(), [&](NodeId id) {
     return is_dequantize(*pair_->model().node(id).op);
@@ -224,7 +226,7 @@ void StoredQuantizers::add_pair(NodeId id, const std::map<std::string, Range>& r
   places_.push_back({.node = id, .params = *params, .clamp = clamp});
 }
 
-bool StoredQuantizers::add_weights(NodeId id, const Span& span) {
+bool StoredQuantizers::add_weights(NodeId id, const ModelSpan& span) {
   const Node& node = graph_.node(id);
   const NodeMatch stored = NodeMatch::producer(graph_, is_layer(node) ? node.inputs[1] : kNone)
                                .has(&Traits::dequantizes);
@@ -256,7 +258,7 @@ bool StoredQuantizers::add_weights(NodeId id, const Span& span) {
 
 Graph StoredQuantizers::edited(const Sites& active, const Substitute& substitute) const {
   Rewrite rewrite(graph_);
-  std::vector<Span> spans;
+  std::vector<ModelSpan> spans;
   for (size_t i = 0; i < places_.size(); ++i) {
     const StoredPlace& place = places_[i];
     if (active.contains(i)) {

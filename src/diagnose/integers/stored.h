@@ -23,7 +23,7 @@ class StoredQuantizers final : public Quantizers {
   StoredQuantizers(Graph graph, const ModelPair* pair);
 
   /// The span that the quantizer at `position` is, or null.
-  const Span* span_of(size_t position) const { return places_[position].span; }
+  const ModelSpan* span_of(size_t position) const { return places_[position].span; }
 
   const std::vector<Quantizer>& all() const override { return quantizers_; }
   const Graph& graph() const override { return graph_; }
@@ -40,7 +40,7 @@ class StoredQuantizers final : public Quantizers {
     Tensor weights;  // the reference's
     size_t axis = 0;
     bool has_one_scale = true;
-    const Span* span = nullptr;
+    const ModelSpan* span = nullptr;
   };
 
   /// The parameters or weights that replace one quantizer's in an experiment.
@@ -51,8 +51,8 @@ class StoredQuantizers final : public Quantizers {
   };
 
   void add_pair(NodeId id, const std::map<std::string, Range>& reference_ranges);
-  bool add_weights(NodeId id, const Span& span);
-  void add_span(const Span& span);
+  bool add_weights(NodeId id, const ModelSpan& span);
+  void add_span(const ModelSpan& span);
   Graph edited(const Sites& active, const Substitute& substitute) const;
 
   Graph graph_;

@@ -85,7 +85,7 @@ Reason stored_reason(Suspect suspect) {
 }
 
 /// A span has no one step or range to blame, only its loss.
-Reason span_reason(const ModelPair& pair, const Span& span) {
+Reason span_reason(const ModelPair& pair, const ModelSpan& span) {
   return {
       .cause = Cause::PrecisionLoss,
       .numbers = fmt::format("On the reference's inputs, its result agrees with that of the "
@@ -180,7 +180,7 @@ class StoredUnderTest final : public EngineUnderTest {
     }
     result.findings = explain_quantizers(
         sensitivity, result.verdict.goal_db(), workspace().samples(), [&](const Effect& effect) {
-          const Span* span = quantizers.span_of(effect.position);
+          const ModelSpan* span = quantizers.span_of(effect.position);
           return span != nullptr ? span_reason(*pair, *span)
                                  : stored_reason(sensitivity.suspect(effect));
         });

@@ -21,7 +21,8 @@ constexpr size_t kMostNodesToBlameOne = 16;
 /// What the outputs must gain, if they still fail, for a difference to count.
 constexpr double kTellingGainDb = 3;
 
-std::string kind_of(const ModelPair& pair, const Span& span, const std::optional<NodeEdit>& edit) {
+std::string kind_of(const ModelPair& pair, const ModelSpan& span,
+                    const std::optional<NodeEdit>& edit) {
   if (edit) {
     return edit->kind;
   }
@@ -34,10 +35,11 @@ std::string kind_of(const ModelPair& pair, const Span& span, const std::optional
 
 /// The spans that are worse than rounding makes them, with those of one kind together. Constants
 /// that float16 has lost are for the precision's own diagnosis, and go to `lost`.
-std::vector<Difference> suspects_of(const ModelPair& pair, bool is_half, std::vector<Span>& lost) {
+std::vector<Difference> suspects_of(const ModelPair& pair, bool is_half,
+                                    std::vector<ModelSpan>& lost) {
   std::vector<Difference> suspects;
   std::map<std::string, size_t> by_kind;
-  for (const Span& span : pair.spans()) {
+  for (const ModelSpan& span : pair.spans()) {
     if (pair.counterpart(span).db >= pair.sound_db(span)) {
       continue;
     }
@@ -60,7 +62,7 @@ std::vector<Difference> suspects_of(const ModelPair& pair, bool is_half, std::ve
 }
 
 std::string node_to_blame(const ModelPair& pair, const Difference& fault, size_t place) {
-  const Span& span = fault.spans[place];
+  const ModelSpan& span = fault.spans[place];
   if (const std::optional<NodeEdit>& edit = fault.edits[place]) {
     return edit->node;
   }
@@ -83,7 +85,7 @@ std::string operators_of(const Graph& graph, const std::vector<NodeId>& nodes) {
 }
 
 /// What differs, where no one edit is known to cure it.
-std::string describe_unexplained(const ModelPair& pair, const Span& span, bool is_whole) {
+std::string describe_unexplained(const ModelPair& pair, const ModelSpan& span, bool is_whole) {
   std::vector<std::string> sentences;
   if (is_whole) {
     sentences.push_back(
@@ -105,7 +107,7 @@ std::string describe_unexplained(const ModelPair& pair, const Span& span, bool i
 
 Finding finding_of(const ModelPair& pair, const Difference& fault) {
   const Graph& graph = pair.model();
-  const Span& span = fault.spans.front();
+  const ModelSpan& span = fault.spans.front();
   const std::optional<NodeEdit>& edit = fault.edits.front();
   const ReferenceTensor& expected = pair.expected(span);
   const bool is_module = find_module_call(pair.reference()) != nullptr;
@@ -174,10 +176,10 @@ Graph with_node_edits(const Graph& graph, const std::map<std::string, const Node
 
 Differences find_differences(const ModelPair& pair, Comparator& comparator, const Score& before) {
   Differences found{.before = before};
-  std::vector<Span> lost;
+  std::vector<ModelSpan> lost;
   const std::vector<Difference> suspects = suspects_of(pair, pair.is_narrow(), lost);
   const auto with = [&](const Sites& chosen) {
-    std::vector<Span> spans = lost;
+    std::vector<ModelSpan> spans = lost;
     for (const size_t position : chosen) {
       spans.insert(spans.end(), suspects[position].spans.begin(), suspects[position].spans.end());
     }
@@ -238,7 +240,7 @@ std::optional<Mended> mend_differences(EngineUnderTest& model, bool only_constan
   const ModelPair pair(source, *model.options().reference, model.workspace(),
                        before.score().sample);
   std::map<std::string, const NodeEdit*> edits;
-  std::vector<Span> grafts;
+  std::vector<ModelSpan> grafts;
   std::vector<Change> changes;
   const Differences found = find_differences(pair, model.comparator(), before.score());
   for (const Difference& fault : found.faults) {

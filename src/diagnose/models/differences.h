@@ -10,7 +10,7 @@ namespace plumb {
 
 /// One fault, in each place that has it.
 struct Difference {
-  std::vector<Span> spans;
+  std::vector<ModelSpan> spans;
   std::vector<std::optional<NodeEdit>> edits;  ///< For each span, if one edit makes it right.
 };
 

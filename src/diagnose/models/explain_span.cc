@@ -20,7 +20,7 @@ constexpr size_t kMostEditedNodes = 32;
 constexpr size_t kMostEditTrials = 200;
 
 /// The span's result from the reference's inputs, perhaps with an edit. Absent if it cannot run.
-Tensor rerun(const ModelPair& pair, const Span& span, const NodeEdit* edit) {
+Tensor rerun(const ModelPair& pair, const ModelSpan& span, const NodeEdit* edit) {
   const OpRunner runner(pair.model(), pair.workspace().pool(), pair.workspace().weights());
   TensorValues values = pair.alignment().values;
   for (const NodeId id : span.nodes) {
@@ -89,7 +89,8 @@ std::string describe_weights(const Tensor& expected, const Tensor& actual) {
       }
     }
   }
-  if (std::string account = account_of(expected, actual, {"the reference's", "the model's"});
+  if (std::string account =
+          account_of(expected, actual, {"the reference's constant", "this constant"});
       !account.empty()) {
     return account;
   }
@@ -124,7 +125,7 @@ bool is_lost_in_half(const Tensor& expected, const Tensor& actual) {
 
 class EditSearch {
  public:
-  EditSearch(const ModelPair& pair, const Span& span)
+  EditSearch(const ModelPair& pair, const ModelSpan& span)
       : pair_(pair),
         span_(span),
         model_(pair.model()),
@@ -294,7 +295,7 @@ class EditSearch {
   }
 
   const ModelPair& pair_;
-  const Span& span_;
+  const ModelSpan& span_;
   const Graph& model_;
   const Graph& reference_;
   std::vector<NodeId> theirs_;
@@ -326,11 +327,11 @@ std::optional<double> share_of_turned_signs(const Tensor& expected, const Tensor
 
 }  // namespace
 
-std::optional<NodeEdit> find_node_edit(const ModelPair& pair, const Span& span) {
+std::optional<NodeEdit> find_node_edit(const ModelPair& pair, const ModelSpan& span) {
   return EditSearch(pair, span).run();
 }
 
-bool differs_beyond_rounding(const ModelPair& pair, const Span& span) {
+bool differs_beyond_rounding(const ModelPair& pair, const ModelSpan& span) {
   constexpr double kMostTurnedShare = 0.15;
   constexpr double kUnrelatedDb = 1;
   const Node& own = pair.main_node(span);
@@ -350,7 +351,7 @@ bool differs_beyond_rounding(const ModelPair& pair, const Span& span) {
   return pair.counterpart(span).db < kUnrelatedDb;
 }
 
-std::string describe_result(const ModelPair& pair, const Span& span) {
+std::string describe_result(const ModelPair& pair, const ModelSpan& span) {
   const Tensor actual = rerun(pair, span, nullptr);
   const Tensor expected = pair.counterpart(span).in_model_form(pair.expected(span).values);
   if (!actual) {

@@ -23,14 +23,14 @@ struct NodeEdit {
 };
 
 /// Tries the reference's attributes, constants and operators, one at a time.
-std::optional<NodeEdit> find_node_edit(const ModelPair& pair, const Span& span);
+std::optional<NodeEdit> find_node_edit(const ModelPair& pair, const ModelSpan& span);
 
 /// Whether a span that rounds is wrong by more than rounding. Rounding can take a weight to zero,
 /// and a quantizer can scale it, but neither turns its sign.
-bool differs_beyond_rounding(const ModelPair& pair, const Span& span);
+bool differs_beyond_rounding(const ModelPair& pair, const ModelSpan& span);
 
 /// A sentence on how the span's result relates to the reference's, if that can be told.
-std::string describe_result(const ModelPair& pair, const Span& span);
+std::string describe_result(const ModelPair& pair, const ModelSpan& span);
 
 /// A line for each node that computes, such as "conv1: Conv, strides [2, 2], 16x3x3x3".
 std::vector<std::string> list_nodes(const Graph& graph, const std::vector<NodeId>& nodes);

@@ -13,8 +13,8 @@ class ModelPair::Graft final : public GraphBuilder {
  public:
   using Names = std::unordered_map<std::string_view, ValueId>;
 
-  Graft(const ModelPair& pair, const Span& span, Rewrite& rewrite, const Names& names, int opset,
-        std::vector<Node>& nodes)
+  Graft(const ModelPair& pair, const ModelSpan& span, Rewrite& rewrite, const Names& names,
+        int opset, std::vector<Node>& nodes)
       : GraphBuilder(opset),
         pair_(pair),
         span_(span),
@@ -101,7 +101,7 @@ class ModelPair::Graft final : public GraphBuilder {
   }
 
   const ModelPair& pair_;
-  const Span& span_;
+  const ModelSpan& span_;
   Rewrite& rewrite_;
   const Names& names_;
   std::vector<Node>& nodes_;
@@ -109,7 +109,7 @@ class ModelPair::Graft final : public GraphBuilder {
   std::map<ValueId, ValueId> copies_;
 };
 
-Graph ModelPair::grafted(const Graph& variant, std::span<const Span> spans) const {
+Graph ModelPair::grafted(const Graph& variant, std::span<const ModelSpan> spans) const {
   constexpr int kAxesAsInputsOpset = 13;
   if (spans.empty()) {
     return variant;
@@ -119,8 +119,8 @@ Graph ModelPair::grafted(const Graph& variant, std::span<const Span> spans) cons
   for (ValueId id = 0; id < variant.values().size(); ++id) {
     names[variant.value(id).name] = id;
   }
-  std::map<NodeId, std::vector<const Span*>> by_writer;
-  for (const Span& span : spans) {
+  std::map<NodeId, std::vector<const ModelSpan*>> by_writer;
+  for (const ModelSpan& span : spans) {
     const auto end = names.find(model_.value(span.end).name);
     if (end != names.end() && variant.producer(end->second) != kNone) {
       by_writer[variant.producer(end->second)].push_back(&span);
@@ -131,7 +131,7 @@ Graph ModelPair::grafted(const Graph& variant, std::span<const Span> spans) cons
   for (const auto& [writer, written] : by_writer) {
     // The old node stays for its other results, if it has any.
     std::vector<Node> nodes = {variant.node(writer)};
-    for (const Span* span : written) {
+    for (const ModelSpan* span : written) {
       const ValueId end = names.at(model_.value(span->end).name);
       *std::find(nodes[0].outputs.begin(), nodes[0].outputs.end(), end) =
           rewrite.add_value(variant.value(end).name, variant.value(end).dtype);

@@ -64,7 +64,7 @@ ModelPair::ModelPair(const Graph& model, const Graph& reference, Workspace& work
   }
 }
 
-const Node& ModelPair::main_node(const Span& span) const {
+const Node& ModelPair::main_node(const ModelSpan& span) const {
   const auto merit = [&](NodeId id) {
     const Op& op = *model_.node(id).op;
     const Traits traits = op.traits();
@@ -81,7 +81,7 @@ const Node& ModelPair::main_node(const Span& span) const {
                                        [&](NodeId a, NodeId b) { return merit(a) < merit(b); }));
 }
 
-ValueId ModelPair::partner_for(const Span& span, ValueId reference_id) const {
+ValueId ModelPair::partner_for(const ModelSpan& span, ValueId reference_id) const {
   ValueId latest = kNone;
   const auto [first, end] = partners_.equal_range(alignment_.reference.position_of(reference_id));
   for (auto entry = first; entry != end; ++entry) {
@@ -94,7 +94,7 @@ ValueId ModelPair::partner_for(const Span& span, ValueId reference_id) const {
   return latest;
 }
 
-std::vector<NodeId> ModelPair::reference_nodes(const Span& span) const {
+std::vector<NodeId> ModelPair::reference_nodes(const ModelSpan& span) const {
   const ValueId end = expected(span).id;
   std::set<NodeId> nodes;
   for (ValueIds pending = end != kNone ? ValueIds{end} : find_module_call(reference_)->inputs;
@@ -114,7 +114,7 @@ Recording ModelPair::expected_values(const Sample& sample, const Replayer& refer
   const Node* call = find_module_call(reference_);
   std::vector<std::string> names =
       call != nullptr ? value_names(reference_, call->inputs) : std::vector<std::string>();
-  for (const Span& span : spans_) {
+  for (const ModelSpan& span : spans_) {
     names.push_back(expected(span).name);
   }
   Recording own = reference.run(workspace_.feed(reference_, sample), names).value_or(Recording());
@@ -124,7 +124,7 @@ Recording ModelPair::expected_values(const Sample& sample, const Replayer& refer
     }
   }
   Recording in_model_form;
-  for (const Span& span : spans_) {
+  for (const ModelSpan& span : spans_) {
     if (const auto found = own.find(expected(span).name); found != own.end()) {
       in_model_form[model_.value(span.end).name] = counterpart(span).in_model_form(found->second);
     }
@@ -140,9 +140,9 @@ std::vector<LayerRow> ModelPair::measure_layers(const Graph& typed) const {
     types[value.name] = value.dtype;
   }
   std::vector<LayerResult> layers;
-  std::vector<const Span*> measured;
+  std::vector<const ModelSpan*> measured;
   std::vector<std::string> names;
-  for (const Span& span : spans_) {
+  for (const ModelSpan& span : spans_) {
     const Value& end = model_.value(span.end);
     if (is_float(end.dtype) && types.contains(end.name)) {
       const auto node = static_cast<NodeId>(&main_node(span) - model_.nodes().data());
@@ -169,7 +169,7 @@ std::vector<LayerRow> ModelPair::measure_layers(const Graph& typed) const {
   }
   std::vector<LayerRow> rows = meter.rows();
   std::map<std::string, std::string> counterparts;
-  for (const Span* span : measured) {
+  for (const ModelSpan* span : measured) {
     counterparts[main_node(*span).name] = expected(*span).node;
   }
   for (LayerRow& row : rows) {

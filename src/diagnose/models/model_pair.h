@@ -25,28 +25,28 @@ class ModelPair {
   bool is_narrow() const { return is_narrow_; }
 
   /// One for each computed tensor that has a counterpart, in running order.
-  const std::vector<Span>& spans() const { return spans_; }
+  const std::vector<ModelSpan>& spans() const { return spans_; }
 
-  const Counterpart& counterpart(const Span& span) const {
+  const Counterpart& counterpart(const ModelSpan& span) const {
     return alignment_.counterparts[span.end];
   }
-  const ReferenceTensor& expected(const Span& span) const {
+  const ReferenceTensor& expected(const ModelSpan& span) const {
     return alignment_.reference[counterpart(span).position];
   }
 
   /// The ratio that the span reaches if it differs from the reference by rounding alone.
-  double sound_db(const Span& span) const {
+  double sound_db(const ModelSpan& span) const {
     return span.rounds ? std::min(kSoundIntegerDb, sound_db_) : sound_db_;
   }
 
   /// The node to name for a span: its layer, or else its last node that computes.
-  const Node& main_node(const Span& span) const;
+  const Node& main_node(const ModelSpan& span) const;
 
   /// The reference's nodes that do the span's work, with those that compute their constants.
-  std::vector<NodeId> reference_nodes(const Span& span) const;
+  std::vector<NodeId> reference_nodes(const ModelSpan& span) const;
 
   /// `variant`, which is the model in any types, with the reference's version of these spans.
-  Graph grafted(const Graph& variant, std::span<const Span> spans) const;
+  Graph grafted(const Graph& variant, std::span<const ModelSpan> spans) const;
 
   /// A row for each span of `typed`, over all samples.
   std::vector<LayerRow> measure_layers(const Graph& typed) const;
@@ -55,7 +55,7 @@ class ModelPair {
   class Graft;
 
   /// The value of the model that a graft takes for one of the reference's, or kNone.
-  ValueId partner_for(const Span& span, ValueId reference_id) const;
+  ValueId partner_for(const ModelSpan& span, ValueId reference_id) const;
   Recording expected_values(const Sample& sample, const Replayer& reference) const;
 
   Workspace& workspace_;
@@ -64,7 +64,7 @@ class ModelPair {
   Graph model_;
   Graph reference_;
   ModelAlignment alignment_;
-  std::vector<Span> spans_;
+  std::vector<ModelSpan> spans_;
   std::multimap<size_t, ValueId> partners_;  // by tensor of the reference, in running order
 };
 
