@@ -138,11 +138,16 @@ class Fitting {
     return map.value_or(AxisMap());
   }
 
-  static ValueId rescaled(Patch& patch, std::string_view type, ValueId x,
-                          const QuantParams& params) {
+  /// Spelled out, since a DequantizeLinear would mark the reference as quantized.
+  static ValueId as_reals(Patch& patch, ValueId levels, const QuantParams& params) {
+    const ValueId x = patch.apply("Cast", {levels}, {{"to", static_cast<int64_t>(DType::Float32)}});
+    return patch.apply("Mul", {patch.apply("Sub", {x, patch.scalar(params.zero_point, x)}),
+                               patch.scalar(params.scale, x)});
+  }
+
+  static ValueId as_levels(Patch& patch, ValueId x, const QuantParams& params) {
     const Tensor zero = Tensor::scalar(params.zero_point).converted(params.type);
-    return patch.apply(type,
-                       {x, patch.constant(Tensor::scalar(params.scale)), patch.constant(zero)});
+    return patch.apply("QuantizeLinear", {x, patch.scalar(params.scale, x), patch.constant(zero)});
   }
 
   ValueId fit_input(ValueId own, ValueId other) {
@@ -160,9 +165,9 @@ class Fitting {
         rewrite_.take_name(own, ":own", converts ? (given ? given->type : DType::Float32) : type);
     rewrite_.set_declared(input, model_.value(other).declared);
     Patch patch(rewrite_, reference_.value(own).name + "/", kAdapterOpset);
-    ValueId x = converts && given ? rescaled(patch, "DequantizeLinear", input, *given) : input;
+    ValueId x = converts && given ? as_reals(patch, input, *given) : input;
     x = layout.inverse().apply(patch, x);
-    x = converts && wanted ? rescaled(patch, "QuantizeLinear", x, *wanted) : x;
+    x = converts && wanted ? as_levels(patch, x, *wanted) : x;
     patch.apply_into(own, "Cast", {x}, {{"to", static_cast<int64_t>(type)}}).insert_before(0);
     return input;
   }

@@ -225,7 +225,8 @@ class ModelAligner {
                                      ? candidates_for(id)
                                      : std::vector<size_t>()) {
       if (Counterpart scaled = reference().compare(values, position, /*fits_scales=*/true);
-          scaled.db > std::max(best.db, kAlikeDb) + 2 * kClearlyBetterDb) {
+          scaled.db >
+          std::max(best.db + 2 * kClearlyBetterDb, sound_db(found_.span_before(graph_, id)))) {
         best = std::move(scaled);
       }
     }
@@ -303,15 +304,18 @@ class ModelAligner {
     constexpr size_t kMostCompared = 6;
     bool is_surpassed = false;
     size_t count = 0;
-    look_ahead(id, found_.values, 0,
-               [&](ValueId later, const TensorValues& values, size_t /*layers*/) {
-                 if (is_comparable(later, values)) {
-                   const Counterpart other = closest(values[later], graph_.value(later).name);
-                   is_surpassed =
-                       other.db > match.db + (other.position == match.position ? 1 : kFarBetterDb);
-                 }
-                 return is_surpassed || ++count == kMostCompared;
-               });
+    const auto is_done = [&](ValueId later, const TensorValues& values, size_t /*layers*/) {
+      if (is_comparable(later, values)) {
+        const Counterpart other = closest(values[later], graph_.value(later).name);
+        const double db = reference().db_of(values[later], match);
+        // A bias that is smaller than the rounding before it makes no gain that could be seen.
+        const bool adds_bias = graph_.node(graph_.producer(later)).op->is("Add") &&
+                               graph_.sole_consumer(id) == graph_.producer(later) && db >= other.db;
+        is_surpassed = db > match.db + (adds_bias ? -1 : 1) || other.db > match.db + kFarBetterDb;
+      }
+      return is_surpassed || ++count == kMostCompared;
+    };
+    look_ahead(id, found_.values, 0, is_done);
     return is_surpassed;
   }
 

@@ -45,7 +45,9 @@ struct ExportedModel {
   std::shared_ptr<const SourceFile> source;  ///< If it is the user's file, unchanged.
 };
 
-/// Another runtime, which runs all the workspace's samples in one build.
+/// Another runtime, which runs all the workspace's samples in one build. A tensor inside one of the
+/// file's operators, such as the boxes that enter its suppression, is computed by plumb from the
+/// runtime's tensors before it.
 class RuntimeCandidate final : public RecordedCandidate {
  public:
   RuntimeCandidate(const ExportedModel& model, RuntimeSession& session, Workspace& workspace);
@@ -53,9 +55,12 @@ class RuntimeCandidate final : public RecordedCandidate {
   std::optional<RuntimeFailure> prepare(const std::vector<ValueId>& values) override;
 
  private:
+  Recording recording_of(size_t sample);
+
   const SourceFile* source_;
   RuntimeSession& session_;
   Workspace& workspace_;
+  std::optional<Engine> inside_;  // from the file's tensors to those that it lacks
 };
 
 }  // namespace plumb

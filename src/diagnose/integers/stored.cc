@@ -4,6 +4,7 @@
 
 #include <cmath>
 
+#include "diagnose/models/explain_span.h"
 #include "graph/match.h"
 #include "graph/rewrite.h"
 #include "measure/figures.h"
@@ -107,9 +108,15 @@ void clamp_only(Rewrite& rewrite, NodeId quantize, Interval clamp) {
   const Graph& graph = rewrite.graph();
   for (const NodeId reader : graph.consumers(graph.node(quantize).outputs.front())) {
     Patch patch(rewrite, graph.node(reader).name + "_");
-    const ValueId raised = patch.apply(
-        "Max", {graph.node(quantize).inputs[0], patch.constant(Tensor::scalar(clamp.low))});
-    patch.apply("Min", {raised, patch.constant(Tensor::scalar(clamp.high))});
+    ValueId x = graph.node(quantize).inputs[0];
+    if (std::isfinite(clamp.low)) {
+      x = patch.apply("Max", {x, patch.constant(Tensor::scalar(clamp.low))});
+    }
+    if (std::isfinite(clamp.high)) {
+      patch.apply("Min", {x, patch.constant(Tensor::scalar(clamp.high))});
+    } else {
+      patch.apply("Identity", {x});
+    }
     patch.name_node(graph.node(reader).name);
     patch.replace({reader});
   }
@@ -138,29 +145,39 @@ void set_weights(Rewrite& rewrite, NodeId layer, const Tensor& weights) {
   rewrite.replace({layer}, {std::move(node)});
 }
 
-/// The ranges of the reference's tensors, by the names of the model's that hold them unscaled.
-std::map<std::string, Range> reference_ranges_of(const ModelPair& pair) {
-  const RangeStatistics ranges =
-      measure_ranges(pair.reference(), pair.workspace(), pair.workspace().all_samples());
-  std::map<std::string, Range> by_name;
+/// For each tensor that a pair gives, by name, the bounds that the reference puts on it there. Most
+/// have none, but a quantizer lets the pair's range stand for a ReLU or a Clip.
+std::map<std::string, Interval> reference_bounds(const ModelPair& pair) {
+  constexpr float kOpenEnd = std::numeric_limits<float>::infinity();
+  std::map<std::string, Interval> bounds;
   for (const ModelSpan& span : pair.spans()) {
-    const ReferenceTensor& expected = pair.expected(span);
-    const std::string& name = pair.model().value(span.end).name;
-    if (expected.id != kNone && !pair.counterpart(span).scales) {
-      by_name[name] = ranges[pair.reference().value(expected.id)].range;
-    } else if (is_float(expected.values.dtype())) {
-      by_name[name] = range_of(pair.alignment().values[span.end]);
+    const Graph& graph = pair.model();
+    if (!is_dequantize(*graph.node(span.nodes.back()).op)) {
+      continue;
     }
+    const ReferenceTensor& expected = pair.expected(span);
+    const bool is_same =
+        span.inputs.size() == 1 &&
+        pair.alignment().counterparts[span.inputs[0]].position == pair.counterpart(span).position;
+    const Range range = range_of(pair.alignment().values[span.end]);
+    const bool may_clamp = !is_same && (expected.id == kNone || expected.op == "Relu" ||
+                                        expected.op == "Clip" || range.min() == 0);
+    bounds[graph.value(span.end).name] = {
+        may_clamp ? static_cast<float>(range.min()) : -kOpenEnd,
+        may_clamp && expected.op != "Relu" ? static_cast<float>(range.max()) : kOpenEnd};
   }
-  return by_name;
+  return bounds;
 }
 
-/// Whether a span has an error of its own, apart from the rounding of its tensors.
+/// Whether a span loses something that is not lost in a pair, which is a quantizer already.
 bool loses_by_itself(const ModelPair& pair, const ModelSpan& span) {
   constexpr double kLosslessDb = 80;
-  const Op& op = *pair.main_node(span).op;
-  return pair.counterpart(span).db < kLosslessDb && !is_quantize(op) && !is_dequantize(op) &&
-         !op.traits().moves_data() && is_float(pair.model().value(span.end).dtype);
+  const Graph& graph = pair.model();
+  const auto is_pair = [&](NodeId id) {
+    return is_quantize(*graph.node(id).op) && params_of_pair(graph, graph.node(id));
+  };
+  return pair.counterpart(span).db < kLosslessDb && is_float(graph.value(span.end).dtype) &&
+         (span.layer_count > 0 || std::none_of(span.nodes.begin(), span.nodes.end(), is_pair));
 }
 
 }  // namespace
@@ -174,11 +191,11 @@ StoredQuantizers::StoredQuantizers(Graph graph, const ModelPair* pair)
       by_main_node.emplace(pair->main_node(span).name, &span);
     }
   }
-  const std::map<std::string, Range> ranges =
-      pair != nullptr ? reference_ranges_of(*pair) : std::map<std::string, Range>();
+  const std::map<std::string, Interval> bounds =
+      pair != nullptr ? reference_bounds(*pair) : std::map<std::string, Interval>();
   for (NodeId id = 0; id < graph_.nodes().size(); ++id) {
     if (is_quantize(*graph_.node(id).op)) {
-      add_pair(id, ranges);
+      add_pair(id, bounds);
     }
     const auto [first, end] = by_main_node.equal_range(graph_.node(id).name);
     for (auto entry = first; entry != end; ++entry) {
@@ -191,32 +208,24 @@ StoredQuantizers::StoredQuantizers(Graph graph, const ModelPair* pair)
 
 void StoredQuantizers::add_span(const ModelSpan& span) {
   const Node& node = pair_->main_node(span);
-  const bool has_pair = std::any_of(span.nodes.begin(), span.nodes.end(), [&](NodeId id) {
-    return is_dequantize(*pair_->model().node(id).op);
-  });
-  // Without weights, all that it loses is lost in its own pairs, which are quantizers already.
-  if (span.layer_count > 0 || !has_pair) {
-    quantizers_.push_back({true, node.name, node.op->type(), pair_->model().value(span.end).name,
-                           packed_weight_bits(node).value_or(8)});
-    places_.push_back({.span = &span});
-  }
+  quantizers_.push_back({span.layer_count > 0, node.name, node.op->type(),
+                         pair_->model().value(span.end).name,
+                         packed_weight_bits(node).value_or(8)});
+  places_.push_back({.span = &span});
 }
 
-void StoredQuantizers::add_pair(NodeId id, const std::map<std::string, Range>& reference_ranges) {
+void StoredQuantizers::add_pair(NodeId id, const std::map<std::string, Interval>& bounds) {
   const Node& node = graph_.node(id);
   const std::optional<QuantParams> params = params_of_pair(graph_, node);
   if (!params) {
     return;
   }
   Interval clamp{params->low(), params->high()};
-  // The range after the pair, which is the one after any ReLU that the quantizer has folded in.
   const std::vector<NodeId>& readers = graph_.consumers(node.outputs.front());
   if (const auto twin =
-          reference_ranges.find(graph_.value(graph_.node(readers.front()).outputs.front()).name);
-      twin != reference_ranges.end()) {
-    const Range& range = twin->second;
-    clamp = {std::min(clamp.low, static_cast<float>(range.min())),
-             std::max(clamp.high, static_cast<float>(range.max()))};
+          bounds.find(graph_.value(graph_.node(readers.front()).outputs.front()).name);
+      twin != bounds.end()) {
+    clamp = {std::min(clamp.low, twin->second.low), std::max(clamp.high, twin->second.high)};
   }
   Quantizer quantizer = quantizer_of(graph_, node.inputs[0], bits_of(params->type));
   if (graph_.producer(node.inputs[0]) == kNone) {
@@ -240,7 +249,12 @@ bool StoredQuantizers::add_weights(NodeId id, const ModelSpan& span) {
       steps.empty() ? Tensor()
                     : original_of(behind_pair(graph_, node.inputs[1]),
                                   *std::max_element(steps.begin(), steps.end()), *pair_, span);
-  if (!original) {
+  // A quantizer that has corrected the bias has made it belong with the rounded weights.
+  constexpr double kRestoredDb = 45;
+  if (!original ||
+      db_with(*pair_, span,
+              {.node = node.name, .input = LayerTraits::kWeights, .constant = original}) <
+          kRestoredDb) {
     return false;
   }
   const int bits = bits_of(graph_.value(dequantize.inputs[0]).dtype);

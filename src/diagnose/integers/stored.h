@@ -13,7 +13,7 @@ namespace plumb {
 /// its DequantizeLinear nodes, and each layer's weights if a reference has their float original.
 ///
 /// A disabled pair still clamps to its range, since exporters fold ReLU into it. The clamp is
-/// widened only as far as the reference's tensor exceeds it.
+/// widened as far as the reference shows that it may be.
 ///
 /// Where the weights are no plain rounding of the reference's, being tuned, packed or quantized at
 /// run time, the quantizer is a whole span, and the reference's version of it disables it.
@@ -50,7 +50,7 @@ class StoredQuantizers final : public Quantizers {
     Tensor weights;
   };
 
-  void add_pair(NodeId id, const std::map<std::string, Range>& reference_ranges);
+  void add_pair(NodeId id, const std::map<std::string, Interval>& bounds);
   bool add_weights(NodeId id, const ModelSpan& span);
   void add_span(const ModelSpan& span);
   Graph edited(const Sites& active, const Substitute& substitute) const;

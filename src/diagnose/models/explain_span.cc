@@ -153,11 +153,10 @@ class EditSearch {
   bool cures(NodeEdit edit) {
     // A span that rounds may pass for sound with any small change, so it has to gain too.
     constexpr double kLeastGainDb = 10;
-    const Tensor result = ++trial_count_ <= kMostEditTrials ? rerun(pair_, span_, &edit) : Tensor();
-    const Counterpart& counterpart = pair_.counterpart(span_);
     edit_ = std::move(edit);
-    return result && pair_.alignment().reference.db_of(result, counterpart) >=
-                         std::max(pair_.sound_db(span_), counterpart.db + kLeastGainDb);
+    return ++trial_count_ <= kMostEditTrials &&
+           db_with(pair_, span_, edit_) >=
+               std::max(pair_.sound_db(span_), pair_.counterpart(span_).db + kLeastGainDb);
   }
 
   bool cures_with(const Node& node, const OpSpec& spec, std::string kind, std::string message) {
@@ -326,6 +325,11 @@ std::optional<double> share_of_turned_signs(const Tensor& expected, const Tensor
 }
 
 }  // namespace
+
+double db_with(const ModelPair& pair, const ModelSpan& span, const NodeEdit& edit) {
+  const Tensor result = rerun(pair, span, &edit);
+  return result ? pair.alignment().reference.db_of(result, pair.counterpart(span)) : kBrokenDb;
+}
 
 std::optional<NodeEdit> find_node_edit(const ModelPair& pair, const ModelSpan& span) {
   return EditSearch(pair, span).run();

@@ -22,6 +22,9 @@ struct NodeEdit {
       false;  ///< The constant is as a conversion to float16 flushes or clamps it.
 };
 
+/// How closely the span's result agrees with the reference's once the edit is made.
+double db_with(const ModelPair& pair, const ModelSpan& span, const NodeEdit& edit);
+
 /// Tries the reference's attributes, constants and operators, one at a time.
 std::optional<NodeEdit> find_node_edit(const ModelPair& pair, const ModelSpan& span);
 

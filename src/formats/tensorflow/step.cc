@@ -55,7 +55,7 @@ ValueId twin_of(Translation& translation, ValueId id, const std::vector<int64_t>
   const ValueId twin = draft.transpose(id, order);
   draft.name(twin, is_plain ? name : name + std::string(kMovedSuffix), is_plain);
   // Its name is in none of the user's scopes.
-  std::string flat = name;
+  std::string flat = name.substr(0, name.find(';', 1));  // TFLite lists all that it has fused.
   std::replace(flat.begin(), flat.end(), '/', '.');
   draft.name_producer(twin, fmt::format("{}({})", is_plain ? "to_nhwc" : "to_nchw", flat));
   draft.stand_for(sources);
