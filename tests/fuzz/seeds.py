@@ -163,6 +163,9 @@ def tflite_seeds(plumb):
         *test_tflite.DYNAMIC_RANGE.values(),
         *map(stored, test_tflite.STORAGE.values()),
         *map(recurrent, ["normalization", "int8 coupled peepholes projection"]),
+        lambda net, _x: tflite_cases.integer_lstm(
+            net, net.input("z", [2, 3, 4], np.int8, scale=0.1)
+        ),
         lambda net, _x: tflite_cases.detector(net),
         lambda net, _x: tflite_cases.detector(net, use_regular_nms=True),
     ]:

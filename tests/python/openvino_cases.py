@@ -260,8 +260,8 @@ def compressed(shape, kind, zeros=None, by=(6, 1), storage=F32):
         if zeros is not None:
             weights = ops.subtract(weights, ops.convert(port(zeros), storage))
         weights = ops.multiply(weights, port((2.0 ** np.round(noise(*by) - 6)).astype(storage)))
-        weights = ops.convert(ops.reshape(weights, [6, 9], False), F32)
-        return ops.matmul(x, weights, False, True)
+        weights = ops.convert(ops.reshape(weights, [6, 18], False), F32)
+        return ops.matmul(ops.tile(x, [2]), weights, False, True)
 
     return build
 
@@ -580,11 +580,11 @@ QUANTIZATION = {
     "fake_quantize-weights": lambda x: ops.matmul(
         x, fake_quantize(255, -BY_CHANNEL[0, :, 0], BY_CHANNEL[0, :, 0])(noise(4, 9)), False, True
     ),
-    "compressed-int8": compressed([6, 9], ov.Type.i8),
-    "compressed-uint8": compressed([6, 9], ov.Type.u8, np.uint8([[3], [200]] * 3)),
-    "compressed-fraction": compressed([6, 9], ov.Type.i8, F32(0.4), by=()),
-    "compressed-uint4": compressed([6, 3, 3], ov.Type.u4, np.uint8(8), (6, 3, 1), np.float16),
-    "compressed-int4": compressed([6, 3, 3], ov.Type.i4, by=(6, 1, 1)),
+    "compressed-int8": compressed([6, 18], ov.Type.i8),
+    "compressed-uint8": compressed([6, 18], ov.Type.u8, np.uint8([[3], [200]] * 3)),
+    "compressed-fraction": compressed([6, 18], ov.Type.i8, F32(0.4), by=()),
+    "compressed-uint4": compressed([6, 3, 6], ov.Type.u4, np.uint8(8), (6, 3, 1), np.float16),
+    "compressed-int4": compressed([6, 3, 6], ov.Type.i4, by=(6, 3, 1)),
 }
 
 CASES = MATH | ARRAYS | WINDOWS | SEQUENCES | DETECTION | QUANTIZATION

@@ -98,6 +98,16 @@ def test_a_model_can_be_cut_at_any_tensor(plumb, path):
     assert_same_outputs(run_onnxruntime(tail, expected), {"logits": expected["logits"]})
 
 
+def test_a_tensor_answers_to_each_of_its_names(plumb, path):
+    x = ops.parameter(IMAGE, F32, name="x")
+    inner = ops.relu(x)
+    inner.output(0).set_names({"17", "a,b", "features"})
+    ov.serialize(model_of(ops.negative(inner), [x]), path)
+    for name in ("17", "features"):
+        outputs = plumb.run(path, {"x": noise(*IMAGE)}, f"--output={name}")
+        assert_same_outputs(outputs, {name: noise(*IMAGE).clip(0)})
+
+
 def test_version_10_calls_tensors_after_their_layers(plumb, path):
     ov.serialize(small_network(), path, version="IR_V10")
     inputs = {"image": noise(1, 3, 12, 12)}

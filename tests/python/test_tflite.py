@@ -1,7 +1,9 @@
 """TFLite files, judged by LiteRT and ONNX Runtime."""
 
+import itertools
 import re
 
+import flatbuffers
 import numpy as np
 import pytest
 from exports import assert_same_outputs, converted, operators_of, run_onnxruntime
@@ -11,12 +13,15 @@ from tflite_cases import (
     QUANTIZED,
     case_model,
     detector,
+    integer_lstm,
     lstm,
     noise,
     small_network,
     sparse_constant,
 )
 from tflite_models import TfliteBuilder, conv, options, run_litert, schema
+
+LEVEL_TYPES = [np.int8, np.uint8, np.int16]
 
 
 @pytest.fixture
@@ -37,21 +42,48 @@ def test_operators_agree_with_litert(plumb, path, name, batch):
     assert_agrees(plumb, path, net.random_inputs(open_size=IMAGE[0]))
 
 
+NOT_IN_LITERT = [
+    ("abs", np.uint8),
+    *((name, np.int16) for name in ("arg_max", "depth_to_space", "hard_swish", "prelu")),
+]
+NEED_THEIR_SCALE = ("reduce_m", "softmax", "logistic", "concatenation", "unpack", "pack", "expand")
 # LiteRT interpolates in tables, and places pixels to 10 bits: up to 5 steps of 65536 / 1024 levels.
 ROUGH_IN_16_BITS = {"softmax": 3, "tanh": 3, "resize_bilinear": 320}
 
 
-@pytest.mark.parametrize("dtype", [np.int8, np.uint8, np.int16])
-@pytest.mark.parametrize("name", QUANTIZED)
+@pytest.mark.parametrize(
+    ("name", "dtype"),
+    [each for each in itertools.product(QUANTIZED, LEVEL_TYPES) if each not in NOT_IN_LITERT],
+)
 def test_quantized_operators_are_within_a_level_of_litert(plumb, path, name, dtype):
-    if (name, dtype) == ("arg_max", np.int16):
-        pytest.skip("LiteRT has no such kernel")
     net = case_model(name, path, dtype=dtype)
     levels = ROUGH_IN_16_BITS.get(re.split(r"[-\[]", name)[0], 1) if dtype == np.int16 else 1
     assert_agrees(plumb, path, net.random_inputs(), "BUILTIN_REF", levels=levels)
 
 
-@pytest.mark.parametrize("dtype", [np.int8, np.uint8, np.int16])
+@pytest.mark.parametrize(
+    "name", [each for each in QUANTIZED if not each.startswith(NEED_THEIR_SCALE)]
+)
+def test_a_result_with_another_scale_is_treated_as_litert_treats_it(plumb, path, name):
+    net = case_model(name, path, dtype=np.int8)
+    for index in net.graph.outputs:
+        if quantization := net.graph.tensors[index].quantization:
+            quantization.scale = quantization.scale * 1.5
+    path.write_bytes(net.to_bytes())
+    inputs = net.random_inputs()
+    assert_same_outputs(plumb.run(path, inputs), run_litert(path, inputs, "BUILTIN_REF"), levels=1)
+
+
+def test_scales_by_channel_follow_their_axis_through_a_transpose(plumb, path):
+    net = TfliteBuilder()
+    stored = net.quantized(noise(4, 4), axis=1)
+    weights = net.op("TRANSPOSE", stored, [1, 0], scale=stored.scale, shape=[4, 4])
+    x = net.input("x", [3, 4], np.int8, scale=0.03)
+    net.save(path, net.op("FULLY_CONNECTED", x, weights, None, scale=0.1))
+    assert_agrees(plumb, path, net.random_inputs(), levels=1)
+
+
+@pytest.mark.parametrize("dtype", LEVEL_TYPES)
 def test_a_model_may_quantize_requantize_and_dequantize(plumb, path, dtype):
     net = TfliteBuilder()
     zero = 0 if dtype == np.int16 else 11
@@ -182,6 +214,14 @@ def test_an_lstm_agrees_with_litert(plumb, path, fields):
     plumb("inspect", path).expect(0, "each run starts with zeros")
 
 
+@pytest.mark.parametrize("clip", [0.0, 0.8])
+def test_an_int8_lstm_is_within_a_level_of_litert(plumb, path, clip):
+    net = TfliteBuilder()
+    x = net.input("x", [2, 20, 4], np.int8, scale=0.04, zero=5)
+    net.save(path, integer_lstm(net, x, cellClip=clip))
+    assert_agrees(plumb, path, net.random_inputs(), levels=1)
+
+
 @pytest.mark.parametrize(
     "fields",
     [
@@ -220,7 +260,7 @@ def saved(path, *arguments, **keywords):
     return net
 
 
-@pytest.mark.parametrize("dtype", [np.float32, np.int8, np.uint8, np.int16])
+@pytest.mark.parametrize("dtype", [np.float32, *LEVEL_TYPES])
 def test_a_network_runs_from_its_file_and_its_engine_with_one_transpose(plumb, path, dtype):
     inputs = saved(path, dtype).random_inputs()
     assert_agrees(plumb, path, inputs, levels=1)
@@ -231,7 +271,7 @@ def test_a_network_runs_from_its_file_and_its_engine_with_one_transpose(plumb, p
     assert {"stem", "depthwise", "project", "sum", "logits"} <= {n.name for n in model.graph.node}
 
 
-@pytest.mark.parametrize("dtype", [np.int8, np.uint8, np.int16])
+@pytest.mark.parametrize("dtype", LEVEL_TYPES)
 def test_quantized_layers_run_on_integers(plumb, path, dtype):
     saved(path, dtype)
     layers = plumb("bench", path, "--layers", "--runs", "1").expect(0).report["layers"]
@@ -279,6 +319,33 @@ def test_unsupported_operators_are_listed_at_once_and_can_be_cut_off(plumb, path
     assert_same_outputs(plumb.run(path, {"x": x}, "--output=start"), {start.name: x.clip(0)})
 
 
+REFUSED = {
+    "not with Tanh": lambda net, x: net.op(
+        "CONV_2D", x, noise(4, 1, 1, 4), None, options=conv(activation="TANH"), shape=IMAGE
+    ),
+    "shuffled weights": lambda net, x: net.op(
+        "FULLY_CONNECTED",
+        x,
+        noise(4, 4),
+        options=options("FullyConnected", weightsFormat=1),
+        shape=[60, 4],
+    ),
+    "symmetric int8": lambda net, x: net.op(
+        "FULLY_CONNECTED", x, net.quantized(noise(4, 4), np.uint8), shape=[60, 4]
+    ),
+    "complex64 values": lambda net, x: net.op("CAST", x, dtype=np.complex64, shape=IMAGE),
+    "edgetpu_compiler": lambda net, x: net.op("edgetpu-custom-op", x, shape=IMAGE),
+    "max_classes_per_detection": lambda net, _x: detector(net, max_classes_per_detection=2)[0],
+}
+
+
+@pytest.mark.parametrize("phrase", REFUSED)
+def test_what_would_differ_from_litert_is_refused(plumb, path, phrase):
+    net = TfliteBuilder()
+    net.save(path, REFUSED[phrase](net, net.input("x", IMAGE)))
+    plumb("build", path, "-o", "m.plumb").expect(2, phrase)
+
+
 def tensor_named(net, name):
     return next(table for table in net.graph.tensors if table.name == name)
 
@@ -313,6 +380,19 @@ def test_a_damaged_file_is_explained(plumb, path, phrase):
     DAMAGE[phrase](net)
     path.write_bytes(net.to_bytes())
     plumb("build", path, "-o", "m.plumb").expect(2, path.name, phrase)
+
+
+def test_tables_that_share_a_long_name_cannot_exhaust_memory(plumb, path):
+    builder = flatbuffers.Builder()
+    shared = schema.TensorT()
+    shared.name = "n" * 100_000
+    offset = shared.Pack(builder)
+    shared.Pack = lambda _builder: offset
+    net = TfliteBuilder()
+    net.graph.tensors = [shared] * 1000
+    builder.Finish(net.model.Pack(builder), file_identifier=b"TFL3")
+    path.write_bytes(builder.Output())
+    plumb("inspect", path).expect(2, "longer than the file")
 
 
 def test_a_file_that_is_cut_short_is_explained(plumb, path):

@@ -212,6 +212,14 @@ QUANTIZED = {
     "relu": lambda net, x: net.op("RELU", x, **scaled(x, 0.7)),
     "relu6": op("RELU6"),
     "leaky_relu": op("LEAKY_RELU", options=options("LeakyRelu", alpha=0.3)),
+    "hard_swish": op("HARD_SWISH"),
+    "abs": op("ABS"),
+    "prelu": with_constant("PRELU", 4),
+    "less": with_constant("LESS", 4, dtype=bool),
+    "tile": op("TILE", [1, 2, 1, 3]),
+    "reverse": op("REVERSE_V2", [2]),
+    "gather_nd": op("GATHER_ND", [[1, 4], [0, 2]]),
+    "depth_to_space": op("DEPTH_TO_SPACE", options=options("DepthToSpace", blockSize=2)),
     "maximum": lambda net, x: net.op("MAXIMUM", x, net.op("RELU6", x)),
     "concatenation-channels": concatenation(-1),
     "concatenation-rows": concatenation(1),
@@ -236,7 +244,7 @@ QUANTIZED = {
     },
 }
 
-ELEMENTWISE = "ABS CEIL COS ELU EXP FLOOR HARD_SWISH NEG RELU_0_TO_1 RELU_N1_TO_1 ROUND SIGN SIN"
+ELEMENTWISE = "CEIL COS ELU EXP FLOOR NEG RELU_0_TO_1 RELU_N1_TO_1 ROUND SIGN SIN"
 COMPARISONS = "EQUAL GREATER GREATER_EQUAL LESS LESS_EQUAL NOT_EQUAL"
 
 CASES = {
@@ -323,10 +331,7 @@ CASES = {
         "SQUEEZE", of=reduction("SUM", [1, 2], True), options=options("Squeeze", squeezeDims=[-2])
     ),
     "expand_dims-list": op("EXPAND_DIMS", [1]),
-    "tile": op("TILE", [1, 2, 1, 3]),
-    "reverse": op("REVERSE_V2", [2]),
     "broadcast_to": op("BROADCAST_TO", [3, *IMAGE]),
-    "gather_nd": op("GATHER_ND", [[1, 4], [0, 2]]),
     "gather-batched": op("GATHER", [[3], [1]], options=options("Gather", axis=2, batchDims=1)),
     "gather-batched_from_end": op(
         "GATHER", [[3], [1]], options=options("Gather", axis=2, batchDims=-1)
@@ -335,7 +340,6 @@ CASES = {
     "one_hot": lambda net, x: net.op(
         "ONE_HOT", integers(net, x), 3, 2.0, -1.0, dtype=F32, options=options("OneHot", axis=1)
     ),
-    "depth_to_space": op("DEPTH_TO_SPACE", options=options("DepthToSpace", blockSize=2)),
     "space_to_depth": op(
         "SPACE_TO_DEPTH", of=op("TILE", [1, 2, 1, 1]), options=options("SpaceToDepth", blockSize=2)
     ),
@@ -357,7 +361,7 @@ NEED_THEIR_BATCH = ("transposed", "broadcast_to", "gather-batched", "scatter_nd"
 
 
 def case_model(name, path, batch=IMAGE[0], dtype=F32):
-    """The case twice: for an input, and for a layer's result, which plumb holds in another order."""
+    """The case twice: for an input, and for a layer's result, which has its channels first."""
     net = TfliteBuilder()
     quantization = {
         F32: {},
@@ -404,6 +408,25 @@ def lstm(net, x, features="", activation="TANH", **fields):
     fields["fusedActivationFunction"] = getattr(Activation, activation)
     settings = options("UnidirectionalSequenceLSTM", **fields)
     return net.op("UNIDIRECTIONAL_SEQUENCE_LSTM", *inputs, options=settings)
+
+
+def integer_lstm(net, x, **fields):
+    """As the converter writes Keras's layer."""
+    random = np.random.default_rng(1)
+    weights = [net.quantized(random.normal(0, 0.5, [6, size])) for size in [4] * 4 + [6] * 4]
+    biases = [net.bias(random.normal(0, 0.5, 6), x, each) for each in weights[:4]]
+    levels = {"dtype": np.int8, "scale": 0.007, "zero": -6}
+    states = [net.tensor([2, 6], **levels), net.tensor([2, 6], np.int16, scale=2**-14)]
+    for state in states:
+        state.table.isVariable = True
+    inputs = [x, *weights, *[None] * 3, *biases, None, None, *states, *[None] * 4]
+    settings = options(
+        "UnidirectionalSequenceLSTM", fusedActivationFunction=Activation.TANH, **fields
+    )
+    y = net.op("UNIDIRECTIONAL_SEQUENCE_LSTM", *inputs, options=settings, **levels)
+    inner = [*(net.tensor([0]) for _ in range(4)), net.tensor([0], **levels)]
+    net.graph.operators[-1].intermediates = [each.index for each in inner]
+    return y
 
 
 def detector(net, has_background=True, **fields):

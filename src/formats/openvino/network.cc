@@ -32,14 +32,19 @@ size_t count_ports(pugi::xml_node layer, const char* side) {
   return count;
 }
 
-/// A tensor may have several names, between commas. The best is the layer's own or, failing that,
-/// the first that is no mere number.
-std::string best_name(std::string_view list, const std::string& layer) {
+/// A tensor may have several names, between commas.
+std::vector<std::string> names_in(std::string_view list) {
   const std::string kComma(1, '\0');  // XML cannot hold it.
   std::vector<std::string> names = split(replaced(list, "\\,", kComma), ",");
   for (std::string& name : names) {
     name = replaced(name, kComma, ",");
   }
+  return names;
+}
+
+/// The layer's own or, failing that, the first that is no mere number.
+std::string best_name(std::string_view list, const std::string& layer) {
+  const std::vector<std::string> names = names_in(list);
   if (names.empty() || std::count(names.begin(), names.end(), layer) > 0) {
     return names.empty() ? "" : layer;
   }
@@ -101,6 +106,7 @@ Network::Network(pugi::xml_node xml, Names& names) {
   }
   connect(xml.child("edges"));
   name_tensors(names.tensors);
+  add_other_names();
   sort();
 }
 
@@ -149,6 +155,18 @@ void Network::name_tensors(NamePool& names) {
           output.name = names.claim(name);
           by_tensor_[output.name] = {position, i};
         }
+      }
+    }
+  }
+}
+
+/// A caller may ask for a tensor by any of its names.
+void Network::add_other_names() {
+  for (size_t position = 0; position < layers_.size(); ++position) {
+    const std::vector<OutputDef>& outputs = layers_[position].outputs;
+    for (size_t i = 0; i < outputs.size(); ++i) {
+      for (const std::string& name : names_in(outputs[i].xml.attribute("names").value())) {
+        by_tensor_.emplace(name, Port{position, i});
       }
     }
   }

@@ -70,6 +70,7 @@ class Network {
  private:
   void connect(pugi::xml_node edges);
   void name_tensors(NamePool& names);
+  void add_other_names();
   void sort();
 
   std::vector<LayerDef> layers_;

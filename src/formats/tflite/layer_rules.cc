@@ -45,6 +45,14 @@ std::string padding_word(wire::Padding padding) {
   return padding == wire::Padding::Same ? "SAME" : "VALID";
 }
 
+/// The weights of a layer in a dynamic-range model: integers, for a result of floats.
+std::optional<QuantizedConstant> hybrid_weights(const Operator& op, ValueId weights,
+                                                int64_t channel_axis) {
+  return op.output_info().dtype == DType::Float32 && !op.input_info(0).quantization
+             ? op.symmetric_weights(1, weights, channel_axis)
+             : std::nullopt;
+}
+
 /// LiteRT has a zero point for the input only in its kernels for groups and for scales by channel.
 bool rounds_symmetrically(const Operator& op, const QuantizedConstant& weights, int64_t groups) {
   const std::vector<double> scales = weights.quantization.scales.to_doubles();
@@ -72,7 +80,7 @@ Edges convolution(Operator& op, const Table& options, const std::vector<int64_t>
 
   const ValueId bias = op.has(2) ? op.plain(2) : kNone;
   ValueId y = kNone;
-  if (const std::optional<QuantizedConstant> hybrid = op.hybrid_weights(1, weights, 0)) {
+  if (const std::optional<QuantizedConstant> hybrid = hybrid_weights(op, weights, 0)) {
     y = hybrid_convolution(draft, x, {*hybrid, rounds_symmetrically(op, *hybrid, groups)},
                            attributes);
     y = bias == kNone ? y : draft.apply("Add", {y, draft.reshape(bias, {shape[0], 1, 1})});
@@ -112,7 +120,7 @@ Edges transposed_convolution(Operator& op) {
   op.require_inputs({0, 1, 2});
   fixed_shape(op, op.plain(1), kImageRank);
   Edge x = op.edge(2);
-  if (op.hybrid_weights(1, op.plain(1), 0)) {
+  if (hybrid_weights(op, op.plain(1), 0)) {
     x = {rounded_pictures(op.draft(), op.moved_value(x, kImageRank)), true};
   }
   const Edge y =
@@ -196,7 +204,7 @@ Edges mean(Operator& op) {
 /// `x` times input 1, which `weights` holds as matrices with a column for each result.
 ValueId multiply_by_weights(Operator& op, ValueId x, ValueId weights, bool rounds_asymmetrically) {
   const auto rank = static_cast<int64_t>(op.rank_of(weights).value_or(0));
-  const std::optional<QuantizedConstant> hybrid = op.hybrid_weights(1, weights, rank - 1);
+  const std::optional<QuantizedConstant> hybrid = hybrid_weights(op, weights, rank - 1);
   return hybrid && rank >= 2 ? hybrid_product(op.draft(), x, {*hybrid, !rounds_asymmetrically})
                              : op.draft().apply("MatMul", {x, weights});
 }
@@ -220,7 +228,7 @@ Edges fully_connected(Operator& op) {
     inputs.push_back(op.plain(2));
   }
   ValueId y = kNone;
-  if (op.rank_of(x) == 2 && !op.hybrid_weights(1, weights, 0)) {
+  if (op.rank_of(x) == 2 && !hybrid_weights(op, weights, 0)) {
     y = draft.apply("Gemm", inputs, {{"transB", int64_t{1}}});
   } else {
     y = multiply_by_weights(op, x, draft.transpose(weights, {1, 0}),

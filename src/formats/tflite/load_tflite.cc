@@ -28,10 +28,32 @@ std::string why_unsupported(const std::string& type) {
   return fmt::format("TFLite's operator {} is not supported", type);
 }
 
-/// These copy levels as they are, even where the file gives their result another scale.
+/// These work on levels as they are, even where the file gives their result another scale.
 bool copies_levels(std::string_view type) {
-  constexpr auto kTypes = std::to_array<std::string_view>(
-      {"EXPAND_DIMS", "MAX_POOL_2D", "RESHAPE", "SLICE", "SQUEEZE", "STRIDED_SLICE", "TRANSPOSE"});
+  constexpr auto kTypes = std::to_array<std::string_view>({"AVERAGE_POOL_2D",
+                                                           "BROADCAST_TO",
+                                                           "DEPTH_TO_SPACE",
+                                                           "EXPAND_DIMS",
+                                                           "GATHER",
+                                                           "GATHER_ND",
+                                                           "MAXIMUM",
+                                                           "MAX_POOL_2D",
+                                                           "MINIMUM",
+                                                           "MIRROR_PAD",
+                                                           "PAD",
+                                                           "PADV2",
+                                                           "RESHAPE",
+                                                           "RESIZE_BILINEAR",
+                                                           "RESIZE_NEAREST_NEIGHBOR",
+                                                           "REVERSE_V2",
+                                                           "SLICE",
+                                                           "SPACE_TO_DEPTH",
+                                                           "SPLIT",
+                                                           "SPLIT_V",
+                                                           "SQUEEZE",
+                                                           "STRIDED_SLICE",
+                                                           "TILE",
+                                                           "TRANSPOSE"});
   return std::find(kTypes.begin(), kTypes.end(), type) != kTypes.end();
 }
 
@@ -121,7 +143,8 @@ class Translator {
       const Shape row = {1, info.shape.empty() ? 1 : info.shape.back()};
       require_within(options_.limits, info.dtype, row);
       variables_.push_back(fmt::format("'{}'", info.name));
-      return {info.dtype, row};
+      const Tensor zero = info.quantization ? info.quantization->zeros : Tensor(info.dtype, {1});
+      return evaluate(draft().make("Expand"), {zero, Tensor::vector(row)}).front();
     }
     if (!value) {
       fail(ErrorKind::Malformed, "tensor '{}' is read, but no operator before has written it",
@@ -251,10 +274,21 @@ class Translator {
       if (results[i].is_moved && op.rank_of(results[i]).value_or(0) < 3) {
         fail(ErrorKind::BadShape, "its inputs and options do not fit together");
       }
-      const size_t scaled_as = copies_levels(info.type) ? info.inputs.front() : info.outputs[i];
-      results[i].id = as_stored(results[i], info.outputs[i], quantization_of(scaled_as));
+      results[i].id = as_stored(results[i], info.outputs[i], rounding_of(info, i));
     }
     return results;
+  }
+
+  /// How the reals of an operator's result become its levels, if it has any.
+  const Quantization* rounding_of(const OperatorInfo& op, size_t output) const {
+    const Quantization* own = quantization_of(op.outputs[output]);
+    if (own == nullptr || !copies_levels(op.type)) {
+      return own;
+    }
+    // Scales by channel may have moved with their axis.
+    const Quantization* inputs =
+        quantization_of(op.type == "SPLIT" ? op.inputs.back() : op.inputs.front());
+    return inputs != nullptr && inputs->scales.size() == 1 ? inputs : own;
   }
 
   ValueId as_stored(Edge result, size_t tensor, const Quantization* quantization) {

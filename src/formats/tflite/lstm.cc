@@ -23,6 +23,11 @@ constexpr size_t kProjectionBias = 17;
 constexpr size_t kOutputState = 18;
 constexpr size_t kCellState = 19;
 
+// In an LSTM of integers: the intermediate tensor for a step's result, and where the 16 bits of a
+// gate's sum saturate.
+constexpr size_t kStepResult = 4;
+constexpr float kLargestSum = 8;
+
 enum Gate : size_t { kInputGate, kForgetGate, kCellGate, kOutputGate };
 
 class SequenceLstm {
@@ -33,10 +38,11 @@ class SequenceLstm {
     if (options_.has_diagonal_recurrence()) {
       fail(ErrorKind::Unsupported, "an LSTM with diagonal recurrent weights is not supported");
     }
-    if (op.input_info(0).dtype != DType::Float32) {
+    if (is_quantized() && (op.input_info(0).dtype != DType::Int8 || is_normalized() ||
+                           op.has(kProjectionWeights) || op.has(kPeepholes + kForgetGate))) {
       fail(ErrorKind::Unsupported,
-           "an LSTM of integers is not supported: it rounds inside its cell in ways that plumb "
-           "does not reproduce. Check the float or the dynamic-range model");
+           "an LSTM of integers is supported for int8, and without peepholes, projection or "
+           "normalization. Check the float or the dynamic-range model");
     }
     // Without weights for the input gate, that gate is one less the forget gate.
     for (size_t gate = op.has(kInputWeights) ? kInputGate : kForgetGate; gate <= kOutputGate;
@@ -50,8 +56,12 @@ class SequenceLstm {
   ValueId translate() {
     ValueId terms = product(outer_, op_.plain(0), of_each_gate(kInputWeights));
     if (!is_normalized()) {
-      terms = outer_.apply("Add", {terms, stacked(of_each_gate(kBiases))});
+      // With a mere list, ONNX Runtime would fuse the two into a quantized Gemm that it cannot
+      // load.
+      terms =
+          outer_.apply("Add", {terms, outer_.unsqueeze(stacked(of_each_gate(kBiases)), {0, 1})});
     }
+    terms = is_quantized() ? outer_.clip(terms, -kLargestSum, kLargestSum) : terms;
     const Shape time_axis = {options_.is_time_major() ? 0 : 1};
     const ValueIds results = outer_.apply("Scan", {state(kOutputState), state(kCellState), terms},
                                           {{"body", step()},
@@ -65,6 +75,7 @@ class SequenceLstm {
   }
 
  private:
+  bool is_quantized() const { return op_.input_info(0).dtype != DType::Float32; }
   bool is_normalized() const { return op_.has(kNormGains + kForgetGate); }
 
   std::vector<size_t> of_each_gate(size_t first) const {
@@ -83,28 +94,39 @@ class SequenceLstm {
     return outer_.concat(parts);
   }
 
-  /// `x`, a value of `draft`, times these weights side by side.
-  ValueId product(Draft& draft, ValueId x, const std::vector<size_t>& inputs) {
-    ValueIds levels;
+  /// These weights side by side, as levels with a scale for each column, if they are all quantized.
+  std::optional<QuantizedConstant> levels_of(const std::vector<size_t>& inputs) {
+    ValueIds parts;
     std::vector<float> scales;
     for (const size_t input : inputs) {
-      const auto hybrid = op_.hybrid_weights(input, op_.plain(input), 0);
-      if (hybrid && hybrid->levels.rank() == 2) {
-        levels.push_back(outer_.constant(hybrid->levels));
-        const std::span<const float> own = hybrid->quantization.scales.values<float>();
-        for (size_t row = 0; std::cmp_less(row, hybrid->levels.shape()[0]); ++row) {
-          scales.push_back(own[row % own.size()]);
-        }
+      const std::optional<QuantizedConstant> stored =
+          op_.symmetric_weights(input, op_.plain(input), 0);
+      if (!stored || stored->levels.rank() != 2) {
+        return std::nullopt;
+      }
+      parts.push_back(outer_.constant(stored->levels));
+      const std::span<const float> own = stored->quantization.scales.values<float>();
+      for (size_t row = 0; std::cmp_less(row, stored->levels.shape()[0]); ++row) {
+        scales.push_back(own[row % own.size()]);
       }
     }
-    const ValueId weights = outer_.transpose(
-        levels.size() == inputs.size() ? outer_.concat(levels) : stacked(inputs), {1, 0});
-    if (levels.size() < inputs.size() || !outer_[weights].constant) {
-      return draft.apply("MatMul", {x, &draft == &body_ ? inner(weights) : weights});
+    const Tensor& levels = outer_[outer_.transpose(outer_.concat(parts), {1, 0})].constant;
+    if (!levels) {
+      fail(ErrorKind::BadShape, "the weights of its gates differ in shape");
     }
-    return hybrid_product(draft, x,
-                          {{outer_[weights].constant, {.scales = Tensor::vector(scales)}},
-                           !options_.quantizes_asymmetrically()});
+    return QuantizedConstant{
+        levels, {Tensor::vector(scales), Tensor(DType::Int8, {std::ssize(scales)}), 1}};
+  }
+
+  /// `x`, a value of `draft`, times these weights side by side.
+  ValueId product(Draft& draft, ValueId x, const std::vector<size_t>& inputs) {
+    if (const std::optional<QuantizedConstant> stored = levels_of(inputs)) {
+      return is_quantized()
+                 ? draft.apply("MatMul", {x, draft.dequantize(*stored)})
+                 : hybrid_product(draft, x, {*stored, !options_.quantizes_asymmetrically()});
+    }
+    const ValueId weights = outer_.transpose(stacked(inputs), {1, 0});
+    return draft.apply("MatMul", {x, &draft == &body_ ? inner(weights) : weights});
   }
 
   /// A row for each item of the batch.
@@ -126,8 +148,28 @@ class SequenceLstm {
 
   ValueId clipped(ValueId x, float bound) { return bound > 0 ? body_.clip(x, -bound, bound) : x; }
 
+  /// `x` rounded to the levels of one tensor, which are then taken for another's.
+  ValueId rounded(ValueId x, const TensorInfo& written, const TensorInfo& read) {
+    for (const TensorInfo* tensor : {&written, &read}) {
+      if (!tensor->quantization || tensor->quantization->scales.size() != 1) {
+        fail(ErrorKind::Malformed, "tensor '{}' needs one scale", tensor->name);
+      }
+    }
+    return body_.dequantize(body_.quantize(x, *written.quantization), *read.quantization);
+  }
+
+  /// The cell's state saturates at the ends of its 16 bits. Its steps are too fine to matter.
+  float cell_bound() const {
+    const std::optional<Quantization>& cell = op_.input_info(kCellState).quantization;
+    if (!is_quantized() || !cell) {
+      return options_.cell_clip();
+    }
+    const float largest = cell->scales.values<float>().front() * INT16_MAX;
+    return options_.cell_clip() > 0 ? std::min(options_.cell_clip(), largest) : largest;
+  }
+
   ValueId activated(ValueId x) {
-    if (options_.activation() == wire::Activation::Tanh) {
+    if (options_.activation() == wire::Activation::Tanh || is_quantized()) {
       return body_.apply("Tanh", {x});
     }
     if (options_.activation() != wire::Activation::Relu) {
@@ -186,10 +228,16 @@ class SequenceLstm {
     const ValueId old = body_.apply("Mul", {kept, last_cell});
     const ValueId fresh =
         body_.apply("Mul", {admitted, activated(gate_sum(kCellGate, sums, kNone))});
-    const ValueId cell = clipped(body_.apply("Add", {old, fresh}), options_.cell_clip());
+    const ValueId cell = clipped(body_.apply("Add", {old, fresh}), cell_bound());
     const ValueId output =
         projected(body_.apply("Mul", {opening(kOutputGate, cell), activated(cell)}));
-    return std::move(body_).finish_body({output, cell, output});
+    if (!is_quantized()) {
+      return std::move(body_).finish_body({output, cell, output});
+    }
+    const TensorInfo& own = op_.inner_info(kStepResult);
+    const ValueId fed_back = rounded(output, own, op_.input_info(kOutputState));
+    const ValueId given = rounded(output, own, op_.output_info());
+    return std::move(body_).finish_body({fed_back, cell, given});
   }
 
   Operator& op_;

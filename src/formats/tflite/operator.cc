@@ -24,6 +24,15 @@ const TensorInfo& Operator::input_info(size_t input) const {
   return file_.tensors()[info_.inputs[input]];
 }
 
+const TensorInfo& Operator::inner_info(size_t position) const {
+  const flatbuffers::Vector<int32_t>* inner = info_.def->inner_tensors();
+  if (inner == nullptr || position >= inner->size() ||
+      static_cast<size_t>(inner->Get(position)) >= file_.tensors().size()) {
+    fail(ErrorKind::Malformed, "it lacks intermediate tensor {}, which it needs", position);
+  }
+  return file_.tensors()[inner->Get(position)];
+}
+
 const void* Operator::options_table(wire::Options kind) const {
   // A table without fields: a vtable of 4 bytes, for a table of 4 that lies 4 bytes after it.
   alignas(int32_t) static constexpr std::array<uint8_t, 8> kEmpty = {4, 0, 4, 0, 4, 0, 0, 0};
@@ -36,12 +45,10 @@ std::span<const uint8_t> Operator::custom_options() const {
   return bytes != nullptr ? std::span(bytes->data(), bytes->size()) : std::span<const uint8_t>();
 }
 
-std::optional<QuantizedConstant> Operator::hybrid_weights(size_t input, ValueId weights,
-                                                          int64_t channel_axis) const {
+std::optional<QuantizedConstant> Operator::symmetric_weights(size_t input, ValueId weights,
+                                                             int64_t channel_axis) const {
   std::optional<QuantizedConstant> stored = draft().quantized_constant(weights);
-  const size_t data = type() == "TRANSPOSE_CONV" ? 2 : 0;
-  if (!stored || stored->levels.size() == 0 || input_info(data).dtype != DType::Float32 ||
-      !input_info(input).quantization) {
+  if (!stored || stored->levels.size() == 0 || !input_info(input).quantization) {
     return std::nullopt;
   }
   const Quantization& quantization = stored->quantization;
@@ -49,7 +56,7 @@ std::optional<QuantizedConstant> Operator::hybrid_weights(size_t input, ValueId 
   if (stored->levels.dtype() != DType::Int8 || zeros != Shape(zeros.size(), 0) ||
       (zeros.size() > 1 && quantization.axis != channel_axis)) {
     fail(ErrorKind::Unsupported,
-         "a {} of floats is supported with float weights, or with symmetric int8 ones", type());
+         "this {} is supported with float weights, or with symmetric int8 ones", type());
   }
   return stored;
 }

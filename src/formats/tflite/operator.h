@@ -31,6 +31,7 @@ class Operator : public tensorflow::Step {
 
   const TensorInfo& input_info(size_t input) const;
   const TensorInfo& output_info() const { return file_.tensors()[info_.outputs.front()]; }
+  const TensorInfo& inner_info(size_t position) const;
   size_t output_count() const { return info_.outputs.size(); }
 
   /// Its options, if they are of that kind, and otherwise the defaults.
@@ -46,10 +47,10 @@ class Operator : public tensorflow::Step {
     return translation().apply(type, std::move(inputs), std::move(attributes));
   }
 
-  /// What `weights` are stored as, if the operator is a layer of a dynamic-range model. Fails
-  /// unless they are symmetric int8, with any scales along `channel_axis`.
-  std::optional<QuantizedConstant> hybrid_weights(size_t input, ValueId weights,
-                                                  int64_t channel_axis) const;
+  /// What `weights`, which come from `input`, are stored as, if they are quantized. Fails unless
+  /// they are symmetric int8, with any scales along `channel_axis`.
+  std::optional<QuantizedConstant> symmetric_weights(size_t input, ValueId weights,
+                                                     int64_t channel_axis) const;
 
   ValueId activated(ValueId x, wire::Activation activation) const;
   Edge activated(Edge x, wire::Activation activation) const {
