@@ -140,6 +140,7 @@ REFUSED = {
     ),
     "output 1 of MaxPool": lambda x: pool("MaxPool", 8)(x).get_node(),
     "booleans only": lambda x: ops.bitwise_not(ops.convert(x, np.int32)),
+    "perhaps only because": lambda x: ops.shuffle_channels(ops.grn(x, 0.1), 1, 2),
     "kept between runs": lambda x: ops.read_value(x, "state"),
 }
 

@@ -308,13 +308,12 @@ def test_unsupported_operators_are_listed_at_once_and_can_be_cut_off(plumb, path
     y = start = net.op("RELU", net.input("x", IMAGE), name="start", shape=IMAGE)
     y = net.op("MyOwnOperator", y, name="first", shape=IMAGE)
     y = net.op("CONV_2D", y, noise(4, 1, 1, 4), noise(4), options=conv(), shape=IMAGE)
-    y = net.op("FlexErf", y, name="second", shape=IMAGE)
+    y = net.op("FlexErf", net.op("ZEROS_LIKE", y, shape=IMAGE), name="second", shape=IMAGE)
     y = net.op("MATRIX_DIAG", net.op("SOFTMAX", y, shape=IMAGE), name="third", shape=[*IMAGE, 4])
     net.save(path, y)
     reply = plumb("build", path, "-o", "m.plumb")
     reply.expect(2, "MyOwnOperator", "TFLITE_BUILTINS", "MATRIX_DIAG", "first", "second", "third")
-    assert "CONV_2D" not in reply.text
-    assert "SOFTMAX" not in reply.text
+    assert len(re.findall(r"'\w+'", reply.stderr)) == 3
     x = noise(*IMAGE)
     assert_same_outputs(plumb.run(path, {"x": x}, "--output=start"), {start.name: x.clip(0)})
 

@@ -205,6 +205,15 @@ ValueId Draft::pick(ValueId x, const std::vector<int64_t>& positions) {
   return apply("Gather", {x, integers(positions)});
 }
 
+std::optional<std::string> Draft::refusal_for(const Error& error, const ValueIds& inputs) const {
+  if (!are_typed(inputs)) {
+    return fmt::format("{} (perhaps only because an unsupported node comes before it)",
+                       error.what());
+  }
+  return error.kind() == ErrorKind::Unsupported ? std::optional<std::string>(error.what())
+                                                : std::nullopt;
+}
+
 void Draft::demand(ValueId id, Shape shape) {
   while (id != kNone && !values_[id].facts.shape) {
     values_[id].facts.shape = shape;

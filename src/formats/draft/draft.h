@@ -1,12 +1,14 @@
 #pragma once
 
 #include <deque>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
 
 #include "formats/draft/facts.h"
 #include "ops/builder.h"
+#include "support/error.h"
 
 namespace plumb {
 
@@ -74,6 +76,10 @@ class Draft final : public GraphBuilder {
   /// The reference stays valid while the draft grows. The type is Undefined past an unsupported
   /// node.
   const Facts& operator[](ValueId id) const { return values_.at(id).facts; }
+
+  /// What to list for a node whose rule failed on these inputs. Nothing if the failure is the
+  /// file's fault, which cannot be told past an unsupported node.
+  std::optional<std::string> refusal_for(const Error& error, const ValueIds& inputs) const;
 
   /// Fills in unknown dimensions of `id`, and of the input that it comes from, with those that a
   /// consumer requires. This gives a shape to a placeholder that has none.

@@ -34,21 +34,30 @@ const Rules& known_rules() {
   return rules;
 }
 
-const Rule& rule_for(const LayerDef& def) {
+/// Empty if there is a rule for the layer.
+std::string why_unknown(const LayerDef& def) {
   if (def.type == "ReadValue") {
-    fail(ErrorKind::Unsupported,
-         "state that is kept between runs is not supported; export the model without it, as with "
-         "optimum-cli's --disable-stateful");
+    return "state that is kept between runs is not supported; export the model without it, as with "
+           "optimum-cli's --disable-stateful";
   }
-  const auto rule = known_rules().find(def.type);
-  if (rule == known_rules().end()) {
-    fail(ErrorKind::Unsupported, "OpenVINO's operation {} is not supported", def.type);
+  if (!known_rules().contains(def.type)) {
+    return fmt::format("OpenVINO's operation {} is not supported", def.type);
   }
   if (def.version < 1 || def.version > kLatestKnownOpset) {
-    fail(ErrorKind::Unsupported, "{} is supported up to opset{}, and not in '{}'", def.type,
-         kLatestKnownOpset, def.xml.attribute("version").value());
+    return fmt::format("{} is supported up to opset{}, and not in '{}'", def.type,
+                       kLatestKnownOpset, def.xml.attribute("version").value());
   }
-  return rule->second;
+  return "";
+}
+
+ValueIds apply_rule(Layer& layer) {
+  ValueIds results = known_rules().find(layer.type())->second(layer);
+  for (size_t i = results.size(); i < layer.def().outputs.size(); ++i) {
+    if (layer.is_read(i)) {
+      fail(ErrorKind::Unsupported, "output {} of {} is not supported", i, layer.type());
+    }
+  }
+  return results;
 }
 
 size_t rank_of(const OutputDef& output) {
@@ -146,30 +155,24 @@ void Scope::cut(Port port) {
 /// The layer's results, or placeholders for them.
 ValueIds Scope::translated(const LayerDef& def) {
   Layer layer(*this, def);
-  std::string refusal;
+  if (def.type == "Parameter") {
+    return apply_rule(layer);
+  }
+  std::optional<std::string> refusal = why_unknown(def);
   try {
-    ValueIds results = rule_for(def)(layer);
-    for (size_t i = results.size(); i < def.outputs.size(); ++i) {
-      if (layer.is_read(i)) {
-        fail(ErrorKind::Unsupported, "output {} of {} is not supported", i, def.type);
-      }
+    if (refusal->empty()) {
+      return apply_rule(layer);
     }
-    return results;
   } catch (const Error& error) {
-    const auto is_untyped = [&](Port port) {
-      return draft().type_of(value(port)) == DType::Undefined;
-    };
-    if (def.type == "Parameter" ||
-        (error.kind() != ErrorKind::Unsupported &&
-         std::none_of(def.inputs.begin(), def.inputs.end(), is_untyped))) {
+    refusal = draft().refusal_for(error, layer.inputs(def.inputs.size()));
+    if (!refusal) {
       throw;
     }
-    refusal = error.what();
   }
   draft().stand_for({def.name});
   return draft().unsupported(
       {.type = def.type, .opset = 1, .output_count = def.outputs.size(), .domain = "openvino"},
-      refusal, layer.inputs(def.inputs.size()));
+      *refusal, layer.inputs(def.inputs.size()));
 }
 
 }  // namespace plumb::openvino

@@ -80,7 +80,11 @@ ValueId cast(Step& step, Draft& draft, const ValueIds& x) {
 
 Rule filled_like(double value) {
   return pointwise(1, [value](Step& /*step*/, Draft& draft, const ValueIds& x) {
-    return draft.apply("Expand", {draft.scalar(value, x[0]), draft.apply("Shape", x)});
+    const ValueId y = draft.apply("Expand", {draft.scalar(value, x[0]), draft.apply("Shape", x)});
+    if (const std::optional<Shape>& shape = draft[x[0]].shape) {
+      draft.demand(y, *shape);
+    }
+    return y;
   });
 }
 

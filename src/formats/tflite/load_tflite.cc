@@ -235,29 +235,29 @@ class Translator {
 
   /// The results as the file stores them, or placeholders for them.
   Edges translated(const OperatorInfo& op, const Edges& inputs) {
-    std::string refusal = refusal_of(op);
+    const auto plain_inputs = [&] {
+      ValueIds plain;
+      for (const Edge input : inputs) {
+        plain.push_back(state_.plain(input));
+      }
+      return plain;
+    };
+    std::optional<std::string> refusal = refusal_of(op);
     try {
-      if (refusal.empty()) {
+      if (refusal->empty()) {
         return apply_rule(op, inputs);
       }
     } catch (const Error& error) {
-      const auto is_untyped = [&](Edge x) {
-        return x.id != kNone && draft().type_of(x.id) == DType::Undefined;
-      };
-      if (error.kind() != ErrorKind::Unsupported &&
-          std::none_of(inputs.begin(), inputs.end(), is_untyped)) {
+      refusal = draft().refusal_for(error, plain_inputs());
+      if (!refusal) {
         throw;
       }
-      refusal = error.what();
     }
-    ValueIds plain;
-    for (const Edge input : inputs) {
-      plain.push_back(state_.plain(input));
-    }
+    const ValueIds plain = plain_inputs();
     draft().stand_for({op.name});
     const ValueIds outputs = draft().unsupported(
         {.type = op.type, .opset = 1, .output_count = op.outputs.size(), .domain = "tflite"},
-        refusal, plain);
+        *refusal, plain);
     return {outputs.begin(), outputs.end()};
   }
 
