@@ -10,6 +10,13 @@
 namespace plumb {
 namespace {
 
+/// A layer's constant weights, or the levels from which they are dequantized.
+const Tensor& stored_weights(const Graph& graph, const Node& layer) {
+  const NodeMatch dequantize =
+      NodeMatch::producer(graph, layer.input(LayerTraits::kWeights)).has(&Traits::dequantizes);
+  return dequantize ? dequantize.constant(0) : graph.weights(layer);
+}
+
 /// A Conv, ConvTranspose or Gemm with constant weights, and the nodes around it that it can absorb.
 class Layer {
  public:
@@ -17,7 +24,7 @@ class Layer {
       : graph_(graph),
         node_(graph.node(id)),
         spec_(node_.op->spec()),
-        weights_(graph.weights(node_)),
+        weights_(stored_weights(graph, node_)),
         absorbed_{id},
         input_(node_.inputs[0]),
         result_(node_.outputs[0]),
@@ -42,17 +49,18 @@ class Layer {
     if (absorbed_.size() == 1) {
       return;
     }
+    const DType type = graph_.value(node_.inputs[1]).dtype;
     std::vector<Node> nodes = {
         {.name = node_.name, .op = make_op(spec_), .inputs = {input_, node_.inputs[1]}}};
     if (is_scaled_) {
       nodes[0].inputs[1] = rewrite.add_constant(node_.name + "/scaled_weights", scaled_weights());
     }
     if (has_bias) {
-      const Tensor bias = Tensor::vector(map_.shift).converted(weights_.dtype());
+      const Tensor bias = Tensor::vector(map_.shift).converted(type);
       nodes[0].inputs.push_back(rewrite.add_constant(node_.name + "/bias", bias));
     }
     if (squeeze_ != kNone) {
-      nodes[0].outputs = {rewrite.add_value(node_.name + "/biased", weights_.dtype())};
+      nodes[0].outputs = {rewrite.add_value(node_.name + "/biased", type)};
       nodes.push_back(graph_.node(squeeze_));
       nodes[1].inputs[0] = nodes[0].outputs[0];
     }
@@ -101,7 +109,7 @@ class Layer {
       }
     }
     const bool scales = both.scale != map_.scale;
-    if (scales && is_narrow_float(weights_.dtype())) {
+    if (scales && (is_narrow_float(weights_.dtype()) || is_integer(weights_.dtype()))) {
       return false;  // Rounding the weights again would change the model.
     }
     is_scaled_ = is_scaled_ || scales;
@@ -191,12 +199,13 @@ class Layer {
   bool is_scaled_ = false;
 };
 
-/// Whether the layer has constant float weights, and for a bias nothing or a constant for each
+/// Whether the layer has constant weights, and for a bias nothing or a constant for each
 /// channel.
 bool has_plain_parameters(const Graph& graph, const Node& node, const LayerTraits& layer) {
-  const Tensor& weights = graph.weights(node);
-  if (!layer.takes_bias || !is_float(weights.dtype()) || weights.rank() < 2 ||
-      weights.size() == 0 || (node.op->is("ConvTranspose") && layer.groups != 1)) {
+  const Tensor& weights = stored_weights(graph, node);
+  if (!layer.takes_bias || !weights || !is_float(graph.value(node.inputs[1]).dtype) ||
+      weights.rank() < 2 || weights.size() == 0 ||
+      (node.op->is("ConvTranspose") && layer.groups != 1)) {
     return false;
   }
   const ValueId bias = node.input(LayerTraits::kBias);
