@@ -248,6 +248,19 @@ def fake_quantize(levels, low, high, *results, of=lambda x: x):
     return lambda x: ops.fake_quantize(of(x), *bounds, levels)
 
 
+def through_bytes(dtype, scale, zero):
+    """What OpenVINO makes of ONNX's QuantizeLinear and DequantizeLinear, step by step."""
+
+    def build(x):
+        ends = np.iinfo(dtype).min, np.iinfo(dtype).max
+        floats = fake_quantize(256, *((end - zero) * scale for end in ends), *ends)(x)
+        levels = ops.convert(floats, dtype)
+        centred = ops.subtract(ops.convert(levels, F32), ops.convert(port(dtype(zero)), F32))
+        return [floats, levels, centred, ops.multiply(centred, F32(scale))]
+
+    return build
+
+
 def compressed(shape, kind, zeros=None, by=(6, 1), storage=F32):
     """A product with weights that are integers, a Convert, perhaps a Subtract, and a Multiply."""
 
@@ -580,6 +593,8 @@ QUANTIZATION = {
     "fake_quantize-weights": lambda x: ops.matmul(
         x, fake_quantize(255, -BY_CHANNEL[0, :, 0], BY_CHANNEL[0, :, 0])(noise(4, 9)), False, True
     ),
+    "bytes-unsigned": through_bytes(np.uint8, 0.011, 97),
+    "bytes-signed": through_bytes(np.int8, BY_CHANNEL / 99, -5),
     "compressed-int8": compressed([6, 18], ov.Type.i8),
     "compressed-uint8": compressed([6, 18], ov.Type.u8, np.uint8([[3], [200]] * 3)),
     "compressed-fraction": compressed([6, 18], ov.Type.i8, F32(0.4), by=()),
@@ -605,8 +620,9 @@ def case_model(name, shape=IMAGE):
     return model_of(CASES[name](x), [x])
 
 
-def small_network(shape=(1, 3, 12, 12), is_quantized=False):
-    """A stem, a depthwise residual and a classifier, perhaps with FakeQuantize as NNCF puts it."""
+def small_network(shape=(1, 3, 12, 12), is_quantized=False, has_bytes=False):
+    """A stem, a depthwise residual and a classifier, perhaps with FakeQuantize as NNCF puts it, or
+    as OpenVINO reads it from ONNX."""
 
     def named(name, result):
         result.set_friendly_name(name)
@@ -614,6 +630,10 @@ def small_network(shape=(1, 3, 12, 12), is_quantized=False):
         return result
 
     def rounded(x, low=-6.4, high=6.35):
+        if has_bytes:
+            return through_bytes(np.uint8, (high - low) / 255, round(255 * low / (low - high)))(x)[
+                -1
+            ]
         return fake_quantize(256, low, high)(x) if is_quantized else x
 
     def weights(*sizes):

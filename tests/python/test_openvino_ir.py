@@ -72,8 +72,10 @@ def test_a_network_runs_from_its_files_and_its_engine(plumb, path, is_quantized,
     assert {"stem", "depthwise", "sum", "dense"} <= {node.name for node in model.graph.node}
 
 
-def test_quantized_layers_run_on_integers(plumb, path):
-    ov.serialize(small_network(is_quantized=True), path)
+@pytest.mark.parametrize("has_bytes", [False, True])
+def test_quantized_layers_run_on_integers(plumb, path, has_bytes):
+    ov.serialize(small_network(is_quantized=True, has_bytes=has_bytes), path)
+    assert_agrees(plumb, path, {"image": noise(1, 3, 12, 12)}, tolerance=0.03)
     layers = plumb("bench", path, "--layers", "--runs", "1").expect(0).report["layers"]
     kernels = [layer["kernel"] for layer in layers if layer["macs"] > 0]
     assert kernels == ["integer conv", "integer depthwise", "integer matmul"]

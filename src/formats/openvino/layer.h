@@ -22,11 +22,11 @@ struct Reading {
   int64_t constant_bytes = 0;
 };
 
-/// One output of a layer. Compressed weights are integers, a Convert, perhaps a Subtract, and a
+/// One output of a layer. Integers are dequantized by a Convert, perhaps a Subtract, and a
 /// Multiply, so the first steps are put off until it is known what follows them.
 struct Slot {
   ValueId id = kNone;
-  Tensor levels;  ///< While `id` is kNone, the value is `levels` less `zeros`, in float32.
+  ValueId levels = kNone;  ///< While `id` is kNone, the value is `levels` less `zeros`, in float32.
   Tensor zeros;
 };
 

@@ -15,7 +15,7 @@ std::vector<Draft::Output> wanted_outputs(openvino::Scope& scope, const LoadOpti
   const auto add = [&](const std::string& name, openvino::Port port) {
     if (names.reserve(name)) {
       const openvino::Slot& slot = scope.slot(port);
-      if (slot.id == kNone && !slot.levels) {
+      if (slot.id == kNone && slot.levels == kNone) {
         fail(ErrorKind::Unsupported, "plumb does not compute tensor '{}'", name);
       }
       outputs.push_back({name, scope.value(port)});

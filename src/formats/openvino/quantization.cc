@@ -1,6 +1,7 @@
 // An IR has two encodings of integers. FakeQuantize rounds floats, which may be weights, to levels
 // between two bounds; compressed weights are integers that a few layers turn into floats. Both
-// become QuantizeLinear and DequantizeLinear.
+// become QuantizeLinear and DequantizeLinear. So does their mixture in an IR made from ONNX, where
+// a FakeQuantize gives the integers themselves.
 
 #include <cmath>
 
@@ -84,15 +85,16 @@ Tensor floats_of(const std::vector<double>& values) {
 
 /// `levels` less `zeros`, times `scales`. Nothing if a zero point is not one of the levels.
 std::optional<ValueId> dequantized(Draft& draft, const Slot& weights, const Tensor& scales) {
+  const Facts& levels = draft[weights.levels];
   const Tensor zeros = weights.zeros ? weights.zeros : Tensor::scalar(0.0F);
-  const std::optional<Channels> channels = channels_of(facts_of(weights.levels), {zeros, scales});
-  if (!channels || weights.levels.rank() < 2) {
+  const std::optional<Channels> channels = channels_of(levels, {zeros, scales});
+  if (!channels || (levels.constant ? levels.constant.rank() < 2 : !channels->rows.empty())) {
     return std::nullopt;
   }
   const std::vector<double> exact = channels->values_of(draft, zeros);
   std::vector<double> whole(exact.size());
   std::transform(exact.begin(), exact.end(), whole.begin(), [](double x) { return std::rint(x); });
-  const Tensor typed = Tensor::vector(whole).converted(weights.levels.dtype());
+  const Tensor typed = Tensor::vector(whole).converted(levels.dtype);
   const auto is_near = [](double a, double b) { return std::abs(a - b) <= kZeroSlack; };
   if (!std::equal(exact.begin(), exact.end(), typed.to_doubles().begin(), is_near)) {
     return std::nullopt;
@@ -100,15 +102,15 @@ std::optional<ValueId> dequantized(Draft& draft, const Slot& weights, const Tens
   const Quantization quantization{floats_of(channels->values_of(draft, scales)), typed,
                                   channels->axis};
   if (channels->rows.empty()) {
-    return draft.dequantize({weights.levels, quantization});
+    return draft.dequantize(weights.levels, quantization);
   }
-  return draft.reshape(draft.dequantize({weights.levels.reshaped(channels->rows), quantization}),
-                       weights.levels.shape());
+  return draft.reshape(draft.dequantize({levels.constant.reshaped(channels->rows), quantization}),
+                       *levels.shape);
 }
 
 class FakeQuantize {
  public:
-  explicit FakeQuantize(Layer& layer)
+  explicit FakeQuantize(const Layer& layer)
       : layer_(layer),
         draft_(layer.draft()),
         inputs_(layer.inputs(5)),
@@ -137,6 +139,33 @@ class FakeQuantize {
     const ValueId rows = draft_.reshape(x, channels->rows);
     return draft_.reshape(round_trip(rows, *channels, {channels->rows[0], 1}, is_weights),
                           *draft_[x].shape);
+  }
+
+  /// The result as bytes, if its bounds are those of a byte and 0 is one of its levels.
+  std::optional<ValueId> as_bytes() {
+    const auto is_number = [&](Input input, double value) {
+      return draft_[inputs_[input]].constant.size() == 1 &&
+             draft_[inputs_[input]].constant.to_double() == value;
+    };
+    const double first = is_number(kOutputLow, 0) ? 0 : INT8_MIN;
+    const Tensor& low = draft_[inputs_[kInputLow]].constant;
+    const Tensor& high = draft_[inputs_[kInputHigh]].constant;
+    if (count_ != UINT8_MAX + 1 || !is_number(kOutputLow, first) ||
+        !is_number(kOutputHigh, first + UINT8_MAX) || !low || !high || keeps_range() ||
+        draft_.type_of(inputs_[kData]) != DType::Float32) {
+      return std::nullopt;
+    }
+    const std::optional<Channels> channels = channels_of(draft_[inputs_[kData]], {low, high});
+    if (!channels || !channels->rows.empty() ||
+        !read_grid(channels->values_of(draft_, low), channels->values_of(draft_, high)) ||
+        is_offset_) {
+      return std::nullopt;
+    }
+    for (double& zero : zeros_) {
+      zero += first;
+    }
+    const Tensor zeros = Tensor::vector(zeros_).converted(first == 0 ? DType::UInt8 : DType::Int8);
+    return draft_.quantize(inputs_[kData], {floats_of(scales_), zeros, channels->axis});
   }
 
  private:
@@ -246,7 +275,7 @@ class FakeQuantize {
     return values;
   }
 
-  Layer& layer_;
+  const Layer& layer_;
   Draft& draft_;
   ValueIds inputs_;
   int64_t count_;
@@ -256,8 +285,21 @@ class FakeQuantize {
   bool is_offset_ = false;
 };
 
-bool is_put_off(const Slot& slot) {
-  return static_cast<bool>(slot.levels);
+std::optional<Slot> converted_levels(const Layer& layer) {
+  const Slot& input = layer.slot(0);
+  const std::string to = layer.word("destination_type");
+  if (to == "f32" || to == "f16" || to == "bf16") {
+    if (input.levels != kNone) {
+      return Slot{.levels = input.levels, .zeros = input.zeros};
+    }
+    const DType stored = layer.facts(0).constant.dtype();
+    return stored == DType::Int8 || stored == DType::UInt8
+               ? std::optional(Slot{.levels = layer.input(0)})
+               : std::nullopt;
+  }
+  const bool is_own_type = input.levels != kNone && !input.zeros &&
+                           to == (layer.draft().type_of(input.levels) == DType::Int8 ? "i8" : "u8");
+  return is_own_type ? std::optional(Slot{input.levels, input.levels}) : std::nullopt;
 }
 
 }  // namespace
@@ -272,26 +314,19 @@ std::optional<Slot> decompress(const Layer& layer) {
   }
   const size_t input_count = layer.def().inputs.size();
   if (layer.type() == "Convert" && input_count == 1) {
-    const Slot& input = layer.slot(0);
-    const std::string to = layer.word("destination_type");
-    if (to != "f32" && to != "f16" && to != "bf16") {
-      return std::nullopt;
-    }
-    if (is_put_off(input)) {
-      return input;
-    }
-    const Tensor& levels = layer.facts(0).constant;
-    const bool are_bytes = levels.dtype() == DType::Int8 || levels.dtype() == DType::UInt8;
-    return are_bytes ? std::optional(Slot{.levels = levels}) : std::nullopt;
+    return converted_levels(layer);
+  }
+  if (layer.type() == "FakeQuantize") {
+    const std::optional<ValueId> levels = FakeQuantize(layer).as_bytes();
+    return levels ? std::optional(Slot{.levels = *levels}) : std::nullopt;
   }
   if ((layer.type() != "Subtract" && layer.type() != "Multiply") || input_count != 2 ||
-      !is_put_off(layer.slot(0))) {
+      layer.slot(0).levels == kNone) {
     return std::nullopt;
   }
   const Slot& weights = layer.slot(0);
   const Tensor& operand = layer.facts(1).constant;
-  if (operand.dtype() != DType::Float32 ||
-      broadcast(weights.levels.shape(), operand.shape()) != weights.levels.shape()) {
+  if (operand.dtype() != DType::Float32 || !channels_of(layer.draft()[weights.levels], {operand})) {
     return std::nullopt;
   }
   if (layer.type() == "Subtract") {

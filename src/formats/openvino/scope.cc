@@ -100,7 +100,7 @@ void Scope::translate_layers() {
 ValueId Scope::value(Port port) {
   Slot& held = slots_[port.layer][port.output];
   if (held.id == kNone) {
-    held.id = draft().constant(held.levels.converted(DType::Float32));
+    held.id = draft().cast(held.levels, DType::Float32);
     if (held.zeros) {
       held.id = draft().apply("Sub", {held.id, draft().constant(held.zeros)});
     }
@@ -122,6 +122,12 @@ void Scope::visit(size_t position) {
   slots.resize(def.outputs.size());
   for (size_t i = 0; i < slots.size(); ++i) {
     const OutputDef& output = def.outputs[i];
+    const std::vector<std::string>& cuts = reading_.options.new_inputs;
+    const bool is_cut = depth_ == 0 && def.type != "Parameter" &&
+                        std::count(cuts.begin(), cuts.end(), output.name) > 0;
+    if (is_cut && slots[i].levels != kNone) {
+      slots[i] = {value({position, i})};
+    }
     if (slots[i].id == kNone) {
       continue;
     }
@@ -129,9 +135,7 @@ void Scope::visit(size_t position) {
     if (const size_t rank = rank_of(output); rank > 0 && rank <= kMaxRank) {
       draft().demand(slots[i].id, Shape(rank, kOpen));
     }
-    const std::vector<std::string>& cuts = reading_.options.new_inputs;
-    if (depth_ == 0 && def.type != "Parameter" &&
-        std::count(cuts.begin(), cuts.end(), output.name) > 0) {
+    if (is_cut) {
       cut({position, i});
     }
     draft().name(slots[i].id, output.name, /*is_users=*/true);
