@@ -10,6 +10,7 @@
 #   make python         the module, to import from build/python
 #   make wheel          a wheel in dist/ that bundles its shared libraries
 #   make test-threads   eight threads on one engine, under ThreadSanitizer
+#   make test-torch     PyTorch modules as references, in the environment of make zoo
 #   make test-arm       the kernel and engine tests, built for ARM and run under qemu
 #   make test-sanitized the tests under ASan and UBSan
 #   make fuzz           each reader under libFuzzer; FUZZ='--seconds 60 onnx' narrows it
@@ -25,7 +26,7 @@ ZOO_VENV := .venv-zoo
 SANITIZED := build-sanitized
 
 .PHONY: all demo python wheel test test-threads test-arm test-packages lint bench zoo clean
-.PHONY: test-sanitized fuzz venv configure-tests configure-sanitized
+.PHONY: test-torch test-sanitized fuzz venv configure-tests configure-sanitized
 .NOTPARALLEL:
 
 # Ninja, unless plain CMake has already made the folder for another generator.
@@ -65,6 +66,9 @@ test-threads: configure-tests
 	@cmake --build build --parallel $(JOBS) --target sanitized_threads_test
 	build/tests/sanitized_threads_test
 
+test-torch: python $(ZOO_VENV)/installed
+	$(ZOO_VENV)/bin/python -m pytest tests/python/test_module_torch.py
+
 test-arm:
 	@tools/install-packages arm
 	@tools/unpack-arm-packages build-arm/root
@@ -98,6 +102,7 @@ bench: all python
 	$(VENV)/bin/python benchmarks/integers.py
 	$(VENV)/bin/python benchmarks/scaling.py
 	$(VENV)/bin/python benchmarks/repair.py
+	$(VENV)/bin/python benchmarks/comparing.py
 	$(VENV)/bin/python benchmarks/quantizing.py
 	@cmake --build build --parallel $(JOBS) --target plumb_library
 	$(VENV)/bin/python benchmarks/loading.py

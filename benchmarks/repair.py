@@ -2,12 +2,11 @@
 
 import argparse
 import tempfile
-import time
 from pathlib import Path
 
 import numpy as np
 import onnx
-from measuring import plumb, processor, table_heading, table_row
+from measuring import plumb, processor, table_heading, table_row, timed
 from networks import vit_small, write_random_images
 from onnx import numpy_helper
 
@@ -34,15 +33,6 @@ def with_overflow(model: onnx.ModelProto) -> onnx.ModelProto:
                 multiply(node.input[1], GAIN)
             node = writers[node.input[0]]
     return model
-
-
-def timed(verdict: str, *words: object) -> float:
-    """The seconds that a whole command takes, from reading the model to writing the result."""
-    start = time.perf_counter()
-    report = plumb(*words)
-    if report["verdict"] != verdict:
-        raise SystemExit(f"plumb {words[0]} gave '{report['verdict']}', and not '{verdict}'")
-    return time.perf_counter() - start
 
 
 def main() -> None:

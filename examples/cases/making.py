@@ -1,5 +1,6 @@
 """Seeded weights and pictures, and just enough of ONNX and protobuf to write the cases' models."""
 
+import sys
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
@@ -42,6 +43,16 @@ def write_onnx(path: Path, text: str, weights: Mapping[str, Floats]) -> None:
     for name, values in weights.items():
         model.graph.initializer.append(onnx.numpy_helper.from_array(values, name))
     onnx.save(model, path)
+
+
+def convert_to_ir(path: Path) -> None:
+    """Writes the .xml and .bin beside an ONNX file, with OpenVINO."""
+    # Importing its converter would send telemetry, and only its runtime is wanted.
+    sys.modules["openvino.tools.ovc"] = None  # type: ignore[assignment]
+    import openvino
+
+    model = openvino.Core().read_model(path)
+    openvino.save_model(model, path.with_suffix(".xml"), compress_to_fp16=False)
 
 
 def field(number: int, value: int | str | bytes) -> bytes:

@@ -1,8 +1,8 @@
-"""A vision transformer is right on the CPU, and NaN in float16 on a GPU that has a bug as well."""
+"""A transformer's OpenVINO IR is right on the CPU, and NaN in float16 on a GPU that has a bug."""
 
 from pathlib import Path
 
-from making import Weights, write_onnx, write_pictures
+from making import Weights, convert_to_ir, write_onnx, write_pictures
 from walkthrough import Step, add_stand_in, walk_through
 
 # As in T2T-ViT's performer, exponentials take the place of a softmax, with no maximum subtracted.
@@ -33,16 +33,16 @@ GPU = "--on 'exec:python3 stand_in.py --bug transpose'"
 STEPS = [
     Step(
         "The logits are NaN on the GPU, for which a script stands in. Is it float16, or a bug?",
-        f"check vit.onnx --precision fp16 {DATA} {GPU}",
+        f"check vit.xml --precision fp16 {DATA} {GPU}",
         status=1,
     ),
     Step(
         "No release of the runtime would cure that overflow. Repair it, and any bug behind it.",
-        f"fix vit.onnx --precision fp16 {DATA} {GPU} -o fixed.onnx",
+        f"fix vit.xml --precision fp16 {DATA} {GPU} -o fixed.onnx",
     ),
     Step(
         "Run the repaired file there, against the original.",
-        f"check fixed.onnx --reference vit.onnx {DATA} {GPU}",
+        f"check fixed.onnx --reference vit.xml {DATA} {GPU}",
     ),
 ]
 
@@ -56,6 +56,7 @@ def write_files(folder: Path) -> None:
         "class_weights": random(16, 10),
     }
     write_onnx(folder / "vit.onnx", NETWORK, weights)
+    convert_to_ir(folder / "vit.onnx")
     write_pictures(folder / "pictures", 16, [1] * 8)
     add_stand_in(folder)
 

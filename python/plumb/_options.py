@@ -57,7 +57,7 @@ class LimitOptions(TypedDict, total=False):
 
 class SourceOptions(LimitOptions, total=False):
     weights: FilePath | None
-    """The .caffemodel that goes with a .prototxt."""
+    """The .caffemodel of a .prototxt, or the .bin of an .xml."""
     outputs: Iterable[str]
     """Any tensors, in place of the model's own outputs."""
     pictures: Pictures | None

@@ -7,6 +7,7 @@ NumPy and the runtime, on Python 3.8 or later, so it can be copied to a board.
 from __future__ import annotations
 
 import argparse
+import ctypes
 import importlib
 import importlib.util
 import json
@@ -259,6 +260,8 @@ def open_litert(job: Job) -> Run:
     if job.settings and not is_library:
         raise NotAvailableError(f"{kernels} would ignore {', '.join(job.settings)}")
     try:
+        if is_library:
+            ctypes.CDLL(kernels)  # LiteRT would bury the reason under a traceback of its own.
         delegates = [litert.load_delegate(kernels, job.settings)] if is_library else []
     except (OSError, ValueError) as error:
         choices = ", ".join(LITERT_KERNELS)

@@ -13,6 +13,8 @@ namespace {
 
 /// From this ratio on, two tensors differ only by the order of their sums.
 constexpr double kSameDb = 80;
+/// From this ratio on, a span that rounds needs no better explanation.
+constexpr double kClearlySoundDb = 25;
 /// Under this, a tensor is not recognized by its values.
 constexpr double kAlikeDb = 10;
 /// A smaller tensor could be that alike by chance.
@@ -383,7 +385,9 @@ class ModelAligner {
     ValueId culprit = kNone;
     Counterpart replacement;
     double best = sound_db(span);
-    for (auto id = suspects.begin(); id != suspects.end() && (culprit == kNone || best < kSameDb);
+    // With rounding, a later suspect always looks better, since less of it follows.
+    const double enough_db = span.rounds ? kClearlySoundDb : kSameDb;
+    for (auto id = suspects.begin(); id != suspects.end() && (culprit == kNone || best < enough_db);
          ++id) {
       is_tried_[*id] = true;
       for (const Counterpart& candidate : replacements_for(*id, match)) {

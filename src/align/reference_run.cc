@@ -152,7 +152,23 @@ ReferenceRun::ReferenceRun(const Graph& reference, const Sample& sample, Workspa
     }
     for (const ValueId id : node.outputs) {
       note(id, &node, last);
+      if (&node == call && by_id_[id] != kNone) {
+        name_after_submodule(tensors_[by_id_[id]]);
+      }
     }
+  }
+}
+
+void ReferenceRun::name_after_submodule(ReferenceTensor& output) const {
+  const auto maker =
+      std::find_if(tensors_.begin(), tensors_.end(), [&](const ReferenceTensor& each) {
+        return each.id == kNone && each.values.shape() == output.values.shape() &&
+               each.values.dtype() == output.values.dtype() &&
+               std::ranges::equal(each.values.values<float>(), output.values.values<float>());
+      });
+  if (maker != tensors_.end()) {
+    output.node = maker->node;
+    output.op = maker->op;
   }
 }
 

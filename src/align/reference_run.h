@@ -68,6 +68,7 @@ class ReferenceRun {
   size_t add(ReferenceTensor tensor, const std::vector<size_t>& predecessors);
   std::vector<size_t> add_module_layers(const Tensors& inputs, const Node& call,
                                         std::vector<size_t> last);
+  void name_after_submodule(ReferenceTensor& output) const;
 
   std::vector<ReferenceTensor> tensors_;
   std::vector<size_t> by_id_;

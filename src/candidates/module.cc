@@ -27,6 +27,8 @@ class ModuleCall final : public DynamicOp {
 
   std::vector<DType> output_types(InputTypes /*inputs*/) const override { return results_.types; }
 
+  Traits traits() const override { return {.is_whole_model = true}; }
+
   Tensors run(Inputs inputs, BodyRunner& /*runner*/) const override {
     std::vector<ModuleTensor> given = call({inputs.begin(), inputs.end()}, results_.are_inside);
     std::erase_if(

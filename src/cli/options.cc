@@ -200,8 +200,8 @@ void Options::runtime(bool is_required) {
   add("--python", "PROGRAM", runtime.python,
       "The Python that has ONNX Runtime, OpenVINO or LiteRT. Default: python3.");
   add("--runtime-option", "OPTION", runtime.settings,
-      "A flag of trtexec, such as --useDLACore=0, or NAME=VALUE for a provider of ONNX Runtime or "
-      "a device of OpenVINO. The word tf32 leaves TF32 on. Repeatable.");
+      "A flag of trtexec, such as --useDLACore=0, or NAME=VALUE for a provider of ONNX Runtime, "
+      "a device of OpenVINO or a delegate of LiteRT. The word tf32 leaves TF32 on. Repeatable.");
   add("--timeout", "SECONDS", runtime.timeout_seconds,
       "After this long, a build counts as hanging. Default: 1800.");
 }

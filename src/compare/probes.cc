@@ -101,8 +101,9 @@ class ProbeChooser {
 }  // namespace
 
 bool selects(const Node& node) {
-  const bool has_data_dependent_shape =
-      dynamic_cast<const DynamicOp*>(node.op.get()) != nullptr && bodies_of(node).empty();
+  const bool has_data_dependent_shape = dynamic_cast<const DynamicOp*>(node.op.get()) != nullptr &&
+                                        bodies_of(node).empty() &&
+                                        !node.op->traits().is_whole_model;
   return node.op->traits().role == Role::Selects || has_data_dependent_shape;
 }
 

@@ -96,9 +96,10 @@ struct Traits {
   bool reads_bits = false;    ///< Handed narrow floats as they are stored, and not rounded after.
   std::optional<LayerTraits> layer;  ///< Present for Conv, ConvTranspose, Gemm and MatMul.
   Activation activation = Activation::None;
-  bool normalizes = false;   ///< It divides by a statistic of its input, stored or computed.
-  bool quantizes = false;    ///< QuantizeLinear, of any domain.
-  bool dequantizes = false;  ///< DequantizeLinear, of any domain.
+  bool normalizes = false;      ///< It divides by a statistic of its input, stored or computed.
+  bool quantizes = false;       ///< QuantizeLinear, of any domain.
+  bool dequantizes = false;     ///< DequantizeLinear, of any domain.
+  bool is_whole_model = false;  ///< It calls a framework, and nothing is known of what runs there.
 
   /// Whether it copies elements without computing on them.
   bool moves_data() const {

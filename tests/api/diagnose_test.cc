@@ -42,6 +42,32 @@ TEST(Check, NamesTheNodeAndTheCause) {
   EXPECT_TRUE(v1::check(source_of(file), samples_around(3), kHalf).passed);
 }
 
+TEST(Check, NamesThePartOfAModuleThatTheModelDiffersFrom) {
+  const v1::Module cube_and_root = [](const v1::Tensors& inputs, bool with_layers) {
+    std::vector<float> cubes;
+    std::vector<float> roots;
+    for (const float x : inputs.begin()->second.elements<float>()) {
+      cubes.push_back(x * x * x);
+      roots.push_back(std::sqrt(cubes.back()));
+    }
+    std::vector<v1::ModuleTensor> tensors;
+    if (with_layers) {
+      tensors.push_back(
+          {"cubes", "power", "Cube", v1::view(cubes, {2}).converted(v1::ElementType::Float32)});
+    }
+    tensors.push_back({.values = v1::view(roots, {2}).converted(v1::ElementType::Float32)});
+    return tensors;
+  };
+  v1::CheckOptions options;
+  options.reference = v1::Source::from_module(cube_and_root);
+  const std::string file = magnitude_file();
+  const v1::Report report = v1::check(source_of(file), samples_around(3), {}, options);
+  ASSERT_EQ(report.findings.size(), 1);
+  EXPECT_EQ(report.findings[0].cause, "model-difference");
+  EXPECT_EQ(report.findings[0].node, "Mul_0");
+  EXPECT_EQ(report.findings[0].reference_node, "power");
+}
+
 TEST(Check, IsInconclusiveOnMadeUpInputs) {
   const std::string file = magnitude_file();
   const v1::Report report = v1::check(source_of(file), {}, kHalf);

@@ -271,6 +271,13 @@ def config_seeds(_plumb):
         for kind, name, content in networks:
             config = CONFIG.format(kind=kind, network=name) + settings
             yield {"import.txt": config.encode(encoding), name: content, "frames.txt": b"a.png\n"}
+    options = {
+        "tensor_bits": 8,
+        "advanced_options:output_feature_16bit_names_list": "y",
+        "a": [None],
+    }
+    yield {"options.py": repr(options).encode()}
+    yield {"options.json": json.dumps(options).encode()}
 
 
 def dump_seeds(plumb):

@@ -50,12 +50,12 @@ def test_nan_on_the_gpu(case):
     case("nan_on_the_gpu")
     gpu = {"on": stand_in("--bug", "transpose"), "pictures": plumb.Pictures(mean=128, scale=1 / 64)}
     assert ("overflow", "exp") in causes(
-        plumb.check("vit.onnx", "pictures", precision="fp16", **gpu)
+        plumb.check("vit.xml", "pictures", precision="fp16", **gpu)
     )
 
-    repair = plumb.fix("vit.onnx", "pictures", "fixed.onnx", precision="fp16", **gpu)
+    repair = plumb.fix("vit.xml", "pictures", "fixed.onnx", precision="fp16", **gpu)
     assert ("keys_transposed", "barrier") in [(each.node, each.method) for each in repair.changes]
-    assert plumb.check("fixed.onnx", "pictures", reference="vit.onnx", **gpu).passed
+    assert plumb.check("fixed.onnx", "pictures", reference="vit.xml", **gpu).passed
     assert repaired_db("vit.onnx", {"image": (last_picture() - 128) / 64}) > 40
     assert "stand_in" not in repair.html
 

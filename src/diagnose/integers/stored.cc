@@ -208,7 +208,7 @@ StoredQuantizers::StoredQuantizers(Graph graph, const ModelPair* pair)
 
 void StoredQuantizers::add_span(const ModelSpan& span) {
   const Node& node = pair_->main_node(span);
-  quantizers_.push_back({span.layer_count > 0, node.name, node.op->type(),
+  quantizers_.push_back({span.layer_count > 0, pair_->name_of(span), node.op->type(),
                          pair_->model().value(span.end).name,
                          packed_weight_bits(node).value_or(8)});
   places_.push_back({.span = &span});

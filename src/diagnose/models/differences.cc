@@ -15,9 +15,6 @@
 namespace plumb {
 namespace {
 
-/// A longer span is reported as a whole, unless an edit of one node is known to cure it.
-constexpr size_t kMostNodesToBlameOne = 16;
-
 /// What the outputs must gain, if they still fail, for a difference to count.
 constexpr double kTellingGainDb = 3;
 
@@ -44,8 +41,10 @@ std::vector<Difference> suspects_of(const ModelPair& pair, bool is_half,
       continue;
     }
     Budget::check();
-    std::optional<NodeEdit> edit = find_node_edit(pair, span);
-    if (span.rounds && !(edit && edit->op) && !differs_beyond_rounding(pair, span)) {
+    const bool is_misplaced = !describe_misplaced_output(pair, span).empty();
+    std::optional<NodeEdit> edit = is_misplaced ? std::nullopt : find_node_edit(pair, span);
+    if (span.rounds && !is_misplaced && !(edit && edit->op) &&
+        !differs_beyond_rounding(pair, span)) {
       continue;
     }
     if (is_half && edit && edit->is_lost_in_half) {
@@ -62,15 +61,8 @@ std::vector<Difference> suspects_of(const ModelPair& pair, bool is_half,
 }
 
 std::string node_to_blame(const ModelPair& pair, const Difference& fault, size_t place) {
-  const ModelSpan& span = fault.spans[place];
-  if (const std::optional<NodeEdit>& edit = fault.edits[place]) {
-    return edit->node;
-  }
-  const Graph& graph = pair.model();
-  return span.layer_count > 1 || span.nodes.size() > kMostNodesToBlameOne
-             ? fmt::format("{} to {}", graph.node(span.nodes.front()).name,
-                           graph.node(span.nodes.back()).name)
-             : pair.main_node(span).name;
+  const std::optional<NodeEdit>& edit = fault.edits[place];
+  return edit ? edit->node : pair.name_of(fault.spans[place]);
 }
 
 std::string operators_of(const Graph& graph, const std::vector<NodeId>& nodes) {
@@ -84,8 +76,19 @@ std::string operators_of(const Graph& graph, const std::vector<NodeId>& nodes) {
   return types.empty() ? "nothing" : listed(types, 8);
 }
 
+std::vector<std::string> list_submodules(const ModelPair& pair, const ModelSpan& span) {
+  std::vector<std::string> lines;
+  for (const ReferenceTensor& step : pair.module_steps(span)) {
+    lines.push_back(fmt::format("{}: {}", step.node, step.op));
+  }
+  return lines;
+}
+
 /// What differs, where no one edit is known to cure it.
 std::string describe_unexplained(const ModelPair& pair, const ModelSpan& span, bool is_whole) {
+  if (std::string misplaced = describe_misplaced_output(pair, span); !misplaced.empty()) {
+    return misplaced;
+  }
   std::vector<std::string> sentences;
   if (is_whole) {
     sentences.push_back(
@@ -99,6 +102,9 @@ std::string describe_unexplained(const ModelPair& pair, const ModelSpan& span, b
         own != theirs
             ? fmt::format("The model has {} there, and the reference {}.", own, theirs)
             : "The operators are the same, and no one attribute or constant accounts for it.");
+  } else if (const std::vector<std::string> steps = list_submodules(pair, span); steps.size() > 1) {
+    sentences.push_back(fmt::format("The model has {} there, and the reference runs {}.",
+                                    operators_of(pair.model(), span.nodes), listed(steps, 4)));
   }
   sentences.push_back(describe_result(pair, span));
   std::erase(sentences, "");
@@ -120,16 +126,16 @@ Finding finding_of(const ModelPair& pair, const Difference& fault) {
   finding.detail = is_whole ? fmt::format("{} nodes", span.nodes.size())
                             : fmt::format("{}, {}", graph.node(*blamed).op->type(),
                                           to_string(pair.alignment().values[span.end].shape()));
-  finding.counterpart = expected.node;
+  finding.counterpart = edit ? edit->origin->name : expected.node;
   finding.model_side = list_nodes(graph, span.nodes);
-  finding.reference_side = is_module
-                               ? std::vector{fmt::format("{}: {}", expected.name, expected.op)}
-                               : list_nodes(pair.reference(), pair.reference_nodes(span));
+  finding.reference_side = is_module ? list_submodules(pair, span)
+                                     : list_nodes(pair.reference(), pair.reference_nodes(span));
   const double db = pair.counterpart(span).db;
   finding.message = fmt::format(
       "From the same inputs, {} something else than the reference's {} ({}){}. {}",
-      is_whole ? "they compute" : "it computes", expected.node.empty() ? "input" : expected.node,
-      expected.node.empty() ? expected.name : expected.op,
+      is_whole ? "they compute" : "it computes",
+      finding.counterpart.empty() ? "input" : finding.counterpart,
+      edit ? edit->origin->op->type() : (expected.node.empty() ? expected.name : expected.op),
       db > kBrokenDb ? ": the results agree to " + describe_db(db) : "",
       edit ? edit->message : describe_unexplained(pair, span, is_whole));
   finding.message = trimmed(finding.message);

@@ -141,6 +141,7 @@ class EditSearch {
       for (const NodeId own : span_.nodes) {
         for (const NodeId other : theirs_) {
           if ((this->*propose)(model_.node(own), reference_.node(other))) {
+            edit_.origin = &reference_.node(other);
             return std::move(edit_);
           }
         }
@@ -286,9 +287,13 @@ class EditSearch {
     return false;
   }
 
+  /// Inside a formula that is spelled in another way, an unrelated operator may happen to cure it.
   bool try_operator(const Node& own, const Node& other) {
     const std::string& type = own.op->type();
-    return type != other.op->type() && other.op->output_count() == own.outputs.size() &&
+    const bool is_in_its_place = own.outputs.front() == span_.end ||
+                                 span_.nodes.size() == list_nodes(reference_, theirs_).size();
+    return is_in_its_place && type != other.op->type() &&
+           other.op->output_count() == own.outputs.size() &&
            cures_with(own, other.op->spec(), type,
                       fmt::format("It is {}, where the reference has {}.", type, other.op->type()));
   }
@@ -302,12 +307,21 @@ class EditSearch {
   size_t trial_count_ = 0;
 };
 
-/// The least share of weights that have another sign, in any layout. Nothing if they cannot be
-/// compared.
-std::optional<double> share_of_turned_signs(const Tensor& expected, const Tensor& actual) {
+/// The least share of a layer's weights that have another sign than the reference's, in any layout
+/// that the two operators allow. Nothing if they cannot be compared.
+std::optional<double> share_of_turned_signs(const Tensor& expected, const Node& theirs,
+                                            const Tensor& actual, const Node& own) {
+  const auto channel_axis = [&](const Node& node) {
+    const int64_t axis = node.op->traits().layer.value().weight_channel_axis;
+    return axis < 0 ? axis + static_cast<int64_t>(actual.rank()) : axis;
+  };
   std::optional<double> least;
   const std::vector<double> found = actual.to_doubles();
   for (const AxisMap& map : axis_maps(expected.shape(), actual.shape())) {
+    if (expected.shape() == actual.shape() &&
+        map.is_identity() != (channel_axis(theirs) == channel_axis(own))) {
+      continue;
+    }
     const std::vector<double> wanted = map.apply(expected).to_doubles();
     double turned = 0;
     double count = 0;
@@ -316,10 +330,6 @@ std::optional<double> share_of_turned_signs(const Tensor& expected, const Tensor
       count += found[i] != 0 ? 1 : 0;
     }
     least = std::min(least.value_or(1), turned / std::max(count, 1.0));
-    // Where the shapes are the same, another layout is a fault.
-    if (expected.shape() == actual.shape() && expected.rank() != 2) {
-      break;
-    }
   }
   return least;
 }
@@ -342,17 +352,35 @@ bool differs_beyond_rounding(const ModelPair& pair, const ModelSpan& span) {
   if (own.op->traits().quantizes || own.op->traits().dequantizes) {
     return false;
   }
-  const Tensor actual =
-      is_layer(own) ? pair.alignment().values[own.inputs[LayerTraits::kWeights]] : Tensor();
-  for (const NodeId id :
-       actual&& span.layer_count == 1 ? pair.reference_nodes(span) : std::vector<NodeId>()) {
-    const Tensor& expected = pair.reference().weights(pair.reference().node(id));
-    if (const std::optional<double> turned =
-            expected ? share_of_turned_signs(expected, actual) : std::nullopt) {
-      return *turned > kMostTurnedShare;
+  if (is_layer(own) && span.layer_count == 1) {
+    const Tensor& actual = pair.alignment().values[own.inputs[LayerTraits::kWeights]];
+    for (const NodeId id : pair.reference_nodes(span)) {
+      const Node& theirs = pair.reference().node(id);
+      const Tensor& expected = pair.reference().weights(theirs);
+      if (const std::optional<double> turned =
+              expected && actual ? share_of_turned_signs(expected, theirs, actual, own)
+                                 : std::nullopt) {
+        return *turned > kMostTurnedShare;
+      }
     }
   }
   return pair.counterpart(span).db < kUnrelatedDb;
+}
+
+std::string describe_misplaced_output(const ModelPair& pair, const ModelSpan& span) {
+  const ReferenceRun& run = pair.alignment().reference;
+  const Tensor actual = pair.model().is_output(span.end) ? rerun(pair, span, nullptr) : Tensor();
+  for (const ValueId id : actual ? pair.reference().outputs() : ValueIds()) {
+    const size_t position = run.position_of(id);
+    if (position != kNone && position != pair.counterpart(span).position &&
+        run.compare(actual, position).db >= pair.sound_db(span)) {
+      return fmt::format(
+          "The output '{}' holds the reference's '{}'. Outputs are paired by name, or else in "
+          "order.",
+          pair.model().value(span.end).name, run[position].name);
+    }
+  }
+  return "";
 }
 
 std::string describe_result(const ModelPair& pair, const ModelSpan& span) {

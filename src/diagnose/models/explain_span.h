@@ -16,10 +16,13 @@ struct NodeEdit {
   size_t input = 0;
   Tensor constant;  ///< In place of that input, or absent.
 
+  const Node* origin = nullptr;  ///< The reference's node that it is taken from.
+
   std::string kind;     ///< Alike for the same fault in another place, such as "Resize mode".
   std::string message;  ///< A sentence on both sides.
-  bool is_lost_in_half =
-      false;  ///< The constant is as a conversion to float16 flushes or clamps it.
+
+  /// The constant is as a conversion to float16 flushes or clamps it.
+  bool is_lost_in_half = false;
 };
 
 /// How closely the span's result agrees with the reference's once the edit is made.
@@ -31,6 +34,9 @@ std::optional<NodeEdit> find_node_edit(const ModelPair& pair, const ModelSpan& s
 /// Whether a span that rounds is wrong by more than rounding. Rounding can take a weight to zero,
 /// and a quantizer can scale it, but neither turns its sign.
 bool differs_beyond_rounding(const ModelPair& pair, const ModelSpan& span);
+
+/// A sentence on the output that the span ends with, if that holds another of the reference's.
+std::string describe_misplaced_output(const ModelPair& pair, const ModelSpan& span);
 
 /// A sentence on how the span's result relates to the reference's, if that can be told.
 std::string describe_result(const ModelPair& pair, const ModelSpan& span);

@@ -81,6 +81,23 @@ const Node& ModelPair::main_node(const ModelSpan& span) const {
                                        [&](NodeId a, NodeId b) { return merit(a) < merit(b); }));
 }
 
+std::string ModelPair::name_of(const ModelSpan& span) const {
+  constexpr size_t kMostNodesToBlameOne = 16;
+  return span.layer_count > 1 || span.nodes.size() > kMostNodesToBlameOne
+             ? model_.node(span.nodes.front()).name + " to " + model_.node(span.nodes.back()).name
+             : main_node(span).name;
+}
+
+std::span<const ReferenceTensor> ModelPair::module_steps(const ModelSpan& span) const {
+  const size_t last = counterpart(span).position;
+  size_t first = last;
+  while (first > 0 && expected(span).id == kNone && !partners_.contains(first - 1) &&
+         alignment_.reference[first - 1].id == kNone) {
+    --first;
+  }
+  return std::span(alignment_.reference.tensors()).subspan(first, last - first + 1);
+}
+
 ValueId ModelPair::partner_for(const ModelSpan& span, ValueId reference_id) const {
   ValueId latest = kNone;
   const auto [first, end] = partners_.equal_range(alignment_.reference.position_of(reference_id));

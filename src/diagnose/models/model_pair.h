@@ -42,6 +42,12 @@ class ModelPair {
   /// The node to name for a span: its layer, or else its last node that computes.
   const Node& main_node(const ModelSpan& span) const;
 
+  /// That node's name, or "first to last" if the span is too long for one node to be blamed.
+  std::string name_of(const ModelSpan& span) const;
+
+  /// The tensors of a module that the span stands for, up to its counterpart.
+  std::span<const ReferenceTensor> module_steps(const ModelSpan& span) const;
+
   /// The reference's nodes that do the span's work, with those that compute their constants.
   std::vector<NodeId> reference_nodes(const ModelSpan& span) const;
 

@@ -7,10 +7,12 @@
 namespace plumb::tflite {
 namespace {
 
+constexpr uint8_t kMiddleLevel = 128;
+
 /// real = (level + lowest) * scale, with a `lowest` and a `scale` for each item.
 struct RoundedItems {
   ValueId levels;
-  ValueId lowest;
+  ValueId lowest;  ///< kNone if the range is symmetric, and zero lies at the middle level.
   ValueId scale;
 };
 
@@ -21,24 +23,36 @@ RoundedItems round_items(Draft& draft, ValueId x, const Shape& axes, bool is_sym
     return with_scalar(draft, with_zero, draft.reduce(reduction, of, axes, /*keeps_axes=*/true), 0);
   };
   const ValueId most = extreme("ReduceMax", "Max", is_symmetric ? draft.apply("Abs", {x}) : x);
-  const ValueId least = is_symmetric ? draft.apply("Neg", {most}) : extreme("ReduceMin", "Min", x);
-  const ValueId step =
-      with_scalar(draft, "Div", draft.apply("Sub", {most, least}), is_symmetric ? 254 : 255);
-  const ValueId scale = with_scalar(draft, "Max", step, kLeastScale);
+  const auto scale_of = [&](ValueId range, double steps) {
+    return with_scalar(draft, "Max", with_scalar(draft, "Div", range, steps), kLeastScale);
+  };
+  const auto levels_of = [&](ValueId steps, uint8_t zero) {
+    return draft.quantize(steps, {Tensor::scalar(1.0F), Tensor::scalar(zero)});
+  };
+  if (is_symmetric) {
+    const ValueId scale = scale_of(most, 127);
+    return {levels_of(draft.apply("Div", {x, scale}), kMiddleLevel), kNone, scale};
+  }
+  const ValueId least = extreme("ReduceMin", "Min", x);
+  const ValueId scale = scale_of(draft.apply("Sub", {most, least}), 255);
   const ValueId lowest = draft.apply("Round", {draft.apply("Div", {least, scale})});
-  const ValueId levels =
-      draft.quantize(draft.apply("Sub", {draft.apply("Div", {x, scale}), lowest}),
-                     {Tensor::scalar(1.0F), Tensor::scalar<uint8_t>(0)});
-  return {levels, lowest, scale};
+  return {levels_of(draft.apply("Sub", {draft.apply("Div", {x, scale}), lowest}), 0), lowest,
+          scale};
 }
 
 /// Runtimes have no zero point for each item, so its part of the sums is added afterwards. That is
 /// a multiple of the layer's result for an item of ones, whose sizes are `item`.
 ValueId sums_of_reals(Draft& draft, const RoundedItems& x, ValueId item,
-                      const std::function<ValueId(ValueId)>& layer) {
+                      const std::function<ValueId(ValueId levels, ValueId zero)>& layer) {
+  const auto sums_of = [&](ValueId levels, uint8_t zero) {
+    return draft.cast(layer(levels, draft.constant(Tensor::scalar(zero))), DType::Float32);
+  };
+  if (x.lowest == kNone) {
+    return draft.apply("Mul", {sums_of(x.levels, kMiddleLevel), x.scale});
+  }
   const ValueId ones = draft.apply("Expand", {draft.constant(Tensor::scalar<uint8_t>(1)), item});
-  const ValueId sums = draft.cast(layer(x.levels), DType::Float32);
-  const ValueId offsets = draft.apply("Mul", {x.lowest, draft.cast(layer(ones), DType::Float32)});
+  const ValueId sums = sums_of(x.levels, 0);
+  const ValueId offsets = draft.apply("Mul", {x.lowest, sums_of(ones, 0)});
   return draft.apply("Mul", {draft.apply("Add", {sums, offsets}), x.scale});
 }
 
@@ -48,8 +62,8 @@ ValueId hybrid_product(Draft& draft, ValueId x, const HybridWeights& weights) {
   const ValueId levels = draft.constant(weights.stored.levels, "levels");
   const ValueId sums =
       sums_of_reals(draft, round_items(draft, x, {-1}, weights.is_input_symmetric),
-                    draft.integers({1, draft[levels].size(-2)}), [&](ValueId rows) {
-                      return draft.apply("MatMulInteger", {rows, levels});
+                    draft.integers({1, draft[levels].size(-2)}), [&](ValueId rows, ValueId zero) {
+                      return draft.apply("MatMulInteger", {rows, levels, zero});
                     });
   return draft.apply("Mul", {sums, draft.constant(weights.stored.quantization.scales, "scale")});
 }
@@ -71,8 +85,8 @@ ValueId hybrid_convolution(Draft& draft, ValueId x, const HybridWeights& weights
       draft.concat({draft.integers({1}), draft.pick(draft.apply("Shape", {x}), axes)});
   const ValueId sums =
       sums_of_reals(draft, round_items(draft, x, axes, weights.is_input_symmetric), picture,
-                    [&](ValueId pictures) {
-                      return draft.apply("ConvInteger", {pictures, levels}, attributes);
+                    [&](ValueId pictures, ValueId zero) {
+                      return draft.apply("ConvInteger", {pictures, levels, zero}, attributes);
                     });
   return draft.apply("Mul", {sums, scales});
 }
