@@ -27,7 +27,7 @@ enum class Cause {
   WrongScale,         ///< Its values are multiplied, or offset.
   Padding,            ///< It holds more than the tensor.
   Binding,            ///< Inputs or outputs are in each other's places.
-  ModelDifference,    ///< The model computes something else than its reference.
+  ModelDifference,    ///< The model computes something other than its reference.
   Unexplained,        ///< It differs, and no cause could be confirmed.
 };
 

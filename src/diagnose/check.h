@@ -104,7 +104,7 @@ class EngineUnderTest : public ModelUnderTest {
   /// kept, and so is for one model only.
   const ModelPair& pair_with_reference(const Graph& model, const Verdict& verdict);
 
-  /// If the check fails, and `model` computes something else than the options' reference, adds the
+  /// If the check fails, and `model` computes something other than the options' reference, adds the
   /// findings on that. They come before any fault of the precision, which they would distort.
   bool explain_differences(const Graph& model, CheckResult& result);
 

@@ -46,7 +46,7 @@ TEST(Check, NamesThePartOfAModuleThatTheModelDiffersFrom) {
   const v1::Module cube_and_root = [](const v1::Tensors& inputs, bool with_layers) {
     std::vector<float> cubes;
     std::vector<float> roots;
-    for (const float x : inputs.begin()->second.elements<float>()) {
+    for (const float x : std::span(inputs.begin()->second.data<float>(), 2)) {
       cubes.push_back(x * x * x);
       roots.push_back(std::sqrt(cubes.back()));
     }

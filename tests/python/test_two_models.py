@@ -86,7 +86,8 @@ def test_a_fault_is_named_explained_and_repaired(plumb, original, data, fault, p
     assert reply.causes == [("model-difference", prefix + node)]
     assert reply.report["findings"][0]["reference_node"] == node
 
-    plumb("fix", model, *flags, "-o", "fixed.onnx").expect(0)
+    repaired = plumb("fix", model, *flags, "-o", "fixed.onnx").expect(0)
+    assert "float32_nodes" not in repaired.report
     assert agreement(original, model, data) < 60
     assert agreement(original, plumb.folder / "fixed.onnx", data) > 100
 
@@ -253,6 +254,9 @@ def test_a_real_difference_is_told_from_rounding(plumb, original, data):
 def test_the_page_shows_both_sides(plumb, original, data, page):
     model = network(plumb.folder / "model.onnx", "<b>", epsilon=1e-2)
     plumb("check", model, "--reference", original, "--input", data, "--html", "page.html").expect(1)
-    own, theirs = page().texts(".sides li")
+    shown = page()
+    assert shown.texts("h1") == ["model.onnx differs from its reference"]
+    assert "Evidence" not in shown.texts("h4")
+    own, theirs = shown.texts(".sides li")
     assert own.startswith("<b>norm: LayerNormalization") and "0.01" in own
     assert theirs.startswith("norm: LayerNormalization") and "1e-05" in theirs

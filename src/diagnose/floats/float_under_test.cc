@@ -183,7 +183,9 @@ void FloatUnderTest::describe_repair(CheckResult& result, const RepairOptions& o
         "the search ran out of trials or time, so fewer float32 nodes may be enough");
   }
   RepairSummary& summary = result.repair.value();
-  summary.wide = count_float32();
+  if (format() != DType::Float32) {
+    summary.wide = count_float32();
+  }
   if (const std::vector<Headroom> risks = risks_ ? *risks_ : find_headroom(model_, narrow_run_);
       !risks.empty()) {
     summary.headroom = risks.front().factor;

@@ -132,7 +132,7 @@ Finding finding_of(const ModelPair& pair, const Difference& fault) {
                                      : list_nodes(pair.reference(), pair.reference_nodes(span));
   const double db = pair.counterpart(span).db;
   finding.message = fmt::format(
-      "From the same inputs, {} something else than the reference's {} ({}){}. {}",
+      "From the same inputs, {} something other than the reference's {} ({}){}. {}",
       is_whole ? "they compute" : "it computes",
       finding.counterpart.empty() ? "input" : finding.counterpart,
       edit ? edit->origin->op->type() : (expected.node.empty() ? expected.name : expected.op),

@@ -1,6 +1,6 @@
 #pragma once
 
-// Where a model computes something else than its reference, and not just more coarsely.
+// Where a model computes something other than its reference, and not just more coarsely.
 
 #include "compare/comparator.h"
 #include "diagnose/check.h"

@@ -88,7 +88,8 @@ function closeupPanel(data, node, title = "Evidence") {
   const states = data.states
     .map((state) => ({ ...state, closeups: (state.closeups ?? []).filter(isOfNode) }))
     .filter((state) => state.closeups.length > 0);
-  if (states.length === 0) {
+  // They compare the model with its own graph, and so would show a wrong tensor as right.
+  if (states.length === 0 || differsFromReference(data.report)) {
     return null;
   }
   const tensors = inTellingOrder(states[0].closeups, data.findings.find((it) => it.node === node));

@@ -29,6 +29,9 @@ function verdictWords({ report, details, precision }) {
   if (report.command === "fix") {
     return ["Pass", "good", `needs no repair${place}`];
   }
+  if (differsFromReference(report)) {
+    return ["Fail", "bad", "differs from its reference"];
+  }
   return passes ? ["Pass", "good", `passes${place}`] : ["Fail", "bad", `goes wrong${place}`];
 }
 

@@ -19,7 +19,7 @@ const CAUSE_MEANINGS = new Map([
   ["channel-order", "The channels are in another order."],
   ["scale", "The values are multiplied, or offset."],
   ["padding", "The buffer holds more than the tensor."],
-  ["model-difference", "The model computes something else than its reference."],
+  ["model-difference", "The model computes something other than its reference."],
   ["binding", "Inputs or outputs are in each other's places."],
   ["unexplained", "It differs, and no cause could be confirmed."],
   ["headroom", "Nothing failed here, but other data could overflow."],
@@ -90,4 +90,8 @@ function points(difference) {
 function listed(items) {
   const before = (index) => (index === items.length - 1 ? " and " : ", ");
   return items.map((item, index) => (index === 0 ? item : [before(index), item]));
+}
+
+function differsFromReference(report) {
+  return (report.findings ?? []).some(({ cause }) => cause === "model-difference");
 }
