@@ -10,6 +10,7 @@
 #include "ops/quantized/real_bindings.h"
 #include "ops/shape_walk.h"
 #include "passes/raise_opset.h"
+#include "support/text.h"
 
 namespace plumb {
 namespace {
@@ -118,10 +119,27 @@ class Fitting {
     own = in_order_of(own, pair_ports(ports_of(own_, own), ports_of(other_, other)), other.size());
     const std::vector<size_t> places =
         find_counterparts(value_names(reference_, own), value_names(model_, other));
+    note_guesses(own, other, places);
     for (size_t i = 0; i < own.size(); ++i) {
       own[i] = places[i] == kNone ? own[i] : (this->*fit)(own[i], other[places[i]]);
     }
     return own;
+  }
+
+  void note_guesses(const ValueIds& own, const ValueIds& other, const std::vector<size_t>& places) {
+    const std::vector<size_t> by_name =
+        match_names(value_names(reference_, own), value_names(model_, other));
+    std::vector<std::string> guesses;
+    for (size_t i = 0; i < own.size(); ++i) {
+      if (by_name[i] != places[i]) {
+        guesses.push_back(fmt::format("'{}' with the reference's '{}'",
+                                      model_.value(other[places[i]]).name,
+                                      reference_.value(own[i]).name));
+      }
+    }
+    if (guesses.size() > 1) {
+      notes_.push_back("names differ, so sizes and order have paired " + listed(guesses, 4));
+    }
   }
 
   /// From the reference's layout to the model's.

@@ -158,6 +158,8 @@ class ModelAligner {
                                 .db = reference().db_of(values, {match.position})};
     } else if (is_comparable(id, found_.values)) {
       match = recognize(id);
+      match =
+          has_changed_places(id, match) ? reference().compare(values, twin_of(id).position) : match;
     }
     const bool has_failed = !values && is_data_[id];
     const bool is_suspect = match ? match.db < sound_db(found_.span_before(graph_, id))
@@ -165,6 +167,16 @@ class ModelAligner {
     if (!(is_suspect && search_before(id, match)) && match) {
       pair(id, std::move(match));
     }
+  }
+
+  /// Whether a layer does the work of its neighbour, as when queries and keys are swapped: the
+  /// reference has one of its name on the same input, which gives something else.
+  bool has_changed_places(ValueId id, const Counterpart& match) {
+    const Node& node = graph_.node(graph_.producer(id));
+    const Counterpart twin = match && is_layer(node) ? twin_of(id) : Counterpart();
+    return twin && reference()[twin.position].node == node.name &&
+           reference()[match.position].op == node.op->type() &&
+           reference().compare(found_.values[id], twin.position).db < kAlikeDb;
   }
 
   void pair(ValueId id, Counterpart match) {
@@ -242,9 +254,10 @@ class ModelAligner {
     const std::vector<NodeId> nodes = found_.span_before(graph_, id).nodes;
     return std::none_of(nodes.begin(), nodes.end(), [&](NodeId each) {
       const Node& node = graph_.node(each);
-      return node.op->is_any({"Mul", "Div"}) && node.inputs[0] != node.inputs[1] &&
-             is_data_[node.inputs[0]] && is_data_[node.inputs[1]] &&
-             !(counterpart(node.inputs[0]) && counterpart(node.inputs[1]));
+      return node.op->is("DynamicQuantizeLinear") ||
+             (node.op->is_any({"Mul", "Div"}) && node.inputs[0] != node.inputs[1] &&
+              is_data_[node.inputs[0]] && is_data_[node.inputs[1]] &&
+              !(counterpart(node.inputs[0]) && counterpart(node.inputs[1])));
     });
   }
 

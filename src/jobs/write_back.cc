@@ -20,8 +20,10 @@ namespace {
        source.extension(), reason);
 }
 
+/// By bytes for NaNs, and by value since folding a bias loses the sign of a zero.
 bool have_same_elements(const Tensor& a, const Tensor& b) {
-  return std::equal(a.data(), a.data() + a.byte_size(), b.data(), b.data() + b.byte_size());
+  return std::equal(a.data(), a.data() + a.byte_size(), b.data(), b.data() + b.byte_size()) ||
+         a.to_doubles() == b.to_doubles();
 }
 
 /// `changed` in the layout of `stored`, if `old` is that constant with its axes in some order.

@@ -196,13 +196,13 @@ def test_a_model_that_gives_only_nan_in_float32_does_not_pass(plumb):
     assert reply.causes == [("unexplained", "root")]
 
 
-def test_a_reference_with_other_weights_is_unexplained(plumb):
+def test_a_reference_with_other_weights_is_another_model(plumb):
     model, data = faults.healthy_block().save(plumb.folder)
     other = onnx.load(model)
     other.graph.initializer[-1].raw_data = np.ones(faults.WIDTH, np.float32).tobytes()
     onnx.save(other, plumb.folder / "other.onnx")
     reply = plumb("check", model, "--input", data, "--reference", "other.onnx").expect(1)
-    assert [finding["cause"] for finding in reply.report["findings"]] == ["unexplained"]
+    assert [cause for cause, _ in reply.causes] == ["model-difference"]
 
 
 @pytest.mark.parametrize("side", ["inputs", "outputs"])

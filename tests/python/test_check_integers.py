@@ -131,7 +131,8 @@ def test_a_model_of_integer_operators_is_not_compared_with_itself(plumb):
 
     quantization.quantize_dynamic(model, plumb.folder / "q.onnx", weight_type=unsigned)
     assert "exact" not in plumb("check", "q.onnx", "--input", data).expect(3, ": unchecked").text
-    plumb("check", "q.onnx", "--input", data, "--reference", model).expect(1, "switched off")
+    reply = plumb("check", "q.onnx", "--input", data, "--reference", model).expect(1)
+    assert reply.causes[0] == ("precision-loss", "Conv_0_quant")
 
 
 def test_flattery_goes_by_the_files_and_not_by_the_flags(plumb):

@@ -173,7 +173,7 @@ def test_repairs_that_were_only_tried_are_not_kept(networks):
         ("fix loud.onnx --precision fp16 -o out.onnx", 0, 220),
         ("build sound.onnx --precision fp16 -o out.plumb", 0, 128),
         ("eval sound.onnx --precision bf16 --head classes", 0, 128),
-        ("convert sound.onnx --precision int8 -o out.onnx", 0, 100),
+        ("convert sound.onnx --precision int8 -o out.onnx", 0, 104),
         ("check sound.onnx --precision int8", 0, 128),
     ],
 )

@@ -76,8 +76,8 @@ def test_an_opset_out_of_range_gets_advice(plumb, tmp_path, opset, phrase):
         (b"version https://git-lfs.github.com/spec/v1\nsize 12\n", "git lfs pull"),
         (b"\n\n<!DOCTYPE html>\n<html>", "web page"),
         (b"PK\x03\x04" + bytes(40), "zip archive"),
-        (b"\x1c\x00\x00\x00TFL3" + bytes(40), "TensorFlow Lite"),
-        (b"Some notes about a network.", "not an ONNX model"),
+        (b"\x1c\x00\x00\x00TFL3" + bytes(40), "version 0 of TFLite's format"),
+        (b"Some notes about a network.", "not an ONNX, TFLite"),
     ],
 )
 def test_another_kind_of_file_is_recognised(plumb, tmp_path, content, phrase):

@@ -141,6 +141,19 @@ def test_a_repair_of_constants_is_written_back_as_an_ir(plumb):
     assert sqnr_db(before, after) > 100
 
 
+def test_a_bias_that_was_zeroed_is_written_back(plumb):
+    def save(name, bias):
+        x = ops.parameter([1, 3, 8, 8], F32)
+        y = ops.add(openvino_cases.window("Convolution", noise(4, 3, 3, 3))(x), bias)
+        ov.serialize(ov.Model([y], [x]), plumb.folder / name)
+
+    save("a.xml", noise(1, 4, 1, 1))
+    save("b.xml", noise(1, 4, 1, 1) * 0)
+    np.save(plumb.folder / "x.npy", noise(1, 3, 8, 8))
+    plumb("fix", "b.xml", "--reference", "a.xml", "--input", "x.npy", "-o", "fixed.xml").expect(0)
+    assert noise(4).tobytes() in (plumb.folder / "fixed.bin").read_bytes()
+
+
 def test_a_format_is_written_only_from_itself(plumb, tflite):
     flags = ["--input", "x.npy", "--precision", "fp16", "-o", "fixed.xml"]
     plumb("fix", tflite, *flags).expect(2, "end the name with .onnx")

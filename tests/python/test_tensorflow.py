@@ -337,7 +337,7 @@ def test_damage_is_explained(plumb, tmp_path, phrase):
         ("model.ckpt.data-00000-of-00001", bytes(40), "checkpoint"),
         ("model.keras", b"PK\x03\x04" + bytes(26) + b"metadata.json", "Keras model"),
         ("model.h5", b"\x89HDF\r\n", "Keras"),
-        ("model.tflite", b"\x1c\0\0\0TFL3", "TensorFlow Lite"),
+        ("model.tflite", b"\x1c\0\0\0TFL3", "begins like a TFLite model"),
         ("model.uff", b"\x08\x01\x10\x01", "UFF"),
         ("model.xml", b'<?xml version="1.0"?>\n<net name="m" version="11">', "OpenVINO"),
         ("model.bin", b"ftrt" + bytes(20), "TensorRT engine"),

@@ -243,12 +243,89 @@ def test_rounding_elsewhere_is_ranked_and_repaired(plumb, data, style):
     assert any("Quantize" in node.op_type for node in onnx.load(fixed).graph.node)
 
 
-def test_a_real_difference_is_told_from_rounding(plumb, original, data):
-    wrong = network(plumb.folder / "wrong.onnx", dense=WEIGHTS["dense"].T)
-    reply = plumb(
-        "check", quantized_elsewhere(wrong, data, "QDQ"), "--reference", original, "--input", data
+@pytest.mark.parametrize(
+    ("node", "change"),
+    [
+        ("dense", {"dense": WEIGHTS["dense"].T}),
+        ("mix", {"mix": WEIGHTS["mix"] * 3}),
+        ("stem", {"stem_bias": WEIGHTS["stem_bias"] * -5}),
+    ],
+)
+def test_a_real_difference_is_told_from_rounding(plumb, original, data, node, change):
+    model = quantized_elsewhere(network(plumb.folder / "wrong.onnx", **change), data, "QDQ")
+    reply = plumb("check", model, "--reference", original, "--input", data, "--min-sqnr", 25)
+    assert reply.expect(1).causes[0] == ("model-difference", node)
+
+
+def attention(
+    path, order=("query", "key"), length="tokens", softmax="Softmax", names=("x", "mask")
+):
+    """The layers keep their names, whichever weights they get."""
+    net = ModelBuilder()
+    x, mask = net.input(names[0], (length, 16)), net.input(names[1], (1, length))
+    weights = {"query": draw(16, 16, seed=1), "key": draw(16, 16, seed=2)}
+    query, key = (
+        net.op("MatMul", x, weights[held], name=name)
+        for name, held in zip(weights, order, strict=True)
     )
-    assert reply.expect(1).causes[0] == ("model-difference", "dense")
+    y = net.op("Add", net.op("MatMul", query, net.op("Transpose", key)), mask)
+    y = (
+        net.op("Softmax", y)
+        if softmax == "Softmax"
+        else net.op("Tanh", net.op("Exp", net.op("Neg", y)))
+    )
+    return net.save(path, net.op("MatMul", y, x, name="y"))
+
+
+def save_tokens(folder, *lengths):
+    folder.mkdir()
+    for length in lengths:
+        arrays = {
+            "x": draw(length, 16, seed=length, deviation=1),
+            "mask": np.zeros((1, length), np.float32),
+        }
+        np.savez(folder / f"{length}.npz", **arrays)
+    return folder
+
+
+def test_swapped_queries_and_keys_are_not_taken_for_another_layout(plumb):
+    model = attention(plumb.folder / "b.onnx", order=("key", "query"))
+    flags = [
+        "--reference",
+        attention(plumb.folder / "a.onnx"),
+        "--input",
+        save_tokens(plumb.folder / "s", 9),
+    ]
+    (finding,) = plumb("check", model, *flags).expect(1).report["findings"]
+    assert finding["nodes"] == ["query", "key"]
+
+
+def test_a_model_with_open_sizes_gets_no_nodes_of_a_reference_with_fixed_ones(plumb):
+    model = attention(plumb.folder / "b.onnx", softmax="other")
+    flags = ["--input", save_tokens(plumb.folder / "s", 9), "-o", "fixed.onnx"]
+    fixed = attention(plumb.folder / "a.onnx", length=9)
+    plumb("fix", model, "--reference", fixed, *flags).expect(2, "whose sizes are fixed")
+    plumb("fix", model, "--reference", attention(plumb.folder / "a.onnx"), *flags).expect(0)
+
+
+def test_dynamic_quantization_is_ranked_on_samples_of_several_lengths(plumb):
+    source, data = attention(plumb.folder / "a.onnx"), save_tokens(plumb.folder / "s", 9, 20, 24)
+    model = quantized_elsewhere(source, data, "dynamic")
+    reply = plumb("check", model, "--reference", source, "--input", data, "--min-sqnr", 50)
+    assert {"query_quant", "key_quant"} <= {
+        row["node"] for row in reply.expect(1).report["ranking"]
+    }
+
+
+def test_inputs_that_are_paired_without_their_names_get_a_note(plumb):
+    model, other = (
+        attention(plumb.folder / "b.onnx"),
+        attention(plumb.folder / "a.onnx", names="pq"),
+    )
+    reply = plumb(
+        "check", model, "--reference", other, "--input", save_tokens(plumb.folder / "s", 9)
+    )
+    assert "'mask' with the reference's 'q'" in "".join(reply.expect(0).report["notes"])
 
 
 def test_the_page_shows_both_sides(plumb, original, data, page):

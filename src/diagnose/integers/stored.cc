@@ -253,7 +253,7 @@ bool StoredQuantizers::add_weights(NodeId id, const ModelSpan& span) {
   constexpr double kRestoredDb = 45;
   if (!original ||
       db_with(*pair_, span,
-              {.node = node.name, .input = LayerTraits::kWeights, .constant = original}) <
+              {{.node = node.name, .input = LayerTraits::kWeights, .constant = original}}) <
           kRestoredDb) {
     return false;
   }

@@ -3,10 +3,13 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <set>
 
 #include "candidates/module.h"
 #include "diagnose/integers/written_out.h"
+#include "diagnose/models/beyond_rounding.h"
 #include "diagnose/search.h"
+#include "graph/data_flow.h"
 #include "passes/raise_opset.h"
 #include "support/error.h"
 #include "support/memory.h"
@@ -43,8 +46,7 @@ std::vector<Difference> suspects_of(const ModelPair& pair, bool is_half,
     Budget::check();
     const bool is_misplaced = !describe_misplaced_output(pair, span).empty();
     std::optional<NodeEdit> edit = is_misplaced ? std::nullopt : find_node_edit(pair, span);
-    if (span.rounds && !is_misplaced && !(edit && edit->op) &&
-        !differs_beyond_rounding(pair, span)) {
+    if (span.rounds && !is_misplaced && !differs_beyond_rounding(pair, span, edit)) {
       continue;
     }
     if (is_half && edit && edit->is_lost_in_half) {
@@ -66,10 +68,11 @@ std::string node_to_blame(const ModelPair& pair, const Difference& fault, size_t
 }
 
 std::string operators_of(const Graph& graph, const std::vector<NodeId>& nodes) {
+  const std::vector<bool> is_data = depends_on_data(graph);
   std::vector<std::string> types;
   for (const NodeId id : nodes) {
     const Traits traits = graph.node(id).op->traits();
-    if (traits.role != Role::ReadsShape && !traits.dequantizes && !traits.quantizes) {
+    if (is_data[graph.node(id).outputs.front()] && !traits.dequantizes && !traits.quantizes) {
       types.push_back(graph.node(id).op->type());
     }
   }
@@ -82,6 +85,24 @@ std::vector<std::string> list_submodules(const ModelPair& pair, const ModelSpan&
     lines.push_back(fmt::format("{}: {}", step.node, step.op));
   }
   return lines;
+}
+
+/// A sentence on a tensor that the span reads, and its counterpart in the reference does not.
+std::string describe_wiring(const ModelPair& pair, const ModelSpan& span) {
+  const ModelAlignment& alignment = pair.alignment();
+  std::set<size_t> theirs;
+  for (const NodeId id : pair.reference_nodes(span)) {
+    for (const ValueId input : pair.reference().node(id).inputs) {
+      theirs.insert(input == kNone ? kNone : alignment.reference.position_of(input));
+    }
+  }
+  for (const ValueId input : span.inputs) {
+    if (!theirs.contains(alignment.counterparts[input].position)) {
+      return fmt::format("It reads '{}', whose counterpart the reference does not read there.",
+                         pair.model().value(input).name);
+    }
+  }
+  return "";
 }
 
 /// What differs, where no one edit is known to cure it.
@@ -98,10 +119,14 @@ std::string describe_unexplained(const ModelPair& pair, const ModelSpan& span, b
   } else if (find_module_call(pair.reference()) == nullptr) {
     const std::string own = operators_of(pair.model(), span.nodes);
     const std::string theirs = operators_of(pair.reference(), pair.reference_nodes(span));
-    sentences.push_back(
-        own != theirs
-            ? fmt::format("The model has {} there, and the reference {}.", own, theirs)
-            : "The operators are the same, and no one attribute or constant accounts for it.");
+    if (own != theirs) {
+      sentences.push_back(
+          fmt::format("The model has {} there, and the reference {}.", own, theirs));
+    }
+    sentences.push_back(describe_wiring(pair, span));
+    if (sentences.front().empty()) {
+      sentences.front() = "The operators are the same, and no change to one of them cures it.";
+    }
   } else if (const std::vector<std::string> steps = list_submodules(pair, span); steps.size() > 1) {
     sentences.push_back(fmt::format("The model has {} there, and the reference runs {}.",
                                     operators_of(pair.model(), span.nodes), listed(steps, 4)));
@@ -136,7 +161,7 @@ Finding finding_of(const ModelPair& pair, const Difference& fault) {
       is_whole ? "they compute" : "it computes",
       finding.counterpart.empty() ? "input" : finding.counterpart,
       edit ? edit->origin->op->type() : (expected.node.empty() ? expected.name : expected.op),
-      db > kBrokenDb ? ": the results agree to " + describe_db(db) : "",
+      db > 0 ? ": the results agree to " + describe_db(db) : "",
       edit ? edit->message : describe_unexplained(pair, span, is_whole));
   finding.message = trimmed(finding.message);
   for (size_t place = 0; place < fault.spans.size(); ++place) {
@@ -156,6 +181,23 @@ Finding finding_of(const ModelPair& pair, const Difference& fault) {
           ? "Look at how that submodule is exported, and at whether it was in the same state then."
           : "Correct the conversion, or let <<plumb fix>> put the reference's version in.";
   return finding;
+}
+
+/// The reference's nodes and integers may hold its sizes, which the samples would not show.
+void require_sizes_as_open(const ModelPair& pair, const std::string& node) {
+  const auto open_sizes = [](const Graph& graph) {
+    return std::ranges::any_of(graph.inputs(), [&](ValueId id) {
+      const std::optional<DeclaredShape>& shape = graph.value(id).declared;
+      return !shape || !std::ranges::all_of(*shape, &Dim::is_fixed);
+    });
+  };
+  if (open_sizes(pair.model()) && !open_sizes(pair.reference())) {
+    fail(ErrorKind::Unsupported,
+         "the repair at '{}' takes nodes from the reference, whose sizes are fixed where the "
+         "model's are open. Export the reference with open sizes, or fix the model's with "
+         "<<plumb convert>> and <<shape>>",
+         node);
+  }
 }
 
 /// The graph with those edits, in its own types. A constant behind a Cast or a DequantizeLinear
@@ -256,7 +298,11 @@ std::optional<Mended> mend_differences(EngineUnderTest& model, bool only_constan
     }
     const Finding finding = finding_of(pair, fault);
     for (size_t place = 0; place < fault.spans.size(); ++place) {
-      if (const std::optional<NodeEdit>& edit = fault.edits[place]) {
+      const std::optional<NodeEdit>& edit = fault.edits[place];
+      if (!edit || edit->may_hold_sizes) {
+        require_sizes_as_open(pair, finding.node);
+      }
+      if (edit) {
         edits[edit->node] = &*edit;
       } else {
         grafts.push_back(fault.spans[place]);

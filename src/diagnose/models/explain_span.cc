@@ -19,17 +19,18 @@ namespace {
 constexpr size_t kMostEditedNodes = 32;
 constexpr size_t kMostEditTrials = 200;
 
-/// The span's result from the reference's inputs, perhaps with an edit. Absent if it cannot run.
-Tensor rerun(const ModelPair& pair, const ModelSpan& span, const NodeEdit* edit) {
+/// The span's result from the reference's inputs, with any edits. Absent if it cannot run.
+Tensor rerun(const ModelPair& pair, const ModelSpan& span,
+             const std::vector<NodeEdit>& edits = {}) {
   const OpRunner runner(pair.model(), pair.workspace().pool(), pair.workspace().weights());
   TensorValues values = pair.alignment().values;
   for (const NodeId id : span.nodes) {
     Node node = pair.model().node(id);
-    if (edit != nullptr && edit->node == node.name) {
-      node.op = edit->op ? edit->op : node.op;
-      if (edit->constant) {
-        node.inputs[edit->input] = values.size();
-        values.push_back(edit->constant);
+    for (const NodeEdit& edit : edits) {
+      node.op = edit.node == node.name && edit.op ? edit.op : node.op;
+      if (edit.node == node.name && edit.constant) {
+        node.inputs[edit.input] = values.size();
+        values.push_back(edit.constant);
       }
     }
     if (!try_node(node, values, runner)) {
@@ -156,7 +157,7 @@ class EditSearch {
     constexpr double kLeastGainDb = 10;
     edit_ = std::move(edit);
     return ++trial_count_ <= kMostEditTrials &&
-           db_with(pair_, span_, edit_) >=
+           db_with(pair_, span_, {edit_}) >=
                std::max(pair_.sound_db(span_), pair_.counterpart(span_).db + kLeastGainDb);
   }
 
@@ -214,6 +215,13 @@ class EditSearch {
     return is_weights ? pair_.alignment().values[id] : model_.constant(id);
   }
 
+  bool is_stored(ValueId id) const {
+    const NodeId producer = id == kNone ? kNone : model_.producer(id);
+    return producer == kNone ? id == kNone || model_.constant(id)
+                             : std::ranges::all_of(model_.node(producer).inputs,
+                                                   [&](ValueId each) { return is_stored(each); });
+  }
+
   bool try_constant(const Node& own, size_t input, const Tensor& wanted) {
     const Tensor actual = own_constant(own, input);
     if (!cures({.node = own.name, .input = input, .constant = wanted.converted(actual.dtype())})) {
@@ -233,6 +241,7 @@ class EditSearch {
             : fmt::format("{} '{}' are not the reference's. {}",
                           is_weights ? "Its weights" : "The values of its constant", name, account);
     edit_.is_lost_in_half = is_lost_in_half(wanted, actual);
+    edit_.may_hold_sizes = !is_float(actual.dtype()) || !is_stored(own.inputs[input]);
     return true;
   }
 
@@ -307,37 +316,10 @@ class EditSearch {
   size_t trial_count_ = 0;
 };
 
-/// The least share of a layer's weights that have another sign than the reference's, in any layout
-/// that the two operators allow. Nothing if they cannot be compared.
-std::optional<double> share_of_turned_signs(const Tensor& expected, const Node& theirs,
-                                            const Tensor& actual, const Node& own) {
-  const auto channel_axis = [&](const Node& node) {
-    const int64_t axis = node.op->traits().layer.value().weight_channel_axis;
-    return axis < 0 ? axis + static_cast<int64_t>(actual.rank()) : axis;
-  };
-  std::optional<double> least;
-  const std::vector<double> found = actual.to_doubles();
-  for (const AxisMap& map : axis_maps(expected.shape(), actual.shape())) {
-    if (expected.shape() == actual.shape() &&
-        map.is_identity() != (channel_axis(theirs) == channel_axis(own))) {
-      continue;
-    }
-    const std::vector<double> wanted = map.apply(expected).to_doubles();
-    double turned = 0;
-    double count = 0;
-    for (size_t i = 0; i < found.size(); ++i) {
-      turned += wanted[i] * found[i] < 0 ? 1 : 0;
-      count += found[i] != 0 ? 1 : 0;
-    }
-    least = std::min(least.value_or(1), turned / std::max(count, 1.0));
-  }
-  return least;
-}
-
 }  // namespace
 
-double db_with(const ModelPair& pair, const ModelSpan& span, const NodeEdit& edit) {
-  const Tensor result = rerun(pair, span, &edit);
+double db_with(const ModelPair& pair, const ModelSpan& span, const std::vector<NodeEdit>& edits) {
+  const Tensor result = rerun(pair, span, edits);
   return result ? pair.alignment().reference.db_of(result, pair.counterpart(span)) : kBrokenDb;
 }
 
@@ -345,31 +327,9 @@ std::optional<NodeEdit> find_node_edit(const ModelPair& pair, const ModelSpan& s
   return EditSearch(pair, span).run();
 }
 
-bool differs_beyond_rounding(const ModelPair& pair, const ModelSpan& span) {
-  constexpr double kMostTurnedShare = 0.15;
-  constexpr double kUnrelatedDb = 1;
-  const Node& own = pair.main_node(span);
-  if (own.op->traits().quantizes || own.op->traits().dequantizes) {
-    return false;
-  }
-  if (is_layer(own) && span.layer_count == 1) {
-    const Tensor& actual = pair.alignment().values[own.inputs[LayerTraits::kWeights]];
-    for (const NodeId id : pair.reference_nodes(span)) {
-      const Node& theirs = pair.reference().node(id);
-      const Tensor& expected = pair.reference().weights(theirs);
-      if (const std::optional<double> turned =
-              expected && actual ? share_of_turned_signs(expected, theirs, actual, own)
-                                 : std::nullopt) {
-        return *turned > kMostTurnedShare;
-      }
-    }
-  }
-  return pair.counterpart(span).db < kUnrelatedDb;
-}
-
 std::string describe_misplaced_output(const ModelPair& pair, const ModelSpan& span) {
   const ReferenceRun& run = pair.alignment().reference;
-  const Tensor actual = pair.model().is_output(span.end) ? rerun(pair, span, nullptr) : Tensor();
+  const Tensor actual = pair.model().is_output(span.end) ? rerun(pair, span) : Tensor();
   for (const ValueId id : actual ? pair.reference().outputs() : ValueIds()) {
     const size_t position = run.position_of(id);
     if (position != kNone && position != pair.counterpart(span).position &&
@@ -384,7 +344,7 @@ std::string describe_misplaced_output(const ModelPair& pair, const ModelSpan& sp
 }
 
 std::string describe_result(const ModelPair& pair, const ModelSpan& span) {
-  const Tensor actual = rerun(pair, span, nullptr);
+  const Tensor actual = rerun(pair, span);
   const Tensor expected = pair.counterpart(span).in_model_form(pair.expected(span).values);
   if (!actual) {
     return "It cannot run on the reference's tensors.";

@@ -23,17 +23,16 @@ struct NodeEdit {
 
   /// The constant is as a conversion to float16 flushes or clamps it.
   bool is_lost_in_half = false;
+
+  /// The constant is of integers, or stands for what the model computes from its inputs' sizes.
+  bool may_hold_sizes = false;
 };
 
-/// How closely the span's result agrees with the reference's once the edit is made.
-double db_with(const ModelPair& pair, const ModelSpan& span, const NodeEdit& edit);
+/// How closely the span's result agrees with the reference's once the edits are made.
+double db_with(const ModelPair& pair, const ModelSpan& span, const std::vector<NodeEdit>& edits);
 
 /// Tries the reference's attributes, constants and operators, one at a time.
 std::optional<NodeEdit> find_node_edit(const ModelPair& pair, const ModelSpan& span);
-
-/// Whether a span that rounds is wrong by more than rounding. Rounding can take a weight to zero,
-/// and a quantizer can scale it, but neither turns its sign.
-bool differs_beyond_rounding(const ModelPair& pair, const ModelSpan& span);
 
 /// A sentence on the output that the span ends with, if that holds another of the reference's.
 std::string describe_misplaced_output(const ModelPair& pair, const ModelSpan& span);

@@ -161,7 +161,9 @@ std::vector<LayerRow> ModelPair::measure_layers(const Graph& typed) const {
   std::vector<std::string> names;
   for (const ModelSpan& span : spans_) {
     const Value& end = model_.value(span.end);
-    if (is_float(end.dtype) && types.contains(end.name)) {
+    // What a Q/DQ pair loses is in the ranking, and shows in the next row.
+    if (is_float(end.dtype) && types.contains(end.name) &&
+        !main_node(span).op->traits().quantizes) {
       const auto node = static_cast<NodeId>(&main_node(span) - model_.nodes().data());
       layers.push_back(
           {node, span.end, span.rounds ? narrowest_format(typed).type : types[end.name]});
