@@ -87,6 +87,14 @@ def test_a_finding_names_the_submodule(export, data, submodule):
     ]
 
 
+def test_a_late_difference_does_not_hide_an_early_one(export, data):
+    exported = Network()
+    FAULTS["up"](exported)
+    exported.act = nn.GELU(approximate="tanh")
+    report = plumb.check(export(exported), data, reference=Network())
+    assert [each.reference_node for each in report.findings] == ["up", "act"]
+
+
 def test_a_submodule_that_the_export_lacks_is_listed(export, data):
     exported = Network()
     exported.blocks[1].norm = nn.Identity()

@@ -136,6 +136,11 @@ std::string describe_unexplained(const ModelPair& pair, const ModelSpan& span, b
   return join(sentences, " ");
 }
 
+std::string describe_node(const ModelPair& pair, const Node& node) {
+  const Tensor& result = pair.alignment().values[node.outputs.front()];
+  return node.op->type() + (result ? ", " + to_string(result.shape()) : "");
+}
+
 Finding finding_of(const ModelPair& pair, const Difference& fault) {
   const Graph& graph = pair.model();
   const ModelSpan& span = fault.spans.front();
@@ -149,8 +154,7 @@ Finding finding_of(const ModelPair& pair, const Difference& fault) {
                                    [&](NodeId id) { return graph.node(id).name == finding.node; });
   const bool is_whole = blamed == span.nodes.end();
   finding.detail = is_whole ? fmt::format("{} nodes", span.nodes.size())
-                            : fmt::format("{}, {}", graph.node(*blamed).op->type(),
-                                          to_string(pair.alignment().values[span.end].shape()));
+                            : describe_node(pair, graph.node(*blamed));
   finding.counterpart = edit ? edit->origin->name : expected.node;
   finding.model_side = list_nodes(graph, span.nodes);
   finding.reference_side = is_module ? list_submodules(pair, span)
@@ -256,8 +260,11 @@ Differences find_differences(const ModelPair& pair, Comparator& comparator, cons
     return found;
   }
   const double goal_db = std::min(std::max(mark_db, none_db) + 2 * kTellingGainDb, all_db - 1);
+  // A module's tensor is computed from the inputs, so it would hide every difference before it.
   const Sites needed =
-      minimize(std::move(groups), all_db, {.oracle = oracle, .goal_db = goal_db}).sites;
+      find_module_call(pair.reference()) != nullptr
+          ? all
+          : minimize(std::move(groups), all_db, {.oracle = oracle, .goal_db = goal_db}).sites;
   for (const size_t position : needed) {
     found.faults.push_back(suspects[position]);
   }
