@@ -1,4 +1,4 @@
-"""Latency of TFLite files beside LiteRT with XNNPACK, and beside their twins from `plumb convert`."""
+"""Latency of TFLite files beside LiteRT with XNNPACK, and their twins from `plumb convert`."""
 
 import argparse
 import statistics

@@ -1,6 +1,7 @@
 #include "align/model_alignment.h"
 
 #include <set>
+#include <utility>
 
 #include "candidates/counterparts.h"
 #include "graph/data_flow.h"
@@ -429,12 +430,17 @@ class ModelAligner {
       return {{counterpart(id).position, counterpart(id).axes}};
     }
     // A norm that is spelled in another way can be set right by a tensor that is no counterpart.
-    // So where the span's end is known, it is narrowed only by an operator of the same kind.
+    // So where the span's end is known, it is narrowed only by an operator of the same kind, or at
+    // a layer.
     const Node& node = graph_.node(graph_.producer(id));
+    const bool is_at_layer = found_.span_before(graph_, id).layer_count > 0 ||
+                             std::ranges::any_of(graph_.consumers(id), [&](NodeId each) {
+                               return has_weights(graph_.node(each));
+                             });
     std::vector<size_t> candidates = candidates_for(id);
     std::erase_if(candidates, [&](size_t position) {
       return end_match && end_match.db >= kAlikeDb && reference()[position].op != node.op->type() &&
-             found_.span_before(graph_, id).layer_count == 0;
+             !is_at_layer;
     });
     std::vector<Counterpart> replacements;
     for (const size_t position : candidates) {

@@ -54,7 +54,7 @@ std::vector<int64_t> sketch_places(int64_t size) {
 }
 
 std::vector<float> sketch_of(const Tensor& values, const AxisMap& axes,
-                             std::vector<int64_t> places) {
+                             const std::vector<int64_t>& places) {
   std::vector<float> samples;
   for (const int64_t place : places) {
     samples.push_back(values.values<float>()[axes.source_of(place, values.shape())]);
@@ -98,6 +98,27 @@ Tensor fit_scales(const Tensor& expected, const Tensor& actual, size_t axis) {
                                             : Tensor();
 }
 
+/// The inputs, the outputs, and every float that depends on the inputs.
+Recording record_data(const Graph& reference, const std::vector<bool>& is_data,
+                      const Sample& sample, Workspace& workspace) {
+  ValueIds wanted = reference.inputs();
+  for (const Node& node : reference.nodes()) {
+    std::copy_if(node.outputs.begin(), node.outputs.end(), std::back_inserter(wanted),
+                 [&](ValueId id) {
+                   return reference.is_output(id) ||
+                          (is_data[id] && reference.value(id).dtype == DType::Float32);
+                 });
+  }
+  std::optional<Recording> recording =
+      Replayer(reference, workspace)
+          .run(workspace.feed(reference, sample), value_names(reference, wanted));
+  if (!recording) {
+    fail(ErrorKind::Unsupported, "plumb cannot run the reference node by node on {}",
+         sample.origin);
+  }
+  return std::move(*recording);
+}
+
 }  // namespace
 
 Tensor Counterpart::in_model_form(const Tensor& values) const {
@@ -108,26 +129,12 @@ Tensor Counterpart::in_model_form(const Tensor& values) const {
 ReferenceRun::ReferenceRun(const Graph& reference, const Sample& sample, Workspace& workspace)
     : by_id_(reference.values().size(), kNone) {
   const std::vector<bool> is_data = depends_on_data(reference);
-  ValueIds wanted = reference.inputs();
-  for (const Node& node : reference.nodes()) {
-    std::copy_if(node.outputs.begin(), node.outputs.end(), std::back_inserter(wanted),
-                 [&](ValueId id) {
-                   return reference.is_output(id) ||
-                          (is_data[id] && reference.value(id).dtype == DType::Float32);
-                 });
-  }
-  const std::optional<Recording> recording =
-      Replayer(reference, workspace)
-          .run(workspace.feed(reference, sample), value_names(reference, wanted));
-  if (!recording) {
-    fail(ErrorKind::Unsupported, "plumb cannot run the reference node by node on {}",
-         sample.origin);
-  }
+  const Recording recording = record_data(reference, is_data, sample, workspace);
   // The recorded tensors that each value is, or is computed from.
   std::vector<std::vector<size_t>> origins(reference.values().size());
   const auto note = [&](ValueId id, const Node* node, const std::vector<size_t>& before) {
-    const auto found = recording->find(reference.value(id).name);
-    if (found != recording->end()) {
+    const auto found = recording.find(reference.value(id).name);
+    if (found != recording.end()) {
       by_id_[id] = add({found->first, node != nullptr ? node->name : "",
                         node != nullptr ? node->op->type() : "", found->second, id},
                        before);
@@ -148,7 +155,7 @@ ReferenceRun::ReferenceRun(const Graph& reference, const Sample& sample, Workspa
     }
     std::vector<size_t> last(before.begin(), before.end());
     if (&node == call) {
-      last = add_module_layers(pick_recorded(reference, node.inputs, *recording), node, last);
+      last = add_module_layers(pick_recorded(reference, node.inputs, recording), node, last);
     }
     for (const ValueId id : node.outputs) {
       note(id, &node, last);

@@ -125,7 +125,9 @@ SavedModel save_for_runtime(const Graph& graph, const SourceFile* source, const 
                             const ModelInfo& info, FileGuard* guard) {
   if (source != nullptr) {
     const std::string own_path =
-        source->extension() == ".onnx" ? path : std::filesystem::path(path).replace_extension(source->extension()).string();
+        source->extension() == ".onnx"
+            ? path
+            : std::filesystem::path(path).replace_extension(source->extension()).string();
     if (std::optional<FileBindings> bindings = source->save_cut(graph, own_path)) {
       return {own_path, std::move(*bindings)};
     }

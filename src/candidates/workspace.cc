@@ -46,7 +46,8 @@ Tensors Workspace::feed(const Graph& graph, const Sample& sample) const {
            listed(input_names_));
     }
     const Tensor& given = sample.inputs[position];
-    const bool is_alike = is_float(given.dtype()) ? is_float(input.dtype) : is_integer(given.dtype());
+    const bool is_alike =
+        is_float(given.dtype()) ? is_float(input.dtype) : is_integer(given.dtype());
     inputs.push_back(is_alike ? given.converted(input.dtype) : given);
   }
   return inputs;

@@ -29,8 +29,8 @@ class Rewrite {
   /// A value that holds the same numbers as `original`, in another type.
   ValueId add_copy(ValueId original, DType dtype);
 
-  /// A value that takes over the name of `id`, which gets `suffix` after it. It serves to put a node
-  /// before an input, or after an output, that the user knows by that name.
+  /// A value that takes over the name of `id`, which gets `suffix` after it. It serves to put a
+  /// node before an input, or after an output, that the user knows by that name.
   ValueId take_name(ValueId id, std::string_view suffix, DType dtype);
 
   /// Gives a value known elements, and their type. A node that wrote it must be removed.

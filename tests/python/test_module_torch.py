@@ -1,10 +1,11 @@
-"""A PyTorch module as the reference, with each of PyTorch's exporters. `make test-torch` runs it."""
+"""A PyTorch module as the reference, with each of its exporters. `make test-torch` runs it."""
 
 import copy
 
 import numpy as np
-import plumb
 import pytest
+
+import plumb
 
 torch = pytest.importorskip("torch")
 nn = torch.nn

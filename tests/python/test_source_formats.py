@@ -60,8 +60,8 @@ from ai_edge_litert.interpreter import Interpreter
 get_tensor = Interpreter.get_tensor
 def flawed(self, index):
     names = {each["index"]: each["name"] for each in self.get_tensor_details()}
-    sources = {each["index"] for each in self.get_input_details()}
-    is_late = names[index] in ("conv1", "conv2") and not {"conv1"} & {names[each] for each in sources}
+    sources = {each["name"] for each in self.get_input_details()}
+    is_late = names[index] in ("conv1", "conv2") and "conv1" not in sources
     return get_tensor(self, index) * (2 if is_late else 1)
 Interpreter.get_tensor = flawed
 """,
@@ -115,7 +115,7 @@ def test_openvino_is_given_the_ir_and_cuts_of_it(plumb, ir, flaw):
 
 
 def overflowing_ir(path):
-    """Two layers, of which the first is 100,000 times too large and the second as much too small."""
+    """Two layers, of which the first is thousands of times too large and the second too small."""
     x = ops.parameter([4, 16], F32, name="x")
     x.output(0).set_names({"x"})
     y = ops.relu(ops.matmul(x, noise(16, 16) * np.float32(3e3), False, False))

@@ -61,8 +61,8 @@ Steps::Steps(const Graph& graph, const SourceFile* source)
     const bool is_in_file = std::all_of(outputs.begin(), outputs.end(), [&](ValueId v) {
       return source == nullptr || source->has(graph.value(v));
     });
-    if (ends_the_graph ||
-        (is_data[outputs[0]] && is_in_file && !is_inside[id] && !roundings.contains(graph.node(id).name))) {
+    if (ends_the_graph || (is_data[outputs[0]] && is_in_file && !is_inside[id] &&
+                           !roundings.contains(graph.node(id).name))) {
       all_.insert(id);
       gather(id, is_data);
     }

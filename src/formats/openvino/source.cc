@@ -17,7 +17,8 @@ using Conversion = std::function<Tensor(const Tensor&)>;
 
 /// A Q or DQ node as a function of its first input.
 Conversion conversion_of(const Graph& graph, const Node& node) {
-  return [op = node.op, scale = graph.constant(node.input(1)), zero = graph.constant(node.input(2))](const Tensor& x) {
+  return [op = node.op, scale = graph.constant(node.input(1)),
+          zero = graph.constant(node.input(2))](const Tensor& x) {
     return evaluate(op, {x.converted(carrier_of(x.dtype())), scale, zero}).front();
   };
 }
@@ -49,7 +50,8 @@ class IrWriter {
   /// With the bytes of its constants, its bodies' included.
   pugi::xml_node copy(pugi::xml_node layer) {
     const pugi::xml_node copied = layers_.append_copy(layer);
-    for (const pugi::xpath_node found : copied.select_nodes("descendant-or-self::layer[@type='Const']/data")) {
+    for (const pugi::xpath_node found :
+         copied.select_nodes("descendant-or-self::layer[@type='Const']/data")) {
       const std::span<const std::byte> bytes = old_.bytes_of(found.node());
       const auto [entry, is_new] = offsets_.try_emplace({bytes.data(), bytes.size()}, 0);
       entry->second = is_new ? append(bytes) : entry->second;
@@ -67,7 +69,8 @@ class IrWriter {
   }
 
   /// A Parameter or a Result, whose one port is a copy of `port`.
-  pugi::xml_node add_terminal(const char* type, const char* side, const std::string& name, pugi::xml_node port) {
+  pugi::xml_node add_terminal(const char* type, const char* side, const std::string& name,
+                              pugi::xml_node port) {
     pugi::xml_node layer = layers_.append_child("layer");
     layer.append_attribute("id") = next_id_++;
     layer.append_attribute("name") = name.c_str();
@@ -128,9 +131,11 @@ class IrSource final : public SourceFile {
       results_[network_.result_name(result)] = network_.layers()[result].inputs.front();
     }
     for (const Node& node : as_read.nodes()) {
-      const NodeMatch quantize = NodeMatch::producer(as_read, node.input(0)).has(&Traits::quantizes);
+      const NodeMatch quantize =
+          NodeMatch::producer(as_read, node.input(0)).has(&Traits::quantizes);
       if (quantize && node.op->traits().dequantizes) {
-        grids_[as_read.value(node.inputs[0]).name] = {conversion_of(as_read, *quantize), conversion_of(as_read, node)};
+        grids_[as_read.value(node.inputs[0]).name] = {conversion_of(as_read, *quantize),
+                                                      conversion_of(as_read, node)};
       }
     }
   }
@@ -167,7 +172,8 @@ class IrSource final : public SourceFile {
   FileConstants constants_of(const std::string& node) const override {
     FileConstants constants;
     const std::vector<LayerDef>& layers = network_.layers();
-    const auto reader = std::find_if(layers.begin(), layers.end(), [&](const LayerDef& layer) { return layer.name == node; });
+    const auto reader = std::find_if(layers.begin(), layers.end(),
+                                     [&](const LayerDef& layer) { return layer.name == node; });
     if (reader == layers.end()) {
       return constants;
     }
@@ -180,7 +186,9 @@ class IrSource final : public SourceFile {
       while (only_rearranges(layers[port.layer])) {
         port = layers[port.layer].inputs.front();
       }
-      const Tensor values = layers[port.layer].type == "Const" ? read_constant(Layer(scope, layers[port.layer])) : Tensor();
+      const Tensor values = layers[port.layer].type == "Const"
+                                ? read_constant(Layer(scope, layers[port.layer]))
+                                : Tensor();
       if (values.dtype() == DType::Float32) {
         constants[port.layer] = values;
       }
@@ -197,8 +205,10 @@ class IrSource final : public SourceFile {
         epsilon_of(layer) = static_cast<float>(changed->second.to_double());
       } else if (changed != constants.end()) {
         const std::string type = layer.child("data").attribute("element_type").value();
-        const Tensor stored = changed->second.converted(type == "f32" ? DType::Float32 : (type == "f16" ? DType::Float16 : DType::BFloat16));
-        layer.child("data").attribute("offset") = writer.append({stored.data(), stored.byte_size()});
+        const Tensor stored = changed->second.converted(
+            type == "f32" ? DType::Float32 : (type == "f16" ? DType::Float16 : DType::BFloat16));
+        layer.child("data").attribute("offset") =
+            writer.append({stored.data(), stored.byte_size()});
       }
     }
     writer.copy_the_rest();
@@ -214,7 +224,8 @@ class IrSource final : public SourceFile {
 
   class Cut {
    public:
-    explicit Cut(const IrSource& source) : source_(source), layers_(source.network_.layers()), writer_(*source.files_) {}
+    explicit Cut(const IrSource& source)
+        : source_(source), layers_(source.network_.layers()), writer_(*source.files_) {}
 
     /// Levels enter before their FakeQuantize, which leaves them as they are. Without it, the
     /// layers after it would not run on integers.
@@ -230,7 +241,9 @@ class IrSource final : public SourceFile {
         (grid != nullptr ? fed_ : replaced_)[{port.layer, port.output}] = own;
       }
       const std::string name = name_port(own);
-      return {name, grid != nullptr ? grid->dequantize : [](const Tensor& x) { return x.converted(carrier_of(x.dtype())); }};
+      return {name, grid != nullptr ? grid->dequantize : [](const Tensor& x) {
+                return x.converted(carrier_of(x.dtype()));
+              }};
     }
 
     /// False if they need an input of the file's which the cut lacks.
@@ -241,7 +254,8 @@ class IrSource final : public SourceFile {
         pending.pop_back();
         if (!port_in_cut(port) && wanted.insert(port.layer).second) {
           const std::vector<Port>& inputs = layers_[port.layer].inputs;
-          pending.insert(pending.end(), inputs.begin() + (fed_.contains({port.layer, 0}) ? 1 : 0), inputs.end());
+          pending.insert(pending.end(), inputs.begin() + (fed_.contains({port.layer, 0}) ? 1 : 0),
+                         inputs.end());
         }
       }
       for (const size_t position : wanted) {
@@ -250,10 +264,13 @@ class IrSource final : public SourceFile {
       for (const size_t position : wanted) {
         for (size_t i = 0; i < layers_[position].inputs.size(); ++i) {
           const auto fed = i == 0 ? fed_.find({position, 0}) : fed_.end();
-          writer_.connect(fed != fed_.end() ? fed->second : port_in_cut(layers_[position].inputs[i]), nth_port(copied_[position], "input", i));
+          writer_.connect(
+              fed != fed_.end() ? fed->second : port_in_cut(layers_[position].inputs[i]),
+              nth_port(copied_[position], "input", i));
         }
       }
-      return std::none_of(wanted.begin(), wanted.end(), [&](size_t position) { return layers_[position].type == "Parameter"; });
+      return std::none_of(wanted.begin(), wanted.end(),
+                          [&](size_t position) { return layers_[position].type == "Parameter"; });
     }
 
     FileBinding add_output(const Value& value) {
@@ -277,11 +294,13 @@ class IrSource final : public SourceFile {
         return found->second;
       }
       const auto layer = copied_.find(port.layer);
-      return layer == copied_.end() ? pugi::xml_node() : nth_port(layer->second, "output", port.output);
+      return layer == copied_.end() ? pugi::xml_node()
+                                    : nth_port(layer->second, "output", port.output);
     }
 
     pugi::xml_node add_parameter(const Value& value, pugi::xml_node old_port) {
-      pugi::xml_node port = writer_.add_terminal("Parameter", "output", value.name + "/input", old_port);
+      pugi::xml_node port =
+          writer_.add_terminal("Parameter", "output", value.name + "/input", old_port);
       std::vector<std::string> sizes;
       port.remove_children();
       for (const Dim& dim : value.declared.value_or(DeclaredShape())) {
@@ -296,7 +315,8 @@ class IrSource final : public SourceFile {
 
     /// A name for the runner to know the tensor by. It has no comma, unlike some of the user's.
     static std::string name_port(pugi::xml_node port) {
-      std::string name = fmt::format("port_{}_{}", port.parent().parent().attribute("id").value(), port.attribute("id").value());
+      std::string name = fmt::format("port_{}_{}", port.parent().parent().attribute("id").value(),
+                                     port.attribute("id").value());
       attribute_of(port, "names") = name.c_str();
       return name;
     }
@@ -316,7 +336,8 @@ class IrSource final : public SourceFile {
   }
 
   static bool only_rearranges(const LayerDef& layer) {
-    constexpr auto kTypes = std::to_array<std::string_view>({"Convert", "Reshape", "Squeeze", "Transpose", "Unsqueeze"});
+    constexpr auto kTypes = std::to_array<std::string_view>(
+        {"Convert", "Reshape", "Squeeze", "Transpose", "Unsqueeze"});
     return !layer.inputs.empty() && std::count(kTypes.begin(), kTypes.end(), layer.type) > 0;
   }
 

@@ -22,11 +22,14 @@ struct Cut {
 /// tables can use the old tensors and operators as they are, with fields that plumb does not know.
 class CutWriter {
  public:
-  CutWriter(const File& file, std::string_view old_bytes, uint64_t old_start) : file_(file), old_start_(old_start) {
+  CutWriter(const File& file, std::string_view old_bytes, uint64_t old_start)
+      : file_(file), old_start_(old_start) {
     constexpr size_t kAlignment = 16;
     builder_.ForceVectorAlignment(old_bytes.size(), 1, kAlignment);
-    old_from_end_ = builder_.CreateVector(reinterpret_cast<const uint8_t*>(old_bytes.data()), old_bytes.size()).o -
-                    sizeof(flatbuffers::uoffset_t);
+    old_from_end_ =
+        builder_.CreateVector(reinterpret_cast<const uint8_t*>(old_bytes.data()), old_bytes.size())
+            .o -
+        sizeof(flatbuffers::uoffset_t);
   }
 
   std::string_view write(const Cut& cut) {
@@ -35,11 +38,17 @@ class CutWriter {
     for (const size_t position : cut.operators) {
       operators.push_back(old(file_.operators()[position].def));
     }
-    const auto inputs = builder_.CreateVector(std::vector<int32_t>(cut.inputs.begin(), cut.inputs.end()));
-    const auto outputs = builder_.CreateVector(std::vector<int32_t>(cut.outputs.begin(), cut.outputs.end()));
-    const std::vector subgraphs = {wire::CreateSubgraph(builder_, old(model.subgraphs()->Get(0)->tensors()), inputs, outputs, builder_.CreateVector(operators))};
+    const auto inputs =
+        builder_.CreateVector(std::vector<int32_t>(cut.inputs.begin(), cut.inputs.end()));
+    const auto outputs =
+        builder_.CreateVector(std::vector<int32_t>(cut.outputs.begin(), cut.outputs.end()));
+    const std::vector subgraphs = {
+        wire::CreateSubgraph(builder_, old(model.subgraphs()->Get(0)->tensors()), inputs, outputs,
+                             builder_.CreateVector(operators))};
     const auto graphs = builder_.CreateVector(subgraphs);
-    wire::FinishModelDefBuffer(builder_, wire::CreateModelDef(builder_, model.version(), old(model.kinds()), graphs, 0, buffers()));
+    wire::FinishModelDefBuffer(
+        builder_,
+        wire::CreateModelDef(builder_, model.version(), old(model.kinds()), graphs, 0, buffers()));
     return {reinterpret_cast<const char*>(builder_.GetBufferPointer()), builder_.GetSize()};
   }
 
@@ -56,9 +65,13 @@ class CutWriter {
   /// Those that count from the file's start have moved with it.
   flatbuffers::Offset<flatbuffers::Vector<flatbuffers::Offset<wire::Buffer>>> buffers() {
     std::vector<flatbuffers::Offset<wire::Buffer>> list;
-    for (size_t i = 0; file_.model().buffers() != nullptr && i < file_.model().buffers()->size(); ++i) {
+    for (size_t i = 0; file_.model().buffers() != nullptr && i < file_.model().buffers()->size();
+         ++i) {
       const wire::Buffer* buffer = file_.model().buffers()->Get(i);
-      list.push_back(buffer->offset() > 1 ? wire::CreateBuffer(builder_, 0, buffer->offset() + old_start_, buffer->size()) : old(buffer));
+      list.push_back(
+          buffer->offset() > 1
+              ? wire::CreateBuffer(builder_, 0, buffer->offset() + old_start_, buffer->size())
+              : old(buffer));
     }
     return builder_.CreateVector(list);
   }
@@ -71,7 +84,8 @@ class CutWriter {
 
 class TfliteSource final : public SourceFile {
  public:
-  explicit TfliteSource(std::unique_ptr<const File> file) : file_(std::move(file)), writers_(file_->tensors().size(), kNone) {
+  explicit TfliteSource(std::unique_ptr<const File> file)
+      : file_(std::move(file)), writers_(file_->tensors().size(), kNone) {
     for (size_t position = 0; position < file_->operators().size(); ++position) {
       for (const size_t tensor : file_->operators()[position].outputs) {
         writers_[tensor] = position;
@@ -95,7 +109,8 @@ class TfliteSource final : public SourceFile {
         if (!has(graph.value(id))) {
           return std::nullopt;
         }
-        (is_input ? bindings.inputs : bindings.outputs).push_back(binding_of(graph.value(id), is_input));
+        (is_input ? bindings.inputs : bindings.outputs)
+            .push_back(binding_of(graph.value(id), is_input));
         if (std::count(tensors.begin(), tensors.end(), tensor_of(graph.value(id))) == 0) {
           tensors.push_back(tensor_of(graph.value(id)));
         }
@@ -115,11 +130,13 @@ class TfliteSource final : public SourceFile {
     FileConstants constants;
     for (const OperatorInfo& op : file_->operators()) {
       for (size_t tensor : op.name == node ? op.inputs : std::vector<size_t>()) {
-        if (tensor != kNone && writers_[tensor] != kNone && file_->operators()[writers_[tensor]].type == "DEQUANTIZE") {
+        if (tensor != kNone && writers_[tensor] != kNone &&
+            file_->operators()[writers_[tensor]].type == "DEQUANTIZE") {
           tensor = file_->operators()[writers_[tensor]].inputs.at(0);
         }
         if (tensor != kNone && is_float(file_->tensors()[tensor].dtype) &&
-            file_->tensors()[tensor].def->sparsity() == nullptr && !file_->stored_bytes(tensor).empty()) {
+            file_->tensors()[tensor].def->sparsity() == nullptr &&
+            !file_->stored_bytes(tensor).empty()) {
           constants[tensor] = file_->constant(tensor).converted(DType::Float32);
         }
       }
@@ -138,11 +155,16 @@ class TfliteSource final : public SourceFile {
   }
 
  private:
-  std::string_view text() const { return {reinterpret_cast<const char*>(file_->bytes().data()), file_->bytes().size()}; }
-  size_t place_of(size_t tensor) const { return file_->stored_bytes(tensor).data() - file_->bytes().data(); }
+  std::string_view text() const {
+    return {reinterpret_cast<const char*>(file_->bytes().data()), file_->bytes().size()};
+  }
+  size_t place_of(size_t tensor) const {
+    return file_->stored_bytes(tensor).data() - file_->bytes().data();
+  }
 
   bool is_moved(const Value& value) const {
-    return value.name.ends_with(tensorflow::kMovedSuffix) && file_->find_tensor(value.name) == kNone;
+    return value.name.ends_with(tensorflow::kMovedSuffix) &&
+           file_->find_tensor(value.name) == kNone;
   }
 
   size_t tensor_of(const Value& value) const {
@@ -156,7 +178,8 @@ class TfliteSource final : public SourceFile {
     if (is_moved(value)) {
       binding.convert = [is_input](const Tensor& x) {
         const size_t rank = std::max<size_t>(x.rank(), 3);
-        const Shape order = is_input ? tensorflow::restored_order(rank) : tensorflow::moved_order(rank);
+        const Shape order =
+            is_input ? tensorflow::restored_order(rank) : tensorflow::moved_order(rank);
         return evaluate(make_op({"Transpose", {{"perm", order}}}), {x}).front();
       };
     }

@@ -14,7 +14,8 @@ std::optional<QuantParams> params_of_node(const Graph& graph, const Node& node, 
   if (!is_level_type(type) || scale.size() != 1 || zero.size() != 1) {
     return std::nullopt;
   }
-  return QuantParams::of(type, static_cast<float>(scale.to_double()), static_cast<int>(zero.to_int64()));
+  return QuantParams::of(type, static_cast<float>(scale.to_double()),
+                         static_cast<int>(zero.to_int64()));
 }
 
 Tensor apply_params(const char* type, const Tensor& x, const QuantParams& params) {
@@ -33,7 +34,8 @@ std::optional<QuantParams> binding_params(const Graph& graph, ValueId id) {
   std::optional<QuantParams> shared;
   for (const NodeId reader : graph.consumers(id)) {
     const Node& node = graph.node(reader);
-    const std::optional<QuantParams> own = is_dequantize(*node.op) ? params_of_node(graph, node, type) : std::nullopt;
+    const std::optional<QuantParams> own =
+        is_dequantize(*node.op) ? params_of_node(graph, node, type) : std::nullopt;
     if (!own || (shared && own != shared)) {
       return std::nullopt;
     }
@@ -43,7 +45,9 @@ std::optional<QuantParams> binding_params(const Graph& graph, ValueId id) {
 }
 
 Graph with_real_outputs(Graph graph) {
-  const auto is_quantized = [&](ValueId id) { return graph.producer(id) != kNone && binding_params(graph, id); };
+  const auto is_quantized = [&](ValueId id) {
+    return graph.producer(id) != kNone && binding_params(graph, id);
+  };
   ValueIds outputs = graph.outputs();
   if (std::none_of(outputs.begin(), outputs.end(), is_quantized)) {
     return graph;

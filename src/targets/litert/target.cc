@@ -20,8 +20,10 @@ class LiteRtTarget final : public PythonTarget {
 
   /// By its quantization specification: 8-bit weights, and 16-bit activations only without a zero
   /// point.
-  Scheme scheme_for(const PrecisionRequest& precision, const QuantizerRequest& request) const override {
-    const bool is_wide = request.activation_bits.value_or(precision.format ? precision.format->bits : 8) > 8;
+  Scheme scheme_for(const PrecisionRequest& precision,
+                    const QuantizerRequest& request) const override {
+    const bool is_wide =
+        request.activation_bits.value_or(precision.format ? precision.format->bits : 8) > 8;
     refuse_if(request.weight_bits > 8, "LiteRT", "weights of over 8 bits");
     refuse_if(is_wide && request.symmetric == false, "LiteRT", "zero point for 16-bit activations");
     Scheme scheme = make_scheme(precision, request);
