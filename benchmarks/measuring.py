@@ -6,7 +6,6 @@ import platform
 import re
 import subprocess
 import tempfile
-import time
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -30,15 +29,6 @@ def plumb(*words: object) -> dict[str, Any]:
     if done.returncode not in (0, 1, 3):
         raise PlumbError(f"plumb {words[0]} ended with {done.returncode}: {done.stderr.strip()}")
     return json.loads(done.stdout)
-
-
-def timed(verdict: str, *words: object) -> float:
-    """The seconds that a whole command takes, from reading the model to writing the result."""
-    start = time.perf_counter()
-    report = plumb(*words)
-    if report["verdict"] != verdict:
-        raise SystemExit(f"plumb {words[0]} gave '{report['verdict']}', and not '{verdict}'")
-    return time.perf_counter() - start
 
 
 def plumb_outputs(model: Path, sample: Path, *flags: object) -> dict[str, Array]:

@@ -1,13 +1,12 @@
 """What `check` and `fix` cost, in forward passes, on a ViT-Small with an overflow planted."""
 
-import argparse
 import tempfile
 from pathlib import Path
 
 import numpy as np
 import onnx
-from measuring import plumb, processor, table_heading, table_row, timed
-from networks import vit_small, write_random_images
+from costs import print_costs, sample_counts
+from networks import vit_small
 from onnx import numpy_helper
 
 PLANTED_BLOCK = 6
@@ -36,29 +35,17 @@ def with_overflow(model: onnx.ModelProto) -> onnx.ModelProto:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--samples", nargs="+", type=int, default=[1, 4, 16])
-    counts = parser.parse_args().samples
+    counts = sample_counts(__doc__)
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         model = folder / "vit.onnx"
         onnx.save(with_overflow(vit_small()), model)
-        bench = plumb("bench", model)
-        forward = bench["latency_ms"]["median"] / 1e3
-        print(f"{processor()}, {bench['threads']} threads: a pass takes {forward * 1e3:.0f} ms\n")
-        titles = ["Samples", "check (s)", "Passes a sample", "fix (s)", "Passes a sample"]
-        print(table_heading(titles))
-        for count in counts:
-            data = folder / f"samples_{count}"
-            write_random_images(data, count)
-            flags = (model, "--precision", "fp16", "--input", data)
-            cells: list[object] = [count]
-            for seconds in (
-                timed("fail", "check", *flags),
-                timed("pass", "fix", *flags, "-o", folder / "fixed.onnx"),
-            ):
-                cells += [f"{seconds:.1f}", f"{seconds / forward / count:.0f}"]
-            print(table_row(cells), flush=True)
+        flags = (model, "--precision", "fp16")
+        commands = {
+            "check": ("fail", ("check", *flags)),
+            "fix": ("pass", ("fix", *flags, "-o", folder / "fixed.onnx")),
+        }
+        print_costs(model, commands, counts)
 
 
 if __name__ == "__main__":

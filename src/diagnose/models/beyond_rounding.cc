@@ -76,15 +76,11 @@ bool is_wrong_unrounded(const ModelPair& pair, const ModelSpan& span, const Node
       is_scaled(span.end)) {
     return false;
   }
-  const auto bias_of = [](const Node& node) {
-    return node.inputs.size() > LayerTraits::kBias ? node.inputs[LayerTraits::kBias] : kNone;
-  };
   std::vector<NodeEdit> edits = {
       {.node = own.name, .input = LayerTraits::kWeights, .constant = weights}};
-  if (bias_of(own) != kNone && pair.reference().constant(bias_of(theirs))) {
-    edits.push_back({.node = own.name,
-                     .input = LayerTraits::kBias,
-                     .constant = pair.reference().constant(bias_of(theirs))});
+  const Tensor& bias = pair.reference().constant(theirs.input(LayerTraits::kBias));
+  if (bias && own.input(LayerTraits::kBias) != kNone) {
+    edits.push_back({.node = own.name, .input = LayerTraits::kBias, .constant = bias});
   }
   return db_with(pair, span, edits) < pair.sound_db(span);
 }

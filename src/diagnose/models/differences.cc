@@ -35,8 +35,7 @@ std::string kind_of(const ModelPair& pair, const ModelSpan& span,
 
 /// The spans that are worse than rounding makes them, with those of one kind together. Constants
 /// that float16 has lost are for the precision's own diagnosis, and go to `lost`.
-std::vector<Difference> suspects_of(const ModelPair& pair, bool is_half,
-                                    std::vector<ModelSpan>& lost) {
+std::vector<Difference> suspects_of(const ModelPair& pair, std::vector<ModelSpan>& lost) {
   std::vector<Difference> suspects;
   std::map<std::string, size_t> by_kind;
   for (const ModelSpan& span : pair.spans()) {
@@ -49,7 +48,7 @@ std::vector<Difference> suspects_of(const ModelPair& pair, bool is_half,
     if (span.rounds && !is_misplaced && !differs_beyond_rounding(pair, span, edit)) {
       continue;
     }
-    if (is_half && edit && edit->is_lost_in_half) {
+    if (pair.is_narrow() && edit && edit->is_lost_in_half) {
       lost.push_back(span);
       continue;
     }
@@ -229,7 +228,7 @@ Graph with_node_edits(const Graph& graph, const std::map<std::string, const Node
 Differences find_differences(const ModelPair& pair, Comparator& comparator, const Score& before) {
   Differences found{.before = before};
   std::vector<ModelSpan> lost;
-  const std::vector<Difference> suspects = suspects_of(pair, pair.is_narrow(), lost);
+  const std::vector<Difference> suspects = suspects_of(pair, lost);
   const auto with = [&](const Sites& chosen) {
     std::vector<ModelSpan> spans = lost;
     for (const size_t position : chosen) {
