@@ -10,9 +10,9 @@ Tolerance Tolerance::of(const NumberFormat& format, std::optional<double> min_sq
   // Float32 has no rounding to excuse: under its mark, something else is being computed.
   const bool yields = !min_sqnr_db && format.type != DType::Float32;
   return {.pass_mark_db = mark,
-          .is_median = format.is_integer(),
-          .ruin_db = format.is_integer() ? std::min(mark, mark / 2) : kBrokenDb,
-          .holds_out = holds_out && format.is_integer(),
+          .is_median = format.is_quantized(),
+          .ruin_db = format.is_quantized() ? std::min(mark, mark / 2) : kBrokenDb,
+          .holds_out = holds_out && format.is_quantized(),
           .counts_answers = true,
           .is_mark_given = min_sqnr_db.has_value(),
           .least_agreement = mark < default_pass_mark(format) ? 0 : kLeastAgreement,
@@ -39,7 +39,7 @@ double default_pass_mark(const NumberFormat& format) {
     return 60;
   }
   const int significant_bits =
-      format.is_integer() ? format.bits : format_of(format.type).precision_bits;
+      format.is_quantized() ? format.bits : format_of(format.type).precision_bits;
   return significant_bits > 8 ? 30 : 15;
 }
 

@@ -26,7 +26,7 @@ void build_engine(Job& job) {
 
 void load_engine(Job& job) {
   const PrecisionRequest& precision = job.request().precision;
-  if (precision.is_integer()) {
+  if (precision.is_quantized()) {
     fail(ErrorKind::Usage,
          "integer ranges are learned from real data; call <<plumb build>> with <<input>> or "
          "<<calibrate>>");

@@ -102,7 +102,7 @@ IntegerPlan Calibrator::quantize(const OpenedSamples* judged) {
 }
 
 Graph typed_graph(Job& job, const OpenedSamples* judged) {
-  if (!job.request().precision.is_integer()) {
+  if (!job.request().precision.is_quantized()) {
     return with_precision(std::move(job.model().graph), job.request().precision);
   }
   const IntegerPlan plan = Calibrator(job).quantize(judged);

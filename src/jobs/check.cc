@@ -31,7 +31,7 @@ void check_dump(Job& job) {
   const TraceOptions options{
       .format = request.precision.format,
       .weight_bits = request.quantizer.weight_bits.value_or(
-          request.precision.is_integer() ? request.precision.format.value().bits : 8),
+          request.precision.is_quantized() ? request.precision.format.value().bits : 8),
       .min_sqnr_db = request.min_sqnr_db,
       .layers = request.layers || request.draws_charts,
       .data = job.data_options(request.data, /*rounds=*/true)};

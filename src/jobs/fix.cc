@@ -24,7 +24,7 @@ bool writes_project(const Job& job) {
   if (project == nullptr || !project->is_own_name(job.request().output.path)) {
     return false;
   }
-  if (!job.request().precision.is_integer() || &job.target() != &project->target()) {
+  if (!job.request().precision.is_quantized() || &job.target() != &project->target()) {
     fail(ErrorKind::Usage,
          "a config can be written only for {}, at an integer precision; end <<o>> with .onnx",
          project->target().traits().title);

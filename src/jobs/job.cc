@@ -110,12 +110,12 @@ void Job::choose_target() {
   // Options for a target name it, as `target` does, unless the request asks for floats.
   const bool is_named_by_options =
       !request_.target_options.empty() &&
-      (request_.precision.is_integer() || (!request_.precision.format && runner == nullptr));
+      (request_.precision.is_quantized() || (!request_.precision.format && runner == nullptr));
   if (is_named_by_options) {
     target_ = &project_->target();
   } else if (request_.target.empty() && runner != nullptr) {
     target_ = &runner->delegate(request_.runtime.argument());
-  } else if (request_.target.empty() && project_ && request_.precision.is_integer()) {
+  } else if (request_.target.empty() && project_ && request_.precision.is_quantized()) {
     target_ = &project_->target();
   } else {
     target_ = &target_named(request_.target);

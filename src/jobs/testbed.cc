@@ -31,7 +31,7 @@ std::unique_ptr<RuntimeSession> open_session(const Request& request) {
 std::shared_ptr<const SourceFile> source_for(Job& job, const TargetTraits& runtime) {
   const PrecisionRequest& precision = job.request().precision;
   const bool only_hints = runtime.reads_onnx && !runtime.obeys_node_types &&
-                          !precision.is_integer() && precision.layers.empty();
+                          !precision.is_quantized() && precision.layers.empty();
   std::shared_ptr<const SourceFile> source;
   if (precision.changes_nothing() || only_hints) {
     source = open_source_file(job, runtime.own_format);
@@ -112,7 +112,7 @@ Testbed::Testbed(Job& job, CheckOptions options)
 std::shared_ptr<EngineUnderTest> Testbed::in_plumb() {
   const Graph& graph = job_.model().graph;
   const PrecisionRequest& precision = job_.request().precision;
-  if (precision.is_integer()) {
+  if (precision.is_quantized()) {
     Calibrator& calibrator = calibrator_.emplace(job_);
     IntegerPlan plan = calibrator.quantize(&samples_);
     IntegerRules rules = job_.target().integer_rules(plan.scheme);
@@ -139,7 +139,7 @@ RuntimeTestbed::RuntimeTestbed(Job& job)
       setup_{*session_, testbed_.in_plumb(), std::bind_front(&Target::export_form, &job.target()),
              repair_options(job), job.request().layers} {
   const NumberFormat format = setup_.in_plumb->format();
-  session_->set_precision(format.is_integer() ? "int8" : format.name());
+  session_->set_precision(format.is_quantized() ? "int8" : format.name());
 }
 
 ExportedModel RuntimeTestbed::exported() const {
@@ -157,7 +157,7 @@ RepairOptions repair_options(const Job& job) {
   const TargetTraits target =
       (runner != nullptr && !runner->traits().obeys_node_types ? *runner : job.target()).traits();
   // In a Q/DQ model, a node stays float32 by having no Q/DQ pair, which every runtime respects.
-  const bool keeps_float32 = target.obeys_node_types || job.request().precision.is_integer();
+  const bool keeps_float32 = target.obeys_node_types || job.request().precision.is_quantized();
   RepairOptions options{.allows_float32 = asked.allows_float32 && keeps_float32,
                         .allows_edits = asked.allows_edits};
   options.headroom = asked.headroom.value_or(options.headroom);
@@ -196,7 +196,7 @@ ResultListener interim_reporter(Job& job, const std::string& fixed_path) {
 void check_and_report(Job& job, ModelUnderTest& model, Workspace& workspace,
                       const std::string& fixed_path) {
   // A model that arrived quantized can be repaired only from its float original's weights.
-  const bool is_stored = model.format().is_integer() && model.integer_plan() == nullptr;
+  const bool is_stored = model.format().is_quantized() && model.integer_plan() == nullptr;
   const std::optional<ModelSource>& reference = job.request().reference;
   const std::string path = is_stored && (!reference || reference->module) ? "" : fixed_path;
   CheckResult result = plumb::check(model, interim_reporter(job, path));

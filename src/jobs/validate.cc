@@ -121,7 +121,7 @@ void require_sound_precision(const Request& request) {
          NumberFormat(arithmetic).name());
   }
   const TargetTraits target = target_named(request.target).traits();
-  if (precision.is_integer()) {
+  if (precision.is_quantized()) {
     refuse({{"arithmetic",
              arithmetic != DType::Float32 && !has_rule(precision, &NumberFormat::is_narrow_float)}},
            "is for float16; integer arithmetic is exact");
@@ -193,7 +193,7 @@ void require_sound_repair(const Request& request) {
             {"nms-iou", scoring.nms_overlap.has_value()}},
            "has no effect without <<max-drop POINTS>>");
   }
-  if (request.precision.is_integer()) {
+  if (request.precision.is_quantized()) {
     // `reference` is allowed with an external runtime, whose results can be compared with it.
     refuse({{"keep-constants", !request.repair.allows_edits},
             {"headroom", request.repair.headroom.has_value()},
@@ -271,7 +271,7 @@ void validate(std::string_view command, const Request& given, const Request& req
 std::vector<std::string> notes_on_unused_options(std::string_view command, const Request& given,
                                                  const Request& request) {
   std::vector<std::string> notes;
-  if (!request.precision.is_integer()) {
+  if (!request.precision.is_quantized()) {
     note_unused_with_floats(command, given, notes);
   } else if (!request.traces.empty()) {
     note_unused({{"for", !given.target.empty()}}, "<<traces>> judges a run that is already over",

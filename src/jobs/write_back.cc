@@ -92,7 +92,7 @@ std::unique_ptr<SourceFile> open_for_writing_back(Job& job) {
   }
   const std::string extension = extension_of(request.output.path);
   std::unique_ptr<SourceFile> source = open_source_file(job, extension);
-  if (!source || request.precision.is_integer() || !request.outputs.empty()) {
+  if (!source || request.precision.is_quantized() || !request.outputs.empty()) {
     fail(ErrorKind::Usage,
          "<<o>>: plumb writes {} only by changing the constants of a whole model in that format, "
          "and "

@@ -116,7 +116,7 @@ void require_writable(const Job& job, std::initializer_list<FileKind> kinds) {
 
 void choose_opset(Job& job) {
   const Request& request = job.request();
-  if (request.precision.is_integer()) {
+  if (request.precision.is_quantized()) {
     return;
   }
   if (request.output.opset) {
@@ -202,7 +202,7 @@ void deliver_if_sound(Job& job, const ModelUnderTest& model) {
 
 void admit_no_check(Job& job) {
   const Request& request = job.request();
-  if (request.precision.is_integer()) {
+  if (request.precision.is_quantized()) {
     fail(ErrorKind::Usage,
          "integer ranges are learned from real data; name some with <<calibrate PATH>>");
   }

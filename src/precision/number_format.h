@@ -10,9 +10,10 @@
 namespace plumb {
 
 /// How many numbers share one scale.
-enum class Granularity : uint8_t { Tensor, Channel };
+enum class Granularity : uint8_t { Tensor, Channel, Block };
 
-/// How a tensor's numbers are held: as floats, or as integers with scales.
+/// How a tensor's numbers are held: as plain floats, or quantized, as integers or 8-bit floats
+/// with scales.
 struct NumberFormat {
   static constexpr int kFewestBits = 4;
   static constexpr int kMostBits = 16;
@@ -25,11 +26,12 @@ struct NumberFormat {
   /// The format of one of `kPrecisionNames`, in either case. Nothing for another word.
   static std::optional<NumberFormat> named(std::string_view name);
 
-  bool is_integer() const { return plumb::is_integer(type); }
-  bool is_float() const { return !is_integer(); }
+  bool is_quantized() const { return !is_float(); }
+  bool is_float() const { return plumb::is_float(type); }
+  bool is_float8() const { return plumb::is_float8(type); }
   bool is_narrow_float() const { return plumb::is_narrow_float(type); }
 
-  /// As options and JSON spell it: "fp16" or "int12".
+  /// As options and JSON spell it: "fp16", "fp8" or "int12".
   std::string name() const;
 
   /// As sentences spell it: "float16" or "int12".
@@ -43,7 +45,7 @@ struct NumberFormat {
 };
 
 /// The formats that a user may ask for.
-inline constexpr std::array<std::string_view, 6> kPrecisionNames = {"fp32", "fp16",  "bf16",
+inline constexpr std::array<std::string_view, 7> kPrecisionNames = {"fp32", "fp16",  "bf16", "fp8",
                                                                     "int8", "int12", "int16"};
 
 }  // namespace plumb

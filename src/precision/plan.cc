@@ -10,7 +10,7 @@ namespace plumb {
 namespace {
 
 DType float_type_of(const NumberFormat& format) {
-  return format.is_integer() ? DType::Float32 : format.type;
+  return format.is_quantized() ? DType::Float32 : format.type;
 }
 
 /// Applies the layer rules node by node, and remembers which of them found something.

@@ -28,7 +28,7 @@ struct PrecisionRequest {
   bool changes_nothing() const {
     return !format && layers.empty() && accumulator == DType::Float32;
   }
-  bool is_integer() const { return format && format->is_integer(); }
+  bool is_quantized() const { return format && format->is_quantized(); }
 };
 
 /// The float type in which each node computes.

@@ -31,7 +31,7 @@ bool matches(const LayerRule& rule, const Node& node) {
 /// A layer's rule covers its weights, input and result. Any other node's covers its results.
 void apply_rule(IntegerPlan& plan, const LayerRule& rule) {
   const Graph& graph = plan.graph();
-  const NumberFormat format = rule.format.is_integer() ? rule.format : DType::Float32;
+  const NumberFormat format = rule.format.is_quantized() ? rule.format : DType::Float32;
   const auto pin = [&](ValueId id) {
     const size_t tensor = plan.layout().tensor_of[id];
     if (tensor != kNone) {

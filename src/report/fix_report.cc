@@ -138,7 +138,7 @@ Table before_and_after(const CheckResult& result, const RepairSummary& repair,
     table.rows.push_back({repair.changes.empty() ? "result" : "after", after});
   }
   if (repair.wide) {
-    const bool is_integer = result.format.is_integer();
+    const bool is_integer = result.format.is_quantized();
     table.rows.push_back({is_integer ? "wider" : "in float32",
                           describe_width(*repair.wide, is_integer ? "layer" : "node")});
   }
@@ -179,7 +179,7 @@ void print_repair(Terminal& out, const CheckResult& result, const RepairSummary&
   print_stress(out, result, repair);
   print_doubts(out, result.doubts, result.outcome());
   print_changes(out, repair.changes);
-  if (is_changed && result.format.is_integer() && repair.wide &&
+  if (is_changed && result.format.is_quantized() && repair.wide &&
       repair.wide->mac_share > kMostlyWide) {
     out.warning(fmt::format(
         "little of the work is left in {}; a wider precision, or a lower mark, may serve better",
@@ -202,7 +202,7 @@ void add_repair(Json& json, const CheckResult& result, const RepairSummary& repa
                        {"message", change.description},
                        {"nodes", change.nodes}});
   }
-  if (repair.wide && result.format.is_integer()) {
+  if (repair.wide && result.format.is_quantized()) {
     json["wide_layers"] = repair.wide->nodes;
     json["wide_mac_share"] = repair.wide->mac_share;
   } else if (repair.wide) {

@@ -30,11 +30,22 @@ Integer saturate(Real value) {
   return std::isnan(value) ? 0 : static_cast<Integer>(value);
 }
 
+constexpr bool is_emulated_float(DType type) {
+  return is_narrow_float(type) || is_float8(type);
+}
+
 template <typename To, typename From>
 To convert(From value) {
-  if constexpr (is_narrow_float(kDTypeOf<From>)) {
+  if constexpr (is_emulated_float(kDTypeOf<From>)) {
     return convert<To>(static_cast<float>(value));
-  } else if constexpr (is_narrow_float(kDTypeOf<To>) && !std::is_same_v<From, float>) {
+  } else if constexpr (is_4_bit(kDTypeOf<From>)) {
+    return convert<To>(value.value);
+  } else if constexpr (std::is_same_v<To, Int4>) {
+    // As between wider integers, the low bits are kept.
+    return {static_cast<int8_t>(((convert<int64_t>(value) & 15) ^ 8) - 8)};
+  } else if constexpr (std::is_same_v<To, UInt4>) {
+    return {static_cast<uint8_t>(convert<int64_t>(value) & 15)};
+  } else if constexpr (is_emulated_float(kDTypeOf<To>) && !std::is_same_v<From, float>) {
     return To(round_to_odd(static_cast<double>(value)));
   } else if constexpr (is_integer(kDTypeOf<To>) && is_float(kDTypeOf<From>)) {
     return saturate<To>(value);
@@ -45,8 +56,8 @@ To convert(From value) {
 
 template <typename Action>
 void dispatch_any(DType type, Action&& action) {
-  if (is_narrow_float(type) || type == DType::Bool) {
-    dispatch<Float16, BFloat16, bool>(type, action);
+  if (is_narrow_float(type) || is_low_bit(type) || type == DType::Bool) {
+    dispatch<Float16, BFloat16, Float8E4M3, Float8E5M2, Int4, UInt4, bool>(type, action);
   } else {
     dispatch_number(type, action);
   }

@@ -19,8 +19,8 @@ constexpr std::array<TypeFacts, 27> kTypes = {{
     {"uint16", 2},         {"int16", 2},        {"int32", 4},          {"int64", 8},
     {"string", 0},         {"bool", 1},         {"float16", 2},        {"float64", 8},
     {"uint32", 4},         {"uint64", 8},       {"complex64", 0},      {"complex128", 0},
-    {"bfloat16", 2},       {"float8e4m3fn", 0}, {"float8e4m3fnuz", 0}, {"float8e5m2", 0},
-    {"float8e5m2fnuz", 0}, {"uint4", 0},        {"int4", 0},           {"float4e2m1", 0},
+    {"bfloat16", 2},       {"float8e4m3fn", 1}, {"float8e4m3fnuz", 0}, {"float8e5m2", 1},
+    {"float8e5m2fnuz", 0}, {"uint4", 1},        {"int4", 1},           {"float4e2m1", 0},
     {"float8e8m0", 0},     {"uint2", 0},        {"int2", 0},
 }};
 
@@ -39,8 +39,8 @@ DType dtype_from_onnx(int64_t code) {
   const TypeFacts& facts = kTypes[static_cast<size_t>(code)];
   if (facts.size == 0) {
     fail(ErrorKind::Unsupported,
-         "element type {} is not supported; export the model with bool, 8- to 64-bit integers or "
-         "16- to 64-bit floats",
+         "element type {} is not supported; export the model with bool, 4- to 64-bit integers, "
+         "16- to 64-bit floats, float8e4m3fn or float8e5m2",
          facts.name);
   }
   return static_cast<DType>(code);
@@ -56,6 +56,10 @@ size_t size_of(DType type) {
 
 FloatFormat format_of(DType type) {
   switch (type) {
+    case DType::Float8E4M3:
+      return {448.0, 0x1p-6, 0x1p-9, 4};
+    case DType::Float8E5M2:
+      return {57344.0, 0x1p-14, 0x1p-16, 3};
     case DType::Float16:
       return {65504.0, 0x1p-14, 0x1p-24, 11};
     case DType::BFloat16:

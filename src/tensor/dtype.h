@@ -5,6 +5,7 @@
 #include <string_view>
 #include <type_traits>
 
+#include "tensor/low_bits.h"
 #include "tensor/narrow_float.h"
 
 namespace plumb {
@@ -25,6 +26,10 @@ enum class DType : uint8_t {
   UInt32 = 12,
   UInt64 = 13,
   BFloat16 = 16,
+  Float8E4M3 = 17,
+  Float8E5M2 = 19,
+  UInt4 = 21,
+  Int4 = 22,
 };
 
 /// The type that ONNX gives this number. Fails, naming it, for a type that plumb lacks.
@@ -32,18 +37,40 @@ DType dtype_from_onnx(int64_t code);
 
 /// The name that NumPy uses: "float32", "int8".
 std::string_view name_of(DType type);
+
+/// The bytes that an element takes in memory.
 size_t size_of(DType type);
+
+constexpr bool is_4_bit(DType type) {
+  return type == DType::Int4 || type == DType::UInt4;
+}
+
+constexpr bool is_float8(DType type) {
+  return type == DType::Float8E4M3 || type == DType::Float8E5M2;
+}
+
+/// Whether the type only stores quantized values. Such tensors can be moved, cast and dequantized,
+/// and nothing computes on them.
+constexpr bool is_low_bit(DType type) {
+  return is_4_bit(type) || is_float8(type);
+}
+
+/// The bits that an element takes in a file.
+inline int bits_of(DType type) {
+  return is_4_bit(type) ? 4 : 8 * static_cast<int>(size_of(type));
+}
 
 constexpr bool is_narrow_float(DType type) {
   return type == DType::Float16 || type == DType::BFloat16;
 }
 
+/// The floats that operators compute on, which leaves out the 8-bit ones.
 constexpr bool is_float(DType type) {
   return type == DType::Float32 || type == DType::Float64 || is_narrow_float(type);
 }
 
 constexpr bool is_integer(DType type) {
-  return type != DType::Undefined && type != DType::Bool && !is_float(type);
+  return type != DType::Undefined && type != DType::Bool && !is_float(type) && !is_float8(type);
 }
 
 /// The type in which values are held while they are computed on: float32 for the narrow floats.
@@ -79,6 +106,14 @@ template <>
 inline constexpr DType kDTypeOf<Float16> = DType::Float16;
 template <>
 inline constexpr DType kDTypeOf<BFloat16> = DType::BFloat16;
+template <>
+inline constexpr DType kDTypeOf<Float8E4M3> = DType::Float8E4M3;
+template <>
+inline constexpr DType kDTypeOf<Float8E5M2> = DType::Float8E5M2;
+template <>
+inline constexpr DType kDTypeOf<Int4> = DType::Int4;
+template <>
+inline constexpr DType kDTypeOf<UInt4> = DType::UInt4;
 template <>
 inline constexpr DType kDTypeOf<bool> = DType::Bool;
 template <>

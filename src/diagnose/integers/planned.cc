@@ -11,14 +11,14 @@ PlannedQuantizers::PlannedQuantizers(IntegerPlan plan) : plan_(std::move(plan)) 
   const Graph& graph = plan_.graph();
   for (size_t i = 0; i < plan_.weights.size(); ++i) {
     const Node& node = graph.node(plan_.layout().layers[i].node);
-    if (plan_.weights[i].format.is_integer()) {
+    if (plan_.weights[i].format.is_quantized()) {
       quantizers_.push_back({true, node.name, node.op->type(), graph.value(node.inputs[1]).name,
                              plan_.weights[i].format.bits});
       indices_.push_back(i);
     }
   }
   for (size_t i = 0; i < plan_.tensors.size(); ++i) {
-    if (plan_.tensors[i].format.is_integer()) {
+    if (plan_.tensors[i].format.is_quantized()) {
       quantizers_.push_back(
           quantizer_of(graph, plan_.layout().tensors[i].root, plan_.tensors[i].format.bits));
       indices_.push_back(i);

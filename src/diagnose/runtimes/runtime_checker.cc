@@ -114,7 +114,7 @@ class RuntimeChecker {
   }
 
   double gap_db() const { return bounded(own_verdict_.score().db) - bounded(verdict().score().db); }
-  bool lags() const { return own_.format.is_integer() && gap_db() > kSuspiciousGapDb; }
+  bool lags() const { return own_.format.is_quantized() && gap_db() > kSuspiciousGapDb; }
 
   bool computes_widely() const {
     return verdict().score().db > own_verdict_.score().db + kWiderByDb;

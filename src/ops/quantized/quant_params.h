@@ -14,10 +14,17 @@ struct QuantParams {
   int most = 0;
   DType type = DType::UInt8;
 
-  /// Parameters that use every integer of `type`, which has 8 or 16 bits.
+  /// Parameters that use every level of `type`, which has 4, 8 or 16 bits. An 8-bit float's levels
+  /// are not integers, but lie between two.
   static QuantParams of(DType type, float scale = 1, int zero_point = 0) {
-    const int least = type == DType::Int8 ? INT8_MIN : type == DType::Int16 ? INT16_MIN : 0;
-    return {scale, zero_point, least, least + (size_of(type) == 1 ? UINT8_MAX : UINT16_MAX), type};
+    if (is_float8(type)) {
+      const auto largest = static_cast<int>(format_of(type).largest);
+      return {scale, zero_point, -largest, largest, type};
+    }
+    const int count = 1 << bits_of(type);
+    const bool is_signed = type == DType::Int4 || type == DType::Int8 || type == DType::Int16;
+    const int least = is_signed ? -count / 2 : 0;
+    return {scale, zero_point, least, least + count - 1, type};
   }
 
   bool operator==(const QuantParams&) const = default;

@@ -30,8 +30,8 @@ bool is_inner_product(const IntegerPlan& plan, ValueId id) {
 }
 
 bool is_rounded(const IntegerPlan& plan, size_t layer) {
-  return plan.weights[layer].format.is_integer() &&
-         plan.tensors[plan.input_of(layer)].format.is_integer();
+  return plan.weights[layer].format.is_quantized() &&
+         plan.tensors[plan.input_of(layer)].format.is_quantized();
 }
 
 /// How a layer keeps its bias: an integer of `bits`, times a multiplier of `multiplier_bits`.
@@ -129,7 +129,7 @@ float finest_input_scale(const IntegerPlan& plan, const PlanParams& all_params, 
       continue;
     }
     const NodeMatch writer = NodeMatch::producer(plan.graph(), input);
-    if (plan.tensors[tensor].format.is_integer()) {
+    if (plan.tensors[tensor].format.is_quantized()) {
       finest = std::min(finest, all_params.tensors[tensor].scale);
     } else if (node.op->is("Relu") && writer) {
       finest = std::min(finest, finest_input_scale(plan, all_params, *writer));

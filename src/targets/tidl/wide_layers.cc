@@ -151,7 +151,7 @@ WideNames wide_names(const IntegerPlan& plan) {
   std::vector<std::string> features;
   for (size_t i = 0; i < plan.tensors.size(); ++i) {
     if (plan.tensors[i].format.bits > scheme.activation_bits &&
-        plan.tensors[i].format.is_integer()) {
+        plan.tensors[i].format.is_quantized()) {
       features.push_back(name_of_tensor(plan, i));
     }
   }
