@@ -77,10 +77,4 @@ struct Float8 {
   }
 };
 
-/// Up to 448, with 4 bits of precision, and no infinity.
-using Float8E4M3 = Float8<3, 7, 0x7E, false>;
-
-/// Up to 57,344, with 3 bits of precision.
-using Float8E5M2 = Float8<2, 15, 0x7B, true>;
-
 }  // namespace plumb
