@@ -15,6 +15,8 @@ find_package(nlohmann_json QUIET)
 plumb_needs(nlohmann_json_FOUND nlohmann-json3-dev)
 find_package(CLI11 QUIET)
 plumb_needs(CLI11_FOUND libcli11-dev)
+find_package(Eigen3 3.4 QUIET NO_MODULE)
+plumb_needs(Eigen3_FOUND libeigen3-dev)
 find_package(pugixml QUIET)
 plumb_needs(pugixml_FOUND libpugixml-dev)
 

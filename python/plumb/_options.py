@@ -22,7 +22,7 @@ Reference: TypeAlias = Model | Callable[..., Any]
 TargetOptions: TypeAlias = Mapping[str, object] | FilePath
 Progress: TypeAlias = Callable[[str, int, int], object]
 
-Precision: TypeAlias = Literal["fp32", "fp16", "bf16", "int8", "int12", "int16"]
+Precision: TypeAlias = Literal["fp32", "fp16", "bf16", "int8", "int12", "int16", "fp8"]
 Calibration: TypeAlias = Literal["minmax", "percentile", "entropy", "mse"]
 Runtime: TypeAlias = Literal["plumb", "tensorrt", "openvino", "onnxruntime", "tidl", "litert"]
 ChannelOrder: TypeAlias = Literal["rgb", "bgr"]
@@ -109,9 +109,17 @@ class QuantizerOptions(ModelOptions, DataOptions, total=False):
     """From 4 to 16. By default, the precision's."""
     activation_bits: int | None
     tuning: bool
-    """Equalization, bias correction and other adjustments, if they help. By default, true."""
+    """Balancing, compensated rounding and other adjustments, if they help. By default, true."""
     quantize_all: bool
     """Round every tensor but the outputs."""
+    block_size: int | None
+    """So many weights along a matrix product's sum share a scale. By default, a whole channel's."""
+    quantize_embeddings: bool
+    """Round embedding tables too."""
+    save_calibration: FilePath | None
+    """A file for what was learned from the data."""
+    load_calibration: FilePath | None
+    """Such a file, in place of `calibrate`. It is refused if the model or the options differ."""
     runtime: Runtime
     """The one that will load the result, whose limits the quantizer and `fix` keep."""
     target_options: TargetOptions | None

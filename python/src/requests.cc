@@ -19,7 +19,8 @@ constexpr auto kPrecisions = std::to_array<Choice<Precision>>({{"fp32", Precisio
                                                                {"bf16", Precision::Bf16},
                                                                {"int8", Precision::Int8},
                                                                {"int12", Precision::Int12},
-                                                               {"int16", Precision::Int16}});
+                                                               {"int16", Precision::Int16},
+{"fp8", Precision::Fp8}});
 constexpr auto kCalibrations =
     std::to_array<Choice<Calibration>>({{"minmax", Calibration::MinMax},
                                         {"percentile", Calibration::Percentile},
@@ -300,7 +301,11 @@ QuantizerOptions Keywords::quantizer() const {
           .tuning = flag("tuning").value_or(true),
           .quantize_all = flag("quantize_all").value_or(false),
           .runtime = to_choice(get("runtime"), "runtime", kRuntimes).value_or(Runtime::Plumb),
-          .target_options = path("target_options")};
+          .target_options = path("target_options"),
+          .block_size = integer<int>("block_size"),
+          .quantize_embeddings = flag("quantize_embeddings").value_or(false),
+          .save_calibration = path("save_calibration"),
+          .load_calibration = path("load_calibration")};
 }
 
 ScoringOptions Keywords::scoring() const {

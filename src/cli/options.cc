@@ -93,6 +93,10 @@ void Options::quantizer() {
   group("Quantizer");
   add("--calibrate", "[NAME=]PATH", request_.calibration.paths,
       "Typical samples, from which ranges are learned. Default: those of --input. Repeatable.");
+  add("--save-calibration", "FILE", request_.save_calibration,
+      "Also write what was learned from those samples, for --load-calibration.");
+  add("--load-calibration", "FILE", request_.load_calibration,
+      "A calibration of this model with these options, in place of --calibrate.");
   choice("--calibration", kCalibrationNames, quantizer.calibration,
          "How ranges are chosen. Default: mse, or minmax if tuning finds that better.");
   choice("--weight-scales", Words{"per-tensor", "per-channel"}, quantizer.per_channel,
@@ -104,12 +108,16 @@ void Options::quantizer() {
          "Whether scales must be powers of two. Default: any.");
   add("--weight-bits", "N", quantizer.weight_bits,
       "The bits of the weights, from 4 to 16. Default: the precision's.");
+  add("--block-size", "N", quantizer.block_size,
+      "So many weights along a matrix product's sum share a scale. Default: a whole channel's.");
   add("--activation-bits", "N", quantizer.activation_bits,
       "The bits of the activations, from 4 to 16. Default: the precision's.");
-  flag("--no-tuning", quantizer.tuning, "No equalization, bias correction or other adjustment.",
+  flag("--no-tuning", quantizer.tuning, "No balancing, compensated rounding or other adjustment.",
        false);
   flag("--quantize-all", quantizer.quantize_all,
        "Round every tensor but the outputs, as an integer-only accelerator does.");
+  flag("--quantize-embeddings", quantizer.quantize_embeddings,
+       "Round embedding tables too, with a scale for each row.");
 }
 
 void Options::target() {

@@ -178,6 +178,12 @@ Verdict Comparator::compare(Graph typed, const SampleIds& samples, Observer* obs
   return compare(candidate, samples);
 }
 
+Verdict Comparator::compare_variant(Graph typed, const SampleIds& samples) {
+  Budget::check();
+  EngineCandidate candidate(std::move(typed), workspace_, {});
+  return run(candidate, samples, {.keeps_references = true, .counts_answers = false});
+}
+
 Score Comparator::try_variant(Graph typed, const SampleIds& samples, double enough_db) {
   Budget::check();
   VariantCandidate candidate(std::move(typed), reruns_);

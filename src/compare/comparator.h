@@ -56,6 +56,9 @@ class Comparator {
   /// integers it is the ratio alone, to be held against `Verdict::goal_db`.
   Score try_variant(Graph typed, const SampleIds& samples, double enough_db = kBrokenDb);
 
+  /// The ratios, without the answers, of one in a series of variants. Reference outputs are cached.
+  Verdict compare_variant(Graph typed, const SampleIds& samples);
+
   /// The values of `graph` on which a verdict rests, with kNone for those that it lacks.
   std::vector<ValueId> probes_in(const Graph& graph) const;
 

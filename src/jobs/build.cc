@@ -15,7 +15,7 @@ void build_engine(Job& job) {
       fail(ErrorKind::Usage, "<<{}>> is for a check, which needs data; add <<input PATH>>",
            request.rounds_inputs ? "round-inputs" : "shape");
     }
-    deliver(job, with_precision(job.model().graph, request.precision));
+    deliver_unchecked(job);
     return;
   }
   Testbed testbed(job, check_options(job));

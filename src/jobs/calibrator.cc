@@ -9,6 +9,7 @@
 #include "data/sample_subset.h"
 #include "precision/arithmetic.h"
 #include "quantize/lower.h"
+#include "jobs/writing.h"
 
 namespace plumb::jobs {
 namespace {
@@ -73,37 +74,89 @@ Scheme scheme_of(const Job& job, bool may_hold_out) {
   return scheme;
 }
 
+void require_own_calibration(const Scheme& scheme, std::string_view option) {
+  if (scheme.is_prescribed) {
+    fail(ErrorKind::Usage,
+         "<<{}>> is for plumb's own calibration, and here the device's settings prescribe another; "
+         "leave it out", option);
+  }
+}
+
+std::optional<SavedCalibration> load_if_asked(Job& job) {
+  const std::string& path = job.request().load_calibration;
+  if (path.empty()) {
+    return std::nullopt;
+  }
+  const Scheme scheme = scheme_of(job, /*may_hold_out=*/false);
+  require_own_calibration(scheme, "load-calibration");
+  return load_calibration(path, job.model().graph, scheme, job.target().traits().title);
+}
+
+IntegerPlan report_on(Job& job, Quantized quantized, size_t sample_count) {
+  std::vector<std::string>& notes = job.model().notes;
+  notes.insert(notes.end(), quantized.notes.begin(), quantized.notes.end());
+  job.report().quantizer = {sample_count, std::move(quantized.steps)};
+  return std::move(quantized.plan);
+}
+
 }  // namespace
 
 Calibrator::Calibrator(Job& job)
     : job_(job),
-      also_judges_(has_one_data_set(job.request())),
       given_(open_calibration_data(job)),
-      scheme_(scheme_of(job, also_judges_ && given_.size() >= kSamplesToHoldOutOfCalibration)),
+      loaded_(load_if_asked(job)),
+      also_judges_(loaded_ ? loaded_->data.fingerprint == fingerprint_of(given_)
+                           : has_one_data_set(job.request())),
+      scheme_(scheme_of(job, also_judges_ && (loaded_ ? loaded_->data.holds_out
+                                                      : given_.size() >= kSamplesToHoldOutOfCalibration))),
       subset_(calibrating_subset(job, scheme_, given_)),
       workspace_(job.model().graph, subset_ ? *subset_ : given_, job.pool(),
                  job.request().listener.progress, job.request().judging) {}
 
 IntegerPlan Calibrator::quantize(const OpenedSamples* judged) {
-  Quantized quantized = plumb::quantize(job_.model().graph, scheme_, workspace_);
+  const SavedCalibration calibration = loaded_ ? *loaded_ : calibrate();
+  IntegerPlan plan = report_on(job_, calibration.quantized, calibration.data.sample_count);
+  plan.scheme.holds_out = scheme_.holds_out;
   std::vector<std::string>& notes = job_.model().notes;
-  notes.insert(notes.end(), quantized.notes.begin(), quantized.notes.end());
   if (subset_ && !scheme_.holds_out) {
     notes.push_back(
         fmt::format("only the first {} of {} samples calibrated it, as with {} under these options",
                     subset_->size(), given_.size(), job_.target().traits().title));
   } else if (judged != nullptr && !scheme_.holds_out &&
-             (also_judges_ || mostly_among(*judged, given_))) {
+             (also_judges_ || (!loaded_ && mostly_among(*judged, given_)))) {
     notes.emplace_back(
         "it was judged on the samples that calibrated it, which flatters it; calibrate on others");
   }
-  job_.report().quantizer = {workspace_.samples().size(), std::move(quantized.steps)};
-  return std::move(quantized.plan);
+  return plan;
+}
+
+SavedCalibration Calibrator::calibrate() {
+  const std::string& path = job_.request().save_calibration;
+  if (!path.empty()) {
+    require_own_calibration(scheme_, "save-calibration");
+    require_room_for(path);
+  }
+  SavedCalibration calibration{plumb::quantize(job_.model().graph, scheme_, workspace_)};
+  calibration.data.sample_count = workspace_.samples().size();
+  if (!path.empty()) {
+    calibration.data.fingerprint = fingerprint_of(given_);
+    calibration.data.holds_out = scheme_.holds_out;
+    save_calibration(path, calibration, job_.model().graph, job_.target().traits().title);
+  }
+  return calibration;
+}
+
+IntegerPlan load_plan(Job& job) {
+  const SavedCalibration calibration = load_if_asked(job).value();
+  return report_on(job, calibration.quantized, calibration.data.sample_count);
 }
 
 Graph typed_graph(Job& job, const OpenedSamples* judged) {
   if (!job.request().precision.is_quantized()) {
     return with_precision(std::move(job.model().graph), job.request().precision);
+  }
+  if (judged == nullptr && !job.request().load_calibration.empty()) {
+    return lower(load_plan(job));
   }
   const IntegerPlan plan = Calibrator(job).quantize(judged);
   if (judged != nullptr && plan.scheme.holds_out) {

@@ -1,13 +1,16 @@
 #pragma once
 
 #include <memory>
+#include <optional>
 
 #include "jobs/job.h"
+#include "quantize/calibration_file.h"
 
 namespace plumb::jobs {
 
 /// Quantizes the job's model on its calibration data. If the same data is used for the check, and
-/// there is enough of it, every fourth sample is held out of calibration.
+/// there is enough of it, every fourth sample is held out of calibration. A saved calibration takes the place
+/// of all that; the workspace then has the job's other samples, for a repair to recalibrate on.
 class Calibrator {
  public:
   explicit Calibrator(Job& job);
@@ -20,13 +23,19 @@ class Calibrator {
   IntegerPlan quantize(const OpenedSamples* judged = nullptr);
 
  private:
+  SavedCalibration calibrate();
+
   Job& job_;
-  bool also_judges_;
   const OpenedSamples& given_;
+  std::optional<SavedCalibration> loaded_;
+  bool also_judges_;
   Scheme scheme_;
   std::unique_ptr<const Samples> subset_;  ///< Null if all of the given samples calibrate.
   Workspace workspace_;
 };
+
+/// The plan of the request's saved calibration, for a job that has no data.
+IntegerPlan load_plan(Job& job);
 
 /// The job's model lowered to the request's precision, and calibrated if that is an integer one.
 Graph typed_graph(Job& job, const OpenedSamples* judged = nullptr);

@@ -98,7 +98,7 @@ void convert_model(Job& job) {
   if (needs_check && has_data) {
     check_and_write(job, source);
   } else {
-    deliver(job, with_precision(job.model().graph, request.precision));
+    deliver_unchecked(job);
   }
 }
 

@@ -47,6 +47,7 @@ void Job::guard_files() const {
                                    asked.scoring.labels,
                                    asked.scoring.classes,
                                    asked.target_options,
+ asked.load_calibration,
                                    asked.traces,
                                    asked.dumps.layer_info,
                                    asked.diff.expected,
@@ -67,6 +68,7 @@ void Job::guard_files() const {
   const OutputRequest& output = asked.output;
   for (const auto& [path, option] : {std::pair(&output.path, "<<o>>"),
                                      {&output.listing, "<<csv>>"},
+{&asked.save_calibration, "<<save-calibration>>"},
                                      {&output.calibration_cache, "<<calibration-cache>>"}}) {
     if (!path->empty()) {
       asked.guard->will_write(*path, option);

@@ -110,6 +110,8 @@ struct Request {
   PrecisionRequest precision;
   QuantizerRequest quantizer;
   DataSource calibration;      ///< It and `data` each default to the other.
+  std::string load_calibration;  ///< A file that takes the place of calibration data.
+  std::string save_calibration;
   std::string target;          ///< The name of the runtime or toolchain that will load the model.
   std::string target_options;  ///< A dictionary for that toolchain's compiler, or its file.
 

@@ -15,6 +15,7 @@
 namespace plumb::jobs {
 namespace {
 
+constexpr int kLargestBlock = 65536;
 /// Above any SQNR that float32 can tell from an exact match.
 constexpr double kHighestMarkDb = 180;
 constexpr double kMostHeadroom = 256;
@@ -68,6 +69,7 @@ void require_ranges(const Request& request) {
                 NumberFormat::kMostBits);
   require_whole("activation-bits", request.quantizer.activation_bits, NumberFormat::kFewestBits,
                 NumberFormat::kMostBits);
+  require_whole("block-size", request.quantizer.block_size, 2, kLargestBlock);
   require_whole("opset", request.output.opset, kEarliestOpset, kLatestOpset);
   require_whole("threads", request.threads, 1, ThreadPool::kMaxThreads);
   require_whole("runs", request.runs, 1, kMostRuns);
@@ -94,19 +96,43 @@ void require_sound_images(const ImageRequest& images) {
 }
 
 /// Leaves out `weight-bits`, which also applies to a dump and to a table of layers.
-Options quantizer_options(const QuantizerRequest& asked) {
+Options quantizer_options(const Request& request) {
+  const QuantizerRequest& asked = request.quantizer;
   return {{"calibration", asked.calibration.has_value()},
           {"weight-scales", asked.per_channel.has_value()},
           {"activations", asked.symmetric.has_value()},
           {"scales", asked.power_of_two.has_value()},
           {"activation-bits", asked.activation_bits.has_value()},
           {"no-tuning", !asked.tuning},
-          {"quantize-all", asked.quantize_all}};
+          {"quantize-all", asked.quantize_all},
+{"block-size", asked.block_size.has_value()},
+{"quantize-embeddings", asked.quantize_embeddings},
+{"load-calibration", !request.load_calibration.empty()},
+{"save-calibration", !request.save_calibration.empty()}};
 }
 
 bool has_rule(const PrecisionRequest& precision, bool (NumberFormat::*test)() const) {
   return std::any_of(precision.layers.begin(), precision.layers.end(),
                      [&](const LayerRule& rule) { return (rule.format.*test)(); });
+}
+
+void require_sound_quantizer(const Request& request) {
+  const QuantizerRequest& asked = request.quantizer;
+  if (request.precision.format.value_or(NumberFormat()).is_float8()) {
+    refuse({{"weight-bits", asked.weight_bits.has_value()},
+            {"activation-bits", asked.activation_bits.has_value()},
+            {"activations asymmetric", asked.symmetric == false},
+            {"calibration-cache", !request.output.calibration_cache.empty()}},
+           "is for integers; leave it out with <<precision fp8>>");
+  }
+  refuse({{"block-size", asked.block_size && asked.per_channel == false}},
+         "contradicts <<weight-scales per-tensor>>; drop one of them");
+  if (!request.load_calibration.empty()) {
+    refuse({{"calibrate", request.calibration.is_given()},
+            {"save-calibration", !request.save_calibration.empty()}},
+           "does not go with <<load-calibration>>, which takes the place of calibrating; samples to "
+           "check on are given with <<input>>");
+  }
 }
 
 void require_sound_precision(const Request& request) {
@@ -122,6 +148,7 @@ void require_sound_precision(const Request& request) {
   }
   const TargetTraits target = target_named(request.target).traits();
   if (precision.is_quantized()) {
+    require_sound_quantizer(request);
     refuse({{"arithmetic",
              arithmetic != DType::Float32 && !has_rule(precision, &NumberFormat::is_narrow_float)}},
            "is for float16; integer arithmetic is exact");
@@ -135,15 +162,15 @@ void require_sound_precision(const Request& request) {
     return;
   }
   constexpr std::string_view kWhy =
-      "needs an integer precision; add <<precision int8>>, int12 or int16";
-  refuse(quantizer_options(request.quantizer), kWhy);
+      "needs an integer precision or fp8; add <<precision int8>>, int12, int16 or fp8";
+  refuse(quantizer_options(request), kWhy);
   refuse({{"weight-bits", request.quantizer.weight_bits.has_value()},
           {"calibration-cache", !request.output.calibration_cache.empty()},
           {"max-drop", request.repair.max_drop.has_value()},
           {"for " + request.target, !target.has_floats && precision.format}},
          kWhy);
-  refuse({{"layer-precision", has_rule(precision, &NumberFormat::is_integer)}},
-         "names integers, which need <<precision int8>>, int12 or int16; a first rule for * can "
+  refuse({{"layer-precision", has_rule(precision, &NumberFormat::is_quantized)}},
+         "names a quantized format, which needs <<precision int8>>, int12, int16 or fp8; a first rule for * can "
          "then make the other layers fp16");
 }
 
@@ -177,7 +204,7 @@ void require_sound_traces(const Request& given) {
           {"arithmetic", given.precision.arithmetic.has_value()},
           {"calibrate", given.calibration.is_given()}},
          kWhy);
-  refuse(quantizer_options(given.quantizer), kWhy);
+  refuse(quantizer_options(given), kWhy);
 }
 
 void require_sound_repair(const Request& request) {

@@ -13,6 +13,7 @@
 #include "precision/quantized.h"
 #include "support/files.h"
 #include "support/text.h"
+#include "quantize/lower.h"
 
 namespace plumb::jobs {
 namespace {
@@ -200,9 +201,18 @@ void deliver_if_sound(Job& job, const ModelUnderTest& model) {
       model.integer_plan());
 }
 
+void deliver_unchecked(Job& job) {
+  if (job.request().precision.is_quantized()) {
+    const IntegerPlan plan = load_plan(job);
+    deliver(job, lower(plan), &plan);
+  } else {
+    deliver(job, with_precision(job.model().graph, job.request().precision));
+  }
+}
+
 void admit_no_check(Job& job) {
   const Request& request = job.request();
-  if (request.precision.is_quantized()) {
+  if (request.precision.is_quantized() && request.load_calibration.empty()) {
     fail(ErrorKind::Usage,
          "integer ranges are learned from real data; name some with <<calibrate PATH>>");
   }

@@ -47,4 +47,7 @@ void deliver_if_sound(Job& job, const ModelUnderTest& model);
 /// For a job that has no data: fails on options that need a check, and marks the report unchecked.
 void admit_no_check(Job& job);
 
+/// Delivers the model at the request's precision, after `admit_no_check`.
+void deliver_unchecked(Job& job);
+
 }  // namespace plumb::jobs

@@ -1,12 +1,21 @@
 #include "measure/channels.h"
 
+#include <bit>
 #include <cmath>
+#include <limits>
+#include <numeric>
 
 namespace plumb {
 namespace {
 
 /// Sums are kept in float32, which the compiler can vectorize, for this many rows at a time.
 constexpr size_t kRowsPerBlock = 256;
+
+// A channel's bin is a float's exponent and the first two bits of its fraction. The bins span 24
+// octaves, of which 6 lie above the first peak.
+constexpr uint32_t kCoarseShift = 23 - 2;
+constexpr uint32_t kCoarseBins = 24 * 4;
+constexpr uint32_t kCoarseBinsBelowPeak = 18 * 4;
 
 /// A tensor seen as rows, each holding all channels at one position of the axes before them.
 class ChannelWalk {
@@ -36,6 +45,17 @@ class ChannelWalk {
     }
   }
 
+  /// Calls `action(element, channel)` for all channels of every `stride`-th position.
+  template <typename Action>
+  void each_strided(size_t first, size_t stride, const Action& action) const {
+    for (size_t position = first; position < rows_ * inner_; position += stride) {
+      const size_t start = position / inner_ * channels_ * inner_ + position % inner_;
+      for (size_t channel = 0; channel < channels_; ++channel) {
+        action(start + channel * inner_, channel);
+      }
+    }
+  }
+
  private:
   template <typename Action>
   void each_in_planes(size_t row, const Action& action) const {
@@ -51,6 +71,16 @@ class ChannelWalk {
   size_t inner_;
 };
 
+void add_tail(float extreme, float mean, Histogram::Spreader& spreader) {
+  constexpr int kPieces = 8;
+  const float excess = static_cast<float>(kTailShare) * (extreme - (mean / extreme > 0 ? mean : 0));
+  double count = kTailCount * (1 - std::exp(-1)) * (getenv("TAIL") ? atof(getenv("TAIL")) : 1);
+  for (int piece = 0; piece < kPieces && extreme != 0; ++piece, count *= std::exp(-1)) {
+    const float inner = extreme + static_cast<float>(piece) * excess;
+    spreader.add({inner, inner + excess, count});
+  }
+}
+
 void move_into(std::vector<float>& block, std::vector<double>& totals) {
   for (size_t i = 0; i < block.size(); ++i) {
     totals[i] += block[i];
@@ -62,7 +92,8 @@ void move_into(std::vector<float>& block, std::vector<double>& totals) {
 
 void ChannelStatistics::add(const Tensor& values, size_t axis) {
   const ChannelWalk walk(values.shape(), axis);
-  peaks_.resize(walk.channels());
+  lows_.resize(walk.channels());
+  highs_.resize(walk.channels());
   sums_.resize(walk.channels());
   squares_.resize(walk.channels());
   std::vector<float> sums(walk.channels());
@@ -71,7 +102,8 @@ void ChannelStatistics::add(const Tensor& values, size_t axis) {
   walk.each(
       [&](size_t i, size_t channel) {
         const float value = x[i];
-        peaks_[channel] = std::max(peaks_[channel], std::abs(value));
+        lows_[channel] = std::min(lows_[channel], value);
+        highs_[channel] = std::max(highs_[channel], value);
         sums[channel] += value;
         squares[channel] += value * value;
       },
@@ -85,6 +117,65 @@ void ChannelStatistics::add(const Tensor& values, size_t axis) {
 double ChannelStatistics::variance(size_t channel) const {
   return count_ == 0 ? 0
                      : std::max(0.0, squares_[channel] / count_ - mean(channel) * mean(channel));
+}
+
+void ChannelHistograms::add(const Tensor& values, size_t axis, size_t first, size_t stride,
+                            float peak) {
+  const ChannelWalk walk(values.shape(), axis);
+  counts_.resize(walk.channels() * 2 * kCoarseBins);
+  if (lowest_key_ == 0 && peak > 0) {
+    lowest_key_ = std::max(std::bit_cast<uint32_t>(peak) >> kCoarseShift, kCoarseBinsBelowPeak + 1) -
+                  kCoarseBinsBelowPeak;
+  }
+  const float* x = values.values<float>().data();
+  const auto weight = static_cast<float>(stride);
+  walk.each_strided(first, stride, [&](size_t i, size_t channel) {
+    const auto word = std::bit_cast<uint32_t>(x[i]);
+    const uint32_t magnitude = word & 0x7FFFFFFFU;
+    const uint32_t key =
+        std::clamp(magnitude >> kCoarseShift, lowest_key_, lowest_key_ + kCoarseBins - 1);
+    // No branch, since after a ReLU it could not be predicted.
+    counts_[(2 * channel + (word >> 31U)) * kCoarseBins + key - lowest_key_] +=
+        weight * static_cast<float>(magnitude != 0);
+  });
+}
+
+double ChannelHistograms::nonzero_count(size_t channel) const {
+  const auto bins = std::span(counts_).subspan(2 * channel * kCoarseBins, size_t{2} * kCoarseBins);
+  return std::accumulate(bins.begin(), bins.end(), 0.0);
+}
+
+Histogram ChannelHistograms::scaled(std::span<const float> factors,
+                                    const ChannelStatistics& extremes) const {
+  const auto edge = [&](uint32_t bin) {
+    return std::bit_cast<float>((lowest_key_ + bin) << kCoarseShift);
+  };
+  Histogram::Spreader spreader;
+  for (size_t side = 0; side < 2 * factors.size(); ++side) {
+    const size_t channel = side / 2;
+    const float factor = side % 2 == 0 ? factors[channel] : -factors[channel];
+    const float reach = side % 2 == 0 ? extremes.high(channel) : -extremes.low(channel);
+    for (uint32_t bin = 0; bin < kCoarseBins; ++bin) {
+      if (const float count = counts_[side * kCoarseBins + bin]; count > 0) {
+        const float outer = bin + 1 == kCoarseBins ? reach : std::min(edge(bin + 1), reach);
+        spreader.add({factor * std::min(edge(bin), outer), factor * outer, count});
+      }
+    }
+    add_tail(factor * reach, factor * static_cast<float>(side % 2 == 0 ? extremes.mean(channel) : -extremes.mean(channel)), spreader);
+  }
+  return spreader.finish();
+}
+
+std::vector<float> peaks_along(const Tensor& values, size_t axis) {
+  ChannelStatistics statistics;
+  statistics.add(values, axis);
+  std::vector<float> peaks;
+  for (size_t channel = 0; channel < statistics.channel_count(); ++channel) {
+    const bool has_nan = std::isnan(statistics.mean(channel));
+    peaks.push_back(has_nan ? std::numeric_limits<float>::infinity()
+                            : static_cast<float>(statistics.peak(channel)));
+  }
+  return peaks;
 }
 
 std::vector<double> channel_means(const Tensor& values, size_t axis) {

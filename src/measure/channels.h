@@ -1,31 +1,72 @@
 #pragma once
 
+#include <algorithm>
 #include <span>
 #include <vector>
 
+#include "measure/histogram.h"
 #include "tensor/tensor.h"
 
 namespace plumb {
 
-/// Each channel's peak, mean and variance, streamed.
+/// Each channel's extremes, mean and variance, streamed.
 class ChannelStatistics {
  public:
   /// `axis` of the float32 tensor runs over the channels.
   void add(const Tensor& values, size_t axis);
 
-  size_t channel_count() const { return peaks_.size(); }
-  double peak(size_t channel) const { return peaks_[channel]; }
+  size_t channel_count() const { return lows_.size(); }
+
+  /// The least and the greatest value, or zero if that is further out.
+  float low(size_t channel) const { return lows_[channel]; }
+  float high(size_t channel) const { return highs_[channel]; }
+  double peak(size_t channel) const { return std::max(-low(channel), high(channel)); }
+
   double mean(size_t channel) const { return count_ == 0 ? 0 : sums_[channel] / count_; }
   double variance(size_t channel) const;
 
+  /// How many values each channel has held.
+  double count() const { return count_; }
+
  private:
-  std::vector<float> peaks_;
+  std::vector<float> lows_;
+  std::vector<float> highs_;
   std::vector<double> sums_;
   std::vector<double> squares_;
-  double count_ = 0;  // of values in each channel
+  double count_ = 0;
+};
+
+/// Other data will pass the extreme that a channel was seen to reach. As much data again is taken to
+/// hold `kTailCount` such values, whose excess is exponential, with a mean of `kTailShare` of the
+/// extreme.
+inline constexpr double kTailCount = 2;
+inline constexpr double kTailShare = 0.2;
+
+/// A coarse histogram of each channel. From these, the tensor's histogram can be worked out for any
+/// factors by which its channels are multiplied, without running the model again.
+class ChannelHistograms {
+ public:
+  /// Counts every `stride`-th position from `first` on, each for `stride` positions. The bins are
+  /// laid around `peak`, the largest magnitude so far, on the first call where that is not zero.
+  void add(const Tensor& values, size_t axis, size_t first, size_t stride, float peak);
+
+  /// How many of a channel's values were not zero.
+  double nonzero_count(size_t channel) const;
+
+  /// `extremes` are those of the same values, and bound the outermost bins. The result has each
+  /// channel's expected tail too.
+  Histogram scaled(std::span<const float> factors, const ChannelStatistics& extremes) const;
+
+ private:
+  std::vector<float> counts_;  // by channel, sign and bin
+  uint32_t lowest_key_ = 0;
 };
 
 std::vector<double> channel_means(const Tensor& values, size_t axis);
 void subtract_from_channels(Tensor& values, size_t axis, std::span<const float> amounts);
+
+/// The largest magnitude in each slice of a float32 tensor along `axis`; infinite where there is a
+/// NaN.
+std::vector<float> peaks_along(const Tensor& values, size_t axis);
 
 }  // namespace plumb

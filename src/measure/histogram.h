@@ -19,6 +19,17 @@ class Histogram {
     double middle() const { return (static_cast<double>(inner) + outer) / 2; }
   };
 
+  /// Makes a histogram from bins of any width, each of whose counts is spread evenly.
+  class Spreader {
+   public:
+    Spreader();
+    void add(const Bin& bin);
+    Histogram finish() const;
+
+   private:
+    std::vector<double> steps_;  // how much each bin's count exceeds the one before
+  };
+
   /// Counts every `stride`-th value from `first` on, each for `stride` values.
   void add(std::span<const float> values, size_t first = 0, size_t stride = 1);
 
@@ -26,7 +37,7 @@ class Histogram {
   std::vector<Bin> bins() const;
 
  private:
-  std::vector<int64_t> counts_;
+  std::vector<double> counts_;
 };
 
 }  // namespace plumb

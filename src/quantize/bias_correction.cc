@@ -3,6 +3,7 @@
 #include <unordered_map>
 
 #include "quantize/lower.h"
+#include "measure/channels.h"
 
 namespace plumb {
 namespace {

@@ -157,7 +157,9 @@ Interval choose_extent(const TensorStatistics& statistics, Calibration method, i
   if (method == Calibration::Percentile) {
     return clipped_to(whole, magnitude_quantile(statistics.histogram, kPercentileShare));
   }
-  return method == Calibration::Mse ? least_error(bins, whole, bits, scheme)
+  // A balanced tensor's histogram also holds what other data is expected to reach.
+  const Interval expected{std::min(whole.low, bins.front().inner), std::max(whole.high, bins.back().inner)};
+  return method == Calibration::Mse ? least_error(bins, expected, bits, scheme)
                                     : least_divergence(bins, whole, bits);
 }
 

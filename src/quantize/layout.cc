@@ -9,6 +9,9 @@
 namespace plumb {
 namespace {
 
+/// A shorter row gains little over its own scale, and is more likely to hold anchors or positions.
+constexpr int64_t kShortestEmbedding = 16;
+
 /// Whether every element of the node's results is an element of its first input, or zero. The
 /// operators are listed by name, because these are the ones that other runtimes also run on
 /// integers.
@@ -31,23 +34,28 @@ bool has_integer_form(const Node& node) {
 
 class LayoutFinder {
  public:
-  LayoutFinder(const Graph& graph, bool rounds_all)
+  LayoutFinder(const Graph& graph, const Scheme& scheme)
       : graph_(graph),
-        rounds_all_(rounds_all),
+        scheme_(scheme),
         is_data_(depends_on_data(graph)),
         is_inside_(graph.values().size()),
-        is_rounded_(graph.values().size()) {}
+        is_rounded_(graph.values().size()),
+        is_float_result_(graph.values().size(), !scheme.quantize_all) {}
 
   Layout find() && {
     for (NodeId id = 0; id < graph_.nodes().size(); ++id) {
       if (const std::optional<WeightedLayer> layer = layer_at(id)) {
         layout_.layers.push_back(*layer);
         is_rounded_[graph_.node(id).inputs.front()] = true;
+        layout_.integer_results.insert(graph_.node(id).outputs.front());
+      } else if (scheme_.quantize_embeddings && reads_table(graph_.node(id))) {
+        layout_.layers.push_back(
+            {.node = id, .result = graph_.node(id).outputs.front(), .is_table = true});
       }
     }
-    if (rounds_all_) {
+    if (scheme_.quantize_all) {
       round_everything();
-    } else {
+    } else if (!scheme_.is_float8) {
       round_paths_between_layers();
     }
     gather_tensors();
@@ -64,6 +72,13 @@ class LayoutFinder {
     return ids;
   }
 
+  bool reads_table(const Node& node) const {
+    const Tensor& table = graph_.constant(node.input(0));
+    return node.op->is("Gather") && node.op->attribute<int64_t>("axis", 0) == 0 &&
+           table.dtype() == DType::Float32 && table.rank() == 2 && table.shape()[0] > 0 &&
+           table.shape()[1] >= kShortestEmbedding;
+  }
+
   std::optional<WeightedLayer> layer_at(NodeId id) {
     const Node& node = graph_.node(id);
     const std::optional<LayerTraits> traits = node.op->traits().layer;
@@ -78,7 +93,7 @@ class LayoutFinder {
                         .weight_axis = output_axis_of_weights(node, weights.rank()),
                         .result_axis = traits->result_channel_axis};
     find_bias(layer, *traits);
-    layer.result = rounds_all_ ? end_of_simple_group(node.outputs.front())
+    layer.result = scheme_.quantize_all ? end_of_simple_group(node.outputs.front())
                                : end_of_group(node.outputs.front());
     return layer;
   }
@@ -164,7 +179,8 @@ class LayoutFinder {
     const std::vector<bool> leads = leading_to_layers();
     std::vector<bool> follows = is_rounded_;
     for (const WeightedLayer& layer : layout_.layers) {
-      follows[layer.result] = true;
+      follows[layer.result] = follows[layer.result] || !layer.is_table;
+      is_float_result_[layer.result] = layer.is_table;
     }
     for (const Node& node : graph_.nodes()) {
       const std::vector<ValueId> inputs = float_data(node.inputs);
@@ -175,7 +191,9 @@ class LayoutFinder {
       }
       for (ValueId output : float_data(node.outputs)) {
         if (leads[output]) {
+          layout_.integer_results.insert(node.outputs.front());
           output = node.op->is("Add") ? end_of_activation(output) : output;
+          is_float_result_[output] = false;
           follows[output] = is_rounded_[output] = true;
           std::for_each(inputs.begin(), inputs.end(), [&](ValueId id) { is_rounded_[id] = true; });
         }
@@ -229,7 +247,7 @@ class LayoutFinder {
       if (original != kNone) {
         layout_.tensors[original].copies.push_back(id);
       } else {
-        layout_.tensors.push_back({id});
+        layout_.tensors.push_back({.root = id, .is_only_rounded = !is_float_result_[id]});
       }
     };
     for (const ValueId input : graph_.inputs()) {
@@ -237,16 +255,21 @@ class LayoutFinder {
     }
     for (const Node& node : graph_.nodes()) {
       for (const ValueId output : node.outputs) {
-        add(output, only_copies(node) ? layout_.tensor_of[node.inputs.front()] : kNone);
+        const size_t original = only_copies(node) ? layout_.tensor_of[node.inputs.front()] : kNone;
+        add(output, original);
+        if (original != kNone && is_rounded_[output]) {
+          layout_.integer_results.insert(node.outputs.front());
+        }
       }
     }
   }
 
   const Graph& graph_;
-  bool rounds_all_;
+  const Scheme& scheme_;
   std::vector<bool> is_data_;
   std::vector<bool> is_inside_;
   std::vector<bool> is_rounded_;
+  std::vector<bool> is_float_result_;
   Layout layout_;
 };
 
@@ -256,6 +279,10 @@ bool is_depthwise(const Graph& graph, const Node& node) {
   const Tensor& weights = graph.weights(node);
   return node.op->is("Conv") && node.op->attribute<int64_t>("group", 1) > 1 && weights.rank() > 1 &&
          weights.shape()[1] == 1;
+}
+
+const Tensor& weights_of(const Graph& graph, const WeightedLayer& layer) {
+  return graph.constant(graph.node(layer.node).inputs[layer.weight_input()]);
 }
 
 const Tensor& bias_of(const Graph& graph, const WeightedLayer& layer) {
@@ -270,8 +297,8 @@ size_t output_axis_of_weights(const Node& node, size_t rank) {
   return resolve_axis(node.op->traits().layer.value_or(LayerTraits()).weight_channel_axis, rank);
 }
 
-Layout find_layout(const Graph& graph, bool rounds_all) {
-  return LayoutFinder(graph, rounds_all).find();
+Layout find_layout(const Graph& graph, const Scheme& scheme) {
+  return LayoutFinder(graph, scheme).find();
 }
 
 }  // namespace plumb

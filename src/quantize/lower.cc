@@ -1,33 +1,18 @@
 #include "quantize/lower.h"
 
-#include <cmath>
 #include <map>
 
 #include "graph/rewrite.h"
 #include "ops/registry.h"
 #include "precision/lower.h"
+#include "measure/channels.h"
+#include "ops/builder.h"
 
 namespace plumb {
 namespace {
 
-template <typename Integer>
-void round_weights(const Tensor& weights, size_t axis, const std::vector<QuantParams>& all_params,
-                   bool ties_away, Tensor& rounded) {
-  const std::span<const float> reals = weights.values<float>();
-  const std::span<Integer> integers = rounded.mutable_values<Integer>();
-  const auto run = static_cast<size_t>(strides_of(weights.shape())[axis]);
-  for (size_t first = 0; first < reals.size(); first += run) {
-    const QuantParams& params = all_params[first / run % all_params.size()];
-    for (size_t i = first; i < first + run; ++i) {
-      const float steps = reals[i] / params.scale;
-      const auto nearest = static_cast<int>(ties_away ? std::lround(steps) : std::lrint(steps));
-      integers[i] = static_cast<Integer>(std::clamp(nearest, params.least, params.most));
-    }
-  }
-}
-
 bool fills_its_type(const QuantParams& params) {
-  return params.most - params.least + 1 == 1 << (8 * size_of(params.type));
+  return params == QuantParams::of(params.type, params.scale, params.zero_point);
 }
 
 class IntegerLowering {
@@ -47,7 +32,7 @@ class IntegerLowering {
         continue;
       }
       const Parameters parameters =
-          add_parameters(graph_.value(tensor.root).name, {all_params_.tensors[i]}, false);
+          add_parameters(graph_.value(tensor.root).name, {all_params_.tensors[i]}, {});
       rounded[tensor.root] = add_pair(tensor.root, all_params_.tensors[i], parameters,
                                       !fills_its_type(all_params_.tensors[i]));
       for (const ValueId copy : tensor.copies) {
@@ -61,7 +46,7 @@ class IntegerLowering {
     for (NodeId id = 0; id < nodes_.size(); ++id) {
       for (ValueId& input : nodes_[id].inputs) {
         const auto found = rounded.find(input);
-        input = found == rounded.end() ? input : found->second;
+        input = found != rounded.end() && reads_rounded(id, input) ? found->second : input;
       }
       rewrite_.replace({id}, {std::move(nodes_[id])});
     }
@@ -74,19 +59,24 @@ class IntegerLowering {
     ValueId zero_point;
   };
 
+  bool reads_rounded(NodeId reader, ValueId id) const {
+    const Layout& layout = plan_.layout();
+    return layout.tensors[layout.tensor_of[id]].is_only_rounded ||
+           layout.integer_results.contains(graph_.node(reader).outputs.front());
+  }
+
   OpPtr op(const char* type, Attributes attributes = {}) const {
     return make_op({.type = type, .attributes = std::move(attributes), .opset = graph_.opset()});
   }
 
   Parameters add_parameters(const std::string& name, const std::vector<QuantParams>& all_params,
-                            bool is_vector) {
+                            const Shape& shape) {
     std::vector<float> scales;
     std::vector<int64_t> zero_points;
     for (const QuantParams& params : all_params) {
       scales.push_back(params.scale);
       zero_points.push_back(params.zero_point);
     }
-    const Shape shape = is_vector ? Shape{std::ssize(all_params)} : Shape{};
     return {
         rewrite_.add_constant(name + "_scale", Tensor::of(shape, scales)),
         rewrite_.add_constant(name + "_zero_point",
@@ -117,50 +107,82 @@ class IntegerLowering {
     return restored;
   }
 
-  Tensor rounded_weights(size_t index, const Tensor& weights) const {
-    const std::vector<QuantParams>& all_params = all_params_.weights[index];
+  /// Null unless the layer has compensated weights, and they are for the scales that it has now.
+  const CompensatedWeights* compensated(size_t index) const {
     const WeightChoice& choice = plan_.weights[index];
-    double scales = 0;
-    for (const QuantParams& params : all_params) {
-      scales += params.scale;
+    return choice.compensated && !choice.is_skipped &&
+                   choice.compensated->scales == scales_of(all_params_.weights[index])
+               ? choice.compensated.get()
+               : nullptr;
+  }
+
+  Tensor levels_of(size_t index) const {
+    const CompensatedWeights* known = compensated(index);
+    return known != nullptr
+               ? known->levels
+               : plan_.source->weights[index]->levels(graph_, plan_.layout().layers[index],
+                                                      plan_.weight_rule(index),
+                                                      all_params_.weights[index]);
+  }
+
+  /// Gives the scales and zero points of a layer's weights, and sets the attributes that place them.
+  Parameters add_weight_parameters(size_t index, const std::string& name, Attributes& attributes) {
+    const std::vector<QuantParams>& listed = all_params_.weights[index];
+    const WeightedLayer& layer = plan_.layout().layers[index];
+    const Granularity scales = plan_.weights[index].format.scales;
+    const auto axis = static_cast<int64_t>(layer.weight_axis);
+    if (scales == Granularity::Tensor) {
+      return add_parameters(name, listed, {});
     }
-    CachedTensor& kept =
-        plan_.source->rounded_weights[{index, choice.format.bits, choice.format.scales, scales}];
-    Tensor rounded = kept.get();
-    if (!rounded) {
-      rounded = Tensor::uninitialized(all_params.front().type, weights.shape());
-      dispatch<int8_t, int16_t>(rounded.dtype(), [&]<typename T>(T /*type*/) {
-        round_weights<T>(weights, plan_.layout().layers[index].weight_axis, all_params,
-                         plan_.scheme.rounds_ties_away, rounded);
-      });
-      kept = {rounded, Remaking::Cheap};
+    if (scales == Granularity::Channel) {
+      // Runtimes disagree on the default axis, so it is always written.
+      attributes = {{"axis", axis}};
+      return add_parameters(name, listed, {std::ssize(listed)});
     }
-    return rounded;
+    attributes = {{"axis", 1 - axis}, {"block_size", int64_t{plan_.scheme.block_size}}};
+    const int64_t channels = weights_of(graph_, layer).shape()[layer.weight_axis];
+    const int64_t blocks = std::ssize(listed) / channels;
+    if (axis == 1) {
+      return add_parameters(name, listed, {blocks, channels});
+    }
+    std::vector<QuantParams> by_channel;
+    for (int64_t i = 0; i < std::ssize(listed); ++i) {
+      by_channel.push_back(listed[static_cast<size_t>(i % blocks * channels + i / blocks)]);
+    }
+    return add_parameters(name, by_channel, {channels, blocks});
   }
 
   void lower_weights(size_t index) {
-    if (plan_.weights[index].format.is_float() || plan_.weights[index].is_skipped) {
+    const WeightChoice& choice = plan_.weights[index];
+    if (choice.format.is_float() || choice.is_skipped) {
       return;
     }
     const WeightedLayer& layer = plan_.layout().layers[index];
-    ValueId& weights = nodes_[layer.node].inputs[1];
+    ValueId& weights = nodes_[layer.node].inputs[layer.weight_input()];
     const std::string& name = graph_.value(weights).name;
-    const bool per_channel = plan_.weights[index].format.scales == Granularity::Channel;
-    const Parameters parameters = add_parameters(name, all_params_.weights[index], per_channel);
-    const ValueId integers = rewrite_.add_constant(
-        name + "_quantized", rounded_weights(index, graph_.constant(weights)));
-    // Runtimes disagree on the default axis, so it is always written.
-    const Attributes axis =
-        per_channel ? Attributes{{"axis", static_cast<int64_t>(layer.weight_axis)}} : Attributes();
+    const ValueId levels = rewrite_.add_constant(name + "_quantized", levels_of(index));
+    Attributes attributes;
+    const Parameters parameters = add_weight_parameters(index, name, attributes);
     weights = rewrite_.add_copy(weights, DType::Float32);
-    rewrite_.insert_before(layer.node,
-                           {.op = op("DequantizeLinear", axis),
-                            .inputs = {integers, parameters.scale, parameters.zero_point},
-                            .outputs = {weights}});
+    rewrite_.insert_before(layer.node, {.op = op("DequantizeLinear", attributes),
+                                        .inputs = {levels, parameters.scale, parameters.zero_point},
+                                        .outputs = {weights}});
+  }
+
+  /// What is to be taken from each channel's bias. May be empty.
+  std::vector<float> bias_errors(size_t index) const {
+    std::vector<float> errors = plan_.weights[index].bias_error;
+    if (const CompensatedWeights* known = compensated(index)) {
+      errors.resize(std::max(errors.size(), known->mean_errors.size()));
+      for (size_t i = 0; i < known->mean_errors.size(); ++i) {
+        errors[i] += known->mean_errors[i];
+      }
+    }
+    return errors;
   }
 
   void lower_bias(size_t index) {
-    const std::vector<float>& errors = plan_.weights[index].bias_error;
+    const std::vector<float> errors = bias_errors(index);
     const WeightedLayer& layer = plan_.layout().layers[index];
     const Tensor& original = bias_of(graph_, layer);
     const bool is_rounded = plan_.scheme.rounds_biases && !plan_.weights[index].is_skipped;

@@ -1,8 +1,7 @@
 #include "quantize/plan.h"
 
-#include <cmath>
-
 #include <utility>
+
 #include "graph/match.h"
 #include "support/error.h"
 #include "support/text.h"
@@ -10,7 +9,7 @@
 namespace plumb {
 namespace {
 
-/// From `kBitsForHeadroom` bits up, ranges are widened by this factor: losing a bit of precision
+/// From `kBitsForHeadroom` bits up, and in FP8, ranges are widened by this factor: losing a bit of precision
 /// costs less than clipping data that exceeds the calibrated range.
 constexpr float kWideHeadroom = 2;
 constexpr int kBitsForHeadroom = 14;
@@ -46,8 +45,10 @@ void apply_rule(IntegerPlan& plan, const LayerRule& rule) {
     if (matches(rule, graph.node(layer.node))) {
       plan.set_weights(i, format);
       plan.weights[i].is_pinned = is_used = true;
-      pin(graph.node(layer.node).inputs.front());
-      pin(layer.result);
+      if (!layer.is_table) {
+        pin(graph.node(layer.node).inputs.front());
+        pin(layer.result);
+      }
     }
   }
   for (const Node& node : graph.nodes()) {
@@ -63,45 +64,42 @@ void apply_rule(IntegerPlan& plan, const LayerRule& rule) {
   }
 }
 
-std::vector<QuantParams> channel_params(const IntegerPlan& plan, size_t index) {
-  const WeightedLayer& layer = plan.layout().layers[index];
+std::vector<QuantParams> weight_params_of(const IntegerPlan& plan, size_t index) {
   const WeightChoice& choice = plan.weights[index];
-  std::vector<float> peaks = plan.source->weight_peaks[index];
-  const float overall = *std::max_element(peaks.begin(), peaks.end());
-  if (!std::isfinite(overall)) {
-    fail(ErrorKind::Unsupported, "{} has weights that are not finite, so they have no scale",
-         describe(plan.graph().node(layer.node)));
-  }
   std::vector<QuantParams> all_params;
-  // Runtimes store the bias as int32 at the input scale times the weight scale, so a tiny weight
-  // scale would overflow it. A channel's range is at least this share of the layer's.
-  constexpr float kLeastShare = 0x1p-12F;
-  const bool per_channel = choice.format.scales == Granularity::Channel;
-  for (const float peak : per_channel ? peaks : std::vector{overall}) {
-    const float reach = std::min(std::max(peak, overall * kLeastShare), choice.limit);
-    all_params.push_back(weight_params(reach, choice.format.bits, plan.scheme));
+  for (const float reach : choice.compensated
+                               ? choice.compensated->reaches
+                               : plan.source->weights[index]->reaches(
+                                     plan.graph(), plan.layout().layers[index], plan.weight_rule(index))) {
+    all_params.push_back(weight_params(std::min(reach, choice.limit), choice.format, plan.scheme));
   }
   return all_params;
 }
 
-WeightChoice weight_choice(const Node& node, const Scheme& scheme) {
-  const bool per_channel = scheme.per_channel && allows_per_channel(node, scheme);
-  return {NumberFormat::integer(scheme.weight_bits,
-                                per_channel ? Granularity::Channel : Granularity::Tensor)};
+Granularity granularity_of(const Graph& graph, const WeightedLayer& layer, const Scheme& scheme) {
+  const Node& node = graph.node(layer.node);
+  const bool is_matrix = weights_of(graph, layer).rank() == 2;
+  if (scheme.block_size > 0 && is_matrix) {
+    return Granularity::Block;
+  }
+  return scheme.per_channel && allows_per_channel(node, scheme) ? Granularity::Channel
+                                                                : Granularity::Tensor;
 }
 
 }  // namespace
 
-std::vector<float> peaks_along(const Tensor& weights, size_t axis) {
-  ChannelStatistics statistics;
-  statistics.add(weights, axis);
-  std::vector<float> peaks;
-  for (size_t channel = 0; channel < statistics.channel_count(); ++channel) {
-    const bool has_nan = std::isnan(statistics.mean(channel));
-    peaks.push_back(has_nan ? std::numeric_limits<float>::infinity()
-                            : static_cast<float>(statistics.peak(channel)));
-  }
-  return peaks;
+WeightRule IntegerPlan::weight_rule(size_t layer) const {
+  const auto is_byte = [](const NumberFormat& format) {
+    return format.is_quantized() && !format.is_float8() && format.bits <= 8;
+  };
+  const NumberFormat& format = weights[layer].format;
+  // Two weights of 7 bits never add up to too much.
+  const bool may_saturate = is_byte(format) && format.bits == 8 && input_of(layer) != kNone &&
+                            is_byte(tensors[input_of(layer)].format);
+  return {.format = format,
+          .block_size = scheme.block_size,
+          .avoids_saturation = scheme.sums_may_saturate && may_saturate,
+          .rounds_ties_away = scheme.rounds_ties_away};
 }
 
 size_t IntegerPlan::input_of(size_t layer) const {
@@ -117,7 +115,7 @@ void IntegerPlan::choose(size_t tensor, const NumberFormat& format, Calibration 
     return;
   }
   choice.extent = choose_extent(statistics, method, format.bits, scheme);
-  if (format.bits >= kBitsForHeadroom && scheme.may_change_calibration &&
+  if ((format.bits >= kBitsForHeadroom || format.is_float8()) && scheme.may_change_calibration &&
       !is_bounded(graph(), layout().tensors[tensor].root)) {
     choice.extent = {kWideHeadroom * choice.extent.low, kWideHeadroom * choice.extent.high};
   }
@@ -141,6 +139,7 @@ void IntegerPlan::widen(size_t tensor, const NumberFormat& format) {
 void IntegerPlan::set_weights(size_t layer, const NumberFormat& format) {
   const Granularity scales = std::exchange(weights[layer].format, format).scales;
   weights[layer].format.scales = scales;
+  weights[layer].compensated = nullptr;
 }
 
 void IntegerPlan::forget_bias_errors() {
@@ -149,39 +148,49 @@ void IntegerPlan::forget_bias_errors() {
   }
 }
 
-std::shared_ptr<CalibratedGraph> with_weights(const CalibratedGraph& calibrated, Graph graph) {
-  auto result = std::make_shared<CalibratedGraph>(
-      CalibratedGraph{std::move(graph), calibrated.layout, calibrated.statistics});
-  for (const WeightedLayer& layer : result->layout.layers) {
-    result->weight_peaks.push_back(peaks_along(
-        result->graph.constant(result->graph.node(layer.node).inputs[1]), layer.weight_axis));
+std::shared_ptr<CalibratedGraph> with_weights(CalibratedGraph measured,
+                                              const CalibratedGraph* like) {
+  measured.weights.clear();
+  for (size_t i = 0; i < measured.layout.layers.size(); ++i) {
+    const WeightedLayer& layer = measured.layout.layers[i];
+    const bool is_same = like != nullptr && weights_of(like->graph, like->layout.layers[i]).data() ==
+                                                weights_of(measured.graph, layer).data();
+    measured.weights.push_back(is_same ? like->weights[i]
+                                       : std::make_shared<LayerWeights>(measured.graph, layer));
   }
-  return result;
+  return std::make_shared<CalibratedGraph>(std::move(measured));
 }
 
 std::shared_ptr<CalibratedGraph> calibrate(Graph graph, const Scheme& scheme,
                                            Workspace& workspace) {
-  CalibratedGraph measured{Graph(), find_layout(graph, scheme.quantize_all)};
-  measured.statistics = gather_statistics(graph, measured.layout, workspace);
+  Layout layout = find_layout(graph, scheme);
+  return calibrate(std::move(graph), std::move(layout), workspace, nullptr);
+}
+
+std::shared_ptr<CalibratedGraph> calibrate(Graph graph, Layout layout, Workspace& workspace,
+                                           TensorWatcher* also) {
+  CalibratedGraph measured{std::move(graph), std::move(layout)};
+  measured.statistics = gather_statistics(measured.graph, measured.layout, workspace, also);
   for (size_t i = 0; i < measured.statistics.size(); ++i) {
     if (measured.statistics[i].range.nans() > 0) {
       fail(ErrorKind::Usage,
            "'{}' holds NaN on the calibration data, even in float32; <<plumb check>> finds where "
            "that starts",
-           graph.value(measured.layout.tensors[i].root).name);
+           measured.graph.value(measured.layout.tensors[i].root).name);
     }
   }
-  return with_weights(measured, std::move(graph));
+  return with_weights(std::move(measured));
 }
 
 IntegerPlan make_integer_plan(std::shared_ptr<CalibratedGraph> source, const Scheme& scheme) {
   IntegerPlan plan{std::move(source), scheme};
   for (const WeightedLayer& layer : plan.layout().layers) {
-    plan.weights.push_back(weight_choice(plan.graph().node(layer.node), scheme));
+    plan.weights.push_back({scheme.format_with(scheme.weight_bits)});
+    plan.weights.back().format.scales = granularity_of(plan.graph(), layer, scheme);
   }
   plan.tensors.resize(plan.layout().tensors.size());
   for (size_t i = 0; i < plan.tensors.size(); ++i) {
-    plan.choose(i, NumberFormat::integer(scheme.activation_bits), scheme.calibration);
+    plan.choose(i, scheme.format_with(scheme.activation_bits), scheme.calibration);
   }
   scheme.device->configure(plan);
   for (const LayerRule& rule : scheme.layers) {
@@ -203,11 +212,11 @@ PlanParams params_of(const IntegerPlan& plan) {
     all_params.tensors.push_back(
         choice.format.is_float()
             ? QuantParams()
-            : activation_params(choice.extent, choice.format.bits, plan.scheme));
+            : activation_params(choice.extent, choice.format, plan.scheme));
   }
   for (size_t i = 0; i < plan.weights.size(); ++i) {
     all_params.weights.push_back(plan.weights[i].format.is_float() ? std::vector<QuantParams>()
-                                                                   : channel_params(plan, i));
+                                                                   : weight_params_of(plan, i));
   }
   plan.scheme.device->fit(plan, all_params);
   return all_params;

@@ -1,13 +1,11 @@
 #pragma once
 
 #include <limits>
-#include <map>
 #include <memory>
-#include <tuple>
 #include <vector>
 
 #include "quantize/calibration.h"
-#include "tensor/cached_tensor.h"
+#include "quantize/layer_weights.h"
 
 namespace plumb {
 
@@ -16,6 +14,9 @@ struct WeightChoice {
   bool is_pinned = false;         ///< The user chose its width.
   std::vector<float> bias_error;  ///< By channel, to be taken from the bias. May be empty.
   float limit = std::numeric_limits<float>::infinity();  ///< Larger weights are clipped.
+
+  /// Null for the nearest levels, on scales that clip nothing. It holds only for `format`.
+  std::shared_ptr<const CompensatedWeights> compensated;
 
   // For experiments. What is skipped stays float, but the other scales are as in the whole plan.
   bool is_skipped = false;
@@ -34,10 +35,7 @@ struct CalibratedGraph {
   Graph graph;
   Layout layout;
   std::vector<TensorStatistics> statistics;
-  std::vector<std::vector<float>> weight_peaks;  ///< By layer and output channel.
-
-  /// Rounded weights by layer, width and sum of scales, so that variants share them too.
-  std::map<std::tuple<size_t, int, Granularity, double>, CachedTensor> rounded_weights;
+  std::vector<std::shared_ptr<LayerWeights>> weights;  ///< One for each layer.
 };
 
 /// The format of each layer's weights and of each tensor that may be quantized, and the float type
@@ -52,8 +50,10 @@ struct IntegerPlan {
   const Graph& graph() const { return source->graph; }
   const Layout& layout() const { return source->layout; }
 
-  /// The place among the tensors of what a layer reads.
+  /// The place among the tensors of what a layer reads. kNone for a table.
   size_t input_of(size_t layer) const;
+
+  WeightRule weight_rule(size_t layer) const;
 
   /// Sets a tensor's format, and its extent by `method`.
   void choose(size_t tensor, const NumberFormat& format, Calibration method);
@@ -69,21 +69,24 @@ struct IntegerPlan {
 
 std::shared_ptr<CalibratedGraph> calibrate(Graph graph, const Scheme& scheme, Workspace& workspace);
 
-/// Reuses the statistics for a graph whose changed weights have no effect on the calibration data.
-std::shared_ptr<CalibratedGraph> with_weights(const CalibratedGraph& calibrated, Graph graph);
+/// The same with a layout that is known, and another watcher of the runs.
+std::shared_ptr<CalibratedGraph> calibrate(Graph graph, Layout layout, Workspace& workspace,
+                                           TensorWatcher* also);
+
+/// Completes a graph whose statistics are known. It shares with `like`, if that is given, what has
+/// been worked out from the weights that both hold.
+std::shared_ptr<CalibratedGraph> with_weights(CalibratedGraph measured,
+                                              const CalibratedGraph* like = nullptr);
 
 /// The scheme's own choices. Fails on a rule for layers that matches nothing.
 IntegerPlan make_integer_plan(std::shared_ptr<CalibratedGraph> source, const Scheme& scheme);
 
-/// The scale and zero point of each tensor, and of each layer's weights or of their channels.
+/// The scale and zero point of each tensor, and of each layer's weights, channels or blocks.
 struct PlanParams {
   std::vector<QuantParams> tensors;
   std::vector<std::vector<QuantParams>> weights;
 };
 
 PlanParams params_of(const IntegerPlan& plan);
-
-/// The largest magnitude in each slice of a float32 tensor along `axis`.
-std::vector<float> peaks_along(const Tensor& weights, size_t axis);
 
 }  // namespace plumb

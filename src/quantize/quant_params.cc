@@ -29,6 +29,13 @@ float scale_for(float length, int steps, const Scheme& scheme) {
   return scheme.power_of_two ? power_of_two_above(scale) : scale;
 }
 
+QuantParams float8_params(float peak, DType type, const Scheme& scheme) {
+  QuantParams params = QuantParams::of(type);
+  const float scale = peak > 0 ? std::max(peak / static_cast<float>(params.most), kLeastScale) : 1;
+  params.scale = scheme.power_of_two ? power_of_two_above(scale) : scale;
+  return params;
+}
+
 }  // namespace
 
 float power_of_two_above(float value) {
@@ -52,6 +59,21 @@ QuantParams activation_params(Interval extent, int bits, const Scheme& scheme) {
 QuantParams weight_params(float peak, int bits, const Scheme& scheme) {
   QuantParams params = integers(bits, true);
   params.scale = scale_for(peak, params.most, scheme);
+  return params;
+}
+
+QuantParams activation_params(Interval extent, const NumberFormat& format, const Scheme& scheme) {
+  return format.is_float8()
+             ? float8_params(std::max(-extent.low, extent.high), format.type, scheme)
+             : activation_params(extent, format.bits, scheme);
+}
+
+QuantParams weight_params(float peak, const NumberFormat& format, const Scheme& scheme) {
+  if (format.is_float8()) {
+    return float8_params(peak, format.type, scheme);
+  }
+  QuantParams params = weight_params(peak, format.bits, scheme);
+  params.type = scheme.allows_4_bit_type ? format.type : params.type;
   return params;
 }
 

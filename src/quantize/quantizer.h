@@ -3,31 +3,26 @@
 #include <string>
 #include <vector>
 
-#include "compare/comparator.h"
-#include "quantize/plan.h"
+#include "quantize/adjustments.h"
 
 namespace plumb {
-
-/// One adjustment that was tried.
-struct TuningStep {
-  std::string name;
-  double gain_db = 0;  ///< On the outputs, averaged over calibration samples.
-  bool is_kept = false;
-};
 
 struct Quantized {
   IntegerPlan plan;
   std::vector<TuningStep> steps;
   std::vector<std::string> notes;
+  ChannelEdits edits;
 };
 
+/// The float32 graph that is calibrated.
+Graph prepare_to_quantize(const Graph& model, const Scheme& scheme);
+
 /// Calibrates `model` on the workspace's samples and, unless the scheme forbids it, tunes it. Each
-/// adjustment is measured, and undone unless it helps. Fails if the model is already quantized, or
+/// adjustment is measured, and undone where it harms. Fails if the model is already quantized, or
 /// has nothing that could be.
 Quantized quantize(const Graph& model, const Scheme& scheme, Workspace& workspace);
 
-/// The mean over samples of each sample's worst SQNR. It varies less than the median, and so is
-/// better for comparing similar plans.
-double mean_db(const Verdict& verdict);
+/// The same for a graph that is prepared already.
+Quantized quantize_prepared(const Graph& graph, const Scheme& scheme, Workspace& workspace);
 
 }  // namespace plumb

@@ -24,7 +24,7 @@ enum class Calibration {
 inline constexpr std::array<std::string_view, 4> kCalibrationNames = {"minmax", "percentile",
                                                                       "entropy", "mse"};
 
-/// How the user wants an integer precision reached. What is left open, the target decides.
+/// How the user wants a quantized precision reached. What is left open, the target decides.
 struct QuantizerRequest {
   std::optional<int> weight_bits;
   std::optional<int> activation_bits;
@@ -34,19 +34,24 @@ struct QuantizerRequest {
   std::optional<bool> power_of_two;
   bool tuning = true;
   bool quantize_all = false;
+  std::optional<int> block_size;
+  bool quantize_embeddings = false;
 };
 
 /// A request with nothing left open, and within a target's limits.
 struct Scheme {
   int weight_bits = 8;
   int activation_bits = 8;
+  bool is_float8 = false;  ///< Both are E4M3, and not integers.
   Calibration calibration = Calibration::Mse;
   bool may_change_calibration = true;  ///< The user named no method.
   bool per_channel = true;             ///< Of weights. An activation always has one scale.
+  int block_size = 0;  ///< If not 0, so many of a matrix product's weights share a scale.
   bool symmetric = false;              ///< Of activations. Weights always are.
   bool power_of_two = false;
   bool tuning = true;
   bool quantize_all = false;
+  bool quantize_embeddings = false;
   std::vector<LayerRule> layers;       ///< Later rules win.
   DType accumulator = DType::Float32;  ///< For the float16 layers among them.
   std::optional<DType> arithmetic;     ///< The same.
@@ -62,8 +67,10 @@ struct Scheme {
   bool allows_16_bits = true;
   bool allows_float = true;
   bool allows_transposed_per_channel = true;
+  bool allows_4_bit_type = true;  ///< If not, 4-bit weights are stored in int8.
 
   // How it computes.
+  bool sums_may_saturate = true;  ///< It may run on x86 without VNNI: see quantize/saturation.h.
   bool rounds_ties_away = false;
   bool saturates_range_end = false;  ///< A range has one step more than its integers reach.
   bool rounds_biases = false;
@@ -75,8 +82,10 @@ struct Scheme {
   std::shared_ptr<const DeviceQuantizer> device = std::make_shared<DeviceQuantizer>();
 
   /// The narrower of the weights' and the activations'.
-  NumberFormat format() const {
-    return NumberFormat::integer(std::min(weight_bits, activation_bits));
+  NumberFormat format() const { return format_with(std::min(weight_bits, activation_bits)); }
+
+  NumberFormat format_with(int bits) const {
+    return is_float8 ? DType::Float8E4M3 : NumberFormat::integer(bits);
   }
 };
 

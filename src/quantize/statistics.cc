@@ -21,19 +21,12 @@ constexpr size_t kSamplesToTellOdd = 3;
 
 class CalibrationObserver final : public Observer {
  public:
-  CalibrationObserver(const Graph& graph, const Layout& layout, size_t sample_count)
+  CalibrationObserver(const Graph& graph, const Layout& layout, size_t sample_count, TensorWatcher* also)
       : graph_(graph),
         layout_(layout),
         sample_count_(sample_count),
-        statistics_(layout.tensors.size()),
-        has_channels_(layout.tensors.size()) {
-    for (const WeightedLayer& layer : layout.layers) {
-      const Node& node = graph.node(layer.node);
-      if (node.op->is("Conv")) {
-        has_channels_[layout.tensor_of[node.inputs.front()]] = true;
-      }
-    }
-  }
+        also_(also),
+        statistics_(layout.tensors.size()) {}
 
   void begin(size_t sample, const std::string& origin, const Tensors& inputs) {
     origin_ = origin;
@@ -56,6 +49,9 @@ class CalibrationObserver final : public Observer {
  private:
   void add(ValueId id, const Observed& result) {
     const size_t tensor = layout_.tensor_of[id];
+    if (tensor != kNone && also_ != nullptr) {
+      also_->watch(id, result, sample_);
+    }
     if (tensor == kNone || layout_.tensors[tensor].root != id) {
       return;
     }
@@ -71,21 +67,17 @@ class CalibrationObserver final : public Observer {
     statistics.peaks.add(range.peak(), origin_);
     statistics.inverse_peaks.add(1 / range.peak(), origin_);
     statistics.shape = result.shape();
-    const size_t wanted = std::max<size_t>(values.size() * sample_count_ / kCountedValues, 1);
-    const size_t stride = *std::prev(std::upper_bound(kStrides.begin(), kStrides.end(), wanted));
+    const size_t stride = histogram_stride(values.size(), sample_count_);
     statistics.histogram.add(values, sample_ % stride, stride);
-    if (has_channels_[tensor] && result.order.size() > 2) {
-      statistics.channels.add(result.stored, stored_axis(result, 1));
-    }
   }
 
   const Graph& graph_;
   const Layout& layout_;
   size_t sample_count_;
+  TensorWatcher* also_;
   size_t sample_ = 0;
   std::string origin_;
   std::vector<TensorStatistics> statistics_;
-  std::vector<bool> has_channels_;
 };
 
 }  // namespace
@@ -98,6 +90,11 @@ void TopTwo::add(double value, const std::string& of_sample) {
   }
 }
 
+size_t histogram_stride(size_t size, size_t sample_count) {
+  const size_t wanted = std::max<size_t>(size * sample_count / kCountedValues, 1);
+  return *std::prev(std::upper_bound(kStrides.begin(), kStrides.end(), wanted));
+}
+
 size_t stored_axis(const Observed& result, int64_t axis) {
   const auto wanted = static_cast<int64_t>(resolve_axis(axis, result.order.size()));
   return static_cast<size_t>(std::find(result.order.begin(), result.order.end(), wanted) -
@@ -105,9 +102,9 @@ size_t stored_axis(const Observed& result, int64_t axis) {
 }
 
 std::vector<TensorStatistics> gather_statistics(const Graph& graph, const Layout& layout,
-                                                Workspace& workspace) {
+                                                Workspace& workspace, TensorWatcher* also) {
   const Engine engine = workspace.build(graph);
-  CalibrationObserver observer(engine.graph(), layout, workspace.samples().size());
+  CalibrationObserver observer(engine.graph(), layout, workspace.samples().size(), also);
   size_t next = 0;
   workspace.observe(
       engine, workspace.all_samples(), "Calibrating", observer,

@@ -5,7 +5,6 @@
 #include <vector>
 
 #include "candidates/workspace.h"
-#include "measure/channels.h"
 #include "measure/histogram.h"
 #include "measure/range.h"
 #include "quantize/layout.h"
@@ -28,14 +27,24 @@ struct TensorStatistics {
   double mean_greatest = 0;
   TopTwo peaks;
   TopTwo inverse_peaks;
-  ChannelStatistics channels;  ///< Only for a tensor that a convolution reads.
   Shape shape;                 ///< On the last sample.
 };
 
+/// Is shown each value that is rounded, copies included, on each calibration sample.
+class TensorWatcher {
+ public:
+  virtual ~TensorWatcher() = default;
+  virtual void watch(ValueId id, const Observed& value, size_t sample) = 0;
+};
+
 /// Runs the float32 graph on the workspace's samples, in memory that does not grow with their
-/// number. The result has an entry for each of the layout's tensors.
+/// number. The result has an entry for each of the layout's tensors. `also` watches the same runs.
 std::vector<TensorStatistics> gather_statistics(const Graph& graph, const Layout& layout,
-                                                Workspace& workspace);
+                                                Workspace& workspace, TensorWatcher* also = nullptr);
+
+/// How far apart to take a tensor's `size` values on each sample, so that a histogram is filled
+/// from about a million in all.
+size_t histogram_stride(size_t size, size_t sample_count);
 
 /// A note on a sample whose values are far larger or smaller than all others', if there is one.
 std::optional<std::string> describe_odd_sample(const Graph& graph, const Layout& layout,

@@ -143,8 +143,11 @@ void print_check(Terminal& out, const CheckResult& result, const Printed& printe
 void print_tuning(Terminal& out, const std::vector<TuningStep>& steps) {
   std::vector<std::string> parts;
   for (const TuningStep& step : steps) {
-    parts.push_back(
-        fmt::format("{} {:+.1f} dB{}", step.name, step.gain_db, step.is_kept ? "" : " (undone)"));
+    const std::string undone =
+        step.is_kept ? fmt::format(" (undone in {} of {} places)", step.places_undone, step.places)
+                     : " (undone)";
+    parts.push_back(fmt::format("{} {:+.1f} dB{}", step.name, step.gain_db,
+                                step.places_undone > 0 ? undone : ""));
   }
   if (!parts.empty()) {
     out.line();
@@ -180,7 +183,7 @@ void add_to_json(Json& json, const CheckResult& result) {
 void add_to_json(Json& json, const QuantizerSummary& quantizer) {
   Json& steps = json["tuning"] = Json::array();
   for (const TuningStep& step : quantizer.steps) {
-    steps.push_back({{"step", step.name}, {"gain_db", step.gain_db}, {"kept", step.is_kept}});
+    steps.push_back({{"step", step.name}, {"gain_db", step.gain_db}, {"kept", step.is_kept}, {"places", step.places}, {"places_undone", step.places_undone}});
   }
   json["calibration_samples"] = quantizer.calibration_samples;
 }

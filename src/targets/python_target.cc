@@ -73,10 +73,6 @@ Advice PythonTarget::advise(const Export& model) const {
   if (model.plan == nullptr) {
     advice.notes = {note_on_floats(model.graph)};
     std::erase(advice.notes, "");
-  } else if (model.plan->scheme.weight_bits == 8) {
-    advice.notes = {
-        "on x86 processors without VNNI, that runtime's 8-bit sums can saturate; <<weight-bits 7>> "
-        "rules it out"};
   }
   return advice;
 }

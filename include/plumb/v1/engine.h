@@ -85,7 +85,7 @@ class Plugin {
 };
 
 /// Later releases may add precisions.
-enum class Precision { Fp32, Fp16, Bf16, Int8, Int12, Int16 };
+enum class Precision { Fp32, Fp16, Bf16, Int8, Int12, Int16, Fp8 };
 
 /// The nodes whose names match `glob`, in which * is any text, compute in `precision`.
 struct LayerPrecision {
@@ -120,7 +120,7 @@ enum class Calibration { MinMax, Percentile, Entropy, Mse };
 /// Whose limits the quantizer keeps. Later releases may add runtimes.
 enum class Runtime { Plumb, TensorRt, OpenVino, OnnxRuntime, Tidl, LiteRt };
 
-/// How an integer precision is reached.
+/// How an integer precision or FP8 is reached.
 struct QuantizerOptions {
   Data calibrate = {};  ///< What ranges are learned from. By default, the data of the call.
   std::optional<Calibration> calibration = {};  ///< By default Mse, or MinMax if that does better.
@@ -129,12 +129,18 @@ struct QuantizerOptions {
   bool power_of_two = false;                    ///< Only such scales.
   std::optional<int> weight_bits = {};          ///< From 4 to 16. By default, the precision's.
   std::optional<int> activation_bits = {};      ///< Likewise.
-  bool tuning = true;  ///< Equalization, bias correction and other adjustments, if they help.
+  bool tuning = true;  ///< Balancing, compensated rounding and other adjustments, if they help.
   bool quantize_all = false;         ///< Round every tensor but the outputs.
   Runtime runtime = Runtime::Plumb;  ///< For a TIDL import config, Plumb stands for Tidl.
   /// The options of edgeai-tidl-tools: a dictionary's text, as JSON or as a Python literal, or the
   /// path of a file that holds it. They set the precision, and imply Runtime::Tidl.
   std::string target_options = {};
+  /// So many weights along a matrix product's sum share a scale. By default, a whole channel's.
+  std::optional<int> block_size = {};
+  bool quantize_embeddings = false;  ///< Round embedding tables too.
+  std::string save_calibration = {};  ///< A file for what was learned from the data.
+  /// Such a file, in place of `calibrate`. It is refused if the model or the options differ.
+  std::string load_calibration = {};
 };
 
 /// What a model and its data may ask for; docs/safety.md describes them. 0 is the default.

@@ -48,7 +48,7 @@ class WideningRounds {
         quantizer.is_weights ? "its weights" : fmt::format("'{}'", quantizer.tensor);
     return {widened.format.long_name(), reason_for(*widened.effect).cause, quantizer.node,
             widened.format.is_float() ? fmt::format("Kept {} in float32.", what)
-                                      : fmt::format("Gave {} 16 bits.", what)};
+                                      : fmt::format("Gave {} {} bits.", what, widened.format.bits)};
   }
 
   std::vector<Finding> obstacles() {
@@ -82,6 +82,7 @@ class IntegerSearch final : public RepairSearch {
         options_(options),
         repair_{.model = model,
                 .has_further_test = options.is_acceptable != nullptr,
+                .allows_float = options.allows_float32,
                 .plan = *model.integer_plan()} {}
 
   RepairGoal goal() const override { return {0, kIntegerAimDb}; }

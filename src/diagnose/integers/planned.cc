@@ -12,7 +12,7 @@ PlannedQuantizers::PlannedQuantizers(IntegerPlan plan) : plan_(std::move(plan)) 
   for (size_t i = 0; i < plan_.weights.size(); ++i) {
     const Node& node = graph.node(plan_.layout().layers[i].node);
     if (plan_.weights[i].format.is_quantized()) {
-      quantizers_.push_back({true, node.name, node.op->type(), graph.value(node.inputs[1]).name,
+      quantizers_.push_back({true, node.name, node.op->type(), graph.value(node.inputs[plan_.layout().layers[i].weight_input()]).name,
                              plan_.weights[i].format.bits});
       indices_.push_back(i);
     }
@@ -20,7 +20,7 @@ PlannedQuantizers::PlannedQuantizers(IntegerPlan plan) : plan_(std::move(plan)) 
   for (size_t i = 0; i < plan_.tensors.size(); ++i) {
     if (plan_.tensors[i].format.is_quantized()) {
       quantizers_.push_back(
-          quantizer_of(graph, plan_.layout().tensors[i].root, plan_.tensors[i].format.bits));
+          quantizer_of(graph, plan_.layout().tensors[i].original(), plan_.tensors[i].format.bits));
       indices_.push_back(i);
     }
   }
@@ -43,14 +43,18 @@ Graph PlannedQuantizers::with_only(const Sites& active) const {
 Graph PlannedQuantizers::with_edited(size_t position, const QuantizerEdit& edit) const {
   IntegerPlan plan = plan_with_only({position});
   if (quantizers_[position].is_weights) {
-    NumberFormat& format = plan.weights[indices_[position]].format;
-    format.scales = edit.scales.value_or(format.scales);
+    WeightChoice& choice = plan.weights[indices_[position]];
+    if (edit.scales && edit.scales != choice.format.scales) {
+      choice.format.scales = *edit.scales;
+      choice.compensated = nullptr;
+    }
     return lower(plan);
   }
   TensorChoice& choice = plan.tensors[indices_[position]];
   choice.extent = edit.extent.value_or(choice.extent);
-  const int bits = edit.bits.value_or(choice.format.bits);
-  choice.format = bits > NumberFormat::kMostBits ? DType::Float32 : NumberFormat::integer(bits);
+  if (edit.bits) {
+    choice.format = edit.bits > NumberFormat::kMostBits ? DType::Float32 : NumberFormat::integer(*edit.bits);
+  }
   return lower(plan);
 }
 
@@ -67,7 +71,7 @@ Suspect PlannedQuantizers::describe(size_t position, const RangeStatistics& rang
                           [](const auto& a, const auto& b) { return a.scale < b.scale; });
     suspect.is_depthwise = is_depthwise(graph(), node);
     if (scales.size() == 1 && !node.op->is("ConvTranspose")) {
-      suspect.channel_peaks = plan_.source->weight_peaks[index];
+      suspect.channel_peaks = plan_.source->weights[index]->peaks();
     }
   } else {
     const ValueId root = plan_.layout().tensors[index].root;

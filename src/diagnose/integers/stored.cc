@@ -15,13 +15,10 @@
 #include "precision/quantized.h"
 #include "quantize/layout.h"
 #include "quantize/plan.h"
+#include "measure/channels.h"
 
 namespace plumb {
 namespace {
-
-int bits_of(DType type) {
-  return static_cast<int>(8 * size_of(type));
-}
 
 /// The quantization parameters of a QuantizeLinear with one constant scale, all of whose readers
 /// undo it.

@@ -23,6 +23,7 @@ struct IntegerRepair {
   const IntegerUnderTest& model;  ///< As it was at first.
   Verdict before;                 ///< Its verdict, on the samples that the search may see.
   bool has_further_test = false;  ///< If so, reaching the pass mark may not be enough.
+  bool allows_float = true;
   IntegerPlan plan;
   std::vector<Change> changes;
 
@@ -51,5 +52,9 @@ void split_concats(IntegerRepair& repair);
 
 /// Gives each harmful tensor the range of whichever method suits it best.
 void improve_ranges(IntegerRepair& repair);
+
+/// Stops rounding the harmful tensors that only pass between layers, such as the inputs of a residual
+/// Add. The nodes that read them then compute in floats, which most runtimes fuse into the layer.
+void leave_unrounded(IntegerRepair& repair);
 
 }  // namespace plumb

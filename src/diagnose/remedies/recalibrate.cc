@@ -5,6 +5,7 @@
 #include "data/sample_subset.h"
 #include "diagnose/integers/integer_under_test.h"
 #include "support/text.h"
+#include "quantize/quantizer.h"
 
 namespace plumb {
 namespace {
@@ -43,24 +44,25 @@ void recalibrate(IntegerRepair& repair) {
   auto samples = std::make_unique<SampleSubset>(judged.samples(), ids);
   auto workspace = std::make_unique<Workspace>(repair.model.original(), *samples, judged.pool());
   workspace->share_weights_of(judged);
-  IntegerPlan plan = make_integer_plan(calibrate(old.graph(), old.scheme, *workspace), old.scheme);
-  const std::optional<size_t> tensor = most_unlike_tensor(*old.source, *plan.source);
+  const std::shared_ptr<CalibratedGraph> here = calibrate(old.graph(), old.layout(), *workspace, nullptr);
+  const std::optional<size_t> tensor = most_unlike_tensor(*old.source, *here);
   if (!tensor) {
     return;
   }
+  IntegerPlan plan = quantize(repair.model.original(), old.scheme, *workspace).plan;
   Verdict verdict = repair.model.comparator().compare(lower(plan), ids);
   if (verdict.score().db < repair.before.score().db + kWorthwhileGainDb) {
     return;
   }
   const Quantizer named =
-      quantizer_of(old.graph(), old.layout().tensors[*tensor].root, old.scheme.activation_bits);
+      quantizer_of(old.graph(), old.layout().tensors[*tensor].original(), old.scheme.activation_bits);
   repair.changes.push_back(
       {"recalibrate", Cause::Calibration, named.node,
        fmt::format("Took every range from {} of the samples that judge the model, since the "
                    "calibration data is unlike them: '{}' reaches {} there, and {} here. See that "
                    "both are prepared as the real data will be.",
                    ids.size(), named.tensor, readable(old.source->statistics[*tensor].range.peak()),
-                   readable(plan.source->statistics[*tensor].range.peak()))});
+                   readable(here->statistics[*tensor].range.peak()))});
   repair.plan = std::move(plan);
   repair.before = std::move(verdict);
   repair.new_samples = std::move(samples);

@@ -1,5 +1,6 @@
 #include "diagnose/integers/integer_under_test.h"
 #include "quantize/split_concat.h"
+#include "quantize/quantizer.h"
 
 namespace plumb {
 
@@ -10,12 +11,15 @@ void split_concats(IntegerRepair& repair) {
   }
   const PlannedQuantizers quantizers(repair.plan);
   const Sensitivity sensitivity(quantizers, repair.model.comparator(), repair.before);
-  double db = sensitivity.db_without({});
+  // Splits are compared on plans without compensated weights, which take long to make.
+  IntegerPlan plain = make_integer_plan(repair.plan.source, scheme);
+  double db = sensitivity.score(lower(plain)).db;
+  std::vector<Change> changes;
   for (const Effect& effect : sensitivity.effects()) {
     if (effect.quantizer.op != "Concat" || !repair.matters(effect.score.db)) {
       continue;
     }
-    const Graph& graph = repair.plan.graph();
+    const Graph& graph = plain.graph();
     RangeStatistics shapes;
     shapes.run(repair.model.workspace(), graph, {effect.score.sample});
     std::optional<Graph> split =
@@ -28,11 +32,19 @@ void split_concats(IntegerRepair& repair) {
     if (const double split_db = sensitivity.score(lower(plan)).db;
         split_db >= db + kWorthwhileGainDb) {
       db = split_db;
-      repair.plan = std::move(plan);
-      repair.changes.push_back(
+      plain = std::move(plan);
+      changes.push_back(
           {"split", Cause::RangeMismatch, effect.quantizer.node,
            "Split the convolutions that read it, so that each part keeps its own scale."});
     }
+  }
+  if (changes.empty()) {
+    return;
+  }
+  IntegerPlan tuned = quantize_prepared(plain.graph(), scheme, repair.calibration()).plan;
+  if (sensitivity.score(lower(tuned)).db > sensitivity.db_without({})) {
+    repair.plan = std::move(tuned);
+    repair.changes.insert(repair.changes.end(), changes.begin(), changes.end());
   }
 }
 

@@ -114,20 +114,21 @@ std::vector<double> layer_macs(const IntegerPlan& plan, Workspace& workspace) {
   std::vector<double> macs;
   for (const WeightedLayer& layer : plan.layout().layers) {
     const Node& node = plan.graph().node(layer.node);
-    const Tensor& weights = plan.graph().constant(node.inputs[1]);
+    const Tensor& weights = weights_of(plan.graph(), layer);
     // A transposed convolution spreads each input, where the others gather each result.
     const bool spreads = node.op->is("ConvTranspose");
     const Shape& counted =
         shapes[plan.graph().value(spreads ? node.inputs[0] : node.outputs[0])].shape;
-    const int64_t per_element = weights.size() / weights.shape()[spreads ? 0 : layer.weight_axis];
+    const int64_t per_element = layer.is_table ? 0 : weights.size() / weights.shape()[spreads ? 0 : layer.weight_axis];
     macs.push_back(static_cast<double>(element_count(counted)) * static_cast<double>(per_element));
   }
   return macs;
 }
 
 bool is_wide(const IntegerPlan& plan, size_t layer) {
+  const size_t input = plan.input_of(layer);
   return plan.weights[layer].format.bits > plan.scheme.weight_bits ||
-         plan.tensors[plan.input_of(layer)].format.bits > plan.scheme.activation_bits;
+         (input != kNone && plan.tensors[input].format.bits > plan.scheme.activation_bits);
 }
 
 std::optional<Widening> widen_quantizers(const PlannedQuantizers& quantizers,
@@ -137,7 +138,10 @@ std::optional<Widening> widen_quantizers(const PlannedQuantizers& quantizers,
   const Widener widener(quantizers, sensitivity, macs);
   const Scheme& scheme = quantizers.plan().scheme;
   std::optional<Widening> widening =
-      scheme.allows_16_bits ? widener.widen(DType::Int16, goal_db) : std::nullopt;
+      scheme.format().bits < 8 ? widener.widen(DType::Int8, goal_db) : std::nullopt;
+  if (!widening && scheme.allows_16_bits) {
+    widening = widener.widen(DType::Int16, goal_db);
+  }
   return widening || !allows_float || !scheme.allows_float ? widening
                                                            : widener.widen(DType::Float32, goal_db);
 }

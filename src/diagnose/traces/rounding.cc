@@ -10,6 +10,7 @@
 #include "measure/figures.h"
 #include "quantize/plan.h"
 #include "support/text.h"
+#include "measure/channels.h"
 
 namespace plumb::traces {
 namespace {

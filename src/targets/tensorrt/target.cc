@@ -89,9 +89,12 @@ class TensorRtTarget final : public Target {
     refuse_if(std::max(scheme.weight_bits, scheme.activation_bits) > 8 ||
                   std::any_of(scheme.layers.begin(), scheme.layers.end(), is_wide_integer),
               "TensorRT", "integers of more than 8 bits");
+    refuse_if(scheme.block_size > 0, "TensorRT", "block scales in a layer whose input is quantized");
     scheme.symmetric = true;
     scheme.allows_unsigned = false;
     scheme.allows_16_bits = false;
+    scheme.allows_4_bit_type = false;  // Its INT4 is only for layers with float inputs.
+    scheme.sums_may_saturate = false;
     scheme.allows_transposed_per_channel = false;  // Its releases differ on which axis they want.
     return scheme;
   }

@@ -3,7 +3,6 @@
 #include <cmath>
 
 #include "graph/match.h"
-#include "quantize/channel_links.h"
 #include "targets/tidl/folding.h"
 #include "targets/tidl/scheme.h"
 

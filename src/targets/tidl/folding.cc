@@ -5,7 +5,6 @@
 #include "graph/match.h"
 #include "ops/builder.h"
 #include "ops/evaluate.h"
-#include "quantize/channel_links.h"
 #include "targets/tidl/scheme.h"
 
 namespace plumb::tidl {

@@ -9,6 +9,7 @@
 #include "passes/simplify.h"
 #include "quantize/plan.h"
 #include "targets/tidl/wide_layers.h"
+#include "measure/channels.h"
 
 namespace plumb::tidl {
 namespace {

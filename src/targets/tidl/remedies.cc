@@ -9,7 +9,6 @@
 #include "diagnose/integers/integer_under_test.h"
 #include "diagnose/integers/sensitivity.h"
 #include "quantize/bias_correction.h"
-#include "quantize/channel_links.h"
 #include "quantize/lower.h"
 #include "quantize/quantizer.h"
 #include "support/text.h"

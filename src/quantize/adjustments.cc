@@ -1,0 +1,262 @@
+#include "quantize/adjustments.h"
+
+#include <algorithm>
+
+#include "quantize/balancing.h"
+#include "quantize/bias_correction.h"
+#include "quantize/compensation.h"
+#include "quantize/knob.h"
+
+namespace plumb {
+namespace {
+
+/// The gain needed to keep a step that has a cost, in nodes that other runtimes may not fuse, or in
+/// bytes; or that is as likely to harm as to help.
+constexpr double kWorthwhileDb = 0.3;
+
+/// The first and last layers get 8 bits only if they hold no more than this share of the weights.
+constexpr double kMostOuterShare = 0.125;
+
+template <typename Test>
+std::vector<size_t> indices_where(size_t count, const Test& test) {
+  std::vector<size_t> indices;
+  for (size_t i = 0; i < count; ++i) {
+    if (test(i)) {
+      indices.push_back(i);
+    }
+  }
+  return indices;
+}
+
+/// For each layer, whether no other comes before it, or none after it.
+std::vector<bool> find_outer_layers(const Graph& graph, const Layout& layout) {
+  std::vector<bool> follows(graph.values().size());
+  std::vector<bool> leads(graph.values().size());
+  const auto any = [](const ValueIds& ids, const std::vector<bool>& marks) {
+    return std::any_of(ids.begin(), ids.end(), [&](ValueId id) { return id != kNone && marks[id]; });
+  };
+  const auto spread = [&](const Node& node, const ValueIds& from, const ValueIds& to, std::vector<bool>& marks) {
+    for (const ValueId id : graph.weights(node) || any(from, marks) ? to : ValueIds()) {
+      if (id != kNone) {
+        marks[id] = true;
+      }
+    }
+  };
+  for (const Node& node : graph.nodes()) {
+    spread(node, node.inputs, node.outputs, follows);
+  }
+  for (auto node = graph.nodes().rbegin(); node != graph.nodes().rend(); ++node) {
+    spread(*node, node->outputs, node->inputs, leads);
+  }
+  std::vector<bool> is_outer;
+  for (const WeightedLayer& layer : layout.layers) {
+    const Node& node = graph.node(layer.node);
+    is_outer.push_back(!layer.is_table && (!any(node.inputs, follows) || !any(node.outputs, leads)));
+  }
+  return is_outer;
+}
+
+class Adjuster {
+ public:
+  Adjuster(std::shared_ptr<CalibratedGraph> source, const std::vector<ChannelGroup>& groups,
+           const Profiles& profiles, const Scheme& scheme, Workspace& workspace, double macs)
+      : source_(std::move(source)),
+        groups_(groups),
+        profiles_(profiles),
+        scheme_(scheme),
+        workspace_(workspace),
+        tuner_(make_integer_plan(source_, scheme), workspace, macs),
+        edits_{.factors = GroupFactors(groups.size())} {}
+
+  Tuned run() && {
+    if (knob("V", 0) > 0) fprintf(stderr, "start cpu %.1f\n", double(clock()) / CLOCKS_PER_SEC);
+    tame();
+    if (!scheme_.keeps_tensors && knob("BAL", 1) > 0) {
+      balance();
+    }
+    widen_outer_layers();
+    if (knob("GPTQ", 1) > 0) compensate();
+    if (scheme_.may_change_calibration && !scheme_.is_float8 && knob("UNCLIP", 1) > 0) {
+      stop_clipping();
+    }
+    if (knob("BIAS", 1) > 0) correct();
+    return {tuner_.plan(), tuner_.steps(), std::move(edits_)};
+  }
+
+ private:
+  /// Tries `change(plan, index)` for each of the indices, as the places of one adjustment.
+  template <typename Change>
+  void attempt_each(std::string name, const std::vector<size_t>& indices,
+                    std::optional<double> least_gain_db, const Change& change) {
+    const auto plan_with = [&](const std::vector<bool>& is_made) {
+      IntegerPlan plan = tuner_.plan();
+      for (size_t i = 0; i < indices.size(); ++i) {
+        if (is_made[i]) {
+          change(plan, indices[i]);
+        }
+      }
+      return plan;
+    };
+    tuner_.attempt({std::move(name), indices.size(), plan_with, least_gain_db});
+  }
+
+  void tame() {
+    std::optional<Taming> taming = tame_dead_channels(*source_, groups_, profiles_);
+    if (!taming) {
+      return;
+    }
+    const std::shared_ptr<CalibratedGraph> tamed = with_weights(
+        {with_taming(source_->graph, source_->layout, groups_, *taming), source_->layout, source_->statistics},
+        source_.get());
+    const auto plan_with = [&](const std::vector<bool>& /*is_made*/) {
+      return make_integer_plan(tamed, scheme_);
+    };
+    // It changes what the float model would give if those channels woke, so it must earn its place.
+    if (tuner_.attempt({"taming dead channels", 1, plan_with, 0}).front()) {
+      source_ = tamed;
+      edits_.taming = std::move(taming);
+    }
+  }
+
+  std::vector<TensorStatistics> statistics_with(const GroupFactors& factors) const {
+    std::vector<TensorStatistics> statistics = source_->statistics;
+    for (size_t i = 0; i < groups_.size(); ++i) {
+      for (const ChannelGroup::Member& member : groups_[i].members) {
+        if (const ChannelProfile* profile = factors[i].empty() ? nullptr : profiles_.channels(member.value)) {
+          TensorStatistics& own = statistics[source_->layout.tensor_of[member.value]];
+          own = profile->scaled(own, member.pick(factors[i]));
+        }
+      }
+    }
+    return statistics;
+  }
+
+  void balance() {
+    const GroupFactors best = balance_channels(*source_, groups_, profiles_, scheme_);
+    ChannelScaler scaler(source_->graph, source_->layout, groups_);
+    std::shared_ptr<CalibratedGraph> latest = source_;
+    for (const bool adds_nodes : {false, true}) {
+      const std::vector<size_t> indices = indices_where(groups_.size(), [&](size_t i) {
+        return !best[i].empty() && groups_[i].adds_nodes == adds_nodes;
+      });
+      const auto factors_with = [&](const std::vector<bool>& is_made) {
+        GroupFactors factors = edits_.factors;
+        for (size_t i = 0; i < indices.size(); ++i) {
+          factors[indices[i]] = is_made[i] ? best[indices[i]] : std::vector<float>();
+        }
+        return factors;
+      };
+      const auto plan_with = [&](const std::vector<bool>& is_made) {
+        const GroupFactors factors = factors_with(is_made);
+        CalibratedGraph scaled = scaler.scale(factors);
+        scaled.statistics = statistics_with(factors);
+        latest = with_weights(std::move(scaled), latest.get());
+        return make_integer_plan(latest, scheme_);
+      };
+      edits_.factors = factors_with(tuner_.attempt(
+          {adds_nodes ? "balancing with added nodes" : "balancing", indices.size(), plan_with,
+           adds_nodes ? std::optional(knob("WB", kWorthwhileDb)) : std::nullopt}));
+    }
+  }
+
+  void widen_outer_layers() {
+    const IntegerPlan& plan = tuner_.plan();
+    const std::vector<bool> is_outer = find_outer_layers(plan.graph(), plan.layout());
+    const auto size = [&](size_t i) {
+      return static_cast<double>(weights_of(plan.graph(), plan.layout().layers[i]).size());
+    };
+    double room = 0;
+    for (size_t i = 0; i < is_outer.size(); ++i) {
+      room += kMostOuterShare * size(i);
+    }
+    const std::vector<size_t> indices = indices_where(is_outer.size(), [&](size_t i) {
+      const WeightChoice& choice = plan.weights[i];
+      const bool fits = is_outer[i] && !choice.is_pinned && choice.format.bits < 7 && size(i) <= room;
+      room -= fits ? size(i) : 0;
+      return fits;
+    });
+    attempt_each("8 bits for the first and last layers", indices, kWorthwhileDb,
+                 [](IntegerPlan& changed, size_t i) { changed.set_weights(i, NumberFormat::integer(8)); });
+  }
+
+  void compensate() {
+    std::vector<std::vector<float>> factors(source_->layout.layers.size());
+    for (size_t i = 0; i < groups_.size(); ++i) {
+      for (const auto& [layer, member] : groups_[i].readers) {
+        if (!edits_.factors[i].empty()) {
+          factors[layer] = groups_[i].members[member].pick(edits_.factors[i]);
+        }
+      }
+    }
+    std::vector<LayerInputs> inputs;
+    for (size_t i = 0; i < factors.size(); ++i) {
+      inputs.push_back({profiles_.moments(i), factors[i]});
+    }
+    IntegerPlan all = tuner_.plan();
+    compensate_weights(all, inputs, workspace_);
+    if (knob("V", 0) > 0) fprintf(stderr, "compensated cpu %.1f\n", double(clock()) / CLOCKS_PER_SEC);
+    attempt_each("compensated rounding",
+                 indices_where(inputs.size(), [&](size_t i) { return all.weights[i].compensated != nullptr; }),
+                 std::nullopt, [&](IntegerPlan& plan, size_t i) { plan.weights[i] = all.weights[i]; });
+  }
+
+  /// Clipping minimizes a tensor's own error, but its rare large values may be the ones that matter
+  /// to the outputs.
+  void stop_clipping() {
+    constexpr float kNoticeable = 1.05F;
+    IntegerPlan all = tuner_.plan();
+    const std::vector<size_t> indices = indices_where(all.tensors.size(), [&](size_t i) {
+      const Interval clipped = all.tensors[i].extent;
+      all.choose(i, all.tensors[i].format, Calibration::MinMax);
+      Interval& whole = all.tensors[i].extent;
+      whole = {std::min(whole.low, clipped.low), std::max(whole.high, clipped.high)};
+      return whole.high - whole.low > kNoticeable * (clipped.high - clipped.low);
+    });
+    attempt_each("ranges without clipping", indices, knob("WU", kWorthwhileDb),
+                 [&](IntegerPlan& plan, size_t i) { plan.tensors[i] = all.tensors[i]; });
+  }
+
+  void correct() {
+    IntegerPlan all = tuner_.plan();
+    correct_biases(all, workspace_);
+    attempt_each("bias correction",
+                 indices_where(all.weights.size(), [&](size_t i) { return !all.weights[i].bias_error.empty(); }),
+                 0, [&](IntegerPlan& plan, size_t i) { plan.weights[i] = all.weights[i]; });
+  }
+
+  std::shared_ptr<CalibratedGraph> source_;  // before any balancing
+  const std::vector<ChannelGroup>& groups_;
+  const Profiles& profiles_;
+  const Scheme& scheme_;
+  Workspace& workspace_;
+  Tuner tuner_;
+  ChannelEdits edits_;
+};
+
+}  // namespace
+
+std::vector<ChannelGroup> groups_to_tune(const ShapeWalk& shapes, const Layout& layout,
+                                         const Scheme& scheme) {
+  // A float's relative error is the same in a quiet channel as in a loud one. And where every tensor
+  // is rounded, a Mul's input would be too.
+  return scheme.is_float8 ? std::vector<ChannelGroup>()
+                          : find_channel_groups(shapes, layout, !scheme.quantize_all);
+}
+
+Tuned calibrate_and_tune(const Graph& graph, Layout layout, const Scheme& scheme, Workspace& workspace) {
+  std::vector<Operand> inputs;
+  for (const Tensor& input : workspace.feed(graph, workspace.load(0))) {
+    inputs.push_back({input.dtype(), input.shape()});
+  }
+  const ShapeWalk shapes(graph, inputs);
+  const std::vector<ChannelGroup> groups = groups_to_tune(shapes, layout, scheme);
+  Profiles profiles(graph, layout, groups, scheme, workspace.samples().size());
+  const std::shared_ptr<CalibratedGraph> untuned = calibrate(graph, std::move(layout), workspace, &profiles);
+  if (knob("V", 0) > 0) fprintf(stderr, "calibrated cpu %.1f\n", double(clock()) / CLOCKS_PER_SEC);
+  Tuned tuned = Adjuster(untuned, groups, profiles, scheme, workspace, static_cast<double>(shapes.macs())).run();
+  tuned.edits.inputs = std::move(inputs);
+  tuned.untuned = untuned;
+  return tuned;
+}
+
+}  // namespace plumb

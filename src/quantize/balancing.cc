@@ -1,0 +1,136 @@
+#include "quantize/balancing.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "quantize/error_model.h"
+#include "quantize/knob.h"
+
+namespace plumb {
+namespace {
+
+using Eigen::ArrayXf;
+
+/// With one scale for all of a layer's weights, neighbouring groups affect each other.
+constexpr int kSweepsPerTensor = 3;
+
+/// The estimated gains for which factors are worth applying, and worth further nodes.
+constexpr double kLeastGainDb = 0.3;
+constexpr double kLeastGainForNodesDb = 1.5;
+
+/// A channel counts as reaching at least this share of the median one, since a channel that is
+/// quiet on the calibration data may be louder on other data.
+constexpr float kFaintestShare = 1.0F / 8;
+
+/// Exponents are tried in steps of one over these.
+constexpr int kReachSteps = 8;
+constexpr int kWeightSteps = 4;
+
+/// The logarithms of some sizes, less that of their median, and no lower than `floor` times it.
+ArrayXf relative_logs(const ArrayXf& sizes, float floor) {
+  std::vector<float> positive;
+  std::copy_if(sizes.begin(), sizes.end(), std::back_inserter(positive), [](float x) { return x > 0; });
+  if (positive.empty()) {
+    return ArrayXf::Zero(sizes.size());
+  }
+  const auto middle = positive.begin() + std::ssize(positive) / 2;
+  std::nth_element(positive.begin(), middle, positive.end());
+  return (sizes > 0).select((sizes / *middle).max(floor).log(), 0);
+}
+
+/// The factors are a product of three powers: of each channel's reach, and of the sizes of the
+/// weights that read and that give it. This tries a grid of exponents.
+ArrayXf best_factors(const GroupErrors& errors, bool has_shared_scales) {
+  constexpr float kLeastWeightShare = 1.0F / 64;
+  const ArrayXf reaches = relative_logs(errors.reaches(), knob("FAINT", kFaintestShare));
+  const ArrayXf readers = relative_logs(errors.reader_peaks(), kLeastWeightShare);
+  const ArrayXf writers = relative_logs(errors.writer_peaks(), kLeastWeightShare);
+  ArrayXf best = ArrayXf::Ones(reaches.size());
+  double least = errors.total(best);
+  for (int reach = 0; reach <= kReachSteps; ++reach) {
+    for (int reader = 0; reader < kWeightSteps; ++reader) {
+      for (int writer = 0; writer < (has_shared_scales ? kWeightSteps - reader : 1); ++writer) {
+        const ArrayXf tried = ((static_cast<float>(reader) * readers - static_cast<float>(writer) * writers) / kWeightSteps -
+                               static_cast<float>(reach) * reaches / kReachSteps).exp();
+        if (const double error = errors.total(tried); error < least) {
+          least = error;
+          best = tried;
+        }
+      }
+    }
+  }
+  return best;
+}
+
+bool is_steady(const ChannelGroup& group, const Profiles& profiles) {
+  return std::all_of(group.members.begin(), group.members.end(), [&](const ChannelGroup::Member& member) {
+    const ChannelProfile* profile = profiles.channels(member.value);
+    return profile == nullptr || (profile->is_steady && profile->peak > 0);
+  });
+}
+
+/// Factors that bring the dead channels' peaks down to the largest live one. Empty if all are 1.
+std::vector<float> taming_factors(const ArrayXf& peaks, const ArrayXf& reaches) {
+  const float live = (reaches > 0).select(peaks, 0).maxCoeff();
+  if (live == 0 || peaks.maxCoeff() <= live) {
+    return {};
+  }
+  const ArrayXf factors = live / peaks.max(live);
+  return {factors.begin(), factors.end()};
+}
+
+/// Whether scaling the group's constants alone leaves a channel of zeros as it is.
+bool only_folds(const ChannelGroup& group) {
+  return std::all_of(group.members.begin(), group.members.end(), [](const ChannelGroup::Member& member) {
+    return member.passage && !member.has_other_uses && member.passage->carried.size() < 2;
+  });
+}
+
+}  // namespace
+
+std::optional<Taming> tame_dead_channels(const CalibratedGraph& source,
+                                         std::span<const ChannelGroup> groups,
+                                         const Profiles& profiles) {
+  Taming taming{GroupFactors(groups.size()), GroupFactors(groups.size())};
+  bool is_needed = false;
+  // With one scale for a layer, the peaks are the weights' own.
+  const Scheme shared{.per_channel = false};
+  ErrorModel model(source, groups, profiles, shared);
+  for (size_t i = 0; i < groups.size(); ++i) {
+    if (!is_steady(groups[i], profiles) || !model.has_dead_channels(i)) {
+      continue;
+    }
+    const GroupErrors errors = model.errors(i);
+    taming.readers[i] = taming_factors(errors.reader_peaks(), errors.reaches());
+    if (only_folds(groups[i])) {
+      taming.writers[i] = taming_factors(errors.writer_peaks(), errors.reaches());
+    }
+    is_needed = is_needed || !taming.readers[i].empty() || !taming.writers[i].empty();
+  }
+  return is_needed ? std::optional(taming) : std::nullopt;
+}
+
+GroupFactors balance_channels(const CalibratedGraph& source, std::span<const ChannelGroup> groups,
+                              const Profiles& profiles, const Scheme& scheme) {
+  GroupFactors factors(groups.size());
+  ErrorModel model(source, groups, profiles, scheme);
+  for (int sweep = 0; sweep < (scheme.per_channel ? 1 : kSweepsPerTensor); ++sweep) {
+    // Backwards, since how much a channel matters depends on the layers after it.
+    for (size_t i = groups.size(); i-- > 0;) {
+      if (!is_steady(groups[i], profiles)) {
+        continue;
+      }
+      const GroupErrors errors = model.errors(i);
+      const ArrayXf ones = ArrayXf::Ones(errors.reaches().size());
+      const ArrayXf best = best_factors(errors, !scheme.per_channel);
+      const double gain_db = 10 * std::log10(errors.total(ones) / errors.total(best));
+      const bool is_worthwhile = gain_db > (groups[i].adds_nodes ? knob("GN", kLeastGainForNodesDb) : kLeastGainDb);
+      if (knob("V", 0) > 1) fprintf(stderr, "group %zu %s n=%zu members=%zu nodes=%d gain %.1f f %.3g..%.3g\n", i, source.graph.value(groups[i].members[0].value).name.c_str(), groups[i].channel_count, groups[i].members.size(), groups[i].adds_nodes, gain_db, best.minCoeff(), best.maxCoeff());
+      factors[i] = is_worthwhile ? std::vector(best.begin(), best.end()) : std::vector<float>();
+      model.settle(i, errors, is_worthwhile ? best : ones);
+    }
+  }
+  return factors;
+}
+
+}  // namespace plumb

@@ -1,0 +1,66 @@
+#pragma once
+
+#include <functional>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "compare/comparator.h"
+#include "quantize/plan.h"
+
+namespace plumb {
+
+/// One adjustment that was tried.
+struct TuningStep {
+  std::string name;
+  double gain_db = 0;  ///< On the outputs, averaged over calibration samples.
+  bool is_kept = false;
+  size_t places = 0;         ///< The layers or tensors where it was tried.
+  size_t places_undone = 0;  ///< Those where it did harm, and was taken back.
+};
+
+/// An adjustment that can be made or left out at each of several places.
+struct Adjustment {
+  std::string name;
+  size_t places = 1;
+  std::function<IntegerPlan(const std::vector<bool>& is_made)> plan_with;
+
+  /// What it must gain. Without one, it is expected to help, and is kept unless it does more harm
+  /// than chance explains.
+  std::optional<double> least_gain_db;
+};
+
+/// Measures adjustments of a plan on the outputs, as the verdict does, and keeps what helps.
+class Tuner {
+ public:
+  /// `macs` is the cost of one run, and decides how many it affords.
+  Tuner(IntegerPlan plan, Workspace& workspace, double macs);
+
+  const IntegerPlan& plan() const { return plan_; }
+  const std::vector<TuningStep>& steps() const { return steps_; }
+
+  /// Gives the places where it was kept.
+  std::vector<bool> attempt(const Adjustment& adjustment);
+
+ private:
+  using Scores = std::vector<double>;  // in dB, by sample
+  struct Search;
+
+  Scores measure(const IntegerPlan& plan, size_t count);
+  void undo_harmful(Search& search, size_t first, size_t end);
+
+  Workspace& workspace_;
+  Comparator comparator_;
+  SampleIds samples_;
+  size_t screened_;  // how many of them a first look takes
+  size_t trials_;
+  IntegerPlan plan_;
+  Scores scores_;
+  std::vector<TuningStep> steps_;
+};
+
+/// The mean over samples of each sample's worst SQNR. It varies less than the median, and so is
+/// better for comparing similar plans.
+double mean_db(const Verdict& verdict);
+
+}  // namespace plumb
