@@ -9,6 +9,7 @@
 #
 #   make python         the module, to import from build/python
 #   make wheel          a wheel in dist/ that bundles its shared libraries
+#   make bench-quantizing PICTURES=FOLDER   INT8 beside NNCF and ONNX Runtime
 #   make test-threads   eight threads on one engine, under ThreadSanitizer
 #   make test-torch     PyTorch modules as references, in the environment of make zoo
 #   make test-arm       the kernel and engine tests, built for ARM and run under qemu
@@ -26,7 +27,7 @@ ZOO_VENV := .venv-zoo
 SANITIZED := build-sanitized
 
 .PHONY: all demo python wheel test test-threads test-arm test-packages lint bench zoo clean
-.PHONY: test-torch test-sanitized fuzz venv configure-tests configure-sanitized
+.PHONY: bench-quantizing test-torch test-sanitized fuzz venv configure-tests configure-sanitized
 .NOTPARALLEL:
 
 # Ninja, unless plain CMake has already made the folder for another generator.
@@ -103,7 +104,6 @@ bench: all python
 	$(VENV)/bin/python benchmarks/scaling.py
 	$(VENV)/bin/python benchmarks/repair.py
 	$(VENV)/bin/python benchmarks/comparing.py
-	$(VENV)/bin/python benchmarks/quantizing.py
 	@cmake --build build --parallel $(JOBS) --target plumb_library
 	$(VENV)/bin/python benchmarks/loading.py
 	PYTHONPATH=build/python $(VENV)/bin/python benchmarks/python_call.py
@@ -111,6 +111,9 @@ bench: all python
 zoo: all $(ZOO_VENV)/installed
 	@tools/install-packages zoo
 	PYTHONPATH=benchmarks $(ZOO_VENV)/bin/python -m zoo
+
+bench-quantizing: all $(ZOO_VENV)/installed
+	$(ZOO_VENV)/bin/python benchmarks/quantizing.py $(if $(PICTURES),--pictures '$(PICTURES)')
 
 clean:
 	rm -rf build build-arm build-wheel $(SANITIZED) dist

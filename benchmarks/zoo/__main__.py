@@ -4,8 +4,6 @@ Exports are kept in the cache folder. The exit status is 1 if any model falls sh
 """
 
 import argparse
-import contextlib
-import os
 import sys
 import tempfile
 import time
@@ -18,25 +16,14 @@ import numpy as np
 import onnxruntime
 from measuring import PlumbError, plumb, plumb_outputs, sqnr_db, table_heading, table_row
 
+from zoo.cache import exported
 from zoo.catalog import CATALOG
 
-CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "plumb" / "zoo"
 AGREEMENT_DB = 70
 LEAST_SPEED = 0.8
 
 # A cell of the table, and whether it is as it should be.
 Outcome = tuple[str, bool]
-
-
-def exported(name: str) -> Path:
-    folder = CACHE / name
-    if not folder.exists():
-        from zoo.export import export  # PyTorch takes seconds to import.
-
-        print(f"Exporting {CATALOG[name].repository} to {folder}", file=sys.stderr)
-        with contextlib.redirect_stdout(sys.stderr):
-            export(CATALOG[name], folder)
-    return folder
 
 
 def agreement(folder: Path) -> Outcome:

@@ -16,6 +16,7 @@ class Entry:
     outputs: tuple[str, ...]
     encoder_only: bool = False
     any_picture_size: bool = False
+    is_transformer: bool = False  # Only for CLASSIFIERS, since NNCF has to be told.
 
 
 HIDDEN = ("last_hidden_state",)
@@ -45,5 +46,29 @@ CATALOG = {
     ),
     "flan-t5-small-encoder": Entry(
         "google/flan-t5-small", "T5EncoderModel", "text", "TorchScript", HIDDEN
+    ),
+}
+
+
+def from_timm(name: str, is_transformer: bool = False) -> Entry:
+    wrapper = "TimmWrapperForImageClassification"
+    return Entry(
+        f"timm/{name}", wrapper, "pictures", "TorchScript", LOGITS, is_transformer=is_transformer
+    )
+
+
+# Those that benchmarks/quantizing.py quantizes.
+CLASSIFIERS = {
+    "resnet-18": from_timm("resnet18.a1_in1k"),
+    "mobilenet-v3-small": from_timm("mobilenetv3_small_100.lamb_in1k"),
+    "efficientnet-b0": from_timm("efficientnet_b0.ra_in1k"),
+    "deit-tiny": from_timm("deit_tiny_patch16_224.fb_in1k", is_transformer=True),
+    "distilbert-sst2": Entry(
+        "distilbert/distilbert-base-uncased-finetuned-sst-2-english",
+        "DistilBertForSequenceClassification",
+        "text",
+        "TorchScript",
+        LOGITS,
+        is_transformer=True,
     ),
 }

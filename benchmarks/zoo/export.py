@@ -1,6 +1,7 @@
 """Downloads a model by name, and writes model.onnx and samples/ for it."""
 
 import shutil
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -8,6 +9,7 @@ import numpy as np
 import torch
 import transformers
 from measuring import Array
+from PIL import Image
 
 from zoo.catalog import Entry
 from zoo.inputs import SENTENCES, SPEECH_RATE, photographs, spoken
@@ -35,13 +37,24 @@ class Plain(torch.nn.Module):
         return tuple(results[name] for name in self.outputs)
 
 
-def picture_samples(entry: Entry) -> list[Sample]:
+def picture_preparer(entry: Entry) -> Callable[[list[Image.Image]], Sample]:
+    """Makes a batch of pictures into the model's inputs, as its publisher does."""
     size = {"size": DETECTION_SIZE} if entry.any_picture_size else {}
-    prepare = transformers.AutoImageProcessor.from_pretrained(
+    processor = transformers.AutoImageProcessor.from_pretrained(
         entry.repository, use_fast=False, **size
     )
-    pictures = photographs()
-    return [dict(prepare([pictures[i] for i in batch], return_tensors="np")) for batch in BATCHES]
+
+    def prepare(pictures: list[Image.Image]) -> Sample:
+        # The processor of timm's models gives only PyTorch's tensors.
+        tensors = processor(pictures, return_tensors="pt")
+        return {name: tensor.numpy() for name, tensor in tensors.items()}
+
+    return prepare
+
+
+def picture_samples(entry: Entry) -> list[Sample]:
+    prepare, pictures = picture_preparer(entry), photographs()
+    return [prepare([pictures[i] for i in batch]) for batch in BATCHES]
 
 
 def text_samples(entry: Entry) -> list[Sample]:
@@ -78,7 +91,8 @@ def write_model(entry: Entry, example: Sample, path: Path) -> None:
     if entry.exporter == "Dynamo":
         settings: dict[str, Any] = {"dynamo": True, "dynamic_shapes": (tuple(axes.values()),)}
     else:
-        output_axes = open_axes(entry, 0) if entry.medium == "text" else {0: "batch"}
+        is_by_token = entry.medium == "text" and "Classification" not in entry.model_class
+        output_axes = open_axes(entry, 0) if is_by_token else {0: "batch"}
         all_axes = axes | dict.fromkeys(entry.outputs, output_axes)
         settings = {"dynamo": False, "dynamic_axes": all_axes}
     with torch.no_grad():
