@@ -109,7 +109,8 @@ def shortfalls(results: dict[str, Measurement]) -> Iterator[str]:
     if (own := results.get("plumb")) is None:
         return
     for tool, other in results.items():
-        lost, won = np.sum(other.agrees & ~own.agrees), np.sum(own.agrees & ~other.agrees)
+        lost = np.count_nonzero(other.agrees & ~own.agrees)
+        won = np.count_nonzero(own.agrees & ~other.agrees)
         if lost - won > Z_95 * math.sqrt(lost + won):
             yield f"plumb loses {lost} answers that {TOOLS[tool]} keeps, and the reverse is {won}"
         if tool == "nncf" and own.cpu_seconds >= other.cpu_seconds:

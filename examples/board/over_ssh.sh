@@ -19,7 +19,7 @@ trap 'rm -f "$archive"' EXIT
 remote="
   work=\$(mktemp -d) && trap 'rm -rf \"\$work\"' EXIT && trap 'exit 1' HUP PIPE TERM &&
     tar -C \"\$work\" -xf - && mkdir \"\$work/out\" || exit $cannot_run
-  export PLUMB_PRECISION=${PLUMB_PRECISION:-fp32}
+  export PLUMB_PRECISION=${PLUMB_PRECISION:-fp32} PLUMB_TIMING=${PLUMB_TIMING:-0}
   timeout -s KILL ${PLUMB_TIMEOUT:-1800} \
     $command \"\$work/$(basename "$model")\" \"\$work/$(basename "$inputs")\" \"\$work/out\" >&2
   status=\$?

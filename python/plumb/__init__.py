@@ -15,7 +15,7 @@ from plumb._measure import Accuracy, Latency, bench, run
 from plumb._measure import eval as eval  # Not in __all__, since it would hide the builtin.
 from plumb._operators import Operator, include_dir
 from plumb._options import CheckOptions, ModelOptions, Pictures, QuantizerOptions
-from plumb._reports import Change, Doubt, Finding, Report, Summary
+from plumb._reports import Change, Doubt, Finding, Price, Report, Summary
 
 __version__ = _core.version()
 
@@ -35,6 +35,7 @@ __all__ = [
     "ModelOptions",
     "Operator",
     "Pictures",
+    "Price",
     "QuantizerOptions",
     "Repair",
     "Report",

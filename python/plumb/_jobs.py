@@ -18,7 +18,7 @@ from plumb._options import (
     Request,
     request_of,
 )
-from plumb._reports import Change, Fields, Report
+from plumb._reports import Change, Fields, Price, Report
 from plumb._samples import Data, FilePath
 
 
@@ -27,10 +27,19 @@ class Repair(Report):
 
     engine: Engine | None
     changes: list[Change]
+    prices: list[Price]
+    """Only for a quantized model."""
+    excluded_layers: list[str]
+    """The layers that its repair left wide, by their names in the float model's ONNX file."""
+    exclusions: dict[str, str]
+    """The code that makes another quantizer leave those in float, by the tool's name."""
 
     def __init__(self, fields: Fields, request: Request) -> None:
         super().__init__(fields)
         self.changes = [Change(*change) for change in fields["changes"]]
+        self.prices = [Price(*price) for price in fields["prices"]]
+        self.excluded_layers = fields["excluded_layers"]
+        self.exclusions = fields["exclusions"]
         core = fields["engine"]
         self.engine = None if core is None else Engine(core, request, Report(fields))
 

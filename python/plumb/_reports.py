@@ -54,6 +54,25 @@ class Change:
     """Those that it widens or rewrites."""
 
 
+@dataclass(frozen=True)
+class Price:
+    """What the float model, the model as first quantized, or a repair's step gives and costs."""
+
+    step: str
+    """Such as "fp32", "int8" or "+ int16"."""
+    sqnr_db: float | None
+    """None for the float model, as `agreement` is."""
+    agreement: float | None
+    on_runtime: bool
+    """Whether those two were measured on the runtime of `on`, and not in plumb."""
+    accuracy: float | None
+    """The headline metric, with `max_drop`."""
+    weight_bytes: int
+    wide_mac_share: float
+    latency_ms: float | None
+    """None without `on`, or if the runtime gave no time."""
+
+
 class Summary:
     """What every job gives. It prints as the command does, and a notebook shows its page."""
 

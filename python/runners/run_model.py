@@ -13,8 +13,10 @@ import importlib.util
 import json
 import os
 import re
+import statistics
 import sys
 import tempfile
+import time
 import zipfile
 from dataclasses import dataclass
 from pathlib import Path
@@ -43,6 +45,10 @@ SHAPE_ARITHMETIC = {
     *("ConstantOfShape", "Expand", "Identity"),
 }
 LARGEST_SHAPE_BYTES = 256
+
+WARM_UP_RUNS = 3
+# Timing lasts for TIMING_SECONDS, within these counts of runs.
+TIMING_SECONDS, FEWEST_TIMED_RUNS, MOST_TIMED_RUNS = 1, 5, 1000
 
 
 @dataclass
@@ -300,12 +306,29 @@ def parse_settings(options: list[str]) -> dict[str, str]:
     return {name: value for name, _, value in pairs}
 
 
+def report_latency(run: Run, sample: Arrays) -> None:
+    """plumb shows this median in its table of what each step of a repair costs."""
+    for _ in range(WARM_UP_RUNS):
+        run(sample)
+    seconds: list[float] = []
+    end = time.perf_counter() + TIMING_SECONDS
+    while len(seconds) < (MOST_TIMED_RUNS if time.perf_counter() < end else FEWEST_TIMED_RUNS):
+        start = time.perf_counter()
+        run(sample)
+        seconds.append(time.perf_counter() - start)
+    print("latency:", 1e3 * statistics.median(seconds), flush=True)
+
+
 def run_folder(run: Run, inputs: Path, outputs: Path) -> None:
     import numpy as np
 
-    for sample in sorted(inputs.glob("*.npz")):
+    is_timed = os.environ.get("PLUMB_TIMING") == "1"
+    for position, sample in enumerate(sorted(inputs.glob("*.npz"))):
         with np.load(sample) as arrays:
-            results = run(dict(arrays))
+            feed = dict(arrays)
+        if is_timed and position == 0:
+            report_latency(run, feed)
+        results = run(feed)
         # Not np.savez, which cannot take a tensor named "file".
         with zipfile.ZipFile(outputs / sample.name, "w") as archive:
             for name, array in results.items():

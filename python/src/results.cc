@@ -94,9 +94,18 @@ nb::dict from_result(const Result& result) {
     changes.append(nb::make_tuple(to_text(change.method), to_text(change.node),
                                   to_text(change.message), to_texts(change.nodes)));
   }
+  nb::list prices;
+  for (const Price& price : result.prices) {
+    prices.append(nb::make_tuple(to_text(price.step), price.sqnr_db, price.agreement,
+                                 price.on_runtime, price.accuracy, price.weight_bytes,
+                                 price.wide_mac_share, price.latency_ms));
+  }
   nb::dict fields = from_result(static_cast<const Report&>(result));
   fields["engine"] = result.engine;
   fields["changes"] = changes;
+  fields["prices"] = prices;
+  fields["excluded_layers"] = to_texts(result.excluded_layers);
+  fields["exclusions"] = result.exclusions;
   return fields;
 }
 

@@ -29,6 +29,23 @@ std::vector<std::string> written_files(const Report& report, const jobs::Request
   return files;
 }
 
+void take_repair(const RepairSummary& repair, v1::Result& result) {
+  for (const Change& change : repair.changes) {
+    result.changes.push_back(
+        {change.method, change.node, for_program(change.description), change.nodes});
+  }
+  for (const Price& price : repair.prices) {
+    const bool is_finite = price.sqnr_db && std::isfinite(*price.sqnr_db);
+    result.prices.push_back({price.step, is_finite ? price.sqnr_db : std::nullopt, price.agreement,
+                             price.is_from_runtime, price.accuracy, price.weight_bytes,
+                             price.wide_mac_share, price.latency_ms});
+  }
+  result.excluded_layers = repair.excluded_layers;
+  for (const Exclusion& exclusion : repair.exclusions) {
+    result.exclusions[exclusion.tool] = exclusion.code;
+  }
+}
+
 }  // namespace
 
 std::vector<v1::Finding> findings_of(const std::vector<Finding>& findings) {
@@ -101,10 +118,7 @@ v1::Result result_of(Report report, const jobs::Request& request, const std::str
         {std::string(name_of(doubt.kind)), for_program(doubt.message), for_program(doubt.remedy)});
   }
   if (report.check && report.check->repair) {
-    for (const Change& change : report.check->repair->changes) {
-      result.changes.push_back(
-          {change.method, change.node, for_program(change.description), change.nodes});
-    }
+    take_repair(*report.check->repair, result);
   }
   if (const std::optional<AccuracySummary>& accuracy = report.accuracy) {
     const std::optional<AccuracyChange>& model =

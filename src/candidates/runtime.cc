@@ -32,7 +32,8 @@ ProcessExit CommandRuntime::run(const RuntimeJob& job) {
   // A script that runs on another machine passes these on. Its time-out is a second longer than
   // plumb's, so that plumb reports a hang as a time-out and not as the script's failure.
   launch.variables = {"PLUMB_PRECISION=" + job.precision,
-                      fmt::format("PLUMB_TIMEOUT={:.0f}", std::ceil(launch.timeout_seconds) + 1)};
+                      fmt::format("PLUMB_TIMEOUT={:.0f}", std::ceil(launch.timeout_seconds) + 1),
+                      fmt::format("PLUMB_TIMING={:d}", job.is_timed)};
   return run_process(launch, scratch_);
 }
 

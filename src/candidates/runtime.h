@@ -38,6 +38,7 @@ struct RuntimeJob {
   std::string inputs;
   std::string outputs;
   std::string precision;  ///< Of the whole model: "fp32", "fp16", "bf16" or "int8".
+  bool is_timed = false;  ///< The latency on the first sample is wanted too.
 };
 
 /// The exit status by which a runner says that no model at all could run: sysexits' EX_CONFIG.
@@ -48,6 +49,9 @@ inline constexpr std::string_view kRuntimeLine = "runtime: ";
 
 /// The prefix of a line that says what work fell back to another device than the one named.
 inline constexpr std::string_view kFallbackLine = "fallback: ";
+
+/// The prefix of a line that gives the median time of one run, in milliseconds.
+inline constexpr std::string_view kLatencyLine = "latency: ";
 
 /// A script with which a vendor can run a model again, without plumb.
 struct Reproducer {

@@ -1,6 +1,8 @@
 #include "candidates/session.h"
 
 #include <algorithm>
+#include <charconv>
+#include <cmath>
 #include <filesystem>
 #include <functional>
 #include <set>
@@ -50,6 +52,15 @@ std::string last_words(std::vector<std::string> lines) {
     lines.resize(std::min(lines.size(), kMostQuotedLines));
   }
   return join(std::span(lines).last(std::min(lines.size(), kMostQuotedLines)), "\n");
+}
+
+/// Nothing unless it is a positive number, with "ms" or no unit.
+std::optional<double> read_milliseconds(std::string_view text) {
+  double number = 0;
+  const char* end = std::from_chars(text.data(), text.data() + text.size(), number).ptr;
+  const std::string_view unit = trimmed(text.substr(static_cast<size_t>(end - text.data())));
+  const bool is_time = std::isfinite(number) && number > 0 && (unit.empty() || unit == "ms");
+  return is_time ? std::optional(number) : std::nullopt;
 }
 
 bool could_run_nothing(const ProcessExit& ending) {
@@ -153,9 +164,40 @@ std::string RuntimeSession::description() const {
 
 std::optional<RuntimeFailure> RuntimeSession::run(const Graph& graph, const SourceFile* source,
                                                   size_t count, const InputsOf& inputs_of) {
+  return run_as({precision_}, graph, source, count, inputs_of);
+}
+
+std::optional<double> RuntimeSession::time(const Graph& graph, const SourceFile* source,
+                                           const std::string& precision, const Tensors& inputs) {
+  try {
+    const auto inputs_of = [&](size_t /*sample*/) { return inputs; };
+    return run_as({precision, true}, graph, source, 1, inputs_of) ? std::nullopt : latency_ms_;
+  } catch (const Error&) {
+    return std::nullopt;  // An NPU, for one, cannot be started in float32.
+  }
+}
+
+void RuntimeSession::read_announcements(const std::vector<std::string>& lines) {
+  fallback_.clear();
+  latency_ms_.reset();
+  for (const std::string& line : lines) {
+    if (line.starts_with(kRuntimeLine) && line.size() > kRuntimeLine.size() + description_.size()) {
+      description_ = line.substr(kRuntimeLine.size());
+    } else if (line.starts_with(kFallbackLine)) {
+      fallback_ = line.substr(kFallbackLine.size());
+    } else if (line.starts_with(kLatencyLine)) {
+      latency_ms_ = read_milliseconds(trimmed(std::string_view(line).substr(kLatencyLine.size())));
+    }
+  }
+}
+
+std::optional<RuntimeFailure> RuntimeSession::run_as(const Mode& mode, const Graph& graph,
+                                                     const SourceFile* source, size_t count,
+                                                     const InputsOf& inputs_of) {
   const Graph bound = with_portable_bindings(graph);
   const std::string folder = join_path(scratch_.path(), "job");
-  RuntimeJob job{bound, folder + "/model.onnx", folder + "/in", folder + "/out", precision_};
+  RuntimeJob job{bound,           folder + "/model.onnx", folder + "/in",
+                 folder + "/out", mode.precision,         mode.is_timed};
   std::filesystem::remove_all(folder);
   make_folder(job.inputs);
   make_folder(job.outputs);
@@ -177,14 +219,7 @@ std::optional<RuntimeFailure> RuntimeSession::run(const Graph& graph, const Sour
   ++builds_;
   const ProcessExit ending = runtime_->run(job);
   const std::vector<std::string> lines = lines_of(ending.output);
-  fallback_.clear();
-  for (const std::string& line : lines) {
-    if (line.starts_with(kRuntimeLine) && line.size() > kRuntimeLine.size() + description_.size()) {
-      description_ = line.substr(kRuntimeLine.size());
-    } else if (line.starts_with(kFallbackLine)) {
-      fallback_ = line.substr(kFallbackLine.size());
-    }
-  }
+  read_announcements(lines);
   if (could_run_nothing(ending)) {
     fail(ErrorKind::Usage, "{} could not be started: {}", name(),
          lines.empty() ? "it " + ending.describe() : last_words(lines));

@@ -45,6 +45,11 @@ class RuntimeSession {
   std::optional<RuntimeFailure> run(const Graph& graph, const SourceFile* source, size_t count,
                                     const InputsOf& inputs_of);
 
+  /// Builds a whole model at that precision, and gives the median milliseconds of a run as the
+  /// runtime measures them. Nothing if it gives no time, fails, or has no such precision.
+  std::optional<double> time(const Graph& graph, const SourceFile* source,
+                             const std::string& precision, const Tensors& inputs);
+
   /// One sample's outputs from the last run that did not fail, by name.
   std::map<std::string, Tensor> outputs(size_t sample) const;
 
@@ -52,6 +57,16 @@ class RuntimeSession {
   std::function<std::map<std::string, Tensor>(size_t sample)> keep_outputs();
 
  private:
+  /// The fields of a `RuntimeJob` that do not follow from the graph.
+  struct Mode {
+    std::string precision;
+    bool is_timed = false;
+  };
+
+  std::optional<RuntimeFailure> run_as(const Mode& mode, const Graph& graph,
+                                       const SourceFile* source, size_t count,
+                                       const InputsOf& inputs_of);
+  void read_announcements(const std::vector<std::string>& lines);
   std::optional<RuntimeFailure> find_missing(size_t count) const;
 
   TemporaryFolder scratch_;
@@ -60,7 +75,8 @@ class RuntimeSession {
   std::vector<std::string> settings_;
   std::string description_;
   std::string fallback_;
-  std::string outputs_folder_;  // the last run's
+  std::optional<double> latency_ms_;  // the last run's
+  std::string outputs_folder_;        // the last run's
   size_t builds_ = 0;
   Limits limits_;           // the last graph's
   OutputBindings outputs_;  // the same

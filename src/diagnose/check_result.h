@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstdint>
 #include <functional>
 #include <optional>
 #include <string>
@@ -80,6 +81,24 @@ struct StressResult {
   bool passes = false;
 };
 
+/// What the float model, the model as first quantized, or one step of its repair gives and costs.
+struct Price {
+  std::string step;               ///< Such as "fp32", "int8" or "+ int16".
+  std::optional<double> sqnr_db;  ///< Absent for the float model, as `agreement` is.
+  std::optional<double> agreement;
+  bool is_from_runtime = false;    ///< Those two were measured on the runtime, and not in plumb.
+  std::optional<double> accuracy;  ///< The headline metric, if the repair was held to one.
+  int64_t weight_bytes = 0;
+  double wide_mac_share = 0;
+  std::optional<double> latency_ms;  ///< Absent without a runtime, or if it gave no time.
+};
+
+/// What tells another tool's quantizer to leave some layers in float.
+struct Exclusion {
+  std::string tool;
+  std::string code;
+};
+
 struct RepairSummary {
   Verdict before;
   bool is_found = false;  ///< If false, the findings say what prevents a repair.
@@ -89,6 +108,12 @@ struct RepairSummary {
   std::optional<double> headroom;  ///< The smallest margin to overflow; absent if ample.
   std::vector<StressResult> stress;
   bool fails_only_in_half = false;  ///< `before` is that of half arithmetic, and the other passes.
+
+  // Only for a quantized model.
+  std::vector<Price> prices;
+  std::string accuracy_title;                ///< Of their metric, such as "top-1".
+  std::vector<std::string> excluded_layers;  ///< The wide ones, as the float model's file has them.
+  std::vector<Exclusion> exclusions;
 };
 
 /// What a check or a repair found, in any format and wherever the model ran.

@@ -3,7 +3,9 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <string>
 #include <utility>
+#include <vector>
 
 #include "diagnose/doubts.h"
 
@@ -13,22 +15,52 @@ namespace {
 /// If a repair misses the aim, held-out samples may score this much below the searched ones.
 constexpr double kHeldOutLossDb = 1;
 
+/// The unchanged model counts as one.
+constexpr size_t kMostRepairSteps = 5;
+
 struct Attempt {
   Proposal proposal;
   Verdict verdict;
   bool passes = false;
   bool is_acceptable = true;
+  std::vector<RepairStep> steps;  ///< Those that led to it, and then itself.
 
   bool is_good() const { return passes && is_acceptable; }
   double db() const { return verdict.score().db; }
 };
+
+bool has_method(const RepairStep& step, const std::string& method) {
+  return std::count(step.methods.begin(), step.methods.end(), method) > 0;
+}
+
+/// Whether `next` keeps every method of `last`, and adds another.
+bool builds_on(const RepairStep& next, const RepairStep& last) {
+  return next.methods.size() > last.methods.size() &&
+         std::all_of(last.methods.begin(), last.methods.end(),
+                     [&](const std::string& method) { return has_method(next, method); });
+}
+
+/// The attempt takes the place of any earlier step that it does not build on.
+std::vector<RepairStep> with_step(std::vector<RepairStep> steps, const Attempt& attempt) {
+  RepairStep next{attempt.proposal.model, {}, attempt.verdict};
+  for (const Change& change : attempt.proposal.changes) {
+    if (!has_method(next, change.method)) {
+      next.methods.push_back(change.method);
+    }
+  }
+  while (steps.size() >= kMostRepairSteps || (steps.size() > 1 && !builds_on(next, steps.back()))) {
+    steps.pop_back();
+  }
+  steps.push_back(std::move(next));
+  return steps;
+}
 
 class RepairLoop {
  public:
   RepairLoop(const std::shared_ptr<ModelUnderTest>& model, const RepairOptions& options,
              ResultListener listener)
       : options_(options),
-        unchanged_(verified({model})),
+        unchanged_(verified({model}, {})),
         all_(unchanged_.verdict.samples()),
         listener_(std::move(listener)) {}
 
@@ -53,12 +85,15 @@ class RepairLoop {
   double mark_db() const { return unchanged_.verdict.tolerance.pass_mark_db; }
   double aim_db() const { return mark_db() + goal_.aim_db; }
 
-  Attempt verified(Proposal proposal) const {
+  Attempt verified(Proposal proposal, const std::vector<RepairStep>& earlier) const {
     ModelUnderTest& model = *proposal.model;
     Attempt attempt{std::move(proposal), model.measure_worst_case()};
     attempt.passes = model.passes(attempt.verdict);
     attempt.is_acceptable =
         !attempt.passes || !options_.is_acceptable || options_.is_acceptable(model.graph());
+    if (model.format().is_quantized()) {
+      attempt.steps = with_step(earlier, attempt);
+    }
     return attempt;
   }
 
@@ -92,9 +127,11 @@ class RepairLoop {
 
   void improve(Attempt& best, const SampleIds& samples) {
     Feedback feedback{best.verdict.only(samples), best.is_acceptable};
+    std::vector<RepairStep> steps = best.steps;
     while (std::optional<Proposal> proposal = search_->propose(feedback)) {
       was_led_by_all_ = was_led_by_all_ || !feedback.is_acceptable;
-      Attempt next = verified(std::move(*proposal));
+      Attempt next = verified(std::move(*proposal), steps);
+      steps = next.steps;
       feedback = {next.verdict.only(samples), next.is_acceptable};
       if (may_replace(best, next)) {
         best = std::move(next);
@@ -177,7 +214,7 @@ class RepairLoop {
           doubt_cut_short("before the faults that other data may show were ruled out or repaired"));
       return {nullptr, std::move(result)};
     }
-    return {best.proposal.model, std::move(result)};
+    return {best.proposal.model, std::move(result), std::move(best.steps)};
   }
 
   const RepairOptions& options_;

@@ -3,6 +3,7 @@
 #include <functional>
 #include <memory>
 #include <optional>
+#include <string>
 #include <vector>
 
 #include "diagnose/check.h"
@@ -62,9 +63,19 @@ class RepairSearch {
   virtual void explain_failure(CheckResult& result) = 0;
 };
 
+/// A model that the repair loop has verified on all samples.
+struct RepairStep {
+  std::shared_ptr<ModelUnderTest> model;
+  std::vector<std::string> methods;  ///< Of all its changes, each once.
+  Verdict verdict;
+};
+
 struct Repaired {
   std::shared_ptr<ModelUnderTest> model;  ///< Null if no repair was found.
   CheckResult result;
+  /// For a quantized model that passes in the end: the model as it was, and then the last proposal
+  /// before each further method was needed. The last of them is `model`.
+  std::vector<RepairStep> steps;
 };
 
 /// From this many samples on, every fourth is kept from the search.

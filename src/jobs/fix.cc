@@ -1,9 +1,11 @@
 #include <utility>
+#include <vector>
 
 #include "diagnose/floats/float_under_test.h"
 #include "diagnose/models/differences.h"
 #include "jobs/charts.h"
 #include "jobs/loading.h"
+#include "jobs/prices.h"
 #include "jobs/scoring.h"
 #include "jobs/testbed.h"
 #include "jobs/write_back.h"
@@ -72,13 +74,28 @@ Repaired repair_within_drop(Job& job, Testbed& testbed,
   if (!repaired.model && Budget::is_spent()) {
     return repaired;
   }
+  const bool is_cut_short = Budget::cut_short().has_value();
   const Budget overtime;
   accuracy.engine_name = model->format().name();
   accuracy.before = scorer->compare(model->graph());
   if (repaired.model) {
     accuracy.engine = scorer->compare(repaired.model->graph());
   }
+  if (!repaired.steps.empty()) {
+    PriceList prices(job, testbed, repaired.steps);
+    prices.measure_accuracy(accuracy, is_cut_short ? nullptr : scorer.get());
+    prices.report(repaired.result.repair.value());
+  }
   report_accuracy(job, *scorer, std::move(accuracy));
+  return repaired;
+}
+
+Repaired repair_to_mark(Job& job, Testbed& testbed, const std::shared_ptr<ModelUnderTest>& model,
+                        const RepairOptions& options) {
+  Repaired repaired = repair(model, options, interim_reporter(job));
+  if (!repaired.steps.empty()) {
+    PriceList(job, testbed, repaired.steps).report(repaired.result.repair.value());
+  }
   return repaired;
 }
 
@@ -146,7 +163,7 @@ void fix_in_plumb(Job& job) {
   const std::shared_ptr<ModelUnderTest> model = testbed.in_plumb();
   Repaired repaired = job.request().repair.max_drop
                           ? repair_within_drop(job, testbed, model, options)
-                          : repair(model, options, interim_reporter(job));
+                          : repair_to_mark(job, testbed, model, options);
   if (mended) {
     put_first(*mended, repaired.result.repair.value());
   }
@@ -186,6 +203,17 @@ void deliver_verified(Job& job, const ExportedModel& verified, const NumberForma
   }
 }
 
+/// `in_plumb` is the repair of the precision's own faults, if one came before the runtime's.
+void price_on_runtime(Job& job, RuntimeTestbed& testbed, const Repaired& in_plumb,
+                      Repaired& repaired) {
+  const RuntimeSetup& setup = testbed.setup();
+  PriceList prices(job, testbed.testbed(),
+                   in_plumb.model ? in_plumb.steps : std::vector<RepairStep>{{setup.in_plumb}});
+  prices.continue_on_runtime(repaired.steps);
+  prices.measure_latency(setup);
+  prices.report(repaired.result.repair.value());
+}
+
 void fix_on_runtime(Job& job) {
   if (const Target* runner = target_running(job.request().runtime);
       runner != nullptr && !runner->traits().reads_onnx) {
@@ -198,8 +226,9 @@ void fix_on_runtime(Job& job) {
   RuntimeTestbed testbed(job);
   job.require_data(kNeedsData);
   draw_graph(job, job.model().graph);
+  const Repaired in_plumb = repair_precision(testbed.setup(), interim_reporter(job));
   const std::shared_ptr<RuntimeUnderTest> sound =
-      with_precision_repaired(testbed.setup(), interim_reporter(job));
+      with_precision_repaired(testbed.setup(), in_plumb);
   Repaired repaired =
       repair(sound ? sound : testbed.on_runtime(/*in_depth=*/false), {}, interim_reporter(job));
   if (sound) {
@@ -209,6 +238,9 @@ void fix_on_runtime(Job& job) {
     job.note(
         "the precision's own faults were repaired first, so 'before' is the runtime's result with "
         "those repairs");
+  }
+  if (!repaired.steps.empty()) {
+    price_on_runtime(job, testbed, in_plumb, repaired);
   }
   if (const auto* verified = dynamic_cast<const RuntimeUnderTest*>(repaired.model.get())) {
     deliver_verified(job, verified->exported(), verified->format());

@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "report/findings.h"
+#include "report/prices_report.h"
 #include "report/verdict_report.h"
 #include "support/text.h"
 
@@ -15,13 +16,6 @@ namespace {
 
 constexpr size_t kMostChanges = 12;
 constexpr double kMostlyWide = 0.8;
-
-std::string describe_share(double share) {
-  if (share > 0 && share < 0.001) {
-    return "under 0.1%";
-  }
-  return share == 0 ? "none" : fmt::format("{:.1f}%", 100 * share);
-}
 
 std::string describe_width(const WideShare& wide, std::string_view noun) {
   if (wide.nodes.empty()) {
@@ -179,6 +173,7 @@ void print_repair(Terminal& out, const CheckResult& result, const RepairSummary&
   print_stress(out, result, repair);
   print_doubts(out, result.doubts, result.outcome());
   print_changes(out, repair.changes);
+  print_prices(out, result, repair);
   if (is_changed && result.format.is_quantized() && repair.wide &&
       repair.wide->mac_share > kMostlyWide) {
     out.warning(fmt::format(
@@ -202,6 +197,7 @@ void add_repair(Json& json, const CheckResult& result, const RepairSummary& repa
                        {"message", change.description},
                        {"nodes", change.nodes}});
   }
+  add_prices(json, repair);
   if (repair.wide && result.format.is_quantized()) {
     json["wide_layers"] = repair.wide->nodes;
     json["wide_mac_share"] = repair.wide->mac_share;

@@ -118,6 +118,11 @@ class Target {
 
   virtual Advice advise(const Export& /*model*/) const { return {}; }
 
+  /// What makes the vendor's own quantizer leave these nodes of an ONNX file in float.
+  virtual std::vector<Exclusion> exclusions(const std::vector<std::string>& /*nodes*/) const {
+    return {};
+  }
+
   /// These four are called only if the matching trait is set.
   virtual std::string calibration_cache(const IntegerPlan& /*plan*/) const { return ""; }
   virtual std::unique_ptr<Runtime> open_runtime(const RuntimeOptions& /*options*/,

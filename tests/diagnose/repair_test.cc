@@ -25,6 +25,8 @@ struct Script {
   std::function<std::optional<Ratios>(Ratios, const Feedback&)> next;
   std::vector<SampleIds> seen;
   size_t measurements = 0;
+  NumberFormat format = DType::Float16;
+  std::vector<std::string> methods;  ///< Of the change that each proposal adds, if it matters.
 };
 
 class FakeModel final : public ModelUnderTest {
@@ -42,7 +44,7 @@ class FakeModel final : public ModelUnderTest {
     return verdict;
   }
 
-  NumberFormat format() const override { return DType::Float16; }
+  NumberFormat format() const override { return script_.format; }
   void diagnose(CheckResult& /*result*/) override {}
   Graph graph() const override { return Graph(); }
   std::unique_ptr<RepairSearch> search_repairs(const SampleIds& samples,
@@ -66,7 +68,9 @@ class FakeSearch final : public RepairSearch {
       return std::nullopt;
     }
     ratios_ = *next;
-    changes_.push_back({.node = std::to_string(last.verdict.score().sample)});
+    changes_.push_back(
+        {.method = script_.methods.empty() ? "" : script_.methods.at(changes_.size()),
+         .node = std::to_string(last.verdict.score().sample)});
     return Proposal{std::make_shared<FakeModel>(script_, ratios_), changes_};
   }
 
@@ -135,6 +139,26 @@ TEST(Repair, HidesEveryFourthSampleFromTheSearch) {
     EXPECT_EQ(result.verdict.sqnr_db(), kGoodDb);
     EXPECT_EQ(summary_of(result).before.sqnr_db(), 0);
   }
+}
+
+/// The worst ratio of each step, when each proposal gains 5 dB and only the last one passes.
+Ratios step_ratios(const std::vector<std::string>& methods, NumberFormat format = DType::Int8) {
+  const auto gain = [](const Ratios& ratios, const Feedback& last) {
+    return last.verdict.passes() ? std::nullopt : std::optional(Ratios{ratios.front() + 5});
+  };
+  Script script{.next = gain, .format = format, .methods = methods};
+  const Ratios first = {kMarkDb - 5 * static_cast<double>(methods.size())};
+  Ratios ratios;
+  for (const RepairStep& step : repair(std::make_shared<FakeModel>(script, first), {}).steps) {
+    ratios.push_back(step.verdict.score().db);
+  }
+  return ratios;
+}
+
+TEST(Repair, KeepsTheLastStepBeforeEachFurtherMethod) {
+  EXPECT_THAT(step_ratios({"a", "b", "b", "c", "b"}), ElementsAre(5, 10, 20, 30));
+  EXPECT_THAT(step_ratios({"a", "b", "c", "d", "e", "f"}), ElementsAre(0, 5, 10, 15, 30));
+  EXPECT_THAT(step_ratios({"a", "b"}, DType::Float16), ElementsAre());
 }
 
 TEST(Repair, HoldsNothingOutOfFewSamples) {

@@ -199,6 +199,19 @@ def exported(name, known, array):
     return f'{{ "name" : "{name}"\n  , "dimensions" : "{sizes}"\n  , "values" : [ {values} ]\n  }}'
 
 
+def summarize_times(model, given):
+    """Made-up times: 2 ms in float and 3 in integers, or ten times that without a warm-up."""
+    is_quantized = any(node.op_type == "QuantizeLinear" for node in model.graph.node)
+    compute = (3 if is_quantized else 2) * (10 if given.get("warmUp") == "0" else 1)
+    for title, median in {"Host Latency": compute + 0.5, "GPU Compute": compute}.items():
+        figures = {"min": median - 1, "max": median + 2, "mean": median + 1, "median": median}
+        if RELEASE < (8, 0):
+            print(f"[I] {title}", *(f"[I] {k}: {v} ms" for k, v in figures.items()), sep="\n")
+        else:
+            label = "Latency" if title == "Host Latency" else "GPU Compute Time"
+            print(f"[I] {label}:", ", ".join(f"{k} = {v} ms" for k, v in figures.items()))
+
+
 def main():
     pairs = [word[2:].partition("=") for word in sys.argv[1:]]
     given = {flag: value for flag, _, value in pairs}
@@ -210,7 +223,9 @@ def main():
         refuse(f"Could not load plugin library: {given['plugins']}")
     if "onnx" in given:
         build(given)
-    outputs = list(infer(onnx.load(given.get("loadEngine") or given["saveEngine"]), given))
+    engine = onnx.load(given.get("loadEngine") or given["saveEngine"])
+    outputs = list(infer(engine, given))
+    summarize_times(engine, given)
     for output in outputs if "dumpRawBindingsToFile" in given else []:
         dump_raw(*output)
     if "exportOutput" in given:

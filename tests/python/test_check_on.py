@@ -256,6 +256,8 @@ def test_onnxruntime_saturates_and_unsigned_weights_cure_it(plumb):
     report = plumb("fix", *job, "-o", "fixed.onnx").expect(0).report
     assert [change["method"] for change in report["changes"]] == ["unsigned-weights"]
     assert report["after"]["sqnr_db"] > report["before"]["sqnr_db"] + 3
+    assert [row["step"] for row in report["prices"]] == ["fp32", "int8", "+ unsigned-weights"]
+    assert [row["wide_mac_share"] for row in report["prices"]] == [1, 0, 0]
 
 
 @pytest.mark.parametrize(

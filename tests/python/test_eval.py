@@ -241,6 +241,10 @@ def test_fix_keeps_the_drop_within_its_limit(plumb, tmp_path):
     held_out = (answers("q.onnx") == labels)[3::4].mean()
     assert strict["accuracy"]["held_out_difference"] == pytest.approx(held_out - 1)
     assert held_out >= 0.99
+    floats, first, *_, last = strict["prices"]
+    assert [floats["accuracy"], first["accuracy"]] == [1, strict["accuracy"]["before"]["top1"]]
+    assert last["accuracy"] == strict["accuracy"]["after"]["top1"]
+    assert first["agreement"] == strict["before"]["agreement"] < last["agreement"]
 
     lax = [*coarse, "--max-drop", 50]
     assert plumb(*lax, "--min-sqnr", 25).expect(0).report["after"]["sqnr_db"] >= 25

@@ -201,6 +201,13 @@ def test_a_repair_is_tried_in_the_form_that_tensorrt_8_gets_right(trtexec, make)
     assert not [change for change in report["changes"] if change["cause"] == "miscompute"]
 
 
+@pytest.mark.parametrize("version", ["7.2", "10.0"])
+def test_the_price_of_int8_has_the_gpus_median_time(trtexec, version):
+    reply = trtexec(version, relu6(), "--precision", "int8", "-o", "out.onnx", command="fix")
+    reply.expect(0, "on TensorRT, the int8 model is no faster")
+    assert [row["latency_ms"] for row in reply.report["prices"]] == [2, 3]
+
+
 def convert_with_pin(plumb, net, name="wide"):
     model = net.save(plumb.folder / "model.onnx", name, net.op("Neg", "x"))
     flags = [*HALF, "--layer-precision", f"{name}=fp32", "--for", "tensorrt", "-o", "out.onnx"]

@@ -237,7 +237,9 @@ def test_rounding_elsewhere_is_ranked_and_repaired(plumb, data, style):
     assert not {"model-difference", "unexplained"} & {cause for cause, _ in reply.causes}
     assert "mix" in reply.causes[0][1]
 
-    plumb("fix", model, *flags, "-o", "fixed.onnx").expect(0)
+    report = plumb("fix", model, *flags, "-o", "fixed.onnx").expect(0).report
+    assert "mix" in report["excluded_layers"] and "head" not in report["excluded_layers"]
+    assert 0 < report["prices"][-1]["wide_mac_share"] < 1
     fixed = plumb.folder / "fixed.onnx"
     assert agreement(source, fixed, data) > max(agreement(source, model, data) + 6, 20)
     assert any("Quantize" in node.op_type for node in onnx.load(fixed).graph.node)

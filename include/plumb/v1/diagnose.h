@@ -3,6 +3,7 @@
 #include <plumb/v1/engine.h>
 #include <plumb/v1/error.h>
 
+#include <cstdint>
 #include <functional>
 #include <map>
 
@@ -170,10 +171,27 @@ struct Change {
   std::vector<std::string> nodes;  ///< Those that it widens or rewrites.
 };
 
+/// What the float model, the model as first quantized, or one step of its repair gives and costs.
+struct Price {
+  std::string step;               ///< Such as "fp32", "int8" or "+ int16".
+  std::optional<double> sqnr_db;  ///< Absent for the float model, as `agreement` is.
+  std::optional<double> agreement;
+  bool on_runtime = false;         ///< Those two were measured on the runtime, and not in plumb.
+  std::optional<double> accuracy;  ///< The headline metric, with `max_drop`.
+  int64_t weight_bytes = 0;
+  double wide_mac_share = 0;
+  std::optional<double> latency_ms;  ///< Absent without a runtime, or if it gave no time.
+};
+
 /// A report, and the engine unless it was refused, no repair was found, or a file was asked for.
 struct Result : Report {
   std::optional<Engine> engine;
   std::vector<Change> changes;
+  std::vector<Price> prices = {};  ///< Only for the repair of a quantized model.
+  /// The layers that such a repair left wide, by their names in the float model's ONNX file.
+  std::vector<std::string> excluded_layers = {};
+  /// The code that makes another quantizer leave those in float, by the tool's name.
+  std::map<std::string, std::string> exclusions = {};
 };
 
 /// Does the model survive the precision on this data? If not, where and why?

@@ -2,15 +2,13 @@
 
 #include <fmt/core.h>
 
-#include <numeric>
-
 #include "diagnose/causes/cause_rule.h"
 #include "diagnose/floats/find_causes.h"
+#include "diagnose/integers/costs.h"
 #include "diagnose/integers/findings.h"
 #include "diagnose/integers/integer_layers.h"
 #include "diagnose/integers/integer_search.h"
 #include "diagnose/models/model_pair.h"
-#include "diagnose/remedies/widening.h"
 #include "support/text.h"
 
 namespace plumb {
@@ -131,18 +129,7 @@ std::unique_ptr<RepairSearch> IntegerUnderTest::search_repairs(const SampleIds& 
 }
 
 void IntegerUnderTest::describe_repair(CheckResult& result, const RepairOptions& /*options*/) {
-  const std::vector<double> macs = layer_macs(plan_, workspace());
-  const double all_macs = std::accumulate(macs.begin(), macs.end(), 0.0);
-  WideShare wide{.total = macs.size()};
-  double wide_macs = 0;
-  for (size_t i = 0; i < macs.size(); ++i) {
-    if (is_wide(plan_, i)) {
-      wide_macs += macs[i];
-      wide.nodes.push_back(plan_.graph().node(plan_.layout().layers[i].node).name);
-    }
-  }
-  wide.mac_share = all_macs > 0 ? wide_macs / all_macs : 0;
-  result.repair.value().wide = std::move(wide);
+  result.repair.value().wide = wide_share_of(plan_, workspace());
   add_caveats(result);
 }
 

@@ -213,7 +213,8 @@ class RuntimeChecker {
       return;
     }
     add_own_findings();
-    if (const auto repaired = may_repair ? with_precision_repaired(setup_) : nullptr) {
+    if (const auto repaired =
+            may_repair ? with_precision_repaired(setup_, repair_precision(setup_)) : nullptr) {
       look_behind_precision(*repaired);
       return;
     }

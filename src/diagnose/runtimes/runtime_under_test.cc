@@ -73,17 +73,21 @@ std::unique_ptr<RepairSearch> RuntimeUnderTest::search_repairs(const SampleIds& 
   return search_workarounds(*this);
 }
 
-std::shared_ptr<RuntimeUnderTest> with_precision_repaired(const RuntimeSetup& setup,
-                                                          const ResultListener& listener) {
+Repaired repair_precision(const RuntimeSetup& setup, const ResultListener& listener) {
   if (setup.in_plumb->format().type == DType::Float32 || !setup.session.reads_onnx()) {
-    return nullptr;
+    return {};
   }
   Repaired repaired = repair(setup.in_plumb, setup.repairs, listener);
-  if (!repaired.model || repaired.result.repair.value().changes.empty()) {
+  return repaired.result.repair.value().changes.empty() ? Repaired() : std::move(repaired);
+}
+
+std::shared_ptr<RuntimeUnderTest> with_precision_repaired(const RuntimeSetup& setup,
+                                                          const Repaired& repaired) {
+  if (!repaired.model) {
     return nullptr;
   }
   return std::make_shared<RuntimeUnderTest>(
-      setup, ExportedModel{setup.export_form(repaired.model->graph())}, std::move(repaired.result));
+      setup, ExportedModel{setup.export_form(repaired.model->graph())}, repaired.result);
 }
 
 }  // namespace plumb

@@ -91,8 +91,12 @@ class RuntimeUnderTest final : public ModelUnderTest {
   std::map<SampleIds, RuntimeDiagnosis> diagnoses_;
 };
 
-/// Nothing, if the precision needs no repair or has none.
+/// Repairs the faults of the precision itself, in plumb. It has no model if there are none, or they
+/// have no repair.
+Repaired repair_precision(const RuntimeSetup& setup, const ResultListener& listener = {});
+
+/// That repair on the runtime. Null if it has no model.
 std::shared_ptr<RuntimeUnderTest> with_precision_repaired(const RuntimeSetup& setup,
-                                                          const ResultListener& listener = {});
+                                                          const Repaired& repaired);
 
 }  // namespace plumb

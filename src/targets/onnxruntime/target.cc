@@ -1,5 +1,6 @@
 #include "support/text.h"
 #include "targets/python_target.h"
+#include "targets/python_text.h"
 #include "targets/targets.h"
 
 namespace plumb {
@@ -17,6 +18,10 @@ class OnnxRuntimeTarget final : public PythonTarget {
 
   const Target& delegate(const std::string& provider) const override {
     return lowercase(provider).find("tensorrt") == std::string::npos ? *this : tensorrt_target();
+  }
+
+  std::vector<Exclusion> exclusions(const std::vector<std::string>& nodes) const override {
+    return {{"ONNX Runtime", "quantize_static(..., nodes_to_exclude=" + python_list(nodes) + ")"}};
   }
 
  private:

@@ -3,6 +3,7 @@
 #include "precision/plan.h"
 #include "support/text.h"
 #include "targets/python_target.h"
+#include "targets/python_text.h"
 #include "targets/targets.h"
 
 namespace plumb {
@@ -19,6 +20,10 @@ class OpenVinoTarget final : public PythonTarget {
             .runs_in_python = true,
             .own_format = ".xml",
             .obeys_node_types = false};
+  }
+
+  std::vector<Exclusion> exclusions(const std::vector<std::string>& nodes) const override {
+    return {{"NNCF", fmt::format("ignored_scope=nncf.IgnoredScope(names={})", python_list(nodes))}};
   }
 
  private:

@@ -8,6 +8,7 @@
 #include "targets/tensorrt/calibration_cache.h"
 #include "targets/tensorrt/export_form.h"
 #include "targets/tensorrt/file_formats.h"
+#include "targets/tensorrt/modelopt.h"
 #include "targets/tensorrt/trtexec.h"
 #include "targets/tensorrt/trtexec_flags.h"
 
@@ -121,6 +122,10 @@ class TensorRtTarget final : public Target {
                                         const TemporaryFolder& scratch) const override {
     return open_trtexec(options.argument().empty() ? "trtexec" : options.argument(), options,
                         scratch);
+  }
+
+  std::vector<Exclusion> exclusions(const std::vector<std::string>& nodes) const override {
+    return modelopt_exclusions(nodes);
   }
 
   const SampleFormat* sample_format() const override { return &polygraphy_input_format(); }

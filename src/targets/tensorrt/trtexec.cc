@@ -48,6 +48,18 @@ bool falls_back_from_dla(std::string_view log) {
   return false;
 }
 
+/// The median of the GPU's compute time in trtexec's summary, as a runner's line. TensorRT 7 writes
+/// "median: 1.5 ms" some lines below the title, and later releases "median = 1.5 ms" beside it.
+std::string latency_line_of(std::string_view log) {
+  const size_t median = log.find("median", log.find("] GPU Compute"));
+  const size_t end = log.find("ms", median);
+  if (end == std::string_view::npos) {
+    return "";
+  }
+  const size_t start = log.find_last_of(":=", end) + 1;
+  return fmt::format("{}{}\n", kLatencyLine, trimmed(log.substr(start, end - start)));
+}
+
 TrtexecHelp ask_for_help(const std::string& program, double timeout_seconds,
                          const TemporaryFolder& scratch) {
   ProcessExit ending;
@@ -100,19 +112,20 @@ class Trtexec final : public Runtime {
       const std::vector<Operand> inputs = read_sample(join_path(job.inputs, sample), job.graph);
       const std::string shapes = trtexec_shapes(job.graph, inputs);
       const std::vector<std::string> feeding = bindings.write_inputs(inputs);
-      ending =
-          launch(built_shapes == shapes ? loading : building(job), feeding, bindings.output_flag());
+      ending = launch(built_shapes == shapes ? loading : building(job), feeding,
+                      bindings.output_flag(), job.is_timed);
       built_shapes = shapes;
       falls_back = falls_back || falls_back_from_dla(ending.output);
       if (ending.succeeded() && bindings.fall_back_to_json()) {
-        ending = launch(loading, feeding, bindings.output_flag());
+        ending = launch(loading, feeding, bindings.output_flag(), job.is_timed);
       }
       if (!ending.succeeded()) {
         break;
       }
       write_npz(join_path(job.outputs, sample), bindings.take_outputs(kEngineFile));
     }
-    ending.output = announcement(falls_back) + ending.output;
+    ending.output = announcement(falls_back) +
+                    (job.is_timed ? latency_line_of(ending.output) : "") + ending.output;
     return ending;
   }
 
@@ -133,10 +146,10 @@ class Trtexec final : public Runtime {
   }
 
   ProcessExit launch(std::vector<std::string> flags, const std::vector<std::string>& feeding,
-                     const std::string& output_flag) const {
+                     const std::string& output_flag, bool is_timed) const {
     flags.insert(flags.end(), feeding.begin(), feeding.end());
     flags.push_back(output_flag);
-    std::vector<std::string> words = arguments_.completed(std::move(flags));
+    std::vector<std::string> words = arguments_.completed(std::move(flags), is_timed);
     words.insert(words.begin(), program_);
     return run_process({words, {}, folder_, timeout_seconds_}, scratch_);
   }

@@ -125,8 +125,13 @@ std::vector<std::string> TrtexecArguments::building_flags(const RuntimeJob& job)
   return flags;
 }
 
-std::vector<std::string> TrtexecArguments::completed(std::vector<std::string> flags) const {
-  flags.insert(flags.end(), {"--iterations=1", "--warmUp=0", "--duration=0"});
+std::vector<std::string> TrtexecArguments::completed(std::vector<std::string> flags,
+                                                     bool is_timed) const {
+  if (is_timed) {
+    flags.insert(flags.end(), {"--iterations=10", "--warmUp=200", "--duration=1"});
+  } else {
+    flags.insert(flags.end(), {"--iterations=1", "--warmUp=0", "--duration=0"});
+  }
   // From 11.0, the results would otherwise stay on the GPU, and unfilled memory be dumped.
   if (help_.lists("--includeDataTransfers")) {
     flags.emplace_back("--includeDataTransfers");

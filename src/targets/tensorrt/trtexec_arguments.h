@@ -26,9 +26,9 @@ class TrtexecArguments {
   /// The flags that build the job's model at its precision.
   std::vector<std::string> building_flags(const RuntimeJob& job) const;
 
-  /// Adds to `flags` those for a single inference, and then the user's, which override any of the
-  /// same name.
-  std::vector<std::string> completed(std::vector<std::string> flags) const;
+  /// Adds to `flags` those for a single inference or, if `is_timed`, for a warm-up and a second of
+  /// them. Then come the user's, which override any of the same name.
+  std::vector<std::string> completed(std::vector<std::string> flags, bool is_timed) const;
 
  private:
   bool is_from_user(std::string_view flag) const;

@@ -27,6 +27,7 @@ function showPage() {
     report.command === "eval" ? accuracyHeader(data) : verdictHeader(data),
     findingsSection(data),
     notesSection(data),
+    pricesSection(data),
     tensorSection(data),
     accuracySection(data),
     picturesSection(data),

@@ -51,8 +51,8 @@ function widthSentence({ report }) {
     return null;
   }
   const share = report.float32_mac_share ?? report.wide_mac_share;
-  const part = share === 0 ? "none" : share < 0.001 ? "under 0.1%" : `${(100 * share).toFixed(1)}%`;
-  const cost = wide.length > 0 && !isAbsent(share) ? `, with ${part} of the MACs` : "";
+  const cost =
+    wide.length > 0 && !isAbsent(share) ? `, with ${describeShare(share)} of the MACs` : "";
   const [noun, kind] = report.float32_nodes ? ["node", "in float32"] : ["layer", "wider"];
   const count = wide.length === 0 ? `no ${noun}` : counted(wide.length, noun);
   return ` It keeps ${count} ${kind}${cost}.`;

@@ -1,0 +1,13 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "diagnose/check_result.h"
+
+namespace plumb {
+
+/// For the ONNX quantizer of NVIDIA's Model Optimizer, in Python and on its command line.
+std::vector<Exclusion> modelopt_exclusions(const std::vector<std::string>& nodes);
+
+}  // namespace plumb
