@@ -53,7 +53,13 @@ enum {
   PLUMB_FLOAT64 = 11,
   PLUMB_UINT32 = 12,
   PLUMB_UINT64 = 13,
-  PLUMB_BFLOAT16 = 16
+  PLUMB_BFLOAT16 = 16,
+  /* These four take a byte an element. Of a 4-bit integer that you give, only the low four bits
+   * count; one that you get is an int8_t or a uint8_t. */
+  PLUMB_FLOAT8E4M3 = 17,
+  PLUMB_FLOAT8E5M2 = 19,
+  PLUMB_UINT4 = 21,
+  PLUMB_INT4 = 22
 };
 
 /* The bytes of one element, or 0 if that is no type. */

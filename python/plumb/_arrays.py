@@ -28,6 +28,10 @@ DTYPES: dict[int, np.dtype[Any]] = {
     12: np.dtype(np.uint32),
     13: np.dtype(np.uint64),
     16: np.dtype(ml_dtypes.bfloat16),
+    17: np.dtype(ml_dtypes.float8_e4m3fn),
+    19: np.dtype(ml_dtypes.float8_e5m2),
+    21: np.dtype(ml_dtypes.uint4),
+    22: np.dtype(ml_dtypes.int4),
 }
 NUMBERS = {dtype: number for number, dtype in DTYPES.items()}
 
@@ -73,4 +77,7 @@ def to_core(value: Any, place: str, expected: np.dtype[Any] | None = None) -> To
 
 def from_core(packed: FromCore) -> Array:
     number, shape, memory = packed
+    if DTYPES[number] == ml_dtypes.int4:
+        # The core extends the sign over the byte, and ml_dtypes does not.
+        return np.ndarray(shape, np.int8, memory).astype(ml_dtypes.int4)
     return np.ndarray(shape, DTYPES[number], memory)

@@ -61,6 +61,10 @@ Tensor borrowed(const v1::Tensor& tensor) {
     // In C any nonzero byte is true, but a C++ bool must be 0 or 1.
     return Tensor::borrow(DType::UInt8, tensor.shape(), tensor.bytes()).converted(dtype);
   }
+  if (is_4_bit(dtype)) {
+    // Only the low four bits of each byte count, as in ml_dtypes.
+    return Tensor::borrow(DType::UInt8, tensor.shape(), tensor.bytes()).converted(dtype);
+  }
   return inner;
 }
 

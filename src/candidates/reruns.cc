@@ -22,7 +22,7 @@ std::vector<bool> savable_values(const Graph& graph) {
   std::vector<bool> is_savable = depends_on_data(graph);
   std::vector<bool> has_levels;
   for (const Value& value : graph.values()) {
-    has_levels.push_back(is_level_type(value.dtype));
+    has_levels.push_back(is_quantized_type(value.dtype));
   }
   for (const Node& node : graph.nodes()) {
     const bool reads_levels = is_dequantize(*node.op) ||

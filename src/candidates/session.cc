@@ -8,6 +8,7 @@
 #include <set>
 #include <utility>
 
+#include "data/npy.h"
 #include "data/npz.h"
 #include "data/paths.h"
 #include "formats/onnx/save_onnx.h"
@@ -109,22 +110,25 @@ void write_runtime_inputs(const std::string& path, const std::vector<FileBinding
 Graph with_portable_bindings(const Graph& graph) {
   Rewrite rewrite(graph);
   const auto cast_to = [&](DType type) {
-    return make_op({"Cast", {{"to", static_cast<int64_t>(type)}}, graph.opset()});
+    Attributes attributes = {{"to", static_cast<int64_t>(type)}};
+    if (type == DType::Float8E5M2) {
+      attributes.set("saturate", int64_t{0});  // so that an infinity stays one
+    }
+    return make_op({"Cast", std::move(attributes), graph.opset()});
   };
   std::vector<ValueId> inputs = graph.inputs();
   for (ValueId& id : inputs) {
-    if (graph.value(id).dtype == DType::BFloat16) {
-      const ValueId narrow = std::exchange(id, rewrite.add_copy(id, DType::Float32));
-      rewrite.insert_before(0,
-                            {.op = cast_to(DType::BFloat16), .inputs = {id}, .outputs = {narrow}});
+    if (const DType type = graph.value(id).dtype; numpy_type(type) != type) {
+      const ValueId narrow = std::exchange(id, rewrite.add_copy(id, numpy_type(type)));
+      rewrite.insert_before(0, {.op = cast_to(type), .inputs = {id}, .outputs = {narrow}});
     }
   }
   std::vector<ValueId> outputs = graph.outputs();
   for (ValueId& id : outputs) {
-    if (graph.value(id).dtype == DType::BFloat16) {
-      const ValueId narrow = std::exchange(id, rewrite.add_copy(id, DType::Float32));
+    if (const DType type = graph.value(id).dtype; numpy_type(type) != type) {
+      const ValueId narrow = std::exchange(id, rewrite.add_copy(id, numpy_type(type)));
       rewrite.insert_before(graph.nodes().size(),
-                            {.op = cast_to(DType::Float32), .inputs = {narrow}, .outputs = {id}});
+                            {.op = cast_to(numpy_type(type)), .inputs = {narrow}, .outputs = {id}});
     }
   }
   rewrite.set_inputs(std::move(inputs));

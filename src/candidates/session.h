@@ -92,7 +92,7 @@ struct SavedModel {
 SavedModel save_for_runtime(const Graph& graph, const SourceFile* source, const std::string& path,
                             const ModelInfo& info = {}, FileGuard* guard = nullptr);
 
-/// The graph with float32 in place of bfloat16 inputs and outputs, which NumPy lacks. No value
+/// The graph with wider inputs and outputs in place of those whose type NumPy lacks. No value
 /// changes.
 Graph with_portable_bindings(const Graph& graph);
 

@@ -7,6 +7,7 @@
 #include "support/error.h"
 #include "support/parse_number.h"
 #include "support/text.h"
+#include "tensor/low_bit_tensors.h"
 
 namespace plumb {
 namespace {
@@ -117,7 +118,7 @@ std::optional<double> first_changed(const Tensor& original, const Tensor& conver
   const size_t width = size_of(original.dtype());
   for (size_t i = 0; i < before.size(); ++i) {
     const std::byte* element = original.data() + i * width;
-    const bool came_back = is_float(original.dtype()) ||
+    const bool came_back = is_float(original.dtype()) || is_float8(original.dtype()) ||
                            std::equal(element, element + width, returned.data() + i * width);
     const bool is_same = before[i] == after[i] || (std::isnan(before[i]) && std::isnan(after[i]));
     if (!(is_same && came_back) && !(may_round && std::isfinite(after[i]))) {
@@ -134,7 +135,8 @@ Tensor fit_type(const Tensor& data, const InputSpec& input, bool round_to_narrow
       return quantized_for(input, data, notes);
     }
   }
-  Tensor converted = data.converted(input.dtype);
+  Tensor converted = Tensor::uninitialized(input.dtype, data.shape());
+  convert_without_saturation(data, converted);
   const std::string_view from = name_of(data.dtype());
   const std::string_view to = name_of(input.dtype);
   const bool narrows = is_narrow_float(input.dtype);

@@ -64,6 +64,11 @@ void parse_type(std::string_view text, NpyHeader& header) {
       return;
     }
   }
+  if (code == "V1" || code == "f1") {
+    fail(ErrorKind::Unsupported,
+         "it holds 8-bit floats or 4-bit integers, but NumPy does not record which; save "
+         "x.astype(numpy.float32), which is converted back exactly");
+  }
   if (code.starts_with('O')) {
     fail(ErrorKind::Unsupported,
          "it holds pickled Python objects; save numeric arrays, as in numpy.savez(path, **inputs)");
@@ -238,8 +243,7 @@ NpyHeader read_npy_header(const std::string& path) {
 }
 
 NpyParts npy_parts(const Tensor& tensor) {
-  const Tensor stored =
-      tensor.dtype() == DType::BFloat16 ? tensor.converted(DType::Float32) : tensor;
+  const Tensor stored = tensor.converted(numpy_type(tensor.dtype()));
   return {preamble_of(stored), stored};
 }
 

@@ -6,6 +6,7 @@
 #include <string>
 #include <string_view>
 
+#include "tensor/low_bit_tensors.h"
 #include "tensor/tensor.h"
 
 namespace plumb {
@@ -38,7 +39,12 @@ struct NpyParts {
   Tensor elements;
 };
 
-/// NumPy has no bfloat16, so that is widened to float32.
+/// The type itself if NumPy has it. Otherwise float32, int8 or uint8, which holds all its values.
+constexpr DType numpy_type(DType type) {
+  return type == DType::BFloat16 ? DType::Float32 : widened_type(type);
+}
+
+/// The elements are widened to their `numpy_type`.
 NpyParts npy_parts(const Tensor& tensor);
 
 }  // namespace plumb

@@ -34,7 +34,7 @@ class NpzReader {
   std::vector<std::string> keys_;
 };
 
-/// Replaces the file atomically. bfloat16 is widened to float32. Of tensors with one name, the
+/// Replaces the file atomically. Types that NumPy lacks are widened. Of tensors with one name, the
 /// first is written.
 void write_npz(const std::string& path, const NamedTensors& tensors);
 

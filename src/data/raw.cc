@@ -3,6 +3,7 @@
 #include "support/error.h"
 #include "support/files.h"
 #include "support/text.h"
+#include "tensor/low_bit_tensors.h"
 
 namespace plumb {
 namespace {
@@ -47,12 +48,15 @@ std::string ratio_in_words(int64_t found, int64_t expected) {
 
 std::string likely_reason(std::string_view content, const InputSpec& input, int64_t elements) {
   const int64_t found = std::ssize(content);
-  const int64_t expected = elements * static_cast<int64_t>(size_of(input.dtype));
+  const auto expected = static_cast<int64_t>(packed_size(input.dtype, elements));
   if (found == 0 || elements == 0) {
     return found == 0 ? "it is empty" : "that shape has no elements";
   }
   if (content.substr(0, 256).find_first_not_of("0123456789+-.eE,; \t\r\n") == std::string::npos) {
     return "it looks like numbers written as text; save them with numpy.save";
+  }
+  if (is_4_bit(input.dtype) && found == elements) {
+    return "it has a byte for each element, but 4-bit ones are packed two to a byte";
   }
   std::vector<std::string> guesses;
   const std::string_view type =
@@ -80,6 +84,9 @@ std::string likely_reason(std::string_view content, const InputSpec& input, int6
 }  // namespace
 
 Tensor copy_raw_elements(DType dtype, const Shape& shape, const std::byte* elements) {
+  if (is_4_bit(dtype)) {
+    return unpack_nibbles({elements, packed_size(dtype, element_count(shape))}, dtype, shape);
+  }
   // Converting from uint8 turns every nonzero byte into the 1 that a bool must hold.
   const DType stored = dtype == DType::Bool ? DType::UInt8 : dtype;
   return Tensor::borrow(stored, shape, elements).clone().converted(dtype);
@@ -89,7 +96,7 @@ Tensor read_raw(const std::string& path, const InputSpec& input) {
   const MappedFile file(path);
   const Shape shape = within(path, [&] { return raw_shape(input); });
   const int64_t elements = element_count(shape);
-  const int64_t expected = elements * static_cast<int64_t>(size_of(input.dtype));
+  const auto expected = static_cast<int64_t>(packed_size(input.dtype, elements));
   if (std::ssize(file.bytes()) != expected) {
     fail(ErrorKind::BadShape,
          "{}, read as a raw file, has {}, but input '{}' ({}, {}) takes {}; {}", path,

@@ -107,8 +107,8 @@ class Planner {
   /// The trace would fold a transpose or a cast of weights into a new tensor for every plan, so it
   /// is not told their values. As views they cost nothing, and they stay known to the weight cache.
   Term add_constant(const Tensor& tensor, bool needs_value) {
-    const bool may_be_weights =
-        is_float(tensor.dtype()) || is_level_type(tensor.dtype()) || tensor.size() > kMostIndices;
+    const bool may_be_weights = is_float(tensor.dtype()) || is_quantized_type(tensor.dtype()) ||
+                                tensor.size() > kMostIndices;
     if (needs_value || tensor.size() <= kSmallTensor || !may_be_weights) {
       return trace_.constant(tensor);
     }

@@ -5,11 +5,13 @@
 
 #include "kernels/highway_config.h"
 #include "kernels/parallel.h"
+#include "tensor/low_bit_tensors.h"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "kernels/pointwise.cc"
 #include <hwy/foreach_target.h>
 
+#include "kernels/float8-inl.h"
 #include "kernels/integer-inl.h"
 #include "kernels/pointwise_loops-inl.h"
 
@@ -42,21 +44,26 @@ HWY_INLINE void gather_row(const float* from, int64_t stride, float* to, int64_t
   }
 }
 
-template <typename Integer>
-HWY_INLINE void gather_row(const Integer* from, int64_t stride, float* to, int64_t count) {
+template <typename Element>
+HWY_INLINE void gather_row(const Element* from, int64_t stride, float* to, int64_t count) {
   if (stride == 0) {
     const auto value = static_cast<float>(*from);
     gather_row(&value, 0, to, count);
     return;
   }
   int64_t i = 0;
-  if constexpr (sizeof(Integer) == sizeof(float)) {
+  if constexpr (is_float8(kDTypeOf<Element>)) {
+    for (; stride == 1 && i + kLanes <= count; i += kLanes) {
+      const auto bits = hn::LoadU(hn::Rebind<uint8_t, Floats>(), &from[i].bits);
+      store(float8_value<Element>(hn::PromoteTo(Ints(), bits)), to + i);
+    }
+  } else if constexpr (sizeof(Element) == sizeof(float)) {
     for (; stride == 1 && i + kLanes <= count; i += kLanes) {
       store(hn::ConvertTo(Floats(), hn::LoadU(Ints(), from + i)), to + i);
     }
-  } else if constexpr (sizeof(Integer) < sizeof(float)) {
+  } else if constexpr (sizeof(Element) < sizeof(float)) {
     for (; stride == 1 && i + kLanes <= count; i += kLanes) {
-      const auto narrow = hn::LoadU(hn::Rebind<Integer, Floats>(), from + i);
+      const auto narrow = hn::LoadU(hn::Rebind<Element, Floats>(), from + i);
       store(hn::ConvertTo(Floats(), hn::PromoteTo(Ints(), narrow)), to + i);
     }
   }
@@ -71,11 +78,15 @@ HWY_INLINE void scatter_row(const float* from, float* to, int64_t count) {
   }
 }
 
-template <typename Integer>
-HWY_INLINE void scatter_row(const float* from, Integer* to, int64_t count) {
-  auto* bits = reinterpret_cast<std::make_unsigned_t<Integer>*>(to);
+template <typename Element>
+HWY_INLINE void scatter_row(const float* from, Element* to, int64_t count) {
+  auto* bits = reinterpret_cast<hwy::UnsignedFromSize<sizeof(Element)>*>(to);
   for (int64_t i = 0; i < count; i += kLanes) {
-    store_some_levels(rounded_level(load(from + i), hn::Zero(Ints())), bits + i, count - i);
+    if constexpr (is_float8(kDTypeOf<Element>)) {
+      store_some_levels(float8_bits<Element>(load(from + i)), bits + i, count - i);
+    } else {
+      store_some_levels(rounded_level(load(from + i), hn::Zero(Ints())), bits + i, count - i);
+    }
   }
 }
 
@@ -100,6 +111,9 @@ void scatter(const Argument& from, const Region& block, T* first, int64_t row_st
 }
 
 constexpr DType stored_type(DType type) {
+  if (is_4_bit(type)) {
+    return widened_type(type);
+  }
   return type == DType::Bool ? DType::UInt8 : type;
 }
 
@@ -122,7 +136,7 @@ HWY_INLINE Argument fetch(const PointwiseInput& input, const std::byte* source, 
     }
     gather<float>(input, source, block, spare, width);
   } else {
-    dispatch<uint8_t, int8_t, uint16_t, int16_t, int32_t, int64_t>(
+    dispatch<uint8_t, int8_t, uint16_t, int16_t, int32_t, int64_t, Float8E4M3, Float8E5M2>(
         stored_type(input.dtype),
         [&]<typename T>(T /*type*/) { gather<T>(input, source, block, spare, width); });
   }
@@ -162,7 +176,7 @@ void run_block(const Pointwise& pointwise, const std::byte* const* sources, cons
       slots[i] = {spare, -1, width};
     }
   }
-  dispatch<float, uint8_t, int8_t, uint16_t, int16_t>(
+  dispatch<float, uint8_t, int8_t, uint16_t, int16_t, Float8E4M3, Float8E5M2>(
       stored_type(pointwise.result_type), [&]<typename T>(T /*type*/) {
         scatter(slots[last], block, reinterpret_cast<T*>(to.values) + to.start, row_stride);
       });

@@ -39,7 +39,7 @@ struct PointwiseDestination {
 struct PointwiseInput {
   Extents rows;
   int64_t column_stride = 0;
-  DType dtype = DType::Float32;  ///< Or bool or an integer type, which is converted.
+  DType dtype = DType::Float32;  ///< Or bool, an integer or an 8-bit float, which is converted.
 };
 
 /// A program, with the layout of its inputs and of its result.
@@ -48,7 +48,7 @@ struct Pointwise {
   std::vector<PointwiseInput> inputs;
   int64_t rows = 0;
   int64_t columns = 0;
-  DType result_type = DType::Float32;  ///< Or bool, or an integer type of up to 16 bits.
+  DType result_type = DType::Float32;  ///< Or bool, or a quantized type of up to 16 bits.
   int64_t gap = 0;                     ///< Between the rows of the result.
 
   void run(const std::byte* const* sources, std::byte* result, ThreadPool& pool) const;

@@ -10,6 +10,7 @@
 #include <array>
 #include <utility>
 
+#include "kernels/float8-inl.h"
 #include "kernels/math-inl.h"
 #include "kernels/parallel.h"
 #include "kernels/pointwise_program.h"
@@ -50,6 +51,8 @@ HWY_INLINE Vec compute(Opcode opcode, Vec a, Vec b, Vec c) {
     case Opcode::Cos: return sine_of<1>(a);
     case Opcode::RoundToHalf: return round_to_half(a);
     case Opcode::RoundToBFloat: return round_to_bfloat(a);
+    case Opcode::RoundToE4M3: return round_to_float8<Float8E4M3>(a);
+    case Opcode::RoundToE5M2: return round_to_float8<Float8E5M2>(a);
     case Opcode::Add: return hn::Add(a, b);
     case Opcode::Sub: return hn::Sub(a, b);
     case Opcode::Mul: return hn::Mul(a, b);

@@ -28,6 +28,8 @@ enum class Opcode : uint8_t {
   Cos,
   RoundToHalf,
   RoundToBFloat,
+  RoundToE4M3,  ///< These two saturate.
+  RoundToE5M2,
 
   Add,
   Sub,

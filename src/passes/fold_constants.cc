@@ -13,11 +13,18 @@ constexpr int64_t kSmallElements = 4096;
 constexpr int64_t kMostGrowth = 2;
 constexpr int64_t kUsualElementBytes = sizeof(float);
 
-bool may_fold(const Node& node) {
+/// A cast of low-bit weights is the first step of dequantizing them.
+bool widens_weights(const Op& op, const Tensors& inputs) {
+  return op.is_any({"Cast", "CastLike"}) && is_low_bit(Inputs(inputs)[0].dtype()) &&
+         inputs[0].size() > kSmallElements;
+}
+
+bool may_fold(const Node& node, const Tensors& inputs) {
   const Op& op = *node.op;
   const bool is_random = op.type().starts_with("Random") || op.is("Bernoulli") ||
                          op.is("Multinomial") || (op.is("Dropout") && node.inputs.size() > 2);
-  const bool quantizes = op.traits().quantizes || op.traits().dequantizes;
+  const bool quantizes =
+      op.traits().quantizes || op.traits().dequantizes || widens_weights(op, inputs);
   // A Loop need never end.
   return !is_random && !quantizes && bodies_of(node).empty();
 }
@@ -70,7 +77,7 @@ Tensors folded_results(const Node& node, const Rewrite& rewrite, int64_t room,
     inputs.push_back(id == kNone ? Tensor() : rewrite.value(id).constant);
   }
   try {
-    const bool folds = may_fold(node) && !grows_too_much(node.op, inputs, room, limits);
+    const bool folds = may_fold(node, inputs) && !grows_too_much(node.op, inputs, room, limits);
     return folds ? evaluate(node.op, inputs) : Tensors();
   } catch (const Error& error) {
     if (is_over_memory(error)) {

@@ -49,6 +49,19 @@ constexpr std::array<Admission, 10> kBFloat16 = {{
      " OneHot ReverseSequence Shrink Unique "},
 }};
 
+/// Only these operators take 8-bit floats. They take 4-bit integers too, but from opset 21 at best.
+constexpr int kFirstFloat8Opset = 19;
+constexpr int kFirst4BitOpset = 21;
+constexpr std::array<Admission, 5> kLowBits = {{
+    {19,
+     " Cast CastLike Constant DequantizeLinear Identity If Loop QuantizeLinear Reshape Scan Shape "
+     "Size "},
+    {20, " ConstantOfShape "},
+    {21, " Flatten Pad Squeeze Transpose Unsqueeze "},
+    {24, " TensorScatter "},
+    {26, " BitCast "},
+}};
+
 constexpr std::array<Admission, 16> kIntroduced = {{
     {8, " Expand Scan "},
     {9,
@@ -95,19 +108,43 @@ int admitted_in(std::span<const Admission> admissions, const Op& op, int otherwi
 }
 
 int opset_for_type(const Op& op, DType type) {
-  constexpr int kFirstOpsetQuantizingTo16Bits = 21;
-  const bool quantizes = op.is("QuantizeLinear") || op.is("DequantizeLinear");
+  if (is_low_bit(type)) {
+    return admitted_in(kLowBits, op, kNoOpset);
+  }
   switch (type) {
     case DType::Float16:
       return admitted_in(kFloat16, op, 0);
     case DType::BFloat16:
       return admitted_in(kBFloat16, op, kFirstBFloat16Opset);
-    case DType::Int16:
-    case DType::UInt16:
-      return quantizes ? kFirstOpsetQuantizingTo16Bits : 0;
     default:
       return 0;
   }
+}
+
+bool is_quantizer(const Op& op) {
+  return op.is_any({"QuantizeLinear", "DequantizeLinear"});
+}
+
+int opset_for_quantized_type(const Op& op, DType type) {
+  constexpr int kFirstOpsetQuantizingTo16Bits = 21;
+  if (is_low_bit(type)) {
+    return is_float8(type) ? kFirstFloat8Opset : kFirst4BitOpset;
+  }
+  const bool has_16_bits = type == DType::Int16 || type == DType::UInt16;
+  return has_16_bits && is_quantizer(op) ? kFirstOpsetQuantizingTo16Bits : 0;
+}
+
+int opset_for_quantizer_attributes(const Op& op) {
+  const auto has = [&](std::string_view name) {
+    return op.spec().attributes.find(name) != nullptr;
+  };
+  if (has("precision") || (has("output_dtype") && op.is("DequantizeLinear"))) {
+    return 23;
+  }
+  if (has("block_size") || has("output_dtype")) {
+    return 21;
+  }
+  return has("saturate") ? kFirstFloat8Opset : 0;
 }
 
 /// Two operators learned only later to take inputs of different types.
@@ -127,13 +164,25 @@ int first_opset_of(std::string_view type) {
   return admitted_in(kIntroduced, type, 0);
 }
 
+int opset_for_quantization(const Graph& graph, const Node& node) {
+  const Op& op = *node.op;
+  int opset = is_quantizer(op) ? opset_for_quantizer_attributes(op) : 0;
+  for (const DType type : graph.input_types(node)) {
+    opset = std::max(opset, opset_for_quantized_type(op, type));
+  }
+  for (const ValueId output : node.outputs) {
+    opset = std::max(opset, opset_for_quantized_type(op, graph.value(output).dtype));
+  }
+  return op.spec().domain.empty() ? opset : 0;
+}
+
 int opset_for_types(const Graph& graph, const Node& node) {
   const Op& op = *node.op;
   if (!op.spec().domain.empty() && !is_dcn_plugin(op)) {
     return 0;
   }
   const std::vector<DType> inputs = graph.input_types(node);
-  int opset = opset_for_mixture(op, inputs);
+  int opset = std::max(opset_for_mixture(op, inputs), opset_for_quantization(graph, node));
   for (const DType type : inputs) {
     opset = std::max(opset, opset_for_type(op, type));
   }
@@ -151,6 +200,7 @@ int required_opset(const Graph& graph) {
     if (is_dcn_plugin(*node.op)) {
       opset = std::max(opset, kDeformConvOpset);
     }
+    opset = std::max(opset, opset_for_quantization(owner, node));
     const int needed = opset_for_types(owner, node);
     if (needed <= kLatestWorthRaisingTo) {
       opset = std::max(opset, needed);

@@ -6,6 +6,7 @@
 #include "ops/vision/dcn.h"
 #include "passes/opset_types.h"
 #include "support/error.h"
+#include "tensor/low_bit_tensors.h"
 
 namespace plumb {
 namespace {
@@ -35,7 +36,7 @@ class Respelling {
     convert_softmax();
     convert_others();
     if (const int needed = opset_for_types(graph_, original_); needed > opset_) {
-      compute_in_float32(needed);
+      compute_in_wide_types(needed);
     }
     spec_.opset = opset_;
     node_.op = make_op(spec_);
@@ -284,19 +285,33 @@ class Respelling {
   }
 
   Node cast(ValueId from, ValueId to) const {
-    return helper("Cast", {from}, to, {{"to", static_cast<int64_t>(rewrite_.value(to).dtype)}});
+    const DType type = rewrite_.value(to).dtype;
+    Attributes attributes = {{"to", static_cast<int64_t>(type)}};
+    if (type == DType::Float8E5M2) {
+      attributes.set("saturate", int64_t{0});  // so that an infinity which was moved stays one
+    }
+    return helper("Cast", {from}, to, std::move(attributes));
   }
 
+  DType wide_type(ValueId id) const { return widened_type(carrier_of(rewrite_.value(id).dtype)); }
+
   /// A narrow node computes in float32 and rounds its results, which casts can say in any opset.
-  void compute_in_float32(int needed) {
+  /// Low-bit values are only moved, and survive a wider type.
+  void compute_in_wide_types(int needed) {
+    const bool quantizes = node_.op->traits().quantizes || node_.op->traits().dequantizes;
     const auto is_narrow = [&](ValueId id) {
-      return id != kNone && is_narrow_float(rewrite_.value(id).dtype);
+      return id != kNone && wide_type(id) != rewrite_.value(id).dtype &&
+             !(quantizes && is_low_bit(rewrite_.value(id).dtype));
     };
     const auto is_bfloat16 = [&](ValueId id) {
       return id != kNone && rewrite_.value(id).dtype == DType::BFloat16;
     };
     const bool can_cast =
         opset_ >= 13 || std::none_of(node_.inputs.begin(), node_.inputs.end(), is_bfloat16);
+    if (const int least = opset_for_quantization(graph_, original_); least > opset_) {
+      fail(ErrorKind::Unsupported,
+           "ONNX allows its quantized types and scales from opset {}, not in {}", least, opset_);
+    }
     if (!can_cast || !bodies_of(node_).empty() ||
         std::none_of(node_.inputs.begin(), node_.inputs.end(), is_narrow)) {
       fail(ErrorKind::Unsupported, "ONNX allows its element types from opset {}, not in {}", needed,
@@ -304,14 +319,14 @@ class Respelling {
     }
     for (ValueId& id : node_.inputs) {
       if (is_narrow(id)) {
-        const ValueId wide = rewrite_.add_copy(id, DType::Float32);
+        const ValueId wide = rewrite_.add_copy(id, wide_type(id));
         before_.push_back(cast(id, wide));
         id = wide;
       }
     }
     for (ValueId& id : node_.outputs) {
       if (is_narrow(id)) {
-        const ValueId wide = rewrite_.add_copy(id, DType::Float32);
+        const ValueId wide = rewrite_.add_copy(id, wide_type(id));
         after_.insert(after_.begin(), cast(wide, id));
         id = wide;
       }

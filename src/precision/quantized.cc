@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <array>
+#include <utility>
 
 namespace plumb {
 namespace {
@@ -17,11 +18,23 @@ constexpr std::array<std::string_view, 8> kQuantizedOperators = {"ConvInteger",
                                                                  "QAttention",
                                                                  "QGemm"};
 
-int bits_read_by(const Graph& graph, const Node& node) {
-  if (node.op->traits().dequantizes) {
-    return size_of(graph.value(node.inputs.front()).dtype) == 1 ? 8 : 16;
+NumberFormat format_read_by(const Graph& graph, const Node& node) {
+  if (!node.op->traits().dequantizes) {
+    return NumberFormat::integer(packed_weight_bits(node).value_or(8));
   }
-  return packed_weight_bits(node).value_or(8);
+  const DType type = graph.value(node.inputs.front()).dtype;
+  return is_float8(type)
+             ? NumberFormat(type)
+             : NumberFormat::integer(size_of(type) == 1 ? bits_of(type) : NumberFormat::kMostBits);
+}
+
+/// At one width, a float keeps fewer significant bits than an integer.
+bool is_coarser(const NumberFormat& a, const NumberFormat& b) {
+  const auto fineness = [](const NumberFormat& format) {
+    return std::pair(format.bits,
+                     format.is_float8() ? format_of(format.type).precision_bits : format.bits);
+  };
+  return fineness(a) < fineness(b);
 }
 
 }  // namespace
@@ -49,14 +62,14 @@ std::optional<int> packed_weight_bits(const Node& node) {
 }
 
 std::optional<NumberFormat> quantized_format_of(const Graph& graph) {
-  int fewest = 0;
+  std::optional<NumberFormat> coarsest;
   for_each_node(graph, [&](const Graph& owner, const Node& node) {
     if (reads_quantized(*node.op) && !node.inputs.empty() && node.inputs.front() != kNone) {
-      const int bits = bits_read_by(owner, node);
-      fewest = fewest == 0 ? bits : std::min(fewest, bits);
+      const NumberFormat format = format_read_by(owner, node);
+      coarsest = std::min(coarsest.value_or(format), format, is_coarser);
     }
   });
-  return fewest == 0 ? std::nullopt : std::optional(NumberFormat::integer(fewest));
+  return coarsest;
 }
 
 }  // namespace plumb

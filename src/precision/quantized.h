@@ -1,6 +1,6 @@
 #pragma once
 
-// Models that arrive with their weights or tensors already rounded to integers.
+// Models that arrive with their weights or tensors already rounded to integers or 8-bit floats.
 
 #include <optional>
 #include <string>
@@ -9,7 +9,7 @@
 
 namespace plumb {
 
-/// Whether the operator reads integers that stand for real numbers.
+/// Whether the operator reads quantized values that stand for real numbers.
 bool reads_quantized(const Op& op);
 
 bool is_quantized(const Graph& graph);

@@ -2,6 +2,7 @@
 #include <limits>
 
 #include "support/error.h"
+#include "tensor/low_bit_tensors.h"
 #include "tensor/tensor.h"
 
 namespace plumb {
@@ -76,6 +77,18 @@ void convert_elements(const Tensor& from, Tensor& to) {
       std::transform(source.begin(), source.end(), to.mutable_values<To>().begin(),
                      [](From value) { return convert<To>(value); });
     });
+  });
+}
+
+void convert_without_saturation(const Tensor& from, Tensor& to) {
+  if (!is_float8(to.dtype()) || from.size() != to.size()) {
+    convert_elements(from, to);
+    return;
+  }
+  const std::vector<double> values = from.to_doubles();
+  dispatch<Float8E4M3, Float8E5M2>(to.dtype(), [&]<typename To>(To /*type*/) {
+    std::transform(values.begin(), values.end(), to.mutable_values<To>().begin(),
+                   [](double value) { return To::without_saturation(round_to_odd(value)); });
   });
 }
 

@@ -72,6 +72,47 @@ std::vector<float> computed(Opcode opcode, const std::vector<float>& values, flo
   return results;
 }
 
+/// Runs a program of one input, from one element type to another.
+template <typename To, typename From>
+std::vector<To> through(Opcode opcode, const std::vector<From>& values) {
+  Pointwise pointwise{.inputs = {{.column_stride = 1, .dtype = kDTypeOf<From>}},
+                      .rows = 1,
+                      .columns = std::ssize(values),
+                      .result_type = kDTypeOf<To>};
+  pointwise.program.finish(pointwise.program.apply(opcode, pointwise.program.input(0)));
+  std::vector<To> results(values.size());
+  const auto* source = reinterpret_cast<const std::byte*>(values.data());
+  ThreadPool pool(1);
+  pointwise.run(&source, reinterpret_cast<std::byte*>(results.data()), pool);
+  return results;
+}
+
+template <typename Format>
+void expect_as_scalar_float8(Opcode rounding) {
+  static const std::vector<float> values = rounding_edges();
+  const std::vector<float> rounded = through<float>(rounding, values);
+  const std::vector<Format> stored = through<Format>(rounding, values);
+  for (size_t i = 0; i < values.size(); ++i) {
+    const Format expected(values[i]);
+    if (!are_same(static_cast<float>(expected), rounded[i]) || expected.bits != stored[i].bits) {
+      FAIL() << values[i] << " became " << rounded[i] << ", code " << int{stored[i].bits};
+    }
+  }
+  std::vector<Format> codes(256);
+  for (size_t i = 0; i < codes.size(); ++i) {
+    codes[i].bits = static_cast<uint8_t>(i);
+  }
+  const std::vector<float> negated = through<float>(Opcode::Neg, codes);
+  for (size_t i = 0; i < codes.size(); ++i) {
+    EXPECT_TRUE(are_same(-static_cast<float>(codes[i]), negated[i])) << "code " << i;
+  }
+}
+
+TEST_P(OnEachTarget, HoldsEightBitFloatsAsTheScalarFormatsDo) {
+  expect_as_scalar_float8<Float8E4M3>(Opcode::RoundToE4M3);
+  expect_as_scalar_float8<Float8E5M2>(Opcode::RoundToE5M2);
+}
+
 void expect_accurate(Opcode opcode, const std::function<double(double)>& exact,
                      double units_in_last_place = 3, float second = 0) {
   constexpr uint32_t kPrimeStep = 16411;

@@ -600,6 +600,8 @@ QUANTIZATION = {
     "compressed-fraction": compressed([6, 18], ov.Type.i8, F32(0.4), by=()),
     "compressed-uint4": compressed([6, 3, 6], ov.Type.u4, np.uint8(8), (6, 3, 1), np.float16),
     "compressed-int4": compressed([6, 3, 6], ov.Type.i4, by=(6, 3, 1)),
+    "compressed-f8e4m3": compressed([6, 18], ov.Type.f8e4m3),
+    "compressed-f8e5m2": compressed([6, 18], ov.Type.f8e5m2),
 }
 
 CASES = MATH | ARRAYS | WINDOWS | SEQUENCES | DETECTION | QUANTIZATION

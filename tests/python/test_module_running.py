@@ -109,6 +109,18 @@ def test_every_type_goes_in_and_comes_out(dtype):
     assert (y.dtype, y.shape, y.tobytes()) == (x.dtype, (6, 4), x.T.tobytes())
 
 
+@pytest.mark.parametrize("name", ["float8_e4m3fn", "float8_e5m2", "int4", "uint4"])
+def test_every_low_bit_value_goes_in_and_comes_out(name):
+    codes = np.arange(16 if "int" in name else 256, dtype=np.uint8)
+    x = codes.view(getattr(ml_dtypes, name)).reshape(2, -1)
+    y = engine_of("Transpose", x.dtype).run({"x": x})["y"]
+    assert (y.dtype, y.tobytes()) == (x.dtype, x.T.tobytes())
+    net = ModelBuilder(opset=21)
+    wide = net.op("Cast", net.input("x", None, x.dtype), to=1, name="y")
+    y = plumb.load(net.build(wide).SerializeToString()).run({"x": x})["y"]
+    np.testing.assert_array_equal(y, np.float32(x))
+
+
 @pytest.mark.parametrize(
     ("inputs", "message"),
     [

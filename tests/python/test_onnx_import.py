@@ -137,11 +137,11 @@ def test_everything_unsupported_is_listed_at_once(plumb, tmp_path):
     nodes = [
         node("Mystery", "x", "a", name="first", domain="local"),
         node("Relu", "a", "b", name="second", flavour=1),
-        node("DequantizeLinear", "nibbles b", "y"),
+        node("DequantizeLinear", "crumbs b", "y"),
     ]
-    nibbles = helper.make_tensor("nibbles", TensorProto.INT4, [2], [1, 2])
-    model = save(tmp_path / "m.onnx", nodes, initializer=[nibbles], opset=21)
-    plumb("bench", model).expect(2, "local::Mystery", "'flavour'", "int4")
+    crumbs = helper.make_tensor("crumbs", TensorProto.INT2, [2], [1, 0])
+    model = save(tmp_path / "m.onnx", nodes, initializer=[crumbs], opset=21)
+    plumb("bench", model).expect(2, "local::Mystery", "'flavour'", "int2")
 
 
 def external_model(folder, **entries):

@@ -15,8 +15,17 @@ NODE_TESTS = Path(onnx.__file__).parent / "backend" / "test" / "data" / "node"
 UNSUPPORTED_TYPES = {
     number
     for name, number in TensorProto.DataType.items()
-    if name.startswith(("STRING", "COMPLEX", "FLOAT8", "FLOAT4"))
-    or name in ("INT4", "UINT4", "INT2", "UINT2")
+    if name.startswith(("STRING", "COMPLEX", "FLOAT8E8M0", "FLOAT4"))
+    or name.endswith(("FNUZ", "INT2"))
+}
+
+# How `plumb run` saves the types that NumPy lacks.
+SAVED_AS = {
+    "bfloat16": np.float32,
+    "float8_e4m3fn": np.float32,
+    "float8_e5m2": np.float32,
+    "int4": np.int8,
+    "uint4": np.uint8,
 }
 
 # The start of a test's name, and why it is refused though its inputs and outputs are supported.
@@ -52,9 +61,9 @@ def reason_to_refuse(name, graph):
 
 def assert_matches(actual, expected):
     assert actual.shape == expected.shape
-    assert actual.dtype == (np.float32 if expected.dtype.name == "bfloat16" else expected.dtype)
-    if expected.dtype.kind in "biu":
-        np.testing.assert_array_equal(actual, expected)
+    assert actual.dtype == SAVED_AS.get(expected.dtype.name, expected.dtype)
+    if actual.dtype.kind in "biu" or expected.itemsize == 1:
+        np.testing.assert_array_equal(actual, expected.astype(actual.dtype))
     else:
         rtol, atol = TOLERANCES.get(expected.dtype.name, DEFAULT_TOLERANCE)
         np.testing.assert_allclose(actual.astype(float), expected.astype(float), rtol, atol)

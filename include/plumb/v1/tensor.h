@@ -30,6 +30,12 @@ enum class ElementType : int32_t {
   UInt32 = 12,
   UInt64 = 13,
   BFloat16 = 16,
+  /// These four take a byte an element, and `Tensor::converted` makes and reads them. Of a 4-bit
+  /// integer that you give, only the low four bits count; one that you get is an int8 or a uint8.
+  Float8E4M3 = 17,
+  Float8E5M2 = 19,
+  UInt4 = 21,
+  Int4 = 22,
 };
 
 /// The name that NumPy uses: "float32", "int8".

@@ -20,7 +20,7 @@ std::optional<Reason> confirm_calibration(const Suspect& suspect) {
   const bool clips = std::max(seen.high - params.high(), params.low() - seen.low) >
                      kClippedShare * suspect.reach();
   if (suspect.quantizer.is_weights ||
-      (!clips && suspect.reach() < kGrossFactor * suspect.seen.peak())) {
+      (!clips && suspect.reach() < suspect.gross_factor() * suspect.seen.peak())) {
     return std::nullopt;
   }
   const auto proof = suspect.confirm({.extent = seen}, "with a range that fits this data");

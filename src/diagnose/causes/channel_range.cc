@@ -14,7 +14,7 @@ std::optional<Reason> confirm_channel_range(const Suspect& suspect) {
   std::vector<float> peaks = suspect.channel_peaks;
   std::erase(peaks, 0.0F);
   std::sort(peaks.begin(), peaks.end());
-  if (peaks.empty() || peaks.back() < kGrossFactor * peaks.front()) {
+  if (peaks.empty() || peaks.back() < suspect.gross_factor() * peaks.front()) {
     return std::nullopt;
   }
   const auto proof =
@@ -26,7 +26,7 @@ std::optional<Reason> confirm_channel_range(const Suspect& suspect) {
       .numbers = fmt::format("Its channels' largest weights run from {} to {}, with a median of "
                              "{}, but share one scale, whose step is {}.",
                              readable(peaks.front()), readable(peaks.back()),
-                             readable(peaks[peaks.size() / 2]), readable(suspect.params.scale)),
+                             readable(peaks[peaks.size() / 2]), readable(suspect.step())),
       .experiment = *proof,
       .remedy =
           suspect.is_depthwise ? suspect.advice.split_depthwise_scale : suspect.advice.split_scale};

@@ -21,9 +21,9 @@ std::optional<Reason> confirm_outliers(const Suspect& suspect) {
   }
   const double reach = std::min(suspect.reach(), statistics.range.peak());
   const double others = statistics.peaks.second;
-  const bool is_one_sample = others > 0 && reach >= kGrossFactor * others;
+  const bool is_one_sample = others > 0 && reach >= suspect.gross_factor() * others;
   const double rest = is_one_sample ? others : magnitude_quantile(statistics.histogram, kBulkShare);
-  const auto proof = rest > 0 && reach >= kGrossFactor * rest
+  const auto proof = rest > 0 && reach >= suspect.gross_factor() * rest
                          ? suspect.confirm_finer_steps(rest, "with steps fine enough for the rest")
                          : std::nullopt;
   if (!proof) {
@@ -36,7 +36,7 @@ std::optional<Reason> confirm_outliers(const Suspect& suspect) {
           : fmt::format("in a few places, while 99% of its values are within {}", readable(rest));
   return Reason{.numbers = fmt::format(
                     "'{}' reaches {} {}. That sets its step to {}.", suspect.quantizer.tensor,
-                    readable(statistics.range.extreme()), where, readable(suspect.params.scale)),
+                    readable(statistics.range.extreme()), where, readable(suspect.step())),
                 .experiment = *proof,
                 .remedy = fmt::format(
                     "{} {}.",

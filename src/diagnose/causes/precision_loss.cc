@@ -63,7 +63,19 @@ std::string describe_rounding(const BlamedTensor& tensor) {
                                                        steps, tensor.name_of_layer(last));
 }
 
+Reason few_float_bits(const Suspect& suspect) {
+  const bool is_weights = suspect.quantizer.is_weights;
+  return {.numbers = fmt::format(
+              "{} keeps {} significant bits of {}: too few for what follows.",
+              name_of(suspect.params.type), format_of(suspect.params.type).precision_bits,
+              is_weights ? "its weights" : fmt::format("'{}'", suspect.quantizer.tensor)),
+          .remedy = is_weights ? suspect.advice.widen_weights : suspect.advice.widen_tensor};
+}
+
 std::optional<Reason> confirm_few_bits(const Suspect& suspect) {
+  if (is_float8(suspect.params.type)) {
+    return few_float_bits(suspect);
+  }
   if (suspect.quantizer.is_weights) {
     return Reason{
         .numbers = fmt::format("Its weights reach {}, and {} bits are too coarse for them.",

@@ -15,7 +15,7 @@ std::optional<Reason> confirm_range_mismatch(const Suspect& suspect) {
   std::erase_if(parts, [](const Suspect::Part& part) { return part.peak <= 0; });
   std::sort(parts.begin(), parts.end(),
             [](const auto& a, const auto& b) { return a.peak < b.peak; });
-  if (parts.empty() || parts.back().peak < kGrossFactor * parts.front().peak) {
+  if (parts.empty() || parts.back().peak < suspect.gross_factor() * parts.front().peak) {
     return std::nullopt;
   }
   const auto proof =
@@ -27,7 +27,7 @@ std::optional<Reason> confirm_range_mismatch(const Suspect& suspect) {
       .numbers = fmt::format(
           "'{}' reaches {} and '{}' only {}, but they come to share one scale, whose step is {}.",
           parts.back().name, readable(parts.back().peak), parts.front().name,
-          readable(parts.front().peak), readable(suspect.params.scale)),
+          readable(parts.front().peak), readable(suspect.step())),
       .experiment = *proof,
       .remedy = suspect.advice.separate};
 }

@@ -3,6 +3,7 @@
 #include <map>
 
 #include "diagnose/integers/written_out.h"
+#include "precision/number_format.h"
 
 namespace plumb {
 
@@ -19,9 +20,8 @@ std::vector<LayerRow> compare_layers(const Graph& integer, const Graph& real,
     const NodeId producer =
         node.inputs.empty() || node.inputs[0] == kNone ? kNone : integer.producer(node.inputs[0]);
     if (producer != kNone && integer.node(producer).op->type() == "DequantizeLinear") {
-      types[node.name] = size_of(integer.value(integer.node(producer).inputs[0]).dtype) > 1
-                             ? DType::Int16
-                             : DType::Int8;
+      const DType stored = integer.value(integer.node(producer).inputs[0]).dtype;
+      types[node.name] = is_float8(stored) ? stored : NumberFormat::integer(bits_of(stored)).type;
     }
   }
   for (LayerRow& row : rows) {

@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
 #include <cmath>
 
 #include "diagnose/models/explain_span.h"
@@ -34,8 +35,9 @@ std::optional<QuantParams> params_of_pair(const Graph& graph, const Node& node) 
            graph.constant(next.inputs[1]).to_double() == scale.to_double();
   };
   if (graph.constant(node.inputs[0]) || graph.consumers(result).empty() || scale.size() != 1 ||
-      zero.size() != 1 || scale.dtype() != DType::Float32 ||
-      graph.value(node.inputs[0]).dtype != DType::Float32 || graph.is_output(result) ||
+      !is_quantized_type(graph.value(result).dtype) || zero.size() != 1 ||
+      scale.dtype() != DType::Float32 || graph.value(node.inputs[0]).dtype != DType::Float32 ||
+      graph.is_output(result) ||
       !std::all_of(graph.consumers(result).begin(), graph.consumers(result).end(), undoes)) {
     return std::nullopt;
   }
@@ -85,19 +87,49 @@ Tensor original_of(const Tensor& stored, double step, const ModelPair& pair,
   return {};
 }
 
-Tensor rounded_by_channel(const Tensor& weights, size_t axis, int bits) {
-  std::vector<float> steps = peaks_along(weights, axis);
-  for (float& step : steps) {
-    step = weight_params(step, bits, {}).scale;
+/// The largest distance between two neighbouring values of a quantized type.
+double widest_step(DType type) {
+  if (!is_float8(type)) {
+    return 1;
   }
-  const auto run = static_cast<size_t>(strides_of(weights.shape())[axis]);
-  Tensor rounded = weights.clone();
-  size_t position = 0;
-  for (float& weight : rounded.mutable_values<float>()) {
-    const float step = steps[position++ / run % steps.size()];
-    weight = step * std::rint(weight / step);
+  const FloatFormat format = format_of(type);
+  return std::ldexp(1.0, std::ilogb(format.largest) + 1 - format.precision_bits);
+}
+
+/// Parameters for 8-bit floats, whose largest number stands for `peak`.
+QuantParams float8_reaching(float peak, DType type) {
+  const auto scale = static_cast<float>(peak / format_of(type).largest);
+  return QuantParams::of(type, std::isnormal(scale) ? scale : 1);
+}
+
+/// Symmetric parameters for weights that are stored in `type`.
+QuantParams stored_weight_params(float peak, DType type) {
+  if (is_float8(type)) {
+    return float8_reaching(peak, type);
   }
-  return rounded;
+  const QuantParams params =
+      weight_params(peak, std::min(bits_of(type), NumberFormat::kMostBits), {});
+  return is_4_bit(type) ? QuantParams::of(DType::Int4, params.scale) : params;
+}
+
+/// Parameters of the width and kind of `type` that cover an extent.
+QuantParams stored_tensor_params(Interval extent, DType type) {
+  if (is_float8(type)) {
+    return float8_reaching(std::max(-extent.low, extent.high), type);
+  }
+  const QuantParams params = activation_params(extent, bits_of(type), {});
+  return is_4_bit(type) ? QuantParams::of(DType::UInt4, params.scale, params.zero_point) : params;
+}
+
+Tensor rounded_by_channel(const Tensor& weights, size_t axis, DType type) {
+  std::vector<float> scales = peaks_along(weights, axis);
+  for (float& scale : scales) {
+    scale = stored_weight_params(scale, type).scale;
+  }
+  const Attributes along = {{"axis", static_cast<int64_t>(axis)}};
+  Tensors inputs = {weights, Tensor::vector(scales), Tensor(type, {std::ssize(scales)})};
+  inputs[0] = evaluate(make_op({"QuantizeLinear", along}), inputs).front();
+  return evaluate(make_op({"DequantizeLinear", along}), inputs).front();
 }
 
 /// Takes the rounding out of a pair, and leaves its clamp.
@@ -177,6 +209,26 @@ bool loses_by_itself(const ModelPair& pair, const ModelSpan& span) {
          (span.layer_count > 0 || std::none_of(span.nodes.begin(), span.nodes.end(), is_pair));
 }
 
+/// The bits of the narrowest values that a span's nodes read, and 8 if none is narrower.
+int fewest_bits_in(const Graph& graph, const ModelSpan& span) {
+  int bits = 8;
+  for (const NodeId id : span.nodes) {
+    const Node& node = graph.node(id);
+    bits = std::min(bits, packed_weight_bits(node).value_or(bits));
+    // Weights come through a DequantizeLinear, which is in no span since it reads no data.
+    for (ValueId input : node.inputs) {
+      while (input != kNone && graph.producer(input) != kNone &&
+             graph.node(graph.producer(input)).op->traits().role == Role::Rearranges) {
+        input = graph.node(graph.producer(input)).input(0);
+      }
+      const NodeMatch stored = NodeMatch::producer(graph, input).has(&Traits::dequantizes);
+      bits =
+          stored && stored.constant(0) ? std::min(bits, bits_of(stored.constant(0).dtype())) : bits;
+    }
+  }
+  return bits;
+}
+
 }  // namespace
 
 StoredQuantizers::StoredQuantizers(Graph graph, const ModelPair* pair)
@@ -207,7 +259,7 @@ void StoredQuantizers::add_span(const ModelSpan& span) {
   const Node& node = pair_->main_node(span);
   quantizers_.push_back({span.layer_count > 0, pair_->name_of(span), node.op->type(),
                          pair_->model().value(span.end).name,
-                         packed_weight_bits(node).value_or(8)});
+                         fewest_bits_in(pair_->model(), span)});
   places_.push_back({.span = &span});
 }
 
@@ -241,11 +293,12 @@ bool StoredQuantizers::add_weights(NodeId id, const ModelSpan& span) {
   }
   const Node& dequantize = *stored;
   const Tensor& scales = graph_.constant(dequantize.inputs[1]);
-  const std::vector<double> steps = scales ? scales.to_doubles() : std::vector<double>();
-  const Tensor original =
-      steps.empty() ? Tensor()
-                    : original_of(behind_pair(graph_, node.inputs[1]),
-                                  *std::max_element(steps.begin(), steps.end()), *pair_, span);
+  const DType type = graph_.value(dequantize.inputs[0]).dtype;
+  // Some quantizers give blocks negative scales.
+  const double coarsest = scales ? range_of(scales).peak() : 0;
+  const Tensor original = scales ? original_of(behind_pair(graph_, node.inputs[1]),
+                                               coarsest * widest_step(type), *pair_, span)
+                                 : Tensor();
   // A quantizer that has corrected the bias has made it belong with the rounded weights.
   constexpr double kRestoredDb = 45;
   if (!original ||
@@ -254,16 +307,15 @@ bool StoredQuantizers::add_weights(NodeId id, const ModelSpan& span) {
           kRestoredDb) {
     return false;
   }
-  const int bits = bits_of(graph_.value(dequantize.inputs[0]).dtype);
   quantizers_.push_back(
-      {true, node.name, node.op->type(), graph_.value(node.inputs[1]).name, bits});
+      {true, node.name, node.op->type(), graph_.value(node.inputs[1]).name, bits_of(type)});
   places_.push_back(
       {.node = id,
-       .params = weight_params(static_cast<float>(range_of(original).peak()), bits, {}),
+       .params = stored_weight_params(static_cast<float>(range_of(original).peak()), type),
        .weights = original,
        .axis = output_axis_of_weights(node, original.rank()),
-       .has_one_scale = steps.size() == 1});
-  places_.back().params.scale = static_cast<float>(*std::max_element(steps.begin(), steps.end()));
+       .has_one_scale = scales.size() == 1});
+  places_.back().params.scale = static_cast<float>(coarsest);
   return true;
 }
 
@@ -292,10 +344,10 @@ Graph StoredQuantizers::edited(const Sites& active, const Substitute& substitute
 
 Graph StoredQuantizers::with_edited(size_t position, const QuantizerEdit& edit) const {
   const StoredPlace& place = places_[position];
-  const int bits = quantizers_[position].bits;
   if (place.weights) {
-    return edited(
-        {}, {.position = position, .weights = rounded_by_channel(place.weights, place.axis, bits)});
+    return edited({},
+                  {.position = position,
+                   .weights = rounded_by_channel(place.weights, place.axis, place.params.type)});
   }
   if (edit.bits > NumberFormat::kMostBits) {
     return with_only({});
@@ -303,7 +355,7 @@ Graph StoredQuantizers::with_edited(size_t position, const QuantizerEdit& edit) 
   // QuantizeLinear always uses its type's full range, so any request for more bits becomes 16.
   const Interval extent = edit.extent.value_or(Interval{place.params.low(), place.params.high()});
   return edited(
-      {}, {position, activation_params(extent, edit.bits ? NumberFormat::kMostBits : bits, {})});
+      {}, {position, stored_tensor_params(extent, edit.bits ? DType::UInt16 : place.params.type)});
 }
 
 Suspect StoredQuantizers::describe(size_t position, const RangeStatistics& ranges,

@@ -66,12 +66,18 @@ Finding explain_stuck(const std::vector<std::string>& stuck) {
               "quantize it to QuantizeLinear and DequantizeLinear pairs."};
 }
 
-int fewest_bits(const Quantizers& quantizers) {
+/// The format that sets the pass mark. Weights of 8 bits lose little beside activations of 16, but
+/// weights of 4 bits and 8-bit floats set the error wherever they are.
+NumberFormat judged_format(const Graph& model, const Quantizers& quantizers) {
+  const NumberFormat narrowest = narrowest_format(model);
+  if (narrowest.is_float8() || narrowest.bits <= NumberFormat::kFewestBits) {
+    return narrowest;
+  }
   int bits = quantizers.all().empty() ? 8 : NumberFormat::kMostBits;
   for (const Quantizer& quantizer : quantizers.all()) {
     bits = std::min(bits, quantizer.bits);
   }
-  return bits;
+  return NumberFormat::integer(bits);
 }
 
 /// The reason, with advice for an outside quantizer: the float model has to be quantized again.
@@ -100,10 +106,9 @@ class StoredUnderTest final : public EngineUnderTest {
  public:
   StoredUnderTest(Graph model, StoredQuantizers quantizers, Workspace& workspace,
                   const CheckOptions& options)
-      : EngineUnderTest(
-            quantizers.with_only({}),
-            Tolerance::of(NumberFormat::integer(fewest_bits(quantizers)), options.min_sqnr_db),
-            workspace, options),
+      : EngineUnderTest(quantizers.with_only({}),
+                        Tolerance::of(judged_format(model, quantizers), options.min_sqnr_db),
+                        workspace, options),
         format_(narrowest_format(model)),
         model_(std::move(model)),
         quantizers_(std::move(quantizers)) {}

@@ -7,6 +7,16 @@
 
 namespace plumb {
 
+double Suspect::step() const {
+  return params.scale * (is_float8(params.type) ? format_of(params.type).smallest : 1);
+}
+
+double Suspect::gross_factor() const {
+  return is_float8(params.type)
+             ? format_of(params.type).largest / format_of(params.type).smallest_normal
+             : kGrossFactor;
+}
+
 std::optional<std::string> Suspect::confirm(const QuantizerEdit& edit,
                                             std::string_view change) const {
   return describe_gain(db, experiment(edit), change);

@@ -68,6 +68,13 @@ struct Suspect {
 
   double reach() const { return std::max(-params.low(), params.high()); }
 
+  /// The distance between the values nearest to zero.
+  double step() const;
+
+  /// How much smaller than the range some values must be for the scale to fail them. An 8-bit
+  /// float keeps all its bits down to its smallest normal number.
+  double gross_factor() const;
+
   /// "`change`, at 38.2 dB", if the edit gains enough.
   std::optional<std::string> confirm(const QuantizerEdit& edit, std::string_view change) const;
 

@@ -9,6 +9,7 @@
 #include "ops/array/slice.h"
 #include "ops/array/transpose.h"
 #include "ops/math/pointwise.h"
+#include "tensor/low_bit_tensors.h"
 
 namespace plumb::integer {
 namespace {
@@ -108,20 +109,38 @@ void Deduction::visit(size_t index) {
   }
 }
 
+/// In memory, 4-bit integers are bytes already, so constant ones need no copy to be 8-bit levels.
+Term Deduction::as_levels(Term term) {
+  const DType type = trace_.dtype(term);
+  if (!is_4_bit(type) || !lowering_.is_constant(term)) {
+    return term;
+  }
+  const Tensor nibbles = constant(term);
+  const Tensor bytes =
+      Tensor::borrow(widened_type(type), nibbles.shape(), nibbles.data(), nibbles.owner());
+  const Term levels = trace_.add({bytes.dtype(), bytes.shape()});
+  lowering_.define(levels, lowering_.builder.constant(bytes));
+  return levels;
+}
+
 void Deduction::visit_dequantize(const Step& step) {
   const Operand& data = trace_[step.inputs[0]];
   const Term zero_term = InputList<Term>(step.inputs)[2];
   const Tensor scale = constant(step.inputs[1]);
   const Tensor zero = constant(zero_term);
   const std::optional<size_t> axis = scale_axis(*step.op, data.rank());
-  if (!is_level_type(data.dtype) || trace_.dtype(step.outputs[0]) != DType::Float32 || !scale ||
-      (zero_term && !zero) || (scale.size() != 1 && !axis)) {
+  if (trace_.dtype(step.outputs[0]) != DType::Float32 || !scale || (zero_term && !zero) ||
+      (scale.size() != 1 && !axis)) {
+    return;
+  }
+  const Term levels = as_levels(step.inputs[0]);
+  if (!is_level_type(trace_.dtype(levels))) {
     return;
   }
   const std::vector<double> scales = scale.to_doubles();
   const std::vector<int64_t> zeros = zero ? zero.to_int64s() : std::vector<int64_t>(scales.size());
-  learn_levels(step.outputs[0], {step.inputs[0],
-                                 data.dtype,
+  learn_levels(step.outputs[0], {levels,
+                                 trace_.dtype(levels),
                                  {scales.begin(), scales.end()},
                                  {zeros.begin(), zeros.end()},
                                  axis.value_or(0)});

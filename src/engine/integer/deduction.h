@@ -37,6 +37,7 @@ class Deduction {
 
   Term original_of(Term term) const;
   const Dequantized* levels_of(Term term) const;
+  Term as_levels(Term term);
   void learn_levels(Term term, Dequantized levels);
   void fold_if_parameter(const Step& step);
 

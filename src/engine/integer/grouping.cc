@@ -137,7 +137,8 @@ class IntegerGrouping::State {
   Term quantized(const Trace::Step& step) {
     const std::optional<QuantParams> params = quant_params_of(trace_, step);
     const Fact* fact = known.find(step.inputs[0]);
-    if (!params || !integer::is_regular(*params) || fact == nullptr) {
+    if (!params || !is_level_type(params->type) || !integer::is_regular(*params) ||
+        fact == nullptr) {
       return {};
     }
     if (const auto* levels = fact->as<Dequantized>()) {

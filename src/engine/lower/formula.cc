@@ -141,6 +141,10 @@ class Speller {
     if (is_dequantize(*step_.op)) {
       return add_rounding(op(Opcode::Dequantize, input(0), levels), type, program_);
     }
+    if (is_float8(params.type) && is_readable(trace_.dtype(step_.inputs[0]))) {
+      return op(params.type == DType::Float8E4M3 ? Opcode::RoundToE4M3 : Opcode::RoundToE5M2,
+                op(Opcode::Div, input(0), number(params.scale)));
+    }
     const bool is_moderate =
         params.scale >= LevelMap::kLeastScale && params.scale <= LevelMap::kLargestScale;
     if (!is_moderate || !is_readable(trace_.dtype(step_.inputs[0]))) {

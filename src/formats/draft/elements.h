@@ -9,10 +9,7 @@
 
 namespace plumb {
 
-/// A bool is a byte, which is true unless it is 0.
+/// A bool is a byte, which is true unless it is 0. 4-bit integers are two to a byte.
 Tensor copy_elements(std::span<const std::byte> bytes, DType dtype, const Shape& shape);
-
-/// 4-bit integers, two to a byte with the first in its lower half, as int8 or uint8.
-Tensor unpack_nibbles(std::span<const std::byte> bytes, DType dtype, const Shape& shape);
 
 }  // namespace plumb

@@ -1,7 +1,9 @@
 #include <map>
+#include <tuple>
 
 #include "formats/engine_file/description.h"
 #include "ops/plugins/bind.h"
+#include "tensor/low_bit_tensors.h"
 
 namespace plumb::engine_file {
 namespace {
@@ -123,25 +125,28 @@ class GraphWriter {
   void write_tensor(const Tensor& tensor, TensorProto& proto) {
     proto.set_type(static_cast<int64_t>(tensor.dtype()));
     proto.mutable_shape()->Add(tensor.shape().begin(), tensor.shape().end());
-    proto.set_blob(blob_for({tensor.data(), tensor.byte_size()}));
+    proto.set_blob(blob_for(tensor));
   }
 
   /// Tensors that share their elements, as a body and its surroundings do, share a blob.
-  size_t blob_for(Bytes bytes) {
-    const std::pair key(bytes.empty() ? nullptr : bytes.data(), bytes.size());
+  size_t blob_for(const Tensor& tensor) {
+    const std::tuple key(tensor.size() == 0 ? nullptr : tensor.data(), tensor.byte_size(),
+                         is_4_bit(tensor.dtype()));
     const auto [entry, is_new] = blobs_.emplace(key, description_.blobs.size());
     if (is_new) {
+      const Tensor& stored =
+          is_4_bit(tensor.dtype()) ? description_.packed.emplace_back(packed(tensor)) : tensor;
       BlobProto& blob = *description_.proto.add_blobs();
       blob.set_offset(next_offset_);
-      blob.set_size(bytes.size());
-      description_.blobs.push_back(bytes);
-      next_offset_ = aligned(next_offset_ + bytes.size());
+      blob.set_size(stored.byte_size());
+      description_.blobs.emplace_back(stored.data(), stored.byte_size());
+      next_offset_ = aligned(next_offset_ + stored.byte_size());
     }
     return entry->second;
   }
 
   Description& description_;
-  std::map<std::pair<const std::byte*, size_t>, size_t> blobs_;
+  std::map<std::tuple<const std::byte*, size_t, bool>, size_t> blobs_;
   size_t next_offset_ = 0;
 };
 

@@ -26,9 +26,10 @@ using Bytes = std::span<const std::byte>;
 struct Description {
   EngineProto proto;
   std::vector<Bytes> blobs;  ///< The contents of `proto.blobs()`.
+  Tensors packed;            ///< Keeps alive the blobs that are packed copies of 4-bit tensors.
 };
 
-/// The blobs point into the model's tensors.
+/// The blobs point into the model's tensors, or into `packed`.
 Description describe_model(const Model& model);
 
 /// Validates all of the description. The constants point into the blobs, which `owner` keeps alive.

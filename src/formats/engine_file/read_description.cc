@@ -1,9 +1,11 @@
 #include <cmath>
+#include <map>
 #include <unordered_set>
 
 #include "formats/engine_file/description.h"
 #include "ops/plugins/bind.h"
 #include "ops/registry.h"
+#include "tensor/low_bit_tensors.h"
 
 namespace plumb::engine_file {
 namespace {
@@ -155,6 +157,18 @@ class GraphReader {
     return value;
   }
 
+  /// Many tensors may share a blob, which is then unpacked once.
+  const Tensor& unpacked(size_t blob, DType dtype) {
+    Tensor& levels = unpacked_[{blob, dtype}];
+    if (!levels) {
+      const int64_t count = 2 * std::ssize(blobs_[blob]);
+      unpacked_bytes_ += count;
+      limits_.require_memory(unpacked_bytes_, "the 4-bit weights up to here");
+      levels = unpack_nibbles(blobs_[blob], dtype, {count});
+    }
+    return levels;
+  }
+
   Tensor read_tensor(const TensorProto& proto) {
     const DType dtype = read_type(understood(proto).type());
     if (proto.blob() >= blobs_.size()) {
@@ -163,9 +177,13 @@ class GraphReader {
     }
     const Bytes bytes = blobs_[proto.blob()];
     Tensor tensor = Tensor::borrow(dtype, items_of(proto.shape()), bytes.data(), owner_);
-    if (tensor.byte_size() != bytes.size()) {
+    if (const size_t needed = packed_size(dtype, tensor.size()); needed != bytes.size()) {
       fail(ErrorKind::Malformed, "it holds {} bytes, but {} of shape {} takes {}", bytes.size(),
-           name_of(dtype), to_string(tensor.shape()), tensor.byte_size());
+           name_of(dtype), to_string(tensor.shape()), needed);
+    }
+    if (is_4_bit(dtype)) {
+      const Tensor& levels = unpacked(proto.blob(), dtype);
+      return Tensor::borrow(dtype, tensor.shape(), levels.data(), levels.owner());
     }
     if (dtype == DType::Bool && !holds_bools_[proto.blob()]) {
       if (std::any_of(bytes.begin(), bytes.end(), [](std::byte b) { return b > std::byte{1}; })) {
@@ -274,6 +292,8 @@ class GraphReader {
   Limits limits_;
   int64_t depth_ = 0;
   std::vector<bool> holds_bools_;
+  std::map<std::pair<size_t, DType>, Tensor> unpacked_;
+  int64_t unpacked_bytes_ = 0;
 };
 
 ModelInfo read_info(const InfoProto& proto) {

@@ -5,6 +5,7 @@
 #include "ops/array/noise.h"
 #include "ops/plugins/plugin_set.h"
 #include "support/error.h"
+#include "tensor/low_bit_tensors.h"
 
 namespace plumb::onnx {
 namespace {
@@ -44,7 +45,8 @@ struct AttributeWriter {
            proto.name());
     }
     write_header(value, *proto.mutable_tensor());
-    proto.mutable_tensor()->set_raw(value.data(), value.byte_size());
+    const Tensor stored = packed(value);
+    proto.mutable_tensor()->set_raw(stored.data(), stored.byte_size());
     return AttributeKind::Tensor;
   }
   AttributeKind operator()(const GraphPtr& /*value*/) const { return AttributeKind::Graph; }
@@ -130,9 +132,9 @@ class ModelWriter {
     TensorProto& initializer = *(is_shared ? root_ : proto).add_initializers();
     initializer.set_name(names_.claim(value.name));
     write_header(value.constant, initializer);
-    written_.initializers.push_back({&initializer, value.constant});
+    written_.initializers.push_back({&initializer, packed(value.constant)});
     if (is_shared) {
-      shared_.emplace(value.name, written_.initializers.back());
+      shared_.emplace(value.name, PendingTensor{&initializer, value.constant});
     }
     return initializer.name();
   }

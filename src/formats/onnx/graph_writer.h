@@ -12,7 +12,7 @@ namespace plumb::onnx {
 /// An initializer that still lacks its elements, since where they go depends on the size of all.
 struct PendingTensor {
   TensorProto* proto;
-  Tensor tensor;
+  Tensor tensor;  ///< In a WrittenGraph, its bytes are packed as the file holds them.
 };
 
 struct WrittenGraph {

@@ -8,6 +8,7 @@
 #include "formats/onnx/save_onnx.h"
 #include "formats/onnx/tensor_reader.h"
 #include "support/files.h"
+#include "tensor/low_bit_tensors.h"
 
 namespace plumb::onnx {
 namespace {
@@ -84,7 +85,7 @@ bool embed_external(ModelProto& model, const std::string& path, const Limits& li
   Tensors tensors;
   uint64_t bytes = model.ByteSizeLong();
   for (TensorProto* proto : protos) {
-    tensors.push_back(reader.take(*proto));
+    tensors.push_back(packed(reader.take(*proto)));
     bytes += tensors.back().byte_size();
   }
   if (bytes > SaveOptions().most_embedded_bytes) {

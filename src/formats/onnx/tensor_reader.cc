@@ -14,6 +14,7 @@
 #include "support/memory.h"
 #include "support/parse_number.h"
 #include "support/text.h"
+#include "tensor/low_bit_tensors.h"
 
 namespace plumb::onnx {
 namespace {
@@ -23,7 +24,7 @@ namespace fs = std::filesystem;
 static_assert(std::endian::native == std::endian::little, "ONNX stores little-endian elements");
 
 uint64_t byte_size_of(DType dtype, const Shape& shape) {
-  return static_cast<uint64_t>(element_count(shape)) * size_of(dtype);
+  return packed_size(dtype, element_count(shape));
 }
 
 Tensor from_bytes(DType dtype, Shape shape, std::span<const std::byte> bytes,
@@ -34,6 +35,9 @@ Tensor from_bytes(DType dtype, Shape shape, std::span<const std::byte> bytes,
   }
   if (bytes.empty()) {
     return {dtype, std::move(shape)};
+  }
+  if (is_4_bit(dtype)) {
+    return unpack_nibbles(bytes, dtype, shape);
   }
   if (dtype == DType::Bool) {
     // A byte other than 0 or 1 is not a valid bool in C++.
@@ -63,6 +67,14 @@ Tensor take_field(google::protobuf::RepeatedField<T>* field, const Shape& shape)
                         with_charge(owner, static_cast<size_t>(owner->size()) * sizeof(T)));
 }
 
+/// Each entry is a byte of what raw data would hold.
+Tensor take_listed_bytes(TensorProto& proto, DType dtype, const Shape& shape) {
+  const Tensor bytes =
+      take_field(proto.mutable_int32s(), {proto.int32s_size()}).converted(DType::UInt8);
+  return from_bytes(dtype, shape, {bytes.data(), bytes.byte_size()},
+                    std::make_shared<const Tensor>(bytes));
+}
+
 Tensor take_listed(TensorProto& proto, DType dtype, const Shape& shape) {
   switch (dtype) {
     case DType::Float32:
@@ -81,7 +93,8 @@ Tensor take_listed(TensorProto& proto, DType dtype, const Shape& shape) {
       return Tensor::borrow(dtype, shape, bits->data(), bits);
     }
     default:
-      return take_field(proto.mutable_int32s(), shape).converted(dtype);
+      return is_low_bit(dtype) ? take_listed_bytes(proto, dtype, shape)
+                               : take_field(proto.mutable_int32s(), shape).converted(dtype);
   }
 }
 
@@ -217,6 +230,11 @@ Tensor TensorReader::map_external(const TensorProto& proto, DType dtype, Shape s
     } else if (entry.key() == "length") {
       length = parse_byte_count(entry);
     }
+  }
+  if (is_4_bit(dtype)) {
+    // Unpacking makes a copy, and many tensors may name the same bytes.
+    copied_bytes_ += require_within(limits_, dtype, shape);
+    limits_.require_memory(copied_bytes_, "the model's external data");
   }
   const std::shared_ptr<const MappedFile> file = external_file(location);
   const std::span<const std::byte> bytes = file->bytes();

@@ -5,6 +5,7 @@
 #include "support/error.h"
 #include "support/parse_number.h"
 #include "support/text.h"
+#include "tensor/low_bit_tensors.h"
 
 namespace plumb::openvino {
 namespace {
@@ -23,15 +24,17 @@ DType stored_type(std::string_view element_type) {
   constexpr auto kTypes = std::to_array<std::pair<std::string_view, DType>>({
       {"boolean", DType::Bool},
       {"bf16", DType::BFloat16},
+      {"f8e4m3", DType::Float8E4M3},
+      {"f8e5m2", DType::Float8E5M2},
       {"f16", DType::Float16},
       {"f32", DType::Float32},
       {"f64", DType::Float64},
-      {"i4", DType::Int8},
+      {"i4", DType::Int4},
       {"i8", DType::Int8},
       {"i16", DType::Int16},
       {"i32", DType::Int32},
       {"i64", DType::Int64},
-      {"u4", DType::UInt8},
+      {"u4", DType::UInt4},
       {"u8", DType::UInt8},
       {"u16", DType::UInt16},
       {"u32", DType::UInt32},
@@ -48,7 +51,12 @@ DType stored_type(std::string_view element_type) {
 }  // namespace
 
 DType held_type(std::string_view element_type) {
-  return carrier_of(stored_type(element_type));
+  const DType stored = stored_type(element_type);
+  if (is_float8(stored)) {
+    fail(ErrorKind::Unsupported, "elements of type '{}' are supported only in constants",
+         element_type);
+  }
+  return widened_type(carrier_of(stored));
 }
 
 bool Layer::is_read(size_t output) const {
@@ -200,16 +208,13 @@ Tensor read_constant(const Layer& layer) {
   reading.constant_bytes += require_within(reading.options.limits, carrier_of(stored), shape);
   reading.options.limits.require_memory(reading.constant_bytes, "the constants up to here");
 
-  const auto count = static_cast<size_t>(element_count(shape));
-  const bool is_packed = element_type == "i4" || element_type == "u4";
-  const size_t needed = is_packed ? (count + 1) / 2 : count * size_of(stored);
+  const size_t needed = packed_size(stored, element_count(shape));
   const std::span<const std::byte> bytes = reading.files.bytes_of(layer.def().xml.child("data"));
   if (bytes.size() < needed) {
     fail(ErrorKind::Malformed, "it has {} bytes, but {} of {} takes {}", bytes.size(),
          to_string(shape), element_type, needed);
   }
-  return (is_packed ? unpack_nibbles(bytes, stored, shape) : copy_elements(bytes, stored, shape))
-      .converted(carrier_of(stored));
+  return copy_elements(bytes, stored, shape).converted(carrier_of(stored));
 }
 
 }  // namespace plumb::openvino

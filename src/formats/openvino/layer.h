@@ -115,7 +115,7 @@ class Layer {
 };
 
 /// The type in which plumb holds one of the IR's. Float16 and bfloat16 are only how an IR stores
-/// its floats, as on OpenVINO's CPU, and 4-bit integers are unpacked.
+/// its floats, as on OpenVINO's CPU. Only constants stay in 4 bits.
 DType held_type(std::string_view element_type);
 
 /// A Parameter's or a Const's shape, with kOpen for a size that is not fixed. Nothing if its rank

@@ -83,7 +83,8 @@ Tensor floats_of(const std::vector<double>& values) {
   return Tensor::vector(values).converted(DType::Float32);
 }
 
-/// `levels` less `zeros`, times `scales`. Nothing if a zero point is not one of the levels.
+/// `levels` less `zeros`, times `scales`. Nothing if a zero point is not one of the levels or,
+/// for 8-bit floats, is not 0.
 std::optional<ValueId> dequantized(Draft& draft, const Slot& weights, const Tensor& scales) {
   const Facts& levels = draft[weights.levels];
   const Tensor zeros = weights.zeros ? weights.zeros : Tensor::scalar(0.0F);
@@ -94,7 +95,8 @@ std::optional<ValueId> dequantized(Draft& draft, const Slot& weights, const Tens
   const std::vector<double> exact = channels->values_of(draft, zeros);
   std::vector<double> whole(exact.size());
   std::transform(exact.begin(), exact.end(), whole.begin(), [](double x) { return std::rint(x); });
-  const Tensor typed = Tensor::vector(whole).converted(levels.dtype);
+  const Tensor typed = is_float8(levels.dtype) ? Tensor(levels.dtype, {std::ssize(whole)})
+                                               : Tensor::vector(whole).converted(levels.dtype);
   const auto is_near = [](double a, double b) { return std::abs(a - b) <= kZeroSlack; };
   if (!std::equal(exact.begin(), exact.end(), typed.to_doubles().begin(), is_near)) {
     return std::nullopt;
@@ -293,12 +295,14 @@ std::optional<Slot> converted_levels(const Layer& layer) {
       return Slot{.levels = input.levels, .zeros = input.zeros};
     }
     const DType stored = layer.facts(0).constant.dtype();
-    return stored == DType::Int8 || stored == DType::UInt8
+    return stored == DType::Int8 || stored == DType::UInt8 || is_low_bit(stored)
                ? std::optional(Slot{.levels = layer.input(0)})
                : std::nullopt;
   }
-  const bool is_own_type = input.levels != kNone && !input.zeros &&
-                           to == (layer.draft().type_of(input.levels) == DType::Int8 ? "i8" : "u8");
+  const DType type = input.levels != kNone && !input.zeros ? layer.draft().type_of(input.levels)
+                                                           : DType::Undefined;
+  const bool is_own_type =
+      (type == DType::Int8 && to == "i8") || (type == DType::UInt8 && to == "u8");
   return is_own_type ? std::optional(Slot{input.levels, input.levels}) : std::nullopt;
 }
 

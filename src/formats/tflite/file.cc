@@ -8,6 +8,7 @@
 #include "ops/trace.h"
 #include "support/error.h"
 #include "support/text.h"
+#include "tensor/low_bit_tensors.h"
 
 namespace plumb::tflite {
 namespace {
@@ -23,7 +24,7 @@ DType dtype_of(Element element) {
       {Element::Float64, DType::Float64},
       {Element::BFloat16, DType::BFloat16},
       {Element::Bool, DType::Bool},
-      {Element::Int4, DType::Int8},
+      {Element::Int4, DType::Int4},
       {Element::Int8, DType::Int8},
       {Element::Int16, DType::Int16},
       {Element::Int32, DType::Int32},
@@ -96,6 +97,9 @@ std::string refusal_of(const TensorInfo& tensor) {
     const std::string_view type = wire::EnumNameElement(def.element());
     return fmt::format("tensor '{}' holds {} values, which are not supported", tensor.name,
                        type.empty() ? "unknown" : lowercase(type));
+  }
+  if (def.sparsity() != nullptr && is_4_bit(tensor.dtype)) {
+    return fmt::format("tensor '{}' is sparse and has 4 bits, which is not supported", tensor.name);
   }
   if (def.scaling() != nullptr && def.scaling()->details_kind() != 0) {
     return fmt::format("tensor '{}' has scales by block, which are not supported", tensor.name);
@@ -257,18 +261,16 @@ Tensor File::constant(size_t tensor) const {
   }
   return within(fmt::format("tensor '{}'", info.name), [&] {
     const Shape shape = elements_of<int64_t>(info.def->shape());
-    const auto dense_bytes = static_cast<size_t>(require_within(limits_, info.dtype, shape));
+    require_within(limits_, info.dtype, shape);
     if (info.def->sparsity() != nullptr) {
       return densify(*info.def->sparsity(), stored, info.dtype, shape);
     }
-    const bool is_packed = info.def->element() == Element::Int4;
-    if (const size_t needed = is_packed ? (dense_bytes + 1) / 2 : dense_bytes;
+    if (const size_t needed = packed_size(info.dtype, element_count(shape));
         stored.size() < needed) {
       fail(ErrorKind::Malformed, "it has {} bytes, but {} of {} takes {}", stored.size(),
            to_string(shape), name_of(info.dtype), needed);
     }
-    return is_packed ? unpack_nibbles(stored, info.dtype, shape)
-                     : copy_elements(stored, info.dtype, shape);
+    return copy_elements(stored, info.dtype, shape);
   });
 }
 

@@ -102,7 +102,7 @@ class Translator {
   /// bias.
   const Quantization* quantization_of(size_t tensor) const {
     const TensorInfo& info = file_.tensors()[tensor];
-    return info.quantization && is_level_type(info.dtype) ? &*info.quantization : nullptr;
+    return info.quantization && is_quantized_type(info.dtype) ? &*info.quantization : nullptr;
   }
 
   Quantization in_layout(Quantization quantization, Edge x) {
@@ -188,7 +188,7 @@ class Translator {
       const Quantization& by = stored.quantization;
       const OpPtr dequantize = draft().make("DequantizeLinear", {{"axis", by.axis}});
       const bool reads_levels =
-          op.type == "CAST" || op.type == "DENSIFY" || !is_level_type(stored.levels.dtype());
+          op.type == "CAST" || op.type == "DENSIFY" || !is_quantized_type(stored.levels.dtype());
       return reads_levels ? input.stored
                           : draft().constant(
                                 evaluate(dequantize, {stored.levels, by.scales, by.zeros}).front());

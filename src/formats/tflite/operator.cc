@@ -51,7 +51,12 @@ std::optional<QuantizedConstant> Operator::symmetric_weights(size_t input, Value
   if (!stored || stored->levels.size() == 0 || !input_info(input).quantization) {
     return std::nullopt;
   }
-  const Quantization& quantization = stored->quantization;
+  Quantization& quantization = stored->quantization;
+  if (stored->levels.dtype() == DType::Int4) {
+    // ONNX's integer products take bytes.
+    stored->levels = stored->levels.converted(DType::Int8);
+    quantization.zeros = quantization.zeros.converted(DType::Int8);
+  }
   const Shape zeros = quantization.zeros.to_int64s();
   if (stored->levels.dtype() != DType::Int8 || zeros != Shape(zeros.size(), 0) ||
       (zeros.size() > 1 && quantization.axis != channel_axis)) {

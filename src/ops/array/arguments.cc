@@ -14,11 +14,13 @@ struct ClassTest {
 ClassTest test_class(DType type, TypeClass expected) {
   switch (expected) {
     case TypeClass::Number:
-      return {type != DType::Bool, "a number type"};
+      return {type != DType::Bool && !is_low_bit(type),
+              is_low_bit(type) ? "a wider number type" : "a number type"};
     case TypeClass::Float:
       return {is_float(type), "a floating-point type"};
     case TypeClass::Integer:
-      return {is_integer(type), "an integer type"};
+      return {is_integer(type) && !is_4_bit(type),
+              is_4_bit(type) ? "a wider integer type" : "an integer type"};
     case TypeClass::Index:
       return {type == DType::Int64 || type == DType::Int32, "int64 or int32"};
     case TypeClass::Bool:

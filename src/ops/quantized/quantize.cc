@@ -1,5 +1,6 @@
 #include "ops/quantized/quantize.h"
 
+#include <algorithm>
 #include <cmath>
 #include <limits>
 
@@ -40,30 +41,71 @@ std::optional<DType> read_type(OpReader& reader, std::string_view name) {
 }
 
 void require_quantized(DType type) {
-  if (!is_integer(type) || (size_of(type) > 2 && type != DType::Int32)) {
-    fail(ErrorKind::Unsupported, "quantized values must be 8- or 16-bit integers or int32, not {}",
+  if (!is_quantized_type(type) && type != DType::Int32) {
+    fail(ErrorKind::Unsupported,
+         "quantized values must be 4-, 8- or 16-bit integers, int32 or 8-bit floats, not {}",
          name_of(type));
+  }
+}
+
+/// ONNX's text adds the zero point of 8-bit floats, but its implementations ignore or refuse it.
+void require_no_float8_offset(const Tensor& zero_point) {
+  if (!is_float8(zero_point.dtype())) {
+    return;
+  }
+  for (const double value : zero_point.to_doubles()) {
+    if (value != 0) {
+      fail(ErrorKind::Unsupported,
+           "the zero point holds {}, but must be 0 for {}; quantize the model symmetrically", value,
+           name_of(zero_point.dtype()));
+    }
   }
 }
 
 template <typename Action>
 void dispatch_quantized(DType type, Action&& action) {
-  dispatch<uint8_t, int8_t, uint16_t, int16_t, int32_t>(type, action);
+  dispatch<uint8_t, int8_t, uint16_t, int16_t, int32_t, Int4, UInt4, Float8E4M3, Float8E5M2>(
+      type, action);
+}
+
+/// The number that a quantized element is.
+template <typename T>
+auto number_in(T element) {
+  if constexpr (is_float8(kDTypeOf<T>)) {
+    return static_cast<float>(element);
+  } else if constexpr (is_4_bit(kDTypeOf<T>)) {
+    return int64_t{element.value};
+  } else {
+    return int64_t{element};
+  }
 }
 
 /// `steps`, rounded to even, from `zero_point`. It avoids std::rint and branches on the value, each
 /// of which would cost more than all the rest.
 template <typename T>
-T level_of(double steps, int64_t zero_point) {
-  using Numbers = std::numeric_limits<T>;
+T level_of(double steps, int64_t zero_point, int64_t least = std::numeric_limits<T>::min(),
+           int64_t most = std::numeric_limits<T>::max()) {
   constexpr double kBeyondAnyRange = 0x1p40;
   constexpr double kLosesFractions = 0x1.8p52;
   if (!(std::abs(steps) < kBeyondAnyRange)) {
     steps = std::isnan(steps) ? 0 : std::copysign(kBeyondAnyRange, steps);
   }
   const auto whole = static_cast<int64_t>(steps + kLosesFractions - kLosesFractions);
-  return static_cast<T>(
-      std::min<int64_t>(std::max<int64_t>(whole + zero_point, Numbers::min()), Numbers::max()));
+  return static_cast<T>(std::min(std::max(whole + zero_point, least), most));
+}
+
+/// Integers saturate whatever `saturates` says.
+template <typename T>
+T element_at(float steps, T zero_point, bool saturates) {
+  if constexpr (is_float8(kDTypeOf<T>)) {
+    return saturates ? T(steps) : T::without_saturation(steps);
+  } else if constexpr (std::is_same_v<T, Int4>) {
+    return {level_of<int8_t>(steps, zero_point.value, -8, 7)};
+  } else if constexpr (std::is_same_v<T, UInt4>) {
+    return {level_of<uint8_t>(steps, zero_point.value, 0, 15)};
+  } else {
+    return level_of<T>(steps, zero_point);
+  }
 }
 
 /// What QuantizeLinear and DequantizeLinear share. The inputs are the data, the scale and an
@@ -82,10 +124,12 @@ class LinearMap : public PlainOp {
     if (inputs[2] && (element_count(scale) != 1 || element_count(inputs[2].shape) != 1)) {
       nn::require_shape("the zero point", inputs[2].shape, scale);
     }
+    require_no_float8_offset(inputs[2].value);
     return {inputs[0].shape};
   }
 
-  virtual bool computes_in_float32() const { return true; }
+  /// Whether it computes in float32 and saturates, for quantized values of this type.
+  virtual bool is_usual_for(DType /*type*/) const { return true; }
 
   std::optional<size_t> scale_axis(size_t rank) const {
     const auto axes = static_cast<int64_t>(rank);
@@ -120,12 +164,13 @@ class LinearMap : public PlainOp {
   std::optional<DType> output_type_;
 };
 
-/// Ties round to even, and NaN becomes the zero point.
+/// Ties round to even. NaN stays in an 8-bit float, and becomes the zero point in an integer.
 class QuantizeLinear final : public LinearMap {
  public:
   explicit QuantizeLinear(OpReader& reader)
-      : LinearMap(reader), precision_(read_type(reader, "precision").value_or(DType::Float32)) {
-    reader.ignore("saturate");  // integers always do
+      : LinearMap(reader),
+        precision_(read_type(reader, "precision").value_or(DType::Float32)),
+        saturates_(reader.flag("saturate", true)) {
     if (!is_float(precision_) || precision_ == DType::Float64) {
       fail(ErrorKind::Unsupported, "'precision' is {}, but must be float32 or a narrower float",
            name_of(precision_));
@@ -146,6 +191,7 @@ class QuantizeLinear final : public LinearMap {
   }
 
   void evaluate(Inputs inputs, Outputs outputs) const override {
+    require_no_float8_offset(inputs[2]);
     const Tensor data = inputs[0].converted(precision_).converted(DType::Float32);
     const Tensor scales = inputs[1].converted(precision_).converted(DType::Float32);
     const float* x = data.values<float>().data();
@@ -154,17 +200,20 @@ class QuantizeLinear final : public LinearMap {
       const T* zero = inputs[2] ? inputs[2].values<T>().data() : nullptr;
       T* y = outputs[0].mutable_values<T>().data();
       sharing(data.shape(), scales.shape())
-          .for_each([=, type = precision_](int64_t i, int64_t parameter) {
-            y[i] = level_of<T>(round_to(type, x[i] / scale[parameter]),
-                               zero != nullptr ? zero[parameter] : 0);
+          .for_each([=, type = precision_, saturates = saturates_](int64_t i, int64_t parameter) {
+            y[i] = element_at(round_to(type, x[i] / scale[parameter]),
+                              zero != nullptr ? zero[parameter] : T{}, saturates);
           });
     });
   }
 
-  bool computes_in_float32() const override { return precision_ == DType::Float32; }
+  bool is_usual_for(DType type) const override {
+    return precision_ == DType::Float32 && (saturates_ || !is_float8(type));
+  }
 
  private:
   DType precision_;
+  bool saturates_;
 };
 
 class DequantizeLinear final : public LinearMap {
@@ -185,6 +234,7 @@ class DequantizeLinear final : public LinearMap {
   }
 
   void evaluate(Inputs inputs, Outputs outputs) const override {
+    require_no_float8_offset(inputs[2]);
     const Tensor scales = inputs[1].converted(DType::Float32);
     const float* scale = scales.values<float>().data();
     float* y = outputs[0].mutable_values<float>().data();
@@ -192,7 +242,8 @@ class DequantizeLinear final : public LinearMap {
       const T* x = inputs[0].values<T>().data();
       const T* zero = inputs[2] ? inputs[2].values<T>().data() : nullptr;
       sharing(inputs[0].shape(), scales.shape()).for_each([&](int64_t i, int64_t parameter) {
-        const int64_t steps = int64_t{x[i]} - (zero != nullptr ? zero[parameter] : 0);
+        const bool has_offset = zero != nullptr && !is_float8(kDTypeOf<T>);
+        const auto steps = number_in(x[i]) - (has_offset ? number_in(zero[parameter]) : 0);
         y[i] = static_cast<float>(steps) * scale[parameter];
       });
     });
@@ -237,13 +288,14 @@ class DynamicQuantizeLinear final : public CompositeOp {
 
 std::optional<QuantParams> quant_params_of(const Trace& trace, const Trace::Step& step) {
   const auto* op = dynamic_cast<const LinearMap*>(step.op.get());
-  if (op == nullptr || !op->computes_in_float32()) {
+  if (op == nullptr) {
     return std::nullopt;
   }
   const DType dtype = trace.dtype(is_quantize(*op) ? step.outputs[0] : step.inputs[0]);
   const Operand& scale = trace[step.inputs[1]];
   const Operand& zero = trace[InputList<Term>(step.inputs)[2]];
-  if (!is_level_type(dtype) || !scale.value || scale.value.size() != 1 || (zero && !zero.value)) {
+  if (!is_quantized_type(dtype) || !op->is_usual_for(dtype) || !scale.value ||
+      scale.value.size() != 1 || (zero && !zero.value)) {
     return std::nullopt;
   }
   return QuantParams::of(dtype, scale.value.converted(DType::Float32).values<float>()[0],
