@@ -161,7 +161,7 @@ def test_nothing_is_built_from_made_up_ranges(model, tmp_path):
 def test_a_repair_has_the_prices_and_exclusions_of_the_command(cli, model):
     flags = ["--precision", "int8", "--min-sqnr", 45, "-o", "out.onnx"]
     report = cli("fix", model, "--input", "samples", *flags).expect(0).report
-    repair = plumb.fix(model, list(SAMPLES), precision="int8", min_sqnr=45)
+    repair = plumb.fix(model, list(SAMPLES), precision="int8", min_sqnr_db=45)
     assert [vars(price) for price in repair.prices] == report["prices"]
     assert repair.excluded_layers == report["excluded_layers"] != []
     assert repair.exclusions == report["exclusions"]

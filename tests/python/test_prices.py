@@ -244,3 +244,11 @@ def test_the_page_has_the_table_and_the_code(plumb, page):
     assert shown.texts("#price td:first-child") == ["fp32", "int8", "+ int16"]
     assert shown.texts("#price td:last-child") == ["8 ms", "2.5 ms", "2.5 ms"]
     assert shown.texts("#price code") == list(report["exclusions"].values())
+
+
+def test_a_model_in_another_format_has_prices_but_no_names_for_onnx_tools(plumb):
+    model, data = loud_between().save(plumb.folder)
+    plumb("build", model, "-o", "model.plumb").expect(0)
+    reply = plumb("fix", "model.plumb", "--input", data, "--precision", "int8", *WIDENING)
+    assert column(reply.expect(0).report, "step") == ["fp32", "int8", "+ int16"]
+    assert reply.report["exclusions"] == {}
