@@ -8,7 +8,7 @@
 #include <set>
 
 #include "diagnose/models/model_pair.h"
-#include "jobs/onnx_layer_names.h"
+#include "formats/onnx/layer_names.h"
 #include "support/text.h"
 #include "targets/targets.h"
 

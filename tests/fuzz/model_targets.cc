@@ -14,6 +14,10 @@
 #include "targets/tidl/load_network.h"
 #include "targets/tidl/options.h"
 #include "targets/tidl/settings.h"
+#include "data/npy.h"
+#include "data/npz.h"
+#include "quantize/calibration_file.h"
+#include "quantize/lower.h"
 
 namespace plumb::fuzz {
 namespace {
@@ -73,6 +77,20 @@ void read_config(const InputFiles& files) {
 void read_engine(const InputFiles& files) {
   const std::string file = sealed(files.front().content, files.back().content);
   use(read_engine_file(bytes_of(file), {}, small_limits()));
+}
+
+void read_calibration(const InputFiles& files) {
+  // The arrays come as files of their own, since the archive's checksums would stop most changes.
+  NamedTensors arrays;
+  for (const InputFile& file : std::span(files).subspan(1)) {
+    std::string name = file.name;
+    std::replace(name.begin(), name.end(), '-', '/');
+    arrays.push_back({name, read_npy(std::as_bytes(std::span(file.content)))});
+  }
+  const std::string path = files.front().path + ".npz";
+  write_npz(path, arrays);
+  const Graph model = simplify(load_model(files.front().path, {.limits = small_limits()}).graph);
+  lower(load_calibration(path, model, {}, "plumb").quantized.plan);
 }
 
 }  // namespace plumb::fuzz

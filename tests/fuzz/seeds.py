@@ -93,6 +93,20 @@ def engine_seeds(plumb):
             yield {"description": file[64 : 64 + size], "weights": file[64 + size + -size % 64 :]}
 
 
+def calibration_seeds(plumb):
+    """A model, and then each array of its calibration."""
+    net = ModelBuilder()
+    uneven = np.float32([[1, 0.01, 0], [2, -0.02, 0]])
+    hidden = net.op("Relu", net.op("MatMul", net.input("x", [1, 2]), uneven))
+    model = net.save(plumb.folder / "m.onnx", net.op("Gemm", hidden, net.weights(3, 2)))
+    np.save(plumb.folder / "x.npy", np.float32(net.random.choice([-1, 0.5, 1], (8, 1, 2))))
+    flags = ["--precision", "int8", "--input", "x.npy", "--save-calibration", "saved"]
+    plumb("check", model, *flags)
+    arrays = np.load(plumb.folder / "saved")
+    files = {name.replace("/", "-"): written(np.save, arrays[name]) for name in arrays}
+    yield {"m.onnx": model.read_bytes(), **files}
+
+
 def caffe_seeds(_plumb):
     def network(inputs, layers, blobs=(), style="float"):
         weights = caffemodel({"y": blobs}, style, v1=style == "legacy")
@@ -316,6 +330,7 @@ TARGETS = {
     "labels": label_seeds,
     "tidl": config_seeds,
     "dumps": dump_seeds,
+    "calibration": calibration_seeds,
 }
 
 

@@ -25,6 +25,7 @@ constexpr std::array kReaders = {
     Reader{"arrays", read_arrays},     Reader{"bmp", read_bmp},
     Reader{"lists", read_list, true},  Reader{"labels", read_label_file},
     Reader{"tidl", read_config, true}, Reader{"dumps", read_dump},
+ Reader{"calibration", read_calibration},
 };
 
 bool is_plain_name(const std::string& name) {

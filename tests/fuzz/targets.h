@@ -23,6 +23,7 @@ Limits small_limits();
 
 void read_model(const InputFiles& files);
 void read_engine(const InputFiles& files);
+void read_calibration(const InputFiles& files);
 void read_config(const InputFiles& files);
 void read_arrays(const InputFiles& files);
 void read_dump(const InputFiles& files);

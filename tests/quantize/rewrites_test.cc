@@ -8,7 +8,7 @@
 #include "helpers/small_images.h"
 #include "kernels/thread_pool.h"
 #include "ops/evaluate.h"
-#include "quantize/equalization.h"
+#include "quantize/layout.h"
 #include "quantize/split_concat.h"
 
 namespace plumb {
@@ -19,21 +19,6 @@ using testing::difference;
 using testing::GraphBuilder;
 using testing::input_shape;
 using testing::Noise;
-
-TEST(Equalization, ChangesWeightsButNotResults) {
-  GraphBuilder net;
-  const ValueId first = conv(net, net.input("x", input_shape()));
-  const Graph graph =
-      net.finish({conv(net, net.op("Clip", {first, net.scalar(0), net.scalar(6)}))});
-  ThreadPool pool(1);
-  const Noise samples;
-  Workspace workspace(graph, samples, pool);
-  const Scheme scheme{.per_channel = false};
-  const Graph equalized = equalize(*calibrate(graph, scheme, workspace), scheme).value_or(graph);
-  EXPECT_NE(equalized.constant(equalized.node(0).inputs[1]).to_doubles(),
-            graph.constant(graph.node(0).inputs[1]).to_doubles());
-  EXPECT_LT(difference(graph, equalized), 1e-5);
-}
 
 TEST(SplitConcat, ComputesTheSameWithoutIt) {
   GraphBuilder net;
@@ -58,12 +43,12 @@ TEST(Layout, RoundsOnlyWhatLiesBetweenLayers) {
   const ValueId rectified = net.op("Relu", {sums});
   const ValueId last = conv(net, rectified);
   const Graph graph = net.finish({net.op("Softmax", {last})});
-  const Layout layout = find_layout(graph, false);
+  const Layout layout = find_layout(graph, {});
   EXPECT_NE(layout.tensor_of[x], kNone);
   EXPECT_EQ(layout.tensor_of[sums], kNone);
   EXPECT_NE(layout.tensor_of[rectified], kNone);
   EXPECT_EQ(layout.tensor_of[last], kNone);
-  EXPECT_NE(find_layout(graph, true).tensor_of[last], kNone);
+  EXPECT_NE(find_layout(graph, {.quantize_all = true}).tensor_of[last], kNone);
 }
 
 }  // namespace

@@ -118,10 +118,11 @@ class Fold {
   Fold(const Graph& graph, NodeId conv, const ImageOptions& pictures)
       : graph_(graph),
         conv_(conv),
-        filters_(graph, graph.node(conv)),
-        map_(filters_.input_count()),
+        weights_(graph.weights(graph.node(conv))),
+        groups_(static_cast<size_t>(graph.node(conv).op->attribute<int64_t>("group", 1))),
+        map_(groups_ * static_cast<size_t>(weights_.shape()[1])),
         start_(graph.node(conv).inputs.front()) {
-    const size_t channels = filters_.input_count();
+    const size_t channels = map_.scale.size();
     while (const NodeMatch before = NodeMatch::fusable_producer(graph, start_)) {
       const Node& node = *before;
       const ValueId input = normalized_input(graph, node, channels);
@@ -146,24 +147,29 @@ class Fold {
     const double farthest =
         *std::max_element(map_.shift.begin(), map_.shift.end(),
                           [](double a, double b) { return std::abs(a) < std::abs(b); });
-    if (farthest == 0 || !pads(graph_.node(conv_), filters_.weights())) {
+    if (farthest == 0 || !pads(graph_.node(conv_), weights_)) {
       return std::nullopt;
     }
     return BorderFold{graph_.node(conv_).name, names_, reads_input_, farthest};
   }
 
   void make(Rewrite& rewrite) && {
-    std::vector<double> bias = filters_.bias() ? filters_.bias().to_doubles()
-                                               : std::vector<double>(filters_.output_count());
-    filters_.for_each([&](size_t output, size_t input, std::span<const float> taps) {
-      for (const float tap : taps) {
-        bias[output] += tap * map_.shift[input];
-      }
-    });
-    filters_.scale_inputs(map_.scale);
     Node conv = graph_.node(conv_);
+    const auto outputs = static_cast<size_t>(weights_.shape()[0]);
+    const size_t per_group = map_.scale.size() / groups_;
+    const size_t taps = static_cast<size_t>(weights_.size()) / outputs / per_group;
+    const Tensor& own_bias = graph_.constant(conv.input(2));
+    std::vector<double> bias = own_bias ? own_bias.to_doubles() : std::vector<double>(outputs);
+    Tensor folded = weights_.clone();
+    const std::span<float> values = folded.mutable_values<float>();
+    for (size_t i = 0; i < values.size(); ++i) {
+      const size_t output = i / taps / per_group;
+      const size_t input = output / (outputs / groups_) * per_group + i / taps % per_group;
+      bias[output] += values[i] * map_.shift[input];
+      values[i] = static_cast<float>(values[i] * map_.scale[input]);
+    }
     conv.inputs = {of_pixels_ ? add_pixels(rewrite, *of_pixels_) : start_,
-                   rewrite.add_constant(conv.name + "_folded_weights", filters_.weights()),
+                   rewrite.add_constant(conv.name + "_folded_weights", folded),
                    rewrite.add_constant(conv.name + "_folded_bias", floats(bias))};
     rewrite.replace({conv_}, {std::move(conv)});
   }
@@ -190,7 +196,8 @@ class Fold {
 
   const Graph& graph_;
   NodeId conv_;
-  Filters filters_;
+  Tensor weights_;
+  size_t groups_;
   Affine map_;
   ValueId start_;
   std::vector<std::string> names_;

@@ -1,4 +1,4 @@
-#include "jobs/onnx_layer_names.h"
+#include "formats/onnx/layer_names.h"
 
 #include <algorithm>
 #include <array>
