@@ -66,8 +66,8 @@ void parse_type(std::string_view text, NpyHeader& header) {
   }
   if (code == "V1" || code == "f1") {
     fail(ErrorKind::Unsupported,
-         "it holds 8-bit floats or 4-bit integers, but NumPy does not record which; save "
-         "x.astype(numpy.float32), which is converted back exactly");
+         "it holds 8-bit floats or 4-bit integers, but NumPy does not record which; save the "
+         "floats as float32, and the integers as int8");
   }
   if (code.starts_with('O')) {
     fail(ErrorKind::Unsupported,

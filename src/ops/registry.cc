@@ -92,6 +92,13 @@ void check_arity(const Op& op, InputTypes inputs) {
 
 std::vector<DType> checked_output_types(const Op& op, InputTypes inputs) {
   check_arity(op, inputs);
+  // Layers take integers of any width, and would compute on these and wrap or round the sums.
+  if (const auto low = std::find_if(inputs.begin(), inputs.end(), is_low_bit);
+      low != inputs.end() && op.traits().layer) {
+    fail(ErrorKind::Malformed,
+         "input {} is {}, but must be a wider number type; cast it first, or dequantize it",
+         low - inputs.begin() + 1, name_of(*low));
+  }
   std::vector<DType> types = op.output_types(inputs);
   if (types.size() < op.output_count()) {
     fail(ErrorKind::Malformed, "it has {} outputs, but computes {}", op.output_count(),

@@ -1,11 +1,14 @@
 """`plumb check` and `fix` on models that arrive with 8-bit floats or 4-bit weights."""
 
+import sys
+
 import ml_dtypes
 import numpy as np
 import onnx
+import onnxruntime
 import pytest
 from faults import noise
-from models import ModelBuilder, run_onnxruntime, sqnr_db
+from models import ModelBuilder, run_onnxruntime, sqnr_db, value_info
 
 E4M3, INT4 = ml_dtypes.float8_e4m3fn, ml_dtypes.int4
 WIDTH = 64
@@ -33,19 +36,21 @@ def rounded_weights(net, weights, dtype, scales):
 
 
 def save_network(path, weights=None, scales="channel", tensors=None, reach=None, gains=1):
-    """Three layers. The second one's channels have `gains`, and its input's range is `reach`."""
+    """Three layers. `scales`, `gains` and `reach`, its input's range, are those of the second."""
     net = ModelBuilder(21)
     x = net.input("x", [8, WIDTH])
     for name in LAYERS:
         matrix = net.random.normal(0, 0.1, (WIDTH, WIDTH)) + np.eye(WIDTH) * 0.3
-        matrix *= {"first": 1, "second": gains, "third": 1}[name]
+        # The last layer ignores the first channel, which may be too loud to be exact.
+        matrix *= {"first": 1, "second": gains, "third": np.arange(WIDTH)[:, None] > 0}[name]
         matrix = matrix.astype(np.float32)
         if tensors:
-            peak = reach if reach and name == "second" else 6
+            peak = {"first": 3, "second": reach or 1, "third": 1}[name]
             scale, zero = np.float32(peak / largest(tensors)), np.zeros((), tensors)
             levels = net.op("QuantizeLinear", x, scale, zero, name=f"{name}_levels")
             x = net.op("DequantizeLinear", levels, scale, zero, name=f"{name}_input")
-        factor = rounded_weights(net, matrix, weights, scales) if weights else matrix
+        sharing = scales if name == "second" else "block"
+        factor = rounded_weights(net, matrix, weights, sharing) if weights else matrix
         x = net.op("Tanh", net.op("MatMul", x, factor, name=name), name=f"{name}_tanh")
     return net.save(path, x)
 
@@ -71,6 +76,7 @@ SOUND = {
     "fp8": ({"weights": E4M3, "tensors": E4M3}, 8),
     "int4": ({"weights": INT4, "scales": "block"}, 4),
 }
+ON_ONNXRUNTIME = ("--on", "onnxruntime", "--python", sys.executable)
 JUDGE = ("--judge", "third_tanh=tensor")
 
 
@@ -90,7 +96,7 @@ def test_a_sound_model_passes_and_is_ranked(plumb, precision):
 @pytest.mark.parametrize("precision", SOUND)
 def test_a_sound_model_passes_on_onnxruntime(plumb, precision):
     prepare(plumb, **SOUND[precision][0])
-    plumb("check", "q.onnx", *DATA, *JUDGE, "--on", "onnxruntime", "--layers").expect(0)
+    plumb("check", "q.onnx", *DATA, *JUDGE, *ON_ONNXRUNTIME, "--layers").expect(0)
 
 
 LOUD = np.where(np.arange(WIDTH) == 0, 30, 1)
@@ -120,3 +126,41 @@ def test_a_wide_range_is_not_blamed_for_a_floats_few_bits(plumb):
     reply = plumb("check", "q.onnx", *DATA, *JUDGE, "--min-sqnr", 40)
     reply.expect(1, "float8e4m3fn keeps 4 significant bits")
     assert {cause for cause, _ in reply.causes} == {"precision-loss"}
+
+
+def test_a_repair_keeps_the_relu_that_onnxruntime_drops(plumb):
+    """In 1.32, its optimizer removes a Relu before a QuantizeLinear to 8-bit floats."""
+    (sample,) = noise((8, WIDTH), 1.0, count=1)
+    np.savez(plumb.folder / "sample.npz", **sample)
+    for name in ("float.onnx", "q.onnx"):
+        net = ModelBuilder(21)
+        x = net.op("Relu", net.op("MatMul", net.input("x", [8, WIDTH]), net.weights(WIDTH, WIDTH)))
+        if name == "q.onnx":
+            zero = np.zeros((), E4M3)
+            x = net.op("DequantizeLinear", net.op("QuantizeLinear", x, 0.1, zero), 0.1, zero)
+        net.save(plumb.folder / name, net.op("MatMul", x, net.weights(WIDTH, WIDTH), name="y"))
+    flags = ("--input", "sample.npz", "--reference", "float.onnx", *ON_ONNXRUNTIME)
+    plumb("fix", "q.onnx", *flags, "-o", "fixed.onnx").expect(0)
+    (optimized,) = onnxruntime.InferenceSession(plumb.folder / "fixed.onnx").run(None, sample)
+    assert 25 < sqnr_db(run_onnxruntime(plumb.folder / "float.onnx", sample)["y"], optimized) < 40
+
+
+@pytest.mark.parametrize("dtype", [E4M3, INT4])
+def test_a_low_bit_output_is_judged_as_the_reals_that_it_stands_for(plumb, dtype):
+    samples = prepare(plumb)
+    model = onnx.load(plumb.folder / "q.onnx")
+    scale = np.float32(1 / largest(dtype))
+    net = ModelBuilder(21)
+    net.op("QuantizeLinear", "reals", net.constant(scale, "s"), net.constant(dtype(0), "z"))
+    model.graph.node[-1].output[0], net.nodes[0].output[0] = "reals", "third_tanh"
+    model.graph.node.extend(net.nodes)
+    model.graph.initializer.extend(net.initializers)
+    model.graph.output[0].CopyFrom(value_info("third_tanh", dtype, [8, WIDTH]))
+    onnx.save(model, plumb.folder / "q.onnx")
+    ratios = []
+    for sample in samples:
+        reals = run_onnxruntime(plumb.folder / "float.onnx", sample)["third_tanh"]
+        levels = np.round(reals / scale) if dtype == INT4 else reals / scale
+        ratios.append(sqnr_db(reals, levels.astype(dtype).astype(np.float32) * scale))
+    report = plumb("check", "q.onnx", *DATA, *JUDGE).expect(0).report
+    assert report["sqnr_db"] == pytest.approx(np.median(ratios), abs=0.3)

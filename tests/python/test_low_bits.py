@@ -151,11 +151,12 @@ def test_an_offset_for_8_bit_floats_is_refused(plumb, path):
 
 
 @pytest.mark.parametrize("dtype", [E4M3, INT4])
-def test_arithmetic_on_low_bits_is_refused(plumb, path, dtype):
+@pytest.mark.parametrize("operator", ["Add", "MatMul"])
+def test_arithmetic_on_low_bits_is_refused(plumb, path, dtype, operator):
     net = ModelBuilder(21)
     x = net.input("x", [4], dtype)
-    net.save(path, net.op("Add", x, x))
-    plumb("bench", path).expect(2, "Add_0", "cast it first")
+    net.save(path, net.op(operator, x, x))
+    plumb("bench", path).expect(2, f"{operator}_0", "cast it first")
 
 
 def stored_model(dtype, count, storage):

@@ -3,6 +3,7 @@
 import re
 
 import numpy as np
+import onnx
 import openvino as ov
 import pytest
 from exports import assert_same_outputs, converted, operators_of, run_onnxruntime
@@ -184,3 +185,12 @@ def test_weights_may_lie_elsewhere(plumb, path):
     path.with_suffix(".bin").rename(path.with_name("other.bin"))
     plumb("build", path, "-o", "m.plumb").expect(2, "model.bin", "--weights")
     assert_same_outputs(plumb.run(path, inputs, "--weights", "other.bin"), expected)
+
+
+@pytest.mark.parametrize(
+    ("name", "stored"), [("int4", "INT4"), ("uint4", "UINT4"), ("f8e4m3", "FLOAT8E4M3FN")]
+)
+def test_compressed_weights_keep_their_type(plumb, path, name, stored):
+    ov.save_model(case_model(f"compressed-{name}"), path, compress_to_fp16=False)
+    largest = max(converted(plumb, path).graph.initializer, key=lambda each: np.prod(each.dims))
+    assert largest.data_type == getattr(onnx.TensorProto, stored)

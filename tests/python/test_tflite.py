@@ -131,6 +131,8 @@ def test_weights_may_have_four_bits(plumb, path):
     net.store(weights, levels[::2] | levels[1::2] << 4)
     net.save(path, net.op("FULLY_CONNECTED", x, weights, net.bias(noise(6), x, weights), scale=0.1))
     assert_agrees(plumb, path, net.random_inputs(), levels=1)
+    stored = converted(plumb, path).graph.initializer
+    assert [len(each.raw_data) for each in stored if len(each.dims) == 2] == [24]
 
 
 def hybrid(kind, shape, axis, settings):

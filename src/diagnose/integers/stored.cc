@@ -107,9 +107,12 @@ QuantParams stored_weight_params(float peak, DType type) {
   if (is_float8(type)) {
     return float8_reaching(peak, type);
   }
-  const QuantParams params =
-      weight_params(peak, std::min(bits_of(type), NumberFormat::kMostBits), {});
-  return is_4_bit(type) ? QuantParams::of(DType::Int4, params.scale) : params;
+  QuantParams params = weight_params(peak, std::min(bits_of(type), NumberFormat::kMostBits), {});
+  if (is_4_bit(type)) {
+    params.type = DType::Int4;
+    params.least = -params.most;  // One level more would overstate the weights by a seventh.
+  }
+  return params;
 }
 
 /// Parameters of the width and kind of `type` that cover an extent.

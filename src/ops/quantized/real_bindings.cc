@@ -11,7 +11,7 @@ namespace {
 std::optional<QuantParams> params_of_node(const Graph& graph, const Node& node, DType type) {
   const Tensor& scale = graph.constant(node.input(1));
   const Tensor zero = node.input(2) == kNone ? Tensor::scalar(0) : graph.constant(node.input(2));
-  if (!is_level_type(type) || scale.size() != 1 || zero.size() != 1) {
+  if (!is_quantized_type(type) || scale.size() != 1 || zero.size() != 1) {
     return std::nullopt;
   }
   return QuantParams::of(type, static_cast<float>(scale.to_double()),
@@ -30,6 +30,9 @@ std::optional<QuantParams> binding_params(const Graph& graph, ValueId id) {
   if (const NodeId writer = graph.producer(id); writer != kNone) {
     const bool is_quantized = graph.is_output(id) && is_quantize(*graph.node(writer).op);
     return is_quantized ? params_of_node(graph, graph.node(writer), type) : std::nullopt;
+  }
+  if (is_float8(type)) {
+    return std::nullopt;  // Files hold its own values as floats, which must not be taken for reals.
   }
   std::optional<QuantParams> shared;
   for (const NodeId reader : graph.consumers(id)) {
