@@ -147,8 +147,9 @@ def test_a_repair_keeps_the_relu_that_onnxruntime_drops(plumb):
 
 @pytest.mark.parametrize("dtype", [E4M3, INT4])
 def test_a_low_bit_output_is_judged_as_the_reals_that_it_stands_for(plumb, dtype):
-    samples = prepare(plumb)
+    samples = prepare(plumb, weights=E4M3)
     model = onnx.load(plumb.folder / "q.onnx")
+    onnx.save(model, plumb.folder / "reals.onnx")
     scale = np.float32(1 / largest(dtype))
     net = ModelBuilder(21)
     net.op("QuantizeLinear", "reals", net.constant(scale, "s"), net.constant(dtype(0), "z"))
@@ -159,8 +160,9 @@ def test_a_low_bit_output_is_judged_as_the_reals_that_it_stands_for(plumb, dtype
     onnx.save(model, plumb.folder / "q.onnx")
     ratios = []
     for sample in samples:
-        reals = run_onnxruntime(plumb.folder / "float.onnx", sample)["third_tanh"]
+        expected = run_onnxruntime(plumb.folder / "float.onnx", sample)["third_tanh"]
+        reals = run_onnxruntime(plumb.folder / "reals.onnx", sample)["third_tanh"]
         levels = np.round(reals / scale) if dtype == INT4 else reals / scale
-        ratios.append(sqnr_db(reals, levels.astype(dtype).astype(np.float32) * scale))
+        ratios.append(sqnr_db(expected, levels.astype(dtype).astype(np.float32) * scale))
     report = plumb("check", "q.onnx", *DATA, *JUDGE).expect(0).report
     assert report["sqnr_db"] == pytest.approx(np.median(ratios), abs=0.3)
