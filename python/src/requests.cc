@@ -20,7 +20,7 @@ constexpr auto kPrecisions = std::to_array<Choice<Precision>>({{"fp32", Precisio
                                                                {"int8", Precision::Int8},
                                                                {"int12", Precision::Int12},
                                                                {"int16", Precision::Int16},
-{"fp8", Precision::Fp8}});
+                                                               {"fp8", Precision::Fp8}});
 constexpr auto kCalibrations =
     std::to_array<Choice<Calibration>>({{"minmax", Calibration::MinMax},
                                         {"percentile", Calibration::Percentile},

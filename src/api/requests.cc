@@ -52,8 +52,8 @@ void add_quantizer(jobs::Request& request, const v1::QuantizerOptions& given) {
                        .power_of_two = given.power_of_two ? std::optional(true) : std::nullopt,
                        .tuning = given.tuning,
                        .quantize_all = given.quantize_all,
-.block_size = given.block_size,
-.quantize_embeddings = given.quantize_embeddings};
+                       .block_size = given.block_size,
+                       .quantize_embeddings = given.quantize_embeddings};
   request.save_calibration = given.save_calibration;
   request.load_calibration = given.load_calibration;
   if (given.calibration) {

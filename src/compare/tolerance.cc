@@ -38,11 +38,6 @@ double default_pass_mark(const NumberFormat& format) {
   if (format.type == DType::Float32) {
     return 60;
   }
-  // Sound classifiers in these formats give 15 to 20 dB, and at 12 dB about 85% of their answers
-  // survive, which is the least that passes.
-  if (format.is_float8() || format.bits <= NumberFormat::kFewestBits) {
-    return 12;
-  }
   const int significant_bits =
       format.is_quantized() ? format.bits : format_of(format.type).precision_bits;
   return significant_bits > 8 ? 30 : 15;

@@ -7,9 +7,9 @@
 #include <unordered_set>
 
 #include "data/sample_subset.h"
+#include "jobs/writing.h"
 #include "precision/arithmetic.h"
 #include "quantize/lower.h"
-#include "jobs/writing.h"
 
 namespace plumb::jobs {
 namespace {
@@ -78,7 +78,8 @@ void require_own_calibration(const Scheme& scheme, std::string_view option) {
   if (scheme.is_prescribed) {
     fail(ErrorKind::Usage,
          "<<{}>> is for plumb's own calibration, and here the device's settings prescribe another; "
-         "leave it out", option);
+         "leave it out",
+         option);
   }
 }
 
@@ -107,8 +108,9 @@ Calibrator::Calibrator(Job& job)
       loaded_(load_if_asked(job)),
       also_judges_(loaded_ ? loaded_->data.fingerprint == fingerprint_of(given_)
                            : has_one_data_set(job.request())),
-      scheme_(scheme_of(job, also_judges_ && (loaded_ ? loaded_->data.holds_out
-                                                      : given_.size() >= kSamplesToHoldOutOfCalibration))),
+      scheme_(scheme_of(
+          job, also_judges_ && (loaded_ ? loaded_->data.holds_out
+                                        : given_.size() >= kSamplesToHoldOutOfCalibration))),
       subset_(calibrating_subset(job, scheme_, given_)),
       workspace_(job.model().graph, subset_ ? *subset_ : given_, job.pool(),
                  job.request().listener.progress, job.request().judging) {}

@@ -9,8 +9,9 @@
 namespace plumb::jobs {
 
 /// Quantizes the job's model on its calibration data. If the same data is used for the check, and
-/// there is enough of it, every fourth sample is held out of calibration. A saved calibration takes the place
-/// of all that; the workspace then has the job's other samples, for a repair to recalibrate on.
+/// there is enough of it, every fourth sample is held out of calibration. A saved calibration takes
+/// the place of all that; the workspace then has the job's other samples, for a repair to
+/// recalibrate on.
 class Calibrator {
  public:
   explicit Calibrator(Job& job);

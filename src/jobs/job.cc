@@ -41,18 +41,11 @@ Job::Job(const std::string& command, const Request& asked)
 /// samples, are registered as they are found.
 void Job::guard_files() const {
   const Request& asked = given_;
-  std::vector<std::string> read = {asked.model.path,
-                                   asked.model.weights,
-                                   asked.reference ? asked.reference->path : "",
-                                   asked.scoring.labels,
-                                   asked.scoring.classes,
-                                   asked.target_options,
- asked.load_calibration,
-                                   asked.traces,
-                                   asked.dumps.layer_info,
-                                   asked.diff.expected,
-                                   asked.diff.actual,
-                                   asked.runtime.python.value_or("")};
+  std::vector<std::string> read = {
+      asked.model.path,       asked.model.weights,   asked.reference ? asked.reference->path : "",
+      asked.scoring.labels,   asked.scoring.classes, asked.target_options,
+      asked.load_calibration, asked.traces,          asked.dumps.layer_info,
+      asked.diff.expected,    asked.diff.actual,     asked.runtime.python.value_or("")};
   for (const DataSource* data : {&asked.data, &asked.calibration}) {
     for (const std::string& word : data->paths) {
       read.push_back(path_of_input(word));
@@ -68,7 +61,7 @@ void Job::guard_files() const {
   const OutputRequest& output = asked.output;
   for (const auto& [path, option] : {std::pair(&output.path, "<<o>>"),
                                      {&output.listing, "<<csv>>"},
-{&asked.save_calibration, "<<save-calibration>>"},
+                                     {&asked.save_calibration, "<<save-calibration>>"},
                                      {&output.calibration_cache, "<<calibration-cache>>"}}) {
     if (!path->empty()) {
       asked.guard->will_write(*path, option);

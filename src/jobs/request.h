@@ -109,7 +109,7 @@ struct Request {
 
   PrecisionRequest precision;
   QuantizerRequest quantizer;
-  DataSource calibration;      ///< It and `data` each default to the other.
+  DataSource calibration;        ///< It and `data` each default to the other.
   std::string load_calibration;  ///< A file that takes the place of calibration data.
   std::string save_calibration;
   std::string target;          ///< The name of the runtime or toolchain that will load the model.

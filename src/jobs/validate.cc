@@ -105,10 +105,10 @@ Options quantizer_options(const Request& request) {
           {"activation-bits", asked.activation_bits.has_value()},
           {"no-tuning", !asked.tuning},
           {"quantize-all", asked.quantize_all},
-{"block-size", asked.block_size.has_value()},
-{"quantize-embeddings", asked.quantize_embeddings},
-{"load-calibration", !request.load_calibration.empty()},
-{"save-calibration", !request.save_calibration.empty()}};
+          {"block-size", asked.block_size.has_value()},
+          {"quantize-embeddings", asked.quantize_embeddings},
+          {"load-calibration", !request.load_calibration.empty()},
+          {"save-calibration", !request.save_calibration.empty()}};
 }
 
 bool has_rule(const PrecisionRequest& precision, bool (NumberFormat::*test)() const) {
@@ -128,10 +128,11 @@ void require_sound_quantizer(const Request& request) {
   refuse({{"block-size", asked.block_size && asked.per_channel == false}},
          "contradicts <<weight-scales per-tensor>>; drop one of them");
   if (!request.load_calibration.empty()) {
-    refuse({{"calibrate", request.calibration.is_given()},
-            {"save-calibration", !request.save_calibration.empty()}},
-           "does not go with <<load-calibration>>, which takes the place of calibrating; samples to "
-           "check on are given with <<input>>");
+    refuse(
+        {{"calibrate", request.calibration.is_given()},
+         {"save-calibration", !request.save_calibration.empty()}},
+        "does not go with <<load-calibration>>, which takes the place of calibrating; samples to "
+        "check on are given with <<input>>");
   }
 }
 
@@ -170,7 +171,8 @@ void require_sound_precision(const Request& request) {
           {"for " + request.target, !target.has_floats && precision.format}},
          kWhy);
   refuse({{"layer-precision", has_rule(precision, &NumberFormat::is_quantized)}},
-         "names a quantized format, which needs <<precision int8>>, int12, int16 or fp8; a first rule for * can "
+         "names a quantized format, which needs <<precision int8>>, int12, int16 or fp8; a first "
+         "rule for * can "
          "then make the other layers fp16");
 }
 

@@ -11,9 +11,9 @@
 #include "jobs/loading.h"
 #include "passes/raise_opset.h"
 #include "precision/quantized.h"
+#include "quantize/lower.h"
 #include "support/files.h"
 #include "support/text.h"
-#include "quantize/lower.h"
 
 namespace plumb::jobs {
 namespace {

@@ -74,7 +74,7 @@ class ChannelWalk {
 void add_tail(float extreme, float mean, Histogram::Spreader& spreader) {
   constexpr int kPieces = 8;
   const float excess = static_cast<float>(kTailShare) * (extreme - (mean / extreme > 0 ? mean : 0));
-  double count = kTailCount * (1 - std::exp(-1)) * (getenv("TAIL") ? atof(getenv("TAIL")) : 1);
+  double count = kTailCount * (1 - std::exp(-1));
   for (int piece = 0; piece < kPieces && extreme != 0; ++piece, count *= std::exp(-1)) {
     const float inner = extreme + static_cast<float>(piece) * excess;
     spreader.add({inner, inner + excess, count});
@@ -124,8 +124,9 @@ void ChannelHistograms::add(const Tensor& values, size_t axis, size_t first, siz
   const ChannelWalk walk(values.shape(), axis);
   counts_.resize(walk.channels() * 2 * kCoarseBins);
   if (lowest_key_ == 0 && peak > 0) {
-    lowest_key_ = std::max(std::bit_cast<uint32_t>(peak) >> kCoarseShift, kCoarseBinsBelowPeak + 1) -
-                  kCoarseBinsBelowPeak;
+    lowest_key_ =
+        std::max(std::bit_cast<uint32_t>(peak) >> kCoarseShift, kCoarseBinsBelowPeak + 1) -
+        kCoarseBinsBelowPeak;
   }
   const float* x = values.values<float>().data();
   const auto weight = static_cast<float>(stride);
@@ -161,7 +162,10 @@ Histogram ChannelHistograms::scaled(std::span<const float> factors,
         spreader.add({factor * std::min(edge(bin), outer), factor * outer, count});
       }
     }
-    add_tail(factor * reach, factor * static_cast<float>(side % 2 == 0 ? extremes.mean(channel) : -extremes.mean(channel)), spreader);
+    add_tail(factor * reach,
+             factor * static_cast<float>(side % 2 == 0 ? extremes.mean(channel)
+                                                       : -extremes.mean(channel)),
+             spreader);
   }
   return spreader.finish();
 }

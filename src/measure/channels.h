@@ -36,10 +36,10 @@ class ChannelStatistics {
   double count_ = 0;
 };
 
-/// Other data will pass the extreme that a channel was seen to reach. As much data again is taken to
-/// hold `kTailCount` such values, whose excess is exponential, with a mean of `kTailShare` of the
-/// extreme.
-inline constexpr double kTailCount = 2;
+/// Other data will pass the extreme that a channel was seen to reach. As much data again is taken
+/// to hold `kTailCount` such values, whose excess is exponential, with a mean of `kTailShare` of
+/// the extreme.
+inline constexpr double kTailCount = 4;
 inline constexpr double kTailShare = 0.2;
 
 /// A coarse histogram of each channel. From these, the tensor's histogram can be worked out for any

@@ -53,7 +53,8 @@ void Histogram::add(std::span<const float> values, size_t first, size_t stride) 
     const uint32_t magnitude = std::bit_cast<uint32_t>(values[i]) & 0x7FFFFFFFU;
     // No branch, since after a ReLU it could not be predicted.
     const bool counts = magnitude - 1 < kInfinityBits - 1;
-    counts_[place_of_bin(values[i])] += static_cast<double>(static_cast<int64_t>(counts ? stride : 0));
+    counts_[place_of_bin(values[i])] +=
+        static_cast<double>(static_cast<int64_t>(counts ? stride : 0));
   }
 }
 

@@ -5,7 +5,6 @@
 #include "quantize/balancing.h"
 #include "quantize/bias_correction.h"
 #include "quantize/compensation.h"
-#include "quantize/knob.h"
 
 namespace plumb {
 namespace {
@@ -33,9 +32,11 @@ std::vector<bool> find_outer_layers(const Graph& graph, const Layout& layout) {
   std::vector<bool> follows(graph.values().size());
   std::vector<bool> leads(graph.values().size());
   const auto any = [](const ValueIds& ids, const std::vector<bool>& marks) {
-    return std::any_of(ids.begin(), ids.end(), [&](ValueId id) { return id != kNone && marks[id]; });
+    return std::any_of(ids.begin(), ids.end(),
+                       [&](ValueId id) { return id != kNone && marks[id]; });
   };
-  const auto spread = [&](const Node& node, const ValueIds& from, const ValueIds& to, std::vector<bool>& marks) {
+  const auto spread = [&](const Node& node, const ValueIds& from, const ValueIds& to,
+                          std::vector<bool>& marks) {
     for (const ValueId id : graph.weights(node) || any(from, marks) ? to : ValueIds()) {
       if (id != kNone) {
         marks[id] = true;
@@ -51,11 +52,14 @@ std::vector<bool> find_outer_layers(const Graph& graph, const Layout& layout) {
   std::vector<bool> is_outer;
   for (const WeightedLayer& layer : layout.layers) {
     const Node& node = graph.node(layer.node);
-    is_outer.push_back(!layer.is_table && (!any(node.inputs, follows) || !any(node.outputs, leads)));
+    is_outer.push_back(!layer.is_table &&
+                       (!any(node.inputs, follows) || !any(node.outputs, leads)));
   }
   return is_outer;
 }
 
+/// The weights are compensated while the other adjustments are tried, since the errors of the
+/// nearest levels would drown what those gain. Whether that helps is measured after them.
 class Adjuster {
  public:
   Adjuster(std::shared_ptr<CalibratedGraph> source, const std::vector<ChannelGroup>& groups,
@@ -65,21 +69,20 @@ class Adjuster {
         profiles_(profiles),
         scheme_(scheme),
         workspace_(workspace),
-        tuner_(make_integer_plan(source_, scheme), workspace, macs),
-        edits_{.factors = GroupFactors(groups.size())} {}
+        edits_{.factors = GroupFactors(groups.size())},
+        tuner_(compensated(make_integer_plan(source_, scheme), edits_.factors), workspace, macs) {}
 
   Tuned run() && {
-    if (knob("V", 0) > 0) fprintf(stderr, "start cpu %.1f\n", double(clock()) / CLOCKS_PER_SEC);
     tame();
-    if (!scheme_.keeps_tensors && knob("BAL", 1) > 0) {
+    if (!scheme_.keeps_tensors) {
       balance();
     }
     widen_outer_layers();
-    if (knob("GPTQ", 1) > 0) compensate();
-    if (scheme_.may_change_calibration && !scheme_.is_float8 && knob("UNCLIP", 1) > 0) {
+    confirm_compensation();
+    if (scheme_.may_change_calibration && !scheme_.is_float8) {
       stop_clipping();
     }
-    if (knob("BIAS", 1) > 0) correct();
+    correct();
     return {tuner_.plan(), tuner_.steps(), std::move(edits_)};
   }
 
@@ -100,16 +103,24 @@ class Adjuster {
     tuner_.attempt({std::move(name), indices.size(), plan_with, least_gain_db});
   }
 
+  /// Tries the choices that `other` has for those layers' weights.
+  void attempt_weights(std::string name, const IntegerPlan& other,
+                       const std::vector<size_t>& layers, std::optional<double> least_gain_db) {
+    attempt_each(std::move(name), layers, least_gain_db,
+                 [&](IntegerPlan& plan, size_t i) { plan.weights[i] = other.weights[i]; });
+  }
+
   void tame() {
     std::optional<Taming> taming = tame_dead_channels(*source_, groups_, profiles_);
     if (!taming) {
       return;
     }
-    const std::shared_ptr<CalibratedGraph> tamed = with_weights(
-        {with_taming(source_->graph, source_->layout, groups_, *taming), source_->layout, source_->statistics},
-        source_.get());
+    const std::shared_ptr<CalibratedGraph> tamed =
+        with_weights({with_taming(source_->graph, source_->layout, groups_, *taming),
+                      source_->layout, source_->statistics},
+                     source_.get());
     const auto plan_with = [&](const std::vector<bool>& /*is_made*/) {
-      return make_integer_plan(tamed, scheme_);
+      return compensated(make_integer_plan(tamed, scheme_), edits_.factors);
     };
     // It changes what the float model would give if those channels woke, so it must earn its place.
     if (tuner_.attempt({"taming dead channels", 1, plan_with, 0}).front()) {
@@ -122,7 +133,8 @@ class Adjuster {
     std::vector<TensorStatistics> statistics = source_->statistics;
     for (size_t i = 0; i < groups_.size(); ++i) {
       for (const ChannelGroup::Member& member : groups_[i].members) {
-        if (const ChannelProfile* profile = factors[i].empty() ? nullptr : profiles_.channels(member.value)) {
+        if (const ChannelProfile* profile =
+                factors[i].empty() ? nullptr : profiles_.channels(member.value)) {
           TensorStatistics& own = statistics[source_->layout.tensor_of[member.value]];
           own = profile->scaled(own, member.pick(factors[i]));
         }
@@ -151,11 +163,11 @@ class Adjuster {
         CalibratedGraph scaled = scaler.scale(factors);
         scaled.statistics = statistics_with(factors);
         latest = with_weights(std::move(scaled), latest.get());
-        return make_integer_plan(latest, scheme_);
+        return compensated(make_integer_plan(latest, scheme_), factors);
       };
-      edits_.factors = factors_with(tuner_.attempt(
-          {adds_nodes ? "balancing with added nodes" : "balancing", indices.size(), plan_with,
-           adds_nodes ? std::optional(knob("WB", kWorthwhileDb)) : std::nullopt}));
+      edits_.factors = factors_with(
+          tuner_.attempt({adds_nodes ? "balancing with added nodes" : "balancing", indices.size(),
+                          plan_with, adds_nodes ? std::optional(kWorthwhileDb) : std::nullopt}));
     }
   }
 
@@ -171,33 +183,48 @@ class Adjuster {
     }
     const std::vector<size_t> indices = indices_where(is_outer.size(), [&](size_t i) {
       const WeightChoice& choice = plan.weights[i];
-      const bool fits = is_outer[i] && !choice.is_pinned && choice.format.bits < 7 && size(i) <= room;
+      const bool fits =
+          is_outer[i] && !choice.is_pinned && choice.format.bits < 7 && size(i) <= room;
       room -= fits ? size(i) : 0;
       return fits;
     });
-    attempt_each("8 bits for the first and last layers", indices, kWorthwhileDb,
-                 [](IntegerPlan& changed, size_t i) { changed.set_weights(i, NumberFormat::integer(8)); });
+    IntegerPlan all = plan;
+    for (const size_t i : indices) {
+      all.set_weights(i, NumberFormat::integer(8));
+    }
+    all = indices.empty() ? all : compensated(all, edits_.factors);
+    attempt_weights("8 bits for the first and last layers", all, indices, kWorthwhileDb);
   }
 
-  void compensate() {
-    std::vector<std::vector<float>> factors(source_->layout.layers.size());
+  IntegerPlan compensated(IntegerPlan plan, const GroupFactors& factors) {
+    std::vector<std::vector<float>> by_layer(plan.weights.size());
     for (size_t i = 0; i < groups_.size(); ++i) {
       for (const auto& [layer, member] : groups_[i].readers) {
-        if (!edits_.factors[i].empty()) {
-          factors[layer] = groups_[i].members[member].pick(edits_.factors[i]);
-        }
+        by_layer[layer] =
+            factors[i].empty() ? factors[i] : groups_[i].members[member].pick(factors[i]);
       }
     }
     std::vector<LayerInputs> inputs;
-    for (size_t i = 0; i < factors.size(); ++i) {
-      inputs.push_back({profiles_.moments(i), factors[i]});
+    for (size_t i = 0; i < by_layer.size(); ++i) {
+      inputs.push_back({profiles_.moments(i), by_layer[i]});
     }
-    IntegerPlan all = tuner_.plan();
-    compensate_weights(all, inputs, workspace_);
-    if (knob("V", 0) > 0) fprintf(stderr, "compensated cpu %.1f\n", double(clock()) / CLOCKS_PER_SEC);
-    attempt_each("compensated rounding",
-                 indices_where(inputs.size(), [&](size_t i) { return all.weights[i].compensated != nullptr; }),
-                 std::nullopt, [&](IntegerPlan& plan, size_t i) { plan.weights[i] = all.weights[i]; });
+    compensation_.apply(plan, inputs, workspace_);
+    return plan;
+  }
+
+  void confirm_compensation() {
+    const IntegerPlan all = tuner_.plan();
+    const std::vector<size_t> indices = indices_where(
+        all.weights.size(), [&](size_t i) { return all.weights[i].compensated != nullptr; });
+    if (indices.empty()) {
+      return;
+    }
+    IntegerPlan nearest = all;
+    for (WeightChoice& choice : nearest.weights) {
+      choice.compensated = nullptr;
+    }
+    tuner_.restart(std::move(nearest));
+    attempt_weights("compensated rounding", all, indices, std::nullopt);
   }
 
   /// Clipping minimizes a tensor's own error, but its rare large values may be the ones that matter
@@ -212,16 +239,15 @@ class Adjuster {
       whole = {std::min(whole.low, clipped.low), std::max(whole.high, clipped.high)};
       return whole.high - whole.low > kNoticeable * (clipped.high - clipped.low);
     });
-    attempt_each("ranges without clipping", indices, knob("WU", kWorthwhileDb),
+    attempt_each("ranges without clipping", indices, kWorthwhileDb,
                  [&](IntegerPlan& plan, size_t i) { plan.tensors[i] = all.tensors[i]; });
   }
 
   void correct() {
     IntegerPlan all = tuner_.plan();
     correct_biases(all, workspace_);
-    attempt_each("bias correction",
-                 indices_where(all.weights.size(), [&](size_t i) { return !all.weights[i].bias_error.empty(); }),
-                 0, [&](IntegerPlan& plan, size_t i) { plan.weights[i] = all.weights[i]; });
+    const auto is_corrected = [&](size_t i) { return !all.weights[i].bias_error.empty(); };
+    attempt_weights("bias correction", all, indices_where(all.weights.size(), is_corrected), 0);
   }
 
   std::shared_ptr<CalibratedGraph> source_;  // before any balancing
@@ -229,21 +255,23 @@ class Adjuster {
   const Profiles& profiles_;
   const Scheme& scheme_;
   Workspace& workspace_;
-  Tuner tuner_;
+  WeightCompensation compensation_;
   ChannelEdits edits_;
+  Tuner tuner_;
 };
 
 }  // namespace
 
 std::vector<ChannelGroup> groups_to_tune(const ShapeWalk& shapes, const Layout& layout,
                                          const Scheme& scheme) {
-  // A float's relative error is the same in a quiet channel as in a loud one. And where every tensor
-  // is rounded, a Mul's input would be too.
+  // A float's relative error is the same in a quiet channel as in a loud one. And where every
+  // tensor is rounded, a Mul's input would be too.
   return scheme.is_float8 ? std::vector<ChannelGroup>()
                           : find_channel_groups(shapes, layout, !scheme.quantize_all);
 }
 
-Tuned calibrate_and_tune(const Graph& graph, Layout layout, const Scheme& scheme, Workspace& workspace) {
+Tuned calibrate_and_tune(const Graph& graph, Layout layout, const Scheme& scheme,
+                         Workspace& workspace) {
   std::vector<Operand> inputs;
   for (const Tensor& input : workspace.feed(graph, workspace.load(0))) {
     inputs.push_back({input.dtype(), input.shape()});
@@ -251,9 +279,11 @@ Tuned calibrate_and_tune(const Graph& graph, Layout layout, const Scheme& scheme
   const ShapeWalk shapes(graph, inputs);
   const std::vector<ChannelGroup> groups = groups_to_tune(shapes, layout, scheme);
   Profiles profiles(graph, layout, groups, scheme, workspace.samples().size());
-  const std::shared_ptr<CalibratedGraph> untuned = calibrate(graph, std::move(layout), workspace, &profiles);
-  if (knob("V", 0) > 0) fprintf(stderr, "calibrated cpu %.1f\n", double(clock()) / CLOCKS_PER_SEC);
-  Tuned tuned = Adjuster(untuned, groups, profiles, scheme, workspace, static_cast<double>(shapes.macs())).run();
+  const std::shared_ptr<CalibratedGraph> untuned =
+      calibrate(graph, std::move(layout), workspace, &profiles);
+  Tuned tuned =
+      Adjuster(untuned, groups, profiles, scheme, workspace, static_cast<double>(shapes.macs()))
+          .run();
   tuned.edits.inputs = std::move(inputs);
   tuned.untuned = untuned;
   return tuned;

@@ -26,6 +26,7 @@ std::vector<ChannelGroup> groups_to_tune(const ShapeWalk& shapes, const Layout& 
                                          const Scheme& scheme);
 
 /// Calibrates a float32 graph on the workspace's samples, and tries each adjustment in turn.
-Tuned calibrate_and_tune(const Graph& graph, Layout layout, const Scheme& scheme, Workspace& workspace);
+Tuned calibrate_and_tune(const Graph& graph, Layout layout, const Scheme& scheme,
+                         Workspace& workspace);
 
 }  // namespace plumb

@@ -14,7 +14,9 @@ namespace plumb {
 
 class ArchiveWriter {
  public:
-  void put(std::string name, Tensor array) { arrays_.push_back({std::move(name), std::move(array)}); }
+  void put(std::string name, Tensor array) {
+    arrays_.push_back({std::move(name), std::move(array)});
+  }
 
   template <typename T>
   void put(std::string name, const std::vector<T>& values) {

@@ -4,7 +4,6 @@
 #include <cmath>
 
 #include "quantize/error_model.h"
-#include "quantize/knob.h"
 
 namespace plumb {
 namespace {
@@ -18,18 +17,22 @@ constexpr int kSweepsPerTensor = 3;
 constexpr double kLeastGainDb = 0.3;
 constexpr double kLeastGainForNodesDb = 1.5;
 
-/// A channel counts as reaching at least this share of the median one, since a channel that is
-/// quiet on the calibration data may be louder on other data.
+/// A channel that is quiet on the calibration data may be louder on other data. So it counts as
+/// reaching a share of the median channel: the first of these, or less once enough of its values
+/// have been seen, the second over the root of their number.
 constexpr float kFaintestShare = 1.0F / 8;
+constexpr float kFaintestShareOfOne = 4;
 
 /// Exponents are tried in steps of one over these.
 constexpr int kReachSteps = 8;
 constexpr int kWeightSteps = 4;
 
 /// The logarithms of some sizes, less that of their median, and no lower than `floor` times it.
-ArrayXf relative_logs(const ArrayXf& sizes, float floor) {
+template <typename Floor>
+ArrayXf relative_logs(const ArrayXf& sizes, const Floor& floor) {
   std::vector<float> positive;
-  std::copy_if(sizes.begin(), sizes.end(), std::back_inserter(positive), [](float x) { return x > 0; });
+  std::copy_if(sizes.begin(), sizes.end(), std::back_inserter(positive),
+               [](float x) { return x > 0; });
   if (positive.empty()) {
     return ArrayXf::Zero(sizes.size());
   }
@@ -42,7 +45,9 @@ ArrayXf relative_logs(const ArrayXf& sizes, float floor) {
 /// weights that read and that give it. This tries a grid of exponents.
 ArrayXf best_factors(const GroupErrors& errors, bool has_shared_scales) {
   constexpr float kLeastWeightShare = 1.0F / 64;
-  const ArrayXf reaches = relative_logs(errors.reaches(), knob("FAINT", kFaintestShare));
+  const ArrayXf reaches =
+      relative_logs(errors.reaches(),
+                    (kFaintestShareOfOne * errors.nonzero_counts().rsqrt()).min(kFaintestShare));
   const ArrayXf readers = relative_logs(errors.reader_peaks(), kLeastWeightShare);
   const ArrayXf writers = relative_logs(errors.writer_peaks(), kLeastWeightShare);
   ArrayXf best = ArrayXf::Ones(reaches.size());
@@ -50,8 +55,11 @@ ArrayXf best_factors(const GroupErrors& errors, bool has_shared_scales) {
   for (int reach = 0; reach <= kReachSteps; ++reach) {
     for (int reader = 0; reader < kWeightSteps; ++reader) {
       for (int writer = 0; writer < (has_shared_scales ? kWeightSteps - reader : 1); ++writer) {
-        const ArrayXf tried = ((static_cast<float>(reader) * readers - static_cast<float>(writer) * writers) / kWeightSteps -
-                               static_cast<float>(reach) * reaches / kReachSteps).exp();
+        const ArrayXf tried =
+            ((static_cast<float>(reader) * readers - static_cast<float>(writer) * writers) /
+                 kWeightSteps -
+             static_cast<float>(reach) * reaches / kReachSteps)
+                .exp();
         if (const double error = errors.total(tried); error < least) {
           least = error;
           best = tried;
@@ -63,10 +71,11 @@ ArrayXf best_factors(const GroupErrors& errors, bool has_shared_scales) {
 }
 
 bool is_steady(const ChannelGroup& group, const Profiles& profiles) {
-  return std::all_of(group.members.begin(), group.members.end(), [&](const ChannelGroup::Member& member) {
-    const ChannelProfile* profile = profiles.channels(member.value);
-    return profile == nullptr || (profile->is_steady && profile->peak > 0);
-  });
+  return std::all_of(group.members.begin(), group.members.end(),
+                     [&](const ChannelGroup::Member& member) {
+                       const ChannelProfile* profile = profiles.channels(member.value);
+                       return profile == nullptr || (profile->is_steady && profile->peak > 0);
+                     });
 }
 
 /// Factors that bring the dead channels' peaks down to the largest live one. Empty if all are 1.
@@ -81,9 +90,10 @@ std::vector<float> taming_factors(const ArrayXf& peaks, const ArrayXf& reaches) 
 
 /// Whether scaling the group's constants alone leaves a channel of zeros as it is.
 bool only_folds(const ChannelGroup& group) {
-  return std::all_of(group.members.begin(), group.members.end(), [](const ChannelGroup::Member& member) {
-    return member.passage && !member.has_other_uses && member.passage->carried.size() < 2;
-  });
+  return std::all_of(
+      group.members.begin(), group.members.end(), [](const ChannelGroup::Member& member) {
+        return member.passage && !member.has_other_uses && member.passage->carried.size() < 2;
+      });
 }
 
 }  // namespace
@@ -124,8 +134,8 @@ GroupFactors balance_channels(const CalibratedGraph& source, std::span<const Cha
       const ArrayXf ones = ArrayXf::Ones(errors.reaches().size());
       const ArrayXf best = best_factors(errors, !scheme.per_channel);
       const double gain_db = 10 * std::log10(errors.total(ones) / errors.total(best));
-      const bool is_worthwhile = gain_db > (groups[i].adds_nodes ? knob("GN", kLeastGainForNodesDb) : kLeastGainDb);
-      if (knob("V", 0) > 1) fprintf(stderr, "group %zu %s n=%zu members=%zu nodes=%d gain %.1f f %.3g..%.3g\n", i, source.graph.value(groups[i].members[0].value).name.c_str(), groups[i].channel_count, groups[i].members.size(), groups[i].adds_nodes, gain_db, best.minCoeff(), best.maxCoeff());
+      const bool is_worthwhile =
+          gain_db > (groups[i].adds_nodes ? kLeastGainForNodesDb : kLeastGainDb);
       factors[i] = is_worthwhile ? std::vector(best.begin(), best.end()) : std::vector<float>();
       model.settle(i, errors, is_worthwhile ? best : ones);
     }

@@ -1,94 +1,165 @@
 #include "quantize/bias_correction.h"
 
+#include <algorithm>
+#include <deque>
 #include <unordered_map>
 
-#include "quantize/lower.h"
+#include "engine/stepper.h"
+#include "graph/rewrite.h"
 #include "measure/channels.h"
+#include "ops/registry.h"
+#include "ops/shape_walk.h"
+#include "quantize/lower.h"
 
 namespace plumb {
 namespace {
 
-/// Bounds on the number of runs: a small data set is repeated, and a large one is subsampled.
-constexpr size_t kFewestSteps = 32;
-constexpr size_t kMostSteps = 256;
+/// Bounds on the samples that run side by side: on their number, their multiply-accumulates and
+/// their memory, for which each is taken to need `kLiveTensors` of the largest tensor.
+constexpr double kFewestAbreast = 12;
+constexpr double kMostAbreast = 32;
+constexpr double kMacsAbreast = 15e9;
+constexpr double kBytesAbreast = 256 << 20;
+constexpr double kLiveTensors = 4;
 
+using Means = std::vector<double>;
+
+SampleIds choose_abreast(const IntegerPlan& plan, const Workspace& workspace) {
+  const ShapeWalk shapes(plan.graph(),
+                         operands_of(workspace.feed(plan.graph(), workspace.load(0))));
+  double bytes = 1;
+  for (const WeightedLayer& layer : plan.layout().layers) {
+    bytes = std::max(bytes, kLiveTensors * sizeof(float) *
+                                static_cast<double>(element_count(shapes[layer.result].shape)));
+  }
+  const double affordable = std::clamp(kMacsAbreast / static_cast<double>(shapes.macs() + 1),
+                                       kFewestAbreast, kMostAbreast);
+  const size_t total = workspace.samples().size();
+  const size_t count = std::clamp<size_t>(
+      static_cast<size_t>(std::min(affordable, kBytesAbreast / bytes)), 1, total);
+  // From the end, so that they are mostly not those on which tuning measures the gain.
+  SampleIds samples;
+  for (size_t i = 0; i < count; ++i) {
+    samples.push_back(total - 1 - i * total / count);
+  }
+  return samples;
+}
+
+/// The mean of each channel's errors, drawn towards zero as far as it may be chance.
+std::vector<float> reliable_errors(const std::vector<Means>& actual,
+                                   const std::vector<Means>& wanted) {
+  const auto count = static_cast<double>(actual.size());
+  const auto is_alike = [&](const Means& means) { return means.size() == actual.front().size(); };
+  if (actual.empty() || actual.size() != wanted.size() || !std::ranges::all_of(actual, is_alike) ||
+      !std::ranges::all_of(wanted, is_alike)) {
+    return {};
+  }
+  std::vector<float> errors;
+  for (size_t channel = 0; channel < actual.front().size(); ++channel) {
+    double mean = 0;
+    double square = 0;
+    for (size_t i = 0; i < actual.size(); ++i) {
+      const double error = actual[i][channel] - wanted[i][channel];
+      mean += error / count;
+      square += error * error / count;
+    }
+    const double chance = (square - mean * mean) / std::max(count - 1, 1.0);
+    errors.push_back(mean * mean > chance ? static_cast<float>(mean - chance / mean) : 0);
+  }
+  return errors;
+}
+
+/// Notes the channel means of the layers' results, and takes their errors from the Identity nodes
+/// that follow them.
 class Corrector final : public Observer {
  public:
-  explicit Corrector(const IntegerPlan& plan) : tracks_(plan.weights.size()) {
-    for (size_t i = 0; i < tracks_.size(); ++i) {
-      const WeightedLayer& layer = plan.layout().layers[i];
-      tracks_[i].axis = layer.result_axis;
-      if (layer.bias_node != kNone) {
-        by_node_[plan.graph().node(layer.node).name] = i;
-      }
-    }
-  }
-
-  void watch_float_run() { share_ = 0; }
-
-  /// The running mean weights step n by n + 1, which gives the newest step this share.
-  void correct_integer_run(size_t step) { share_ = 2 / static_cast<double>(step + 2); }
-
-  void after_node(const Graph& /*graph*/, const Node& node, std::span<Observed> results) override {
-    const auto found = by_node_.find(node.name);
-    if (found == by_node_.end() || results.front().stored.size() == 0) {
-      return;
-    }
-    Track& track = tracks_[found->second];
-    const size_t axis = stored_axis(results.front(), track.axis);
-    std::vector<double> means = channel_means(results.front().stored, axis);
-    if (share_ == 0) {
-      track.wanted = std::move(means);
-    } else if (means.size() == track.wanted.size()) {
-      track.errors.resize(means.size());
-      for (size_t i = 0; i < means.size(); ++i) {
-        track.errors[i] +=
-            static_cast<float>(share_ * (means[i] - track.wanted[i] - track.errors[i]));
-      }
-      subtract_from_channels(results.front().stored, axis, track.errors);
-    }
-  }
-
-  const std::vector<float>& errors(size_t layer) const { return tracks_[layer].errors; }
-
- private:
   struct Track {
     int64_t axis = 1;
-    std::vector<double> wanted;
+    std::vector<Means> means;
     std::vector<float> errors;
   };
 
-  std::vector<Track> tracks_;
-  std::unordered_map<std::string, size_t> by_node_;
-  double share_ = 0;
+  explicit Corrector(const IntegerPlan& plan) {
+    for (const WeightedLayer& layer : plan.layout().layers) {
+      if (layer.bias_node != kNone) {
+        tracks_[plan.graph().node(layer.node).name].axis = layer.result_axis;
+      }
+    }
+  }
+
+  /// Null for a node that is not corrected.
+  Track* track(const std::string& node) {
+    const auto found = tracks_.find(node);
+    return found == tracks_.end() ? nullptr : &found->second;
+  }
+
+  void after_node(const Graph& graph, const Node& node, std::span<Observed> results) override {
+    Observed& result = results.front();
+    if (result.stored.size() == 0) {
+      return;
+    }
+    if (Track* own = track(node.name)) {
+      own->means.push_back(channel_means(result.stored, stored_axis(result, own->axis)));
+    }
+    const NodeId before = node.op->is("Identity") ? graph.producer(node.inputs.front()) : kNone;
+    if (const Track* of_layer = before == kNone ? nullptr : track(graph.node(before).name);
+        of_layer != nullptr && !of_layer->errors.empty()) {
+      subtract_from_channels(result.stored, stored_axis(result, of_layer->axis), of_layer->errors);
+    }
+  }
+
+ private:
+  std::unordered_map<std::string, Track> tracks_;
 };
+
+/// With an Identity after each corrected layer, before which the runs can wait for each other.
+Graph with_pauses(const Graph& graph, Corrector& corrector) {
+  Rewrite rewrite(graph);
+  for (NodeId id = 0; id < graph.nodes().size(); ++id) {
+    if (Node layer = graph.node(id); corrector.track(layer.name) != nullptr) {
+      Node identity{.op = make_op({.type = "Identity"}), .outputs = layer.outputs};
+      const Value& result = graph.value(layer.outputs.front());
+      identity.inputs = layer.outputs = {rewrite.add_value(result.name, result.dtype)};
+      rewrite.replace({id}, {std::move(layer), std::move(identity)});
+    }
+  }
+  return std::move(rewrite).finish();
+}
 
 }  // namespace
 
 void correct_biases(IntegerPlan& plan, Workspace& workspace) {
   plan.forget_bias_errors();
+  const SampleIds samples = choose_abreast(plan, workspace);
+  Corrector wanted(plan);
   const Engine real = workspace.build(plan.graph());
+  workspace.observe(real, samples, "Correcting biases", wanted);
+
+  Corrector corrector(plan);
   // An integer layer's sums cannot be observed, so its Q and DQ nodes are run as they are written.
   EngineOptions literal = real.options();
   literal.integers = false;
-  const Engine rounded(lower(plan), literal);
-  Context real_context(real, workspace.pool());
-  Context rounded_context(rounded, workspace.pool());
-  Corrector corrector(plan);
-
-  const size_t count = workspace.samples().size();
-  const size_t steps = std::clamp(count, kFewestSteps, kMostSteps);
-  for (size_t step = 0; step < steps; ++step) {
-    workspace.report("Correcting biases", step, steps);
-    const size_t sample = count > steps ? step * count / steps : step % count;
-    const Tensors inputs = workspace.feed(plan.graph(), workspace.samples().load(sample));
-    corrector.watch_float_run();
-    real_context.run(inputs, &corrector);
-    corrector.correct_integer_run(step);
-    rounded_context.run(inputs, &corrector);
+  const Engine rounded(with_pauses(lower(plan), corrector), literal);
+  std::deque<Stepper> runs;
+  for (const size_t sample : samples) {
+    runs.emplace_back(rounded, workspace.pool(), corrector)
+        .start(workspace.feed(plan.graph(), workspace.load(sample)));
+  }
+  const std::vector<Node>& nodes = rounded.graph().nodes();
+  for (NodeId id = 0; id < nodes.size(); ++id) {
+    if (Corrector::Track* track = corrector.track(nodes[id].name)) {
+      workspace.report("Correcting biases", id, nodes.size());
+      for (Stepper& run : runs) {
+        run.run_until(id + 1);
+      }
+      track->errors = reliable_errors(track->means, wanted.track(nodes[id].name)->means);
+    }
   }
   for (size_t i = 0; i < plan.weights.size(); ++i) {
-    plan.weights[i].bias_error = corrector.errors(i);
+    if (const Corrector::Track* track =
+            corrector.track(plan.graph().node(plan.layout().layers[i].node).name)) {
+      plan.weights[i].bias_error = track->errors;
+    }
   }
 }
 

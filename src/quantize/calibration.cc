@@ -158,7 +158,8 @@ Interval choose_extent(const TensorStatistics& statistics, Calibration method, i
     return clipped_to(whole, magnitude_quantile(statistics.histogram, kPercentileShare));
   }
   // A balanced tensor's histogram also holds what other data is expected to reach.
-  const Interval expected{std::min(whole.low, bins.front().inner), std::max(whole.high, bins.back().inner)};
+  const Interval expected{std::min(whole.low, bins.front().inner),
+                          std::max(whole.high, bins.back().inner)};
   return method == Calibration::Mse ? least_error(bins, expected, bits, scheme)
                                     : least_divergence(bins, whole, bits);
 }

@@ -59,35 +59,42 @@ std::vector<std::string> settings_of(const Scheme& scheme, std::string_view targ
   for (const LayerRule& rule : scheme.layers) {
     rules.push_back(fmt::format("{}={}", rule.glob, rule.format.name()));
   }
-  return {fmt::format("for {}", target),
-          fmt::format("for weights in {}", scheme.format_with(scheme.weight_bits).name()),
-          fmt::format("for activations in {}", scheme.format_with(scheme.activation_bits).name()),
-          scheme.may_change_calibration
-              ? with(false, "calibration")
-              : with(true, fmt::format("calibration {}", kCalibrationNames.at(static_cast<size_t>(scheme.calibration)))),
-          with(!scheme.per_channel, "weight-scales per-tensor"),
-          with(scheme.block_size > 0, scheme.block_size > 0 ? fmt::format("block-size {}", scheme.block_size) : "block-size"),
-          with(scheme.symmetric, "activations symmetric"),
-          with(scheme.power_of_two, "scales pow2"),
-          with(!scheme.tuning, "no-tuning"),
-          with(scheme.quantize_all, "quantize-all"),
-          with(scheme.quantize_embeddings, "quantize-embeddings"),
-          with(scheme.keeps_tensors, "calibration-cache"),
-          with(!rules.empty(), "layer-precision") + (rules.empty() ? "" : " " + listed(rules, rules.size()))};
+  return {
+      fmt::format("for {}", target),
+      fmt::format("for weights in {}", scheme.format_with(scheme.weight_bits).name()),
+      fmt::format("for activations in {}", scheme.format_with(scheme.activation_bits).name()),
+      scheme.may_change_calibration
+          ? with(false, "calibration")
+          : with(true, fmt::format("calibration {}",
+                                   kCalibrationNames.at(static_cast<size_t>(scheme.calibration)))),
+      with(!scheme.per_channel, "weight-scales per-tensor"),
+      with(scheme.block_size > 0,
+           scheme.block_size > 0 ? fmt::format("block-size {}", scheme.block_size) : "block-size"),
+      with(scheme.symmetric, "activations symmetric"),
+      with(scheme.power_of_two, "scales pow2"),
+      with(!scheme.tuning, "no-tuning"),
+      with(scheme.quantize_all, "quantize-all"),
+      with(scheme.quantize_embeddings, "quantize-embeddings"),
+      with(scheme.keeps_tensors, "calibration-cache"),
+      with(!rules.empty(), "layer-precision") +
+          (rules.empty() ? "" : " " + listed(rules, rules.size()))};
 }
 
 /// A layer's levels are kept as the bytes that hold them, since NumPy lacks some of their types.
 Tensor as_bytes(const Tensor& levels) {
-  return Tensor::borrow(DType::UInt8, {static_cast<int64_t>(levels.byte_size())}, levels.data(), levels.owner());
+  return Tensor::borrow(DType::UInt8, {static_cast<int64_t>(levels.byte_size())}, levels.data(),
+                        levels.owner());
 }
 
 class CalibrationWriter {
  public:
-  void write(const std::string& path, const SavedCalibration& saved, const Graph& model, std::string_view target) {
+  void write(const std::string& path, const SavedCalibration& saved, const Graph& model,
+             std::string_view target) {
     const auto& [plan, steps, notes, edits] = saved.quantized;
     archive_.put<uint64_t>("plumb_calibration", {kCalibrationVersion});
     archive_.put<uint64_t>("model", {fingerprint_of(model)});
-    archive_.put<uint64_t>("data", {saved.data.sample_count, saved.data.fingerprint, saved.data.holds_out ? 1U : 0U});
+    archive_.put<uint64_t>(
+        "data", {saved.data.sample_count, saved.data.fingerprint, saved.data.holds_out ? 1U : 0U});
     archive_.put_texts("settings", settings_of(plan.scheme, target));
     archive_.put_texts("notes", notes);
     put_steps(steps);
@@ -106,7 +113,8 @@ class CalibrationWriter {
     std::vector<std::string> names;
     for (const TuningStep& step : steps) {
       archive_.put<double>(fmt::format("step{}", names.size()),
-                           {step.gain_db, static_cast<double>(step.places), static_cast<double>(step.places_undone)});
+                           {step.gain_db, static_cast<double>(step.places),
+                            static_cast<double>(step.places_undone)});
       names.push_back(step.name);
     }
     archive_.put_texts("steps", names);
@@ -131,9 +139,11 @@ class CalibrationWriter {
     }
   }
 
-  void put_tensor(const std::string& prefix, const TensorStatistics& statistics, const TensorChoice& choice) {
+  void put_tensor(const std::string& prefix, const TensorStatistics& statistics,
+                  const TensorChoice& choice) {
     const Range& range = statistics.range;
-    archive_.put<double>(prefix + "range", {range.min(), range.max(), range.root_mean_square(), range.infinities() > 0 ? 1.0 : 0.0,
+    archive_.put<double>(prefix + "range", {range.min(), range.max(), range.root_mean_square(),
+                                            range.infinities() > 0 ? 1.0 : 0.0,
                                             statistics.peaks.first, statistics.peaks.second});
     archive_.put_texts(prefix + "loudest", {statistics.peaks.origin});
     std::vector<float> bins;
@@ -176,7 +186,9 @@ class CalibrationReader {
       return fmt::format("another release of plumb saved it; {}", kCalibrateAgain);
     }
     if (archive_.get<uint64_t>("model", 1).front() != fingerprint_of(model_)) {
-      return fmt::format("it was made from another model, whose nodes, weights or outputs differ; {}", kCalibrateAgain);
+      return fmt::format(
+          "it was made from another model, whose nodes, weights or outputs differ; {}",
+          kCalibrateAgain);
     }
     const std::vector<std::string> saved = archive_.texts("settings");
     const std::vector<std::string> asked = settings_of(scheme_, target);
@@ -207,9 +219,11 @@ class CalibrationReader {
   }
 
  private:
-  std::vector<float> finite(const std::string& name, std::optional<size_t> size, float above = -std::numeric_limits<float>::infinity()) const {
+  std::vector<float> finite(const std::string& name, std::optional<size_t> size,
+                            float above = -std::numeric_limits<float>::infinity()) const {
     std::vector<float> values = archive_.get<float>(name, size);
-    if (!std::all_of(values.begin(), values.end(), [&](float x) { return std::isfinite(x) && x > above; })) {
+    if (!std::all_of(values.begin(), values.end(),
+                     [&](float x) { return std::isfinite(x) && x > above; })) {
       fail(ErrorKind::Malformed, "its array '{}' has a number that is out of range", name);
     }
     return values;
@@ -230,7 +244,8 @@ class CalibrationReader {
     GroupFactors factors;
     for (const ChannelGroup& group : groups) {
       const std::string name = fmt::format("group{}/{}", factors.size(), kind);
-      factors.push_back(archive_.has(name) ? finite(name, group.channel_count, 0) : std::vector<float>());
+      factors.push_back(archive_.has(name) ? finite(name, group.channel_count, 0)
+                                           : std::vector<float>());
     }
     return factors;
   }
@@ -247,8 +262,10 @@ class CalibrationReader {
       graph.limits().require_tensor(element_count(shape), "an input");
       inputs.push_back({graph.value(id).dtype, shape});
     }
-    const std::vector<ChannelGroup> groups = groups_to_tune(ShapeWalk(graph, inputs), layout, scheme_);
-    const Graph tamed = with_taming(graph, layout, groups, {factors("writers", groups), factors("readers", groups)});
+    const std::vector<ChannelGroup> groups =
+        groups_to_tune(ShapeWalk(graph, inputs), layout, scheme_);
+    const Graph tamed = with_taming(graph, layout, groups,
+                                    {factors("writers", groups), factors("readers", groups)});
     return ChannelScaler(tamed, layout, groups).scale(factors("factors", groups));
   }
 
@@ -260,11 +277,14 @@ class CalibrationReader {
     for (size_t i = 0; i + 1 < bins.size(); i += 2) {
       spreader.add({bins[i], bins[i], bins[i + 1]});
     }
-    TensorStatistics statistics{.histogram = spreader.finish(),
-                                .peaks = {range[4], range[5], join(archive_.texts(prefix + "loudest"), "")}};
+    TensorStatistics statistics{
+        .histogram = spreader.finish(),
+        .peaks = {range[4], range[5], join(archive_.texts(prefix + "loudest"), "")}};
     const int64_t infinities = range[3] > 0 ? 1 : 0;
-    statistics.range.add({.min = static_cast<float>(range[0]), .max = static_cast<float>(range[1]),
-                          .sum_of_squares = range[2] * range[2], .infinities = infinities},
+    statistics.range.add({.min = static_cast<float>(range[0]),
+                          .max = static_cast<float>(range[1]),
+                          .sum_of_squares = range[2] * range[2],
+                          .infinities = infinities},
                          1 + infinities);
     return statistics;
   }
@@ -274,7 +294,9 @@ class CalibrationReader {
     const Tensor& weights = weights_of(plan.graph(), layer);
     const auto errors = [&](const std::string& name) {
       const size_t channels = plan.source->weights[index]->peaks().size();
-      return layer.bias_node != kNone && archive_.has(name) ? finite(name, bias_count(plan, layer, channels)) : std::vector<float>();
+      return layer.bias_node != kNone && archive_.has(name)
+                 ? finite(name, bias_count(plan, layer, channels))
+                 : std::vector<float>();
     };
     WeightChoice& choice = plan.weights[index];
     // Tuning changes a format only by giving narrow weights 8 bits.
@@ -285,18 +307,23 @@ class CalibrationReader {
     if (!archive_.has(prefix + "levels") || choice.format.bits > 8) {
       return;
     }
-    const size_t count = plan.source->weights[index]->reaches(plan.graph(), layer, plan.weight_rule(index)).size();
-    Tensor levels = Tensor::uninitialized(weight_params(1, choice.format, scheme_).type, weights.shape());
+    const size_t count =
+        plan.source->weights[index]->reaches(plan.graph(), layer, plan.weight_rule(index)).size();
+    Tensor levels =
+        Tensor::uninitialized(weight_params(1, choice.format, scheme_).type, weights.shape());
     const Tensor bytes = archive_.array(prefix + "levels", DType::UInt8, levels.byte_size());
     std::memcpy(levels.mutable_data(), bytes.data(), levels.byte_size());
-    const CompensatedWeights compensated{finite(prefix + "reaches", count), finite(prefix + "scales", count, 0), levels, errors(prefix + "mean_errors")};
+    const CompensatedWeights compensated{finite(prefix + "reaches", count),
+                                         finite(prefix + "scales", count, 0), levels,
+                                         errors(prefix + "mean_errors")};
     choice.compensated = std::make_shared<const CompensatedWeights>(compensated);
   }
 
   /// A grouped ConvTranspose has more output channels than its weights' axis has.
   static size_t bias_count(const IntegerPlan& plan, const WeightedLayer& layer, size_t channels) {
     const Op& op = *plan.graph().node(layer.node).op;
-    return channels * static_cast<size_t>(op.is("ConvTranspose") ? op.attribute<int64_t>("group", 1) : 1);
+    return channels *
+           static_cast<size_t>(op.is("ConvTranspose") ? op.attribute<int64_t>("group", 1) : 1);
   }
 
   ArchiveReader archive_;

@@ -68,8 +68,9 @@ class GroupFinder {
     const auto [place, is_new] = places_.try_emplace(id, found_.size());
     if (is_new) {
       const Shape& shape = shapes_[id].shape;
-      found_.push_back({{id, axis, shape.size(), std::vector<size_t>(static_cast<size_t>(shape[axis]))},
-                        channels_.add(static_cast<size_t>(shape[axis]))});
+      found_.push_back(
+          {{id, axis, shape.size(), std::vector<size_t>(static_cast<size_t>(shape[axis]))},
+           channels_.add(static_cast<size_t>(shape[axis]))});
       values_.add(1);
     }
     Entry& entry = found_[place->second];
@@ -90,13 +91,15 @@ class GroupFinder {
     entry.member.scaled_uses.emplace_back(layer.node, 0);
   }
 
-  bool reads_elements(NodeId id) const { return graph_.node(id).op->traits().role != Role::ReadsShape; }
+  bool reads_elements(NodeId id) const {
+    return graph_.node(id).op->traits().role != Role::ReadsShape;
+  }
 
   bool has_one_reader(ValueId id) const {
     const std::vector<NodeId>& readers = graph_.consumers(id);
-    return !graph_.is_output(id) && std::count_if(readers.begin(), readers.end(), [&](NodeId reader) {
-                                      return reads_elements(reader);
-                                    }) == 1;
+    return !graph_.is_output(id) &&
+           std::count_if(readers.begin(), readers.end(),
+                         [&](NodeId reader) { return reads_elements(reader); }) == 1;
   }
 
   /// The passage into a value, if taking it saves a Mul on a tensor of that value's size.
@@ -126,8 +129,9 @@ class GroupFinder {
       found_[source].member.scaled_uses.emplace_back(producer, carried.input);
       values_.join(place, source);
       for (int64_t i = 0; i < carried.count && !found_[source].is_ambiguous; ++i) {
-        channels_.join(found_[place].first_channel + static_cast<size_t>(carried.first_in_result + i),
-                       found_[source].first_channel + static_cast<size_t>(carried.first_in_input + i));
+        channels_.join(
+            found_[place].first_channel + static_cast<size_t>(carried.first_in_result + i),
+            found_[source].first_channel + static_cast<size_t>(carried.first_in_input + i));
       }
     }
   }
@@ -141,10 +145,11 @@ class GroupFinder {
         if (node.inputs[i] != member.value) {
           continue;
         }
-        const bool is_scaled =
-            std::count(member.scaled_uses.begin(), member.scaled_uses.end(), std::pair(reader, i)) > 0;
+        const bool is_scaled = std::count(member.scaled_uses.begin(), member.scaled_uses.end(),
+                                          std::pair(reader, i)) > 0;
         // A Split passes the factors on to all its results, wanted or not.
-        const bool is_sound = is_scaled ? all_results_follow(node) : !needs_levels(node, member.value);
+        const bool is_sound =
+            is_scaled ? all_results_follow(node) : !needs_levels(node, member.value);
         if (!is_sound) {
           return false;
         }
@@ -180,7 +185,8 @@ class GroupFinder {
     }
     for (size_t i = 0; i < member.channels.size(); ++i) {
       member.channels[i] =
-          numbers.try_emplace(channels_.find(entry.first_channel + i), numbers.size()).first->second;
+          numbers.try_emplace(channels_.find(entry.first_channel + i), numbers.size())
+              .first->second;
     }
     for (const size_t reader : entry.readers) {
       group.readers.push_back({reader, group.members.size()});
@@ -191,7 +197,8 @@ class GroupFinder {
       }
     }
     const bool needs_mul = !member.passage || member.has_other_uses;
-    const bool is_small = size_of_value(member.value) == std::ssize(member.channels) * shapes_[member.value].shape[0];
+    const bool is_small =
+        size_of_value(member.value) == std::ssize(member.channels) * shapes_[member.value].shape[0];
     group.adds_nodes = group.adds_nodes || (!is_small && (needs_mul || member.passage->is_bound));
     group.channel_count = numbers.size();
     group.members.push_back(std::move(member));

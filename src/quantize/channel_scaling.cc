@@ -30,7 +30,8 @@ Tensor along_channels(const std::vector<float>& factors, const Member& member) {
 }
 
 /// Factors for a layer's input channels, in a shape that broadcasts over its weights.
-Tensor along_inputs(const Graph& graph, const WeightedLayer& layer, const std::vector<float>& factors) {
+Tensor along_inputs(const Graph& graph, const WeightedLayer& layer,
+                    const std::vector<float>& factors) {
   const Op& op = *graph.node(layer.node).op;
   Shape shape = weights_of(graph, layer).shape();
   if (op.is_any({"Gemm", "MatMul"})) {
@@ -187,7 +188,8 @@ class NodeAdder {
                      .inputs = {positive, rewrite_.add_constant(clip.name + "_bounds",
                                                                 along_channels(bounds, member))},
                      .outputs = clip.outputs};
-    nodes.insert(nodes.begin(), {.op = op("Relu"), .inputs = {clip.inputs[0]}, .outputs = {positive}});
+    nodes.insert(nodes.begin(),
+                 {.op = op("Relu"), .inputs = {clip.inputs[0]}, .outputs = {positive}});
   }
 
   const Graph& graph_;

@@ -29,8 +29,8 @@ class ChannelScaler {
   ChannelScaler(const Graph& graph, const Layout& layout, std::span<const ChannelGroup> groups)
       : graph_(graph), layout_(layout), groups_(groups) {}
 
-  /// The result has no statistics. Its layers and tensors keep their places in the layout. It shares
-  /// with the previous result the constants whose factors are the same.
+  /// The result has no statistics. Its layers and tensors keep their places in the layout. It
+  /// shares with the previous result the constants whose factors are the same.
   CalibratedGraph scale(const GroupFactors& factors);
 
   /// A node's constant input, and the tensors by which it is multiplied.

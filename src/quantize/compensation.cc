@@ -5,8 +5,6 @@
 #include <cmath>
 #include <numeric>
 
-#include "kernels/thread_pool.h"
-#include "quantize/knob.h"
 #include "quantize/quant_params.h"
 #include "quantize/weight_rounding.h"
 
@@ -30,7 +28,8 @@ constexpr int kTrialsForLongRows = 8;
 /// Whether the bias can take a layer's mean error, so that only the rest needs compensation.
 bool has_free_bias(const IntegerPlan& plan, size_t index) {
   const WeightedLayer& layer = plan.layout().layers[index];
-  return layer.bias_node != kNone && plan.graph().node(layer.node).op->attribute("alpha", 1.0F) == 1;
+  return layer.bias_node != kNone &&
+         plan.graph().node(layer.node).op->attribute("alpha", 1.0F) == 1;
 }
 
 class Compensator {
@@ -50,7 +49,8 @@ class Compensator {
       return whole;
     }
     const Eigen::ArrayXXf variances = term_variances();
-    const int trials = problem_.block_size() <= kShortRow ? kTrialsForShortRows : kTrialsForLongRows;
+    const int trials =
+        problem_.block_size() <= kShortRow ? kTrialsForShortRows : kTrialsForLongRows;
     // The fewer the levels, the more it pays to clip.
     const float most_clipped = format.bits < 7 ? 0.64F : 0.4F;
     std::vector<float> best = whole;
@@ -59,8 +59,9 @@ class Compensator {
     for (int trial = 0; trial < trials; ++trial) {
       const float share = 1 - most_clipped * static_cast<float>(trial) / static_cast<float>(trials);
       std::vector<float> scales(whole.size());
-      std::transform(whole.begin(), whole.end(), scales.begin(),
-                     [&](float reach) { return weight_params(share * reach, format, scheme_).scale; });
+      std::transform(whole.begin(), whole.end(), scales.begin(), [&](float reach) {
+        return weight_params(share * reach, format, scheme_).scale;
+      });
       rounder.restart(problem_.spread(scales));
       const Eigen::ArrayXXf errors = nearest_errors(rounder, variances);
       for (size_t i = 0; i < whole.size(); ++i) {
@@ -106,12 +107,13 @@ class Compensator {
 
   /// The covariances of a block's terms, made safe to rely on.
   Eigen::MatrixXf covariances(Index group, Index block) const {
-    Eigen::MatrixXf products = inputs_.moments->products(group, block, inputs_.factors, is_centred_);
+    Eigen::MatrixXf products =
+        inputs_.moments->products(group, block, inputs_.factors, is_centred_);
     // With few rows for its size, a block shows correlations that are only chance.
     const auto size = static_cast<double>(products.rows());
-    const auto doubt = static_cast<float>(std::pow(size / inputs_.moments->rows(), knob("DP", 2)) * knob("DM", 1));
+    const auto doubt = static_cast<float>(std::pow(size / inputs_.moments->rows(), 2));
     const Eigen::ArrayXf variances = products.diagonal().array().max(0);
-    const float floor = std::max(float(knob("DAMP", kDamping)) * variances.mean(), std::numeric_limits<float>::min());
+    const float floor = std::max(kDamping * variances.mean(), std::numeric_limits<float>::min());
     products.diagonal() = (variances * (1 + doubt) + floor).matrix();
     return products;
   }
@@ -141,8 +143,8 @@ class Compensator {
   }
 
   /// With H = L Lᵀ, the result's error eᵀ H e is the sum over j of (Σ_{i ≥ j} L_ij e_i)². Rounding
-  /// from the last term to the first, each is chosen to make its own square least. This gives L with
-  /// its columns divided by its diagonal, for the terms in `order`.
+  /// from the last term to the first, each is chosen to make its own square least. This gives L
+  /// with its columns divided by its diagonal, for the terms in `order`.
   static Eigen::MatrixXf feedback_of(const Eigen::MatrixXf& covariances,
                                      const std::vector<Index>& order) {
     const Eigen::LLT<Eigen::MatrixXf> cholesky(covariances(order, order));
@@ -207,24 +209,30 @@ class Compensator {
 
 }  // namespace
 
-void compensate_weights(IntegerPlan& plan, std::span<const LayerInputs> inputs,
-                        const Workspace& workspace) {
-  std::vector<std::shared_ptr<CompensatedWeights>> results(inputs.size());
+void WeightCompensation::apply(IntegerPlan& plan, std::span<const LayerInputs> inputs,
+                               const Workspace& workspace) {
+  latest_.resize(inputs.size());
   for (size_t i = 0; i < inputs.size(); ++i) {
     workspace.report("Searching the weights' scales", i, inputs.size());
-    // Wider weights have no error worth the time.
-    if (plan.weights[i].format.bits <= 8) {
-      results[i] = std::make_shared<CompensatedWeights>();
-      results[i]->reaches = Compensator(plan, i, inputs[i]).search_reaches();
-      plan.weights[i].compensated = results[i];
+    const NumberFormat& format = plan.weights[i].format;
+    if (latest_[i].weights != plan.source->weights[i] || latest_[i].format != format) {
+      latest_[i] = {plan.source->weights[i], format};
+      // Wider weights have no error worth the time.
+      if (format.bits <= 8) {
+        const CompensatedWeights searched{Compensator(plan, i, inputs[i]).search_reaches()};
+        latest_[i].result = std::make_shared<const CompensatedWeights>(searched);
+      }
     }
+    plan.weights[i].compensated = latest_[i].result;
   }
   // A device may adjust any scale by the others, so they are settled before any rounding.
   const PlanParams params = params_of(plan);
   for (size_t i = 0; i < inputs.size(); ++i) {
     workspace.report("Rounding the weights", i, inputs.size());
-    if (results[i]) {
-      Compensator(plan, i, inputs[i]).round(params.weights[i], *results[i]);
+    if (latest_[i].result && latest_[i].result->scales != scales_of(params.weights[i])) {
+      const auto rounded = std::make_shared<CompensatedWeights>(*latest_[i].result);
+      Compensator(plan, i, inputs[i]).round(params.weights[i], *rounded);
+      plan.weights[i].compensated = latest_[i].result = rounded;
     }
   }
 }

@@ -4,8 +4,9 @@
 // one after another. Each one's error is passed on to those not yet rounded, in the proportions
 // that best cancel it in the layer's result, given how their inputs vary together.
 
-#include <optional>
+#include <memory>
 #include <span>
+#include <vector>
 
 #include "quantize/input_moments.h"
 #include "quantize/plan.h"
@@ -18,9 +19,22 @@ struct LayerInputs {
   std::span<const float> factors;         ///< By which its channels were multiplied since, if any.
 };
 
-/// Searches the scales of the plan's layers, and rounds their weights with compensation. A layer
-/// whose inputs are not known gets searched scales alone.
-void compensate_weights(IntegerPlan& plan, std::span<const LayerInputs> inputs,
-                        const Workspace& workspace);
+/// Compensates one plan after another, and repeats no work for a layer that is as it was in the
+/// last.
+class WeightCompensation {
+ public:
+  /// Searches the scales of the plan's layers, and rounds their weights with compensation. A layer
+  /// whose inputs are not known gets searched scales alone.
+  void apply(IntegerPlan& plan, std::span<const LayerInputs> inputs, const Workspace& workspace);
+
+ private:
+  struct Entry {
+    std::shared_ptr<LayerWeights> weights;
+    NumberFormat format;
+    std::shared_ptr<const CompensatedWeights> result;
+  };
+
+  std::vector<Entry> latest_;
+};
 
 }  // namespace plumb

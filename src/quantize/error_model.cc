@@ -3,8 +3,6 @@
 #include <algorithm>
 #include <cmath>
 
-#include "quantize/knob.h"
-
 namespace plumb {
 namespace {
 
@@ -105,6 +103,14 @@ void GroupErrors::find_reaches() {
   }
 }
 
+ArrayXf GroupErrors::nonzero_counts() const {
+  ArrayXf counts = ArrayXf::Ones(gains_.size());
+  for (const TensorTerm& tensor : tensors_) {
+    raise_to(counts, tensor.channels, tensor.nonzero_shares * static_cast<float>(tensor.count));
+  }
+  return counts;
+}
+
 ArrayXf GroupErrors::reader_peaks() const {
   ArrayXf peaks = ArrayXf::Zero(gains_.size());
   for (const LayerTerm& reader : readers_) {
@@ -164,12 +170,12 @@ std::vector<GroupErrors::TensorTerm> ErrorModel::tensor_terms(size_t group) cons
         return static_cast<float>(figure(static_cast<size_t>(i)));
       }));
     };
-    terms.push_back(
-        {member.channels, each([&](size_t i) { return -seen.low(i); }),
-         each([&](size_t i) { return seen.high(i); }),
-         each([&](size_t i) { return (profile->histograms.nonzero_count(i) + 1) / seen.count(); }),
-         each([&](size_t i) { return seen.variance(i) + seen.mean(i) * seen.mean(i); }),
-         seen.count()});
+    terms.push_back({member.channels, each([&](size_t i) { return -seen.low(i); }),
+                     each([&](size_t i) { return seen.high(i); }), each([&](size_t i) {
+                       return (profile->histograms.nonzero_count(i) + 1) / seen.count();
+                     }),
+                     each([&](size_t i) { return seen.variance(i) + seen.mean(i) * seen.mean(i); }),
+                     seen.count()});
   }
   return terms;
 }
@@ -199,7 +205,9 @@ ArrayXf ErrorModel::input_variances(size_t layer, Index count) const {
   ArrayXf variances = ArrayXf::Constant(
       count, static_cast<float>(std::pow(source_.statistics[tensor].range.root_mean_square(), 2)));
   // The mean of an error is left to the bias.
-  for (Index i = 0; profile != nullptr && i < count && profile->statistics.channel_count() == static_cast<size_t>(count); ++i) {
+  for (Index i = 0; profile != nullptr && i < count &&
+                    profile->statistics.channel_count() == static_cast<size_t>(count);
+       ++i) {
     variances[i] = static_cast<float>(profile->statistics.variance(static_cast<size_t>(i)));
   }
   return variances;
@@ -212,7 +220,8 @@ GroupErrors::LayerTerm ErrorModel::layer_term(size_t index, ArrayXf* gains) cons
   const Eigen::MatrixXf weights = to_matrix(weights_of(source_.graph, layer), shape);
   const bool is_batch = source_.graph.node(layer.node).op->is("MatMul");
   const Index channels = is_batch ? shape.run : shape.channels();
-  const Index stride = scheme_.per_channel && shape.groups == 1 ? shape.outputs / kMostOutputs + 1 : 1;
+  const Index stride =
+      scheme_.per_channel && shape.groups == 1 ? shape.outputs / kMostOutputs + 1 : 1;
   const auto outputs = Eigen::seq(0, shape.outputs - 1, stride);
 
   GroupErrors::LayerTerm term{.shares_scale = !scheme_.per_channel};
@@ -229,10 +238,12 @@ GroupErrors::LayerTerm ErrorModel::layer_term(size_t index, ArrayXf* gains) cons
     const Index channel = i / shape.taps % channels;
     term.peaks.col(channel) = term.peaks.col(channel).max(weights.col(i)(outputs).array().abs());
     const ArrayXf weighted = weights.col(i).array().square() * importance;
-    powers.col(channel) += weighted.reshaped(shape.outputs_per_group(), shape.groups).colwise().sum().transpose();
+    powers.col(channel) +=
+        weighted.reshaped(shape.outputs_per_group(), shape.groups).colwise().sum().transpose();
   }
-  const double noise = std::exp2(-2.0 * (scheme_.weight_bits - 1)) / 12 * knob("WN", 1);
-  term.variances = input_variances(index, shape.groups * channels) * static_cast<float>(noise * static_cast<double>(shape.taps));
+  const double noise = std::exp2(-2.0 * (scheme_.weight_bits - 1)) / 12;
+  term.variances = input_variances(index, shape.groups * channels) *
+                   static_cast<float>(noise * static_cast<double>(shape.taps));
   const Node& node = source_.graph.node(layer.node);
   if (gains != nullptr) {
     *gains = powers.transpose().reshaped();
@@ -259,7 +270,8 @@ GroupErrors ErrorModel::errors(size_t index) const {
   // A channel that is always zero passes no error on, and a writer with a scale for each channel is
   // rounded alike under any factors.
   errors.gains_ = (errors.reaches_ > 0).select(errors.gains_, 0);
-  for (const auto& [layer, member] : scheme_.per_channel ? std::vector<ChannelGroup::Link>() : group.writers) {
+  for (const auto& [layer, member] :
+       scheme_.per_channel ? std::vector<ChannelGroup::Link>() : group.writers) {
     errors.writers_.push_back(layer_term(layer, nullptr));
     errors.writers_.back().channels = group.members[member].channels;
     errors.writers_.back().importance = gathered(errors.gains_, group.members[member].channels);

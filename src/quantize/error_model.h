@@ -21,6 +21,9 @@ class GroupErrors {
   /// For each channel, the share of its tensors' levels that it needs, up to a common factor.
   const Eigen::ArrayXf& reaches() const { return reaches_; }
 
+  /// For each channel, the most values other than zero that one of its tensors has shown.
+  Eigen::ArrayXf nonzero_counts() const;
+
   /// For each channel, the largest weight that reads or that gives it, relative to its scale.
   Eigen::ArrayXf reader_peaks() const;
   Eigen::ArrayXf writer_peaks() const;
@@ -82,7 +85,8 @@ class ErrorModel {
   std::vector<GroupErrors::TensorTerm> tensor_terms(size_t group) const;
   GroupErrors::LayerTerm layer_term(size_t layer, Eigen::ArrayXf* gains) const;
   Eigen::ArrayXf input_variances(size_t layer, Eigen::Index count) const;
-  Eigen::ArrayXf known(const std::vector<Eigen::ArrayXf>& by_group, ValueId id, Eigen::Index count) const;
+  Eigen::ArrayXf known(const std::vector<Eigen::ArrayXf>& by_group, ValueId id,
+                       Eigen::Index count) const;
 
   const CalibratedGraph& source_;
   std::span<const ChannelGroup> groups_;

@@ -4,7 +4,6 @@
 #include <numeric>
 
 #include "ops/nn/conv.h"
-#include "quantize/knob.h"
 
 namespace plumb {
 namespace {
@@ -52,12 +51,13 @@ InputMoments::InputMoments(const Graph& graph, const WeightedLayer& layer, Eigen
     : op_(graph.node(layer.node).op),
       shape_(graph, layer),
       // Whole channels, unless a single one is too large.
-      block_size_(std::min(
-          shape_.taps > 2 * block_size ? block_size
-                                       : std::max<Eigen::Index>(block_size / shape_.taps, 1) * shape_.taps,
-          shape_.terms())),
-      rows_per_sample_(std::clamp(int64_t(knob("ROWS", kRowsPerTerm)) * block_size_, kFewestRows, kMostRows) /
-                           static_cast<int64_t>(sample_count) + 1),
+      block_size_(std::min(shape_.taps > 2 * block_size
+                               ? block_size
+                               : std::max<Eigen::Index>(block_size / shape_.taps, 1) * shape_.taps,
+                           shape_.terms())),
+      rows_per_sample_(std::clamp(kRowsPerTerm * block_size_, kFewestRows, kMostRows) /
+                           static_cast<int64_t>(sample_count) +
+                       1),
       sums_(Eigen::VectorXf::Zero(shape_.groups * shape_.terms())) {
   for (Eigen::Index i = 0; i < shape_.groups * block_count(); ++i) {
     const Eigen::Index size =
@@ -190,7 +190,7 @@ Eigen::Index choose_block_size(const Graph& graph, const Layout& layout, int wei
              kBlockForFewerBits;
   }
   const Eigen::Index fitting = kMostProductBytes / (terms * Eigen::Index{sizeof(float)});
-  return std::clamp(fitting, kLeastBlock, Eigen::Index(knob("BLOCK", weight_bits < 7 ? kBlockForFewerBits : kBlockFor8Bits)));
+  return std::clamp(fitting, kLeastBlock, weight_bits < 7 ? kBlockForFewerBits : kBlockFor8Bits);
 }
 
 }  // namespace plumb

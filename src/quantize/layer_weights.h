@@ -21,8 +21,8 @@ struct WeightRule {
 
 /// Weights that were rounded with regard to the layer's inputs.
 struct CompensatedWeights {
-  std::vector<float> reaches;      ///< For each scale, the magnitude that its top level stands for.
-  std::vector<float> scales;       ///< Those of `levels`. A device may have adjusted them.
+  std::vector<float> reaches;  ///< For each scale, the magnitude that its top level stands for.
+  std::vector<float> scales;   ///< Those of `levels`. A device may have adjusted them.
   Tensor levels;
   std::vector<float> mean_errors;  ///< By channel, to be taken from the bias. May be empty.
 };

@@ -94,7 +94,7 @@ class LayoutFinder {
                         .result_axis = traits->result_channel_axis};
     find_bias(layer, *traits);
     layer.result = scheme_.quantize_all ? end_of_simple_group(node.outputs.front())
-                               : end_of_group(node.outputs.front());
+                                        : end_of_group(node.outputs.front());
     return layer;
   }
 

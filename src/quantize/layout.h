@@ -48,7 +48,7 @@ struct Layout {
   std::vector<WeightedLayer> layers;
   std::vector<RoundedTensor> tensors;  ///< In running order.
   std::vector<size_t> tensor_of;       ///< For each value, its place among them, or kNone.
-  std::set<ValueId> integer_results;  ///< The first results of the nodes that compute on levels.
+  std::set<ValueId> integer_results;   ///< The first results of the nodes that compute on levels.
 };
 
 /// Whether the node is a convolution with constant weights, each of whose groups reads one channel.

@@ -3,10 +3,10 @@
 #include <map>
 
 #include "graph/rewrite.h"
-#include "ops/registry.h"
-#include "precision/lower.h"
 #include "measure/channels.h"
 #include "ops/builder.h"
+#include "ops/registry.h"
+#include "precision/lower.h"
 
 namespace plumb {
 namespace {
@@ -56,7 +56,11 @@ class IntegerLowering {
  private:
   struct Parameters {
     ValueId scale;
-    ValueId zero_point;
+    ValueId zero_point;  // kNone if it is left out
+
+    ValueIds after(ValueId first) const {
+      return zero_point == kNone ? ValueIds{first, scale} : ValueIds{first, scale, zero_point};
+    }
   };
 
   bool reads_rounded(NodeId reader, ValueId id) const {
@@ -77,10 +81,13 @@ class IntegerLowering {
       scales.push_back(params.scale);
       zero_points.push_back(params.zero_point);
     }
-    return {
-        rewrite_.add_constant(name + "_scale", Tensor::of(shape, scales)),
-        rewrite_.add_constant(name + "_zero_point",
-                              Tensor::of(shape, zero_points).converted(all_params.front().type))};
+    const DType type = all_params.front().type;
+    const ValueId scale = rewrite_.add_constant(name + "_scale", Tensor::of(shape, scales));
+    if (is_float8(type) && !plan_.scheme.needs_float8_zero_points) {
+      return {scale, kNone};
+    }
+    return {scale, rewrite_.add_constant(name + "_zero_point",
+                                         Tensor::of(shape, zero_points).converted(type))};
   }
 
   /// Returns the value that readers get in place of `id`.
@@ -98,12 +105,15 @@ class IntegerLowering {
     }
     const ValueId integer = rewrite_.add_value(name + "_quantized", params.type);
     const ValueId restored = rewrite_.add_copy(id, DType::Float32);
-    rewrite_.insert_before(position, {.op = op("QuantizeLinear"),
-                                      .inputs = {real, parameters.scale, parameters.zero_point},
-                                      .outputs = {integer}});
-    rewrite_.insert_before(position, {.op = op("DequantizeLinear"),
-                                      .inputs = {integer, parameters.scale, parameters.zero_point},
-                                      .outputs = {restored}});
+    const Attributes type = parameters.zero_point == kNone
+                                ? Attributes{{"output_dtype", static_cast<int64_t>(params.type)}}
+                                : Attributes();
+    rewrite_.insert_before(
+        position,
+        {.op = op("QuantizeLinear", type), .inputs = parameters.after(real), .outputs = {integer}});
+    rewrite_.insert_before(
+        position,
+        {.op = op("DequantizeLinear"), .inputs = parameters.after(integer), .outputs = {restored}});
     return restored;
   }
 
@@ -118,14 +128,14 @@ class IntegerLowering {
 
   Tensor levels_of(size_t index) const {
     const CompensatedWeights* known = compensated(index);
-    return known != nullptr
-               ? known->levels
-               : plan_.source->weights[index]->levels(graph_, plan_.layout().layers[index],
-                                                      plan_.weight_rule(index),
-                                                      all_params_.weights[index]);
+    return known != nullptr ? known->levels
+                            : plan_.source->weights[index]->levels(
+                                  graph_, plan_.layout().layers[index], plan_.weight_rule(index),
+                                  all_params_.weights[index]);
   }
 
-  /// Gives the scales and zero points of a layer's weights, and sets the attributes that place them.
+  /// Gives the scales and zero points of a layer's weights, and sets the attributes that place
+  /// them.
   Parameters add_weight_parameters(size_t index, const std::string& name, Attributes& attributes) {
     const std::vector<QuantParams>& listed = all_params_.weights[index];
     const WeightedLayer& layer = plan_.layout().layers[index];
@@ -165,7 +175,7 @@ class IntegerLowering {
     const Parameters parameters = add_weight_parameters(index, name, attributes);
     weights = rewrite_.add_copy(weights, DType::Float32);
     rewrite_.insert_before(layer.node, {.op = op("DequantizeLinear", attributes),
-                                        .inputs = {levels, parameters.scale, parameters.zero_point},
+                                        .inputs = parameters.after(levels),
                                         .outputs = {weights}});
   }
 

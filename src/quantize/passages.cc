@@ -32,7 +32,8 @@ class PassageFinder {
     if (op_.traits().layer) {
       return into_layer();
     }
-    if (op_.traits().normalizes || op_.is_any({"RMSNormalization", "SimplifiedLayerNormalization"})) {
+    if (op_.traits().normalizes ||
+        op_.is_any({"RMSNormalization", "SimplifiedLayerNormalization"})) {
       return into_norm();
     }
     if (op_.is_any({"Mul", "Div"})) {
@@ -143,7 +144,8 @@ class PassageFinder {
     }
     const bool is_pool =
         op_.is_any({"MaxPool", "AveragePool", "GlobalMaxPool", "GlobalAveragePool"});
-    const bool is_plain_resize = op_.is("Resize") && op_.attribute("extrapolation_value", 0.0F) == 0;
+    const bool is_plain_resize =
+        op_.is("Resize") && op_.attribute("extrapolation_value", 0.0F) == 0;
     return op_.is_any({"Relu", "LeakyRelu", "PRelu", "Identity"}) || is_plain_resize ||
                    (is_pool && axis_ == 1)
                ? from_axis(axis_)
@@ -183,8 +185,10 @@ class PassageFinder {
     }
     if (op_.is("Pad")) {
       const std::vector<int64_t> pads = integers(1);
-      const bool pads_zeros = node_.input(2) == kNone || (constant(2).size() == 1 && constant(2).to_double() == 0);
-      return pads_zeros && pads.size() == 2 * shape_.size() && node_.input(3) == kNone && pads[axis_] == 0
+      const bool pads_zeros =
+          node_.input(2) == kNone || (constant(2).size() == 1 && constant(2).to_double() == 0);
+      return pads_zeros && pads.size() == 2 * shape_.size() && node_.input(3) == kNone &&
+                     pads[axis_] == 0
                  ? from_axis(axis_)
                  : std::nullopt;
     }

@@ -33,8 +33,8 @@ struct Passage {
 };
 
 /// For the channels along `axis` of a computed value. Nothing, if its producer cannot be made to
-/// give that. Where either operand of a product could carry the factors, `is_preferred` chooses, and
-/// else the smaller one does.
+/// give that. Where either operand of a product could carry the factors, `is_preferred` chooses,
+/// and else the smaller one does.
 std::optional<Passage> find_passage(const ShapeWalk& shapes, ValueId id, size_t axis,
                                     const std::function<bool(ValueId)>& is_preferred);
 

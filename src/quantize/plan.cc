@@ -9,8 +9,8 @@
 namespace plumb {
 namespace {
 
-/// From `kBitsForHeadroom` bits up, and in FP8, ranges are widened by this factor: losing a bit of precision
-/// costs less than clipping data that exceeds the calibrated range.
+/// From `kBitsForHeadroom` bits up, and in FP8, ranges are widened by this factor: losing a bit of
+/// precision costs less than clipping data that exceeds the calibrated range.
 constexpr float kWideHeadroom = 2;
 constexpr int kBitsForHeadroom = 14;
 
@@ -67,10 +67,10 @@ void apply_rule(IntegerPlan& plan, const LayerRule& rule) {
 std::vector<QuantParams> weight_params_of(const IntegerPlan& plan, size_t index) {
   const WeightChoice& choice = plan.weights[index];
   std::vector<QuantParams> all_params;
-  for (const float reach : choice.compensated
-                               ? choice.compensated->reaches
-                               : plan.source->weights[index]->reaches(
-                                     plan.graph(), plan.layout().layers[index], plan.weight_rule(index))) {
+  for (const float reach : choice.compensated ? choice.compensated->reaches
+                                              : plan.source->weights[index]->reaches(
+                                                    plan.graph(), plan.layout().layers[index],
+                                                    plan.weight_rule(index))) {
     all_params.push_back(weight_params(std::min(reach, choice.limit), choice.format, plan.scheme));
   }
   return all_params;
@@ -153,8 +153,9 @@ std::shared_ptr<CalibratedGraph> with_weights(CalibratedGraph measured,
   measured.weights.clear();
   for (size_t i = 0; i < measured.layout.layers.size(); ++i) {
     const WeightedLayer& layer = measured.layout.layers[i];
-    const bool is_same = like != nullptr && weights_of(like->graph, like->layout.layers[i]).data() ==
-                                                weights_of(measured.graph, layer).data();
+    const bool is_same =
+        like != nullptr && weights_of(like->graph, like->layout.layers[i]).data() ==
+                               weights_of(measured.graph, layer).data();
     measured.weights.push_back(is_same ? like->weights[i]
                                        : std::make_shared<LayerWeights>(measured.graph, layer));
   }
@@ -210,9 +211,8 @@ PlanParams params_of(const IntegerPlan& plan) {
   PlanParams all_params;
   for (const TensorChoice& choice : plan.tensors) {
     all_params.tensors.push_back(
-        choice.format.is_float()
-            ? QuantParams()
-            : activation_params(choice.extent, choice.format, plan.scheme));
+        choice.format.is_float() ? QuantParams()
+                                 : activation_params(choice.extent, choice.format, plan.scheme));
   }
   for (size_t i = 0; i < plan.weights.size(); ++i) {
     all_params.weights.push_back(plan.weights[i].format.is_float() ? std::vector<QuantParams>()

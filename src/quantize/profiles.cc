@@ -3,8 +3,6 @@
 #include <algorithm>
 #include <cmath>
 
-#include "quantize/knob.h"
-
 namespace plumb {
 
 TensorStatistics ChannelProfile::scaled(const TensorStatistics& whole,

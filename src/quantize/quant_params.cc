@@ -51,6 +51,13 @@ QuantParams activation_params(Interval extent, int bits, const Scheme& scheme) {
   }
   QuantParams params = integers(bits, false);
   params.scale = scale_for(extent.high - extent.low, params.most, scheme);
+  // Pixels that are scaled to run from -1 to 1 would all fall halfway between two levels. Each
+  // would then round up or down by chance, which is noise of the worst kind, and differs between
+  // runtimes.
+  if (constexpr float kTie = 0.01F;
+      std::abs(std::fmod(-extent.low / params.scale, 1.0F) - 0.5F) < kTie) {
+    params.scale = scale_for(extent.high - extent.low, params.most - 1, scheme);
+  }
   params.zero_point =
       std::clamp(static_cast<int>(std::lround(-extent.low / params.scale)), 0, params.most);
   return params;
@@ -63,9 +70,8 @@ QuantParams weight_params(float peak, int bits, const Scheme& scheme) {
 }
 
 QuantParams activation_params(Interval extent, const NumberFormat& format, const Scheme& scheme) {
-  return format.is_float8()
-             ? float8_params(std::max(-extent.low, extent.high), format.type, scheme)
-             : activation_params(extent, format.bits, scheme);
+  return format.is_float8() ? float8_params(std::max(-extent.low, extent.high), format.type, scheme)
+                            : activation_params(extent, format.bits, scheme);
 }
 
 QuantParams weight_params(float peak, const NumberFormat& format, const Scheme& scheme) {

@@ -35,8 +35,8 @@ Graph prepared(const Graph& model) {
 
 void note_calibration(const CalibratedGraph& source, const Samples& samples,
                       std::vector<std::string>& notes) {
-  if (std::optional<std::string> odd = describe_odd_sample(
-          source.graph, source.layout, source.statistics, samples.size())) {
+  if (std::optional<std::string> odd =
+          describe_odd_sample(source.graph, source.layout, source.statistics, samples.size())) {
     notes.push_back(std::move(*odd));
   }
   if (!samples.is_random() && samples.size() < kEnoughCalibrationSamples) {
@@ -63,8 +63,10 @@ bool is_tuned(const Scheme& scheme) {
   return scheme.tuning && !scheme.is_prescribed;
 }
 
-Tuned without_tuning(const Graph& graph, Layout layout, const Scheme& scheme, Workspace& workspace) {
-  IntegerPlan plan = make_integer_plan(calibrate(graph, std::move(layout), workspace, nullptr), scheme);
+Tuned without_tuning(const Graph& graph, Layout layout, const Scheme& scheme,
+                     Workspace& workspace) {
+  IntegerPlan plan =
+      make_integer_plan(calibrate(graph, std::move(layout), workspace, nullptr), scheme);
   if (scheme.corrects_biases) {
     correct_biases(plan, workspace);
   }
@@ -94,8 +96,9 @@ Quantized quantize_prepared(const Graph& graph, const Scheme& scheme, Workspace&
                     : without_tuning(graph, std::move(layout), scheme, workspace);
   std::vector<std::string> notes = scheme.device->notes(tuned.plan);
   if (is_tuned(scheme) && !has_enough) {
-    notes.push_back(fmt::format("nothing was tuned, since that takes at least {} calibration samples",
-                                kFewestTuningSamples));
+    notes.push_back(
+        fmt::format("nothing was tuned, since that takes at least {} calibration samples",
+                    kFewestTuningSamples));
   }
   note_calibration(*tuned.untuned, workspace.samples(), notes);
   return {std::move(tuned.plan), std::move(tuned.steps), std::move(notes), std::move(tuned.edits)};

@@ -9,7 +9,8 @@ Scheme make_scheme(const PrecisionRequest& precision, const QuantizerRequest& re
           .activation_bits = request.activation_bits.value_or(bits),
           .is_float8 = is_float8,
           // A float's relative error does not depend on its range, so clipping gains nothing.
-          .calibration = request.calibration.value_or(is_float8 ? Calibration::MinMax : Calibration::Mse),
+          .calibration =
+              request.calibration.value_or(is_float8 ? Calibration::MinMax : Calibration::Mse),
           .may_change_calibration = !request.calibration,
           .per_channel = request.per_channel.value_or(true),
           .block_size = request.block_size.value_or(0),

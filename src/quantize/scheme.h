@@ -46,8 +46,8 @@ struct Scheme {
   Calibration calibration = Calibration::Mse;
   bool may_change_calibration = true;  ///< The user named no method.
   bool per_channel = true;             ///< Of weights. An activation always has one scale.
-  int block_size = 0;  ///< If not 0, so many of a matrix product's weights share a scale.
-  bool symmetric = false;              ///< Of activations. Weights always are.
+  int block_size = 0;      ///< If not 0, so many of a matrix product's weights share a scale.
+  bool symmetric = false;  ///< Of activations. Weights always are.
   bool power_of_two = false;
   bool tuning = true;
   bool quantize_all = false;
@@ -68,6 +68,10 @@ struct Scheme {
   bool allows_float = true;
   bool allows_transposed_per_channel = true;
   bool allows_4_bit_type = true;  ///< If not, 4-bit weights are stored in int8.
+
+  /// FP8 has no zero point but zero. Given one, ONNX Runtime takes the Q for unsigned, and deletes
+  /// a ReLU before it.
+  bool needs_float8_zero_points = false;
 
   // How it computes.
   bool sums_may_saturate = true;  ///< It may run on x86 without VNNI: see quantize/saturation.h.

@@ -21,7 +21,8 @@ constexpr size_t kSamplesToTellOdd = 3;
 
 class CalibrationObserver final : public Observer {
  public:
-  CalibrationObserver(const Graph& graph, const Layout& layout, size_t sample_count, TensorWatcher* also)
+  CalibrationObserver(const Graph& graph, const Layout& layout, size_t sample_count,
+                      TensorWatcher* also)
       : graph_(graph),
         layout_(layout),
         sample_count_(sample_count),

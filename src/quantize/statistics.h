@@ -27,7 +27,7 @@ struct TensorStatistics {
   double mean_greatest = 0;
   TopTwo peaks;
   TopTwo inverse_peaks;
-  Shape shape;                 ///< On the last sample.
+  Shape shape;  ///< On the last sample.
 };
 
 /// Is shown each value that is rounded, copies included, on each calibration sample.
@@ -40,7 +40,8 @@ class TensorWatcher {
 /// Runs the float32 graph on the workspace's samples, in memory that does not grow with their
 /// number. The result has an entry for each of the layout's tensors. `also` watches the same runs.
 std::vector<TensorStatistics> gather_statistics(const Graph& graph, const Layout& layout,
-                                                Workspace& workspace, TensorWatcher* also = nullptr);
+                                                Workspace& workspace,
+                                                TensorWatcher* also = nullptr);
 
 /// How far apart to take a tensor's `size` values on each sample, so that a histogram is filled
 /// from about a million in all.

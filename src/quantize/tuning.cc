@@ -5,7 +5,6 @@
 #include <cmath>
 #include <numeric>
 
-#include "quantize/knob.h"
 #include "quantize/lower.h"
 
 namespace plumb {
@@ -45,14 +44,29 @@ std::vector<double> worst_dbs(const Verdict& verdict) {
   return worst;
 }
 
+/// An output of few numbers is now and then almost exact by chance. Adding the typical noise to
+/// each sample's keeps that from swaying a comparison, and leaves a gain that all samples share as
+/// it is.
+std::vector<double> steadied(std::span<const double> dbs) {
+  const double typical =
+      std::accumulate(dbs.begin(), dbs.end(), 0.0) / static_cast<double>(dbs.size());
+  std::vector<double> steady;
+  for (const double db : dbs) {
+    steady.push_back(-10 * std::log10(std::pow(10, -db / 10) + std::pow(10, -typical / 10)));
+  }
+  return steady;
+}
+
 /// The mean difference between two plans' scores, on the samples that the first has.
 struct Gain {
   Gain(const std::vector<double>& after, const std::vector<double>& before) {
     const auto count = static_cast<double>(after.size());
     double squares = 0;
+    const std::vector<double> own = steadied(after);
+    const std::vector<double> others = steadied(std::span(before).first(after.size()));
     for (size_t i = 0; i < after.size(); ++i) {
-      db += (after[i] - before[i]) / count;
-      squares += std::pow(after[i] - before[i], 2) / count;
+      db += (own[i] - others[i]) / count;
+      squares += std::pow(own[i] - others[i], 2) / count;
     }
     chance_db = kStandardErrors * std::sqrt(std::max(squares - db * db, 0.0) / (count - 1));
   }
@@ -75,7 +89,9 @@ struct Tuner::Search {
 };
 
 Tuner::Tuner(IntegerPlan plan, Workspace& workspace, double macs)
-    : workspace_(workspace), comparator_(workspace, plan.graph(), /*is_trusted=*/true), plan_(std::move(plan)) {
+    : workspace_(workspace),
+      comparator_(workspace, plan.graph(), /*is_trusted=*/true),
+      plan_(std::move(plan)) {
   double weights = 0;
   for (const WeightedLayer& layer : plan_.layout().layers) {
     weights += static_cast<double>(weights_of(plan_.graph(), layer).size());
@@ -84,15 +100,22 @@ Tuner::Tuner(IntegerPlan plan, Workspace& workspace, double macs)
     macs += kMacsPerElement * static_cast<double>(element_count(statistics.shape));
   }
   const size_t total = workspace.samples().size();
-  const size_t count = std::min(
-      total, static_cast<size_t>(std::clamp<double>(kMacsToMeasure / (macs + 1), kFewestMeasured, kMostMeasured)));
+  const size_t count =
+      std::min(total, static_cast<size_t>(std::clamp<double>(kMacsToMeasure / (macs + 1),
+                                                             kFewestMeasured, kMostMeasured)));
   for (size_t i = 0; i < count; ++i) {
     samples_.push_back(i * total / count);
   }
   screened_ = std::min(count, std::max(count / 4, kFewestScreened));
   trials_ = static_cast<size_t>(std::min<double>(
-      knob("SEARCH", 1) * kMacsToSearch / (macs * static_cast<double>(screened_) + kMacsPerWeight * weights + 1), kMostTrials));
+      kMacsToSearch / (macs * static_cast<double>(screened_) + kMacsPerWeight * weights + 1),
+      kMostTrials));
   scores_ = measure(plan_, count);
+}
+
+void Tuner::restart(IntegerPlan plan) {
+  plan_ = std::move(plan);
+  scores_ = measure(plan_, samples_.size());
 }
 
 Tuner::Scores Tuner::measure(const IntegerPlan& plan, size_t count) {
@@ -105,7 +128,8 @@ Tuner::Scores Tuner::measure(const IntegerPlan& plan, size_t count) {
 void Tuner::undo_harmful(Search& search, size_t first, size_t end) {
   const auto without = [&] {
     std::vector<bool> is_made = search.is_made;
-    std::fill(is_made.begin() + static_cast<ptrdiff_t>(first), is_made.begin() + static_cast<ptrdiff_t>(end), false);
+    std::fill(is_made.begin() + static_cast<ptrdiff_t>(first),
+              is_made.begin() + static_cast<ptrdiff_t>(end), false);
     return is_made;
   };
   workspace_.report("Tuning", 0, 0);
@@ -135,7 +159,8 @@ std::vector<bool> Tuner::attempt(const Adjustment& adjustment) {
     return {};
   }
   workspace_.report("Tuning", 0, 0);
-  Search search{adjustment, std::vector(places, true), adjustment.plan_with(std::vector(places, true))};
+  Search search{adjustment, std::vector(places, true),
+                adjustment.plan_with(std::vector(places, true))};
   search.scores = measure(search.plan, samples_.size());
   // However large the model, an adjustment that does harm is searched for the places that do it.
   const bool does_harm = Gain(search.scores, scores_).is_harm() && !adjustment.least_gain_db;
@@ -145,10 +170,12 @@ std::vector<bool> Tuner::attempt(const Adjustment& adjustment) {
     undo_harmful(search, part * places / parts, (part + 1) * places / parts);
   }
   const Gain gain(search.scores, scores_);
-  const auto undone = static_cast<size_t>(std::count(search.is_made.begin(), search.is_made.end(), false));
-  const bool is_kept = undone < places && (adjustment.least_gain_db ? gain.db > *adjustment.least_gain_db : !gain.is_harm());
+  const auto undone =
+      static_cast<size_t>(std::count(search.is_made.begin(), search.is_made.end(), false));
+  const bool is_kept =
+      undone < places &&
+      (adjustment.least_gain_db ? gain.db > *adjustment.least_gain_db : !gain.is_harm());
   steps_.push_back({adjustment.name, gain.db, is_kept, places, is_kept ? undone : places});
-  if (knob("V", 0) > 0) fprintf(stderr, "%s: %.2f +- %.2f -> %.2f, undone %zu/%zu trials %zu samples %zu cpu %.1f\n", adjustment.name.c_str(), gain.db, gain.chance_db, std::accumulate(search.scores.begin(), search.scores.end(), 0.0) / double(samples_.size()), undone, places, trials_, samples_.size(), double(clock()) / CLOCKS_PER_SEC);
   if (!is_kept) {
     return std::vector(places, false);
   }

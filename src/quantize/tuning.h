@@ -39,6 +39,9 @@ class Tuner {
   const IntegerPlan& plan() const { return plan_; }
   const std::vector<TuningStep>& steps() const { return steps_; }
 
+  /// Goes on from another plan.
+  void restart(IntegerPlan plan);
+
   /// Gives the places where it was kept.
   std::vector<bool> attempt(const Adjustment& adjustment);
 

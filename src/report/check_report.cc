@@ -183,7 +183,11 @@ void add_to_json(Json& json, const CheckResult& result) {
 void add_to_json(Json& json, const QuantizerSummary& quantizer) {
   Json& steps = json["tuning"] = Json::array();
   for (const TuningStep& step : quantizer.steps) {
-    steps.push_back({{"step", step.name}, {"gain_db", step.gain_db}, {"kept", step.is_kept}, {"places", step.places}, {"places_undone", step.places_undone}});
+    steps.push_back({{"step", step.name},
+                     {"gain_db", step.gain_db},
+                     {"kept", step.is_kept},
+                     {"places", step.places},
+                     {"places_undone", step.places_undone}});
   }
   json["calibration_samples"] = quantizer.calibration_samples;
 }

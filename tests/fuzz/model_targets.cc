@@ -2,6 +2,8 @@
 
 #include <array>
 
+#include "data/npy.h"
+#include "data/npz.h"
 #include "data/open_samples.h"
 #include "engine/engine.h"
 #include "formats/engine_file/engine_file.h"
@@ -9,15 +11,13 @@
 #include "fuzz/targets.h"
 #include "kernels/thread_pool.h"
 #include "passes/simplify.h"
+#include "quantize/calibration_file.h"
+#include "quantize/lower.h"
 #include "shapes/inspection.h"
 #include "targets/tidl/frames.h"
 #include "targets/tidl/load_network.h"
 #include "targets/tidl/options.h"
 #include "targets/tidl/settings.h"
-#include "data/npy.h"
-#include "data/npz.h"
-#include "quantize/calibration_file.h"
-#include "quantize/lower.h"
 
 namespace plumb::fuzz {
 namespace {

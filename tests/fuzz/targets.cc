@@ -19,13 +19,19 @@ struct Reader {
 
 // The model formats differ only in their seeds, as `load_model` goes by content.
 constexpr std::array kReaders = {
-    Reader{"onnx", read_model},        Reader{"caffe", read_model},
-    Reader{"tensorflow", read_model},  Reader{"tflite", read_model},
-    Reader{"openvino", read_model},    Reader{"engine", read_engine},
-    Reader{"arrays", read_arrays},     Reader{"bmp", read_bmp},
-    Reader{"lists", read_list, true},  Reader{"labels", read_label_file},
-    Reader{"tidl", read_config, true}, Reader{"dumps", read_dump},
- Reader{"calibration", read_calibration},
+    Reader{"onnx", read_model},
+    Reader{"caffe", read_model},
+    Reader{"tensorflow", read_model},
+    Reader{"tflite", read_model},
+    Reader{"openvino", read_model},
+    Reader{"engine", read_engine},
+    Reader{"arrays", read_arrays},
+    Reader{"bmp", read_bmp},
+    Reader{"lists", read_list, true},
+    Reader{"labels", read_label_file},
+    Reader{"tidl", read_config, true},
+    Reader{"dumps", read_dump},
+    Reader{"calibration", read_calibration},
 };
 
 bool is_plain_name(const std::string& name) {

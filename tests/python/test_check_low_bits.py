@@ -84,7 +84,7 @@ JUDGE = ("--judge", "third_tanh=tensor")
 def test_a_sound_model_passes_and_is_ranked(plumb, precision):
     quantization, bits = SOUND[precision]
     samples = prepare(plumb, **quantization)
-    report = plumb("check", "q.onnx", *DATA, *JUDGE, "--layers").expect(0, "12 dB").report
+    report = plumb("check", "q.onnx", *DATA, *JUDGE, "--layers").expect(0, "15 dB").report
     assert report["precision"] == precision
     assert report["sqnr_db"] == pytest.approx(db_in_onnxruntime(plumb, "q.onnx", samples), abs=0.3)
     ranked = {(each["node"], each["rounding"], each["bits"]) for each in report["ranking"]}

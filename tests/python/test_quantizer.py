@@ -10,6 +10,7 @@ from integer_cases import (
     PER_TENSOR,
     PLAIN,
     command,
+    conv,
     dead_channel,
     exported,
     healthy,
@@ -66,6 +67,16 @@ def test_min_max_scales_are_the_worked_ones(plumb):
     np.testing.assert_allclose(scales, np.abs(weights).max(axis=(1, 2, 3)) / 127, rtol=1e-6)
 
 
+def test_pixels_from_minus_one_to_one_do_not_fall_between_two_levels(plumb):
+    net, x, samples = start()
+    pixels = np.arange(CHANNELS * 12 * 12).reshape(1, CHANNELS, 12, 12) % 256
+    for sample in samples:
+        sample["x"] = np.float32(pixels / 127.5 - 1)
+    graph, _ = exported(plumb, Case(net, [conv(net, x)], samples), "--calibration", "minmax")
+    scale, _ = parameters(graph, "QuantizeLinear")["x"]
+    assert scale == pytest.approx(1 / 127)
+
+
 def test_the_last_result_stays_float_unless_all_is_rounded(plumb):
     case = healthy()
     case.outputs.pop()
@@ -115,7 +126,8 @@ def test_layer_precision_is_obeyed(plumb):
 
 
 @pytest.mark.parametrize(
-    ("make", "step"), [(uneven_channels, "equalization"), (dead_channel, "taming dead channels")]
+    ("make", "step"),
+    [(uneven_channels, "balancing with added nodes"), (dead_channel, "taming dead channels")],
 )
 def test_tuning_rescues_per_tensor_scales(plumb, make, step):
     case = make()
@@ -165,7 +177,7 @@ def test_an_engine_gives_the_bits_of_a_run(plumb):
         (["--no-tuning"], "add --precision int8"),
         (["--precision", "int16", "--for", "tensorrt", "--input", "samples"], "more than 8 bits"),
         (["--precision", "int8", "--weight-bits", 17], "--weight-bits"),
-        (["--precision", "fp16", "--layer-precision", "stem=int8"], "need --precision int8"),
+        (["--precision", "fp16", "--layer-precision", "stem=int8"], "needs --precision int8"),
         (
             ["--precision", "int8", "--calibrate", "samples", "--layer-precision", "no=int16"],
             "matches no",

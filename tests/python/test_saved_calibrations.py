@@ -77,7 +77,10 @@ def test_one_changed_weight_is_another_model(plumb):
 @pytest.mark.parametrize(
     ("flags", "phrase"),
     [
-        ([*LOAD, "--weight-bits", 6], "made for weights in int8, and is now wanted for weights in int6"),
+        (
+            [*LOAD, "--weight-bits", 6],
+            "made for weights in int8, and is now wanted for weights in int6",
+        ),
         ([*LOAD, "--for", "tensorrt"], "now wanted for TensorRT"),
         ([*LOAD, "--no-tuning"], "now wanted with --no-tuning"),
         ([*LOAD, "--calibrate", "samples"], "takes the place of calibrating"),

@@ -76,7 +76,9 @@ def correlated(layer):
     if layer == "MatMul":
         return Case(net, [net.op("MatMul", x, net.weights(WIDTH, 24), name="layer")], samples)
     rows = net.op("Reshape", x, np.array([-1, WIDTH]))
-    return Case(net, [net.op("Gemm", rows, net.weights(24, WIDTH), transB=1, name="layer")], samples)
+    return Case(
+        net, [net.op("Gemm", rows, net.weights(24, WIDTH), transB=1, name="layer")], samples
+    )
 
 
 def gain_from_tuning(plumb, case, *flags, precision="int8"):
@@ -120,7 +122,9 @@ def test_a_place_that_does_harm_is_undone_alone(plumb):
     net = ModelBuilder()
     shape = (1, 4096, 4)
     random = np.random.default_rng(5)
-    samples = [{name: random.laplace(0, 1, shape).astype(np.float32) for name in "ab"} for _ in range(16)]
+    samples = [
+        {name: random.laplace(0, 1, shape).astype(np.float32) for name in "ab"} for _ in range(16)
+    ]
     same = np.eye(4, dtype=np.float32)
     bulk = net.op("Tanh", net.op("MatMul", net.input("a", list(shape)), same))
     peaks = net.op("ReduceMax", net.op("MatMul", net.input("b", list(shape)), same), axes=[1])
@@ -208,13 +212,19 @@ def test_narrow_weights_keep_8_bits_in_small_outer_layers(plumb):
 @pytest.mark.parametrize("target", [[], ["--for", "tensorrt"]])
 def test_fp8_rounds_the_inputs_and_weights_of_layers_symmetrically(plumb, target):
     net, x, samples = start()
-    stream = net.op("Relu", conv(net, x))
-    case = Case(net, [conv(net, net.op("Add", stream, conv(net, stream)))], samples)
+
+    def layer(x, reads):
+        return net.op("Conv", x, net.weights(16, reads, 1, 1))
+
+    stream = net.op("Relu", layer(x, CHANNELS))
+    case = Case(net, [layer(net.op("Add", stream, layer(stream, 16)), 16)], samples)
     graph, reply = exported(plumb, case, *target, precision="fp8")
     assert reply.report["precision"] == "fp8"
     assert 22 < median_db_elsewhere(plumb, case) < 32
     zero_points = [each for each in graph.initializer if each.name.endswith("zero_point")]
-    assert {each.data_type for each in zero_points} == {TensorProto.FLOAT8E4M3FN}
+    assert {each.data_type for each in zero_points} == (
+        {TensorProto.FLOAT8E4M3FN} if target else set()
+    )
     assert not any(numpy_helper.to_array(each).astype(float).any() for each in zero_points)
     readers = [
         reader.op_type
@@ -222,9 +232,22 @@ def test_fp8_rounds_the_inputs_and_weights_of_layers_symmetrically(plumb, target
         for reader in graph.node
         if node.op_type == "DequantizeLinear" and node.output[0] in reader.input
     ]
-    assert readers == ["Conv"] * 6
+    # TensorRT has no FP8 kernel for the first layer's 8 channels.
+    assert readers == ["Conv"] * (4 if target else 6)
     elsewhere = run_onnxruntime(plumb.folder / "out.onnx", samples[0])[case.outputs[0]]
     assert sqnr_db(elsewhere, plumb.run("out.onnx", samples[0])[case.outputs[0]]) > 40
+
+
+@pytest.mark.parametrize("bounds", [[], [0.0, 6.0]])
+def test_onnx_runtimes_optimizer_keeps_an_activation_before_fp8(plumb, bounds):
+    net, x, samples = start()
+    case = Case(
+        net, [conv(net, net.op("Clip" if bounds else "Relu", conv(net, x), *bounds))], samples
+    )
+    exported(plumb, case, precision="fp8")
+    expected = run_onnxruntime(plumb.folder / "model.onnx", samples[0])[case.outputs[0]]
+    session = onnxruntime.InferenceSession(plumb.folder / "out.onnx")
+    assert sqnr_db(expected, session.run(None, samples[0])[0]) > 22
 
 
 @pytest.mark.parametrize(("bits", "least_db", "most_bytes"), [(8, 35, 0.3), (4, 14, 0.18)])
@@ -254,7 +277,10 @@ def test_embedding_tables_are_quantized_on_request(plumb, bits, least_db, most_b
         (["--precision", "fp8", "--for", "tidl"], "FP8"),
         (["--precision", "int8", "--block-size", 1], "--block-size"),
         (["--precision", "int8", "--block-size", 32, "--for", "tensorrt"], "block scales"),
-        (["--precision", "int8", "--block-size", 8, "--weight-scales", "per-tensor"], "contradicts"),
+        (
+            ["--precision", "int8", "--block-size", 8, "--weight-scales", "per-tensor"],
+            "contradicts",
+        ),
         (["--quantize-embeddings"], "add --precision int8"),
     ],
 )

@@ -24,8 +24,9 @@ using Integers = std::vector<int64_t>;
 
 struct Between {
   const char* name;
-  std::function<ValueId(GraphBuilder&, ValueId)> build;  // from a convolution's result to the output
-  size_t multiplies;                                     // the Mul nodes that must be added
+  std::function<ValueId(GraphBuilder&, ValueId)>
+      build;          // from a convolution's result to the output
+  size_t multiplies;  // the Mul nodes that must be added
 };
 
 ValueId relu(GraphBuilder& net, ValueId x) {
@@ -87,7 +88,8 @@ ValueId norm_before_residual(GraphBuilder& net, ValueId x) {
 }
 
 ValueId grouped(GraphBuilder& net, ValueId x) {
-  const ValueId wide = relu(net, net.op("Conv", {relu(net, x), net.weights({4, 1, 3, 3})}, {{"group", int64_t{2}}}));
+  const ValueId wide =
+      relu(net, net.op("Conv", {relu(net, x), net.weights({4, 1, 3, 3})}, {{"group", int64_t{2}}}));
   const ValueId up = relu(net, net.op("ConvTranspose", {wide, net.weights({4, 2, 3, 3})}));
   return conv(net, up);
 }
@@ -133,7 +135,11 @@ TEST_P(ChannelScaling, LeavesTheResultsTheSame) {
 INSTANTIATE_TEST_SUITE_P(
     Quantize, ChannelScaling,
     ::testing::Values(
-        Between{"Relu6", [](GraphBuilder& net, ValueId x) { return conv(net, net.op("Clip", {x, net.scalar(0), net.scalar(6)})); }, 0},
+        Between{"Relu6",
+                [](GraphBuilder& net, ValueId x) {
+                  return conv(net, net.op("Clip", {x, net.scalar(0), net.scalar(6)}));
+                },
+                0},
         Between{"Silu", [](GraphBuilder& net, ValueId x) { return conv(net, silu(net, x)); }, 1},
         Between{"SqueezeAndExcite", squeeze_and_excite, 2}, Between{"Residual", residual, 0},
         Between{"SplitAndJoin", split_and_join, 0}, Between{"Slice", sliced, 0},

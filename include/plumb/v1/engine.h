@@ -137,7 +137,7 @@ struct QuantizerOptions {
   std::string target_options = {};
   /// So many weights along a matrix product's sum share a scale. By default, a whole channel's.
   std::optional<int> block_size = {};
-  bool quantize_embeddings = false;  ///< Round embedding tables too.
+  bool quantize_embeddings = false;   ///< Round embedding tables too.
   std::string save_calibration = {};  ///< A file for what was learned from the data.
   /// Such a file, in place of `calibrate`. It is refused if the model or the options differ.
   std::string load_calibration = {};

@@ -18,7 +18,8 @@ struct IntegerRules {
   QuantizerAdvice advice;
 
   /// Remedies that cost no speed, in the order tried. Widening layers comes after them.
-  std::vector<IntegerRemedy> remedies = {recalibrate, split_concats, improve_ranges, leave_unrounded};
+  std::vector<IntegerRemedy> remedies = {recalibrate, split_concats, improve_ranges,
+                                         leave_unrounded};
 
   /// Tests for a device-specific cause, before the common ones. May be null.
   std::optional<Reason> (*find_reason)(const PlannedQuantizers&, const Sensitivity&,

@@ -12,7 +12,8 @@ PlannedQuantizers::PlannedQuantizers(IntegerPlan plan) : plan_(std::move(plan)) 
   for (size_t i = 0; i < plan_.weights.size(); ++i) {
     const Node& node = graph.node(plan_.layout().layers[i].node);
     if (plan_.weights[i].format.is_quantized()) {
-      quantizers_.push_back({true, node.name, node.op->type(), graph.value(node.inputs[plan_.layout().layers[i].weight_input()]).name,
+      quantizers_.push_back({true, node.name, node.op->type(),
+                             graph.value(node.inputs[plan_.layout().layers[i].weight_input()]).name,
                              plan_.weights[i].format.bits});
       indices_.push_back(i);
     }
@@ -53,7 +54,8 @@ Graph PlannedQuantizers::with_edited(size_t position, const QuantizerEdit& edit)
   TensorChoice& choice = plan.tensors[indices_[position]];
   choice.extent = edit.extent.value_or(choice.extent);
   if (edit.bits) {
-    choice.format = edit.bits > NumberFormat::kMostBits ? DType::Float32 : NumberFormat::integer(*edit.bits);
+    choice.format =
+        edit.bits > NumberFormat::kMostBits ? DType::Float32 : NumberFormat::integer(*edit.bits);
   }
   return lower(plan);
 }

@@ -8,6 +8,7 @@
 #include "diagnose/models/explain_span.h"
 #include "graph/match.h"
 #include "graph/rewrite.h"
+#include "measure/channels.h"
 #include "measure/figures.h"
 #include "ops/builder.h"
 #include "ops/evaluate.h"
@@ -16,7 +17,6 @@
 #include "precision/quantized.h"
 #include "quantize/layout.h"
 #include "quantize/plan.h"
-#include "measure/channels.h"
 
 namespace plumb {
 namespace {

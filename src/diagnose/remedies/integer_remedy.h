@@ -53,8 +53,9 @@ void split_concats(IntegerRepair& repair);
 /// Gives each harmful tensor the range of whichever method suits it best.
 void improve_ranges(IntegerRepair& repair);
 
-/// Stops rounding the harmful tensors that only pass between layers, such as the inputs of a residual
-/// Add. The nodes that read them then compute in floats, which most runtimes fuse into the layer.
+/// Stops rounding the harmful tensors that only pass between layers, such as the inputs of a
+/// residual Add. The nodes that read them then compute in floats, which most runtimes fuse into the
+/// layer.
 void leave_unrounded(IntegerRepair& repair);
 
 }  // namespace plumb

@@ -4,8 +4,8 @@
 
 #include "data/sample_subset.h"
 #include "diagnose/integers/integer_under_test.h"
-#include "support/text.h"
 #include "quantize/quantizer.h"
+#include "support/text.h"
 
 namespace plumb {
 namespace {
@@ -44,7 +44,8 @@ void recalibrate(IntegerRepair& repair) {
   auto samples = std::make_unique<SampleSubset>(judged.samples(), ids);
   auto workspace = std::make_unique<Workspace>(repair.model.original(), *samples, judged.pool());
   workspace->share_weights_of(judged);
-  const std::shared_ptr<CalibratedGraph> here = calibrate(old.graph(), old.layout(), *workspace, nullptr);
+  const std::shared_ptr<CalibratedGraph> here =
+      calibrate(old.graph(), old.layout(), *workspace, nullptr);
   const std::optional<size_t> tensor = most_unlike_tensor(*old.source, *here);
   if (!tensor) {
     return;
@@ -54,8 +55,8 @@ void recalibrate(IntegerRepair& repair) {
   if (verdict.score().db < repair.before.score().db + kWorthwhileGainDb) {
     return;
   }
-  const Quantizer named =
-      quantizer_of(old.graph(), old.layout().tensors[*tensor].original(), old.scheme.activation_bits);
+  const Quantizer named = quantizer_of(old.graph(), old.layout().tensors[*tensor].original(),
+                                       old.scheme.activation_bits);
   repair.changes.push_back(
       {"recalibrate", Cause::Calibration, named.node,
        fmt::format("Took every range from {} of the samples that judge the model, since the "

@@ -1,6 +1,6 @@
 #include "diagnose/integers/integer_under_test.h"
-#include "quantize/split_concat.h"
 #include "quantize/quantizer.h"
+#include "quantize/split_concat.h"
 
 namespace plumb {
 

@@ -24,8 +24,8 @@ void leave_unrounded(IntegerRepair& repair) {
   Sites spared;
   for (const Effect& effect : sensitivity.effects()) {
     const size_t tensor = quantizers.index_of(effect.position);
-    if (!effect.quantizer.is_weights && !inputs.contains(tensor) && !plan.tensors[tensor].is_pinned &&
-        repair.matters(effect.score.db)) {
+    if (!effect.quantizer.is_weights && !inputs.contains(tensor) &&
+        !plan.tensors[tensor].is_pinned && repair.matters(effect.score.db)) {
       spared.insert(effect.position);
     }
   }
@@ -37,8 +37,10 @@ void leave_unrounded(IntegerRepair& repair) {
     if (spared.contains(effect.position)) {
       repair.plan.tensors[quantizers.index_of(effect.position)].format = DType::Float32;
       repair.changes.push_back(
-          {"unrounded", repair.model.find_reason(quantizers, sensitivity, effect).cause, effect.quantizer.node,
-           fmt::format("Left '{}' unrounded. No layer reads it, so all layers stay narrow.", effect.quantizer.tensor)});
+          {"unrounded", repair.model.find_reason(quantizers, sensitivity, effect).cause,
+           effect.quantizer.node,
+           fmt::format("Left '{}' unrounded. No layer reads it, so all layers stay narrow.",
+                       effect.quantizer.tensor)});
     }
   }
 }

@@ -119,7 +119,8 @@ std::vector<double> layer_macs(const IntegerPlan& plan, Workspace& workspace) {
     const bool spreads = node.op->is("ConvTranspose");
     const Shape& counted =
         shapes[plan.graph().value(spreads ? node.inputs[0] : node.outputs[0])].shape;
-    const int64_t per_element = layer.is_table ? 0 : weights.size() / weights.shape()[spreads ? 0 : layer.weight_axis];
+    const int64_t per_element =
+        layer.is_table ? 0 : weights.size() / weights.shape()[spreads ? 0 : layer.weight_axis];
     macs.push_back(static_cast<double>(element_count(counted)) * static_cast<double>(per_element));
   }
   return macs;

@@ -26,8 +26,8 @@ struct Widening {
 };
 
 /// Widens the quantizers that remove the most error for the MACs that they take out of the narrow
-/// format: to 8 or else 16 bits if that is enough, and else the worst to float. Nothing, if none reaches
-/// the goal.
+/// format: to 8 or else 16 bits if that is enough, and else the worst to float. Nothing, if none
+/// reaches the goal.
 std::optional<Widening> widen_quantizers(const PlannedQuantizers& quantizers,
                                          const Sensitivity& sensitivity,
                                          std::span<const double> macs, bool allows_float,

@@ -7,10 +7,10 @@
 
 #include "diagnose/causes/cause_rule.h"
 #include "graph/rewrite.h"
+#include "measure/channels.h"
 #include "measure/figures.h"
 #include "quantize/plan.h"
 #include "support/text.h"
-#include "measure/channels.h"
 
 namespace plumb::traces {
 namespace {

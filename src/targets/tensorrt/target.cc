@@ -8,6 +8,7 @@
 #include "targets/tensorrt/calibration_cache.h"
 #include "targets/tensorrt/export_form.h"
 #include "targets/tensorrt/file_formats.h"
+#include "targets/tensorrt/float8.h"
 #include "targets/tensorrt/modelopt.h"
 #include "targets/tensorrt/trtexec.h"
 #include "targets/tensorrt/trtexec_flags.h"
@@ -43,6 +44,11 @@ void advise_on_floats(const Graph& graph, const std::string& path, Advice& advic
 }
 
 void advise_on_integers(const Export& model, const std::string& path, Advice& advice) {
+  if (model.plan->scheme.is_float8) {
+    add_line(advice, "TensorRT 10 and later, on an Ada, Hopper or later GPU:", "strongly_typed",
+             trtexec_command(path, model.graph, {"--stronglyTyped"}));
+    return;
+  }
   // An engine that is saved later keeps its int8 constants, which early releases of 8 refuse.
   add_line(advice,
            model.path.empty()
@@ -90,13 +96,18 @@ class TensorRtTarget final : public Target {
     refuse_if(std::max(scheme.weight_bits, scheme.activation_bits) > 8 ||
                   std::any_of(scheme.layers.begin(), scheme.layers.end(), is_wide_integer),
               "TensorRT", "integers of more than 8 bits");
-    refuse_if(scheme.block_size > 0, "TensorRT", "block scales in a layer whose input is quantized");
+    refuse_if(scheme.block_size > 0, "TensorRT",
+              "block scales in a layer whose input is quantized");
     scheme.symmetric = true;
     scheme.allows_unsigned = false;
     scheme.allows_16_bits = false;
     scheme.allows_4_bit_type = false;  // Its INT4 is only for layers with float inputs.
+    scheme.needs_float8_zero_points = true;
     scheme.sums_may_saturate = false;
     scheme.allows_transposed_per_channel = false;  // Its releases differ on which axis they want.
+    if (scheme.is_float8) {
+      scheme.device = std::make_shared<TensorRtFloat8>();
+    }
     return scheme;
   }
 

@@ -5,11 +5,11 @@
 #include <set>
 
 #include "graph/data_flow.h"
+#include "measure/channels.h"
 #include "ops/shape_walk.h"
 #include "passes/simplify.h"
 #include "quantize/plan.h"
 #include "targets/tidl/wide_layers.h"
-#include "measure/channels.h"
 
 namespace plumb::tidl {
 namespace {

@@ -130,8 +130,10 @@ Scheme scheme_for(const PrecisionRequest& precision, const QuantizerRequest& req
   refuse_if(std::any_of(scheme.layers.begin(), scheme.layers.end(),
                         [](const LayerRule& rule) { return rule.format.is_narrow_float(); }),
             "TIDL", "float16 or bfloat16 layers");
-  refuse_if(scheme.is_float8 || std::any_of(scheme.layers.begin(), scheme.layers.end(),
-                        [](const LayerRule& rule) { return rule.format.is_float8(); }), "TIDL", "FP8");
+  refuse_if(scheme.is_float8 ||
+                std::any_of(scheme.layers.begin(), scheme.layers.end(),
+                            [](const LayerRule& rule) { return rule.format.is_float8(); }),
+            "TIDL", "FP8");
   refuse_if(scheme.block_size > 0, "TIDL", "block scales");
   refuse_if(scheme.quantize_embeddings, "TIDL", "quantized embedding tables");
   // If either has more than 8 bits, TIDL uses 16-bit features, and raises 8-bit weights to 12.
