@@ -113,7 +113,7 @@ class QuantizerOptions(ModelOptions, DataOptions, total=False):
     quantize_all: bool
     """Round every tensor but the outputs."""
     block_size: int | None
-    """So many weights along a matrix product's sum share a scale. By default, a whole channel's."""
+    """So many 4-bit weights along a matrix product's sum share a scale. By default, all do."""
     quantize_embeddings: bool
     """Round embedding tables too."""
     save_calibration: FilePath | None

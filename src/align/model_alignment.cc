@@ -1,5 +1,6 @@
 #include "align/model_alignment.h"
 
+#include <algorithm>
 #include <set>
 #include <utility>
 
@@ -33,6 +34,16 @@ bool rounds_values(const Op& op) {
 
 bool has_weights(const Node& node) {
   return is_layer(node) || (reads_quantized(*node.op) && !node.op->traits().dequantizes);
+}
+
+/// Whether a quantizer has scaled a tensor's channels: the factors explain it clearly, or go both
+/// ways, which those of a layer with wrongly scaled weights do not.
+bool is_balanced(const Counterpart& match) {
+  if (!match.scales) {
+    return false;
+  }
+  const auto [least, most] = std::ranges::minmax(match.scales.values<float>());
+  return least < most && (match.db >= kClearlySoundDb || (least < 1 && most > 1));
 }
 
 /// Walks back from `end` to the values for which `stops`.
@@ -174,7 +185,8 @@ class ModelAligner {
   /// reference has one of its name on the same input, which gives something else.
   bool has_changed_places(ValueId id, const Counterpart& match) {
     const Node& node = graph_.node(graph_.producer(id));
-    const Counterpart twin = match && is_layer(node) ? twin_of(id) : Counterpart();
+    const Counterpart twin =
+        match && is_layer(node) && !is_balanced(match) ? twin_of(id) : Counterpart();
     return twin && reference()[twin.position].node == node.name &&
            reference()[match.position].op == node.op->type() &&
            reference().compare(found_.values[id], twin.position).db < kAlikeDb;
@@ -218,6 +230,8 @@ class ModelAligner {
 
   Counterpart recognize(ValueId id) {
     constexpr double kUnscaledDb = 25;
+    // Factors near 1, as a quantizer gives channels that are almost balanced, cost little more.
+    constexpr double kNearlyUnscaledDb = 35;
     const Tensor& values = found_.values[id];
     if (Counterpart same = before_rounding(id)) {
       return same;
@@ -236,9 +250,11 @@ class ModelAligner {
     if (best && partner_count_[best.position] > 0) {
       best = {.db = kBrokenDb};
     }
-    for (const size_t position : best.db < kUnscaledDb && may_be_equalized(id)
-                                     ? candidates_for(id)
-                                     : std::vector<size_t>()) {
+    for (const size_t position :
+         best.db < (found_.span_before(graph_, id).rounds ? kNearlyUnscaledDb : kUnscaledDb) &&
+                 may_be_equalized(id)
+             ? candidates_for(id)
+             : std::vector<size_t>()) {
       if (Counterpart scaled = reference().compare(values, position, /*fits_scales=*/true);
           scaled.db >
           std::max(best.db + 2 * kClearlyBetterDb, sound_db(found_.span_before(graph_, id)))) {

@@ -66,7 +66,7 @@ std::vector<float> sketch_of(const Tensor& values, const AxisMap& axes,
 /// they are all near 1, since they would then only hide rounding.
 Tensor fit_scales(const Tensor& expected, const Tensor& actual, size_t axis) {
   constexpr double kLeastScale = 1e-6;
-  constexpr double kNotableOctaves = 0.2;
+  constexpr double kNotableOctaves = 0.03;
   const auto channels = static_cast<size_t>(axis == kNone ? 1 : actual.shape()[axis]);
   const auto run =
       static_cast<size_t>(axis == kNone ? actual.size() : strides_of(actual.shape())[axis]);

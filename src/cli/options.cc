@@ -109,7 +109,8 @@ void Options::quantizer() {
   add("--weight-bits", "N", quantizer.weight_bits,
       "The bits of the weights, from 4 to 16. Default: the precision's.");
   add("--block-size", "N", quantizer.block_size,
-      "So many weights along a matrix product's sum share a scale. Default: a whole channel's.");
+      "So many 4-bit weights along a matrix product's sum share a scale. Default: a whole "
+      "channel's.");
   add("--activation-bits", "N", quantizer.activation_bits,
       "The bits of the activations, from 4 to 16. Default: the precision's.");
   flag("--no-tuning", quantizer.tuning, "No balancing, compensated rounding or other adjustment.",

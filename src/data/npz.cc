@@ -41,8 +41,7 @@ Archive open_for_reading(const std::string& path) {
   int code = 0;
   Archive archive(zip_open(path.c_str(), ZIP_RDONLY, &code), zip_discard);
   if (!archive) {
-    fail(ErrorKind::Malformed,
-         "{} is not a whole .npz archive ({}); write it again with numpy.savez", path,
+    fail(ErrorKind::Malformed, "{} is not a whole .npz archive ({}); copy or write it again", path,
          describe_zip_error(code));
   }
   return archive;

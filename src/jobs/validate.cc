@@ -127,6 +127,8 @@ void require_sound_quantizer(const Request& request) {
   }
   refuse({{"block-size", asked.block_size && asked.per_channel == false}},
          "contradicts <<weight-scales per-tensor>>; drop one of them");
+  refuse({{"block-size", asked.block_size && asked.weight_bits != NumberFormat::kFewestBits}},
+         "is for 4-bit weights; add <<weight-bits 4>>");
   if (!request.load_calibration.empty()) {
     refuse(
         {{"calibrate", request.calibration.is_given()},

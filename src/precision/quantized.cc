@@ -1,5 +1,8 @@
 #include "precision/quantized.h"
 
+#include "graph/match.h"
+#include "ops/builder.h"
+
 #include <fmt/core.h>
 
 #include <algorithm>
@@ -70,6 +73,21 @@ std::optional<NumberFormat> quantized_format_of(const Graph& graph) {
     }
   });
   return coarsest;
+}
+
+Graph with_float_layers_kept(const Graph& graph) {
+  Rewrite rewrite(graph);
+  for (NodeId id = 0; id < graph.nodes().size(); ++id) {
+    Node layer = graph.node(id);
+    if (graph.weights(layer) && !layer.op->is("MatMul") &&
+        NodeMatch::producer(graph, layer.inputs.front()).has(&Traits::dequantizes)) {
+      Patch patch(rewrite, layer.name + "_");
+      layer.inputs.front() = patch.apply("Max", {layer.inputs.front(), layer.inputs.front()});
+      patch.insert_before(id);
+      rewrite.replace({id}, {std::move(layer)});
+    }
+  }
+  return std::move(rewrite).finish();
 }
 
 }  // namespace plumb

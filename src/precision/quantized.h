@@ -24,6 +24,10 @@ std::optional<int> packed_weight_bits(const Node& node);
 /// The format of the graph's narrowest quantized values. Nothing for a float model.
 std::optional<NumberFormat> quantized_format_of(const Graph& graph);
 
+/// The graph with a barrier, Max(x, x), between each DequantizeLinear and a layer with float
+/// weights. ONNX Runtime would otherwise quantize those weights by itself, with one scale for all.
+Graph with_float_layers_kept(const Graph& graph);
+
 /// The narrowest format in which a typed graph computes.
 inline NumberFormat narrowest_format(const Graph& graph) {
   return quantized_format_of(graph).value_or(coarsest_type(graph));

@@ -13,6 +13,9 @@ namespace {
 /// bytes; or that is as likely to harm as to help.
 constexpr double kWorthwhileDb = 0.3;
 
+/// Taming changes what the float model would give if those channels woke, so it must gain more.
+constexpr double kTamingDb = 1;
+
 /// The first and last layers get 8 bits only if they hold no more than this share of the weights.
 constexpr double kMostOuterShare = 0.125;
 
@@ -111,7 +114,8 @@ class Adjuster {
   }
 
   void tame() {
-    std::optional<Taming> taming = tame_dead_channels(*source_, groups_, profiles_);
+    std::optional<Taming> taming =
+        scheme_.weight_bits <= 8 ? tame_dead_channels(*source_, groups_, profiles_) : std::nullopt;
     if (!taming) {
       return;
     }
@@ -122,8 +126,7 @@ class Adjuster {
     const auto plan_with = [&](const std::vector<bool>& /*is_made*/) {
       return compensated(make_integer_plan(tamed, scheme_), edits_.factors);
     };
-    // It changes what the float model would give if those channels woke, so it must earn its place.
-    if (tuner_.attempt({"taming dead channels", 1, plan_with, 0}).front()) {
+    if (tuner_.attempt({"taming dead channels", 1, plan_with, kTamingDb}).front()) {
       source_ = tamed;
       edits_.taming = std::move(taming);
     }
@@ -183,8 +186,8 @@ class Adjuster {
     }
     const std::vector<size_t> indices = indices_where(is_outer.size(), [&](size_t i) {
       const WeightChoice& choice = plan.weights[i];
-      const bool fits =
-          is_outer[i] && !choice.is_pinned && choice.format.bits < 7 && size(i) <= room;
+      const bool fits = is_outer[i] && !choice.is_pinned &&
+                        are_narrow_weights(choice.format.bits) && size(i) <= room;
       room -= fits ? size(i) : 0;
       return fits;
     });

@@ -136,7 +136,8 @@ GroupFactors balance_channels(const CalibratedGraph& source, std::span<const Cha
       const double gain_db = 10 * std::log10(errors.total(ones) / errors.total(best));
       const bool is_worthwhile =
           gain_db > (groups[i].adds_nodes ? kLeastGainForNodesDb : kLeastGainDb);
-      factors[i] = is_worthwhile ? std::vector(best.begin(), best.end()) : std::vector<float>();
+      const ArrayXf chosen = best * errors.signs();
+      factors[i] = is_worthwhile ? std::vector(chosen.begin(), chosen.end()) : std::vector<float>();
       model.settle(i, errors, is_worthwhile ? best : ones);
     }
   }

@@ -14,7 +14,8 @@
 namespace plumb {
 namespace {
 
-/// Raise it when the arrays change, or the way in which layouts or groups are found.
+/// Raise it when the arrays or the settings change, or the way in which layouts or groups are
+/// found.
 constexpr uint64_t kCalibrationVersion = 1;
 
 constexpr std::string_view kCalibrateAgain = "calibrate again, with <<save-calibration>>";
@@ -220,10 +221,11 @@ class CalibrationReader {
 
  private:
   std::vector<float> finite(const std::string& name, std::optional<size_t> size,
-                            float above = -std::numeric_limits<float>::infinity()) const {
+                            bool may_be_zero = true) const {
     std::vector<float> values = archive_.get<float>(name, size);
-    if (!std::all_of(values.begin(), values.end(),
-                     [&](float x) { return std::isfinite(x) && x > above; })) {
+    if (!std::all_of(values.begin(), values.end(), [&](float x) {
+          return std::isnormal(x) || (may_be_zero && std::isfinite(x));
+        })) {
       fail(ErrorKind::Malformed, "its array '{}' has a number that is out of range", name);
     }
     return values;
@@ -244,8 +246,9 @@ class CalibrationReader {
     GroupFactors factors;
     for (const ChannelGroup& group : groups) {
       const std::string name = fmt::format("group{}/{}", factors.size(), kind);
-      factors.push_back(archive_.has(name) ? finite(name, group.channel_count, 0)
-                                           : std::vector<float>());
+      factors.push_back(archive_.has(name)
+                            ? finite(name, group.channel_count, /*may_be_zero=*/false)
+                            : std::vector<float>());
     }
     return factors;
   }
@@ -314,8 +317,8 @@ class CalibrationReader {
     const Tensor bytes = archive_.array(prefix + "levels", DType::UInt8, levels.byte_size());
     std::memcpy(levels.mutable_data(), bytes.data(), levels.byte_size());
     const CompensatedWeights compensated{finite(prefix + "reaches", count),
-                                         finite(prefix + "scales", count, 0), levels,
-                                         errors(prefix + "mean_errors")};
+                                         finite(prefix + "scales", count, /*may_be_zero=*/false),
+                                         levels, errors(prefix + "mean_errors")};
     choice.compensated = std::make_shared<const CompensatedWeights>(compensated);
   }
 

@@ -37,11 +37,43 @@ class DisjointSets {
   std::vector<size_t> parents_;
 };
 
+/// The graph's shapes with each open size of its inputs doubled, and halved. Open sizes that are
+/// equal and on the same axis change together. A walk may fail part of the way.
+std::vector<ShapeWalk> walks_at_other_sizes(const ShapeWalk& shapes) {
+  const Graph& graph = shapes.graph();
+  std::map<std::pair<size_t, int64_t>, std::vector<size_t>> open;  // the inputs, by axis and size
+  for (size_t i = 0; i < graph.inputs().size(); ++i) {
+    const std::optional<DeclaredShape>& declared = graph.value(graph.inputs()[i]).declared;
+    const Shape& shape = shapes.inputs()[i].shape;
+    for (size_t axis = 0; axis < shape.size(); ++axis) {
+      if (!declared || axis >= declared->size() || !(*declared)[axis].is_fixed()) {
+        open[{axis, shape[axis]}].push_back(i);
+      }
+    }
+  }
+  std::vector<ShapeWalk> walks;
+  for (const auto& [place, inputs] : open) {
+    const auto [axis, size] = place;
+    for (const int64_t other : {2 * size, size > 1 ? size / 2 : size + 2}) {
+      std::vector<Operand> changed = shapes.inputs();
+      for (const size_t input : inputs) {
+        changed[input].shape[axis] = other;
+      }
+      walks.emplace_back(graph, std::move(changed));
+    }
+  }
+  return walks;
+}
+
 /// Walks back from each layer's input.
 class GroupFinder {
  public:
   GroupFinder(const ShapeWalk& shapes, const Layout& layout, bool allows_mul)
-      : shapes_(shapes), graph_(shapes.graph()), layout_(layout), allows_mul_(allows_mul) {}
+      : shapes_(shapes),
+        at_other_sizes_(walks_at_other_sizes(shapes)),
+        graph_(shapes.graph()),
+        layout_(layout),
+        allows_mul_(allows_mul) {}
 
   std::vector<ChannelGroup> find() && {
     for (size_t i = 0; i < layout_.layers.size(); ++i) {
@@ -102,10 +134,29 @@ class GroupFinder {
                          [&](NodeId reader) { return reads_elements(reader); }) == 1;
   }
 
+  /// The passage into a value, if it is the same at every size of the inputs.
+  std::optional<Passage> steady_passage(ValueId id, size_t axis) const {
+    const auto find = [&](const ShapeWalk& walk) {
+      return find_passage(walk, id, axis, [&](ValueId input) { return is_rounded(input); });
+    };
+    std::optional<Passage> passage = find(shapes_);
+    const auto agrees = [&](const ShapeWalk& walk) {
+      return !walk[id] || (walk[id].rank() == shapes_[id].rank() && find(walk) == passage &&
+                           keeps_channels(walk, id, *passage));
+    };
+    return passage && std::ranges::all_of(at_other_sizes_, agrees) ? passage : std::nullopt;
+  }
+
+  bool keeps_channels(const ShapeWalk& walk, ValueId id, const Passage& passage) const {
+    return std::ranges::all_of(passage.carried, [&](const Passage::Carried& carried) {
+      const ValueId input = graph_.node(graph_.producer(id)).inputs[carried.input];
+      return walk[input].shape[carried.axis] == shapes_[input].shape[carried.axis];
+    });
+  }
+
   /// The passage into a value, if taking it saves a Mul on a tensor of that value's size.
   std::optional<Passage> worthwhile_passage(ValueId id, size_t axis, int depth = 0) const {
-    std::optional<Passage> passage =
-        find_passage(shapes_, id, axis, [&](ValueId input) { return is_rounded(input); });
+    std::optional<Passage> passage = steady_passage(id, axis);
     if (!passage || depth > kLongestFold) {
       return std::nullopt;
     }
@@ -227,6 +278,7 @@ class GroupFinder {
   }
 
   const ShapeWalk& shapes_;
+  std::vector<ShapeWalk> at_other_sizes_;
   const Graph& graph_;
   const Layout& layout_;
   bool allows_mul_;

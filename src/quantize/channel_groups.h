@@ -39,6 +39,9 @@ struct ChannelGroup {
     size_t member = 0;
   };
 
+  /// Whether a factor may be negative, which it may if a Mul alone applies it.
+  bool allows_signs() const { return members.size() == 1 && !members.front().passage; }
+
   size_t channel_count = 0;
   std::vector<Member> members;
   std::vector<Link> readers;

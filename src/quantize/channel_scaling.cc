@@ -236,6 +236,7 @@ CalibratedGraph ChannelScaler::scale(const GroupFactors& factors) {
     }
     edits.push_back({graph_.node(use.first).name, use.second, constants_[use]});
   }
+  // This keeps the ids of nodes and values, by which the groups and the layout refer to them.
   const Graph edited = edit_constants(graph_, edits);
   NodeAdder adder(edited, layout_);
   for (size_t i = 0; i < groups_.size(); ++i) {

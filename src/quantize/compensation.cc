@@ -52,7 +52,7 @@ class Compensator {
     const int trials =
         problem_.block_size() <= kShortRow ? kTrialsForShortRows : kTrialsForLongRows;
     // The fewer the levels, the more it pays to clip.
-    const float most_clipped = format.bits < 7 ? 0.64F : 0.4F;
+    const float most_clipped = are_narrow_weights(format.bits) ? 0.64F : 0.4F;
     std::vector<float> best = whole;
     std::vector<float> least(whole.size(), std::numeric_limits<float>::infinity());
     ColumnRounder rounder(problem_, {}, weight_params(1, format, scheme_));

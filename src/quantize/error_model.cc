@@ -86,6 +86,14 @@ double GroupErrors::total(const ArrayXf& factors) const {
   return error;
 }
 
+void GroupErrors::turn_upwards() {
+  TensorTerm& tensor = tensors_.front();
+  const ArrayXf heights = tensor.heights.max(tensor.depths);
+  signs_(tensor.channels) = 1 - 2 * (tensor.depths > tensor.heights).cast<float>();
+  tensor.depths = tensor.heights.min(tensor.depths);
+  tensor.heights = heights;
+}
+
 void GroupErrors::find_reaches() {
   reaches_ = ArrayXf::Zero(gains_.size());
   for (const TensorTerm& tensor : tensors_) {
@@ -265,6 +273,10 @@ GroupErrors ErrorModel::errors(size_t index) const {
     errors.readers_.push_back(layer_term(layer, &gains));
     errors.readers_.back().channels = group.members[member].channels;
     errors.gains_(group.members[member].channels) += gains;
+  }
+  errors.signs_ = ArrayXf::Ones(errors.gains_.size());
+  if (group.allows_signs() && !scheme_.symmetric) {
+    errors.turn_upwards();
   }
   errors.find_reaches();
   // A channel that is always zero passes no error on, and a writer with a scale for each channel is

@@ -21,6 +21,10 @@ class GroupErrors {
   /// For each channel, the share of its tensors' levels that it needs, up to a common factor.
   const Eigen::ArrayXf& reaches() const { return reaches_; }
 
+  /// For each channel, 1, or -1 if it is turned over so that it reaches furthest above zero, as the
+  /// others do. All else here is for the channels as they then are.
+  const Eigen::ArrayXf& signs() const { return signs_; }
+
   /// For each channel, the most values other than zero that one of its tensors has shown.
   Eigen::ArrayXf nonzero_counts() const;
 
@@ -53,6 +57,7 @@ class GroupErrors {
   };
 
   double error_of(const TensorTerm& tensor, const Eigen::ArrayXf& factors) const;
+  void turn_upwards();
   void find_reaches();
 
   const Scheme* scheme_ = nullptr;
@@ -61,6 +66,7 @@ class GroupErrors {
   std::vector<LayerTerm> writers_;
   Eigen::ArrayXf gains_;  // from an error in each channel to the readers' results
   Eigen::ArrayXf reaches_;
+  Eigen::ArrayXf signs_;
 };
 
 class ErrorModel {

@@ -190,7 +190,8 @@ Eigen::Index choose_block_size(const Graph& graph, const Layout& layout, int wei
              kBlockForFewerBits;
   }
   const Eigen::Index fitting = kMostProductBytes / (terms * Eigen::Index{sizeof(float)});
-  return std::clamp(fitting, kLeastBlock, weight_bits < 7 ? kBlockForFewerBits : kBlockFor8Bits);
+  return std::clamp(fitting, kLeastBlock,
+                    are_narrow_weights(weight_bits) ? kBlockForFewerBits : kBlockFor8Bits);
 }
 
 }  // namespace plumb

@@ -7,6 +7,7 @@
 #include "ops/builder.h"
 #include "ops/registry.h"
 #include "precision/lower.h"
+#include "precision/quantized.h"
 
 namespace plumb {
 namespace {
@@ -228,6 +229,10 @@ class IntegerLowering {
 
 Graph lower(const IntegerPlan& plan) {
   Graph quantized = IntegerLowering(plan).run();
+  if (std::any_of(plan.weights.begin(), plan.weights.end(),
+                  [](const WeightChoice& choice) { return choice.format.is_float(); })) {
+    quantized = with_float_layers_kept(quantized);
+  }
   return plan.floats.by_node.empty() ? quantized : lower(quantized, plan.floats);
 }
 

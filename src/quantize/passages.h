@@ -18,6 +18,8 @@ struct Passage {
     int64_t count = 0;
     int64_t first_in_result = 0;
     int64_t first_in_input = 0;
+
+    bool operator==(const Carried&) const = default;
   };
 
   /// A constant input that is multiplied by the factors, laid along one of its axes.
@@ -25,7 +27,11 @@ struct Passage {
     size_t input = 0;
     size_t axes_after = 0;
     bool divides = false;
+
+    bool operator==(const Folded&) const = default;
   };
+
+  bool operator==(const Passage&) const = default;
 
   std::vector<Carried> carried;  ///< Empty if the constants absorb the factors.
   std::vector<Folded> folded;

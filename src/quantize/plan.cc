@@ -14,12 +14,13 @@ namespace {
 constexpr float kWideHeadroom = 2;
 constexpr int kBitsForHeadroom = 14;
 
-bool allows_per_channel(const Node& node, const Scheme& scheme) {
-  if (!node.op->is("ConvTranspose")) {
-    return true;
+bool allows_per_channel(const Node& node, const Tensor& weights, const Scheme& scheme) {
+  if (node.op->is("ConvTranspose")) {
+    // With groups, no axis of the weights runs over the output channels.
+    return node.op->attribute<int64_t>("group", 1) == 1 && scheme.allows_transposed_per_channel;
   }
-  // With groups, no axis of the weights runs over the output channels.
-  return node.op->attribute<int64_t>("group", 1) == 1 && scheme.allows_transposed_per_channel;
+  // ONNX Runtime's integer kernel refuses such scales for a batch of matrices.
+  return !node.op->is("MatMul") || weights.rank() == 2;
 }
 
 bool matches(const LayerRule& rule, const Node& node) {
@@ -78,12 +79,14 @@ std::vector<QuantParams> weight_params_of(const IntegerPlan& plan, size_t index)
 
 Granularity granularity_of(const Graph& graph, const WeightedLayer& layer, const Scheme& scheme) {
   const Node& node = graph.node(layer.node);
-  const bool is_matrix = weights_of(graph, layer).rank() == 2;
-  if (scheme.block_size > 0 && is_matrix) {
+  const Tensor& weights = weights_of(graph, layer);
+  // OpenVINO refuses a last block that is shorter than the others.
+  if (scheme.block_size > 0 && weights.rank() == 2 &&
+      weights.shape()[1 - layer.weight_axis] % scheme.block_size == 0) {
     return Granularity::Block;
   }
-  return scheme.per_channel && allows_per_channel(node, scheme) ? Granularity::Channel
-                                                                : Granularity::Tensor;
+  return scheme.per_channel && allows_per_channel(node, weights, scheme) ? Granularity::Channel
+                                                                         : Granularity::Tensor;
 }
 
 }  // namespace
@@ -138,7 +141,9 @@ void IntegerPlan::widen(size_t tensor, const NumberFormat& format) {
 
 void IntegerPlan::set_weights(size_t layer, const NumberFormat& format) {
   const Granularity scales = std::exchange(weights[layer].format, format).scales;
-  weights[layer].format.scales = scales;
+  // ONNX Runtime gives wider weights to a kernel that refuses blocks.
+  const bool loses_blocks = scales == Granularity::Block && !is_4_bit(format.type);
+  weights[layer].format.scales = loses_blocks ? Granularity::Channel : scales;
   weights[layer].compensated = nullptr;
 }
 

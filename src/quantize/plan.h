@@ -61,7 +61,8 @@ struct IntegerPlan {
   /// Gives a tensor a wider format, in the way that the scheme's target would.
   void widen(size_t tensor, const NumberFormat& format);
 
-  /// Gives a layer's weights another width, with the same granularity of scales.
+  /// Gives a layer's weights another width, with the same granularity of scales. Blocks become
+  /// channels.
   void set_weights(size_t layer, const NumberFormat& format);
 
   void forget_bias_errors();

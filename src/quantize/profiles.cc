@@ -10,8 +10,10 @@ TensorStatistics ChannelProfile::scaled(const TensorStatistics& whole,
   ValueSummary summary;
   for (size_t i = 0; i < factors.size(); ++i) {
     const double mean_square = statistics.variance(i) + std::pow(statistics.mean(i), 2);
-    summary.merge({.min = factors[i] * statistics.low(i),
-                   .max = factors[i] * statistics.high(i),
+    const auto [least, most] =
+        std::minmax({factors[i] * statistics.low(i), factors[i] * statistics.high(i)});
+    summary.merge({.min = least,
+                   .max = most,
                    .sum_of_squares = std::pow(factors[i], 2) * mean_square * statistics.count()});
   }
   TensorStatistics result{.histogram = histograms.scaled(factors, statistics),

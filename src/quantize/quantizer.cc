@@ -17,7 +17,19 @@ constexpr size_t kEnoughCalibrationSamples = 16;
 /// With fewer samples, tuning overfits: it gains on them, and harms other data.
 constexpr size_t kFewestTuningSamples = 4;
 
-Graph prepared(const Graph& model) {
+int least_opset_for(const Scheme& scheme) {
+  constexpr int kFloat8Opset = 19;
+  constexpr int kOutputTypeAnd4BitOpset = 21;
+  if (scheme.is_float8 ||
+      std::any_of(scheme.layers.begin(), scheme.layers.end(),
+                  [](const LayerRule& rule) { return rule.format.is_float8(); })) {
+    return scheme.needs_float8_zero_points ? kFloat8Opset : kOutputTypeAnd4BitOpset;
+  }
+  return scheme.weight_bits == 4 && scheme.allows_4_bit_type ? kOutputTypeAnd4BitOpset
+                                                             : kQuantizedOpset;
+}
+
+Graph prepared(const Graph& model, int opset) {
   if (is_quantized(model)) {
     fail(ErrorKind::Usage,
          "the model is already quantized; leave out the integer precision to take it as it is, or "
@@ -30,7 +42,7 @@ Graph prepared(const Graph& model) {
          name_of(coarsest_type(model)));
   }
   require_supported(model);
-  return model.opset() < kQuantizedOpset ? raise_opset(model, kQuantizedOpset) : model;
+  return model.opset() < opset ? raise_opset(model, opset) : model;
 }
 
 void note_calibration(const CalibratedGraph& source, const Samples& samples,
@@ -76,7 +88,7 @@ Tuned without_tuning(const Graph& graph, Layout layout, const Scheme& scheme,
 }  // namespace
 
 Graph prepare_to_quantize(const Graph& model, const Scheme& scheme) {
-  return scheme.device->prepare(prepared(model));
+  return scheme.device->prepare(prepared(model, least_opset_for(scheme)));
 }
 
 Quantized quantize(const Graph& model, const Scheme& scheme, Workspace& workspace) {

@@ -38,6 +38,11 @@ struct QuantizerRequest {
   bool quantize_embeddings = false;
 };
 
+/// Whether weights of so few bits lose more than the activations do, and repay more effort.
+constexpr bool are_narrow_weights(int bits) {
+  return bits < 7;
+}
+
 /// A request with nothing left open, and within a target's limits.
 struct Scheme {
   int weight_bits = 8;

@@ -132,8 +132,8 @@ TEST(EngineFile, WhatALaterReleaseAddsIsRefused) {
   }
   EXPECT_THAT(reading(edited([](EngineProto& proto) { proto.add_features("quantized types"); })),
               fails_saying("needs a newer plumb, for quantized types"));
-  EXPECT_THAT(reading_graph([](GraphProto& graph) { graph.mutable_values(0)->set_type(22); }),
-              fails_saying("needs a newer plumb, for element type 22"));
+  EXPECT_THAT(reading_graph([](GraphProto& graph) { graph.mutable_values(0)->set_type(23); }),
+              fails_saying("needs a newer plumb, for element type 23"));
   EXPECT_THAT(reading_graph([](GraphProto& graph) { graph.mutable_nodes(0)->set_opset(900); }),
               fails_saying("needs a newer plumb, for opset 900"));
   EXPECT_NO_THROW(reading(edited([](EngineProto& proto) { proto.add_remarks()->set_key("a"); }))());

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from faults import Case
 from integer_cases import (
+    CHANNELS,
     PLAIN,
     command,
     conv,
@@ -25,7 +26,11 @@ def test_fix_keeps_in_float_only_what_16_bits_cannot_hold(plumb):
 
 def test_fix_splits_a_concat_before_it_widens_anything(plumb):
     case = unlike_parts()
-    report = command(plumb, "fix", case, "--min-sqnr", 30, "-o", "out.onnx").expect(0).report
+    report = (
+        command(plumb, "fix", case, "--no-tuning", "--min-sqnr", 30, "-o", "out.onnx")
+        .expect(0)
+        .report
+    )
     assert [(each["method"], each["node"]) for each in report["changes"]] == [("split", "join")]
     assert median_db_elsewhere(plumb, case) >= 30
 
@@ -48,8 +53,43 @@ def test_fix_says_when_no_repair_is_allowed(plumb):
     assert not (plumb.folder / "out.onnx").exists()
 
 
-def test_fix_holds_samples_out_of_its_search(plumb):
+def test_balancing_leaves_nothing_to_split(plumb):
     reply = command(plumb, "fix", unlike_parts(), "--min-sqnr", 30, "-o", "out.onnx")
+    assert reply.expect(0, "with no repair").report["changes"] == []
+
+
+def test_fix_leaves_a_sums_input_unrounded_before_it_widens_a_layer(plumb):
+    """The branch has large negative values, which the ReLU after the sum removes."""
+    net, x, samples = start()
+    stream = net.op("Relu", conv(net, x))
+    sinks = np.float32(np.where(np.arange(CHANNELS) == 0, -300, 0))
+    branch = net.op("Conv", stream, net.weights(CHANNELS, CHANNELS, 1, 1), sinks, name="branch")
+    case = Case(net, [conv(net, net.op("Relu", net.op("Add", stream, branch)))], samples)
+    flags = ["--no-tuning", "--calibration", "minmax", "--min-sqnr", 28, "-o", "out.onnx"]
+    report = command(plumb, "fix", case, *flags).expect(0).report
+    assert [(each["method"], each["node"]) for each in report["changes"]] == [
+        ("unrounded", "branch")
+    ]
+    assert report["wide_mac_share"] == 0
+    assert median_db_elsewhere(plumb, case) >= 28
+
+
+@pytest.mark.parametrize(
+    ("precision", "flags", "method"),
+    [("int8", ["--weight-bits", 4], "int8"), ("fp8", [], "float32")],
+)
+def test_fix_takes_the_next_wider_format(plumb, precision, flags, method):
+    net, x, samples = start()
+    case = Case(net, [conv(net, net.op("Relu", conv(net, x)))], samples)
+    reply = command(
+        plumb, "fix", case, *flags, "--min-sqnr", 28, "-o", "out.onnx", precision=precision
+    )
+    assert {each["method"] for each in reply.expect(0).report["changes"]} == {method}
+    assert median_db_elsewhere(plumb, case) >= 28
+
+
+def test_fix_holds_samples_out_of_its_search(plumb):
+    reply = command(plumb, "fix", unlike_parts(), "--no-tuning", "--min-sqnr", 30, "-o", "out.onnx")
     assert reply.expect(0, "2 samples were held out of the search").report["held_out_samples"] == 2
 
 

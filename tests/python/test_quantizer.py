@@ -64,7 +64,9 @@ def test_min_max_scales_are_the_worked_ones(plumb):
     assert zero_point == round(-values.min() / scale)
     weights = numpy_helper.to_array(case.net.initializers[0])
     scales, _ = parameters(graph, "DequantizeLinear")["constant_0_quantized"]
-    np.testing.assert_allclose(scales, np.abs(weights).max(axis=(1, 2, 3)) / 127, rtol=1e-6)
+    alone = np.abs(weights).max(axis=(1, 2, 3)) / 127
+    in_pairs = np.abs(weights[:, ::2] + weights[:, 1::2]).max(axis=(1, 2, 3)) / 128
+    np.testing.assert_allclose(scales, np.maximum(alone, in_pairs), rtol=1e-6)
 
 
 def test_pixels_from_minus_one_to_one_do_not_fall_between_two_levels(plumb):

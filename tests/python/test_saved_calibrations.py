@@ -6,6 +6,7 @@ from faults import noise
 from integer_cases import (
     CHANNELS,
     PER_TENSOR,
+    PLAIN,
     command,
     dead_channel,
     exported,
@@ -58,7 +59,7 @@ def test_it_says_when_the_samples_that_calibrated_also_judge(plumb):
 
 def test_it_serves_to_diagnose_and_to_repair(plumb):
     case = few_loud_values()
-    flags = ("--no-tuning", "--calibration", "minmax")
+    flags = (*PLAIN, "--quantize-all")
     command(plumb, "check", case, *flags, *SAVE).expect(1)
     assert command(plumb, "check", case, *flags, *LOAD).expect(1).causes == case.causes
     command(plumb, "fix", case, *flags, *LOAD, "-o", "out.onnx").expect(0, "FIXED")

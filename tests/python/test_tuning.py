@@ -108,6 +108,17 @@ def test_uneven_channels_are_balanced_with_a_mul_only_where_needed(plumb, make, 
     assert count(graph, "Mul") == multiplies
 
 
+def test_a_channel_below_zero_is_turned_over(plumb):
+    net, x, samples = start()
+    is_low = np.arange(CHANNELS) < 2
+    weights = np.float32(np.eye(CHANNELS) * np.where(is_low, 0.2, 20))[..., None, None]
+    faint = net.op("HardSwish", net.op("Conv", x, weights, np.float32(-1 * is_low)), name="faint")
+    case = Case(net, [conv(net, faint, np.where(is_low, 100, 0.1), depthwise=True)], samples)
+    graph, _ = exported(plumb, case)
+    assert list(constants_of(graph)["faint_factors"].ravel() < 0) == list(is_low)
+    assert median_db_elsewhere(plumb, case) > 30
+
+
 def test_a_node_that_computes_in_floats_reads_a_float_result_unrounded(plumb):
     net, x, samples = sequence()
     normed = net.op("LayerNormalization", x, np.ones(WIDTH, np.float32))
@@ -144,20 +155,93 @@ def test_compensated_rounding_beats_the_nearest_in_4_bits(plumb, layer):
 
 
 @pytest.mark.parametrize("layer", ["MatMul", "Gemm"])
-@pytest.mark.parametrize("bits", [4, 8])
-def test_block_scales_are_the_worked_ones(plumb, layer, bits):
+def test_block_scales_are_the_worked_ones(plumb, layer):
     case = correlated(layer)
-    flags = ["--weight-bits", bits, "--activation-bits", 16, "--block-size", 24]
+    flags = ["--weight-bits", 4, "--activation-bits", 16, "--block-size", 16]
     graph, _ = exported(plumb, case, *flags, "--no-tuning")
     scales = levels_of(graph, "layer")[1]
     weights = numpy_helper.to_array(case.net.initializers[-1])
     if layer == "Gemm":
         weights, scales = weights.T, scales.T
-    peaks = [np.abs(weights[first : first + 24]).max(axis=0) for first in range(0, WIDTH, 24)]
-    np.testing.assert_allclose(scales, np.array(peaks) / (2 ** (bits - 1) - 1), rtol=1e-6)
+    peaks = [np.abs(weights[first : first + 16]).max(axis=0) for first in range(0, WIDTH, 16)]
+    np.testing.assert_allclose(scales, np.array(peaks) / 7, rtol=1e-6)
     assert gain_from_tuning(plumb, case, *flags)[0] > 5
     elsewhere = run_onnxruntime(plumb.folder / "out.onnx", case.samples[0])["layer"]
     assert sqnr_db(elsewhere, plumb.run("out.onnx", case.samples[0])["layer"]) > 70
+
+
+def optimized_db(plumb, case, sample, name="out.onnx"):
+    """In ONNX Runtime as users have it, with its optimizer and its integer kernels."""
+    expected = run_onnxruntime(plumb.folder / "model.onnx", sample)[case.outputs[0]]
+    return sqnr_db(expected, onnxruntime.InferenceSession(plumb.folder / name).run(None, sample)[0])
+
+
+def test_blocks_are_written_only_where_runtimes_take_them(plumb):
+    net, x, samples = sequence()
+    hidden = net.op("Tanh", net.op("MatMul", x, net.weights(WIDTH, 16, deviation=0.1), name="wide"))
+    hidden = net.op(
+        "Tanh", net.op("MatMul", hidden, net.weights(16, 20, deviation=0.2), name="even")
+    )
+    case = Case(net, [net.op("MatMul", hidden, net.weights(20, 64), name="ragged")], samples)
+    flags = ["--weight-bits", 4, "--block-size", 8, "--layer-precision", "wide=int8"]
+    graph, _ = exported(plumb, case, *flags)
+    assert [levels_of(graph, name)[1].ndim for name in ("wide", "even", "ragged")] == [1, 2, 1]
+    assert optimized_db(plumb, case, samples[0]) > 15
+
+
+def test_a_batch_of_matrices_runs_on_onnx_runtimes_kernel(plumb):
+    net, x, samples = sequence()
+    case = Case(net, [net.op("MatMul", x, net.weights(3, WIDTH, 8))], samples)
+    exported(plumb, case)
+    assert optimized_db(plumb, case, samples[0]) > 30
+
+
+def last_window(net, x):
+    window = net.op("Slice", x, np.array([-8]), np.array([2**31]), np.array([2]))
+    return net.op("MatMul", window, net.weights(8, 4))
+
+
+def folded_into_the_batch(net, x):
+    rows = net.op("Reshape", x, np.array([-1, CHANNELS, 16]))
+    return net.op("Conv", rows, np.float32(net.random.normal(0, 1, (4, CHANNELS, 1))))
+
+
+@pytest.mark.parametrize("finish", [last_window, folded_into_the_batch])
+def test_balancing_holds_at_other_sizes(plumb, finish):
+    net = ModelBuilder()
+    weights = np.float32(net.random.normal(0, 1, (CHANNELS, 4, 1)) * GAINS[:, None, None])
+    first = net.op("Relu", net.op("Conv", net.input("x", [1, 4, "length"]), weights))
+    case = Case(net, [finish(net, first)], noise((1, 4, 16), count=8))
+    for sample in case.samples:
+        sample["x"] *= np.float32(np.geomspace(0.01, 1, 16))
+    exported(plumb, case, precision="int12")
+    assert optimized_db(plumb, case, noise((1, 4, 48), 0.1)[0]) > 35
+
+
+@pytest.mark.parametrize("make", [uneven_stream, lambda: uneven_depthwise("Relu")])
+def test_a_balanced_file_is_paired_with_its_float_model(plumb, make):
+    exported(plumb, make())
+    words = ("out.onnx", "--reference", "model.onnx", "--input", "samples", "--layers")
+    report = plumb("check", *words).expect(0).report
+    assert min(row["sqnr_db"] for row in report["ranking"]) > 30
+
+
+def test_weights_that_are_put_back_in_float_stay_so_in_onnx_runtime(plumb):
+    case = uneven_depthwise("Relu")
+    case.outputs = [conv(case.net, case.outputs[0])]
+    exported(plumb, case, "--weight-bits", 4, "--no-tuning", precision="int16")
+    words = (
+        "--reference",
+        "model.onnx",
+        "--input",
+        "samples",
+        "--min-sqnr",
+        35,
+        "-o",
+        "fixed.onnx",
+    )
+    plumb("fix", "out.onnx", *words).expect(0, "FIXED")
+    assert optimized_db(plumb, case, case.samples[0], "fixed.onnx") > 33
 
 
 def one_signed(channels, kernel):
@@ -182,9 +266,7 @@ def test_no_pair_of_products_can_saturate(plumb, flags, channels, kernel):
         sums = terms[:, 0 : terms.shape[1] - 1 : 2] + terms[:, 1::2]
         assert 255 * np.abs(sums).max() < 2**15
     # With its own kernels, which saturate on this processor unless it has VNNI.
-    session = onnxruntime.InferenceSession(plumb.folder / "out.onnx")
-    expected = run_onnxruntime(plumb.folder / "model.onnx", case.samples[0])[case.outputs[0]]
-    assert sqnr_db(expected, session.run(None, case.samples[0])[0]) > 30
+    assert optimized_db(plumb, case, case.samples[0]) > 30
 
 
 def test_only_the_channels_and_targets_that_can_saturate_pay(plumb):
@@ -245,9 +327,7 @@ def test_onnx_runtimes_optimizer_keeps_an_activation_before_fp8(plumb, bounds):
         net, [conv(net, net.op("Clip" if bounds else "Relu", conv(net, x), *bounds))], samples
     )
     exported(plumb, case, precision="fp8")
-    expected = run_onnxruntime(plumb.folder / "model.onnx", samples[0])[case.outputs[0]]
-    session = onnxruntime.InferenceSession(plumb.folder / "out.onnx")
-    assert sqnr_db(expected, session.run(None, samples[0])[0]) > 22
+    assert optimized_db(plumb, case, samples[0]) > 22
 
 
 @pytest.mark.parametrize(("bits", "least_db", "most_bytes"), [(8, 35, 0.3), (4, 14, 0.18)])
@@ -276,11 +356,15 @@ def test_embedding_tables_are_quantized_on_request(plumb, bits, least_db, most_b
         (["--precision", "fp8", "--weight-bits", 4], "is for integers"),
         (["--precision", "fp8", "--for", "tidl"], "FP8"),
         (["--precision", "int8", "--block-size", 1], "--block-size"),
-        (["--precision", "int8", "--block-size", 32, "--for", "tensorrt"], "block scales"),
+        (
+            ["--precision", "int8", "--weight-bits", 4, "--block-size", 32, "--for", "tensorrt"],
+            "block scales",
+        ),
         (
             ["--precision", "int8", "--block-size", 8, "--weight-scales", "per-tensor"],
             "contradicts",
         ),
+        (["--precision", "int8", "--block-size", 32], "add --weight-bits 4"),
         (["--quantize-embeddings"], "add --precision int8"),
     ],
 )

@@ -135,7 +135,8 @@ struct QuantizerOptions {
   /// The options of edgeai-tidl-tools: a dictionary's text, as JSON or as a Python literal, or the
   /// path of a file that holds it. They set the precision, and imply Runtime::Tidl.
   std::string target_options = {};
-  /// So many weights along a matrix product's sum share a scale. By default, a whole channel's.
+  /// So many 4-bit weights along a matrix product's sum share a scale. By default, a whole
+  /// channel's.
   std::optional<int> block_size = {};
   bool quantize_embeddings = false;   ///< Round embedding tables too.
   std::string save_calibration = {};  ///< A file for what was learned from the data.

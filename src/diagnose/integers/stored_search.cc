@@ -5,6 +5,7 @@
 #include "diagnose/integers/stored.h"
 #include "diagnose/integers/written_out.h"
 #include "passes/raise_opset.h"
+#include "precision/quantized.h"
 
 namespace plumb {
 namespace {
@@ -55,7 +56,7 @@ class StoredSearch final : public RepairSearch {
         active.insert(effect.position);
       }
     }
-    const Graph repaired = quantizers_->with_only(active);
+    const Graph repaired = with_float_layers_kept(quantizers_->with_only(active));
     proposal.model = variant_(raise_opset(repaired, repaired.opset()));
     return proposal;
   }

@@ -11,7 +11,8 @@ namespace plumb {
 
 std::optional<std::set<std::string>> onnx_layer_names(const std::string& path,
                                                       std::optional<std::string_view> bytes) {
-  constexpr std::array<std::string_view, 4> kTypes = {"Conv", "ConvTranspose", "Gemm", "MatMul"};
+  constexpr std::array<std::string_view, 5> kTypes = {"Conv", "ConvTranspose", "Gemm", "MatMul",
+                                                      "Gather"};
   onnx::ModelProto model;
   const bool is_parsed =
       bytes ? parse_message(bytes->data(), bytes->size(), model) : onnx::parse_file(path, model);

@@ -47,6 +47,10 @@ void advise_on_integers(const Export& model, const std::string& path, Advice& ad
   if (model.plan->scheme.is_float8) {
     add_line(advice, "TensorRT 10 and later, on an Ada, Hopper or later GPU:", "strongly_typed",
              trtexec_command(path, model.graph, {"--stronglyTyped"}));
+    advice.notes.emplace_back(
+        "do not try this file in ONNX Runtime, whose optimizer deletes a ReLU before its FP8 "
+        "nodes; "
+        "without <<for>>, a file is written that runs there");
     return;
   }
   // An engine that is saved later keeps its int8 constants, which early releases of 8 refuse.
