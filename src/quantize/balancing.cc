@@ -55,11 +55,12 @@ ArrayXf best_factors(const GroupErrors& errors, bool has_shared_scales) {
   for (int reach = 0; reach <= kReachSteps; ++reach) {
     for (int reader = 0; reader < kWeightSteps; ++reader) {
       for (int writer = 0; writer < (has_shared_scales ? kWeightSteps - reader : 1); ++writer) {
-        const ArrayXf tried =
-            ((static_cast<float>(reader) * readers - static_cast<float>(writer) * writers) /
-                 kWeightSteps -
-             static_cast<float>(reach) * reaches / kReachSteps)
-                .exp();
+        const ArrayXf of_weights =
+            static_cast<float>(reader) * readers - static_cast<float>(writer) * writers;
+        const ArrayXf free =
+            (of_weights / kWeightSteps - static_cast<float>(reach) * reaches / kReachSteps).exp();
+        // Weights that share a scale gain too much from any factors to give some up.
+        const ArrayXf tried = has_shared_scales ? free : errors.within_bounds(free);
         if (const double error = errors.total(tried); error < least) {
           least = error;
           best = tried;

@@ -180,6 +180,9 @@ class NodeAdder {
       bound *= static_cast<float>(graph_.constant(clip.inputs[2]).to_double());
     }
     const ValueId positive = rewrite_.add_value(clip.name + "_positive", DType::Float32);
+    if (const size_t tensor = layout_.tensor_of[member.value]; tensor != kNone) {
+      layout_.tensors[tensor].has_channel_bounds = true;
+    }
     if (layout_.integer_results.contains(member.value)) {
       layout_.integer_results.insert(positive);
     }

@@ -86,6 +86,16 @@ double GroupErrors::total(const ArrayXf& factors) const {
   return error;
 }
 
+ArrayXf GroupErrors::within_bounds(ArrayXf factors) const {
+  for (const TensorTerm& tensor : tensors_) {
+    if (tensor.bound > 0) {
+      const ArrayXf own = gathered(factors, tensor.channels);
+      factors(tensor.channels) = own.max((tensor.heights * own).maxCoeff() / tensor.bound);
+    }
+  }
+  return factors;
+}
+
 void GroupErrors::turn_upwards() {
   TensorTerm& tensor = tensors_.front();
   const ArrayXf heights = tensor.heights.max(tensor.depths);
@@ -184,6 +194,10 @@ std::vector<GroupErrors::TensorTerm> ErrorModel::tensor_terms(size_t group) cons
                      }),
                      each([&](size_t i) { return seen.variance(i) + seen.mean(i) * seen.mean(i); }),
                      seen.count()});
+    if (member.passage && member.passage->is_bound) {
+      const Node& clip = source_.graph.node(source_.graph.producer(member.value));
+      terms.back().bound = static_cast<float>(source_.graph.constant(clip.inputs[2]).to_double());
+    }
   }
   return terms;
 }

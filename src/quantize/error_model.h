@@ -18,6 +18,10 @@ class GroupErrors {
  public:
   double total(const Eigen::ArrayXf& factors) const;
 
+  /// The factors, raised until a tensor's range ends below each channel's share of a ReLU6's bound.
+  /// The quantized model then needs no bounds, which would keep runtimes from their fused kernels.
+  Eigen::ArrayXf within_bounds(Eigen::ArrayXf factors) const;
+
   /// For each channel, the share of its tensors' levels that it needs, up to a common factor.
   const Eigen::ArrayXf& reaches() const { return reaches_; }
 
@@ -42,6 +46,7 @@ class GroupErrors {
     Eigen::ArrayXf nonzero_shares;
     Eigen::ArrayXf mean_squares;
     double count = 0;  // of values in each channel
+    float bound = 0;   // if a ReLU6 gives it
   };
 
   struct LayerTerm {

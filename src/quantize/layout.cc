@@ -1,5 +1,7 @@
 #include "quantize/layout.h"
 
+#include <algorithm>
+#include <limits>
 #include <optional>
 #include <set>
 
@@ -291,6 +293,14 @@ const Tensor& bias_of(const Graph& graph, const WeightedLayer& layer) {
 
 bool is_bounded(const Graph& graph, ValueId id) {
   return static_cast<bool>(NodeMatch::producer(graph, id).is_any({"Clip", "Min"}));
+}
+
+float least_bound(const Graph& graph, ValueId id) {
+  const NodeMatch min = NodeMatch::producer(graph, id).is("Min");
+  const Tensor& bounds = min.constant(1);
+  return bounds && bounds.size() > 0 && min->inputs.size() == 2 && !min.constant(0)
+             ? std::ranges::min(bounds.values<float>())
+             : std::numeric_limits<float>::infinity();
 }
 
 size_t output_axis_of_weights(const Node& node, size_t rank) {

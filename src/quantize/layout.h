@@ -41,6 +41,9 @@ struct RoundedTensor {
   /// If a Mul that balances its channels gives it, the value that the user knows.
   ValueId unbalanced = kNone;
 
+  /// A ReLU6 whose channels were balanced gives it, as a Min with a bound for each.
+  bool has_channel_bounds = false;
+
   ValueId original() const { return unbalanced == kNone ? root : unbalanced; }
 };
 
@@ -61,6 +64,13 @@ const Tensor& bias_of(const Graph& graph, const WeightedLayer& layer);
 
 /// Whether the graph itself sets a bound on a tensor, as a ReLU6 does.
 bool is_bounded(const Graph& graph, ValueId id);
+
+/// By this factor, which allows for the rounding of floats, a range may pass a bound and count as
+/// within it.
+inline constexpr float kBoundSlack = 1.0001F;
+
+/// If a Min by constants gives the value, the least of them. Otherwise infinity.
+float least_bound(const Graph& graph, ValueId id);
 
 /// Of a layer's weights, the axis that runs over its output channels.
 size_t output_axis_of_weights(const Node& node, size_t rank);

@@ -96,13 +96,19 @@ class IntegerLowering {
                    bool needs_clip) {
     const std::string& name = graph_.value(id).name;
     const NodeId position = graph_.producer(id) == kNone ? 0 : graph_.producer(id) + 1;
-    ValueId real = id;
+    // Where the range does the work of a balanced ReLU6's bounds they go, since runtimes fuse only
+    // the ReLU.
+    const RoundedTensor& tensor = plan_.layout().tensors[plan_.layout().tensor_of[id]];
+    const bool drops_bounds = tensor.has_channel_bounds && tensor.root == id &&
+                              params.high() <= least_bound(graph_, id) * kBoundSlack;
+    const ValueId unrounded = drops_bounds ? graph_.node(graph_.producer(id)).inputs.front() : id;
+    ValueId real = unrounded;
     if (needs_clip) {
       real = rewrite_.add_value(name + "_clipped", DType::Float32);
       const ValueId low = rewrite_.add_constant(name + "_low", Tensor::scalar(params.low()));
       const ValueId high = rewrite_.add_constant(name + "_high", Tensor::scalar(params.high()));
-      rewrite_.insert_before(position,
-                             {.op = op("Clip"), .inputs = {id, low, high}, .outputs = {real}});
+      rewrite_.insert_before(
+          position, {.op = op("Clip"), .inputs = {unrounded, low, high}, .outputs = {real}});
     }
     const ValueId integer = rewrite_.add_value(name + "_quantized", params.type);
     const ValueId restored = rewrite_.add_copy(id, DType::Float32);

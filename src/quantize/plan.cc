@@ -122,6 +122,12 @@ void IntegerPlan::choose(size_t tensor, const NumberFormat& format, Calibration 
       !is_bounded(graph(), layout().tensors[tensor].root)) {
     choice.extent = {kWideHeadroom * choice.extent.low, kWideHeadroom * choice.extent.high};
   }
+  // A range that ends at the least bound makes the bounds needless.
+  if (const float bound = least_bound(graph(), layout().tensors[tensor].root);
+      layout().tensors[tensor].has_channel_bounds &&
+      statistics.range.max() <= bound * kBoundSlack) {
+    choice.extent.high = std::min(choice.extent.high, bound);
+  }
   choice.extent = scheme.device->extent(*this, tensor, choice.extent);
 }
 

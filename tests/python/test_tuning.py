@@ -1,10 +1,10 @@
-"""Balancing, compensated rounding and portable weights, judged by ONNX Runtime and worked values."""
+"""Balancing, compensated rounding and portable weights, judged by ONNX Runtime or worked out."""
 
 import numpy as np
 import onnxruntime
 import pytest
 from faults import Case, noise
-from integer_cases import CHANNELS, conv, exported, median_db_elsewhere, start
+from integer_cases import CHANNELS, conv, exported, median_db_elsewhere, start, uneven_channels
 from models import ModelBuilder, run_onnxruntime, sqnr_db
 from onnx import TensorProto, numpy_helper
 
@@ -106,6 +106,15 @@ def test_uneven_channels_are_balanced_with_a_mul_only_where_needed(plumb, make, 
     gain_db, graph, _ = gain_from_tuning(plumb, make())
     assert gain_db > 15
     assert count(graph, "Mul") == multiplies
+
+
+def test_a_balanced_relu6_leaves_no_node_that_runtimes_cannot_fuse(plumb):
+    case = uneven_channels()
+    for sample in case.samples:
+        sample["x"] *= 10
+    gain_db, graph, _ = gain_from_tuning(plumb, case)
+    assert gain_db > 10
+    assert count(graph, "Min") == count(graph, "Mul") == 0
 
 
 def test_a_channel_below_zero_is_turned_over(plumb):
