@@ -58,6 +58,7 @@ InputMoments::InputMoments(const Graph& graph, const WeightedLayer& layer, Eigen
       rows_per_sample_(std::clamp(kRowsPerTerm * block_size_, kFewestRows, kMostRows) /
                            static_cast<int64_t>(sample_count) +
                        1),
+      reserved_(reserve_floats(shape_.groups * shape_.terms() * (block_size_ + kPendingRows))),
       sums_(Eigen::VectorXf::Zero(shape_.groups * shape_.terms())) {
   for (Eigen::Index i = 0; i < shape_.groups * block_count(); ++i) {
     const Eigen::Index size =

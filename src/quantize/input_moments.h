@@ -57,6 +57,7 @@ class InputMoments {
   Eigen::MatrixXf pending_;  // a column for each row that is not yet in the sums
   Eigen::Index pending_count_ = 0;
   double rows_ = 0;
+  std::shared_ptr<const void> reserved_;
   Eigen::VectorXf sums_;
   std::vector<Eigen::MatrixXf> products_;  // by group and block; the lower triangles
 };

@@ -1,5 +1,7 @@
 #include "quantize/weight_matrix.h"
 
+#include "support/memory.h"
+
 #include <algorithm>
 #include <span>
 
@@ -40,6 +42,12 @@ MatrixShape::MatrixShape(const Graph& graph, const WeightedLayer& layer)
   } else {
     run = stored.size() > 2 ? stored[stored.size() - 2] : terms();
   }
+}
+
+std::shared_ptr<const void> reserve_floats(Eigen::Index count) {
+  const size_t bytes = static_cast<size_t>(count) * sizeof(float);
+  make_room(bytes);
+  return with_charge(std::make_shared<std::byte>(), bytes);
 }
 
 Eigen::MatrixXf to_matrix(const Tensor& weights, const MatrixShape& shape) {

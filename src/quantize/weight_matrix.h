@@ -5,6 +5,7 @@
 // taps.
 
 #include <Eigen/Core>
+#include <memory>
 
 #include "quantize/layout.h"
 
@@ -30,6 +31,10 @@ struct MatrixShape {
   /// as in a batch of matrices or a grouped ConvTranspose.
   Eigen::Index run = 1;
 };
+
+/// Counts so many floats against the job's memory limit while the result lives, since Eigen
+/// allocates for itself.
+std::shared_ptr<const void> reserve_floats(Eigen::Index count);
 
 Eigen::MatrixXf to_matrix(const Tensor& weights, const MatrixShape& shape);
 

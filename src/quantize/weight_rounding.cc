@@ -16,6 +16,7 @@ WeightProblem::WeightProblem(const Graph& graph, const WeightedLayer& layer,
                              const WeightRule& weight_rule)
     : rule(weight_rule),
       shape(graph, layer),
+      reserved(reserve_floats(2 * shape.outputs * shape.terms())),
       weights(to_matrix(weights_of(graph, layer), shape)),
       pairs(rule.avoids_saturation ? saturating_pairs(shape) : std::vector<TermPair>()) {}
 

@@ -24,6 +24,7 @@ struct WeightProblem {
 
   WeightRule rule;
   MatrixShape shape;
+  std::shared_ptr<const void> reserved;  ///< For the weights, and for their levels.
   Eigen::MatrixXf weights;
   std::vector<TermPair> pairs;  ///< Empty unless the rule avoids saturation.
 };

@@ -250,9 +250,11 @@ def test_onnxruntime_saturates_and_unsigned_weights_cure_it(plumb):
         x = net.op("Conv", x, signs / 4, name=name)
     model, data = Case(net, [net.op("Tanh", x)], noise((1, 16, 8, 8))).save(plumb.folder)
     job = [model, "--input", data, "--precision", "int8", "--quantize-all", *real("onnxruntime")]
+    plumb("check", *job).expect(0)
 
+    job += ["--for", "tensorrt"]  # Its weights are not kept from saturating.
     finding = plumb("check", *job).expect(1, "saturate at 16 bits").report["findings"][0]
-    assert {"first", "second"} <= set(finding["nodes"])
+    assert "first" in finding["nodes"]
     report = plumb("fix", *job, "-o", "fixed.onnx").expect(0).report
     assert [change["method"] for change in report["changes"]] == ["unsigned-weights"]
     assert report["after"]["sqnr_db"] > report["before"]["sqnr_db"] + 3

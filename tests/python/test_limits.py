@@ -53,7 +53,7 @@ def test_a_large_model_can_still_be_inspected(plumb, tmp_path):
     [
         "bench",
         "check --precision fp16",
-        "check --precision int8 --input x.npz",
+        "check --precision int8 --quantize-all --input x.npz",
         "fix --precision fp16 --input x.npz -o out.onnx",
         "build --input x.npz -o out.plumb",
         "eval --precision fp16 --input x.npz",

@@ -136,7 +136,7 @@ def test_a_converted_model_is_right_and_is_checked_as_it_is_stored(cli, model):
     ("options", "phrase"),
     [
         ({"precision": "fp16", "tuning": False}, "needs an integer precision"),
-        ({"precision": "fp16", "layer_precisions": {"y": "int8"}}, "names integers"),
+        ({"precision": "fp16", "layer_precisions": {"y": "int8"}}, "names a quantized format"),
         ({"precision": "int8", "accumulate": "fp16"}, "integer sums are exact"),
         ({"precision": "int8", "weight_bits": 3}, "from 4 to 16"),
         ({"precision": "int8", "calibration": "best"}, "must be one of"),

@@ -168,7 +168,7 @@ def test_an_engine_describes_itself():
         ("a\0b", {}, "usage", "not a path"),
         (b"junk", {}, "malformed", "4 bytes"),
         (7, {}, "usage", "a path or bytes"),
-        (KEYPAD / "model.onnx", {"precision": "fp8"}, "usage", "'fp32', 'fp16', 'bf16'"),
+        (KEYPAD / "model.onnx", {"precision": "fp7"}, "usage", "'fp32', 'fp16', 'bf16'"),
         (KEYPAD / "model.onnx", {"threads": -7}, "usage", "threads"),
         (KEYPAD / "model.onnx", {"threads": 10**6}, "usage", "threads"),
         (KEYPAD / "model.onnx", {"outputs": "nothing"}, "usage", "'nothing'"),

@@ -148,7 +148,7 @@ def test_integer_weights_show_their_channels_and_grid(plumb, tmp_path, page):
     report_on(plumb, "check", loud_filter(), *PLAIN, precision="int8").expect(1)
     browser = page()
     weights = onnx.numpy_helper.to_array(onnx.load(tmp_path / "model.onnx").graph.initializer[0])
-    step = np.abs(weights).max() / 127
+    step = max(np.abs(weights).max() / 127, np.abs(weights[:, ::2] + weights[:, 1::2]).max() / 128)
     lost = (np.round(weights / step) == 0).sum()
     sentence = browser.texts(".finding .sentence")[0]
     assert f"in steps of {step:.3g}" in sentence

@@ -61,7 +61,7 @@ def test_it_serves_to_diagnose_and_to_repair(plumb):
     case = few_loud_values()
     flags = (*PLAIN, "--quantize-all")
     command(plumb, "check", case, *flags, *SAVE).expect(1)
-    assert command(plumb, "check", case, *flags, *LOAD).expect(1).causes == case.causes
+    assert set(command(plumb, "check", case, *flags, *LOAD).expect(1).causes) == case.causes
     command(plumb, "fix", case, *flags, *LOAD, "-o", "out.onnx").expect(0, "FIXED")
 
 
