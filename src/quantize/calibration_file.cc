@@ -60,8 +60,9 @@ std::vector<std::string> settings_of(const Scheme& scheme, std::string_view targ
   for (const LayerRule& rule : scheme.layers) {
     rules.push_back(fmt::format("{}={}", rule.glob, rule.format.name()));
   }
+  // The targets for which weights are made portable set no other limit.
   return {
-      fmt::format("for {}", target),
+      fmt::format("for {}", scheme.sums_may_saturate ? "any runtime" : target),
       fmt::format("for weights in {}", scheme.format_with(scheme.weight_bits).name()),
       fmt::format("for activations in {}", scheme.format_with(scheme.activation_bits).name()),
       scheme.may_change_calibration

@@ -249,12 +249,23 @@ def test_onnxruntime_saturates_and_unsigned_weights_cure_it(plumb):
         signs = np.sign(net.random.normal(size=(16, 16, 1, 1))).astype(np.float32)
         x = net.op("Conv", x, signs / 4, name=name)
     model, data = Case(net, [net.op("Tanh", x)], noise((1, 16, 8, 8))).save(plumb.folder)
-    job = [model, "--input", data, "--precision", "int8", "--quantize-all", *real("onnxruntime")]
-    plumb("check", *job).expect(0)
+    quantized = [model, "--input", data, "--precision", "int8", "--quantize-all"]
+    plumb("check", *quantized, *real("onnxruntime")).expect(0)
 
-    job += ["--for", "tensorrt"]  # Its weights are not kept from saturating.
+    # Other quantizers give such weights all of their levels.
+    plumb("convert", *quantized, "--no-tuning", "-o", "full.onnx").expect(0)
+    full = onnx.load(plumb.folder / "full.onnx")
+    for each in full.graph.initializer:
+        values = onnx.numpy_helper.to_array(each)
+        if each.name.startswith("constant") and each.name.endswith("quantized"):
+            each.raw_data = np.int8(np.sign(values) * 127).tobytes()
+        elif each.name.startswith("constant") and each.name.endswith("scale"):
+            each.raw_data = np.full_like(values, 1 / 4 / 127).tobytes()
+    onnx.save(full, plumb.folder / "full.onnx")
+    job = ["full.onnx", "--reference", model, "--input", data, *real("onnxruntime")]
+
     finding = plumb("check", *job).expect(1, "saturate at 16 bits").report["findings"][0]
-    assert "first" in finding["nodes"]
+    assert {"first", "second"} <= set(finding["nodes"])
     report = plumb("fix", *job, "-o", "fixed.onnx").expect(0).report
     assert [change["method"] for change in report["changes"]] == ["unsigned-weights"]
     assert report["after"]["sqnr_db"] > report["before"]["sqnr_db"] + 3

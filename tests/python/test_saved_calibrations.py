@@ -48,6 +48,12 @@ def test_a_check_holds_out_the_same_samples_again(plumb):
     assert command(plumb, "check", case, *LOAD).expect(0).report == first
 
 
+def test_runtimes_with_the_same_limits_share_it(plumb):
+    case = healthy()
+    command(plumb, "check", case, *SAVE)
+    command(plumb, "check", case, *LOAD, "--for", "onnxruntime").expect(0)
+
+
 def test_it_says_when_the_samples_that_calibrated_also_judge(plumb):
     case = healthy()
     command(plumb, "check", case, *SAVE)
