@@ -23,6 +23,8 @@ struct CheckOptions {
   /// Doubt a float16 model that only half arithmetic breaks, unless the arithmetic was given. Turn
   /// this off when the device itself will be judged.
   bool doubts_device = true;
+  /// Look for the roundings that make a model which plumb quantized fail.
+  bool ranks_roundings = true;
 };
 
 /// A model in a format, on whatever runs it, with the samples and the reference that judge it.

@@ -99,7 +99,9 @@ CheckOptions check_options(Job& job) {
   return {.reference = open_reference(job),
           .min_sqnr_db = request.min_sqnr_db,
           .layers = request.layers ||
-                    (request.reference && request.draws_charts && job.report().command == "check")};
+                    (request.reference && request.draws_charts && job.report().command == "check"),
+          // That can take longer than quantizing, and the model is wanted whatever it finds.
+          .ranks_roundings = !request.output.force || request.layers};
 }
 
 Testbed::Testbed(Job& job, CheckOptions options)

@@ -43,7 +43,7 @@ class Compensator {
 
   /// For each scale, the reach at which rounding to nearest adds the least error to the result.
   std::vector<float> search_reaches() const {
-    const std::vector<float> whole = find_reaches(problem_);
+    std::vector<float> whole = find_reaches(problem_);
     const NumberFormat& format = problem_.rule.format;
     if (format.is_float8()) {
       return whole;

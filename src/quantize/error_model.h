@@ -83,7 +83,7 @@ class ErrorModel {
   bool has_dead_channels(size_t group) const;
 
   /// With the factors that other groups have been given so far.
-  GroupErrors errors(size_t group) const;
+  GroupErrors errors(size_t index) const;
 
   void settle(size_t group, const GroupErrors& errors, const Eigen::ArrayXf& factors);
 
@@ -94,7 +94,7 @@ class ErrorModel {
   };
 
   std::vector<GroupErrors::TensorTerm> tensor_terms(size_t group) const;
-  GroupErrors::LayerTerm layer_term(size_t layer, Eigen::ArrayXf* gains) const;
+  GroupErrors::LayerTerm layer_term(size_t index, Eigen::ArrayXf* gains) const;
   Eigen::ArrayXf input_variances(size_t layer, Eigen::Index count) const;
   Eigen::ArrayXf known(const std::vector<Eigen::ArrayXf>& by_group, ValueId id,
                        Eigen::Index count) const;

@@ -160,6 +160,12 @@ def test_bias_correction_removes_the_mean_error(plumb):
     assert median_db_elsewhere(plumb, case) > plain_db + 15
 
 
+def test_a_forced_model_is_checked_but_not_searched(plumb):
+    _, reply = exported(plumb, uneven_channels(), *PLAIN)
+    reply.expect(0, "FAIL", "the causes are not looked for")
+    assert reply.causes == []
+
+
 def test_an_odd_calibration_sample_is_pointed_out(plumb):
     exported(plumb, one_loud_sample())[1].expect(0, "05.npz is unlike the others")
 

@@ -48,6 +48,11 @@ void IntegerUnderTest::diagnose(CheckResult& result) {
   if (result.findings.empty() && explain_differences(plan_.graph(), result)) {
     result.notes.emplace_back(
         "its quantization was not looked into, since the float model differs already");
+  } else if (!options().ranks_roundings) {
+    if (result.fails()) {
+      result.notes.emplace_back(
+          "with <<force>>, the causes are not looked for; <<plumb check>> does that");
+    }
   } else if (rules_.diagnose != nullptr) {
     rules_.diagnose(*this, result);
   } else {
