@@ -29,6 +29,13 @@ Graph with_outputs(Graph graph, std::vector<ValueId> outputs) {
   return graph;
 }
 
+/// A quantized model's error dwarfs what fusion and Winograd's method change, so its reference may
+/// take the quickest kernels.
+Engine build_reference(const Workspace& workspace, Graph graph, const Tolerance& tolerance) {
+  return tolerance.is_median ? workspace.build_as_shipped(std::move(graph))
+                             : workspace.build(std::move(graph), /*fuse=*/false);
+}
+
 /// A length that has gone wrong may be one at which the model cannot run. The reference has run, so
 /// that is a failure and no error: the candidate counts as having given empty tensors.
 Tensors run_at_any_length(Candidate& candidate, size_t id, const Sample& sample,
@@ -65,7 +72,7 @@ Comparator::Comparator(Workspace& workspace, const Graph& reference, bool is_tru
       output_names_(value_names(reference, reference.outputs())),
       probes_(reference, choose_probes(reference), workspace, {.trusts_reference = is_trusted}),
       reference_(std::make_unique<Engine>(
-          workspace.build(with_outputs(reference, probes_.needs()), /*fuse=*/false))),
+          build_reference(workspace, with_outputs(reference, probes_.needs()), tolerance))),
       context_(std::make_unique<Context>(*reference_, workspace.pool())),
       has_lengths_(!find_length_deciders(reference).empty()),
       reruns_(workspace) {}

@@ -85,7 +85,9 @@ class Adjuster {
     if (scheme_.may_change_calibration && !scheme_.is_float8) {
       stop_clipping();
     }
-    correct();
+    if (!tuner_.is_good_enough()) {
+      correct();
+    }
     return {tuner_.plan(), tuner_.steps(), std::move(edits_)};
   }
 

@@ -113,6 +113,13 @@ Tuner::Tuner(IntegerPlan plan, Workspace& workspace, double macs)
   scores_ = measure(plan_, count);
 }
 
+bool Tuner::is_good_enough() const {
+  constexpr double kAmpleDb = 23;
+  constexpr size_t kFewTrials = 2;
+  return trials_ <= kFewTrials && std::accumulate(scores_.begin(), scores_.end(), 0.0) >=
+                                      kAmpleDb * static_cast<double>(scores_.size());
+}
+
 void Tuner::restart(IntegerPlan plan) {
   plan_ = std::move(plan);
   scores_ = measure(plan_, samples_.size());

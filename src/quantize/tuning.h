@@ -39,6 +39,9 @@ class Tuner {
   const IntegerPlan& plan() const { return plan_; }
   const std::vector<TuningStep>& steps() const { return steps_; }
 
+  /// Whether the model is too large for many trials, and so accurate that a costly one is wasted.
+  bool is_good_enough() const;
+
   /// Goes on from another plan.
   void restart(IntegerPlan plan);
 
