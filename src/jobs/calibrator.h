@@ -4,7 +4,7 @@
 #include <optional>
 
 #include "jobs/job.h"
-#include "quantize/calibration_file.h"
+#include "quantize/saved/calibration_file.h"
 
 namespace plumb::jobs {
 

@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "quantize/calibration.h"
-#include "quantize/layer_weights.h"
+#include "quantize/weights/layer_weights.h"
 
 namespace plumb {
 

@@ -2,7 +2,7 @@
 
 #include "passes/raise_opset.h"
 #include "precision/quantized.h"
-#include "quantize/bias_correction.h"
+#include "quantize/tuning/bias_correction.h"
 #include "support/error.h"
 #include "support/text.h"
 

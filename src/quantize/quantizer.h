@@ -3,7 +3,7 @@
 #include <string>
 #include <vector>
 
-#include "quantize/adjustments.h"
+#include "quantize/tuning/adjustments.h"
 
 namespace plumb {
 

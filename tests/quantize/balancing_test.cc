@@ -9,7 +9,7 @@
 
 #include "helpers/graph_builder.h"
 #include "helpers/small_images.h"
-#include "quantize/channel_scaling.h"
+#include "quantize/channels/channel_scaling.h"
 
 namespace plumb {
 namespace {

@@ -8,7 +8,7 @@
 
 #include "diagnose/integers/findings.h"
 #include "diagnose/remedies/widening.h"
-#include "quantize/bias_correction.h"
+#include "quantize/tuning/bias_correction.h"
 
 namespace plumb {
 namespace {

@@ -96,16 +96,10 @@ double widest_step(DType type) {
   return std::ldexp(1.0, std::ilogb(format.largest) + 1 - format.precision_bits);
 }
 
-/// Parameters for 8-bit floats, whose largest number stands for `peak`.
-QuantParams float8_reaching(float peak, DType type) {
-  const auto scale = static_cast<float>(peak / format_of(type).largest);
-  return QuantParams::of(type, std::isnormal(scale) ? scale : 1);
-}
-
 /// Symmetric parameters for weights that are stored in `type`.
 QuantParams stored_weight_params(float peak, DType type) {
   if (is_float8(type)) {
-    return float8_reaching(peak, type);
+    return weight_params(peak, NumberFormat(type), {});
   }
   QuantParams params = weight_params(peak, std::min(bits_of(type), NumberFormat::kMostBits), {});
   if (is_4_bit(type)) {
@@ -118,7 +112,7 @@ QuantParams stored_weight_params(float peak, DType type) {
 /// Parameters of the width and kind of `type` that cover an extent.
 QuantParams stored_tensor_params(Interval extent, DType type) {
   if (is_float8(type)) {
-    return float8_reaching(std::max(-extent.low, extent.high), type);
+    return activation_params(extent, NumberFormat(type), {});
   }
   const QuantParams params = activation_params(extent, bits_of(type), {});
   return is_4_bit(type) ? QuantParams::of(DType::UInt4, params.scale, params.zero_point) : params;

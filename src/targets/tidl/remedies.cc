@@ -8,9 +8,9 @@
 
 #include "diagnose/integers/integer_under_test.h"
 #include "diagnose/integers/sensitivity.h"
-#include "quantize/bias_correction.h"
 #include "quantize/lower.h"
 #include "quantize/quantizer.h"
+#include "quantize/tuning/bias_correction.h"
 #include "support/text.h"
 #include "targets/tidl/scheme.h"
 #include "targets/tidl/terms.h"

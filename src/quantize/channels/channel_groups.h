@@ -10,8 +10,8 @@
 #include <utility>
 #include <vector>
 
+#include "quantize/channels/passages.h"
 #include "quantize/layout.h"
-#include "quantize/passages.h"
 
 namespace plumb {
 

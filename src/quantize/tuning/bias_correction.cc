@@ -1,4 +1,4 @@
-#include "quantize/bias_correction.h"
+#include "quantize/tuning/bias_correction.h"
 
 #include <algorithm>
 #include <deque>

@@ -2,8 +2,8 @@
 
 #include <vector>
 
-#include "quantize/channel_scaling.h"
-#include "quantize/tuning.h"
+#include "quantize/channels/channel_scaling.h"
+#include "quantize/tuning/tuner.h"
 
 namespace plumb {
 

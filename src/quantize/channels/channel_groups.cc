@@ -1,4 +1,4 @@
-#include "quantize/channel_groups.h"
+#include "quantize/channels/channel_groups.h"
 
 #include <algorithm>
 #include <map>

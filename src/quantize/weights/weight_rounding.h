@@ -3,8 +3,8 @@
 #include <span>
 #include <vector>
 
-#include "quantize/layer_weights.h"
-#include "quantize/saturation.h"
+#include "quantize/weights/layer_weights.h"
+#include "quantize/weights/saturation.h"
 
 namespace plumb {
 

@@ -1,4 +1,4 @@
-#include "quantize/channel_scaling.h"
+#include "quantize/channels/channel_scaling.h"
 
 #include <algorithm>
 #include <unordered_map>

@@ -1,4 +1,4 @@
-#include "quantize/weight_matrix.h"
+#include "quantize/weights/weight_matrix.h"
 
 #include "support/memory.h"
 

@@ -11,7 +11,7 @@
 #include <array>
 #include <vector>
 
-#include "quantize/weight_matrix.h"
+#include "quantize/weights/weight_matrix.h"
 
 namespace plumb {
 

@@ -1,4 +1,4 @@
-#include "quantize/profiles.h"
+#include "quantize/tuning/profiles.h"
 
 #include <algorithm>
 #include <cmath>

@@ -8,8 +8,8 @@
 #include <span>
 #include <vector>
 
-#include "quantize/input_moments.h"
 #include "quantize/plan.h"
+#include "quantize/weights/input_moments.h"
 
 namespace plumb {
 

@@ -1,9 +1,9 @@
-#include "quantize/balancing.h"
+#include "quantize/channels/balancing.h"
 
 #include <algorithm>
 #include <cmath>
 
-#include "quantize/error_model.h"
+#include "quantize/channels/error_model.h"
 
 namespace plumb {
 namespace {

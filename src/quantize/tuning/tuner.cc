@@ -1,4 +1,4 @@
-#include "quantize/tuning.h"
+#include "quantize/tuning/tuner.h"
 
 #include <algorithm>
 #include <bit>

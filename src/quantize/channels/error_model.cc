@@ -1,4 +1,4 @@
-#include "quantize/error_model.h"
+#include "quantize/channels/error_model.h"
 
 #include <algorithm>
 #include <cmath>

@@ -1,4 +1,4 @@
-#include "quantize/saturation.h"
+#include "quantize/weights/saturation.h"
 
 namespace plumb {
 

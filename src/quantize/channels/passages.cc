@@ -1,4 +1,4 @@
-#include "quantize/passages.h"
+#include "quantize/channels/passages.h"
 
 #include <algorithm>
 #include <numeric>

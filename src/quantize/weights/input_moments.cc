@@ -1,4 +1,4 @@
-#include "quantize/input_moments.h"
+#include "quantize/weights/input_moments.h"
 
 #include <algorithm>
 #include <numeric>

@@ -8,8 +8,8 @@
 
 #include <optional>
 
-#include "quantize/channel_scaling.h"
-#include "quantize/profiles.h"
+#include "quantize/channels/channel_scaling.h"
+#include "quantize/tuning/profiles.h"
 
 namespace plumb {
 

@@ -1,10 +1,10 @@
-#include "quantize/layer_weights.h"
+#include "quantize/weights/layer_weights.h"
 
 #include <algorithm>
 #include <cmath>
 
 #include "measure/channels.h"
-#include "quantize/weight_rounding.h"
+#include "quantize/weights/weight_rounding.h"
 #include "support/error.h"
 
 namespace plumb {

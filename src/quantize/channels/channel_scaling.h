@@ -4,7 +4,7 @@
 #include <span>
 #include <vector>
 
-#include "quantize/channel_groups.h"
+#include "quantize/channels/channel_groups.h"
 #include "quantize/plan.h"
 
 namespace plumb {

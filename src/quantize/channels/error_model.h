@@ -9,7 +9,7 @@
 #include <vector>
 
 #include "quantize/plan.h"
-#include "quantize/profiles.h"
+#include "quantize/tuning/profiles.h"
 
 namespace plumb {
 

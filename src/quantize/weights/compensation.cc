@@ -1,4 +1,4 @@
-#include "quantize/compensation.h"
+#include "quantize/weights/compensation.h"
 
 #include <Eigen/Cholesky>
 #include <algorithm>
@@ -6,7 +6,7 @@
 #include <numeric>
 
 #include "quantize/quant_params.h"
-#include "quantize/weight_rounding.h"
+#include "quantize/weights/weight_rounding.h"
 
 namespace plumb {
 namespace {

@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "engine/observer.h"
-#include "quantize/weight_matrix.h"
+#include "quantize/weights/weight_matrix.h"
 
 namespace plumb {
 

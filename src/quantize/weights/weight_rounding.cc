@@ -1,4 +1,4 @@
-#include "quantize/weight_rounding.h"
+#include "quantize/weights/weight_rounding.h"
 
 #include <algorithm>
 #include <utility>

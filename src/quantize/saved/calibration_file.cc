@@ -1,4 +1,4 @@
-#include "quantize/calibration_file.h"
+#include "quantize/saved/calibration_file.h"
 
 #include <fmt/core.h>
 
@@ -8,7 +8,7 @@
 
 #include "formats/engine_file/engine_file.h"
 #include "graph/spelling.h"
-#include "quantize/array_archive.h"
+#include "quantize/saved/array_archive.h"
 #include "support/text.h"
 
 namespace plumb {

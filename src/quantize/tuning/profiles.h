@@ -6,9 +6,9 @@
 #include <vector>
 
 #include "measure/channels.h"
-#include "quantize/channel_groups.h"
-#include "quantize/input_moments.h"
+#include "quantize/channels/channel_groups.h"
 #include "quantize/statistics.h"
+#include "quantize/weights/input_moments.h"
 
 namespace plumb {
 

@@ -1,4 +1,4 @@
-#include "quantize/array_archive.h"
+#include "quantize/saved/array_archive.h"
 
 namespace plumb {
 

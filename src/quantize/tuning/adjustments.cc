@@ -1,10 +1,10 @@
-#include "quantize/adjustments.h"
+#include "quantize/tuning/adjustments.h"
 
 #include <algorithm>
 
-#include "quantize/balancing.h"
-#include "quantize/bias_correction.h"
-#include "quantize/compensation.h"
+#include "quantize/channels/balancing.h"
+#include "quantize/tuning/bias_correction.h"
+#include "quantize/weights/compensation.h"
 
 namespace plumb {
 namespace {
