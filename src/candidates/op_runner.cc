@@ -34,9 +34,7 @@ Tensors OpRunner::run(const OpPtr& op, const Tensors& inputs) const {
 
   const Engine engine(std::move(graph), {.fuse = false, .weights = weights_, .integers = false});
   Context context(engine, pool_);
-  Tensors results = context.run({inputs[0]});
-  std::transform(results.begin(), results.end(), results.begin(), std::mem_fn(&Tensor::clone));
-  return results;
+  return cloned(context.run({inputs[0]}));
 }
 
 }  // namespace plumb

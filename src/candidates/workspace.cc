@@ -32,6 +32,16 @@ Sample Workspace::load(size_t id) const {
   return id < samples_.size() ? samples_.load(id) : derived_.at(id - samples_.size());
 }
 
+std::shared_ptr<const KnownResults> Workspace::known_results(const Graph& graph,
+                                                             const ValueIds& values) const {
+  return known_ && known_->are_of(graph, values) ? known_ : nullptr;
+}
+
+void Workspace::share_caches_of(const Workspace& other) {
+  weights_ = other.weights_;
+  known_ = other.known_;
+}
+
 Engine Workspace::build(Graph graph, bool fuse) const {
   return Engine(std::move(graph), {.fuse = fuse, .weights = weights_, .winograd = false});
 }
@@ -54,8 +64,8 @@ Tensors Workspace::feed(const Graph& graph, const Sample& sample) const {
 }
 
 void Workspace::observe(const Engine& engine, const SampleIds& samples, std::string_view stage,
-                        Observer& observer,
-                        const std::function<void(const Sample&)>& on_sample) const {
+                        Observer& observer, const std::function<void(const Sample&)>& on_sample,
+                        KnownResults* results) const {
   Context context(engine, pool_);
   for (size_t done = 0; done < samples.size(); ++done) {
     report(stage, done, samples.size());
@@ -64,7 +74,10 @@ void Workspace::observe(const Engine& engine, const SampleIds& samples, std::str
     if (on_sample) {
       on_sample(sample);
     }
-    context.run(sample.inputs, &observer);
+    const Tensors& outputs = context.run(sample.inputs, &observer);
+    if (results != nullptr) {
+      results->add(sample.inputs, outputs);
+    }
   }
 }
 

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "candidates/judging.h"
+#include "candidates/known_results.h"
 #include "data/samples.h"
 #include "engine/engine.h"
 #include "precision/lower.h"
@@ -42,22 +43,29 @@ class Workspace {
 
   const std::shared_ptr<WeightCache>& weights() const { return weights_; }
 
-  /// Shares the packed weights of another workspace for the same model from now on.
-  void share_weights_of(const Workspace& other) { weights_ = other.weights_; }
+  /// Those of these values of this graph. Null if there are none.
+  std::shared_ptr<const KnownResults> known_results(const Graph& graph,
+                                                    const ValueIds& values) const;
+  void set_known_results(std::shared_ptr<const KnownResults> known) { known_ = std::move(known); }
+
+  /// Shares the packed weights and known results of another workspace for the same model.
+  void share_caches_of(const Workspace& other);
 
   /// Without Winograd's method, so that observed and unobserved runs have the same bits.
   Engine build(Graph graph, bool fuse = true) const;
+  /// With it, even in an observed run.
   Engine build_as_shipped(Graph graph) const {
-    return Engine(std::move(graph), {.weights = weights_});
+    return Engine(std::move(graph), {.weights = weights_, .observed_winograd = true});
   }
 
   /// A sample's tensors in the order and types of another graph's inputs.
   Tensors feed(const Graph& graph, const Sample& sample) const;
 
   /// Runs the engine on each sample under the observer. `on_sample` sees the sample first, with its
-  /// inputs as `feed` gives them.
+  /// inputs as `feed` gives them. The outputs are added to `results`.
   void observe(const Engine& engine, const SampleIds& samples, std::string_view stage,
-               Observer& observer, const std::function<void(const Sample&)>& on_sample = {}) const;
+               Observer& observer, const std::function<void(const Sample&)>& on_sample = {},
+               KnownResults* results = nullptr) const;
 
   /// Tells of progress, and throws Stopped if the job's budget is spent.
   void report(std::string_view stage, size_t done, size_t total) const;
@@ -71,6 +79,7 @@ class Workspace {
   Judging judging_;
   ConstantConverter constants_;
   std::shared_ptr<WeightCache> weights_ = make_weight_cache();
+  std::shared_ptr<const KnownResults> known_;
 };
 
 }  // namespace plumb

@@ -16,14 +16,6 @@ namespace {
 /// once.
 constexpr size_t kSpareBytes = size_t{16} << 20U;
 
-size_t byte_size(const Tensors& tensors) {
-  size_t bytes = 0;
-  for (const Tensor& tensor : tensors) {
-    bytes += tensor.byte_size();
-  }
-  return bytes;
-}
-
 Graph with_outputs(Graph graph, std::vector<ValueId> outputs) {
   graph.set_outputs(std::move(outputs));
   return graph;
@@ -74,6 +66,7 @@ Comparator::Comparator(Workspace& workspace, const Graph& reference, bool is_tru
       reference_(std::make_unique<Engine>(
           build_reference(workspace, with_outputs(reference, probes_.needs()), tolerance))),
       context_(std::make_unique<Context>(*reference_, workspace.pool())),
+      known_(workspace.known_results(reference, probes_.needs())),
       has_lengths_(!find_length_deciders(reference).empty()),
       reruns_(workspace) {}
 
@@ -110,7 +103,8 @@ Comparator::Expectation Comparator::expectation(size_t sample, bool keep) {
   }
   Sample loaded = workspace_.load(sample);
   const Tensors inputs = workspace_.feed(reference_->graph(), loaded);
-  return expectation_from(sample, std::move(loaded), context_->run(inputs), keep);
+  const std::shared_ptr<const Tensors> known = known_ ? known_->find(inputs) : nullptr;
+  return expectation_from(sample, std::move(loaded), known ? *known : context_->run(inputs), keep);
 }
 
 Comparator::Expectation Comparator::expectation_from(size_t id, Sample sample,
@@ -164,7 +158,7 @@ Verdict Comparator::run(Candidate& given, const SampleIds& samples, const Pass& 
     }
     probes_.measure(sample, expected.reference, actual, verdict);
     verdict.origins[sample] = expected.sample.origin;
-    if (pass.enough_db > kBrokenDb && verdict.score().db < pass.enough_db) {
+    if (pass.is_settled && pass.is_settled(verdict)) {
       break;
     }
   }
@@ -185,10 +179,12 @@ Verdict Comparator::compare(Graph typed, const SampleIds& samples, Observer* obs
   return compare(candidate, samples);
 }
 
-Verdict Comparator::compare_variant(Graph typed, const SampleIds& samples) {
+Verdict Comparator::compare_variant(Graph typed, const SampleIds& samples, StopRule is_settled) {
   Budget::check();
   EngineCandidate candidate(std::move(typed), workspace_, {});
-  return run(candidate, samples, {.keeps_references = true, .counts_answers = false});
+  return run(
+      candidate, samples,
+      {.keeps_references = true, .counts_answers = false, .is_settled = std::move(is_settled)});
 }
 
 Score Comparator::try_variant(Graph typed, const SampleIds& samples, double enough_db) {
@@ -196,8 +192,10 @@ Score Comparator::try_variant(Graph typed, const SampleIds& samples, double enou
   VariantCandidate candidate(std::move(typed), reruns_);
   // Integers always change a few answers, and which ones is too much a matter of chance to steer
   // by.
-  const Pass pass{
-      .keeps_references = true, .counts_answers = !tolerance_.is_median, .enough_db = enough_db};
+  Pass pass{.keeps_references = true, .counts_answers = !tolerance_.is_median};
+  if (enough_db > kBrokenDb) {
+    pass.is_settled = [enough_db](const Verdict& so_far) { return so_far.score().db < enough_db; };
+  }
   return run(candidate, samples, pass).score();
 }
 

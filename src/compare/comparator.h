@@ -35,6 +35,9 @@ void report_comparison(const Workspace& workspace, std::string_view stage, const
 /// Compares candidates with one float32 reference.
 class Comparator {
  public:
+  /// Whether the samples so far tell enough.
+  using StopRule = std::function<bool(const Verdict& so_far)>;
+
   /// `is_trusted` is false for a reference that was only widened from a narrow model.
   Comparator(Workspace& workspace, const Graph& reference, bool is_trusted,
              Tolerance tolerance = {});
@@ -57,7 +60,7 @@ class Comparator {
   Score try_variant(Graph typed, const SampleIds& samples, double enough_db = kBrokenDb);
 
   /// The ratios, without the answers, of one in a series of variants. Reference outputs are cached.
-  Verdict compare_variant(Graph typed, const SampleIds& samples);
+  Verdict compare_variant(Graph typed, const SampleIds& samples, StopRule is_settled = {});
 
   /// The values of `graph` on which a verdict rests, with kNone for those that it lacks.
   std::vector<ValueId> probes_in(const Graph& graph) const;
@@ -71,7 +74,7 @@ class Comparator {
   struct Pass {
     bool keeps_references = false;
     bool counts_answers = true;
-    double enough_db = kBrokenDb;
+    StopRule is_settled;
     std::function<Tensors()> reference_outputs;
   };
 
@@ -88,7 +91,8 @@ class Comparator {
   // On the heap, so that the context's reference to it survives a move of the comparator.
   std::unique_ptr<const Engine> reference_;
   std::unique_ptr<Context> context_;
-  bool has_lengths_;  // rounding decides a size
+  std::shared_ptr<const KnownResults> known_;  // null unless the reference was calibrated
+  bool has_lengths_;                           // rounding decides a size
   Reruns reruns_;
   std::map<size_t, Cached<const Expectation>> kept_;
   size_t kept_bytes_ = 0;

@@ -17,12 +17,6 @@ namespace {
 /// A cache has its heads before its positions.
 constexpr size_t kCachePositionAxis = 2;
 
-Tensors cloned(std::span<const Tensor> tensors) {
-  Tensors copies(tensors.size());
-  std::transform(tensors.begin(), tensors.end(), copies.begin(), std::mem_fn(&Tensor::clone));
-  return copies;
-}
-
 }  // namespace
 
 ProbeSet::ProbeSet(const Graph& reference, std::vector<Probe> probes, const Workspace& workspace,

@@ -29,6 +29,9 @@ struct EngineOptions {
   /// With `fuse`, let a run that is not observed use Winograd's method, which changes the last
   /// places of a 3x3 convolution. An engine turns this off unless `allows_winograd`.
   bool winograd = true;
+
+  /// Let an observed run use it too, for an observer that only gathers statistics.
+  bool observed_winograd = false;
 };
 
 /// A typed graph, ready to run. It is immutable, so threads may share it.

@@ -26,9 +26,9 @@ struct Observed {
   Tensor reordered(const std::vector<int64_t>& wanted) const;
 };
 
-/// The one hook into a run. An observed run fuses nothing, so that every node has a result, and
-/// gives the same bits as one that is not observed. Only the nodes inside an integer group have no
-/// result and no call; see docs/integer-engine.md.
+/// The one hook into a run. An observed run fuses nothing, so that every node has a result. But for
+/// Winograd's method, it gives the same bits as one that is not observed. Only the nodes inside an
+/// integer group have no result and no call; see docs/integer-engine.md.
 class Observer {
  public:
   virtual ~Observer() = default;

@@ -231,11 +231,12 @@ class Planner {
     const GroupingRules rules{fold_constants(), kept_terms(), options_.kernels,
                               options_.kernels && options_.fuse};
     std::vector<Group> groups = group_steps(trace_, rules);
+    lowering_.may_use_winograd =
+        rules.fuse && options_.winograd && (!plan_.is_observed || options_.observed_winograd);
     if (!rules.fuse || plan_.is_observed) {
       return groups;
     }
     lowering_.may_share_buffers = true;
-    lowering_.may_use_winograd = options_.winograd;
     lowering_.concat_places.find(trace_, groups);
     mark_wanted_rows(trace_, rules.is_kept, groups);
     groups = chain_groups(lowering_, std::move(groups), rules.is_kept);

@@ -6,6 +6,7 @@
 #include <numeric>
 #include <unordered_set>
 
+#include "candidates/fingerprint.h"
 #include "data/sample_subset.h"
 #include "jobs/writing.h"
 #include "precision/arithmetic.h"

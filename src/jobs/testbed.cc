@@ -118,7 +118,7 @@ std::shared_ptr<EngineUnderTest> Testbed::in_plumb() {
     Calibrator& calibrator = calibrator_.emplace(job_);
     IntegerPlan plan = calibrator.quantize(&samples_);
     IntegerRules rules = job_.target().integer_rules(plan.scheme);
-    workspace_.share_weights_of(calibrator.workspace());
+    workspace_.share_caches_of(calibrator.workspace());
     return std::make_shared<IntegerUnderTest>(graph, std::move(plan), std::move(rules),
                                               calibrator.workspace(), workspace_, options_);
   }

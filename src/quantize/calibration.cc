@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <limits>
 #include <numeric>
 
 namespace plumb {
@@ -19,17 +20,50 @@ constexpr int kOctaves = 6;
 constexpr size_t kCellsPerLevel = 4;
 constexpr size_t kMostLevels = 256;
 
-double squared_error(const Bins& bins, const QuantParams& params) {
-  const double step = params.scale;
-  double error = 0;
-  for (const Histogram::Bin& bin : bins) {
-    const double value = bin.middle();
-    const double clipped = value - std::clamp<double>(value, params.low(), params.high());
-    const double rounded = std::abs(value) < step / 2 ? value * value : step * step / 12;
-    error += bin.count * (clipped * clipped + rounded);
+/// The squared error of rounding a histogram's values. Running sums give it for any range without
+/// another pass over the bins.
+class SquaredError {
+ public:
+  explicit SquaredError(const Bins& bins) : sums_(1) {
+    for (const Histogram::Bin& bin : bins) {
+      const double value = middles_.emplace_back(bin.middle());
+      const Moments& sum = sums_.back();
+      sums_.push_back({sum.count + bin.count, sum.first + bin.count * value,
+                       sum.second + bin.count * value * value});
+    }
   }
-  return error;
-}
+
+  double operator()(const QuantParams& params) const {
+    constexpr double kFar = std::numeric_limits<double>::infinity();
+    const double step = params.scale;
+    const Moments zeros = between(-step / 2, step / 2);
+    return between(-kFar, params.low()).around(params.low()) +
+           between(params.high(), kFar).around(params.high()) + zeros.around(0) +
+           (sums_.back().count - zeros.count) * step * step / 12;
+  }
+
+ private:
+  struct Moments {
+    double count = 0;
+    double first = 0;
+    double second = 0;
+
+    double around(double centre) const { return second - centre * (2 * first - centre * count); }
+  };
+
+  Moments between(double low, double high) const {
+    const auto below = [&](double value) -> const Moments& {
+      return sums_[static_cast<size_t>(std::ranges::lower_bound(middles_, value) -
+                                       middles_.begin())];
+    };
+    const Moments& from = below(low);
+    const Moments& to = below(high);
+    return {to.count - from.count, to.first - from.first, to.second - from.second};
+  }
+
+  std::vector<double> middles_;
+  std::vector<Moments> sums_;  // of the bins before each
+};
 
 Interval clipped_to(Interval extent, double magnitude) {
   const auto limit = static_cast<float>(magnitude);
@@ -52,8 +86,9 @@ Interval cheapest(const Shrink& shrink, const Cost& cost) {
 }
 
 Interval least_error(const Bins& bins, Interval whole, int bits, const Scheme& scheme) {
+  const SquaredError error_of(bins);
   const auto cost = [&](Interval extent) {
-    return squared_error(bins, activation_params(extent, bits, scheme));
+    return error_of(activation_params(extent, bits, scheme));
   };
   const float peak = std::max(-whole.low, whole.high);
   const Interval both =

@@ -5,6 +5,8 @@
 #include <array>
 #include <numeric>
 
+#include "compare/probe_set.h"
+#include "kernels/thread_pool.h"
 #include "support/text.h"
 
 namespace plumb {
@@ -14,7 +16,7 @@ namespace {
 constexpr size_t kCountedValues = size_t{1} << 20U;
 
 /// Primes, so that a stride does not keep to the same channels or columns.
-constexpr std::array<size_t, 7> kStrides = {1, 7, 13, 31, 61, 127, 251};
+constexpr std::array<size_t, 14> kStrides = {1, 3, 5, 7, 11, 13, 17, 23, 31, 43, 61, 89, 127, 251};
 
 constexpr double kOddFactor = 4;
 constexpr size_t kSamplesToTellOdd = 3;
@@ -22,11 +24,12 @@ constexpr size_t kSamplesToTellOdd = 3;
 class CalibrationObserver final : public Observer {
  public:
   CalibrationObserver(const Graph& graph, const Layout& layout, size_t sample_count,
-                      TensorWatcher* also)
+                      TensorWatcher* also, ThreadPool& pool)
       : graph_(graph),
         layout_(layout),
         sample_count_(sample_count),
         also_(also),
+        pool_(pool),
         statistics_(layout.tensors.size()) {}
 
   void begin(size_t sample, const std::string& origin, const Tensors& inputs) {
@@ -50,13 +53,19 @@ class CalibrationObserver final : public Observer {
  private:
   void add(ValueId id, const Observed& result) {
     const size_t tensor = layout_.tensor_of[id];
-    if (tensor != kNone && also_ != nullptr) {
-      also_->watch(id, result, sample_);
-    }
-    if (tensor == kNone || layout_.tensors[tensor].root != id) {
+    if (tensor == kNone) {
       return;
     }
-    TensorStatistics& statistics = statistics_[tensor];
+    pool_.parallel_for(2, [&](int64_t task, int /*thread*/) {
+      if (task == 0 && also_ != nullptr) {
+        also_->watch(id, result, sample_);
+      } else if (task == 1 && layout_.tensors[tensor].root == id) {
+        add_to(statistics_[tensor], result);
+      }
+    });
+  }
+
+  void add_to(TensorStatistics& statistics, const Observed& result) const {
     const std::span<const float> values = result.stored.values<float>();
     Range range;
     range.add(values);
@@ -76,10 +85,18 @@ class CalibrationObserver final : public Observer {
   const Layout& layout_;
   size_t sample_count_;
   TensorWatcher* also_;
+  ThreadPool& pool_;
   size_t sample_ = 0;
   std::string origin_;
   std::vector<TensorStatistics> statistics_;
 };
+
+/// The graph's own outputs stay, after the others, so that all of it still runs.
+Graph with_outputs_first(Graph graph, ValueIds outputs) {
+  outputs.insert(outputs.end(), graph.outputs().begin(), graph.outputs().end());
+  graph.set_outputs(std::move(outputs));
+  return graph;
+}
 
 }  // namespace
 
@@ -104,12 +121,17 @@ size_t stored_axis(const Observed& result, int64_t axis) {
 
 std::vector<TensorStatistics> gather_statistics(const Graph& graph, const Layout& layout,
                                                 Workspace& workspace, TensorWatcher* also) {
-  const Engine engine = workspace.build(graph);
-  CalibrationObserver observer(engine.graph(), layout, workspace.samples().size(), also);
+  const ValueIds compared = ProbeSet(graph, choose_probes(graph), workspace, {}).needs();
+  const auto results = std::make_shared<KnownResults>(graph, compared);
+  const Engine engine = workspace.build_as_shipped(with_outputs_first(graph, compared));
+  CalibrationObserver observer(engine.graph(), layout, workspace.samples().size(), also,
+                               workspace.pool());
   size_t next = 0;
   workspace.observe(
       engine, workspace.all_samples(), "Calibrating", observer,
-      [&](const Sample& sample) { observer.begin(next++, sample.origin, sample.inputs); });
+      [&](const Sample& sample) { observer.begin(next++, sample.origin, sample.inputs); },
+      results.get());
+  workspace.set_known_results(results);
   return std::move(observer).finish();
 }
 

@@ -30,7 +30,8 @@ struct TensorStatistics {
   Shape shape;  ///< On the last sample.
 };
 
-/// Is shown each value that is rounded, copies included, on each calibration sample.
+/// Is shown each value that is rounded, copies included, on each calibration sample. The calls come
+/// one at a time, but from any of the pool's threads.
 class TensorWatcher {
  public:
   virtual ~TensorWatcher() = default;
@@ -39,6 +40,7 @@ class TensorWatcher {
 
 /// Runs the float32 graph on the workspace's samples, in memory that does not grow with their
 /// number. The result has an entry for each of the layout's tensors. `also` watches the same runs.
+/// What a comparison needs of them becomes the workspace's known results.
 std::vector<TensorStatistics> gather_statistics(const Graph& graph, const Layout& layout,
                                                 Workspace& workspace,
                                                 TensorWatcher* also = nullptr);

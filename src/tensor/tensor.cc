@@ -94,4 +94,20 @@ void Tensor::require_size(size_t expected) const {
   }
 }
 
+Tensors cloned(std::span<const Tensor> tensors) {
+  Tensors copies;
+  for (const Tensor& tensor : tensors) {
+    copies.push_back(tensor.clone());
+  }
+  return copies;
+}
+
+size_t byte_size(std::span<const Tensor> tensors) {
+  size_t bytes = 0;
+  for (const Tensor& tensor : tensors) {
+    bytes += tensor.byte_size();
+  }
+  return bytes;
+}
+
 }  // namespace plumb

@@ -101,6 +101,9 @@ class Tensor {
 
 using Tensors = std::vector<Tensor>;
 
+Tensors cloned(std::span<const Tensor> tensors);
+size_t byte_size(std::span<const Tensor> tensors);
+
 /// Fills `to` with the values of `from`, which has as many. Floats round to nearest. On the way to
 /// an integer, floats are truncated and saturate, NaN becomes 0, and other integers wrap.
 void convert_elements(const Tensor& from, Tensor& to);

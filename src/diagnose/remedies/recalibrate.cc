@@ -43,7 +43,7 @@ void recalibrate(IntegerRepair& repair) {
   const SampleIds ids = repair.before.samples();
   auto samples = std::make_unique<SampleSubset>(judged.samples(), ids);
   auto workspace = std::make_unique<Workspace>(repair.model.original(), *samples, judged.pool());
-  workspace->share_weights_of(judged);
+  workspace->share_caches_of(judged);
   const std::shared_ptr<CalibratedGraph> here =
       calibrate(old.graph(), old.layout(), *workspace, nullptr);
   const std::optional<size_t> tensor = most_unlike_tensor(*old.source, *here);

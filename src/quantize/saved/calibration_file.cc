@@ -6,8 +6,7 @@
 #include <cmath>
 #include <cstring>
 
-#include "formats/engine_file/engine_file.h"
-#include "graph/spelling.h"
+#include "candidates/fingerprint.h"
 #include "quantize/saved/array_archive.h"
 #include "support/text.h"
 
@@ -19,37 +18,6 @@ namespace {
 constexpr uint64_t kCalibrationVersion = 1;
 
 constexpr std::string_view kCalibrateAgain = "calibrate again, with <<save-calibration>>";
-
-uint64_t hash_of_text(const std::string& text) {
-  return hash_of(std::as_bytes(std::span(text)));
-}
-
-std::string digest_of(const Tensor& tensor) {
-  return fmt::format("{}{}{}", name_of(tensor.dtype()), to_string(tensor.shape()),
-                     hash_of({tensor.data(), tensor.byte_size()}));
-}
-
-std::string digest_of(const Graph& graph, const ValueIds& ids) {
-  std::string digest;
-  for (const ValueId id : ids) {
-    const Tensor& constant = graph.constant(id);
-    digest += id == kNone ? "," : (constant ? digest_of(constant) : graph.value(id).name) + ",";
-  }
-  return digest;
-}
-
-/// A hash of all that the graph computes.
-uint64_t fingerprint_of(const Graph& graph) {
-  std::string digest = digest_of(graph, graph.inputs()) + digest_of(graph, graph.outputs());
-  for_each_node(graph, [&](const Graph& owner, const Node& node) {
-    digest += node.op->type() + digest_of(owner, node.inputs) + digest_of(owner, node.outputs);
-    for (const auto& [name, value] : node.op->spec().attributes) {
-      const auto* tensor = std::get_if<Tensor>(&value);
-      digest += name + (tensor != nullptr ? digest_of(*tensor) : spell(value));
-    }
-  });
-  return hash_of_text(digest);
-}
 
 /// Each option that decides a calibration, as a message names it.
 std::vector<std::string> settings_of(const Scheme& scheme, std::string_view target) {
@@ -336,16 +304,6 @@ class CalibrationReader {
 };
 
 }  // namespace
-
-uint64_t fingerprint_of(const Samples& samples) {
-  std::string digest = std::to_string(samples.size());
-  for (const size_t index : {size_t{0}, samples.size() - 1}) {
-    for (const Tensor& input : samples.load(index).inputs) {
-      digest += digest_of(input);
-    }
-  }
-  return hash_of_text(digest);
-}
 
 void save_calibration(const std::string& path, const SavedCalibration& calibration,
                       const Graph& model, std::string_view target) {

@@ -16,9 +16,6 @@ struct CalibrationData {
   bool holds_out = false;    ///< As the scheme had it.
 };
 
-/// A hash of the number of samples, and of the first and the last.
-uint64_t fingerprint_of(const Samples& samples);
-
 struct SavedCalibration {
   Quantized quantized;
   CalibrationData data;

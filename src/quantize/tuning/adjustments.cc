@@ -92,12 +92,14 @@ class Adjuster {
   }
 
  private:
-  /// Tries `change(plan, index)` for each of the indices, as the places of one adjustment.
+  /// Has `change(plan, index)` for each of the indices as its places, and starts from `base`.
   template <typename Change>
-  void attempt_each(std::string name, const std::vector<size_t>& indices,
-                    std::optional<double> least_gain_db, const Change& change) {
-    const auto plan_with = [&](const std::vector<bool>& is_made) {
-      IntegerPlan plan = tuner_.plan();
+  static Adjustment for_each(std::string name, IntegerPlan base, std::vector<size_t> indices,
+                             std::optional<double> least_gain_db, Change change) {
+    const size_t places = indices.size();
+    const auto plan_with = [base = std::move(base), indices = std::move(indices),
+                            change](const std::vector<bool>& is_made) {
+      IntegerPlan plan = base;
       for (size_t i = 0; i < indices.size(); ++i) {
         if (is_made[i]) {
           change(plan, indices[i]);
@@ -105,14 +107,14 @@ class Adjuster {
       }
       return plan;
     };
-    tuner_.attempt({std::move(name), indices.size(), plan_with, least_gain_db});
+    return {std::move(name), places, plan_with, least_gain_db};
   }
 
-  /// Tries the choices that `other` has for those layers' weights.
-  void attempt_weights(std::string name, const IntegerPlan& other,
-                       const std::vector<size_t>& layers, std::optional<double> least_gain_db) {
-    attempt_each(std::move(name), layers, least_gain_db,
-                 [&](IntegerPlan& plan, size_t i) { plan.weights[i] = other.weights[i]; });
+  /// Takes the choices that `other` has for those layers' weights. `other` must outlive the result.
+  static Adjustment for_weights(std::string name, IntegerPlan base, const IntegerPlan& other,
+                                std::vector<size_t> layers, std::optional<double> least_gain_db) {
+    return for_each(std::move(name), std::move(base), std::move(layers), least_gain_db,
+                    [&other](IntegerPlan& plan, size_t i) { plan.weights[i] = other.weights[i]; });
   }
 
   void tame() {
@@ -198,7 +200,8 @@ class Adjuster {
       all.set_weights(i, NumberFormat::integer(8));
     }
     all = indices.empty() ? all : compensated(all, edits_.factors);
-    attempt_weights("8 bits for the first and last layers", all, indices, kWorthwhileDb);
+    tuner_.attempt(
+        for_weights("8 bits for the first and last layers", plan, all, indices, kWorthwhileDb));
   }
 
   IntegerPlan compensated(IntegerPlan plan, const GroupFactors& factors) {
@@ -221,15 +224,12 @@ class Adjuster {
     const IntegerPlan all = tuner_.plan();
     const std::vector<size_t> indices = indices_where(
         all.weights.size(), [&](size_t i) { return all.weights[i].compensated != nullptr; });
-    if (indices.empty()) {
-      return;
-    }
     IntegerPlan nearest = all;
     for (WeightChoice& choice : nearest.weights) {
       choice.compensated = nullptr;
     }
-    tuner_.restart(std::move(nearest));
-    attempt_weights("compensated rounding", all, indices, std::nullopt);
+    tuner_.confirm(
+        for_weights("compensated rounding", std::move(nearest), all, indices, std::nullopt));
   }
 
   /// Clipping minimizes a tensor's own error, but its rare large values may be the ones that matter
@@ -244,15 +244,17 @@ class Adjuster {
       whole = {std::min(whole.low, clipped.low), std::max(whole.high, clipped.high)};
       return whole.high - whole.low > kNoticeable * (clipped.high - clipped.low);
     });
-    attempt_each("ranges without clipping", indices, kWorthwhileDb,
-                 [&](IntegerPlan& plan, size_t i) { plan.tensors[i] = all.tensors[i]; });
+    tuner_.attempt(
+        for_each("ranges without clipping", tuner_.plan(), indices, kWorthwhileDb,
+                 [&](IntegerPlan& plan, size_t i) { plan.tensors[i] = all.tensors[i]; }));
   }
 
   void correct() {
     IntegerPlan all = tuner_.plan();
     correct_biases(all, workspace_);
     const auto is_corrected = [&](size_t i) { return !all.weights[i].bias_error.empty(); };
-    attempt_weights("bias correction", all, indices_where(all.weights.size(), is_corrected), 0);
+    tuner_.attempt(for_weights("bias correction", tuner_.plan(), all,
+                               indices_where(all.weights.size(), is_corrected), 0));
   }
 
   std::shared_ptr<CalibratedGraph> source_;  // before any balancing

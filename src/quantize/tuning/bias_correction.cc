@@ -132,7 +132,7 @@ void correct_biases(IntegerPlan& plan, Workspace& workspace) {
   plan.forget_bias_errors();
   const SampleIds samples = choose_abreast(plan, workspace);
   Corrector wanted(plan);
-  const Engine real = workspace.build(plan.graph());
+  const Engine real = workspace.build_as_shipped(plan.graph());
   workspace.observe(real, samples, "Correcting biases", wanted);
 
   Corrector corrector(plan);

@@ -5,6 +5,7 @@
 #include <cmath>
 #include <numeric>
 
+#include <utility>
 #include "quantize/lower.h"
 
 namespace plumb {
@@ -26,11 +27,19 @@ constexpr double kMacsPerElement = 40;
 constexpr size_t kFewestMeasured = 12;
 constexpr size_t kMostMeasured = 48;
 constexpr size_t kFewestScreened = 6;
+constexpr size_t kFewestToDismiss = 4;
 constexpr size_t kMostTrials = 24;
 
 /// Undoing a place must gain this much, and this many standard errors.
 constexpr double kLeastUndoGainDb = 0.2;
 constexpr double kStandardErrors = 2;
+
+/// A first look decides only by so many times the margin that all samples would need.
+constexpr double kBeyondDoubt = 2;
+
+double mean_of(std::span<const double> values) {
+  return std::accumulate(values.begin(), values.end(), 0.0) / static_cast<double>(values.size());
+}
 
 std::vector<double> worst_dbs(const Verdict& verdict) {
   std::vector<double> worst(verdict.origins.size(), kHighestDb);
@@ -48,8 +57,7 @@ std::vector<double> worst_dbs(const Verdict& verdict) {
 /// each sample's keeps that from swaying a comparison, and leaves a gain that all samples share as
 /// it is.
 std::vector<double> steadied(std::span<const double> dbs) {
-  const double typical =
-      std::accumulate(dbs.begin(), dbs.end(), 0.0) / static_cast<double>(dbs.size());
+  const double typical = mean_of(dbs);
   std::vector<double> steady;
   for (const double db : dbs) {
     steady.push_back(-10 * std::log10(std::pow(10, -db / 10) + std::pow(10, -typical / 10)));
@@ -57,14 +65,28 @@ std::vector<double> steadied(std::span<const double> dbs) {
   return steady;
 }
 
-/// The mean difference between two plans' scores, on the samples that the first has.
-struct Gain {
-  Gain(const std::vector<double>& after, const std::vector<double>& before) {
-    const auto count = static_cast<double>(after.size());
+/// Spread evenly, and in an order in which the first `screened` are too.
+SampleIds spread_samples(size_t total, size_t count, size_t screened) {
+  SampleIds first;
+  SampleIds others;
+  for (size_t i = 0; i < count; ++i) {
+    (i * screened % count < screened ? first : others).push_back(i * total / count);
+  }
+  first.insert(first.end(), others.begin(), others.end());
+  return first;
+}
+
+}  // namespace
+
+/// The mean difference between two plans' scores, on the samples that both have.
+struct Tuner::Gain {
+  Gain(std::span<const double> after, std::span<const double> before) {
+    const size_t size = std::min(after.size(), before.size());
+    const auto count = static_cast<double>(size);
     double squares = 0;
-    const std::vector<double> own = steadied(after);
-    const std::vector<double> others = steadied(std::span(before).first(after.size()));
-    for (size_t i = 0; i < after.size(); ++i) {
+    const std::vector<double> own = steadied(after.first(size));
+    const std::vector<double> others = steadied(before.first(size));
+    for (size_t i = 0; i < size; ++i) {
       db += (own[i] - others[i]) / count;
       squares += std::pow(own[i] - others[i], 2) / count;
     }
@@ -78,56 +100,77 @@ struct Gain {
   double chance_db = 0;  ///< Any change rounds everything after it anew, which moves each score.
 };
 
-}  // namespace
-
 struct Tuner::Search {
   const Adjustment& adjustment;
   std::vector<bool> is_made;
-  IntegerPlan plan;
-  Scores scores;
+  Trial best;
   size_t trials_left;
 };
 
 Tuner::Tuner(IntegerPlan plan, Workspace& workspace, double macs)
     : workspace_(workspace),
       comparator_(workspace, plan.graph(), /*is_trusted=*/true),
-      plan_(std::move(plan)) {
+      current_{std::move(plan)} {
+  const CalibratedGraph& source = *current_.plan.source;
   double weights = 0;
-  for (const WeightedLayer& layer : plan_.layout().layers) {
-    weights += static_cast<double>(weights_of(plan_.graph(), layer).size());
+  for (const WeightedLayer& layer : source.layout.layers) {
+    weights += static_cast<double>(weights_of(source.graph, layer).size());
   }
-  for (const TensorStatistics& statistics : plan_.source->statistics) {
+  for (const TensorStatistics& statistics : source.statistics) {
     macs += kMacsPerElement * static_cast<double>(element_count(statistics.shape));
   }
   const size_t total = workspace.samples().size();
   const size_t count =
       std::min(total, static_cast<size_t>(std::clamp<double>(kMacsToMeasure / (macs + 1),
                                                              kFewestMeasured, kMostMeasured)));
-  for (size_t i = 0; i < count; ++i) {
-    samples_.push_back(i * total / count);
-  }
   screened_ = std::min(count, std::max(count / 4, kFewestScreened));
+  samples_ = spread_samples(total, count, screened_);
   trials_ = static_cast<size_t>(std::min<double>(
       kMacsToSearch / (macs * static_cast<double>(screened_) + kMacsPerWeight * weights + 1),
       kMostTrials));
-  scores_ = measure(plan_, count);
 }
 
-bool Tuner::is_good_enough() const {
+bool Tuner::is_good_enough() {
   constexpr double kAmpleDb = 23;
   constexpr size_t kFewTrials = 2;
-  return trials_ <= kFewTrials && std::accumulate(scores_.begin(), scores_.end(), 0.0) >=
-                                      kAmpleDb * static_cast<double>(scores_.size());
+  if (trials_ > kFewTrials) {
+    return false;
+  }
+  measure(current_, samples_.size());
+  return mean_of(current_.dbs) >= kAmpleDb;
 }
 
-void Tuner::restart(IntegerPlan plan) {
-  plan_ = std::move(plan);
-  scores_ = measure(plan_, samples_.size());
+void Tuner::measure(Trial& trial, size_t count, const Comparator::StopRule& is_settled) {
+  if (trial.dbs.size() < count) {
+    const SampleIds more(samples_.begin() + std::ssize(trial.dbs),
+                         samples_.begin() + static_cast<ptrdiff_t>(count));
+    const std::vector<double> dbs =
+        worst_dbs(comparator_.compare_variant(lower(trial.plan), more, is_settled));
+    trial.dbs.insert(trial.dbs.end(), dbs.begin(), dbs.end());
+  }
 }
 
-Tuner::Scores Tuner::measure(const IntegerPlan& plan, size_t count) {
-  return worst_dbs(comparator_.compare_variant(
-      lower(plan), SampleIds(samples_.begin(), samples_.begin() + static_cast<ptrdiff_t>(count))));
+/// On all samples, unless a first look leaves no doubt on which side of the mark the gain lies.
+Tuner::Gain Tuner::weigh(Trial& after, Trial& before, double mark_db) {
+  measure(before, screened_);
+  measure(after, screened_);
+  if (const Gain gain(after.dbs, before.dbs);
+      std::abs(gain.db - mark_db) > kBeyondDoubt * gain.chance_db) {
+    return gain;
+  }
+  measure(before, samples_.size());
+  measure(after, samples_.size());
+  return {after.dbs, before.dbs};
+}
+
+/// A first look at a new trial. Most gain nothing, which a few samples show.
+bool Tuner::is_promising(Trial& after, Trial& before) {
+  measure(before, screened_);
+  measure(after, screened_, [&](const Verdict& so_far) {
+    return so_far.origins.size() >= kFewestToDismiss &&
+           Gain(worst_dbs(so_far), before.dbs).db < kLeastUndoGainDb;
+  });
+  return Gain(after.dbs, before.dbs).is_clear();
 }
 
 /// Undoes the adjustment at those places, if a first look and then all samples show a clear gain.
@@ -140,7 +183,8 @@ void Tuner::undo_harmful(Search& search, size_t first, size_t end) {
     return is_made;
   };
   workspace_.report("Tuning", 0, 0);
-  if (!Gain(measure(search.adjustment.plan_with(without()), screened_), search.scores).is_clear()) {
+  Trial trial{search.adjustment.plan_with(without())};
+  if (!is_promising(trial, search.best)) {
     return;
   }
   if (end - first > 1 && search.trials_left >= 2) {
@@ -151,49 +195,56 @@ void Tuner::undo_harmful(Search& search, size_t first, size_t end) {
   if (without() == search.is_made) {
     return;
   }
-  IntegerPlan plan = search.adjustment.plan_with(without());
-  Scores scores = measure(plan, samples_.size());
-  if (Gain(scores, search.scores).is_clear()) {
+  measure(search.best, samples_.size());
+  measure(trial, samples_.size());
+  if (Gain(trial.dbs, search.best.dbs).is_clear()) {
     search.is_made = without();
-    search.plan = std::move(plan);
-    search.scores = std::move(scores);
+    search.best = std::move(trial);
   }
 }
 
 std::vector<bool> Tuner::attempt(const Adjustment& adjustment) {
-  const size_t places = adjustment.places;
-  if (places == 0) {
+  if (adjustment.places == 0) {
     return {};
   }
+  return decide(adjustment, {adjustment.plan_with(std::vector(adjustment.places, true))});
+}
+
+std::vector<bool> Tuner::confirm(const Adjustment& adjustment) {
+  if (adjustment.places == 0) {
+    return {};
+  }
+  Trial none{adjustment.plan_with(std::vector(adjustment.places, false))};
+  return decide(adjustment, std::exchange(current_, std::move(none)));
+}
+
+std::vector<bool> Tuner::decide(const Adjustment& adjustment, Trial all) {
   workspace_.report("Tuning", 0, 0);
-  Search search{adjustment, std::vector(places, true),
-                adjustment.plan_with(std::vector(places, true))};
-  search.scores = measure(search.plan, samples_.size());
+  const size_t places = adjustment.places;
+  const double mark_db = adjustment.least_gain_db.value_or(0);
+  Search search{adjustment, std::vector(places, true), std::move(all)};
   // However large the model, an adjustment that does harm is searched for the places that do it.
-  const bool does_harm = Gain(search.scores, scores_).is_harm() && !adjustment.least_gain_db;
+  const bool does_harm = !adjustment.least_gain_db && weigh(search.best, current_, 0).is_harm();
   const size_t parts = std::min(places, std::max<size_t>(trials_, does_harm ? 2 : 0));
   search.trials_left = std::max<size_t>(trials_, does_harm ? 4 * std::bit_width(places) : 0);
   for (size_t part = 0; part < parts && parts > 1; ++part) {
     undo_harmful(search, part * places / parts, (part + 1) * places / parts);
   }
-  const Gain gain(search.scores, scores_);
+  const Gain gain = weigh(search.best, current_, mark_db);
   const auto undone =
       static_cast<size_t>(std::count(search.is_made.begin(), search.is_made.end(), false));
   const bool is_kept =
-      undone < places &&
-      (adjustment.least_gain_db ? gain.db > *adjustment.least_gain_db : !gain.is_harm());
+      undone < places && (adjustment.least_gain_db ? gain.db > mark_db : !gain.is_harm());
   steps_.push_back({adjustment.name, gain.db, is_kept, places, is_kept ? undone : places});
   if (!is_kept) {
     return std::vector(places, false);
   }
-  plan_ = std::move(search.plan);
-  scores_ = std::move(search.scores);
+  current_ = std::move(search.best);
   return search.is_made;
 }
 
 double mean_db(const Verdict& verdict) {
-  const std::vector<double> worst = worst_dbs(verdict);
-  return std::accumulate(worst.begin(), worst.end(), 0.0) / static_cast<double>(worst.size());
+  return mean_of(worst_dbs(verdict));
 }
 
 }  // namespace plumb

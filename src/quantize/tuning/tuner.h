@@ -36,23 +36,32 @@ class Tuner {
   /// `macs` is the cost of one run, and decides how many it affords.
   Tuner(IntegerPlan plan, Workspace& workspace, double macs);
 
-  const IntegerPlan& plan() const { return plan_; }
+  const IntegerPlan& plan() const { return current_.plan; }
   const std::vector<TuningStep>& steps() const { return steps_; }
 
   /// Whether the model is too large for many trials, and so accurate that a costly one is wasted.
-  bool is_good_enough() const;
-
-  /// Goes on from another plan.
-  void restart(IntegerPlan plan);
+  bool is_good_enough();
 
   /// Gives the places where it was kept.
   std::vector<bool> attempt(const Adjustment& adjustment);
 
+  /// The same for one that the present plan has already, at all its places.
+  std::vector<bool> confirm(const Adjustment& adjustment);
+
  private:
-  using Scores = std::vector<double>;  // in dB, by sample
+  /// A plan is measured only on as many samples as its comparisons need.
+  struct Trial {
+    IntegerPlan plan;
+    std::vector<double> dbs;  ///< For the first of the samples.
+  };
+
+  struct Gain;
   struct Search;
 
-  Scores measure(const IntegerPlan& plan, size_t count);
+  void measure(Trial& trial, size_t count, const Comparator::StopRule& is_settled = {});
+  Gain weigh(Trial& after, Trial& before, double mark_db);
+  bool is_promising(Trial& after, Trial& before);
+  std::vector<bool> decide(const Adjustment& adjustment, Trial all);
   void undo_harmful(Search& search, size_t first, size_t end);
 
   Workspace& workspace_;
@@ -60,8 +69,7 @@ class Tuner {
   SampleIds samples_;
   size_t screened_;  // how many of them a first look takes
   size_t trials_;
-  IntegerPlan plan_;
-  Scores scores_;
+  Trial current_;
   std::vector<TuningStep> steps_;
 };
 
