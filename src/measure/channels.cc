@@ -3,6 +3,7 @@
 #include <bit>
 #include <cmath>
 #include <limits>
+#include <numbers>
 #include <numeric>
 
 namespace plumb {
@@ -71,13 +72,15 @@ class ChannelWalk {
   size_t inner_;
 };
 
-void add_tail(float extreme, float mean, Histogram::Spreader& spreader) {
+/// As much data again holds about one value beyond a channel's extreme. If the tail is exponential,
+/// the extremes of two halves lie 2 ln 2 times its mean length apart.
+void add_tail(float extreme, float gap, Histogram::Spreader& spreader) {
   constexpr int kPieces = 8;
-  const float excess = static_cast<float>(kTailShare) * (extreme - (mean / extreme > 0 ? mean : 0));
-  double count = kTailCount * (1 - std::exp(-1));
-  for (int piece = 0; piece < kPieces && extreme != 0; ++piece, count *= std::exp(-1)) {
-    const float inner = extreme + static_cast<float>(piece) * excess;
-    spreader.add({inner, inner + excess, count});
+  const float length = gap / (2 * std::numbers::ln2_v<float>);
+  double count = 1 - std::exp(-1);
+  for (int piece = 0; piece < kPieces && gap != 0; ++piece, count *= std::exp(-1)) {
+    const float inner = extreme + static_cast<float>(piece) * length;
+    spreader.add({inner, inner + length, count});
   }
 }
 
@@ -88,14 +91,25 @@ void move_into(std::vector<float>& block, std::vector<double>& totals) {
   }
 }
 
+template <typename Function>
+std::vector<double> means_of(const Tensor& values, size_t axis, const Function& function) {
+  const ChannelWalk walk(values.shape(), axis);
+  std::vector<double> means(walk.channels());
+  std::vector<float> sums(walk.channels());
+  const float* x = values.values<float>().data();
+  walk.each([&](size_t i, size_t channel) { sums[channel] += function(x[i]); },
+            [&] { move_into(sums, means); });
+  for (double& mean : means) {
+    mean /= std::max(walk.per_channel(), 1.0);
+  }
+  return means;
+}
+
 }  // namespace
 
 void ChannelStatistics::add(const Tensor& values, size_t axis) {
   const ChannelWalk walk(values.shape(), axis);
-  lows_.resize(walk.channels());
-  highs_.resize(walk.channels());
-  sums_.resize(walk.channels());
-  squares_.resize(walk.channels());
+  resize(walk.channels());
   std::vector<float> sums(walk.channels());
   std::vector<float> squares(walk.channels());
   const float* x = values.values<float>().data();
@@ -112,6 +126,24 @@ void ChannelStatistics::add(const Tensor& values, size_t axis) {
         move_into(squares, squares_);
       });
   count_ += walk.per_channel();
+}
+
+void ChannelStatistics::merge(const ChannelStatistics& other) {
+  resize(std::max(channel_count(), other.channel_count()));
+  for (size_t i = 0; i < other.channel_count(); ++i) {
+    lows_[i] = std::min(lows_[i], other.lows_[i]);
+    highs_[i] = std::max(highs_[i], other.highs_[i]);
+    sums_[i] += other.sums_[i];
+    squares_[i] += other.squares_[i];
+  }
+  count_ += other.count_;
+}
+
+void ChannelStatistics::resize(size_t channels) {
+  lows_.resize(channels);
+  highs_.resize(channels);
+  sums_.resize(channels);
+  squares_.resize(channels);
 }
 
 double ChannelStatistics::variance(size_t channel) const {
@@ -147,7 +179,7 @@ double ChannelHistograms::nonzero_count(size_t channel) const {
 }
 
 Histogram ChannelHistograms::scaled(std::span<const float> factors,
-                                    const ChannelStatistics& extremes) const {
+                                    const HalfStatistics& halves) const {
   const auto edge = [&](uint32_t bin) {
     return std::bit_cast<float>((lowest_key_ + bin) << kCoarseShift);
   };
@@ -155,16 +187,17 @@ Histogram ChannelHistograms::scaled(std::span<const float> factors,
   for (size_t side = 0; side < 2 * factors.size(); ++side) {
     const size_t channel = side / 2;
     const float factor = side % 2 == 0 ? factors[channel] : -factors[channel];
-    const float reach = side % 2 == 0 ? extremes.high(channel) : -extremes.low(channel);
+    const auto reach_in = [&](const ChannelStatistics& half) {
+      return side % 2 == 0 ? half.high(channel) : -half.low(channel);
+    };
+    const float reach = std::max(reach_in(halves.front()), reach_in(halves.back()));
     for (uint32_t bin = 0; bin < kCoarseBins; ++bin) {
       if (const float count = counts_[side * kCoarseBins + bin]; count > 0) {
         const float outer = bin + 1 == kCoarseBins ? reach : std::min(edge(bin + 1), reach);
         spreader.add({factor * std::min(edge(bin), outer), factor * outer, count});
       }
     }
-    add_tail(factor * reach,
-             factor * static_cast<float>(side % 2 == 0 ? extremes.mean(channel)
-                                                       : -extremes.mean(channel)),
+    add_tail(factor * reach, factor * std::abs(reach_in(halves.front()) - reach_in(halves.back())),
              spreader);
   }
   return spreader.finish();
@@ -183,16 +216,15 @@ std::vector<float> peaks_along(const Tensor& values, size_t axis) {
 }
 
 std::vector<double> channel_means(const Tensor& values, size_t axis) {
-  const ChannelWalk walk(values.shape(), axis);
-  std::vector<double> means(walk.channels());
-  std::vector<float> sums(walk.channels());
-  const float* x = values.values<float>().data();
-  walk.each([&](size_t i, size_t channel) { sums[channel] += x[i]; },
-            [&] { move_into(sums, means); });
-  for (double& mean : means) {
-    mean /= std::max(walk.per_channel(), 1.0);
-  }
-  return means;
+  return means_of(values, axis, [](float x) { return x; });
+}
+
+std::vector<double> rectified_means(const Tensor& values, size_t axis) {
+  return means_of(values, axis, [](float x) { return std::max(x, 0.0F); });
+}
+
+std::vector<double> positive_shares(const Tensor& values, size_t axis) {
+  return means_of(values, axis, [](float x) { return x > 0 ? 1.0F : 0.0F; });
 }
 
 void subtract_from_channels(Tensor& values, size_t axis, std::span<const float> amounts) {

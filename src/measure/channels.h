@@ -4,6 +4,7 @@
 #include <span>
 #include <vector>
 
+#include <array>
 #include "measure/histogram.h"
 #include "tensor/tensor.h"
 
@@ -14,6 +15,9 @@ class ChannelStatistics {
  public:
   /// `axis` of the float32 tensor runs over the channels.
   void add(const Tensor& values, size_t axis);
+
+  /// The other has as many channels, or has seen nothing.
+  void merge(const ChannelStatistics& other);
 
   size_t channel_count() const { return lows_.size(); }
 
@@ -29,6 +33,8 @@ class ChannelStatistics {
   double count() const { return count_; }
 
  private:
+  void resize(size_t channels);
+
   std::vector<float> lows_;
   std::vector<float> highs_;
   std::vector<double> sums_;
@@ -36,11 +42,8 @@ class ChannelStatistics {
   double count_ = 0;
 };
 
-/// Other data will pass the extreme that a channel was seen to reach. As much data again is taken
-/// to hold `kTailCount` such values, whose excess is exponential, with a mean of `kTailShare` of
-/// the extreme.
-inline constexpr double kTailCount = 4;
-inline constexpr double kTailShare = 0.2;
+/// Those of the earlier half of some samples, and of the later half.
+using HalfStatistics = std::array<ChannelStatistics, 2>;
 
 /// A coarse histogram of each channel. From these, the tensor's histogram can be worked out for any
 /// factors by which its channels are multiplied, without running the model again.
@@ -53,9 +56,10 @@ class ChannelHistograms {
   /// How many of a channel's values were not zero.
   double nonzero_count(size_t channel) const;
 
-  /// `extremes` are those of the same values, and bound the outermost bins. The result has each
-  /// channel's expected tail too.
-  Histogram scaled(std::span<const float> factors, const ChannelStatistics& extremes) const;
+  /// `halves` are of the same values, and their extremes bound the outermost bins. The result also
+  /// has the tail that other data is expected to add to each channel, which is the longer the more
+  /// the two disagree.
+  Histogram scaled(std::span<const float> factors, const HalfStatistics& halves) const;
 
  private:
   std::vector<float> counts_;  // by channel, sign and bin
@@ -63,6 +67,12 @@ class ChannelHistograms {
 };
 
 std::vector<double> channel_means(const Tensor& values, size_t axis);
+
+/// For each channel, the mean of what a ReLU would give, and the share of values that it would
+/// pass.
+std::vector<double> rectified_means(const Tensor& values, size_t axis);
+std::vector<double> positive_shares(const Tensor& values, size_t axis);
+
 void subtract_from_channels(Tensor& values, size_t axis, std::span<const float> amounts);
 
 /// The largest magnitude in each slice of a float32 tensor along `axis`; infinite where there is a

@@ -6,6 +6,7 @@
 #include "compare/comparator.h"
 #include "helpers/graph_builder.h"
 #include "kernels/thread_pool.h"
+#include "measure/discrepancy.h"
 
 namespace plumb {
 namespace {
@@ -123,6 +124,29 @@ TEST_F(Comparing, ACandidateThatCannotRunFailsOnAnyPartOfTheSamples) {
   EXPECT_FALSE(verdict.only({0}).passes());
   EXPECT_EQ(verdict.samples().size(), kSamples);
   EXPECT_EQ(verdict.sqnr_db(), std::nullopt);
+}
+
+TEST(KnownResults, ServeAsTheReferenceOnlyForTheSameGraphAndSample) {
+  const Ramp samples;
+  ThreadPool pool(1);
+  const Graph graph = relu();
+  Workspace workspace(graph, samples, pool);
+  // A result that is twice the right one shows where it is used: the error is then 6 dB.
+  const Tensors inputs = samples.load(0).inputs;
+  const auto known = std::make_shared<KnownResults>(graph, graph.outputs());
+  known->add(inputs, Tensors{times(inputs.front(), 2)});
+  workspace.set_known_results(known);
+  const auto db_of = [&](const Graph& reference, size_t sample) {
+    return Comparator(workspace, reference, /*is_trusted=*/true)
+        .compare(reference, {sample})
+        .score()
+        .db;
+  };
+  EXPECT_NEAR(db_of(relu(), 0), 6.02, 0.01);
+  EXPECT_EQ(db_of(relu(), 1), kExactDb);
+
+  testing::GraphBuilder older(13);
+  EXPECT_EQ(db_of(older.finish({older.op("Relu", {older.input("x", {2, 4})})}), 0), kExactDb);
 }
 
 }  // namespace

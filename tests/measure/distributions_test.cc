@@ -80,6 +80,30 @@ TEST(ChannelStatistics, AgreeWithPlainSumsAlongEveryAxis) {
   }
 }
 
+TEST(Channels, HaveRectifiedMeans) {
+  const Tensor tensor = Tensor::of<float>({2, 4}, {-8, 0, 1, 3, -1, -2, -3, 4});
+  EXPECT_THAT(rectified_means(tensor, 0), ::testing::ElementsAre(1, 1));
+  EXPECT_THAT(positive_shares(tensor, 0), ::testing::ElementsAre(0.5, 0.25));
+}
+
+TEST(ChannelHistograms, ExpectATailAsFarAsTheHalvesDisagree) {
+  const auto count_over = [](float limit, float earlier, float later) {
+    HalfStatistics halves;
+    halves.front().add(Tensor::of<float>({1}, {earlier}), 0);
+    halves.back().add(Tensor::of<float>({1}, {later}), 0);
+    ChannelHistograms histograms;
+    histograms.add(Tensor::of<float>({1, 2}, {earlier, later}), 0, 0, 1, later);
+    double count = 0;
+    for (const Histogram::Bin& bin : histograms.scaled(std::vector{1.0F}, halves).bins()) {
+      count += bin.inner >= limit ? bin.count : 0;
+    }
+    return count;
+  };
+  EXPECT_EQ(count_over(11, 10, 10), 0);
+  // The tail's mean length is then 5, and one value in e passes that.
+  EXPECT_NEAR(count_over(15, 10 - 10 * std::log(2.0F), 10), std::exp(-1), 0.02);
+}
+
 TEST(Channels, AreSubtractedFromAlongTheirAxis) {
   Tensor tensor = Tensor::of<float>({2, 2}, {1, 2, 3, 4});
   subtract_from_channels(tensor, 0, std::vector<float>{1, 2});

@@ -359,6 +359,20 @@ def test_embedding_tables_are_quantized_on_request(plumb, bits, least_db, most_b
     assert sqnr_db(elsewhere, plumb.run("out.onnx", samples[0])[case.outputs[0]]) > 50
 
 
+def test_a_channel_that_no_calibration_sample_woke_is_not_amplified(plumb):
+    width, seen = 256, 24
+    net = ModelBuilder()
+    x = net.input("x", [1, width])
+    features = net.op("Relu", net.op("MatMul", x, np.eye(width, dtype=np.float32)))
+    output = net.op("MatMul", features, net.weights(width, 16))
+    # Each sample shows one kind of object, to which one channel answers.
+    samples = noise((1, width), 0.2, count=2 * seen)
+    for channel, sample in enumerate(samples):
+        sample["x"][0, channel] = 8
+    exported(plumb, Case(net, [output], samples[:seen]))
+    assert median_db_elsewhere(plumb, Case(net, [output], samples[seen:])) > 25
+
+
 @pytest.mark.parametrize(
     ("flags", "phrase"),
     [

@@ -14,7 +14,7 @@ using Eigen::ArrayXf;
 constexpr int kSweepsPerTensor = 3;
 
 /// The estimated gains for which factors are worth applying, and worth further nodes.
-constexpr double kLeastGainDb = 0.3;
+constexpr double kLeastGainDb = 1;
 constexpr double kLeastGainForNodesDb = 1.5;
 
 /// A channel that is quiet on the calibration data may be louder on other data. So it counts as
@@ -41,29 +41,55 @@ ArrayXf relative_logs(const ArrayXf& sizes, const Floor& floor) {
   return (sizes > 0).select((sizes / *middle).max(floor).log(), 0);
 }
 
-/// The factors are a product of three powers: of each channel's reach, and of the sizes of the
-/// weights that read and that give it. This tries a grid of exponents.
-ArrayXf best_factors(const GroupErrors& errors, bool has_shared_scales) {
+/// The logarithms of the factors that a grid of powers of the weights' sizes gives: of those that
+/// read each channel and, if they share a scale, of those that give it.
+std::vector<ArrayXf> weight_terms(const GroupErrors& errors, bool has_shared_scales) {
   constexpr float kLeastWeightShare = 1.0F / 64;
-  const ArrayXf reaches =
-      relative_logs(errors.reaches(),
-                    (kFaintestShareOfOne * errors.nonzero_counts().rsqrt()).min(kFaintestShare));
   const ArrayXf readers = relative_logs(errors.reader_peaks(), kLeastWeightShare);
   const ArrayXf writers = relative_logs(errors.writer_peaks(), kLeastWeightShare);
-  ArrayXf best = ArrayXf::Ones(reaches.size());
-  double least = errors.total(best);
-  for (int reach = 0; reach <= kReachSteps; ++reach) {
-    for (int reader = 0; reader < kWeightSteps; ++reader) {
-      for (int writer = 0; writer < (has_shared_scales ? kWeightSteps - reader : 1); ++writer) {
-        const ArrayXf of_weights =
-            static_cast<float>(reader) * readers - static_cast<float>(writer) * writers;
-        const ArrayXf free =
-            (of_weights / kWeightSteps - static_cast<float>(reach) * reaches / kReachSteps).exp();
-        // Weights that share a scale gain too much from any factors to give some up.
-        const ArrayXf tried = has_shared_scales ? free : errors.within_bounds(free);
-        if (const double error = errors.total(tried); error < least) {
-          least = error;
-          best = tried;
+  std::vector<ArrayXf> terms;
+  for (int reader = 0; reader < kWeightSteps; ++reader) {
+    for (int writer = 0; writer < (has_shared_scales ? kWeightSteps - reader : 1); ++writer) {
+      terms.emplace_back(
+          (static_cast<float>(reader) * readers - static_cast<float>(writer) * writers) /
+          kWeightSteps);
+    }
+  }
+  return terms;
+}
+
+struct Balance {
+  ArrayXf factors;
+  double error;
+};
+
+/// The factors are a power of each channel's reach, times one of `weight_terms`.
+///
+/// Late in a network, a channel may answer to one kind of object, and so be quiet on all of a
+/// hundred samples. Amplified, it would be clipped whenever that object appears. So the choice is
+/// cross-validated: the factors that each half of the samples would give are judged on all of them.
+Balance best_balance(const GroupErrors& errors, bool has_shared_scales) {
+  const ArrayXf ones = ArrayXf::Ones(errors.reaches().size());
+  const ArrayXf faintest =
+      (kFaintestShareOfOne * errors.nonzero_counts().rsqrt()).min(kFaintestShare);
+  const std::vector<ArrayXf> of_weights = weight_terms(errors, has_shared_scales);
+  Balance best{ones, errors.total(ones)};
+  // With the second floor, loud channels are turned down and no quiet one is turned up.
+  for (const ArrayXf& floor : {faintest, ones}) {
+    const ArrayXf all = relative_logs(errors.reaches(), floor);
+    const ArrayXf earlier = relative_logs(errors.half_reaches().front(), floor);
+    const ArrayXf later = relative_logs(errors.half_reaches().back(), floor);
+    for (int step = 0; step <= kReachSteps; ++step) {
+      for (const ArrayXf& term : of_weights) {
+        const auto factors_for = [&](const ArrayXf& reaches) {
+          const ArrayXf free = (term - static_cast<float>(step) / kReachSteps * reaches).exp();
+          // Weights that share a scale gain too much from any factors to give some up.
+          return has_shared_scales ? free : errors.within_bounds(free);
+        };
+        const double error =
+            (errors.total(factors_for(earlier)) + errors.total(factors_for(later))) / 2;
+        if (error < best.error) {
+          best = {factors_for(all), error};
         }
       }
     }
@@ -133,8 +159,8 @@ GroupFactors balance_channels(const CalibratedGraph& source, std::span<const Cha
       }
       const GroupErrors errors = model.errors(i);
       const ArrayXf ones = ArrayXf::Ones(errors.reaches().size());
-      const ArrayXf best = best_factors(errors, !scheme.per_channel);
-      const double gain_db = 10 * std::log10(errors.total(ones) / errors.total(best));
+      const auto [best, error] = best_balance(errors, !scheme.per_channel);
+      const double gain_db = 10 * std::log10(errors.total(ones) / error);
       const bool is_worthwhile =
           gain_db > (groups[i].adds_nodes ? kLeastGainForNodesDb : kLeastGainDb);
       const ArrayXf chosen = best * errors.signs();

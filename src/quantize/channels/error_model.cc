@@ -31,6 +31,9 @@ void raise_to(ArrayXf& peaks, const std::vector<size_t>& places, const ArrayXf& 
 /// The range that calibration will choose for channels with these extremes. The more of them come
 /// near the largest, and the fewer values were seen, the likelier it is that other data passes it.
 double likely_range(const ArrayXf& extremes, double count, double levels) {
+  // A typical channel's tail: so many values, which exceed the extreme by this share of it.
+  constexpr double kTailCount = 4;
+  constexpr double kTailShare = 0.2;
   const float largest = extremes.maxCoeff();
   if (largest == 0) {
     return 0;
@@ -63,8 +66,8 @@ double GroupErrors::LayerTerm::error(const ArrayXf& on_inputs, const ArrayXf& on
 double GroupErrors::error_of(const TensorTerm& tensor, const ArrayXf& factors) const {
   const ArrayXf own = gathered(factors, tensor.channels);
   const double levels = std::exp2(scheme_->activation_bits);
-  const double depth = likely_range(tensor.depths * own, tensor.count, levels);
-  const double height = likely_range(tensor.heights * own, tensor.count, levels);
+  const double depth = likely_range(tensor.all.depths * own, tensor.count, levels);
+  const double height = likely_range(tensor.all.heights * own, tensor.count, levels);
   const bool is_centred = scheme_->symmetric && (depth > 0 || !scheme_->allows_unsigned);
   const double step = (is_centred ? 2 * std::max(depth, height) : depth + height) / levels;
   // Zero is exact, and a channel loses at most all that it has.
@@ -90,34 +93,53 @@ ArrayXf GroupErrors::within_bounds(ArrayXf factors) const {
   for (const TensorTerm& tensor : tensors_) {
     if (tensor.bound > 0) {
       const ArrayXf own = gathered(factors, tensor.channels);
-      factors(tensor.channels) = own.max((tensor.heights * own).maxCoeff() / tensor.bound);
+      factors(tensor.channels) = own.max((tensor.all.heights * own).maxCoeff() / tensor.bound);
     }
   }
   return factors;
 }
 
+GroupErrors::Extremes::Extremes(const ChannelStatistics& seen)
+    : depths(static_cast<Index>(seen.channel_count())), heights(depths.size()) {
+  for (size_t i = 0; i < seen.channel_count(); ++i) {
+    depths[static_cast<Index>(i)] = -seen.low(i);
+    heights[static_cast<Index>(i)] = seen.high(i);
+  }
+}
+
+void GroupErrors::Extremes::turn(const ArrayXf& signs) {
+  const ArrayXf old_depths = depths;
+  depths = (signs < 0).select(heights, depths);
+  heights = (signs < 0).select(old_depths, heights);
+}
+
 void GroupErrors::turn_upwards() {
   TensorTerm& tensor = tensors_.front();
-  const ArrayXf heights = tensor.heights.max(tensor.depths);
-  signs_(tensor.channels) = 1 - 2 * (tensor.depths > tensor.heights).cast<float>();
-  tensor.depths = tensor.heights.min(tensor.depths);
-  tensor.heights = heights;
+  const ArrayXf signs = 1 - 2 * (tensor.all.depths > tensor.all.heights).cast<float>();
+  signs_(tensor.channels) = signs;
+  for (Extremes* extremes : {&tensor.all, &tensor.halves.front(), &tensor.halves.back()}) {
+    extremes->turn(signs);
+  }
 }
 
 void GroupErrors::find_reaches() {
   reaches_ = ArrayXf::Zero(gains_.size());
+  half_reaches_.fill(reaches_);
   for (const TensorTerm& tensor : tensors_) {
     // The share of the levels below zero is chosen as if each channel could then fill its side.
-    const auto reaches_at = [&](float below) {
-      return ArrayXf((tensor.depths / below).max(tensor.heights / (1 - below)));
-    };
     const ArrayXf gains = gathered(gains_, tensor.channels);
-    ArrayXf best = reaches_at(0.5F);
+    const auto error_at = [&](float below) {
+      return (gains * tensor.all.reaches(below).square()).sum();
+    };
+    float best = 0.5F;
     for (int split = 0; split < kSplits && !scheme_->symmetric; ++split) {
-      const ArrayXf tried = reaches_at((static_cast<float>(split) + 0.5F) / kSplits);
-      best = (gains * tried.square()).sum() < (gains * best.square()).sum() ? tried : best;
+      const float tried = (static_cast<float>(split) + 0.5F) / kSplits;
+      best = error_at(tried) < error_at(best) ? tried : best;
     }
-    raise_to(reaches_, tensor.channels, best);
+    raise_to(reaches_, tensor.channels, tensor.all.reaches(best));
+    for (size_t half = 0; half < half_reaches_.size(); ++half) {
+      raise_to(half_reaches_.at(half), tensor.channels, tensor.halves.at(half).reaches(best));
+    }
   }
 }
 
@@ -188,12 +210,14 @@ std::vector<GroupErrors::TensorTerm> ErrorModel::tensor_terms(size_t group) cons
         return static_cast<float>(figure(static_cast<size_t>(i)));
       }));
     };
-    terms.push_back({member.channels, each([&](size_t i) { return -seen.low(i); }),
-                     each([&](size_t i) { return seen.high(i); }), each([&](size_t i) {
-                       return (profile->histograms.nonzero_count(i) + 1) / seen.count();
-                     }),
-                     each([&](size_t i) { return seen.variance(i) + seen.mean(i) * seen.mean(i); }),
-                     seen.count()});
+    using Extremes = GroupErrors::Extremes;
+    terms.push_back(
+        {member.channels,
+         Extremes(seen),
+         {Extremes(profile->halves.front()), Extremes(profile->halves.back())},
+         each([&](size_t i) { return (profile->histograms.nonzero_count(i) + 1) / seen.count(); }),
+         each([&](size_t i) { return seen.variance(i) + seen.mean(i) * seen.mean(i); }),
+         seen.count()});
     if (member.passage && member.passage->is_bound) {
       const Node& clip = source_.graph.node(source_.graph.producer(member.value));
       terms.back().bound = static_cast<float>(source_.graph.constant(clip.inputs[2]).to_double());
@@ -205,7 +229,7 @@ std::vector<GroupErrors::TensorTerm> ErrorModel::tensor_terms(size_t group) cons
 bool ErrorModel::has_dead_channels(size_t group) const {
   ArrayXf peaks = ArrayXf::Zero(static_cast<Index>(groups_[group].channel_count));
   for (const GroupErrors::TensorTerm& tensor : tensor_terms(group)) {
-    raise_to(peaks, tensor.channels, tensor.depths.max(tensor.heights));
+    raise_to(peaks, tensor.channels, tensor.all.depths.max(tensor.all.heights));
   }
   return peaks.minCoeff() == 0;
 }

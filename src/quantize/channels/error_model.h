@@ -8,6 +8,7 @@
 #include <map>
 #include <vector>
 
+#include <array>
 #include "quantize/plan.h"
 #include "quantize/tuning/profiles.h"
 
@@ -25,6 +26,9 @@ class GroupErrors {
   /// For each channel, the share of its tensors' levels that it needs, up to a common factor.
   const Eigen::ArrayXf& reaches() const { return reaches_; }
 
+  /// The same, as each half of the calibration samples alone would have it.
+  const std::array<Eigen::ArrayXf, 2>& half_reaches() const { return half_reaches_; }
+
   /// For each channel, 1, or -1 if it is turned over so that it reaches furthest above zero, as the
   /// others do. All else here is for the channels as they then are.
   const Eigen::ArrayXf& signs() const { return signs_; }
@@ -39,10 +43,24 @@ class GroupErrors {
  private:
   friend class ErrorModel;
 
-  struct TensorTerm {
-    std::vector<size_t> channels;
+  struct Extremes {
+    explicit Extremes(const ChannelStatistics& seen);
+
+    /// With this share of the levels below zero.
+    Eigen::ArrayXf reaches(float below) const {
+      return (depths / below).max(heights / (1 - below));
+    }
+
+    void turn(const Eigen::ArrayXf& signs);
+
     Eigen::ArrayXf depths;  // below zero
     Eigen::ArrayXf heights;
+  };
+
+  struct TensorTerm {
+    std::vector<size_t> channels;
+    Extremes all;
+    std::array<Extremes, 2> halves;
     Eigen::ArrayXf nonzero_shares;
     Eigen::ArrayXf mean_squares;
     double count = 0;  // of values in each channel
@@ -71,6 +89,7 @@ class GroupErrors {
   std::vector<LayerTerm> writers_;
   Eigen::ArrayXf gains_;  // from an error in each channel to the readers' results
   Eigen::ArrayXf reaches_;
+  std::array<Eigen::ArrayXf, 2> half_reaches_;
   Eigen::ArrayXf signs_;
 };
 

@@ -150,32 +150,53 @@ class Adjuster {
     return statistics;
   }
 
+  /// The plan with these factors. It shares what it can with the last one.
+  IntegerPlan balanced(const GroupFactors& factors, ChannelScaler& scaler) {
+    CalibratedGraph scaled = scaler.scale(factors);
+    scaled.statistics = statistics_with(factors);
+    latest_ = with_weights(std::move(scaled), latest_ ? latest_.get() : source_.get());
+    return compensated(make_integer_plan(latest_, scheme_), factors);
+  }
+
+  /// The present factors, with those of `best` made or left out for each of the groups.
+  GroupFactors factors_with(const GroupFactors& best, const std::vector<size_t>& groups,
+                            const std::vector<bool>& is_made) const {
+    GroupFactors factors = edits_.factors;
+    for (size_t i = 0; i < groups.size(); ++i) {
+      factors[groups[i]] = is_made[i] ? best[groups[i]] : std::vector<float>();
+    }
+    return factors;
+  }
+
+  /// The groups that need added nodes and those that do not are each measured with the others in
+  /// place. Without either kind the model may be ruined, and would then show no gain from the
+  /// other.
   void balance() {
     const GroupFactors best = balance_channels(*source_, groups_, profiles_, scheme_);
     ChannelScaler scaler(source_->graph, source_->layout, groups_);
-    std::shared_ptr<CalibratedGraph> latest = source_;
-    for (const bool adds_nodes : {false, true}) {
-      const std::vector<size_t> indices = indices_where(groups_.size(), [&](size_t i) {
+    const auto where = [&](bool adds_nodes) {
+      return indices_where(groups_.size(), [&](size_t i) {
         return !best[i].empty() && groups_[i].adds_nodes == adds_nodes;
       });
-      const auto factors_with = [&](const std::vector<bool>& is_made) {
-        GroupFactors factors = edits_.factors;
-        for (size_t i = 0; i < indices.size(); ++i) {
-          factors[indices[i]] = is_made[i] ? best[indices[i]] : std::vector<float>();
-        }
-        return factors;
+    };
+    const auto plans_of = [&](const std::vector<size_t>& groups) {
+      return [&](const std::vector<bool>& is_made) {
+        return balanced(factors_with(best, groups, is_made), scaler);
       };
-      const auto plan_with = [&](const std::vector<bool>& is_made) {
-        const GroupFactors factors = factors_with(is_made);
-        CalibratedGraph scaled = scaler.scale(factors);
-        scaled.statistics = statistics_with(factors);
-        latest = with_weights(std::move(scaled), latest.get());
-        return compensated(make_integer_plan(latest, scheme_), factors);
-      };
-      edits_.factors = factors_with(
-          tuner_.attempt({adds_nodes ? "balancing with added nodes" : "balancing", indices.size(),
-                          plan_with, adds_nodes ? std::optional(kWorthwhileDb) : std::nullopt}));
+    };
+    const std::vector<size_t> free = where(false);
+    const std::vector<size_t> costly = where(true);
+    const Adjustment folding{"balancing", free.size(), plans_of(free)};
+    if (costly.empty()) {
+      edits_.factors = factors_with(best, free, tuner_.attempt(folding));
+      return;
     }
+    edits_.factors = factors_with(best, free, std::vector(free.size(), true));
+    tuner_.restart(balanced(edits_.factors, scaler));
+    const Adjustment adding{"balancing with added nodes", costly.size(), plans_of(costly),
+                            kWorthwhileDb};
+    edits_.factors = factors_with(best, costly, tuner_.attempt(adding));
+    edits_.factors = factors_with(best, free, tuner_.confirm(folding));
   }
 
   void widen_outer_layers() {
@@ -258,6 +279,7 @@ class Adjuster {
   }
 
   std::shared_ptr<CalibratedGraph> source_;  // before any balancing
+  std::shared_ptr<CalibratedGraph> latest_;  // the last that was balanced
   const std::vector<ChannelGroup>& groups_;
   const Profiles& profiles_;
   const Scheme& scheme_;

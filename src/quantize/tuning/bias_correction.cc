@@ -22,6 +22,9 @@ constexpr double kMacsAbreast = 15e9;
 constexpr double kBytesAbreast = 256 << 20;
 constexpr double kLiveTensors = 4;
 
+/// A channel that is seldom positive counts as this often, lest a few values move its bias far.
+constexpr double kLeastPositiveShare = 0.1;
+
 using Means = std::vector<double>;
 
 SampleIds choose_abreast(const IntegerPlan& plan, const Workspace& workspace) {
@@ -69,20 +72,59 @@ std::vector<float> reliable_errors(const std::vector<Means>& actual,
   return errors;
 }
 
+/// Whether the layer's activation passes little of what is negative, as ReLU, SiLU and GELU do.
+bool is_rectified(const Graph& graph, const WeightedLayer& layer) {
+  const ValueId sums = graph.node(layer.bias_node).outputs.front();
+  const std::vector<NodeId>& readers = graph.consumers(sums);
+  return sums != layer.result && std::ranges::any_of(readers, [&](NodeId reader) {
+           const Op& op = *graph.node(reader).op;
+           const Activation activation = op.traits().activation;
+           const bool is_gated_by_itself = op.is("Mul") && readers.size() > 1;
+           return activation == Activation::Clamp || activation == Activation::Leaky ||
+                  op.is_any({"HardSwish", "Swish", "Gelu", "Mish"}) || is_gated_by_itself;
+         });
+}
+
+/// A layer's channel means on each sample. Before a rectifier only the positive side counts: most
+/// values lie below zero, and their errors, which reach nothing, would decide the correction.
+struct Track {
+  int64_t axis = 1;
+  bool is_rectified = false;
+  std::vector<Means> means;
+  std::vector<Means> shares;  // of positive values, if it is rectified
+  std::vector<float> errors;
+
+  void add(const Observed& sums) {
+    const size_t stored = stored_axis(sums, axis);
+    means.push_back(is_rectified ? rectified_means(sums.stored, stored)
+                                 : channel_means(sums.stored, stored));
+    if (is_rectified) {
+      shares.push_back(positive_shares(sums.stored, stored));
+    }
+  }
+
+  void find_errors(const Track& wanted) {
+    errors = reliable_errors(means, wanted.means);
+    // A bias moves a rectified mean only by the share of values that are positive.
+    for (size_t channel = 0; channel < errors.size() && is_rectified; ++channel) {
+      double share = 0;
+      for (const Means& of_sample : shares) {
+        share += of_sample[channel] / static_cast<double>(shares.size());
+      }
+      errors[channel] /= static_cast<float>(std::max(share, kLeastPositiveShare));
+    }
+  }
+};
+
 /// Notes the channel means of the layers' results, and takes their errors from the Identity nodes
 /// that follow them.
 class Corrector final : public Observer {
  public:
-  struct Track {
-    int64_t axis = 1;
-    std::vector<Means> means;
-    std::vector<float> errors;
-  };
-
   explicit Corrector(const IntegerPlan& plan) {
     for (const WeightedLayer& layer : plan.layout().layers) {
       if (layer.bias_node != kNone) {
-        tracks_[plan.graph().node(layer.node).name].axis = layer.result_axis;
+        tracks_[plan.graph().node(layer.bias_node).name] = {
+            layer.result_axis, !plan.scheme.is_prescribed && is_rectified(plan.graph(), layer)};
       }
     }
   }
@@ -99,7 +141,7 @@ class Corrector final : public Observer {
       return;
     }
     if (Track* own = track(node.name)) {
-      own->means.push_back(channel_means(result.stored, stored_axis(result, own->axis)));
+      own->add(result);
     }
     const NodeId before = node.op->is("Identity") ? graph.producer(node.inputs.front()) : kNone;
     if (const Track* of_layer = before == kNone ? nullptr : track(graph.node(before).name);
@@ -147,18 +189,17 @@ void correct_biases(IntegerPlan& plan, Workspace& workspace) {
   }
   const std::vector<Node>& nodes = rounded.graph().nodes();
   for (NodeId id = 0; id < nodes.size(); ++id) {
-    if (Corrector::Track* track = corrector.track(nodes[id].name)) {
+    if (Track* track = corrector.track(nodes[id].name)) {
       workspace.report("Correcting biases", id, nodes.size());
       for (Stepper& run : runs) {
         run.run_until(id + 1);
       }
-      track->errors = reliable_errors(track->means, wanted.track(nodes[id].name)->means);
+      track->find_errors(*wanted.track(nodes[id].name));
     }
   }
   for (size_t i = 0; i < plan.weights.size(); ++i) {
-    if (const Corrector::Track* track =
-            corrector.track(plan.graph().node(plan.layout().layers[i].node).name)) {
-      plan.weights[i].bias_error = track->errors;
+    if (const NodeId id = plan.layout().layers[i].bias_node; id != kNone) {
+      plan.weights[i].bias_error = corrector.track(plan.graph().node(id).name)->errors;
     }
   }
 }

@@ -16,7 +16,7 @@ TensorStatistics ChannelProfile::scaled(const TensorStatistics& whole,
                    .max = most,
                    .sum_of_squares = std::pow(factors[i], 2) * mean_square * statistics.count()});
   }
-  TensorStatistics result{.histogram = histograms.scaled(factors, statistics),
+  TensorStatistics result{.histogram = histograms.scaled(factors, halves),
                           .peaks = whole.peaks,
                           .inverse_peaks = whole.inverse_peaks,
                           .shape = whole.shape};
@@ -70,9 +70,14 @@ void Profiles::watch(ValueId id, const Observed& value, size_t sample) {
     return;
   }
   const size_t axis = stored_axis(value, static_cast<int64_t>(profile.axis));
-  profile.statistics.add(value.stored, axis);
+  ChannelStatistics& half = profile.halves.at(2 * sample / sample_count_);
+  half.add(value.stored, axis);
+  if (sample + 1 == sample_count_) {
+    profile.statistics = profile.halves.front();
+    profile.statistics.merge(profile.halves.back());
+  }
   for (size_t i = 0; i < channels; ++i) {
-    profile.peak = std::max(profile.peak, static_cast<float>(profile.statistics.peak(i)));
+    profile.peak = std::max(profile.peak, static_cast<float>(half.peak(i)));
   }
   profile.is_steady = std::isfinite(profile.peak);
   const size_t stride = histogram_stride(static_cast<size_t>(value.stored.size()), sample_count_);

@@ -15,6 +15,7 @@ namespace plumb {
 struct ChannelProfile {
   size_t axis = 0;
   ChannelStatistics statistics;
+  HalfStatistics halves;
   ChannelHistograms histograms;
   float peak = 0;
   bool is_steady = true;  ///< Its channels were finite, and as many on every sample.
@@ -27,7 +28,7 @@ struct ChannelProfile {
 /// from these for any balancing of channels, so the float model is run only once.
 class Profiles final : public TensorWatcher {
  public:
-  /// The layout must outlive it.
+  /// The layout must outlive it. It takes at least two samples.
   Profiles(const Graph& graph, const Layout& layout, std::span<const ChannelGroup> groups,
            const Scheme& scheme, size_t sample_count);
 

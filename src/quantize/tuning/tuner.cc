@@ -27,7 +27,7 @@ constexpr double kMacsPerElement = 40;
 constexpr size_t kFewestMeasured = 12;
 constexpr size_t kMostMeasured = 48;
 constexpr size_t kFewestScreened = 6;
-constexpr size_t kFewestToDismiss = 4;
+constexpr size_t kFewestToDismiss = 6;
 constexpr size_t kMostTrials = 24;
 
 /// Undoing a place must gain this much, and this many standard errors.

@@ -42,6 +42,9 @@ class Tuner {
   /// Whether the model is too large for many trials, and so accurate that a costly one is wasted.
   bool is_good_enough();
 
+  /// Goes on from another plan.
+  void restart(IntegerPlan plan) { current_ = {std::move(plan)}; }
+
   /// Gives the places where it was kept.
   std::vector<bool> attempt(const Adjustment& adjustment);
 

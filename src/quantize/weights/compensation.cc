@@ -211,28 +211,31 @@ class Compensator {
 
 void WeightCompensation::apply(IntegerPlan& plan, std::span<const LayerInputs> inputs,
                                const Workspace& workspace) {
-  latest_.resize(inputs.size());
+  const auto known = [&](size_t i) -> Cached<const CompensatedWeights>& {
+    const NumberFormat& format = plan.weights[i].format;
+    const std::vector<float> factors(inputs[i].factors.begin(), inputs[i].factors.end());
+    return known_[{i, plan.source->weights[i]->fingerprint(), factors, format.bits, format.scales}];
+  };
   for (size_t i = 0; i < inputs.size(); ++i) {
     workspace.report("Searching the weights' scales", i, inputs.size());
-    const NumberFormat& format = plan.weights[i].format;
-    if (latest_[i].weights != plan.source->weights[i] || latest_[i].format != format) {
-      latest_[i] = {plan.source->weights[i], format};
-      // Wider weights have no error worth the time.
-      if (format.bits <= 8) {
-        const CompensatedWeights searched{Compensator(plan, i, inputs[i]).search_reaches()};
-        latest_[i].result = std::make_shared<const CompensatedWeights>(searched);
-      }
+    WeightChoice& choice = plan.weights[i];
+    choice.compensated = known(i).lock();
+    // Wider weights have no error worth the time.
+    if (!choice.compensated && choice.format.bits <= 8) {
+      const CompensatedWeights searched{Compensator(plan, i, inputs[i]).search_reaches()};
+      choice.compensated = std::make_shared<const CompensatedWeights>(searched);
     }
-    plan.weights[i].compensated = latest_[i].result;
   }
   // A device may adjust any scale by the others, so they are settled before any rounding.
   const PlanParams params = params_of(plan);
   for (size_t i = 0; i < inputs.size(); ++i) {
     workspace.report("Rounding the weights", i, inputs.size());
-    if (latest_[i].result && latest_[i].result->scales != scales_of(params.weights[i])) {
-      const auto rounded = std::make_shared<CompensatedWeights>(*latest_[i].result);
+    WeightChoice& choice = plan.weights[i];
+    if (choice.compensated && choice.compensated->scales != scales_of(params.weights[i])) {
+      const auto rounded = std::make_shared<CompensatedWeights>(*choice.compensated);
       Compensator(plan, i, inputs[i]).round(params.weights[i], *rounded);
-      plan.weights[i].compensated = latest_[i].result = rounded;
+      choice.compensated = rounded;
+      known(i) = {choice.compensated, Remaking::Costly};
     }
   }
 }

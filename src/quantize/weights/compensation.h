@@ -8,8 +8,11 @@
 #include <span>
 #include <vector>
 
+#include <map>
+#include <tuple>
 #include "quantize/plan.h"
 #include "quantize/weights/input_moments.h"
+#include "support/cached.h"
 
 namespace plumb {
 
@@ -19,8 +22,8 @@ struct LayerInputs {
   std::span<const float> factors;         ///< By which its channels were multiplied since, if any.
 };
 
-/// Compensates one plan after another, and repeats no work for a layer that is as it was in the
-/// last.
+/// Compensates one plan after another, and repeats no work for a layer that is as it was in an
+/// earlier one.
 class WeightCompensation {
  public:
   /// Searches the scales of the plan's layers, and rounds their weights with compensation. A layer
@@ -28,13 +31,11 @@ class WeightCompensation {
   void apply(IntegerPlan& plan, std::span<const LayerInputs> inputs, const Workspace& workspace);
 
  private:
-  struct Entry {
-    std::shared_ptr<LayerWeights> weights;
-    NumberFormat format;
-    std::shared_ptr<const CompensatedWeights> result;
-  };
+  /// A layer, its weights' fingerprint, the factors on its inputs, and the weights' bits and
+  /// scales.
+  using Key = std::tuple<size_t, uint64_t, std::vector<float>, int, Granularity>;
 
-  std::vector<Entry> latest_;
+  std::map<Key, Cached<const CompensatedWeights>> known_;
 };
 
 }  // namespace plumb

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "candidates/fingerprint.h"
 #include "measure/channels.h"
 #include "quantize/weights/weight_rounding.h"
 #include "support/error.h"
@@ -10,7 +11,8 @@
 namespace plumb {
 
 LayerWeights::LayerWeights(const Graph& graph, const WeightedLayer& layer)
-    : peaks_(peaks_along(weights_of(graph, layer), layer.weight_axis)) {}
+    : fingerprint_(fingerprint_of(Tensors{weights_of(graph, layer)})),
+      peaks_(peaks_along(weights_of(graph, layer), layer.weight_axis)) {}
 
 LayerWeights::Key LayerWeights::key_of(const WeightRule& rule) {
   return {rule.format.type, rule.format.bits, rule.format.scales, rule.avoids_saturation};

@@ -34,6 +34,8 @@ class LayerWeights {
   /// `graph` and `layer` must hold the same weights in every call.
   LayerWeights(const Graph& graph, const WeightedLayer& layer);
 
+  uint64_t fingerprint() const { return fingerprint_; }
+
   /// The largest magnitude in each output channel.
   const std::vector<float>& peaks() const { return peaks_; }
 
@@ -49,6 +51,7 @@ class LayerWeights {
   using Key = std::tuple<DType, int, Granularity, bool>;
   static Key key_of(const WeightRule& rule);
 
+  uint64_t fingerprint_;
   std::vector<float> peaks_;
   std::map<Key, std::vector<float>> reaches_;
   std::map<std::pair<Key, std::vector<float>>, CachedTensor> levels_;
