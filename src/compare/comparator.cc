@@ -22,7 +22,7 @@ Graph with_outputs(Graph graph, std::vector<ValueId> outputs) {
 }
 
 /// A quantized model's error dwarfs what fusion and Winograd's method change, so its reference may
-/// take the quickest kernels.
+/// take the quickest kernels, as a calibration does.
 Engine build_reference(const Workspace& workspace, Graph graph, const Tolerance& tolerance) {
   return tolerance.is_median ? workspace.build_as_shipped(std::move(graph))
                              : workspace.build(std::move(graph), /*fuse=*/false);
@@ -66,7 +66,7 @@ Comparator::Comparator(Workspace& workspace, const Graph& reference, bool is_tru
       reference_(std::make_unique<Engine>(
           build_reference(workspace, with_outputs(reference, probes_.needs()), tolerance))),
       context_(std::make_unique<Context>(*reference_, workspace.pool())),
-      known_(workspace.known_results(reference, probes_.needs())),
+      known_(tolerance.is_median ? workspace.known_results(reference, probes_.needs()) : nullptr),
       has_lengths_(!find_length_deciders(reference).empty()),
       reruns_(workspace) {}
 

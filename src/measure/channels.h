@@ -1,10 +1,10 @@
 #pragma once
 
 #include <algorithm>
+#include <array>
 #include <span>
 #include <vector>
 
-#include <array>
 #include "measure/histogram.h"
 #include "tensor/tensor.h"
 

@@ -79,8 +79,7 @@ struct Scheme {
   bool needs_float8_zero_points = false;
 
   // How it computes.
-  bool sums_may_saturate =
-      true;  ///< It may run on x86 without VNNI: see quantize/weights/saturation.h.
+  bool sums_may_saturate = true;  ///< It may run on x86 without VNNI: see weights/saturation.h.
   bool rounds_ties_away = false;
   bool saturates_range_end = false;  ///< A range has one step more than its integers reach.
   bool rounds_biases = false;

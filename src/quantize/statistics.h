@@ -38,9 +38,9 @@ class TensorWatcher {
   virtual void watch(ValueId id, const Observed& value, size_t sample) = 0;
 };
 
-/// Runs the float32 graph on the workspace's samples, in memory that does not grow with their
-/// number. The result has an entry for each of the layout's tensors. `also` watches the same runs.
-/// What a comparison needs of them becomes the workspace's known results.
+/// Runs the float32 graph on the workspace's samples, in bounded memory. The result has an entry
+/// for each of the layout's tensors. `also` watches the same runs. What a comparison needs of them
+/// becomes the workspace's known results.
 std::vector<TensorStatistics> gather_statistics(const Graph& graph, const Layout& layout,
                                                 Workspace& workspace,
                                                 TensorWatcher* also = nullptr);

@@ -137,7 +137,7 @@ TEST(KnownResults, ServeAsTheReferenceOnlyForTheSameGraphAndSample) {
   known->add(inputs, Tensors{times(inputs.front(), 2)});
   workspace.set_known_results(known);
   const auto db_of = [&](const Graph& reference, size_t sample) {
-    return Comparator(workspace, reference, /*is_trusted=*/true)
+    return Comparator(workspace, reference, /*is_trusted=*/true, Tolerance::of(DType::Int8))
         .compare(reference, {sample})
         .score()
         .db;

@@ -66,8 +66,9 @@ struct Balance {
 /// The factors are a power of each channel's reach, times one of `weight_terms`.
 ///
 /// Late in a network, a channel may answer to one kind of object, and so be quiet on all of a
-/// hundred samples. Amplified, it would be clipped whenever that object appears. So the choice is
-/// cross-validated: the factors that each half of the samples would give are judged on all of them.
+/// hundred samples. Amplified, it would be clipped whenever that object appears. Channels that woke
+/// in only half of the samples show that risk. So the choice is cross-validated: the factors that
+/// each half would give are judged on all samples.
 Balance best_balance(const GroupErrors& errors, bool has_shared_scales) {
   const ArrayXf ones = ArrayXf::Ones(errors.reaches().size());
   const ArrayXf faintest =

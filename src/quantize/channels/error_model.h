@@ -5,10 +5,10 @@
 // units, and rounding is taken to add uniform noise.
 
 #include <Eigen/Core>
+#include <array>
 #include <map>
 #include <vector>
 
-#include <array>
 #include "quantize/plan.h"
 #include "quantize/tuning/profiles.h"
 

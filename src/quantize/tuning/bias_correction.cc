@@ -1,6 +1,7 @@
 #include "quantize/tuning/bias_correction.h"
 
 #include <algorithm>
+#include <cmath>
 #include <deque>
 #include <unordered_map>
 
@@ -72,17 +73,25 @@ std::vector<float> reliable_errors(const std::vector<Means>& actual,
   return errors;
 }
 
-/// Whether the layer's activation passes little of what is negative, as ReLU, SiLU and GELU do.
+/// Whether the node passes little of what is negative.
+bool rectifies(const Graph& graph, const Node& node) {
+  constexpr float kFaintSlope = 0.2F;
+  if (node.op->is("Clip")) {
+    const Tensor& low = graph.constant(node.input(1));
+    return low.size() == 1 && low.to_double() == 0;
+  }
+  return node.op->is_any({"Relu", "HardSwish", "Swish", "Gelu", "Mish"}) ||
+         (node.op->is("LeakyRelu") && std::abs(node.op->attribute("alpha", 0.01F)) <= kFaintSlope);
+}
+
 bool is_rectified(const Graph& graph, const WeightedLayer& layer) {
   const ValueId sums = graph.node(layer.bias_node).outputs.front();
   const std::vector<NodeId>& readers = graph.consumers(sums);
-  return sums != layer.result && std::ranges::any_of(readers, [&](NodeId reader) {
-           const Op& op = *graph.node(reader).op;
-           const Activation activation = op.traits().activation;
-           const bool is_gated_by_itself = op.is("Mul") && readers.size() > 1;
-           return activation == Activation::Clamp || activation == Activation::Leaky ||
-                  op.is_any({"HardSwish", "Swish", "Gelu", "Mish"}) || is_gated_by_itself;
-         });
+  const auto is_rectifier = [&](NodeId id) {
+    // SiLU and GELU are often spelled as a product of the sums and a function of them.
+    return rectifies(graph, graph.node(id)) || (graph.node(id).op->is("Mul") && readers.size() > 1);
+  };
+  return sums != layer.result && std::ranges::any_of(readers, is_rectifier);
 }
 
 /// A layer's channel means on each sample. Before a rectifier only the positive side counts: most
@@ -105,14 +114,20 @@ struct Track {
 
   void find_errors(const Track& wanted) {
     errors = reliable_errors(means, wanted.means);
-    // A bias moves a rectified mean only by the share of values that are positive.
+    // A bias moves a rectified mean only by the share of values that are positive. That changes as
+    // the bias moves, and the larger share does not overshoot.
     for (size_t channel = 0; channel < errors.size() && is_rectified; ++channel) {
-      double share = 0;
-      for (const Means& of_sample : shares) {
-        share += of_sample[channel] / static_cast<double>(shares.size());
-      }
-      errors[channel] /= static_cast<float>(std::max(share, kLeastPositiveShare));
+      errors[channel] /= static_cast<float>(
+          std::max({share(channel), wanted.share(channel), kLeastPositiveShare}));
     }
+  }
+
+  double share(size_t channel) const {
+    double sum = 0;
+    for (const Means& of_sample : shares) {
+      sum += of_sample[channel];
+    }
+    return sum / static_cast<double>(shares.size());
   }
 };
 

@@ -4,8 +4,8 @@
 #include <bit>
 #include <cmath>
 #include <numeric>
-
 #include <utility>
+
 #include "quantize/lower.h"
 
 namespace plumb {
@@ -109,7 +109,8 @@ struct Tuner::Search {
 
 Tuner::Tuner(IntegerPlan plan, Workspace& workspace, double macs)
     : workspace_(workspace),
-      comparator_(workspace, plan.graph(), /*is_trusted=*/true),
+      comparator_(workspace, plan.graph(), /*is_trusted=*/true,
+                  Tolerance::of(plan.scheme.format())),
       current_{std::move(plan)} {
   const CalibratedGraph& source = *current_.plan.source;
   double weights = 0;

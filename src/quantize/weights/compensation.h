@@ -4,12 +4,12 @@
 // one after another. Each one's error is passed on to those not yet rounded, in the proportions
 // that best cancel it in the layer's result, given how their inputs vary together.
 
+#include <map>
 #include <memory>
 #include <span>
+#include <tuple>
 #include <vector>
 
-#include <map>
-#include <tuple>
 #include "quantize/plan.h"
 #include "quantize/weights/input_moments.h"
 #include "support/cached.h"
