@@ -30,6 +30,9 @@ constexpr size_t kFewestScreened = 6;
 constexpr size_t kFewestToDismiss = 6;
 constexpr size_t kMostTrials = 24;
 
+/// Fewer trials could undo only half of a step at once, which gains nothing unless the step harms.
+constexpr size_t kFewestTrials = 3;
+
 /// Undoing a place must gain this much, and this many standard errors.
 constexpr double kLeastUndoGainDb = 0.2;
 constexpr double kStandardErrors = 2;
@@ -129,12 +132,12 @@ Tuner::Tuner(IntegerPlan plan, Workspace& workspace, double macs)
   trials_ = static_cast<size_t>(std::min<double>(
       kMacsToSearch / (macs * static_cast<double>(screened_) + kMacsPerWeight * weights + 1),
       kMostTrials));
+  trials_ = trials_ < kFewestTrials ? 0 : trials_;
 }
 
 bool Tuner::is_good_enough() {
   constexpr double kAmpleDb = 23;
-  constexpr size_t kFewTrials = 2;
-  if (trials_ > kFewTrials) {
+  if (trials_ > 0) {
     return false;
   }
   measure(current_, samples_.size());
