@@ -2,6 +2,7 @@
 
 #include <utility>
 
+#include "compare/probe_set.h"
 #include "graph/match.h"
 #include "support/error.h"
 #include "support/text.h"
@@ -182,7 +183,10 @@ std::shared_ptr<CalibratedGraph> calibrate(Graph graph, const Scheme& scheme,
 std::shared_ptr<CalibratedGraph> calibrate(Graph graph, Layout layout, Workspace& workspace,
                                            TensorWatcher* also) {
   CalibratedGraph measured{std::move(graph), std::move(layout)};
-  measured.statistics = gather_statistics(measured.graph, measured.layout, workspace, also);
+  // Tuning and the check compare with this graph, on these samples among others.
+  const ProbeSet probes(measured.graph, choose_probes(measured.graph), workspace, {});
+  measured.statistics =
+      gather_statistics(measured.graph, measured.layout, workspace, also, probes.needs());
   for (size_t i = 0; i < measured.statistics.size(); ++i) {
     if (measured.statistics[i].range.nans() > 0) {
       fail(ErrorKind::Usage,

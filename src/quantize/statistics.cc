@@ -5,7 +5,6 @@
 #include <array>
 #include <numeric>
 
-#include "compare/probe_set.h"
 #include "kernels/thread_pool.h"
 #include "support/text.h"
 
@@ -120,10 +119,11 @@ size_t stored_axis(const Observed& result, int64_t axis) {
 }
 
 std::vector<TensorStatistics> gather_statistics(const Graph& graph, const Layout& layout,
-                                                Workspace& workspace, TensorWatcher* also) {
-  const ValueIds compared = ProbeSet(graph, choose_probes(graph), workspace, {}).needs();
-  const auto results = std::make_shared<KnownResults>(graph, compared);
-  const Engine engine = workspace.build_as_shipped(with_outputs_first(graph, compared));
+                                                Workspace& workspace, TensorWatcher* also,
+                                                const ValueIds& remembered) {
+  const auto results =
+      remembered.empty() ? nullptr : std::make_shared<KnownResults>(graph, remembered);
+  const Engine engine = workspace.build_as_shipped(with_outputs_first(graph, remembered));
   CalibrationObserver observer(engine.graph(), layout, workspace.samples().size(), also,
                                workspace.pool());
   size_t next = 0;
@@ -131,7 +131,9 @@ std::vector<TensorStatistics> gather_statistics(const Graph& graph, const Layout
       engine, workspace.all_samples(), "Calibrating", observer,
       [&](const Sample& sample) { observer.begin(next++, sample.origin, sample.inputs); },
       results.get());
-  workspace.set_known_results(results);
+  if (results) {
+    workspace.set_known_results(results);
+  }
   return std::move(observer).finish();
 }
 

@@ -39,11 +39,11 @@ class TensorWatcher {
 };
 
 /// Runs the float32 graph on the workspace's samples, in bounded memory. The result has an entry
-/// for each of the layout's tensors. `also` watches the same runs. What a comparison needs of them
-/// becomes the workspace's known results.
+/// for each of the layout's tensors. `also` watches the same runs. The `remembered` values, if
+/// there are any, become the workspace's known results.
 std::vector<TensorStatistics> gather_statistics(const Graph& graph, const Layout& layout,
-                                                Workspace& workspace,
-                                                TensorWatcher* also = nullptr);
+                                                Workspace& workspace, TensorWatcher* also = nullptr,
+                                                const ValueIds& remembered = {});
 
 /// How far apart to take a tensor's `size` values on each sample, so that a histogram is filled
 /// from about a million in all.

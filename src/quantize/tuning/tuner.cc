@@ -27,7 +27,6 @@ constexpr double kMacsPerElement = 40;
 constexpr size_t kFewestMeasured = 12;
 constexpr size_t kMostMeasured = 48;
 constexpr size_t kFewestScreened = 6;
-constexpr size_t kFewestToDismiss = 6;
 constexpr size_t kMostTrials = 24;
 
 /// Fewer trials could undo only half of a step at once, which gains nothing unless the step harms.
@@ -171,7 +170,7 @@ Tuner::Gain Tuner::weigh(Trial& after, Trial& before, double mark_db) {
 bool Tuner::is_promising(Trial& after, Trial& before) {
   measure(before, screened_);
   measure(after, screened_, [&](const Verdict& so_far) {
-    return so_far.origins.size() >= kFewestToDismiss &&
+    return so_far.origins.size() >= kFewestScreened &&
            Gain(worst_dbs(so_far), before.dbs).db < kLeastUndoGainDb;
   });
   return Gain(after.dbs, before.dbs).is_clear();

@@ -39,7 +39,7 @@ class Tuner {
   const IntegerPlan& plan() const { return current_.plan; }
   const std::vector<TuningStep>& steps() const { return steps_; }
 
-  /// Whether the model is too large to search, and so accurate that a costly one is wasted.
+  /// Whether the model is too large to search, and so accurate that a costly step is wasted.
   bool is_good_enough();
 
   /// Goes on from another plan.
