@@ -29,6 +29,7 @@ plumb_layer(formats protobuf::libprotobuf-lite PkgConfig::Icu xxhash_header flat
 plumb_layer(data PkgConfig::Zip JPEG::JPEG PNG::PNG PkgConfig::Stb PkgConfig::Exif libcsv)
 plumb_layer(passes)
 plumb_layer(engine)
+plumb_layer(generation)
 plumb_layer(precision)
 plumb_layer(candidates)
 plumb_layer(compare)

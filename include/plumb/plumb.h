@@ -13,6 +13,7 @@
 #include <plumb/v1/diff.h>
 #include <plumb/v1/engine.h>
 #include <plumb/v1/error.h>
+#include <plumb/v1/generate.h>
 #include <plumb/v1/inspect.h>
 #include <plumb/v1/measure.h>
 #include <plumb/v1/tensor.h>

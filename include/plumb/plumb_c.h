@@ -160,6 +160,34 @@ PLUMB_API plumb_error* plumb_context_run(plumb_context* context, const plumb_ten
 PLUMB_API plumb_error* plumb_context_output(const plumb_context* context, const char* name,
                                             plumb_tensor* output);
 
+/* Runs a decoder token by token, and keeps its cache: see docs/language-models.md. Each calling
+ * thread needs its own. It stays usable after the engine is freed. */
+typedef struct plumb_generator plumb_generator;
+
+/* Fails unless the engine is a decoder. `threads` is as for a context. */
+PLUMB_API plumb_error* plumb_generator_create(const plumb_engine* engine, int32_t threads,
+                                              plumb_generator** generator);
+PLUMB_API void plumb_generator_free(plumb_generator* generator);
+
+/* Forgets any earlier sequence, and reads a prompt: "input_ids", and perhaps a mask or an encoder's
+ * result. `logits` gets those of the next token, as float32, batch x vocabulary. Its pointers last
+ * until the generator's next call succeeds, or it is freed. */
+PLUMB_API plumb_error* plumb_generator_start(plumb_generator* generator, const plumb_tensor* prompt,
+                                             size_t input_count, plumb_tensor* logits);
+
+/* The same for further tokens: integers, batch x count, which need no name. */
+PLUMB_API plumb_error* plumb_generator_append(plumb_generator* generator,
+                                              const plumb_tensor* tokens, plumb_tensor* logits);
+
+/* Starts with the prompt, and takes the likeliest token `count` times. `tokens` gets those as int64,
+ * batch x count, and lasts as logits do. */
+PLUMB_API plumb_error* plumb_generator_generate(plumb_generator* generator,
+                                                const plumb_tensor* prompt, size_t input_count,
+                                                int64_t count, plumb_tensor* tokens);
+
+/* The tokens that it has read. */
+PLUMB_API int64_t plumb_generator_length(const plumb_generator* generator);
+
 /* NOLINTEND(readability-identifier-naming) */
 
 #ifdef __cplusplus

@@ -9,6 +9,7 @@ from plumb import _core
 from plumb._diff import diff
 from plumb._engine import Binding, Engine
 from plumb._errors import AccuracyWarning, Error
+from plumb._generator import Generator
 from plumb._inspect import Inspection, Layer, TensorInfo, inspect
 from plumb._jobs import Repair, build, check, convert, fix, load, reduce
 from plumb._measure import Accuracy, Latency, bench, run
@@ -29,6 +30,7 @@ __all__ = [
     "Engine",
     "Error",
     "Finding",
+    "Generator",
     "Inspection",
     "Latency",
     "Layer",

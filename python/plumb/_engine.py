@@ -1,17 +1,19 @@
 """A model that is ready to run."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, overload
 
 import numpy as np
 
 from plumb import _core
 from plumb._arrays import DTYPES, Array, from_core, to_core
 from plumb._errors import Error
+from plumb._generator import Generator, Prompt
 from plumb._options import Pictures, Request
 from plumb._reports import Report
 from plumb._samples import FilePath
+from plumb._text import Tokenizer, continuation, encode, tokenizer_of
 
 
 @dataclass(frozen=True)
@@ -59,7 +61,7 @@ class Engine:
         self._plugins = request.get("plugins")
         self._input_types = {binding.name: binding.dtype for binding in self.inputs}
         self._output_names = [binding.name for binding in self.outputs]
-        threads = _core.threads(request)
+        self._threads = threads = _core.threads(request)
         # Calls that overlap already use several CPUs, so by default only the first spreads out.
         self._first_runner = [_core.Runner(core, threads)]
         self._further_runners: list[_core.Runner] = []
@@ -80,6 +82,39 @@ class Engine:
         finally:
             home.append(runner)
         return dict(zip(self._output_names, map(from_core, results), strict=True))
+
+    def generator(self) -> Generator:
+        """For a language model, to run it token by token with a sampling of your own."""
+        return Generator(_core.Generator(self._core, self._threads), self)
+
+    @overload
+    def generate(
+        self, prompt: str, count: int, *, tokenizer: Tokenizer, stop_tokens: Iterable[int] = ()
+    ) -> str: ...
+
+    @overload
+    def generate(self, prompt: Prompt, count: int, *, stop_tokens: Iterable[int] = ()) -> Array: ...
+
+    def generate(
+        self,
+        prompt: str | Prompt,
+        count: int,
+        *,
+        tokenizer: Tokenizer | None = None,
+        stop_tokens: Iterable[int] = (),
+    ) -> str | Array:
+        """Continues a prompt by its `count` likeliest tokens, or up to one of `stop_tokens`.
+
+        Token ids give an array of batch x count. With a `tokenizer`, a text gives the new text.
+        """
+        if tokenizer is None:
+            if isinstance(prompt, str):
+                raise Error('a text needs its model\'s tokenizer, as in tokenizer="tokenizer.json"')
+            return self.generator().generate(prompt, count, stop_tokens)
+        own = tokenizer_of(tokenizer)
+        ids = encode(own, prompt)
+        tokens = self.generator().generate(ids, count, stop_tokens)
+        return continuation(own, ids[0].tolist(), tokens[0].tolist())
 
     def save(self, path: FilePath) -> list[str]:
         """Writes an engine file (.plumb) or typed ONNX (.onnx), whole or not at all.

@@ -9,7 +9,7 @@ from plumb._samples import Data, FilePath
 
 
 class Accuracy(Summary):
-    """Metrics go from 0 to 1, and have names such as "top1" or "ap50"."""
+    """Metrics have names such as "top1" or "ap50". All but "perplexity" go from 0 to 1."""
 
     samples: int
     reference: dict[str, float]
@@ -31,6 +31,8 @@ class Latency(Summary):
     min_ms: float
     p90_ms: float
     runs: int
+    token_ms: float | None
+    """In a generation, the median for a token after the first."""
 
     def __init__(self, fields: Fields) -> None:
         super().__init__(fields)
@@ -38,10 +40,11 @@ class Latency(Summary):
         self.min_ms = fields["min_ms"]
         self.p90_ms = fields["p90_ms"]
         self.runs = fields["runs"]
+        self.token_ms = fields["token_ms"]
 
 
 def eval(model: Model, data: Data | None = None, **options: Unpack[EvalKeywords]) -> Accuracy:
-    """Scores a classifier, a detector or a segmentation, in plumb or `on` a runtime."""
+    """Scores a classifier, detector, segmentation or language model, here or `on` a runtime."""
     return Accuracy(_core.eval(request_of("eval", EvalKeywords, options, model=model, data=data)))
 
 

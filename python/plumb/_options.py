@@ -13,6 +13,7 @@ from plumb._judges import Decode, Metric, decode_of, metric_of
 from plumb._operators import Adapter, Operator
 from plumb._reports import Fields, Report
 from plumb._samples import Data, FilePath, data_of, is_path
+from plumb._text import Tokenizer, samples_of
 from plumb._torch import ModuleReference, is_module
 
 Request: TypeAlias = dict[str, Any]
@@ -22,7 +23,7 @@ Reference: TypeAlias = Model | Callable[..., Any]
 TargetOptions: TypeAlias = Mapping[str, object] | FilePath
 Progress: TypeAlias = Callable[[str, int, int], object]
 
-Precision: TypeAlias = Literal["fp32", "fp16", "bf16", "int8", "int12", "int16", "fp8"]
+Precision: TypeAlias = Literal["fp32", "fp16", "bf16", "int8", "int12", "int16", "fp8", "int4"]
 Calibration: TypeAlias = Literal["minmax", "percentile", "entropy", "mse"]
 Runtime: TypeAlias = Literal["plumb", "tensorrt", "openvino", "onnxruntime", "tidl", "litert"]
 ChannelOrder: TypeAlias = Literal["rgb", "bgr"]
@@ -113,7 +114,11 @@ class QuantizerOptions(ModelOptions, DataOptions, total=False):
     quantize_all: bool
     """Round every tensor but the outputs."""
     block_size: int | None
-    """So many 4-bit weights along a matrix product's sum share a scale. By default, all do."""
+    """So many 4-bit weights along a matrix product's sum share a scale. With "int4", 32 do."""
+    max_size: int | None
+    """With "int4", the layers that gain most get 8 bits until the model has so many bytes."""
+    tokenizer: Tokenizer | None
+    """With one, the data and `calibrate` are texts for a language model."""
     quantize_embeddings: bool
     """Round embedding tables too."""
     save_calibration: FilePath | None
@@ -133,6 +138,8 @@ class JudgeOptions(TypedDict, total=False):
     """A kind, such as "logits" or "logits:1" with its axis, for all outputs or for each glob."""
     min_agreement: float | None
     """From 0 to 1. By default, under 0.85 fails and from 0.97 passes."""
+    max_divergence: float | None
+    """Judge logits by their mean divergence, in nats. With "int4", it decides what gets 8 bits."""
     metric: Metric | None
     """From one sample's expected and actual outputs to how much survives, from 0 to 1."""
     decode: Decode | None
@@ -212,6 +219,7 @@ class ScoringOptions(TypedDict, total=False):
             "detections",
             "tensorflow",
             "segmentation",
+            "tokens",
         ]
         | None
     )
@@ -225,6 +233,8 @@ class ScoringOptions(TypedDict, total=False):
 class SearchOptions(StopOptions, total=False):
     on_report: Callable[[Report], object] | None
     """Gets the report so far before a search starts, and after each finding that comes early."""
+    generate: int | None
+    """Judge so many steps of a language model's generation after each sample."""
 
 
 class CheckKeywords(SearchOptions, ScoringOptions, DumpOptions, PageOptions, total=False):
@@ -286,12 +296,16 @@ class BenchKeywords(QuantizerOptions, total=False):
     """Untimed runs after the first, which is never counted. By default, 3."""
     layers: bool
     """Also time each step."""
+    generate: int | None
+    """Time a language model's generation of so many tokens."""
 
 
 class RunKeywords(QuantizerOptions, total=False):
     trace: FilePath | None
     """A folder for the inputs and every layer's result."""
     trace_format: Literal["npy", "tidl", "polygraphy"] | None
+    generate: int | None
+    """Write so many of a language model's likeliest tokens, as "tokens"."""
 
 
 class DiffKeywords(LimitOptions, DumpOptions, PageOptions, total=False):
@@ -341,6 +355,10 @@ def request_of(function: str, known: Any, options: Mapping[str, Any], **more: An
     for name in options.keys() - known.__optional_keys__:
         raise TypeError(f"{function}() got an unexpected keyword argument {name!r}")
     given = {**options, **more}
+    tokenizer = given.pop("tokenizer", None)
+    for name in ("data", "calibrate"):
+        if tokenizer is not None and given.get(name) is not None:
+            given[name] = samples_of(given[name], tokenizer)
     for name, value in given.items():
         if isinstance(value, str) and not value:
             raise Error(f"`{name}` is empty; give a value, or leave it out")

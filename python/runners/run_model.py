@@ -319,9 +319,27 @@ def report_latency(run: Run, sample: Arrays) -> None:
     print("latency:", 1e3 * statistics.median(seconds), flush=True)
 
 
+def with_feedback(run: Run, pairs: list[dict[str, Any]]) -> Run:
+    """A step of a generation has no cache of its own, and gets what the steps before it gave."""
+    cache: Arrays = {}
+
+    def run_step(inputs: Arrays) -> Arrays:
+        results = run({**cache, **inputs})
+        for pair in pairs:
+            present = results.pop(pair["output"])
+            if pair["input"] in inputs or not pair["is_settled"]:
+                cache[pair["input"]] = present
+        return results
+
+    return run_step
+
+
 def run_folder(run: Run, inputs: Path, outputs: Path) -> None:
     import numpy as np
 
+    feedback = inputs / "feedback.json"
+    if feedback.exists():
+        run = with_feedback(run, json.loads(feedback.read_text(encoding="utf-8")))
     is_timed = os.environ.get("PLUMB_TIMING") == "1"
     for position, sample in enumerate(sorted(inputs.glob("*.npz"))):
         with np.load(sample) as arrays:

@@ -31,50 +31,51 @@ nb::list from_bindings(const std::vector<Binding>& bindings) {
   return list;
 }
 
-/// A context that survives fork(), as multiprocessing's workers need.
-class Runner {
+/// A context or a generator that survives fork(), as multiprocessing's workers need.
+template <typename Worker>
+class ForkSafe {
  public:
-  Runner(const Engine& engine, int threads) : engine_(engine), options_{.threads = threads} {
-    if (threads != 0) {
-      context();  // A wrong count is refused now, and not at the first run.
+  ForkSafe(const Engine& engine, int threads) : engine_(engine), options_{.threads = threads} {
+    if (threads != 0 || std::is_same_v<Worker, Generator>) {
+      get();  // A wrong count, or a model that is no decoder, is refused now.
     }
   }
-  Runner(const Runner&) = delete;
-  Runner& operator=(const Runner&) = delete;
-  ~Runner() { abandon_if_forked(); }
+  ForkSafe(const ForkSafe&) = delete;
+  ForkSafe& operator=(const ForkSafe&) = delete;
+  ~ForkSafe() { abandon_if_forked(); }
 
-  nb::list run(const nb::dict& packed) {
-    const Tensors inputs = unpack_named(packed);
-    const Tensors outputs = without_gil([&] { return context().run(inputs); });
-    nb::list results;
-    for (const auto& [name, tensor] : outputs) {
-      results.append(pack(tensor));
+  Worker& get() {
+    abandon_if_forked();
+    if (!worker_) {
+      worker_ = std::make_unique<Worker>(engine_, options_);
     }
-    return results;
+    return *worker_;
   }
 
  private:
-  Context& context() {
-    abandon_if_forked();
-    if (!context_) {
-      context_ = std::make_unique<Context>(engine_, options_);
-    }
-    return *context_;
-  }
-
   /// The child has none of its threads, so using or destroying it would wait for ever.
   void abandon_if_forked() {
     const pid_t process = ::getpid();
     if (std::exchange(process_, process) != process) {
-      static_cast<void>(context_.release());
+      static_cast<void>(worker_.release());
     }
   }
 
   Engine engine_;
   ContextOptions options_;
-  std::unique_ptr<Context> context_;
+  std::unique_ptr<Worker> worker_;
   pid_t process_ = ::getpid();
 };
+
+nb::list run_context(ForkSafe<Context>& runner, const nb::dict& packed) {
+  const Tensors inputs = unpack_named(packed);
+  const Tensors outputs = without_gil([&] { return runner.get().run(inputs); });
+  nb::list results;
+  for (const auto& [name, tensor] : outputs) {
+    results.append(pack(tensor));
+  }
+  return results;
+}
 
 void set_error(const Error& error, const std::vector<Finding>& findings) {
   const nb::object raised =
@@ -115,7 +116,33 @@ void define_engine(nb::module_& module) {
         const std::string bytes = without_gil([&] { return engine.serialize(); });
         return nb::bytes(bytes.data(), bytes.size());
       });
-  nb::class_<Runner>(module, "Runner").def(nb::init<const Engine&, int>()).def("run", &Runner::run);
+  nb::class_<ForkSafe<Context>>(module, "Runner").def(nb::init<const Engine&, int>()).def("run", run_context);
+}
+
+void define_generator(nb::module_& module) {
+  using Safe = ForkSafe<Generator>;
+  const auto step = [](Safe& safe, const auto& action) {
+    Generator& generator = safe.get();
+    return pack(without_gil([&] { return action(generator); }));
+  };
+  nb::class_<Safe>(module, "Generator")
+      .def(nb::init<const Engine&, int>())
+      .def("length", [](Safe& safe) { return safe.get().length(); })
+      .def("start",
+           [step](Safe& safe, const nb::dict& packed) {
+             const Tensors prompt = unpack_named(packed);
+             return step(safe, [&](Generator& generator) { return generator.start(prompt); });
+           })
+      .def("append",
+           [step](Safe& safe, nb::handle packed) {
+             const Tensor tokens = unpack(packed);
+             return step(safe, [&](Generator& generator) { return generator.append(tokens); });
+           })
+      .def("generate", [step](Safe& safe, const nb::dict& packed, int64_t count,
+                              const std::vector<int64_t>& stops) {
+        const Tensors prompt = unpack_named(packed);
+        return step(safe, [&](Generator& generator) { return generator.generate(prompt, count, stops); });
+      });
 }
 
 void define_jobs(nb::module_& module) {
@@ -185,6 +212,7 @@ NB_MODULE(_core, module) {
   plumb::python::define_arrays(module);
   plumb::python::define_operators(module);
   plumb::python::define_engine(module);
+  plumb::python::define_generator(module);
   plumb::python::define_jobs(module);
   plumb::python::define_diffs(module);
 }

@@ -20,7 +20,8 @@ constexpr auto kPrecisions = std::to_array<Choice<Precision>>({{"fp32", Precisio
                                                                {"int8", Precision::Int8},
                                                                {"int12", Precision::Int12},
                                                                {"int16", Precision::Int16},
-                                                               {"fp8", Precision::Fp8}});
+                                                               {"fp8", Precision::Fp8},
+{"int4", Precision::Int4}});
 constexpr auto kCalibrations =
     std::to_array<Choice<Calibration>>({{"minmax", Calibration::MinMax},
                                         {"percentile", Calibration::Percentile},
@@ -305,7 +306,8 @@ QuantizerOptions Keywords::quantizer() const {
           .block_size = integer<int>("block_size"),
           .quantize_embeddings = flag("quantize_embeddings").value_or(false),
           .save_calibration = path("save_calibration"),
-          .load_calibration = path("load_calibration")};
+          .load_calibration = path("load_calibration"),
+.max_size = integer("max_size")};
 }
 
 ScoringOptions Keywords::scoring() const {
@@ -361,7 +363,7 @@ BuildOptions Keywords::building() const {
 }
 
 JudgeOptions Keywords::judging() const {
-  JudgeOptions options{.min_agreement = number("min_agreement")};
+  JudgeOptions options{.min_agreement = number("min_agreement"), .max_divergence = number("max_divergence")};
   if (nb::isinstance<nb::str>(get("judge"))) {
     options.kinds.emplace_back("*", text("judge"));
   } else {
@@ -403,7 +405,8 @@ CheckOptions Keywords::checking() const {
           .time_limit = number("time_limit"),
           .should_stop = should_stop(),
           .on_report = on_report(),
-          .judge = judging()};
+          .judge = judging(),
+          .generate = integer("generate")};
 }
 
 RepairOptions Keywords::repairing() const {
@@ -458,11 +461,11 @@ EvalOptions Keywords::evaluating() const {
 
 BenchOptions Keywords::timing() const {
   return {integer("runs"), integer("warm_up"), flag("layers").value_or(false), threads(),
-          progress()};
+          progress(), integer("generate")};
 }
 
 RunOptions Keywords::running() const {
-  return {path("trace"), text("trace_format"), threads(), progress()};
+  return {path("trace"), text("trace_format"), threads(), progress(), integer("generate")};
 }
 
 }  // namespace plumb::python

@@ -67,6 +67,7 @@ nb::dict from_result(const Latency& latency) {
   fields["min_ms"] = latency.min_ms;
   fields["p90_ms"] = latency.p90_ms;
   fields["runs"] = latency.runs;
+  fields["token_ms"] = latency.token_ms;
   return fields;
 }
 

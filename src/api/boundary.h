@@ -6,6 +6,7 @@
 #include <plumb/v1/error.h>
 
 #include <functional>
+#include <atomic>
 
 #include "data/samples.h"
 #include "engine/engine.h"
@@ -16,6 +17,7 @@
 #include "support/file_guard.h"
 #include "support/memory.h"
 #include "targets/target.h"
+#include "graph/decoder_bindings.h"
 
 namespace plumb {
 namespace api {
@@ -49,9 +51,27 @@ size_t find_binding(const std::vector<v1::Binding>& bindings, std::string_view n
                     std::string_view kind);
 
 /// The given tensors, borrowed, in the order of the inputs. Fails unless each has exactly one.
-Tensors in_order(const v1::Tensors& given, const std::vector<v1::Binding>& inputs);
+/// With a `decoder`, those that it supplies may be absent, and its tokens may go by the name "".
+Tensors in_order(const v1::Tensors& given, const std::vector<v1::Binding>& inputs,
+                 const DecoderBindings* decoder = nullptr);
 
 std::vector<v1::Binding> bindings_of(const Graph& graph, const std::vector<ValueId>& ids);
+
+/// Makes sharing a context or a generator between threads an error, where it would be a wrong answer.
+class ExclusiveUse {
+ public:
+  ExclusiveUse(std::atomic<bool>& is_used, std::string_view what) : is_used_(is_used) {
+    if (is_used_.exchange(true, std::memory_order_acquire)) {
+      fail(ErrorKind::Usage, "{} is already running; give each thread its own", what);
+    }
+  }
+  ExclusiveUse(const ExclusiveUse&) = delete;
+  ExclusiveUse& operator=(const ExclusiveUse&) = delete;
+  ~ExclusiveUse() { is_used_.store(false, std::memory_order_release); }
+
+ private:
+  std::atomic<bool>& is_used_;
+};
 
 /// 0 means one for each available CPU.
 int thread_count(int threads);

@@ -23,6 +23,11 @@ struct plumb_context {
   plumb::Context context;
   std::optional<plumb::Tensors> outputs;
 };
+
+struct plumb_generator {
+  plumb::Generator generator;
+  std::optional<plumb::Tensor> result;
+};
 // NOLINTEND(readability-identifier-naming)
 
 namespace {
@@ -80,6 +85,35 @@ plumb::Tensor from_c(const plumb_tensor& tensor) {
   }
   return {static_cast<plumb::ElementType>(tensor.type),
           plumb::Shape(tensor.shape, tensor.shape + tensor.rank), tensor.data, tensor.byte_size};
+}
+
+plumb::Tensors from_c(const plumb_tensor* inputs, size_t count) {
+  plumb::Tensors named;
+  for (size_t i = 0; i < count; ++i) {
+    const plumb_tensor& input = given(inputs, "inputs")[i];
+    named.add(given(input.name, "an input's name"), from_c(input));
+  }
+  return named;
+}
+
+plumb_tensor to_c(const char* name, const plumb::Tensor& tensor) {
+  return {name,
+          static_cast<plumb_type>(tensor.type()),
+          static_cast<int32_t>(tensor.shape().size()),
+          tensor.shape().data(),
+          tensor.bytes(),
+          tensor.byte_size()};
+}
+
+/// Keeps what `step` gives, for `result` to point to.
+template <typename Step>
+plumb_error* generator_step(plumb_generator* generator, const char* name, plumb_tensor* result,
+                            const Step& step) {
+  return guarded([&] {
+    plumb_tensor& place = *given(result, name);
+    plumb::Tensor made = step(given(generator, "generator")->generator);
+    place = to_c(name, generator->result.emplace(std::move(made)));
+  });
 }
 
 plumb_binding binding_at(const std::vector<plumb::Binding>& bindings, size_t index) {
@@ -220,11 +254,7 @@ plumb_error* plumb_context_run(plumb_context* context, const plumb_tensor* input
                                size_t input_count, const plumb_buffer* buffers,
                                size_t buffer_count) {
   return guarded([&] {
-    plumb::Tensors named_inputs;
-    for (size_t i = 0; i < input_count; ++i) {
-      const plumb_tensor& input = given(inputs, "inputs")[i];
-      named_inputs.add(given(input.name, "an input's name"), from_c(input));
-    }
+    const plumb::Tensors named_inputs = from_c(inputs, input_count);
     plumb::Buffers named_buffers;
     for (size_t i = 0; i < buffer_count; ++i) {
       const plumb_buffer& buffer = given(buffers, "buffers")[i];
@@ -246,11 +276,43 @@ plumb_error* plumb_context_output(const plumb_context* context, const char* name
     const plumb::Tensor& tensor = outputs[given(name, "name")];
     const auto entry = std::find_if(outputs.begin(), outputs.end(),
                                     [&](const auto& other) { return other.first == name; });
-    *given(output, "output") = {entry->first.c_str(),
-                                static_cast<plumb_type>(tensor.type()),
-                                static_cast<int32_t>(tensor.shape().size()),
-                                tensor.shape().data(),
-                                tensor.bytes(),
-                                tensor.byte_size()};
+    *given(output, "output") = to_c(entry->first.c_str(), tensor);
   });
+}
+
+plumb_error* plumb_generator_create(const plumb_engine* engine, int32_t threads,
+                                    plumb_generator** generator) {
+  return guarded([&] {
+    plumb_generator*& result = *given(generator, "generator");
+    result = new plumb_generator{plumb::Generator(given(engine, "engine")->engine, {threads})};
+  });
+}
+
+void plumb_generator_free(plumb_generator* generator) {
+  delete generator;
+}
+
+plumb_error* plumb_generator_start(plumb_generator* generator, const plumb_tensor* prompt,
+                                   size_t input_count, plumb_tensor* logits) {
+  return generator_step(generator, "logits", logits, [&](plumb::Generator& own) {
+    return own.start(from_c(prompt, input_count));
+  });
+}
+
+plumb_error* plumb_generator_append(plumb_generator* generator, const plumb_tensor* tokens,
+                                    plumb_tensor* logits) {
+  return generator_step(generator, "logits", logits, [&](plumb::Generator& own) {
+    return own.append(from_c(*given(tokens, "tokens")));
+  });
+}
+
+plumb_error* plumb_generator_generate(plumb_generator* generator, const plumb_tensor* prompt,
+                                      size_t input_count, int64_t count, plumb_tensor* tokens) {
+  return generator_step(generator, "tokens", tokens, [&](plumb::Generator& own) {
+    return own.generate(from_c(prompt, input_count), count);
+  });
+}
+
+int64_t plumb_generator_length(const plumb_generator* generator) {
+  return generator == nullptr ? 0 : generator->generator.length();
 }

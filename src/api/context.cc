@@ -1,27 +1,9 @@
-#include <atomic>
-
 #include "api/boundary.h"
 #include "kernels/thread_pool.h"
 
 namespace plumb {
 namespace api {
 namespace {
-
-/// Makes sharing a context between threads an error, where it would be a wrong answer.
-class ExclusiveUse {
- public:
-  explicit ExclusiveUse(std::atomic<bool>& is_used) : is_used_(is_used) {
-    if (is_used_.exchange(true, std::memory_order_acquire)) {
-      fail(ErrorKind::Usage, "the context is already running; give each thread its own");
-    }
-  }
-  ExclusiveUse(const ExclusiveUse&) = delete;
-  ExclusiveUse& operator=(const ExclusiveUse&) = delete;
-  ~ExclusiveUse() { is_used_.store(false, std::memory_order_release); }
-
- private:
-  std::atomic<bool>& is_used_;
-};
 
 void require_types(const Tensors& tensors, const std::vector<v1::Binding>& inputs) {
   for (size_t i = 0; i < inputs.size(); ++i) {
@@ -83,7 +65,7 @@ class PLUMB_HIDDEN v1::Context::State {
       : engine_(std::move(engine)), pool_(threads), context_(engine_->engine, pool_) {}
 
   Tensors run(const Tensors& given, const Buffers& buffers) {
-    const api::ExclusiveUse use(is_running_);
+    const api::ExclusiveUse use(is_running_, "the context");
     const MemoryScope memory(engine_->memory);
     const plumb::Tensors inputs = api::in_order(given, engine_->inputs);
     api::require_types(inputs, engine_->inputs);

@@ -29,12 +29,13 @@ v1::Latency v1::bench(const Source& model, const Data& data, const BuildOptions&
     jobs::Request request = api::request_of(
         model, data, options,
         {.layers = timing.layers, .threads = timing.threads, .progress = timing.progress});
+    request.generate = timing.generate;
     request.runs = timing.runs;
     request.warm_up = timing.warm_up;
     const plumb::Report report = jobs::bench(request);
     const Timing& times = report.timing.value();
-    return Latency{api::summary_of(report, request), times.median_ms, times.least_ms, times.p90_ms,
-                   times.runs};
+    return Latency{api::summary_of(report, request), times.latency.median_ms, times.latency.least_ms, times.latency.p90_ms,
+                   times.runs, times.generation ? std::optional(times.generation->token.median_ms) : std::nullopt};
   });
 }
 
@@ -46,6 +47,7 @@ v1::Summary v1::run(const Source& model, const Data& data, const std::string& fo
     }
     jobs::Request request = api::request_of(
         model, data, options, {.threads = running.threads, .progress = running.progress});
+    request.generate = running.generate;
     request.output = {.path = folder, .trace_folder = running.trace};
     if (!running.trace_format.empty()) {
       request.output.trace_format = running.trace_format;

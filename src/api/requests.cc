@@ -53,7 +53,8 @@ void add_quantizer(jobs::Request& request, const v1::QuantizerOptions& given) {
                        .tuning = given.tuning,
                        .quantize_all = given.quantize_all,
                        .block_size = given.block_size,
-                       .quantize_embeddings = given.quantize_embeddings};
+                       .quantize_embeddings = given.quantize_embeddings,
+ .max_bytes = given.max_size};
   request.save_calibration = given.save_calibration;
   request.load_calibration = given.load_calibration;
   if (given.calibration) {
@@ -114,7 +115,7 @@ v1::Tensors published_copies(const NamedTensors& tensors) {
 }
 
 Judging judging_of(const v1::JudgeOptions& given) {
-  Judging judging{.min_agreement = given.min_agreement};
+  Judging judging{.min_agreement = given.min_agreement, .max_divergence = given.max_divergence};
   for (const auto& rule : given.kinds) {
     judging.kinds.push_back(
         within("<<judge>>", [&] { return KindRule::parse(rule.first + "=" + rule.second); }));
@@ -190,6 +191,7 @@ jobs::Request request_of(const v1::Source& source, const v1::Data& data,
   request.output.force = checking.force;
   request.runtime = {checking.on.name, checking.on.python, checking.on.timeout, checking.on.options,
                      checking.on.default_python};
+  request.generate = checking.generate;
   request.traces = checking.traces;
   add_scoring(request, checking.scoring);
   request.dumps = {checking.dumps.layer_info, checking.dumps.runner};

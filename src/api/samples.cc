@@ -1,6 +1,7 @@
 #include "api/requests.h"
 #include "data/input_spec.h"
 #include "data/open_samples.h"
+#include "data/decoder_inputs.h"
 
 namespace plumb::api {
 namespace {
@@ -9,7 +10,7 @@ namespace {
 class CallersSamples final : public OpenedSamples {
  public:
   CallersSamples(const Graph& graph, const v1::Data& data)
-      : data_(data), bindings_(bindings_of(graph, graph.inputs())), specs_(input_specs(graph, {})) {
+      : data_(data), bindings_(bindings_of(graph, graph.inputs())), specs_(input_specs(graph, {})), decoder_(find_decoder(graph)) {
     if (data.count() == 0 || !data.loader()) {
       fail(ErrorKind::Usage, "the data must have a loader, and at least one sample");
     }
@@ -24,12 +25,14 @@ class CallersSamples final : public OpenedSamples {
     const v1::Tensors given = data_.loader()(index);
     Sample sample{name(index), fmt::format("sample {}", index)};
     within(sample.origin, [&] {
-      for (const Tensor& tensor : in_order(named(given), bindings_)) {
+      sample.inputs = in_order(named(given), bindings_, decoder_ ? &*decoder_ : nullptr);
+      for (size_t i = 0; i < specs_.size(); ++i) {
         // A copy, since the loader may use its memory again for the next sample.
-        sample.inputs.push_back(
-            fit_to_input(tensor, specs_[sample.inputs.size()], /*round_to_narrow=*/true, notes_)
-                .clone());
+        if (Tensor& input = sample.inputs[i]) {
+          input = fit_to_input(input, specs_[i], /*round_to_narrow=*/true, notes_).clone();
+        }
       }
+      sample.inputs = decoder_ ? complete_inputs(*decoder_, sample.inputs) : sample.inputs;
     });
     return sample;
   }
@@ -38,12 +41,12 @@ class CallersSamples final : public OpenedSamples {
 
  private:
   v1::Tensors named(const v1::Tensors& given) const {
-    if (given.size() != 1 || !given.begin()->first.empty()) {
+    if (decoder_ || given.size() != 1 || !given.begin()->first.empty()) {
       return given;
     }
     if (bindings_.size() != 1) {
-      fail(ErrorKind::Usage, "it is one array without a name, but the model has {} inputs",
-           bindings_.size());
+      fail(ErrorKind::Usage, "it is one array without a name, but the model has {} inputs{}",
+           bindings_.size(), specs_.empty() ? "" : specs_.front().if_missing);
     }
     return {{bindings_.front().name, given.begin()->second}};
   }
@@ -51,6 +54,7 @@ class CallersSamples final : public OpenedSamples {
   const v1::Data& data_;
   std::vector<v1::Binding> bindings_;
   std::vector<InputSpec> specs_;
+  std::optional<DecoderBindings> decoder_;
   mutable Notes notes_;
 };
 

@@ -48,6 +48,7 @@ struct KindRule {
 struct Judging {
   std::vector<KindRule> kinds;  ///< Later rules win.
   std::optional<double> min_agreement;
+  std::optional<double> max_divergence;  ///< In nats, for logits and probabilities.
 
   /// How much of one sample's result survives, from 0 to 1.
   std::function<double(const NamedTensors& expected, const NamedTensors& actual)> metric;

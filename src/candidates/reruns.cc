@@ -4,7 +4,7 @@
 #include <map>
 #include <set>
 
-#include "candidates/value_numbers.h"
+#include "graph/value_numbers.h"
 #include "graph/data_flow.h"
 #include "graph/rewrite.h"
 #include "ops/quantized/quantize.h"

@@ -53,6 +53,10 @@ inline constexpr std::string_view kFallbackLine = "fallback: ";
 /// The prefix of a line that gives the median time of one run, in milliseconds.
 inline constexpr std::string_view kLatencyLine = "latency: ";
 
+/// Among the inputs, a JSON list of the outputs that become inputs of the next sample, where that
+/// lacks them. Those outputs are not written.
+inline constexpr std::string_view kFeedbackFile = "feedback.json";
+
 /// A script with which a vendor can run a model again, without plumb.
 struct Reproducer {
   std::string_view source;  ///< Python, which takes MODEL IN_DIR OUT_DIR after `arguments`.
@@ -68,6 +72,8 @@ class Runtime {
   /// A sentence for a user whose runtime fails on every model.
   virtual std::string advice_on_calling() const = 0;
   virtual bool reads_onnx() const { return true; }
+  /// Whether it reads `kFeedbackFile`.
+  virtual bool can_feed_back() const { return false; }
   virtual ProcessExit run(const RuntimeJob& job) = 0;
 
   virtual std::optional<Reproducer> reproducer(const std::string& /*precision*/) const {

@@ -18,6 +18,8 @@
 #include "passes/raise_opset.h"
 #include "support/error.h"
 #include "support/text.h"
+#include "support/files.h"
+#include "support/json.h"
 
 namespace plumb {
 namespace {
@@ -98,7 +100,7 @@ void write_runtime_inputs(const std::string& path, const std::vector<FileBinding
   NamedTensors named;
   std::set<std::string_view> seen;
   for (size_t i = 0; i < tensors.size(); ++i) {
-    if (seen.insert(bindings[i].name).second) {
+    if (tensors[i] && seen.insert(bindings[i].name).second) {
       named.push_back({bindings[i].name, bindings[i].converted(tensors[i])});
     }
   }
@@ -167,8 +169,8 @@ std::string RuntimeSession::description() const {
 }
 
 std::optional<RuntimeFailure> RuntimeSession::run(const Graph& graph, const SourceFile* source,
-                                                  size_t count, const InputsOf& inputs_of) {
-  return run_as({precision_}, graph, source, count, inputs_of);
+                                                  size_t count, const InputsOf& inputs_of, std::vector<Feedback> feedback) {
+  return run_as({precision_, false, std::move(feedback)}, graph, source, count, inputs_of);
 }
 
 std::optional<double> RuntimeSession::time(const Graph& graph, const SourceFile* source,
@@ -179,6 +181,16 @@ std::optional<double> RuntimeSession::time(const Graph& graph, const SourceFile*
   } catch (const Error&) {
     return std::nullopt;  // An NPU, for one, cannot be started in float32.
   }
+}
+
+void RuntimeSession::write_feedback(const std::string& folder,
+                                    const std::vector<Feedback>& feedback) {
+  Json list = Json::array();
+  for (const auto& [output, input, is_settled] : feedback) {
+    list.push_back({{"output", output}, {"input", input}, {"is_settled", is_settled}});
+    outputs_.erase(output);
+  }
+  write_file(join_path(folder, std::string(kFeedbackFile)), json_text(list));
 }
 
 void RuntimeSession::read_announcements(const std::vector<std::string>& lines) {
@@ -217,6 +229,9 @@ std::optional<RuntimeFailure> RuntimeSession::run_as(const Mode& mode, const Gra
   outputs_.clear();
   for (size_t i = 0; i < graph.outputs().size(); ++i) {
     outputs_[graph.value(graph.outputs()[i]).name] = saved.bindings.outputs[i];
+  }
+  if (!mode.feedback.empty()) {
+    write_feedback(job.inputs, mode.feedback);
   }
 
   limits_ = graph.limits();

@@ -20,6 +20,13 @@ class RuntimeSession {
   using InputsOf = std::function<Tensors(size_t sample)>;
   using OutputBindings = std::map<std::string, FileBinding>;  ///< By the graph's names.
 
+  /// An output that the runtime gives back to an input for which a sample has no tensor.
+  struct Feedback {
+    std::string output;
+    std::string input;
+    bool is_settled = false;  ///< It stays as it came from the last sample that had the input.
+  };
+
   RuntimeSession(const RuntimeOptions& options, const RuntimeOpener& open);
 
   /// The precision of the whole model, as `RuntimeJob` spells it.
@@ -37,13 +44,14 @@ class RuntimeSession {
   const std::string& fallback() const { return fallback_; }
   /// If not, it can be given only cuts of the user's file.
   bool reads_onnx() const { return runtime_->reads_onnx(); }
+  bool can_feed_back() const { return runtime_->can_feed_back(); }
   size_t builds() const { return builds_; }
 
   /// Builds `graph` and runs it on `count` samples. If it was cut from `source`, the runtime gets
   /// that file's own nodes. Throws only if the runtime cannot run any model; other failures are
   /// returned.
   std::optional<RuntimeFailure> run(const Graph& graph, const SourceFile* source, size_t count,
-                                    const InputsOf& inputs_of);
+                                    const InputsOf& inputs_of, std::vector<Feedback> feedback = {});
 
   /// Builds a whole model at that precision, and gives the median milliseconds of a run as the
   /// runtime measures them. Nothing if it gives no time, fails, or has no such precision.
@@ -61,11 +69,13 @@ class RuntimeSession {
   struct Mode {
     std::string precision;
     bool is_timed = false;
+    std::vector<Feedback> feedback;
   };
 
   std::optional<RuntimeFailure> run_as(const Mode& mode, const Graph& graph,
                                        const SourceFile* source, size_t count,
                                        const InputsOf& inputs_of);
+  void write_feedback(const std::string& folder, const std::vector<Feedback>& feedback);
   void read_announcements(const std::vector<std::string>& lines);
   std::optional<RuntimeFailure> find_missing(size_t count) const;
 

@@ -1,6 +1,7 @@
 #include "candidates/workspace.h"
 
 #include <numeric>
+#include <algorithm>
 
 #include "candidates/counterparts.h"
 #include "support/budget.h"
@@ -46,15 +47,20 @@ Engine Workspace::build(Graph graph, bool fuse) const {
   return Engine(std::move(graph), {.fuse = fuse, .weights = weights_, .winograd = false});
 }
 
+std::vector<size_t> Workspace::places_of_inputs(const Graph& graph) const {
+  const std::vector<std::string> names = value_names(graph, graph.inputs());
+  std::vector<size_t> places = find_counterparts(names, input_names_);
+  if (const auto lacking = std::find(places.begin(), places.end(), kNone); lacking != places.end()) {
+    fail(ErrorKind::Usage, "the reference has an input '{}', but the model's are {}",
+         names[static_cast<size_t>(lacking - places.begin())], listed(input_names_));
+  }
+  return places;
+}
+
 Tensors Workspace::feed(const Graph& graph, const Sample& sample) const {
   Tensors inputs;
-  for (const size_t position :
-       find_counterparts(value_names(graph, graph.inputs()), input_names_)) {
+  for (const size_t position : places_of_inputs(graph)) {
     const Value& input = graph.value(graph.inputs()[inputs.size()]);
-    if (position == kNone) {
-      fail(ErrorKind::Usage, "the reference has an input '{}', but the model's are {}", input.name,
-           listed(input_names_));
-    }
     const Tensor& given = sample.inputs[position];
     const bool is_alike =
         is_float(given.dtype()) ? is_float(input.dtype) : is_integer(given.dtype());

@@ -58,6 +58,9 @@ class Workspace {
     return Engine(std::move(graph), {.weights = weights_, .observed_winograd = true});
   }
 
+  /// For each input of another graph, its place in a sample. Fails if one has none.
+  std::vector<size_t> places_of_inputs(const Graph& graph) const;
+
   /// A sample's tensors in the order and types of another graph's inputs.
   Tensors feed(const Graph& graph, const Sample& sample) const;
 

@@ -9,12 +9,17 @@
 namespace plumb::cli {
 namespace {
 
+constexpr const char* kJudgesGeneration =
+    "For a language model: let the reference continue each prompt by N tokens, and judge every step "
+    "through the model's own cache.";
+
 void declare_check(Options& options) {
   options.model();
   options.precision();
   options.quantizer();
   options.target();
   options.data();
+  options.generation(kJudgesGeneration);
   options.verdict();
   options.scoring();
   options.runtime();
@@ -49,6 +54,8 @@ Command check_command() {
             "plumb check model.onnx --precision int8 --weight-scales per-tensor --input samples/"},
            {"Does OpenVINO compute it rightly on the GPU?",
             "plumb check model.onnx --input samples/ --on openvino:GPU"},
+           {"A language model, at each of 64 steps after each prompt",
+            "plumb check decoder.onnx --precision fp16 --input prompts/ --generate 64"},
            {"A model that is already float16, against its original",
             "plumb check model.fp16.onnx --reference model.onnx --input samples/"}},
       .declare = declare_check,
@@ -71,6 +78,7 @@ void declare_fix(Options& options) {
   options.quantizer();
   options.target();
   options.data();
+  options.generation(kJudgesGeneration);
   options.verdict();
   options.runtime();
   options.group("Accuracy")
@@ -223,8 +231,8 @@ Command eval_command() {
   return {.name = "eval",
           .summary = "Measure accuracy on labelled data, beside float's",
           .description =
-              "Scores a classifier by top-1 and top-5, a detector by AP, precision and recall, or "
-              "a segmentation by IoU. With --precision, --reference or --on, the engine or the "
+              "Scores a classifier by top-1 and top-5, a detector by AP, precision and recall, "
+              "a segmentation by IoU, or a language model by perplexity. With --precision, --reference or --on, the engine or the "
               "runtime stands beside float, with a confidence interval on the difference and the "
               "samples that changed most.",
           .examples = {{"What INT8 costs a classifier, on one folder of pictures a class",
@@ -286,6 +294,9 @@ void declare_run(Options& options) {
   options.quantizer();
   options.target();
   options.data();
+  options.generation(
+      "For a language model: continue each prompt by its N likeliest tokens, and save those as "
+      "'tokens' in place of the outputs.");
   options.threads();
 }
 
@@ -319,6 +330,7 @@ void declare_bench(Options& options) {
   options.quantizer();
   options.target();
   options.data();
+  options.generation("For a language model: time the prompt, and each of N tokens after it.");
   options.threads();
 }
 
@@ -404,6 +416,8 @@ Command convert_command() {
               {{"Float16, with the normalizations in float32",
                 "plumb convert model.onnx --precision fp16 --layer-precision '*norm*=fp32' "
                 "-o model.fp16.onnx"},
+               {"A language model with 4-bit weights, and 8 where they gain most",
+                "plumb convert decoder.onnx --precision int4 --input prompts/ --max-divergence 0.1 -o decoder.int4.onnx"},
                {"The part that computes one tensor",
                 "plumb convert model.onnx --output features -o backbone.onnx"},
                {"Every upsample scope as one Resize",

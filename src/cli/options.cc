@@ -109,8 +109,11 @@ void Options::quantizer() {
   add("--weight-bits", "N", quantizer.weight_bits,
       "The bits of the weights, from 4 to 16. Default: the precision's.");
   add("--block-size", "N", quantizer.block_size,
-      "So many 4-bit weights along a matrix product's sum share a scale. Default: a whole "
-      "channel's.");
+      "So many 4-bit weights along a matrix product's sum share a scale. Default: 32 with "
+      "--precision int4, and otherwise a whole channel's.");
+  parsed("--max-size", "SIZE", quantizer.max_bytes, parse_size,
+         "With int4, the layers that gain most get 8 bits until the model has this size, as in "
+         "600M. Default: a quarter more than with 4 bits throughout.");
   add("--activation-bits", "N", quantizer.activation_bits,
       "The bits of the activations, from 4 to 16. Default: the precision's.");
   flag("--no-tuning", quantizer.tuning, "No balancing, compensated rounding or other adjustment.",
@@ -156,6 +159,9 @@ void Options::verdict() {
   add("--min-agreement", "SHARE", request_.judging.min_agreement,
       "The share of float32's answers (best classes, boxes) that must survive, from 0 to 1. By "
       "default, under 0.85 fails, from 0.97 passes, and in between the pass mark decides.");
+  add("--max-divergence", "NATS", request_.judging.max_divergence,
+      "Judge logits and probabilities by their mean divergence from float32's, in place of those "
+      "two. With int4, the fewest layers get 8 bits that keep it so low.");
   const auto add_rules = [&kinds = request_.judging.kinds](const std::vector<std::string>& words) {
     for (const std::string& word : words) {
       kinds.push_back(within("--judge", [&] { return KindRule::parse(word); }));
@@ -246,6 +252,10 @@ void Options::scoring() {
   add("--nms-iou", "IOU", scoring.nms_overlap,
       "The overlap above which a box suppresses another. Default: what the head's authors measure "
       "with.");
+}
+
+void Options::generation(const std::string& help) {
+  group("Data").add("--generate", "N", request_.generate, help);
 }
 
 void Options::product(const std::string& file, const std::string& more_help) {

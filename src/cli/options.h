@@ -93,6 +93,7 @@ class Options {
   void runtime(bool is_required = false);
   void dumps();
   void scoring();
+  void generation(const std::string& help);
   void product(const std::string& file, const std::string& more_help = "");
   void force();
   void threads();

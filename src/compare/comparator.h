@@ -46,6 +46,9 @@ class Comparator {
   const Tolerance& tolerance() const { return tolerance_; }
   const Engine& reference() const { return *reference_; }
 
+  /// From now on, answers that survive excuse no ratio.
+  void hold_to_pass_mark() { tolerance_.sure_agreement.reset(); }
+
   /// If whatever observes the candidate also runs `reference()` on each sample, `reference_outputs`
   /// saves the comparator from doing so again.
   Verdict compare(Candidate& candidate, const SampleIds& samples,

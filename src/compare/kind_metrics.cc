@@ -60,15 +60,6 @@ void measure_logits(const Tensor& expected, const Tensor& actual, const Meaning&
   metric.ruin_db = std::min(2 * centred_db, plain_db);
 }
 
-double log_sum_exp(Row row) {
-  const float top = *std::max_element(row.begin(), row.end());
-  double sum = 0;
-  for (const float x : row) {
-    sum += std::exp(x - top);
-  }
-  return top + std::log(sum);
-}
-
 /// Kullback-Leibler divergence, in nats.
 double divergence(Row wanted, Row found, bool are_probabilities) {
   constexpr float kLeastProbability = 1e-9F;
@@ -143,6 +134,15 @@ double largest_error(Row wanted, Row found) {
 }
 
 }  // namespace
+
+double log_sum_exp(std::span<const float> row) {
+  const float top = *std::max_element(row.begin(), row.end());
+  double sum = 0;
+  for (const float x : row) {
+    sum += std::exp(x - top);
+  }
+  return top + std::log(sum);
+}
 
 void measure_as_scores(OutputKind kind, Metric& metric) {
   const double least_score = kind == OutputKind::Boxes ? 1 : 0.5;

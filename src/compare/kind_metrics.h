@@ -7,6 +7,9 @@
 
 namespace plumb {
 
+/// What to take from logits to make them the logarithms of probabilities.
+double log_sum_exp(std::span<const float> row);
+
 /// Revises the plain metric of a tensor that has no flaw. `with_distance` adds the figure that is
 /// reported for its kind, which searches do not need.
 void measure_by_kind(const Meaning& meaning, const Tensor& expected, const Tensor& actual,

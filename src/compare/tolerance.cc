@@ -27,6 +27,11 @@ Tolerance Tolerance::for_data(const Judging& judging, bool is_random) const {
     own.least_agreement = kLeastAgreement;
     own.sure_agreement = is_mark_given ? std::nullopt : std::optional(kSureAgreement);
   }
+  if (judging.max_divergence && !max_divergence) {
+    own.max_divergence = judging.max_divergence;
+    own.least_agreement = 0;
+    own.sure_agreement.reset();
+  }
   if (judging.min_agreement) {
     own.least_agreement = *judging.min_agreement;
     own.sure_agreement = own.sure_agreement ? judging.min_agreement : std::nullopt;

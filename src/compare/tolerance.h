@@ -43,6 +43,9 @@ struct Tolerance {
   double least_agreement = 0;
   std::optional<double> sure_agreement;  ///< Absent if the pass mark holds in any case.
   bool excuses_chance = true;            ///< Near ties, and a single changed answer, fail nothing.
+
+  /// The mean divergence that decides an output of classes, in place of its ratio.
+  std::optional<double> max_divergence;
 };
 
 /// The pass mark that applies unless the user gives one.

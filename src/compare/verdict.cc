@@ -117,9 +117,9 @@ std::optional<double> Measurement::mean_agreement() const {
 
 std::optional<double> Measurement::distance() const {
   std::vector<double> all;
-  for (const Metric& metric : metrics) {
-    if (metric.distance) {
-      all.push_back(*metric.distance);
+  for (const Metric* metric : tolerance.max_divergence ? uncalibrated() : judged_worst_first(metrics)) {
+    if (metric->distance) {
+      all.push_back(*metric->distance);
     }
   }
   if (all.empty()) {
@@ -128,6 +128,15 @@ std::optional<double> Measurement::distance() const {
   return meaning.has_classes()
              ? std::accumulate(all.begin(), all.end(), 0.0) / static_cast<double>(all.size())
              : *std::max_element(all.begin(), all.end());
+}
+
+std::optional<double> Measurement::divergence_db() const {
+  if (!tolerance.max_divergence || !meaning.has_classes() || !distance() || !ruined().empty()) {
+    return std::nullopt;
+  }
+  // The divergence grows with the power of the error.
+  return std::min(tolerance.pass_mark_db + 10 * std::log10(*tolerance.max_divergence / *distance()),
+                  kExactDb);
 }
 
 double Measurement::allowance_db() const {
@@ -197,6 +206,9 @@ std::optional<double> Verdict::db_of(const Measurement& measurement) const {
     return std::nullopt;
   }
   const double db = *metric->sqnr_db + measurement.allowance_db();
+  if (const std::optional<double> by_divergence = measurement.divergence_db()) {
+    return tolerance.is_mark_given ? std::min(db, *by_divergence) : by_divergence;
+  }
   return db < tolerance.pass_mark_db && is_excused(measurement) ? tolerance.pass_mark_db : db;
 }
 

@@ -68,6 +68,9 @@ struct Measurement {
   /// The mean divergence or, for other kinds, the largest distance.
   std::optional<double> distance() const;
 
+  /// Its divergence on the scale of the pass mark, if that is what the tolerance goes by.
+  std::optional<double> divergence_db() const;
+
   /// By how much its ratio may miss the pass mark. State matters through the outputs that it leads
   /// to, which are judged themselves, so only a ruined one counts.
   double allowance_db() const;

@@ -8,6 +8,7 @@
 #include "support/parse_number.h"
 #include "support/text.h"
 #include "tensor/low_bit_tensors.h"
+#include "graph/decoder_bindings.h"
 
 namespace plumb {
 namespace {
@@ -212,6 +213,14 @@ std::vector<InputSpec> input_specs(const Graph& graph, std::span<const std::stri
     const Value& value = graph.value(id);
     inputs.push_back(
         {value.name, value.dtype, value.declared, graph.limits(), binding_params(graph, id)});
+  }
+  const std::optional<DecoderBindings> decoder = find_decoder(graph);
+  const std::string obstacle = why_no_decoder(graph);
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    inputs[i].is_optional = decoder && decoder->supplies(i);
+    if (!obstacle.empty()) {
+      inputs[i].if_missing = ". plumb supplies a decoder's cache, mask and positions, but here " + obstacle;
+    }
   }
   DeclaredShape symbols;
   for (const std::string& request : shapes) {

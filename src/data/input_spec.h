@@ -18,6 +18,8 @@ struct InputSpec {
   std::optional<DeclaredShape> shape;
   Limits limits;
   std::optional<QuantParams> levels;  ///< If its integers stand for reals.
+  bool is_optional = false;           ///< A decoder's, which plumb supplies if a sample lacks it.
+  std::string if_missing;             ///< What to tell a user whose sample lacks it, if anything.
 };
 
 /// Whether floats from `least` to `most` are meant as the reals that an input's levels stand for.

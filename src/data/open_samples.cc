@@ -7,6 +7,7 @@
 #include "data/source.h"
 #include "support/error.h"
 #include "support/text.h"
+#include "data/decoder_inputs.h"
 
 namespace plumb {
 namespace {
@@ -61,7 +62,7 @@ bool is_for_dropped_input(const std::string& text, const Graph& graph) {
 class FileSamples final : public OpenedSamples {
  public:
   FileSamples(const Graph& graph, const DataOptions& options)
-      : inputs_(input_specs(graph, options.shapes)), options_(options) {
+      : inputs_(input_specs(graph, options.shapes)), decoder_(find_decoder(graph)), options_(options) {
     std::vector<Request> requests;
     for (const std::string& text : options.inputs) {
       if (is_for_dropped_input(text, graph)) {
@@ -108,6 +109,9 @@ class FileSamples final : public OpenedSamples {
       }
     }
     sample.origin = origins.empty() ? "the model's constants" : listed(origins, 3);
+    if (decoder_) {
+      sample.inputs = within(sample.origin, [&] { return complete_inputs(*decoder_, sample.inputs); });
+    }
     return sample;
   }
 
@@ -137,10 +141,11 @@ class FileSamples final : public OpenedSamples {
       }
     }
     const std::vector<std::string> paths = paths_for(kNone);
-    if (paths.empty() && !unnamed.empty()) {
-      const InputSpec& missing = inputs_[unnamed.front()];
-      fail(ErrorKind::Usage, "there is no data for {}; add <<input {}>>", describe(missing),
-           shell_word(missing.name + "=PATH"));
+    for (const size_t input : paths.empty() ? unnamed : std::vector<size_t>()) {
+      if (const InputSpec& missing = inputs_[input]; !missing.is_optional) {
+        fail(ErrorKind::Usage, "there is no data for {}; add <<input {}>>{}", describe(missing),
+             shell_word(missing.name + "=PATH"), missing.if_missing);
+      }
     }
     if (!paths.empty() && unnamed.empty() && !inputs_.empty()) {
       fail(ErrorKind::Usage, "<<input {}>>: every input has its data already; say which it is for",
@@ -205,6 +210,7 @@ class FileSamples final : public OpenedSamples {
   }
 
   std::vector<InputSpec> inputs_;
+  std::optional<DecoderBindings> decoder_;
   DataOptions options_;
   Notes notes_;
   std::vector<Feed> feeds_;

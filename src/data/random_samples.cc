@@ -7,6 +7,7 @@
 #include "ops/trace.h"
 #include "support/error.h"
 #include "support/text.h"
+#include "data/decoder_inputs.h"
 
 namespace plumb {
 namespace {
@@ -129,13 +130,19 @@ Tensor make_up(const Recipe& recipe, std::mt19937& random) {
 class RandomSamples final : public OpenedSamples {
  public:
   RandomSamples(const Graph& graph, const std::vector<InputSpec>& inputs, size_t count)
-      : count_(std::max<size_t>(count, 1)) {
+      : count_(std::max<size_t>(count, 1)), decoder_(find_decoder(graph)) {
     std::unordered_map<std::string, int64_t> symbols;
     std::vector<std::string> assumed;
     for (size_t i = 0; i < inputs.size(); ++i) {
       const InputSpec& input = inputs[i];
-      recipes_.push_back(recipe_for(graph, graph.inputs()[i], input, chosen_shape(input, symbols)));
       const auto is_open = [](const Dim& dim) { return !dim.is_fixed(); };
+      // A cache is made up only if the user has given it a length.
+      if (input.is_optional && (!is_float(input.dtype) || !input.shape ||
+                                std::any_of(input.shape->begin(), input.shape->end(), is_open))) {
+        recipes_.emplace_back();
+        continue;
+      }
+      recipes_.push_back(recipe_for(graph, graph.inputs()[i], input, chosen_shape(input, symbols)));
       if (std::any_of(input.shape->begin(), input.shape->end(), is_open)) {
         assumed.push_back(shell_word(input.name + "=" + to_string(recipes_.back().shape)));
       }
@@ -156,13 +163,17 @@ class RandomSamples final : public OpenedSamples {
     Sample sample{.name = name(index), .origin = fmt::format("random sample {}", index)};
     std::mt19937 random(index);
     for (const Recipe& recipe : recipes_) {
-      sample.inputs.push_back(make_up(recipe, random));
+      sample.inputs.push_back(recipe.dtype == DType::Undefined ? Tensor() : make_up(recipe, random));
+    }
+    if (decoder_) {
+      sample.inputs = complete_inputs(*decoder_, sample.inputs);
     }
     return sample;
   }
 
  private:
   size_t count_;
+  std::optional<DecoderBindings> decoder_;
   std::vector<Recipe> recipes_;
   std::vector<std::string> notes_;
 };

@@ -57,6 +57,11 @@ size_t position_of(const std::vector<std::string>& keys, const std::string& key)
 Source::Source(const std::vector<std::string>& paths, std::vector<Target> targets, bool is_named,
                const DataOptions& options, Notes& notes)
     : targets_(std::move(targets)), is_named_(is_named), options_(options), notes_(notes) {
+  for (size_t i = 0; i < targets_.size(); ++i) {
+    if (is_named_ || !targets_[i].input.is_optional) {
+      required_.push_back(i);
+    }
+  }
   for (const std::string& path : paths) {
     SampleFiles found = find_sample_files(path, options.formats, notes);
     if (options.guard != nullptr) {
@@ -73,24 +78,24 @@ void Source::add_items(size_t file, const SampleLayout& layout) {
   const auto& [path, kind, format] = files_[file];
   const bool has_names =
       kind == SampleKind::Npz || kind == SampleKind::TestDataSet || kind == SampleKind::Vendor;
-  if (!has_names && targets_.size() != 1) {
+  if (!has_names && required_.size() != 1) {
     std::vector<InputSpec> inputs;
-    for (const Target& target : targets_) {
-      inputs.push_back(target.input);
+    for (const size_t target : required_) {
+      inputs.push_back(targets_[target].input);
     }
     fail(ErrorKind::Usage,
          "{} holds one tensor, but the inputs that need data are {}; give each its own <<input "
-         "NAME=PATH>>, or use .npz files keyed by input name",
-         path, quoted_names(inputs));
+         "NAME=PATH>>, or use .npz files keyed by input name{}",
+         path, quoted_names(inputs), inputs.empty() ? "" : inputs.front().if_missing);
   }
   int64_t count = 1;
   if (kind == SampleKind::Npy) {
     const Shape shape = read_npy_header(path).shape;
-    const Shape one = unstacked(shape, targets_.front().input);
+    const Shape one = unstacked(shape, only_input());
     count = one == shape ? 1 : element_count(shape) / element_count(one);
   } else if (kind == SampleKind::Frames) {
     count = static_cast<int64_t>(
-        std::min(count_frames(path, layout.pixel_type, targets_.front().input), layout.most));
+        std::min(count_frames(path, layout.pixel_type, only_input()), layout.most));
   } else if (kind == SampleKind::Vendor) {
     vendor_samples_[file] = format->read_samples(path);
     count = std::ssize(vendor_samples_[file]);
@@ -137,7 +142,9 @@ Tensors Source::load(size_t index) const {
   Tensors tensors = read(items_.at(index));
   within(origin(index), [&] {
     for (size_t i = 0; i < tensors.size(); ++i) {
-      tensors[i] = fit_to_input(tensors[i], targets_[i].input, options_.round_to_narrow, notes_);
+      if (tensors[i]) {
+        tensors[i] = fit_to_input(tensors[i], targets_[i].input, options_.round_to_narrow, notes_);
+      }
     }
   });
   return tensors;
@@ -152,17 +159,28 @@ Tensors Source::read(const Item& item) const {
       return read_test_data_set(path);
     case SampleKind::Vendor:
       return read_vendor_sample(item);
-    case SampleKind::Npy:
-      return {read_slice(item)};
-    case SampleKind::TensorProto:
-      return {read_tensor_proto(path)};
-    case SampleKind::Image:
-      return {read_image_input(path, targets_.front().input, options_.pictures, notes_)};
-    case SampleKind::Frames:
-      return {read_frame(path, item.pixel_type, static_cast<size_t>(item.slice),
-                         targets_.front().input, options_.pictures)};
     default:
-      return {read_raw(path, targets_.front().input)};
+      break;
+  }
+  Tensors tensors(targets_.size());
+  tensors[required_.front()] = read_nameless(item);
+  return tensors;
+}
+
+Tensor Source::read_nameless(const Item& item) const {
+  const auto& [path, kind, format] = files_[item.file];
+  switch (kind) {
+    case SampleKind::Npy:
+      return read_slice(item);
+    case SampleKind::TensorProto:
+      return read_tensor_proto(path);
+    case SampleKind::Image:
+      return read_image_input(path, only_input(), options_.pictures, notes_);
+    case SampleKind::Frames:
+      return read_frame(path, item.pixel_type, static_cast<size_t>(item.slice), only_input(),
+                        options_.pictures);
+    default:
+      return read_raw(path, only_input());
   }
 }
 
@@ -172,7 +190,7 @@ Tensor Source::read_slice(const Item& item) const {
     stack_ = read_npy_file(files_[item.file].path);
     stack_file_ = item.file;
   }
-  const Shape one = unstacked(stack_.shape(), targets_.front().input);
+  const Shape one = unstacked(stack_.shape(), only_input());
   const int64_t size = element_count(one);
   if (size * item.slice_count != stack_.size()) {
     fail(ErrorKind::Io, "{} changed while it was being read", files_[item.file].path);
@@ -189,7 +207,7 @@ Tensor Source::read_slice(const Item& item) const {
   return slice;
 }
 
-/// For each target, the position of its array.
+/// For each target, the position of its array, or kNone if it is optional and has none.
 std::vector<size_t> Source::match_keys(const std::vector<std::string>& keys) const {
   if (is_named_ && keys.size() == 1) {
     return {0};
@@ -204,14 +222,18 @@ std::vector<size_t> Source::match_keys(const std::vector<std::string>& keys) con
       position = position_of(keys, other);
     }
     // numpy.savez calls the arrays that it is given without names arr_0, arr_1 and so on.
-    if (position == kNone && keys.size() == targets_.size()) {
-      position = position_of(keys, fmt::format("arr_{}", positions.size()));
-      notes_.add("arrays without names were given to the model's inputs in order");
+    const auto required = std::find(required_.begin(), required_.end(), positions.size());
+    if (position == kNone && (keys.size() == targets_.size() || keys.size() == required_.size())) {
+      const auto place = keys.size() == targets_.size() ? std::ssize(positions) : required - required_.begin();
+      position = position_of(keys, fmt::format("arr_{}", place));
+      if (position != kNone) {
+        notes_.add("arrays without names were given to the model's inputs in order");
+      }
     }
-    if (position == kNone) {
+    if (position == kNone && required != required_.end()) {
       fail(ErrorKind::Usage, "it has no array for {}; it holds {}. Key the arrays by input name{}",
            describe(target.input), quoted_names(keys),
-           keys.size() == 1
+           !target.input.if_missing.empty() ? target.input.if_missing : keys.size() == 1
                ? fmt::format(", or use <<input {}>>", shell_word(target.input.name + "=PATH"))
                : "");
     }
@@ -225,8 +247,8 @@ Tensors Source::read_archive(const std::string& path) const {
   std::vector<std::string> unused = archive.keys();
   Tensors tensors;
   for (const size_t position : within(path, [&] { return match_keys(archive.keys()); })) {
-    tensors.push_back(archive.read(position));
-    std::erase(unused, archive.keys()[position]);
+    tensors.push_back(position == kNone ? Tensor() : archive.read(position));
+    std::erase(unused, position == kNone ? "" : archive.keys()[position]);
   }
   if (!unused.empty() && !is_named_) {
     notes_.add(fmt::format("arrays that were not used: {}", quoted_names(unused)));
@@ -241,7 +263,7 @@ Tensors Source::read_vendor_sample(const Item& item) const {
                  [](const NamedTensor& each) { return each.name; });
   Tensors tensors;
   for (const size_t position : within(files_[item.file].path, [&] { return match_keys(keys); })) {
-    tensors.push_back(feed[position].tensor);
+    tensors.push_back(position == kNone ? Tensor() : feed[position].tensor);
   }
   return tensors;
 }

@@ -31,7 +31,7 @@ class Source {
   std::vector<std::string> files() const;
   bool has_images() const;
 
-  /// One tensor for each target, fitted to it.
+  /// One tensor for each target, fitted to it. It is absent for an optional one that is not there.
   Tensors load(size_t index) const;
 
  private:
@@ -43,8 +43,12 @@ class Source {
     DType pixel_type = DType::UInt8;  ///< Of a frame.
   };
 
+  /// The input for a file that holds one tensor.
+  const InputSpec& only_input() const { return targets_[required_.front()].input; }
+
   void add_items(size_t file, const SampleLayout& layout);
   Tensors read(const Item& item) const;
+  Tensor read_nameless(const Item& item) const;
   Tensors read_archive(const std::string& path) const;
   Tensors read_vendor_sample(const Item& item) const;
   Tensors read_test_data_set(const std::string& folder) const;
@@ -52,6 +56,7 @@ class Source {
   std::vector<size_t> match_keys(const std::vector<std::string>& keys) const;
 
   std::vector<Target> targets_;
+  std::vector<size_t> required_;  // among the targets
   bool is_named_;
   const DataOptions& options_;
   Notes& notes_;

@@ -10,6 +10,7 @@
 #include "compare/layers.h"
 #include "compare/outcome.h"
 #include "compare/verdict.h"
+#include "compare/generation_verdict.h"
 
 namespace plumb {
 
@@ -129,10 +130,12 @@ struct CheckResult {
   std::optional<RuntimeSummary> runtime;
   std::optional<DumpSummary> dump;
   std::optional<RepairSummary> repair;
+  std::optional<GenerationVerdict> generation;  ///< For a repair, that of the repaired model.
 
   double pass_mark_db() const { return verdict.tolerance.pass_mark_db; }
   bool fails() const {
-    return has_certain(findings) || !verdict.passes() || (repair && !repair->is_found);
+    return has_certain(findings) || !verdict.passes() || (repair && !repair->is_found) ||
+ (generation && !generation->passes());
   }
   Outcome outcome() const { return outcome_of(fails(), doubts); }
 };

@@ -67,7 +67,7 @@ class AttentionFinder {
   /// Weights are left to the ordinary product, which cuts them to fit the cache.
   bool is_product_of_activations(const Group& group) const {
     const Trace::Step* step = group.head;
-    return step != nullptr && op_of<MatMul>(*step) != nullptr && is_product(trace_, *step) &&
+    return step != nullptr && step->op->is("MatMul") && is_product(trace_, *step) &&
            step->op->spec().accumulator == DType::Float32 && !group.only_row &&
            gives_floats(group) && trace_[step->inputs[0]].rank() >= 2 &&
            trace_[step->inputs[1]].rank() >= 2 && !lowering_.is_constant(step->inputs[1]);

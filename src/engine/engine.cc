@@ -1,16 +1,37 @@
 #include "engine/engine.h"
 
+#include <unordered_set>
+
 #include "engine/profiler.h"
 #include "engine/run_state.h"
 #include "engine/weight_cache.h"
 #include "engine/winograd_policy.h"
 
 namespace plumb {
+namespace {
+
+/// From here on, a second copy of the weights costs more in memory than it gains in time.
+constexpr int64_t kMostPackedWeights = 120'000'000;
+
+int64_t count_weights(const Graph& graph) {
+  std::unordered_set<const void*> seen;
+  int64_t count = 0;
+  for_each_node(graph, [&](const Graph& owner, const Node& node) {
+    for (const ValueId id : node.inputs) {
+      const Tensor& constant = owner.constant(id);
+      count += constant.rank() == 2 && seen.insert(constant.data()).second ? constant.size() : 0;
+    }
+  });
+  return count;
+}
+
+}  // namespace
 
 Engine::Engine(Graph graph, EngineOptions options)
     : graph_(std::make_shared<const Graph>(std::move(graph))), options_(std::move(options)) {
   require_supported(*graph_);
   options_.winograd = options_.winograd && allows_winograd(*graph_);
+  options_.packs_weights = options_.packs_weights && count_weights(*graph_) <= kMostPackedWeights;
   if (!options_.weights) {
     options_.weights = make_weight_cache();
   }

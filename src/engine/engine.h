@@ -32,6 +32,10 @@ struct EngineOptions {
 
   /// Let an observed run use it too, for an observer that only gathers statistics.
   bool observed_winograd = false;
+
+  /// Keep a second copy of each float32 matrix of weights, in the order in which products of many
+  /// rows read it quickest. An engine turns this off if its model is large.
+  bool packs_weights = true;
 };
 
 /// A typed graph, ready to run. It is immutable, so threads may share it.

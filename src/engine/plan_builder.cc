@@ -142,6 +142,15 @@ bool PlanBuilder::is_finite(const View& view) {
   return answer.get(pool_).values<bool>()[0];
 }
 
+View PlanBuilder::as_stored(View view) const {
+  view.dtype = is_narrow_float(constant_of(view).dtype()) ? DType::UInt16 : view.dtype;
+  return view;
+}
+
+void PlanBuilder::set_origin(const View& view, FoldedStep step) {
+  buffers_[view.buffer].origin = std::make_unique<const FoldedStep>(std::move(step));
+}
+
 std::optional<float> PlanBuilder::scalar_of(const View& view) const {
   if (!is_constant(view) || view.dtype != DType::Float32 || view.size() != 1) {
     return std::nullopt;
@@ -160,7 +169,8 @@ Step::Address PlanBuilder::address_of(const View& view) {
     return {};
   }
   BufferId id = view.buffer;
-  if (is_constant(view) && is_narrow_float(constant_of(view).dtype())) {
+  if (is_constant(view) && view.dtype == DType::Float32 &&
+ is_narrow_float(constant_of(view).dtype())) {
     const Constant source = constant_of(view);
     const auto make = [source](ThreadPool& pool) { return carried(source.get_in_passing(pool)); };
     const Constant wide =

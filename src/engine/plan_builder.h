@@ -4,22 +4,29 @@
 #include <string>
 #include <vector>
 
+#include "engine/engine.h"
 #include "engine/plan.h"
 #include "kernels/panels.h"
 
 namespace plumb {
 
-class WeightCache;
+/// A step whose inputs are all constants, and whose result is made only if something reads it.
+struct FoldedStep {
+  std::shared_ptr<const PlainOp> op;
+  std::vector<View> inputs;
+};
 
 /// Collects a plan's buffers and steps. Operations on constants go through the weight cache, and
 /// emit no step.
 class PlanBuilder {
  public:
-  PlanBuilder(WeightCache& weights, ThreadPool& pool) : weights_(weights), pool_(pool) {}
+  PlanBuilder(const EngineOptions& options, ThreadPool& pool)
+      : weights_(*options.weights), packs_weights_(options.packs_weights), pool_(pool) {}
 
   int threads() const { return pool_.threads(); }
   ThreadPool& pool() { return pool_; }
   WeightCache& weights() { return weights_; }
+  bool packs_weights() const { return packs_weights_; }
 
   /// A dense buffer in the arena, in the type that carries `dtype`.
   View allocate(DType dtype, const Shape& shape, const AxisOrder& order);
@@ -52,6 +59,14 @@ class PlanBuilder {
   Tensor tensor_of(const View& view);
   View rounded(const View& view, DType narrow);
   bool is_finite(const View& view);
+
+  /// The same elements, but with narrow floats as their bits, so that no step widens them all.
+  View as_stored(View view) const;
+
+  /// The step that gives the constant under a view, so that a kernel can read its inputs instead.
+  /// Null if there is none.
+  const FoldedStep* origin_of(const View& view) const { return buffers_[view.buffer].origin.get(); }
+  void set_origin(const View& view, FoldedStep step);
 
   /// The one number that a constant float view holds, if that is what it is.
   std::optional<float> scalar_of(const View& view) const;
@@ -101,6 +116,7 @@ class PlanBuilder {
     mutable Tensor storage;  // a constant's elements, once the planning has needed them
     std::vector<std::pair<View, View>> copies;
     BufferId original = kNone;
+    std::unique_ptr<const FoldedStep> origin;
     Step::Address host;  // where it has been moved into another buffer
     size_t first_step = kNone;
     size_t last_step = kNone;
@@ -110,6 +126,7 @@ class PlanBuilder {
   void follow_moves();
 
   WeightCache& weights_;
+  bool packs_weights_;
   ThreadPool& pool_;
   std::vector<Slot> buffers_;
   std::vector<Step> steps_;

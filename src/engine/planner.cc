@@ -43,7 +43,7 @@ class Planner {
         options_(options),
         budget_(graph, values.tensors),
         trace_(graph.limits()),
-        builder_(*options.weights, pool),
+        builder_(options, pool),
         lowering_(trace_, builder_),
         integers_(trace_, lowering_, options.integers),
         plan_{.start = start, .end = start, .is_observed = is_observed} {}

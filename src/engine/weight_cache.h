@@ -25,7 +25,9 @@ class WeightCache {
     IsModerate,
     Winograd,
     Folded,
-    Integers
+    Integers,
+    BlockFacts,
+    Blocks,
   };
 
   /// How to derive a form from some constants. `sources`, `form` and `details` are the cache key,

@@ -5,7 +5,8 @@
 
 #include "jobs/calibrator.h"
 #include "jobs/loading.h"
-#include "ops/array/noise.h"
+#include "generation/generator.h"
+#include "data/decoder_inputs.h"
 
 namespace plumb::jobs {
 namespace {
@@ -19,11 +20,24 @@ constexpr double kMostDefaultRuns = 1000;
 
 constexpr size_t kMostProfiledRuns = 20;
 
-double time_one_run(Context& context, const Tensors& inputs) {
-  const auto start = std::chrono::steady_clock::now();
-  context.run(inputs);
-  return std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
+using Clock = std::chrono::steady_clock;
+
+double seconds_since(Clock::time_point start) {
+  return std::chrono::duration<double>(Clock::now() - start).count();
 }
+
+/// What is timed: a run of the model, or a whole generation.
+struct Workload {
+  std::function<void()> run;
+  std::function<std::vector<StepProfile>()> profile;
+  int64_t warm_up = kDefaultWarmUp;
+
+  double time_one_run() const {
+    const auto start = Clock::now();
+    run();
+    return seconds_since(start);
+  }
+};
 
 /// From /proc, because getrusage also counts what the parent held when it started this program.
 std::optional<int64_t> peak_memory_bytes() {
@@ -45,12 +59,16 @@ double quantile(std::vector<double> values, double share) {
   return std::lerp(values[below], values[above], position - std::floor(position));
 }
 
+TimeSpread spread_of(const std::vector<double>& seconds) {
+  return {1e3 * quantile(seconds, 0.5), 1e3 * quantile(seconds, 0), 1e3 * quantile(seconds, 0.9)};
+}
+
 /// Each step with its median time. Runs on the same inputs take the same steps.
-std::vector<StepProfile> median_profile(Context& context, const Tensors& inputs, size_t runs) {
+std::vector<StepProfile> median_profile(const Workload& workload, size_t runs) {
   std::vector<StepProfile> steps;
   std::vector<std::vector<double>> times;
   for (size_t run = 0; run < runs; ++run) {
-    steps = context.profile(inputs);
+    steps = workload.profile();
     times.resize(steps.size());
     for (size_t i = 0; i < steps.size(); ++i) {
       times[i].push_back(steps[i].seconds);
@@ -63,15 +81,14 @@ std::vector<StepProfile> median_profile(Context& context, const Tensors& inputs,
 }
 
 /// `latest` is the time of the run before.
-std::vector<double> time_runs(const Request& request, Context& context, const Tensors& inputs,
-                              double latest) {
+std::vector<double> time_runs(const Request& request, const Workload& workload, double latest) {
   const auto timed = [&](std::string_view stage, size_t run, size_t count) {
     if (request.listener.progress) {
       request.listener.progress(stage, run, count);
     }
-    return time_one_run(context, inputs);
+    return workload.time_one_run();
   };
-  const auto warm_up = static_cast<size_t>(request.warm_up.value_or(kDefaultWarmUp));
+  const auto warm_up = static_cast<size_t>(request.warm_up.value_or(workload.warm_up));
   for (size_t run = 0; run < warm_up; ++run) {
     latest = timed("warming up", run, warm_up);
   }
@@ -83,33 +100,68 @@ std::vector<double> time_runs(const Request& request, Context& context, const Te
   return seconds;
 }
 
-void time_model(Job& job) {
-  const Request& request = job.request();
-  open_model(job);
-  const Engine engine(with_fresh_noise(typed_graph(job)));
-  const Graph& graph = engine.graph();
-  const Samples& samples = job.open(graph, request.data, /*rounds=*/false);
-  const Sample sample = samples.load(0);
-  Context context(engine, job.pool());
-
+Timing time_workload(const Request& request, const Workload& workload) {
   // The first run also plans and packs the weights, so it is never counted.
-  const double first = within(sample.origin, [&] { return time_one_run(context, sample.inputs); });
-  const std::vector<double> seconds = time_runs(request, context, sample.inputs, first);
-  Timing timing{.median_ms = 1e3 * quantile(seconds, 0.5),
-                .least_ms = 1e3 * quantile(seconds, 0),
-                .p90_ms = 1e3 * quantile(seconds, 0.9),
+  const double first = workload.time_one_run();
+  const std::vector<double> seconds = time_runs(request, workload, first);
+  Timing timing{.latency = spread_of(seconds),
                 .first_ms = 1e3 * first,
                 .runs = seconds.size(),
                 .threads = request.threads.value_or(ThreadPool::default_threads()),
                 .peak_memory_bytes = peak_memory_bytes()};
+  if (request.layers) {
+    timing.steps = median_profile(workload, std::min(seconds.size(), kMostProfiledRuns));
+  }
+  return timing;
+}
+
+Timing time_single_runs(Job& job, const Engine& engine, const Tensors& inputs) {
+  Context context(engine, job.pool());
+  return time_workload(job.request(),
+                       {[&] { context.run(inputs); }, [&] { return context.profile(inputs); }});
+}
+
+Timing time_generations(Job& job, const Engine& engine, const Tensors& prompt) {
+  const int64_t count = job.request().generate.value();
+  Generator generator(engine, job.pool());
+  std::vector<double> step_seconds;
+  const auto generate = [&] {
+    auto start = Clock::now();
+    const auto time_step = [&](int64_t /*done*/) {
+      step_seconds.push_back(seconds_since(start));
+      start = Clock::now();
+    };
+    generate_greedily(generator, prompt, {count, {}, time_step});
+  };
+  // One generation has so many steps that it warms up enough.
+  Timing timing = time_workload(job.request(), {generate, [&] { return generator.profile(); }, 0});
+  std::vector<double> of_prompts;
+  std::vector<double> of_tokens;
+  for (size_t i = step_seconds.size() - timing.runs * count; i < step_seconds.size(); ++i) {
+    (i % count == 0 ? of_prompts : of_tokens).push_back(step_seconds[i]);
+  }
+  timing.generation = {count, length_of(generator.decoder(), prompt), spread_of(of_prompts),
+                       spread_of(of_tokens)};
+  if (!generator.keeps_cache()) {
+    job.note(std::string(kCopiedCacheNote));
+  }
+  return timing;
+}
+
+void time_model(Job& job) {
+  const Request& request = job.request();
+  open_model(job);
+  const Engine engine = engine_to_run(job);
+  const Graph& graph = engine.graph();
+  const Samples& samples = job.open(graph, request.data, /*rounds=*/false);
+  const Sample sample = samples.load(0);
+  Timing timing = within(sample.origin, [&] {
+    return (request.generate ? time_generations : time_single_runs)(job, engine, sample.inputs);
+  });
   for (const Tensor& input : sample.inputs) {
     timing.inputs.push_back({.name = graph.value(graph.inputs()[timing.inputs.size()]).name,
                              .dtype = input.dtype(),
                              .shape = input.shape()});
-  }
-  if (request.layers) {
-    timing.steps =
-        median_profile(context, sample.inputs, std::min(seconds.size(), kMostProfiledRuns));
   }
   job.report().timing = std::move(timing);
   if (samples.is_random()) {

@@ -20,7 +20,7 @@ void build_engine(Job& job) {
   }
   Testbed testbed(job, check_options(job));
   const std::shared_ptr<EngineUnderTest> model = testbed.in_plumb();
-  check_and_report(job, *model, testbed.workspace(), request.output.path);
+  check_and_report(job, *model, testbed, request.output.path);
   deliver_if_sound(job, *model);
 }
 

@@ -11,6 +11,9 @@
 #include "jobs/writing.h"
 #include "precision/arithmetic.h"
 #include "quantize/lower.h"
+#include "graph/decoder_bindings.h"
+#include "ops/array/noise.h"
+#include "passes/tie_embeddings.h"
 
 namespace plumb::jobs {
 namespace {
@@ -97,7 +100,17 @@ std::optional<SavedCalibration> load_if_asked(Job& job) {
 IntegerPlan report_on(Job& job, Quantized quantized, size_t sample_count) {
   std::vector<std::string>& notes = job.model().notes;
   notes.insert(notes.end(), quantized.notes.begin(), quantized.notes.end());
-  job.report().quantizer = {sample_count, std::move(quantized.steps)};
+  const IntegerPlan& plan = quantized.plan;
+  QuantizerSummary summary{sample_count, std::move(quantized.steps), plan.weights.size()};
+  if (plan.scheme.is_weights_only) {
+    std::vector<std::string>& names = summary.wide_layers.emplace();
+    for (size_t i = 0; i < plan.weights.size(); ++i) {
+      if (!is_4_bit(plan.weights[i].format.type)) {
+        names.push_back(plan.graph().node(plan.layout().layers[i].node).name);
+      }
+    }
+  }
+  job.report().quantizer = std::move(summary);
   return std::move(quantized.plan);
 }
 
@@ -167,6 +180,15 @@ Graph typed_graph(Job& job, const OpenedSamples* judged) {
         "three quarters of these samples calibrated it, which flatters it; calibrate on others");
   }
   return lower(plan);
+}
+
+Engine engine_to_run(Job& job) {
+  if (job.request().generate) {
+    require_decoder(job.model().graph);
+  }
+  Graph typed = typed_graph(job);
+  job.model().graph = Graph();  // so that weights which are no longer needed are freed
+  return Engine(with_fresh_noise(tie_embeddings(std::move(typed))));
 }
 
 Graph with_precision(Graph graph, const PrecisionRequest& precision) {

@@ -41,6 +41,9 @@ IntegerPlan load_plan(Job& job);
 /// The job's model lowered to the request's precision, and calibrated if that is an integer one.
 Graph typed_graph(Job& job, const OpenedSamples* judged = nullptr);
 
+/// That model as an engine, for a job that only runs it.
+Engine engine_to_run(Job& job);
+
 /// Lowers the graph to a floating-point precision.
 Graph with_precision(Graph graph, const PrecisionRequest& precision);
 

@@ -53,10 +53,13 @@ void check_dump(Job& job) {
 void check_on_runtime(Job& job) {
   RuntimeTestbed testbed(job);
   CheckAccuracy accuracy(job, testbed.testbed());
+  GenerationCheck generation = testbed.check_generation();
   const std::shared_ptr<RuntimeUnderTest> model = testbed.on_runtime(/*in_depth=*/true);
   draw_graph(job, model->graph());
   const std::string fixed_path = stem_of(job.request().model.path) + ".fixed.onnx";
-  report_check(job, check_on_device(*model, interim_reporter(job, fixed_path)), fixed_path);
+  CheckResult result = check_on_device(*model, interim_reporter(job, fixed_path, &generation));
+  generation.add_to(result);
+  report_check(job, std::move(result), fixed_path);
   accuracy.report(*model);
 }
 
@@ -72,7 +75,7 @@ void check_in_plumb(Job& job) {
   const bool keeps_format = job.request().reference && job.request().precision.changes_nothing();
   const std::string ending =
       fmt::format(".{}.onnx", keeps_format ? "fixed" : model->format().name());
-  check_and_report(job, *model, testbed.workspace(),
+  check_and_report(job, *model, testbed,
                    stem_of(path) + (is_project ? ".fixed.txt" : ending));
   accuracy.report(*model);
 }

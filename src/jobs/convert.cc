@@ -66,7 +66,7 @@ void check_and_write(Job& job, const std::optional<Graph>& source) {
   Testbed testbed(job, std::move(checking));
   const std::shared_ptr<EngineUnderTest> model = testbed.in_plumb();
   // Do not suggest `fix` after edits: it cannot make them, so it would repair a different model.
-  check_and_report(job, *model, testbed.workspace(),
+  check_and_report(job, *model, testbed,
                    changes_function(request.edits) ? "" : request.output.path);
   deliver_if_sound(job, *model);
 }

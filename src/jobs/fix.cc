@@ -160,10 +160,13 @@ void fix_in_plumb(Job& job) {
   Testbed testbed(job, std::move(checking));
   const Graph original = source ? job.model().graph : Graph();
   const std::optional<Mended> mended = mend_job_model(job, testbed, options);
-  const std::shared_ptr<ModelUnderTest> model = testbed.in_plumb();
-  Repaired repaired = job.request().repair.max_drop
-                          ? repair_within_drop(job, testbed, model, options)
-                          : repair_to_mark(job, testbed, model, options);
+  const std::shared_ptr<EngineUnderTest> model = testbed.in_plumb();
+  GenerationCheck generation(testbed.continuations(), model->comparator());
+  generation.measure(*model);
+  Repaired repaired = generation.repair([&] {
+    return job.request().repair.max_drop ? repair_within_drop(job, testbed, model, options)
+                                         : repair_to_mark(job, testbed, model, options);
+  });
   if (mended) {
     put_first(*mended, repaired.result.repair.value());
   }
@@ -214,18 +217,7 @@ void price_on_runtime(Job& job, RuntimeTestbed& testbed, const Repaired& in_plum
   prices.report(repaired.result.repair.value());
 }
 
-void fix_on_runtime(Job& job) {
-  if (const Target* runner = target_running(job.request().runtime);
-      runner != nullptr && !runner->traits().reads_onnx) {
-    fail(ErrorKind::Usage,
-         "{} cannot be given the models that a repair tries. Leave out <<on>>, and then check the "
-         "repaired file with it",
-         runner->traits().title);
-  }
-  require_writable(job, {FileKind::Onnx});
-  RuntimeTestbed testbed(job);
-  job.require_data(kNeedsData);
-  draw_graph(job, job.model().graph);
+Repaired repair_on_runtime(Job& job, RuntimeTestbed& testbed) {
   const Repaired in_plumb = repair_precision(testbed.setup(), interim_reporter(job));
   const std::shared_ptr<RuntimeUnderTest> sound =
       with_precision_repaired(testbed.setup(), in_plumb);
@@ -242,6 +234,23 @@ void fix_on_runtime(Job& job) {
   if (!repaired.steps.empty()) {
     price_on_runtime(job, testbed, in_plumb, repaired);
   }
+  return repaired;
+}
+
+void fix_on_runtime(Job& job) {
+  if (const Target* runner = target_running(job.request().runtime);
+      runner != nullptr && !runner->traits().reads_onnx) {
+    fail(ErrorKind::Usage,
+         "{} cannot be given the models that a repair tries. Leave out <<on>>, and then check the "
+         "repaired file with it",
+         runner->traits().title);
+  }
+  require_writable(job, {FileKind::Onnx});
+  RuntimeTestbed testbed(job);
+  job.require_data(kNeedsData);
+  draw_graph(job, job.model().graph);
+  Repaired repaired =
+      testbed.check_generation().repair([&] { return repair_on_runtime(job, testbed); });
   if (const auto* verified = dynamic_cast<const RuntimeUnderTest*>(repaired.model.get())) {
     deliver_verified(job, verified->exported(), verified->format());
   }

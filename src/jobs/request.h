@@ -129,6 +129,7 @@ struct Request {
   EditRequest edits;
   OutputRequest output;
   DiffRequest diff;
+  std::optional<int64_t> generate;  ///< The tokens that a decoder adds to each sample, greedily.
   std::optional<int64_t> runs;
   std::optional<int64_t> warm_up;
 

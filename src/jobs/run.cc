@@ -7,8 +7,9 @@
 #include "data/paths.h"
 #include "jobs/calibrator.h"
 #include "jobs/loading.h"
-#include "ops/array/noise.h"
 #include "targets/targets.h"
+#include "generation/generator.h"
+#include "candidates/counterparts.h"
 
 namespace plumb::jobs {
 namespace {
@@ -43,8 +44,9 @@ RunSummary plan_results(const Request& request, const Graph& graph, const Opened
     request.guard->will_write(
         summary.files.emplace_back(join_path(summary.folder, samples.name(i) + ".npz")), "<<o>>");
   }
-  for (const ValueId output : graph.outputs()) {
-    summary.outputs.push_back({.name = graph.value(output).name});
+  for (std::string& name : request.generate ? std::vector<std::string>{"tokens"}
+                                            : value_names(graph, graph.outputs())) {
+    summary.outputs.push_back({.name = std::move(name)});
   }
   return summary;
 }
@@ -69,19 +71,26 @@ void run_model(Job& job) {
     fail(ErrorKind::Usage,
          "there is nothing to run the model on; name the data with <<input PATH>>");
   }
-  const Engine engine(with_fresh_noise(typed_graph(job)));
+  const Engine engine = engine_to_run(job);
   const OpenedSamples& samples = job.open(engine.graph(), request.data, /*rounds=*/false);
   RunSummary summary = plan_results(request, engine.graph(), samples);
   const auto recorder =
       summary.trace_folder.empty() ? nullptr : std::make_unique<TraceRecorder>(engine.graph());
   Context context(engine, job.pool());
+  const auto generator = request.generate ? std::make_unique<Generator>(engine, job.pool()) : nullptr;
   for (size_t i = 0; i < samples.size(); ++i) {
-    if (request.listener.progress) {
-      request.listener.progress("running", i, samples.size());
-    }
+    const auto steps = static_cast<size_t>(request.generate.value_or(1));
+    const auto tell = [&](int64_t done) {
+      if (request.listener.progress) {
+        request.listener.progress("running", i * steps + done, samples.size() * steps);
+      }
+    };
+    tell(0);
     const Sample sample = samples.load(i);
-    const Tensors outputs =
-        within(sample.origin, [&] { return context.run(sample.inputs, recorder.get()); });
+    const Tensors outputs = within(sample.origin, [&] {
+      return generator ? Tensors{generate_greedily(*generator, sample.inputs, {*request.generate, {}, tell})}
+                       : context.run(sample.inputs, recorder.get());
+    });
     if (recorder) {
       write_trace(format, sample, recorder->tensors(), *request.guard, summary);
     }
@@ -92,6 +101,9 @@ void run_model(Job& job) {
     }
     make_folder(summary.folder);
     write_npz(summary.files[i], results);
+  }
+  if (generator && !generator->keeps_cache()) {
+    job.note(std::string(kCopiedCacheNote));
   }
   job.report().run = std::move(summary);
 }

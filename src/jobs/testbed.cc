@@ -63,6 +63,22 @@ std::shared_ptr<const SourceFile> open_for_runtime(Job& job) {
   return source;
 }
 
+const OpenedSamples& open_judged(Job& job) {
+  return job.open(job.model().graph, job.judged_data(), /*rounds=*/true);
+}
+
+std::unique_ptr<Continuations> continue_prompts(Job& job, const Graph& reference) {
+  const Request& request = job.request();
+  if (!request.generate) {
+    return nullptr;
+  }
+  require_decoder(job.model().graph);  // before a sample is blamed for lacking its cache
+  ConstantConverter constants;
+  return std::make_unique<Continuations>(open_judged(job), job.model().graph,
+                                         widen(reference, constants), *request.generate, job.pool(),
+                                         request.listener.progress);
+}
+
 /// No repair is suggested where the model passes in plumb and the runtime only rounds worse.
 bool is_worth_a_repair(const Finding& finding, const CheckResult& result) {
   return finding.is_repairable && !finding.nodes.empty() &&
@@ -107,7 +123,8 @@ CheckOptions check_options(Job& job) {
 Testbed::Testbed(Job& job, CheckOptions options)
     : job_(job),
       options_(std::move(options)),
-      samples_(job.open(job.model().graph, job.judged_data(), /*rounds=*/true)),
+      continuations_(continue_prompts(job, reference())),
+      samples_(continuations_ ? *continuations_ : open_judged(job)),
       workspace_(job.model().graph, samples_, job.pool(), job.request().listener.progress,
                  judging_of(job, options_.reference ? *options_.reference : job.model().graph)) {}
 
@@ -148,6 +165,14 @@ ExportedModel RuntimeTestbed::exported() const {
   return {as_read_ != nullptr ? *as_read_ : setup_.export_form(setup_.in_plumb->graph()), source_};
 }
 
+GenerationCheck RuntimeTestbed::check_generation() {
+  GenerationCheck generation(testbed_.continuations(), setup_.in_plumb->comparator());
+  if (testbed_.continuations() != nullptr) {
+    generation.measure(exported(), *session_);
+  }
+  return generation;
+}
+
 std::shared_ptr<RuntimeUnderTest> RuntimeTestbed::on_runtime(bool in_depth) {
   return std::make_shared<RuntimeUnderTest>(setup_, exported(), setup_.in_plumb->measure(),
                                             in_depth);
@@ -185,9 +210,12 @@ void report_check(Job& job, CheckResult result, const std::string& fixed_path) {
   job.report().check = std::move(result);
 }
 
-ResultListener interim_reporter(Job& job, const std::string& fixed_path) {
-  return [&job, fixed_path](const CheckResult& so_far) {
-    report_check(job, so_far, fixed_path);
+ResultListener interim_reporter(Job& job, const std::string& fixed_path, const GenerationCheck* generation) {
+  return [&job, fixed_path, generation](CheckResult so_far) {
+    if (generation != nullptr) {
+      so_far.generation = generation->verdict();
+    }
+    report_check(job, std::move(so_far), fixed_path);
     const std::string& command = job.report().command;
     if (job.request().listener.on_report && (command == "check" || command == "fix")) {
       job.request().listener.on_report(job.report());
@@ -195,14 +223,17 @@ ResultListener interim_reporter(Job& job, const std::string& fixed_path) {
   };
 }
 
-void check_and_report(Job& job, ModelUnderTest& model, Workspace& workspace,
+void check_and_report(Job& job, EngineUnderTest& model, Testbed& testbed,
                       const std::string& fixed_path) {
   // A model that arrived quantized can be repaired only from its float original's weights.
   const bool is_stored = model.format().is_quantized() && model.integer_plan() == nullptr;
   const std::optional<ModelSource>& reference = job.request().reference;
   const std::string path = is_stored && (!reference || reference->module) ? "" : fixed_path;
-  CheckResult result = plumb::check(model, interim_reporter(job, path));
-  draw_check(job, result, model, nullptr, workspace);
+  GenerationCheck generation(testbed.continuations(), model.comparator());
+  generation.measure(model);
+  CheckResult result = plumb::check(model, interim_reporter(job, path, &generation));
+  generation.add_to(result);
+  draw_check(job, result, model, nullptr, testbed.workspace());
   if (!job.request().layers) {
     result.layers.clear();  // They were measured only for the page.
   }

@@ -6,6 +6,7 @@
 
 #include "diagnose/runtimes/runtime_under_test.h"
 #include "jobs/calibrator.h"
+#include "diagnose/generation_check.h"
 
 namespace plumb::jobs {
 
@@ -26,6 +27,9 @@ class Testbed {
   const OpenedSamples& samples() const { return samples_; }
   Workspace& workspace() { return workspace_; }
 
+  /// The same samples, if the request asks for a generation. Otherwise null.
+  Continuations* continuations() { return continuations_.get(); }
+
   /// The request's reference, or else the job's model as it is typed.
   const Graph& reference() const {
     return options_.reference ? *options_.reference : job_.model().graph;
@@ -42,6 +46,7 @@ class Testbed {
 
   Job& job_;
   CheckOptions options_;
+  std::unique_ptr<Continuations> continuations_;
   const OpenedSamples& samples_;
   Workspace workspace_;
   std::optional<Calibrator> calibrator_;
@@ -57,6 +62,9 @@ class RuntimeTestbed {
 
   /// What the runtime is given: the user's file unchanged, or the form that plumb would export.
   ExportedModel exported() const;
+
+  /// Has measured the generations on the runtime, if the request asks for any.
+  GenerationCheck check_generation();
 
   /// Measures the model in plumb first. The testbed must outlive the result.
   std::shared_ptr<RuntimeUnderTest> on_runtime(bool in_depth);
@@ -77,10 +85,11 @@ RepairOptions repair_options(const Job& job);
 void report_check(Job& job, CheckResult result, const std::string& fixed_path);
 
 /// Adds each result so far to the report in the same way, and shows that to the request's listener.
-ResultListener interim_reporter(Job& job, const std::string& fixed_path = "");
+ResultListener interim_reporter(Job& job, const std::string& fixed_path = "",
+                                const GenerationCheck* generation = nullptr);
 
 /// Checks the model, and gives the report the result and the charts.
-void check_and_report(Job& job, ModelUnderTest& model, Workspace& workspace,
+void check_and_report(Job& job, EngineUnderTest& model, Testbed& testbed,
                       const std::string& fixed_path);
 
 }  // namespace plumb::jobs

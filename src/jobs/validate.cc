@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <bit>
 
 #include "data/resample.h"
 #include "jobs/jobs.h"
@@ -60,6 +61,11 @@ void require_ranges(const Request& request) {
   if (request.judging.metric && request.judging.decode) {
     fail(ErrorKind::Usage, "`metric` and `decode` each judge the answers; give one of them");
   }
+  if (const std::optional<double> nats = request.judging.max_divergence; nats && !(*nats > 0 && std::isfinite(*nats))) {
+    fail(ErrorKind::Usage, "<<max-divergence>>: expected a number of nats above 0, found {}", *nats);
+  }
+  require_whole("generate", request.generate, 1, request.limits.iterations);
+  require_whole("max-size", request.quantizer.max_bytes, 1, INT64_MAX);
   require_number("headroom", request.repair.headroom, 1, kMostHeadroom);
   require_number("max-drop", request.repair.max_drop, 0, 100);
   require_number("min-score", request.scoring.min_score, 0, 1);
@@ -106,6 +112,7 @@ Options quantizer_options(const Request& request) {
           {"no-tuning", !asked.tuning},
           {"quantize-all", asked.quantize_all},
           {"block-size", asked.block_size.has_value()},
+          {"max-size", asked.max_bytes.has_value()},
           {"quantize-embeddings", asked.quantize_embeddings},
           {"load-calibration", !request.load_calibration.empty()},
           {"save-calibration", !request.save_calibration.empty()}};
@@ -114,6 +121,28 @@ Options quantizer_options(const Request& request) {
 bool has_rule(const PrecisionRequest& precision, bool (NumberFormat::*test)() const) {
   return std::any_of(precision.layers.begin(), precision.layers.end(),
                      [&](const LayerRule& rule) { return (rule.format.*test)(); });
+}
+
+void require_sound_weights_only(const Request& request) {
+  constexpr int kSmallestBlock = 16;
+  constexpr int kLargestPackedBlock = 256;
+  const QuantizerRequest& asked = request.quantizer;
+  refuse({{"weight-bits", asked.weight_bits.has_value()},
+          {"weight-scales", asked.per_channel.has_value()},
+          {"calibration", asked.calibration.has_value()},
+          {"activations", asked.symmetric.has_value()},
+          {"quantize-all", asked.quantize_all},
+          {"calibration-cache", !request.output.calibration_cache.empty()}},
+         "does not go with <<precision int4>>, which has blocks of 4-bit weights and float "
+         "activations; for integer activations, use <<precision int8>> with <<weight-bits 4>>");
+  refuse({{"activation-bits", asked.activation_bits.value_or(8) != 8}},
+         "can only be 8 with <<precision int4>>, which lets each product round its rows in blocks");
+  const int block = asked.block_size.value_or(kSmallestBlock);
+  refuse({{"block-size", !std::has_single_bit(static_cast<unsigned>(block)) ||
+                             block < kSmallestBlock || block > kLargestPackedBlock}},
+         "must be 16, 32, 64, 128 or 256 with <<precision int4>>, as runtimes need");
+  refuse({{"layer-precision", has_rule(request.precision, &NumberFormat::is_float8)}},
+         "names fp8, which does not go with <<precision int4>>");
 }
 
 void require_sound_quantizer(const Request& request) {
@@ -127,8 +156,17 @@ void require_sound_quantizer(const Request& request) {
   }
   refuse({{"block-size", asked.block_size && asked.per_channel == false}},
          "contradicts <<weight-scales per-tensor>>; drop one of them");
-  refuse({{"block-size", asked.block_size && asked.weight_bits != NumberFormat::kFewestBits}},
-         "is for 4-bit weights; add <<weight-bits 4>>");
+  if (request.precision.is_weights_only()) {
+    require_sound_weights_only(request);
+  } else {
+    refuse({{"block-size", asked.block_size && asked.weight_bits != NumberFormat::kFewestBits}},
+           "is for 4-bit weights; add <<weight-bits 4>>, or use <<precision int4>>");
+    const std::vector<LayerRule>& rules = request.precision.layers;
+    const auto is_int4 = [](const LayerRule& rule) { return is_4_bit(rule.format.type); };
+    refuse({{"max-size", asked.max_bytes.has_value()},
+            {"layer-precision GLOB=int4", std::any_of(rules.begin(), rules.end(), is_int4)}},
+           "needs <<precision int4>>");
+  }
   if (!request.load_calibration.empty()) {
     refuse(
         {{"calibrate", request.calibration.is_given()},
@@ -196,6 +234,21 @@ void require_sound_runtime(const Request& request) {
           {"calibration-cache", !request.output.calibration_cache.empty()}},
          "does not go with <<on>>; fix the model with it first, and then give the result to "
          "<<plumb fix>> with <<on>>");
+}
+
+void require_sound_generation(std::string_view command, const Request& request) {
+  const bool generates =
+      command == "run" || command == "bench" || command == "check" || command == "fix";
+  refuse({{"generate", !generates}},
+         fmt::format("is for <<plumb check>>, fix, run and bench, and does not go with <<plumb {}>>", command));
+  refuse({{"output", !request.outputs.empty()},
+          {"trace", !request.output.trace_folder.empty()},
+          {"traces", !request.traces.empty()},
+          {"max-drop", request.repair.max_drop.has_value()},
+          {"labels", request.scoring.is_given()}},
+         "does not go with <<generate>>; leave one of them out");
+  refuse({{"generate", command == "bench" && request.generate == 1}},
+         "needs at least 2 tokens here, since the first comes from the prompt");
 }
 
 void require_sound_traces(const Request& given) {
@@ -281,6 +334,9 @@ void validate(std::string_view command, const Request& given, const Request& req
          command);
   }
   require_sound_runtime(request);
+  if (request.generate) {
+    require_sound_generation(command, request);
+  }
   refuse({{"labels", request.scoring.has_labels() && request.ignores_labels}},
          "and <<no-labels>> contradict each other; drop one of them");
   if (!request.traces.empty()) {

@@ -14,6 +14,7 @@
 #include "quantize/lower.h"
 #include "support/files.h"
 #include "support/text.h"
+#include "passes/tie_embeddings.h"
 
 namespace plumb::jobs {
 namespace {
@@ -157,7 +158,7 @@ void deliver(Job& job, Graph typed, const IntegerPlan* plan) {
   const OutputRequest& output = job.request().output;
   const bool is_onnx = !output.path.empty() && kind_to_write(output.path) == FileKind::Onnx;
   Model model = job.model();
-  const int original = std::exchange(model.graph, std::move(typed)).opset();
+  const int original = std::exchange(model.graph, tie_embeddings(std::move(typed))).opset();
   if (plan != nullptr) {
     choose_integer_opset(model, *plan, output.opset);
     note_raised_opset(model, is_onnx && !output.opset ? original : model.graph.opset());
@@ -223,6 +224,9 @@ void admit_no_check(Job& job) {
   if (!request.judging.kinds.empty() || request.judging.min_agreement) {
     fail(ErrorKind::Usage, "<<{}>> is for a check, which needs data; add <<input PATH>>",
          request.judging.min_agreement ? "min-agreement" : "judge");
+  }
+  if (request.judging.max_divergence) {
+    fail(ErrorKind::Usage, "<<max-divergence>> is for a check, which needs data; add <<input PATH>>");
   }
   job.report().is_unchecked = true;
 }

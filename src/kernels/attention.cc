@@ -1,7 +1,5 @@
 #include "kernels/attention.h"
 
-#include "kernels/softmax.h"
-
 namespace plumb {
 namespace {
 
@@ -12,6 +10,8 @@ constexpr int64_t kQueriesInBlock = 48;
 int64_t stride_of(const Panels& panels) {
   return round_up(panels.columns, panels.lanes);
 }
+
+}  // namespace
 
 void run_stages(const std::vector<RowStage>& stages, const std::byte* const* sources, float* rows,
                 int64_t first_row, const RowBlock& block) {
@@ -24,8 +24,6 @@ void run_stages(const std::vector<RowStage>& stages, const std::byte* const* sou
     }
   }
 }
-
-}  // namespace
 
 Attention::Attention(AttentionShape shape)
     : shape_(std::move(shape)),

@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "kernels/gemm.h"
+#include "kernels/softmax.h"
 
 namespace plumb {
 
@@ -12,6 +13,10 @@ struct RowStage {
   std::optional<Pointwise> pointwise;  ///< Its input 0 is the rows. Without one, it is a softmax.
   size_t first_source = 0;             ///< Where its inputs start among the sources.
 };
+
+/// `rows` are those from `first_row` on, of all the rows that the stages' inputs are laid out for.
+void run_stages(const std::vector<RowStage>& stages, const std::byte* const* sources, float* rows,
+                int64_t first_row, const RowBlock& block);
 
 /// For each head, (stages of Q K) V. K and V are packed in panels.
 struct AttentionShape {

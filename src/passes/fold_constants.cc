@@ -4,6 +4,7 @@
 #include "passes/simplify.h"
 #include "support/error.h"
 #include "support/memory.h"
+#include "ops/array/reshape.h"
 
 namespace plumb {
 namespace {
@@ -77,6 +78,10 @@ Tensors folded_results(const Node& node, const Rewrite& rewrite, int64_t room,
     inputs.push_back(id == kNone ? Tensor() : rewrite.value(id).constant);
   }
   try {
+    // Weights that are tied, but are needed in two shapes, stay one piece of memory.
+    if (dynamic_cast<const ReshapingOp*>(node.op.get()) != nullptr && inputs[0].size() > kSmallElements) {
+      return {inputs[0].reshaped(result_shapes(node.op, inputs, limits).front())};
+    }
     const bool folds = may_fold(node, inputs) && !grows_too_much(node.op, inputs, room, limits);
     return folds ? evaluate(node.op, inputs) : Tensors();
   } catch (const Error& error) {

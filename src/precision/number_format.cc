@@ -18,7 +18,7 @@ NumberFormat NumberFormat::integer(int bits, Granularity scales) {
 std::optional<NumberFormat> NumberFormat::named(std::string_view name) {
   for (const NumberFormat format :
        {NumberFormat(DType::Float32), NumberFormat(DType::Float16), NumberFormat(DType::BFloat16),
-        NumberFormat(DType::Float8E4M3), integer(8), integer(12), integer(16)}) {
+        NumberFormat(DType::Float8E4M3), integer(8), integer(12), integer(16), integer(4)}) {
     if (lowercase(name) == format.name()) {
       return format;
     }

@@ -45,7 +45,7 @@ struct NumberFormat {
 };
 
 /// The formats that a user may ask for.
-inline constexpr std::array<std::string_view, 7> kPrecisionNames = {
-    "fp32", "fp16", "bf16", "int8", "int12", "int16", "fp8"};
+inline constexpr std::array<std::string_view, 8> kPrecisionNames = {
+    "fp32", "fp16", "bf16", "int8", "int12", "int16", "fp8", "int4"};
 
 }  // namespace plumb

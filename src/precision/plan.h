@@ -29,6 +29,8 @@ struct PrecisionRequest {
     return !format && layers.empty() && accumulator == DType::Float32;
   }
   bool is_quantized() const { return format && format->is_quantized(); }
+  /// In int4, activations stay floats.
+  bool is_weights_only() const { return format && format->type == DType::Int4; }
 };
 
 /// The float type in which each node computes.

@@ -7,6 +7,7 @@
 
 #include "graph/data_flow.h"
 #include "graph/match.h"
+#include "support/text.h"
 
 namespace plumb {
 namespace {
@@ -48,16 +49,16 @@ class LayoutFinder {
     for (NodeId id = 0; id < graph_.nodes().size(); ++id) {
       if (const std::optional<WeightedLayer> layer = layer_at(id)) {
         layout_.layers.push_back(*layer);
-        is_rounded_[graph_.node(id).inputs.front()] = true;
+        is_rounded_[graph_.node(id).inputs.front()] = !scheme_.is_weights_only;
         layout_.integer_results.insert(graph_.node(id).outputs.front());
-      } else if (scheme_.quantize_embeddings && reads_table(graph_.node(id))) {
+      } else if (reads_table(graph_.node(id)) && is_wanted_table(id)) {
         layout_.layers.push_back(
             {.node = id, .result = graph_.node(id).outputs.front(), .is_table = true});
       }
     }
     if (scheme_.quantize_all) {
       round_everything();
-    } else if (!scheme_.is_float8) {
+    } else if (!scheme_.is_float8 && !scheme_.is_weights_only) {
       round_paths_between_layers();
     }
     gather_tensors();
@@ -79,6 +80,29 @@ class LayoutFinder {
     return node.op->is("Gather") && node.op->attribute<int64_t>("axis", 0) == 0 &&
            table.dtype() == DType::Float32 && table.rank() == 2 && table.shape()[0] > 0 &&
            table.shape()[1] >= kShortestEmbedding;
+  }
+
+  /// With only the weights quantized, all readers of a table share its levels. Tables of positions
+  /// stay as they are, since calibration samples are too short to show the harm to their late rows.
+  bool is_wanted_table(NodeId id) const {
+    if (!scheme_.is_weights_only) {
+      return scheme_.quantize_embeddings;
+    }
+    const Node& lookup = graph_.node(id);
+    const auto has_table = [&](const WeightedLayer& layer) {
+      return layer.is_table && graph_.node(layer.node).inputs[0] == lookup.inputs[0];
+    };
+    const auto keeps_ids = [](const Node& node) {
+      return node.op->is("Cast") || node.op->traits().role == Role::Rearranges;
+    };
+    ValueId ids = lookup.inputs[1];
+    while (const NodeMatch earlier = NodeMatch::producer(graph_, ids).where(keeps_ids)) {
+      ids = earlier.input(0);
+    }
+    const bool are_tokens = graph_.producer(ids) == kNone && is_data_[ids] &&
+                            lowercase(graph_.value(ids).name).find("position") == std::string::npos;
+    return (are_tokens || scheme_.quantize_embeddings) &&
+           std::none_of(layout_.layers.begin(), layout_.layers.end(), has_table);
   }
 
   std::optional<WeightedLayer> layer_at(NodeId id) {

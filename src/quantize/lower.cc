@@ -8,6 +8,7 @@
 #include "ops/registry.h"
 #include "precision/lower.h"
 #include "precision/quantized.h"
+#include "quantize/weights/packed_form.h"
 
 namespace plumb {
 namespace {
@@ -84,7 +85,7 @@ class IntegerLowering {
     }
     const DType type = all_params.front().type;
     const ValueId scale = rewrite_.add_constant(name + "_scale", Tensor::of(shape, scales));
-    if (is_float8(type) && !plan_.scheme.needs_float8_zero_points) {
+    if ((is_float8(type) && !plan_.scheme.needs_float8_zero_points) || plan_.scheme.is_weights_only) {
       return {scale, kNone};
     }
     return {scale, rewrite_.add_constant(name + "_zero_point",
@@ -175,15 +176,23 @@ class IntegerLowering {
       return;
     }
     const WeightedLayer& layer = plan_.layout().layers[index];
-    ValueId& weights = nodes_[layer.node].inputs[layer.weight_input()];
+    const ValueId weights = graph_.node(layer.node).inputs[layer.weight_input()];
     const std::string& name = graph_.value(weights).name;
     const ValueId levels = rewrite_.add_constant(name + "_quantized", levels_of(index));
     Attributes attributes;
     const Parameters parameters = add_weight_parameters(index, name, attributes);
-    weights = rewrite_.add_copy(weights, DType::Float32);
-    rewrite_.insert_before(layer.node, {.op = op("DequantizeLinear", attributes),
+    const ValueId restored = rewrite_.add_copy(weights, DType::Float32);
+    // A tied table also gives the logits.
+    const std::vector<NodeId> readers = layer.is_table && plan_.scheme.is_weights_only
+                                            ? graph_.consumers(weights)
+                                            : std::vector<NodeId>{layer.node};
+    for (const NodeId reader : readers) {
+      ValueIds& inputs = nodes_[reader].inputs;
+      std::replace(inputs.begin(), inputs.end(), weights, restored);
+    }
+    rewrite_.insert_before(readers.front(), {.op = op("DequantizeLinear", attributes),
                                         .inputs = parameters.after(levels),
-                                        .outputs = {weights}});
+                                        .outputs = {restored}});
   }
 
   /// What is to be taken from each channel's bias. May be empty.
@@ -238,6 +247,9 @@ Graph lower(const IntegerPlan& plan) {
   if (std::any_of(plan.weights.begin(), plan.weights.end(),
                   [](const WeightChoice& choice) { return choice.format.is_float(); })) {
     quantized = with_float_layers_kept(quantized);
+  }
+  if (plan.scheme.is_weights_only && plan.scheme.packs_weights) {
+    quantized = with_packed_weights(quantized, plan.scheme.rounds_inputs_in_blocks);
   }
   return plan.floats.by_node.empty() ? quantized : lower(quantized, plan.floats);
 }

@@ -148,8 +148,9 @@ void IntegerPlan::widen(size_t tensor, const NumberFormat& format) {
 
 void IntegerPlan::set_weights(size_t layer, const NumberFormat& format) {
   const Granularity scales = std::exchange(weights[layer].format, format).scales;
-  // ONNX Runtime gives wider weights to a kernel that refuses blocks.
-  const bool loses_blocks = scales == Granularity::Block && !is_4_bit(format.type);
+  // From a DequantizeLinear, ONNX Runtime gives wider weights to a kernel that refuses blocks.
+  const bool keeps_blocks = is_4_bit(format.type) || (scheme.is_weights_only && scheme.packs_weights && format.bits == 8);
+  const bool loses_blocks = scales == Granularity::Block && !keeps_blocks;
   weights[layer].format.scales = loses_blocks ? Granularity::Channel : scales;
   weights[layer].compensated = nullptr;
 }
@@ -203,6 +204,9 @@ IntegerPlan make_integer_plan(std::shared_ptr<CalibratedGraph> source, const Sch
   for (const WeightedLayer& layer : plan.layout().layers) {
     plan.weights.push_back({scheme.format_with(scheme.weight_bits)});
     plan.weights.back().format.scales = granularity_of(plan.graph(), layer, scheme);
+    if (layer.is_table && scheme.is_weights_only && !scheme.allows_4_bit_tables) {
+      plan.set_weights(plan.weights.size() - 1, NumberFormat::integer(8));
+    }
   }
   plan.tensors.resize(plan.layout().tensors.size());
   for (size_t i = 0; i < plan.tensors.size(); ++i) {
@@ -230,8 +234,10 @@ PlanParams params_of(const IntegerPlan& plan) {
                                  : activation_params(choice.extent, choice.format, plan.scheme));
   }
   for (size_t i = 0; i < plan.weights.size(); ++i) {
-    all_params.weights.push_back(plan.weights[i].format.is_float() ? std::vector<QuantParams>()
-                                                                   : weight_params_of(plan, i));
+    // Where activations are rounded too, a device may fit other scales to those of a skipped layer.
+    const WeightChoice& choice = plan.weights[i];
+    const bool is_unused = choice.format.is_float() || (choice.is_skipped && plan.scheme.is_weights_only);
+    all_params.weights.push_back(is_unused ? std::vector<QuantParams>() : weight_params_of(plan, i));
   }
   plan.scheme.device->fit(plan, all_params);
   return all_params;

@@ -79,6 +79,10 @@ QuantParams weight_params(float peak, const NumberFormat& format, const Scheme& 
     return float8_params(peak, format.type, scheme);
   }
   QuantParams params = weight_params(peak, format.bits, scheme);
+  // Scales are a fifth of such a model in float32, and kernels read them as halves if they can.
+  if (scheme.is_weights_only && params.scale < format_of(DType::Float16).largest) {
+    params.scale = std::max(round_to(DType::Float16, params.scale), 0x1p-24F);
+  }
   params.type = scheme.allows_4_bit_type ? format.type : params.type;
   return params;
 }

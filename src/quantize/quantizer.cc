@@ -5,6 +5,9 @@
 #include "quantize/tuning/bias_correction.h"
 #include "support/error.h"
 #include "support/text.h"
+#include "passes/tie_embeddings.h"
+#include "quantize/tuning/bit_allocation.h"
+#include "quantize/tuning/weights_only.h"
 
 namespace plumb {
 namespace {
@@ -53,8 +56,10 @@ void note_calibration(const CalibratedGraph& source, const Samples& samples,
   }
   if (!samples.is_random() && samples.size() < kEnoughCalibrationSamples) {
     notes.push_back(fmt::format(
-        "ranges were calibrated on only {}, and other data may be clipped; 100 or so are usual",
-        counted(static_cast<int64_t>(samples.size()), "sample")));
+        "{} calibrated on only {}, and other data may {}; 100 or so are usual",
+        source.layout.tensors.empty() ? "it was" : "ranges were",
+        counted(static_cast<int64_t>(samples.size()), "sample"),
+        source.layout.tensors.empty() ? "fare worse" : "be clipped"));
   }
   for (size_t i = 0; i < source.statistics.size(); ++i) {
     if (source.statistics[i].range.infinities() > 0) {
@@ -79,6 +84,7 @@ Tuned without_tuning(const Graph& graph, Layout layout, const Scheme& scheme,
                      Workspace& workspace) {
   IntegerPlan plan =
       make_integer_plan(calibrate(graph, std::move(layout), workspace, nullptr), scheme);
+  require_size_within_reach(plan);
   if (scheme.corrects_biases) {
     correct_biases(plan, workspace);
   }
@@ -88,7 +94,8 @@ Tuned without_tuning(const Graph& graph, Layout layout, const Scheme& scheme,
 }  // namespace
 
 Graph prepare_to_quantize(const Graph& model, const Scheme& scheme) {
-  return scheme.device->prepare(prepared(model, least_opset_for(scheme)));
+  Graph graph = prepared(model, least_opset_for(scheme));
+  return scheme.device->prepare(scheme.is_weights_only ? tie_embeddings(std::move(graph)) : std::move(graph));
 }
 
 Quantized quantize(const Graph& model, const Scheme& scheme, Workspace& workspace) {
@@ -104,7 +111,7 @@ Quantized quantize_prepared(const Graph& graph, const Scheme& scheme, Workspace&
   }
   const bool has_enough = workspace.samples().size() >= kFewestTuningSamples;
   Tuned tuned = is_tuned(scheme) && has_enough
-                    ? calibrate_and_tune(graph, std::move(layout), scheme, workspace)
+                    ? (scheme.is_weights_only ? tune_weights_only : calibrate_and_tune)(graph, std::move(layout), scheme, workspace)
                     : without_tuning(graph, std::move(layout), scheme, workspace);
   std::vector<std::string> notes = scheme.device->notes(tuned.plan);
   if (is_tuned(scheme) && !has_enough) {

@@ -36,6 +36,7 @@ struct QuantizerRequest {
   bool quantize_all = false;
   std::optional<int> block_size;
   bool quantize_embeddings = false;
+  std::optional<int64_t> max_bytes;  ///< Of an int4 model, up to which layers get 8 bits.
 };
 
 /// Whether weights of so few bits lose more than the activations do, and repay more effort.
@@ -57,6 +58,9 @@ struct Scheme {
   bool tuning = true;
   bool quantize_all = false;
   bool quantize_embeddings = false;
+  bool is_weights_only = false;  ///< Activations stay floats, and tables of tokens are quantized.
+  bool rounds_inputs_in_blocks = false;  ///< Even so, a product may round its rows to int8.
+  std::optional<int64_t> max_bytes;
   std::vector<LayerRule> layers;       ///< Later rules win.
   DType accumulator = DType::Float32;  ///< For the float16 layers among them.
   std::optional<DType> arithmetic;     ///< The same.
@@ -73,6 +77,8 @@ struct Scheme {
   bool allows_float = true;
   bool allows_transposed_per_channel = true;
   bool allows_4_bit_type = true;  ///< If not, 4-bit weights are stored in int8.
+  bool allows_4_bit_tables = true;
+  bool packs_weights = true;  ///< Weights alone are written as MatMulNBits, and not with a DQ.
 
   /// FP8 has no zero point but zero. Given one, ONNX Runtime takes the Q for unsigned, and deletes
   /// a ReLU before it.

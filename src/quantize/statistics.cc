@@ -53,6 +53,9 @@ class CalibrationObserver final : public Observer {
   void add(ValueId id, const Observed& result) {
     const size_t tensor = layout_.tensor_of[id];
     if (tensor == kNone) {
+      if (also_ != nullptr && layout_.tensors.empty()) {
+        also_->watch(id, result, sample_);  // Only weights are rounded, by what their layers read.
+      }
       return;
     }
     pool_.parallel_for(2, [&](int64_t task, int /*thread*/) {

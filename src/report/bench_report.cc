@@ -30,28 +30,52 @@ void print_steps(Terminal& out, const std::vector<StepProfile>& steps) {
   out.table(table);
 }
 
+/// An empty cache would only make the list long.
+void print_inputs(Terminal& out, const std::vector<TensorSummary>& inputs) {
+  Table table{.columns = {{}, {}, {}}};
+  for (const TensorSummary& input : inputs) {
+    if (const Shape shape = input.shape.value_or(Shape()); element_count(shape) > 0) {
+      table.rows.push_back({input.name, std::string(name_of(input.dtype)), to_string(shape)});
+    }
+  }
+  out.table(table, kIndent);
+}
+
+Json spread_json(const TimeSpread& times) {
+  return {{"median", times.median_ms}, {"min", times.least_ms}, {"p90", times.p90_ms}};
+}
+
 }  // namespace
 
 void print(Terminal& out, const Timing& timing) {
+  const TimeSpread& times = timing.generation ? timing.generation->token : timing.latency;
   out.paragraph(
-      {styled(readable(timing.median_ms) + " ms", Style::Bold),
-       fmt::format(" median (min {}, p90 {}) over {} on {}", readable(timing.least_ms),
-                   readable(timing.p90_ms), counted(static_cast<int64_t>(timing.runs), "run"),
+      {styled(readable(times.median_ms) + (timing.generation ? " ms a token" : " ms"), Style::Bold),
+       fmt::format(" median (min {}, p90 {}) over {} on {}", readable(times.least_ms),
+                   readable(times.p90_ms), counted(static_cast<int64_t>(timing.runs), "run"),
                    counted(timing.threads, "thread"))});
-  Table table{.columns = {{}, {}, {}}};
-  for (const TensorSummary& input : timing.inputs) {
-    table.rows.push_back(
-        {input.name, std::string(name_of(input.dtype)), to_string(input.shape.value_or(Shape()))});
+  if (const std::optional<GenerationTiming>& generation = timing.generation) {
+    out.paragraph(fmt::format("That is {} tokens a second. The prompt of {} takes {} ms, and all {} take {} ms.",
+                              readable(1e3 / times.median_ms), counted(generation->prompt_tokens, "token"),
+                              readable(generation->prompt.median_ms), with_commas(generation->tokens),
+                              readable(timing.latency.median_ms)),
+                  kIndent);
+  } else {
+    print_inputs(out, timing.inputs);
   }
-  out.table(table, kIndent);
   if (timing.steps) {
     print_steps(out, *timing.steps);
   }
 }
 
 void add_to_json(Json& json, const Timing& timing) {
-  json["latency_ms"] = {
-      {"median", timing.median_ms}, {"min", timing.least_ms}, {"p90", timing.p90_ms}};
+  json["latency_ms"] = spread_json(timing.latency);
+  if (const std::optional<GenerationTiming>& generation = timing.generation) {
+    json["token_ms"] = spread_json(generation->token);
+    json["prompt_ms"] = spread_json(generation->prompt);
+    json["prompt_tokens"] = generation->prompt_tokens;
+    json["tokens"] = generation->tokens;
+  }
   json["runs"] = timing.runs;
   json["threads"] = timing.threads;
   json["first_run_ms"] = timing.first_ms;

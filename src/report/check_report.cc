@@ -11,6 +11,7 @@
 #include "report/traces_report.h"
 #include "report/verdict_report.h"
 #include "support/text.h"
+#include "report/generation_report.h"
 
 namespace plumb {
 namespace {
@@ -20,7 +21,11 @@ constexpr size_t kMostOutputLines = 8;
 constexpr size_t kTopEffects = 5;
 
 void print_verdict(Terminal& out, const CheckResult& result) {
-  const std::vector<std::string> lines = summary_lines(result.verdict);
+  std::vector<std::string> lines = summary_lines(result.verdict);
+  if (result.generation) {
+    const bool leads = !result.generation->passes() || result.verdict.passes();
+    lines.insert(lines.begin() + (leads || lines.empty() ? 0 : 1), summarize(*result.generation));
+  }
   const Text word = headline_word(result.outcome());
   for (size_t i = 0; i < std::min(lines.size(), kMostOutputLines); ++i) {
     out.paragraph(i == 0 ? Text{word, "  ", lines[i]} : lines[i], i == 0 ? 0 : kVerdictIndent,
@@ -42,7 +47,7 @@ void print_runtime(Terminal& out, const CheckResult& result, const RuntimeSummar
       runtime.own.worst() != nullptr) {
     text += fmt::format(" In plumb at the same precision, {}.", summarize(runtime.own));
   }
-  if (result.fails() && result.verdict.passes()) {
+  if (result.fails() && result.verdict.passes() && !result.generation) {
     text += " The runtime reaches the pass mark, but fails because it computes nodes wrongly.";
   }
   out.paragraph(text, kVerdictIndent);
@@ -71,6 +76,20 @@ void print_effects(Terminal& out, std::span<const Effect> effects) {
   out.line();
   out.line("The outputs when only one thing is rounded, worst first:");
   out.table(table, kIndent);
+}
+
+void print_widths(Terminal& out, const QuantizerSummary& quantizer,
+                  const std::vector<std::string>& wide) {
+  const std::string all = counted(static_cast<int64_t>(quantizer.layers), "layer");
+  const std::string gain =
+      quantizer.steps.empty() || !quantizer.steps.front().is_kept
+          ? ""
+          : fmt::format(", which gains {:.1f} dB", quantizer.steps.front().gain_db);
+  out.line();
+  out.paragraph(wide.empty() ? fmt::format("The weights have 4 bits in all of {}.", all)
+                             : fmt::format("The weights have more than 4 bits in {} of {}{}: {}.",
+                                           wide.size(), all, gain, listed(wide, 3)));
+  out.paragraph(styled("<<max-size>> or <<max-divergence>> says how many get 8.", Style::Dim));
 }
 
 Json ranking_json(const std::vector<Effect>& effects) {
@@ -140,9 +159,13 @@ void print_check(Terminal& out, const CheckResult& result, const Printed& printe
   }
 }
 
-void print_tuning(Terminal& out, const std::vector<TuningStep>& steps) {
+void print_tuning(Terminal& out, const QuantizerSummary& quantizer) {
+  if (quantizer.wide_layers) {
+    print_widths(out, quantizer, *quantizer.wide_layers);
+    return;
+  }
   std::vector<std::string> parts;
-  for (const TuningStep& step : steps) {
+  for (const TuningStep& step : quantizer.steps) {
     const std::string undone =
         step.is_kept ? fmt::format(" (undone in {} of {} places)", step.places_undone, step.places)
                      : " (undone)";
@@ -163,6 +186,9 @@ void add_to_json(Json& json, const CheckResult& result) {
   if (result.runtime) {
     json["runtime"] = runtime_json(*result.runtime, first.failure);
     json["plumb"] = to_json(result.runtime->own);
+  }
+  if (result.generation) {
+    json["generation"] = to_json(*result.generation);
   }
   if (result.repair) {
     add_repair(json, result, *result.repair);
@@ -190,6 +216,9 @@ void add_to_json(Json& json, const QuantizerSummary& quantizer) {
                      {"places_undone", step.places_undone}});
   }
   json["calibration_samples"] = quantizer.calibration_samples;
+  if (quantizer.wide_layers) {
+    json["widened_layers"] = *quantizer.wide_layers;
+  }
 }
 
 }  // namespace plumb

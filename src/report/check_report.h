@@ -15,7 +15,7 @@ void print_check(Terminal& out, const CheckResult& result, const Printed& printe
 void print_check_so_far(Terminal& out, const CheckResult& result, Printed& printed);
 
 /// One line on what tuning kept and undid. Nothing, if it tried nothing.
-void print_tuning(Terminal& out, const std::vector<TuningStep>& steps);
+void print_tuning(Terminal& out, const QuantizerSummary& quantizer);
 
 void add_to_json(Json& json, const CheckResult& result);
 void add_to_json(Json& json, const QuantizerSummary& quantizer);

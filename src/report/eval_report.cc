@@ -11,18 +11,23 @@ namespace {
 
 constexpr size_t kMostShown = 5;
 
-std::string percent(double share) {
-  return std::isnan(share) ? "none" : fmt::format("{:.2f}%", 100 * share);
+/// `value` is one of that metric's.
+std::string figure_of(const AccuracyMetric& metric, double value) {
+  if (std::isnan(value)) {
+    return "none";
+  }
+  return metric.is_share ? fmt::format("{:.2f}%", 100 * value) : fmt::format("{:.2f}", value);
 }
 
-std::string points(double difference) {
-  return std::isnan(difference) ? "" : fmt::format("{:+.2f}", 100 * difference);
+std::string change_of(const AccuracyMetric& metric, double difference) {
+  return std::isnan(difference) ? "" : fmt::format("{:+.2f}", (metric.is_share ? 100 : 1) * difference);
 }
 
 std::string describe_difference(const AccuracyMetric& reference, const AccuracyChange& change) {
-  return fmt::format("{} points (95% confidence: {} to {})",
-                     points(change.metrics.front().value - reference.value),
-                     points(change.interval.low), points(change.interval.high));
+  return fmt::format("{}{} (95% confidence: {} to {})",
+                     change_of(reference, change.metrics.front().value - reference.value),
+                     reference.is_share ? " points" : "", change_of(reference, change.interval.low),
+                     change_of(reference, change.interval.high));
 }
 
 std::string describe_data(const AccuracySummary& accuracy) {
@@ -40,11 +45,11 @@ Table metric_table(const AccuracySummary& accuracy) {
     const bool has_threshold = metric.key == "precision" || metric.key == "recall";
     std::vector<Text> row = {
         has_threshold ? fmt::format("{} at {}", metric.title, accuracy.min_score) : metric.title,
-        percent(metric.value)};
+        figure_of(metric, metric.value)};
     if (accuracy.engine) {
       const double value = accuracy.engine->metrics[table.rows.size()].value;
-      row.emplace_back(percent(value));
-      row.emplace_back(points(value - metric.value));
+      row.emplace_back(figure_of(metric, value));
+      row.emplace_back(change_of(metric, value - metric.value));
     }
     table.rows.push_back(std::move(row));
   }
@@ -92,12 +97,12 @@ void print_eval(Terminal& out, const AccuracySummary& accuracy) {
   const AccuracyMetric headline = accuracy.reference.front();
   if (accuracy.engine) {
     out.paragraph({styled(fmt::format("{} {}", headline.title,
-                                      percent(accuracy.engine->metrics.front().value)),
+                                      figure_of(headline, accuracy.engine->metrics.front().value)),
                           Style::Bold),
                    ", a change of ", describe_difference(headline, *accuracy.engine)});
   } else {
     out.paragraph(
-        styled(fmt::format("{} {}", headline.title, percent(headline.value)), Style::Bold));
+        styled(fmt::format("{} {}", headline.title, figure_of(headline, headline.value)), Style::Bold));
   }
   out.paragraph(fmt::format("On {}, with the head '{}'{}.", describe_data(accuracy),
                             head_name(accuracy.head),
@@ -147,13 +152,13 @@ void add_eval(Json& report, const AccuracySummary& accuracy) {
 void print_drop(Terminal& out, const AccuracySummary& accuracy, const AccuracyChange& before) {
   const AccuracyMetric headline = accuracy.reference.front();
   out.line();
-  out.paragraph(fmt::format("{} may fall by {} points, on {}:", headline.title, accuracy.max_drop,
+  out.paragraph(fmt::format("{} may {} by {}{}, on {}:", headline.title, headline.is_share ? "fall" : "rise", accuracy.max_drop, headline.is_share ? " points" : "%",
                             describe_data(accuracy)));
   Table table{.columns = {{}, {"", Align::Right}, {}},
-              .rows = {{"float", percent(headline.value), ""}}};
+              .rows = {{"float", figure_of(headline, headline.value), ""}}};
   const auto add_row = [&](const char* name, const AccuracyChange& change) {
     table.rows.push_back(
-        {name, percent(change.metrics.front().value), describe_difference(headline, change)});
+        {name, figure_of(headline, change.metrics.front().value), describe_difference(headline, change)});
   };
   add_row("before", before);
   if (accuracy.engine) {
@@ -161,8 +166,8 @@ void print_drop(Terminal& out, const AccuracySummary& accuracy, const AccuracyCh
   }
   out.table(table, kIndent);
   if (accuracy.engine && accuracy.engine->held_out_difference) {
-    out.paragraph(fmt::format("On every fourth sample alone, it changes by {:+.1f} points.",
-                              100 * *accuracy.engine->held_out_difference),
+    out.paragraph(fmt::format("On every fourth sample alone, it changes by {:+.1f}{}.",
+                              (headline.is_share ? 100 : 1) * *accuracy.engine->held_out_difference, headline.is_share ? " points" : ""),
                   kIndent);
   }
 }

@@ -10,6 +10,7 @@
 #include "report/prices_report.h"
 #include "report/verdict_report.h"
 #include "support/text.h"
+#include "report/generation_report.h"
 
 namespace plumb {
 namespace {
@@ -64,6 +65,9 @@ void print_no_repair(Terminal& out, const CheckResult& result, const Printed& pr
   out.paragraph({styled("NO REPAIR", Style::Bad), "  ",
                  summarize(result.verdict) == printed.before ? "" : verdict + ". ",
                  "Nothing was written."});
+  if (result.generation && !result.generation->passes()) {
+    out.paragraph(summarize(*result.generation), kIndent);
+  }
   std::vector<Finding> findings = result.findings;
   for (Finding& finding : findings) {
     // Their remedy is to run `fix`, which has just failed.
@@ -130,6 +134,9 @@ Table before_and_after(const CheckResult& result, const RepairSummary& repair,
   }
   if (!repair.changes.empty() || after != printed.before) {
     table.rows.push_back({repair.changes.empty() ? "result" : "after", after});
+  }
+  if (result.generation) {
+    table.rows.push_back({"generating", summarize(*result.generation)});
   }
   if (repair.wide) {
     const bool is_integer = result.format.is_quantized();

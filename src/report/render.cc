@@ -92,7 +92,7 @@ void print_judgement(Terminal& out, const Report& report, const CheckResult& res
     print_check(out, result, printed);
   }
   if (report.quantizer && !result.runtime) {
-    print_tuning(out, report.quantizer->steps);
+    print_tuning(out, *report.quantizer);
   }
 }
 

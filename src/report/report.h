@@ -23,6 +23,9 @@ namespace plumb {
 struct QuantizerSummary {
   size_t calibration_samples = 0;
   std::vector<TuningStep> steps;
+  size_t layers = 0;
+  /// Of a model whose weights alone are quantized, the layers that have more than 4 bits.
+  std::optional<std::vector<std::string>> wide_layers;
 };
 
 struct InspectionSummary {
@@ -50,10 +53,22 @@ struct AccuracySummary {
   double max_drop = 0;
 };
 
-struct Timing {
+struct TimeSpread {
   double median_ms = 0;
   double least_ms = 0;
   double p90_ms = 0;
+};
+
+struct GenerationTiming {
+  int64_t tokens = 0;
+  int64_t prompt_tokens = 0;
+  TimeSpread prompt;  ///< Up to the first token.
+  TimeSpread token;   ///< Of each further one.
+};
+
+struct Timing {
+  TimeSpread latency;  ///< Of a run, or of a whole generation.
+  std::optional<GenerationTiming> generation;
   double first_ms = 0;
   size_t runs = 0;
   int threads = 0;

@@ -91,6 +91,12 @@ std::string describe_distance(const Measurement& measurement) {
 
 std::string describe_values(const Verdict& verdict, const Measurement& measurement) {
   const Metric* worst = measurement.worst();
+  if (measurement.divergence_db() && !verdict.tolerance.is_mark_given) {
+    const size_t count = measurement.uncalibrated().size();
+    return fmt::format("divergence {:.2g} nats on {}{}", measurement.distance().value(),
+                       counted(static_cast<int64_t>(count), "sample"),
+                       count < measurement.count_judged() ? " that did not calibrate it" : "");
+  }
   if (worst != nullptr && *worst->sqnr_db < verdict.tolerance.pass_mark_db &&
       verdict.is_excused(measurement)) {
     return fmt::format("down to {}, which does not harm the answers", describe(*worst));
@@ -280,6 +286,11 @@ std::vector<std::string> summary_lines(const Verdict& verdict) {
 
 std::string describe_rules(const Verdict& verdict, const NumberFormat& format) {
   const double mark_db = verdict.tolerance.pass_mark_db;
+  const std::optional<double> nats = verdict.tolerance.max_divergence;
+  if (nats && !verdict.tolerance.is_mark_given && verdict.worst()->divergence_db()) {
+    return fmt::format("{}{}The divergence may be {} nats.", describe_kinds(verdict),
+                       describe_limits(verdict), readable(*nats));
+  }
   return fmt::format("{}{}The pass mark for {} is {} dB of signal to error, an error of {}%.",
                      describe_kinds(verdict), describe_limits(verdict), format.long_name(),
                      readable(mark_db), readable(100 * std::sqrt(noise_of(mark_db))));

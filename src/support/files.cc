@@ -100,7 +100,28 @@ int open_nameless([[maybe_unused]] const std::string& path, [[maybe_unused]] mod
   return -1;
 }
 
+/// The deleter by which `as_mapped` marks an owner.
+struct MappedPart {
+  std::shared_ptr<const void> owner;
+
+  void operator()(const void* /*memory*/) { owner.reset(); }
+};
+
 }  // namespace
+
+std::shared_ptr<const void> as_mapped(std::shared_ptr<const void> owner) {
+  const void* memory = owner.get();
+  return {memory, MappedPart{std::move(owner)}};
+}
+
+void drop_mapped_pages(const std::shared_ptr<const void>& owner, std::span<const std::byte> bytes) {
+  if (std::get_deleter<MappedPart>(owner) != nullptr) {
+    const size_t into_page =
+        reinterpret_cast<uintptr_t>(bytes.data()) % static_cast<size_t>(::sysconf(_SC_PAGESIZE));
+    ::madvise(const_cast<std::byte*>(bytes.data() - into_page), bytes.size() + into_page,
+              MADV_DONTNEED);
+  }
+}
 
 MappedFile::MappedFile(const std::string& path, FileAccess access) {
   const ReadDescriptor file(path);

@@ -37,6 +37,7 @@ class PythonRuntime final : public CommandRuntime {
 
   std::string name() const override { return std::string(target_.title); }
   bool reads_onnx() const override { return target_.reads_onnx; }
+  bool can_feed_back() const override { return true; }
 
   std::string advice_on_calling() const override {
     return "Check that the device works from that Python, at this precision and with the same "

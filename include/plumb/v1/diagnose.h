@@ -65,6 +65,9 @@ struct JudgeOptions {
   std::function<double(const Tensors& expected, const Tensors& actual)> metric = {};
   /// The answers, such as words, in their order.
   std::function<std::vector<std::string>(const Tensors& outputs)> decode = {};
+
+  /// Judge logits by their mean divergence, in nats. In Int4, it also decides which layers get 8 bits.
+  std::optional<double> max_divergence = {};
 };
 
 struct CheckOptions {
@@ -89,6 +92,8 @@ struct CheckOptions {
   std::function<void(const Report&)> on_report = {};
   JudgeOptions judge = {};
   ScoringOptions scoring = {};  ///< For `check`: the accuracy beside the verdict.
+  /// For `check` and `fix`: judge so many steps of a decoder's generation after each sample.
+  std::optional<int64_t> generate = {};
 };
 
 /// `allow_edits` and `headroom` are for floats, and `max_drop` for integers.

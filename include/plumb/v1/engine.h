@@ -84,8 +84,8 @@ class Plugin {
   const plumb_plugin* table_ = nullptr;
 };
 
-/// Later releases may add precisions.
-enum class Precision { Fp32, Fp16, Bf16, Int8, Int12, Int16, Fp8 };
+/// Int4 is for the weights alone. Later releases may add precisions.
+enum class Precision { Fp32, Fp16, Bf16, Int8, Int12, Int16, Fp8, Int4 };
 
 /// The nodes whose names match `glob`, in which * is any text, compute in `precision`.
 struct LayerPrecision {
@@ -135,13 +135,15 @@ struct QuantizerOptions {
   /// The options of edgeai-tidl-tools: a dictionary's text, as JSON or as a Python literal, or the
   /// path of a file that holds it. They set the precision, and imply Runtime::Tidl.
   std::string target_options = {};
-  /// So many 4-bit weights along a matrix product's sum share a scale. By default, a whole
-  /// channel's.
+  /// So many 4-bit weights along a matrix product's sum share a scale. By default, 32 in
+  /// Int4, and otherwise a whole channel's.
   std::optional<int> block_size = {};
   bool quantize_embeddings = false;   ///< Round embedding tables too.
   std::string save_calibration = {};  ///< A file for what was learned from the data.
   /// Such a file, in place of `calibrate`. It is refused if the model or the options differ.
   std::string load_calibration = {};
+  /// In Int4, the layers that gain most get 8 bits until the model has so many bytes.
+  std::optional<int64_t> max_size = {};
 };
 
 /// What a model and its data may ask for; docs/safety.md describes them. 0 is the default.
@@ -208,6 +210,7 @@ class PLUMB_API Engine {
 
  private:
   friend class Context;
+  friend class Generator;
   std::shared_ptr<const State> state_;
 };
 

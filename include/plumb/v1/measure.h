@@ -26,7 +26,7 @@ struct EvalOptions {
   RuntimeOptions on = {};  ///< Score the model as it runs there.
 };
 
-/// Metrics go from 0 to 1, and have their names in JSON, such as "top1" or "ap50".
+/// Metrics have their names in JSON, such as "top1" or "ap50". All but "perplexity" go from 0 to 1.
 struct Accuracy : Summary {
   size_t samples = 0;
   std::map<std::string, double> reference;  ///< Of the float model.
@@ -43,6 +43,7 @@ struct BenchOptions {
   bool layers = false;                  ///< Add each step's time to text and JSON.
   int threads = 0;                      ///< 0 is one for each available CPU.
   Progress progress = {};
+  std::optional<int64_t> generate = {};  ///< Time a decoder's generation of so many tokens.
 };
 
 struct Latency : Summary {
@@ -50,6 +51,7 @@ struct Latency : Summary {
   double min_ms = 0;
   double p90_ms = 0;
   size_t runs = 0;
+  std::optional<double> token_ms;  ///< In a generation, the median for a token after the first.
 };
 
 /// Times the model on the first sample or, without data, on random inputs.
@@ -61,6 +63,7 @@ struct RunOptions {
   std::string trace_format = {};  ///< "npy", the default, "tidl" or "polygraphy".
   int threads = 0;                ///< 0 is one for each available CPU.
   Progress progress = {};
+  std::optional<int64_t> generate = {};  ///< Write so many of a decoder's tokens, as "tokens".
 };
 
 /// Writes the outputs of each sample to `folder`, as one .npz. A Context gives them in memory.

@@ -58,6 +58,13 @@ struct ClassPixels {
 /// For one picture, the classes that it has or was given.
 using PixelTally = std::vector<ClassPixels>;
 
+/// How well the tokens of one sample were predicted.
+struct TokenTally {
+  double nats = 0;  ///< The sum of their negative log-likelihoods.
+  int64_t tokens = 0;
+  int64_t hits = 0;  ///< Those that were the likeliest.
+};
+
 struct GroundTruth {
   std::string source;  ///< For messages.
   std::vector<SampleTruth> samples;

@@ -27,18 +27,19 @@ enum class HeadKind : uint8_t {
   Detections,    ///< The chosen boxes, their scores and their classes, in separate outputs.
   TensorFlow,    ///< The same with y before x.
   Segmentation,  ///< A class, or a score for each class, at every pixel.
+  Tokens,        ///< At each position of the input, logits of the token that follows.
 };
 
 /// As --head spells them, in the order of the enumeration.
-inline constexpr std::array<std::string_view, 13> kHeadNames = {
+inline constexpr std::array<std::string_view, 14> kHeadNames = {
     "classes", "ssd",  "yolov5",       "yolov8",     "end-to-end", "yolox",       "nanodet",
-    "rt-detr", "detr", "boxes-scores", "detections", "tensorflow", "segmentation"};
+    "rt-detr", "detr", "boxes-scores", "detections", "tensorflow", "segmentation", "tokens"};
 
 std::string_view head_name(HeadKind head);
 std::optional<HeadKind> head_named(std::string_view name);
 
 inline bool is_detector(HeadKind head) {
-  return head != HeadKind::Classes && head != HeadKind::Segmentation;
+  return head != HeadKind::Classes && head != HeadKind::Segmentation && head != HeadKind::Tokens;
 }
 
 /// Some columns of an output that has a row for each box. There are none if `count` is 0.
@@ -97,7 +98,7 @@ struct MaskForm {
 struct Head {
   HeadKind kind = HeadKind::Classes;
   std::vector<size_t> outputs;  ///< The positions of those that it reads, in rising order.
-  MaskForm masks;               ///< For a segmentation. The rest is for detectors.
+  MaskForm masks;               ///< For a segmentation. What follows is for detectors.
 
   std::vector<BoxColumns> tables;
   BoxCoding box_coding = BoxCoding::Corners;
@@ -112,6 +113,9 @@ struct Head {
   std::optional<size_t> size_input;    ///< Holds the width and height that boxes are scaled to.
   /// Absent if the boxes need no suppression. It starts as what the head's authors measure with.
   std::optional<double> nms_overlap;
+
+  size_t token_input = 0;  ///< For tokens: the places in a sample of their ids and their mask.
+  size_t mask_input = SIZE_MAX;
 };
 
 /// The pictures in a sample.

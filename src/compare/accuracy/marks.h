@@ -13,6 +13,7 @@ struct AccuracyMetric {
   std::string key;  ///< In JSON.
   std::string title;
   double value = 0;  ///< From 0 to 1, or NaN where there is nothing to divide by.
+  bool is_share = true;  ///< False for a perplexity, which has no bound and is better low.
 };
 
 /// How one sample went. A classifier has one hit or one false answer, and a mask one a pixel.
@@ -25,7 +26,7 @@ class MarkSheet {
  public:
   virtual ~MarkSheet() = default;
 
-  /// The headline comes first: top-1, AP50 or mean IoU.
+  /// The headline comes first: top-1, AP50, mean IoU or perplexity.
   virtual std::vector<AccuracyMetric> metrics() const = 0;
 
   /// The first of the metrics, on a resample in which sample i occurs `draws[i]` times.

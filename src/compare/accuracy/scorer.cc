@@ -13,6 +13,8 @@
 #include "data/paths.h"
 #include "support/error.h"
 #include "support/text.h"
+#include "compare/padding.h"
+#include "graph/decoder_bindings.h"
 
 namespace plumb {
 namespace {
@@ -48,7 +50,37 @@ std::unique_ptr<ScoringTask> task_for(ScoringSetup& setup) {
   if (is_detector(setup.head.kind)) {
     return box_task(setup);
   }
+  if (setup.head.kind == HeadKind::Tokens) {
+    return token_task(setup);
+  }
   return setup.head.kind == HeadKind::Classes ? class_task(setup) : mask_task(setup);
+}
+
+/// A decoder is scored on tokens unless the user has asked for something else. So is any model with
+/// an integer input, if they ask for that.
+std::optional<Head> token_head(const Graph& graph, const ScoringOptions& options,
+                               const Workspace& workspace) {
+  const std::optional<DecoderBindings> decoder = find_decoder(graph);
+  const bool is_meant = decoder && decoder->logits != kNone && !options.has_labels() && !options.needs_labels;
+  if (options.head ? options.head != HeadKind::Tokens : !is_meant) {
+    return std::nullopt;
+  }
+  const ValueIds& inputs = graph.inputs();
+  const size_t mask = decoder ? decoder->mask : Padding::find_mask(graph);
+  size_t tokens = decoder ? decoder->tokens : 0;
+  while (tokens < inputs.size() && (tokens == mask || !is_integer(graph.value(inputs[tokens]).dtype))) {
+    ++tokens;
+  }
+  if (tokens == inputs.size() || options.has_labels()) {
+    fail(ErrorKind::Usage, "the head 'tokens' takes its labels from an input of token ids, and no others");
+  }
+  const ValueIds& outputs = graph.outputs();
+  const auto logits = std::find(outputs.begin(), outputs.end(), decoder ? decoder->logits : kNone);
+  const std::vector<size_t> places = workspace.places_of_inputs(graph);
+  return Head{.kind = HeadKind::Tokens,
+              .outputs = {logits == outputs.end() ? 0 : static_cast<size_t>(logits - outputs.begin())},
+              .token_input = places[tokens],
+              .mask_input = mask == kNone ? kNone : places[mask]};
 }
 
 }  // namespace
@@ -62,10 +94,18 @@ AccuracyScorer::AccuracyScorer(const Graph& reference, const OpenedSamples& samp
     fail(ErrorKind::Usage, "the model has no output to score; name one with <<output>>");
   }
   EngineCandidate candidate(reference, workspace, {});
-  candidate.prepare(reference.outputs());
-  choose_head(candidate);
-  list_pictures(samples, candidate);
-  read_truth();
+  if (std::optional<Head> tokens = token_head(reference, setup_.options, workspace)) {
+    setup_.head = std::move(*tokens);
+    setup_.pictures = sample_paths(samples);
+    setup_.truth.source = "their own next tokens";
+    batch_sizes_.assign(samples.size(), 1);
+    prepare(candidate);
+  } else {
+    candidate.prepare(reference.outputs());
+    choose_head(candidate);
+    list_pictures(samples, candidate);
+    read_truth();
+  }
   task_ = task_for(setup_);
   reference_ = read_answers(candidate, /*is_reference=*/true);
   task_->settle(reference_);
@@ -229,7 +269,7 @@ std::optional<std::string> AccuracyScorer::poor_reference() const {
 }
 
 void AccuracyScorer::add_notes() {
-  if (output_names_.size() > setup_.head.outputs.size()) {
+  if (output_names_.size() > setup_.head.outputs.size() && head() != HeadKind::Tokens) {
     setup_.notes.add(fmt::format("only {} {} scored; <<output>> chooses others", describe_outputs(),
                                  setup_.head.outputs.size() == 1 ? "was" : "were"));
   }
@@ -274,7 +314,10 @@ double AccuracyScorer::drop_of(Graph engine) {
   const std::unique_ptr<MarkSheet> marks = score(candidate).marks;
   const std::vector<int> once(picture_count(), 1);
   const double difference = marks->headline(once) - reference_.marks->headline(once);
-  return -100 * std::min(difference, held_out_difference(*marks).value_or(difference));
+  const auto [least, most] =
+      std::minmax({difference, held_out_difference(*marks).value_or(difference)});
+  const AccuracyMetric headline = reference_metrics().front();
+  return headline.is_share ? -100 * least : 100 * most / headline.value;
 }
 
 AccuracyChange AccuracyScorer::compare(Graph engine) {

@@ -38,6 +38,7 @@ struct SampleRun {
 struct ModelAnswers {
   std::vector<Predictions> predictions;
   std::vector<PixelTally> pixels;
+  std::vector<TokenTally> tokens;
   std::unique_ptr<MarkSheet> marks;
 };
 
@@ -52,7 +53,7 @@ struct ChangedSample {
   Predictions engine_boxes;
 };
 
-/// How one kind of answer is scored: classes, boxes or masks. It reads the reference first.
+/// How one kind of answer is scored: classes, boxes, masks or tokens. It reads the reference first.
 class ScoringTask {
  public:
   ScoringTask() = default;
@@ -81,5 +82,6 @@ class ScoringTask {
 std::unique_ptr<ScoringTask> class_task(ScoringSetup& setup);
 std::unique_ptr<ScoringTask> box_task(ScoringSetup& setup);
 std::unique_ptr<ScoringTask> mask_task(ScoringSetup& setup);
+std::unique_ptr<ScoringTask> token_task(ScoringSetup& setup);
 
 }  // namespace plumb

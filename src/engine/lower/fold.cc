@@ -10,6 +10,7 @@
 #include "ops/evaluate.h"
 #include "ops/quantized/quantize.h"
 #include "ops/registry.h"
+#include "ops/microsoft/packed_weights.h"
 
 namespace plumb {
 namespace {
@@ -150,7 +151,7 @@ bool is_known_by_spec(const Op& op) {
 bool is_folded_lazily(const Trace& trace, const Trace::Step& step) {
   const Op& op = *step.op;
   const bool cannot_fail =
-      op.traits().role == Role::Pointwise || is_dequantize(op) || op.type() == "UnpackedWeights";
+      op.traits().role == Role::Pointwise || is_dequantize(op) || op_of<UnpackedWeights>(step) != nullptr;
   return cannot_fail && is_known_by_spec(op) && is_float(trace.dtype(step.outputs[0])) &&
          element_count(trace.shape(step.outputs[0])) > kSmallTensor;
 }
@@ -182,6 +183,13 @@ void fold_step(Lowering& lowering, const Trace::Step& step) {
       result.get(builder.pool());  // so that a failure names this node, and not one that reads it
     }
     lowering.define(step.outputs[i], builder.constant(result, trace.shape(step.outputs[i])));
+  }
+  if (is_folded_lazily(trace, step)) {
+    FoldedStep origin{step.op};
+    for (const Term input : step.inputs) {
+      origin.inputs.push_back(lowering.view(input));
+    }
+    builder.set_origin(lowering.view(first), std::move(origin));
   }
 }
 

@@ -20,7 +20,7 @@ bool carries_floats(const Trace& trace, Term term) {
 bool lower_on_kernel(Lowering& lowering, const Trace::Step& step) {
   const Trace& trace = lowering.trace;
   if (lower_to_view(lowering, step) || lower_concat(lowering, step) || lower_pad(lowering, step) ||
-      lower_integer(lowering, step)) {
+      lower_integer(lowering, step) || lower_lookup(lowering, step)) {
     return true;
   }
   if (step.outputs.size() > 1 || !carries_floats(trace, step.inputs[0]) ||

@@ -2,6 +2,7 @@
 
 #include "engine/lower/products.h"
 #include "kernels/row_product.h"
+#include "ops/microsoft/packed_weights.h"
 
 namespace plumb {
 namespace {
@@ -22,6 +23,21 @@ StepFunction step_for(Product product, Tail tail) {
 }
 
 }  // namespace
+
+View left_of_product(Lowering& lowering, const Trace::Step& step) {
+  const auto product = std::dynamic_pointer_cast<const RoundedMatMul>(step.op);
+  if (!product) {
+    return lowering.view(step.inputs[0]);
+  }
+  PlanBuilder& builder = lowering.builder;
+  const View rows = builder.dense(lowering.view(step.inputs[0]));
+  View rounded = builder.allocate(DType::Float32, rows.shape);
+  builder.emit("round", {rows, rounded}, [product, shape = rows.shape](const StepArguments& given) {
+    const Tensor result = product->rounded(Tensor::borrow(DType::Float32, shape, given.operands[0]));
+    std::copy_n(result.data(), result.byte_size(), given.operands[1]);
+  });
+  return rounded;
+}
 
 View left_matrices(PlanBuilder& builder, View a, const Shape& batch) {
   if (!a.is_contiguous(a.rank() - 1)) {
@@ -58,11 +74,14 @@ void emit_gemm(Lowering& lowering, const Group& group, std::string kernel, GemmS
 }
 
 void lower_matmul(Lowering& lowering, const Group& group) {
+  if (lower_weight_product(lowering, group)) {
+    return;
+  }
   PlanBuilder& builder = lowering.builder;
   const Trace::Step& step = *group.head;
   const Shape& right = lowering.trace.shape(step.inputs[1]);
   const MatMulSizes sizes = MatMul::sizes(lowering.trace.shape(step.inputs[0]), right);
-  const View a = left_matrices(builder, lowering.view(step.inputs[0]), sizes.batch);
+  const View a = left_matrices(builder, left_of_product(lowering, step), sizes.batch);
   PackedMatrices b = right_matrices(builder, lowering.view(step.inputs[1]), sizes.batch);
 
   // The batch axes over which B stays the same only make A taller.

@@ -7,9 +7,9 @@ namespace {
 
 class PlainStep {
  public:
-  PlainStep(const Trace::Step& step, std::vector<Operand> operands)
-      : op_(step.op),
-        input_count_(step.inputs.size()),
+  PlainStep(std::shared_ptr<const PlainOp> op, size_t input_count, std::vector<Operand> operands)
+      : op_(std::move(op)),
+        input_count_(input_count),
         operands_(std::move(operands)),
         tensors_(operands_.size()) {}
 
@@ -32,6 +32,15 @@ class PlainStep {
 
 }  // namespace
 
+void emit_plainly(PlanBuilder& builder, const std::shared_ptr<const PlainOp>& op,
+                  const std::vector<View>& views) {
+  std::vector<Operand> operands;
+  for (const View& view : views) {
+    operands.push_back({view.dtype, view.shape});
+  }
+  builder.emit("plain " + op->type(), views, PlainStep(op, views.size() - 1, std::move(operands)));
+}
+
 void lower_plainly(Lowering& lowering, const Trace::Step& step) {
   const Trace& trace = lowering.trace;
   PlanBuilder& builder = lowering.builder;
@@ -52,7 +61,7 @@ void lower_plainly(Lowering& lowering, const Trace::Step& step) {
     add(output, builder.allocate(is_bits(output) ? DType::UInt16 : trace.dtype(output),
                                  trace.shape(output)));
   }
-  builder.emit("plain " + step.op->type(), views, PlainStep(step, std::move(operands)),
+  builder.emit("plain " + step.op->type(), views, PlainStep(step.op, step.inputs.size(), std::move(operands)),
                trace.macs(step));
 
   for (size_t i = 0; i < step.outputs.size(); ++i) {

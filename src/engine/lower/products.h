@@ -13,6 +13,9 @@ namespace plumb {
 
 inline constexpr size_t kFirstSpatialAxis = 2;
 
+/// The left side of a MatMul, rounded if the product asks for that.
+View left_of_product(Lowering& lowering, const Trace::Step& step);
+
 /// The left side of a MatMul as a stack of `batch` matrices whose rows are contiguous.
 View left_matrices(PlanBuilder& builder, View a, const Shape& batch);
 

@@ -244,7 +244,15 @@ Tensor TensorReader::map_external(const TensorProto& proto, DType dtype, Shape s
          "belongs to another model; copy it again",
          length, offset, location, bytes.size());
   }
-  return from_bytes(dtype, std::move(shape), bytes.subspan(offset, length), file);
+  Tensor tensor = from_bytes(dtype, std::move(shape), bytes.subspan(offset, length), file);
+  if (access_ != FileAccess::Map) {
+    return tensor;
+  }
+  if (tensor.data() != bytes.data() + offset) {
+    drop_mapped_pages(as_mapped(file), bytes.subspan(offset, length));  // It has been copied.
+    return tensor;
+  }
+  return Tensor::borrow(dtype, tensor.shape(), tensor.data(), as_mapped(tensor.owner()));
 }
 
 std::shared_ptr<const MappedFile> TensorReader::external_file(const std::string& location) {

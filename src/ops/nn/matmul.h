@@ -22,7 +22,7 @@ struct MatMulSizes {
 };
 
 /// NumPy's matmul. Each sum runs along k in order.
-class MatMul final : public PlainOp {
+class MatMul : public PlainOp {
  public:
   explicit MatMul(OpReader& reader);
 

@@ -19,6 +19,12 @@ constexpr uint64_t kCalibrationVersion = 1;
 
 constexpr std::string_view kCalibrateAgain = "calibrate again, with <<save-calibration>>";
 
+std::string describe_weights_only(const Scheme& scheme) {
+  return fmt::format("for weights alone, as {}{}",
+                     scheme.packs_weights ? "MatMulNBits" : "DequantizeLinear",
+                     scheme.max_bytes ? ", in " + readable_size(*scheme.max_bytes) : "");
+}
+
 /// Each option that decides a calibration, as a message names it.
 std::vector<std::string> settings_of(const Scheme& scheme, std::string_view target) {
   const auto with = [](bool is_given, std::string_view option) {
@@ -32,6 +38,7 @@ std::vector<std::string> settings_of(const Scheme& scheme, std::string_view targ
   return {
       fmt::format("for {}", scheme.sums_may_saturate ? "any runtime" : target),
       fmt::format("for weights in {}", scheme.format_with(scheme.weight_bits).name()),
+      scheme.is_weights_only ? describe_weights_only(scheme) :
       fmt::format("for activations in {}", scheme.format_with(scheme.activation_bits).name()),
       scheme.may_change_calibration
           ? with(false, "calibration")

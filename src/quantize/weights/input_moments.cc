@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <numeric>
+#include <map>
 
 #include "ops/nn/conv.h"
 
@@ -11,6 +12,7 @@ namespace {
 /// The work grows with the square of these. Narrow weights repay it, since their error dominates.
 constexpr Eigen::Index kBlockFor8Bits = 192;
 constexpr Eigen::Index kBlockForFewerBits = 1152;
+constexpr Eigen::Index kBlockForWeightsOnly = 2048;
 constexpr Eigen::Index kLeastBlock = 16;
 constexpr Eigen::Index kMostProductBytes = Eigen::Index{256} << 20U;
 
@@ -193,6 +195,31 @@ Eigen::Index choose_block_size(const Graph& graph, const Layout& layout, int wei
   const Eigen::Index fitting = kMostProductBytes / (terms * Eigen::Index{sizeof(float)});
   return std::clamp(fitting, kLeastBlock,
                     are_narrow_weights(weight_bits) ? kBlockForFewerBits : kBlockFor8Bits);
+}
+
+Eigen::Index choose_block_size_for_weights_only(const Graph& graph, const Layout& layout) {
+  const auto bytes_with = [&](Eigen::Index block_size) {
+    std::map<ValueId, Eigen::Index> by_input;
+    for (const WeightedLayer& layer : layout.layers) {
+      const MatrixShape shape(graph, layer);
+      by_input[graph.node(layer.node).inputs.front()] =
+          layer.is_table ? 0 : shape.groups * shape.terms() * std::min(shape.terms(), block_size);
+    }
+    Eigen::Index floats = 0;
+    for (const auto& [input, count] : by_input) {
+      floats += count;
+    }
+    return floats * Eigen::Index{sizeof(float)};
+  };
+  Eigen::Index room = 0;
+  for (const WeightedLayer& layer : layout.layers) {
+    room += static_cast<Eigen::Index>(weights_of(graph, layer).byte_size());
+  }
+  Eigen::Index block_size = kBlockForWeightsOnly;
+  while (block_size > kLeastBlock && bytes_with(block_size) > std::max(room, kMostProductBytes)) {
+    block_size /= 2;
+  }
+  return block_size;
 }
 
 }  // namespace plumb

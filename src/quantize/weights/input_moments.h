@@ -65,4 +65,8 @@ class InputMoments {
 /// The block size for a model, by its weights' bits, and so that all blocks fit in bounded memory.
 Eigen::Index choose_block_size(const Graph& graph, const Layout& layout, int weight_bits);
 
+/// The same where the weights' error is all there is. The blocks may then take as much memory as
+/// the weights do.
+Eigen::Index choose_block_size_for_weights_only(const Graph& graph, const Layout& layout);
+
 }  // namespace plumb

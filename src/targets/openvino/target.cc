@@ -22,6 +22,15 @@ class OpenVinoTarget final : public PythonTarget {
             .obeys_node_types = false};
   }
 
+  Scheme scheme_for(const PrecisionRequest& precision,
+                    const QuantizerRequest& request) const override {
+    Scheme scheme = make_scheme(precision, request);
+    refuse_if(scheme.rounds_inputs_in_blocks, "OpenVINO",
+              "way for a model with int4 weights to ask for 8-bit activations");
+    scheme.packs_weights = false;
+    return scheme;
+  }
+
   std::vector<Exclusion> exclusions(const std::vector<std::string>& nodes) const override {
     return {{"NNCF", fmt::format("ignored_scope=nncf.IgnoredScope(names={})", python_list(nodes))}};
   }

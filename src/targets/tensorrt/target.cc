@@ -55,7 +55,7 @@ void advise_on_integers(const Export& model, const std::string& path, Advice& ad
   }
   // An engine that is saved later keeps its int8 constants, which early releases of 8 refuse.
   add_line(advice,
-           model.path.empty()
+           model.path.empty() || model.plan->scheme.is_weights_only
                ? "TensorRT 10 and later:"
                : "TensorRT 10 and later; for 8, use --int8 in place of --stronglyTyped:",
            "strongly_typed", trtexec_command(path, model.graph, {"--stronglyTyped"}));
@@ -80,6 +80,16 @@ std::string describe_bindings(const Graph& graph) {
   return fmt::format("Your program binds {}.", listed(bindings));
 }
 
+Scheme for_weights_only(Scheme scheme, const QuantizerRequest& request) {
+  scheme.block_size = request.block_size.value_or(64);
+  refuse_if(scheme.block_size != 64 && scheme.block_size != 128, "TensorRT",
+            "INT4 blocks of other sizes than 64 and 128");
+  refuse_if(scheme.rounds_inputs_in_blocks, "TensorRT", "8-bit activations with INT4 weights");
+  scheme.packs_weights = false;
+  scheme.allows_4_bit_tables = false;  // Its INT4 is only for matrix products.
+  return scheme;
+}
+
 class TensorRtTarget final : public Target {
  public:
   TargetTraits traits() const override {
@@ -100,6 +110,9 @@ class TensorRtTarget final : public Target {
     refuse_if(std::max(scheme.weight_bits, scheme.activation_bits) > 8 ||
                   std::any_of(scheme.layers.begin(), scheme.layers.end(), is_wide_integer),
               "TensorRT", "integers of more than 8 bits");
+    if (scheme.is_weights_only) {
+      return for_weights_only(std::move(scheme), request);
+    }
     refuse_if(scheme.block_size > 0, "TensorRT",
               "block scales in a layer whose input is quantized");
     scheme.symmetric = true;

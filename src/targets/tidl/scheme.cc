@@ -112,6 +112,7 @@ Scheme configured(Scheme scheme, const QuantizerRequest& request, Settings confi
 
 Scheme scheme_for(const PrecisionRequest& precision, const QuantizerRequest& request,
                   std::optional<Settings> config) {
+  refuse_if(precision.is_weights_only(), "TIDL", "int4 weights with float activations");
   Scheme scheme = make_scheme(precision, request);
   if (config && !precision.format) {
     scheme.weight_bits = request.weight_bits.value_or(config->weight_bits);

@@ -1,4 +1,4 @@
-#include "candidates/value_numbers.h"
+#include "graph/value_numbers.h"
 
 #include <utility>
 

@@ -1,0 +1,13 @@
+#pragma once
+
+#include "quantize/tuning/adjustments.h"
+
+namespace plumb {
+
+/// Rounds the weights to 4 bits with compensation, and then gives 8 bits to the layers where the
+/// outputs gain most for each byte: until the model has the scheme's size, or the divergence that
+/// the workspace's judging allows.
+Tuned tune_weights_only(const Graph& graph, Layout layout, const Scheme& scheme,
+                        Workspace& workspace);
+
+}  // namespace plumb
