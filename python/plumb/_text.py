@@ -1,5 +1,6 @@
 """Text in place of token ids, through the `tokenizers` package."""
 
+import json
 import os
 from collections.abc import Iterable
 from pathlib import Path
@@ -14,22 +15,25 @@ Tokenizer: TypeAlias = str | os.PathLike[str] | Any
 """A tokenizer.json or its folder, a tokenizers.Tokenizer, or a fast tokenizer of transformers."""
 
 
-def tokenizer_of(given: Tokenizer) -> Any:
-    if not isinstance(given, str | os.PathLike):
-        return getattr(given, "backend_tokenizer", given)
+def _read(path: Path) -> Any:
     try:
         import tokenizers
     except ImportError as error:
         raise Error("text needs the `tokenizers` package; `pip install tokenizers`") from error
-    path = Path(given, "tokenizer.json") if Path(given).is_dir() else Path(given)
+    path = path / "tokenizer.json" if path.is_dir() else path
     try:
-        tokenizer = tokenizers.Tokenizer.from_file(str(path))
+        # A file keeps whatever its last user set, which would cut a prompt short or pad it.
+        settings = json.loads(path.read_bytes()) | {"padding": None, "truncation": None}
+        return tokenizers.Tokenizer.from_str(json.dumps(settings))
     except Exception as error:  # It raises nothing more specific.
         raise Error(f"cannot read the tokenizer {path}: {error}") from error
-    # A file keeps whatever its last user set, which would cut a prompt short or pad it.
-    tokenizer.no_padding()
-    tokenizer.no_truncation()
-    return tokenizer
+
+
+def tokenizer_of(given: Tokenizer) -> Any:
+    is_path = isinstance(given, str | os.PathLike)
+    tokenizer = _read(Path(given)) if is_path else getattr(given, "backend_tokenizer", given)
+    # From version 1 of the package, only a compiled tokenizer encodes.
+    return tokenizer.compile() if hasattr(tokenizer, "compile") else tokenizer
 
 
 def encode(tokenizer: Any, text: object) -> Array:

@@ -74,6 +74,11 @@ class AttentionFinder {
   }
 
  private:
+  struct Held {
+    CachePath path;
+    Arrangement arranged;
+  };
+
   /// The value before any Identity and Cast nodes that lead to `id`. They must lose nothing of
   /// `type` or, by default, of their own input.
   ValueId before_copies(ValueId id, std::optional<DType> type = {}) const {
@@ -98,10 +103,31 @@ class AttentionFinder {
     }
     const NodeMatch concat = NodeMatch::producer(graph_, held).is("Concat");
     if (probe_.lengths().past == 0) {
-      caches_[held] = {index, held};
+      add_with_sources({index, held});
     } else if (concat && concat->inputs.size() == 2 &&
                before_copies(concat.input(0), probe_[held].dtype) == graph_.inputs()[pair.past]) {
-      caches_[held] = {index, concat.input(1)};
+      caches_[held] = {{index, concat.input(1)}, in_order(held)};
+    }
+  }
+
+  /// Exporters merge two Transposes, so the product may read the keys from before the present.
+  void add_with_sources(const CachePath& path) {
+    Arrangement arranged = in_order(path.fresh);
+    for (ValueId id = path.fresh;;) {
+      caches_[id] = {path, arranged};
+      const NodeMatch transpose = NodeMatch::producer(graph_, id).is("Transpose");
+      if (!transpose) {
+        return;
+      }
+      id = transpose.input(0);
+      const std::vector<int64_t> origins =
+          arrange(in_order(id), {transpose.id()}).places.to_int64s();
+      const std::vector<int64_t> after = arranged.places.to_int64s();
+      std::vector<int64_t> before(after.size());
+      for (size_t i = 0; i < after.size(); ++i) {
+        before[static_cast<size_t>(origins[i])] = after[i];
+      }
+      arranged.places = Tensor::of(probe_[id].shape, before);
     }
   }
 
@@ -124,11 +150,14 @@ class AttentionFinder {
     return kNone;
   }
 
-  Arrangement arrange(ValueId cache, const std::vector<NodeId>& movements) const {
+  Arrangement in_order(ValueId cache) const {
     const Shape& shape = probe_[cache].shape;
     std::vector<int64_t> places(static_cast<size_t>(element_count(shape)));
     std::iota(places.begin(), places.end(), 0);
-    Arrangement result{shape, Tensor::of(shape, places)};
+    return {shape, Tensor::of(shape, places)};
+  }
+
+  Arrangement arrange(Arrangement result, const std::vector<NodeId>& movements) const {
     for (const NodeId id : movements) {
       Tensors inputs;
       for (const ValueId input : graph_.node(id).inputs) {
@@ -161,9 +190,9 @@ class AttentionFinder {
       std::vector<NodeId>& list = moves ? movements : conversions;
       list.insert(list.begin(), node.id());
     }
-    CachePath path = caches_.at(id);
+    CachePath path = caches_.at(id).path;
     path.conversions = std::move(conversions);
-    const Arrangement arranged = arrange(id, movements);
+    const Arrangement arranged = arrange(caches_.at(id).arranged, movements);
     const bool suits = arranged.places.shape() == probe_[product.inputs[1]].shape &&
                        arranged.is_by_heads(is_transposed) && has_rows_by_heads(product);
     return suits ? std::optional(path) : std::nullopt;
@@ -194,7 +223,7 @@ class AttentionFinder {
       return node.op->is("Softmax") && computes_in_full(node) && rows.length == shape.back() &&
              rows.inner == 1;
     }
-    return node.op->traits().role == Role::Pointwise ||
+    return node.op->traits().role == Role::Pointwise || node.op->is("Cast") ||
            dynamic_cast<const ReshapingOp*>(node.op.get()) != nullptr;
   }
 
@@ -212,7 +241,9 @@ class AttentionFinder {
       if (const std::optional<CachePath> values = path_to(node, /*is_transposed=*/false)) {
         site.values = *values;
         site.mixing = id;
-        const bool is_closed = readers.empty() && node.inputs[0] == last;
+        const bool is_closed = readers.empty() && node.inputs[0] == last &&
+                               graph_.producer(site.keys.fresh) < id &&
+                               graph_.producer(site.values.fresh) < id;
         return is_closed && have_same_heads(site) ? std::optional(site) : std::nullopt;
       }
       if (!keeps_rows(node, probe_[scores].shape)) {
@@ -244,7 +275,7 @@ class AttentionFinder {
   const LengthProbe& probe_;
   const Graph& graph_;
   const DecoderBindings& decoder_;
-  std::map<ValueId, CachePath> caches_;  // by the value that holds all tokens so far
+  std::map<ValueId, Held> caches_;  // by the value that holds all tokens so far
 };
 
 }  // namespace
