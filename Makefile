@@ -10,6 +10,7 @@
 #   make python         the module, to import from build/python
 #   make wheel          a wheel in dist/ that bundles its shared libraries
 #   make bench-quantizing PICTURES=FOLDER   INT8 beside NNCF and ONNX Runtime
+#   make bench-decoding a language model beside ONNX Runtime and llama.cpp
 #   make test-threads   eight threads on one engine, under ThreadSanitizer
 #   make test-torch     PyTorch modules as references, in the environment of make zoo
 #   make test-arm       the kernel and engine tests, built for ARM and run under qemu
@@ -27,7 +28,8 @@ ZOO_VENV := .venv-zoo
 SANITIZED := build-sanitized
 
 .PHONY: all demo python wheel test test-threads test-arm test-packages lint bench zoo clean
-.PHONY: bench-quantizing test-torch test-sanitized fuzz venv configure-tests configure-sanitized
+.PHONY: bench-quantizing bench-decoding test-torch test-sanitized fuzz
+.PHONY: venv configure-tests configure-sanitized
 .NOTPARALLEL:
 
 # Ninja, unless plain CMake has already made the folder for another generator.
@@ -114,6 +116,9 @@ zoo: all $(ZOO_VENV)/installed
 
 bench-quantizing: all $(ZOO_VENV)/installed
 	$(ZOO_VENV)/bin/python benchmarks/quantizing.py $(if $(PICTURES),--pictures '$(PICTURES)')
+
+bench-decoding: all $(ZOO_VENV)/installed
+	$(ZOO_VENV)/bin/python benchmarks/decoding.py
 
 clean:
 	rm -rf build build-arm build-wheel $(SANITIZED) dist

@@ -7,6 +7,7 @@
 #include "align/axis_map.h"
 #include "candidates/counterparts.h"
 #include "candidates/dumps/dump.h"
+#include "graph/decoder_bindings.h"
 #include "ops/quantized/real_bindings.h"
 #include "ops/shape_walk.h"
 #include "passes/raise_opset.h"
@@ -94,6 +95,36 @@ ValueIds in_order_of(const ValueIds& own, const std::vector<size_t>& places, siz
     }
   }
   return ordered;
+}
+
+/// A decoder with GroupQueryAttention takes no positions, so its original must count them too.
+Graph with_positions_like(const Graph& model, Graph reference) {
+  const std::optional<DecoderBindings> own = find_decoder(reference);
+  const std::optional<DecoderBindings> other = find_decoder(model);
+  if (!own || !other || own->positions == kNone || own->mask == kNone ||
+      other->positions != kNone) {
+    return reference;
+  }
+  reference = raise_opset(reference, std::max(reference.opset(), kAdapterOpset));
+  ValueIds inputs = reference.inputs();
+  Rewrite rewrite(reference);
+  Patch patch(rewrite, "positions/");
+  const auto cast_to = [](DType type) { return Attributes{{"to", static_cast<int64_t>(type)}}; };
+  const ValueId one = patch.constant(Tensor::scalar(int64_t{1}));
+  const ValueId mask = patch.apply("Cast", {inputs[own->mask]}, cast_to(DType::Int64));
+  const ValueId counts = patch.apply("Max", {patch.apply("CumSum", {mask, one}), one});
+  const ValueId length =
+      patch.apply("Gather", {patch.apply("Shape", {inputs[own->tokens]}), patch.integers({1})});
+  const ValueId newest = patch.apply(
+      "Slice",
+      {counts, patch.apply("Neg", {length}), patch.integers({kMaxElements}), patch.integers({1})});
+  patch
+      .apply_into(inputs[own->positions], "Cast", {patch.apply("Sub", {newest, one})},
+                  cast_to(own->inputs[own->positions].dtype))
+      .insert_before(0);
+  inputs.erase(inputs.begin() + static_cast<ptrdiff_t>(own->positions));
+  rewrite.set_inputs(std::move(inputs));
+  return std::move(rewrite).finish();
 }
 
 class Fitting {
@@ -216,7 +247,7 @@ class Fitting {
 }  // namespace
 
 Graph fit_reference(Graph reference, const Graph& model, std::vector<std::string>& notes) {
-  reference = with_real_outputs(std::move(reference));
+  reference = with_positions_like(model, with_real_outputs(std::move(reference)));
   return Fitting(reference, ShapeWalk(model, guess_inputs(model)), notes).run();
 }
 

@@ -8,8 +8,8 @@
 namespace plumb {
 
 /// The reference with the inputs and outputs of `model`, as far as a conversion changes them: their
-/// order, channels first or last, axes of size 1, and levels for reals. Its outputs are reals. Each
-/// change of layout gets a note.
+/// order, channels first or last, axes of size 1, levels for reals, and a decoder's positions. Its
+/// outputs are reals. Each change of layout gets a note.
 Graph fit_reference(Graph reference, const Graph& model, std::vector<std::string>& notes);
 
 }  // namespace plumb

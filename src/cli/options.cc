@@ -113,7 +113,7 @@ void Options::quantizer() {
       "--precision int4, and otherwise a whole channel's.");
   parsed("--max-size", "SIZE", quantizer.max_bytes, parse_size,
          "With int4, the layers that gain most get 8 bits until the model has this size, as in "
-         "600M. Default: a quarter more than with 4 bits throughout.");
+         "600M. By default, the weights grow by a quarter.");
   add("--activation-bits", "N", quantizer.activation_bits,
       "The bits of the activations, from 4 to 16. Default: the precision's.");
   flag("--no-tuning", quantizer.tuning, "No balancing, compensated rounding or other adjustment.",

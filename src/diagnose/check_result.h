@@ -7,10 +7,10 @@
 #include <vector>
 
 #include "compare/finding.h"
+#include "compare/generation_verdict.h"
 #include "compare/layers.h"
 #include "compare/outcome.h"
 #include "compare/verdict.h"
-#include "compare/generation_verdict.h"
 
 namespace plumb {
 
@@ -112,7 +112,8 @@ struct RepairSummary {
 
   // Only for a quantized model.
   std::vector<Price> prices;
-  std::string accuracy_title;                ///< Of their metric, such as "top-1".
+  std::string accuracy_title;  ///< Of their metric, such as "top-1".
+  bool accuracy_is_share = true;
   std::vector<std::string> excluded_layers;  ///< The wide ones, as the float model's file has them.
   std::vector<Exclusion> exclusions;
 };
@@ -135,7 +136,7 @@ struct CheckResult {
   double pass_mark_db() const { return verdict.tolerance.pass_mark_db; }
   bool fails() const {
     return has_certain(findings) || !verdict.passes() || (repair && !repair->is_found) ||
- (generation && !generation->passes());
+           (generation && !generation->passes());
   }
   Outcome outcome() const { return outcome_of(fails(), doubts); }
 };

@@ -87,7 +87,7 @@ void PriceList::continue_on_runtime(const std::vector<RepairStep>& steps) {
 }
 
 void PriceList::measure_accuracy(const AccuracySummary& accuracy, AccuracyScorer* scorer) {
-  accuracy_title_ = accuracy.reference.front().title;
+  headline_ = accuracy.reference.front();
   for (Row& row : rows_) {
     if (&row == &rows_.back()) {
       row.price.accuracy = accuracy.engine.value().metrics.front().value;
@@ -144,7 +144,8 @@ void PriceList::report(RepairSummary& summary) const {
   for (const Row& row : rows_) {
     summary.prices.push_back(row.price);
   }
-  summary.accuracy_title = accuracy_title_;
+  summary.accuracy_title = headline_.title;
+  summary.accuracy_is_share = headline_.is_share;
   const Row& last = rows_.back();
   if (float_model_ != nullptr && last.wide.nodes.size() > first_quantized().wide.nodes.size()) {
     const Budget overtime;

@@ -46,7 +46,7 @@ class PriceList {
   Workspace& workspace_;
   const Graph* float_model_;  // null if there is none, and otherwise the first row
   std::vector<Row> rows_;
-  std::string accuracy_title_;
+  AccuracyMetric headline_;
 };
 
 }  // namespace plumb::jobs

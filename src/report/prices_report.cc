@@ -47,7 +47,12 @@ Table price_table(const RepairSummary& repair, bool has_runtime) {
          const char* place = price.is_from_runtime ? "on the runtime" : "in plumb";
          return has_runtime && price.sqnr_db ? place : "";
        }},
-      {repair.accuracy_title, [](const Price& price) { return percent_or_blank(price.accuracy); }},
+      {repair.accuracy_title,
+       [&](const Price& price) {
+         return repair.accuracy_is_share || !price.accuracy
+                    ? percent_or_blank(price.accuracy)
+                    : fmt::format("{:.2f}", *price.accuracy);
+       }},
       {"weights", [](const Price& price) { return readable_size(price.weight_bytes); }},
       {"wide MACs", [](const Price& price) { return describe_share(price.wide_mac_share); }},
       {"latency", [](const Price& price) {

@@ -57,6 +57,8 @@ class ModelBuilder:
         model = helper.make_model_gen_version(
             graph, opset_imports=[helper.make_opsetid("", self.opset)]
         )
+        if any(node.domain == "com.microsoft" for node in self.nodes):
+            model.opset_import.append(helper.make_opsetid("com.microsoft", 1))
         model.ir_version = max(model.ir_version, 4)  # Before 4, constants had to be inputs too.
         return onnx.shape_inference.infer_shapes(model)
 

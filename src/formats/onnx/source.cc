@@ -7,6 +7,7 @@
 #include "formats/onnx/prepare.h"
 #include "formats/onnx/save_onnx.h"
 #include "formats/onnx/tensor_reader.h"
+#include "formats/onnx/write_model.h"
 #include "support/files.h"
 #include "tensor/low_bit_tensors.h"
 
@@ -78,22 +79,46 @@ class ExternalTensors {
   std::vector<TensorProto*> tensors_;
 };
 
+/// The bytes of the main graph's initializers, by name. Every cut shares them.
+using Weights = std::unordered_map<std::string, Tensor>;
+
+Tensor take_external(TensorProto& proto, TensorReader& reader) {
+  const Tensor bytes = packed(reader.take(proto));
+  proto.clear_location();
+  proto.clear_external();
+  return bytes;
+}
+
+Weights take_weights(GraphProto& graph, TensorReader& reader) {
+  Weights weights;
+  for (TensorProto& proto : *graph.mutable_initializers()) {
+    if (proto.location() == kExternalLocation) {
+      weights[proto.name()] = take_external(proto, reader);
+    } else if (!proto.raw().empty()) {
+      const std::shared_ptr<const std::string> raw(proto.release_raw());
+      weights[proto.name()] = Tensor::borrow(DType::UInt8, {std::ssize(*raw)}, raw->data(), raw);
+    }
+  }
+  return weights;
+}
+
 /// A cut goes to another folder, or another machine, where the files beside the model are not.
-bool embed_external(ModelProto& model, const std::string& path, const Limits& limits) {
+/// Returns whether the model fits in one file.
+bool embed_external(ModelProto& model, const Weights& weights, TensorReader& reader) {
   const std::vector<TensorProto*> protos = ExternalTensors(model).list();
-  TensorReader reader(path, limits);
   Tensors tensors;
   uint64_t bytes = model.ByteSizeLong();
+  for (const auto& entry : weights) {
+    bytes += entry.second.byte_size();
+  }
   for (TensorProto* proto : protos) {
-    tensors.push_back(packed(reader.take(*proto)));
+    tensors.push_back(take_external(*proto, reader));
     bytes += tensors.back().byte_size();
   }
   if (bytes > SaveOptions().most_embedded_bytes) {
     return false;
   }
   for (size_t i = 0; i < protos.size(); ++i) {
-    protos[i]->clear_location();
-    protos[i]->clear_external();
     protos[i]->set_raw(tensors[i].data(), tensors[i].byte_size());
   }
   return true;
@@ -174,7 +199,8 @@ void add_bindings(const Graph& cut, const std::vector<ValueId>& ids, Repeated<Va
 
 class OnnxSource final : public SourceFile {
  public:
-  explicit OnnxSource(std::unique_ptr<ModelProto> model) : model_(std::move(model)) {}
+  OnnxSource(std::unique_ptr<ModelProto> model, Weights weights)
+      : model_(std::move(model)), weights_(std::move(weights)) {}
 
   std::string_view extension() const override { return ".onnx"; }
 
@@ -195,23 +221,35 @@ class OnnxSource final : public SourceFile {
     }
     add_bindings(cut, cut.inputs(), *graph.mutable_inputs());
     add_bindings(cut, cut.outputs(), *graph.mutable_outputs());
-    write_file(path, model.SerializeAsString());
+    std::vector<PendingTensor> embedded;
+    for (TensorProto& initializer : *graph.mutable_initializers()) {
+      if (const auto found = weights_.find(initializer.name()); found != weights_.end()) {
+        embedded.push_back({&initializer, found->second});
+      }
+    }
+    AtomicFile file(path);
+    write_model(std::move(model), embedded, file, path);
+    file.commit();
     return FileBindings::of(cut);
   }
 
  private:
   std::unique_ptr<ModelProto> model_;
+  Weights weights_;
 };
 
 }  // namespace
 
 std::unique_ptr<SourceFile> open_source(const std::string& path, const Limits& limits) {
   auto model = std::make_unique<ModelProto>();
-  if (!parse_file(path, *model) || model->graph().outputs().empty() ||
-      !embed_external(*model, path, limits)) {
+  if (!parse_file(path, *model) || model->graph().outputs().empty()) {
     return nullptr;
   }
-  return std::make_unique<OnnxSource>(std::move(model));
+  TensorReader reader(path, limits);
+  Weights weights = take_weights(*model->mutable_graph(), reader);
+  return embed_external(*model, weights, reader)
+             ? std::make_unique<OnnxSource>(std::move(model), std::move(weights))
+             : nullptr;
 }
 
 }  // namespace plumb::onnx

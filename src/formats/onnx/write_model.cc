@@ -88,7 +88,9 @@ void write_model(ModelProto model, const std::vector<PendingTensor>& embedded, A
   file.write(start);
   for (const Piece& piece : graph) {
     file.write(piece.fields);
-    file.write({piece.elements.data(), piece.size() - piece.fields.size()});
+    const std::span elements(piece.elements.data(), piece.size() - piece.fields.size());
+    file.write(elements);
+    drop_mapped_pages(piece.elements.owner(), elements);
   }
   file.write(end);
 }

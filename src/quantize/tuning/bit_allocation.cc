@@ -12,7 +12,7 @@
 namespace plumb {
 namespace {
 
-/// With no size or divergence to go by, the model may grow by this share.
+/// With no size or divergence to go by, the quantized weights may grow by this share.
 constexpr double kUsualGrowth = 0.25;
 
 /// Each layer is tried alone, on so many samples. Their errors add up nearly in proportion.
@@ -76,7 +76,8 @@ class BitAllocator {
       db = score(plan_, samples_);
     }
     // What is left is in proportion to what was measured, so each round aims better.
-    for (int round = 1; workspace_.judging().max_divergence && db < goal_db && !choices_.empty(); ++round) {
+    for (int round = 1; workspace_.judging().max_divergence && db < goal_db && !choices_.empty();
+         ++round) {
       widen_until(round < kMostRounds ? harm_left() * noise_of(goal_db - db) : 0);
       db = score(plan_, samples_);
     }
@@ -100,7 +101,10 @@ class BitAllocator {
   }
 
   int64_t most_size() const {
-    const auto usual = static_cast<int64_t>(static_cast<double>(size_) * (1 + kUsualGrowth));
+    int64_t usual = size_;
+    for (size_t i = 0; i < plan_.weights.size(); ++i) {
+      usual += std::llround(kUsualGrowth * static_cast<double>(bytes_of_layer(plan_, i)));
+    }
     return plan_.scheme.max_bytes.value_or(workspace_.judging().max_divergence ? INT64_MAX : usual);
   }
 
@@ -193,7 +197,8 @@ int64_t estimate_size(const IntegerPlan& plan) {
 }
 
 void require_size_within_reach(const IntegerPlan& plan) {
-  if (const std::optional<int64_t> most = plan.scheme.max_bytes; most && estimate_size(plan) > *most) {
+  if (const std::optional<int64_t> most = plan.scheme.max_bytes;
+      most && estimate_size(plan) > *most) {
     fail(ErrorKind::Usage,
          "<<max-size>> is {}, but the model takes about {} even with 4 bits throughout; allow "
          "more, or try a larger <<block-size>>",

@@ -13,6 +13,7 @@ function describeBytes(bytes) {
 function priceColumns({ report, details, markDb }) {
   const figure = (title, key, describe) => report.prices.some((row) => !isAbsent(row[key])) &&
     { title, isNumber: true, cell: (row) => isAbsent(row[key]) ? "–" : describe(row[key]) };
+  const [metric, metricTitle] = Object.entries(details.metric_titles ?? {})[0] ?? [];
   const place = (row) =>
     row.on_runtime ? "on the runtime" : isAbsent(row.sqnr_db) ? "–" : "in plumb";
   return [
@@ -20,7 +21,7 @@ function priceColumns({ report, details, markDb }) {
     figure("Signal to error", "sqnr_db", (db) => markedDb(db, markDb)),
     figure("Agreement", "agreement", percent),
     report.runtime && { title: "Judged", cell: place },
-    figure(Object.values(details.metric_titles ?? {})[0], "accuracy", percent),
+    figure(metricTitle, "accuracy", (value) => describeMetric(metric, value)),
     figure("Weights", "weight_bytes", describeBytes),
     figure("Wide MACs", "wide_mac_share", describeShare),
     figure("Latency", "latency_ms", (ms) => `${readable(ms)} ms`),
