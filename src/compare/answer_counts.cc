@@ -6,6 +6,7 @@
 
 #include <numeric>
 #include "compare/rows.h"
+#include "kernels/statistics.h"
 
 namespace plumb {
 namespace {
@@ -33,10 +34,6 @@ bool is_near_tie(Row row, int64_t best, int64_t other, bool are_probabilities) {
   const double score = row[static_cast<size_t>(best)];
   return std::abs(score - row[static_cast<size_t>(other)]) <=
          kTieMargin * (are_probabilities ? score : 1);
-}
-
-int64_t best_of(Row row) {
-  return std::max_element(row.begin(), row.end()) - row.begin();
 }
 
 /// The boxes of one side that reach the threshold, while no twin of theirs does.
@@ -78,8 +75,8 @@ Answers count_classes(const Tensor& expected, const Tensor& actual, const Meanin
   std::vector<int64_t> wanted_classes;
   std::vector<int64_t> found_classes;
   for_each_row(expected, actual, meaning.axis, [&](Row wanted, Row found) {
-    wanted_classes.push_back(best_of(wanted));
-    found_classes.push_back(best_of(found));
+    wanted_classes.push_back(position_of_largest(wanted));
+    found_classes.push_back(position_of_largest(found));
   });
   return count_choices(expected, meaning.axis, meaning.is_bounded, wanted_classes, found_classes);
 }

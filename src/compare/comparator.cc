@@ -138,6 +138,7 @@ Verdict Comparator::run(Candidate& given, const SampleIds& samples, const Pass& 
   const bool are_real = std::all_of(samples.begin(), samples.end(),
                                     [&](size_t id) { return id < workspace_.samples().size(); });
   verdict.tolerance.counts_answers = tolerance_.counts_answers && pass.counts_answers && are_real;
+  verdict.tolerance.is_for_score = pass.is_for_score;
   for (const size_t sample : samples) {
     if (!pass.keeps_references) {
       report_comparison(workspace_, "Comparing with float32", verdict, samples.size());
@@ -192,7 +193,8 @@ Score Comparator::try_variant(Graph typed, const SampleIds& samples, double enou
   VariantCandidate candidate(std::move(typed), reruns_);
   // Integers always change a few answers, and which ones is too much a matter of chance to steer
   // by.
-  Pass pass{.keeps_references = true, .counts_answers = !tolerance_.is_median};
+  Pass pass{
+      .keeps_references = true, .counts_answers = !tolerance_.is_median, .is_for_score = true};
   if (enough_db > kBrokenDb) {
     pass.is_settled = [enough_db](const Verdict& so_far) { return so_far.score().db < enough_db; };
   }

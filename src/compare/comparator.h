@@ -77,6 +77,7 @@ class Comparator {
   struct Pass {
     bool keeps_references = false;
     bool counts_answers = true;
+    bool is_for_score = false;
     StopRule is_settled;
     std::function<Tensors()> reference_outputs;
   };

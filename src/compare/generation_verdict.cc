@@ -6,6 +6,7 @@
 #include "compare/batch.h"
 #include "compare/kind_metrics.h"
 #include "compare/metrics.h"
+#include "kernels/statistics.h"
 
 namespace plumb {
 namespace {
@@ -19,11 +20,6 @@ constexpr double kQuantizedDeclineDb = 12;
 
 constexpr Meaning kLogits{.kind = OutputKind::Logits, .axis = 1};
 
-int64_t best_token(const Tensor& logits) {
-  const std::span<const float> row = logits.values<float>();
-  return std::max_element(row.begin(), row.end()) - row.begin();
-}
-
 void add_record(StepRecord record, const Tensor& expected, const Tensor& actual,
                 GenerationVerdict& result) {
   const size_t index = result.records.size();
@@ -32,9 +28,9 @@ void add_record(StepRecord record, const Tensor& expected, const Tensor& actual,
   if (metric.flaw == Flaw::None) {
     measure_by_kind(kLogits, expected, actual, /*with_distance=*/true, metric);
     answers = count_classes(expected, actual, kLogits);
-    record.token = best_token(actual);
+    record.token = position_of_largest(actual.values<float>());
   }
-  record.expected_token = best_token(expected);
+  record.expected_token = position_of_largest(expected.values<float>());
   metric.sample = answers.sample = index;
   result.records.push_back(record);
   result.verdict.measurements.front().metrics.push_back(std::move(metric));

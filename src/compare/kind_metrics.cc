@@ -5,6 +5,7 @@
 
 #include "compare/metrics.h"
 #include "compare/rows.h"
+#include "kernels/statistics.h"
 
 namespace plumb {
 namespace {
@@ -136,7 +137,7 @@ double largest_error(Row wanted, Row found) {
 }  // namespace
 
 double log_sum_exp(std::span<const float> row) {
-  const float top = *std::max_element(row.begin(), row.end());
+  const float top = row[position_of_largest(row)];
   double sum = 0;
   for (const float x : row) {
     sum += std::exp(x - top);

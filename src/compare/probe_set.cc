@@ -151,7 +151,9 @@ std::vector<Metric> ProbeSet::compare_by_value(size_t probe, const Expected& exp
   }
   std::vector<Metric> metrics = {compare_values(wanted, found, options_.trusts_reference)};
   if (metrics.front().flaw == Flaw::None && !metrics.front().has_unchecked) {
-    measure_by_kind(meaning, wanted, found, tolerance.counts_answers || tolerance.max_divergence, metrics.front());
+    const bool with_distance =
+        tolerance.max_divergence || (tolerance.counts_answers && !tolerance.is_for_score);
+    measure_by_kind(meaning, wanted, found, with_distance, metrics.front());
     heed_worst_item(compare_items(probe, expected, actual, selections_agree), tolerance,
                     metrics.front());
   }

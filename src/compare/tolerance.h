@@ -39,6 +39,7 @@ struct Tolerance {
   bool holds_out = false;      ///< The samples that were held out of calibration are the judges.
 
   bool counts_answers = false;
+  bool is_for_score = false;  ///< Figures that only a report shows need not be measured.
   bool is_mark_given = false;
   double least_agreement = 0;
   std::optional<double> sure_agreement;  ///< Absent if the pass mark holds in any case.

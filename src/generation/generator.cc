@@ -212,14 +212,11 @@ Tensor likeliest_tokens(const Tensor& logits) {
   std::vector<int64_t> tokens;
   for (std::span rest = logits.values<float>(); !rest.empty(); rest = rest.subspan(vocabulary)) {
     const std::span row = rest.first(vocabulary);
-    const ValueSummary summary = summarize(row.data(), row.size());
-    if (summary.nans > 0) {
+    if (summarize(row.data(), row.size()).nans > 0) {
       fail(ErrorKind::Usage,
            "the logits hold NaN, so no token is the likeliest; <<plumb check>> finds the cause");
     }
-    const auto best = summary.infinities > 0 ? std::max_element(row.begin(), row.end())
-                                             : std::find(row.begin(), row.end(), summary.max);
-    tokens.push_back(best - row.begin());
+    tokens.push_back(position_of_largest(row));
   }
   return Tensor::of({std::ssize(tokens), 1}, tokens);
 }

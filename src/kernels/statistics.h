@@ -5,6 +5,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <limits>
+#include <span>
 
 namespace plumb {
 
@@ -21,6 +22,9 @@ struct ValueSummary {
 };
 
 ValueSummary summarize(const float* values, size_t count);
+
+/// Where the first of the largest values is. There must be a value.
+int64_t position_of_largest(std::span<const float> values);
 
 struct ErrorSums {
   double signal = 0;  ///< The sum of expected squared, where both are finite.

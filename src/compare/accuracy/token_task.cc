@@ -7,6 +7,7 @@
 #include "compare/kind_metrics.h"
 #include "support/error.h"
 #include "support/text.h"
+#include "kernels/statistics.h"
 
 namespace plumb {
 namespace {
@@ -118,7 +119,7 @@ class TokenTask final : public ScoringTask {
     }
     tally.nats += log_sum_exp(logits) - logits[token];
     tally.tokens += 1;
-    tally.hits += std::max_element(logits.begin(), logits.end()) - logits.begin() == token ? 1 : 0;
+    tally.hits += position_of_largest(logits) == token ? 1 : 0;
   }
 
   const Head& head_;

@@ -27,6 +27,10 @@ constexpr double kMostDiffuseGroups = 16;
 /// Every further search therefore aims this much higher.
 constexpr double kDiffuseMarginDb = 1.5;
 
+/// When a further sample fails, layers that earlier ones needed are tried again only up to this
+/// many. More are the copies of a repeated block, and each would take a trial to be needed again.
+constexpr size_t kMostLayersTriedAgain = 64;
+
 /// A length that no sample changes is guarded if at most this share of the elements lie before it.
 constexpr double kMostGuardedShare = 0.5;
 
@@ -73,6 +77,9 @@ class WideSearch {
         return so_far_;
       }
       margin_db_ += diffuse_.empty() ? 0 : kDiffuseMarginDb;
+      if (has_suspects_ && is_minimal_ && wide_.size() > kMostLayersTriedAgain) {
+        goal_.kept = wide_;
+      }
     }
     return std::nullopt;
   }
