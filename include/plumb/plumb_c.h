@@ -179,8 +179,8 @@ PLUMB_API plumb_error* plumb_generator_start(plumb_generator* generator, const p
 PLUMB_API plumb_error* plumb_generator_append(plumb_generator* generator,
                                               const plumb_tensor* tokens, plumb_tensor* logits);
 
-/* Starts with the prompt, and takes the likeliest token `count` times. `tokens` gets those as int64,
- * batch x count, and lasts as logits do. */
+/* Starts with the prompt, and takes the likeliest token `count` times. `tokens` gets those as
+ * int64, batch x count, and lasts as logits do. */
 PLUMB_API plumb_error* plumb_generator_generate(plumb_generator* generator,
                                                 const plumb_tensor* prompt, size_t input_count,
                                                 int64_t count, plumb_tensor* tokens);

@@ -116,7 +116,9 @@ void define_engine(nb::module_& module) {
         const std::string bytes = without_gil([&] { return engine.serialize(); });
         return nb::bytes(bytes.data(), bytes.size());
       });
-  nb::class_<ForkSafe<Context>>(module, "Runner").def(nb::init<const Engine&, int>()).def("run", run_context);
+  nb::class_<ForkSafe<Context>>(module, "Runner")
+      .def(nb::init<const Engine&, int>())
+      .def("run", run_context);
 }
 
 void define_generator(nb::module_& module) {
@@ -141,7 +143,8 @@ void define_generator(nb::module_& module) {
       .def("generate", [step](Safe& safe, const nb::dict& packed, int64_t count,
                               const std::vector<int64_t>& stops) {
         const Tensors prompt = unpack_named(packed);
-        return step(safe, [&](Generator& generator) { return generator.generate(prompt, count, stops); });
+        return step(safe,
+                    [&](Generator& generator) { return generator.generate(prompt, count, stops); });
       });
 }
 

@@ -21,7 +21,7 @@ constexpr auto kPrecisions = std::to_array<Choice<Precision>>({{"fp32", Precisio
                                                                {"int12", Precision::Int12},
                                                                {"int16", Precision::Int16},
                                                                {"fp8", Precision::Fp8},
-{"int4", Precision::Int4}});
+                                                               {"int4", Precision::Int4}});
 constexpr auto kCalibrations =
     std::to_array<Choice<Calibration>>({{"minmax", Calibration::MinMax},
                                         {"percentile", Calibration::Percentile},
@@ -307,7 +307,7 @@ QuantizerOptions Keywords::quantizer() const {
           .quantize_embeddings = flag("quantize_embeddings").value_or(false),
           .save_calibration = path("save_calibration"),
           .load_calibration = path("load_calibration"),
-.max_size = integer("max_size")};
+          .max_size = integer("max_size")};
 }
 
 ScoringOptions Keywords::scoring() const {
@@ -363,7 +363,8 @@ BuildOptions Keywords::building() const {
 }
 
 JudgeOptions Keywords::judging() const {
-  JudgeOptions options{.min_agreement = number("min_agreement"), .max_divergence = number("max_divergence")};
+  JudgeOptions options{.min_agreement = number("min_agreement"),
+                       .max_divergence = number("max_divergence")};
   if (nb::isinstance<nb::str>(get("judge"))) {
     options.kinds.emplace_back("*", text("judge"));
   } else {
@@ -460,8 +461,8 @@ EvalOptions Keywords::evaluating() const {
 }
 
 BenchOptions Keywords::timing() const {
-  return {integer("runs"), integer("warm_up"), flag("layers").value_or(false), threads(),
-          progress(), integer("generate")};
+  return {integer("runs"), integer("warm_up"), flag("layers").value_or(false),
+          threads(),       progress(),         integer("generate")};
 }
 
 RunOptions Keywords::running() const {

@@ -5,11 +5,12 @@
 #include <plumb/v1/convert.h>
 #include <plumb/v1/error.h>
 
-#include <functional>
 #include <atomic>
+#include <functional>
 
 #include "data/samples.h"
 #include "engine/engine.h"
+#include "graph/decoder_bindings.h"
 #include "graph/model.h"
 #include "ops/plugins/plugin_set.h"
 #include "precision/plan.h"
@@ -17,7 +18,6 @@
 #include "support/file_guard.h"
 #include "support/memory.h"
 #include "targets/target.h"
-#include "graph/decoder_bindings.h"
 
 namespace plumb {
 namespace api {
@@ -57,7 +57,8 @@ Tensors in_order(const v1::Tensors& given, const std::vector<v1::Binding>& input
 
 std::vector<v1::Binding> bindings_of(const Graph& graph, const std::vector<ValueId>& ids);
 
-/// Makes sharing a context or a generator between threads an error, where it would be a wrong answer.
+/// Makes sharing a context or a generator between threads an error, where it would be a wrong
+/// answer.
 class ExclusiveUse {
  public:
   ExclusiveUse(std::atomic<bool>& is_used, std::string_view what) : is_used_(is_used) {

@@ -3,8 +3,8 @@
 #include <plumb/v1/generate.h>
 
 #include "api/boundary.h"
-#include "kernels/thread_pool.h"
 #include "data/input_spec.h"
+#include "kernels/thread_pool.h"
 
 namespace plumb {
 

@@ -34,8 +34,13 @@ v1::Latency v1::bench(const Source& model, const Data& data, const BuildOptions&
     request.warm_up = timing.warm_up;
     const plumb::Report report = jobs::bench(request);
     const Timing& times = report.timing.value();
-    return Latency{api::summary_of(report, request), times.latency.median_ms, times.latency.least_ms, times.latency.p90_ms,
-                   times.runs, times.generation ? std::optional(times.generation->token.median_ms) : std::nullopt};
+    return Latency{
+        api::summary_of(report, request),
+        times.latency.median_ms,
+        times.latency.least_ms,
+        times.latency.p90_ms,
+        times.runs,
+        times.generation ? std::optional(times.generation->token.median_ms) : std::nullopt};
   });
 }
 

@@ -54,7 +54,7 @@ void add_quantizer(jobs::Request& request, const v1::QuantizerOptions& given) {
                        .quantize_all = given.quantize_all,
                        .block_size = given.block_size,
                        .quantize_embeddings = given.quantize_embeddings,
- .max_bytes = given.max_size};
+                       .max_bytes = given.max_size};
   request.save_calibration = given.save_calibration;
   request.load_calibration = given.load_calibration;
   if (given.calibration) {

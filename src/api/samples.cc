@@ -1,7 +1,7 @@
 #include "api/requests.h"
+#include "data/decoder_inputs.h"
 #include "data/input_spec.h"
 #include "data/open_samples.h"
-#include "data/decoder_inputs.h"
 
 namespace plumb::api {
 namespace {
@@ -10,7 +10,10 @@ namespace {
 class CallersSamples final : public OpenedSamples {
  public:
   CallersSamples(const Graph& graph, const v1::Data& data)
-      : data_(data), bindings_(bindings_of(graph, graph.inputs())), specs_(input_specs(graph, {})), decoder_(find_decoder(graph)) {
+      : data_(data),
+        bindings_(bindings_of(graph, graph.inputs())),
+        specs_(input_specs(graph, {})),
+        decoder_(find_decoder(graph)) {
     if (data.count() == 0 || !data.loader()) {
       fail(ErrorKind::Usage, "the data must have a loader, and at least one sample");
     }

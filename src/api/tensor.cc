@@ -93,10 +93,13 @@ size_t find_binding(const std::vector<v1::Binding>& bindings, std::string_view n
        quoted(bindings, [](const v1::Binding& binding) { return binding.name; }));
 }
 
-Tensors in_order(const v1::Tensors& given, const std::vector<v1::Binding>& inputs, const DecoderBindings* decoder) {
+Tensors in_order(const v1::Tensors& given, const std::vector<v1::Binding>& inputs,
+                 const DecoderBindings* decoder) {
   Tensors ordered(inputs.size());
   for (const auto& [name, tensor] : given) {
-    Tensor& slot = ordered[decoder != nullptr && name.empty() ? decoder->tokens : find_binding(inputs, name, "input")];
+    Tensor& slot =
+        ordered[decoder != nullptr && name.empty() ? decoder->tokens
+                                                   : find_binding(inputs, name, "input")];
     if (slot) {
       fail(ErrorKind::Usage, "input '{}' is given twice", name);
     }

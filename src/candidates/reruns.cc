@@ -4,9 +4,9 @@
 #include <map>
 #include <set>
 
-#include "graph/value_numbers.h"
 #include "graph/data_flow.h"
 #include "graph/rewrite.h"
+#include "graph/value_numbers.h"
 #include "ops/quantized/quantize.h"
 #include "tensor/cached_tensor.h"
 

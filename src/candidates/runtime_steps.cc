@@ -36,7 +36,8 @@ class RuntimeSteps {
       return std::move(*failure);
     }
     return [&session = session_, name = logits_, steps = steps_](StepId id) {
-      return last_logits(session.outputs(id.prompt * steps + static_cast<size_t>(id.step)).at(name));
+      return last_logits(
+          session.outputs(id.prompt * steps + static_cast<size_t>(id.step)).at(name));
     };
   }
 
@@ -48,8 +49,8 @@ class RuntimeSteps {
     for (size_t step = 0; step < steps_; ++step) {
       workspace.report(fmt::format("Generating with {}", session_.name()), step, steps_);
       const auto inputs_of = [&](size_t prompt) {
-        Tensors inputs = continuations_.inputs_of({prompt, static_cast<int64_t>(step)},
-                                                  model_.graph, decoder_);
+        Tensors inputs =
+            continuations_.inputs_of({prompt, static_cast<int64_t>(step)}, model_.graph, decoder_);
         for (const CachePair& pair : decoder_.caches) {
           inputs[pair.past] = step == 0 ? inputs[pair.past] : caches[prompt][pair.past];
         }

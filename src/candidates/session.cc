@@ -17,9 +17,9 @@
 #include "ops/registry.h"
 #include "passes/raise_opset.h"
 #include "support/error.h"
-#include "support/text.h"
 #include "support/files.h"
 #include "support/json.h"
+#include "support/text.h"
 
 namespace plumb {
 namespace {
@@ -169,7 +169,8 @@ std::string RuntimeSession::description() const {
 }
 
 std::optional<RuntimeFailure> RuntimeSession::run(const Graph& graph, const SourceFile* source,
-                                                  size_t count, const InputsOf& inputs_of, std::vector<Feedback> feedback) {
+                                                  size_t count, const InputsOf& inputs_of,
+                                                  std::vector<Feedback> feedback) {
   return run_as({precision_, false, std::move(feedback)}, graph, source, count, inputs_of);
 }
 

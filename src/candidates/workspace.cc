@@ -1,7 +1,7 @@
 #include "candidates/workspace.h"
 
-#include <numeric>
 #include <algorithm>
+#include <numeric>
 
 #include "candidates/counterparts.h"
 #include "support/budget.h"
@@ -50,7 +50,8 @@ Engine Workspace::build(Graph graph, bool fuse) const {
 std::vector<size_t> Workspace::places_of_inputs(const Graph& graph) const {
   const std::vector<std::string> names = value_names(graph, graph.inputs());
   std::vector<size_t> places = find_counterparts(names, input_names_);
-  if (const auto lacking = std::find(places.begin(), places.end(), kNone); lacking != places.end()) {
+  if (const auto lacking = std::find(places.begin(), places.end(), kNone);
+      lacking != places.end()) {
     fail(ErrorKind::Usage, "the reference has an input '{}', but the model's are {}",
          names[static_cast<size_t>(lacking - places.begin())], listed(input_names_));
   }

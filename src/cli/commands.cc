@@ -10,7 +10,8 @@ namespace plumb::cli {
 namespace {
 
 constexpr const char* kJudgesGeneration =
-    "For a language model: let the reference continue each prompt by N tokens, and judge every step "
+    "For a language model: let the reference continue each prompt by N tokens, and judge every "
+    "step "
     "through the model's own cache.";
 
 void declare_check(Options& options) {
@@ -232,7 +233,8 @@ Command eval_command() {
           .summary = "Measure accuracy on labelled data, beside float's",
           .description =
               "Scores a classifier by top-1 and top-5, a detector by AP, precision and recall, "
-              "a segmentation by IoU, or a language model by perplexity. With --precision, --reference or --on, the engine or the "
+              "a segmentation by IoU, or a language model by perplexity. With --precision, "
+              "--reference or --on, the engine or the "
               "runtime stands beside float, with a confidence interval on the difference and the "
               "samples that changed most.",
           .examples = {{"What INT8 costs a classifier, on one folder of pictures a class",
@@ -417,7 +419,8 @@ Command convert_command() {
                 "plumb convert model.onnx --precision fp16 --layer-precision '*norm*=fp32' "
                 "-o model.fp16.onnx"},
                {"A language model with 4-bit weights, and 8 where they gain most",
-                "plumb convert decoder.onnx --precision int4 --input prompts/ --max-divergence 0.1 -o decoder.int4.onnx"},
+                "plumb convert decoder.onnx --precision int4 --input prompts/ --max-divergence 0.1 "
+                "-o decoder.int4.onnx"},
                {"The part that computes one tensor",
                 "plumb convert model.onnx --output features -o backbone.onnx"},
                {"Every upsample scope as one Resize",

@@ -60,9 +60,12 @@ std::optional<Decline> find_decline(std::span<const Metric* const> steps,
     const std::span window = steps.first(kStepsInWindow);
     if (const double db = median_db(window); db < least_db) {
       const auto is_low = [&](const Metric* metric) { return metric->sqnr_db < least_db; };
-      const auto is_lower = [](const Metric* a, const Metric* b) { return a->sqnr_db < b->sqnr_db; };
+      const auto is_lower = [](const Metric* a, const Metric* b) {
+        return a->sqnr_db < b->sqnr_db;
+      };
       return Decline{(*std::find_if(window.begin(), window.end(), is_low))->sample,
-                     (*std::min_element(steps.begin(), steps.end(), is_lower))->sample, db, first_db};
+                     (*std::min_element(steps.begin(), steps.end(), is_lower))->sample, db,
+                     first_db};
     }
   }
   return std::nullopt;
@@ -89,9 +92,9 @@ StepId GenerationVerdict::failing_step() const {
   return records.at(verdict.passes() ? decline.value().worst : verdict.score().sample).id;
 }
 
-GenerationVerdict compare_generations(const Continuations& continuations, const StepLogits& expected,
-                                      const StepLogits& actual, const Tolerance& tolerance,
-                                      const Workspace& workspace) {
+GenerationVerdict compare_generations(const Continuations& continuations,
+                                      const StepLogits& expected, const StepLogits& actual,
+                                      const Tolerance& tolerance, const Workspace& workspace) {
   GenerationVerdict result{continuations.prompt_count(), continuations.steps(), {tolerance}};
   Verdict& verdict = result.verdict;
   verdict.tolerance.holds_out = false;

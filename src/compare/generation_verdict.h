@@ -44,8 +44,8 @@ struct GenerationVerdict {
   StepId failing_step() const;
 };
 
-GenerationVerdict compare_generations(const Continuations& continuations, const StepLogits& expected,
-                                      const StepLogits& actual, const Tolerance& tolerance,
-                                      const Workspace& workspace);
+GenerationVerdict compare_generations(const Continuations& continuations,
+                                      const StepLogits& expected, const StepLogits& actual,
+                                      const Tolerance& tolerance, const Workspace& workspace);
 
 }  // namespace plumb

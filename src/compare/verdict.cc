@@ -117,7 +117,8 @@ std::optional<double> Measurement::mean_agreement() const {
 
 std::optional<double> Measurement::distance() const {
   std::vector<double> all;
-  for (const Metric* metric : tolerance.max_divergence ? uncalibrated() : judged_worst_first(metrics)) {
+  for (const Metric* metric :
+       tolerance.max_divergence ? uncalibrated() : judged_worst_first(metrics)) {
     if (metric->distance) {
       all.push_back(*metric->distance);
     }

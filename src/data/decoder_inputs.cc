@@ -186,13 +186,16 @@ Tensors continued(const DecoderBindings& decoder, Tensors sequence, const Tensor
   const auto extend = [&](size_t input, const auto& next) {
     if (input != kNone) {
       const std::vector<int64_t> old = sequence[input].to_int64s();
-      sequence[input] = input_of(decoder, input, batch, length + count, [&](int64_t row, int64_t i) {
-        return i < length ? old[row * length + i] : next(row, i - length, old[(row + 1) * length - 1]);
-      });
+      sequence[input] =
+          input_of(decoder, input, batch, length + count, [&](int64_t row, int64_t i) {
+            return i < length ? old[row * length + i]
+                              : next(row, i - length, old[(row + 1) * length - 1]);
+          });
     }
   };
   const std::vector<int64_t> ids = tokens.to_int64s();
-  extend(decoder.tokens, [&](int64_t row, int64_t i, int64_t /*last*/) { return ids[row * count + i]; });
+  extend(decoder.tokens,
+         [&](int64_t row, int64_t i, int64_t /*last*/) { return ids[row * count + i]; });
   extend(decoder.mask, [](int64_t /*row*/, int64_t /*i*/, int64_t /*last*/) { return int64_t{1}; });
   extend(decoder.positions, [](int64_t /*row*/, int64_t i, int64_t last) { return last + 1 + i; });
   for (const size_t input : decoder.by_token) {

@@ -2,13 +2,13 @@
 
 #include <cmath>
 
+#include "graph/decoder_bindings.h"
 #include "measure/figures.h"
 #include "ops/quantized/real_bindings.h"
 #include "support/error.h"
 #include "support/parse_number.h"
 #include "support/text.h"
 #include "tensor/low_bit_tensors.h"
-#include "graph/decoder_bindings.h"
 
 namespace plumb {
 namespace {
@@ -219,7 +219,8 @@ std::vector<InputSpec> input_specs(const Graph& graph, std::span<const std::stri
   for (size_t i = 0; i < inputs.size(); ++i) {
     inputs[i].is_optional = decoder && decoder->supplies(i);
     if (!obstacle.empty()) {
-      inputs[i].if_missing = ". plumb supplies a decoder's cache, mask and positions, but here " + obstacle;
+      inputs[i].if_missing =
+          ". plumb supplies a decoder's cache, mask and positions, but here " + obstacle;
     }
   }
   DeclaredShape symbols;

@@ -2,12 +2,12 @@
 
 #include <unordered_map>
 
+#include "data/decoder_inputs.h"
 #include "data/paths.h"
 #include "data/random_samples.h"
 #include "data/source.h"
 #include "support/error.h"
 #include "support/text.h"
-#include "data/decoder_inputs.h"
 
 namespace plumb {
 namespace {
@@ -62,7 +62,9 @@ bool is_for_dropped_input(const std::string& text, const Graph& graph) {
 class FileSamples final : public OpenedSamples {
  public:
   FileSamples(const Graph& graph, const DataOptions& options)
-      : inputs_(input_specs(graph, options.shapes)), decoder_(find_decoder(graph)), options_(options) {
+      : inputs_(input_specs(graph, options.shapes)),
+        decoder_(find_decoder(graph)),
+        options_(options) {
     std::vector<Request> requests;
     for (const std::string& text : options.inputs) {
       if (is_for_dropped_input(text, graph)) {
@@ -110,7 +112,8 @@ class FileSamples final : public OpenedSamples {
     }
     sample.origin = origins.empty() ? "the model's constants" : listed(origins, 3);
     if (decoder_) {
-      sample.inputs = within(sample.origin, [&] { return complete_inputs(*decoder_, sample.inputs); });
+      sample.inputs =
+          within(sample.origin, [&] { return complete_inputs(*decoder_, sample.inputs); });
     }
     return sample;
   }

@@ -4,10 +4,10 @@
 #include <unordered_map>
 #include <unordered_set>
 
+#include "data/decoder_inputs.h"
 #include "ops/trace.h"
 #include "support/error.h"
 #include "support/text.h"
-#include "data/decoder_inputs.h"
 
 namespace plumb {
 namespace {
@@ -163,7 +163,8 @@ class RandomSamples final : public OpenedSamples {
     Sample sample{.name = name(index), .origin = fmt::format("random sample {}", index)};
     std::mt19937 random(index);
     for (const Recipe& recipe : recipes_) {
-      sample.inputs.push_back(recipe.dtype == DType::Undefined ? Tensor() : make_up(recipe, random));
+      sample.inputs.push_back(recipe.dtype == DType::Undefined ? Tensor()
+                                                               : make_up(recipe, random));
     }
     if (decoder_) {
       sample.inputs = complete_inputs(*decoder_, sample.inputs);

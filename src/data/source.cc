@@ -224,7 +224,8 @@ std::vector<size_t> Source::match_keys(const std::vector<std::string>& keys) con
     // numpy.savez calls the arrays that it is given without names arr_0, arr_1 and so on.
     const auto required = std::find(required_.begin(), required_.end(), positions.size());
     if (position == kNone && (keys.size() == targets_.size() || keys.size() == required_.size())) {
-      const auto place = keys.size() == targets_.size() ? std::ssize(positions) : required - required_.begin();
+      const auto place =
+          keys.size() == targets_.size() ? std::ssize(positions) : required - required_.begin();
       position = position_of(keys, fmt::format("arr_{}", place));
       if (position != kNone) {
         notes_.add("arrays without names were given to the model's inputs in order");
@@ -233,7 +234,8 @@ std::vector<size_t> Source::match_keys(const std::vector<std::string>& keys) con
     if (position == kNone && required != required_.end()) {
       fail(ErrorKind::Usage, "it has no array for {}; it holds {}. Key the arrays by input name{}",
            describe(target.input), quoted_names(keys),
-           !target.input.if_missing.empty() ? target.input.if_missing : keys.size() == 1
+           !target.input.if_missing.empty() ? target.input.if_missing
+           : keys.size() == 1
                ? fmt::format(", or use <<input {}>>", shell_word(target.input.name + "=PATH"))
                : "");
     }

@@ -13,16 +13,18 @@ constexpr int kMostGenerationRepairs = 3;
 Finding explain_by_cache(const Graph& reference, const std::string& step) {
   const ValueId logits = require_decoder(reference).logits;
   const NodeId writer = reference.producer(logits);
-  return {.node = writer == kNone ? reference.value(logits).name : reference.node(writer).name,
-          .detail = "the output; no node is blamed",
-          .message = fmt::format(
-              "The generation fails at {}, but that step passes on the reference's cache, and so do "
-              "all the tokens in one run. So the error builds up in the model's own cache.",
-              step),
-          .remedy = "Look at how the past and present tensors are stored and fed back, and at the "
-                    "nodes that write them.",
-          .sample = step,
-          .is_repairable = false};
+  return {
+      .node = writer == kNone ? reference.value(logits).name : reference.node(writer).name,
+      .detail = "the output; no node is blamed",
+      .message = fmt::format(
+          "The generation fails at {}, but that step passes on the reference's cache, and so do "
+          "all the tokens in one run. So the error builds up in the model's own cache.",
+          step),
+      .remedy =
+          "Look at how the past and present tensors are stored and fed back, and at the "
+          "nodes that write them.",
+      .sample = step,
+      .is_repairable = false};
 }
 
 }  // namespace

@@ -170,7 +170,7 @@ Step::Address PlanBuilder::address_of(const View& view) {
   }
   BufferId id = view.buffer;
   if (is_constant(view) && view.dtype == DType::Float32 &&
- is_narrow_float(constant_of(view).dtype())) {
+      is_narrow_float(constant_of(view).dtype())) {
     const Constant source = constant_of(view);
     const auto make = [source](ThreadPool& pool) { return carried(source.get_in_passing(pool)); };
     const Constant wide =

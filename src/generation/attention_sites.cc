@@ -198,7 +198,8 @@ class AttentionFinder {
     return suits ? std::optional(path) : std::nullopt;
   }
 
-  /// Whether the product has a matrix of queries for each of the right's, with a row for each token.
+  /// Whether the product has a matrix of queries for each of the right's, with a row for each
+  /// token.
   bool has_rows_by_heads(const Node& product) const {
     const Shape& left = probe_[product.inputs[0]].shape;
     const Shape& right = probe_[product.inputs[1]].shape;

@@ -204,7 +204,8 @@ std::vector<StepProfile> Generator::profile() {
   const StepLengths step{1, length() - (keeps_cache() ? 1 : 0)};
   const Tensor more(DType::Int64, {batch_of(decoder_, sequence_), 1});
   return stages_->begin_step(step).profile(
-      step_of(decoder_, continued(decoder_, sequence_, more), step.past, step.total()), step, state_);
+      step_of(decoder_, continued(decoder_, sequence_, more), step.past, step.total()), step,
+      state_);
 }
 
 Tensor likeliest_tokens(const Tensor& logits) {
@@ -222,9 +223,12 @@ Tensor likeliest_tokens(const Tensor& logits) {
 }
 
 Tensor generate_greedily(Generator& generator, Tensors prompt, const GreedyOptions& options) {
-  const auto stops = [&](int64_t token) { return std::ranges::count(options.stop_tokens, token) > 0; };
+  const auto stops = [&](int64_t token) {
+    return std::ranges::count(options.stop_tokens, token) > 0;
+  };
   if (options.count < 1 || options.count > kMaxElements) {
-    fail(ErrorKind::Usage, "the count of tokens must be from 1 to {}; found {}", with_commas(kMaxElements), options.count);
+    fail(ErrorKind::Usage, "the count of tokens must be from 1 to {}; found {}",
+         with_commas(kMaxElements), options.count);
   }
   Tensor next = likeliest_tokens(generator.start(std::move(prompt), options.count - 1));
   std::vector<std::vector<int64_t>> rows(static_cast<size_t>(next.size()));

@@ -27,7 +27,8 @@ std::optional<int64_t> limit_of_lookup(const LengthProbe& probe, const Node& nod
     const std::optional<int64_t> found = offset_in(walk, lengths);
     return found && found == (offset = offset ? offset : found);
   });
-  return is_steady && offset ? std::optional(probe[node.inputs[0]].shape[0] - *offset) : std::nullopt;
+  return is_steady && offset ? std::optional(probe[node.inputs[0]].shape[0] - *offset)
+                             : std::nullopt;
 }
 
 /// For a slice that ends at the last token. Past the table it would be cut short.

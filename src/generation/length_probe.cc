@@ -76,8 +76,9 @@ std::optional<ShapeRule> LengthProbe::rule_of(ValueId id) const {
   for (size_t axis = 0; axis < first.size(); ++axis) {
     const int64_t per_past = walks_[1][id].shape[axis] - first[axis];
     const int64_t per_token = walks_[2][id].shape[axis] - first[axis];
-    rule.sizes.push_back({first[axis] - per_token * lengths_[0].tokens - per_past * lengths_[0].past,
-                          per_token, per_past});
+    rule.sizes.push_back(
+        {first[axis] - per_token * lengths_[0].tokens - per_past * lengths_[0].past, per_token,
+         per_past});
   }
   return rule.at(lengths()) == (*this)[id].shape ? std::optional(rule) : std::nullopt;
 }

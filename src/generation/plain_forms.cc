@@ -33,9 +33,9 @@ void inline_body(const Graph& body, NodeId owner, Rewrite& rewrite) {
   }
   const ValueIds results = outside(body.outputs());
   for (size_t i = 0; i < results.size(); ++i) {
-    rewrite.insert_before(owner, {.op = make_op({"Identity"}),
-                                  .inputs = {results[i]},
-                                  .outputs = {branching.outputs[i]}});
+    rewrite.insert_before(
+        owner,
+        {.op = make_op({"Identity"}), .inputs = {results[i]}, .outputs = {branching.outputs[i]}});
   }
   rewrite.remove(owner);
 }
@@ -64,9 +64,10 @@ class GroupQuerySpeller {
       return false;
     }
     size_ = graph_.value(past).declared->back().size;
-    total_ = patch_.apply("Reshape", {cast(node_.inputs[kTotal], DType::Int64), patch_.integers({})});
-    const ValueId tokens = patch_.apply(
-        "Gather", {patch_.apply("Shape", {node_.inputs[kQuery]}), integer(1)});
+    total_ =
+        patch_.apply("Reshape", {cast(node_.inputs[kTotal], DType::Int64), patch_.integers({})});
+    const ValueId tokens =
+        patch_.apply("Gather", {patch_.apply("Shape", {node_.inputs[kQuery]}), integer(1)});
     past_ = patch_.apply("Sub", {total_, tokens});
 
     const ValueIds parts = split_by_heads();
@@ -74,7 +75,8 @@ class GroupQuerySpeller {
     const ValueId keys = cached(kPastKey, rotated(parts[1], key_heads_), node_.outputs[1]);
     const ValueId values = cached(kPastValue, parts[2], node_.outputs[2]);
     const ValueId mixed = patch_.apply("MatMul", {weights(query, keys), values});
-    const ValueId flat = patch_.apply("Reshape", {swap(mixed, {0, 2, 1, 3}), patch_.integers({0, 0, -1})});
+    const ValueId flat =
+        patch_.apply("Reshape", {swap(mixed, {0, 2, 1, 3}), patch_.integers({0, 0, -1})});
     patch_.apply_into(node_.outputs[0], "Cast", {flat},
                       {{"to", static_cast<int64_t>(patch_.type_of(node_.outputs[0]))}});
     patch_.insert_before(id_);
@@ -122,7 +124,8 @@ class GroupQuerySpeller {
               by_heads(node_.inputs[kValue])};
     }
     return patch_.apply(
-        "Split", {by_heads(node_.inputs[kQuery]), patch_.integers({heads_, key_heads_, key_heads_})},
+        "Split",
+        {by_heads(node_.inputs[kQuery]), patch_.integers({heads_, key_heads_, key_heads_})},
         {{"axis", int64_t{1}}}, 3);
   }
 
@@ -131,21 +134,24 @@ class GroupQuerySpeller {
       return x;
     }
     const Tensor& table = graph_.constant(node_.input(kCos));
-    const OpPtr rotary = make_op({.type = "RotaryEmbedding",
-                                  .attributes = {{"num_heads", heads},
-                                                 {"rotary_embedding_dim", table ? 2 * table.shape().back() : 0},
-                                                 {"interleaved", attribute("rotary_interleaved", 0)}},
-                                  .opset = 1,
-                                  .domain = std::string(kMicrosoftDomain)});
+    const OpPtr rotary =
+        make_op({.type = "RotaryEmbedding",
+                 .attributes = {{"num_heads", heads},
+                                {"rotary_embedding_dim", table ? 2 * table.shape().back() : 0},
+                                {"interleaved", attribute("rotary_interleaved", 0)}},
+                 .opset = 1,
+                 .domain = std::string(kMicrosoftDomain)});
     const DType type = patch_.type_of(x);
-    return patch_.apply_as(node_.name + "/rotated", rotary,
-                           {x, past_, cast(node_.input(kCos), type), cast(node_.input(kSin), type)});
+    return patch_.apply_as(
+        node_.name + "/rotated", rotary,
+        {x, past_, cast(node_.input(kCos), type), cast(node_.input(kSin), type)});
   }
 
   /// Writes `present`, and gives it in float32, repeated for each head of the queries.
   ValueId cached(Input past, ValueId fresh, ValueId present) {
     patch_.apply_into(present, "Concat", {node_.inputs[past], fresh}, {{"axis", int64_t{2}}});
-    const ValueId apart = patch_.apply("Unsqueeze", {cast(present, DType::Float32), patch_.integers({2})});
+    const ValueId apart =
+        patch_.apply("Unsqueeze", {cast(present, DType::Float32), patch_.integers({2})});
     const ValueId repeated =
         patch_.apply("Tile", {apart, patch_.integers({1, 1, heads_ / key_heads_, 1, 1})});
     return patch_.apply("Reshape", {repeated, patch_.integers({0, heads_, -1, size_})});
@@ -166,8 +172,9 @@ class GroupQuerySpeller {
 
   ValueId mask_like(ValueId scores) {
     const ValueId places = patch_.apply("Range", {past_, total_, integer(1)});
-    const ValueId age = patch_.apply("Sub", {patch_.apply("Unsqueeze", {places, patch_.integers({1})}),
-                                             patch_.apply("Range", {integer(0), total_, integer(1)})});
+    const ValueId age =
+        patch_.apply("Sub", {patch_.apply("Unsqueeze", {places, patch_.integers({1})}),
+                             patch_.apply("Range", {integer(0), total_, integer(1)})});
     ValueId is_seen = patch_.apply("GreaterOrEqual", {age, integer(0)});
     if (const int64_t window = attribute("local_window_size", -1); window >= 0) {
       is_seen = patch_.apply("And", {is_seen, patch_.apply("Less", {age, integer(window)})});

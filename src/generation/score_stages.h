@@ -29,7 +29,7 @@ class ScoreStages {
   class Builder;
 
   struct Source {
-    size_t operand = kNone;  // kNone for the scores themselves
+    size_t operand = kNone;    // kNone for the scores themselves
     bool joins_heads = false;  // with the batch, in one axis
   };
 

@@ -16,8 +16,8 @@ struct StepGraph {
   /// Every tensor of the cache is fed back, so each step has shapes of its own.
   static StepGraph as_exported(const Graph& graph, const DecoderBindings& decoder, StepKind kind);
 
-  /// With the keys and values kept in `cache`, and no shape that depends on their length. Nothing if
-  /// the attention is not recognized. The cache and the pool must outlive the graph.
+  /// With the keys and values kept in `cache`, and no shape that depends on their length. Nothing
+  /// if the attention is not recognized. The cache and the pool must outlive the graph.
   static std::optional<StepGraph> with_cache(const LengthProbe& probe,
                                              const DecoderBindings& decoder, StepKind kind,
                                              KvCache& cache, ThreadPool& pool);

@@ -88,7 +88,8 @@ class DecoderFinder {
   }
 
  private:
-  size_t input_named(std::initializer_list<std::string_view> names, bool may_be_float = false) const {
+  size_t input_named(std::initializer_list<std::string_view> names,
+                     bool may_be_float = false) const {
     for (const std::string_view name : names) {
       for (size_t i = 0; i < found_.inputs.size(); ++i) {
         const Value& input = found_.inputs[i];
@@ -166,8 +167,8 @@ class DecoderFinder {
       pair.kind = CachePair::Kind::Cross;
     }
     if (!input.declared || open.size() > 1) {
-      shapeless_.push_back(fmt::format("'{}' ({})", input.name,
-                                       input.declared ? to_string(shape) : "any shape"));
+      shapeless_.push_back(
+          fmt::format("'{}' ({})", input.name, input.declared ? to_string(shape) : "any shape"));
     }
     found_.caches.push_back(pair);
   }

@@ -3,10 +3,10 @@
 #include <cmath>
 #include <fstream>
 
+#include "data/decoder_inputs.h"
+#include "generation/generator.h"
 #include "jobs/calibrator.h"
 #include "jobs/loading.h"
-#include "generation/generator.h"
-#include "data/decoder_inputs.h"
 
 namespace plumb::jobs {
 namespace {

@@ -8,12 +8,12 @@
 
 #include "candidates/fingerprint.h"
 #include "data/sample_subset.h"
-#include "jobs/writing.h"
-#include "precision/arithmetic.h"
-#include "quantize/lower.h"
 #include "graph/decoder_bindings.h"
+#include "jobs/writing.h"
 #include "ops/array/noise.h"
 #include "passes/tie_embeddings.h"
+#include "precision/arithmetic.h"
+#include "quantize/lower.h"
 
 namespace plumb::jobs {
 namespace {

@@ -75,8 +75,7 @@ void check_in_plumb(Job& job) {
   const bool keeps_format = job.request().reference && job.request().precision.changes_nothing();
   const std::string ending =
       fmt::format(".{}.onnx", keeps_format ? "fixed" : model->format().name());
-  check_and_report(job, *model, testbed,
-                   stem_of(path) + (is_project ? ".fixed.txt" : ending));
+  check_and_report(job, *model, testbed, stem_of(path) + (is_project ? ".fixed.txt" : ending));
   accuracy.report(*model);
 }
 

@@ -1,15 +1,15 @@
 #include <algorithm>
 #include <cmath>
 
+#include "candidates/counterparts.h"
 #include "candidates/dumps/recorder.h"
 #include "candidates/dumps/write_dump.h"
 #include "data/npz.h"
 #include "data/paths.h"
+#include "generation/generator.h"
 #include "jobs/calibrator.h"
 #include "jobs/loading.h"
 #include "targets/targets.h"
-#include "generation/generator.h"
-#include "candidates/counterparts.h"
 
 namespace plumb::jobs {
 namespace {
@@ -77,7 +77,8 @@ void run_model(Job& job) {
   const auto recorder =
       summary.trace_folder.empty() ? nullptr : std::make_unique<TraceRecorder>(engine.graph());
   Context context(engine, job.pool());
-  const auto generator = request.generate ? std::make_unique<Generator>(engine, job.pool()) : nullptr;
+  const auto generator =
+      request.generate ? std::make_unique<Generator>(engine, job.pool()) : nullptr;
   for (size_t i = 0; i < samples.size(); ++i) {
     const auto steps = static_cast<size_t>(request.generate.value_or(1));
     const auto tell = [&](int64_t done) {
@@ -88,7 +89,8 @@ void run_model(Job& job) {
     tell(0);
     const Sample sample = samples.load(i);
     const Tensors outputs = within(sample.origin, [&] {
-      return generator ? Tensors{generate_greedily(*generator, sample.inputs, {*request.generate, {}, tell})}
+      return generator ? Tensors{generate_greedily(*generator, sample.inputs,
+                                                   {*request.generate, {}, tell})}
                        : context.run(sample.inputs, recorder.get());
     });
     if (recorder) {

@@ -210,7 +210,8 @@ void report_check(Job& job, CheckResult result, const std::string& fixed_path) {
   job.report().check = std::move(result);
 }
 
-ResultListener interim_reporter(Job& job, const std::string& fixed_path, const GenerationCheck* generation) {
+ResultListener interim_reporter(Job& job, const std::string& fixed_path,
+                                const GenerationCheck* generation) {
   return [&job, fixed_path, generation](CheckResult so_far) {
     if (generation != nullptr) {
       so_far.generation = generation->verdict();

@@ -4,9 +4,9 @@
 #include <optional>
 #include <string>
 
+#include "diagnose/generation_check.h"
 #include "diagnose/runtimes/runtime_under_test.h"
 #include "jobs/calibrator.h"
-#include "diagnose/generation_check.h"
 
 namespace plumb::jobs {
 

@@ -3,8 +3,8 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <cmath>
 #include <bit>
+#include <cmath>
 
 #include "data/resample.h"
 #include "jobs/jobs.h"
@@ -61,8 +61,10 @@ void require_ranges(const Request& request) {
   if (request.judging.metric && request.judging.decode) {
     fail(ErrorKind::Usage, "`metric` and `decode` each judge the answers; give one of them");
   }
-  if (const std::optional<double> nats = request.judging.max_divergence; nats && !(*nats > 0 && std::isfinite(*nats))) {
-    fail(ErrorKind::Usage, "<<max-divergence>>: expected a number of nats above 0, found {}", *nats);
+  if (const std::optional<double> nats = request.judging.max_divergence;
+      nats && !(*nats > 0 && std::isfinite(*nats))) {
+    fail(ErrorKind::Usage, "<<max-divergence>>: expected a number of nats above 0, found {}",
+         *nats);
   }
   require_whole("generate", request.generate, 1, request.limits.iterations);
   require_whole("max-size", request.quantizer.max_bytes, 1, INT64_MAX);
@@ -239,8 +241,10 @@ void require_sound_runtime(const Request& request) {
 void require_sound_generation(std::string_view command, const Request& request) {
   const bool generates =
       command == "run" || command == "bench" || command == "check" || command == "fix";
-  refuse({{"generate", !generates}},
-         fmt::format("is for <<plumb check>>, fix, run and bench, and does not go with <<plumb {}>>", command));
+  refuse(
+      {{"generate", !generates}},
+      fmt::format("is for <<plumb check>>, fix, run and bench, and does not go with <<plumb {}>>",
+                  command));
   refuse({{"output", !request.outputs.empty()},
           {"trace", !request.output.trace_folder.empty()},
           {"traces", !request.traces.empty()},

@@ -10,11 +10,11 @@
 #include "jobs/calibrator.h"
 #include "jobs/loading.h"
 #include "passes/raise_opset.h"
+#include "passes/tie_embeddings.h"
 #include "precision/quantized.h"
 #include "quantize/lower.h"
 #include "support/files.h"
 #include "support/text.h"
-#include "passes/tie_embeddings.h"
 
 namespace plumb::jobs {
 namespace {
@@ -226,7 +226,8 @@ void admit_no_check(Job& job) {
          request.judging.min_agreement ? "min-agreement" : "judge");
   }
   if (request.judging.max_divergence) {
-    fail(ErrorKind::Usage, "<<max-divergence>> is for a check, which needs data; add <<input PATH>>");
+    fail(ErrorKind::Usage,
+         "<<max-divergence>> is for a check, which needs data; add <<input PATH>>");
   }
   job.report().is_unchecked = true;
 }

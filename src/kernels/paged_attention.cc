@@ -35,7 +35,9 @@ void attend(const PagedAttention& problem, int64_t head, int64_t first, int64_t 
   const int64_t stride = round_up(problem.length, kPositions);
   const int64_t row = head * problem.rows + first;
   const int64_t last_page = stride / kPositions - 1;
-  const auto keys_in = [&](int64_t page) { return problem.pages[page] + head * layout.head_size(); };
+  const auto keys_in = [&](int64_t page) {
+    return problem.pages[page] + head * layout.head_size();
+  };
   const auto values_in = [&](int64_t page) { return keys_in(page) + layout.keys.size(); };
   for (int64_t page = 0; page <= last_page; ++page) {
     multiply_strips({.a = problem.queries + row * layout.keys.depth,

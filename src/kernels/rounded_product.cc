@@ -45,7 +45,8 @@ HWY_INLINE void round_block(const float* x, int64_t count, std::byte* to) {
 }
 
 void round_row(const BlockLayout& layout, const float* row, std::byte* to) {
-  for (int64_t k = 0; k < layout.depth; k += layout.block, to += RoundedProduct::rounded_bytes(layout)) {
+  for (int64_t k = 0; k < layout.depth;
+       k += layout.block, to += RoundedProduct::rounded_bytes(layout)) {
     const int64_t count = std::min(layout.block, layout.depth - k);
     round_block(row + k, count, to);
     if (layout.bits == 4) {
@@ -169,9 +170,9 @@ class RoundedTile {
     for_each_sum([&](int row, int v) HWY_ATTR {
       RoundedBlock header{};
       std::memcpy(&header, rounded + row * row_bytes_, sizeof(header));
-      const Vec centred = hn::NegMulAdd(block.zero_points(first_vector_ + v),
-                                        splat(header.level_sum),
-                                        hn::ConvertTo(Floats(), dots[row][v]));
+      const Vec centred =
+          hn::NegMulAdd(block.zero_points(first_vector_ + v), splat(header.level_sum),
+                        hn::ConvertTo(Floats(), dots[row][v]));
       const Vec scales = hn::Mul(block.scales(first_vector_ + v), splat(header.scale));
       sums_[row][v] = hn::MulAdd(centred, scales, sums_[row][v]);
     });
@@ -209,9 +210,10 @@ void multiply_rounded(const BlockLayout& layout, const ProductArguments& argumen
       layout.bits == 4 ? multiply_panel_with<4, false> : multiply_panel_with<8, false>;
   const int64_t end = region.column + region.columns;
   for (int64_t column = region.column; column < end; column += kPanelWidth) {
-    const PanelTask task{layout, arguments.weights + column / kPanelWidth * layout.panel_bytes(),
-                         arguments.scratch + region.row * layout.blocks() * RoundedProduct::rounded_bytes(layout),
-                         arguments.c + region.row * layout.columns + column, end - column};
+    const PanelTask task{
+        layout, arguments.weights + column / kPanelWidth * layout.panel_bytes(),
+        arguments.scratch + region.row * layout.blocks() * RoundedProduct::rounded_bytes(layout),
+        arguments.c + region.row * layout.columns + column, end - column};
     (has_dots() ? with_dots : without)(task, region.rows);
   }
 }

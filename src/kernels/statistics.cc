@@ -221,8 +221,9 @@ ValueSummary summarize(const float* values, size_t count) {
 int64_t position_of_largest(std::span<const float> values) {
   // A summary is many times quicker than a search, but knows only finite values.
   const ValueSummary summary = summarize(values.data(), values.size());
-  const auto largest = summary.nans + summary.infinities > 0 ? std::ranges::max_element(values)
-                                                             : std::ranges::find(values, summary.max);
+  const auto largest = summary.nans + summary.infinities > 0
+                           ? std::ranges::max_element(values)
+                           : std::ranges::find(values, summary.max);
   return largest - values.begin();
 }
 

@@ -1,10 +1,10 @@
 #include "graph/rewrite.h"
+#include "ops/array/reshape.h"
 #include "ops/evaluate.h"
 #include "ops/trace.h"
 #include "passes/simplify.h"
 #include "support/error.h"
 #include "support/memory.h"
-#include "ops/array/reshape.h"
 
 namespace plumb {
 namespace {
@@ -79,7 +79,8 @@ Tensors folded_results(const Node& node, const Rewrite& rewrite, int64_t room,
   }
   try {
     // Weights that are tied, but are needed in two shapes, stay one piece of memory.
-    if (dynamic_cast<const ReshapingOp*>(node.op.get()) != nullptr && inputs[0].size() > kSmallElements) {
+    if (dynamic_cast<const ReshapingOp*>(node.op.get()) != nullptr &&
+        inputs[0].size() > kSmallElements) {
       return {inputs[0].reshaped(result_shapes(node.op, inputs, limits).front())};
     }
     const bool folds = may_fold(node, inputs) && !grows_too_much(node.op, inputs, room, limits);

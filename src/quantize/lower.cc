@@ -85,7 +85,8 @@ class IntegerLowering {
     }
     const DType type = all_params.front().type;
     const ValueId scale = rewrite_.add_constant(name + "_scale", Tensor::of(shape, scales));
-    if ((is_float8(type) && !plan_.scheme.needs_float8_zero_points) || plan_.scheme.is_weights_only) {
+    if ((is_float8(type) && !plan_.scheme.needs_float8_zero_points) ||
+        plan_.scheme.is_weights_only) {
       return {scale, kNone};
     }
     return {scale, rewrite_.add_constant(name + "_zero_point",
@@ -191,8 +192,8 @@ class IntegerLowering {
       std::replace(inputs.begin(), inputs.end(), weights, restored);
     }
     rewrite_.insert_before(readers.front(), {.op = op("DequantizeLinear", attributes),
-                                        .inputs = parameters.after(levels),
-                                        .outputs = {restored}});
+                                             .inputs = parameters.after(levels),
+                                             .outputs = {restored}});
   }
 
   /// What is to be taken from each channel's bias. May be empty.

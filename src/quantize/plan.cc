@@ -149,7 +149,8 @@ void IntegerPlan::widen(size_t tensor, const NumberFormat& format) {
 void IntegerPlan::set_weights(size_t layer, const NumberFormat& format) {
   const Granularity scales = std::exchange(weights[layer].format, format).scales;
   // From a DequantizeLinear, ONNX Runtime gives wider weights to a kernel that refuses blocks.
-  const bool keeps_blocks = is_4_bit(format.type) || (scheme.is_weights_only && scheme.packs_weights && format.bits == 8);
+  const bool keeps_blocks =
+      is_4_bit(format.type) || (scheme.is_weights_only && scheme.packs_weights && format.bits == 8);
   const bool loses_blocks = scales == Granularity::Block && !keeps_blocks;
   weights[layer].format.scales = loses_blocks ? Granularity::Channel : scales;
   weights[layer].compensated = nullptr;
@@ -236,8 +237,10 @@ PlanParams params_of(const IntegerPlan& plan) {
   for (size_t i = 0; i < plan.weights.size(); ++i) {
     // Where activations are rounded too, a device may fit other scales to those of a skipped layer.
     const WeightChoice& choice = plan.weights[i];
-    const bool is_unused = choice.format.is_float() || (choice.is_skipped && plan.scheme.is_weights_only);
-    all_params.weights.push_back(is_unused ? std::vector<QuantParams>() : weight_params_of(plan, i));
+    const bool is_unused =
+        choice.format.is_float() || (choice.is_skipped && plan.scheme.is_weights_only);
+    all_params.weights.push_back(is_unused ? std::vector<QuantParams>()
+                                           : weight_params_of(plan, i));
   }
   plan.scheme.device->fit(plan, all_params);
   return all_params;

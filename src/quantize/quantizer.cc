@@ -1,13 +1,13 @@
 #include "quantize/quantizer.h"
 
 #include "passes/raise_opset.h"
+#include "passes/tie_embeddings.h"
 #include "precision/quantized.h"
 #include "quantize/tuning/bias_correction.h"
-#include "support/error.h"
-#include "support/text.h"
-#include "passes/tie_embeddings.h"
 #include "quantize/tuning/bit_allocation.h"
 #include "quantize/tuning/weights_only.h"
+#include "support/error.h"
+#include "support/text.h"
 
 namespace plumb {
 namespace {
@@ -55,11 +55,11 @@ void note_calibration(const CalibratedGraph& source, const Samples& samples,
     notes.push_back(std::move(*odd));
   }
   if (!samples.is_random() && samples.size() < kEnoughCalibrationSamples) {
-    notes.push_back(fmt::format(
-        "{} calibrated on only {}, and other data may {}; 100 or so are usual",
-        source.layout.tensors.empty() ? "it was" : "ranges were",
-        counted(static_cast<int64_t>(samples.size()), "sample"),
-        source.layout.tensors.empty() ? "fare worse" : "be clipped"));
+    notes.push_back(
+        fmt::format("{} calibrated on only {}, and other data may {}; 100 or so are usual",
+                    source.layout.tensors.empty() ? "it was" : "ranges were",
+                    counted(static_cast<int64_t>(samples.size()), "sample"),
+                    source.layout.tensors.empty() ? "fare worse" : "be clipped"));
   }
   for (size_t i = 0; i < source.statistics.size(); ++i) {
     if (source.statistics[i].range.infinities() > 0) {
@@ -95,7 +95,8 @@ Tuned without_tuning(const Graph& graph, Layout layout, const Scheme& scheme,
 
 Graph prepare_to_quantize(const Graph& model, const Scheme& scheme) {
   Graph graph = prepared(model, least_opset_for(scheme));
-  return scheme.device->prepare(scheme.is_weights_only ? tie_embeddings(std::move(graph)) : std::move(graph));
+  return scheme.device->prepare(scheme.is_weights_only ? tie_embeddings(std::move(graph))
+                                                       : std::move(graph));
 }
 
 Quantized quantize(const Graph& model, const Scheme& scheme, Workspace& workspace) {
@@ -111,7 +112,8 @@ Quantized quantize_prepared(const Graph& graph, const Scheme& scheme, Workspace&
   }
   const bool has_enough = workspace.samples().size() >= kFewestTuningSamples;
   Tuned tuned = is_tuned(scheme) && has_enough
-                    ? (scheme.is_weights_only ? tune_weights_only : calibrate_and_tune)(graph, std::move(layout), scheme, workspace)
+                    ? (scheme.is_weights_only ? tune_weights_only : calibrate_and_tune)(
+                          graph, std::move(layout), scheme, workspace)
                     : without_tuning(graph, std::move(layout), scheme, workspace);
   std::vector<std::string> notes = scheme.device->notes(tuned.plan);
   if (is_tuned(scheme) && !has_enough) {

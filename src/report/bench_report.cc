@@ -55,11 +55,13 @@ void print(Terminal& out, const Timing& timing) {
                    readable(times.p90_ms), counted(static_cast<int64_t>(timing.runs), "run"),
                    counted(timing.threads, "thread"))});
   if (const std::optional<GenerationTiming>& generation = timing.generation) {
-    out.paragraph(fmt::format("That is {} tokens a second. The prompt of {} takes {} ms, and all {} take {} ms.",
-                              readable(1e3 / times.median_ms), counted(generation->prompt_tokens, "token"),
-                              readable(generation->prompt.median_ms), with_commas(generation->tokens),
-                              readable(timing.latency.median_ms)),
-                  kIndent);
+    out.paragraph(
+        fmt::format(
+            "That is {} tokens a second. The prompt of {} takes {} ms, and all {} take {} ms.",
+            readable(1e3 / times.median_ms), counted(generation->prompt_tokens, "token"),
+            readable(generation->prompt.median_ms), with_commas(generation->tokens),
+            readable(timing.latency.median_ms)),
+        kIndent);
   } else {
     print_inputs(out, timing.inputs);
   }

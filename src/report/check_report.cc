@@ -7,11 +7,11 @@
 
 #include "report/findings.h"
 #include "report/fix_report.h"
+#include "report/generation_report.h"
 #include "report/layers_report.h"
 #include "report/traces_report.h"
 #include "report/verdict_report.h"
 #include "support/text.h"
-#include "report/generation_report.h"
 
 namespace plumb {
 namespace {

@@ -20,7 +20,8 @@ std::string figure_of(const AccuracyMetric& metric, double value) {
 }
 
 std::string change_of(const AccuracyMetric& metric, double difference) {
-  return std::isnan(difference) ? "" : fmt::format("{:+.2f}", (metric.is_share ? 100 : 1) * difference);
+  return std::isnan(difference) ? ""
+                                : fmt::format("{:+.2f}", (metric.is_share ? 100 : 1) * difference);
 }
 
 std::string describe_difference(const AccuracyMetric& reference, const AccuracyChange& change) {
@@ -101,8 +102,8 @@ void print_eval(Terminal& out, const AccuracySummary& accuracy) {
                           Style::Bold),
                    ", a change of ", describe_difference(headline, *accuracy.engine)});
   } else {
-    out.paragraph(
-        styled(fmt::format("{} {}", headline.title, figure_of(headline, headline.value)), Style::Bold));
+    out.paragraph(styled(fmt::format("{} {}", headline.title, figure_of(headline, headline.value)),
+                         Style::Bold));
   }
   out.paragraph(fmt::format("On {}, with the head '{}'{}.", describe_data(accuracy),
                             head_name(accuracy.head),
@@ -152,13 +153,14 @@ void add_eval(Json& report, const AccuracySummary& accuracy) {
 void print_drop(Terminal& out, const AccuracySummary& accuracy, const AccuracyChange& before) {
   const AccuracyMetric headline = accuracy.reference.front();
   out.line();
-  out.paragraph(fmt::format("{} may {} by {}{}, on {}:", headline.title, headline.is_share ? "fall" : "rise", accuracy.max_drop, headline.is_share ? " points" : "%",
-                            describe_data(accuracy)));
+  out.paragraph(fmt::format("{} may {} by {}{}, on {}:", headline.title,
+                            headline.is_share ? "fall" : "rise", accuracy.max_drop,
+                            headline.is_share ? " points" : "%", describe_data(accuracy)));
   Table table{.columns = {{}, {"", Align::Right}, {}},
               .rows = {{"float", figure_of(headline, headline.value), ""}}};
   const auto add_row = [&](const char* name, const AccuracyChange& change) {
-    table.rows.push_back(
-        {name, figure_of(headline, change.metrics.front().value), describe_difference(headline, change)});
+    table.rows.push_back({name, figure_of(headline, change.metrics.front().value),
+                          describe_difference(headline, change)});
   };
   add_row("before", before);
   if (accuracy.engine) {
@@ -167,7 +169,8 @@ void print_drop(Terminal& out, const AccuracySummary& accuracy, const AccuracyCh
   out.table(table, kIndent);
   if (accuracy.engine && accuracy.engine->held_out_difference) {
     out.paragraph(fmt::format("On every fourth sample alone, it changes by {:+.1f}{}.",
-                              (headline.is_share ? 100 : 1) * *accuracy.engine->held_out_difference, headline.is_share ? " points" : ""),
+                              (headline.is_share ? 100 : 1) * *accuracy.engine->held_out_difference,
+                              headline.is_share ? " points" : ""),
                   kIndent);
   }
 }

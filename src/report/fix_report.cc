@@ -7,10 +7,10 @@
 #include <utility>
 
 #include "report/findings.h"
+#include "report/generation_report.h"
 #include "report/prices_report.h"
 #include "report/verdict_report.h"
 #include "support/text.h"
-#include "report/generation_report.h"
 
 namespace plumb {
 namespace {

@@ -36,8 +36,9 @@ std::string describe_first_difference(const GenerationVerdict& generation) {
   const bool is_tie = generation.verdict.agreements.front().samples[index].ties > 0;
   return fmt::format(" The first to differ is {}, with {} in place of token {}{}.",
                      describe_place(generation, index),
-                     first->token ? fmt::format("token {}", *first->token)
-                                  : describe(generation.verdict.measurements.front().metrics[index]),
+                     first->token
+                         ? fmt::format("token {}", *first->token)
+                         : describe(generation.verdict.measurements.front().metrics[index]),
                      first->expected_token, is_tie ? ", by a near tie" : "");
 }
 
@@ -53,11 +54,10 @@ std::string describe_logits(const GenerationVerdict& generation) {
     return "";
   }
   const bool is_median = logits.tolerance.is_median && worst == logits.median();
-  return fmt::format(" The logits are {} at the {} step{}.", describe(*worst),
-                     is_median ? "median" : "worst",
-                     is_median || generation.passes()
-                         ? ""
-                         : ", which is " + describe_place(generation, worst->sample));
+  return fmt::format(
+      " The logits are {} at the {} step{}.", describe(*worst), is_median ? "median" : "worst",
+      is_median || generation.passes() ? ""
+                                       : ", which is " + describe_place(generation, worst->sample));
 }
 
 Json step_json(const GenerationVerdict& generation, size_t index) {
@@ -93,20 +93,19 @@ Json to_json(const GenerationVerdict& generation) {
   const Verdict& verdict = generation.verdict;
   const StepRecord* first = generation.first_difference();
   const bool has_failing = !verdict.failure && !generation.passes();
-  return {
-      {"prompts", generation.prompts},
-      {"steps", generation.steps},
-      {"passes", generation.passes()},
-      {"agreement", verdict.agreement()},
-      {"divergence", verdict.failure ? std::nullopt : verdict.measurements.front().distance()},
-      {"sqnr_db", verdict.sqnr_db()},
-      {"first_difference",
-       first == nullptr ? Json() : step_json(generation, index_of(generation, *first))},
-      {"failing_step",
-       has_failing ? step_json(generation, generation.decline ? generation.decline->record
-                                                              : verdict.score().sample)
-                   : Json()},
-      {"message", summarize(generation)}};
+  return {{"prompts", generation.prompts},
+          {"steps", generation.steps},
+          {"passes", generation.passes()},
+          {"agreement", verdict.agreement()},
+          {"divergence", verdict.failure ? std::nullopt : verdict.measurements.front().distance()},
+          {"sqnr_db", verdict.sqnr_db()},
+          {"first_difference",
+           first == nullptr ? Json() : step_json(generation, index_of(generation, *first))},
+          {"failing_step",
+           has_failing ? step_json(generation, generation.decline ? generation.decline->record
+                                                                  : verdict.score().sample)
+                       : Json()},
+          {"message", summarize(generation)}};
 }
 
 }  // namespace plumb

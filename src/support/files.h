@@ -33,8 +33,8 @@ class MappedFile {
 /// Makes `owner` stand for a part of a file that was opened with FileAccess::Map.
 std::shared_ptr<const void> as_mapped(std::shared_ptr<const void> owner);
 
-/// If `owner` stands for such a part, gives back the memory of these bytes of it. They are read from
-/// the file again when they are next needed.
+/// If `owner` stands for such a part, gives back the memory of these bytes of it. They are read
+/// from the file again when they are next needed.
 void drop_mapped_pages(const std::shared_ptr<const void>& owner, std::span<const std::byte> bytes);
 
 class Cleanup;

@@ -66,7 +66,8 @@ struct JudgeOptions {
   /// The answers, such as words, in their order.
   std::function<std::vector<std::string>(const Tensors& outputs)> decode = {};
 
-  /// Judge logits by their mean divergence, in nats. In Int4, it also decides which layers get 8 bits.
+  /// Judge logits by their mean divergence, in nats. In Int4, it also decides which layers get 8
+  /// bits.
   std::optional<double> max_divergence = {};
 };
 

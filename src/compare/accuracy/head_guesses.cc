@@ -83,7 +83,7 @@ std::string_view describe_layout(HeadKind head) {
       "rows of 4, and a score and a class for each",
       "rows of 4, and a score and a class for each",
       "a class, or a score for each class, at every pixel",
-"logits for each token of the input"};
+      "logits for each token of the input"};
   return kLayouts.at(static_cast<size_t>(head));
 }
 

@@ -32,7 +32,7 @@ enum class HeadKind : uint8_t {
 
 /// As --head spells them, in the order of the enumeration.
 inline constexpr std::array<std::string_view, 14> kHeadNames = {
-    "classes", "ssd",  "yolov5",       "yolov8",     "end-to-end", "yolox",       "nanodet",
+    "classes", "ssd",  "yolov5",       "yolov8",     "end-to-end", "yolox",        "nanodet",
     "rt-detr", "detr", "boxes-scores", "detections", "tensorflow", "segmentation", "tokens"};
 
 std::string_view head_name(HeadKind head);

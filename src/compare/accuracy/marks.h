@@ -12,7 +12,7 @@ namespace plumb {
 struct AccuracyMetric {
   std::string key;  ///< In JSON.
   std::string title;
-  double value = 0;  ///< From 0 to 1, or NaN where there is nothing to divide by.
+  double value = 0;      ///< From 0 to 1, or NaN where there is nothing to divide by.
   bool is_share = true;  ///< False for a perplexity, which has no bound and is better low.
 };
 

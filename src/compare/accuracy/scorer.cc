@@ -9,12 +9,12 @@
 #include "compare/accuracy/head_choice.h"
 #include "compare/accuracy/labels.h"
 #include "compare/batch.h"
+#include "compare/padding.h"
 #include "compare/verdict.h"
 #include "data/paths.h"
+#include "graph/decoder_bindings.h"
 #include "support/error.h"
 #include "support/text.h"
-#include "compare/padding.h"
-#include "graph/decoder_bindings.h"
 
 namespace plumb {
 namespace {
@@ -61,26 +61,30 @@ std::unique_ptr<ScoringTask> task_for(ScoringSetup& setup) {
 std::optional<Head> token_head(const Graph& graph, const ScoringOptions& options,
                                const Workspace& workspace) {
   const std::optional<DecoderBindings> decoder = find_decoder(graph);
-  const bool is_meant = decoder && decoder->logits != kNone && !options.has_labels() && !options.needs_labels;
+  const bool is_meant =
+      decoder && decoder->logits != kNone && !options.has_labels() && !options.needs_labels;
   if (options.head ? options.head != HeadKind::Tokens : !is_meant) {
     return std::nullopt;
   }
   const ValueIds& inputs = graph.inputs();
   const size_t mask = decoder ? decoder->mask : Padding::find_mask(graph);
   size_t tokens = decoder ? decoder->tokens : 0;
-  while (tokens < inputs.size() && (tokens == mask || !is_integer(graph.value(inputs[tokens]).dtype))) {
+  while (tokens < inputs.size() &&
+         (tokens == mask || !is_integer(graph.value(inputs[tokens]).dtype))) {
     ++tokens;
   }
   if (tokens == inputs.size() || options.has_labels()) {
-    fail(ErrorKind::Usage, "the head 'tokens' takes its labels from an input of token ids, and no others");
+    fail(ErrorKind::Usage,
+         "the head 'tokens' takes its labels from an input of token ids, and no others");
   }
   const ValueIds& outputs = graph.outputs();
   const auto logits = std::find(outputs.begin(), outputs.end(), decoder ? decoder->logits : kNone);
   const std::vector<size_t> places = workspace.places_of_inputs(graph);
-  return Head{.kind = HeadKind::Tokens,
-              .outputs = {logits == outputs.end() ? 0 : static_cast<size_t>(logits - outputs.begin())},
-              .token_input = places[tokens],
-              .mask_input = mask == kNone ? kNone : places[mask]};
+  return Head{
+      .kind = HeadKind::Tokens,
+      .outputs = {logits == outputs.end() ? 0 : static_cast<size_t>(logits - outputs.begin())},
+      .token_input = places[tokens],
+      .mask_input = mask == kNone ? kNone : places[mask]};
 }
 
 }  // namespace

@@ -38,9 +38,9 @@ class AccuracyScorer {
   AccuracyChange compare(Candidate& candidate);
   AccuracyChange compare(Graph engine);
 
-  /// How far the headline falls, in percentage points, or a perplexity rises, in percent: on all samples or on the held-out ones,
-  /// whichever is more. Fails if the reference scores near chance or its classes seem misnumbered,
-  /// since any engine would then pass.
+  /// How far the headline falls, in percentage points, or a perplexity rises, in percent: on all
+  /// samples or on the held-out ones, whichever is more. Fails if the reference scores near chance
+  /// or its classes seem misnumbered, since any engine would then pass.
   double drop_of(Graph engine);
 
   HeadKind head() const { return setup_.head.kind; }

@@ -5,9 +5,9 @@
 
 #include "compare/accuracy/scoring_task.h"
 #include "compare/kind_metrics.h"
+#include "kernels/statistics.h"
 #include "support/error.h"
 #include "support/text.h"
-#include "kernels/statistics.h"
 
 namespace plumb {
 namespace {
@@ -27,7 +27,8 @@ class TokenSheet final : public MarkSheet {
   std::vector<AccuracyMetric> metrics() const override {
     const TokenTally all = sum(std::vector(tallies_.size(), 1));
     return {{"perplexity", "perplexity", perplexity_of(all), /*is_share=*/false},
-            {"top1", "next token right", static_cast<double>(all.hits) / static_cast<double>(all.tokens)}};
+            {"top1", "next token right",
+             static_cast<double>(all.hits) / static_cast<double>(all.tokens)}};
   }
 
   double headline(std::span<const int> draws) const override { return perplexity_of(sum(draws)); }

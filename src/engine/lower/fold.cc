@@ -8,9 +8,9 @@
 #include "engine/planner.h"
 #include "engine/weight_cache.h"
 #include "ops/evaluate.h"
+#include "ops/microsoft/packed_weights.h"
 #include "ops/quantized/quantize.h"
 #include "ops/registry.h"
-#include "ops/microsoft/packed_weights.h"
 
 namespace plumb {
 namespace {
@@ -150,8 +150,8 @@ bool is_known_by_spec(const Op& op) {
 
 bool is_folded_lazily(const Trace& trace, const Trace::Step& step) {
   const Op& op = *step.op;
-  const bool cannot_fail =
-      op.traits().role == Role::Pointwise || is_dequantize(op) || op_of<UnpackedWeights>(step) != nullptr;
+  const bool cannot_fail = op.traits().role == Role::Pointwise || is_dequantize(op) ||
+                           op_of<UnpackedWeights>(step) != nullptr;
   return cannot_fail && is_known_by_spec(op) && is_float(trace.dtype(step.outputs[0])) &&
          element_count(trace.shape(step.outputs[0])) > kSmallTensor;
 }

@@ -33,7 +33,8 @@ View left_of_product(Lowering& lowering, const Trace::Step& step) {
   const View rows = builder.dense(lowering.view(step.inputs[0]));
   View rounded = builder.allocate(DType::Float32, rows.shape);
   builder.emit("round", {rows, rounded}, [product, shape = rows.shape](const StepArguments& given) {
-    const Tensor result = product->rounded(Tensor::borrow(DType::Float32, shape, given.operands[0]));
+    const Tensor result =
+        product->rounded(Tensor::borrow(DType::Float32, shape, given.operands[0]));
     std::copy_n(result.data(), result.byte_size(), given.operands[1]);
   });
   return rounded;

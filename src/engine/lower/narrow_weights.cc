@@ -100,8 +100,8 @@ View take_rows(PlanBuilder& builder, const View& table, const View& indices) {
 
 /// The same DequantizeLinear, for the chosen rows of a table alone, which are given as a list.
 View dequantize_rows(PlanBuilder& builder, const FoldedStep& folded, const View& indices) {
-  const bool is_by_row = folded.op->attribute<int64_t>("block_size", 0) > 0 ||
-                         scale_axis(*folded.op, 2) == size_t{0};
+  const bool is_by_row =
+      folded.op->attribute<int64_t>("block_size", 0) > 0 || scale_axis(*folded.op, 2) == size_t{0};
   std::vector<View> operands;
   for (const View& input : folded.inputs) {
     const bool has_rows = input && (operands.empty() || (is_by_row && input.size() > 1));

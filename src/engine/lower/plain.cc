@@ -61,8 +61,8 @@ void lower_plainly(Lowering& lowering, const Trace::Step& step) {
     add(output, builder.allocate(is_bits(output) ? DType::UInt16 : trace.dtype(output),
                                  trace.shape(output)));
   }
-  builder.emit("plain " + step.op->type(), views, PlainStep(step.op, step.inputs.size(), std::move(operands)),
-               trace.macs(step));
+  builder.emit("plain " + step.op->type(), views,
+               PlainStep(step.op, step.inputs.size(), std::move(operands)), trace.macs(step));
 
   for (size_t i = 0; i < step.outputs.size(); ++i) {
     const Term output = step.outputs[i];

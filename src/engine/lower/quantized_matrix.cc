@@ -59,7 +59,8 @@ struct StoredBlocks {
       if (!column_axis) {
         return packing.level(bytes + column * packing.bytes_for(packing.blocks()), block);
       }
-      return zero_points ? (bytes[place_of(column, block)] + offset) & ((1 << packing.bits) - 1) : 0;
+      return zero_points ? (bytes[place_of(column, block)] + offset) & ((1 << packing.bits) - 1)
+                         : 0;
     });
     const auto is_middle = [&](uint8_t point) { return point == packing.middle_level(); };
     return std::all_of(points.begin(), points.end(), is_middle) ? std::vector<uint8_t>() : points;
@@ -113,8 +114,8 @@ bool suits_kernels(const Packing& packing, const View& matrix) {
 Tensor survey(const StoredBlocks& stored) {
   const std::vector<float> scales = stored.scales_by_column();
   const auto is_half = [](float scale) { return round_to(DType::Float16, scale) == scale; };
-  return Tensor::vector<int64_t>(
-      {!stored.zero_points_by_column().empty(), std::all_of(scales.begin(), scales.end(), is_half)});
+  return Tensor::vector<int64_t>({!stored.zero_points_by_column().empty(),
+                                  std::all_of(scales.begin(), scales.end(), is_half)});
 }
 
 Tensor packed_for_kernels(const StoredBlocks& stored, const BlockLayout& layout, ThreadPool& pool) {

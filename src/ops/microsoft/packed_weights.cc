@@ -84,7 +84,8 @@ class GatherBlockQuantized final : public CompositeOp {
 
   std::vector<DType> output_types(InputTypes inputs) const override {
     const DType table = inputs[kTable];
-    if ((table != DType::UInt8 && !is_4_bit(table)) || carrier_of(inputs[kScales]) != DType::Float32) {
+    if ((table != DType::UInt8 && !is_4_bit(table)) ||
+        carrier_of(inputs[kScales]) != DType::Float32) {
       fail(ErrorKind::Malformed,
            "its table is {} and its scales are {}, but it needs uint8, uint4 or int4, and floats",
            name_of(table), name_of(inputs[kScales]));
@@ -107,7 +108,8 @@ class GatherBlockQuantized final : public CompositeOp {
                                    : Term());
     }
     if (is_4_bit(trace.dtype(inputs[kTable]))) {
-      return {trace.apply("DequantizeLinear", rows, {{"axis", int64_t{-1}}, {"block_size", block_}})};
+      return {
+          trace.apply("DequantizeLinear", rows, {{"axis", int64_t{-1}}, {"block_size", block_}})};
     }
     Shape shape = trace.shape(rows.front());
     shape.back() = shape.back() * CHAR_BIT / bits_;
@@ -137,8 +139,8 @@ Packing Packing::read(OpReader& reader) {
                         nn::read_size(reader, "bits", 4), nn::read_size(reader, "block_size")};
   if (CHAR_BIT % packing.bits != 0 || packing.block % CHAR_BIT != 0) {
     fail(ErrorKind::Unsupported,
-         "'bits' is {} and 'block_size' {}, but must be a divisor and a multiple of 8", packing.bits,
-         packing.block);
+         "'bits' is {} and 'block_size' {}, but must be a divisor and a multiple of 8",
+         packing.bits, packing.block);
   }
   return packing;
 }

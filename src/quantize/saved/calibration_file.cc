@@ -38,8 +38,9 @@ std::vector<std::string> settings_of(const Scheme& scheme, std::string_view targ
   return {
       fmt::format("for {}", scheme.sums_may_saturate ? "any runtime" : target),
       fmt::format("for weights in {}", scheme.format_with(scheme.weight_bits).name()),
-      scheme.is_weights_only ? describe_weights_only(scheme) :
-      fmt::format("for activations in {}", scheme.format_with(scheme.activation_bits).name()),
+      scheme.is_weights_only
+          ? describe_weights_only(scheme)
+          : fmt::format("for activations in {}", scheme.format_with(scheme.activation_bits).name()),
       scheme.may_change_calibration
           ? with(false, "calibration")
           : with(true, fmt::format("calibration {}",

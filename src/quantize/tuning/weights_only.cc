@@ -34,7 +34,8 @@ class LayerMoments final : public TensorWatcher {
         continue;
       }
       const ValueId input = graph.node(layer.node).inputs.front();
-      InputMoments*& moments = graph.node(layer.node).op->is("Conv") ? of_layer_[i] : of_vectors[input];
+      InputMoments*& moments =
+          graph.node(layer.node).op->is("Conv") ? of_layer_[i] : of_vectors[input];
       if (moments == nullptr) {
         const InputMoments empty(graph, layer, block_size, sample_count - skipped_.size());
         moments = &by_input_.emplace(input, empty)->second;
@@ -88,7 +89,8 @@ Tuned tune_weights_only(const Graph& graph, Layout layout, const Scheme& scheme,
   const SampleIds unseen =
       spread_over(total, std::min(total / kSamplesPerTrialSample, kMostTrialSamples));
   IntegerPlan plan = compensated_plan(graph, std::move(layout), scheme, workspace, unseen);
-  const TuningStep step = allocate_bits(plan, workspace, unseen.empty() ? workspace.all_samples() : unseen);
+  const TuningStep step =
+      allocate_bits(plan, workspace, unseen.empty() ? workspace.all_samples() : unseen);
   return {.plan = plan, .steps = {step}, .untuned = plan.source};
 }
 

@@ -1,8 +1,8 @@
 #include "quantize/weights/input_moments.h"
 
 #include <algorithm>
-#include <numeric>
 #include <map>
+#include <numeric>
 
 #include "ops/nn/conv.h"
 

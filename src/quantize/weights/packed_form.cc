@@ -53,8 +53,8 @@ class WeightPacker {
     scales = column_axis_ == 0 ? scales : evaluate(make_op({"Transpose"}), {scales}).front();
     // A runtime widens them as it loads the model, so halves cost it nothing.
     const Tensor halves = scales.converted(DType::Float16);
-    const bool are_half =
-        std::ranges::equal(halves.converted(DType::Float32).values<float>(), scales.values<float>());
+    const bool are_half = std::ranges::equal(halves.converted(DType::Float32).values<float>(),
+                                             scales.values<float>());
     Patch patch(rewrite_, name + "_");
     scales_ = patch.constant(are_half ? halves : scales, "scales");
     if (are_half) {

@@ -24,7 +24,8 @@ class LiteRtTarget final : public PythonTarget {
                     const QuantizerRequest& request) const override {
     const bool is_wide =
         request.activation_bits.value_or(precision.format ? precision.format->bits : 8) > 8;
-    refuse_if(precision.is_weights_only(), "LiteRT", "ONNX form of int4 weights with float activations");
+    refuse_if(precision.is_weights_only(), "LiteRT",
+              "ONNX form of int4 weights with float activations");
     refuse_if(request.weight_bits > 8, "LiteRT", "weights of over 8 bits");
     refuse_if(is_wide && request.symmetric == false, "LiteRT", "zero point for 16-bit activations");
     Scheme scheme = make_scheme(precision, request);
