@@ -1,20 +1,15 @@
 #include "candidates/continuations.h"
 
 #include "data/decoder_inputs.h"
-#include "graph/rewrite.h"
 #include "support/error.h"
 
 namespace plumb {
 
 Continuations::Continuations(const OpenedSamples& prompts, const Graph& model,
-                             const Graph& reference, int64_t steps, ThreadPool& pool,
+                             const Engine& reference, int64_t steps, ThreadPool& pool,
                              const ProgressCallback& progress)
-    : prompts_(prompts),
-      workspace_(model, prompts, pool, progress),
-      decoder_(require_decoder(model)),
-      steps_(steps) {
-  const Engine engine(reference);
-  Generator generator(engine, pool);
+    : DecoderSamples(prompts, model, pool, progress), steps_(steps) {
+  Generator generator(reference, pool);
   const auto count = static_cast<size_t>(steps);
   for (size_t i = 0; i < prompts.size(); ++i) {
     Sample sample = prompts.load(i);
@@ -23,7 +18,8 @@ Continuations::Continuations(const OpenedSamples& prompts, const Graph& model,
                         prompts.size() * count);
     };
     const Tensor tokens = within(sample.origin, [&] {
-      return generate_greedily(generator, workspace_.feed(reference, sample), {steps, {}, tell});
+      return generate_greedily(generator, workspace_.feed(reference.graph(), sample),
+                               {steps, {}, tell});
     });
     // The last token is only an answer, and no step reads it.
     const int64_t length = length_of(decoder_, sample.inputs) + steps - 1;
@@ -61,26 +57,8 @@ StepLogits Continuations::run_on(const Engine& engine) const {
 void Continuations::add_step(StepId id, const Engine& reference) {
   const auto [begin, end] = tokens_of(id);
   const Sample& whole = samples_[id.prompt];
-  Sample step{fmt::format("{}_step_{}", whole.name, id.step + 1), origin_of(id),
-              step_of(decoder_, whole.inputs, begin, end)};
-  if (begin > 0) {
-    const Graph& graph = reference.graph();
-    const DecoderBindings own = require_decoder(graph);
-    ValueIds presents;
-    for (const CachePair& pair : own.caches) {
-      presents.push_back(pair.present);
-    }
-    const Engine engine(extract(graph, graph.inputs(), presents), reference.options());
-    Context context(engine, workspace_.pool());
-    const Tensors before = step_of(own, workspace_.feed(graph, whole), 0, begin);
-    const Tensors& cache = context.run(before);
-    const std::vector<size_t> places = workspace_.places_of_inputs(graph);
-    for (size_t i = 0; i < cache.size(); ++i) {
-      Tensor& past = step.inputs[places[own.caches[i].past]];
-      past = cache[i].converted(past.dtype());
-    }
-  }
-  samples_.push_back(std::move(step));
+  added_.push_back({fmt::format("{}_step_{}", whole.name, id.step + 1), origin_of(id),
+                    on_cache(whole, begin, end, reference)});
 }
 
 }  // namespace plumb

@@ -6,8 +6,7 @@
 #include <functional>
 #include <vector>
 
-#include "candidates/workspace.h"
-#include "data/open_samples.h"
+#include "candidates/decoder_samples.h"
 #include "generation/generator.h"
 
 namespace plumb {
@@ -23,10 +22,10 @@ using StepLogits = std::function<Tensor(StepId)>;
 
 /// The user's prompts, each continued greedily by the reference. As samples, they run all their
 /// tokens at once. Single steps can be added as further samples, so that a search can run those.
-class Continuations final : public OpenedSamples {
+class Continuations final : public DecoderSamples {
  public:
   /// The prompts were read for `model`. They and the pool must outlive this.
-  Continuations(const OpenedSamples& prompts, const Graph& model, const Graph& reference,
+  Continuations(const OpenedSamples& prompts, const Graph& model, const Engine& reference,
                 int64_t steps, ThreadPool& pool, const ProgressCallback& progress);
 
   size_t prompt_count() const { return prompts_.size(); }
@@ -45,16 +44,9 @@ class Continuations final : public OpenedSamples {
   /// Adds a sample that runs one step, on the cache that the reference has by then.
   void add_step(StepId id, const Engine& reference);
 
-  size_t size() const override { return samples_.size(); }
-  Sample load(size_t index) const override { return samples_.at(index); }
-  std::string name(size_t index) const override { return samples_.at(index).name; }
-  std::vector<std::string> files() const override { return prompts_.files(); }
-  bool is_random() const override { return prompts_.is_random(); }
-
  private:
-  const OpenedSamples& prompts_;
-  Workspace workspace_;  // of the prompts
-  DecoderBindings decoder_;
+  Sample sequence(size_t prompt) const override { return samples_.at(prompt); }
+
   int64_t steps_;
   std::vector<Sample> samples_;
 };

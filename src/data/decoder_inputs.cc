@@ -94,6 +94,28 @@ void require_tokens(const DecoderBindings& decoder, const Tensor& tokens) {
     fail(ErrorKind::Usage, "'{}' is {}, but must be batch x length, with at least one token",
          decoder.inputs[decoder.tokens].name, to_string(tokens.shape()));
   }
+  // A lookup would count from the end of its table.
+  if (const int64_t least = std::ranges::min(tokens.to_int64s()); least < 0) {
+    fail(ErrorKind::Usage,
+         "'{}' holds {}, but no token is negative; give the tokens, not the labels",
+         decoder.inputs[decoder.tokens].name, least);
+  }
+}
+
+void require_readable_padding(const DecoderBindings& decoder, const Tensors& inputs) {
+  if (decoder.takes_left_padding || decoder.mask == kNone) {
+    return;
+  }
+  const std::vector<int64_t> mask = inputs[decoder.mask].to_int64s();
+  const size_t length = mask.size() / static_cast<size_t>(batch_of(decoder, inputs));
+  for (size_t i = 1; length > 0 && i < mask.size(); ++i) {
+    if (i % length != 0 && mask[i - 1] == 0 && mask[i] != 0) {
+      fail(ErrorKind::Usage,
+           "'{}' has padding on the left, and GroupQueryAttention would attend to that; give each "
+           "text by itself",
+           decoder.inputs[decoder.mask].name);
+    }
+  }
 }
 
 /// The inputs that have an element for each of a step's own tokens.
@@ -129,6 +151,7 @@ Tensors complete_inputs(const DecoderBindings& decoder, Tensors inputs) {
   if (lacks(decoder.mask)) {
     inputs[decoder.mask] = ones_for(decoder, decoder.mask, batch, total);
   }
+  require_readable_padding(decoder, inputs);
   if (lacks(decoder.positions)) {
     inputs[decoder.positions] = positions_for(decoder, inputs, past);
   }
@@ -163,6 +186,7 @@ void require_prompt(const DecoderBindings& decoder, const Tensors& inputs) {
            decoder.inputs[input].name, to_string(inputs[input].shape()), to_string(tokens.shape()));
     }
   }
+  require_readable_padding(decoder, inputs);
   const int64_t length = length_of(decoder, inputs);
   const std::vector<int64_t> last =
       decoder.mask == kNone ? std::vector<int64_t>()
@@ -175,11 +199,21 @@ void require_prompt(const DecoderBindings& decoder, const Tensors& inputs) {
   }
 }
 
-bool has_padding(const DecoderBindings& decoder, const Tensors& inputs) {
-  return decoder.mask != kNone && std::ranges::count(inputs[decoder.mask].to_int64s(), 0) > 0;
+Tensors with_left_padding(const DecoderBindings& decoder, Tensors prompt) {
+  require_prompt(decoder, prompt);
+  const int64_t length = length_of(decoder, prompt);
+  const std::vector<int64_t> mask = prompt[decoder.mask].to_int64s();
+  prompt[decoder.mask] =
+      input_of(decoder, decoder.mask, batch_of(decoder, prompt), length,
+               [&](int64_t row, int64_t i) { return i < length / 2 ? 0 : mask[row * length + i]; });
+  if (decoder.positions != kNone) {
+    prompt[decoder.positions] = positions_for(decoder, prompt, 0);
+  }
+  return prompt;
 }
 
 Tensors continued(const DecoderBindings& decoder, Tensors sequence, const Tensor& tokens) {
+  require_tokens(decoder, tokens);
   const int64_t batch = batch_of(decoder, sequence);
   const int64_t length = length_of(decoder, sequence);
   const int64_t count = tokens.shape().back();

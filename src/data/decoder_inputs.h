@@ -26,7 +26,8 @@ inline int64_t length_of(const DecoderBindings& decoder, const Tensors& inputs) 
   return inputs[decoder.tokens].shape().back();
 }
 
-bool has_padding(const DecoderBindings& decoder, const Tensors& inputs);
+/// The prompt with the first half of its tokens as padding. The decoder must have a mask.
+Tensors with_left_padding(const DecoderBindings& decoder, Tensors prompt);
 
 /// The sequence followed by `tokens`, which has a row for each of its batch.
 Tensors continued(const DecoderBindings& decoder, Tensors sequence, const Tensor& tokens);

@@ -26,6 +26,9 @@ class Samples {
   /// Gives the same sample each time.
   virtual Sample load(size_t index) const = 0;
 
+  /// How many of them, at the end, plumb has made from the others.
+  virtual size_t added() const { return 0; }
+
   /// Whether they were made up, for want of data.
   virtual bool is_random() const { return false; }
 

@@ -53,12 +53,12 @@ void note_near_overflow(const MixedModel& model, const RangeStatistics& narrow_r
 }
 
 void note_scarce_data(const Samples& samples, std::vector<std::string>& notes) {
-  if (!samples.is_random() && samples.size() < kEnoughSamples) {
+  const size_t given = samples.size() - samples.added();
+  if (!samples.is_random() && given < kEnoughSamples) {
     notes.push_back(fmt::format(
         "only {} tried, and overflow depends on the data; give at least {}, with the loudest, "
         "brightest, longest and emptiest among them",
-        samples.size() == 1 ? "1 sample was" : fmt::format("{} samples were", samples.size()),
-        kEnoughSamples));
+        given == 1 ? "1 sample was" : fmt::format("{} samples were", given), kEnoughSamples));
   }
 }
 

@@ -203,8 +203,11 @@ class AttentionFinder {
   bool has_rows_by_heads(const Node& product) const {
     const Shape& left = probe_[product.inputs[0]].shape;
     const Shape& right = probe_[product.inputs[1]].shape;
-    return left.size() == right.size() && is_by_token(left) &&
-           std::equal(left.begin(), left.end() - 2, right.begin());
+    if (left.size() != right.size() || !is_by_token(left)) {
+      return false;
+    }
+    const bool shares_one_head = right.size() == 4 && right[1] == 1;
+    return std::equal(left.begin(), left.end() - (shares_one_head ? 3 : 2), right.begin());
   }
 
   /// Batch x heads x tokens x anything, perhaps with the first two as one axis.

@@ -85,8 +85,12 @@ class Generator::Stages {
   /// How many of the `count` tokens that follow `past` the next step takes.
   StepLengths next_step(int64_t past, int64_t count) const {
     const StepKind kind = kinds_[past > 0 ? kinds_.size() - 1 : 0];
-    const int64_t most = kind == StepKind::OneToken ? 1 : owner_.options_.chunk;
-    return {kind == StepKind::First ? count : std::min(count, most), past};
+    if (kind == StepKind::OneToken) {
+      return {1, past};
+    }
+    // A first chunk could fall on another side of a threshold than the whole prompt does.
+    const bool is_whole = kind == StepKind::First || has_switch_;
+    return {is_whole ? count : std::min(count, owner_.options_.chunk), past};
   }
 
   StepRunner& begin_step(StepLengths lengths) {
@@ -101,6 +105,7 @@ class Generator::Stages {
     for (size_t i = 0; i < graphs.size(); ++i) {
       const Graph plain = with_attention_spelled_out(graphs[i]);
       const LengthProbe probe(plain, decoder_, sequence, kinds_[i]);
+      has_switch_ = has_switch_ || probe.has_switch();
       limit_ = limit_ ? limit_ : find_length_limit(probe);
       std::optional<StepGraph> step =
           owner_.options_.keeps_cache
@@ -136,6 +141,7 @@ class Generator::Stages {
   std::optional<LengthLimit> limit_;
   KvCache cache_;
   bool keeps_cache_ = false;
+  bool has_switch_ = false;
   std::vector<std::unique_ptr<StepRunner>> runners_;
 };
 
@@ -157,11 +163,6 @@ Tensor Generator::start(Tensors prompt, int64_t to_follow) {
   state_.clear();
   prompt = complete_inputs(decoder_, std::move(prompt));
   require_prompt(decoder_, prompt);
-  if (has_padding(decoder_, prompt) && has_group_query_attention(engine_.graph())) {
-    fail(ErrorKind::Usage,
-         "the prompt is padded on the left, and GroupQueryAttention would attend to that padding; "
-         "give each prompt by itself");
-  }
   if (!stages_ || !stages_->suit(prompt)) {
     stages_ = nullptr;
     stages_ = std::make_unique<Stages>(*this, prompt);

@@ -64,9 +64,8 @@ class Generator {
 
 /// What to tell the user of a generator that does not keep its cache in place.
 inline constexpr std::string_view kCopiedCacheNote =
-    "its attention is spelled in a way that plumb does not know, so each token copies the cache "
-    "and "
-    "is planned anew; the results are right, but slow";
+    "plumb cannot keep this model's cache in place, so each token copies the cache and is planned "
+    "anew; the results are right, but slow";
 
 /// The likeliest token of each row of `logits`, as batch x 1. Fails if a row holds a NaN.
 Tensor likeliest_tokens(const Tensor& logits);

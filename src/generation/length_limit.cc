@@ -9,7 +9,7 @@ namespace {
 
 bool is_table(const LengthProbe& probe, ValueId id) {
   const Shape& shape = probe[id].shape;
-  return shape.size() >= 2 && !probe.is_activation(id) &&
+  return shape.size() >= 2 && !probe.is_activation(id) && !probe.is_switched(id) &&
          probe.always([&](const ShapeWalk& walk, StepLengths) { return walk[id].shape == shape; });
 }
 
@@ -54,8 +54,10 @@ std::optional<int64_t> limit_at(const LengthProbe& probe, NodeId id) {
   const Node& node = probe.graph().node(id);
   const Op& op = *node.op;
   if (op.type() == "RotaryEmbedding" || op.type() == "GroupQueryAttention") {
-    const Operand& cosines = probe[node.input(op.type() == "RotaryEmbedding" ? 2 : 7)];
-    return cosines.rank() == 2 ? std::optional(cosines.shape[0]) : std::nullopt;
+    const ValueId cosines = node.input(op.type() == "RotaryEmbedding" ? 2 : 7);
+    return probe[cosines].rank() == 2 && is_table(probe, cosines)
+               ? std::optional(probe[cosines].shape[0])
+               : std::nullopt;
   }
   const auto* slice = dynamic_cast<const SliceOp*>(&op);
   const bool looks_up = (op.is("Gather") && op.attribute<int64_t>("axis", 0) == 0) ||

@@ -99,7 +99,17 @@ bool LengthProbe::grows(ValueId id) const {
   return walks_[0][id].shape != walks_[1][id].shape;
 }
 
+bool LengthProbe::switches(const Node& node) const {
+  const auto is_single = [&](const ShapeWalk& walk, StepLengths /*lengths*/) {
+    return walk[node.outputs[0]].value.size() == 1;
+  };
+  const auto varies = [&](ValueId id) { return !is_activation(id) && !steady_number(id); };
+  return node.op->is_any({"Greater", "GreaterOrEqual", "Less", "LessOrEqual"}) &&
+         always(is_single) && std::ranges::any_of(node.inputs, varies);
+}
+
 void LengthProbe::classify(const DecoderBindings& decoder) {
+  is_switched_.resize(graph_.values().size());
   is_activation_.resize(graph_.values().size());
   follows_length_.resize(graph_.values().size());
   for (size_t input = 0; input < graph_.inputs().size(); ++input) {
@@ -112,13 +122,16 @@ void LengthProbe::classify(const DecoderBindings& decoder) {
     const bool reads_shape = node.op->traits().role == Role::ReadsShape;
     bool computes = false;
     bool follows = false;
+    bool is_after_switch = switches(node);
     for (const ValueId id : node.inputs) {
       computes = computes || (is_activation(id) && !reads_shape);
       follows = follows || follows_length(id) || (is_activation(id) && grows(id));
+      is_after_switch = is_after_switch || is_switched(id);
     }
     for (const ValueId id : node.outputs) {
       is_activation_[id] = computes;
       follows_length_[id] = follows && !computes;
+      is_switched_[id] = is_after_switch && !computes;
     }
   }
 }

@@ -1,6 +1,6 @@
 #pragma once
 
-#include <array>
+#include <algorithm>
 #include <optional>
 #include <vector>
 
@@ -65,11 +65,17 @@ class LengthProbe {
   /// Whether it is no activation, and may change in size or as a size while the cache grows.
   bool follows_length(ValueId id) const { return id != kNone && follows_length_[id]; }
 
+  /// Whether it follows from comparing one length or position with a threshold, as the choice among
+  /// rotary tables does. The probe sees only one side of that.
+  bool is_switched(ValueId id) const { return id != kNone && is_switched_[id]; }
+  bool has_switch() const { return std::ranges::count(is_switched_, true) > 0; }
+
   /// The one number that a value holds at every length.
   std::optional<double> steady_number(ValueId id) const;
 
  private:
   bool grows(ValueId id) const;
+  bool switches(const Node& node) const;
   void classify(const DecoderBindings& decoder);
 
   const Graph& graph_;
@@ -78,6 +84,7 @@ class LengthProbe {
   std::vector<ShapeWalk> walks_;
   std::vector<bool> is_activation_;
   std::vector<bool> follows_length_;
+  std::vector<bool> is_switched_;
 };
 
 }  // namespace plumb

@@ -209,10 +209,6 @@ Graph with_branch(const Graph& graph, const DecoderBindings& decoder, bool uses_
   return std::move(rewrite).finish();
 }
 
-bool has_group_query_attention(const Graph& graph) {
-  return std::any_of(graph.nodes().begin(), graph.nodes().end(), is_group_query);
-}
-
 Graph with_attention_spelled_out(const Graph& graph) {
   Rewrite rewrite(graph);
   for (NodeId id = 0; id < graph.nodes().size(); ++id) {

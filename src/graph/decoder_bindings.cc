@@ -181,6 +181,10 @@ class DecoderFinder {
         found_.inputs[found_.mask].declared->size() != 2) {
       found_.mask = kNone;  // It is added to the scores, in a way that only its user knows.
     }
+    found_.takes_left_padding =
+        found_.mask != kNone && std::ranges::none_of(graph_.nodes(), [](const Node& node) {
+          return node.op->type() == "GroupQueryAttention";
+        });
     found_.encoder_states = input_named({"encoder_hidden_states", "encoder_outputs"}, true);
     if (found_.encoder_states != kNone) {
       found_.encoder_mask =

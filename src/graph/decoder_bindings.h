@@ -40,6 +40,9 @@ struct DecoderBindings {
   std::vector<CachePair> caches;
   ValueId logits = kNone;  ///< kNone if the outputs were chosen to leave them out.
 
+  /// False without a mask, and with GroupQueryAttention, which only counts the mask's ones.
+  bool takes_left_padding = false;
+
   /// Whether a sample may leave that input out.
   bool supplies(size_t input) const;
 };

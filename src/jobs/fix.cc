@@ -42,6 +42,14 @@ void write_project(Job& job, const ModelUnderTest& model) {
   job.report().advice = job.target().advise({model.graph(), model.integer_plan(), path});
 }
 
+void require_any_size(const Request& request) {
+  if (request.quantizer.max_bytes) {
+    fail(ErrorKind::Usage,
+         "a repair widens layers until the check passes, so it cannot keep to <<max-size>>; "
+         "<<plumb convert>> gives the best model of that size");
+  }
+}
+
 void require_repairable(const Graph& graph, const Request& request) {
   const PrecisionRequest& precision = request.precision;
   if (request.reference) {
@@ -260,7 +268,10 @@ void fix_on_runtime(Job& job) {
 }  // namespace
 
 Report fix(const Request& request) {
-  return run_job("fix", request, request.runtime.choice.empty() ? fix_in_plumb : fix_on_runtime);
+  return run_job("fix", request, [](Job& job) {
+    require_any_size(job.request());
+    (job.request().runtime.choice.empty() ? fix_in_plumb : fix_on_runtime)(job);
+  });
 }
 
 }  // namespace plumb::jobs

@@ -67,16 +67,46 @@ const OpenedSamples& open_judged(Job& job) {
   return job.open(job.model().graph, job.judged_data(), /*rounds=*/true);
 }
 
-std::unique_ptr<Continuations> continue_prompts(Job& job, const Graph& reference) {
+/// Whether steps may join a decoder's samples. They would count in an accuracy or a calibration.
+bool takes_further_steps(Job& job) {
   const Request& request = job.request();
-  if (!request.generate) {
+  const std::optional<DecoderBindings> decoder = find_decoder(job.model().graph);
+  return decoder && decoder->logits != kNone && !request.precision.is_quantized() &&
+         job.report().command != "eval" && !request.scoring.is_given() && !request.repair.max_drop;
+}
+
+/// Null if the job's own samples are all there is to judge.
+std::unique_ptr<DecoderSamples> open_decoder_samples(Job& job, const Graph& reference) {
+  const Request& request = job.request();
+  const Graph& model = job.model().graph;
+  const bool adds_steps = takes_further_steps(job);
+  if (!request.generate && !adds_steps) {
     return nullptr;
   }
-  require_decoder(job.model().graph);  // before a sample is blamed for lacking its cache
+  require_decoder(model);  // before a sample is blamed for lacking its cache
+  const OpenedSamples& prompts = open_judged(job);
   ConstantConverter constants;
-  return std::make_unique<Continuations>(open_judged(job), job.model().graph,
-                                         widen(reference, constants), *request.generate, job.pool(),
-                                         request.listener.progress);
+  const Engine exact(widen(reference, constants), {.packs_weights = false});
+  std::unique_ptr<DecoderSamples> samples;
+  if (request.generate) {
+    samples = std::make_unique<Continuations>(prompts, model, exact, *request.generate, job.pool(),
+                                              request.listener.progress);
+  } else {
+    samples =
+        std::make_unique<DecoderSamples>(prompts, model, job.pool(), request.listener.progress);
+    samples->add_last_step(exact);
+  }
+  if (adds_steps && job.report().command == "fix") {
+    samples->add_padded(exact);
+  }
+  if (!request.generate && samples->added() > 0) {
+    const bool generates = job.report().command == "check" || job.report().command == "fix";
+    job.note(fmt::format(
+        "{} made from the first, to try the cache; {}<<generate>> judges a whole generation",
+        samples->added() == 1 ? "one sample was" : fmt::format("{} samples were", samples->added()),
+        generates ? "" : "<<plumb check>> with "));
+  }
+  return samples;
 }
 
 /// No repair is suggested where the model passes in plumb and the runtime only rounds worse.
@@ -123,8 +153,8 @@ CheckOptions check_options(Job& job) {
 Testbed::Testbed(Job& job, CheckOptions options)
     : job_(job),
       options_(std::move(options)),
-      continuations_(continue_prompts(job, reference())),
-      samples_(continuations_ ? *continuations_ : open_judged(job)),
+      decoder_samples_(open_decoder_samples(job, reference())),
+      samples_(decoder_samples_ ? *decoder_samples_ : open_judged(job)),
       workspace_(job.model().graph, samples_, job.pool(), job.request().listener.progress,
                  judging_of(job, options_.reference ? *options_.reference : job.model().graph)) {}
 

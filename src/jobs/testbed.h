@@ -28,7 +28,7 @@ class Testbed {
   Workspace& workspace() { return workspace_; }
 
   /// The same samples, if the request asks for a generation. Otherwise null.
-  Continuations* continuations() { return continuations_.get(); }
+  Continuations* continuations() { return dynamic_cast<Continuations*>(decoder_samples_.get()); }
 
   /// The request's reference, or else the job's model as it is typed.
   const Graph& reference() const {
@@ -46,7 +46,7 @@ class Testbed {
 
   Job& job_;
   CheckOptions options_;
-  std::unique_ptr<Continuations> continuations_;
+  std::unique_ptr<DecoderSamples> decoder_samples_;
   const OpenedSamples& samples_;
   Workspace workspace_;
   std::optional<Calibrator> calibrator_;

@@ -1,5 +1,6 @@
 #include "quantize/quantizer.h"
 
+#include "graph/decoder_bindings.h"
 #include "passes/raise_opset.h"
 #include "passes/tie_embeddings.h"
 #include "precision/quantized.h"
@@ -106,9 +107,15 @@ Quantized quantize(const Graph& model, const Scheme& scheme, Workspace& workspac
 Quantized quantize_prepared(const Graph& graph, const Scheme& scheme, Workspace& workspace) {
   Layout layout = find_layout(graph, scheme);
   if (layout.tensors.empty() && layout.layers.empty()) {
+    const std::optional<DecoderBindings> decoder = find_decoder(graph);
     fail(ErrorKind::Unsupported,
          "there is nothing to quantize: the main graph has no convolution or matrix product with "
-         "constant float32 weights");
+         "constant float32 weights{}",
+         decoder && decoder->cache_flag != kNone
+             ? ". A merged decoder has them in the branches of an If, where plumb does not "
+               "quantize; "
+               "export it as one graph, as Optimum does for models without an encoder"
+             : "");
   }
   const bool has_enough = workspace.samples().size() >= kFewestTuningSamples;
   Tuned tuned = is_tuned(scheme) && has_enough

@@ -2,6 +2,8 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
+
 #include "support/text.h"
 
 namespace plumb {
@@ -14,6 +16,15 @@ size_t index_of(const GenerationVerdict& generation, const StepRecord& record) {
 std::string describe_place(const GenerationVerdict& generation, size_t record) {
   return fmt::format("{} (position {})", generation.verdict.origins.at(record),
                      with_commas(generation.records[record].position));
+}
+
+/// Nothing if a step has none, since the mean of the others would flatter the model.
+std::optional<double> divergence_of(const GenerationVerdict& generation) {
+  const bool has_all = !generation.verdict.failure &&
+                       std::ranges::all_of(generation.records, [](const StepRecord& step) {
+                         return step.token.has_value();
+                       });
+  return has_all ? generation.verdict.measurements.front().distance() : std::nullopt;
 }
 
 std::string describe_agreement(const GenerationVerdict& generation) {
@@ -82,7 +93,7 @@ std::string summarize(const GenerationVerdict& generation) {
     return fmt::format("{}, the runtime {} at step {}.", heading, failure->what,
                        generation.failing_step().step + 1);
   }
-  const std::optional<double> divergence = generation.verdict.measurements.front().distance();
+  const std::optional<double> divergence = divergence_of(generation);
   return fmt::format(
       "{}, {}{}.{}{}", heading, describe_agreement(generation),
       divergence > 0 ? fmt::format(", and the divergence is {:.2g} nats", *divergence) : "",
@@ -97,7 +108,7 @@ Json to_json(const GenerationVerdict& generation) {
           {"steps", generation.steps},
           {"passes", generation.passes()},
           {"agreement", verdict.agreement()},
-          {"divergence", verdict.failure ? std::nullopt : verdict.measurements.front().distance()},
+          {"divergence", divergence_of(generation)},
           {"sqnr_db", verdict.sqnr_db()},
           {"first_difference",
            first == nullptr ? Json() : step_json(generation, index_of(generation, *first))},

@@ -350,7 +350,7 @@ TEST(Integers, EnginesShareTheirWeights) {
     const size_t bytes = bytes_after_run();
     EXPECT_GT(bytes, 0U);
     EXPECT_EQ(bytes_after_run(), bytes);
-    EXPECT_EQ(bytes < 2 * 32 * 32 * sizeof(float), integers) << "only floats need float weights";
+    EXPECT_LT(bytes, 2 * 32 * 32 * sizeof(float)) << "a product's weights stay narrow";
   }
 }
 

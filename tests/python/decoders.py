@@ -25,6 +25,8 @@ class Decoder:
     is_merged: bool = False
     late_overflow: bool = False  # In float16, from position 32 on.
     loud_layer: bool = False
+    multiplies_mask: bool = False  # As OPT does. In float16, a step on a cache gives NaN.
+    long_after: int = 0  # A longer sequence has another table of positions, as in Phi-3.
     seed: int = 0
 
     def __str__(self):
@@ -88,6 +90,13 @@ class Decoder:
             places = net.op("Range", net.op("Sub", total, self.size_of("input_ids")), total, 1)
         else:
             places = net.input("position_ids", ["batch", "tokens"], np.int64)
+        if self.long_after:
+            short = net.op("Slice", net.op("Neg", table), [0], [self.long_after])
+            is_long = net.op("Greater", self.size_of("attention_mask"), self.long_after)
+            both = net.op("Concat", table, short, axis=0)
+            first = net.op("Where", is_long, [0], [self.positions])
+            last = net.op("Where", is_long, [self.positions], [2 * self.positions])
+            table = net.op("Slice", both, first, last)
         term = net.op("Gather", table, places, name="position_table")
         if not self.late_overflow:
             return term
@@ -103,7 +112,13 @@ class Decoder:
         if self.window:
             seen = net.op("And", seen, net.op("Less", age, self.window))
         kept = net.op("Cast", net.op("Unsqueeze", "attention_mask", [1, 2]), to=TensorProto.BOOL)
-        return net.op("Where", net.op("And", seen, kept), 0.0, float(np.finfo(np.float32).min))
+        lowest = float(np.finfo(np.float32).min)
+        mask = net.op("Where", net.op("And", seen, kept), 0.0, lowest)
+        if not self.multiplies_mask:
+            return mask
+        is_prompt = net.op("Greater", self.size_of("input_ids"), 1)
+        hidden = net.op("Cast", net.op("Not", seen), to=TensorProto.FLOAT)
+        return net.op("Where", is_prompt, mask, net.op("Add", mask, net.op("Mul", hidden, lowest)))
 
     def normalized(self, x):
         return self.net.op("LayerNormalization", x, np.ones(WIDTH, np.float32))

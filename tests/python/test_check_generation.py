@@ -38,6 +38,7 @@ def test_an_overflow_at_late_positions_is_found_and_repaired(plumb, tmp_path, pr
     plumb("check", *words).expect(0)
     reply = plumb("check", *words, "--generate", 40).expect(1)
     assert reply.report["generation"]["failing_step"]["position"] == 33  # the token after it
+    assert reply.report["generation"]["divergence"] is None
     assert reply.causes[0] == ("overflow", "squared_position")
 
     fixed = plumb("fix", *words, "--generate", 40, "-o", "fixed.onnx").expect(0)
@@ -104,6 +105,23 @@ def test_a_repair_holds_on_prompts_that_are_padded(plumb, tmp_path, prompts):
     ids, mask = prompt(12, batch=2), (np.arange(12) >= [[0], [7]]).astype(np.int64)
     actual = plumb.run("fixed.onnx", {"input_ids": ids, "attention_mask": mask})["logits"]
     assert divergence(logits_of(model, ids, mask)[mask > 0], actual[mask > 0]) < 1e-3
+
+
+def test_a_step_on_the_cache_is_judged_without_being_asked_for(plumb, tmp_path, prompts):
+    model = Decoder(multiplies_mask=True).save(tmp_path / "m.onnx")
+    words = [model, "--precision", "fp16", "--input", prompts]
+    plumb("check", *words).expect(1, "a step on the cache of")
+    plumb("build", *words, "-o", "m.plumb").expect(1)
+    plumb("fix", *words, "-o", "fixed.onnx").expect(0, "3 samples were made from the first")
+    plumb("check", "fixed.onnx", "--reference", model, "--input", prompts, "--generate", 8).expect(
+        0
+    )
+
+
+def test_a_perplexity_that_padding_would_spoil_is_refused(plumb, tmp_path):
+    np.savez(tmp_path / "padded.npz", input_ids=prompt(3), attention_mask=[[0, 1, 1]])
+    model = Decoder("grouped").save(tmp_path / "m.onnx")
+    plumb("eval", model, "--input", "padded.npz").expect(2, "GroupQueryAttention")
 
 
 def perplexity_of(model, texts):

@@ -113,3 +113,14 @@ def test_bench_times_the_prompt_and_each_token(plumb, tmp_path):
     model = Decoder().save(tmp_path / "m.onnx")
     report = plumb("bench", model, "--generate", 5, "--runs", 2).expect(0, "a token").report
     assert report["token_ms"].keys() == report["prompt_ms"].keys() >= {"median", "min"}
+
+
+@pytest.mark.parametrize("attention", ["matmul", "grouped"])
+def test_a_prompt_is_read_whole_if_its_length_chooses_a_table(plumb, tmp_path, attention):
+    model, ids = Decoder(attention, long_after=280).save(tmp_path / "m.onnx"), prompt(300)
+    assert is_greedy(model, ids, tokens_of(generate(plumb, model, 12, input_ids=ids)))
+
+
+def test_labels_are_no_prompt(plumb, tmp_path):
+    model = Decoder().save(tmp_path / "m.onnx")
+    generate(plumb, model, 2, input_ids=[[-100, 3]]).expect(2, "'input_ids' holds -100")

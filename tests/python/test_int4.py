@@ -65,6 +65,21 @@ def test_plumb_runs_the_file_as_onnx_runtime_does(plumb, convert, tmp_path, form
     assert sqnr_db(logits_of(path, ids), plumb.run(path, {"input_ids": ids})["logits"]) > 80
 
 
+def test_rounded_inputs_hold_in_onnx_runtime_without_its_optimizer(convert, model):
+    path, _ = convert(model, "--activation-bits", 8)
+    assert lost(model, path) < 1.5 * lost(model, convert(model)[0])
+
+
+def test_a_repair_cannot_promise_a_size(plumb, model):
+    words = ["--precision", "int4", "--max-size", "1M", "--input", "prompts", "-o", "fixed.onnx"]
+    plumb("fix", model, *words).expect(2, "cannot keep to --max-size")
+
+
+def test_a_merged_decoder_is_refused_with_the_reason(convert, tmp_path):
+    merged = Decoder(is_merged=True).save(tmp_path / "merged.onnx")
+    convert(merged, status=2)[1].expect(2, "branches of an If")
+
+
 def test_a_size_is_kept_and_more_room_loses_less(convert, model):
     sizes = [175_000, 195_000]
     paths = [convert(model, "--max-size", size)[0] for size in sizes]

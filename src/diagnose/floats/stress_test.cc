@@ -35,11 +35,7 @@ auto unless_invalid(const Run& run) -> std::optional<decltype(run())> {
 bool is_finite_on(const Engine& engine, const Sample& sample, const Workspace& workspace) {
   Context context(engine, workspace.pool());
   const Tensors inputs = workspace.feed(engine.graph(), sample);
-  const Tensors outputs = context.run(inputs);
-  return std::all_of(outputs.begin(), outputs.end(), [](const Tensor& output) {
-    const Range range = is_float(output.dtype()) ? range_of(output) : Range();
-    return range.nans() == 0 && range.infinities() == 0;
-  });
+  return std::ranges::all_of(context.run(inputs), is_finite_throughout);
 }
 
 }  // namespace

@@ -115,7 +115,7 @@ Finding explain_spread(const std::vector<const Effect*>& effects, const std::str
       "No one layer is at fault: small rounding errors add up. The largest is this one's, which "
       "alone leaves the outputs at {}; those that count are at {}.\nConfirmed: {}",
       describe_db(effects.front()->score.db), listed(finding.nodes, 4), cure);
-  finding.remedy = "Give those layers 16 bits; <<plumb fix>> finds the fewest that are enough.";
+  finding.remedy = "Give those layers more bits; <<plumb fix>> finds the fewest that are enough.";
   return finding;
 }
 

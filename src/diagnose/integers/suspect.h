@@ -22,7 +22,7 @@ inline constexpr double kGrossFactor = 8;
 
 /// What to tell the user to do, in the words of whatever quantizes the model.
 struct QuantizerAdvice {
-  std::string widen_weights = "Give this layer 16 bits, or keep it in float.";
+  std::string widen_weights = "Give this layer more bits, or keep it in float.";
   std::string widen_tensor = "Give this tensor 16 bits, or keep it in float.";
   std::string split_scale =
       "Use <<weight-scales per-channel>>; if the device cannot, let tuning equalize the layer, or "

@@ -33,7 +33,8 @@ int64_t bytes_of_layer(const IntegerPlan& plan, size_t index) {
   if (format.scales != Granularity::Block) {
     return levels + (format.is_float() ? 0 : 4 * weights.shape()[layer.weight_axis]);
   }
-  return levels + weights.size() / plan.scheme.block_size * (plan.scheme.packs_weights ? 2 : 4);
+  const bool has_half_scales = plan.scheme.packs_weights && !plan.scheme.rounds_inputs_in_blocks;
+  return levels + weights.size() / plan.scheme.block_size * (has_half_scales ? 2 : 4);
 }
 
 int64_t bytes_of_node(const Graph& graph, const Node& node) {

@@ -51,10 +51,12 @@ class WeightPacker {
 
     Tensor scales = graph_.constant(node_.inputs[1]);
     scales = column_axis_ == 0 ? scales : evaluate(make_op({"Transpose"}), {scales}).front();
-    // A runtime widens them as it loads the model, so halves cost it nothing.
+    // A runtime widens them as it loads the model, so halves cost it nothing. With its optimizer
+    // off, ONNX Runtime's integer kernel gives wrong results for scales that are not constants.
     const Tensor halves = scales.converted(DType::Float16);
-    const bool are_half = std::ranges::equal(halves.converted(DType::Float32).values<float>(),
-                                             scales.values<float>());
+    const bool are_half =
+        !rounds_inputs_ && std::ranges::equal(halves.converted(DType::Float32).values<float>(),
+                                              scales.values<float>());
     Patch patch(rewrite_, name + "_");
     scales_ = patch.constant(are_half ? halves : scales, "scales");
     if (are_half) {
