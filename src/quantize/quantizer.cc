@@ -113,8 +113,7 @@ Quantized quantize_prepared(const Graph& graph, const Scheme& scheme, Workspace&
          "constant float32 weights{}",
          decoder && decoder->cache_flag != kNone
              ? ". A merged decoder has them in the branches of an If, where plumb does not "
-               "quantize; "
-               "export it as one graph, as Optimum does for models without an encoder"
+               "quantize; export it as one graph, as Optimum does for models without an encoder"
              : "");
   }
   const bool has_enough = workspace.samples().size() >= kFewestTuningSamples;
@@ -122,6 +121,7 @@ Quantized quantize_prepared(const Graph& graph, const Scheme& scheme, Workspace&
                     ? (scheme.is_weights_only ? tune_weights_only : calibrate_and_tune)(
                           graph, std::move(layout), scheme, workspace)
                     : without_tuning(graph, std::move(layout), scheme, workspace);
+  require_size_within_reach(tuned.plan);
   std::vector<std::string> notes = scheme.device->notes(tuned.plan);
   if (is_tuned(scheme) && !has_enough) {
     notes.push_back(

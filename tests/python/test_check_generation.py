@@ -112,7 +112,8 @@ def test_a_step_on_the_cache_is_judged_without_being_asked_for(plumb, tmp_path, 
     words = [model, "--precision", "fp16", "--input", prompts]
     plumb("check", *words).expect(1, "a step on the cache of")
     plumb("build", *words, "-o", "m.plumb").expect(1)
-    plumb("fix", *words, "-o", "fixed.onnx").expect(0, "3 samples were made from the first")
+    fixed = plumb("fix", *words, "-o", "fixed.onnx").expect(0, "3 samples were made from the first")
+    assert "quieter" not in fixed.text
     plumb("check", "fixed.onnx", "--reference", model, "--input", prompts, "--generate", 8).expect(
         0
     )

@@ -38,7 +38,7 @@ def bits_by_node(path):
 
 
 def round_to_nearest(model, path):
-    """Each block of 32 weights, with its largest at level -8, as ONNX Runtime's quantizer has it."""
+    """In blocks of 32, with the largest at level -8, as ONNX Runtime's quantizer has them."""
     loaded = onnx.load(model)
     names = {node.input[1] for node in loaded.graph.node if node.op_type == "MatMul"}
     for table in (table for table in loaded.graph.initializer if table.name in names):

@@ -43,7 +43,11 @@ bool is_finite_on(const Engine& engine, const Sample& sample, const Workspace& w
 StressTest::StressTest(Comparator& comparator, SampleIds samples)
     : comparator_(comparator), samples_(std::move(samples)) {
   Workspace& workspace = comparator.workspace();
-  for (DerivedSample& derived : derive_samples(workspace.samples(), samples_)) {
+  // The floats of an added step are a cache, which is never quieter or louder by itself.
+  SampleIds given = samples_;
+  const Samples& all = workspace.samples();
+  std::erase_if(given, [&](size_t id) { return id >= all.size() - all.added(); });
+  for (DerivedSample& derived : derive_samples(all, given)) {
     const auto is_finite = [&] {
       return is_finite_on(comparator.reference(), derived.sample, workspace);
     };

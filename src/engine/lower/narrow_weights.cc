@@ -32,8 +32,8 @@ LeftRows left_rows(PlanBuilder& builder, View a) {
 }
 
 template <typename Product>
-void emit_product(Lowering& lowering, const Group& group, std::string kernel, Product product,
-                  const View& a, const View& weights) {
+void emit_product(Lowering& lowering, const Group& group, const std::string& kernel,
+                  Product product, const View& a, const View& weights) {
   PlanBuilder& builder = lowering.builder;
   const View result =
       builder.allocate(DType::Float32, lowering.trace.shape(group.head->outputs[0]));
@@ -45,15 +45,15 @@ void emit_product(Lowering& lowering, const Group& group, std::string kernel, Pr
                  tail.finish(given), tail.epilogue(given)},
                 given.pool);
   };
-  builder.emit(std::move(kernel), operands, std::move(run), lowering.trace.macs(*group.head));
+  builder.emit(kernel, operands, std::move(run), lowering.trace.macs(*group.head));
 }
 
-void emit_in_floats(Lowering& lowering, const Group& group, std::string kernel,
+void emit_in_floats(Lowering& lowering, const Group& group, const std::string& kernel,
                     std::shared_ptr<const WeightReader> reader, const View& weights) {
   const Shape& shape = lowering.trace.shape(group.head->inputs[1]);
   const LeftRows a = left_rows(lowering.builder, left_of_product(lowering, *group.head));
   emit_product(
-      lowering, group, std::move(kernel),
+      lowering, group, kernel,
       WeightProduct({a.rows, shape[0], shape[1]}, std::move(reader), lowering.builder.threads()),
       a.view, weights);
 }

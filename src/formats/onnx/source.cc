@@ -83,7 +83,7 @@ class ExternalTensors {
 using Weights = std::unordered_map<std::string, Tensor>;
 
 Tensor take_external(TensorProto& proto, TensorReader& reader) {
-  const Tensor bytes = packed(reader.take(proto));
+  Tensor bytes = packed(reader.take(proto));
   proto.clear_location();
   proto.clear_external();
   return bytes;
