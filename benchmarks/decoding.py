@@ -1,8 +1,9 @@
 """The time for each token of SmolLM2-135M in plumb, ONNX Runtime and llama.cpp, as a table.
 
-It needs the environment of `make zoo`, and llama-bench and llama-quantize on the PATH. ONNX Runtime
-runs plumb's files. llama.cpp gets the same weights at as many bits each. The three take turns, and
-each figure is the best round's, since other work on the machine only adds time.
+It needs the environment of `make zoo`, and llama-bench and llama-quantize on the PATH. Build those
+for the processor, since conda-forge's use no AVX. ONNX Runtime runs plumb's files, and llama.cpp
+the same weights at as many bits each. The three take turns, and each figure is the best round's,
+since other work on the machine only adds time.
 """
 
 import argparse
