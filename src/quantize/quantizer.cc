@@ -1,6 +1,8 @@
 #include "quantize/quantizer.h"
 
 #include "graph/decoder_bindings.h"
+#include "graph/match.h"
+#include "graph/rewrite.h"
 #include "passes/raise_opset.h"
 #include "passes/tie_embeddings.h"
 #include "precision/quantized.h"
@@ -33,13 +35,23 @@ int least_opset_for(const Scheme& scheme) {
                                                              : kQuantizedOpset;
 }
 
+/// A model that was converted to float32 keeps the types of its outputs, through a Cast each.
+DType coarsest_type_inside(const Graph& model) {
+  ValueIds results = model.outputs();
+  for (ValueId& id : results) {
+    const NodeMatch cast = NodeMatch::producer(model, id).is("Cast");
+    id = cast ? cast.input(0) : id;
+  }
+  return coarsest_type(extract(model, model.inputs(), results));
+}
+
 Graph prepared(const Graph& model, int opset) {
   if (is_quantized(model)) {
     fail(ErrorKind::Usage,
          "the model is already quantized; leave out the integer precision to take it as it is, or "
          "start from its float original");
   }
-  if (coarsest_type(model) != DType::Float32) {
+  if (coarsest_type(model) != DType::Float32 && coarsest_type_inside(model) != DType::Float32) {
     fail(ErrorKind::Usage,
          "the model computes in {}; quantize its float32 original, or first write one with <<plumb "
          "convert>> with <<precision fp32>>",

@@ -192,3 +192,20 @@ def test_accuracy_level_4_rounds_each_block_of_a_row(
     actual = plumb.run(rounded, {"x": x})["y"]
     assert sqnr_db(nearest @ weights, actual) > 65  # A tie may fall either way.
     assert sqnr_db(run_onnxruntime(rounded, {"x": x})["y"], actual) > 35
+
+
+@pytest.mark.parametrize("precision", ["int4", "int8"])
+def test_a_half_model_is_quantized_once_it_is_widened(plumb, tmp_path, precision):
+    net = ModelBuilder()
+    weights = net.random.normal(size=(64, 32)).astype(np.float16)
+    y = net.op("MatMul", net.input("x", [4, 64], np.float16), weights, name="y")
+    net.save(tmp_path / "half.onnx", y)
+    x = net.random.normal(size=(4, 64)).astype(np.float16)
+    np.save(tmp_path / "x.npy", x)
+    words = ["--precision", precision, "--input", "x.npy", "-o", "small.onnx"]
+    plumb("convert", "half.onnx", *words).expect(2, "--precision fp32")
+    plumb("convert", "half.onnx", "--precision", "fp32", "-o", "wide.onnx").expect(0)
+    plumb("convert", "wide.onnx", *words, "--force").expect(0)
+    actual = run_onnxruntime(tmp_path / "small.onnx", {"x": x})["y"]
+    assert actual.dtype == np.float16
+    assert sqnr_db(x.astype(np.float32) @ weights, actual) > 18
