@@ -1,5 +1,7 @@
 #include "report/layers_report.h"
 
+#include <fmt/core.h>
+
 #include <cmath>
 
 #include "support/text.h"

@@ -77,8 +77,9 @@ class WideSearch {
         return so_far_;
       }
       margin_db_ += diffuse_.empty() ? 0 : kDiffuseMarginDb;
-      if (has_suspects_ && is_minimal_ && wide_.size() > kMostLayersTriedAgain) {
+      if (has_suspects_ && wide_.size() > kMostLayersTriedAgain) {
         goal_.kept = wide_;
+        are_kept_minimal_ = is_minimal_;
       }
     }
     return std::nullopt;
@@ -262,7 +263,7 @@ class WideSearch {
       throw Stopped();  // That float32 works is no finding, and no repair.
     }
     db_ = least.db;
-    is_minimal_ = least.is_minimal;
+    is_minimal_ = are_kept_minimal_ && least.is_minimal;
     diffuse_ = std::move(least.diffuse);
     record();
   }
@@ -298,6 +299,7 @@ class WideSearch {
   LayerSet wide_;
   double db_ = kBrokenDb;  // of `wide_`, on the samples on which it was last tried
   bool is_minimal_ = true;
+  bool are_kept_minimal_ = true;
   std::optional<LengthChange> length_;
   std::vector<LayerSet> diffuse_;
   std::optional<WideSet> so_far_;
