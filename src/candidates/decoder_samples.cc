@@ -2,9 +2,6 @@
 
 #include "data/decoder_inputs.h"
 #include "graph/rewrite.h"
-#include "measure/figures.h"
-#include "support/error.h"
-#include "support/memory.h"
 
 namespace plumb {
 
@@ -57,18 +54,11 @@ Sample DecoderSamples::last_step_of(Sample whole, const Engine& reference) const
 }
 
 void DecoderSamples::add_if_answered(const Engine& reference, const std::function<Sample()>& make) {
-  try {
-    Sample sample = make();
-    const Tensors inputs = workspace_.feed(reference.graph(), sample);
-    Context context(reference, workspace_.pool());
-    if (std::ranges::all_of(context.run(inputs), is_finite_throughout)) {
-      added_.push_back(std::move(sample));
-    }
-  } catch (const Error& error) {
-    // Otherwise the sample is a step already, or the model takes no input of that shape.
-    if (is_over_memory(error)) {
-      throw;
-    }
+  // The first sample may be a step already, or the model take no input of that shape.
+  const std::optional<Sample> sample = unless_invalid(make);
+  const auto is_finite = [&] { return workspace_.is_finite_on(reference, *sample); };
+  if (sample && unless_invalid(is_finite).value_or(false)) {
+    added_.push_back(*sample);
   }
 }
 

@@ -4,6 +4,7 @@
 #include <numeric>
 
 #include "candidates/counterparts.h"
+#include "measure/figures.h"
 #include "support/budget.h"
 #include "support/error.h"
 #include "support/text.h"
@@ -86,6 +87,15 @@ void Workspace::observe(const Engine& engine, const SampleIds& samples, std::str
       results->add(sample.inputs, outputs);
     }
   }
+}
+
+bool Workspace::is_finite_on(const Engine& engine, const Sample& sample) const {
+  Context context(engine, pool_);
+  const Tensors inputs = feed(engine.graph(), sample);
+  return std::ranges::all_of(context.run(inputs), [](const Tensor& output) {
+    const Range range = is_float(output.dtype()) ? range_of(output) : Range();
+    return range.nans() == 0 && range.infinities() == 0;
+  });
 }
 
 void Workspace::report(std::string_view stage, size_t done, size_t total) const {

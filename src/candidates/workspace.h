@@ -1,6 +1,7 @@
 #pragma once
 
 #include <functional>
+#include <optional>
 #include <span>
 #include <string_view>
 #include <vector>
@@ -10,6 +11,8 @@
 #include "data/samples.h"
 #include "engine/engine.h"
 #include "precision/lower.h"
+#include "support/error.h"
+#include "support/memory.h"
 
 namespace plumb {
 
@@ -18,6 +21,19 @@ using ProgressCallback = std::function<void(std::string_view stage, size_t done,
 
 /// Positions in the user's samples.
 using SampleIds = std::vector<size_t>;
+
+/// A derived sample may be no valid input: an index can be out of range, or a size zero.
+template <typename Run>
+auto unless_invalid(const Run& run) -> std::optional<decltype(run())> {
+  try {
+    return run();
+  } catch (const Error& error) {
+    if (is_over_memory(error)) {
+      throw;
+    }
+    return std::nullopt;
+  }
+}
 
 /// What all runs on one model share: its samples, the threads, and its weights in every form that
 /// has been needed, so that a further variant of the model costs little more than running it.
@@ -69,6 +85,9 @@ class Workspace {
   void observe(const Engine& engine, const SampleIds& samples, std::string_view stage,
                Observer& observer, const std::function<void(const Sample&)>& on_sample = {},
                KnownResults* results = nullptr) const;
+
+  /// Whether no output holds a NaN or an infinity.
+  bool is_finite_on(const Engine& engine, const Sample& sample) const;
 
   /// Tells of progress, and throws Stopped if the job's budget is spent.
   void report(std::string_view stage, size_t done, size_t total) const;

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "ops/array/slice.h"
+#include "ops/microsoft/group_query.h"
 
 namespace plumb {
 namespace {
@@ -54,7 +55,8 @@ std::optional<int64_t> limit_at(const LengthProbe& probe, NodeId id) {
   const Node& node = probe.graph().node(id);
   const Op& op = *node.op;
   if (op.type() == "RotaryEmbedding" || op.type() == "GroupQueryAttention") {
-    const ValueId cosines = node.input(op.type() == "RotaryEmbedding" ? 2 : 7);
+    const ValueId cosines =
+        node.input(op.type() == "RotaryEmbedding" ? size_t{2} : GroupQueryInputs::kCos);
     return probe[cosines].rank() == 2 && is_table(probe, cosines)
                ? std::optional(probe[cosines].shape[0])
                : std::nullopt;

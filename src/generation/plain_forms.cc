@@ -6,6 +6,7 @@
 #include "graph/match.h"
 #include "ops/builder.h"
 #include "ops/microsoft/family.h"
+#include "ops/microsoft/group_query.h"
 #include "ops/registry.h"
 
 namespace plumb {
@@ -44,7 +45,7 @@ bool is_group_query(const Node& node) {
   return node.op->type() == "GroupQueryAttention";
 }
 
-class GroupQuerySpeller {
+class GroupQuerySpeller : GroupQueryInputs {
  public:
   GroupQuerySpeller(NodeId id, Rewrite& rewrite)
       : id_(id),
@@ -84,20 +85,6 @@ class GroupQuerySpeller {
   }
 
  private:
-  enum Input : size_t {
-    kQuery,
-    kKey,
-    kValue,
-    kPastKey,
-    kPastValue,
-    kLastIndices,
-    kTotal,
-    kCos,
-    kSin,
-    kPositionIds,
-    kScoreBias,
-  };
-
   int64_t attribute(std::string_view name, int64_t fallback) const {
     return node_.op->attribute(name, fallback);
   }

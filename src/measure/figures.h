@@ -13,8 +13,6 @@ namespace plumb {
 /// The range of a tensor of any type, as float32 holds it. Empty for an absent one.
 Range range_of(const Tensor& tensor);
 
-bool is_finite_throughout(const Tensor& tensor);
-
 /// As `Discrepancy::sqnr_db`. The two have the same length.
 double db_between(std::span<const float> expected, std::span<const float> actual);
 

@@ -133,7 +133,6 @@ Quantized quantize_prepared(const Graph& graph, const Scheme& scheme, Workspace&
                     ? (scheme.is_weights_only ? tune_weights_only : calibrate_and_tune)(
                           graph, std::move(layout), scheme, workspace)
                     : without_tuning(graph, std::move(layout), scheme, workspace);
-  require_size_within_reach(tuned.plan);
   std::vector<std::string> notes = scheme.device->notes(tuned.plan);
   if (is_tuned(scheme) && !has_enough) {
     notes.push_back(

@@ -3,10 +3,7 @@
 #include <algorithm>
 #include <set>
 
-#include "measure/figures.h"
 #include "precision/arithmetic.h"
-#include "support/error.h"
-#include "support/memory.h"
 
 namespace plumb {
 namespace {
@@ -19,25 +16,6 @@ constexpr size_t kSamplesForAnEdit = 8;
 constexpr double kHarmlessLossDb = 10;
 constexpr double kSafeMarginDb = 20;
 
-/// A derived sample may be no valid input: an index can be out of range, or a size zero.
-template <typename Run>
-auto unless_invalid(const Run& run) -> std::optional<decltype(run())> {
-  try {
-    return run();
-  } catch (const Error& error) {
-    if (is_over_memory(error)) {
-      throw;
-    }
-    return std::nullopt;
-  }
-}
-
-bool is_finite_on(const Engine& engine, const Sample& sample, const Workspace& workspace) {
-  Context context(engine, workspace.pool());
-  const Tensors inputs = workspace.feed(engine.graph(), sample);
-  return std::ranges::all_of(context.run(inputs), is_finite_throughout);
-}
-
 }  // namespace
 
 StressTest::StressTest(Comparator& comparator, SampleIds samples)
@@ -49,7 +27,7 @@ StressTest::StressTest(Comparator& comparator, SampleIds samples)
   std::erase_if(given, [&](size_t id) { return id >= all.size() - all.added(); });
   for (DerivedSample& derived : derive_samples(all, given)) {
     const auto is_finite = [&] {
-      return is_finite_on(comparator.reference(), derived.sample, workspace);
+      return workspace.is_finite_on(comparator.reference(), derived.sample);
     };
     if (unless_invalid(is_finite).value_or(false)) {
       derived_[workspace.add_derived(std::move(derived.sample))] = derived.kind;

@@ -4,6 +4,7 @@
 #include <limits>
 
 #include "ops/microsoft/family.h"
+#include "ops/microsoft/group_query.h"
 #include "ops/nn/layer_rules.h"
 #include "ops/nn/layer_terms.h"
 #include "ops/registry.h"
@@ -48,7 +49,7 @@ Term updated_cache(Trace& trace, std::string_view what, Term past, Term current,
 }
 
 /// Causal attention with a cache.
-class GroupQueryAttention final : public CompositeOp {
+class GroupQueryAttention final : public CompositeOp, GroupQueryInputs {
  public:
   explicit GroupQueryAttention(OpReader& reader)
       : CompositeOp(reader.spec()),
@@ -116,21 +117,6 @@ class GroupQueryAttention final : public CompositeOp {
   }
 
  private:
-  enum Input : size_t {
-    kQuery,
-    kKey,
-    kValue,
-    kPastKey,
-    kPastValue,
-    kLastIndices,
-    kTotal,
-    kCos,
-    kSin,
-    kPositionIds,
-    kScoreBias,
-    kFirstRefused,
-  };
-
   static constexpr std::array<std::string_view, 6> kRefusedInputs = {
       "head_sink", "k_scale", "v_scale", "q_norm_weight", "k_norm_weight", "query_seqlens"};
 
