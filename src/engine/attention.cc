@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <utility>
 
-#include "kernels/attention.h"
 #include "ops/array/reshape.h"
 #include "ops/nn/matmul.h"
 #include "ops/nn/softmax.h"
@@ -16,8 +15,8 @@ constexpr size_t kManyReaders = kNone - 1;
 class AttentionFinder {
  public:
   AttentionFinder(const Lowering& lowering, const std::vector<Group>& groups,
-                  const std::vector<bool>& is_kept)
-      : lowering_(lowering), trace_(lowering.trace), groups_(groups) {
+                  const std::vector<bool>& is_kept, const AttentionRule& suits)
+      : lowering_(lowering), trace_(lowering.trace), groups_(groups), suits_(suits) {
     for (const bool kept : is_kept) {
       readers_.push_back(kept ? kManyReaders : kNone);
     }
@@ -100,10 +99,8 @@ class AttentionFinder {
     });
     const MatMulSizes scores = sizes_of(first);
     const MatMulSizes results = sizes_of(second);
-    const int64_t heads = element_count(scores.batch);
     return reads == 1 && second.head->inputs[0] == rows && results.m == scores.m &&
-           element_count(results.batch) == heads &&
-           Attention::task_count(heads, scores.m) >= lowering_.builder.threads();
+           element_count(results.batch) == element_count(scores.batch) && suits_(scores);
   }
 
   MatMulSizes sizes_of(const Group& product) const {
@@ -114,14 +111,15 @@ class AttentionFinder {
   const Lowering& lowering_;
   const Trace& trace_;
   const std::vector<Group>& groups_;
+  const AttentionRule& suits_;
   std::vector<size_t> readers_;  // by term: the one group that reads it
 };
 
 }  // namespace
 
 std::vector<Group> join_attention(const Lowering& lowering, std::vector<Group> groups,
-                                  const std::vector<bool>& is_kept) {
-  const AttentionFinder finder(lowering, groups, is_kept);
+                                  const std::vector<bool>& is_kept, const AttentionRule& suits) {
+  const AttentionFinder finder(lowering, groups, is_kept, suits);
   std::vector<bool> is_claimed(groups.size());
   std::vector<std::vector<size_t>> paths;
   for (size_t first = 0; first < groups.size(); ++first) {

@@ -1,6 +1,6 @@
 #include "engine/concat_places.h"
 
-#include "engine/lower/lower.h"
+#include "engine/lowering.h"
 #include "ops/array/slice.h"
 
 namespace plumb {
@@ -31,7 +31,8 @@ void ConcatPlaces::find(const Trace& trace, const std::vector<Group>& groups) {
     for (const Term part : group.head->inputs) {
       const int64_t channels = trace.shape(part)[1];
       if (channels >= kFewestChannels) {
-        places_.try_emplace(part.index, Place{whole, trace.shape(whole), first_channel, channels});
+        places_.try_emplace(part.index, Place{whole, trace.dtype(whole), trace.shape(whole),
+                                              first_channel, channels});
       }
       first_channel += channels;
     }
@@ -46,7 +47,7 @@ std::optional<View> ConcatPlaces::claim(Term part, PlanBuilder& builder) {
   const Place& place = found->second;
   View& buffer = buffers_[place.whole.index];
   if (!buffer) {
-    buffer = builder.allocate(DType::Float32, place.shape, channels_last(place.shape.size()));
+    buffer = builder.allocate(place.dtype, place.shape, channels_last(place.shape.size()));
   }
   return buffer.sliced(1, place.first_channel, place.channels);
 }

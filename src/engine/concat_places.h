@@ -25,6 +25,7 @@ class ConcatPlaces {
  private:
   struct Place {
     Term whole;
+    DType dtype = DType::Undefined;
     Shape shape;  // of the whole
     int64_t first_channel = 0;
     int64_t channels = 0;

@@ -1,9 +1,11 @@
 #pragma once
 
 #include <memory>
+#include <set>
 #include <string>
 #include <vector>
 
+#include "engine/backend.h"
 #include "engine/observer.h"
 #include "graph/graph.h"
 
@@ -36,6 +38,11 @@ struct EngineOptions {
   /// Keep a second copy of each float32 matrix of weights, in the order in which products of many
   /// rows read it quickest. An engine turns this off if its model is large.
   bool packs_weights = true;
+
+  std::shared_ptr<const Backend> backend = cpu_backend();
+
+  /// By name, nodes that run on the CPU whatever the backend, with those that are fused with them.
+  std::set<std::string> cpu_nodes;
 };
 
 /// A typed graph, ready to run. It is immutable, so threads may share it.
@@ -58,6 +65,12 @@ struct StepProfile {
   std::string kernel;              ///< Such as "conv", "depthwise", "copy" or "plain Gather".
   int64_t macs = 0;
   double seconds = 0;
+  bool is_on_device = false;  ///< A shader ran it.
+
+  /// Only for the kernel "transfer", which is what submitting the shaders before it costs beyond
+  /// their own time. Its nodes are those that made the CPU wait, or else the last of the plan.
+  int64_t submissions = 0;
+  int64_t transferred_bytes = 0;
 };
 
 /// What one caller needs to run an engine: plans for the shapes it has met, and their memory.

@@ -105,7 +105,7 @@ void Executor::run_dynamic(NodeId id) {
     throw error.within(describe(node));
   }
   if (session_.profiler != nullptr) {
-    session_.profiler->record(graph_, {&id, 1}, "plain " + node.op->type(), 0);
+    session_.profiler->record(graph_, {.work = {"plain " + node.op->type(), {id}}}, {});
   }
   if (session_.observer != nullptr) {
     observe(*session_.observer, graph_, node, results);
@@ -169,7 +169,7 @@ std::shared_ptr<Plan> Executor::plan_from(NodeId start) {
   std::shared_ptr<Plan> plan = plans_[start].find([this](const Plan& kept) { return fits(kept); });
   if (!plan) {
     plan = std::make_shared<Plan>(plan_segment(graph_, start, values_, session_.observer != nullptr,
-                                               session_.options, session_.pool));
+                                               session_.options, session_.stream, session_.pool));
     plans_[start].add(plan);
   }
   return plan;
@@ -222,17 +222,18 @@ void Executor::run_steps(Plan& plan, size_t end) {
       operands_.push_back(operand.buffer == kNone ? nullptr
                                                   : addresses_[operand.buffer] + operand.bytes);
     }
+    std::vector<double> dispatch_seconds(session_.profiler != nullptr ? step.dispatches.size() : 0);
     try {
-      step.run({operands_.data(), session_.pool, session_.observer});
+      step.run({operands_.data(), session_.pool, session_.observer, dispatch_seconds});
     } catch (const Error& error) {
-      if (step.nodes.empty()) {
+      if (step.work.nodes.empty() || !step.dispatches.empty()) {
         throw;
       }
-      throw error.within(describe(graph_.node(step.nodes.front())));
+      throw error.within(describe(graph_.node(step.work.nodes.front())));
     }
     pinned_.clear();
     if (session_.profiler != nullptr) {
-      session_.profiler->record(graph_, step.nodes, step.kernel, step.macs);
+      session_.profiler->record(graph_, step, dispatch_seconds);
     }
   }
 }

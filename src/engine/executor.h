@@ -13,6 +13,7 @@ class Profiler;
 /// What the executors of a graph and of its bodies share during a run.
 struct Session {
   const EngineOptions& options;
+  Stream& stream;
   ThreadPool& pool;
   BodyRunner& bodies;
   Observer* observer = nullptr;

@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
-#include "engine/lower/formula.h"
-#include "engine/lower/lower.h"
+#include "engine/formula.h"
+#include "engine/lowering.h"
 
 namespace plumb {
 namespace {

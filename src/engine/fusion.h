@@ -22,8 +22,8 @@ struct Group {
 
   const Trace::Step* head = nullptr;     ///< Not pointwise. With a tail, it is a Conv or a MatMul.
   std::vector<const Trace::Step*> tail;  ///< Pointwise, in order. Only the last result is kept.
-  std::vector<Group> earlier;            ///< Those that feed the head, in order: see chaining.h.
-  std::optional<Row> only_row;           ///< Set if only this row is read: see wanted_rows.h.
+  std::vector<Group> earlier;   ///< Those that feed the head, in order: see Compiler::join.
+  std::optional<Row> only_row;  ///< Set if only this row is read: see wanted_rows.h.
 
   const Trace::Step& last() const { return tail.empty() ? *head : *tail.back(); }
 };

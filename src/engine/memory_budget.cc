@@ -27,10 +27,11 @@ std::string blame(const Graph& graph, const Plan& plan) {
   std::string text;
   for (const Step& step : plan.steps) {
     for (const Step::Address& operand : step.operands) {
-      if (!step.nodes.empty() && operand.buffer != kNone &&
+      if (!step.work.nodes.empty() && operand.buffer != kNone &&
           plan.buffers[operand.buffer].bytes > largest) {
         largest = plan.buffers[operand.buffer].bytes;
-        text = fmt::format("{} has a tensor of {}, and ", describe(graph.node(step.nodes.front())),
+        text = fmt::format("{} has a tensor of {}, and ",
+                           describe(graph.node(step.work.nodes.front())),
                            readable_size(static_cast<int64_t>(largest)));
       }
     }

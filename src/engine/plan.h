@@ -1,6 +1,7 @@
 #pragma once
 
 #include <functional>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -17,11 +18,19 @@ struct StepArguments {
   std::byte* const* operands;  ///< The first element of each operand's view. Null if absent.
   ThreadPool& pool;
   Observer* observer;
+  std::span<double> dispatch_seconds;  ///< To be filled, if the run is profiled.
 
   float* floats(size_t operand) const { return reinterpret_cast<float*>(operands[operand]); }
 };
 
 using StepFunction = std::function<void(const StepArguments&)>;
+
+/// What a step, or a dispatch on a device, does.
+struct Work {
+  std::string kernel;
+  std::vector<NodeId> nodes;  ///< Those that it computes, or makes a copy for.
+  int64_t macs = 0;
+};
 
 struct Step {
   struct Address {
@@ -31,11 +40,12 @@ struct Step {
 
   StepFunction run;
   std::vector<Address> operands;
-
-  std::string kernel;
-  std::vector<NodeId> nodes;  ///< Those that it computes, or makes a copy for.
-  int64_t macs = 0;
+  Work work;
   std::vector<BufferId> derived;  ///< The derived constants among its operands.
+
+  // Only for a step that submits work to a device, and waits for it.
+  std::vector<Work> dispatches;
+  int64_t transferred_bytes = 0;
 };
 
 struct Buffer {
@@ -43,6 +53,7 @@ struct Buffer {
     Arena,
     Constant,
     Outside,  ///< An input or output of the plan, whose address each run supplies.
+    Device,   ///< Only its backend's dispatches reach it.
   };
 
   Place place = Place::Arena;

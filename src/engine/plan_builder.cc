@@ -53,10 +53,14 @@ int64_t byte_offset(const View& view) {
 
 }  // namespace
 
+BufferId PlanBuilder::add_buffer(Buffer::Place place, size_t bytes) {
+  buffers_.push_back({.buffer = {.place = place, .bytes = bytes}});
+  return buffers_.size() - 1;
+}
+
 View PlanBuilder::allocate(DType dtype, const Shape& shape, const AxisOrder& order) {
   const size_t bytes = static_cast<size_t>(element_count(shape)) * size_of(carrier_of(dtype));
-  buffers_.push_back({.buffer = {.bytes = bytes}});
-  return View::dense(buffers_.size() - 1, carrier_of(dtype), shape, order);
+  return View::dense(add_buffer(Buffer::Place::Arena, bytes), carrier_of(dtype), shape, order);
 }
 
 View PlanBuilder::allocate(DType dtype, const Shape& shape) {
@@ -96,6 +100,10 @@ BufferId PlanBuilder::move_outside(const View& view) {
 
 bool PlanBuilder::is_constant(const View& view) const {
   return view && buffers_[view.buffer].buffer.place == Buffer::Place::Constant;
+}
+
+bool PlanBuilder::is_on_device(const View& view) const {
+  return view && buffers_[view.buffer].buffer.place == Buffer::Place::Device;
 }
 
 const Tensor& PlanBuilder::storage(const View& view) const {
@@ -182,13 +190,13 @@ Step::Address PlanBuilder::address_of(const View& view) {
   return {id, byte_offset(view)};
 }
 
-void PlanBuilder::emit(std::string kernel, const std::vector<View>& operands, StepFunction run,
-                       int64_t macs) {
-  Step step{std::move(run), {}, std::move(kernel), nodes_, macs};
+Step& PlanBuilder::emit(std::string kernel, const std::vector<View>& operands, StepFunction run,
+                        int64_t macs) {
+  Step step{std::move(run), {}, {std::move(kernel), nodes_, macs}};
   for (const View& operand : operands) {
     step.operands.push_back(address_of(operand));
   }
-  steps_.push_back(std::move(step));
+  return steps_.emplace_back(std::move(step));
 }
 
 void PlanBuilder::copy(const View& from, const View& to) {
@@ -200,7 +208,7 @@ void PlanBuilder::copy(const View& from, const View& to) {
 }
 
 void PlanBuilder::copy_with_border(const View& from, View to, const Shape& before, float value) {
-  const View filling = constant(Tensor::scalar(value));
+  const View filling = constant(Tensor::scalar(value).converted(carrier_of(to.dtype)));
   for (size_t axis = 0; axis < from.rank(); ++axis) {
     const int64_t end = before[axis] + from.shape[axis];
     for (const View& border :

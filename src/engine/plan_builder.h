@@ -17,11 +17,14 @@ struct FoldedStep {
 };
 
 /// Collects a plan's buffers and steps. Operations on constants go through the weight cache, and
-/// emit no step.
+/// emit no step. A device's builder also has buffers there, and decides where new ones go.
 class PlanBuilder {
  public:
   PlanBuilder(const EngineOptions& options, ThreadPool& pool)
       : weights_(*options.weights), packs_weights_(options.packs_weights), pool_(pool) {}
+  PlanBuilder(const PlanBuilder&) = delete;
+  PlanBuilder& operator=(const PlanBuilder&) = delete;
+  virtual ~PlanBuilder() = default;
 
   int threads() const { return pool_.threads(); }
   ThreadPool& pool() { return pool_; }
@@ -29,7 +32,7 @@ class PlanBuilder {
   bool packs_weights() const { return packs_weights_; }
 
   /// A dense buffer in the arena, in the type that carries `dtype`.
-  View allocate(DType dtype, const Shape& shape, const AxisOrder& order);
+  virtual View allocate(DType dtype, const Shape& shape, const AxisOrder& order);
   View allocate(DType dtype, const Shape& shape);
   View constant(const Tensor& tensor);
   View constant(const Constant& elements, const Shape& shape);
@@ -50,6 +53,7 @@ class PlanBuilder {
   BufferId move_outside(const View& view);
 
   bool is_constant(const View& view) const;
+  bool is_on_device(const View& view) const;
 
   /// These take a constant view.
   const Constant& constant_of(const View& view) const {
@@ -73,15 +77,16 @@ class PlanBuilder {
 
   /// The nodes on whose behalf the next steps run.
   void work_for(std::vector<NodeId> nodes) { nodes_ = std::move(nodes); }
+  const std::vector<NodeId>& nodes() const { return nodes_; }
 
   /// Adds a step. It must name every view that it reads or writes.
-  void emit(std::string kernel, const std::vector<View>& operands, StepFunction run,
-            int64_t macs = 0);
+  Step& emit(std::string kernel, const std::vector<View>& operands, StepFunction run,
+             int64_t macs = 0);
 
-  void copy(const View& from, const View& to);
+  virtual void copy(const View& from, const View& to);
 
-  /// Copies floats into a larger view, starting `before` elements along each axis, and fills the
-  /// rest of it with `value`.
+  /// Copies floats or levels into a larger view, starting `before` elements along each axis, and
+  /// fills the rest of it with `value`.
   void copy_with_border(const View& from, View to, const Shape& before, float value);
 
   /// A copy that nothing else reads.
@@ -94,7 +99,7 @@ class PlanBuilder {
 
   /// Call before `view` is modified, so that it and its cached copies no longer stand in for each
   /// other.
-  void forget_copies(const View& view);
+  virtual void forget_copies(const View& view);
 
   /// The matrices that start at `view`, in panels.
   View packed(const View& view, const MatrixSource& source);
@@ -109,6 +114,10 @@ class PlanBuilder {
 
   /// Moves the steps and buffers into `plan`, and lays out its arena.
   void finish(Plan& plan) &&;
+
+ protected:
+  BufferId add_buffer(Buffer::Place place, size_t bytes);
+  size_t bytes_of(BufferId id) const { return buffers_[id].buffer.bytes; }
 
  private:
   struct Slot {

@@ -1,12 +1,12 @@
 #include "engine/planner.h"
 
 #include <algorithm>
+#include <iterator>
 #include <unordered_map>
 
-#include "engine/attention.h"
-#include "engine/chaining.h"
+#include "engine/compiler.h"
 #include "engine/integer/grouping.h"
-#include "engine/lower/lower.h"
+#include "engine/lowering.h"
 #include "engine/memory_budget.h"
 #include "engine/wanted_rows.h"
 #include "ops/plugins/plugin_set.h"
@@ -36,14 +36,15 @@ StepFunction observation(const Graph& graph, const Node& node, const std::vector
 class Planner {
  public:
   Planner(const Graph& graph, NodeId start, const RunValues& values, bool is_observed,
-          const EngineOptions& options, ThreadPool& pool)
+          const EngineOptions& options, Stream& stream, ThreadPool& pool)
       : graph_(graph),
         start_(start),
         values_(values),
         options_(options),
         budget_(graph, values.tensors),
         trace_(graph.limits()),
-        builder_(options, pool),
+        compiler_(stream.compiler(options, pool)),
+        builder_(compiler_->builder()),
         lowering_(trace_, builder_),
         integers_(trace_, lowering_, options.integers),
         plan_{.start = start, .end = start, .is_observed = is_observed} {}
@@ -55,14 +56,8 @@ class Planner {
     }
     find_needed_terms();
     lower(make_groups());
-    for (NodeId id = start_; id < plan_.end; ++id) {
-      for (const ValueId output : graph_.node(id).outputs) {
-        if (is_read_later(output)) {
-          on_behalf_of(id, [&] { add_output(output); });
-        }
-      }
-    }
-    std::move(builder_).finish(plan_);
+    add_outputs();
+    compiler_->finish(plan_);
     budget_.admit(trace_, plan_);
     return std::move(plan_);
   }
@@ -239,8 +234,7 @@ class Planner {
     lowering_.may_share_buffers = true;
     lowering_.concat_places.find(trace_, groups);
     mark_wanted_rows(trace_, rules.is_kept, groups);
-    groups = chain_groups(lowering_, std::move(groups), rules.is_kept);
-    return join_attention(lowering_, std::move(groups), rules.is_kept);
+    return compiler_->join(lowering_, std::move(groups), rules.is_kept);
   }
 
   NodeId node_of(const Trace::Step& step) const {
@@ -266,17 +260,26 @@ class Planner {
     return nodes;
   }
 
+  void lower(const Group& group) {
+    const std::vector<NodeId> nodes = nodes_of(group);
+    const bool is_for_cpu = std::ranges::any_of(
+        nodes, [this](NodeId id) { return options_.cpu_nodes.contains(graph_.node(id).name); });
+    const auto emit = [&](Lowering& lowering, const Group& steps) {
+      is_for_cpu ? compiler_->lower_on_cpu(lowering, steps) : compiler_->lower(lowering, steps);
+    };
+    on_behalf_of(nodes.front(), [&] {
+      builder_.work_for(nodes);
+      group.only_row ? lower_only_row(lowering_, group, emit) : emit(lowering_, group);
+    });
+  }
+
   void lower(const std::vector<Group>& groups) {
     auto group = groups.begin();
     for (NodeId id = start_; id < plan_.end; ++id) {
       plan_.first_steps.push_back(builder_.step_count());
       const BufferId first_buffer = builder_.next_buffer();
       for (; group != groups.end() && node_of(group->last()) == id; ++group) {
-        const std::vector<NodeId> nodes = nodes_of(*group);
-        on_behalf_of(nodes.front(), [&] {
-          builder_.work_for(nodes);
-          lower_group(lowering_, *group, options_.kernels);
-        });
+        lower(*group);
       }
       if (is_reported(graph_.node(id))) {
         observe(graph_.node(id), first_buffer);
@@ -287,6 +290,7 @@ class Planner {
   /// Gives each result a buffer of its own, unless the node has just made one for it.
   void observe(const Node& node, BufferId first_buffer) {
     builder_.work_for({});
+    bring_to_host(node.outputs);
     std::vector<View> views;
     for (const ValueId output : node.outputs) {
       const Term term = terms_.at(output);
@@ -303,6 +307,26 @@ class Planner {
       views.push_back(view);
     }
     builder_.emit("observe", views, observation(graph_, node, views));
+  }
+
+  void add_outputs() {
+    ValueIds outputs;
+    for (NodeId id = start_; id < plan_.end; ++id) {
+      std::ranges::copy_if(graph_.node(id).outputs, std::back_inserter(outputs),
+                           [this](ValueId output) { return is_read_later(output); });
+    }
+    on_behalf_of(plan_.end - 1, [&] { bring_to_host(outputs); });
+    for (const ValueId output : outputs) {
+      on_behalf_of(graph_.producer(output), [&] { add_output(output); });
+    }
+  }
+
+  void bring_to_host(const ValueIds& values) {
+    Terms terms;
+    for (const ValueId id : values) {
+      terms.push_back(terms_.at(id));
+    }
+    compiler_->bring_to_host(lowering_, terms);
   }
 
   void add_output(ValueId id) {
@@ -328,7 +352,8 @@ class Planner {
   const EngineOptions& options_;
   MemoryBudget budget_;
   Trace trace_;
-  PlanBuilder builder_;
+  std::unique_ptr<Compiler> compiler_;
+  PlanBuilder& builder_;
   Lowering lowering_;
   IntegerGrouping integers_;
   Plan plan_;
@@ -340,8 +365,8 @@ class Planner {
 }  // namespace
 
 Plan plan_segment(const Graph& graph, NodeId start, const RunValues& values, bool is_observed,
-                  const EngineOptions& options, ThreadPool& pool) {
-  return Planner(graph, start, values, is_observed, options, pool).plan();
+                  const EngineOptions& options, Stream& stream, ThreadPool& pool) {
+  return Planner(graph, start, values, is_observed, options, stream, pool).plan();
 }
 
 }  // namespace plumb

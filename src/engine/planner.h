@@ -23,6 +23,6 @@ inline constexpr int64_t kSmallTensor = 256;
 /// before the next DynamicOp, or before the first node whose shape depends on data that it
 /// computes.
 Plan plan_segment(const Graph& graph, NodeId start, const RunValues& values, bool is_observed,
-                  const EngineOptions& options, ThreadPool& pool);
+                  const EngineOptions& options, Stream& stream, ThreadPool& pool);
 
 }  // namespace plumb

@@ -40,7 +40,8 @@ void check_body_inputs(const Graph& body, const Tensors& inputs) {
 RunState::RunState(const Engine& engine, ThreadPool& pool)
     : BodyRunner(engine.graph().limits()),
       graph_(engine.graph()),
-      session_{engine.options(), pool, *this},
+      stream_(engine.options().backend->open_stream()),
+      session_{engine.options(), *stream_, pool, *this},
       executor_(graph_, session_) {}
 
 Executor& RunState::start(const Tensors& inputs, Observer* observer, Profiler* profiler,

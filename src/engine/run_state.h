@@ -2,6 +2,7 @@
 
 #include <unordered_map>
 
+#include "engine/compiler.h"
 #include "engine/executor.h"
 
 namespace plumb {
@@ -19,6 +20,7 @@ class RunState : public BodyRunner {
 
  private:
   const Graph& graph_;
+  std::unique_ptr<Stream> stream_;
   Session session_;
   Executor executor_;
   std::unordered_map<const Graph*, Executor> bodies_;

@@ -26,7 +26,7 @@ AxisOrder channels_last(size_t rank);
 /// Absent by default, as an omitted input is.
 struct View {
   BufferId buffer = 0;
-  DType dtype = DType::Undefined;  ///< As kernels see it, so never a narrow float.
+  DType dtype = DType::Undefined;  ///< As it is stored. Only a device stores narrow floats.
   int64_t offset = 0;              ///< In elements, as the strides are.
   Shape shape;
   std::vector<int64_t> strides;

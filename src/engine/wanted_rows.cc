@@ -127,7 +127,7 @@ class RowTrace {
     results_[step.outputs[0].index] = trace_.apply(step.op, inputs)[0];
   }
 
-  View lower(bool has_head) {
+  View lower(bool has_head, const LowerGroup& lower_group) {
     Group group;
     for (const Trace::Step& step : trace_.steps()) {
       if (has_head && group.head == nullptr) {
@@ -136,7 +136,7 @@ class RowTrace {
         group.tail.push_back(&step);
       }
     }
-    lower_group(lowering_, group, /*kernels=*/true);
+    lower_group(lowering_, group);
     return lowering_.view(group.last().outputs[0]);
   }
 
@@ -192,12 +192,13 @@ void mark_wanted_rows(const Trace& trace, const std::vector<bool>& is_kept,
   }
 }
 
-void lower_only_row(Lowering& lowering, const Group& group) {
+void lower_only_row(Lowering& lowering, const Group& group, const LowerGroup& lower) {
   RowTrace narrowed(lowering, group.only_row.value());
   for_each_step(group, [&](const Trace::Step& step) { narrowed.apply(step); });
   const Term result = group.last().outputs[0];
-  lowering.define(result,
-                  narrowed.lower(group.head != nullptr).broadcast_to(lowering.trace.shape(result)));
+  lowering.define(
+      result,
+      narrowed.lower(group.head != nullptr, lower).broadcast_to(lowering.trace.shape(result)));
 }
 
 }  // namespace plumb

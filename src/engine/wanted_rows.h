@@ -3,10 +3,10 @@
 // A classifier reads one token of its last layer, and a decoder only its last row of logits. The
 // row-wise steps that lead to such a Gather or Slice therefore compute only that row.
 
-#include <optional>
+#include <functional>
 #include <vector>
 
-#include "engine/lower/lower.h"
+#include "engine/lowering.h"
 
 namespace plumb {
 
@@ -14,7 +14,9 @@ namespace plumb {
 void mark_wanted_rows(const Trace& trace, const std::vector<bool>& is_kept,
                       std::vector<Group>& groups);
 
+using LowerGroup = std::function<void(Lowering&, const Group&)>;
+
 /// Emits a group that has an `only_row`. Its result is that row, broadcast along the axis.
-void lower_only_row(Lowering& lowering, const Group& group);
+void lower_only_row(Lowering& lowering, const Group& group, const LowerGroup& lower);
 
 }  // namespace plumb

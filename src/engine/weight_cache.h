@@ -28,6 +28,7 @@ class WeightCache {
     Integers,
     BlockFacts,
     Blocks,
+    OnDevice,
   };
 
   /// How to derive a form from some constants. `sources`, `form` and `details` are the cache key,

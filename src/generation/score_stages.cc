@@ -2,8 +2,8 @@
 
 #include <map>
 
+#include "engine/formula.h"
 #include "engine/fusion.h"
-#include "engine/lower/formula.h"
 #include "engine/view.h"
 #include "ops/array/reshape.h"
 #include "support/error.h"

@@ -4,7 +4,7 @@
 #include <unordered_set>
 
 #include "engine/integer/facts.h"
-#include "engine/lower/lower.h"
+#include "engine/lowering.h"
 
 namespace plumb::integer {
 

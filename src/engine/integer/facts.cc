@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "engine/lower/lower.h"
+#include "engine/lowering.h"
 #include "ops/nn/conv.h"
 
 namespace plumb::integer {

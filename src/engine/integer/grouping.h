@@ -3,7 +3,7 @@
 #include <memory>
 #include <vector>
 
-#include "engine/lower/lower.h"
+#include "engine/lowering.h"
 
 namespace plumb {
 

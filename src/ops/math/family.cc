@@ -10,6 +10,7 @@ void add_math_ops(OpList& list) {
   add_reduce_ops(list);
   add_ranking_ops(list);
   add_cumulative_ops(list);
+  add_summary_ops(list);
 }
 
 }  // namespace plumb

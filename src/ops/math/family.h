@@ -6,6 +6,7 @@
 
 namespace plumb {
 
+void add_summary_ops(OpList& list);
 void add_pointwise_ops(OpList& list);
 void add_cast_ops(OpList& list);
 void add_reduce_ops(OpList& list);

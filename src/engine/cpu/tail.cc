@@ -1,99 +1,36 @@
 // Runs of pointwise steps: on their own, and behind a Conv or a MatMul.
 
-#include "engine/lower/tail.h"
+#include "engine/cpu/tail.h"
 
 #include <algorithm>
 #include <cmath>
-#include <map>
 
-#include "engine/lower/formula.h"
+#include "engine/fused_formula.h"
 #include "ops/math/pointwise.h"
 
 namespace plumb {
 namespace {
 
-using Slot = PointwiseProgram::Slot;
 using Steps = std::span<const Trace::Step* const>;
 
-/// A program, and the views that are its inputs.
-class Formula {
- public:
-  explicit Formula(Lowering& lowering) : lowering_(lowering) {}
-
-  /// `term` is what a kernel has just written to `view`, and is not yet rounded.
-  void start_from(Term term, const View& view) {
-    result_ = add_rounding(read(view), lowering_.trace.dtype(term), program_);
-    slots_[term.index] = result_;
+Pointwise bind_formula(const FusedFormula& formula, const View& result, const AxisOrder& order,
+                       size_t column_axes) {
+  const size_t split = result.rank() - column_axes;
+  const int64_t rows = count_of(result.permuted(order).extents(0, split));
+  Pointwise pointwise{formula.program(), {}, rows, result.size() / rows, result.dtype};
+  pointwise.program.finish(formula.result());
+  for (const View& source : formula.sources()) {
+    const View walked = source.broadcast_to(result.shape).permuted(order);
+    const Extents columns = merged(walked.extents(split, walked.rank()));
+    pointwise.inputs.push_back(
+        {merged(walked.extents(0, split)), columns.empty() ? 1 : columns[0].stride, source.dtype});
   }
+  return pointwise;
+}
 
-  void add(Steps steps) {
-    const std::function<Slot(Term)> find = [this](Term term) { return slot_of(term); };
-    for (const Trace::Step* step : steps) {
-      result_ = add_formula(lowering_.trace, *step, find, program_);
-      slots_[step->outputs[0].index] = result_;
-    }
-    program_.finish(result_);
-  }
-
-  const std::vector<View>& sources() const { return sources_; }
-  bool only_copies() const { return program_.instructions().size() == 1; }
-
-  /// The layout of the first full-sized input that is not a constant.
-  AxisOrder natural_order(const Shape& shape) const {
-    for (const View& source : sources_) {
-      if (source.shape == shape && !lowering_.builder.is_constant(source)) {
-        return source.order();
-      }
-    }
-    return row_major(shape.size());
-  }
-
-  /// How many of the innermost axes every input can walk as one.
-  size_t joint_axes(const Shape& shape, const AxisOrder& order) const {
-    size_t first = 0;
-    for (const View& source : sources_) {
-      const View walked = source.broadcast_to(shape).permuted(order);
-      while (merged(walked.extents(first, shape.size())).size() > 1) {
-        ++first;
-      }
-    }
-    return shape.size() - first;
-  }
-
-  Pointwise bind(const View& result, const AxisOrder& order, size_t column_axes) const {
-    const size_t split = result.rank() - column_axes;
-    const int64_t rows = count_of(result.permuted(order).extents(0, split));
-    Pointwise pointwise{program_, {}, rows, result.size() / rows, result.dtype};
-    for (const View& source : sources_) {
-      const View walked = source.broadcast_to(result.shape).permuted(order);
-      const Extents columns = merged(walked.extents(split, walked.rank()));
-      pointwise.inputs.push_back({merged(walked.extents(0, split)),
-                                  columns.empty() ? 1 : columns[0].stride, source.dtype});
-    }
-    return pointwise;
-  }
-
- private:
-  Slot read(const View& view) {
-    sources_.push_back(view);
-    return program_.input(sources_.size() - 1);
-  }
-
-  Slot slot_of(Term term) {
-    if (!slots_.contains(term.index)) {
-      const View view = lowering_.view(term);
-      const std::optional<float> scalar = lowering_.builder.scalar_of(view);
-      slots_[term.index] = scalar ? program_.constant(*scalar) : read(view);
-    }
-    return slots_[term.index];
-  }
-
-  Lowering& lowering_;
-  PointwiseProgram program_;
-  std::vector<View> sources_;
-  std::map<size_t, Slot> slots_;
-  Slot result_ = 0;
-};
+bool only_copies(const FusedFormula& formula) {
+  return formula.result() == 0;
+}
 
 /// Takes from the front of a tail the steps that a kernel can do in its registers.
 class RegisterSteps {
@@ -191,11 +128,11 @@ Tail::Tail(Lowering& lowering, const Group& group, const ProductResult& result,
   clamp_ = leading.clamp;
   operands.insert(operands.end(), {leading.bias, leading.residual});
 
-  Formula formula(lowering);
+  FusedFormula formula(lowering);
   formula.start_from(leading.current, result.view);
   formula.add(leading.rest);
-  if (!formula.only_copies()) {
-    pointwise_ = formula.bind(result.view, result.order, result.column_axes);
+  if (!only_copies(formula)) {
+    pointwise_ = bind_formula(formula, result.view, result.order, result.column_axes);
     pointwise_->gap = result.gap;
     operands.insert(operands.end(), formula.sources().begin(), formula.sources().end());
   }
@@ -216,22 +153,22 @@ std::optional<Pointwise> bind_to_rows(Lowering& lowering, Term start, const Grou
   const Shape& shape = lowering.trace.shape(start);
   const AxisOrder order = row_major(shape.size());
   const View rows = View::dense(kNone, DType::Float32, shape, order);
-  Formula formula(lowering);
+  FusedFormula formula(lowering);
   formula.start_from(start, rows);
   formula.add(group.tail);
-  if (formula.only_copies()) {
+  if (only_copies(formula)) {
     return std::nullopt;
   }
   sources.emplace_back();  // the rows lie in no buffer of the plan
   sources.insert(sources.end(), formula.sources().begin() + 1, formula.sources().end());
-  return formula.bind(rows, order, 1);
+  return bind_formula(formula, rows, order, 1);
 }
 
 void lower_pointwise(Lowering& lowering, const Group& group) {
   if (group.tail.size() == 1 && lower_to_view(lowering, group.last())) {
     return;
   }
-  Formula formula(lowering);
+  FusedFormula formula(lowering);
   formula.add(group.tail);
 
   const Term term = group.last().outputs[0];
@@ -240,12 +177,13 @@ void lower_pointwise(Lowering& lowering, const Group& group) {
   const View result = lowering.builder.allocate(lowering.trace.dtype(term), shape, order);
   std::vector<View> operands = {result};
   operands.insert(operands.end(), formula.sources().begin(), formula.sources().end());
-  lowering.builder.emit("pointwise", operands,
-                        [pointwise = formula.bind(result, order, formula.joint_axes(shape, order))](
-                            const StepArguments& arguments) {
-                          pointwise.run(arguments.operands + 1, arguments.operands[0],
-                                        arguments.pool);
-                        });
+  lowering.builder.emit(
+      "pointwise", operands,
+      [pointwise =
+           bind_formula(formula, result, order, joint_axes(formula.sources(), shape, order))](
+          const StepArguments& arguments) {
+        pointwise.run(arguments.operands + 1, arguments.operands[0], arguments.pool);
+      });
   lowering.define(term, result);
 }
 

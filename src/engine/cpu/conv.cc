@@ -4,7 +4,7 @@
 #include <array>
 #include <utility>
 
-#include "engine/lower/products.h"
+#include "engine/cpu/products.h"
 
 namespace plumb {
 namespace {

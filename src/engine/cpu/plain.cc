@@ -1,6 +1,6 @@
 // The fallback: an operator's own evaluation, on tensors that point into the plan's buffers.
 
-#include "engine/lower/lower.h"
+#include "engine/cpu/lower.h"
 
 namespace plumb {
 namespace {

@@ -3,7 +3,7 @@
 #include <optional>
 #include <vector>
 
-#include "engine/lower/lower.h"
+#include "engine/cpu/lower.h"
 #include "kernels/finish.h"
 #include "kernels/pointwise.h"
 

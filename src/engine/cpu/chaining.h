@@ -5,7 +5,7 @@
 #include <optional>
 #include <vector>
 
-#include "engine/lower/lower.h"
+#include "engine/cpu/lower.h"
 #include "kernels/chain_layout.h"
 #include "ops/nn/window.h"
 

@@ -4,7 +4,7 @@
 #include <algorithm>
 #include <cstring>
 
-#include "engine/lower/lower.h"
+#include "engine/lowering.h"
 #include "engine/planner.h"
 #include "engine/weight_cache.h"
 #include "ops/evaluate.h"

@@ -13,8 +13,7 @@ struct QuantizedMatrix {
   View bytes;
 };
 
-/// Nothing unless `matrix` is the whole of some constant 4- or 8-bit weights once they are
-/// dequantized, and their blocks run along its first axis.
+/// Nothing unless `stored_blocks_of` finds any.
 std::optional<QuantizedMatrix> as_quantized_matrix(PlanBuilder& builder, const View& matrix);
 
 }  // namespace plumb

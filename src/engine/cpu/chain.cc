@@ -1,7 +1,7 @@
 #include "kernels/chain.h"
 
-#include "engine/chaining.h"
-#include "engine/lower/products.h"
+#include "engine/cpu/chaining.h"
+#include "engine/cpu/products.h"
 #include "kernels/thin_conv.h"
 
 namespace plumb {

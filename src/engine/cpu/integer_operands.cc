@@ -1,10 +1,10 @@
-#include "engine/lower/integer_operands.h"
+#include "engine/cpu/integer_operands.h"
 
 #include <algorithm>
 #include <utility>
 
 #include "engine/arena.h"
-#include "engine/lower/products.h"
+#include "engine/cpu/products.h"
 #include "engine/weight_cache.h"
 #include "kernels/integer_product.h"
 #include "kernels/matched_weights.h"

@@ -1,4 +1,4 @@
-#include "engine/lower/formula.h"
+#include "engine/formula.h"
 
 #include <algorithm>
 #include <array>
@@ -7,7 +7,7 @@
 #include <numbers>
 #include <optional>
 
-#include "engine/lower/lower.h"
+#include "engine/lowering.h"
 #include "ops/half_arithmetic.h"
 #include "ops/math/pointwise.h"
 #include "ops/quantized/quantize.h"

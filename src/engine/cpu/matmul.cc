@@ -1,6 +1,6 @@
 #include "ops/nn/matmul.h"
 
-#include "engine/lower/products.h"
+#include "engine/cpu/products.h"
 #include "kernels/row_product.h"
 #include "ops/microsoft/packed_weights.h"
 

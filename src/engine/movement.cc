@@ -1,11 +1,12 @@
 // Operators that only move elements. Most of them change nothing but a view.
 
-#include "engine/lower/lower.h"
+#include "engine/lowering.h"
 #include "ops/array/gather.h"
 #include "ops/array/pad.h"
 #include "ops/array/reshape.h"
 #include "ops/array/slice.h"
 #include "ops/array/transpose.h"
+#include "ops/quantized/quantize.h"
 
 namespace plumb {
 namespace {
@@ -51,7 +52,8 @@ std::optional<View> view_for(Lowering& lowering, const Trace::Step& step) {
   if (step.op->is("Expand")) {
     return view.broadcast_to(result.shape);
   }
-  if (step.op->is("Cast") && (result.dtype == input.dtype || result.dtype == view.dtype)) {
+  if (step.op->is("Cast") &&
+      (result.dtype == input.dtype || result.dtype == carrier_of(input.dtype))) {
     return view;
   }
   return std::nullopt;
@@ -97,9 +99,9 @@ bool lower_concat(Lowering& lowering, const Trace::Step& step) {
   PlanBuilder& builder = lowering.builder;
   View result = lowering.concat_places.buffer_of(step.outputs[0]);
   if (!result) {
-    const View largest = largest_computed_input(lowering, step);
+    const Operand& whole = lowering.trace[step.outputs[0]];
     result =
-        builder.allocate(largest.dtype, lowering.trace.shape(step.outputs[0]), largest.order());
+        builder.allocate(whole.dtype, whole.shape, largest_computed_input(lowering, step).order());
   }
   const size_t axis = concat->axis(result.rank());
   int64_t start = 0;
@@ -124,7 +126,7 @@ bool lower_pad(Lowering& lowering, const Trace::Step& step) {
   const std::vector<Operand> operands = lowering.operands(step);
   const std::optional<double> value = pad->value(operands);
   View kept = lowering.view(step.inputs[0]);
-  if (!value || kept.dtype != DType::Float32) {
+  if (!value || (carrier_of(kept.dtype) != DType::Float32 && !is_level_type(kept.dtype))) {
     return false;
   }
   Shape before;
@@ -139,7 +141,7 @@ bool lower_pad(Lowering& lowering, const Trace::Step& step) {
     before.push_back(std::max<int64_t>(pads[axis].before, 0));
   }
   const Operand& result = lowering.trace[step.outputs[0]];
-  const View padded = lowering.builder.allocate(kept.dtype, result.shape, kept.order());
+  const View padded = lowering.builder.allocate(result.dtype, result.shape, kept.order());
   lowering.builder.copy_with_border(kept, padded, before,
                                     round_to(result.dtype, static_cast<float>(*value)));
   lowering.define(step.outputs[0], padded);

@@ -1,9 +1,9 @@
-#include "engine/lower/integer_square.h"
+#include "engine/cpu/integer_square.h"
 
 #include <memory>
 #include <optional>
 
-#include "engine/lower/integer_operands.h"
+#include "engine/cpu/integer_operands.h"
 #include "kernels/integer_depthwise.h"
 #include "kernels/integer_winograd.h"
 #include "ops/quantized/integer_ops.h"

@@ -1,6 +1,6 @@
 #pragma once
 
-// From the steps of a trace to the steps of a plan.
+// From the steps of a trace to the steps of a plan: what all backends share.
 
 #include <vector>
 
@@ -10,6 +10,8 @@
 #include "ops/trace.h"
 
 namespace plumb {
+
+inline constexpr size_t kFirstSpatialAxis = 2;
 
 /// Where each term of a trace lies in the plan that is being built.
 class Lowering {
@@ -38,40 +40,20 @@ void fold_step(Lowering& lowering, const Trace::Step& step);
 /// Whether folding such a step is deferred until a kernel reads its results, or a form of them.
 bool is_folded_lazily(const Trace& trace, const Trace::Step& step);
 
-/// Emits a group, on a kernel if there is one and `kernels` allows.
-void lower_group(Lowering& lowering, const Group& group, bool kernels);
-
 /// Whether a step reads and writes only tensors that have elements.
 bool has_elements(const Trace& trace, const Trace::Step& step);
+
+bool carries_floats(const Trace& trace, Term term);
 
 /// Whether a step is a Conv or a MatMul that the kernels can run.
 bool is_product(const Trace& trace, const Trace::Step& step);
 
-void lower_attention(Lowering& lowering, const Group& group);
-void lower_conv(Lowering& lowering, const Group& group);
-void lower_matmul(Lowering& lowering, const Group& group);
-void lower_pointwise(Lowering& lowering, const Group& group);
-void lower_plainly(Lowering& lowering, const Trace::Step& step);
+// These need only views and copies. Each returns false, having done nothing, if the step is not one
+// that it can lower.
 
-/// Emits an operator's plain evaluation on dense views, of which the last is its one result.
-void emit_plainly(PlanBuilder& builder, const std::shared_ptr<const PlainOp>& op,
-                  const std::vector<View>& views);
-
-// Each of these returns false, having done nothing, if the step is not one that it can lower.
-
-bool lower_chain(Lowering& lowering, const Group& group);
-bool lower_winograd(Lowering& lowering, const Group& group);
-bool lower_weight_product(Lowering& lowering, const Group& group);
-bool lower_lookup(Lowering& lowering, const Trace::Step& step);
 bool lower_to_view(Lowering& lowering, const Trace::Step& step);
-bool lower_integer(Lowering& lowering, const Trace::Step& step);
 bool lower_concat(Lowering& lowering, const Trace::Step& step);
 bool lower_pad(Lowering& lowering, const Trace::Step& step);
-bool lower_pool(Lowering& lowering, const Trace::Step& step);
-bool lower_reduce(Lowering& lowering, const Trace::Step& step);
-bool lower_softmax(Lowering& lowering, const Trace::Step& step);
-bool lower_layer_norm(Lowering& lowering, const Trace::Step& step);
-bool lower_resize(Lowering& lowering, const Trace::Step& step);
 
 /// The operator of `step`, if it is of that class.
 template <typename Operator>

@@ -2,7 +2,7 @@
 
 #include "kernels/attention.h"
 
-#include "engine/lower/products.h"
+#include "engine/cpu/products.h"
 #include "ops/nn/matmul.h"
 #include "ops/nn/softmax.h"
 

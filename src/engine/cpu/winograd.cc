@@ -1,7 +1,7 @@
 #include "kernels/winograd.h"
 
 #include "engine/arena.h"
-#include "engine/lower/products.h"
+#include "engine/cpu/products.h"
 #include "engine/weight_cache.h"
 #include "kernels/statistics.h"
 #include "ops/nn/conv.h"

@@ -1,4 +1,4 @@
-#include "engine/chaining.h"
+#include "engine/cpu/chaining.h"
 
 #include <algorithm>
 #include <unordered_map>

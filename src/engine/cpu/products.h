@@ -4,14 +4,12 @@
 
 #include <string>
 
-#include "engine/lower/tail.h"
+#include "engine/cpu/tail.h"
 #include "kernels/gemm.h"
 #include "kernels/sliding.h"
 #include "ops/nn/window.h"
 
 namespace plumb {
-
-inline constexpr size_t kFirstSpatialAxis = 2;
 
 /// The left side of a MatMul, rounded if the product asks for that.
 View left_of_product(Lowering& lowering, const Trace::Step& step);

@@ -3,10 +3,10 @@
 #include <algorithm>
 #include <utility>
 
-#include "engine/lower/integer_operands.h"
-#include "engine/lower/integer_square.h"
-#include "engine/lower/lower.h"
-#include "engine/lower/products.h"
+#include "engine/cpu/integer_operands.h"
+#include "engine/cpu/integer_square.h"
+#include "engine/cpu/lower.h"
+#include "engine/cpu/products.h"
 #include "kernels/integer_images.h"
 #include "kernels/integer_product.h"
 #include "kernels/parallel.h"

@@ -5,7 +5,7 @@
 
 #include <algorithm>
 
-#include "engine/lower/products.h"
+#include "engine/cpu/products.h"
 #include "kernels/along_axis.h"
 #include "ops/math/reduce.h"
 #include "ops/nn/layer_normalization.h"

@@ -3,7 +3,7 @@
 // The integer convolutions that have kernels of their own. Each function takes an IntegerLayer, and
 // returns false, having done nothing, if its kernel does not suit it.
 
-#include "engine/lower/lower.h"
+#include "engine/cpu/lower.h"
 #include "kernels/integer_weights.h"
 #include "ops/nn/window.h"
 

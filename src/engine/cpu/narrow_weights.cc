@@ -2,8 +2,8 @@
 
 #include <fmt/core.h>
 
-#include "engine/lower/products.h"
-#include "engine/lower/quantized_matrix.h"
+#include "engine/cpu/products.h"
+#include "engine/cpu/quantized_matrix.h"
 #include "kernels/block_reader.h"
 #include "kernels/float_weights.h"
 #include "kernels/rounded_product.h"
