@@ -11,6 +11,7 @@
 #   make wheel          a wheel in dist/ that bundles its shared libraries
 #   make bench-quantizing PICTURES=FOLDER   INT8 beside NNCF and ONNX Runtime
 #   make bench-decoding a language model beside ONNX Runtime and llama.cpp
+#   make bench-gpu      Vulkan beside ncnn, and beside PyTorch where there is CUDA
 #   make test-threads   eight threads on one engine, under ThreadSanitizer
 #   make test-torch     PyTorch modules as references, in the environment of make zoo
 #   make test-arm       the kernel and engine tests, built for ARM and run under qemu
@@ -28,7 +29,7 @@ ZOO_VENV := .venv-zoo
 SANITIZED := build-sanitized
 
 .PHONY: all demo python wheel test test-threads test-arm test-packages lint bench zoo clean
-.PHONY: bench-quantizing bench-decoding test-torch test-sanitized fuzz
+.PHONY: bench-quantizing bench-decoding bench-gpu test-torch test-sanitized fuzz
 .PHONY: venv configure-tests configure-sanitized
 .NOTPARALLEL:
 
@@ -119,6 +120,9 @@ bench-quantizing: all $(ZOO_VENV)/installed
 
 bench-decoding: all $(ZOO_VENV)/installed
 	$(ZOO_VENV)/bin/python benchmarks/decoding.py
+
+bench-gpu: all $(ZOO_VENV)/installed
+	$(ZOO_VENV)/bin/python benchmarks/gpu.py
 
 clean:
 	rm -rf build build-arm build-wheel $(SANITIZED) dist

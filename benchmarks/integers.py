@@ -12,10 +12,19 @@ from pathlib import Path
 
 import numpy as np
 import onnx
-from measuring import Array, plumb, plumb_outputs, processor, sqnr_db, table_heading, table_row
+from measuring import (
+    Array,
+    median_ms,
+    plumb,
+    plumb_outputs,
+    processor,
+    sqnr_db,
+    table_heading,
+    table_row,
+)
 from networks import INPUT, OUTPUT
 from onnxruntime import quantization
-from peers import median_ms, onnxruntime_runner, openvino_runner, parse_arguments, saved_networks
+from peers import onnxruntime_runner, openvino_runner, parse_arguments, saved_networks
 
 LEAST_GAIN = {"ResNet-50": 1.3}
 SLACK_DB = 1.5

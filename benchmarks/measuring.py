@@ -1,12 +1,14 @@
-"""What the benchmarks share: calling plumb, comparing results and printing tables."""
+"""What the benchmarks share: calling plumb, timing peers, comparing results and printing tables."""
 
 import json
 import os
 import platform
 import re
+import statistics
 import subprocess
 import tempfile
-from collections.abc import Sequence
+import time
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +16,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 PLUMB = Path(os.environ.get("PLUMB", Path(__file__).resolve().parents[1] / "build" / "plumb"))
+SETTLING_SECONDS = 0.3
 
 Array = NDArray[Any]
 
@@ -35,6 +38,16 @@ def plumb_outputs(model: Path, sample: Path, *flags: object) -> dict[str, Array]
     with tempfile.TemporaryDirectory() as folder:
         (file,) = plumb("run", model, "--input", sample, "-o", folder, *flags)["files"]
         return dict(np.load(file))
+
+
+def median_ms(run: Callable[[], object], runs: int, warm_up_runs: int = 3) -> float:
+    times = []
+    for _ in range(warm_up_runs + runs):
+        start = time.perf_counter()
+        run()
+        times.append(1e3 * (time.perf_counter() - start))
+    time.sleep(SETTLING_SECONDS)  # Its threads spin for a while, and would slow the next runtime.
+    return statistics.median(times[warm_up_runs:])
 
 
 def sqnr_db(expected: Array, actual: Array) -> float:

@@ -20,7 +20,16 @@ from pathlib import Path
 import numpy as np
 import onnx
 import onnxruntime
-from measuring import Array, plumb, plumb_outputs, processor, sqnr_db, table_heading, table_row
+from measuring import (
+    Array,
+    median_ms,
+    plumb,
+    plumb_outputs,
+    processor,
+    sqnr_db,
+    table_heading,
+    table_row,
+)
 from networks import INPUT, NETWORKS, OUTPUT, random_image
 
 # Importing OpenVINO would otherwise load its model converter, which reports usage to its makers.
@@ -28,8 +37,6 @@ sys.modules["openvino.tools.ovc"] = None  # type: ignore[assignment]
 import openvino  # noqa: E402
 
 AGREEMENT_DB = 80
-WARM_UP_RUNS = 3
-SETTLING_SECONDS = 0.3
 
 Runner = Callable[[], Array]
 MakeRunner = Callable[[Path, Array, int], Runner]
@@ -69,16 +76,6 @@ def openvino_runner(model: Path, image: Array, threads: int) -> Runner:
     }
     request = openvino.Core().compile_model(str(model), "CPU", settings).create_infer_request()
     return lambda: request.infer({INPUT: image}, share_inputs=True, share_outputs=True)[OUTPUT]
-
-
-def median_ms(run: Runner, runs: int) -> float:
-    times = []
-    for _ in range(WARM_UP_RUNS + runs):
-        start = time.perf_counter()
-        run()
-        times.append(1e3 * (time.perf_counter() - start))
-    time.sleep(SETTLING_SECONDS)  # Its threads spin for a while, and would slow the next runtime.
-    return statistics.median(times[WARM_UP_RUNS:])
 
 
 def measure(model: Path, sample: Path, threads: int, rounds: int, runs: int) -> Result:
