@@ -16,6 +16,7 @@ include(cmake/Sanitizers.cmake)
 include(cmake/Dependencies.cmake)
 include(cmake/Layers.cmake)
 include(cmake/Page.cmake)
+include(cmake/Vulkan.cmake)
 
 # Lowest first. A layer may include only those listed before it.
 plumb_layer(support fmt::fmt nlohmann_json::nlohmann_json)
@@ -45,6 +46,7 @@ plumb_layer(jobs)
 plumb_layer(api ${CMAKE_DL_LIBS})
 plumb_layer(cli CLI11::CLI11)
 
+plumb_add_vulkan(plumb_engine)
 plumb_embed_page(plumb_report)
 include(cmake/Library.cmake)
 include(cmake/Runner.cmake)

@@ -90,7 +90,7 @@ class Speller {
       return cast(trace_.dtype(step_.inputs[0]), type);
     }
     if (step_.op->type() == kFlushToHalf) {
-      return flushed_half(input(0));
+      return op(Opcode::FlushToHalf, input(0));
     }
     const auto* op = op_of<PointwiseOp>(step_);
     if (op == nullptr || !(is_readable(trace_.dtype(step_.inputs[0])) || compares_exactly(*op))) {
@@ -182,13 +182,6 @@ class Speller {
       result = op(Opcode::Mul, result, base);
     }
     return result;
-  }
-
-  Slot flushed_half(Slot x) {
-    const Slot half = op(Opcode::RoundToHalf, x);
-    const Slot is_normal =
-        op(Opcode::LessOrEqual, number(kSmallestNormalHalf), op(Opcode::Abs, half));
-    return op(Opcode::Mul, half, is_normal);
   }
 
   Slot sign(Slot x) {

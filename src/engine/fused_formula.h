@@ -25,6 +25,9 @@ class FusedFormula {
   Slot result() const { return result_; }
   const std::vector<View>& sources() const { return sources_; }
 
+  /// The type in which that input is stored, which is narrow only in a constant or on a device.
+  DType stored_type(size_t input) const { return lowering_.builder.stored_type(sources_[input]); }
+
   /// The layout of the first full-sized input that is not a constant.
   AxisOrder natural_order(const Shape& shape) const;
 

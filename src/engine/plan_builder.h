@@ -64,6 +64,11 @@ class PlanBuilder {
   View rounded(const View& view, DType narrow);
   bool is_finite(const View& view);
 
+  /// The type in which steps will find the elements of a view.
+  virtual DType stored_type(const View& view) const {
+    return is_constant(view) ? constant_of(view).dtype() : view.dtype;
+  }
+
   /// The same elements, but with narrow floats as their bits, so that no step widens them all.
   View as_stored(View view) const;
 
@@ -113,7 +118,7 @@ class PlanBuilder {
   void round(const View& view, DType dtype);
 
   /// Moves the steps and buffers into `plan`, and lays out its arena.
-  void finish(Plan& plan) &&;
+  virtual void finish(Plan& plan) &&;
 
  protected:
   BufferId add_buffer(Buffer::Place place, size_t bytes);

@@ -282,15 +282,15 @@ class Planner {
         lower(*group);
       }
       if (is_reported(graph_.node(id))) {
-        observe(graph_.node(id), first_buffer);
+        on_behalf_of(id, [&] { observe(graph_.node(id), first_buffer); });
       }
     }
   }
 
   /// Gives each result a buffer of its own, unless the node has just made one for it.
   void observe(const Node& node, BufferId first_buffer) {
-    builder_.work_for({});
     bring_to_host(node.outputs);
+    builder_.work_for({});
     std::vector<View> views;
     for (const ValueId output : node.outputs) {
       const Term term = terms_.at(output);

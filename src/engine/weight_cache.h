@@ -28,6 +28,7 @@ class WeightCache {
     Integers,
     BlockFacts,
     Blocks,
+    BlockParts,
     OnDevice,
   };
 

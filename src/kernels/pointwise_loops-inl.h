@@ -31,6 +31,10 @@ HWY_INLINE Vec truth(hn::Mask<Floats> mask) {
   return hn::IfThenElseZero(mask, splat(1));
 }
 
+HWY_INLINE Vec without_subnormals(Vec halves) {
+  return hn::Mul(halves, truth(hn::Le(splat(0x1p-14F), hn::Abs(halves))));
+}
+
 HWY_INLINE Vec compute(Opcode opcode, Vec a, Vec b, Vec c) {
   // clang-format off
   switch (opcode) {
@@ -50,6 +54,7 @@ HWY_INLINE Vec compute(Opcode opcode, Vec a, Vec b, Vec c) {
     case Opcode::Sin: return sine_of<0>(a);
     case Opcode::Cos: return sine_of<1>(a);
     case Opcode::RoundToHalf: return round_to_half(a);
+    case Opcode::FlushToHalf: return without_subnormals(round_to_half(a));
     case Opcode::RoundToBFloat: return round_to_bfloat(a);
     case Opcode::RoundToE4M3: return round_to_float8<Float8E4M3>(a);
     case Opcode::RoundToE5M2: return round_to_float8<Float8E5M2>(a);

@@ -27,6 +27,7 @@ enum class Opcode : uint8_t {
   Sin,
   Cos,
   RoundToHalf,
+  FlushToHalf,  ///< The same, and then subnormals become zero.
   RoundToBFloat,
   RoundToE4M3,  ///< These two saturate.
   RoundToE5M2,

@@ -5,10 +5,10 @@
 
 #include "engine/quantized_case.h"
 #include "engine/weight_cache.h"
-#include "kernels/targets.h"
 #include "kernels/thread_pool.h"
 #include "ops/evaluate.h"
 #include "ops/quantized/quantize.h"
+#include "engine/tested_device.h"
 
 namespace plumb::testing {
 namespace {
@@ -132,14 +132,13 @@ TEST(Integers, SumsOfExtremesNeitherSaturateNorWrap) {
         const ValueId column =
             test.graph.constant(Tensor::of({kDepth, 1}, std::vector(kDepth, w)).converted(b_type));
         const Engine engine(test.graph.finish(
-            {test.graph.op("MatMul", {test.dequantize(row, a), test.dequantize(column, b)})}));
-        for (const std::string& target : simd_targets()) {
-          const ScopedSimdTarget chosen(target);
+            {test.graph.op("MatMul", {test.dequantize(row, a), test.dequantize(column, b)})}), {.backend = tested_backend()});
+        for_each_target([&] {
           ThreadPool pool(1);
           EXPECT_EQ(Context(engine, pool).run(test.inputs)[0].to_double(),
                     static_cast<float>(kDepth * (x - a.zero_point) * w))
-              << name_of(a_type) << " by " << name_of(b_type) << " on " << target;
-        }
+              << name_of(a_type) << " by " << name_of(b_type);
+        });
       }
     }
   }
@@ -172,7 +171,7 @@ TEST(Integers, Additions) {
 }
 
 TEST(Integers, TablesGiveWhatThePlainOperatorsDo) {
-  for (unsigned seed = 0; seed < 24; ++seed) {
+  for (unsigned seed = 0; seed < cases_of(24); ++seed) {
     QuantizedCase test(seed);
     const ValueId x = test.activation(test.shape(3, 20), test.grid(12));
     const ValueId gate = test.graph.op(test.pick<std::string>({"Sigmoid", "Tanh", "Log"}), {x});
@@ -253,7 +252,7 @@ TEST(Integers, OnnxRuntimesOwnOperators) {
 }
 
 TEST(Integers, DynamicallyQuantizedLayers) {
-  for (unsigned seed = 0; seed < 40 && !HasFailure(); ++seed) {
+  for (unsigned seed = 0; seed < cases_of(40) && !HasFailure(); ++seed) {
     SCOPED_TRACE(seed);
     QuantizedCase test(seed);
     GraphBuilder& graph = test.graph;
@@ -282,7 +281,7 @@ TEST(Integers, DynamicallyQuantizedLayers) {
 }
 
 TEST(Integers, LiteralPairsGiveWhatThePlainOperatorsDo) {
-  for (unsigned seed = 0; seed < 40; ++seed) {
+  for (unsigned seed = 0; seed < cases_of(40); ++seed) {
     QuantizedCase test(seed);
     QuantParams grid = test.grid(4);
     grid.scale = seed % 2 == 0 ? 0.25F : grid.scale;
@@ -297,13 +296,12 @@ TEST(Integers, LiteralPairsGiveWhatThePlainOperatorsDo) {
     const ValueId levels = test.quantize(test.graph.op("Transpose", {test.given(x)}), grid);
     const Graph graph = test.graph.finish({levels, test.dequantize(levels, grid)});
     const Tensors expected = interpret(graph, test.inputs);
-    for (const std::string& target : simd_targets()) {
-      const ScopedSimdTarget chosen(target);
+    for_each_target([&] {
       ThreadPool pool(1);
-      const Engine engine(graph, {.integers = false});
+      const Engine engine(graph, {.integers = false, .backend = tested_backend()});
       const Tensors actual = Context(engine, pool).run(test.inputs);
       EXPECT_TRUE(have_same_bits(expected[0], actual[0]) && have_same_bits(expected[1], actual[1]));
-    }
+    });
   }
 }
 

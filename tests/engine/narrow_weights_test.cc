@@ -6,9 +6,9 @@
 
 #include "engine/random_case.h"
 #include "kernels/parallel.h"
-#include "kernels/targets.h"
 #include "kernels/thread_pool.h"
 #include "ops/evaluate.h"
+#include "engine/tested_device.h"
 
 namespace plumb::testing {
 namespace {
@@ -21,7 +21,7 @@ using ::testing::StartsWith;
 constexpr unsigned kCases = 24;
 
 Tensor output_of(const Graph& graph, const Tensors& inputs, int threads, bool packs_weights) {
-  const Engine engine(graph, {.packs_weights = packs_weights});
+  const Engine engine(graph, {.packs_weights = packs_weights, .backend = tested_backend()});
   ThreadPool pool(threads);
   return Context(engine, pool).run(inputs).front().clone();
 }
@@ -33,13 +33,11 @@ std::vector<float> as_floats(const Tensor& tensor) {
 
 void expect_as_plain(const Graph& graph, const Tensors& inputs) {
   const std::vector<float> expected = as_floats(interpret(graph, inputs).front());
-  for (const std::string& target : simd_targets()) {
-    SCOPED_TRACE(target);
-    const ScopedSimdTarget chosen(target);
+  for_each_target([&] {
     const Tensor alone = output_of(graph, inputs, 1, true);
     EXPECT_THAT(as_floats(alone), Pointwise(FloatNear(1e-4F), expected));
     EXPECT_TRUE(have_same_bits(alone, output_of(graph, inputs, 3, true)));
-  }
+  });
 }
 
 ValueId levels(RandomCase& test, const Shape& shape, DType type, int64_t low, int64_t high) {
@@ -60,7 +58,7 @@ int64_t some_rows(RandomCase& test) {
 }
 
 TEST(NarrowWeights, MatMulNBitsIsReadPacked) {
-  for (unsigned seed = 0; seed < 2 * kCases; ++seed) {
+  for (unsigned seed = 0; seed < cases_of(2 * kCases); ++seed) {
     SCOPED_TRACE(seed);
     RandomCase test(seed, DType::Float32, false);
     const auto bits = test.pick<int64_t>({4, 8});
@@ -106,7 +104,7 @@ ValueId dequantized(RandomCase& test, const Shape& shape, int64_t axis) {
 }
 
 TEST(NarrowWeights, BlocksOfDequantizeLinearAreReadPacked) {
-  for (unsigned seed = 0; seed < kCases; ++seed) {
+  for (unsigned seed = 0; seed < cases_of(kCases); ++seed) {
     SCOPED_TRACE(seed);
     RandomCase test(seed, DType::Float32, false);
     const int64_t depth = 8 * test.number(5, 40);
@@ -122,7 +120,7 @@ TEST(NarrowWeights, BlocksOfDequantizeLinearAreReadPacked) {
 }
 
 TEST(NarrowWeights, ALookupDequantizesOnlyItsRows) {
-  for (unsigned seed = 0; seed < kCases; ++seed) {
+  for (unsigned seed = 0; seed < cases_of(kCases); ++seed) {
     SCOPED_TRACE(seed);
     RandomCase test(seed, DType::Float32, false);
     const ValueId table = dequantized(test, {50, test.number(1, 100)}, seed % 2);
@@ -132,7 +130,7 @@ TEST(NarrowWeights, ALookupDequantizesOnlyItsRows) {
 }
 
 TEST(NarrowWeights, FloatsInPlaceGiveTheBitsOfPackedOnes) {
-  for (unsigned seed = 0; seed < kCases; ++seed) {
+  for (unsigned seed = 0; seed < cases_of(kCases); ++seed) {
     SCOPED_TRACE(seed);
     RandomCase test(seed, DType::Float32, false);
     const int64_t depth = test.number(1, 300);
@@ -142,12 +140,11 @@ TEST(NarrowWeights, FloatsInPlaceGiveTheBitsOfPackedOnes) {
                                 : test.graph.op("Transpose", {test.weights({columns, depth})});
     const Graph graph = test.graph.finish(
         {test.graph.op("MatMul", {test.input({some_rows(test), depth}), weights})});
-    for (const std::string& target : simd_targets()) {
-      const ScopedSimdTarget chosen(target);
+    for_each_target([&] {
       EXPECT_TRUE(have_same_bits(output_of(graph, test.inputs, 1, true),
                                  output_of(graph, test.inputs, 2, false)))
-          << target;
-    }
+;
+    });
   }
 }
 

@@ -5,9 +5,9 @@
 #include <cmath>
 
 #include "engine/random_case.h"
-#include "kernels/targets.h"
 #include "kernels/thread_pool.h"
 #include "ops/evaluate.h"
+#include "engine/tested_device.h"
 
 namespace plumb::testing {
 namespace {
@@ -142,20 +142,19 @@ TEST(Kernels, PaddingTimesAnInfiniteWeightIsNaN) {
 
 TEST(Kernels, HalfAccumulatorsGiveThePlainBits) {
   ThreadPool pool(2);
-  for (unsigned seed = 0; seed < 30; ++seed) {
+  for (unsigned seed = 0; seed < cases_of(30); ++seed) {
     RandomCase test(seed, DType::Float16, seed % 4 == 3);
     const Graph graph = test.graph.finish({random_matmul(test, DType::Float16),
                                            random_conv(test, 1, 11, 19, DType::Float16),
                                            random_conv(test, 19, 1, 1, DType::Float16)});
     const Tensors expected = interpret(graph, test.inputs);
-    for (const std::string& target : simd_targets()) {
-      const ScopedSimdTarget chosen(target);
-      const Engine engine(graph);
+    for_each_target([&] {
+      const Engine engine(graph, {.backend = tested_backend()});
       const Tensors actual = Context(engine, pool).run(test.inputs);
       for (size_t i = 0; i < actual.size(); ++i) {
-        EXPECT_TRUE(have_same_bits(expected[i], actual[i])) << target << ", seed " << seed;
+        EXPECT_TRUE(have_same_bits(expected[i], actual[i])) << "seed " << seed;
       }
-    }
+    });
   }
 }
 

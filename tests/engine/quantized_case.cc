@@ -4,9 +4,9 @@
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
 
-#include "kernels/targets.h"
 #include "kernels/thread_pool.h"
 #include "ops/evaluate.h"
+#include "engine/tested_device.h"
 
 namespace plumb::testing {
 namespace {
@@ -33,20 +33,18 @@ Tensor expect_exact(const Graph& graph, const Tensors& inputs) {
   Tensor defined = Context(plain, one_thread).run(inputs)[0];
 
   const auto cache = make_weight_cache();
-  for (const std::string& target : simd_targets()) {
-    SCOPED_TRACE(target);
-    const ScopedSimdTarget chosen(target);
-    const Engine engine(graph, {.weights = cache});
+  for_each_target([&] {
+    const Engine engine(graph, {.weights = cache, .backend = tested_backend()});
     TypeRecorder recorder;
     EXPECT_TRUE(have_same_bits(defined, Context(engine, one_thread).run(inputs)[0]));
     EXPECT_TRUE(have_same_bits(defined, Context(engine, three_threads).run(inputs, &recorder)[0]));
-  }
+  });
   return defined;
 }
 
 void for_quantized_cases(unsigned count, const std::string& kernel,
                          const std::function<ValueId(QuantizedCase&)>& make) {
-  for (unsigned seed = 0; seed < count && !::testing::Test::HasFailure(); ++seed) {
+  for (unsigned seed = 0; seed < cases_of(count) && !::testing::Test::HasFailure(); ++seed) {
     SCOPED_TRACE(fmt::format("seed {}", seed));
     QuantizedCase test(seed);
     const Graph graph = test.graph.finish({make(test)});

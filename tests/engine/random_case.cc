@@ -7,10 +7,10 @@
 #include <map>
 #include <numeric>
 
-#include "kernels/targets.h"
 #include "kernels/thread_pool.h"
 #include "ops/evaluate.h"
 #include "ops/trace.h"
+#include "engine/tested_device.h"
 
 namespace plumb::testing {
 namespace {
@@ -18,8 +18,10 @@ namespace {
 constexpr float kInfinity = std::numeric_limits<float>::infinity();
 
 /// A float32 sum errs by a few units in the last place of its largest terms, and a pointwise
-/// function by a few of its own. A narrow result may then round to the neighbouring value.
-void expect_close(const Tensor& expected, const Tensor& actual, bool is_pointwise) {
+/// function by a few of its own. A narrow result may then round to the neighbouring value, and
+/// `roundings` of those may have been passed on to it from earlier nodes.
+void expect_close(const Tensor& expected, const Tensor& actual, bool is_pointwise,
+                  int roundings = 0) {
   ASSERT_EQ(expected.shape(), actual.shape());
   const std::vector<double> wanted = expected.to_doubles();
   const std::vector<double> found = actual.to_doubles();
@@ -31,15 +33,25 @@ void expect_close(const Tensor& expected, const Tensor& actual, bool is_pointwis
   const double slack = is_float(dtype) ? (is_pointwise ? 5e-7 : 1e-5) * scale : 0;
   const double step =
       is_narrow_float(dtype) ? std::ldexp(2, -format_of(dtype).precision_bits) : 2e-6;
+  const double passed_on = is_float(dtype) ? roundings * step * scale : 0;
   for (size_t i = 0; i < wanted.size(); ++i) {
     const bool is_close =
         std::isfinite(wanted[i])
-            ? std::abs(found[i] - wanted[i]) <= slack + step * std::abs(wanted[i])
+            ? std::abs(found[i] - wanted[i]) <= slack + passed_on + step * std::abs(wanted[i])
             : found[i] == wanted[i] || (std::isnan(found[i]) && std::isnan(wanted[i]));
     if (!is_close) {
       FAIL() << "element " << i << " of " << to_string(actual.shape()) << " is " << found[i]
              << ", not " << wanted[i];
     }
+  }
+}
+
+/// A device sums in an order that follows its tiles and layouts, which fusion may change.
+void expect_same_when_fused(const Tensor& observed, const Tensor& fused) {
+  if (tested_backend()->is_cpu()) {
+    EXPECT_TRUE(have_same_bits(observed, fused)) << "fusion changes an output";
+  } else {
+    expect_close(observed, fused, /*is_pointwise=*/false, /*roundings=*/4);
   }
 }
 
@@ -183,26 +195,24 @@ bool have_same_bits(const Tensor& a, const Tensor& b) {
 void expect_faithful(const Graph& graph, const Tensors& inputs) {
   ThreadPool one_thread(1);
   ThreadPool three_threads(3);
-  for (const std::string& target : simd_targets()) {
-    SCOPED_TRACE(target);
-    const ScopedSimdTarget chosen(target);
-    const Engine engine(graph, {.winograd = false});
+  for_each_target([&] {
+    const Engine engine(graph, {.winograd = false, .backend = tested_backend()});
     Context context(engine, one_thread);
     PlainJudge judge(graph, inputs);
     const Tensors observed = context.run(inputs, &judge);
     const Tensors fused = context.run(inputs);
     const Tensors threaded = Context(engine, three_threads).run(inputs);
     for (size_t i = 0; i < observed.size(); ++i) {
-      EXPECT_TRUE(have_same_bits(observed[i], fused[i])) << "fusion changes output " << i;
+      expect_same_when_fused(observed[i], fused[i]);
       EXPECT_TRUE(have_same_bits(fused[i], threaded[i])) << "threads change output " << i;
     }
-  }
+  });
 }
 
 void for_random_cases(int count, const std::function<std::vector<ValueId>(RandomCase&)>& make) {
   constexpr std::array kTypes = {DType::Float32, DType::Float16, DType::Float32, DType::BFloat16,
                                  DType::Float32};
-  for (int seed = 0; seed < count && !::testing::Test::HasFailure(); ++seed) {
+  for (unsigned seed = 0; seed < cases_of(count) && !::testing::Test::HasFailure(); ++seed) {
     SCOPED_TRACE(fmt::format("seed {}", seed));
     RandomCase test(seed, kTypes[seed % kTypes.size()], seed % 3 == 2);
     const std::vector<ValueId> outputs = make(test);

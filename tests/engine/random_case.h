@@ -49,7 +49,7 @@ class RandomCase {
   bool has_specials_;
 };
 
-/// On every SIMD target: each node agrees with its plain evaluation on the same inputs, and the
+/// On every target of tested_device.h: each node agrees with its plain evaluation on the same inputs, and the
 /// outputs have the same bits whether the run is observed, fused or threaded. Winograd's method is
 /// off here and in `kernels_of`.
 void expect_faithful(const Graph& graph, const Tensors& inputs);

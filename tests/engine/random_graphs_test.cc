@@ -5,6 +5,7 @@
 #include "engine/random_case.h"
 #include "ops/bodies.h"
 #include "ops/half_arithmetic.h"
+#include "engine/tested_device.h"
 
 namespace plumb::testing {
 namespace {
@@ -140,7 +141,7 @@ TEST(RandomGraphs, AgreeWithPlainEvaluationAndWithThemselves) {
 }
 
 TEST(RandomGraphs, DoSoWithHalfArithmetic) {
-  for (unsigned seed = 0; seed < 40; ++seed) {
+  for (unsigned seed = 0; seed < cases_of(40); ++seed) {
     SCOPED_TRACE(seed);
     RandomCase test(seed, DType::Float16, /*has_specials=*/seed % 4 == 3);
     const Graph graph = test.graph.finish(RandomNetwork(test).build(12));

@@ -1,0 +1,53 @@
+#pragma once
+
+#include <optional>
+#include <span>
+#include <string>
+
+#include "engine/fused_formula.h"
+#include "engine/vulkan/launch.h"
+
+namespace plumb::vulkan {
+
+/// Adds a formula to a launch, with the operands and numbers that it reads.
+class FormulaWriter {
+ public:
+  /// The launch must have its shader's own operands, and outlive the writer.
+  FormulaWriter(Launch& launch, Walk walk) : launch_(launch), walk_(std::move(walk)) {}
+
+  /// For the inputs that follow, where a reshape has come between.
+  void set_walk(Walk walk) { walk_ = std::move(walk); }
+
+  Value number(double value);
+  Value input(const View& view);
+
+  /// The elements of a one-dimensional view at these positions.
+  Value lookup(const View& table, Value positions);
+
+  Value call(std::string_view name, std::vector<Value> arguments);
+  Value rounded(Value x, DType dtype);
+
+  /// `start` stands for the term that the fused formula started from, if it did.
+  Value append(const FusedFormula& fused, std::optional<Value> start = {});
+
+  /// `x`, which is the unrounded `term`, and then the pointwise steps of the group.
+  Value append_tail(Lowering& lowering, Value x, Term term, const Group& group);
+
+  void finish(Value result);
+
+ private:
+  Value add(Call call);
+  Value map_levels(const PointwiseProgram::Instruction& instruction, Value x);
+
+  Launch& launch_;
+  Walk walk_;
+  Formula formula_;
+};
+
+/// In the order in which `result` lies, with as many columns as it and the sources allow.
+Walk walk_over(const View& result, std::span<const View> sources);
+
+/// A launch that writes `result`, and only lacks its formula.
+Launch pointwise_launch(std::string kernel, const View& result, const Walk& walk);
+
+}  // namespace plumb::vulkan
