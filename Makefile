@@ -14,6 +14,7 @@
 #   make bench-gpu      Vulkan beside ncnn, and beside PyTorch where there is CUDA
 #   make test-threads   eight threads on one engine, under ThreadSanitizer
 #   make test-torch     PyTorch modules as references, in the environment of make zoo
+#   make test-gpu       the shaders, on the best device and on a lavapipe with cooperative matrices
 #   make test-arm       the kernel and engine tests, built for ARM and run under qemu
 #   make test-sanitized the tests under ASan and UBSan
 #   make fuzz           each reader under libFuzzer; FUZZ='--seconds 60 onnx' narrows it
@@ -27,9 +28,11 @@ JOBS ?= $(shell nproc)
 VENV := .venv
 ZOO_VENV := .venv-zoo
 SANITIZED := build-sanitized
+GPU_SDK := $(CURDIR)/build-gpu/sdk
+CONDA ?= micromamba
 
 .PHONY: all demo python wheel test test-threads test-arm test-packages lint bench zoo clean
-.PHONY: bench-quantizing bench-decoding bench-gpu test-torch test-sanitized fuzz
+.PHONY: bench-quantizing bench-decoding bench-gpu test-gpu test-torch test-sanitized fuzz
 .PHONY: venv configure-tests configure-sanitized
 .NOTPARALLEL:
 
@@ -72,6 +75,23 @@ test-threads: configure-tests
 
 test-torch: python $(ZOO_VENV)/installed
 	$(ZOO_VENV)/bin/python -m pytest tests/python/test_module_torch.py
+
+# Debian 12's shader compiler, headers and validation layer are older than cooperative matrices.
+$(GPU_SDK)/installed:
+	$(CONDA) create -y -q -p $(@D) -c conda-forge glslang libvulkan-headers mesa-lavapipe \
+	  vulkan-validation-layers
+	@touch $@
+
+GPU_TESTS := VK_LAYER_PATH='$(GPU_SDK)/share/vulkan/explicit_layer.d' \
+             ctest --test-dir build-gpu -L vulkan --parallel $(JOBS) --output-on-failure
+
+test-gpu: $(GPU_SDK)/installed
+	@tools/install-packages build test
+	@cmake -S . -B build-gpu -G Ninja --log-level=WARNING -DPLUMB_TESTS=ON \
+	  -DPLUMB_VULKAN_SDK='$(GPU_SDK)' $(CMAKE_FLAGS)
+	@cmake --build build-gpu --parallel $(JOBS) --target engine_test
+	$(GPU_TESTS)
+	VK_ICD_FILENAMES=$$(ls '$(GPU_SDK)'/share/vulkan/icd.d/lvp_icd*.json) $(GPU_TESTS)
 
 test-arm:
 	@tools/install-packages arm
@@ -125,7 +145,7 @@ bench-gpu: all $(ZOO_VENV)/installed
 	$(ZOO_VENV)/bin/python benchmarks/gpu.py
 
 clean:
-	rm -rf build build-arm build-wheel $(SANITIZED) dist
+	rm -rf build build-arm build-gpu build-wheel $(SANITIZED) dist
 
 configure-tests: venv
 	@tools/install-packages build test python

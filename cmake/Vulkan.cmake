@@ -53,7 +53,7 @@ function(plumb_add_vulkan target)
   file(GLOB includes CONFIGURE_DEPENDS ${shaders}/*.glsl)
   file(MAKE_DIRECTORY ${folder})
 
-  set(sources attention columns pointwise resample row_product rows sliding tiled_product)
+  set(sources attention columns pointwise resample row_product rows sliding tiled_product winograd)
   if(has_matrices)
     list(APPEND sources matrix_product)
     plumb_shader(matrix_product_integers matrix_product -DINTEGERS -DDOT_PRODUCTS)

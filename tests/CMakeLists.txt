@@ -17,11 +17,12 @@ foreach(layer IN LISTS PLUMB_LAYERS)
     add_executable(${layer}_test ${sources})
     target_link_libraries(${layer}_test PRIVATE plumb_${layer} test_helpers GTest::gtest_main
                                                 ${RAPIDCHECK_LIBRARY} PkgConfig::Highway)
-    add_test(NAME ${layer} COMMAND ${layer}_test --gtest_brief=1)
+    add_test(NAME ${layer} COMMAND ${layer}_test --gtest_brief=1 --gtest_filter=-Vulkan*)
     set_tests_properties(${layer} PROPERTIES ENVIRONMENT "RC_PARAMS=seed=1")
   endif()
 endforeach()
 
+include(engine/vulkan/Tests.cmake)
 add_subdirectory(fuzz)
 
 # The tests build these against an installation. This target only tells tools/lint how to read them.
@@ -39,6 +40,11 @@ endforeach()
 add_executable(sanitized_threads_test EXCLUDE_FROM_ALL ${sanitized_sources})
 set_target_properties(sanitized_threads_test PROPERTIES EXPORT_COMPILE_COMMANDS OFF)
 target_include_directories(sanitized_threads_test PRIVATE . ../src ../include)
+target_include_directories(sanitized_threads_test SYSTEM PRIVATE
+                           $<TARGET_PROPERTY:plumb_engine,INTERFACE_SYSTEM_INCLUDE_DIRECTORIES>)
+target_sources(sanitized_threads_test PRIVATE ${PLUMB_GENERATED_DIR}/engine/vulkan/volk.cc
+                                              ${PLUMB_GENERATED_DIR}/engine/vulkan/shaders.cc)
+add_dependencies(sanitized_threads_test plumb_engine)
 target_compile_options(sanitized_threads_test PRIVATE -fsanitize=thread -O1 -g1 -w
                                                       -ffunction-sections)
 # Functions that the test never calls are dropped, so what they need may be missing.

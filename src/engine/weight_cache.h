@@ -29,6 +29,7 @@ class WeightCache {
     BlockFacts,
     Blocks,
     BlockParts,
+    FilterPoints,
     OnDevice,
   };
 

@@ -6,6 +6,8 @@ project(plumb_on_arm LANGUAGES CXX)
 cmake_path(SET PROJECT_SOURCE_DIR NORMALIZE ${CMAKE_CURRENT_SOURCE_DIR}/../..)
 include(${PROJECT_SOURCE_DIR}/cmake/Toolchain.cmake)
 include(${PROJECT_SOURCE_DIR}/cmake/Layers.cmake)
+include(${PROJECT_SOURCE_DIR}/cmake/Needs.cmake)
+include(${PROJECT_SOURCE_DIR}/cmake/Vulkan.cmake)
 
 find_package(Threads REQUIRED)
 find_package(GTest CONFIG REQUIRED)
@@ -19,6 +21,7 @@ plumb_layer(kernels ${HIGHWAY_LIBRARY} Threads::Threads)
 plumb_layer(graph)
 plumb_layer(ops)
 plumb_layer(engine)
+plumb_add_vulkan(plumb_engine)
 
 # The kernels are built as they are released. The rest only has to be quick enough to emulate.
 # At -O1, GCC takes a moved std::optional for uninitialized.
@@ -40,7 +43,7 @@ foreach(layer kernels engine)
 
   # The Cortex-A72 of a TDA4 has no dot product. The A76 has it, as a Jetson Orin's cores do.
   foreach(core cortex-a72 cortex-a76)
-    add_test(NAME ${layer}-on-${core} COMMAND ${layer}_test --gtest_brief=1)
+    add_test(NAME ${layer}-on-${core} COMMAND ${layer}_test --gtest_brief=1 --gtest_filter=-Vulkan*)
     set_tests_properties(${layer}-on-${core} PROPERTIES ENVIRONMENT QEMU_CPU=${core})
   endforeach()
 endforeach()

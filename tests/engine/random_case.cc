@@ -77,7 +77,9 @@ class PlainJudge final : public Observer {
       const Tensor carried = results[i].reordered(axes);
       const Tensor actual = carried.converted(expected[i].dtype());
       EXPECT_TRUE(have_same_bits(actual.converted(carried.dtype()), carried)) << "not rounded";
-      expect_close(expected[i], actual, node.op->traits().role == Role::Pointwise);
+      // Vulkan lets a device's own half functions be several places off.
+      const bool is_native = node.op->spec().arithmetic == DType::Float16 && !tested_backend()->is_cpu();
+      expect_close(expected[i], actual, node.op->traits().role == Role::Pointwise, is_native ? 4 : 0);
       values_[node.outputs[i]] = actual;
     }
   }

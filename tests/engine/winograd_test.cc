@@ -8,9 +8,9 @@
 #include <set>
 
 #include "engine/random_case.h"
-#include "kernels/targets.h"
 #include "kernels/thread_pool.h"
 #include "support/error.h"
+#include "engine/tested_device.h"
 
 namespace plumb::testing {
 namespace {
@@ -23,7 +23,7 @@ const Attributes kPadded = {{"pads", Shape{1, 1, 1, 1}}};
 std::string winograd_step(const Engine& engine, const Tensors& inputs) {
   ThreadPool pool(1);
   for (const StepProfile& step : Context(engine, pool).profile(inputs)) {
-    if (step.kernel.starts_with("winograd")) {
+    if (step.kernel.starts_with("winograd") && step.macs > 0) {
       return step.kernel;
     }
   }
@@ -40,10 +40,8 @@ std::set<std::string> expect_near_plain(const Graph& graph, const Tensors& input
   const std::vector<double> wanted =
       result_of(Engine(graph, {.kernels = false}), inputs).to_doubles();
   std::set<std::string> steps;
-  for (const std::string& target : simd_targets()) {
-    SCOPED_TRACE(target);
-    const ScopedSimdTarget chosen(target);
-    const Engine engine(graph);
+  for_each_target([&] {
+    const Engine engine(graph, {.backend = tested_backend()});
     steps.insert(winograd_step(engine, inputs));
     const Tensor result = result_of(engine, inputs);
     EXPECT_TRUE(have_same_bits(result, result_of(engine, inputs, 3))) << "threads change it";
@@ -58,7 +56,7 @@ std::set<std::string> expect_near_plain(const Graph& graph, const Tensors& input
         break;
       }
     }
-  }
+  });
   return steps;
 }
 
@@ -77,7 +75,7 @@ ValueId random_tail(RandomCase& test, ValueId x) {
 
 TEST(Winograd, AgreesWithThePlainOperator) {
   std::set<std::string> steps;
-  for (unsigned seed = 0; seed < 40 && !HasFailure(); ++seed) {
+  for (unsigned seed = 0; seed < cases_of(40) && !HasFailure(); ++seed) {
     SCOPED_TRACE(seed);
     RandomCase test(seed, DType::Float32, seed % 3 == 2);
     const bool is_deep = seed % 2 == 0;
@@ -97,8 +95,10 @@ TEST(Winograd, AgreesWithThePlainOperator) {
     const ValueId y = random_tail(test, test.graph.op("Conv", inputs, {{"pads", pads}}));
     steps.merge(expect_near_plain(test.graph.finish({y}), test.inputs, 3e-5));
   }
-  EXPECT_THAT(steps, Contains("winograd 2x2"));
-  EXPECT_THAT(steps, Contains("winograd 4x4"));
+  if (tested_backend()->is_cpu()) {
+    EXPECT_THAT(steps, Contains("winograd 2x2"));
+    EXPECT_THAT(steps, Contains("winograd 4x4"));
+  }
 }
 
 /// One convolution that is large enough for the method on every target.

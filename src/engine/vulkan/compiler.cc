@@ -82,7 +82,6 @@ class VulkanCompiler final : public Compiler {
     // The places that parts have claimed in a Concat are on the device.
     ConcatPlaces places = std::exchange(lowering.concat_places, {});
     const bool may_share = std::exchange(lowering.may_share_buffers, false);
-    lowering.may_use_winograd = false;
     lower_group(lowering, group, uses_kernels_);
     lowering.concat_places = std::move(places);
     lowering.may_share_buffers = may_share;

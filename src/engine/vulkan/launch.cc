@@ -60,9 +60,9 @@ OperandBlock block_of(const Matrix& operand) {
 
 }  // namespace
 
-void Launch::cover_result() {
+void Launch::cover(int64_t rows, int64_t columns) {
   threads = kMostThreads / 2;
-  workgroups = divide_up(operands[0].rows() * divide_up(operands[0].columns(), 4), threads);
+  workgroups = divide_up(rows * divide_up(columns, 4), threads);
 }
 
 uint32_t form_of(const Matrix& operand) {

@@ -59,8 +59,9 @@ struct Launch {
   std::vector<Formula> formulas;
   std::vector<float> numbers;
 
-  /// For a shader in which each thread takes four columns of one row of the result.
-  void cover_result();
+  /// For a shader in which each thread takes four columns of one row.
+  void cover(int64_t rows, int64_t columns);
+  void cover_result() { cover(operands[0].rows(), operands[0].columns()); }
 };
 
 /// The specialization constant that tells a shader an operand's type and how to reach it.

@@ -68,6 +68,12 @@ struct ZeroPoints {
 bool emit_product(const Site& site, const Op& product, const std::optional<ZeroPoints>& zeros,
                   const Epilogue& epilogue);
 
+/// The head's product, in another form: dense stacks of floats, both with the depth innermost.
+void emit_stacked_product(const Site& site, std::string kernel, const View& left, const View& right,
+                          const View& result);
+
+bool emit_winograd(const Site& site, const Conv& conv, const Epilogue& epilogue);
+
 enum class Fold : int64_t { Sum, SumOfMagnitudes, SumOfSquares, Max, Min };
 
 /// Whether `emit_reduction` can fold so many elements into one.

@@ -34,7 +34,9 @@ struct Problem {
   int64_t block = 0;
   std::array<Matrix, 2> extras;  // the scales and zero points of blocks, or the zero points of levels
 
-  int64_t depth_quads() const { return volume_of(window, &WindowAxis::kernel) * divide_up(channels, 4); }
+  ProductSizes sizes() const {
+    return {matrices, rows, columns, volume_of(window, &WindowAxis::kernel) * divide_up(channels, 4)};
+  }
 };
 
 /// Threads fetch along the depth, so a tensor that lies otherwise is first transposed. A few
@@ -148,7 +150,7 @@ Launch launch_for(const Problem& problem, const Tiling& tiling, const Matrix& re
   launch.constants.insert(launch.constants.end(), tiling.constants.begin(), tiling.constants.end());
   launch.arguments.insert(launch.arguments.end(),
                           {problem.matrices, problem.rows, problem.columns, problem.channels,
-                           problem.depth_quads(), tiling.slices, tiling.slice_quads, problem.block});
+                           problem.sizes().depth_quads, tiling.slices, tiling.slice_quads, problem.block});
   return launch;
 }
 
@@ -197,9 +199,9 @@ bool emit_product(const Site& site, const Op& product, const std::optional<ZeroP
   DeviceBuilder& builder = site.builder;
   const auto* conv = dynamic_cast<const Conv*>(&product);
   Problem problem = conv != nullptr ? pose_conv(site, *conv) : pose_matmul(site, product);
-  const int64_t depth_quads = problem.depth_quads();
+  ProductSizes sizes = problem.sizes();
   if (!window_arguments(problem.window) || !builder.can_bind(problem.right.view) ||
-      depth_quads > (zeros ? kDeepestIntegerSum / 4 : 2 * Launch::kMostTurns)) {
+      sizes.depth_quads > (zeros ? kDeepestIntegerSum / 4 : 2 * Launch::kMostTurns)) {
     return false;
   }
   if (zeros) {
@@ -207,13 +209,27 @@ bool emit_product(const Site& site, const Op& product, const std::optional<ZeroP
     problem.extras = {{{zeros->left, 0}, {zeros->right, 1, problem.walk.run}}};
   }
   const auto is_half = [&](const Matrix& side) { return builder.stored_type(side.view) == DType::Float16; };
-  const Tiling tiling = choose_tiling(
-      builder.adapter(), {problem.matrices, problem.rows, problem.columns, depth_quads, zeros.has_value(),
-                          is_half(problem.left) && is_half(problem.right),
-                          product.spec().accumulator == DType::Float16});
+  sizes.is_integer = zeros.has_value();
+  sizes.is_half = is_half(problem.left) && is_half(problem.right);
+  sizes.has_half_sums = product.spec().accumulator == DType::Float16;
+  const Tiling tiling = choose_tiling(builder.adapter(), sizes);
   emit(site, problem, tiling, conv != nullptr ? site.allocate_image() : site.allocate_result(problem.walk.order),
        epilogue);
   return true;
+}
+
+void emit_stacked_product(const Site& site, std::string kernel, const View& left, const View& right,
+                          const View& result) {
+  const Problem problem{.kernel = std::move(kernel),
+                        .left = {left},
+                        .right = {right},
+                        .walk = {result.shape, row_major(result.rank())},
+                        .matrices = left.shape[0],
+                        .rows = left.shape[1],
+                        .columns = right.shape[1],
+                        .channels = left.shape[2]};
+  emit(site, problem, choose_tiling(site.builder.adapter(), problem.sizes()), result,
+       [](FormulaWriter& formula) { formula.finish(kArgument); });
 }
 
 bool lower_product(const Site& site) {
@@ -230,12 +246,13 @@ bool lower_product(const Site& site) {
                       : kArgument);
   };
   const Shape& weights = site.trace().shape(step.inputs[1]);
-  if (const auto* conv = op_of<Conv>(step); conv != nullptr && is_depthwise(*conv, weights)) {
+  const auto* conv = op_of<Conv>(step);
+  if (conv != nullptr && is_depthwise(*conv, weights)) {
     const View image = site.input(0);
     return emit_sliding(
         site, {Sliding::kWeighted, "depthwise", conv->window(image.shape, weights), image, site.input(1)}, epilogue);
   }
-  return emit_product(site, *step.op, std::nullopt, epilogue);
+  return (conv != nullptr && emit_winograd(site, *conv, epilogue)) || emit_product(site, *step.op, std::nullopt, epilogue);
 }
 
 }  // namespace plumb::vulkan

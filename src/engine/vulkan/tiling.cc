@@ -57,31 +57,29 @@ struct Tile {
   std::vector<int64_t> constants;
 };
 
-std::vector<Tile> register_tiles(const ProductSizes& sizes) {
-  struct Shape {
-    int64_t down, across, rows, quads;
-  };
-  constexpr auto kShapes = std::to_array<Shape>({{16, 16, 8, 2},
-                                                 {16, 8, 8, 2},
-                                                 {8, 16, 8, 2},
-                                                 {8, 8, 8, 2},
-                                                 {16, 4, 8, 2},
-                                                 {32, 2, 8, 2},
-                                                 {16, 8, 4, 2},
-                                                 {8, 8, 4, 2},
-                                                 {16, 4, 4, 1},
-                                                 {8, 8, 4, 1},
-                                                 {8, 8, 2, 1}});
-  // Either way, a step reads 32 bytes of a row if the factors are narrow.
+/// A thread has `rows` x 4 `quads` sums, and the threads stand `down` x `across`.
+Tile register_tile(const ProductSizes& sizes, int64_t down, int64_t across, int64_t rows, int64_t quads) {
+  // A step reads at least 32 bytes of each row, which is a sector of a GPU's cache.
   const int64_t step = sizes.is_integer ? 8 : 4;
-  const int64_t quad_bytes = sizes.is_integer ? 4 : 16;
+  const int64_t quad_bytes = sizes.is_integer ? 4 : sizes.is_half ? 8 : 16;
+  Tile tile{down * rows, 4 * across * quads, down * across, step};
+  tile.shared_bytes = (tile.rows + tile.columns + 4) * (step * quad_bytes + 4);
+  tile.reads = static_cast<double>(rows + 4 * quads);
+  tile.constants = {step, across, rows, quads, sizes.has_half_sums ? 1 : 0, sizes.is_half ? 1 : 0};
+  return tile;
+}
+
+std::vector<Tile> register_tiles(const Adapter& adapter, const ProductSizes& sizes) {
+  // The threads of an integrated GPU have half the registers of a discrete one's, or fewer.
+  const int64_t most_rows = adapter.info.kind == DeviceKind::IntegratedGpu ? 6 : 16;
   std::vector<Tile> tiles;
-  for (const auto [down, across, rows, quads] : kShapes) {
-    Tile tile{down * rows, 4 * across * quads, down * across, step};
-    tile.shared_bytes = (tile.rows + tile.columns + 4) * (step * quad_bytes + 4);
-    tile.reads = static_cast<double>(rows + 4 * quads);
-    tile.constants = {step, across, rows, quads, sizes.has_half_sums ? 1 : 0};
-    tiles.push_back(tile);
+  for (const auto& [down, across] : {std::pair(8, 8), {16, 4}, {32, 2}, {4, 16}, {16, 8}, {8, 16}, {4, 32}, {16, 16}, {8, 32}}) {
+    for (int64_t rows = 2; rows <= most_rows; ++rows) {
+      tiles.push_back(register_tile(sizes, down, across, rows, 2));
+    }
+    for (const int64_t rows : {2, 4}) {
+      tiles.push_back(register_tile(sizes, down, across, rows, 1));
+    }
   }
   return tiles;
 }
@@ -162,7 +160,7 @@ Tiling choose_tiling(const Adapter& adapter, const ProductSizes& sizes) {
       return tiling;
     }
   }
-  Tiling tiling = cheapest(adapter, sizes, register_tiles(sizes));
+  Tiling tiling = cheapest(adapter, sizes, register_tiles(adapter, sizes));
   tiling.shader = !sizes.is_integer                       ? "tiled_product"
                   : adapter.info.has_integer_dot_products ? "tiled_product_dot"
                                                           : "tiled_product_integers";

@@ -31,7 +31,7 @@ const uint kPitch = kStepQuads + 4;
 #define Factor float16_t
 #define Sum float
 #define Packed uvec2
-#define packed(quad) uvec2(packHalf2x16((quad).xy), packHalf2x16((quad).zw))
+#define packed(quad) packed_halves(quad)
 const uint kPitch = kStepQuads + 2;
 #endif
 

@@ -70,6 +70,14 @@ uvec4 to_halves(vec4 x) {
                packHalf2x16(vec2(x.w, 0)));
 }
 
+uvec2 packed_halves(vec4 x) {
+  return uvec2(packHalf2x16(x.xy), packHalf2x16(x.zw));
+}
+
+vec4 unpacked_halves(uvec2 pairs) {
+  return vec4(unpackHalf2x16(pairs.x), unpackHalf2x16(pairs.y));
+}
+
 // With its fields moved to those of a half, an E4M3 is worth 2^-8 of itself.
 vec4 from_e4m3(uvec4 bits) {
   const vec4 value = from_halves(((bits & 0x80u) << 8) | ((bits & 0x7Fu) << 7)) * 256;

@@ -11,6 +11,7 @@ layout(constant_id = 6) const uint kThreadsAcross = 8;
 layout(constant_id = 7) const uint kThreadRows = 4;
 layout(constant_id = 8) const uint kThreadQuads = 1;
 layout(constant_id = 9) const bool kHalfSums = false;
+layout(constant_id = 10) const bool kSharesHalves = false;
 
 const uint kThreadsDown = kThreads / kThreadsAcross;
 const uint kTileRows = kThreadsDown * kThreadRows;
@@ -22,8 +23,36 @@ const uint kTileColumns = 4 * kTileQuads;
 // The padding spreads the quads of one row over the banks.
 const uint kLeftPitch = kTileRows + 2;
 const uint kRightPitch = kTileColumns + 2;
-shared Quad left_tile[kStepQuads * kLeftPitch];
-shared Quad right_tile[kStepQuads * kRightPitch];
+const uint kRightStart = kStepQuads * kLeftPitch;
+const uint kSharedQuads = kRightStart + kStepQuads * kRightPitch;
+
+#ifdef INTEGERS
+shared Quad tiles[kSharedQuads];
+
+void share(uint at, Quad values) {
+  tiles[at] = values;
+}
+
+Quad shared_quad(uint at) {
+  return tiles[at];
+}
+#else
+// Reading shared memory bounds the speed, so halves stay packed there.
+shared vec4 tiles[kSharesHalves ? 1 : kSharedQuads];
+shared uvec2 half_tiles[kSharesHalves ? kSharedQuads : 1];
+
+void share(uint at, Quad values) {
+  if (kSharesHalves) {
+    half_tiles[at] = packed_halves(values);
+  } else {
+    tiles[at] = values;
+  }
+}
+
+Quad shared_quad(uint at) {
+  return kSharesHalves ? unpacked_halves(half_tiles[at]) : tiles[at];
+}
+#endif
 
 Sums sums[kThreadRows * kThreadQuads];
 
@@ -33,11 +62,11 @@ uint column_in_slot(uint slot) {
 }
 
 void share_left(uint row, uint quad, Quad values) {
-  left_tile[quad * kLeftPitch + row] = values;
+  share(quad * kLeftPitch + row, values);
 }
 
 void share_right(uint slot, uint quad, Quad values) {
-  right_tile[quad * kRightPitch + slot] = values;
+  share(kRightStart + quad * kRightPitch + slot, values);
 }
 
 uint row_of_thread(uint i) {
@@ -65,10 +94,11 @@ void multiply_shared() {
   for (uint quad = 0; quad < kStepQuads; ++quad) {
     Quad right[kThreadQuads * 4];
     [[unroll]] for (uint j = 0; j < kThreadQuads * 4; ++j) {
-      right[j] = right_tile[quad * kRightPitch + (j % 4) * kTileQuads + quad_of_thread(j / 4)];
+      const uint slot = (j % 4) * kTileQuads + quad_of_thread(j / 4);
+      right[j] = shared_quad(kRightStart + quad * kRightPitch + slot);
     }
     [[unroll]] for (uint i = 0; i < kThreadRows; ++i) {
-      const Quad left = left_tile[quad * kLeftPitch + row_of_thread(i)];
+      const Quad left = shared_quad(quad * kLeftPitch + row_of_thread(i));
       [[unroll]] for (uint j = 0; j < kThreadQuads; ++j) {
         sums[i * kThreadQuads + j] = with_terms(sums[i * kThreadQuads + j], left, right[4 * j],
                                                 right[4 * j + 1], right[4 * j + 2], right[4 * j + 3]);
@@ -87,13 +117,14 @@ void main() {
   }
   multiply_tile(tile);
 
-  // A formula can be long, so there is one copy of it, and the sums move up to it in turn. An index
-  // that the compiler cannot know would take them out of their registers.
+  // A formula can be long, so there is one copy of it, in a loop. That reads a copy of the sums,
+  // since an index which the compiler cannot know would take them out of their registers.
+  Sums finished[kThreadRows * kThreadQuads];
+  [[unroll]] for (uint i = 0; i < sums.length(); ++i) {
+    finished[i] = sums[i];
+  }
   [[dont_unroll]] for (uint i = 0; i < sums.length(); ++i) {
     finish_in_tile(tile, row_of_thread(i / kThreadQuads), 4 * quad_of_thread(i % kThreadQuads),
-                   sums[0]);
-    [[unroll]] for (uint next = 1; next < sums.length(); ++next) {
-      sums[next - 1] = sums[next];
-    }
+                   finished[i]);
   }
 }
