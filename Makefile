@@ -83,6 +83,7 @@ $(GPU_SDK)/installed:
 	@touch $@
 
 GPU_TESTS := VK_LAYER_PATH='$(GPU_SDK)/share/vulkan/explicit_layer.d' \
+             LD_LIBRARY_PATH='$(GPU_SDK)/lib'$${LD_LIBRARY_PATH:+:$$LD_LIBRARY_PATH} \
              ctest --test-dir build-gpu -L vulkan --parallel $(JOBS) --output-on-failure
 
 test-gpu: $(GPU_SDK)/installed
@@ -142,6 +143,7 @@ bench-decoding: all $(ZOO_VENV)/installed
 	$(ZOO_VENV)/bin/python benchmarks/decoding.py
 
 bench-gpu: all $(ZOO_VENV)/installed
+	@tools/install-packages vulkan
 	$(ZOO_VENV)/bin/python benchmarks/gpu.py
 
 clean:

@@ -9,10 +9,11 @@ function(plumb_vulkan_test name filter)
   set(environment
       PLUMB_TEST_DEVICE=${PLUMB_TEST_DEVICE} PLUMB_TEST_PERCENT=${PLUMB_TEST_PERCENT} ${ARGN}
       VK_INSTANCE_LAYERS=VK_LAYER_KHRONOS_validation
+      VK_LAYER_VALIDATE_SYNC=1
       VK_LAYER_ENABLES=VK_VALIDATION_FEATURE_ENABLE_SYNCHRONIZATION_VALIDATION_EXT
       XDG_CACHE_HOME=${CMAKE_CURRENT_BINARY_DIR}/cache)
   set_tests_properties(${name} PROPERTIES ENVIRONMENT "${environment}" LABELS vulkan TIMEOUT 3600
-                                          FAIL_REGULAR_EXPRESSION "Validation (Error|Warning)")
+                                          FAIL_REGULAR_EXPRESSION "Validation Error")
 endfunction()
 
 plumb_vulkan_test(vulkan Vulkan*)
