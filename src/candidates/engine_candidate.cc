@@ -22,9 +22,9 @@ Tensors GraphCandidate::run(size_t id, const Sample& sample) {
 }
 
 void EngineCandidate::build(Graph graph) {
-  const Engine& engine =
-      engine_.emplace(options_.as_shipped ? workspace_.build_as_shipped(std::move(graph))
-                                          : workspace_.build(std::move(graph)));
+  const Engine& engine = engine_.emplace(
+      options_.as_shipped ? workspace_.build_as_shipped(std::move(graph))
+                          : workspace_.build_with(std::move(graph), options_.engine));
   context_ = std::make_unique<Context>(engine, workspace_.pool());
 }
 

@@ -32,11 +32,12 @@ class EngineCandidate final : public GraphCandidate {
  public:
   struct Options {
     Observer* observer = nullptr;
-    bool as_shipped = false;  ///< With every fast kernel that an ordinary run uses.
+    bool as_shipped = false;    ///< With every fast kernel that an ordinary run uses.
+    EngineOptions engine = {};  ///< Unless `as_shipped`, what `Workspace::build_with` is given.
   };
 
-  EngineCandidate(Graph graph, Workspace& workspace, const Options& options)
-      : GraphCandidate(std::move(graph)), workspace_(workspace), options_(options) {}
+  EngineCandidate(Graph graph, Workspace& workspace, Options options)
+      : GraphCandidate(std::move(graph)), workspace_(workspace), options_(std::move(options)) {}
 
  private:
   void build(Graph graph) override;

@@ -44,8 +44,10 @@ void Workspace::share_caches_of(const Workspace& other) {
   known_ = other.known_;
 }
 
-Engine Workspace::build(Graph graph, bool fuse) const {
-  return Engine(std::move(graph), {.fuse = fuse, .weights = weights_, .winograd = false});
+Engine Workspace::build_with(Graph graph, EngineOptions options) const {
+  options.weights = weights_;
+  options.winograd = options.winograd && !options.backend->is_cpu();
+  return Engine(std::move(graph), std::move(options));
 }
 
 std::vector<size_t> Workspace::places_of_inputs(const Graph& graph) const {

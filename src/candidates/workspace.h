@@ -35,6 +35,18 @@ auto unless_invalid(const Run& run) -> std::optional<decltype(run())> {
   }
 }
 
+/// A length that rounding has changed may be one at which the model cannot run.
+inline bool may_be_of_length(const Error& error) {
+  return error.kind() == ErrorKind::BadShape || error.kind() == ErrorKind::Limit;
+}
+
+/// A device lacks a feature or memory, or has been lost. That says nothing of the variant that it
+/// was running, so whatever runs one there lets such an error through.
+inline bool may_be_of_device(const Error& error) {
+  return error.kind() == ErrorKind::Unsupported || error.kind() == ErrorKind::Io ||
+         is_over_memory(error);
+}
+
 /// What all runs on one model share: its samples, the threads, and its weights in every form that
 /// has been needed, so that a further variant of the model costs little more than running it.
 class Workspace {
@@ -68,7 +80,12 @@ class Workspace {
   void share_caches_of(const Workspace& other);
 
   /// Without Winograd's method, so that observed and unobserved runs have the same bits.
-  Engine build(Graph graph, bool fuse = true) const;
+  Engine build(Graph graph, bool fuse = true) const {
+    return build_with(std::move(graph), {.fuse = fuse});
+  }
+  /// The same with those options. A device keeps all its fast paths, since it is judged as it
+  /// ships.
+  Engine build_with(Graph graph, EngineOptions options) const;
   /// With it, even in an observed run.
   Engine build_as_shipped(Graph graph) const {
     return Engine(std::move(graph), {.weights = weights_, .observed_winograd = true});

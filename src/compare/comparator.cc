@@ -35,7 +35,7 @@ Tensors run_at_any_length(Candidate& candidate, size_t id, const Sample& sample,
   try {
     return candidate.run(id, sample);
   } catch (const Error& error) {
-    if (error.kind() != ErrorKind::BadShape && error.kind() != ErrorKind::Limit) {
+    if (!may_be_of_length(error)) {
       throw;
     }
   }

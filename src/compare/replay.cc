@@ -9,7 +9,6 @@
 #include "measure/figures.h"
 #include "ops/quantized/quantize.h"
 #include "support/error.h"
-#include "support/memory.h"
 
 namespace plumb {
 namespace {
@@ -53,11 +52,10 @@ class Tap final : public Observer {
   Visit visit_;
 };
 
-Engine literal_engine(Graph graph, const Workspace& workspace) {
-  const Engine usual = workspace.build(std::move(graph), /*fuse=*/false);
-  EngineOptions options = usual.options();
-  options.integers = false;
-  return Engine(usual.graph(), options);
+Engine literal_engine(Graph graph, const Workspace& workspace,
+                      std::shared_ptr<const Backend> backend = cpu_backend()) {
+  return workspace.build_with(std::move(graph),
+                              {.fuse = false, .integers = false, .backend = std::move(backend)});
 }
 
 /// False if a later node rejects the values that the tap substituted.
@@ -70,7 +68,7 @@ bool run_tapped(const Engine& engine, const Tensors& inputs, ThreadPool& pool, T
     Context(engine, pool).run(typed, &tap);
     return true;
   } catch (const Error& error) {
-    if (error.kind() == ErrorKind::Unsupported || is_over_memory(error)) {
+    if (may_be_of_device(error)) {
       throw;
     }
     return false;
@@ -191,8 +189,9 @@ LocalError compare_locally(const Graph& graph, ValueId tensor, const Tensor& exp
   return error;
 }
 
-Replayer::Replayer(Graph graph, Workspace& workspace)
-    : workspace_(workspace), typed_(literal_engine(std::move(graph), workspace)) {
+Replayer::Replayer(Graph graph, Workspace& workspace, std::shared_ptr<const Backend> backend)
+    : workspace_(workspace),
+      typed_(literal_engine(std::move(graph), workspace, std::move(backend))) {
   if (is_narrow_float(coarsest_type(typed_.graph()))) {
     wide_.emplace(literal_engine(widen(typed_.graph(), workspace.constants()), workspace));
   }

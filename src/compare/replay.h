@@ -33,7 +33,12 @@ LocalError compare_locally(const Graph& graph, ValueId tensor, const Tensor& exp
 /// Runs a typed graph node by node, with Q/DQ as it is written. Bodies count as single nodes.
 class Replayer {
  public:
-  Replayer(Graph graph, Workspace& workspace);
+  Replayer(Graph graph, Workspace& workspace,
+           std::shared_ptr<const Backend> backend = cpu_backend());
+
+  /// On that engine as it is, and never more widely. Its integer groups count as single nodes.
+  Replayer(Engine engine, Workspace& workspace)
+      : workspace_(workspace), typed_(std::move(engine)) {}
 
   const Graph& graph() const { return typed_.graph(); }
   Workspace& workspace() const { return workspace_; }

@@ -25,6 +25,8 @@ struct CheckOptions {
   bool doubts_device = true;
   /// Look for the roundings that make a model which plumb quantized fail.
   bool ranks_roundings = true;
+  /// Where the layer table is measured. The verdict of a device takes a `DeviceUnderTest`.
+  std::shared_ptr<const Backend> backend = cpu_backend();
 };
 
 /// A model in a format, on whatever runs it, with the samples and the reference that judge it.
@@ -74,6 +76,9 @@ class ModelUnderTest {
   virtual Graph graph() const = 0;
   virtual Graph float_graph() const { return graph(); }
 
+  /// What runs it, if plumb does.
+  virtual std::shared_ptr<const Backend> backend() const { return cpu_backend(); }
+
   /// Null unless plumb has quantized it.
   virtual const IntegerPlan* integer_plan() const { return nullptr; }
 
@@ -93,6 +98,12 @@ class EngineUnderTest : public ModelUnderTest {
   const CheckOptions& options() const { return options_; }
 
   Verdict measure() override { return comparator_->compare(graph(), workspace().all_samples()); }
+
+  /// A variant in which those nodes compute in float32. Null if none of them can be widened.
+  virtual std::shared_ptr<EngineUnderTest> with_float32(
+      const std::vector<std::string>& /*nodes*/) const {
+    return nullptr;
+  }
 
  protected:
   /// Compares with the options' reference or, without one, with `original`. The workspace and the

@@ -40,6 +40,32 @@ struct RuntimeSummary {
   std::optional<DType> arithmetic;           ///< What it seems to have, if the data can tell.
 };
 
+/// The nodes that a device computes otherwise than the CPU in one way, and beyond what rounding
+/// explains.
+struct Departure {
+  Finding description;  ///< No finding of the check's until an experiment has confirmed it.
+  double db = 0;        ///< The worst of them, against the CPU on the device's own inputs.
+};
+
+/// Of the tensors whose statistics a device has reduced, the one that differs most from the CPU's.
+struct StatisticsGap {
+  size_t tensors = 0;
+  size_t samples = 0;
+  std::string tensor;  ///< Empty if none differs.
+  size_t sample = 0;
+  double gap = 0;  ///< As a share of its size. Infinite if it is finite on one side only.
+};
+
+/// A device beside its rehearsal, which is the same typed graph on the CPU.
+struct DeviceComparison {
+  std::string name;
+  Verdict on_device;
+  Verdict rehearsed;
+  std::optional<StatisticsGap> statistics;
+  std::string sample;  ///< The one on which the nodes were compared. Empty if they were not.
+  std::vector<Departure> departures;  ///< In running order.
+};
+
 /// One dumped tensor. The ratios are those of its worst sample.
 struct TraceRow {
   std::string name;
@@ -129,6 +155,7 @@ struct CheckResult {
   /// For an integer model in plumb, worst first. Empty unless it fails or layers were asked for.
   std::optional<std::vector<Effect>> ranking;
   std::optional<RuntimeSummary> runtime;
+  std::optional<DeviceComparison> device;
   std::optional<DumpSummary> dump;
   std::optional<RepairSummary> repair;
   std::optional<GenerationVerdict> generation;  ///< For a repair, that of the repaired model.

@@ -33,7 +33,8 @@ void GenerationCheck::measure(const ModelUnderTest& model) {
   if (const auto* on_runtime = dynamic_cast<const RuntimeUnderTest*>(&model)) {
     measure(on_runtime->exported(), on_runtime->setup().session);
   } else if (continuations_ != nullptr) {
-    const Engine engine = comparator_.workspace().build(model.graph());
+    const Engine engine =
+        comparator_.workspace().build_with(model.graph(), {.backend = model.backend()});
     judge(continuations_->run_on(engine));
   }
 }
@@ -73,9 +74,12 @@ void GenerationCheck::add_to(CheckResult& result) const {
   }
   // A quantized model's median is not moved by one more sample, which says nothing of its cache.
   if (!last_->passes() && !result.fails() && !comparator_.tolerance().is_median) {
-    result.findings.insert(result.findings.begin(),
-                           explain_by_cache(comparator_.reference().graph(),
-                                            continuations_->origin_of(last_->failing_step())));
+    Finding finding = explain_by_cache(comparator_.reference().graph(),
+                                       continuations_->origin_of(last_->failing_step()));
+    if (result.device) {
+      finding.remedy += " If the check passes without <<device>>, the fault is the device's.";
+    }
+    result.findings.insert(result.findings.begin(), std::move(finding));
   }
   result.generation = last_;
 }

@@ -90,8 +90,10 @@ std::optional<Head> token_head(const Graph& graph, const ScoringOptions& options
 }  // namespace
 
 AccuracyScorer::AccuracyScorer(const Graph& reference, const OpenedSamples& samples,
-                               Workspace& workspace, ScoringOptions options)
+                               Workspace& workspace, ScoringOptions options,
+                               std::shared_ptr<const Backend> backend)
     : workspace_(workspace),
+      backend_(std::move(backend)),
       output_names_(value_names(reference, reference.outputs())),
       setup_{.options = std::move(options)} {
   if (output_names_.empty()) {
@@ -314,7 +316,7 @@ double AccuracyScorer::drop_of(Graph engine) {
     fail(ErrorKind::Usage, "<<max-drop>> would mean nothing, since {}, or use <<no-labels>>",
          *problem);
   }
-  EngineCandidate candidate(std::move(engine), workspace_, {});
+  EngineCandidate candidate(std::move(engine), workspace_, {.engine = {.backend = backend_}});
   const std::unique_ptr<MarkSheet> marks = score(candidate).marks;
   const std::vector<int> once(picture_count(), 1);
   const double difference = marks->headline(once) - reference_.marks->headline(once);
@@ -325,7 +327,7 @@ double AccuracyScorer::drop_of(Graph engine) {
 }
 
 AccuracyChange AccuracyScorer::compare(Graph engine) {
-  EngineCandidate candidate(std::move(engine), workspace_, {});
+  EngineCandidate candidate(std::move(engine), workspace_, {.engine = {.backend = backend_}});
   return compare(candidate);
 }
 

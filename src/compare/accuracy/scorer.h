@@ -26,9 +26,10 @@ struct AccuracyChange {
 /// only each picture's best classes, boxes or counts of pixels are kept.
 class AccuracyScorer {
  public:
-  /// The workspace holds `samples`, and must outlive the scorer.
+  /// The workspace holds `samples`, and must outlive the scorer. The reference runs on the CPU, and
+  /// the engines that are compared with it on `backend`.
   AccuracyScorer(const Graph& reference, const OpenedSamples& samples, Workspace& workspace,
-                 ScoringOptions options);
+                 ScoringOptions options, std::shared_ptr<const Backend> backend = cpu_backend());
   AccuracyScorer(const AccuracyScorer&) = delete;
   AccuracyScorer& operator=(const AccuracyScorer&) = delete;
 
@@ -74,6 +75,7 @@ class AccuracyScorer {
   void add_notes();
 
   Workspace& workspace_;
+  std::shared_ptr<const Backend> backend_;
   std::vector<std::string> output_names_;  ///< The reference's.
   ScoringSetup setup_;
   std::vector<int64_t> batch_sizes_;  ///< Of each sample.

@@ -62,7 +62,8 @@ FloatUnderTest::FloatUnderTest(const FloatUnderTest& original, DType arithmetic)
 
 Verdict FloatUnderTest::measure() {
   const SampleIds all = workspace().all_samples();
-  const bool has_own_layers = options().layers && !options().reference;
+  const bool has_own_layers =
+      options().layers && !options().reference && options().backend->is_cpu();
   // Observed runs do not use Winograd convolution, so float32 as shipped needs a run of its own.
   if (!options().as_shipped || model_.format() != DType::Float32) {
     return has_own_layers ? measure_with_layers() : comparator().compare(graph(), all, &screen_);
@@ -96,6 +97,17 @@ Verdict FloatUnderTest::measure_with_layers() {
   return verdict;
 }
 
+std::vector<LayerRow> FloatUnderTest::layer_rows(const Verdict& verdict) {
+  const std::shared_ptr<const Backend>& device = options().backend;
+  if (options().reference) {
+    return pair_with_reference(model_.graph(), verdict).measure_layers(graph(), device);
+  }
+  return device->is_cpu()
+             ? layers_
+             : measure_layers(model_, workspace().build_with(graph(), {.backend = device}),
+                              comparator().reference(), workspace());
+}
+
 void FloatUnderTest::diagnose(CheckResult& result) {
   if (!result.fails()) {
     note_near_overflow(model_, narrow_run_, result.notes);
@@ -104,9 +116,9 @@ void FloatUnderTest::diagnose(CheckResult& result) {
     result.findings = find_float_causes(model_, comparator(), result.verdict.score(),
                                         options().reference, announce());
   }
-  result.layers = options().layers && options().reference
-                      ? pair_with_reference(model_.graph(), result.verdict).measure_layers(graph())
-                      : layers_;
+  if (options().layers) {
+    result.layers = layer_rows(result.verdict);
+  }
   add_float_caveats(result);
 }
 
@@ -158,6 +170,15 @@ void FloatUnderTest::add_float_caveats(CheckResult& result) const {
 std::unique_ptr<RepairSearch> FloatUnderTest::search_repairs(const SampleIds& samples,
                                                              const RepairOptions& options) {
   return model_.narrow_layers().empty() ? nullptr : search_float_repairs(*this, samples, options);
+}
+
+std::shared_ptr<EngineUnderTest> FloatUnderTest::with_float32(
+    const std::vector<std::string>& nodes) const {
+  const LayerSet named = model_.layers_named(nodes);
+  const LayerSet wide = united(wide_, without(named, without(named, model_.unpinned_layers())));
+  return wide == wide_
+             ? nullptr
+             : std::make_shared<FloatUnderTest>(*this, FloatRepair{model_, wide}, is_minimal_);
 }
 
 void FloatUnderTest::describe_repair(CheckResult& result, const RepairOptions& options) {

@@ -33,6 +33,8 @@ class FloatUnderTest final : public EngineUnderTest {
   std::unique_ptr<RepairSearch> search_repairs(const SampleIds& samples,
                                                const RepairOptions& options) override;
   void describe_repair(CheckResult& result, const RepairOptions& options) override;
+  std::shared_ptr<EngineUnderTest> with_float32(
+      const std::vector<std::string>& nodes) const override;
   Graph graph() const override { return model_.lowered(wide_); }
   Graph float_graph() const override { return model_.graph(); }
 
@@ -55,6 +57,7 @@ class FloatUnderTest final : public EngineUnderTest {
   FloatUnderTest(MixedModel model, Workspace& workspace, const CheckOptions& options);
 
   Verdict measure_with_layers();
+  std::vector<LayerRow> layer_rows(const Verdict& verdict);
   WideShare count_float32() const;
   void explain_device_faults(CheckResult& result);
   void add_float_caveats(CheckResult& result) const;

@@ -7,11 +7,12 @@
 
 namespace plumb {
 
-std::vector<LayerRow> compare_layers(const Graph& integer, const Graph& real,
-                                     Workspace& workspace) {
+std::vector<LayerRow> compare_layers(const Graph& integer, const Graph& real, Workspace& workspace,
+                                     std::shared_ptr<const Backend> backend) {
   const Engine wide = workspace.build(real);
   EngineOptions literal = wide.options();
   literal.integers = false;
+  literal.backend = std::move(backend);
   const MixedModel model(real, {}, workspace.constants());
   std::vector<LayerRow> rows =
       measure_layers(model, Engine(with_pairs_written_out(integer), literal), wide, workspace);

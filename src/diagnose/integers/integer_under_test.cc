@@ -60,10 +60,11 @@ void IntegerUnderTest::diagnose(CheckResult& result) {
                     result);
   }
   if (options().layers) {
-    result.layers = options().reference ? ModelPair(graph(), *options().reference, workspace(),
-                                                    result.verdict.score().sample)
-                                              .measure_layers(graph())
-                                        : compare_layers(graph(), plan_.graph(), workspace());
+    result.layers =
+        options().reference
+            ? ModelPair(graph(), *options().reference, workspace(), result.verdict.score().sample)
+                  .measure_layers(graph(), options().backend)
+            : compare_layers(graph(), plan_.graph(), workspace(), options().backend);
   }
 }
 

@@ -139,9 +139,9 @@ class StoredUnderTest final : public EngineUnderTest {
       rank(StoredQuantizers(quantizers_.graph(), pair), pair, result);
     }
     if (options().layers) {
-      result.layers = pair != nullptr
-                          ? pair->measure_layers(model_)
-                          : compare_layers(quantizers_.graph(), float_graph(), workspace());
+      result.layers = pair != nullptr ? pair->measure_layers(model_, options().backend)
+                                      : compare_layers(quantizers_.graph(), float_graph(),
+                                                       workspace(), options().backend);
     }
   }
 

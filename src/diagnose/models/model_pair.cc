@@ -149,8 +149,10 @@ Recording ModelPair::expected_values(const Sample& sample, const Replayer& refer
   return in_model_form;
 }
 
-std::vector<LayerRow> ModelPair::measure_layers(const Graph& typed) const {
-  const Replayer model(with_real_outputs(with_pairs_written_out(typed)), workspace_);
+std::vector<LayerRow> ModelPair::measure_layers(const Graph& typed,
+                                                std::shared_ptr<const Backend> backend) const {
+  const Replayer model(with_real_outputs(with_pairs_written_out(typed)), workspace_,
+                       std::move(backend));
   const Replayer reference(reference_, workspace_);
   std::map<std::string, DType> types;
   for (const Value& value : model.graph().values()) {

@@ -54,8 +54,9 @@ class ModelPair {
   /// `variant`, which is the model in any types, with the reference's version of these spans.
   Graph grafted(const Graph& variant, std::span<const ModelSpan> spans) const;
 
-  /// A row for each span of `typed`, over all samples.
-  std::vector<LayerRow> measure_layers(const Graph& typed) const;
+  /// A row for each span of `typed`, over all samples, as `backend` runs it.
+  std::vector<LayerRow> measure_layers(
+      const Graph& typed, std::shared_ptr<const Backend> backend = cpu_backend()) const;
 
  private:
   class Graft;

@@ -1,0 +1,238 @@
+#include "diagnose/devices/blame.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "candidates/engine_candidate.h"
+#include "diagnose/runtimes/miscompute.h"
+#include "diagnose/search.h"
+#include "support/text.h"
+
+namespace plumb {
+namespace {
+
+/// Two right runs that sum in different orders may score this differently.
+constexpr double kChanceDb = 6;
+
+/// Each trial compiles the model for the device again.
+constexpr size_t kMostDeviceTrials = 48;
+
+constexpr std::string_view kDriverRemedy =
+    "Try another driver or device, or <<device cpu>>. Please report it, with this check's JSON.";
+
+/// What the device would score if it were as good as its rehearsal.
+double goal_of(const DeviceComparison& comparison) {
+  const Verdict& rehearsed = comparison.rehearsed;
+  return rehearsed.passes() ? rehearsed.tolerance.pass_mark_db : rehearsed.score().db - kChanceDb;
+}
+
+/// Runs the model on the device, with chosen nodes on the CPU.
+class Fallbacks {
+ public:
+  Fallbacks(const Graph& typed, std::shared_ptr<const Backend> device, Comparator& comparator,
+            const DeviceComparison& comparison)
+      : typed_(typed),
+        device_(std::move(device)),
+        comparator_(comparator),
+        goal_db_(goal_of(comparison)) {
+    const std::optional<size_t> sample = sample_failing_on_device(comparison);
+    samples_ = sample ? SampleIds{*sample} : comparison.on_device.samples();
+    before_db_ = comparison.on_device.only(samples_).score().db;
+    for_each_node(typed_,
+                  [&](const Graph& /*owner*/, const Node& node) { nodes_.push_back(&node); });
+    // Any node of a fused step moves all of it. Later sites are dropped first, so this order leaves
+    // the one that does the work.
+    std::stable_partition(nodes_.begin(), nodes_.end(),
+                          [](const Node* node) { return !only_converts(*node); });
+  }
+
+  Sites all() const {
+    return sites_where([](const Node& /*node*/) { return true; });
+  }
+
+  Sites named(const std::vector<std::string>& names) const {
+    return sites_where([&](const Node& node) { return std::ranges::count(names, node.name) > 0; });
+  }
+
+  const Node& node(size_t site) const { return *nodes_[site]; }
+
+  std::vector<std::string> names_of(const Sites& sites) const {
+    std::vector<std::string> names;
+    for (const size_t site : sites) {
+      names.push_back(node(site).name);
+    }
+    return names;
+  }
+
+  /// The fewest of the sites in `groups` that cure it. Nothing, if all of them do not.
+  std::optional<Minimum> fewest_of(const std::vector<Sites>& groups) const {
+    Sites sites;
+    for (const Sites& group : groups) {
+      sites.insert(group.begin(), group.end());
+    }
+    const double db = sites.empty() ? kBrokenDb : score(sites);
+    if (db < goal_db_) {
+      return std::nullopt;
+    }
+    const auto oracle = [this](const Sites& moved, double /*needed_db*/) { return score(moved); };
+    return minimize(groups, db,
+                    {.oracle = oracle, .goal_db = goal_db_, .most_trials = kMostDeviceTrials});
+  }
+
+  bool is_cured_without_fusion() const { return score({}, /*fuse=*/false) >= goal_db_; }
+
+  std::string describe_cure(const Minimum& cure) const {
+    return fmt::format(
+        "With {} on the CPU and the rest on the device, the outputs go from {} to {}.{}",
+        listed(names_of(cure.sites), 4), describe_db(before_db_), describe_db(cure.db),
+        cure.is_minimal ? "" : " The search ran out of trials or time, so fewer may be enough.");
+  }
+
+ private:
+  template <typename Test>
+  Sites sites_where(const Test& test) const {
+    Sites sites;
+    for (size_t site = 0; site < nodes_.size(); ++site) {
+      if (test(node(site))) {
+        sites.insert(site);
+      }
+    }
+    return sites;
+  }
+
+  double score(const Sites& moved, bool fuse = true) const {
+    comparator_.workspace().report("Moving nodes to the CPU", 0, 0);
+    const std::vector<std::string> names = names_of(moved);
+    EngineCandidate candidate(
+        typed_, comparator_.workspace(),
+        {.engine = {.fuse = fuse, .backend = device_, .cpu_nodes = {names.begin(), names.end()}}});
+    try {
+      return comparator_.compare(candidate, samples_).score().db;
+    } catch (const StoppedComparison&) {
+      throw Stopped();  // Its verdict is a trial's, and must not be taken for the model's.
+    }
+  }
+
+  const Graph& typed_;
+  std::shared_ptr<const Backend> device_;
+  Comparator& comparator_;
+  double goal_db_;
+  double before_db_ = 0;
+  SampleIds samples_;
+  std::vector<const Node*> nodes_;  // by site
+};
+
+/// The departures that have to be moved to the CPU. Empty if moving all of them is no cure.
+std::vector<Finding> confirm_departures(const Fallbacks& fallbacks,
+                                        const std::vector<Departure>& departures) {
+  std::vector<Sites> groups;
+  Sites taken;
+  for (const Departure& departure : departures) {
+    Sites& group = groups.emplace_back(fallbacks.named(departure.description.nodes));
+    std::erase_if(group, [&](size_t site) { return !taken.insert(site).second; });
+  }
+  std::vector<Sites> candidates = groups;
+  std::erase(candidates, Sites());
+  const std::optional<Minimum> cure = fallbacks.fewest_of(candidates);
+  std::vector<Finding> findings;
+  for (size_t i = 0; cure && i < departures.size(); ++i) {
+    if (std::ranges::any_of(groups[i], [&](size_t site) { return cure->sites.contains(site); })) {
+      findings.push_back(departures[i].description);
+      findings.back().message += "\n" + fallbacks.describe_cure(*cure);
+    }
+  }
+  return findings;
+}
+
+Finding finding_at_output(const Graph& typed, const Verdict& verdict, Cause cause) {
+  const Measurement* worst = verdict.worst();
+  const ValueId named = worst == nullptr ? kNone : typed.find_value(worst->probe.output);
+  const ValueId output = named == kNone ? typed.outputs().front() : named;
+  NodeId writer = typed.producer(output);
+  while (writer != kNone && only_converts(typed.node(writer)) &&
+         typed.producer(typed.node(writer).inputs[0]) != kNone) {
+    writer = typed.producer(typed.node(writer).inputs[0]);
+  }
+  const std::string& name = writer == kNone ? typed.value(output).name : typed.node(writer).name;
+  return {.cause = cause, .node = name, .detail = "the output; no node is blamed", .nodes = {name}};
+}
+
+Finding explain_by_chance(const Graph& typed, const DeviceComparison& comparison) {
+  Finding finding = finding_at_output(typed, comparison.on_device, Cause::PrecisionLoss);
+  finding.message = fmt::format(
+      "The CPU only just passes, with {}, and the device has {}. A gap so small comes from summing "
+      "in another order, so the model is too close to its pass mark.",
+      describe_db(comparison.rehearsed.score().db), describe_db(comparison.on_device.score().db));
+  finding.remedy = "Give it a margin, with <<plumb fix>> or a wider precision.";
+  return finding;
+}
+
+/// For a fault that an observed run does not show.
+Finding blame_unobserved(const Graph& typed, const Fallbacks& fallbacks, const Verdict& verdict) {
+  const std::optional<Minimum> cure = fallbacks.fewest_of({fallbacks.all()});
+  if (!cure) {
+    Finding finding = finding_at_output(typed, verdict, Cause::Unexplained);
+    finding.message =
+        "The model is right on the CPU, but not on the device even with every node moved to the "
+        "CPU. So its tensors are harmed on their way, or its runs differ from each other.";
+    finding.is_repairable = false;
+    return finding;
+  }
+  const Node& node = fallbacks.node(*cure->sites.begin());
+  return {.cause = Cause::Miscompute,
+          .node = node.name,
+          .detail = node.op->type(),
+          .message = fmt::format(
+              "{}\n{}",
+              fallbacks.is_cured_without_fusion()
+                  ? "The device gets this node wrong only when it is fused with its neighbours."
+                  : "The device's fault does not show when each node is observed. It may need an "
+                    "unbroken run, or the model may magnify a difference in the last places.",
+              fallbacks.describe_cure(*cure)),
+          .nodes = fallbacks.names_of(cure->sites)};
+}
+
+}  // namespace
+
+std::optional<size_t> sample_failing_on_device(const DeviceComparison& comparison) {
+  const double goal_db = goal_of(comparison);
+  std::optional<size_t> worst;
+  double widest = 0;
+  for (const size_t sample : comparison.on_device.samples()) {
+    const double real_db = comparison.on_device.only({sample}).score().db;
+    const double rehearsed_db = comparison.rehearsed.only({sample}).score().db;
+    if (real_db < goal_db && rehearsed_db >= goal_db && rehearsed_db - real_db > widest) {
+      widest = rehearsed_db - real_db;
+      worst = sample;
+    }
+  }
+  return worst;
+}
+
+std::vector<Finding> blame_device(const Graph& typed, const std::shared_ptr<const Backend>& device,
+                                  Comparator& comparator, const DeviceComparison& comparison) {
+  const Score real = comparison.on_device.score();
+  if (comparison.on_device.passes() || real.db >= goal_of(comparison)) {
+    return {};
+  }
+  const Fallbacks fallbacks(typed, device, comparator, comparison);
+  std::vector<Finding> findings = confirm_departures(fallbacks, comparison.departures);
+  // Two runs that have both gone wrong can differ by any amount, so that alone blames nothing.
+  if (findings.empty() && comparison.rehearsed.passes()) {
+    findings = {comparison.rehearsed.score().db - real.db <= kChanceDb
+                    ? explain_by_chance(typed, comparison)
+                    : blame_unobserved(typed, fallbacks, comparison.on_device)};
+  }
+  for (Finding& finding : findings) {
+    if (finding.sample.empty()) {
+      finding.sample = comparison.on_device.origins.at(real.sample);
+    }
+    if (finding.remedy.empty()) {
+      finding.remedy = kDriverRemedy;
+    }
+  }
+  return findings;
+}
+
+}  // namespace plumb
