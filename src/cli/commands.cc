@@ -23,6 +23,7 @@ void declare_check(Options& options) {
   options.generation(kJudgesGeneration);
   options.verdict();
   options.scoring();
+  options.device();
   options.runtime();
   options.group("Dumps").add(
       "--traces", "PATH", options.request().traces,
@@ -53,6 +54,9 @@ Command check_command() {
             "plumb check model.onnx --precision fp16 --input photos/ --scale 1/255 --layers"},
            {"8-bit integers, as a device with one scale for each tensor has them",
             "plumb check model.onnx --precision int8 --weight-scales per-tensor --input samples/"},
+           {"Does it survive float16 on this machine's GPU, and does the driver compute it "
+            "rightly?",
+            "plumb check model.onnx --precision fp16 --input samples/ --device vulkan"},
            {"Does OpenVINO compute it rightly on the GPU?",
             "plumb check model.onnx --input samples/ --on openvino:GPU"},
            {"A language model, at each of 64 steps after each prompt",
@@ -81,6 +85,7 @@ void declare_fix(Options& options) {
   options.data();
   options.generation(kJudgesGeneration);
   options.verdict();
+  options.device();
   options.runtime();
   options.group("Accuracy")
       .add("--max-drop", "POINTS", repair.max_drop,
@@ -223,6 +228,7 @@ void declare_eval(Options& options) {
   options.quantizer();
   options.target();
   options.data();
+  options.device();
   options.runtime();
   options.threads();
   options.page();
@@ -299,6 +305,7 @@ void declare_run(Options& options) {
   options.generation(
       "For a language model: continue each prompt by its N likeliest tokens, and save those as "
       "'tokens' in place of the outputs.");
+  options.device();
   options.threads();
 }
 
@@ -333,6 +340,7 @@ void declare_bench(Options& options) {
   options.target();
   options.data();
   options.generation("For a language model: time the prompt, and each of N tokens after it.");
+  options.device();
   options.threads();
 }
 
@@ -343,6 +351,7 @@ Command bench_command() {
               "Measures the time from input buffers to output buffers, on the first "
               "sample or, without data, on seeded random inputs.",
           .examples = {{"Latency on one thread", "plumb bench model.onnx --threads 1"},
+                       {"On a GPU", "plumb bench model.onnx --precision fp16 --device vulkan"},
                        {"Where the time goes, at a size that the model leaves open",
                         "plumb bench model.onnx --shape images=1x3x640x640 --layers"}},
           .declare = declare_bench,
@@ -356,6 +365,8 @@ void declare_inspect(Options& options) {
   options.flag("--layers", request.layers, "List every layer and tensor, however many there are.");
   options.flag("--operators", options.arguments().lists_operators,
                "List the operators that plumb can run, and nothing else.");
+  options.flag("--devices", request.lists_devices,
+               "List the devices that plumb can run on, as `plumb inspect` alone does.");
   options.add("--csv", "FILE", request.output.listing,
               "Write the layers as TIDL would list them, with their MACs and weight errors.");
   options.add(
@@ -377,7 +388,8 @@ Command inspect_command() {
                        {"Does it work at another size?",
                         "plumb inspect model.onnx --shape images=4x3x480x640"},
                        {"Every layer, with the shapes of real data",
-                        "plumb inspect model.onnx --input sample.npz --layers"}},
+                        "plumb inspect model.onnx --input sample.npz --layers"},
+                       {"Which GPUs are there?", "plumb inspect --devices"}},
           .declare = declare_inspect,
           .job = jobs::inspect};
 }

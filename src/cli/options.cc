@@ -12,8 +12,8 @@ namespace plumb::cli {
 namespace {
 
 /// The groups whose options say what is checked.
-constexpr std::array<std::string_view, 7> kRepeatedGroups = {
-    "Model", "Precision", "Quantizer", "Data", "Verdict", "Another runtime", "Limits"};
+constexpr std::array<std::string_view, 8> kRepeatedGroups = {
+    "Model", "Precision", "Quantizer", "Data", "Verdict", "Device", "Another runtime", "Limits"};
 
 using Words = std::vector<std::string>;
 
@@ -219,6 +219,13 @@ void Options::runtime(bool is_required) {
       "a device of OpenVINO or a delegate of LiteRT. The word tf32 leaves TF32 on. Repeatable.");
   add("--timeout", "SECONDS", runtime.timeout_seconds,
       "After this long, a build counts as hanging. Default: 1800.");
+}
+
+void Options::device() {
+  group("Device").add(
+      "--device", "cpu|vulkan[:N]", request_.device,
+      "Where plumb runs the model. Without N, a real GPU is preferred to a software driver. "
+      "`plumb inspect --devices` lists them. Default: cpu.");
 }
 
 void Options::dumps() {

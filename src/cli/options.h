@@ -91,6 +91,7 @@ class Options {
   void verdict();
   void data();
   void runtime(bool is_required = false);
+  void device();
   void dumps();
   void scoring();
   void generation(const std::string& help);

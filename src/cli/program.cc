@@ -209,7 +209,7 @@ class Invocation {
       return ExitStatus::Done;
     }
     if (command.name == "inspect" && arguments_.request.model.path.empty()) {
-      fail(ErrorKind::Usage, "MODEL is required: `plumb inspect model.onnx`");
+      inspect_without_model();
     }
     run_and_print(command, out);
     if (!arguments_.html.empty()) {
@@ -219,6 +219,16 @@ class Invocation {
       out.line("Wrote the report to " + arguments_.html + ".");
     }
     return status_of(report_, arguments_.request);
+  }
+
+  /// The machine is then all there is to inspect, unless an option shows that a model was meant.
+  void inspect_without_model() {
+    for (const CLI::Option* option : app_.parse_order()) {
+      if (option->get_name() != "--devices" && option->get_name() != "--json") {
+        fail(ErrorKind::Usage, "MODEL is required: `plumb inspect model.onnx`");
+      }
+    }
+    arguments_.request.lists_devices = true;
   }
 
   void run_and_print(const Command& command, Terminal& out) {

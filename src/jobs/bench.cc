@@ -7,6 +7,7 @@
 #include "generation/generator.h"
 #include "jobs/calibrator.h"
 #include "jobs/loading.h"
+#include "jobs/placement.h"
 
 namespace plumb::jobs {
 namespace {
@@ -100,7 +101,8 @@ std::vector<double> time_runs(const Request& request, const Workload& workload, 
   return seconds;
 }
 
-Timing time_workload(const Request& request, const Workload& workload) {
+Timing time_workload(Job& job, const Workload& workload) {
+  const Request& request = job.request();
   // The first run also plans and packs the weights, so it is never counted.
   const double first = workload.time_one_run();
   const std::vector<double> seconds = time_runs(request, workload, first);
@@ -112,12 +114,13 @@ Timing time_workload(const Request& request, const Workload& workload) {
   if (request.layers) {
     timing.steps = median_profile(workload, std::min(seconds.size(), kMostProfiledRuns));
   }
+  report_placement(job, [&] { return timing.steps ? *timing.steps : workload.profile(); });
   return timing;
 }
 
 Timing time_single_runs(Job& job, const Engine& engine, const Tensors& inputs) {
   Context context(engine, job.pool());
-  return time_workload(job.request(),
+  return time_workload(job,
                        {[&] { context.run(inputs); }, [&] { return context.profile(inputs); }});
 }
 
@@ -134,7 +137,7 @@ Timing time_generations(Job& job, const Engine& engine, const Tensors& prompt) {
     generate_greedily(generator, prompt, {count, {}, time_step});
   };
   // One generation has so many steps that it warms up enough.
-  Timing timing = time_workload(job.request(), {generate, [&] { return generator.profile(); }, 0});
+  Timing timing = time_workload(job, {generate, [&] { return generator.profile(); }, 0});
   std::vector<double> of_prompts;
   std::vector<double> of_tokens;
   for (size_t i = step_seconds.size() - timing.runs * count; i < step_seconds.size(); ++i) {

@@ -188,7 +188,7 @@ Engine engine_to_run(Job& job) {
   }
   Graph typed = typed_graph(job);
   job.model().graph = Graph();  // so that weights which are no longer needed are freed
-  return Engine(with_fresh_noise(tie_embeddings(std::move(typed))));
+  return Engine(with_fresh_noise(tie_embeddings(std::move(typed))), {.backend = job.backend()});
 }
 
 Graph with_precision(Graph graph, const PrecisionRequest& precision) {

@@ -1,4 +1,5 @@
 #include "jobs/loading.h"
+#include "jobs/placement.h"
 #include "jobs/scoring.h"
 
 namespace plumb::jobs {
@@ -30,9 +31,11 @@ void evaluate_in_plumb(Job& job) {
   Workspace workspace(reference, samples, job.pool(), request.listener.progress);
   const std::unique_ptr<AccuracyScorer> scorer = open_scorer(job, reference, samples, workspace);
   AccuracySummary accuracy = summarize(*scorer);
-  if (has_engine_to_score(request)) {
+  if (has_engine_to_score(job)) {
     accuracy.engine_name = request.precision.format ? request.precision.format->name() : "engine";
-    accuracy.engine = scorer->compare(typed_graph(job, &samples));
+    const Graph typed = typed_graph(job, &samples);
+    accuracy.engine = scorer->compare(typed);
+    report_placement(job, typed, workspace);
   } else if (accuracy.labels.empty()) {
     fail(ErrorKind::Usage,
          "there is nothing to compare with; add <<labels FILE>>, <<precision P>>, <<reference "

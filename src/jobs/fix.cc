@@ -1,10 +1,12 @@
 #include <utility>
 #include <vector>
 
+#include "diagnose/devices/device_under_test.h"
 #include "diagnose/floats/float_under_test.h"
 #include "diagnose/models/differences.h"
 #include "jobs/charts.h"
 #include "jobs/loading.h"
+#include "jobs/placement.h"
 #include "jobs/prices.h"
 #include "jobs/scoring.h"
 #include "jobs/testbed.h"
@@ -139,11 +141,12 @@ void put_first(const Mended& mended, RepairSummary& summary) {
 void deliver_as_source(Job& job, const SourceFile& source, const Graph& original, Testbed& testbed,
                        const ModelUnderTest& repaired) {
   const CheckOptions options{.reference = job.request().reference ? testbed.reference() : original,
-                             .min_sqnr_db = job.request().min_sqnr_db};
+                             .min_sqnr_db = job.request().min_sqnr_db,
+                             .backend = job.backend()};
   write_back(job, source, original, repaired.float_graph(), [&](const Graph& written) {
-    return FloatUnderTest(written, job.request().precision, testbed.workspace(), options)
-        .measure_worst_case()
-        .passes();
+    const auto model = std::make_shared<FloatUnderTest>(written, job.request().precision,
+                                                        testbed.workspace(), options);
+    return on_its_device(model)->measure_worst_case().passes();
   });
   job.report().product = {job.request().output.path, repaired.format(), original.nodes().size()};
 }
@@ -178,6 +181,7 @@ void fix_in_plumb(Job& job) {
   if (mended) {
     put_first(*mended, repaired.result.repair.value());
   }
+  report_placement(job, repaired.model ? *repaired.model : *model, testbed, repaired.result);
   draw_check(job, repaired.result, *model, repaired.model.get(), testbed.workspace());
   if (repaired.model && is_project) {
     write_project(job, *repaired.model);

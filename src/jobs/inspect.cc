@@ -128,16 +128,32 @@ void inspect_model(Job& job) {
   job.report().inspection = std::move(summary);
 }
 
+/// Listing loads every driver, any of which may be slow or broken, so it is done only on request.
+void inspect_model_and_devices(Job& job) {
+  const Request& request = job.request();
+  if (!request.lists_devices || !request.model.path.empty()) {
+    inspect_model(job);
+  }
+  if (request.lists_devices) {
+    job.report().devices = list_devices();
+    job.note(
+        job.report().devices.size() > 1
+            ? "<<device vulkan>> takes the best of these, and <<device vulkan:N>> the one named"
+            : "there is no Vulkan device; a GPU needs its driver and the Vulkan loader");
+  }
+}
+
 }  // namespace
 
 Report inspect(const Request& request) {
-  return run_job("inspect", request, inspect_model);
+  return run_job("inspect", request, inspect_model_and_devices);
 }
 
 std::vector<Finding> explain_shape_error(const std::string& command, const Request& request) {
   try {
     Request again = request;
     again.guard = std::make_shared<FileGuard>();
+    again.device.clear();
     Job job(command, again);
     // Do not simplify, so that the findings name the user's own nodes.
     read_model(job, /*only_to_describe=*/true);

@@ -35,6 +35,7 @@ Job::Job(const std::string& command, const Request& asked)
   apply_project();
   validate(command, given_, request_);
   choose_target();
+  open_device();
 }
 
 /// Registers the files that the request names. Those that they refer to, such as weights and listed
@@ -114,6 +115,13 @@ void Job::choose_target() {
     target_ = &project_->target();
   } else {
     target_ = &target_named(request_.target);
+  }
+}
+
+void Job::open_device() {
+  if (!request_.device.empty()) {
+    report_.backend = within("<<device>>", [&] { return open_backend(request_.device); });
+    report_.device = {report_.backend->device()};
   }
 }
 

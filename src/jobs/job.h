@@ -34,6 +34,9 @@ class Job {
   Model& model() { return model_; }
   ThreadPool& pool();
 
+  /// What runs the model. References, calibration and searches stay on the CPU.
+  const std::shared_ptr<const Backend>& backend() const { return report_.backend; }
+
   /// Fails if the model, once read, does not suit the project or the target.
   void review_model();
 
@@ -69,6 +72,7 @@ class Job {
   void take_target_options();
   void apply_project();
   void choose_target();
+  void open_device();
 
   const Request& given_;
   Request request_;

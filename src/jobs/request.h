@@ -119,9 +119,11 @@ struct Request {
   std::optional<double> min_sqnr_db;
   Judging judging;
   bool layers = false;
-  RuntimeOptions runtime;  ///< Another runtime to run on.
-  std::string traces;      ///< A dump of an earlier run, to check in place of running the model.
-  DumpOptions dumps;       ///< Its limits and guard are the request's.
+  std::string device;          ///< As `open_backend` takes it. Without one, the CPU.
+  bool lists_devices = false;  ///< For `inspect`, which then needs no model.
+  RuntimeOptions runtime;      ///< Another runtime to run on.
+  std::string traces;  ///< A dump of an earlier run, to check in place of running the model.
+  DumpOptions dumps;   ///< Its limits and guard are the request's.
 
   RepairRequest repair;
   ScoringOptions scoring;  ///< Its input and images are the request's.

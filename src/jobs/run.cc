@@ -9,6 +9,7 @@
 #include "generation/generator.h"
 #include "jobs/calibrator.h"
 #include "jobs/loading.h"
+#include "jobs/placement.h"
 #include "targets/targets.h"
 
 namespace plumb::jobs {
@@ -104,6 +105,9 @@ void run_model(Job& job) {
     make_folder(summary.folder);
     write_npz(summary.files[i], results);
   }
+  report_placement(job, [&] {
+    return generator ? generator->profile() : context.profile(samples.load(0).inputs);
+  });
   if (generator && !generator->keeps_cache()) {
     job.note(std::string(kCopiedCacheNote));
   }

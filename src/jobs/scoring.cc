@@ -41,7 +41,7 @@ std::unique_ptr<AccuracyScorer> open_scorer(const Job& job, const Graph& referen
     job.request().guard->will_read(mask_files(options.labels));
   }
   return std::make_unique<AccuracyScorer>(with_real_outputs(reference), samples, workspace,
-                                          std::move(options));
+                                          std::move(options), job.backend());
 }
 
 AccuracySummary summarize(const AccuracyScorer& scorer) {
@@ -54,8 +54,10 @@ AccuracySummary summarize(const AccuracyScorer& scorer) {
           .reference_name = scorer.options().has_rounded_reference ? "as given" : "float"};
 }
 
-bool has_engine_to_score(const Request& request) {
-  return request.reference || !request.precision.changes_nothing() || request.precision.arithmetic;
+bool has_engine_to_score(const Job& job) {
+  const Request& request = job.request();
+  return request.reference || !request.precision.changes_nothing() ||
+         request.precision.arithmetic || !job.backend()->is_cpu();
 }
 
 void report_accuracy(Job& job, const AccuracyScorer& scorer, AccuracySummary accuracy) {
@@ -97,6 +99,9 @@ void CheckAccuracy::score(const std::function<void(AccuracySummary&)>& add_engin
     add_engine(accuracy);
     report_accuracy(job_, *scorer_, std::move(accuracy));
   } catch (const Error& error) {
+    if (scorer_ && !job_.backend()->is_cpu() && may_be_of_device(error)) {
+      throw;
+    }
     job_.note(job_.request().scoring.is_given()
                   ? fmt::format("accuracy was not measured: {}", error.what())
                   : "the data seems to have labels, but they do not fit the outputs, so accuracy "
@@ -106,7 +111,7 @@ void CheckAccuracy::score(const std::function<void(AccuracySummary&)>& add_engin
 
 void CheckAccuracy::report(const EngineUnderTest& model) {
   score([&](AccuracySummary& accuracy) {
-    if (has_engine_to_score(job_.request())) {
+    if (has_engine_to_score(job_)) {
       accuracy.engine_name = model.format().name();
       accuracy.engine = scorer_->compare(model.graph());
     }

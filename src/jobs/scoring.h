@@ -17,7 +17,7 @@ std::unique_ptr<AccuracyScorer> open_scorer(const Job& job, const Graph& referen
 AccuracySummary summarize(const AccuracyScorer& scorer);
 
 /// Whether the request names an engine that differs from its reference.
-bool has_engine_to_score(const Request& request);
+bool has_engine_to_score(const Job& job);
 
 /// Gives the report the summary, with the scorer's notes and charts.
 void report_accuracy(Job& job, const AccuracyScorer& scorer, AccuracySummary accuracy);

@@ -3,11 +3,13 @@
 #include <algorithm>
 #include "candidates/counterparts.h"
 #include "data/paths.h"
+#include "diagnose/devices/device_under_test.h"
 #include "diagnose/floats/float_under_test.h"
 #include "diagnose/integers/stored_under_test.h"
 #include "formats/source_file.h"
 #include "jobs/charts.h"
 #include "jobs/loading.h"
+#include "jobs/placement.h"
 #include "jobs/writing.h"
 #include "ops/array/noise.h"
 #include "precision/quantized.h"
@@ -141,13 +143,16 @@ const Judging& judging_of(const Job& job, const Graph& reference) {
 
 CheckOptions check_options(Job& job) {
   const Request& request = job.request();
-  // The page's own layers would compare the model with itself.
+  // The page's own layers would compare the model with itself, and on the CPU.
+  const bool is_on_cpu = job.backend()->is_cpu();
   return {.reference = open_reference(job),
           .min_sqnr_db = request.min_sqnr_db,
-          .layers = request.layers ||
-                    (request.reference && request.draws_charts && job.report().command == "check"),
+          .layers = request.layers || ((request.reference || !is_on_cpu) && request.draws_charts &&
+                                       job.report().command == "check"),
+          .doubts_device = is_on_cpu,
           // That can take longer than quantizing, and the model is wanted whatever it finds.
-          .ranks_roundings = !request.output.force || request.layers};
+          .ranks_roundings = !request.output.force || request.layers,
+          .backend = job.backend()};
 }
 
 Testbed::Testbed(Job& job, CheckOptions options)
@@ -159,17 +164,17 @@ Testbed::Testbed(Job& job, CheckOptions options)
                  judging_of(job, options_.reference ? *options_.reference : job.model().graph)) {}
 
 std::shared_ptr<EngineUnderTest> Testbed::in_plumb() {
-  const Graph& graph = job_.model().graph;
   const PrecisionRequest& precision = job_.request().precision;
-  if (precision.is_quantized()) {
-    Calibrator& calibrator = calibrator_.emplace(job_);
-    IntegerPlan plan = calibrator.quantize(&samples_);
-    IntegerRules rules = job_.target().integer_rules(plan.scheme);
-    workspace_.share_caches_of(calibrator.workspace());
-    return std::make_shared<IntegerUnderTest>(graph, std::move(plan), std::move(rules),
-                                              calibrator.workspace(), workspace_, options_);
-  }
-  return without_calibration(precision);
+  return on_its_device(precision.is_quantized() ? quantized() : without_calibration(precision));
+}
+
+std::shared_ptr<EngineUnderTest> Testbed::quantized() {
+  Calibrator& calibrator = calibrator_.emplace(job_);
+  IntegerPlan plan = calibrator.quantize(&samples_);
+  IntegerRules rules = job_.target().integer_rules(plan.scheme);
+  workspace_.share_caches_of(calibrator.workspace());
+  return std::make_shared<IntegerUnderTest>(job_.model().graph, std::move(plan), std::move(rules),
+                                            calibrator.workspace(), workspace_, options_);
 }
 
 std::shared_ptr<EngineUnderTest> Testbed::without_calibration(const PrecisionRequest& precision) {
@@ -264,6 +269,7 @@ void check_and_report(Job& job, EngineUnderTest& model, Testbed& testbed,
   generation.measure(model);
   CheckResult result = plumb::check(model, interim_reporter(job, path, &generation));
   generation.add_to(result);
+  report_placement(job, model, testbed, result);
   draw_check(job, result, model, nullptr, testbed.workspace());
   if (!job.request().layers) {
     result.layers.clear();  // They were measured only for the page.

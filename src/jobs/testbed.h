@@ -35,13 +35,14 @@ class Testbed {
     return options_.reference ? *options_.reference : job_.model().graph;
   }
 
-  /// Quantizes the model if need be. The testbed must outlive the result.
+  /// On the job's device, and quantized if need be. The testbed must outlive the result.
   std::shared_ptr<EngineUnderTest> in_plumb();
 
-  /// The model in its own types, whatever precision the request asks for.
+  /// The model on the CPU in its own types, whatever precision the request asks for.
   std::shared_ptr<EngineUnderTest> as_typed() { return without_calibration({}); }
 
  private:
+  std::shared_ptr<EngineUnderTest> quantized();
   std::shared_ptr<EngineUnderTest> without_calibration(const PrecisionRequest& precision);
 
   Job& job_;

@@ -238,6 +238,19 @@ void require_sound_runtime(const Request& request) {
          "<<plumb fix>> with <<on>>");
 }
 
+void require_sound_device(std::string_view command, const Request& request) {
+  if (request.device.empty()) {
+    return;
+  }
+  refuse({{"on", !request.runtime.choice.empty()}, {"traces", !request.traces.empty()}},
+         "judges another runtime, and <<device>> says where plumb itself runs; drop one of them");
+  const bool runs_nothing = command == "convert" || command == "inspect" || command == "reduce";
+  refuse({{"device", runs_nothing && request.device != "cpu"}},
+         fmt::format("is for <<plumb check>>, fix, eval, run and bench, and does not go with "
+                     "<<plumb {}>>",
+                     command));
+}
+
 void require_sound_generation(std::string_view command, const Request& request) {
   const bool generates =
       command == "run" || command == "bench" || command == "check" || command == "fix";
@@ -338,6 +351,7 @@ void validate(std::string_view command, const Request& given, const Request& req
          command);
   }
   require_sound_runtime(request);
+  require_sound_device(command, request);
   if (request.generate) {
     require_sound_generation(command, request);
   }

@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
 #include <cmath>
 
 #include "support/text.h"
@@ -19,12 +20,14 @@ void print_steps(Terminal& out, const std::vector<StepProfile>& steps) {
                           {"GMAC/s", Align::Right},
                           {"kernel"},
                           {"nodes"}}};
+  const bool has_device = std::ranges::any_of(steps, &StepProfile::is_on_device);
   for (const StepProfile& step : steps) {
+    const bool is_fallback = has_device && !step.is_on_device && step.submissions == 0;
     const double rate = static_cast<double>(step.macs) / step.seconds / 1e9;
     table.rows.push_back({fmt::format("{:.3f}", step.seconds * 1e3),
                           fmt::format("{:.1f}%", total > 0 ? 100 * step.seconds / total : 0),
                           step.macs > 0 && std::isfinite(rate) ? fmt::format("{:.1f}", rate) : "",
-                          step.kernel, listed(step.nodes, 3)});
+                          step.kernel + (is_fallback ? " (CPU)" : ""), listed(step.nodes, 3)});
   }
   out.line();
   out.table(table);
@@ -93,7 +96,8 @@ void add_to_json(Json& json, const Timing& timing) {
       json["layers"].push_back({{"nodes", step.nodes},
                                 {"kernel", step.kernel},
                                 {"macs", step.macs},
-                                {"ms", step.seconds * 1e3}});
+                                {"ms", step.seconds * 1e3},
+                                {"on_device", step.is_on_device}});
     }
   }
 }

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "report/device_report.h"
 #include "report/findings.h"
 #include "report/fix_report.h"
 #include "report/generation_report.h"
@@ -125,6 +126,11 @@ void print_headline(Terminal& out, const CheckResult& result) {
   if (result.runtime) {
     print_runtime(out, result, *result.runtime);
   }
+  if (result.device && result.device->rehearsed.worst() != nullptr) {
+    out.paragraph(fmt::format("On {}. Rehearsed on the CPU, {}.", result.device->name,
+                              summarize(result.device->rehearsed)),
+                  kVerdictIndent);
+  }
 }
 
 }  // namespace
@@ -145,6 +151,9 @@ void print_check(Terminal& out, const CheckResult& result, const Printed& printe
     out.line();
     out.paragraph(fmt::format("The runtime seems to have {} arithmetic inside its nodes.",
                               result.runtime->arithmetic == DType::Float16 ? "half" : "float32"));
+  }
+  if (result.device) {
+    print_departures(out, *result.device, result.findings);
   }
   print_doubts(out, result.doubts, result.outcome());
   if (result.dump && !result.layers.empty()) {
@@ -186,6 +195,9 @@ void add_to_json(Json& json, const CheckResult& result) {
   if (result.runtime) {
     json["runtime"] = runtime_json(*result.runtime, first.failure);
     json["plumb"] = to_json(result.runtime->own);
+  }
+  if (result.device) {
+    add_to_json(json, *result.device);
   }
   if (result.generation) {
     json["generation"] = to_json(*result.generation);

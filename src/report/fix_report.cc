@@ -71,7 +71,8 @@ void print_no_repair(Terminal& out, const CheckResult& result, const Printed& pr
   std::vector<Finding> findings = result.findings;
   for (Finding& finding : findings) {
     // Their remedy is to run `fix`, which has just failed.
-    if (finding.cause == Cause::Miscompute || finding.cause == Cause::RuntimeFailure) {
+    if (!result.device &&
+        (finding.cause == Cause::Miscompute || finding.cause == Cause::RuntimeFailure)) {
       finding.remedy.clear();
     }
   }
@@ -149,6 +150,9 @@ Table before_and_after(const CheckResult& result, const RepairSummary& repair,
          fmt::format("{}, in {}", result.runtime->name,
                      counted(static_cast<int64_t>(result.runtime->builds), "build"))});
   }
+  if (result.device) {
+    table.rows.push_back({"on the device", summarize(result.device->on_device)});
+  }
   return table;
 }
 
@@ -195,6 +199,9 @@ void add_repair(Json& json, const CheckResult& result, const RepairSummary& repa
     return;
   }
   json["after"] = to_json(result.verdict);
+  if (result.device) {
+    json["after_on_device"] = to_json(result.device->on_device);
+  }
   json["held_out_samples"] = repair.held_out;
   Json& changes = json["changes"] = Json::array();
   for (const Change& change : repair.changes) {

@@ -5,6 +5,7 @@
 
 #include "report/bench_report.h"
 #include "report/check_report.h"
+#include "report/device_report.h"
 #include "report/diff_report.h"
 #include "report/eval_report.h"
 #include "report/findings.h"
@@ -198,6 +199,13 @@ void print(Terminal& out, const Report& report, const Printed& printed) {
   print_part(out, report.accuracy);
   print_part(out, report.timing);
   print_part(out, report.run);
+  print_part(out, report.device);
+  if (!report.devices.empty()) {
+    if (report.inspection) {
+      out.line();
+    }
+    print_devices(out, report.devices);
+  }
   if (report.reduction && report.check && report.check->runtime) {
     print_reduction(out, *report.reduction, report.check->runtime->name);
   }
@@ -234,6 +242,10 @@ Json to_json(const Report& report, Audience audience) {
   if (report.has_verdict() || !report.doubts().empty()) {
     add_outcome(json, report.outcome(), report.doubts());
     json["findings"] = to_json(report.findings());
+  }
+  add_part(json, report.device);
+  for (const DeviceInfo& device : report.devices) {
+    json["devices"].push_back(to_json(device));
   }
   add_part(json, report.surgery);
   add_part(json, report.quantizer);

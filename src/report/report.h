@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "buffers/diff.h"
+#include "candidates/placement.h"
 #include "compare/accuracy/scorer.h"
 #include "diagnose/check_result.h"
 #include "graph/model.h"
@@ -105,6 +106,13 @@ struct ReductionSummary {
   Finding finding;
 };
 
+/// The device that a job was asked to use.
+struct DeviceSummary {
+  DeviceInfo info;
+  std::optional<Placement> placement;  ///< Of one run or, in a generation, of one token.
+  bool is_of_token = false;
+};
+
 /// What a job made of the model.
 struct Product {
   std::string path;  ///< Empty for an engine in memory.
@@ -123,6 +131,8 @@ struct Report {
   std::optional<StopReason> cut_short;  ///< Why it holds only what had been found by then.
   bool lacks_verdict = false;           ///< It was cut short before it had one.
 
+  std::optional<DeviceSummary> device;
+  std::vector<DeviceInfo> devices;       ///< All that there are, if they were asked for.
   std::optional<ReplaceResult> surgery;  ///< Without its graph.
   std::optional<QuantizerSummary> quantizer;
   std::optional<CheckResult> check;
@@ -142,6 +152,7 @@ struct Report {
 
   std::optional<Model> engine;            ///< The typed model, if no file was named for it.
   const Target* engine_target = nullptr;  ///< Whose form `engine` still has to take as ONNX.
+  std::shared_ptr<const Backend> backend = cpu_backend();  ///< What `engine` is to run on.
   std::shared_ptr<MemoryAccount> memory;  ///< The job's account, which `engine` is charged to.
 
   /// The findings and doubts of all parts of the report.

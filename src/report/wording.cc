@@ -31,6 +31,7 @@ constexpr auto kOptionNames = std::to_array<OptionName>({
     {"channel-order"},
     {"classes"},
     {"csv"},
+    {"device"},
     {"dtype"},
     {"fold"},
     {"for", "runtime"},

@@ -27,6 +27,7 @@ function showPage() {
     report.command === "eval" ? accuracyHeader(data) : verdictHeader(data),
     findingsSection(data),
     notesSection(data),
+    deviceSection(data),
     pricesSection(data),
     tensorSection(data),
     accuracySection(data),

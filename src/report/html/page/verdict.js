@@ -2,11 +2,12 @@
 
 const MOST_NAMED = 3;
 
-function describePlace({ runtime, traces }, precision) {
+function describePlace({ runtime, traces, device }, precision) {
   if (traces) {
     return ` in the recorded ${precision} run`;
   }
-  return (precision ? ` in ${precision}` : "") + (runtime ? ` on ${runtime.name}` : "");
+  const runner = runtime ?? (device?.kind === "cpu" ? null : device);
+  return (precision ? ` in ${precision}` : "") + (runner ? ` on ${runner.name}` : "");
 }
 
 /** The word, its colour, and what follows the model's name in the title. */

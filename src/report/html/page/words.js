@@ -12,7 +12,7 @@ const CAUSE_MEANINGS = new Map([
   ["range-mismatch", "Tensors of very different size share a scale."],
   ["outliers", "A few values, or one sample, set the scale for all."],
   ["calibration", "A stored range does not fit the data."],
-  ["miscompute", "The runtime computes this node wrongly."],
+  ["miscompute", "The runtime or the device computes this node wrongly."],
   ["runtime-failure", "The runtime refuses this node, crashes or hangs."],
   ["element-type", "The buffer holds another type."],
   ["layout", "The elements are in another order."],
