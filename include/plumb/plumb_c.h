@@ -113,6 +113,7 @@ typedef struct plumb_load_options {
   int64_t max_memory; /* Bytes. */
   int64_t max_nesting;
   int64_t max_iterations;
+  const char* device; /* "cpu", "vulkan" or "vulkan:N": see docs/gpu.md. NULL is the CPU. */
 } plumb_load_options;
 
 PLUMB_API plumb_error* plumb_engine_load_with_options(const char* path,
@@ -123,6 +124,27 @@ PLUMB_API plumb_error* plumb_engine_load_bytes_with_options(const void* data, si
                                                             plumb_engine** engine);
 
 PLUMB_API void plumb_engine_free(plumb_engine* engine);
+
+/* Something that plumb can run on. Its pointers last as long as the list or engine that gave it. */
+typedef struct plumb_device {
+  const char* id; /* What `device` takes in plumb_load_options. */
+  const char* name;
+  const char* kind; /* "cpu", "discrete-gpu", "integrated-gpu", "virtual-gpu" or "software". */
+  const char* driver;
+  int64_t memory_bytes; /* 0 if it is not known. */
+  const char* obstacle; /* Why plumb cannot use it, or "". */
+} plumb_device;
+
+PLUMB_API plumb_error* plumb_engine_device(const plumb_engine* engine, plumb_device* device);
+
+/* The CPU, and then every Vulkan device. Without a driver, that is the CPU alone. */
+typedef struct plumb_device_list plumb_device_list;
+
+PLUMB_API plumb_error* plumb_device_list_create(plumb_device_list** list);
+PLUMB_API void plumb_device_list_free(plumb_device_list* list);
+PLUMB_API size_t plumb_device_list_count(const plumb_device_list* list);
+PLUMB_API plumb_error* plumb_device_list_get(const plumb_device_list* list, size_t index,
+                                             plumb_device* device);
 
 /* An input or output, as the model declares it. Its pointers last as long as the engine. */
 typedef struct plumb_binding {

@@ -6,6 +6,7 @@ plumb.fix("model.onnx", samples, precision="fp16").save("model.plumb")
 """
 
 from plumb import _core
+from plumb._devices import Device, devices
 from plumb._diff import diff
 from plumb._engine import Binding, Engine
 from plumb._errors import AccuracyWarning, Error
@@ -26,6 +27,7 @@ __all__ = [
     "Binding",
     "Change",
     "CheckOptions",
+    "Device",
     "Doubt",
     "Engine",
     "Error",
@@ -47,6 +49,7 @@ __all__ = [
     "build",
     "check",
     "convert",
+    "devices",
     "diff",
     "fix",
     "include_dir",

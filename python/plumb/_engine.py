@@ -8,6 +8,7 @@ import numpy as np
 
 from plumb import _core
 from plumb._arrays import DTYPES, Array, from_core, to_core
+from plumb._devices import Device
 from plumb._errors import Error
 from plumb._generator import Generator, Prompt
 from plumb._options import Pictures, Request
@@ -47,6 +48,8 @@ class Engine:
     notes: list[str]
     """Harmless oddities met while reading the model."""
     pictures: Pictures
+    device: Device
+    """Where it runs."""
     report: Report | None
     """The check that it went through, if it was made with data."""
 
@@ -55,6 +58,7 @@ class Engine:
         self.outputs = tuple(binding_of(*binding) for binding in core.outputs())
         self.notes = core.notes()
         self.pictures = Pictures(**core.pictures())
+        self.device = Device(*core.device())
         self.report = report
         self._core = core
         # The core calls operators, but does not keep them alive.
@@ -140,6 +144,8 @@ class Engine:
         lines = ["plumb.Engine"]
         lines += [f"  input   {binding}" for binding in self.inputs]
         lines += [f"  output  {binding}" for binding in self.outputs]
+        if self.device.kind != "cpu":
+            lines += [f"  device  {self.device.id}, {self.device.name}"]
         if self.report is not None:
             lines += ["", str(self.report)]
         return "\n".join(lines)

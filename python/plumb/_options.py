@@ -89,6 +89,8 @@ class ModelOptions(SourceOptions, total=False):
     """
     threads: int | None
     """By default, one for each available CPU."""
+    device: str | None
+    """Where it runs: "cpu", which is the default, "vulkan" for the best GPU, or "vulkan:N"."""
 
 
 class QuantizerOptions(ModelOptions, DataOptions, total=False):

@@ -31,6 +31,19 @@ nb::list from_bindings(const std::vector<Binding>& bindings) {
   return list;
 }
 
+nb::tuple from_device(const Device& device) {
+  return nb::make_tuple(to_text(device.id), to_text(device.name), to_text(device.kind),
+                        to_text(device.driver), device.memory_bytes, to_text(device.obstacle));
+}
+
+nb::list list_devices() {
+  nb::list list;
+  for (const Device& device : without_gil(devices)) {
+    list.append(from_device(device));
+  }
+  return list;
+}
+
 /// A context or a generator that survives fork(), as multiprocessing's workers need.
 template <typename Worker>
 class ForkSafe {
@@ -106,6 +119,7 @@ void define_engine(nb::module_& module) {
       .def("inputs", [](const Engine& engine) { return from_bindings(engine.inputs()); })
       .def("outputs", [](const Engine& engine) { return from_bindings(engine.outputs()); })
       .def("notes", [](const Engine& engine) { return to_texts(engine.notes()); })
+      .def("device", [](const Engine& engine) { return from_device(engine.device()); })
       .def("pictures", [](const Engine& engine) { return from_pictures(engine.pictures()); })
       .def("save",
            [](const Engine& engine, nb::handle path) {
@@ -212,6 +226,7 @@ NB_MODULE(_core, module) {
   nanobind::set_leak_warnings(false);
   nanobind::register_exception_translator(plumb::python::translate);
   module.def("version", plumb::version);
+  module.def("devices", plumb::python::list_devices);
   plumb::python::define_arrays(module);
   plumb::python::define_operators(module);
   plumb::python::define_engine(module);

@@ -342,7 +342,8 @@ BuildOptions Keywords::building() const {
       .limits = limits(),
       .shapes = shapes(),
       .round_inputs = flag("round_inputs").value_or(false),
-      .arithmetic = to_choice(get("arithmetic"), "arithmetic", kPrecisions)};
+      .arithmetic = to_choice(get("arithmetic"), "arithmetic", kPrecisions),
+      .device = text("device")};
   constexpr const char* kLayers = "layer_precisions";
   for (const auto [glob, name] : to_dict(get(kLayers), kLayers)) {
     const std::optional<Precision> precision = to_choice(name, kLayers, kPrecisions);

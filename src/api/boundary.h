@@ -5,6 +5,8 @@
 #include <plumb/v1/convert.h>
 #include <plumb/v1/error.h>
 
+#include <sys/types.h>
+
 #include <atomic>
 #include <functional>
 
@@ -82,7 +84,11 @@ int thread_count(int threads);
 class PLUMB_HIDDEN v1::Engine::State {
  public:
   /// The model is typed already.
-  explicit State(Model typed, const Target* export_target = nullptr);
+  explicit State(Model typed, const Target* export_target = nullptr,
+                 std::shared_ptr<const Backend> backend = cpu_backend());
+
+  /// Fails in a child of fork() if the engine is on a device, whose driver would hang or crash.
+  const plumb::Engine& require_usable() const;
 
   /// The memory account of the job that built the engine. All its contexts share that limit.
   const std::shared_ptr<MemoryAccount> memory = MemoryScope::account();
@@ -91,7 +97,9 @@ class PLUMB_HIDDEN v1::Engine::State {
   const std::vector<Binding> inputs;
   const std::vector<Binding> outputs;
   const Pictures pictures;
+  const Device device;
   const Target* const target;  ///< Null if the model needs no other form as ONNX.
+  const pid_t process;
 };
 
 }  // namespace plumb

@@ -6,6 +6,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <cstddef>
 #include <cstring>
 #include <new>
 
@@ -17,6 +18,10 @@ struct plumb_error {
 
 struct plumb_engine {
   plumb::Engine engine;
+};
+
+struct plumb_device_list {
+  std::vector<plumb::Device> devices;
 };
 
 struct plumb_context {
@@ -126,14 +131,28 @@ plumb_binding binding_at(const std::vector<plumb::Binding>& bindings, size_t ind
           binding.shape ? binding.shape->data() : nullptr};
 }
 
+plumb_device to_c(const plumb::Device& device) {
+  return {device.id.c_str(),     device.name.c_str(), device.kind.c_str(),
+          device.driver.c_str(), device.memory_bytes, device.obstacle.c_str()};
+}
+
+/// A program that was built with an earlier header has a shorter struct.
+plumb_load_options completed(const plumb_load_options* options) {
+  plumb_load_options whole{};
+  const size_t size = given(options, "options")->struct_size;
+  if (size != sizeof(whole) && size != offsetof(plumb_load_options, device)) {
+    misuse(fmt::format("struct_size must be sizeof(plumb_load_options), which is {}; found {}",
+                       sizeof(whole), size));
+  }
+  std::memcpy(&whole, options, size);
+  return whole;
+}
+
 void load(const plumb::Source& source, const plumb_load_options& chosen, plumb_engine** engine) {
   plumb_engine*& result = *given(engine, "engine");
-  if (chosen.struct_size != sizeof(chosen)) {
-    misuse(fmt::format("struct_size must be sizeof(plumb_load_options), which is {}; found {}",
-                       sizeof(chosen), chosen.struct_size));
-  }
   plumb::BuildOptions options{
-      .limits = {chosen.max_tensor, chosen.max_memory, chosen.max_nesting, chosen.max_iterations}};
+      .limits = {chosen.max_tensor, chosen.max_memory, chosen.max_nesting, chosen.max_iterations},
+      .device = chosen.device == nullptr ? "" : chosen.device};
   for (size_t i = 0; i < chosen.plugin_count; ++i) {
     options.plugins.emplace_back(given(given(chosen.plugins, "plugins")[i], "a plugin's path"));
   }
@@ -203,19 +222,49 @@ plumb_error* plumb_engine_load_bytes_with_plugins(const void* data, size_t size,
 
 plumb_error* plumb_engine_load_with_options(const char* path, const plumb_load_options* options,
                                             plumb_engine** engine) {
-  return guarded([&] { load(given(path, "path"), *given(options, "options"), engine); });
+  return guarded([&] { load(given(path, "path"), completed(options), engine); });
 }
 
 plumb_error* plumb_engine_load_bytes_with_options(const void* data, size_t size,
                                                   const plumb_load_options* options,
                                                   plumb_engine** engine) {
   return guarded([&] {
-    load(plumb::Source::from_bytes(given(data, "data"), size), *given(options, "options"), engine);
+    load(plumb::Source::from_bytes(given(data, "data"), size), completed(options), engine);
   });
 }
 
 void plumb_engine_free(plumb_engine* engine) {
   delete engine;
+}
+
+plumb_error* plumb_engine_device(const plumb_engine* engine, plumb_device* device) {
+  return guarded(
+      [&] { *given(device, "device") = to_c(given(engine, "engine")->engine.device()); });
+}
+
+plumb_error* plumb_device_list_create(plumb_device_list** list) {
+  return guarded([&] {
+    plumb_device_list*& result = *given(list, "list");
+    result = new plumb_device_list{plumb::devices()};
+  });
+}
+
+void plumb_device_list_free(plumb_device_list* list) {
+  delete list;
+}
+
+size_t plumb_device_list_count(const plumb_device_list* list) {
+  return list == nullptr ? 0 : list->devices.size();
+}
+
+plumb_error* plumb_device_list_get(const plumb_device_list* list, size_t index,
+                                   plumb_device* device) {
+  return guarded([&] {
+    if (index >= given(list, "list")->devices.size()) {
+      misuse(fmt::format("there is no device {}; the count is {}", index, list->devices.size()));
+    }
+    *given(device, "device") = to_c(list->devices[index]);
+  });
 }
 
 size_t plumb_engine_input_count(const plumb_engine* engine) {

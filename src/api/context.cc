@@ -62,10 +62,11 @@ int thread_count(int threads) {
 class PLUMB_HIDDEN v1::Context::State {
  public:
   State(std::shared_ptr<const Engine::State> engine, int threads)
-      : engine_(std::move(engine)), pool_(threads), context_(engine_->engine, pool_) {}
+      : engine_(std::move(engine)), pool_(threads), context_(engine_->require_usable(), pool_) {}
 
   Tensors run(const Tensors& given, const Buffers& buffers) {
     const api::ExclusiveUse use(is_running_, "the context");
+    engine_->require_usable();
     const MemoryScope memory(engine_->memory);
     const plumb::Tensors inputs = api::in_order(given, engine_->inputs);
     api::require_types(inputs, engine_->inputs);

@@ -1,7 +1,10 @@
+#include <unistd.h>
+
 #include "api/boundary.h"
 #include "formats/engine_file/engine_file.h"
 #include "jobs/writing.h"
 #include "ops/array/noise.h"
+#include "report/device_report.h"
 #include "report/render.h"
 
 namespace plumb {
@@ -15,6 +18,11 @@ v1::Pictures public_pictures(const ImageOptions& pictures) {
           static_cast<v1::Resize>(pictures.resize),
           pictures.shorter_side,
           static_cast<v1::ResizeFilter>(pictures.filter)};
+}
+
+v1::Device public_device(const DeviceInfo& device) {
+  return {device.id,     device.name,         std::string(name_of(device.kind)),
+          device.driver, device.memory_bytes, device.obstacle};
 }
 
 }  // namespace
@@ -40,13 +48,26 @@ std::vector<v1::Binding> bindings_of(const Graph& graph, const std::vector<Value
 
 namespace v1 {
 
-Engine::State::State(Model typed, const Target* export_target)
+Engine::State::State(Model typed, const Target* export_target,
+                     std::shared_ptr<const Backend> backend)
     : model(std::move(typed)),
-      engine(with_fresh_noise(model.graph)),
+      engine(with_fresh_noise(model.graph), {.backend = std::move(backend)}),
       inputs(api::bindings_of(model.graph, model.graph.inputs())),
       outputs(api::bindings_of(model.graph, model.graph.outputs())),
       pictures(api::public_pictures(model.pictures)),
-      target(export_target) {}
+      device(api::public_device(engine.options().backend->device())),
+      target(export_target),
+      process(::getpid()) {}
+
+const plumb::Engine& Engine::State::require_usable() const {
+  if (!engine.options().backend->is_cpu() && ::getpid() != process) {
+    fail(plumb::ErrorKind::Usage,
+         "an engine on {} cannot be used after fork(); start workers as new programs, as the "
+         "\"spawn\" method of Python's multiprocessing does",
+         device.id);
+  }
+  return engine;
+}
 
 const std::vector<Binding>& Engine::inputs() const noexcept {
   return state_->inputs;
@@ -60,12 +81,26 @@ const Pictures& Engine::pictures() const noexcept {
   return state_->pictures;
 }
 
+const Device& Engine::device() const noexcept {
+  return state_->device;
+}
+
 const std::vector<std::string>& Engine::notes() const noexcept {
   return state_->model.notes;
 }
 
 const char* version() noexcept {
   return release();
+}
+
+std::vector<Device> devices() {
+  return api::in_public([] {
+    std::vector<Device> all;
+    for (const DeviceInfo& device : list_devices()) {
+      all.push_back(api::public_device(device));
+    }
+    return all;
+  });
 }
 
 std::vector<std::string> Engine::save(const std::string& path) const {

@@ -11,13 +11,14 @@ namespace plumb {
 class PLUMB_HIDDEN v1::Generator::State {
  public:
   State(std::shared_ptr<const Engine::State> engine, int threads)
-      : engine_(std::move(engine)), pool_(threads), generator_(engine_->engine, pool_) {}
+      : engine_(std::move(engine)), pool_(threads), generator_(engine_->require_usable(), pool_) {}
 
   /// Gives what `action` makes of the generator.
   template <typename Action>
   Tensor use(const Action& action) {
     return api::in_public([&] {
       const api::ExclusiveUse use(is_running_, "the generator");
+      engine_->require_usable();
       const MemoryScope memory(engine_->memory);
       return api::published(action(generator_));
     });

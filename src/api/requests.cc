@@ -149,7 +149,8 @@ jobs::Request request_of(const v1::Source& source, const v1::BuildOptions& optio
                         .outputs = options.outputs,
                         .limits = limits_of(options.limits),
                         .rounds_inputs = options.round_inputs,
-                        .precision = precision_of(options)};
+                        .precision = precision_of(options),
+                        .device = options.device};
   for (const auto& [name, shape] : options.shapes) {
     add_shape(request, name, shape);
   }

@@ -78,8 +78,8 @@ v1::Engine engine_of(Report& report, const jobs::Request& request) {
   }
   std::transform(model.notes.begin(), model.notes.end(), model.notes.begin(), for_program);
   const MemoryScope memory(report.memory);
-  return v1::Engine(
-      std::make_shared<const v1::Engine::State>(std::move(model), report.engine_target));
+  return v1::Engine(std::make_shared<const v1::Engine::State>(
+      std::move(model), report.engine_target, report.backend));
 }
 
 v1::Summary summary_of(const Report& report, const jobs::Request& request,

@@ -174,7 +174,25 @@ struct BuildOptions {
   /// and subnormals are zero. By default a model runs with `Fp32`, and is checked and fixed for
   /// both.
   std::optional<Precision> arithmetic = {};
+
+  /// Where the model runs: "cpu", which is the default, "vulkan" for the best GPU, or "vulkan:N".
+  /// An engine stays there, and its file does not record it. docs/gpu.md is the guide.
+  std::string device = {};
 };
+
+/// Something that plumb can run on.
+struct Device {
+  std::string id;  ///< What `BuildOptions::device` takes.
+  std::string name;
+  /// As in JSON: "cpu", "discrete-gpu", "integrated-gpu", "virtual-gpu" or "software".
+  std::string kind;
+  std::string driver;
+  int64_t memory_bytes = 0;  ///< 0 if it is not known.
+  std::string obstacle;      ///< Why plumb cannot use it. Empty if it can.
+};
+
+/// The CPU, and then every Vulkan device. Without a driver, that is the CPU alone.
+PLUMB_API std::vector<Device> devices();
 
 /// An input or output, as the model declares it.
 struct Binding {
@@ -197,6 +215,7 @@ class PLUMB_API Engine {
   const std::vector<Binding>& inputs() const noexcept;
   const std::vector<Binding>& outputs() const noexcept;
   const Pictures& pictures() const noexcept;
+  const Device& device() const noexcept;
 
   /// Harmless oddities met while reading the model.
   const std::vector<std::string>& notes() const noexcept;
