@@ -63,8 +63,8 @@ def test_the_table_has_only_real_flags():
 
 @pytest.mark.parametrize("command", COMMANDS)
 def test_every_flag_is_a_keyword_as_the_table_spells_it(command):
-    # Results have `to_dict`, engines have `save`, and random weights are the default.
-    flags = flags_of(command) - {"json", "operators", "random-weights"}
+    # Results have `to_dict`, engines `save` and the module `devices`. Random weights are default.
+    flags = flags_of(command) - {"json", "operators", "devices", "random-weights"}
     flags -= {"o"} if command == "build" else set()
     assert len(flags) > 5
     assert {TABLE[flag] for flag in flags} - keywords_of(command) == set()
