@@ -1,17 +1,13 @@
 #include "candidates/placement.h"
 
-#include <algorithm>
+#include <utility>
 
 namespace plumb {
 namespace {
 
+/// On the way, the host converts the 16-bit floats of inputs and outputs.
 bool is_transfer(const StepProfile& step) {
-  return step.kernel == "transfer";
-}
-
-/// The host converts the 16-bit floats of inputs and outputs, whatever computes them.
-bool only_stages(const StepProfile& step) {
-  return step.kernel == "widen" || step.kernel == "narrow";
+  return step.kernel == "transfer" || step.kernel == "widen" || step.kernel == "narrow";
 }
 
 void add_transfer(Transfers& transfers, const StepProfile& step) {
@@ -26,21 +22,19 @@ Placement placement_of(const std::vector<StepProfile>& steps, const DeviceInfo& 
   Placement placement;
   double all_macs = 0;
   double device_macs = 0;
+  Transfers awaited;  // since the last step that computed
   for (const StepProfile& step : steps) {
     all_macs += static_cast<double>(step.macs);
     if (step.is_on_device || device.kind == DeviceKind::Cpu) {
       device_macs += static_cast<double>(step.macs);
       ++placement.device_steps;
-    } else if (is_transfer(step) || only_stages(step)) {
+      awaited = {};
+    } else if (is_transfer(step)) {
       add_transfer(placement.transfers, step);
+      add_transfer(awaited, step);
     } else {
-      placement.cpu_steps.push_back({step.nodes, step.kernel, step.seconds});
-    }
-  }
-  for (const StepProfile& step : steps) {
-    const auto waiting = std::ranges::find(placement.cpu_steps, step.nodes, &CpuStep::nodes);
-    if (is_transfer(step) && waiting != placement.cpu_steps.end()) {
-      add_transfer(waiting->transfers, step);
+      placement.cpu_steps.push_back(
+          {step.nodes, step.kernel, step.seconds, std::exchange(awaited, {})});
     }
   }
   placement.mac_share = all_macs > 0 ? std::optional(device_macs / all_macs) : std::nullopt;

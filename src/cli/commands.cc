@@ -389,7 +389,7 @@ Command inspect_command() {
                         "plumb inspect model.onnx --shape images=4x3x480x640"},
                        {"Every layer, with the shapes of real data",
                         "plumb inspect model.onnx --input sample.npz --layers"},
-                       {"Which GPUs are there?", "plumb inspect --devices"}},
+                       {"And which GPUs could run it?", "plumb inspect model.onnx --devices"}},
           .declare = declare_inspect,
           .job = jobs::inspect};
 }

@@ -127,9 +127,11 @@ void print_headline(Terminal& out, const CheckResult& result) {
     print_runtime(out, result, *result.runtime);
   }
   if (result.device && result.device->rehearsed.worst() != nullptr) {
-    out.paragraph(fmt::format("On {}. Rehearsed on the CPU, {}.", result.device->name,
-                              summarize(result.device->rehearsed)),
-                  kVerdictIndent);
+    const std::string rehearsed = summarize(result.device->rehearsed);
+    out.paragraph(
+        fmt::format("On {}. Rehearsed on the CPU, {}.", result.device->name,
+                    rehearsed == summarize(result.verdict) ? "it scores the same" : rehearsed),
+        kVerdictIndent);
   }
 }
 

@@ -16,6 +16,7 @@ namespace {
 
 constexpr size_t kMostCpuSteps = 8;
 constexpr size_t kMostDepartures = 4;
+constexpr double kNegligibleGap = 1e-4;
 
 // Indexed by DeviceKind.
 constexpr std::array<std::string_view, 5> kDeviceKindNames = {
@@ -70,8 +71,8 @@ std::string describe_statistics(const StatisticsGap& statistics) {
   const std::string subject = fmt::format(
       "The statistics of {} on {}", counted(static_cast<int64_t>(statistics.tensors), "tensor"),
       counted(static_cast<int64_t>(statistics.samples), "sample"));
-  if (statistics.tensor.empty()) {
-    return subject + " are the same on the device as on the CPU.";
+  if (statistics.gap < kNegligibleGap) {
+    return fmt::format("{} are within {}% of the CPU's.", subject, 100 * kNegligibleGap);
   }
   return std::isfinite(statistics.gap)
              ? fmt::format("{} differ from the CPU's by at most {}%, in {}.", subject,

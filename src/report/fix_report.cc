@@ -102,7 +102,9 @@ std::string describe_stress(const CheckResult& result, const RepairSummary& repa
 
 void print_stress(Terminal& out, const CheckResult& result, const RepairSummary& repair) {
   if (const std::string held = describe_stress(result, repair, /*passes=*/true); !held.empty()) {
-    out.paragraph(fmt::format("Beyond the samples, it was verified on {}.", held), kIndent);
+    out.paragraph(fmt::format("Beyond the samples, it was verified{} on {}.",
+                              result.device ? " by the CPU" : "", held),
+                  kIndent);
   }
   if (const std::string lost = describe_stress(result, repair, /*passes=*/false); !lost.empty()) {
     out.paragraph(fmt::format("It misses the mark on {}. If such data can occur, add some to the "

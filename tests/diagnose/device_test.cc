@@ -154,6 +154,18 @@ TEST_F(OnDevice, AGapOfChanceAtThePassMarkBlamesNoNode) {
   EXPECT_EQ(result.findings[0].cause, Cause::PrecisionLoss);
 }
 
+TEST_F(OnDevice, LastPlacesThatTheModelMagnifiesAreNoFaultOfTheDevice) {
+  testing::GraphBuilder net;
+  const ValueId raised = net.op("Add", {net.input("x", kRows), net.scalar(20000)});
+  const ValueId mean = net.op("ReduceMean", {raised});
+  const auto last_places = times(1 + 0x1p-22F);
+  const CheckResult result = check(*model(net.finish({net.op("Sub", {raised, mean})}),
+                                          {"ReduceMean", last_places}, DType::Float32));
+  ASSERT_EQ(result.findings.size(), 1);
+  EXPECT_EQ(result.findings[0].cause, Cause::PrecisionLoss);
+  EXPECT_THAT(result.findings[0].nodes, ElementsAre("ReduceMean_1"));
+}
+
 TEST_F(OnDevice, TheLayersAreTheDevices) {
   options_.layers = true;
   const CheckResult result = check(*model(layers(), {"Softmax", times(0.5)}));

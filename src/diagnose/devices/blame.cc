@@ -27,6 +27,12 @@ double goal_of(const DeviceComparison& comparison) {
   return rehearsed.passes() ? rehearsed.tolerance.pass_mark_db : rehearsed.score().db - kChanceDb;
 }
 
+class IdleObserver final : public Observer {
+ public:
+  void after_node(const Graph& /*graph*/, const Node& /*node*/,
+                  std::span<Observed> /*results*/) override {}
+};
+
 /// Runs the model on the device, with chosen nodes on the CPU.
 class Fallbacks {
  public:
@@ -82,6 +88,11 @@ class Fallbacks {
 
   bool is_cured_without_fusion() const { return score({}, /*fuse=*/false) >= goal_db_; }
 
+  bool is_cured_by_observing() const {
+    IdleObserver observer;
+    return score({}, /*fuse=*/false, &observer) >= goal_db_;
+  }
+
   std::string describe_cure(const Minimum& cure) const {
     return fmt::format(
         "With {} on the CPU and the rest on the device, the outputs go from {} to {}.{}",
@@ -101,12 +112,13 @@ class Fallbacks {
     return sites;
   }
 
-  double score(const Sites& moved, bool fuse = true) const {
+  double score(const Sites& moved, bool fuse = true, Observer* observer = nullptr) const {
     comparator_.workspace().report("Moving nodes to the CPU", 0, 0);
     const std::vector<std::string> names = names_of(moved);
     EngineCandidate candidate(
         typed_, comparator_.workspace(),
-        {.engine = {.fuse = fuse, .backend = device_, .cpu_nodes = {names.begin(), names.end()}}});
+        {.observer = observer,
+         .engine = {.fuse = fuse, .backend = device_, .cpu_nodes = {names.begin(), names.end()}}});
     try {
       return comparator_.compare(candidate, samples_).score().db;
     } catch (const StoppedComparison&) {
@@ -168,11 +180,12 @@ Finding explain_by_chance(const Graph& typed, const DeviceComparison& comparison
   return finding;
 }
 
-/// For a fault that an observed run does not show.
-Finding blame_unobserved(const Graph& typed, const Fallbacks& fallbacks, const Verdict& verdict) {
+/// For a failure that no departure explains.
+Finding blame_any_node(const Graph& typed, const Fallbacks& fallbacks,
+                       const DeviceComparison& comparison) {
   const std::optional<Minimum> cure = fallbacks.fewest_of({fallbacks.all()});
   if (!cure) {
-    Finding finding = finding_at_output(typed, verdict, Cause::Unexplained);
+    Finding finding = finding_at_output(typed, comparison.on_device, Cause::Unexplained);
     finding.message =
         "The model is right on the CPU, but not on the device even with every node moved to the "
         "CPU. So its tensors are harmed on their way, or its runs differ from each other.";
@@ -180,17 +193,29 @@ Finding blame_unobserved(const Graph& typed, const Fallbacks& fallbacks, const V
     return finding;
   }
   const Node& node = fallbacks.node(*cure->sites.begin());
-  return {.cause = Cause::Miscompute,
-          .node = node.name,
-          .detail = node.op->type(),
-          .message = fmt::format(
-              "{}\n{}",
-              fallbacks.is_cured_without_fusion()
-                  ? "The device gets this node wrong only when it is fused with its neighbours."
-                  : "The device's fault does not show when each node is observed. It may need an "
-                    "unbroken run, or the model may magnify a difference in the last places.",
-              fallbacks.describe_cure(*cure)),
-          .nodes = fallbacks.names_of(cure->sites)};
+  Finding finding{.cause = Cause::Miscompute,
+                  .node = node.name,
+                  .detail = node.op->type(),
+                  .nodes = fallbacks.names_of(cure->sites)};
+  if (fallbacks.is_cured_without_fusion()) {
+    finding.message = "The device gets this node wrong only when it is fused with its neighbours.";
+  } else if (fallbacks.is_cured_by_observing()) {
+    finding.message =
+        "The device gets this node wrong only in an unbroken run, and not when each result is "
+        "waited for.";
+  } else if (comparison.departures.empty() && !comparison.sample.empty()) {
+    finding.cause = Cause::PrecisionLoss;
+    finding.message =
+        "Each node on the device is within rounding of the CPU's, but the outputs cannot bear "
+        "this one's differences in the last places.";
+    finding.remedy =
+        "Any device that sums in another order may do the same. Widen the nodes from here on, or "
+        "choose a lower <<min-sqnr>> if such results will do.";
+  } else {
+    finding.message = "The device's result for this node harms the outputs.";
+  }
+  finding.message += "\n" + fallbacks.describe_cure(*cure);
+  return finding;
 }
 
 }  // namespace
@@ -222,7 +247,7 @@ std::vector<Finding> blame_device(const Graph& typed, const std::shared_ptr<cons
   if (findings.empty() && comparison.rehearsed.passes()) {
     findings = {comparison.rehearsed.score().db - real.db <= kChanceDb
                     ? explain_by_chance(typed, comparison)
-                    : blame_unobserved(typed, fallbacks, comparison.on_device)};
+                    : blame_any_node(typed, fallbacks, comparison)};
   }
   for (Finding& finding : findings) {
     if (finding.sample.empty()) {

@@ -95,8 +95,9 @@ const std::vector<Finding>& DeviceUnderTest::device_findings() {
     compare_nodes();
     device_findings_ = blame_device(graph(), backend(), comparator(), comparison_);
     for (Finding& finding : *device_findings_) {
-      if (finding.cause == Cause::Miscompute) {
-        finding.is_repairable = widened({finding}) != nullptr;
+      // A quantized model that is only close to its mark has remedies of its own.
+      if (finding.cause == Cause::Miscompute || !format().is_quantized()) {
+        finding.is_repairable = finding.is_repairable && widened({finding}) != nullptr;
       }
     }
   }
