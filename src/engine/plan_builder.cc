@@ -86,7 +86,7 @@ bool PlanBuilder::fills_its_buffer(const View& view) const {
 
 bool PlanBuilder::move_into(const View& part, const View& place) {
   if (part.size() == 0 || part.buffer >= place.buffer || !fills_its_buffer(part) ||
-      !place.is_dense(part.order())) {
+      is_on_device(place) || !place.is_dense(part.order())) {
     return false;
   }
   buffers_[part.buffer].host = {place.buffer, byte_offset(place)};

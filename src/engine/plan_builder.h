@@ -46,7 +46,7 @@ class PlanBuilder {
 
   /// Aliases the buffer of `part` onto `place`, so that the steps that write or read it use `place`
   /// and no copy is needed. Returns false, changing nothing, unless `part` fills its buffer and
-  /// `place` has the same dense layout.
+  /// `place` is on the host too, with the same dense layout.
   bool move_into(const View& part, const View& place);
 
   /// Takes the buffer of `view` out of the arena. Each run supplies its address.

@@ -78,6 +78,14 @@ def test_bench_lists_what_has_no_shader_with_its_transfers(plumb: Plumb, tmp_pat
     assert all(layer["on_device"] for layer in layers if layer["macs"] > 0)
 
 
+def test_the_device_joins_what_the_cpu_has_computed(plumb: Plumb, tmp_path: Path) -> None:
+    net = ModelBuilder()
+    x = net.input("x", [1, 3, 12, 12])
+    joined = net.op("Concat", net.op("CumSum", x, np.int64(3)), net.op("Abs", x), axis=0, name="y")
+    model, inputs = net.save(tmp_path / "m.onnx", joined), {"x": PICTURES[0]}
+    assert sqnr_db(run_onnxruntime(model, inputs)["y"], plumb.run(model, inputs, *GPU)["y"]) > 100
+
+
 def test_the_cpu_may_be_named(plumb: Plumb, network: list) -> None:
     device = plumb("bench", *network, "--runs", 1, "--device", "cpu").expect(0).report["device"]
     assert (device["id"], device["mac_share"], device["submissions"]) == ("cpu", 1, 0)
