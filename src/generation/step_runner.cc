@@ -174,7 +174,9 @@ Tensor StepRunner::run(Tensors inputs, StepLengths lengths, Tensors& state) {
 
 std::vector<StepProfile> StepRunner::profile(Tensors inputs, StepLengths lengths,
                                              const Tensors& state) {
-  return context_.profile(own_inputs(std::move(inputs), lengths, state));
+  std::vector<StepProfile> steps = context_.profile(own_inputs(std::move(inputs), lengths, state));
+  add_attention_macs(engine_.graph(), steps);
+  return steps;
 }
 
 }  // namespace plumb

@@ -106,7 +106,7 @@ TEST_F(OnDevice, AFaultOfFusionIsFoundThoughNoNodeShowsIt) {
       check(*model(layers(), {.op = "Relu", .harm = times(0.5), .needs_fusion = true}));
   EXPECT_THAT(result.device.value_or(DeviceComparison()).departures, IsEmpty());
   ASSERT_EQ(result.findings.size(), 1);
-  EXPECT_EQ(result.findings[0].node, "MatMul_0");
+  EXPECT_THAT(result.findings[0].nodes, ElementsAre("MatMul_0", "Relu_1"));
   EXPECT_THAT(result.findings[0].message, HasSubstr("only when it is fused"));
 }
 

@@ -158,7 +158,7 @@ def test_a_generation_lists_its_attention_as_on_the_cpu(
     report = reply.expect(0, "A token takes").report
     assert is_greedy(model, ids, np.load(tmp_path / report["files"][0])["tokens"])
     assert any("Attention" in step["kernel"] for step in report["device"]["cpu_steps"])
-    assert report["device"]["mac_share"] > 0.5
+    assert 0.5 < report["device"]["mac_share"] < 1
 
 
 def test_a_generation_is_judged_and_timed_there(plumb: Plumb, tmp_path: Path) -> None:

@@ -86,6 +86,27 @@ class Fallbacks {
                     {.oracle = oracle, .goal_db = goal_db_, .most_trials = kMostDeviceTrials});
   }
 
+  /// The sites with those that are fused with them, since they were moved together.
+  Sites whole_steps_of(Sites sites) const {
+    Workspace& workspace = comparator_.workspace();
+    const std::vector<std::string> moved = names_of(sites);
+    const Engine engine = workspace.build_with(
+        typed_, {.backend = device_, .cpu_nodes = {moved.begin(), moved.end()}});
+    Context context(engine, workspace.pool());
+    for (const StepProfile& step :
+         context.profile(workspace.feed(typed_, workspace.load(samples_.front())))) {
+      const Sites fused = sites_where([&](const Node& node) {
+        return !only_converts(node) &&
+               std::ranges::find_first_of(node.sources, step.nodes) != node.sources.end();
+      });
+      const std::vector<std::string> names = names_of(fused);
+      if (std::ranges::find_first_of(names, moved) != names.end()) {
+        sites.insert(fused.begin(), fused.end());
+      }
+    }
+    return sites;
+  }
+
   bool is_cured_without_fusion() const { return score({}, /*fuse=*/false) >= goal_db_; }
 
   bool is_cured_by_observing() const {
@@ -183,7 +204,7 @@ Finding explain_by_chance(const Graph& typed, const DeviceComparison& comparison
 /// For a failure that no departure explains.
 Finding blame_any_node(const Graph& typed, const Fallbacks& fallbacks,
                        const DeviceComparison& comparison) {
-  const std::optional<Minimum> cure = fallbacks.fewest_of({fallbacks.all()});
+  std::optional<Minimum> cure = fallbacks.fewest_of({fallbacks.all()});
   if (!cure) {
     Finding finding = finding_at_output(typed, comparison.on_device, Cause::Unexplained);
     finding.message =
@@ -192,6 +213,7 @@ Finding blame_any_node(const Graph& typed, const Fallbacks& fallbacks,
     finding.is_repairable = false;
     return finding;
   }
+  cure->sites = fallbacks.whole_steps_of(cure->sites);
   const Node& node = fallbacks.node(*cure->sites.begin());
   Finding finding{.cause = Cause::Miscompute,
                   .node = node.name,
