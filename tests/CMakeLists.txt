@@ -33,7 +33,7 @@ target_link_libraries(cpp_examples PRIVATE plumb::plumb)
 # `make test-threads`: the threads test and only the code that it runs, under ThreadSanitizer.
 set(sanitized_sources api/threads_test.cc helpers/graph_builder.cc)
 foreach(part support/* tensor/* kernels/* graph/* ops/* engine/* report/wording api/context
-             api/engine api/errors api/results api/tensor)
+             report/device_report api/engine api/errors api/results api/tensor)
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/src/${part}.cc)
   list(APPEND sanitized_sources ${sources})
 endforeach()

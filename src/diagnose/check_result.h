@@ -56,14 +56,20 @@ struct StatisticsGap {
   double gap = 0;  ///< As a share of its size. Infinite if it is finite on one side only.
 };
 
+/// A device's nodes on one sample, each against the CPU on the device's own inputs.
+struct NodeComparison {
+  std::string sample;
+  std::vector<Departure> departures;  ///< In running order.
+  size_t unchecked = 0;               ///< The tensors that were computed from a NaN or an infinity.
+};
+
 /// A device beside its rehearsal, which is the same typed graph on the CPU.
 struct DeviceComparison {
   std::string name;
   Verdict on_device;
   Verdict rehearsed;
   std::optional<StatisticsGap> statistics;
-  std::string sample;  ///< The one on which the nodes were compared. Empty if they were not.
-  std::vector<Departure> departures;  ///< In running order.
+  std::optional<NodeComparison> nodes;
 };
 
 /// One dumped tensor. The ratios are those of its worst sample.

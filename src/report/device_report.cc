@@ -81,6 +81,17 @@ std::string describe_statistics(const StatisticsGap& statistics) {
                            subject, statistics.tensor);
 }
 
+std::string describe_nodes(const NodeComparison& nodes) {
+  std::string text =
+      fmt::format("On {}, {} from the CPU by more than rounding.", nodes.sample,
+                  nodes.departures.empty() ? "no single node departs" : "the device departs");
+  if (nodes.unchecked > 0) {
+    text += fmt::format(" That leaves out {} computed from a NaN or an infinity.",
+                        counted(static_cast<int64_t>(nodes.unchecked), "tensor"));
+  }
+  return text;
+}
+
 void print_departure(Terminal& out, const Finding& description) {
   out.line();
   out.line({styled("departure", Style::Warning), " at ", styled(description.node, Style::Bold),
@@ -160,17 +171,13 @@ void print_departures(Terminal& out, const DeviceComparison& comparison,
   if (comparison.statistics->samples > 0) {
     sentences.push_back(describe_statistics(*comparison.statistics));
   }
-  if (comparison.sample.empty()) {
-    sentences.emplace_back("The device's nodes could not be compared with the CPU's.");
-  } else {
-    sentences.push_back(fmt::format(
-        "On {}, {} from the CPU by more than rounding.", comparison.sample,
-        comparison.departures.empty() ? "no single node departs" : "the device departs"));
-  }
+  sentences.push_back(comparison.nodes
+                          ? describe_nodes(*comparison.nodes)
+                          : "The device's nodes could not be compared with the CPU's.");
   out.line();
   out.paragraph(join(sentences, " "));
   size_t shown = 0;
-  for (const Departure& departure : comparison.departures) {
+  for (const Departure& departure : comparison.nodes.value_or(NodeComparison()).departures) {
     const bool is_told = std::ranges::any_of(findings, [&](const Finding& finding) {
       return finding.cause == Cause::Miscompute && finding.node == departure.description.node;
     });
@@ -193,12 +200,13 @@ void add_to_json(Json& json, const DeviceComparison& comparison) {
         {"tensor", statistics->tensor.empty() ? Json() : Json(statistics->tensor)},
         {"gap", finite_or_null(statistics->gap)}};
   }
-  if (comparison.sample.empty()) {
+  if (!comparison.nodes) {
     return;
   }
-  rehearsal["sample"] = comparison.sample;
+  rehearsal["sample"] = comparison.nodes->sample;
+  rehearsal["unchecked_tensors"] = comparison.nodes->unchecked;
   Json& departures = rehearsal["departures"] = Json::array();
-  for (const auto& [description, db] : comparison.departures) {
+  for (const auto& [description, db] : comparison.nodes->departures) {
     departures.push_back({{"node", description.node},
                           {"detail", description.detail},
                           {"message", description.message},

@@ -59,6 +59,10 @@ void flush(std::span<float> result) {
       result, [](float value) { return std::abs(value) < 0x1p-14F; }, 0);
 }
 
+NodeComparison nodes_of(const CheckResult& result) {
+  return result.device.value().nodes.value();
+}
+
 class OnDevice : public ::testing::Test {
  protected:
   std::shared_ptr<EngineUnderTest> model(const Graph& graph, DeviceFault fault,
@@ -81,10 +85,8 @@ class OnDevice : public ::testing::Test {
 TEST_F(OnDevice, ASoundDevicePassesAndDepartsNowhere) {
   const CheckResult result = check(*model(layers(), {}));
   EXPECT_EQ(result.outcome(), Outcome::Pass);
-  const DeviceComparison device = result.device.value_or(DeviceComparison());
-  EXPECT_EQ(device.sample, "sample 0");
-  EXPECT_THAT(device.departures, IsEmpty());
-  EXPECT_EQ(device.statistics.value_or(StatisticsGap()).samples, 4);
+  EXPECT_THAT(nodes_of(result).departures, IsEmpty());
+  EXPECT_EQ(nodes_of(result).unchecked, 0);
 }
 
 TEST_F(OnDevice, AWrongOperatorIsBlamedAtEveryPrecision) {
@@ -104,7 +106,7 @@ TEST_F(OnDevice, AWrongOperatorIsBlamedAtEveryPrecision) {
 TEST_F(OnDevice, AFaultOfFusionIsFoundThoughNoNodeShowsIt) {
   const CheckResult result =
       check(*model(layers(), {.op = "Relu", .harm = times(0.5), .needs_fusion = true}));
-  EXPECT_THAT(result.device.value_or(DeviceComparison()).departures, IsEmpty());
+  EXPECT_THAT(nodes_of(result).departures, IsEmpty());
   ASSERT_EQ(result.findings.size(), 1);
   EXPECT_THAT(result.findings[0].nodes, ElementsAre("MatMul_0", "Relu_1"));
   EXPECT_THAT(result.findings[0].message, HasSubstr("only when it is fused"));
@@ -117,7 +119,7 @@ TEST_F(OnDevice, StatisticsLeadToTheOneSampleThatShowsAMildFault) {
   options_.min_sqnr_db = 20;
   const CheckResult result = check(*model(layers(), {"Relu", dull_peaks}));
   EXPECT_EQ(result.outcome(), Outcome::Pass);
-  const DeviceComparison device = result.device.value_or(DeviceComparison());
+  const NodeComparison device = nodes_of(result);
   EXPECT_EQ(device.sample, "sample 2");
   ASSERT_EQ(device.departures.size(), 1);
   EXPECT_EQ(device.departures[0].description.node, "Relu_1");
@@ -128,6 +130,7 @@ TEST_F(OnDevice, AFaultOfThePrecisionIsNotBlamedOnTheDevice) {
   ASSERT_EQ(result.findings.size(), 1);
   EXPECT_EQ(result.findings[0].cause, Cause::Overflow);
   EXPECT_EQ(result.findings[0].node, "Mul_0");
+  EXPECT_EQ(nodes_of(result).unchecked, 2);  // MatMul_1, and its Cast
 }
 
 TEST_F(OnDevice, PassingOnlyThereIsInconclusive) {

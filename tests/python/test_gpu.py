@@ -101,7 +101,7 @@ def test_a_sound_model_passes_and_departs_nowhere(
     rehearsal = report["rehearsal"]
     assert rehearsal["sqnr_db"] == on_cpu["sqnr_db"]
     assert report["sqnr_db"] > min(100, on_cpu["sqnr_db"] - 3)
-    assert rehearsal["departures"] == []
+    assert (rehearsal["departures"], rehearsal["unchecked_tensors"]) == ([], 0)
     assert rehearsal["statistics"]["samples"] == len(PICTURES)
     assert rehearsal["statistics"]["gap"] < 0.01
     assert report["device"]["mac_share"] == 1

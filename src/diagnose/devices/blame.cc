@@ -225,7 +225,8 @@ Finding blame_any_node(const Graph& typed, const Fallbacks& fallbacks,
     finding.message =
         "The device gets this node wrong only in an unbroken run, and not when each result is "
         "waited for.";
-  } else if (comparison.departures.empty() && !comparison.sample.empty()) {
+  } else if (comparison.nodes && comparison.nodes->departures.empty() &&
+             comparison.nodes->unchecked == 0) {
     finding.cause = Cause::PrecisionLoss;
     finding.message =
         "Each node on the device is within rounding of the CPU's, but the outputs cannot bear "
@@ -264,7 +265,8 @@ std::vector<Finding> blame_device(const Graph& typed, const std::shared_ptr<cons
     return {};
   }
   const Fallbacks fallbacks(typed, device, comparator, comparison);
-  std::vector<Finding> findings = confirm_departures(fallbacks, comparison.departures);
+  std::vector<Finding> findings =
+      confirm_departures(fallbacks, comparison.nodes.value_or(NodeComparison()).departures);
   // Two runs that have both gone wrong can differ by any amount, so that alone blames nothing.
   if (findings.empty() && comparison.rehearsed.passes()) {
     findings = {comparison.rehearsed.score().db - real.db <= kChanceDb

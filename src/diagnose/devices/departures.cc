@@ -96,9 +96,9 @@ std::vector<std::string> computed_tensors(const Graph& graph) {
   return names;
 }
 
-std::vector<Miscompute> faults_in(const Replayer& on_cpu, const RunRecord& record) {
+std::vector<Miscompute> faults_in(const Replayer& on_cpu, const RunRecord& record,
+                                  std::vector<LocalError> errors) {
   const Graph& graph = on_cpu.graph();
-  std::vector<LocalError> errors = on_cpu.replay(record.inputs, record.tensors);
   std::erase_if(errors, [&](const LocalError& error) {
     return error.db >= rounding_floor_db(graph, error.tensor) ||
            is_cancelled_sum(graph, record, error);
@@ -115,9 +115,9 @@ std::vector<Miscompute> faults_in(const Replayer& on_cpu, const RunRecord& recor
 
 }  // namespace
 
-std::optional<std::vector<Departure>> find_departures(const Graph& typed,
-                                                      const std::shared_ptr<const Backend>& device,
-                                                      Workspace& workspace, const Sample& sample) {
+std::optional<NodeComparison> find_departures(const Graph& typed,
+                                              const std::shared_ptr<const Backend>& device,
+                                              Workspace& workspace, const Sample& sample) {
   workspace.report("Comparing the device's nodes", 0, 0);
   const Tensors inputs = workspace.feed(typed, sample);
   std::optional<Recording> recording =
@@ -126,14 +126,16 @@ std::optional<std::vector<Departure>> find_departures(const Graph& typed,
   if (!recording) {
     return std::nullopt;
   }
-  std::vector<Departure> departures;
-  for (const Miscompute& fault :
-       faults_in(Replayer(workspace.build(typed), workspace), {inputs, std::move(*recording)})) {
-    departures.push_back(
-        {describe_miscompute(typed, fault, "the device"), fault.errors.front().db});
-    departures.back().description.sample = sample.origin;
+  const RunRecord record{inputs, std::move(*recording)};
+  const Replayer on_cpu(workspace.build(typed), workspace);
+  std::vector<LocalError> errors = on_cpu.replay(inputs, record.tensors);
+  NodeComparison nodes{.sample = sample.origin, .unchecked = record.tensors.size() - errors.size()};
+  for (const Miscompute& fault : faults_in(on_cpu, record, std::move(errors))) {
+    Finding description = describe_miscompute(typed, fault, "the device");
+    description.sample = sample.origin;
+    nodes.departures.push_back({std::move(description), fault.errors.front().db});
   }
-  return departures;
+  return nodes;
 }
 
 }  // namespace plumb

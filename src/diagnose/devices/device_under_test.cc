@@ -84,10 +84,7 @@ void DeviceUnderTest::compare_nodes() {
   const std::optional<size_t> failing =
       comparison_.on_device.passes() ? std::nullopt : sample_failing_on_device(comparison_);
   const Sample sample = workspace().load(failing.value_or(statistics.sample));
-  if (auto departures = find_departures(typed, backend(), workspace(), sample)) {
-    comparison_.sample = sample.origin;
-    comparison_.departures = std::move(*departures);
-  }
+  comparison_.nodes = find_departures(typed, backend(), workspace(), sample);
 }
 
 const std::vector<Finding>& DeviceUnderTest::device_findings() {

@@ -23,13 +23,15 @@ function placementParts(device) {
   ];
 }
 
-function rehearsalParts({ outputs, sample, departures }) {
+function rehearsalParts({ outputs, sample, departures, unchecked_tensors: unchecked }) {
   const [worst] = readOutputs(outputs);
   return [
     worst && html("p", {}, `Rehearsed on the CPU, ${worst.message}.`),
     departures && html("p", {}, `On ${sample}, `,
       departures.length === 0 ? "no single node departs" : "the device departs",
-      " from the CPU by more than rounding."),
+      " from the CPU by more than rounding.",
+      unchecked > 0 &&
+        ` That leaves out ${counted(unchecked, "tensor")} computed from a NaN or an infinity.`),
     (departures ?? []).map(({ node, detail, message }) =>
       [html("h3", {}, `${node} (${detail})`), paragraphs(message)]),
   ];
