@@ -53,7 +53,7 @@ struct Tile {
   int64_t threads = 0;
   int64_t step_quads = 0;
   int64_t shared_bytes = 0;
-  double reads = 0;  // of shared memory by one thread for each quad of the depth, in quads
+  double work = 0;  // of one thread on one quad of the depth, in reads of a quad of shared memory
   std::vector<int64_t> constants;
 };
 
@@ -64,7 +64,8 @@ Tile register_tile(const ProductSizes& sizes, int64_t down, int64_t across, int6
   const int64_t quad_bytes = sizes.is_integer ? 4 : sizes.is_half ? 8 : 16;
   Tile tile{down * rows, 4 * across * quads, down * across, step};
   tile.shared_bytes = (tile.rows + tile.columns + 4) * (step * quad_bytes + 4);
-  tile.reads = static_cast<double>(rows + 4 * quads);
+  // A GPU multiplies two quads by two in about the time that it reads one.
+  tile.work = static_cast<double>(rows + 4 * quads + rows * quads);
   tile.constants = {step, across, rows, quads, sizes.has_half_sums ? 1 : 0, sizes.is_half ? 1 : 0};
   return tile;
 }
@@ -91,7 +92,7 @@ std::vector<Tile> matrix_tiles(const Adapter& adapter, const MatrixShape& shape,
   for (const auto& [down, across] : {std::pair(4, 4), {4, 2}, {2, 2}, {2, 1}, {1, 2}, {1, 1}}) {
     Tile tile{2 * down * shape.rows, 2 * across * shape.columns, threads, step};
     tile.shared_bytes = (tile.rows + tile.columns) * (step * (is_integer ? 4 : 8) + 20) + 4 * tile.rows * tile.columns;
-    tile.reads = static_cast<double>(2 * (tile.rows + tile.columns)) / static_cast<double>(threads);
+    tile.work = static_cast<double>(2 * (tile.rows + tile.columns)) / static_cast<double>(threads);
     tile.constants = {step, shape.rows, shape.columns, shape.depth, down, across};
     if (threads <= Launch::kMostThreads && threads % step == 0) {
       tiles.push_back(tile);
@@ -110,7 +111,7 @@ double estimate_cost(const Adapter& adapter, const Tile& tile,
   const auto threads = static_cast<double>(tile.threads);
   const double fetches = static_cast<double>(tile.rows + tile.columns) / threads;
   const double stores = static_cast<double>(tile.rows * tile.columns) / 4 / threads;
-  const double of_thread = static_cast<double>(tiling.slice_quads) * (tile.reads + kFetch * fetches) +
+  const double of_thread = static_cast<double>(tiling.slice_quads) * (tile.work + kFetch * fetches) +
                            kStore * stores * (tiling.slices > 1 ? 2 : 1);
   const double rounds = static_cast<double>(tiling.workgroups) * threads / static_cast<double>(busy_threads(adapter));
   return std::max(rounds, 1.0) * of_thread + (tiling.slices > 1 ? kSecondLaunch : 0);
