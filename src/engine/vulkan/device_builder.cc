@@ -15,9 +15,9 @@ constexpr size_t kLeastSharedBytes = size_t{16} << 10U;
 
 constexpr uint32_t kFirstFormConstant = 100;
 
-/// The elements of a view, each once.
-View without_repeats(View view) {
-  for (size_t axis = 0; axis < view.rank(); ++axis) {
+/// A view without the repeats that broadcasting has put into its first `axes`.
+View without_repeats(View view, size_t axes) {
+  for (size_t axis = 0; axis < axes; ++axis) {
     view.shape[axis] = view.strides[axis] == 0 ? 1 : view.shape[axis];
   }
   return view;
@@ -107,9 +107,8 @@ std::vector<View> DeviceBuilder::download(const std::vector<View>& views) {
   std::vector<View> results = operands;
   operands.insert(operands.begin(), pending_uploads_.begin(), pending_uploads_.end());
   Step& step = emit("transfer", operands,
-                    [program = program_, index = submissions_.size()](const StepArguments& arguments) {
-                      program->run(index, arguments);
-                    });
+                    [program = program_, index = submissions_.size()](
+                        const StepArguments& arguments) { program->run(index, arguments); });
   step.dispatches = std::exchange(pending_work_, {});
   for (const View& operand : operands) {
     step.transferred_bytes += static_cast<int64_t>(bytes_in(operand, operand.dtype));
@@ -130,8 +129,9 @@ bool DeviceBuilder::can_bind(size_t bytes) const {
 }
 
 bool DeviceBuilder::can_bind(const View& view) const {
-  return can_bind(is_constant(view) ? bytes_in(without_repeats(view), stored_type(view))
-                                    : bytes_of(view.buffer));
+  return can_bind(is_constant(view)
+                      ? bytes_in(without_repeats(view, view.rank()), stored_type(view))
+                      : bytes_of(view.buffer));
 }
 
 Region DeviceBuilder::add_to_table(std::span<const std::byte> bytes) {
@@ -142,16 +142,22 @@ Region DeviceBuilder::add_to_table(std::span<const std::byte> bytes) {
 }
 
 /// A constant is uploaded in the order in which the shader walks it, and in its own type.
-Region DeviceBuilder::bind_constant(View& view) {
+Region DeviceBuilder::bind_constant(Matrix& operand) {
+  View& view = operand.view;
   const Constant source = constant_of(view);
-  View from = without_repeats(view);
+  // Columns have one stride, so those that repeat only in part are written out.
+  const auto repeats = [](const Extent& extent) { return extent.size == 1 || extent.stride == 0; };
+  const bool is_one_column =
+      std::ranges::all_of(view.extents(operand.row_axes(), view.rank()), repeats);
+  View from = without_repeats(view, is_one_column ? view.rank() : operand.row_axes());
   from.dtype = source.dtype();
   const View to = View::dense(0, from.dtype, from.shape, row_major(from.rank()));
   view = to.broadcast_to(view.shape);
 
   const size_t bytes = bytes_in(to, to.dtype);
   const auto fill = [source, from, to](std::byte* into, ThreadPool& threads) {
-    const Tensor all = from.size() < source.size() ? source.get(threads) : source.get_in_passing(threads);
+    const Tensor all =
+        from.size() < source.size() ? source.get(threads) : source.get_in_passing(threads);
     copy_between(from, to).run(all.data() + from.offset * size_of(from.dtype), into, threads);
   };
   if (bytes < kLeastSharedBytes) {
@@ -164,13 +170,18 @@ Region DeviceBuilder::bind_constant(View& view) {
     const auto buffer = upload(device, bytes, [&](std::byte* into) { fill(into, threads); });
     return Tensor::borrow(DType::UInt8, {static_cast<int64_t>(bytes)}, buffer.get(), buffer);
   };
-  std::vector<int64_t> details = {reinterpret_cast<intptr_t>(pipelines_->device().get()), from.offset};
+  std::vector<int64_t> details = {reinterpret_cast<intptr_t>(pipelines_->device().get()),
+                                  from.offset};
   for (const Extent& extent : merged(from.extents(0, from.rank()))) {
     details.insert(details.end(), {extent.size, extent.stride});
   }
   const Tensor held = weights()
-                          .derive({{source}, WeightCache::Form::OnDevice, std::move(details),
-                                   DType::UInt8, static_cast<int64_t>(bytes), make},
+                          .derive({{source},
+                                   WeightCache::Form::OnDevice,
+                                   std::move(details),
+                                   DType::UInt8,
+                                   static_cast<int64_t>(bytes),
+                                   make},
                                   pool())
                           .get(pool());
   return {.weights = std::static_pointer_cast<const DeviceBuffer>(held.owner()), .bytes = bytes};
@@ -179,7 +190,7 @@ Region DeviceBuilder::bind_constant(View& view) {
 Region DeviceBuilder::bind(Matrix& operand) {
   View& view = operand.view;
   if (is_constant(view)) {
-    return bind_constant(view);
+    return bind_constant(operand);
   }
   view = on_device(view);
   if (merged(view.extents(operand.row_axes(), view.rank())).size() > 1) {
@@ -190,7 +201,8 @@ Region DeviceBuilder::bind(Matrix& operand) {
 }
 
 void DeviceBuilder::launch(Launch launch) {
-  PipelineKey key{launch.shader, {{0, launch.threads}}, launch.formulas, launch.needs_full_subgroups};
+  PipelineKey key{
+      launch.shader, {{0, launch.threads}}, launch.formulas, launch.needs_full_subgroups};
   for (const int64_t constant : launch.constants) {
     key.constants.emplace(key.constants.size(), constant);
   }

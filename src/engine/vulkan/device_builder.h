@@ -15,8 +15,8 @@ namespace plumb::vulkan {
 /// the meantime run before it, so preparing a mask does not split a submission.
 class DeviceBuilder final : public PlanBuilder {
  public:
-  DeviceBuilder(const EngineOptions& options, ThreadPool& pool, std::shared_ptr<Pipelines> pipelines,
-                Scratch& scratch);
+  DeviceBuilder(const EngineOptions& options, ThreadPool& pool,
+                std::shared_ptr<Pipelines> pipelines, Scratch& scratch);
 
   /// While one lives, new buffers go to the device, in the type that is asked for.
   class OnDevice {
@@ -57,7 +57,7 @@ class DeviceBuilder final : public PlanBuilder {
 
  private:
   Region bind(Matrix& operand);
-  Region bind_constant(View& view);
+  Region bind_constant(Matrix& operand);
   Region add_to_table(std::span<const std::byte> bytes);
   View whole_buffer_of(const View& view) const;
 
