@@ -18,11 +18,11 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-import ncnn  # type: ignore[import-not-found]
+import ncnn
 import numpy as np
 import onnx
 import onnxruntime
-import pnnx  # type: ignore[import-not-found]
+import pnnx
 import torch
 from measuring import (
     Array,

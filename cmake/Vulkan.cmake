@@ -1,14 +1,16 @@
 # plumb_add_vulkan(TARGET) gives TARGET what src/engine/vulkan needs: volk, which finds Vulkan's
 # functions at run time, and the shaders, compiled to SPIR-V and embedded as shaders.h declares.
 #
-# Cooperative matrices need glslang 13 and Vulkan's headers from 1.3.255 on. PLUMB_VULKAN_SDK names a
-# prefix with newer ones than the system has.
+# Cooperative matrices need glslang 13 and Vulkan's headers from 1.3.255 on. PLUMB_VULKAN_SDK names
+# a prefix with newer ones than the system has.
 
 set(PLUMB_VULKAN_SDK "$ENV{VULKAN_SDK}" CACHE PATH "A prefix with glslang and Vulkan's headers")
 
 function(plumb_find_vulkan)
-  find_program(glslang NAMES glslang glslangValidator NAMES_PER_DIR HINTS ${PLUMB_VULKAN_SDK}/bin NO_CACHE)
-  find_path(vulkan_headers vulkan/vulkan_core.h HINTS ${PLUMB_VULKAN_SDK}/include NO_CACHE NO_CMAKE_FIND_ROOT_PATH)
+  find_program(glslang NAMES glslang glslangValidator NAMES_PER_DIR HINTS ${PLUMB_VULKAN_SDK}/bin
+               NO_CACHE)
+  find_path(vulkan_headers vulkan/vulkan_core.h HINTS ${PLUMB_VULKAN_SDK}/include NO_CACHE
+            NO_CMAKE_FIND_ROOT_PATH)
   find_file(volk_source volk.c PATH_SUFFIXES volk NO_CACHE NO_CMAKE_FIND_ROOT_PATH)
   find_path(spirv_headers spirv/unified1/spirv.hpp NO_CACHE NO_CMAKE_FIND_ROOT_PATH)
   plumb_needs(glslang glslang-tools)
@@ -17,7 +19,8 @@ function(plumb_find_vulkan)
   plumb_needs(spirv_headers spirv-headers)
   plumb_require_needs()
 
-  file(STRINGS ${vulkan_headers}/vulkan/vulkan_core.h has_extension REGEX "define VK_KHR_cooperative_matrix ")
+  file(STRINGS ${vulkan_headers}/vulkan/vulkan_core.h has_extension
+       REGEX "define VK_KHR_cooperative_matrix ")
   execute_process(COMMAND ${glslang} --version OUTPUT_VARIABLE version)
   string(REGEX MATCH "Glslang Version: [0-9]+:([0-9]+)" version "${version}")
   if(has_extension AND CMAKE_MATCH_1 GREATER_EQUAL 13)
@@ -67,9 +70,15 @@ function(plumb_add_vulkan target)
   plumb_shader(tiled_product_integers tiled_product -DINTEGERS)
   plumb_shader(tiled_product_dot tiled_product -DINTEGERS -DDOT_PRODUCTS)
 
-  file(CONFIGURE OUTPUT ${folder}/shaders.cc CONTENT
-       "#include \"engine/vulkan/shaders.h\"\n\nstd::span<const uint32_t> plumb::vulkan::find_shader(std::string_view name) {\n${entries}  return {};\n}\n")
-  file(CONFIGURE OUTPUT ${folder}/volk.cc CONTENT "#define VOLK_IMPLEMENTATION\n#include <volk.h>\n")
+  file(CONFIGURE OUTPUT ${folder}/shaders.cc CONTENT [[
+#include "engine/vulkan/shaders.h"
+
+std::span<const uint32_t> plumb::vulkan::find_shader(std::string_view name) {
+${entries}  return {};
+}
+]])
+  file(CONFIGURE OUTPUT ${folder}/volk.cc
+       CONTENT "#define VOLK_IMPLEMENTATION\n#include <volk.h>\n")
   set_source_files_properties(${folder}/shaders.cc PROPERTIES OBJECT_DEPENDS "${modules}")
   set_source_files_properties(${folder}/volk.cc PROPERTIES COMPILE_OPTIONS -w)
   target_sources(${target} PRIVATE ${folder}/shaders.cc ${folder}/volk.cc ${modules})

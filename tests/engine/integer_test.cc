@@ -4,11 +4,11 @@
 #include <cmath>
 
 #include "engine/quantized_case.h"
+#include "engine/tested_device.h"
 #include "engine/weight_cache.h"
 #include "kernels/thread_pool.h"
 #include "ops/evaluate.h"
 #include "ops/quantized/quantize.h"
-#include "engine/tested_device.h"
 
 namespace plumb::testing {
 namespace {
@@ -131,8 +131,9 @@ TEST(Integers, SumsOfExtremesNeitherSaturateNorWrap) {
         const ValueId row = test.given(Tensor::vector(std::vector(kDepth, x)).converted(a_type));
         const ValueId column =
             test.graph.constant(Tensor::of({kDepth, 1}, std::vector(kDepth, w)).converted(b_type));
-        const Engine engine(test.graph.finish(
-            {test.graph.op("MatMul", {test.dequantize(row, a), test.dequantize(column, b)})}), {.backend = tested_backend()});
+        const Engine engine(test.graph.finish({test.graph.op(
+                                "MatMul", {test.dequantize(row, a), test.dequantize(column, b)})}),
+                            {.backend = tested_backend()});
         for_each_target([&] {
           ThreadPool pool(1);
           EXPECT_EQ(Context(engine, pool).run(test.inputs)[0].to_double(),

@@ -5,10 +5,10 @@
 #include <gtest/gtest.h>
 
 #include "engine/random_case.h"
+#include "engine/tested_device.h"
 #include "kernels/parallel.h"
 #include "kernels/thread_pool.h"
 #include "ops/evaluate.h"
-#include "engine/tested_device.h"
 
 namespace plumb::testing {
 namespace {
@@ -142,8 +142,7 @@ TEST(NarrowWeights, FloatsInPlaceGiveTheBitsOfPackedOnes) {
         {test.graph.op("MatMul", {test.input({some_rows(test), depth}), weights})});
     for_each_target([&] {
       EXPECT_TRUE(have_same_bits(output_of(graph, test.inputs, 1, true),
-                                 output_of(graph, test.inputs, 2, false)))
-;
+                                 output_of(graph, test.inputs, 2, false)));
     });
   }
 }

@@ -5,9 +5,9 @@
 #include <cmath>
 
 #include "engine/random_case.h"
+#include "engine/tested_device.h"
 #include "kernels/thread_pool.h"
 #include "ops/evaluate.h"
-#include "engine/tested_device.h"
 
 namespace plumb::testing {
 namespace {

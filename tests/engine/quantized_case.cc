@@ -4,9 +4,9 @@
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
 
+#include "engine/tested_device.h"
 #include "kernels/thread_pool.h"
 #include "ops/evaluate.h"
-#include "engine/tested_device.h"
 
 namespace plumb::testing {
 namespace {

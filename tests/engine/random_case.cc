@@ -7,10 +7,10 @@
 #include <map>
 #include <numeric>
 
+#include "engine/tested_device.h"
 #include "kernels/thread_pool.h"
 #include "ops/evaluate.h"
 #include "ops/trace.h"
-#include "engine/tested_device.h"
 
 namespace plumb::testing {
 namespace {
@@ -78,8 +78,10 @@ class PlainJudge final : public Observer {
       const Tensor actual = carried.converted(expected[i].dtype());
       EXPECT_TRUE(have_same_bits(actual.converted(carried.dtype()), carried)) << "not rounded";
       // Vulkan lets a device's own half functions be several places off.
-      const bool is_native = node.op->spec().arithmetic == DType::Float16 && !tested_backend()->is_cpu();
-      expect_close(expected[i], actual, node.op->traits().role == Role::Pointwise, is_native ? 4 : 0);
+      const bool is_native =
+          node.op->spec().arithmetic == DType::Float16 && !tested_backend()->is_cpu();
+      expect_close(expected[i], actual, node.op->traits().role == Role::Pointwise,
+                   is_native ? 4 : 0);
       values_[node.outputs[i]] = actual;
     }
   }

@@ -49,9 +49,9 @@ class RandomCase {
   bool has_specials_;
 };
 
-/// On every target of tested_device.h: each node agrees with its plain evaluation on the same inputs, and the
-/// outputs have the same bits whether the run is observed, fused or threaded. Winograd's method is
-/// off here and in `kernels_of`.
+/// On every target of tested_device.h: each node agrees with its plain evaluation on the same
+/// inputs, and the outputs have the same bits whether the run is observed, fused or threaded.
+/// Winograd's method is off here and in `kernels_of`.
 void expect_faithful(const Graph& graph, const Tensors& inputs);
 
 /// Calls `expect_faithful` on graphs that `make` builds, which returns their outputs. They take

@@ -3,9 +3,9 @@
 #include <gtest/gtest.h>
 
 #include "engine/random_case.h"
+#include "engine/tested_device.h"
 #include "ops/bodies.h"
 #include "ops/half_arithmetic.h"
-#include "engine/tested_device.h"
 
 namespace plumb::testing {
 namespace {

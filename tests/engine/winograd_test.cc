@@ -8,9 +8,9 @@
 #include <set>
 
 #include "engine/random_case.h"
+#include "engine/tested_device.h"
 #include "kernels/thread_pool.h"
 #include "support/error.h"
-#include "engine/tested_device.h"
 
 namespace plumb::testing {
 namespace {

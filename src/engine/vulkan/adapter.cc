@@ -154,7 +154,8 @@ class Inspection {
   }
 
   int64_t count_processors() const {
-    if (const int64_t told = std::max(nvidia_.shaderSMCount, amd_.activeComputeUnitCount); told > 0) {
+    if (const int64_t told = std::max(nvidia_.shaderSMCount, amd_.activeComputeUnitCount);
+        told > 0) {
       return told;
     }
     switch (adapter_.info.kind) {
@@ -176,8 +177,8 @@ class Inspection {
         !adapter_.info.has_integer_dot_products) {
       return;
     }
-    adapter_.half_matrices = matrix_shape(adapter_.handle, VK_COMPONENT_TYPE_FLOAT16_KHR,
-                                          VK_COMPONENT_TYPE_FLOAT32_KHR);
+    adapter_.half_matrices =
+        matrix_shape(adapter_.handle, VK_COMPONENT_TYPE_FLOAT16_KHR, VK_COMPONENT_TYPE_FLOAT32_KHR);
     adapter_.byte_matrices =
         matrix_shape(adapter_.handle, VK_COMPONENT_TYPE_SINT8_KHR, VK_COMPONENT_TYPE_SINT32_KHR);
 #endif
@@ -244,8 +245,9 @@ Adapter inspect(VkPhysicalDevice handle, size_t number) {
                   .kind = kind_of(adapter.properties.deviceType),
                   .memory_bytes = local_memory_of(handle)};
   if (const uint32_t version = adapter.properties.apiVersion; version < VK_API_VERSION_1_2) {
-    adapter.info.obstacle = fmt::format("its driver has Vulkan {}.{}, and plumb needs 1.2",
-                                        VK_API_VERSION_MAJOR(version), VK_API_VERSION_MINOR(version));
+    adapter.info.obstacle =
+        fmt::format("its driver has Vulkan {}.{}, and plumb needs 1.2",
+                    VK_API_VERSION_MAJOR(version), VK_API_VERSION_MINOR(version));
   } else {
     Inspection(adapter).describe();
   }

@@ -23,8 +23,8 @@ void check(VkResult result, std::string_view action) {
            "drives no display",
            action);
     default:
-      fail(ErrorKind::Io, "the Vulkan driver could not {} (VkResult {}); a newer driver may", action,
-           static_cast<int>(result));
+      fail(ErrorKind::Io, "the Vulkan driver could not {} (VkResult {}); a newer driver may",
+           action, static_cast<int>(result));
   }
 }
 

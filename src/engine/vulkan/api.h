@@ -19,7 +19,8 @@ template <typename T>
 class Handle {
  public:
   Handle() = default;
-  Handle(T object, std::function<void(T)> destroy) : object_(object), destroy_(std::move(destroy)) {}
+  Handle(T object, std::function<void(T)> destroy)
+      : object_(object), destroy_(std::move(destroy)) {}
   Handle(Handle&& other) noexcept { swap(other); }
   Handle& operator=(Handle&& other) noexcept {
     swap(other);

@@ -22,10 +22,13 @@ class VulkanStream final : public Stream {
 class VulkanBackend final : public Backend {
  public:
   explicit VulkanBackend(Adapter adapter)
-      : pipelines_(std::make_shared<Pipelines>(std::make_shared<const Device>(std::move(adapter)))) {}
+      : pipelines_(
+            std::make_shared<Pipelines>(std::make_shared<const Device>(std::move(adapter)))) {}
 
   const DeviceInfo& device() const override { return pipelines_->device()->adapter().info; }
-  std::unique_ptr<Stream> open_stream() const override { return std::make_unique<VulkanStream>(pipelines_); }
+  std::unique_ptr<Stream> open_stream() const override {
+    return std::make_unique<VulkanStream>(pipelines_);
+  }
 
  private:
   std::shared_ptr<Pipelines> pipelines_;

@@ -52,8 +52,8 @@ std::vector<Group> parts_of(const Group& group) {
 
 class VulkanCompiler final : public Compiler {
  public:
-  VulkanCompiler(const EngineOptions& options, ThreadPool& pool, std::shared_ptr<Pipelines> pipelines,
-                 Scratch& scratch)
+  VulkanCompiler(const EngineOptions& options, ThreadPool& pool,
+                 std::shared_ptr<Pipelines> pipelines, Scratch& scratch)
       : builder_(options, pool, std::move(pipelines), scratch), uses_kernels_(options.kernels) {}
 
   PlanBuilder& builder() override { return builder_; }
@@ -128,7 +128,8 @@ class VulkanCompiler final : public Compiler {
   /// On its way to the host, it takes the type that carries it.
   bool can_bind_result(const Operand& result) const {
     return is_writable(result.dtype) && result.rank() <= Launch::kMostRowAxes &&
-           builder_.can_bind(static_cast<size_t>(element_count(result.shape)) * size_of(carrier_of(result.dtype)));
+           builder_.can_bind(static_cast<size_t>(element_count(result.shape)) *
+                             size_of(carrier_of(result.dtype)));
   }
 
   /// A product's weights are left to it, since they may be read in a packed form.
@@ -162,7 +163,8 @@ class VulkanCompiler final : public Compiler {
     for_each_step(group, [&](const Trace::Step& step) {
       suits = suits && step.outputs.size() == 1 && carries_elements(lowering.trace, step);
     });
-    if (!suits || !can_bind_result(lowering.trace[group.last().outputs[0]]) || !can_bind_inputs(lowering, group)) {
+    if (!suits || !can_bind_result(lowering.trace[group.last().outputs[0]]) ||
+        !can_bind_inputs(lowering, group)) {
       return false;
     }
     const DeviceBuilder::OnDevice scope(builder_);
@@ -188,7 +190,8 @@ class VulkanCompiler final : public Compiler {
   /// Lists of axes and sizes may be empty, and so may the parts of a Concat.
   static bool carries_elements(const Trace& trace, const Trace::Step& step) {
     const auto is_empty = [&](Term term) { return term && element_count(trace.shape(term)) == 0; };
-    return !is_empty(step.outputs[0]) && (step.op->is("Concat") || !is_empty(InputList<Term>(step.inputs)[0]));
+    return !is_empty(step.outputs[0]) &&
+           (step.op->is("Concat") || !is_empty(InputList<Term>(step.inputs)[0]));
   }
 
   DeviceBuilder builder_;

@@ -76,7 +76,8 @@ void record_barrier(const Device& device, VkCommandBuffer commands, bool with_tr
     barrier.dstAccessMask |= VK_ACCESS_UNIFORM_READ_BIT | VK_ACCESS_TRANSFER_READ_BIT |
                              VK_ACCESS_TRANSFER_WRITE_BIT | VK_ACCESS_HOST_READ_BIT;
   }
-  device.api().vkCmdPipelineBarrier(commands, before, after, 0, 1, &barrier, 0, nullptr, 0, nullptr);
+  device.api().vkCmdPipelineBarrier(commands, before, after, 0, 1, &barrier, 0, nullptr, 0,
+                                    nullptr);
 }
 
 }  // namespace plumb::vulkan

@@ -54,7 +54,8 @@ class CommandBuffer {
   VkCommandBuffer commands_ = VK_NULL_HANDLE;
 };
 
-/// Makes all that shaders and copies have done so far visible to those that follow, and to the host.
+/// Makes all that shaders and copies have done so far visible to those that follow, and to the
+/// host.
 void record_barrier(const Device& device, VkCommandBuffer commands, bool with_transfers);
 
 }  // namespace plumb::vulkan

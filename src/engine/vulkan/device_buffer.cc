@@ -22,7 +22,8 @@ uint32_t choose_memory_type(const Adapter& adapter, uint32_t allowed, DeviceBuff
   vkGetPhysicalDeviceMemoryProperties(adapter.handle, &memory);
   for (const VkMemoryPropertyFlags wanted : {best, kMapped}) {
     for (uint32_t type = 0; type < memory.memoryTypeCount; ++type) {
-      if ((allowed >> type & 1U) != 0 && (memory.memoryTypes[type].propertyFlags & wanted) == wanted) {
+      if ((allowed >> type & 1U) != 0 &&
+          (memory.memoryTypes[type].propertyFlags & wanted) == wanted) {
         return type;
       }
     }
@@ -38,7 +39,8 @@ DeviceBuffer::DeviceBuffer(std::shared_ptr<const Device> device, size_t bytes, U
   const VolkDeviceTable& api = device_->api();
   const auto size = static_cast<int64_t>(size_);
   const std::string action = fmt::format("hold {} more", readable_size(size));
-  if (const int64_t most = std::min(adapter.largest_allocation, adapter.info.memory_bytes); size > most) {
+  if (const int64_t most = std::min(adapter.largest_allocation, adapter.info.memory_bytes);
+      size > most) {
     check(VK_ERROR_OUT_OF_DEVICE_MEMORY,
           fmt::format("{}, as it gives at most {} at once", action, readable_size(most)));
   }
@@ -52,12 +54,12 @@ DeviceBuffer::DeviceBuffer(std::shared_ptr<const Device> device, size_t bytes, U
   buffer_ = device_->create(api.vkCreateBuffer, api.vkDestroyBuffer, info, action);
   VkMemoryRequirements needs{};
   api.vkGetBufferMemoryRequirements(device_->handle(), *buffer_, &needs);
-  memory_ = device_->create(
-      api.vkAllocateMemory, api.vkFreeMemory,
-      VkMemoryAllocateInfo{.sType = VK_STRUCTURE_TYPE_MEMORY_ALLOCATE_INFO,
-                           .allocationSize = needs.size,
-                           .memoryTypeIndex = choose_memory_type(adapter, needs.memoryTypeBits, use)},
-      action);
+  memory_ = device_->create(api.vkAllocateMemory, api.vkFreeMemory,
+                            VkMemoryAllocateInfo{.sType = VK_STRUCTURE_TYPE_MEMORY_ALLOCATE_INFO,
+                                                 .allocationSize = needs.size,
+                                                 .memoryTypeIndex = choose_memory_type(
+                                                     adapter, needs.memoryTypeBits, use)},
+                            action);
   check(api.vkBindBufferMemory(device_->handle(), *buffer_, *memory_, 0), action);
   if (use == Use::Staging) {
     void* address = nullptr;
@@ -66,7 +68,8 @@ DeviceBuffer::DeviceBuffer(std::shared_ptr<const Device> device, size_t bytes, U
   }
 }
 
-std::shared_ptr<const DeviceBuffer> upload(const std::shared_ptr<const Device>& device, size_t bytes,
+std::shared_ptr<const DeviceBuffer> upload(const std::shared_ptr<const Device>& device,
+                                           size_t bytes,
                                            const std::function<void(std::byte*)>& fill) {
   auto buffer = std::make_shared<const DeviceBuffer>(device, bytes, DeviceBuffer::Use::Shaders);
   const DeviceBuffer staging(device, bytes, DeviceBuffer::Use::Staging);

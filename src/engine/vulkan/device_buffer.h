@@ -7,8 +7,8 @@
 
 namespace plumb::vulkan {
 
-/// No device asks a binding to be aligned to more than this. Sizes are rounded up to it, so a shader
-/// may also read a whole vector at the end of a tensor.
+/// No device asks a binding to be aligned to more than this. Sizes are rounded up to it, so a
+/// shader may also read a whole vector at the end of a tensor.
 inline constexpr size_t kAlignment = 256;
 
 constexpr size_t aligned(size_t bytes) {
@@ -38,7 +38,8 @@ class DeviceBuffer {
 };
 
 /// A buffer for shaders, with the bytes that `fill` writes.
-std::shared_ptr<const DeviceBuffer> upload(const std::shared_ptr<const Device>& device, size_t bytes,
+std::shared_ptr<const DeviceBuffer> upload(const std::shared_ptr<const Device>& device,
+                                           size_t bytes,
                                            const std::function<void(std::byte*)>& fill);
 
 }  // namespace plumb::vulkan

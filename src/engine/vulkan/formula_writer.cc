@@ -145,7 +145,8 @@ Value FormulaWriter::append(const FusedFormula& fused, std::optional<Value> star
   };
   for (const PointwiseProgram::Instruction& instruction : fused.program().instructions()) {
     if (instruction.opcode == Opcode::Input) {
-      values.push_back(start && values.empty() ? *start : input(fused.sources()[instruction.input]));
+      values.push_back(start && values.empty() ? *start
+                                               : input(fused.sources()[instruction.input]));
     } else if (instruction.opcode == Opcode::Constant) {
       values.push_back(number(instruction.constant[0]));
     } else if (spelling_of(instruction.opcode) == nullptr) {

@@ -41,7 +41,8 @@ Access access_to(const Matrix& operand) {
   }
   const bool is_vector = column_stride(operand) == 1 && size_of(operand.view.dtype) <= 4 &&
                          operand.view.offset % 4 == 0 && operand.columns() % 4 == 0 &&
-                         operand.run % 4 == 0 && std::ranges::all_of(row_extents(operand), is_aligned);
+                         operand.run % 4 == 0 &&
+                         std::ranges::all_of(row_extents(operand), is_aligned);
   return is_vector ? kVector : kStrided;
 }
 
@@ -66,7 +67,8 @@ void Launch::cover(int64_t rows, int64_t columns) {
 }
 
 uint32_t form_of(const Matrix& operand) {
-  const auto inner_axes = static_cast<uint32_t>(std::max<size_t>(row_extents(operand).size(), 1) - 1);
+  const auto inner_axes =
+      static_cast<uint32_t>(std::max<size_t>(row_extents(operand).size(), 1) - 1);
   const DType dtype = operand.view.dtype;
   return static_cast<uint32_t>(dtype) | static_cast<uint32_t>(size_of(dtype)) << 8U |
          access_to(operand) << 16U | inner_axes << 24U;

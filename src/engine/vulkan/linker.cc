@@ -104,7 +104,8 @@ class Linker {
     for (const Formula& formula : formulas) {
       for (const Call& call : formula.calls) {
         if (call.index && !indices_.contains(*call.index)) {
-          append(output_, spv::OpConstant, {uint_type_, indices_[*call.index] = new_id(), *call.index});
+          append(output_, spv::OpConstant,
+                 {uint_type_, indices_[*call.index] = new_id(), *call.index});
         }
       }
     }

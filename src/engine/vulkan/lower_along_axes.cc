@@ -135,7 +135,8 @@ void resample(DeviceBuilder& builder, const View& input, const View& result, siz
   const auto table = [&](const Tensor& values) { return Matrix{builder.constant(values), 0}; };
   Launch launch{.shader = "resample",
                 .kernel = "resize",
-                .arguments = {walk(result).rows(), walk(result).columns(), taps.input, taps.output, taps.width},
+                .arguments = {walk(result).rows(), walk(result).columns(), taps.input, taps.output,
+                              taps.width},
                 .operands = {walk(result),
                              {input.permuted(order), walk.column_axes},
                              table(Tensor::vector(taps.indices).converted(DType::Int32)),
@@ -173,8 +174,8 @@ void emit_reduction(DeviceBuilder& builder, const View& input, const View& resul
 bool lower_reduce(const Site& site) {
   const auto* reduce = op_of<ReduceOp>(site.head());
   const std::optional<Fold> fold = reduce != nullptr ? fold_for(reduce->kind()) : std::nullopt;
-  const int64_t count = element_count(site.trace().shape(site.head().inputs[0])) /
-                        element_count(site.result().shape);
+  const int64_t count =
+      element_count(site.trace().shape(site.head().inputs[0])) / element_count(site.result().shape);
   if (!fold || !can_reduce(count)) {
     return false;
   }
@@ -229,7 +230,8 @@ bool lower_resize(const Site& site) {
   View view = site.input(0);
   AxisOrder axes = row_major(tables.size());
   std::erase_if(axes, [&](size_t axis) { return tables[axis].is_identity; });
-  std::ranges::stable_partition(axes, [&](size_t axis) { return tables[axis].output < view.shape[axis]; });
+  std::ranges::stable_partition(
+      axes, [&](size_t axis) { return tables[axis].output < view.shape[axis]; });
   for (const size_t axis : axes) {
     Shape shape = view.shape;
     shape[axis] = tables[axis].output;

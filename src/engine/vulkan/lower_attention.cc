@@ -12,8 +12,8 @@ namespace {
 constexpr int64_t kAttentionThreads = 64;
 constexpr int64_t kQueryBlocks = 4;
 
-/// One dispatch in place of three pays while they are short. Beyond this, a workgroup's scores leave
-/// room for so few queries that tiled products are the better way.
+/// One dispatch in place of three pays while they are short. Beyond this, a workgroup's scores
+/// leave room for so few queries that tiled products are the better way.
 constexpr int64_t kMostKeys = 512;
 constexpr int64_t kLongestHead = 256;
 
@@ -53,7 +53,8 @@ void add_stages(const Site& site, std::span<const Group> groups, Launch& launch)
   Term rows;
   for (const Group& group : groups) {
     formula.set_walk(by_rows(site.trace().shape(group.last().outputs[0])));
-    x = formula.append_tail(site.lowering, x, group.head != nullptr ? group.head->outputs[0] : rows, group);
+    x = formula.append_tail(site.lowering, x, group.head != nullptr ? group.head->outputs[0] : rows,
+                            group);
     rows = group.last().outputs[0];
   }
   formula.finish(x);
@@ -62,7 +63,8 @@ void add_stages(const Site& site, std::span<const Group> groups, Launch& launch)
 }  // namespace
 
 bool suits_attention(const Adapter& adapter, const MatMulSizes& scores) {
-  return scores.n <= kMostKeys && scores.k <= kLongestHead && queries_per_thread(adapter, scores) > 0;
+  return scores.n <= kMostKeys && scores.k <= kLongestHead &&
+         queries_per_thread(adapter, scores) > 0;
 }
 
 bool lower_attention(const Site& site) {
@@ -81,20 +83,22 @@ bool lower_attention(const Site& site) {
   // Heads that were split from the queries' features are merged again afterwards. In the order of
   // the queries, that costs nothing.
   const Walk walk = by_rows(site.result().shape);
-  const bool follows_queries = queries.rank() == walk.shape.size() && queries.order().back() == queries.rank() - 1;
+  const bool follows_queries =
+      queries.rank() == walk.shape.size() && queries.order().back() == queries.rank() - 1;
   const int64_t each = queries_per_thread(site.builder.adapter(), scores);
   const int64_t heads = element_count(scores.batch);
-  Launch launch{.shader = "attention",
-                .kernel = "attention",
-                .macs = trace.macs(first.head()) + trace.macs(site.head()),
-                .workgroups = heads * divide_up(scores.m, kQueryBlocks * each),
-                .threads = kAttentionThreads,
-                .constants = {each, pitch_for(scores.n)},
-                .arguments = {heads, scores.m, scores.n, scores.k, results.n},
-                .operands = {walk(site.allocate_result(follows_queries ? queries.order() : walk.order)),
-                             {queries},
-                             {stacked(transposed(first.input(1)), scores.batch)},
-                             {stacked(site.input(1), results.batch)}}};
+  Launch launch{
+      .shader = "attention",
+      .kernel = "attention",
+      .macs = trace.macs(first.head()) + trace.macs(site.head()),
+      .workgroups = heads * divide_up(scores.m, kQueryBlocks * each),
+      .threads = kAttentionThreads,
+      .constants = {each, pitch_for(scores.n)},
+      .arguments = {heads, scores.m, scores.n, scores.k, results.n},
+      .operands = {walk(site.allocate_result(follows_queries ? queries.order() : walk.order)),
+                   {queries},
+                   {stacked(transposed(first.input(1)), scores.batch)},
+                   {stacked(site.input(1), results.batch)}}};
   const auto softmax = std::ranges::find_if(earlier, is_softmax);
   add_stages(site, {earlier.begin(), softmax}, launch);
   add_stages(site, {softmax, earlier.end()}, launch);

@@ -15,17 +15,21 @@ bool is_exact_in_floats(int64_t terms, int bits) {
 }
 
 Value to_levels(FormulaWriter& formula, Value x, DType dtype, int32_t zero_point) {
-  return dtype == DType::Float32 ? x : formula.call("add", {formula.call("round", {x}), formula.number(zero_point)});
+  return dtype == DType::Float32
+             ? x
+             : formula.call("add", {formula.call("round", {x}), formula.number(zero_point)});
 }
 
 /// With `rank`, the channels are those of an image. Otherwise they are the last axis.
-void requantize(DeviceBuilder& builder, FormulaWriter& formula, const Requantization& rule, Value sum,
-                size_t rank = 0) {
+void requantize(DeviceBuilder& builder, FormulaWriter& formula, const Requantization& rule,
+                Value sum, size_t rank = 0) {
   const auto of_channel = [&](const std::vector<float>& values) {
     return formula.input(per_channel(builder.constant(Tensor::vector(values)), rank));
   };
-  const Value scaled = formula.call("fma", {sum, of_channel(rule.multipliers), of_channel(rule.biases)});
-  const Value bounded = formula.call("bound", {scaled, formula.number(rule.floor), of_channel(rule.ceilings)});
+  const Value scaled =
+      formula.call("fma", {sum, of_channel(rule.multipliers), of_channel(rule.biases)});
+  const Value bounded =
+      formula.call("bound", {scaled, formula.number(rule.floor), of_channel(rule.ceilings)});
   formula.finish(to_levels(formula, bounded, rule.dtype, rule.zero_point));
 }
 
@@ -39,16 +43,18 @@ bool lower_layer(const Site& site, const IntegerLayer::Parameters& layer) {
   const View input = site.input(0);
   const View weights = site.input(1);
   const auto* conv = dynamic_cast<const Conv*>(layer.product.get());
-  const ZeroPoints zeros = zero_points(site.builder, site.input(2), layer.input_zero, layer.weight_zeros,
-                                       conv != nullptr ? weights.shape.front() : weights.shape.back());
+  const ZeroPoints zeros =
+      zero_points(site.builder, site.input(2), layer.input_zero, layer.weight_zeros,
+                  conv != nullptr ? weights.shape.front() : weights.shape.back());
   const auto epilogue = [&](FormulaWriter& formula) {
     requantize(site.builder, formula, layer.rule, kArgument, conv != nullptr ? input.rank() : 0);
   };
   if (conv != nullptr && is_depthwise(*conv, weights.shape) &&
-      is_exact_in_floats(weights.size() / conv->groups(), bits_of(input.dtype) + bits_of(weights.dtype))) {
+      is_exact_in_floats(weights.size() / conv->groups(),
+                         bits_of(input.dtype) + bits_of(weights.dtype))) {
     return emit_sliding(site,
-                        {Sliding::kWeighted, "integer depthwise", conv->window(input.shape, weights.shape),
-                         input, weights, zeros},
+                        {Sliding::kWeighted, "integer depthwise",
+                         conv->window(input.shape, weights.shape), input, weights, zeros},
                         epilogue);
   }
   return size_of(input.dtype) == 1 && size_of(weights.dtype) == 1 &&
@@ -70,12 +76,12 @@ bool lower_level_pool(const Site& site, const IntegerPool& op) {
       return;
     }
     const auto unsubtracted = static_cast<double>(is_global ? taps * pooling.input_zero : 0);
-    requantize(site.builder, formula, pooling.rule, formula.call("sub", {kArgument, formula.number(unsubtracted)}),
-               image.rank());
+    requantize(site.builder, formula, pooling.rule,
+               formula.call("sub", {kArgument, formula.number(unsubtracted)}), image.rank());
   };
   if (is_global) {
-    emit_reduction(site.builder, image, site.allocate_result(image.order()), op.is_max() ? Fold::Max : Fold::Sum,
-                   epilogue);
+    emit_reduction(site.builder, image, site.allocate_result(image.order()),
+                   op.is_max() ? Fold::Max : Fold::Sum, epilogue);
     return true;
   }
   Sliding sliding{op.is_max() ? Sliding::kMax : Sliding::kSum, "integer pool", window, image};
@@ -98,12 +104,16 @@ void emit_formula(const Site& site, std::string kernel, const std::vector<View>&
 void lower_sum(const Site& site, const QuantizedSum& sum) {
   emit_formula(site, "integer add", {site.input(0), site.input(1)}, [&](FormulaWriter& formula) {
     const auto steps = [&](size_t i) {
-      return formula.call("sub", {formula.input(site.input(i)), formula.number(sum.addends[i].zero_point)});
+      return formula.call(
+          "sub", {formula.input(site.input(i)), formula.number(sum.addends[i].zero_point)});
     };
     const Value second = formula.call("mul", {steps(1), formula.number(sum.addends[1].multiplier)});
-    const Value total = formula.call("fma", {steps(0), formula.number(sum.addends[0].multiplier), second});
-    return to_levels(formula, formula.call("bound", {total, formula.number(sum.floor), formula.number(sum.ceiling)}),
-                     sum.dtype, sum.zero_point);
+    const Value total =
+        formula.call("fma", {steps(0), formula.number(sum.addends[0].multiplier), second});
+    return to_levels(
+        formula,
+        formula.call("bound", {total, formula.number(sum.floor), formula.number(sum.ceiling)}),
+        sum.dtype, sum.zero_point);
   });
 }
 
@@ -112,8 +122,11 @@ void lower_table(const Site& site) {
   const View table = site.input(1);
   emit_formula(site, "integer table", {site.input(0)}, [&](FormulaWriter& formula) {
     const Value level = formula.input(site.input(0));
-    const Value wrapped = formula.call("add", {level, formula.number(static_cast<double>(table.size()))});
-    return formula.lookup(table, formula.call("where", {formula.call("less", {level, formula.number(0)}), wrapped, level}));
+    const Value wrapped =
+        formula.call("add", {level, formula.number(static_cast<double>(table.size()))});
+    return formula.lookup(
+        table,
+        formula.call("where", {formula.call("less", {level, formula.number(0)}), wrapped, level}));
   });
 }
 

@@ -56,7 +56,8 @@ bool lower_by_positions(const Site& site) {
   const auto is_known = [&](Term term) { return !term || site.trace()[term].value; };
   if (!only_picks_elements(*step.op) || !site.builder.is_on_device(data) ||
       !std::all_of(step.inputs.begin() + 1, step.inputs.end(), is_known) ||
-      std::max({last_position(data), data.size(), element_count(site.result().shape)}) >= kMostPositions) {
+      std::max({last_position(data), data.size(), element_count(site.result().shape)}) >=
+          kMostPositions) {
     return false;
   }
   Tensors inputs = {positions_of(data)};
@@ -65,12 +66,13 @@ bool lower_by_positions(const Site& site) {
     inputs.push_back(step.op->is("Pad") && i == 2 ? Tensor() : site.trace()[step.inputs[i]].value);
   }
   const View positions = site.builder.constant(evaluate(step.op, inputs).front());
-  const View result =
-      site.allocate_result(positions.rank() == data.rank() ? data.order() : row_major(positions.rank()));
+  const View result = site.allocate_result(
+      positions.rank() == data.rank() ? data.order() : row_major(positions.rank()));
   const Walk walk = walk_over(result, {});
   Launch launch = pointwise_launch("gather", result, walk);
   FormulaWriter formula(launch, walk);
-  formula.finish(formula.lookup(View::dense(data.buffer, data.dtype, {1}, {0}), formula.input(positions)));
+  formula.finish(
+      formula.lookup(View::dense(data.buffer, data.dtype, {1}, {0}), formula.input(positions)));
   site.builder.launch(std::move(launch));
   return true;
 }

@@ -22,7 +22,7 @@ struct Problem {
   std::string kernel;
   Matrix left;
   Matrix right;
-  Walk walk;  // of the result
+  Walk walk;      // of the result
   Window window;  // empty if each row of the result reads one row of the left side
   int64_t matrices = 1;
   int64_t rows = 1;
@@ -32,10 +32,12 @@ struct Problem {
 
   int64_t weight_bits = 0;
   int64_t block = 0;
-  std::array<Matrix, 2> extras;  // the scales and zero points of blocks, or the zero points of levels
+  std::array<Matrix, 2>
+      extras;  // the scales and zero points of blocks, or the zero points of levels
 
   ProductSizes sizes() const {
-    return {matrices, rows, columns, volume_of(window, &WindowAxis::kernel) * divide_up(channels, 4)};
+    return {matrices, rows, columns,
+            volume_of(window, &WindowAxis::kernel) * divide_up(channels, 4)};
   }
 };
 
@@ -82,25 +84,34 @@ View rounded_in_blocks(DeviceBuilder& builder, const View& rows, int64_t block) 
 }
 
 /// Puts the packed form of quantized weights in place of the floats that they stand for.
-void use_blocks(DeviceBuilder& builder, const View& matrix, const StoredBlocks& stored, Problem& problem) {
+void use_blocks(DeviceBuilder& builder, const View& matrix, const StoredBlocks& stored,
+                Problem& problem) {
   const Packing& packing = stored.packing;
   const auto derive = [&](int64_t part, DType dtype, const Shape& shape, Constant::Make make) {
-    return builder.constant(
-        builder.weights().derive({{builder.constant_of(matrix)}, WeightCache::Form::BlockParts,
-                                  {matrix.strides[0], part}, dtype, element_count(shape), std::move(make)},
-                                 builder.pool()),
-        shape);
+    return builder.constant(builder.weights().derive({{builder.constant_of(matrix)},
+                                                      WeightCache::Form::BlockParts,
+                                                      {matrix.strides[0], part},
+                                                      dtype,
+                                                      element_count(shape),
+                                                      std::move(make)},
+                                                     builder.pool()),
+                            shape);
   };
   const Shape blocks = {packing.columns * packing.blocks()};
-  problem.right = {derive(0, DType::UInt8, {packing.columns, packing.bytes_for(packing.blocks() * packing.block)},
+  problem.right = {derive(0, DType::UInt8,
+                          {packing.columns, packing.bytes_for(packing.blocks() * packing.block)},
                           [stored](ThreadPool& /*pool*/) { return stored.packed_levels(); })};
-  const auto scales = [stored](ThreadPool& /*pool*/) { return Tensor::vector(stored.scales_by_column()); };
+  const auto scales = [stored](ThreadPool& /*pool*/) {
+    return Tensor::vector(stored.scales_by_column());
+  };
   const auto zeros = [stored, blocks](ThreadPool& /*pool*/) {
     std::vector<uint8_t> points = stored.zero_points_by_column();
-    points.resize(static_cast<size_t>(blocks[0]), static_cast<uint8_t>(stored.packing.middle_level()));
+    points.resize(static_cast<size_t>(blocks[0]),
+                  static_cast<uint8_t>(stored.packing.middle_level()));
     return Tensor::vector(points);
   };
-  problem.extras = {{{derive(1, DType::Float32, blocks, scales), 0}, {derive(2, DType::UInt8, blocks, zeros), 0}}};
+  problem.extras = {{{derive(1, DType::Float32, blocks, scales), 0},
+                     {derive(2, DType::UInt8, blocks, zeros), 0}}};
   problem.weight_bits = packing.bits;
   problem.block = packing.block;
   problem.kernel += fmt::format(" {}-bit", packing.bits);
@@ -138,19 +149,21 @@ Problem pose_matmul(const Site& site, const Op& product) {
 }
 
 Launch launch_for(const Problem& problem, const Tiling& tiling, const Matrix& result) {
-  Launch launch{.shader = tiling.shader,
-                .kernel = problem.kernel + (tiling.uses_matrices ? " by matrices" : ""),
-                .workgroups = tiling.workgroups,
-                .threads = tiling.threads,
-                .needs_full_subgroups = tiling.uses_matrices,
-                .constants = {problem.window.empty() ? 0 : 1, problem.is_side_by_side ? 1 : 0,
-                              problem.channels % 4 != 0 ? 1 : 0, problem.weight_bits},
-                .arguments = window_arguments(problem.window).value(),
-                .operands = {result, problem.left, problem.right, problem.extras[0], problem.extras[1]}};
+  Launch launch{
+      .shader = tiling.shader,
+      .kernel = problem.kernel + (tiling.uses_matrices ? " by matrices" : ""),
+      .workgroups = tiling.workgroups,
+      .threads = tiling.threads,
+      .needs_full_subgroups = tiling.uses_matrices,
+      .constants = {problem.window.empty() ? 0 : 1, problem.is_side_by_side ? 1 : 0,
+                    problem.channels % 4 != 0 ? 1 : 0, problem.weight_bits},
+      .arguments = window_arguments(problem.window).value(),
+      .operands = {result, problem.left, problem.right, problem.extras[0], problem.extras[1]}};
   launch.constants.insert(launch.constants.end(), tiling.constants.begin(), tiling.constants.end());
-  launch.arguments.insert(launch.arguments.end(),
-                          {problem.matrices, problem.rows, problem.columns, problem.channels,
-                           problem.sizes().depth_quads, tiling.slices, tiling.slice_quads, problem.block});
+  launch.arguments.insert(
+      launch.arguments.end(),
+      {problem.matrices, problem.rows, problem.columns, problem.channels,
+       problem.sizes().depth_quads, tiling.slices, tiling.slice_quads, problem.block});
   return launch;
 }
 
@@ -208,12 +221,15 @@ bool emit_product(const Site& site, const Op& product, const std::optional<ZeroP
     problem.kernel = "integer " + problem.kernel;
     problem.extras = {{{zeros->left, 0}, {zeros->right, 1, problem.walk.run}}};
   }
-  const auto is_half = [&](const Matrix& side) { return builder.stored_type(side.view) == DType::Float16; };
+  const auto is_half = [&](const Matrix& side) {
+    return builder.stored_type(side.view) == DType::Float16;
+  };
   sizes.is_integer = zeros.has_value();
   sizes.is_half = is_half(problem.left) && is_half(problem.right);
   sizes.has_half_sums = product.spec().accumulator == DType::Float16;
   const Tiling tiling = choose_tiling(builder.adapter(), sizes);
-  emit(site, problem, tiling, conv != nullptr ? site.allocate_image() : site.allocate_result(problem.walk.order),
+  emit(site, problem, tiling,
+       conv != nullptr ? site.allocate_image() : site.allocate_result(problem.walk.order),
        epilogue);
   return true;
 }
@@ -242,17 +258,22 @@ bool lower_product(const Site& site) {
   const auto epilogue = [&](FormulaWriter& formula) {
     const View bias = site.input(2);
     site.finish_with_tail(
-        formula, bias ? formula.call("add", {kArgument, formula.input(per_channel(bias, site.result().rank()))})
-                      : kArgument);
+        formula,
+        bias ? formula.call("add",
+                            {kArgument, formula.input(per_channel(bias, site.result().rank()))})
+             : kArgument);
   };
   const Shape& weights = site.trace().shape(step.inputs[1]);
   const auto* conv = op_of<Conv>(step);
   if (conv != nullptr && is_depthwise(*conv, weights)) {
     const View image = site.input(0);
     return emit_sliding(
-        site, {Sliding::kWeighted, "depthwise", conv->window(image.shape, weights), image, site.input(1)}, epilogue);
+        site,
+        {Sliding::kWeighted, "depthwise", conv->window(image.shape, weights), image, site.input(1)},
+        epilogue);
   }
-  return (conv != nullptr && emit_winograd(site, *conv, epilogue)) || emit_product(site, *step.op, std::nullopt, epilogue);
+  return (conv != nullptr && emit_winograd(site, *conv, epilogue)) ||
+         emit_product(site, *step.op, std::nullopt, epilogue);
 }
 
 }  // namespace plumb::vulkan

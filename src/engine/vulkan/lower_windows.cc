@@ -25,7 +25,8 @@ Tensor divisors_of(const Pool& pool, const Window& window) {
 std::optional<std::vector<int64_t>> window_arguments(const Window& window) {
   const auto is_vast = [](const WindowAxis& axis) {
     return std::max({axis.stride, axis.dilation, axis.pad_begin,
-                     axis.position(axis.output - 1, axis.kernel - 1) + axis.pad_begin}) > INT32_MAX / 2;
+                     axis.position(axis.output - 1, axis.kernel - 1) + axis.pad_begin}) >
+           INT32_MAX / 2;
   };
   if (window.size() > kMostWindowAxes || std::ranges::any_of(window, is_vast)) {
     return std::nullopt;
@@ -57,13 +58,14 @@ bool emit_sliding(const Site& site, const Sliding& sliding, const Epilogue& epil
   const Walk walk{site.result().shape, channels_last(rank)};
   const Matrix result = walk(site.allocate_image());
   arguments->insert(arguments->end(), {result.rows(), result.columns()});
-  Launch launch{.shader = "sliding",
-                .kernel = sliding.kernel,
-                .macs = site.trace().macs(site.head()),
-                .constants = {sliding.kind, site.head().op->spec().accumulator == DType::Float16 ? 1 : 0,
-                              sliding.zeros ? 1 : 0},
-                .arguments = std::move(*arguments),
-                .operands = {result, {sliding.image.permuted(walk.order)}, {}, {}, {}}};
+  Launch launch{
+      .shader = "sliding",
+      .kernel = sliding.kernel,
+      .macs = site.trace().macs(site.head()),
+      .constants = {sliding.kind, site.head().op->spec().accumulator == DType::Float16 ? 1 : 0,
+                    sliding.zeros ? 1 : 0},
+      .arguments = std::move(*arguments),
+      .operands = {result, {sliding.image.permuted(walk.order)}, {}, {}, {}}};
   if (sliding.weights) {
     AxisOrder filters_last = row_major(rank);
     std::rotate(filters_last.begin(), filters_last.begin() + 1, filters_last.end());
@@ -89,11 +91,15 @@ bool lower_pool(const Site& site) {
   const View image = site.input(0);
   const Window window = pool->window(image.shape);
   const auto epilogue = [&](FormulaWriter& formula) {
-    const auto divisors = [&] { return formula.input(site.builder.constant(divisors_of(*pool, window))); };
-    site.finish_with_tail(formula, is_max ? kArgument : formula.call("div", {kArgument, divisors()}));
+    const auto divisors = [&] {
+      return formula.input(site.builder.constant(divisors_of(*pool, window)));
+    };
+    site.finish_with_tail(formula,
+                          is_max ? kArgument : formula.call("div", {kArgument, divisors()}));
   };
   if (!pool->is_global()) {
-    return emit_sliding(site, {is_max ? Sliding::kMax : Sliding::kSum, "pool", window, image}, epilogue);
+    return emit_sliding(site, {is_max ? Sliding::kMax : Sliding::kSum, "pool", window, image},
+                        epilogue);
   }
   if (!can_reduce(volume_of(window, &WindowAxis::input))) {
     return false;

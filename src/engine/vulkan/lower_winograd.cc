@@ -1,5 +1,5 @@
-// 3x3 convolutions of float32 by Winograd's method, in tiles of 2x2 results. Larger tiles would save
-// more products, but mix each result with values from outside its window.
+// 3x3 convolutions of float32 by Winograd's method, in tiles of 2x2 results. Larger tiles would
+// save more products, but mix each result with values from outside its window.
 
 #include <algorithm>
 #include <array>
@@ -51,9 +51,12 @@ View filter_points_of(PlanBuilder& builder, const View& weights) {
     return transformed_filters(all.values<float>().subspan(dense.offset, dense.size()));
   };
   const Shape shape = {kPoints, weights.shape[0], weights.shape[1]};
-  return builder.constant(builder.weights().derive({{source}, WeightCache::Form::FilterPoints,
-                                                    {dense.offset, dense.size()}, DType::Float32,
-                                                    element_count(shape), make},
+  return builder.constant(builder.weights().derive({{source},
+                                                    WeightCache::Form::FilterPoints,
+                                                    {dense.offset, dense.size()},
+                                                    DType::Float32,
+                                                    element_count(shape),
+                                                    make},
                                                    builder.pool()),
                           shape);
 }
@@ -66,8 +69,8 @@ bool suits_winograd(const Site& site, const Conv& conv, const Window& window, in
   const auto [fewest, most] = std::minmax(weights.shape[0], weights.shape[1]);
   const auto bytes = static_cast<size_t>(kPoints * std::max(tiles, fewest) * most) * sizeof(float);
   return conv.groups() == 1 && conv.spec().accumulator == DType::Float32 && window.size() == 2 &&
-         std::ranges::all_of(window, is_plain) && window_arguments(window) && tiles >= kFewestTiles &&
-         fewest >= kFewestChannels && weights.shape[1] <= kMostChannels &&
+         std::ranges::all_of(window, is_plain) && window_arguments(window) &&
+         tiles >= kFewestTiles && fewest >= kFewestChannels && weights.shape[1] <= kMostChannels &&
          site.builder.is_constant(weights) && site.builder.can_bind(bytes);
 }
 
@@ -78,7 +81,8 @@ bool emit_winograd(const Site& site, const Conv& conv, const Epilogue& epilogue)
   const Shape& shape = site.result().shape;
   const View weights = site.lowering.view(site.head().inputs[1]);
   const Window window = conv.window(site.trace().shape(site.head().inputs[0]), weights.shape);
-  const int64_t tiles = shape[0] * divide_up(window.front().output, 2) * divide_up(window.back().output, 2);
+  const int64_t tiles =
+      shape[0] * divide_up(window.front().output, 2) * divide_up(window.back().output, 2);
   if (!site.lowering.may_use_winograd || !suits_winograd(site, conv, window, tiles)) {
     return false;
   }
@@ -99,7 +103,8 @@ bool emit_winograd(const Site& site, const Conv& conv, const Epilogue& epilogue)
   builder.launch(transform(false, {{points}, image}));
   const View products = builder.allocate(DType::Float32, {kPoints, tiles, shape[1]});
   emit_stacked_product(site, "winograd 2x2", points, filter_points_of(builder, weights), products);
-  Launch inverse = transform(true, {walk(site.allocate_image()), image, {products}, {weights.permuted({2, 3, 1, 0})}});
+  Launch inverse = transform(
+      true, {walk(site.allocate_image()), image, {products}, {weights.permuted({2, 3, 1, 0})}});
   FormulaWriter formula(inverse, walk);
   epilogue(formula);
   builder.launch(std::move(inverse));

@@ -69,8 +69,9 @@ std::vector<bool> find_barriers(const std::vector<Dispatch>& dispatches) {
   constexpr ptrdiff_t kMostAtOnce = 64;
   std::vector<bool> waits;
   for (auto first = dispatches.begin(), next = first; next != dispatches.end(); ++next) {
-    waits.push_back(next - first == kMostAtOnce ||
-                    std::any_of(first, next, [&](const Dispatch& d) { return conflict(d, *next); }));
+    waits.push_back(next - first == kMostAtOnce || std::any_of(first, next, [&](const Dispatch& d) {
+                      return conflict(d, *next);
+                    }));
     first = waits.back() ? next : first;
   }
   return waits;
@@ -119,7 +120,8 @@ void Program::lay_out() {
 
 /// Nothing in the scratch outlasts a plan's run, and a plan's first submission makes room for all.
 void Program::reserve_scratch() {
-  const auto reserve = [&](std::unique_ptr<DeviceBuffer>& buffer, size_t bytes, DeviceBuffer::Use use) {
+  const auto reserve = [&](std::unique_ptr<DeviceBuffer>& buffer, size_t bytes,
+                           DeviceBuffer::Use use) {
     if (!buffer || buffer->size() < bytes) {
       ++scratch_.growths;
       buffer.reset();
@@ -149,23 +151,26 @@ void Program::describe_operands(const Submission& submission, Recording& recordi
   const std::array<VkDescriptorPoolSize, 2> sizes = {
       {{VK_DESCRIPTOR_TYPE_UNIFORM_BUFFER, count},
        {VK_DESCRIPTOR_TYPE_STORAGE_BUFFER, count * Launch::kMostOperands}}};
-  recording.pool =
-      device_.create(api.vkCreateDescriptorPool, api.vkDestroyDescriptorPool,
-                     VkDescriptorPoolCreateInfo{.sType = VK_STRUCTURE_TYPE_DESCRIPTOR_POOL_CREATE_INFO,
-                                                .maxSets = count,
-                                                .poolSizeCount = sizes.size(),
-                                                .pPoolSizes = sizes.data()},
-                     kRecording);
+  recording.pool = device_.create(
+      api.vkCreateDescriptorPool, api.vkDestroyDescriptorPool,
+      VkDescriptorPoolCreateInfo{.sType = VK_STRUCTURE_TYPE_DESCRIPTOR_POOL_CREATE_INFO,
+                                 .maxSets = count,
+                                 .poolSizeCount = sizes.size(),
+                                 .pPoolSizes = sizes.data()},
+      kRecording);
   const std::vector<VkDescriptorSetLayout> layouts(count, pipelines_->set_layout());
   const VkDescriptorSetAllocateInfo allocation{VK_STRUCTURE_TYPE_DESCRIPTOR_SET_ALLOCATE_INFO,
                                                nullptr, *recording.pool, count, layouts.data()};
   recording.sets.resize(count);
-  check(api.vkAllocateDescriptorSets(device_.handle(), &allocation, recording.sets.data()), kRecording);
+  check(api.vkAllocateDescriptorSets(device_.handle(), &allocation, recording.sets.data()),
+        kRecording);
 
   for (size_t i = 0; i < count; ++i) {
     const Dispatch& dispatch = submission.dispatches[i];
-    // Every descriptor must be valid, so those that the shader leaves unused point at its parameters.
-    std::vector<VkDescriptorBufferInfo> places(1 + Launch::kMostOperands, place_of(dispatch.parameters));
+    // Every descriptor must be valid, so those that the shader leaves unused point at its
+    // parameters.
+    std::vector<VkDescriptorBufferInfo> places(1 + Launch::kMostOperands,
+                                               place_of(dispatch.parameters));
     std::ranges::transform(dispatch.operands, places.begin() + 1,
                            [this](const Region& region) { return place_of(region); });
     std::array<VkWriteDescriptorSet, 3> writes{};
@@ -215,8 +220,8 @@ void Program::record(const Submission& submission, const Recording& recording, b
       record_barrier(device_, commands, /*with_transfers=*/false);
     }
     api.vkCmdBindPipeline(commands, VK_PIPELINE_BIND_POINT_COMPUTE, dispatch.pipeline);
-    api.vkCmdBindDescriptorSets(commands, VK_PIPELINE_BIND_POINT_COMPUTE, pipelines_->layout(), 0, 1,
-                                &recording.sets[i], 0, nullptr);
+    api.vkCmdBindDescriptorSets(commands, VK_PIPELINE_BIND_POINT_COMPUTE, pipelines_->layout(), 0,
+                                1, &recording.sets[i], 0, nullptr);
     const int64_t lines =
         divide_up(dispatch.workgroups, device_.adapter().limits().maxComputeWorkGroupCount[0]);
     api.vkCmdDispatch(commands, static_cast<uint32_t>(divide_up(dispatch.workgroups, lines)),
@@ -230,14 +235,15 @@ void Program::record(const Submission& submission, const Recording& recording, b
 void Program::read_times(const Recording& recording, std::span<double> seconds) const {
   const Adapter& adapter = device_.adapter();
   std::vector<uint64_t> ticks(seconds.size() + 1);
-  check(device_.api().vkGetQueryPoolResults(device_.handle(), *recording.timestamps, 0,
-                                            static_cast<uint32_t>(ticks.size()),
-                                            ticks.size() * sizeof(uint64_t), ticks.data(), sizeof(uint64_t),
-                                            VK_QUERY_RESULT_64_BIT | VK_QUERY_RESULT_WAIT_BIT),
+  check(device_.api().vkGetQueryPoolResults(
+            device_.handle(), *recording.timestamps, 0, static_cast<uint32_t>(ticks.size()),
+            ticks.size() * sizeof(uint64_t), ticks.data(), sizeof(uint64_t),
+            VK_QUERY_RESULT_64_BIT | VK_QUERY_RESULT_WAIT_BIT),
         "time its work");
   const uint64_t valid = ~uint64_t{0} >> (64 - adapter.timestamp_bits);
   for (size_t i = 0; i < seconds.size(); ++i) {
-    seconds[i] = 1e-9 * adapter.limits().timestampPeriod * static_cast<double>((ticks[i + 1] - ticks[i]) & valid);
+    seconds[i] = 1e-9 * adapter.limits().timestampPeriod *
+                 static_cast<double>((ticks[i + 1] - ticks[i]) & valid);
   }
 }
 
@@ -261,7 +267,8 @@ void Program::run(size_t submission, const StepArguments& arguments) {
                                 .queryCount = static_cast<uint32_t>(work.dispatches.size() + 1)},
           kRecording);
     }
-    commands.emplace(device_, [&](VkCommandBuffer into) { record(work, recording, is_timed, into); });
+    commands.emplace(device_,
+                     [&](VkCommandBuffer into) { record(work, recording, is_timed, into); });
   }
   std::byte* const staging = scratch_.staging->mapped();
   for_each_transfer(work, [&](const Region& region, bool is_upload, size_t operand, size_t at) {

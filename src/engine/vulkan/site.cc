@@ -8,7 +8,8 @@ View Site::input(size_t position) const {
 }
 
 View Site::allocate_result(const AxisOrder& order) const {
-  // Half arithmetic is traced in float32, but what it has flushed is stored as the halves that it is.
+  // Half arithmetic is traced in float32, but what it has flushed is stored as the halves that it
+  // is.
   const DType dtype = group.last().op->type() == kFlushToHalf ? DType::Float16 : result().dtype;
   View view = builder.allocate(dtype, result().shape, order);
   lowering.define(group.last().outputs[0], view);

@@ -35,7 +35,8 @@ int64_t team_size(const Adapter& adapter, int64_t rows, int64_t quads) {
   }
   const int64_t wanted = std::max(divide_up(busy_threads(adapter), rows), quads / 32);
   return std::clamp<int64_t>(power_of_two_from(std::min(wanted, quads)),
-                             std::min<int64_t>(adapter.subgroup_size, Launch::kMostThreads), Launch::kMostThreads);
+                             std::min<int64_t>(adapter.subgroup_size, Launch::kMostThreads),
+                             Launch::kMostThreads);
 }
 
 /// Sets what shaders/team.glsl needs. Its constant has the id 10.
@@ -58,7 +59,8 @@ struct Tile {
 };
 
 /// A thread has `rows` x 4 `quads` sums, and the threads stand `down` x `across`.
-Tile register_tile(const ProductSizes& sizes, int64_t down, int64_t across, int64_t rows, int64_t quads) {
+Tile register_tile(const ProductSizes& sizes, int64_t down, int64_t across, int64_t rows,
+                   int64_t quads) {
   // A step reads at least 32 bytes of each row, which is a sector of a GPU's cache.
   const int64_t step = sizes.is_integer ? 8 : 4;
   const int64_t quad_bytes = sizes.is_integer ? 4 : sizes.is_half ? 8 : 16;
@@ -74,7 +76,8 @@ std::vector<Tile> register_tiles(const Adapter& adapter, const ProductSizes& siz
   // The threads of an integrated GPU have half the registers of a discrete one's, or fewer.
   const int64_t most_rows = adapter.info.kind == DeviceKind::IntegratedGpu ? 6 : 16;
   std::vector<Tile> tiles;
-  for (const auto& [down, across] : {std::pair(8, 8), {16, 4}, {32, 2}, {4, 16}, {16, 8}, {8, 16}, {4, 32}, {16, 16}, {8, 32}}) {
+  for (const auto& [down, across] :
+       {std::pair(8, 8), {16, 4}, {32, 2}, {4, 16}, {16, 8}, {8, 16}, {4, 32}, {16, 16}, {8, 32}}) {
     for (int64_t rows = 2; rows <= most_rows; ++rows) {
       tiles.push_back(register_tile(sizes, down, across, rows, 2));
     }
@@ -91,7 +94,8 @@ std::vector<Tile> matrix_tiles(const Adapter& adapter, const MatrixShape& shape,
   std::vector<Tile> tiles;
   for (const auto& [down, across] : {std::pair(4, 4), {4, 2}, {2, 2}, {2, 1}, {1, 2}, {1, 1}}) {
     Tile tile{2 * down * shape.rows, 2 * across * shape.columns, threads, step};
-    tile.shared_bytes = (tile.rows + tile.columns) * (step * (is_integer ? 4 : 8) + 20) + 4 * tile.rows * tile.columns;
+    tile.shared_bytes = (tile.rows + tile.columns) * (step * (is_integer ? 4 : 8) + 20) +
+                        4 * tile.rows * tile.columns;
     tile.work = static_cast<double>(2 * (tile.rows + tile.columns)) / static_cast<double>(threads);
     tile.constants = {step, shape.rows, shape.columns, shape.depth, down, across};
     if (threads <= Launch::kMostThreads && threads % step == 0) {
@@ -103,17 +107,18 @@ std::vector<Tile> matrix_tiles(const Adapter& adapter, const MatrixShape& shape,
 
 /// In reads of a quad from shared memory. Threads that fit on the device together cost no more than
 /// one does, and the others come after them.
-double estimate_cost(const Adapter& adapter, const Tile& tile,
-                     const Tiling& tiling) {
+double estimate_cost(const Adapter& adapter, const Tile& tile, const Tiling& tiling) {
   constexpr double kFetch = 3;  // of a quad from the device's memory, into shared memory
   constexpr double kStore = 6;
   constexpr double kSecondLaunch = 400;
   const auto threads = static_cast<double>(tile.threads);
   const double fetches = static_cast<double>(tile.rows + tile.columns) / threads;
   const double stores = static_cast<double>(tile.rows * tile.columns) / 4 / threads;
-  const double of_thread = static_cast<double>(tiling.slice_quads) * (tile.work + kFetch * fetches) +
-                           kStore * stores * (tiling.slices > 1 ? 2 : 1);
-  const double rounds = static_cast<double>(tiling.workgroups) * threads / static_cast<double>(busy_threads(adapter));
+  const double of_thread =
+      static_cast<double>(tiling.slice_quads) * (tile.work + kFetch * fetches) +
+      kStore * stores * (tiling.slices > 1 ? 2 : 1);
+  const double rounds =
+      static_cast<double>(tiling.workgroups) * threads / static_cast<double>(busy_threads(adapter));
   return std::max(rounds, 1.0) * of_thread + (tiling.slices > 1 ? kSecondLaunch : 0);
 }
 
@@ -152,7 +157,8 @@ Tiling choose_tiling(const Adapter& adapter, const ProductSizes& sizes) {
                  tiling.threads, tiling.constants, 5);
     return tiling;
   }
-  const std::optional<MatrixShape>& shape = sizes.is_integer ? adapter.byte_matrices : adapter.half_matrices;
+  const std::optional<MatrixShape>& shape =
+      sizes.is_integer ? adapter.byte_matrices : adapter.half_matrices;
   if (shape && (sizes.is_integer || sizes.is_half) && !sizes.has_half_sums) {
     Tiling tiling = cheapest(adapter, sizes, matrix_tiles(adapter, *shape, sizes.is_integer));
     tiling.shader = sizes.is_integer ? "matrix_product_integers" : "matrix_product";
@@ -183,7 +189,8 @@ Launch rows_launch(const Adapter& adapter, RowKind kind, std::string kernel, con
 int64_t choose_lines(const Adapter& adapter, int64_t quads, int64_t run) {
   constexpr int64_t kFewestRows = 4;
   constexpr int64_t kMostRows = 1024;
-  const int64_t to_fill = std::max(divide_up(busy_threads(adapter), quads), Launch::kMostThreads / quads);
+  const int64_t to_fill =
+      std::max(divide_up(busy_threads(adapter), quads), Launch::kMostThreads / quads);
   const int64_t lines = std::max(std::min(to_fill, divide_up(run, kFewestRows)), run / kMostRows);
   return std::min<int64_t>(power_of_two_from(lines), Launch::kMostThreads);
 }

@@ -16,8 +16,8 @@ struct ProductSizes {
   int64_t columns = 1;
   int64_t depth_quads = 1;
   bool is_integer = false;
-  bool is_half = false;          ///< Both sides are stored as halves.
-  bool has_half_sums = false;    ///< Then terms are added one by one, in order.
+  bool is_half = false;        ///< Both sides are stored as halves.
+  bool has_half_sums = false;  ///< Then terms are added one by one, in order.
 };
 
 struct Tiling {

@@ -20,6 +20,6 @@ plumb_vulkan_test(vulkan Vulkan*)
 plumb_vulkan_test(vulkan-floats Kernels.*:VastWindows.*:Winograd.*:LargeConv.*)
 plumb_vulkan_test(vulkan-integers Integers.*:NarrowWeights.*)
 plumb_vulkan_test(vulkan-graphs RandomGraphs.*:Shortcuts.*)
-plumb_vulkan_test(vulkan-as-a-large-gpu
-                  VulkanShaders.Products*:Kernels.*Conv:Kernels.Products*:Kernels.Reductions:Kernels.Softmax*:Integers.Convolutions:Shortcuts.Attention
-                  PLUMB_TEST_AS=large)
+string(JOIN : tiled VulkanShaders.Products* Kernels.*Conv Kernels.Products* Kernels.Reductions
+       Kernels.Softmax* Integers.Convolutions Shortcuts.Attention)
+plumb_vulkan_test(vulkan-as-a-large-gpu ${tiled} PLUMB_TEST_AS=large)

@@ -24,7 +24,8 @@ inline Tensors run_on_device(const Graph& graph, const Tensors& inputs,
 
 /// The kernel of each step, in order, with "cpu " before those that no shader ran.
 inline std::vector<std::string> placement_of(const Graph& graph, const Tensors& inputs,
-                                             const EngineOptions& options = {.backend = tested_backend()}) {
+                                             const EngineOptions& options = {
+                                                 .backend = tested_backend()}) {
   ThreadPool pool(1);
   const Engine engine(graph, options);
   std::vector<std::string> kernels;

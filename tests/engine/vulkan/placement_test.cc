@@ -24,11 +24,14 @@ using ::testing::StartsWith;
 class VulkanPlacement : public ::testing::Test {
  protected:
   ValueId conv(ValueId x, int64_t channels, int64_t filters, int64_t groups = 1) {
-    return graph.op("Conv", {x, test.weights({filters, channels / groups, 3, 3}, 0.1F), test.weights({filters})},
-                    {{"pads", Shape{1, 1, 1, 1}}, {"group", groups}});
+    return graph.op(
+        "Conv",
+        {x, test.weights({filters, channels / groups, 3, 3}, 0.1F), test.weights({filters})},
+        {{"pads", Shape{1, 1, 1, 1}}, {"group", groups}});
   }
 
-  void expect_right(const Graph& whole, const EngineOptions& options = {.backend = tested_backend()}) const {
+  void expect_right(const Graph& whole,
+                    const EngineOptions& options = {.backend = tested_backend()}) const {
     EXPECT_THAT(run_on_device(whole, test.inputs, options)[0].to_doubles(),
                 Pointwise(DoubleNear(1e-4), interpret(whole, test.inputs)[0].to_doubles()));
   }
@@ -39,12 +42,15 @@ class VulkanPlacement : public ::testing::Test {
 
 TEST_F(VulkanPlacement, ANetworkIsOneSubmission) {
   ValueId x = graph.op("Relu", {conv(test.input({1, 3, 9, 9}), 3, 16)});
-  x = graph.op("Concat", {conv(x, 16, 16, 16), graph.op("Swish", {conv(x, 16, 16)})}, {{"axis", int64_t{1}}});
+  x = graph.op("Concat", {conv(x, 16, 16, 16), graph.op("Swish", {conv(x, 16, 16)})},
+               {{"axis", int64_t{1}}});
   x = graph.op("MaxPool", {x}, {{"kernel_shape", Shape{2, 2}}});
   x = graph.op("Flatten", {graph.op("GlobalAveragePool", {x})});
-  const Graph whole = graph.finish({graph.op("Softmax", {graph.op("MatMul", {x, test.weights({32, 10})})})});
-  EXPECT_THAT(placement_of(whole, test.inputs),
-              ElementsAre("conv", "depthwise", "conv", "pool", "reduce", "matmul", "softmax", "transfer"));
+  const Graph whole =
+      graph.finish({graph.op("Softmax", {graph.op("MatMul", {x, test.weights({32, 10})})})});
+  EXPECT_THAT(
+      placement_of(whole, test.inputs),
+      ElementsAre("conv", "depthwise", "conv", "pool", "reduce", "matmul", "softmax", "transfer"));
   expect_right(whole);
 }
 
@@ -54,13 +60,15 @@ TEST_F(VulkanPlacement, TransposedConvolutionsAndResizingStayThere) {
   x = graph.op("Resize", {x, kNone, graph.constant(Tensor::vector<float>({1, 1, 2, 1.5F}))},
                {{"mode", std::string("linear")}});
   x = graph.op("InstanceNormalization", {x, test.weights({5}), test.weights({5})});
-  const Graph whole = graph.finish({graph.op("Pad", {x, graph.integers({0, 0, 1, 1, 0, 0, 2, 0})})});
+  const Graph whole =
+      graph.finish({graph.op("Pad", {x, graph.integers({0, 0, 1, 1, 0, 0, 2, 0})})});
   EXPECT_THAT(placement_of(whole, test.inputs), Each(Not(StartsWith("cpu"))));
   expect_right(whole);
 }
 
 TEST_F(VulkanPlacement, WhatHasNoShaderRunsOnTheCpuBetweenTwoTransfers) {
-  const ValueId sums = graph.op("CumSum", {conv(test.input({1, 3, 5, 5}), 3, 4), graph.integers({2})});
+  const ValueId sums =
+      graph.op("CumSum", {conv(test.input({1, 3, 5, 5}), 3, 4), graph.integers({2})});
   const Graph whole = graph.finish({graph.op("Tanh", {sums})});
   ThreadPool pool(1);
   const Engine engine(whole, {.backend = tested_backend()});
@@ -85,11 +93,12 @@ TEST_F(VulkanPlacement, LookupsAndIntegersOnTheHostDoNotSplitASubmission) {
 
 TEST_F(VulkanPlacement, NamedNodesStayOnTheCpuEvenInsideAConcat) {
   const ValueId x = test.input({1, 16, 4, 4});
-  const Graph whole = graph.finish(
-      {graph.op("Concat", {conv(x, 16, 16), conv(x, 16, 16), conv(x, 16, 16)}, {{"axis", int64_t{1}}})});
+  const Graph whole = graph.finish({graph.op(
+      "Concat", {conv(x, 16, 16), conv(x, 16, 16), conv(x, 16, 16)}, {{"axis", int64_t{1}}})});
   for (const Node& node : whole.nodes()) {
     const EngineOptions options{.backend = tested_backend(), .cpu_nodes = {node.name}};
-    EXPECT_THAT(placement_of(whole, test.inputs, options), Contains("conv").Times(node.op->is("Conv") ? 2 : 3));
+    EXPECT_THAT(placement_of(whole, test.inputs, options),
+                Contains("conv").Times(node.op->is("Conv") ? 2 : 3));
     expect_right(whole, options);
   }
 }
@@ -111,7 +120,8 @@ TEST_F(VulkanPlacement, ATensorBeyondOneBindingIsLeftToTheCpu) {
   const ValueId small = graph.op("MatMul", {test.input({4, 8}), test.weights({8, 8})});
   const ValueId large = graph.op("MatMul", {small, test.weights({8, 200}, 0.1F)});
   const Graph whole = graph.finish({graph.op("Tile", {large, graph.integers({2, 1})})});
-  EXPECT_THAT(placement_of(whole, test.inputs, options), ElementsAre("matmul", "transfer", "cpu matmul", "cpu plain Tile"));
+  EXPECT_THAT(placement_of(whole, test.inputs, options),
+              ElementsAre("matmul", "transfer", "cpu matmul", "cpu plain Tile"));
   expect_right(whole, options);
 }
 
@@ -135,21 +145,27 @@ TEST_F(VulkanPlacement, WeightsAreUploadedOnceForAllShapesAndContexts) {
 TEST(VulkanPrecisions, NarrowProductsTakeCooperativeMatricesWhereThereAreAny) {
   const vulkan::Adapter adapter = tested_adapter();
   RandomCase halves(0, DType::Float16, false);
-  const ValueId x = halves.graph.op("Transpose", {halves.graph.op("Neg", {halves.input({40, 40})})});
-  EXPECT_THAT(placement_of(halves.graph.finish({halves.graph.op("MatMul", {x, halves.weights({40, 24})})}), halves.inputs),
-              Contains(adapter.half_matrices ? "matmul by matrices" : "matmul"));
+  const ValueId x =
+      halves.graph.op("Transpose", {halves.graph.op("Neg", {halves.input({40, 40})})});
+  EXPECT_THAT(
+      placement_of(halves.graph.finish({halves.graph.op("MatMul", {x, halves.weights({40, 24})})}),
+                   halves.inputs),
+      Contains(adapter.half_matrices ? "matmul by matrices" : "matmul"));
 
   QuantizedCase bytes(0);
   const auto grid = QuantParams::of(DType::Int8, 0.01F);
-  const ValueId weights = bytes.dequantize(bytes.graph.constant(bytes.levels({40, 24}, grid)), grid);
+  const ValueId weights =
+      bytes.dequantize(bytes.graph.constant(bytes.levels({40, 24}, grid)), grid);
   const ValueId product = bytes.graph.op("MatMul", {bytes.activation({9, 40}, grid), weights});
   EXPECT_THAT(placement_of(bytes.graph.finish({bytes.quantize(product, grid)}), bytes.inputs),
-              ElementsAre(adapter.byte_matrices ? "integer matmul by matrices" : "integer matmul", "transfer"));
+              ElementsAre(adapter.byte_matrices ? "integer matmul by matrices" : "integer matmul",
+                          "transfer"));
 }
 
 TEST(VulkanPrecisions, FourBitWeightsStayPacked) {
   RandomCase test(0, DType::Float32, false);
-  const ValueId levels = test.graph.constant(test.values({256, 256}, 4).converted(DType::Int8).converted(DType::Int4));
+  const ValueId levels =
+      test.graph.constant(test.values({256, 256}, 4).converted(DType::Int8).converted(DType::Int4));
   const ValueId weights = test.graph.op("DequantizeLinear", {levels, test.weights({8, 256})},
                                         {{"axis", int64_t{0}}, {"block_size", int64_t{32}}});
   const Graph whole = test.graph.finish({test.graph.op("MatMul", {test.input({1, 256}), weights})});
@@ -167,8 +183,8 @@ TEST(VulkanBarriers, StandOnlyBetweenDispatchesThatMeet) {
     return made;
   };
   // Two branches, their join, an unrelated step, and one that writes over what the join has read.
-  EXPECT_THAT(vulkan::find_barriers({dispatch({1, 0}), dispatch({2, 0}), dispatch({3, 1, 2}), dispatch({4, 0}),
-                                     dispatch({1, 0})}),
+  EXPECT_THAT(vulkan::find_barriers({dispatch({1, 0}), dispatch({2, 0}), dispatch({3, 1, 2}),
+                                     dispatch({4, 0}), dispatch({1, 0})}),
               ElementsAre(false, false, true, false, true));
 }
 

@@ -111,7 +111,8 @@ void weigh_values(uint block, uint column) {
   for (uint key = 0; key < arguments.keys; key += 4) {
     mat4 values;
     [[unroll]] for (uint j = 0; j < 4; ++j) {
-      values[j] = mix(vec4(0), load(kValue, key_row(key + j), column), bvec4(key + j < arguments.keys));
+      const vec4 value = load(kValue, key_row(key + j), column);
+      values[j] = mix(vec4(0), value, bvec4(key + j < arguments.keys));
     }
     [[unroll]] for (uint i = 0; i < kThreadQueries; ++i) {
       sums[i] += values * scores[(block + i) * kPitch + key / 4];

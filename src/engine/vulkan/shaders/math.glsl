@@ -61,8 +61,8 @@ vec4 error_of_sum(vec4 a, vec4 b, vec4 sum) {
   return error;
 }
 
-// a * b - product, exactly. Halves of 12 bits have exact products. For a tiny product it is 0, since
-// a device that flushes subnormals would lose some of the parts and keep others.
+// a * b - product, exactly. Halves of 12 bits have exact products. For a tiny product it is 0,
+// since a device that flushes subnormals would lose some of the parts and keep others.
 vec4 error_of_product(vec4 a, vec4 b, vec4 product) {
   const vec4 a_high = uintBitsToFloat(floatBitsToUint(a) & 0xFFFFF000u);
   const vec4 b_high = uintBitsToFloat(floatBitsToUint(b) & 0xFFFFF000u);

@@ -134,8 +134,10 @@ Quad left_padding() {
 vec4 dequantized(uint row, uint column) {
   const uint bit = column * kWeightBits;
   const uint word = words[kRight - 1].at[uint(row_start(kRight, row)) / 4 + bit / 32] >> (bit % 32);
-  const uvec4 levels = (uvec4(word) >> (uvec4(0, 1, 2, 3) * kWeightBits)) & ((1u << kWeightBits) - 1);
-  const uint block = row * divide_up(arguments.channels, arguments.block) + column / arguments.block;
+  const uvec4 shifted = uvec4(word) >> (uvec4(0, 1, 2, 3) * kWeightBits);
+  const uvec4 levels = shifted & ((1u << kWeightBits) - 1);
+  const uint blocks = divide_up(arguments.channels, arguments.block);
+  const uint block = row * blocks + column / arguments.block;
   return (vec4(levels) - load(kBlockZeros, block, 0)) * load(kScales, block, 0);
 }
 

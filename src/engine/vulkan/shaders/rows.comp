@@ -64,7 +64,8 @@ void normalize() {
   FOLD_ROW(excess, kSum, x - rough);
   const vec4 mean = rough + excess / count;
   FOLD_ROW(squares, kSum, (x - mean) * (x - mean));
-  const vec4 scale = quotient(vec4(1), sqrt_of(squares / count + uintBitsToFloat(arguments.epsilon)));
+  const vec4 variance = squares / count + uintBitsToFloat(arguments.epsilon);
+  const vec4 scale = quotient(vec4(1), sqrt_of(variance));
   WRITE_ROW((x - mean) * scale);
 }
 

@@ -100,8 +100,9 @@ void multiply_shared() {
     [[unroll]] for (uint i = 0; i < kThreadRows; ++i) {
       const Quad left = shared_quad(quad * kLeftPitch + row_of_thread(i));
       [[unroll]] for (uint j = 0; j < kThreadQuads; ++j) {
-        sums[i * kThreadQuads + j] = with_terms(sums[i * kThreadQuads + j], left, right[4 * j],
-                                                right[4 * j + 1], right[4 * j + 2], right[4 * j + 3]);
+        const uint at = i * kThreadQuads + j;
+        sums[at] = with_terms(sums[at], left, right[4 * j], right[4 * j + 1], right[4 * j + 2],
+                              right[4 * j + 3]);
       }
     }
   }

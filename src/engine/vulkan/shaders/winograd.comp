@@ -3,8 +3,8 @@
 #include "extensions.glsl"
 #include "window.glsl"
 
-// The two transforms of Winograd's F(2x2, 3x3), between which 16 matrix products are taken. A thread
-// takes four channels of one tile. The points are stored point by point, and in each tile by tile.
+// The two transforms of Winograd's F(2x2, 3x3), between which 16 matrix products are taken. A
+// thread takes four channels of one tile. Each point has a matrix, with a row for each tile.
 
 struct Arguments {
   Window window;
@@ -102,7 +102,8 @@ void main() {
   if (tile >= arguments.tiles) {
     return;
   }
-  const ivec4 corner = coordinates(tile, (arguments.window.output_size + 1) / 2) * ivec4(2, 2, 1, 1);
+  const ivec4 counts = (arguments.window.output_size + 1) / 2;
+  const ivec4 corner = coordinates(tile, counts) * ivec4(2, 2, 1, 1);
   if (kIsInverse) {
     transform_back(tile, corner, column);
   } else {
