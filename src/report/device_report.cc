@@ -47,8 +47,8 @@ void print_cpu_steps(Terminal& out, std::vector<CpuStep> steps) {
   Table table{.columns = {{"on the CPU"}, {"kernel"}, {"ms", Align::Right}, {"transfers"}}};
   for (size_t i = 0; i < std::min(steps.size(), kMostCpuSteps); ++i) {
     const CpuStep& step = steps[i];
-    table.rows.push_back({listed(step.nodes, 2), step.kernel,
-                          fmt::format("{:.3f}", 1e3 * step.seconds),
+    table.rows.push_back({step.nodes.empty() ? "(added by plumb)" : listed(step.nodes, 2),
+                          step.kernel, fmt::format("{:.3f}", 1e3 * step.seconds),
                           step.transfers.bytes > 0 ? describe_transfers(step.transfers) : ""});
   }
   out.table(table, kIndent);

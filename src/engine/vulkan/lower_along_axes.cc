@@ -230,8 +230,8 @@ bool lower_resize(const Site& site) {
   View view = site.input(0);
   AxisOrder axes = row_major(tables.size());
   std::erase_if(axes, [&](size_t axis) { return tables[axis].is_identity; });
-  std::ranges::stable_partition(
-      axes, [&](size_t axis) { return tables[axis].output < view.shape[axis]; });
+  std::stable_partition(axes.begin(), axes.end(),
+                        [&](size_t axis) { return tables[axis].output < view.shape[axis]; });
   for (const size_t axis : axes) {
     Shape shape = view.shape;
     shape[axis] = tables[axis].output;

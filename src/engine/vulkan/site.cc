@@ -1,4 +1,5 @@
-#include "engine/vulkan/lower.h"
+#include "engine/vulkan/site.h"
+
 #include "ops/half_arithmetic.h"
 
 namespace plumb::vulkan {
