@@ -14,6 +14,7 @@ from linting.layering import violations
         ("low/a.cc", "#  include <high/b.h>", "later layer"),
         ("low/a.cc", '#include "low/../high/b.h"', "by its path from src/"),
         ("stray/a.cc", "", "not a layer"),
+        ("low/a.cc", "#include <high>", None),
     ],
 )
 def test_layering(tmp_path, name, line, phrase):

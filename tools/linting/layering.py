@@ -11,7 +11,7 @@ def objection(layers: list[str], layer: str, header: str, is_quoted: bool) -> st
     parts = header.split("/")
     if is_quoted and (parts[0] not in layers or ".." in parts):
         return f'"{header}" must be named by its path from src/'
-    if parts[0] in layers and layers.index(parts[0]) > layers.index(layer):
+    if len(parts) > 1 and parts[0] in layers and layers.index(parts[0]) > layers.index(layer):
         return f"{layer}/ may not include {header}: {parts[0]}/ is a later layer"
     return None
 

@@ -132,14 +132,16 @@ class VulkanCompiler final : public Compiler {
                              size_of(carrier_of(result.dtype)));
   }
 
-  /// A product's weights are left to it, since they may be read in a packed form.
+  /// A product's constant weights are left to it, since they may be read in a packed form.
   bool can_bind_inputs(Lowering& lowering, const Group& group) const {
-    const bool has_weights = group.head != nullptr && is_product(lowering.trace, *group.head);
+    const bool is_layer =
+        group.earlier.empty() && group.head != nullptr && is_product(lowering.trace, *group.head);
     return std::ranges::all_of(inputs_of(group), [&](Term term) {
       const View view = lowering.view(term);
+      const bool is_weights =
+          is_layer && term == group.head->inputs[1] && builder_.is_constant(view);
       return is_readable(view.dtype) && view.rank() <= Launch::kMostRowAxes &&
-             (builder_.can_bind(view) ||
-              (has_weights && group.earlier.empty() && term == group.head->inputs[1]));
+             (is_weights || builder_.can_bind(view));
     });
   }
 
