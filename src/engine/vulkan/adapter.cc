@@ -135,6 +135,9 @@ class Inspection {
         v12_.shaderRoundingModeRTEFloat32 != VK_FALSE &&
         (v12_.shaderRoundingModeRTEFloat16 != VK_FALSE || !info.has_half_arithmetic);
     adapter_.can_keep_special_halves = v12_.shaderSignedZeroInfNanPreserveFloat16 != VK_FALSE;
+    adapter_.can_keep_subnormal_halves =
+        v12_.shaderDenormPreserveFloat16 != VK_FALSE &&
+        v12_.denormBehaviorIndependence != VK_SHADER_FLOAT_CONTROLS_INDEPENDENCE_NONE;
     find_matrices();
     if (const std::vector<std::string> lacks = find_lacks(choose_queue()); !lacks.empty()) {
       info.obstacle = "it lacks " + listed(lacks);
@@ -171,7 +174,8 @@ class Inspection {
   void find_matrices() {
 #ifdef PLUMB_COOPERATIVE_MATRICES
     if (features_.matrices.cooperativeMatrix == VK_FALSE || !adapter_.info.has_half_arithmetic ||
-        features_.v12.shaderInt8 == VK_FALSE || features_.v12.vulkanMemoryModel == VK_FALSE ||
+        features_.v12.shaderInt8 == VK_FALSE ||
+        features_.v12.vulkanMemoryModelDeviceScope == VK_FALSE ||
         features_.v13.computeFullSubgroups == VK_FALSE ||
         (v13_.requiredSubgroupSizeStages & VK_SHADER_STAGE_COMPUTE_BIT) == 0 ||
         !adapter_.info.has_integer_dot_products) {
@@ -277,7 +281,7 @@ Features::Features(const Adapter& adapter)
   v12.shaderFloat16 = adapter.info.has_half_arithmetic ? VK_TRUE : VK_FALSE;
   v13.shaderIntegerDotProduct = adapter.info.has_integer_dot_products ? VK_TRUE : VK_FALSE;
   if (adapter.info.has_cooperative_matrices) {
-    v12.shaderInt8 = v12.vulkanMemoryModel = VK_TRUE;
+    v12.shaderInt8 = v12.vulkanMemoryModel = v12.vulkanMemoryModelDeviceScope = VK_TRUE;
     v13.subgroupSizeControl = v13.computeFullSubgroups = VK_TRUE;
     extensions.push_back(kMatrixExtension);
 #ifdef PLUMB_COOPERATIVE_MATRICES

@@ -31,6 +31,7 @@ struct Adapter {
 
   bool can_round_to_even = false;
   bool can_keep_special_halves = false;
+  bool can_keep_subnormal_halves = false;
   std::optional<MatrixShape> half_matrices;
   std::optional<MatrixShape> byte_matrices;
 

@@ -140,8 +140,10 @@ class VulkanCompiler final : public Compiler {
       const View view = lowering.view(term);
       const bool is_weights =
           is_layer && term == group.head->inputs[1] && builder_.is_constant(view);
+      // A view that repeats its elements may have to be written out.
+      const size_t bytes = static_cast<size_t>(view.size()) * size_of(carrier_of(view.dtype));
       return is_readable(view.dtype) && view.rank() <= Launch::kMostRowAxes &&
-             (is_weights || builder_.can_bind(view));
+             (is_weights || (builder_.can_bind(view) && builder_.can_bind(bytes)));
     });
   }
 
@@ -152,8 +154,12 @@ class VulkanCompiler final : public Compiler {
     int64_t tensors = 0;
     for_each_step(group, [&](const Trace::Step& /*step*/) { ++steps; });
     for (const Group& part : group.earlier.empty() ? std::vector{group} : parts_of(group)) {
-      tensors += std::ranges::count_if(inputs_of(part), [&](Term term) {
-        return lowering.trace[term].shape != Shape() || !lowering.is_constant(term);
+      // What both the head and the tail read is bound twice.
+      tensors += part.head != nullptr ? std::ssize(part.head->inputs) : 0;
+      tensors += std::ranges::count_if(inputs_of({.tail = part.tail}), [&](Term term) {
+        const bool is_from_head = part.head != nullptr && term == part.head->outputs[0];
+        return !is_from_head &&
+               !(lowering.is_constant(term) && lowering.builder.scalar_of(lowering.view(term)));
       });
     }
     return steps == 1 || (tensors + kOwnOperands <= Launch::kMostOperands &&

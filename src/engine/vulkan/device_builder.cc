@@ -6,6 +6,8 @@
 #include "engine/fused_formula.h"
 #include "engine/vulkan/formula_writer.h"
 #include "engine/weight_cache.h"
+#include "support/error.h"
+#include "support/limits.h"
 
 namespace plumb::vulkan {
 namespace {
@@ -210,6 +212,11 @@ void DeviceBuilder::launch(Launch launch) {
   for (Matrix& operand : launch.operands) {
     const auto id = static_cast<uint32_t>(kFirstFormConstant + dispatch.operands.size());
     dispatch.operands.push_back(operand.view ? bind(operand) : Region{.bytes = 1});
+    if (const size_t bytes = dispatch.operands.back().bytes; !can_bind(bytes)) {
+      fail(ErrorKind::Limit,
+           "a shader would read {}, which is more than {} can bind; try a smaller input",
+           readable_size(static_cast<int64_t>(bytes)), adapter().info.name);
+    }
     if (operand.view) {
       key.constants[id] = form_of(operand);
     }

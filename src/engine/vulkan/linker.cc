@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <array>
 #include <map>
 #include <string>
 #include <utility>
@@ -17,6 +18,21 @@ using Instruction = std::span<const uint32_t>;
 
 constexpr size_t kHeaderWords = 5;
 constexpr size_t kIdBound = 3;
+
+struct Control {
+  Words FloatControls::*widths;
+  spv::Capability capability;
+  spv::ExecutionMode mode;
+};
+
+constexpr auto kControls = std::to_array<Control>({
+    {&FloatControls::keeps_specials, spv::CapabilitySignedZeroInfNanPreserve,
+     spv::ExecutionModeSignedZeroInfNanPreserve},
+    {&FloatControls::keeps_subnormals, spv::CapabilityDenormPreserve,
+     spv::ExecutionModeDenormPreserve},
+    {&FloatControls::rounds_to_even, spv::CapabilityRoundingModeRTE,
+     spv::ExecutionModeRoundingModeRTE},
+});
 
 uint32_t opcode_of(Instruction instruction) {
   return instruction[0] & spv::OpCodeMask;
@@ -85,19 +101,18 @@ class Linker {
   uint32_t new_id() { return output_[kIdBound]++; }
 
   void add_capabilities(const FloatControls& controls) {
-    append(output_, spv::OpCapability, {spv::CapabilitySignedZeroInfNanPreserve});
-    if (!controls.rounds_to_even.empty()) {
-      append(output_, spv::OpCapability, {spv::CapabilityRoundingModeRTE});
+    for (const Control& control : kControls) {
+      if (!(controls.*control.widths).empty()) {
+        append(output_, spv::OpCapability, {control.capability});
+      }
     }
   }
 
   void add_modes(uint32_t entry, const FloatControls& controls) {
-    for (const uint32_t width : controls.keeps_specials) {
-      append(output_, spv::OpExecutionMode,
-             {entry, spv::ExecutionModeSignedZeroInfNanPreserve, width});
-    }
-    for (const uint32_t width : controls.rounds_to_even) {
-      append(output_, spv::OpExecutionMode, {entry, spv::ExecutionModeRoundingModeRTE, width});
+    for (const Control& control : kControls) {
+      for (const uint32_t width : controls.*control.widths) {
+        append(output_, spv::OpExecutionMode, {entry, control.mode, width});
+      }
     }
   }
 

@@ -37,9 +37,10 @@ struct Formula {
 };
 
 /// What a driver must be asked for, by the width of the floats. Otherwise it may assume that no
-/// value is NaN, infinite or a negative zero, and may round toward zero.
+/// value is NaN, infinite or a negative zero, and may flush subnormals and round toward zero.
 struct FloatControls {
   std::vector<uint32_t> keeps_specials;
+  std::vector<uint32_t> keeps_subnormals;
   std::vector<uint32_t> rounds_to_even;
 };
 

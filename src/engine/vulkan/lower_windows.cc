@@ -51,7 +51,8 @@ View per_channel(const View& values, size_t rank) {
 
 bool emit_sliding(const Site& site, const Sliding& sliding, const Epilogue& epilogue) {
   std::optional<std::vector<int64_t>> arguments = window_arguments(sliding.window);
-  if (!arguments || volume_of(sliding.window, &WindowAxis::kernel) > Launch::kMostTurns) {
+  // A tap may take a turn of all three loops.
+  if (!arguments || 2 * volume_of(sliding.window, &WindowAxis::kernel) > Launch::kMostTurns) {
     return false;
   }
   const size_t rank = sliding.image.rank();

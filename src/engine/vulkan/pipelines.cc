@@ -33,6 +33,21 @@ bool computes_in_half(const Formula& formula) {
                              [](const Call& call) { return call.name.starts_with("half_"); });
 }
 
+/// Halves are converted in every shader, even one that computes on none.
+FloatControls controls_for(const Adapter& adapter, bool is_half) {
+  FloatControls controls{.keeps_specials = {32}};
+  if (adapter.can_keep_special_halves) {
+    controls.keeps_specials.push_back(16);
+  }
+  if (adapter.can_keep_subnormal_halves) {
+    controls.keeps_subnormals = {16};
+  }
+  if (adapter.can_round_to_even) {
+    controls.rounds_to_even = is_half ? std::vector{32U, 16U} : std::vector{32U};
+  }
+  return controls;
+}
+
 std::vector<uint32_t> linked_module(const Adapter& adapter, const PipelineKey& key) {
   const bool is_half = std::ranges::any_of(key.formulas, computes_in_half);
   if (is_half && !(adapter.info.has_half_arithmetic && adapter.can_keep_special_halves)) {
@@ -41,12 +56,8 @@ std::vector<uint32_t> linked_module(const Adapter& adapter, const PipelineKey& k
          "<<arithmetic fp32>> it only stores halves",
          adapter.info.name);
   }
-  FloatControls controls{is_half ? std::vector{32U, 16U} : std::vector{32U}};
-  if (adapter.can_round_to_even) {
-    controls.rounds_to_even = controls.keeps_specials;
-  }
   return link(find_shader(std::string(key.shader) + (is_half ? "_half" : "")), key.formulas,
-              controls);
+              controls_for(adapter, is_half));
 }
 
 }  // namespace

@@ -20,7 +20,7 @@ View Site::allocate_result(const AxisOrder& order) const {
 View Site::allocate_image() const {
   const Term term = group.last().outputs[0];
   const std::optional<View> place = lowering.concat_places.claim(term, builder);
-  if (!place) {
+  if (!place || !builder.can_bind(*place)) {
     return allocate_result(channels_last(result().rank()));
   }
   lowering.define(term, *place);

@@ -54,6 +54,7 @@ struct Tile {
   int64_t threads = 0;
   int64_t step_quads = 0;
   int64_t shared_bytes = 0;
+  int64_t registers = 0;  // of one thread, for its sums and factors
   double work = 0;  // of one thread on one quad of the depth, in reads of a quad of shared memory
   std::vector<int64_t> constants;
 };
@@ -66,6 +67,10 @@ Tile register_tile(const ProductSizes& sizes, int64_t down, int64_t across, int6
   const int64_t quad_bytes = sizes.is_integer ? 4 : sizes.is_half ? 8 : 16;
   Tile tile{down * rows, 4 * across * quads, down * across, step};
   tile.shared_bytes = (tile.rows + tile.columns + 4) * (step * quad_bytes + 4);
+  const int64_t words = sizes.is_integer ? 1 : 4;
+  const auto fetches = [&](int64_t count) { return divide_up(count * step, tile.threads); };
+  tile.registers =
+      4 * quads * (rows + words) + fetches(tile.rows) * (words + 4) + fetches(tile.columns) * words;
   // A GPU multiplies two quads by two in about the time that it reads one.
   tile.work = static_cast<double>(rows + 4 * quads + rows * quads);
   tile.constants = {step, across, rows, quads, sizes.has_half_sums ? 1 : 0, sizes.is_half ? 1 : 0};
@@ -73,18 +78,25 @@ Tile register_tile(const ProductSizes& sizes, int64_t down, int64_t across, int6
 }
 
 std::vector<Tile> register_tiles(const Adapter& adapter, const ProductSizes& sizes) {
-  // The threads of an integrated GPU have half the registers of a discrete one's, or fewer.
-  const int64_t most_rows = adapter.info.kind == DeviceKind::IntegratedGpu ? 6 : 16;
+  constexpr int64_t kMostRows = 16;
+  // A thread has 256 registers on a discrete GPU and half as many elsewhere, and needs some itself.
+  const int64_t most_registers = adapter.info.kind == DeviceKind::IntegratedGpu ? 96 : 216;
+  // More would not let enough threads share a processor.
+  constexpr int64_t kMostSharedBytesOfThread = 192;
   std::vector<Tile> tiles;
   for (const auto& [down, across] :
        {std::pair(8, 8), {16, 4}, {32, 2}, {4, 16}, {16, 8}, {8, 16}, {4, 32}, {16, 16}, {8, 32}}) {
-    for (int64_t rows = 2; rows <= most_rows; ++rows) {
+    for (int64_t rows = 2; rows <= kMostRows; ++rows) {
       tiles.push_back(register_tile(sizes, down, across, rows, 2));
     }
     for (const int64_t rows : {2, 4}) {
       tiles.push_back(register_tile(sizes, down, across, rows, 1));
     }
   }
+  std::erase_if(tiles, [&](const Tile& tile) {
+    return tile.registers > most_registers ||
+           tile.shared_bytes > kMostSharedBytesOfThread * tile.threads;
+  });
   return tiles;
 }
 

@@ -113,6 +113,27 @@ TEST_F(VulkanPlacement, ATailWithMoreInputsThanBindingsIsCut) {
   expect_right(whole);
 }
 
+TEST_F(VulkanPlacement, WhatTheHeadAndTheTailBothReadCountsTwice) {
+  const ValueId x = test.input({1, 4, 3, 3});
+  ValueId y = graph.op("Add", {conv(x, 4, 4), x});
+  for (int i = 0; i < 11; ++i) {
+    y = graph.op("Add", {y, test.input({4, 1, 1})});
+  }
+  expect_right(graph.finish({y}));
+}
+
+TEST_F(VulkanPlacement, NeitherAConcatNorARepeatedViewOutgrowsABinding) {
+  vulkan::Adapter adapter = tested_adapter();
+  adapter.properties.limits.maxStorageBufferRange = 4096;
+  const EngineOptions options{.backend = vulkan::open_backend(adapter)};
+  const ValueId x = test.input({1, 3, 7, 7});
+  expect_right(
+      graph.finish({graph.op("Concat", {conv(x, 3, 16), conv(x, 3, 16)}, {{"axis", int64_t{1}}})}),
+      options);
+  const ValueId repeated = graph.op("Expand", {x, graph.integers({9, 3, 7, 7})});
+  expect_right(graph.finish({graph.op("ReduceMean", {repeated})}), options);
+}
+
 TEST_F(VulkanPlacement, ATensorBeyondOneBindingIsLeftToTheCpu) {
   vulkan::Adapter adapter = tested_adapter();
   adapter.properties.limits.maxStorageBufferRange = 4096;

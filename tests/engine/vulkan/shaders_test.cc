@@ -216,6 +216,29 @@ TEST(VulkanShaders, LongSumsAreWhole) {
   }
 }
 
+TEST(VulkanShaders, TheLongestLoopsReachTheirLastTerm) {
+  const auto last_is_one = [](const Shape& shape) {
+    Tensor values(DType::Float32, shape);
+    values.mutable_values<float>().back() = 1;
+    return values;
+  };
+  for (const int64_t taps : {8192, 11000}) {
+    RandomCase test(0, DType::Float32, false);
+    const ValueId x = test.given(last_is_one({1, 1, taps, 1, 1}));
+    const Graph graph =
+        test.graph.finish({test.graph.op("MaxPool", {x}, {{"kernel_shape", Shape{taps, 1, 1}}})});
+    EXPECT_EQ(run_on_device(graph, test.inputs)[0].to_double(), 1);
+  }
+  // Half sums are never sliced.
+  RandomCase test(0, DType::Float16, false);
+  const Values factors = {test.given(last_is_one({1, 131072}).converted(DType::Float16)),
+                          test.given(last_is_one({131072, 1}).converted(DType::Float16))};
+  const Graph graph = test.graph.finish(
+      test.graph.op({.type = "MatMul", .accumulator = DType::Float16}, factors, 1));
+  EXPECT_EQ(run_on_device(graph, test.inputs)[0].to_double(), 1);
+  EXPECT_THAT(placement_of(graph, test.inputs), Contains("matmul"));
+}
+
 TEST(VulkanShaders, ProductsOfManyTiles) {
   for_random_cases(6, [](RandomCase& test) {
     GraphBuilder& graph = test.graph;

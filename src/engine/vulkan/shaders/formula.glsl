@@ -108,9 +108,9 @@ vec4 op_exact_div(const vec4 a, const vec4 divisor, const vec4 reciprocal) {
 
 #ifdef HALF_ARITHMETIC
 // The device's own half instructions, for arguments that are halves.
-UNARY(half_sqrt, flushed(vec4(sqrt(f16vec4(a)))))
-UNARY(half_exp, flushed(vec4(exp(f16vec4(a)))))
-UNARY(half_log, flushed(vec4(log(f16vec4(a)))))
+UNARY(half_sqrt, with_limits(vec4(sqrt(f16vec4(a))), a, a, a))
+UNARY(half_exp, unless_nan(flushed(vec4(exp(f16vec4(a)))), a))
+UNARY(half_log, with_limits(flushed(vec4(log(f16vec4(a)))), a, vec4(-kInfinity), a))
 BINARY(half_add, flushed(vec4(f16vec4(a) + f16vec4(b))))
 BINARY(half_sub, flushed(vec4(f16vec4(a) - f16vec4(b))))
 BINARY(half_mul, flushed(vec4(f16vec4(a) * f16vec4(b))))

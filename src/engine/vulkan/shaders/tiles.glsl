@@ -68,9 +68,11 @@ int left_parts[kLeftFetches];
 int right_parts[kRightFetches];
 
 void start_side_sums() {
-  for (uint i = gl_LocalInvocationID.x; i < max(kTileRows, kTileColumns); i += kThreads) {
-    left_sums[min(i, kTileRows - 1)] = 0;
-    right_sums[min(i, kTileColumns - 1)] = 0;
+  for (uint i = gl_LocalInvocationID.x; i < kTileRows; i += kThreads) {
+    left_sums[i] = 0;
+  }
+  for (uint i = gl_LocalInvocationID.x; i < kTileColumns; i += kThreads) {
+    right_sums[i] = 0;
   }
   [[unroll]] for (uint i = 0; i < kLeftFetches; ++i) {
     left_parts[i] = 0;
