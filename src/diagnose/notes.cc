@@ -62,12 +62,14 @@ void note_scarce_data(const Samples& samples, std::vector<std::string>& notes) {
   }
 }
 
-void note_typing(const MixedModel& model, bool has_reference, std::vector<std::string>& notes) {
+void note_typing(const MixedModel& model, bool has_reference, bool is_on_device,
+                 std::vector<std::string>& notes) {
   const DType typed = coarsest_type(model.graph());
   if (!has_reference && model.format() == DType::Float32 && typed == DType::Float32) {
-    notes.emplace_back(
-        "the model is float32, so this compared plumb's fast kernels with its unfused ones; add "
-        "<<precision fp16>> to see whether it survives that");
+    notes.emplace_back(fmt::format(
+        "the model is float32, so this compared {}; add <<precision fp16>> to see whether it "
+        "survives that",
+        is_on_device ? "the device with the CPU" : "plumb's fast kernels with its unfused ones"));
   }
   if (typed == DType::Float32) {
     return;

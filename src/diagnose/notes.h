@@ -19,6 +19,7 @@ void note_scarce_data(const Samples& samples, std::vector<std::string>& notes);
 void note_unchecked_outputs(const Verdict& verdict, std::vector<std::string>& notes);
 
 /// What the types of the model and of its reference leave unchecked.
-void note_typing(const MixedModel& model, bool has_reference, std::vector<std::string>& notes);
+void note_typing(const MixedModel& model, bool has_reference, bool is_on_device,
+                 std::vector<std::string>& notes);
 
 }  // namespace plumb

@@ -156,7 +156,7 @@ void FloatUnderTest::add_float_caveats(CheckResult& result) const {
   if (!result.fails()) {
     note_scarce_data(workspace().samples(), result.notes);
   }
-  note_typing(model_, options().reference.has_value(), result.notes);
+  note_typing(model_, options().reference.has_value(), !options().backend->is_cpu(), result.notes);
   if (differ_in_storage(model_, options())) {
     result.notes.emplace_back(
         "one of the two models stores its weights in float16, so the pass mark is float16's");
