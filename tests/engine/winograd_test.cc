@@ -128,7 +128,8 @@ TEST_F(LargeConv, OutsizedValuesReachOnlyTheirOwnWindows) {
     set_pixel(pixel += 53, 1, value);
   }
   const Graph graph = test.graph.finish({conv()});
-  EXPECT_THAT(expect_near_plain(graph, test.inputs, 3e-5), Contains("winograd 4x4"));
+  EXPECT_THAT(expect_near_plain(graph, test.inputs, 3e-5),
+              Contains(tested_backend()->is_cpu() ? "winograd 4x4" : "winograd 2x2"));
 }
 
 TEST_F(LargeConv, WindowOfZerosGivesExactlyZero) {
