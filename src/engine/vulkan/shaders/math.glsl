@@ -61,8 +61,8 @@ vec4 error_of_sum(vec4 a, vec4 b, vec4 sum) {
   return error;
 }
 
-// a * b - product, exactly. Halves of 12 bits have exact products. For a tiny product it is 0,
-// since a device that flushes subnormals would lose some of the parts and keep others.
+// a * b - product, exactly. Halves of 12 bits have exact products. For a tiny product or factor
+// it is 0, since a device that flushes subnormals would lose some of the parts and keep others.
 vec4 error_of_product(vec4 a, vec4 b, vec4 product) {
   const vec4 a_high = uintBitsToFloat(floatBitsToUint(a) & 0xFFFFF000u);
   const vec4 b_high = uintBitsToFloat(floatBitsToUint(b) & 0xFFFFF000u);
@@ -70,7 +70,8 @@ vec4 error_of_product(vec4 a, vec4 b, vec4 product) {
   precise vec4 b_low = b - b_high;
   precise vec4 error =
       (((a_high * b_high - product) + a_high * b_low) + a_low * b_high) + a_low * b_low;
-  return mix(error, vec4(0), lessThan(abs(product), vec4(1e-23)));
+  const vec4 smallest = min(abs(product) * 1e-7, min(abs(a), abs(b)));
+  return mix(error, vec4(0), lessThan(smallest, vec4(1e-30)));
 }
 
 // a * b + c with one rounding, which GLSL's fma need not give. The small parts are added with
