@@ -117,6 +117,11 @@ class AttentionFinder {
 
 }  // namespace
 
+AxisOrder attention_result_order(const View& queries, size_t rank) {
+  const AxisOrder order = queries.order();
+  return order.size() == rank && order.back() == rank - 1 ? order : row_major(rank);
+}
+
 std::vector<Group> join_attention(const Lowering& lowering, std::vector<Group> groups,
                                   const std::vector<bool>& is_kept, const AttentionRule& suits) {
   const AttentionFinder finder(lowering, groups, is_kept, suits);

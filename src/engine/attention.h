@@ -17,4 +17,8 @@ using AttentionRule = std::function<bool(const MatMulSizes& scores)>;
 std::vector<Group> join_attention(const Lowering& lowering, std::vector<Group> groups,
                                   const std::vector<bool>& is_kept, const AttentionRule& suits);
 
+/// Heads that were split from the queries' features are merged again afterwards. With the result in
+/// the order of the queries, that costs nothing.
+AxisOrder attention_result_order(const View& queries, size_t rank);
+
 }  // namespace plumb

@@ -105,7 +105,8 @@ void Executor::run_dynamic(NodeId id) {
     throw error.within(describe(node));
   }
   if (session_.profiler != nullptr) {
-    session_.profiler->record(graph_, {.work = {"plain " + node.op->type(), {id}}}, {});
+    const int64_t macs = static_cast<const DynamicOp&>(*node.op).macs(inputs);
+    session_.profiler->record(graph_, {.work = {"plain " + node.op->type(), {id}, macs}}, {});
   }
   if (session_.observer != nullptr) {
     observe(*session_.observer, graph_, node, results);

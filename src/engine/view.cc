@@ -19,6 +19,12 @@ AxisOrder channels_last(size_t rank) {
   return order;
 }
 
+AxisOrder ending_in(AxisOrder order, const AxisOrder& axes) {
+  std::erase_if(order, [&](size_t axis) { return std::ranges::count(axes, axis) > 0; });
+  order.insert(order.end(), axes.begin(), axes.end());
+  return order;
+}
+
 View View::dense(BufferId buffer, DType dtype, const Shape& shape, const AxisOrder& order) {
   View view{buffer, dtype, 0, shape, std::vector<int64_t>(shape.size())};
   int64_t stride = 1;
@@ -92,6 +98,11 @@ View View::broadcast_to(const Shape& wanted) const {
     }
   }
   return result;
+}
+
+View View::in_batch(Shape batch) const {
+  batch.insert(batch.end(), shape.end() - 2, shape.end());
+  return broadcast_to(batch);
 }
 
 View View::with_new_axis(size_t axis) const {

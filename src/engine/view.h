@@ -23,6 +23,9 @@ AxisOrder row_major(size_t rank);
 /// The order that convolutions keep: batch, the spatial axes, channels.
 AxisOrder channels_last(size_t rank);
 
+/// `order` with `axes` moved to its end.
+AxisOrder ending_in(AxisOrder order, const AxisOrder& axes);
+
 /// Absent by default, as an omitted input is.
 struct View {
   BufferId buffer = 0;
@@ -53,6 +56,9 @@ struct View {
   View permuted(const AxisOrder& axes) const;
   View sliced(size_t axis, int64_t start, int64_t length, int64_t step = 1) const;
   View broadcast_to(const Shape& wanted) const;
+
+  /// This view, which ends in a matrix, broadcast to `batch` before that.
+  View in_batch(Shape batch) const;
   View with_new_axis(size_t axis) const;
 
   /// Nothing if the strides do not allow it.

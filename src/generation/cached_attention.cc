@@ -45,11 +45,14 @@ class CachedAttention final : public DynamicOp {
                              .results = result.mutable_values<float>().data()};
     attention.scratch = cache_.scratch(attention.scratch_size() * pool_.threads());
     attention.run(pool_);
-    macs_ = rows * step.total() * (layout.keys.depth + layout.values.columns);
     return {std::move(result)};
   }
 
-  int64_t macs() const { return macs_; }
+  int64_t macs(Inputs inputs) const override {
+    const PageLayout& layout = layer_.layout;
+    const int64_t rows = inputs[kQueries].size() / layout.keys.depth;
+    return rows * cache_.step().total() * (layout.keys.depth + layout.values.columns);
+  }
 
  private:
   enum Input : size_t { kQueries, kKeys, kValues, kFirstOperand };
@@ -73,7 +76,6 @@ class CachedAttention final : public DynamicOp {
   KvCache& cache_;
   KvCache::Layer& layer_;
   mutable ScoreStages stages_;
-  mutable int64_t macs_ = 0;  // of the last run
   DType result_type_;
   ThreadPool& pool_;
 };
@@ -83,17 +85,6 @@ class CachedAttention final : public DynamicOp {
 OpPtr make_cached_attention(KvCache& cache, KvCache::Layer& layer, ScoreStages stages,
                             DType result_type, ThreadPool& pool) {
   return std::make_shared<CachedAttention>(cache, layer, std::move(stages), result_type, pool);
-}
-
-void add_attention_macs(const Graph& graph, std::vector<StepProfile>& steps) {
-  for (const Node& node : graph.nodes()) {
-    const auto* attention = dynamic_cast<const CachedAttention*>(node.op.get());
-    for (size_t i = 0; attention != nullptr && i < steps.size(); ++i) {
-      if (steps[i].nodes == node.sources && steps[i].kernel.ends_with(node.op->type())) {
-        steps[i].macs = attention->macs();
-      }
-    }
-  }
 }
 
 }  // namespace plumb

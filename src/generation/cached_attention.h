@@ -1,6 +1,5 @@
 #pragma once
 
-#include "engine/engine.h"
 #include "generation/kv_cache.h"
 #include "generation/score_stages.h"
 
@@ -11,9 +10,5 @@ namespace plumb {
 /// so serves one generation. The cache and the pool must outlive it.
 OpPtr make_cached_attention(KvCache& cache, KvCache::Layer& layer, ScoreStages stages,
                             DType result_type, ThreadPool& pool);
-
-/// Completes the profile of a run of `graph` that has just ended. The engine cannot count the work
-/// of those operators, since it does not know the cache's length.
-void add_attention_macs(const Graph& graph, std::vector<StepProfile>& steps);
 
 }  // namespace plumb

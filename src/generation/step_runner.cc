@@ -174,9 +174,7 @@ Tensor StepRunner::run(Tensors inputs, StepLengths lengths, Tensors& state) {
 
 std::vector<StepProfile> StepRunner::profile(Tensors inputs, StepLengths lengths,
                                              const Tensors& state) {
-  std::vector<StepProfile> steps = context_.profile(own_inputs(std::move(inputs), lengths, state));
-  add_attention_macs(engine_.graph(), steps);
-  return steps;
+  return context_.profile(own_inputs(std::move(inputs), lengths, state));
 }
 
 }  // namespace plumb

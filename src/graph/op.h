@@ -220,6 +220,9 @@ class DynamicOp : public Op {
   using Op::Op;
 
   virtual Tensors run(Inputs inputs, BodyRunner& runner) const = 0;
+
+  /// Multiply-accumulates of a run on these inputs, apart from those of its bodies.
+  virtual int64_t macs(Inputs /*inputs*/) const { return 0; }
 };
 
 /// Stands for an operator that plumb cannot run, so that the rest of the graph can be inspected.

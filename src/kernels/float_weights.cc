@@ -21,8 +21,7 @@ struct FlushedHalf {
 using HWY_NAMESPACE::load_widened;
 
 HWY_INLINE Vec load_widened(const FlushedHalf* from) {
-  const Vec x = load_widened(&from->value);
-  return hn::IfThenElse(hn::Lt(hn::Abs(x), splat(0x1p-14F)), hn::And(x, splat(-0.0F)), x);
+  return without_subnormals(load_widened(&from->value));
 }
 
 HWY_INLINE void prefetch(const void* address) {

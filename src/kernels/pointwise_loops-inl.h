@@ -31,10 +31,6 @@ HWY_INLINE Vec truth(hn::Mask<Floats> mask) {
   return hn::IfThenElseZero(mask, splat(1));
 }
 
-HWY_INLINE Vec without_subnormals(Vec halves) {
-  return hn::Mul(halves, truth(hn::Le(splat(0x1p-14F), hn::Abs(halves))));
-}
-
 HWY_INLINE Vec compute(Opcode opcode, Vec a, Vec b, Vec c) {
   // clang-format off
   switch (opcode) {

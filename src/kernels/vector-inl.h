@@ -136,6 +136,11 @@ HWY_INLINE Vec minimum(Vec a, Vec b) {
   return hn::IfThenElse(hn::IsNaN(b), b, at_most(a, b));
 }
 
+/// Halves, with a zero of the same sign for each that is subnormal.
+HWY_INLINE Vec without_subnormals(Vec x) {
+  return hn::IfThenElse(hn::Lt(hn::Abs(x), splat(0x1p-14F)), hn::And(x, splat(-0.0F)), x);
+}
+
 HWY_INLINE Vec round_to_half(Vec x) {
 #if PLUMB_X86_VECTORS
   return hn::PromoteTo(Floats(), hn::DemoteTo(hn::Rebind<hwy::float16_t, Floats>(), x));

@@ -165,14 +165,8 @@ class UsualExpansion {
   /// The divisor of an average at each place of the result.
   Term window_sizes() {
     const Window window = pool().window(trace_.shape(x_));
-    const Shape shape = sizes_of(window, &WindowAxis::output);
-    require_within(trace_.limits(), DType::Float32, shape);
-    Tensor sizes = Tensor::uninitialized(DType::Float32, shape);
-    int64_t at = 0;
-    for (float& size : sizes.mutable_values<float>()) {
-      size = static_cast<float>(pool().divisor(window, at++));
-    }
-    return trace_.exact(sizes);
+    require_within(trace_.limits(), DType::Float32, sizes_of(window, &WindowAxis::output));
+    return trace_.exact(pool().divisors(window));
   }
 
   Trace& trace_;

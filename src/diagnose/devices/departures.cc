@@ -5,6 +5,7 @@
 
 #include "diagnose/runtimes/miscompute.h"
 #include "graph/data_flow.h"
+#include "ops/half_arithmetic.h"
 
 namespace plumb {
 namespace {
@@ -17,8 +18,6 @@ constexpr double kDbPerBit = 6.02;
 constexpr int kLooseNarrowBits = 2;
 constexpr int kLooseHalfSumBits = 6;
 constexpr int kLooseFloat32Bits = 11;
-
-constexpr double kSmallestNormalHalf = 0x1p-14;
 
 /// The ratio under which rounding does not explain a tensor's error.
 double rounding_floor_db(const Graph& graph, ValueId tensor) {

@@ -198,15 +198,7 @@ bool lower_softmax(Lowering& lowering, const Trace::Step& step) {
   PlanBuilder& builder = lowering.builder;
   const View input = lowering.view(step.inputs[0]);
   const SoftmaxRows rows = softmax->rows(input.shape);
-  AxisOrder axes;
-  int64_t outside = 1;
-  for (size_t axis = 0; axis < input.rank(); outside *= input.shape[axis++]) {
-    if (outside >= rows.outer && outside < rows.outer * rows.length) {
-      axes.push_back(axis);
-    }
-  }
-  AxisOrder order = other_axes(input, axes);
-  order.insert(order.end(), axes.begin(), axes.end());
+  const AxisOrder order = ending_in(input.order(), rows.axes_in(input.shape));
   const View result = builder.allocate(DType::Float32, input.shape, order);
   builder.emit(
       "softmax", {builder.in_order(input, order), result},

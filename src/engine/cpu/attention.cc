@@ -2,6 +2,7 @@
 
 #include "kernels/attention.h"
 
+#include "engine/attention.h"
 #include "engine/cpu/products.h"
 #include "ops/nn/matmul.h"
 #include "ops/nn/softmax.h"
@@ -38,13 +39,6 @@ std::vector<RowStage> score_stages(Lowering& lowering, const std::vector<Group>&
   return stages;
 }
 
-/// Heads that were split from the queries' features are merged again afterwards. In the order of
-/// the queries, that costs nothing.
-AxisOrder result_order(const View& q, size_t rank) {
-  const AxisOrder order = q.order();
-  return order.size() == rank && order.back() == rank - 1 ? order : row_major(rank);
-}
-
 }  // namespace
 
 void lower_attention(Lowering& lowering, const Group& group) {
@@ -61,7 +55,8 @@ void lower_attention(Lowering& lowering, const Group& group) {
   const PackedMatrices k = right_matrices(builder, lowering.view(first.inputs[1]), scores.batch);
   const PackedMatrices v = right_matrices(builder, lowering.view(second.inputs[1]), results.batch);
   const Shape& shape = trace.shape(second.outputs[0]);
-  const View result = builder.allocate(DType::Float32, shape, result_order(q, shape.size()));
+  const View result =
+      builder.allocate(DType::Float32, shape, attention_result_order(q, shape.size()));
 
   std::vector<View> sources;
   AttentionShape problem{.q_heads = q.extents(0, scores.batch.size()),

@@ -78,13 +78,8 @@ class ProductLowering {
     const size_t batch_rank = sizes.batch.size();
     choose_scheme(b, false);
     stage_rows(sizes.k);
-    const auto in_batch = [&](const View& view) {
-      Shape shape = sizes.batch;
-      shape.insert(shape.end(), view.shape.end() - 2, view.shape.end());
-      return view.broadcast_to(shape);
-    };
-    a_ = in_batch(a_.rank() == 1 ? a_.with_new_axis(0) : a_);
-    b = in_batch(b);
+    a_ = (a_.rank() == 1 ? a_.with_new_axis(0) : a_).in_batch(sizes.batch);
+    b = b.in_batch(sizes.batch);
 
     // A matrix that the batch repeats is packed once, and the last such axes only make A taller.
     IntegerMatrices source{.depth = {b.extent(batch_rank)},

@@ -7,12 +7,6 @@
 namespace plumb {
 namespace {
 
-/// `view`, which ends in a matrix, with `batch` before that.
-View in_batch(const View& view, Shape batch) {
-  batch.insert(batch.end(), view.shape.end() - 2, view.shape.end());
-  return view.broadcast_to(batch);
-}
-
 template <typename Product>
 StepFunction step_for(Product product, Tail tail) {
   return [product = std::move(product), tail = std::move(tail)](const StepArguments& arguments) {
@@ -44,11 +38,11 @@ View left_matrices(PlanBuilder& builder, View a, const Shape& batch) {
   if (!a.is_contiguous(a.rank() - 1)) {
     a = builder.dense(a);
   }
-  return in_batch(a.rank() == 1 ? a.with_new_axis(0) : a, batch);
+  return (a.rank() == 1 ? a.with_new_axis(0) : a).in_batch(batch);
 }
 
 PackedMatrices right_matrices(PlanBuilder& builder, View b, const Shape& batch) {
-  b = in_batch(b.rank() == 1 ? b.with_new_axis(1) : b, batch);
+  b = (b.rank() == 1 ? b.with_new_axis(1) : b).in_batch(batch);
   MatrixSource source{{}, {b.extent(batch.size())}, b.extent(batch.size() + 1)};
   Extents matrices = b.extents(0, batch.size());
   for (size_t axis = batch.size(); axis-- > 0;) {

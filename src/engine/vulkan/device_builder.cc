@@ -49,11 +49,8 @@ void DeviceBuilder::copy(const View& from, const View& to) {
   if (!is_on_device(to)) {
     PlanBuilder::copy(from, to);
   } else if (to.size() > 0) {
-    const Walk walk = walk_over(to, {&from, 1});
-    Launch copying = pointwise_launch("copy", to, walk);
-    FormulaWriter formula(copying, walk);
-    formula.finish(formula.input(from));
-    launch(std::move(copying));
+    launch(pointwise_launch("copy", to, {from},
+                            [&](FormulaWriter& formula) { return formula.input(from); }));
   }
 }
 

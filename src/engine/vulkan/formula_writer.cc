@@ -171,20 +171,19 @@ void FormulaWriter::finish(Value result) {
   launch_.formulas.push_back(std::move(formula_));
 }
 
-Walk walk_over(const View& result, std::span<const View> sources) {
-  std::vector<View> all(sources.begin(), sources.end());
-  all.push_back(result);
+Launch pointwise_launch(std::string kernel, const View& result, std::vector<View> sources,
+                        const std::function<Value(FormulaWriter&)>& write) {
+  sources.push_back(result);
   const AxisOrder order = result.order();
-  return {result.shape, order, joint_axes(all, result.shape, order)};
-}
-
-Launch pointwise_launch(std::string kernel, const View& result, const Walk& walk) {
+  const Walk walk{result.shape, order, joint_axes(sources, result.shape, order)};
   const Matrix matrix = walk(result);
   Launch launch{.shader = "pointwise",
                 .kernel = std::move(kernel),
                 .arguments = {matrix.rows(), matrix.columns()},
                 .operands = {matrix}};
   launch.cover_result();
+  FormulaWriter formula(launch, walk);
+  formula.finish(write(formula));
   return launch;
 }
 

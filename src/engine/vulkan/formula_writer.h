@@ -1,8 +1,9 @@
 #pragma once
 
+#include <functional>
 #include <optional>
-#include <span>
 #include <string>
+#include <vector>
 
 #include "engine/fused_formula.h"
 #include "engine/vulkan/launch.h"
@@ -44,10 +45,9 @@ class FormulaWriter {
   Formula formula_;
 };
 
-/// In the order in which `result` lies, with as many columns as it and the sources allow.
-Walk walk_over(const View& result, std::span<const View> sources);
-
-/// A launch that writes `result`, and only lacks its formula.
-Launch pointwise_launch(std::string kernel, const View& result, const Walk& walk);
+/// A launch in which `write` gives each element of `result`. It has as many columns as the result
+/// and the `sources` that it reads allow.
+Launch pointwise_launch(std::string kernel, const View& result, std::vector<View> sources,
+                        const std::function<Value(FormulaWriter&)>& write);
 
 }  // namespace plumb::vulkan

@@ -74,8 +74,7 @@ bool emit_sliding(const Site& site, const Sliding& sliding, const Epilogue& epil
 /// The fields of shaders/window.glsl's `Window`. Nothing if it is beyond the shaders.
 std::optional<std::vector<int64_t>> window_arguments(const Window& window);
 
-/// These take a view that ends in a matrix.
-View stacked(const View& matrices, Shape batch);
+/// With its last two axes exchanged.
 View transposed(const View& matrices);
 
 /// Whether each filter reads one channel of its own.

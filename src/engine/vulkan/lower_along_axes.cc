@@ -15,13 +15,6 @@
 namespace plumb::vulkan {
 namespace {
 
-/// `order` with `axes` moved to its end.
-AxisOrder ending_in(AxisOrder order, const AxisOrder& axes) {
-  std::erase_if(order, [&](size_t axis) { return std::ranges::count(axes, axis) > 0; });
-  order.insert(order.end(), axes.begin(), axes.end());
-  return order;
-}
-
 void reduce_rows(DeviceBuilder& builder, const View& input, const View& result,
                  const AxisOrder& axes, Fold fold, const Epilogue& epilogue) {
   const AxisOrder order = ending_in(input.order(), axes);
@@ -92,15 +85,7 @@ bool emit_rows(const Site& site, RowKind kind, std::string kernel, const AxisOrd
 
 bool lower_softmax(const Site& site, const Softmax& softmax) {
   const Shape& shape = site.result().shape;
-  const SoftmaxRows rows = softmax.rows(shape);
-  AxisOrder axes;
-  int64_t outside = 1;
-  for (size_t axis = 0; axis < shape.size(); outside *= shape[axis++]) {
-    if (outside >= rows.outer && outside < rows.outer * rows.length) {
-      axes.push_back(axis);
-    }
-  }
-  return emit_rows(site, RowKind::Softmax, "softmax", axes,
+  return emit_rows(site, RowKind::Softmax, "softmax", softmax.rows(shape).axes_in(shape),
                    [](Launch& /*launch*/, FormulaWriter& /*formula*/) { return kArgument; });
 }
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "engine/attention.h"
 #include "engine/vulkan/lower.h"
 #include "kernels/parallel.h"
 #include "ops/nn/softmax.h"
@@ -79,12 +80,8 @@ bool lower_attention(const Site& site) {
   if (std::ranges::count_if(earlier, is_softmax) != 1 || results.n > kLongestHead) {
     return false;
   }
-  const View queries = stacked(first.input(0), scores.batch);
-  // Heads that were split from the queries' features are merged again afterwards. In the order of
-  // the queries, that costs nothing.
+  const View queries = first.input(0).in_batch(scores.batch);
   const Walk walk = by_rows(site.result().shape);
-  const bool follows_queries =
-      queries.rank() == walk.shape.size() && queries.order().back() == queries.rank() - 1;
   const int64_t each = queries_per_thread(site.builder.adapter(), scores);
   const int64_t heads = element_count(scores.batch);
   Launch launch{
@@ -95,10 +92,10 @@ bool lower_attention(const Site& site) {
       .threads = kAttentionThreads,
       .constants = {each, pitch_for(scores.n)},
       .arguments = {heads, scores.m, scores.n, scores.k, results.n},
-      .operands = {walk(site.allocate_result(follows_queries ? queries.order() : walk.order)),
+      .operands = {walk(site.allocate_result(attention_result_order(queries, walk.shape.size()))),
                    {queries},
-                   {stacked(transposed(first.input(1)), scores.batch)},
-                   {stacked(site.input(1), results.batch)}}};
+                   {transposed(first.input(1)).in_batch(scores.batch)},
+                   {site.input(1).in_batch(results.batch)}}};
   const auto softmax = std::ranges::find_if(earlier, is_softmax);
   add_stages(site, {earlier.begin(), softmax}, launch);
   add_stages(site, {softmax, earlier.end()}, launch);

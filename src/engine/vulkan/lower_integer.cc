@@ -94,11 +94,7 @@ bool lower_level_pool(const Site& site, const IntegerPool& op) {
 void emit_formula(const Site& site, std::string kernel, const std::vector<View>& sources,
                   const std::function<Value(FormulaWriter&)>& write) {
   const View result = site.allocate_result(sources.front().order());
-  const Walk walk = walk_over(result, sources);
-  Launch launch = pointwise_launch(std::move(kernel), result, walk);
-  FormulaWriter formula(launch, walk);
-  formula.finish(write(formula));
-  site.builder.launch(std::move(launch));
+  site.builder.launch(pointwise_launch(std::move(kernel), result, sources, write));
 }
 
 void lower_sum(const Site& site, const QuantizedSum& sum) {

@@ -42,11 +42,9 @@ void lower_pointwise(const Site& site) {
   FusedFormula fused(site.lowering);
   fused.add(site.group.tail);
   const View result = site.allocate_result(fused.natural_order(site.result().shape));
-  const Walk walk = walk_over(result, fused.sources());
-  Launch launch = pointwise_launch("pointwise", result, walk);
-  FormulaWriter formula(launch, walk);
-  formula.finish(formula.append(fused));
-  site.builder.launch(std::move(launch));
+  site.builder.launch(
+      pointwise_launch("pointwise", result, fused.sources(),
+                       [&](FormulaWriter& formula) { return formula.append(fused); }));
 }
 
 /// The plain operator moves the elements' positions once, and the shader then looks them up.
@@ -68,12 +66,10 @@ bool lower_by_positions(const Site& site) {
   const View positions = site.builder.constant(evaluate(step.op, inputs).front());
   const View result = site.allocate_result(
       positions.rank() == data.rank() ? data.order() : row_major(positions.rank()));
-  const Walk walk = walk_over(result, {});
-  Launch launch = pointwise_launch("gather", result, walk);
-  FormulaWriter formula(launch, walk);
-  formula.finish(
-      formula.lookup(View::dense(data.buffer, data.dtype, {1}, {0}), formula.input(positions)));
-  site.builder.launch(std::move(launch));
+  const View buffer = View::dense(data.buffer, data.dtype, {1}, {0});
+  site.builder.launch(pointwise_launch("gather", result, {}, [&](FormulaWriter& formula) {
+    return formula.lookup(buffer, formula.input(positions));
+  }));
   return true;
 }
 

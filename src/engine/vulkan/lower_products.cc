@@ -32,8 +32,8 @@ struct Problem {
 
   int64_t weight_bits = 0;
   int64_t block = 0;
-  std::array<Matrix, 2>
-      extras;  // the scales and zero points of blocks, or the zero points of levels
+  // The scales and zero points of blocks, or the zero points of levels.
+  std::array<Matrix, 2> extras;
 
   ProductSizes sizes() const {
     return {matrices, rows, columns,
@@ -133,8 +133,8 @@ Problem pose_matmul(const Site& site, const Op& product) {
   const int64_t count = element_count(sizes.batch);
   const Shape& shape = site.result().shape;
   Problem problem{.kernel = "matmul",
-                  .left = {stacked(a, sizes.batch)},
-                  .right = {is_shared ? right : stacked(right, sizes.batch)},
+                  .left = {a.in_batch(sizes.batch)},
+                  .right = {is_shared ? right : right.in_batch(sizes.batch)},
                   .walk = {shape, row_major(shape.size()), b.rank() == 1 ? 0U : 1U},
                   .matrices = is_shared ? 1 : count,
                   .rows = is_shared ? count * sizes.m : sizes.m,
@@ -191,11 +191,6 @@ void emit(const Site& site, const Problem& problem, const Tiling& tiling, const 
 }
 
 }  // namespace
-
-View stacked(const View& matrices, Shape batch) {
-  batch.insert(batch.end(), matrices.shape.end() - 2, matrices.shape.end());
-  return matrices.broadcast_to(batch);
-}
 
 View transposed(const View& matrices) {
   AxisOrder order = row_major(matrices.rank());

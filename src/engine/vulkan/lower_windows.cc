@@ -10,16 +10,6 @@ namespace {
 
 constexpr size_t kMostWindowAxes = 3;
 
-/// The divisor of an average at each place of the result.
-Tensor divisors_of(const Pool& pool, const Window& window) {
-  Tensor divisors = Tensor::uninitialized(DType::Float32, sizes_of(window, &WindowAxis::output));
-  int64_t at = 0;
-  for (float& divisor : divisors.mutable_values<float>()) {
-    divisor = static_cast<float>(pool.divisor(window, at++));
-  }
-  return divisors;
-}
-
 }  // namespace
 
 std::optional<std::vector<int64_t>> window_arguments(const Window& window) {
@@ -93,7 +83,7 @@ bool lower_pool(const Site& site) {
   const Window window = pool->window(image.shape);
   const auto epilogue = [&](FormulaWriter& formula) {
     const auto divisors = [&] {
-      return formula.input(site.builder.constant(divisors_of(*pool, window)));
+      return formula.input(site.builder.constant(pool->divisors(window)));
     };
     site.finish_with_tail(formula,
                           is_max ? kArgument : formula.call("div", {kArgument, divisors()}));

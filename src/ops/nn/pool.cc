@@ -110,6 +110,15 @@ double Pool::divisor(const Window& window, int64_t at) const {
   return static_cast<double>(count);
 }
 
+Tensor Pool::divisors(const Window& window) const {
+  Tensor all = Tensor::uninitialized(DType::Float32, sizes_of(window, &WindowAxis::output));
+  int64_t at = 0;
+  for (float& each : all.mutable_values<float>()) {
+    each = static_cast<float>(divisor(window, at++));
+  }
+  return all;
+}
+
 std::vector<DType> Pool::output_types(InputTypes inputs) const {
   const bool is_byte = inputs[0] == DType::Int8 || inputs[0] == DType::UInt8;
   if (kind_ != PoolKind::Max || !is_byte) {

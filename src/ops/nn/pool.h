@@ -28,6 +28,9 @@ class Pool final : public PlainOp {
   int64_t counted_taps(const WindowAxis& axis, int64_t at) const;
   double divisor(const Window& window, int64_t at) const;
 
+  /// The divisor at each place of the result, in float32.
+  Tensor divisors(const Window& window) const;
+
   std::vector<DType> output_types(InputTypes inputs) const override;
   std::vector<Shape> output_shapes(Operands inputs) const override;
   void evaluate(Inputs inputs, Outputs outputs) const override;

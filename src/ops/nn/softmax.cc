@@ -98,6 +98,17 @@ SoftmaxAxis::SoftmaxAxis(OpReader& reader)
     : spans_the_rest_(reader.opset() < 13),
       axis_(reader.get<int64_t>("axis", spans_the_rest_ ? 1 : -1)) {}
 
+std::vector<size_t> SoftmaxRows::axes_in(const Shape& shape) const {
+  std::vector<size_t> axes;
+  int64_t outside = 1;
+  for (size_t axis = 0; axis < shape.size(); outside *= shape[axis++]) {
+    if (outside >= outer && outside < outer * length) {
+      axes.push_back(axis);
+    }
+  }
+  return axes;
+}
+
 SoftmaxRows SoftmaxAxis::rows(const Shape& shape) const {
   const size_t axis = resolve_axis(axis_, shape.size());
   const int64_t outer = element_count(nn::axes_before(shape, axis));

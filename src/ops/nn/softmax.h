@@ -11,6 +11,9 @@ struct SoftmaxRows {
   int64_t outer = 1;
   int64_t length = 1;
   int64_t inner = 1;
+
+  /// The axes of the tensor that a row spans.
+  std::vector<size_t> axes_in(const Shape& shape) const;
 };
 
 /// The `axis` of Softmax and its kin. Before opset 13, a row spans all the later axes too.
