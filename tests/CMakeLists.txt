@@ -22,6 +22,10 @@ foreach(layer IN LISTS PLUMB_LAYERS)
   endif()
 endforeach()
 
+# A processor with dot products would never choose the integer kernels for those without.
+add_test(NAME engine-without-dot-products COMMAND engine_test --gtest_brief=1 --gtest_filter=Integer*)
+set_tests_properties(engine-without-dot-products PROPERTIES ENVIRONMENT PLUMB_DOT_PRODUCTS=0)
+
 include(engine/vulkan/Tests.cmake)
 add_subdirectory(fuzz)
 

@@ -37,7 +37,7 @@ constexpr auto kInstructions = std::to_array<std::pair<Kind, Opcode>>({
     {Kind::Sigmoid, Opcode::Sigmoid},   {Kind::Sin, Opcode::Sin},
     {Kind::Softplus, Opcode::Softplus}, {Kind::Sqrt, Opcode::Sqrt},
     {Kind::Sub, Opcode::Sub},           {Kind::Sum, Opcode::Add},
-    {Kind::Tanh, Opcode::Tanh},
+    {Kind::Tanh, Opcode::Tanh},         {Kind::Atan, Opcode::Atan},
 });
 
 /// Whether the result is always a number that the inputs' type can hold.

@@ -4,6 +4,7 @@
 
 #include "engine/formula.h"
 #include "engine/lowering.h"
+#include "ops/quantized/integer_ops.h"
 
 namespace plumb {
 namespace {
@@ -19,6 +20,9 @@ bool can_join(const Trace& trace, const Trace::Step& step, bool is_pointwise, co
   }
   if (is_pointwise) {
     return group.tail.size() < Group::kLongestTail;
+  }
+  if (op_of<IntegerLayer>(step) != nullptr) {
+    return trace.dtype(step.outputs[0]) == DType::Float32 && has_elements(trace, step);
   }
   return is_product(trace, step) && is_float(trace.dtype(result));
 }

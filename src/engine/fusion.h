@@ -20,7 +20,8 @@ struct Group {
   /// The most pointwise steps in one group, which bounds the size of its program.
   static constexpr size_t kLongestTail = 12;
 
-  const Trace::Step* head = nullptr;     ///< Not pointwise. With a tail, it is a Conv or a MatMul.
+  /// Not pointwise. With a tail, it is a Conv or a MatMul, of floats or of integers.
+  const Trace::Step* head = nullptr;
   std::vector<const Trace::Step*> tail;  ///< Pointwise, in order. Only the last result is kept.
   std::vector<Group> earlier;   ///< Those that feed the head, in order: see Compiler::join.
   std::optional<Row> only_row;  ///< Set if only this row is read: see wanted_rows.h.

@@ -71,7 +71,7 @@ bool works_by_rows(const Trace& trace, const Trace::Step& step, size_t axis) {
   if (step.outputs.size() > 1 || axis + 1 == rank || !has_elements(trace, step)) {
     return false;
   }
-  if (const auto* softmax = op_of<Softmax>(step)) {
+  if (const auto* softmax = op_of<SoftmaxOrLog>(step)) {
     return element_count(std::span(shape).first(axis + 1)) <= softmax->rows(shape).outer;
   }
   if (const auto* norm = op_of<LayerNormalization>(step)) {

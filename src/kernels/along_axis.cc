@@ -76,28 +76,50 @@ float fold_row(const float* row, int64_t length, float centre = 0) {
   return sum_of_lanes(lanes);
 }
 
-template <Fold kFold>
-Vec fold_columns(const float* first, int64_t length, int64_t stride, int64_t columns) {
+constexpr int kStripVectors = 4;
+
+/// Folds some vectors of columns side by side, so that none waits for its own last step. The last
+/// has `last_lanes` in use.
+template <Fold kFold, int kVectors>
+void fold_columns(const float* first, int64_t length, int64_t stride, int64_t last_lanes,
+                  Vec* results) {
   if (length > kLongestChain) {
+    Vec rest[kVectors];
     const int64_t half = length / 2;
-    return combine<kFold>(
-        fold_columns<kFold>(first, half, stride, columns),
-        fold_columns<kFold>(first + half * stride, length - half, stride, columns));
+    fold_columns<kFold, kVectors>(first, half, stride, last_lanes, results);
+    fold_columns<kFold, kVectors>(first + half * stride, length - half, stride, last_lanes, rest);
+    for (int v = 0; v < kVectors; ++v) {
+      results[v] = combine<kFold>(results[v], rest[v]);
+    }
+    return;
   }
-  Vec total = identity<kFold>();
-  for (int64_t i = 0; i < length; ++i) {
-    total = combine<kFold>(total, term_of<kFold>(load_some(first + i * stride, columns)));
+  Vec totals[kVectors];
+  PLUMB_UNROLL
+  for (int v = 0; v < kVectors; ++v) {
+    totals[v] = identity<kFold>();
   }
-  return total;
+  for (int64_t i = 0; i < length; ++i, first += stride) {
+    PLUMB_UNROLL
+    for (int v = 0; v < kVectors; ++v) {
+      const Vec value = load_some(first + v * kLanes, v + 1 < kVectors ? kLanes : last_lanes);
+      totals[v] = combine<kFold>(totals[v], term_of<kFold>(value));
+    }
+  }
+  PLUMB_UNROLL
+  for (int v = 0; v < kVectors; ++v) {
+    results[v] = totals[v];
+  }
 }
 
 struct FoldFunctions {
   float (*row)(const float*, int64_t, float);
-  Vec (*columns)(const float*, int64_t, int64_t, int64_t);
+  void (*columns[kStripVectors])(const float*, int64_t, int64_t, int64_t, Vec*);
 };
 
 template <Fold kFold>
-constexpr FoldFunctions kFunctionsOf{fold_row<kFold>, fold_columns<kFold>};
+constexpr FoldFunctions kFunctionsOf{fold_row<kFold>,
+                                     {fold_columns<kFold, 1>, fold_columns<kFold, 2>,
+                                      fold_columns<kFold, 3>, fold_columns<kFold, 4>}};
 
 // In the order of Fold.
 constexpr FoldFunctions kFolds[] = {kFunctionsOf<Fold::Sum>, kFunctionsOf<Fold::SumOfMagnitudes>,
@@ -111,11 +133,18 @@ float reduce_row(const Reduction& reduction, const float* row, int64_t length) {
 
 void reduce_strip(const Reduction& reduction, const AxisSizes& sizes, const float* input,
                   float* output, int64_t columns) {
-  const auto fold = kFolds[static_cast<int>(reduction.fold)].columns;
-  for (int64_t i = 0; i < columns; i += kLanes) {
-    const Vec total = fold(input + i, sizes.length, sizes.inner, columns - i);
-    store_some(reduction.takes_root ? hn::Sqrt(total) : hn::Div(total, splat(reduction.divisor)),
-               output + i, columns - i);
+  const FoldFunctions& functions = kFolds[static_cast<int>(reduction.fold)];
+  for (int64_t start = 0; start < columns; start += kStripVectors * kLanes) {
+    const int64_t count = std::min(columns - start, kStripVectors * kLanes);
+    const int64_t whole = (count - 1) / kLanes;
+    Vec totals[kStripVectors];
+    functions.columns[whole](input + start, sizes.length, sizes.inner, count - whole * kLanes,
+                             totals);
+    for (int64_t v = 0; v <= whole; ++v) {
+      const Vec total = totals[v];
+      store_some(reduction.takes_root ? hn::Sqrt(total) : hn::Div(total, splat(reduction.divisor)),
+                 output + start + v * kLanes, count - v * kLanes);
+    }
   }
 }
 
@@ -240,10 +269,12 @@ void reduce_columns(const Reduction& reduction, const AxisSizes& sizes, const fl
   });
 }
 
-void softmax_rows(const AxisSizes& sizes, const float* input, float* output, ThreadPool& pool) {
+void softmax_rows(const AxisSizes& sizes, bool takes_log, const float* input, float* output,
+                  ThreadPool& pool) {
   parallel_runs(pool, sizes.outer, sizes.length, [&](int64_t begin, int64_t end) {
     const int64_t offset = begin * sizes.length;
-    softmax({end - begin, sizes.length, sizes.length}, input + offset, output + offset);
+    const auto run = takes_log ? log_softmax : softmax;
+    run({end - begin, sizes.length, sizes.length}, input + offset, output + offset);
   });
 }
 

@@ -34,7 +34,8 @@ void reduce_columns(const Reduction& reduction, const AxisSizes& sizes, const fl
                     float* output, ThreadPool& pool);
 
 /// `sizes.inner` is 1.
-void softmax_rows(const AxisSizes& sizes, const float* input, float* output, ThreadPool& pool);
+void softmax_rows(const AxisSizes& sizes, bool takes_log, const float* input, float* output,
+                  ThreadPool& pool);
 
 struct RowNormalization {
   float epsilon = 0;

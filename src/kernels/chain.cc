@@ -1,10 +1,10 @@
 #include "kernels/chain.h"
 
 #include <algorithm>
+#include <array>
 #include <new>
 
 #include "kernels/caches.h"
-#include "kernels/gemm_strip.h"
 #include "kernels/parallel.h"
 
 namespace plumb {
@@ -23,13 +23,14 @@ struct Chain::Memo {
 /// Some lines of one image of the result, and all that they need.
 class Chain::Band {
  public:
-  Band(const Chain& chain, const Arguments& arguments, int64_t task, int thread)
+  Band(const Chain& chain, const std::function<void(const Task&)>& compute, float* scratch,
+       int64_t task, int thread)
       : chain_(chain),
-        arguments_(arguments),
+        compute_(compute),
         task_(task),
         image_(task / chain.bands_),
         thread_(thread),
-        scratch_(arguments.scratch + thread * chain.thread_scratch_),
+        scratch_(scratch + thread * chain.thread_scratch_),
         memo_(*std::launder(reinterpret_cast<Memo*>(scratch_))) {}
 
   void run() {
@@ -45,7 +46,7 @@ class Chain::Band {
   }
 
  private:
-  const LinkShape& shape(size_t link) const { return chain_.links_[link].shape; }
+  const LinkShape& shape(size_t link) const { return chain_.links_[link]; }
 
   LineRing ring_of(size_t link) const {
     return {memo_.rings[link].origin, shape(link + 1).lines_read()};
@@ -78,29 +79,19 @@ class Chain::Band {
 
   void compute_step(size_t link, int64_t begin, int64_t end, int64_t place) {
     const LinkShape& own = shape(link);
-    const LinkArguments& arguments = arguments_.links[link];
-    const int64_t offset = place * own.line_size();
-    LineTask task{.begin = begin,
-                  .end = end,
-                  .input = arguments_.image + image_ * chain_.images_.stride,
-                  .weights = arguments.weights,
-                  .output = arguments.result + offset,
-                  .finish = arguments.finish.from(offset, 0),
-                  .scratch = scratch_ + floats_in_whole_lines(sizeof(Memo))};
+    Task task{link,  image_, begin,      end,
+              place, image_, LineRing(), scratch_ + floats_in_whole_lines(sizeof(Memo))};
     if (link > 0) {
       hold(link - 1, std::max<int64_t>(begin * own.stride - own.pad, 0),
            std::min((end - 1) * own.stride - own.pad + own.span, own.input_lines));
+      task.input_index = thread_;
       task.ring = ring_of(link - 1);
-      task.input = arguments_.links[link - 1].result +
-                   thread_ * task.ring.capacity * shape(link - 1).line_size();
     }
-    chain_.links_[link].run(task);
-    arguments.epilogue.run(arguments.result,
-                           {place * own.pixels, (end - begin) * own.pixels, 0, own.channels});
+    compute_(task);
   }
 
   const Chain& chain_;
-  const Arguments& arguments_;
+  const std::function<void(const Task&)>& compute_;
   int64_t task_;
   int64_t image_;
   int64_t thread_;
@@ -108,48 +99,27 @@ class Chain::Band {
   Memo& memo_;
 };
 
-Chain::Chain(Extent images, std::vector<Link> links, int threads)
-    : images_(images), links_(std::move(links)), threads_(threads) {
+Chain::Chain(int64_t images, std::vector<LinkShape> links, int64_t link_scratch, int threads)
+    : images_(images),
+      links_(std::move(links)),
+      threads_(threads),
+      thread_scratch_(floats_in_whole_lines(sizeof(Memo)) + round_up(link_scratch, kLineFloats)) {
   // Several bands each let a thread that is ahead take over from one that is behind.
   constexpr int64_t kBandsPerThread = 8;
-  const LinkShape& last = links_.back().shape;
+  const LinkShape& last = links_.back();
   const int64_t per_thread =
       std::clamp<int64_t>(last.lines / (threads * last.step()), 1, kBandsPerThread);
-  bands_ = threads == 1 ? 1 : std::min(divide_up(per_thread, images.size) * threads, last.lines);
-
-  for (const Link& link : links_) {
-    thread_scratch_ = std::max(thread_scratch_, link.scratch_size);
-  }
-  thread_scratch_ = floats_in_whole_lines(sizeof(Memo)) + round_up(thread_scratch_, kLineFloats);
+  bands_ = threads == 1 ? 1 : std::min(divide_up(per_thread, images) * threads, last.lines);
 }
 
-void Chain::run(const Arguments& arguments, ThreadPool& pool) const {
+void Chain::run(const std::function<void(const Task&)>& compute, float* scratch,
+                ThreadPool& pool) const {
   for (int64_t thread = 0; thread < threads_; ++thread) {
-    new (arguments.scratch + thread * thread_scratch_) Memo();
+    new (scratch + thread * thread_scratch_) Memo();
   }
-  pool.parallel_for(images_.size * bands_,
-                    [&](int64_t task, int thread) { Band(*this, arguments, task, thread).run(); });
-}
-
-std::function<void(const LineTask&)> pointwise_link(const LinkShape& shape, int64_t line_stride,
-                                                    int64_t pixel_stride) {
-  const Panels panels = Panels::of(shape.weights / shape.channels, shape.channels);
-  return [=](const LineTask& task) {
-    // Its windows do not overlap, so a ring starts afresh for each task, and never wraps.
-    const int64_t lines = line_stride == shape.pixels * pixel_stride ? task.end - task.begin : 1;
-    for (int64_t line = task.begin; line < task.end; line += lines) {
-      const int64_t offset = (line - task.begin) * shape.line_size();
-      multiply_strips({.a = task.input + task.ring.slot(line) * line_stride,
-                       .a_stride = pixel_stride,
-                       .rows = lines * shape.pixels,
-                       .depth = panels.depth,
-                       .b = task.weights,
-                       .c = task.output + offset,
-                       .c_stride = shape.channels,
-                       .finish = task.finish.from(offset, 0)},
-                      panels);
-    }
-  };
+  pool.parallel_for(images_ * bands_, [&](int64_t task, int thread) {
+    Band(*this, compute, scratch, task, thread).run();
+  });
 }
 
 }  // namespace plumb

@@ -22,6 +22,11 @@ double real(int64_t count) {
   return static_cast<double>(count);
 }
 
+/// The room that so many elements of `size` bytes take, in floats.
+double in_floats(int64_t count, int64_t size) {
+  return real(count) * real(size) / sizeof(float);
+}
+
 /// How much of some data, which is used over and over, misses the cache.
 double missing_share(double floats) {
   const double cache = real(second_level_cache_bytes()) / sizeof(float);
@@ -37,20 +42,22 @@ double overhead(std::span<const LinkShape> chain, int64_t images, int threads, d
   int64_t overlap = 0;    // in lines
   for (size_t i = chain.size(); i-- > 0;) {
     const LinkShape& link = chain[i];
-    const double line_cycles = real(link.pixels) * real(link.weights) * mac_cycles;
+    // Narrow weights are about as much quicker as they are smaller.
+    const double weights = in_floats(link.weights, link.weight_size);
+    const double line_cycles = real(link.pixels) * weights * mac_cycles;
     arithmetic += line_cycles * real(images * link.lines);
     repeated += line_cycles * real(overlap);
     overlap = std::min(overlap * link.stride + std::max<int64_t>(link.span - link.stride, 0),
                        link.input_lines);
-    footprint += real(link.weights);
-    traffic += real(link.weights) * real(images * divide_up(link.lines, link.step())) / 2;
+    footprint += weights;
+    traffic += weights * real(images * divide_up(link.lines, link.step())) / 2;
     if (i + 1 < chain.size()) {
-      footprint += real(chain[i + 1].lines_read() * link.line_size());
-      traffic += real(images * link.lines * link.line_size());
+      footprint += in_floats(chain[i + 1].lines_read() * link.line_size(), link.element_size);
+      traffic += in_floats(images * link.lines * link.line_size(), link.element_size);
     }
   }
   const int64_t lines = images * chain.back().lines;
-  const double result = real(lines * chain.back().line_size());
+  const double result = in_floats(lines * chain.back().line_size(), chain.back().element_size);
   const double for_result = kSpillCycles * result * missing_share(2 * result / threads) +
                             (threads > 1 ? kHandOffCycles * threads : 0);
   if (chain.size() == 1) {

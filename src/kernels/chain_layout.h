@@ -24,6 +24,9 @@ struct LinkShape {
 
   int64_t weights = 0;  ///< Each is used once for a pixel.
 
+  int64_t element_size = sizeof(float);  ///< Of the result, in bytes.
+  int64_t weight_size = sizeof(float);
+
   int64_t line_size() const { return pixels * channels; }
 
   /// How many lines it computes at once.

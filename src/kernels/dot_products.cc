@@ -1,5 +1,8 @@
 #include "kernels/dot_products.h"
 
+#include <cstdlib>
+#include <string_view>
+
 #if defined(__x86_64__)
 #include <cpuid.h>
 #elif defined(__aarch64__) && defined(__linux__)
@@ -11,6 +14,10 @@ namespace {
 
 DotProducts ask_processor() {
   DotProducts found;
+  const char* setting = std::getenv("PLUMB_DOT_PRODUCTS");
+  if (setting != nullptr && std::string_view(setting) == "0") {
+    return found;
+  }
 #if defined(__x86_64__)
   unsigned eax = 0;
   unsigned ebx = 0;

@@ -9,7 +9,8 @@ struct DotProducts {
   bool arm_sdot = false;
 };
 
-/// Those that this processor has.
+/// Those that this processor has. With `PLUMB_DOT_PRODUCTS=0` in the environment there are none, so
+/// that the kernels for older processors can be tested and timed on a new one.
 const DotProducts& dot_products();
 
 }  // namespace plumb

@@ -7,6 +7,8 @@
 #define PLUMB_KERNELS_INTEGER_INL_H
 #endif
 
+#include <array>
+
 #include "kernels/dot_products.h"
 #include "kernels/vector-inl.h"
 
@@ -96,6 +98,21 @@ HWY_INLINE IntVec add_quad_products(IntVec sums, IntVec a, IntVec b) {
       : "+w"(sums.raw)
       : "w"(a.raw), "w"(b.raw));
 #endif
+  return sums;
+}
+#endif
+
+#if PLUMB_X86_VECTORS
+/// As `add_quad_products` without VNNI, for weights whose neighbours are matched.
+HWY_INLINE IntVec add_paired_products(IntVec sums, IntVec levels, IntVec weights) {
+  // A tile has no register to spare for these.
+  alignas(64) static constexpr std::array<int32_t, 16> kOnes = {
+      0x10001, 0x10001, 0x10001, 0x10001, 0x10001, 0x10001, 0x10001, 0x10001,
+      0x10001, 0x10001, 0x10001, 0x10001, 0x10001, 0x10001, 0x10001, 0x10001};
+  IntVec products;
+  asm("vpmaddubsw %3, %2, %1\n\tvpmaddwd %4, %1, %1\n\tvpaddd %1, %0, %0"
+      : "+v"(sums.raw), "=&v"(products.raw)
+      : "v"(levels.raw), "v"(weights.raw), "m"(kOnes));
   return sums;
 }
 #endif

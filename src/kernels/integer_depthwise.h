@@ -5,7 +5,8 @@
 #include <span>
 #include <vector>
 
-#include "kernels/requantization.h"
+#include "kernels/integer_results.h"
+#include "kernels/lines.h"
 #include "kernels/square_windows.h"
 #include "tensor/tensor.h"
 
@@ -20,23 +21,30 @@ class IntegerDepthwise {
   /// Whether this target has a kernel for the shape.
   static bool can_run(const SquareWindows& shape);
 
-  /// `weights` are by channel, row and column, and within 255 of zero. The rule `suits_registers`.
+  /// `weights` are by channel, row and column, and within 255 of zero. The rule gives floats,
+  /// or `suits_registers`.
   IntegerDepthwise(const SquareWindows& shape, std::span<const int16_t> weights,
                    const Requantization& rule);
 
-  /// The results are dense.
-  void run(const std::byte* images, std::byte* results, ThreadPool& pool) const;
+  void run(const std::byte* images, const IntegerResults& results, ThreadPool& pool) const;
+
+  /// On this thread, computes line `y` of one image, as the rows of `results` from `first_row` on.
+  void run_line(const std::byte* image, const LineRing& ring, int64_t y,
+                const IntegerResults& results, int64_t first_row) const;
 
   static constexpr int kLongestSide = 5;
 
-  /// What the kernel needs for one line of results.
+  /// What the kernel needs for a stretch of one line of results.
   struct Line {
     const SquareWindows& shape;
     const Requantization& rule;
-    const int32_t* blocks;
     std::array<const std::byte*, kLongestSide> rows;
-    std::byte* results;
+    int64_t first_pixel;
+    const int32_t* blocks;  ///< From that of the first channel on.
+    SumBlock results;       ///< A row for each pixel.
   };
+
+  using LineKernel = void (*)(const Line& line);
 
  private:
   void pack_channel(std::span<const int16_t> weights, const Requantization& rule, int64_t channel,
@@ -44,6 +52,8 @@ class IntegerDepthwise {
 
   SquareWindows shape_;
   Requantization rule_;  // without its arrays, which are in the blocks
+  LineKernel kernel_;
+  int64_t block_width_;
   Tensor blocks_;
   std::vector<std::byte> padding_;  // a line of zero points
 };

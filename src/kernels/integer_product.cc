@@ -30,7 +30,6 @@ IntegerProduct::IntegerProduct(const IntegerScheme& scheme, IntegerProductShape 
       panels_(scheme, shape_.repeats_weights ? 1 : std::ssize(shape_.taps), shape_.depth,
               shape_.columns),
       input_size_(static_cast<int64_t>(size_of(scheme.input_type))),
-      result_size_(static_cast<int64_t>(size_of(rule_.dtype))),
       rows_(count_of(shape_.rows)),
       products_(count_of(shape_.a_matrices)) {
   shape_.rows = merged(shape_.rows);
@@ -39,7 +38,7 @@ IntegerProduct::IntegerProduct(const IntegerScheme& scheme, IntegerProductShape 
   }
   is_wide_ =
       scheme.planes > 1 || std::ssize(shape_.taps) * panels_.steps_per_run() > scheme.safe_steps;
-  finishes_in_registers_ = rule_.suits_registers();
+  finishes_in_registers_ = rule_.dtype == DType::Float32 || rule_.suits_registers();
   for (std::vector<float>* values : {&rule_.multipliers, &rule_.biases, &rule_.ceilings}) {
     values->resize(values->size() + kMostColumns);
   }
@@ -106,7 +105,8 @@ void IntegerProduct::cut_tasks(int threads) {
   const int64_t row_bytes = (slabs_.back().first_step + slabs_.back().steps) * kLaneBytes;
   const int64_t tallest = std::clamp(std::min(kMostSums / widest, kInputBlockBytes / row_bytes),
                                      kFewestRows, kMostRows);
-  row_blocks_ = divide_up(rows_, tallest / kTileRows * kTileRows);
+  tallest_ = tallest / kTileRows * kTileRows;
+  row_blocks_ = divide_up(rows_, tallest_);
   const int64_t weight_bytes = panels_.first_column(panels_.count()) * scheme_.planes * row_bytes;
   column_blocks_ = std::max(shape_.repeats_weights ? 1 : divide_up(weight_bytes, kColumnBlockBytes),
                             divide_up(wanted, row_blocks_));
@@ -121,23 +121,35 @@ int64_t IntegerProduct::first_row(int64_t block) const {
 }
 
 void IntegerProduct::run(const Arguments& arguments, ThreadPool& pool) const {
-  pool.parallel_for(products_ * column_blocks_ * row_blocks_,
-                    [&](int64_t task, int /*thread*/) { run_task(arguments, task); });
+  pool.parallel_for(products_ * column_blocks_ * row_blocks_, [&](int64_t index, int /*thread*/) {
+    const int64_t product = index / row_blocks_ / column_blocks_;
+    const int64_t column_block = index / row_blocks_ % column_blocks_;
+    const int64_t top = first_row(index % row_blocks_);
+    run_task(arguments, {product, top, first_row(index % row_blocks_ + 1) - top,
+                         shape_.side_by_side ? top : product * rows_ + top,
+                         column_block * panels_.count() / column_blocks_,
+                         (column_block + 1) * panels_.count() / column_blocks_});
+  });
 }
 
-void IntegerProduct::run_task(const Arguments& arguments, int64_t task) const {
-  const int64_t product = task / row_blocks_ / column_blocks_;
-  const int64_t column_block = task / row_blocks_ % column_blocks_;
-  const int64_t top = first_row(task % row_blocks_);
-  const int64_t rows = first_row(task % row_blocks_ + 1) - top;
+void IntegerProduct::run(const Arguments& arguments, int64_t first, int64_t rows) const {
+  const int64_t height = round_up(divide_up(rows, divide_up(rows, tallest_)), kTileRows);
+  for (int64_t top = 0; top < rows; top += height) {
+    run_task(arguments, {0, top, std::min(height, rows - top), first + top, 0, panels_.count()});
+  }
+}
+
+void IntegerProduct::run_task(const Arguments& arguments, const Task& task) const {
+  const auto [product, top, rows, result_row, first_panel, end_panel] = task;
 
   std::array<int64_t, kMostRows> offsets;
   const Extent line = shape_.rows.back();
+  const int64_t step = line.stride * input_size_;
   for (int64_t row = 0; row < rows;) {
-    const int64_t start = offset_of(shape_.rows, top + row);
-    const int64_t length = std::min(line.size - (top + row) % line.size, rows - row);
-    for (int64_t i = 0; i < length; ++i) {
-      offsets[row++] = (start + i * line.stride) * input_size_;
+    int64_t offset = offset_of(shape_.rows, top + row) * input_size_;
+    const int64_t end = std::min(row + line.size - (top + row) % line.size, rows);
+    for (; row < end; ++row, offset += step) {
+      offsets[row] = offset;
     }
   }
   std::fill(offsets.begin() + rows, offsets.begin() + round_up(rows, kTileRows), offsets[0]);
@@ -147,21 +159,19 @@ void IntegerProduct::run_task(const Arguments& arguments, int64_t task) const {
   const int32_t* matrix = arguments.b + offset_of(shape_.b_matrices, product) * panels_.size();
   const int64_t stride = shape_.columns * (shape_.side_by_side ? products_ : 1);
   const int64_t first_channel = shape_.side_by_side ? product * shape_.columns : 0;
-  const int64_t corner = (shape_.side_by_side ? top : product * rows_ + top) * stride;
 
-  const int64_t end = (column_block + 1) * panels_.count() / column_blocks_;
-  for (int64_t panel = column_block * panels_.count() / column_blocks_; panel < end; ++panel) {
+  for (int64_t panel = first_panel; panel < end_panel; ++panel) {
     const int64_t column = panels_.first_column(panel);
     const int64_t width = panels_.width(panel);
-    const int64_t channel = first_channel + column;
+    const Region region{result_row, rows, first_channel + column,
+                        std::min(width, shape_.columns - column)};
     Piece piece{kernels_.find(scheme_.step, width / kernels_.lanes),
                 {.input = input + (scheme_.is_by_channel() ? column * input_size_ : 0),
                  .row_offsets = offsets.data(),
                  .rows = rows,
                  .weight_stride = shape_.repeats_weights ? 0 : width,
                  .sums = sums.data(),
-                 .results = {rows, std::min(width, shape_.columns - column), width, channel,
-                             arguments.c + (corner + channel) * result_size_, stride}},
+                 .results = arguments.c.place(rule_, region, stride, sums.data(), width)},
                 arguments,
                 matrix,
                 panel};
@@ -170,6 +180,7 @@ void IntegerProduct::run_task(const Arguments& arguments, int64_t task) const {
     } else {
       run_narrow(piece);
     }
+    arguments.c.finish(region, piece.block.results);
   }
 }
 
@@ -199,11 +210,10 @@ void IntegerProduct::find_matched_weights(Piece& piece, const Slab& slab) const 
   block.upcoming = {end, static_cast<size_t>(std::min(end - block.weights, left))};
 }
 
-/// What the sums of a column start from, so that the input's zero point cancels.
-int64_t IntegerProduct::start_of(const Piece& piece, int64_t column) const {
-  int64_t sum = 0;
-  std::memcpy(&sum, piece.matrix + 2 * column, sizeof(sum));
-  return -sum * piece.arguments.zero_point * (shape_.repeats_weights ? std::ssize(shape_.taps) : 1);
+/// The sums of a column start from this times the total of its weights, so that the input's zero
+/// point cancels.
+int64_t IntegerProduct::zero_point_factor(const Piece& piece) const {
+  return -piece.arguments.zero_point * (shape_.repeats_weights ? std::ssize(shape_.taps) : 1);
 }
 
 void IntegerProduct::run_narrow(Piece& piece) const {
@@ -211,10 +221,8 @@ void IntegerProduct::run_narrow(Piece& piece) const {
   std::array<int32_t, kMostColumns> starts;
   piece.block.start = kZeros.data();
   if (piece.arguments.zero_point != 0) {
-    const int64_t first = panels_.first_column(piece.panel);
-    for (int64_t i = 0; i < width; ++i) {
-      starts[i] = static_cast<int32_t>(start_of(piece, first + i));
-    }
+    kernels_.scale_totals(piece.matrix + 2 * panels_.first_column(piece.panel), width,
+                          static_cast<int32_t>(zero_point_factor(piece)), starts.data());
     piece.block.start = starts.data();
   }
   for (const Slab& slab : slabs_) {
@@ -233,8 +241,9 @@ void IntegerProduct::run_wide(Piece& piece) const {
   const SumBlock& results = piece.block.results;
   const int64_t first = panels_.first_column(piece.panel);
   std::array<int64_t, kMostColumns> corrections;
+  std::memcpy(corrections.data(), piece.matrix + 2 * first, results.stride * sizeof(int64_t));
   for (int64_t i = 0; i < results.stride; ++i) {
-    corrections[i] = start_of(piece, first + i);
+    corrections[i] *= zero_point_factor(piece);
   }
   const int64_t* starts = corrections.data();
   alignas(64) std::array<int64_t, kMostSums> totals;

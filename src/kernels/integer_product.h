@@ -2,8 +2,8 @@
 
 #include <vector>
 
+#include "kernels/integer_results.h"
 #include "kernels/integer_weights.h"
-#include "kernels/requantization.h"
 
 namespace plumb {
 
@@ -31,7 +31,7 @@ class IntegerProduct {
   struct Arguments {
     const std::byte* a = nullptr;
     const int32_t* b = nullptr;
-    std::byte* c = nullptr;
+    IntegerResults c;
     int32_t zero_point = 0;  ///< Of A, as it is read.
   };
 
@@ -41,6 +41,9 @@ class IntegerProduct {
 
   void run(const Arguments& arguments, ThreadPool& pool) const;
 
+  /// On this thread, takes the first `rows` of one product to the rows of C from `first` on.
+  void run(const Arguments& arguments, int64_t first, int64_t rows) const;
+
  private:
   /// As many steps as stay in the cache, and within int32, while a block of rows passes over them.
   struct Slab {
@@ -48,6 +51,16 @@ class IntegerProduct {
     size_t runs = 0;
     int64_t first_step = 0;
     int64_t steps = 0;
+  };
+
+  /// Some rows of one product, and some of its panels.
+  struct Task {
+    int64_t product = 0;
+    int64_t top = 0;
+    int64_t rows = 0;
+    int64_t result_row = 0;
+    int64_t first_panel = 0;
+    int64_t end_panel = 0;
   };
 
   /// One panel's share of a task.
@@ -63,10 +76,10 @@ class IntegerProduct {
   void cut_matched_slabs();
   void cut_tasks(int threads);
   int64_t first_row(int64_t block) const;
-  void run_task(const Arguments& arguments, int64_t task) const;
+  void run_task(const Arguments& arguments, const Task& task) const;
   void run_slab(Piece& piece, const Slab& slab, int64_t plane) const;
   void find_matched_weights(Piece& piece, const Slab& slab) const;
-  int64_t start_of(const Piece& piece, int64_t column) const;
+  int64_t zero_point_factor(const Piece& piece) const;
   void run_narrow(Piece& piece) const;
   void run_wide(Piece& piece) const;
 
@@ -76,9 +89,9 @@ class IntegerProduct {
   IntegerKernels kernels_;
   IntegerPanels panels_;
   int64_t input_size_;
-  int64_t result_size_;
   int64_t rows_;
   int64_t products_;
+  int64_t tallest_ = 0;  // of a block of rows
   int64_t row_blocks_ = 1;
   int64_t column_blocks_ = 1;
   bool is_wide_ = false;

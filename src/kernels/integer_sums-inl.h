@@ -43,8 +43,42 @@ class SumWriter {
   int32_t* sums_;
 };
 
-/// Requantizes them by the block's rule. It copies what it needs, which the compiler would
+/// Turns them into floats by the block's rule. It copies what it needs, which the compiler would
 /// otherwise read again after every store.
+template <int kVectors>
+class FloatWriter {
+ public:
+  HWY_INLINE explicit FloatWriter(const IntegerBlock& block)
+      : results_(block.results),
+        multipliers_(block.rule->multipliers.data() + results_.first_channel),
+        biases_(block.rule->biases.data() + results_.first_channel),
+        ceilings_(block.rule->ceilings.data() + results_.first_channel),
+        floor_(splat(block.rule->floor)) {}
+
+  HWY_INLINE void write(const IntVec (&sums)[kVectors], int64_t row) const {
+    if (row >= results_.rows) {
+      return;
+    }
+    float* to = reinterpret_cast<float*>(results_.results) + row * results_.result_stride;
+    PLUMB_UNROLL
+    for (int v = 0; v < kVectors; ++v) {
+      const int64_t at = v * kLanes;
+      const Vec scaled = fused_mul_add(hn::ConvertTo(Floats(), sums[v]), load(multipliers_ + at),
+                                       load(biases_ + at));
+      store_some(clamp(scaled, floor_, load(ceilings_ + at)), to + at,
+                 v + 1 < kVectors ? kLanes : results_.columns - at);
+    }
+  }
+
+ private:
+  SumBlock results_;
+  const float* multipliers_;
+  const float* biases_;
+  const float* ceilings_;
+  Vec floor_;
+};
+
+/// The same, to 8-bit levels.
 template <int kVectors>
 class LevelWriter {
  public:

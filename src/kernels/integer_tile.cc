@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "kernels/caches.h"
 #include "kernels/highway_config.h"
 
 #undef HWY_TARGET_INCLUDE
@@ -18,9 +19,6 @@ namespace {
 constexpr int kMostVectors = HWY_TARGET == HWY_AVX3 || PLUMB_ARM_VECTORS ? 4 : 2;
 static_assert(kMostVectors * kLanes <= IntegerBlock::kMostColumns);
 
-constexpr int64_t kCacheLine =
-    std::min<int64_t>(16, kLanes);  // in lanes, and no more than a step reads
-
 template <IntegerStep kStep, bool kDots, int kRows, int kVectors>
 class Tile {
  public:
@@ -32,16 +30,19 @@ class Tile {
     }
   }
 
-  /// While it works, it fetches a cache line for each step, from `upcoming` on.
-  HWY_INLINE void add_rows(const IntegerBlock& block, const int32_t* upcoming) {
+  /// While it works, it fetches so many lanes for each step, from `upcoming` on.
+  HWY_INLINE void add_rows(const IntegerBlock& block, const int32_t* upcoming, int64_t fetched) {
     const int32_t* weights = block.weights;
     for (const IntegerRun& run : block.runs) {
       int64_t offset = run.offset;
       const int64_t end = offset + run.steps * int64_t{sizeof(int32_t)};
       do {
         __builtin_prefetch(upcoming, 0, 2);
+        if constexpr (kVectors * kLanes > 2 * kLineFloats) {
+          __builtin_prefetch(upcoming + kLineFloats, 0, 2);
+        }
         add_row_step(offset, weights);
-        upcoming += kCacheLine;
+        upcoming += fetched;
         weights += kVectors * kLanes;
         offset += sizeof(int32_t);
       } while (offset != end);
@@ -78,6 +79,11 @@ class Tile {
       return add_quad_products(sums, levels, weights);
     }
 #endif
+#if PLUMB_X86_VECTORS
+    if constexpr (kStep == IntegerStep::PairedQuads) {
+      return add_paired_products(sums, levels, weights);
+    }
+#endif
     return add_pair_products<kDots>(sums, levels, weights);
   }
 
@@ -107,19 +113,23 @@ template <IntegerStep kStep, bool kDots, int kRows, int kVectors>
 HWY_INLINE void run_tile(const IntegerBlock& block, int64_t row,
                          const LevelWriter<kVectors>& levels) {
   Tile<kStep, kDots, kRows, kVectors> tile(block, row);
-  if constexpr (kStep == IntegerStep::Quads || kStep == IntegerStep::Pairs) {
-    // The first tiles share the fetching. The others fetch only what is there already.
-    const int64_t share = block.steps * kCacheLine;
+  if constexpr (kStep != IntegerStep::ByteChannels && kStep != IntegerStep::ShortChannels) {
+    // The first two tiles share the fetching. The others fetch only what is there already.
+    constexpr int64_t kFetched = (kVectors + 1) / 2 * kLanes;
+    const int64_t share = block.steps * kFetched;
     const int64_t start = row / IntegerBlock::kTileRows * share;
-    const bool fetches = start + share <= std::ssize(block.upcoming);
-    tile.add_rows(block, fetches ? block.upcoming.data() + start : block.weights);
+    const bool fetches = start < std::ssize(block.upcoming);
+    tile.add_rows(block, fetches ? block.upcoming.data() + start : block.weights,
+                  fetches ? kFetched : 0);
   } else {
     tile.add_channels(block);
   }
-  if (block.rule != nullptr) {
-    tile.write(levels, row);
-  } else {
+  if (block.rule == nullptr) {
     tile.write(SumWriter<kVectors>(block), row);
+  } else if (block.rule->dtype == DType::Float32) {
+    tile.write(FloatWriter<kVectors>(block), row);
+  } else {
+    tile.write(levels, row);
   }
 }
 
@@ -127,7 +137,7 @@ template <IntegerStep kStep, bool kDots, int kVectors>
 void run_block(const IntegerBlock& block) {
   constexpr int64_t kFewestForTile = 3;
   LevelWriter<kVectors> levels{};
-  if (block.rule != nullptr) {
+  if (block.rule != nullptr && block.rule->dtype != DType::Float32) {
     levels = LevelWriter<kVectors>(block);
   }
   int64_t row = 0;
@@ -159,6 +169,11 @@ IntegerKernel find_kernel(IntegerStep step, int64_t vectors) {
         return with_width<IntegerStep::Quads, kDots>(vectors);
       }
       break;
+    case IntegerStep::PairedQuads:
+      if constexpr (PLUMB_X86_VECTORS) {
+        return with_width<IntegerStep::PairedQuads, false>(vectors);
+      }
+      break;
     case IntegerStep::MatchedQuads:
       return matched_kernel(vectors);
     case IntegerStep::Pairs:
@@ -171,6 +186,16 @@ IntegerKernel find_kernel(IntegerStep step, int64_t vectors) {
   return nullptr;
 }
 
+void scale_totals(const int32_t* totals, int64_t count, int32_t factor, int32_t* results) {
+  for (int64_t i = 0; i < count; i += kLanes) {
+    IntVec lower_halves = hn::LoadU(Ints(), totals + 2 * i);
+#if HWY_TARGET != HWY_SCALAR
+    lower_halves = hn::ConcatEven(Ints(), hn::LoadU(Ints(), totals + 2 * i + kLanes), lower_halves);
+#endif
+    hn::StoreU(hn::Mul(lower_halves, hn::Set(Ints(), factor)), Ints(), results + i);
+  }
+}
+
 IntegerKernels kernels_of_target() {
   constexpr bool kMayHaveDots = PLUMB_REAL_VECTORS;
   const auto with_dots = find_kernel<kMayHaveDots>;
@@ -178,8 +203,10 @@ IntegerKernels kernels_of_target() {
           .most_vectors = kMostVectors,
           .has_quads = has_dots(),
           .quad_input = PLUMB_ARM_VECTORS ? DType::Int8 : DType::UInt8,
+          .has_paired_quads = PLUMB_X86_VECTORS,
           .has_matched_quads = HWY_TARGET == HWY_AVX2,
-          .find = has_dots() ? with_dots : find_kernel<false>};
+          .find = has_dots() ? with_dots : find_kernel<false>,
+          .scale_totals = scale_totals};
 }
 
 }  // namespace

@@ -13,6 +13,7 @@ namespace plumb {
 
 enum class IntegerStep {
   Quads,          ///< Four bytes of the row, times four int8 weights. Needs VNNI or SDOT.
+  PairedQuads,    ///< The same on any x86, for weights whose neighbours are matched.
   MatchedQuads,   ///< Any four of 16 uint8 of the row, times four int8 weights. For plain AVX2.
   Pairs,          ///< Two int16 of the row, times two int16 weights.
   ByteChannels,   ///< Each lane reads a uint8 of its own, times one int16 weight.
@@ -48,7 +49,7 @@ struct IntegerBlock {
   int32_t* sums = nullptr;  ///< As wide as the panel, with room for a whole number of tiles.
 
   /// If there is a rule, the sums go from the registers straight to `results`, and it
-  /// `suits_registers`. Its arrays may be read to the end of the panel.
+  /// gives floats or `suits_registers`. Its arrays may be read to the end of the panel.
   const Requantization* rule = nullptr;
   SumBlock results;
 
@@ -63,8 +64,13 @@ struct IntegerKernels {
   int64_t most_vectors = 1;  ///< In the width of a panel.
   bool has_quads = false;
   DType quad_input = DType::UInt8;
+  bool has_paired_quads = false;
   bool has_matched_quads = false;
   IntegerKernel (*find)(IntegerStep step, int64_t vectors) = nullptr;
+
+  /// Multiplies whole vectors of int64 `totals` by `factor`, where the results fit int32.
+  void (*scale_totals)(const int32_t* totals, int64_t count, int32_t factor,
+                       int32_t* results) = nullptr;
 };
 
 IntegerKernels integer_kernels();

@@ -37,7 +37,8 @@ std::vector<MatchedWindow> windows_of_run(int64_t length) {
 }  // namespace
 
 IntegerScheme IntegerScheme::choose(const Operands& operands) {
-  const auto& [input, input_zero, weights, zeros, has_constant_weights, by_channel] = operands;
+  const auto& [input, input_zero, weights, zeros, has_constant_weights, by_channel, are_paired] =
+      operands;
   const auto [least_zero, most_zero] = std::minmax_element(zeros.begin(), zeros.end());
   const int32_t least = lowest_level(weights) - *most_zero;
   const int32_t most = lowest_level(weights) + span_of(weights) - *least_zero;
@@ -50,6 +51,8 @@ IntegerScheme IntegerScheme::choose(const Operands& operands) {
     scheme.step = has_bytes ? IntegerStep::ByteChannels : IntegerStep::ShortChannels;
   } else if (fits_quads && kernels.has_quads) {
     scheme.step = IntegerStep::Quads;
+  } else if (fits_quads && kernels.has_paired_quads && has_constant_weights && are_paired()) {
+    scheme.step = IntegerStep::PairedQuads;
   } else if (fits_quads && kernels.has_matched_quads && has_constant_weights) {
     scheme.step = IntegerStep::MatchedQuads;
     scheme.most_vectors = kMostMatchedVectors;
@@ -168,7 +171,7 @@ void IntegerPacker::pack_panel(const Level* from, int32_t* to, int64_t matrix,
 void IntegerPacker::run(const std::byte* from, int32_t* to, ThreadPool& pool) const {
   const int64_t panels = panels_.count();
   const auto pack = [&]<typename Level>(const Level* levels, int64_t index) {
-    if (scheme_.step == IntegerStep::Quads) {
+    if (scheme_.takes_quads()) {
       pack_panel<Level, int8_t>(levels, to, index / panels, index % panels);
     } else {
       pack_panel<Level, int16_t>(levels, to, index / panels, index % panels);

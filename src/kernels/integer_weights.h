@@ -2,6 +2,7 @@
 
 // How an integer product is computed exactly in 32-bit lanes, and its weights in the form for it.
 
+#include <functional>
 #include <vector>
 
 #include "kernels/extents.h"
@@ -48,12 +49,15 @@ struct IntegerScheme {
     std::span<const int32_t> weight_zeros;
     bool has_constant_weights = false;  ///< If so, packing them may take its time.
     bool by_channel = false;  ///< Each column reads an input of its own, as in a depthwise Conv.
+
+    /// Says whether the weights `have_matched_neighbours`. It is asked only if that matters.
+    std::function<bool()> are_paired;
   };
 
   static IntegerScheme choose(const Operands& operands);
 
   bool is_matched() const { return step == IntegerStep::MatchedQuads; }
-  bool takes_quads() const { return step == IntegerStep::Quads || is_matched(); }
+  bool takes_quads() const { return step <= IntegerStep::MatchedQuads; }
   bool is_by_channel() const { return !takes_quads() && step != IntegerStep::Pairs; }
   int64_t terms_per_step() const { return is_by_channel() ? 1 : takes_quads() ? 4 : 2; }
 

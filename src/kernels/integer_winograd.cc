@@ -48,7 +48,7 @@ bool IntegerWinograd::pays(const SquareWindows& shape, int64_t filters,
   const auto taps =
       static_cast<double>(kTaps * shape.images * shape.down.output * shape.across.output);
   return tiles > kTileRows &&
-         kPoints * point < taps * channels * columns * (direct.is_matched() ? kMatchedProduct : 1);
+         kPoints * point < taps * channels * columns * (direct.takes_quads() ? kMatchedProduct : 1);
 }
 
 bool IntegerWinograd::is_exact(std::span<const int16_t> weights, int64_t filters) {
@@ -132,8 +132,8 @@ void IntegerWinograd::transform(const std::byte* images, int16_t* points, Thread
   });
 }
 
-void IntegerWinograd::multiply(const int16_t* points, const int32_t* weights, std::byte* results,
-                               ThreadPool& pool) const {
+void IntegerWinograd::multiply(const int16_t* points, const int32_t* weights,
+                               const IntegerResults& results, ThreadPool& pool) const {
   const int64_t panels = panels_.count();
   const int64_t groups = divide_up(tiles_, kTileRows);
   const int64_t most_tiles = std::min(kMostProducts / panels_.width(panels - 1), kMostTiles);
@@ -180,11 +180,10 @@ void IntegerWinograd::add_products(const Task& task, const int16_t* points, cons
 }
 
 /// Tiles that lie side by side are written together, a line at a time.
-void IntegerWinograd::write_results(const Task& task, const int32_t* sums,
-                                    std::byte* results) const {
+void IntegerWinograd::write_results(const Task& task, int32_t* sums,
+                                    const IntegerResults& results) const {
   const int64_t width = panels_.width(task.panel);
   const int64_t column = panels_.first_column(task.panel);
-  const auto size = static_cast<int64_t>(size_of(rule_.dtype));
   for (int64_t done = 0; done < task.tiles;) {
     const int64_t tile = task.first_tile + done;
     const int64_t count = std::min(tiles_across_ - tile % tiles_across_, task.tiles - done);
@@ -193,13 +192,12 @@ void IntegerWinograd::write_results(const Task& task, const int32_t* sums,
     const int64_t left = tile % tiles_across_ * kTileSide;
     for (int64_t line = 0; line < std::min(kTileSide, shape_.down.output - top); ++line) {
       const int64_t pixel = (image * shape_.down.output + top + line) * shape_.across.output + left;
-      requantize(rule_, sums + (line * task.tiles + done) * kTileSide * width,
-                 {.rows = std::min(count * kTileSide, shape_.across.output - left),
-                  .columns = std::min(width, filters_ - column),
-                  .stride = width,
-                  .first_channel = column,
-                  .results = results + (pixel * filters_ + column) * size,
-                  .result_stride = filters_});
+      const Region region{pixel, std::min(count * kTileSide, shape_.across.output - left), column,
+                          std::min(width, filters_ - column)};
+      int32_t* part = sums + (line * task.tiles + done) * kTileSide * width;
+      const SumBlock place = results.place(rule_, region, filters_, part, width);
+      requantize(rule_, part, place);
+      results.finish(region, place);
     }
     done += count;
   }

@@ -14,6 +14,7 @@
 #include <span>
 #include <vector>
 
+#include "kernels/integer_results.h"
 #include "kernels/integer_weights.h"
 #include "kernels/square_windows.h"
 
@@ -44,8 +45,7 @@ class IntegerWinograd {
 
   void transform(const std::byte* images, int16_t* points, ThreadPool& pool) const;
 
-  /// The results are dense, with their channels last.
-  void multiply(const int16_t* points, const int32_t* weights, std::byte* results,
+  void multiply(const int16_t* points, const int32_t* weights, const IntegerResults& results,
                 ThreadPool& pool) const;
 
  private:
@@ -57,7 +57,7 @@ class IntegerWinograd {
 
   void add_products(const Task& task, const int16_t* points, const int32_t* weights,
                     int32_t* products) const;
-  void write_results(const Task& task, const int32_t* sums, std::byte* results) const;
+  void write_results(const Task& task, int32_t* sums, const IntegerResults& results) const;
 
   SquareWindows shape_;
   int64_t filters_;

@@ -108,10 +108,12 @@ HWY_NOINLINE void run_tiles(const IntegerBlock& original) {
 
 template <int kVectors>
 void run_block(const IntegerBlock& block) {
-  if (block.rule != nullptr) {
-    run_tiles<kVectors, LevelWriter<kVectors>>(block);
-  } else {
+  if (block.rule == nullptr) {
     run_tiles<kVectors, SumWriter<kVectors>>(block);
+  } else if (block.rule->dtype == DType::Float32) {
+    run_tiles<kVectors, FloatWriter<kVectors>>(block);
+  } else {
+    run_tiles<kVectors, LevelWriter<kVectors>>(block);
   }
 }
 

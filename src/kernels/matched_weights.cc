@@ -155,6 +155,30 @@ class MatchedPanel {
 
 }  // namespace
 
+bool have_matched_neighbours(const IntegerMatrices& source, const std::byte* from) {
+  constexpr int32_t kMostPairSum = 128;
+  const std::vector<int64_t> offsets = source.depth_offsets();
+  const auto weight_at = [&](int64_t offset) {
+    return source.dtype == DType::Int8 ? int32_t{static_cast<int8_t>(from[offset])}
+                                       : int32_t{static_cast<uint8_t>(from[offset])};
+  };
+  for (int64_t i = 0; i < count_of(source.matrices) * source.columns.size; ++i) {
+    const int64_t matrix = i / source.columns.size;
+    const int64_t column = i % source.columns.size;
+    const int64_t start = offset_of(source.matrices, matrix) + column * source.columns.stride;
+    const int32_t zeros = 2 * source.zero_point(matrix, column);
+    for (int64_t run = 0; run < std::ssize(offsets); run += source.run_length) {
+      for (int64_t k = run; k + 1 < run + source.run_length; k += 2) {
+        const int32_t sum = weight_at(start + offsets[k]) + weight_at(start + offsets[k + 1]);
+        if (std::abs(sum - zeros) > kMostPairSum) {
+          return false;
+        }
+      }
+    }
+  }
+  return true;
+}
+
 void pack_matched(const IntegerScheme& scheme, const IntegerMatrices& source, const std::byte* from,
                   const std::function<int32_t*(int64_t lanes)>& allocate, ThreadPool& pool) {
   const IntegerPanels panels = source.panels(scheme);

@@ -19,6 +19,10 @@
 
 namespace plumb {
 
+/// Whether, in every run of these 8-bit matrices, each even weight is matched with the next.
+/// IntegerStep::PairedQuads then need no shuffle. plumb's own quantizer sees to that.
+bool have_matched_neighbours(const IntegerMatrices& source, const std::byte* from);
+
 /// Packs 8-bit matrices for IntegerStep::MatchedQuads. Less their zero points, they must fit int8.
 /// How many lanes they take depends on their values, so it calls `allocate` once it knows.
 ///

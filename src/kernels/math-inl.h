@@ -131,9 +131,28 @@ HWY_INLINE Vec nearest_integer(Vec x) {
   return hn::IfThenElse(hn::Lt(size, splat(0x1p23F)), hn::CopySign(rounded, x), x);
 }
 
+/// With x = r - n ln(2), exp(-x) is 2^n (p - q r) / (p + q r), where p and q are linear in r^2:
+/// that is Pade's approximant of degree 3. So one division serves it and the sigmoid too. Both
+/// terms are scaled to lie just under 2, where they lose least in rounding.
 HWY_INLINE Vec sigmoid_of(Vec x) {
-  const Vec small = exp_of_nonpositive(hn::Or(x, splat(-0.0F)));
-  return hn::Div(hn::IfThenElse(hn::Lt(x, splat(0)), small, splat(1)), hn::Add(small, splat(1)));
+  constexpr float kUnit = 1.6796875F;
+  const Vec bounded = at_most(x, splat(32));
+  const Vec shifted = hn::MulAdd(bounded, splat(-1.44269504F), splat(kIntegerShift + 127));
+  const Vec n = hn::Sub(shifted, splat(kIntegerShift + 127));
+  const Vec r = hn::MulAdd(n, splat(kLn2Lower), hn::MulAdd(n, splat(kLn2Upper), bounded));
+  const Vec z = hn::Mul(r, r);
+  const Vec p = polynomial(z, kUnit / 10, kUnit);
+  const Vec q = polynomial(z, kUnit / 120, kUnit / 2);
+  const Vec below = hn::MulAdd(q, r, p);
+  const Vec result =
+      hn::Div(below, hn::MulAdd(power_of_two(shifted), hn::NegMulAdd(q, r, p), below));
+
+  // Further down 2^n overflows, and the sigmoid is exp(x) to the last place.
+  const auto is_far = hn::Lt(x, splat(-87));
+  if (HWY_UNLIKELY(!hn::AllFalse(Floats(), is_far))) {
+    return hn::IfThenElse(is_far, exp_of_nonpositive(x), result);
+  }
+  return result;
 }
 
 HWY_INLINE Vec softplus_of(Vec x) {
@@ -170,6 +189,17 @@ HWY_INLINE Vec erf_of(Vec x) {
                                   0.240222424F, 0.693147004F, 1.0F);
   const Vec far = hn::NegMulAdd(near_one, power_of_two(shifted), splat(1));
   return hn::CopySign(hn::IfThenElse(hn::Lt(a, splat(1)), near_zero, far), x);
+}
+
+HWY_INLINE Vec atan_of(Vec x) {
+  const Vec size = hn::Abs(x);
+  const auto is_steep = hn::Gt(size, splat(1));
+  const Vec t = hn::IfThenElse(is_steep, hn::Div(splat(1), size), size);
+  const Vec z = hn::Mul(t, t);  // the series is for t <= 1
+  const Vec series = polynomial(z, 0.00292068766F, -0.0163679104F, 0.0432118326F, -0.0755221248F,
+                                0.106660038F, -0.142110556F, 0.199937731F, -0.333331525F);
+  const Vec angle = hn::MulAdd(hn::Mul(series, z), t, t);
+  return hn::CopySign(hn::IfThenElse(is_steep, hn::Sub(splat(1.57079633F), angle), angle), x);
 }
 
 /// The sine of `x` plus kQuarters quarter turns, which is 0 or 1.

@@ -38,7 +38,13 @@ HWY_INLINE void gather_row(const float* from, int64_t stride, float* to, int64_t
       store(value, to + i);
     }
   } else {
-    for (int64_t i = 0; i < count; ++i) {
+    int64_t i = 0;
+#if HWY_TARGET != HWY_SCALAR
+    for (; stride == 2 && i + kLanes < count; i += kLanes) {
+      store(hn::ConcatEven(Floats(), load(from + 2 * i + kLanes), load(from + 2 * i)), to + i);
+    }
+#endif
+    for (; i < count; ++i) {
       to[i] = from[i * stride];
     }
   }
@@ -90,10 +96,18 @@ HWY_INLINE void scatter_row(const float* from, Element* to, int64_t count) {
   }
 }
 
+/// An input of a program, and where it lies.
+struct Source {
+  const std::byte* values;
+  std::span<const Extent> rows;
+  int64_t column_stride;
+  DType dtype;
+};
+
 template <typename T>
-void gather(const PointwiseInput& input, const std::byte* source, const Region& block, float* to,
-            int64_t width) {
-  const T* first_column = reinterpret_cast<const T*>(source) + block.column * input.column_stride;
+void gather(const Source& input, const Region& block, float* to, int64_t width) {
+  const T* first_column =
+      reinterpret_cast<const T*>(input.values) + block.column * input.column_stride;
   for (int64_t row = 0; row < block.rows; ++row) {
     if (width > block.columns) {
       store(splat(1), to + (row + 1) * width - kLanes);
@@ -125,24 +139,33 @@ HWY_INLINE bool is_whole_vectors(const Region& block, int64_t row_stride) {
 
 /// The block's values: where they lie if that suits the instructions, and otherwise in `spare`, in
 /// rows of `width`.
-HWY_INLINE Argument fetch(const PointwiseInput& input, const std::byte* source, const Region& block,
-                          float* spare, int64_t width) {
+HWY_INLINE Argument fetch(const Source& input, const Region& block, float* spare, int64_t width) {
   if (input.dtype == DType::Float32) {
     const int64_t row_stride = block.rows == 1 ? block.columns : input.rows.back().stride;
     if (input.column_stride == 1 && (block.rows == 1 || input.rows.size() == 1) &&
         width == block.columns && is_whole_vectors(block, row_stride)) {
       const int64_t start = offset_of(input.rows, block.row) + block.column;
-      return {reinterpret_cast<const float*>(source) + start, -1, row_stride};
+      return {reinterpret_cast<const float*>(input.values) + start, -1, row_stride};
     }
-    gather<float>(input, source, block, spare, width);
+    gather<float>(input, block, spare, width);
   } else {
     dispatch<uint8_t, int8_t, uint16_t, int16_t, int32_t, int64_t, Float8E4M3, Float8E5M2>(
         stored_type(input.dtype),
-        [&]<typename T>(T /*type*/) { gather<T>(input, source, block, spare, width); });
+        [&]<typename T>(T /*type*/) { gather<T>(input, block, spare, width); });
   }
   // The last vector must hold nothing that is slow to compute on.
   store(splat(1), spare + block.rows * width);
   return {spare, -1, width};
+}
+
+HWY_INLINE Argument fetch_first(const PointwiseDestination& to, const Region& block, float* spare,
+                                int64_t width) {
+  if (to.is_padded_input) {
+    return {to.first_input, -1, block.rows == 1 ? width : to.first_input_stride};
+  }
+  const Extent rows{block.rows, to.first_input_stride};
+  return fetch({reinterpret_cast<const std::byte*>(to.first_input), {&rows, 1}, 1, DType::Float32},
+               {0, block.rows, 0, block.columns}, spare, width);
 }
 
 void run_block(const Pointwise& pointwise, const std::byte* const* sources, const Region& block,
@@ -164,10 +187,11 @@ void run_block(const Pointwise& pointwise, const std::byte* const* sources, cons
     if (instruction.opcode == Opcode::Constant) {
       slots[i] = {instruction.constant.data(), 0, 0};
     } else if (instruction.opcode == Opcode::Input) {
-      const size_t input = instruction.input;
-      slots[i] = to.is_padded_input && input == 0
-                     ? Argument{floats + to.start, -1, row_stride}
-                     : fetch(pointwise.inputs[input], sources[input], block, spare, width);
+      const auto& [rows, column_stride, dtype] = pointwise.inputs[instruction.input];
+      slots[i] = instruction.input == 0 && to.first_input != nullptr
+                     ? fetch_first(to, block, spare, width)
+                     : fetch({sources[instruction.input], rows, column_stride, dtype}, block, spare,
+                             width);
     } else if (i == last && writes_in_place) {
       compute_all(instruction, slots, {floats + to.start, row_stride, block.rows, width});
       return;
@@ -191,6 +215,9 @@ void run_region(const Pointwise& pointwise, const std::byte* const* sources, con
     for (int64_t column = 0; column < region.columns; column += kBlock) {
       PointwiseDestination part = to;
       part.start += row * to.row_stride + column;
+      if (to.first_input != nullptr) {
+        part.first_input += row * to.first_input_stride + column;
+      }
       run_block(pointwise, sources,
                 {region.row + row, std::min(rows_at_once, region.rows - row),
                  region.column + column, std::min(kBlock, region.columns - column)},
@@ -206,19 +233,77 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace plumb {
 
+namespace {
+
+/// Hands a FusedActivation as many rows at a time as lie evenly in all its operands.
+void activate(const Pointwise& pointwise, const FusedActivation& activation,
+              const std::byte* const* sources, const Region& region,
+              const PointwiseDestination& to) {
+  const int64_t result_size = activation.levels ? 1 : sizeof(float);
+  for (int64_t done = 0; done < region.rows;) {
+    const int64_t row = region.row + done;
+    FusedActivation::Block block{.rows = region.rows - done, .columns = region.columns};
+    const auto operand_at = [&](PointwiseProgram::Slot slot) -> FusedActivation::Operand {
+      const PointwiseProgram::Instruction& instruction = pointwise.program.instructions()[slot];
+      if (instruction.opcode == Opcode::Constant) {
+        return {instruction.constant.data(), 0, 0};
+      }
+      if (instruction.input == 0 && to.first_input != nullptr) {
+        return {to.first_input + done * to.first_input_stride, -1, to.first_input_stride};
+      }
+      const auto& [rows, column_stride, dtype] = pointwise.inputs[instruction.input];
+      if (rows.size() > 1) {
+        block.rows = std::min(block.rows, rows.back().size - row % rows.back().size);
+      }
+      const auto* values = reinterpret_cast<const float*>(sources[instruction.input]);
+      return {values + offset_of(rows, row) + region.column * column_stride, -column_stride,
+              rows.empty() ? 0 : rows.back().stride};
+    };
+    block.x = operand_at(activation.x);
+    block.factor = activation.factor ? operand_at(*activation.factor) : FusedActivation::Operand();
+    block.addend = activation.addend ? operand_at(*activation.addend) : FusedActivation::Operand();
+    block.results = to.values + (to.start + done * to.row_stride) * result_size;
+    block.result_stride = to.row_stride;
+    activation.run(block);
+    done += block.rows;
+  }
+}
+
+}  // namespace
+
 HWY_EXPORT(run_region);
+
+void Pointwise::compile() {
+  const auto is_readable = [](const PointwiseInput& input) {
+    return input.dtype == DType::Float32 && (input.column_stride == 0 || input.column_stride == 1);
+  };
+  const std::optional<FusedActivation> found = FusedActivation::of(program);
+  const bool gives_bytes = result_type == DType::UInt8 || result_type == DType::Int8;
+  if (found && (found->levels ? gives_bytes : result_type == DType::Float32) &&
+      std::ranges::all_of(inputs, is_readable) &&
+      inputs[program.instructions()[found->x].input].column_stride == 1) {
+    activation = found;
+  }
+}
+
+void Pointwise::run(const std::byte* const* sources, const Region& region,
+                    const PointwiseDestination& to) const {
+  if (activation) {
+    activate(*this, *activation, sources, region, to);
+  } else {
+    HWY_DYNAMIC_DISPATCH(run_region)(*this, sources, region, to);
+  }
+}
 
 void Pointwise::run(const std::byte* const* sources, std::byte* result,
                     const Region& region) const {
-  const int64_t stride = columns + gap;
-  const PointwiseDestination to{result, region.row * stride + region.column, stride};
-  HWY_DYNAMIC_DISPATCH(run_region)(*this, sources, region, to);
+  run(sources, region, {result, offset_in_result(region), columns + gap});
 }
 
 void Pointwise::run_in_place(const std::byte* const* sources, const PaddedRows& padded) const {
-  const PointwiseDestination to{reinterpret_cast<std::byte*>(padded.values), 0, padded.stride,
-                                true};
-  HWY_DYNAMIC_DISPATCH(run_region)(*this, sources, {padded.first_row, padded.rows, 0, columns}, to);
+  run(sources, {padded.first_row, padded.rows, 0, columns},
+      {reinterpret_cast<std::byte*>(padded.values), 0, padded.stride, padded.values, padded.stride,
+       true});
 }
 
 void Pointwise::run(const std::byte* const* sources, std::byte* result, ThreadPool& pool) const {

@@ -1,8 +1,10 @@
 #pragma once
 
 #include <cstddef>
+#include <optional>
 #include <vector>
 
+#include "kernels/activation.h"
 #include "kernels/extents.h"
 #include "kernels/pointwise_program.h"
 #include "tensor/dtype.h"
@@ -27,12 +29,17 @@ struct PaddedRows {
   int64_t stride = 0;
 };
 
-/// Where the result of a region goes.
+/// Where the result of a region goes. `start` and the strides are in elements.
 struct PointwiseDestination {
   std::byte* values = nullptr;
   int64_t start = 0;
   int64_t row_stride = 0;
-  bool is_padded_input = false;  ///< As PaddedRows are.
+
+  /// If not null, it holds the region's part of input 0, which is then nowhere whole.
+  const float* first_input = nullptr;
+  int64_t first_input_stride = 0;
+
+  bool is_padded_input = false;  ///< That input is also the result, and is as PaddedRows are.
 };
 
 /// How a program reads one input, for a result that is seen as a matrix.
@@ -48,10 +55,20 @@ struct Pointwise {
   std::vector<PointwiseInput> inputs;
   int64_t rows = 0;
   int64_t columns = 0;
-  DType result_type = DType::Float32;  ///< Or bool, or a quantized type of up to 16 bits.
-  int64_t gap = 0;                     ///< Between the rows of the result.
+  DType result_type = DType::Float32;         ///< Or bool, or a quantized type of up to 16 bits.
+  int64_t gap = 0;                            ///< Between the rows of the result.
+  std::optional<FusedActivation> activation;  ///< If present, it runs in the program's place.
+
+  int64_t offset_in_result(const Region& region) const {
+    return region.row * (columns + gap) + region.column;
+  }
+
+  /// Finds the program's compiled form, if it has one that suits these inputs and this result.
+  void compile();
 
   void run(const std::byte* const* sources, std::byte* result, ThreadPool& pool) const;
+  void run(const std::byte* const* sources, const Region& region,
+           const PointwiseDestination& to) const;
 
   /// One of `sources` may be `result` itself.
   void run(const std::byte* const* sources, std::byte* result, const Region& region) const;
@@ -69,6 +86,14 @@ struct Epilogue {
     if (pointwise != nullptr) {
       pointwise->run(sources, reinterpret_cast<std::byte*>(result), region);
     }
+  }
+
+  /// For a kernel that leaves each part in `values`, since the result is of another type. There
+  /// must be a program.
+  void run_on(const float* values, int64_t stride, std::byte* result, const Region& region) const {
+    pointwise->run(sources, region,
+                   {result, pointwise->offset_in_result(region),
+                    pointwise->columns + pointwise->gap, values, stride});
   }
 };
 

@@ -10,8 +10,9 @@
 #include <array>
 #include <utility>
 
+#include "kernels/activation.h"
 #include "kernels/float8-inl.h"
-#include "kernels/math-inl.h"
+#include "kernels/gates-inl.h"
 #include "kernels/parallel.h"
 #include "kernels/pointwise_program.h"
 
@@ -21,11 +22,7 @@ namespace plumb::HWY_NAMESPACE {
 using Instruction = PointwiseProgram::Instruction;
 
 /// A block of values. A constant has a mask of zero, so that every index finds its one vector.
-struct Argument {
-  const float* values;
-  int64_t index_mask;
-  int64_t row_stride;
-};
+using Argument = FusedActivation::Operand;
 
 HWY_INLINE Vec truth(hn::Mask<Floats> mask) {
   return hn::IfThenElseZero(mask, splat(1));
@@ -49,6 +46,7 @@ HWY_INLINE Vec compute(Opcode opcode, Vec a, Vec b, Vec c) {
     case Opcode::Softplus: return softplus_of(a);
     case Opcode::Sin: return sine_of<0>(a);
     case Opcode::Cos: return sine_of<1>(a);
+    case Opcode::Atan: return atan_of(a);
     case Opcode::RoundToHalf: return round_to_half(a);
     case Opcode::FlushToHalf: return without_subnormals(round_to_half(a));
     case Opcode::RoundToBFloat: return round_to_bfloat(a);
@@ -102,51 +100,18 @@ void compute_block(const Argument& first, const Argument& second, const Argument
   }
 }
 
-/// The correctly rounded quotient, barring overflow and underflow. One correction by the exact
-/// remainder gives it, in a fraction of the time that a division takes.
-HWY_INLINE Vec quotient(Vec x, Vec divisor, [[maybe_unused]] Vec reciprocal) {
-#if PLUMB_X86_VECTORS
-  const Vec estimate = hn::Mul(x, reciprocal);
-  return hn::MulAdd(hn::NegMulAdd(estimate, divisor, x), reciprocal, estimate);
-#else
-  return hn::Div(x, divisor);
-#endif
-}
-
 template <Opcode kOpcode>
 void map_levels(LevelMap levels, Argument from, Target target) {
   constexpr float kLosesFractions = 0x1.8p23F;
-  const Vec scale = splat(levels.scale);
-  const Vec reciprocal = splat(1 / levels.scale);
-  const Vec low = splat((levels.lowest - levels.zero_point) * levels.scale);
-  const Vec high = splat((levels.highest - levels.zero_point) * levels.scale);
+  const StepCounter counter(levels);
   for (int64_t row = 0; row < target.rows; ++row) {
     for (int64_t i = 0; i < target.columns; i += kLanes) {
       Vec x = load(from.values + row * from.row_stride + (i & from.index_mask));
       if constexpr (kOpcode == Opcode::Quantize) {
-        x = quotient(clamp(hn::IfThenZeroElse(hn::IsNaN(x), x), low, high), scale, reciprocal);
-        x = hn::Sub(hn::Add(x, splat(kLosesFractions)), splat(kLosesFractions - levels.zero_point));
+        x = hn::Add(counter.steps(x), splat(kLosesFractions));
+        x = hn::Sub(x, splat(kLosesFractions - levels.zero_point));
       } else {
-        x = hn::Mul(hn::Sub(x, splat(levels.zero_point)), scale);
-      }
-      store(x, target.values + row * target.row_stride + i);
-    }
-  }
-}
-
-template <Opcode kFunction, bool kDivides>
-void gate_block(Gate gate, Argument a, Argument b, Target target) {
-  for (int64_t row = 0; row < target.rows; ++row) {
-    for (int64_t i = 0; i < target.columns; i += kLanes) {
-      Vec x = load(a.values + row * a.row_stride + (i & a.index_mask));
-      const Vec value = load(b.values + row * b.row_stride + (i & b.index_mask));
-      x = kDivides ? hn::Div(x, splat(gate.inner)) : hn::Mul(x, splat(gate.inner));
-      x = compute(kFunction, x, x, x);
-      if constexpr (kFunction == Opcode::Sigmoid) {
-        x = hn::Mul(x, value);
-      } else {
-        x = hn::Mul(hn::Add(x, splat(gate.offset)), splat(gate.height));
-        x = hn::Mul(hn::Mul(x, hn::Mul(value, splat(gate.weight))), splat(gate.outer));
+        x = hn::Mul(hn::Sub(x, splat(levels.zero_point)), splat(levels.scale));
       }
       store(x, target.values + row * target.row_stride + i);
     }
@@ -154,8 +119,14 @@ void gate_block(Gate gate, Argument a, Argument b, Target target) {
 }
 
 template <Opcode kFunction>
-HWY_INLINE void apply_gate(const Gate& gate, Argument a, Argument b, Target target) {
-  (gate.divides ? gate_block<kFunction, true> : gate_block<kFunction, false>)(gate, a, b, target);
+void apply_gate(Gate gate, Argument a, Argument b, Target target) {
+  for (int64_t row = 0; row < target.rows; ++row) {
+    for (int64_t i = 0; i < target.columns; i += kLanes) {
+      const Vec x = load(a.values + row * a.row_stride + (i & a.index_mask));
+      const Vec value = load(b.values + row * b.row_stride + (i & b.index_mask));
+      store(gated<kFunction>(gate, x, value), target.values + row * target.row_stride + i);
+    }
+  }
 }
 
 template <size_t... kOpcodes>

@@ -26,6 +26,7 @@ enum class Opcode : uint8_t {
   Softplus,
   Sin,
   Cos,
+  Atan,
   RoundToHalf,
   FlushToHalf,  ///< The same, and then subnormals become zero.
   RoundToBFloat,

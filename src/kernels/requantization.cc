@@ -137,7 +137,7 @@ void add_as(const QuantizedSum& sum, const std::byte* first, const std::byte* se
   const Vec floor = splat(sum.floor);
   const Vec ceiling = splat(sum.ceiling);
   const IntVec zero_point = hn::Set(Ints(), sum.zero_point);
-  const auto total = [&](int64_t i, int64_t count) __attribute__((always_inline)) HWY_ATTR {
+  const auto total = [&](int64_t i, int64_t count) PLUMB_INLINE_LAMBDA {
     const Vec other = hn::Mul(b.steps(i, count), b_multiplier);
     return fused_mul_add(a.steps(i, count), a_multiplier, other);
   };

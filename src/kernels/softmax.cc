@@ -119,6 +119,28 @@ void softmax_block(const RowBlock& block, const float* input, float* output) {
   }
 }
 
+/// Returns the sum of the exponentials. It may leave them in `output`.
+HWY_INLINE float sum_exponentials(const float* row, float* output, int64_t length, Vec largest) {
+  if (length >= kLanes) {
+    return exponentiate(row, output, length, largest);
+  }
+  const Vec values = exp_of_nonpositive(hn::Sub(load_first(row, length), largest));
+  return sum_of_lanes(hn::IfThenElseZero(first_lanes(length), values));
+}
+
+void log_softmax_block(const RowBlock& block, const float* input, float* output) {
+  const auto [rows, length, stride] = block;
+  for (int64_t row = 0; row < rows; ++row, input += stride, output += stride) {
+    const Vec largest = splat(length >= kLanes ? largest_of(input, length)
+                                               : *std::max_element(input, input + length));
+    const Vec log = log_of(splat(sum_exponentials(input, output, length, largest)));
+    for (int64_t i = 0; i < length; i += kLanes) {
+      store_some(hn::Sub(hn::Sub(load_some(input + i, length - i), largest), log), output + i,
+                 length - i);
+    }
+  }
+}
+
 }  // namespace
 }  // namespace plumb::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
@@ -127,6 +149,11 @@ HWY_AFTER_NAMESPACE();
 namespace plumb {
 
 HWY_EXPORT(softmax_block);
+HWY_EXPORT(log_softmax_block);
+
+void log_softmax(const RowBlock& block, const float* input, float* output) {
+  HWY_DYNAMIC_DISPATCH(log_softmax_block)(block, input, output);
+}
 
 void softmax(const RowBlock& block, const float* input, float* output) {
   HWY_DYNAMIC_DISPATCH(softmax_block)(block, input, output);

@@ -14,4 +14,7 @@ struct RowBlock {
 /// The softmax of each row, whose bits depend on that row alone. `output` may be `input`.
 void softmax(const RowBlock& block, const float* input, float* output);
 
+/// Its logarithm, in memory that is not the input's.
+void log_softmax(const RowBlock& block, const float* input, float* output);
+
 }  // namespace plumb

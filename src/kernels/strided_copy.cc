@@ -78,13 +78,32 @@ void interleave(const uint32_t* from, int64_t plane_stride, uint32_t* to, int64_
   }
 }
 
+/// Every other element of each row, as a space-to-depth takes them.
+void copy_even(const uint32_t* from, uint32_t* to, const CopyAxis& rows, int64_t columns) {
+  const Words words;
+  for (int64_t row = 0; row < rows.size; ++row, from += rows.from_stride, to += rows.to_stride) {
+    // The last element is copied alone, since nothing need follow it in the source.
+    for (int64_t next = 0; next < columns - 1; next += kLanes) {
+      const int64_t i = std::min(next, columns - 1 - kLanes);
+      const auto lower = hn::LoadU(words, from + 2 * i);
+      hn::StoreU(hn::ConcatEven(words, hn::LoadU(words, from + 2 * i + kLanes), lower), words,
+                 to + i);
+    }
+    std::memcpy(to + columns - 1, from + 2 * (columns - 1), sizeof(uint32_t));
+  }
+}
+
 #endif
 
 void copy_words(const std::byte* from, std::byte* to, CopyAxis rows, CopyAxis columns) {
 #if HWY_TARGET != HWY_SCALAR
+  const auto* source = reinterpret_cast<const uint32_t*>(from);
+  auto* target = reinterpret_cast<uint32_t*>(to);
+  if (columns.from_stride == 2 && columns.to_stride == 1 && columns.size > kLanes) {
+    copy_even(source, target, rows, columns.size);
+    return;
+  }
   if (rows.from_stride == 1 && columns.to_stride == 1) {
-    const auto* source = reinterpret_cast<const uint32_t*>(from);
-    auto* target = reinterpret_cast<uint32_t*>(to);
     if (rows.size >= 4 && columns.size >= 4) {
       transpose(source, target, rows, columns);
       return;
@@ -98,13 +117,57 @@ void copy_words(const std::byte* from, std::byte* to, CopyAxis rows, CopyAxis co
   copy_singly<4>(from, to, rows, columns);
 }
 
+/// Planes of bytes become pixels four planes at a time, as planes of words do.
+void copy_bytes(const std::byte* from, std::byte* to, CopyAxis rows, CopyAxis columns) {
+  constexpr int64_t kRows = 64;
+  constexpr int64_t kWords = 16;
+  const hn::CappedTag<uint8_t, 16> bytes;
+  constexpr int64_t kCount = hn::MaxLanes(bytes);
+  const bool are_words =
+      columns.size % 4 == 0 && rows.to_stride % 4 == 0 && reinterpret_cast<uintptr_t>(to) % 4 == 0;
+  if (rows.from_stride != 1 || columns.to_stride != 1 || rows.size < kRows || !are_words) {
+    copy_singly<1>(from, to, rows, columns);
+    return;
+  }
+  alignas(uint32_t) uint8_t planes[kWords][4 * kRows];
+  const int64_t step = columns.from_stride;
+  for (int64_t next = 0; next < rows.size; next += kRows) {
+    const int64_t row = std::min(next, rows.size - kRows);
+    for (int64_t column = 0; column < columns.size; column += 4 * kWords) {
+      const int64_t words = std::min(kWords, (columns.size - column) / 4);
+      for (int64_t i = 0; i < words * kRows; i += kCount) {
+        const auto* first = reinterpret_cast<const uint8_t*>(from) +
+                            (column + i / kRows * 4) * step + row + i % kRows;
+        hn::StoreInterleaved4(hn::LoadU(bytes, first), hn::LoadU(bytes, first + step),
+                              hn::LoadU(bytes, first + 2 * step),
+                              hn::LoadU(bytes, first + 3 * step), bytes,
+                              &planes[i / kRows][i % kRows * 4]);
+      }
+      copy_words(reinterpret_cast<const std::byte*>(planes), to + row * rows.to_stride + column,
+                 {kRows, 1, rows.to_stride / 4}, {words, kRows, 1});
+    }
+  }
+}
+
+/// The channels of one pixel are too few to repay a call.
+HWY_INLINE void copy_run(const std::byte* from, std::byte* to, int64_t bytes) {
+  constexpr int64_t kPiece = 16;
+  if (bytes < kPiece || bytes > 8 * kPiece) {
+    std::memcpy(to, from, static_cast<size_t>(bytes));
+    return;
+  }
+  for (int64_t next = 0; next < bytes; next += kPiece) {
+    const int64_t i = std::min(next, bytes - kPiece);
+    std::memcpy(to + i, from + i, kPiece);
+  }
+}
+
 void copy_matrix(const std::byte* from, std::byte* to, CopyAxis rows, CopyAxis columns,
                  int64_t element_size) {
   if (columns.from_stride == 1 && columns.to_stride == 1 && columns.size >= 8) {
     for (int64_t row = 0; row < rows.size; ++row) {
-      std::memcpy(to + row * rows.to_stride * element_size,
-                  from + row * rows.from_stride * element_size,
-                  static_cast<size_t>(columns.size * element_size));
+      copy_run(from + row * rows.from_stride * element_size,
+               to + row * rows.to_stride * element_size, columns.size * element_size);
     }
   } else if (element_size == 4) {
     copy_words(from, to, rows, columns);
@@ -113,7 +176,7 @@ void copy_matrix(const std::byte* from, std::byte* to, CopyAxis rows, CopyAxis c
   } else if (element_size == 2) {
     copy_singly<2>(from, to, rows, columns);
   } else {
-    copy_singly<1>(from, to, rows, columns);
+    copy_bytes(from, to, rows, columns);
   }
 }
 

@@ -44,7 +44,8 @@ void ThinConv::copy_lines(const LineTask& task, int64_t y) const {
   }
 }
 
-/// A part of the line for each plane, so that each part can prefetch what its plane adds next.
+/// The line is cut into about as many parts as there are planes, so that each part can prefetch
+/// what its plane adds next.
 void ThinConv::multiply_line(const LineTask& task, int64_t y) const {
   const int64_t pixels = std::ssize(width_.outputs);
   const int64_t pixel_stride = width_.stride * width_.input_stride;
@@ -53,13 +54,12 @@ void ThinConv::multiply_line(const LineTask& task, int64_t y) const {
   const float* upcoming =
       task.input +
       task.ring.slot(std::clamp<int64_t>(next_line, 0, height_.input - 1)) * height_.input_stride;
-  const int64_t parts = pixels >= planes_ * kFewestPixelsInPart ? planes_ : 1;
-  for (int64_t part = 0; part < parts; ++part) {
-    const int64_t x = part * pixels / parts;
+  const int64_t length = round_up(divide_up(pixels, planes_), kPixelsInWholeTiles);
+  for (int64_t part = 0, x = 0; x < pixels; ++part, x += length) {
     const int64_t offset = ((y - task.begin) * pixels + x) * panels_.columns;
     multiply_strips({.a = task.scratch + x * pixel_stride,
                      .a_stride = pixel_stride,
-                     .rows = (part + 1) * pixels / parts - x,
+                     .rows = std::min(length, pixels - x),
                      .depth = panels_.depth,
                      .offsets = offsets_.data(),
                      .b = task.weights,

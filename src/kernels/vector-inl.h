@@ -23,6 +23,9 @@
 // Arrays of vectors stay in registers only if the loops over them are unrolled.
 #define PLUMB_UNROLL _Pragma("GCC unroll 32")
 
+// A lambda that takes or returns vectors.
+#define PLUMB_INLINE_LAMBDA __attribute__((always_inline)) HWY_ATTR
+
 HWY_BEFORE_NAMESPACE();
 namespace plumb::HWY_NAMESPACE {
 

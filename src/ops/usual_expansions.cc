@@ -59,12 +59,16 @@ class UsualExpansion {
   }
 
   Terms softmax() {
-    const SoftmaxRows rows = static_cast<const Softmax&>(op_).rows(trace_.shape(x_));
+    const auto& op = static_cast<const SoftmaxOrLog&>(op_);
+    const SoftmaxRows rows = op.rows(trace_.shape(x_));
     const Term x = trace_.reshape(x_, {rows.outer, rows.length, rows.inner});
     const Term along = trace_.integers({1});
-    const Term exponentials = step("Exp", step("Sub", x, step("ReduceMax", x, along)));
-    return {trace_.reshape(step("Div", exponentials, step("ReduceSum", exponentials, along)),
-                           trace_.shape(x_))};
+    const Term shifted = step("Sub", x, step("ReduceMax", x, along));
+    const Term exponentials = step("Exp", shifted);
+    const Term total = step("ReduceSum", exponentials, along);
+    const Term result = op.takes_log() ? step("Sub", shifted, step("Log", total))
+                                       : step("Div", exponentials, total);
+    return {trace_.reshape(result, trace_.shape(x_))};
   }
 
   Terms reduce_mean() { return {mean_from(reduced_sum(x_))}; }
@@ -187,6 +191,7 @@ UsualFormula usual_formula_of(const Op& op) {
       {"HardSigmoid", &UsualExpansion::hard_sigmoid},
       {"HardSwish", &UsualExpansion::hard_swish},
       {"LayerNormalization", &UsualExpansion::layer_normalization},
+      {"LogSoftmax", &UsualExpansion::softmax},
       {"LpPool", &UsualExpansion::lp_pool},
       {"Mean", &UsualExpansion::mean_of_inputs},
       {"Mish", &UsualExpansion::mish},

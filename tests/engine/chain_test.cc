@@ -43,6 +43,23 @@ class Layers {
 
   void clip() { x_ = graph_.op("Clip", {x_, test_.scalar(0), test_.scalar(6)}); }
 
+  void squeeze_and_excite() {
+    const ValueId means = test_.chance(0.5)
+                              ? graph_.op("GlobalAveragePool", {x_})
+                              : graph_.op("ReduceMean", {x_, graph_.integers({2, 3})});
+    x_ = graph_.op("Mul", {x_, graph_.op("Sigmoid", {means})});
+  }
+
+  /// Adds channels before or after the present ones.
+  void concatenate(int64_t channels) {
+    Shape shape = test_.shape_of(x_);
+    shape[1] = channels;
+    const ValueId other = test_.strided_input(shape);
+    x_ = graph_.op("Concat", test_.chance(0.5) ? std::vector{x_, other} : std::vector{other, x_},
+                   {{"axis", int64_t{1}}});
+    channels_ += channels;
+  }
+
   void random_dense() {
     const Shape kernel = {test_.number(1, 4), test_.number(1, 5)};
     conv(test_.number(1, 70), 1, kernel, random_window(kernel, true));
@@ -74,6 +91,9 @@ class Layers {
         break;
       case 3:
         x_ = graph_.op("Add", {x_, test_.strided_input(test_.shape_of(x_))});
+        break;
+      case 4:
+        x_ = graph_.op("HardSwish", {x_});
         break;
       default:
         break;
@@ -111,7 +131,7 @@ bool is_chain(const std::string& kernel) {
 TEST(ThinConv, AgreesWithThePlainOperator) {
   for_random_cases(30, [](RandomCase& test) {
     Layers layers(test,
-                  {test.number(1, 2), test.number(1, 4), test.number(1, 9), test.number(24, 70)});
+                  {test.number(1, 2), test.number(1, 12), test.number(1, 9), test.number(24, 70)});
     layers.random_dense();
     layers.random_tail();
     return std::vector{layers.result()};
@@ -138,6 +158,34 @@ TEST(Chains, GiveTheBitsOfTheirLayers) {
     return std::vector{layers.result()};
   });
   EXPECT_GT(chained, kCases / 2);
+}
+
+TEST(Chains, SqueezeAndExciteAndConcatenate) {
+  for_random_cases(30, [](RandomCase& test) {
+    Layers layers(test,
+                  {test.number(1, 3), test.number(16, 40), test.number(6, 30), test.number(6, 30)});
+    if (test.chance(0.6)) {
+      layers.pointwise(test.number(16, 70));
+    }
+    layers.depthwise(test.pick<int64_t>({3, 5}), test.number(1, 2));
+    layers.random_tail();
+    layers.squeeze_and_excite();
+    layers.pointwise(test.number(8, 40));
+    layers.random_tail();
+    layers.concatenate(test.number(1, 20));
+    return std::vector{layers.result()};
+  });
+}
+
+TEST(Chains, ScaleALargeImageOnItsWayIntoTheNextLayer) {
+  RandomCase test(0, DType::Float32, false);
+  Layers layers(test, {1, 64, 100, 100});
+  layers.depthwise(3, 1);
+  layers.squeeze_and_excite();
+  layers.pointwise(16);
+  const auto kernels = kernels_of(test.graph.finish({layers.result()}), test.inputs);
+  EXPECT_THAT(kernels, Contains("pointwise + conv"));
+  EXPECT_THAT(kernels, Contains("reduce").Times(1)) << "the depthwise layer sums its own lines";
 }
 
 TEST(Chains, KeepALargeExpansionInTheCache) {

@@ -73,6 +73,24 @@ TEST(IntegerBytes, NoPairOfProductsSaturates) {
   }
 }
 
+TEST(IntegerBytes, OnePairOverTheLimitIsFound) {
+  for (unsigned seed = 0; seed < 60 && !HasFailure(); ++seed) {
+    SCOPED_TRACE(seed);
+    QuantizedCase test(seed);
+    const int64_t channels = test.number(2, 21);
+    const int64_t side = test.number(1, 2);
+    const Shape shape = {test.number(1, 40), channels, side, side};
+    // Every pair is at the limit, and with the zero point one weight may be beyond it.
+    const auto grid = QuantParams::of(DType::UInt8, 1, 128);
+    const int64_t sign = test.chance(0.5) ? 1 : -1;
+    std::vector<int64_t> weights(element_count(shape), 128 + sign * 64);
+    weights[test.number(0, std::ssize(weights) - 1)] += sign * test.number(0, 1);
+    const ValueId sums = test.graph.op("Conv", {brightest(test, {1, channels, 3, 4}),
+                                                constant(test, Tensor::of(shape, weights), grid)});
+    expect_exact(test.graph.finish({sums}), test.inputs);
+  }
+}
+
 TEST(IntegerBytes, SlidingDepthwise) {
   for_quantized_cases(50, "integer depthwise", [](QuantizedCase& test) {
     const auto channels = test.pick<int64_t>({8, 16, 23, 32, 40, 64});

@@ -192,8 +192,21 @@ TEST(Kernels, SoftmaxAndLayerNormalization) {
     const Shape row(shape.begin() + test.number(axis, std::ssize(shape)), shape.end());
     const ValueId bias = test.chance(0.7) ? test.weights(row) : kNone;
     return Values{test.graph.op("Softmax", {x}, {{"axis", axis}}),
+                  test.graph.op("LogSoftmax", {x}, {{"axis", axis}}),
                   test.graph.op("LayerNormalization", {x, test.weights(row), bias},
                                 {{"axis", axis}, {"epsilon", 0.01F}})};
+  });
+}
+
+TEST(Kernels, ArgMaxAndArgMin) {
+  for_random_cases(100, [](RandomCase& test) {
+    const Shape shape = test.shape(test.number(1, 4), 40);
+    // Rounding makes ties, and zeros of both signs.
+    const ValueId x = test.graph.op("Round", {test.strided_input(shape)});
+    return Values{test.graph.op(test.chance(0.5) ? "ArgMax" : "ArgMin", {x},
+                                {{"axis", test.number(0, std::ssize(shape) - 1)},
+                                 {"keepdims", test.number(0, 1)},
+                                 {"select_last_index", test.number(0, 1)}})};
   });
 }
 
@@ -216,12 +229,14 @@ TEST(Kernels, FunctionsOfOneInput) {
     Values outputs = {test.graph.op("Gelu", {x}, {{"approximate", std::string("tanh")}}),
                       test.graph.op("Clip", {x, test.scalar(-1), test.input(Shape{})}),
                       test.graph.op("Clip", {x, kNone, test.scalar(1)})};
-    for (const char* type : {"Abs",       "Ceil",  "Cos",     "Elu",         "Erf",
-                             "Exp",       "Floor", "Gelu",    "HardSigmoid", "HardSwish",
-                             "IsInf",     "IsNaN", "Round",   "Sign",        "ThresholdedRelu",
-                             "LeakyRelu", "Log",   "Mish",    "Neg",         "Reciprocal",
-                             "Relu",      "Selu",  "Sigmoid", "Sin",         "Softplus",
-                             "Softsign",  "Sqrt",  "Swish",   "Tanh"}) {
+    for (const char* type : {"Abs",        "Atan",        "Ceil",      "Cos",
+                             "Elu",        "Erf",         "Exp",       "Floor",
+                             "Gelu",       "HardSigmoid", "HardSwish", "IsInf",
+                             "IsNaN",      "Round",       "Sign",      "ThresholdedRelu",
+                             "LeakyRelu",  "Log",         "Mish",      "Neg",
+                             "Reciprocal", "Relu",        "Selu",      "Sigmoid",
+                             "Sin",        "Softplus",    "Softsign",  "Sqrt",
+                             "Swish",      "Tanh"}) {
       outputs.push_back(test.graph.op(type, {x}));
     }
     for (const float exponent : {1.0F, 2.0F, 3.0F, 4.0F, -1.0F, -2.0F, 0.5F, -0.5F, 0.75F, 2.2F}) {

@@ -9,9 +9,7 @@
 #include "ops/evaluate.h"
 
 namespace plumb::testing {
-namespace {
 
-/// Within a level, or within what float32 loses in the graph as it is written.
 void expect_near(const Tensor& written, const Tensor& actual) {
   ASSERT_EQ(written.shape(), actual.shape());
   const std::vector<double> wanted = written.to_doubles();
@@ -23,8 +21,6 @@ void expect_near(const Tensor& written, const Tensor& actual) {
     }
   }
 }
-
-}  // namespace
 
 Tensor expect_exact(const Graph& graph, const Tensors& inputs) {
   ThreadPool one_thread(1);

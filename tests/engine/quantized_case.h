@@ -108,6 +108,9 @@ class QuantizedCase : public RandomCase {
   }
 };
 
+/// Within a level, or within what float32 loses in the graph as it is written.
+void expect_near(const Tensor& written, const Tensor& actual);
+
 /// Every target gives the bits of the plain integer operators, on one thread and on several.
 /// Returns those bits.
 Tensor expect_exact(const Graph& graph, const Tensors& inputs);

@@ -165,6 +165,10 @@ TEST_P(OnEachTarget, SinAndCos) {
   expect_accurate(Opcode::Cos, [](double x) { return std::cos(x); });
 }
 
+TEST_P(OnEachTarget, Atan) {
+  expect_accurate(Opcode::Atan, [](double x) { return std::atan(x); });
+}
+
 TEST_P(OnEachTarget, FractionalPowers) {
   for (const float y : {0.75F, -0.3333F, 3.9F}) {
     expect_accurate(

@@ -191,10 +191,8 @@ class NodeScreen {
           tensors_.loss_of(node_.outputs.front()).mean * static_cast<double>(length);
       return length > kLongestSoftmax || tail > kHarmfulShare;
     }
-    if (op_.is("LogSoftmax")) {
-      OpReader reader(op_.spec());
-      const SoftmaxRows rows = SoftmaxAxis(reader).rows(input_shape());
-      return static_cast<double>(rows.length) > kNearHalfLimit;
+    if (const auto* log_softmax = dynamic_cast<const SoftmaxOrLog*>(&op_)) {
+      return static_cast<double>(log_softmax->rows(input_shape()).length) > kNearHalfLimit;
     }
     return std::nullopt;
   }

@@ -1,4 +1,4 @@
-// Pools, reductions, Softmax, LayerNormalization and Resize.
+// Pools, reductions, ArgMax, Softmax, LayerNormalization and Resize.
 //
 // A value may lie differently in an observed run than in a fused one. So that both give the same
 // bits, the order in which a kernel sums is chosen from shapes alone, and never from strides.
@@ -7,6 +7,8 @@
 
 #include "engine/cpu/products.h"
 #include "kernels/along_axis.h"
+#include "kernels/arg_extreme.h"
+#include "ops/math/ranking.h"
 #include "ops/math/reduce.h"
 #include "ops/nn/layer_normalization.h"
 #include "ops/nn/pool.h"
@@ -110,8 +112,24 @@ std::optional<Reduction> reduction_for(ReduceKind kind, int64_t count) {
   }
 }
 
+View summed(PlanBuilder& builder, const View& input, const AxisSizes& sizes, float divisor) {
+  View sums = builder.allocate(DType::Float32, {sizes.outer, sizes.inner});
+  builder.emit("reduce", {input, sums}, [=](const StepArguments& arguments) {
+    reduce_columns({Fold::Sum, divisor}, sizes, arguments.floats(0), arguments.floats(1),
+                   arguments.pool);
+  });
+  return sums;
+}
+
 bool lower_reduction(Lowering& lowering, const Trace::Step& step, ReduceKind kind,
                      const AxisOrder& axes) {
+  if (is_mean_of_images(lowering, step)) {
+    const View images = lowering.builder.in_order(lowering.view(step.inputs[0]), channels_last(4));
+    const Shape& shape = images.shape;
+    const AxisSizes lines{shape[0] * shape[2], shape[3], shape[1]};
+    lower_mean_of_lines(lowering, step, summed(lowering.builder, images, lines, 1));
+    return true;
+  }
   const int64_t count = element_count(lowering.trace.shape(step.inputs[0])) /
                         element_count(lowering.trace.shape(step.outputs[0]));
   const std::optional<Reduction> reduction = reduction_for(kind, count);
@@ -145,10 +163,59 @@ View resampled(PlanBuilder& builder, const View& input, size_t axis, const Resiz
 
 }  // namespace
 
+bool is_mean_of_images(const Lowering& lowering, const Trace::Step& step) {
+  const auto* reduce = op_of<ReduceOp>(step);
+  const auto* pool = op_of<Pool>(step);
+  if ((reduce == nullptr && pool == nullptr) || !carries_floats(lowering.trace, step.inputs[0])) {
+    return false;
+  }
+  const Shape& shape = lowering.trace.shape(step.inputs[0]);
+  if (shape.size() != 4 || shape[1] == 1 || element_count(shape) == 0 || sums_narrowly(step)) {
+    return false;
+  }
+  return pool != nullptr ? pool->is_global() && pool->kind() == PoolKind::Average
+                         : reduce->kind() == ReduceKind::Mean &&
+                               reduce->axes(lowering.operands(step)) == AxisOrder{2, 3};
+}
+
+void lower_mean_of_lines(Lowering& lowering, const Trace::Step& step, const View& sums) {
+  const Shape& shape = lowering.trace.shape(step.inputs[0]);
+  const View means = summed(lowering.builder, sums, {shape[0], shape[2], shape[1]},
+                            static_cast<float>(shape[2] * shape[3]));
+  define_rounded(lowering, step, means.reshaped(lowering.trace.shape(step.outputs[0])).value());
+}
+
 bool lower_reduce(Lowering& lowering, const Trace::Step& step) {
   const auto* reduce = op_of<ReduceOp>(step);
   return reduce != nullptr &&
          lower_reduction(lowering, step, reduce->kind(), reduce->axes(lowering.operands(step)));
+}
+
+bool lower_arg_extreme(Lowering& lowering, const Trace::Step& step) {
+  const auto* op = op_of<ArgExtreme>(step);
+  if (op == nullptr) {
+    return false;
+  }
+  PlanBuilder& builder = lowering.builder;
+  const View input = lowering.view(step.inputs[0]);
+  const size_t axis = op->axis(input.rank());
+  if (input.shape[axis] > INT32_MAX) {
+    return false;
+  }
+  const AxisOrder order = input.order();
+  const auto place = static_cast<size_t>(std::ranges::find(order, axis) - order.begin());
+  const ExtremeFinder finder{sizes_around(input.shape, order, place, place + 1),
+                             op->seeks_largest(), op->prefers_last()};
+  Shape shape = input.shape;
+  shape[axis] = 1;
+  const View result = builder.allocate(DType::Int64, shape, order);
+  builder.emit("arg extreme", {builder.in_order(input, order), result},
+               [finder](const StepArguments& arguments) {
+                 finder.run(arguments.floats(0), reinterpret_cast<int64_t*>(arguments.operands[1]),
+                            arguments.pool);
+               });
+  lowering.define(step.outputs[0], builder.reshaped(result, lowering.trace.shape(step.outputs[0])));
+  return true;
 }
 
 bool lower_pool(Lowering& lowering, const Trace::Step& step) {
@@ -191,7 +258,7 @@ bool lower_pool(Lowering& lowering, const Trace::Step& step) {
 }
 
 bool lower_softmax(Lowering& lowering, const Trace::Step& step) {
-  const auto* softmax = op_of<Softmax>(step);
+  const auto* softmax = op_of<SoftmaxOrLog>(step);
   if (softmax == nullptr || sums_narrowly(step)) {
     return false;
   }
@@ -200,11 +267,12 @@ bool lower_softmax(Lowering& lowering, const Trace::Step& step) {
   const SoftmaxRows rows = softmax->rows(input.shape);
   const AxisOrder order = ending_in(input.order(), rows.axes_in(input.shape));
   const View result = builder.allocate(DType::Float32, input.shape, order);
-  builder.emit(
-      "softmax", {builder.in_order(input, order), result},
-      [sizes = AxisSizes{rows.outer * rows.inner, rows.length}](const StepArguments& arguments) {
-        softmax_rows(sizes, arguments.floats(0), arguments.floats(1), arguments.pool);
-      });
+  builder.emit("softmax", {builder.in_order(input, order), result},
+               [sizes = AxisSizes{rows.outer * rows.inner, rows.length},
+                takes_log = softmax->takes_log()](const StepArguments& arguments) {
+                 softmax_rows(sizes, takes_log, arguments.floats(0), arguments.floats(1),
+                              arguments.pool);
+               });
   define_rounded(lowering, step, result);
   return true;
 }

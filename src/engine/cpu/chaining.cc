@@ -4,6 +4,8 @@
 #include <unordered_map>
 #include <utility>
 
+#include "engine/cpu/integer_operands.h"
+#include "engine/cpu/integer_square.h"
 #include "kernels/caches.h"
 #include "ops/nn/conv.h"
 #include "ops/nn/pool.h"
@@ -12,6 +14,8 @@ namespace plumb {
 namespace {
 
 using Kind = ChainLink::Kind;
+
+constexpr size_t kImageRank = 4;
 
 ChainLink make_link(Kind kind, Window window, int64_t channels, int64_t weights) {
   const WindowAxis& high = window[0];
@@ -26,11 +30,12 @@ bool is_pointwise(const WindowAxis& axis) {
 
 /// A thin convolution reads all its weights, and copies its input, for every line.
 bool is_thin(const Window& window, const Shape& weights) {
-  constexpr int64_t kFewChannels = 4;
+  // A space-to-depth makes 12 channels of a picture.
+  const int64_t few_channels = weights[2] * weights[3] > 1 ? 12 : 4;
   constexpr int64_t kShortestLine = 12;
   const WindowAxis& wide = window[1];
   const int64_t bytes = element_count(weights) * static_cast<int64_t>(sizeof(float));
-  return weights[1] <= kFewChannels && wide.output >= kShortestLine &&
+  return weights[1] <= few_channels && wide.output >= kShortestLine &&
          wide.pad_begin + wide.pad_end <= wide.input && bytes <= second_level_cache_bytes() / 4;
 }
 
@@ -57,6 +62,63 @@ std::optional<ChainLink> conv_link(Lowering& lowering, const Trace::Step& step, 
     return link(Kind::Depthwise);
   }
   return std::nullopt;
+}
+
+/// A link reads its levels as they are, so a layer that would first copy them is none.
+std::optional<ChainLink> integer_link(Lowering& lowering, const Trace::Step& step,
+                                      const IntegerLayer::Parameters& layer) {
+  const auto* conv = dynamic_cast<const Conv*>(layer.product.get());
+  if (conv == nullptr || step.inputs.size() > 2 || !lowering.is_constant(step.inputs[1])) {
+    return std::nullopt;
+  }
+  const Operand& image = lowering.trace[step.inputs[0]];
+  const View weights = lowering.view(step.inputs[1]);
+  const Window window = conv->window(image.shape, weights.shape);
+  const auto link = [&](Kind kind) {
+    ChainLink made = make_link(kind, window, weights.shape[0], weights.size());
+    made.shape.weight_size = kind == Kind::IntegerDepthwise ? 2 : 1;
+    return made;
+  };
+  if (is_sliding_depthwise(lowering, step, window)) {
+    return link(Kind::IntegerDepthwise);
+  }
+  if (conv->groups() > 1 || !is_pointwise(window[0]) || !is_pointwise(window[1])) {
+    return std::nullopt;
+  }
+  const IntegerScheme scheme = choose_scheme(lowering.builder, layer, image.dtype, weights,
+                                             filter_matrices(layer, weights, 1));
+  const bool reads_in_place =
+      scheme.takes_quads() && scheme.input_type == image.dtype && !scheme.overreads(image.shape[1]);
+  return reads_in_place ? std::optional(link(Kind::IntegerPointwise)) : std::nullopt;
+}
+
+std::optional<ChainLink> layer_link(Lowering& lowering, const Trace::Step& step) {
+  const Trace& trace = lowering.trace;
+  if (const auto* conv = op_of<Conv>(step)) {
+    return conv_link(lowering, step, *conv);
+  }
+  if (const auto* layer = op_of<IntegerLayer>(step)) {
+    return integer_link(lowering, step, layer->parameters());
+  }
+  const auto* pool = op_of<Pool>(step);
+  if (pool == nullptr || pool->kind() != PoolKind::Max || pool->is_global() ||
+      carrier_of(trace.dtype(step.inputs[0])) != DType::Float32 || !has_elements(trace, step)) {
+    return std::nullopt;
+  }
+  const Shape& image = trace.shape(step.inputs[0]);
+  return make_link(Kind::MaxPool, pool->window(image), image[1], 0);
+}
+
+/// With fewer channels, a formula is quicker along the lines of an image than along its pixels.
+std::optional<ChainLink> formula_link(const Shape& image) {
+  constexpr int64_t kFewestChannels = 16;
+  if (image[1] < kFewestChannels) {
+    return std::nullopt;
+  }
+  return ChainLink{
+      Kind::Formula,
+      {},
+      {.input_lines = image[2], .lines = image[2], .pixels = image[3], .channels = image[1]}};
 }
 
 /// Whether a tail reads nothing from outside that differs from pixel to pixel, so that it does not
@@ -109,45 +171,68 @@ std::vector<Sequence> find_sequences(Lowering& lowering, const std::vector<Group
     if (!link) {
       continue;
     }
-    const auto feeder = open.find(groups[i].head->inputs[0].index);
+    const auto feeder =
+        groups[i].head == nullptr ? open.end() : open.find(groups[i].head->inputs[0].index);
     const size_t home = feeder == open.end() ? sequences.size() : feeder->second;
     sequences.resize(std::max(sequences.size(), home + 1));
     sequences[home].groups.push_back(i);
     sequences[home].shapes.push_back(link->shape);
     const Term result = groups[i].last().outputs[0];
-    if (reads[result.index] == 1 && treats_pixels_alike(lowering.trace, groups[i])) {
+    if (reads[result.index] == 1 &&
+        (groups[i].head == nullptr || treats_pixels_alike(lowering.trace, groups[i]))) {
       open[result.index] = home;
     }
   }
   return sequences;
 }
 
+/// A chain or a depthwise layer, whose result's first reader is a mean over its images, moves
+/// there.
+void join_means(Lowering& lowering, std::vector<Group>& groups) {
+  std::unordered_map<size_t, size_t> unread;  // by term: the group that writes it
+  for (size_t i = 0; i < groups.size(); ++i) {
+    Group& group = groups[i];
+    const bool is_mean = group.head != nullptr && is_mean_of_images(lowering, *group.head);
+    const auto writer = is_mean ? unread.find(group.head->inputs[0].index) : unread.end();
+    if (writer != unread.end()) {
+      Group last = std::exchange(groups[writer->second], {});
+      group.earlier = std::exchange(last.earlier, {});
+      group.earlier.push_back(std::move(last));
+    }
+    for_each_step(group, [&](const Trace::Step& step) {
+      for (const Term input : step.inputs) {
+        unread.erase(input.index);
+      }
+    });
+    const std::optional<ChainLink> link =
+        group.head == nullptr ? std::nullopt : link_of(lowering, group);
+    if (link && (!group.earlier.empty() || link->kind == Kind::Depthwise ||
+                 link->kind == Kind::IntegerDepthwise)) {
+      unread[group.last().outputs[0].index] = i;
+    }
+  }
+}
+
 }  // namespace
 
 std::optional<ChainLink> link_of(Lowering& lowering, const Group& group) {
-  constexpr size_t kImageRank = 4;
-  const Trace& trace = lowering.trace;
-  if (group.head == nullptr || group.head->outputs.size() != 1 ||
-      trace[group.head->outputs[0]].rank() != kImageRank) {
+  const Terms& results = group.last().outputs;
+  if (results.size() != 1 || lowering.trace[results[0]].rank() != kImageRank) {
     return std::nullopt;
   }
-  const Trace::Step& step = *group.head;
-  if (const auto* conv = op_of<Conv>(step)) {
-    return conv_link(lowering, step, *conv);
+  const Operand& result = lowering.trace[results[0]];
+  std::optional<ChainLink> link =
+      group.head == nullptr ? formula_link(result.shape) : layer_link(lowering, *group.head);
+  if (link) {
+    link->shape.element_size = static_cast<int64_t>(size_of(carrier_of(result.dtype)));
   }
-  const auto* pool = op_of<Pool>(step);
-  if (pool == nullptr || pool->kind() != PoolKind::Max || pool->is_global() ||
-      carrier_of(trace.dtype(step.inputs[0])) != DType::Float32 || !has_elements(trace, step)) {
-    return std::nullopt;
-  }
-  const Shape& image = trace.shape(step.inputs[0]);
-  return make_link(Kind::MaxPool, pool->window(image), image[1], 0);
+  return link;
 }
 
 std::vector<Group> chain_groups(Lowering& lowering, std::vector<Group> groups,
                                 const std::vector<bool>& is_kept) {
   for (const Sequence& sequence : find_sequences(lowering, groups, count_reads(groups, is_kept))) {
-    const int64_t images = lowering.trace.shape(groups[sequence.groups[0]].head->inputs[0])[0];
+    const int64_t images = lowering.trace.shape(groups[sequence.groups[0]].last().outputs[0])[0];
     size_t next = 0;
     for (const size_t length : chain_lengths(sequence.shapes, images, lowering.builder.threads())) {
       const size_t last = next + length - 1;
@@ -158,6 +243,7 @@ std::vector<Group> chain_groups(Lowering& lowering, std::vector<Group> groups,
       ++next;
     }
   }
+  join_means(lowering, groups);
   std::erase_if(groups,
                 [](const Group& group) { return group.head == nullptr && group.tail.empty(); });
   return groups;

@@ -13,17 +13,29 @@ namespace plumb {
 
 /// A group that can be run a few lines at a time.
 struct ChainLink {
-  enum class Kind { Thin, Pointwise, Depthwise, MaxPool };
+  enum class Kind {
+    Formula,  ///< Pointwise steps alone, such as the scaling in a squeeze-and-excite. It comes
+              ///< first.
+    Thin,
+    Pointwise,
+    Depthwise,
+    MaxPool,
+    IntegerPointwise,
+    IntegerDepthwise,
+  };
 
   Kind kind = Kind::Pointwise;
   Window window;
   LinkShape shape;
+
+  bool is_integer() const { return kind >= Kind::IntegerPointwise; }
 };
 
 std::optional<ChainLink> link_of(Lowering& lowering, const Group& group);
 
-/// Moves each group that should run with its only reader into that reader's `earlier`. `is_kept` is
-/// by term, as in GroupingRules.
+/// Moves each group that should run with its only reader into that reader's `earlier`. A whole
+/// chain moves in the same way into a mean over its images. `is_kept` is by term, as in
+/// GroupingRules.
 std::vector<Group> chain_groups(Lowering& lowering, std::vector<Group> groups,
                                 const std::vector<bool>& is_kept);
 

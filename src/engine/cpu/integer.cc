@@ -20,13 +20,14 @@ namespace {
 /// A step that becomes an IntegerProduct.
 class ProductLowering {
  public:
-  ProductLowering(Lowering& lowering, const Trace::Step& step, IntegerLayer::Parameters parameters)
+  ProductLowering(Lowering& lowering, const Group& group, IntegerLayer::Parameters parameters)
       : lowering_(lowering),
         builder_(lowering.builder),
-        step_(step),
+        group_(group),
+        step_(*group.head),
         parameters_(std::move(parameters)),
-        a_(lowering.view(step.inputs[0])),
-        late_zero_(lowering.view(InputList<Term>(step.inputs)[2])) {}
+        a_(lowering.view(step_.inputs[0])),
+        late_zero_(lowering.view(InputList<Term>(step_.inputs)[2])) {}
 
   void lower_conv(const Conv& conv) {
     const View weights = lowering_.view(step_.inputs[1]);
@@ -34,28 +35,25 @@ class ProductLowering {
     const int64_t channels = weights.shape[1];
     const int64_t filters = weights.shape[0] / groups;
     const Window window = conv.window(a_.shape, weights.shape);
-    const bool is_depthwise = groups > 1 && channels == 1 && filters == 1;
-    choose_scheme(weights, is_depthwise);
-    if (is_depthwise) {
-      if (!lower_sliding_depthwise(lowering_, step_, window)) {
-        lower_by_channel("integer depthwise", window, weights, false);
-      }
+    if (is_sliding_depthwise(lowering_, step_, window)) {
+      lower_sliding_depthwise(lowering_, group_, window);
       return;
     }
-    if (groups == 1 && lower_integer_winograd(lowering_, step_, window, scheme_)) {
+    if (groups > 1 && channels == 1 && filters == 1) {
+      lower_by_channel("integer depthwise", window, weights, false);
+      return;
+    }
+    IntegerMatrices source = filter_matrices(parameters_, weights, groups);
+    scheme_ = choose_scheme(builder_, parameters_, a_.dtype, weights, source);
+    if (groups == 1 && lower_integer_winograd(lowering_, group_, window, scheme_)) {
       return;
     }
     const StagedWindows windows = frame(window, scheme_.overreads(channels));
     const bool by_lines = groups == 1 && windows.taps_touch();
     const int64_t depth = channels * (by_lines ? window.back().kernel : 1);
-
-    Extents taps_then_channels = weights.extents(kFirstSpatialAxis, weights.rank());
-    taps_then_channels.push_back(weights.extent(1));
-    const View b = pack(weights, {.matrices = {{groups, filters * weights.strides[0]}},
-                                  .depth = taps_then_channels,
-                                  .run_length = depth,
-                                  .columns = {filters, weights.strides[0]}});
-    emit("integer conv", b, channels_last(a_.rank()),
+    source.run_length = depth;
+    emit("integer conv", packed_levels(builder_, weights, scheme_, std::move(source)),
+         channels_last(a_.rank()),
          {.rows = windows.starts(),
           .taps = windows.taps(by_lines),
           .depth = depth,
@@ -67,7 +65,6 @@ class ProductLowering {
 
   void lower_average(const Pool& pool) {
     const View one = builder_.constant(Tensor::scalar(int8_t{1}));
-    choose_scheme(one, true);
     lower_by_channel("integer pool", pool.window(a_.shape), one.broadcast_to({a_.shape[1], 1}),
                      true);
   }
@@ -76,15 +73,14 @@ class ProductLowering {
     View b = lowering_.view(step_.inputs[1]);
     const MatMulSizes sizes = MatMul::sizes(a_.shape, b.shape);
     const size_t batch_rank = sizes.batch.size();
-    choose_scheme(b, false);
-    stage_rows(sizes.k);
-    a_ = (a_.rank() == 1 ? a_.with_new_axis(0) : a_).in_batch(sizes.batch);
     b = b.in_batch(sizes.batch);
 
     // A matrix that the batch repeats is packed once, and the last such axes only make A taller.
-    IntegerMatrices source{.depth = {b.extent(batch_rank)},
+    IntegerMatrices source{.dtype = b.dtype,
+                           .depth = {b.extent(batch_rank)},
                            .run_length = sizes.k,
-                           .columns = b.extent(batch_rank + 1)};
+                           .columns = b.extent(batch_rank + 1),
+                           .zero_points = parameters_.weight_zeros};
     Extents b_matrices = b.extents(0, batch_rank);
     for (size_t axis = batch_rank; axis-- > 0;) {
       if (b.strides[axis] != 0) {
@@ -95,7 +91,10 @@ class ProductLowering {
     while (!b_matrices.empty() && b_matrices.back().stride == 0) {
       b_matrices.pop_back();
     }
-    emit("integer matmul", pack(b, std::move(source)),
+    scheme_ = choose_scheme(builder_, parameters_, a_.dtype, b, source);
+    stage_rows(sizes.k);
+    a_ = (a_.rank() == 1 ? a_.with_new_axis(0) : a_).in_batch(sizes.batch);
+    emit("integer matmul", packed_levels(builder_, b, scheme_, std::move(source)),
          row_major(lowering_.trace[step_.outputs[0]].rank()),
          {.rows = a_.extents(b_matrices.size(), batch_rank + 1),
           .depth = sizes.k,
@@ -105,15 +104,6 @@ class ProductLowering {
   }
 
  private:
-  void choose_scheme(const View& weights, bool by_channel) {
-    scheme_ = IntegerScheme::choose({.input = a_.dtype,
-                                     .input_zero = parameters_.input_zero,
-                                     .weights = weights.dtype,
-                                     .weight_zeros = parameters_.weight_zeros,
-                                     .has_constant_weights = builder_.is_constant(weights),
-                                     .by_channel = by_channel});
-  }
-
   int32_t staged_zero() const { return parameters_.input_zero - scheme_.input_offset; }
 
   Staging input_form() const {
@@ -134,17 +124,15 @@ class ProductLowering {
     }
   }
 
-  View pack(const View& weights, IntegerMatrices source) {
-    source.dtype = weights.dtype;
-    source.zero_points = parameters_.weight_zeros;
-    return packed_levels(builder_, weights, scheme_, std::move(source));
-  }
-
   void lower_by_channel(std::string kernel, const Window& window, const View& weights,
                         bool repeats_weights) {
+    const IntegerMatrices source{.dtype = weights.dtype,
+                                 .depth = weights.extents(kFirstSpatialAxis, weights.rank()),
+                                 .columns = weights.extent(0),
+                                 .zero_points = parameters_.weight_zeros};
+    scheme_ = choose_scheme(builder_, parameters_, a_.dtype, weights, source, true);
     const StagedWindows windows = frame(window, a_.shape[1] % integer_kernels().lanes != 0);
-    const View b = pack(weights, {.depth = weights.extents(kFirstSpatialAxis, weights.rank()),
-                                  .columns = weights.extent(0)});
+    const View b = packed_levels(builder_, weights, scheme_, source);
     emit(std::move(kernel), b, channels_last(a_.rank()),
          {.rows = windows.starts(),
           .taps = windows.taps(),
@@ -153,23 +141,22 @@ class ProductLowering {
   }
 
   void emit(std::string kernel, const View& b, const AxisOrder& order, IntegerProductShape shape) {
-    const Operand& output = lowering_.trace[step_.outputs[0]];
-    const View result = builder_.allocate(output.dtype, output.shape, order);
+    std::vector<View> operands = {a_, b, late_zero_};
     auto run = [product =
                     IntegerProduct(scheme_, std::move(shape), parameters_.rule, builder_.threads()),
+                output = IntegerOutput(lowering_, group_, lowering_.trace.shape(step_.outputs[0]),
+                                       order, operands),
                 zero = staged_zero(), type = late_zero_.dtype](const StepArguments& arguments) {
-      std::byte* const* operands = arguments.operands;
-      product.run({operands[0], reinterpret_cast<const int32_t*>(operands[1]), operands[2],
-                   zero + level_at(operands[3], type)},
+      product.run({arguments.operands[0], reinterpret_cast<const int32_t*>(arguments.operands[1]),
+                   output.results(arguments), zero + level_at(arguments.operands[2], type)},
                   arguments.pool);
     };
-    builder_.emit(std::move(kernel), {a_, b, result, late_zero_}, std::move(run),
-                  lowering_.trace.macs(step_));
-    lowering_.define(step_.outputs[0], result);
+    builder_.emit(std::move(kernel), operands, std::move(run), lowering_.trace.macs(step_));
   }
 
   Lowering& lowering_;
   PlanBuilder& builder_;
+  const Group& group_;
   const Trace::Step& step_;
   IntegerLayer::Parameters parameters_;
   IntegerScheme scheme_;
@@ -225,20 +212,24 @@ void lower_table(Lowering& lowering, const Trace::Step& step) {
 
 }  // namespace
 
+void lower_integer_layer(Lowering& lowering, const Group& group) {
+  const IntegerLayer::Parameters& layer = op_of<IntegerLayer>(*group.head)->parameters();
+  ProductLowering product(lowering, group, layer);
+  if (const auto* conv = dynamic_cast<const Conv*>(layer.product.get())) {
+    product.lower_conv(*conv);
+  } else {
+    product.lower_matmul();
+  }
+}
+
 bool lower_integer(Lowering& lowering, const Trace::Step& step) {
-  if (const auto* layer = op_of<IntegerLayer>(step)) {
-    ProductLowering product(lowering, step, layer->parameters());
-    if (const auto* conv = dynamic_cast<const Conv*>(layer->parameters().product.get())) {
-      product.lower_conv(*conv);
-    } else {
-      product.lower_matmul();
-    }
-  } else if (const auto* pooling = op_of<IntegerPool>(step)) {
+  if (const auto* pooling = op_of<IntegerPool>(step)) {
     const auto& [pool, zero, rule] = pooling->parameters();
     if (pooling->is_max()) {
       lower_maximum(lowering, step, *pool);
     } else {
-      ProductLowering(lowering, step, {pool, zero, {0}, rule}).lower_average(*pool);
+      const Group alone{&step};
+      ProductLowering(lowering, alone, {pool, zero, {0}, rule}).lower_average(*pool);
     }
   } else if (const auto* add = op_of<IntegerAdd>(step)) {
     lower_add(lowering, step, add->sum());

@@ -14,6 +14,13 @@ namespace {
 
 constexpr int64_t kSlack = IntegerProductShape::kSlack;
 
+/// The details of other integer forms start with a scheme's step, or with -1 or -2.
+constexpr int64_t kPairingForm = -3;
+
+const std::byte* levels_of(PlanBuilder& builder, const View& view) {
+  return builder.storage(view).data() + view.offset * static_cast<int64_t>(size_of(view.dtype));
+}
+
 /// A dense view whose buffer may be read a little beyond its end.
 View allocate_with_slack(PlanBuilder& builder, DType dtype, const Shape& shape,
                          const AxisOrder& order) {
@@ -107,6 +114,57 @@ View staged_rows(PlanBuilder& builder, const View& rows, Staging form) {
   return copy;
 }
 
+IntegerMatrices filter_matrices(const IntegerLayer::Parameters& layer, const View& weights,
+                                int64_t groups) {
+  const int64_t filters = weights.shape[0] / groups;
+  Extents taps_then_channels = weights.extents(kFirstSpatialAxis, weights.rank());
+  taps_then_channels.push_back(weights.extent(1));
+  return {.dtype = weights.dtype,
+          .matrices = {{groups, filters * weights.strides[0]}},
+          .depth = taps_then_channels,
+          .run_length = weights.shape[1],
+          .columns = {filters, weights.strides[0]},
+          .zero_points = layer.weight_zeros};
+}
+
+IntegerScheme choose_scheme(PlanBuilder& builder, const IntegerLayer::Parameters& layer,
+                            DType input, const View& weights, const IntegerMatrices& matrices,
+                            bool by_channel) {
+  const auto are_paired = [&] {
+    // Runs of an odd length may yet be joined, and their weights then have other neighbours.
+    if (matrices.run_length % 2 != 0 && count_of(matrices.depth) > matrices.run_length) {
+      return false;
+    }
+    std::vector<int64_t> details = matrices.description({});
+    details.insert(details.begin(), kPairingForm);
+    const Tensor answer = cached_form(builder, weights, std::move(details), [&] {
+      return Tensor::scalar(have_matched_neighbours(matrices, levels_of(builder, weights)));
+    });
+    return answer.values<bool>()[0];
+  };
+  return IntegerScheme::choose({.input = input,
+                                .input_zero = layer.input_zero,
+                                .weights = weights.dtype,
+                                .weight_zeros = layer.weight_zeros,
+                                .has_constant_weights = builder.is_constant(weights),
+                                .by_channel = by_channel,
+                                .are_paired = are_paired});
+}
+
+IntegerOutput::IntegerOutput(Lowering& lowering, const Group& group, const Shape& shape,
+                             const AxisOrder& order, std::vector<View>& operands)
+    : operand_(operands.size()) {
+  const Term term = group.last().outputs[0];
+  const View result = lowering.builder.allocate(lowering.trace.dtype(term), shape, order);
+  operands.push_back(result);
+  if (group.tail.empty()) {
+    lowering.define(term, result);
+  } else {
+    tail_.emplace(lowering, group,
+                  ProductResult{.view = result, .order = order, .takes_finish = false}, operands);
+  }
+}
+
 View packed_levels(PlanBuilder& builder, const View& view, const IntegerScheme& scheme,
                    IntegerMatrices source) {
   if (!builder.is_constant(view)) {
@@ -120,8 +178,7 @@ View packed_levels(PlanBuilder& builder, const View& view, const IntegerScheme& 
     return result;
   }
   return builder.constant(cached_form(builder, view, source.description(scheme), [&] {
-    const std::byte* levels =
-        builder.storage(view).data() + view.offset * static_cast<int64_t>(size_of(view.dtype));
+    const std::byte* levels = levels_of(builder, view);
     if (!scheme.is_matched()) {
       return packed_now(IntegerPacker(scheme, source), levels, builder.pool());
     }

@@ -3,12 +3,15 @@
 // Puts the operands of the integer kernels into the forms that they read.
 
 #include <functional>
+#include <optional>
 #include <vector>
 
-#include "engine/plan_builder.h"
+#include "engine/cpu/tail.h"
 #include "kernels/integer_images.h"
+#include "kernels/integer_results.h"
 #include "kernels/integer_weights.h"
 #include "ops/nn/window.h"
+#include "ops/quantized/integer_ops.h"
 
 namespace plumb {
 
@@ -45,6 +48,31 @@ class StagedWindows {
 
 /// A dense copy of `rows` in that form, which may be read a little beyond its end.
 View staged_rows(PlanBuilder& builder, const View& rows, Staging form);
+
+/// The filters of a convolution, with a run for each tap.
+IntegerMatrices filter_matrices(const IntegerLayer::Parameters& layer, const View& weights,
+                                int64_t groups);
+
+/// For the product of levels of type `input` with the matrices that start at `weights`.
+IntegerScheme choose_scheme(PlanBuilder& builder, const IntegerLayer::Parameters& layer,
+                            DType input, const View& weights, const IntegerMatrices& matrices,
+                            bool by_channel = false);
+
+/// The result of a group that an integer operator heads, and the tail that leads to it.
+class IntegerOutput {
+ public:
+  /// Allocates and defines the result, and appends to `operands` what the kernel will need for it.
+  IntegerOutput(Lowering& lowering, const Group& group, const Shape& shape, const AxisOrder& order,
+                std::vector<View>& operands);
+
+  IntegerResults results(const StepArguments& arguments) const {
+    return {arguments.operands[operand_], tail_ ? tail_->epilogue(arguments) : Epilogue()};
+  }
+
+ private:
+  size_t operand_;
+  std::optional<Tail> tail_;
+};
 
 /// Packs the matrices that start at `view`. It emits a step to do so, unless they are constant.
 View packed_levels(PlanBuilder& builder, const View& view, const IntegerScheme& scheme,

@@ -4,14 +4,14 @@
 #include <optional>
 
 #include "engine/cpu/integer_operands.h"
-#include "kernels/integer_depthwise.h"
 #include "kernels/integer_winograd.h"
+#include "ops/nn/conv.h"
 #include "ops/quantized/integer_ops.h"
 
 namespace plumb {
 namespace {
 
-/// The details of other integer forms start with a scheme's step, or with -1 for a table.
+/// The details of other integer forms start with a scheme's step, or with -1 or -3.
 constexpr int64_t kWinogradForm = -2;
 
 /// A convolution of 8-bit images by constant 8-bit weights, with constant zero points.
@@ -22,7 +22,7 @@ class SquareLayer {
         weights(lowering.view(step.inputs[1])),
         lowering_(lowering),
         step_(step),
-        image_(lowering.view(step.inputs[0])) {}
+        image_(lowering.trace[step.inputs[0]]) {}
 
   /// Nothing if it is not such a layer, or if its windows are not square and solid.
   std::optional<SquareWindows> shape(const Window& window) const {
@@ -62,16 +62,14 @@ class SquareLayer {
     return centred;
   }
 
-  View image() const { return lowering_.builder.in_order(image_, channels_last(image_.rank())); }
+  View image() const {
+    return lowering_.builder.in_order(lowering_.view(step_.inputs[0]),
+                                      channels_last(image_.rank()));
+  }
 
-  /// Emits the step that writes the layer's result, which is its last operand.
-  void finish(std::string kernel, std::vector<View> operands, StepFunction run) const {
-    const Operand& output = lowering_.trace[step_.outputs[0]];
-    operands.push_back(
-        lowering_.builder.allocate(output.dtype, output.shape, channels_last(output.rank())));
-    lowering_.builder.emit(std::move(kernel), operands, std::move(run),
-                           lowering_.trace.macs(step_));
-    lowering_.define(step_.outputs[0], operands.back());
+  IntegerOutput output(const Group& group, std::vector<View>& operands) const {
+    const Shape& shape = lowering_.trace.shape(step_.outputs[0]);
+    return {lowering_, group, shape, channels_last(shape.size()), operands};
   }
 
   const IntegerLayer::Parameters& parameters;
@@ -80,7 +78,7 @@ class SquareLayer {
  private:
   Lowering& lowering_;
   const Trace::Step& step_;
-  View image_;
+  const Operand& image_;
 };
 
 /// Empty if these weights could make a sum too large for it.
@@ -106,25 +104,37 @@ Tensor winograd_weights(PlanBuilder& builder, const SquareLayer& layer,
 
 }  // namespace
 
-bool lower_sliding_depthwise(Lowering& lowering, const Trace::Step& step, const Window& window) {
+bool is_sliding_depthwise(Lowering& lowering, const Trace::Step& step, const Window& window) {
   const SquareLayer layer(lowering, step);
   const std::optional<SquareWindows> shape = layer.shape(window);
   const Requantization& rule = layer.parameters.rule;
-  if (!shape || !rule.suits_registers() || !IntegerDepthwise::can_run(*shape)) {
-    return false;
-  }
-  auto run = [depthwise = IntegerDepthwise(*shape, layer.centred_weights(), rule)](
-                 const StepArguments& arguments) {
-    depthwise.run(arguments.operands[0], arguments.operands[1], arguments.pool);
-  };
-  layer.finish("integer depthwise", {layer.image()}, std::move(run));
-  return true;
+  const int64_t groups = dynamic_cast<const Conv&>(*layer.parameters.product).groups();
+  return shape && groups > 1 && groups == shape->channels && groups == layer.weights.shape[0] &&
+         (rule.dtype == DType::Float32 || rule.suits_registers()) &&
+         IntegerDepthwise::can_run(*shape);
 }
 
-bool lower_integer_winograd(Lowering& lowering, const Trace::Step& step, const Window& window,
+IntegerDepthwise sliding_depthwise(Lowering& lowering, const Trace::Step& step,
+                                   const Window& window) {
+  const SquareLayer layer(lowering, step);
+  return {layer.shape(window).value(), layer.centred_weights(), layer.parameters.rule};
+}
+
+void lower_sliding_depthwise(Lowering& lowering, const Group& group, const Window& window) {
+  const SquareLayer layer(lowering, *group.head);
+  std::vector<View> operands = {layer.image()};
+  auto run = [depthwise = sliding_depthwise(lowering, *group.head, window),
+              output = layer.output(group, operands)](const StepArguments& arguments) {
+    depthwise.run(arguments.operands[0], output.results(arguments), arguments.pool);
+  };
+  lowering.builder.emit("integer depthwise", operands, std::move(run),
+                        lowering.trace.macs(*group.head));
+}
+
+bool lower_integer_winograd(Lowering& lowering, const Group& group, const Window& window,
                             const IntegerScheme& direct) {
   PlanBuilder& builder = lowering.builder;
-  const SquareLayer layer(lowering, step);
+  const SquareLayer layer(lowering, *group.head);
   const std::optional<SquareWindows> shape = layer.shape(window);
   const int64_t filters = layer.weights.shape[0];
   if (!shape || !IntegerWinograd::pays(*shape, filters, direct)) {
@@ -141,13 +151,13 @@ bool lower_integer_winograd(Lowering& lowering, const Trace::Step& step, const W
     winograd->transform(arguments.operands[0], reinterpret_cast<int16_t*>(arguments.operands[1]),
                         arguments.pool);
   });
-  layer.finish("integer winograd", {points, builder.constant(weights)},
-               [winograd](const StepArguments& arguments) {
-                 std::byte* const* operands = arguments.operands;
-                 winograd->multiply(reinterpret_cast<const int16_t*>(operands[0]),
-                                    reinterpret_cast<const int32_t*>(operands[1]), operands[2],
-                                    arguments.pool);
-               });
+  std::vector<View> operands = {points, builder.constant(weights)};
+  auto run = [winograd, output = layer.output(group, operands)](const StepArguments& arguments) {
+    winograd->multiply(reinterpret_cast<const int16_t*>(arguments.operands[0]),
+                       reinterpret_cast<const int32_t*>(arguments.operands[1]),
+                       output.results(arguments), arguments.pool);
+  };
+  builder.emit("integer winograd", operands, std::move(run), lowering.trace.macs(*group.head));
   return true;
 }
 

@@ -2,6 +2,7 @@
 
 #include "ops/nn/conv.h"
 #include "ops/nn/matmul.h"
+#include "ops/quantized/integer_ops.h"
 
 namespace plumb {
 namespace {
@@ -18,7 +19,7 @@ bool lower_on_kernel(Lowering& lowering, const Trace::Step& step) {
   }
   return lower_pool(lowering, step) || lower_reduce(lowering, step) ||
          lower_softmax(lowering, step) || lower_layer_norm(lowering, step) ||
-         lower_resize(lowering, step);
+         lower_resize(lowering, step) || lower_arg_extreme(lowering, step);
 }
 
 }  // namespace
@@ -38,6 +39,9 @@ void lower_group(Lowering& lowering, const Group& group, bool kernels) {
   const Trace::Step& step = *group.head;
   if (kernels && is_product(lowering.trace, step)) {
     (op_of<Conv>(step) != nullptr ? lower_conv : lower_matmul)(lowering, group);
+  } else if (kernels && op_of<IntegerLayer>(step) != nullptr &&
+             element_count(lowering.trace.shape(step.outputs[0])) > 0) {
+    lower_integer_layer(lowering, group);
   } else if (!kernels || element_count(lowering.trace.shape(step.outputs[0])) == 0 ||
              !lower_on_kernel(lowering, step)) {
     lower_plainly(lowering, step);

@@ -25,6 +25,7 @@ Pointwise bind_formula(const FusedFormula& formula, const View& result, const Ax
     pointwise.inputs.push_back(
         {merged(walked.extents(0, split)), columns.empty() ? 1 : columns[0].stride, source.dtype});
   }
+  pointwise.compile();
   return pointwise;
 }
 
@@ -41,6 +42,9 @@ class RegisterSteps {
         bias(result.bias),
         lowering_(lowering),
         result_(result) {
+    if (!result.takes_finish) {
+      return;
+    }
     if (const View term = addend(); term && !bias && is_bias(term)) {
       bias = term;
       advance();
@@ -129,7 +133,9 @@ Tail::Tail(Lowering& lowering, const Group& group, const ProductResult& result,
   operands.insert(operands.end(), {leading.bias, leading.residual});
 
   FusedFormula formula(lowering);
-  formula.start_from(leading.current, result.view);
+  View floats = result.view;
+  floats.dtype = DType::Float32;
+  formula.start_from(leading.current, floats);
   formula.add(leading.rest);
   if (!only_copies(formula)) {
     pointwise_ = bind_formula(formula, result.view, result.order, result.column_axes);
@@ -162,6 +168,17 @@ std::optional<Pointwise> bind_to_rows(Lowering& lowering, Term start, const Grou
   sources.emplace_back();  // the rows lie in no buffer of the plan
   sources.insert(sources.end(), formula.sources().begin() + 1, formula.sources().end());
   return bind_formula(formula, rows, order, 1);
+}
+
+Pointwise bind_to_pixels(Lowering& lowering, const Group& group, std::vector<View>& sources) {
+  const Operand& result = lowering.trace[group.last().outputs[0]];
+  const AxisOrder order = channels_last(result.rank());
+  FusedFormula formula(lowering);
+  formula.add(group.tail);
+  formula.put_in_order(result.shape, order);
+  sources.insert(sources.end(), formula.sources().begin(), formula.sources().end());
+  return bind_formula(formula, View::dense(kNone, carrier_of(result.dtype), result.shape, order),
+                      order, 1);
 }
 
 void lower_pointwise(Lowering& lowering, const Group& group) {

@@ -17,6 +17,9 @@ struct ProductResult {
   View bias;               ///< Dense, or absent.
   bool takes_residual = true;
   int64_t gap = 0;  ///< From the end of one row to the start of the next.
+
+  /// Otherwise the kernel applies no Finish, and hands its floats to Epilogue::run_on.
+  bool takes_finish = true;
 };
 
 /// The pointwise steps that follow a Conv or a MatMul. A leading bias, residual and clamp are
@@ -40,5 +43,9 @@ class Tail {
 /// `start`. Appends the program's inputs to `sources`. Nothing, if there is nothing to do.
 std::optional<Pointwise> bind_to_rows(Lowering& lowering, Term start, const Group& group,
                                       std::vector<View>& sources);
+
+/// A group without a head, as a program whose rows are the pixels of an image. Appends the
+/// program's inputs to `sources`.
+Pointwise bind_to_pixels(Lowering& lowering, const Group& group, std::vector<View>& sources);
 
 }  // namespace plumb

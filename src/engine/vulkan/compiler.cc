@@ -6,6 +6,7 @@
 #include "engine/attention.h"
 #include "engine/cpu/lower.h"
 #include "engine/vulkan/lower.h"
+#include "ops/quantized/integer_ops.h"
 
 namespace plumb::vulkan {
 namespace {
@@ -148,7 +149,8 @@ class VulkanCompiler final : public Compiler {
   }
 
   static bool fits_one_launch(Lowering& lowering, const Group& group) {
-    constexpr int64_t kOwnOperands = 3;  // the result, and two of a product's
+    constexpr int64_t kOwnOperands = 3;   // the result, and two of a product's
+    constexpr int64_t kRuleOperands = 3;  // an integer layer's multipliers, biases and ceilings
     constexpr int64_t kMostNumbersInStep = 8;
     int64_t steps = 0;
     int64_t tensors = 0;
@@ -161,6 +163,9 @@ class VulkanCompiler final : public Compiler {
         return !is_from_head &&
                !(lowering.is_constant(term) && lowering.builder.scalar_of(lowering.view(term)));
       });
+    }
+    if (group.head != nullptr && op_of<IntegerLayer>(*group.head) != nullptr) {
+      tensors += kRuleOperands;
     }
     return steps == 1 || (tensors + kOwnOperands <= Launch::kMostOperands &&
                           steps * kMostNumbersInStep <= int64_t{Launch::kMostNumbers});

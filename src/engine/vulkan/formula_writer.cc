@@ -33,6 +33,7 @@ constexpr auto kSpellings = std::to_array<Spelling>({
     {Opcode::Softplus, "softplus"},
     {Opcode::Sin, "sin"},
     {Opcode::Cos, "cos"},
+    {Opcode::Atan, "atan"},
     {Opcode::RoundToHalf, "round_to_half"},
     {Opcode::FlushToHalf, "flush_to_half"},
     {Opcode::RoundToBFloat, "round_to_bfloat"},

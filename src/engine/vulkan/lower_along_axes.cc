@@ -83,9 +83,10 @@ bool emit_rows(const Site& site, RowKind kind, std::string kernel, const AxisOrd
   return true;
 }
 
-bool lower_softmax(const Site& site, const Softmax& softmax) {
+bool lower_softmax(const Site& site, const SoftmaxOrLog& softmax) {
   const Shape& shape = site.result().shape;
-  return emit_rows(site, RowKind::Softmax, "softmax", softmax.rows(shape).axes_in(shape),
+  return emit_rows(site, softmax.takes_log() ? RowKind::LogSoftmax : RowKind::Softmax, "softmax",
+                   softmax.rows(shape).axes_in(shape),
                    [](Launch& /*launch*/, FormulaWriter& /*formula*/) { return kArgument; });
 }
 
@@ -184,7 +185,7 @@ bool lower_reduce(const Site& site) {
 }
 
 bool lower_along_rows(const Site& site) {
-  if (const auto* softmax = op_of<Softmax>(site.head())) {
+  if (const auto* softmax = op_of<SoftmaxOrLog>(site.head())) {
     return lower_softmax(site, *softmax);
   }
   if (const auto* norm = op_of<LayerNormalization>(site.head())) {

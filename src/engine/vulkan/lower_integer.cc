@@ -21,8 +21,8 @@ Value to_levels(FormulaWriter& formula, Value x, DType dtype, int32_t zero_point
 }
 
 /// With `rank`, the channels are those of an image. Otherwise they are the last axis.
-void requantize(DeviceBuilder& builder, FormulaWriter& formula, const Requantization& rule,
-                Value sum, size_t rank = 0) {
+Value requantized(DeviceBuilder& builder, FormulaWriter& formula, const Requantization& rule,
+                  Value sum, size_t rank = 0) {
   const auto of_channel = [&](const std::vector<float>& values) {
     return formula.input(per_channel(builder.constant(Tensor::vector(values)), rank));
   };
@@ -30,7 +30,7 @@ void requantize(DeviceBuilder& builder, FormulaWriter& formula, const Requantiza
       formula.call("fma", {sum, of_channel(rule.multipliers), of_channel(rule.biases)});
   const Value bounded =
       formula.call("bound", {scaled, formula.number(rule.floor), of_channel(rule.ceilings)});
-  formula.finish(to_levels(formula, bounded, rule.dtype, rule.zero_point));
+  return to_levels(formula, bounded, rule.dtype, rule.zero_point);
 }
 
 ZeroPoints zero_points(DeviceBuilder& builder, const View& late, int32_t left,
@@ -47,7 +47,8 @@ bool lower_layer(const Site& site, const IntegerLayer::Parameters& layer) {
       zero_points(site.builder, site.input(2), layer.input_zero, layer.weight_zeros,
                   conv != nullptr ? weights.shape.front() : weights.shape.back());
   const auto epilogue = [&](FormulaWriter& formula) {
-    requantize(site.builder, formula, layer.rule, kArgument, conv != nullptr ? input.rank() : 0);
+    const size_t rank = conv != nullptr ? input.rank() : 0;
+    site.finish_with_tail(formula, requantized(site.builder, formula, layer.rule, kArgument, rank));
   };
   if (conv != nullptr && is_depthwise(*conv, weights.shape) &&
       is_exact_in_floats(weights.size() / conv->groups(),
@@ -76,8 +77,8 @@ bool lower_level_pool(const Site& site, const IntegerPool& op) {
       return;
     }
     const auto unsubtracted = static_cast<double>(is_global ? taps * pooling.input_zero : 0);
-    requantize(site.builder, formula, pooling.rule,
-               formula.call("sub", {kArgument, formula.number(unsubtracted)}), image.rank());
+    const Value sum = formula.call("sub", {kArgument, formula.number(unsubtracted)});
+    formula.finish(requantized(site.builder, formula, pooling.rule, sum, image.rank()));
   };
   if (is_global) {
     emit_reduction(site.builder, image, site.allocate_result(image.order()),

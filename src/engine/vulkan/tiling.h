@@ -34,7 +34,7 @@ struct Tiling {
 
 Tiling choose_tiling(const Adapter& adapter, const ProductSizes& sizes);
 
-enum class RowKind : int64_t { Reduce, Softmax, Normalize, RoundToInt8, Summarize };
+enum class RowKind : int64_t { Reduce, Softmax, Normalize, RoundToInt8, Summarize, LogSoftmax };
 
 /// A launch of shaders/rows.comp.
 Launch rows_launch(const Adapter& adapter, RowKind kind, std::string kernel, const Matrix& result,

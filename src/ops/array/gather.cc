@@ -2,6 +2,8 @@
 
 #include "ops/array/gather.h"
 
+#include <algorithm>
+
 #include "ops/array/family.h"
 #include "ops/array/strided.h"
 #include "ops/math/pointwise.h"
@@ -153,6 +155,16 @@ class GatherBy final : public PlainOp {
   }
 
   void evaluate(Inputs inputs, Outputs outputs) const override {
+    if (inputs[0].dtype() == DType::Float32) {
+      // With a size that the compiler knows, one element is one move.
+      const float* from = inputs[0].values<float>().data();
+      float* to = outputs[0].mutable_values<float>().data();
+      indexing_.for_each_run(inputs[0].shape(), inputs[1],
+                             [=](int64_t place, int64_t named, int64_t count) {
+                               std::copy_n(from + place, count, to + named);
+                             });
+      return;
+    }
     const ElementCopier copier(inputs[0], outputs[0]);
     indexing_.for_each_run(
         inputs[0].shape(), inputs[1],

@@ -24,36 +24,72 @@ void dispatch_stored(DType type, const Action& action) {
   }
 }
 
+/// Applies `function` to two tensors of T, with no conversion on the way.
+template <typename T, typename Result, typename Function>
+void combine_directly(Inputs inputs, Tensor& result, const Function& function) {
+  const std::array views = {StridedView::broadcasting(inputs[0].shape(), result.shape()),
+                            StridedView::broadcasting(inputs[1].shape(), result.shape())};
+  std::array cursors = {Cursor(views[0]), Cursor(views[1])};
+  Result* target = result.mutable_values<Result>().data();
+  for (int64_t remaining = result.size(); remaining > 0;) {
+    const Cursor::Run left = cursors[0].run();
+    const Cursor::Run right = cursors[1].run();
+    const int64_t count = std::min({remaining, left.length, right.length});
+    const T* a = inputs[0].values<T>().data() + left.first;
+    const T* b = inputs[1].values<T>().data() + right.first;
+    for (int64_t i = 0; i < count; ++i) {
+      *target++ = static_cast<Result>(function(a[i * left.stride], b[i * right.stride]));
+    }
+    cursors[0].skip(count);
+    cursors[1].skip(count);
+    remaining -= count;
+  }
+}
+
 /// The commonest functions of indices, each in a loop of its own. False for any other.
-bool combine_indices(Kind kind, std::span<int64_t> left, const int64_t* right) {
-  const auto each = [&](const auto& function) {
-    std::transform(left.begin(), left.end(), right, left.begin(), function);
+template <typename T>
+bool combine_indices(Kind kind, Inputs inputs, Tensor& result) {
+  const auto numbers = [&](const auto& function) {
+    combine_directly<T, T>(inputs, result, function);
+    return true;
+  };
+  const auto truths = [&](const auto& function) {
+    combine_directly<T, bool>(inputs, result, function);
     return true;
   };
   switch (kind) {
     case Kind::Add:
-      return each(std::plus<uint64_t>());
+      return numbers(std::plus<uint64_t>());
     case Kind::Sub:
-      return each(std::minus<uint64_t>());
+      return numbers(std::minus<uint64_t>());
     case Kind::Mul:
-      return each(std::multiplies<uint64_t>());
+      return numbers(std::multiplies<uint64_t>());
+    case Kind::Div:
+      return numbers([](int64_t a, int64_t b) { return b > 0 ? a / b : combine(Kind::Div, a, b); });
     case Kind::Min:
-      return each([](int64_t a, int64_t b) { return std::min(a, b); });
+      return numbers([](T a, T b) { return std::min(a, b); });
     case Kind::Max:
-      return each([](int64_t a, int64_t b) { return std::max(a, b); });
+      return numbers([](T a, T b) { return std::max(a, b); });
     case Kind::Equal:
-      return each(std::equal_to());
+      return truths(std::equal_to());
     case Kind::Less:
-      return each(std::less());
+      return truths(std::less());
     case Kind::LessOrEqual:
-      return each(std::less_equal());
+      return truths(std::less_equal());
     case Kind::Greater:
-      return each(std::greater());
+      return truths(std::greater());
     case Kind::GreaterOrEqual:
-      return each(std::greater_equal());
+      return truths(std::greater_equal());
     default:
       return false;
   }
+}
+
+bool combine_any_indices(Kind kind, Inputs inputs, Tensor& result) {
+  const DType type = inputs[0].dtype();
+  return inputs.size() == 2 &&
+         ((type == DType::Int64 && combine_indices<int64_t>(kind, inputs, result)) ||
+          (type == DType::Int32 && combine_indices<int32_t>(kind, inputs, result)));
 }
 
 /// Consecutive elements of a result, in a wide type.
@@ -85,11 +121,6 @@ class Block {
   void combine_with(Kind kind, const Tensor& input) {
     Block other(shape_, first_, size_);
     other.load(input);
-    if constexpr (std::is_same_v<Wide, int64_t>) {
-      if (combine_indices(kind, values(), other.values_.data())) {
-        return;
-      }
-    }
     for (size_t i = 0; i < size_; ++i) {
       values_[i] = combine(kind, values_[i], other.values_[i]);
     }
@@ -223,7 +254,7 @@ void PointwiseOp::evaluate(Inputs inputs, Outputs outputs) const {
     convert_elements(reals, outputs[0]);
   } else if (inputs[0].dtype() == DType::UInt64) {
     compute<uint64_t>(function_, inputs, outputs[0]);
-  } else {
+  } else if (!combine_any_indices(kind(), inputs, outputs[0])) {
     compute<int64_t>(function_, inputs, outputs[0]);
   }
 }

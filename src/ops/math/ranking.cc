@@ -1,5 +1,7 @@
 // Operators that put elements in order. As in NumPy, NaN sorts after every number.
 
+#include "ops/math/ranking.h"
+
 #include <algorithm>
 #include <bit>
 #include <cmath>
@@ -47,70 +49,22 @@ void read_keys(const Tensor& x, int64_t first, int64_t stride, std::span<uint64_
   });
 }
 
-/// ArgMax and ArgMin. For both, a NaN wins.
-class ArgExtreme final : public PlainOp {
- public:
-  explicit ArgExtreme(OpReader& reader)
-      : PlainOp(reader.spec()),
-        axis_(reader.get<int64_t>("axis", 0)),
-        keeps_dims_(reader.flag("keepdims", true)),
-        prefers_last_(reader.flag("select_last_index")),
-        seeks_largest_(is("ArgMax")) {}
-
-  Traits traits() const override { return {.role = Role::Selects}; }
-
-  std::vector<DType> output_types(InputTypes inputs) const override {
-    require_class(inputs, 0, TypeClass::Number);
-    return {DType::Int64};
-  }
-
-  std::vector<Shape> output_shapes(Operands inputs) const override {
-    Shape shape = inputs[0].shape;
-    const size_t axis = resolve_axis(axis_, shape.size());
-    if (shape[axis] == 0) {
-      fail(ErrorKind::BadShape, "there is nothing to choose on axis {} of a tensor of shape {}",
-           axis, to_string(shape));
+template <typename T>
+int64_t find_winner(const T* line, const AroundAxis& around, bool seeks_largest,
+                    bool prefers_last) {
+  int64_t winner = 0;
+  uint64_t best = 0;
+  for (int64_t i = 0; i < around.length; ++i) {
+    const uint64_t key = sort_key(line[i * around.inner]);
+    const bool is_nan = std::is_floating_point_v<T> && key == kNanKey;
+    const uint64_t merit = seeks_largest || is_nan ? key : ~key;
+    if (merit > best || (merit == best && prefers_last)) {
+      winner = i;
+      best = merit;
     }
-    shape[axis] = 1;
-    if (!keeps_dims_) {
-      shape.erase(shape.begin() + static_cast<ptrdiff_t>(axis));
-    }
-    return {shape};
   }
-
-  void evaluate(Inputs inputs, Outputs outputs) const override {
-    const Tensor& x = inputs[0];
-    const AroundAxis around(x.shape(), resolve_axis(axis_, x.rank()));
-    int64_t line = 0;
-    dispatch_number(x.dtype(), [&]<typename T>(T /*type*/) {
-      for (int64_t& winner : outputs[0].mutable_values<int64_t>()) {
-        winner = find_winner(x.values<T>().data() + around.line_start(line++), around);
-      }
-    });
-  }
-
- private:
-  template <typename T>
-  int64_t find_winner(const T* line, const AroundAxis& around) const {
-    int64_t winner = 0;
-    uint64_t best = 0;
-    for (int64_t i = 0; i < around.length; ++i) {
-      const uint64_t key = sort_key(line[i * around.inner]);
-      const bool is_nan = std::is_floating_point_v<T> && key == kNanKey;
-      const uint64_t merit = seeks_largest_ || is_nan ? key : ~key;
-      if (merit > best || (merit == best && prefers_last_)) {
-        winner = i;
-        best = merit;
-      }
-    }
-    return winner;
-  }
-
-  int64_t axis_;
-  bool keeps_dims_;
-  bool prefers_last_;
-  bool seeks_largest_;
-};
+  return winner;
+}
 
 /// Always sorted, with equal elements in the order of their indices.
 class TopK final : public PlainOp {
@@ -277,6 +231,48 @@ class Unique final : public DynamicOp {
 };
 
 }  // namespace
+
+ArgExtreme::ArgExtreme(OpReader& reader)
+    : PlainOp(reader.spec()),
+      axis_(reader.get<int64_t>("axis", 0)),
+      keeps_dims_(reader.flag("keepdims", true)),
+      prefers_last_(reader.flag("select_last_index")) {}
+
+size_t ArgExtreme::axis(size_t rank) const {
+  return resolve_axis(axis_, rank);
+}
+
+std::vector<DType> ArgExtreme::output_types(InputTypes inputs) const {
+  require_class(inputs, 0, TypeClass::Number);
+  return {DType::Int64};
+}
+
+std::vector<Shape> ArgExtreme::output_shapes(Operands inputs) const {
+  Shape shape = inputs[0].shape;
+  const size_t along = axis(shape.size());
+  if (shape[along] == 0) {
+    fail(ErrorKind::BadShape, "there is nothing to choose on axis {} of a tensor of shape {}",
+         along, to_string(shape));
+  }
+  shape[along] = 1;
+  if (!keeps_dims_) {
+    shape.erase(shape.begin() + static_cast<ptrdiff_t>(along));
+  }
+  return {shape};
+}
+
+void ArgExtreme::evaluate(Inputs inputs, Outputs outputs) const {
+  const Tensor& x = inputs[0];
+  const AroundAxis around(x.shape(), axis(x.rank()));
+  const bool largest = seeks_largest();
+  int64_t line = 0;
+  dispatch_number(x.dtype(), [&]<typename T>(T /*type*/) {
+    for (int64_t& winner : outputs[0].mutable_values<int64_t>()) {
+      const T* first = x.values<T>().data() + around.line_start(line++);
+      winner = find_winner(first, around, largest, prefers_last_);
+    }
+  });
+}
 
 void add_ranking_ops(OpList& list) {
   list.add<ArgExtreme>("ArgMax");

@@ -6,7 +6,6 @@
 #include "ops/nn/layer_rules.h"
 #include "ops/registry.h"
 #include "ops/sum.h"
-#include "ops/trace.h"
 
 namespace plumb {
 namespace {
@@ -39,28 +38,6 @@ int64_t find_greatest(const T* row, const SoftmaxRows& rows) {
   }
   return best;
 }
-
-class LogSoftmax final : public CompositeOp {
- public:
-  explicit LogSoftmax(OpReader& reader) : CompositeOp(reader.spec()), axis_(reader) {}
-
-  std::vector<DType> output_types(InputTypes inputs) const override {
-    return {nn::shared_float_type(inputs, {0})};
-  }
-
-  Terms expand(Trace& trace, InputList<Term> inputs) const override {
-    const Shape& shape = trace.shape(inputs[0]);
-    const SoftmaxRows rows = axis_.rows(shape);
-    const Term x = trace.reshape(inputs[0], {rows.outer, rows.length, rows.inner});
-    const Term along = trace.integers({1});
-    const Term shifted = trace.apply("Sub", {x, trace.apply("ReduceMax", {x, along})});
-    const Term total = trace.apply("ReduceSum", {trace.apply("Exp", {shifted}), along});
-    return {trace.reshape(trace.apply("Sub", {shifted, trace.apply("Log", {total})}), shape)};
-  }
-
- private:
-  SoftmaxAxis axis_;
-};
 
 /// One at each row's first greatest value, and zero elsewhere.
 class Hardmax final : public PlainOp {
@@ -117,19 +94,20 @@ SoftmaxRows SoftmaxAxis::rows(const Shape& shape) const {
                          : SoftmaxRows{outer, shape[axis], inner};
 }
 
-Softmax::Softmax(OpReader& reader) : PlainOp(reader.spec()), axis_(reader) {}
+SoftmaxOrLog::SoftmaxOrLog(OpReader& reader) : PlainOp(reader.spec()), axis_(reader) {}
 
-std::vector<DType> Softmax::output_types(InputTypes inputs) const {
+std::vector<DType> SoftmaxOrLog::output_types(InputTypes inputs) const {
   return {nn::shared_float_type(inputs, {0})};
 }
 
-std::vector<Shape> Softmax::output_shapes(Operands inputs) const {
+std::vector<Shape> SoftmaxOrLog::output_shapes(Operands inputs) const {
   rows(inputs[0].shape);
   return {inputs[0].shape};
 }
 
-void Softmax::evaluate(Inputs inputs, Outputs outputs) const {
+void SoftmaxOrLog::evaluate(Inputs inputs, Outputs outputs) const {
   const SoftmaxRows layout = rows(inputs[0].shape());
+  const bool is_log = takes_log();
   const int64_t end = layout.length * layout.inner;
   for_each_row(layout, inputs[0], outputs[0], [&]<typename T>(const T* x, T* y) {
     const double greatest = x[find_greatest(x, layout)];
@@ -137,15 +115,17 @@ void Softmax::evaluate(Inputs inputs, Outputs outputs) const {
     for (int64_t i = 0; i < end; i += layout.inner) {
       sum.add(std::exp(x[i] - greatest));
     }
+    const double log = std::log(sum.wide());
     for (int64_t i = 0; i < end; i += layout.inner) {
-      y[i] = static_cast<T>(std::exp(x[i] - greatest) / sum.wide());
+      y[i] =
+          static_cast<T>(is_log ? x[i] - greatest - log : std::exp(x[i] - greatest) / sum.wide());
     }
   });
 }
 
 void add_softmax_ops(OpList& list) {
   list.add<Softmax>("Softmax");
-  list.add<LogSoftmax>("LogSoftmax");
+  list.add<SoftmaxOrLog>("LogSoftmax");
   list.add<Hardmax>("Hardmax");
 }
 

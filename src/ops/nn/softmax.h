@@ -29,11 +29,12 @@ class SoftmaxAxis {
 };
 
 /// A row that holds NaN or +infinity, or nothing but -infinity, comes out as NaN.
-class Softmax final : public PlainOp {
+class SoftmaxOrLog : public PlainOp {
  public:
-  explicit Softmax(OpReader& reader);
+  explicit SoftmaxOrLog(OpReader& reader);
 
   SoftmaxRows rows(const Shape& shape) const { return axis_.rows(shape); }
+  bool takes_log() const { return is("LogSoftmax"); }
 
   std::vector<DType> output_types(InputTypes inputs) const override;
   std::vector<Shape> output_shapes(Operands inputs) const override;
@@ -41,6 +42,11 @@ class Softmax final : public PlainOp {
 
  private:
   SoftmaxAxis axis_;
+};
+
+class Softmax final : public SoftmaxOrLog {
+ public:
+  explicit Softmax(OpReader& reader) : SoftmaxOrLog(reader) {}
 };
 
 }  // namespace plumb

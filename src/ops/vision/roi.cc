@@ -1,5 +1,6 @@
 // Pooling over regions of interest. A region that is not finite gives NaN.
 
+#include <array>
 #include <cmath>
 #include <limits>
 
@@ -45,6 +46,17 @@ struct Between {
 struct BinSamples {
   std::vector<Between> inside;
   int64_t count = 0;
+};
+
+/// Channels that share the work of weighing each sample.
+constexpr int64_t kChannelsAtOnce = 16;
+
+template <typename T>
+struct Planes {
+  const T* first;
+  int64_t size;
+  int64_t width;
+  int64_t count;
 };
 
 class RoiAlign final : public PlainOp {
@@ -109,11 +121,14 @@ class RoiAlign final : public PlainOp {
     }
     const std::vector<BinSamples> rows = sample_axis(box[1], box[3], height_, shape[2]);
     const std::vector<BinSamples> columns = sample_axis(box[0], box[2], width_, shape[3]);
-    T* y = output.data();
-    for (int64_t channel = 0; channel < shape[1]; ++channel) {
-      for (const BinSamples& row : rows) {
-        for (const BinSamples& column : columns) {
-          *y++ = pool_bin(image + channel * shape[2] * shape[3], shape[3], row, column);
+    const int64_t bins = height_ * width_;
+    for (int64_t channel = 0; channel < shape[1]; channel += kChannelsAtOnce) {
+      const Planes<T> planes{image + channel * shape[2] * shape[3], shape[2] * shape[3], shape[3],
+                             std::min(kChannelsAtOnce, shape[1] - channel)};
+      for (int64_t bin = 0; bin < bins; ++bin) {
+        const auto values = pool_bin(planes, rows[bin / width_], columns[bin % width_]);
+        for (int64_t i = 0; i < planes.count; ++i) {
+          output[(channel + i) * bins + bin] = static_cast<T>(values[i]);
         }
       }
     }
@@ -152,25 +167,46 @@ class RoiAlign final : public PlainOp {
 
   /// ONNX's maximum is over the four weighted corners of each sample, not over the samples.
   template <typename T>
-  T pool_bin(const T* plane, int64_t width, const BinSamples& rows,
-             const BinSamples& columns) const {
+  double with_corners(double total, const std::array<double, 4>& corners) const {
+    const auto [a, b, c, d] = corners;
+    if (takes_maximum_) {
+      return greater(total, greater(greater(a, b), greater(c, d)));
+    }
+    if (!is_narrow_float(spec().accumulator)) {
+      return total + ((a + b) + (c + d));
+    }
+    Sum<T> sum(*this);
+    for (const double term : {total, a, b, c, d}) {
+      sum.add(term);
+    }
+    return sum.wide();
+  }
+
+  template <typename T>
+  std::array<double, kChannelsAtOnce> pool_bin(const Planes<T>& planes, const BinSamples& rows,
+                                               const BinSamples& columns) const {
     const int64_t count = std::max<int64_t>(rows.count * columns.count, 1);
     const bool has_zeros = std::ssize(rows.inside) * std::ssize(columns.inside) < count;
-    double greatest = has_zeros ? 0 : -std::numeric_limits<double>::infinity();
-    Sum<T> sum(*this);
+    std::array<double, kChannelsAtOnce> totals{};
+    totals.fill(takes_maximum_ && !has_zeros ? -std::numeric_limits<double>::infinity() : 0);
     for (const Between& y : rows.inside) {
       for (const Between& x : columns.inside) {
-        for (const double corner :
-             {(1 - y.fraction) * (1 - x.fraction) * plane[y.low * width + x.low],
-              (1 - y.fraction) * x.fraction * plane[y.low * width + x.high],
-              y.fraction * (1 - x.fraction) * plane[y.high * width + x.low],
-              y.fraction * x.fraction * plane[y.high * width + x.high]}) {
-          sum.add(corner);
-          greatest = greater(greatest, corner);
+        const std::array weights = {(1 - y.fraction) * (1 - x.fraction),
+                                    (1 - y.fraction) * x.fraction, y.fraction * (1 - x.fraction),
+                                    y.fraction * x.fraction};
+        const T* upper = planes.first + y.low * planes.width;
+        const T* lower = planes.first + y.high * planes.width;
+        for (int64_t i = 0, at = 0; i < planes.count; ++i, at += planes.size) {
+          totals[i] = with_corners<T>(
+              totals[i], {weights[0] * upper[at + x.low], weights[1] * upper[at + x.high],
+                          weights[2] * lower[at + x.low], weights[3] * lower[at + x.high]});
         }
       }
     }
-    return static_cast<T>(takes_maximum_ ? greatest : sum.wide() / static_cast<double>(count));
+    for (double& total : totals) {
+      total /= takes_maximum_ ? 1 : static_cast<double>(count);
+    }
+    return totals;
   }
 
   bool takes_maximum_;

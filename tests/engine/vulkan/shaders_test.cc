@@ -63,8 +63,8 @@ TEST(VulkanShaders, FunctionsAreAccurateAtEverySize) {
   // A device may flush results that are subnormal.
   constexpr double kPlaces = 8 * 0x1p-24;
   constexpr double kSmallestNormal = 0x1p-126;
-  for (const char* type :
-       {"Exp", "Log", "Erf", "Tanh", "Sigmoid", "Softplus", "Sin", "Cos", "Sqrt", "Reciprocal"}) {
+  for (const char* type : {"Exp", "Log", "Erf", "Tanh", "Sigmoid", "Softplus", "Sin", "Cos", "Atan",
+                           "Sqrt", "Reciprocal"}) {
     RandomCase test(0, DType::Float32, false);
     const Graph graph =
         test.graph.finish({test.graph.op(type, {test.given(floats_of_every_size())})});

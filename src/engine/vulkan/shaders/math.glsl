@@ -193,6 +193,16 @@ vec4 erf_of(vec4 x) {
   return unless_nan(with_sign_of(magnitude, x), x);
 }
 
+vec4 atan_of(vec4 x) {
+  const bvec4 is_steep = greaterThan(abs(x), vec4(1));
+  const vec4 t = mix(abs(x), 1 / clamp(abs(x), 1.0, 1e30), is_steep);
+  const vec4 z = t * t;
+  vec4 series = ((0.00292068766 * z - 0.0163679104) * z + 0.0432118326) * z - 0.0755221248;
+  series = (((series * z + 0.106660038) * z - 0.142110556) * z + 0.199937731) * z - 0.333331525;
+  const vec4 angle = series * z * t + t;
+  return unless_nan(with_sign_of(mix(angle, 1.57079633 - angle, is_steep), x), x);
+}
+
 // 32 bits of 2 / pi, from the one that is worth 2^(31 - place) on.
 uint bits_of_two_over_pi(int place) {
   const uint words[8] = uint[](0u, 0xA2F9836Eu, 0x4E441529u, 0xFC2757D1u, 0xF534DDC0u, 0xDB629599u,

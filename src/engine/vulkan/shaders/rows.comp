@@ -15,7 +15,8 @@ struct Arguments {
 #include "common.glsl"
 #include "team.glsl"
 
-const uint kReduce = 0, kSoftmax = 1, kNormalize = 2, kRoundToInt8 = 3, kSummarize = 4;
+const uint kReduce = 0, kSoftmax = 1, kNormalize = 2, kRoundToInt8 = 3, kSummarize = 4,
+           kLogSoftmax = 5;
 layout(constant_id = 1) const uint kKind = kReduce;
 layout(constant_id = 2) const uint kFold = kSum;
 
@@ -53,7 +54,8 @@ void reduce() {
 void softmax() {
   FOLD_ROW(peak, kMax, x);
   FOLD_ROW(total, kSum, exp_of(x - peak));
-  WRITE_ROW(exp_of(x - peak) / total);
+  const vec4 log_total = log_of(total);
+  WRITE_ROW(kKind == kSoftmax ? exp_of(x - peak) / total : x - peak - log_total);
 }
 
 // What the first mean has lost is found in the second, so a large mean costs no accuracy.
@@ -108,7 +110,7 @@ void main() {
   start = row_start(kInput, row);
   switch (kKind) {
     case kReduce: reduce(); break;
-    case kSoftmax: softmax(); break;
+    case kSoftmax: case kLogSoftmax: softmax(); break;
     case kNormalize: normalize(); break;
     case kRoundToInt8: round_to_int8(); break;
     case kSummarize: summarize(); break;
