@@ -1,12 +1,13 @@
 #pragma once
 
 // The pointwise programs that most layers end in. They are compiled, and not interpreted, so a
-// value stays in its register from the first instruction to the last. The bits are the same.
+// value passes through two tight loops, and not through one for each instruction. The bits are the same.
 
 #include <cstddef>
 #include <optional>
 
 #include "kernels/pointwise_program.h"
+#include "kernels/region.h"
 
 namespace plumb {
 

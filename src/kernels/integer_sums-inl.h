@@ -43,42 +43,53 @@ class SumWriter {
   int32_t* sums_;
 };
 
-/// Turns them into floats by the block's rule. It copies what it needs, which the compiler would
-/// otherwise read again after every store.
+/// Turns them into floats by the block's rule, a column at a time.
 template <int kVectors>
 class FloatWriter {
  public:
-  HWY_INLINE explicit FloatWriter(const IntegerBlock& block)
-      : results_(block.results),
-        multipliers_(block.rule->multipliers.data() + results_.first_channel),
-        biases_(block.rule->biases.data() + results_.first_channel),
-        ceilings_(block.rule->ceilings.data() + results_.first_channel),
-        floor_(splat(block.rule->floor)) {}
+  HWY_INLINE explicit FloatWriter(const IntegerBlock& block) : block_(block) {}
 
-  HWY_INLINE void write(const IntVec (&sums)[kVectors], int64_t row) const {
-    if (row >= results_.rows) {
-      return;
-    }
-    float* to = reinterpret_cast<float*>(results_.results) + row * results_.result_stride;
-    PLUMB_UNROLL
-    for (int v = 0; v < kVectors; ++v) {
-      const int64_t at = v * kLanes;
-      const Vec scaled = fused_mul_add(hn::ConvertTo(Floats(), sums[v]), load(multipliers_ + at),
-                                       load(biases_ + at));
-      store_some(clamp(scaled, floor_, load(ceilings_ + at)), to + at,
-                 v + 1 < kVectors ? kLanes : results_.columns - at);
+  template <int kRows>
+  HWY_INLINE void write_tile(const IntVec (&sums)[kRows][kVectors], int64_t first_row) const {
+    const SumBlock results = block_.results;
+    if (HWY_LIKELY(first_row + kRows <= results.rows && results.columns == kVectors * kLanes)) {
+      write_part(sums, results, first_row, kRows, kVectors * kLanes);
+    } else {
+      write_part(sums, results, first_row, results.rows - first_row, results.columns);
     }
   }
 
  private:
-  SumBlock results_;
-  const float* multipliers_;
-  const float* biases_;
-  const float* ceilings_;
-  Vec floor_;
+  template <int kRows>
+  HWY_INLINE void write_part(const IntVec (&sums)[kRows][kVectors], const SumBlock& results,
+                             int64_t first_row, int64_t rows, int64_t columns) const {
+    const Requantization& rule = *block_.rule;
+    const float* multipliers = rule.multipliers.data() + results.first_channel;
+    const float* biases = rule.biases.data() + results.first_channel;
+    const float* ceilings = rule.ceilings.data() + results.first_channel;
+    const Vec floor = splat(rule.floor);
+    float* first = reinterpret_cast<float*>(results.results) + first_row * results.result_stride;
+    PLUMB_UNROLL
+    for (int64_t v = 0; v < kVectors; ++v) {
+      const Vec multiplier = load(multipliers + v * kLanes);
+      const Vec bias = load(biases + v * kLanes);
+      const Vec ceiling = load(ceilings + v * kLanes);
+      float* to = first + v * kLanes;
+      PLUMB_UNROLL
+      for (int row = 0; row < kRows; ++row, to += results.result_stride) {
+        if (row < rows) {
+          const Vec scaled = fused_mul_add(hn::ConvertTo(Floats(), sums[row][v]), multiplier, bias);
+          store_some(clamp(scaled, floor, ceiling), to, v + 1 < kVectors ? kLanes : columns - v * kLanes);
+        }
+      }
+    }
+  }
+
+  const IntegerBlock& block_;
 };
 
-/// The same, to 8-bit levels.
+/// Requantizes them to 8 bits. It copies what it needs, which the compiler would otherwise read
+/// again after every store.
 template <int kVectors>
 class LevelWriter {
  public:
@@ -128,6 +139,12 @@ HWY_INLINE void write_sums(const Writer& writer, int64_t first_row,
   for (int row = 0; row < kRows; ++row) {
     writer.write(sums[row], first_row + row);
   }
+}
+
+template <int kRows, int kVectors>
+HWY_INLINE void write_sums(const FloatWriter<kVectors>& writer, int64_t first_row,
+                           const IntVec (&sums)[kRows][kVectors]) {
+  writer.write_tile(sums, first_row);
 }
 
 }  // namespace plumb::HWY_NAMESPACE

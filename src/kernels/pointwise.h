@@ -13,14 +13,6 @@ namespace plumb {
 
 class ThreadPool;
 
-/// A rectangle of a matrix.
-struct Region {
-  int64_t row = 0;
-  int64_t rows = 0;
-  int64_t column = 0;
-  int64_t columns = 0;
-};
-
 /// Some rows of a matrix that is nowhere whole. They are padded to whole vectors.
 struct PaddedRows {
   float* values = nullptr;

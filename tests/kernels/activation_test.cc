@@ -43,7 +43,7 @@ Slot spell(Function function, PointwiseProgram& p, Slot x) {
 Pointwise random_program(Function function, std::mt19937& random) {
   const auto chance = [&] { return random() % 2 == 0; };
   const auto pixels = static_cast<int64_t>(1 + random() % 9);
-  const auto columns = static_cast<int64_t>(1 + random() % 100);
+  const auto columns = static_cast<int64_t>(1 + random() % (random() % 8 == 0 ? 2500 : 150));
   const PointwiseInput dense{{{2 * pixels, columns}}, 1};
   const PointwiseInput by_channel{{{2, columns}, {pixels, 0}}, 1};
   const PointwiseInput by_row{{{2 * pixels, 1}}, 0};
