@@ -56,8 +56,10 @@ void apply_function(const Gate& given, const float* from, int64_t from_stride, f
 }
 
 /// In the order of Function.
-constexpr std::array kFunctions = {apply_function<Function::Identity>, apply_function<Function::Sigmoid>,
-      apply_function<Function::Silu>, apply_function<Function::HardSwish>, apply_function<Function::Gelu>};
+constexpr std::array kFunctions = {
+    apply_function<Function::Identity>, apply_function<Function::Sigmoid>,
+    apply_function<Function::Silu>, apply_function<Function::HardSwish>,
+    apply_function<Function::Gelu>};
 
 HWY_INLINE Operand part_of(const Operand& operand, const Region& part) {
   if (operand.values == nullptr) {
@@ -80,7 +82,8 @@ class Finisher {
       : x_{x, -1, x_stride},
         factor_(part_of(block.factor, part)),
         addend_(part_of(block.addend, part)),
-        results_(reinterpret_cast<Result*>(block.results) + part.row * block.result_stride + part.column),
+        results_(reinterpret_cast<Result*>(block.results) + part.row * block.result_stride +
+                 part.column),
         result_stride_(block.result_stride),
         rounds_earlier_(activation.earlier_levels.has_value()),
         earlier_(activation.earlier_levels.value_or(LevelMap())),
@@ -92,12 +95,14 @@ class Finisher {
   HWY_INLINE void run(int64_t row, int64_t column, int64_t count) const {
     Vec x[kVectors];
     const auto with = [&](const Operand& operand, const auto& combine) PLUMB_INLINE_LAMBDA {
-      const float* first = operand.values + row * operand.row_stride + (column & operand.index_mask);
+      const float* first =
+          operand.values + row * operand.row_stride + (column & operand.index_mask);
       const int64_t step = kAlong ? kLanes & operand.index_mask : operand.row_stride;
       if (operand.index_mask == 0) {
         each<kVectors>([&](int v) PLUMB_INLINE_LAMBDA { combine(x[v], splat(first[v * step])); });
       } else {
-        each<kVectors>([&](int v) PLUMB_INLINE_LAMBDA { combine(x[v], load_some(first + v * step, count)); });
+        each<kVectors>(
+            [&](int v) PLUMB_INLINE_LAMBDA { combine(x[v], load_some(first + v * step, count)); });
       }
     };
     with(x_, [](Vec& a, Vec b) PLUMB_INLINE_LAMBDA { a = b; });
@@ -122,8 +127,10 @@ class Finisher {
 
   static HWY_INLINE ByteWriter<kTogether> writer_of(const LevelMap& levels) {
     const Vec ceiling = splat(levels.highest - levels.zero_point);
-    return {levels.lowest < 0 ? DType::Int8 : DType::UInt8, static_cast<int32_t>(levels.zero_point),
-            levels.lowest - levels.zero_point, {ceiling, ceiling, ceiling, ceiling}};
+    return {levels.lowest < 0 ? DType::Int8 : DType::UInt8,
+            static_cast<int32_t>(levels.zero_point),
+            levels.lowest - levels.zero_point,
+            {ceiling, ceiling, ceiling, ceiling}};
   }
 
   template <int kVectors, bool kAlong>
@@ -143,7 +150,9 @@ class Finisher {
     } else {
       uint8_t levels[kTogether * kLanes];
       writer_.write(steps, levels, kTogether * kLanes);
-      each<kVectors>([&](int v) PLUMB_INLINE_LAMBDA { copy_levels(levels + v * kLanes, to + v * step, count); });
+      each<kVectors>([&](int v) PLUMB_INLINE_LAMBDA {
+        copy_levels(levels + v * kLanes, to + v * step, count);
+      });
     }
   }
 
@@ -210,7 +219,8 @@ void activate(const FusedActivation& activation, const Block& block) {
   const auto function = kFunctions[static_cast<size_t>(activation.function)];
   if (!activation.factor && !activation.addend && !activation.levels) {
     function(activation.gate, block.x.values, block.x.row_stride,
-             reinterpret_cast<float*>(block.results), block.result_stride, {0, block.rows, 0, block.columns});
+             reinterpret_cast<float*>(block.results), block.result_stride,
+             {0, block.rows, 0, block.columns});
     return;
   }
   constexpr int64_t kPartSize = 2048;

@@ -1,7 +1,8 @@
 #pragma once
 
 // The pointwise programs that most layers end in. They are compiled, and not interpreted, so a
-// value passes through two tight loops, and not through one for each instruction. The bits are the same.
+// value passes through two tight loops, and not through one for each instruction. The bits are the
+// same.
 
 #include <cstddef>
 #include <optional>

@@ -79,7 +79,8 @@ class FloatWriter {
       for (int row = 0; row < kRows; ++row, to += results.result_stride) {
         if (row < rows) {
           const Vec scaled = fused_mul_add(hn::ConvertTo(Floats(), sums[row][v]), multiplier, bias);
-          store_some(clamp(scaled, floor, ceiling), to, v + 1 < kVectors ? kLanes : columns - v * kLanes);
+          store_some(clamp(scaled, floor, ceiling), to,
+                     v + 1 < kVectors ? kLanes : columns - v * kLanes);
         }
       }
     }

@@ -21,6 +21,25 @@ class Layers {
   Layers(RandomCase& test, const Shape& shape)
       : test_(test), graph_(test.graph), x_(test.strided_input(shape)), channels_(shape[1]) {}
 
+  /// A space-to-depth, as exporters spell it.
+  void focus() {
+    std::vector<ValueId> parts;
+    for (const Shape& start : {Shape{0, 0}, {1, 0}, {0, 1}, {1, 1}}) {
+      parts.push_back(
+          graph_.op("Slice", {x_, graph_.integers(start), graph_.integers({INT32_MAX, INT32_MAX}),
+                              graph_.integers({2, 3}), graph_.integers({2, 2})}));
+    }
+    x_ = graph_.op("Concat", parts, {{"axis", int64_t{1}}});
+    channels_ *= 4;
+  }
+
+  void wide_max_pool() {
+    const Shape kernel = {test_.number(5, 9), test_.number(5, 13)};
+    Attributes attributes = random_window(kernel, false);
+    attributes.set("kernel_shape", kernel);
+    x_ = graph_.op("MaxPool", {graph_.op("Round", {x_})}, attributes);
+  }
+
   ValueId result() const { return x_; }
 
   void conv(int64_t filters, int64_t groups, const Shape& kernel, Attributes attributes) {
@@ -134,6 +153,37 @@ TEST(ThinConv, AgreesWithThePlainOperator) {
                   {test.number(1, 2), test.number(1, 12), test.number(1, 9), test.number(24, 70)});
     layers.random_dense();
     layers.random_tail();
+    return std::vector{layers.result()};
+  });
+}
+
+TEST(ThinConv, ReadsASpaceToDepthAFewLinesAtATime) {
+  int chained = 0;
+  for_random_cases(30, [&](RandomCase& test) {
+    Layers layers(test, {test.number(1, 2), test.number(1, 3), 2 * test.number(8, 30),
+                         2 * test.number(20, 40)});
+    layers.focus();
+    if (test.chance(0.8)) {
+      layers.random_dense();
+    }
+    layers.random_layer();
+    const auto kernels = kernels_of(test.graph.finish({layers.result()}), test.inputs, 3);
+    chained +=
+        std::ranges::any_of(
+            kernels, [](const std::string& kernel) { return kernel.starts_with("copy + conv"); })
+            ? 1
+            : 0;
+    return std::vector{layers.result()};
+  });
+  EXPECT_GT(chained, 5);
+}
+
+TEST(Chains, AWideMaximumHasTheSameBitsInTwoPasses) {
+  for_random_cases(30, [](RandomCase& test) {
+    Layers layers(test,
+                  {test.number(1, 2), test.number(1, 40), test.number(9, 30), test.number(13, 30)});
+    layers.wide_max_pool();
+    layers.pointwise(4);
     return std::vector{layers.result()};
   });
 }

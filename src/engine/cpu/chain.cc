@@ -12,6 +12,7 @@ std::string kernel_name(ChainLink::Kind kind) {
   // clang-format off
   switch (kind) {
     case Kind::Formula: return "pointwise";
+    case Kind::Planes: return "copy";
     case Kind::Depthwise: return "depthwise";
     case Kind::MaxPool: return "pool";
     case Kind::IntegerPointwise: return "integer conv";

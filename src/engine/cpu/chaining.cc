@@ -7,6 +7,7 @@
 #include "engine/cpu/integer_operands.h"
 #include "engine/cpu/integer_square.h"
 #include "kernels/caches.h"
+#include "ops/array/slice.h"
 #include "ops/nn/conv.h"
 #include "ops/nn/pool.h"
 
@@ -17,11 +18,21 @@ using Kind = ChainLink::Kind;
 
 constexpr size_t kImageRank = 4;
 
+/// A space-to-depth makes this many channels of a picture.
+constexpr int64_t kMostThinChannels = 12;
+
 ChainLink make_link(Kind kind, Window window, int64_t channels, int64_t weights) {
   const WindowAxis& high = window[0];
   const LinkShape shape{high.input,  high.extent(),    high.stride, high.pad_begin,
                         high.output, window[1].output, channels,    weights};
   return {kind, std::move(window), shape};
+}
+
+/// A link that computes each pixel of `image` from whole tensors.
+ChainLink first_link(Kind kind, const Shape& image) {
+  return {kind,
+          {},
+          {.input_lines = image[2], .lines = image[2], .pixels = image[3], .channels = image[1]}};
 }
 
 bool is_pointwise(const WindowAxis& axis) {
@@ -30,8 +41,7 @@ bool is_pointwise(const WindowAxis& axis) {
 
 /// A thin convolution reads all its weights, and copies its input, for every line.
 bool is_thin(const Window& window, const Shape& weights) {
-  // A space-to-depth makes 12 channels of a picture.
-  const int64_t few_channels = weights[2] * weights[3] > 1 ? 12 : 4;
+  const int64_t few_channels = weights[2] * weights[3] > 1 ? kMostThinChannels : 4;
   constexpr int64_t kShortestLine = 12;
   const WindowAxis& wide = window[1];
   const int64_t bytes = element_count(weights) * static_cast<int64_t>(sizeof(float));
@@ -100,6 +110,12 @@ std::optional<ChainLink> layer_link(Lowering& lowering, const Trace::Step& step)
   if (const auto* layer = op_of<IntegerLayer>(step)) {
     return integer_link(lowering, step, layer->parameters());
   }
+  if (const auto* concat = op_of<ConcatOp>(step)) {
+    const Shape& whole = trace.shape(step.outputs[0]);
+    const bool joins_planes = concat->axis(kImageRank) == 1 && whole[1] <= kMostThinChannels &&
+                              carries_floats(trace, step.outputs[0]) && has_elements(trace, step);
+    return joins_planes ? std::optional(first_link(Kind::Planes, whole)) : std::nullopt;
+  }
   const auto* pool = op_of<Pool>(step);
   if (pool == nullptr || pool->kind() != PoolKind::Max || pool->is_global() ||
       carrier_of(trace.dtype(step.inputs[0])) != DType::Float32 || !has_elements(trace, step)) {
@@ -112,13 +128,8 @@ std::optional<ChainLink> layer_link(Lowering& lowering, const Trace::Step& step)
 /// With fewer channels, a formula is quicker along the lines of an image than along its pixels.
 std::optional<ChainLink> formula_link(const Shape& image) {
   constexpr int64_t kFewestChannels = 16;
-  if (image[1] < kFewestChannels) {
-    return std::nullopt;
-  }
-  return ChainLink{
-      Kind::Formula,
-      {},
-      {.input_lines = image[2], .lines = image[2], .pixels = image[3], .channels = image[1]}};
+  return image[1] < kFewestChannels ? std::nullopt
+                                    : std::optional(first_link(Kind::Formula, image));
 }
 
 /// Whether a tail reads nothing from outside that differs from pixel to pixel, so that it does not
@@ -160,6 +171,7 @@ std::vector<int> count_reads(const std::vector<Group>& groups, const std::vector
 struct Sequence {
   std::vector<size_t> groups;
   std::vector<LinkShape> shapes;
+  Kind last_kind = Kind::Pointwise;
 };
 
 std::vector<Sequence> find_sequences(Lowering& lowering, const std::vector<Group>& groups,
@@ -172,14 +184,18 @@ std::vector<Sequence> find_sequences(Lowering& lowering, const std::vector<Group
       continue;
     }
     const auto feeder =
-        groups[i].head == nullptr ? open.end() : open.find(groups[i].head->inputs[0].index);
-    const size_t home = feeder == open.end() ? sequences.size() : feeder->second;
+        link->comes_first() ? open.end() : open.find(groups[i].head->inputs[0].index);
+    const bool is_fed =
+        feeder != open.end() &&
+        (link->kind == Kind::Thin || sequences[feeder->second].last_kind != Kind::Planes);
+    const size_t home = is_fed ? feeder->second : sequences.size();
     sequences.resize(std::max(sequences.size(), home + 1));
     sequences[home].groups.push_back(i);
     sequences[home].shapes.push_back(link->shape);
+    sequences[home].last_kind = link->kind;
     const Term result = groups[i].last().outputs[0];
     if (reads[result.index] == 1 &&
-        (groups[i].head == nullptr || treats_pixels_alike(lowering.trace, groups[i]))) {
+        (link->comes_first() || treats_pixels_alike(lowering.trace, groups[i]))) {
       open[result.index] = home;
     }
   }

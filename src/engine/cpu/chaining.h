@@ -16,6 +16,7 @@ struct ChainLink {
   enum class Kind {
     Formula,  ///< Pointwise steps alone, such as the scaling in a squeeze-and-excite. It comes
               ///< first.
+    Planes,  ///< A Concat of a few channels, as in a space-to-depth. It comes first, before a Thin.
     Thin,
     Pointwise,
     Depthwise,
@@ -28,6 +29,7 @@ struct ChainLink {
   Window window;
   LinkShape shape;
 
+  bool comes_first() const { return kind <= Kind::Planes; }
   bool is_integer() const { return kind >= Kind::IntegerPointwise; }
 };
 

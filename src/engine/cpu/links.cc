@@ -3,6 +3,7 @@
 #include "engine/cpu/products.h"
 #include "kernels/gemm_strip.h"
 #include "kernels/thin_conv.h"
+#include "kernels/thread_pool.h"
 
 namespace plumb {
 namespace {
@@ -124,9 +125,49 @@ LoweredLink lower_formula_link(const LinkSite& site) {
   }};
 }
 
+/// Its ring holds each line as a run for each channel, which is how a ThinConv reads it best.
+LoweredLink lower_planes_link(const LinkSite& site) {
+  struct Part {
+    size_t source;  // among the operands, and then its place in the ring
+    int64_t image_stride;
+    int64_t line_stride;
+    StridedCopy copy_line;
+  };
+  Lowering& lowering = site.lowering;
+  const View ring = lowering.builder.allocate(DType::Float32, site.shape, {0, 2, 1, 3});
+  const auto first_line = [](const View& view) { return view.sliced(0, 0, 1).sliced(2, 0, 1); };
+  std::vector<Part> parts;
+  int64_t channel = 0;
+  for (const Term input : site.group.head->inputs) {
+    const View part = lowering.view(input);
+    const View place = ring.sliced(1, channel, part.shape[1]);
+    parts.push_back({site.add(part), part.strides[0], part.strides[2],
+                     copy_between(first_line(part), first_line(place))});
+    site.add(place);
+    channel += part.shape[1];
+  }
+  lowering.define(site.group.head->outputs[0], ring);
+  return {[parts, line_size = site.link.shape.line_size()](const Chain::Task& task,
+                                                           const StepArguments& arguments) {
+    ThreadPool this_thread(1);
+    for (int64_t y = task.begin; y < task.end; ++y) {
+      for (const Part& part : parts) {
+        const float* from =
+            arguments.floats(part.source) + task.image * part.image_stride + y * part.line_stride;
+        float* to = arguments.floats(part.source + 1) + (task.place + y - task.begin) * line_size;
+        part.copy_line.run(reinterpret_cast<const std::byte*>(from),
+                           reinterpret_cast<std::byte*>(to), this_thread);
+      }
+    }
+  }};
+}
+
 }  // namespace
 
 LoweredLink lower_float_link(const LinkSite& site) {
+  if (site.link.kind == LinkKind::Planes) {
+    return lower_planes_link(site);
+  }
   return site.link.kind == LinkKind::Formula ? lower_formula_link(site) : lower_layer_link(site);
 }
 
