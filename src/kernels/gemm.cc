@@ -40,8 +40,21 @@ Gemm::Gemm(GemmShape shape, int threads)
   }
 }
 
+/// A few tiles, as of a short sentence, use a wide panel faster than memory gives it. With long
+/// slabs the first tile would wait for what its prefetches had missed, and the others would leave
+/// memory idle. Short ones keep the demand even.
+int64_t Gemm::slab_bytes() const {
+  constexpr int64_t kMostStarvedTiles = 3;
+  constexpr int64_t kBytesPerTile = 8 << 10;
+  const int64_t cache = second_level_cache_bytes();
+  const bool is_starved = tiles_ > 1 && tiles_ <= kMostStarvedTiles &&
+                          panels_.width >= 3 * kLineFloats &&
+                          panels_.size() * kFloatSize > cache / 2;
+  return is_starved ? tiles_ * kBytesPerTile : cache / 8;
+}
+
 void Gemm::cut_slabs() {
-  const int64_t most = second_level_cache_bytes() / 8 / (panels_.width * kFloatSize);
+  const int64_t most = slab_bytes() / (panels_.width * kFloatSize);
   const int64_t taps = std::ssize(shape_.taps);
   const int64_t taps_at_once =
       divide_up(taps, divide_up(taps, std::max<int64_t>(most / shape_.depth, 1)));
@@ -110,6 +123,12 @@ Gemm::Rows Gemm::rows_of(int64_t block) const {
   rows.first_tile = block * tiles_ / row_blocks_;
   rows.tiles = (block + 1) * tiles_ / row_blocks_ - rows.first_tile;
   rows.first = first_row(rows.first_tile);
+  if (has_even_rows()) {
+    // A strip needs only its two ends.
+    rows.tile_starts[rows.tiles] = first_row(rows.first_tile + rows.tiles) - rows.first;
+    rows.offsets[0] = rows.first * shape_.rows[0].stride;
+    return rows;
+  }
   for (int64_t tile = 0; tile <= rows.tiles; ++tile) {
     rows.tile_starts[tile] = first_row(rows.first_tile + tile) - rows.first;
   }

@@ -63,6 +63,7 @@ class Gemm {
 
   struct Rows;
 
+  int64_t slab_bytes() const;
   void cut_slabs();
   void cut_tasks(int threads);
   void mark_padding();

@@ -54,15 +54,17 @@ HWY_INLINE void prefetch_tile(const float* first, int64_t stride) {
   }
 }
 
-template <int kRows, int kVectors, bool kHasOffsets>
+/// `kStride` is that of A, or 0 if it is known only now.
+template <int kRows, int kVectors, bool kHasOffsets, int kStride>
 HWY_INLINE void add_all_products(const Strip& strip, Cursor& cursor,
                                  Sums<kRows, kVectors, false>& sums) {
   constexpr int64_t kWidth = kVectors * kLanes;
   constexpr int64_t kLines = lines_fetched(kVectors);
+  const int64_t stride = kStride == 0 ? strip.a_stride : kStride;
   const float* a[kRows];
   PLUMB_UNROLL
   for (int row = 0; row < kRows; ++row) {
-    a[row] = row == 0 ? strip.a + cursor.row * strip.a_stride : a[row - 1] + strip.a_stride;
+    a[row] = row == 0 ? strip.a + cursor.row * stride : a[row - 1] + stride;
   }
   const float* b = strip.b;
   const int64_t depth = strip.depth;
@@ -83,7 +85,7 @@ HWY_INLINE void add_all_products(const Strip& strip, Cursor& cursor,
   }
 }
 
-template <int kRows, int kVectors, bool kHasOffsets>
+template <int kRows, int kVectors, bool kHasOffsets, int kStride = 0>
 void multiply_tiles(const Strip& strip, int64_t tiles, Cursor& place) {
   const int64_t last_lanes = strip.columns - (kVectors - 1) * kLanes;
   const int64_t stride = strip.c_stride;
@@ -99,21 +101,40 @@ void multiply_tiles(const Strip& strip, int64_t tiles, Cursor& place) {
     if (strip.finish.residual != nullptr) {
       prefetch_tile<kRows, kVectors>(strip.finish.residual + cursor.row * stride, stride);
     }
-    add_all_products<kRows, kVectors, kHasOffsets>(strip, cursor, sums);
+    add_all_products<kRows, kVectors, kHasOffsets, kStride>(strip, cursor, sums);
     sums.finish(strip.finish.from(cursor.row * stride, 0), stride, last_lanes);
     sums.write(c, stride, last_lanes);
   }
   place = cursor;
 }
 
+/// A tile of one vector needs more rows to hide the latency of its sums than there are registers
+/// for their addresses. But the pixels of a first layer lie at distances that can be constants.
+[[maybe_unused]] HWY_INLINE void multiply_tall_tiles(const Strip& strip, Cursor& cursor) {
+  constexpr int kRows = kRegisters / 2;
+  if (strip.a_stride == 1 || strip.a_stride == 2) {
+    cursor.prefetch_step *= 2;
+    const auto multiply =
+        strip.a_stride == 1 ? multiply_tiles<kRows, 1, true, 1> : multiply_tiles<kRows, 1, true, 2>;
+    multiply(strip, strip.rows / kRows, cursor);
+  }
+}
+
 /// The tiles are as even as they can be, since a short one cannot hide the latency of its sums.
 template <int kVectors, bool kHasOffsets, int... kIndices>
 HWY_INLINE void multiply_evenly(const Strip& strip, std::integer_sequence<int, kIndices...>) {
   static constexpr std::array kByRows = {multiply_tiles<kIndices + 1, kVectors, kHasOffsets>...};
-  const int64_t tiles = divide_up(strip.rows, std::ssize(kByRows));
-  const int64_t height = strip.rows / tiles;
-  const int64_t taller = strip.rows % tiles;
+  int64_t tiles = divide_up(strip.rows, std::ssize(kByRows));
   Cursor cursor = start_of(strip, tiles, kVectors);
+  if constexpr (kHasOffsets && kVectors == 1 && kRegisters == 32) {
+    multiply_tall_tiles(strip, cursor);
+    tiles = divide_up(strip.rows - cursor.row, std::ssize(kByRows));
+    if (tiles == 0) {
+      return;
+    }
+  }
+  const int64_t height = (strip.rows - cursor.row) / tiles;
+  const int64_t taller = (strip.rows - cursor.row) % tiles;
   if (taller > 0) {
     kByRows[height](strip, taller, cursor);
   }

@@ -131,26 +131,24 @@ HWY_INLINE Vec nearest_integer(Vec x) {
   return hn::IfThenElse(hn::Lt(size, splat(0x1p23F)), hn::CopySign(rounded, x), x);
 }
 
-/// With x = r - n ln(2), exp(-x) is 2^n (p - q r) / (p + q r), where p and q are linear in r^2:
-/// that is Pade's approximant of degree 3. So one division serves it and the sigmoid too. Both
-/// terms are scaled to lie just under 2, where they lose least in rounding.
+/// With x = r - n ln(2), exp(-x) is 2^n (p - q r) / (p + q r), where p = 120 + 12 r^2 and
+/// q = 60 + r^2: that is Pade's approximant of degree 3. So one division serves it and the sigmoid.
 HWY_INLINE Vec sigmoid_of(Vec x) {
-  constexpr float kUnit = 1.6796875F;
-  const Vec bounded = at_most(x, splat(32));
-  const Vec shifted = hn::MulAdd(bounded, splat(-1.44269504F), splat(kIntegerShift + 127));
+  const Vec shifted = hn::MulAdd(x, splat(-1.44269504F), splat(kIntegerShift + 127));
   const Vec n = hn::Sub(shifted, splat(kIntegerShift + 127));
-  const Vec r = hn::MulAdd(n, splat(kLn2Lower), hn::MulAdd(n, splat(kLn2Upper), bounded));
+  const Vec r = hn::MulAdd(n, splat(kLn2Lower), hn::MulAdd(n, splat(kLn2Upper), x));
   const Vec z = hn::Mul(r, r);
-  const Vec p = polynomial(z, kUnit / 10, kUnit);
-  const Vec q = polynomial(z, kUnit / 120, kUnit / 2);
+  const Vec p = polynomial(z, 12, 120.0F);
+  const Vec q = hn::Add(z, splat(60));
   const Vec below = hn::MulAdd(q, r, p);
   const Vec result =
       hn::Div(below, hn::MulAdd(power_of_two(shifted), hn::NegMulAdd(q, r, p), below));
 
-  // Further down 2^n overflows, and the sigmoid is exp(x) to the last place.
-  const auto is_far = hn::Lt(x, splat(-87));
-  if (HWY_UNLIKELY(!hn::AllFalse(Floats(), is_far))) {
-    return hn::IfThenElse(is_far, exp_of_nonpositive(x), result);
+  // Further out 2^n leaves the normal numbers, and the sigmoid is 1 or exp(x) to the last place.
+  const auto is_far = hn::Gt(hn::BitCast(Ints(), hn::Abs(x)), hn::BitCast(Ints(), splat(80)));
+  if (HWY_UNLIKELY(!hn::AllFalse(Ints(), is_far))) {
+    return hn::IfThenElse(hn::RebindMask(Floats(), is_far),
+                          exp_of_nonpositive(at_most(x, splat(0))), result);
   }
   return result;
 }

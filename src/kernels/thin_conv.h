@@ -23,7 +23,7 @@ class ThinConv {
   void run(const LineTask& task) const;
 
  private:
-  static constexpr int64_t kPixelsInWholeTiles = 24;  // on every target
+  static constexpr int64_t kPixelsInWholeTiles = 48;  // on every target
 
   void copy_lines(const LineTask& task, int64_t y) const;
   void multiply_line(const LineTask& task, int64_t y) const;

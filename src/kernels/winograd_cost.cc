@@ -10,8 +10,11 @@ namespace {
 
 constexpr double kVectorProductsPerCycle = 2;
 
-/// A network's weights seldom stay in a cache from one run to the next.
-constexpr double kWeightsPerCycle = 1;
+/// A network's weights seldom stay in a cache from one run to the next. Cores with 512-bit
+/// vectors are built to fetch them about twice as fast as others.
+double weights_per_cycle(int64_t lanes) {
+  return lanes >= 16 ? 2 : 1;
+}
 
 /// Each way, for one vector of channels at one point.
 constexpr double kTransformCycles = 4;
@@ -31,7 +34,7 @@ double product_cycles(const WinogradShape& shape, int64_t lanes, int64_t rows, i
       static_cast<double>(points * shape.channels * divide_up(shape.filters, lanes));
   const double arithmetic =
       vectors * static_cast<double>(std::max(rows, kFewestRows)) / kVectorProductsPerCycle;
-  const double traffic = vectors * static_cast<double>(lanes) / kWeightsPerCycle;
+  const double traffic = vectors * static_cast<double>(lanes) / weights_per_cycle(lanes);
   // Prefetching hides most of the lesser behind the greater.
   return std::max(arithmetic, traffic) + std::min(arithmetic, traffic) / 4;
 }
