@@ -40,21 +40,8 @@ Gemm::Gemm(GemmShape shape, int threads)
   }
 }
 
-/// A few tiles, as of a short sentence, use a wide panel faster than memory gives it. With long
-/// slabs the first tile would wait for what its prefetches had missed, and the others would leave
-/// memory idle. Short ones keep the demand even.
-int64_t Gemm::slab_bytes() const {
-  constexpr int64_t kMostStarvedTiles = 3;
-  constexpr int64_t kBytesPerTile = 8 << 10;
-  const int64_t cache = second_level_cache_bytes();
-  const bool is_starved = tiles_ > 1 && tiles_ <= kMostStarvedTiles &&
-                          panels_.width >= 3 * kLineFloats &&
-                          panels_.size() * kFloatSize > cache / 2;
-  return is_starved ? tiles_ * kBytesPerTile : cache / 8;
-}
-
 void Gemm::cut_slabs() {
-  const int64_t most = slab_bytes() / (panels_.width * kFloatSize);
+  const int64_t most = second_level_cache_bytes() / 8 / (panels_.width * kFloatSize);
   const int64_t taps = std::ssize(shape_.taps);
   const int64_t taps_at_once =
       divide_up(taps, divide_up(taps, std::max<int64_t>(most / shape_.depth, 1)));
@@ -173,6 +160,7 @@ void Gemm::run_strip(const Tile& tile, const Rows& rows, int64_t columns) const 
                   .depth = tile.depth,
                   .b = tile.b,
                   .columns = columns,
+                  .is_streamed = overflows_cache(panels_.size()),
                   .c = tile.c,
                   .c_stride = tile.c_stride,
                   .resumes = tile.resumes,

@@ -63,7 +63,6 @@ class Gemm {
 
   struct Rows;
 
-  int64_t slab_bytes() const;
   void cut_slabs();
   void cut_tasks(int threads);
   void mark_padding();

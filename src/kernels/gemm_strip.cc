@@ -157,8 +157,28 @@ HWY_INLINE void multiply_up_to(const Strip& strip) {
   }
 }
 
+/// A few tiles, as of a short sentence, use a wide panel faster than memory gives it. The first
+/// would wait for all that the prefetches had missed, and the others would leave memory idle. So
+/// they take the panel in short slabs, which keeps the demand even.
 void multiply_one_strip(const Strip& strip) {
-  multiply_up_to<kMostVectors>(strip);
+  constexpr int64_t kMostStarvedTiles = 3;
+  constexpr int64_t kFloatsPerTile = 2048;
+  const int64_t width = round_up(strip.columns, kLanes);
+  const int64_t tiles = divide_up(strip.rows, most_rows(kMostVectors, false));
+  if (!strip.is_streamed || width < 3 * kLineFloats || tiles == 1 || tiles > kMostStarvedTiles) {
+    multiply_up_to<kMostVectors>(strip);
+    return;
+  }
+  const int64_t depth = divide_up(strip.depth, divide_up(strip.depth * width, tiles * kFloatsPerTile));
+  Strip slab = strip;
+  for (int64_t done = 0; done < strip.depth; done += depth) {
+    slab.a = strip.a + done;
+    slab.b = strip.b + done * width;
+    slab.depth = std::min(depth, strip.depth - done);
+    slab.resumes = strip.resumes || done > 0;
+    slab.finish = done + depth < strip.depth ? Finish() : strip.finish;
+    multiply_up_to<kMostVectors>(slab);
+  }
 }
 
 }  // namespace

@@ -134,6 +134,7 @@ class Winograd::Task {
                        .rows = tiles_,
                        .depth = shape_.channels,
                        .b = weights + point * panels_.size(),
+                       .is_streamed = overflows_cache(weights_.size()),
                        .c = products_ + point * owner_.product_point_stride_,
                        .c_stride = product_stride()},
                       panels_);
@@ -236,7 +237,7 @@ void Winograd::cut_batches() {
   const int64_t rows = tile_kernels(false).most_rows[block.width / block.lanes];
   const int64_t fitting = cache / 2 / (weights_.points() * (patch_stride_ + block.columns));
   const int64_t covering = std::max(4 * rows, 3 * block.lanes);  // wider vectors are hungrier
-  const int64_t fewest = weights_.size() <= cache / 2 ? 2 * rows : covering;
+  const int64_t fewest = overflows_cache(weights_.size()) ? covering : 2 * rows;
   const int64_t most = std::min(std::max(fitting, fewest), kMostTilesInBatch) / rows * rows;
   const int64_t tiles = shape_.tiles(weights_.tile);
   batches_ = divide_up(tiles, most);
