@@ -169,7 +169,8 @@ void multiply_one_strip(const Strip& strip) {
     multiply_up_to<kMostVectors>(strip);
     return;
   }
-  const int64_t depth = divide_up(strip.depth, divide_up(strip.depth * width, tiles * kFloatsPerTile));
+  const int64_t depth =
+      divide_up(strip.depth, divide_up(strip.depth * width, tiles * kFloatsPerTile));
   Strip slab = strip;
   for (int64_t done = 0; done < strip.depth; done += depth) {
     slab.a = strip.a + done;

@@ -20,7 +20,8 @@ struct Strip {
 
   const float* b = nullptr;
   int64_t columns = 0;
-  bool is_streamed = false;  ///< B comes from memory, and not from the core's own cache. Not with offsets.
+  bool is_streamed =
+      false;  ///< B comes from memory, and not from the core's own cache. Not with offsets.
 
   /// Memory to prefetch meanwhile. By default it is what follows B, which is the next panel.
   const float* upcoming = nullptr;

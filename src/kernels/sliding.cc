@@ -159,45 +159,84 @@ namespace plumb {
 
 HWY_EXPORT(line_function);
 
+namespace {
+
+/// Computes lines of one plane, two at a time where it can, and then calls `finished(y, count)`.
+template <typename LineAt, typename Finished>
+void slide_lines(const SlidingWindow& window, int64_t begin, int64_t end, const LineAt& line_at,
+                 const Finished& finished) {
+  const SlidingFunction slide = HWY_DYNAMIC_DISPATCH(line_function)(window);
+  const SlidingFunction slide_pair =
+      window.kind == SlidingWindow::Kind::Weighted ? depthwise_pair_function(window) : nullptr;
+  int64_t y = begin;
+  for (; slide_pair != nullptr && y + 2 <= end; y += 2) {
+    const SlidingLine lower = line_at(y + 1);
+    SlidingLine upper = line_at(y);
+    upper.below = &lower;
+    slide_pair(upper);
+    finished(y, 2);
+  }
+  for (; y < end; ++y) {
+    slide(line_at(y));
+    finished(y, 1);
+  }
+}
+
+}  // namespace
+
 void SlidingWindow::run(const Arguments& arguments, ThreadPool& pool) const {
-  const SlidingFunction slide = HWY_DYNAMIC_DISPATCH(line_function)(*this);
   const SlidingAxis& deep = axes[0];
   const SlidingAxis& high = axes[1];
+  const int64_t height = std::ssize(high.outputs);
   const int64_t pixels = std::ssize(axes[2].outputs);
-  const auto run_line = [&](int64_t index) {
-    const int64_t y = index % std::ssize(high.outputs);
-    const int64_t plane = index / std::ssize(high.outputs);
+  const auto run_plane = [&](int64_t plane, int64_t begin, int64_t end) {
     const int64_t z = plane % std::ssize(deep.outputs);
-    const int64_t image = plane / std::ssize(deep.outputs);
-    slide({*this, arguments, deep.outputs[z], high.outputs[y],
-           image * images.stride + deep.offset(z, 0) + high.offset(y, 0),
-           deep.dilation * deep.input_stride, high.dilation * high.input_stride,
-           arguments.output + index * pixels * channels});
-    arguments.epilogue.run(arguments.output, {index * pixels, pixels, 0, channels});
+    const int64_t origin = plane / std::ssize(deep.outputs) * images.stride + deep.offset(z, 0);
+    const auto line_at = [&](int64_t y) {
+      return SlidingLine{*this,
+                         arguments,
+                         deep.outputs[z],
+                         high.outputs[y],
+                         origin + high.offset(y, 0),
+                         deep.dilation * deep.input_stride,
+                         high.dilation * high.input_stride,
+                         arguments.output + (plane * height + y) * pixels * channels};
+    };
+    slide_lines(*this, begin, end, line_at, [&](int64_t y, int64_t count) {
+      arguments.epilogue.run(arguments.output,
+                             {(plane * height + y) * pixels, count * pixels, 0, channels});
+    });
   };
-  const int64_t lines = images.size * std::ssize(deep.outputs) * std::ssize(high.outputs);
+  const int64_t lines = images.size * std::ssize(deep.outputs) * height;
   parallel_runs(pool, lines, pixels * channels * axes[2].kernel, [&](int64_t begin, int64_t end) {
-    for (int64_t index = begin; index < end; ++index) {
-      run_line(index);
+    for (int64_t plane = begin / height; plane * height < end; ++plane) {
+      run_plane(plane, std::max<int64_t>(begin - plane * height, 0),
+                std::min(end - plane * height, height));
     }
   });
 }
 
 void SlidingWindow::run(const LineTask& task) const {
-  const SlidingFunction slide = HWY_DYNAMIC_DISPATCH(line_function)(*this);
   const SlidingAxis& high = axes[1];
   const Arguments arguments{task.input, task.weights, task.output, task.finish};
   const int64_t line_stride = high.dilation * high.input_stride;
   const int64_t ring_size = task.ring.capacity == LineRing::kWhole
                                 ? LineRing::kWhole
                                 : task.ring.capacity * high.input_stride;
-  for (int64_t y = task.begin; y < task.end; ++y) {
+  const auto line_at = [&](int64_t y) {
     const SlidingAxis::Taps taps = high.outputs[y];
     const int64_t top = y * high.stride - high.pad + taps.begin * high.dilation;
-    slide({*this, arguments, SlidingAxis::Taps(), taps,
-           task.ring.slot(top) * high.input_stride - taps.begin * line_stride, 0, line_stride,
-           task.output + (y - task.begin) * std::ssize(axes[2].outputs) * channels, ring_size});
-  }
+    return SlidingLine{*this,
+                       arguments,
+                       SlidingAxis::Taps(),
+                       taps,
+                       task.ring.slot(top) * high.input_stride - taps.begin * line_stride,
+                       0,
+                       line_stride,
+                       task.output + (y - task.begin) * std::ssize(axes[2].outputs) * channels,
+                       ring_size};
+  };
+  slide_lines(*this, task.begin, task.end, line_at, [](int64_t /*y*/, int64_t /*count*/) {});
 }
 
 }  // namespace plumb

@@ -17,6 +17,7 @@ struct SlidingLine {
   int64_t line_stride;
   float* output;
   int64_t ring_size = LineRing::kWhole;  ///< In elements.
+  const SlidingLine* below = nullptr;    ///< The next line, for a kernel that takes two at once.
 
   int64_t start_of(int64_t z, int64_t y) const {
     const int64_t start = origin + z * plane_stride + y * line_stride;
@@ -32,5 +33,9 @@ using SlidingFunction = void (*)(const SlidingLine&);
 
 /// A kernel for the common depthwise convolutions, or null if `window` is not one.
 SlidingFunction depthwise_function(const SlidingWindow& window);
+
+/// The same for a line and the one `below` it, which share most of their input. It gives the same
+/// bits.
+SlidingFunction depthwise_pair_function(const SlidingWindow& window);
 
 }  // namespace plumb
