@@ -9,6 +9,7 @@
 #include "engine/quantized_case.h"
 #include "engine/tested_device.h"
 #include "kernels/integer_tile.h"
+#include "kernels/targets.h"
 #include "kernels/thread_pool.h"
 #include "ops/evaluate.h"
 
@@ -36,6 +37,7 @@ class QuantizedLayers {
   }
 
   void depthwise(int64_t side, int64_t stride) { conv(channels_, channels_, side, stride); }
+  void apply(const std::string& type) { x_ = graph_.op(type, {x_}); }
   void silu() { x_ = graph_.op("Mul", {x_, graph_.op("Sigmoid", {x_})}); }
   void rescale() { x_ = graph_.op("Mul", {x_, test_.weights({channels_, 1, 1})}); }
 
@@ -43,7 +45,7 @@ class QuantizedLayers {
     if (test_.chance(0.3)) {
       silu();
     } else if (test_.chance(0.8)) {
-      x_ = graph_.op(test_.pick<std::string>({"Relu", "HardSwish", "Tanh", "Sigmoid"}), {x_});
+      apply(test_.pick<std::string>({"Relu", "HardSwish", "Tanh", "Sigmoid"}));
     }
     if (test_.chance(0.5)) {
       rescale();
@@ -124,6 +126,31 @@ TEST(IntegerChains, GiveTheBitsOfTheirLayers) {
     chained += std::ranges::any_of(kernels_of(graph, test.inputs, 3), is_chain) ? 1 : 0;
   }
   EXPECT_GT(chained, kCases / 3);
+}
+
+TEST(IntegerChains, EveryProcessorWithFusedProductsGivesTheSameBits) {
+  QuantizedCase test(0);
+  QuantizedLayers layers(test, {1, 24, 19, 22});
+  for (const char* activation : {"HardSwish", "Sigmoid", "Erf"}) {
+    layers.conv(72, 1, 1);
+    layers.silu();
+    layers.rescale();
+    layers.depthwise(5, 1);
+    layers.apply(activation);
+    layers.squeeze_and_excite();
+    layers.conv(24, 1, 1);
+  }
+  const Graph graph = test.graph.finish({layers.result()});
+  ThreadPool pool(1);
+  const Engine best(graph);
+  const Tensor expected = Context(best, pool).run(test.inputs)[0];
+  for (const std::string& target : simd_targets()) {
+    if (target == "AVX2" || target == "NEON") {
+      const ScopedSimdTarget chosen(target);
+      const Engine engine(graph);
+      EXPECT_TRUE(have_same_bits(expected, Context(engine, pool).run(test.inputs)[0])) << target;
+    }
+  }
 }
 
 TEST(IntegerChains, NoFloatsLieBetweenTwoLayers) {
