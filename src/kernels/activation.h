@@ -36,17 +36,18 @@ struct FusedActivation {
   /// Rows of floats. With a mask of zero, every column finds the start of its row. That is not for
   /// `x`.
   struct Operand {
-    const float* values = nullptr;
-    int64_t index_mask = -1;
-    int64_t row_stride = 0;
+    // Without defaults, since the interpreter declares hundreds of these for each block.
+    const float* values;
+    int64_t index_mask;
+    int64_t row_stride;
   };
 
   struct Block {
     int64_t rows = 0;
     int64_t columns = 0;
-    Operand x;
-    Operand factor;
-    Operand addend;
+    Operand x{};
+    Operand factor{};
+    Operand addend{};
     std::byte* results = nullptr;  ///< Floats or, with `levels`, bytes. They may be `x` itself.
     int64_t result_stride = 0;
   };

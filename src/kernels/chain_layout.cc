@@ -71,9 +71,11 @@ double overhead(std::span<const LinkShape> chain, int64_t images, int threads, d
 }  // namespace
 
 int64_t LinkShape::step() const {
-  // Enough for a product to use each panel of its weights many times.
+  // Enough for a product to use each panel of its weights many times. Integer layers take four
+  // times as many, in about the same time and memory.
   constexpr int64_t kPixelsAtOnce = 96;
-  return std::min(divide_up(divide_up(kPixelsAtOnce, pixels), stride * stride), lines);
+  const int64_t wanted = weight_size < int64_t{sizeof(float)} ? 4 * kPixelsAtOnce : kPixelsAtOnce;
+  return std::min(divide_up(divide_up(wanted, pixels), stride * stride), lines);
 }
 
 int64_t LinkShape::lines_read() const {
