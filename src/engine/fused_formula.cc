@@ -26,14 +26,6 @@ AxisOrder FusedFormula::natural_order(const Shape& shape) const {
   return row_major(shape.size());
 }
 
-void FusedFormula::put_in_order(const Shape& shape, const AxisOrder& order) {
-  for (View& source : sources_) {
-    if (source.shape == shape && std::abs(source.strides[order.back()]) > 1) {
-      source = lowering_.builder.in_order(source, order);
-    }
-  }
-}
-
 FusedFormula::Slot FusedFormula::read(const View& view) {
   sources_.push_back(view);
   return program_.input(sources_.size() - 1);

@@ -31,9 +31,6 @@ class FusedFormula {
   /// The layout of the first full-sized input that is not a constant.
   AxisOrder natural_order(const Shape& shape) const;
 
-  /// Reads a copy of each input of that shape whose innermost axis is not the last in `order`.
-  void put_in_order(const Shape& shape, const AxisOrder& order);
-
  private:
   Slot read(const View& view);
   Slot slot_of(Term term);

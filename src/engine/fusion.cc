@@ -4,6 +4,7 @@
 
 #include "engine/formula.h"
 #include "engine/lowering.h"
+#include "ops/nn/conv.h"
 #include "ops/quantized/integer_ops.h"
 
 namespace plumb {
@@ -13,6 +14,20 @@ namespace {
 constexpr size_t kUnread = static_cast<size_t>(-1);
 constexpr size_t kScattered = static_cast<size_t>(-2);
 
+/// An integer layer applies its tail to the results of one group of filters at a time. Where those
+/// are few, the tail is quicker on the whole tensor.
+bool takes_tail(const Trace& trace, const Trace::Step& step, const IntegerLayer& layer) {
+  constexpr int64_t kFewestColumns = 8;
+  const auto* conv = dynamic_cast<const Conv*>(layer.parameters().product.get());
+  const Shape& weights = trace.shape(step.inputs[1]);
+  const int64_t columns = conv == nullptr ? weights.back()
+                          : conv->groups() == weights[0] && weights[1] == 1
+                              ? weights[0]
+                              : weights[0] / conv->groups();
+  return trace.dtype(step.outputs[0]) == DType::Float32 && has_elements(trace, step) &&
+         columns >= kFewestColumns;
+}
+
 bool can_join(const Trace& trace, const Trace::Step& step, bool is_pointwise, const Group& group) {
   const Term result = group.last().outputs[0];
   if (group.head != nullptr || trace.shape(step.outputs[0]) != trace.shape(result)) {
@@ -21,8 +36,8 @@ bool can_join(const Trace& trace, const Trace::Step& step, bool is_pointwise, co
   if (is_pointwise) {
     return group.tail.size() < Group::kLongestTail;
   }
-  if (op_of<IntegerLayer>(step) != nullptr) {
-    return trace.dtype(step.outputs[0]) == DType::Float32 && has_elements(trace, step);
+  if (const auto* layer = op_of<IntegerLayer>(step)) {
+    return takes_tail(trace, step, *layer);
   }
   return is_product(trace, step) && is_float(trace.dtype(result));
 }

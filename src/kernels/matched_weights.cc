@@ -8,6 +8,7 @@
 namespace plumb {
 namespace {
 
+constexpr int kLargestSum = 128;  // of two matched weights
 constexpr int64_t kLanes = 8;
 constexpr int64_t kTermsPerStep = 4;
 constexpr int64_t kVectorBytes = kLanes * kTermsPerStep;
@@ -19,7 +20,6 @@ struct Term {
 };
 
 bool are_matched(const Term& a, const Term& b) {
-  constexpr int kLargestSum = 128;
   bool matched = true;
 #pragma GCC unroll 4
   for (size_t v = 0; v < a.weights.size(); ++v) {
@@ -156,7 +156,6 @@ class MatchedPanel {
 }  // namespace
 
 bool have_matched_neighbours(const IntegerMatrices& source, const std::byte* from) {
-  constexpr int32_t kMostPairSum = 128;
   const std::vector<int64_t> offsets = source.depth_offsets();
   const auto weight_at = [&](int64_t offset) {
     return source.dtype == DType::Int8 ? int32_t{static_cast<int8_t>(from[offset])}
@@ -170,7 +169,7 @@ bool have_matched_neighbours(const IntegerMatrices& source, const std::byte* fro
     for (int64_t run = 0; run < std::ssize(offsets); run += source.run_length) {
       for (int64_t k = run; k + 1 < run + source.run_length; k += 2) {
         const int32_t sum = weight_at(start + offsets[k]) + weight_at(start + offsets[k + 1]);
-        if (std::abs(sum - zeros) > kMostPairSum) {
+        if (std::abs(sum - zeros) > kLargestSum) {
           return false;
         }
       }

@@ -256,7 +256,8 @@ void activate(const Pointwise& pointwise, const FusedActivation& activation,
         block.rows = std::min(block.rows, rows.back().size - row % rows.back().size);
       }
       const auto* values = reinterpret_cast<const float*>(sources[instruction.input]);
-      return {values + offset_of(rows, row) + region.column * column_stride, -column_stride,
+      const int64_t index_mask = column_stride == 0 ? 0 : -1;
+      return {values + offset_of(rows, row) + (region.column & index_mask), index_mask,
               rows.empty() ? 0 : rows.back().stride};
     };
     block.x = operand_at(activation.x);
@@ -274,8 +275,12 @@ void activate(const Pointwise& pointwise, const FusedActivation& activation,
 HWY_EXPORT(run_region);
 
 void Pointwise::compile() {
-  const auto is_readable = [](const PointwiseInput& input) {
-    return input.dtype == DType::Float32 && (input.column_stride == 0 || input.column_stride == 1);
+  // It is started anew wherever an input's rows jump, which costs as much as so many elements.
+  constexpr int64_t kShortestRun = 512;
+  const auto is_readable = [this](const PointwiseInput& input) {
+    return input.dtype == DType::Float32 &&
+           (input.column_stride == 0 || input.column_stride == 1) &&
+           (input.rows.size() <= 1 || input.rows.back().size * columns >= kShortestRun);
   };
   const std::optional<FusedActivation> found = FusedActivation::of(program);
   const bool gives_bytes = result_type == DType::UInt8 || result_type == DType::Int8;

@@ -77,7 +77,32 @@ void softmax_along(const RowBlock& block, const float* input, float* output) {
   }
 }
 
+/// The output first holds the exponentials, of which only the sum is wanted.
+void log_softmax_along(const RowBlock& block, const float* input, float* output) {
+  const auto [rows, length, stride] = block;
+  float largest[kMostRowsAtOnce];
+  float logs[kMostRowsAtOnce];
+  std::fill_n(logs, kMostRowsAtOnce, 1.0F);
+  for (int64_t row = 0; row < rows; ++row) {
+    largest[row] = largest_of(input + row * stride, length);
+  }
+  for (int64_t row = 0; row < rows; ++row) {
+    logs[row] =
+        exponentiate(input + row * stride, output + row * stride, length, splat(largest[row]));
+  }
+  for (int64_t row = 0; row < rows; row += kLanes) {
+    store(log_of(load(logs + row)), logs + row);
+  }
+  for (int64_t row = 0; row < rows; ++row, input += stride, output += stride) {
+    for (int64_t next = 0; next < length; next += kLanes) {
+      const int64_t i = std::min(next, length - kLanes);
+      store(hn::Sub(hn::Sub(load(input + i), splat(largest[row])), splat(logs[row])), output + i);
+    }
+  }
+}
+
 /// Rows shorter than a vector, such as a detector's two classes, take a lane each.
+template <bool kTakesLog>
 void softmax_across(const RowBlock& block, const float* input, float* output) {
   const auto [rows, length, stride] = block;
   float columns[kLanes][kMostRowsAtOnce];
@@ -94,12 +119,15 @@ void softmax_across(const RowBlock& block, const float* input, float* output) {
     }
     Vec sum = splat(0);
     for (int64_t i = 0; i < length; ++i) {
-      const Vec value = exp_of_nonpositive(hn::Sub(load(&columns[i][row]), largest));
-      store(value, &columns[i][row]);
+      const Vec shifted = hn::Sub(load(&columns[i][row]), largest);
+      const Vec value = exp_of_nonpositive(shifted);
+      store(kTakesLog ? shifted : value, &columns[i][row]);
       sum = hn::Add(sum, value);
     }
+    const Vec total = kTakesLog ? log_of(sum) : sum;
     for (int64_t i = 0; i < length; ++i) {
-      store(hn::Div(load(&columns[i][row]), sum), &columns[i][row]);
+      const Vec value = load(&columns[i][row]);
+      store(kTakesLog ? hn::Sub(value, total) : hn::Div(value, total), &columns[i][row]);
     }
   }
   for (int64_t i = 0; i < length; ++i) {
@@ -109,35 +137,15 @@ void softmax_across(const RowBlock& block, const float* input, float* output) {
   }
 }
 
-void softmax_block(const RowBlock& block, const float* input, float* output) {
+void softmax_block(const RowBlock& block, bool takes_log, const float* input, float* output) {
   constexpr int64_t kElementsAtOnce = 2048;
   const int64_t step = std::clamp<int64_t>(kElementsAtOnce / block.length, 1, kMostRowsAtOnce);
-  const auto run = block.length < kLanes ? softmax_across : softmax_along;
+  const auto across = takes_log ? softmax_across<true> : softmax_across<false>;
+  const auto along = takes_log ? log_softmax_along : softmax_along;
+  const auto run = block.length < kLanes ? across : along;
   for (int64_t row = 0; row < block.rows; row += step) {
     run({std::min(step, block.rows - row), block.length, block.stride}, input + row * block.stride,
         output + row * block.stride);
-  }
-}
-
-/// Returns the sum of the exponentials. It may leave them in `output`.
-HWY_INLINE float sum_exponentials(const float* row, float* output, int64_t length, Vec largest) {
-  if (length >= kLanes) {
-    return exponentiate(row, output, length, largest);
-  }
-  const Vec values = exp_of_nonpositive(hn::Sub(load_first(row, length), largest));
-  return sum_of_lanes(hn::IfThenElseZero(first_lanes(length), values));
-}
-
-void log_softmax_block(const RowBlock& block, const float* input, float* output) {
-  const auto [rows, length, stride] = block;
-  for (int64_t row = 0; row < rows; ++row, input += stride, output += stride) {
-    const Vec largest = splat(length >= kLanes ? largest_of(input, length)
-                                               : *std::max_element(input, input + length));
-    const Vec log = log_of(splat(sum_exponentials(input, output, length, largest)));
-    for (int64_t i = 0; i < length; i += kLanes) {
-      store_some(hn::Sub(hn::Sub(load_some(input + i, length - i), largest), log), output + i,
-                 length - i);
-    }
   }
 }
 
@@ -149,14 +157,13 @@ HWY_AFTER_NAMESPACE();
 namespace plumb {
 
 HWY_EXPORT(softmax_block);
-HWY_EXPORT(log_softmax_block);
 
 void log_softmax(const RowBlock& block, const float* input, float* output) {
-  HWY_DYNAMIC_DISPATCH(log_softmax_block)(block, input, output);
+  HWY_DYNAMIC_DISPATCH(softmax_block)(block, true, input, output);
 }
 
 void softmax(const RowBlock& block, const float* input, float* output) {
-  HWY_DYNAMIC_DISPATCH(softmax_block)(block, input, output);
+  HWY_DYNAMIC_DISPATCH(softmax_block)(block, false, input, output);
 }
 
 }  // namespace plumb

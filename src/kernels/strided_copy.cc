@@ -222,6 +222,15 @@ StridedCopy::StridedCopy(size_t element_size, std::vector<CopyAxis> axes)
     if (chosen == axes.end() || std::abs(columns_.from_stride) <= 1) {
       chosen = axes.end() - 1;
     }
+    // A matrix of a few elements, such as one block of a space-to-depth, would be all overhead.
+    constexpr int64_t kFewestElements = 16;
+    const auto is_enough = [&](const CopyAxis& axis) {
+      return axis.size * columns_.size >= kFewestElements;
+    };
+    const auto innermost = std::find_if(axes.rbegin(), axes.rend(), is_enough);
+    if (!is_enough(*chosen) && innermost != axes.rend()) {
+      chosen = innermost.base() - 1;
+    }
     rows_ = *chosen;
     axes.erase(chosen);
   }

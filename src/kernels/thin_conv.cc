@@ -6,13 +6,15 @@
 
 namespace plumb {
 
-ThinConv::ThinConv(const SlidingWindow& window, int64_t channel_stride, int64_t filters)
+ThinConv::ThinConv(const SlidingWindow& window, int64_t channel_stride, int64_t filters,
+                   int64_t result_stride)
     : height_(window.axes[1]),
       width_(window.axes[2]),
       plane_stride_(channel_stride),
       planes_(window.channels / width_.input_stride),
       padded_length_(width_.offset(std::ssize(width_.outputs) - 1, width_.kernel - 1) -
                      width_.offset(0, 0) + width_.input_stride),
+      result_stride_(result_stride),
       panels_(Panels::of(height_.kernel * width_.kernel * window.channels, filters)) {
   const int64_t channel_step = planes_ == 1 ? 1 : padded_length_;
   for (int64_t y = 0; y < height_.kernel; ++y) {
@@ -56,7 +58,7 @@ void ThinConv::multiply_line(const LineTask& task, int64_t y) const {
       task.ring.slot(std::clamp<int64_t>(next_line, 0, height_.input - 1)) * height_.input_stride;
   const int64_t length = round_up(divide_up(pixels, planes_), kPixelsInWholeTiles);
   for (int64_t part = 0, x = 0; x < pixels; ++part, x += length) {
-    const int64_t offset = ((y - task.begin) * pixels + x) * panels_.columns;
+    const int64_t offset = ((y - task.begin) * pixels + x) * result_stride_;
     multiply_strips({.a = task.scratch + x * pixel_stride,
                      .a_stride = pixel_stride,
                      .rows = std::min(length, pixels - x),
@@ -66,7 +68,7 @@ void ThinConv::multiply_line(const LineTask& task, int64_t y) const {
                      .upcoming = upcoming + part * plane_stride_,
                      .upcoming_size = height_.stride * width_.input * width_.input_stride,
                      .c = task.output + offset,
-                     .c_stride = panels_.columns,
+                     .c_stride = result_stride_,
                      .finish = task.finish.from(offset, 0)},
                     panels_);
   }

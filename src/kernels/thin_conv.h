@@ -15,8 +15,9 @@ namespace plumb {
 class ThinConv {
  public:
   /// Either the pixels of a line touch, or they and their channels do. The weights are packed by
-  /// tap and then channel.
-  ThinConv(const SlidingWindow& window, int64_t channel_stride, int64_t filters);
+  /// tap and then channel. `result_stride` is from one pixel of the result to the next.
+  ThinConv(const SlidingWindow& window, int64_t channel_stride, int64_t filters,
+           int64_t result_stride);
 
   int64_t scratch_size() const { return height_.kernel * planes_ * padded_length_; }
 
@@ -33,6 +34,7 @@ class ThinConv {
   int64_t plane_stride_;
   int64_t planes_;         // one for each channel, or one for them all
   int64_t padded_length_;  // of a line of one plane
+  int64_t result_stride_;
   Panels panels_;
   std::vector<int64_t> offsets_;
 };

@@ -150,9 +150,12 @@ bool is_chain(const std::string& kernel) {
 TEST(ThinConv, AgreesWithThePlainOperator) {
   for_random_cases(30, [](RandomCase& test) {
     Layers layers(test,
-                  {test.number(1, 2), test.number(1, 12), test.number(1, 9), test.number(24, 70)});
+                  {test.number(1, 2), test.number(1, 12), test.number(1, 20), test.number(24, 70)});
     layers.random_dense();
     layers.random_tail();
+    if (test.chance(0.4)) {
+      layers.concatenate(test.number(1, 20));
+    }
     return std::vector{layers.result()};
   });
 }

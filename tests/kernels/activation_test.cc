@@ -103,7 +103,7 @@ TEST(FusedActivation, GivesTheInterpretersBits) {
       const auto function = static_cast<Function>(seed % 5);
       const Pointwise interpreted = random_program(function, random);
       Pointwise compiled = interpreted;
-      compiled.compile();
+      compiled.activation = FusedActivation::of(compiled.program);
       ASSERT_TRUE(compiled.activation && compiled.activation->function == function)
           << "seed " << seed;
       const std::vector<float> values = random_values(3 * compiled.rows * compiled.columns, random);

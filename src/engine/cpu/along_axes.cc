@@ -205,7 +205,9 @@ bool is_mean_of_images(const Lowering& lowering, const Trace::Step& step) {
     return false;
   }
   const Shape& shape = lowering.trace.shape(step.inputs[0]);
-  if (shape.size() != 4 || shape[1] == 1 || element_count(shape) == 0 || sums_narrowly(step)) {
+  constexpr int64_t kShortestLine = 6;  // with fewer pixels, summing it is little more than a copy
+  if (shape.size() != 4 || shape[1] == 1 || shape[3] < kShortestLine || element_count(shape) == 0 ||
+      sums_narrowly(step)) {
     return false;
   }
   return pool != nullptr ? pool->is_global() && pool->kind() == PoolKind::Average

@@ -110,13 +110,14 @@ bool lower_chain(Lowering& lowering, const Group& group) {
     links.push_back(*own);
   }
 
-  ChainLowering chain(lowering, !own);
+  const bool ends_in_mean = !own;
+  ChainLowering chain(lowering, ends_in_mean);
   for (size_t i = 0; i < links.size(); ++i) {
     chain.add(*groups[i], links[i], i + 1 < links.size() ? &links[i + 1] : nullptr);
   }
-  const View sums = own ? View() : chain.sum_lines(group.head->inputs[0]);
+  const View sums = ends_in_mean ? chain.sum_lines(group.head->inputs[0]) : View();
   std::move(chain).emit();
-  if (sums) {
+  if (ends_in_mean) {
     lower_mean_of_lines(lowering, *group.head, sums);
   }
   return true;

@@ -41,8 +41,9 @@ bool is_pointwise(const WindowAxis& axis) {
 
 /// A thin convolution reads all its weights, and copies its input, for every line.
 bool is_thin(const Window& window, const Shape& weights) {
-  const int64_t few_channels = weights[2] * weights[3] > 1 ? kMostThinChannels : 4;
   constexpr int64_t kShortestLine = 12;
+  const bool is_picture = weights[2] * weights[3] > 1 && window[0].input >= kShortestLine;
+  const int64_t few_channels = is_picture ? kMostThinChannels : 4;
   const WindowAxis& wide = window[1];
   const int64_t bytes = element_count(weights) * static_cast<int64_t>(sizeof(float));
   return weights[1] <= few_channels && wide.output >= kShortestLine &&
@@ -132,24 +133,40 @@ std::optional<ChainLink> formula_link(const Shape& image) {
                                     : std::optional(first_link(Kind::Formula, image));
 }
 
-/// Whether a tail reads nothing from outside that differs from pixel to pixel, so that it does not
-/// matter where in a ring a line lies.
-bool treats_pixels_alike(const Trace& trace, const Group& group) {
-  Terms own = {group.head->outputs[0]};
-  const auto is_alike = [&](Term term) {
-    if (!term || std::find(own.begin(), own.end(), term) != own.end()) {
-      return true;
-    }
-    const Shape& shape = trace.shape(term);
-    return element_count(shape) == (shape.size() < 3 ? 1 : shape[shape.size() - 3]);
-  };
+/// What a group's tail reads from outside that differs from pixel to pixel or, behind a layer, from
+/// image to image. If there is nothing, it does not matter where in a ring a line lies.
+Terms images_read_by_tail(const Trace& trace, const Group& group) {
+  Terms known = group.head == nullptr ? Terms() : Terms{group.head->outputs[0]};
+  Terms images;
   for (const Trace::Step* step : group.tail) {
-    if (!std::all_of(step->inputs.begin(), step->inputs.end(), is_alike)) {
-      return false;
+    for (const Term input : step->inputs) {
+      if (!input || std::ranges::find(known, input) != known.end()) {
+        continue;
+      }
+      const Shape& shape = trace.shape(input);
+      if (element_count(std::span(shape).last(std::min<size_t>(shape.size(), 2))) > 1 ||
+          (group.head != nullptr && shape.size() == kImageRank && shape[0] > 1)) {
+        images.push_back(input);
+      }
     }
-    own.push_back(step->outputs[0]);
+    known.push_back(step->outputs[0]);
   }
-  return true;
+  return images;
+}
+
+/// By term: whether it is sure to lie with its channels last, as a formula link reads it best.
+std::vector<bool> find_channels_last(const Trace& trace, const std::vector<Group>& groups) {
+  std::vector<bool> found(trace.term_count());
+  for (const Group& group : groups) {
+    const Trace::Step* head = group.head;
+    const Terms images = head == nullptr ? images_read_by_tail(trace, group) : Terms();
+    const auto is_found = [&](Term term) { return found[term.index]; };
+    found[group.last().outputs[0].index] =
+        head == nullptr ? !images.empty() && std::ranges::all_of(images, is_found)
+                        : op_of<Conv>(*head) != nullptr || op_of<Pool>(*head) != nullptr ||
+                              op_of<IntegerLayer>(*head) != nullptr;
+  }
+  return found;
 }
 
 /// By term. One that is kept counts as read.
@@ -176,11 +193,13 @@ struct Sequence {
 
 std::vector<Sequence> find_sequences(Lowering& lowering, const std::vector<Group>& groups,
                                      const std::vector<int>& reads) {
+  const std::vector<bool> is_channels_last = find_channels_last(lowering.trace, groups);
   std::vector<Sequence> sequences;
   std::unordered_map<size_t, size_t> open;  // by the term that a sequence ends in
   for (size_t i = 0; i < groups.size(); ++i) {
     const std::optional<ChainLink> link = link_of(lowering, groups[i]);
-    if (!link) {
+    const Term result = groups[i].last().outputs[0];
+    if (!link || (link->kind == Kind::Formula && !is_channels_last[result.index])) {
       continue;
     }
     const auto feeder =
@@ -193,9 +212,8 @@ std::vector<Sequence> find_sequences(Lowering& lowering, const std::vector<Group
     sequences[home].groups.push_back(i);
     sequences[home].shapes.push_back(link->shape);
     sequences[home].last_kind = link->kind;
-    const Term result = groups[i].last().outputs[0];
     if (reads[result.index] == 1 &&
-        (link->comes_first() || treats_pixels_alike(lowering.trace, groups[i]))) {
+        (link->comes_first() || images_read_by_tail(lowering.trace, groups[i]).empty())) {
       open[result.index] = home;
     }
   }

@@ -1,6 +1,6 @@
 #pragma once
 
-// Which convolutions and pools run together, as a Chain.
+// Which layers run together, as a Chain.
 
 #include <optional>
 #include <vector>
@@ -13,6 +13,7 @@ namespace plumb {
 
 /// A group that can be run a few lines at a time.
 struct ChainLink {
+  /// Those that come first in a chain stand first here, and the integer ones last.
   enum class Kind {
     Formula,  ///< Pointwise steps alone, such as the scaling in a squeeze-and-excite. It comes
               ///< first.

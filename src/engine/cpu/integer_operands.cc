@@ -5,7 +5,6 @@
 
 #include "engine/arena.h"
 #include "engine/cpu/products.h"
-#include "engine/weight_cache.h"
 #include "kernels/integer_product.h"
 #include "kernels/matched_weights.h"
 
@@ -13,9 +12,6 @@ namespace plumb {
 namespace {
 
 constexpr int64_t kSlack = IntegerProductShape::kSlack;
-
-/// The details of other integer forms start with a scheme's step, or with -1 or -2.
-constexpr int64_t kPairingForm = -3;
 
 const std::byte* levels_of(PlanBuilder& builder, const View& view) {
   return builder.storage(view).data() + view.offset * static_cast<int64_t>(size_of(view.dtype));
@@ -135,11 +131,10 @@ IntegerScheme choose_scheme(PlanBuilder& builder, const IntegerLayer::Parameters
     if (matrices.run_length % 2 != 0 && count_of(matrices.depth) > matrices.run_length) {
       return false;
     }
-    std::vector<int64_t> details = matrices.description({});
-    details.insert(details.begin(), kPairingForm);
-    const Tensor answer = cached_form(builder, weights, std::move(details), [&] {
-      return Tensor::scalar(have_matched_neighbours(matrices, levels_of(builder, weights)));
-    });
+    const Tensor answer =
+        cached_form(builder, weights, WeightCache::Form::ArePaired, matrices.description({}), [&] {
+          return Tensor::scalar(have_matched_neighbours(matrices, levels_of(builder, weights)));
+        });
     return answer.values<bool>()[0];
   };
   return IntegerScheme::choose({.input = input,
@@ -177,19 +172,20 @@ View packed_levels(PlanBuilder& builder, const View& view, const IntegerScheme& 
                  });
     return result;
   }
-  return builder.constant(cached_form(builder, view, source.description(scheme), [&] {
-    const std::byte* levels = levels_of(builder, view);
-    if (!scheme.is_matched()) {
-      return packed_now(IntegerPacker(scheme, source), levels, builder.pool());
-    }
-    Tensor made;
-    const auto allocate = [&](int64_t lanes) {
-      made = allocate_lanes(lanes);
-      return made.mutable_values<int32_t>().data();
-    };
-    pack_matched(scheme, source, levels, allocate, builder.pool());
-    return made;
-  }));
+  return builder.constant(
+      cached_form(builder, view, WeightCache::Form::Integers, source.description(scheme), [&] {
+        const std::byte* levels = levels_of(builder, view);
+        if (!scheme.is_matched()) {
+          return packed_now(IntegerPacker(scheme, source), levels, builder.pool());
+        }
+        Tensor made;
+        const auto allocate = [&](int64_t lanes) {
+          made = allocate_lanes(lanes);
+          return made.mutable_values<int32_t>().data();
+        };
+        pack_matched(scheme, source, levels, allocate, builder.pool());
+        return made;
+      }));
 }
 
 Tensor packed_now(const IntegerPacker& packer, const std::byte* levels, ThreadPool& pool) {
@@ -198,11 +194,10 @@ Tensor packed_now(const IntegerPacker& packer, const std::byte* levels, ThreadPo
   return made;
 }
 
-Tensor cached_form(PlanBuilder& builder, const View& view, std::vector<int64_t> details,
-                   const std::function<Tensor()>& make) {
+Tensor cached_form(PlanBuilder& builder, const View& view, WeightCache::Form form,
+                   std::vector<int64_t> details, const std::function<Tensor()>& make) {
   details.push_back(view.offset);
-  return builder.weights().get(Tensor(builder.storage(view)), WeightCache::Form::Integers,
-                               std::move(details), make);
+  return builder.weights().get(Tensor(builder.storage(view)), form, std::move(details), make);
 }
 
 }  // namespace plumb

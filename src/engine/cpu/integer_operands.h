@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "engine/cpu/tail.h"
+#include "engine/weight_cache.h"
 #include "kernels/integer_images.h"
 #include "kernels/integer_results.h"
 #include "kernels/integer_weights.h"
@@ -81,7 +82,7 @@ View packed_levels(PlanBuilder& builder, const View& view, const IntegerScheme& 
 Tensor packed_now(const IntegerPacker& packer, const std::byte* levels, ThreadPool& pool);
 
 /// A derived form of a constant view, from the weight cache. `details` must identify the form.
-Tensor cached_form(PlanBuilder& builder, const View& view, std::vector<int64_t> details,
-                   const std::function<Tensor()>& make);
+Tensor cached_form(PlanBuilder& builder, const View& view, WeightCache::Form form,
+                   std::vector<int64_t> details, const std::function<Tensor()>& make);
 
 }  // namespace plumb

@@ -11,9 +11,6 @@
 namespace plumb {
 namespace {
 
-/// The details of other integer forms start with a scheme's step, or with -1 or -3.
-constexpr int64_t kWinogradForm = -2;
-
 /// A convolution of 8-bit images by constant 8-bit weights, with constant zero points.
 class SquareLayer {
  public:
@@ -84,22 +81,23 @@ class SquareLayer {
 /// Empty if these weights could make a sum too large for it.
 Tensor winograd_weights(PlanBuilder& builder, const SquareLayer& layer,
                         const IntegerWinograd& winograd) {
-  std::vector<int64_t> details = {kWinogradForm};
+  std::vector<int64_t> details;
   const auto describe = [&](const auto& numbers) {
     details.insert(details.end(), numbers.begin(), numbers.end());
   };
   describe(winograd.weight_layout().description(winograd.scheme()));
   describe(layer.weights.strides);
   describe(layer.parameters.weight_zeros);
-  return cached_form(builder, layer.weights, std::move(details), [&] {
-    const std::vector<int16_t> weights = layer.centred_weights();
-    if (!IntegerWinograd::is_exact(weights, layer.weights.shape[0])) {
-      return Tensor(DType::Int32, {0});
-    }
-    const std::vector<int16_t> points = IntegerWinograd::transformed(weights);
-    return packed_now(IntegerPacker(winograd.scheme(), winograd.weight_layout()),
-                      reinterpret_cast<const std::byte*>(points.data()), builder.pool());
-  });
+  return cached_form(
+      builder, layer.weights, WeightCache::Form::IntegerPoints, std::move(details), [&] {
+        const std::vector<int16_t> weights = layer.centred_weights();
+        if (!IntegerWinograd::is_exact(weights, layer.weights.shape[0])) {
+          return Tensor(DType::Int32, {0});
+        }
+        const std::vector<int16_t> points = IntegerWinograd::transformed(weights);
+        return packed_now(IntegerPacker(winograd.scheme(), winograd.weight_layout()),
+                          reinterpret_cast<const std::byte*>(points.data()), builder.pool());
+      });
 }
 
 }  // namespace

@@ -64,7 +64,7 @@ LineKernel kernel_of(const ChainLink& link, const View& image, int64_t result_st
       link.kind == LinkKind::MaxPool ? SlidingWindow::Kind::Max : SlidingWindow::Kind::Weighted,
       link.window, image);
   if (link.kind == LinkKind::Thin) {
-    const ThinConv conv(window, image.strides[1], link.shape.channels);
+    const ThinConv conv(window, image.strides[1], link.shape.channels, result_stride);
     return {[conv](const LineTask& task) { conv.run(task); }, conv.scratch_size()};
   }
   return {[window](const LineTask& task) { window.run(task); }};
@@ -75,9 +75,10 @@ LoweredLink lower_layer_link(const LinkSite& site) {
   const Trace::Step& step = *site.group.head;
   const LinkKind kind = site.link.kind;
   const View image = readable_image(lowering.builder, lowering.view(step.inputs[0]), kind);
-  ProductResult result = site.may_leave_gaps && kind == LinkKind::Pointwise
-                             ? conv_result_with_gaps(lowering, site.group)
-                             : conv_result(lowering, step, site.shape);
+  ProductResult result =
+      site.may_leave_gaps && (kind == LinkKind::Pointwise || kind == LinkKind::Thin)
+          ? conv_result_with_gaps(lowering, site.group)
+          : conv_result(lowering, step, site.shape);
   result.takes_residual = result.takes_residual && site.is_last && kind != LinkKind::Depthwise;
   const size_t first = site.add(image);
   site.add(weights_of(site));

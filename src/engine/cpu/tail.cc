@@ -175,7 +175,6 @@ Pointwise bind_to_pixels(Lowering& lowering, const Group& group, std::vector<Vie
   const AxisOrder order = channels_last(result.rank());
   FusedFormula formula(lowering);
   formula.add(group.tail);
-  formula.put_in_order(result.shape, order);
   sources.insert(sources.end(), formula.sources().begin(), formula.sources().end());
   return bind_formula(formula, View::dense(kNone, carrier_of(result.dtype), result.shape, order),
                       order, 1);

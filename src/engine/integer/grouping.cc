@@ -210,9 +210,9 @@ class IntegerGrouping::State {
     return run(quantize);
   }
 
-  /// Numbers that tell a table from any other, and from the other forms of its source.
+  /// Numbers that tell a table from any other.
   std::vector<int64_t> description(const Fact& fact, const QuantParams& params) const {
-    std::vector<int64_t> details = {-1};
+    std::vector<int64_t> details;
     describe(fact.as<Function>()->params, details);
     describe(params, details);
     for (const size_t index : fact.steps) {
@@ -233,7 +233,7 @@ class IntegerGrouping::State {
 
   Term looked_up(const Fact& fact, const Trace::Step& quantize, const QuantParams& params) {
     const Tensor table = lowering_.builder.weights().get(
-        trace_[quantize.inputs[1]].value, WeightCache::Form::Integers, description(fact, params),
+        trace_[quantize.inputs[1]].value, WeightCache::Form::Table, description(fact, params),
         [&] { return tabulate(fact, quantize); });
     return apply_for(fact, std::make_shared<IntegerTable>(),
                      {fact.as<Function>()->levels, trace_.constant(table)});
