@@ -54,7 +54,7 @@ class Minimizer {
 
   /// Nothing, if that would leave no site, or no trial is left.
   std::optional<double> score_without(const Sites& dropped, double needed_db) {
-    if (dropped.size() == sites_.size()) {
+    if (dropped.size() == sites_.size() && !search_.may_drop_all) {
       return std::nullopt;
     }
     has_run_out_ =

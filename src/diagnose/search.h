@@ -40,7 +40,8 @@ struct Minimization {
   double goal_db = 0;
   DropOrder order = DropOrder::LastFirst;
   size_t most_trials = SIZE_MAX;
-  Diffusion diffusion = {};  ///< For DropOrder::LeastMissed.
+  Diffusion diffusion = {};   ///< For DropOrder::LeastMissed.
+  bool may_drop_all = false;  ///< The oracle changes other sites too, which may be enough.
 };
 
 /// Minimizing stops at this share of a time limit, to leave time for confirming or verifying what
@@ -56,7 +57,8 @@ struct Minimum {
 };
 
 /// Drops whole groups, then their halves and so on, while the score still reaches the goal. `db` is
-/// the score with all groups, and must reach the goal. At least one site is left.
+/// the score with all groups, and must reach the goal. At least one site is left, unless
+/// `may_drop_all`.
 Minimum minimize(std::vector<Sites> groups, double db, const Minimization& search);
 
 /// Bisects for the fewest of the first `ranked` sites that reach the goal, and minimizes those.

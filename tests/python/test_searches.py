@@ -142,3 +142,56 @@ def test_a_local_fault_is_told_from_diffuse_rounding(chain):
     local, diffuse = chain(module.check, 3, cancelling).findings
     assert {"shift", "back"} <= set(local.nodes) and len(local.nodes) < 40
     assert "diffuse" in diffuse.message
+
+
+def deep_network(blocks, is_loud=lambda block: True):
+    """Each block has a square, which overflows if it is loud, and a constant that underflows."""
+    net, x, samples = faults.start(count=1)
+    for block in range(blocks):
+        gain = 1000.0 + block if is_loud(block) else 1.0
+        loud = net.op("Mul", x, gain)
+        square = net.op("Mul", loud, loud, name=f"square{block}")
+        root = net.op("Sqrt", net.op("Add", square, 1e-9), name=f"root{block}")
+        x = net.op("Cos", net.op("Div", root, gain))
+    return Case(net, [x], samples)
+
+
+def diagnose_counting(folder, case):
+    """The findings, and how many trials and confirmations they took."""
+    folder.mkdir()
+    model, data = case.save(folder)
+    stages = []
+    report = module.check(
+        model, data, precision="fp16", progress=lambda stage, *_: stages.append(stage)
+    )
+    return report.findings, len(stages)
+
+
+def test_a_fault_in_every_block_takes_no_more_trials_in_a_deeper_model(tmp_path):
+    steps = []
+    for blocks in (80, 240):
+        findings, count = diagnose_counting(tmp_path / str(blocks), deep_network(blocks))
+        assert {finding.cause for finding in findings} == {"overflow"}
+        assert all(finding.node.startswith("square") for finding in findings)
+        assert any("not tried one by one" in finding.message for finding in findings)
+        wide = {node for finding in findings for node in finding.nodes}
+        assert wide >= {f"square{block}" for block in range(blocks)}
+        assert len(wide) == 3 * blocks
+        steps.append(count)
+    assert steps[1] <= steps[0] + 10
+
+
+def test_healthy_copies_are_not_blamed_with_a_faulty_one(tmp_path):
+    case = deep_network(200, is_loud=lambda block: block in (17, 150))
+    findings, count = diagnose_counting(tmp_path / "two", case)
+    assert {finding.node for finding in findings} == {"square17", "square150"}
+    assert count < 200
+
+
+def test_every_copy_is_repaired_though_only_one_was_tried(plumb):
+    model, data = deep_network(80).save(plumb.folder)
+    plumb("fix", model, "--input", data, *HALF, "-o", "out.onnx").expect(0, "FIXED")
+    sample = dict(np.load(data / "00.npz"))
+    (wanted,) = run_onnxruntime(model, sample).values()
+    (found,) = run_strictly(plumb.folder / "out.onnx", sample).values()
+    assert sqnr_db(wanted, found) > 30

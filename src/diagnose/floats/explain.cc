@@ -104,6 +104,15 @@ class FaultDescription {
   const RangeStatistics& reference_;
 };
 
+std::string describe_untried(const Fault& fault) {
+  return fault.untried_copies == 0
+             ? ""
+             : fmt::format(
+                   " Other copies of the block ({}) look the same in their operators and "
+                   "ranges, and were not tried one by one.",
+                   with_commas(static_cast<int64_t>(fault.untried_copies)));
+}
+
 std::string describe_outcome(const Verdict& verdict, const std::string& origin) {
   return fmt::format("On {}, {}.", origin, describe_failure(verdict));
 }
@@ -181,11 +190,11 @@ std::vector<Finding> explain_faults(const MixedModel& model, Comparator& compara
           .node = source_name(*model.layer(blame.site.layer).node),
           .detail = describe_result(model, blame.site.layer, reference),
           .message = fmt::format(
-              "{}\n{}{}\nConfirmed: {}{}.",
+              "{}\n{}{}\nConfirmed: {}{}.{}",
               blame.evidence == Evidence::Account ? blame.account
                                                   : rule_of(blame.cause).describe(tensor),
               description.route(faulty), describe_outcome(verdict, origin + std::string(device)),
-              cure, description.proof()),
+              cure, description.proof(), describe_untried(fault)),
           .remedy = !blame.remedy.empty()
                         ? blame.remedy
                         : fmt::format(

@@ -3,8 +3,11 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <map>
+#include <numeric>
 
 #include "diagnose/causes/cause_rule.h"
+#include "diagnose/floats/alike_regions.h"
 #include "diagnose/floats/damage.h"
 #include "diagnose/floats/explain.h"
 #include "diagnose/floats/ordinary_rounding.h"
@@ -15,6 +18,12 @@ namespace {
 
 /// Confirming stops at this share of a time limit, to leave time for verifying a repair.
 constexpr double kTimeForConfirming = 0.85;
+
+/// Each region takes some trials of the whole model, so further ones are left unexplained.
+constexpr size_t kMostRegionsTried = 128;
+
+/// Of regions that are alike, the worst of so many stands for all.
+constexpr size_t kCopiesScored = 3;
 
 /// Up to this many imprecise layers are a local fault, however small the model.
 constexpr size_t kLargestLocalFault = 20;
@@ -54,7 +63,11 @@ void merge_into(const MixedModel& model, std::vector<Fault>& faults, Fault fault
     faults.push_back(std::move(fault));
     return;
   }
-  twin->layers = united(twin->layers, fault.layers);
+  twin->layers = united(std::move(twin->layers), fault.layers);
+  if (fault.untried_copies > 0) {
+    twin->untried_copies += fault.untried_copies;
+    twin->blames.front().likewise.merge(fault.blames.front().likewise);
+  }
   twin->blames.front().likewise.insert(fault.blames.front().site.layer);
 }
 
@@ -163,28 +176,81 @@ class FaultFinder {
   }
 
  private:
-  void confirm_regions() {
-    std::vector<Fault> regions;
-    for (const LayerSet& region : regions_of(model_, unexplained_)) {
-      if (Budget::is_spent(kTimeForConfirming)) {
-        return;
+  /// A region to be tried, and those that it stands for.
+  struct Suspect {
+    Fault fault;
+    std::vector<LayerSet> copies;
+  };
+
+  Suspect worst_of(std::vector<LayerSet> regions) {
+    std::vector<size_t> places(regions.size());
+    std::iota(places.begin(), places.end(), 0);
+    std::optional<Fault> worst;
+    for (const size_t place : spread_over(places, kCopiesScored)) {
+      Fault fault{regions[place],
+                  comparator_.try_variant(model_.lowered(without(wide_.layers, regions[place])),
+                                          wide_.failing_samples)};
+      if (!worst || is_worse_fault(fault, *worst)) {
+        worst = std::move(fault);
       }
-      const Score alone = comparator_.try_variant(model_.lowered(without(wide_.layers, region)),
-                                                  wide_.failing_samples);
-      regions.push_back({region, alone});
+    }
+    std::erase(regions, worst->layers);
+    return {std::move(*worst), std::move(regions)};
+  }
+
+  /// Worst first. Empty if the time runs out.
+  std::vector<Suspect> rank_regions() {
+    auto lists = alike_regions(regions_of(model_, unexplained_), wide_.kinds);
+    if (lists.size() > kMostRegionsTried) {
+      std::stable_sort(lists.begin(), lists.end(),
+                       [](const auto& a, const auto& b) { return a.size() > b.size(); });
+      lists.resize(kMostRegionsTried);
+    }
+    std::vector<Suspect> suspects;
+    for (std::vector<LayerSet>& regions : lists) {
+      if (Budget::is_spent(kTimeForConfirming)) {
+        return {};
+      }
+      suspects.push_back(worst_of(std::move(regions)));
     }
     // A set whose search was cut short may hold regions that are not needed at all.
     if (Budget::cut_short()) {
-      std::erase_if(regions, [&](const Fault& region) { return region.alone.db >= goal_db_; });
+      std::erase_if(suspects, [&](const Suspect& each) { return each.fault.alone.db >= goal_db_; });
     }
-    std::stable_sort(regions.begin(), regions.end(), is_worse_fault);
-    for (size_t i = 0; i < regions.size() && !Budget::is_spent(kTimeForConfirming); ++i) {
-      comparator_.workspace().report("Confirming causes", i, regions.size());
-      Fault& fault = regions[i];
+    std::stable_sort(suspects.begin(), suspects.end(), [](const Suspect& a, const Suspect& b) {
+      return is_worse_fault(a.fault, b.fault);
+    });
+    return suspects;
+  }
+
+  /// Copies that need a remedy of their own are kept apart from the fault.
+  void add_with_copies(const Suspect& suspect) {
+    const Fault& original = suspect.fault;
+    Fault fault = original;
+    unexplained_ = without(std::move(unexplained_), original.layers);
+    for (const LayerSet& region : suspect.copies) {
+      std::optional<Fault> copy = fault_in_copy(model_, original, region);
+      if (!copy) {
+        continue;
+      }
+      unexplained_ = without(std::move(unexplained_), region);
+      if (is_imprecise(original) || share_a_cause(model_, original, *copy)) {
+        absorb_copy(*copy, fault);
+      } else {
+        copies_.emplace(*original.layers.begin(), std::move(*copy));
+      }
+    }
+    merge_into(model_, pending_, std::move(fault));
+  }
+
+  void confirm_regions() {
+    std::vector<Suspect> suspects = rank_regions();
+    for (size_t i = 0; i < suspects.size() && !Budget::is_spent(kTimeForConfirming); ++i) {
+      comparator_.workspace().report("Confirming causes", i, suspects.size());
+      Fault& fault = suspects[i].fault;
       fault.blames = find_blames(
           {model_, comparator_, wide_, fault, goal_db_, ranges_.of(fault.alone.sample)});
-      unexplained_ = without(std::move(unexplained_), fault.layers);
-      merge_into(model_, pending_, std::move(fault));
+      add_with_copies(suspects[i]);
       if (std::none_of(pending_.begin(), pending_.end(), [&](const Fault& known) {
             return may_merge(model_, known, unexplained_);
           })) {
@@ -194,11 +260,21 @@ class FaultFinder {
   }
 
   void settle() {
-    if (listener_ && !pending_.empty()) {
-      listener_(pending_);
+    std::vector<Fault> told = pending_;
+    for (size_t i = 0; i < pending_.size(); ++i) {
+      settled_.push_back(pending_[i]);
+      for (const auto& [original, copy] : copies_) {
+        if (pending_[i].layers.contains(original)) {
+          absorb_copy(copy, told[i]);
+          settled_.push_back(copy);
+        }
+      }
     }
-    settled_.insert(settled_.end(), pending_.begin(), pending_.end());
+    if (listener_ && !told.empty()) {
+      listener_(told);
+    }
     pending_.clear();
+    copies_.clear();
   }
 
   void add(const LayerSet& layers, size_t blamed, size_t sample, Blame blame) {
@@ -254,7 +330,8 @@ class FaultFinder {
   SampleRanges& ranges_;
   const FaultListener& listener_;
   LayerSet unexplained_;
-  std::vector<Fault> pending_;  // a later fault may yet be merged with one of them
+  std::vector<Fault> pending_;           // a later fault may yet be merged with one of them
+  std::multimap<size_t, Fault> copies_;  // of those, by a layer of the region that was tried
   std::vector<Fault> settled_;
 };
 

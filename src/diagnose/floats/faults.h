@@ -40,6 +40,8 @@ struct Fault {
   LayerSet layers;
   Score alone;  ///< With these layers narrow and every other fault repaired.
   std::vector<Blame> blames;
+  /// How many regions among its layers were not tried, since they are copies of one that was.
+  size_t untried_copies = 0;
 };
 
 /// The float32 ranges of single samples, each measured when it is first asked for.
@@ -61,7 +63,8 @@ using FaultListener = std::function<void(const std::vector<Fault>&)>;
 
 /// Splits the layers that need float32 into independent faults, worst first. Finds the cause of
 /// each by simulating one effect of the narrow format at a time. If the budget runs out, the layers
-/// that are left make one unexplained fault.
+/// that are left make one unexplained fault. Of very many copies of a region, only one is tried.
+/// The result has a fault for each, and the listener is told of them as one.
 std::vector<Fault> find_faults(const MixedModel& model, Comparator& comparator, const WideSet& wide,
                                double goal_db, SampleRanges& ranges,
                                const FaultListener& listener = {});

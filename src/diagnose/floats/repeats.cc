@@ -102,7 +102,8 @@ Fault merged(const std::vector<FaultContext>& contexts, const std::set<size_t>& 
   Blame& blame = fault.blames.front();
   for (const size_t other : without(group, {earliest})) {
     const FaultContext& context = contexts[other];
-    fault.layers = united(fault.layers, context.fault->layers);
+    fault.layers = united(std::move(fault.layers), context.fault->layers);
+    fault.untried_copies += context.fault->untried_copies;
     blame.likewise = united(blame.likewise, context.blame().likewise);
     blame.likewise.insert(context.blame().site.layer);
     blame.shares_a_stream = !context.stream.empty();

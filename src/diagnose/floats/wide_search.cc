@@ -6,6 +6,7 @@
 #include "compare/range_statistics.h"
 #include "diagnose/floats/intermediates.h"
 #include "diagnose/floats/ordinary_rounding.h"
+#include "diagnose/floats/shrink_copies.h"
 #include "diagnose/search.h"
 
 namespace plumb {
@@ -86,8 +87,8 @@ class WideSearch {
   }
 
   void record() {
-    so_far_ = {wide_,       failing_samples_, db_,     failing_samples_.front(),
-               is_minimal_, goal_.db,         length_, diffuse_};
+    so_far_ = {wide_,   failing_samples_, db_,   failing_samples_.front(), is_minimal_, goal_.db,
+               length_, diffuse_,         kinds_};
   }
 
   bool holds_on_all() {
@@ -214,9 +215,13 @@ class WideSearch {
   bool start_from_suspects() {
     const LayerSet large = candidates_with_site([](const Value& /*value*/, const Range& range,
                                                    DType type) { return range.overflows(type); });
-    const LayerSet large_or_small = united(large, candidates_with_site(seems_too_small));
+    const LayerSet small = candidates_with_site(seems_too_small);
+    if (goal_.candidates.size() > kMostCopiesTriedSingly) {
+      kinds_ = LayerKinds(model_, large, small);
+    }
     const LayerSet earlier = wide_;
-    std::vector<LayerSet> stages = {large, with_followers(large), with_followers(large_or_small)};
+    std::vector<LayerSet> stages = {large, with_followers(large),
+                                    with_followers(united(large, small))};
     const size_t suspected = stages.size();
     if (!goal_.only_suspects) {
       stages.push_back(goal_.candidates);
@@ -248,16 +253,41 @@ class WideSearch {
                                            kFewestDiffuseGroups, kMostDiffuseGroups))};
   }
 
-  void shrink() {
-    const Oracle oracle = [&](const LayerSet& layers, double needed_db) {
-      return try_out(united(layers, goal_.kept), needed_db);
-    };
+  Minimization minimization(const LayerSet& kept, double goal_db) {
+    return {[this, &kept](const LayerSet& layers, double needed_db) {
+              return try_out(united(layers, kept), needed_db);
+            },
+            goal_db, DropOrder::LeastMissed,
+            static_cast<size_t>(std::clamp(affordable_trials_, kFewestTrials, kMostTrials))};
+  }
+
+  /// The fewest of the wide layers, besides those that are kept in any case.
+  Minimum find_least() {
+    const double goal_db = std::min(db_, goal_.db + margin_db_);
+    const LayerSet open = without(wide_, goal_.kept);
+    if (const std::optional<ShrunkCopies> copies =
+            has_suspects_ ? shrink_copies(kinds_, open, db_, minimization(goal_.kept, goal_db))
+                          : std::nullopt) {
+      return find_least_beside(*copies, goal_db);
+    }
     RoundingSurvey survey(model_, comparator_, goal_.kept, failing_samples_.front());
-    Minimum least =
-        minimize(model_.regions_of(without(wide_, goal_.kept)), db_,
-                 {oracle, std::min(db_, goal_.db + margin_db_), DropOrder::LeastMissed,
-                  static_cast<size_t>(std::clamp(affordable_trials_, kFewestTrials, kMostTrials)),
-                  diffusion(survey)});
+    Minimization search = minimization(goal_.kept, goal_db);
+    search.diffusion = diffusion(survey);
+    return minimize(model_.regions_of(open), db_, search);
+  }
+
+  Minimum find_least_beside(const ShrunkCopies& copies, double goal_db) {
+    const LayerSet kept = united(goal_.kept, copies.repeated);
+    Minimization search = minimization(kept, goal_db);
+    search.may_drop_all = !copies.repeated.empty();
+    Minimum least = minimize(bundled(model_.regions_of(copies.others)), copies.db, search);
+    least.sites = united(std::move(least.sites), copies.repeated);
+    least.is_minimal = least.is_minimal && copies.repeated.empty();
+    return least;
+  }
+
+  void shrink() {
+    Minimum least = find_least();
     wide_ = united(least.sites, goal_.kept);
     if (wide_ == goal_.candidates && !least.is_minimal && Budget::cut_short()) {
       throw Stopped();  // That float32 works is no finding, and no repair.
@@ -290,6 +320,7 @@ class WideSearch {
   SearchGoal goal_;
   SampleIds failing_samples_;  // the worst first
   RangeStatistics ranges_;
+  LayerKinds kinds_;
   Intermediates inside_;  // on the latest failing sample
   double affordable_trials_ = 0;
   size_t trials_ = 0;

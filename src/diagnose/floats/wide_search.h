@@ -3,6 +3,7 @@
 #include <optional>
 
 #include "compare/comparator.h"
+#include "diagnose/floats/layer_kinds.h"
 #include "diagnose/floats/length_change.h"
 #include "precision/mixed_model.h"
 
@@ -14,12 +15,14 @@ struct WideSet {
   SampleIds failing_samples;  ///< The few samples that made them necessary.
   double db = 0;              ///< With them wide, on the worst of all samples searched.
   size_t worst_sample = 0;
-  bool is_minimal = true;  ///< False if the search ran out of trials or time.
+  bool is_minimal = true;  ///< False if the search ran out of trials or time, or went by kinds.
   double goal_db = 0;      ///< The goal's `db` or, if that was given up, its `modest_db`.
   /// The layers that are wide only so that a length comes out right, or keeps doing so.
   std::optional<LengthChange> length = {};
   /// Groups of the layers, worst first, that were not told apart since each only rounds.
   std::vector<LayerSet> diffuse = {};
+  /// Those of all layers, on the failing samples, if there are enough of these to need them.
+  LayerKinds kinds = {};
 };
 
 struct SearchGoal {
