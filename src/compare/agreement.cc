@@ -25,9 +25,13 @@ constexpr double kAnswersOfALostClass = 4;
 /// Keeps a share such as 85 of 100 on the right side of its limit.
 constexpr double kRoundingSlack = 1e-9;
 
-Answers sum_of(const std::vector<Answers>& samples, bool only_held_out) {
+Answers sum_of(const Agreement& agreement, bool only_held_out) {
   Answers sum{.items = 0};
-  for (const Answers& answers : samples) {
+  sum += agreement.condensed.back();
+  if (!only_held_out) {
+    sum += agreement.condensed.front();
+  }
+  for (const Answers& answers : agreement.samples) {
     if (!only_held_out || is_held_out(answers.sample)) {
       sum += answers;
     }
@@ -52,15 +56,22 @@ bool is_too_few(const Answers& answers, const Agreement& rules) {
   return loss_of(answers, rules) > 1 - rules.tolerance.least_agreement + kRoundingSlack;
 }
 
-bool loses_a_class(const std::vector<Answers>& samples) {
-  std::map<int64_t, std::pair<double, double>> all;
-  for (const Answers& answers : samples) {
-    for (const auto& [label, counts] : answers.by_class) {
-      all[label].first += counts.first;
-      all[label].second += counts.second;
-    }
+void add_classes(const Answers& more, Answers& sum) {
+  for (const auto& [label, counts] : more.by_class) {
+    sum.by_class[label].first += counts.first;
+    sum.by_class[label].second += counts.second;
   }
-  return std::any_of(all.begin(), all.end(), [](const auto& entry) {
+}
+
+bool loses_a_class(const Agreement& agreement) {
+  Answers all;
+  for (const Answers& answers : agreement.samples) {
+    add_classes(answers, all);
+  }
+  for (const Answers& answers : agreement.condensed) {
+    add_classes(answers, all);
+  }
+  return std::any_of(all.by_class.begin(), all.by_class.end(), [](const auto& entry) {
     const auto [count, lost] = entry.second;
     return count >= kAnswersOfALostClass && 2 * lost > count;
   });
@@ -143,13 +154,24 @@ Answers& Answers::operator+=(const Answers& more) {
   return *this;
 }
 
+void Agreement::condense(const std::set<size_t>& kept) {
+  const auto is_dropped = [&](const Answers& answers) { return !kept.contains(answers.sample); };
+  for (const Answers& answers : samples) {
+    if (is_dropped(answers)) {
+      Answers& sum = is_held_out(answers.sample) ? condensed.back() : condensed.front();
+      add_classes(answers, sum += answers);
+    }
+  }
+  condensed_count += std::erase_if(samples, is_dropped);
+}
+
 Answers Agreement::total() const {
-  Answers all = sum_of(samples, /*only_held_out=*/false);
-  if (!tolerance.holds_out || samples.size() < kSamplesToHoldOutOfCalibration ||
+  Answers all = sum_of(*this, /*only_held_out=*/false);
+  if (!tolerance.holds_out || sample_count() < kSamplesToHoldOutOfCalibration ||
       is_too_few(all, *this)) {
     return all;
   }
-  Answers held_out = sum_of(samples, /*only_held_out=*/true);
+  Answers held_out = sum_of(*this, /*only_held_out=*/true);
   return std::move(held_out.items > 0 ? held_out : all);
 }
 
@@ -166,7 +188,7 @@ bool Agreement::settles() const {
   const bool is_enough =
       is_users_own() ? sum.count > 0 : sum.count >= kAnswersToSettle && sum.items >= kItemsToSettle;
   return is_whole_story && is_enough && tolerance.sure_agreement &&
-         sum.agreement() + kRoundingSlack >= *tolerance.sure_agreement && !loses_a_class(samples);
+         sum.agreement() + kRoundingSlack >= *tolerance.sure_agreement && !loses_a_class(*this);
 }
 
 bool Agreement::is_ruined(size_t sample) const {
@@ -191,10 +213,10 @@ double Agreement::shortfall_db(double share) const {
 
 std::string describe(const Agreement& agreement, std::string_view sample_noun) {
   const Answers total = agreement.total();
-  const bool is_batched = total.items > static_cast<double>(agreement.samples.size());
+  const bool is_batched = total.items > static_cast<double>(agreement.sample_count());
   std::string text =
       describe_total(agreement.unit, total, is_batched ? "item" : std::string(sample_noun));
-  if (total.items < sum_of(agreement.samples, /*only_held_out=*/false).items) {
+  if (total.items < sum_of(agreement, /*only_held_out=*/false).items) {
     text += ", in the data that did not calibrate it";
   }
   if (total.ties > total.firm_changes()) {

@@ -1,11 +1,13 @@
 #pragma once
 
+#include <array>
+#include <map>
+#include <set>
 #include <string>
 #include <string_view>
+#include <utility>
 #include <vector>
 
-#include <map>
-#include <utility>
 #include "compare/tolerance.h"
 
 namespace plumb {
@@ -40,6 +42,14 @@ struct Agreement {
   bool is_whole_story = false;
   Tolerance tolerance;
   std::vector<Answers> samples;
+  /// The sums of the samples that `condense` has taken out: those not held out, then the others.
+  std::array<Answers, 2> condensed = {Answers{.items = 0}, Answers{.items = 0}};
+  size_t condensed_count = 0;
+
+  size_t sample_count() const { return samples.size() + condensed_count; }
+
+  /// Keeps the answers of these samples only, and the sums of the rest.
+  void condense(const std::set<size_t>& kept);
 
   /// On the samples that judge: all, or those that were held out of calibration. The others count
   /// too if that fails the model.

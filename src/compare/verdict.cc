@@ -6,7 +6,7 @@
 #include <cmath>
 #include <functional>
 #include <numeric>
-#include <set>
+#include <stdexcept>
 
 #include "data/sample_files.h"
 #include "support/text.h"
@@ -36,18 +36,26 @@ std::vector<const Metric*> judged_worst_first(const std::vector<Metric>& metrics
   return judged;
 }
 
+/// The metric that stands for the sample at that place in their order.
+const Metric* at_rank(const std::vector<const Metric*>& metrics, size_t rank) {
+  auto metric = metrics.begin();
+  for (; rank >= (*metric)->weight; ++metric) {
+    rank -= (*metric)->weight;
+  }
+  return *metric;
+}
+
 /// The median signal power over the samples, against which the error of a low-signal sample is
 /// measured. It applies only to tensors of a few values, which can be near zero by chance.
 /// Otherwise 0.
 double usual_signal(std::vector<const Metric*> judged) {
-  const auto may_be_faint = [](const Metric* metric) { return metric->count <= kFewValues; };
-  if (judged.empty() || !std::all_of(judged.begin(), judged.end(), may_be_faint)) {
+  if (judged.empty() ||
+      !std::all_of(judged.begin(), judged.end(), std::mem_fn(&Metric::may_be_faint))) {
     return 0;
   }
-  const auto middle = judged.begin() + std::ssize(judged) / 2;
-  std::nth_element(judged.begin(), middle, judged.end(),
-                   [](const Metric* a, const Metric* b) { return a->signal < b->signal; });
-  return (*middle)->signal;
+  std::sort(judged.begin(), judged.end(),
+            [](const Metric* a, const Metric* b) { return a->signal < b->signal; });
+  return at_rank(judged, weight_of(judged) / 2)->signal;
 }
 
 double fair_db(const Metric& metric, double usual) {
@@ -56,6 +64,23 @@ double fair_db(const Metric& metric, double usual) {
 }
 
 }  // namespace
+
+bool Metric::is_garbage() const {
+  return db_for_ruin() < kGarbageDb;
+}
+
+bool Metric::is_garbage_as_a_whole() const {
+  return batch_db.value_or(db_for_ruin()) < kGarbageDb;
+}
+
+bool Metric::may_be_faint() const {
+  return count <= kFewValues;
+}
+
+size_t weight_of(const std::vector<const Metric*>& metrics) {
+  return std::accumulate(metrics.begin(), metrics.end(), size_t{0},
+                         [](size_t sum, const Metric* metric) { return sum + metric->weight; });
+}
 
 const Metric* Measurement::worst() const {
   if (!tolerance.is_median) {
@@ -71,14 +96,14 @@ const Metric* Measurement::worst() const {
 
 const Metric* Measurement::median() const {
   const std::vector<const Metric*> judged = uncalibrated();
-  return judged.empty() ? nullptr : judged[(judged.size() - 1) / 2];
+  return judged.empty() ? nullptr : at_rank(judged, (weight_of(judged) - 1) / 2);
 }
 
 std::vector<const Metric*> Measurement::uncalibrated() const {
   std::vector<const Metric*> judged = judged_worst_first(metrics);
   const auto is_fresh = [](const Metric* metric) { return is_held_out(metric->sample); };
   // A search's trials run too few samples to use only the held-out ones, and so use them all.
-  if (tolerance.holds_out && judged.size() >= kSamplesToHoldOutOfCalibration &&
+  if (tolerance.holds_out && weight_of(judged) >= kSamplesToHoldOutOfCalibration &&
       std::any_of(judged.begin(), judged.end(), is_fresh)) {
     std::erase_if(judged, std::not_fn(is_fresh));
   }
@@ -95,10 +120,20 @@ std::vector<const Metric*> Measurement::ruined() const {
   return lost;
 }
 
+size_t Measurement::count_where(const std::function<bool(const Metric&)>& test) const {
+  size_t count = 0;
+  for (const Metric& metric : metrics) {
+    count += test(metric) ? metric.weight : 0;
+  }
+  return count;
+}
+
+size_t Measurement::count_all() const {
+  return count_where([](const Metric& /*metric*/) { return true; });
+}
+
 size_t Measurement::count_below(double mark_db) const {
-  return static_cast<size_t>(std::count_if(metrics.begin(), metrics.end(), [&](const Metric& r) {
-    return r.sqnr_db && *r.sqnr_db < mark_db;
-  }));
+  return count_where([&](const Metric& each) { return each.sqnr_db && *each.sqnr_db < mark_db; });
 }
 
 size_t Measurement::count_judged() const {
@@ -109,26 +144,26 @@ std::optional<double> Measurement::mean_agreement() const {
   double sum = 0;
   double count = 0;
   for (const Metric& metric : metrics) {
-    sum += metric.agreement.value_or(0);
-    count += metric.agreement ? 1 : 0;
+    const auto weight = static_cast<double>(metric.weight);
+    sum += metric.agreement.value_or(0) * weight;
+    count += metric.agreement ? weight : 0;
   }
   return count == 0 ? std::nullopt : std::optional(sum / count);
 }
 
 std::optional<double> Measurement::distance() const {
-  std::vector<double> all;
+  std::optional<double> largest;
+  double sum = 0;
+  double count = 0;
   for (const Metric* metric :
        tolerance.max_divergence ? uncalibrated() : judged_worst_first(metrics)) {
     if (metric->distance) {
-      all.push_back(*metric->distance);
+      largest = std::max(largest, metric->distance);
+      sum += *metric->distance * static_cast<double>(metric->weight);
+      count += static_cast<double>(metric->weight);
     }
   }
-  if (all.empty()) {
-    return std::nullopt;
-  }
-  return meaning.has_classes()
-             ? std::accumulate(all.begin(), all.end(), 0.0) / static_cast<double>(all.size())
-             : *std::max_element(all.begin(), all.end());
+  return largest && meaning.has_classes() ? sum / count : largest;
 }
 
 std::optional<double> Measurement::divergence_db() const {
@@ -188,15 +223,15 @@ bool Verdict::is_excused(const Measurement& measurement) const {
   const bool is_own = answers->is_users_own();
   // If the usual sample is garbage and the answers stand, they are not what the output is read for.
   const Metric* usual = measurement.median();
-  if (!is_own && measurement.part.empty() && usual != nullptr &&
-      usual->batch_db.value_or(usual->db_for_ruin()) < kGarbageDb) {
+  if (!is_own && measurement.part.empty() && usual != nullptr && usual->is_garbage_as_a_whole()) {
     return false;
   }
   const auto is_inexcusable = [&](const Metric& metric) {
     if (metric.flaw != Flaw::None) {
       return !is_own || metric.flaw != Flaw::OtherShape;
     }
-    return !is_own && metric.db_for_ruin() < kGarbageDb && answers->is_ruined(metric.sample);
+    return !is_own && metric.is_garbage() &&
+           answers->is_ruined(metric.first_alike.value_or(metric.sample));
   };
   return std::none_of(measurement.metrics.begin(), measurement.metrics.end(), is_inexcusable);
 }
@@ -234,6 +269,11 @@ const Measurement* Verdict::worst() const {
 
 SampleIds Verdict::samples() const {
   SampleIds ids;
+  if (unnamed_samples > 0) {
+    ids.resize(sample_count());
+    std::iota(ids.begin(), ids.end(), 0);
+    return ids;
+  }
   for (const auto& entry : origins) {
     ids.push_back(entry.first);
   }
@@ -241,6 +281,9 @@ SampleIds Verdict::samples() const {
 }
 
 Verdict Verdict::only(const SampleIds& chosen) const {
+  if (unnamed_samples > 0) {
+    throw std::logic_error("a condensed verdict cannot be split by sample");
+  }
   const auto is_left_out = [&](size_t id) {
     return !std::binary_search(chosen.begin(), chosen.end(), id);
   };
@@ -297,15 +340,20 @@ std::optional<double> Verdict::agreement() const {
 }
 
 size_t Verdict::count_ruined() const {
-  std::set<size_t> lost;
+  // Samples that are alike are ruined in the same tensors, so each tensor counts the same ones.
+  std::map<size_t, size_t> lost;
   for (const Measurement& measurement : measurements) {
-    if (!is_excused(measurement)) {
-      for (const Metric* metric : measurement.ruined()) {
-        lost.insert(metric->sample);
-      }
+    std::map<size_t, size_t> own;
+    for (const Metric* metric :
+         is_excused(measurement) ? std::vector<const Metric*>() : measurement.ruined()) {
+      own[metric->first_alike.value_or(metric->sample)] += metric->weight;
+    }
+    for (const auto& [first, count] : own) {
+      lost[first] = std::max(lost[first], count);
     }
   }
-  return lost.size();
+  return std::accumulate(lost.begin(), lost.end(), size_t{0},
+                         [](size_t sum, const auto& entry) { return sum + entry.second; });
 }
 
 std::string_view Verdict::sample_noun() const {

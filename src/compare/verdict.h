@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <map>
 #include <optional>
 #include <string>
@@ -35,8 +36,26 @@ struct Metric {
   std::optional<size_t> item;      ///< The one in a batch to which `sqnr_db` belongs.
   std::optional<double> batch_db;  ///< A batch's `db_for_ruin`, before its items counted.
 
+  /// In a condensed verdict, the number of samples that it stands for. It is the worst of them, but
+  /// has their mean agreement, and their distance as `Measurement::distance` pools it.
+  size_t weight = 1;
+  /// In a condensed verdict, the first sample that has the same outputs and answers ruined.
+  std::optional<size_t> first_alike;
+
   double db_for_ruin() const { return ruin_db.value_or(sqnr_db.value_or(kExactDb)); }
+
+  /// Whether it is so low that, if its answers are lost, no other sample can make up for it.
+  bool is_garbage() const;
+
+  /// The same for a batch as a whole.
+  bool is_garbage_as_a_whole() const;
+
+  /// Whether it is of so few values that they may be near zero by chance.
+  bool may_be_faint() const;
 };
+
+/// The number of samples that they stand for.
+size_t weight_of(const std::vector<const Metric*>& metrics);
 
 /// One tensor, or one part of it, on all samples.
 struct Measurement {
@@ -61,6 +80,9 @@ struct Measurement {
 
   bool is_whole_output() const { return part.empty() && probe.tensor == probe.output; }
 
+  /// The number of samples whose metric passes the test.
+  size_t count_where(const std::function<bool(const Metric&)>& test) const;
+  size_t count_all() const;
   size_t count_below(double mark_db) const;
   size_t count_judged() const;
   std::optional<double> mean_agreement() const;
@@ -92,11 +114,13 @@ struct Verdict {
   std::vector<Agreement> agreements;
   std::map<size_t, std::string> origins;  ///< Of the samples that were to be compared.
   std::optional<RuntimeFailure> failure;  ///< Why there were no results to compare.
+  size_t unnamed_samples = 0;             ///< Those that condensing has taken out of `origins`.
 
   bool passes() const { return score().db >= tolerance.pass_mark_db; }
   SampleIds samples() const;
+  size_t sample_count() const { return origins.size() + unnamed_samples; }
 
-  /// The verdict on some of its samples, which are sorted.
+  /// The verdict on some of its samples, which are sorted. It must not have been condensed.
   Verdict only(const SampleIds& chosen) const;
 
   /// The answers that speak for a measurement's output, or null.

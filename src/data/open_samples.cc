@@ -78,8 +78,10 @@ class FileSamples final : public OpenedSamples {
     refuse_unused_image_options();
   }
 
-  size_t size() const override { return names_.size(); }
-  std::string name(size_t index) const override { return names_.at(index); }
+  size_t size() const override { return namer_ != nullptr ? namer_->size() : names_.size(); }
+  std::string name(size_t index) const override {
+    return namer_ != nullptr ? namer_->name(index) : names_.at(index);
+  }
   std::vector<std::string> notes() const override { return notes_.list(); }
 
   std::vector<std::string> files() const override {
@@ -191,6 +193,10 @@ class FileSamples final : public OpenedSamples {
       return;
     }
     const Source& source = longest_source();
+    if (source.has_unique_names(kLongestName)) {
+      namer_ = &source;
+      return;
+    }
     std::unordered_map<std::string, int> uses;
     for (size_t i = 0; i < source.size(); ++i) {
       const std::string wanted = source.name(i).substr(0, kLongestName);
@@ -217,7 +223,8 @@ class FileSamples final : public OpenedSamples {
   DataOptions options_;
   Notes notes_;
   std::vector<Feed> feeds_;
-  std::vector<std::string> names_;
+  const Source* namer_ = nullptr;   // if its own names will do, so that none need be kept
+  std::vector<std::string> names_;  // otherwise
 };
 
 }  // namespace

@@ -1,5 +1,8 @@
 #include "data/source.h"
 
+#include <stdexcept>
+#include <unordered_set>
+
 #include "data/image_input.h"
 #include "data/npy.h"
 #include "data/npz.h"
@@ -104,13 +107,41 @@ void Source::add_items(size_t file, const SampleLayout& layout) {
     fail(ErrorKind::Limit, "{} stacks {} samples; the limit is {}", path, with_commas(count),
          with_commas(kMostStacked));
   }
-  for (int64_t slice = 0; slice < count; ++slice) {
-    items_.push_back({file, slice, count, layout.pixel_type});
+  if (count > 0) {
+    first_items_.push_back({file, 0, count, layout.pixel_type, size_});
+    size_ += static_cast<size_t>(count);
   }
 }
 
+Source::Item Source::item_at(size_t index) const {
+  if (index >= size_) {
+    throw std::out_of_range("there is no such sample");
+  }
+  Item item =
+      *std::prev(std::partition_point(first_items_.begin(), first_items_.end(),
+                                      [&](const Item& each) { return each.first <= index; }));
+  item.slice = static_cast<int64_t>(index - item.first);
+  return item;
+}
+
+bool Source::has_unique_names(size_t longest) const {
+  // The names in a stack differ only after their last underscore.
+  const auto stem = [](const std::string& name) { return name.substr(0, name.rfind('_')); };
+  std::unordered_set<std::string> stacks;
+  std::unordered_set<std::string> singles;
+  for (const Item& item : first_items_) {
+    const std::string first = name(item.first);
+    if (first.size() > longest ||
+        !(item.slice_count > 1 ? stacks.insert(stem(first)) : singles.insert(first)).second) {
+      return false;
+    }
+  }
+  return std::none_of(singles.begin(), singles.end(),
+                      [&](const std::string& single) { return stacks.contains(stem(single)); });
+}
+
 std::string Source::name(size_t index) const {
-  const Item& item = items_.at(index);
+  const Item item = item_at(index);
   const auto& [path, kind, format] = files_[item.file];
   if (item.slice_count > 1) {
     const size_t digits = std::to_string(item.slice_count - 1).size();
@@ -120,7 +151,7 @@ std::string Source::name(size_t index) const {
 }
 
 std::string Source::origin(size_t index) const {
-  const Item& item = items_.at(index);
+  const Item item = item_at(index);
   const std::string& path = files_[item.file].path;
   return item.slice_count > 1 ? fmt::format("{}[{}]", path, item.slice) : path;
 }
@@ -139,7 +170,7 @@ bool Source::has_images() const {
 }
 
 Tensors Source::load(size_t index) const {
-  Tensors tensors = read(items_.at(index));
+  Tensors tensors = read(item_at(index));
   within(origin(index), [&] {
     for (size_t i = 0; i < tensors.size(); ++i) {
       if (tensors[i]) {

@@ -25,8 +25,10 @@ class Source {
   Source(const std::vector<std::string>& paths, std::vector<Target> targets, bool is_named,
          const DataOptions& options, Notes& notes);
 
-  size_t size() const { return items_.size(); }
+  size_t size() const { return size_; }
   std::string name(size_t index) const;
+  /// Whether it is sure that no two samples have one name, and that none is longer than this.
+  bool has_unique_names(size_t longest) const;
   std::string origin(size_t index) const;
   std::vector<std::string> files() const;
   bool has_images() const;
@@ -41,7 +43,10 @@ class Source {
     int64_t slice = 0;
     int64_t slice_count = 1;
     DType pixel_type = DType::UInt8;  ///< Of a frame.
+    size_t first = 0;                 ///< The index of the file's first sample.
   };
+
+  Item item_at(size_t index) const;
 
   /// The input for a file that holds one tensor.
   const InputSpec& only_input() const { return targets_[required_.front()].input; }
@@ -61,7 +66,8 @@ class Source {
   const DataOptions& options_;
   Notes& notes_;
   std::vector<SampleFile> files_;
-  std::vector<Item> items_;
+  std::vector<Item> first_items_;  // of the files that hold any
+  size_t size_ = 0;
   std::map<size_t, std::vector<NamedTensors>> vendor_samples_;  // by file, each read whole
 
   // The stack that was read last, since its next slice is likely to be wanted next.

@@ -12,14 +12,12 @@ constexpr double kNearOverflowFactor = 4;
 constexpr size_t kEnoughSamples = 8;
 
 void note_unchecked_metrics(const Measurement& measurement, std::vector<std::string>& notes) {
-  const std::vector<Metric>& metrics = measurement.metrics;
-  const auto partly = std::count_if(metrics.begin(), metrics.end(),
-                                    [](const Metric& metric) { return metric.has_unchecked; });
+  const auto partly = static_cast<int64_t>(measurement.count_where(&Metric::has_unchecked));
   if (partly > 0) {
     notes.push_back(fmt::format("{} has NaN in float32 too, in {}; those places are unchecked",
                                 measurement.label(), counted(partly, "sample")));
   }
-  const auto skipped = static_cast<int64_t>(metrics.size() - measurement.count_judged());
+  const auto skipped = static_cast<int64_t>(measurement.count_all() - measurement.count_judged());
   if (skipped == 0 || !measurement.part.empty() || measurement.mean_agreement()) {
     return;
   }

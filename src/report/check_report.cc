@@ -193,7 +193,7 @@ void add_to_json(Json& json, const CheckResult& result) {
   const Verdict& first = result.repair ? result.repair->before : result.verdict;
   json["precision"] = result.format.name();
   json["min_sqnr_db"] = result.pass_mark_db();
-  json["samples"] = first.origins.size();
+  json["samples"] = first.sample_count();
   if (result.runtime) {
     json["runtime"] = runtime_json(*result.runtime, first.failure);
     json["plumb"] = to_json(result.runtime->own);

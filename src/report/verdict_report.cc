@@ -17,15 +17,15 @@ std::string of_samples(size_t count, size_t total) {
 
 std::string summarize_by_median(const Measurement& measurement) {
   const double pass_mark_db = measurement.tolerance.pass_mark_db;
-  const std::vector<const Metric*> uncalibrated = measurement.uncalibrated();
+  const size_t uncalibrated = weight_of(measurement.uncalibrated());
   const size_t total = measurement.count_judged();
   const Metric& middle = *measurement.median();
   const std::string median =
-      fmt::format("{} on the median of {} samples{}", describe(middle), uncalibrated.size(),
-                  uncalibrated.size() < total ? " that did not calibrate it" : "");
+      fmt::format("{} on the median of {} samples{}", describe(middle), uncalibrated,
+                  uncalibrated < total ? " that did not calibrate it" : "");
   const std::vector<const Metric*> ruined = measurement.ruined();
   if (!ruined.empty() && ruined.front()->sqnr_db < pass_mark_db) {
-    return fmt::format("ruined in {}, down to {}; {}", of_samples(ruined.size(), total),
+    return fmt::format("ruined in {}, down to {}; {}", of_samples(weight_of(ruined), total),
                        describe(*ruined.front()), median);
   }
   const size_t low = measurement.count_below(pass_mark_db);
@@ -51,7 +51,7 @@ std::string describe_ratio(const Measurement& measurement) {
     const size_t flawed = measurement.count_below(-kExactDb);
     const size_t failing = measurement.count_below(pass_mark_db);
     return fmt::format(
-        "{} in {}{}{}", describe(*worst), of_samples(flawed, measurement.metrics.size()),
+        "{} in {}{}{}", describe(*worst), of_samples(flawed, measurement.count_all()),
         worst->shapes.empty() ? "" : fmt::format(" ({})", worst->shapes),
         failing > flawed ? fmt::format(", and wrong in {} more", failing - flawed) : "");
   }
@@ -92,7 +92,7 @@ std::string describe_distance(const Measurement& measurement) {
 std::string describe_values(const Verdict& verdict, const Measurement& measurement) {
   const Metric* worst = measurement.worst();
   if (measurement.divergence_db() && !verdict.tolerance.is_mark_given) {
-    const size_t count = measurement.uncalibrated().size();
+    const size_t count = weight_of(measurement.uncalibrated());
     return fmt::format("divergence {:.2g} nats on {}{}", measurement.distance().value(),
                        counted(static_cast<int64_t>(count), "sample"),
                        count < measurement.count_judged() ? " that did not calibrate it" : "");
@@ -200,7 +200,7 @@ Json output_json(const Verdict& verdict, const Measurement& measurement) {
       {"worst_sample", worst == nullptr ? Json() : Json(verdict.origins.at(worst->sample))},
       {"judged_samples", measurement.count_judged()},
       {"failed_samples", measurement.count_below(verdict.tolerance.pass_mark_db)},
-      {"ruined_samples", verdict.is_excused(measurement) ? 0 : measurement.ruined().size()},
+      {"ruined_samples", verdict.is_excused(measurement) ? 0 : weight_of(measurement.ruined())},
       {"agreement", answers != nullptr && answers->total().count > 0
                         ? answers->total().agreement()
                         : measurement.mean_agreement()},

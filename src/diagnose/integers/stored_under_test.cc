@@ -50,7 +50,7 @@ void doubt_missing_reference(const std::vector<std::string>& stuck, bool is_itse
   for (Measurement& measurement : result.verdict.measurements) {
     for (Metric& metric : measurement.metrics) {
       if (metric.flaw == Flaw::None) {
-        metric = {.sample = metric.sample};
+        metric = {.sample = metric.sample, .weight = metric.weight};
       }
     }
   }
