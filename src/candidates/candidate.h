@@ -1,5 +1,6 @@
 #pragma once
 
+#include <memory>
 #include <optional>
 #include <string>
 #include <vector>
@@ -8,6 +9,8 @@
 #include "graph/graph.h"
 
 namespace plumb {
+
+class Observer;
 
 /// A runtime refused a model, crashed, hung, or gave no results.
 struct RuntimeFailure {
@@ -36,6 +39,10 @@ class Candidate {
 
   /// False if its tensors may come back as flat buffers, as a device's do.
   virtual bool keeps_shapes() const { return true; }
+
+  /// After `prepare`, another that gives the same tensors, and can run on any thread while this one
+  /// and its other twins run. `observer`, if not null, watches it. Null if there can be none.
+  virtual std::unique_ptr<Candidate> twin(Observer* /*observer*/) const { return nullptr; }
 };
 
 }  // namespace plumb

@@ -28,6 +28,16 @@ void EngineCandidate::build(Graph graph) {
   context_ = std::make_unique<Context>(engine, workspace_.pool());
 }
 
+std::unique_ptr<Candidate> EngineCandidate::twin(Observer* observer) const {
+  if (options_.observer != nullptr || !engine_->options().backend->is_cpu()) {
+    return nullptr;
+  }
+  auto twin = std::make_unique<EngineCandidate>(Graph(), workspace_, Options{.observer = observer});
+  twin->take_values_of(*this);
+  twin->context_ = std::make_unique<Context>(twin->engine_.emplace(*engine_), workspace_.pool());
+  return twin;
+}
+
 Tensors EngineCandidate::outputs(size_t /*id*/, const Sample& sample) {
   inputs_ = workspace_.feed(engine_->graph(), sample);
   return context_->run(inputs_, options_.observer);

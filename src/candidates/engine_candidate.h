@@ -19,6 +19,10 @@ class GraphCandidate : public Candidate {
   std::optional<RuntimeFailure> prepare(const std::vector<ValueId>& values) final;
   Tensors run(size_t id, const Sample& sample) final;
 
+ protected:
+  /// For a twin, which is built already and so needs no graph.
+  void take_values_of(const GraphCandidate& original) { values_ = original.values_; }
+
  private:
   virtual void build(Graph graph) = 0;
   virtual Tensors outputs(size_t id, const Sample& sample) = 0;
@@ -38,6 +42,9 @@ class EngineCandidate final : public GraphCandidate {
 
   EngineCandidate(Graph graph, Workspace& workspace, Options options)
       : GraphCandidate(std::move(graph)), workspace_(workspace), options_(std::move(options)) {}
+
+  /// Null on a device, and if it has an observer of its own, which must see every run.
+  std::unique_ptr<Candidate> twin(Observer* observer) const override;
 
  private:
   void build(Graph graph) override;

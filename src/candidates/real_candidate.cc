@@ -22,4 +22,15 @@ Tensors RealCandidate::run(size_t id, const Sample& sample) {
   return tensors;
 }
 
+std::unique_ptr<Candidate> RealCandidate::twin(Observer* observer) const {
+  std::unique_ptr<Candidate> inner = inner_.twin(observer);
+  if (!inner) {
+    return nullptr;
+  }
+  auto twin = std::make_unique<RealCandidate>(*inner);
+  twin->own_inner_ = std::move(inner);
+  twin->params_ = params_;
+  return twin;
+}
+
 }  // namespace plumb

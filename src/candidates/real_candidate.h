@@ -16,9 +16,11 @@ class RealCandidate final : public Candidate {
   std::optional<RuntimeFailure> prepare(const std::vector<ValueId>& values) override;
   Tensors run(size_t id, const Sample& sample) override;
   bool keeps_shapes() const override { return inner_.keeps_shapes(); }
+  std::unique_ptr<Candidate> twin(Observer* observer) const override;
 
  private:
   Candidate& inner_;
+  std::unique_ptr<Candidate> own_inner_;            // in a twin
   std::vector<std::optional<QuantParams>> params_;  // for each value
 };
 

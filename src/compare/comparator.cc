@@ -1,10 +1,13 @@
 #include "compare/comparator.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "candidates/counterparts.h"
 #include "candidates/engine_candidate.h"
 #include "candidates/real_candidate.h"
+#include "compare/condense.h"
+#include "compare/lanes.h"
 #include "compare/metrics.h"
 #include "graph/lengths.h"
 #include "support/error.h"
@@ -12,9 +15,10 @@
 namespace plumb {
 namespace {
 
-/// Reference outputs are always cached up to this size, so that a small model's reference runs
-/// once.
+/// Reference outputs are always cached up to this size and number, so that a small model's
+/// reference runs once.
 constexpr size_t kSpareBytes = size_t{16} << 20U;
+constexpr size_t kSpareSamples = 1024;
 
 Graph with_outputs(Graph graph, std::vector<ValueId> outputs) {
   graph.set_outputs(std::move(outputs));
@@ -28,19 +32,14 @@ Engine build_reference(const Workspace& workspace, Graph graph, const Tolerance&
                              : workspace.build(std::move(graph), /*fuse=*/false);
 }
 
-/// A length that has gone wrong may be one at which the model cannot run. The reference has run, so
-/// that is a failure and no error: the candidate counts as having given empty tensors.
-Tensors run_at_any_length(Candidate& candidate, size_t id, const Sample& sample,
-                          const Tensors& expected) {
-  try {
-    return candidate.run(id, sample);
-  } catch (const Error& error) {
-    if (!may_be_of_length(error)) {
-      throw;
-    }
-  }
+bool are_all(const SampleIds& ids, const Samples& samples) {
+  return ids.size() == samples.size() && ids.back() + 1 == ids.size() &&
+         std::is_sorted(ids.begin(), ids.end());
+}
+
+Tensors empty_like(const Tensors& tensors) {
   Tensors empty;
-  for (const Tensor& tensor : expected) {
+  for (const Tensor& tensor : tensors) {
     empty.push_back(Tensor::of({0}, std::vector<float>()).converted(tensor.dtype()));
   }
   return empty;
@@ -51,7 +50,7 @@ Tensors run_at_any_length(Candidate& candidate, size_t id, const Sample& sample,
 void report_comparison(const Workspace& workspace, std::string_view stage, const Verdict& so_far,
                        size_t total) {
   try {
-    workspace.report(stage, so_far.origins.size(), total);
+    workspace.report(stage, so_far.sample_count(), total);
   } catch (const Stopped&) {
     throw StoppedComparison(so_far);
   }
@@ -94,17 +93,16 @@ std::vector<ValueId> Comparator::probes_in(const Graph& graph) const {
   return ids;
 }
 
-Comparator::Expectation Comparator::expectation(size_t sample, bool keep) {
-  if (const auto found = kept_.find(sample); found != kept_.end()) {
-    if (const std::shared_ptr<const Expectation> kept = found->second.lock()) {
-      return *kept;
-    }
+std::shared_ptr<const Comparator::Expectation> Comparator::kept_expectation(size_t sample) {
+  const auto found = kept_.find(sample);
+  if (found == kept_.end()) {
+    return nullptr;
+  }
+  std::shared_ptr<const Expectation> kept = found->second.lock();
+  if (!kept) {
     kept_.erase(found);
   }
-  Sample loaded = workspace_.load(sample);
-  const Tensors inputs = workspace_.feed(reference_->graph(), loaded);
-  const std::shared_ptr<const Tensors> known = known_ ? known_->find(inputs) : nullptr;
-  return expectation_from(sample, std::move(loaded), known ? *known : context_->run(inputs), keep);
+  return kept;
 }
 
 Comparator::Expectation Comparator::expectation_from(size_t id, Sample sample,
@@ -116,12 +114,123 @@ Comparator::Expectation Comparator::expectation_from(size_t id, Sample sample,
   for (const Tensors& operands : expected.reference.operands) {
     bytes += byte_size(operands);
   }
-  if ((keep || kept_bytes_ + bytes <= kSpareBytes) && !kept_.contains(id)) {
+  const bool has_room = kept_bytes_ + bytes <= kSpareBytes && kept_.size() < kSpareSamples;
+  if ((keep || has_room) && !kept_.contains(id)) {
     kept_.try_emplace(id, std::make_shared<const Expectation>(expected), Remaking::Costly);
     kept_bytes_ += bytes;
   }
   return expected;
 }
+
+/// What the lanes of one comparison share.
+struct Comparator::Comparison {
+  Candidate& candidate;
+  const Pass& pass;
+  bool has_twins;
+  Verdict& verdict;
+  std::optional<Condenser> condenser;
+  bool is_context_taken = false;  // the comparator's own
+};
+
+/// Runs the reference and the candidate on a sample, and adds it to the verdict.
+class Comparator::SampleLane final : public Lane {
+ public:
+  SampleLane(Comparator& owner, Comparison& shared)
+      : owner_(owner),
+        shared_(shared),
+        observer_(shared.pass.observer != nullptr ? shared.pass.observer->fork() : nullptr),
+        twin_(shared.has_twins ? shared.candidate.twin(observer_.get()) : nullptr),
+        candidate_(twin_ ? *twin_ : shared.candidate),
+        own_context_(std::exchange(shared.is_context_taken, true)
+                         ? std::make_unique<Context>(*owner.reference_, owner.workspace_.pool())
+                         : nullptr),
+        followed_outputs_(shared.pass.reference_outputs) {
+    if (observer_ && observer_->runs_reference()) {
+      followed_outputs_ = [this] { return observer_->reference_outputs(); };
+    }
+  }
+
+  ~SampleLane() override { shared_.is_context_taken = shared_.is_context_taken && own_context_; }
+
+  void load(size_t id) override {
+    held_ = {.id = id, .kept = followed_outputs_ ? nullptr : owner_.kept_expectation(id)};
+    held_.sample = held_.kept ? held_.kept->sample : owner_.workspace_.load(id);
+    if (!held_.kept && !followed_outputs_) {
+      held_.inputs = owner_.workspace_.feed(owner_.reference_->graph(), held_.sample);
+      held_.known = owner_.known_ ? owner_.known_->find(held_.inputs) : nullptr;
+    }
+  }
+
+  void run() override {
+    if (followed_outputs_) {
+      held_.actual = candidate_.run(held_.id, held_.sample);
+      held_.outputs = followed_outputs_();
+      return;
+    }
+    if (!held_.kept) {
+      Context& context = own_context_ ? *own_context_ : *owner_.context_;
+      held_.outputs = held_.known ? *held_.known : context.run(held_.inputs);
+    }
+    held_.actual = run_at_any_length();
+  }
+
+  bool finish() override {
+    Held held = std::exchange(held_, {});
+    const Pass& pass = shared_.pass;
+    const Expectation expected =
+        held.kept ? *held.kept
+                  : owner_.expectation_from(held.id, std::move(held.sample), held.outputs,
+                                            pass.keeps_references && !followed_outputs_);
+    Tensors actual = held.actual ? std::move(*held.actual) : empty_like(expected.reference.tensors);
+    if (!candidate_.keeps_shapes()) {
+      std::transform(actual.begin(), actual.end(), expected.reference.tensors.begin(),
+                     actual.begin(), unflattened);
+    }
+    if (observer_) {
+      observer_->hand_in();
+    }
+    Verdict& verdict = shared_.verdict;
+    if (shared_.condenser) {
+      shared_.condenser->make_room_in(verdict);
+    }
+    owner_.probes_.measure(held.id, expected.reference, actual, verdict);
+    verdict.origins[held.id] = expected.sample.origin;
+    return !pass.is_settled || !pass.is_settled(verdict);
+  }
+
+ private:
+  struct Held {
+    size_t id = 0;
+    std::shared_ptr<const Expectation> kept;
+    Sample sample;
+    Tensors inputs;  // of the reference
+    std::shared_ptr<const Tensors> known;
+    Tensors outputs;  // of the reference
+    std::optional<Tensors> actual;
+  };
+
+  /// A length that has gone wrong may be one at which the model cannot run. The reference has run,
+  /// so that is a failure and no error: the candidate counts as having given empty tensors.
+  std::optional<Tensors> run_at_any_length() {
+    try {
+      return candidate_.run(held_.id, held_.sample);
+    } catch (const Error& error) {
+      if (!owner_.has_lengths_ || !may_be_of_length(error)) {
+        throw;
+      }
+      return std::nullopt;
+    }
+  }
+
+  Comparator& owner_;
+  Comparison& shared_;
+  std::unique_ptr<SampleObserver> observer_;
+  std::unique_ptr<Candidate> twin_;
+  Candidate& candidate_;
+  std::unique_ptr<Context> own_context_;
+  std::function<Tensors()> followed_outputs_;
+  Held held_;
+};
 
 Verdict Comparator::run(Candidate& given, const SampleIds& samples, const Pass& pass) {
   RealCandidate candidate(given);
@@ -139,40 +248,40 @@ Verdict Comparator::run(Candidate& given, const SampleIds& samples, const Pass& 
                                     [&](size_t id) { return id < workspace_.samples().size(); });
   verdict.tolerance.counts_answers = tolerance_.counts_answers && pass.counts_answers && are_real;
   verdict.tolerance.is_for_score = pass.is_for_score;
-  for (const size_t sample : samples) {
+  const bool has_twins = !pass.reference_outputs && candidate.twin(nullptr) != nullptr;
+  Comparison comparison{candidate, pass, has_twins, verdict};
+  if (condenses_ && !pass.keeps_references && are_all(samples, workspace_.samples())) {
+    comparison.condenser.emplace();
+  }
+  const auto announce = [&] {
     if (!pass.keeps_references) {
       report_comparison(workspace_, "Comparing with float32", verdict, samples.size());
     }
-    Expectation expected = pass.reference_outputs ? Expectation{workspace_.load(sample)}
-                                                  : expectation(sample, pass.keeps_references);
-    Tensors actual =
-        has_lengths_ && !pass.reference_outputs
-            ? run_at_any_length(candidate, sample, expected.sample, expected.reference.tensors)
-            : candidate.run(sample, expected.sample);
-    if (pass.reference_outputs) {
-      expected =
-          expectation_from(sample, expected.sample, pass.reference_outputs(), /*keep=*/false);
-    }
-    if (!candidate.keeps_shapes()) {
-      std::transform(actual.begin(), actual.end(), expected.reference.tensors.begin(),
-                     actual.begin(), unflattened);
-    }
-    probes_.measure(sample, expected.reference, actual, verdict);
-    verdict.origins[sample] = expected.sample.origin;
-    if (pass.is_settled && pass.is_settled(verdict)) {
-      break;
-    }
-  }
+  };
+  // Samples that run beside the one that settles a comparison would be wasted.
+  run_in_lanes(samples, workspace_.pool(),
+               {.make_lane = [&] { return std::make_unique<SampleLane>(*this, comparison); },
+                .allows_several = has_twins && !pass.is_settled,
+                .announce = announce});
   return verdict;
+}
+
+/// A single sample out of many will be needed again, so its reference is worth keeping.
+bool Comparator::is_under_diagnosis(const SampleIds& samples) const {
+  return samples.size() == 1 && workspace_.samples().size() > 1;
 }
 
 Verdict Comparator::compare(Candidate& candidate, const SampleIds& samples,
                             const std::function<Tensors()>& reference_outputs) {
-  // A single sample out of many is under diagnosis and will be needed again, so cache its
-  // reference.
-  const bool is_single = samples.size() == 1 && workspace_.samples().size() > 1;
+  return run(
+      candidate, samples,
+      {.keeps_references = is_under_diagnosis(samples), .reference_outputs = reference_outputs});
+}
+
+Verdict Comparator::compare(Graph typed, const SampleIds& samples, SampleObserver& observer) {
+  EngineCandidate candidate(std::move(typed), workspace_, {});
   return run(candidate, samples,
-             {.keeps_references = is_single, .reference_outputs = reference_outputs});
+             {.keeps_references = is_under_diagnosis(samples), .observer = &observer});
 }
 
 Verdict Comparator::compare(Graph typed, const SampleIds& samples, Observer* observer) {

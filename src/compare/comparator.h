@@ -9,6 +9,7 @@
 #include "candidates/reruns.h"
 #include "candidates/workspace.h"
 #include "compare/probe_set.h"
+#include "compare/sample_observer.h"
 #include "compare/verdict.h"
 #include "support/budget.h"
 #include "support/cached.h"
@@ -49,6 +50,9 @@ class Comparator {
   /// From now on, answers that survive excuse no ratio.
   void hold_to_pass_mark() { tolerance_.sure_agreement.reset(); }
 
+  /// From now on, a verdict on all of very many samples is condensed: see `compare/condense.h`.
+  void condense_verdicts() { condenses_ = true; }
+
   /// If whatever observes the candidate also runs `reference()` on each sample, `reference_outputs`
   /// saves the comparator from doing so again.
   Verdict compare(Candidate& candidate, const SampleIds& samples,
@@ -56,6 +60,9 @@ class Comparator {
 
   /// The same for a typed graph in plumb's engine, whose runs the observer watches.
   Verdict compare(Graph typed, const SampleIds& samples, Observer* observer = nullptr);
+
+  /// The same with an observer that, unlike that one, lets several samples run at once.
+  Verdict compare(Graph typed, const SampleIds& samples, SampleObserver& observer);
 
   /// The score of one in a series of variants, on a few samples whose reference outputs are cached.
   /// Stops at the first sample under `enough_db`, and reuses tensors from the previous variant. In
@@ -80,11 +87,16 @@ class Comparator {
     bool is_for_score = false;
     StopRule is_settled;
     std::function<Tensors()> reference_outputs;
+    SampleObserver* observer = nullptr;
   };
+
+  struct Comparison;
+  class SampleLane;
 
   ValueId renamed_output(const Graph& candidate, const std::string& name) const;
   Verdict run(Candidate& given, const SampleIds& samples, const Pass& pass);
-  Expectation expectation(size_t sample, bool keep);
+  std::shared_ptr<const Expectation> kept_expectation(size_t sample);
+  bool is_under_diagnosis(const SampleIds& samples) const;
   Expectation expectation_from(size_t id, Sample sample, std::span<const Tensor> outputs,
                                bool keep);
 
@@ -100,6 +112,7 @@ class Comparator {
   Reruns reruns_;
   std::map<size_t, Cached<const Expectation>> kept_;
   size_t kept_bytes_ = 0;
+  bool condenses_ = false;
 };
 
 }  // namespace plumb

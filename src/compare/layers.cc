@@ -101,6 +101,15 @@ std::optional<double> ratio_of(const Discrepancy& error) {
 
 }  // namespace
 
+void LayerStatistics::merge(const LayerStatistics& later) {
+  if (later.shape) {
+    shape = later.shape;
+  }
+  range.merge(later.range);
+  accumulated.merge(later.accumulated);
+  local.merge(later.local);
+}
+
 void LayerStatistics::add_row(const Node& node, DType type, std::vector<LayerRow>& rows) const {
   if (shape) {
     rows.push_back({node.name, node.sources, node.op->type(), type, *shape, range,
@@ -158,6 +167,16 @@ class LayerMeter::State {
 
   Tensors wide_outputs() { return runs_[kCompare].stepper.finish(); }
 
+  std::unique_ptr<LayerMeter> new_meter(SampleObserver* also) const {
+    return std::make_unique<LayerMeter>(model_, wide_, workspace_, also);
+  }
+
+  void take_statistics(State& later) {
+    for (auto& [name, track] : later.tracks_) {
+      tracks_.at(name).statistics.merge(std::exchange(track.statistics, {}));
+    }
+  }
+
   std::vector<LayerRow> rows() const {
     std::vector<LayerRow> rows;
     for (const Layer& layer : model_.layers()) {
@@ -206,7 +225,8 @@ class LayerMeter::State {
   NodeId reached_ = 0;  // by both wide runs
 };
 
-LayerMeter::LayerMeter(const MixedModel& model, Engine wide, Workspace& workspace, Observer* also)
+LayerMeter::LayerMeter(const MixedModel& model, Engine wide, Workspace& workspace,
+                       SampleObserver* also)
     : state_(std::make_unique<State>(model, std::move(wide), workspace)), also_(also) {}
 
 LayerMeter::~LayerMeter() = default;
@@ -225,7 +245,22 @@ void LayerMeter::after_node(const Graph& graph, const Node& node, std::span<Obse
   state_->take(graph, node, results);
 }
 
-Tensors LayerMeter::wide_outputs() {
+std::unique_ptr<SampleObserver> LayerMeter::fork() {
+  std::unique_ptr<SampleObserver> also = also_ != nullptr ? also_->fork() : nullptr;
+  std::unique_ptr<LayerMeter> fork = state_->new_meter(also.get());
+  fork->parent_ = this;
+  fork->own_also_ = std::move(also);
+  return fork;
+}
+
+void LayerMeter::hand_in() {
+  if (also_ != nullptr) {
+    also_->hand_in();
+  }
+  parent_->state_->take_statistics(*state_);
+}
+
+Tensors LayerMeter::reference_outputs() {
   return state_->wide_outputs();
 }
 

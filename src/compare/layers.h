@@ -9,6 +9,7 @@
 
 #include "candidates/runtime_candidate.h"
 #include "candidates/workspace.h"
+#include "compare/sample_observer.h"
 #include "measure/discrepancy.h"
 #include "measure/range.h"
 #include "precision/mixed_model.h"
@@ -36,6 +37,8 @@ struct LayerStatistics {
   Discrepancy accumulated;
   Discrepancy local;
 
+  void merge(const LayerStatistics& later);
+
   /// Adds nothing for a layer that never ran.
   void add_row(const Node& node, DType type, std::vector<LayerRow>& rows) const;
 };
@@ -44,20 +47,24 @@ struct LayerStatistics {
 /// node. The first is compared with it, which gives the accumulated error. In the second, each
 /// result, once compared, is replaced by the narrow one, so that the next layer's error is its own.
 /// No tensor is kept beyond its comparison.
-class LayerMeter final : public Observer {
+class LayerMeter final : public SampleObserver {
  public:
   /// It measures the nodes that `wide` and the narrow graph have in common with the model, and
   /// passes every call on to `also`. The model and the workspace must outlive it.
-  LayerMeter(const MixedModel& model, Engine wide, Workspace& workspace, Observer* also = nullptr);
+  LayerMeter(const MixedModel& model, Engine wide, Workspace& workspace,
+             SampleObserver* also = nullptr);
   LayerMeter(const LayerMeter&) = delete;
   LayerMeter& operator=(const LayerMeter&) = delete;
   ~LayerMeter() override;
 
   void before_run(const Graph& graph, const Tensors& inputs, ThreadPool& pool) override;
   void after_node(const Graph& graph, const Node& node, std::span<Observed> results) override;
+  std::unique_ptr<SampleObserver> fork() override;
+  void hand_in() override;
 
-  /// What `wide` gives for the sample that has just run. It may be asked once for each.
-  Tensors wide_outputs();
+  /// Where a comparator is given the meter, `wide` must be its reference.
+  bool runs_reference() const override { return true; }
+  Tensors reference_outputs() override;
 
   std::vector<LayerRow> rows() const;
 
@@ -65,7 +72,10 @@ class LayerMeter final : public Observer {
   class State;
 
   std::unique_ptr<State> state_;
-  Observer* also_;
+  SampleObserver* also_;
+  // In a fork:
+  LayerMeter* parent_ = nullptr;
+  std::unique_ptr<SampleObserver> own_also_;
 };
 
 /// The rows, over all samples, of the nodes that both engines have in common with the model.

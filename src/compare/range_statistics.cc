@@ -55,6 +55,16 @@ void RangeStatistics::run(Workspace& workspace, Graph graph, const SampleIds& sa
   });
 }
 
+void RangeStatistics::take(RangeStatistics& later) {
+  for (auto& [name, more] : later.facts_) {
+    TensorFacts& facts = facts_[name];
+    facts.range.merge(more.range);
+    facts.latest = more.latest;
+    facts.shape = std::move(more.shape);
+  }
+  later.facts_.clear();
+}
+
 const TensorFacts& RangeStatistics::operator[](const Value& value) const {
   static const TensorFacts unseen;
   const auto found = facts_.find(identity_of(value));

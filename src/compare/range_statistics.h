@@ -27,6 +27,9 @@ class RangeStatistics final : public Observer {
   /// Runs `graph` on the samples, and takes in its inputs and constants as well.
   void run(Workspace& workspace, Graph graph, const SampleIds& samples);
 
+  /// Takes in the ranges of later runs, and leaves `later` empty.
+  void take(RangeStatistics& later);
+
   /// Empty facts for a tensor that was not seen.
   const TensorFacts& operator[](const Value& value) const;
 

@@ -79,6 +79,9 @@ EngineUnderTest::EngineUnderTest(const Graph& original, const Tolerance& toleran
   comparator_ = std::make_shared<Comparator>(
       workspace, widen(with_real_outputs(reference), workspace.constants()),
       /*is_trusted=*/coarsest_type(reference) == DType::Float32, tolerance);
+  if (options.condenses_verdicts) {
+    comparator_->condense_verdicts();
+  }
 }
 
 const ModelPair& EngineUnderTest::pair_with_reference(const Graph& model, const Verdict& verdict) {
@@ -124,8 +127,8 @@ CheckResult check(ModelUnderTest& model, const ResultListener& listener) {
       throw;
     }
     CheckResult result = result_of(model, stopped.so_far());
-    result.doubts.push_back(doubt_cut_short(
-        fmt::format("after {}", counted(std::ssize(result.verdict.origins), "sample"))));
+    result.doubts.push_back(doubt_cut_short(fmt::format(
+        "after {}", counted(static_cast<int64_t>(result.verdict.sample_count()), "sample"))));
     return result;
   }
 }

@@ -25,6 +25,9 @@ struct CheckOptions {
   bool doubts_device = true;
   /// Look for the roundings that make a model which plumb quantized fail.
   bool ranks_roundings = true;
+  /// Keep the verdict's size bounded, which rules out splitting it by sample, as repairs and the
+  /// diagnosis of a device do.
+  bool condenses_verdicts = false;
   /// Where the layer table is measured. The verdict of a device takes a `DeviceUnderTest`.
   std::shared_ptr<const Backend> backend = cpu_backend();
 };

@@ -65,7 +65,9 @@ void check_on_runtime(Job& job) {
 
 void check_in_plumb(Job& job) {
   open_model(job);
-  Testbed testbed(job, check_options(job));
+  CheckOptions options = check_options(job);
+  options.condenses_verdicts = job.backend()->is_cpu();
+  Testbed testbed(job, std::move(options));
   CheckAccuracy accuracy(job, testbed);
   const std::shared_ptr<EngineUnderTest> model = testbed.in_plumb();
   // The repair of a vendor's project is another project file, and not an ONNX model.

@@ -168,11 +168,28 @@ Comparison measure(const float* expected, const float* actual, int64_t count) {
       block = {kSummarizes ? summarize_any(expected + i, size) : ValueSummary(),
                kCompares ? compare_any(expected + i, actual + i, size) : ErrorSums()};
     }
-    all.expected.merge(block->expected);
-    all.error.merge(block->error);
+    all.merge(*block);
     i += size;
   }
   return all;
+}
+
+SmallSums sum_all_below(const float* values, int64_t count, float limit) {
+  constexpr int64_t kBlock = 1024;
+  SmallSums sums;
+  for (int64_t first = 0; first < count; first += kBlock) {
+    const int64_t end = std::min(first + kBlock, count);
+    Vec magnitudes = splat(0);
+    Vec squares = splat(0);
+    for (int64_t i = first; i < end; i += kLanes) {
+      const Vec magnitude = hn::Abs(load_some(values + i, end - i));
+      const Vec small = hn::IfThenElseZero(hn::Lt(magnitude, splat(limit)), magnitude);
+      magnitudes = hn::Add(magnitudes, small);
+      squares = hn::MulAdd(small, small, squares);
+    }
+    sums.merge({total(widen(magnitudes)), total(widen(squares))});
+  }
+  return sums;
 }
 
 ValueSummary summarize_all(const float* values, int64_t count) {
@@ -195,6 +212,7 @@ HWY_AFTER_NAMESPACE();
 namespace plumb {
 
 HWY_EXPORT(summarize_all);
+HWY_EXPORT(sum_all_below);
 HWY_EXPORT(compare_all);
 HWY_EXPORT(measure_all);
 
@@ -214,8 +232,22 @@ void ErrorSums::merge(const ErrorSums& more) {
   changed_non_finite += more.changed_non_finite;
 }
 
+void Comparison::merge(const Comparison& more) {
+  expected.merge(more.expected);
+  error.merge(more.error);
+}
+
 ValueSummary summarize(const float* values, size_t count) {
   return HWY_DYNAMIC_DISPATCH(summarize_all)(values, static_cast<int64_t>(count));
+}
+
+void SmallSums::merge(const SmallSums& more) {
+  magnitudes += more.magnitudes;
+  squares += more.squares;
+}
+
+SmallSums sum_below(const float* values, size_t count, float limit) {
+  return HWY_DYNAMIC_DISPATCH(sum_all_below)(values, static_cast<int64_t>(count), limit);
 }
 
 int64_t position_of_largest(std::span<const float> values) {

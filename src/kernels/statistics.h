@@ -23,6 +23,17 @@ struct ValueSummary {
 
 ValueSummary summarize(const float* values, size_t count);
 
+/// Of the magnitudes that are under some limit.
+struct SmallSums {
+  double magnitudes = 0;
+  double squares = 0;
+
+  void merge(const SmallSums& more);
+};
+
+/// The sums are begun in float32, so the squares of those magnitudes must be within its range.
+SmallSums sum_below(const float* values, size_t count, float limit);
+
 /// Where the first of the largest values is. There must be a value.
 int64_t position_of_largest(std::span<const float> values);
 
@@ -41,6 +52,8 @@ ErrorSums compare(const float* expected, const float* actual, size_t count);
 struct Comparison {
   ValueSummary expected;
   ErrorSums error;
+
+  void merge(const Comparison& more);
 };
 
 /// Both of the above, for little more than the cost of one.

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <memory>
 
 namespace plumb {
@@ -27,7 +28,7 @@ class ThreadPool {
   /// `threads()`. Each thread starts on its own run of indices, so successive loops over the same
   /// data find it in the same cache. The first exception is rethrown here.
   ///
-  /// If the pool is busy, as it is inside a task, the caller runs the whole loop itself.
+  /// If the pool is busy, as it is inside such a task, the caller runs the whole loop itself.
   template <typename Task>
   void parallel_for(int64_t count, const Task& task) {
     run(count, &task, [](const void* closure, int64_t index, int thread) {
@@ -35,8 +36,15 @@ class ThreadPool {
     });
   }
 
+  /// Calls `task(index)` for each index below `count`, for a few long tasks that run loops of their
+  /// own on this pool. A thread that has no task, or has finished, joins the others' loops. All
+  /// tasks are run, and then the exception of the first that failed is rethrown.
+  void run_side_by_side(size_t count, const std::function<void(size_t index)>& task);
+
  private:
   using Call = void (*)(const void* closure, int64_t index, int thread);
+  class Loop;
+  class LongTask;
   class Workers;
 
   void run(int64_t count, const void* closure, Call call);

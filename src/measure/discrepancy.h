@@ -18,6 +18,7 @@ class Discrepancy {
  public:
   void add(std::span<const float> expected, std::span<const float> actual);
   void add(const ErrorSums& sums) { sums_.merge(sums); }
+  void merge(const Discrepancy& other) { sums_.merge(other.sums_); }
 
   /// Signal to error in dB, where both are finite; kBrokenDb if only the expected value is.
   double sqnr_db() const;

@@ -6,12 +6,25 @@
 #include <span>
 
 #include "kernels/statistics.h"
+#include "tensor/narrow_float.h"
 
 namespace plumb {
 
 class ThreadPool;
 
 ValueSummary summarize(std::span<const float> values, ThreadPool& pool);
+
+SmallSums sum_below(std::span<const float> values, float limit, ThreadPool& pool);
+
+struct HalfSummary {
+  ValueSummary values;
+  SmallSums small;
+
+  void merge(const HalfSummary& more);
+};
+
+/// Both of the above for float16 values, with no float32 copy: weights may be most of the memory.
+HalfSummary summarize(std::span<const Float16> values, float limit, ThreadPool& pool);
 
 Comparison summarize_and_compare(std::span<const float> expected, std::span<const float> actual,
                                  ThreadPool& pool);

@@ -6,6 +6,7 @@
 
 #include "graph/rewrite.h"
 #include "kernels/rounding.h"
+#include "kernels/thread_pool.h"
 #include "ops/bodies.h"
 #include "ops/builder.h"
 #include "ops/plugins/plugin_set.h"
@@ -13,6 +14,7 @@
 #include "precision/arithmetic.h"
 #include "precision/round_trips.h"
 #include "support/error.h"
+#include "support/memory.h"
 #include "tensor/cached_tensor.h"
 
 namespace plumb {
@@ -55,6 +57,21 @@ Tensor convert_floats(const Tensor& from, DType type) {
     narrow_floats(type, from.values<float>().data(), to.mutable_data(), count);
   }
   return to;
+}
+
+/// The float32 weights of the layers that are to be narrow, each with its type.
+std::vector<std::pair<ValueId, DType>> weights_to_narrow(const Graph& graph, const Policy& policy) {
+  std::set<std::pair<ValueId, DType>> weights;
+  for (const Node& node : graph.nodes()) {
+    const DType type =
+        node.op->traits().layer ? policy.type_for(node).value_or(DType::Float32) : DType::Float32;
+    for (const ValueId id : node.inputs) {
+      if (is_narrow_float(type) && graph.constant(id).dtype() == DType::Float32) {
+        weights.emplace(id, type);
+      }
+    }
+  }
+  return {weights.begin(), weights.end()};
 }
 
 /// Some operators take their result's type from an attribute, and not from an input.
@@ -268,6 +285,25 @@ Tensor ConstantConverter::convert(const Tensor& constant, DType type) {
   entries_[key] =
       std::make_shared<const Entry>(Entry{constant.owner(), {converted, Remaking::Cheap}});
   return converted;
+}
+
+void ConstantConverter::convert_ahead(const Graph& graph, const PrecisionPlan& plan,
+                                      ThreadPool& pool) {
+  if (!entries_.empty()) {
+    return;
+  }
+  require_supported(graph);
+  const auto weights = weights_to_narrow(graph, {plan, *this, deliberate_roundings(graph)});
+  std::vector<ConstantConverter> by_thread(static_cast<size_t>(pool.threads()));
+  const std::shared_ptr<MemoryAccount> account = MemoryScope::account();
+  pool.parallel_for(std::ssize(weights), [&](int64_t index, int thread) {
+    const MemoryScope scope(account);
+    const auto [id, type] = weights[static_cast<size_t>(index)];
+    by_thread[static_cast<size_t>(thread)].convert(graph.constant(id), type);
+  });
+  for (ConstantConverter& each : by_thread) {
+    entries_.merge(each.entries_);
+  }
 }
 
 void ConstantConverter::drop_dead() {

@@ -8,11 +8,17 @@
 
 namespace plumb {
 
+class ThreadPool;
+
 /// Converts each constant once. Graphs lowered with the same converter share their weights, and so
 /// can the engines that run them.
 class ConstantConverter {
  public:
   Tensor convert(const Tensor& constant, DType type);
+
+  /// Converts the layers' weights to the types that the plan gives them, on all threads, so that
+  /// the first lowering finds them ready. It does nothing once any constant has been converted.
+  void convert_ahead(const Graph& graph, const PrecisionPlan& plan, ThreadPool& pool);
 
   /// Drops the conversions of constants that have been freed, such as those of a rejected repair.
   void drop_dead();

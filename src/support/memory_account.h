@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <atomic>
 #include <map>
@@ -22,6 +23,9 @@ class MemoryAccount : public std::enable_shared_from_this<MemoryAccount> {
 
   /// Whether new memory should be touched at once, so that the resident size shows it.
   bool is_watching_closely() const { return is_process_ && charged_ > usable_ / 2; }
+
+  /// How many times what is charged now would fit within the limit.
+  int64_t times_fitting() const { return usable_ / std::max<int64_t>(charged_, 1); }
 
   /// See `plumb::retain`.
   std::shared_ptr<const void> retain(std::shared_ptr<const void> object, Remaking cost);

@@ -68,5 +68,60 @@ TEST(ThreadPool, RefusesImpossibleCounts) {
   EXPECT_THROW(ThreadPool(ThreadPool::kMaxThreads + 1), Error);
 }
 
+TEST(ThreadPool, RunsTheLoopsOfTasksThatRunSideBySide) {
+  for (const int threads : {1, 2, 5}) {
+    ThreadPool pool(threads);
+    for (const size_t count : {0, 1, 2, 7}) {
+      std::vector<int> runs(count);
+      pool.run_side_by_side(count, [&](size_t task) {
+        ++runs[task];
+        for (int64_t size = 0; size < 100 * static_cast<int64_t>(task + 1); ++size) {
+          expect_each_index_once(pool, size);
+        }
+      });
+      EXPECT_EQ(runs, std::vector<int>(count, 1));
+    }
+  }
+}
+
+TEST(ThreadPool, AThreadWhoseTaskIsDoneJoinsAnothersLoops) {
+  ThreadPool pool(2);
+  std::atomic<bool> has_begun = false;
+  pool.run_side_by_side(2, [&](size_t task) {
+    if (task == 0) {
+      while (!has_begun) {
+        std::this_thread::yield();
+      }
+      return;
+    }
+    has_begun = true;
+    const std::thread::id own = std::this_thread::get_id();
+    for (std::atomic<bool> is_helped = false; !is_helped;) {
+      pool.parallel_for(4, [&](int64_t /*index*/, int /*thread*/) {
+        is_helped = is_helped || std::this_thread::get_id() != own;
+        std::this_thread::yield();
+      });
+    }
+  });
+  expect_each_index_once(pool, 10);
+}
+
+TEST(ThreadPool, ThrowsTheErrorOfTheFirstTaskThatFails) {
+  ThreadPool pool(3);
+  std::atomic<int> runs = 0;
+  try {
+    pool.run_side_by_side(5, [&](size_t task) {
+      ++runs;
+      if (task % 2 == 1) {
+        throw std::runtime_error(std::to_string(task));
+      }
+    });
+    FAIL();
+  } catch (const std::runtime_error& error) {
+    EXPECT_STREQ(error.what(), "1");
+  }
+  EXPECT_EQ(runs, 5);
+}
+
 }  // namespace
 }  // namespace plumb

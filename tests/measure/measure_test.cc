@@ -4,7 +4,9 @@
 #include <limits>
 #include <vector>
 
+#include "kernels/thread_pool.h"
 #include "measure/discrepancy.h"
+#include "measure/in_parallel.h"
 #include "measure/range.h"
 
 namespace plumb {
@@ -47,6 +49,24 @@ TEST(Discrepancy, GivesWorkedRatios) {
   EXPECT_EQ(ratio_of({0, -kInfinity}, {0, -kInfinity}), kExactDb);
   EXPECT_EQ(ratio_of({0}, {1}), -kExactDb);
   EXPECT_EQ(ratio_of({1, 2}, {1, kNaN}), kBrokenDb);
+}
+
+TEST(SmallSums, TakeOnlyWhatIsUnderTheLimit) {
+  constexpr float kLimit = 0x1p-14F;
+  constexpr int kRounds = 3001;
+  std::vector<float> floats;
+  for (int i = 0; i < kRounds; ++i) {
+    floats.insert(floats.end(), {0x1p-24F, 5, -0x1p-20F, kLimit, 0, kNaN, -kInfinity});
+  }
+  const std::vector<Float16> halves(floats.begin(), floats.end());
+  ThreadPool pool(2);
+  const HalfSummary summary = summarize(std::span(halves), kLimit, pool);
+  for (const SmallSums& sums : {sum_below(floats, kLimit, pool), summary.small}) {
+    EXPECT_DOUBLE_EQ(sums.magnitudes, kRounds * (0x1p-24 + 0x1p-20));
+    EXPECT_DOUBLE_EQ(sums.squares, kRounds * (0x1p-48 + 0x1p-40));
+  }
+  EXPECT_EQ(summary.values.max, 5);
+  EXPECT_EQ(summary.values.nans, kRounds);
 }
 
 }  // namespace

@@ -259,3 +259,13 @@ def test_notes_warn_of_near_overflow_and_scarce_data(plumb):
     samples = [{"x": np.full((1, faults.TOKENS, faults.WIDTH), 150, np.float32)}]
     reply = check(plumb, faults.Case(net, [net.op("Sqrt", square)], samples))
     reply.expect(0, "square reaches 22,496, a factor of 2.9", "only 1 sample")
+
+
+@pytest.mark.parametrize("make", [faults.healthy_block, faults.overflow_in_a_branch])
+def test_the_number_of_threads_changes_no_figure(plumb, make):
+    model, data = make().save(plumb.folder)
+    words = ("check", model, "--input", data, "--precision", "fp16", "--layers", "--threads")
+    first, *others = (plumb(*words, threads).report for threads in (1, 2, 3))
+    assert first["layers"]
+    for key in ("verdict", "outputs", "layers", "findings", "notes"):
+        assert all(report[key] == first[key] for report in others)

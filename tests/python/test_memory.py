@@ -229,3 +229,22 @@ def test_a_stack_of_samples_may_be_larger_than_the_limit(tmp_path):
     peak, report = measured(tmp_path, *words)
     assert peak < 64 * MIB
     assert len(report["files"]) == 20
+
+
+@pytest.mark.parametrize(("loudness", "status"), [(1, 0), (1e5, 1)])
+def test_a_check_keeps_no_record_of_each_sample(tmp_path, loudness, status):
+    net = ModelBuilder()
+    output = net.op("MatMul", net.input("x", [1, 16]), net.weights(16, 10, deviation=1))
+    net.save(tmp_path / "m.onnx", output)
+    peaks = []
+    for count in (4_000, 24_000):
+        samples = np.random.default_rng(1).standard_normal((count, 1, 16), np.float32)
+        samples[5::8] *= loudness
+        np.save(tmp_path / "x.npy", samples)
+        words = ["check", "m.onnx", "--input", "x.npy", "--precision", "fp16", "--layers"]
+        peak, report = measured(tmp_path, *words, status=status)
+        assert report["samples"] == report["answers"][0]["count"] == count
+        assert report["ruined_samples"] == status * count // 8
+        peaks.append(peak)
+    # The file's own pages, which are mapped a mebibyte at a time, account for most of this.
+    assert peaks[1] - peaks[0] < 2 * MIB

@@ -6,7 +6,7 @@
 #include <cmath>
 
 #include "diagnose/remedies/inner_peak.h"
-#include "kernels/rounding.h"
+#include "measure/in_parallel.h"
 #include "ops/half_arithmetic.h"
 #include "ops/nn/layer_rules.h"
 #include "ops/nn/softmax.h"
@@ -36,6 +36,8 @@ constexpr int64_t kLongestSoftmax = 1024;
 
 /// An estimated loss of this share of a result is 50 dB, which leaves room for a poor estimate.
 constexpr double kHarmfulShare = 0.003;
+
+constexpr auto kFlushLimit = static_cast<float>(kSmallestNormalHalf);
 
 bool has_subnormals(const Range& range) {
   return range.smallest() < kSmallestNormalHalf;
@@ -239,22 +241,34 @@ class NodeScreen {
 
 }  // namespace
 
-/// Takes in a float16 constant or input, without a float32 copy: weights may be most of the memory.
+std::unique_ptr<SampleObserver> ArithmeticScreen::fork() {
+  auto fork = std::make_unique<ArithmeticScreen>();
+  fork->parent_ = this;
+  fork->has_suspect_ = has_suspect_;
+  return fork;
+}
+
+/// The parent also keeps the constants' figures, so that weights are measured only once.
+void ArithmeticScreen::hand_in() {
+  parent_->ranges_.take(ranges_);
+  parent_->given_.merge(given_);
+  has_suspect_ = parent_->has_suspect_ = parent_->has_suspect_ || has_suspect_;
+}
+
+/// Takes in a float16 constant or input.
 const TensorFacts& ArithmeticScreen::measure_given(const std::string& name, const Tensor& tensor) {
-  constexpr size_t kBlock = 16384;
-  TensorFacts facts{.shape = tensor.shape()};
-  FlushMeter flushed;
-  std::vector<float> block;
-  const auto size = static_cast<size_t>(tensor.size());
-  for (size_t first = 0; first < size; first += kBlock) {
-    block.resize(std::min(kBlock, size - first));
-    widen_floats(DType::Float16, tensor.data() + first * sizeof(Float16), block.data(),
-                 block.size());
-    facts.latest.add(block);
-    flushed.add(block);
+  const HalfSummary summary = summarize(tensor.values<Float16>(), kFlushLimit, *pool_);
+  Given& given =
+      given_[name] = {{.shape = tensor.shape()}, flushing_loss(summary.small, tensor.size())};
+  given.facts.latest.add(summary.values, tensor.size());
+  return given.facts;
+}
+
+const ArithmeticScreen::Given* ArithmeticScreen::find_given(const std::string& name) const {
+  if (const auto found = given_.find(name); found != given_.end()) {
+    return &found->second;
   }
-  losses_[name] = flushed.loss();
-  return given_[name] = std::move(facts);
+  return parent_ == nullptr ? nullptr : parent_->find_given(name);
 }
 
 const TensorFacts& ArithmeticScreen::facts_of(const Graph& graph, ValueId id) {
@@ -266,15 +280,20 @@ const TensorFacts& ArithmeticScreen::facts_of(const Graph& graph, ValueId id) {
   if (&graph != outermost_ && !value.constant && graph.producer(id) == kNone) {
     return absent;
   }
-  if (value.constant.dtype() == DType::Float16 && !given_.contains(value.name)) {
-    return measure_given(value.name, value.constant);
+  if (const Given* given = find_given(value.name)) {
+    return given->facts;
   }
-  const auto found = given_.find(value.name);
-  return found != given_.end() ? found->second : ranges_[value];
+  return value.constant.dtype() == DType::Float16 ? measure_given(value.name, value.constant)
+                                                  : ranges_[value];
 }
 
 HalfLoss ArithmeticScreen::loss_of(const Graph& graph, ValueId id) {
-  return facts_of(graph, id).latest.has_finite() ? losses_[graph.value(id).name] : HalfLoss();
+  if (!facts_of(graph, id).latest.has_finite()) {
+    return {};
+  }
+  const std::string& name = graph.value(id).name;
+  const Given* given = find_given(name);
+  return given != nullptr ? given->loss : losses_[name];
 }
 
 void ArithmeticScreen::screen_for_norms(const Graph& graph, ValueId id, const Observed& tensor) {
@@ -300,6 +319,7 @@ void ArithmeticScreen::screen_for_norms(const Graph& graph, ValueId id, const Ob
 
 void ArithmeticScreen::before_run(const Graph& graph, const Tensors& inputs, ThreadPool& pool) {
   ranges_.before_run(graph, inputs, pool);
+  pool_ = &pool;
   outermost_ = &graph;
   for (size_t i = 0; i < inputs.size() && !has_suspect_; ++i) {
     if (inputs[i].dtype() == DType::Float16) {
@@ -322,12 +342,13 @@ void ArithmeticScreen::after_node(const Graph& graph, const Node& node,
   const HalfLoss loss = estimate_loss(graph, node, tensors);
   for (size_t i = 0; i < results.size(); ++i) {
     if (const Value& value = graph.value(node.outputs[i]); value.dtype == DType::Float16) {
-      FlushMeter flushed;
-      if (has_subnormals(ranges_[value].latest)) {
-        flushed.add(results[i].stored.values<float>());
-      }
+      const Tensor& stored = results[i].stored;
+      const HalfLoss flushed =
+          has_subnormals(ranges_[value].latest)
+              ? flushing_loss(sum_below(stored.values<float>(), kFlushLimit, *pool_), stored.size())
+              : HalfLoss();
       // A layer's estimate is judged and not passed on, or its caution would compound with depth.
-      losses_[value.name] = larger_of(flushed.loss(), node.op->traits().layer ? HalfLoss() : loss);
+      losses_[value.name] = larger_of(flushed, node.op->traits().layer ? HalfLoss() : loss);
     }
   }
   has_suspect_ =

@@ -1,26 +1,28 @@
 #pragma once
 
-#include <unordered_map>
-
 #include <span>
 #include <string>
+#include <unordered_map>
 
 #include "compare/range_statistics.h"
+#include "compare/sample_observer.h"
 #include "diagnose/floats/half_loss.h"
 
 namespace plumb {
 
 /// Watches a float16 run with float32 arithmetic for values that half arithmetic might break. It
 /// errs towards suspicion, which costs only a second run, and that run decides.
-class ArithmeticScreen final : public Observer {
+class ArithmeticScreen final : public SampleObserver {
  public:
-  /// It passes every call on to `ranges`, and reads what that has measured.
-  explicit ArithmeticScreen(RangeStatistics& ranges) : ranges_(ranges) {}
-
   void before_run(const Graph& graph, const Tensors& inputs, ThreadPool& pool) override;
   void after_node(const Graph& graph, const Node& node, std::span<Observed> results) override;
+  std::unique_ptr<SampleObserver> fork() override;
+  void hand_in() override;
 
   bool has_suspect() const { return has_suspect_; }
+
+  /// The ranges of the narrow tensors.
+  const RangeStatistics& ranges() const { return ranges_; }
 
  private:
   const TensorFacts& facts_of(const Graph& graph, ValueId id);
@@ -28,10 +30,19 @@ class ArithmeticScreen final : public Observer {
   const TensorFacts& measure_given(const std::string& name, const Tensor& tensor);
   void screen_for_norms(const Graph& graph, ValueId id, const Observed& tensor);
 
-  RangeStatistics& ranges_;
+  struct Given {
+    TensorFacts facts;
+    HalfLoss loss;
+  };
+
+  const Given* find_given(const std::string& name) const;
+
+  ArithmeticScreen* parent_ = nullptr;
+  ThreadPool* pool_ = nullptr;  // that of the present run
+  RangeStatistics ranges_{/*only_narrow=*/true};
   const Graph* outermost_ = nullptr;
-  std::unordered_map<std::string, TensorFacts> given_;  // of constants and inputs, by name
-  std::unordered_map<std::string, HalfLoss> losses_;    // in the last run, by name
+  std::unordered_map<std::string, Given> given_;      // of constants and inputs, by name
+  std::unordered_map<std::string, HalfLoss> losses_;  // of results in the last run, by name
   bool has_suspect_ = false;
 };
 

@@ -22,6 +22,12 @@ bool differ_in_storage(const MixedModel& model, const CheckOptions& options) {
          has_half_weights(model.graph()) != has_half_weights(*options.reference);
 }
 
+MixedModel planned(const Graph& model, const PrecisionRequest& precision, Workspace& workspace) {
+  PrecisionPlan plan = make_plan(model, precision);
+  workspace.constants().convert_ahead(model, plan, workspace.pool());
+  return {model, std::move(plan), workspace.constants()};
+}
+
 Tolerance tolerance_for(const MixedModel& model, const CheckOptions& options) {
   return Tolerance::of(differ_in_storage(model, options) ? DType::Float16 : model.format(),
                        options.min_sqnr_db);
@@ -31,8 +37,7 @@ Tolerance tolerance_for(const MixedModel& model, const CheckOptions& options) {
 
 FloatUnderTest::FloatUnderTest(const Graph& model, const PrecisionRequest& precision,
                                Workspace& workspace, const CheckOptions& options)
-    : FloatUnderTest(MixedModel(model, make_plan(model, precision), workspace.constants()),
-                     workspace, options) {
+    : FloatUnderTest(planned(model, precision, workspace), workspace, options) {
   const LayerSet& narrow = model_.narrow_layers();
   const auto is_half = [&](size_t id) { return model_.layer(id).type == DType::Float16; };
   if (!precision.arithmetic && model_.plan().arithmetic == DType::Float32 &&
@@ -66,7 +71,7 @@ Verdict FloatUnderTest::measure() {
       options().layers && !options().reference && options().backend->is_cpu();
   // Observed runs do not use Winograd convolution, so float32 as shipped needs a run of its own.
   if (!options().as_shipped || model_.format() != DType::Float32) {
-    return has_own_layers ? measure_with_layers() : comparator().compare(graph(), all, &screen_);
+    return has_own_layers ? measure_with_layers() : comparator().compare(graph(), all, screen_);
   }
   if (has_own_layers) {
     measure_with_layers();
@@ -90,9 +95,7 @@ Verdict FloatUnderTest::measure_worst_case() {
 /// The verdict and the layers, from one narrow run of each sample.
 Verdict FloatUnderTest::measure_with_layers() {
   LayerMeter meter(model_, comparator().reference(), workspace(), &screen_);
-  EngineCandidate observed(graph(), workspace(), {.observer = &meter});
-  Verdict verdict = comparator().compare(observed, workspace().all_samples(),
-                                         [&] { return meter.wide_outputs(); });
+  Verdict verdict = comparator().compare(graph(), workspace().all_samples(), meter);
   layers_ = meter.rows();
   return verdict;
 }
@@ -110,7 +113,7 @@ std::vector<LayerRow> FloatUnderTest::layer_rows(const Verdict& verdict) {
 
 void FloatUnderTest::diagnose(CheckResult& result) {
   if (!result.fails()) {
-    note_near_overflow(model_, narrow_run_, result.notes);
+    note_near_overflow(model_, narrow_run(), result.notes);
     explain_device_faults(result);
   } else if (!explain_differences(model_.graph(), result)) {
     result.findings = find_float_causes(model_, comparator(), result.verdict.score(),
@@ -207,7 +210,7 @@ void FloatUnderTest::describe_repair(CheckResult& result, const RepairOptions& o
   if (format() != DType::Float32) {
     summary.wide = count_float32();
   }
-  if (const std::vector<Headroom> risks = risks_ ? *risks_ : find_headroom(model_, narrow_run_);
+  if (const std::vector<Headroom> risks = risks_ ? *risks_ : find_headroom(model_, narrow_run());
       !risks.empty()) {
     summary.headroom = risks.front().factor;
     notes.push_back(

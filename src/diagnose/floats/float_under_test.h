@@ -47,7 +47,7 @@ class FloatUnderTest final : public EngineUnderTest {
   bool may_depend_on_arithmetic() const { return screen_.has_suspect(); }
 
   /// The ranges of its narrow tensors, once it has been measured.
-  const RangeStatistics& narrow_run() const { return narrow_run_; }
+  const RangeStatistics& narrow_run() const { return screen_.ranges(); }
 
   /// Sets the tensors to report as nearest to overflow, leaving out those whose overflow is
   /// harmless.
@@ -69,8 +69,7 @@ class FloatUnderTest final : public EngineUnderTest {
   bool is_repaired_ = false;
   bool is_worst_in_half_ = false;
   bool is_minimal_ = true;
-  RangeStatistics narrow_run_{/*only_narrow=*/true};
-  ArithmeticScreen screen_{narrow_run_};
+  ArithmeticScreen screen_;
   std::vector<LayerRow> layers_;
   std::optional<std::vector<Headroom>> risks_;
 };

@@ -1,11 +1,9 @@
 #include "diagnose/floats/half_loss.h"
 
 #include <algorithm>
-#include <bit>
 #include <cmath>
 
 #include "diagnose/remedies/inner_peak.h"
-#include "kernels/rounding.h"
 #include "ops/half_arithmetic.h"
 #include "ops/op_reader.h"
 
@@ -47,22 +45,9 @@ HalfLoss larger_of(const HalfLoss& a, const HalfLoss& b) {
   return {std::max(a.mean, b.mean), std::max(a.rms, b.rms)};
 }
 
-void FlushMeter::add(std::span<const float> values) {
-  constexpr auto kLeastNormal = std::bit_cast<uint32_t>(static_cast<float>(kSmallestNormalHalf));
-  for (const float value : values) {
-    const float magnitude = std::abs(value);
-    // Zero wraps around, so that the branch is seldom taken even after a Relu.
-    if (std::bit_cast<uint32_t>(magnitude) - 1 < kLeastNormal - 1) {
-      sum_ += magnitude;
-      sum_of_squares_ += static_cast<double>(magnitude) * magnitude;
-    }
-  }
-  count_ += values.size();
-}
-
-HalfLoss FlushMeter::loss() const {
-  const auto count = static_cast<double>(std::max<size_t>(count_, 1));
-  return {sum_ / count, std::sqrt(sum_of_squares_ / count)};
+HalfLoss flushing_loss(const SmallSums& subnormals, int64_t count) {
+  const auto elements = static_cast<double>(std::max<int64_t>(count, 1));
+  return {subnormals.magnitudes / elements, std::sqrt(subnormals.squares / elements)};
 }
 
 HalfLoss estimate_loss(const Graph& graph, const Node& node, const ScreenedTensors& tensors) {

@@ -1,7 +1,6 @@
 #pragma once
 
 #include <functional>
-#include <span>
 
 #include "compare/range_statistics.h"
 
@@ -20,17 +19,8 @@ struct HalfLoss {
 
 HalfLoss larger_of(const HalfLoss& a, const HalfLoss& b);
 
-/// Measures what flushing subnormals takes from a tensor.
-class FlushMeter {
- public:
-  void add(std::span<const float> values);
-  HalfLoss loss() const;
-
- private:
-  double sum_ = 0;
-  double sum_of_squares_ = 0;
-  size_t count_ = 0;
-};
+/// What flushing takes from a tensor of `count` elements, given the sums of its subnormals.
+HalfLoss flushing_loss(const SmallSums& subnormals, int64_t count);
 
 /// What is known of the tensors of one run. An absent or unobserved tensor has empty facts.
 struct ScreenedTensors {
