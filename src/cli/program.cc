@@ -276,6 +276,8 @@ class Invocation {
       return report_error("shape", error.what(), error.findings());
     } catch (const Error& error) {
       return report_error(kErrorNames.at(static_cast<size_t>(error.public_kind())), error.what());
+    } catch (const FileChanged& error) {
+      return report_error("io", error.what());
     } catch (const OutOfMemory& error) {
       return report_error("limit", error.what());
     } catch (const std::bad_alloc&) {

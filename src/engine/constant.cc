@@ -23,7 +23,7 @@ Constant::Constant(Tensor given)
     : dtype_(given.dtype()), size_(given.size()), given_(std::move(given)) {}
 
 const void* Constant::identity() const {
-  return is_derived() ? static_cast<const void*>(shared_.get()) : given_.data();
+  return is_derived() ? static_cast<const void*>(shared_.get()) : given_.address();
 }
 
 Tensor Constant::get(ThreadPool& pool) const {
@@ -36,7 +36,7 @@ Tensor Constant::get(ThreadPool& pool) const {
 
 Tensor Constant::get_in_passing(ThreadPool& pool) const {
   if (!is_derived()) {
-    return given_;
+    return given_.in_passing();
   }
   const Tensor found = shared_->find();
   return found ? found : (*make_)(pool);

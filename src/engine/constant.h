@@ -33,7 +33,7 @@ class Constant {
 
   Tensor get(ThreadPool& pool) const;
 
-  /// As `get`, but does not cache the elements. For use as the input to another derived form.
+  /// As `get`, but leaves no elements in memory that were not there. For deriving another form.
   Tensor get_in_passing(ThreadPool& pool) const;
 
   /// The address of a derived constant's elements, which are not evicted while the result is held.

@@ -19,7 +19,7 @@ int64_t count_weights(const Graph& graph) {
   for_each_node(graph, [&](const Graph& owner, const Node& node) {
     for (const ValueId id : node.inputs) {
       const Tensor& constant = owner.constant(id);
-      count += constant.rank() == 2 && seen.insert(constant.data()).second ? constant.size() : 0;
+      count += constant.rank() == 2 && seen.insert(constant.address()).second ? constant.size() : 0;
     }
   });
   return count;

@@ -117,6 +117,9 @@ const Tensor& PlanBuilder::storage(const View& view) const {
 Tensor PlanBuilder::tensor_of(const View& view) {
   const View whole = dense(view);
   const Tensor& source = storage(whole);
+  if (whole.size() == source.size()) {
+    return source.reshaped(whole.shape);  // which leaves deferred elements where they are
+  }
   return Tensor::borrow(source.dtype(), whole.shape,
                         source.data() + static_cast<size_t>(whole.offset) * size_of(source.dtype()),
                         source.owner());

@@ -81,7 +81,7 @@ Tensor StoredBlocks::packed_levels() const {
 }
 
 std::vector<float> StoredBlocks::scales_by_column() const {
-  const Tensor wide = scales.converted(DType::Float32);
+  const Tensor wide = scales.in_passing().converted(DType::Float32);
   const std::span<const float> all = wide.values<float>();
   return by_column<float>(
       packing, [&](int64_t column, int64_t block) { return all[place_of(*this, column, block)]; });

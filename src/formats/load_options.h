@@ -34,8 +34,8 @@ struct LoadOptions {
 
   Limits limits;
 
-  /// For ONNX's external data. A model that may outlive the job must not depend on its files.
-  FileAccess external_data = FileAccess::Map;
+  /// For ONNX's weights. A model that may outlive the job must not depend on its files.
+  FileAccess access = FileAccess::Map;
 };
 
 }  // namespace plumb

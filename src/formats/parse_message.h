@@ -7,14 +7,14 @@
 
 namespace plumb {
 
-/// Parses the message, and returns whether that succeeded. Protobuf reports excess depth as
-/// corruption, so its recursion limit is set above any nesting limit, which the importer enforces
-/// with a clearer error.
-inline bool parse_message(google::protobuf::io::CodedInputStream& stream,
+/// Adds the stream's fields to the message, and returns whether that succeeded. Protobuf reports
+/// excess depth as corruption, so its recursion limit is set above any nesting limit, which the
+/// importer enforces with a clearer error.
+inline bool merge_message(google::protobuf::io::CodedInputStream& stream,
                           google::protobuf::MessageLite& message) {
   constexpr int kMessagesPerBody = 4;
   stream.SetRecursionLimit(2 * kMessagesPerBody * Limits::kDeepestNesting);
-  return message.ParseFromCodedStream(&stream) && stream.ConsumedEntireMessage();
+  return message.MergeFromCodedStream(&stream) && stream.ConsumedEntireMessage();
 }
 
 inline bool parse_message(const void* data, size_t size, google::protobuf::MessageLite& message) {
@@ -23,7 +23,8 @@ inline bool parse_message(const void* data, size_t size, google::protobuf::Messa
   }
   google::protobuf::io::CodedInputStream stream(static_cast<const uint8_t*>(data),
                                                 static_cast<int>(size));
-  return parse_message(stream, message);
+  message.Clear();
+  return merge_message(stream, message);
 }
 
 }  // namespace plumb

@@ -46,7 +46,7 @@ size_t ValueNumbers::number_of(const Tensor& constant) {
     text.append(reinterpret_cast<const char*>(constant.data()), constant.byte_size());
     return number_of(std::move(text));
   }
-  append(text, constant.data());
+  append(text, constant.address());
   return constant.owner() ? number_of(std::move(text), constant.owner()) : next_++;
 }
 

@@ -33,7 +33,7 @@ LoadOptions load_options(const Request& request, const ModelSource& source) {
           .outputs = request.outputs,
           .plugins = request.plugins,
           .limits = request.limits,
-          .external_data = request.owns_process ? FileAccess::Map : FileAccess::Copy};
+          .access = request.owns_process ? FileAccess::Map : FileAccess::Copy};
 }
 
 Model read_source(const ModelSource& source, const LoadOptions& options) {

@@ -162,7 +162,7 @@ class Winograd::Task {
         }
       }
     }
-    multiply_strips({.a = arguments_.plain_weights + first_filter_ * depth,
+    multiply_strips({.a = arguments_.plain_weights() + first_filter_ * depth,
                      .a_stride = depth,
                      .rows = results.channels,
                      .depth = depth,

@@ -4,6 +4,7 @@
 // direct one, and 1.8 or 4 times the memory for its weights.
 
 #include <array>
+#include <functional>
 #include <optional>
 #include <vector>
 
@@ -63,7 +64,7 @@ class Winograd {
  public:
   struct Arguments {
     const float* image = nullptr;
-    const float* plain_weights = nullptr;
+    std::function<const float*()> plain_weights;  ///< Called only for a spoilt tile.
     const float* packed_weights = nullptr;
     float* result = nullptr;
     float* scratch = nullptr;

@@ -57,10 +57,8 @@ std::optional<std::vector<double>> bias_of(const Graph& graph, const Node& layer
   return values;
 }
 
-Tensor scaled_weights(const Tensor& weights, const WeightLayout& layout, const ChannelMap& map) {
-  Tensor scaled = Tensor::uninitialized(DType::Float32, weights.shape());
-  const float* from = weights.values<float>().data();
-  float* to = scaled.mutable_values<float>().data();
+void scale_weights(const float* from, const WeightLayout& layout, const ChannelMap& map,
+                   float* to) {
   for (int64_t row = 0; row < layout.groups * layout.rows; ++row) {
     const int64_t first_channel = row / layout.rows * layout.channels;
     for (int64_t c = first_channel; c < first_channel + layout.channels; ++c) {
@@ -70,6 +68,19 @@ Tensor scaled_weights(const Tensor& weights, const WeightLayout& layout, const C
       from += layout.inner;
     }
   }
+}
+
+/// Weights that are still in their file stay there, and are scaled as they are read.
+Tensor scaled_weights(const Tensor& weights, const WeightLayout& layout, const ChannelMap& map) {
+  const auto fill = [weights, layout, map](std::span<std::byte> elements) {
+    scale_weights(weights.in_passing().values<float>().data(), layout, map,
+                  reinterpret_cast<float*>(elements.data()));
+  };
+  if (weights.is_deferred()) {
+    return Tensor::deferred(DType::Float32, weights.shape(), fill);
+  }
+  Tensor scaled = Tensor::uninitialized(DType::Float32, weights.shape());
+  fill({scaled.mutable_data(), scaled.byte_size()});
   return scaled;
 }
 

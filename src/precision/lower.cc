@@ -275,13 +275,13 @@ Tensor ConstantConverter::convert(const Tensor& constant, DType type) {
   if (constant.dtype() == type) {
     return constant;
   }
-  const std::tuple key(constant.data(), constant.size(), type);
+  const std::tuple key(static_cast<const std::byte*>(constant.address()), constant.size(), type);
   const auto found = entries_.find(key);
   const bool is_known = found != entries_.end() && !found->second->original.expired();
   if (const Tensor kept = is_known ? found->second->converted.get() : Tensor()) {
     return kept.reshaped(constant.shape());
   }
-  Tensor converted = convert_floats(constant, type);
+  Tensor converted = convert_floats(constant.in_passing(), type);
   entries_[key] =
       std::make_shared<const Entry>(Entry{constant.owner(), {converted, Remaking::Cheap}});
   return converted;

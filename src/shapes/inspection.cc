@@ -44,7 +44,7 @@ class ParameterCounter {
     for (const ValueId input : node.inputs) {
       const Tensor& constant = graph.constant(input);
       const bool is_weight = is_float(constant.dtype()) || size_of(constant.dtype()) <= 2;
-      if (constant && is_weight && seen_.insert(constant.data()).second) {
+      if (constant && is_weight && seen_.insert(constant.address()).second) {
         total += constant.size();
       }
     }
@@ -57,7 +57,7 @@ class ParameterCounter {
   }
 
  private:
-  std::unordered_set<const std::byte*> seen_;
+  std::unordered_set<const void*> seen_;
 };
 
 void add_to(OperatorSummary& sum, const LayerSummary& layer) {

@@ -36,41 +36,31 @@ std::string last_system_error() {
   return std::generic_category().message(errno);
 }
 
-class ReadDescriptor {
- public:
-  // Without O_NONBLOCK, opening a pipe that nobody writes to would wait for ever.
-  explicit ReadDescriptor(const std::string& path)
-      : number_(::open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK)) {}
-  ReadDescriptor(const ReadDescriptor&) = delete;
-  ReadDescriptor& operator=(const ReadDescriptor&) = delete;
-  ~ReadDescriptor() {
-    if (number_ >= 0) {
-      ::close(number_);
+/// Returns 0, or the system's error. A file that ends early gives ENODATA.
+int read_fully(int descriptor, size_t offset, std::span<std::byte> bytes) {
+  for (size_t done = 0; done < bytes.size();) {
+    const ssize_t count = ::pread(descriptor, bytes.data() + done, bytes.size() - done,
+                                  static_cast<off_t>(offset + done));
+    if (count > 0) {
+      done += static_cast<size_t>(count);
+    } else if (const int error = count == 0 ? ENODATA : errno; error != EINTR) {
+      return error;
     }
   }
+  return 0;
+}
 
-  int number() const { return number_; }
-
- private:
-  int number_;
-};
-
-/// As mmap, but the pages are the process's own. A file that ends early gives ENODATA.
+/// As mmap, but the pages are the process's own.
 void* copy_pages(int descriptor, size_t size) {
   void* pages = ::mmap(nullptr, size, PROT_READ | PROT_WRITE,
                        MAP_PRIVATE | MAP_ANONYMOUS | MAP_POPULATE, -1, 0);
   if (pages == MAP_FAILED) {
     return pages;
   }
-  for (size_t done = 0; done < size;) {
-    const ssize_t count = ::read(descriptor, static_cast<char*>(pages) + done, size - done);
-    if (count > 0) {
-      done += static_cast<size_t>(count);
-    } else if (const int error = count == 0 ? ENODATA : errno; error != EINTR) {
-      ::munmap(pages, size);
-      errno = error;
-      return MAP_FAILED;
-    }
+  if (const int error = read_fully(descriptor, 0, {static_cast<std::byte*>(pages), size})) {
+    ::munmap(pages, size);
+    errno = error;
+    return MAP_FAILED;
   }
   return pages;
 }
@@ -114,32 +104,69 @@ std::shared_ptr<const void> as_mapped(std::shared_ptr<const void> owner) {
   return {memory, MappedPart{std::move(owner)}};
 }
 
-void drop_mapped_pages(const std::shared_ptr<const void>& owner, std::span<const std::byte> bytes) {
-  if (std::get_deleter<MappedPart>(owner) != nullptr) {
-    const size_t into_page =
-        reinterpret_cast<uintptr_t>(bytes.data()) % static_cast<size_t>(::sysconf(_SC_PAGESIZE));
-    ::madvise(const_cast<std::byte*>(bytes.data() - into_page), bytes.size() + into_page,
-              MADV_DONTNEED);
+std::shared_ptr<const void> dropping_pages(std::shared_ptr<const void> owner,
+                                           std::span<const std::byte> bytes) {
+  if (std::get_deleter<MappedPart>(owner) == nullptr) {
+    return owner;
+  }
+  return {bytes.data(), [owner = std::move(owner), bytes](const void* /*memory*/) mutable {
+            const size_t into_page = reinterpret_cast<uintptr_t>(bytes.data()) %
+                                     static_cast<size_t>(::sysconf(_SC_PAGESIZE));
+            ::madvise(const_cast<std::byte*>(bytes.data() - into_page), bytes.size() + into_page,
+                      MADV_DONTNEED);
+            owner.reset();
+          }};
+}
+
+// Without O_NONBLOCK, opening a pipe that nobody writes to would wait for ever.
+OpenFile::OpenFile(std::string path)
+    : path_(std::move(path)),
+      descriptor_(::open(path_.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK)) {
+  struct stat status {};
+  const bool is_known = descriptor_ >= 0 && ::fstat(descriptor_, &status) == 0;
+  if (!is_known || !S_ISREG(status.st_mode)) {
+    const std::string reason = !is_known ? last_system_error()
+                               : S_ISDIR(status.st_mode)
+                                   ? "expected a file, found a folder"
+                                   : "expected a file, found a device or pipe";
+    if (descriptor_ >= 0) {
+      ::close(descriptor_);
+    }
+    fail(ErrorKind::Io, "cannot read {}: {}", path_, reason);
+  }
+  size_ = static_cast<size_t>(status.st_size);
+  modified_ = status.st_mtim;
+}
+
+OpenFile::~OpenFile() {
+  ::close(descriptor_);
+}
+
+void OpenFile::read(size_t offset, std::span<std::byte> bytes) const {
+  const int error = read_fully(descriptor_, offset, bytes);
+  if (error != 0 && error != ENODATA) {
+    throw FileChanged(
+        fmt::format("cannot read {}: {}", path_, std::generic_category().message(error)));
+  }
+  // A write stamps the file before it changes a byte, so asking afterwards misses none.
+  struct stat status {};
+  if (error != 0 || ::fstat(descriptor_, &status) != 0 ||
+      std::cmp_not_equal(status.st_size, size_) || status.st_mtim.tv_sec != modified_.tv_sec ||
+      status.st_mtim.tv_nsec != modified_.tv_nsec) {
+    throw FileChanged(
+        fmt::format("{} was changed while plumb was using it; run the command again", path_));
   }
 }
 
 MappedFile::MappedFile(const std::string& path, FileAccess access) {
-  const ReadDescriptor file(path);
-  struct stat status {};
-  if (file.number() < 0 || ::fstat(file.number(), &status) != 0) {
-    fail(ErrorKind::Io, "cannot read {}: {}", path, last_system_error());
-  }
-  if (!S_ISREG(status.st_mode)) {
-    fail(ErrorKind::Io, "cannot read {}: expected a file, found a {}", path,
-         S_ISDIR(status.st_mode) ? "folder" : "device or pipe");
-  }
-  if (status.st_size == 0) {
+  const OpenFile file(path);
+  const size_t size = file.size();
+  if (size == 0) {
     return;
   }
-  const auto size = static_cast<size_t>(status.st_size);
   void* address = access == FileAccess::Copy
-                      ? copy_pages(file.number(), size)
-                      : ::mmap(nullptr, size, PROT_READ, MAP_PRIVATE, file.number(), 0);
+                      ? copy_pages(file.descriptor(), size)
+                      : ::mmap(nullptr, size, PROT_READ, MAP_PRIVATE, file.descriptor(), 0);
   if (address == MAP_FAILED) {
     fail(ErrorKind::Io, "cannot read {}: {}", path,
          errno == ENODATA ? "it changed while it was being read" : last_system_error());

@@ -2,19 +2,52 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <ctime>
 #include <memory>
 #include <span>
+#include <stdexcept>
 #include <string>
 #include <string_view>
 
 namespace plumb {
 
 enum class FileAccess : uint8_t {
-  Map,   ///< Pages are read as they are needed. Cutting the file short then ends the process.
+  Map,   ///< Its parts are read as they are needed, so it must not be written to meanwhile.
   Copy,  ///< It is read at once, and what becomes of the file afterwards does not matter.
 };
 
-/// A regular file's bytes, in whole pages of memory, for as long as the object lives.
+/// A file no longer gives the bytes that it had when it was opened. This does not derive from
+/// Error, so that a search cannot mistake it for a failing model variant.
+class FileChanged : public std::runtime_error {
+ public:
+  using std::runtime_error::runtime_error;
+};
+
+/// A regular file that is kept open for reading. Its path may be removed, or given to another file.
+class OpenFile {
+ public:
+  explicit OpenFile(std::string path);
+  OpenFile(const OpenFile&) = delete;
+  OpenFile& operator=(const OpenFile&) = delete;
+  ~OpenFile();
+
+  int descriptor() const { return descriptor_; }
+
+  /// As it was when the file was opened.
+  size_t size() const { return size_; }
+
+  /// Fills `bytes`, from any thread. Throws FileChanged if the file has been written to.
+  void read(size_t offset, std::span<std::byte> bytes) const;
+
+ private:
+  std::string path_;
+  int descriptor_ = -1;
+  size_t size_ = 0;
+  std::timespec modified_{};
+};
+
+/// A regular file's bytes, in whole pages of memory, for as long as the object lives. With
+/// FileAccess::Map, cutting the file short ends the process.
 class MappedFile {
  public:
   explicit MappedFile(const std::string& path, FileAccess access = FileAccess::Map);
@@ -33,9 +66,10 @@ class MappedFile {
 /// Makes `owner` stand for a part of a file that was opened with FileAccess::Map.
 std::shared_ptr<const void> as_mapped(std::shared_ptr<const void> owner);
 
-/// If `owner` stands for such a part, gives back the memory of these bytes of it. They are read
-/// from the file again when they are next needed.
-void drop_mapped_pages(const std::shared_ptr<const void>& owner, std::span<const std::byte> bytes);
+/// If `owner` stands for such a part, an owner that gives back the memory of these bytes of it when
+/// it dies. They are read from the file again when they are next needed. Otherwise `owner` itself.
+std::shared_ptr<const void> dropping_pages(std::shared_ptr<const void> owner,
+                                           std::span<const std::byte> bytes);
 
 class Cleanup;
 

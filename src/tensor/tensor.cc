@@ -1,8 +1,12 @@
 #include "tensor/tensor.h"
 
+#include <atomic>
+#include <cstdlib>
 #include <cstring>
+#include <mutex>
 
 #include "support/error.h"
+#include "support/files.h"
 #include "support/memory.h"
 #include "support/text.h"
 
@@ -11,7 +15,57 @@ namespace {
 
 constexpr size_t kAlignment = 64;
 
+/// Giving back fewer mapped bytes is not worth a system call, nor the faults of their neighbours.
+constexpr size_t kLeastDroppedBytes = size_t{64} << 10U;
+
+/// A vector may be loaded across the end of the elements.
+size_t padded(size_t bytes) {
+  return (bytes / kAlignment + 1) * kAlignment;
+}
+
 }  // namespace
+
+/// The elements have their address from the start, but the system gives it pages only once they are
+/// written. They then stay, since pointers to them may be anywhere.
+class Tensor::Deferred {
+ public:
+  Deferred(size_t bytes, Fill fill)
+      : block_(allocate_uncharged(padded(bytes) + kAlignment), &std::free),
+        bytes_(bytes),
+        fill_(std::move(fill)) {}
+
+  std::byte* address() const {
+    return static_cast<std::byte*>(block_.get()) +
+           -reinterpret_cast<uintptr_t>(block_.get()) % kAlignment;
+  }
+
+  bool is_filled() const { return is_filled_.load(std::memory_order_acquire); }
+
+  void fill() {
+    const std::lock_guard lock(mutex_);
+    if (!is_filled()) {
+      make_room(bytes_);
+      fill_({address(), bytes_});
+      charge_ = with_charge({}, bytes_);
+      fill_ = {};
+      is_filled_.store(true, std::memory_order_release);
+    }
+  }
+
+  /// Empty once the elements are filled.
+  Fill source() {
+    const std::lock_guard lock(mutex_);
+    return fill_;
+  }
+
+ private:
+  std::unique_ptr<void, void (*)(void*)> block_;
+  size_t bytes_;
+  std::mutex mutex_;
+  Fill fill_;
+  std::shared_ptr<const void> charge_;
+  std::atomic<bool> is_filled_ = false;
+};
 
 Tensor::Tensor(DType dtype, Shape shape) : Tensor(uninitialized(dtype, std::move(shape))) {
   std::memset(data_, 0, byte_size());
@@ -19,8 +73,7 @@ Tensor::Tensor(DType dtype, Shape shape) : Tensor(uninitialized(dtype, std::move
 
 Tensor Tensor::uninitialized(DType dtype, Shape shape) {
   const size_t bytes = static_cast<size_t>(element_count(shape)) * size_of(dtype);
-  const std::shared_ptr<void> memory =
-      allocate_charged((bytes / kAlignment + 1) * kAlignment, kAlignment);
+  const std::shared_ptr<void> memory = allocate_charged(padded(bytes), kAlignment);
   return borrow(dtype, std::move(shape), memory.get(), memory);
 }
 
@@ -35,9 +88,41 @@ Tensor Tensor::borrow(DType dtype, Shape shape, const void* data,
   return tensor;
 }
 
+Tensor Tensor::deferred(DType dtype, Shape shape, Fill fill) {
+  const size_t bytes = static_cast<size_t>(element_count(shape)) * size_of(dtype);
+  const auto state = std::make_shared<Deferred>(bytes, std::move(fill));
+  Tensor tensor = borrow(dtype, std::move(shape), state->address(), state);
+  tensor.deferred_ = state.get();
+  return tensor;
+}
+
+bool Tensor::is_deferred() const {
+  return deferred_ != nullptr && !deferred_->is_filled();
+}
+
+std::byte* Tensor::filled() const {
+  if (is_deferred()) {
+    deferred_->fill();
+  }
+  return data_;
+}
+
+Tensor Tensor::in_passing() const {
+  if (const Fill fill = is_deferred() ? deferred_->source() : Fill()) {
+    Tensor copy = uninitialized(dtype_, shape_);
+    fill({copy.data_, byte_size()});
+    return copy;
+  }
+  return !*this || byte_size() < kLeastDroppedBytes
+             ? *this
+             : borrow(dtype_, shape_, data_, dropping_pages(owner_, {data_, byte_size()}));
+}
+
 Tensor Tensor::reshaped(Shape shape) const {
   require_size(static_cast<size_t>(element_count(shape)));
-  return borrow(dtype_, std::move(shape), data_, owner_);
+  Tensor tensor = borrow(dtype_, std::move(shape), data_, owner_);
+  tensor.deferred_ = deferred_;
+  return tensor;
 }
 
 Tensor Tensor::converted(DType dtype) const {
@@ -45,7 +130,7 @@ Tensor Tensor::converted(DType dtype) const {
     return *this;
   }
   Tensor result = uninitialized(dtype, shape_);
-  convert_elements(*this, result);
+  convert_elements(in_passing(), result);
   return result;
 }
 
@@ -54,7 +139,7 @@ Tensor Tensor::clone() const {
     return {};
   }
   Tensor copy = uninitialized(dtype_, shape_);
-  std::copy_n(data_, byte_size(), copy.data_);
+  std::copy_n(in_passing().data(), byte_size(), copy.data_);
   return copy;
 }
 

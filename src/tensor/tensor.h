@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstddef>
+#include <functional>
 #include <memory>
 #include <span>
 #include <vector>
@@ -25,6 +26,13 @@ class Tensor {
   /// one, the caller does.
   static Tensor borrow(DType dtype, Shape shape, const void* data,
                        std::shared_ptr<const void> owner = {});
+
+  /// Writes all of a tensor's bytes, the same each time. It may be called from any thread.
+  using Fill = std::function<void(std::span<std::byte>)>;
+
+  /// Elements that take no memory until they are first asked for, such as weights that are still in
+  /// their file. Whatever gives the elements may throw what `fill` throws.
+  static Tensor deferred(DType dtype, Shape shape, Fill fill);
 
   template <typename T>
   static Tensor of(Shape shape, const std::vector<T>& values) {
@@ -52,8 +60,18 @@ class Tensor {
   int64_t size() const { return size_; }
   size_t byte_size() const { return static_cast<size_t>(size_) * size_of(dtype_); }
 
-  const std::byte* data() const { return data_; }
-  std::byte* mutable_data() { return data_; }
+  const std::byte* data() const { return elements(); }
+  std::byte* mutable_data() { return elements(); }
+
+  /// Where the elements are or will be, to tell whether tensors share them. It reads none.
+  const void* address() const { return data_; }
+
+  /// Whether it was made by `deferred`, and its elements have not been asked for yet.
+  bool is_deferred() const;
+
+  /// The same values, for one reading, as when they are packed or written out. Deferred elements
+  /// and large ones in a mapped file take memory only for as long as the result lives.
+  Tensor in_passing() const;
 
   /// What keeps the elements alive. Null if they were borrowed without an owner.
   const std::shared_ptr<const void>& owner() const { return owner_; }
@@ -62,13 +80,13 @@ class Tensor {
   template <typename T>
   std::span<const T> values() const {
     require_type(kDTypeOf<T>);
-    return {reinterpret_cast<const T*>(data_), static_cast<size_t>(size_)};
+    return {reinterpret_cast<const T*>(elements()), static_cast<size_t>(size_)};
   }
 
   template <typename T>
   std::span<T> mutable_values() {
     require_type(kDTypeOf<T>);
-    return {reinterpret_cast<T*>(data_), static_cast<size_t>(size_)};
+    return {reinterpret_cast<T*>(elements()), static_cast<size_t>(size_)};
   }
 
   /// The same elements, shared, under another shape.
@@ -89,6 +107,10 @@ class Tensor {
   double to_double() const;
 
  private:
+  class Deferred;
+
+  std::byte* elements() const { return deferred_ == nullptr ? data_ : filled(); }
+  std::byte* filled() const;
   void require_type(DType expected) const;
   void require_size(size_t expected) const;
 
@@ -97,6 +119,7 @@ class Tensor {
   int64_t size_ = 0;
   std::byte* data_ = nullptr;
   std::shared_ptr<const void> owner_;
+  Deferred* deferred_ = nullptr;  // `owner_` keeps it alive
 };
 
 using Tensors = std::vector<Tensor>;

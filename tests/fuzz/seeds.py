@@ -49,6 +49,12 @@ def onnx_of_our_own(plumb):
     save(path, [node("Add", "x w", "y")], sparse_initializer=[sparse])
     yield {path.name: path.read_bytes()}
 
+    # Both are large enough to stay in the file until they are needed.
+    wide = numpy_helper.from_array(np.ones((4, 256), np.float32), "w")
+    nodes = [helper.make_node("Constant", [], ["c"], value=wide), node("Add", "c w", "sum")]
+    save(path, [*nodes, node("MatMul", "x sum", "y")], initializer=[wide])
+    yield {path.name: path.read_bytes()}
+
     net = ModelBuilder()
     x = net.op("Conv", net.input("x", ["batch", 2, 6, 6]), net.weights(4, 2, 3, 3), pads=[1] * 4)
     x = net.op("Relu", net.op("BatchNormalization", x, *np.ones((4, 4), np.float32)))

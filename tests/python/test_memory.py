@@ -3,6 +3,7 @@
 import json
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import onnx
@@ -133,6 +134,101 @@ def test_memory_does_not_grow_with_the_shapes_met(tmp_path, layer):
         assert sqnr_db(expected[name], found) > 80
 
 
+def product(net, x):
+    return net.op("MatMul", x, net.weights(SIDE, SIDE, deviation=1 / 32))
+
+
+def in_a_constant_node(net, x):
+    weights = np.float32(net.random.normal(0, 1 / 32, (SIDE, SIDE)))
+    return net.op("MatMul", x, net.op("Constant", value=onnx.numpy_helper.from_array(weights)))
+
+
+def normalized_convolution(net, x):
+    x = net.op("Reshape", x, np.int64([-1, SIDE, 1, 1]))
+    x = net.op("Conv", x, net.weights(SIDE, SIDE, 1, 1, deviation=1 / 32))
+    statistics = np.float32(net.random.uniform(0.5, 1, (4, SIDE)))
+    return net.op("Flatten", net.op("BatchNormalization", x, *statistics))
+
+
+def on_integers(net, x):
+    def rounded(x):
+        grid = np.float32(1 / 16), np.uint8(128)
+        return net.op("DequantizeLinear", net.op("QuantizeLinear", x, *grid), *grid)
+
+    weights = np.eye(SIDE, dtype=np.int8)[net.random.permutation(SIDE)]
+    weights = net.op("DequantizeLinear", weights, np.float32(1), np.int8(0))
+    return rounded(net.op("MatMul", rounded(x), weights))
+
+
+def embedded(model, path):
+    onnx.save(model, path)
+
+
+def beside(model, path, offset=0):
+    """ONNX appends to a file of weights that is already there."""
+    path.with_suffix(".data").write_bytes(bytes(offset))
+    for tensor in model.graph.initializer:
+        if len(tensor.raw_data) >= MIB:
+            onnx.external_data_helper.set_external_data(tensor, path.with_suffix(".data").name)
+    onnx.save(model, path)
+
+
+def misaligned(model, path):
+    beside(model, path, offset=1)
+
+
+@pytest.mark.parametrize(
+    ("layer", "save"),
+    [
+        (product, embedded),
+        (product, beside),
+        (product, misaligned),
+        (in_a_constant_node, embedded),
+        (normalized_convolution, embedded),
+        (on_integers, embedded),
+    ],
+)
+def test_weights_are_held_only_as_they_are_packed(tmp_path, layer, save):
+    data = save_samples(tmp_path / "data", [30, 20])
+    peaks, sizes = [], []
+    for depth in (2, 14):
+        net = ModelBuilder()
+        x = net.input("x", ["length", SIDE])
+        for _ in range(depth):
+            x = layer(net, x)
+        model, path = net.build(x), tmp_path / f"{depth}.onnx"
+        sizes.append(model.ByteSize())
+        save(model, path)
+        peak, report = measured(tmp_path, "run", path, "--input", data, "-o", f"out{depth}")
+        peaks.append(peak)
+    # Without a dot product, integers are packed in up to twice their size.
+    copies = (
+        2.5 if layer is on_integers and "vnni" not in Path("/proc/cpuinfo").read_text() else 1.5
+    )
+    assert peaks[1] - peaks[0] < copies * (sizes[1] - sizes[0])
+
+    expected = run_onnxruntime(path, dict(np.load(data / "s01.npz")))
+    assert sqnr_db(expected[x], np.load(tmp_path / report["files"][-1])[x]) > 80
+
+
+def test_winograds_method_reads_the_plain_weights_only_for_a_spoilt_tile(tmp_path):
+    net = ModelBuilder()
+    image = net.input("x", [1, 256, 28, 28])
+    weights = [net.weights(256, 256, 3, 3, deviation=1 / 48) for _ in range(10)]
+    y = net.op("Sum", *(net.op("Conv", image, each, pads=[1] * 4) for each in weights))
+    model = net.save(tmp_path / "m.onnx", y)
+    x = net.random.standard_normal((1, 256, 28, 28), np.float32)
+    peaks = []
+    for corner in (0, np.nan):
+        x[0, 0, 0, 0] = corner
+        np.save(tmp_path / "x.npy", x)
+        peak, report = measured(tmp_path, "run", model, "--input", "x.npy", "-o", f"out{corner}")
+        peaks.append(peak)
+        found = np.load(tmp_path / report["files"][0])[y]
+        np.testing.assert_allclose(found, run_onnxruntime(model, {"x": x})[y], atol=1e-3)
+    assert peaks[0] < peaks[1] - model.stat().st_size / 2
+
+
 def save_residual_network(path, growth):
     """48 MiB. With growth, its stream spans more than any one scale can bring into float16."""
     net = ModelBuilder()
@@ -168,11 +264,11 @@ def test_repairs_that_were_only_tried_are_not_kept(networks):
 @pytest.mark.parametrize(
     ("command", "status", "mebibytes"),
     [
-        ("run sound.onnx -o out", 0, 80),
+        ("run sound.onnx --precision int8 -o out", 0, 96),
         ("check loud.onnx --precision fp16 --layers", 1, 128),
         ("fix loud.onnx --precision fp16 -o out.onnx", 0, 220),
-        ("build sound.onnx --precision fp16 -o out.plumb", 0, 128),
-        ("eval sound.onnx --precision bf16 --head classes", 0, 128),
+        ("build sound.onnx --precision fp16 -o out.plumb", 0, 80),
+        ("eval sound.onnx --precision bf16 --head classes", 0, 80),
         ("convert sound.onnx --precision int8 -o out.onnx", 0, 104),
         ("check sound.onnx --precision int8", 0, 128),
     ],

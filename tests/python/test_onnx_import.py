@@ -238,6 +238,20 @@ def test_one_call_that_repeats_a_large_attribute_is_refused(plumb, tmp_path):
     plumb("inspect", model).expect(2, "limit of")
 
 
+def test_a_function_may_use_a_large_attribute_twice(plumb, tmp_path):
+    constants = [helper.make_node("Constant", [], [name]) for name in "cd"]
+    for each in constants:
+        each.attribute.add(name="value", ref_attr_name="big", type=onnx.AttributeProto.TENSOR)
+    body = [*constants, node("Add", "c d", "sum"), node("Mul", "a sum", "b")]
+    big = np.arange(4096, dtype=np.float32).reshape(-1, 4)
+    model = save(
+        tmp_path / "m.onnx",
+        [node("Twice", "x", "y", domain="local", big=numpy_helper.from_array(big))],
+        functions=[function("Twice", body, attributes=["big"])],
+    )
+    np.testing.assert_array_equal(plumb.run(model, {"x": X})["y"], X * 2 * big)
+
+
 def test_a_node_without_outputs_is_dropped_by_folding(plumb, tmp_path):
     nodes = [helper.make_node("Log", ["x"], [], domain="local"), node("Relu", "x", "y")]
     plumb("convert", save(tmp_path / "m.onnx", nodes), "--fold", "-o", "out.onnx").expect(0)

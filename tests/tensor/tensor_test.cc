@@ -84,5 +84,27 @@ TEST(Tensor, FloatsTruncateAndSaturateButIntegersWrap) {
   EXPECT_THAT(integers.converted(DType::Bool).to_int64s(), ElementsAre(1, 1, 0));
 }
 
+TEST(Tensor, DeferredElementsAreKeptOnlyOnceTheyAreAskedFor) {
+  int fills = 0;
+  const Tensor tensor = Tensor::deferred(DType::UInt8, {2, 2}, [&](std::span<std::byte> elements) {
+    ++fills;
+    std::fill(elements.begin(), elements.end(), std::byte{7});
+  });
+  const Tensor flat = tensor.reshaped({4});
+  const void* address = flat.address();
+  EXPECT_EQ(fills, 0);
+
+  EXPECT_THAT(flat.in_passing().values<uint8_t>(), ElementsAre(7, 7, 7, 7));
+  EXPECT_THAT(tensor.to_int64s(), ElementsAre(7, 7, 7, 7));
+  EXPECT_EQ(fills, 2);
+  EXPECT_TRUE(tensor.is_deferred());
+
+  EXPECT_THAT(flat.values<uint8_t>(), ElementsAre(7, 7, 7, 7));
+  EXPECT_FALSE(tensor.is_deferred());
+  EXPECT_EQ(tensor.data(), address);
+  EXPECT_EQ(tensor.in_passing().data(), address);
+  EXPECT_EQ(fills, 3);
+}
+
 }  // namespace
 }  // namespace plumb

@@ -13,8 +13,11 @@ namespace {
 
 constexpr int64_t kSlack = IntegerProductShape::kSlack;
 
-const std::byte* levels_of(PlanBuilder& builder, const View& view) {
-  return builder.storage(view).data() + view.offset * static_cast<int64_t>(size_of(view.dtype));
+/// From the view's first element on, for one reading.
+Tensor levels_of(PlanBuilder& builder, const View& view) {
+  const Tensor all = builder.storage(view).in_passing();
+  const int64_t skipped = view.offset * static_cast<int64_t>(size_of(view.dtype));
+  return Tensor::borrow(all.dtype(), {all.size() - view.offset}, all.data() + skipped, all.owner());
 }
 
 /// A dense view whose buffer may be read a little beyond its end.
@@ -133,7 +136,8 @@ IntegerScheme choose_scheme(PlanBuilder& builder, const IntegerLayer::Parameters
     }
     const Tensor answer =
         cached_form(builder, weights, WeightCache::Form::ArePaired, matrices.description({}), [&] {
-          return Tensor::scalar(have_matched_neighbours(matrices, levels_of(builder, weights)));
+          return Tensor::scalar(
+              have_matched_neighbours(matrices, levels_of(builder, weights).data()));
         });
     return answer.values<bool>()[0];
   };
@@ -174,7 +178,8 @@ View packed_levels(PlanBuilder& builder, const View& view, const IntegerScheme& 
   }
   return builder.constant(
       cached_form(builder, view, WeightCache::Form::Integers, source.description(scheme), [&] {
-        const std::byte* levels = levels_of(builder, view);
+        const Tensor stored = levels_of(builder, view);
+        const std::byte* levels = stored.data();
         if (!scheme.is_matched()) {
           return packed_now(IntegerPacker(scheme, source), levels, builder.pool());
         }

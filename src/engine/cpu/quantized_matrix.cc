@@ -5,7 +5,6 @@
 #include "engine/arena.h"
 #include "engine/stored_blocks.h"
 #include "engine/weight_cache.h"
-#include "support/files.h"
 
 namespace plumb {
 namespace {
@@ -18,15 +17,13 @@ Tensor survey(const StoredBlocks& stored) {
                                   std::all_of(scales.begin(), scales.end(), is_half)});
 }
 
-Tensor packed_for_kernels(const StoredBlocks& stored, const BlockLayout& layout, ThreadPool& pool) {
+Tensor packed_for_kernels(StoredBlocks stored, const BlockLayout& layout, ThreadPool& pool) {
+  stored.levels = stored.levels.in_passing();
   const Tensor levels = stored.packed_levels();
   const auto bytes = allocate_block(static_cast<size_t>(layout.bytes()));
   pack_blocks(layout,
               {levels.values<uint8_t>(), stored.scales_by_column(), stored.zero_points_by_column()},
               bytes.get(), pool);
-  for (const Tensor* source : {&stored.levels, &stored.scales}) {
-    drop_mapped_pages(source->owner(), {source->data(), source->byte_size()});
-  }
   return Tensor::borrow(DType::UInt8, {layout.bytes()}, bytes.get(), bytes);
 }
 

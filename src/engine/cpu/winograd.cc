@@ -17,7 +17,7 @@ bool is_plain_3x3(const WindowAxis& axis) {
 bool are_moderate(PlanBuilder& builder, const View& weights) {
   const Constant source = builder.constant_of(weights);
   const auto make = [source, weights](ThreadPool& pool) {
-    const Tensor floats = source.get(pool);
+    const Tensor floats = source.get_in_passing(pool);
     const ValueSummary summary = summarize(floats.values<float>().data() + weights.offset,
                                            static_cast<size_t>(weights.size()));
     return Tensor::scalar(summary.nans + summary.infinities == 0 &&
@@ -36,7 +36,7 @@ bool are_moderate(PlanBuilder& builder, const View& weights) {
 View transformed(PlanBuilder& builder, const View& weights, const WinogradWeights& layout) {
   const Constant source = builder.constant_of(weights);
   const auto make = [source, offset = weights.offset, layout](ThreadPool& pool) {
-    const Tensor floats = source.get(pool);
+    const Tensor floats = source.get_in_passing(pool);
     const auto block = allocate_block(static_cast<size_t>(layout.size()) * sizeof(float));
     Tensor made = Tensor::borrow(DType::Float32, {layout.size()}, block.get(), block);
     layout.pack(floats.values<float>().data() + offset, made.mutable_values<float>().data(), pool);
@@ -90,16 +90,20 @@ bool lower_winograd(Lowering& lowering, const Group& group) {
   WinogradShape shape = shape_of(image, window, filters);
   shape.gap = result.gap;
   Winograd winograd(shape, *tile, builder.threads());
-  std::vector<View> operands = {image, weights, transformed(builder, weights, winograd.weights()),
-                                result.view,
+  // Only a spoilt tile needs the plain weights, so those that are still in their file stay there.
+  const Tensor given = builder.constant_of(weights).given();
+  std::vector<View> operands = {image, given ? View() : weights,
+                                transformed(builder, weights, winograd.weights()), result.view,
                                 builder.allocate(DType::Float32, {winograd.scratch_size()})};
   Tail tail(lowering, group, result, operands);
-  auto run = [winograd = std::move(winograd),
+  auto run = [winograd = std::move(winograd), plain = given ? builder.tensor_of(weights) : given,
               tail = std::move(tail)](const StepArguments& arguments) {
-    winograd.run(
-        {arguments.floats(0), arguments.floats(1), arguments.floats(2), arguments.floats(3),
-         arguments.floats(4), tail.finish(arguments), tail.epilogue(arguments)},
-        arguments.pool);
+    const auto plain_weights = [&] {
+      return plain ? plain.values<float>().data() : arguments.floats(1);
+    };
+    winograd.run({arguments.floats(0), plain_weights, arguments.floats(2), arguments.floats(3),
+                  arguments.floats(4), tail.finish(arguments), tail.epilogue(arguments)},
+                 arguments.pool);
   };
   builder.emit(*tile == 2 ? "winograd 2x2" : "winograd 4x4", operands, std::move(run),
                lowering.trace.macs(step));

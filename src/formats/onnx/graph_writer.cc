@@ -20,7 +20,7 @@ void write_header(const Tensor& tensor, TensorProto& proto) {
 
 bool are_identical(const Tensor& a, const Tensor& b) {
   return a.dtype() == b.dtype() && a.shape() == b.shape() &&
-         (a.data() == b.data() || std::memcmp(a.data(), b.data(), a.byte_size()) == 0);
+         (a.address() == b.address() || std::memcmp(a.data(), b.data(), a.byte_size()) == 0);
 }
 
 /// Writes an attribute of any kind but a graph, and returns its kind.

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <array>
 
-#include "formats/onnx/tensor_reader.h"
+#include "formats/onnx/parse_file.h"
 #include "formats/onnx/wire.h"
 #include "formats/parse_message.h"
 
@@ -14,8 +14,8 @@ std::optional<std::set<std::string>> onnx_layer_names(const std::string& path,
   constexpr std::array<std::string_view, 5> kTypes = {"Conv", "ConvTranspose", "Gemm", "MatMul",
                                                       "Gather"};
   onnx::ModelProto model;
-  const bool is_parsed =
-      bytes ? parse_message(bytes->data(), bytes->size(), model) : onnx::parse_file(path, model);
+  const bool is_parsed = bytes ? parse_message(bytes->data(), bytes->size(), model)
+                               : onnx::parse_without_weights(OpenFile(path), path, model);
   if (!is_parsed || model.graph().nodes().empty()) {
     return std::nullopt;
   }

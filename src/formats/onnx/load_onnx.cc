@@ -1,6 +1,7 @@
 #include "formats/onnx/load_onnx.h"
 
 #include "formats/onnx/graph_reader.h"
+#include "formats/onnx/parse_file.h"
 #include "formats/onnx/prepare.h"
 #include "formats/parse_message.h"
 #include "support/error.h"
@@ -68,11 +69,15 @@ Model read_model(ModelProto& proto, TensorReader tensors, const Limits& limits) 
 
 std::optional<Model> load_onnx(const std::string& path, const LoadOptions& options) {
   onnx::ModelProto proto;
-  if (!onnx::parse_file(path, proto) || !proto.has_graph()) {
+  const auto file =
+      options.access == FileAccess::Map ? std::make_shared<const OpenFile>(path) : nullptr;
+  const bool is_parsed =
+      file ? onnx::parse_without_weights(*file, path, proto) : onnx::parse_file(path, proto);
+  if (!is_parsed || !proto.has_graph()) {
     return std::nullopt;
   }
   return within(path, [&] {
-    return onnx::read_model(proto, {path, options.limits, options.external_data}, options.limits);
+    return onnx::read_model(proto, {path, options.limits, options.access, file}, options.limits);
   });
 }
 

@@ -4,6 +4,7 @@
 #include <unordered_map>
 
 #include "formats/onnx/graph_writer.h"
+#include "formats/onnx/parse_file.h"
 #include "formats/onnx/prepare.h"
 #include "formats/onnx/save_onnx.h"
 #include "formats/onnx/tensor_reader.h"

@@ -1,14 +1,11 @@
 #include "formats/onnx/tensor_reader.h"
 
-#include <google/protobuf/io/zero_copy_stream_impl.h>
-
 #include <bit>
 #include <cstring>
 #include <filesystem>
-#include <fstream>
 
+#include "formats/onnx/parse_file.h"
 #include "formats/onnx/tensor_proto.h"
-#include "formats/parse_message.h"
 #include "ops/trace.h"
 #include "support/error.h"
 #include "support/memory.h"
@@ -27,12 +24,21 @@ uint64_t byte_size_of(DType dtype, const Shape& shape) {
   return packed_size(dtype, element_count(shape));
 }
 
-Tensor from_bytes(DType dtype, Shape shape, std::span<const std::byte> bytes,
-                  std::shared_ptr<const void> owner) {
-  if (bytes.size() != byte_size_of(dtype, shape)) {
-    fail(ErrorKind::Malformed, "it holds {} bytes, but {} of shape {} takes {}", bytes.size(),
+void require_byte_size(DType dtype, const Shape& shape, uint64_t bytes) {
+  if (bytes != byte_size_of(dtype, shape)) {
+    fail(ErrorKind::Malformed, "it holds {} bytes, but {} of shape {} takes {}", bytes,
          name_of(dtype), to_string(shape), byte_size_of(dtype, shape));
   }
+}
+
+/// Whether a tensor holds such elements as a file does.
+bool is_stored_as_held(DType dtype) {
+  return !is_4_bit(dtype) && dtype != DType::Bool;
+}
+
+Tensor from_bytes(DType dtype, Shape shape, std::span<const std::byte> bytes,
+                  std::shared_ptr<const void> owner) {
+  require_byte_size(dtype, shape, bytes.size());
   if (bytes.empty()) {
     return {dtype, std::move(shape)};
   }
@@ -50,6 +56,24 @@ Tensor from_bytes(DType dtype, Shape shape, std::span<const std::byte> bytes,
   }
   return Tensor::borrow(dtype, std::move(shape), bytes.data(),
                         with_charge(std::move(owner), bytes.size()));
+}
+
+/// A tensor that lies in the pages of a mapped file, or else is copied from them.
+Tensor from_mapping(DType dtype, Shape shape, std::span<const std::byte> bytes,
+                    const std::shared_ptr<const MappedFile>& file) {
+  require_byte_size(dtype, shape, bytes.size());
+  const bool is_aligned = reinterpret_cast<uintptr_t>(bytes.data()) % size_of(dtype) == 0;
+  if (is_stored_as_held(dtype) && is_aligned && !bytes.empty()) {
+    return Tensor::borrow(dtype, std::move(shape), bytes.data(),
+                          as_mapped(with_charge(file, bytes.size())));
+  }
+  if (!is_stored_as_held(dtype) || bytes.size() < kLeastDeferredBytes) {
+    return from_bytes(dtype, std::move(shape), bytes, dropping_pages(as_mapped(file), bytes));
+  }
+  return Tensor::deferred(dtype, std::move(shape), [file, bytes](std::span<std::byte> elements) {
+    const std::shared_ptr<const void> pages = dropping_pages(as_mapped(file), bytes);
+    std::memcpy(elements.data(), bytes.data(), bytes.size());
+  });
 }
 
 template <typename T>
@@ -169,20 +193,6 @@ std::vector<int64_t> sparse_positions(const Tensor& indices, int64_t count, cons
 
 }  // namespace
 
-bool parse_file(const std::string& path, google::protobuf::MessageLite& message) {
-  const size_t size = MappedFile(path).bytes().size();
-  if (size > static_cast<size_t>(std::numeric_limits<int32_t>::max())) {
-    fail(ErrorKind::Limit,
-         "{} has {} bytes, but an ONNX file ends at 2 GiB; save the model with external data", path,
-         with_commas(static_cast<int64_t>(size)));
-  }
-  make_room(size);
-  std::ifstream stream(path, std::ios::binary);
-  google::protobuf::io::IstreamInputStream blocks(&stream);
-  google::protobuf::io::CodedInputStream coded(&blocks);
-  return parse_message(coded, message);
-}
-
 Tensor TensorReader::take(TensorProto& proto) {
   const DType dtype = dtype_from_onnx(proto.element_type());
   Shape shape(proto.dims().begin(), proto.dims().end());
@@ -194,6 +204,9 @@ Tensor TensorReader::take(TensorProto& proto) {
   }
   if (proto.location() == kExternalLocation) {
     return map_external(proto, dtype, std::move(shape));
+  }
+  if (file_ && proto.has_raw_offset() && !proto.has_raw()) {
+    return defer_embedded(proto, dtype, std::move(shape));
   }
   if (proto.raw().empty()) {
     return take_listed(proto, dtype, shape);
@@ -216,6 +229,26 @@ Tensor TensorReader::take(SparseTensorProto& proto) {
                 values.data() + i * width, width);
   }
   return dense;
+}
+
+/// They are read and not mapped, since protobuf does not align them.
+Tensor TensorReader::defer_embedded(const TensorProto& proto, DType dtype, Shape shape) {
+  const uint64_t size = proto.raw_size();
+  require_byte_size(dtype, shape, size);
+  // The file may have set these fields itself.
+  if (size > file_->size() - deferred_bytes_ || proto.raw_offset() > file_->size() - size) {
+    fail(ErrorKind::Malformed, "its elements are said to lie outside the file");
+  }
+  deferred_bytes_ += size;
+  const auto read = [file = file_, offset = proto.raw_offset()](std::span<std::byte> elements) {
+    file->read(offset, elements);
+  };
+  if (is_stored_as_held(dtype)) {
+    return Tensor::deferred(dtype, std::move(shape), read);
+  }
+  std::vector<std::byte> bytes(size);
+  read(bytes);
+  return from_bytes(dtype, std::move(shape), bytes, {});
 }
 
 Tensor TensorReader::map_external(const TensorProto& proto, DType dtype, Shape shape) {
@@ -244,15 +277,9 @@ Tensor TensorReader::map_external(const TensorProto& proto, DType dtype, Shape s
          "belongs to another model; copy it again",
          length, offset, location, bytes.size());
   }
-  Tensor tensor = from_bytes(dtype, std::move(shape), bytes.subspan(offset, length), file);
-  if (access_ != FileAccess::Map) {
-    return tensor;
-  }
-  if (tensor.data() != bytes.data() + offset) {
-    drop_mapped_pages(as_mapped(file), bytes.subspan(offset, length));  // It has been copied.
-    return tensor;
-  }
-  return Tensor::borrow(dtype, tensor.shape(), tensor.data(), as_mapped(tensor.owner()));
+  return access_ == FileAccess::Map
+             ? from_mapping(dtype, std::move(shape), bytes.subspan(offset, length), file)
+             : from_bytes(dtype, std::move(shape), bytes.subspan(offset, length), file);
 }
 
 std::shared_ptr<const MappedFile> TensorReader::external_file(const std::string& location) {

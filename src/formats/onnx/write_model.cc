@@ -88,9 +88,7 @@ void write_model(ModelProto model, const std::vector<PendingTensor>& embedded, A
   file.write(start);
   for (const Piece& piece : graph) {
     file.write(piece.fields);
-    const std::span elements(piece.elements.data(), piece.size() - piece.fields.size());
-    file.write(elements);
-    drop_mapped_pages(piece.elements.owner(), elements);
+    file.write({piece.elements.in_passing().data(), piece.size() - piece.fields.size()});
   }
   file.write(end);
 }
