@@ -15,14 +15,11 @@ import sys
 from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import Any
 
 import ncnn
 import numpy as np
-import onnx
 import onnxruntime
-import pnnx
 import torch
 from measuring import (
     Array,
@@ -35,45 +32,16 @@ from measuring import (
     table_heading,
     table_row,
 )
-from zoo.cache import CACHE, exported
-from zoo.catalog import CATALOG, CLASSIFIERS
+from runtimes import with_ncnn
+from runtimes.peer import WARM_UP_RUNS, PeerError
 from zoo.export import load
+from zoo.fixed import Network, fixed
 
-ENTRIES = CATALOG | CLASSIFIERS
 NETWORKS = ["resnet-50", "deit-tiny", "detr"]
 RUNTIMES = ["plumb", "ncnn", "pytorch"]
 PRECISIONS = ["fp32", "fp16"]
 TITLES = ["Network", "Precision", "Runtime", "Time (ms)", "Over plumb's", "SQNR (dB)", "Placement"]
-INPUT = "pixel_values"
-WARM_UP_RUNS = 1  # The check of the outputs has already run each network once.
 AGREEMENT_DB = 30  # Rounding to half precision alone leaves these networks well above this.
-
-# These would rearrange attention until pnnx no longer finds ncnn's fused layers in it.
-UNWANTED_PASSES = ["MatMulAddFusion", "TransposeOptimizer"]
-
-# The keys under which ncnn's Reshape takes its sizes, outermost first, for each rank.
-RESHAPE_KEYS = {1: [0], 2: [1, 0], 3: [2, 1, 0], 4: [2, 11, 1, 0]}
-
-
-@dataclass
-class Network:
-    folder: Path
-
-    @property
-    def model(self) -> Path:
-        return self.folder / "model.onnx"
-
-    @property
-    def sample(self) -> Path:
-        return self.folder / "sample.npy"
-
-    @property
-    def ncnn_layers(self) -> Path:
-        return self.folder / "model.ncnn.param"
-
-    @property
-    def ncnn_weights(self) -> Path:
-        return self.folder / "model.ncnn.bin"
 
 
 @dataclass
@@ -83,83 +51,6 @@ class Contender:
     time_ms: Callable[[int], float]  # The median of so many runs.
     placement: str = ""
     rounds_ms: list[float] = field(default_factory=list)
-
-
-def write_fixed_model(source: Path, target: Network) -> None:
-    """Fixes the shape and folds the constants, since ncnn cannot compute shapes or DETR's mask."""
-    sample = dict(np.load(source / "samples" / "1.npz"))  # The first with a batch of one.
-    picture = sample.pop(INPUT)
-    np.save(target.sample, picture)
-    model = onnx.load(source / "model.onnx")
-    graph = model.graph
-    del graph.input[:], graph.value_info[:]
-    graph.input.append(
-        onnx.helper.make_tensor_value_info(INPUT, onnx.TensorProto.FLOAT, picture.shape)
-    )
-    graph.initializer.extend(onnx.numpy_helper.from_array(sample[name], name) for name in sample)
-    options = onnxruntime.SessionOptions()
-    # At this level ONNX Runtime writes only standard operators.
-    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_ENABLE_BASIC
-    options.optimized_model_filepath = str(target.model)
-    onnxruntime.InferenceSession(
-        model.SerializeToString(),
-        options,
-        ["CPUExecutionProvider"],
-        disabled_optimizers=UNWANTED_PASSES,
-    )
-
-
-def write_ncnn_model(network: Network) -> None:
-    command = [pnnx.EXEC_PATH, network.model.name, "fp16=0"]  # Or it would round the weights.
-    done = subprocess.run(command, cwd=network.folder, capture_output=True, text=True, check=False)
-    if done.returncode != 0:
-        sys.exit(f"pnnx cannot convert {network.model}: {done.stderr[-1000:]}")
-    for by_product in network.folder.glob("*pnnx*"):
-        by_product.unlink()
-    replace_squeezes(network)
-
-
-def replace_squeezes(network: Network) -> None:
-    """ncnn has no Squeeze for Vulkan, and would go to the CPU and back for each. It has Reshape."""
-    net, picture = ncnn.Net(), np.load(network.sample)
-    load_ncnn(net, network)
-
-    def as_reshape(squeeze: re.Match[str]) -> str:
-        shape = run_ncnn(net, picture, [squeeze["result"]])[0].shape[1:]
-        sizes = [f"{key}={size}" for key, size in zip(RESHAPE_KEYS[len(shape)], shape, strict=True)]
-        return " ".join(["Reshape", squeeze["wiring"], *sizes])
-
-    pattern = r"(?m)^Squeeze +(?P<wiring>\S+ +1 1 \S+ (?P<result>\S+)).*"
-    layers = network.ncnn_layers.read_text(encoding="utf-8")
-    network.ncnn_layers.write_text(re.sub(pattern, as_reshape, layers), encoding="utf-8")
-
-
-def prepared(name: str) -> Network:
-    """plumb and ncnn start from the same file. The folder appears only once it is complete."""
-    folder = CACHE / "gpu" / name
-    if not folder.exists():
-        draft = Network(folder.with_name(name + ".part"))
-        shutil.rmtree(draft.folder, ignore_errors=True)
-        draft.folder.mkdir(parents=True)
-        write_fixed_model(exported(name), draft)
-        write_ncnn_model(draft)
-        draft.folder.rename(folder)
-    return Network(folder)
-
-
-def load_ncnn(net: Any, network: Network) -> None:
-    if net.load_param(str(network.ncnn_layers)) or net.load_model(str(network.ncnn_weights)):
-        sys.exit(f"ncnn cannot load {network.ncnn_layers}")
-
-
-def run_ncnn(net: Any, picture: Array, names: list[str]) -> list[Array]:
-    """ncnn's tensors have no batch axis, so it is taken off and put back."""
-    with net.create_extractor() as extractor:
-        extractor.input("in0", ncnn.Mat(picture[0]))
-        results = [extractor.extract(name) for name in names]
-        if any(status for status, _ in results):
-            sys.exit(f"ncnn cannot compute {', '.join(names)}")
-        return [np.array(result)[None] for _, result in results]
 
 
 def ncnn_placement(net: Any) -> str:
@@ -180,14 +71,14 @@ def ncnn_contender(network: Network, device: int, half: bool, half_arithmetic: b
     for setting, value in settings.items():
         setattr(net.opt, setting, value)
     net.set_vulkan_device(device)
-    load_ncnn(net, network)
+    with_ncnn.load_into(net, with_ncnn.convert(network))
     # Loading turns off, in silence, whatever the device lacks.
     lost = [setting for setting, value in settings.items() if getattr(net.opt, setting) != value]
     if "use_vulkan_compute" in lost:
         sys.exit("ncnn will not run on this Vulkan device")
 
     def run() -> list[Array]:
-        return run_ncnn(net, picture, sorted(net.output_names()))
+        return with_ncnn.run_net(net, picture, sorted(net.output_names()))
 
     title = "ncnn, half arithmetic" if half_arithmetic else "ncnn"
     placement = "; without ".join([ncnn_placement(net), *lost])
@@ -209,7 +100,7 @@ def plumb_contender(network: Network, device: str, precision: str) -> Contender:
         contender.placement = f"{share:.1%} of MACs on the device; submissions: {submissions}"
         return float(report["latency_ms"]["median"])
 
-    names = ENTRIES[network.folder.name].outputs
+    names = network.entry.outputs
     contender = Contender("plumb", [outputs[name] for name in names], time_ms)
     return contender
 
@@ -219,7 +110,7 @@ def pytorch_contender(network: Network, device: str, half: bool) -> Contender:
     # By default cuDNN rounds float32 factors to TF32, which the others do not.
     torch.backends.cudnn.conv.fp32_precision = "ieee"
     element = torch.float16 if half else torch.float32
-    module = load(ENTRIES[network.folder.name], [INPUT]).to(device, element)
+    module = load(network.entry, [network.input]).to(device, element)
     picture = torch.from_numpy(np.load(network.sample))
 
     def run() -> list[Array]:
@@ -246,7 +137,7 @@ def contenders(
 def agreements_db(network: Network, entrants: list[Contender]) -> list[float]:
     """Of each one's worst output."""
     session = onnxruntime.InferenceSession(network.model, providers=["CPUExecutionProvider"])
-    expected = session.run(None, {INPUT: np.load(network.sample)})
+    expected = session.run(None, {network.input: np.load(network.sample)})
     return [
         min(sqnr_db(*pair) for pair in zip(expected, each.outputs, strict=True))
         for each in entrants
@@ -266,7 +157,7 @@ def compare(network: Network, precision: str, device: int, options: argparse.Nam
         ms = times.get(each.title)
         ratio = f"{ms / times['plumb']:.2f}" if ms and "plumb" in times else ""
         cells = [f"{ms:.2f}" if ms else "**wrong**", ratio, f"{db:.0f}", each.placement]
-        print(table_row([network.folder.name, precision.upper(), each.title, *cells]), flush=True)
+        print(table_row([network.name, precision.upper(), each.title, *cells]), flush=True)
     return len(right) == len(entrants)
 
 
@@ -328,7 +219,7 @@ def parse_options() -> argparse.Namespace:
 
 def main() -> int:
     options = parse_options()
-    networks = [prepared(name) for name in options.networks]
+    networks = [fixed(name) for name in options.networks]
     device = find_ncnn_device(networks[0], options)
     print_setting(device, options.runtimes)
     print("\n" + table_heading(TITLES), flush=True)
@@ -345,3 +236,5 @@ if __name__ == "__main__":
         sys.exit(main())
     except PlumbError as error:
         sys.exit(str(error))
+    except PeerError as error:
+        sys.exit(f"ncnn failed: {error}")

@@ -4,7 +4,6 @@ The weights are untrained, but scaled so that activations keep an ordinary size.
 224x224 picture as "image", and give 1,000 "logits".
 """
 
-from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -50,11 +49,10 @@ class Builder:
         channels: tuple[int, int],
         size: int = 1,
         stride: int = 1,
-        groups: int = 1,
         gain: float = 1,
     ) -> str:
         """A convolution from channels[0] to channels[1], with its batch normalization folded in."""
-        reads, writes = channels[0] // groups, channels[1]
+        reads, writes = channels
         weight = self.normal((writes, reads, size, size), gain * (2 / (reads * size * size)) ** 0.5)
         return self.op(
             "Conv",
@@ -64,14 +62,10 @@ class Builder:
             kernel_shape=[size, size],
             strides=[stride, stride],
             pads=[(size - 1) // 2 if size % 2 else 0] * 4,
-            group=groups,
         )
 
     def relu(self, x: str) -> str:
         return self.op("Relu", x)
-
-    def relu6(self, x: str) -> str:
-        return self.op("Clip", x, self.constant(0), self.constant(6))
 
     def gelu(self, x: str) -> str:
         erf = self.op("Erf", self.op("Div", x, self.constant(2**0.5)))
@@ -104,11 +98,6 @@ class Builder:
         return helper.make_model_gen_version(graph, opset_imports=[helper.make_opsetid("", OPSET)])
 
 
-def basic_branch(net: Builder, x: str, reads: int, writes: int, stride: int) -> str:
-    x = net.relu(net.conv(x, (reads, writes), 3, stride))
-    return net.conv(x, (writes, writes), 3, gain=0.3)
-
-
 def bottleneck_branch(net: Builder, x: str, reads: int, writes: int, stride: int) -> str:
     inner = writes // 4
     x = net.relu(net.conv(x, (reads, inner)))
@@ -116,62 +105,21 @@ def bottleneck_branch(net: Builder, x: str, reads: int, writes: int, stride: int
     return net.conv(x, (inner, writes), gain=0.3)
 
 
-def resnet(
-    name: str,
-    branch: Callable[[Builder, str, int, int, int], str],
-    first_width: int,
-    depths: list[int],
-) -> onnx.ModelProto:
+def resnet50() -> onnx.ModelProto:
     net = Builder()
     channels = 64
     x = net.relu(net.conv(INPUT, (3, channels), 7, 2))
     x = net.op("MaxPool", x, kernel_shape=[3, 3], strides=[2, 2], pads=[1] * 4)
-    for stage, depth in enumerate(depths):
-        width = first_width << stage
+    for stage, depth in enumerate([3, 4, 6, 3]):
+        width = 256 << stage
         for block in range(depth):
             stride = 2 if stage > 0 and block == 0 else 1
-            change = branch(net, x, channels, width, stride)
+            change = bottleneck_branch(net, x, channels, width, stride)
             if width != channels:
                 x = net.conv(x, (channels, width), 1, stride, gain=0.7)
             x = net.relu(net.op("Add", change, x))
             channels = width
-    return net.classifier(name, net.pooled(x), channels)
-
-
-def resnet18() -> onnx.ModelProto:
-    return resnet("resnet18", basic_branch, 64, [2, 2, 2, 2])
-
-
-def resnet50() -> onnx.ModelProto:
-    return resnet("resnet50", bottleneck_branch, 256, [3, 4, 6, 3])
-
-
-# Each stage's expansion, width, number of blocks and first stride.
-MOBILENET_STAGES = [
-    (1, 16, 1, 1),
-    (6, 24, 2, 2),
-    (6, 32, 3, 2),
-    (6, 64, 4, 2),
-    (6, 96, 3, 1),
-    (6, 160, 3, 2),
-    (6, 320, 1, 1),
-]
-
-
-def mobilenet_v2() -> onnx.ModelProto:
-    net = Builder()
-    channels, last_width = 32, 1280
-    x = net.relu6(net.conv(INPUT, (3, channels), 3, 2))
-    for expansion, width, depth, first_stride in MOBILENET_STAGES:
-        for block in range(depth):
-            inner = channels * expansion
-            y = net.relu6(net.conv(x, (channels, inner))) if expansion > 1 else x
-            y = net.relu6(net.conv(y, (inner, inner), 3, 1 if block else first_stride, inner))
-            y = net.conv(y, (inner, width), gain=0.6)
-            x = net.op("Add", x, y) if block else y
-            channels = width
-    x = net.relu6(net.conv(x, (channels, last_width)))
-    return net.classifier("mobilenet_v2", net.pooled(x), last_width)
+    return net.classifier("resnet50", net.pooled(x), channels)
 
 
 def attention(net: Builder, x: str, width: int, heads: int) -> str:
@@ -211,11 +159,3 @@ def write_random_images(folder: Path, count: int) -> None:
     folder.mkdir()
     for seed in range(count):
         np.save(folder / f"{seed:03}.npy", random_image(seed))
-
-
-NETWORKS: dict[str, Callable[[], onnx.ModelProto]] = {
-    "ResNet-18": resnet18,
-    "ResNet-50": resnet50,
-    "MobileNetV2": mobilenet_v2,
-    "ViT-Small": vit_small,
-}

@@ -19,8 +19,9 @@ def load(file: Path) -> dict[str, Array]:
 
 def with_nncf(model: Path, samples: list[Path], output: Path, is_transformer: bool) -> None:
     os.environ["NNCF_CI"] = "1"  # It would otherwise report its use to its makers.
-    # It imports PyTorch wherever that is installed, which would add to its time and memory.
-    sys.modules["torch"] = None  # type: ignore[assignment]
+    # It imports these wherever they are installed, which would add to its time and memory.
+    for unwanted in ("openvino", "torch"):
+        sys.modules[unwanted] = None  # type: ignore[assignment]
     import nncf
     import onnx
 

@@ -1,28 +1,27 @@
-"""Measures plumb beside ONNX Runtime and OpenVINO in float32, and prints a Markdown table.
+"""Measures plumb beside ONNX Runtime, OpenVINO, MNN and ncnn, and prints Markdown tables.
 
-Results are compared before anything is timed. The three then take turns, round after round, so
-that a busy spell on the machine falls on all of them. Each figure is the median of the rounds'
-medians. Loading is timed in a fresh process, from the ONNX file to the first result. For the peers,
-the time and memory that Python and their libraries take before that are left out.
+The networks are published ones, at a batch of one. Each runtime has a process of its own, and its
+results are checked before it is timed. The runtimes take turns, round after round, so that a busy
+spell on the machine falls on all of them. Each time is the median of the rounds' medians. The exit
+status is 1 if plumb's results are wrong. It needs the environment of `make zoo`.
 """
 
 import argparse
-import multiprocessing
-import re
 import statistics
 import sys
 import tempfile
 import time
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass, field
+from functools import cache, partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
-import onnx
-import onnxruntime
 from measuring import (
     Array,
-    median_ms,
+    PlumbError,
     plumb,
     plumb_outputs,
     processor,
@@ -30,146 +29,287 @@ from measuring import (
     table_heading,
     table_row,
 )
-from networks import INPUT, NETWORKS, OUTPUT, random_image
+from runtimes.peer import MODULES, WARM_UP_RUNS, PeerError, Start, peer_named, started
+from zoo.fixed import Network, fixed
 
-# Importing OpenVINO would otherwise load its model converter, which reports usage to its makers.
-sys.modules["openvino.tools.ovc"] = None  # type: ignore[assignment]
-import openvino  # noqa: E402
+NETWORKS = [
+    "resnet-18",
+    "resnet-50",
+    "mobilenet-v3-small",
+    "efficientnet-b0",
+    "deit-tiny",
+    "distilbert-sst2",
+    "detr",
+]
+INTEGER_PEERS = ["ONNX Runtime", "OpenVINO"]  # The others have quantizers and forms of their own.
 
-AGREEMENT_DB = 80
-
-Runner = Callable[[], Array]
-MakeRunner = Callable[[Path, Array, int], Runner]
+AGREEMENT_DB = 80  # Sums in float32 reach this in any order, and 16-bit floats do not.
+ROUGH_DB = 40  # A peer may fall to this, as by approximating a function.
+SLACK_DB = 6  # Two INT8 runs that break ties differently are seldom further apart.
+FEWEST_RUNS = 3
+STARTS = 3
 
 
 @dataclass
-class Start:
-    milliseconds: float
-    peak_bytes: int
+class Entrant:
+    """One runtime on one file. It has a `problem`, which its cell shows, or else gets times."""
 
-
-@dataclass
-class Result:
-    plumb_ms: float
-    onnxruntime_ms: float
-    openvino_ms: float
+    outputs: Callable[[Path], list[Array]] = lambda _: []
+    median_ms: Callable[[int], float] = lambda _: 0
+    problem: str = ""
+    remark: str = ""
+    rounds_ms: list[float] = field(default_factory=list)
 
     @property
-    def speed(self) -> float:
-        """Above 1 where plumb beats the faster peer."""
-        return min(self.onnxruntime_ms, self.openvino_ms) / self.plumb_ms
+    def ms(self) -> float:
+        return statistics.median(self.rounds_ms)
+
+    @property
+    def cell(self) -> str:
+        return self.problem or f"{self.ms:.{2 if self.ms < 10 else 1}f}{self.remark}"
 
 
-def onnxruntime_runner(model: Path, image: Array, threads: int) -> Runner:
-    options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = threads
-    session = onnxruntime.InferenceSession(str(model), options, ["CPUExecutionProvider"])
-    return lambda: session.run([OUTPUT], {INPUT: image})[0]
+def bench(network: Network, file: Path, threads: int, runs: int, warm_up: int) -> dict[str, Any]:
+    flags = ("--threads", threads, "--runs", runs, "--warm-up", warm_up)
+    return plumb("bench", file, "--input", network.sample, *flags)
 
 
-def openvino_runner(model: Path, image: Array, threads: int) -> Runner:
-    settings = {
-        "PERFORMANCE_HINT": "LATENCY",
-        "INFERENCE_NUM_THREADS": threads,
-        "INFERENCE_PRECISION_HINT": "f32",  # On some CPUs it would choose 16 bits.
-        "ENABLE_HYPER_THREADING": True,  # Or it may use fewer threads than the others.
-    }
-    request = openvino.Core().compile_model(str(model), "CPU", settings).create_infer_request()
-    return lambda: request.infer({INPUT: image}, share_inputs=True, share_outputs=True)[OUTPUT]
+def plumb_entrant(network: Network, file: Path, threads: int) -> Entrant:
+    def outputs(sample: Path) -> list[Array]:
+        by_name = plumb_outputs(file, sample, "--threads", threads)
+        return [by_name[name] for name in network.entry.outputs]
 
-
-def measure(model: Path, sample: Path, threads: int, rounds: int, runs: int) -> Result:
-    image = np.load(sample)
-    run_onnxruntime = onnxruntime_runner(model, image, threads)
-    run_openvino = openvino_runner(model, image, threads)
-    expected = run_onnxruntime()
-    results = {
-        "plumb": plumb_outputs(model, sample, "--threads", threads)[OUTPUT],
-        "OpenVINO": run_openvino(),
-    }
-    for name, actual in results.items():
-        if (agreement := sqnr_db(expected, actual)) < AGREEMENT_DB:
-            sys.exit(f"{model.stem}: {name} agrees with ONNX Runtime to only {agreement:.0f} dB")
-
-    reports, onnxruntime_times, openvino_times = [], [], []
-    for _ in range(rounds):
-        onnxruntime_times.append(median_ms(run_onnxruntime, runs))
-        openvino_times.append(median_ms(run_openvino, runs))
-        reports.append(
-            plumb("bench", model, "--input", sample, "--threads", threads, "--runs", runs)
-        )
-    return Result(
-        plumb_ms=statistics.median(report["latency_ms"]["median"] for report in reports),
-        onnxruntime_ms=statistics.median(onnxruntime_times),
-        openvino_ms=statistics.median(openvino_times),
+    return Entrant(
+        outputs,
+        lambda runs: bench(network, file, threads, runs, WARM_UP_RUNS)["latency_ms"]["median"],
     )
 
 
-def memory_bytes(field: str) -> int:
-    status = Path("/proc/self/status").read_text(encoding="utf-8")
-    return 1024 * int(re.findall(rf"{field}:\s*(\d+) kB", status)[0])
+def explained(name: str, network: Network, problem: str, error: PeerError) -> str:
+    print(f"{name} {problem} {network.name}: {error}", file=sys.stderr)
+    return problem
 
 
-def start_peer(make: MakeRunner, model: Path, sample: Path, threads: int) -> Start:
-    image = np.load(sample)
-    before, start = memory_bytes("VmRSS"), time.perf_counter()
-    make(model, image, threads)()
-    return Start(1e3 * (time.perf_counter() - start), memory_bytes("VmHWM") - before)
+@cache
+def converted_file(name: str, network: Network) -> Path | None:
+    try:
+        return peer_named(name).convert(network)
+    except PeerError as error:
+        explained(name, network, "cannot convert", error)
+        return None
 
 
-def measure_starts(model: Path, sample: Path, threads: int) -> list[Start]:
-    flags = ("--input", sample, "--threads", threads, "--runs", 1, "--warm-up", 0)
+def peer_entrant(
+    stack: ExitStack, name: str, network: Network, file: Path | None, threads: int
+) -> Entrant:
+    if file is None:
+        return Entrant(problem="cannot convert")
+    try:
+        process = stack.enter_context(started(name, network, file, threads))
+    except PeerError as error:
+        return Entrant(problem=explained(name, network, "cannot run", error))
+    return Entrant(process.outputs, process.median_ms)
+
+
+def stacked(outputs: Callable[[Path], list[Array]], samples: list[Path]) -> list[Array]:
+    """Each output, for all the samples."""
+    return [np.stack(each) for each in zip(*map(outputs, samples), strict=True)]
+
+
+def reference(network: Network, file: Path, samples: list[Path]) -> list[Array]:
+    """By ONNX Runtime, with none of its rewriting."""
+    from runtimes import with_onnxruntime
+
+    run = with_onnxruntime.load(network, file, threads=1, as_written=True)
+    return stacked(lambda sample: run(np.load(sample)), samples)
+
+
+def least_db(expected: list[Array], actual: list[Array]) -> float:
+    return min(sqnr_db(*pair) for pair in zip(expected, actual, strict=True))
+
+
+def verify(
+    entrants: Iterable[Entrant],
+    samples: list[Path],
+    expected: list[Array],
+    mark_db: float,
+    rough_db: float | None = None,
+) -> None:
+    """One that reaches only `rough_db` is still timed, and its cell says how near it came."""
+    for each in (entrant for entrant in entrants if not entrant.problem):
+        db = least_db(expected, stacked(each.outputs, samples))
+        if db < (mark_db if rough_db is None else rough_db):
+            each.problem = f"wrong ({db:.0f} dB)"
+        elif db < mark_db:
+            each.remark = f" ({db:.0f} dB)"
+
+
+def take_turns(entrants: Iterable[Entrant], options: argparse.Namespace) -> None:
+    right = [each for each in entrants if not each.problem]
+    slowest_ms = max((each.median_ms(1) for each in right), default=1)
+    runs = max(FEWEST_RUNS, round(1e3 * options.seconds / slowest_ms))
+    for _ in range(options.rounds):
+        for each in right:
+            each.rounds_ms.append(each.median_ms(runs))
+
+
+def lead(own: Entrant, others: Iterable[Entrant]) -> float | None:
+    """The time of the fastest of the others over this one's."""
+    times = [each.ms for each in others if not each.problem]
+    return min(times) / own.ms if times and not own.problem else None
+
+
+def shown(ratio: float | None) -> str:
+    return "" if ratio is None else f"{ratio:.2f}"
+
+
+def print_latencies(networks: list[Network], options: argparse.Namespace) -> bool:
+    print(
+        "\n## FP32 latency\n\nMilliseconds. Speed is the fastest peer's time over plumb's.\n"
+        f"A result that is right to under {AGREEMENT_DB} dB has that ratio beside its time.\n"
+    )
+    print(table_heading(["Network", "Threads", "plumb", *options.peers, "Speed"]))
+    speeds, is_right = [], True
+    for network in networks:
+        files = {name: converted_file(name, network) for name in options.peers}
+        expected = reference(network, network.model, [network.sample])
+        for threads in options.threads:
+            with ExitStack() as stack:
+                own = plumb_entrant(network, network.model, threads)
+                peers = [peer_entrant(stack, name, network, files[name], threads) for name in files]
+                verify([own], [network.sample], expected, AGREEMENT_DB)
+                verify(peers, [network.sample], expected, AGREEMENT_DB, ROUGH_DB)
+                take_turns([own, *peers], options)
+            speeds.append(lead(own, peers))
+            is_right &= not own.problem
+            cells = [each.cell for each in (own, *peers)]
+            print(table_row([network.name, threads, *cells, shown(speeds[-1])]), flush=True)
+    if known := [speed for speed in speeds if speed]:
+        print(f"\nThe geometric mean of Speed is {statistics.geometric_mean(known):.2f}.")
+    return is_right
+
+
+def start_plumb(network: Network, threads: int) -> Start:
+    """The whole command, less its one timed run, which is its second."""
     start = time.perf_counter()
-    report = plumb("bench", model, *flags)
+    report = bench(network, network.model, threads, runs=1, warm_up=0)
     whole_ms = 1e3 * (time.perf_counter() - start)
-    starts = [Start(whole_ms - report["latency_ms"]["median"], report["peak_memory_bytes"])]
-    for make in (onnxruntime_runner, openvino_runner):
-        with multiprocessing.get_context("spawn").Pool(1) as fresh:
-            starts.append(fresh.apply(start_peer, (make, model, sample, threads)))
-    return starts
+    return Start(whole_ms - report["latency_ms"]["median"], report["peak_memory_bytes"])
 
 
-def parse_arguments(description: str | None = __doc__) -> argparse.Namespace:
-    parser = argparse.ArgumentParser(description=description)
-    parser.add_argument("--networks", nargs="+", choices=NETWORKS, default=list(NETWORKS))
+def start_peer(name: str, network: Network, file: Path, threads: int) -> Start:
+    with started(name, network, file, threads) as process:
+        return process.start
+
+
+def start_cell(start: Callable[[], Start], count: int) -> str:
+    try:
+        starts = [start() for _ in range(count)]
+    except PeerError:
+        return "cannot run"
+    milliseconds = statistics.median(each.milliseconds for each in starts)
+    peak_bytes = statistics.median(each.peak_bytes for each in starts)
+    return f"{milliseconds:.0f} / {peak_bytes / 1e6:.0f}"
+
+
+def print_starts(networks: list[Network], options: argparse.Namespace) -> bool:
+    threads, count = options.threads[-1], min(options.rounds, STARTS)
+    print(
+        "\n## Loading and memory\n\nMilliseconds / peak MB, in a fresh process, from the file to"
+        f" the first result, on {threads} thread(s).\nMNN and ncnn start from their converted"
+        " files. plumb's figures are its whole process's;\nthe peers' leave out Python and the"
+        " import of their libraries.\n"
+    )
+    print(table_heading(["Network", "ONNX file (MB)", "plumb", *options.peers]))
+    for network in networks:
+        cells = [start_cell(partial(start_plumb, network, threads), count)]
+        for name in options.peers:
+            file = converted_file(name, network)
+            cells.append(
+                start_cell(partial(start_peer, name, network, file, threads), count)
+                if file
+                else "cannot convert"
+            )
+        megabytes = f"{network.model.stat().st_size / 1e6:.0f}"
+        print(table_row([network.name, megabytes, *cells]), flush=True)
+    return True
+
+
+def quantize(network: Network, folder: Path) -> tuple[Path, Path]:
+    """plumb's default INT8, as an engine file and as the same graph in Q/DQ form."""
+    engine, quantized = folder / "int8.plumb", folder / "int8.onnx"
+    # Speed is wanted even of a network that so few samples calibrate badly.
+    flags = ("--precision", "int8", "--calibrate", network.sample.parent, "--force")
+    plumb("build", network.model, *flags, "-o", engine)
+    plumb("convert", engine, "-o", quantized)
+    return engine, quantized
+
+
+def print_integer_rows(network: Network, folder: Path, options: argparse.Namespace) -> bool:
+    engine, quantized = quantize(network, folder)
+    expected = reference(network, network.model, network.samples)
+    file_db = least_db(expected, reference(network, quantized, network.samples))
+    is_right = True
+    for threads in options.threads:
+        with ExitStack() as stack:
+            floats, own = (plumb_entrant(network, x, threads) for x in (network.model, engine))
+            peers = [peer_entrant(stack, x, network, quantized, threads) for x in INTEGER_PEERS]
+            verify([floats], [network.sample], [each[:1] for each in expected], AGREEMENT_DB)
+            verify([own, *peers], network.samples, expected, file_db - SLACK_DB)
+            take_turns([floats, own, *peers], options)
+        is_right &= not floats.problem and not own.problem
+        cells = [floats.cell, own.cell, shown(lead(own, [floats])), *(x.cell for x in peers)]
+        print(table_row([network.name, threads, *cells, shown(lead(own, peers))]), flush=True)
+    return is_right
+
+
+def print_integers(networks: list[Network], options: argparse.Namespace) -> bool:
+    print(
+        "\n## INT8 latency\n\nMilliseconds. The peers run the Q/DQ form of plumb's default INT8."
+        f" Each result is as near to FP32,\nwithin {SLACK_DB} dB, as that file's when it is run in"
+        " floats. Speed is the faster peer's time over plumb's.\n"
+    )
+    titles = ["Network", "Threads", "plumb FP32", "plumb INT8", "Gain", *INTEGER_PEERS, "Speed"]
+    print(table_heading(titles))
+    with tempfile.TemporaryDirectory() as folder:
+        verdicts = [print_integer_rows(network, Path(folder), options) for network in networks]
+    return all(verdicts)
+
+
+TABLES = {"latency": print_latencies, "loading": print_starts, "int8": print_integers}
+
+
+def parse_options() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(description=__doc__)
+    choices: dict[str, Sequence[str]] = {
+        "--networks": NETWORKS,
+        "--peers": list(MODULES),
+        "--tables": list(TABLES),
+    }
+    for flag, names in choices.items():
+        parser.add_argument(flag, nargs="+", choices=names, default=names)
     parser.add_argument("--threads", nargs="+", type=int, default=[1, 2])
     parser.add_argument("--rounds", type=int, default=5)
-    parser.add_argument("--runs", type=int, default=10, help="timed runs in each round")
-    return parser.parse_args()
+    parser.add_argument(
+        "--seconds", type=float, default=0.25, help="the length of the slowest runtime's turn"
+    )
+    options = parser.parse_args()
+    if min(options.rounds, *options.threads) < 1:
+        parser.error("--rounds and --threads must be at least 1")
+    return options
 
 
-def saved_networks(names: list[str]) -> Iterator[tuple[str, Path, Path]]:
-    """Each one's name, its file and a sample's, in a folder that lasts as long as the loop."""
-    with tempfile.TemporaryDirectory() as folder:
-        sample = Path(folder, "image.npy")
-        np.save(sample, random_image())
-        for name in names:
-            model = Path(folder, f"{name}.onnx")
-            onnx.save(NETWORKS[name](), model)
-            yield name, model, sample
-
-
-def main() -> None:
-    arguments = parse_arguments()
-    openvino_version = openvino.get_version().split("-")[0]
-    print(f"{processor()}; ONNX Runtime {onnxruntime.__version__}, OpenVINO {openvino_version}\n")
-    titles = ["Network", "Threads", "plumb (ms)", "ONNX Runtime (ms)", "OpenVINO (ms)"]
-    print(table_heading([*titles, "Speed", "Load (ms)", "Peak memory (MB)"]))
-    speeds = []
-    for name, model, sample in saved_networks(arguments.networks):
-        for threads in arguments.threads:
-            result = measure(model, sample, threads, arguments.rounds, arguments.runs)
-            speeds.append(result.speed)
-            times = (result.plumb_ms, result.onnxruntime_ms, result.openvino_ms)
-            starts = measure_starts(model, sample, threads)
-            loads = " / ".join(f"{start.milliseconds:.0f}" for start in starts)
-            peaks = " / ".join(f"{start.peak_bytes / 1e6:.0f}" for start in starts)
-            cells = [name, threads, *(f"{ms:.1f}" for ms in times), f"{result.speed:.2f}"]
-            print(table_row([*cells, loads, peaks]), flush=True)
-    mean = statistics.geometric_mean(speeds)
-    print(f"\nSpeed is the faster peer's time over plumb's. Its geometric mean is {mean:.2f}.")
-    print("Load and memory are plumb's, ONNX Runtime's and OpenVINO's.")
+def main() -> int:
+    options = parse_options()
+    networks = [fixed(name) for name in options.networks]
+    versions = ", ".join(f"{name} {peer_named(name).version()}" for name in options.peers)
+    print(f"{processor()}; {versions}")
+    verdicts = [TABLES[table](networks, options) for table in options.tables]
+    return 0 if all(verdicts) else 1
 
 
 if __name__ == "__main__":
-    main()
+    try:
+        sys.exit(main())
+    except PlumbError as error:
+        sys.exit(str(error))

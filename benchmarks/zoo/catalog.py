@@ -57,7 +57,7 @@ def from_timm(name: str, is_transformer: bool = False) -> Entry:
     )
 
 
-# Those that benchmarks/quantizing.py quantizes.
+# Those that benchmarks/quantizing.py quantizes, and benchmarks/peers.py times.
 CLASSIFIERS = {
     "resnet-18": from_timm("resnet18.a1_in1k"),
     "mobilenet-v3-small": from_timm("mobilenetv3_small_100.lamb_in1k"),
