@@ -4,7 +4,7 @@
 #   make demo    find and repair an overflow in a small trained network
 #   make test    all tests
 #   make lint    formatting, static analysis and the layering
-#   make bench   latency beside ONNX Runtime and OpenVINO
+#   make bench   published networks beside ONNX Runtime, OpenVINO, MNN and ncnn
 #   make zoo     large published models, which it downloads
 #
 #   make python         the module, to import from build/python
@@ -15,7 +15,8 @@
 #   make test-threads   eight threads on one engine, under ThreadSanitizer
 #   make test-torch     PyTorch modules as references, in the environment of make zoo
 #   make test-gpu       the shaders, on the best device and on a lavapipe with cooperative matrices
-#   make test-arm       the kernel and engine tests, built for ARM and run under qemu
+#   make test-arm       the program and its kernels, built for ARM and tested under qemu
+#   make test-x86       the program under qemu, on an x86 without AVX
 #   make test-sanitized the tests under ASan and UBSan
 #   make fuzz           each reader under libFuzzer; FUZZ='--seconds 60 onnx' narrows it
 #   make test-packages  installs with pip from the folder, from git and from the wheel
@@ -31,7 +32,7 @@ SANITIZED := build-sanitized
 GPU_SDK := $(CURDIR)/build-gpu/sdk
 CONDA ?= micromamba
 
-.PHONY: all demo python wheel test test-threads test-arm test-packages lint bench zoo clean
+.PHONY: all demo python wheel test test-threads test-arm test-x86 test-packages lint bench zoo clean
 .PHONY: bench-quantizing bench-decoding bench-gpu test-gpu test-torch test-sanitized fuzz
 .PHONY: venv configure-tests configure-sanitized
 .NOTPARALLEL:
@@ -94,13 +95,33 @@ test-gpu: $(GPU_SDK)/installed
 	$(GPU_TESTS)
 	VK_ICD_FILENAMES=$$(ls '$(GPU_SDK)'/share/vulkan/icd.d/lvp_icd*.json) $(GPU_TESTS)
 
-test-arm:
-	@tools/install-packages arm
+# emulate BUILD CPUS: the end-to-end tests that tests/emulated.txt lists, on each of qemu's CPUS.
+emulate = for cpu in $(2); do \
+            QEMU_CPU=$$cpu PLUMB=$(1)/tests/emulated-plumb \
+              $(VENV)/bin/python -m pytest -n $(JOBS) @tests/emulated.txt || exit; \
+          done
+
+# The Cortex-A72 of a TDA4 has no dot product. The A76 has it, as a Jetson Orin's cores do.
+ARM_CPUS := cortex-a72 cortex-a76
+
+test-arm: venv
+	@tools/install-packages build qemu arm
 	@tools/unpack-arm-packages build-arm/root
-	@cmake -S tests/arm -B build-arm -G Ninja --log-level=WARNING -DPLUMB_WERROR=ON \
+	@cmake -S . -B build-arm -G Ninja --log-level=WARNING -DPLUMB_TESTS=ON -DPLUMB_WERROR=ON \
 	  --toolchain '$(CURDIR)/cmake/aarch64-linux-gnu.cmake' -DPLUMB_ARM_ROOT='$(CURDIR)/build-arm/root'
-	@cmake --build build-arm --parallel $(JOBS)
-	ctest --test-dir build-arm --parallel $(JOBS) --output-on-failure
+	@cmake --build build-arm --parallel $(JOBS) --target plumb
+	$(call emulate,build-arm,$(ARM_CPUS))
+	@cmake --build build-arm --parallel $(JOBS) --target kernels_test engine_test
+	for cpu in $(ARM_CPUS); do \
+	  QEMU_CPU=$$cpu ctest --test-dir build-arm -R '^(kernels|engine)$$' --parallel $(JOBS) \
+	    --output-on-failure || exit; \
+	done
+
+# A Nehalem has no AVX, and so takes the portable kernels.
+test-x86: configure-tests
+	@tools/install-packages qemu
+	@cmake --build build --parallel $(JOBS) --target plumb
+	$(call emulate,build,Nehalem)
 
 # The module and the installed library would need a sanitized Python and sanitized callers.
 test-sanitized: configure-sanitized
@@ -122,9 +143,8 @@ lint: configure-tests venv
 	@tools/install-packages lint
 	tools/lint
 
-bench: all python
-	$(VENV)/bin/python benchmarks/peers.py
-	$(VENV)/bin/python benchmarks/integers.py
+bench: all python $(ZOO_VENV)/installed
+	$(ZOO_VENV)/bin/python benchmarks/peers.py
 	$(VENV)/bin/python benchmarks/scaling.py
 	$(VENV)/bin/python benchmarks/repair.py
 	$(VENV)/bin/python benchmarks/comparing.py

@@ -26,6 +26,7 @@ endforeach()
 add_test(NAME engine-without-dot-products COMMAND engine_test --gtest_brief=1 --gtest_filter=Integer*)
 set_tests_properties(engine-without-dot-products PROPERTIES ENVIRONMENT PLUMB_DOT_PRODUCTS=0)
 
+include(Emulation.cmake)
 include(engine/vulkan/Tests.cmake)
 add_subdirectory(fuzz)
 
