@@ -1,8 +1,7 @@
 """Shows how import, planning and diagnosis grow with the number of nodes, as Markdown tables.
 
 The tensors are tiny, so the time is that of handling the graph. Each figure is the least of a few
-runs of the whole program. It fails if ten times the nodes take more than twenty times as long or,
-in diagnosis, thirty: its smaller model fits in the processor's cache, and its larger one does not.
+runs of the whole program. It fails if ten times the nodes take more than twenty times as long.
 """
 
 import subprocess
@@ -20,7 +19,6 @@ from onnx import helper, numpy_helper
 SIZES = (5_000, 50_000)
 FAULTY_SIZES = (1_000, 10_000)
 MOST_GROWTH = 20
-MOST_GROWTH_OF_DIAGNOSIS = 30
 REPEATS = 3
 SHAPE = (1, 4, 4, 4)
 
@@ -101,9 +99,7 @@ def measure_diagnosis(node_count: int, folder: Path) -> dict[str, float]:
     return {"`check`: an overflow in every block": seconds_of(*words, status=1)}
 
 
-def print_growth(
-    sizes: tuple[int, int], times_of: Callable[[int, Path], dict[str, float]], most_growth: float
-) -> bool:
+def print_growth(sizes: tuple[int, int], times_of: Callable[[int, Path], dict[str, float]]) -> bool:
     """Returns whether the growth is acceptable."""
     with tempfile.TemporaryDirectory() as folder:
         small, large = (times_of(size, Path(folder)) for size in sizes)
@@ -112,14 +108,14 @@ def print_growth(
     for job in small:
         times = (f"{1000 * each[job]:,.0f} ms" for each in (small, large))
         print(table_row([job, *times, f"{large[job] / small[job]:.1f}x"]))
-    return all(large[job] <= most_growth * small[job] for job in small)
+    return all(large[job] <= MOST_GROWTH * small[job] for job in small)
 
 
 def main() -> int:
     print(processor())
     outcomes = [
-        print_growth(SIZES, measure, MOST_GROWTH),
-        print_growth(FAULTY_SIZES, measure_diagnosis, MOST_GROWTH_OF_DIAGNOSIS),
+        print_growth(SIZES, measure),
+        print_growth(FAULTY_SIZES, measure_diagnosis),
     ]
     return int(not all(outcomes))
 
