@@ -11,7 +11,7 @@ import statistics
 import sys
 import tempfile
 import time
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable
 from contextlib import ExitStack
 from dataclasses import dataclass, field
 from functools import cache, partial
@@ -41,6 +41,7 @@ NETWORKS = [
     "distilbert-sst2",
     "detr",
 ]
+SLOW_TO_QUANTIZE = ["detr"]  # It takes longer than all the rest, so its INT8 must be asked for.
 INTEGER_PEERS = ["ONNX Runtime", "OpenVINO"]  # The others have quantizers and forms of their own.
 
 AGREEMENT_DB = 80  # Sums in float32 reach this in any order, and 16-bit floats do not.
@@ -271,8 +272,9 @@ def print_integers(networks: list[Network], options: argparse.Namespace) -> bool
     )
     titles = ["Network", "Threads", "plumb FP32", "plumb INT8", "Gain", *INTEGER_PEERS, "Speed"]
     print(table_heading(titles))
+    wanted = [each for each in networks if options.networks or each.name not in SLOW_TO_QUANTIZE]
     with tempfile.TemporaryDirectory() as folder:
-        verdicts = [print_integer_rows(network, Path(folder), options) for network in networks]
+        verdicts = [print_integer_rows(network, Path(folder), options) for network in wanted]
     return all(verdicts)
 
 
@@ -281,13 +283,9 @@ TABLES = {"latency": print_latencies, "loading": print_starts, "int8": print_int
 
 def parse_options() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__)
-    choices: dict[str, Sequence[str]] = {
-        "--networks": NETWORKS,
-        "--peers": list(MODULES),
-        "--tables": list(TABLES),
-    }
-    for flag, names in choices.items():
-        parser.add_argument(flag, nargs="+", choices=names, default=names)
+    parser.add_argument("--networks", nargs="+", choices=NETWORKS)
+    parser.add_argument("--peers", nargs="+", choices=MODULES, default=list(MODULES))
+    parser.add_argument("--tables", nargs="+", choices=TABLES, default=list(TABLES))
     parser.add_argument("--threads", nargs="+", type=int, default=[1, 2])
     parser.add_argument("--rounds", type=int, default=5)
     parser.add_argument(
@@ -301,7 +299,7 @@ def parse_options() -> argparse.Namespace:
 
 def main() -> int:
     options = parse_options()
-    networks = [fixed(name) for name in options.networks]
+    networks = [fixed(name) for name in options.networks or NETWORKS]
     versions = ", ".join(f"{name} {peer_named(name).version()}" for name in options.peers)
     print(f"{processor()}; {versions}")
     verdicts = [TABLES[table](networks, options) for table in options.tables]
