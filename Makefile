@@ -145,12 +145,12 @@ lint: configure-tests venv
 
 bench: all python $(ZOO_VENV)/installed
 	$(ZOO_VENV)/bin/python benchmarks/peers.py
-	$(VENV)/bin/python benchmarks/scaling.py
-	$(VENV)/bin/python benchmarks/repair.py
+	$(VENV)/bin/python benchmarks/repair.py --samples 1 8
 	$(VENV)/bin/python benchmarks/comparing.py
 	@cmake --build build --parallel $(JOBS) --target plumb_library
 	$(VENV)/bin/python benchmarks/loading.py
 	PYTHONPATH=build/python $(VENV)/bin/python benchmarks/python_call.py
+	$(VENV)/bin/python benchmarks/scaling.py
 
 zoo: all $(ZOO_VENV)/installed
 	@tools/install-packages zoo
