@@ -100,6 +100,8 @@ TEST(Integers, ALayerAppliesItsActivation) {
 
 TEST(IntegerChains, GiveTheBitsOfTheirLayers) {
   constexpr unsigned kCases = 30;
+  // Without products of bytes, as on a Cortex-A72, a pointwise layer ends a chain.
+  const bool has_byte_products = integer_kernels().has_quads || integer_kernels().has_paired_quads;
   unsigned chained = 0;
   for (unsigned seed = 0; seed < kCases && !HasFailure(); ++seed) {
     SCOPED_TRACE(seed);
@@ -108,7 +110,7 @@ TEST(IntegerChains, GiveTheBitsOfTheirLayers) {
     QuantizedLayers layers(test, {test.number(1, 2), channels(), test.number(9, 24),
                                   test.number(9, seed % 4 == 0 ? 80 : 20)});
     for (int64_t count = test.number(2, 4); count > 0; --count) {
-      if (test.chance(0.5)) {
+      if (test.chance(has_byte_products ? 0.5 : 0.25)) {
         layers.conv(channels(), 1, 1);
       } else {
         layers.depthwise(test.pick<int64_t>({3, 5}), test.number(1, 2));
