@@ -229,7 +229,7 @@ Tensor Source::read_slice(const Item& item) const {
   const int64_t offset = item.slice * size * static_cast<int64_t>(size_of(stack_.dtype()));
   Tensor slice = Tensor::borrow(stack_.dtype(), one, stack_.data() + offset).clone();
   // Pages that were read stay resident while the file is mapped, so now and then it is mapped anew.
-  constexpr int64_t kStretch = 1 << 20;
+  constexpr int64_t kStretch = 1 << 18;
   if (!is_allocated(stack_.owner()) &&
       offset % kStretch + static_cast<int64_t>(slice.byte_size()) >= kStretch) {
     stack_ = {};

@@ -25,8 +25,7 @@ ScoringOptions scoring_options(const Job& job) {
 
 bool data_carries_labels(const Job& job, const OpenedSamples& samples) {
   const std::string input = scoring_options(job).input;
-  Notes unused;
-  return !input.empty() && labels_in_input(input, sample_paths(samples), {}, unused).has_value();
+  return !input.empty() && carries_labels(input, samples);
 }
 
 }  // namespace

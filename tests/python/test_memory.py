@@ -338,9 +338,10 @@ def test_a_check_keeps_no_record_of_each_sample(tmp_path, loudness, status):
         samples[5::8] *= loudness
         np.save(tmp_path / "x.npy", samples)
         words = ["check", "m.onnx", "--input", "x.npy", "--precision", "fp16", "--layers"]
-        peak, report = measured(tmp_path, *words, status=status)
-        assert report["samples"] == report["answers"][0]["count"] == count
-        assert report["ruined_samples"] == status * count // 8
-        peaks.append(peak)
-    # The file's own pages, which are mapped a mebibyte at a time, account for most of this.
+        # The same command's peak varies by a mebibyte, at either count.
+        runs = [measured(tmp_path, *words, status=status) for _ in range(3)]
+        for _, report in runs:
+            assert report["samples"] == report["answers"][0]["count"] == count
+            assert report["ruined_samples"] == status * count // 8
+        peaks.append(np.median([peak for peak, _ in runs]))
     assert peaks[1] - peaks[0] < 2 * MIB

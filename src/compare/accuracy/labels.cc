@@ -304,4 +304,12 @@ std::optional<GroundTruth> labels_in_input(const std::string& path,
   return truth;
 }
 
+bool carries_labels(const std::string& path, const OpenedSamples& samples) {
+  Notes unused;
+  // Class folders label only samples that have a file each.
+  const bool is_possible =
+      is_folder(path) ? samples.files().size() >= samples.size() : is_labelled_list(path, unused);
+  return is_possible && labels_in_input(path, sample_paths(samples), {}, unused).has_value();
+}
+
 }  // namespace plumb

@@ -50,4 +50,8 @@ std::optional<GroundTruth> labels_in_input(const std::string& path,
                                            std::span<const std::string> samples,
                                            std::span<const std::string> classes, Notes& notes);
 
+/// Whether `labels_in_input` finds any. It lists the samples only if there may be some, since a
+/// stack can hold millions.
+bool carries_labels(const std::string& path, const OpenedSamples& samples);
+
 }  // namespace plumb

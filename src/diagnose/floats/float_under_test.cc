@@ -71,10 +71,10 @@ Verdict FloatUnderTest::measure() {
       options().layers && !options().reference && options().backend->is_cpu();
   // Observed runs do not use Winograd convolution, so float32 as shipped needs a run of its own.
   if (!options().as_shipped || model_.format() != DType::Float32) {
-    return has_own_layers ? measure_with_layers() : comparator().compare(graph(), all, screen_);
+    return has_own_layers ? measure_with_layers(all) : comparator().compare(graph(), all, screen_);
   }
   if (has_own_layers) {
-    measure_with_layers();
+    measure_with_layers(all);
   }
   EngineCandidate shipped(graph(), workspace(), {.as_shipped = true});
   return comparator().compare(shipped, all);
@@ -93,9 +93,9 @@ Verdict FloatUnderTest::measure_worst_case() {
 }
 
 /// The verdict and the layers, from one narrow run of each sample.
-Verdict FloatUnderTest::measure_with_layers() {
+Verdict FloatUnderTest::measure_with_layers(const SampleIds& samples) {
   LayerMeter meter(model_, comparator().reference(), workspace(), &screen_);
-  Verdict verdict = comparator().compare(graph(), workspace().all_samples(), meter);
+  Verdict verdict = comparator().compare(graph(), samples, meter);
   layers_ = meter.rows();
   return verdict;
 }

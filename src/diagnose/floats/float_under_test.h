@@ -56,7 +56,7 @@ class FloatUnderTest final : public EngineUnderTest {
  private:
   FloatUnderTest(MixedModel model, Workspace& workspace, const CheckOptions& options);
 
-  Verdict measure_with_layers();
+  Verdict measure_with_layers(const SampleIds& samples);
   std::vector<LayerRow> layer_rows(const Verdict& verdict);
   WideShare count_float32() const;
   void explain_device_faults(CheckResult& result);
