@@ -1,7 +1,7 @@
 cmake_minimum_required(VERSION 3.22)
 include(cmake/Needs.cmake)
 plumb_require_compiler()
-project(plumb VERSION 0.1.0 LANGUAGES CXX
+project(plumb VERSION 0.2.0 LANGUAGES CXX
         DESCRIPTION "A neural-network runtime that does not let a model go silently wrong")
 
 option(PLUMB_TESTS "Build the tests" OFF)

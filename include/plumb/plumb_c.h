@@ -17,7 +17,7 @@ extern "C" {
 
 /* NOLINTBEGIN(readability-identifier-naming): C has no namespaces. */
 
-/* The library's release, such as "0.1.0". */
+/* The library's release, such as "0.2.0". */
 PLUMB_API const char* plumb_version(void);
 
 typedef struct plumb_error plumb_error;

@@ -1,5 +1,6 @@
 """What packaging promises without a build. tests/packages installs with pip."""
 
+import re
 import subprocess
 import tomllib
 
@@ -18,4 +19,6 @@ def test_a_missing_package_is_named(tmp_path):
 
 def test_the_distribution_has_the_version_of_the_library():
     settings = tomllib.loads((ROOT / "pyproject.toml").read_text())
-    assert settings["project"]["version"] == plumb.__version__
+    source = settings["tool"]["scikit-build"]["metadata"]["version"]
+    found = re.search(source["regex"], (ROOT / source["input"]).read_text())
+    assert found["value"] == plumb.__version__

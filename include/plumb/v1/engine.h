@@ -10,7 +10,7 @@ struct plumb_plugin;  // NOLINT(readability-identifier-naming): see <plumb/plugi
 
 namespace plumb::v1 {
 
-/// The library's release, such as "0.1.0".
+/// The library's release, such as "0.2.0".
 PLUMB_API const char* version() noexcept;
 
 /// A tensor of a reference that runs in another framework.
