@@ -4,6 +4,7 @@
 
 #include "data/paths.h"
 #include "jobs/inspect.h"
+#include "jobs/unused_options.h"
 #include "jobs/validate.h"
 #include "precision/quantized.h"
 #include "targets/targets.h"
