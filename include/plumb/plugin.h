@@ -1,10 +1,27 @@
 #ifndef PLUMB_PLUGIN_H
 #define PLUMB_PLUGIN_H
 
-/* How a shared library supplies operators, for C99 and later. docs/plugins.md is its guide.
+/* How a shared library supplies operators, for C99 and later. docs/embedding.md is its guide.
  *
  * A plugin defines plumb_plugin_entry and links nothing of plumb's. A struct that begins with its
- * size may grow at its end in a later release; the others never change.
+ * size may grow at its end in a later release; the others never change. So a compiled plugin keeps
+ * working, and one that uses a field newer than the running plumb is refused.
+ *
+ * Loading a plugin runs its code. An engine file names the operators that it needs and never a
+ * library, so give the plugin again to run one.
+ *
+ * plumb holds a plugin to its own rules, and its error names the node and the plugin:
+ *
+ * - The type and shape that the evaluation asks `output` for must be those that the rules gave.
+ * - Float outputs start as a NaN that no arithmetic makes, so unwritten elements are noticed.
+ *   Integers start as 0.
+ * - A guard of 4,096 bytes follows each output. A longer overrun may crash the process.
+ *
+ * These checks cost three passes over each result, and nothing is fused across a plugin's node.
+ * `plumb inspect` runs no evaluation, so it takes the shape rule at its word.
+ *
+ * A plugin's node may lie inside a subgraph, but may not have one. For a custom layer of a Caffe or
+ * TensorFlow file, put the plugin's operator in its place with `plumb convert --replace`.
  */
 
 #include <plumb/plumb_c.h>
@@ -18,7 +35,8 @@ extern "C" {
 #define PLUMB_PLUGIN_ABI 1
 
 /* A dense row-major array. A plugin never meets float16 or bfloat16: it is handed float32, and its
- * results are rounded for it. */
+ * float32 results are rounded to the type of its first float input. So a check sees its inputs and
+ * results overflow, but not the sums inside it. */
 typedef struct plumb_operand {
   plumb_type type; /* 0 for an input that is left out. */
   int32_t rank;
@@ -75,9 +93,12 @@ struct plumb_call {
   void (*fail)(plumb_call* call, const char* message);
 };
 
-/* Several threads may call these at once, and equal inputs must give equal results. */
+/* Several threads may call these at once. Equal inputs must give equal results, since a node whose
+ * inputs are all constant may be evaluated once, and stored. */
 typedef void (*plumb_function)(plumb_call* call);
 
+/* It takes precedence over a built-in operator of another domain, such as DCNv2, but may not
+ * redefine a standard one. Two plugins may not supply the same operator and version. */
 typedef struct plumb_operator {
   size_t struct_size; /* sizeof(plumb_operator) */
   const char* domain; /* NULL or "" is ONNX's default domain. */
@@ -92,9 +113,12 @@ typedef struct plumb_operator {
   /* The attributes that it understands, between spaces; "*" is any. Others are refused. */
   const char* attributes;
 
-  /* Bit i is set if the shape rule reads the elements of input i. */
+  /* Bit i is set if the shape rule reads the elements of input i, which must be among the first 32.
+   * A shape may depend on elements in no other way. */
   uint64_t shape_inputs;
 
+  /* Types are decided when the model is loaded, before any shape is known, so there are two rules.
+   * The shape rule should also check the inputs. */
   plumb_function types;  /* NULL: every output has the type of the first input. */
   plumb_function shapes; /* NULL: every output has the shape of the first input. */
   plumb_function evaluate;

@@ -6,6 +6,9 @@
 //   plumb::Context context(engine);
 //   const plumb::Tensors results = context.run({{"image", plumb::view(pixels, {1, 3, 224, 224})}});
 //   const float* logits = results["logits"].data<float>();
+//
+// Later releases only add to these headers. Options may grow, though, so each minor release has its
+// own soname and needs a rebuild. Every callback is called on the thread that started the job.
 
 #include <plumb/v1/convert.h>
 #include <plumb/v1/data.h>

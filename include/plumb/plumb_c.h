@@ -4,7 +4,8 @@
 /* plumb's C interface, for C99 and later. docs/embedding.md is its guide.
  *
  * A function that can fail returns an error, which the caller frees, or NULL for success. On
- * failure it leaves what its pointers point to untouched. Later releases only add to this header.
+ * failure it leaves what its pointers point to untouched. No exception crosses this interface.
+ * Later releases only add to this header.
  */
 
 #include <plumb/export.h>
@@ -87,7 +88,8 @@ typedef struct plumb_buffer {
  * and overflow to infinity. */
 PLUMB_API plumb_error* plumb_convert(const plumb_tensor* from, const plumb_buffer* to);
 
-/* A model that is ready to run. It never changes, so threads may share it. */
+/* A model that is ready to run. It never changes, so threads may share it. One on a GPU takes and
+ * gives the host's memory, and is an error to use after fork. */
 typedef struct plumb_engine plumb_engine;
 
 /* These take an engine file, or a model, which then runs as it is typed. The bytes are copied. */
@@ -103,7 +105,7 @@ PLUMB_API plumb_error* plumb_engine_load_bytes_with_plugins(const void* data, si
                                                             size_t plugin_count,
                                                             plumb_engine** engine);
 
-/* What a model and its inputs may ask for, in loading and in every run: see docs/safety.md. Start
+/* What a model and its inputs may ask for, in loading and in every run: see docs/limits.md. Start
  * from zeros, which are the defaults, and set `struct_size` to sizeof(plumb_load_options). */
 typedef struct plumb_load_options {
   size_t struct_size;
@@ -170,9 +172,13 @@ PLUMB_API plumb_error* plumb_context_create(const plumb_engine* engine, int32_t 
                                             plumb_context** context);
 PLUMB_API void plumb_context_free(plumb_context* context);
 
-/* Reads the inputs where they lie. Each must have its binding's type and fit its shape: nothing is
- * converted. An output that has a buffer is written there; if the model itself fails part of the
- * way through, some buffers may have been written already. */
+/* Reads the inputs where they lie; they need only their element's alignment, and no padding. Each
+ * must have its binding's type and fit its shape: nothing is converted. An output that has a buffer
+ * is written there. A buffer must not overlap an input or another buffer. If the model itself fails
+ * part of the way through, some buffers may have been written already.
+ *
+ * The first run at each input shape makes a plan, and the very first packs the weights, so run once
+ * before timing. */
 PLUMB_API plumb_error* plumb_context_run(plumb_context* context, const plumb_tensor* inputs,
                                          size_t input_count, const plumb_buffer* buffers,
                                          size_t buffer_count);

@@ -408,7 +408,8 @@ CheckOptions Keywords::checking() const {
           .should_stop = should_stop(),
           .on_report = on_report(),
           .judge = judging(),
-          .generate = integer("generate")};
+          .generate = integer("generate"),
+          .junit = path("junit")};
 }
 
 RepairOptions Keywords::repairing() const {

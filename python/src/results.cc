@@ -84,6 +84,7 @@ nb::dict from_result(const Report& report) {
   fields["findings"] = from_findings(report.findings);
   fields["doubts"] = doubts;
   fields["cut_short"] = to_text(report.cut_short);
+  fields["junit"] = to_text(report.junit);
   fields["accuracy"] = report.accuracy;
   fields["reference_accuracy"] = report.reference_accuracy;
   return fields;

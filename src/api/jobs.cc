@@ -2,7 +2,9 @@
 
 #include "api/requests.h"
 #include "api/results.h"
+#include "jobs/junit_file.h"
 #include "jobs/writing.h"
+#include "report/junit.h"
 
 namespace plumb {
 namespace {
@@ -23,6 +25,24 @@ void refuse_page(const v1::PageOptions& page) {
   }
 }
 
+void refuse_junit(const v1::CheckOptions& checking) {
+  if (!checking.junit.empty()) {
+    fail(ErrorKind::Usage, "this job has no JUnit report; give <<junit>> to <<plumb check>>");
+  }
+}
+
+v1::Report check_and_write(const jobs::Request& request, const v1::CheckOptions& checking) {
+  Report report = jobs::check(request);
+  std::string junit = to_junit(report, Audience::Program);
+  v1::Report result = api::result_of(std::move(report), request, checking.html.path);
+  result.junit = std::move(junit);
+  if (!checking.junit.empty()) {
+    jobs::JunitFile(checking.junit).write(result.junit);
+    result.files.push_back(checking.junit);
+  }
+  return result;
+}
+
 }  // namespace
 
 v1::Engine v1::load(const Source& source, const BuildOptions& options) {
@@ -39,17 +59,27 @@ v1::Engine v1::load(const Source& source, const BuildOptions& options) {
 
 v1::Report v1::check(const Source& model, const Data& data, const BuildOptions& options,
                      const CheckOptions& checking) {
-  return api::in_public([&]() -> Report {
-    jobs::Request request = api::request_of(model, data, options, checking);
-    api::add_page(request, checking.html);
-    return api::result_of(jobs::check(request), request, checking.html.path);
-  });
+  const jobs::JunitFile junit(checking.junit);
+  api::in_public([&] { junit.prepare(); });
+  jobs::Request request;
+  try {
+    return api::in_public([&] {
+      request = api::request_of(model, data, options, checking);
+      junit.guard(request);
+      api::add_page(request, checking.html);
+      return check_and_write(request, checking);
+    });
+  } catch (const std::exception& error) {
+    api::in_public([&] { junit.write_error(request, error.what()); });
+    throw;
+  }
 }
 
 v1::Result v1::build(const Source& model, const Data& data, const BuildOptions& options,
                      const CheckOptions& checking) {
   return api::in_public([&] {
     refuse_page(checking.html);
+    refuse_junit(checking);
     const jobs::Request request = api::request_of(model, data, options, checking);
     plumb::Report report = jobs::build(request);
     if (report.is_unchecked) {
@@ -62,6 +92,7 @@ v1::Result v1::build(const Source& model, const Data& data, const BuildOptions& 
 v1::Result v1::fix(const Source& model, const Data& data, const BuildOptions& options,
                    const CheckOptions& checking, const RepairOptions& repairs) {
   return api::in_public([&] {
+    refuse_junit(checking);
     jobs::Request request = api::request_of(model, data, options, checking);
     request.repair = {repairs.allow_float32, repairs.allow_edits, std::nullopt, repairs.max_drop};
     if (repairs.headroom != RepairOptions().headroom) {
@@ -84,6 +115,7 @@ v1::Report v1::reduce(const Source& model, const Data& data, const std::string& 
                       const ReduceOptions& reducing) {
   return api::in_public([&]() -> Report {
     refuse_page(checking.html);
+    refuse_junit(checking);
     jobs::Request request = api::request_of(model, data, options, checking);
     request.output = {.path = folder, .real_weights = reducing.real_weights};
     return api::result_of(jobs::reduce(request), request);

@@ -44,6 +44,7 @@ constexpr auto kOptionNames = std::to_array<OptionName>({
     {"html-pictures"},
     {"input", "data"},
     {"judge", "", true},
+    {"junit"},
     {"keep-constants", "allow_edits=False"},
     {"label-offset"},
     {"labels"},

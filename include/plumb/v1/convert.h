@@ -4,7 +4,7 @@
 
 namespace plumb::v1 {
 
-/// Edits of a graph by name, made in this order. docs/surgery.md describes them.
+/// Edits of a graph by name, made in this order. docs/shape-errors.md describes them.
 struct ConvertOptions {
   std::vector<std::string> added_outputs = {};
   std::vector<std::string> inputs = {};                    ///< Tensors at which the graph is cut.
@@ -27,7 +27,8 @@ struct ConvertOptions {
 };
 
 /// Writes the model to `path` as ONNX, unless the verdict is Fail. A change of precision without
-/// data is Inconclusive.
+/// data is Inconclusive. For a mere translation without data, `passed` says only that the model was
+/// written.
 PLUMB_API Report convert(const Source& model, const std::string& path,
                          const ConvertOptions& edits = {}, const BuildOptions& options = {});
 

@@ -10,7 +10,8 @@ namespace plumb::v1 {
 class Data {
  public:
   /// Gives the sample at an index, the same each time. It is called on the caller's thread. A
-  /// model's only input may go by the name "".
+  /// model's only input may go by the name "". It is called many times for each index. Samples are
+  /// held to the rules for files, so a check rounds floats for a float16 input, with a note.
   using Loader = std::function<Tensors(size_t index)>;
 
   /// None. `check` then makes up random inputs, which prove little.

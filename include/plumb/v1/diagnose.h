@@ -53,7 +53,7 @@ struct ScoringOptions {
 
 struct Report;
 
-/// What the outputs mean, and how many of their answers must survive. docs/answers.md is the guide.
+/// What the outputs mean, and how many of their answers must survive. docs/verdict.md is the guide.
 /// The two functions get all outputs of one sample, on the caller's thread, and may keep them. Give
 /// at most one. What they throw reaches the caller unchanged.
 struct JudgeOptions {
@@ -95,6 +95,8 @@ struct CheckOptions {
   ScoringOptions scoring = {};  ///< For `check`: the accuracy beside the verdict.
   /// For `check` and `fix`: judge so many steps of a decoder's generation after each sample.
   std::optional<int64_t> generate = {};
+  /// For `check`: a file for `Report::junit`. If the check throws, the file holds that error.
+  std::string junit = {};
 };
 
 /// `allow_edits` and `headroom` are for floats, and `max_drop` for integers.
@@ -167,6 +169,8 @@ struct Report {
   /// Where there are labels, the model's metrics and the float model's, as `eval` gives them.
   std::map<std::string, double> accuracy = {};
   std::map<std::string, double> reference_accuracy = {};
+  /// JUnit XML, for a CI server, in which only a pass is green. Empty for any job but `check`.
+  std::string junit = {};
 };
 
 /// One thing that a repair did to the model.

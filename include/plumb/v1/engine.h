@@ -146,7 +146,7 @@ struct QuantizerOptions {
   std::optional<int64_t> max_size = {};
 };
 
-/// What a model and its data may ask for; docs/safety.md describes them. 0 is the default.
+/// What a model and its data may ask for; docs/limits.md describes them. 0 is the default.
 struct Limits {
   int64_t max_tensor = 0;      ///< Bytes. By default, 4 GiB.
   int64_t max_memory = 0;      ///< Bytes. By default, the machine's.
@@ -203,6 +203,8 @@ struct Binding {
 };
 
 /// A model that is ready to run. It never changes, so threads may share it, and copies are cheap.
+/// Its contexts share its packed weights. Its file may be changed or removed once it is loaded. On
+/// a GPU, inputs and outputs are still in the host's memory, and using it after `fork` is an error.
 class PLUMB_API Engine {
  public:
   class PLUMB_HIDDEN State;
@@ -214,8 +216,10 @@ class PLUMB_API Engine {
 
   const std::vector<Binding>& inputs() const noexcept;
   const std::vector<Binding>& outputs() const noexcept;
-  const Pictures& pictures() const noexcept;
   const Device& device() const noexcept;
+
+  /// How pictures were prepared when the engine was built. `Context::run` does not apply it.
+  const Pictures& pictures() const noexcept;
 
   /// Harmless oddities met while reading the model.
   const std::vector<std::string>& notes() const noexcept;
@@ -234,7 +238,7 @@ class PLUMB_API Engine {
 };
 
 /// Opens an engine file, or builds an engine from a model without checking its numbers. To
-/// quantize, which runs the model, use `build`.
+/// quantize, which runs the model, use `build`. A device that cannot be used is an error.
 PLUMB_API Engine load(const Source& source, const BuildOptions& options = {});
 
 struct ContextOptions {
@@ -242,7 +246,7 @@ struct ContextOptions {
 };
 
 /// The working memory and threads for running an engine, which it keeps alive. It serves one call
-/// at a time, so each thread needs its own.
+/// at a time, so each thread needs its own; two calls at once are an error.
 class PLUMB_API Context {
  public:
   explicit Context(const Engine& engine, const ContextOptions& options = {});
@@ -250,9 +254,18 @@ class PLUMB_API Context {
   Context& operator=(Context&& other) noexcept;
   ~Context();
 
-  /// Reads the inputs where they lie. Each must have its binding's type and fit its shape: nothing
-  /// is converted. An output that has a buffer is written there, and the others own their elements.
-  /// Returns every output, in the engine's order.
+  /// Returns every output, in the engine's order. Inputs are read where they lie, and need only
+  /// their element's alignment, and no padding. Each must have its binding's type and fit its
+  /// shape: nothing is converted.
+  ///
+  /// An output without a buffer owns its elements, and outlives the context. One with a buffer is
+  /// written there by the last kernel. It is copied only if it is an input, a constant, or the
+  /// result of control flow or of an operator whose shape depends on data. A buffer must not
+  /// overlap an input or another buffer. A wrong name, type or input is refused before anything is
+  /// written, but a failure part of the way through the model may leave some buffers written.
+  ///
+  /// The first run at each input shape makes a plan, and the very first packs the weights, so run
+  /// once before timing.
   Tensors run(const Tensors& inputs, const Buffers& buffers = {});
 
  private:
