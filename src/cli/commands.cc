@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <array>
 
+#include "cli/completion.h"
+#include "cli/manual.h"
 #include "jobs/jobs.h"
 #include "targets/targets.h"
 
@@ -10,9 +12,7 @@ namespace plumb::cli {
 namespace {
 
 constexpr const char* kJudgesGeneration =
-    "For a language model: let the reference continue each prompt by N tokens, and judge every "
-    "step "
-    "through the model's own cache.";
+    "Judge N steps of a language model's generation after each prompt.";
 
 void declare_check(Options& options) {
   options.model();
@@ -25,17 +25,18 @@ void declare_check(Options& options) {
   options.scoring();
   options.device();
   options.runtime();
-  options.group("Dumps").add(
-      "--traces", "PATH", options.request().traces,
-      "Judge a run made elsewhere from its dump: TIDL traces, the JSON of Polygraphy or trtexec, "
-      "or .npy, .npz or raw files. --precision then says what it ran in.");
+  options.group("Dumps").add("--traces", "PATH", options.request().traces,
+                             "Judge a dump made at --precision: TIDL traces, Polygraphy or trtexec "
+                             "JSON, or .npy, .npz or raw files.");
   options.dumps();
   options.time_limit();
   options.threads();
   options.group("Reporting")
-      .flag("--layers", options.request().layers,
-            "Also list each layer's range, accumulated error and local error.");
+      .flag("--layers", options.request().layers, "Also list each layer's range and error.");
   options.page(/*has_images=*/false);
+  options.add(
+      "--junit", "FILE", options.arguments().junit,
+      "Also write the result or error as JUnit XML, for a CI server. Only a pass is green.");
 }
 
 Command check_command() {
@@ -44,10 +45,9 @@ Command check_command() {
       .summary =
           "Say whether a model is right at a precision or on a runtime; if not, where and why",
       .description =
-          "Runs a model at the chosen precision and in float32, and compares the outputs. If "
-          "they differ, it finds the nodes that cause it, and confirms each by experiment. With "
-          "--on or --traces, it judges another runtime's results instead. The exit status is 0 for "
-          "a pass, 1 for a failure, and 3 if the check is inconclusive.",
+          "Compares a model at a precision, or on another runtime, with float32. If they differ, "
+          "it finds the nodes at fault and confirms each by experiment. Exits with 0 for a pass, 1 "
+          "for a failure, and 3 if inconclusive.",
       .examples =
           {{"Does it survive float16?", "plumb check model.onnx --precision fp16 --input samples/"},
            {"The same on pictures, with every layer's range and error",
@@ -70,16 +70,14 @@ Command check_command() {
 void declare_fix(Options& options) {
   jobs::RepairRequest& repair = options.request().repair;
   options.model();
-  options.product("OUT.onnx|OUT.plumb",
-                  " For a TIDL import config, a .txt or .cfg gets a repaired config.");
+  options.product("OUT.onnx|OUT.plumb", " A .txt or .cfg gets a repaired TIDL config.");
   options.precision();
   options.group("Repairs");
-  options.flag("--no-fp32", repair.allows_float32, "Only repairs that leave no float32 node.",
-               false);
+  options.flag("--no-fp32", repair.allows_float32, "Leave no node in float32.", false);
   options.flag("--keep-constants", repair.allows_edits,
-               "Only float32 nodes: clamp, raise and rescale nothing.", false);
+               "Change no constant; only keep nodes in float32.", false);
   options.add("--headroom", "FACTOR", repair.headroom,
-              "How far below overflow values should stay, for data not seen. Default: 2.");
+              "How far values should stay below overflow. Default: 2.");
   options.quantizer();
   options.target();
   options.data();
@@ -89,9 +87,8 @@ void declare_fix(Options& options) {
   options.runtime();
   options.group("Accuracy")
       .add("--max-drop", "POINTS", repair.max_drop,
-           "At an integer precision, the percentage points by which top-1, AP50 or mean IoU may "
-           "fall. The "
-           "pass mark holds too; --min-sqnr 0 leaves it all to this.");
+           "With integers, the percentage points that top-1, AP50 or mean IoU may lose. The pass "
+           "mark holds too, unless --min-sqnr is 0.");
   options.scoring();
   options.time_limit();
   options.threads();
@@ -103,11 +100,10 @@ Command fix_command() {
       .name = "fix",
       .summary = "Write the cheapest verified repair of a model, for a precision or a runtime",
       .description =
-          "In float16 or bfloat16, it clamps a mask, raises an epsilon, rescales by a power of two "
-          "or keeps the fewest nodes in float32, and aims 10 dB above the pass mark. With "
-          "integers, it finds better ranges, splits a Concat, or gives the fewest layers 16 bits "
-          "or float32. With --on, it also rewrites the nodes that a runtime gets wrong. The result "
-          "must pass its check on the data. The exit status is 1 if no repair is found.",
+          "Writes the cheapest repair that passes the check. In floats, it clamps a mask, raises "
+          "an epsilon, rescales, or keeps the fewest nodes in float32. In integers, it finds "
+          "better ranges or widens the fewest layers. With --on, it also rewrites what the runtime "
+          "gets wrong. Exits with 1 if no repair is found.",
       .examples =
           {{"A float16 model that works",
             "plumb fix model.onnx --precision fp16 --input samples/ -o model.fp16.onnx"},
@@ -130,9 +126,7 @@ Command fix_command() {
 void declare_reduce(Options& options) {
   jobs::OutputRequest& output = options.request().output;
   options.model();
-  options.group("Result")
-      .add("-o", "DIR", output.path, "The folder to write to. It is made if need be.")
-      ->required();
+  options.group("Result").add("-o", "DIR", output.path, "The folder to write to.")->required();
   CLI::Option* random = options.flag("--random-weights", output.real_weights,
                                      "Write random weights and inputs, and nothing unless the "
                                      "model still fails with them. This is the default.",
@@ -152,21 +146,19 @@ void declare_reduce(Options& options) {
 }
 
 Command reduce_command() {
-  return {
-      .name = "reduce",
-      .summary = "Write the smallest model that another runtime still gets wrong",
-      .description =
-          "Finds the node that a runtime miscomputes, refuses, crashes or hangs on, and writes the "
-          "fewest nodes that show it, with their inputs, the expected outputs and a short report "
-          "for the vendor. Weights and inputs are replaced by random ones. The exit status is 1 if "
-          "there is nothing to write.",
-      .examples =
-          {{"A bug report for OpenVINO's GPU plugin",
-            "plumb reduce model.onnx --input samples/ --on openvino:GPU -o report/"},
-           {"One for a fault that needs the real values",
-            "plumb reduce model.onnx --input samples/ --on trtexec --real-weights -o report/"}},
-      .declare = declare_reduce,
-      .job = jobs::reduce};
+  return {.name = "reduce",
+          .summary = "Write the smallest model that another runtime still gets wrong",
+          .description =
+              "Writes the fewest nodes that a runtime miscomputes, refuses, crashes or hangs on, "
+              "with inputs, expected outputs and a report for the vendor. Exits with 1 if there is "
+              "nothing to write.",
+          .examples =
+              {{"A bug report for OpenVINO's GPU plugin",
+                "plumb reduce model.onnx --input samples/ --on openvino:GPU -o report/"},
+               {"One for a fault that needs the real values",
+                "plumb reduce model.onnx --input samples/ --on trtexec --real-weights -o report/"}},
+          .declare = declare_reduce,
+          .job = jobs::reduce};
 }
 
 void declare_diff(Options& options) {
@@ -184,8 +176,7 @@ void declare_diff(Options& options) {
   options.group("Tensors");
   options
       .add("EXPECTED", "", request.diff.expected,
-           "What is right: an .npy, raw file, picture, .npz, or a dump as `check --traces` reads "
-           "it.")
+           "An .npy, .npz, raw file, picture or dump that is right.")
       ->required();
   options
       .add("ACTUAL", "", request.diff.actual,
@@ -195,9 +186,8 @@ void declare_diff(Options& options) {
   options.choice("--dtype", names, request.diff.dtype, type_named,
                  "The type of a raw EXPECTED. Default: by its size.");
   options.add("--min-sqnr", "DB", request.min_sqnr_db,
-              "The pass mark for floats, as signal to error. Default: 60. Integers must be equal.");
-  options.flag("--layers", request.layers,
-               "List every tensor of two dumps, and not only those that differ.");
+              "The pass mark for floats. Default: 60. Integers must be equal.");
+  options.flag("--layers", request.layers, "List the tensors that agree too.");
   options.dumps();
   options.page();
 }
@@ -207,10 +197,8 @@ Command diff_command() {
       .name = "diff",
       .summary = "Say how a buffer or a dump differs from what it should be",
       .description =
-          "Compares two tensors, and works out what became of the second: another element type, "
-          "layout, channel order, scale or padding, in any combination. Failing that, it says "
-          "where the differences lie. Two dumps are compared tensor by tensor. The exit status "
-          "is 0 if they agree and 1 if not.",
+          "Says how two tensors or dumps differ: in type, layout, channel order, scale or padding, "
+          "or else where. Exits with 1 if they do.",
       .examples = {{"The input that works in Python, against the bytes that your program feeds",
                     "plumb diff input.npy input.bin"},
                    {"Two raw files",
@@ -238,11 +226,9 @@ Command eval_command() {
   return {.name = "eval",
           .summary = "Measure accuracy on labelled data, beside float's",
           .description =
-              "Scores a classifier by top-1 and top-5, a detector by AP, precision and recall, "
-              "a segmentation by IoU, or a language model by perplexity. With --precision, "
-              "--reference or --on, the engine or the "
-              "runtime stands beside float, with a confidence interval on the difference and the "
-              "samples that changed most.",
+              "Scores a classifier, detector, segmentation or language model. With --precision, "
+              "--reference or --on, it compares that with the float model, and gives a confidence "
+              "interval.",
           .examples = {{"What INT8 costs a classifier, on one folder of pictures a class",
                         "plumb eval model.onnx --input val/ --scale 1/255 --precision int8 "
                         "--calibrate typical/"},
@@ -270,61 +256,52 @@ void declare_build(Options& options) {
 }
 
 Command build_command() {
-  return {
-      .name = "build",
-      .summary = "Write an engine file, which every command and the library take",
-      .description =
-          "Writes the model at the chosen precision, with its names and the flags for pictures, "
-          "as one file that runs on any CPU. Given data, it is checked first, as by `check`. One "
-          "that fails is not written, and the exit status is 1.",
-      .examples = {{"An engine as the model is typed", "plumb build model.onnx -o model.plumb"},
-                   {"Float16, checked on pictures, and remembering how they are scaled",
-                    "plumb build model.onnx --precision fp16 --input photos/ --scale 1/255 -o "
-                    "model.plumb"}},
-      .declare = declare_build,
-      .job = jobs::build};
+  return {.name = "build",
+          .summary = "Write an engine file, which every command and the library take",
+          .description =
+              "Writes an engine file, which runs on any CPU and remembers the options for "
+              "pictures. Given data, it checks first; a failure writes nothing and exits with 1.",
+          .examples = {{"An engine as the model is typed", "plumb build model.onnx -o model.plumb"},
+                       {"Float16, checked on pictures, and remembering how they are scaled",
+                        "plumb build model.onnx --precision fp16 --input photos/ --scale 1/255 -o "
+                        "model.plumb"}},
+          .declare = declare_build,
+          .job = jobs::build};
 }
 
 void declare_run(Options& options) {
   jobs::OutputRequest& output = options.request().output;
   options.model();
-  options.group("Result")
-      .add("-o", "DIR", output.path, "The folder to write to. It is made if need be.")
-      ->required();
-  options.add(
-      "--trace", "DIR", output.trace_folder,
-      "Also save the inputs and every layer's result there, for `diff` or `check --traces`.");
+  options.group("Result").add("-o", "DIR", output.path, "The folder to write to.")->required();
+  options.add("--trace", "DIR", output.trace_folder,
+              "Also save the inputs and every layer's result, for `diff` or `check --traces`.");
   options.choice(
       "--trace-format", trace_formats(), output.trace_format,
-      [](const std::string& word) { return word; },
-      "How they are saved. Default: npy, with a folder for each sample.");
+      [](const std::string& word) { return word; }, "How that trace is saved. Default: npy.");
   options.precision();
   options.quantizer();
   options.target();
   options.data();
-  options.generation(
-      "For a language model: continue each prompt by its N likeliest tokens, and save those as "
-      "'tokens' in place of the outputs.");
+  options.generation("Save a language model's N likeliest tokens, as 'tokens'.");
   options.device();
   options.threads();
 }
 
 Command run_command() {
-  return {.name = "run",
-          .summary = "Run a model on samples, and save its outputs",
-          .description =
-              "Runs a model, and writes one .npz for each sample, named after it and keyed "
-              "by output name. NumPy has no bfloat16, so that is widened to float32.",
-          .examples =
-              {{"A folder of .npz files, each keyed by input name",
-                "plumb run model.onnx --input samples/ -o results/"},
-               {"Pictures, scaled to the range -1 to 1",
-                "plumb run model.onnx --input photos/ --mean 127.5 --scale 1/127.5 -o results/"},
-               {"Two inputs, and a tensor from the middle of the model",
-                "plumb run bert.onnx --input ids=ids.npy --input mask=mask.npy --output "
-                "embeddings -o results/"}},
-          .declare = declare_run,
-          .job = jobs::run};
+  return {
+      .name = "run",
+      .summary = "Run a model on samples, and save its outputs",
+      .description = "Writes each sample's outputs as one .npz, with bfloat16 widened to float32.",
+      .examples =
+          {{"A folder of .npz files, each keyed by input name",
+            "plumb run model.onnx --input samples/ -o results/"},
+           {"Pictures, scaled to the range -1 to 1",
+            "plumb run model.onnx --input photos/ --mean 127.5 --scale 1/127.5 -o results/"},
+           {"Two inputs, and a tensor from the middle of the model",
+            "plumb run bert.onnx --input ids=ids.npy --input mask=mask.npy --output embeddings -o "
+            "results/"}},
+      .declare = declare_run,
+      .job = jobs::run};
 }
 
 void declare_bench(Options& options) {
@@ -332,14 +309,13 @@ void declare_bench(Options& options) {
   options.model();
   options.group("Timing");
   options.add("--runs", "N", request.runs, "Timed runs. Default: about two seconds' worth.");
-  options.add("--warm-up", "N", request.warm_up,
-              "Untimed runs after the first, which plans and is never counted. Default: 3.");
+  options.add("--warm-up", "N", request.warm_up, "Untimed runs after the first. Default: 3.");
   options.flag("--layers", request.layers, "Also time each step.");
   options.precision();
   options.quantizer();
   options.target();
   options.data();
-  options.generation("For a language model: time the prompt, and each of N tokens after it.");
+  options.generation("Time a language model's prompt, and N tokens.");
   options.device();
   options.threads();
 }
@@ -347,9 +323,7 @@ void declare_bench(Options& options) {
 Command bench_command() {
   return {.name = "bench",
           .summary = "Measure a model's latency",
-          .description =
-              "Measures the time from input buffers to output buffers, on the first "
-              "sample or, without data, on seeded random inputs.",
+          .description = "Measures latency on the first sample, or on random inputs.",
           .examples = {{"Latency on one thread", "plumb bench model.onnx --threads 1"},
                        {"On a GPU", "plumb bench model.onnx --precision fp16 --device vulkan"},
                        {"Where the time goes, at a size that the model leaves open",
@@ -362,16 +336,15 @@ void declare_inspect(Options& options) {
   jobs::Request& request = options.request();
   options.model(/*is_required=*/false);
   options.group("Listing");
-  options.flag("--layers", request.layers, "List every layer and tensor, however many there are.");
+  options.flag("--layers", request.layers, "List every layer and tensor.");
   options.flag("--operators", options.arguments().lists_operators,
-               "List the operators that plumb can run, and nothing else.");
+               "Only list the supported operators.");
   options.flag("--devices", request.lists_devices,
-               "List the devices that plumb can run on, as `plumb inspect` alone does.");
+               "List the devices, as `plumb inspect` alone does.");
   options.add("--csv", "FILE", request.output.listing,
-              "Write the layers as TIDL would list them, with their MACs and weight errors.");
-  options.add(
-      "--weight-bits", "N", request.quantizer.weight_bits,
-      "The bits of the weights in that table, from 4 to 16. Default: a TIDL config's, or 8.");
+              "Write TIDL's table of layers, with MACs and weight errors.");
+  options.add("--weight-bits", "N", request.quantizer.weight_bits,
+              "For that table, from 4 to 16. Default: a TIDL config's, or 8.");
   options.target_options();
   options.data();
 }
@@ -380,10 +353,9 @@ Command inspect_command() {
   return {.name = "inspect",
           .summary = "Show a model's bindings, layers and shapes, and trace shape errors",
           .description =
-              "Works out every shape without running the model. It shows inputs and outputs, "
-              "parameters, multiply-accumulates and all unsupported operators. Where sizes do not "
-              "fit, it names the node that made the wrong one, and exits with status 1. For a "
-              "model that plumb cannot run, the status is 3.",
+              "Shows shapes, parameters and unsupported operators without running the model. If "
+              "sizes do not fit, it names the node at fault and exits with 1. Exits with 3 if "
+              "plumb cannot run the model.",
           .examples = {{"What does this model take and give?", "plumb inspect model.onnx"},
                        {"Does it work at another size?",
                         "plumb inspect model.onnx --shape images=4x3x480x640"},
@@ -404,15 +376,13 @@ void declare_convert(Options& options) {
   options.target();
   options.group("Surgery");
   options.add("--from", "TENSOR", edits.new_inputs,
-              "Make this tensor an input, and drop what led to it. Repeatable.");
+              "Cut the model here, making this tensor an input. Repeatable.");
   options.add("--add-output", "TENSOR", edits.added_outputs,
               "Add this tensor to the outputs. Repeatable.");
   options.add("--replace", "PATTERN=OP", edits.replacements,
-              "Replace each name scope that matches with one operator, which may be followed by "
-              "(attribute=value, ...). Each is checked on the data, against a pass mark of 60 dB "
-              "or --min-sqnr. Repeatable.");
-  options.flag("--fold", edits.fold,
-               "Fold constants and, if --shape or the model fixes every input, shapes.");
+              "Replace each matching name scope with OP or OP(attribute=value,...), checked at 60 "
+              "dB or --min-sqnr. Repeatable.");
+  options.flag("--fold", edits.fold, "Fold constants, and shapes if every input is fixed.");
   options.data();
   options.verdict();
   options.threads();
@@ -422,14 +392,12 @@ Command convert_command() {
   return {.name = "convert",
           .summary = "Write a model as ONNX: translated, cut, edited or at another precision",
           .description =
-              "Writes standard ONNX with the model's own names, metadata, dynamic dimensions and "
-              "input and output types. Given data, it is checked first, as by `check`. One that "
-              "fails is not written, and the exit status is 1. "
-              "--shape fixes the sizes of inputs.",
+              "Writes standard ONNX, keeping names, metadata and dynamic dimensions unless --shape "
+              "fixes them. Given data, it checks first; a failure writes nothing and exits with 1.",
           .examples =
               {{"Float16, with the normalizations in float32",
-                "plumb convert model.onnx --precision fp16 --layer-precision '*norm*=fp32' "
-                "-o model.fp16.onnx"},
+                "plumb convert model.onnx --precision fp16 --layer-precision '*norm*=fp32' -o "
+                "model.fp16.onnx"},
                {"A language model with 4-bit weights, and 8 where they gain most",
                 "plumb convert decoder.onnx --precision int4 --input prompts/ --max-divergence 0.1 "
                 "-o decoder.int4.onnx"},
@@ -441,11 +409,59 @@ Command convert_command() {
           .job = jobs::convert};
 }
 
+void declare_completion(Options& options) {
+  options.group("Shell")
+      .choice(
+          "SHELL", shell_names(), options.arguments().shell,
+          [](const std::string& word) { return word; },
+          "The shell: " + join(shell_names(), ", ") + ".")
+      ->required();
+}
+
+Command completion_command() {
+  return {.name = "completion",
+          .summary = "Print a script with which a shell completes plumb's commands",
+          .description = "Prints a script with which a shell completes commands and options.",
+          .examples = {{"In ~/.bashrc", "source <(plumb completion bash)"},
+                       {"In ~/.zshrc, after compinit", "source <(plumb completion zsh)"},
+                       {"In ~/.config/fish/config.fish", "plumb completion fish | source"}},
+          .declare = declare_completion,
+          .print = [](const Arguments& arguments) {
+            std::fputs(completion_script(arguments.shell, all_commands()).c_str(), stdout);
+          }};
+}
+
+Command manual_command() {
+  return {.name = "manual",
+          .summary = "Print the reference of all commands and options",
+          .description = "Prints the reference of all commands, as Markdown.",
+          .examples = {{"Find an option", "plumb manual | less"}},
+          .declare = [](Options& /*options*/) {},
+          .print = [](const Arguments& /*arguments*/) { print_manual(all_commands()); }};
+}
+
 }  // namespace
 
 std::vector<Command> all_commands() {
-  return {check_command(), fix_command(), reduce_command(), diff_command(),    eval_command(),
-          build_command(), run_command(), bench_command(),  inspect_command(), convert_command()};
+  return {check_command(),   fix_command(),     reduce_command(),     diff_command(),
+          eval_command(),    build_command(),   run_command(),        bench_command(),
+          inspect_command(), convert_command(), completion_command(), manual_command()};
+}
+
+std::vector<OptionInfo> declare(const Command& command, CLI::App& app, Arguments& arguments) {
+  app.set_help_flag();  // plumb prints its own help.
+  Options options(app, arguments);
+  command.declare(options);
+  if (command.job != nullptr) {
+    options.limits_and_reporting();
+  }
+  return options.described();
+}
+
+std::vector<OptionInfo> options_of(const Command& command) {
+  CLI::App app;
+  Arguments unused;
+  return declare(command, app, unused);
 }
 
 }  // namespace plumb::cli

@@ -1,5 +1,7 @@
 #include "cli/help.h"
 
+#include <set>
+
 #include "report/terminal.h"
 
 namespace plumb::cli {
@@ -21,19 +23,22 @@ void print_heading(Terminal& out, const std::string& title) {
   out.line(styled(title + ":", Style::Bold));
 }
 
-std::string label_of(const CLI::Option& option) {
-  return option.get_name() +
-         (option.get_option_text().empty() ? "" : " " + option.get_option_text());
-}
-
-void print_option(Terminal& out, const CLI::Option& option) {
-  const std::string label = label_of(option);
+void print_option(Terminal& out, const OptionInfo& option) {
+  const std::string label = option.label();
   if (label.size() + 2 > kLabelWidth) {
     out.line(label, kIndent);
-    out.paragraph(option.get_description(), kIndent + kLabelWidth);
+    out.paragraph(option.help, kIndent + kLabelWidth);
   } else {
-    out.paragraph(fmt::format("{:{}}{}", label, kLabelWidth, option.get_description()), kIndent,
-                  kLabelWidth);
+    out.paragraph(fmt::format("{:{}}{}", label, kLabelWidth, option.help), kIndent, kLabelWidth);
+  }
+}
+
+void print_group(Terminal& out, const std::string& group, std::span<const OptionInfo> options) {
+  print_heading(out, group);
+  for (const OptionInfo& option : options) {
+    if (option.group == group) {
+      print_option(out, option);
+    }
   }
 }
 
@@ -63,13 +68,21 @@ void print_overview(std::span<const Command> commands, std::FILE* stream) {
   out.line("`plumb COMMAND --help` gives options and examples, and `plumb --version` the version.");
 }
 
-void print_help(const Command& command, const CLI::App& app) {
-  Terminal out = wrapping_terminal(stdout);
-  std::string usage = " plumb " + command.name;
-  for (const CLI::Option* option : app.get_options(&CLI::Option::get_required)) {
-    usage += " " + label_of(*option);
+std::string usage_of(const Command& command) {
+  std::string usage = "plumb " + command.name;
+  for (const OptionInfo& option : options_of(command)) {
+    if (option.is_required) {
+      usage += " " + option.label();
+    } else if (option.is_positional) {
+      usage += " [" + option.label() + "]";
+    }
   }
-  out.line({styled("Usage:", Style::Bold), usage, " [OPTIONS]"});
+  return command.job == nullptr ? usage : usage + " [OPTIONS]";
+}
+
+void print_help(const Command& command) {
+  Terminal out = wrapping_terminal(stdout);
+  out.line({styled("Usage:", Style::Bold), " ", usage_of(command)});
   out.line();
   out.paragraph(command.description);
   print_heading(out, "Examples");
@@ -77,11 +90,11 @@ void print_help(const Command& command, const CLI::App& app) {
     out.paragraph(styled(fmt::format("# {}", example.purpose), Style::Dim), kIndent);
     out.line(std::string(example.command), kIndent);
   }
-  for (const std::string& group : app.get_groups()) {
-    print_heading(out, group);
-    for (const CLI::Option* option :
-         app.get_options([&](const CLI::Option* each) { return each->get_group() == group; })) {
-      print_option(out, *option);
+  const std::vector<OptionInfo> options = options_of(command);
+  std::set<std::string> groups;
+  for (const OptionInfo& first : options) {
+    if (groups.insert(first.group).second) {
+      print_group(out, first.group, options);
     }
   }
 }

@@ -8,7 +8,9 @@ namespace plumb::cli {
 
 void print_overview(std::span<const Command> commands, std::FILE* stream);
 
-/// `app` has the command's options.
-void print_help(const Command& command, const CLI::App& app);
+void print_help(const Command& command);
+
+/// Such as "plumb run MODEL -o DIR [OPTIONS]".
+std::string usage_of(const Command& command);
 
 }  // namespace plumb::cli

@@ -3,6 +3,7 @@
 #include <CLI/CLI.hpp>
 
 #include <algorithm>
+#include <map>
 #include <optional>
 #include <string>
 #include <vector>
@@ -19,7 +20,24 @@ struct Arguments {
   std::vector<std::string> plugins;
   std::string json;
   std::string html;
+  std::string junit;
+  std::string shell;
   bool lists_operators = false;
+};
+
+/// An option, as its user is told of it.
+struct OptionInfo {
+  std::string name;
+  std::string value;  ///< What help calls it, such as "N". Empty for a switch or a positional.
+  std::string help;
+  std::string group;
+  std::vector<std::string>
+      choices;  ///< What a shell may offer. If there are none, it offers files.
+  bool is_positional = false;
+  bool is_required = false;
+  bool is_repeatable = false;
+
+  std::string label() const { return value.empty() ? name : name + " " + value; }
 };
 
 /// Declares options on a command, each bound to its place in the arguments.
@@ -66,7 +84,8 @@ class Options {
   template <typename T, typename Parse>
   CLI::Option* choice(const std::string& name, const std::vector<std::string>& words, T& target,
                       Parse parse, const std::string& help) {
-    return parsed(name, join(words, "|"), target, parse, help)
+    const std::string value = name.starts_with('-') ? join(words, "|") : "";
+    return offering(words, parsed(name, value, target, parse, help))
         ->transform(CLI::IsMember(words, CLI::ignore_case));
   }
 
@@ -80,6 +99,9 @@ class Options {
     };
     return choice(name, words, target, place, help);
   }
+
+  /// Those that have been declared, in their order.
+  std::vector<OptionInfo> described() const;
 
   // The groups that several commands share.
   void model(bool is_required = true);
@@ -107,11 +129,13 @@ class Options {
   static std::string without_leading_zeros(const std::string& number);
 
   CLI::Option* declared(CLI::Option* option, const std::string& value);
+  CLI::Option* offering(std::vector<std::string> choices, CLI::Option* option);
 
   CLI::App& app_;
   Arguments& arguments_;
   jobs::Request& request_;
   std::string group_;
+  std::map<const CLI::Option*, std::vector<std::string>> choices_;
 };
 
 /// The options that say what is checked, as the user gave them, for a command to suggest.

@@ -10,15 +10,18 @@
 #include "api/plugins.h"
 #include "cli/help.h"
 #include "cli/interrupts.h"
-#include "cli/report_files.h"
+#include "cli/json_file.h"
+#include "cli/parsing.h"
+#include "cli/python.h"
 #include "jobs/jobs.h"
+#include "jobs/junit_file.h"
 #include "jobs/writing.h"
 #include "report/findings.h"
 #include "report/inspection_report.h"
+#include "report/junit.h"
 #include "report/progress.h"
 #include "report/render.h"
 #include "support/files.h"
-#include "support/spelling.h"
 
 namespace plumb::cli {
 namespace {
@@ -50,56 +53,10 @@ bool asks_for_help(std::string_view word) {
   return word == "--help" || word == "-h";
 }
 
-std::string suggestion(const std::string& word, std::span<const std::string> known) {
-  const std::optional<std::string> nearest = nearest_spelling(word, known);
-  return nearest ? fmt::format("; did you mean '{}'?", *nearest) : "";
-}
-
-const Command& find_command(const std::vector<Command>& commands, const std::string& name) {
-  std::vector<std::string> names;
-  for (const Command& command : commands) {
-    if (command.name == name) {
-      return command;
-    }
-    names.push_back(command.name);
-  }
-  fail(ErrorKind::Usage, "there is no command '{}'{}\n`plumb --help` lists the commands.", name,
-       suggestion(name, names));
-}
-
-[[noreturn]] void fail_for_extra(const CLI::App& app) {
-  const std::vector<std::string> extras = app.remaining();
-  const auto unknown = std::find_if(extras.begin(), extras.end(), [](const std::string& word) {
-    return word.starts_with('-') && word != "--";
-  });
-  if (unknown == extras.end()) {
-    fail(ErrorKind::Usage,
-         "did not expect '{}'; an option takes one value, so repeat it to give several",
-         extras.back());
-  }
-  std::vector<std::string> names;
-  for (const CLI::Option* option : app.get_options()) {
-    names.push_back(option->get_name());
-  }
-  const std::string name = unknown->substr(0, unknown->find('='));
-  fail(ErrorKind::Usage, "there is no option '{}'{}", name, suggestion(name, names));
-}
-
-void parse_words(CLI::App& app, std::span<const std::string> words) {
-  try {
-    app.parse(std::vector<std::string>(words.rbegin(), words.rend()));
-  } catch (const CLI::ParseError& error) {
-    // Report unknown words first, since a misspelled option also causes other parse errors.
-    if (app.remaining_size() > 0) {
-      fail_for_extra(app);
-    }
-    const std::string_view message = error.what();
-    if (error.get_name() == "ArgumentMismatch" && message.find(':') != std::string_view::npos) {
-      fail(ErrorKind::Usage, "{} needs a value, and takes it only once",
-           message.substr(0, message.find(':')));
-    }
-    fail(ErrorKind::Usage, "{}", message);
-  }
+/// A word such as `-` is no file's name, and is refused once the command line has been parsed.
+std::string find_junit_path(std::span<const std::string> words) {
+  const std::string path = find_value(words, "--junit");
+  return path.starts_with('-') ? "" : path;
 }
 
 ExitStatus status_of(const Report& report, const jobs::Request& request) {
@@ -116,9 +73,10 @@ ExitStatus status_of(const Report& report, const jobs::Request& request) {
 class Invocation {
  public:
   explicit Invocation(std::span<const std::string> words)
-      : words_(words), json_path_(find_json_path(words)), report_{.command = words.front()} {
-    app_.set_help_flag();
-  }
+      : words_(words),
+        json_path_(find_value(words, "--json")),
+        junit_(find_junit_path(words)),
+        report_{.command = words.front()} {}
 
   ExitStatus show_help() {
     return guarded([&] {
@@ -128,32 +86,29 @@ class Invocation {
       if (topic == words_.end()) {
         print_overview(commands_, stdout);
       } else {
-        print_help(declare(*topic), app_);
+        print_help(find_command(commands_, *topic));
       }
       return ExitStatus::Done;
     });
   }
 
+  /// The JUnit report comes last, since it may be green only if all else has succeeded.
   ExitStatus run() {
-    const ExitStatus status = guarded([&] { return do_job(); });
-    return guarded([&] {
+    ExitStatus status = guarded([&] { return do_command(); });
+    status = guarded([&] {
       write_json();
       if (has_lost_output()) {
         fail(ErrorKind::Io, "cannot write to standard output");
       }
       return status;
     });
+    return guarded([&] {
+      write_junit();
+      return status;
+    });
   }
 
  private:
-  const Command& declare(const std::string& name) {
-    const Command& command = find_command(commands_, name);
-    Options options(app_, arguments_);
-    command.declare(options);
-    options.limits_and_reporting();
-    return command;
-  }
-
   void parse() {
     try {
       parse_words(app_, words_.subspan(1));
@@ -164,11 +119,15 @@ class Invocation {
     if (arguments_.json != json_path_) {
       fail(ErrorKind::Usage, "--json needs the name of a file, found '{}'", arguments_.json);
     }
+    if (arguments_.junit.starts_with('-')) {
+      fail(ErrorKind::Usage, "--junit needs the name of a file, found '{}'", arguments_.junit);
+    }
   }
 
   void complete_request() {
     jobs::Request& request = arguments_.request;
     report_.redactor = {request.runtime.choice, request.runtime.settings};
+    request.runtime.default_python = own_python();
     request.owns_process = true;
     request.shell_words = repeated_words(app_);
     request.listener.progress = std::bind_front(&Progress::update, &progress_);
@@ -176,9 +135,9 @@ class Invocation {
     if (can_write_json_) {
       request.guard->will_write(json_path_, "--json");
     }
-    if (const CLI::Option* html = app_.get_option_no_throw("--html");
-        html != nullptr && html->count() > 0) {
-      if (arguments_.html.empty() || arguments_.html.starts_with('-')) {
+    junit_.guard(request);
+    if (!arguments_.html.empty()) {
+      if (arguments_.html.starts_with('-')) {
         fail(ErrorKind::Usage,
              "--html needs the name of a file, as in --html report.html; found '{}'",
              arguments_.html);
@@ -190,14 +149,24 @@ class Invocation {
     }
   }
 
-  /// A job that could not be done writes no page, so an earlier one is kept.
-  ExitStatus do_job() {
+  ExitStatus do_command() {
     if (!json_path_.empty() && json_path_ != kStandardOutput) {
       prepare_json_file(json_path_);
       can_write_json_ = true;
     }
-    const Command& command = declare(words_.front());
+    junit_.prepare();
+    const Command& command = find_command(commands_, words_.front());
+    declare(command, app_, arguments_);
     parse();
+    if (command.job == nullptr) {
+      command.print(arguments_);
+      return ExitStatus::Done;
+    }
+    return do_job(command);
+  }
+
+  /// A job that could not be done writes no page, so an earlier one is kept.
+  ExitStatus do_job(const Command& command) {
     complete_request();
     Terminal out(json_path_ == kStandardOutput ? stderr : stdout);
     if (arguments_.lists_operators) {
@@ -258,6 +227,14 @@ class Invocation {
     }
   }
 
+  void write_junit() const {
+    if (error_) {
+      junit_.write_error(arguments_.request, error_message_);
+    } else if (!arguments_.junit.empty()) {
+      junit_.write(to_junit(report_, Audience::Shell));
+    }
+  }
+
   ExitStatus report_error(std::string_view kind, const std::string& message,
                           const std::vector<Finding>& findings = {}) {
     progress_.clear();
@@ -265,10 +242,11 @@ class Invocation {
     errors.error(message);
     print_findings(errors, findings);
     error_ = error_json(report_, kind, message, findings);
+    error_message_ = worded(message, Audience::Shell);
     return ExitStatus::NotDone;
   }
 
-  /// What `action` throws is printed, and kept for the JSON.
+  /// What `action` throws is printed, and kept for the JSON and the JUnit report.
   ExitStatus guarded(const std::function<ExitStatus()>& action) {
     try {
       return action();
@@ -297,12 +275,14 @@ class Invocation {
   std::span<const std::string> words_;
   std::string json_path_;
   bool can_write_json_ = false;
+  jobs::JunitFile junit_;
   CLI::App app_;
   Arguments arguments_;
   Progress progress_;
   Printed printed_;
   Report report_;
   std::optional<Json> error_;
+  std::string error_message_;
 };
 
 }  // namespace

@@ -42,8 +42,8 @@ def test_version(plumb):
 def test_every_command_has_examples_that_parse(plumb):
     overview = plumb("--help", with_json=False).expect(0).stdout
     commands = re.findall(r"^  ([a-z]+)  ", overview, re.MULTILINE)
-    assert {"run", "bench"} <= set(commands)
-    for command in commands:
+    assert {"run", "bench", "completion", "manual"} <= set(commands)
+    for command in sorted(set(commands) - {"completion", "manual"}):  # These two read no files.
         text = plumb(command, "--help").expect(0, "--json FILE").stdout
         examples = re.findall(r"^  plumb (.*)$", text, re.MULTILINE)
         assert examples

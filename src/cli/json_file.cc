@@ -1,6 +1,7 @@
-#include "cli/report_files.h"
+#include "cli/json_file.h"
 
 #include "data/paths.h"
+#include "jobs/writing.h"
 #include "support/error.h"
 #include "support/files.h"
 
@@ -15,19 +16,6 @@ bool holds_annotations(const std::string& path) {
 
 }  // namespace
 
-std::string find_json_path(std::span<const std::string> words) {
-  constexpr std::string_view kJoined = "--json=";
-  for (size_t i = 0; i < words.size(); ++i) {
-    if (words[i] == "--json" && i + 1 < words.size() && !words[i + 1].starts_with("--")) {
-      return words[i + 1];
-    }
-    if (words[i].starts_with(kJoined)) {
-      return words[i].substr(kJoined.size());
-    }
-  }
-  return "";
-}
-
 bool may_hold_error(const std::string& path) {
   if (!is_file(path) || path.starts_with("/dev/")) {
     return true;
@@ -37,7 +25,7 @@ bool may_hold_error(const std::string& path) {
 }
 
 void prepare_json_file(const std::string& path) {
-  make_folder(folder_of(path));
+  jobs::require_room_for(path);
   if (is_file(path) && !path.starts_with("/dev/") && holds_annotations(path)) {
     fail(ErrorKind::Usage, "--json would overwrite the annotations in {}; give them to --labels",
          path);
@@ -51,9 +39,6 @@ void prepare_json_file(const std::string& path) {
            "--json report.json",
            path);
     }
-  }
-  if (!path_exists(path) || is_folder(path)) {
-    const AtomicFile trial(path);
   }
 }
 

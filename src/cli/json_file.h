@@ -2,13 +2,9 @@
 
 // The file that --json names.
 
-#include <span>
 #include <string>
 
 namespace plumb::cli {
-
-/// Found without the parser, so that a mistake in another option is reported there too.
-std::string find_json_path(std::span<const std::string> words);
 
 /// Fails before the work, and not after it, if the file cannot be written or holds something
 /// else. Someone who takes --json for a flag and writes `--json model.onnx` must not lose the
