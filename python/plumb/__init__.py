@@ -1,11 +1,18 @@
-"""Runs neural networks, and does not let one go silently wrong.
+"""The module `plumb` has a function for each job of the command line, and gives the same bits.
+Ctrl-C ends a job between two runs of the model. `help()` says more about each name.
 
-outputs = plumb.load("model.onnx").run({"image": pixels})
-print(plumb.check("model.onnx", samples, precision="fp16"))
-plumb.fix("model.onnx", samples, precision="fp16").save("model.plumb")
+A single run, or a build in another runtime, is finished before Ctrl-C takes effect.
+
+To run a model, call `plumb.load("model.onnx").run({"image": pixels})`. To judge it, print
+`plumb.check("model.onnx", samples, precision="fp16")`. To repair it, call `plumb.fix` with the same
+arguments, and `save` the result.
+
+A function takes the flags of its command as keywords in snake case, and `plumb COMMAND --help`
+explains them. Sizes are in bytes.
 """
 
 from plumb import _core
+from plumb import testing as testing
 from plumb._devices import Device, devices
 from plumb._diff import diff
 from plumb._engine import Binding, Engine

@@ -10,17 +10,17 @@ DeviceKind: TypeAlias = Literal["cpu", "discrete-gpu", "integrated-gpu", "virtua
 
 @dataclass(frozen=True)
 class Device:
+    """The keyword `device` takes its `id`. `obstacle` is empty if plumb can use it."""
+
     id: str
-    """What `device` takes, such as "vulkan:0"."""
     name: str
     kind: DeviceKind
     driver: str
     memory_bytes: int
-    """0 if it is not known."""
+    """This is 0 if it is not known."""
     obstacle: str
-    """Why plumb cannot use it. Empty if it can."""
 
 
 def devices() -> list[Device]:
-    """The CPU, and then every Vulkan device. Without a driver, that is the CPU alone."""
+    """Lists the CPU, and then every Vulkan device."""
     return [Device(*fields) for fields in _core.devices()]

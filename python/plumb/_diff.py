@@ -13,9 +13,10 @@ from plumb._samples import is_path
 
 
 def diff(expected: Any, actual: Any, **options: Unpack[DiffKeywords]) -> Report:
-    """How `actual` differs: in type, padding, layout, channel order or scale, or else where.
+    """Says how two arrays, an array and bytes, or two files or dumps differ.
 
-    Give two arrays, an array and the bytes of a buffer, or the paths of two files or dumps.
+    They may differ in type, padding, layout, channel order or scale. Otherwise it says where the
+    differences lie. `shapes` and `dtype` describe an expected file that is raw.
     """
     request = request_of("diff", DiffKeywords, options)
     if "dtype" in request:

@@ -19,12 +19,12 @@ from plumb._text import Tokenizer, continuation, encode, tokenizer_of
 
 @dataclass(frozen=True)
 class Binding:
-    """An input or output, as the model declares it."""
+    """This is an input or output. An open size is its name, or None."""
 
     name: str
     dtype: np.dtype[Any]
     shape: tuple[int | str | None, ...] | None
-    """An open size is its name, such as "batch", or None. Without a rank, the shape is None."""
+    """If the rank is open too, the shape is None."""
 
     def __repr__(self) -> str:
         sizes = ["..."] if self.shape is None else self.shape
@@ -41,17 +41,21 @@ def binding_of(name: str, number: int, sizes: list[int] | None, symbols: list[st
 
 
 class Engine:
-    """What `load`, `build` and `fix` make. It never changes, and threads may share it."""
+    """An engine never changes, and threads may share it. It survives `fork` on the CPU, but not on
+    a GPU. The GIL is released during all work. By default one call uses every CPU, and calls that
+    overlap it use one each; `threads=N` gives every call N.
+
+    On a GPU, arrays stay in the host's memory. Such an engine raises after `fork`, so start workers
+    with `spawn`.
+    """
 
     inputs: tuple[Binding, ...]
     outputs: tuple[Binding, ...]
     notes: list[str]
-    """Harmless oddities met while reading the model."""
     pictures: Pictures
     device: Device
-    """Where it runs."""
     report: Report | None
-    """The check that it went through, if it was made with data."""
+    """This is its check, if it was made with data."""
 
     def __init__(self, core: _core.Engine, request: Request, report: Report | None = None) -> None:
         self.inputs = tuple(binding_of(*binding) for binding in core.inputs())
@@ -72,7 +76,14 @@ class Engine:
         self._further_threads = threads or 1
 
     def run(self, inputs: Mapping[str, Any]) -> dict[str, Array]:
-        """New arrays for the outputs, by name. Each input must have its binding's type."""
+        """Takes a dict of NumPy arrays or DLPack CPU tensors, and gives new arrays. No type is
+        converted. Each input must have its binding's type. The types that NumPy lacks are those of
+        `ml_dtypes`: bfloat16, float8_e4m3fn, float8_e5m2, int4 and uint4.
+
+        A dense array is read where it lies, even if it is read-only. One that is strided, in
+        Fortran order, unaligned or byte-swapped is copied first. You may keep and change the
+        outputs.
+        """
         if not isinstance(inputs, dict | Mapping):
             example = ", ".join(f"{name!r}: array" for name in self._input_types)
             raise Error(f"run takes a dict, {{{example}}}, but was given {type(inputs).__name__}")
@@ -88,7 +99,7 @@ class Engine:
         return dict(zip(self._output_names, map(from_core, results), strict=True))
 
     def generator(self) -> Generator:
-        """For a language model, to run it token by token with a sampling of your own."""
+        """Runs a language model token by token, for your own sampling."""
         return Generator(_core.Generator(self._core, self._threads), self)
 
     @overload
@@ -107,9 +118,10 @@ class Engine:
         tokenizer: Tokenizer | None = None,
         stop_tokens: Iterable[int] = (),
     ) -> str | Array:
-        """Continues a prompt by its `count` likeliest tokens, or up to one of `stop_tokens`.
+        """Continues token ids, or a text with a `tokenizer`, by the likeliest tokens.
 
-        Token ids give an array of batch x count. With a `tokenizer`, a text gives the new text.
+        It ends after `count` tokens, or at one of `stop_tokens`. Token ids give an array of batch x
+        count, and a text gives the new text.
         """
         if tokenizer is None:
             if isinstance(prompt, str):
@@ -121,18 +133,18 @@ class Engine:
         return continuation(own, ids[0].tolist(), tokens[0].tolist())
 
     def save(self, path: FilePath) -> list[str]:
-        """Writes an engine file (.plumb) or typed ONNX (.onnx), whole or not at all.
+        """Writes a `.plumb` or `.onnx` file, and returns notes on what ONNX cannot express.
 
-        Returns notes on what ONNX cannot express.
+        The file is written whole or not at all.
         """
         return self._core.save(path)
 
     def serialize(self) -> bytes:
-        """The bytes of its engine file, which `load` takes."""
+        """Gives the bytes of its engine file."""
         return self._core.serialize()
 
     def _take_runner(self) -> tuple[_core.Runner, list[_core.Runner]]:
-        """One that no other call is using, and the list to which it goes back."""
+        """Gives one that no other call is using, and the list to which it goes back."""
         for home in (self._first_runner, self._further_runners):
             try:
                 return home.pop(), home

@@ -9,11 +9,9 @@ KINDS = {1: "malformed", 2: "unsupported", 3: "bad-shape", 4: "limit", 5: "io", 
 
 
 class Error(Exception):
-    """The job could not be done.
-
-    `kind` is "malformed", "unsupported", "bad-shape", "limit", "io" or "usage"; or "wrong", when
-    a result was refused for its numbers, and `report` says why. For a bad shape, `findings` name
-    the node that made the wrong size.
+    """The job could not be done. `kind` is "malformed", "unsupported", "bad-shape", "limit", "io"
+    or "usage", or else "wrong" for a result that failed its check. A "wrong" error has the `report`
+    that says why. For a bad shape, `findings` name the node that made the wrong size.
     """
 
     __module__ = "plumb"
@@ -32,7 +30,7 @@ class Error(Exception):
 
 
 class AccuracyWarning(UserWarning):
-    """A model was built or written, though it has not passed a check."""
+    """`build` or `convert` made a model that has not passed a check."""
 
     __module__ = "plumb"
 

@@ -11,7 +11,8 @@ from plumb._errors import Error
 from plumb._samples import ONLY_INPUT
 
 Prompt: TypeAlias = Sequence[int] | Array | Mapping[str, Any]
-"""Token ids, a batch of them, or a dict with those and a mask or an encoder's result."""
+"""A prompt is token ids, a batch of them, or a dict with those and a mask or an encoder's result.
+"""
 
 
 def packed_tokens(tokens: Any, what: str) -> ToCore:
@@ -28,7 +29,7 @@ def packed_prompt(prompt: Prompt) -> dict[str, ToCore]:
 
 
 class Generator:
-    """Keeps a decoder's cache between calls. It serves one sequence or batch, on one thread."""
+    """It keeps a decoder's cache for one sequence or batch, on one thread."""
 
     def __init__(self, core: _core.Generator, owner: object) -> None:
         self._core = core
@@ -36,19 +37,22 @@ class Generator:
 
     @property
     def length(self) -> int:
-        """The tokens that it has read."""
+        """It has read this many tokens."""
         return self._core.length()
 
     def start(self, prompt: Prompt) -> Array:
-        """Forgets any earlier sequence. Gives the next token's logits, batch x vocabulary."""
+        """Begins a sequence, and gives the next token's logits, batch x vocabulary."""
         return from_core(self._core.start(packed_prompt(prompt)))
 
     def append(self, tokens: int | Sequence[int] | Array) -> Array:
-        """The same for further tokens: one, a list of them, or an array of batch x count."""
+        """Reads further tokens, and gives the next logits.
+
+        The tokens are one id, a list of them, or an array of batch x count.
+        """
         return from_core(self._core.append(packed_tokens(tokens, "the tokens")))
 
     def generate(self, prompt: Prompt, count: int, stop_tokens: Iterable[int] = ()) -> Array:
-        """The likeliest token at each of `count` steps, as batch x count.
+        """Gives the likeliest tokens, batch x count.
 
         A row ends with one of `stop_tokens`, which is then repeated until all rows have ended.
         """

@@ -14,7 +14,7 @@ from plumb._samples import Data
 
 @dataclass(frozen=True)
 class TensorInfo:
-    """What cannot be known without running the model is None."""
+    """What only a run could tell is None."""
 
     name: str
     dtype: np.dtype[Any] | None
@@ -23,6 +23,8 @@ class TensorInfo:
 
 @dataclass(frozen=True)
 class Layer:
+    """This is one node of an inspection."""
+
     node: str
     operator: str
     outputs: list[TensorInfo]
@@ -43,7 +45,7 @@ class Inspection(Report):
     inputs: list[TensorInfo]
     outputs: list[TensorInfo]
     layers: list[Layer]
-    """In running order."""
+    """They are in running order."""
 
     def __init__(self, fields: Fields) -> None:
         super().__init__(fields)
@@ -58,7 +60,7 @@ class Inspection(Report):
 def inspect(
     model: Model, data: Data | None = None, **options: Unpack[InspectKeywords]
 ) -> Inspection:
-    """Works out every shape. Where sizes do not fit, a finding names the node that made one wrong.
+    """Works out every shape, and names the node that makes a wrong size.
 
     The sizes of inputs are those of the data, or else of `shapes`, or else the model's own.
     """

@@ -23,16 +23,21 @@ from plumb._samples import Data, FilePath
 
 
 class Repair(Report):
-    """What `fix` did. It has an engine, unless the verdict is "fail" or it wrote a file."""
+    """This is the report of `fix`, with the repair that it found."""
 
     engine: Engine | None
+    """This is None if no repair was found, or a file was written."""
     changes: list[Change]
+    """Each `Change` is one edit."""
     prices: list[Price]
-    """Only for a quantized model."""
+    """A quantized model has a `Price` for each step."""
     excluded_layers: list[str]
-    """The layers that its repair left wide, by their names in the float model's ONNX file."""
+    """These layers were left wide.
+
+    They have the names of the float model's ONNX file.
+    """
     exclusions: dict[str, str]
-    """The code that makes another quantizer leave those in float, by the tool's name."""
+    """By the tool's name, this code makes another quantizer skip those layers."""
 
     def __init__(self, fields: Fields, request: Request) -> None:
         super().__init__(fields)
@@ -44,7 +49,7 @@ class Repair(Report):
         self.engine = None if core is None else Engine(core, request, Report(fields))
 
     def save(self, path: FilePath) -> list[str]:
-        """As `Engine.save`. Raises Error if no repair was found."""
+        """Saves the engine, or raises `Error` if there is none."""
         if self.engine is not None:
             return self.engine.save(path)
         if self.verdict == "fail":
@@ -62,15 +67,30 @@ def accepted(report: Report, force: bool) -> Report:
 
 
 def load(model: Model, **options: Unpack[ModelOptions]) -> Engine:
-    """Opens an engine file, or makes an engine of a model without checking its numbers."""
+    """Makes an engine without checking its numbers.
+
+    The model is a path, or the bytes of an ONNX or engine file. The precision must be a float one,
+    since quantizing needs data; `build` does that. A model that is already quantized is loaded as
+    it is stored.
+    """
     request = request_of("load", ModelOptions, options, model=model)
     return Engine(_core.load(request), request)
 
 
 def check(model: Model, data: Data | None = None, **options: Unpack[CheckKeywords]) -> Report:
-    """Is the model right at the precision, `on` a runtime or in `traces`? If not, where and why?
+    """Says whether the model is right, and if not, where and why. Without data it cannot pass.
 
-    Without data, the inputs are random, and the verdict is at best "inconclusive".
+    The model is judged at the `precision`, `on` another runtime, or from `traces`. One that is
+    already quantized needs no precision. At an integer precision, ranges are learned from
+    `calibrate`, or else from the data.
+
+    The data is a path as `--input` takes it, one sample, or any iterable of paths or samples. A
+    sample is a dict of arrays by input name, or just an array for a model with one input. An array
+    is always one sample, with its batch axis. Each sample is run many times, so those of a
+    generator are copied into memory. Anything with `len` and indexing is read on demand, and must
+    give the same sample each time.
+
+    `junit` names a file for `Report.junit`. If the job cannot be done, the file holds that error.
     """
     return Report(_core.check(request_of("check", CheckKeywords, options, model=model, data=data)))
 
@@ -78,9 +98,8 @@ def check(model: Model, data: Data | None = None, **options: Unpack[CheckKeyword
 def build(
     model: Model, data: Data | None = None, *, force: bool = False, **options: Unpack[CheckOptions]
 ) -> Engine:
-    """Makes an engine and, given data or `calibrate`, checks it.
-
-    Raises Error if it fails, unless `force` is true. Warns if the engine has not passed, as when
+    """Makes an engine and, given data, checks it. A failure raises `Error` unless `force` is true.
+    `calibrate` counts as data. An engine that has not passed gives an `AccuracyWarning`, as when
     its precision was changed without data.
     """
     if data is None and options.get("calibrate") is None:
@@ -100,10 +119,9 @@ def fix(
     path: FilePath | None = None,
     **options: Unpack[FixKeywords],
 ) -> Repair:
-    """Finds the cheapest repair that passes on the data, which a TIDL config names by itself.
-
-    Given a `path`, it writes the repair there and makes no engine: an .onnx, a .plumb or, for a
-    TIDL config, a .txt. With `on`, that is the very file that was verified on the runtime.
+    """Finds the cheapest repair that passes. Given a `path`, it writes the repair and makes no
+    engine. The path is an .onnx, a .plumb or, for a TIDL config, a .txt. With `on`, it is the very
+    file that was verified on the runtime. A TIDL config names its own data.
     """
     request = request_of("fix", FixKeywords, options, model=model, data=data, path=path)
     return Repair(_core.fix(request), request)
@@ -112,9 +130,8 @@ def fix(
 def reduce(
     model: Model, data: Data | None, path: FilePath, **options: Unpack[ReduceKeywords]
 ) -> Report:
-    """Writes to the folder `path` the smallest model that the runtime `on` still gets wrong.
-
-    The verdict is the whole model's on that runtime. `files` is empty if nothing could be written.
+    """Writes to a folder the smallest model that the runtime `on` still gets wrong. The verdict is
+    the whole model's on that runtime. `files` is empty if nothing could be written.
     """
     request = request_of("reduce", ReduceKeywords, options, model=model, data=data, path=path)
     return Report(_core.reduce(request))
@@ -128,10 +145,15 @@ def convert(
     force: bool = False,
     **options: Unpack[ConvertKeywords],
 ) -> Report:
-    """Writes the model to `path` as ONNX: translated, cut, edited or at another precision.
+    """Writes ONNX. If that fails on `data`, it raises `Error` and writes nothing, unless `force` is
+    true.
 
-    `shapes` fixes the sizes of inputs. The result is checked on `data`. If it fails, this raises
-    Error and writes nothing, unless `force` is true. It warns if what it writes has not passed.
+    The model may be translated, cut between `inputs` and `outputs`, edited, or put in another
+    precision. `shapes` fixes the sizes of inputs. A replacement that does not match its block
+    raises too.
+
+    Whatever is written without having passed gives an `AccuracyWarning`. Where there is no data,
+    and neither precision nor operators change, `passed` says only that the model was written.
     """
     request = request_of(
         "convert", ConvertKeywords, options, model=model, data=data, path=path, force=force

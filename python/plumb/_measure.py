@@ -9,13 +9,16 @@ from plumb._samples import Data, FilePath
 
 
 class Accuracy(Summary):
-    """Metrics have names such as "top1" or "ap50". All but "perplexity" go from 0 to 1."""
+    """Metrics have names such as "top1" or "ap50", and all but "perplexity" go from 0 to 1."""
 
     samples: int
     reference: dict[str, float]
-    """Of the float model."""
+    """These are the float model's metrics."""
     engine: dict[str, float]
-    """Empty without a precision, a reference or a runtime."""
+    """These are the metrics at the precision or on the runtime.
+
+    It is empty without a precision, a reference or a runtime.
+    """
 
     def __init__(self, fields: Fields) -> None:
         super().__init__(fields)
@@ -25,14 +28,14 @@ class Accuracy(Summary):
 
 
 class Latency(Summary):
-    """The time from input buffers to output buffers."""
+    """This is the time from input buffers to output buffers."""
 
     median_ms: float
     min_ms: float
     p90_ms: float
     runs: int
     token_ms: float | None
-    """In a generation, the median for a token after the first."""
+    """With `generate`, this is the median for a token after the first."""
 
     def __init__(self, fields: Fields) -> None:
         super().__init__(fields)
@@ -44,16 +47,19 @@ class Latency(Summary):
 
 
 def eval(model: Model, data: Data | None = None, **options: Unpack[EvalKeywords]) -> Accuracy:
-    """Scores a classifier, detector, segmentation or language model, here or `on` a runtime."""
+    """Scores a classifier, detector, segmentation or language model."""
     return Accuracy(_core.eval(request_of("eval", EvalKeywords, options, model=model, data=data)))
 
 
 def bench(model: Model, data: Data | None = None, **options: Unpack[BenchKeywords]) -> Latency:
-    """Times the model on the first sample or, without data, on random inputs."""
+    """Times the model on the first sample, or on random inputs."""
     return Latency(_core.bench(request_of("bench", BenchKeywords, options, model=model, data=data)))
 
 
 def run(model: Model, data: Data | None, path: FilePath, **options: Unpack[RunKeywords]) -> Summary:
-    """Writes each sample's outputs to the folder `path`. `Engine.run` gives them in memory."""
+    """Writes each sample's outputs to a folder.
+
+    `Engine.run` gives them in memory.
+    """
     request = request_of("run", RunKeywords, options, model=model, data=data, path=path)
     return Summary(_core.run(request))

@@ -18,30 +18,33 @@ MOST_SHAPE_INPUTS = 32
 
 
 def include_dir() -> Path:
-    """The folder to give a C compiler for <plumb/plugin.h>."""
+    """Gives the include folder for compiling a C plugin."""
     return Path(__file__).parent / "include"
 
 
 @dataclass(frozen=True)
 class Operator:
-    """An operator for `plugins=[...]`, named "DOMAIN::NAME".
+    """This is an operator for `plugins`, named "DOMAIN::NAME". `evaluate`, `shapes` and `types` get
+    one argument for each input, and the node's attributes by keyword. By default, outputs have the
+    first input's shape and type. An input that is left out is None. With several `outputs`, each
+    function returns a tuple. For the positions in `shape_inputs`, `shapes` gets the array itself.
+    `first_version` and `last_version` limit the versions of the domain.
 
-    Each function gets one argument for each of the node's inputs, None for one that is left out,
-    and then the node's attributes by keyword. It returns one result, or a sequence of them if
-    there are several `outputs`. Narrow floats arrive as float32, and results are rounded after.
+    Narrow floats arrive as float32, and results are rounded afterwards. Threads may call the
+    functions at once, and equal inputs must give equal results. An exception, or an array that
+    contradicts `shapes` or `types`, becomes an `Error` that names the node and the function.
     """
 
     name: str
     evaluate: Callable[..., Any]
-    """Arrays to arrays."""
+    """It maps arrays to arrays."""
     _: KW_ONLY
     shapes: Callable[..., Any] | None = None
-    """Shapes to shapes. By default, every output has the first input's."""
+    """It maps shapes to shapes."""
     types: Callable[..., Any] | None = None
-    """Dtypes to dtypes. By default, every output has the first input's."""
+    """It maps dtypes to dtypes."""
     outputs: int = 1
     shape_inputs: Sequence[int] = ()
-    """The positions of inputs for which `shapes` gets the array, and not only its shape."""
     first_version: int = 1
     last_version: int | None = None
 

@@ -1,4 +1,8 @@
-"""The keywords of every job. The core reads them by name, and judges their values."""
+"""The keywords of every job. The core reads them by name, and judges their values.
+
+A keyword has a docstring only if it differs from the flag of its name, or has no flag.
+docs/commands.md explains the others.
+"""
 
 import json
 import sys
@@ -18,8 +22,9 @@ from plumb._torch import ModuleReference, is_module
 
 Request: TypeAlias = dict[str, Any]
 Model: TypeAlias = FilePath | bytes | bytearray | memoryview
+"""`model` is a path, or the bytes of an ONNX or engine file."""
 Reference: TypeAlias = Model | Callable[..., Any]
-"""Another model, or a torch.nn.Module."""
+"""A reference is another model, or a torch.nn.Module."""
 TargetOptions: TypeAlias = Mapping[str, object] | FilePath
 Progress: TypeAlias = Callable[[str, int, int], object]
 
@@ -33,179 +38,150 @@ ResizeFilter: TypeAlias = Literal["bilinear", "bicubic", "opencv"]
 
 @dataclass(frozen=True, kw_only=True)
 class Pictures:
-    """How a picture file becomes an input: (pixel - mean) * scale, for pixels of 0 to 255."""
+    """This says how a picture file becomes an input, as the flags of these names do. Pixels of 0 to
+    255 become (pixel - mean) * scale.
+    """
 
     mean: float | Sequence[float] = ()
     scale: float | Sequence[float] = ()
     channel_order: ChannelOrder = "rgb"
     resize: Resize = "stretch"
     shorter_side: int = 0
-    """Unless it is 0, it takes the place of `resize`, as torchvision's Resize and CenterCrop."""
+    """Unless it is 0, it takes the place of `resize`, as torchvision's Resize and CenterCrop do."""
     resize_filter: ResizeFilter = "bilinear"
-    """Pillow's bilinear or bicubic filter, or OpenCV's INTER_LINEAR."""
+    """The first two are Pillow's filters, and "opencv" is OpenCV's INTER_LINEAR."""
 
 
 class LimitOptions(TypedDict, total=False):
     max_tensor: int | None
-    """The bytes of one tensor. By default, 4 GiB."""
     max_memory: int | None
-    """The bytes of a model's weights and one run's tensors. By default, the machine's."""
     max_nesting: int | None
-    """Of subgraphs, functions and blocks. By default, 64."""
     max_iterations: int | None
-    """Of a loop, with those inside it. By default, 1,000,000."""
 
 
 class SourceOptions(LimitOptions, total=False):
     weights: FilePath | None
-    """The .caffemodel of a .prototxt, or the .bin of an .xml."""
     outputs: Iterable[str]
-    """Any tensors, in place of the model's own outputs."""
+    """This lists the tensors of `--output`."""
     pictures: Pictures | None
+    """A `Pictures` holds `--mean`, `--scale` and the other picture flags."""
     plugins: Iterable[FilePath | Operator]
-    """Shared libraries, and operators written in Python."""
+    """This lists `--plugin` files and `Operator` objects."""
 
 
 class DataOptions(TypedDict, total=False):
     shapes: Mapping[str, Sequence[int]] | Sequence[int] | None
-    """Sizes that neither the model nor the data give, by input or for the only one."""
+    """This is `--shape`, as one shape or a dict by input."""
     round_inputs: bool
-    """Round a file's wider floats for a narrow input, as a check always does."""
 
 
 class ModelOptions(SourceOptions, total=False):
-    """Keywords of every function that runs a model. Inputs and outputs keep their types."""
+    """Every function that runs a model takes these keywords."""
 
     precision: Precision | None
-    """By default, as the model is typed."""
     layer_precisions: Mapping[str, Precision]
-    """By a glob of node names; later ones win."""
+    """This is `--layer-precision`, as in `{"*norm*": "fp32"}`."""
     accumulate: Precision
-    """For the sums of float16 nodes: "fp32", the default, or "fp16"."""
     arithmetic: Precision | None
-    """Inside float16 nodes. With "fp16", intermediate values are half too, and subnormals are zero.
-
-    By default a model runs with "fp32", and is checked and fixed for both.
-    """
     threads: int | None
-    """By default, one for each available CPU."""
     device: str | None
-    """Where it runs: "cpu", which is the default, "vulkan" for the best GPU, or "vulkan:N"."""
 
 
 class QuantizerOptions(ModelOptions, DataOptions, total=False):
-    """Further keywords of all but `load`. Most are for an integer precision."""
+    """All of those but `load` take these too. Most are for an integer precision."""
 
     progress: Progress | None
-    """Called with (stage, done, total). It may raise, to cancel."""
+    """This function gets `(stage, done, total)`, and may raise to cancel."""
     calibrate: Data | None
-    """What ranges are learned from. By default, the data of the call."""
+    """This takes whatever `data` does. Either stands in for the other."""
     calibration: Calibration | None
-    """By default "mse", or "minmax" if that does better."""
     per_channel: bool
-    """The scales of weights. By default, true."""
+    """False is `--weight-scales per-tensor`."""
     symmetric: bool
-    """Of activations."""
+    """True is `--activations symmetric`."""
     power_of_two: bool
-    """Only such scales."""
+    """True is `--scales pow2`."""
     weight_bits: int | None
-    """From 4 to 16. By default, the precision's."""
     activation_bits: int | None
     tuning: bool
-    """Balancing, compensated rounding and other adjustments, if they help. By default, true."""
+    """False is `--no-tuning`."""
     quantize_all: bool
-    """Round every tensor but the outputs."""
     block_size: int | None
-    """So many 4-bit weights along a matrix product's sum share a scale. With "int4", 32 do."""
     max_size: int | None
-    """With "int4", the layers that gain most get 8 bits until the model has so many bytes."""
     tokenizer: Tokenizer | None
-    """With one, the data and `calibrate` are texts for a language model."""
+    """With a `tokenizer.json` or a tokenizer object, samples are texts."""
     quantize_embeddings: bool
-    """Round embedding tables too."""
     save_calibration: FilePath | None
-    """A file for what was learned from the data."""
     load_calibration: FilePath | None
-    """Such a file, in place of `calibrate`. It is refused if the model or the options differ."""
     runtime: Runtime
-    """The one that will load the result, whose limits the quantizer and `fix` keep."""
+    """This is `--for`."""
     target_options: TargetOptions | None
-    """The dict that edgeai-tidl-tools compiles with, or its file. It implies runtime="tidl"."""
+    """This is the path of `--target-options`, or the dict itself."""
 
 
 class JudgeOptions(TypedDict, total=False):
-    """What the outputs mean, and how many of their answers must survive."""
+    """These say what the outputs mean, and how many of their answers must survive."""
 
     judge: str | Mapping[str, str] | None
-    """A kind, such as "logits" or "logits:1" with its axis, for all outputs or for each glob."""
+    """This is one kind, or a dict of kinds by output glob."""
     min_agreement: float | None
-    """From 0 to 1. By default, under 0.85 fails and from 0.97 passes."""
     max_divergence: float | None
-    """Judge logits by their mean divergence, in nats. With "int4", it decides what gets 8 bits."""
     metric: Metric | None
-    """From one sample's expected and actual outputs to how much survives, from 0 to 1."""
+    """This function gets a sample's expected and actual outputs, and returns how much survives,
+    from 0 to 1.
+    """
     decode: Decode | None
-    """From one sample's outputs to its answer, such as a text, or to a list of answers."""
+    """This function turns a sample's outputs into the answer, or list of answers, to compare."""
 
 
 class CheckOptions(QuantizerOptions, JudgeOptions, total=False):
-    """Further keywords of `build`, `check` and `fix`."""
+    """`build`, `check` and `fix` take these keywords."""
 
     reference: Reference | None
-    """The float32 original of a model that is already narrow."""
+    """This is a model, or a `torch.nn.Module`."""
     min_sqnr_db: float | None
-    """The pass mark. By default, the precision's."""
+    """This is `--min-sqnr`."""
     layers: bool
-    """Add each layer's range and error to the report."""
 
 
 class RuntimeOptions(TypedDict, total=False):
-    """Keywords of `check`, `fix`, `reduce` and `eval`, for another runtime."""
+    """`check`, `fix`, `reduce` and `eval` take these keywords for another runtime."""
 
     on: str | None
-    """Such as "onnxruntime", "openvino:GPU", "trtexec" or "exec:COMMAND"."""
     runtime_options: Iterable[str]
-    """Flags of trtexec, or "NAME=VALUE" for a provider or a device."""
+    """This lists the values of `--runtime-option`."""
     python: FilePath | None
-    """The Python that has ONNX Runtime or OpenVINO. By default, the one that is running."""
+    """This is `--python`, but its default is the running Python."""
     timeout: int | None
-    """The seconds after which a build counts as hanging. By default, 1800."""
 
 
 class StopOptions(CheckOptions, RuntimeOptions, total=False):
-    """Keywords of `reduce`, which `check` and `fix` take too."""
+    """`reduce`, `check` and `fix` take these keywords."""
 
     time_limit: float | None
-    """The seconds after which the job gives what it has found, with `cut_short` set."""
     should_stop: Callable[[], bool] | None
-    """Asked often. True ends the job as the time limit does."""
+    """Once this function returns true, `check`, `fix` or `reduce` gives what it has found."""
 
 
 class DumpOptions(TypedDict, total=False):
     layer_info: FilePath | None
-    """TIDL's layer_info.txt. By default, one among the traces, or in the folder above."""
     runner: str | None
-    """Which of Polygraphy's runners to judge. By default, the first but ONNX Runtime."""
 
 
 class PageOptions(TypedDict, total=False):
     html: FilePath | bool | None
-    """A file for the page, with charts of every layer. True draws them, and writes no file."""
+    """A path gets the page. True draws its charts without writing a file."""
     html_pictures: bool
-    """Put small copies of your pictures in the page."""
 
 
 class ScoringOptions(TypedDict, total=False):
     labels: FilePath | Iterable[int] | None
-    """A file, a folder of masks, or each sample's class. By default, those of the data."""
+    """This may also list each sample's class number."""
     use_labels: bool
-    """If false, float's answers serve, whatever labels the data has."""
+    """False is `--no-labels`."""
     classes: FilePath | None
-    """The model's classes, one name a line, for labels that are names."""
     label_offset: int | None
-    """A label plus this is the model's class."""
     numbering: Literal["ids", "sorted", "coco80"] | None
-    """What a detector's classes count through."""
     head: (
         Literal[
             "classes",
@@ -225,52 +201,44 @@ class ScoringOptions(TypedDict, total=False):
         ]
         | None
     )
-    """How the outputs are read. By default, by their shapes and values."""
     min_score: float | None
-    """From which a box counts for precision and recall. By default, 0.5."""
     nms_iou: float | None
-    """The overlap above which a box suppresses another."""
 
 
 class SearchOptions(StopOptions, total=False):
     on_report: Callable[[Report], object] | None
-    """Gets the report so far before a search starts, and after each finding that comes early."""
+    """In `check` and `fix`, this function gets the report so far as findings arrive."""
     generate: int | None
-    """Judge so many steps of a language model's generation after each sample."""
 
 
 class CheckKeywords(SearchOptions, ScoringOptions, DumpOptions, PageOptions, total=False):
     traces: FilePath | None
-    """The dump of a run made elsewhere, which is judged in place of a run here."""
+    junit: FilePath | None
 
 
 class FixKeywords(SearchOptions, ScoringOptions, PageOptions, total=False):
     allow_float32: bool
-    """Nodes may be kept in float32. By default, true."""
+    """False is `--no-fp32`."""
     allow_edits: bool
-    """Constants may be clamped, raised and rescaled. By default, true."""
+    """False is `--keep-constants`."""
     headroom: float
-    """The factor by which values should stay below overflow. By default, 2."""
     max_drop: float | None
-    """At an integer precision, the percentage points by which top-1, AP50 or mean IoU may fall."""
     opset: int | None
     calibration_cache: FilePath | None
-    """With runtime="tensorrt" and int8, a file for the scales."""
 
 
 class ReduceKeywords(StopOptions, total=False):
     real_weights: bool
-    """Write the nodes' own weights and inputs, and not random ones."""
 
 
 class ConvertKeywords(QuantizerOptions, JudgeOptions, total=False):
     inputs: Iterable[str]
-    """With `outputs`, the tensors to cut between."""
+    """This lists the tensors of `--from`."""
     add_outputs: Iterable[str]
+    """This lists the tensors of `--add-output`."""
     replace: Mapping[str, str] | None
-    """From a glob of name scopes to an operator, as in {"up*": "Resize(mode=nearest)"}."""
+    """This is a dict, as in `{"up*": "Resize(mode=nearest)"}`."""
     fold: bool
-    """Fold constants and, where every input is fixed, shapes."""
     opset: int | None
     calibration_cache: FilePath | None
     reference: Reference | None
@@ -279,11 +247,8 @@ class ConvertKeywords(QuantizerOptions, JudgeOptions, total=False):
 
 class InspectKeywords(SourceOptions, DataOptions, total=False):
     layers: bool
-    """Print every layer, however many there are."""
     csv: FilePath | None
-    """A file for the layers as TIDL would list them, with their MACs and weight errors."""
     weight_bits: int | None
-    """Of the weights in that table."""
     target_options: TargetOptions | None
 
 
@@ -293,32 +258,22 @@ class EvalKeywords(QuantizerOptions, RuntimeOptions, ScoringOptions, PageOptions
 
 class BenchKeywords(QuantizerOptions, total=False):
     runs: int | None
-    """By default, about two seconds' worth."""
     warm_up: int | None
-    """Untimed runs after the first, which is never counted. By default, 3."""
     layers: bool
-    """Also time each step."""
     generate: int | None
-    """Time a language model's generation of so many tokens."""
 
 
 class RunKeywords(QuantizerOptions, total=False):
     trace: FilePath | None
-    """A folder for the inputs and every layer's result."""
     trace_format: Literal["npy", "tidl", "polygraphy"] | None
     generate: int | None
-    """Write so many of a language model's likeliest tokens, as "tokens"."""
 
 
 class DiffKeywords(LimitOptions, DumpOptions, PageOptions, total=False):
     min_sqnr_db: float
-    """The pass mark for floats. By default, 60. Integers must be equal."""
     shapes: Sequence[int] | None
-    """The shape of an expected file that is raw."""
     dtype: npt.DTypeLike | None
-    """The type of such a file. By default, it is told by the size."""
     layers: bool
-    """List every tensor of two dumps, and not only those that differ."""
 
 
 def model_of(model: Any) -> Any:
@@ -353,7 +308,7 @@ def listener_of(given: Callable[[Report], object]) -> Callable[[Fields], object]
 
 
 def request_of(function: str, known: Any, options: Mapping[str, Any], **more: Any) -> Request:
-    """All of a call's arguments for the core. `known` is the TypedDict of its `options`."""
+    """Gathers a call's arguments for the core. `known` is the TypedDict of its `options`."""
     for name in options.keys() - known.__optional_keys__:
         raise TypeError(f"{function}() got an unexpected keyword argument {name!r}")
     given = {**options, **more}

@@ -13,16 +13,16 @@ Verdict: TypeAlias = Literal["pass", "fail", "inconclusive"]
 
 @dataclass(frozen=True)
 class Finding:
-    """One root cause, such as "overflow", and the model's own name for the node to blame."""
+    """This is one root cause, such as "overflow", and the node to blame."""
 
     cause: str
     node: str
     message: str
     remedy: str
     nodes: list[str] = field(repr=False)
-    """Those that recover the outputs in float32, or the trail from a wrong size to the failure."""
+    """These recover the outputs in float32, or lead from a wrong size to the failure."""
     reference_node: str = field(default="", repr=False)
-    """For a "model-difference", the node or submodule of the reference that it differs from."""
+    """For a "model-difference", this is the part of the reference that the node differs from."""
 
     def __str__(self) -> str:
         return f"{self.cause} at {self.node}: {self.message} {self.remedy}".strip()
@@ -30,13 +30,13 @@ class Finding:
 
 @dataclass(frozen=True)
 class Doubt:
-    """Why a check that found no fault does not show that the model is right."""
+    """This says why a check is inconclusive."""
 
     reason: str
-    """Such as "made-up-inputs" or "no-reference"."""
+    """Examples are "made-up-inputs" and "no-reference"."""
     message: str
     remedy: str
-    """What would settle it."""
+    """This would settle it."""
 
     def __str__(self) -> str:
         return f"{self.message} {self.remedy}"
@@ -44,43 +44,52 @@ class Doubt:
 
 @dataclass(frozen=True)
 class Change:
-    """One thing that a repair did to the model."""
+    """This is one edit of a repair."""
 
     method: str
-    """Such as "rescale" or "float32"."""
+    """Examples are "rescale" and "float32"."""
     node: str
     message: str
     nodes: list[str] = field(repr=False)
-    """Those that it widens or rewrites."""
+    """The edit widens or rewrites these."""
 
 
 @dataclass(frozen=True)
 class Price:
-    """What the float model, the model as first quantized, or a repair's step gives and costs."""
+    """This is what one step of a quantized model's repair gives and costs.
+
+    The first two steps are the float model, and the model as first quantized.
+    """
 
     step: str
-    """Such as "fp32", "int8" or "+ int16"."""
+    """Examples are "fp32", "int8" and "+ int16"."""
     sqnr_db: float | None
-    """None for the float model, as `agreement` is."""
+    """This is None for the float model, as `agreement` is."""
     agreement: float | None
     on_runtime: bool
-    """Whether those two were measured on the runtime of `on`, and not in plumb."""
+    """If true, those two were measured on the runtime of `on`, and not in plumb."""
     accuracy: float | None
-    """The headline metric, with `max_drop`."""
+    """With `max_drop`, this is the headline metric."""
     weight_bytes: int
     wide_mac_share: float
     latency_ms: float | None
-    """None without `on`, or if the runtime gave no time."""
+    """This is None without `on`, or if the runtime gave no time."""
 
 
 class Summary:
-    """What every job gives. It prints as the command does, and a notebook shows its page."""
+    """Every job's result prints as its command does, and a notebook shows its page. Testing a
+    result without a verdict for truth raises `TypeError`.
+
+    The notebook shows the page in a sandboxed frame. The charts of each layer take further runs, so
+    `check` and `fix` draw them only if given `html`. A page leaves out a runtime's command and
+    options, and has none of your pictures unless `html_pictures` is true.
+    """
 
     notes: list[str]
     files: list[Path]
-    """Those that the job wrote."""
+    """The job wrote these."""
     html: str | None
-    """The page of `check`, `fix`, `eval` or `diff`, which works offline."""
+    """This is the page of `check`, `fix`, `eval` or `diff`."""
 
     def __init__(self, fields: Fields) -> None:
         self.notes = fields["notes"]
@@ -90,11 +99,11 @@ class Summary:
         self._json: str = fields["json"]
 
     def to_dict(self) -> dict[str, Any]:
-        """What the command's JSON holds."""
+        """Gives the command's JSON."""
         return json.loads(self._json)
 
     def __bool__(self) -> bool:
-        """Refused, so that `assert plumb.eval(...)` cannot pass for a test of accuracy."""
+        """Raises, so that `assert plumb.eval(...)` cannot pass for a test of accuracy."""
         raise TypeError(
             f"{type(self).__name__} is no verdict; compare its figures, or call plumb.check"
         )
@@ -113,24 +122,29 @@ class Summary:
 
 
 class Report(Summary):
-    """A verdict. It is true only if it passed."""
+    """A report is true only if it passed."""
 
     verdict: Verdict
+    """This is "pass", "fail" or "inconclusive"."""
     passed: bool
-    """Whether the verdict is "pass"."""
     sqnr_db: float
-    """Signal to error on the worst sample or, for integers, the median. NaN if there is none."""
+    """This is the signal to error of the worst sample or, for integers, the median.
+
+    It is NaN if there is none.
+    """
     agreement: float | None
-    """The share of float32's answers that survive, in the output that keeps the fewest."""
+    """This share of float32's answers survives in the worst output."""
     findings: list[Finding]
-    """Worst first."""
+    """The worst `Finding` comes first."""
     doubts: list[Doubt]
     cut_short: Literal["time-limit", "interrupt"] | None
-    """Why it holds only what had been found by then. None if the job ran to its end."""
+    """This is "time-limit", "interrupt" or None."""
     accuracy: dict[str, float]
-    """Where there are labels, the model's metrics, as `eval` gives them."""
+    """Given labels, these are the model's metrics."""
     reference_accuracy: dict[str, float]
-    """The float model's."""
+    """These are the float model's."""
+    junit: str | None
+    """For `check`, this is JUnit XML, in which only a pass is green."""
 
     def __init__(self, fields: Fields) -> None:
         super().__init__(fields)
@@ -143,6 +157,7 @@ class Report(Summary):
         self.cut_short = fields["cut_short"] or None
         self.accuracy = fields["accuracy"]
         self.reference_accuracy = fields["reference_accuracy"]
+        self.junit = fields["junit"] or None
 
     def __bool__(self) -> bool:
         return self.passed

@@ -10,6 +10,9 @@ from plumb._errors import Error
 FilePath: TypeAlias = str | os.PathLike[str]
 Sample: TypeAlias = Mapping[str, Any] | Array
 Data: TypeAlias = FilePath | Sample | Iterable[FilePath] | Iterable[Sample]
+"""`data` is a path as [`--input`](data.md) takes it, one sample, or an iterable of either. A sample
+is a dict of arrays by input name, or one array with its batch axis.
+"""
 
 # Paths, or a count of samples and a function that gives one.
 CoreData: TypeAlias = list[FilePath] | tuple[int, Callable[[int], dict[str, ToCore]]]

@@ -12,7 +12,9 @@ from plumb._arrays import Array
 from plumb._errors import Error
 
 Tokenizer: TypeAlias = str | os.PathLike[str] | Any
-"""A tokenizer.json or its folder, a tokenizers.Tokenizer, or a fast tokenizer of transformers."""
+"""This is a tokenizer.json or its folder, a tokenizers.Tokenizer, or a fast tokenizer of
+transformers.
+"""
 
 
 def _read(path: Path) -> Any:
