@@ -53,4 +53,6 @@ def test_the_python_page_has_every_public_name_and_keyword():
         if options := inspect.signature(function).parameters.get("options"):
             names |= typing.get_args(options.annotation)[0].__optional_keys__
     assert "min_sqnr_db" in names
-    assert names - set(re.findall(r"(?:`|### |testing\.)(\w+)", PYTHON_PAGE.read_text())) == set()
+    assert (
+        names - set(re.findall(r"(?:`|### )(?:testing\.)?(\w+)", PYTHON_PAGE.read_text())) == set()
+    )
