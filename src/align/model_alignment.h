@@ -4,19 +4,10 @@
 // layouts, and the model can be run again from any of them, which is how a wrong one is placed.
 
 #include "align/interpreter.h"
+#include "align/model_span.h"
 #include "align/reference_run.h"
 
 namespace plumb {
-
-/// The nodes of the model that lead from paired tensors to the next. Each was computed from the
-/// reference's values, so its counterpart's `db` is the error of these nodes alone.
-struct ModelSpan {
-  ValueId end = kNone;
-  std::vector<NodeId> nodes;  ///< Those that handle data, in running order.
-  ValueIds inputs;
-  size_t layer_count = 0;
-  bool rounds = false;  ///< It quantizes, or has quantized weights.
-};
 
 struct ModelAlignment {
   ReferenceRun reference;
@@ -27,9 +18,6 @@ struct ModelAlignment {
   /// The span that ends with a computed value.
   ModelSpan span_before(const Graph& model, ValueId end) const;
 };
-
-/// A span that rounds to integers is taken to compute what the reference does from this ratio on.
-inline constexpr double kSoundIntegerDb = 15;
 
 /// Both graphs are in float32, and the model's integer operators are written out. `sound_db` is the
 /// ratio that a span of floats reaches if it computes what the reference does.
