@@ -17,6 +17,7 @@ import test_microsoft_ops
 import test_tflite
 import tflite_cases
 from caffe_nets import caffemodel, declare, field, layer, noise
+from device_dumps import tidl_stem, trtexec_json
 from graph_def import GraphDef, as_binary, as_text
 from models import ModelBuilder
 from onnx import helper, numpy_helper
@@ -25,7 +26,6 @@ from tensorflow_cases import CASES
 from test_onnx_import import function, node, save
 from test_onnx_node_tests import NODE_TESTS, reason_to_refuse
 from test_tensorflow import small_network
-from test_traces import tidl_stem, trtexec_json
 from tflite_models import TfliteBuilder
 
 LARGEST_SEED = 16_384

@@ -1,147 +1,28 @@
-"""`check --traces` and `run --trace`. The dumps come from ONNX Runtime and the real Polygraphy, or
-are written here in the documented formats of TIDL and trtexec."""
-
-import json
-import sys
+"""What `check --traces` finds in the dump of a run, and what it leaves in doubt."""
 
 import cv2
 import numpy as np
 import onnx
 import pytest
-from conftest import output_of
+from device_dumps import (
+    aligned,
+    check,
+    device_run,
+    sample,
+    save_arrays,
+    save_detector,
+    spoiling,
+    unchanged,
+    write_tidl,
+)
 from foreign import rounding_error
-from models import ModelBuilder, run_onnxruntime, sqnr_db
-from onnx import numpy_helper
-from onnx.reference import ReferenceEvaluator
+from models import ModelBuilder
 from PIL import Image
-
-# What a TIDL run records: fused layers, the head before its Permute, and so flattened unpermuted.
-TIDL_LAYERS = ["relu1", "relu2", "relu3", "pool", "loc_perm", "loc_flat", "conf_perm", "boxes"]
-
-
-def detector():
-    net = ModelBuilder()
-
-    def conv(x, name, shape, **attributes):
-        deviation = (2 / np.prod(shape[1:])) ** 0.5
-        weights = net.weights(*shape, deviation=deviation)
-        bias = net.weights(shape[0], deviation=0.1)
-        pads = [shape[2] // 2] * 4
-        return net.op("Conv", x, weights, bias, pads=pads, name=name, **attributes)
-
-    x = net.input("data", [1, 3, 24, 32])
-    x = net.op("Relu", conv(x, "conv1", (8, 3, 3, 3)), name="relu1")
-    x = net.op("Relu", conv(x, "block/conv2", (8, 1, 3, 3), group=8), name="relu2")
-    x = net.op("Relu", conv(x, "block/conv3", (8, 8, 1, 1)), name="relu3")
-    x = net.op("MaxPool", x, kernel_shape=[2, 2], strides=[2, 2], name="pool")
-    heads = []
-    for name, count in [("loc", 12), ("conf", 6)]:
-        head = conv(x, name, (count, 8, 1, 1))
-        head = net.op("Transpose", head, perm=[0, 2, 3, 1], name=f"{name}_perm")
-        heads.append(net.op("Flatten", head, name=f"{name}_flat"))
-    return net.build(net.op("Concat", *heads, axis=1, name="boxes"))
-
-
-def sample(seed=0):
-    return np.random.default_rng(seed).integers(0, 256, (1, 3, 24, 32)).astype(np.float32) / 128
-
-
-def device_run(model, x, after):
-    """Every tensor by name. `after(name, value)` gives what the device makes of each."""
-    values = {each.name: numpy_helper.to_array(each) for each in model.graph.initializer}
-    computed = {"data": after("data", x)}
-    for node in model.graph.node:
-        feed = {name: (values | computed)[name] for name in node.input}
-        (result,) = ReferenceEvaluator(node).run(None, feed)
-        computed[node.name] = after(node.name, result.astype(np.float32))
-    return computed
-
-
-def spoiling(target, spoil):
-    return lambda name, value: spoil(value) if name == target else value
-
-
-def unchanged(_name, value):
-    return value
 
 
 @pytest.fixture
 def model(tmp_path):
-    built = detector()
-    onnx.save(built, tmp_path / "model.onnx")
-    np.save(tmp_path / "x.npy", sample())
-    return built
-
-
-def check(plumb, *flags, traces="traces", data="x.npy"):
-    return plumb("check", "model.onnx", "--input", data, "--traces", traces, *flags)
-
-
-def aligned(reply):
-    return {row["name"]: row["tensor"] for row in reply.report["traces"]}
-
-
-def save_arrays(folder, arrays):
-    folder.mkdir(parents=True)
-    for name, value in arrays.items():
-        np.save(folder / f"{name.replace('/', '_')}.npy", value)
-
-
-def tidl_stem(era, number, shape):
-    n, c, h, w = (1,) * (4 - len(shape)) + shape
-    size = f"{c:05}_{w:05}x{h:05}"
-    return {
-        2019: f"infer_ssd_2.txt_{number:04}_{size}",
-        2023: f"tidl_trace{number:04}_{n:05}_{size}",
-        2025: f"tidl_trace_subgraph_0_{number:04}_{n:04}_0001_00001_{size}",
-    }[era]
-
-
-def write_tidl(folder, model, *, era=2025, bits=8, fault=unchanged, narrowed=None, names=True):
-    """Rounds each layer's result with a power-of-two scale, as TIDL does."""
-    levels = {}
-
-    def after(name, value):
-        value = fault(name, value)
-        if name not in {"data", "relu1", "relu2", "relu3", "pool", "loc", "conf", "boxes"}:
-            return value
-        kind = np.dtype(f"{'i' if value.min() < 0 else 'u'}{bits // 8}")
-        scale = 2 ** np.floor(np.log2(np.iinfo(kind).max / np.abs(value).max()))
-        scale *= 16 if name == narrowed else 1
-        stored = np.rint(value * scale).clip(np.iinfo(kind).min, np.iinfo(kind).max)
-        levels[name] = stored.astype(kind)
-        return (stored / scale).astype(np.float32)
-
-    device_run(model, sample(), after)
-    split = levels["loc"].size
-    parts = np.split(levels["boxes"].ravel(), [split])
-    unpermuted = [part.reshape(12, 16, -1).transpose(2, 0, 1).ravel() for part in parts]
-    levels |= {
-        "loc_perm": levels["loc"],
-        "conf_perm": levels["conf"],
-        "loc_flat": levels["loc"].ravel(),
-        "boxes": np.concatenate(unpermuted),
-    }
-    folder.mkdir()
-    lines = []
-    for number, name in enumerate(["data", *TIDL_LAYERS]):
-        levels[name].tofile(folder / f"{tidl_stem(era, number, levels[name].shape)}.y")
-        lines.append(f"{number + 5} {number} {name} \r\n")
-    if names:
-        (folder / "net.bin.layer_info.txt").write_text("".join(lines))
-
-
-@pytest.mark.parametrize(("era", "bits"), [(2019, 8), (2023, 16), (2025, 8)])
-def test_tidl_traces_of_a_healthy_run_show_no_fault(plumb, tmp_path, model, era, bits):
-    write_tidl(tmp_path / "traces", model, era=era, bits=bits)
-    (tmp_path / "traces" / f"{tidl_stem(era, 1, (1, 8, 24, 32))}_paded.y").write_bytes(b"0" * 9)
-    reply = check(plumb, "--layers").expect(3, "9 of 9", f"uint{bits}, scale", "before its Transp")
-    reply.expect(3, "writeTraceLevel = 3")
-    assert aligned(reply)["loc_perm"] == "loc"
-    assert reply.report["precision"] == f"int{bits}"
-    ratios = {layer["node"]: layer["sqnr_db"] for layer in reply.report["layers"]}
-    assert ratios["conv1"] is None
-    assert ratios["boxes"] > 25
+    return save_detector(tmp_path)
 
 
 def scrambled(value):
@@ -220,13 +101,6 @@ def test_a_wrong_input_is_not_blamed_on_the_layers(plumb, tmp_path, model, spoil
     assert check(plumb).expect(1).causes == [(cause, "data")]
     save_arrays(tmp_path / "floats", device_run(model, sample(), spoiling("data", spoil)))
     assert check(plumb, traces="floats").expect(1).causes == [(cause, "data")]
-
-
-def test_a_trace_that_is_cut_short_is_refused(plumb, tmp_path, model):
-    write_tidl(tmp_path / "traces", model)
-    path = next((tmp_path / "traces").glob("*_0002_*.y"))
-    path.write_bytes(path.read_bytes()[:-5])
-    check(plumb).expect(2, path.name, "cut short")
 
 
 def test_nameless_arrays_are_known_by_their_values(plumb, tmp_path, model):
@@ -337,27 +211,6 @@ def test_a_picture_of_bytes_may_be_rounded_otherwise(plumb, tmp_path):
     check(plumb, data="a.png").expect(0)
 
 
-def trtexec_json(arrays):
-    entries = [
-        f'{{ "name" : "{name}"\n, "dimensions" : "{"x".join(map(str, value.shape))}"\n'
-        f', "values" : [ {", ".join(f"{x:g}" for x in value.ravel())} ]\n}}'
-        for name, value in arrays.items()
-    ]
-    return "[\n" + "\n, ".join(entries) + "\n]\n"
-
-
-def test_trtexec_exports(plumb, tmp_path, model):
-    values = device_run(model, sample(), unchanged)
-    kept = {"block/conv2 + relu2": values["relu2"], "boxes": values["boxes"]}
-    (tmp_path / "good.json").write_text(trtexec_json(kept))
-    assert aligned(check(plumb, traces="good.json").expect(0))["block/conv2 + relu2"] == "relu2"
-    values["relu2"][0, 0, 0, :2] = [np.nan, -np.inf]
-    (tmp_path / "bad.json").write_text(trtexec_json(kept))
-    reply = check(plumb, traces="bad.json").expect(1, "NaN")
-    assert [cause for cause, _ in reply.causes] == ["miscompute"]
-    plumb("diff", "good.json", "bad.json").expect(1, "2 of 6,144 elements are NaN")
-
-
 def to_tf32(array):
     """Rounds to ten bits of mantissa."""
     return ((array.view(np.uint32) + 0x1000) & 0xFFFFE000).view(np.float32)
@@ -380,70 +233,6 @@ def test_a_deep_run_in_tf32_is_no_fault(plumb, tmp_path, kept):
 
     np.savez(tmp_path / "worse.npz", **{name: x * np.float32(1.009)})
     assert "TF32" not in check(plumb, traces="worse.npz").expect(1).text
-
-
-@pytest.mark.usefixtures("model")
-def test_trtexec_bindings_that_were_fed_floats_for_halves(plumb, tmp_path):
-    halves = (sample() / 3).ravel().view(np.float16)[: sample().size]
-    np.save(tmp_path / "x.npy", sample() / 3)
-    (tmp_path / "traces").mkdir()
-    halves.tofile(tmp_path / "traces" / "data.input.1.3.24.32.fp16.raw")
-    np.full(3456, np.nan, np.float16).tofile(tmp_path / "traces" / "boxes.output.1.3456.fp16.raw")
-    assert check(plumb).expect(1, "read as float16").causes == [("element-type", "data")]
-
-
-def polygraphy(folder, *words):
-    script = "import sys; from polygraphy.tools._main import main; sys.exit(main())"
-    output_of(sys.executable, "-c", script, "run", "model.onnx", "--onnxrt", *words, cwd=folder)
-
-
-def test_polygraphy_files_go_both_ways(plumb, tmp_path, model):
-    everything = ["--onnx-outputs", "mark", "all"]
-    saving = ["--save-inputs", "in.json", "--save-outputs", "out.json", "--iterations", "2"]
-    polygraphy(tmp_path, *everything, *saving)
-    report = check(plumb, traces="out.json", data="in.json").expect(0).report
-    assert (report["samples"], len(report["traces"])) == (2, len(model.graph.node))
-    check(plumb, traces="out.json", data="out.json").expect(2, "--save-inputs")
-
-    writing = ["--trace", "own", "--trace-format", "polygraphy"]
-    plumb("run", "model.onnx", "--input", "in.json", "-o", "y", *writing).expect(0)
-    loading = ["--load-inputs", "in.json", "--load-outputs", "own/in_0.json", "--atol", "1e-4"]
-    polygraphy(tmp_path, *everything, *loading)
-
-    results = json.loads((tmp_path / "out.json").read_text())
-    iterations = results["lst"][0][1]
-    results["lst"].append(["trt-runner", iterations[::-1]])
-    (tmp_path / "both.json").write_text(json.dumps(results))
-    check(plumb, traces="both.json", data="in.json").expect(1, "trt-runner was taken")
-    check(plumb, "--runner", "onnxrt", traces="both.json", data="in.json").expect(0)
-    (tmp_path / "cut.json").write_text(json.dumps(results)[:-100])
-    check(plumb, traces="cut.json").expect(2, "cut short")
-
-
-@pytest.mark.parametrize(
-    ("precision", "form"),
-    [("fp32", "npy"), ("fp32", "tidl"), ("fp16", "polygraphy"), ("bf16", "npy"), ("int8", "npy")],
-)
-@pytest.mark.usefixtures("model")
-def test_what_run_traces_is_read_back(plumb, precision, form):
-    flags = ["--precision", precision, "--trace", "traces", "--trace-format", form]
-    plumb("run", "model.onnx", "--input", "x.npy", "-o", "y", *flags).expect(0, "Traced")
-    report = check(plumb).expect(0).report
-    assert (report["precision"], report["unchecked_traces"]) == (precision, [])
-    plumb("diff", "traces", "traces").expect(0, "are the same")
-
-
-@pytest.mark.usefixtures("model")
-def test_a_trace_holds_what_onnx_runtime_computes(plumb, tmp_path):
-    plumb("run", "model.onnx", "--input", "x.npy", "-o", "y", "--trace", "traces").expect(0)
-    expected = run_onnxruntime(tmp_path / "model.onnx", {"data": sample()})["boxes"]
-    assert sqnr_db(expected, np.load(next(tmp_path.glob("traces/x/*_boxes.npy")))) > 100
-    plumb("check", "model.onnx", "--traces", "traces").expect(0, "inputs were trusted")
-
-    # Only the file is wrong, so the layer that reads it is not.
-    path = next(tmp_path.glob("traces/x/*_relu2.npy"))
-    np.save(path, np.load(path)[:, ::-1])
-    assert check(plumb).expect(1, "wrong at relu2").causes == [("miscompute", "relu2")]
 
 
 def test_an_overflow_is_the_precisions_fault(plumb, tmp_path):
