@@ -91,6 +91,7 @@ std::vector<TestedRepair> best_repairs(const ShapeWalk& walk,
     }
     const NodeId reach = tried->failure() ? tried->failure()->node : kNone;
     if (reach <= walk.failure()->node || hides_failure(*tried, walk) ||
+        passes_untested(*tried, walk) ||
         (repair.doubt > Doubt::Plausible && passes_by_chance(*tried, walk, mismatches))) {
       continue;
     }
@@ -132,6 +133,12 @@ Blame unconfirmed_blame(const ShapeWalk& walk, const std::vector<Mismatch>& mism
               .remedy =
                   "Compare the shapes from <<plumb inspect>> with <<layers>> with those in the "
                   "framework that the model came from."};
+  if (fails_by_elements(walk)) {
+    blame.remedy =
+        "The shapes suit this node, but the numbers that it reads do not. Check where they come "
+        "from, such as token ids from another model's tokenizer.";
+    return blame;
+  }
   for (const Mismatch& mismatch : mismatches) {
     for (size_t step = 0; step < own_length(mismatch, mismatches); ++step) {
       if (sets_sizes(walk, mismatch.trail, step)) {

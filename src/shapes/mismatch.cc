@@ -2,6 +2,7 @@
 
 #include <unordered_set>
 
+#include "ops/evaluate.h"
 #include "ops/infer_results.h"
 #include "ops/op_reader.h"
 #include "support/error.h"
@@ -10,6 +11,9 @@ namespace plumb::shapes {
 namespace {
 
 constexpr size_t kMostInputsTried = 16;
+
+/// Each trial may evaluate the failing node once, on tensors of up to this size.
+constexpr int64_t kMostTestedElements = int64_t{1} << 18U;
 
 /// `shape`, with the sizes of `other` wherever the two would not broadcast or join.
 Shape aligned_with(Shape shape, const Shape& other, const Op& op) {
@@ -105,6 +109,41 @@ std::vector<size_t> differing_axes(const Shape& a, const Shape& b) {
   return axes;
 }
 
+const OpPtr& edited_op(const ShapeWalk& walk, NodeId id) {
+  const auto edit = walk.edits().find(id);
+  return edit != walk.edits().end() && edit->second.op ? edit->second.op : walk.graph().node(id).op;
+}
+
+/// Whether the node runs on the elements that the walk knows. Zeros stand in for unknown floats in
+/// the first of several inputs, since an index is in range whatever the indexed tensor holds.
+bool accepts_elements(const ShapeWalk& walk, NodeId id) {
+  const auto is_small = [](const Operand& operand) {
+    return operand && element_count(operand.shape) <= kMostTestedElements;
+  };
+  const std::vector<Operand> inputs = walk.operands(id);
+  Tensors values;
+  for (const Operand& input : inputs) {
+    const bool is_indexed = values.empty() && inputs.size() > 1 && is_float(input.dtype);
+    if (!input || input.value) {
+      values.push_back(input.value);
+    } else if (is_indexed && is_small(input)) {
+      values.emplace_back(input.dtype, input.shape);
+    } else {
+      return false;
+    }
+  }
+  if (walk.outcome(id).basis != ShapeWalk::Basis::Computed ||
+      !is_small(walk[walk.graph().node(id).outputs.front()])) {
+    return false;
+  }
+  try {
+    evaluate(edited_op(walk, id), values);
+  } catch (const Error&) {
+    return false;
+  }
+  return true;
+}
+
 }  // namespace
 
 std::vector<Operand> results_if_accepted(const OpPtr& op, std::vector<Operand> inputs,
@@ -153,6 +192,30 @@ bool passes_by_chance(const ShapeWalk& tried, const ShapeWalk& failing,
     return axis > 0 && sizes_at(tried, place).back() == 1 && sizes_at(failing, place).back() != 1 &&
            mismatch.wanted[axis] != 1;
   });
+}
+
+bool fails_by_elements(const ShapeWalk& walk) {
+  const ShapeWalk::Failure& failure = walk.failure().value();
+  if (failure.body) {
+    return fails_by_elements(*failure.body);
+  }
+  const OpPtr& op = edited_op(walk, failure.node);
+  std::vector<Operand> inputs = walk.operands(failure.node);
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    if (!op->traits().shape_inputs.contains(i)) {
+      inputs[i].value = {};
+    }
+  }
+  return !results_if_accepted(op, std::move(inputs), walk.graph().limits()).empty();
+}
+
+bool passes_untested(const ShapeWalk& tried, const ShapeWalk& failing) {
+  const ShapeWalk::Failure& failure = failing.failure().value();
+  if (!fails_by_elements(failing) ||
+      tried[failing.graph().node(failure.node).outputs.front()].value) {
+    return false;
+  }
+  return failure.body != nullptr || !accepts_elements(tried, failure.node);
 }
 
 size_t own_length(const Mismatch& mismatch, const std::vector<Mismatch>& all) {

@@ -25,6 +25,15 @@ std::vector<Mismatch> find_mismatches(const ShapeWalk& walk);
 bool passes_by_chance(const ShapeWalk& tried, const ShapeWalk& failing,
                       const std::vector<Mismatch>& mismatches);
 
+/// Whether the node at which `walk` fails accepts the shapes of its inputs, and rejects their
+/// elements, as a Gather does an index that is out of range.
+bool fails_by_elements(const ShapeWalk& walk);
+
+/// Whether `failing` fails by elements, and `tried` does not show the node to accept its new ones.
+/// A walk computes only small, known tensors, so a trial that makes them large or unknown gets past
+/// the node without testing it. Such a pass does not confirm a repair.
+bool passes_untested(const ShapeWalk& tried, const ShapeWalk& failing);
+
 /// The number of steps in `mismatch.trail` before it merges with another input's trail.
 size_t own_length(const Mismatch& mismatch, const std::vector<Mismatch>& all);
 

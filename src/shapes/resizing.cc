@@ -294,7 +294,8 @@ std::optional<Resizing> find_resizing(const ShapeWalk& failing,
     std::optional<ShapeWalk> walk = trials.with_inputs(std::move(inputs));
     // A node whose shapes can no longer be inferred, for lack of constant inputs, has not passed.
     if (!walk || walk->failure() || passes_by_chance(*walk, failing, mismatches) ||
-        walk->outcome(failing.failure()->node).basis != ShapeWalk::Basis::Computed) {
+        walk->outcome(failing.failure()->node).basis != ShapeWalk::Basis::Computed ||
+        passes_untested(*walk, failing)) {
       continue;
     }
     Resizing found = explain(std::move(*walk), failing, mismatches);

@@ -1,5 +1,7 @@
 """Each test plants one fault in a network, and asks `inspect` where it is."""
 
+import re
+
 import numpy as np
 import onnx
 import pytest
@@ -164,3 +166,44 @@ def test_other_commands_give_the_same_explanation(plumb, tmp_path, command):
     expected = plumb("inspect", model, "--input", "samples").expect(1).report["findings"]
     reply = plumb(command[0], model, "--input", "samples", *command[1:]).expect(2, "shape at pool2")
     assert reply.report["findings"] == expected
+
+
+def embeddings(net):
+    """A table of 50 tokens and one of 16 positions, small enough that `inspect` looks them up."""
+    ids = net.input("ids", ["batch", "length"], np.int64)
+    tokens = net.op("Gather", net.weights(50, 4), ids, name="tokens")
+    length = net.op("Gather", net.op("Shape", ids), np.int64(1))
+    places = net.op("Range", np.int64(0), length, np.int64(1))
+    return net.op("Add", tokens, net.op("Gather", net.weights(16, 4), places, name="positions"))
+
+
+def test_no_other_shape_is_said_to_cure_a_token_beyond_its_table(plumb, tmp_path):
+    model = build(tmp_path, embeddings)
+    np.save(tmp_path / "ids.npy", np.int64([[1, 2, 70, 3, 4]]))
+    (finding,) = plumb("inspect", model, "--input", "ids.npy").expect(1).report["findings"]
+    assert finding["node"] == "tokens"
+    assert "index 70 is out of range" in finding["message"]
+    assert "Not confirmed" in finding["message"]
+    assert "Confirmed" not in plumb("run", model, "--input", "ids.npy", "-o", "y").expect(2).text
+
+
+def gathers_ninth_column(net):
+    return net.op("Gather", net.input("ids", [1, "length"]), np.int64([8]), axis=1, name="ninth")
+
+
+@pytest.mark.parametrize(
+    ("network", "ids", "node"),
+    [
+        (embeddings, np.ones((1, 20), np.int64), "positions"),
+        (gathers_ninth_column, np.ones((1, 5), np.float32), "ninth"),
+    ],
+)
+def test_a_shape_that_is_confirmed_for_an_index_really_runs(plumb, tmp_path, network, ids, node):
+    model = build(tmp_path, network)
+    np.save(tmp_path / "ids.npy", ids)
+    (finding,) = plumb("inspect", model, "--input", "ids.npy").expect(1).report["findings"]
+    assert finding["node"] == node
+    shape = re.search(r"Confirmed: with 'ids' at (\d+)x(\d+),", finding["message"]).groups()
+    run_onnxruntime(model, {"ids": np.ones([int(size) for size in shape], ids.dtype)})
+    with pytest.raises(Exception, match="ONNXRuntimeError"):
+        run_onnxruntime(model, {"ids": ids})
