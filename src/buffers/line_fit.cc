@@ -101,8 +101,8 @@ Regression regress_whole_numbers(std::vector<Point> points, LineForm form) {
   return truncated.noise < kClearlyLessNoise * rounded.noise ? truncated : rounded;
 }
 
-}  // namespace
-
+/// The number within `margin` of `value` that has the fewest digits. With `or_reciprocal`, a number
+/// such as 1/255 counts by the digits of its reciprocal.
 double simplest_near(double value, double margin, bool or_reciprocal) {
   if (!std::isnormal(value) || std::abs(value) <= margin) {
     return or_reciprocal ? value : 0;
@@ -125,6 +125,8 @@ double simplest_near(double value, double margin, bool or_reciprocal) {
   }
   return value;
 }
+
+}  // namespace
 
 std::optional<Line> fit_line(std::vector<Point> points, LineForm form, const Slack& slack,
                              bool is_robust) {

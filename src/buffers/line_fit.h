@@ -13,8 +13,4 @@ enum class LineForm : uint8_t { Gain, Offset, Both };
 std::optional<Line> fit_line(std::vector<Point> points, LineForm form, const Slack& slack,
                              bool is_robust);
 
-/// The number within `margin` of `value` that has the fewest digits. With `or_reciprocal`, a number
-/// such as 1/255 counts by the digits of its reciprocal.
-double simplest_near(double value, double margin, bool or_reciprocal);
-
 }  // namespace plumb::buffers

@@ -9,6 +9,9 @@
 
 namespace plumb {
 
+/// What one more significant bit adds to a ratio of signal to error.
+inline constexpr double kDbPerBit = 6.02;
+
 /// How many numbers share one scale.
 enum class Granularity : uint8_t { Tensor, Channel, Block };
 

@@ -10,8 +10,6 @@
 namespace plumb {
 namespace {
 
-constexpr double kDbPerBit = 6.02;
-
 /// Another order of summation moves a narrow result by one place at most, and only here and there.
 /// These are the last bits that may differ on average: in such a result, in one whose running sums
 /// or inner values are half too, and in float32, whose sums and functions have no wider type.

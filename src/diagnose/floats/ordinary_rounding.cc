@@ -10,7 +10,6 @@ namespace {
 
 constexpr double kMildDb = 3;
 constexpr int kOrdinaryLostBits = 3;
-constexpr double kDbPerBit = 6.02;
 
 /// A healthy model has some results, such as small differences, that are less exact than the rest.
 constexpr double kMostInexactShare = 0.1;

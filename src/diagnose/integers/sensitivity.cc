@@ -18,6 +18,18 @@ SampleIds choose_samples(const SampleIds& all, size_t worst) {
   return {chosen.begin(), chosen.end()};
 }
 
+/// The ranges against which causes are tested: on the first few of `samples`, and on the worst.
+RangeStatistics measure_ranges(const Graph& graph, Workspace& workspace, SampleIds samples,
+                               size_t worst_sample) {
+  samples.resize(std::min(samples.size(), kMostRangeSamples));
+  if (worst_sample > samples.back()) {
+    samples.push_back(worst_sample);
+  }
+  RangeStatistics ranges;
+  ranges.run(workspace, graph, samples);
+  return ranges;
+}
+
 }  // namespace
 
 Sensitivity::Sensitivity(const Quantizers& quantizers, Comparator& comparator,
@@ -71,17 +83,6 @@ Suspect Sensitivity::suspect(const Effect& effect) const {
     return score(quantizers_.with_edited(position, edit)).db;
   };
   return suspect;
-}
-
-RangeStatistics measure_ranges(const Graph& graph, Workspace& workspace, SampleIds samples,
-                               size_t worst_sample) {
-  samples.resize(std::min(samples.size(), kMostRangeSamples));
-  if (worst_sample > samples.back()) {
-    samples.push_back(worst_sample);
-  }
-  RangeStatistics ranges;
-  ranges.run(workspace, graph, samples);
-  return ranges;
 }
 
 Quantizer quantizer_of(const Graph& graph, ValueId id, int bits) {

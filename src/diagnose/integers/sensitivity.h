@@ -62,10 +62,6 @@ class Sensitivity {
   mutable std::optional<RangeStatistics> ranges_;
 };
 
-/// The ranges against which causes are tested: on the first few of `samples`, and on the worst.
-RangeStatistics measure_ranges(const Graph& graph, Workspace& workspace, SampleIds samples,
-                               size_t worst_sample = 0);
-
 /// The node that gives a value or, for an input, the first that reads it.
 Quantizer quantizer_of(const Graph& graph, ValueId id, int bits);
 

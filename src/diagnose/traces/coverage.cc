@@ -5,14 +5,13 @@
 #include <algorithm>
 
 #include "compare/metrics.h"
+#include "compare/tolerance.h"
 #include "graph/data_flow.h"
 #include "ops/array/reshape.h"
 #include "support/text.h"
 
 namespace plumb::traces {
 namespace {
-
-constexpr double kLeastAgreement = 0.97;
 
 /// The recorded tensor that has the elements of `id`: itself, or one that is only reshaped to it.
 const AlignedTensor* record_of(const Graph& graph, ValueId id,
@@ -37,10 +36,10 @@ const AlignedTensor* record_of(const Graph& graph, ValueId id,
 bool is_same_selection(const Tensor& expected, const Tensor& recorded, double pass_mark_db) {
   const Tensor actual = recorded.converted(expected.dtype());
   if (!is_float(expected.dtype())) {
-    return compare_indices(expected, actual).agreement.value_or(0) >= kLeastAgreement;
+    return compare_indices(expected, actual).agreement.value_or(0) >= kSureAgreement;
   }
   if (const std::optional<double> agreement = match_boxes(expected, actual)) {
-    return *agreement >= kLeastAgreement;
+    return *agreement >= kSureAgreement;
   }
   return compare_values(expected, actual, /*trusts_reference=*/true).sqnr_db >= pass_mark_db;
 }

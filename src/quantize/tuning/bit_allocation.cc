@@ -56,6 +56,30 @@ Graph with_judged_outputs(Graph graph) {
   return graph;
 }
 
+/// A little more than the bytes of the plan's model in a file. Only its weights are quantized.
+int64_t estimate_size(const IntegerPlan& plan) {
+  const Graph& graph = plan.graph();
+  int64_t bytes = 0;
+  std::set<ValueId> counted;
+  for (size_t i = 0; i < plan.weights.size(); ++i) {
+    const WeightedLayer& layer = plan.layout().layers[i];
+    const Node& node = graph.node(layer.node);
+    counted.insert(node.inputs[layer.weight_input()]);
+    // Its scales, a corrected bias and the nodes that read them have names too.
+    bytes += bytes_of_layer(plan, i) + 4 * bytes_of_node(graph, node);
+  }
+  for (const Node& node : graph.nodes()) {
+    bytes += bytes_of_node(graph, node);
+    for (const ValueId id : node.inputs) {
+      if (const Tensor& constant = graph.constant(id); constant && counted.insert(id).second) {
+        bytes += kRecordBytes + std::ssize(graph.value(id).name) + std::ssize(constant.shape()) +
+                 static_cast<int64_t>(constant.byte_size());
+      }
+    }
+  }
+  return bytes;
+}
+
 class BitAllocator {
  public:
   BitAllocator(IntegerPlan& plan, Workspace& workspace, const SampleIds& samples)
@@ -173,29 +197,6 @@ class BitAllocator {
 };
 
 }  // namespace
-
-int64_t estimate_size(const IntegerPlan& plan) {
-  const Graph& graph = plan.graph();
-  int64_t bytes = 0;
-  std::set<ValueId> counted;
-  for (size_t i = 0; i < plan.weights.size(); ++i) {
-    const WeightedLayer& layer = plan.layout().layers[i];
-    const Node& node = graph.node(layer.node);
-    counted.insert(node.inputs[layer.weight_input()]);
-    // Its scales, a corrected bias and the nodes that read them have names too.
-    bytes += bytes_of_layer(plan, i) + 4 * bytes_of_node(graph, node);
-  }
-  for (const Node& node : graph.nodes()) {
-    bytes += bytes_of_node(graph, node);
-    for (const ValueId id : node.inputs) {
-      if (const Tensor& constant = graph.constant(id); constant && counted.insert(id).second) {
-        bytes += kRecordBytes + std::ssize(graph.value(id).name) + std::ssize(constant.shape()) +
-                 static_cast<int64_t>(constant.byte_size());
-      }
-    }
-  }
-  return bytes;
-}
 
 void require_size_within_reach(const IntegerPlan& plan) {
   if (const std::optional<int64_t> most = plan.scheme.max_bytes;

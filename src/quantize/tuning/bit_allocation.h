@@ -4,9 +4,6 @@
 
 namespace plumb {
 
-/// A little more than the bytes of the plan's model in a file. Only its weights are quantized.
-int64_t estimate_size(const IntegerPlan& plan);
-
 /// Fails if the plan is over its scheme's size even before any layer is widened.
 void require_size_within_reach(const IntegerPlan& plan);
 

@@ -137,11 +137,7 @@ Scheme scheme_for(const PrecisionRequest& precision, const QuantizerRequest& req
             "TIDL", "FP8");
   refuse_if(scheme.block_size > 0, "TIDL", "block scales");
   refuse_if(scheme.quantize_embeddings, "TIDL", "quantized embedding tables");
-  // If either has more than 8 bits, TIDL uses 16-bit features, and raises 8-bit weights to 12.
-  if (std::max(scheme.weight_bits, scheme.activation_bits) > 8) {
-    scheme.activation_bits = NumberFormat::kMostBits;
-    scheme.weight_bits = scheme.weight_bits > 8 ? scheme.weight_bits : 12;
-  }
+  raise_to_wide_mode(scheme.weight_bits, scheme.activation_bits);
   scheme.quantize_all = true;
   scheme.allows_float = false;
   scheme.allows_4_bit_type = false;

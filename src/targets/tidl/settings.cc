@@ -27,6 +27,13 @@ int style_of(const Config& config) {
 
 }  // namespace
 
+void raise_to_wide_mode(int& weight_bits, int& feature_bits) {
+  if (weight_bits > 8 || feature_bits > 8) {
+    feature_bits = 16;
+    weight_bits = weight_bits > 8 ? weight_bits : 12;
+  }
+}
+
 Settings settings_of(const Config& config) {
   Settings settings{
       .weight_bits = bits_of(config, "numParamBits"),
@@ -39,11 +46,7 @@ Settings settings_of(const Config& config) {
       .wide_weights = split_list(config.text("params16bitNamesList")),
       .pictures = pictures_of(config),
       .has_byte_pixels = pixel_type_of(config) == DType::UInt8};
-  // If either has more than 8 bits, TIDL uses 16-bit features, and raises 8-bit weights to 12.
-  if (settings.weight_bits > 8 || settings.feature_bits > 8) {
-    settings.feature_bits = 16;
-    settings.weight_bits = settings.weight_bits > 8 ? settings.weight_bits : 12;
-  }
+  raise_to_wide_mode(settings.weight_bits, settings.feature_bits);
   return settings;
 }
 

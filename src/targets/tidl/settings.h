@@ -49,6 +49,9 @@ struct Settings {
   bool has(CalibrationFlag flag) const { return (calibration_flags & flag) != 0; }
 };
 
+/// If either has more than 8 bits, TIDL uses 16-bit features, and raises 8-bit weights to 12.
+void raise_to_wide_mode(int& weight_bits, int& feature_bits);
+
 Settings settings_of(const Config& config);
 
 }  // namespace plumb::tidl
