@@ -12,8 +12,11 @@
 namespace plumb {
 namespace {
 
+/// From this ratio on, a nameless tensor is recognized by its values.
 constexpr double kRecognizedDb = 10;
+/// From this ratio on, a match needs no other explanation, such as a skipped Transpose.
 constexpr double kGoodDb = 25;
+/// Matches that are this close count as equally good.
 constexpr double kTieDb = 1;
 /// A tensor with fewer elements than this could match by chance.
 constexpr int64_t kFewestElements = 4;

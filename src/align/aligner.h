@@ -1,6 +1,14 @@
 #pragma once
 
 // Pairs tensors that were computed elsewhere with a model's: by name, or else by their values.
+//
+// - A named tensor is the one of that name (name_index.h). If the activation after it matches
+//   better and has no file of its own, the runtime has fused the two. One that is named after a
+//   Transpose may hold what enters it (skipped_transposes.h).
+// - A nameless one is the tensor of its size whose values it matches.
+// - Where a dump is in running order, one that matches nothing is placed by its position and shape.
+//
+// What cannot be placed is left out, and is reported as unchecked.
 
 #include "align/interpreter.h"
 #include "candidates/dumps/dump.h"

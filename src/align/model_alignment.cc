@@ -17,8 +17,7 @@ constexpr size_t kLostLayers = 3;
 constexpr size_t kMostSearches = 400;
 constexpr size_t kMostSuspects = 8;  // from each end of a span
 
-/// Runs the model node by node, and goes on from the reference's tensor wherever it finds one. So
-/// an error shows where it starts, and what follows it can still be recognized.
+/// Runs the model node by node, and goes back when it finds that an earlier tensor was wrong.
 class ModelAligner {
  public:
   ModelAligner(const Graph& model, const Graph& reference, const Sample& sample,
@@ -132,8 +131,8 @@ class ModelAligner {
     return best;
   }
 
-  /// Those that have not been tried, at the start and the end of a span. A counterpart with scales
-  /// is suspect too, since those may be the fault.
+  /// The tensors near the start and the end of a span that have not been tried yet. One that is
+  /// paired with scales is suspect too, since those may be the fault.
   ValueIds suspects_in(const ModelSpan& span) {
     ValueIds suspects;
     for (const NodeId node : span.nodes) {

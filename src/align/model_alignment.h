@@ -2,6 +2,17 @@
 
 // Pairs the tensors of two models, on one sample. Unlike a dump's, they have known types and
 // layouts, and the model can be run again from any of them, which is how a wrong one is placed.
+//
+// 1. The reference runs, and all its tensors are kept.
+// 2. The model runs node by node. Each result is looked for among the reference's by a few hundred
+//    of its values, and then compared whole (recognize.h).
+// 3. From a tensor that is found, the run goes on with the reference's values. So an error shows
+//    only where it starts, and what follows can still be recognized.
+// 4. A wrong tensor resembles nothing. When several layers go by without a counterpart, or a span
+//    is not sound, the reference's next tensors are tried in the place of each. The one after which
+//    later layers agree again is taken, and the run goes back to it.
+//
+// The body of an If, a Loop or a Scan counts as one node.
 
 #include "align/interpreter.h"
 #include "align/model_span.h"

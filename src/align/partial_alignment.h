@@ -39,21 +39,25 @@ class PartialAlignment {
 
   bool is_comparable(ValueId id, const TensorValues& values) const;
   double sound_db(const ModelSpan& span) const;
+  /// Also replaces the model's tensor by the reference's, so that its error goes no further.
   void pair(ValueId id, Counterpart match);
   void unpair(ValueId id);
 
-  /// Of equally good ones, a namesake is taken, or else the first that is free.
+  /// The reference's tensor that is most like `values`. Of equally good ones, a namesake is taken,
+  /// or else the first that is free.
   Counterpart closest(const Tensor& values, const std::string& name);
 
   /// Runs the nodes that follow from `start` on a copy of the values, until `is_done`.
   void look_ahead(ValueId start, TensorValues values, size_t most_layers,
                   const std::function<bool(ValueId, const TensorValues&, size_t layers)>& is_done);
 
-  /// The free tensors of its size that follow, in the reference, from what it is computed from.
+  /// The reference's free tensors that have the size of `id`, and follow from the counterparts of
+  /// its span's inputs.
   std::vector<size_t> candidates_for(ValueId id);
 
-  /// Where the next layer is wrong too, or the size is, only the structure tells: the one free
-  /// tensor that the same operator makes of the same input, or that has the same name.
+  /// The one free tensor that the same operator makes of the same input in the reference or, of
+  /// several, the one with the same name. It serves where values cannot tell, because the next
+  /// layer is wrong too or the size is.
   Counterpart twin_of(ValueId id);
 
  private:

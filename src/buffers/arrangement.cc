@@ -10,6 +10,7 @@ using Order = std::array<size_t, kMostAxes>;
 
 constexpr Order kPlainOrder = {0, 1, 2, 3, 4};
 constexpr std::array<int64_t, 6> kBlocks = {4, 8, 16, 32, 2, 64};
+/// The usual sizes of a header. One that is longer than the last is not found beside a tail.
 constexpr std::array<int64_t, 13> kHeaderBytes = {4,  8,  12, 16,  20,  24, 32,
                                                   40, 54, 64, 128, 256, 512};
 constexpr int64_t kLongestHeader = 4096;

@@ -10,6 +10,7 @@ namespace {
 
 constexpr int64_t kMostColours = 4;
 constexpr int64_t kMostFields = 8;  // of a record, such as a box with its score
+/// A channel with fewer elements is too little evidence for a scale of its own.
 constexpr int64_t kSmallestPlane = 12;
 constexpr int64_t kMostPlanes = 4096;
 

@@ -13,7 +13,8 @@ inline constexpr size_t kNoAxis = kMostAxes;
 using Index = std::array<int64_t, kMostAxes>;
 
 /// The axes of the expected tensor that affect its layout, with a guess at which are the channels,
-/// rows and columns.
+/// rows and columns. A wrong guess changes the wording of a finding, and hides a scale for each
+/// channel or a shuffle of them.
 struct Frame {
   /// Axes of size 1 are left out, except for the channels, and leading ones are joined if there
   /// would be more than kMostAxes.

@@ -10,6 +10,8 @@ namespace {
 constexpr double kNegligible = 1e-4;  // of the typical magnitude: 80 dB
 constexpr double kFloatEpsilon = 0x1p-23;
 constexpr double kFewestLevels = 6;
+/// A fit is exact if this share of the points is within the slack, and at most `kMostSaturated` of
+/// them are so only because the stored type saturates.
 constexpr double kExactShare = 0.995;
 constexpr double kMostSaturated = 0.4;
 constexpr double kRelatedBits = 2;

@@ -6,7 +6,9 @@
 namespace plumb::buffers {
 namespace {
 
+/// A layout passes the screen with this rank correlation.
 constexpr double kLeastConcordance = 0.6;
+/// So many layouts are fitted, and more if they all pass the screen perfectly, as on a ramp.
 constexpr size_t kFinalists = 12;
 constexpr size_t kFinalistsInRamps = 64;
 constexpr double kLeastAgreement = 2.5;  // about 12 dB

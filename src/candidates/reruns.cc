@@ -13,6 +13,7 @@
 namespace plumb {
 namespace {
 
+/// More cuts would let a trial start nearer to its first change, but each keeps tensors in memory.
 constexpr size_t kMostCuts = 16;
 constexpr size_t kFewestNodesBetweenCuts = 8;
 

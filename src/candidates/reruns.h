@@ -8,7 +8,8 @@ namespace plumb {
 
 /// Runs one variant of a model after another on a few samples. Each run saves the tensors that
 /// cross some cuts of the graph, and the next starts at the last cut before the first node that has
-/// changed. The outputs are bit-identical to those of a whole run.
+/// changed. The outputs are bit-identical to those of a whole run. No run starts after control
+/// flow, whose bodies are not compared, or after a quantized tensor.
 class Reruns {
  public:
   static constexpr size_t kMostSavedBytes = size_t{256} << 20U;

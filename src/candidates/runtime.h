@@ -85,7 +85,10 @@ class Runtime {
 using RuntimeOpener =
     std::function<std::unique_ptr<Runtime>(const RuntimeOptions&, const TemporaryFolder& scratch)>;
 
-/// A program that takes MODEL.onnx IN_DIR OUT_DIR after `words`.
+/// A program that takes MODEL.onnx IN_DIR OUT_DIR after `words`. For each .npz in IN_DIR it writes
+/// one of that name in OUT_DIR, with every output of the graph, which may be flat. It finds the
+/// precision and the time limit in $PLUMB_PRECISION and $PLUMB_TIMEOUT, and $PLUMB_TIMING is 1 if a
+/// latency is wanted. It may print the lines above.
 class CommandRuntime : public Runtime {
  public:
   CommandRuntime(std::vector<std::string> words, const RuntimeOptions& options,

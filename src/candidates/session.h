@@ -99,11 +99,12 @@ struct SavedModel {
 
 /// Writes `graph` as a runtime gets it: from `source`, if there is one and it can be cut there, and
 /// otherwise as ONNX. `path` ends with .onnx, and gets the extension of the source that is used.
+/// The user's own nodes are preferred, since simplifying them could hide the runtime's bug.
 SavedModel save_for_runtime(const Graph& graph, const SourceFile* source, const std::string& path,
                             const ModelInfo& info = {}, FileGuard* guard = nullptr);
 
 /// The graph with wider inputs and outputs in place of those whose type NumPy lacks. No value
-/// changes.
+/// changes. So bfloat16 and 8-bit floats travel as float32, and 4-bit integers as 8-bit ones.
 Graph with_portable_bindings(const Graph& graph);
 
 }  // namespace plumb

@@ -20,6 +20,7 @@ constexpr double kChangesToFail = 2;
 /// Pixels come in patches, and a speck is no more than one answer.
 constexpr double kPixelsToFail = 32;
 
+/// A class counts as lost if it has at least this many answers, and most of them change.
 constexpr double kAnswersOfALostClass = 4;
 
 /// Keeps a share such as 85 of 100 on the right side of its limit.

@@ -55,7 +55,9 @@ struct Agreement {
   /// too if that fails the model.
   Answers total() const;
 
-  /// Whether too few survive.
+  /// Whether too few survive. Unless the tolerance rules it out, chance is excused: one changed
+  /// answer among several, fewer than 32 pixels, and near ties as far as they outnumber the firm
+  /// changes. The agreement that is reported still counts them all.
   bool fails() const;
 
   /// Whether so many survive, of enough, that the outputs' ratios no longer matter. No class may be

@@ -11,6 +11,7 @@
 namespace plumb {
 namespace {
 
+/// An item with this many rows is a map or a sequence, and so may have a background class.
 constexpr size_t kRowsForBackground = 8;
 constexpr double kSameBoxOverlap = 0.5;
 

@@ -14,7 +14,8 @@
 
 namespace plumb {
 
-/// Scores, or logits, that lie this close are a near tie. Any format may turn those either way.
+/// Scores, or logits, that lie this close are a near tie. Any format may turn those either way. For
+/// probabilities, it is this share of the best one.
 inline constexpr double kTieMargin = 0.02;
 
 /// The lowest score of a box that counts as an answer.
@@ -44,7 +45,9 @@ Answers count_equal(const Tensor& expected, const Tensor& actual);
 std::vector<std::pair<size_t, size_t>> pair_boxes(const Predictions& expected,
                                                   const Predictions& actual);
 
-/// The boxes that reach `threshold`. The lists may go below it, which shows the near ties.
+/// The boxes that reach `threshold`. The lists may go below it, which shows the near ties. A box
+/// survives if the other side has one of its class that overlaps it by half, with a score within
+/// 0.25 of its own. Extra boxes count as lost ones do.
 Answers count_boxes(const Predictions& expected, const Predictions& actual, double threshold);
 
 /// The items that are not in the longest sequence that both lists contain.

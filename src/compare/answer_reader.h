@@ -1,5 +1,17 @@
 #pragma once
 
+// A ratio of signal to error does not say whether a classifier still picks the same class, so the
+// answers are counted too. By the kind of output, they are:
+// - for logits, probabilities and a segmentation, the best class of each row or pixel;
+// - for scores, those that reach 0.5, or 0 if the user calls logits scores;
+// - for a detector, the boxes from `kLeastBoxScore` up, after suppression;
+// - for a selection, the indices that it chooses, and for lengths, each value.
+//
+// Embeddings, states and plain tensors have none. Answers can always fail a model, but they pass it
+// only if they are all that the user reads. So a guessed kind and deduced scores pass nothing, nor
+// do the boxes of a head for poses, masks or rotated boxes, which are counted as upright ones. The
+// user's own `metric` or `decode` replaces all of this, for all outputs together.
+
 #include <utility>
 
 #include <functional>

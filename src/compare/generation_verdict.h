@@ -1,5 +1,10 @@
 #pragma once
 
+// Judges the logits of a generation. Each step counts as one sample of an ordinary verdict, so that
+// a fault at one late position is not averaged away. A generation also fails if its logits decline:
+// if the median of a window of steps falls under the pass mark, and well under that of the first
+// window.
+
 #include <optional>
 #include <vector>
 

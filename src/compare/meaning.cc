@@ -15,6 +15,7 @@ namespace {
 
 using Basis = Meaning::Basis;
 
+/// An axis this long is taken for a vocabulary, however many rows there are.
 constexpr int64_t kSmallestVocabulary = 1000;
 
 bool mentions(std::string_view name, std::initializer_list<std::string_view> words) {

@@ -1,6 +1,21 @@
 #pragma once
 
 // Deduces what kind of output a tensor is, from its name, its place in the graph and its values.
+//
+// The user's word comes first. Then, in this order:
+// - A name like "present", "past", "cache", "state" or "h0" is a state, if the model also takes
+//   one.
+// - Rows that sum to 1 are probabilities or, in a map, a segmentation.
+// - What comes from a Sigmoid, or is a part of a Softmax, holds scores.
+// - What comes from a LogSoftmax, or has "logit" in its name, holds logits or, in a map, a
+//   segmentation. So does a map with "seg" in its name.
+// - What comes from a norm, or has "embed", "hidden", "pool" or "feat" in its name, holds
+//   embeddings.
+// - Integers with "length" or "duration" in their name are lengths.
+//
+// What comes straight from a layer with weights, and has no such name, can only be guessed from its
+// width and values. The kind is a guess too if the graph does not show the axis of the classes and
+// the shape leaves a choice. Boxes and indices are recognized later, by the `AnswerReader`.
 
 #include <optional>
 #include <string>
@@ -13,8 +28,9 @@ namespace plumb {
 
 /// What a tensor is taken for.
 struct Meaning {
-  /// A guess can fail a model, but never excuses one. Only the user's word sets the plain ratio of
-  /// signal to error aside.
+  /// A guess can fail a model, but never passes one. For a deduced kind, the plain ratio of signal
+  /// to error still counts. If the user has stated the kind, logits are free to shift together, and
+  /// embeddings are judged by their cosine alone.
   enum class Basis : uint8_t { Guessed, Deduced, Stated };
 
   OutputKind kind = OutputKind::Tensor;

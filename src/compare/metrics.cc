@@ -28,6 +28,7 @@ std::multiset<std::vector<int64_t>> rows_of(const Tensor& tensor) {
 constexpr int64_t kNarrowestBoxRow = 4;
 constexpr int64_t kWidestBoxRow = 7;
 constexpr int64_t kMostMatchedBoxes = 2000;
+/// Two rows of boxes match if each column differs by at most this share of its largest magnitude.
 constexpr double kBoxTolerance = 0.05;
 
 /// A share of each column's largest magnitude; none for a column of whole numbers, such as classes.

@@ -7,7 +7,9 @@
 namespace plumb {
 
 /// The positions of a sequence that an attention mask rules out. Nobody reads the outputs there,
-/// and they often differ wildly with no harm.
+/// and they often differ wildly with no harm. The mask is the input named attention_mask or
+/// input_mask. A NaN or an infinity at those positions still fails, except in logits and
+/// probabilities, because pooling would spread it.
 class Padding {
  public:
   /// The position of the mask among the graph's inputs, or kNone.

@@ -34,6 +34,7 @@ bool selects(const Node& node);
 /// For each value, whether it depends on the result of such a node.
 std::vector<bool> follows_selection(const Graph& graph);
 
+/// An output with layers of weights after its selection is judged as it stands.
 std::vector<Probe> choose_probes(const Graph& reference);
 
 /// The probes of a run of which only some tensors are known: the recorded outputs, and the last

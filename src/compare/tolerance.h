@@ -30,12 +30,13 @@ struct Tolerance {
                       bool holds_out = false);
 
   /// With the user's own limit or judge. Answers to made-up inputs mean nothing, and are not
-  /// counted.
+  /// counted. A `min_agreement` is one limit in place of both, and neither it nor the user's own
+  /// judge excuses any change as chance.
   Tolerance for_data(const Judging& judging, bool is_random) const;
 
   double pass_mark_db = 0;
   bool is_median = false;
-  double ruin_db = kBrokenDb;  ///< One sample below this fails, whatever the median.
+  double ruin_db = kBrokenDb;  ///< Half the mark, if quantized. One sample below it fails.
   bool holds_out = false;      ///< The samples that were held out of calibration are the judges.
 
   bool counts_answers = false;
@@ -49,7 +50,9 @@ struct Tolerance {
   std::optional<double> max_divergence;
 };
 
-/// The pass mark that applies unless the user gives one.
+/// The pass mark that applies unless the user gives one: 60 dB for float32, 30 dB for a format with
+/// more than 8 significant bits, such as float16 or int12, and 15 dB for the rest. Every 20 dB is
+/// one more correct decimal digit.
 double default_pass_mark(const NumberFormat& format);
 
 }  // namespace plumb

@@ -17,11 +17,12 @@ namespace {
 /// A tensor of no more values than this, such as one logit, is now and then near zero by chance.
 constexpr size_t kFewValues = 4;
 
-/// A repair that only just keeps enough answers would lose too many on the next data.
+/// A search aims to lose only this share of the answers that may be lost. A repair that only just
+/// keeps enough of them would lose too many on other data.
 constexpr double kAimedShareOfLimit = 0.5;
 
-/// A sample that is under this, and has lost its answers, is no bad luck that others can make up
-/// for.
+/// A sample is garbage under this ratio, which is half the lowest default pass mark. If it has lost
+/// its answers too, good results on other samples do not excuse it.
 constexpr double kGarbageDb = 7.5;
 
 std::vector<const Metric*> judged_worst_first(const std::vector<Metric>& metrics) {

@@ -1,5 +1,22 @@
 #pragma once
 
+// Whether a model's outputs survive. Two things are measured against the float32 reference: the
+// ratio of signal to error, in dB, and the agreement, which is the share of the reference's answers
+// that stay the same. They decide in this order.
+// 1. A new NaN or infinity, or another shape, fails. Places where the reference is NaN are
+//    unchecked, and an output that is nothing but NaN fails.
+// 2. An agreement under `kLeastAgreement` fails, whatever the ratio. `Agreement` says which changes
+//    are excused as chance.
+// 3. One from `kSureAgreement` up passes, whatever the ratio, if there is enough evidence: see
+//    `Agreement::settles` and `Verdict::is_excused`.
+// 4. Otherwise the ratio must reach the pass mark: on the worst sample in floats, and on the median
+//    sample in a quantized model. There, one ruined sample fails too, and its ratio is then the one
+//    that is reported.
+//
+// A limit on the divergence takes the place of the last three, for outputs of classes. `Tolerance`
+// holds the limits, probes.h says which tensors are compared, and kind_metrics.h how the ratio of
+// each kind is taken.
+
 #include <functional>
 #include <map>
 #include <optional>
@@ -132,7 +149,9 @@ struct Verdict {
   /// Whether it fails though every ratio passes.
   bool fails_by_answers_alone() const;
 
-  /// Whether a measurement's answers survive so well that its ratio does not matter.
+  /// Whether a measurement's answers survive so well that its ratio does not matter. They excuse no
+  /// NaN, no median sample that is garbage, and no sample that is garbage and has lost most of its
+  /// answers.
   bool is_excused(const Measurement& measurement) const;
 
   /// A measurement's own score. Nothing if it was never judged.

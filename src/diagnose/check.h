@@ -1,5 +1,13 @@
 #pragma once
 
+// A check measures a model, and looks for causes only if it fails. Ranges and errors only suggest
+// where to look, since healthy models hold infinities and broken ones often do not. So each finding
+// is confirmed by an experiment: a variant of the model that differs in that one thing.
+//
+// Each kind of `ModelUnderTest` describes its own search: floats/find_causes.h,
+// integers/findings.h, models/differences.h, devices/device_under_test.h,
+// runtimes/runtime_checker.h and traces/dump_under_test.h.
+
 #include <memory>
 #include <optional>
 

@@ -8,6 +8,7 @@
 namespace plumb {
 namespace {
 
+/// Each round repairs the model again, with one more failing step among its samples.
 constexpr int kMostGenerationRepairs = 3;
 
 Finding explain_by_cache(const Graph& reference, const std::string& step) {

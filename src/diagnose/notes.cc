@@ -8,6 +8,7 @@
 namespace plumb {
 namespace {
 
+/// A tensor within this factor of overflow gets a note, since other data may be that much louder.
 constexpr double kNearOverflowFactor = 4;
 constexpr size_t kEnoughSamples = 8;
 

@@ -1,5 +1,11 @@
 #pragma once
 
+// Precision is types in the graph, and no option of the engine. A narrow node reads rounded inputs
+// and constants, computes in float32 or in half arithmetic, and rounds its result. These keep their
+// types under any plan: the graph's inputs and outputs, float64 nodes, inputs that ONNX wants in
+// float32, such as Resize's scales, operators that ONNX has only in float32, and the nodes of
+// index_arithmetic.h.
+
 #include <map>
 #include <tuple>
 

@@ -14,9 +14,9 @@ namespace plumb {
 
 enum class Calibration {
   MinMax,
-  Percentile,
-  Entropy,
-  Mse,
+  Percentile,    ///< Clips at the magnitude that 99.99% of the values stay under.
+  Entropy,       ///< Clips where the quantized distribution diverges least from the real one.
+  Mse,           ///< Clips where the squared error is least.
   MeanExtremes,  ///< The mean of each sample's least and greatest value, as some devices take it.
 };
 

@@ -17,6 +17,8 @@ constexpr size_t kCountedValues = size_t{1} << 20U;
 /// Primes, so that a stride does not keep to the same channels or columns.
 constexpr std::array<size_t, 14> kStrides = {1, 3, 5, 7, 11, 13, 17, 23, 31, 43, 61, 89, 127, 251};
 
+/// A sample that is this many times louder than all others gets a note, since it alone sets the
+/// ranges.
 constexpr double kOddFactor = 4;
 constexpr size_t kSamplesToTellOdd = 3;
 

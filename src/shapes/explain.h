@@ -1,5 +1,18 @@
 #pragma once
 
+// The node at which shapes fail to fit is rarely the one at fault. That one is found in three
+// steps.
+// 1. Find the sizes that the failing node would accept (mismatch.h), and follow each wrong one back
+//    to where it was made (trail.h).
+// 2. Try likely changes to the nodes on those trails and to other earlier nodes (repairs.h), and
+//    likely sizes of the inputs (resizing.h). Work out all shapes again for each.
+// 3. Prefer the change that gets furthest, then the one that agrees best with the declared shapes,
+//    and then the commoner mistake. Go on from there, so that independent faults are each found.
+//
+// A confirmed change makes the shapes fit, which does not show that the numbers are right. Shapes
+// alone cannot always tell which side is wrong, so a finding also names another node that would do
+// as well.
+
 #include <string>
 #include <vector>
 
@@ -15,9 +28,6 @@ struct ShapeDiagnosis {
 };
 
 /// One finding for each independent reason why `walk` fails, on the node that made the wrong size.
-/// The suspects are the graph's inputs and the nodes that the size passed through. The one blamed
-/// is that whose correction lets shape inference get furthest, with ties going to the one that
-/// contradicts the fewest declared shapes.
 ShapeDiagnosis explain_failure(const ShapeWalk& walk);
 
 /// Compares the model's declared shapes with those inferred by a walk that does not fail. A

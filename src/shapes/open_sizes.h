@@ -16,7 +16,8 @@ struct AssumedSizes {
 };
 
 /// Chooses values for the dynamic dimensions with which shape inference succeeds or, failing that,
-/// gets furthest.
+/// gets furthest. It starts from a batch of 1, 224 for a picture's side, and 128 for any other
+/// size.
 AssumedSizes assume_open_sizes(const Graph& graph);
 
 /// Varies the dynamic dimensions, and returns a note where a node turns out to need the size that

@@ -112,7 +112,9 @@ class DumpFormat {
   }
 };
 
-/// Opens a file or a folder, of any of the kinds in docs/traces.md.
+/// Opens an .npz file, a file of one tensor, a folder of such files, or a vendor's file or folder
+/// in one of `options.formats`. Several samples are a folder with a folder, an .npz or a JSON file
+/// for each, or the iterations in a vendor's file.
 Dump open_dump(const std::string& path, const DumpOptions& options = {});
 
 /// A whole file as bare bytes, mapped.

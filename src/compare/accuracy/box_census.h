@@ -20,7 +20,11 @@ class BoxCensus {
   /// Whether more samples would hardly change the answer.
   bool has_seen_enough() const;
 
-  /// What is wrong with the boxes and what that suggests, if it is too much to be chance.
+  /// What is wrong with the boxes and what that suggests, if it is too much to be chance. Boxes
+  /// that end before they begin suggest centres and sizes that were read as corners, and sizes that
+  /// exceed the centres suggest the reverse. Boxes that lie outside the input, dwarf it or sit in
+  /// its first pixels suggest offsets from anchors, which are not decoded. A wrong reading that
+  /// gives plausible boxes, such as y before x, cannot be seen here.
   std::optional<std::string> nonsense() const;
 
   /// Whether these are plainly a trained detector's boxes. That asks more than making sense does,

@@ -43,6 +43,9 @@ std::unique_ptr<MarkSheet> mark_classes(std::span<const Predictions> predictions
                                         const GroundTruth& truth, int64_t class_count);
 
 /// By COCO's rules. `min_score` bears on precision, recall and the samples' marks, and not on AP.
+/// The headline, AP50, is the exact area under the precision envelope at an IoU of 0.5, as in
+/// PASCAL VOC. The COCO metrics sample that envelope at 101 recalls, as pycocotools does, at 0.5
+/// and at 0.5 to 0.95.
 std::unique_ptr<MarkSheet> mark_boxes(std::span<const Predictions> predictions,
                                       const GroundTruth& truth, double min_score);
 

@@ -17,7 +17,7 @@ bool holds_masks(const std::string& path);
 std::vector<std::string> mask_files(const std::string& folder);
 
 /// The numbers in a PNG or .npy file as they are stored: a palette's indices, and not its colours.
-/// Negative ones become kNoClass.
+/// Negative ones become kNoClass. A picture in colours is refused.
 ClassMask read_mask(const std::string& path);
 
 /// The mask of each picture, which is read whenever it is asked for.

@@ -19,6 +19,7 @@
 namespace plumb {
 namespace {
 
+/// So many of the samples that changed most are described.
 constexpr size_t kMostChanged = 20;
 
 /// A detector's head may not show on a picture in which it finds nothing.

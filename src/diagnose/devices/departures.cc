@@ -17,7 +17,9 @@ constexpr int kLooseNarrowBits = 2;
 constexpr int kLooseHalfSumBits = 6;
 constexpr int kLooseFloat32Bits = 11;
 
-/// The ratio under which rounding does not explain a tensor's error.
+/// The ratio under which rounding does not explain a tensor's error. That is 78 dB in float32, 54
+/// dB in float16, 30 dB with half sums or half arithmetic, and 36 dB in bfloat16. A quantized
+/// tensor is held to its steps instead, by `compare_locally`.
 double rounding_floor_db(const Graph& graph, ValueId tensor) {
   const DType type = graph.value(tensor).dtype;
   const OpSpec& spec = graph.node(graph.producer(tensor)).op->spec();

@@ -1,5 +1,18 @@
 #pragma once
 
+// A check on a device compares three results: the reference's, the device's and the rehearsal's.
+// - If both pass, the model does. Any departures are listed, but fail nothing by themselves.
+// - If both fail, the precision's causes are searched for on the CPU. A departure that makes the
+//   result much worse is a finding too.
+// - If only the device fails, the fewest nodes whose moving to the CPU cures it are blamed, which
+//   also finds a fault that shows only in a fused step. It is a miscompute, or a loss of precision
+//   if each node is within rounding.
+// - If only the rehearsal fails, the device computes more widely than asked, and another may not.
+//   That is inconclusive, as is a check in which no node ran on the device.
+//
+// Departures are looked for on one sample, since all its tensors are held in the host's memory: one
+// that fails only on the device, or else the one whose statistics differ most from the CPU's.
+
 #include <memory>
 #include <string>
 #include <vector>

@@ -1,5 +1,19 @@
 #pragma once
 
+// Decides whether a check needs a second run, with half arithmetic. It reads each sample's ranges,
+// and the rows that enter a normalization. It suspects:
+// - sums, squares and exponentials near the limit of float16;
+// - faint tensors and weights, and subnormals that a large factor, a divisor or a logarithm would
+//   magnify;
+// - a long Softmax;
+// - a result that loses too much to flushed subnormals, or to the cancellation in a Gelu or an Elu.
+//   That loss is followed through factors, sums and pools as far as the next convolution or matrix
+//   product (half_loss.h);
+// - NonMaxSuppression, attention and recurrent nodes, since it cannot see inside them.
+//
+// It is an estimate, and a model that only just passes may fail by the further roundings alone. So
+// a repair always runs both arithmetics. The float16 layers of an integer model are not screened.
+
 #include <span>
 #include <string>
 #include <unordered_map>

@@ -10,7 +10,10 @@
 namespace plumb {
 namespace {
 
+/// A set of float32 layers passes clearly if it is this far above the pass mark.
 constexpr double kClearPassDb = 10;
+/// A set of up to this many layers may be grown with any others, and a larger one only with those
+/// near values that are out of range. Growing may at most double the larger of the two numbers.
 constexpr size_t kLargestFragment = 12;
 
 /// A set that only just passes may cover only part of a fault, without the layer where it starts.

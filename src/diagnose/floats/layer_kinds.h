@@ -2,6 +2,11 @@
 
 // A trial runs the whole model, so a trial for each block of a deep one takes quadratic time. Where
 // a fault recurs in very many blocks, searches try one of each kind instead.
+//
+// Whole kinds of layer are then narrowed first, and if each of a few layers spread over a kind is
+// needed, all are taken to be (shrink_copies.h). Of regions that have the same kinds of layer, only
+// one is confirmed. Its finding lists the others as untried, and a repair still gives each its own
+// remedy (alike_regions.h).
 
 #include <vector>
 
@@ -12,7 +17,7 @@ namespace plumb {
 /// Up to this many copies of a block are each tried on their own.
 inline constexpr size_t kMostCopiesTriedSingly = 64;
 
-/// Beyond that, so many are still too few to be treated as one.
+/// Even in a model with more regions than that, up to this many that are alike are each tried.
 inline constexpr size_t kFewCopies = 8;
 
 /// Numbers layers so that those in the same place in copies of a block have the same number.

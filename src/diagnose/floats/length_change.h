@@ -1,5 +1,11 @@
 #pragma once
 
+// In a speech model, durations pass through Ceil, Round, Floor or a Cast to an integer, and their
+// sum sets the size of a Range or an Expand. The smallest error can tip one of them over a whole
+// number. A search could find a few layers that cure that on the samples, but they would be right
+// only by luck. So the remedy is to keep all that the length is computed from in float32. A repair
+// does that even where no sample changes its length, if that is the smaller part of the model.
+
 #include <optional>
 #include <string>
 

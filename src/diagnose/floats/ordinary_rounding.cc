@@ -8,7 +8,10 @@
 namespace plumb {
 namespace {
 
+/// Harm is mild if it leaves the outputs within this much of the goal.
 constexpr double kMildDb = 3;
+/// A result that has lost no more than this many of the format's bits is as exact as can be
+/// expected.
 constexpr int kOrdinaryLostBits = 3;
 
 /// A healthy model has some results, such as small differences, that are less exact than the rest.

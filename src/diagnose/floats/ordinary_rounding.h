@@ -1,5 +1,11 @@
 #pragma once
 
+// Near the best that a format can do for a model, every layer matters a little, and there is no
+// culprit to find. So shrinking stops once several groups are all needed and each only rounds:
+// narrowing it does mild harm, or its own results are as exact as the format allows and later
+// layers magnify the error. Those groups make one finding, and any local fault beside them is still
+// searched for.
+
 #include <map>
 #include <optional>
 #include <string>

@@ -7,7 +7,8 @@
 namespace plumb {
 namespace {
 
-/// If only half of a kind's layers were needed, one kind in 64 would pass for needed throughout.
+/// If each of this many layers of a kind is needed, all are taken to be. Were only half of them
+/// needed, that would be a mistake once in 64 times.
 constexpr size_t kLayersTriedOfAKind = 6;
 
 constexpr size_t kBundles = 8;

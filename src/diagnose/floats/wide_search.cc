@@ -28,8 +28,9 @@ constexpr double kMostDiffuseGroups = 16;
 /// Every further search therefore aims this much higher.
 constexpr double kDiffuseMarginDb = 1.5;
 
-/// When a further sample fails, layers that earlier ones needed are tried again only up to this
-/// many. More are the copies of a repeated block, and each would take a trial to be needed again.
+/// When a further sample fails, the layers that earlier samples needed are minimized again only if
+/// there are at most this many. More are the copies of a repeated block, and stay wide, since each
+/// would cost a trial only to show that it is still needed.
 constexpr size_t kMostLayersTriedAgain = 64;
 
 /// A length that no sample changes is guarded if at most this share of the elements lie before it.

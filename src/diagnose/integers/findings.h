@@ -1,5 +1,17 @@
 #pragma once
 
+// How the cause of an integer model's failure is found. Each layer's weights and each tensor are
+// rounded alone, on a few samples and without bias correction, which ranks them by the harm that
+// they do (sensitivity.h). For each of the worst, the rules in causes/ try the one change that
+// would remove their cause:
+// - for a channel range, a scale for each channel;
+// - for outliers, steps that are fine enough for the other values;
+// - for calibration, a range that fits the data;
+// - for a range mismatch, steps that are fine enough for the smaller of the tensors that meet.
+//
+// A cause is confirmed if its change gains `kConfirmingGainDb`. If none does, there are simply too
+// few levels, which is a loss of precision.
+
 #include <functional>
 #include <vector>
 

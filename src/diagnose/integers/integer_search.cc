@@ -13,6 +13,8 @@
 namespace plumb {
 namespace {
 
+/// The most by which one round raises the goal. It takes the whole step if only the further test
+/// has failed, since that gives no shortfall in dB.
 constexpr double kGoalStepDb = 3;
 constexpr int kMostRounds = 12;
 

@@ -6,6 +6,7 @@
 namespace plumb {
 namespace {
 
+/// Every quantizer costs a run of each of these samples, so they are few.
 constexpr size_t kMostTrialSamples = 7;
 constexpr size_t kMostRangeSamples = 16;
 

@@ -1,6 +1,12 @@
 #pragma once
 
 // Where a model computes something other than its reference, and not just more coarsely.
+//
+// The two are first aligned (align/model_alignment.h). A span between paired tensors is suspect if
+// it is worse than rounding makes it (`ModelPair::sound_db`). The reference's attributes, constants
+// and operators are then tried in it one at a time, to name what differs (explain_span.h). A
+// difference is reported only if the outputs gain from the reference's version. A module cannot be
+// run in part, so against one every difference is reported, however little it matters.
 
 #include "compare/comparator.h"
 #include "diagnose/check.h"

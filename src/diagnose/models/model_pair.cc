@@ -11,8 +11,10 @@
 namespace plumb {
 namespace {
 
-/// Float32 leaves a span over 100 dB, and constants in float16 about 70. A quantizer also moves the
-/// biases of the floats between its layers, to make up for their rounding.
+/// The ratio from which a span of floats is sound. Float32 leaves a span over 100 dB, and constants
+/// in float16 about 70, so the marks lie well under those. Beside a quantized model the mark is
+/// lower still, since a quantizer moves the biases of the floats between its layers to make up for
+/// their rounding.
 double sound_db_of(const Graph& model, const Graph& reference) {
   if (is_quantized(model) || is_quantized(reference)) {
     return 25;

@@ -45,7 +45,11 @@ using EditTrial = std::function<bool(Edit)>;
 /// Offers edits, the gentlest first. True as soon as one is accepted.
 using FloatRemedy = bool (*)(const FaultSite& fault, const EditTrial& accept);
 
+/// Gives a mask constant or a fill value a size that the format holds. In float32, the outputs
+/// change only if the number was no mask.
 bool propose_clamps(const FaultSite& fault, const EditTrial& accept);
+/// Raises a constant or a bound that would vanish to the least normal number. That changes the
+/// float32 outputs slightly.
 bool propose_epsilons(const FaultSite& fault, const EditTrial& accept);
 
 /// Rewrites exponentials and logarithms so that no value on the way leaves the range.

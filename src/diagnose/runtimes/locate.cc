@@ -12,10 +12,13 @@
 namespace plumb {
 namespace {
 
+/// Each round sets one fault aside, and runs the rest of the model again.
 constexpr size_t kMostRounds = 4;
 
 /// Running a node alone costs a build, and finding what else its fault needs costs several.
 constexpr size_t kMostFusionSearches = 3;
+/// An unexplained error that is this much smaller than the worst of its group is taken for
+/// rounding.
 constexpr double kBystanderGapDb = 25;
 
 /// One of several errors is reported if it alone brings the outputs within `kContributionDb` of the

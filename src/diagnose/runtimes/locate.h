@@ -1,6 +1,18 @@
 #pragma once
 
 // Locates the nodes on which a runtime fails or gives wrong results.
+//
+// Each experiment costs a build, so the steps are ordered to need few.
+// 1. All tensors are made outputs, on the worst sample. Each node is replayed on the runtime's own
+//    inputs, so an error shows only where it starts, and it is confirmed by making only that error
+//    in plumb. If no known mistake explains it (variants.h), the node is run alone. If it is right
+//    there, the fault lies in a fusion, and the finding lists the nodes that it needs.
+// 2. If watching hides the fault, or the runtime fails, prefixes of the graph are bisected, each
+//    with only its last tensors as outputs. A few more builds find the earlier nodes that the fault
+//    needs (isolate.h). A node that the runtime's message names is tried first.
+// 3. Places that are written and connected alike are run alone, and join the finding if they fail
+//    too (twins.h).
+// 4. The rest of the model is tried for further faults.
 
 #include "diagnose/runtimes/fault.h"
 
@@ -22,8 +34,8 @@ struct Located {
   std::vector<std::string> notes;
 };
 
-/// First runs with every tensor as an output. If that hides the fault, or the runtime fails,
-/// bisects instead. Then tries the rest of `within` for further faults.
+/// The faults among the steps of `within`. Each is announced once no later one can be merged with
+/// it.
 Located locate_faults(const Bisection& bisection, const FaultThreshold& threshold,
                       const Piece& within, const FindingListener& announce);
 

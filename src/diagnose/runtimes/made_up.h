@@ -14,7 +14,8 @@ namespace plumb {
 Tensor disguised_input(const Graph& graph, ValueId id, const Tensor& original,
                        std::mt19937& random);
 
-/// The graph with a shareable replacement for each of its weights.
+/// The graph with a shareable replacement for each of its weights. Names, shapes, indices,
+/// infinities, NaNs and constants of one number are kept.
 Graph randomized(const Graph& graph, std::mt19937& random);
 
 /// Inputs of the same shapes, without the patterns of these, such as equal or symmetric values.

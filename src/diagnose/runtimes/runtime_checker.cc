@@ -15,8 +15,12 @@ namespace {
 /// Two correct runs of an integer model round differently, but reach about the same SQNR. A runtime
 /// that is this far behind plumb is investigated even if it passes.
 constexpr double kSuspiciousGapDb = 3;
+/// From this gap on, chance cannot explain it, and a bisection is worth its builds.
 constexpr double kClearGapDb = 6;
+/// A runtime that is this far ahead of plumb in a narrow float computes more widely than asked.
 constexpr double kWiderByDb = 5;
+/// The same two limits as the gaps above, for how much more of its indices and boxes the runtime
+/// gets wrong than plumb does.
 constexpr double kSuspiciousDisagreement = 0.02;
 constexpr double kClearDisagreement = 0.3;
 /// Scores are clamped to this distance from the pass mark before they are subtracted, since those

@@ -18,7 +18,10 @@
 namespace plumb::traces {
 namespace {
 
-/// One layer on its own inputs should be this much better than a whole network has to be.
+/// One layer on its own inputs should be this much better than a whole network has to be. In
+/// float32 it need only reach the pass mark. In integers, clipping and one step of rounding are
+/// taken out first, and no more is asked than `kCruderWeightsDb` under what its rounded weights
+/// allow.
 constexpr double kFloatLayerMarginDb = 10;
 constexpr double kIntegerLayerMarginDb = 15;
 

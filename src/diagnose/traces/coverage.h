@@ -16,7 +16,9 @@ class Coverage {
   void add(const DumpedTensors& dumped, const std::vector<AlignedTensor>& aligned,
            const TensorValues& reference, double pass_mark_db);
 
-  /// None if every output was compared, as it is, in every sample.
+  /// None if every output was compared, as it is, in every sample. An output is in doubt if it has
+  /// no trace, if its scale or its layout could only be fitted, which would hide a fault in either,
+  /// or if it is a selection that does not agree.
   std::vector<Doubt> doubts() const;
 
  private:

@@ -24,6 +24,8 @@ constexpr double kMacsToSearch = 20e9;
 constexpr double kMacsPerWeight = 300;
 constexpr double kMacsPerElement = 40;
 
+/// Bounds on the samples of a measurement and of a first look, and on the trials within one
+/// adjustment.
 constexpr size_t kFewestMeasured = 12;
 constexpr size_t kMostMeasured = 48;
 constexpr size_t kFewestScreened = 6;

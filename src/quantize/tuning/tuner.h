@@ -1,5 +1,10 @@
 #pragma once
 
+// A step is measured on some of the calibration samples, and a first look at a few of them decides
+// where it leaves no doubt. It is then left out at one place after another, and stays out where
+// that clearly gains. A large model affords few such trials, so its places are tried in groups, or
+// only when the whole step does harm.
+
 #include <functional>
 #include <optional>
 #include <string>

@@ -16,6 +16,8 @@ constexpr Eigen::Index kBlockForWeightsOnly = 2048;
 constexpr Eigen::Index kLeastBlock = 16;
 constexpr Eigen::Index kMostProductBytes = Eigen::Index{256} << 20U;
 
+/// The rows from which a block's covariances are estimated: so many for each of its terms, within
+/// these bounds.
 constexpr int64_t kRowsPerTerm = 8;
 constexpr int64_t kFewestRows = 512;
 constexpr int64_t kMostRows = 4096;

@@ -8,7 +8,8 @@
 
 namespace plumb {
 
-/// A TensorRT calibration cache, which gives each rounded tensor the plan's scale.
+/// A TensorRT calibration cache, which gives each rounded tensor the plan's scale. It goes with the
+/// untouched float model, whose weights TensorRT rounds itself.
 std::string tensorrt_calibration_cache(const IntegerPlan& plan);
 
 }  // namespace plumb

@@ -7,7 +7,8 @@
 
 namespace plumb {
 
-/// For the ONNX quantizer of NVIDIA's Model Optimizer, in Python and on its command line.
+/// For the ONNX quantizer of NVIDIA's Model Optimizer, in Python and on its command line. They
+/// follow its source, and have not been run with it.
 std::vector<Exclusion> modelopt_exclusions(const std::vector<std::string>& nodes);
 
 }  // namespace plumb

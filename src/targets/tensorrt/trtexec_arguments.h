@@ -23,7 +23,8 @@ class TrtexecArguments {
 
   bool turns_tf32_off() const { return turns_tf32_off_; }
 
-  /// The flags that build the job's model at its precision.
+  /// The flags that build the job's model at its precision. They are --stronglyTyped where the
+  /// release has it, and otherwise --fp16 or --int8, with the float32 layers pinned from 8.4 on.
   std::vector<std::string> building_flags(const RuntimeJob& job) const;
 
   /// Adds to `flags` those for a single inference or, if `is_timed`, for a warm-up and a second of

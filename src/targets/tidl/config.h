@@ -29,7 +29,9 @@ class Config {
   int integer(std::string_view key, int fallback, int least, int most) const;
   std::vector<double> numbers(std::string_view key) const;
 
-  /// The file that a key names, relative to the config's folder. Nothing if it does not exist.
+  /// The file that a key names, relative to the config's folder. Nothing if it does not exist. A
+  /// backslash counts as a slash. TIDL itself starts from its working folder, which plumb cannot
+  /// know.
   std::optional<std::string> find_file(std::string_view key) const;
 
   /// The same, but fails if there is none.

@@ -2,6 +2,10 @@
 
 // foldPreBnConv2D: TIDL folds a normalization into the convolution that follows it. Zero padding is
 // then applied before normalizing and not after, which changes the output's border.
+//
+// The error is there at any number of bits. The cure is a setting of 0, or of 2 with
+// inDataPadInTIDL = 1. Under either, a padded convolution is rehearsed unfolded, with a rounded
+// input.
 
 #include "quantize/plan.h"
 #include "targets/tidl/settings.h"

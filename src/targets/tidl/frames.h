@@ -6,6 +6,7 @@
 namespace plumb::tidl {
 
 /// The data that a config names: an import config's for calibration, an inference config's to run.
+/// TIDL's defaults for an inference config are one frame of a raw file of uint8.
 Manifest frames_of(const Config& config);
 
 /// Whether inData names data that `frames_of` can read, as opposed to TIDL's random input.

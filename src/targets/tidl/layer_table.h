@@ -34,7 +34,10 @@ struct TableRow {
 };
 
 /// A row for each input, each layer with the nodes folded into it, and each output. `graph` must
-/// not be simplified, since the table depends on its batch normalizations.
+/// not be simplified, since the table depends on its batch normalizations. The rows are in running
+/// order, so their ids are not TIDL's own. For E results, a convolution's MACs are its products,
+/// plus E for a folded normalization and E for a ReLU. A pool has E times its window, Flatten and
+/// Concat have E, and DetectionOutput has none.
 std::vector<TableRow> layer_table(const Graph& graph, std::vector<Operand> inputs,
                                   const Scheme& scheme);
 

@@ -8,7 +8,8 @@
 namespace plumb::tidl {
 
 /// The scheme for the request, within TIDL's limits. With an import config, it simulates only what
-/// TIDL would do with that config, except where the request overrides it.
+/// TIDL would do with that config, except where the request overrides it. Without one, it has
+/// TIDL's arithmetic but plumb's calibration and tuning, and nothing is folded.
 Scheme scheme_for(const PrecisionRequest& precision, const QuantizerRequest& request,
                   std::optional<Settings> config = {});
 
