@@ -112,7 +112,7 @@ std::string zsh_specification(const OptionInfo& option) {
   const std::string action = option.choices.empty()
                                  ? "_files"
                                  : fmt::format("_plumb_choose \"{}\"", join(option.choices, " "));
-  const std::string value = ": :" + replaced(action, ":", "\\:");
+  std::string value = ": :" + replaced(action, ":", "\\:");
   if (option.is_positional) {
     return value;
   }
