@@ -19,7 +19,7 @@ struct JunitCase {
   std::string name;
   std::string problem;  ///< The element that says so: "failure" or "error". Empty for a pass.
   std::string type;
-  std::string message;  ///< One line.
+  std::string message;  ///< Only its first line is shown.
   std::string details;
 };
 
@@ -48,7 +48,8 @@ void append_case(pugi::xml_node suite, const JunitCase& test, const Redactor& re
       node.append_child(test.problem.empty() ? "system-out" : test.problem.c_str());
   if (!test.problem.empty()) {
     body.append_attribute("type") = test.type.c_str();
-    body.append_attribute("message") = redacted_for_xml(redactor, test.message).c_str();
+    const std::string message = redacted_for_xml(redactor, test.message);
+    body.append_attribute("message") = message.substr(0, message.find('\n')).c_str();
   }
   body.text() = redacted_for_xml(redactor, test.details).c_str();
 }
@@ -163,7 +164,7 @@ std::string error_junit(const Redactor& redactor, const std::string& message) {
   const JunitCase test{.name = "verdict",
                        .problem = "error",
                        .type = "error",
-                       .message = message.substr(0, message.find('\n')),
+                       .message = message,
                        .details = message};
   return junit_document("plumb check", {test}, redactor);
 }

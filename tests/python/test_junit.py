@@ -42,6 +42,7 @@ def test_a_failure_holds_the_printed_report(plumb, junit):
     reply = plumb("check", *PASSING, "--precision", "fp16", *JUNIT).expect(1)
     problems = problems_in(junit)
     assert problems["verdict"].message.startswith("overflow at level/square: ")
+    assert problems["verdict"].message.endswith("float16 ends at 65,504.")
     assert problems["verdict"].text == reply.stdout
     assert problems["output scores"].message == reply.report["outputs"][0]["message"]
     assert [suite.name for suite in JUnitXml.fromfile(str(junit))] == [
