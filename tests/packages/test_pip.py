@@ -72,8 +72,8 @@ def test_a_runtime_is_found_in_the_program_s_own_environment(installed):
 
 
 def test_the_runner_can_be_copied_to_a_board(installed):
-    installed("cp", installed.venv / "share" / "plumb" / "run_model.py", "copy.py")
-    on = "exec:" + shlex.join([str(installed.python), "copy.py", "onnxruntime"])
+    installed("cp", installed.venv / "share" / "plumb" / "run_model.py", ".")
+    on = "exec:" + shlex.join([str(installed.python), "run_model.py", "onnxruntime"])
     assert installed(installed.program, "check", *KEYPAD, "--on", on).startswith("PASS")
 
 
