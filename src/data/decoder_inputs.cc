@@ -56,6 +56,16 @@ int64_t past_length(const DecoderBindings& decoder, const Tensors& inputs) {
   return 0;
 }
 
+/// One tensor of the cache before any token: its open length is 0, and a fixed state is zeros.
+Tensor blank_cache(const DecoderBindings& decoder, const CachePair& pair, int64_t batch) {
+  const Value& past = decoder.inputs[pair.past];
+  Shape shape;
+  for (const Dim& dim : past.declared.value()) {
+    shape.push_back(dim.is_fixed() ? dim.size : (shape.size() == pair.batch_axis ? batch : 0));
+  }
+  return {past.dtype, shape};
+}
+
 void supply_caches(const DecoderBindings& decoder, int64_t past, Tensors& inputs) {
   for (const CachePair& pair : decoder.caches) {
     if (!inputs[pair.past] && past > 0) {
@@ -63,7 +73,7 @@ void supply_caches(const DecoderBindings& decoder, int64_t past, Tensors& inputs
            decoder.inputs[pair.past].name);
     }
     if (!inputs[pair.past]) {
-      inputs[pair.past] = blank_cache(decoder, pair, batch_of(decoder, inputs), 0);
+      inputs[pair.past] = blank_cache(decoder, pair, batch_of(decoder, inputs));
     }
   }
 }
@@ -127,16 +137,6 @@ std::vector<size_t> inputs_by_token(const DecoderBindings& decoder) {
 }
 
 }  // namespace
-
-Tensor blank_cache(const DecoderBindings& decoder, const CachePair& pair, int64_t batch,
-                   int64_t length) {
-  const Value& past = decoder.inputs[pair.past];
-  Shape shape;
-  for (const Dim& dim : past.declared.value()) {
-    shape.push_back(dim.is_fixed() ? dim.size : (shape.size() == pair.batch_axis ? batch : length));
-  }
-  return {past.dtype, shape};
-}
 
 Tensors complete_inputs(const DecoderBindings& decoder, Tensors inputs) {
   const auto lacks = [&](size_t input) { return input != kNone && !inputs[input]; };

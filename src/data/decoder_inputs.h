@@ -11,10 +11,6 @@ namespace plumb {
 /// tokens which the mask keeps.
 Tensors complete_inputs(const DecoderBindings& decoder, Tensors inputs);
 
-/// Zeros for one tensor of the cache. `length` counts only if that size is open.
-Tensor blank_cache(const DecoderBindings& decoder, const CachePair& pair, int64_t batch,
-                   int64_t length);
-
 /// Fails unless the inputs are a sequence that can be continued, and so is padded only on the left.
 void require_prompt(const DecoderBindings& decoder, const Tensors& inputs);
 

@@ -12,6 +12,9 @@
 namespace plumb {
 namespace {
 
+/// How many samples are made up if there is no data.
+constexpr size_t kRandomSamples = 4;
+
 /// Leaves space for a number, an extension and a temporary suffix in a file name of 255 bytes.
 constexpr size_t kLongestName = 200;
 
@@ -235,7 +238,7 @@ std::string path_of_input(const std::string& input) {
 
 std::unique_ptr<OpenedSamples> open_samples(const Graph& graph, const DataOptions& options) {
   if (options.inputs.empty() && !graph.inputs().empty()) {
-    return random_samples(graph, input_specs(graph, options.shapes), options.random_count);
+    return random_samples(graph, input_specs(graph, options.shapes), kRandomSamples);
   }
   std::unique_ptr<OpenedSamples> samples = std::make_unique<FileSamples>(graph, options);
   samples->load(0);

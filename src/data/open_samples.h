@@ -22,8 +22,6 @@ struct DataOptions {
   /// too large for the type becomes infinite.
   bool round_to_narrow = false;
 
-  size_t random_count = 4;
-
   SampleFormats formats;  ///< The vendors' formats that are read besides plumb's own.
 
   FileGuard* guard = nullptr;  ///< If there is one, it is told of every file that will be read.

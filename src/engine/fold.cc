@@ -2,7 +2,6 @@
 // computed once and not for every plan, and the forms made from them are found again too.
 
 #include <algorithm>
-#include <cstring>
 
 #include "engine/lowering.h"
 #include "engine/planner.h"

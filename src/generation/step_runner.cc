@@ -1,7 +1,5 @@
 #include "generation/step_runner.h"
 
-#include <set>
-
 #include "generation/cached_attention.h"
 #include "ops/builder.h"
 #include "support/error.h"

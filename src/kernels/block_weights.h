@@ -15,11 +15,9 @@ namespace plumb {
 /// The columns are cut into panels, each of which is one stream of memory. For each block in turn
 /// it holds its columns' scales, then their zero points if there are any, and then rows of 32-bit
 /// words. A word holds neighbouring levels of one column, the first in its lowest bits.
+/// The depth and the block are multiples of 8.
 struct BlockLayout {
   static constexpr int kPanelVectors = 4;
-
-  /// The depth and the block are multiples of this.
-  static constexpr int64_t kDepthStep = 8;
 
   /// The number of columns in a panel, on this processor.
   static int64_t panel_width();

@@ -1,6 +1,5 @@
 #include "kernels/float_weights.h"
 
-#include "kernels/caches.h"
 #include "kernels/highway_config.h"
 
 #undef HWY_TARGET_INCLUDE

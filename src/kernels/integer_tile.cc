@@ -1,7 +1,5 @@
 #include "kernels/integer_tile.h"
 
-#include <algorithm>
-
 #include "kernels/caches.h"
 #include "kernels/highway_config.h"
 

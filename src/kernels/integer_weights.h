@@ -75,7 +75,6 @@ class IntegerPanels {
   /// The depth of the matrix is `runs` times `run_length`. Zeros fill the last step of each run.
   IntegerPanels(const IntegerScheme& scheme, int64_t runs, int64_t run_length, int64_t columns);
 
-  int64_t lanes() const { return lanes_; }
   int64_t count() const { return count_; }
   int64_t steps_per_run() const { return steps_per_run_; }
   int64_t steps() const { return steps_; }

@@ -2,7 +2,6 @@
 
 #include "kernels/pointwise_gates.h"
 
-#include <algorithm>
 #include <optional>
 
 namespace plumb {

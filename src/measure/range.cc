@@ -1,6 +1,5 @@
 #include "measure/range.h"
 
-#include <algorithm>
 #include <cmath>
 
 namespace plumb {

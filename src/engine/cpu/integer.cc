@@ -1,12 +1,10 @@
 // The integer operators, on their kernels.
 
-#include <algorithm>
 #include <utility>
 
 #include "engine/cpu/integer_operands.h"
 #include "engine/cpu/integer_square.h"
 #include "engine/cpu/lower.h"
-#include "engine/cpu/products.h"
 #include "kernels/integer_images.h"
 #include "kernels/integer_product.h"
 #include "kernels/parallel.h"

@@ -4,7 +4,6 @@
 #include <utility>
 
 #include "engine/arena.h"
-#include "engine/cpu/products.h"
 #include "kernels/integer_product.h"
 #include "kernels/matched_weights.h"
 

@@ -8,7 +8,6 @@
 #include "kernels/float_weights.h"
 #include "kernels/rounded_product.h"
 #include "ops/array/gather.h"
-#include "ops/evaluate.h"
 #include "ops/half_arithmetic.h"
 #include "ops/microsoft/packed_weights.h"
 #include "ops/quantized/quantize.h"

@@ -1,9 +1,7 @@
 #include "engine/vulkan/device_builder.h"
 
 #include <algorithm>
-#include <array>
 
-#include "engine/fused_formula.h"
 #include "engine/vulkan/formula_writer.h"
 #include "engine/weight_cache.h"
 #include "support/error.h"

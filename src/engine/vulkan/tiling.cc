@@ -1,7 +1,6 @@
 #include "engine/vulkan/tiling.h"
 
 #include <algorithm>
-#include <array>
 #include <bit>
 #include <limits>
 

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <cstdlib>
-#include <numeric>
 
 #include "ops/evaluate.h"
 #include "ops/shape_walk.h"

@@ -1,7 +1,7 @@
 #include "formats/caffe/translator.h"
 
 #include "graph/name_pool.h"
-#include "ops/shape_walk.h"
+#include "ops/infer_results.h"
 #include "support/error.h"
 
 namespace plumb::caffe {

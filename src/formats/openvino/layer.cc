@@ -48,8 +48,8 @@ DType stored_type(std::string_view element_type) {
   fail(ErrorKind::Unsupported, "elements of type '{}' are not supported", element_type);
 }
 
-}  // namespace
-
+/// The type in which plumb holds one of the IR's. Float16 and bfloat16 are only how an IR stores
+/// its floats, as on OpenVINO's CPU. Only constants stay in 4 bits.
 DType held_type(std::string_view element_type) {
   const DType stored = stored_type(element_type);
   if (is_float8(stored)) {
@@ -58,6 +58,8 @@ DType held_type(std::string_view element_type) {
   }
   return widened_type(carrier_of(stored));
 }
+
+}  // namespace
 
 bool Layer::is_read(size_t output) const {
   return output < def_.outputs.size() && def_.outputs[output].reader_count > 0;

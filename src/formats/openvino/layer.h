@@ -114,10 +114,6 @@ class Layer {
   const LayerDef& def_;
 };
 
-/// The type in which plumb holds one of the IR's. Float16 and bfloat16 are only how an IR stores
-/// its floats, as on OpenVINO's CPU. Only constants stay in 4 bits.
-DType held_type(std::string_view element_type);
-
 /// A Parameter's or a Const's shape, with kOpen for a size that is not fixed. Nothing if its rank
 /// is open too.
 std::optional<Shape> declared_shape_of(const Layer& layer);

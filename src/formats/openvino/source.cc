@@ -7,7 +7,6 @@
 #include "formats/openvino/layer.h"
 #include "graph/match.h"
 #include "ops/evaluate.h"
-#include "support/error.h"
 #include "support/text.h"
 
 namespace plumb::openvino {

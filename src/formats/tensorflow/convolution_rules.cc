@@ -4,7 +4,6 @@
 
 #include "formats/tensorflow/window.h"
 #include "support/error.h"
-#include "support/text.h"
 
 namespace plumb::tensorflow {
 namespace {

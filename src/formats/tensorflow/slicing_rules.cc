@@ -1,7 +1,6 @@
 // Operators that take parts of a tensor.
 
 #include <bit>
-#include <numeric>
 
 #include "formats/draft/formulas.h"
 #include "formats/tensorflow/step.h"

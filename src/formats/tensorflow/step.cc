@@ -3,7 +3,6 @@
 #include <array>
 #include <numeric>
 
-#include "ops/registry.h"
 #include "support/error.h"
 #include "support/text.h"
 

@@ -3,7 +3,6 @@
 
 #include <utility>
 
-#include "formats/draft/formulas.h"
 #include "formats/tflite/dynamic_range.h"
 #include "formats/tflite/operator.h"
 #include "support/error.h"

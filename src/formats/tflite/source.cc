@@ -6,7 +6,6 @@
 #include "formats/tflite/file.h"
 #include "ops/evaluate.h"
 #include "ops/registry.h"
-#include "support/error.h"
 
 namespace plumb::tflite {
 namespace {

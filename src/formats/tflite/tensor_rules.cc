@@ -2,7 +2,6 @@
 
 #include "formats/draft/formulas.h"
 #include "formats/tflite/operator.h"
-#include "support/error.h"
 
 namespace plumb::tflite {
 namespace {

@@ -12,9 +12,6 @@ class Resize final : public PlainOp {
  public:
   explicit Resize(OpReader& reader);
 
-  Interpolation mode() const { return filter_.mode; }
-  float extrapolation_value() const { return extrapolation_value_; }
-
   /// One table for each axis of the input.
   std::vector<ResizeTaps> taps(Operands inputs) const;
 

@@ -5,7 +5,6 @@
 #include <limits>
 
 #include "ops/nn/layer_rules.h"
-#include "ops/nn/layer_terms.h"
 #include "ops/quantized/family.h"
 #include "ops/registry.h"
 #include "support/error.h"
