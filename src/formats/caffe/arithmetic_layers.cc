@@ -3,6 +3,7 @@
 #include <cmath>
 
 #include "formats/caffe/layer.h"
+#include "ops/nn/layer_rules.h"
 #include "support/error.h"
 
 namespace plumb::caffe {
@@ -202,7 +203,7 @@ ValueIds reduction(Layer& layer) {
       params.choice("operation", {"", "SUM", "ASUM", "SUMSQ", "MEAN"}, "SUM");
   const size_t rank = layer.shape(0, 1).size();
   const std::vector<int64_t> axes =
-      axes_between(resolve_axis(params.integer("axis", 0), rank), rank);
+      nn::counting(resolve_axis(params.integer("axis", 0), rank), rank);
   Attributes attributes = {{"keepdims", int64_t{0}}};
   ValueId result = kNone;
   if (operation == "SUM") {

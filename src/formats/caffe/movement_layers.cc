@@ -1,6 +1,7 @@
 // Layers that move, cut, repeat or resample elements.
 
 #include "formats/caffe/layer.h"
+#include "ops/nn/layer_rules.h"
 #include "support/error.h"
 
 namespace plumb::caffe {
@@ -90,7 +91,7 @@ ValueIds reshape(Layer& layer) {
 /// Axes that `order` leaves out follow in their own order.
 ValueIds permute(Layer& layer) {
   std::vector<int64_t> order = layer.params("permute_param").integers("order", 0);
-  for (const int64_t axis : axes_between(0, layer.knows_shape() ? layer.shape().size() : 4)) {
+  for (const int64_t axis : nn::counting(0, layer.knows_shape() ? layer.shape().size() : 4)) {
     if (std::find(order.begin(), order.end(), axis) == order.end()) {
       order.push_back(axis);
     }
@@ -118,7 +119,7 @@ ValueIds crop(Layer& layer) {
     }
   }
   return {layer.apply("Slice", {layer.bottom(), layer.integers(begins), layer.integers(ends),
-                                layer.integers(axes_between(first, shape.size()))})};
+                                layer.integers(nn::counting(first, shape.size()))})};
 }
 
 ValueIds tile(Layer& layer) {
@@ -143,7 +144,7 @@ ValueIds shuffle_channels(Layer& layer) {
   }
   const ValueId grouped =
       layer.reshape(layer.bottom(), spliced(shape, 1, 2, {groups, shape[1] / groups}));
-  std::vector<int64_t> order = axes_between(0, shape.size() + 1);
+  std::vector<int64_t> order = nn::counting(0, shape.size() + 1);
   std::swap(order[1], order[2]);
   return {layer.reshape(layer.transpose(grouped, order), shape)};
 }

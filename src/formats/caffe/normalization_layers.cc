@@ -1,6 +1,7 @@
 // Layers that normalize, and the Scale and Bias that usually follow them.
 
 #include "formats/caffe/layer.h"
+#include "ops/nn/layer_rules.h"
 #include "support/error.h"
 
 namespace plumb::caffe {
@@ -39,7 +40,7 @@ ValueId normalize_by_batch(Layer& layer, float epsilon) {
       "Results depend on the rest of the batch, because 'use_global_stats: false' sets the "
       "trained mean and variance aside, as it does in Caffe; it is probably left from training, "
       "in");
-  std::vector<int64_t> axes = axes_between(1, layer.shape(0, 2).size());
+  std::vector<int64_t> axes = nn::counting(1, layer.shape(0, 2).size());
   axes.front() = 0;
   const ValueId x = centred(layer, axes);
   const ValueId variance = mean_over(layer, squared(layer, x), axes);
@@ -177,7 +178,7 @@ ValueIds local_response(Layer& layer) {
 ValueIds mean_variance(Layer& layer) {
   const Params params = layer.params("mvn_param");
   const size_t first = params.flag("across_channels", false) ? 1 : 2;
-  const std::vector<int64_t> axes = axes_between(first, layer.shape(0, first + 1).size());
+  const std::vector<int64_t> axes = nn::counting(first, layer.shape(0, first + 1).size());
   const float epsilon = params.real("eps", 1e-9F);
   const ValueId x = centred(layer, axes);
   if (!params.flag("normalize_variance", true)) {
@@ -196,7 +197,7 @@ ValueIds normalize(Layer& layer) {
   const Tensor scales = layer.blobs({{"scale", count, "channels, or 1 if channel_shared"}})[0];
   const ValueId energy = layer.apply(
       "ReduceSumSquare", {layer.bottom()},
-      {{"axes", axes_between(1, params.flag("across_spatial", true) ? shape.size() : 2)}});
+      {{"axes", nn::counting(1, params.flag("across_spatial", true) ? shape.size() : 2)}});
   const ValueId norm =
       layer.apply("Sqrt", {plus_epsilon(layer, energy, params.real("eps", 1e-10F))});
   const Tensor aligned = scales.reshaped(padded_with_ones(count, shape.size() - 1));

@@ -2,7 +2,8 @@
 
 #include <cmath>
 #include <numbers>
-#include <numeric>
+
+#include "ops/nn/layer_rules.h"
 
 namespace plumb {
 
@@ -30,15 +31,9 @@ ValueId transposed_matrices(Draft& draft, ValueId x) {
   if (rank < 2) {
     return draft.apply("Einsum", {x}, {{"equation", std::string("...ij->...ji")}});
   }
-  std::vector<int64_t> order = axes_between(0, rank);
+  std::vector<int64_t> order = nn::counting(0, rank);
   std::swap(order[rank - 1], order[rank - 2]);
   return draft.transpose(x, order);
-}
-
-std::vector<int64_t> axes_between(size_t first, size_t end) {
-  std::vector<int64_t> axes(end - std::min(first, end));
-  std::iota(axes.begin(), axes.end(), static_cast<int64_t>(first));
-  return axes;
 }
 
 }  // namespace plumb

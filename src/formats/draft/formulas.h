@@ -14,7 +14,4 @@ ValueId with_scalar(Draft& draft, std::string_view type, ValueId x, double opera
 /// `x` with its last two axes exchanged.
 ValueId transposed_matrices(Draft& draft, ValueId x);
 
-/// The numbers from `first` up to `end`.
-std::vector<int64_t> axes_between(size_t first, size_t end);
-
 }  // namespace plumb

@@ -3,6 +3,7 @@
 #include <cmath>
 
 #include "formats/draft/formulas.h"
+#include "ops/nn/layer_rules.h"
 #include "support/error.h"
 #include "support/text.h"
 
@@ -29,7 +30,7 @@ class DetectionOutput {
     if (spec_.images * spec_.classes > kMostGroups) {
       fail(ErrorKind::Limit, "images times classes is over {}", with_commas(kMostGroups));
     }
-    labels_ = axes_between(0, static_cast<size_t>(spec_.classes));
+    labels_ = nn::counting(0, static_cast<size_t>(spec_.classes));
     std::erase(labels_, spec_.background);
     if (labels_.empty() || candidates_ == 0 || spec_.keep_top_k == 0) {
       fail(ErrorKind::Malformed,
@@ -194,7 +195,7 @@ class DetectionOutput {
     const ValueIds best = top(reshape(table, {spec_.images, per_image}), count, 1);
     labelled(best[1], "keep_top_k");
     const Tensor images =
-        Tensor::of({spec_.images, 1}, axes_between(0, static_cast<size_t>(spec_.images)));
+        Tensor::of({spec_.images, 1}, nn::counting(0, static_cast<size_t>(spec_.images)));
     const ValueId image_starts = product(graph_.constant(images), index(per_image));
     const ValueId positions = reshape(graph_.apply("Add", {best[1], image_starts}), {-1});
     const ValueId winners =

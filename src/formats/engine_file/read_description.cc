@@ -3,15 +3,13 @@
 #include <unordered_set>
 
 #include "formats/engine_file/description.h"
+#include "formats/node_limits.h"
 #include "ops/plugins/bind.h"
 #include "ops/registry.h"
 #include "tensor/low_bit_tensors.h"
 
 namespace plumb::engine_file {
 namespace {
-
-constexpr int64_t kEarliestOpset = 7;
-constexpr int kMaxAttributes = 256;
 
 template <typename Field>
 auto items_of(const Field& field) {
@@ -30,7 +28,8 @@ DType read_type(int64_t code) {
 }
 
 int read_opset(const std::string& domain, int64_t opset) {
-  if (opset < (domain.empty() ? kEarliestOpset : 1) || opset > std::numeric_limits<int>::max()) {
+  if (opset < (domain.empty() ? node_limits::kEarliestOpset : 1) ||
+      opset > std::numeric_limits<int>::max()) {
     fail(ErrorKind::Malformed, "{} is not an opset", opset);
   }
   if (domain.empty() && opset > kLatestOpset) {
@@ -234,8 +233,8 @@ class GraphReader {
     if (spec.domain == kInternalDomain) {
       fail(ErrorKind::Malformed, "operators of {} have no place in a file", spec.domain);
     }
-    if (proto.attributes().size() > kMaxAttributes) {
-      fail(ErrorKind::Limit, "it has more than {} attributes", kMaxAttributes);
+    if (proto.attributes().size() > node_limits::kMaxAttributes) {
+      fail(ErrorKind::Limit, "it has more than {} attributes", node_limits::kMaxAttributes);
     }
     for (const AttributeProto& attribute : proto.attributes()) {
       if (spec.attributes.find(attribute.name()) != nullptr) {

@@ -11,8 +11,6 @@
 namespace plumb::onnx {
 namespace {
 
-constexpr int kMaxAttributes = 256;
-
 /// What a body is given by the node that owns it.
 struct Surroundings {
   std::vector<DType> input_types;  ///< For the inputs that the body leaves undeclared.
@@ -236,8 +234,8 @@ class GraphReader {
   /// Returns why the node cannot run, if an attribute is one that plumb cannot hold. An absent
   /// tensor stands for that attribute.
   std::string read_attributes(NodeProto& proto, OpSpec& spec, Node& node) {
-    if (proto.attributes_size() > kMaxAttributes) {
-      fail(ErrorKind::Limit, "it has more than {} attributes", kMaxAttributes);
+    if (proto.attributes_size() > node_limits::kMaxAttributes) {
+      fail(ErrorKind::Limit, "it has more than {} attributes", node_limits::kMaxAttributes);
     }
     const Surroundings inner = has_bodies(proto) ? capture(proto, spec, node) : Surroundings{};
     std::string reason;
@@ -328,17 +326,17 @@ int checked_opset(const std::string& domain, int64_t version) {
   if (!domain.empty()) {
     return static_cast<int>(std::clamp<int64_t>(version, 1, std::numeric_limits<int>::max()));
   }
-  if (version < kEarliestOpset) {
+  if (version < node_limits::kEarliestOpset) {
     fail(ErrorKind::Unsupported,
          "it is written in opset {}, and plumb reads {} to {}. Export it again, or upgrade it "
          "with onnx.version_converter.convert_version(model, 13)",
-         version, kEarliestOpset, kLatestOpset);
+         version, node_limits::kEarliestOpset, kLatestOpset);
   }
   if (version > kLatestOpset) {
     fail(ErrorKind::Unsupported,
          "it is written in opset {}, and this plumb reads {} to {}. Export it with an earlier "
          "opset, or use a newer plumb",
-         version, kEarliestOpset, kLatestOpset);
+         version, node_limits::kEarliestOpset, kLatestOpset);
   }
   return static_cast<int>(version);
 }

@@ -4,20 +4,19 @@
 #include <string>
 #include <vector>
 
+#include "formats/node_limits.h"
 #include "formats/onnx/tensor_reader.h"
 #include "formats/onnx/wire.h"
 #include "graph/graph.h"
 
 namespace plumb::onnx {
 
-inline constexpr int kEarliestOpset = 7;
-
 /// What all the graphs of one model share while they are read.
 struct ReadContext {
   TensorReader tensors;
   Limits limits;
-  std::map<std::string, int> opsets;  ///< By domain.
-  int graph_opset = kEarliestOpset;   ///< The latest that the model or a function uses.
+  std::map<std::string, int> opsets;              ///< By domain.
+  int graph_opset = node_limits::kEarliestOpset;  ///< The latest that the model or a function uses.
   std::vector<std::string> notes;
 };
 

@@ -1,6 +1,7 @@
 // Operations that reshape, slice, join, pad and generate tensors.
 
 #include "formats/openvino/layer.h"
+#include "ops/nn/layer_rules.h"
 #include "support/error.h"
 
 namespace plumb::openvino {
@@ -33,7 +34,7 @@ ValueIds squeeze(Layer& layer) {
 
 ValueIds transpose(Layer& layer) {
   Shape order = layer.constant(1, "axes").to_int64s();
-  const Shape all = axes_between(0, order.empty() ? layer.rank(0) : order.size());
+  const Shape all = nn::counting(0, order.empty() ? layer.rank(0) : order.size());
   if (order.empty()) {
     order.assign(all.rbegin(), all.rend());
   }
@@ -82,7 +83,7 @@ ValueIds broadcast_to(Layer& layer) {
   if (const std::string mode = layer.word("mode", "numpy"); mode == "explicit") {
     const Shape kept = layer.constant(2, "axes").to_int64s();
     Shape added =
-        axes_between(0, std::min<size_t>(element_count(layer.fixed_shape(1, "sizes")), kMaxRank));
+        nn::counting(0, std::min<size_t>(element_count(layer.fixed_shape(1, "sizes")), kMaxRank));
     std::erase_if(added,
                   [&](int64_t axis) { return std::count(kept.begin(), kept.end(), axis) > 0; });
     x = draft.unsqueeze(x, added);
@@ -97,7 +98,7 @@ ValueIds tile(Layer& layer) {
   Draft& draft = layer.draft();
   const size_t rank = layer.rank(0);
   const size_t count = std::min<size_t>(element_count(layer.fixed_shape(1, "repeats")), kMaxRank);
-  const ValueId x = draft.unsqueeze(layer.input(0), axes_between(0, count - std::min(count, rank)));
+  const ValueId x = draft.unsqueeze(layer.input(0), nn::counting(0, count - std::min(count, rank)));
   const ValueId repeats =
       rank > count ? draft.concat({draft.integers(Shape(rank - count, 1)), layer.indices(1)})
                    : layer.indices(1);
@@ -141,7 +142,7 @@ ValueIds scatter_update(Layer& layer) {
     fail(ErrorKind::Unsupported, "{} is supported along the first axis, or with a list of indices",
          layer.type());
   }
-  Shape order = axes_between(0, layer.rank(0));
+  Shape order = nn::counting(0, layer.rank(0));
   std::swap(order[0], order[axes[0]]);
   const ValueId updated = draft.apply(
       "ScatterND", {draft.transpose(layer.input(0), order), draft.unsqueeze(layer.indices(1), {-1}),
@@ -222,7 +223,7 @@ ValueIds move_blocks(Layer& layer) {
 ValueIds move_batches(Layer& layer) {
   Draft& draft = layer.draft();
   const auto spatial = [&](size_t input) {
-    return draft.pick(layer.indices(input), axes_between(1, layer.rank(0)));
+    return draft.pick(layer.indices(input), nn::counting(1, layer.rank(0)));
   };
   const ValueId margins =
       draft.concat({draft.unsqueeze(spatial(2), {1}), draft.unsqueeze(spatial(3), {1})}, 1);

@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "formats/openvino/layer.h"
+#include "ops/nn/layer_rules.h"
 #include "support/error.h"
 
 namespace plumb::openvino {
@@ -369,7 +370,7 @@ class Repetition {
       fail(ErrorKind::Unsupported,
            "a Loop's results are joined only in order, and with known ranks");
     }
-    Shape order = axes_between(0, rank + 1);
+    Shape order = nn::counting(0, rank + 1);
     std::rotate(order.begin(), order.begin() + 1, order.begin() + axis + 1);
     return draft_.squeeze(draft_.transpose(stack, order), {axis + 1});
   }

@@ -1,6 +1,7 @@
 // Elementwise operations, reductions, normalizations and products.
 
 #include "formats/openvino/layer.h"
+#include "ops/nn/layer_rules.h"
 #include "support/error.h"
 
 namespace plumb::openvino {
@@ -60,7 +61,7 @@ ValueId prelu(Layer& layer, Draft& draft, const ValueIds& x) {
       layer.rank(1) == 1 && layer.rank(0) > 2 && (channels == kOpen || channels == slope.size(0));
   return draft.apply(
       "PRelu",
-      {x[0], is_by_channel ? draft.unsqueeze(x[1], axes_between(1, layer.rank(0) - 1)) : x[1]});
+      {x[0], is_by_channel ? draft.unsqueeze(x[1], nn::counting(1, layer.rank(0) - 1)) : x[1]});
 }
 
 ValueId swish(Layer& layer, Draft& draft, const ValueIds& x) {
@@ -108,7 +109,7 @@ std::optional<ValueId> standard_normalization(Draft& draft, ValueId x, const Sha
                                               float epsilon) {
   const Shape& shape = draft[x].shape.value();
   if (axes.empty() ||
-      axes != axes_between(shape.size() - std::min(axes.size(), shape.size()), shape.size())) {
+      axes != nn::counting(shape.size() - std::min(axes.size(), shape.size()), shape.size())) {
     return std::nullopt;
   }
   if (axes.front() == 2 && axes.size() > 1 && shape[1] != kOpen) {
@@ -128,7 +129,7 @@ ValueIds mean_variance_normalization(Layer& layer) {
   Draft& draft = layer.draft();
   const ValueId x = layer.input(0);
   Shape axes = layer.has(1) ? layer.axes(1)
-                            : axes_between(layer.flag("across_channels") ? 1 : 2, layer.rank(0));
+                            : nn::counting(layer.flag("across_channels") ? 1 : 2, layer.rank(0));
   std::sort(axes.begin(), axes.end());
   if (axes.empty()) {
     fail(ErrorKind::Unsupported, "{} over no axes is not supported", layer.type());
@@ -165,7 +166,7 @@ ValueIds group_normalization(Layer& layer) {
                    filled(draft, groups, 0, x[0])},
                   {{"epsilon", static_cast<float>(layer.real("epsilon"))}});
   const auto by_channel = [&](ValueId values) {
-    return draft.unsqueeze(values, axes_between(1, std::max<size_t>(layer.rank(0), 1) - 1));
+    return draft.unsqueeze(values, nn::counting(1, std::max<size_t>(layer.rank(0), 1) - 1));
   };
   const ValueId y = draft.apply("Reshape", {normalized, draft.apply("Shape", {x[0]})});
   return {draft.apply("Add", {draft.apply("Mul", {y, by_channel(x[1])}), by_channel(x[2])})};

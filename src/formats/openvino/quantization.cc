@@ -7,6 +7,7 @@
 
 #include "formats/openvino/layer.h"
 #include "ops/evaluate.h"
+#include "ops/nn/layer_rules.h"
 #include "support/error.h"
 
 namespace plumb::openvino {
@@ -233,7 +234,7 @@ class FakeQuantize {
     const auto is_centred = [&](size_t i) {
       return zeros_[i] == static_cast<double>(middle) || scales_[i] == kLeastScale;
     };
-    const std::vector<int64_t> channels = axes_between(0, zeros_.size());
+    const std::vector<int64_t> channels = nn::counting(0, zeros_.size());
     if (std::all_of(channels.begin(), channels.end(), is_centred)) {
       return {floats_of(scales_),
               Tensor(is_wide ? DType::Int16 : DType::Int8, {std::ssize(zeros_)}), axis};

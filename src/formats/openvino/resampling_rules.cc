@@ -3,6 +3,7 @@
 #include <cmath>
 
 #include "formats/openvino/layer.h"
+#include "ops/nn/layer_rules.h"
 #include "support/error.h"
 
 namespace plumb::openvino {
@@ -20,7 +21,7 @@ bool falls_short(float scale, int64_t size) {
     const auto real = static_cast<double>(length);
     return std::floor(real * scale) != std::floor(real * next);
   };
-  const Shape tried = size == kOpen ? axes_between(1, kLargestTried) : Shape{size};
+  const Shape tried = size == kOpen ? nn::counting(1, kLargestTried) : Shape{size};
   return std::any_of(tried.begin(), tried.end(), differs);
 }
 
@@ -37,7 +38,7 @@ class Interpolation {
         has_sizes_(layer.word("shape_calculation_mode", "sizes") == "sizes") {
     const size_t axes_input = layer.version() == 4 ? 3 : 2;
     axes_ = layer.has(axes_input) ? layer.axes(axes_input)
-                                  : layer.integers("axes", axes_between(0, rank_));
+                                  : layer.integers("axes", nn::counting(0, rank_));
     target_ =
         has_sizes_ ? layer.indices(1) : draft_.cast(layer.input(axes_input - 1), DType::Float32);
     if (layer.version() == 1) {
@@ -132,7 +133,7 @@ class Interpolation {
 
   /// `all`, a list with an item for each axis, with `values` in place of those of the layer's axes.
   ValueId spread(ValueId all, ValueId values) {
-    std::vector<int64_t> positions = axes_between(0, rank_);
+    std::vector<int64_t> positions = nn::counting(0, rank_);
     for (size_t i = 0; i < axes_.size(); ++i) {
       positions[resolve_axis(axes_[i], rank_)] = static_cast<int64_t>(rank_ + i);
     }

@@ -5,6 +5,7 @@
 #include "formats/draft/formulas.h"
 #include "formats/tensorflow/step.h"
 #include "formats/tensorflow/topology.h"
+#include "ops/nn/layer_rules.h"
 #include "support/error.h"
 
 namespace plumb::tensorflow {
@@ -231,9 +232,9 @@ Edges gather(Step& step) {
   }
   // GatherND wants the axis right after the batch's. Those between step aside meanwhile.
   const int64_t picked = index_rank - shared;
-  Shape before = axes_between(0, rank);
+  Shape before = nn::counting(0, rank);
   std::rotate(before.begin() + shared, before.begin() + own, before.begin() + own + 1);
-  Shape after = axes_between(0, rank - 1 + static_cast<size_t>(picked));
+  Shape after = nn::counting(0, rank - 1 + static_cast<size_t>(picked));
   std::rotate(after.begin() + shared, after.begin() + shared + picked,
               after.begin() + own + picked);
   const ValueIds inputs = {draft.transpose(step.plain(0), before),

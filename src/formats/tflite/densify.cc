@@ -2,6 +2,7 @@
 
 #include "formats/draft/formulas.h"
 #include "formats/tflite/file.h"
+#include "ops/nn/layer_rules.h"
 #include "support/error.h"
 
 namespace plumb::tflite {
@@ -83,7 +84,7 @@ Tensor densify(const wire::Sparsity& sparsity, std::span<const std::byte> stored
                const Shape& shape) {
   const std::vector<int64_t> traversal = elements_of<int64_t>(sparsity.traversal());
   const size_t blocked = sparsity.blocked_axes() != nullptr ? sparsity.blocked_axes()->size() : 0;
-  const std::vector<int64_t> all = axes_between(0, shape.size() + std::min(blocked, shape.size()));
+  const std::vector<int64_t> all = nn::counting(0, shape.size() + std::min(blocked, shape.size()));
   if (sparsity.axes() == nullptr || sparsity.axes()->size() != shape.size() + blocked ||
       all.size() != shape.size() + blocked || dtype == DType::Bool ||
       !std::is_permutation(all.begin(), all.end(), traversal.begin(), traversal.end())) {

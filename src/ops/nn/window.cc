@@ -2,17 +2,13 @@
 
 #include <algorithm>
 
+#include "kernels/parallel.h"
 #include "ops/nn/layer_rules.h"
 #include "ops/op_reader.h"
 #include "support/error.h"
 
 namespace plumb {
 namespace {
-
-/// For a non-negative `a` and a positive `b`.
-int64_t divide_up(int64_t a, int64_t b) {
-  return (a + b - 1) / b;
-}
 
 std::vector<int64_t> or_default(std::string_view name, const std::vector<int64_t>& values,
                                 size_t count, int64_t fallback) {
