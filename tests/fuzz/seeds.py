@@ -10,6 +10,7 @@ import re
 import numpy as np
 import onnx
 import openvino_cases
+import openvino_models
 import test_caffe_layers
 import test_deformable_convolution
 import test_layers
@@ -196,13 +197,13 @@ def tflite_seeds(plumb):
 
 def openvino_seeds(plumb):
     path = plumb.folder / "model.xml"
-    models = [openvino_cases.small_network(is_quantized=True)]
+    models = [openvino_models.small_network(is_quantized=True)]
     for index, name in enumerate(openvino_cases.CASES):
         is_open = index % 3 == 0 and not name.startswith(openvino_cases.NEED_SIZES)
-        shape = [-1, 4, -1, 9] if is_open else openvino_cases.IMAGE
+        shape = [-1, 4, -1, 9] if is_open else openvino_models.IMAGE
         models.append(openvino_cases.case_model(name, shape))
     for model in models:
-        openvino_cases.ov.serialize(model, path)
+        openvino_models.ov.serialize(model, path)
         text = re.sub(rb"\s*\n\s*", b"", path.read_bytes())
         yield {path.name: text, "model.bin": path.with_suffix(".bin").read_bytes()}
 

@@ -7,12 +7,10 @@ import onnx
 import openvino as ov
 import pytest
 from exports import assert_same_outputs, converted, operators_of, run_onnxruntime
-from openvino_cases import (
-    CASES,
+from openvino_cases import CASES, NEED_SIZES, case_model
+from openvino_models import (
     F32,
     IMAGE,
-    NEED_SIZES,
-    case_model,
     interpolate,
     model_of,
     noise,

@@ -1,11 +1,11 @@
 """TFLite and OpenVINO IR files on their own runtimes, as sources of repairs, and with real data."""
 
 import numpy as np
-import openvino_cases
+import openvino_models
 import pytest
 from foreign import real
 from models import sqnr_db
-from openvino_cases import F32, ops, ov
+from openvino_models import F32, ops, ov
 from PIL import Image
 from tflite_models import TfliteBuilder, conv, run_litert
 
@@ -27,7 +27,7 @@ def tflite(tmp_path):
 
 @pytest.fixture
 def ir(tmp_path):
-    ov.serialize(openvino_cases.small_network(), tmp_path / "model.xml")
+    ov.serialize(openvino_models.small_network(), tmp_path / "model.xml")
     np.save(tmp_path / "x.npy", noise(1, 3, 12, 12))
     return tmp_path / "model.xml"
 
@@ -144,7 +144,7 @@ def test_a_repair_of_constants_is_written_back_as_an_ir(plumb):
 def test_a_bias_that_was_zeroed_is_written_back(plumb):
     def save(name, bias):
         x = ops.parameter([1, 3, 8, 8], F32)
-        y = ops.add(openvino_cases.window("Convolution", noise(4, 3, 3, 3))(x), bias)
+        y = ops.add(openvino_models.window("Convolution", noise(4, 3, 3, 3))(x), bias)
         ov.serialize(ov.Model([y], [x]), plumb.folder / name)
 
     save("a.xml", noise(1, 4, 1, 1))

@@ -1,11 +1,11 @@
-// Pools, reductions, ArgMax, Softmax, LayerNormalization and Resize.
+// Reductions, global pools, ArgMax, Softmax, LayerNormalization and Resize.
 //
 // A value may lie differently in an observed run than in a fused one. So that both give the same
 // bits, the order in which a kernel sums is chosen from shapes alone, and never from strides.
 
 #include <algorithm>
 
-#include "engine/cpu/products.h"
+#include "engine/cpu/lower.h"
 #include "kernels/along_axis.h"
 #include "kernels/arg_extreme.h"
 #include "ops/math/ranking.h"
@@ -17,11 +17,6 @@
 
 namespace plumb {
 namespace {
-
-/// These kernels sum in float32. A narrow accumulator is left to the plain operator.
-bool sums_narrowly(const Trace::Step& step) {
-  return is_narrow_float(step.op->spec().accumulator);
-}
 
 void define_rounded(Lowering& lowering, const Trace::Step& step, const View& result) {
   lowering.builder.round(result, lowering.trace.dtype(step.outputs[0]));
@@ -141,41 +136,6 @@ bool lower_reduction(Lowering& lowering, const Trace::Step& step, ReduceKind kin
   return true;
 }
 
-/// A large window whose places overlap is taken along its lines, and then down its columns. What
-/// lies between is never larger than the image.
-std::vector<Window> passes_of_maximum(const Window& window) {
-  constexpr int64_t kLeastSide = 5;
-  const auto is_long = [](const WindowAxis& axis) {
-    return axis.kernel >= kLeastSide * axis.stride;
-  };
-  if (window.size() != 2 || !std::ranges::all_of(window, is_long) ||
-      window[1].output > window[1].input) {
-    return {window};
-  }
-  const auto untouched = [](int64_t size) { return WindowAxis{.input = size, .output = size}; };
-  return {{untouched(window[0].input), window[1]}, {window[0], untouched(window[1].output)}};
-}
-
-View pooled(PlanBuilder& builder, const Pool& pool, const Window& window, const View& image) {
-  const bool is_max = pool.kind() == PoolKind::Max;
-  SlidingWindow sliding = sliding_window(
-      is_max ? SlidingWindow::Kind::Max : SlidingWindow::Kind::Average, window, image);
-  Shape shape = {image.shape[0], image.shape[1]};
-  for (size_t i = 0; i < window.size(); ++i) {
-    int64_t at = 0;
-    for (SlidingAxis::Taps& taps : sliding.axes[3 - window.size() + i].outputs) {
-      taps.counted = static_cast<float>(pool.counted_taps(window[i], at++));
-    }
-    shape.push_back(window[i].output);
-  }
-  View result = builder.allocate(DType::Float32, shape, channels_last(shape.size()));
-  builder.emit(
-      "pool", {image, result}, [sliding = std::move(sliding)](const StepArguments& arguments) {
-        sliding.run({.input = arguments.floats(0), .output = arguments.floats(1)}, arguments.pool);
-      });
-  return result;
-}
-
 View resampled(PlanBuilder& builder, const View& input, size_t axis, const ResizeTaps& taps) {
   const AxisOrder order = input.order();
   const auto place =
@@ -197,6 +157,10 @@ View resampled(PlanBuilder& builder, const View& input, size_t axis, const Resiz
 }
 
 }  // namespace
+
+bool sums_narrowly(const Trace::Step& step) {
+  return is_narrow_float(step.op->spec().accumulator);
+}
 
 bool is_mean_of_images(const Lowering& lowering, const Trace::Step& step) {
   const auto* reduce = op_of<ReduceOp>(step);
@@ -228,6 +192,12 @@ bool lower_reduce(Lowering& lowering, const Trace::Step& step) {
          lower_reduction(lowering, step, reduce->kind(), reduce->axes(lowering.operands(step)));
 }
 
+bool lower_global_pool(Lowering& lowering, const Trace::Step& step, bool is_max) {
+  const AxisOrder all = row_major(lowering.trace.shape(step.inputs[0]).size());
+  return lower_reduction(lowering, step, is_max ? ReduceKind::Max : ReduceKind::Mean,
+                         {all.begin() + 2, all.end()});
+}
+
 bool lower_arg_extreme(Lowering& lowering, const Trace::Step& step) {
   const auto* op = op_of<ArgExtreme>(step);
   if (op == nullptr) {
@@ -252,33 +222,6 @@ bool lower_arg_extreme(Lowering& lowering, const Trace::Step& step) {
                             arguments.pool);
                });
   lowering.define(step.outputs[0], builder.reshaped(result, lowering.trace.shape(step.outputs[0])));
-  return true;
-}
-
-bool lower_pool(Lowering& lowering, const Trace::Step& step) {
-  const auto* pool = op_of<Pool>(step);
-  if (pool == nullptr || pool->kind() == PoolKind::Lp) {
-    return false;
-  }
-  const bool is_max = pool->kind() == PoolKind::Max;
-  const Shape& shape = lowering.trace.shape(step.inputs[0]);
-  if (pool->is_global()) {
-    const AxisOrder all = row_major(shape.size());
-    return lower_reduction(lowering, step, is_max ? ReduceKind::Max : ReduceKind::Mean,
-                           {all.begin() + 2, all.end()});
-  }
-  const Window window = pool->window(shape);
-  if (window.size() > 3 || (!is_max && sums_narrowly(step))) {
-    return false;
-  }
-  View result = with_contiguous_channels(lowering.builder, lowering.view(step.inputs[0]));
-  for (const Window& pass : is_max ? passes_of_maximum(window) : std::vector<Window>{window}) {
-    result = pooled(lowering.builder, *pool, pass, result);
-  }
-  if (!is_max) {
-    lowering.builder.round(result, lowering.trace.dtype(step.outputs[0]));
-  }
-  lowering.define(step.outputs[0], result);
   return true;
 }
 

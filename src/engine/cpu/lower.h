@@ -22,6 +22,10 @@ void lower_plainly(Lowering& lowering, const Trace::Step& step);
 void emit_plainly(PlanBuilder& builder, const std::shared_ptr<const PlainOp>& op,
                   const std::vector<View>& views);
 
+/// Whether a step asks for a narrow accumulator. Only the kernels of convolutions and matrix
+/// products have one, so any other such step is left to the plain operator.
+bool sums_narrowly(const Trace::Step& step);
+
 /// Whether a step averages each channel of some 2-D images. It then sums each line, and then the
 /// lines, so that a chain can take the first sums while it computes the images.
 bool is_mean_of_images(const Lowering& lowering, const Trace::Step& step);
@@ -37,6 +41,7 @@ bool lower_weight_product(Lowering& lowering, const Group& group);
 bool lower_lookup(Lowering& lowering, const Trace::Step& step);
 bool lower_integer(Lowering& lowering, const Trace::Step& step);
 bool lower_pool(Lowering& lowering, const Trace::Step& step);
+bool lower_global_pool(Lowering& lowering, const Trace::Step& step, bool is_max);
 bool lower_reduce(Lowering& lowering, const Trace::Step& step);
 bool lower_arg_extreme(Lowering& lowering, const Trace::Step& step);
 bool lower_softmax(Lowering& lowering, const Trace::Step& step);

@@ -6,6 +6,7 @@
 
 #include "formats/draft/formulas.h"
 #include "formats/load_options.h"
+#include "formats/openvino/ir_files.h"
 #include "formats/openvino/network.h"
 #include "formats/tensorflow/step.h"
 
@@ -131,6 +132,7 @@ void add_array_rules(Rules& rules);
 void add_control_rules(Rules& rules);
 void add_detection_rules(Rules& rules);
 void add_math_rules(Rules& rules);
+void add_normalization_rules(Rules& rules);
 void add_resampling_rules(Rules& rules);
 void add_sequence_rules(Rules& rules);
 void add_window_rules(Rules& rules);

@@ -2,7 +2,6 @@
 
 // An OpenVINO IR as its XML has it: layers, and the edges between their ports.
 
-#include <memory>
 #include <optional>
 #include <pugixml.hpp>
 #include <string>
@@ -11,7 +10,6 @@
 
 #include "graph/graph.h"
 #include "graph/name_pool.h"
-#include "support/files.h"
 
 namespace plumb::openvino {
 
@@ -81,26 +79,5 @@ class Network {
 
 /// The position of the port with that id among a layer's "input" or "output" ports.
 size_t port_position(pugi::xml_node layer, const char* side, std::string_view id);
-
-/// The two files of an IR.
-class IrFiles {
- public:
-  /// Null if the file is in another format. `weights` is by default the .bin beside it.
-  static std::unique_ptr<IrFiles> open(const std::string& path, const std::string& weights);
-
-  pugi::xml_node root() const { return document_.child("net"); }
-  const std::string& weights_path() const { return weights_path_; }
-
-  /// The bytes of a Const. A model without any needs no .bin.
-  std::span<const std::byte> bytes_of(pugi::xml_node data) const;
-
- private:
-  pugi::xml_document document_;
-  std::string weights_path_;
-  mutable std::optional<MappedFile> weights_;
-};
-
-/// Whether a file with this start is an IR's XML.
-bool is_ir(std::string_view bytes);
 
 }  // namespace plumb::openvino

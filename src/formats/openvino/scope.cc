@@ -14,6 +14,7 @@ const Rules& known_rules() {
     add_control_rules(all);
     add_detection_rules(all);
     add_math_rules(all);
+    add_normalization_rules(all);
     add_resampling_rules(all);
     add_sequence_rules(all);
     add_window_rules(all);

@@ -2,8 +2,8 @@
 
 #include <filesystem>
 #include <set>
-#include <sstream>
 
+#include "formats/openvino/ir_writer.h"
 #include "formats/openvino/layer.h"
 #include "graph/match.h"
 #include "ops/evaluate.h"
@@ -31,92 +31,6 @@ std::string element_type_of(pugi::xml_node port) {
   const std::string precision = lowercase(port.attribute("precision").value());
   return precision == "bool" ? "boolean" : replaced(precision, "fp", "f");
 }
-
-/// A new IR, to which layers of an old one are copied.
-class IrWriter {
- public:
-  explicit IrWriter(const IrFiles& old) : old_(old), net_(document_.append_child("net")) {
-    for (const pugi::xml_attribute attribute : old.root().attributes()) {
-      net_.append_copy(attribute);
-    }
-    layers_ = net_.append_child("layers");
-    edges_ = net_.append_child("edges");
-    for (const pugi::xml_node layer : old.root().child("layers").children("layer")) {
-      next_id_ = std::max<uint64_t>(next_id_, layer.attribute("id").as_uint() + uint64_t{1});
-    }
-  }
-
-  /// With the bytes of its constants, its bodies' included.
-  pugi::xml_node copy(pugi::xml_node layer) {
-    const pugi::xml_node copied = layers_.append_copy(layer);
-    for (const pugi::xpath_node found :
-         copied.select_nodes("descendant-or-self::layer[@type='Const']/data")) {
-      const std::span<const std::byte> bytes = old_.bytes_of(found.node());
-      const auto [entry, is_new] = offsets_.try_emplace({bytes.data(), bytes.size()}, 0);
-      entry->second = is_new ? append(bytes) : entry->second;
-      found.node().attribute("offset") = entry->second;
-    }
-    return copied;
-  }
-
-  /// Adds bytes to the weights, and gives their offset.
-  size_t append(std::span<const std::byte> bytes) {
-    constexpr size_t kAlignment = 8;
-    weights_.resize((weights_.size() + kAlignment - 1) / kAlignment * kAlignment);
-    weights_.append(reinterpret_cast<const char*>(bytes.data()), bytes.size());
-    return weights_.size() - bytes.size();
-  }
-
-  /// A Parameter or a Result, whose one port is a copy of `port`.
-  pugi::xml_node add_terminal(const char* type, const char* side, const std::string& name,
-                              pugi::xml_node port) {
-    pugi::xml_node layer = layers_.append_child("layer");
-    layer.append_attribute("id") = next_id_++;
-    layer.append_attribute("name") = name.c_str();
-    layer.append_attribute("type") = type;
-    layer.append_attribute("version") = "opset1";
-    pugi::xml_node own = layer.append_child(side).append_copy(port);
-    own.remove_attribute("names");
-    return own;
-  }
-
-  void connect(pugi::xml_node from, pugi::xml_node to) {
-    pugi::xml_node edge = edges_.append_child("edge");
-    edge.append_attribute("from-layer") = from.parent().parent().attribute("id").value();
-    edge.append_attribute("from-port") = from.attribute("id").value();
-    edge.append_attribute("to-layer") = to.parent().parent().attribute("id").value();
-    edge.append_attribute("to-port") = to.attribute("id").value();
-  }
-
-  /// The old file's edges, and all that it says of itself.
-  void copy_the_rest() {
-    net_.remove_child(edges_);
-    for (const pugi::xml_node child : old_.root().children()) {
-      if (std::string_view(child.name()) != "layers") {
-        net_.append_copy(child);
-      }
-    }
-  }
-
-  void save(const std::vector<std::string>& paths) const {
-    std::ostringstream text;
-    document_.save(text);
-    AtomicFile xml(paths.front());
-    xml.write(text.str());
-    write_file(paths.back(), weights_);
-    xml.commit();
-  }
-
- private:
-  const IrFiles& old_;
-  pugi::xml_document document_;
-  pugi::xml_node net_;
-  pugi::xml_node layers_;
-  pugi::xml_node edges_;
-  uint64_t next_id_ = 0;
-  std::string weights_;
-  std::map<std::pair<const std::byte*, size_t>, size_t> offsets_;
-};
 
 pugi::xml_node nth_port(pugi::xml_node layer, const char* side, size_t position) {
   return *std::next(layer.child(side).children("port").begin(), static_cast<ptrdiff_t>(position));
