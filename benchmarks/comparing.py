@@ -1,4 +1,7 @@
-"""What `check --reference` costs, in forward passes, on two ResNet-50s with no name in common."""
+"""What `check --reference` costs, in forward passes, on two ResNet-50s with no name in common.
+
+It compares them as they are, and with one layer's kernels mirrored. Times are of whole commands.
+"""
 
 import tempfile
 from pathlib import Path

@@ -4,6 +4,9 @@ It needs the environment of `make zoo`, and llama-bench and llama-quantize on th
 for the processor, since conda-forge's use no AVX. ONNX Runtime runs plumb's files, and llama.cpp
 the same weights at as many bits each. The three take turns, and each figure is the best round's,
 since other work on the machine only adds time.
+
+Each token reads every weight once. So the table also gives the least time that memory allows: the
+size of the weights over the bandwidth, which is measured after each row.
 """
 
 import argparse

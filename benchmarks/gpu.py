@@ -5,6 +5,9 @@ the input in the host's memory to the outputs there. The runtimes take turns, an
 least of the rounds' medians, since other work on the machine only adds time. Outputs are first
 compared with ONNX Runtime's in float32 on the CPU. A runtime that disagrees is not timed, and makes
 the exit status 1. It needs the environment of `make zoo`.
+
+In FP16, plumb and ncnn both store halves and sum in float32. Times on a software driver say nothing
+of a real GPU's. The part for PyTorch has not yet run on CUDA.
 """
 
 import argparse

@@ -1,4 +1,7 @@
 // Single layers on one thread, on each SIMD target, and the time that planning takes.
+//
+//   cmake -B build -DPLUMB_BENCHMARKS=ON && cmake --build build --target layer_benchmark
+//   build/benchmarks/layer_benchmark
 
 #include <benchmark/benchmark.h>
 

@@ -1,4 +1,7 @@
-"""Latency of TFLite files beside LiteRT with XNNPACK, and their twins from `plumb convert`."""
+"""Latency of TFLite files beside LiteRT with XNNPACK, and their twins from `plumb convert`.
+
+The three take turns, and each figure is the least of the rounds' medians.
+"""
 
 import argparse
 import statistics

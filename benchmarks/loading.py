@@ -2,6 +2,9 @@
 
 Each figure is a median over fresh processes, which take turns. The files are in the page cache, and
 the libraries are imported before the clock starts. plumb is called through its C interface.
+
+ONNX Runtime packs its weights when it opens a model, and plumb in the first run. So the time that
+includes the first run is the fairer one.
 """
 
 import argparse

@@ -4,6 +4,15 @@ The networks are published ones, at a batch of one. Each runtime has a process o
 results are checked before it is timed. The runtimes take turns, round after round, so that a busy
 spell on the machine falls on all of them. Each time is the median of the rounds' medians. The exit
 status is 1 if plumb's results are wrong. It needs the environment of `make zoo`.
+
+The judge is ONNX Runtime with its rewriting turned off, and every runtime is set to compute in
+float32. A peer whose results are rough is timed and marked, and one that is wrong, or cannot
+convert the network, is shown as such. In the table of loading, plumb's figures are those of the
+whole program. The peers' leave out Python and their imports, and MNN and ncnn start from files that
+were converted beforehand. In the table of INT8, the peers run plumb's Q/DQ graph, though a file
+from a peer's own quantizer may suit it better.
+
+Run it on an idle machine, and compare times only within a row.
 """
 
 import argparse

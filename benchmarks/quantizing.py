@@ -3,6 +3,11 @@
 All calibrate on the same samples, and are judged in ONNX Runtime on others. The exit status is 1
 unless plumb agrees with float as often as each of them, within the sampling error, and takes fewer
 CPU seconds than NNCF. It needs the environment of `make zoo`.
+
+NNCF has its defaults and its setting for transformers, and ONNX Runtime writes per-channel Q/DQ.
+Agreement is how often the best class is float's, with its 95% interval. CPU seconds and peak memory
+are those of each tool's whole process, which for plumb includes a check that the others do not
+make.
 """
 
 import argparse

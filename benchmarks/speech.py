@@ -1,6 +1,9 @@
 """What `check` and `fix` cost on Piper, a voice whose output changes length in float16.
 
 The voice is downloaded once, into the cache of huggingface_hub, which `make zoo` installs.
+
+Rounding changes the length of the speech, so both commands must search for the nodes that decide
+it.
 """
 
 import json

@@ -1,6 +1,10 @@
 """Compares plumb with ONNX Runtime on large published models, then checks and fixes them in FP16.
 
 Exports are kept in the cache folder. The exit status is 1 if any model falls short.
+
+For one model or step:
+
+    PYTHONPATH=benchmarks .venv-zoo/bin/python -m zoo --models gpt2 --steps run check
 """
 
 import argparse

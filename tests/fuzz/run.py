@@ -1,4 +1,14 @@
-"""Fuzzes each reader in turn, from its seeds and from what earlier runs have found."""
+"""Fuzzes each reader in turn, from its seeds and from what earlier runs have found.
+
+`make fuzz` runs it, and FUZZ='--seconds 60 onnx caffe' chooses the time and the targets. An input
+is a few files in one envelope. A model is read, inspected and, if it is small, run. The corpus, the
+logs and any input that found a fault stay in build-sanitized/corpus. To see a fault again:
+
+    build-sanitized/tests/fuzz/fuzz_replay onnx build-sanitized/corpus/onnx-crash-*
+
+Once it is fixed, put that input in tests/fuzz/faults/TARGET/ under a telling name, and the tests
+will replay it. A new reader gets a line in targets.cc, and seeds in seeds.py.
+"""
 
 import argparse
 import re
