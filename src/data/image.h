@@ -35,6 +35,7 @@ struct Image {
 };
 
 /// A JPEG, PNG or BMP file, known by its content, and turned upright if its EXIF data says so.
+/// Gamma and colour profiles are not applied. One that was cut short is refused.
 Image read_image(const std::string& path);
 
 /// Each takes bytes that start with its magic number.

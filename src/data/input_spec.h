@@ -48,7 +48,7 @@ std::vector<InputSpec> input_specs(const Graph& graph, std::span<const std::stri
 
 /// `data` in the input's type. Fails, with the likely reason, if its shape does not fit or its
 /// values would change. Rounding from float64 to float32 is allowed, and rounding to a narrow float
-/// if `round_to_narrow`.
+/// if `round_to_narrow`. A shape is never rearranged: the error says what would fit.
 Tensor fit_to_input(const Tensor& data, const InputSpec& input, bool round_to_narrow, Notes& notes);
 
 }  // namespace plumb

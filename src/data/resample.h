@@ -31,8 +31,8 @@ PixelSize scaled_size(PixelSize image, PixelSize input, const ImageOptions& opti
 /// The offset of a centre crop of `wanted` pixels out of `scaled`. Negative for letterbox padding.
 int64_t crop_offset(int64_t scaled, int64_t wanted, const ImageOptions& options);
 
-/// The image fitted to `width` by `height`, in its own channels and layout, as values of 0 to
-/// 255 that are not rounded.
+/// The image fitted to `width` by `height`, in its own channels and layout, as values of 0 to 255
+/// that are not rounded. So they can differ from Pillow's or OpenCV's by about one level.
 std::vector<float> resample(const Image& image, int64_t width, int64_t height,
                             const ImageOptions& options);
 

@@ -10,7 +10,9 @@
 namespace plumb {
 
 /// Lets a convolution write its channels straight into the Concat that reads them. The first part
-/// to be claimed allocates the Concat's buffer, channels last.
+/// to be claimed allocates the Concat's buffer, channels last. Only dense and Winograd convolutions
+/// of floats can leave the gaps between pixels that this needs. Other parts are copied, unless they
+/// would lie there whole (see PlanBuilder::move_into).
 class ConcatPlaces {
  public:
   void find(const Trace& trace, const std::vector<Group>& groups);

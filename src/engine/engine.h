@@ -1,5 +1,19 @@
 #pragma once
 
+// Runs a typed graph. planner.h says how a graph becomes steps. On the CPU, the engine promises
+// this, and vulkan/backend.h says where a GPU differs:
+//
+// - Narrow floats are faithful. They are carried in float32, and each narrow node's result is
+//   rounded, even inside a fused step. Sums are float32, unless the node asks for a float16
+//   accumulator, which is rounded after every term.
+// - The number of threads, fusion and an observer never change a result. Only Winograd's method and
+//   the instruction set may change the last places of a sum.
+// - NaN and infinity pass through Relu, Clip, Max and the pools. Subnormals are not flushed, and
+//   padding times an infinite weight is NaN.
+// - Elementary functions are within 3 units in the last place, and Pow within 6.
+// - A repeated run of fixed shapes allocates nothing, unless it has an observer, control flow, a
+//   shape that depends on data or a plain operator that allocates, or memory is short.
+
 #include <memory>
 #include <set>
 #include <string>

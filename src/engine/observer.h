@@ -28,7 +28,7 @@ struct Observed {
 
 /// The one hook into a run. An observed run fuses nothing, so that every node has a result. But for
 /// Winograd's method, it gives the same bits as one that is not observed. Only the nodes inside an
-/// integer group have no result and no call; see docs/integer-engine.md.
+/// integer group have no result and no call; see integer/grouping.h.
 class Observer {
  public:
   virtual ~Observer() = default;

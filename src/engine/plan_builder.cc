@@ -336,8 +336,8 @@ void PlanBuilder::round(const View& view, DType dtype) {
   });
 }
 
-/// A host is newer than its parts. So in rising order lifetimes reach the outermost host, and in
-/// falling order addresses do.
+/// A buffer is always newer than those that were moved into it. So a pass in rising order of ids
+/// carries lifetimes out to the outermost buffer, and one in falling order carries addresses back.
 void PlanBuilder::follow_moves() {
   for (Slot& slot : buffers_) {
     if (slot.host.buffer != kNone && slot.first_step != kNone) {

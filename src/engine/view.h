@@ -2,6 +2,10 @@
 
 // Inside a plan, every value is a strided view of a buffer. Rearranging a value changes only its
 // view; elements move when a kernel needs them in an order that the view does not have.
+//
+// Convolutions and pools write channels last, and pointwise steps, Concat, Pad and Resize follow
+// their input. So an image network transposes only at its ends, and the transposes of an attention
+// vanish into its products.
 
 #include <optional>
 #include <vector>

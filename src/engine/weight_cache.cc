@@ -44,7 +44,7 @@ std::shared_ptr<Constant::Shared> WeightCache::find_or_add(const std::vector<Con
   for (const Constant& source : sources) {
     owners.emplace_back(source.is_derived() ? source.shared_ : source.given().owner());
     if (owners.back().expired()) {
-      // Nothing would tell when other elements take its place.
+      // Without an owner, nothing would tell when its address is reused, so it cannot be a key.
       return std::make_shared<Constant::Shared>(bytes);
     }
     details.insert(details.end(), {reinterpret_cast<intptr_t>(source.identity()),

@@ -14,6 +14,10 @@ namespace plumb {
 /// See engine.h. A constant is keyed by its address, and its derived forms are dropped once it is
 /// freed. Forms that no plan uses are kept only up to a few times the constant's size, since some,
 /// such as a slice of a position embedding, differ with each input shape.
+///
+/// A form that only leads to another, as dequantized filters lead to packed ones, is not kept.
+/// Under a memory limit, a form may be evicted between two steps, and the next step that reads it
+/// makes it again.
 class WeightCache {
  public:
   enum class Form {

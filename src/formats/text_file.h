@@ -7,7 +7,7 @@
 namespace plumb {
 
 /// A text file's bytes as UTF-8. A byte order mark says how they are encoded, and is dropped.
-/// Without one they are left as they are.
+/// Without one they are left as they are. No encoding is guessed.
 std::string decode_text(std::string_view bytes);
 
 /// The same for the first MiB only, which is enough to tell what kind of file it is.

@@ -1,5 +1,20 @@
 #pragma once
 
+// Running a decoder as it was exported would copy its cache and make a new plan for every token. So
+// a generator rewrites the graph until one plan serves every length:
+//
+// 1. A merged model's branches are inlined, and GroupQueryAttention is spelled out (plain_forms.h).
+// 2. The graph's shapes at a few lengths show which values grow (length_probe.h).
+// 3. The elements of each tensor of the cache are followed through whatever moves them, and must
+//    reach a product in the order that attention needs (attention_sites.h). So no exporter's
+//    spelling is listed.
+// 4. Each attention becomes one DynamicOp, which keeps its keys and values in pages of float32
+//    (cached_attention.h). Plans end before it, so none of them sees the length.
+// 5. Masks and arithmetic on lengths are cut out, and interpreted before each step (prelude.h).
+//
+// If the attention is not recognized, or shapes depend on data as in a mixture of experts, the
+// graph runs as it was exported.
+
 #include <functional>
 #include <memory>
 #include <optional>

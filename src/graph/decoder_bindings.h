@@ -2,6 +2,11 @@
 
 // A decoder is one step of a language model: it takes tokens and the past tensors of its cache, and
 // gives logits and the present ones.
+//
+// It has an input called input_ids, and a present output for each past input. Those are paired by
+// their names, or else by the Concat between them. Only the batch and the length of the cache may
+// be open. For a model with an encoder, the decoder is the merged one, and the encoder's result is
+// one more input.
 
 #include <optional>
 #include <string>

@@ -1,5 +1,9 @@
 #pragma once
 
+// Strassen's method is not used. One level of it saves only an eighth of the multiplications, and
+// needs the sums of the weights, in 1.75 times their memory. It is less accurate, and it mixes the
+// rows of a product, so one token's outsized value or NaN would reach another's result.
+
 #include <functional>
 #include <span>
 #include <vector>

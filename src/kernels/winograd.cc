@@ -236,12 +236,12 @@ void Winograd::cut_batches() {
   const int64_t cache = second_level_cache_bytes() / kFloatSize;
   const int64_t rows = tile_kernels(false).most_rows[block.width / block.lanes];
   const int64_t fitting = cache / 2 / (weights_.points() * (patch_stride_ + block.columns));
-  const int64_t covering = std::max(4 * rows, 3 * block.lanes);  // wider vectors are hungrier
+  const int64_t covering = std::max(4 * rows, 3 * block.lanes);  // wider vectors need more rows
   const int64_t fewest = overflows_cache(weights_.size()) ? covering : 2 * rows;
   const int64_t most = std::min(std::max(fitting, fewest), kMostTilesInBatch) / rows * rows;
   const int64_t tiles = shape_.tiles(weights_.tile);
   batches_ = divide_up(tiles, most);
-  // A few long tasks must come out even.
+  // With only a few long tasks, their number must divide evenly among the threads.
   if (batches_ * weights_.blocks() % threads_ != 0 && batches_ < 4 * threads_) {
     batches_ = std::min(round_up(batches_, threads_), std::max(batches_, tiles / rows));
   }

@@ -2,6 +2,11 @@
 
 // 3x3 convolution by Winograd's method, which needs 2.25 or 4 times fewer multiplications than the
 // direct one, and 1.8 or 4 times the memory for its weights.
+//
+// Tiles of 2x2 results are as accurate as the direct method, and tiles of 4x4 lose about 7 dB. A
+// very sparse map spoils many tiles (see Winograd), and can then be slower than the direct method.
+// A profile counts the direct method's multiplications, so the rate that it shows can pass the
+// processor's limit.
 
 #include <array>
 #include <functional>

@@ -95,6 +95,8 @@ struct Basis<4> {
 /// lanes of every window, and can only understate the smallest.
 template <int kSide>
 HWY_INLINE bool is_even(const WinogradPatch& patch, const Vec (&squares)[kSide][kSide]) {
+  // These bound sums of squares: the norm of a window may be 1/256 of the patch's, and that may be
+  // about 1e15.
   constexpr float kWidestRatio = 0x1p16F;
   constexpr float kLargestTotal = 0x1p100F;
   Vec total = splat(0);

@@ -1,7 +1,11 @@
 #pragma once
 
-// Plain evaluation: slow, obvious, and the comparator of everything quicker. Tensors go in and come
+// Plain evaluation: slow, obvious, and the judge of everything quicker. Tensors go in and come
 // out in their true types, narrow floats included.
+//
+// ONNX leaves some results open, and its runtimes differ on others. The operators follow
+// onnx.reference, except where that contradicts both the specification and ONNX Runtime. Each such
+// choice is stated at its operator.
 
 #include <vector>
 

@@ -272,7 +272,7 @@ Operand ShapeWalk::declared_operand(ValueId id) const {
   try {
     element_count(shape);
   } catch (const Error&) {
-    return {};  // A size is open, or beyond belief.
+    return {};  // A size is open, or implausibly large.
   }
   return {value.dtype, std::move(shape)};
 }

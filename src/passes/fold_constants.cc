@@ -26,7 +26,7 @@ bool may_fold(const Node& node, const Tensors& inputs) {
                          op.is("Multinomial") || (op.is("Dropout") && node.inputs.size() > 2);
   const bool quantizes =
       op.traits().quantizes || op.traits().dequantizes || widens_weights(op, inputs);
-  // A Loop need never end.
+  // Nodes with bodies are not folded, since a Loop might never end.
   return !is_random && !quantizes && bodies_of(node).empty();
 }
 

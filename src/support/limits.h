@@ -10,7 +10,7 @@ namespace plumb {
 int64_t machine_memory();
 
 /// Resource limits on a model and its data. Importers are given them, and store them in the graph.
-/// Each error names the flag that raises the limit; docs/safety.md lists them.
+/// An engine file does not store them. Each error names the flag that raises the limit.
 struct Limits {
   /// Subgraphs are walked recursively, so the stack's size bounds `nesting`.
   static constexpr int64_t kDeepestNesting = 256;

@@ -24,7 +24,7 @@ constexpr int64_t kReadingParts = 128;
 /// Caches are given up until one part in so many is free, so that it is not done at every turn.
 constexpr int64_t kSlackParts = 32;
 
-/// Its multiples are all different, and are spread evenly.
+/// Scrambles the order of cached objects: its multiples all differ, and are spread evenly.
 constexpr uint64_t kGoldenStep = 0x9E3779B97F4A7C15;
 
 /// 0 where the system does not tell, and under a sanitizer, whose own memory would count.

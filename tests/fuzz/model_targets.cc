@@ -37,7 +37,7 @@ std::span<const std::byte> bytes_of(std::string_view text) {
   return std::as_bytes(std::span(text));
 }
 
-/// With a header and checksums that fit, by the layout in docs/engine-file.md.
+/// With a header and checksums that fit, by the layout in formats/engine_file/engine_file.h.
 std::string sealed(const std::string& description, const std::string& weights) {
   constexpr size_t kBlock = 64;
   std::string content = description;

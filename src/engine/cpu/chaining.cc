@@ -75,7 +75,9 @@ std::optional<ChainLink> conv_link(Lowering& lowering, const Trace::Step& step, 
   return std::nullopt;
 }
 
-/// A link reads its levels as they are, so a layer that would first copy them is none.
+/// A link reads its levels as they are, so a layer that would first copy them is none. On ARM that
+/// excludes a 1x1 layer on uint8, since the dot product takes signed levels, and every 1x1 layer if
+/// there is no dot product.
 std::optional<ChainLink> integer_link(Lowering& lowering, const Trace::Step& step,
                                       const IntegerLayer::Parameters& layer) {
   const auto* conv = dynamic_cast<const Conv*>(layer.product.get());

@@ -1,6 +1,13 @@
 #pragma once
 
-// Which layers run together, as a Chain.
+// Which layers run together, as a Chain. The links are first layers, 1x1 and depthwise convolutions
+// and max pools, so the wide middle of an inverted bottleneck never leaves the cache. A chain may
+// begin with a Concat of a few channels, so that a space-to-depth that is spelled with slices is
+// not written out whole.
+//
+// A squeeze-and-excite needs no pass of its own over the image. The depthwise layer before it sums
+// each line as it writes it, and the scaling begins the next chain. A Q/DQ pair between the layer
+// and the mean prevents that.
 
 #include <optional>
 #include <vector>

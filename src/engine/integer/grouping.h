@@ -1,5 +1,31 @@
 #pragma once
 
+// A quantized model is a graph with QuantizeLinear (Q) and DequantizeLinear (DQ) nodes. What stands
+// between a DQ and the next Q becomes an integer operator if it is one of these:
+//
+// - A Conv or MatMul with a constant bias or none, or an average whose divisor is the same
+//   everywhere. It absorbs an Add or Mul by a constant for each channel, and then bounds such as
+//   Relu and Clip. If no Q follows, its result is float32, and is not rounded to levels.
+// - An Add of two tensors of one shape, or a Concat. Both absorb bounds.
+// - A pointwise function of one tensor and scalar constants, which becomes a table.
+//
+// Absorbing stops at a value that has several readers. Levels also pass through MaxPool and the
+// operators that only copy elements. Scales and zero points must be constants, and a DQ must give
+// float32. Activations have one scale, and weights have one, or one for each output channel. Levels
+// have 8 or 16 bits, and constant 4-bit weights run as 8-bit ones.
+//
+// Everything else runs in floats, as it is written. That includes ConvTranspose, ReduceMean, a
+// broadcasting Add, scales by block, 8-bit floats and 4-bit activations.
+//
+// The same levels in give the same bits out on every processor (kernels/requantization.h). The
+// graph as it is written rounds its float sums differently, so a value near a tie may land one
+// level away from it. The pointwise steps and the means over images between groups also have the
+// same bits on AVX2, AVX-512 and NEON. Other float nodes keep only the promises of engine.h.
+//
+// An observer is shown every DQ of an activation and every float result, but not a weight's DQ or
+// an absorbed node. Integer operators read levels, so they do not notice what it writes to a DQ's
+// result.
+
 #include <memory>
 #include <vector>
 

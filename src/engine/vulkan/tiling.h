@@ -1,7 +1,7 @@
 #pragma once
 
 // How work is cut into workgroups. Every choice follows from the problem's sizes and from what the
-// device says of itself.
+// device says of itself. The estimate of cost has not been checked against a real GPU.
 
 #include <string>
 

@@ -1,5 +1,13 @@
 #pragma once
 
+// The graph is made for one input size, because pooling, cropping and priors depend on it. It is
+// the TEST phase, at the level and stages of the file's `state`. In a training network the tops of
+// the data layers become inputs, and the loss and accuracy layers are left out.
+//
+// Weights are matched by layer name. Where Caffe would run a layer that the .caffemodel lacks on
+// random numbers, plumb refuses. A field that plumb does not know makes its layer unsupported,
+// since it could change the result.
+
 #include <optional>
 #include <string>
 

@@ -90,7 +90,7 @@ ImageOptions read_transform(const Params& layer, const Value& input) {
   if (const int64_t crop = holder("crop_size").integer("crop_size", 0, 0); crop > 0) {
     read_crop(crop, stretched, input, pictures);
   }
-  // A mirror is drawn by chance, and so may be left out. The input's shape settles its channels.
+  // Caffe mirrors at random, so plumb never does. The input's shape settles its channels.
   transform.ignore({"mirror", "force_color", "force_gray", "emit_constraint"});
   if (const std::vector<const TextField*> unread = transform.unread(); !unread.empty()) {
     refuse(fmt::format("plumb does not apply the field '{}' of its 'transform_param'",

@@ -243,7 +243,7 @@ ValueIds pyramid_pooling(Layer& layer) {
     return {pool_globally(layer, is_max)};
   }
   ValueIds parts;
-  // It ends early: once the bins outnumber the pixels, their padding is refused.
+  // A huge height cannot make this loop long: it fails once the bins outnumber the pixels.
   for (int64_t bins = 1; std::ssize(parts) < levels; bins *= 2) {
     Pooling level{.is_max = is_max};
     for (const int64_t side : sides) {

@@ -63,7 +63,9 @@ struct Detections {
 };
 
 /// `priors` is as `PriorGrid` gives them, with a first axis of size 1. The caller has checked that
-/// the three tensors have as many elements as `detector` says.
+/// the three tensors have as many elements as `detector` says. Unlike Caffe, ONNX's suppression
+/// puts a box's corners in order, where Caffe gives no area to a box that a CORNER code has turned
+/// inside out.
 Detections detect(GraphBuilder& graph, const Detector& detector, ValueId offsets, ValueId scores,
                   ValueId priors);
 

@@ -1,5 +1,14 @@
 #pragma once
 
+// Nodes are named and sorted, and local functions are inlined (prepare.h). An initializer that is
+// also an input is taken as a constant, and Constant nodes and sparse tensors become dense
+// constants. Declared shapes are binding only for inputs. Training information, and the doc strings
+// and metadata of nodes and tensors, are not kept.
+//
+// With FileAccess::Map, the large raw tensors of the main graph stay in the file until they are
+// packed, so a run holds its weights once. Lists of numbers, 4-bit elements and the tensors of
+// bodies are read at once.
+
 #include <optional>
 #include <string>
 

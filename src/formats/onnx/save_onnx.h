@@ -18,7 +18,8 @@ struct SaveOptions {
 };
 
 /// Writes the model as ONNX, at its graph's opset, whole or not at all. Returns notes on what ONNX
-/// cannot express. Pass the graph through `raise_opset(graph, required_opset(graph))` first.
+/// cannot express. Pass the graph through `raise_opset(graph, required_opset(graph))` first. The
+/// shapes of inner tensors are left out, since they go stale.
 std::vector<std::string> save_onnx(const Model& model, const std::string& path,
                                    const SaveOptions& options = {});
 

@@ -235,7 +235,7 @@ Tensor TensorReader::take(SparseTensorProto& proto) {
 Tensor TensorReader::defer_embedded(const TensorProto& proto, DType dtype, Shape shape) {
   const uint64_t size = proto.raw_size();
   require_byte_size(dtype, shape, size);
-  // The file may have set these fields itself.
+  // A damaged file may have set these private fields itself, so they are checked.
   if (size > file_->size() - deferred_bytes_ || proto.raw_offset() > file_->size() - size) {
     fail(ErrorKind::Malformed, "its elements are said to lie outside the file");
   }

@@ -11,7 +11,7 @@ namespace {
 
 constexpr size_t kMostPorts = 4096;
 
-/// Each output may be called after its layer.
+/// Every output may copy its layer's name, so a longer one could take much memory.
 constexpr size_t kLongestLayerName = 4096;
 
 int opset_of(std::string_view version) {

@@ -95,7 +95,7 @@ void fit_to_sizes(const Layer& layer, tensorflow::WindowSpec& window, Shape& ext
         (input - 1) * window.strides[i] + (window.kernel[i] - 1) * window.dilations[i] + 1;
     if (window.is_same) {
       const int64_t total = std::max<int64_t>(reached + extra[i] - sizes[i], 0);
-      // The other way round than in a convolution.
+      // Here the odd pad goes to the opposite end from a convolution's.
       window.pads[i] = layer.word("auto_pad") == "same_lower" ? total / 2 : total - total / 2;
     }
     const int64_t excess = reached - window.pads[i] - sizes[i];

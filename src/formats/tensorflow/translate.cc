@@ -218,6 +218,8 @@ class GraphTranslator {
     }
     const bool has_default = step.type() == "PlaceholderWithDefault";
     const Edge fallback = has_default ? step.edge(0) : Edge();
+    // A flag that chooses a branch is taken to be false, so that the branch for training is
+    // dropped. One with a default keeps that, unless its name says that it is for training.
     const bool names_training = glob_matches("*train*", lowercase(name)) ||
                                 glob_matches("*learning_phase*", lowercase(name));
     if (topology_.links(id).is_predicate && dtype == DType::Bool &&

@@ -54,6 +54,7 @@ std::optional<QuantizedConstant> hybrid_weights(const Operator& op, ValueId weig
 }
 
 /// LiteRT has a zero point for the input only in its kernels for groups and for scales by channel.
+/// XNNPACK always has one, and plumb follows the built-in kernels.
 bool rounds_symmetrically(const Operator& op, const QuantizedConstant& weights, int64_t groups) {
   const std::vector<double> scales = weights.quantization.scales.to_doubles();
   return op.type() == "CONV_2D" && groups == 1 && scales == std::vector(scales.size(), scales[0]);

@@ -18,7 +18,8 @@ Shape gathered_shape(Shape shape, size_t axis, const Shape& indices) {
   return shape;
 }
 
-/// The elements of an index tensor. Only one that is negative or out of range costs a call.
+/// The elements of an index tensor. Only one that is negative or out of range costs a call. Out of
+/// range, it is an error.
 class IndexReader {
  public:
   IndexReader(const Tensor& indices, const Shape& indexed)

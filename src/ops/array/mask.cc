@@ -120,7 +120,7 @@ class Trilu final : public PlainOp {
   bool keeps_upper_;
 };
 
-/// An index out of range marks nothing.
+/// An index out of range marks nothing, where onnx.reference wraps it.
 class OneHot final : public PlainOp {
  public:
   explicit OneHot(OpReader& reader)

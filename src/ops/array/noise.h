@@ -3,6 +3,8 @@
 // RandomNormal, RandomUniform and their Like forms. Two runs can be compared only if they draw the
 // same numbers, so in a graph as it is read, a node's noise depends on nothing but its name, its
 // seed and the element's place. What runs a model for its results calls `with_fresh_noise`.
+//
+// The numbers are not those of any other runtime.
 
 #include <string_view>
 

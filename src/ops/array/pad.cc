@@ -39,7 +39,7 @@ class PaddedAxis {
   int64_t lead() const { return lead_; }
   int64_t kept() const { return std::max<int64_t>(kept_, 0); }
 
-  /// The input's index, or kOutside.
+  /// The input's index, or kOutside. A reflection or wrap that is wider than the axis repeats.
   int64_t source(int64_t index) const {
     const int64_t place = index - lead_;
     if (place >= 0 && place < kept_) {

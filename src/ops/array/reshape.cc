@@ -81,6 +81,7 @@ class Flatten final : public ReshapingOp {
   int64_t axis_;
 };
 
+/// Without `axes` it drops every axis of size 1, and with an empty list it drops none.
 class Squeeze final : public ReshapingOp {
  public:
   explicit Squeeze(OpReader& reader) : ReshapingOp(reader.spec()), axes_(reader, {"axes", 1, 13}) {}

@@ -33,7 +33,8 @@ class Body {
 
   Tensors run(Tensors arguments, Inputs node_inputs, BodyRunner& runner) const;
 
-  /// The values that one result took in each iteration, along a new axis.
+  /// The values that one result took in each iteration, along a new axis. After no iteration it is
+  /// empty, with the sizes that the body declares, and 0 for any that it leaves open.
   Tensor stack(size_t position, const Tensors& values, int64_t axis) const;
 
  private:

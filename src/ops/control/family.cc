@@ -107,6 +107,7 @@ class If final : public DynamicOp {
 
 /// The node takes a trip count, a condition and initial values. The body takes the iteration's
 /// number, the condition and the values, and gives the condition, the values and what is collected.
+/// It ends when the body's condition is false, even if the node has no condition input.
 class Loop final : public DynamicOp {
  public:
   explicit Loop(OpReader& reader) : DynamicOp(reader.spec()), body_(reader, "body") {}

@@ -109,13 +109,14 @@ uint64_t combine(PointwiseKind kind, uint64_t a, uint64_t b);
 /// Before this opset, Clip's bounds are attributes.
 inline constexpr int kClipInputsSince = 11;
 
-/// Infinite on a side that is open.
+/// Infinite on a side that is open. If the lower bound is above the upper, the result is the upper.
 struct ClipBounds {
   float lowest;
   float highest;
 };
 
-/// Every operator whose role is Pointwise. Floats are computed in double and rounded once.
+/// Every operator whose role is Pointwise. Floats are computed in double and rounded once. NaN
+/// passes through Max, Min, Relu and Clip.
 class PointwiseOp final : public PlainOp {
  public:
   explicit PointwiseOp(OpReader& reader);

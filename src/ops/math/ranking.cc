@@ -176,7 +176,7 @@ std::vector<Indices> group_equal_slices(const Tensor& x, size_t axis) {
     const auto [group, is_new] = slices_by_keys.try_emplace(keys);
     group->second.push_back(slice);
     if (is_new) {
-      // Each group is too small an allocation to be noticed by itself.
+      // The memory account does not see so small an allocation, so each group is counted as this.
       constexpr size_t kGroupBytes = 160;
       make_room(kGroupBytes + keys.size() * sizeof(uint64_t));
     }

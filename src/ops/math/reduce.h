@@ -6,7 +6,7 @@ namespace plumb {
 
 enum class ReduceKind { L1, L2, LogSum, LogSumExp, Max, Mean, Min, Prod, Sum, SumSquare };
 
-/// Every operator whose name starts with Reduce.
+/// Every operator whose name starts with Reduce. NaN passes through a maximum and a minimum.
 class ReduceOp final : public PlainOp {
  public:
   explicit ReduceOp(OpReader& reader);

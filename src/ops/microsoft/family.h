@@ -8,7 +8,7 @@ namespace plumb {
 
 class OpList;
 
-/// The operators that ONNX Runtime's optimizers and quantizers write. It also defines their sense.
+/// The operators that ONNX Runtime's optimizers and quantizers write. It defines what they mean.
 inline constexpr std::string_view kMicrosoftDomain = "com.microsoft";
 
 void add_fused_ops(OpList& list);

@@ -179,6 +179,8 @@ Term by_columns(Trace& trace, const Problem& problem) {
   return nn::plus(trace, y, nn::per_channel(trace, "the bias", problem.bias, y));
 }
 
+/// It is spelled out as one Conv for each phase of the strides, or beyond kMaxPhases as a MatMul
+/// and a Col2Im.
 class ConvTranspose final : public CompositeOp {
  public:
   explicit ConvTranspose(OpReader& reader)

@@ -30,6 +30,7 @@ std::vector<int64_t> read_sizes(OpReader& reader, std::string_view name, int64_t
 }
 
 void require_few_steps(int64_t steps) {
+  // Each step of a recurrent layer is unrolled into several steps of a plan.
   constexpr int64_t kMaxSteps = 65'536;
   if (steps > kMaxSteps) {
     fail(ErrorKind::Limit, "the sequence has {} steps; the limit is {}. Run it in shorter pieces",

@@ -44,6 +44,8 @@ std::vector<ResizeExtent*> choose_axes(const std::vector<int64_t>& axes,
   return chosen;
 }
 
+/// A size is the exact product, rounded down. So 10 times float32(0.7) gives 6, where ONNX Runtime
+/// gives 7.
 void apply_scales(const std::vector<double>& scales, std::vector<ResizeExtent*>& chosen) {
   for (size_t i = 0; i < chosen.size(); ++i) {
     if (!std::isfinite(scales[i]) || scales[i] <= 0) {

@@ -7,7 +7,7 @@ namespace plumb {
 
 class OpReader;
 
-/// Resize, and Upsample, its older form.
+/// Resize, and Upsample, its older form. Interpolated integers round to nearest, and saturate.
 class Resize final : public PlainOp {
  public:
   explicit Resize(OpReader& reader);

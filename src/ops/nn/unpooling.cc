@@ -97,7 +97,7 @@ class Col2Im final : public PlainOp {
 };
 
 /// The indices count through the shape that the attributes imply. A larger `output_shape` only adds
-/// zeros at the end of each axis.
+/// zeros at the end of each axis. ONNX Runtime counts through `output_shape` instead.
 class MaxUnpool final : public PlainOp {
  public:
   explicit MaxUnpool(OpReader& reader)

@@ -62,7 +62,8 @@ void find_taps(const Window& window, int64_t at, std::vector<WindowTap>& taps);
 
 enum class AutoPad { None, Valid, SameUpper, SameLower };
 
-/// A window as a node's attributes give it. An empty list stands for its default.
+/// A window as a node's attributes give it. An empty list stands for its default. If there is an
+/// `auto_pad`, then `pads` and `ceil_mode` do not count.
 struct WindowRule {
   std::vector<int64_t> kernel;
   std::vector<int64_t> strides;

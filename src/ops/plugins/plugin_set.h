@@ -24,7 +24,9 @@ struct PluginSignature {
 };
 
 /// An operator that is someone else's code. It meets no narrow floats, and each function gives
-/// `output_count` results, which nobody has compared with those of the others.
+/// `output_count` results, which nobody has compared with those of the others. Threads may call it
+/// at once. Equal inputs must give equal results, since a node whose inputs are all constant may be
+/// evaluated once and stored.
 class PluginOperator {
  public:
   explicit PluginOperator(PluginSignature signature) : signature_(std::move(signature)) {}
@@ -62,7 +64,8 @@ class PluginSet {
   std::vector<PluginOperatorPtr> operators_;
 };
 
-/// A plugin's operator in a graph. It holds the plugin to its own rules, and names it in errors.
+/// A plugin's operator in a graph. It holds the plugin to its own rules, and names it in errors. In
+/// a narrow node only its results are rounded, so a check cannot see the sums inside it overflow.
 class PluginOp final : public PlainOp {
  public:
   PluginOp(OpSpec spec, PluginOperatorPtr supplied);

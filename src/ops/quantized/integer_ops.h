@@ -12,8 +12,11 @@
 namespace plumb {
 
 /// A Conv or a MatMul of two quantized tensors, less their zero points, and then requantized. The
-/// channels are a Conv's filters, or the columns of a MatMul, whose second input is not a vector.
-/// A third input is a zero point that is known only at run time, and `input_zero` is then 0.
+/// channels are a Conv's filters, or the columns of a MatMul, whose second input is not a vector. A
+/// third input is a zero point that is known only at run time, and `input_zero` is then 0.
+///
+/// The sums are exact, and never saturate or wrap. For scales sx, sw and sy, a channel's multiplier
+/// is sx * sw / sy and its bias is bias / sy. Both are computed in double and rounded to float32.
 class IntegerLayer final : public PlainOp {
  public:
   struct Parameters {

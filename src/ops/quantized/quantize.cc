@@ -163,7 +163,8 @@ class LinearMap : public PlainOp {
   std::optional<DType> output_type_;
 };
 
-/// Ties round to even. NaN stays in an 8-bit float, and becomes the zero point in an integer.
+/// Ties round to even. NaN stays in an 8-bit float, and becomes the zero point in an integer. It
+/// divides in float32, even for float16 inputs, unless `precision` says otherwise.
 class QuantizeLinear final : public LinearMap {
  public:
   explicit QuantizeLinear(OpReader& reader)

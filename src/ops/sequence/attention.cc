@@ -11,6 +11,7 @@
 namespace plumb {
 namespace {
 
+/// A masked score. A query whose keys are all masked gives NaN, as a row of Softmax does.
 constexpr double kMasked = -std::numeric_limits<double>::infinity();
 
 class Attention final : public CompositeOp {

@@ -13,7 +13,8 @@ namespace plumb {
 class OpReader;
 
 /// What RNN, GRU and LSTM share. The inputs of all steps are projected in one product, and the
-/// steps are then unrolled. A subclass supplies the step.
+/// steps are then unrolled. A subclass supplies the step. A sequence of length 0 ends in its
+/// initial state.
 class RecurrentLayer : public CompositeOp {
  public:
   std::vector<DType> output_types(InputTypes inputs) const final;

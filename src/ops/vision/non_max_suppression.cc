@@ -54,7 +54,7 @@ struct Criteria {
 };
 
 /// The boxes that pass the threshold, best first. NaN scores come last. Few are usually wanted, so
-/// they are kept in a heap, and not sorted.
+/// they are kept in a heap, and not sorted. A NaN fails any threshold.
 class Candidates {
  public:
   Candidates(std::span<const float> scores, const Criteria& criteria) {

@@ -44,7 +44,7 @@ const uint kPitch = kStepQuads + 2;
 shared Packed left_tile[kTileRows * kPitch];
 shared Packed right_tile[kTileColumns * kPitch];
 
-// Which thread holds which sum is the driver's secret, so the sums leave through shared memory.
+// Vulkan does not say which thread holds which sum, so the sums leave through shared memory.
 const uint kMatrixQuads = kMatrixColumns / 4;
 const uint kStagedQuads = kMatrixRows * kMatrixQuads * kMatricesDown * kMatricesAcross;
 shared Sums staged[4 * kStagedQuads];
