@@ -7,13 +7,14 @@
 #   make bench   published networks beside ONNX Runtime, OpenVINO, MNN and ncnn
 #   make zoo     large published models, which it downloads
 #
+#   make demo-t5        the demo on Flan-T5, which it downloads with PyTorch, into t5/
 #   make python         the module, to import from build/python
 #   make wheel          a wheel in dist/ that bundles its shared libraries
 #   make bench-quantizing PICTURES=FOLDER   INT8 beside NNCF and ONNX Runtime
 #   make bench-decoding a language model beside ONNX Runtime and llama.cpp
 #   make bench-gpu      Vulkan beside ncnn, and beside PyTorch where there is CUDA
 #   make test-threads   eight threads on one engine, under ThreadSanitizer
-#   make test-torch     PyTorch modules as references, in the environment of make zoo
+#   make test-torch     PyTorch modules as references, and the manual on its published models
 #   make test-gpu       the shaders, on the best device and on a lavapipe with cooperative matrices
 #   make test-arm       the program and its kernels, built for ARM and tested under qemu
 #   make test-x86       the program under qemu, on an x86 without AVX
@@ -28,12 +29,13 @@ JOBS ?= $(shell nproc)
 
 VENV := .venv
 ZOO_VENV := .venv-zoo
+T5_VENV := .venv-t5
 SANITIZED := build-sanitized
 GPU_SDK := $(CURDIR)/build-gpu/sdk
 CONDA ?= micromamba
 
-.PHONY: all demo python wheel test test-threads test-arm test-x86 test-packages lint bench zoo clean
-.PHONY: bench-quantizing bench-decoding bench-gpu test-gpu test-torch test-sanitized fuzz
+.PHONY: all demo demo-t5 python wheel test test-threads test-arm test-x86 lint bench zoo clean
+.PHONY: test-packages bench-quantizing bench-decoding bench-gpu test-gpu test-torch test-sanitized fuzz
 .PHONY: venv configure-tests configure-sanitized
 .NOTPARALLEL:
 
@@ -49,7 +51,14 @@ all:
 	@cmake --build build --parallel $(JOBS) --target plumb
 
 demo: all
-	@examples/demo.sh
+	@echo "The network in examples/keypad hears which telephone key is pressed."
+	@examples/demo.sh examples/keypad build/demo/fixed.onnx
+
+demo-t5: all t5/model.onnx
+	@examples/demo.sh t5 t5/fixed.onnx
+
+t5/model.onnx: examples/flan_t5/export.py | $(T5_VENV)/installed
+	$(T5_VENV)/bin/python $< $(@D)
 
 python: venv
 	@tools/install-packages build python
@@ -74,8 +83,10 @@ test-threads: configure-tests
 	@cmake --build build --parallel $(JOBS) --target sanitized_threads_test
 	build/tests/sanitized_threads_test
 
-test-torch: python $(ZOO_VENV)/installed
+test-torch: all python venv $(ZOO_VENV)/installed
 	$(ZOO_VENV)/bin/python -m pytest tests/python/test_module_torch.py
+	MANUAL_PYTHON=$(CURDIR)/$(ZOO_VENV)/bin/python $(VENV)/bin/python -m pytest \
+	  tests/python/test_manual.py -k 'tutorial or README'
 
 # Debian 12's shader compiler, headers and validation layer are older than cooperative matrices.
 $(GPU_SDK)/installed:
@@ -124,11 +135,13 @@ test-x86: configure-tests
 	$(call emulate,build,Nehalem)
 
 # The module and the installed library would need a sanitized Python and sanitized callers.
+test-sanitized: export LSAN_OPTIONS = suppressions=$(CURDIR)/tests/leaks.supp:print_suppressions=0
 test-sanitized: configure-sanitized
 	@cmake --build $(SANITIZED) --parallel $(JOBS)
 	ctest --test-dir $(SANITIZED) --parallel $(JOBS) --output-on-failure
 	PLUMB=$(SANITIZED)/plumb $(VENV)/bin/python -m pytest -n $(JOBS) \
 	  --ignore-glob='*/test_module_*' --ignore=tests/python/test_installed.py \
+	  --ignore=tests/python/test_manual.py \
 	  --ignore=tests/python/test_packaging.py -k 'not the_c_interface'
 
 fuzz: configure-sanitized
@@ -182,7 +195,8 @@ venv: $(VENV)/installed
 
 $(VENV)/installed: requirements.txt
 $(ZOO_VENV)/installed: benchmarks/zoo/requirements.txt
-$(VENV)/installed $(ZOO_VENV)/installed:
+$(T5_VENV)/installed: examples/flan_t5/requirements.txt
+$(VENV)/installed $(ZOO_VENV)/installed $(T5_VENV)/installed:
 	@tools/install-packages python
 	$(PYTHON) -m venv $(@D)
 	$(@D)/bin/python -m pip install --quiet --disable-pip-version-check -r $^

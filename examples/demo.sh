@@ -1,12 +1,13 @@
 #!/bin/sh
-# Finds the float16 overflow in a small trained network, repairs it, and checks the repair.
+# Finds why a model fails in float16, repairs it, and checks the repair.
+#
+#   demo.sh FOLDER FIXED.onnx      FOLDER holds model.onnx and samples/
 set -eu
-cd "$(dirname "$0")/.."
 
 plumb=${PLUMB:-build/plumb}
-model=examples/keypad/model.onnx
-samples=examples/keypad/samples
-fixed=build/demo/fixed.onnx
+model=$1/model.onnx
+samples=$1/samples
+fixed=$2
 
 # step STATUS EXPLANATION ARGUMENT...: runs plumb, and stops unless it ends with that status.
 step() {
@@ -25,7 +26,7 @@ step() {
 mkdir -p "$(dirname "$fixed")"
 rm -f "$fixed"
 
-step 1 "This network hears which telephone key is pressed. Does it survive float16?" \
+step 1 "Does the model survive float16?" \
   check "$model" --precision fp16 --input "$samples"
 step 0 "It does not, so ask for a repair." \
   fix "$model" --precision fp16 --input "$samples" -o "$fixed"

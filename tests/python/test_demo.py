@@ -17,4 +17,5 @@ def test_the_example_hears_every_key():
 
 def test_the_demo_finds_and_repairs_the_overflow(plumb):
     environment = {**os.environ, "PLUMB": str(plumb.program)}
-    assert "overflow at level/square" in output_of(EXAMPLES / "demo.sh", env=environment)
+    words = [EXAMPLES / "demo.sh", KEYPAD, plumb.folder / "fixed.onnx"]
+    assert "overflow at level/square" in output_of(*words, env=environment)
