@@ -19,6 +19,7 @@
 #include "report/findings.h"
 #include "report/inspection_report.h"
 #include "report/junit.h"
+#include "report/next_step.h"
 #include "report/progress.h"
 #include "report/render.h"
 #include "support/files.h"
@@ -187,6 +188,7 @@ class Invocation {
       out.line();
       out.line("Wrote the report to " + arguments_.html + ".");
     }
+    print_next_step(out, report_);
     return status_of(report_, arguments_.request);
   }
 

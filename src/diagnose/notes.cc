@@ -2,14 +2,11 @@
 
 #include <fmt/core.h>
 
-#include "diagnose/floats/overflow_margin.h"
 #include "support/text.h"
 
 namespace plumb {
 namespace {
 
-/// A tensor within this factor of overflow gets a note, since other data may be that much louder.
-constexpr double kNearOverflowFactor = 4;
 constexpr size_t kEnoughSamples = 8;
 
 void note_unchecked_metrics(const Measurement& measurement, std::vector<std::string>& notes) {
@@ -31,10 +28,8 @@ void note_unchecked_metrics(const Measurement& measurement, std::vector<std::str
 
 }  // namespace
 
-void note_near_overflow(const MixedModel& model, const RangeStatistics& narrow_run,
+void note_near_overflow(const MixedModel& model, const std::vector<Headroom>& tight,
                         std::vector<std::string>& notes) {
-  std::vector<Headroom> tight = find_headroom(model, narrow_run);
-  std::erase_if(tight, [](const Headroom& room) { return room.factor >= kNearOverflowFactor; });
   if (tight.empty()) {
     return;
   }
@@ -46,7 +41,7 @@ void note_near_overflow(const MixedModel& model, const RangeStatistics& narrow_r
       fmt::format("near overflow: {}, so other data may break it", describe(model, tight.front()));
   if (!others.empty()) {
     note += fmt::format("; also within a factor of {}: {}", kNearOverflowFactor,
-                        listed(model.names_of(others), 5));
+                        listed(model.names_of(others), 3));
   }
   notes.push_back(std::move(note));
 }

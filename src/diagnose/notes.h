@@ -6,13 +6,13 @@
 #include <string>
 #include <vector>
 
-#include "compare/range_statistics.h"
 #include "compare/verdict.h"
+#include "diagnose/floats/overflow_margin.h"
 #include "precision/mixed_model.h"
 
 namespace plumb {
 
-void note_near_overflow(const MixedModel& model, const RangeStatistics& narrow_run,
+void note_near_overflow(const MixedModel& model, const std::vector<Headroom>& tight,
                         std::vector<std::string>& notes);
 void note_scarce_data(const Samples& samples, std::vector<std::string>& notes);
 

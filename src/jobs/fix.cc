@@ -114,8 +114,7 @@ void note_float32_nodes(Job& job, const CheckResult& result) {
   if (job.request().target.empty() && result.format.is_float() && wide && !wide->nodes.empty()) {
     const TargetTraits target = target_with(&TargetTraits::obeys_node_types, false).traits();
     job.note(
-        fmt::format("this repair needs a runtime that obeys the nodes' types, and {} does not; for "
-                    "that, add <<for {}>>",
+        fmt::format("{} ignores float32 nodes, which this repair needs; for it, add <<for {}>>",
                     target.title, target.name));
   }
 }
@@ -239,9 +238,6 @@ Repaired repair_on_runtime(Job& job, RuntimeTestbed& testbed) {
     const std::vector<Change>& first = sound->own().repair.value().changes;
     std::vector<Change>& changes = repaired.result.repair.value().changes;
     changes.insert(changes.begin(), first.begin(), first.end());
-    job.note(
-        "the precision's own faults were repaired first, so 'before' is the runtime's result with "
-        "those repairs");
   }
   if (!repaired.steps.empty()) {
     price_on_runtime(job, testbed, in_plumb, repaired);

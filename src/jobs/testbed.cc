@@ -234,7 +234,16 @@ RepairOptions repair_options(const Job& job) {
 void report_check(Job& job, CheckResult result, const std::string& fixed_path) {
   const std::string& words = job.request().shell_words;
   for (Finding& finding : result.findings) {
-    if (!words.empty() && !fixed_path.empty() && is_worth_a_repair(finding, result)) {
+    // The usual remedy for these is `fix`, which has just failed.
+    if (result.repair && result.runtime &&
+        (finding.cause == Cause::Miscompute || finding.cause == Cause::RuntimeFailure)) {
+      finding.remedy = "Report it to the vendor, with the folder that <<plumb reduce>> writes.";
+    }
+    if (fixed_path.empty() || !is_worth_a_repair(finding, result)) {
+      continue;
+    }
+    job.report().is_repairable = true;
+    if (!words.empty()) {
       finding.command = fmt::format("plumb fix {} -o {}", words, shell_word(fixed_path));
     }
   }

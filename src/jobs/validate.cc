@@ -7,6 +7,7 @@
 #include <cmath>
 
 #include "data/resample.h"
+#include "formats/node_limits.h"
 #include "jobs/jobs.h"
 #include "kernels/thread_pool.h"
 #include "support/error.h"
@@ -22,7 +23,6 @@ constexpr double kHighestMarkDb = 180;
 constexpr double kMostHeadroom = 256;
 constexpr int64_t kMostRuns = 10'000'000;
 constexpr int64_t kLongestTimeoutSeconds = int64_t{7} * 24 * 3600;
-constexpr int kEarliestOpset = 7;
 
 /// An option, and whether the user has given it.
 using Options = std::vector<std::pair<std::string_view, bool>>;
@@ -78,7 +78,7 @@ void require_ranges(const Request& request) {
   require_whole("activation-bits", request.quantizer.activation_bits, NumberFormat::kFewestBits,
                 NumberFormat::kMostBits);
   require_whole("block-size", request.quantizer.block_size, 2, kLargestBlock);
-  require_whole("opset", request.output.opset, kEarliestOpset, kLatestOpset);
+  require_whole("opset", request.output.opset, node_limits::kEarliestOpset, kLatestOpset);
   require_whole("threads", request.threads, 1, ThreadPool::kMaxThreads);
   require_whole("runs", request.runs, 1, kMostRuns);
   require_whole("warm-up", request.warm_up, 0, kMostRuns);

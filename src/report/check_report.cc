@@ -9,6 +9,7 @@
 #include "report/findings.h"
 #include "report/fix_report.h"
 #include "report/generation_report.h"
+#include "report/headline.h"
 #include "report/layers_report.h"
 #include "report/traces_report.h"
 #include "report/verdict_report.h"
@@ -18,49 +19,55 @@ namespace plumb {
 namespace {
 
 /// A model may have a hundred outputs, so only the worst few are printed.
-constexpr size_t kMostOutputLines = 8;
-constexpr size_t kTopEffects = 5;
+constexpr size_t kMostOutputLines = 4;
 
-void print_verdict(Terminal& out, const CheckResult& result) {
-  std::vector<std::string> lines = summary_lines(result.verdict);
+void print_detail(Terminal& out, std::string text) {
+  out.paragraph(styled(std::move(text), Style::Dim), kVerdictIndent);
+}
+
+/// The figures behind the headline, and the rules that they were held to.
+void print_figures(Terminal& out, const CheckResult& result) {
   if (result.generation) {
-    const bool leads = !result.generation->passes() || result.verdict.passes();
-    lines.insert(lines.begin() + (leads || lines.empty() ? 0 : 1), summarize(*result.generation));
+    print_detail(out, summarize(*result.generation));
   }
-  const Text word = headline_word(result.outcome());
+  const std::vector<std::string> lines =
+      summary_lines(result.verdict, headline_tells_verdict(result));
   for (size_t i = 0; i < std::min(lines.size(), kMostOutputLines); ++i) {
-    out.paragraph(i == 0 ? Text{word, "  ", lines[i]} : lines[i], i == 0 ? 0 : kVerdictIndent,
-                  i == 0 ? kVerdictIndent : 0);
+    print_detail(out, lines[i]);
   }
   if (lines.size() > kMostOutputLines) {
-    out.line(fmt::format("and {} more, none worse", lines.size() - kMostOutputLines),
-             kVerdictIndent);
+    print_detail(out, fmt::format("and {} more, none worse", lines.size() - kMostOutputLines));
   }
-  if (result.verdict.worst() != nullptr) {
-    out.paragraph(styled(describe_rules(result.verdict, result.format), Style::Dim),
-                  kVerdictIndent);
+  // No rule excuses a NaN, so the rules would only distract from it.
+  const Measurement* worst = result.verdict.worst();
+  if (!result.dump && worst != nullptr &&
+      (worst->worst() == nullptr || worst->worst()->flaw == Flaw::None || !result.fails())) {
+    print_detail(out, describe_rules(result.verdict, result.format));
   }
 }
 
-void print_runtime(Terminal& out, const CheckResult& result, const RuntimeSummary& runtime) {
-  std::string text = fmt::format("On {}.", runtime.name);
-  if (!result.verdict.failure && result.format.type != DType::Float32 &&
-      runtime.own.worst() != nullptr) {
-    text += fmt::format(" In plumb at the same precision, {}.", summarize(runtime.own));
+/// How plumb fares on the CPU, which tells a fault of the precision from one of the device.
+void print_rehearsal(Terminal& out, const CheckResult& result) {
+  if (result.runtime && !result.verdict.failure && result.format.type != DType::Float32 &&
+      result.runtime->own.worst() != nullptr) {
+    print_detail(out,
+                 fmt::format("In plumb at the same precision, {}.", gist_of(result.runtime->own)));
   }
-  if (result.fails() && result.verdict.passes() && !result.generation) {
-    text += " The runtime reaches the pass mark, but fails because it computes nodes wrongly.";
+  if (result.device && result.device->rehearsed.worst() != nullptr) {
+    const Verdict& rehearsed = result.device->rehearsed;
+    const bool is_same = summarize(rehearsed) == summarize(result.verdict);
+    print_detail(out, fmt::format("Rehearsed on the CPU, {}.",
+                                  is_same ? "it scores the same" : gist_of(rehearsed)));
   }
-  out.paragraph(text, kVerdictIndent);
 }
 
-/// The `fix` command does not replace the remedy, which users can apply by themselves. On another
-/// runtime, the remedy is to run that command.
+/// Where the next step is `fix`, most remedies only say so. Those of a quantized model name a
+/// setting, which users can also change in their own tools.
 std::vector<Finding> findings_to_print(const CheckResult& result) {
-  std::vector<Finding> findings = result.findings;
+  std::vector<Finding> findings = before_next_step(result.findings);
   for (Finding& finding : findings) {
-    if (!result.runtime && !finding.command.empty()) {
-      finding.message += "\n" + finding.remedy;
+    if (!finding.command.empty() && (result.runtime || !result.format.is_quantized())) {
+      finding.remedy.clear();
     }
   }
   return findings;
@@ -115,24 +122,12 @@ Json runtime_json(const RuntimeSummary& runtime, const std::optional<RuntimeFail
 }
 
 void print_headline(Terminal& out, const CheckResult& result) {
-  if (result.verdict.failure) {
-    out.paragraph(
-        {styled("FAIL", Style::Bad), "  The runtime ", result.verdict.failure->what, "."});
-  } else if (result.dump) {
-    print_dump_verdict(out, result, *result.dump);
-  } else {
-    print_verdict(out, result);
+  out.paragraph({headline_word(result.outcome()), "  ", headline_of(result)}, 0, kVerdictIndent);
+  print_figures(out, result);
+  if (result.dump) {
+    print_coverage(out, result, *result.dump);
   }
-  if (result.runtime) {
-    print_runtime(out, result, *result.runtime);
-  }
-  if (result.device && result.device->rehearsed.worst() != nullptr) {
-    const std::string rehearsed = summarize(result.device->rehearsed);
-    out.paragraph(
-        fmt::format("On {}. Rehearsed on the CPU, {}.", result.device->name,
-                    rehearsed == summarize(result.verdict) ? "it scores the same" : rehearsed),
-        kVerdictIndent);
-  }
+  print_rehearsal(out, result);
 }
 
 }  // namespace
@@ -157,20 +152,17 @@ void print_check(Terminal& out, const CheckResult& result, const Printed& printe
   if (result.device) {
     print_departures(out, *result.device, result.findings);
   }
-  print_doubts(out, result.doubts, result.outcome());
   if (result.dump && !result.layers.empty()) {
     print_dump_rows(out, *result.dump, result.pass_mark_db());
   } else if (!result.layers.empty()) {
     print_layers(out, result);
   }
-  if (result.ranking && !result.ranking->empty()) {
-    const std::span<const Effect> effects = *result.ranking;
-    print_effects(out, result.layers.empty() ? effects.first(std::min(kTopEffects, effects.size()))
-                                             : effects);
+  if (result.ranking && !result.ranking->empty() && !result.layers.empty()) {
+    print_effects(out, *result.ranking);
   }
 }
 
-void print_tuning(Terminal& out, const QuantizerSummary& quantizer) {
+void print_tuning(Terminal& out, const QuantizerSummary& quantizer, bool lists_steps) {
   if (quantizer.wide_layers) {
     print_widths(out, quantizer, *quantizer.wide_layers);
     return;
@@ -183,7 +175,7 @@ void print_tuning(Terminal& out, const QuantizerSummary& quantizer) {
     parts.push_back(fmt::format("{} {:+.1f} dB{}", step.name, step.gain_db,
                                 step.places_undone > 0 ? undone : ""));
   }
-  if (!parts.empty()) {
+  if (lists_steps && !parts.empty()) {
     out.line();
     out.paragraph(styled("Tuning: " + join(parts, ", ") + ".", Style::Dim), 0, kIndent);
   }

@@ -14,8 +14,8 @@ void print_check(Terminal& out, const CheckResult& result, const Printed& printe
 /// What is new in the result of a check that is still under way.
 void print_check_so_far(Terminal& out, const CheckResult& result, Printed& printed);
 
-/// One line on what tuning kept and undid. Nothing, if it tried nothing.
-void print_tuning(Terminal& out, const QuantizerSummary& quantizer);
+/// The layers that got more than 4 bits or, with `lists_steps`, what tuning kept and undid.
+void print_tuning(Terminal& out, const QuantizerSummary& quantizer, bool lists_steps);
 
 void add_to_json(Json& json, const CheckResult& result);
 void add_to_json(Json& json, const QuantizerSummary& quantizer);

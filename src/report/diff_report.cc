@@ -115,17 +115,19 @@ void print_diff(Terminal& out, const DiffResult& result, bool all_tensors) {
     }
   }
   if (!is_one) {
-    print_findings(out, result.findings);
+    print_findings(out, before_next_step(result.findings));
     print_tensors(out, result, all_tensors);
     return;
   }
   // Print every finding in full, since all the conversions are needed. With only one tensor, its
   // name is left out.
-  for (const Finding& finding : result.findings) {
+  for (const Finding& finding : before_next_step(result.findings)) {
     out.line();
     out.line(styled(std::string(name_of(finding.cause)), Style::Bad));
     out.paragraph(finding.message, 2);
-    out.paragraph(finding.remedy, 2);
+    if (!finding.remedy.empty()) {
+      out.paragraph(finding.remedy, 2);
+    }
   }
 }
 

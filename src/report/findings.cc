@@ -11,7 +11,7 @@ namespace plumb {
 namespace {
 
 constexpr size_t kPrintedInFull = 3;
-constexpr size_t kPrintedInBrief = 12;
+constexpr size_t kPrintedInBrief = 5;
 
 Text heading_of(const Finding& finding) {
   return {styled(std::string(name_of(finding.cause)), Style::Bad), " at ",
@@ -43,35 +43,38 @@ void print_in_full(Terminal& out, const std::vector<Finding>& findings, size_t f
     out.line();
     out.line(heading_of(findings[i]));
     print_lines(out, findings[i].message);
-    if (findings[i].command.empty()) {
-      print_lines(out, findings[i].remedy);
-    }
+    print_lines(out, findings[i].remedy);
   }
 }
 
 }  // namespace
 
 size_t print_early_findings(Terminal& out, const std::vector<Finding>& findings, size_t printed) {
+  // The first was printed while it was alone, when its remedy was to be the next step.
+  if (printed == 1 && findings.size() > 1 && findings.front().command.empty()) {
+    print_lines(out, findings.front().remedy);
+  }
   const size_t end = std::min(findings.size(), kPrintedInFull);
   print_in_full(out, findings, printed, end);
   return std::max(printed, end);
 }
 
 void print_findings(Terminal& out, const std::vector<Finding>& findings, size_t printed) {
-  const size_t in_full = findings.size() > kPrintedInFull + 1 ? kPrintedInFull : findings.size();
-  print_in_full(out, findings, printed, in_full);
+  const size_t in_full = print_early_findings(out, findings, printed);
   if (in_full < findings.size()) {
     print_rest(out, std::span(findings).subspan(in_full));
   }
-  std::vector<std::string> commands;
-  for (const Finding& finding : findings) {
-    if (!finding.command.empty() &&
-        std::count(commands.begin(), commands.end(), finding.command) == 0) {
-      commands.push_back(finding.command);
-      out.line();
-      out.line({styled("Next: ", Style::Bold), finding.command});
-    }
+}
+
+std::string sole_remedy(const std::vector<Finding>& findings) {
+  return findings.size() == 1 && findings.front().command.empty() ? findings.front().remedy : "";
+}
+
+std::vector<Finding> before_next_step(std::vector<Finding> findings) {
+  if (!sole_remedy(findings).empty()) {
+    findings.front().remedy.clear();
   }
+  return findings;
 }
 
 Json to_json(const std::vector<Finding>& findings) {
@@ -102,14 +105,17 @@ Text headline_word(Outcome outcome) {
   return outcome == Outcome::Pass ? styled("PASS", Style::Good) : styled("FAIL", Style::Bad);
 }
 
-void print_doubts(Terminal& out, const std::vector<Doubt>& doubts, Outcome outcome) {
+void print_doubts(Terminal& out, const std::vector<Doubt>& doubts, Outcome outcome,
+                  const std::string& next_step) {
   for (const Doubt& doubt : doubts) {
     out.line();
     if (outcome == Outcome::Fail) {
       out.note(doubt.message + " " + doubt.remedy);
-    } else {
-      out.line(styled(std::string(name_of(doubt.kind)), Style::Warning));
-      print_lines(out, doubt.message);
+      continue;
+    }
+    out.line(styled(std::string(name_of(doubt.kind)), Style::Warning));
+    print_lines(out, doubt.message);
+    if (doubt.remedy != next_step) {
       print_lines(out, doubt.remedy);
     }
   }

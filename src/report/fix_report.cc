@@ -8,6 +8,7 @@
 
 #include "report/findings.h"
 #include "report/generation_report.h"
+#include "report/headline.h"
 #include "report/prices_report.h"
 #include "report/verdict_report.h"
 #include "support/text.h"
@@ -15,7 +16,7 @@
 namespace plumb {
 namespace {
 
-constexpr size_t kMostChanges = 12;
+constexpr size_t kMostChanges = 6;
 constexpr double kMostlyWide = 0.8;
 
 std::string describe_width(const WideShare& wide, std::string_view noun) {
@@ -37,12 +38,6 @@ void print_changes(Terminal& out, std::span<const Change> changes) {
       out.paragraph(change.reason, kIndent);
     }
     out.paragraph(change.description, kIndent);
-    // A change to float32 lists its nodes in its own description.
-    if (change.nodes.size() > 1 && change.cause && change.method != "float32") {
-      out.paragraph(fmt::format("It concerns {}: {}.", counted(std::ssize(change.nodes), "node"),
-                                listed(change.nodes, 4)),
-                    kIndent);
-    }
   }
   if (changes.size() > kMostChanges) {
     out.line();
@@ -52,31 +47,14 @@ void print_changes(Terminal& out, std::span<const Change> changes) {
   }
 }
 
-std::string placed_summary(const CheckResult& result) {
-  if (result.repair && result.repair->fails_only_in_half) {
-    return "With half arithmetic, " + summarize(result.verdict);
-  }
-  return (result.runtime ? fmt::format("On {}, ", result.runtime->name) : "") +
-         summarize(result.verdict);
-}
-
 void print_no_repair(Terminal& out, const CheckResult& result, const Printed& printed) {
-  const std::string verdict = placed_summary(result);
-  out.paragraph({styled("NO REPAIR", Style::Bad), "  ",
-                 summarize(result.verdict) == printed.before ? "" : verdict + ". ",
+  const bool is_news = gist_of(result.verdict) != printed.before;
+  out.paragraph({styled("NO REPAIR", Style::Bad), "  ", is_news ? headline_of(result) + " " : "",
                  "Nothing was written."});
   if (result.generation && !result.generation->passes()) {
     out.paragraph(summarize(*result.generation), kIndent);
   }
-  std::vector<Finding> findings = result.findings;
-  for (Finding& finding : findings) {
-    // Their remedy is to run `fix`, which has just failed.
-    if (!result.device &&
-        (finding.cause == Cause::Miscompute || finding.cause == Cause::RuntimeFailure)) {
-      finding.remedy.clear();
-    }
-  }
-  print_findings(out, findings);
+  print_findings(out, before_next_step(result.findings));
   if (result.runtime && !result.runtime->faulty_node.empty()) {
     const std::vector<std::string>& failed = result.runtime->failed_rewrites;
     out.line();
@@ -92,9 +70,8 @@ std::string describe_stress(const CheckResult& result, const RepairSummary& repa
   for (const StressResult& each : repair.stress) {
     if (each.passes == passes) {
       const bool is_only_finite = passes && each.db < result.pass_mark_db();
-      items.push_back(
-          fmt::format("{} ({})", each.inputs,
-                      is_only_finite ? "only that it is finite" : describe_db(each.db)));
+      items.push_back(passes ? each.inputs + (is_only_finite ? " (only that it is finite)" : "")
+                             : fmt::format("{} ({})", each.inputs, describe_db(each.db)));
     }
   }
   return listed(items, items.size());
@@ -119,24 +96,22 @@ std::string describe_delivery(const CheckResult& result, const std::string& path
   if (std::any_of(result.doubts.begin(), result.doubts.end(), is_cut)) {
     return "Nothing was written.";
   }
-  return fmt::format("{} in {}{}.", path.empty() ? "Built" : "Wrote " + path,
-                     result.format.long_name(), is_changed ? "" : ", with no repair");
+  return fmt::format("{}{}. {}", path.empty() ? "Built an engine" : "Wrote " + path,
+                     is_changed ? "" : ", with no repair", headline_of(result));
 }
 
 Table before_and_after(const CheckResult& result, const RepairSummary& repair,
                        const Printed& printed) {
   Table table{.columns = {{}, {}}};
-  if (!repair.changes.empty() && summarize(repair.before) != printed.before) {
+  if (!repair.changes.empty() && !printed.verdict) {
     table.rows.push_back(
         {"before",
          summarize(repair.before) + (repair.fails_only_in_half ? ", with half arithmetic" : "")});
   }
-  std::string after = summarize(result.verdict);
-  if (repair.held_out > 0) {
-    after += fmt::format("; {} samples were held out of the search", repair.held_out);
-  }
-  if (!repair.changes.empty() || after != printed.before) {
-    table.rows.push_back({repair.changes.empty() ? "result" : "after", after});
+  const std::vector<std::string> figures =
+      summary_lines(result.verdict, headline_tells_verdict(result));
+  if (!figures.empty()) {
+    table.rows.push_back({repair.changes.empty() ? "result" : "after", figures.front()});
   }
   if (result.generation) {
     table.rows.push_back({"generating", summarize(*result.generation)});
@@ -145,12 +120,6 @@ Table before_and_after(const CheckResult& result, const RepairSummary& repair,
     const bool is_integer = result.format.is_quantized();
     table.rows.push_back({is_integer ? "wider" : "in float32",
                           describe_width(*repair.wide, is_integer ? "layer" : "node")});
-  }
-  if (result.runtime) {
-    table.rows.push_back(
-        {"verified on",
-         fmt::format("{}, in {}", result.runtime->name,
-                     counted(static_cast<int64_t>(result.runtime->builds), "build"))});
   }
   if (result.device) {
     table.rows.push_back({"on the device", summarize(result.device->on_device)});
@@ -164,10 +133,10 @@ void print_repair_so_far(Terminal& out, const CheckResult& result, Printed& prin
   if (std::exchange(printed.verdict, true)) {
     return;
   }
-  printed.before = summarize(result.verdict);
+  printed.before = gist_of(result.verdict);
   // A model that only just passes is searched too, but is not yet known to be free of doubts.
   out.paragraph({result.verdict.passes() ? Text() : Text{headline_word(Outcome::Fail), "  "},
-                 placed_summary(result), ". Looking for a repair."},
+                 headline_of(result), " Looking for a repair."},
                 0, kVerdictIndent);
   out.line();
 }
@@ -181,10 +150,10 @@ void print_repair(Terminal& out, const CheckResult& result, const RepairSummary&
   const bool is_changed = !repair.changes.empty();
   out.paragraph({is_changed && result.outcome() == Outcome::Pass ? styled("FIXED", Style::Good)
                                                                  : headline_word(result.outcome()),
-                 "  ", describe_delivery(result, path, is_changed)});
+                 "  ", describe_delivery(result, path, is_changed)},
+                0, kVerdictIndent);
   out.table(before_and_after(result, repair, printed), kIndent);
   print_stress(out, result, repair);
-  print_doubts(out, result.doubts, result.outcome());
   print_changes(out, repair.changes);
   print_prices(out, result, repair);
   if (is_changed && result.format.is_quantized() && repair.wide &&

@@ -84,6 +84,14 @@ Json step_json(const GenerationVerdict& generation, size_t index) {
 
 }  // namespace
 
+std::string gist_of(const GenerationVerdict& generation) {
+  if (generation.verdict.failure) {
+    return fmt::format("the runtime {} while it generates", generation.verdict.failure->what);
+  }
+  const bool tokens_tell = generation.passes() || generation.verdict.lost_answers() != nullptr;
+  return tokens_tell ? describe_agreement(generation) : "the logits go wrong as it generates";
+}
+
 std::string summarize(const GenerationVerdict& generation) {
   const std::string heading =
       fmt::format("In {} after {}{}", counted(generation.steps, "step"),

@@ -192,7 +192,7 @@ Json tensors_json(const std::vector<TensorSummary>& tensors) {
 
 void print_inspection(Terminal& out, const InspectionSummary& summary, bool all_layers) {
   print_shape_verdict(out, summary.inspection);
-  print_findings(out, summary.inspection.findings);
+  print_findings(out, before_next_step(summary.inspection.findings));
   print_unsupported(out, summary.inspection);
   print_bindings(out, summary);
   print_costs(out, summary.inspection, all_layers);

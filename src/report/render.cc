@@ -10,8 +10,10 @@
 #include "report/eval_report.h"
 #include "report/findings.h"
 #include "report/fix_report.h"
+#include "report/headline.h"
 #include "report/html/page.h"
 #include "report/inspection_report.h"
+#include "report/next_step.h"
 #include "report/reduction_report.h"
 #include "report/run_report.h"
 #include "report/surgery_report.h"
@@ -80,9 +82,6 @@ void print_advice(Terminal& out, const Report& report) {
       out.line(line, kIndent);
     }
   }
-  if (!report.vendor_command.empty()) {
-    out.line({styled("For the vendor: ", Style::Bold), report.vendor_command});
-  }
 }
 
 void print_judgement(Terminal& out, const Report& report, const CheckResult& result,
@@ -93,7 +92,7 @@ void print_judgement(Terminal& out, const Report& report, const CheckResult& res
     print_check(out, result, printed);
   }
   if (report.quantizer && !result.runtime) {
-    print_tuning(out, *report.quantizer);
+    print_tuning(out, *report.quantizer, /*lists_steps=*/!result.layers.empty());
   }
 }
 
@@ -140,7 +139,7 @@ void reword(Json& json, Audience audience, bool is_message = false) {
              json.is_array()
                  ? is_message
                  : key == "message" || key == "remedy" || key == "notes" || key == "reason" ||
-                       key == "better_numbering" || key == "missing");
+                       key == "better_numbering" || key == "missing" || key == "next");
     }
   }
 }
@@ -180,7 +179,6 @@ void print_so_far(Terminal& out, const Report& report, Printed& printed) {
 void print(Terminal& out, const Report& report, const Printed& printed) {
   if (report.lacks_verdict) {
     out.paragraph({headline_word(report.outcome()), "  There is no verdict."});
-    print_doubts(out, report.doubts(), report.outcome());
   }
   if (report.is_unchecked) {
     out.paragraph({styled("UNCHECKED", Style::Warning),
@@ -209,6 +207,7 @@ void print(Terminal& out, const Report& report, const Printed& printed) {
   if (report.reduction && report.check && report.check->runtime) {
     print_reduction(out, *report.reduction, report.check->runtime->name);
   }
+  print_doubts(out, report.doubts(), report.outcome(), next_step(report).text);
   print_product(out, report);
   print_advice(out, report);
   if (report.cut_short) {
@@ -228,6 +227,7 @@ std::string to_text(const Report& report, Audience audience) {
   const Transcript transcript;
   Terminal out(transcript.stream(), {.audience = audience});
   print(out, report);
+  print_next_step(out, report);
   return transcript.text();
 }
 
@@ -261,6 +261,9 @@ Json to_json(const Report& report, Audience audience) {
   }
   json.update(report.advice.json);
   json["notes"] = report.notes;
+  if (report.check) {
+    json["message"] = headline_of(*report.check);
+  }
   return shareable(std::move(json), report, audience);
 }
 
@@ -271,6 +274,8 @@ std::string to_html(const Report& report, Audience audience) {
       details["target_lines"].push_back(line);
     }
   }
+  const NextStep next = next_step(report);
+  details["next"] = next.is_command ? "" : next.text;
   reword(details, audience);
   Json json = to_json(report, audience);
   if (report.cut_short) {

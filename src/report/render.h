@@ -19,7 +19,7 @@ const char* release();
 /// Prints what is new in the report of a job that is still under way.
 void print_so_far(Terminal& out, const Report& report, Printed& printed);
 
-/// Prints a finished report, but for what `print_so_far` has.
+/// Prints a finished report, but for what `print_so_far` has, and for its next step.
 void print(Terminal& out, const Report& report, const Printed& printed = {});
 std::string to_text(const Report& report, Audience audience);
 

@@ -130,6 +130,7 @@ struct Report {
   bool is_withheld = false;   ///< No model was written, since it failed its check.
   std::optional<StopReason> cut_short;  ///< Why it holds only what had been found by then.
   bool lacks_verdict = false;           ///< It was cut short before it had one.
+  bool is_repairable = false;           ///< `fix` may cure a finding, given the same arguments.
 
   std::optional<DeviceSummary> device;
   std::vector<DeviceInfo> devices;       ///< All that there are, if they were asked for.
@@ -147,7 +148,7 @@ struct Report {
   std::string vendor_command;  ///< The `plumb reduce` command that reports a runtime's fault.
   std::vector<std::string> notes;
 
-  Json page = Json::object();  ///< What the page draws beyond the JSON; see docs/report.md.
+  Json page = Json::object();  ///< What the page draws beyond the JSON; see html/page.h.
   Redactor redactor;
 
   std::optional<Model> engine;            ///< The typed model, if no file was named for it.

@@ -13,7 +13,7 @@ void print(Terminal& out, const ReplaceResult& result) {
     out.paragraph({styled("FAIL", Style::Bad),
                    fmt::format("  The replacement is wrong for {} of {}.", result.findings.size(),
                                counted(std::ssize(result.blocks), "block"))});
-    print_findings(out, result.findings);
+    print_findings(out, before_next_step(result.findings));
     return;
   }
   Table table{
@@ -27,7 +27,6 @@ void print(Terminal& out, const ReplaceResult& result) {
     out.paragraph({headline_word(result.outcome()),
                    fmt::format("  Replaced {}.", counted(std::ssize(result.blocks), "block"))});
     out.table(table, 2);
-    print_doubts(out, result.doubts, result.outcome());
   }
 }
 

@@ -4,15 +4,11 @@
 
 #include <algorithm>
 
-#include "report/findings.h"
 #include "report/layers_report.h"
-#include "report/verdict_report.h"
 #include "support/text.h"
 
 namespace plumb {
 namespace {
-
-constexpr size_t kMostTracedOutputs = 4;
 
 std::vector<std::string> unaligned_names(const DumpSummary& dump) {
   std::vector<std::string> names;
@@ -24,26 +20,9 @@ std::vector<std::string> unaligned_names(const DumpSummary& dump) {
   return names;
 }
 
-std::string headline_of(const CheckResult& check) {
-  if (!check.fails() || !check.verdict.passes()) {
-    return summarize(check.verdict);
-  }
-  return fmt::format("the run is wrong at {}, though what follows stays within the pass mark",
-                     check.findings.front().node);
-}
-
 }  // namespace
 
-void print_dump_verdict(Terminal& out, const CheckResult& check, const DumpSummary& dump) {
-  const std::string headline = headline_of(check);
-  out.paragraph({headline_word(check.outcome()), "  ", headline}, 0, kVerdictIndent);
-  size_t lines = 0;
-  for (const Measurement& measurement : check.verdict.measurements) {
-    const std::string line = summarize(check.verdict, measurement, /*with_answers=*/true);
-    if (measurement.part.empty() && line != headline && lines++ < kMostTracedOutputs) {
-      out.paragraph(line, kVerdictIndent);
-    }
-  }
+void print_coverage(Terminal& out, const CheckResult& check, const DumpSummary& dump) {
   const std::vector<std::string> unaligned = unaligned_names(dump);
   out.paragraph(
       styled(

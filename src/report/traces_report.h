@@ -6,8 +6,8 @@
 
 namespace plumb {
 
-/// The verdict on a dump, with how much of it could be aligned with the model.
-void print_dump_verdict(Terminal& out, const CheckResult& check, const DumpSummary& dump);
+/// How much of a dump could be aligned with the model, and what it was held to.
+void print_coverage(Terminal& out, const CheckResult& check, const DumpSummary& dump);
 
 void print_dump_rows(Terminal& out, const DumpSummary& dump, double pass_mark_db);
 void add_to_json(Json& json, const DumpSummary& dump);

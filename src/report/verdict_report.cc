@@ -11,6 +11,9 @@
 namespace plumb {
 namespace {
 
+/// Errors under this are all the same to a reader.
+constexpr double kNegligiblePercent = 0.001;
+
 std::string of_samples(size_t count, size_t total) {
   return total == 1 ? "the one sample" : fmt::format("{} of {} samples", count, total);
 }
@@ -116,6 +119,52 @@ bool leads(const Agreement& answers, const Verdict& verdict, const Measurement& 
   return answers.fails() ||
          (!is_guess && answers.total().count > 0 &&
           verdict.db_of(measurement).value_or(kExactDb) >= verdict.tolerance.pass_mark_db);
+}
+
+double error_percent(double db) {
+  return 100 * std::sqrt(noise_of(db));
+}
+
+/// What follows the tensor's name in the gist, where its answers do not lead.
+std::string describe_error(const Verdict& verdict, const Measurement& measurement) {
+  const Metric* worst = measurement.worst();
+  const size_t total = measurement.count_judged();
+  if (worst == nullptr || measurement.mean_agreement() || measurement.divergence_db()) {
+    return ": " + describe_values(verdict, measurement);
+  }
+  if (worst->flaw != Flaw::None) {
+    return " has " + describe_ratio(measurement);
+  }
+  const bool is_median = measurement.tolerance.is_median && total > 1;
+  if (is_median && worst != measurement.median()) {
+    return " is ruined in " + of_samples(weight_of(measurement.ruined()), total);
+  }
+  const double percent = error_percent(*worst->sqnr_db);
+  const std::string size =
+      percent < kNegligiblePercent
+          ? fmt::format("under {}", kNegligiblePercent)
+          : (percent < 10 ? fmt::format("{:.2g}", percent) : with_commas(std::llround(percent)));
+  if (const size_t wrong = measurement.count_below(measurement.tolerance.pass_mark_db);
+      wrong > 0 && !is_median && !verdict.passes()) {
+    return fmt::format(" is wrong in {}, with an error of {}{}%", of_samples(wrong, total),
+                       wrong > 1 ? "up to " : "", size);
+  }
+  return fmt::format(" has an error of {}% on {}", size,
+                     total == 1
+                         ? "the one sample"
+                         : fmt::format("the {} of {} samples", is_median ? "median" : "worst",
+                                       weight_of(measurement.uncalibrated())));
+}
+
+/// The answers that the gist tells. Null if it tells a tensor's error.
+const Agreement* leading_answers(const Verdict& verdict) {
+  const Measurement* worst = verdict.worst();
+  if (worst == nullptr) {
+    const Agreement* lost = verdict.lost_answers();
+    return lost != nullptr || verdict.agreements.empty() ? lost : &verdict.agreements.front();
+  }
+  const Agreement* answers = verdict.agreement_on(*worst);
+  return answers != nullptr && leads(*answers, verdict, *worst) ? answers : nullptr;
 }
 
 /// Worst first. A part of a tensor is left out if it passes or the answers decide, since the whole
@@ -254,21 +303,49 @@ std::string summarize(const Verdict& verdict) {
   if (const Measurement* worst = verdict.worst()) {
     return summarize(verdict, *worst, /*with_answers=*/true);
   }
-  if (verdict.agreements.empty()) {
-    return "nothing was judged";
-  }
-  const Agreement* lost = verdict.lost_answers();
-  const Agreement& answers = lost != nullptr ? *lost : verdict.agreements.front();
-  return fmt::format("{}: {}", listed(answers.outputs, 3),
-                     describe(answers, verdict.sample_noun()));
+  const Agreement* answers = leading_answers(verdict);
+  return answers == nullptr ? "nothing was judged"
+                            : fmt::format("{}: {}", listed(answers->outputs, 3),
+                                          describe(*answers, verdict.sample_noun()));
 }
 
-std::vector<std::string> summary_lines(const Verdict& verdict) {
+std::string gist_of(const Verdict& verdict) {
+  if (verdict.failure) {
+    return "the runtime " + verdict.failure->what;
+  }
+  if (const Agreement* answers = leading_answers(verdict)) {
+    const std::string kept = describe(*answers, verdict.sample_noun());
+    return verdict.agreements.size() == 1
+               ? kept
+               : fmt::format("{} (in {})", kept, listed(answers->outputs, 3));
+  }
+  const Measurement* worst = verdict.worst();
+  if (worst == nullptr) {
+    return "nothing was judged";
+  }
+  const std::string label = worst->label();
+  return (label == worst->probe.output ? fmt::format("'{}'", label) : label) +
+         describe_error(verdict, *worst);
+}
+
+std::vector<std::string> summary_lines(const Verdict& verdict, bool after_gist) {
   std::vector<std::string> lines;
-  std::set<const Agreement*> told;
+  const Agreement* in_gist = after_gist ? leading_answers(verdict) : nullptr;
+  std::set<const Agreement*> told = {in_gist};
   std::vector<const Measurement*> states;
   for (const Measurement* measurement : worth_a_line(verdict)) {
-    if (is_sound_state(verdict, *measurement) && !lines.empty()) {
+    const Metric* worst = measurement->worst();
+    const bool is_worst = measurement == verdict.worst();
+    if (after_gist && is_worst && in_gist == nullptr && worst != nullptr &&
+        worst->flaw != Flaw::None && worst->flaw != Flaw::OtherShape) {
+      continue;
+    }
+    // Where the answers decide, the ratios of their other tensors change nothing.
+    if (!is_worst && in_gist != nullptr && verdict.agreement_on(*measurement) == in_gist &&
+        (in_gist->fails() || in_gist->settles())) {
+      continue;
+    }
+    if (is_sound_state(verdict, *measurement) && !is_worst) {
       states.push_back(measurement);
       continue;
     }
@@ -293,7 +370,7 @@ std::string describe_rules(const Verdict& verdict, const NumberFormat& format) {
   }
   return fmt::format("{}{}The pass mark for {} is {} dB of signal to error, an error of {}%.",
                      describe_kinds(verdict), describe_limits(verdict), format.long_name(),
-                     readable(mark_db), readable(100 * std::sqrt(noise_of(mark_db))));
+                     readable(mark_db), readable(error_percent(mark_db)));
 }
 
 Json to_json(const Verdict& verdict) {

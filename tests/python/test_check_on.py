@@ -226,7 +226,7 @@ def test_an_overflow_does_not_hide_the_runtimes_own_fault(plumb):
     case = overflowing()
     case.outputs = [case.net.op("Softmax", case.net.op("Mul", "y", 0.002), name="softmax")]
     runtime = flawed("rounds_strictly,softmax_on_channels")
-    reply = check(plumb, case, *runtime, "--precision", "fp16").expect(1, "not alone")
+    reply = check(plumb, case, *runtime, "--precision", "fp16").expect(1)
     assert reply.causes == [("overflow", "square"), ("miscompute", "softmax")]
 
 

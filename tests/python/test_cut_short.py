@@ -81,7 +81,7 @@ def test_nothing_is_printed_twice(plumb):
         assert reply.stderr.count(phrase) == 1
     reply = plumb("fix", model, "--input", data, *HALF, "-o", "out.onnx").expect(0, "FIXED")
     assert reply.stdout.startswith("FAIL")
-    assert reply.stdout.count(reply.report["before"]["outputs"][0]["message"]) == 1
+    assert reply.stdout.count("is wrong in 4 of 4 samples") == 1
 
 
 @pytest.mark.parametrize("precision", ["fp16", "int8"])

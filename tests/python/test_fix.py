@@ -163,7 +163,7 @@ def many_samples(loud):
 
 
 def test_with_enough_samples_some_are_held_out(plumb):
-    reply = fix(plumb, many_samples(loud=range(12))).expect(0, "were held out of the search")
+    reply = fix(plumb, many_samples(loud=range(12))).expect(0)
     assert reply.report["held_out_samples"] == 3
 
 

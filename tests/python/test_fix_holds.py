@@ -135,7 +135,7 @@ def test_buckets_do_not_depend_on_where_a_runtime_rounds(plumb):
     level = net.op("Div", net.op("Log", net.op("Div", distance, 8.0)), float(np.log(16)))
     bucket = net.op("Cast", net.op("Mul", level, 8.0), to=TensorProto.INT64)
     case = Case(net, [net.op("Gather", net.weights(9), bucket)], [{"x": np.arange(8, 128)}])
-    fix(plumb, case).expect(0, "indices stays in float32")
+    fix(plumb, case).expect(0)
     assert db_on(plumb, case.samples[0], run_onnxruntime) >= 60
     assert db_on(plumb, case.samples[0]) >= 60
 
@@ -329,4 +329,4 @@ def test_a_vanished_epsilon_is_scaled_only_until_it_is_normal(plumb):
 def test_the_headline_says_if_only_half_arithmetic_fails(plumb, deviation, is_said):
     model, data = plain_norm(64, 1e-5, deviation).save(plumb.folder)
     reply = plumb("fix", model, "--input", data, "--precision", "fp16", "-o", "out.onnx")
-    assert reply.stdout.startswith("FAIL  With half arithmetic, ") == is_said
+    assert reply.stdout.startswith("FAIL  In float16 with half arithmetic, ") == is_said

@@ -90,7 +90,7 @@ def test_fix_takes_the_next_wider_format(plumb, precision, flags, method):
 
 def test_fix_holds_samples_out_of_its_search(plumb):
     reply = command(plumb, "fix", unlike_parts(), "--no-tuning", "--min-sqnr", 30, "-o", "out.onnx")
-    assert reply.expect(0, "2 samples were held out of the search").report["held_out_samples"] == 2
+    assert reply.expect(0).report["held_out_samples"] == 2
 
 
 def test_fix_recalibrates_before_it_widens(plumb):

@@ -118,8 +118,8 @@ def test_a_harmless_overflow_passes(plumb):
     net, x, samples = faults.start(deviation=6)
     result = net.op("Where", net.op("Greater", x, 10.0), x, net.op("Softplus", x))
     model, data = faults.Case(net, [result], samples).save(plumb.folder)
-    report = plumb("check", model, "--input", data, *FP16).expect(0).report
-    assert any("half arithmetic" in note for note in report["notes"])
+    plumb("check", model, "--input", data, *FP16).expect(0)
+    plumb("check", model, "--input", data, *FP16, "--arithmetic", "fp16").expect(0)
 
 
 def test_a_node_in_a_body_is_screened_and_blamed(plumb):

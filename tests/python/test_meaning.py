@@ -209,7 +209,7 @@ def test_only_a_ruined_cache_counts(plumb, error, status):
     sample = {"x": np.float32(normal(1, 10)), "past.0": np.float32(normal(1, 2, 3, 8))}
     reply = twins(plumb, build, [sample], *HALF).expect(status)
     if status == 0:
-        assert reply.stdout.startswith("PASS  logits:")
+        assert reply.stdout.startswith("PASS  In float16, the best class")
         assert "the worst of 12 states" in reply.stdout
 
 
@@ -220,7 +220,7 @@ def test_a_part_is_named_by_its_axis_and_range(plumb):
         return [net.op("Concat", net.op("Mul", x, 900.0), small, axis=2, name="y")]
 
     reply = twins(plumb, build, [{"x": np.float32(normal(1, 9, 3))}], *HALF)
-    reply.expect(1, "FAIL  y (axis 2: 3 to 5): ")
+    reply.expect(1, "FAIL  In float16, y (axis 2: 3 to 5) is wrong")
 
 
 def suppression(offset):

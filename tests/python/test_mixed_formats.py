@@ -60,4 +60,4 @@ def test_those_layers_are_held_to_the_pass_mark_of_float16(plumb):
     db = command(plumb, "check", case, *rule, 10).expect(0).report["sqnr_db"]
     assert 15 < db < 30
     reply = command(plumb, "check", case, *rule[:2]).expect(1, "layers miss their 30 dB")
-    assert "Next:" not in reply.text
+    assert "plumb fix" not in reply.text

@@ -106,7 +106,7 @@ def test_fix_gives_the_repair_of_the_command(cli, model, kind):
     words = ["--precision", "int8", "--input", data, "--calibrate", typical, "--min-sqnr", 55]
     expected = cli("fix", model, *words, "-o", f"cli.{kind}").expect(0).report
     repair = plumb.fix(model, data, precision="int8", calibrate=typical, min_sqnr_db=55)
-    assert str(repair).startswith("FIXED  Built in int8")
+    assert str(repair).startswith("FIXED  Built an engine. In int8")
     repair.save(cli.folder / f"ours.{kind}")
     assert (cli.folder / f"ours.{kind}").read_bytes() == (cli.folder / f"cli.{kind}").read_bytes()
     if kind == "plumb":

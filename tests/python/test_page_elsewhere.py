@@ -76,6 +76,6 @@ def test_a_runtime_that_refuses_has_no_measurement(plumb, tmp_path, page):
     model, data = around(softmax).save(tmp_path)
     plumb("check", model, "--input", data, *flawed("refuses_softmax"), *PAGE).expect(1)
     browser = page()
-    assert browser.texts(".lede")[0].startswith("The runtime ")
+    assert browser.texts(".lede")[0].startswith("In float32, the runtime gave up")
     assert browser.texts(".gauge") == []
     assert browser.texts(".node.centre bdi") == ["softmax"]

@@ -119,4 +119,4 @@ def test_a_trace_holds_what_onnx_runtime_computes(plumb, tmp_path):
     # Only the file is wrong, so the layer that reads it is not.
     path = next(tmp_path.glob("traces/x/*_relu2.npy"))
     np.save(path, np.load(path)[:, ::-1])
-    assert check(plumb).expect(1, "wrong at relu2").causes == [("miscompute", "relu2")]
+    assert check(plumb).expect(1, "relu2 is wrong").causes == [("miscompute", "relu2")]

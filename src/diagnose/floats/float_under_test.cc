@@ -10,6 +10,7 @@
 #include "diagnose/floats/float_search.h"
 #include "diagnose/models/model_pair.h"
 #include "diagnose/notes.h"
+#include "diagnose/remedies/headroom.h"
 #include "support/text.h"
 
 namespace plumb {
@@ -113,7 +114,10 @@ std::vector<LayerRow> FloatUnderTest::layer_rows(const Verdict& verdict) {
 
 void FloatUnderTest::diagnose(CheckResult& result) {
   if (!result.fails()) {
-    note_near_overflow(model_, narrow_run(), result.notes);
+    note_near_overflow(
+        model_,
+        find_near_overflows({model_, wide_}, comparator(), narrow_run(), result.pass_mark_db()),
+        result.notes);
     explain_device_faults(result);
   } else if (!explain_differences(model_.graph(), result)) {
     result.findings = find_float_causes(model_, comparator(), result.verdict.score(),
@@ -132,10 +136,7 @@ void FloatUnderTest::summarize(CheckResult& result) {
   try {
     const Verdict verdict =
         comparator().compare(in_half_->lowered(wide_), workspace().all_samples());
-    if (verdict.passes()) {
-      result.notes.emplace_back(
-          "its ranges did not rule out harm from half arithmetic, so that was run too, and passes");
-    } else {
+    if (!verdict.passes()) {
       failure_in_half_ = verdict.score();
       result.doubts.push_back(doubt_arithmetic(verdict));
     }
@@ -192,33 +193,28 @@ void FloatUnderTest::describe_repair(CheckResult& result, const RepairOptions& o
         "the result passes, but is short of the {} dB that fix aims for{}", readable(aim_db),
         options.allows_float32 ? "" : "; float32 nodes could take it further"));
   }
-  if (model_.plan().base && !model_.plan().index_arithmetic.empty()) {
-    notes.push_back(
-        fmt::format("arithmetic on sizes and indices stays in float32, where it is exact: {}",
-                    listed(model_.plan().index_arithmetic, 3)));
-  }
-  if (in_half_ && is_repaired_) {
-    notes.emplace_back(
-        "the repair holds with float32 and with half arithmetic, and its figures are the worse of "
-        "the two; a device that is known to have <<arithmetic fp32>> may need less");
-  }
-  if (!is_minimal_) {
+  if (!is_minimal_ && !wide_.empty()) {
     notes.emplace_back(
         "the search ran out of trials or time, so fewer float32 nodes may be enough");
   }
   RepairSummary& summary = result.repair.value();
   if (format() != DType::Float32) {
     summary.wide = count_float32();
+    if (in_half_ && is_repaired_ && summary.wide->mac_share > 0) {
+      notes.emplace_back(
+          "the repair also covers half arithmetic, which many phones and NPUs have; for a desktop "
+          "GPU, <<arithmetic fp32>> may keep less in float32");
+    }
   }
   if (const std::vector<Headroom> risks = risks_ ? *risks_ : find_headroom(model_, narrow_run());
       !risks.empty()) {
     summary.headroom = risks.front().factor;
-    notes.push_back(
-        fmt::format("headroom left{}: {}",
-                    risks.front().factor < options.headroom
-                        ? fmt::format(" is under the {}x wanted", readable(options.headroom))
-                        : "",
-                    describe(model_, risks.front())));
+    if (risks.front().factor < options.headroom) {
+      notes.push_back(fmt::format("the headroom is under the {}x wanted: {}",
+                                  readable(options.headroom), describe(model_, risks.front())));
+    } else if (risks.front().factor < kNearOverflowFactor) {
+      notes.push_back("little headroom is left: " + describe(model_, risks.front()));
+    }
   }
   add_float_caveats(result);
 }

@@ -8,6 +8,9 @@
 
 namespace plumb {
 
+/// Other data often gives values this much larger, so less headroom is worth a note.
+inline constexpr double kNearOverflowFactor = 4;
+
 /// How far a narrow tensor is from overflowing.
 struct Headroom {
   Site site;

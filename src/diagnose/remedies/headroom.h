@@ -16,6 +16,11 @@ std::vector<Headroom> find_risks(const FloatRepair& repair, Comparator& comparat
                                  const RangeStatistics& narrow_run, double factor,
                                  double needed_db);
 
+/// The tensors that a check warns of: those within `kNearOverflowFactor` whose overflow would do
+/// harm. Only a note depends on it, so the overflows are simulated on the first sample alone.
+std::vector<Headroom> find_near_overflows(const FloatRepair& repair, Comparator& comparator,
+                                          const RangeStatistics& narrow_run, double needed_db);
+
 /// Widens the layers around the first few `risks`, adding at most two float32 nodes, if that raises
 /// the headroom appreciably. Returns how many risks it covered.
 size_t buy_headroom(FloatRepair& repair, const std::vector<Headroom>& risks, const LayerSet& pinned,

@@ -237,10 +237,6 @@ class RuntimeChecker {
           fmt::format("the precision is at fault, and not the runtime: with those faults repaired, "
                       "it reaches {}",
                       describe_db(second.result.verdict.score().db)));
-    } else {
-      check_.result.notes.emplace_back(
-          "the precision is at fault, but not alone: with those faults repaired, plumb passes and "
-          "the runtime still fails");
     }
   }
 

@@ -69,18 +69,16 @@ function outcomeSentences(data) {
     ];
   }
   const said = (output, label) => output?.message &&
-    html("p", { class: "lede" }, label && html("span", { class: "muted" }, label), output.message);
+    html("p", { class: "muted" }, label, output.message);
   const failure = report.runtime?.failure;
   const first = failure ? { message: `The runtime ${failure.what}.` } : outputs[0];
   if (report.changes?.length > 0) {
-    return [said(first, "Before "), said(outputsAfter[0], "After ")];
+    return [said(first, "Before: "), said(outputsAfter[0], "After: ")];
   }
   const own = report.precision !== "fp32" && readOutputs(report.plumb?.outputs)[0];
-  const isHidden = report.verdict === "fail" && !failure && first?.db >= data.markDb;
   return [
-    said(outputsAfter[0] ?? first),
-    isHidden && html("p", {}, "That reaches the pass mark, but something before it is wrong."),
-    own && html("p", {}, `plumb, at the same precision, has ${own.message}.`),
+    !failure && said(outputsAfter[0] ?? first),
+    own && html("p", { class: "muted" }, `plumb, at the same precision, has ${own.message}.`),
   ];
 }
 
@@ -135,6 +133,9 @@ function nextSteps({ report, details }) {
   const commands = new Set((report.findings ?? []).map((it) => it.command).filter(Boolean));
   (details.target_lines ?? []).forEach((line) => commands.add(line));
   const step = (label, content) => html("div", { class: "next" }, html("b", {}, label), content);
+  if (commands.size === 0) {
+    return details.next && step("Next", html("span", {}, withCommands(details.next)));
+  }
   return [...commands].map((line, index) => step(index === 0 ? "Next" : "Also", commandBox(line)));
 }
 
@@ -154,6 +155,7 @@ function verdictHeader(data) {
   const written = report.command === "fix" && html("p", {}, file, ".", widthSentence(data));
   const lead = [
     html("h1", {}, `${details.subject} ${outcome}`),
+    report.message && html("p", { class: "lede" }, report.message),
     outcomeSentences(data), causesSentence(data), uncheckedSentences(data), doubtSentences(data),
     written,
   ];

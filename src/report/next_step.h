@@ -1,0 +1,21 @@
+#pragma once
+
+#include <string>
+
+#include "report/report.h"
+#include "report/terminal.h"
+
+namespace plumb {
+
+/// The one thing to do after reading a report.
+struct NextStep {
+  std::string text;         ///< Empty if nothing is left to do.
+  bool is_command = false;  ///< It can be pasted into a shell. Otherwise it is a sentence.
+};
+
+NextStep next_step(const Report& report);
+
+/// Prints the line that ends a report, if it has one.
+void print_next_step(Terminal& out, const Report& report);
+
+}  // namespace plumb
