@@ -14,7 +14,7 @@
 #   make bench-decoding a language model beside ONNX Runtime and llama.cpp
 #   make bench-gpu      Vulkan beside ncnn, and beside PyTorch where there is CUDA
 #   make test-threads   eight threads on one engine, under ThreadSanitizer
-#   make test-torch     PyTorch modules as references, and the manual on its published models
+#   make test-torch     PyTorch modules as references, and the tutorial on the published model
 #   make test-gpu       the shaders, on the best device and on a lavapipe with cooperative matrices
 #   make test-arm       the program and its kernels, built for ARM and tested under qemu
 #   make test-x86       the program under qemu, on an x86 without AVX

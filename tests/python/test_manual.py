@@ -93,5 +93,11 @@ def test_the_architecture_names_files_that_exist():
     ] == []
 
 
+def test_the_json_page_names_only_keys_that_are_written():
+    sources = "".join(path.read_text() for path in (ROOT / "src").rglob("*.*"))
+    keys = [span for span in spans_of(ROOT / "docs" / "json.md") if re.fullmatch(r"\w+", span)]
+    assert [key for key in keys if f'"{key}"' not in sources] == []
+
+
 def test_the_manual_is_short():
     assert sum(len(page.read_text().split()) for page in PAGES) <= MOST_WORDS

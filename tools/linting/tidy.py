@@ -2,7 +2,8 @@
 
 A pass is filed under a hash of all that could change it: the file, the project's headers that it
 includes, the flags, the settings and the tool's version. No path of the checkout is among them,
-so checkouts share their passes.
+so checkouts share their passes. Nor are the system's headers, so delete ~/.cache/plumb/lint after
+upgrading a library.
 """
 
 import hashlib
