@@ -87,7 +87,8 @@ void declare_fix(Options& options) {
   options.runtime();
   options.group("Accuracy")
       .add("--max-drop", "POINTS", repair.max_drop,
-           "With integers, the percentage points that top-1, AP50 or mean IoU may lose. The pass "
+           "With integers, the percentage points that top-1, AP50 or mean IoU may lose, or the "
+           "percent by which perplexity may rise. The pass "
            "mark holds too, unless --min-sqnr is 0.");
   options.scoring();
   options.time_limit();

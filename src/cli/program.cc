@@ -242,7 +242,7 @@ class Invocation {
     progress_.clear();
     Terminal errors(stderr);
     errors.error(message);
-    print_findings(errors, findings);
+    print_shape_findings(errors, findings);
     error_ = error_json(report_, kind, message, findings);
     error_message_ = worded(message, Audience::Shell);
     return ExitStatus::NotDone;

@@ -265,12 +265,32 @@ void fix_on_runtime(Job& job) {
   report_check(job, std::move(repaired.result), "");
 }
 
+std::vector<std::string> restrictions_of(const Job& job) {
+  const Request& request = job.request();
+  const bool is_for_target = request.repair.allows_float32 && !request.target.empty() &&
+                             request.precision.format && !request.precision.is_quantized() &&
+                             !job.target().traits().obeys_node_types;
+  std::vector<std::string> options;
+  for (const auto& [is_given, option] : std::initializer_list<std::pair<bool, std::string>>{
+           {!request.repair.allows_float32, "<<no-fp32>>"},
+           {is_for_target, fmt::format("<<for {}>>", request.target)},
+           {!request.repair.allows_edits, "<<keep-constants>>"},
+           {request.min_sqnr_db.has_value(), "<<min-sqnr>>"},
+           {request.repair.max_drop.has_value(), "<<max-drop>>"}}) {
+    if (is_given) {
+      options.push_back(option);
+    }
+  }
+  return options;
+}
+
 }  // namespace
 
 Report fix(const Request& request) {
   return run_job("fix", request, [](Job& job) {
     require_any_size(job.request());
     (job.request().runtime.choice.empty() ? fix_in_plumb : fix_on_runtime)(job);
+    job.report().restrictions = restrictions_of(job);
   });
 }
 

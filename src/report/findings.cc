@@ -110,7 +110,7 @@ void print_doubts(Terminal& out, const std::vector<Doubt>& doubts, Outcome outco
   for (const Doubt& doubt : doubts) {
     out.line();
     if (outcome == Outcome::Fail) {
-      out.note(doubt.message + " " + doubt.remedy);
+      out.note(doubt.message + (doubt.remedy == next_step ? "" : " " + doubt.remedy));
       continue;
     }
     out.line(styled(std::string(name_of(doubt.kind)), Style::Warning));

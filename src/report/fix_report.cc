@@ -54,7 +54,7 @@ void print_no_repair(Terminal& out, const CheckResult& result, const Printed& pr
   if (result.generation && !result.generation->passes()) {
     out.paragraph(summarize(*result.generation), kIndent);
   }
-  print_findings(out, before_next_step(result.findings));
+  print_findings(out, result.findings);
   if (result.runtime && !result.runtime->faulty_node.empty()) {
     const std::vector<std::string>& failed = result.runtime->failed_rewrites;
     out.line();
@@ -156,8 +156,7 @@ void print_repair(Terminal& out, const CheckResult& result, const RepairSummary&
   print_stress(out, result, repair);
   print_changes(out, repair.changes);
   print_prices(out, result, repair);
-  if (is_changed && result.format.is_quantized() && repair.wide &&
-      repair.wide->mac_share > kMostlyWide) {
+  if (is_changed && repair.wide && repair.wide->mac_share > kMostlyWide) {
     out.warning(fmt::format(
         "little of the work is left in {}; a wider precision, or a lower mark, may serve better",
         result.format.name()));

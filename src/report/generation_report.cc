@@ -88,8 +88,15 @@ std::string gist_of(const GenerationVerdict& generation) {
   if (generation.verdict.failure) {
     return fmt::format("the runtime {} while it generates", generation.verdict.failure->what);
   }
-  const bool tokens_tell = generation.passes() || generation.verdict.lost_answers() != nullptr;
-  return tokens_tell ? describe_agreement(generation) : "the logits go wrong as it generates";
+  if (generation.passes()) {
+    return describe_agreement(generation);
+  }
+  if (const Metric* worst = generation.verdict.measurements.front().worst();
+      worst != nullptr && worst->flaw != Flaw::None) {
+    return fmt::format("the logits have {} as it generates", describe(*worst));
+  }
+  return generation.verdict.lost_answers() != nullptr ? "only " + describe_agreement(generation)
+                                                      : "the logits go wrong as it generates";
 }
 
 std::string summarize(const GenerationVerdict& generation) {

@@ -58,8 +58,8 @@ std::string gist_of(const CheckResult& result) {
     return gist_of(*result.generation);
   }
   if (has_only_hidden_fault(result)) {
-    return fmt::format("{} is wrong, though the outputs stay within the pass mark",
-                       result.findings.front().node);
+    return result.findings.front().node +
+           " is wrong, though what was compared after it reaches the pass mark";
   }
   return gist_of(result.verdict);
 }

@@ -67,7 +67,6 @@ void print_unsupported(Terminal& out, const Inspection& inspection) {
   for (const UnsupportedNodes& group : inspection.unsupported) {
     out.paragraph(fmt::format("{}: {}", listed(group.nodes, 3), group.reason), kIndent, kIndent);
   }
-  out.paragraph(inspection.doubts().front().remedy, kIndent);
 }
 
 void print_bindings(Terminal& out, const InspectionSummary& summary) {

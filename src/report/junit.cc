@@ -142,7 +142,7 @@ JunitCase output_case(const Verdict& verdict, const OutputParts& parts, bool is_
   if (test.problem.empty() && is_in_doubt) {
     test.problem = "failure";
     test.type = "inconclusive";
-    test.message = "No fault was found, and none was ruled out. The verdict says why.";
+    test.message = "This output is not shown to be right. The verdict says why.";
   }
   return test;
 }

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <string>
+#include <vector>
 
 #include "report/report.h"
 #include "report/terminal.h"
@@ -14,6 +15,9 @@ struct NextStep {
 };
 
 NextStep next_step(const Report& report);
+
+/// Prints what explains a shape error, which has no report, and the step that follows from it.
+void print_shape_findings(Terminal& out, const std::vector<Finding>& findings);
 
 /// Prints the line that ends a report, if it has one.
 void print_next_step(Terminal& out, const Report& report);

@@ -207,7 +207,10 @@ void print(Terminal& out, const Report& report, const Printed& printed) {
   if (report.reduction && report.check && report.check->runtime) {
     print_reduction(out, *report.reduction, report.check->runtime->name);
   }
-  print_doubts(out, report.doubts(), report.outcome(), next_step(report).text);
+  // An inspection has listed the nodes that its doubt is about.
+  if (!report.inspection || report.outcome() == Outcome::Fail) {
+    print_doubts(out, report.doubts(), report.outcome(), next_step(report).text);
+  }
   print_product(out, report);
   print_advice(out, report);
   if (report.cut_short) {
@@ -270,9 +273,7 @@ Json to_json(const Report& report, Audience audience) {
 std::string to_html(const Report& report, Audience audience) {
   Json details = report.page;
   for (const Instruction& instruction : report.advice.instructions) {
-    for (const std::string& line : instruction.lines) {
-      details["target_lines"].push_back(line);
-    }
+    details["advice"].push_back({{"message", instruction.text}, {"lines", instruction.lines}});
   }
   const NextStep next = next_step(report);
   details["next"] = next.is_command ? "" : next.text;

@@ -145,6 +145,7 @@ struct Report {
   std::optional<ReductionSummary> reduction;
   std::optional<Product> product;
   Advice advice;
+  std::vector<std::string> restrictions;  ///< The options that made a repair harder to find.
   std::string vendor_command;  ///< The `plumb reduce` command that reports a runtime's fault.
   std::vector<std::string> notes;
 

@@ -125,6 +125,14 @@ double error_percent(double db) {
   return 100 * std::sqrt(noise_of(db));
 }
 
+std::string describe_percent(double db) {
+  const double percent = error_percent(db);
+  if (percent < kNegligiblePercent) {
+    return fmt::format("under {}%", kNegligiblePercent);
+  }
+  return (percent < 10 ? fmt::format("{:.2g}", percent) : readable(std::round(percent))) + "%";
+}
+
 /// What follows the tensor's name in the gist, where its answers do not lead.
 std::string describe_error(const Verdict& verdict, const Measurement& measurement) {
   const Metric* worst = measurement.worst();
@@ -136,24 +144,20 @@ std::string describe_error(const Verdict& verdict, const Measurement& measuremen
     return " has " + describe_ratio(measurement);
   }
   const bool is_median = measurement.tolerance.is_median && total > 1;
-  if (is_median && worst != measurement.median()) {
-    return " is ruined in " + of_samples(weight_of(measurement.ruined()), total);
+  const std::string error = describe_percent(*worst->sqnr_db);
+  const bool is_ruined = is_median && worst != measurement.median();
+  const size_t wrong = is_ruined ? weight_of(measurement.ruined())
+                                 : measurement.count_below(measurement.tolerance.pass_mark_db);
+  if (is_ruined || (wrong > 0 && !is_median && !verdict.passes())) {
+    return fmt::format(" is wrong in {}, with an error of {}{}", of_samples(wrong, total),
+                       wrong > 1 ? "up to " : "", error);
   }
-  const double percent = error_percent(*worst->sqnr_db);
-  const std::string size =
-      percent < kNegligiblePercent
-          ? fmt::format("under {}", kNegligiblePercent)
-          : (percent < 10 ? fmt::format("{:.2g}", percent) : with_commas(std::llround(percent)));
-  if (const size_t wrong = measurement.count_below(measurement.tolerance.pass_mark_db);
-      wrong > 0 && !is_median && !verdict.passes()) {
-    return fmt::format(" is wrong in {}, with an error of {}{}%", of_samples(wrong, total),
-                       wrong > 1 ? "up to " : "", size);
+  if (total == 1) {
+    return fmt::format(" has an error of {} on the one sample", error);
   }
-  return fmt::format(" has an error of {}% on {}", size,
-                     total == 1
-                         ? "the one sample"
-                         : fmt::format("the {} of {} samples", is_median ? "median" : "worst",
-                                       weight_of(measurement.uncalibrated())));
+  return fmt::format(" has an error of {} on the {} of {} samples", error,
+                     is_median ? "median" : "worst",
+                     is_median ? weight_of(measurement.uncalibrated()) : total);
 }
 
 /// The answers that the gist tells. Null if it tells a tensor's error.
@@ -191,11 +195,6 @@ std::vector<const Measurement*> worth_a_line(const Verdict& verdict) {
     return rank_of(a) < rank_of(b);
   });
   return chosen;
-}
-
-bool is_sound_state(const Verdict& verdict, const Measurement& measurement) {
-  return measurement.meaning.kind == OutputKind::State &&
-         verdict.db_of(measurement) >= verdict.tolerance.pass_mark_db;
 }
 
 std::string describe_kinds(const Verdict& verdict) {
@@ -345,7 +344,7 @@ std::vector<std::string> summary_lines(const Verdict& verdict, bool after_gist) 
         (in_gist->fails() || in_gist->settles())) {
       continue;
     }
-    if (is_sound_state(verdict, *measurement) && !is_worst) {
+    if (measurement->meaning.kind == OutputKind::State && !is_worst) {
       states.push_back(measurement);
       continue;
     }

@@ -150,7 +150,8 @@ std::vector<Doubt> Inspection::doubts() const {
     return {};
   }
   return {{Doubt::Kind::NotCompared, "The model has nodes that plumb cannot run.",
-           "Export the model without them, or stop before them with <<output TENSOR>>."}};
+           "Export the model without the unsupported nodes, stop before them with <<output "
+           "TENSOR>>, or supply them with <<plugin FILE>>."}};
 }
 
 Inspection inspect(const Graph& graph, std::vector<Operand> inputs) {

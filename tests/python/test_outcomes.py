@@ -204,4 +204,5 @@ def test_the_page_says_what_would_settle_it(plumb, page):
     plumb("check", "model.onnx", *HALF, "--html", "page.html").expect(3)
     shown = page()
     assert [word.lower() for word in shown.texts(".badge")] == ["inconclusive"]
-    assert "--input" in shown.texts(".doubt")[0]
+    assert "random" in shown.texts(".doubt")[0]
+    assert "--input" in shown.texts(".next")[0]

@@ -79,3 +79,14 @@ def test_a_runtime_that_refuses_has_no_measurement(plumb, tmp_path, page):
     assert browser.texts(".lede")[0].startswith("In float32, the runtime gave up")
     assert browser.texts(".gauge") == []
     assert browser.texts(".node.centre bdi") == ["softmax"]
+
+
+def test_a_vendors_settings_stand_in_one_box_before_the_next_step(plumb, page):
+    words = ["--precision", "int8", "--for", "tidl", "--min-sqnr", 5, "-o", "out.onnx"]
+    model, data = around(softmax).save(plumb.folder)
+    report = plumb("fix", model, "--input", data, *words, *PAGE).expect(0).report
+
+    browser = page()
+    boxes = browser.each(".advice code", "it.innerText")
+    assert "\n".join(report["tidl"]) in boxes
+    assert len(browser.texts(".next")) == 1

@@ -80,6 +80,48 @@ def test_three_findings_are_printed_in_full_and_the_json_has_all(plumb):
     assert f"And {count - 3} more" in reply.stdout
 
 
+def test_without_data_the_next_step_is_to_give_some(plumb):
+    net, x, _ = faults.start()
+    model = net.save(plumb.folder / "m.onnx", net.op("Div", net.op("Mul", x, 1e6), 1e6))
+    reply = plumb("check", model, *FP16).expect(1)
+    assert lines_of(reply)[-1] == "Next: Give real samples with --input."
+
+
+@pytest.mark.parametrize("flags", [["--no-fp32"], ["--for", "openvino"]])
+def test_without_a_repair_the_next_step_names_what_forbade_one(plumb, flags):
+    reply = plumb("fix", *KEYPAD_WORDS, *FP16, "--min-sqnr", 120, *flags, "-o", "out.onnx")
+    last = lines_of(reply.expect(1, "NO REPAIR"))[-1]
+    assert last.startswith(f"Next: If you can do without {' '.join(flags)} and --min-sqnr")
+
+
+def test_a_repair_that_is_all_float32_says_so(plumb):
+    reply = plumb("fix", *KEYPAD_WORDS, *FP16, "--min-sqnr", 120, "-o", "out.onnx")
+    reply.expect(0, "little of the work is left in fp16")
+
+
+def test_the_headline_does_not_vouch_for_an_output_that_was_not_recorded(plumb):
+    net, x, samples = faults.start(count=1)
+    case = Case(net, [net.op("Tanh", net.op("Neg", net.op("Abs", x, name="a"), name="b"))], samples)
+    (plumb.folder / "dump").mkdir()
+    wrong = np.abs(samples[0]["x"])
+    wrong[0, 0] += 1
+    np.save(plumb.folder / "dump/a.npy", wrong)
+    np.save(plumb.folder / "dump/b.npy", -np.abs(samples[0]["x"]))
+    headline = lines_of(check(plumb, case, "--traces", "dump").expect(1))[0]
+    assert "a is wrong" in headline
+    assert "output" not in headline
+
+
+@pytest.mark.parametrize("closed", [0, 3])
+def test_a_sample_that_hides_a_near_overflow_does_not_silence_its_note(plumb, closed):
+    net, x, samples = faults.start()
+    peak = max(np.abs(sample["x"]).max() for sample in samples)
+    loud = net.op("Mul", net.op("Abs", x), float(60_000 / peak), name="loud")
+    result = net.op("Where", net.input("gate", [1], bool), net.op("Sqrt", loud), x)
+    gated = [{**each, "gate": np.array([index != closed])} for index, each in enumerate(samples)]
+    check(plumb, Case(net, [result], gated), *FP16).expect(0, "near overflow: loud")
+
+
 @pytest.mark.parametrize(("after", "is_noted"), [("Tanh", False), ("Sqrt", True)])
 def test_a_near_overflow_is_noted_only_if_it_would_do_harm(plumb, after, is_noted):
     net, x, samples = faults.start()

@@ -157,7 +157,7 @@ void FloatUnderTest::explain_device_faults(CheckResult& result) {
 }
 
 void FloatUnderTest::add_float_caveats(CheckResult& result) const {
-  if (!result.fails()) {
+  if (!result.fails() && format() != DType::Float32) {
     note_scarce_data(workspace().samples(), result.notes);
   }
   note_typing(model_, options().reference.has_value(), !options().backend->is_cpu(), result.notes);

@@ -20,14 +20,18 @@ constexpr double kTrialShare = 0.25;
 /// Simulated overflows are limited, since each runs every sample.
 constexpr size_t kMostHeadroomTrials = 8;
 
+/// With more samples, a check would take too long over them merely to spare its reader a note.
+constexpr size_t kMostSamplesForNote = 64;
+
 bool overflows_harmlessly(const FloatRepair& repair, Comparator& comparator, const Headroom& room,
-                          const SampleIds& samples, double needed_db) {
+                          double needed_db) {
   if (!repair.model.narrow_layers().contains(room.site.layer)) {
     return false;
   }
   Graph louder = with_early_overflow(repair.model, united(repair.wide, {room.site.layer}),
                                      room.site, kTrialShare * room.peak);
-  return comparator.compare(std::move(louder), samples).score().db >= needed_db;
+  return comparator.compare(std::move(louder), comparator.workspace().all_samples()).score().db >=
+         needed_db;
 }
 
 /// The narrow layers that write or read a tensor.
@@ -50,8 +54,7 @@ std::vector<Headroom> find_risks(const FloatRepair& repair, Comparator& comparat
     const bool may_try =
         room.factor < factor && risks.size() <= kSpareNodes && trials < kMostHeadroomTrials;
     trials += may_try ? 1 : 0;
-    if (!may_try || !overflows_harmlessly(repair, comparator, room,
-                                          comparator.workspace().all_samples(), needed_db)) {
+    if (!may_try || !overflows_harmlessly(repair, comparator, room, needed_db)) {
       risks.push_back(room);
     }
   }
@@ -60,20 +63,11 @@ std::vector<Headroom> find_risks(const FloatRepair& repair, Comparator& comparat
 
 std::vector<Headroom> find_near_overflows(const FloatRepair& repair, Comparator& comparator,
                                           const RangeStatistics& narrow_run, double needed_db) {
-  std::vector<Headroom> tight = find_headroom(repair.model, narrow_run);
+  std::vector<Headroom> tight =
+      comparator.workspace().samples().size() <= kMostSamplesForNote
+          ? find_risks(repair, comparator, narrow_run, kNearOverflowFactor, needed_db)
+          : find_headroom(repair.model, narrow_run);
   std::erase_if(tight, [](const Headroom& room) { return room.factor >= kNearOverflowFactor; });
-  if (tight.empty()) {
-    return tight;
-  }
-  const SampleIds first = {comparator.workspace().all_samples().front()};
-  RangeStatistics on_first(/*only_narrow=*/true);
-  on_first.run(comparator.workspace(), repair.lowered(), first);
-  size_t trials = 0;
-  std::erase_if(tight, [&](Headroom room) {
-    room.peak = on_first[repair.model.value_at(room.site)].range.peak();
-    return room.peak > 0 && trials++ < kMostHeadroomTrials &&
-           overflows_harmlessly(repair, comparator, room, first, needed_db);
-  });
   return tight;
 }
 

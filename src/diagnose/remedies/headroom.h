@@ -16,8 +16,8 @@ std::vector<Headroom> find_risks(const FloatRepair& repair, Comparator& comparat
                                  const RangeStatistics& narrow_run, double factor,
                                  double needed_db);
 
-/// The tensors that a check warns of: those within `kNearOverflowFactor` whose overflow would do
-/// harm. Only a note depends on it, so the overflows are simulated on the first sample alone.
+/// The tensors that a check warns of: those within `kNearOverflowFactor` of overflow, unless that
+/// has been shown to do no harm.
 std::vector<Headroom> find_near_overflows(const FloatRepair& repair, Comparator& comparator,
                                           const RangeStatistics& narrow_run, double needed_db);
 

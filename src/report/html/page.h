@@ -13,7 +13,7 @@ namespace plumb {
 /// One self-contained web page. `report` is what --json writes, which is enough for a verdict,
 /// findings and layers; `details` adds whatever else there is to draw. Its keys are no contract,
 /// and a part whose keys are absent is left out:
-/// - `subject`, `command_line`, `next` and `target_lines` are for the header and the footer.
+/// - `subject`, `command_line`, `next` and `advice` are for the header and the footer.
 /// - `graph` has the nodes in running order, each with its `readers`.
 /// - `states` has one entry, or two for a repair, with `layers`, integer `grids` and `closeups`.
 ///   Where only the layers were measured, `layers` stands in its place.

@@ -47,10 +47,14 @@ function readGraph(outline, blamed) {
   return indexByName(shown, (node) => node.name);
 }
 
-/** Worst first. */
+/** Worst first. A decoder's many caches come last, unless they alone are under the mark. */
 function readOutputs(outputs = []) {
   const read = outputs.map((it) => ({ ...it, db: ratioOf(it.sqnr_db, it.failed_samples > 0) }));
-  return read.sort((a, b) => compareValues(a.db, b.db));
+  const isState = (it) => it.kind === "state";
+  const failing = read.filter((it) => it.failed_samples > 0);
+  const statesLead = failing.length > 0 && failing.every(isState);
+  return read.sort((a, b) =>
+    (statesLead ? 0 : isState(a) - isState(b)) || compareValues(a.db, b.db));
 }
 
 /** For sorting in rising order, with what is absent last. */

@@ -91,12 +91,12 @@ function chooser(label, names, choose) {
     buttons);
 }
 
-function commandBox(command) {
-  const code = html("code", {}, command);
+function commandBox(...lines) {
+  const code = html("code", {}, lines.map((line, index) => [index > 0 && html("br", {}), line]));
   const copy = async (event) => {
     const pressed = event.currentTarget;
     try {
-      await navigator.clipboard.writeText(command);
+      await navigator.clipboard.writeText(lines.join("\n"));
       fill(pressed, "Copied");
     } catch {
       getSelection().selectAllChildren(code);

@@ -130,6 +130,8 @@ function networkSection(data) {
     html("span", { class: "muted" }, "Point at a layer or use the arrow keys; Enter opens it."));
   const cursor = layerCursor(data, readout);
   return section("Network", "Along the network",
+    html("p", { class: "intro" },
+      "A red mark is a place to look. It may do no harm, as a mask's infinity does not."),
     html("div", { class: "card" },
       responsive((width) => drawNetwork(data, width, cursor), {
         class: "along", tabindex: 0, role: "application", keydown: cursor.onKey,

@@ -1,6 +1,6 @@
 // The tensors on which the verdict rests and, for integers, what each rounding costs them.
 
-const MOST_OUTPUT_ROWS = 50;
+const MOST_OUTPUT_ROWS = 12;
 const MOST_RANKED = 10;
 
 function ratioColumn(title, dbOf, rows, markDb) {
@@ -44,7 +44,7 @@ function outputsSection(data) {
   return data.outputs.length > 0 && section("Outputs", "Outputs",
     html("div", { class: "card" },
       outputsTable(data),
-      rest > 0 && html("p", { class: "caption" }, `And ${readable(rest)} more, none worse.`),
+      rest > 0 && html("p", { class: "caption" }, `And ${readable(rest)} more, in the JSON.`),
       closeup));
 }
 

@@ -71,13 +71,13 @@ function outcomeSentences(data) {
   const said = (output, label) => output?.message &&
     html("p", { class: "muted" }, label, output.message);
   const failure = report.runtime?.failure;
-  const first = failure ? { message: `The runtime ${failure.what}.` } : outputs[0];
   if (report.changes?.length > 0) {
-    return [said(first, "Before: "), said(outputsAfter[0], "After: ")];
+    const before = failure ? { message: `the runtime ${failure.what}` } : outputs[0];
+    return [said(before, "Before: "), said(outputsAfter[0], "After: ")];
   }
   const own = report.precision !== "fp32" && readOutputs(report.plumb?.outputs)[0];
   return [
-    !failure && said(outputsAfter[0] ?? first),
+    !report.message && said(outputsAfter[0] ?? outputs[0]),
     own && html("p", { class: "muted" }, `plumb, at the same precision, has ${own.message}.`),
   ];
 }
@@ -97,9 +97,13 @@ function uncheckedSentences({ report }) {
   ].filter(([, names]) => names?.length > 0).map(sentence);
 }
 
-function doubtSentences({ report }) {
-  return (report.doubts ?? []).map(({ message, remedy }) =>
-    html("p", { class: "doubt" }, `${message} `, html("b", {}, withCommands(remedy))));
+function doubtSentences({ report, details }) {
+  return (report.doubts ?? []).flatMap(({ reason, message, remedy }) => [
+    html("p", { class: "doubt" }, `${message} `,
+      remedy !== details.next && html("b", {}, withCommands(remedy))),
+    reason === "device-arithmetic" && html("p", { class: "muted" },
+      "The figures and charts of this page are those of the run that passes."),
+  ]);
 }
 
 /** The result on a scale of decibels, beside the pass mark. */
@@ -129,14 +133,15 @@ function ratioBar(db, markDb, end) {
     html("b", { style: { left: share(markDb) } }));
 }
 
+/** A vendor's settings, a box for each tool, and then the one thing to do. */
 function nextSteps({ report, details }) {
-  const commands = new Set((report.findings ?? []).map((it) => it.command).filter(Boolean));
-  (details.target_lines ?? []).forEach((line) => commands.add(line));
-  const step = (label, content) => html("div", { class: "next" }, html("b", {}, label), content);
-  if (commands.size === 0) {
-    return details.next && step("Next", html("span", {}, withCommands(details.next)));
-  }
-  return [...commands].map((line, index) => step(index === 0 ? "Next" : "Also", commandBox(line)));
+  const advice = (details.advice ?? []).map(({ message, lines }) =>
+    html("div", { class: "advice" },
+      html("p", {}, withCommands(message)), lines.length > 0 && commandBox(...lines)));
+  const command = (report.findings ?? []).find((it) => it.command)?.command;
+  const step = command ? commandBox(command)
+    : details.next && html("span", {}, withCommands(details.next));
+  return [advice, step && html("div", { class: "next" }, html("b", {}, "Next"), step)];
 }
 
 /** `lead` is the title and what stands under it; `aside` stands to its right. */

@@ -18,7 +18,7 @@ const CAUSE_MEANINGS = new Map([
   ["layout", "The elements are in another order."],
   ["channel-order", "The channels are in another order."],
   ["scale", "The values are multiplied, or offset."],
-  ["padding", "The buffer holds more than the tensor."],
+  ["padding", "What lies around the values is not as it should be."],
   ["model-difference", "The model computes something other than its reference."],
   ["binding", "Inputs or outputs are in each other's places."],
   ["unexplained", "It differs, and no cause could be confirmed."],
