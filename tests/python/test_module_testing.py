@@ -34,7 +34,7 @@ def test_pytest_shows_the_caller_s_line_and_the_report(tmp_path):
     )
     assert "2 failed, 1 passed" in done.stdout
     assert '>       assert_passes(MODEL, SAMPLES, precision="fp16")' in done.stdout
-    assert "E       AssertionError: FAIL  scores: " in done.stdout
+    assert "E       AssertionError: FAIL  In float16, the best class changes" in done.stdout
     assert "E       overflow at level/square" in done.stdout
     assert "E       AssertionError: INCONCLUSIVE" in done.stdout
     assert "testing.py" not in done.stdout

@@ -14,7 +14,9 @@ def test_it_changes_nothing_else(check, tmp_path):
     plain = check("--precision", "fp16").expect(1)
     with_page = check("--precision", "fp16", "--html", "new/page.html").expect(1)
     assert with_page.report == plain.report
-    assert with_page.stdout == plain.stdout + "\nWrote the report to new/page.html.\n"
+    assert with_page.stdout == plain.stdout.replace(
+        "Next:", "Wrote the report to new/page.html.\n\nNext:"
+    )
     assert [path.name for path in (tmp_path / "new").iterdir()] == ["page.html"]
 
 
