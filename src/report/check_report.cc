@@ -12,6 +12,7 @@
 #include "report/headline.h"
 #include "report/layers_report.h"
 #include "report/traces_report.h"
+#include "report/verdict_json.h"
 #include "report/verdict_report.h"
 #include "support/text.h"
 

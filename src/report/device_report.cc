@@ -7,7 +7,7 @@
 #include <cmath>
 
 #include "report/prices_report.h"
-#include "report/verdict_report.h"
+#include "report/verdict_json.h"
 #include "support/limits.h"
 #include "support/text.h"
 

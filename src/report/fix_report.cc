@@ -10,6 +10,7 @@
 #include "report/generation_report.h"
 #include "report/headline.h"
 #include "report/prices_report.h"
+#include "report/verdict_json.h"
 #include "report/verdict_report.h"
 #include "support/text.h"
 

@@ -1,9 +1,9 @@
 #pragma once
 
 #include <string>
+#include <vector>
 
 #include "compare/verdict.h"
-#include "support/json.h"
 
 namespace plumb {
 
@@ -24,8 +24,5 @@ std::vector<std::string> summary_lines(const Verdict& verdict, bool after_gist);
 
 /// What each output was taken for, and what it takes to pass.
 std::string describe_rules(const Verdict& verdict, const NumberFormat& format);
-
-/// The SQNR that decides the verdict, and an entry for each tensor or part that was compared.
-Json to_json(const Verdict& verdict);
 
 }  // namespace plumb
