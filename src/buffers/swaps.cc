@@ -1,5 +1,7 @@
 #include "buffers/swaps.h"
 
+#include <fmt/core.h>
+
 #include <algorithm>
 #include <cmath>
 
