@@ -134,9 +134,10 @@ test-x86: configure-tests
 	@cmake --build build --parallel $(JOBS) --target plumb
 	$(call emulate,build,Nehalem)
 
-# The module and the installed library would need a sanitized Python and sanitized callers.
+# The module and the installed library would need a sanitized Python and sanitized callers. Some
+# tests of the program also import the module, and get the plain one.
 test-sanitized: export LSAN_OPTIONS = suppressions=$(CURDIR)/tests/leaks.supp:print_suppressions=0
-test-sanitized: configure-sanitized
+test-sanitized: configure-sanitized python
 	@cmake --build $(SANITIZED) --parallel $(JOBS)
 	ctest --test-dir $(SANITIZED) --parallel $(JOBS) --output-on-failure
 	PLUMB=$(SANITIZED)/plumb $(VENV)/bin/python -m pytest -n $(JOBS) \
