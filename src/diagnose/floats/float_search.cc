@@ -168,7 +168,8 @@ class FloatSearch final : public RepairSearch {
 
   std::optional<Proposal> add_headroom(FloatRepair roomier, double needed_db) {
     const std::vector<Headroom> risks =
-        find_risks(roomier, comparator_, last_->narrow_run(), options_.headroom, needed_db);
+        find_risks(roomier, comparator_, last_->narrow_run(),
+                   std::max(options_.headroom, kNearOverflowFactor), needed_db);
     last_->set_risks(risks);
     const LayerSet pinned = roomier.model.layers_named(pinned_);
     const size_t covered =
